@@ -1,0 +1,31 @@
+//! Small things that every layer shares.
+
+mod progress;
+mod size;
+mod words;
+
+pub use progress::{Cancelled, Progress};
+pub use size::{Bytes, GIB, KIB, MIB, TIB, exact_size, parse_size};
+pub use words::{Count, count_of, nearest, plain, shorten, unknown};
+
+/// Declares an index into a table. It is stored off by one, so that an `Option` of it is still four bytes.
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(std::num::NonZeroU32);
+
+        impl $name {
+            #[inline]
+            pub const fn new(index: usize) -> Self {
+                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+
+            #[inline]
+            pub const fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    };
+}
+pub(crate) use id_type;

@@ -1,0 +1,85 @@
+//! Sizes as people write and read them. Every unit is a power of 1024.
+
+use std::fmt;
+
+use super::shorten;
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+pub const TIB: u64 = 1 << 40;
+
+const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let refuse = |why: &str| format!("\"{}\" is not a size: {why}", shorten(text, 40));
+    if text.contains(',') {
+        return Err(refuse("a comma could mark decimals or thousands, so write 1.5GiB or 1500"));
+    }
+    parse_size::Config::new().with_binary().parse_size(text.trim()).map_err(|error| match error {
+        parse_size::Error::PosOverflow => refuse("it is 2^64 bytes or more"),
+        _ => refuse("write a number and a unit, such as 512, 4KiB or 1.5GiB"),
+    })
+}
+
+/// The shortest text that [`parse_size`] reads back as exactly `size`.
+pub fn exact_size(size: u64) -> String {
+    match (size.trailing_zeros() / 10) as usize {
+        unit if unit == 0 || size == 0 => size.to_string(),
+        unit => format!("{}{}", size >> (10 * unit), UNITS[unit]),
+    }
+}
+
+/// Shows a size in about three digits. Trailing zeros are dropped only from an exact figure, so `1.00 GiB` is not `1 GiB`.
+#[derive(Clone, Copy)]
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = self.0;
+        if size < KIB || (size < 10_000 && !size.is_multiple_of(512)) {
+            return f.pad(&format!("{size} B"));
+        }
+        let unit = size.ilog2() as usize / 10;
+        let value = size as f64 / (1u64 << (10 * unit)) as f64;
+        let number = match value {
+            _ if (u128::from(size) * 4).is_multiple_of(1 << (10 * unit)) => value.to_string(),
+            ..10.0 => format!("{value:.2}"),
+            _ => format!("{value:.1}"),
+        };
+        f.pad(&format!("{number} {}", UNITS[unit]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_agree() {
+        for text in ["4MiB", "4 mb", "4M", " 4 MiB ", "4096k", "4194304", "4_194_304"] {
+            assert_eq!(parse_size(text), Ok(4 * MIB), "{text}");
+        }
+        assert_eq!(parse_size("1.5G"), Ok(1536 * MIB));
+    }
+
+    #[test]
+    fn doubtful_sizes_are_refused() {
+        for text in ["1,5GiB", "4 parsecs", "", "-1", "16EiB"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn exact_text_reads_back() {
+        for size in [0, 1, 1024, 1025, 1536 * MIB, u64::MAX, 1 << 63] {
+            assert_eq!(parse_size(&exact_size(size)), Ok(size));
+        }
+    }
+
+    #[test]
+    fn rounding_shows() {
+        let shown = [80, 1025, 1536, GIB, GIB + 1, 1022 * MIB].map(|size| Bytes(size).to_string());
+        assert_eq!(shown, ["80 B", "1025 B", "1.5 KiB", "1 GiB", "1.00 GiB", "1022 MiB"]);
+    }
+}

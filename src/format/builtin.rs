@@ -1,0 +1,35 @@
+//! The files that are compiled in.
+
+/// A name, and the file's bytes.
+pub type BuiltIn = (&'static str, &'static [u8]);
+
+macro_rules! lessons {
+    ($($name:literal),+) => {
+        &[$(($name, include_bytes!(concat!("../../scenarios/", $name, ".ron")))),+]
+    };
+}
+
+/// The lessons by chapter, in the order to take them.
+pub const COURSE: [(&str, &[BuiltIn]); 6] = [
+    ("Basics", lessons!("why-cache", "rounding", "bins", "splits", "merges", "fragmentation")),
+    ("Caching and best fit", lessons!("three-quarters", "bins-never-share", "release-and-retry", "best-fit")),
+    ("Arenas", lessons!("bump", "gap-reuse", "commit")),
+    ("PyTorch", lessons!("pinned-segment", "order-matters", "streams", "pending-frees", "expandable-segments")),
+    ("Launches", lessons!("rebase", "overrun", "use-after-free")),
+    ("All together", lessons!("all-five")),
+];
+
+/// Written by real PyTorch on a mock CUDA driver.
+pub const EXAMPLE_SNAPSHOT: BuiltIn = ("mock-oom", include_bytes!("../../assets/mock-oom.pickle.gz"));
+
+fn all() -> impl Iterator<Item = &'static BuiltIn> {
+    COURSE.iter().flat_map(|(_, lessons)| *lessons).chain([&EXAMPLE_SNAPSHOT])
+}
+
+pub fn find(name: &str) -> Option<&'static [u8]> {
+    all().find(|(own, _)| *own == name).map(|(_, bytes)| *bytes)
+}
+
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    all().map(|(name, _)| *name)
+}

@@ -1,0 +1,143 @@
+//! One reader for each kind of file, and the scenario writer. A file's kind is told by its content.
+
+mod bfc_log;
+mod builtin;
+mod minimalloc;
+mod problem;
+pub mod scenario;
+mod snapshot;
+mod source;
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+pub use builtin::{COURSE, EXAMPLE_SNAPSHOT};
+pub use problem::{Fault, Problem};
+use source::Source;
+
+use crate::base::{GIB, Progress, nearest};
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Steps of a scenario, once its repeats are spelt out.
+    pub steps: usize,
+    /// Repeats inside repeats.
+    pub nesting: usize,
+    /// Bytes of a file, once it is decompressed.
+    pub input: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { steps: 10_000_000, nesting: 32, input: 16 * GIB }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub limits: Limits,
+    pub progress: &'a Progress,
+    /// Checks an allocator's SPEC, and gives its usual spelling.
+    pub check_spec: fn(&str) -> Result<String, String>,
+}
+
+impl Reader<'_> {
+    /// Reads a path, `-` or the name of a built-in file. Returns at least one workload: a snapshot has one for each GPU.
+    pub fn open(&self, path: &Path) -> Result<Vec<Workload>, Problem> {
+        let name = path.to_string_lossy();
+        let built_in = builtin::find(&name).filter(|_| !path.is_file());
+        let source = match built_in {
+            Some(bytes) => Source::from_bytes(bytes, self),
+            None if name == "-" => Source::from_stream(io::stdin(), self),
+            None => Source::from_file(path, self),
+        };
+        let name = if name == "-" { "standard input".into() } else { name };
+        let mut workloads = source.and_then(|source| self.read(source)).map_err(|mut fault| {
+            let similar = nearest(&name, builtin::names()).filter(|_| built_in.is_none() && !path.exists());
+            fault.message.extend(similar.map(|similar| format!("; did you mean the built-in `{similar}`?")));
+            Problem { file: name.to_string(), fault }
+        })?;
+        for workload in workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
+            workload.title = Path::new(&*name).file_name().unwrap_or_default().to_string_lossy().into();
+        }
+        tracing::info!(file = %name, steps = workloads.iter().map(|w| w.steps.len()).sum::<usize>(), "read");
+        Ok(workloads)
+    }
+
+    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
+        self.read(Source::from_bytes(bytes, self)?)
+    }
+
+    fn read(&self, mut source: Source) -> Result<Vec<Workload>, Fault> {
+        if matches!(source.head()?, [0x80, 2..=5, ..]) {
+            return snapshot::read_pickle(source);
+        }
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        let mut source = Source::new(decoded);
+        let head = source.head()?;
+        if snapshot::looks_like_json(head) {
+            return snapshot::read_json(source);
+        }
+        // A job's log can hold any bytes among its lines, but no text file is mostly control characters.
+        let is_odd = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && !matches!(byte, 8 | 27);
+        if head.iter().filter(is_odd).count() > head.len() / 16 {
+            return Err(Fault::new(UNKNOWN_KIND));
+        }
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes)?;
+        self.read_text(&bytes).map(|workload| vec![workload])
+    }
+
+    fn read_text(&self, bytes: &[u8]) -> Result<Workload, Fault> {
+        let text = String::from_utf8_lossy(bytes);
+        if text.trim().is_empty() {
+            Err(Fault::new("the file is empty"))
+        } else if text.starts_with("version https://git-lfs") {
+            Err(Fault::new("this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"))
+        } else if scenario::looks_like(&text) {
+            match std::str::from_utf8(bytes) {
+                Ok(text) => scenario::read(text, self),
+                Err(error) => {
+                    Err(Fault::new("this is not UTF-8; save the file as UTF-8").at(&text, error.valid_up_to()))
+                }
+            }
+        } else if let Some(header) = minimalloc::find_header(&text) {
+            minimalloc::read(&text, &header, self.limits)
+        } else if bfc_log::looks_like(&text) {
+            bfc_log::read(&text)
+        } else if text.contains("CUDA out of memory") {
+            Err(Fault::new(
+                "PyTorch's error message holds no map of the memory; get one with `vramscope record -- python …`",
+            ))
+        } else {
+            Err(Fault::new(UNKNOWN_KIND))
+        }
+    }
+}
+
+const UNKNOWN_KIND: &str = "this is not a scenario (`Scenario(steps: […])`), a PyTorch memory snapshot, a TensorFlow OOM log \
+                            or a CSV with the columns id, lower, upper and size";
+
+/// Replaces a file in one move, so that a full disk or a kill leaves the old one whole.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    // Write through a symbolic link, not over it.
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let existing = path.metadata().ok();
+    if existing.as_ref().is_some_and(|old| !old.is_file()) {
+        return std::fs::write(path, content);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file =
+        tempfile::Builder::new().prefix(".vramscope").make_in(folder, |path| std::fs::File::create_new(path))?;
+    if let Some(old) = existing {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,85 @@
+//! What is wrong with a file, and where.
+
+use std::{fmt, io};
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::base::{Cancelled, plain, shorten};
+
+#[derive(Debug)]
+pub struct Fault {
+    pub message: String,
+    place: Option<Box<Place>>,
+}
+
+#[derive(Debug)]
+struct Place {
+    line: usize,
+    column: usize,
+    /// The line's text on either side of the place.
+    before: String,
+    after: String,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), place: None }
+    }
+
+    /// Points at a byte of `text`.
+    pub fn at(mut self, text: &str, offset: usize) -> Self {
+        const CONTEXT: usize = 60;
+        let (before, after) = text.split_at(text.floor_char_boundary(offset));
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let column = before[start..].chars().count();
+        let show = |text: &str| plain(&text.replace('\t', " ")).into_owned();
+        self.place = Some(Box::new(Place {
+            line: before.matches('\n').count() + 1,
+            column: column + 1,
+            before: show(&before[start..].chars().skip(column.saturating_sub(CONTEXT)).collect::<String>()),
+            after: show(&shorten(after.lines().next().unwrap_or(""), CONTEXT)),
+        }));
+        self
+    }
+
+    /// Points at a line and a column, both counted from 1.
+    pub fn at_line(self, text: &str, line: usize, column: usize) -> Self {
+        let start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let within: usize = text[start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
+        self.at(text, start + within)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::new(match error.kind() {
+            io::ErrorKind::UnexpectedEof => "the file is truncated: its writer or a copy was cut short".into(),
+            io::ErrorKind::NotFound => "there is no such file".into(),
+            _ => error.to_string(),
+        })
+    }
+}
+
+impl From<Cancelled> for Fault {
+    fn from(cancelled: Cancelled) -> Self {
+        Self::new(cancelled.to_string())
+    }
+}
+
+#[derive(Debug)]
+pub struct Problem {
+    pub file: String,
+    pub fault: Fault,
+}
+
+impl std::error::Error for Problem {}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (file, message) = (plain(&self.file), plain(&shorten(&self.fault.message, 600)).into_owned());
+        let Some(Place { line, column, before, after }) = self.fault.place.as_deref() else {
+            return write!(f, "{file}: {message}");
+        };
+        write!(f, "{file}:{line}:{column}: {message}\n  | {before}{after}\n  | {}^", " ".repeat(before.width()))
+    }
+}

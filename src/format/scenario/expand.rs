@@ -1,0 +1,321 @@
+//! Turns written items into steps and marks: spells out repeats, interns names, and checks what syntax cannot.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::syntax::{Item, Size};
+use crate::base::{Count, nearest, shorten};
+use crate::format::Reader;
+use crate::workload::*;
+
+/// The counters of the innermost repeat and of the two around it.
+const COUNTERS: [&str; 3] = ["{i}", "{j}", "{k}"];
+
+pub struct Mistake {
+    pub message: String,
+    /// Text to point at, inside the item.
+    pub word: String,
+    /// Which of the outermost items it is in.
+    pub item: usize,
+}
+
+pub struct Expander<'a> {
+    workload: &'a mut Workload,
+    reader: &'a Reader<'a>,
+    /// Outermost first.
+    rounds: Vec<u64>,
+    item: usize,
+    /// Names that were used before any step defined them, and may yet be.
+    doubtful_buffers: Vec<(BufferId, usize)>,
+    doubtful_ops: Vec<(Arc<str>, usize)>,
+    /// For the buffers that this expansion named first, whether a step allocates them.
+    allocated: Vec<bool>,
+    first_new_buffer: usize,
+    ops: FxHashSet<Arc<str>>,
+    weight: usize,
+}
+
+/// How much an item counts against the limit on steps. Long ones count as several.
+fn weight(item: &Item, depth: usize) -> (usize, usize) {
+    let text = |text: &str| text.len() / 64;
+    let own = match item {
+        Item::Repeat { times, steps } => {
+            let (sum, deepest) = steps
+                .iter()
+                .map(|step| weight(step, depth + 1))
+                .fold((0usize, depth + 1), |a, b| (a.0.saturating_add(b.0), a.1.max(b.1)));
+            return (sum.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1), deepest);
+        }
+        Item::Alloc { name, prefer, frame, .. } => {
+            text(name) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
+        }
+        Item::Free(name) | Item::Read(name) | Item::RecordStream { name, .. } | Item::Write { name, .. } => text(name),
+        Item::Expect { values, allocator, reason, hazard, .. } => {
+            4 + values.as_ref().map_or(0, |values| values.len() / 8)
+                + [allocator, reason, hazard].into_iter().flatten().map(|more| text(more)).sum::<usize>()
+        }
+        Item::LoadDynamicOp { name, scratch, .. } => 4 + text(name) + scratch.0.len(),
+        Item::LoadOp { name, inputs, outputs, scratch, tasks, .. } => {
+            4 + text(name)
+                + inputs.0.len()
+                + outputs.0.len()
+                + scratch.0.len()
+                + tasks.iter().map(|task| 1 + task.args.len()).sum::<usize>()
+        }
+        Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
+            let shapes: usize = input_shapes.iter().chain(output_shapes).map(|shape| 1 + shape.len() / 4).sum();
+            4 + text(op) + shapes + inputs.iter().chain(outputs).map(|name| 1 + text(name)).sum::<usize>() / 4
+        }
+        _ => 0,
+    };
+    (1 + own, depth)
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(workload: &'a mut Workload, reader: &'a Reader<'a>) -> Self {
+        let ops = workload
+            .steps
+            .iter()
+            .filter_map(|step| if let Step::Load(op) = step { Some(op.name.clone()) } else { None });
+        Self {
+            ops: ops.collect(),
+            first_new_buffer: workload.buffers.end(),
+            workload,
+            reader,
+            rounds: Vec::new(),
+            item: 0,
+            doubtful_buffers: Vec::new(),
+            doubtful_ops: Vec::new(),
+            allocated: Vec::new(),
+            weight: 0,
+        }
+    }
+
+    /// Adds one outermost item. `source` is how it was written.
+    pub fn add<'s>(&mut self, item: &Item, source: impl FnOnce() -> Option<&'s str>) -> Result<(), Mistake> {
+        let (weight, depth) = weight(item, 0);
+        let limits = self.reader.limits;
+        self.weight = self.weight.saturating_add(weight);
+        if depth > limits.nesting {
+            return Err(self.mistake(
+                format!("repeats nest deeper than the limit of {}; raise that with --max-nesting", limits.nesting),
+                "",
+            ));
+        }
+        if self.weight > limits.steps {
+            let limit = Count(limits.steps as u64);
+            return Err(self.mistake(
+                format!("this takes the scenario over the limit of {limit} steps; raise that with --max-steps"),
+                "",
+            ));
+        }
+        let (steps, marks) = (self.workload.steps.len(), self.workload.marks.len());
+        self.expand(item)?;
+        if matches!(item, Item::Repeat { .. })
+            && self.workload.steps.len() > steps
+            && let Some(text) = source()
+        {
+            let (steps, marks) = (steps..self.workload.steps.len(), marks..self.workload.marks.len());
+            self.workload.repeats.push(RepeatSource { steps, marks, text: text.trim().into() });
+        }
+        self.item += 1;
+        Ok(())
+    }
+
+    /// Checks that every name that was used is defined somewhere.
+    pub fn finish(self) -> Result<(), Mistake> {
+        let undefined = |what: &str, name: &str, item: usize, similar: Option<&str>| {
+            let advice =
+                similar.map(|similar| format!("; did you mean `{}`?", shorten(similar, 60))).unwrap_or_default();
+            Err(Mistake {
+                message: format!("no step {what} `{}`{advice}", shorten(name, 60)),
+                word: format!("\"{name}\""),
+                item,
+            })
+        };
+        let is_allocated =
+            |index: usize| index.checked_sub(self.first_new_buffer).is_none_or(|new| self.allocated[new]);
+        let buffers = &self.workload.buffers;
+        if let Some(&(buffer, item)) = self.doubtful_buffers.iter().find(|(buffer, _)| !is_allocated(buffer.index())) {
+            let name = buffers.get(buffer.index()).unwrap_or_default();
+            let known = (0..buffers.end()).filter(|&index| is_allocated(index)).filter_map(|index| buffers.get(index));
+            return undefined("allocates", name, item, nearest(name, known.take(10_000)));
+        }
+        match self.doubtful_ops.iter().find(|(op, _)| !self.ops.contains(op)) {
+            Some((op, item)) => {
+                undefined("loads an op called", op, *item, nearest(op, self.ops.iter().map(|op| &**op).take(10_000)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn mistake(&self, message: String, word: &str) -> Mistake {
+        Mistake { message, word: word.into(), item: self.item }
+    }
+
+    fn spell<'t>(&self, name: &'t str) -> Cow<'t, str> {
+        let counters = COUNTERS.iter().zip(self.rounds.iter().rev()).filter(|(counter, _)| name.contains(**counter));
+        counters.fold(name.into(), |name, (counter, round)| name.replace(counter, &round.to_string()).into())
+    }
+
+    fn buffer(&mut self, name: &str, allocates: bool) -> BufferId {
+        let name = self.spell(name);
+        // A trace's buffers go by names that are in no table.
+        let traced =
+            (!allocates && self.workload.recording.is_some()).then(|| self.workload.find_buffer(&name)).flatten();
+        let buffer = traced.unwrap_or_else(|| BufferId::new(self.workload.buffers.intern(&name)));
+        if let Some(new) = buffer.index().checked_sub(self.first_new_buffer) {
+            if new == self.allocated.len() {
+                self.allocated.push(false);
+                self.doubtful_buffers.extend((!allocates).then_some((buffer, self.item)));
+            }
+            self.allocated[new] |= allocates;
+        }
+        buffer
+    }
+
+    fn expand(&mut self, item: &Item) -> Result<(), Mistake> {
+        let step = match item {
+            Item::Alloc { name, size, align, stream, pool, prefer, frame } => {
+                let frame = frame.as_deref().map(|frame| self.spell(frame));
+                Step::Alloc(Request {
+                    prefer: prefer.as_deref().map(|name| self.buffer(name, false)),
+                    buffer: self.buffer(name, true),
+                    size: size.at(self.workload.steps.len()),
+                    align: align.map(|align| align.0),
+                    stream: *stream,
+                    pool: *pool,
+                    stack: frame
+                        .map_or(StackId::EMPTY, |frame| Arc::make_mut(&mut self.workload.stacks).intern_label(&frame)),
+                })
+            }
+            Item::Free(name) => Step::Free(self.buffer(name, false)),
+            Item::EmptyCache => Step::EmptyCache,
+            Item::Commit => Step::Commit,
+            Item::Reset => Step::Reset,
+            Item::RecordStream { name, stream } => Step::RecordStream(self.buffer(name, false), *stream),
+            Item::Sync(stream) => Step::Sync(*stream),
+            Item::Write { name, values } => Step::Write(self.buffer(name, false), values.clone()),
+            Item::Read(name) => Step::Read(self.buffer(name, false)),
+            Item::LoadOp { name, inputs, outputs, scratch, tasks, stream } => {
+                let model =
+                    Model::Static { inputs: inputs.0.clone(), outputs: outputs.0.clone(), tasks: tasks.clone() };
+                self.load(Op { name: self.spell(name).into(), stream: *stream, scratch: scratch.0.clone(), model })?
+            }
+            &Item::LoadDynamicOp { ref name, inputs, outputs, kernel, value, ref scratch, stream } => {
+                let model = Model::Dynamic { inputs: inputs.into(), outputs: outputs.into(), kernel, value };
+                self.load(Op { name: self.spell(name).into(), stream, scratch: scratch.0.clone(), model })?
+            }
+            Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
+                let op: Arc<str> = self.spell(op).into();
+                self.doubtful_ops.extend((!self.ops.contains(&op)).then(|| (op.clone(), self.item)));
+                let [inputs, outputs] =
+                    [inputs, outputs].map(|names| names.iter().map(|name| self.buffer(name, false)).collect());
+                let (input_shapes, output_shapes) = (input_shapes.clone(), output_shapes.clone());
+                Step::Launch(Arc::new(Launch { op, inputs, outputs, input_shapes, output_shapes }))
+            }
+            Item::Repeat { times, steps } => return self.repeat(*times, steps),
+            Item::Note(text) => return self.mark(MarkKind::Note(text.clone())),
+            Item::AskWhere(text) => return self.mark(MarkKind::Ask(Question::Where, text.clone())),
+            Item::AskFits(text) => return self.mark(MarkKind::Ask(Question::Fits, text.clone())),
+            Item::Expect {
+                allocator,
+                status,
+                segment,
+                offset,
+                block_size,
+                reserved,
+                high_water,
+                free_blocks,
+                largest_free_block,
+                reason,
+                hazard,
+                rebased,
+                values,
+            } => {
+                let bytes = |size: &Option<Size>| size.map(|size| size.0);
+                let expectation = Expectation {
+                    allocator: allocator.as_deref().map(|spec| self.allocator(spec)).transpose()?,
+                    status: *status,
+                    segment: *segment,
+                    offset: bytes(offset),
+                    block_size: bytes(block_size),
+                    reserved: bytes(reserved),
+                    high_water: bytes(high_water),
+                    free_blocks: free_blocks.map(|count| count as usize),
+                    largest_free_block: bytes(largest_free_block),
+                    reason: reason.as_deref().map(String::from),
+                    hazard: hazard.as_deref().map(String::from),
+                    rebased: *rebased,
+                    values: values.as_deref().map(Vec::from),
+                };
+                return self.mark(MarkKind::Expect(Arc::new(expectation)));
+            }
+        };
+        self.workload.steps.push(step);
+        Ok(())
+    }
+
+    fn repeat(&mut self, times: u64, items: &[Item]) -> Result<(), Mistake> {
+        for round in (0..times).take_while(|_| !items.is_empty()) {
+            self.rounds.push(round);
+            items.iter().try_for_each(|item| self.expand(item))?;
+            self.rounds.pop();
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, kind: MarkKind) -> Result<(), Mistake> {
+        let at = self.workload.steps.len();
+        if at == 0 && matches!(kind, MarkKind::Expect(_)) {
+            return Err(self.mistake("an Expect checks the step before it, and there is none".into(), "Expect"));
+        }
+        self.workload.marks.push(Mark { at, kind });
+        Ok(())
+    }
+
+    /// A bare name stands for the scenario's one allocator of that name, whatever its options.
+    fn allocator(&self, written: &str) -> Result<String, Mistake> {
+        let spec = (self.reader.check_spec)(written).map_err(|message| self.mistake(message, written))?;
+        let mut same_name = self.workload.allocators.iter().filter(|own| own.split(',').next() == Some(&spec));
+        Ok(match (same_name.next(), same_name.next()) {
+            (Some(only), None) => only.clone(),
+            _ => spec,
+        })
+    }
+
+    fn load(&mut self, op: Op) -> Result<Step, Mistake> {
+        let arity = |kind: KernelKind, given: usize| match kind.sources() {
+            Some(sources) if given != sources + 1 => Err(self.mistake(
+                format!("{kind:?} takes {sources} to read and then 1 to write, not {given} arguments"),
+                &format!("{kind:?}"),
+            )),
+            _ => Ok(()),
+        };
+        match &op.model {
+            Model::Dynamic { inputs, outputs, kernel, .. } => arity(*kernel, inputs + outputs)?,
+            Model::Static { inputs, outputs, tasks } => {
+                for task in tasks {
+                    arity(task.kernel.kind(), task.args.len())?;
+                    for &arg in &task.args {
+                        let (index, count, list) = match arg {
+                            Arg::Input(index) => (index, inputs.len(), "inputs"),
+                            Arg::Output(index) => (index, outputs.len(), "outputs"),
+                            Arg::Scratch(index) => (index, op.scratch.len(), "scratch"),
+                        };
+                        if index >= count {
+                            return Err(self.mistake(
+                                format!("there is no {arg:?}: `{list}` has {count}, counted from 0"),
+                                &format!("{arg:?}"),
+                            ));
+                        }
+                    }
+                }
+            }
+        }
+        self.ops.insert(op.name.clone());
+        Ok(Step::Load(Arc::new(op)))
+    }
+}

@@ -1,0 +1,134 @@
+//! Scenario files, in RON.
+
+mod expand;
+mod line;
+mod syntax;
+mod write;
+
+use std::cell::OnceCell;
+
+use expand::{Expander, Mistake};
+pub use line::{VERBS, append_line};
+use ron::error::SpannedError;
+use ron::value::RawValue;
+use serde::Deserialize;
+pub use write::write;
+
+use super::{Fault, Limits, Reader};
+use crate::base::unknown;
+use crate::workload::{DEFAULT_ALLOCATOR, DEFAULT_CAPACITY, Workload};
+
+pub const VERSION: u64 = 1;
+
+fn options(limits: Limits) -> ron::Options {
+    // Each repeat is several levels to the parser. A stack of 8 MiB holds the most that the flag allows.
+    let depth = 32 + 8 * limits.nesting;
+    ron::Options::default()
+        .with_default_extension(ron::extensions::Extensions::IMPLICIT_SOME)
+        .with_recursion_limit(depth)
+}
+
+/// Whether the first word outside comments opens a scenario.
+pub fn looks_like(text: &str) -> bool {
+    let text = text.trim_start();
+    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let is_near =
+        name.is_empty() || strsim::damerau_levenshtein(&name[..name.len().min(20)].to_lowercase(), "scenario") <= 2;
+    let opens = rest.trim_start().starts_with('(') && is_near
+        || ["//", "/*", "#!["].iter().any(|start| text.starts_with(start));
+    opens && (!name.is_empty() || text.contains("steps"))
+}
+
+/// Where things are, found by a second parse that only a mistake or a `Repeat` pays for.
+#[derive(Deserialize)]
+#[serde(rename = "Scenario")]
+struct Outline<'a> {
+    #[serde(borrow)]
+    steps: Vec<&'a RawValue>,
+}
+
+pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
+    let options = options(reader.limits);
+    let later = |version: u64| {
+        let message = format!(
+            "this file is of format version {version}, and this vramscope reads version {VERSION}; get a newer one"
+        );
+        Fault::new(message).at(text, text.find("version").unwrap_or(0))
+    };
+    let scenario: syntax::Scenario = options.from_str(text).map_err(|error| {
+        // A later version may well have words that this one lacks.
+        #[derive(Deserialize)]
+        #[serde(rename = "Scenario")]
+        struct Versioned {
+            version: u64,
+        }
+        match options.from_str(text) {
+            Ok(Versioned { version }) if version > VERSION => later(version),
+            _ => syntax_fault(&error, text),
+        }
+    })?;
+    if let Some(version) = scenario.version.filter(|&version| version != VERSION) {
+        return Err(later(version));
+    }
+    let check = |spec: &String| {
+        (reader.check_spec)(spec)
+            .map_err(|message| Fault::new(message).at(text, text.find(&format!("\"{spec}\"")).unwrap_or(0)))
+    };
+    let mut workload = Workload {
+        title: scenario.title,
+        summary: scenario.summary,
+        allocators: scenario.allocators.iter().map(check).collect::<Result<_, _>>()?,
+        capacity: scenario.capacity.map_or(Some(DEFAULT_CAPACITY), |capacity| capacity.0),
+        ..Workload::default()
+    };
+    if workload.allocators.is_empty() {
+        workload.allocators.push(DEFAULT_ALLOCATOR.into());
+    }
+
+    let outline = OnceCell::new();
+    let source = |item: usize| {
+        let outline = outline.get_or_init(|| options.from_str::<Outline>(text).ok());
+        outline.as_ref()?.steps.get(item).map(|raw| raw.trim().get_ron())
+    };
+    let locate = |Mistake { message, word, item }| match source(item) {
+        Some(source) => Fault::new(message)
+            .at(text, source.as_ptr().addr() - text.as_ptr().addr() + source.find(&word).unwrap_or(0)),
+        None => Fault::new(message),
+    };
+    let mut expander = Expander::new(&mut workload, reader);
+    for (index, item) in scenario.steps.into_iter().enumerate() {
+        expander.add(&item, || source(index)).map_err(locate)?;
+    }
+    expander.finish().map_err(locate)?;
+    Ok(workload)
+}
+
+fn syntax_fault(error: &SpannedError, text: &str) -> Fault {
+    let SpannedError { code, span } = error;
+    let is_about_a_word = matches!(
+        code,
+        ron::Error::NoSuchEnumVariant { .. } | ron::Error::NoSuchStructField { .. } | ron::Error::Message(_)
+    );
+    let place = if is_about_a_word && span.start.line == span.end.line { span.start } else { span.end };
+    Fault::new(explain(code)).at_line(text, place.line, place.col)
+}
+
+fn explain(error: &ron::Error) -> String {
+    match error {
+        ron::Error::NoSuchEnumVariant { expected, found, outer } => unknown(
+            &outer.as_deref().unwrap_or("word").replace("Item", "step").replace("Kind", "").to_lowercase(),
+            found,
+            expected,
+        ),
+        ron::Error::NoSuchStructField { expected, found, .. } => unknown("field", found, expected),
+        ron::Error::ExceededRecursionLimit => {
+            "brackets nest deeper than the limit; raise that with --max-nesting".into()
+        }
+        ron::Error::Eof => "the text is truncated: a bracket or a quote is never closed".into(),
+        ron::Error::ExpectedComma => {
+            "a comma or a closing bracket is missing; a size with a unit needs quotes, as in \"4MiB\"".into()
+        }
+        ron::Error::ExpectedString => "text in double quotes is expected here".into(),
+        _ => error.to_string(),
+    }
+}

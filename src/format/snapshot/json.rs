@@ -1,0 +1,102 @@
+//! A snapshot that was saved as JSON.
+
+use std::fmt;
+use std::io::{BufReader, Read};
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::values::{Value, Values};
+use crate::format::Fault;
+
+/// Long lists are handed over in batches, as a pickle does it.
+const BATCH: usize = 1000;
+
+pub fn looks_like_json(head: &[u8]) -> bool {
+    let mut bytes = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!(
+        (bytes.next(), bytes.next()),
+        (Some(b'{'), Some(b'"' | b'}') | None) | (Some(b'['), Some(b'{' | b']') | None)
+    )
+}
+
+pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
+    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, source));
+    Collect(values).deserialize(&mut json).map_err(|error| match error.classify() {
+        serde_json::error::Category::Io => std::io::Error::from(error).into(),
+        serde_json::error::Category::Eof => {
+            Fault::new(format!("the file is truncated: its JSON ends at line {}", error.line()))
+        }
+        _ => Fault::new(format!("the JSON is not valid: {error}")),
+    })
+}
+
+struct Collect<'a>(&'a mut Values);
+
+impl<'de> DeserializeSeed<'de> for Collect<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Collect<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::OPAQUE)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Integer(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(Value::Integer(value as u64))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(Value::Integer(value))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(Value::Float(value))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(Value::Shared(self.0.text(value)))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let (mut list, mut batch) = (None, Vec::new());
+        loop {
+            let item = items.next_element_seed(Collect(self.0))?;
+            batch.extend(item);
+            if item.is_none() || batch.len() == BATCH {
+                match list {
+                    Some(list) => self.0.append(list, &batch),
+                    None => list = Some(self.0.list(&batch)),
+                }
+                batch.clear();
+            }
+            if let (None, Some(list)) = (item, list) {
+                return Ok(Value::Shared(list));
+            }
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut pairs = Vec::with_capacity(16);
+        while let Some(key) = entries.next_key_seed(Collect(self.0))? {
+            pairs.extend([key, entries.next_value_seed(Collect(self.0))?]);
+        }
+        if self.0.is_full() {
+            return Err(serde::de::Error::custom("it holds over 250 million values"));
+        }
+        Ok(Value::Shared(self.0.dict(&pairs)))
+    }
+}

@@ -1,0 +1,222 @@
+//! A snapshot states its end. This finds its start, by undoing the trace, and ties each free to its allocation.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use super::segments::Dump;
+use crate::base::{MIB, count_of};
+use crate::workload::{Action, BufferId, Record, RecordedBlock, RecordedSegment, Recording, StackId, Step, Stream};
+
+pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Record> {
+    steps.iter_mut().filter_map(|step| match step {
+        Step::Recorded(record) => Some(record),
+        _ => None,
+    })
+}
+
+/// Fills in the recording's start, and each event's buffer and pool. Returns how many buffer slots that took.
+pub fn start_of_trace(recording: &mut Recording, mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> usize {
+    recording.at_dump = dump.totals;
+    recording.streams = number_streams(&mut dump, steps, handles);
+    let mut slots = Slots::default();
+    let mut ignored = 0;
+    for record in records(steps) {
+        slots.follow(record);
+        ignored += usize::from(record.action == Action::Ignored);
+        recording.has_history |= record.action == Action::Alloc || record.action.frees();
+    }
+    for block in dump.segments.iter_mut().flat_map(|segment| std::mem::take(&mut segment.blocks)) {
+        slots.note_survivor(block);
+    }
+
+    let mut layout = Layout::default();
+    let has_private_pool = dump.segments.iter().any(|segment| segment.pool.is_private());
+    dump.segments.into_iter().for_each(|segment| layout.insert(segment));
+    for record in records(steps).rev() {
+        if has_private_pool && record.action != Action::Oom {
+            record.pool = layout.containing(record.address).map(|segment| segment.pool).unwrap_or_default();
+        }
+        layout.undo(record);
+    }
+    let mut homeless = 0;
+    layout.join_mapped_runs();
+    for block in slots.older.into_values() {
+        let is_after = |segment: &&mut RecordedSegment| {
+            segment.blocks.last().is_none_or(|last| last.address + last.requested <= block.address)
+        };
+        match layout.containing(block.address).filter(is_after) {
+            Some(segment) => segment.blocks.push(block),
+            None => homeless += 1,
+        }
+    }
+    recording.start = layout.segments.into_values().collect();
+
+    let findings = [
+        (dump.senseless, "entry", "of `segments` with impossible numbers, left out"),
+        (ignored, "event", "of an unknown kind or with impossible numbers, left out"),
+        (layout.overlaps, "segment", "that others overlap, left out"),
+        (homeless, "block", "outside every segment or inside another block, left out"),
+        (slots.live.len(), "allocation", "never freed and yet missing from `segments`, kept as live"),
+    ];
+    for (count, noun, what) in findings.into_iter().filter(|(count, ..)| *count > 0) {
+        let counted = count_of(count, noun).replace("entrys", "entries");
+        recording.warnings.push(format!("The file contradicts itself: {counted} {what}."));
+    }
+    slots.count
+}
+
+/// Numbers this GPU's streams from 1 in the order of their handles, which it returns. The default stream is 0.
+fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) -> Vec<u64> {
+    if handles.len() == 1 {
+        return handles.into();
+    }
+    let mut streams: Vec<&mut Stream> = dump.segments.iter_mut().map(|segment| &mut segment.stream).collect();
+    let handle = |stream: Stream| handles[usize::from(stream.0)];
+    let mut used: std::collections::BTreeSet<u64> = streams.iter().map(|stream| handle(**stream)).chain([0]).collect();
+    used.extend(records(steps).map(|record| handle(record.stream)));
+    let used: Vec<u64> = used.into_iter().collect();
+    for stream in streams.drain(..).chain(records(steps).map(|record| &mut record.stream)) {
+        *stream = Stream(used.partition_point(|&other| other < handle(*stream)) as u16);
+    }
+    used
+}
+
+/// Hands out buffer slots. One is used again after its free, so tables stay as small as the number of live buffers.
+#[derive(Default)]
+struct Slots {
+    live: FxHashMap<u64, BufferId>,
+    spare: Vec<BufferId>,
+    count: usize,
+    /// The blocks that were there before the first event, by address.
+    older: BTreeMap<u64, RecordedBlock>,
+}
+
+impl Slots {
+    fn unused(count: &mut usize) -> BufferId {
+        *count += 1;
+        BufferId::new(*count - 1)
+    }
+
+    #[inline]
+    fn follow(&mut self, record: &mut Record) {
+        let mut any = || self.spare.pop().unwrap_or_else(|| Self::unused(&mut self.count));
+        match record.action {
+            Action::Alloc => record.buffer = Some(*self.live.entry(record.address).or_insert_with(any)),
+            Action::Oom => record.buffer = Some(Self::unused(&mut self.count)),
+            Action::FreeRequested | Action::FreeCompleted => {
+                let is_complete = record.action == Action::FreeCompleted;
+                let buffer = match self.live.entry(record.address) {
+                    Entry::Occupied(entry) if is_complete => entry.remove(),
+                    Entry::Occupied(entry) => *entry.get(),
+                    Entry::Vacant(_) if self.older.contains_key(&record.address) => {
+                        return record.action = Action::Ignored;
+                    }
+                    Entry::Vacant(entry) => {
+                        let (address, buffer) = (record.address, Self::unused(&mut self.count));
+                        // The stack of a free is not that of the allocation, which is lost.
+                        let block = RecordedBlock {
+                            address,
+                            size: None,
+                            requested: record.size,
+                            buffer,
+                            stack: StackId::EMPTY,
+                            pending: is_complete,
+                        };
+                        self.older.insert(address, block);
+                        if is_complete { buffer } else { *entry.insert(buffer) }
+                    }
+                };
+                record.buffer = Some(buffer);
+                self.spare.extend(is_complete.then_some(buffer));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in a block that is busy at the dump.
+    fn note_survivor(&mut self, block: RecordedBlock) {
+        match (self.live.remove(&block.address), self.older.get_mut(&block.address)) {
+            (Some(buffer), Some(older)) if older.buffer == buffer && block.pending => {
+                (older.size, older.stack) = (block.size, block.stack);
+            }
+            (None, None) => {
+                _ = self.older.insert(block.address, RecordedBlock { buffer: Self::unused(&mut self.count), ..block })
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The segments at some point of the trace, without their blocks.
+#[derive(Default)]
+struct Layout {
+    segments: BTreeMap<u64, RecordedSegment>,
+    overlaps: usize,
+}
+
+impl Layout {
+    fn containing(&mut self, address: u64) -> Option<&mut RecordedSegment> {
+        self.segments
+            .range_mut(..=address)
+            .next_back()
+            .map(|(_, segment)| segment)
+            .filter(|segment| address < segment.end())
+    }
+
+    fn insert(&mut self, segment: RecordedSegment) {
+        self.overlaps += self.cut_out(segment.address, segment.end());
+        self.segments.insert(segment.address, segment);
+    }
+
+    /// Removes what lies from `start` to `end`, and returns how many segments that touched.
+    fn cut_out(&mut self, start: u64, end: u64) -> usize {
+        let mut touched = 0;
+        while let Some((&address, _)) =
+            self.segments.range(..end).next_back().filter(|(_, segment)| segment.end() > start)
+        {
+            let segment = self.segments.remove(&address).expect("it was just found");
+            touched += 1;
+            for (from, to) in [(address, start), (end, segment.end())] {
+                if segment.expandable && from < to {
+                    self.segments.insert(from, RecordedSegment { address: from, size: to - from, ..segment.clone() });
+                }
+            }
+        }
+        touched
+    }
+
+    #[inline]
+    fn undo(&mut self, record: &Record) {
+        let Record { action, address, size, stream, .. } = *record;
+        if action.grows() {
+            self.cut_out(address, address + size);
+        } else if action.shrinks() {
+            let expandable = action == Action::SegmentUnmap;
+            let mut beside = |address| {
+                self.containing(address)
+                    .filter(|other| expandable && other.expandable)
+                    .map(|other| (other.small, other.pool))
+            };
+            // Large pages are 20 MiB unless a setting says otherwise.
+            let by_size = if expandable { !size.is_multiple_of(20 * MIB) } else { size <= 2 * MIB };
+            let (small, pool) =
+                beside(address.wrapping_sub(1)).or_else(|| beside(address + size)).unwrap_or((by_size, record.pool));
+            self.insert(RecordedSegment { address, size, stream, pool, small, expandable, blocks: Vec::new() });
+        }
+    }
+
+    /// A block can lie across pages that were mapped at different times.
+    fn join_mapped_runs(&mut self) {
+        for segment in std::mem::take(&mut self.segments).into_values() {
+            let continues = |last: &&mut RecordedSegment| {
+                last.expandable && segment.expandable && last.end() == segment.address && last.stream == segment.stream
+            };
+            match self.segments.values_mut().next_back().filter(continues) {
+                Some(last) => last.size += segment.size,
+                None => _ = self.segments.insert(segment.address, segment),
+            }
+        }
+    }
+}

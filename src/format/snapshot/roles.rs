@@ -1,0 +1,90 @@
+//! A trace records no cause. This tells the program's doing from the allocator's, by the events around each one.
+
+use super::rebuild::records;
+use super::values::LARGEST_SIZE;
+use crate::workload::{Action, Record, Recording, Role, StackId, Stacks, Step};
+
+/// Gives each event its [`Role`]. Returns what the allocator could have had at the last OOM, if there is one.
+pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) -> Option<u64> {
+    let at_start = recording.start.iter().fold(0, |total: u64, segment| total.saturating_add(segment.size));
+    let mut capacity = None;
+    let mut reserved = at_start;
+    recording.peak_reserved = at_start;
+    for (index, record) in records(steps).enumerate() {
+        reserved = after(reserved, record);
+        recording.peak_reserved = recording.peak_reserved.max(reserved);
+        if record.action == Action::Oom {
+            recording.last_oom = Some(index);
+            capacity = Some(reserved.min(LARGEST_SIZE) + record.device_free());
+        }
+    }
+    let mut went_on = false;
+    for record in records(steps).rev() {
+        went_on |= record.action == Action::Alloc;
+        if went_on && record.action == Action::Oom {
+            record.role = Role::Survived;
+        }
+    }
+
+    // Each run of events that the allocator might have made for one request.
+    let (mut run_start, mut reserved_before_run) = (0, at_start);
+    let mut reserved = at_start;
+    let mut index = 0;
+    while let Some(&record) = steps.get(index).and_then(Step::record) {
+        let completes_at_once = |next: &Record| next.action == Action::FreeCompleted && next.buffer == record.buffer;
+        let role = match record.action {
+            Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
+                index += 1;
+                Role::Plain
+            }
+            Action::FreeRequested | Action::FreeCompleted => Role::Late,
+            Action::SegmentFree | Action::SegmentUnmap => Role::EmptyCache,
+            _ => record.role,
+        };
+        if let Step::Recorded(record) = &mut steps[index] {
+            record.role = role;
+        }
+        reserved = after(reserved, &record);
+        if run_start < index && matches!(record.action, Action::Alloc | Action::Oom) {
+            let had_room = |size: u64| reserved_before_run.saturating_add(size) <= recording.peak_reserved;
+            claim_for_request(&mut steps[run_start..index], &record, stacks, had_room);
+        }
+        index += 1;
+        if !(record.action.grows() || record.action.shrinks() || record.action == Action::FreeCompleted) {
+            (run_start, reserved_before_run) = (index, reserved);
+        }
+    }
+    capacity
+}
+
+#[inline]
+fn after(reserved: u64, record: &Record) -> u64 {
+    match record.action {
+        action if action.grows() => reserved.saturating_add(record.size),
+        action if action.shrinks() => reserved.saturating_sub(record.size),
+        _ => reserved,
+    }
+}
+
+/// Marks the end of `run` that came after the request's search had failed.
+fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_room: impl Fn(u64) -> bool) {
+    let grown: u64 =
+        records(run).filter(|record| record.action.grows()).map(|record| record.size).fold(0, u64::saturating_add);
+    let failed = request.action == Action::Oom;
+    let mut flushed = failed;
+    for record in records(run).rev() {
+        let is_the_allocators = match record.action {
+            Action::FreeCompleted => flushed,
+            action if action.grows() => true,
+            _ if (grown == 0 && !failed) || stacks.calls_empty_cache(record.stack) => false,
+            _ if record.stack != StackId::EMPTY => record.stack == request.stack,
+            // With no stack to tell: a device that held more at another time had no need of a retry.
+            _ => failed || !had_room(grown),
+        };
+        if !is_the_allocators {
+            break;
+        }
+        flushed |= record.action.shrinks();
+        record.role = Role::ForRequest;
+    }
+}

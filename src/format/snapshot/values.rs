@@ -1,0 +1,287 @@
+//! The values of a snapshot as they stream in, from a pickle or from JSON.
+//!
+//! Events, frames and lists of frames are nearly all of a large file, so they become typed records the moment that they
+//! are complete. Everything else is kept as plain lists and dicts.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::workload::{Action, FrameId, Pool, Record, Role, StackId, Stacks, Step, Stream};
+
+/// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
+pub const LARGEST_SIZE: u64 = 1 << 50;
+pub const LAST_ADDRESS: u64 = u64::MAX - (1 << 53);
+const DEEPEST_STACK: usize = 1000;
+
+/// The strings that the hot path compares, interned first so that their numbers are known.
+#[rustfmt::skip]
+const WORDS: [&str; 20] = [
+    "action", "addr", "size", "stream", "frames", "device_free", "filename", "line", "name", "stage",
+    "alloc", "free_requested", "free_completed", "free", "segment_alloc", "segment_free", "segment_map", "segment_unmap",
+    "oom", "snapshot",
+];
+const ACTION: usize = 0;
+const ADDRESS: usize = 1;
+const SIZE: usize = 2;
+const STREAM: usize = 3;
+const FRAMES: usize = 4;
+const DEVICE_FREE: usize = 5;
+const FILE: usize = 6;
+const LINE: usize = 7;
+const FUNCTION: usize = 8;
+const STAGE: usize = 9;
+const KEYS: usize = 10;
+#[rustfmt::skip]
+const ACTIONS: [Action; WORDS.len() - KEYS] = [
+    Action::Alloc, Action::FreeRequested, Action::FreeCompleted, Action::FreeCompleted, Action::SegmentAlloc,
+    Action::SegmentFree, Action::SegmentMap, Action::SegmentUnmap, Action::Oom, Action::Snapshot,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Table {
+    /// None, bytes, or anything else that no reader looks into.
+    Opaque,
+    Text,
+    Frame,
+    Stack,
+    Event,
+    List,
+    Dict,
+    Empty,
+}
+
+/// A table and an index into it, in four bytes: a pickle's memo holds three of these for each event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Handle(u32);
+
+impl Handle {
+    pub const OPAQUE: Self = Self::new(Table::Opaque, 0);
+    pub const EMPTY: Self = Self::new(Table::Empty, 0);
+    const INDEX_BITS: u32 = 29;
+
+    #[inline]
+    const fn new(table: Table, index: usize) -> Self {
+        Self((table as u32) << Self::INDEX_BITS | index as u32)
+    }
+
+    #[inline]
+    fn index_in(self, table: Table) -> Option<usize> {
+        let index = self.0 ^ (table as u32) << Self::INDEX_BITS;
+        (index < 1 << Self::INDEX_BITS).then_some(index as usize)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Value {
+    /// Negative integers are kept as their 64-bit pattern, which is what a handle or an address printed signed means.
+    Integer(u64),
+    Float(f64),
+    Shared(Handle),
+    /// A list or dict that has no items yet, and its place in the memo, which is corrected once it has.
+    Fresh {
+        memo: u32,
+    },
+}
+
+impl Value {
+    pub const OPAQUE: Self = Self::Shared(Handle::OPAQUE);
+
+    #[inline]
+    fn index_in(self, table: Table) -> Option<usize> {
+        match self {
+            Self::Shared(handle) => handle.index_in(table),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn integer(self) -> Option<u64> {
+        match self {
+            Self::Integer(number) => Some(number),
+            // Tools that rewrite JSON turn large integers into floats.
+            Self::Float(number) if number >= 0.0 && number.fract() == 0.0 => Some(number as u64),
+            _ => None,
+        }
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self, Self::Fresh { .. })
+            || [Table::List, Table::Empty].iter().any(|&table| self.index_in(table).is_some())
+    }
+}
+
+#[derive(Default)]
+struct List {
+    /// Runs of [`Values::events`].
+    events: Vec<Range<usize>>,
+    others: Vec<Value>,
+}
+
+pub struct Values {
+    texts: IndexSet<Arc<str>, FxBuildHasher>,
+    lists: Vec<List>,
+    dicts: Vec<Vec<Value>>,
+    pub events: Vec<Step>,
+    pub stacks: Stacks,
+    /// The driver's handles, by [`Stream`].
+    pub streams: IndexSet<u64, FxBuildHasher>,
+    frames: Vec<FrameId>,
+    /// How many items lists and dicts were given. An honest file cannot mean more things than this.
+    pub items: usize,
+}
+
+impl Default for Values {
+    fn default() -> Self {
+        Self {
+            texts: WORDS.into_iter().map(Arc::from).collect(),
+            lists: Vec::new(),
+            dicts: Vec::new(),
+            events: Vec::new(),
+            stacks: Stacks::default(),
+            streams: [0].into_iter().collect(),
+            frames: Vec::new(),
+            items: 0,
+        }
+    }
+}
+
+/// Building.
+impl Values {
+    /// Whether a handle could no longer tell the entries of some table apart.
+    pub fn is_full(&self) -> bool {
+        let longest = [self.texts.len(), self.lists.len(), self.dicts.len(), self.events.len(), self.stacks.count()];
+        longest.into_iter().any(|length| length >= 1 << (Handle::INDEX_BITS - 1))
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: &str) -> Handle {
+        Handle::new(Table::Text, self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0))
+    }
+
+    /// A dict, from its keys and values in turn.
+    #[inline]
+    pub fn dict(&mut self, pairs: &[Value]) -> Handle {
+        self.items += pairs.len();
+        let mut known = [None; KEYS];
+        for pair in pairs.chunks_exact(2) {
+            if let Some(slot) = pair[0].index_in(Table::Text).and_then(|key| known.get_mut(key)) {
+                *slot = Some(pair[1]);
+            }
+        }
+        if let Some(action) = known[ACTION] {
+            let record = self.record(action, &known);
+            self.events.push(Step::Recorded(record));
+            Handle::new(Table::Event, self.events.len() - 1)
+        } else if let Some(file) = known[FILE].and_then(|file| self.shared_text(file)) {
+            let function = known[FUNCTION].and_then(|name| self.shared_text(name)).unwrap_or_default();
+            let line = known[LINE].and_then(Value::integer).and_then(|line| line.try_into().ok()).unwrap_or(0);
+            Handle::new(Table::Frame, self.stacks.intern_frame(file, line, function).index())
+        } else if known[STAGE].is_some() {
+            Handle::OPAQUE
+        } else {
+            self.dicts.push(pairs.to_vec());
+            Handle::new(Table::Dict, self.dicts.len() - 1)
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, action: Value, known: &[Option<Value>; KEYS]) -> Record {
+        let number = |key: usize| known[key].and_then(Value::integer);
+        let action = action.index_in(Table::Text).and_then(|word| ACTIONS.get(word.wrapping_sub(KEYS)));
+        let (action, address, size) = match (action.copied(), number(ADDRESS), number(SIZE)) {
+            (Some(Action::Oom), _, Some(size)) => {
+                (Action::Oom, number(DEVICE_FREE).unwrap_or(0).min(LARGEST_SIZE), size)
+            }
+            (Some(Action::Snapshot), _, size) => (Action::Snapshot, 0, size.unwrap_or(0)),
+            (Some(action), Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=LARGEST_SIZE)) => (action, address, size),
+            _ => (Action::Ignored, 0, 0),
+        };
+        let stream = self.stream(number(STREAM).unwrap_or(0));
+        let stack = known[FRAMES].map_or(StackId::EMPTY, Self::stack);
+        Record { action, role: Role::Plain, address, size, stream, pool: Pool(0), stack, buffer: None }
+    }
+
+    #[inline]
+    pub fn stream(&mut self, handle: u64) -> Stream {
+        if handle == 0 { Stream(0) } else { Stream(self.streams.insert_full(handle).0.try_into().unwrap_or(u16::MAX)) }
+    }
+
+    #[inline]
+    pub fn list(&mut self, items: &[Value]) -> Handle {
+        self.frames.clear();
+        self.frames.extend(items.iter().map_while(|item| item.index_in(Table::Frame)).map(FrameId::new));
+        if items.is_empty() {
+            Handle::EMPTY
+        } else if self.frames.len() == items.len() {
+            self.frames.truncate(DEEPEST_STACK);
+            Handle::new(Table::Stack, self.stacks.intern(&self.frames).index())
+        } else {
+            self.lists.push(List::default());
+            let list = Handle::new(Table::List, self.lists.len() - 1);
+            self.append(list, items);
+            list
+        }
+    }
+
+    /// Adds to a list. A stack is left as it is: only its outermost frames, beyond the thousandth, come in a second batch.
+    pub fn append(&mut self, list: Handle, items: &[Value]) {
+        let Some(list) = list.index_in(Table::List).map(|index| &mut self.lists[index]) else { return };
+        self.items += items.len();
+        for &item in items {
+            match (item.index_in(Table::Event), list.events.last_mut()) {
+                (Some(event), Some(run)) if run.end == event => run.end += 1,
+                (Some(event), _) => list.events.push(event..event + 1),
+                (None, _) => list.others.push(item),
+            }
+        }
+    }
+
+    pub fn insert(&mut self, dict: Handle, pairs: &[Value]) {
+        if let Some(index) = dict.index_in(Table::Dict) {
+            self.items += pairs.len();
+            self.dicts[index].extend(pairs);
+        }
+    }
+}
+
+/// Reading. What is missing or of another type reads as nothing.
+impl Values {
+    pub fn get(&self, dict: Value, key: &str) -> Option<Value> {
+        let key = self.texts.get_index_of(key)?;
+        // A real dict has a dozen keys. The bound keeps a huge one that is shared many times from taking long.
+        let mut pairs = self.dicts[dict.index_in(Table::Dict)?].chunks_exact(2).take(256);
+        pairs.find(|pair| pair[0].index_in(Table::Text) == Some(key)).map(|pair| pair[1])
+    }
+
+    pub fn number(&self, dict: Value, key: &str) -> Option<u64> {
+        self.get(dict, key)?.integer()
+    }
+
+    pub fn string(&self, dict: Value, key: &str) -> Option<&str> {
+        self.as_text(self.get(dict, key)?)
+    }
+
+    pub fn as_text(&self, value: Value) -> Option<&str> {
+        Some(&self.texts[value.index_in(Table::Text)?])
+    }
+
+    fn shared_text(&self, value: Value) -> Option<Arc<str>> {
+        Some(self.texts[value.index_in(Table::Text)?].clone())
+    }
+
+    pub fn items(&self, list: Option<Value>) -> &[Value] {
+        list.and_then(|list| list.index_in(Table::List)).map_or(&[], |index| &self.lists[index].others)
+    }
+
+    pub fn event_runs(&self, list: Value) -> &[Range<usize>] {
+        list.index_in(Table::List).map_or(&[], |index| &self.lists[index].events)
+    }
+
+    #[inline]
+    pub fn stack(frames: Value) -> StackId {
+        frames.index_in(Table::Stack).map_or(StackId::EMPTY, StackId::new)
+    }
+}

@@ -1,0 +1,193 @@
+//! Steps as plain data. Every input becomes a [`Workload`].
+
+mod marks;
+mod ops;
+mod plain;
+mod recording;
+mod stacks;
+mod step;
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+pub use marks::*;
+pub use ops::*;
+pub use recording::*;
+pub use stacks::*;
+pub use step::*;
+
+use crate::base::parse_size;
+
+/// What a scenario runs on unless it says otherwise.
+pub const DEFAULT_ALLOCATOR: &str = "ge-caching";
+pub const DEFAULT_CAPACITY: u64 = 4 * crate::base::GIB;
+
+/// A device's size. `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity(pub Option<u64>);
+
+impl Capacity {
+    /// Small enough that no sum of sizes wraps.
+    pub const MOST: u64 = 1 << 60;
+
+    pub fn of(size: u64) -> Result<Self, &'static str> {
+        if size <= Self::MOST { Ok(Self(Some(size))) } else { Err("a capacity is at most 1 EiB, or `unlimited`") }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("unlimited") { Ok(Self(None)) } else { Ok(Self::of(parse_size(text)?)?) }
+    }
+}
+
+/// Of a file's workloads, the index of the GPU asked for. Otherwise of one that ran out of memory, or else of the fullest.
+pub fn choose_gpu(workloads: &[impl Borrow<Workload>], gpu: Option<u32>) -> Result<usize, String> {
+    let mut indices = 0..workloads.len();
+    let workload = |index: usize| workloads[index].borrow();
+    let Some(gpu) = gpu else {
+        let interest = |&index: &usize| {
+            workload(index).recording.as_ref().map(|recording| (recording.last_oom.is_some(), recording.peak_reserved))
+        };
+        return Ok(indices.rev().max_by_key(interest).unwrap_or(0));
+    };
+    let known: Vec<String> = indices.clone().map(|index| workload(index).gpu().to_string()).collect();
+    indices
+        .find(|&index| workload(index).gpu() == gpu)
+        .ok_or_else(|| format!("there is no GPU {gpu} in this file; it has {}", known.join(", ")))
+}
+
+#[derive(Clone, Default)]
+pub struct Workload {
+    pub title: String,
+    pub summary: String,
+    /// The SPECs that the file names.
+    pub allocators: Vec<String>,
+    /// `None` is a device with no limit.
+    pub capacity: Option<u64>,
+    pub steps: Vec<Step>,
+    /// Notes, checks and questions, in step order. They are not steps, and positions do not count them.
+    pub marks: Vec<Mark>,
+    pub repeats: Vec<RepeatSource>,
+    pub buffers: Names,
+    pub stacks: Arc<Stacks>,
+    /// Present if a program's own allocator wrote the file.
+    pub recording: Option<Arc<Recording>>,
+}
+
+impl Workload {
+    pub fn sandbox() -> Self {
+        Self {
+            title: "Sandbox".into(),
+            allocators: vec![DEFAULT_ALLOCATOR.into()],
+            capacity: Some(DEFAULT_CAPACITY),
+            ..Self::default()
+        }
+    }
+
+    /// Drops everything after the first `steps` steps. Marks that look ahead to a dropped step go with it.
+    pub fn truncate(&mut self, steps: usize) {
+        if steps < self.steps.len() {
+            let stays =
+                |mark: &&Mark| mark.at < steps || (mark.at == steps && matches!(mark.kind, MarkKind::Expect(_)));
+            let marks = self.marks.iter().take_while(stays).count();
+            self.steps.truncate(steps);
+            self.marks.truncate(marks);
+            self.repeats.retain(|repeat| repeat.steps.end <= steps && repeat.marks.end <= marks);
+        }
+    }
+
+    /// The marks that stand between step `at - 1` and step `at`.
+    pub fn marks_at(&self, at: usize) -> &[Mark] {
+        let start = self.marks.partition_point(|mark| mark.at < at);
+        &self.marks[start..self.marks.partition_point(|mark| mark.at <= at)]
+    }
+
+    /// A buffer of a trace has no name, so it is called after the event that allocated it.
+    pub fn buffer_name(&self, buffer: BufferId, born: Birth) -> String {
+        match (self.buffers.get(buffer.index()), born.step()) {
+            (Some(name), _) => name.into(),
+            (None, Some(step)) => format!("t{}", step + 1),
+            (None, None) => format!("old{}", buffer.index()),
+        }
+    }
+
+    /// The buffer that goes by `name` after the last step.
+    pub fn find_buffer(&self, name: &str) -> Option<BufferId> {
+        if let Some(index) = self.buffers.find(name) {
+            return Some(BufferId::new(index));
+        }
+        let (buffer, born) = match name.strip_prefix("old") {
+            Some(number) => {
+                (number.parse().ok().filter(|&index| index < self.buffers.unnamed).map(BufferId::new)?, None)
+            }
+            None => {
+                let step = name.strip_prefix('t')?.parse::<usize>().ok()?.checked_sub(1)?;
+                (self.steps.get(step)?.request()?.buffer, Some(step))
+            }
+        };
+        (self.birth_before(buffer, self.steps.len()).step() == born).then_some(buffer)
+    }
+
+    /// The last request for a buffer among the first `count` steps.
+    pub fn birth_before(&self, buffer: BufferId, count: usize) -> Birth {
+        let asks = |step: &Step| step.request().is_some_and(|request| request.buffer == buffer);
+        self.steps[..count].iter().rposition(asks).map_or(Birth::BEFORE_RECORDING, Birth::at)
+    }
+
+    /// The step that ends a buffer.
+    pub fn end_of(&self, buffer: BufferId, born: Birth) -> Option<usize> {
+        let start = born.step().map_or(0, |step| step + 1);
+        let ends = |step: &Step| step.freed() == Some(buffer) || matches!(step, Step::Reset);
+        self.steps.get(start..)?.iter().position(ends).map(|found| start + found)
+    }
+
+    pub fn gpu(&self) -> u32 {
+        self.recording.as_ref().map_or(0, |recording| recording.gpu)
+    }
+
+    /// A snapshot of a process that never used a GPU.
+    pub fn is_blank_recording(&self) -> bool {
+        self.steps.is_empty() && self.recording.as_ref().is_some_and(|recording| recording.at_dump.reserved == 0)
+    }
+
+    /// What one entry of `steps` is called.
+    pub fn step_noun(&self) -> &'static str {
+        if self.recording.is_some() { "event" } else { "step" }
+    }
+}
+
+/// Interned names. The first `unnamed` indices belong to a trace's buffers.
+#[derive(Clone, Default)]
+pub struct Names {
+    unnamed: usize,
+    names: IndexSet<Box<str>, FxBuildHasher>,
+}
+
+impl Names {
+    pub fn after_unnamed(unnamed: usize) -> Self {
+        Self { unnamed, ..Self::default() }
+    }
+
+    pub fn intern(&mut self, name: &str) -> usize {
+        self.unnamed + self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0)
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.names.get_index_of(name).map(|index| self.unnamed + index)
+    }
+
+    pub fn get(&self, index: usize) -> Option<&str> {
+        self.names.get_index(index.checked_sub(self.unnamed)?).map(|name| &**name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
+    }
+
+    /// One more than the highest index.
+    pub fn end(&self) -> usize {
+        self.unnamed + self.names.len()
+    }
+}

@@ -1,0 +1,203 @@
+//! What a program's own allocator wrote down: its events, and the state around them.
+
+use serde::Serialize;
+
+use super::{BufferId, Pool, Request, StackId, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Alloc,
+    FreeRequested,
+    FreeCompleted,
+    SegmentAlloc,
+    SegmentFree,
+    SegmentMap,
+    SegmentUnmap,
+    Oom,
+    Snapshot,
+    /// An action that this version does not know, or an event that makes no sense.
+    Ignored,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Alloc => "alloc",
+            Self::FreeRequested => "free_requested",
+            Self::FreeCompleted => "free_completed",
+            Self::SegmentAlloc => "segment_alloc",
+            Self::SegmentFree => "segment_free",
+            Self::SegmentMap => "segment_map",
+            Self::SegmentUnmap => "segment_unmap",
+            Self::Oom => "oom",
+            Self::Snapshot => "snapshot",
+            Self::Ignored => "ignored",
+        }
+    }
+
+    pub fn frees(self) -> bool {
+        matches!(self, Self::FreeRequested | Self::FreeCompleted)
+    }
+
+    pub fn grows(self) -> bool {
+        matches!(self, Self::SegmentAlloc | Self::SegmentMap)
+    }
+
+    pub fn shrinks(self) -> bool {
+        matches!(self, Self::SegmentFree | Self::SegmentUnmap)
+    }
+}
+
+/// Why an event happened, as far as the events around it tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// A free that waited for another stream: its request and its completion are apart.
+    Late,
+    /// The allocator did this on the way to the next `alloc` or `oom`, after its search had failed.
+    ForRequest,
+    /// A release made by the program's call of `empty_cache`.
+    EmptyCache,
+    /// An `oom` after which the program allocated again.
+    Survived,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record {
+    pub action: Action,
+    pub role: Role,
+    /// For an `oom`, which has no address, the bytes that were free on the device.
+    pub address: u64,
+    pub size: u64,
+    pub stream: Stream,
+    pub pool: Pool,
+    pub stack: StackId,
+    pub buffer: Option<BufferId>,
+}
+
+impl Record {
+    #[inline]
+    pub fn request(&self) -> Request {
+        let buffer = self.buffer.expect("readers give every request a buffer");
+        Request { stream: self.stream, pool: self.pool, stack: self.stack, ..Request::new(buffer, self.size) }
+    }
+
+    pub fn device_free(&self) -> u64 {
+        self.address
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    pub gpu: u32,
+    /// The heap before the first event, in address order.
+    pub start: Vec<RecordedSegment>,
+    /// The totals at the dump, as the file states them.
+    pub at_dump: Totals,
+    /// The `PYTORCH_CUDA_ALLOC_CONF` in force.
+    pub conf: String,
+    /// The driver's handle of each [`Stream`].
+    pub streams: Vec<u64>,
+    /// The index of the last `oom` event.
+    pub last_oom: Option<usize>,
+    /// Whether any event is an allocation or a free.
+    pub has_history: bool,
+    pub peak_reserved: u64,
+    pub framework: Framework,
+    pub vintage: Vintage,
+    pub job: Job,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Framework {
+    #[default]
+    PyTorch,
+    /// The BFC allocator of TensorFlow and JAX, which logs one state and no history.
+    TensorFlow,
+}
+
+/// How old the PyTorch that wrote a snapshot is, by the settings that it takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Vintage {
+    /// 2.8 or earlier.
+    Old,
+    /// Its keys are those of 2.9 and later.
+    #[default]
+    Recent,
+    /// It says that it is 2.11 or later.
+    Current,
+}
+
+/// What snapshots lack, and `vramscope record` adds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Job {
+    pub torch: Option<String>,
+    pub card: Option<String>,
+    pub total: Option<u64>,
+    /// What PyTorch was allowed, if that is less than the card.
+    pub limit: Option<u64>,
+    pub rank: Option<u64>,
+    /// Where the main thread was at the last OOM.
+    #[serde(skip)]
+    pub oom_stack: Option<StackId>,
+}
+
+impl Recording {
+    /// Whether the events begin after the program did.
+    pub fn is_partial(&self) -> bool {
+        !self.start.is_empty()
+    }
+
+    /// The blocks that predate the first event, in address order.
+    pub fn older_requests(&self) -> impl Iterator<Item = Request> {
+        self.start.iter().flat_map(|segment| {
+            let RecordedSegment { stream, pool, .. } = *segment;
+            let request = move |block: &RecordedBlock| Request {
+                stream,
+                pool,
+                stack: block.stack,
+                ..Request::new(block.buffer, block.requested)
+            };
+            segment.blocks.iter().map(request)
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    pub reserved: u64,
+    pub allocated: u64,
+    pub requested: u64,
+    pub largest_free_block: u64,
+}
+
+/// One driver allocation, or one mapped run of an expandable segment.
+#[derive(Clone, Debug, Default)]
+pub struct RecordedSegment {
+    pub address: u64,
+    pub size: u64,
+    pub stream: Stream,
+    pub pool: Pool,
+    pub small: bool,
+    pub expandable: bool,
+    /// The busy blocks, in address order.
+    pub blocks: Vec<RecordedBlock>,
+}
+
+impl RecordedSegment {
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RecordedBlock {
+    pub address: u64,
+    /// Unknown for a block that was freed before the dump.
+    pub size: Option<u64>,
+    pub requested: u64,
+    pub buffer: BufferId,
+    pub stack: StackId,
+    pub pending: bool,
+}

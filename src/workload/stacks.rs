@@ -1,0 +1,225 @@
+//! Call stacks, interned by content, and which of their lines to name.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use crate::base::id_type;
+
+id_type!(FrameId);
+id_type!(StackId);
+id_type! {
+    /// A file and a line number, whatever function was running there.
+    LineId
+}
+
+impl StackId {
+    pub const EMPTY: Self = Self::new(0);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    pub file: Arc<str>,
+    pub number: Option<u32>,
+}
+
+impl SourceLine {
+    /// The file's name without its folders, and the number.
+    pub fn short(&self) -> String {
+        let name = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
+        self.number.map_or_else(|| name.into(), |number| format!("{name}:{number}"))
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.number.map_or(Ok(()), |number| write!(f, ":{number}"))
+    }
+}
+
+/// Whose code a frame is in, from the least to the most worth naming.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    Native,
+    Torch,
+    /// The standard library, or generated code.
+    Runtime,
+    Library,
+    User,
+}
+
+impl Owner {
+    fn of(file: &str) -> Self {
+        let path = file.replace('\\', "/").to_lowercase();
+        let parts: Vec<&str> = path.split('/').collect();
+        let (name, folders) = parts.split_last().expect("splitting gives at least one part");
+        let is_cell = name.starts_with("<ipython-input") || matches!(*name, "<string>" | "<stdin>");
+        let is_versioned_python = |folder: &str| {
+            folder.strip_prefix("python").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        if let Some(at) = folders.iter().rposition(|folder| matches!(*folder, "site-packages" | "dist-packages")) {
+            return match folders.get(at + 1) {
+                _ if !name.ends_with(".py") => Self::Native,
+                Some(&"torch") => Self::Torch,
+                _ => Self::Library,
+            };
+        }
+        // On Windows the standard library is `Lib` under the installation's folder, with no version below it.
+        let is_installation = |folder: &str| ["python", "conda", "miniforge"].iter().any(|word| folder.contains(word));
+        let is_standard = folders.iter().enumerate().any(|(at, folder)| {
+            matches!(*folder, "lib" | "lib64")
+                && (folders.get(at + 1).is_some_and(|next| is_versioned_python(next))
+                    || (file.contains('\\') && at > 0 && is_installation(folders[at - 1]))
+                    || (file.contains('\\') && at > 1 && folders[at - 2] == "envs"))
+        });
+        match () {
+            () if is_cell => Self::User,
+            () if name.starts_with('<') => Self::Runtime,
+            () if !name.ends_with(".py") && !name.ends_with(".ipynb") => Self::Native,
+            () if is_standard || folders.iter().any(|folder| folder.starts_with("torchinductor_")) => Self::Runtime,
+            () => Self::User,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub line: LineId,
+    pub function: &'a str,
+    pub owner: Owner,
+}
+
+#[derive(Clone)]
+pub struct Stacks {
+    lines: IndexMap<SourceLine, Owner, FxBuildHasher>,
+    frames: IndexSet<(LineId, Arc<str>), FxBuildHasher>,
+    /// Frames are innermost first. Beside each stack is the line to name.
+    stacks: IndexMap<Box<[FrameId]>, Option<LineId>, FxBuildHasher>,
+}
+
+impl Default for Stacks {
+    fn default() -> Self {
+        let stacks = [(Box::default(), None)].into_iter().collect();
+        Self { lines: IndexMap::default(), frames: IndexSet::default(), stacks }
+    }
+}
+
+impl Stacks {
+    pub fn intern_frame(&mut self, file: Arc<str>, number: u32, function: Arc<str>) -> FrameId {
+        let entry = self.lines.entry(SourceLine { file, number: Some(number) });
+        let line = LineId::new(entry.index());
+        entry.or_insert_with_key(|line| Owner::of(&line.file));
+        FrameId::new(self.frames.insert_full((line, function)).0)
+    }
+
+    pub fn intern(&mut self, frames: &[FrameId]) -> StackId {
+        if let Some(index) = self.stacks.get_index_of(frames) {
+            return StackId::new(index);
+        }
+        // The innermost frame of the best kind there is.
+        let best = frames.iter().rev().map(|&frame| self.frame(frame)).max_by_key(|frame| frame.owner);
+        let line = best.filter(|frame| frame.owner != Owner::Native).map(|frame| frame.line);
+        StackId::new(self.stacks.insert_full(frames.into(), line).0)
+    }
+
+    /// A stack of one frame, from a scenario's `frame: "file:line"`. It is the user's, whatever it looks like.
+    pub fn intern_label(&mut self, label: &str) -> StackId {
+        let numbered = label.rsplit_once(':').and_then(|(file, text)| {
+            text.parse::<u32>().ok().filter(|number| number.to_string() == text).map(|number| (file, Some(number)))
+        });
+        let (file, number) = numbered.unwrap_or((label, None));
+        let line = LineId::new(self.lines.insert_full(SourceLine { file: file.into(), number }, Owner::User).0);
+        let frame = FrameId::new(self.frames.insert_full((line, "".into())).0);
+        self.intern(&[frame])
+    }
+
+    fn frame(&self, id: FrameId) -> Frame<'_> {
+        let (line, function) = &self.frames[id.index()];
+        Frame { line: *line, function, owner: self.lines[line.index()] }
+    }
+
+    /// Innermost first.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = Frame<'_>> + Clone {
+        let (frames, _) = self.stacks.get_index(stack.index()).expect("ids come from this table");
+        frames.iter().map(|&frame| self.frame(frame))
+    }
+
+    pub fn line(&self, line: LineId) -> &SourceLine {
+        self.lines.get_index(line.index()).expect("ids come from this table").0
+    }
+
+    /// The user's frame: the innermost Python frame outside packages, the standard library and generated code.
+    /// If there is none, the innermost one outside `torch`.
+    #[inline]
+    pub fn blame(&self, stack: StackId) -> Option<LineId> {
+        self.stacks[stack.index()]
+    }
+
+    /// The innermost frame of another library, if the user's line called into one.
+    pub fn library_line(&self, stack: StackId) -> Option<LineId> {
+        let frame = self.frames(stack).find(|frame| frame.owner >= Owner::Runtime)?;
+        Some(frame.line).filter(|&line| Some(line) != self.blame(stack))
+    }
+
+    /// The lines that led to the blamed one, innermost first, in code of the same kind.
+    pub fn callers(&self, stack: StackId) -> impl Iterator<Item = LineId> {
+        let blamed = self.blame(stack);
+        let owner = blamed.map(|line| self.lines[line.index()]);
+        let outer = self.frames(stack).skip_while(move |frame| Some(frame.line) != blamed);
+        outer.filter(move |frame| Some(frame.owner) == owner && Some(frame.line) != blamed).map(|frame| frame.line)
+    }
+
+    pub fn calls_empty_cache(&self, stack: StackId) -> bool {
+        self.frames(stack).any(|frame| frame.function == "empty_cache" || frame.function.contains("emptyCache"))
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &SourceLine> {
+        self.lines.keys()
+    }
+
+    pub fn count(&self) -> usize {
+        self.stacks.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_told_apart() {
+        for (path, owner) in [
+            ("train.py", Owner::User),
+            ("/srv/app/lib/model.py", Owner::User),
+            (r"C:\work\app\lib\model.py", Owner::User),
+            ("<ipython-input-3-9f>", Owner::User),
+            ("/usr/lib/python3/dist-packages/transformers/gpt2.py", Owner::Library),
+            (r"C:\env\Lib\site-packages\torch\nn\linear.py", Owner::Torch),
+            ("/usr/lib/python3.11/copy.py", Owner::Runtime),
+            (r"C:\uv\python\cpython-3.10-windows\lib\copy.py", Owner::Runtime),
+            (r"C:\anaconda3\envs\ml\Lib\copy.py", Owner::Runtime),
+            ("/tmp/torchinductor_me/ab/cab.py", Owner::Runtime),
+            ("<frozen runpy>", Owner::Runtime),
+            ("CUDACachingAllocator.cpp", Owner::Native),
+            ("??", Owner::Native),
+        ] {
+            assert_eq!(Owner::of(path), owner, "{path}");
+        }
+    }
+
+    #[test]
+    fn the_innermost_line_of_the_user_is_blamed() {
+        let mut stacks = Stacks::default();
+        let files = ["??", "site-packages/torch/a.py", "site-packages/lib/b.py", "inner.py", "outer.py"];
+        let frames = files.map(|file| stacks.intern_frame(file.into(), 7, "f".into()));
+        let (full, library_only) = (stacks.intern(&frames), stacks.intern(&frames[..3]));
+        let name = |line: Option<LineId>| line.map(|line| stacks.line(line).short());
+        assert_eq!(name(stacks.blame(full)).as_deref(), Some("inner.py:7"));
+        assert_eq!(name(stacks.library_line(full)).as_deref(), Some("b.py:7"));
+        assert_eq!(name(stacks.callers(full).next()).as_deref(), Some("outer.py:7"));
+        assert_eq!(name(stacks.blame(library_only)).as_deref(), Some("b.py:7"));
+    }
+}

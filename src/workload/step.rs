@@ -1,0 +1,171 @@
+//! What a program asks of an allocator.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Launch, Model, Op, Record, StackId};
+use crate::base::id_type;
+
+id_type! {
+    /// A buffer's name in a scenario, or a slot in a trace. Both are used again once the buffer is freed.
+    BufferId
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Stream(pub u16);
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One of PyTorch's memory pools. 0 is the default pool, and the others are private.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Pool(pub u16);
+
+impl Pool {
+    pub fn is_private(self) -> bool {
+        self.0 != 0
+    }
+}
+
+/// When a buffer was allocated. With its [`BufferId`], this tells it from every other buffer of the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Birth(u32);
+
+impl Birth {
+    pub const BEFORE_RECORDING: Self = Self(0);
+
+    pub fn at(step: usize) -> Self {
+        Self(step as u32 + 1)
+    }
+
+    pub fn step(self) -> Option<usize> {
+        (self.0 as usize).checked_sub(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Request {
+    pub buffer: BufferId,
+    pub size: u64,
+    pub align: Option<u64>,
+    pub stream: Stream,
+    pub pool: Pool,
+    pub prefer: Option<BufferId>,
+    pub stack: StackId,
+}
+
+impl Request {
+    pub fn new(buffer: BufferId, size: u64) -> Self {
+        Self { buffer, size, align: None, stream: Stream(0), pool: Pool(0), prefer: None, stack: StackId::EMPTY }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Alloc(Request),
+    Free(BufferId),
+    EmptyCache,
+    Commit,
+    Reset,
+    RecordStream(BufferId, Stream),
+    Sync(Stream),
+    Write(BufferId, Arc<[f32]>),
+    Read(BufferId),
+    Load(Arc<Op>),
+    Launch(Arc<Launch>),
+    Recorded(Record),
+}
+
+impl Step {
+    /// The step's name in JSON.
+    pub fn op(&self) -> &'static str {
+        match self {
+            Self::Alloc(_) => "alloc",
+            Self::Free(_) => "free",
+            Self::EmptyCache => "empty_cache",
+            Self::Commit => "commit",
+            Self::Reset => "reset",
+            Self::RecordStream(..) => "record_stream",
+            Self::Sync(_) => "sync",
+            Self::Write(..) => "write",
+            Self::Read(_) => "read",
+            Self::Load(op) if matches!(op.model, Model::Static { .. }) => "load_op",
+            Self::Load(_) => "load_dynamic_op",
+            Self::Launch(_) => "launch",
+            Self::Recorded(record) => record.action.name(),
+        }
+    }
+
+    /// The memory that this step asks for. A recorded OOM asked too.
+    #[inline]
+    pub fn request(&self) -> Option<Request> {
+        match self {
+            Self::Alloc(request) => Some(*request),
+            Self::Recorded(record) if matches!(record.action, Action::Alloc | Action::Oom) => Some(record.request()),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Recorded(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    /// The buffers that a scenario's step acts on.
+    pub fn buffers_mut(&mut self) -> impl Iterator<Item = &mut BufferId> {
+        let (some, more): (&mut [BufferId], &mut [BufferId]) = match self {
+            Self::Alloc(Request { buffer, .. })
+            | Self::Free(buffer)
+            | Self::RecordStream(buffer, _)
+            | Self::Write(buffer, _)
+            | Self::Read(buffer) => (std::slice::from_mut(buffer), &mut []),
+            Self::Launch(launch) => {
+                let Launch { inputs, outputs, .. } = Arc::make_mut(launch);
+                (inputs, outputs)
+            }
+            _ => (&mut [], &mut []),
+        };
+        some.iter_mut().chain(more)
+    }
+
+    /// The buffer that this step frees. In a trace, two events do.
+    #[inline]
+    pub fn freed(&self) -> Option<BufferId> {
+        match self {
+            Self::Free(buffer) => Some(*buffer),
+            Self::Recorded(record) if record.action.frees() => record.buffer,
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    #[default]
+    #[serde(alias = "ok", alias = "OK")]
+    Ok,
+    #[serde(alias = "oom", alias = "OOM")]
+    Oom,
+    #[serde(alias = "rejected")]
+    Rejected,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Oom => "oom",
+            Self::Rejected => "rejected",
+        }
+    }
+}
