@@ -1,0 +1,42 @@
+// One thread writes one result. These give the same bits as src/device/kernels.rs.
+// After a change, run scripts/build-ptx.py.
+
+typedef unsigned long long count_t;
+
+__device__ static count_t thread_index() { return (count_t)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Processors disagree about which NaN a sum gives, so every sum gives this one.
+__device__ static float settle(float sum) { return sum == sum ? sum : __int_as_float(0x7fffffff); }
+
+extern "C" __global__ void vs_fill(unsigned *out, count_t n, count_t bits) {
+    count_t i = thread_index();
+    if (i < n) out[i] = (unsigned)bits;
+}
+
+extern "C" __global__ void vs_copy(const unsigned *x, unsigned *out, count_t n) {
+    count_t i = thread_index();
+    if (i < n) out[i] = x[i];
+}
+
+extern "C" __global__ void vs_add(const float *a, const float *b, float *out, count_t n) {
+    count_t i = thread_index();
+    if (i < n) out[i] = settle(a[i] + b[i]);
+}
+
+// On the bits, so that no compiler turns the comparison into a maximum with other rules for -0 and NaN.
+extern "C" __global__ void vs_relu(const unsigned *x, unsigned *out, count_t n) {
+    count_t i = thread_index();
+    if (i < n) out[i] = x[i] <= 0x7f800000u ? x[i] : 0u;
+}
+
+extern "C" __global__ void vs_matmul(const float *a, const float *b, float *out, count_t m, count_t n, count_t k) {
+    count_t i = thread_index();
+    if (i >= m * n) return;
+    count_t row = i / n, column = i % n;
+    float sum = 0.0f;
+#pragma unroll 1
+    for (count_t x = 0; x < k; x++) sum += a[row * k + x] * b[x * n + column];
+    out[i] = settle(sum);
+}
+
+extern "C" __global__ void vs_noop() {}

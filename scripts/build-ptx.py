@@ -1,0 +1,41 @@
+#!/usr/bin/env python3
+"""Compiles assets/kernels.cu to assets/kernels.ptx and checks it with ptxas. It needs no GPU, only:
+
+    pip install nvidia-cuda-nvrtc-cu12==12.1.105 nvidia-cuda-nvcc-cu12==12.1.105
+"""
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nvidia
+
+ASSETS = Path(__file__).resolve().parents[1] / "assets"
+WHEELS = Path(list(nvidia.__path__)[0])
+# The driver compiles PTX for any later card. A fused multiply-add rounds once, and would differ from the simulator.
+OPTIONS = [b"--gpu-architecture=compute_50", b"--fmad=false"]
+CARDS = ["sm_50", "sm_75", "sm_80", "sm_90"]
+
+libraries = WHEELS / "cuda_nvrtc/lib"
+ctypes.CDLL(str(next(libraries.glob("libnvrtc-builtins.so*"))))
+nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.12"))
+program = ctypes.c_void_p()
+
+
+def fetch(what):
+    size = ctypes.c_size_t()
+    getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+    text = ctypes.create_string_buffer(size.value)
+    getattr(nvrtc, f"nvrtcGet{what}")(program, text)
+    return text.value.decode()
+
+
+nvrtc.nvrtcCreateProgram(ctypes.byref(program), (ASSETS / "kernels.cu").read_bytes(), b"kernels.cu", 0, None, None)
+if nvrtc.nvrtcCompileProgram(program, len(OPTIONS), (ctypes.c_char_p * len(OPTIONS))(*OPTIONS)):
+    sys.exit(fetch("ProgramLog"))
+ptx = ASSETS / "kernels.ptx"
+ptx.write_text(fetch("PTX"))
+for card in CARDS:
+    subprocess.run([WHEELS / "cuda_nvcc/bin/ptxas", f"-arch={card}", "-o", os.devnull, ptx], check=True)
+print(f"wrote {ptx.name}; ptxas accepts it for {', '.join(CARDS)}")

@@ -1,0 +1,257 @@
+//! What an allocator reports as it decides. The screen and the JSON put these into words.
+
+use serde::Serialize;
+
+use crate::heap::Span;
+use crate::workload::{Status, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    Round {
+        requested: u64,
+        rounded: u64,
+        multiple: u64,
+    },
+    /// Bins `bin` to `last_bin` were searched for `size` bytes. `largest` is the most that they held in one block.
+    Search {
+        bin: usize,
+        last_bin: usize,
+        size: u64,
+        blocks: usize,
+        largest: u64,
+        found: bool,
+    },
+    Choose {
+        block: Span,
+        rule: Choice,
+    },
+    /// A block that is large enough is not taken.
+    Pass {
+        block: Span,
+        rule: Pass,
+    },
+    /// `block` is cut after `taken` bytes.
+    Split {
+        block: Span,
+        taken: u64,
+        rule: Cut,
+    },
+    /// The buffer gets all of `block`, though it needs only `needed`.
+    Whole {
+        block: Span,
+        needed: u64,
+        rule: Cut,
+    },
+    Free {
+        block: Span,
+    },
+    /// `block` is made of two neighbours, the first of which had `left` bytes.
+    Merge {
+        block: Span,
+        left: u64,
+    },
+    Reserve {
+        segment: u32,
+        size: u64,
+        rule: Growth,
+    },
+    /// Addresses for an expandable segment, with no memory yet.
+    ReserveRange {
+        segment: u32,
+        size: u64,
+        page: u64,
+    },
+    Refuse {
+        size: u64,
+        device_free: u64,
+        rule: Growth,
+    },
+    OverLimit {
+        size: u64,
+        reserved: u64,
+        limit: u64,
+    },
+    /// Cached memory is about to be given back.
+    Reclaim {
+        rule: Reclaim,
+    },
+    Release {
+        segment: u32,
+        size: u64,
+    },
+    NothingToRelease,
+    Map {
+        block: Span,
+    },
+    Unmap {
+        block: Span,
+    },
+    Pad {
+        block: Span,
+        align: u64,
+    },
+    Bump {
+        block: Span,
+        remaining: u64,
+    },
+    Abandon {
+        block: Span,
+    },
+    Strand {
+        block: Span,
+    },
+    /// A plan's buffer goes after the highest live one.
+    Append {
+        block: Span,
+        high_water: u64,
+    },
+    Commit {
+        high_water: u64,
+        needed: u64,
+        held: u64,
+    },
+    Copy {
+        size: u64,
+    },
+    Reset {
+        buffers: usize,
+    },
+    NoBytes,
+    /// The step means nothing to this allocator.
+    NoEffect,
+    Share {
+        stream: Stream,
+        own: bool,
+    },
+    /// A freed block stays busy until this many other streams are done. 0 when a trace does not say.
+    Hold {
+        block: Span,
+        streams: usize,
+    },
+    Complete {
+        block: Span,
+    },
+    Synchronize {
+        stream: Stream,
+    },
+    /// The trace puts the buffer here, and the model would not have.
+    Stray {
+        block: Span,
+    },
+    /// The trace contradicts itself, and the heap was mended.
+    Repair {
+        rule: Repair,
+    },
+    /// The block was let go of, and the next event frees it.
+    LetGo {
+        block: Span,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    SmallestThenLowest,
+    SmallestThenOldest,
+    Preferred,
+    /// Measured before padding.
+    SmallestGap,
+    /// Leaves a block that can still grow for later.
+    LeastReach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pass {
+    BelowPreferred,
+    Oversize { limit: u64 },
+    TooMuchSlack { slack: u64 },
+}
+
+/// The rule that decides whether a block is split.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cut {
+    Always,
+    ThreeQuarters,
+    RestAtLeast(u64),
+    RestAbove(u64),
+    SplitLimit(u64),
+}
+
+/// The rule that sizes a new segment.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Growth {
+    BinLimit,
+    Pool,
+    ArenaBlock,
+    /// The request is over a quarter of an arena's block.
+    OwnBlock {
+        quarter: u64,
+    },
+    Commit,
+    SmallPool,
+    LargePool,
+    RoundedRequest,
+    Pages,
+    Scratch,
+    Recorded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reclaim {
+    Asked,
+    Retry,
+    Oversize,
+    Garbage { threshold: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repair {
+    /// Memory is handed out again, though no event freed it.
+    MissingFree,
+    /// A block lies where no event reserved memory.
+    MissingSegment,
+    /// The event cannot be applied, and is left out.
+    Dropped,
+}
+
+/// Why a step did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    /// `size` is the request as rounded, and `wanted` what the device was asked for: `None` if the policy cannot grow.
+    OutOfMemory {
+        size: u64,
+        wanted: Option<u64>,
+    },
+    AlreadyLive,
+    NotLive,
+    TooLarge,
+    AlignmentNotPowerOfTwo(u64),
+    AlignmentAbove {
+        align: u64,
+        most: u64,
+    },
+    AlignmentZero,
+}
+
+impl Refusal {
+    pub fn status(self) -> Status {
+        if matches!(self, Self::OutOfMemory { .. }) { Status::Oom } else { Status::Rejected }
+    }
+
+    /// The `reason` in JSON.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::OutOfMemory { .. } => "out_of_memory",
+            Self::AlreadyLive => "already_live",
+            Self::NotLive => "not_live",
+            Self::TooLarge => "too_large",
+            Self::AlignmentNotPowerOfTwo(_) | Self::AlignmentAbove { .. } | Self::AlignmentZero => "bad_alignment",
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a policy works on, and the moves that every policy shares.
+
+use super::{Cut, Event, Growth};
+use crate::device::{Budget, Sim};
+use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
+
+#[derive(Clone)]
+pub struct Host {
+    pub heap: Heap,
+    pub device: Sim,
+    /// What the current step has done so far. Stays empty unless `observed`.
+    pub events: Vec<Event>,
+    pub observed: bool,
+}
+
+impl Host {
+    pub fn new(budget: Budget) -> Self {
+        Self { heap: Heap::default(), device: Sim::new(budget), events: Vec::new(), observed: true }
+    }
+
+    /// The event is built only if someone is watching, so bulk replay runs the same code at full speed.
+    #[inline(always)]
+    pub fn report(&mut self, event: impl FnOnce(&Heap) -> Event) {
+        if self.observed {
+            self.push_event(event);
+        }
+    }
+
+    #[inline(never)]
+    fn push_event(&mut self, event: impl FnOnce(&Heap) -> Event) {
+        self.events.push(event(&self.heap));
+    }
+
+    #[inline]
+    pub fn report_rounding(&mut self, requested: u64, rounded: u64, multiple: u64) {
+        if self.observed && rounded != requested {
+            self.events.push(Event::Round { requested, rounded, multiple });
+        }
+    }
+
+    #[inline]
+    pub fn report_search(&mut self, first: BinId, last: BinId, size: u64, found: bool) {
+        self.report(|heap| {
+            let bins = || (first.index()..=last.index()).map(|bin| heap.bin(BinId::new(bin)));
+            let blocks = bins().map(|bin| bin.count()).sum();
+            let largest = bins().filter_map(|bin| bin.largest()).map(|entry| entry.size).max().unwrap_or(0);
+            Event::Search { bin: first.index(), last_bin: last.index(), size, blocks, largest, found }
+        });
+    }
+
+    /// Takes a segment from the device, and returns its one free block, which is in no bin yet.
+    pub fn reserve(&mut self, size: u64, rule: Growth) -> Option<BlockId> {
+        let Some(reservation) = self.device.reserve(size) else {
+            self.report_refusal(size, rule);
+            return None;
+        };
+        self.report(|_| Event::Reserve { segment: reservation.number, size, rule });
+        Some(self.heap.add_segment(reservation.number, reservation.address, size, Backing::Whole))
+    }
+
+    pub fn report_refusal(&mut self, size: u64, rule: Growth) {
+        let device_free = self.device.free();
+        self.report(|_| Event::Refuse { size, device_free, rule });
+    }
+
+    /// Gives a segment back to the device, and returns how many bytes that was.
+    pub fn release(&mut self, id: SegmentId) -> u64 {
+        let segment = &self.heap[id];
+        let (number, size) = (segment.number, segment.backed());
+        self.device.release(segment.address, size);
+        self.heap.remove_segment(id);
+        self.report(|_| Event::Release { segment: number, size });
+        size
+    }
+
+    /// Cuts a buffer's `size` bytes off the low end of a block if `split`, and returns the rest for the policy to file.
+    #[inline(always)]
+    pub fn cut(&mut self, block: BlockId, size: u64, split: bool, rule: Cut) -> Option<BlockId> {
+        if split {
+            self.report(|heap| Event::Split { block: heap.span(block), taken: size, rule });
+            return Some(self.heap.split(block, size));
+        }
+        self.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule });
+        None
+    }
+
+    /// Frees a block and merges it with its free neighbours. Returns the result, for the policy to file.
+    #[inline(always)]
+    pub fn free_and_merge(&mut self, block: BlockId) -> BlockId {
+        self.report(|heap| Event::Free { block: heap.span(block) });
+        self.heap.vacate(block, State::Free);
+        self.merge_around(block)
+    }
+
+    /// Merges a block that is in no bin with the neighbours that are in its state.
+    #[inline(always)]
+    pub fn merge_around(&mut self, mut block: BlockId) -> BlockId {
+        let state = self.heap[block].state;
+        if let Some(prev) = self.heap[block].prev.filter(|&prev| self.heap[prev].state == state) {
+            self.heap.unfile(prev);
+            self.merge(prev, block);
+            block = prev;
+        }
+        if let Some(next) = self.heap[block].next.filter(|&next| self.heap[next].state == state) {
+            self.heap.unfile(next);
+            self.merge(block, next);
+        }
+        block
+    }
+
+    #[inline(always)]
+    fn merge(&mut self, block: BlockId, next: BlockId) {
+        let left = self.heap[block].size;
+        self.heap.join(block, next);
+        if self.observed && self.heap[block].state == State::Free {
+            self.report(|heap| Event::Merge { block: heap.span(block), left });
+        }
+    }
+
+    /// Cuts the bytes from `address` for `size` out of a block that is in no bin. Returns them, and the pieces around them.
+    pub fn carve(&mut self, block: BlockId, address: u64, size: u64) -> (BlockId, [Option<BlockId>; 2]) {
+        let lead = address - self.heap[block].address;
+        let (before, middle) = if lead > 0 { (Some(block), self.heap.split(block, lead)) } else { (None, block) };
+        let after = (self.heap[middle].size > size).then(|| self.heap.split(middle, size));
+        (middle, [before, after])
+    }
+}

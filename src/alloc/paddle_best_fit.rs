@@ -1,0 +1,96 @@
+//! PaddlePaddle's best-fit allocator: one fixed pool, no rounding, and ties to the chunk that has waited longest.
+
+use std::sync::Arc;
+
+use super::spec::size_options;
+use super::{Choice, Cut, Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use crate::base::Bytes;
+use crate::heap::{BinId, BlockId, Heap};
+use crate::workload::Request;
+
+const BINS: usize = 64;
+
+pub const KIND: Kind = Kind {
+    name: "paddle-best-fit",
+    source: "PaddlePaddle's BestFitAllocator",
+    rules: &[
+        "One pool is reserved at the start, and never grows. It is the whole device, unless `pool:SIZE` says otherwise.",
+        "Nothing is rounded or aligned: after a 1-byte buffer, the next has an odd address.",
+        "Free blocks are binned by the bit length of their size. A search moves up through the bins, so the smallest block that fits wins.",
+        "Among equals, the block that has been free longest wins. Merging or splitting sends a block to the back of the queue.",
+        "A block is always split, and a freed one merges with both neighbours.",
+    ],
+    configure: |options| {
+        let [pool] = size_options(options, ["pool"])?;
+        Ok(Arc::new(move |host| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
+    },
+};
+
+#[derive(Clone)]
+struct PaddleBestFit {
+    base: u64,
+    /// Counts entries into the free set, which is the tie-break.
+    clock: u64,
+    high_water: u64,
+}
+
+fn bin_of(size: u64) -> usize {
+    (u64::BITS - size.leading_zeros()) as usize
+}
+
+impl PaddleBestFit {
+    fn new(host: &mut Host, pool: Option<u64>) -> Result<Self, String> {
+        let size = pool.unwrap_or(host.device.budget().total());
+        if size == 0 || bin_of(size) >= BINS {
+            return Err("the pool must be at least 1 byte, and under 2^63".into());
+        }
+        for _ in 0..=bin_of(size) {
+            host.heap.add_bin();
+        }
+        let too_large = |free| format!("a pool of {} does not fit in a capacity of {}", Bytes(size), Bytes(free));
+        let block = host.reserve(size, Growth::Pool).ok_or_else(|| too_large(host.device.free()))?;
+        let mut policy = Self { base: host.heap[block].address, clock: 0, high_water: 0 };
+        policy.file(host, block);
+        Ok(policy)
+    }
+
+    #[inline]
+    fn file(&mut self, host: &mut Host, block: BlockId) {
+        self.clock += 1;
+        host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), self.clock);
+    }
+}
+
+impl Policy for PaddleBestFit {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = request.size;
+        let top = host.heap.bins().len() - 1;
+        let first = bin_of(size).min(top);
+        let mut occupied = (first..=top).map(|bin| host.heap.bin(BinId::new(bin))).filter(|bin| bin.count() > 0);
+        let found = occupied.find_map(|bin| bin.at_least(size, 0));
+        let last = found.map_or(top, |entry| bin_of(entry.size));
+        host.report_search(BinId::new(first), BinId::new(last), size, found.is_some());
+
+        let chunk = found.ok_or(Refusal::OutOfMemory { size, wanted: None })?;
+        host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: Choice::SmallestThenOldest });
+        host.heap.unfile(chunk.block);
+        if let Some(rest) = host.cut(chunk.block, size, chunk.size > size, Cut::Always) {
+            self.file(host, rest);
+        }
+        self.high_water = self.high_water.max(host.heap[chunk.block].end() - self.base);
+        Ok(Some(chunk.block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        let merged = host.free_and_merge(block);
+        self.file(host, merged);
+    }
+
+    fn bin_name(&self, bin: BinId) -> String {
+        format!("< {}", Bytes(1 << bin.index()))
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        Some(Marker::HighWater { segment: 0, offset: self.high_water })
+    }
+}

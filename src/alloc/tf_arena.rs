@@ -1,0 +1,157 @@
+//! TensorFlow's arena: a cursor that only moves forward, through blocks that are given back all at once.
+
+use std::sync::Arc;
+
+use super::spec::size_options;
+use super::{Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use crate::base::{Bytes, MIB};
+use crate::heap::{BinId, BlockId, Heap, Origin, SegmentId, State};
+use crate::workload::Request;
+
+const LEAST_ALIGNMENT: u64 = 8;
+const MOST_ALIGNMENT: u64 = MIB;
+
+pub const KIND: Kind = Kind {
+    name: "tf-arena",
+    source: "TensorFlow's core::Arena",
+    rules: &[
+        "A cursor moves forward through a segment of `block_size` bytes (1 MiB by default). There is no search.",
+        "An aligned request first pads the cursor. The padding is lost.",
+        "A request over a quarter of `block_size` gets a segment of its own, unless it is unaligned and fits at the cursor.",
+        "A smaller request that does not fit abandons the rest of the segment, and the cursor moves to a new one.",
+        "A free gives nothing back. Only Reset does: it releases every segment but the first, and rewinds the cursor.",
+    ],
+    configure: |options| match size_options(options, ["block_size"])? {
+        [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
+        [block_size] => Ok(Arc::new(move |host| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),
+    },
+};
+
+#[derive(Clone)]
+struct TfArena {
+    block_size: u64,
+    first: SegmentId,
+    /// The segment that the cursor is in.
+    current: SegmentId,
+    /// The segments that a reset releases.
+    later: Vec<SegmentId>,
+}
+
+impl TfArena {
+    fn new(host: &mut Host, block_size: u64) -> Result<Self, String> {
+        let too_large =
+            |free| format!("a block of {} does not fit in a capacity of {}", Bytes(block_size), Bytes(free));
+        let block = host.reserve(block_size, Growth::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
+        let first = host.heap[block].segment;
+        Ok(Self { block_size, first, current: first, later: Vec::new() })
+    }
+
+    /// Reserves at least `size` bytes for a request of `requested`.
+    fn grow(
+        &mut self,
+        host: &mut Host,
+        size: u64,
+        requested: u64,
+        align: u64,
+        rule: Growth,
+    ) -> Result<BlockId, Refusal> {
+        let align = align.max(LEAST_ALIGNMENT);
+        let rounded = if size > align { size.checked_next_multiple_of(align).ok_or(Refusal::TooLarge)? } else { size };
+        host.report_rounding(size, rounded, align);
+        let block =
+            host.reserve(rounded, rule).ok_or(Refusal::OutOfMemory { size: requested, wanted: Some(rounded) })?;
+        self.later.push(host.heap[block].segment);
+        Ok(block)
+    }
+}
+
+fn bump(host: &mut Host, tail: BlockId, size: u64) -> BlockId {
+    let remaining = host.heap[tail].size - size;
+    if remaining > 0 {
+        host.heap.split(tail, size);
+    }
+    host.report(|heap| Event::Bump { block: heap.span(tail), remaining });
+    tail
+}
+
+fn strand(host: &mut Host, block: BlockId, origin: Origin) {
+    host.heap.set_state(block, State::Stranded);
+    host.heap.set_origin(block, origin);
+}
+
+impl Policy for TfArena {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let (size, align) = (request.size, request.align.unwrap_or(1));
+        if size == 0 {
+            host.report(|_| Event::NoBytes);
+            return Ok(None);
+        }
+        let tail = self.tail(&host.heap);
+        if let Some(tail) = tail.filter(|&tail| align == 1 && size < host.heap[tail].size) {
+            return Ok(Some(bump(host, tail, size)));
+        }
+        if !align.is_power_of_two() {
+            return Err(Refusal::AlignmentNotPowerOfTwo(align));
+        }
+        if align > MOST_ALIGNMENT {
+            return Err(Refusal::AlignmentAbove { align, most: MOST_ALIGNMENT });
+        }
+        let quarter = self.block_size / 4;
+        if size > quarter {
+            return self.grow(host, size, size, align, Growth::OwnBlock { quarter }).map(Some);
+        }
+
+        if let Some(mut tail) = tail {
+            let padding = host.heap[tail].address.next_multiple_of(align) - host.heap[tail].address;
+            if padding + size <= host.heap[tail].size {
+                if padding > 0 {
+                    let padded = tail;
+                    tail = host.heap.split(padded, padding);
+                    strand(host, padded, Origin::Padding);
+                    host.report(|heap| Event::Pad { block: heap.span(padded), align });
+                }
+                return Ok(Some(bump(host, tail, size)));
+            }
+        }
+        // The old segment is given up only once the new one is certain, so that a failure changes nothing.
+        let fresh = self.grow(host, self.block_size, size, align, Growth::ArenaBlock)?;
+        if let Some(tail) = tail {
+            strand(host, tail, Origin::AbandonedTail);
+            host.report(|heap| Event::Abandon { block: heap.span(tail) });
+        }
+        self.current = host.heap[fresh].segment;
+        Ok(Some(bump(host, fresh, size)))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        host.heap.vacate(block, State::Stranded);
+        host.report(|heap| Event::Strand { block: heap.span(block) });
+    }
+
+    fn reset(&mut self, host: &mut Host, _live: &[BlockId]) {
+        for segment in self.later.drain(..) {
+            host.release(segment);
+        }
+        self.current = self.first;
+        let whole = host.heap[self.first].first;
+        host.heap.vacate(whole, State::Free);
+        host.heap.set_origin(whole, Origin::Ordinary);
+        while let Some(next) = host.heap[whole].next {
+            host.heap.vacate(next, State::Free);
+            host.heap.join(whole, next);
+        }
+    }
+
+    fn bin_name(&self, _bin: BinId) -> String {
+        unreachable!("an arena adds no bins")
+    }
+
+    fn tail(&self, heap: &Heap) -> Option<BlockId> {
+        Some(heap[self.current].last).filter(|&last| heap[last].state == State::Free)
+    }
+
+    fn marker(&self, heap: &Heap) -> Option<Marker> {
+        let segment = &heap[self.current];
+        Some(Marker::Cursor { segment: segment.number, offset: segment.size - segment.free })
+    }
+}

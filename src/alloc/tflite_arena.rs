@@ -1,0 +1,232 @@
+//! TensorFlow Lite's arena: it plans offsets first, and a commit then puts one buffer behind the whole plan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::spec::size_options;
+use super::{Choice, Cut, Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use crate::heap::{Backing, BinId, Block, BlockId, Heap, Origin, SegmentId, State};
+use crate::workload::Request;
+
+const GAPS: BinId = BinId::new(0);
+/// A plan may not end beyond this, so that no sum of offsets wraps.
+const LONGEST_PLAN: u64 = 1 << 62;
+/// A search that passes over this many gaps makes an index for its alignment.
+const MOST_MISFITS: usize = 24;
+
+pub const KIND: Kind = Kind {
+    name: "tflite-arena",
+    source: "TensorFlow Lite's SimpleMemoryArena",
+    rules: &[
+        "An allocation only plans an offset. It never touches the device, and never runs out of memory.",
+        "The smallest gap between live buffers that fits after padding wins, and among equals the lowest.",
+        "If no gap fits, the buffer goes after the highest live one, which can raise the high-water mark.",
+        "Commit needs the high-water mark plus twice `alignment` (64 by default). To grow, it reserves a new buffer and copies, and only then releases the old one.",
+        "Reset drops the plan and keeps the buffer, which never shrinks.",
+    ],
+    configure: |options| match size_options(options, ["alignment"])? {
+        [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
+        [alignment] => Ok(Arc::new(move |host| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),
+    },
+};
+
+#[derive(Clone)]
+struct TfliteArena {
+    alignment: u64,
+    /// Its last block is always free, even when empty: the tail after the highest live buffer.
+    plan: SegmentId,
+    high_water: u64,
+    indexes: Vec<AlignedGaps>,
+}
+
+/// The gaps by what one alignment leaves of them. Small tensors leave thousands of gaps that padding makes useless,
+/// and a search by size alone would pass over them all.
+#[derive(Clone)]
+struct AlignedGaps {
+    align: u64,
+    /// Usable size, padding, offset.
+    gaps: BTreeSet<(u64, u64, u64, BlockId)>,
+}
+
+fn padding(gap: &Block, align: u64) -> u64 {
+    gap.address.next_multiple_of(align) - gap.address
+}
+
+impl AlignedGaps {
+    fn key(&self, heap: &Heap, gap: BlockId) -> Option<(u64, u64, u64, BlockId)> {
+        let padding = padding(&heap[gap], self.align);
+        (heap[gap].size > padding).then(|| (heap[gap].size - padding, padding, heap[gap].address, gap))
+    }
+
+    fn smallest_fit(&self, size: u64) -> Option<BlockId> {
+        let mut best: Option<(u64, u64, BlockId)> = None;
+        let mut least = size;
+        // Of the gaps with one usable size, the first is the best. More usable bytes can still mean a smaller gap.
+        while let Some(&(usable, padding, offset, gap)) = self.gaps.range((least, 0, 0, BlockId::new(0))..).next() {
+            if best.is_some_and(|(whole, ..)| usable > whole) {
+                break;
+            }
+            let candidate = (usable + padding, offset, gap);
+            best = Some(best.map_or(candidate, |best| best.min(candidate)));
+            least = usable + 1;
+        }
+        best.map(|(.., gap)| gap)
+    }
+}
+
+impl TfliteArena {
+    fn new(host: &mut Host, alignment: u64) -> Self {
+        host.heap.add_bin();
+        let tail = host.heap.add_segment(0, 0, 0, Backing::Plan { address: 0, size: 0 });
+        Self { alignment, plan: host.heap[tail].segment, high_water: 0, indexes: Vec::new() }
+    }
+
+    fn smallest_fit(&mut self, heap: &Heap, size: u64, align: u64) -> Option<BlockId> {
+        if let Some(index) = self.indexes.iter().find(|index| index.align == align) {
+            return index.smallest_fit(size);
+        }
+        let mut candidate = heap.bin(GAPS).at_least(size, 0);
+        for _ in 0..MOST_MISFITS {
+            let gap = candidate?;
+            if padding(&heap[gap.block], align) + size <= gap.size {
+                return Some(gap.block);
+            }
+            candidate = heap.bin(GAPS).after(gap);
+        }
+        let mut index = AlignedGaps { align, gaps: BTreeSet::new() };
+        index.gaps = heap.bin(GAPS).from(0).filter_map(|gap| index.key(heap, gap.block)).collect();
+        self.indexes.push(index);
+        self.smallest_fit(heap, size, align)
+    }
+
+    fn file(&mut self, heap: &mut Heap, block: BlockId) {
+        if heap[block].next.is_some() {
+            heap.file(block, GAPS, heap[block].address);
+            for index in &mut self.indexes {
+                let key = index.key(heap, block);
+                index.gaps.extend(key);
+            }
+        }
+    }
+
+    fn unfile(&mut self, heap: &mut Heap, block: BlockId) {
+        if heap[block].bin.is_some() {
+            heap.unfile(block);
+            for index in &mut self.indexes {
+                if let Some(key) = index.key(heap, block) {
+                    index.gaps.remove(&key);
+                }
+            }
+        }
+    }
+
+    /// The plan is drawn as long as its high-water mark or its buffer, whichever is more.
+    fn fit_extent(&self, heap: &mut Heap) {
+        heap.set_end(self.plan, self.high_water.max(heap[self.plan].backed()));
+    }
+}
+
+impl Policy for TfliteArena {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let (size, align) = (request.size, request.align.unwrap_or(self.alignment));
+        match (align, size) {
+            (0, _) => return Err(Refusal::AlignmentZero),
+            _ if align > self.alignment => return Err(Refusal::AlignmentAbove { align, most: self.alignment }),
+            (_, LONGEST_PLAN..) => return Err(Refusal::TooLarge),
+            (_, 0) => {
+                host.report(|_| Event::NoBytes);
+                return Ok(None);
+            }
+            _ => {}
+        }
+        let gap = self.smallest_fit(&host.heap, size, align);
+        let mut block = gap.unwrap_or(host.heap[self.plan].last);
+        let padding = padding(&host.heap[block], align);
+        let end = host.heap[block].address + padding + size;
+        if end > LONGEST_PLAN {
+            return Err(Refusal::TooLarge);
+        }
+        host.report_search(GAPS, GAPS, size, gap.is_some());
+        if gap.is_some() {
+            host.report(|heap| Event::Choose { block: heap.span(block), rule: Choice::SmallestGap });
+            self.unfile(&mut host.heap, block);
+        } else if end > self.high_water {
+            self.high_water = end;
+            self.fit_extent(&mut host.heap);
+        }
+
+        if padding > 0 {
+            let padded = block;
+            block = host.heap.split(padded, padding);
+            host.heap.set_origin(padded, Origin::Padding);
+            host.report(|heap| Event::Pad { block: heap.span(padded), align });
+            self.file(&mut host.heap, padded);
+        }
+        if gap.is_none() {
+            host.heap.split(block, size);
+            host.report(|heap| Event::Append { block: heap.span(block), high_water: self.high_water });
+        } else if let Some(rest) = host.cut(block, size, host.heap[block].size > size, Cut::Always) {
+            self.file(&mut host.heap, rest);
+        }
+        Ok(Some(block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        for neighbour in [host.heap[block].prev, host.heap[block].next].into_iter().flatten() {
+            self.unfile(&mut host.heap, neighbour);
+        }
+        let merged = host.free_and_merge(block);
+        self.file(&mut host.heap, merged);
+    }
+
+    fn commit(&mut self, host: &mut Host) -> Result<(), Refusal> {
+        let Backing::Plan { address: old, size: held } = host.heap[self.plan].backing else {
+            unreachable!("it is a plan")
+        };
+        let needed = self.high_water + 2 * self.alignment;
+        host.report(|_| Event::Commit { high_water: self.high_water, needed, held });
+        if needed <= held {
+            return Ok(());
+        }
+        let Some(new) = host.device.reserve(needed) else {
+            host.report_refusal(needed, Growth::Commit);
+            return Err(Refusal::OutOfMemory { size: needed, wanted: Some(needed) });
+        };
+        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: Growth::Commit });
+        if held > 0 {
+            host.report(|_| Event::Copy { size: held });
+            host.device.copy(old, new.address, held);
+            host.device.release(old, held);
+            host.report(|heap| Event::Release { segment: heap[self.plan].number, size: held });
+        }
+        let plan = host.heap.segment_mut(self.plan);
+        (plan.number, plan.backing) = (new.number, Backing::Plan { address: new.address, size: needed });
+        self.fit_extent(&mut host.heap);
+        Ok(())
+    }
+
+    fn reset(&mut self, host: &mut Host, _live: &[BlockId]) {
+        let (number, backing) = (host.heap[self.plan].number, host.heap[self.plan].backing);
+        host.heap.remove_segment(self.plan);
+        let tail = host.heap.add_segment(number, 0, 0, backing);
+        (self.plan, self.high_water) = (host.heap[tail].segment, 0);
+        self.indexes.clear();
+        self.fit_extent(&mut host.heap);
+    }
+
+    fn bin_name(&self, _bin: BinId) -> String {
+        "gaps".into()
+    }
+
+    fn plans(&self) -> bool {
+        true
+    }
+
+    fn tail(&self, heap: &Heap) -> Option<BlockId> {
+        Some(heap[self.plan].last)
+    }
+
+    fn marker(&self, heap: &Heap) -> Option<Marker> {
+        Some(Marker::HighWater { segment: heap[self.plan].number, offset: self.high_water })
+    }
+}

@@ -1,0 +1,84 @@
+//! Frees that wait for other streams.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use crate::device::Sim;
+use crate::heap::BlockId;
+use crate::workload::Stream;
+
+#[derive(Clone, Default)]
+pub struct PendingFrees {
+    /// The other streams that each live block was recorded on.
+    users: FxHashMap<BlockId, Vec<Stream>>,
+    /// Each stream's events, oldest first, with the stream's stamp when they were recorded.
+    events: BTreeMap<Stream, VecDeque<(u64, BlockId)>>,
+    /// How many events each pending block still waits for.
+    waiting: BTreeMap<BlockId, usize>,
+}
+
+impl PendingFrees {
+    pub fn add_user(&mut self, block: BlockId, stream: Stream) {
+        let users = self.users.entry(block).or_default();
+        if !users.contains(&stream) {
+            users.push(stream);
+        }
+    }
+
+    /// At a free, records an event on each stream that used the block. Returns how many there are.
+    #[inline]
+    pub fn record_events(&mut self, block: BlockId, device: &Sim) -> usize {
+        if self.users.is_empty() {
+            return 0;
+        }
+        let Some(users) = self.users.remove(&block) else { return 0 };
+        for &stream in &users {
+            self.events.entry(stream).or_default().push_back((device.stamp(stream), block));
+        }
+        self.waiting.insert(block, users.len());
+        users.len()
+    }
+
+    /// A trace does not say which stream a block waits for. A later event or a flush ends the wait.
+    pub fn hold(&mut self, block: BlockId) {
+        self.waiting.insert(block, 1);
+    }
+
+    #[inline]
+    pub fn forget(&mut self, block: BlockId) {
+        if !self.waiting.is_empty() {
+            self.waiting.remove(&block);
+        }
+    }
+
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// The blocks whose events have all finished.
+    pub fn poll(&mut self, device: &Sim) -> Vec<BlockId> {
+        let mut finished = Vec::new();
+        self.events.retain(|&stream, queue| {
+            while let Some((_, block)) = queue.pop_front_if(|(stamp, _)| *stamp != device.stamp(stream)) {
+                let left = self.waiting.get_mut(&block).expect("a block with an event is waiting");
+                *left -= 1;
+                if *left == 0 {
+                    self.waiting.remove(&block);
+                    finished.push(block);
+                }
+            }
+            !queue.is_empty()
+        });
+        finished
+    }
+
+    /// Waits for every event, and returns every pending block.
+    pub fn wait(&mut self, device: &mut Sim) -> Vec<BlockId> {
+        for stream in std::mem::take(&mut self.events).into_keys() {
+            device.synchronize(stream);
+        }
+        std::mem::take(&mut self.waiting).into_keys().collect()
+    }
+}

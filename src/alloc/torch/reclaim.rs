@@ -1,0 +1,86 @@
+//! The three ways in which cached memory goes back to the device.
+
+use super::Torch;
+use crate::alloc::{Event, Host, Reclaim};
+use crate::heap::{BinId, Heap, SegmentId};
+
+impl Torch {
+    /// The wholly free segments of the default pools that are one driver allocation each.
+    fn idle_segments(heap: &Heap) -> Vec<SegmentId> {
+        let idle = heap.idle_segments().iter().copied();
+        idle.filter(|&segment| !heap[segment].is_expandable() && !heap[segment].pool.is_private()).collect()
+    }
+
+    fn is_small(&self, heap: &Heap, segment: SegmentId) -> bool {
+        heap[segment].bin.is_some_and(|bin| self.key(bin).small)
+    }
+
+    /// Waits for pending frees, then gives back all that it can. This is also all that `empty_cache` does.
+    pub(super) fn flush(&mut self, host: &mut Host, rule: Reclaim) {
+        host.report(|_| Event::Reclaim { rule });
+        let pending = self.pending.wait(&mut host.device);
+        self.finish_pending(host, pending);
+
+        let before = host.device.reserved();
+        let mut idle = Self::idle_segments(&host.heap);
+        idle.sort_by_key(|&id| {
+            let segment = &host.heap[id];
+            (self.is_small(&host.heap, id), segment.stream, segment.size, segment.address)
+        });
+        for segment in idle {
+            host.release(segment);
+        }
+        if self.settings.expandable {
+            self.unmap_free_pages(host);
+        }
+        if host.device.reserved() == before {
+            host.report(|_| Event::NothingToRelease);
+        }
+    }
+
+    /// Releases oversize blocks of one bin, and says whether they came to enough for another attempt.
+    pub(super) fn release_oversize(&self, host: &mut Host, bin: BinId, size: u64) -> bool {
+        let limit = self.settings.split_limit;
+        if limit == u64::MAX || self.settings.expandable {
+            return false;
+        }
+        let wanted = size.max(limit);
+        let oversize = host.heap.bin(bin).from(limit).filter(|entry| host.heap[entry.block].is_whole_segment());
+        let mut oversize: Vec<_> = oversize.collect();
+        if let Some(enough) = oversize.iter().position(|entry| entry.size >= wanted) {
+            oversize.truncate(enough + 1);
+        }
+        if !oversize.is_empty() {
+            host.report(|_| Event::Reclaim { rule: Reclaim::Oversize });
+        }
+        let mut released = 0;
+        while let Some(entry) = oversize.pop_if(|_| released < wanted) {
+            released += host.release(host.heap[entry.block].segment);
+        }
+        released >= wanted
+    }
+
+    /// Above the threshold, releases the large segments that have been idle for at least the average time.
+    pub(super) fn collect_garbage(&self, host: &mut Host) {
+        let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit) else { return };
+        let threshold = (share * limit as f64) as u64;
+        let mut candidates = Self::idle_segments(&host.heap);
+        candidates.retain(|&segment| !self.is_small(&host.heap, segment));
+        candidates.sort_by_key(|&segment| host.heap[segment].number);
+        if host.device.reserved() > threshold && !candidates.is_empty() {
+            host.report(|_| Event::Reclaim { rule: Reclaim::Garbage { threshold } });
+        }
+        while host.device.reserved() > threshold && !candidates.is_empty() {
+            let age = |heap: &Heap, segment: SegmentId| self.clock - heap[segment].stamp;
+            let total: u64 = candidates.iter().map(|&segment| age(&host.heap, segment)).sum();
+            let count = candidates.len() as u64;
+            candidates.retain(|&segment| {
+                let is_old = age(&host.heap, segment) * count >= total;
+                if is_old {
+                    host.release(segment);
+                }
+                !is_old
+            });
+        }
+    }
+}

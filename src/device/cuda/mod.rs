@@ -1,0 +1,151 @@
+//! A real card, which follows the simulated one call by call.
+
+#[allow(unsafe_code)]
+mod driver;
+
+use std::collections::BTreeMap;
+
+pub use driver::{Card, DeviceError};
+use driver::{Context, Pages};
+
+use super::{Call, blocks_for};
+use crate::workload::{FLOAT, Kernel, Stream};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Bytes(Vec<u8>),
+    Milliseconds(f32),
+}
+
+struct Region {
+    pointer: u64,
+    size: u64,
+    /// Set for a range of addresses that is backed page by page.
+    pages: Option<Pages>,
+}
+
+pub struct Cuda {
+    context: Context,
+    /// By space and simulated address. Each allocator has a space, since their simulated addresses are the same.
+    regions: BTreeMap<(usize, u64), Region>,
+}
+
+impl Cuda {
+    /// Takes the first card that the driver shows.
+    pub fn open() -> Result<Self, DeviceError> {
+        Ok(Self { context: Context::open()?, regions: BTreeMap::new() })
+    }
+
+    pub fn card(&self) -> &Card {
+        &self.context.card
+    }
+
+    pub fn free_memory(&self) -> Result<u64, DeviceError> {
+        self.context.free_memory()
+    }
+
+    pub fn apply(&mut self, space: usize, call: &Call) -> Result<Option<Reply>, DeviceError> {
+        tracing::trace!(space, ?call);
+        match *call {
+            Call::Reserve { address, size } => {
+                let pointer = self.context.allocate(size)?;
+                self.regions.insert((space, address), Region { pointer, size, pages: None });
+                self.context.zero(pointer, size)?;
+            }
+            Call::ReserveRange { address, size, page } => {
+                let (pointer, pages) = self.context.reserve_addresses(size, page)?;
+                self.regions.insert((space, address), Region { pointer, size, pages: Some(pages) });
+            }
+            Call::Release { address } => {
+                let region = self.regions.remove(&(space, address)).ok_or(DeviceError::Unowned)?;
+                self.release(region)?;
+            }
+            Call::Map { address, size } | Call::Unmap { address, size } => {
+                let pointer = self.pointer(space, address, size)?;
+                let region = self.regions.range_mut(..=(space, address)).next_back();
+                let pages = region.and_then(|(_, region)| region.pages.as_mut()).ok_or(DeviceError::Unowned)?;
+                match call {
+                    Call::Map { .. } => self.context.map(pages, pointer, size)?,
+                    _ => self.context.unmap(pages, pointer, size)?,
+                }
+            }
+            Call::Synchronize(stream) => self.context.synchronize(stream)?,
+            Call::Write { address, ref bytes } => {
+                self.context.write(self.pointer(space, address, bytes.len() as u64)?, bytes)?
+            }
+            Call::Read { address, size } => {
+                return Ok(Some(Reply::Bytes(self.context.read(self.pointer(space, address, size)?, size)?)));
+            }
+            Call::Copy { from, to, size } => {
+                self.context.copy(self.pointer(space, from, size)?, self.pointer(space, to, size)?, size)?
+            }
+            Call::Run { stream, kernel, ref args } => {
+                return Ok(Some(Reply::Milliseconds(self.run(space, stream, kernel, args)?)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives everything back.
+    pub fn clear(&mut self) -> Result<(), DeviceError> {
+        let released: Vec<_> =
+            std::mem::take(&mut self.regions).into_values().map(|region| self.release(region)).collect();
+        released.into_iter().collect()
+    }
+
+    fn release(&self, region: Region) -> Result<(), DeviceError> {
+        match region.pages {
+            Some(pages) => self.context.free_addresses(pages, region.pointer, region.size),
+            None => self.context.free(region.pointer),
+        }
+    }
+
+    /// The only way from a simulated address to a real one, so nothing outside our own regions is ever touched.
+    fn pointer(&self, space: usize, address: u64, size: u64) -> Result<u64, DeviceError> {
+        let (&(_, start), region) =
+            self.regions.range((space, 0)..=(space, address)).next_back().ok_or(DeviceError::Unowned)?;
+        let offset = address - start;
+        if offset.saturating_add(size) <= region.size { Ok(region.pointer + offset) } else { Err(DeviceError::Unowned) }
+    }
+
+    fn run(&mut self, space: usize, stream: Stream, kernel: Kernel, args: &[u64]) -> Result<f32, DeviceError> {
+        let sizes: Vec<u64> = kernel.extents().into_iter().map(|floats| floats * FLOAT).collect();
+        let pointers = args.iter().zip(&sizes).map(|(&address, &size)| self.pointer(space, address, size));
+        let mut params = pointers.collect::<Result<Vec<_>, _>>()?;
+        let mut copies = Vec::new();
+        let result = self.stage_overlaps(&mut params, &sizes, &mut copies).and_then(|()| {
+            match kernel {
+                Kernel::Fill { n, value } => params.extend([n, value.to_bits().into()]),
+                Kernel::Copy { n } | Kernel::Add { n } | Kernel::Relu { n } => params.push(n),
+                Kernel::Matmul { m, n, k } => params.extend([m, n, k]),
+                Kernel::Noop => {}
+            }
+            self.context.launch(kernel.kind(), blocks_for(kernel), stream, &mut params)
+        });
+        let freed = copies.into_iter().try_for_each(|copy| self.context.free(copy));
+        result.and_then(|milliseconds| freed.map(|()| milliseconds))
+    }
+
+    /// Threads would race on a source that the destination overlaps. It is read from a copy, as the simulator reads it.
+    fn stage_overlaps(&self, pointers: &mut [u64], sizes: &[u64], copies: &mut Vec<u64>) -> Result<(), DeviceError> {
+        let (Some((&mut target, sources)), Some(written)) = (pointers.split_last_mut(), sizes.last()) else {
+            return Ok(());
+        };
+        for (source, &size) in sources.iter_mut().zip(sizes) {
+            if size > 0 && *source < target + written && target < *source + size {
+                let copy = self.context.allocate(size)?;
+                copies.push(copy);
+                self.context.copy(std::mem::replace(source, copy), copy, size)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        if let Err(error) = self.clear() {
+            tracing::warn!(%error, "could not give memory back");
+        }
+    }
+}

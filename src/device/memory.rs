@@ -1,0 +1,107 @@
+//! The simulated device's bytes. Only pages that were written exist, and copies share them until one writes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::base::MIB;
+
+const PAGE: u64 = 16 << 10;
+/// The most host memory that one simulated device takes.
+pub const MOST_WRITTEN: u64 = 256 * MIB;
+
+#[derive(Clone, Default)]
+pub struct Memory {
+    pages: BTreeMap<u64, Arc<[u8; PAGE as usize]>>,
+}
+
+fn pages_of(bytes: &Range<u64>) -> Range<u64> {
+    if bytes.is_empty() { 0..0 } else { bytes.start / PAGE..bytes.end.div_ceil(PAGE) }
+}
+
+/// The part of a page that lies in `bytes`: as indices into the page, and as addresses.
+fn overlap(page: u64, bytes: &Range<u64>) -> (Range<usize>, Range<u64>) {
+    let (start, end) = (bytes.start.max(page * PAGE), bytes.end.min((page + 1) * PAGE));
+    ((start - page * PAGE) as usize..(end - page * PAGE) as usize, start..end)
+}
+
+impl Memory {
+    pub fn footprint(&self) -> u64 {
+        self.pages.len() as u64 * PAGE
+    }
+
+    /// Whether all these ranges can be written within [`MOST_WRITTEN`].
+    pub fn has_room(&self, ranges: &[Range<u64>]) -> bool {
+        let mut runs: Vec<_> = ranges.iter().map(pages_of).collect();
+        runs.sort_by_key(|run| run.start);
+        let (mut end, mut added) = (0, 0);
+        for run in runs {
+            let new = run.start.max(end)..run.end.max(end);
+            added += new.end - new.start - self.pages.range(new.clone()).count() as u64;
+            end = new.end;
+        }
+        self.pages.len() as u64 + added <= MOST_WRITTEN / PAGE
+    }
+
+    /// The runs of `bytes` that may differ from zero.
+    pub fn written(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
+        self.pages.range(pages_of(&bytes)).map(move |(&page, content)| {
+            let (within, addresses) = overlap(page, &bytes);
+            (addresses.start, &content[within])
+        })
+    }
+
+    pub fn read(&self, address: u64, size: u64) -> Vec<u8> {
+        let mut bytes = vec![0; size as usize];
+        for (start, run) in self.written(address..address + size) {
+            bytes[(start - address) as usize..][..run.len()].copy_from_slice(run);
+        }
+        bytes
+    }
+
+    pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
+        let range = address..address + bytes.len() as u64;
+        for page in pages_of(&range) {
+            let (within, addresses) = overlap(page, &range);
+            let content = self.pages.entry(page).or_insert_with(|| Arc::new([0; PAGE as usize]));
+            let source = &bytes[(addresses.start - address) as usize..][..within.len()];
+            Arc::make_mut(content)[within].copy_from_slice(source);
+        }
+    }
+
+    /// Copies from the start of one reservation to the start of another, which both begin on a page.
+    pub(super) fn share(&mut self, from: u64, to: u64, size: u64) {
+        let shared = self.pages.range(pages_of(&(from..from + size)));
+        let moved: Vec<_> = shared.map(|(page, content)| (page - from / PAGE + to / PAGE, content.clone())).collect();
+        self.pages.extend(moved);
+    }
+
+    #[inline]
+    pub(super) fn forget(&mut self, address: u64, size: u64) {
+        self.pages.extract_if(pages_of(&(address..address + size)), |_, _| true).for_each(drop);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_across_pages_reads_back_and_spares_copies() {
+        let mut memory = Memory::default();
+        memory.write(PAGE - 2, &[1, 2, 3, 4]);
+        let copy = memory.clone();
+        memory.write(PAGE, &[9]);
+        assert_eq!(memory.read(PAGE - 3, 6), [0, 1, 2, 9, 4, 0]);
+        assert_eq!(copy.read(PAGE - 3, 6), [0, 1, 2, 3, 4, 0]);
+        assert_eq!(memory.footprint(), 2 * PAGE);
+    }
+
+    #[test]
+    fn a_page_counts_once_against_the_limit() {
+        let mut memory = Memory::default();
+        memory.write(0, &[1]);
+        assert!(memory.has_room(&[0..MOST_WRITTEN, 4..MOST_WRITTEN]));
+        assert!(!memory.has_room(&[0..4, PAGE..MOST_WRITTEN + 1]));
+    }
+}

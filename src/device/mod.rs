@@ -1,0 +1,69 @@
+//! Where memory comes from, and where kernels run.
+//!
+//! Allocators only ever talk to [`Sim`], so a run places the same everywhere. When a real card takes part, `Sim` also
+//! writes down each [`Call`], and [`Cuda`] carries the calls out.
+
+mod cuda;
+mod kernels;
+mod memory;
+mod sim;
+
+pub use cuda::{Card, Cuda, DeviceError, Reply};
+pub use kernels::{THREADS, blocks_for, work_of};
+pub use memory::{MOST_WRITTEN, Memory};
+pub use sim::{Budget, MOST_WORK, Sim};
+
+use crate::workload::{Kernel, Stream};
+
+/// One thing asked of the device. Addresses are the simulated ones.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    Reserve {
+        address: u64,
+        size: u64,
+    },
+    /// Addresses only, to be backed in units of `page`.
+    ReserveRange {
+        address: u64,
+        size: u64,
+        page: u64,
+    },
+    Release {
+        address: u64,
+    },
+    Map {
+        address: u64,
+        size: u64,
+    },
+    Unmap {
+        address: u64,
+        size: u64,
+    },
+    Synchronize(Stream),
+    Write {
+        address: u64,
+        bytes: Vec<u8>,
+    },
+    Read {
+        address: u64,
+        size: u64,
+    },
+    Copy {
+        from: u64,
+        to: u64,
+        size: u64,
+    },
+    Run {
+        stream: Stream,
+        kernel: Kernel,
+        args: Vec<u64>,
+    },
+}
+
+pub fn to_floats(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|&chunk| f32::from_le_bytes(chunk)).collect()
+}
+
+pub fn to_bytes(values: &[f32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}

@@ -1,0 +1,213 @@
+//! The simulated device: a byte budget, and addresses that ascend and are never used twice.
+
+use rustc_hash::FxHashMap;
+
+use super::{Call, Memory, kernels, to_bytes, to_floats};
+use crate::base::{MIB, TIB};
+use crate::workload::{Capacity, FLOAT, Kernel, Stream};
+
+const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
+const GRANULE: u64 = 2 * MIB;
+/// Leaves room above every segment, so that address arithmetic cannot wrap.
+const LAST_ADDRESS: u64 = u64::MAX - (1 << 52);
+
+/// The most floats and multiplications that the kernels of one run may take. That is a few seconds.
+pub const MOST_WORK: u64 = 1 << 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// `None` is no limit.
+    pub capacity: Option<u64>,
+    /// A lower ceiling that the recorded program set on PyTorch itself.
+    pub limit: Option<u64>,
+}
+
+impl Budget {
+    /// What settings that are a share of the device take as its size.
+    pub fn total(self) -> u64 {
+        self.capacity.unwrap_or(TIB)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Reservation {
+    pub number: u32,
+    pub address: u64,
+}
+
+#[derive(Clone)]
+pub struct Sim {
+    budget: Budget,
+    reserved: u64,
+    peak_reserved: u64,
+    allocations: u64,
+    next: Reservation,
+    synchronizations: FxHashMap<Stream, u64>,
+    memory: Memory,
+    work: u64,
+    /// The calls that a real card has yet to follow. `None` when there is no card.
+    journal: Option<Vec<Call>>,
+}
+
+impl Sim {
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            budget,
+            reserved: 0,
+            peak_reserved: 0,
+            allocations: 0,
+            next: Reservation { number: 0, address: FIRST_ADDRESS },
+            synchronizations: FxHashMap::default(),
+            memory: Memory::default(),
+            work: 0,
+            journal: None,
+        }
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    #[inline]
+    pub fn reserved(&self) -> u64 {
+        self.reserved
+    }
+
+    pub fn peak_reserved(&self) -> u64 {
+        self.peak_reserved
+    }
+
+    /// Reservations and mappings so far.
+    pub fn allocations(&self) -> u64 {
+        self.allocations
+    }
+
+    pub fn free(&self) -> u64 {
+        self.budget.capacity.unwrap_or(Capacity::MOST).saturating_sub(self.reserved)
+    }
+
+    pub fn reserve(&mut self, size: u64) -> Option<Reservation> {
+        if size > self.free() {
+            return None;
+        }
+        let reservation = self.take_addresses(size)?;
+        self.charge(size);
+        self.log(|| Call::Reserve { address: reservation.address, size });
+        Some(reservation)
+    }
+
+    pub fn reserve_range(&mut self, size: u64, page: u64) -> Option<Reservation> {
+        let reservation = self.take_addresses(size)?;
+        self.log(|| Call::ReserveRange { address: reservation.address, size, page });
+        Some(reservation)
+    }
+
+    /// Gives back a reservation that has `backed` bytes behind it.
+    pub fn release(&mut self, address: u64, backed: u64) {
+        self.reserved -= backed;
+        self.memory.forget(address, backed);
+        self.log(|| Call::Release { address });
+    }
+
+    /// All or nothing.
+    pub fn map(&mut self, address: u64, size: u64) -> bool {
+        let fits = size <= self.free();
+        if fits {
+            self.charge(size);
+            self.log(|| Call::Map { address, size });
+        }
+        fits
+    }
+
+    pub fn unmap(&mut self, address: u64, size: u64) {
+        self.reserved -= size;
+        self.memory.forget(address, size);
+        self.log(|| Call::Unmap { address, size });
+    }
+
+    /// Numbers a segment that a recording placed, and keeps later ones above its `end`.
+    pub fn adopt(&mut self, end: u64) -> u32 {
+        self.next.address = self.next.address.max(end.min(LAST_ADDRESS).next_multiple_of(GRANULE));
+        self.next.number += 1;
+        self.next.number - 1
+    }
+
+    /// Counts bytes as reserved without asking whether they fit: a recording says that they did.
+    pub fn charge(&mut self, size: u64) {
+        self.reserved += size;
+        self.peak_reserved = self.peak_reserved.max(self.reserved);
+        self.allocations += 1;
+    }
+
+    /// What was set up before the first step does not count as a call of the run.
+    pub fn restart_count(&mut self) {
+        (self.allocations, self.peak_reserved) = (0, self.reserved);
+    }
+
+    /// Waits for everything queued on a stream so far.
+    pub fn synchronize(&mut self, stream: Stream) {
+        *self.synchronizations.entry(stream).or_default() += 1;
+        self.log(|| Call::Synchronize(stream));
+    }
+
+    /// A stamp for work queued now. The work has finished once the stream's stamp differs.
+    pub fn stamp(&self, stream: Stream) -> u64 {
+        self.synchronizations.get(&stream).copied().unwrap_or(0)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// What the kernels have done so far, as [`MOST_WORK`] counts it.
+    #[inline]
+    pub fn work(&self) -> u64 {
+        self.work
+    }
+
+    pub fn write(&mut self, address: u64, values: &[f32]) {
+        let bytes = to_bytes(values);
+        self.memory.write(address, &bytes);
+        self.log(|| Call::Write { address, bytes });
+    }
+
+    pub fn read(&mut self, address: u64, count: u64) -> Vec<f32> {
+        self.log(|| Call::Read { address, size: count * FLOAT });
+        to_floats(&self.memory.read(address, count * FLOAT))
+    }
+
+    /// From the start of one reservation to the start of another.
+    pub fn copy(&mut self, from: u64, to: u64, size: u64) {
+        self.memory.share(from, to, size);
+        self.log(|| Call::Copy { from, to, size });
+    }
+
+    /// Reads every source before it writes.
+    pub fn run(&mut self, stream: Stream, kernel: Kernel, args: &[u64]) {
+        if let Some((_, extents)) = kernel.extents().split_last() {
+            let sources =
+                args.iter().zip(extents).map(|(&address, count)| to_floats(&self.memory.read(address, count * FLOAT)));
+            let results = kernels::compute(kernel, &sources.collect::<Vec<_>>());
+            self.memory.write(args[extents.len()], &to_bytes(&results));
+        }
+        self.work += kernels::work_of(kernel);
+        self.log(|| Call::Run { stream, kernel, args: args.into() });
+    }
+
+    /// Returns the calls since the last time, and keeps a journal from now on.
+    pub fn take_journal(&mut self) -> Vec<Call> {
+        self.journal.replace(Vec::new()).unwrap_or_default()
+    }
+
+    fn log(&mut self, call: impl FnOnce() -> Call) {
+        if let Some(journal) = &mut self.journal {
+            journal.push(call());
+        }
+    }
+
+    fn take_addresses(&mut self, size: u64) -> Option<Reservation> {
+        let end = self.next.address.checked_add(size.max(1))?.checked_next_multiple_of(GRANULE)?;
+        let next = Reservation { number: self.next.number + 1, address: end };
+        (end <= LAST_ADDRESS).then(|| std::mem::replace(&mut self.next, next))
+    }
+}

@@ -1,0 +1,157 @@
+//! What a heap is made of.
+
+use serde::Serialize;
+
+use crate::base::id_type;
+use crate::workload::{Birth, BufferId, Pool, StackId, Stream};
+
+id_type!(BlockId);
+id_type!(SegmentId);
+id_type! {
+    /// One of the sets of free blocks that a policy searches.
+    BinId
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Used,
+    Free,
+    /// Freed by the program, but another stream may still use it.
+    Pending,
+    /// Held by no buffer, and yet of no use until a reset.
+    Stranded,
+    /// Addresses with no memory behind them.
+    Unmapped,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Used, Self::Free, Self::Pending, Self::Stranded, Self::Unmapped];
+
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Used | Self::Pending)
+    }
+}
+
+/// How a block that holds no buffer came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Ordinary,
+    Padding,
+    AbandonedTail,
+    /// The scratch of a stream's ops, which no allocator hands out.
+    Scratch,
+}
+
+/// The buffer in a block.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tenant {
+    pub buffer: BufferId,
+    pub born: Birth,
+    pub requested: u64,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub address: u64,
+    pub size: u64,
+    pub segment: SegmentId,
+    pub prev: Option<BlockId>,
+    pub next: Option<BlockId>,
+    pub state: State,
+    pub origin: Origin,
+    /// The stream of the request that took it.
+    pub stream: Stream,
+    pub tenant: Option<Tenant>,
+    /// Set exactly while the block is in that bin.
+    pub bin: Option<BinId>,
+    pub(super) tie: u64,
+}
+
+impl Block {
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    #[inline]
+    pub fn is_whole_segment(&self) -> bool {
+        self.prev.is_none() && self.next.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// One driver allocation.
+    Whole,
+    /// Mapped page by page.
+    Pages { page: u64 },
+    /// Offsets from 0. The latest commit put `size` bytes at `address` behind them, or none if `size` is 0.
+    Plan { address: u64, size: u64 },
+}
+
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub number: u32,
+    pub address: u64,
+    pub size: u64,
+    pub backing: Backing,
+    /// Where its free blocks go, for policies that decide this by segment.
+    pub bin: Option<BinId>,
+    /// The only stream that it serves, for policies that keep streams apart.
+    pub stream: Option<Stream>,
+    pub pool: Pool,
+    /// The policy's clock when a block of it last became free.
+    pub stamp: u64,
+    pub first: BlockId,
+    pub last: BlockId,
+    /// Bytes in free blocks.
+    pub free: u64,
+    /// Bytes in unmapped blocks.
+    pub unmapped: u64,
+    pub(super) idle_slot: Option<u32>,
+}
+
+impl Segment {
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    pub fn is_expandable(&self) -> bool {
+        matches!(self.backing, Backing::Pages { .. })
+    }
+
+    /// The bytes that it holds from the device.
+    pub fn backed(&self) -> u64 {
+        match self.backing {
+            Backing::Plan { size, .. } => size,
+            _ => self.size - self.unmapped,
+        }
+    }
+}
+
+/// A run of bytes, as events and reports name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Span {
+    pub segment: u32,
+    pub offset: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Life {
+    #[default]
+    NeverPlaced,
+    Live,
+    Freed,
+}
+
+/// What a name refers to now. A freed buffer keeps its address, as a dangling pointer would.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Buffer {
+    pub life: Life,
+    pub born: Birth,
+    pub block: Option<BlockId>,
+    pub address: Option<u64>,
+    pub requested: u64,
+}

@@ -1,0 +1,73 @@
+//! The heap's invariants, checked from scratch.
+
+use super::{BlockId, Heap, Life, SegmentId, State};
+
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+impl Heap {
+    /// Walks everything. `is_searched` says which free blocks the policy must be able to find.
+    pub fn verify(&self, is_searched: impl Fn(BlockId) -> bool) -> Result<(), String> {
+        let mut end = 0;
+        for segment in self.segments() {
+            // A plan's offsets are not addresses.
+            if self[segment].address != 0 {
+                require!(self[segment].address >= end, "segment #{} overlaps the one below it", self[segment].number);
+                end = self[segment].end();
+            }
+            self.verify_chain(segment)?;
+        }
+        let (mut filed, mut requested) = (0, 0);
+        for id in self.blocks() {
+            let (block, span) = (&self[id], self.span(id));
+            let belongs = block.state == State::Free && is_searched(id);
+            require!(block.bin.is_some() == belongs, "{span:?} is wrongly in or out of the bins");
+            if let Some(bin) = block.bin {
+                let found = self.bin(bin).at_least(block.size, block.tie);
+                require!(found.is_some_and(|entry| entry.block == id), "{span:?} is missing from its bin");
+                filed += 1;
+            }
+            if let Some(tenant) = block.tenant {
+                require!(block.state.is_busy() && tenant.requested <= block.size, "{span:?} cannot hold its buffer");
+                let buffer = self.buffer(tenant.buffer);
+                let is_named = buffer.life == Life::Live && buffer.block == Some(id);
+                require!(is_named == (block.state == State::Used), "{span:?} and its buffer disagree");
+                requested += tenant.requested;
+            }
+        }
+        require!(filed == self.bins.iter().map(|bin| bin.count()).sum::<usize>(), "a bin holds a block that is gone");
+        require!(requested == self.requested_bytes(), "the total of requested bytes is wrong");
+        for state in State::ALL {
+            let sizes = self.blocks().filter(|&block| self[block].state == state).map(|block| self[block].size);
+            let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+            require!(
+                (count, bytes) == (self.count(state), self.bytes(state)),
+                "the totals of {state:?} blocks are wrong"
+            );
+        }
+        Ok(())
+    }
+
+    fn verify_chain(&self, id: SegmentId) -> Result<(), String> {
+        let segment = &self[id];
+        let (number, mut address, mut prev, mut free) = (segment.number, segment.address, None, 0);
+        for block_id in self.chain(id) {
+            let block = &self[block_id];
+            require!(block.address == address && block.segment == id, "the blocks of segment #{number} do not tile it");
+            require!(block.prev == prev, "a link in segment #{number} is broken");
+            let is_unmerged = block.state == State::Free && prev.is_some_and(|prev| self[prev].state == State::Free);
+            require!(!is_unmerged, "two free blocks of segment #{number} are not merged");
+            free += if block.state == State::Free { block.size } else { 0 };
+            (address, prev) = (block.end(), Some(block_id));
+        }
+        require!(address == segment.end() && prev == Some(segment.last), "the chain of segment #{number} ends early");
+        require!(free == segment.free, "the free bytes of segment #{number} are miscounted");
+        Ok(())
+    }
+}

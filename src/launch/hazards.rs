@@ -1,0 +1,143 @@
+//! The bugs that a caching allocator hides: the memory is still mapped, so nothing faults.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::{Access, Effect, Hazard, HazardKind, Party, Pointer};
+use crate::alloc::Host;
+use crate::heap::State;
+use crate::workload::{Birth, BufferId, Stream};
+
+/// One step reports no more than this many.
+const MOST_HAZARDS: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Watch {
+    /// How many bytes of each buffer have been written. Every write starts at the first.
+    written: FxHashMap<BufferId, (Birth, u64)>,
+    in_flight: BTreeMap<Stream, Flights>,
+}
+
+/// What a stream's launches have used since it was last synchronised.
+#[derive(Clone, Default)]
+struct Flights {
+    stamp: u64,
+    /// The end and the owner of each run of device addresses. They never overlap.
+    runs: BTreeMap<u64, (u64, Party)>,
+}
+
+impl Flights {
+    fn overlapping(&self, bytes: &Range<u64>) -> Vec<(Range<u64>, Party)> {
+        let below = self.runs.range(..bytes.end).rev().map(|(&start, &(end, party))| (start..end, party));
+        below.take_while(|(run, _)| run.end > bytes.start).collect()
+    }
+}
+
+/// Tasks repeat each other's faults, so each is told once, and as a write if any task wrote.
+fn add(effect: &mut Effect, hazard: Hazard) {
+    let is_room = effect.hazards.len() < MOST_HAZARDS;
+    let is_same =
+        |other: &&mut Hazard| (other.kind, other.buffer, other.victim) == (hazard.kind, hazard.buffer, hazard.victim);
+    match effect.hazards.iter_mut().find(is_same) {
+        Some(other) if other.access == Access::Read && hazard.access == Access::Write => *other = hazard,
+        None if is_room => effect.hazards.push(hazard),
+        _ => {}
+    }
+}
+
+/// To pass a freed buffer is a fault even if no task touches it.
+pub fn note_if_dangling(pointer: &Pointer, effect: &mut Effect) {
+    let (kind, buffer) = (HazardKind::UseAfterFree, pointer.party);
+    if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
+        add(effect, Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read });
+    }
+}
+
+impl Watch {
+    pub fn footprint(&self) -> usize {
+        64 * (self.written.len() + self.in_flight.values().map(|flights| flights.runs.len()).sum::<usize>())
+    }
+
+    /// Notes an access to the first `size` bytes at a pointer, and what is wrong with it.
+    pub fn touch(
+        &mut self,
+        host: &mut Host,
+        pointer: &Pointer,
+        size: u64,
+        access: Access,
+        stream: Stream,
+        effect: &mut Effect,
+    ) {
+        if size == 0 {
+            return;
+        }
+        effect.touches.push((pointer.span(0..size), access));
+        let mut report = |kind, buffer, victim, bytes| {
+            add(effect, Hazard { kind, buffer, victim, bytes: pointer.span(bytes), access })
+        };
+        let (kind, own) = if pointer.is_dangling {
+            (HazardKind::UseAfterFree, 0)
+        } else {
+            (HazardKind::Overrun, pointer.size.min(size))
+        };
+        if own < size {
+            let victims = victims(host, pointer, own..size);
+            if victims.is_empty() {
+                report(kind, pointer.party, None, own..size);
+            }
+            for (victim, bytes) in victims {
+                report(kind, pointer.party, Some(victim), bytes);
+            }
+        }
+        let (Party::Buffer(buffer, born), false) = (pointer.party, pointer.is_dangling) else { return };
+
+        let written = self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes);
+        match access {
+            Access::Write => _ = self.written.insert(buffer, (born, written.max(own))),
+            Access::Read if written < own => report(HazardKind::UninitializedRead, pointer.party, None, written..own),
+            Access::Read => {}
+        }
+        let bytes = pointer.range(own);
+        for (&other, flights) in &self.in_flight {
+            if other != stream && flights.stamp == host.device.stamp(other) {
+                for (run, earlier) in
+                    flights.overlapping(&bytes).into_iter().filter(|(_, owner)| *owner != pointer.party)
+                {
+                    let shared = run.start.max(bytes.start) - bytes.start..run.end.min(bytes.end) - bytes.start;
+                    report(HazardKind::StreamRace(other), earlier, Some(pointer.party), shared);
+                }
+            }
+        }
+    }
+
+    pub fn note_in_flight(&mut self, host: &Host, pointer: &Pointer, size: u64, stream: Stream) {
+        let bytes = pointer.range(size.min(pointer.size));
+        if bytes.is_empty() || pointer.is_dangling || matches!(pointer.party, Party::Scratch(_)) {
+            return;
+        }
+        let flights = self.in_flight.entry(stream).or_default();
+        if flights.stamp != host.device.stamp(stream) {
+            *flights = Flights { stamp: host.device.stamp(stream), runs: BTreeMap::new() };
+        }
+        for (run, owner) in flights.overlapping(&bytes) {
+            flights.runs.remove(&run.start);
+            let ends = [run.start..bytes.start, bytes.end..run.end].into_iter().filter(|end| !end.is_empty());
+            flights.runs.extend(ends.map(|end| (end.start, (end.end, owner))));
+        }
+        flights.runs.insert(bytes.start, (bytes.end, pointer.party));
+    }
+}
+
+/// The other live buffers in these bytes after a pointer, and the bytes that lie in each.
+fn victims(host: &mut Host, pointer: &Pointer, bytes: Range<u64>) -> Vec<(Party, Range<u64>)> {
+    let blocks = pointer.blocks(&mut host.heap, bytes.end).into_iter().map(|block| &host.heap[block]);
+    let hits = blocks.filter(|block| block.state == State::Used).filter_map(|block| {
+        let tenant = block.tenant?;
+        let start = block.address.saturating_sub(pointer.address).max(bytes.start);
+        let end = (block.address + tenant.requested).saturating_sub(pointer.address).min(bytes.end);
+        (start < end).then(|| (tenant.into(), start..end))
+    });
+    hits.collect()
+}

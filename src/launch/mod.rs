@@ -1,0 +1,166 @@
+//! Kernel launches, after GraphEngine's `SingleOp` and `DynamicSingleOp`, and the reads and writes around them.
+//!
+//! A launch is checked whole before any task runs, so one that is rejected changes nothing.
+
+mod hazards;
+mod pointer;
+mod rejection;
+mod report;
+mod scratch;
+mod validate;
+
+use std::sync::Arc;
+
+use hazards::Watch;
+use pointer::Pointer;
+pub use pointer::device_address;
+pub use rejection::Rejection;
+pub use report::*;
+use rustc_hash::FxHashMap;
+use scratch::Scratch;
+
+use crate::alloc::{Host, Refusal};
+use crate::device::{MOST_WORK, MOST_WRITTEN, work_of};
+use crate::heap::Life;
+use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Model, Op, Task};
+
+/// How many floats a `Read` returns.
+const MOST_VALUES: u64 = 64;
+
+#[derive(Clone, Default)]
+pub struct Launcher {
+    ops: FxHashMap<Arc<str>, Loaded>,
+    scratch: Scratch,
+    watch: Watch,
+    /// A planned buffer has memory only if it is older than this.
+    last_commit: Birth,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    op: Arc<Op>,
+    /// The scratch base that its argument table was last written from.
+    base: Option<u64>,
+}
+
+impl Launcher {
+    pub fn note_commit(&mut self, now: Birth) {
+        self.last_commit = now;
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.ops.len() * 2 * size_of::<Loaded>() + self.watch.footprint()
+    }
+
+    pub fn load(&mut self, host: &mut Host, op: &Arc<Op>) -> Result<Effect, Refusal> {
+        let base = self.scratch.provide(host, op)?;
+        self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
+        let slot = |&arg: &Arg| {
+            let address =
+                if let Arg::Scratch(index) = arg { base.map(|base| base + scratch::offset(op, index)) } else { None };
+            Slot { arg, party: None, address, before_rebase: None }
+        };
+        let tasks = match &op.model {
+            Model::Static { tasks, .. } => tasks
+                .iter()
+                .map(|task| TaskRun { kernel: task.kernel, slots: task.args.iter().map(slot).collect() })
+                .collect(),
+            Model::Dynamic { .. } => Vec::new(),
+        };
+        Ok(Effect { op: Some(op.clone()), tasks, ..Effect::default() })
+    }
+
+    pub fn write(&mut self, host: &mut Host, buffer: BufferId, values: &[f32]) -> Result<Effect, Rejection> {
+        let pointer = self.live_pointer(host, buffer)?;
+        let size = values.len() as u64 * FLOAT;
+        if size > pointer.size {
+            return Err(Rejection::TooLong { size, room: pointer.size });
+        }
+        if !host.device.memory().has_room(&[pointer.range(size)]) {
+            return Err(Rejection::TooMuchMemory);
+        }
+        host.device.write(pointer.device, values);
+        let stream = host.heap.buffer(buffer).block.map(|block| host.heap[block].stream).unwrap_or_default();
+        let mut effect = Effect::default();
+        self.watch.touch(host, &pointer, size, Access::Write, stream, &mut effect);
+        Ok(effect)
+    }
+
+    pub fn read(&mut self, host: &mut Host, buffer: BufferId) -> Result<Effect, Rejection> {
+        let pointer = self.live_pointer(host, buffer)?;
+        let count = (pointer.size / FLOAT).min(MOST_VALUES);
+        let touches = vec![(pointer.span(0..count * FLOAT), Access::Read)];
+        Ok(Effect { values: Some(host.device.read(pointer.device, count)), touches, ..Effect::default() })
+    }
+
+    fn live_pointer(&self, host: &mut Host, buffer: BufferId) -> Result<Pointer, Rejection> {
+        if host.heap.buffer(buffer).life == Life::Freed {
+            return Err(Rejection::NotLive);
+        }
+        Pointer::of_buffer(&host.heap, buffer, self.last_commit)
+    }
+
+    pub fn launch(&mut self, host: &mut Host, launch: &Launch) -> Result<Effect, Rejection> {
+        let Loaded { op, base: last_base } = self.ops.get(&launch.op).ok_or(Rejection::NotLoaded)?.clone();
+        let tasks = validate::tasks(&op, launch, &host.heap)?;
+        let resolve = |buffers: &[BufferId]| -> Result<Vec<_>, _> {
+            buffers.iter().map(|&buffer| Pointer::of_buffer(&host.heap, buffer, self.last_commit)?.aligned()).collect()
+        };
+        let (inputs, outputs) = (resolve(&launch.inputs)?, resolve(&launch.outputs)?);
+        let scratch = self.scratch.pointers(&host.heap, &op)?;
+        let pointer = |arg: Arg| match arg {
+            Arg::Input(index) => &inputs[index],
+            Arg::Output(index) => &outputs[index],
+            Arg::Scratch(index) => &scratch[index],
+        };
+        let (mut work, mut written) = (host.device.work(), Vec::new());
+        for (arg, size, access) in tasks.iter().flat_map(accesses) {
+            pointer(arg).check_range(&mut host.heap, size)?;
+            if size > MOST_WRITTEN {
+                return Err(Rejection::TooMuchMemory);
+            }
+            written.extend((access == Access::Write).then(|| pointer(arg).range(size)));
+        }
+        work = tasks.iter().map(|task| work_of(task.kernel)).fold(work, u64::saturating_add);
+        if work > MOST_WORK {
+            return Err(Rejection::TooMuchWork);
+        }
+        if !host.device.memory().has_room(&written) {
+            return Err(Rejection::TooMuchMemory);
+        }
+
+        // A dynamic op keeps no table, so it has nothing to rebase.
+        let base = self.scratch.base(&host.heap, &op);
+        let rebased = base != last_base && matches!(op.model, Model::Static { .. });
+        self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
+        let mut effect = Effect { op: Some(op.clone()), rebased: Some(rebased), ..Effect::default() };
+        for task in tasks.iter() {
+            for (arg, size, access) in accesses(task) {
+                self.watch.touch(host, pointer(arg), size, access, op.stream, &mut effect);
+                self.watch.note_in_flight(host, pointer(arg), size, op.stream);
+            }
+            let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
+            host.device.run(op.stream, task.kernel, &addresses);
+            let slots = task.args.iter().map(|&arg| {
+                let before_rebase = match arg {
+                    Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
+                    _ => None,
+                };
+                Slot { arg, party: Some(pointer(arg).party), address: Some(pointer(arg).device), before_rebase }
+            });
+            effect.tasks.push(TaskRun { kernel: task.kernel, slots: slots.collect() });
+        }
+        for unused in inputs.iter().chain(&outputs) {
+            hazards::note_if_dangling(unused, &mut effect);
+        }
+        Ok(effect)
+    }
+}
+
+/// The bytes that a task touches through each argument.
+fn accesses(task: &Task) -> impl Iterator<Item = (Arg, u64, Access)> {
+    let extents = task.kernel.extents().into_iter().zip(&task.args).enumerate();
+    extents.map(|(index, (floats, &arg))| {
+        (arg, floats.saturating_mul(FLOAT), if index + 1 == task.args.len() { Access::Write } else { Access::Read })
+    })
+}

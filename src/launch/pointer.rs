@@ -1,0 +1,95 @@
+//! From a name to an address that a kernel may use without faulting.
+
+use std::ops::Range;
+
+use super::{Party, Rejection};
+use crate::heap::{Backing, BlockId, Heap, Life, SegmentId, Span, State};
+use crate::workload::{Birth, BufferId, FLOAT};
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub party: Party,
+    /// In the heap, where a plan's addresses are offsets.
+    pub address: u64,
+    pub device: u64,
+    /// The bytes that were asked for.
+    pub size: u64,
+    pub is_dangling: bool,
+    block: Option<BlockId>,
+    segment: u32,
+    offset: u64,
+    /// From here to the end of the segment.
+    room: u64,
+}
+
+/// Where a heap address is on the device, if memory is behind it.
+pub fn device_address(heap: &Heap, segment: SegmentId, address: u64) -> Option<u64> {
+    match heap[segment].backing {
+        Backing::Plan { address: base, size } => (address < size).then(|| base + address),
+        _ => Some(address),
+    }
+}
+
+impl Pointer {
+    pub fn of_buffer(heap: &Heap, id: BufferId, last_commit: Birth) -> Result<Self, Rejection> {
+        let buffer = heap.buffer(id);
+        let party = Party::Buffer(id, buffer.born);
+        let address = buffer.address.ok_or(Rejection::NoBuffer(party))?;
+        let segment = buffer.block.map(|block| heap[block].segment).or_else(|| heap.segment_at(address));
+        let segment = segment.ok_or(Rejection::OutOfSegment { party, size: None })?;
+        if matches!(heap[segment].backing, Backing::Plan { .. }) && buffer.born > last_commit {
+            return Err(Rejection::NotCommitted(party));
+        }
+        let pointer = Self::within(heap, segment, party, address, buffer.requested)?;
+        Ok(Self { is_dangling: buffer.life == Life::Freed, block: buffer.block, ..pointer })
+    }
+
+    pub fn within(heap: &Heap, id: SegmentId, party: Party, address: u64, size: u64) -> Result<Self, Rejection> {
+        let segment = &heap[id];
+        let offset = address - segment.address;
+        let extent = if segment.is_expandable() { segment.size } else { segment.backed() };
+        let outside = Rejection::OutOfSegment { party, size: Some(size) };
+        let (device, room) = device_address(heap, id, address).zip(extent.checked_sub(offset)).ok_or(outside)?;
+        Ok(Self {
+            party,
+            address,
+            device,
+            size,
+            is_dangling: false,
+            block: None,
+            segment: segment.number,
+            offset,
+            room,
+        })
+    }
+
+    pub fn aligned(self) -> Result<Self, Rejection> {
+        if self.device.is_multiple_of(FLOAT) {
+            Ok(self)
+        } else {
+            Err(Rejection::Misaligned { party: self.party, offset: self.offset })
+        }
+    }
+
+    pub fn check_range(&self, heap: &mut Heap, size: u64) -> Result<(), Rejection> {
+        if size > self.room || self.blocks(heap, size).into_iter().any(|block| heap[block].state == State::Unmapped) {
+            return Err(Rejection::OutOfSegment { party: self.party, size: Some(size) });
+        }
+        Ok(())
+    }
+
+    /// The blocks that its first `size` bytes lie in.
+    pub fn blocks(&self, heap: &mut Heap, size: u64) -> Vec<BlockId> {
+        let Some(first) = self.block.or_else(|| heap.block_at(self.address)) else { return Vec::new() };
+        heap.chain_from(first).take_while(|&block| heap[block].address < self.address + size).collect()
+    }
+
+    /// Its first `size` bytes, on the device.
+    pub fn range(&self, size: u64) -> Range<u64> {
+        self.device..self.device + size
+    }
+
+    pub fn span(&self, bytes: Range<u64>) -> Span {
+        Span { segment: self.segment, offset: self.offset + bytes.start, size: bytes.end - bytes.start }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a launch, a read or a write did.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::heap::{Span, Tenant};
+use crate::workload::{Arg, Birth, BufferId, Kernel, Op, Stream};
+
+#[derive(Clone, Debug, Default)]
+pub struct Effect {
+    pub op: Option<Arc<Op>>,
+    /// Set for a launch.
+    pub rebased: Option<bool>,
+    /// The argument table.
+    pub tasks: Vec<TaskRun>,
+    pub touches: Vec<(Span, Access)>,
+    pub hazards: Vec<Hazard>,
+    pub values: Option<Vec<f32>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskRun {
+    pub kernel: Kernel,
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub arg: Arg,
+    /// These two are unknown until a launch gives the op its buffers.
+    pub party: Option<Party>,
+    pub address: Option<u64>,
+    pub before_rebase: Option<u64>,
+}
+
+/// Whose bytes they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Party {
+    Buffer(BufferId, Birth),
+    Scratch(usize),
+}
+
+impl From<Tenant> for Party {
+    fn from(tenant: Tenant) -> Self {
+        Self::Buffer(tenant.buffer, tenant.born)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hazard {
+    pub kind: HazardKind,
+    pub buffer: Party,
+    /// The live buffer that was hit.
+    pub victim: Option<Party>,
+    pub bytes: Span,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum HazardKind {
+    Overrun,
+    UseAfterFree,
+    UninitializedRead,
+    /// A launch on this other stream may still be using the bytes.
+    StreamRace(Stream),
+}
+
+impl HazardKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Overrun => "overrun",
+            Self::UseAfterFree => "use_after_free",
+            Self::UninitializedRead => "uninitialized_read",
+            Self::StreamRace(_) => "stream_race",
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! One scratch buffer for each stream, which all of its ops share. It is a segment of its own.
+
+use std::collections::BTreeMap;
+
+use super::{Party, Pointer, Rejection};
+use crate::alloc::{Event, Growth, Host, Refusal};
+use crate::heap::{Heap, Origin, SegmentId, State};
+use crate::workload::{FLOAT, Op, Stream};
+
+#[derive(Clone, Default)]
+pub struct Scratch {
+    segments: BTreeMap<Stream, SegmentId>,
+}
+
+/// Where each of an op's pieces starts, and then where the last one ends.
+fn offsets(op: &Op) -> impl Iterator<Item = u64> {
+    let ends = op.scratch.iter().scan(0u64, |end, size| {
+        *end = end.saturating_add(size.div_ceil(FLOAT).saturating_mul(FLOAT));
+        Some(*end)
+    });
+    [0].into_iter().chain(ends)
+}
+
+pub fn offset(op: &Op, piece: usize) -> u64 {
+    offsets(op).nth(piece).expect("the reader checked the index")
+}
+
+impl Scratch {
+    pub fn base(&self, heap: &Heap, op: &Op) -> Option<u64> {
+        self.segments.get(&op.stream).filter(|_| !op.scratch.is_empty()).map(|&segment| heap[segment].address)
+    }
+
+    /// Makes the stream's buffer large enough for an op, and returns its base. To grow, it frees first and copies nothing.
+    pub fn provide(&mut self, host: &mut Host, op: &Op) -> Result<Option<u64>, Refusal> {
+        let (stream, size) = (op.stream, offset(op, op.scratch.len()));
+        if size > self.segments.get(&stream).map_or(0, |&segment| host.heap[segment].size) {
+            if let Some(old) = self.segments.remove(&stream) {
+                host.device.synchronize(stream);
+                host.report(|_| Event::Synchronize { stream });
+                host.release(old);
+            }
+            let block = host.reserve(size, Growth::Scratch).ok_or(Refusal::OutOfMemory { size, wanted: Some(size) })?;
+            host.heap.set_state(block, State::Used);
+            host.heap.set_origin(block, Origin::Scratch);
+            let segment = host.heap[block].segment;
+            host.heap.segment_mut(segment).stream = Some(stream);
+            self.segments.insert(stream, segment);
+        }
+        Ok(self.base(&host.heap, op))
+    }
+
+    pub fn pointers(&self, heap: &Heap, op: &Op) -> Result<Vec<Pointer>, Rejection> {
+        let pieces = op.scratch.iter().zip(offsets(op)).enumerate().map(|(index, (&size, offset))| {
+            let party = Party::Scratch(index);
+            let segment = *self.segments.get(&op.stream).ok_or(Rejection::NoBuffer(party))?;
+            Pointer::within(heap, segment, party, heap[segment].address + offset, size)
+        });
+        pieces.collect()
+    }
+}
