@@ -1,0 +1,95 @@
+//! The same requests on other allocators and settings.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Model;
+use super::lifetimes::lower_bound;
+use crate::alloc::Spec;
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::engine::{Machine, Subject};
+use crate::workload::{Role, Status, Workload};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Replay {
+    pub allocator: String,
+    pub peak_reserved: u64,
+    pub peak_requested: u64,
+    /// How far into its pool or plan an allocator got, if it has one.
+    pub high_water: Option<u64>,
+    pub device_allocations: u64,
+    /// Among the requests, the index of the first that fails.
+    pub oom_at_allocation: Option<u64>,
+    /// Among the steps, the index of the same.
+    pub oom_at_step: Option<usize>,
+    /// Why it could not even start.
+    pub error: Option<String>,
+}
+
+pub struct Comparison {
+    pub budget: Budget,
+    pub lower_bound: u64,
+    pub results: Vec<Replay>,
+    pub model: Option<Model>,
+}
+
+pub fn compare(
+    workload: &Workload,
+    specs: &[Spec],
+    budget: Budget,
+    progress: &Progress,
+) -> Result<Comparison, Cancelled> {
+    progress.begin("Replaying", (workload.steps.len() * specs.len()) as u64);
+    let replays =
+        || specs.par_iter().map(|spec| replay(workload, spec, budget, None, progress)).collect::<Result<_, _>>();
+    let (results, (lower_bound, model)) = rayon::join(replays, || (lower_bound(workload), check_model(workload)));
+    Ok(Comparison { budget, lower_bound, results: results?, model })
+}
+
+/// How many of a trace's placements the model reproduces.
+pub(super) fn check_model(workload: &Workload) -> Option<Model> {
+    let mut machine = Machine::start(workload, &Subject::Recorded, Budget::default()).ok()?.silent();
+    workload.steps.iter().for_each(|_| machine.step(&workload.steps));
+    Model::of(&machine)
+}
+
+/// Runs to the first failure. An OOM that the program survived is none, unless it is step `must_pass`.
+pub(super) fn replay(
+    workload: &Workload,
+    spec: &Spec,
+    budget: Budget,
+    must_pass: Option<usize>,
+    progress: &Progress,
+) -> Result<Replay, Cancelled> {
+    let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
+    let mut machine = match Machine::start(workload, &Subject::Allocator(spec.clone()), budget) {
+        Ok(machine) => machine.silent(),
+        Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
+    };
+    let plans = machine.policy().plans();
+    for (index, step) in workload.steps.iter().enumerate() {
+        progress.tick(index)?;
+        machine.step(&workload.steps);
+        if plans {
+            // A reset takes the mark back to zero.
+            result.high_water = result.high_water.max(machine.high_water());
+        }
+        if machine.status() == Status::Oom
+            && (must_pass == Some(index) || step.record().is_none_or(|record| record.role != Role::Survived))
+        {
+            // A commit that fails is no request, so it counts as the last one before it.
+            let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
+            (result.oom_at_allocation, result.oom_at_step) = (Some(requests.saturating_sub(1) as u64), Some(index));
+            break;
+        }
+    }
+    let device = &machine.host.device;
+    Ok(Replay {
+        peak_reserved: device.peak_reserved(),
+        peak_requested: machine.peak_requested,
+        high_water: result.high_water.max(machine.high_water()),
+        device_allocations: device.allocations(),
+        ..result
+    })
+}

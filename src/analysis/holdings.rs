@@ -1,0 +1,109 @@
+//! Who holds the busy bytes of a heap, and how many free bytes that keeps from the device.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::heap::{Backing, Block, Heap, Segment, State, Tenant};
+use crate::workload::{Birth, LineId, Pool, Stacks, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Blame {
+    Line(LineId),
+    NoStack,
+    /// Allocated before the recording began, and with no stack.
+    Older,
+    Scratch,
+}
+
+impl Blame {
+    /// For a busy block.
+    #[inline]
+    pub fn of(block: &Block, stacks: &Stacks) -> Self {
+        let Some(tenant) = block.tenant else { return Self::Scratch };
+        match stacks.blame(tenant.stack) {
+            Some(line) => Self::Line(line),
+            None if tenant.born == Birth::BEFORE_RECORDING => Self::Older,
+            None => Self::NoStack,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub blame: Blame,
+    pub live: u64,
+    pub pinned: u64,
+    pub blocks: usize,
+    /// The buffer in its largest block.
+    pub example: Option<Tenant>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Holdings {
+    /// Most live bytes first.
+    pub holders: Vec<Holder>,
+    pub by_stream: BTreeMap<Stream, u64>,
+    pub by_pool: BTreeMap<Pool, u64>,
+}
+
+impl Holdings {
+    pub fn of(heap: &Heap, stacks: &Stacks) -> Self {
+        let mut holdings = Self::default();
+        let mut holders = BTreeMap::new();
+        for id in heap.segments() {
+            let chain: Vec<&Block> = heap.chain(id).map(|block| &heap[block]).collect();
+            // Each mapped run of an expandable segment stands or goes by itself.
+            for run in chain.split(|block| block.state == State::Unmapped) {
+                let mut shares: BTreeMap<Blame, u64> = BTreeMap::new();
+                for block in run.iter().filter(|block| block.state.is_busy()) {
+                    let blame = Blame::of(block, stacks);
+                    *shares.entry(blame).or_default() += block.size;
+                    *holdings.by_stream.entry(block.stream).or_default() += block.size;
+                    *holdings.by_pool.entry(heap[id].pool).or_default() += block.size;
+                    let holder = holders.entry(blame).or_insert(Holder {
+                        blame,
+                        live: 0,
+                        pinned: 0,
+                        blocks: 0,
+                        example: block.tenant,
+                    });
+                    (holder.live, holder.blocks) = (holder.live + block.size, holder.blocks + 1);
+                    holder.example =
+                        [block.tenant, holder.example].into_iter().flatten().max_by_key(|tenant| tenant.requested);
+                }
+                let stuck: u64 = run.iter().map(|block| unreleasable(block, &heap[id])).sum();
+                let busy = shares.values().sum::<u64>().max(1);
+                for (blame, share) in shares {
+                    let pinned = (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
+                    holders.entry(blame).and_modify(|holder| holder.pinned += pinned);
+                }
+            }
+        }
+        holdings.holders = holders.into_values().collect();
+        holdings.holders.sort_by_key(|holder| Reverse(holder.live));
+        holdings
+    }
+
+    /// Most pinned bytes first.
+    pub fn pinners(&self) -> Vec<&Holder> {
+        let mut pinners: Vec<_> = self.holders.iter().filter(|holder| holder.pinned > 0).collect();
+        pinners.sort_by_key(|holder| Reverse(holder.pinned));
+        pinners
+    }
+
+    pub fn live(&self) -> u64 {
+        self.holders.iter().map(|holder| holder.live).sum()
+    }
+}
+
+/// The bytes of a free block that cannot go back while its neighbours live. Whole pages can.
+fn unreleasable(block: &Block, segment: &Segment) -> u64 {
+    match (block.state, segment.backing) {
+        (State::Free, Backing::Pages { page }) => {
+            let start = block.address - segment.address;
+            block.size - ((start + block.size) / page).saturating_sub(start.div_ceil(page)) * page
+        }
+        (State::Free, _) => block.size,
+        _ => 0,
+    }
+}

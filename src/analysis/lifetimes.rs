@@ -1,0 +1,74 @@
+//! What the program itself holds from step to step, whatever an allocator makes of it.
+
+use crate::workload::{Action, Request, StackId, Step, Workload};
+
+pub struct Lifetimes {
+    held: Vec<Option<(StackId, u64)>>,
+    /// The slots filled since the last reset, so that one need not look at them all.
+    filled: Option<Vec<usize>>,
+    /// By stack. Wide, since nothing has refused these requests yet.
+    pub by_stack: Vec<u128>,
+    pub total: u128,
+}
+
+impl Lifetimes {
+    pub fn at_start(workload: &Workload) -> Self {
+        let mut lifetimes = Self {
+            held: vec![None; workload.buffers.end()],
+            filled: workload.steps.contains(&Step::Reset).then(Vec::new),
+            by_stack: vec![0; workload.stacks.count()],
+            total: 0,
+        };
+        workload
+            .recording
+            .iter()
+            .flat_map(|recording| recording.older_requests())
+            .for_each(|request| lifetimes.hold(&request));
+        lifetimes
+    }
+
+    /// Takes a step, and tells `fell` of each stack that now holds less.
+    #[inline]
+    pub fn follow(&mut self, step: &Step, mut fell: impl FnMut(StackId, u128)) {
+        match step {
+            Step::Alloc(request) => self.hold(request),
+            Step::Recorded(record) if record.action == Action::Alloc => self.hold(&record.request()),
+            Step::Reset => {
+                self.filled.replace(Vec::new()).into_iter().flatten().for_each(|index| self.let_go(index, &mut fell))
+            }
+            _ => step.freed().into_iter().for_each(|buffer| self.let_go(buffer.index(), &mut fell)),
+        }
+    }
+
+    #[inline]
+    fn hold(&mut self, request: &Request) {
+        if let slot @ None = &mut self.held[request.buffer.index()] {
+            *slot = Some((request.stack, request.size));
+            self.filled.iter_mut().for_each(|filled| filled.push(request.buffer.index()));
+            self.by_stack[request.stack.index()] += u128::from(request.size);
+            self.total += u128::from(request.size);
+        }
+    }
+
+    #[inline]
+    fn let_go(&mut self, index: usize, fell: &mut impl FnMut(StackId, u128)) {
+        if let Some((stack, size)) = self.held[index].take() {
+            self.by_stack[stack.index()] -= u128::from(size);
+            self.total -= u128::from(size);
+            fell(stack, self.by_stack[stack.index()]);
+        }
+    }
+}
+
+/// The most bytes that the program needs at once, its last failed request included. No allocator does with less.
+pub fn lower_bound(workload: &Workload) -> u64 {
+    let last_oom = workload.recording.as_ref().and_then(|recording| recording.last_oom);
+    let mut lifetimes = Lifetimes::at_start(workload);
+    let mut most = lifetimes.total;
+    for (index, step) in workload.steps.iter().enumerate() {
+        lifetimes.follow(step, |_, _| {});
+        let failed = step.request().filter(|_| Some(index) == last_oom).map_or(0, |request| request.size);
+        most = most.max(lifetimes.total + u128::from(failed));
+    }
+    most.try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,21 @@
+//! Pure functions from a run to findings.
+
+mod compare;
+mod explain;
+mod growth;
+mod holdings;
+mod lifetimes;
+mod oom;
+mod shrink;
+mod tune;
+
+pub use compare::{Comparison, Replay, compare};
+pub use explain::{Explanation, Model, explain};
+pub use growth::{Growth, growth};
+pub use holdings::{Blame, Holder, Holdings};
+pub use oom::{Cause, Obstacle, Oom};
+pub use shrink::{Shrunk, shrink};
+pub use tune::{Tuning, tune};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,269 @@
+//! Cuts a run down to the few steps that end in the same OOM.
+//!
+//! Steps are only ever deleted. The capacity comes down with them, so that the device has the same free bytes at the end.
+
+use std::collections::BTreeMap;
+
+use super::{Blame, Cause, Oom, explain};
+use crate::alloc::Spec;
+use crate::alloc::torch::options;
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::engine::{self, Machine, Subject, recorded_spec};
+use crate::workload::{Framework, Status, Step, Workload};
+
+/// A result longer than this gives up its culprit, if that makes it shorter.
+const SHORT_ENOUGH: usize = 25;
+/// The steps that the search may run in all. That is about half a minute.
+const MOST_EFFORT: u64 = 500_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no OOM to shrink; with --capacity, a replay on a smaller device may have one")]
+    NoOom,
+    #[error("no replay of its requests ends in the same OOM{0}")]
+    NotReproduced(&'static str),
+    #[error(transparent)]
+    Engine(#[from] engine::Error),
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}
+
+pub struct Shrunk {
+    /// Its last step fails. It has no marks, and its buffers have the names that they had.
+    pub scenario: Workload,
+    pub original: Oom,
+}
+
+struct Shrinker<'a> {
+    scenario: Workload,
+    subject: Subject,
+    budget: Budget,
+    target: &'a Oom,
+    /// The line that must still be to blame.
+    culprit: Option<Blame>,
+    effort: u64,
+    progress: &'a Progress,
+}
+
+pub fn shrink(workload: &Workload, subject: &Subject, budget: Budget, progress: &Progress) -> Result<Shrunk, Error> {
+    let target = explain(workload, subject, budget, progress)?.ooms.pop().ok_or(Error::NoOom)?;
+    let spec = match (subject, workload.recording.as_deref()) {
+        (Subject::Allocator(spec), _) => spec.clone(),
+        (_, Some(recording)) if recording.framework == Framework::PyTorch => recorded_spec(recording),
+        _ => return Err(Error::NotReproduced(": a log holds one state, and none of the requests that led to it")),
+    };
+    // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
+    let unlimited: Vec<&str> =
+        options(&spec.options).filter(|option| !option.starts_with("per_process_memory_fraction")).collect();
+    let spec =
+        Spec::parse(&format!("{},{}", spec.kind.name, unlimited.join(","))).expect("fewer options are valid too");
+    let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
+    let budget = Budget { capacity: budget.capacity.or(Some(target.attainable())), limit: target.limit };
+    let subject = Subject::Allocator(spec.clone());
+    let mut shrinker =
+        Shrinker { scenario, subject, budget, target: &target, culprit: culprits(&target).next(), effort: 0, progress };
+
+    shrinker.drop_failures()?;
+    if !shrinker.find_start()? {
+        let is_partial = workload.recording.as_ref().is_some_and(|recording| recording.is_partial());
+        return Err(Error::NotReproduced(if is_partial {
+            ", because the trace starts in mid-run; record a longer history"
+        } else {
+            ""
+        }));
+    }
+    shrinker.minimise()?;
+    if shrinker.scenario.steps.len() > SHORT_ENOUGH {
+        shrinker.culprit = None;
+        shrinker.minimise()?;
+    }
+    let Budget { capacity, limit } = shrinker.budget;
+    let share = limit
+        .zip(capacity)
+        .map(|(limit, capacity)| (limit as f64 + 0.5) / capacity as f64)
+        .filter(|&share| share < 1.0);
+    let allocator = share.map_or(spec.to_string(), |share| format!("{spec},per_process_memory_fraction:{share}"));
+    Ok(Shrunk { scenario: Workload { allocators: vec![allocator], capacity, ..shrinker.scenario }, original: target })
+}
+
+impl Shrunk {
+    /// Whether a scenario's last step, and no other, fails as the original did.
+    pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
+        let (subject, budget) = (&Subject::choose(scenario, &[])[0], engine::budget_for(scenario, None));
+        let end = run(scenario, subject, budget, &scenario.steps);
+        end.and_then(|machine| Oom::of(&machine, scenario, subject, false))
+            .is_some_and(|oom| is_same(&oom, &self.original))
+    }
+}
+
+fn is_same(a: &Oom, b: &Oom) -> bool {
+    (a.request, a.cause, a.device_free, a.largest_free_block)
+        == (b.request, b.cause, b.device_free, b.largest_free_block)
+}
+
+/// Worst first.
+fn culprits(oom: &Oom) -> impl Iterator<Item = Blame> {
+    let holdings = oom.detail.iter().map(|detail| &detail.holdings);
+    let holders = holdings
+        .flat_map(|all| if oom.cause == Cause::Fragmentation { all.pinners() } else { all.holders.iter().collect() });
+    holders.map(|holder| holder.blame).filter(|blame| matches!(blame, Blame::Line(_)))
+}
+
+/// The state after `steps`, unless one before the last fails.
+fn run(scenario: &Workload, subject: &Subject, budget: Budget, steps: &[Step]) -> Option<Machine> {
+    let mut machine = Machine::start(scenario, subject, budget).ok()?.silent();
+    for _ in steps {
+        if machine.failure.is_some() {
+            return None;
+        }
+        machine.step(steps);
+    }
+    Some(machine)
+}
+
+impl Shrinker<'_> {
+    /// Earlier steps that fail cannot stay, and changed next to nothing.
+    fn drop_failures(&mut self) -> Result<(), Error> {
+        let steps = &self.scenario.steps;
+        let mut machine = Machine::start(&self.scenario, &self.subject, self.budget)?.silent();
+        let succeeds = |_: &&Step| {
+            machine.step(steps);
+            machine.status() == Status::Ok || machine.position == steps.len()
+        };
+        self.scenario.steps = steps.iter().filter(succeeds).cloned().collect();
+        Ok(())
+    }
+
+    /// A replay can differ from the recording in places. Then the segments that do agree may be enough.
+    fn find_start(&mut self) -> Result<bool, Cancelled> {
+        let groups = self.segments();
+        let mut all_but_one = (0..groups.len()).map(|kept| [&groups[..kept], &groups[kept + 1..]].concat().concat());
+        let (steps, culprit) = (self.scenario.steps.clone(), self.culprit);
+        for wanted in [culprit, None] {
+            self.culprit = wanted;
+            if self.attempt(steps.clone())? {
+                return Ok(true);
+            }
+        }
+        while let Some(doomed) = all_but_one.next().filter(|_| self.effort < MOST_EFFORT) {
+            if self.attempt(without(&steps, doomed))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn minimise(&mut self) -> Result<(), Cancelled> {
+        loop {
+            let before = self.scenario.steps.len();
+            self.delete("Deleting segments", self.segments())?;
+            self.delete("Deleting buffers", self.buffers())?;
+            self.delete("Deleting steps", (0..self.scenario.steps.len() - 1).map(|index| vec![index]).collect())?;
+            if self.scenario.steps.len() == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Deletes as many groups of steps as it can: first in long runs, then in ever shorter ones.
+    fn delete(&mut self, stage: &'static str, mut groups: Vec<Vec<usize>>) -> Result<(), Cancelled> {
+        let (steps, mut gone) = (self.scenario.steps.clone(), Vec::new());
+        let mut width = groups.len().next_power_of_two();
+        self.progress.begin(stage, u64::from(width.ilog2()) + 1);
+        while width > 0 {
+            let mut end = groups.len();
+            while end > 0 && self.effort < MOST_EFFORT {
+                let start = end.saturating_sub(width);
+                let doomed = [gone.clone(), groups[start..end].concat()].concat();
+                if self.attempt(without(&steps, doomed.clone()))? {
+                    gone = doomed;
+                    groups.drain(start..end);
+                }
+                end = start;
+            }
+            self.progress.advance(1)?;
+            width /= 2;
+        }
+        Ok(())
+    }
+
+    /// The steps of each buffer, from its request on. Any other step is a group by itself.
+    fn buffers(&self) -> Vec<Vec<usize>> {
+        let (mut groups, mut current): (Vec<Vec<usize>>, BTreeMap<_, usize>) = Default::default();
+        for (index, step) in self.scenario.steps.iter().enumerate().take(self.scenario.steps.len() - 1) {
+            let owner = match step {
+                Step::Free(buffer) | Step::RecordStream(buffer, _) | Step::Write(buffer, _) | Step::Read(buffer) => {
+                    current.get(buffer)
+                }
+                _ => None,
+            };
+            match owner {
+                Some(&group) => groups[group].push(index),
+                None => {
+                    current.extend(step.request().map(|request| (request.buffer, groups.len())));
+                    groups.push(vec![index]);
+                }
+            }
+        }
+        groups
+    }
+
+    /// The steps of all the buffers that ever lived in each segment. Without them, the other segments fill as before.
+    fn segments(&self) -> Vec<Vec<usize>> {
+        let Ok(mut machine) = Machine::start(&self.scenario, &self.subject, self.budget).map(Machine::silent) else {
+            return Vec::new();
+        };
+        let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+        for buffer in self.buffers() {
+            while machine.position <= buffer[0] {
+                machine.step(&self.scenario.steps);
+            }
+            if let Some(segment) = machine.placement(&self.scenario).segment {
+                groups.entry(segment).or_default().extend(buffer);
+            }
+        }
+        groups.into_values().collect()
+    }
+
+    /// Adopts these steps if some capacity makes them end in the same OOM.
+    fn attempt(&mut self, steps: Vec<Step>) -> Result<bool, Cancelled> {
+        self.progress.advance(0)?;
+        self.effort += 3 * steps.len() as u64;
+        let previous = std::mem::replace(&mut self.scenario.steps, steps);
+        let budget = self.budget_that_fails();
+        match budget {
+            Some(budget) => self.budget = budget,
+            None => self.scenario.steps = previous,
+        }
+        Ok(budget.is_some())
+    }
+
+    fn budget_that_fails(&self) -> Option<Budget> {
+        let (scenario, target) = (&self.scenario, self.target);
+        // An allocator gives back what it can before it fails, so this is the first guess at what it holds then.
+        let flushed = [&scenario.steps[..scenario.steps.len() - 1], &[Step::EmptyCache]].concat();
+        let mut reserved = run(scenario, &self.subject, self.budget, &flushed)?.reserved();
+        for _ in 0..3 {
+            let limit = target.limit.map(|limit| reserved + limit.saturating_sub(target.reserved));
+            let budget = Budget { capacity: Some(reserved + target.device_free), limit };
+            let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
+            let oom = Oom::of(&machine, scenario, &self.subject, false)?;
+            if is_same(&oom, target) {
+                let is_blamed = |culprit| {
+                    Oom::of(&machine, scenario, &self.subject, true)
+                        .is_some_and(|oom| culprits(&oom).any(|blame| blame == culprit))
+                };
+                return self.culprit.is_none_or(is_blamed).then_some(budget);
+            }
+            reserved = Some(oom.reserved).filter(|&held| held != reserved)?;
+        }
+        None
+    }
+}
+
+fn without(steps: &[Step], doomed: Vec<usize>) -> Vec<Step> {
+    let mut kept = vec![true; steps.len()];
+    doomed.into_iter().for_each(|index| kept[index] = false);
+    steps.iter().zip(kept).filter(|(_, kept)| *kept).map(|(step, _)| step.clone()).collect()
+}

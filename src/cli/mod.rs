@@ -1,0 +1,127 @@
+//! The command line. Each subcommand has a file.
+
+mod compare;
+mod doctor;
+mod explain;
+mod input;
+mod output;
+mod record;
+mod run;
+mod shrink;
+mod tune;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::base::plain;
+
+/// The exit status when an `Expect`, `--verify` or `doctor` finds something.
+const CHECK_FAILED: u8 = 3;
+
+const EXAMPLES: &str = "\
+Examples:
+  vramscope                                          the lessons, a sandbox and an example OOM
+  vramscope record -o oom.pickle -- python train.py  get a snapshot of any PyTorch job
+  vramscope explain oom.pickle                       why it ran out of memory
+  vramscope tune oom.pickle                          the setting that cures it
+  vramscope oom.pickle                               step through it
+  vramscope explain mock-oom                         the same on a built-in snapshot, from a mock driver
+
+Exit status: 0 done (an OOM is a result), 1 error, 2 bad usage, 3 a check failed.";
+
+/// A debugger for GPU memory allocators: why a job ran out of memory, and what would fix it
+#[derive(Parser)]
+#[command(name = "vramscope", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Write a log to this file
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    log: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a scenario and print every step
+    #[command(after_help = "Example:\n  vramscope run merges --allocator torch --capacity 64MiB --verify")]
+    Run(run::Arguments),
+    /// Give the totals, and for each OOM the verdict and the lines to blame
+    #[command(after_help = "Example:\n  vramscope explain mock-oom")]
+    Explain(explain::Arguments),
+    /// Replay the same requests on several allocators or settings
+    #[command(
+        after_help = "Example:\n  vramscope compare mock-oom --allocator torch --allocator torch,expandable_segments:True"
+    )]
+    Compare(compare::Arguments),
+    /// Search PyTorch's settings, and rank them by the memory that they need
+    #[command(after_help = "Example:\n  vramscope tune mock-oom")]
+    Tune(tune::Arguments),
+    /// Cut a run down to a short scenario that ends in the same OOM
+    #[command(after_help = "Example:\n  vramscope shrink mock-oom -o small.ron")]
+    Shrink(shrink::Arguments),
+    /// Run a PyTorch program as it is, and save a snapshot of its memory
+    #[command(after_help = "Example:\n  vramscope record -o oom.pickle -- torchrun --nproc-per-node 2 train.py")]
+    Record(record::Arguments),
+    /// Find the GPU, and test the CUDA device against the simulated one
+    Doctor(doctor::Arguments),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(vramscope completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(after_help = "Example:\n  vramscope man | man -l -")]
+    Man,
+}
+
+pub fn main() -> ExitCode {
+    dispatch(Arguments::parse()).unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        tracing::error!("{error:#}");
+        let message: Vec<_> = format!("{error:#}").lines().map(|line| plain(line).into_owned()).collect();
+        _ = writeln!(io::stderr(), "error: {}", message.join("\n"));
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(arguments: Arguments) -> Result<ExitCode> {
+    if let Some(path) = &arguments.log {
+        let file = std::fs::File::create(path).with_context(|| format!("cannot write the log {}", path.display()))?;
+        tracing_subscriber::fmt().with_writer(file).with_max_level(tracing::Level::DEBUG).init();
+    }
+    match arguments.command {
+        None => {}
+        Some(Command::Run(arguments)) => return run::main(&arguments),
+        Some(Command::Explain(arguments)) => explain::main(&arguments)?,
+        Some(Command::Compare(arguments)) => compare::main(&arguments)?,
+        Some(Command::Tune(arguments)) => tune::main(&arguments)?,
+        Some(Command::Shrink(arguments)) => shrink::main(&arguments)?,
+        Some(Command::Record(arguments)) => return record::main(&arguments),
+        Some(Command::Doctor(arguments)) => return doctor::main(&arguments),
+        Some(Command::Completions { shell }) => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "vramscope", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Some(Command::Man) => man_page(&mut io::stdout())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// One page, with the options of every subcommand.
+fn man_page(out: &mut dyn Write) -> io::Result<()> {
+    let command = Arguments::command();
+    clap_mangen::Man::new(command.clone()).render(out)?;
+    for subcommand in command.get_subcommands().filter(|subcommand| subcommand.get_arguments().next().is_some()) {
+        let mut section = Vec::new();
+        clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut section)?;
+        let heading = format!(".SH \"VRAMSCOPE {}\"", subcommand.get_name().to_uppercase());
+        out.write_all(String::from_utf8_lossy(&section).replace(".SH OPTIONS", &heading).as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Text, JSON and progress bars.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use crossterm::style::{ContentStyle, Stylize};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::base::{Progress, plain};
+use crate::report::{Passage, Tone};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// On a terminal it colours and wraps. In a pipe each passage is one plain line.
+pub struct Printer<W: Write> {
+    out: io::BufWriter<W>,
+    width: Option<usize>,
+}
+
+impl<W: Write + IsTerminal> Printer<W> {
+    pub fn new(out: W) -> Self {
+        let width = out
+            .is_terminal()
+            .then(|| crossterm::terminal::size().map_or(80, |(columns, _)| usize::from(columns)).clamp(40, 120));
+        Self { out: io::BufWriter::new(out), width }
+    }
+
+    pub fn print(&mut self, indent: usize, passages: &[Passage]) -> io::Result<()> {
+        for passage in passages {
+            let text = plain(&passage.text);
+            let Some(width) = self.width else {
+                writeln!(self.out, "{:indent$}{text}", "")?;
+                continue;
+            };
+            let style = match passage.tone {
+                Tone::Plain => ContentStyle::new(),
+                Tone::Dim => ContentStyle::new().dim(),
+                Tone::Heading => ContentStyle::new().bold(),
+                Tone::Good => ContentStyle::new().dark_green(),
+                Tone::Warning => ContentStyle::new().dark_yellow(),
+                Tone::Bad => ContentStyle::new().dark_red().bold(),
+            };
+            let wrapping = textwrap::Options::new(width - indent)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation)
+                .word_separator(textwrap::WordSeparator::AsciiSpace);
+            for line in if passage.is_row { vec![text.clone()] } else { textwrap::wrap(&text, wrapping) } {
+                writeln!(self.out, "{:indent$}{}", "", style.apply(line))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// JSON escapes the control characters below space. A terminal acts on those above `~` too.
+    pub fn json(&mut self, value: &serde_json::Value, pretty: bool) -> io::Result<()> {
+        let mut text = if pretty { format!("{value:#}") } else { value.to_string() };
+        let is_control = |c: char| c > '~' && c.is_control();
+        if text.contains(is_control) {
+            text =
+                text.chars().map(|c| if is_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect();
+        }
+        writeln!(self.out, "{text}")
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// Prints one finding, in the format asked for.
+pub fn show(
+    format: Format,
+    text: impl FnOnce() -> Vec<Passage>,
+    json: impl FnOnce() -> serde_json::Value,
+) -> io::Result<()> {
+    let mut printer = Printer::new(io::stdout());
+    match format {
+        Format::Text => printer.print(0, &text())?,
+        Format::Json => printer.json(&json(), true)?,
+    }
+    printer.finish()
+}
+
+/// To standard error, which may be gone.
+pub fn remark(passages: &[Passage]) {
+    let mut printer = Printer::new(io::stderr());
+    _ = printer.print(0, passages).and_then(|()| printer.finish());
+}
+
+/// Shows a bar on a terminal, if the job takes long enough for one to be read.
+pub fn with_progress<T>(job: impl FnOnce(&Progress) -> T) -> T {
+    const TICKS: f64 = 1000.0;
+    let progress = &Progress::default();
+    std::thread::scope(|scope| {
+        let (_running, finished) = channel::<()>();
+        if io::stderr().is_terminal() {
+            scope.spawn(move || {
+                let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%").expect("the template is fixed");
+                let bar = ProgressBar::new(TICKS as u64).with_style(style);
+                while finished.recv_timeout(Duration::from_millis(150)) == Err(RecvTimeoutError::Timeout) {
+                    bar.set_message(progress.stage());
+                    bar.set_position((progress.fraction() * TICKS) as u64);
+                }
+                bar.finish_and_clear();
+            });
+        }
+        job(progress)
+    })
+}

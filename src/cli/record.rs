@@ -1,0 +1,90 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::input::read;
+use super::output::{remark, with_progress};
+use crate::analysis::explain;
+use crate::base::count_of;
+use crate::engine::{Subject, budget_for};
+use crate::format::Limits;
+use crate::record::{Outcome, pass_on_status, record};
+use crate::report::{self, Passage, Tone};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to save the snapshot. Several processes get a file each, such as oom.rank1.pickle
+    #[arg(long, short, value_name = "OUT")]
+    output: PathBuf,
+    /// How many of the latest events to keep, for each GPU
+    #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1..1 << 31))]
+    max_events: u64,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn main(Arguments { output, max_events, command }: &Arguments) -> Result<ExitCode> {
+    let outcome = record(&command[0], &command[1..], output, *max_events)?;
+    remark(&account(&outcome));
+    Ok(pass_on_status(outcome.status).into())
+}
+
+fn account(outcome: &Outcome) -> Vec<Passage> {
+    let warn = |text: String| Tone::Warning.says(format!("vramscope: {text}"));
+    let mut passages: Vec<Passage> = outcome
+        .failures
+        .iter()
+        .map(|failure| warn(format!("the hook failed, and the program went on: {failure}")))
+        .collect();
+    passages.extend(
+        outcome
+            .kept
+            .iter()
+            .map(|path| warn(format!("the earlier snapshot had an OOM, so it is kept as {}.", path.display()))),
+    );
+    if outcome.written.is_empty() {
+        let reason = match outcome {
+            Outcome { loaded: false, .. } => {
+                "the hook never loaded. It comes in through PYTHONPATH, which python -I, -E and -S ignore, and which a wrapper, \
+                 sudo or a container can replace. Run vramscope inside those"
+            }
+            _ if !outcome.failures.is_empty() => "see above",
+            Outcome { started: 0, .. } => "no process used a GPU through PyTorch",
+            _ => {
+                "no process allocated on a GPU, or it was killed before it could save. SIGTERM, SIGKILL and os._exit leave no snapshot"
+            }
+        };
+        passages.push(warn(format!("nothing was recorded: {reason}.")));
+    } else if let Some(silent @ 1..) = outcome.started.checked_sub(outcome.written.len()) {
+        let processes = count_of(silent, "other process").replace("processs", "processes");
+        passages
+            .push(warn(format!("{processes} left no snapshot, as happens when a launcher stops them with SIGTERM.")));
+    }
+    for path in &outcome.written {
+        passages.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
+        passages.extend(verdicts(path).unwrap_or_else(|error| vec![warn(format!("{error:#}"))]));
+    }
+    passages
+}
+
+fn verdicts(path: &Path) -> Result<Vec<Passage>> {
+    let name = path.to_string_lossy();
+    let file = shlex::try_quote(&name)?;
+    let (workloads, mut passages) = (read(path, Limits::default())?, Vec::new());
+    for workload in workloads
+        .iter()
+        .filter(|workload| workload.recording.as_ref().is_some_and(|recording| recording.last_oom.is_some()))
+    {
+        let found =
+            with_progress(|progress| explain(workload, &Subject::Recorded, budget_for(workload, None), progress))?;
+        passages.extend(found.ooms.last().into_iter().flat_map(|oom| report::verdict(oom, &found.growth, workload).0));
+        let gpu = if workloads.len() > 1 { format!(" --gpu {}", workload.gpu()) } else { String::new() };
+        passages.push(
+            Tone::Good.says(format!("Next: `vramscope tune {file}{gpu}` looks for a setting that gets past it.")),
+        );
+    }
+    Ok(passages)
+}

@@ -1,0 +1,50 @@
+//! Whether a run takes the real card, which may be running someone's job.
+
+use crate::base::Bytes;
+use crate::device::{Budget, Cuda, DeviceError};
+use crate::workload::Workload;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum DeviceChoice {
+    /// The GPU, if there is one and the run fits in half of its free memory
+    #[default]
+    Auto,
+    /// The simulated device
+    Sim,
+    /// The first GPU
+    Cuda,
+}
+
+/// Why a run is on the simulator alone.
+#[derive(Debug, thiserror::Error)]
+pub enum NoCard {
+    #[error("the simulator was asked for")]
+    NotAsked,
+    #[error("a recorded run is never put on a GPU")]
+    Recorded,
+    #[error("the run may need over half of the GPU's free {}", Bytes(*.0))]
+    TooLarge(u64),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+}
+
+impl NoCard {
+    /// Whether someone with a GPU would wonder.
+    pub fn is_worth_telling(&self) -> bool {
+        !matches!(self, Self::NotAsked | Self::Recorded | Self::Device(DeviceError::NoDriver))
+    }
+}
+
+impl DeviceChoice {
+    pub fn open(self, workload: &Workload, allocators: usize, budget: Budget) -> Result<Cuda, NoCard> {
+        match self {
+            Self::Sim => return Err(NoCard::NotAsked),
+            _ if workload.recording.is_some() => return Err(NoCard::Recorded),
+            _ => {}
+        }
+        let cuda = Cuda::open()?;
+        let free = cuda.free_memory()?;
+        let fits = budget.capacity.is_some_and(|capacity| capacity.saturating_mul(allocators as u64) <= free / 2);
+        if fits || self == Self::Cuda { Ok(cuda) } else { Err(NoCard::TooLarge(free)) }
+    }
+}

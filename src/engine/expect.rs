@@ -1,0 +1,61 @@
+//! A scenario's `Expect`s, against what happened.
+
+use super::{Machine, Subject};
+use crate::workload::{Expectation, MarkKind, Workload};
+
+pub struct Check {
+    pub key: &'static str,
+    pub expected: String,
+    pub found: String,
+}
+
+impl Check {
+    pub fn holds(&self) -> bool {
+        self.expected == self.found
+    }
+}
+
+/// What the scenario expects of this allocator after the machine's last step.
+pub fn checks(workload: &Workload, subject: &Subject, machine: &Machine) -> Vec<Check> {
+    let expectations = workload.marks_at(machine.position).iter().filter_map(|mark| match &mark.kind {
+        MarkKind::Expect(expected) => Some(expected),
+        _ => None,
+    });
+    let own =
+        expectations.filter(|expected| expected.allocator.as_ref().is_none_or(|spec| *spec == subject.to_string()));
+    own.flat_map(|expected| compare(expected, workload, machine)).collect()
+}
+
+fn compare(expected: &Expectation, workload: &Workload, machine: &Machine) -> Vec<Check> {
+    fn check<T: ToString>(key: &'static str, expected: Option<T>, found: Option<T>) -> Option<Check> {
+        Some(Check {
+            key,
+            expected: expected?.to_string(),
+            found: found.map_or_else(|| "none".into(), |found| found.to_string()),
+        })
+    }
+    let (placement, effect) = (machine.placement(workload), machine.effect.as_deref());
+    let hazard = effect.and_then(|effect| effect.hazards.first()).map(|hazard| hazard.kind.name());
+    // Fewer expected values check the start of the buffer.
+    let shown =
+        |values: &[f32]| format!("{:?}", &values[..values.len().min(expected.values.as_ref().map_or(0, Vec::len))]);
+    let checks = [
+        check("status", expected.status.map(|status| status.name()), Some(machine.status().name())),
+        check("segment", expected.segment, placement.segment),
+        check("offset", expected.offset, placement.offset),
+        check("block_size", expected.block_size, placement.block_size),
+        check("reserved", expected.reserved, Some(machine.reserved())),
+        check("high_water", expected.high_water, machine.high_water()),
+        check("free_blocks", expected.free_blocks, Some(machine.free_blocks())),
+        check("largest_free_block", expected.largest_free_block, Some(machine.largest_free())),
+        check("reason", expected.reason.as_deref(), machine.failure.map(|failure| failure.reason())),
+        check("hazard", expected.hazard.as_deref(), hazard),
+        check("rebased", expected.rebased, effect.and_then(|effect| effect.rebased)),
+        check(
+            "values",
+            expected.values.as_deref().map(shown),
+            effect.and_then(|effect| effect.values.as_deref()).map(shown),
+        ),
+    ];
+    checks.into_iter().flatten().collect()
+}

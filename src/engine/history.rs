@@ -1,0 +1,130 @@
+//! A few numbers for every position of a run, for the timeline and for jumps.
+
+use std::ops::Range;
+
+use super::Machine;
+use crate::alloc::Event;
+use crate::workload::Status;
+
+/// How many positions one entry of the coarse level stands for.
+const CHUNK: usize = 256;
+
+/// What a step did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags(u8);
+
+impl Flags {
+    pub const OOM: Self = Self(1);
+    pub const REJECTED: Self = Self(2);
+    pub const SPLIT: Self = Self(4);
+    pub const MERGE: Self = Self(8);
+    pub const RESERVE: Self = Self(16);
+    pub const RELEASE: Self = Self(32);
+    pub const HAZARD: Self = Self(64);
+
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline]
+    pub fn of(machine: &Machine) -> Self {
+        let status = match machine.status() {
+            Status::Ok if machine.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
+            Status::Ok => Self(0),
+            Status::Oom => Self::OOM,
+            Status::Rejected => Self::REJECTED,
+        };
+        machine.host.events.iter().fold(status, |flags, event| match event {
+            Event::Split { .. } => flags.with(Self::SPLIT),
+            Event::Merge { .. } => flags.with(Self::MERGE),
+            Event::Reserve { .. } | Event::Map { .. } => flags.with(Self::RESERVE),
+            Event::Release { .. } | Event::Unmap { .. } => flags.with(Self::RELEASE),
+            _ => flags,
+        })
+    }
+}
+
+/// Bytes, to seven digits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sample {
+    pub reserved: f32,
+    pub used: f32,
+    pub largest_free: f32,
+}
+
+impl Sample {
+    fn max(self, other: Self) -> Self {
+        Self {
+            reserved: self.reserved.max(other.reserved),
+            used: self.used.max(other.used),
+            largest_free: self.largest_free.max(other.largest_free),
+        }
+    }
+}
+
+/// Entry `n` is the state after `n` steps.
+#[derive(Clone, Default)]
+pub struct History {
+    samples: Vec<Sample>,
+    flags: Vec<Flags>,
+    /// The summary of each whole chunk, so that a frame need not read a million samples.
+    coarse: Vec<(Sample, Flags)>,
+}
+
+impl History {
+    pub(super) fn reserve(&mut self, more: usize) {
+        self.samples.reserve_exact(more);
+        self.flags.reserve_exact(more);
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, machine: &Machine) {
+        let (reserved, used) = (machine.reserved() as f32, machine.heap().busy_bytes() as f32);
+        self.samples.push(Sample { reserved, used, largest_free: machine.largest_free() as f32 });
+        self.flags.push(Flags::of(machine));
+        let end = self.samples.len();
+        if end.is_multiple_of(CHUNK) {
+            let summary = self.fine(end - CHUNK..end).fold(Default::default(), combine);
+            self.coarse.push(summary);
+        }
+    }
+
+    /// A copy of the first `count` entries.
+    pub(super) fn prefix(&self, count: usize) -> Self {
+        Self {
+            samples: self.samples[..count].into(),
+            flags: self.flags[..count].into(),
+            coarse: self.coarse[..count / CHUNK].into(),
+        }
+    }
+
+    pub fn flags(&self, position: usize) -> Flags {
+        self.flags[position]
+    }
+
+    pub fn samples(&self) -> &[Sample] {
+        &self.samples
+    }
+
+    /// The greatest of each number, and all the flags.
+    pub fn summary(&self, positions: Range<usize>) -> (Sample, Flags) {
+        let chunks = positions.start.div_ceil(CHUNK)..positions.end / CHUNK;
+        if chunks.is_empty() {
+            return self.fine(positions).fold(Default::default(), combine);
+        }
+        let ends = self.fine(positions.start..chunks.start * CHUNK).chain(self.fine(chunks.end * CHUNK..positions.end));
+        ends.chain(self.coarse[chunks].iter().copied()).fold(Default::default(), combine)
+    }
+
+    fn fine(&self, positions: Range<usize>) -> impl Iterator<Item = (Sample, Flags)> {
+        self.samples[positions.clone()].iter().copied().zip(self.flags[positions].iter().copied())
+    }
+}
+
+fn combine(a: (Sample, Flags), b: (Sample, Flags)) -> (Sample, Flags) {
+    (a.0.max(b.0), a.1.with(b.1))
+}

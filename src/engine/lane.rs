@@ -1,0 +1,109 @@
+//! One allocator's whole run. Time travel is replay from the nearest checkpoint.
+
+use std::sync::Arc;
+
+use super::history::History;
+use super::{Error, Machine, Subject};
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::workload::{Step, Workload};
+
+/// The memory that one lane's checkpoints may take. Past it, every other one goes.
+const CHECKPOINT_BUDGET: usize = 256 << 20;
+/// Steps between checkpoints, until the budget doubles it.
+const FIRST_INTERVAL: u64 = 4096;
+/// This much of a kernel's work takes about as long as a step.
+const WORK_PER_STEP: u64 = 256;
+/// Checkpoints of a large heap stand further apart, so that taking them costs no more than the steps between.
+const BYTES_PER_STEP: usize = 1024;
+
+#[derive(Clone)]
+pub struct Lane {
+    pub subject: Subject,
+    /// At the run's position.
+    pub machine: Machine,
+    pub history: Arc<History>,
+    /// After the last step.
+    pub end: Arc<Machine>,
+    /// In step order. The first is before any step.
+    checkpoints: Vec<Arc<Machine>>,
+    interval: u64,
+}
+
+fn effort(machine: &Machine) -> u64 {
+    machine.position as u64 + machine.host.device.work() / WORK_PER_STEP
+}
+
+impl Lane {
+    pub fn build(workload: &Workload, subject: Subject, budget: Budget, progress: &Progress) -> Result<Self, Error> {
+        let machine = Machine::start(workload, &subject, budget)?;
+        let mut history = History::default();
+        history.push(&machine);
+        let start = Arc::new(machine.clone());
+        let mut lane = Self {
+            subject,
+            machine,
+            history: Arc::default(),
+            end: start.clone(),
+            checkpoints: vec![start],
+            interval: FIRST_INTERVAL,
+        };
+        lane.run_to_end(&workload.steps, history, progress)?;
+        Ok(lane)
+    }
+
+    /// The lane of other `steps`, of which the first `kept` are the same as before.
+    pub fn fork(&self, steps: &[Step], kept: usize, progress: &Progress) -> Result<Self, Cancelled> {
+        let mut lane = self.clone();
+        lane.seek(steps, kept);
+        lane.checkpoints.retain(|checkpoint| checkpoint.position <= kept);
+        lane.run_to_end(steps, self.history.prefix(kept + 1), progress)?;
+        Ok(lane)
+    }
+
+    fn run_to_end(&mut self, steps: &[Step], mut history: History, progress: &Progress) -> Result<(), Cancelled> {
+        let mut machine = self.machine.clone();
+        history.reserve(steps.len() - machine.position);
+        let mut due = self.next_checkpoint();
+        while machine.position < steps.len() {
+            progress.tick(machine.position)?;
+            machine.step(steps);
+            history.push(&machine);
+            if effort(&machine) >= due {
+                self.checkpoints.push(Arc::new(machine.clone()));
+                self.thin_out();
+                due = self.next_checkpoint().max(effort(&machine) + self.interval);
+            }
+        }
+        (self.history, self.end) = (Arc::new(history), Arc::new(machine));
+        Ok(())
+    }
+
+    fn next_checkpoint(&self) -> u64 {
+        let last = self.checkpoints.last().expect("the start is always kept");
+        effort(last) + self.interval.max((last.heap().footprint() / BYTES_PER_STEP) as u64)
+    }
+
+    fn thin_out(&mut self) {
+        while self.checkpoint_bytes() > CHECKPOINT_BUDGET && self.checkpoints.len() > 1 {
+            self.checkpoints = self.checkpoints.iter().step_by(2).cloned().collect();
+            self.interval = self.interval.saturating_mul(2).min(u32::MAX.into());
+        }
+    }
+
+    pub fn checkpoint_bytes(&self) -> usize {
+        self.checkpoints.iter().map(|checkpoint| checkpoint.footprint()).sum()
+    }
+
+    pub fn seek(&mut self, steps: &[Step], position: usize) {
+        let checkpoint =
+            &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.position <= position) - 1];
+        if !(checkpoint.position..=position).contains(&self.machine.position) {
+            self.machine = Machine::clone(checkpoint);
+        }
+        while self.machine.position < position {
+            self.machine.host.observed = self.machine.position + 1 == position;
+            self.machine.step(steps);
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! One allocator at one point of a workload. A copy of it is a checkpoint.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::replay::Mode;
+use super::{Error, Subject};
+use crate::alloc::torch::{Torch, Tracker};
+use crate::alloc::{Event, Host, Marker, Policy, Refusal};
+use crate::device::Budget;
+use crate::heap::{Backing, BlockId, Heap, Life, State};
+use crate::launch::{Effect, Launcher, Rejection};
+use crate::workload::{Birth, BufferId, Request, Status, Step, Workload};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    Allocator(Refusal),
+    Launch(Rejection),
+}
+
+impl Failure {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Allocator(refusal) => refusal.reason(),
+            Self::Launch(rejection) => rejection.reason(),
+        }
+    }
+}
+
+/// Where a request went. A buffer of no bytes may be nowhere, and a plan is in no segment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    pub segment: Option<u32>,
+    pub offset: Option<u64>,
+    pub block_size: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    pub host: Host,
+    pub(super) policy: Box<dyn Policy>,
+    pub(super) mode: Mode,
+    launcher: Launcher,
+    /// How many steps it has taken.
+    pub position: usize,
+    pub peak_requested: u64,
+    /// These two, and the host's events, tell of the last step.
+    pub failure: Option<Failure>,
+    pub effect: Option<Arc<Effect>>,
+}
+
+impl Machine {
+    pub fn start(workload: &Workload, subject: &Subject, budget: Budget) -> Result<Self, Error> {
+        let mut host = Host::new(budget);
+        let (policy, mode) = Mode::start(&mut host, workload, subject).map_err(Error::Start)?;
+        let peak_requested = host.heap.requested_bytes();
+        Ok(Self {
+            host,
+            policy,
+            mode,
+            launcher: Launcher::default(),
+            position: 0,
+            peak_requested,
+            failure: None,
+            effect: None,
+        })
+    }
+
+    pub fn silent(mut self) -> Self {
+        self.host.observed = false;
+        self
+    }
+
+    /// Takes the next step of `steps`.
+    #[inline]
+    pub fn step(&mut self, steps: &[Step]) {
+        self.host.events.clear();
+        self.effect = None;
+        let born = Birth::at(self.position);
+        self.failure = match &steps[self.position] {
+            Step::Recorded(record) => self.replay(record, &steps[self.position..], born).err().map(Failure::Allocator),
+            Step::Alloc(request) => self.alloc(request, born).err().map(Failure::Allocator),
+            Step::Free(buffer) => self.free(*buffer).err().map(Failure::Allocator),
+            step => self.other(step, born).err(),
+        };
+        self.position += 1;
+        self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
+    }
+
+    #[inline]
+    pub(super) fn alloc(&mut self, request: &Request, born: Birth) -> Result<(), Refusal> {
+        if self.host.heap.buffer(request.buffer).life == Life::Live {
+            return Err(Refusal::AlreadyLive);
+        }
+        match self.policy.alloc(&mut self.host, request) {
+            Ok(block) => self.host.heap.place(request, born, block),
+            Err(refusal) => {
+                self.host.heap.leave_unplaced(request, born);
+                return Err(refusal);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn free(&mut self, buffer: BufferId) -> Result<(), Refusal> {
+        let block = self.live_block(buffer)?;
+        self.host.heap.retire(buffer);
+        match block {
+            Some(block) => self.policy.free(&mut self.host, block),
+            None => self.host.report(|_| Event::NoBytes),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn live_block(&self, buffer: BufferId) -> Result<Option<BlockId>, Refusal> {
+        let buffer = self.host.heap.buffer(buffer);
+        if buffer.life == Life::Live { Ok(buffer.block) } else { Err(Refusal::NotLive) }
+    }
+
+    pub(super) fn commit(&mut self, now: Birth) -> Result<(), Refusal> {
+        self.policy.commit(&mut self.host).map(|()| self.launcher.note_commit(now))
+    }
+
+    fn other(&mut self, step: &Step, born: Birth) -> Result<(), Failure> {
+        let effect = match step {
+            Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(Failure::Allocator),
+            Step::Launch(launch) => self.launcher.launch(&mut self.host, launch).map_err(Failure::Launch),
+            Step::Write(buffer, values) => {
+                self.launcher.write(&mut self.host, *buffer, values).map_err(Failure::Launch)
+            }
+            Step::Read(buffer) => self.launcher.read(&mut self.host, *buffer).map_err(Failure::Launch),
+            _ => return self.control(step, born).map_err(Failure::Allocator),
+        };
+        self.effect = Some(Arc::new(effect?));
+        Ok(())
+    }
+
+    fn control(&mut self, step: &Step, born: Birth) -> Result<(), Refusal> {
+        match *step {
+            Step::EmptyCache => self.policy.empty_cache(&mut self.host),
+            Step::Commit => self.commit(born)?,
+            Step::Reset => self.reset(),
+            Step::RecordStream(buffer, stream) => match self.live_block(buffer)? {
+                Some(block) => self.policy.record_stream(&mut self.host, block, stream),
+                None => self.host.report(|_| Event::NoBytes),
+            },
+            Step::Sync(stream) => {
+                self.host.device.synchronize(stream);
+                self.host.report(|_| Event::Synchronize { stream });
+            }
+            _ => unreachable!("the callers take every other step"),
+        }
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        let heap = &mut self.host.heap;
+        let used = heap.blocks().filter(|&block| heap[block].state == State::Used);
+        let (live, buffers): (Vec<_>, Vec<_>) =
+            used.filter_map(|block| Some((block, heap[block].tenant?.buffer))).unzip();
+        buffers.into_iter().for_each(|buffer| heap.retire(buffer));
+        heap.retire_blockless();
+        self.host.report(|_| Event::Reset { buffers: live.len() });
+        self.policy.reset(&mut self.host, &live);
+    }
+}
+
+/// What can be read off it.
+impl Machine {
+    #[inline]
+    pub fn heap(&self) -> &Heap {
+        &self.host.heap
+    }
+
+    pub fn policy(&self) -> &dyn Policy {
+        &*self.policy
+    }
+
+    pub fn torch(&self) -> Option<&Torch> {
+        (self.policy() as &dyn Any).downcast_ref()
+    }
+
+    /// How the model fares against the trace that this machine follows.
+    pub fn tracker(&self) -> Option<&Tracker> {
+        if let Mode::Following(tracker) = &self.mode { Some(tracker) } else { None }
+    }
+
+    #[inline]
+    pub fn reserved(&self) -> u64 {
+        self.host.device.reserved()
+    }
+
+    /// Reserved, and neither busy nor stranded.
+    pub fn cached_free(&self) -> u64 {
+        self.reserved().saturating_sub(self.heap().busy_bytes() + self.heap().bytes(State::Stranded))
+    }
+
+    #[inline]
+    pub fn largest_free(&self) -> u64 {
+        self.heap().largest_filed().max(self.policy.tail(self.heap()).map_or(0, |tail| self.heap()[tail].size))
+    }
+
+    pub fn free_blocks(&self) -> usize {
+        let has_empty_tail = self.policy.tail(self.heap()).is_some_and(|tail| self.heap()[tail].size == 0);
+        self.heap().count(State::Free) - usize::from(has_empty_tail)
+    }
+
+    pub fn high_water(&self) -> Option<u64> {
+        if let Some(Marker::HighWater { offset, .. }) = self.policy.marker(self.heap()) { Some(offset) } else { None }
+    }
+
+    #[inline]
+    pub fn status(&self) -> Status {
+        match self.failure {
+            None => Status::Ok,
+            Some(Failure::Allocator(refusal)) => refusal.status(),
+            Some(Failure::Launch(_)) => Status::Rejected,
+        }
+    }
+
+    pub fn last_step<'a>(&self, workload: &'a Workload) -> Option<&'a Step> {
+        workload.steps.get(self.position.checked_sub(1)?)
+    }
+
+    /// The block that the last step's request got.
+    pub fn placed(&self, workload: &Workload) -> Option<BlockId> {
+        let request = self.last_step(workload)?.request().filter(|_| self.failure.is_none())?;
+        self.heap().buffer(request.buffer).block
+    }
+
+    pub fn placement(&self, workload: &Workload) -> Placement {
+        let Some(block) = self.placed(workload) else {
+            let is_empty = self.failure.is_none() && matches!(self.last_step(workload), Some(Step::Alloc(_)));
+            return Placement { block_size: is_empty.then_some(0), ..Placement::default() };
+        };
+        let span = self.heap().span(block);
+        let is_planned = matches!(self.heap().segment_of(block).backing, Backing::Plan { .. });
+        Placement {
+            segment: (!is_planned).then_some(span.segment),
+            offset: Some(span.offset),
+            block_size: Some(span.size),
+        }
+    }
+
+    pub fn verify(&self) -> Result<(), String> {
+        let heap = self.heap();
+        let backed: u64 = heap.segments().map(|segment| heap[segment].backed()).sum();
+        if backed != self.reserved() {
+            return Err(format!("the segments hold {backed} bytes, and the device counts {}", self.reserved()));
+        }
+        heap.verify(|block| self.policy.tail(heap) != Some(block))
+    }
+
+    /// Roughly the host memory that a copy keeps alive.
+    pub fn footprint(&self) -> usize {
+        self.heap().footprint() + self.launcher.footprint() + self.host.device.memory().footprint() as usize
+    }
+}

@@ -1,0 +1,98 @@
+//! A workload on several allocators, which step together.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Error, Flags, Lane, Subject};
+use crate::base::Progress;
+use crate::device::Budget;
+use crate::workload::Workload;
+
+#[derive(Clone)]
+pub struct Run {
+    pub workload: Arc<Workload>,
+    pub budget: Budget,
+    /// Never empty.
+    pub lanes: Vec<Lane>,
+}
+
+impl Run {
+    pub fn build(
+        workload: Arc<Workload>,
+        subjects: Vec<Subject>,
+        budget: Budget,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        progress.begin("Running", (workload.steps.len() * subjects.len()) as u64);
+        let lanes = subjects.into_par_iter().map(|subject| Lane::build(&workload, subject, budget, progress));
+        Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, workload, budget })
+    }
+
+    /// The run of a workload that has the same steps as this one up to the position, and others after it. It stands at its end.
+    pub fn fork(&self, workload: Arc<Workload>, progress: &Progress) -> Result<Self, Error> {
+        // A plan is committed at a trace's last event, so what a step does can depend on the one after it.
+        let kept = self.position().saturating_sub(usize::from(workload.recording.is_some()));
+        progress.begin("Running", ((workload.steps.len() - kept) * self.lanes.len()) as u64);
+        let lanes = self.lanes.par_iter().map(|lane| lane.fork(&workload.steps, kept, progress));
+        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, workload, budget: self.budget };
+        run.seek(usize::MAX);
+        Ok(run)
+    }
+
+    pub fn subjects(&self) -> Vec<Subject> {
+        self.lanes.iter().map(|lane| lane.subject.clone()).collect()
+    }
+
+    /// How many steps have been taken.
+    pub fn position(&self) -> usize {
+        self.lanes[0].machine.position
+    }
+
+    pub fn steps(&self) -> usize {
+        self.workload.steps.len()
+    }
+
+    pub fn seek(&mut self, position: usize) {
+        let position = position.min(self.steps());
+        self.lanes.iter_mut().for_each(|lane| lane.seek(&self.workload.steps, position));
+    }
+
+    /// The nearest position after or before this one that passes a test.
+    pub fn find(&self, forward: bool, test: impl Fn(usize) -> bool) -> Option<usize> {
+        if forward {
+            (self.position() + 1..=self.steps()).find(|&at| test(at))
+        } else {
+            (1..self.position()).rfind(|&at| test(at))
+        }
+    }
+
+    /// Whether at this position one lane reserved memory or failed, and another did not.
+    pub fn differs_at(&self, position: usize) -> bool {
+        let key = |lane: &Lane| {
+            [Flags::RESERVE, Flags::OOM, Flags::REJECTED].map(|flag| lane.history.flags(position).has(flag))
+        };
+        self.lanes.iter().any(|lane| key(lane) != key(&self.lanes[0]))
+    }
+
+    /// The first position with the most bytes in use.
+    pub fn peak(&self, lane: usize) -> usize {
+        let history = &self.lanes[lane].history;
+        let most = history.summary(0..self.steps() + 1).0.used;
+        history.samples().iter().position(|sample| sample.used == most).unwrap_or(0)
+    }
+
+    /// The lane that alone reserves least now, and the position since which it has. A plan counts as what it will need.
+    pub fn leanest(&self) -> Option<(usize, usize)> {
+        let need = |lane: &Lane, at: usize| {
+            let sample = lane.history.samples()[at];
+            sample.reserved.max(sample.used)
+        };
+        let leads = |index: usize, at: usize| {
+            let own = need(&self.lanes[index], at);
+            self.lanes.iter().enumerate().all(|(other, lane)| other == index || need(lane, at) > own)
+        };
+        let leader = (0..self.lanes.len()).find(|&index| self.lanes.len() > 1 && leads(index, self.position()))?;
+        Some((leader, (0..self.position()).rfind(|&at| !leads(leader, at)).map_or(0, |at| at + 1)))
+    }
+}

@@ -1,0 +1,103 @@
+//! Runs a program with the recording hook, `assets/sitecustomize.py`, which reports back through small files.
+
+#[cfg(unix)]
+mod signals;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
+
+#[cfg(unix)]
+pub use signals::pass_on_status;
+
+const HOOK: &str = include_str!("../../assets/sitecustomize.py");
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot write {}: {cause}", path.display())]
+    Output { path: PathBuf, cause: io::Error },
+    #[error("cannot run `{program}`: {cause}")]
+    Start { program: String, cause: io::Error },
+    #[error("cannot set up the hook")]
+    Hook(#[from] io::Error),
+}
+
+pub struct Outcome {
+    pub status: ExitStatus,
+    /// Whether any Python process loaded the hook.
+    pub loaded: bool,
+    /// How many processes started to record.
+    pub started: usize,
+    pub written: Vec<PathBuf>,
+    /// Earlier snapshots of an OOM, moved out of the way.
+    pub kept: Vec<PathBuf>,
+    pub failures: Vec<String>,
+}
+
+pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_events: u64) -> Result<Outcome, Error> {
+    let out = std::path::absolute(output)?;
+    // Better to find out now than after hours of training.
+    let writable = if out.is_dir() {
+        Err(io::ErrorKind::IsADirectory.into())
+    } else {
+        tempfile::tempfile_in(out.parent().unwrap_or(&out))
+    };
+    writable.map_err(|cause| Error::Output { path: output.into(), cause })?;
+
+    let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
+    fs::write(folder.path().join("sitecustomize.py"), HOOK)?;
+    let inherited = env::var_os("PYTHONPATH").filter(|paths| !paths.is_empty());
+    let paths = [folder.path().into()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
+    let mut command = Command::new(program);
+    command.args(arguments).env("PYTHONPATH", env::join_paths(paths).map_err(io::Error::other)?);
+    command.env("VRAMSCOPE_OUT", &out).env("VRAMSCOPE_MAX_EVENTS", max_events.to_string());
+    #[cfg(unix)]
+    let status = signals::run(&mut command);
+    #[cfg(not(unix))]
+    let status = command.status();
+    let status = status.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
+
+    let notes = |kind: &str| read_notes(folder.path(), kind);
+    let here = env::current_dir()?;
+    let paths = |kind: &str| {
+        io::Result::Ok(
+            distinct(notes(kind)?)
+                .iter()
+                .map(|path| Path::new(path).strip_prefix(&here).unwrap_or(Path::new(path)).into())
+                .collect(),
+        )
+    };
+    let (loaded, started) = (!notes("loaded")?.is_empty(), notes("started")?.len());
+    Ok(Outcome {
+        status,
+        loaded,
+        started,
+        written: paths("wrote")?,
+        kept: paths("kept")?,
+        failures: distinct(notes("failed")?),
+    })
+}
+
+/// Each process keeps a file of each kind, and ends each note with a NUL.
+fn read_notes(folder: &Path, kind: &str) -> io::Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.file_stem().is_some_and(|stem| stem == kind) {
+            notes.extend(String::from_utf8_lossy(&fs::read(path)?).split_terminator('\0').map(String::from));
+        }
+    }
+    Ok(notes)
+}
+
+fn distinct(mut notes: Vec<String>) -> Vec<String> {
+    notes.sort();
+    notes.dedup();
+    notes
+}
+
+#[cfg(not(unix))]
+pub fn pass_on_status(status: ExitStatus) -> u8 {
+    status.code().map_or(1, |code| code.try_into().unwrap_or(1))
+}

@@ -1,0 +1,36 @@
+//! Signals go on to the program, and the way it ended comes back.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+
+pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
+    // The program starts first, so that it inherits what is ignored here, as under nohup.
+    let mut child = command.spawn()?;
+    let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let (pid, handle) = (Pid::from_child(&child), signals.handle());
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            // What the terminal sends has reached the program already.
+            let sent = signals.forever().filter(|origin| origin.process.is_some());
+            sent.filter_map(|origin| Signal::from_named_raw(origin.signal))
+                .for_each(|signal| _ = kill_process(pid, signal));
+        });
+        let status = child.wait();
+        handle.close();
+        status
+    })
+}
+
+/// Ends this process by the signal that ended the program, so that a shell's loop stops at Ctrl-C. Otherwise gives its status.
+pub fn pass_on_status(status: ExitStatus) -> u8 {
+    if let Some(signal @ (SIGHUP | SIGINT | SIGTERM)) = status.signal() {
+        _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}

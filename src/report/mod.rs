@@ -1,0 +1,69 @@
+//! Events and findings in words, for the screen and the command line alike.
+
+pub mod json;
+mod launch;
+mod names;
+mod predictions;
+mod shrunk;
+mod summary;
+mod verdict;
+mod why;
+
+pub use names::{blame_name, floats, line_name, party_name, step_name, tenant_name};
+pub use predictions::{comparison, tuning};
+pub use shrunk::annotate;
+pub use summary::{BLANK_SNAPSHOT, caveats, explanation};
+pub use verdict::verdict;
+pub use why::{failed_check, place, why};
+
+use crate::analysis::Blame;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Dim,
+    Heading,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// A paragraph, or a row of a table. Its text may come from a file, so whoever prints it makes it plain first.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    pub tone: Tone,
+    pub text: String,
+    /// A row is never wrapped.
+    pub is_row: bool,
+    /// Whose blocks it is about.
+    pub blame: Option<Blame>,
+}
+
+impl Tone {
+    pub fn says(self, text: impl Into<String>) -> Passage {
+        Passage { tone: self, text: text.into(), is_row: false, blame: None }
+    }
+
+    pub fn row(self, text: impl Into<String>) -> Passage {
+        Passage { is_row: true, ..self.says(text) }
+    }
+}
+
+impl Passage {
+    pub fn blank() -> Self {
+        Tone::Plain.says("")
+    }
+
+    fn about(self, blame: Blame) -> Self {
+        Self { blame: Some(blame), ..self }
+    }
+}
+
+/// A share that reads as 100% or 0% only if it is.
+fn percent(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        share if part < whole && share >= 99.0 => format!("{:.1}%", share.min(99.9)),
+        share if part > 0 && share < 1.0 => format!("{:.1}%", share.max(0.1)),
+        share => format!("{share:.0}%"),
+    }
+}

@@ -1,0 +1,133 @@
+//! What steps, buffers and source lines are called.
+
+use crate::analysis::{Blame, Holder};
+use crate::base::{Bytes, Count, count_of, shorten};
+use crate::heap::Tenant;
+use crate::launch::Party;
+use crate::workload::{Action, Birth, BufferId, Framework, LineId, StackId, Step, Workload};
+
+/// How far back a trace is searched for a name or a stack. The search is made for every row of every frame.
+const LOOK_BACK: usize = 20_000;
+
+pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
+    party_name(workload, tenant.into())
+}
+
+pub fn party_name(workload: &Workload, party: Party) -> String {
+    match party {
+        Party::Buffer(buffer, born) => shorten(&workload.buffer_name(buffer, born), 60).into(),
+        Party::Scratch(index) => format!("scratch {index}"),
+    }
+}
+
+/// The name that a buffer has at step `index`, unless it is a trace's and was allocated long before.
+fn name_at(workload: &Workload, buffer: BufferId, index: usize) -> Option<String> {
+    if let Some(name) = workload.buffers.get(buffer.index()) {
+        return Some(shorten(name, 60).into());
+    }
+    let asks = |at: &usize| workload.steps[*at].request().is_some_and(|request| request.buffer == buffer);
+    let born = (index.saturating_sub(LOOK_BACK)..=index).rfind(asks).map(Birth::at);
+    born.or((index <= LOOK_BACK).then_some(Birth::BEFORE_RECORDING)).map(|born| workload.buffer_name(buffer, born))
+}
+
+/// Much as it would be typed.
+pub fn step_name(workload: &Workload, index: usize) -> String {
+    let name = |buffer: &BufferId| name_at(workload, *buffer, index).unwrap_or_else(|| "…".into());
+    let names = |buffers: &[BufferId]| buffers.iter().take(8).map(name).collect::<Vec<_>>().join(" ");
+    let step = &workload.steps[index];
+    let mut text = match step {
+        Step::Alloc(request) => {
+            let align = request.align.map(|align| format!(" align={align}")).unwrap_or_default();
+            let prefer = request.prefer.map(|buffer| format!(" prefer={}", name(&buffer))).unwrap_or_default();
+            format!("alloc {} {}{align}{prefer}", name(&request.buffer), Bytes(request.size))
+        }
+        Step::Free(buffer) | Step::Read(buffer) => format!("{} {}", step.op(), name(buffer)),
+        Step::EmptyCache | Step::Commit | Step::Reset => step.op().into(),
+        Step::RecordStream(buffer, stream) => format!("record_stream {} {stream}", name(buffer)),
+        Step::Sync(stream) => format!("sync {stream}"),
+        Step::Write(buffer, values) => format!("write {} {}", name(buffer), floats(values, 4)),
+        Step::Load(op) => format!("{} {}", step.op(), shorten(&op.name, 60)),
+        Step::Launch(launch) => {
+            let words =
+                ["launch", &shorten(&launch.op, 60), &names(&launch.inputs), "->", &names(&launch.outputs)].join(" ");
+            words.trim_end_matches([' ', '-', '>']).replace("  ", " ")
+        }
+        Step::Recorded(record) => match (record.action, record.buffer) {
+            (Action::Snapshot | Action::Ignored, _) => step.op().into(),
+            (Action::Oom, _) => format!("alloc {}", Bytes(record.size)),
+            (Action::FreeRequested, Some(buffer)) => format!("free {} {}", name(&buffer), Bytes(record.size)),
+            (Action::FreeCompleted, Some(buffer)) => format!("freed {} {}", name(&buffer), Bytes(record.size)),
+            (_, Some(buffer)) => format!("alloc {} {}", name(&buffer), Bytes(record.size)),
+            _ => format!("{} {}", step.op(), Bytes(record.size)),
+        },
+    };
+    text.extend(
+        step.request().filter(|request| request.stream.0 != 0).map(|request| format!(" stream={}", request.stream)),
+    );
+    text
+}
+
+pub fn floats(values: &[f32], most: usize) -> String {
+    let show =
+        |value: &f32| if value.fract() == 0.0 && value.abs() < 1e7 { value.to_string() } else { format!("{value:?}") };
+    let more = (values.len() > most).then(|| "…".to_owned());
+    values.iter().take(most).map(show).chain(more).collect::<Vec<_>>().join(" ")
+}
+
+/// The file with its last folder, and the number.
+pub fn line_name(workload: &Workload, line: LineId) -> String {
+    let full = workload.stacks.line(line).to_string();
+    shorten(full.rmatch_indices(['/', '\\']).nth(1).map_or(&*full, |(at, _)| &full[at + 1..]), 100).into()
+}
+
+/// The library that a stack's line called into, and the lines that called it.
+pub fn surroundings(workload: &Workload, stack: StackId) -> String {
+    let short = |line: LineId| shorten(&workload.stacks.line(line).short(), 60).into_owned();
+    let mut callers: Vec<String> = workload.stacks.callers(stack).map(short).collect();
+    callers.dedup();
+    if callers.len() > 3 {
+        callers.splice(2..callers.len() - 1, ["…".into()]);
+    }
+    let library = workload.stacks.library_line(stack).map(|line| format!("in {}", short(line)));
+    let callers = (!callers.is_empty()).then(|| format!("from {}", callers.join(" < ")));
+    library.into_iter().chain(callers).collect::<Vec<_>>().join(", ")
+}
+
+/// Why a request of a trace has no stack. PyTorch runs the backward pass on a thread with no Python frames.
+pub fn missing_stack(workload: &Workload, step: usize) -> Option<String> {
+    workload.recording.as_ref()?;
+    let earlier = workload.steps[step.saturating_sub(LOOK_BACK)..step].iter().rev().filter_map(Step::request);
+    let line = earlier.filter_map(|request| workload.stacks.blame(request.stack)).next()?;
+    Some(format!("probably the backward pass, after {}", line_name(workload, line)))
+}
+
+pub fn blame_name(workload: &Workload, blame: Blame) -> String {
+    match (blame, workload.recording.as_deref()) {
+        (Blame::Line(line), _) => line_name(workload, line),
+        (Blame::Scratch, _) => "op scratch".into(),
+        (Blame::Older, Some(recording)) if recording.has_history => "older than the recording".into(),
+        (_, Some(recording)) if recording.framework == Framework::TensorFlow => "chunks in use".into(),
+        _ => "no stack".into(),
+    }
+}
+
+/// A scenario's buffers say more by their names than by having no stack.
+pub fn holder_name(workload: &Workload, holder: &Holder) -> String {
+    match (holder.blame, holder.example, holder.blocks) {
+        (Blame::NoStack, Some(tenant), 1) if workload.recording.is_none() => tenant_name(workload, tenant),
+        (Blame::NoStack, Some(tenant), blocks) if workload.recording.is_none() => {
+            format!("{} and {} more", tenant_name(workload, tenant), Count(blocks as u64 - 1))
+        }
+        _ => blame_name(workload, holder.blame),
+    }
+}
+
+/// Its name, its blocks, and where its largest came from.
+pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
+    let context = holder.example.and_then(|tenant| match holder.blame {
+        Blame::NoStack => missing_stack(workload, tenant.born.step()?),
+        _ => Some(surroundings(workload, tenant.stack)).filter(|text| !text.is_empty()),
+    });
+    let context = context.map(|text| format!("; {text}")).unwrap_or_default();
+    format!("{}  ({}{context})", holder_name(workload, holder), count_of(holder.blocks, "block"))
+}

@@ -1,0 +1,169 @@
+//! The text of `explain`, for one GPU.
+
+use super::names::holder_name;
+use super::verdict::{held, pace, pinned};
+use super::{Passage, Tone, line_name, percent, verdict};
+use crate::analysis::{Blame, Cause, Explanation, Model};
+use crate::base::{Bytes, Count, count_of};
+use crate::workload::{Framework, Workload};
+
+pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: its process had put nothing on a GPU. \
+    To get one with both, run the job as `vramscope record -o oom.pickle -- python train.py`.";
+
+/// How many earlier OOMs and growing lines are listed.
+const LISTED: usize = 6;
+
+/// `file` is how the user would name it in the next command.
+pub fn explanation(found: &Explanation, workload: &Workload, file: &str) -> Vec<Passage> {
+    let recording = workload.recording.as_deref();
+    let is_log = recording.is_some_and(|recording| recording.framework == Framework::TensorFlow);
+    let mut sections = Vec::new();
+    match found.ooms.split_last() {
+        Some((last, earlier)) => {
+            let (mut lead, evidence) = verdict(last, &found.growth, workload);
+            if found.model.is_some() || found.subject.spec().is_some_and(|spec| spec.kind.name == "torch") {
+                lead.push(Tone::Good.says(match last.cause {
+                    Cause::Capacity => format!("Next: hold at least {} less here. A smaller batch, checkpointing or lower precision can do that.", Bytes(last.shortfall())),
+                    _ => format!("Next: `vramscope tune {file}` replays it under other settings, and says if one gets past."),
+                }));
+            }
+            sections.push(lead);
+            sections.push(evidence);
+            let rows = earlier.iter().rev().take(LISTED).rev().map(|oom| {
+                Tone::Plain.says(format!(
+                    "  {} {}: {}",
+                    workload.step_noun(),
+                    Count(oom.event as u64 + 1),
+                    verdict(oom, &[], workload).0[0].text
+                ))
+            });
+            let heading = (!earlier.is_empty())
+                .then(|| Tone::Heading.says(format!("Before it: {}", count_of(earlier.len(), "other OOM"))));
+            sections.push(heading.into_iter().chain(rows).collect());
+        }
+        None => {
+            sections.push(no_oom(found, workload));
+            sections.push(
+                [pinned(&found.held_at_end, workload), held("Live at the end", &found.held_at_end, workload)].concat(),
+            );
+        }
+    }
+    if !found.growth.is_empty() {
+        let rows = found.growth.iter().take(LISTED).map(|growth| {
+            Tone::Plain
+                .row(format!("{:>11}  {}", Bytes(growth.bytes), line_name(workload, growth.line)))
+                .about(Blame::Line(growth.line))
+        });
+        let heading = Tone::Heading
+            .says("Keeps growing (a leak, or a cache that grows by design; the first line leads to the others)");
+        sections.push([heading].into_iter().chain(rows).collect());
+    }
+    if found.peak_position > 0
+        && found.ooms.last().is_none_or(|oom| oom.busy != found.held_at_peak.live())
+        && found.held_at_peak.live() != found.held_at_end.live()
+    {
+        sections.push(held(
+            &format!("Live at the peak, {} {}", workload.step_noun(), Count(found.peak_position as u64)),
+            &found.held_at_peak,
+            workload,
+        ));
+    }
+    let totals = &found.at_end;
+    let mut facts = vec![Tone::Dim.says(format!(
+        "At the end: {} reserved, {} allocated, largest free block {}.",
+        Bytes(totals.reserved),
+        Bytes(totals.allocated),
+        Bytes(totals.largest_free_block)
+    ))];
+    facts.extend((!is_log).then(|| {
+        Tone::Dim.says(format!(
+            "At most: {} reserved, {} requested.",
+            Bytes(found.peak_reserved),
+            Bytes(found.peak_requested)
+        ))
+    }));
+    facts.extend(caveats(workload, found.model, found.repairs));
+    sections.push(facts);
+    sections.retain(|section| !section.is_empty());
+    sections.join(&Passage::blank())
+}
+
+fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let totals = &found.at_end;
+    let opening = if workload.recording.is_some() { "No OOM is recorded." } else { "No step runs out of memory." };
+    let share = match totals.reserved {
+        0 => "Nothing is reserved at the end.".into(),
+        reserved => {
+            format!("At the end {} of the {} reserved is live.", percent(totals.allocated, reserved), Bytes(reserved))
+        }
+    };
+    let mut lead = vec![Tone::Heading.says(format!("{opening} {share}"))];
+    lead.extend(found.growth.first().map(|growth| {
+        Tone::Warning.says(format!(
+            "What {} allocates keeps growing, {}.",
+            line_name(workload, growth.line),
+            pace(growth, workload)
+        ))
+    }));
+    let pinners = found.held_at_end.pinners();
+    if let Some(worst) = pinners.first() {
+        let (all, name) = (Bytes(pinners.iter().map(|holder| holder.pinned).sum()), holder_name(workload, worst));
+        lead.push(Tone::Plain.says(format!(
+            "Live blocks keep {all} of free memory from being released. The worst pin is {name}, with {}.",
+            Bytes(worst.pinned)
+        )));
+    }
+    if found.peak_position > 0 {
+        let (requested, reserved) = (Bytes(found.peak_requested), Bytes(found.peak_reserved));
+        lead.push(
+            Tone::Plain
+                .says(format!("The program needed at most {requested} at once, and at most {reserved} was reserved.")),
+        );
+    }
+    if workload
+        .recording
+        .as_ref()
+        .is_some_and(|recording| !recording.has_history && recording.framework == Framework::PyTorch)
+    {
+        lead.push(Tone::Good.says("The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"));
+        lead.push(Tone::Plain.row("    torch.cuda.memory._record_memory_history(max_entries=100_000)  # at the start"));
+        lead.push(
+            Tone::Plain
+                .row("    torch.cuda.memory._dump_snapshot(\"oom.pickle\")                 # where the OOM is caught"),
+        );
+    }
+    lead
+}
+
+/// How far the file and the model can be trusted.
+pub fn caveats(workload: &Workload, model: Option<Model>, repairs: u64) -> Vec<Passage> {
+    let Some(recording) = &workload.recording else { return Vec::new() };
+    let mut passages: Vec<Passage> = recording.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    if repairs > 0 {
+        passages.push(
+            Tone::Warning.says(format!(
+                "The file contradicts itself: {} had to be repaired.",
+                count_of(repairs as usize, "event")
+            )),
+        );
+    }
+    if recording.is_partial() && recording.has_history {
+        let older = Bytes(recording.older_requests().map(|request| request.size).fold(0, u64::saturating_add));
+        passages.push(Tone::Warning.says(format!(
+            "The history is partial: it starts in mid-run, with {older} already live. Predictions from it are rough."
+        )));
+    }
+    if let Some(model) = model.filter(|model| model.allocations > 0) {
+        let count = format!(
+            "The model puts {} of {} at the recorded address.",
+            Count(model.matched),
+            count_of(model.allocations as usize, "allocation")
+        );
+        passages.push(if model.is_poor() {
+            Tone::Warning.says(count + " That is a poor match, so predictions are rough.")
+        } else {
+            Tone::Dim.says(count)
+        });
+    }
+    passages
+}

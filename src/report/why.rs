@@ -1,0 +1,282 @@
+//! What the allocator did in one step, with the numbers and the rule.
+
+use super::{Passage, Tone, launch};
+use crate::alloc::{Choice, Cut, Event, Growth, Pass, Reclaim, Refusal, Repair};
+use crate::base::{Bytes, count_of};
+use crate::engine::{Check, Failure, Machine};
+use crate::heap::{BinId, Span};
+use crate::workload::{Action, Step, Workload};
+
+/// A reset or a flush can do thousands of things. The rest are counted.
+const MOST_EVENTS: usize = 24;
+
+/// For the machine's last step. An OOM's verdict is not among them.
+pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+    let (events, step) = (&machine.host.events, machine.last_step(workload));
+    let tell = |event: &Event| {
+        let tone = match event {
+            Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. } => {
+                Tone::Warning
+            }
+            _ => Tone::Plain,
+        };
+        tone.says(sentence(event, machine))
+    };
+    let (shown, hidden) = events.split_at(events.len().min(MOST_EVENTS));
+    let mut passages: Vec<Passage> = shown.iter().map(tell).collect();
+    if let Some((last, between)) = hidden.split_last() {
+        passages.extend((!between.is_empty()).then(|| Tone::Dim.says(format!("… and {} more.", between.len()))));
+        passages.push(tell(last));
+    }
+    match machine.failure {
+        Some(Failure::Allocator(refusal)) => {
+            passages.extend(rejection(refusal).map(|text| Tone::Bad.says(format!("Rejected: {text}"))))
+        }
+        Some(Failure::Launch(rejection)) => {
+            passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
+        }
+        None => passages.extend(machine.effect.iter().flat_map(|effect| launch::effect(effect, workload))),
+    }
+    let has_pool = machine.high_water().is_some() && !machine.policy().plans();
+    if has_pool && machine.failure.is_some() && matches!(step, Some(Step::Load(_))) {
+        passages.push(Tone::Warning.says("Scratch comes from the device, not from the pool. Leave it room with a smaller `pool:`, as in paddle-best-fit,pool:1MiB."));
+    }
+    if let Some(record) = step.and_then(Step::record).filter(|_| passages.is_empty() && machine.failure.is_none()) {
+        passages.push(Tone::Dim.says(match record.action {
+            Action::Snapshot => "The program took a snapshot here.",
+            Action::Ignored => "This event is of an unknown kind or makes no sense, and is left out.",
+            action if action.frees() => "Here the block is already free, or has yet to be.",
+            _ => "That was the recorded allocator's own move. This one makes its own.",
+        }));
+    }
+    passages
+}
+
+fn rejection(refusal: Refusal) -> Option<String> {
+    Some(match refusal {
+        Refusal::OutOfMemory { .. } => return None,
+        Refusal::AlreadyLive => "that name is still live. Free it first, or use another.".into(),
+        Refusal::NotLive => "that name is not live: it was freed already, or never got memory.".into(),
+        Refusal::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
+        Refusal::AlignmentNotPowerOfTwo(align) => format!("an alignment must be a power of two, and {align} is not."),
+        Refusal::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
+        Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
+    })
+}
+
+pub fn place(span: Span) -> String {
+    match span.offset {
+        0 => format!("the start of #{}", span.segment),
+        offset => format!("#{}+{}", span.segment, Bytes(offset)),
+    }
+}
+
+/// Two sizes, in bytes if they would otherwise look the same.
+fn apart(a: u64, b: u64) -> (String, String) {
+    let (first, second) = (Bytes(a).to_string(), Bytes(b).to_string());
+    let value = |text: &str| text.split(' ').next().and_then(|number| number.parse::<f64>().ok());
+    if a != b && value(&first) == value(&second) { (format!("{a} B"), format!("{b} B")) } else { (first, second) }
+}
+
+fn sentence(event: &Event, machine: &Machine) -> String {
+    match *event {
+        Event::Round { requested, rounded, multiple } => {
+            let (requested, rounded) = apart(requested, rounded);
+            format!("{requested} is rounded up to {rounded}, a multiple of {}.", Bytes(multiple))
+        }
+        Event::Search { bin, last_bin, size, blocks, largest, found } => {
+            let name = |bin| machine.policy().bin_name(BinId::new(bin));
+            let bins = if bin == last_bin {
+                format!("bin \"{}\"", name(bin))
+            } else {
+                format!("bins \"{}\" to \"{}\"", name(bin), name(last_bin))
+            };
+            let (size, largest) = apart(size, largest);
+            match (found, blocks) {
+                (true, _) => {
+                    format!("A search of {bins} for {size} has {} to look at.", count_of(blocks, "free block"))
+                }
+                (false, 0) => format!("A search of {bins} for {size} finds no free block at all."),
+                (false, 1) => format!("A search of {bins} for {size} finds only a block of {largest}."),
+                (false, _) => {
+                    format!("A search of {bins} for {size} fails: the largest of its {blocks} blocks has {largest}.")
+                }
+            }
+        }
+        Event::Choose { block, rule } => {
+            let reason = match rule {
+                Choice::SmallestThenLowest => "the smallest that fits, and of equals the lowest",
+                Choice::SmallestThenOldest => "the smallest that fits, and of equals the one free longest",
+                Choice::Preferred => "it is the preferred one",
+                Choice::SmallestGap => "the smallest gap that fits, measured before padding",
+                Choice::LeastReach => "a smaller one is left alone, since it can still grow",
+            };
+            format!("The {} block at {} is chosen: {reason}.", Bytes(block.size), place(block))
+        }
+        Event::Pass { block, rule } => {
+            let reason = match rule {
+                Pass::BelowPreferred => "it lies below the preferred address".into(),
+                Pass::Oversize { limit } => {
+                    format!("from {} up, blocks are kept for requests that large", Bytes(limit))
+                }
+                Pass::TooMuchSlack { slack } => format!("it cannot be split, and would waste {} or more", Bytes(slack)),
+            };
+            format!("The {} block at {} is passed over: {reason}.", Bytes(block.size), place(block))
+        }
+        Event::Split { block, taken, rule } => {
+            let (whole, rest, taken) = (Bytes(block.size), Bytes(block.size - taken), Bytes(taken));
+            match rule {
+                Cut::ThreeQuarters => {
+                    format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
+                }
+                Cut::RestAtLeast(least) => format!(
+                    "The {whole} block is split after {taken}, since the rest, {rest}, is at least {}.",
+                    Bytes(least)
+                ),
+                Cut::RestAbove(least) => format!(
+                    "The {whole} block is split after {taken}, since the rest, {rest}, is over {}.",
+                    Bytes(least)
+                ),
+                Cut::Always | Cut::SplitLimit(_) => {
+                    format!("The {whole} block is split: {taken} is taken, and {rest} stays free.")
+                }
+            }
+        }
+        Event::Whole { block, needed, rule } => {
+            let (whole, rest, needed) = (Bytes(block.size), Bytes(block.size - needed), Bytes(needed));
+            let reason = match rule {
+                _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
+                Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
+                Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Bytes(limit)),
+                Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Bytes(least)),
+                Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Bytes(least)),
+                Cut::Always => format!("This {whole} block cannot be cut"),
+            };
+            format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
+        }
+        Event::Free { block } => {
+            format!("The {} block at {} is free again. It stays reserved.", Bytes(block.size), place(block))
+        }
+        Event::Merge { block, left } => {
+            format!(
+                "Free neighbours of {} and {} merge into {}.",
+                Bytes(left),
+                Bytes(block.size - left),
+                Bytes(block.size)
+            )
+        }
+        Event::Reserve { segment, size, rule } => {
+            format!("Segment #{segment} of {} is reserved from the device{}.", Bytes(size), sizing(rule))
+        }
+        Event::ReserveRange { segment, size, page } => {
+            format!("Segment #{segment} gets {} of addresses, to be mapped in pages of {}.", Bytes(size), Bytes(page))
+        }
+        Event::Refuse { size, device_free, rule } => {
+            let (size, free) = apart(size, device_free);
+            format!("The device has {free} left, and refuses {size}{}.", sizing(rule))
+        }
+        Event::OverLimit { size, reserved, limit } => {
+            format!("{} more on top of {} would pass the limit of {}.", Bytes(size), Bytes(reserved), Bytes(limit))
+        }
+        Event::Reclaim { rule: Reclaim::Asked } => "The program empties the cache.".into(),
+        Event::Reclaim { rule: Reclaim::Retry } => "The allocator gives back what it can, to try again.".into(),
+        Event::Reclaim { rule: Reclaim::Oversize } => "Idle oversize blocks are given back first, to try again.".into(),
+        Event::Reclaim { rule: Reclaim::Garbage { threshold } } => {
+            format!("Over {} is reserved, so the segments that have been idle longest are collected.", Bytes(threshold))
+        }
+        Event::Release { segment, size } => {
+            format!("Segment #{segment} is released: {} goes back to the device.", Bytes(size))
+        }
+        Event::NothingToRelease => "Nothing can be released: no segment is wholly free.".into(),
+        Event::Map { block } => format!("{} of pages is mapped at {}.", Bytes(block.size), place(block)),
+        Event::Unmap { block } => {
+            format!("{} of free pages at {} is unmapped, and goes back to the device.", Bytes(block.size), place(block))
+        }
+        Event::Pad { block, align } => {
+            format!("{} of padding brings the offset to a multiple of {align}.", Bytes(block.size))
+        }
+        Event::Bump { block, remaining } => {
+            format!(
+                "The buffer goes at the cursor, {}, which moves on by {}. {} is left.",
+                place(block),
+                Bytes(block.size),
+                Bytes(remaining)
+            )
+        }
+        Event::Abandon { block } => format!(
+            "The last {} of #{} is too short, and is abandoned until a reset.",
+            Bytes(block.size),
+            block.segment
+        ),
+        Event::Strand { block } => {
+            format!("An arena takes nothing back: these {} are stranded until a reset.", Bytes(block.size))
+        }
+        Event::Append { block, high_water } => {
+            format!(
+                "It is planned after the highest live buffer, at offset {}. The high-water mark is {}.",
+                Bytes(block.offset),
+                Bytes(high_water)
+            )
+        }
+        Event::Commit { high_water, needed, held } => {
+            let (high_water, shown) = apart(high_water, needed);
+            let outcome = match held {
+                0 => "There is no buffer yet.".into(),
+                _ if needed <= held => format!("The buffer has {}, which is enough.", Bytes(held)),
+                _ => format!("The buffer has only {}, and stays until the new one is filled.", apart(held, needed).0),
+            };
+            format!("The plan needs {shown}: its high-water mark of {high_water}, and twice the alignment. {outcome}")
+        }
+        Event::Copy { size } => format!("{} is copied from the old buffer to the new.", Bytes(size)),
+        Event::Reset { buffers } => format!("The reset ends {}.", count_of(buffers, "live buffer")),
+        Event::NoBytes => "A buffer of no bytes has no block.".into(),
+        Event::NoEffect => "This step means nothing to this allocator.".into(),
+        Event::Share { stream, own: true } => format!("Stream {stream} is the block's own, so nothing changes."),
+        Event::Share { stream, own: false } => {
+            format!("Stream {stream} uses the block too, so its free will wait for that stream.")
+        }
+        Event::Hold { block, streams } => {
+            let others = if streams > 1 { format!("{streams} other streams") } else { "another stream".into() };
+            format!("The {} block is pending: {others} may still be using it.", Bytes(block.size))
+        }
+        Event::Complete { block } => format!("The wait for the pending {} block is over.", Bytes(block.size)),
+        Event::Synchronize { stream } => format!("All work on stream {stream} so far is finished."),
+        Event::Stray { block } => format!(
+            "The trace puts it in a {} block at {}. The model would not have, so it gives no reasons.",
+            Bytes(block.size),
+            place(block)
+        ),
+        Event::Repair { rule: Repair::MissingFree } => {
+            "The file hands out memory that it never freed. The earlier buffer is ended.".into()
+        }
+        Event::Repair { rule: Repair::MissingSegment } => {
+            "The file never reserved this memory. A segment is made for it.".into()
+        }
+        Event::Repair { rule: Repair::Dropped } => "This event contradicts the ones before it, and is left out.".into(),
+        Event::LetGo { block } => format!(
+            "The program lets go of the {} block at {}. The next event frees it.",
+            Bytes(block.size),
+            place(block)
+        ),
+    }
+}
+
+fn sizing(rule: Growth) -> String {
+    match rule {
+        Growth::BinLimit => ": a bin grows by its own limit".into(),
+        Growth::Pool => ": it is the pool, and never grows".into(),
+        Growth::ArenaBlock => ": one block of the arena".into(),
+        Growth::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
+        Growth::Commit => " for the plan".into(),
+        Growth::SmallPool => ": the size for requests up to 1 MiB".into(),
+        Growth::LargePool => ": the size for requests between 1 and 10 MiB".into(),
+        Growth::RoundedRequest => ": the request, rounded up to 2 MiB".into(),
+        Growth::Pages => " of pages".into(),
+        Growth::Scratch => " as the stream's scratch".into(),
+        Growth::Recorded => String::new(),
+    }
+}
+
+pub fn failed_check(check: &Check) -> String {
+    format!("Expect failed: {} is {}, not {}.", check.key, check.found, check.expected)
+}
