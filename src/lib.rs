@@ -16,6 +16,7 @@ mod heap;
 mod launch;
 mod record;
 mod report;
+mod tui;
 mod workload;
 
 /// Runs the program on the process's own arguments.

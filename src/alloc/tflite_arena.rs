@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::spec::size_options;
 use super::{Choice, Cut, Event, Growth, Host, Kind, Marker, Policy, Refusal};
-use crate::heap::{Backing, BinId, Block, BlockId, Heap, Origin, SegmentId, State};
+use crate::heap::{Backing, BinId, Block, BlockId, Heap, Origin, SegmentId};
 use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);

@@ -61,7 +61,7 @@ fn examine(cuda: &mut Cuda, findings: &mut Vec<(String, Result<String>)>) -> Res
 /// Runs every step on both devices. The card is read at the simulator's offsets, so equal bytes mean equal placements.
 fn agree(cuda: &mut Cuda, workload: &Arc<Workload>, subject: &Subject) -> Result<String> {
     let mut follower =
-        Follower::new(cuda, workload.clone(), std::slice::from_ref(subject), budget_for(workload, None), 0)?;
+        Follower::new(cuda, workload.clone(), std::slice::from_ref(subject), budget_for(workload, None))?;
     let mut kernels = Vec::new();
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));

@@ -4,6 +4,7 @@ mod compare;
 mod doctor;
 mod explain;
 mod input;
+mod inspect;
 mod output;
 mod record;
 mod run;
@@ -35,10 +36,12 @@ Exit status: 0 done (an OOM is a result), 1 error, 2 bad usage, 3 a check failed
 
 /// A debugger for GPU memory allocators: why a job ran out of memory, and what would fix it
 #[derive(Parser)]
-#[command(name = "vramscope", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "vramscope", version, after_help = EXAMPLES, max_term_width = 110, args_conflicts_with_subcommands = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    inspect: inspect::Inspect,
     /// Write a log to this file
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     log: Option<PathBuf>,
@@ -63,6 +66,9 @@ enum Command {
     /// Cut a run down to a short scenario that ends in the same OOM
     #[command(after_help = "Example:\n  vramscope shrink mock-oom -o small.ron")]
     Shrink(shrink::Arguments),
+    /// Print one frame of the inspector, as text or SVG
+    #[command(after_help = "Example:\n  vramscope screenshot merges --at 11 --format svg > merges.svg")]
+    Screenshot(inspect::Screenshot),
     /// Run a PyTorch program as it is, and save a snapshot of its memory
     #[command(after_help = "Example:\n  vramscope record -o oom.pickle -- torchrun --nproc-per-node 2 train.py")]
     Record(record::Arguments),
@@ -94,7 +100,8 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         tracing_subscriber::fmt().with_writer(file).with_max_level(tracing::Level::DEBUG).init();
     }
     match arguments.command {
-        None => {}
+        None => inspect::inspect(&arguments.inspect)?,
+        Some(Command::Screenshot(arguments)) => inspect::screenshot(&arguments)?,
         Some(Command::Run(arguments)) => return run::main(&arguments),
         Some(Command::Explain(arguments)) => explain::main(&arguments)?,
         Some(Command::Compare(arguments)) => compare::main(&arguments)?,

@@ -51,7 +51,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut cuda = take_card(arguments.device, &workload, subjects.len(), budget)?;
     let device = cuda.as_ref().map_or("sim".into(), |cuda| cuda.card().name.clone());
     let mut follower =
-        cuda.as_mut().map(|cuda| Follower::new(cuda, workload.clone(), &subjects, budget, 0)).transpose()?;
+        cuda.as_mut().map(|cuda| Follower::new(cuda, workload.clone(), &subjects, budget)).transpose()?;
 
     let mut teller = Teller {
         printer: Printer::new(io::stdout()),

@@ -8,7 +8,7 @@ mod kernels;
 mod memory;
 mod sim;
 
-pub use cuda::{Card, Cuda, DeviceError, Reply};
+pub use cuda::{Cuda, DeviceError, Reply};
 pub use kernels::{THREADS, blocks_for, work_of};
 pub use memory::{MOST_WRITTEN, Memory};
 pub use sim::{Budget, MOST_WORK, Sim};

@@ -33,21 +33,13 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    /// Starts after `position` steps, which run on the simulator alone.
     pub fn new(
         cuda: &'a mut Cuda,
         workload: Arc<Workload>,
         subjects: &[Subject],
         budget: Budget,
-        position: usize,
     ) -> Result<Self, Error> {
-        let mut machines = Vec::new();
-        for subject in subjects {
-            let mut machine = Machine::start(&workload, subject, budget)?.silent();
-            (0..position).for_each(|_| machine.step(&workload.steps));
-            machine.host.device.take_journal();
-            machines.push(machine);
-        }
+        let machines = silent_machines(&workload, subjects, budget, 0)?;
         Ok(Self { cuda, workload, machines, is_stale: true })
     }
 
@@ -63,9 +55,19 @@ impl<'a> Follower<'a> {
         self.machines[0].position
     }
 
-    /// Goes on with a workload whose steps so far are the same.
-    pub fn continue_with(&mut self, workload: Arc<Workload>) {
+    /// Goes on with a workload whose first `kept` steps are the same. A card that is past them is rebuilt from the simulator.
+    pub fn fork(
+        &mut self,
+        workload: Arc<Workload>,
+        subjects: &[Subject],
+        budget: Budget,
+        kept: usize,
+    ) -> Result<(), Error> {
+        if self.position() > kept {
+            (self.machines, self.is_stale) = (silent_machines(&workload, subjects, budget, kept)?, true);
+        }
         self.workload = workload;
+        Ok(())
     }
 
     /// Builds the simulator's segments and bytes on the card, unless they are there.
@@ -112,6 +114,22 @@ impl<'a> Follower<'a> {
         }
         Ok(true)
     }
+}
+
+/// After `position` steps, with their journals open.
+fn silent_machines(
+    workload: &Workload,
+    subjects: &[Subject],
+    budget: Budget,
+    position: usize,
+) -> Result<Vec<Machine>, Error> {
+    let start = |subject| {
+        let mut machine = Machine::start(workload, subject, budget)?.silent();
+        (0..position).for_each(|_| machine.step(&workload.steps));
+        machine.host.device.take_journal();
+        Ok(machine)
+    };
+    subjects.iter().map(start).collect()
 }
 
 /// The calls that build a machine's memory from nothing.

@@ -202,6 +202,11 @@ impl Machine {
         self.heap().largest_filed().max(self.policy.tail(self.heap()).map_or(0, |tail| self.heap()[tail].size))
     }
 
+    /// In busy blocks, and beyond what their buffers asked for.
+    pub fn internal_waste(&self) -> u64 {
+        self.heap().busy_bytes() - self.heap().requested_bytes() - self.launcher.scratch_bytes(self.heap())
+    }
+
     pub fn free_blocks(&self) -> usize {
         let has_empty_tail = self.policy.tail(self.heap()).is_some_and(|tail| self.heap()[tail].size == 0);
         self.heap().count(State::Free) - usize::from(has_empty_tail)

@@ -10,12 +10,12 @@ mod replay;
 mod run;
 mod subject;
 
-pub use card::{DeviceChoice, NoCard};
+pub use card::DeviceChoice;
 pub use expect::{Check, checks};
 pub use follower::{Follower, Measured};
 pub use history::{Flags, Sample};
 pub use lane::Lane;
-pub use machine::{Failure, Machine, Placement};
+pub use machine::{Failure, Machine};
 pub use run::Run;
 pub use subject::{Subject, budget_for, recorded_spec};
 

@@ -141,8 +141,8 @@ impl Heap {
         self.unmapped.values().copied()
     }
 
-    pub fn holes_in(&self, segment: SegmentId) -> usize {
-        self.unmapped.range(self[segment].address..self[segment].end()).count()
+    pub fn holes_in(&self, segment: SegmentId) -> impl Iterator<Item = BlockId> {
+        self.unmapped.range(self[segment].address..self[segment].end()).map(|(_, &hole)| hole)
     }
 
     #[inline]

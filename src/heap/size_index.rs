@@ -178,6 +178,16 @@ impl SizeIndex {
         level.classes[level.occupied.ilog2() as usize].greatest()
     }
 
+    /// Largest first.
+    pub fn largest_few(&self, count: usize) -> Vec<Entry> {
+        let classes = self.levels.iter().flatten().rev().flat_map(|level| level.classes.iter().rev());
+        let entries = classes.flat_map(|class| match class {
+            Class::List(list) => list.iter().copied().take(count).collect::<Vec<_>>(),
+            Class::Tree(tree) => tree.iter().rev().copied().take(count).collect(),
+        });
+        entries.take(count).collect()
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }

@@ -21,7 +21,7 @@ use scratch::Scratch;
 
 use crate::alloc::{Host, Refusal};
 use crate::device::{MOST_WORK, MOST_WRITTEN, work_of};
-use crate::heap::Life;
+use crate::heap::{Heap, Life};
 use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Model, Op, Task};
 
 /// How many floats a `Read` returns.
@@ -46,6 +46,10 @@ struct Loaded {
 impl Launcher {
     pub fn note_commit(&mut self, now: Birth) {
         self.last_commit = now;
+    }
+
+    pub fn scratch_bytes(&self, heap: &Heap) -> u64 {
+        self.scratch.bytes(heap)
     }
 
     pub fn footprint(&self) -> usize {

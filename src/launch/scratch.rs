@@ -26,6 +26,10 @@ pub fn offset(op: &Op, piece: usize) -> u64 {
 }
 
 impl Scratch {
+    pub fn bytes(&self, heap: &Heap) -> u64 {
+        self.segments.values().map(|&segment| heap[segment].size).sum()
+    }
+
     pub fn base(&self, heap: &Heap, op: &Op) -> Option<u64> {
         self.segments.get(&op.stream).filter(|_| !op.scratch.is_empty()).map(|&segment| heap[segment].address)
     }

@@ -9,11 +9,11 @@ mod summary;
 mod verdict;
 mod why;
 
-pub use names::{blame_name, floats, line_name, party_name, step_name, tenant_name};
+pub use names::{blame_name, floats, line_name, missing_stack, party_name, step_name, tenant_name};
 pub use predictions::{comparison, tuning};
 pub use shrunk::annotate;
-pub use summary::{BLANK_SNAPSHOT, caveats, explanation};
-pub use verdict::verdict;
+pub use summary::{BLANK_SNAPSHOT, caveats, explanation, missing_history};
+pub use verdict::{held, pinned, verdict};
 pub use why::{failed_check, place, why};
 
 use crate::analysis::Blame;
@@ -35,13 +35,15 @@ pub struct Passage {
     pub text: String,
     /// A row is never wrapped.
     pub is_row: bool,
+    /// For its lines after the first.
+    pub indent: usize,
     /// Whose blocks it is about.
     pub blame: Option<Blame>,
 }
 
 impl Tone {
     pub fn says(self, text: impl Into<String>) -> Passage {
-        Passage { tone: self, text: text.into(), is_row: false, blame: None }
+        Passage { tone: self, text: text.into(), is_row: false, indent: 0, blame: None }
     }
 
     pub fn row(self, text: impl Into<String>) -> Passage {
@@ -57,6 +59,11 @@ impl Passage {
     fn about(self, blame: Blame) -> Self {
         Self { blame: Some(blame), ..self }
     }
+}
+
+/// The sections that have anything, with a blank line between.
+pub fn spaced(sections: impl IntoIterator<Item = Vec<Passage>>) -> Vec<Passage> {
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join(&Passage::blank())
 }
 
 /// A share that reads as 100% or 0% only if it is.

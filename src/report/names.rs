@@ -112,13 +112,25 @@ pub fn blame_name(workload: &Workload, blame: Blame) -> String {
 }
 
 /// A scenario's buffers say more by their names than by having no stack.
-pub fn holder_name(workload: &Workload, holder: &Holder) -> String {
+fn holder_name(workload: &Workload, holder: &Holder) -> String {
     match (holder.blame, holder.example, holder.blocks) {
         (Blame::NoStack, Some(tenant), 1) if workload.recording.is_none() => tenant_name(workload, tenant),
         (Blame::NoStack, Some(tenant), blocks) if workload.recording.is_none() => {
             format!("{} and {} more", tenant_name(workload, tenant), Count(blocks as u64 - 1))
         }
         _ => blame_name(workload, holder.blame),
+    }
+}
+
+/// Its name, to stand in a sentence.
+pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
+    let guess = || holder.example.and_then(|tenant| missing_stack(workload, tenant.born.step()?));
+    match (holder.blame, workload.recording.as_deref()) {
+        (Blame::Older, Some(recording)) if recording.has_history => "memory older than the recording".into(),
+        (Blame::NoStack | Blame::Older, Some(_)) => {
+            format!("memory with no stack{}", guess().map(|guess| format!(" ({guess})")).unwrap_or_default())
+        }
+        _ => holder_name(workload, holder),
     }
 }
 

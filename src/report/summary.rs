@@ -1,8 +1,8 @@
 //! The text of `explain`, for one GPU.
 
-use super::names::holder_name;
+use super::names::holder_phrase;
 use super::verdict::{held, pace, pinned};
-use super::{Passage, Tone, line_name, percent, verdict};
+use super::{Passage, Tone, line_name, percent, spaced, verdict};
 use crate::analysis::{Blame, Cause, Explanation, Model};
 use crate::base::{Bytes, Count, count_of};
 use crate::workload::{Framework, Workload};
@@ -43,9 +43,8 @@ pub fn explanation(found: &Explanation, workload: &Workload, file: &str) -> Vec<
         }
         None => {
             sections.push(no_oom(found, workload));
-            sections.push(
-                [pinned(&found.held_at_end, workload), held("Live at the end", &found.held_at_end, workload)].concat(),
-            );
+            sections
+                .extend([pinned(&found.held_at_end, workload), held("Live at the end", &found.held_at_end, workload)]);
         }
     }
     if !found.growth.is_empty() {
@@ -84,8 +83,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, file: &str) -> Vec<
     }));
     facts.extend(caveats(workload, found.model, found.repairs));
     sections.push(facts);
-    sections.retain(|section| !section.is_empty());
-    sections.join(&Passage::blank())
+    spaced(sections)
 }
 
 fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
@@ -107,7 +105,7 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     }));
     let pinners = found.held_at_end.pinners();
     if let Some(worst) = pinners.first() {
-        let (all, name) = (Bytes(pinners.iter().map(|holder| holder.pinned).sum()), holder_name(workload, worst));
+        let (all, name) = (Bytes(pinners.iter().map(|holder| holder.pinned).sum()), holder_phrase(workload, worst));
         lead.push(Tone::Plain.says(format!(
             "Live blocks keep {all} of free memory from being released. The worst pin is {name}, with {}.",
             Bytes(worst.pinned)
@@ -120,19 +118,23 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
                 .says(format!("The program needed at most {requested} at once, and at most {reserved} was reserved.")),
         );
     }
+    [lead, missing_history(workload)].concat()
+}
+
+/// How to get one, if a snapshot has none.
+pub fn missing_history(workload: &Workload) -> Vec<Passage> {
     if workload
         .recording
         .as_ref()
-        .is_some_and(|recording| !recording.has_history && recording.framework == Framework::PyTorch)
+        .is_none_or(|recording| recording.has_history || recording.framework != Framework::PyTorch)
     {
-        lead.push(Tone::Good.says("The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"));
-        lead.push(Tone::Plain.row("    torch.cuda.memory._record_memory_history(max_entries=100_000)  # at the start"));
-        lead.push(
-            Tone::Plain
-                .row("    torch.cuda.memory._dump_snapshot(\"oom.pickle\")                 # where the OOM is caught"),
-        );
+        return Vec::new();
     }
-    lead
+    vec![
+        Tone::Good.says("The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"),
+        Tone::Plain.row("  torch.cuda.memory._record_memory_history(max_entries=200_000)  # first"),
+        Tone::Plain.row("  torch.cuda.memory._dump_snapshot(\"oom.pickle\")  # where the OOM is caught"),
+    ]
 }
 
 /// How far the file and the model can be trusted.

@@ -1,8 +1,8 @@
 //! What an expert would say of one OOM. The arithmetic's `cause` alone often misleads.
 
-use super::names::{holder_name, holder_row, missing_stack, surroundings};
+use super::names::{holder_phrase, holder_row, missing_stack, surroundings};
 use super::why::place;
-use super::{Passage, Tone, line_name, percent, tenant_name};
+use super::{Passage, Tone, line_name, percent, spaced, tenant_name};
 use crate::analysis::{Blame, Cause, Growth, Holdings, Obstacle, Oom};
 use crate::base::{Bytes, Count, count_of};
 use crate::workload::{Framework, Workload};
@@ -32,7 +32,6 @@ pub fn verdict(oom: &Oom, growth: &[Growth], workload: &Workload) -> (Vec<Passag
     lead.extend(asker(oom, workload).map(|text| Tone::Plain.says(text)));
 
     let Some(detail) = &oom.detail else { return (lead, Vec::new()) };
-    let mut evidence = Vec::new();
     let idle: u64 = detail.obstacles.iter().map(|(_, bytes)| bytes).sum();
     // Beside a real shortfall, pins of a few MiB are beside the point.
     let pins_matter = oom.cause != Cause::Capacity || idle >= oom.request / 4;
@@ -40,7 +39,8 @@ pub fn verdict(oom: &Oom, growth: &[Growth], workload: &Workload) -> (Vec<Passag
         if pins_matter { pinned(&detail.holdings, workload) } else { Vec::new() },
         held("Live at the OOM", &detail.holdings, workload),
     );
-    evidence.extend(if oom.cause == Cause::Fragmentation { [pins, live] } else { [live, pins] }.concat());
+    let lists = if oom.cause == Cause::Fragmentation { [pins, live] } else { [live, pins] };
+    let mut evidence = Vec::new();
     if pins_matter && idle > 0 {
         let totals: Vec<String> = detail
             .obstacles
@@ -54,7 +54,7 @@ pub fn verdict(oom: &Oom, growth: &[Growth], workload: &Workload) -> (Vec<Passag
         };
         evidence.extend(detail.largest.iter().map(row));
     }
-    (lead, evidence)
+    (lead, spaced(lists.into_iter().chain([evidence])))
 }
 
 pub fn pace(growth: &Growth, workload: &Workload) -> String {
@@ -178,8 +178,12 @@ fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
     let is_log = workload.recording.as_ref().is_some_and(|recording| recording.framework == Framework::TensorFlow);
     if oom.cause == Cause::Capacity || oom.cached_free < oom.request.saturating_sub(oom.device_free).max(1) {
         let most = detail.holdings.holders.first().filter(|_| !is_log)?;
-        let text =
-            format!("Of {} live, the most is {}: {}.", Bytes(oom.busy), holder_name(workload, most), Bytes(most.live));
+        let text = format!(
+            "Of {} live, the most is {}: {}.",
+            Bytes(oom.busy),
+            holder_phrase(workload, most),
+            Bytes(most.live)
+        );
         return Some(Tone::Warning.says(text).about(most.blame));
     }
     let worst = *detail.holdings.pinners().first()?;
@@ -194,7 +198,7 @@ fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
         _ if is_log => return None,
         _ => format!(
             "The worst pin is {}: its {} keeps {} from being released.",
-            holder_name(workload, worst),
+            holder_phrase(workload, worst),
             Bytes(worst.live),
             Bytes(worst.pinned)
         ),

@@ -182,10 +182,6 @@ impl Names {
         self.names.get_index(index.checked_sub(self.unnamed)?).map(|name| &**name)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(|name| &**name)
-    }
-
     /// One more than the highest index.
     pub fn end(&self) -> usize {
         self.unnamed + self.names.len()

@@ -12,7 +12,7 @@ pub use line::{VERBS, append_line};
 use ron::error::SpannedError;
 use ron::value::RawValue;
 use serde::Deserialize;
-pub use write::write;
+pub use write::{quoted, write};
 
 use super::{Fault, Limits, Reader};
 use crate::base::unknown;

@@ -101,7 +101,7 @@ impl Slots {
 
     #[inline]
     fn follow(&mut self, record: &mut Record) {
-        let mut any = || self.spare.pop().unwrap_or_else(|| Self::unused(&mut self.count));
+        let any = || self.spare.pop().unwrap_or_else(|| Self::unused(&mut self.count));
         match record.action {
             Action::Alloc => record.buffer = Some(*self.live.entry(record.address).or_insert_with(any)),
             Action::Oom => record.buffer = Some(Self::unused(&mut self.count)),

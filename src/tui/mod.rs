@@ -1,0 +1,32 @@
+//! The inspector. Keys, clicks and typed lines become commands, commands change the [`App`], and panels draw it.
+
+mod app;
+mod canvas;
+mod card;
+mod command;
+mod files;
+mod help;
+mod home;
+mod input;
+mod keys;
+mod line;
+mod panels;
+mod picture;
+mod playback;
+mod prompt;
+mod quiz;
+mod recovery;
+mod selection;
+mod session;
+mod story;
+mod terminal;
+mod theme;
+mod view;
+
+pub use app::{App, Settings};
+pub use picture::animation;
+pub use terminal::run;
+pub use theme::{Shade, Theme};
+
+#[cfg(test)]
+mod tests;

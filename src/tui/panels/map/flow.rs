@@ -1,0 +1,145 @@
+//! Lays segments out in rows of cells, like words in a paragraph, at one scale.
+
+use crate::heap::{BlockId, Heap, SegmentId, State};
+use crate::tui::selection::ordered_segments;
+use crate::tui::view::Order;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// Each segment starts a row, with a label.
+    Rows,
+    /// Several to a row, a cell apart, and each at least a cell.
+    Packed,
+    /// End to end, several to a cell if need be.
+    Dense,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// From this block on.
+    Blocks(SegmentId, BlockId),
+    /// What the device has not handed out.
+    Unreserved,
+    /// A request that failed.
+    Wanted,
+}
+
+/// A run of addresses that is drawn in one piece: a segment, or one mapped run of an expandable one.
+#[derive(Clone, Copy, Debug)]
+pub struct Strip {
+    pub content: Content,
+    pub address: u64,
+    pub size: u64,
+    /// Whether unmapped addresses lie between it and the strip before.
+    pub follows_hole: bool,
+    /// Its first cell, counted along the rows.
+    pub at: f64,
+}
+
+impl Strip {
+    pub fn new(content: Content, address: u64, size: u64) -> Self {
+        Self { content, address, size, follows_hole: false, at: 0.0 }
+    }
+}
+
+pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
+    let mut strips = Vec::new();
+    for id in ordered_segments(heap, order) {
+        let segment = &heap[id];
+        let (mut start, mut follows_hole) = (Some(segment.first), false);
+        for hole in heap.holes_in(id).map(Some).chain([None]) {
+            if let Some(first) = start.filter(|&first| heap[first].state != State::Unmapped) {
+                let (address, end) = (heap[first].address, hole.map_or(segment.end(), |hole| heap[hole].address));
+                strips.push(Strip { follows_hole, ..Strip::new(Content::Blocks(id, first), address, end - address) });
+                follows_hole = true;
+            }
+            start = hole.and_then(|hole| heap[hole].next);
+        }
+    }
+    strips
+}
+
+pub struct Flow {
+    pub strips: Vec<Strip>,
+    pub tier: Tier,
+    pub width: u16,
+    /// Bytes to a cell.
+    pub scale: f64,
+    pub rows: u64,
+}
+
+impl Flow {
+    /// The roomiest tier and the finest scale at which the strips fit. `labelled` is the width that labels leave.
+    /// With few blocks, a segment stays on one row; with many, it takes as many as there are.
+    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, is_list: bool) -> Self {
+        let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
+        let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
+        let rows = u64::from(rows.max(1));
+        let mut flow = Self { strips, tier: Tier::Rows, width: labelled.max(1), scale: 1.0, rows: 0 };
+        if is_list {
+            let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
+            flow.place(largest as f64 / f64::from(flow.width));
+            return flow;
+        }
+        let wanted = starts.max((4 * blocks as u64).div_ceil(flow.width.into()).min(rows));
+        if starts <= rows && flow.shrink_to(wanted, total) {
+            return flow;
+        }
+        (flow.tier, flow.width) = (Tier::Packed, width.max(1));
+        let cells = f64::from(flow.width) * rows as f64;
+        if 3.0 * (flow.strips.len() as f64) > cells || !flow.shrink_to(rows, total) {
+            flow.tier = Tier::Dense;
+            flow.place(total / cells);
+        }
+        flow
+    }
+
+    /// Finds the finest scale that takes at most `rows`, if any does.
+    fn shrink_to(&mut self, rows: u64, total: f64) -> bool {
+        let (mut too_fine, mut enough) = (total / f64::from(self.width) / (rows as f64 + 1.0), total);
+        self.place(enough);
+        if self.rows > rows {
+            return false;
+        }
+        for _ in 0..24 {
+            let middle = (too_fine * enough).sqrt();
+            self.place(middle);
+            *(if self.rows > rows { &mut too_fine } else { &mut enough }) = middle;
+        }
+        self.place(enough);
+        true
+    }
+
+    pub fn place(&mut self, scale: f64) {
+        /// Keeps rounding from pushing an exact fit into the next cell.
+        const SLACK: f64 = 1e-6;
+        let (width, mut at) = (f64::from(self.width), 0.0_f64);
+        let row_start = |at: f64| ((at - SLACK) / width).ceil().max(0.0) * width;
+        for strip in &mut self.strips {
+            let mut cells = strip.size as f64 / scale;
+            if self.tier != Tier::Dense {
+                cells = cells.max(1.0);
+                let spaced = (at - SLACK).ceil() + 1.0;
+                at = if self.tier == Tier::Rows && !strip.follows_hole {
+                    row_start(at)
+                } else {
+                    spaced.min(row_start(at))
+                };
+            }
+            strip.at = at;
+            at += cells;
+        }
+        (self.scale, self.rows) = (scale, (row_start(at) / width) as u64);
+    }
+
+    /// The cell, counted along the rows, at which an address is drawn. A strip's end counts as in it.
+    pub fn locate(&self, address: u64) -> Option<f64> {
+        let real = || {
+            self.strips.iter().filter(|strip| matches!(strip.content, Content::Blocks(..)) && strip.address <= address)
+        };
+        let strip = real()
+            .find(|strip| address < strip.address + strip.size)
+            .or_else(|| real().find(|strip| address == strip.address + strip.size))?;
+        Some(strip.at + (address - strip.address) as f64 / self.scale)
+    }
+}
