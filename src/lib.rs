@@ -12,6 +12,9 @@ mod cli;
 mod device;
 mod engine;
 mod format;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod heap;
 mod launch;
 mod record;

@@ -1,5 +1,9 @@
 //! The files that are compiled in.
 
+use std::sync::Arc;
+
+use crate::workload::Workload;
+
 /// A name, and the file's bytes.
 pub type BuiltIn = (&'static str, &'static [u8]);
 
@@ -21,6 +25,14 @@ pub const COURSE: [(&str, &[BuiltIn]); 6] = [
 
 /// Written by real PyTorch on a mock CUDA driver.
 pub const EXAMPLE_SNAPSHOT: BuiltIn = ("mock-oom", include_bytes!("../../assets/mock-oom.pickle.gz"));
+
+pub fn label_example(example: &mut Workload) {
+    example.title = "Example OOM (mock driver)".into();
+    let warnings = example.recording.iter_mut().map(|recording| &mut Arc::make_mut(recording).warnings);
+    warnings.for_each(|warnings| {
+        warnings.push("This example was recorded by real PyTorch on a mock CUDA driver, not on a GPU.".into())
+    });
+}
 
 fn all() -> impl Iterator<Item = &'static BuiltIn> {
     COURSE.iter().flat_map(|(_, lessons)| *lessons).chain([&EXAMPLE_SNAPSHOT])

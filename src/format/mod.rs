@@ -58,6 +58,9 @@ impl Reader<'_> {
             fault.message.extend(similar.map(|similar| format!("; did you mean the built-in `{similar}`?")));
             Problem { file: name.to_string(), fault }
         })?;
+        if built_in.is_some() && name == EXAMPLE_SNAPSHOT.0 {
+            builtin::label_example(&mut workloads[0]);
+        }
         for workload in workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
             workload.title = Path::new(&*name).file_name().unwrap_or_default().to_string_lossy().into();
         }

@@ -105,6 +105,17 @@ pub fn tuning(found: &Tuning, workload: &Workload) -> Vec<Passage> {
             replay.allocator
         )));
     }
+    let available = [found.budget.capacity, found.budget.limit].into_iter().flatten().min();
+    if found
+        .results
+        .iter()
+        .any(|result| !result.passes() && result.min_capacity.is_some_and(|needs| Some(needs) <= available))
+    {
+        passages.push(
+            Tone::Dim
+                .says("A setting can finish in less and still fail here: with more room, it gives memory back later."),
+        );
+    }
     passages.push(Passage::blank());
     passages.extend(caveats(workload, found.model, 0));
     if found.failed && found.results.iter().any(|result| result.recorded && result.passes()) {
@@ -113,12 +124,11 @@ pub fn tuning(found: &Tuning, workload: &Workload) -> Vec<Passage> {
                 .says("The replay of the job's own setting does not fail as the job did, so trust none of this far."),
         );
     }
-    passages.extend(conclusion(found, workload));
+    passages.extend(conclusion(found, available, workload));
     passages
 }
 
-fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
-    let available = [found.budget.capacity, found.budget.limit].into_iter().flatten().min();
+fn conclusion(found: &Tuning, available: Option<u64>, workload: &Workload) -> Vec<Passage> {
     let (Some(index), Some(line)) = (found.recommended, &found.line) else {
         let excess =
             found.results[0].min_capacity.zip(available).map(|(least, available)| least.saturating_sub(available));

@@ -13,20 +13,26 @@ const MOST_EVENTS: usize = 24;
 /// For the machine's last step. An OOM's verdict is not among them.
 pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
     let (events, step) = (&machine.host.events, machine.last_step(workload));
-    let tell = |event: &Event| {
-        let tone = match event {
-            Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. } => {
-                Tone::Warning
-            }
-            _ => Tone::Plain,
-        };
-        tone.says(sentence(event, machine))
+    let tell = |run: &[Event]| match run {
+        [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
+            vec![Tone::Warning.says(sentence(event, machine))]
+        }
+        [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
+        [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
+        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, machine))).collect(),
     };
-    let (shown, hidden) = events.split_at(events.len().min(MOST_EVENTS));
-    let mut passages: Vec<Passage> = shown.iter().map(tell).collect();
+    let is_same_move = |a: &Event, b: &Event| {
+        matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
+    };
+    let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
+    let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
+    let mut passages: Vec<Passage> = shown.iter().copied().flat_map(tell).collect();
     if let Some((last, between)) = hidden.split_last() {
         passages.extend((!between.is_empty()).then(|| Tone::Dim.says(format!("… and {} more.", between.len()))));
-        passages.push(tell(last));
+        passages.extend(tell(last));
+    }
+    if machine.failure.is_none() && step.and_then(Step::record).is_some_and(|record| record.action == Action::Oom) {
+        passages.insert(0, Tone::Good.says("The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once."));
     }
     match machine.failure {
         Some(Failure::Allocator(refusal)) => {
@@ -50,6 +56,18 @@ pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
         }));
     }
     passages
+}
+
+fn given_back(run: &[Event], noun: &str, verb: &str) -> Passage {
+    let size = |event: &Event| match *event {
+        Event::Release { size, .. } | Event::Unmap { block: Span { size, .. } } => size,
+        _ => 0,
+    };
+    Tone::Plain.says(format!(
+        "{} {verb}: {} goes back to the device.",
+        count_of(run.len(), noun),
+        Bytes(run.iter().map(size).sum())
+    ))
 }
 
 fn rejection(refusal: Refusal) -> Option<String> {

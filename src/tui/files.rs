@@ -70,6 +70,15 @@ impl App {
         self.start(work, Self::enter);
     }
 
+    /// An inspector on a run that no file is behind.
+    #[cfg(any(test, fuzzing))]
+    pub fn showing(run: Run) -> Self {
+        let (mut app, position, workload) = (Self::default(), run.position(), run.workload.clone());
+        app.enter(Session::new(run, Facts::of(&workload), vec![workload], None));
+        app.session.iter_mut().for_each(|session| session.seek(position));
+        app
+    }
+
     fn enter(&mut self, session: Session) {
         session.source.iter().for_each(|source| self.home.remember(source));
         (self.session, self.is_settled) = (Some(session), true);

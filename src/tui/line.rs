@@ -72,6 +72,12 @@ pub fn parse(line: &str) -> Result<Command, String> {
     })
 }
 
+/// Random lines must not read or write whatever they happen to name.
+#[cfg(any(test, fuzzing))]
+pub fn touches_files(line: &str) -> bool {
+    matches!(parse(line), Ok(Command::Open(_) | Command::Save(_)))
+}
+
 fn setting_or_spec(text: &str) -> Result<Spec, String> {
     let text = text.trim_start_matches("PYTORCH_CUDA_ALLOC_CONF=");
     if text.split(',').next().is_some_and(|first| first.contains(':')) {

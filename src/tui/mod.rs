@@ -24,6 +24,8 @@ mod theme;
 mod view;
 
 pub use app::{App, Settings};
+#[cfg(any(test, fuzzing))]
+pub use line::touches_files;
 pub use picture::animation;
 pub use terminal::run;
 pub use theme::{Shade, Theme};

@@ -3,7 +3,7 @@
 use super::session::Session;
 use crate::analysis::{Holdings, Model, Oom};
 use crate::base::{Bytes, Count};
-use crate::engine::{Lane, checks};
+use crate::engine::{Flags, Lane, checks};
 use crate::heap::State;
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Question, Workload};
@@ -116,10 +116,13 @@ impl Session {
         earlier.collect()
     }
 
-    /// Which allocator reserves least, and since when.
+    /// Which allocator reserves least, and since when. One that does so by failing is no winner.
     pub fn leanest(&self) -> Option<String> {
         let (lane, since) = self.run.leanest()?;
         let lane = &self.run.lanes[lane];
+        if lane.history.summary(0..self.run.position() + 1).1.has(Flags::OOM) {
+            return None;
+        }
         let held = lane
             .machine
             .reserved()

@@ -63,13 +63,13 @@ impl Theme {
             Role::Bad => (203, 160),
             Role::Ink => (233, 231),
             Role::Band => (237, 254),
-            Role::Free => (240, 249),
+            Role::Free => (239, 250),
             Role::FreeGround => (236, 254),
             Role::Pending => (176, 127),
             Role::Stranded => (138, 95),
             Role::Step => (215, 166),
             Role::Picked => (231, 234),
-            Role::Unlit => (242, 247),
+            Role::Unlit => (243, 246),
             Role::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
         };
         match self.shade {

@@ -82,11 +82,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
         let entries: Vec<_> = if index.count() <= listed { index.from(0).collect() } else { index.largest_few(listed) };
         for entry in entries {
             let line = row(area, 0);
-            canvas.put(
-                line,
-                &format!("  {:>10} at {}", Bytes(entry.size), place(heap.span(entry.block))),
-                canvas.theme.text(Role::Dim),
-            );
+            let span = heap.span(entry.block);
+            let at = if line.width >= 36 { format!("at {}", place(span)) } else { format!("in #{}", span.segment) };
+            canvas.put(line, &format!(" {:>10} {at}", Bytes(entry.size)), canvas.theme.text(Role::Dim));
             canvas.on_click(line, Command::Pick { lane: session.view.lane, address: heap[entry.block].address });
             if picked == Some(entry.block) {
                 canvas.highlight(line);

@@ -11,6 +11,7 @@ use crate::launch::device_address;
 use crate::report::{floats, line_name, missing_stack, tenant_name};
 use crate::tui::canvas::{Canvas, Ink, after, below, row, width_of, window};
 use crate::tui::command::Command;
+use crate::tui::selection::stepped_block;
 use crate::tui::session::Session;
 use crate::tui::theme::{Role, USED};
 use crate::workload::{FLOAT, Owner, Workload};
@@ -46,8 +47,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let chain: Vec<BlockId> = heap.chain(heap[current].segment).collect();
     let index = chain.iter().position(|&block| block == current).unwrap_or(0);
     links(canvas, row(area, 0), session, &chain, index);
-    let rest = below(area, if area.height >= 7 { 2 } else { 1 });
-    let details = details(canvas, session, current);
+    let rest = below(area, if area.height >= 9 { 2 } else { 1 });
+    let details = details(canvas, session, current, matches!(area.width, 88..110 | 140..));
     if area.width >= 110 {
         table(canvas, Rect { width: 54, ..rest }, session, &chain, index);
         lines(canvas, after(rest, 58), &details);
@@ -73,12 +74,14 @@ fn lines(canvas: &mut Canvas, area: Rect, lines: &[Vec<Ink>]) {
 /// As many neighbours as fit on one row, on both sides of the current block.
 fn links(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], current: usize) {
     let heap = session.machine().heap();
+    let is_stepped = stepped_block(session.machine(), session.workload()) == Some(chain[current]);
     let link = |index: usize| {
         let block = &heap[chain[index]];
         let size = if block.state == State::Unmapped { String::new() } else { format!(" {}", Bytes(block.size)) };
         let style = match (index == current, session.selection.is_some()) {
             (true, true) => canvas.theme.solid(Role::Picked),
-            (true, false) => canvas.theme.strong(Role::Step),
+            (true, false) if is_stepped => canvas.theme.strong(Role::Step),
+            (true, false) => Style::new().bold(),
             _ => canvas.theme.text(role(block)),
         };
         let arrow = if index + 1 < chain.len() { "⇄" } else { "" };
@@ -133,7 +136,7 @@ fn table(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], 
     }
 }
 
-fn details(canvas: &Canvas, session: &Session, id: BlockId) -> Vec<Vec<Ink>> {
+fn details(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Vec<Vec<Ink>> {
     let (machine, heap) = (session.machine(), session.machine().heap());
     let block = &heap[id];
     let absent = session
@@ -148,7 +151,12 @@ fn details(canvas: &Canvas, session: &Session, id: BlockId) -> Vec<Vec<Ink>> {
         ]
         .concat();
     }
-    let exact = |size: u64| format!("{} B", Count(size));
+    let exact = |size: u64| {
+        let looks_the_same = block
+            .tenant
+            .is_some_and(|tenant| tenant.requested != block.size && tenant.requested > block.size - block.size / 100);
+        if is_wide || looks_the_same { format!("{} B", Count(size)) } else { Bytes(size).to_string() }
+    };
     let about = match (block.tenant, block.bin) {
         (Some(tenant), _) if tenant.requested == block.size => {
             format!("{}, as asked, stream {}", exact(block.size), block.stream)

@@ -25,7 +25,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: &Card) {
     ];
     let rest = canvas.line_right(row(area, 0), &position);
 
-    let capacity = run.budget.capacity.map(|capacity| format!(" {}", Bytes(capacity))).unwrap_or_default();
+    let capacity = run.budget.capacity.map(|capacity| format!(", {}", Bytes(capacity))).unwrap_or_default();
     let device = match (&card.status, workload.recording.as_deref()) {
         (Some((name, free)), _) => format!("{name}, {} free", Bytes(*free)),
         (_, Some(recording)) if session.gpus.len() > 1 => {

@@ -8,7 +8,7 @@ use crate::tui::canvas::{Canvas, after, below, row, window};
 use crate::tui::home::Home;
 use crate::tui::theme::Role;
 
-const TITLE_WIDTH: u16 = 40;
+const TITLE_WIDTH: u16 = 33;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     let theme = canvas.theme;

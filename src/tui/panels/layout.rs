@@ -59,8 +59,10 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<(Panel, Rect)> {
 fn tall(mut area: Rect, session: &Session, side: u16, lanes: u16) -> Vec<(Panel, Rect)> {
     let timeline = area.height / 9 + timeline::lanes(session).len().min(4) as u16;
     let rows = area.height - 5 - timeline;
-    let why = why_rows(session, area.width - side).clamp(rows * 30 / 100, rows * 45 / 100);
-    let chain = (rows * 24 / 100).max(6);
+    // A scenario's chains are short, and it has no stacks to show.
+    let (chain, least_why) = if session.workload().recording.is_some() { (24, 30) } else { (19, 35) };
+    let why = why_rows(session, area.width - side).clamp(rows * least_why / 100, rows * 45 / 100);
+    let chain = (rows * chain / 100).max(if session.shows_launch() { 8 } else { 6 });
     let top = band(&mut area, rows - why - chain);
     let (mut left, mut right) = columns(band(&mut area, chain + why + 1), side);
     let mut panels = vec![(Panel::Timeline, area)];

@@ -63,8 +63,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         vec![canvas.ink(symbol, role), canvas.ink(format!(" {label}"), Role::Dim)]
     };
     let mut keys = vec![
-        key("█", USED, "used"),
-        key(if canvas.theme.is_mono() { "░" } else { "█" }, Role::Free, "reserved"),
+        key(if canvas.theme.is_mono() { "█" } else { "■" }, USED, "used"),
+        key(if canvas.theme.is_mono() { "░" } else { "■" }, Role::Free, "reserved"),
         key("╌", Role::Good, "largest free"),
         key("✕", Role::Bad, "OOM"),
     ];
@@ -86,7 +86,7 @@ fn column(canvas: &mut Canvas, chart: Rect, x: u16, sample: Sample, top: f32, is
         let part = |eighths: usize| eighths.saturating_sub(8 * level).min(8);
         let (used, reserved) = (part(used), part(reserved));
         let ground = if reserved > used.max(4) { theme.on(fill, Role::Band) } else { theme.text(fill) };
-        let has_line = largest > 0 && (largest - 1) / 8 == level && chart.height > 1;
+        let has_line = largest > 2 && (largest - 1) / 8 == level && chart.height > 1;
         let (symbol, style) = match (used, reserved) {
             (5.., _) if has_line && !theme.is_mono() => ('╌', theme.on(Role::Ink, fill)),
             (..=2, _) if has_line && (used == 0 || level > 0) => ('╌', ground.fg(theme.colour(Role::Good))),

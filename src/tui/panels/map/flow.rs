@@ -15,6 +15,15 @@ pub enum Tier {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    Best,
+    /// In rows, however many that takes.
+    List,
+    /// Never in rows, so as to line up with another allocator's map.
+    Unlabelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     /// From this block on.
     Blocks(SegmentId, BlockId),
@@ -71,23 +80,25 @@ pub struct Flow {
 impl Flow {
     /// The roomiest tier and the finest scale at which the strips fit. `labelled` is the width that labels leave.
     /// With few blocks, a segment stays on one row; with many, it takes as many as there are.
-    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, is_list: bool) -> Self {
+    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, fit: Fit) -> Self {
         let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
         let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
         let rows = u64::from(rows.max(1));
         let mut flow = Self { strips, tier: Tier::Rows, width: labelled.max(1), scale: 1.0, rows: 0 };
-        if is_list {
+        if fit == Fit::List {
             let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
             flow.place(largest as f64 / f64::from(flow.width));
             return flow;
         }
         let wanted = starts.max((4 * blocks as u64).div_ceil(flow.width.into()).min(rows));
-        if starts <= rows && flow.shrink_to(wanted, total) {
+        if fit == Fit::Best && starts <= rows && flow.shrink_to(wanted, total) {
             return flow;
         }
         (flow.tier, flow.width) = (Tier::Packed, width.max(1));
         let cells = f64::from(flow.width) * rows as f64;
-        if 3.0 * (flow.strips.len() as f64) > cells || !flow.shrink_to(rows, total) {
+        // Rows that stand apart are easier to read, and worth half the detail while there is plenty.
+        let is_airy = rows >= 4 && cells >= 24.0 * flow.strips.len() as f64 && cells >= 6.0 * blocks as f64;
+        if 3.0 * (flow.strips.len() as f64) > cells || !flow.shrink_to(if is_airy { rows / 2 } else { rows }, total) {
             flow.tier = Tier::Dense;
             flow.place(total / cells);
         }
@@ -120,11 +131,9 @@ impl Flow {
             if self.tier != Tier::Dense {
                 cells = cells.max(1.0);
                 let spaced = (at - SLACK).ceil() + 1.0;
-                at = if self.tier == Tier::Rows && !strip.follows_hole {
-                    row_start(at)
-                } else {
-                    spaced.min(row_start(at))
-                };
+                let would_break = spaced + cells > row_start(at) + SLACK && cells <= width + SLACK;
+                let starts_row = if self.tier == Tier::Rows { !strip.follows_hole } else { would_break };
+                at = if starts_row { row_start(at) } else { spaced.min(row_start(at)) };
             }
             strip.at = at;
             at += cells;

@@ -6,7 +6,7 @@ mod marks;
 mod palette;
 mod sheet;
 
-use flow::{Content, Flow, Strip, Tier, strips};
+use flow::{Content, Fit, Flow, Strip, Tier, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -37,8 +37,13 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &mut Session) -> Capti
         device(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session.machine(), free);
     }
     let areas = lane_areas(canvas, area, session);
-    let mut flows: Vec<Flow> =
-        areas.iter().map(|&(lane, area)| fit(session, &session.run.lanes[lane].machine, area)).collect();
+    let fit_all = |best: Fit| {
+        areas.iter().map(|&(lane, area)| fit(session, &session.run.lanes[lane].machine, area, best)).collect()
+    };
+    let mut flows: Vec<Flow> = fit_all(Fit::Best);
+    if flows.iter().any(|flow| flow.tier == Tier::Rows) && flows.iter().any(|flow| flow.tier != Tier::Rows) {
+        flows = fit_all(Fit::Unlabelled);
+    }
     let fitted =
         flows.iter().filter(|flow| !flow.strips.is_empty()).map(|flow| flow.scale).fold(f64::MIN_POSITIVE, f64::max);
     // A byte to a cell is the most detail that there is.
@@ -111,11 +116,12 @@ fn device(canvas: &mut Canvas, area: Rect, machine: &Machine, free: u64) {
     }
 }
 
-fn fit(session: &Session, machine: &Machine, area: Rect) -> Flow {
+fn fit(session: &Session, machine: &Machine, area: Rect, best: Fit) -> Flow {
     let (heap, view) = (machine.heap(), &session.view);
     let mut strips = strips(heap, view.order);
     if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure
-        && strips.len() < area.height.into()
+        && strips.len() <= 4 * usize::from(area.height)
+        && area.height > 1
         && strips.iter().any(|strip| strip.size.saturating_mul(5) >= size)
     {
         strips.push(Strip::new(Content::Wanted, 0, size));
@@ -132,7 +138,7 @@ fn fit(session: &Session, machine: &Machine, area: Rect) -> Flow {
         (area.width, area.width.saturating_sub(sheet::gutter(area.width, is_list))),
         area.height,
         blocks,
-        is_list && view.zoom >= 0,
+        if is_list && view.zoom >= 0 { Fit::List } else { best },
     )
 }
 
@@ -159,7 +165,7 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
             failed => format!(" {}", failed.name().to_uppercase()),
         };
         let mut totals = format!(" {} reserved", Bytes(machine.reserved()));
-        totals.extend((area.width >= 70).then(|| {
+        totals.extend((usize::from(area.width) >= 62 + name.0.len()).then(|| {
             format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()))
         }));
         let title = if area.width < 50 && area.height > 3 { 2 } else { 1 };

@@ -40,6 +40,8 @@ pub struct Palette<'a> {
     lit: Option<&'a Lit>,
     pub picked: Option<BlockId>,
     pub stepped: Option<BlockId>,
+    /// Whether there is a row for marks under the bars.
+    pub has_marks: bool,
     /// The lines that have a hue, in its order.
     lines: Vec<Blame>,
 }
@@ -59,7 +61,16 @@ impl<'a> Palette<'a> {
         } else {
             Vec::new()
         };
-        Self { machine, workload, colouring, lit, picked, stepped: stepped_block(machine, workload), lines }
+        Self {
+            machine,
+            workload,
+            colouring,
+            lit,
+            picked,
+            stepped: stepped_block(machine, workload),
+            has_marks: false,
+            lines,
+        }
     }
 
     #[inline]
@@ -67,6 +78,8 @@ impl<'a> Palette<'a> {
         let is_lit = self.lit.map(|lit| lit.covers(block, self.machine.heap(), self.workload));
         let (role, rank) = match (block.state, is_lit) {
             _ if self.picked == Some(id) => (Role::Picked, 6),
+            // The mark under a free block says enough, and a tint would make it look used.
+            (State::Free, None) if self.has_marks => (Role::Free, 0),
             _ if self.stepped == Some(id) && is_lit.is_none() => (Role::Step, 5),
             (_, Some(true)) => (Role::Warning, 4),
             (State::Free, _) => (Role::Free, 0),
@@ -154,5 +167,7 @@ impl<'a> Palette<'a> {
 }
 
 fn key(canvas: &Canvas, symbol: &str, role: Role, label: &str) -> Vec<Ink> {
+    // A square does not run into the bars below it.
+    let symbol = if canvas.theme.is_mono() { symbol.into() } else { symbol.replace('█', "■") };
     vec![canvas.ink(symbol, role), canvas.ink(format!(" {label}"), Role::Dim)]
 }

@@ -20,14 +20,14 @@ use crate::tui::session::Session;
 use crate::tui::theme::Role;
 use crate::tui::view::Order;
 
-const THICKEST: u16 = 7;
+const THICKEST: u16 = 11;
 
 /// The width of the labels to the left of the bars.
 pub fn gutter(width: u16, is_list: bool) -> u16 {
     match (width, is_list) {
         (..30, _) => 0,
         (_, true) => 30.min(width - 12),
-        (..44, _) => 4,
+        (..44, _) => 5,
         (..100, _) => 14,
         _ => 16,
     }
@@ -98,7 +98,8 @@ impl<'a> Sheet<'a> {
         if self.count() == 0 || self.area.width < self.flow.width {
             return;
         }
-        let (machine, palette) = (&session.run.lanes[lane].machine, Palette::new(session, lane));
+        let (machine, mut palette) = (&session.run.lanes[lane].machine, Palette::new(session, lane));
+        palette.has_marks = self.pitch > self.thickness;
         let (cells, wide) = survey(self.flow, machine.heap(), &palette, self.first_cell(), self.count());
         let by_glyph = canvas.theme.is_mono();
         for (index, cell) in cells.iter().enumerate() {
@@ -190,6 +191,14 @@ impl<'a> Sheet<'a> {
             canvas.cell(spot.x, spot.y + self.thickness / 2, '┄', dim);
         }
         if self.flow.tier == Tier::Packed {
+            let (text, role) = match strip.content {
+                Content::Blocks(..) => return,
+                Content::Wanted => (format!(" needs {} ", Bytes(strip.size)), Role::Bad),
+                Content::Unreserved => (format!(" {} left on the device ", Bytes(strip.size)), Role::Dim),
+            };
+            if start >= 0.0 && end - start >= text.len() as f64 {
+                canvas.put(self.spot(start as usize), &text, canvas.theme.strong(role));
+            }
             return;
         }
         let heap = machine.heap();
@@ -201,8 +210,8 @@ impl<'a> Sheet<'a> {
                 let (name, role) =
                     if strip.content == Content::Wanted { ("need", Role::Bad) } else { ("left", Role::Dim) };
                 if offset <= 0.0 {
-                    let rest = canvas.line_right(gutter, &[canvas.ink(format!(" {}", Bytes(strip.size)), role)]);
-                    canvas.put(rest, name, canvas.theme.text(role));
+                    let rest = canvas.put(gutter, name, canvas.theme.text(role));
+                    canvas.line_right(rest, &[canvas.ink(Bytes(strip.size), role)]);
                 }
                 continue;
             };

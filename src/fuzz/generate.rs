@@ -1,0 +1,136 @@
+//! Reads any bytes as a scenario or as a snapshot, so that a fuzzer gets past the syntax.
+
+use serde_json::{Value, json};
+
+const MIB: u64 = 1 << 20;
+
+pub struct Dice<'a>(pub &'a [u8]);
+
+impl Dice<'_> {
+    pub fn roll(&mut self, sides: usize) -> usize {
+        usize::from(self.0.split_off_first().copied().unwrap_or(0)) % sides
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.roll(choices.len())]
+    }
+
+    fn size(&mut self) -> u64 {
+        match self.roll(32) {
+            0 => self.pick(&[0, 1 << 40, 1 << 59, (1 << 62) - 1, 1 << 63, u64::MAX - 511, u64::MAX]),
+            _ => self.pick(&[1, 4, 4, 512, 8192, MIB / 4]) * self.roll(256) as u64,
+        }
+    }
+
+    fn name(&mut self) -> String {
+        format!("\"b{}\"", self.roll(8))
+    }
+}
+
+pub fn scenario(dice: &mut Dice) -> String {
+    let allocator = dice.pick(&[
+        "ge-caching",
+        "paddle-best-fit,pool:48MiB",
+        "tf-arena,block_size:4096",
+        "tflite-arena",
+        "torch",
+        "torch,expandable_segments:True",
+        "torch,max_split_size_mb:21,roundup_power2_divisions:4",
+        "torch,garbage_collection_threshold:0.5,per_process_memory_fraction:0.9",
+    ]);
+    let capacity = dice.pick(&["64MiB", "200MiB", "1GiB", "unlimited"]);
+    let mut steps = Vec::new();
+    while !dice.0.is_empty() && steps.len() < 300 {
+        steps.push(step(dice));
+    }
+    // Every name must be defined somewhere.
+    steps.push("Repeat(times: 8, steps: [Alloc(name: \"b{i}\", size: 64)])".into());
+    steps.push("Repeat(times: 2, steps: [LoadDynamicOp(name: \"op{i}\", inputs: 1, outputs: 1, kernel: Relu)])".into());
+    format!("Scenario(allocators: [\"{allocator}\"], capacity: \"{capacity}\", steps: [\n{}\n])", steps.join(",\n"))
+}
+
+fn step(dice: &mut Dice) -> String {
+    let (name, stream, op) = (dice.name(), dice.roll(3), dice.roll(2));
+    match dice.roll(24) {
+        0..6 => format!("Alloc(name: {name}, size: {}, stream: {})", dice.size(), stream / 2),
+        6..8 => format!(
+            "Alloc(name: {name}, size: {}, align: {}, prefer: {})",
+            dice.size(),
+            dice.pick(&[0u64, 1, 3, 4, 16, 64, 1 << 21, 1 << 63]),
+            dice.name()
+        ),
+        8..14 => format!("Free({name})"),
+        14 => dice.pick(&["EmptyCache", "EmptyCache", "Reset", "Note(\"n\")"]).into(),
+        15 => "Commit".into(),
+        16 => format!("RecordStream(name: {name}, stream: {stream})"),
+        17 => format!("Sync({stream})"),
+        18 => format!("Write(name: {name}, values: {:?})", vec![1.5; dice.roll(20)]),
+        19 => format!("Read({name})"),
+        20 => {
+            let (n, scratch) = (dice.pick(&[0, 1, 9, 200, 1 << 40, u64::MAX]), dice.size());
+            let tasks = format!(
+                "Task(kernel: Matmul(m: {}, n: 2, k: {n}), args: [Input(0), Input(0), Scratch(1)]), Task(kernel: Add(n: {n}), args: [Input(0), Scratch(0), Output(0)])",
+                dice.roll(3)
+            );
+            format!(
+                "LoadOp(name: \"op{op}\", inputs: [4], outputs: [4], scratch: [{scratch}, 16], stream: {stream}, tasks: [{tasks}])"
+            )
+        }
+        21 => format!("LoadDynamicOp(name: \"op{op}\", inputs: 1, outputs: 1, kernel: Copy, stream: {stream})"),
+        _ => format!(
+            "Launch(op: \"op{op}\", inputs: [{name}], outputs: [{}], input_shapes: [[{1}]], output_shapes: [[{1}]])",
+            dice.name(),
+            dice.roll(256)
+        ),
+    }
+}
+
+/// Its addresses are few, so that events meet, agree and contradict each other.
+pub fn snapshot(dice: &mut Dice) -> String {
+    let address = |dice: &mut Dice| match dice.roll(64) {
+        0 => dice.pick(&[0, 1, 1 << 62, (1 << 63) - MIB, u64::MAX - MIB]),
+        _ => (1 << 40) + dice.roll(4) as u64 * 40 * MIB + dice.roll(4) as u64 * dice.pick(&[0, 512, 2 * MIB, 10 * MIB]),
+    };
+    let size = |dice: &mut Dice| {
+        if dice.roll(8) == 0 {
+            dice.size()
+        } else {
+            dice.pick(&[512, 1000, MIB, 2 * MIB, 10 * MIB, 20 * MIB, 40 * MIB])
+        }
+    };
+    let frames = |dice: &mut Dice| {
+        (0..dice.roll(3))
+            .map(|_| json!({"filename": "a.py", "line": dice.roll(3), "name": dice.pick(&["f", "empty_cache"])}))
+            .collect::<Value>()
+    };
+    let mut segments = Vec::new();
+    for _ in 0..dice.roll(4) {
+        let (start, mut blocks, mut total) = (address(dice), Vec::new(), 0u64);
+        for _ in 0..dice.roll(5) {
+            let (size, state) = (size(dice), dice.pick(&["inactive", "active_allocated", "active_pending_free"]));
+            blocks.push(json!({"address": start.wrapping_add(total), "size": size, "requested_size": size / (1 + dice.roll(2) as u64), "state": state, "frames": frames(dice)}));
+            total = total.wrapping_add(size);
+        }
+        segments.push(json!({
+            "device": 0, "address": start, "total_size": if dice.roll(8) == 0 { size(dice) } else { total }, "stream": dice.roll(2), "blocks": blocks,
+            "segment_type": dice.pick(&["large", "small"]), "is_expandable": dice.roll(3) == 0, "segment_pool_id": [0, dice.roll(4) / 3],
+        }));
+    }
+    let mut events = Vec::new();
+    while !dice.0.is_empty() && events.len() < 200 {
+        let actions = [
+            "alloc",
+            "alloc",
+            "free_requested",
+            "free_completed",
+            "segment_alloc",
+            "segment_free",
+            "segment_map",
+            "segment_unmap",
+            "oom",
+        ];
+        let event = json!({"action": dice.pick(&actions), "addr": address(dice), "size": size(dice), "stream": dice.roll(4) / 3, "device_free": size(dice), "frames": frames(dice)});
+        events.push(event);
+    }
+    json!({"segments": segments, "device_traces": [events]}).to_string()
+}

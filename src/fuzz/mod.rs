@@ -1,0 +1,158 @@
+//! What the fuzz targets do with their bytes. The tests do the same with seeded ones, and with every finding.
+//!
+//! This is in no ordinary build.
+
+mod generate;
+
+use std::sync::Arc;
+
+use generate::Dice;
+
+use crate::alloc::Spec;
+use crate::analysis::{compare, explain};
+use crate::base::{MIB, Progress};
+use crate::engine::{Machine, Run, Subject, budget_for};
+use crate::format::{Limits, Reader, scenario};
+use crate::report;
+use crate::tui::{App, Settings, touches_files};
+use crate::workload::Workload;
+
+const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
+
+fn read(bytes: &[u8]) -> Result<Vec<Workload>, String> {
+    Reader { limits: LIMITS, progress: &Progress::default(), check_spec: Spec::check }
+        .read_bytes(bytes)
+        .map_err(|fault| fault.message)
+}
+
+pub fn pickle(bytes: &[u8]) {
+    text(&[b"\x80\x04", bytes].concat());
+}
+
+/// Any file. With seeds of those kinds: logs, CSV and scenarios.
+pub fn text(bytes: &[u8]) {
+    read(bytes).into_iter().flatten().take(3).for_each(|workload| exercise(workload, bytes.len()));
+}
+
+pub fn snapshot(bytes: &[u8]) {
+    text(generate::snapshot(&mut Dice(bytes)).as_bytes());
+}
+
+pub fn engine(bytes: &[u8]) {
+    let workload = read(generate::scenario(&mut Dice(bytes)).as_bytes())
+        .expect("the generator writes valid scenarios")
+        .swap_remove(0);
+    let again = read(scenario::write(&workload).as_bytes()).expect("what is saved can be opened").swap_remove(0);
+    assert_eq!(workload.steps, again.steps);
+    exercise(workload, bytes.len());
+}
+
+/// Lines typed into the sandbox.
+pub fn line(bytes: &[u8]) {
+    let mut app = App::new(Settings { limits: LIMITS, ..Settings::default() });
+    app.open(None);
+    app.settle().expect("the sandbox opens");
+    for line in String::from_utf8_lossy(bytes).lines().take(12).filter(|line| !touches_files(line) && !line.is_empty())
+    {
+        app.perform(&format!(":{line}")).expect("a line is not a list of keys");
+        app.picture(60, 18);
+        (app.prompt, app.confirming, app.pager) = (None, None, None);
+    }
+}
+
+fn exercise(workload: Workload, salt: usize) {
+    let (progress, budget) = (&Progress::default(), budget_for(&workload, None));
+    let mut subjects = Subject::choose(&workload, &[]);
+    subjects.truncate(2);
+    if workload.recording.is_some() {
+        let spec = Spec::parse(
+            ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"][salt % 5],
+        )
+        .expect("it is valid");
+        report::comparison(
+            &compare(&workload, std::slice::from_ref(&spec), budget, progress).expect("nothing cancels it"),
+            &workload,
+        );
+        read(scenario::write(&workload.to_scenario(workload.steps.len())).as_bytes())
+            .map(drop)
+            .unwrap_or_else(|error| assert!(error.contains("limit"), "{error}"));
+        subjects.push(Subject::Allocator(spec));
+    }
+    let workload = Arc::new(workload);
+    for subject in subjects {
+        let Ok(mut run) = Run::build(workload.clone(), vec![subject.clone()], budget, progress) else { continue };
+        let mut machine = Machine::start(&workload, &subject, budget).expect("it has just started");
+        let probe = salt % (workload.steps.len() + 1);
+        run.seek(usize::MAX);
+        run.seek(probe);
+        loop {
+            assert_eq!(machine.verify(), Ok(()), "on {subject} after {} steps", machine.position);
+            report::why(&machine, &workload);
+            if machine.position == probe {
+                assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
+            }
+            if machine.position == workload.steps.len() {
+                break;
+            }
+            machine.step(&workload.steps);
+        }
+        let found = explain(&workload, &subject, budget, progress).expect("it has just started");
+        report::explanation(&found, &workload, "file");
+        report::json::explanation(&found, &workload);
+        let mut app = App::showing(run);
+        app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
+        app.picture(64, 20);
+    }
+}
+
+/// All that can be seen of a machine.
+pub(crate) fn portrait(machine: &Machine) -> String {
+    let blocks: Vec<_> = machine
+        .heap()
+        .blocks()
+        .map(|block| &machine.heap()[block])
+        .map(|block| (block.address, block.size, block.state, block.tenant))
+        .collect();
+    format!("{blocks:?} {:?} {:?} {:?} {}", machine.host.events, machine.failure, machine.effect, machine.reserved())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seeded(target: fn(&[u8]), rounds: u64) {
+        for seed in 0..rounds {
+            let mut random = fastrand::Rng::with_seed(seed);
+            target(&(0..random.usize(..1200)).map(|_| random.u8(..)).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn random_steps_keep_every_invariant() {
+        seeded(engine, 400);
+    }
+
+    #[test]
+    fn a_snapshot_that_contradicts_itself_never_breaks_the_heap() {
+        seeded(snapshot, 400);
+    }
+
+    #[test]
+    fn what_fuzzing_found_stays_mended() {
+        let targets = [
+            ("pickle", pickle as fn(&[u8])),
+            ("snapshot", snapshot),
+            ("text", text),
+            ("line", line),
+            ("engine", engine),
+        ];
+        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/findings")).unwrap().flatten() {
+            let name = file.file_name().into_string().unwrap();
+            let (_, target) = targets
+                .iter()
+                .find(|(target, _)| name.starts_with(target))
+                .expect("a finding is named after its target");
+            target(&std::fs::read(file.path()).unwrap());
+        }
+    }
+}
