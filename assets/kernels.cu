@@ -1,6 +1,11 @@
 // One thread writes one result. These give the same bits as src/device/kernels.rs.
 // After a change, run scripts/build-ptx.py.
 
+// The tests compile this file as C for the host, with their own meaning of KERNEL.
+#ifndef KERNEL
+#define KERNEL extern "C" __global__
+#endif
+
 typedef unsigned long long count_t;
 
 __device__ static count_t thread_index() { return (count_t)blockIdx.x * blockDim.x + threadIdx.x; }
@@ -8,28 +13,28 @@ __device__ static count_t thread_index() { return (count_t)blockIdx.x * blockDim
 // Processors disagree about which NaN a sum gives, so every sum gives this one.
 __device__ static float settle(float sum) { return sum == sum ? sum : __int_as_float(0x7fffffff); }
 
-extern "C" __global__ void vs_fill(unsigned *out, count_t n, count_t bits) {
+KERNEL void vs_fill(unsigned *out, count_t n, count_t bits) {
     count_t i = thread_index();
     if (i < n) out[i] = (unsigned)bits;
 }
 
-extern "C" __global__ void vs_copy(const unsigned *x, unsigned *out, count_t n) {
+KERNEL void vs_copy(const unsigned *x, unsigned *out, count_t n) {
     count_t i = thread_index();
     if (i < n) out[i] = x[i];
 }
 
-extern "C" __global__ void vs_add(const float *a, const float *b, float *out, count_t n) {
+KERNEL void vs_add(const float *a, const float *b, float *out, count_t n) {
     count_t i = thread_index();
     if (i < n) out[i] = settle(a[i] + b[i]);
 }
 
 // On the bits, so that no compiler turns the comparison into a maximum with other rules for -0 and NaN.
-extern "C" __global__ void vs_relu(const unsigned *x, unsigned *out, count_t n) {
+KERNEL void vs_relu(const unsigned *x, unsigned *out, count_t n) {
     count_t i = thread_index();
     if (i < n) out[i] = x[i] <= 0x7f800000u ? x[i] : 0u;
 }
 
-extern "C" __global__ void vs_matmul(const float *a, const float *b, float *out, count_t m, count_t n, count_t k) {
+KERNEL void vs_matmul(const float *a, const float *b, float *out, count_t m, count_t n, count_t k) {
     count_t i = thread_index();
     if (i >= m * n) return;
     count_t row = i / n, column = i % n;
@@ -39,4 +44,4 @@ extern "C" __global__ void vs_matmul(const float *a, const float *b, float *out,
     out[i] = settle(sum);
 }
 
-extern "C" __global__ void vs_noop() {}
+KERNEL void vs_noop() {}

@@ -72,6 +72,8 @@ pub struct Oom {
     /// Whether the recorded program allocated again.
     pub survived: bool,
     pub is_expandable: bool,
+    /// A commit or a stream's scratch goes straight to the device, past whatever is cached.
+    pub is_direct: bool,
     /// This takes a walk of the heap, so not every one of thousands of OOMs has it.
     pub detail: Option<Detail>,
 }
@@ -116,6 +118,7 @@ impl Oom {
             stream: request.map(|request| request.stream).unwrap_or_default(),
             survived: record.is_some_and(|record| record.role == Role::Survived),
             is_expandable: machine.torch().is_some_and(|torch| torch.settings().expandable),
+            is_direct: request.is_none() || machine.policy().plans(),
             detail: None,
         };
         oom.detail = in_detail.then(|| detail(machine, workload, request, size));

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use fastrand::Rng;
+
 use super::{Blame, Cause, Oom, explain};
 use crate::alloc::Spec;
 use crate::alloc::torch::options;
@@ -12,8 +14,10 @@ use crate::device::Budget;
 use crate::engine::{self, Machine, Subject, recorded_spec};
 use crate::workload::{Framework, Status, Step, Workload};
 
-/// A result longer than this gives up its culprit, if that makes it shorter.
+/// The search goes on while the best result is longer than this.
 const SHORT_ENOUGH: usize = 25;
+/// How often it starts again, deleting in another order. In the later half it may give up the culprit.
+const ATTEMPTS: u64 = 200;
 /// The steps that the search may run in all. That is about half a minute.
 const MOST_EFFORT: u64 = 500_000_000;
 
@@ -73,11 +77,7 @@ pub fn shrink(workload: &Workload, subject: &Subject, budget: Budget, progress: 
             ""
         }));
     }
-    shrinker.minimise()?;
-    if shrinker.scenario.steps.len() > SHORT_ENOUGH {
-        shrinker.culprit = None;
-        shrinker.minimise()?;
-    }
+    shrinker.search()?;
     let Budget { capacity, limit } = shrinker.budget;
     let share = limit
         .zip(capacity)
@@ -154,11 +154,34 @@ impl Shrinker<'_> {
         Ok(false)
     }
 
-    fn minimise(&mut self) -> Result<(), Cancelled> {
+    /// Deleting one step moves the blocks after it, so the order of deletions decides how far they get.
+    fn search(&mut self) -> Result<(), Cancelled> {
+        let start = (self.scenario.steps.clone(), self.budget);
+        let mut best = start.clone();
+        for attempt in 0..ATTEMPTS {
+            self.culprit = self.culprit.filter(|_| attempt < ATTEMPTS / 2);
+            (self.scenario.steps, self.budget) = start.clone();
+            self.minimise((attempt > 0).then(|| Rng::with_seed(attempt)))?;
+            if self.scenario.steps.len() < best.0.len() {
+                best = (self.scenario.steps.clone(), self.budget);
+            }
+            if best.0.len() <= SHORT_ENOUGH || self.effort >= MOST_EFFORT {
+                break;
+            }
+        }
+        (self.scenario.steps, self.budget) = best;
+        Ok(())
+    }
+
+    fn minimise(&mut self, mut random: Option<Rng>) -> Result<(), Cancelled> {
+        let mut order = |mut groups: Vec<Vec<usize>>| {
+            random.iter_mut().for_each(|random| random.shuffle(&mut groups));
+            groups
+        };
         loop {
             let before = self.scenario.steps.len();
-            self.delete("Deleting segments", self.segments())?;
-            self.delete("Deleting buffers", self.buffers())?;
+            self.delete("Deleting segments", order(self.segments()))?;
+            self.delete("Deleting buffers", order(self.buffers()))?;
             self.delete("Deleting steps", (0..self.scenario.steps.len() - 1).map(|index| vec![index]).collect())?;
             if self.scenario.steps.len() == before {
                 return Ok(());

@@ -1,1 +1,142 @@
+use super::*;
+use crate::base::{MIB, Progress};
+use crate::engine::{Subject, budget_for, recorded_spec};
+use crate::format::scenario;
+use crate::fuzz::{opened, typed};
+use crate::report;
+use crate::workload::{Capacity, Workload};
 
+fn mock(name: &str) -> Workload {
+    opened(&format!("{}/tests/data/mock-{name}.pickle.gz", env!("CARGO_MANIFEST_DIR")))
+}
+
+fn explained(workload: &Workload) -> Explanation {
+    explain(workload, &Subject::choose(workload, &[])[0], budget_for(workload, None), &Progress::default()).unwrap()
+}
+
+fn lead(workload: &Workload) -> String {
+    report::explanation(&explained(workload), workload, "f")
+        .iter()
+        .take(5)
+        .map(|passage| &*passage.text)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+#[test]
+fn the_model_reproduces_every_placement() {
+    for name in ["capacity-oom", "torch-2.1.2-oom", "two-stream-tight", "train-wrapped", "leak-oom"] {
+        let found = explained(&mock(name));
+        let model = found.model.unwrap();
+        assert!(
+            model.allocations > 100 && model.matched == model.allocations && found.repairs == 0,
+            "{name}: {model:?}"
+        );
+    }
+}
+
+#[test]
+fn the_recorded_setting_replays_to_the_recorded_end() {
+    for name in ["capacity-oom", "torch-2.1.2-oom", "train-wrapped", "leak-oom"] {
+        let workload = mock(name);
+        let recording = workload.recording.as_deref().unwrap();
+        let found =
+            compare(&workload, &[recorded_spec(recording)], budget_for(&workload, None), &Progress::default()).unwrap();
+        assert_eq!(
+            (found.results[0].oom_at_step, found.results[0].peak_reserved),
+            (recording.last_oom, recording.peak_reserved),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_report_leads_with_what_an_expert_would_say() {
+    let tight = |allocator: &str, capacity: u64, lines: &str| Workload {
+        capacity: Some(capacity * MIB),
+        ..typed(allocator, lines)
+    };
+    for (workload, words) in [
+        (mock("capacity-oom"), "895.6 MiB short"),
+        (mock("leak-oom"), "train.py:128 allocates keeps growing"),
+        (mock("torch-2.1.2-oom"), "It needs 99.8% of what it could get"),
+        (mock("train-wrapped"), "probably the backward pass, after train.py:88"),
+        (mock("no-history"), "_record_memory_history"),
+        (opened("mock-oom"), "serve.py:12: its 156 MiB keeps 6.35 GiB"),
+        (tight("torch", 18, "alloc a 2MiB"), "needs a whole 20 MiB segment"),
+        (
+            tight("torch", 210, "alloc a 200MiB stream=1\nfree a\nalloc b 2MiB stream=1\nalloc c 64MiB"),
+            "idle memory on another stream",
+        ),
+        (tight("torch", 210, "alloc a 200MiB pool=1\nfree a\nalloc c 64MiB"), "idle memory in a private pool"),
+        (
+            tight("torch,per_process_memory_fraction:0.1", 1000, "alloc a 90MiB\nfree a\nalloc b 2MiB\nalloc c 89MiB"),
+            "a limit of about 100 MiB",
+        ),
+        (tight("tf-arena", 2, "alloc a 1MiB\nfree a\nalloc b 2MiB"), "stranded memory"),
+    ] {
+        assert!(lead(&workload).contains(words), "no `{words}` in:\n{}", lead(&workload));
+    }
+}
+
+#[test]
+fn a_healthy_loop_does_not_grow() {
+    for name in ["two-stream-tight", "train-wrapped"] {
+        assert_eq!(growth(&mock(name)), []);
+    }
+}
+
+#[test]
+fn a_segments_free_bytes_are_shared_by_busy_bytes() {
+    let workload = typed("torch", "alloc a 2MiB frame=a.py:1\nalloc b 6MiB frame=b.py:1");
+    let pins: Vec<_> = explained(&workload)
+        .held_at_end
+        .pinners()
+        .iter()
+        .map(|holder| (holder.live / MIB, holder.pinned / MIB))
+        .collect();
+    assert_eq!(pins, [(6, 9), (2, 3)]);
+}
+
+#[test]
+fn tune_finds_a_cure_and_a_true_boundary() {
+    let (workload, progress) = (opened("mock-oom"), Progress::default());
+    let found = tune(&workload, budget_for(&workload, None), &progress).unwrap();
+    let best = &found.results[found.recommended.unwrap()];
+    let fails_in = |capacity: u64| {
+        let (spec, budget) = (
+            crate::alloc::Spec::parse(&best.replay.allocator).unwrap(),
+            budget_for(&workload, Some(Capacity(Some(capacity)))),
+        );
+        compare(&workload, &[spec], budget, &progress).unwrap().results[0].oom_at_allocation.is_some()
+    };
+    assert!(best.passes() && !fails_in(best.min_capacity.unwrap()) && fails_in(best.min_capacity.unwrap() - 2 * MIB));
+}
+
+#[test]
+fn tune_promises_nothing_that_the_job_cannot_have() {
+    let tuned = |name| tune(&mock(name), budget_for(&mock(name), None), &Progress::default()).unwrap();
+    assert_eq!(tuned("capacity-oom").recommended, None);
+    assert!(
+        tuned("torch-2.1.2-oom")
+            .results
+            .iter()
+            .all(|result| !result.conf.contains("large_segment") && !result.conf.contains("fraction"))
+    );
+}
+
+#[test]
+fn a_shrunk_run_is_short_and_fails_the_same_way() {
+    let limited = typed(
+        "torch,per_process_memory_fraction:0.025",
+        "repeat 9 alloc x{i} 512\nalloc a 90MiB\nfree a\nalloc b 2MiB\nalloc c 89MiB",
+    );
+    for workload in [opened("mock-oom"), mock("leak-oom"), mock("torch-2.1.2-oom"), opened("fragmentation"), limited] {
+        let shrunk =
+            shrink(&workload, &Subject::choose(&workload, &[])[0], budget_for(&workload, None), &Progress::default())
+                .unwrap();
+        let written = report::annotate(&shrunk, &workload, true);
+        assert!(written.steps.len() <= 25 && shrunk.is_reproduced_by(&written), "{}", workload.title);
+        assert!(!scenario::write(&written).contains(".py"));
+    }
+}

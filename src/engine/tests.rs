@@ -1,1 +1,145 @@
+use std::sync::Arc;
 
+use super::*;
+use crate::base::Progress;
+use crate::fuzz::{portrait, typed};
+use crate::launch::{HazardKind, Party};
+use crate::workload::Workload;
+
+fn run(workload: Workload) -> Run {
+    let (subjects, budget) = (Subject::choose(&workload, &[]), budget_for(&workload, None));
+    Run::build(Arc::new(workload), subjects, budget, &Progress::default()).unwrap()
+}
+
+/// The offset of each request.
+fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
+    let mut run = run(typed(allocator, lines));
+    let offset = |position| {
+        run.seek(position);
+        run.lanes[0].machine.placement(&run.workload).offset
+    };
+    (1..=lines.lines().count()).filter_map(offset).collect()
+}
+
+fn end(allocator: &str, lines: &str) -> Arc<Machine> {
+    run(typed(allocator, lines)).lanes[0].end.clone()
+}
+
+#[test]
+fn the_cases_of_the_originals_own_tests() {
+    let preferred = end("ge-caching", "repeat 3 alloc a{i} 8MiB\nrepeat 3 free a{i}\nalloc b 8MiB prefer=a1");
+    assert!(
+        preferred
+            .host
+            .events
+            .iter()
+            .any(|event| matches!(event, crate::alloc::Event::Choose { block, .. } if block.segment == 1))
+    );
+
+    let three =
+        "alloc a 80\nalloc b 60\nalloc c 90\nfree b\nalloc d 30\nfree d\nalloc e 60\nfree a\nfree e\nalloc f 140";
+    assert_eq!(offsets("paddle-best-fit", three), [0, 80, 140, 80, 80, 0]);
+    assert_eq!(end("paddle-best-fit", &format!("{three}\nfree f\nfree c")).free_blocks(), 1);
+
+    let bumps = "alloc a 1 align=1\nalloc b 17 align=8\nalloc c 8 align=8\nalloc d 16 align=8\nalloc e 8 align=1";
+    assert_eq!(offsets("tf-arena,block_size:1024", bumps), [0, 8, 32, 40, 56]);
+
+    let gaps = "alloc a 2047\nalloc b 2047\nalloc c 2047\nfree a\nalloc d 1023\nalloc e 2047\nfree b\nalloc f 1023";
+    assert_eq!(
+        offsets("tflite-arena", &gaps.replace("47", "47 align=32").replace("23", "23 align=32")),
+        [0, 2048, 4096, 0, 6144, 1024]
+    );
+}
+
+#[test]
+fn what_would_corrupt_an_original_is_refused() {
+    for (allocator, lines, reason) in [
+        ("ge-caching", "alloc a 18446744073709551105", "too_large"),
+        ("ge-caching", "alloc a 8\nfree a\nalloc b 8\nfree a", "not_live"),
+        ("paddle-best-fit", "alloc a 18446744073709551615", "out_of_memory"),
+        ("tf-arena", "alloc a 8 align=2MiB", "bad_alignment"),
+        ("tf-arena", "alloc a 18446744073709551615", "too_large"),
+        ("tflite-arena", "alloc a 8 align=0", "bad_alignment"),
+        ("tflite-arena", "alloc a 18446744073709551615", "too_large"),
+        ("tflite-arena", "alloc a 8\ncommit\nalloc b 8\nwrite b 1", "not_committed"),
+    ] {
+        assert_eq!(end(allocator, lines).failure.map(Failure::reason), Some(reason), "{allocator}: {lines}");
+    }
+}
+
+fn fill(floats: u64) -> String {
+    format!("load_op fill inputs=[] outputs=[4] tasks=[Task(kernel:Fill(n:{floats},value:7),args:[Output(0)])]")
+}
+
+#[test]
+fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
+    for (allocator, before, floats, reason) in [
+        ("paddle-best-fit", "alloc odd 1\nalloc a 8", 1, "misaligned"),
+        ("paddle-best-fit,pool:8", "alloc a 8", 3, "out_of_segment"),
+        ("ge-caching", "alloc a 8\nfree a\nempty_cache", 1, "out_of_segment"),
+        ("torch,expandable_segments:True", "alloc a 20MiB", (5 << 20) + 1, "out_of_segment"),
+        ("tflite-arena", "alloc a 8", 1, "not_committed"),
+        ("ge-caching", "alloc a 1TiB", 1, "no_buffer"),
+        ("torch", "alloc a 1GiB", 1 << 28, "sim_limit"),
+    ] {
+        let machine = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
+        assert_eq!(machine.failure.map(Failure::reason), Some(reason), "{allocator}");
+        assert_eq!(machine.host.device.memory().footprint(), 0);
+    }
+}
+
+#[test]
+fn an_overrun_names_each_victim_and_its_bytes() {
+    let machine = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
+    let hazards = machine.effect.iter().flat_map(|effect| &effect.hazards);
+    let index = |victim| if let Some(Party::Buffer(buffer, _)) = victim { buffer.index() } else { usize::MAX };
+    let found: Vec<_> =
+        hazards.map(|hazard| (hazard.kind, index(hazard.victim), hazard.bytes.offset, hazard.bytes.size)).collect();
+    assert_eq!(found, [(HazardKind::Overrun, 1, 8, 8), (HazardKind::Overrun, 2, 16, 4)]);
+}
+
+#[test]
+fn a_read_past_what_was_written_is_a_hazard() {
+    let lines = "alloc a 16\nalloc b 16\nwrite a 1 2 3\nload_dynamic_op copy inputs=1 outputs=1 kernel=Copy\nlaunch copy a -> b";
+    let hazards = |floats: u64| {
+        end("torch", &format!("{lines} input_shapes=[[{floats}]] output_shapes=[[{floats}]]"))
+            .effect
+            .clone()
+            .unwrap()
+            .hazards
+            .clone()
+    };
+    assert_eq!(hazards(3), []);
+    assert_eq!(
+        hazards(4).iter().map(|hazard| (hazard.kind, hazard.bytes.offset)).collect::<Vec<_>>(),
+        [(HazardKind::UninitializedRead, 12)]
+    );
+}
+
+const CHURN: &str = "Repeat(times: 5000, steps: [Alloc(name: \"a{i}\", size: Random(min: 1, max: \"64KiB\", seed: 1)), \
+                     Alloc(name: \"b\", size: Random(min: 1, max: \"64KiB\", seed: 2)), Free(\"b\")])";
+
+#[test]
+fn seeking_across_checkpoints_equals_replaying() {
+    for allocator in crate::alloc::KINDS {
+        let mut run = run(typed(allocator.name, CHURN));
+        for position in [15_000, 4_097, 4_096, 4_095, 9_000, 8_999, 0] {
+            run.seek(position);
+            let mut replayed = Machine::start(&run.workload, &run.lanes[0].subject, run.budget).unwrap();
+            (0..position).for_each(|_| replayed.step(&run.workload.steps));
+            assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
+        }
+    }
+}
+
+#[test]
+fn a_fork_equals_a_run_from_the_start() {
+    let mut original = run(typed("torch", CHURN));
+    original.seek(9_000);
+    let mut workload = Workload::clone(&original.workload);
+    workload.truncate(9_000);
+    workload.steps.push(crate::workload::Step::Reset);
+    let (forked, fresh) = (original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap(), run(workload));
+    assert!(portrait(&forked.lanes[0].machine) == portrait(&fresh.lanes[0].end));
+    assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
+}

@@ -1,1 +1,138 @@
+use super::*;
+use crate::alloc::Spec;
+use crate::workload::Step;
 
+fn read_within(limits: Limits, bytes: &[u8]) -> Result<Workload, String> {
+    let reader = Reader { limits, progress: &Progress::default(), check_spec: Spec::check };
+    reader
+        .read_bytes(bytes)
+        .map(|mut all| all.swap_remove(0))
+        .map_err(|fault| Problem { file: "f".into(), fault }.to_string())
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Workload, String> {
+    read_within(Limits::default(), bytes.as_ref())
+}
+
+fn steps(bytes: impl AsRef<[u8]>) -> Vec<Step> {
+    read(bytes).unwrap().steps
+}
+
+fn refusal(bytes: impl AsRef<[u8]>) -> String {
+    read(bytes).map(drop).unwrap_err()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+const SCENARIO: &str =
+    "Scenario(\n  steps: [\n    Alloc(name: \"größe\", size: \"4MiB\"),\n    Free(\"größe\"),\n  ],\n)\n";
+const CSV: &str = "id,lower,upper,size\na,0,3,400\nb,2,5,300\nc,3,6,500\n";
+const LOG: &str = "\
+W bfc_allocator.cc:1] Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.0KiB (rounded to 1024)
+I bfc_allocator.cc:2] Next region of size 2048
+I bfc_allocator.cc:3] Free  at 7f0000000 of size 768 next 1
+I bfc_allocator.cc:3] InUse at 7f0000300 of size 512 next 2
+I bfc_allocator.cc:3] Free  at 7f0000500 of size 768 next 3
+I bfc_allocator.cc:4] Summary of in-use Chunks by size:
+";
+
+#[test]
+fn a_scenario_reads_the_same_however_it_is_saved() {
+    let variants = [
+        SCENARIO.replace('\n', "\r\n").into_bytes(),
+        format!("\u{feff}// mine\n{SCENARIO}").into_bytes(),
+        SCENARIO.replace("\"4MiB\"", "0x40_0000").into_bytes(),
+        SCENARIO.replace("Scenario", "").into_bytes(),
+        utf16(SCENARIO),
+        gzip(SCENARIO.as_bytes()),
+    ];
+    variants.into_iter().for_each(|variant| assert_eq!(steps(variant), steps(SCENARIO)));
+}
+
+#[test]
+fn a_mistake_in_a_scenario_is_pointed_at() {
+    for (from, to, message) in [
+        ("Free", "Fere", "f:4:5: unknown step `Fere`; did you mean `Free`?"),
+        ("size:", "siez:", "did you mean `size`?"),
+        ("Free(\"größe", "Free(\"grüße", "f:4:10: no step allocates `grüße`; did you mean `größe`?"),
+        ("4MiB", "1,5GiB", "a comma could mark decimals or thousands"),
+        ("steps", "version: 2, steps", "format version 2"),
+        ("steps", "allocators: [\"ge-cashing\"], steps", "did you mean `ge-caching`?"),
+        ("steps", "capacity: \"2EiB\", steps", "at most 1 EiB"),
+    ] {
+        let refusal = refusal(SCENARIO.replace(from, to));
+        assert!(refusal.contains(message), "{refusal}");
+    }
+}
+
+#[test]
+fn each_limit_names_its_flag() {
+    let nested = "(steps: [Repeat(times: 10, steps: [Repeat(times: 10, steps: [Commit])])])";
+    let default = Limits::default();
+    for (limits, flag) in [
+        (Limits { steps: 99, ..default }, "--max-steps"),
+        (Limits { nesting: 1, ..default }, "--max-nesting"),
+        (Limits { input: 50, ..default }, "--max-input"),
+    ] {
+        assert!(read_within(limits, &gzip(nested.as_bytes())).map(drop).unwrap_err().contains(flag));
+    }
+    assert_eq!(steps(nested).len(), 100);
+}
+
+#[test]
+fn a_typed_line_is_the_step_that_a_file_would_have() {
+    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let mut typed = Workload::sandbox();
+    for line in ["ALLOC größe 4 mb", "Free(\"größe\"),"] {
+        scenario::append_line(&mut typed, line, &reader).unwrap();
+    }
+    assert_eq!(typed.steps, steps(SCENARIO));
+}
+
+#[test]
+fn csv_reads_the_same_however_a_spreadsheet_saves_it() {
+    let variants = [
+        CSV.replace(',', ";").replace('\n', "\r\n").into_bytes(),
+        CSV.replace('\n', "\r").into_bytes(),
+        format!("My model,,,\n,,,\n{}\n,,,\n", CSV.replace(',', " , ").replace("size", "Size")).into_bytes(),
+        format!("sep=;\n{}", CSV.replace(',', ";")).into_bytes(),
+        CSV.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect::<String>().into_bytes(),
+        utf16(&CSV.replace(',', "\t")),
+    ];
+    variants.into_iter().for_each(|variant| assert_eq!(steps(variant), steps(CSV)));
+    assert!(refusal(CSV.replace("300", "many")).starts_with("f:3:"));
+}
+
+#[test]
+fn a_log_reads_the_same_whatever_surrounds_its_lines() {
+    let totals = |text: &str| read(text).unwrap().recording.unwrap().at_dump;
+    let noisy: String = LOG.lines().map(|line| format!("\x1b[0m[pod-7] {line}\r\nepoch 3/9 \u{8}\n")).collect();
+    assert_eq!(totals(&noisy), totals(LOG));
+    assert_eq!((totals(LOG).reserved, totals(LOG).allocated, totals(LOG).largest_free_block), (2048, 512, 768));
+    let cut = LOG.lines().take(4).collect::<Vec<_>>().join("\n");
+    assert!(read(cut).unwrap().recording.unwrap().warnings[0].contains("incomplete"));
+}
+
+#[test]
+fn what_is_not_a_snapshot_is_called_by_its_name() {
+    let mut pickle = Vec::new();
+    flate2::read::GzDecoder::new(EXAMPLE_SNAPSHOT.1).read_to_end(&mut pickle).unwrap();
+    for (bytes, words) in [
+        (&b""[..], "empty"),
+        (&pickle[..pickle.len() / 2], "truncated"),
+        (&EXAMPLE_SNAPSHOT.1[..500], "truncated"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"\x80\x02cos\nsystem\n.", "os.system"),
+        (b"\x80\x04}K\x01K\x02s.", "segments"),
+    ] {
+        assert!(refusal(bytes).contains(words), "{}", refusal(bytes));
+    }
+}

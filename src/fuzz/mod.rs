@@ -116,6 +116,21 @@ pub(crate) fn portrait(machine: &Machine) -> String {
     format!("{blocks:?} {:?} {:?} {:?} {}", machine.host.events, machine.failure, machine.effect, machine.reserved())
 }
 
+/// A sandbox on one allocator, after these lines.
+#[cfg(test)]
+pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
+    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let mut workload = Workload { allocators: vec![allocator.into()], ..Workload::sandbox() };
+    lines.lines().for_each(|line| scenario::append_line(&mut workload, line, &reader).unwrap());
+    workload
+}
+
+#[cfg(test)]
+pub(crate) fn opened(name: &str) -> Workload {
+    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    reader.open(name.as_ref()).unwrap().swap_remove(0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

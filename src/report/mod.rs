@@ -9,6 +9,7 @@ mod summary;
 mod verdict;
 mod why;
 
+pub use launch::values_read;
 pub use names::{blame_name, floats, line_name, missing_stack, party_name, step_name, tenant_name};
 pub use predictions::{comparison, tuning};
 pub use shrunk::annotate;

@@ -34,7 +34,7 @@ pub fn verdict(oom: &Oom, growth: &[Growth], workload: &Workload) -> (Vec<Passag
     let Some(detail) = &oom.detail else { return (lead, Vec::new()) };
     let idle: u64 = detail.obstacles.iter().map(|(_, bytes)| bytes).sum();
     // Beside a real shortfall, pins of a few MiB are beside the point.
-    let pins_matter = oom.cause != Cause::Capacity || idle >= oom.request / 4;
+    let pins_matter = !oom.is_direct && (oom.cause != Cause::Capacity || idle >= oom.request / 4);
     let (pins, live) = (
         if pins_matter { pinned(&detail.holdings, workload) } else { Vec::new() },
         held("Live at the OOM", &detail.holdings, workload),
@@ -86,6 +86,15 @@ fn diagnosis(oom: &Oom) -> (String, String) {
                 }
             };
             return (limit, format!("The device had room for {request}. {under}"));
+        }
+        _ if oom.is_direct => {
+            let (held, left) = (Bytes(oom.reserved), Bytes(oom.device_free));
+            return (
+                "no room on the device".into(),
+                format!(
+                    "{request} must come straight from it, beside the {held} that is held, and it has {left} left."
+                ),
+            );
         }
         (Cause::Capacity, _) if stranded >= oom.shortfall() => (
             "stranded memory",
@@ -174,7 +183,7 @@ fn diagnosis(oom: &Oom) -> (String, String) {
 }
 
 fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
-    let detail = oom.detail.as_ref()?;
+    let detail = oom.detail.as_ref().filter(|_| !oom.is_direct)?;
     let is_log = workload.recording.as_ref().is_some_and(|recording| recording.framework == Framework::TensorFlow);
     if oom.cause == Cause::Capacity || oom.cached_free < oom.request.saturating_sub(oom.device_free).max(1) {
         let most = detail.holdings.holders.first().filter(|_| !is_log)?;

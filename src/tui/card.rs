@@ -109,7 +109,11 @@ impl Card {
 impl Worker {
     fn tell(&self, update: impl FnOnce(&mut App) + Send + 'static) {
         let epoch = self.epoch;
-        _ = self.updates.send(Box::new(move |app| (app.card.epoch == epoch).then(|| update(app)).unwrap_or_default()));
+        _ = self.updates.send(Box::new(move |app| {
+            if app.card.epoch == epoch {
+                update(app);
+            }
+        }));
     }
 
     fn serve(mut self, choice: DeviceChoice) {

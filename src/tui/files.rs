@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::app::{App, Pager, Settings};
 use super::command::Command;
@@ -53,17 +54,23 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
     workload.recording.is_none() && path.is_file() && std::fs::read_to_string(path).is_ok_and(is_plain)
 }
 
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok()
+}
+
 impl App {
     /// Opens a file, or with none the sandbox.
     pub fn open(&mut self, path: Option<PathBuf>) {
         let settings = self.settings.clone();
         let work = move |progress: &Progress| {
+            let stamp = path.as_deref().and_then(stamp);
             let workloads = match &path {
                 Some(path) => reader(&settings, progress).open(path).map_err(|problem| problem.to_string())?,
                 None => vec![Workload::sandbox()],
             };
             let mut session =
                 session_of(workloads.into_iter().map(Arc::new).collect(), path.clone(), &settings, progress)?;
+            session.stamp = stamp;
             session.saves_to = path.filter(|path| can_be_rewritten(path, session.workload()));
             Ok(session)
         };
@@ -86,10 +93,14 @@ impl App {
     }
 
     /// Reads the file again, and stays at the same step. If it has an error, the last good run stays on screen.
-    pub fn reload(&mut self) {
-        let Some((session, path)) = self.session.as_ref().and_then(|session| Some((session, session.source.clone()?)))
+    pub fn reload_if_changed(&mut self) -> bool {
+        let Some(session) = &mut self.session else { return false };
+        let Some(path) = session
+            .source
+            .clone()
+            .filter(|path| stamp(path).is_some_and(|now| session.stamp.replace(now) != Some(now)))
         else {
-            return;
+            return false;
         };
         let (settings, old) = (self.settings.clone(), session.run.clone());
         self.last_line = None;
@@ -115,6 +126,7 @@ impl App {
             session.replace(run, facts);
             app.say(if had_unsaved_steps { "Reloaded. u brings back the steps that you typed." } else { "Reloaded." });
         });
+        true
     }
 
     /// The lesson after this one, once this one is over.
@@ -249,6 +261,7 @@ impl App {
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         let told = format!("Saved {} to {}.", count_of(written.steps.len(), "step"), path.display());
         (session.saved, session.saves_to) = (session.run.workload.clone(), Some(path));
+        session.stamp = session.source.as_deref().and_then(stamp);
         self.say(told);
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::command::{Command, Landmark, Way};
 use super::playback::Playback;
@@ -62,6 +63,8 @@ pub struct Session {
     pub gpus: Vec<Arc<Workload>>,
     /// The path or the built-in name that it was opened by.
     pub source: Option<PathBuf>,
+    /// When the file was last written, and its length, as of reading it.
+    pub stamp: Option<(SystemTime, u64)>,
     /// Where `save` may write without asking.
     pub saves_to: Option<PathBuf>,
     pub saved: Arc<Workload>,
@@ -90,6 +93,7 @@ impl Session {
             facts,
             gpus,
             source,
+            stamp: None,
             saves_to: None,
             saved,
             undo,

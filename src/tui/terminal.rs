@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crossterm::event::{
     DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, EventStream,
@@ -17,7 +16,7 @@ use crossterm::{cursor, execute};
 use futures_util::{FutureExt, StreamExt};
 use ratatui::backend::CrosstermBackend;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, interval, sleep, sleep_until};
 
 use super::app::{App, Exit, Update};
 use super::recovery;
@@ -94,7 +93,7 @@ async fn serve(app: &mut App, mouse: bool, ask_shade: bool) -> io::Result<()> {
         app.settings.theme.shade = Shade::Light;
     }
     let mut events = EventStream::new();
-    let (mut next_step, mut watched, mut is_stale) = (None, None, true);
+    let (mut next_step, mut watch, mut is_stale) = (None, interval(WATCH_TICK), true);
     while app.exit.is_none() {
         if std::mem::take(&mut app.wants_suspend) {
             give_back();
@@ -135,21 +134,10 @@ async fn serve(app: &mut App, mouse: bool, ask_shade: bool) -> io::Result<()> {
                 app.session.iter_mut().for_each(|session| session.play_on());
             }
             () = sleep(PROGRESS_TICK), if app.job.is_some() => {}
-            () = sleep(WATCH_TICK), if app.settings.watch && app.job.is_none() => {
-                let now = app.session.as_ref().and_then(|session| session.source.clone()).and_then(|path| Some((stamp(&path)?, path)));
-                is_stale = matches!((&watched, &now), (Some((old, path)), Some((new, same))) if old != new && path == same);
-                watched = now.or(watched);
-                if is_stale {
-                    app.reload();
-                }
-            }
+            _ = watch.tick(), if app.settings.watch && app.job.is_none() => is_stale = app.reload_if_changed(),
         }
     }
     Ok(())
-}
-
-fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
-    path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok()
 }
 
 fn start_job(app: &mut App, updates: &UnboundedSender<Update>) {

@@ -1,1 +1,192 @@
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
+use super::app::Exit;
+use super::keys::{When, bindings};
+use super::*;
+
+fn app(file: &str, inputs: &[&str]) -> App {
+    let mut app = App::new(Settings { theme: Theme { shade: Shade::Mono, ascii: false }, ..Settings::default() });
+    if !file.is_empty() {
+        app.open(Some(file.into()));
+    }
+    app.settle().unwrap();
+    inputs.iter().for_each(|input| app.perform(input).unwrap());
+    app
+}
+
+fn screen(app: &mut App) -> String {
+    app.picture(80, 24).text()
+}
+
+fn shows(app: &mut App, text: &str) {
+    let screen = screen(app);
+    assert!(screen.contains(text), "no `{text}` in\n{screen}");
+}
+
+fn sandbox(inputs: &[&str]) -> App {
+    app("", &[&["down enter"], inputs].concat())
+}
+
+#[test]
+fn whole_screens() {
+    for (name, file, inputs, (width, height)) in [
+        ("start", "", &[][..], (80, 24)),
+        ("merge", "merges", &[":11"], (80, 24)),
+        ("arena", "bump", &[":10"], (120, 40)),
+        ("overrun", "overrun", &[":5"], (80, 24)),
+        ("side_by_side", "all-five", &[":9"], (80, 24)),
+        ("snapshot", "mock-oom", &[], (120, 40)),
+        ("sorted", "mock-oom", &["s"], (80, 24)),
+        ("what_if", "mock-oom", &["w enter"], (200, 50)),
+        ("help", "", &["? right right"], (80, 24)),
+    ] {
+        insta::assert_snapshot!(name, app(file, inputs).picture(width, height).text());
+    }
+}
+
+#[test]
+fn a_tiny_live_block_shows_in_a_huge_free_one() {
+    let mut app = sandbox(&[":allocator paddle-best-fit", ":alloc a 1GiB", ":alloc tiny 1", ":free a", ":commit"]);
+    let map = screen(&mut app);
+    assert!(map.lines().nth(3).unwrap().contains(['▏', '▕']), "{map}");
+}
+
+#[test]
+fn a_step_typed_in_the_past_forks_and_undo_comes_back() {
+    let mut app = app("merges", &[":3", ":alloc mine 1MiB"]);
+    shows(&mut app, "step 4/4");
+    app.perform("u").unwrap();
+    shows(&mut app, "step 3/15");
+    app.perform("ctrl-r").unwrap();
+    shows(&mut app, "alloc mine");
+}
+
+#[test]
+fn a_wrong_line_stays_to_be_mended() {
+    let mut app = sandbox(&[":aloc a 4MiB"]);
+    shows(&mut app, "did you mean `alloc`?");
+    shows(&mut app, ":aloc a 4MiB");
+    app.perform("esc : a l l o c space a space 4 enter : f r tab tab enter").unwrap();
+    shows(&mut app, "2: free a");
+}
+
+#[test]
+fn a_picked_block_leads_to_its_allocation_and_its_free() {
+    let mut app = app("merges", &[":7", "/b3"]);
+    shows(&mut app, "freed at step 8");
+    for (key, position) in [("b", "step 4/"), ("e", "step 8/"), ("b x", "5: free b3")] {
+        app.perform(key).unwrap();
+        shows(&mut app, position);
+    }
+}
+
+#[test]
+fn the_allocator_marks_the_answer() {
+    for (inputs, mark) in [
+        (&[":8", "n"][..], "Right: it fails"),
+        (&[":8", "y"], "Not quite: it fails"),
+        (&[":11", "down enter"], "Right: it went to the start of #0"),
+        (&[":11", "down down enter"], "Not quite"),
+        (&[":11", "enter"], "Pick a block first"),
+    ] {
+        shows(&mut app("merges", inputs), mark);
+    }
+}
+
+#[test]
+fn unsaved_steps_and_other_files_are_not_lost_unasked() {
+    let folder = tempfile::tempdir().unwrap();
+    let other = folder.path().join("other.txt");
+    std::fs::write(&other, "mine").unwrap();
+    let save = format!(":save {}", other.display());
+    let mut app = sandbox(&[":alloc a 1", "q n", &save, "n"]);
+    assert_eq!((&app.exit, &*std::fs::read_to_string(&other).unwrap()), (&None, "mine"));
+    [&*save, "y", "q"].iter().for_each(|input| app.perform(input).unwrap());
+    assert!(app.exit == Some(Exit::Quit) && std::fs::read_to_string(&other).unwrap().contains("Alloc"));
+}
+
+#[test]
+fn a_saved_trace_replays_to_the_same_oom() {
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("trace.ron").display().to_string();
+    app("mock-oom", &[&format!(":save {saved}")]);
+    shows(&mut app(&saved, &["G"]), "free 6.35 GiB in 26 blocks, largest 250 MiB");
+}
+
+#[test]
+fn ascii_mode_has_a_stand_in_for_every_character() {
+    for (file, at) in
+        [("bump", ":10"), ("overrun", ":5"), ("pending-frees", ":3"), ("expandable-segments", ":13"), ("mock-oom", "s")]
+    {
+        let mut app = app(file, &[at]);
+        let questions = screen(&mut app).matches('?').count();
+        app.settings.theme.ascii = true;
+        let screen = screen(&mut app);
+        assert!(screen.is_ascii() && screen.matches('?').count() == questions, "{screen}");
+    }
+}
+
+#[test]
+fn no_key_means_two_things_at_once() {
+    let usual = bindings().filter(|binding| matches!(binding.when, When::Inspecting | When::Always));
+    let mut keys: Vec<&str> = usual.flat_map(|binding| binding.keys).flat_map(|(names, _)| names.split(' ')).collect();
+    keys.sort_unstable();
+    assert!(keys.iter().all(|key| keys::parse(key).is_some()));
+    assert_eq!(keys.windows(2).find(|pair| pair[0] == pair[1]), None);
+}
+
+#[test]
+fn the_manual_has_the_key_table() {
+    let manual = include_str!("../../docs/inspector.md");
+    let rows = bindings()
+        .filter(|binding| !binding.help.is_empty())
+        .map(|binding| format!("| `{}` | {} |", binding.long(), binding.help));
+    let missing: Vec<String> = rows.filter(|row| !manual.contains(row)).collect();
+    assert!(missing.is_empty(), "add these to docs/inspector.md:\n{}", missing.join("\n"));
+}
+
+#[test]
+fn random_keys_clicks_and_sizes_always_give_a_frame() {
+    let keys: Vec<&str> = bindings().flat_map(|binding| binding.keys).flat_map(|(names, _)| names.split(' ')).collect();
+    let lines = [
+        ":alloc z 3MiB",
+        ":allocator all",
+        ":capacity 64MiB",
+        ":free z",
+        ":reset",
+        ":gpu 0",
+        "/1MiB",
+        ":repeat 300 alloc r{i} 100KiB",
+        ":what-if tflite-arena",
+    ];
+    let files = ["", "mock-oom", "all-five", "rebase", "bump", "gap-reuse", "expandable-segments", "pending-frees"];
+    for seed in 0..32 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut app = app(files[seed as usize % files.len()], &[]);
+        app.settings.theme.shade = [Shade::Dark, Shade::Mono][random.usize(..2)];
+        let mut size = (80, 24);
+        for _ in 0..250 {
+            match random.u8(..20) {
+                0..2 => size = (random.u16(1..220), random.u16(1..60)),
+                2 => ["esc", lines[random.usize(..lines.len())]].iter().for_each(|input| app.perform(input).unwrap()),
+                3..8 => {
+                    let kind =
+                        [MouseEventKind::Down(MouseButton::Left), MouseEventKind::ScrollUp, MouseEventKind::ScrollDown]
+                            [random.usize(..5) % 3];
+                    app.handle(Event::Mouse(MouseEvent {
+                        kind,
+                        column: random.u16(..size.0),
+                        row: random.u16(..size.1),
+                        modifiers: KeyModifiers::NONE,
+                    }));
+                    app.finish_jobs();
+                }
+                _ => app.perform(keys[random.usize(..keys.len())]).unwrap(),
+            }
+            // Letters typed at random must not become a command that touches a file.
+            app.prompt.take_if(|prompt| prompt.text().len() > 1);
+            let frame = app.picture(size.0, size.1).text();
+            assert!(size.0 < 40 || size.1 < 12 || frame.contains('╭'), "seed {seed}:\n{frame}");
+        }
+    }
+}

@@ -246,7 +246,7 @@ impl<R: Read> Unpickler<'_, R> {
         } else {
             return Err(damaged("it numbers more values than it has bytes"));
         }
-        if index % (1 << 20) == 0 && self.values.is_full() {
+        if index.is_multiple_of(1 << 20) && self.values.is_full() {
             Err(damaged("it holds over 250 million values"))
         } else {
             Ok(())

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::Caption;
 use crate::engine::Measured;
-use crate::report::{Tone, floats};
+use crate::report::{floats, values_read};
 use crate::tui::canvas::{Canvas, lay_out, row};
 use crate::tui::command::Command;
 use crate::tui::selection::Lit;
@@ -14,8 +14,12 @@ use crate::tui::theme::Role;
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option<&Measured>) -> Caption {
     let story = session.story();
     let mut passages = story.passages.clone();
-    if let Some(values) = card.and_then(|card| card.values.as_ref()) {
-        passages.insert(story.essential, Tone::Good.says(format!("From the GPU: {}", floats(values, values.len()))));
+    let simulated = session.machine().effect.as_ref().and_then(|effect| effect.values.as_deref()).map(values_read);
+    if let (Some(values), Some(passage)) = (
+        card.and_then(|card| card.values.as_ref()),
+        passages.iter_mut().find(|passage| Some(&passage.text) == simulated.as_ref()),
+    ) {
+        passage.text = format!("From the GPU: {}", floats(values, values.len()));
     }
     let (lines, height) = (lay_out(&passages, area.width), usize::from(area.height));
     let essential = lines.iter().take_while(|(passage, _)| *passage < story.essential).count();

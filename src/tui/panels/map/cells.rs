@@ -65,8 +65,8 @@ pub fn survey(flow: &Flow, heap: &Heap, palette: &Palette, first: f64, count: us
             let (look, from) = (palette.look(id, block, is_odd), from.max(0.0));
             // Rounding must neither spill a block into the next cell nor lose one that is tiny.
             let head = ((from + 1e-7) as usize).min(count - 1);
-            for index in head..((to - 1e-7).ceil() as usize).clamp(head + 1, count) {
-                cells[index].add(id, look, (to.min(index as f64 + 1.0) - from.max(index as f64)).max(1e-9) as f32);
+            for (index, cell) in (head..).zip(&mut cells[head..((to - 1e-7).ceil() as usize).clamp(head + 1, count)]) {
+                cell.add(id, look, (to.min(index as f64 + 1.0) - from.max(index as f64)).max(1e-9) as f32);
             }
             if to - from >= 3.0 {
                 wide.push(Wide { block: id, look, cells: (from - 1e-7).ceil() as usize..to as usize });

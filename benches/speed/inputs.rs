@@ -1,0 +1,164 @@
+//! Generated workloads and snapshots.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::alloc::{Event, Spec};
+use crate::base::{GIB, KIB};
+use crate::device::Budget;
+use crate::engine::{Machine, Subject};
+use crate::heap::State;
+use crate::workload::{BufferId, Request, Step, Workload};
+
+/// Fills to `live` blocks of random sizes up to 64 KiB, then frees a random one and allocates another, `rounds` times.
+pub fn churn(allocator: &str, live: usize, rounds: usize) -> Workload {
+    let mut random = fastrand::Rng::with_seed(live as u64);
+    let mut workload = Workload { allocators: vec![allocator.into()], capacity: Some(64 * GIB), ..Workload::default() };
+    let names: Vec<BufferId> =
+        (0..live).map(|index| BufferId::new(workload.buffers.intern(&format!("b{index}")))).collect();
+    for round in 0..live + rounds {
+        let name = names[if round < live { round } else { random.usize(..live) }];
+        workload.steps.extend((round >= live).then_some(Step::Free(name)));
+        workload.steps.push(Step::Alloc(Request::new(name, random.u64(1..=64 * KIB))));
+    }
+    workload
+}
+
+#[derive(Default)]
+pub struct Truth {
+    pub events: u64,
+    pub peak_reserved: u64,
+    pub peak_requested: u64,
+}
+
+/// Writes as Python's pickler does: every string once, and a memo entry for every dict and list.
+struct Pickler {
+    bytes: Vec<u8>,
+    words: Vec<&'static str>,
+}
+
+const FRAMES: usize = 64;
+
+impl Pickler {
+    fn new() -> Self {
+        let words = "segments device_traces action addr size stream time_us frames filename line name model.py forward alloc free_requested \
+                     free_completed segment_alloc address total_size segment_type small large blocks requested_size state active_allocated inactive";
+        let mut pickler =
+            Self { bytes: b"\x80\x04}\x8c\x06unused](".into(), words: words.split_whitespace().collect() };
+        for word in pickler.words.clone() {
+            pickler.bytes.extend([&[0x8c, word.len() as u8], word.as_bytes(), b"\x94"].concat());
+        }
+        for line in 0..FRAMES {
+            pickler
+                .raw(b"}\x94(")
+                .word("filename")
+                .word("model.py")
+                .number("line", line as u64 + 1)
+                .word("name")
+                .word("forward")
+                .raw(b"u");
+        }
+        pickler.raw(b"es");
+        pickler
+    }
+
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes.extend(bytes);
+        self
+    }
+
+    fn word(&mut self, word: &str) -> &mut Self {
+        let index = self.words.iter().position(|known| *known == word).unwrap();
+        self.raw(&[b'h', index as u8])
+    }
+
+    fn number(&mut self, key: &str, value: u64) -> &mut Self {
+        let length = value.checked_ilog2().map_or(0, |bits| (bits + 1) / 8 + 1) as usize;
+        self.word(key).raw(&[0x8a, length as u8]).raw(&value.to_le_bytes()[..length])
+    }
+
+    fn event(&mut self, action: &str, address: u64, size: u64, site: usize) {
+        self.raw(b"}\x94(")
+            .word("action")
+            .word(action)
+            .number("addr", address)
+            .number("size", size)
+            .number("stream", 0);
+        self.number("time_us", 1 << 50).word("frames").raw(b"]\x94(");
+        for depth in 0..20 {
+            self.raw(&[b'h', (self.words.len() + (site + depth * (1 + site / FRAMES)) % FRAMES) as u8]);
+        }
+        self.raw(b"eu");
+    }
+}
+
+/// A loop that keeps about 2,000 tensors of up to 32 MiB, until `is_done` of its events and bytes.
+pub fn snapshot(path: &Path, is_done: impl Fn(u64, u64) -> bool) -> Truth {
+    const LIVE: usize = 2_000;
+    let (mut file, mut out, mut written) = (std::fs::File::create(path).unwrap(), Pickler::new(), 0);
+    let mut machine =
+        Machine::start(&Workload::default(), &Subject::Allocator(Spec::parse("torch").unwrap()), Budget::default())
+            .unwrap();
+    let (mut random, mut truth, mut requested, mut reserved) = (fastrand::Rng::with_seed(1), Truth::default(), 0, 0);
+    let take = |machine: &mut Machine, step: Step| {
+        machine.position = 0;
+        machine.step(&[step]);
+    };
+    out.word("device_traces").raw(b"]]");
+    while !is_done(truth.events, written) {
+        out.raw(b"(");
+        for _ in 0..333 {
+            let buffer = BufferId::new(random.usize(..LIVE));
+            let (old, site, size) = (
+                machine.heap().buffer(buffer),
+                buffer.index() % 500,
+                random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)],
+            );
+            if let Some(address) = old.address {
+                ["free_requested", "free_completed"]
+                    .into_iter()
+                    .for_each(|action| out.event(action, address, old.requested, site));
+                take(&mut machine, Step::Free(buffer));
+                (requested, truth.events) = (requested - old.requested, truth.events + 2);
+            }
+            take(&mut machine, Step::Alloc(Request::new(buffer, size)));
+            let address = machine.heap().buffer(buffer).address.unwrap();
+            for event in &machine.host.events {
+                if let Event::Reserve { size, .. } = *event {
+                    out.event("segment_alloc", address, size, site);
+                    (reserved, truth.events) = (reserved + size, truth.events + 1);
+                }
+            }
+            out.event("alloc", address, size, site);
+            requested += size;
+            truth = Truth {
+                events: truth.events + 1,
+                peak_reserved: reserved,
+                peak_requested: truth.peak_requested.max(requested),
+            };
+        }
+        written += out.raw(b"e").bytes.len() as u64;
+        file.write_all(&std::mem::take(&mut out.bytes)).unwrap();
+    }
+    out.raw(b"as").word("segments").raw(b"](");
+    let heap = machine.heap();
+    for segment in heap.segments() {
+        let kind = if heap[segment].size <= 2 << 20 { "small" } else { "large" };
+        out.raw(b"}(")
+            .number("address", heap[segment].address)
+            .number("total_size", heap[segment].size)
+            .word("segment_type")
+            .word(kind);
+        out.word("blocks").raw(b"](");
+        for block in heap.chain(segment).map(|block| &heap[block]) {
+            out.raw(b"}(")
+                .number("address", block.address)
+                .number("size", block.size)
+                .number("requested_size", block.tenant.map_or(0, |tenant| tenant.requested));
+            out.word("state").word(if block.state == State::Used { "active_allocated" } else { "inactive" }).raw(b"u");
+        }
+        out.raw(b"eu");
+    }
+    file.write_all(&out.raw(b"es.").bytes).unwrap();
+    truth
+}

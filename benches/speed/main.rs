@@ -1,0 +1,164 @@
+//! The figures of `docs/performance.md`, on generated input.
+//!
+//! `cargo bench` measures all. `cargo bench -- operations`, `screen` or `gigabyte` measures a part, and
+//! `cargo bench -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
+
+// The library has one public item, so its sources are compiled in here.
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../src"]
+mod library {
+    pub mod alloc;
+    pub mod analysis;
+    pub mod base;
+    pub mod device;
+    pub mod engine;
+    pub mod format;
+    pub mod fuzz;
+    pub mod heap;
+    pub mod launch;
+    pub mod report;
+    pub mod tui;
+    pub mod workload;
+}
+mod inputs;
+
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use library::*;
+
+use crate::base::{Bytes, Count, GIB};
+use crate::engine::{Machine, Subject, budget_for};
+use crate::tui::{App, Settings};
+use crate::workload::Workload;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(&fuzz::opened(path), warmup.parse().unwrap())),
+        ["open", path] => return open_and_report(path),
+        ref parts => {
+            let all = [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte)];
+            all.into_iter()
+                .filter(|(name, _)| parts.is_empty() || parts.contains(name))
+                .for_each(|(_, measure)| measure());
+        }
+    }
+}
+
+/// The best of five runs, with the silent observer.
+fn nanoseconds_per_step(workload: &Workload, warmup: usize) -> f64 {
+    let run = |_| {
+        let mut machine =
+            Machine::start(workload, &Subject::choose(workload, &[])[0], budget_for(workload, None)).unwrap().silent();
+        (0..warmup).for_each(|_| machine.step(&workload.steps));
+        let start = Instant::now();
+        (warmup..workload.steps.len()).for_each(|_| machine.step(&workload.steps));
+        start.elapsed()
+    };
+    (0..5).map(run).min().unwrap().as_nanos() as f64 / (workload.steps.len() - warmup) as f64
+}
+
+fn operations() {
+    println!("ns for each allocation or free, at 100, 10,000 and 100,000 live blocks");
+    for kind in alloc::KINDS {
+        let figures = [100, 10_000, 100_000]
+            .map(|live| format!("{:6.0}", nanoseconds_per_step(&inputs::churn(kind.name, live, 200_000), live)));
+        println!("  {:<16}{}", kind.name, figures.concat());
+    }
+}
+
+fn inspector(path: &Path) -> App {
+    let mut app = App::new(Settings::default());
+    app.open(Some(path.into()));
+    app.settle().unwrap();
+    app
+}
+
+fn percentiles(what: &str, mut action: impl FnMut()) {
+    let time = |_| {
+        let start = Instant::now();
+        action();
+        start.elapsed()
+    };
+    let mut times: Vec<Duration> = (0..500).map(time).collect();
+    times.sort();
+    println!("  {what:<34} median {:5.1?}, 99th percentile {:5.1?}", times[250], times[494]);
+}
+
+fn screen() {
+    let folder = tempfile::tempdir().unwrap();
+    let (trace, heap) = (folder.path().join("trace.pickle"), folder.path().join("heap.ron"));
+    inputs::snapshot(&trace, |events, _| events >= 1_000_000);
+    std::fs::write(&heap, format::scenario::write(&inputs::churn("torch", 100_000, 450_000))).unwrap();
+    for (path, title) in [(trace, "A trace of a million events"), (heap, "A million steps over 100,000 live blocks")] {
+        let (mut app, mut random) = (inspector(&path), fastrand::Rng::with_seed(1));
+        let run = &app.session.as_ref().unwrap().run;
+        println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));
+        let steps = run.steps();
+        percentiles("a seek to any step, and its frame", || {
+            app.session.as_mut().unwrap().seek(random.usize(..=steps));
+            app.picture(200, 50);
+        });
+        app.session.as_mut().unwrap().seek(steps / 2);
+        for (what, key) in [("a step and its frame", "right"), ("a pick and its frame", "]")] {
+            percentiles(what, || {
+                app.perform(key).unwrap();
+                app.picture(200, 50);
+            });
+        }
+    }
+}
+
+fn gigabyte() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large.pickle");
+    let truth = inputs::snapshot(&path, |_, bytes| bytes >= GIB);
+    // In a process of its own, whose peak memory is that of opening the file alone.
+    let start = Instant::now();
+    let output = std::process::Command::new(std::env::current_exe().unwrap()).arg("open").arg(&path).output().unwrap();
+    let figures: Vec<u64> =
+        String::from_utf8(output.stdout).unwrap().split_whitespace().map(|word| word.parse().unwrap()).collect();
+    assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
+    println!(
+        "A snapshot of 1 GiB and {} events opens in {:.1?}, with its totals right",
+        Count(truth.events),
+        start.elapsed()
+    );
+    figures.get(3).into_iter().for_each(|memory| {
+        println!("  peak memory {}, {} bytes for each event", Bytes(*memory), memory / truth.events)
+    });
+    println!("  the first frame, with its progress bar, comes after {:.1?}", first_frame(&path));
+}
+
+fn open_and_report(path: &str) {
+    let app = inspector(path.as_ref());
+    let end = &app.session.as_ref().unwrap().lane().end;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| base::parse_size(line.strip_prefix("VmHWM:")?).ok());
+    println!(
+        "{} {} {} {}",
+        end.position,
+        end.host.device.peak_reserved(),
+        end.peak_requested,
+        peak.map(|peak| peak.to_string()).unwrap_or_default()
+    );
+}
+
+fn first_frame(path: &Path) -> Duration {
+    let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(env!("CARGO_BIN_EXE_vramscope"));
+    command.arg(path);
+    let (mut reader, mut seen, start) = (pair.master.try_clone_reader().unwrap(), Vec::new(), Instant::now());
+    let mut child = pair.slave.spawn_command(command).unwrap();
+    while !String::from_utf8_lossy(&seen).contains("Reading") {
+        let mut bytes = [0; 4096];
+        let count = reader.read(&mut bytes).unwrap();
+        seen.extend(&bytes[..count]);
+    }
+    let time = start.elapsed();
+    child.kill().unwrap();
+    time
+}

@@ -1,0 +1,150 @@
+//! The command line, the files that must keep opening, and the docs.
+
+mod common;
+
+use std::process::Stdio;
+
+use common::{Desk, in_project};
+
+#[test]
+fn every_released_format_still_opens_whole() {
+    let desk = Desk::new();
+    for file in in_project("tests/formats").read_dir().unwrap().flatten() {
+        std::fs::copy(file.path(), desk.path("frozen.ron")).unwrap();
+        let original = desk.run("run frozen.ron --verify").succeeded().out;
+        desk.run("screenshot frozen.ron --keys ':save again.ron' --keys y").succeeded();
+        assert_eq!(desk.run("run again.ron --verify").succeeded().out, original);
+    }
+}
+
+#[test]
+fn every_lesson_is_compiled_in_and_proves_itself() {
+    for file in in_project("scenarios").read_dir().unwrap().flatten() {
+        let report =
+            Desk::new().run(&format!("run {} --verify", file.path().file_stem().unwrap().display())).succeeded().out;
+        assert!(report.ends_with("passed, 0 failed.\n"), "{report}");
+    }
+}
+
+#[test]
+fn exit_statuses() {
+    let desk = Desk::new();
+    desk.write("wrong.ron", r#"(steps: [Alloc(name: "a", size: 1), Expect(offset: 8)])"#);
+    for (command, status, words) in [
+        ("run wrong.ron", 3, "offset is 0, not 8"),
+        ("run absent.ron", 1, "absent.ron: there is no such file"),
+        ("run merge", 1, "the built-in `merges`"),
+        ("run merges --device cuda", 1, "--device sim"),
+        ("run merges --allocator torch,max_split_size:1", 2, "max_split_size_mb"),
+        ("explain mock-oom --gpu 4", 1, "it has 0"),
+        ("shrink why-cache -o out.ron", 1, "no OOM"),
+        ("screenshot merges --at 99", 1, "past the end"),
+    ] {
+        let output = desk.run(command);
+        assert!(
+            output.status == Some(status) && output.err.contains(words),
+            "{command}: {:?} {}",
+            output.status,
+            output.err
+        );
+    }
+    assert_eq!(desk.run("doctor").status, Some(3));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let desk = Desk::new();
+    desk.write("long.ron", r#"(steps: [Repeat(times: 50000, steps: [Alloc(name: "a{i}", size: 1)])])"#);
+    for command in
+        ["run long.ron", "run long.ron --format jsonl", "screenshot long.ron --size 1000x1000", "completions bash"]
+    {
+        let mut child = desk.command(command).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        drop(child.stdout.take());
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{command}: {output:?}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_halfway_leaves_the_old_file_whole() {
+    let desk = Desk::new();
+    desk.write("small.ron", "the old file");
+    let script = format!("trap '' XFSZ; ulimit -f 1; {} shrink mock-oom -o small.ron", common::BINARY);
+    let output = std::process::Command::new("sh").args(["-c", &script]).current_dir(&desk.folder).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write small.ron"), "{output:?}");
+    assert_eq!((&*desk.read("small.ron"), desk.folder.path().read_dir().unwrap().count()), ("the old file", 1));
+}
+
+#[test]
+fn a_files_text_stays_text() {
+    let desk = Desk::new();
+    let text = r"\u{1b}]0;x\u{7}\u{9b}<script>";
+    desk.write("odd.ron", format!(r#"(title: "{text}", capacity: 1, steps: [Note("{text}"), Alloc(name: "{text}", size: 512, frame: "{text}:1")])"#));
+    for command in ["run", "explain", "explain --format json", "screenshot --at 1", "screenshot --at 1 --format svg"] {
+        let out = desk.run(&format!("{command} odd.ron")).succeeded().out;
+        assert!(out.contains("script") && !out.contains(['\x1b', '\x07', '\u{9b}']), "{command}");
+        assert!(!(command.ends_with("svg") && out.contains("<script")));
+    }
+}
+
+#[test]
+fn the_log_goes_to_its_file() {
+    let desk = Desk::new();
+    assert_eq!(desk.run("explain merges --log log.txt").succeeded().err, "");
+    assert!(desk.read("log.txt").contains("merges"));
+}
+
+/// In a `console` block, each `$ vramscope` line is run. The lines under it, but for `…`, must be in its output.
+#[test]
+fn the_docs_show_real_output() {
+    let mut commands = 0;
+    for page in in_project("docs")
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .map(|file| file.path())
+        .chain([in_project("README.md")])
+        .filter(|path| path.is_file())
+    {
+        let (desk, text) = (Desk::new(), std::fs::read_to_string(&page).unwrap());
+        for block in text.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            for (command, shown) in block.split("$ vramscope ").skip(1).map(|example| example.split_once('\n').unwrap())
+            {
+                let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+                let printed = words(&desk.run(command).succeeded().out);
+                for line in shown.lines().filter(|line| line.trim() != "…") {
+                    assert!(printed.contains(&words(line)), "{}: `{command}` does not print: {line}", page.display());
+                }
+                commands += 1;
+            }
+        }
+    }
+    assert!(commands > 0);
+}
+
+#[test]
+fn imports_follow_the_layers_of_the_architecture_page() {
+    fn sources(path: &std::path::Path) -> Vec<String> {
+        match path.read_dir() {
+            Ok(entries) => entries.flatten().flat_map(|entry| sources(&entry.path())).collect(),
+            Err(_) if path.ends_with("tests.rs") => Vec::new(),
+            Err(_) => vec![std::fs::read_to_string(path).unwrap()],
+        }
+    }
+    let page = std::fs::read_to_string(in_project("docs/architecture.md")).unwrap();
+    let layers: Vec<&str> =
+        page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |")).map(|(name, _)| name).collect();
+    assert_eq!(
+        layers.len(),
+        in_project("src").read_dir().unwrap().flatten().filter(|entry| entry.path().is_dir()).count()
+    );
+    for (index, layer) in layers.iter().enumerate() {
+        for (source, later) in sources(&in_project("src").join(layer))
+            .iter()
+            .flat_map(|source| layers[index + 1..].iter().map(move |later| (source, later)))
+        {
+            assert!(!source.contains(&format!("crate::{later}")), "{layer} uses {later}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs the real binary. Each test file uses a part of this.
+#![allow(dead_code)]
+
+pub mod pty;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_vramscope");
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// An empty folder to run in, and the environment to run with.
+pub struct Desk {
+    pub folder: TempDir,
+    pub environment: Vec<(String, String)>,
+}
+
+pub struct Output {
+    pub status: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Output {
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.status, Some(0), "{}{}", self.out, self.err);
+        self
+    }
+
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.succeeded().out).unwrap()
+    }
+}
+
+impl Desk {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().display().to_string();
+        // A real GPU stays hidden, so that the tests do the same on every machine.
+        let environment =
+            [("HOME", &*home), ("XDG_STATE_HOME", &home), ("CUDA_VISIBLE_DEVICES", ""), ("TERM", "xterm-256color")];
+        Self { environment: environment.map(|(key, value)| (key.into(), value.into())).into(), folder }
+    }
+
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.environment.push((key.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// The arguments are split as a shell would.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(shlex::split(arguments).unwrap()).current_dir(&self.folder).envs(self.environment.clone());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Output {
+        let output = self.command(arguments).output().unwrap();
+        Output {
+            status: output.status.code(),
+            out: String::from_utf8(output.stdout).unwrap(),
+            err: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// One object for each of the steps, with the heap verified after each.
+    pub fn play(&self, allocator: &str, capacity: u64, steps: &[String]) -> Vec<Value> {
+        self.write(
+            "case.ron",
+            format!("Scenario(allocators: [{allocator:?}], capacity: {capacity}, steps: [{}])", steps.join(",\n")),
+        );
+        serde_json::from_value(self.run("run case.ron --device sim --format json --verify").json()).unwrap()
+    }
+}

@@ -1,0 +1,152 @@
+//! The CUDA device, against the driver in `fake/libcuda.c`.
+#![cfg(target_os = "linux")]
+
+mod common;
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use common::pty::Terminal;
+use common::{Desk, in_project};
+use serde_json::Value;
+
+static LIBRARY_FOLDER: LazyLock<String> = LazyLock::new(|| {
+    let folder = format!("{}/fake-cuda", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::create_dir_all(&folder).unwrap();
+    // Test processes may build it at the same time, so each moves a finished file into place.
+    let built = format!("{folder}/{}.so", std::process::id());
+    let flags = ["-shared", "-fPIC", "-O1", "-ffp-contract=off", "-w", "-o", &built];
+    assert!(Command::new("cc").args(flags).arg(in_project("tests/fake/libcuda.c")).status().unwrap().success());
+    std::fs::rename(built, format!("{folder}/libcuda.so")).unwrap();
+    folder
+});
+
+fn desk_with_card() -> Desk {
+    Desk::new().with("LD_LIBRARY_PATH", &LIBRARY_FOLDER).with("FAKE_CUDA_LOG", "calls.log")
+}
+
+/// The calls that start with a word. Nothing may have leaked or been misused.
+fn calls(desk: &Desk, word: &str) -> Vec<String> {
+    let log = desk.read("calls.log");
+    assert!(!log.contains("FAULT"), "{log}");
+    log.lines().filter(|line| line.starts_with(word)).map(String::from).collect()
+}
+
+#[test]
+fn the_fake_driver_catches_leaks_and_double_frees() {
+    let desk = desk_with_card();
+    desk.write("bad.c", "int cuMemAlloc_v2(char **, unsigned long), cuMemFree_v2(char *);
+        int main(void) { char *a, *b; cuMemAlloc_v2(&a, 8); cuMemAlloc_v2(&b, 8); cuMemFree_v2(a); cuMemFree_v2(a); return 0; }");
+    let built = Command::new("cc")
+        .args(["bad.c", "-o", "bad", "-L", &LIBRARY_FOLDER, "-lcuda"])
+        .current_dir(&desk.folder)
+        .status();
+    assert!(built.unwrap().success());
+    Command::new(desk.path("bad")).current_dir(&desk.folder).envs(desk.environment.clone()).status().unwrap();
+    let log = desk.read("calls.log");
+    assert!(log.contains("FAULT in cuMemFree") && log.contains("FAULT: a leak"), "{log}");
+}
+
+#[test]
+fn doctor_passes_on_a_sound_card() {
+    let desk = desk_with_card();
+    let report = desk.run("doctor").succeeded().out;
+    assert!(report.contains("Fake GPU") && report.contains("expandable") && report.contains("free memory"), "{report}");
+    assert!(calls(&desk, "launch").contains(&"launch vs_matmul 2x256".into()));
+    assert_eq!(calls(&desk, "module").len(), 1);
+    assert_eq!(calls(&desk, "map").len(), calls(&desk, "unmap").len());
+}
+
+#[test]
+fn doctor_finds_what_is_broken() {
+    for (key, value, finding) in [
+        ("FAKE_CUDA_BROKEN", "kernels", "bytes differ"),
+        ("FAKE_CUDA_BROKEN", "free", "did not come back"),
+        ("FAKE_CUDA_FAIL", "cuInit:1", "shows no GPU"),
+        ("FAKE_CUDA_FAIL", "cuMemCreate:2", "cuMemCreate failed"),
+    ] {
+        let desk = desk_with_card().with(key, value);
+        let output = desk.run("doctor");
+        assert_eq!(output.status, Some(3));
+        assert!(output.out.contains(finding), "{}", output.out);
+        calls(&desk, "");
+    }
+}
+
+#[test]
+fn lessons_give_the_same_results_on_both_devices() {
+    for lesson in ["rebase", "overrun", "use-after-free", "commit", "all-five", "expandable-segments", "pending-frees"]
+    {
+        let desk = desk_with_card();
+        let [mut cuda, sim] =
+            ["cuda", "sim"].map(|device| desk.run(&format!("run {lesson} --device {device} --format json")).json());
+        for task in
+            cuda.as_array_mut().unwrap().iter_mut().filter_map(|step| step.get_mut("profile")?.as_array_mut()).flatten()
+        {
+            assert_eq!(std::mem::replace(&mut task["milliseconds"], Value::Null), 0.25);
+        }
+        assert_eq!(cuda, sim);
+        assert!(!calls(&desk, "alloc").is_empty());
+    }
+}
+
+#[test]
+fn each_segment_is_one_allocation_of_the_driver() {
+    let desk = desk_with_card();
+    desk.run("run why-cache").succeeded();
+    assert_eq!(calls(&desk, ""), ["alloc 8388608", "free 8388608", "alloc 8388608", "free 8388608"]);
+}
+
+#[test]
+fn auto_leaves_a_card_alone_that_the_run_could_crowd() {
+    let desk = desk_with_card();
+    assert!(desk.run("run pinned-segment").succeeded().err.contains("over half"));
+    for command in ["explain rebase", "compare rebase", "screenshot rebase --at 9", "run mock-oom"] {
+        desk.run(command).succeeded();
+    }
+    assert_eq!(calls(&desk, ""), [""; 0]);
+}
+
+#[test]
+fn a_refusal_by_the_driver_is_an_error_and_not_an_oom() {
+    let desk = desk_with_card().with("FAKE_CUDA_FAIL", "cuMemAlloc:2");
+    let output = desk.run("run rebase --device cuda");
+    assert_eq!(output.status, Some(1));
+    assert!(
+        output.err.contains("step 6") && output.err.contains("CUDA_ERROR_OUT_OF_MEMORY") && !output.out.contains("oom"),
+        "{}",
+        output.err
+    );
+    calls(&desk, "");
+}
+
+#[test]
+fn stepping_back_and_forking_never_run_a_kernel_twice() {
+    let desk = desk_with_card();
+    let mut terminal = Terminal::open(&desk, "rebase --device cuda");
+    terminal
+        .wait_for("Fake GPU")
+        .send(":8\r")
+        .wait_for("From the GPU: 0 0 43 50")
+        .send("g")
+        .wait_for("step 0/")
+        .send("G")
+        .wait_for("0.250 ms");
+    terminal.send(":7\r:read y\r").wait_for("step 8/8").wait_for("From the GPU: 0 0 43 50");
+    assert_eq!(terminal.send("qy").ends(), 0);
+    assert_eq!(calls(&desk, "launch").len(), 7);
+}
+
+#[test]
+fn after_a_driver_error_the_steps_can_still_be_saved() {
+    let desk = desk_with_card().with("FAKE_CUDA_FAIL", "cuLaunchKernel:1");
+    let mut terminal = Terminal::open(&desk, "rebase --device cuda");
+    terminal
+        .wait_for("Fake GPU")
+        .send("G")
+        .wait_for("CUDA_ERROR_LAUNCH_FAILED")
+        .send(":save kept.ron\r")
+        .wait_for("Saved 15 steps");
+    assert_eq!(terminal.send("q").ends(), 0);
+    calls(&desk, "");
+}

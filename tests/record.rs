@@ -1,0 +1,98 @@
+//! `record`, around shell scripts and around the stand-in for PyTorch in `fake/torch`.
+#![cfg(unix)]
+
+mod common;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use common::{Desk, Output, in_project};
+
+/// `None` on a machine with no Python, where the hook cannot be tried.
+fn desk_with_python() -> Option<Desk> {
+    Command::new("python3").arg("-V").output().inspect_err(|_| eprintln!("skipped: there is no python3")).ok()?;
+    Some(
+        Desk::new()
+            .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
+            .with("PYTHONDONTWRITEBYTECODE", "1"),
+    )
+}
+
+fn record(desk: &Desk, flags: &str, program: &str) -> Output {
+    desk.write("job.py", format!("import torch\n{program}"));
+    desk.run(&format!("record -o out.pickle {flags} -- python3 job.py"))
+}
+
+fn ooms(desk: &Desk, file: &str) -> usize {
+    desk.run(&format!("explain {file} --format json")).json()["devices"][0]["ooms"].as_array().unwrap().len()
+}
+
+#[test]
+fn arguments_output_and_status_pass_through() {
+    let output = Desk::new().run("record -o out.pickle -- sh -c 'echo $1; exit 7' sh --help");
+    assert_eq!((output.status, &*output.out), (Some(7), "--help\n"));
+    assert!(output.err.contains("nothing was recorded: the hook never loaded"));
+}
+
+#[test]
+fn a_signal_reaches_the_program() {
+    let desk = Desk::new();
+    let script = "trap \"exit 9\" TERM; echo ready; while true; do sleep 0.05; done";
+    let mut child = desk
+        .command(&format!("record -o out.pickle -- sh -c '{script}'"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    BufReader::new(child.stdout.take().unwrap()).lines().next();
+    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(9));
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_the_job_starts() {
+    let output = Desk::new().run("record -o no/such/out.pickle -- echo started");
+    assert_eq!((output.status, &*output.out), (Some(1), ""));
+}
+
+#[test]
+fn an_oom_is_saved_with_its_line_and_explained() {
+    let Some(desk) = desk_with_python() else { return };
+    desk.write("sitecustomize.py", "print('the one that was there')");
+    let output = record(&desk, "", "torch.empty(1)\ntorch.empty(8 << 20)");
+    assert_eq!((output.status, &*output.out), (Some(1), "the one that was there\n"));
+    assert!(
+        output.err.contains("Out of memory: too much is live") && output.err.contains("vramscope tune out.pickle"),
+        "{}",
+        output.err
+    );
+    let device = &desk.run("explain out.pickle --format json").json()["devices"][0];
+    assert_eq!((&device["job"]["card"], &device["job"]["torch"]), (&"Fake GPU".into(), &"2.11.0".into()));
+    assert!(device["ooms"][0]["frame"].is_string());
+}
+
+#[test]
+fn no_later_dump_replaces_the_only_evidence_of_an_oom() {
+    let Some(desk) = desk_with_python() else { return };
+    record(&desk, "--max-events 2", "try: torch.empty(8 << 20)\nexcept MemoryError: torch.empty(1)").succeeded();
+    assert_eq!((ooms(&desk, "out.pickle"), ooms(&desk, "out.exit.pickle")), (1, 0));
+    record(&desk, "", "torch.empty(1)").succeeded();
+    assert_eq!((ooms(&desk, "out.previous.pickle"), ooms(&desk, "out.pickle")), (1, 0));
+}
+
+#[test]
+fn each_rank_gets_a_file() {
+    let Some(desk) = desk_with_python() else { return };
+    desk.write("job.py", "import torch; torch.empty(1)");
+    desk.run("record -o out.pickle -- sh -c 'for rank in 0 1; do WORLD_SIZE=2 RANK=$rank python3 job.py; done'")
+        .succeeded();
+    assert_eq!(desk.run("explain out.rank1.pickle --format json").json()["devices"][0]["job"]["rank"], 1);
+    assert!(desk.path("out.rank0.pickle").exists() && !desk.path("out.pickle").exists());
+}
+
+#[test]
+fn a_failure_in_the_hook_leaves_the_program_alone() {
+    let Some(desk) = desk_with_python() else { return };
+    let output = record(&desk, "", "del torch._C\ntorch.empty(1)\nprint('done')").succeeded();
+    assert!(output.out == "done\n" && output.err.contains("the hook failed"), "{}", output.err);
+}
