@@ -18,6 +18,8 @@ use crate::workload::{Framework, Status, Step, Workload};
 const SHORT_ENOUGH: usize = 25;
 /// How often it starts again, deleting in another order. In the later half it may give up the culprit.
 const ATTEMPTS: u64 = 200;
+/// How many handfuls of buffers one attempt tries.
+const DRAWS: usize = 10_000;
 /// The steps that the search may run in all. That is about half a minute.
 const MOST_EFFORT: u64 = 500_000_000;
 
@@ -161,6 +163,9 @@ impl Shrinker<'_> {
         for attempt in 0..ATTEMPTS {
             self.culprit = self.culprit.filter(|_| attempt < ATTEMPTS / 2);
             (self.scenario.steps, self.budget) = start.clone();
+            if attempt % 4 == 3 {
+                self.draw_buffers(Rng::with_seed(attempt))?;
+            }
             self.minimise((attempt > 0).then(|| Rng::with_seed(attempt)))?;
             if self.scenario.steps.len() < best.0.len() {
                 best = (self.scenario.steps.clone(), self.budget);
@@ -170,6 +175,31 @@ impl Shrinker<'_> {
             }
         }
         (self.scenario.steps, self.budget) = best;
+        Ok(())
+    }
+
+    /// Adopts a handful of buffers drawn at random, if any draw fails the same way. In an expandable segment a free block's
+    /// size hangs on the sum of all below it, so no one buffer can go, though some few together have the right sum.
+    fn draw_buffers(&mut self, mut random: Rng) -> Result<(), Cancelled> {
+        let (steps, all) = (self.scenario.steps.clone(), self.buffers());
+        let mut by_size: BTreeMap<Option<u64>, Vec<&[usize]>> = BTreeMap::new();
+        for group in &all {
+            by_size.entry(steps[group[0]].request().map(|request| request.size)).or_default().push(group);
+        }
+        // Rare sizes count as much as common ones, since it is they that make new sums.
+        let sizes: Vec<_> = by_size.into_values().collect();
+        for _ in 0..DRAWS {
+            let mut kept = vec![steps.len() - 1];
+            for _ in 0..random.usize(1..SHORT_ENOUGH / 2) {
+                let group = random.choice(&sizes).and_then(|groups| random.choice(groups)).copied().unwrap_or_default();
+                kept.extend(group.iter().take(if random.u8(..4) == 0 { SHORT_ENOUGH } else { 1 }));
+            }
+            kept.sort_unstable();
+            kept.dedup();
+            if self.attempt(kept.into_iter().map(|index| steps[index].clone()).collect())? {
+                break;
+            }
+        }
         Ok(())
     }
 

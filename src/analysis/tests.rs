@@ -131,7 +131,14 @@ fn a_shrunk_run_is_short_and_fails_the_same_way() {
         "torch,per_process_memory_fraction:0.025",
         "repeat 9 alloc x{i} 512\nalloc a 90MiB\nfree a\nalloc b 2MiB\nalloc c 89MiB",
     );
-    for workload in [opened("mock-oom"), mock("leak-oom"), mock("torch-2.1.2-oom"), opened("fragmentation"), limited] {
+    // The largest free block is what the sum of all 60 leaves of a page.
+    let summed = typed(
+        "torch,expandable_segments:True",
+        "Repeat(times: 60, steps: [Alloc(name: \"a{i}\", size: Random(min: \"2MiB\", max: \"9MiB\"))])\nalloc b 4GiB",
+    );
+    for workload in
+        [opened("mock-oom"), mock("leak-oom"), mock("torch-2.1.2-oom"), opened("fragmentation"), limited, summed]
+    {
         let shrunk =
             shrink(&workload, &Subject::choose(&workload, &[])[0], budget_for(&workload, None), &Progress::default())
                 .unwrap();
