@@ -38,7 +38,7 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(&fuzz::opened(path), warmup.parse().unwrap())),
-        ["open", path] => return open_and_report(path),
+        ["open", path] => open_and_report(path),
         ref parts => {
             let all = [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte)];
             all.into_iter()
@@ -90,10 +90,14 @@ fn percentiles(what: &str, mut action: impl FnMut()) {
 
 fn screen() {
     let folder = tempfile::tempdir().unwrap();
-    let (trace, heap) = (folder.path().join("trace.pickle"), folder.path().join("heap.ron"));
-    inputs::snapshot(&trace, |events, _| events >= 1_000_000);
-    std::fs::write(&heap, format::scenario::write(&inputs::churn("torch", 100_000, 450_000))).unwrap();
-    for (path, title) in [(trace, "A trace of a million events"), (heap, "A million steps over 100,000 live blocks")] {
+    let mut inputs = vec![(folder.path().join("trace"), "A trace of a million events".to_owned())];
+    inputs::snapshot(&inputs[0].0, |events, _| events >= 1_000_000);
+    for allocator in ["torch", "paddle-best-fit"] {
+        let path = folder.path().join(allocator);
+        std::fs::write(&path, format::scenario::write(&inputs::churn(allocator, 100_000, 450_000))).unwrap();
+        inputs.push((path, format!("A million steps over 100,000 live blocks on {allocator}")));
+    }
+    for (path, title) in inputs {
         let (mut app, mut random) = (inspector(&path), fastrand::Rng::with_seed(1));
         let run = &app.session.as_ref().unwrap().run;
         println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));

@@ -67,7 +67,7 @@ fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Pro
             peak_position = machine.position;
         }
         if machine.status() == Status::Oom {
-            walked += 64 + State::ALL.into_iter().map(|state| machine.heap().count(state)).sum::<usize>();
+            walked += 64 + machine.heap().block_count();
             ooms.extend(Oom::of(&machine, workload, subject, walked <= DETAIL_BUDGET));
         }
     }

@@ -175,7 +175,9 @@ impl Search<'_> {
     fn replay(&self, spec: &Spec, budget: Budget) -> Result<Replay, Cancelled> {
         self.progress.advance(0)?;
         let last_oom = self.workload.recording.as_ref().and_then(|recording| recording.last_oom);
-        replay(self.workload, spec, budget, last_oom, &Progress::default())
+        let replay = replay(self.workload, spec, budget, last_oom, &Progress::default())?;
+        tracing::debug!(%spec, budget.capacity, replay.peak_reserved, replay.oom_at_step, "replayed");
+        Ok(replay)
     }
 
     /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so this finds one boundary of several.

@@ -1,11 +1,12 @@
 //! One allocator's whole run. Time travel is replay from the nearest checkpoint.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::history::History;
 use super::{Error, Machine, Subject};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
+use crate::heap::{BlockOrder, Chart};
 use crate::workload::{Step, Workload};
 
 /// The memory that one lane's checkpoints may take. Past it, every other one goes.
@@ -28,6 +29,8 @@ pub struct Lane {
     /// In step order. The first is before any step.
     checkpoints: Vec<Arc<Machine>>,
     interval: u64,
+    /// For the chart, once one is asked for at this position.
+    order: OnceLock<Arc<BlockOrder>>,
 }
 
 fn effort(machine: &Machine) -> u64 {
@@ -47,6 +50,7 @@ impl Lane {
             end: start.clone(),
             checkpoints: vec![start],
             interval: FIRST_INTERVAL,
+            order: OnceLock::new(),
         };
         lane.run_to_end(&workload.steps, history, progress)?;
         Ok(lane)
@@ -95,7 +99,13 @@ impl Lane {
         self.checkpoints.iter().map(|checkpoint| checkpoint.footprint()).sum()
     }
 
+    pub fn chart(&self) -> Chart<'_> {
+        let heap = self.machine.heap();
+        self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).chart(heap)
+    }
+
     pub fn seek(&mut self, steps: &[Step], position: usize) {
+        self.order.take();
         let checkpoint =
             &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.position <= position) - 1];
         if !(checkpoint.position..=position).contains(&self.machine.position) {

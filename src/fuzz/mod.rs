@@ -13,6 +13,7 @@ use crate::analysis::{compare, explain};
 use crate::base::{MIB, Progress};
 use crate::engine::{Machine, Run, Subject, budget_for};
 use crate::format::{Limits, Reader, scenario};
+use crate::heap::BlockOrder;
 use crate::report;
 use crate::tui::{App, Settings, touches_files};
 use crate::workload::Workload;
@@ -87,6 +88,8 @@ fn exercise(workload: Workload, salt: usize) {
         run.seek(probe);
         loop {
             assert_eq!(machine.verify(), Ok(()), "on {subject} after {} steps", machine.position);
+            let heap = machine.heap();
+            assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
             report::why(&machine, &workload);
             if machine.position == probe {
                 assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");

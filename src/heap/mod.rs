@@ -9,6 +9,7 @@
 //! The heap is mechanism only. A policy takes a free block out of its bin, cuts it, and files what is left.
 
 mod buffers;
+mod chart;
 mod parts;
 mod size_index;
 mod verify;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 
 use buffers::Buffers;
+pub use chart::{BlockOrder, Chart};
 pub use parts::*;
 pub use size_index::{Entry, SizeIndex};
 
@@ -152,6 +154,10 @@ impl Heap {
 
     pub fn count(&self, state: State) -> usize {
         self.counts[state as usize]
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.counts.iter().sum()
     }
 
     pub fn busy_bytes(&self) -> u64 {

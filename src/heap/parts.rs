@@ -42,6 +42,10 @@ pub enum Origin {
     Scratch,
 }
 
+impl Origin {
+    pub const COUNT: usize = 4;
+}
+
 /// The buffer in a block.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tenant {

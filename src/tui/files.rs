@@ -145,7 +145,7 @@ impl App {
             Command::NextAllocator if subjects.len() == 1 => self.apply(Command::Prompt(":allocator ")),
             Command::Append(line) => self.append(line),
             Command::FreePicked => {
-                let picked = session.selection.filter(|selection| selection.block(session.machine().heap()).is_some());
+                let picked = session.selection.filter(|selection| selection.block(session.chart()).is_some());
                 let tenant = picked
                     .and_then(|selection| selection.tenant)
                     .ok_or("Pick a used block first, with [ ] or a click.")?;

@@ -123,9 +123,10 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
 }
 
 fn live_names(session: &Session) -> impl Iterator<Item = String> {
-    let heap = session.machine().heap();
-    heap.blocks()
-        .filter_map(|block| heap[block].tenant)
+    session
+        .chart()
+        .blocks()
+        .filter_map(|(_, block)| block.tenant)
         .map(|tenant| session.workload().buffer_name(tenant.buffer, tenant.born))
 }
 

@@ -1,6 +1,5 @@
 //! Predict, then see: a lesson asks about the next step, and the allocator marks the answer.
 
-use super::selection::block_at;
 use super::session::Session;
 use crate::report::{Passage, Tone, place};
 use crate::workload::{MarkKind, Question, Status};
@@ -17,8 +16,8 @@ impl Session {
     /// Takes the step, and marks the answer. To a question of where, `yes` means the picked block, and no means new memory.
     pub fn answer(&mut self, yes: bool) -> Result<(), String> {
         let Some((question, _)) = self.question() else { return Ok(()) };
-        let before = self.machine().clone();
-        let picked = self.selection.and_then(|selection| selection.block(before.heap()));
+        let before = self.lane().clone();
+        let picked = self.selection.and_then(|selection| selection.block(before.chart()));
         if question == Question::Where && yes && picked.is_none() {
             return Err("Pick a block first, with ↑ ↓ or a click.".into());
         }
@@ -30,7 +29,7 @@ impl Session {
             (Question::Fits, _) if machine.status() == Status::Ok => (yes, "it fits".into()),
             (Question::Fits, _) => (!yes, "it fails".into()),
             (Question::Where, None) => (false, "it got no block".into()),
-            (Question::Where, Some(block)) => match block_at(before.heap(), heap[block].address) {
+            (Question::Where, Some(block)) => match before.chart().block_at(heap[block].address) {
                 Some(source) => (yes && picked == Some(source), format!("it went to {}", place(heap.span(block)))),
                 None => (!yes, format!("it went to new memory, at {}", place(heap.span(block)))),
             },

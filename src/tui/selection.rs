@@ -8,8 +8,8 @@ use super::view::Order;
 use crate::alloc::Event;
 use crate::analysis::Blame;
 use crate::base::parse_size;
-use crate::engine::Machine;
-use crate::heap::{BinId, Block, BlockId, Heap, SegmentId, Span, State, Tenant};
+use crate::engine::Lane;
+use crate::heap::{BinId, Block, BlockId, Chart, Heap, SegmentId, Span, State, Tenant};
 use crate::workload::{StackId, Workload};
 
 /// A buffer is followed through time and across allocators. A block without one is known by its address.
@@ -89,10 +89,6 @@ impl Lit {
     }
 }
 
-pub fn block_at(heap: &Heap, address: u64) -> Option<BlockId> {
-    heap.chain(heap.segment_at(address)?).find(|&block| address < heap[block].end())
-}
-
 pub fn address_of(heap: &Heap, span: Span) -> Option<u64> {
     let mut numbered = heap.segments().map(|segment| &heap[segment]).filter(|segment| segment.number == span.segment);
     numbered.find(|segment| span.offset <= segment.size).map(|segment| segment.address + span.offset)
@@ -109,8 +105,8 @@ pub fn ordered_segments(heap: &Heap, order: Order) -> Vec<SegmentId> {
 }
 
 /// The block that the last step acted on.
-pub fn stepped_block(machine: &Machine, workload: &Workload) -> Option<BlockId> {
-    let heap = machine.heap();
+pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
+    let (machine, heap) = (&lane.machine, lane.machine.heap());
     let acted_on = machine.host.events.iter().rev().find_map(|event| match *event {
         Event::Free { block } | Event::Merge { block, .. } | Event::Strand { block } | Event::Hold { block, .. } => {
             Some(block)
@@ -121,17 +117,18 @@ pub fn stepped_block(machine: &Machine, workload: &Workload) -> Option<BlockId> 
     });
     let touched = machine.effect.as_ref().and_then(|effect| effect.touches.last()).map(|(span, _)| *span);
     let other = || {
-        block_at(heap, address_of(heap, touched.or(acted_on)?)?)
+        lane.chart()
+            .block_at(address_of(heap, touched.or(acted_on)?)?)
             .filter(|_| machine.failure.is_none() && machine.position > 0)
     };
     machine.placed(workload).or_else(other)
 }
 
 impl Selection {
-    pub fn block(&self, heap: &Heap) -> Option<BlockId> {
+    pub fn block(&self, chart: Chart) -> Option<BlockId> {
         match self.tenant {
-            Some(tenant) => Some(heap.buffer(tenant.buffer)).filter(|buffer| buffer.born == tenant.born)?.block,
-            None => block_at(heap, self.address),
+            Some(tenant) => Some(chart.heap.buffer(tenant.buffer)).filter(|buffer| buffer.born == tenant.born)?.block,
+            None => chart.block_at(self.address),
         }
     }
 }
@@ -139,11 +136,11 @@ impl Selection {
 impl Session {
     /// The picked block, or else the last step's, or else the largest free one.
     pub fn current_block(&self) -> Option<BlockId> {
-        let (machine, heap) = (self.machine(), self.machine().heap());
+        let (chart, heap) = (self.chart(), self.machine().heap());
         let largest = || heap.bins().filter_map(|bin| heap.bin(bin).largest()).max().map(|entry| entry.block);
         match self.selection {
-            Some(selection) => selection.block(heap).or_else(|| block_at(heap, selection.address)),
-            None => stepped_block(machine, self.workload()).or_else(largest).or_else(|| heap.blocks().next()),
+            Some(selection) => selection.block(chart).or_else(|| chart.block_at(selection.address)),
+            None => stepped_block(self.lane(), self.workload()).or_else(largest).or_else(|| heap.blocks().next()),
         }
     }
 
@@ -169,18 +166,22 @@ impl Session {
     /// The next block in the Map's order that passes a test. The first press picks the current one, if that does.
     pub fn next_block(&self, way: Way, test: impl Fn(&Block) -> bool) -> Option<BlockId> {
         let heap = self.machine().heap();
-        let blocks: Vec<BlockId> =
-            ordered_segments(heap, self.view.order).into_iter().flat_map(|segment| heap.chain(segment)).collect();
-        let current = self.current_block().and_then(|current| blocks.iter().position(|&block| block == current));
-        let first = current.filter(|_| self.selection.is_none()).unwrap_or_else(|| way.turn(current, blocks.len()));
-        let indices = std::iter::successors(Some(first), |&index| Some(way.turn(Some(index), blocks.len())));
+        let segments = ordered_segments(heap, self.view.order);
+        let next = |&block: &BlockId| {
+            let neighbour = if way == Way::Forward { heap[block].next } else { heap[block].prev };
+            neighbour.or_else(|| {
+                let own = segments.iter().position(|&segment| segment == heap[block].segment);
+                let segment = &heap[segments[way.turn(own, segments.len())]];
+                Some(if way == Way::Forward { segment.first } else { segment.last })
+            })
+        };
+        let current = self.current_block().or_else(|| heap.blocks().next());
+        let mut blocks =
+            std::iter::successors(current, next).skip(usize::from(self.selection.is_some())).take(heap.block_count());
         // An empty block has no address of its own to be known by.
         let can_be_picked =
             |block: &Block| block.state != State::Unmapped && (block.size > 0 || block.tenant.is_some());
-        indices
-            .take(blocks.len())
-            .map(|index| blocks[index])
-            .find(|&block| can_be_picked(&heap[block]) && test(&heap[block]))
+        blocks.find(|&block| can_be_picked(&heap[block]) && test(&heap[block]))
     }
 
     /// What most wants looking at in a segment: its largest live block.
@@ -188,7 +189,8 @@ impl Session {
         let heap = self.machine().heap();
         let blocks = segment
             .into_iter()
-            .flat_map(|segment| heap.chain(segment))
+            .flat_map(|segment| self.chart().chain(segment))
+            .copied()
             .filter(|&block| heap[block].state != State::Unmapped);
         self.pick(blocks.min_by_key(|&block| Reverse((heap[block].state.is_busy(), heap[block].size))));
     }
@@ -216,8 +218,12 @@ impl Session {
     /// Lights blocks, picks the largest of them, and says how many there are and their bytes.
     pub fn light(&mut self, lit: Lit) -> (usize, u64) {
         let heap = self.machine().heap();
-        let covered: Vec<BlockId> =
-            heap.blocks().filter(|&block| lit.covers(&heap[block], heap, self.workload())).collect();
+        let covered: Vec<BlockId> = self
+            .chart()
+            .blocks()
+            .filter(|(_, block)| lit.covers(block, heap, self.workload()))
+            .map(|(id, _)| id)
+            .collect();
         let bytes = covered.iter().map(|&block| heap[block].size).sum();
         self.pick(covered.iter().copied().min_by_key(|&block| Reverse(heap[block].size)));
         self.lit = Some(lit).filter(|_| !covered.is_empty());

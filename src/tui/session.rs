@@ -8,12 +8,13 @@ use std::time::SystemTime;
 
 use super::command::{Command, Landmark, Way};
 use super::playback::Playback;
-use super::selection::{Lit, Query, Selection, block_at, ordered_segments};
+use super::selection::{Lit, Query, Selection, ordered_segments};
 use super::story::Story;
 use super::view::{Order, Panel, View};
 use crate::analysis::{Blame, Growth, Holdings, growth};
 use crate::base::{Bytes, count_of};
 use crate::engine::{Flags, Lane, Machine, Run, Subject, recorded_spec};
+use crate::heap::Chart;
 use crate::report::Passage;
 use crate::workload::{Step, Stream, Workload};
 
@@ -118,6 +119,10 @@ impl Session {
 
     pub fn machine(&self) -> &Machine {
         &self.lane().machine
+    }
+
+    pub fn chart(&self) -> Chart<'_> {
+        self.lane().chart()
     }
 
     pub fn story(&self) -> &Story {
@@ -268,7 +273,7 @@ impl Session {
             Command::PickNext(way) => self.pick(self.next_block(way, |_| true)),
             Command::Pick { lane, address } => {
                 self.look_into(lane);
-                self.pick(block_at(self.machine().heap(), address));
+                self.pick(self.chart().block_at(address));
             }
             Command::Light(lit) => _ = self.light(lit),
             Command::Find(text) => {

@@ -4,7 +4,7 @@ use super::session::Session;
 use crate::analysis::{Holdings, Model, Oom};
 use crate::base::{Bytes, Count};
 use crate::engine::{Flags, Lane, checks};
-use crate::heap::State;
+
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Question, Workload};
 
@@ -96,7 +96,7 @@ impl Session {
     /// For a trace, what is live by line. For a short scenario, the steps before.
     fn background(&self) -> Vec<Passage> {
         let (workload, heap) = (self.workload(), self.machine().heap());
-        if State::ALL.into_iter().map(|state| heap.count(state)).sum::<usize>() > MOST_BLOCKS {
+        if heap.block_count() > MOST_BLOCKS {
             return Vec::new();
         }
         if workload.recording.is_some() || workload.steps.len() > 200 || self.machine().host.device.work() > 1 << 20 {

@@ -1,12 +1,14 @@
 //! The free blocks as the allocator files them. An arena has none, and shows its marks and its losses.
 
+use std::cell::LazyCell;
+
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::Caption;
 use crate::alloc::{Event, Marker};
 use crate::base::{Bytes, Count, count_of};
-use crate::engine::Machine;
+use crate::engine::Lane;
 use crate::heap::{BinId, Origin, State};
 use crate::report::place;
 use crate::tui::canvas::{Canvas, after, below, row, window, wrap};
@@ -25,11 +27,11 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let is_end = |bin: BinId| {
         searched.as_ref().is_some_and(|searched| [searched.start(), searched.end()].contains(&&bin.index()))
     };
-    let facts = arena_facts(machine);
+    let facts = arena_facts(session.lane());
     let room = usize::from(area.height).saturating_sub(facts.len()).max(1);
     let shows_all = heap.bins().len() <= room.min(8);
     let bins: Vec<BinId> = heap.bins().filter(|&bin| shows_all || heap.bin(bin).count() > 0 || is_end(bin)).collect();
-    let picked = session.selection.and_then(|selection| selection.block(heap));
+    let picked = session.selection.and_then(|selection| selection.block(session.chart()));
     let is_picked =
         |bin: BinId| session.lit == Some(Lit::Bin(bin)) || picked.is_some_and(|block| heap[block].bin == Some(bin));
 
@@ -109,28 +111,33 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     Caption { detail, keys: searched.iter().map(|_| vec![canvas.ink("▸ searched", Role::Step)]).collect() }
 }
 
-fn arena_facts(machine: &Machine) -> Vec<(&'static str, String)> {
-    let heap = machine.heap();
+fn arena_facts(lane: &Lane) -> Vec<(&'static str, String)> {
+    let (machine, heap) = (&lane.machine, lane.machine.heap());
     let tail = Bytes(machine.policy().tail(heap).map_or(0, |tail| heap[tail].size)).to_string();
-    let sum = |state: State, origin: Origin| {
-        let blocks =
-            heap.blocks().map(|block| &heap[block]).filter(|block| (block.state, block.origin) == (state, origin));
-        Bytes(blocks.map(|block| block.size).sum()).to_string()
-    };
+    // One pass, and only if there is a figure to show.
+    let idle = LazyCell::new(|| {
+        let mut bytes = [0; Origin::COUNT];
+        let state = if machine.policy().plans() { State::Free } else { State::Stranded };
+        lane.chart()
+            .blocks()
+            .for_each(|(_, block)| bytes[block.origin as usize] += u64::from(block.state == state) * block.size);
+        bytes
+    });
+    let sum = |origin: Origin| Bytes(idle[origin as usize]).to_string();
     match machine.policy().marker(heap) {
         Some(Marker::Cursor { segment, offset }) => vec![
             ("cursor", format!("#{segment}+{}", Bytes(offset))),
             ("left", tail),
-            ("freed", sum(State::Stranded, Origin::Ordinary)),
-            ("padding", sum(State::Stranded, Origin::Padding)),
-            ("abandoned", sum(State::Stranded, Origin::AbandonedTail)),
+            ("freed", sum(Origin::Ordinary)),
+            ("padding", sum(Origin::Padding)),
+            ("abandoned", sum(Origin::AbandonedTail)),
         ],
         Some(Marker::HighWater { offset, .. }) if machine.policy().plans() => {
             let buffer = heap.segments().next().map_or(0, |plan| heap[plan].backed());
             vec![
                 ("high water", Bytes(offset).to_string()),
                 ("committed", Bytes(buffer).to_string()),
-                ("padding", sum(State::Free, Origin::Padding)),
+                ("padding", sum(Origin::Padding)),
             ]
         }
         _ => Vec::new(),

@@ -44,20 +44,20 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         }
         return Caption::default();
     };
-    let chain: Vec<BlockId> = heap.chain(heap[current].segment).collect();
+    let chain = session.chart().chain(heap[current].segment);
     let index = chain.iter().position(|&block| block == current).unwrap_or(0);
-    links(canvas, row(area, 0), session, &chain, index);
+    links(canvas, row(area, 0), session, chain, index);
     let rest = below(area, if area.height >= 9 { 2 } else { 1 });
     let details = details(canvas, session, current, matches!(area.width, 88..110 | 140..));
     if area.width >= 110 {
-        table(canvas, Rect { width: 54, ..rest }, session, &chain, index);
+        table(canvas, Rect { width: 54, ..rest }, session, chain, index);
         lines(canvas, after(rest, 58), &details);
     } else {
         lines(canvas, rest, &details);
         Some(below(rest, details.len() + 1))
             .filter(|rest| rest.height >= 3)
             .into_iter()
-            .for_each(|rest| table(canvas, rest, session, &chain, index));
+            .for_each(|rest| table(canvas, rest, session, chain, index));
     }
     let segment = heap.segment_of(current);
     let size = Bytes(segment.size - segment.unmapped);
@@ -74,7 +74,7 @@ fn lines(canvas: &mut Canvas, area: Rect, lines: &[Vec<Ink>]) {
 /// As many neighbours as fit on one row, on both sides of the current block.
 fn links(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], current: usize) {
     let heap = session.machine().heap();
-    let is_stepped = stepped_block(session.machine(), session.workload()) == Some(chain[current]);
+    let is_stepped = stepped_block(session.lane(), session.workload()) == Some(chain[current]);
     let link = |index: usize| {
         let block = &heap[chain[index]];
         let size = if block.state == State::Unmapped { String::new() } else { format!(" {}", Bytes(block.size)) };

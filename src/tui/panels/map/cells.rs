@@ -6,7 +6,7 @@ use ratatui::style::Style;
 
 use super::flow::{Content, Flow};
 use super::palette::{Look, Palette};
-use crate::heap::{BlockId, Heap, State};
+use crate::heap::{BlockId, Chart, State};
 use crate::tui::canvas::EIGHTHS;
 use crate::tui::theme::{Role, Theme};
 
@@ -33,7 +33,7 @@ pub struct Wide {
 }
 
 /// The `count` cells from cell `first` of a flow.
-pub fn survey(flow: &Flow, heap: &Heap, palette: &Palette, first: f64, count: usize) -> (Vec<Cell>, Vec<Wide>) {
+pub fn survey(flow: &Flow, chart: Chart, palette: &Palette, first: f64, count: usize) -> (Vec<Cell>, Vec<Wide>) {
     let (mut cells, mut wide) = (vec![Cell::default(); count], Vec::new());
     let end = count as f64;
     let mut is_odd = false;
@@ -42,7 +42,7 @@ pub fn survey(flow: &Flow, heap: &Heap, palette: &Palette, first: f64, count: us
         if start >= end || start + length.max(1.0) <= 0.0 {
             continue;
         }
-        let Content::Blocks(_, head) = strip.content else {
+        let Content::Blocks(segment) = strip.content else {
             cells[start.max(0.0).ceil() as usize..(start + length).ceil().min(end) as usize]
                 .iter_mut()
                 .for_each(|cell| cell.other = Some(strip.content));
@@ -51,8 +51,7 @@ pub fn survey(flow: &Flow, heap: &Heap, palette: &Palette, first: f64, count: us
         // A segment smaller than a cell has the cell to itself, unless they lie end to end.
         let stretch = if flow.tier == super::flow::Tier::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
         let per_byte = 1.0 / (flow.scale * stretch);
-        for id in heap.chain_from(head) {
-            let block = &heap[id];
+        for (id, block) in chart.blocks_from(segment, strip.address) {
             let from = start + (block.address - strip.address) as f64 * per_byte;
             let to = (from + block.size as f64 * per_byte).min(end);
             if block.state == State::Unmapped || from >= end {
@@ -65,7 +64,7 @@ pub fn survey(flow: &Flow, heap: &Heap, palette: &Palette, first: f64, count: us
             let (look, from) = (palette.look(id, block, is_odd), from.max(0.0));
             // Rounding must neither spill a block into the next cell nor lose one that is tiny.
             let head = ((from + 1e-7) as usize).min(count - 1);
-            for (index, cell) in (head..).zip(&mut cells[head..((to - 1e-7).ceil() as usize).clamp(head + 1, count)]) {
+            for (index, cell) in (head..).zip(&mut cells[head..((to - 1e-7) as usize + 1).clamp(head + 1, count)]) {
                 cell.add(id, look, (to.min(index as f64 + 1.0) - from.max(index as f64)).max(1e-9) as f32);
             }
             if to - from >= 3.0 {

@@ -1,6 +1,6 @@
 //! Lays segments out in rows of cells, like words in a paragraph, at one scale.
 
-use crate::heap::{BlockId, Heap, SegmentId, State};
+use crate::heap::{Heap, SegmentId, State};
 use crate::tui::selection::ordered_segments;
 use crate::tui::view::Order;
 
@@ -25,8 +25,7 @@ pub enum Fit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// From this block on.
-    Blocks(SegmentId, BlockId),
+    Blocks(SegmentId),
     /// What the device has not handed out.
     Unreserved,
     /// A request that failed.
@@ -59,7 +58,7 @@ pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
         for hole in heap.holes_in(id).map(Some).chain([None]) {
             if let Some(first) = start.filter(|&first| heap[first].state != State::Unmapped) {
                 let (address, end) = (heap[first].address, hole.map_or(segment.end(), |hole| heap[hole].address));
-                strips.push(Strip { follows_hole, ..Strip::new(Content::Blocks(id, first), address, end - address) });
+                strips.push(Strip { follows_hole, ..Strip::new(Content::Blocks(id), address, end - address) });
                 follows_hole = true;
             }
             start = hole.and_then(|hole| heap[hole].next);
@@ -144,7 +143,7 @@ impl Flow {
     /// The cell, counted along the rows, at which an address is drawn. A strip's end counts as in it.
     pub fn locate(&self, address: u64) -> Option<f64> {
         let real = || {
-            self.strips.iter().filter(|strip| matches!(strip.content, Content::Blocks(..)) && strip.address <= address)
+            self.strips.iter().filter(|strip| matches!(strip.content, Content::Blocks(_)) && strip.address <= address)
         };
         let strip = real()
             .find(|strip| address < strip.address + strip.size)

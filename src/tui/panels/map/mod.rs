@@ -16,7 +16,7 @@ use super::Caption;
 use crate::alloc::Refusal;
 use crate::base::{Bytes, count_of};
 use crate::engine::{Failure, Machine};
-use crate::heap::State;
+
 use crate::tui::canvas::{Canvas, below, row};
 use crate::tui::command::Command;
 use crate::tui::session::Session;
@@ -131,7 +131,7 @@ fn fit(session: &Session, machine: &Machine, area: Rect, best: Fit) -> Flow {
             .filter(|&free| free > 0 && view.zoom < 0)
             .map(|free| Strip::new(Content::Unreserved, 0, free)),
     );
-    let blocks = State::ALL.into_iter().map(|state| heap.count(state)).sum();
+    let blocks = heap.block_count();
     let is_list = view.order != Order::Address;
     Flow::fit(
         strips,

@@ -48,12 +48,12 @@ pub struct Palette<'a> {
 
 impl<'a> Palette<'a> {
     pub fn new(session: &'a Session, lane: usize) -> Self {
-        let (machine, workload) = (&session.run.lanes[lane].machine, session.workload());
         let is_own = lane == session.view.lane;
+        let (lane, workload) = (&session.run.lanes[lane], session.workload());
         let picked = session
             .selection
             .filter(|selection| is_own || selection.tenant.is_some())
-            .and_then(|selection| selection.block(machine.heap()));
+            .and_then(|selection| selection.block(lane.chart()));
         let lit = session.lit.as_ref().filter(|lit| is_own || !matches!(lit, Lit::Bin(_)));
         let colouring = session.view.colouring;
         let lines = if colouring == Colouring::Line {
@@ -62,12 +62,12 @@ impl<'a> Palette<'a> {
             Vec::new()
         };
         Self {
-            machine,
+            machine: &lane.machine,
             workload,
             colouring,
             lit,
             picked,
-            stepped: stepped_block(machine, workload),
+            stepped: stepped_block(lane, workload),
             has_marks: false,
             lines,
         }

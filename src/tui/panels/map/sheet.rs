@@ -100,7 +100,8 @@ impl<'a> Sheet<'a> {
         }
         let (machine, mut palette) = (&session.run.lanes[lane].machine, Palette::new(session, lane));
         palette.has_marks = self.pitch > self.thickness;
-        let (cells, wide) = survey(self.flow, machine.heap(), &palette, self.first_cell(), self.count());
+        let (cells, wide) =
+            survey(self.flow, session.run.lanes[lane].chart(), &palette, self.first_cell(), self.count());
         let by_glyph = canvas.theme.is_mono();
         for (index, cell) in cells.iter().enumerate() {
             let Some((symbol, style)) = cell.glyph(canvas.theme, by_glyph) else { continue };
@@ -118,8 +119,9 @@ impl<'a> Sheet<'a> {
             }
         }
         wide.iter().for_each(|block| self.label(canvas, session, machine, block));
+        let picked = palette.picked.map(|block| Content::Blocks(machine.heap()[block].segment));
         for strip in &self.flow.strips {
-            self.annotate(canvas, session, machine, strip, palette.picked.is_some_and(|block| matches!(strip.content, Content::Blocks(segment, _) if segment == machine.heap()[block].segment)));
+            self.annotate(canvas, session, machine, strip, picked == Some(strip.content));
         }
         if self.pitch > self.thickness {
             self.underline(canvas, &marks);
@@ -192,7 +194,7 @@ impl<'a> Sheet<'a> {
         }
         if self.flow.tier == Tier::Packed {
             let (text, role) = match strip.content {
-                Content::Blocks(..) => return,
+                Content::Blocks(_) => return,
                 Content::Wanted => (format!(" needs {} ", Bytes(strip.size)), Role::Bad),
                 Content::Unreserved => (format!(" {} left on the device ", Bytes(strip.size)), Role::Dim),
             };
@@ -206,7 +208,7 @@ impl<'a> Sheet<'a> {
             let bar = self.spot(row * usize::from(self.flow.width));
             let gutter = Rect { x: self.area.x, width: (self.area.width - self.flow.width).saturating_sub(1), ..bar };
             let offset = ((row as f64 * width - start) * self.flow.scale).round();
-            let Content::Blocks(id, _) = strip.content else {
+            let Content::Blocks(id) = strip.content else {
                 let (name, role) =
                     if strip.content == Content::Wanted { ("need", Role::Bad) } else { ("left", Role::Dim) };
                 if offset <= 0.0 {
