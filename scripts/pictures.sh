@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Makes every picture in the docs.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+picture() {
+    cargo run --quiet --release -- screenshot --format svg --theme dark "${@:2}" > "docs/pictures/$1.svg"
+}
+
+picture tour mock-oom --size 110x32 --animate 3 \
+    --keys 'tab tab down down' --keys 'esc s' --keys 's s esc T' --keys 'esc w enter'
+picture oom mock-oom --size 120x36 --keys 'tab tab down down'
+picture merge merges --size 110x30 --at 11
+picture overrun overrun --size 100x28 --at 5
+picture all-five all-five --size 120x40 --at 9
