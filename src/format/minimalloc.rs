@@ -58,6 +58,16 @@ fn unquote(cell: &str) -> &str {
     cell.trim_matches('"').trim()
 }
 
+/// Spells out `9.95328E+05`. A spreadsheet writes a long number so with its last digits dropped, and that is refused.
+fn without_exponent(cell: &str) -> Result<String, String> {
+    let parts = cell.split_once(['e', 'E']).and_then(|(digits, power)| Some((digits, power.parse::<usize>().ok()?)));
+    let Some((digits, power)) = parts else { return Ok(cell.into()) };
+    match digits.split_once('.').unwrap_or((digits, "")) {
+        (whole, fraction) if fraction.len() == power => Ok(format!("{whole}{fraction}")),
+        _ => Err(format!("`{}` may have been rounded; save the column as plain whole numbers", shorten(cell, 40))),
+    }
+}
+
 pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fault> {
     let required = |names: &[&str]| {
         header
@@ -70,10 +80,10 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
     let past_end = i128::from(header.names[upper] == "end");
 
     let mut workload = Workload { allocators: ALLOCATORS.map(String::from).into(), ..Workload::default() };
-    let mut timed = Vec::new();
+    let (mut timed, mut sum) = (Vec::new(), 0_u128);
     for row in rows(&text[header.offset..], header.delimiter).skip(1) {
         let row = row.map_err(|error| Fault::new(error.to_string()))?;
-        if row.iter().all(str::is_empty) || row[0].starts_with('#') && row.len() == 1 {
+        if row.iter().all(str::is_empty) || row[0].starts_with(['#', '`']) && row.len() == 1 {
             continue;
         }
         let fault = |message: String| {
@@ -86,13 +96,15 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
             ));
         }
         let cell = |column: usize| row.get(column).map(unquote).filter(|cell| !cell.is_empty());
-        let given =
-            |column: usize| cell(column).ok_or_else(|| fault(format!("this row has no `{}`", header.names[column])));
+        let given = |column: usize| {
+            let cell = cell(column).ok_or_else(|| fault(format!("this row has no `{}`", header.names[column])))?;
+            without_exponent(cell).map_err(fault)
+        };
         let time = |column: usize| {
             let cell = given(column)?;
-            let digits = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(cell);
+            let digits = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(&cell);
             let not_whole =
-                |_| fault(format!("`{}` must be a whole number, not `{}`", header.names[column], shorten(cell, 40)));
+                |_| fault(format!("`{}` must be a whole number, not `{}`", header.names[column], shorten(&cell, 40)));
             digits.parse::<i64>().map(i128::from).map_err(not_whole)
         };
         let bytes = |cell: &str| match cell.split_once('.') {
@@ -107,6 +119,14 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
             }
             _ => parse_size(cell).map_err(fault),
         };
+        let size = bytes(&given(size)?)?;
+        // A buffer can be called `sum` too, so a spreadsheet's total must also add up.
+        let label = id.and_then(cell).unwrap_or("total").to_lowercase();
+        let is_total = (label.contains("total") || label.starts_with("sum")) && (id.is_some() || cell(lower).is_none());
+        if is_total && u128::from(size) == sum && workload.buffers.end() > 1 {
+            continue;
+        }
+        sum += u128::from(size);
         let (start, end) = (time(lower)?, time(upper)? + past_end);
         if end < start {
             return Err(fault(format!("this buffer ends at {end}, before it starts at {start}")));
@@ -117,7 +137,7 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
             return Err(fault(format!("the id `{}` is on an earlier row too", shorten(&name, 40))));
         }
         let align = alignment.and_then(cell).map(bytes).transpose()?;
-        let request = Request { align, ..Request::new(BufferId::new(known), bytes(given(size)?)?) };
+        let request = Request { align, ..Request::new(BufferId::new(known), size) };
         // A lifetime leaves out its upper end, so at one time the frees come first, and an empty one takes no memory.
         if start < end {
             timed.extend([((start, 1), Step::Alloc(request)), ((end, 0), Step::Free(request.buffer))]);

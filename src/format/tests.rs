@@ -106,9 +106,14 @@ fn csv_reads_the_same_however_a_spreadsheet_saves_it() {
         format!("sep=;\n{}", CSV.replace(',', ";")).into_bytes(),
         CSV.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect::<String>().into_bytes(),
         utf16(&CSV.replace(',', "\t")),
+        format!("{CSV}Total,5,14,1200\n").into_bytes(),
+        format!("```\n{CSV},,,1200\n```\n").into_bytes(),
+        CSV.replace("400", "4.00E+02").into_bytes(),
     ];
     variants.into_iter().for_each(|variant| assert_eq!(steps(variant), steps(CSV)));
     assert!(refusal(CSV.replace("300", "many")).starts_with("f:3:"));
+    assert!(refusal(CSV.replace("300", "1.23457E+11")).contains("rounded"));
+    assert_eq!(read(format!("{CSV}sum,5,14,64\n")).unwrap().steps.len(), 9);
 }
 
 #[test]
@@ -135,4 +140,12 @@ fn what_is_not_a_snapshot_is_called_by_its_name() {
     ] {
         assert!(refusal(bytes).contains(words), "{}", refusal(bytes));
     }
+}
+
+#[test]
+fn json_numbers_may_be_in_quotes() {
+    let totals = |text: &str| read(text).unwrap().recording.unwrap().at_dump;
+    let quoted =
+        r#"[{"address": "4096", "total_size": "1024", "blocks": [{"size": "512", "state": "active_allocated"}]}]"#;
+    assert_eq!((totals(quoted).reserved, totals(quoted).allocated), (1024, 512));
 }

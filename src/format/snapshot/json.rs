@@ -68,7 +68,8 @@ impl<'de> Visitor<'de> for Collect<'_> {
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(Value::Shared(self.0.text(value)))
+        // Some exporters put 64-bit integers in quotes.
+        Ok(value.parse().map_or_else(|_| Value::Shared(self.0.text(value)), Value::Integer))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
