@@ -80,6 +80,15 @@ fn a_report_leads_with_what_an_expert_would_say() {
 }
 
 #[test]
+fn a_plan_that_is_never_committed_does_not_win_with_nothing() {
+    let workload = typed("tflite-arena", "alloc a 2MiB\nalloc b 2MiB\nfree a\nalloc c 3MiB");
+    let spec = crate::alloc::Spec::parse("tflite-arena").unwrap();
+    let found = compare(&workload, &[spec], budget_for(&workload, None), &Progress::default()).unwrap();
+    let row = &report::comparison(&found, &workload)[3].text;
+    assert!(["* 7 MiB", "+40%", "not committed"].iter().all(|words| row.contains(words)), "{row}");
+}
+
+#[test]
 fn a_healthy_loop_does_not_grow() {
     for name in ["two-stream-tight", "train-wrapped"] {
         assert_eq!(growth(&mock(name)), []);

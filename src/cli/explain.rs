@@ -40,7 +40,7 @@ pub fn main(Arguments { input, allocators, format }: &Arguments) -> Result<()> {
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
 fn text(found: &[(&Workload, Explanation)], first: u32, file: &str) -> Vec<Passage> {
-    let file = shlex::try_quote(file).unwrap_or_default();
+    let file = shlex::try_quote(if file == "-" { "FILE" } else { file }).unwrap_or_default();
     let mut found: Vec<_> = found.iter().collect();
     found.sort_by_key(|(workload, found)| (workload.gpu() != first, found.ooms.is_empty()));
     let sections = found.iter().map(|(workload, explanation)| {

@@ -71,6 +71,8 @@ impl Sample {
 pub struct History {
     samples: Vec<Sample>,
     flags: Vec<Flags>,
+    /// The high-water marks of an allocator that plans. Empty for any other.
+    planned: Vec<f32>,
     /// The summary of each whole chunk, so that a frame need not read a million samples.
     coarse: Vec<(Sample, Flags)>,
 }
@@ -86,6 +88,7 @@ impl History {
         let (reserved, used) = (machine.reserved() as f32, machine.heap().busy_bytes() as f32);
         self.samples.push(Sample { reserved, used, largest_free: machine.largest_free() as f32 });
         self.flags.push(Flags::of(machine));
+        self.planned.extend(machine.planned().map(|bytes| bytes as f32));
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
             let summary = self.fine(end - CHUNK..end).fold(Default::default(), combine);
@@ -98,12 +101,18 @@ impl History {
         Self {
             samples: self.samples[..count].into(),
             flags: self.flags[..count].into(),
+            planned: self.planned.iter().take(count).copied().collect(),
             coarse: self.coarse[..count / CHUNK].into(),
         }
     }
 
     pub fn flags(&self, position: usize) -> Flags {
         self.flags[position]
+    }
+
+    /// What is reserved, or what a plan will reserve once it is committed.
+    pub fn need(&self, position: usize) -> f32 {
+        self.samples[position].reserved.max(self.planned.get(position).copied().unwrap_or(0.0))
     }
 
     pub fn samples(&self) -> &[Sample] {

@@ -216,6 +216,12 @@ impl Machine {
         if let Some(Marker::HighWater { offset, .. }) = self.policy.marker(self.heap()) { Some(offset) } else { None }
     }
 
+    /// The high-water mark of an allocator that plans.
+    #[inline]
+    pub fn planned(&self) -> Option<u64> {
+        self.policy.plans().then(|| self.high_water()).flatten()
+    }
+
     #[inline]
     pub fn status(&self) -> Status {
         match self.failure {

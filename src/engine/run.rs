@@ -82,15 +82,11 @@ impl Run {
         history.samples().iter().position(|sample| sample.used == most).unwrap_or(0)
     }
 
-    /// The lane that alone reserves least now, and the position since which it has. A plan counts as what it will need.
+    /// The lane that alone reserves least now, and the position since which it has.
     pub fn leanest(&self) -> Option<(usize, usize)> {
-        let need = |lane: &Lane, at: usize| {
-            let sample = lane.history.samples()[at];
-            sample.reserved.max(sample.used)
-        };
         let leads = |index: usize, at: usize| {
-            let own = need(&self.lanes[index], at);
-            self.lanes.iter().enumerate().all(|(other, lane)| other == index || need(lane, at) > own)
+            let own = self.lanes[index].history.need(at);
+            self.lanes.iter().enumerate().all(|(other, lane)| other == index || lane.history.need(at) > own)
         };
         let leader = (0..self.lanes.len()).find(|&index| self.lanes.len() > 1 && leads(index, self.position()))?;
         Some((leader, (0..self.position()).rfind(|&at| !leads(leader, at)).map_or(0, |at| at + 1)))

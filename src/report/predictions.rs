@@ -39,25 +39,27 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
             "Peak reserved", "Over bound", "Driver calls", "Result"
         )),
     ];
-    let mut has_pool = false;
+    let mut has_mark = false;
     for replay in &found.results {
         // A pool is reserved whole at the start, so what tells is how much of it was needed.
         let pool = replay
             .high_water
             .filter(|&mark| replay.device_allocations <= 1 && replay.peak_reserved / 2 > mark.max(1 << 20));
-        let peak = pool.unwrap_or(replay.peak_reserved);
-        has_pool |= pool.is_some();
         let finishes = replay.oom_at_allocation.is_none();
+        let plan = replay.high_water.filter(|&mark| finishes && mark > replay.peak_reserved);
+        let mark = pool.or(plan);
+        let peak = mark.unwrap_or(replay.peak_reserved);
+        has_mark |= mark.is_some();
         let excess = if finishes {
             format!("+{}", percent(peak.saturating_sub(found.lower_bound), found.lower_bound))
         } else {
             "-".into()
         };
-        let peak = format!("{}{}", if pool.is_some() { "* " } else { "" }, Bytes(peak));
+        let peak = format!("{}{}", if mark.is_some() { "* " } else { "" }, Bytes(peak));
         let row = format!(
             "{peak:>13} {excess:>11} {:>12}  {:<20} {}",
             Count(replay.device_allocations),
-            outcome(replay, workload),
+            plan.map_or_else(|| outcome(replay, workload), |_| "not committed".into()),
             replay.allocator
         );
         passages.push(if finishes { Tone::Plain } else { Tone::Bad }.row(row));
@@ -68,7 +70,10 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
         .filter_map(|replay| replay.error.as_ref())
         .map(|error| Tone::Warning.says(error))
         .collect();
-    notes.extend(has_pool.then(|| Tone::Dim.says("* The high-water mark in a pool that is reserved whole.")));
+    notes.extend(
+        has_mark
+            .then(|| Tone::Dim.says("* The high-water mark, of a pool that is reserved whole or a plan that is not.")),
+    );
     notes.extend(ends_at_oom(workload).then(|| Tone::Dim.says(ONLY_SO_FAR)));
     notes.extend(caveats(workload, found.model, 0));
     passages.extend((!notes.is_empty()).then(Passage::blank));

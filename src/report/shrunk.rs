@@ -25,7 +25,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     let mut notes = vec![(
         0,
         format!(
-            "Every other {noun} is deleted, and the capacity lowered so that the device has the same {} free at the end.",
+            "All other {noun}s are deleted, and the capacity lowered so that the device has the same {} free at the end.",
             Bytes(oom.device_free)
         ),
     )];

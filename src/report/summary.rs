@@ -104,12 +104,18 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
         ))
     }));
     let pinners = found.held_at_end.pinners();
-    if let Some(worst) = pinners.first() {
-        let (all, name) = (Bytes(pinners.iter().map(|holder| holder.pinned).sum()), holder_phrase(workload, worst));
+    let pinned: u64 = pinners.iter().map(|holder| holder.pinned).sum();
+    // A file whose segments disagree with its trace has blocks that are live only by the trace.
+    if let Some(worst) = pinners.first().filter(|_| totals.allocated > 0) {
+        let (all, name) = (Bytes(pinned), holder_phrase(workload, worst));
         lead.push(Tone::Plain.says(format!(
             "Live blocks keep {all} of free memory from being released. The worst pin is {name}, with {}.",
             Bytes(worst.pinned)
         )));
+    }
+    let idle = totals.reserved.saturating_sub(found.held_at_end.live() + pinned);
+    if found.model.is_some() && idle > totals.reserved / 20 && found.peak_position > 0 {
+        lead.push(Tone::Plain.says(format!("{} is only cached: no live block keeps it from the device.", Bytes(idle))));
     }
     if found.peak_position > 0 {
         let (requested, reserved) = (Bytes(found.peak_requested), Bytes(found.peak_reserved));

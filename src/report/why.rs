@@ -110,11 +110,12 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 format!("bins \"{}\" to \"{}\"", name(bin), name(last_bin))
             };
             let (size, largest) = apart(size, largest);
+            let noun = if machine.policy().plans() { "gap" } else { "free block" };
             match (found, blocks) {
                 (true, _) => {
-                    format!("A search of {bins} for {size} has {} to look at.", count_of(blocks, "free block"))
+                    format!("A search of {bins} for {size} has {} to look at.", count_of(blocks, noun))
                 }
-                (false, 0) => format!("A search of {bins} for {size} finds no free block at all."),
+                (false, 0) => format!("A search of {bins} for {size} finds no {noun} at all."),
                 (false, 1) => format!("A search of {bins} for {size} finds only a block of {largest}."),
                 (false, _) => {
                     format!("A search of {bins} for {size} fails: the largest of its {blocks} blocks has {largest}.")
@@ -171,6 +172,12 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Cut::Always => format!("This {whole} block cannot be cut"),
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
+        }
+        Event::Free { block } if machine.policy().plans() => {
+            format!("The {} at {} is free again in the plan.", Bytes(block.size), place(block))
+        }
+        Event::Merge { block, left } if left == block.size => {
+            "Nothing is planned above it, so it is no gap, but the plan's free end.".into()
         }
         Event::Free { block } => {
             format!("The {} block at {} is free again. It stays reserved.", Bytes(block.size), place(block))

@@ -202,7 +202,10 @@ impl App {
             } else if view.enlarged || view.zoom != 0 || view.time_zoom != 0 {
                 (view.enlarged, view.zoom, view.time_zoom) = (false, 0, 0);
             } else if session.has_unsaved_steps() {
-                self.confirm("Go to the start screen, and lose the steps that you typed?".into(), Command::Escape);
+                self.confirm(
+                    "Go to the start screen, and lose the steps that you typed? `:save FILE` keeps them.".into(),
+                    Command::Escape,
+                );
             } else if session.source.as_ref().is_some_and(|path| path.is_file() || path.as_os_str() == "-") {
                 self.confirm("Close this file, and go to the start screen?".into(), Command::Escape);
             } else {

@@ -16,6 +16,8 @@ impl Session {
     /// Takes the step, and marks the answer. To a question of where, `yes` means the picked block, and no means new memory.
     pub fn answer(&mut self, yes: bool) -> Result<(), String> {
         let Some((question, _)) = self.question() else { return Ok(()) };
+        // A question is about the first allocator, whichever is being looked into.
+        self.look_into(0);
         let before = self.lane().clone();
         let picked = self.selection.and_then(|selection| selection.block(before.chart()));
         if question == Question::Where && yes && picked.is_none() {

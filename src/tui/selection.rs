@@ -137,7 +137,12 @@ impl Session {
     /// The picked block, or else the last step's, or else the largest free one.
     pub fn current_block(&self) -> Option<BlockId> {
         let (chart, heap) = (self.chart(), self.machine().heap());
-        let largest = || heap.bins().filter_map(|bin| heap.bin(bin).largest()).max().map(|entry| entry.block);
+        let largest = || {
+            let entry = heap.bins().filter_map(|bin| heap.bin(bin).largest()).max()?;
+            // Of equals, a verdict speaks of the lowest.
+            let is_equal = |(_, block): &(BlockId, &Block)| block.state == State::Free && block.size == entry.size;
+            self.machine().failure.and_then(|_| chart.blocks().find(is_equal)).map(|(id, _)| id).or(Some(entry.block))
+        };
         match self.selection {
             Some(selection) => selection.block(chart).or_else(|| chart.block_at(selection.address)),
             None => stepped_block(self.lane(), self.workload()).or_else(largest).or_else(|| heap.blocks().next()),

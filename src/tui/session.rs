@@ -16,7 +16,7 @@ use crate::base::{Bytes, count_of};
 use crate::engine::{Flags, Lane, Machine, Run, Subject, recorded_spec};
 use crate::heap::Chart;
 use crate::report::Passage;
-use crate::workload::{Step, Stream, Workload};
+use crate::workload::{MarkKind, Step, Stream, Workload};
 
 /// The runs kept for undo may hold this many steps in all.
 const UNDO_STEPS: usize = 4_000_000;
@@ -28,11 +28,14 @@ pub struct Facts {
     pub growth: Vec<Growth>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
+    /// If so, what is to come stays hidden, since it would give the answers away.
+    pub has_questions: bool,
 }
 
 impl Facts {
     pub fn of(workload: &Workload) -> Self {
-        let mut facts = Self { growth: growth(workload), ..Self::default() };
+        let has_questions = workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Ask(..)));
+        let mut facts = Self { growth: growth(workload), has_questions, ..Self::default() };
         let mut last = None;
         for step in &workload.steps {
             if let Step::Load(op) = step {
@@ -189,10 +192,10 @@ impl Session {
 
     fn swap(&mut self, (run, facts): (Run, Facts)) -> (Run, Facts) {
         if run.subjects() != self.run.subjects() {
-            (self.view.lane, self.lit) = (0, None);
+            self.view.lane = 0;
         }
         let previous = (std::mem::replace(&mut self.run, run), std::mem::replace(&mut self.facts, facts));
-        (self.selection, self.playback.is_playing) = (None, false);
+        (self.selection, self.lit, self.playback.is_playing) = (None, None, false);
         self.seek(self.run.position());
         previous
     }
@@ -345,7 +348,7 @@ impl Session {
 
     pub fn look_into(&mut self, lane: usize) {
         if lane != self.view.lane && lane < self.run.lanes.len() {
-            self.view.lane = lane;
+            (self.view.lane, self.mark) = (lane, None);
             self.lit.take_if(|lit| matches!(lit, Lit::Bin(_)));
             self.selection.take_if(|selection| selection.tenant.is_none());
             self.retell();

@@ -31,7 +31,7 @@ impl Session {
             .rev()
             .take(1000)
             .find_map(|mark| match &mark.kind {
-                MarkKind::Note(text) => Some((mark.at == position, &**text)),
+                MarkKind::Note(text) => Some((mark.at, &**text)),
                 _ => None,
             });
         let is_trace = workload.recording.is_some();
@@ -51,7 +51,7 @@ impl Session {
 
         // What the lesson says comes first: it must never be the part that is cut.
         let mut spoken: Vec<Passage> = self.mark.iter().cloned().collect();
-        spoken.extend(note.filter(|(is_new, _)| *is_new).map(|(_, text)| Tone::Good.says(text)));
+        spoken.extend(note.filter(|&(at, _)| at == position).map(|(_, text)| Tone::Good.says(text)));
         spoken.extend(self.question().map(|(question, text)| {
             let how = if question == Question::Fits {
                 "Press y or n"
@@ -64,7 +64,10 @@ impl Session {
         let essential = passages.len();
 
         passages.extend(rest.iter().filter(|_| !is_trace).cloned());
-        passages.extend(note.filter(|(is_new, _)| !is_new).map(|(_, text)| Tone::Dim.says(text)));
+        passages.extend(
+            note.filter(|&(at, _)| at < position)
+                .map(|(at, text)| Tone::Dim.says(format!("Before step {}: {text}", Count(at as u64 + 1)))),
+        );
         let more =
             if evidence.is_empty() || !is_trace && workload.stacks.count() == 1 { self.background() } else { evidence };
         let caveats = report::caveats(
@@ -123,10 +126,7 @@ impl Session {
         if lane.history.summary(0..self.run.position() + 1).1.has(Flags::OOM) {
             return None;
         }
-        let held = lane
-            .machine
-            .reserved()
-            .max(lane.machine.high_water().filter(|_| lane.machine.policy().plans()).unwrap_or(0));
+        let held = lane.machine.reserved().max(lane.machine.planned().unwrap_or(0));
         let since = if since == 0 {
             "the start".into()
         } else {

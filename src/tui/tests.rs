@@ -94,6 +94,20 @@ fn the_allocator_marks_the_answer() {
 }
 
 #[test]
+fn a_question_is_about_the_first_allocator() {
+    shows(&mut app("pinned-segment", &[":7", "a n"]), "Right: it fails");
+}
+
+#[test]
+fn a_plan_counts_as_its_high_water_mark() {
+    let steps = [":allocator tflite-arena ge-caching", ":repeat 4 alloc b{i} 2MiB", ":free b0"];
+    assert!(!screen(&mut sandbox(&steps)).contains("least"));
+    let mut app = sandbox(&[&steps[..], &[":alloc c 4MiB"]].concat());
+    shows(&mut app, "least since step 6: tflite-arena, 12 MiB");
+    shows(&mut app, "12 MiB planned");
+}
+
+#[test]
 fn unsaved_steps_and_other_files_are_not_lost_unasked() {
     let folder = tempfile::tempdir().unwrap();
     let other = folder.path().join("other.txt");

@@ -49,7 +49,8 @@ impl Tracker {
             Action::Oom => {
                 self.forecast = None;
                 let (wanted, rule) = torch.settings.segment_for(record.size);
-                if record.device_free() < wanted {
+                // How many pages an expandable segment asked for is not recorded.
+                if record.device_free() < wanted && !torch.settings.expandable {
                     host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
                 }
                 return Err(Refusal::OutOfMemory { size: record.size, wanted: Some(wanted) });

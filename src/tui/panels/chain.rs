@@ -37,14 +37,18 @@ fn role(block: &Block) -> Role {
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let heap = session.machine().heap();
-    let Some(current) = session.current_block() else {
+    let Some(current) = session.current_block().filter(|&block| heap.segment_of(block).size > 0) else {
         match session.selection.and_then(|selection| selection.tenant) {
             Some(tenant) => lines(canvas, area, &life(canvas, session, tenant)),
-            None => canvas.centred(area, "No segment, so no blocks.", canvas.theme.text(Role::Dim)),
+            None => canvas.centred(area, "There are no blocks.", canvas.theme.text(Role::Dim)),
         }
         return Caption::default();
     };
-    let chain = session.chart().chain(heap[current].segment);
+    let chain = match session.chart().chain(heap[current].segment) {
+        // An arena's tail is there even when it is empty.
+        [blocks @ .., tail] if heap[*tail].size == 0 && heap[*tail].tenant.is_none() && *tail != current => blocks,
+        blocks => blocks,
+    };
     let index = chain.iter().position(|&block| block == current).unwrap_or(0);
     links(canvas, row(area, 0), session, chain, index);
     let rest = below(area, if area.height >= 9 { 2 } else { 1 });
@@ -169,12 +173,10 @@ fn details(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Ve
     };
     let state = canvas.ink(if block.state == State::Pending { " pending" } else { "" }, Role::Pending);
     let name = (block_name(block, session.workload()), Style::new().bold());
-    let mut lines = vec![vec![
-        name,
-        state,
-        (format!("  {about}"), Style::new()),
-        canvas.ink(format!("  {:#x}", block.address), Role::Dim),
-    ]];
+    let address = device_address(heap, block.segment, block.address)
+        .map_or("no address yet".into(), |address| format!("{address:#x}"));
+    let mut lines =
+        vec![vec![name, state, (format!("  {about}"), Style::new()), canvas.ink(format!("  {address}"), Role::Dim)]];
     lines.extend(
         values(heap, session, block)
             .map(|values| vec![canvas.ink("values ", Role::Dim), canvas.ink(values, Role::Good)]),

@@ -60,26 +60,23 @@ fn totals(canvas: &mut Canvas, area: Rect, session: &Session) {
     let used = [figure("used ", heap.bytes(State::Used), canvas.theme.text(USED)), gap()].concat();
     let [reserved, short] =
         ["reserved ", "res. "].map(|label| [figure(label, machine.reserved(), Style::new()), gap()].concat());
-    // The free figures always stay.
-    let choices = [
-        [reserved, used.clone(), free.clone()].concat(),
-        [short, used.clone(), free.clone()].concat(),
-        [used, free.clone()].concat(),
+    let extra = |label: &str, bytes: u64, role: Role| {
+        if bytes > 0 { figure(label, bytes, canvas.theme.text(role)) } else { Vec::new() }
+    };
+    let held = [
+        extra("  pending ", heap.bytes(State::Pending), Role::Pending),
+        extra("  stranded ", heap.bytes(State::Stranded), Role::Stranded),
+    ]
+    .concat();
+    let wasted = extra("  wasted inside blocks ", machine.internal_waste(), Role::Dim);
+    // The free figures always stay, and `reserved` is the sum of the others.
+    let choices: [&[&[Ink]]; 5] = [
+        &[&reserved, &used, &free, &held, &wasted],
+        &[&reserved, &used, &free, &held],
+        &[&short, &used, &free, &held],
+        &[&used, &free, &held],
+        &[&used, &free],
     ];
-    let mut line = choices.into_iter().find(|line| width_of(line) <= area.width).unwrap_or(free);
-    let extras = [
-        ("  pending ", heap.bytes(State::Pending), Role::Pending),
-        ("  stranded ", heap.bytes(State::Stranded), Role::Stranded),
-        ("  wasted inside blocks ", machine.internal_waste(), Role::Dim),
-    ];
-    for extra in extras
-        .into_iter()
-        .filter(|&(_, bytes, _)| bytes > 0)
-        .map(|(label, bytes, role)| figure(label, bytes, canvas.theme.text(role)))
-    {
-        if width_of(&line) + width_of(&extra) <= area.width {
-            line.extend(extra);
-        }
-    }
+    let line = choices.map(<[_]>::concat).into_iter().find(|line| width_of(line) <= area.width).unwrap_or(free);
     canvas.line(area, &line);
 }

@@ -11,7 +11,6 @@ use crate::tui::canvas::{Canvas, row, window};
 use crate::tui::command::Command;
 use crate::tui::session::Session;
 use crate::tui::theme::Role;
-use crate::workload::MarkKind;
 
 const TAGS: [(Flags, &str, Role); 7] = [
     (Flags::OOM, "OOM", Role::Bad),
@@ -28,8 +27,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let digits = Count(workload.steps.len() as u64).to_string().len();
     // With few rows, the next step is worth more than the ones before.
     let first = window(now + usize::from(height % 2 == 0), workload.steps.len() + 1, height).min(now);
-    // What is to come would give a lesson's answers away.
-    let has_questions = workload.marks.iter().take(1000).any(|mark| matches!(mark.kind, MarkKind::Ask(..)));
+    let has_questions = session.facts.has_questions;
     for (index, position) in (first..=workload.steps.len()).take(height).enumerate() {
         let whole = row(area, index);
         let flags = session.lane().history.flags(position);

@@ -119,7 +119,7 @@ fn axis(canvas: &mut Canvas, axis: Rect, session: &Session, columns: &[Range<usi
             selection.tenant?.born.step().map_or(0, |step| step + 1)..selection.end.map_or(usize::MAX, |step| step + 1),
         )
     });
-    let has_questions = session.question().is_some();
+    let has_questions = session.facts.has_questions;
     for (index, (positions, (_, flags))) in columns.iter().zip(summaries).enumerate() {
         let is_new = index == 0 || columns[index - 1] != *positions;
         let is_told = is_new && (positions.start <= now || !has_questions);

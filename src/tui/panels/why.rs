@@ -34,7 +34,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option
     view.why_scroll = view.why_scroll.min(lines.len().saturating_sub(height));
     for (index, (passage, line)) in lines.iter().skip(view.why_scroll).take(height).enumerate() {
         let (area, blame) = (row(area, index), passages[*passage].blame);
-        canvas.put(area, line, canvas.theme.tone(passages[*passage].tone));
+        let goes_on =
+            index + 1 == height && lines.get(view.why_scroll + height).is_some_and(|(next, _)| next == passage);
+        canvas.put(
+            area,
+            &format!("{line}{}", if goes_on { " …" } else { "" }),
+            canvas.theme.tone(passages[*passage].tone),
+        );
         blame.into_iter().for_each(|blame| canvas.on_click(area, Command::Light(Lit::Blame(blame))));
         if view.why_row == Some(*passage) || blame.is_some_and(|blame| session.lit == Some(Lit::Blame(blame))) {
             canvas.highlight(area);

@@ -164,7 +164,10 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
             Status::Ok => String::new(),
             failed => format!(" {}", failed.name().to_uppercase()),
         };
-        let mut totals = format!(" {} reserved", Bytes(machine.reserved()));
+        let mut totals = match machine.planned().filter(|&planned| planned > machine.reserved()) {
+            Some(planned) => format!(" {} planned", Bytes(planned)),
+            None => format!(" {} reserved", Bytes(machine.reserved())),
+        };
         totals.extend((usize::from(area.width) >= 62 + name.0.len()).then(|| {
             format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()))
         }));
