@@ -1,26 +1,25 @@
-//! The commands that read, write or run something, most of them as a job.
+//! Opening, reloading and saving.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::app::{App, Pager, Settings};
+use super::app::{App, Settings};
 use super::command::Command;
-use super::session::{Facts, Session};
+use super::facts::Facts;
+use super::session::Session;
 use crate::alloc::Spec;
-use crate::analysis::{explain, tune};
 use crate::base::{Progress, count_of};
 use crate::device::Budget;
 use crate::engine::{Run, Subject, budget_for};
-use crate::format::{COURSE, Reader, scenario, write_atomically};
-use crate::report::{self, Passage, Tone};
+use crate::format::{Reader, scenario, write_atomically};
 use crate::workload::{Workload, choose_gpu};
 
-fn reader<'a>(settings: &Settings, progress: &'a Progress) -> Reader<'a> {
+pub(super) fn reader<'a>(settings: &Settings, progress: &'a Progress) -> Reader<'a> {
     Reader { limits: settings.limits, progress, check_spec: Spec::check }
 }
 
-fn build(
+pub(super) fn build(
     workload: Arc<Workload>,
     subjects: Vec<Subject>,
     budget: Budget,
@@ -31,7 +30,7 @@ fn build(
     Ok((run.map_err(|error| error.to_string())?, facts))
 }
 
-fn session_of(
+pub(super) fn session_of(
     gpus: Vec<Arc<Workload>>,
     source: Option<PathBuf>,
     settings: &Settings,
@@ -86,7 +85,7 @@ impl App {
         app
     }
 
-    fn enter(&mut self, session: Session) {
+    pub(super) fn enter(&mut self, session: Session) {
         session.source.iter().for_each(|source| self.home.remember(source));
         (self.session, self.is_settled) = (Some(session), true);
         (self.settings.allocators, self.settings.capacity, self.settings.gpu) = Default::default();
@@ -129,122 +128,7 @@ impl App {
         true
     }
 
-    /// The lesson after this one, once this one is over.
-    pub(super) fn next_lesson(&self) -> Option<&'static str> {
-        let session = self.session.as_ref().filter(|session| session.run.position() == session.run.steps())?;
-        let names = COURSE.iter().flat_map(|(_, lessons)| *lessons).map(|(name, _)| *name);
-        names.skip_while(|name| session.source.as_deref() != Some(Path::new(name))).nth(1)
-    }
-
-    pub(super) fn in_session(&mut self, command: Command) -> Result<(), String> {
-        let next_lesson = self.next_lesson();
-        let Some(session) = &mut self.session else { return Ok(()) };
-        let (workload, subjects, budget) = (session.run.workload.clone(), session.run.subjects(), session.run.budget);
-        match command {
-            Command::Enter => next_lesson.into_iter().for_each(|name| self.open(Some(name.into()))),
-            Command::NextAllocator if subjects.len() == 1 => self.apply(Command::Prompt(":allocator ")),
-            Command::Append(line) => self.append(line),
-            Command::FreePicked => {
-                let picked = session.selection.filter(|selection| selection.block(session.chart()).is_some());
-                let tenant = picked
-                    .and_then(|selection| selection.tenant)
-                    .ok_or("Pick a used block first, with [ ] or a click.")?;
-                self.append(format!("Free({})", scenario::quoted(&workload.buffer_name(tenant.buffer, tenant.born))));
-            }
-            Command::Save(path) => self.save(path)?,
-            Command::Gpu(gpu) => {
-                let (gpus, source) = (session.gpus.clone(), session.source.clone());
-                let settings = Settings { gpu: Some(gpu), ..self.settings.clone() };
-                self.start(move |progress| session_of(gpus, source, &settings, progress), Self::enter);
-            }
-            Command::Allocators(specs) => self.rerun(Subject::choose(&workload, &specs), budget, 0),
-            Command::WhatIf(specs) => self.rerun(
-                subjects.into_iter().take(1).chain(specs.into_iter().map(Subject::Allocator)).collect(),
-                budget,
-                1,
-            ),
-            Command::Capacity(capacity) => {
-                let subjects = subjects.into_iter().map(|subject| subject.under(&workload, Some(capacity))).collect();
-                self.rerun(subjects, budget_for(&workload, Some(capacity)), 0);
-            }
-            Command::Explain => {
-                let (subject, name) = (session.lane().subject.clone(), session.source.clone().unwrap_or_default());
-                self.show("Explain", move |progress| {
-                    let found = explain(&workload, &subject, budget, progress).map_err(|error| error.to_string())?;
-                    Ok(report::explanation(&found, &workload, &name.to_string_lossy()))
-                });
-            }
-            Command::Tune if !workload.steps.iter().any(|step| step.request().is_some()) => {
-                return Err("There are no requests to replay.".into());
-            }
-            Command::Tune => self.show("Tune", move |progress| {
-                let found = tune(&workload, budget, progress).map_err(|error| error.to_string())?;
-                let mut passages = report::tuning(&found, &workload);
-                // The conclusion goes first here, where a page is read from the top.
-                let table = passages.iter().rposition(|passage| passage.text.is_empty()).map_or(0, |blank| blank + 1);
-                let next = found
-                    .line
-                    .iter()
-                    .map(|line| Tone::Dim.says(format!("To watch it beside this run, type `:what-if torch,{line}`.")));
-                passages.extend(next.chain([Passage::blank()]));
-                passages.rotate_left(table);
-                Ok(passages)
-            }),
-            other => session.apply(other)?.into_iter().for_each(|text| self.say(text)),
-        }
-        Ok(())
-    }
-
-    fn show(
-        &mut self,
-        title: &'static str,
-        work: impl FnOnce(&Progress) -> Result<Vec<Passage>, String> + Send + 'static,
-    ) {
-        self.start(work, move |app, passages| {
-            app.pager = Some(Pager { pages: vec![(title.into(), passages)], page: 0, scroll: 0 })
-        });
-    }
-
-    /// The same steps on other allocators or another device, looking into `lane`.
-    fn rerun(&mut self, subjects: Vec<Subject>, budget: Budget, lane: usize) {
-        let Some(session) = &self.session else { return };
-        let (workload, position) = (session.run.workload.clone(), session.run.position());
-        self.start(
-            move |progress| build(workload, subjects, budget, progress),
-            move |app, (mut run, facts)| {
-                let Some(session) = &mut app.session else { return };
-                run.seek(position);
-                session.replace(run, facts);
-                session.look_into(lane);
-            },
-        );
-    }
-
-    /// Adds typed steps at the position. Later steps are set aside, and undo brings them back.
-    fn append(&mut self, line: String) {
-        let Some(session) = &self.session else { return };
-        let (run, settings) = (session.run.clone(), self.settings.clone());
-        let dropped = run.steps() - run.position();
-        let work = move |progress: &Progress| {
-            let mut workload = Workload::clone(&run.workload);
-            workload.truncate(run.position());
-            scenario::append_line(&mut workload, &line, &reader(&settings, progress))?;
-            let facts = Facts::of(&workload);
-            Ok((run.fork(Arc::new(workload), progress).map_err(|error| error.to_string())?, facts))
-        };
-        self.start(work, move |app, (run, facts)| {
-            let noun = run.workload.step_noun();
-            app.session.iter_mut().zip([(run, facts)]).for_each(|(session, (run, facts))| session.replace(run, facts));
-            if dropped > 0 {
-                app.say(format!(
-                    "The run forks here, without its {}. u brings them back.",
-                    count_of(dropped, &format!("later {noun}"))
-                ));
-            }
-        });
-    }
-
-    fn save(&mut self, path: Option<PathBuf>) -> Result<(), String> {
+    pub(super) fn save(&mut self, path: Option<PathBuf>) -> Result<(), String> {
         let own = self.session.as_ref().and_then(|session| session.saves_to.clone());
         let path = path.or(own.clone()).ok_or("name a file: save FILE.ron")?;
         if path.exists() && own.is_none_or(|own| own.canonicalize().ok() != path.canonicalize().ok()) {
