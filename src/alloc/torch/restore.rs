@@ -5,7 +5,7 @@
 use super::{BinKey, SMALL_REQUEST, Torch};
 use crate::alloc::{Event, Growth, Host, Policy, Repair};
 use crate::base::TIB;
-use crate::heap::{Backing, BinId, BlockId, SegmentId, State};
+use crate::heap::{Backing, BinId, Block, BlockId, SegmentId, State};
 use crate::workload::{Birth, RecordedBlock, RecordedSegment, Request};
 
 /// A file does not say how long an expandable range is. It is taken as this, or up to the next segment.
@@ -25,7 +25,12 @@ impl Torch {
             };
         }
         for segment in segments {
-            let Some(mut rest) = host.heap.block_at(segment.address) else { continue };
+            // A later segment that contradicts this one may have taken its place.
+            let is_intact = |block: &Block| block.state == State::Free && block.end() >= segment.end();
+            let Some(mut rest) = host.heap.block_at(segment.address).filter(|&block| is_intact(&host.heap[block]))
+            else {
+                continue;
+            };
             for (index, block) in segment.blocks.iter().enumerate() {
                 let room = segment.blocks.get(index + 1).map_or(segment.end(), |next| next.address) - block.address;
                 let size = block.size.unwrap_or_else(|| self.likely_size(segment, block, room)).min(room);
