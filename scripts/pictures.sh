@@ -7,8 +7,8 @@ picture() {
     cargo run --quiet --release -- screenshot --format svg --theme dark "${@:2}" > "docs/pictures/$1.svg"
 }
 
-picture tour mock-oom --size 110x32 --animate 3 \
-    --keys 'tab tab down down' --keys 'esc s' --keys 's s esc T' --keys 'esc w enter'
+picture tour mock-oom --size 124x38 --animate 3 \
+    --keys s --keys 's s esc T' --keys 'esc w enter z' --keys 'z u tab tab down down'
 picture oom mock-oom --size 120x36 --keys 'tab tab down down'
 picture merge merges --size 110x30 --at 11
 picture overrun overrun --size 100x28 --at 5
