@@ -27,7 +27,7 @@ pub enum Marker {
     HighWater { segment: u32, offset: u64 },
 }
 
-pub trait Policy: dyn_clone::DynClone + std::any::Any + Send + Sync {
+pub trait Policy: ClonePolicy + std::any::Any + Send + Sync {
     /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal>;
 
@@ -80,4 +80,19 @@ pub trait Policy: dyn_clone::DynClone + std::any::Any + Send + Sync {
     }
 }
 
-dyn_clone::clone_trait_object!(Policy);
+/// Lets a checkpoint copy a policy whose type it does not know. Every policy that is `Clone` has it.
+pub trait ClonePolicy {
+    fn clone_policy(&self) -> Box<dyn Policy>;
+}
+
+impl<T: Policy + Clone + 'static> ClonePolicy for T {
+    fn clone_policy(&self) -> Box<dyn Policy> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Policy> {
+    fn clone(&self) -> Self {
+        (**self).clone_policy()
+    }
+}

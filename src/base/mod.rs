@@ -8,6 +8,11 @@ pub use progress::{Cancelled, Progress};
 pub use size::{Bytes, GIB, KIB, MIB, TIB, exact_size, parse_size};
 pub use words::{Count, count_of, nearest, plain, shorten, unknown};
 
+/// A quick hash with a fixed seed, so that a run is the same every time.
+pub type FastHash = foldhash::fast::FixedState;
+pub type FastMap<K, V> = std::collections::HashMap<K, V, FastHash>;
+pub type FastSet<T> = std::collections::HashSet<T, FastHash>;
+
 /// Declares an index into a table. It is stored off by one, so that an `Option` of it is still four bytes.
 macro_rules! id_type {
     ($(#[$doc:meta])* $name:ident) => {

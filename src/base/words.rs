@@ -47,11 +47,26 @@ pub struct Count(pub u64);
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&indicatif::HumanCount(self.0).to_string())
+        let mut digits = self.0.to_string();
+        for comma in (1..digits.len()).rev().skip(2).step_by(3) {
+            digits.insert(comma, ',');
+        }
+        f.pad(&digits)
     }
 }
 
 /// "1 block", "2,048 blocks".
 pub fn count_of(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", Count(number as u64), if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_marked() {
+        let shown = [0, 999, 1_000, 123_456, 1_234_567].map(|number| Count(number).to_string());
+        assert_eq!(shown, ["0", "999", "1,000", "123,456", "1,234,567"]);
+    }
 }

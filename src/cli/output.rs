@@ -1,11 +1,11 @@
 //! Text, JSON and progress bars.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
-use indicatif::{ProgressBar, ProgressStyle};
+use crossterm::terminal::{Clear, ClearType};
 
 use crate::base::{Progress, plain};
 use crate::report::{Passage, Tone};
@@ -94,21 +94,28 @@ pub fn remark(passages: &[Passage]) {
 
 /// Shows a bar on a terminal, if the job takes long enough for one to be read.
 pub fn with_progress<T>(job: impl FnOnce(&Progress) -> T) -> T {
-    const TICKS: f64 = 1000.0;
     let progress = &Progress::default();
     std::thread::scope(|scope| {
+        // Dropping the sender, when the job returns, tells the bar to go.
         let (_running, finished) = channel::<()>();
         if io::stderr().is_terminal() {
-            scope.spawn(move || {
-                let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%").expect("the template is fixed");
-                let bar = ProgressBar::new(TICKS as u64).with_style(style);
-                while finished.recv_timeout(Duration::from_millis(150)) == Err(RecvTimeoutError::Timeout) {
-                    bar.set_message(progress.stage());
-                    bar.set_position((progress.fraction() * TICKS) as u64);
-                }
-                bar.finish_and_clear();
-            });
+            scope.spawn(move || show_bar(progress, &finished));
         }
         job(progress)
     })
+}
+
+fn show_bar(progress: &Progress, finished: &Receiver<()>) {
+    const WIDTH: usize = 30;
+    let erase = format!("\r{}", Clear(ClearType::CurrentLine));
+    let mut is_shown = false;
+    while finished.recv_timeout(Duration::from_millis(150)) == Err(RecvTimeoutError::Timeout) {
+        let done = progress.fraction();
+        let bar = "█".repeat((done * WIDTH as f64) as usize);
+        _ = write!(io::stderr(), "{erase}{} {bar:░<WIDTH$} {:.0}%", progress.stage(), 100.0 * done);
+        is_shown = true;
+    }
+    if is_shown {
+        _ = write!(io::stderr(), "{erase}");
+    }
 }

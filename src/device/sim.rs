@@ -1,6 +1,6 @@
 //! The simulated device: a byte budget, and addresses that ascend and are never used twice.
 
-use rustc_hash::FxHashMap;
+use crate::base::FastMap;
 
 use super::{Call, Memory, kernels, to_bytes, to_floats};
 use crate::base::{MIB, TIB};
@@ -42,7 +42,7 @@ pub struct Sim {
     peak_reserved: u64,
     allocations: u64,
     next: Reservation,
-    synchronizations: FxHashMap<Stream, u64>,
+    synchronizations: FastMap<Stream, u64>,
     memory: Memory,
     work: u64,
     /// The calls that a real card has yet to follow. `None` when there is no card.
@@ -57,7 +57,7 @@ impl Sim {
             peak_reserved: 0,
             allocations: 0,
             next: Reservation { number: 0, address: FIRST_ADDRESS },
-            synchronizations: FxHashMap::default(),
+            synchronizations: FastMap::default(),
             memory: Memory::default(),
             work: 0,
             journal: None,

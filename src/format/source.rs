@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
+use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use rawzip::{CompressionMethod, ZipArchive};
+
 use super::{Fault, Reader};
 use crate::base::{Bytes, Progress};
 
@@ -51,7 +54,7 @@ impl<'a> Source<'a> {
         let limit = reader.limits.input;
         let mut source = Self::new(Metered { stream, progress: reader.progress });
         if source.head()?.starts_with(GZIP) {
-            source = Self::new(flate2::read::MultiGzDecoder::new(source));
+            source = Self::new(MultiGzDecoder::new(source));
         }
         source = Self::new(Limited { stream: source, left: limit, limit });
         if source.head()?.starts_with(ZIP) {
@@ -73,17 +76,25 @@ impl Read for Source<'_> {
 /// An archive's index is at its end, so it goes through a temporary file instead of memory.
 fn extract_pickle(mut source: Source, limit: u64) -> Result<File, Fault> {
     let broken = |error| Fault::new(format!("the zip archive is truncated or damaged ({error})"));
-    let (mut copy, mut pickle) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut copy = tempfile::tempfile()?;
     io::copy(&mut source, &mut copy)?;
-    let mut archive = zip::ZipArchive::new(copy).map_err(broken)?;
-    for index in 0..archive.len() {
-        let only = archive.len() == 1;
-        let entry = archive.by_index(index).map_err(broken)?;
-        if only || entry.name_raw().ends_with(b"data.pkl") {
-            io::copy(&mut Limited { stream: entry, left: limit, limit }, &mut pickle)?;
-            pickle.rewind()?;
-            return Ok(pickle);
+    let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
+    let archive = ZipArchive::from_file(copy, &mut buffer).map_err(broken)?;
+    let mut listings = archive.entries(&mut buffer);
+    while let Some(listing) = listings.next_entry().map_err(broken)? {
+        if archive.entries_hint() > 1 && !listing.file_path().as_bytes().ends_with(b"data.pkl") {
+            continue;
         }
+        let entry = archive.get_entry(listing.wayfinder()).map_err(broken)?;
+        let content: Box<dyn Read> = match listing.compression_method() {
+            CompressionMethod::STORE => Box::new(entry.reader()),
+            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
+            _ => return Err(Fault::new("this zip archive is not compressed with deflate; unpack it first")),
+        };
+        let mut pickle = tempfile::tempfile()?;
+        io::copy(&mut Limited { stream: entry.verifying_reader(content), left: limit, limit }, &mut pickle)?;
+        pickle.rewind()?;
+        return Ok(pickle);
     }
     Err(Fault::new("this zip archive has no data.pkl, so torch.save did not write it; unpack it first"))
 }

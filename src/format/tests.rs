@@ -149,3 +149,41 @@ fn json_numbers_may_be_in_quotes() {
         r#"[{"address": "4096", "total_size": "1024", "blocks": [{"size": "512", "state": "active_allocated"}]}]"#;
     assert_eq!((totals(quoted).reserved, totals(quoted).allocated), (1024, 512));
 }
+
+/// An archive of these files, each by its name.
+fn zip(method: rawzip::CompressionMethod, files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut archive = rawzip::ZipArchiveWriter::new(&mut bytes);
+    for (name, content) in files {
+        let (mut entry, config) = archive.new_file(*name).compression_method(method).start().unwrap();
+        let packer: Box<dyn Write> = match method {
+            rawzip::CompressionMethod::DEFLATE => {
+                Box::new(flate2::write::DeflateEncoder::new(&mut entry, flate2::Compression::fast()))
+            }
+            _ => Box::new(&mut entry),
+        };
+        let mut writer = config.wrap(packer);
+        writer.write_all(content).unwrap();
+        let (packer, descriptor) = writer.finish().unwrap();
+        drop(packer);
+        entry.finish(descriptor).unwrap();
+    }
+    archive.finish().unwrap();
+    bytes
+}
+
+#[test]
+fn a_snapshot_opens_from_a_zip_archive() {
+    use rawzip::CompressionMethod;
+    let mut pickle = Vec::new();
+    flate2::read::GzDecoder::new(EXAMPLE_SNAPSHOT.1).read_to_end(&mut pickle).unwrap();
+    let as_torch_saves = zip(CompressionMethod::STORE, &[("oom/version", b"3"), ("oom/data.pkl", &pickle)]);
+    assert_eq!(steps(&as_torch_saves), steps(&pickle));
+    assert_eq!(steps(zip(CompressionMethod::DEFLATE, &[("oom.pickle", &pickle)])), steps(&pickle));
+
+    assert!(refusal(&as_torch_saves[..as_torch_saves.len() - 30]).contains("truncated or damaged"));
+    assert!(refusal(zip(CompressionMethod::STORE, &[("a", b"1"), ("b", b"2")])).contains("unpack it first"));
+    let mut flipped = as_torch_saves.clone();
+    flipped[2000] ^= 1;
+    assert!(refusal(flipped).contains("checksum"));
+}

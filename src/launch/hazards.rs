@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use crate::base::FastMap;
 
 use super::{Access, Effect, Hazard, HazardKind, Party, Pointer};
 use crate::alloc::Host;
@@ -16,7 +16,7 @@ const MOST_HAZARDS: usize = 256;
 #[derive(Clone, Default)]
 pub struct Watch {
     /// How many bytes of each buffer have been written. Every write starts at the first.
-    written: FxHashMap<BufferId, (Birth, u64)>,
+    written: FastMap<BufferId, (Birth, u64)>,
     in_flight: BTreeMap<Stream, Flights>,
 }
 

@@ -11,12 +11,12 @@ mod validate;
 
 use std::sync::Arc;
 
+use crate::base::FastMap;
 use hazards::Watch;
 use pointer::Pointer;
 pub use pointer::device_address;
 pub use rejection::Rejection;
 pub use report::*;
-use rustc_hash::FxHashMap;
 use scratch::Scratch;
 
 use crate::alloc::{Host, Refusal};
@@ -29,7 +29,7 @@ const MOST_VALUES: u64 = 64;
 
 #[derive(Clone, Default)]
 pub struct Launcher {
-    ops: FxHashMap<Arc<str>, Loaded>,
+    ops: FastMap<Arc<str>, Loaded>,
     scratch: Scratch,
     watch: Watch,
     /// A planned buffer has memory only if it is older than this.

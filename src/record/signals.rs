@@ -7,19 +7,25 @@ use std::process::{Command, ExitStatus};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
     // The program starts first, so that it inherits what is ignored here, as under nohup.
     let mut child = command.spawn()?;
-    let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let (pid, handle) = (Pid::from_child(&child), signals.handle());
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            // What the terminal sends has reached the program already.
-            let sent = signals.forever().filter(|origin| origin.process.is_some());
-            sent.filter_map(|origin| Signal::from_named_raw(origin.signal))
-                .for_each(|signal| _ = kill_process(pid, signal));
+            for received in signals.forever() {
+                #[cfg(any(target_os = "linux", target_os = "android"))]
+                let is_from_a_process = received.si_code <= 0;
+                #[cfg(not(any(target_os = "linux", target_os = "android")))]
+                let is_from_a_process = received.si_pid != 0;
+                // What the terminal sends has reached the program already.
+                if is_from_a_process && let Some(signal) = Signal::from_named_raw(received.si_signo) {
+                    _ = kill_process(pid, signal);
+                }
+            }
         });
         let status = child.wait();
         handle.close();

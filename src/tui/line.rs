@@ -90,7 +90,7 @@ fn setting_or_spec(text: &str) -> Result<Spec, String> {
 /// No shell has been at it, so quotes and `~` are still there.
 fn path(text: &str) -> PathBuf {
     let text = text.trim_matches(['"', '\'']);
-    text.strip_prefix("~/").zip(dirs::home_dir()).map_or(text.into(), |(rest, home)| home.join(rest))
+    text.strip_prefix("~/").zip(std::env::home_dir()).map_or(text.into(), |(rest, home)| home.join(rest))
 }
 
 /// How the line's verb is used.

@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
+
 use super::session::Session;
 use crate::format::{scenario, write_atomically};
 
@@ -11,7 +13,8 @@ use crate::format::{scenario, write_atomically};
 const OFFERED: usize = 3;
 
 fn folder() -> Option<PathBuf> {
-    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("vramscope"))
+    let folders = choose_native_strategy().ok()?;
+    Some(folders.state_dir().unwrap_or(folders.data_dir()).join("vramscope"))
 }
 
 pub fn save(session: &Session) -> io::Result<PathBuf> {

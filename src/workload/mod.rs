@@ -10,8 +10,8 @@ mod step;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
+use crate::base::FastHash;
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
 
 pub use marks::*;
 pub use ops::*;
@@ -162,7 +162,7 @@ impl Workload {
 #[derive(Clone, Default)]
 pub struct Names {
     unnamed: usize,
-    names: IndexSet<Box<str>, FxBuildHasher>,
+    names: IndexSet<Box<str>, FastHash>,
 }
 
 impl Names {

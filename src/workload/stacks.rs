@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::base::FastHash;
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
 
 use crate::base::id_type;
 
@@ -94,10 +94,10 @@ pub struct Frame<'a> {
 
 #[derive(Clone)]
 pub struct Stacks {
-    lines: IndexMap<SourceLine, Owner, FxBuildHasher>,
-    frames: IndexSet<(LineId, Arc<str>), FxBuildHasher>,
+    lines: IndexMap<SourceLine, Owner, FastHash>,
+    frames: IndexSet<(LineId, Arc<str>), FastHash>,
     /// Frames are innermost first. Beside each stack is the line to name.
-    stacks: IndexMap<Box<[FrameId]>, Option<LineId>, FxBuildHasher>,
+    stacks: IndexMap<Box<[FrameId]>, Option<LineId>, FastHash>,
 }
 
 impl Default for Stacks {

@@ -9,10 +9,10 @@ mod settings;
 
 use std::sync::Arc;
 
+use crate::base::FastHash;
 use indexmap::IndexSet;
 use pending::PendingFrees;
 pub use recorded::Tracker;
-use rustc_hash::FxBuildHasher;
 pub use settings::{SMALL_REQUEST, Settings, options};
 
 use super::{Choice, Event, Host, Kind, Pass, Policy, Reclaim, Refusal};
@@ -57,7 +57,7 @@ pub struct Torch {
     settings: Settings,
     limit: Option<u64>,
     /// In the order of the heap's bins.
-    bins: IndexSet<BinKey, FxBuildHasher>,
+    bins: IndexSet<BinKey, FastHash>,
     /// Counts searches of the default large pool. Garbage collection measures age in these.
     clock: u64,
     pending: PendingFrees,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rustc_hash::FxHashMap;
+use crate::base::FastMap;
 
 use crate::device::Sim;
 use crate::heap::BlockId;
@@ -11,7 +11,7 @@ use crate::workload::Stream;
 #[derive(Clone, Default)]
 pub struct PendingFrees {
     /// The other streams that each live block was recorded on.
-    users: FxHashMap<BlockId, Vec<Stream>>,
+    users: FastMap<BlockId, Vec<Stream>>,
     /// Each stream's events, oldest first, with the stream's stamp when they were recorded.
     events: BTreeMap<Stream, VecDeque<(u64, BlockId)>>,
     /// How many events each pending block still waits for.

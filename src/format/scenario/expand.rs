@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use crate::base::FastSet;
 
 use super::syntax::{Item, Size};
 use crate::base::{Count, nearest, shorten};
@@ -33,7 +33,7 @@ pub struct Expander<'a> {
     /// For the buffers that this expansion named first, whether a step allocates them.
     allocated: Vec<bool>,
     first_new_buffer: usize,
-    ops: FxHashSet<Arc<str>>,
+    ops: FastSet<Arc<str>>,
     weight: usize,
 }
 

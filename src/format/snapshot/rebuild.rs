@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use rustc_hash::FxHashMap;
+use crate::base::FastMap;
 
 use super::segments::Dump;
 use crate::base::{MIB, count_of};
@@ -86,7 +86,7 @@ fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) -> Vec<u
 /// Hands out buffer slots. One is used again after its free, so tables stay as small as the number of live buffers.
 #[derive(Default)]
 struct Slots {
-    live: FxHashMap<u64, BufferId>,
+    live: FastMap<u64, BufferId>,
     spare: Vec<BufferId>,
     count: usize,
     /// The blocks that were there before the first event, by address.

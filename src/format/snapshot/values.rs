@@ -6,8 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::base::FastHash;
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
 
 use crate::workload::{Action, FrameId, Pool, Record, Role, StackId, Stacks, Step, Stream};
 
@@ -121,13 +121,13 @@ struct List {
 }
 
 pub struct Values {
-    texts: IndexSet<Arc<str>, FxBuildHasher>,
+    texts: IndexSet<Arc<str>, FastHash>,
     lists: Vec<List>,
     dicts: Vec<Vec<Value>>,
     pub events: Vec<Step>,
     pub stacks: Stacks,
     /// The driver's handles, by [`Stream`].
-    pub streams: IndexSet<u64, FxBuildHasher>,
+    pub streams: IndexSet<u64, FastHash>,
     frames: Vec<FrameId>,
     /// How many items lists and dicts were given. An honest file cannot mean more things than this.
     pub items: usize,
