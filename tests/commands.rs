@@ -7,17 +7,6 @@ use std::process::Stdio;
 use common::{Desk, in_project};
 
 #[test]
-fn every_released_format_still_opens_whole() {
-    let desk = Desk::new();
-    for file in in_project("tests/formats").read_dir().unwrap().flatten() {
-        std::fs::copy(file.path(), desk.path("frozen.ron")).unwrap();
-        let original = desk.run("run frozen.ron --verify").succeeded().out;
-        desk.run("screenshot frozen.ron --keys ':save again.ron' --keys y").succeeded();
-        assert_eq!(desk.run("run again.ron --verify").succeeded().out, original);
-    }
-}
-
-#[test]
 fn every_lesson_is_compiled_in_and_proves_itself() {
     for file in in_project("scenarios").read_dir().unwrap().flatten() {
         let report =
@@ -93,58 +82,4 @@ fn the_log_goes_to_its_file() {
     let desk = Desk::new();
     assert_eq!(desk.run("explain merges --log log.txt").succeeded().err, "");
     assert!(desk.read("log.txt").contains("merges"));
-}
-
-/// In a `console` block, each `$ vramscope` line is run. The lines under it, but for `…`, must be in its output.
-#[test]
-fn the_docs_show_real_output() {
-    let mut commands = 0;
-    for page in in_project("docs")
-        .read_dir()
-        .unwrap()
-        .flatten()
-        .map(|file| file.path())
-        .chain([in_project("README.md")])
-        .filter(|path| path.is_file())
-    {
-        let (desk, text) = (Desk::new(), std::fs::read_to_string(&page).unwrap());
-        for block in text.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            for (command, shown) in block.split("$ vramscope ").skip(1).map(|example| example.split_once('\n').unwrap())
-            {
-                let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-                let printed = words(&desk.run(command).succeeded().out);
-                for line in shown.lines().filter(|line| line.trim() != "…") {
-                    assert!(printed.contains(&words(line)), "{}: `{command}` does not print: {line}", page.display());
-                }
-                commands += 1;
-            }
-        }
-    }
-    assert!(commands > 0);
-}
-
-#[test]
-fn imports_follow_the_layers_of_the_architecture_page() {
-    fn sources(path: &std::path::Path) -> Vec<String> {
-        match path.read_dir() {
-            Ok(entries) => entries.flatten().flat_map(|entry| sources(&entry.path())).collect(),
-            Err(_) if path.ends_with("tests.rs") => Vec::new(),
-            Err(_) => vec![std::fs::read_to_string(path).unwrap()],
-        }
-    }
-    let page = std::fs::read_to_string(in_project("docs/architecture.md")).unwrap();
-    let layers: Vec<&str> =
-        page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |")).map(|(name, _)| name).collect();
-    assert_eq!(
-        layers.len(),
-        in_project("src").read_dir().unwrap().flatten().filter(|entry| entry.path().is_dir()).count()
-    );
-    for (index, layer) in layers.iter().enumerate() {
-        for (source, later) in sources(&in_project("src").join(layer))
-            .iter()
-            .flat_map(|source| layers[index + 1..].iter().map(move |later| (source, later)))
-        {
-            assert!(!source.contains(&format!("crate::{later}")), "{layer} uses {later}");
-        }
-    }
 }

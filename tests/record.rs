@@ -8,14 +8,12 @@ use std::process::{Command, Stdio};
 
 use common::{Desk, Output, in_project};
 
-/// `None` on a machine with no Python, where the hook cannot be tried.
-fn desk_with_python() -> Option<Desk> {
-    Command::new("python3").arg("-V").output().inspect_err(|_| eprintln!("skipped: there is no python3")).ok()?;
-    Some(
-        Desk::new()
-            .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
-            .with("PYTHONDONTWRITEBYTECODE", "1"),
-    )
+fn desk_with_python() -> Desk {
+    let found = Command::new("python3").arg("-V").output();
+    found.expect("the hook of `record` is Python, so its tests need python3 on the PATH");
+    Desk::new()
+        .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
+        .with("PYTHONDONTWRITEBYTECODE", "1")
 }
 
 fn record(desk: &Desk, flags: &str, program: &str) -> Output {
@@ -57,7 +55,7 @@ fn an_output_that_cannot_be_written_is_refused_before_the_job_starts() {
 
 #[test]
 fn an_oom_is_saved_with_its_line_and_explained() {
-    let Some(desk) = desk_with_python() else { return };
+    let desk = desk_with_python();
     desk.write("sitecustomize.py", "print('the one that was there')");
     let output = record(&desk, "", "torch.empty(1)\ntorch.empty(8 << 20)");
     assert_eq!((output.status, &*output.out), (Some(1), "the one that was there\n"));
@@ -73,7 +71,7 @@ fn an_oom_is_saved_with_its_line_and_explained() {
 
 #[test]
 fn no_later_dump_replaces_the_only_evidence_of_an_oom() {
-    let Some(desk) = desk_with_python() else { return };
+    let desk = desk_with_python();
     record(&desk, "--max-events 2", "try: torch.empty(8 << 20)\nexcept MemoryError: torch.empty(1)").succeeded();
     assert_eq!((ooms(&desk, "out.pickle"), ooms(&desk, "out.exit.pickle")), (1, 0));
     record(&desk, "", "torch.empty(1)").succeeded();
@@ -82,7 +80,7 @@ fn no_later_dump_replaces_the_only_evidence_of_an_oom() {
 
 #[test]
 fn each_rank_gets_a_file() {
-    let Some(desk) = desk_with_python() else { return };
+    let desk = desk_with_python();
     desk.write("job.py", "import torch; torch.empty(1)");
     desk.run("record -o out.pickle -- sh -c 'for rank in 0 1; do WORLD_SIZE=2 RANK=$rank python3 job.py; done'")
         .succeeded();
@@ -92,7 +90,7 @@ fn each_rank_gets_a_file() {
 
 #[test]
 fn a_failure_in_the_hook_leaves_the_program_alone() {
-    let Some(desk) = desk_with_python() else { return };
+    let desk = desk_with_python();
     let output = record(&desk, "", "del torch._C\ntorch.empty(1)\nprint('done')").succeeded();
     assert!(output.out == "done\n" && output.err.contains("the hook failed"), "{}", output.err);
 }

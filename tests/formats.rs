@@ -1,0 +1,29 @@
+//! Files that earlier releases saved, frozen in `formats/`. Each must open whole in every later release.
+
+mod common;
+
+use common::{Desk, in_project};
+use serde_json::json;
+
+#[test]
+fn a_scenario_of_version_1_opens_and_saves_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/version-1.ron"), desk.path("frozen.ron")).unwrap();
+    let original = desk.run("run frozen.ron --verify").succeeded().out;
+    desk.run("screenshot frozen.ron --keys ':save again.ron'").succeeded();
+    assert_eq!(desk.run("run again.ron --verify").succeeded().out, original);
+}
+
+/// Real PyTorch wrote the file on a mock driver. It ran out of memory in the backward pass, under a limit of half the card.
+#[test]
+fn the_first_key_that_record_wrote_is_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-record-1.pickle.gz"), desk.path("frozen")).unwrap();
+    let device = &desk.run("explain frozen --format json").json()["devices"][0];
+    let noted = json!({"torch": "2.11.0+cu130", "card": "Mock GPU", "total": 900 << 20, "limit": 450 << 20, "rank": 0});
+    for (key, value) in noted.as_object().unwrap() {
+        assert_eq!(&device["job"][key], value);
+    }
+    // The event has no stack, so this line can come only from the key.
+    assert_eq!((&device["ooms"][0]["frame"], &device["events"]), (&json!("job.py:5"), &json!(24)));
+}
