@@ -22,6 +22,21 @@ mod report;
 mod tui;
 mod workload;
 
+/// What the benchmark needs. It is outside the promise that public items keep working.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::alloc::{Event, KINDS, Spec};
+    pub use crate::base::{Bytes, Count, GIB, KIB, Progress, parse_size};
+    pub use crate::device::Budget;
+    pub use crate::engine::{Machine, Subject, budget_for};
+    pub use crate::format::scenario::write as write_scenario;
+    pub use crate::format::{Limits, Reader};
+    pub use crate::heap::State;
+    pub use crate::tui::{App, Settings};
+    pub use crate::workload::{BufferId, Request, Step, Workload};
+}
+
 /// Runs the program on the process's own arguments.
 pub fn main() -> std::process::ExitCode {
     cli::main()

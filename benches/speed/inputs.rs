@@ -3,12 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::alloc::{Event, Spec};
-use crate::base::{GIB, KIB};
-use crate::device::Budget;
-use crate::engine::{Machine, Subject};
-use crate::heap::State;
-use crate::workload::{BufferId, Request, Step, Workload};
+use vramscope::internals::*;
 
 /// Fills to `live` blocks of random sizes up to 64 KiB, then frees a random one and allocates another, `rounds` times.
 pub fn churn(allocator: &str, live: usize, rounds: usize) -> Workload {

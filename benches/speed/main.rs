@@ -1,43 +1,20 @@
 //! The figures of `docs/performance.md`, on generated input.
 //!
-//! `cargo bench` measures all. `cargo bench -- operations`, `screen` or `gigabyte` measures a part, and
-//! `cargo bench -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
+//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen` or `gigabyte` measures a part, and
+//! `cargo bench -F internals -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
 
-// The library has one public item, so its sources are compiled in here.
-#![allow(dead_code, unused_imports)]
-
-#[path = "../../src"]
-mod library {
-    pub mod alloc;
-    pub mod analysis;
-    pub mod base;
-    pub mod device;
-    pub mod engine;
-    pub mod format;
-    pub mod fuzz;
-    pub mod heap;
-    pub mod launch;
-    pub mod report;
-    pub mod tui;
-    pub mod workload;
-}
 mod inputs;
 
 use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use library::*;
-
-use crate::base::{Bytes, Count, GIB};
-use crate::engine::{Machine, Subject, budget_for};
-use crate::tui::{App, Settings};
-use crate::workload::Workload;
+use vramscope::internals::*;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(&fuzz::opened(path), warmup.parse().unwrap())),
+        ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(&opened(path), warmup.parse().unwrap())),
         ["open", path] => open_and_report(path),
         ref parts => {
             let all = [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte)];
@@ -46,6 +23,11 @@ fn main() {
                 .for_each(|(_, measure)| measure());
         }
     }
+}
+
+fn opened(path: &str) -> Workload {
+    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    reader.open(path.as_ref()).unwrap().swap_remove(0)
 }
 
 /// The best of five runs, with the silent observer.
@@ -63,7 +45,7 @@ fn nanoseconds_per_step(workload: &Workload, warmup: usize) -> f64 {
 
 fn operations() {
     println!("ns for each allocation or free, at 100, 10,000 and 100,000 live blocks");
-    for kind in alloc::KINDS {
+    for kind in KINDS {
         let figures = [100, 10_000, 100_000]
             .map(|live| format!("{:6.0}", nanoseconds_per_step(&inputs::churn(kind.name, live, 200_000), live)));
         println!("  {:<16}{}", kind.name, figures.concat());
@@ -94,7 +76,7 @@ fn screen() {
     inputs::snapshot(&inputs[0].0, |events, _| events >= 1_000_000);
     for allocator in ["torch", "paddle-best-fit"] {
         let path = folder.path().join(allocator);
-        std::fs::write(&path, format::scenario::write(&inputs::churn(allocator, 100_000, 450_000))).unwrap();
+        std::fs::write(&path, write_scenario(&inputs::churn(allocator, 100_000, 450_000))).unwrap();
         inputs.push((path, format!("A million steps over 100,000 live blocks on {allocator}")));
     }
     for (path, title) in inputs {
@@ -141,7 +123,7 @@ fn open_and_report(path: &str) {
     let app = inspector(path.as_ref());
     let end = &app.session.as_ref().unwrap().lane().end;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| base::parse_size(line.strip_prefix("VmHWM:")?).ok());
+    let peak = status.lines().find_map(|line| parse_size(line.strip_prefix("VmHWM:")?).ok());
     println!(
         "{} {} {} {}",
         end.position,
