@@ -53,7 +53,7 @@ fn operations() {
 }
 
 fn inspector(path: &Path) -> App {
-    let mut app = App::new(Settings::default());
+    let mut app = App::new(Preferences::default());
     app.open(Some(path.into()));
     app.settle().unwrap();
     app

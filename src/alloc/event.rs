@@ -54,7 +54,7 @@ pub enum Event {
     Reserve {
         segment: u32,
         size: u64,
-        rule: Growth,
+        rule: Sizing,
     },
     /// Addresses for an expandable segment, with no memory yet.
     ReserveRange {
@@ -65,7 +65,7 @@ pub enum Event {
     Refuse {
         size: u64,
         device_free: u64,
-        rule: Growth,
+        rule: Sizing,
     },
     OverLimit {
         size: u64,
@@ -183,7 +183,7 @@ pub enum Cut {
 /// The rule that sizes a new segment.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Growth {
+pub enum Sizing {
     BinLimit,
     Pool,
     ArenaBlock,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Growth, Host, Kind, Pass, Policy, Reclaim, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Pass, Policy, Reclaim, Refusal, Sizing};
 use crate::base::{Bytes, GIB, KIB, MIB};
 use crate::heap::{BinId, BlockId};
 use crate::workload::Request;
@@ -98,9 +98,9 @@ fn search(host: &mut Host, bin: BinId, size: u64, preferred: Option<u64>) -> Opt
 }
 
 fn grow(host: &mut Host, size: u64) -> Option<BlockId> {
-    host.reserve(size, Growth::BinLimit).or_else(|| {
+    host.reserve(size, Sizing::BinLimit).or_else(|| {
         release_cache(host, Reclaim::Retry);
-        host.reserve(size, Growth::BinLimit)
+        host.reserve(size, Sizing::BinLimit)
     })
 }
 

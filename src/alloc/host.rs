@@ -1,6 +1,6 @@
 //! What a policy works on, and the moves that every policy shares.
 
-use super::{Cut, Event, Growth};
+use super::{Cut, Event, Sizing};
 use crate::device::{Budget, Sim};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
 
@@ -49,7 +49,7 @@ impl Host {
     }
 
     /// Takes a segment from the device, and returns its one free block, which is in no bin yet.
-    pub fn reserve(&mut self, size: u64, rule: Growth) -> Option<BlockId> {
+    pub fn reserve(&mut self, size: u64, rule: Sizing) -> Option<BlockId> {
         let Some(reservation) = self.device.reserve(size) else {
             self.report_refusal(size, rule);
             return None;
@@ -58,7 +58,7 @@ impl Host {
         Some(self.heap.add_segment(reservation.number, reservation.address, size, Backing::Whole))
     }
 
-    pub fn report_refusal(&mut self, size: u64, rule: Growth) {
+    pub fn report_refusal(&mut self, size: u64, rule: Sizing) {
         let device_free = self.device.free();
         self.report(|_| Event::Refuse { size, device_free, rule });
     }

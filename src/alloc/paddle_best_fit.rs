@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal, Sizing};
 use crate::base::Bytes;
 use crate::heap::{BinId, BlockId, Heap};
 use crate::workload::Request;
@@ -48,7 +48,7 @@ impl PaddleBestFit {
             host.heap.add_bin();
         }
         let too_large = |free| format!("a pool of {} does not fit in a capacity of {}", Bytes(size), Bytes(free));
-        let block = host.reserve(size, Growth::Pool).ok_or_else(|| too_large(host.device.free()))?;
+        let block = host.reserve(size, Sizing::Pool).ok_or_else(|| too_large(host.device.free()))?;
         let mut policy = Self { base: host.heap[block].address, clock: 0, high_water: 0 };
         policy.file(host, block);
         Ok(policy)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use super::{Event, Host, Kind, Marker, Policy, Refusal, Sizing};
 use crate::base::{Bytes, MIB};
 use crate::heap::{BinId, BlockId, Heap, Origin, SegmentId, State};
 use crate::workload::Request;
@@ -41,7 +41,7 @@ impl TfArena {
     fn new(host: &mut Host, block_size: u64) -> Result<Self, String> {
         let too_large =
             |free| format!("a block of {} does not fit in a capacity of {}", Bytes(block_size), Bytes(free));
-        let block = host.reserve(block_size, Growth::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
+        let block = host.reserve(block_size, Sizing::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
         let first = host.heap[block].segment;
         Ok(Self { block_size, first, current: first, later: Vec::new() })
     }
@@ -53,7 +53,7 @@ impl TfArena {
         size: u64,
         requested: u64,
         align: u64,
-        rule: Growth,
+        rule: Sizing,
     ) -> Result<BlockId, Refusal> {
         let align = align.max(LEAST_ALIGNMENT);
         let rounded = if size > align { size.checked_next_multiple_of(align).ok_or(Refusal::TooLarge)? } else { size };
@@ -98,7 +98,7 @@ impl Policy for TfArena {
         }
         let quarter = self.block_size / 4;
         if size > quarter {
-            return self.grow(host, size, size, align, Growth::OwnBlock { quarter }).map(Some);
+            return self.grow(host, size, size, align, Sizing::OwnBlock { quarter }).map(Some);
         }
 
         if let Some(mut tail) = tail {
@@ -114,7 +114,7 @@ impl Policy for TfArena {
             }
         }
         // The old segment is given up only once the new one is certain, so that a failure changes nothing.
-        let fresh = self.grow(host, self.block_size, size, align, Growth::ArenaBlock)?;
+        let fresh = self.grow(host, self.block_size, size, align, Sizing::ArenaBlock)?;
         if let Some(tail) = tail {
             strand(host, tail, Origin::AbandonedTail);
             host.report(|heap| Event::Abandon { block: heap.span(tail) });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Growth, Host, Kind, Marker, Policy, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal, Sizing};
 use crate::heap::{Backing, BinId, Block, BlockId, Heap, Origin, SegmentId};
 use crate::workload::Request;
 
@@ -189,10 +189,10 @@ impl Policy for TfliteArena {
             return Ok(());
         }
         let Some(new) = host.device.reserve(needed) else {
-            host.report_refusal(needed, Growth::Commit);
+            host.report_refusal(needed, Sizing::Commit);
             return Err(Refusal::OutOfMemory { size: needed, wanted: Some(needed) });
         };
-        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: Growth::Commit });
+        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: Sizing::Commit });
         if held > 0 {
             host.report(|_| Event::Copy { size: held });
             host.device.copy(old, new.address, held);

@@ -3,13 +3,13 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Model;
+use super::ModelCheck;
 use super::lifetimes::lower_bound;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{Machine, Subject};
-use crate::workload::{Role, Status, Workload};
+use crate::workload::{Circumstance, Status, Workload};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Replay {
@@ -31,7 +31,7 @@ pub struct Comparison {
     pub budget: Budget,
     pub lower_bound: u64,
     pub results: Vec<Replay>,
-    pub model: Option<Model>,
+    pub model: Option<ModelCheck>,
 }
 
 pub fn compare(
@@ -48,10 +48,10 @@ pub fn compare(
 }
 
 /// How many of a trace's placements the model reproduces.
-pub(super) fn check_model(workload: &Workload) -> Option<Model> {
+pub(super) fn check_model(workload: &Workload) -> Option<ModelCheck> {
     let mut machine = Machine::start(workload, &Subject::Recorded, Budget::default()).ok()?.silent();
     workload.steps.iter().for_each(|_| machine.step(&workload.steps));
-    Model::of(&machine)
+    ModelCheck::of(&machine)
 }
 
 /// Runs to the first failure. An OOM that the program survived is none, unless it is step `must_pass`.
@@ -76,7 +76,8 @@ pub(super) fn replay(
             result.high_water = result.high_water.max(machine.high_water());
         }
         if machine.status() == Status::Oom
-            && (must_pass == Some(index) || step.record().is_none_or(|record| record.role != Role::Survived))
+            && (must_pass == Some(index)
+                || step.record().is_none_or(|record| record.circumstance != Circumstance::Survived))
         {
             // A commit that fails is no request, so it counts as the last one before it.
             let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();

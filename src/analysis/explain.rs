@@ -13,12 +13,12 @@ use crate::workload::{Status, Totals, Workload};
 const DETAIL_BUDGET: usize = 2_000_000;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Model {
+pub struct ModelCheck {
     pub allocations: u64,
     pub matched: u64,
 }
 
-impl Model {
+impl ModelCheck {
     pub fn of(machine: &Machine) -> Option<Self> {
         machine.tracker().map(|tracker| Self { allocations: tracker.allocations, matched: tracker.matched })
     }
@@ -40,7 +40,7 @@ pub struct Explanation {
     pub ooms: Vec<Oom>,
     pub growth: Vec<Growth>,
     /// For a recorded run of PyTorch.
-    pub model: Option<Model>,
+    pub model: Option<ModelCheck>,
     pub repairs: u64,
 }
 
@@ -99,7 +99,7 @@ fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Pro
         held_at_peak: Holdings::of(state_at(peak_position).heap(), &workload.stacks),
         ooms,
         growth: Vec::new(),
-        model: Model::of(&machine),
+        model: ModelCheck::of(&machine),
         repairs: machine.tracker().map_or(0, |tracker| tracker.repairs),
     })
 }

@@ -10,7 +10,7 @@ mod shrink;
 mod tune;
 
 pub use compare::{Comparison, Replay, compare};
-pub use explain::{Explanation, Model, explain};
+pub use explain::{Explanation, ModelCheck, explain};
 pub use growth::{Growth, growth};
 pub use holdings::{Blame, Holder, Holdings};
 pub use oom::{Cause, Obstacle, Oom};

@@ -10,7 +10,7 @@ use crate::alloc::Refusal;
 use crate::alloc::torch::BinKey;
 use crate::engine::{Failure, Machine, Subject};
 use crate::heap::{BlockId, Span, State, Tenant};
-use crate::workload::{Action, Pool, Request, Role, StackId, Stream, Workload};
+use crate::workload::{Action, Circumstance, Pool, Request, StackId, Stream, Workload};
 
 /// How many of the largest free blocks are listed.
 const LISTED: usize = 5;
@@ -116,7 +116,7 @@ impl Oom {
             limit: machine.torch().and_then(|torch| torch.limit()),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
-            survived: record.is_some_and(|record| record.role == Role::Survived),
+            survived: record.is_some_and(|record| record.circumstance == Circumstance::Survived),
             is_expandable: machine.torch().is_some_and(|torch| torch.settings().expandable),
             is_direct: request.is_none() || machine.policy().plans(),
             detail: None,

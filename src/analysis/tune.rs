@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::compare::{check_model, replay};
 use super::lifetimes::lower_bound;
-use super::{Growth, Model, Replay, growth};
+use super::{Growth, ModelCheck, Replay, growth};
 use crate::alloc::Spec;
 use crate::alloc::torch::options;
 use crate::base::{Cancelled, MIB, Progress};
@@ -66,7 +66,7 @@ pub struct Tuning {
     /// The recommended setting, with the job's options that the search leaves alone.
     pub line: Option<String>,
     pub growth: Vec<Growth>,
-    pub model: Option<Model>,
+    pub model: Option<ModelCheck>,
 }
 
 struct Search<'a> {

@@ -9,7 +9,7 @@ use super::output::{Format, show};
 use crate::alloc::Spec;
 use crate::base::{Bytes, Progress};
 use crate::device::{Cuda, to_bytes};
-use crate::engine::{Follower, Subject, budget_for};
+use crate::engine::{Mirror, Subject, budget_for};
 use crate::format::{Limits, Reader};
 use crate::report::{Tone, step_name};
 use crate::workload::Workload;
@@ -60,18 +60,17 @@ fn examine(cuda: &mut Cuda, findings: &mut Vec<(String, Result<String>)>) -> Res
 
 /// Runs every step on both devices. The card is read at the simulator's offsets, so equal bytes mean equal placements.
 fn agree(cuda: &mut Cuda, workload: &Arc<Workload>, subject: &Subject) -> Result<String> {
-    let mut follower =
-        Follower::new(cuda, workload.clone(), std::slice::from_ref(subject), budget_for(workload, None))?;
+    let mut mirror = Mirror::new(cuda, workload.clone(), std::slice::from_ref(subject), budget_for(workload, None))?;
     let mut kernels = Vec::new();
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));
-        let measured = follower.step().map_err(|error| anyhow!("at {step}, {error}"))?.swap_remove(0);
-        let machine = &follower.machines()[0];
+        let measured = mirror.step().map_err(|error| anyhow!("at {step}, {error}"))?.swap_remove(0);
+        let machine = &mirror.machines()[0];
         ensure!(machine.failure.is_none(), "{step} did not succeed. {ADVICE}");
         let simulated = machine.effect.as_ref().and_then(|effect| effect.values.as_deref());
         let reads_agree = measured.values.as_deref().map(to_bytes) == simulated.map(to_bytes);
         ensure!(
-            reads_agree && follower.holds_same_bytes()?,
+            reads_agree && mirror.holds_same_bytes()?,
             "after {step} the GPU's bytes differ from the simulator's. {ADVICE}"
         );
         kernels.extend(measured.milliseconds);

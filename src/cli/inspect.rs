@@ -9,7 +9,7 @@ use super::input::{Allocators, FILE_HELP, Options};
 use super::run::take_card;
 use crate::device::Budget;
 use crate::engine::DeviceChoice;
-use crate::tui::{self, App, Settings, Shade, Theme, animation};
+use crate::tui::{self, App, Preferences, Shade, Theme, animation};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
@@ -83,7 +83,7 @@ impl Shared {
     fn app(&self, shade: Shade, device: DeviceChoice) -> App {
         let Options { capacity, gpu, .. } = self.options;
         let theme = Theme { shade, ascii: self.ascii };
-        let mut app = App::new(Settings {
+        let mut app = App::new(Preferences {
             theme,
             limits: self.options.limits(),
             device,

@@ -10,7 +10,7 @@ use super::output::{Printer, remark};
 use crate::analysis::Oom;
 use crate::base::{Bytes, count_of};
 use crate::device::{Budget, Cuda};
-use crate::engine::{Check, DeviceChoice, Follower, Machine, Measured, Subject, checks};
+use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Subject, checks};
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Workload};
 
@@ -50,31 +50,30 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut machines = subjects.iter().map(start).collect::<Result<Vec<_>, _>>().with_context(|| name.clone())?;
     let mut cuda = take_card(arguments.device, &workload, subjects.len(), budget)?;
     let device = cuda.as_ref().map_or("sim".into(), |cuda| cuda.card().name.clone());
-    let mut follower =
-        cuda.as_mut().map(|cuda| Follower::new(cuda, workload.clone(), &subjects, budget)).transpose()?;
+    let mut mirror = cuda.as_mut().map(|cuda| Mirror::new(cuda, workload.clone(), &subjects, budget)).transpose()?;
 
-    let mut teller = Teller {
+    let mut steps = StepPrinter {
         printer: Printer::new(io::stdout()),
         format: arguments.format,
         workload: &workload,
         ooms: 0,
         any_told: false,
     };
-    teller.begin(&subjects, budget, &device)?;
+    steps.begin(&subjects, budget, &device)?;
     let (mut failures, mut passed) = (Vec::new(), 0);
     for index in 0..workload.steps.len() {
-        let measured = follower
+        let measured = mirror
             .as_mut()
-            .map(Follower::step)
+            .map(Mirror::step)
             .transpose()
             .with_context(|| format!("the GPU failed at step {}", index + 1))?;
-        teller.announce(index)?;
+        steps.announce(index)?;
         for (lane, (machine, subject)) in machines.iter_mut().zip(&subjects).enumerate() {
             machine.step(&workload.steps);
             let measured = measured.as_ref().map(|all| &all[lane]);
             measured.inspect(|measured| measured.overlay(machine));
             let checks = checks(&workload, subject, machine);
-            teller.tell(machine, subject, &checks, measured)?;
+            steps.tell(machine, subject, &checks, measured)?;
             passed += checks.iter().filter(|check| check.holds()).count();
             let wrong = checks.iter().filter(|check| !check.holds()).map(report::failed_check);
             let broken = arguments.verify.then(|| machine.verify().err()).flatten();
@@ -85,7 +84,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
             );
         }
     }
-    teller.end(passed, failures.len())?;
+    steps.end(passed, failures.len())?;
     remark(&failures);
     Ok(if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() })
 }
@@ -102,7 +101,7 @@ pub fn take_card(choice: DeviceChoice, workload: &Workload, allocators: usize, b
     Ok(None)
 }
 
-struct Teller<'a> {
+struct StepPrinter<'a> {
     printer: Printer<io::Stdout>,
     format: Format,
     workload: &'a Workload,
@@ -110,7 +109,7 @@ struct Teller<'a> {
     any_told: bool,
 }
 
-impl Teller<'_> {
+impl StepPrinter<'_> {
     fn text(&mut self, indent: usize, passages: impl FnOnce() -> Vec<Passage>) -> io::Result<()> {
         if self.format == Format::Text { self.printer.print(indent, &passages()) } else { Ok(()) }
     }

@@ -11,9 +11,9 @@ const CHUNK: usize = 256;
 
 /// What a step did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flags(u8);
+pub struct StepFlags(u8);
 
-impl Flags {
+impl StepFlags {
     pub const OOM: Self = Self(1);
     pub const REJECTED: Self = Self(2);
     pub const SPLIT: Self = Self(4);
@@ -70,11 +70,11 @@ impl Sample {
 #[derive(Clone, Default)]
 pub struct History {
     samples: Vec<Sample>,
-    flags: Vec<Flags>,
+    flags: Vec<StepFlags>,
     /// The high-water marks of an allocator that plans. Empty for any other.
     planned: Vec<f32>,
     /// The summary of each whole chunk, so that a frame need not read a million samples.
-    coarse: Vec<(Sample, Flags)>,
+    coarse: Vec<(Sample, StepFlags)>,
 }
 
 impl History {
@@ -87,7 +87,7 @@ impl History {
     pub(super) fn push(&mut self, machine: &Machine) {
         let (reserved, used) = (machine.reserved() as f32, machine.heap().busy_bytes() as f32);
         self.samples.push(Sample { reserved, used, largest_free: machine.largest_free() as f32 });
-        self.flags.push(Flags::of(machine));
+        self.flags.push(StepFlags::of(machine));
         self.planned.extend(machine.planned().map(|bytes| bytes as f32));
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
@@ -106,7 +106,7 @@ impl History {
         }
     }
 
-    pub fn flags(&self, position: usize) -> Flags {
+    pub fn flags(&self, position: usize) -> StepFlags {
         self.flags[position]
     }
 
@@ -120,7 +120,7 @@ impl History {
     }
 
     /// The greatest of each number, and all the flags.
-    pub fn summary(&self, positions: Range<usize>) -> (Sample, Flags) {
+    pub fn summary(&self, positions: Range<usize>) -> (Sample, StepFlags) {
         let chunks = positions.start.div_ceil(CHUNK)..positions.end / CHUNK;
         if chunks.is_empty() {
             return self.fine(positions).fold(Default::default(), combine);
@@ -129,11 +129,11 @@ impl History {
         ends.chain(self.coarse[chunks].iter().copied()).fold(Default::default(), combine)
     }
 
-    fn fine(&self, positions: Range<usize>) -> impl Iterator<Item = (Sample, Flags)> {
+    fn fine(&self, positions: Range<usize>) -> impl Iterator<Item = (Sample, StepFlags)> {
         self.samples[positions.clone()].iter().copied().zip(self.flags[positions].iter().copied())
     }
 }
 
-fn combine(a: (Sample, Flags), b: (Sample, Flags)) -> (Sample, Flags) {
+fn combine(a: (Sample, StepFlags), b: (Sample, StepFlags)) -> (Sample, StepFlags) {
     (a.0.max(b.0), a.1.with(b.1))
 }

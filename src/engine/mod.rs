@@ -1,21 +1,21 @@
 //! Runs a workload on one or more allocators: step, seek and fork.
 
-mod card;
+mod device_choice;
 mod expect;
-mod follower;
 mod history;
 mod lane;
 mod machine;
+mod mirror;
 mod replay;
 mod run;
 mod subject;
 
-pub use card::DeviceChoice;
+pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
-pub use follower::{Follower, Measured};
-pub use history::{Flags, Sample};
+pub use history::{Sample, StepFlags};
 pub use lane::Lane;
 pub use machine::{Failure, Machine};
+pub use mirror::{Measured, Mirror};
 pub use run::Run;
 pub use subject::{Subject, budget_for, recorded_spec};
 

@@ -8,7 +8,7 @@ use crate::alloc::torch::{Settings, Torch, Tracker};
 use crate::alloc::{Event, Host, Policy, Refusal, Spec};
 use crate::base::Bytes;
 use crate::heap::{BlockId, State, Tenant};
-use crate::workload::{Action, Birth, BufferId, Framework, Record, Recording, Role, Step, Workload};
+use crate::workload::{Action, Birth, BufferId, Circumstance, Framework, Record, Recording, Step, Workload};
 
 #[derive(Clone)]
 pub enum Mode {
@@ -89,7 +89,7 @@ impl Machine {
     pub(super) fn replay(&mut self, record: &Record, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
         match &mut self.mode {
             Mode::Following(tracker) => {
-                if !record.action.frees() || record.role == Role::ForRequest {
+                if !record.action.frees() || record.circumstance == Circumstance::ForRequest {
                     let torch = as_torch(&mut *self.policy).expect("a trace is followed by the torch policy");
                     tracker.apply(torch, &mut self.host, ahead, born)?;
                 }
@@ -127,7 +127,7 @@ impl Machine {
             }
             (Action::FreeRequested | Action::FreeCompleted, Some(buffer)) => self.replay_free(record, buffer),
             // Each release of one call repeats it, and finds nothing more.
-            _ if record.role == Role::EmptyCache => self.policy.empty_cache(&mut self.host),
+            _ if record.circumstance == Circumstance::EmptyCache => self.policy.empty_cache(&mut self.host),
             _ => {}
         }
         Ok(())
@@ -144,8 +144,8 @@ impl Machine {
     #[inline]
     fn replay_free(&mut self, record: &Record, buffer: BufferId) {
         let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
-        match (record.action, record.role, &mut self.mode) {
-            (Action::FreeRequested, Role::Plain, _) => {
+        match (record.action, record.circumstance, &mut self.mode) {
+            (Action::FreeRequested, Circumstance::Plain, _) => {
                 self.host.report(|heap| Event::LetGo { block: heap.span(block) })
             }
             (Action::FreeRequested, ..) if self.host.heap[block].state == State::Used => {
@@ -153,7 +153,7 @@ impl Machine {
                 self.policy.hold(&mut self.host, block);
             }
             (Action::FreeRequested, ..) => {}
-            (_, Role::ForRequest, Mode::Deciding { deferred, .. }) => {
+            (_, Circumstance::ForRequest, Mode::Deciding { deferred, .. }) => {
                 deferred.extend(self.host.heap[block].tenant.map(|tenant| (block, tenant)));
             }
             _ => self.policy.complete(&mut self.host, block),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Error, Flags, Lane, Subject};
+use super::{Error, Lane, StepFlags, Subject};
 use crate::base::Progress;
 use crate::device::Budget;
 use crate::workload::Workload;
@@ -70,7 +70,7 @@ impl Run {
     /// Whether at this position one lane reserved memory or failed, and another did not.
     pub fn differs_at(&self, position: usize) -> bool {
         let key = |lane: &Lane| {
-            [Flags::RESERVE, Flags::OOM, Flags::REJECTED].map(|flag| lane.history.flags(position).has(flag))
+            [StepFlags::RESERVE, StepFlags::OOM, StepFlags::REJECTED].map(|flag| lane.history.flags(position).has(flag))
         };
         self.lanes.iter().any(|lane| key(lane) != key(&self.lanes[0]))
     }

@@ -54,7 +54,7 @@ pub fn budget_for(workload: &Workload, given: Option<Capacity>) -> Budget {
         let oom = workload.steps.get(recording.last_oom?)?.record()?;
         let (segment, _) = Settings::parse(&recorded_spec(recording).options).ok()?.segment_for(oom.size);
         // A file does not state the limit. The most that was ever reserved is the least that it can have been.
-        recording.job.limit.or((oom.device_free() >= segment).then_some(recording.peak_reserved))
+        recording.process.limit.or((oom.device_free() >= segment).then_some(recording.peak_reserved))
     });
     Budget { capacity: workload.capacity, limit }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::*;
 use crate::base::Progress;
 use crate::fuzz::{portrait, typed};
-use crate::launch::{HazardKind, Party};
+use crate::launch::{HazardKind, Operand};
 use crate::workload::Workload;
 
 fn run(workload: Workload) -> Run {
@@ -92,7 +92,7 @@ fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
 fn an_overrun_names_each_victim_and_its_bytes() {
     let machine = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
     let hazards = machine.effect.iter().flat_map(|effect| &effect.hazards);
-    let index = |victim| if let Some(Party::Buffer(buffer, _)) = victim { buffer.index() } else { usize::MAX };
+    let index = |victim| if let Some(Operand::Buffer(buffer, _)) = victim { buffer.index() } else { usize::MAX };
     let found: Vec<_> =
         hazards.map(|hazard| (hazard.kind, index(hazard.victim), hazard.bytes.offset, hazard.bytes.size)).collect();
     assert_eq!(found, [(HazardKind::Overrun, 1, 8, 8), (HazardKind::Overrun, 2, 16, 4)]);

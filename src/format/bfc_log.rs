@@ -97,7 +97,16 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
         buffers += 1;
         recording.last_oom = Some(0);
         let (stream, pool, stack) = (Stream(0), Pool(0), StackId::EMPTY);
-        Step::Recorded(Record { action: Action::Oom, role: Role::Plain, address: 0, size, stream, pool, stack, buffer })
+        Step::Recorded(Record {
+            action: Action::Oom,
+            circumstance: Circumstance::Plain,
+            address: 0,
+            size,
+            stream,
+            pool,
+            stack,
+            buffer,
+        })
     });
     if failure.is_none() {
         recording.warnings.push("The dump is incomplete: the line with the failed request is missing.".into());

@@ -15,7 +15,7 @@ use crate::engine::{Machine, Run, Subject, budget_for};
 use crate::format::{Limits, Reader, scenario};
 use crate::heap::BlockOrder;
 use crate::report;
-use crate::tui::{App, Settings, touches_files};
+use crate::tui::{App, Preferences, touches_files};
 use crate::workload::Workload;
 
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
@@ -50,7 +50,7 @@ pub fn engine(bytes: &[u8]) {
 
 /// Lines typed into the sandbox.
 pub fn line(bytes: &[u8]) {
-    let mut app = App::new(Settings { limits: LIMITS, ..Settings::default() });
+    let mut app = App::new(Preferences { limits: LIMITS, ..Preferences::default() });
     app.open(None);
     app.settle().expect("the sandbox opens");
     for line in String::from_utf8_lossy(bytes).lines().take(12).filter(|line| !touches_files(line) && !line.is_empty())

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::base::FastMap;
 
-use super::{Access, Effect, Hazard, HazardKind, Party, Pointer};
+use super::{Access, Effect, Hazard, HazardKind, Operand, Pointer};
 use crate::alloc::Host;
 use crate::heap::State;
 use crate::workload::{Birth, BufferId, Stream};
@@ -14,7 +14,7 @@ use crate::workload::{Birth, BufferId, Stream};
 const MOST_HAZARDS: usize = 256;
 
 #[derive(Clone, Default)]
-pub struct Watch {
+pub struct HazardFinder {
     /// How many bytes of each buffer have been written. Every write starts at the first.
     written: FastMap<BufferId, (Birth, u64)>,
     in_flight: BTreeMap<Stream, Flights>,
@@ -25,12 +25,12 @@ pub struct Watch {
 struct Flights {
     stamp: u64,
     /// The end and the owner of each run of device addresses. They never overlap.
-    runs: BTreeMap<u64, (u64, Party)>,
+    runs: BTreeMap<u64, (u64, Operand)>,
 }
 
 impl Flights {
-    fn overlapping(&self, bytes: &Range<u64>) -> Vec<(Range<u64>, Party)> {
-        let below = self.runs.range(..bytes.end).rev().map(|(&start, &(end, party))| (start..end, party));
+    fn overlapping(&self, bytes: &Range<u64>) -> Vec<(Range<u64>, Operand)> {
+        let below = self.runs.range(..bytes.end).rev().map(|(&start, &(end, operand))| (start..end, operand));
         below.take_while(|(run, _)| run.end > bytes.start).collect()
     }
 }
@@ -49,13 +49,13 @@ fn add(effect: &mut Effect, hazard: Hazard) {
 
 /// To pass a freed buffer is a fault even if no task touches it.
 pub fn note_if_dangling(pointer: &Pointer, effect: &mut Effect) {
-    let (kind, buffer) = (HazardKind::UseAfterFree, pointer.party);
+    let (kind, buffer) = (HazardKind::UseAfterFree, pointer.operand);
     if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
         add(effect, Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read });
     }
 }
 
-impl Watch {
+impl HazardFinder {
     pub fn footprint(&self) -> usize {
         64 * (self.written.len() + self.in_flight.values().map(|flights| flights.runs.len()).sum::<usize>())
     }
@@ -85,28 +85,28 @@ impl Watch {
         if own < size {
             let victims = victims(host, pointer, own..size);
             if victims.is_empty() {
-                report(kind, pointer.party, None, own..size);
+                report(kind, pointer.operand, None, own..size);
             }
             for (victim, bytes) in victims {
-                report(kind, pointer.party, Some(victim), bytes);
+                report(kind, pointer.operand, Some(victim), bytes);
             }
         }
-        let (Party::Buffer(buffer, born), false) = (pointer.party, pointer.is_dangling) else { return };
+        let (Operand::Buffer(buffer, born), false) = (pointer.operand, pointer.is_dangling) else { return };
 
         let written = self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes);
         match access {
             Access::Write => _ = self.written.insert(buffer, (born, written.max(own))),
-            Access::Read if written < own => report(HazardKind::UninitializedRead, pointer.party, None, written..own),
+            Access::Read if written < own => report(HazardKind::UninitializedRead, pointer.operand, None, written..own),
             Access::Read => {}
         }
         let bytes = pointer.range(own);
         for (&other, flights) in &self.in_flight {
             if other != stream && flights.stamp == host.device.stamp(other) {
                 for (run, earlier) in
-                    flights.overlapping(&bytes).into_iter().filter(|(_, owner)| *owner != pointer.party)
+                    flights.overlapping(&bytes).into_iter().filter(|(_, owner)| *owner != pointer.operand)
                 {
                     let shared = run.start.max(bytes.start) - bytes.start..run.end.min(bytes.end) - bytes.start;
-                    report(HazardKind::StreamRace(other), earlier, Some(pointer.party), shared);
+                    report(HazardKind::StreamRace(other), earlier, Some(pointer.operand), shared);
                 }
             }
         }
@@ -114,7 +114,7 @@ impl Watch {
 
     pub fn note_in_flight(&mut self, host: &Host, pointer: &Pointer, size: u64, stream: Stream) {
         let bytes = pointer.range(size.min(pointer.size));
-        if bytes.is_empty() || pointer.is_dangling || matches!(pointer.party, Party::Scratch(_)) {
+        if bytes.is_empty() || pointer.is_dangling || matches!(pointer.operand, Operand::Scratch(_)) {
             return;
         }
         let flights = self.in_flight.entry(stream).or_default();
@@ -126,12 +126,12 @@ impl Watch {
             let ends = [run.start..bytes.start, bytes.end..run.end].into_iter().filter(|end| !end.is_empty());
             flights.runs.extend(ends.map(|end| (end.start, (end.end, owner))));
         }
-        flights.runs.insert(bytes.start, (bytes.end, pointer.party));
+        flights.runs.insert(bytes.start, (bytes.end, pointer.operand));
     }
 }
 
 /// The other live buffers in these bytes after a pointer, and the bytes that lie in each.
-fn victims(host: &mut Host, pointer: &Pointer, bytes: Range<u64>) -> Vec<(Party, Range<u64>)> {
+fn victims(host: &mut Host, pointer: &Pointer, bytes: Range<u64>) -> Vec<(Operand, Range<u64>)> {
     let blocks = pointer.blocks(&mut host.heap, bytes.end).into_iter().map(|block| &host.heap[block]);
     let hits = blocks.filter(|block| block.state == State::Used).filter_map(|block| {
         let tenant = block.tenant?;

@@ -2,27 +2,27 @@
 //!
 //! A launch is checked whole before any task runs, so one that is rejected changes nothing.
 
+mod effect;
 mod hazards;
 mod pointer;
 mod rejection;
-mod report;
 mod scratch;
 mod validate;
 
 use std::sync::Arc;
 
 use crate::base::FastMap;
-use hazards::Watch;
+pub use effect::*;
+use hazards::HazardFinder;
 use pointer::Pointer;
 pub use pointer::device_address;
 pub use rejection::Rejection;
-pub use report::*;
 use scratch::Scratch;
 
 use crate::alloc::{Host, Refusal};
 use crate::device::{MOST_WORK, MOST_WRITTEN, work_of};
 use crate::heap::{Heap, Life};
-use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Model, Op, Task};
+use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Op, OpForm, Task};
 
 /// How many floats a `Read` returns.
 const MOST_VALUES: u64 = 64;
@@ -31,7 +31,7 @@ const MOST_VALUES: u64 = 64;
 pub struct Launcher {
     ops: FastMap<Arc<str>, Loaded>,
     scratch: Scratch,
-    watch: Watch,
+    hazards: HazardFinder,
     /// A planned buffer has memory only if it is older than this.
     last_commit: Birth,
 }
@@ -53,7 +53,7 @@ impl Launcher {
     }
 
     pub fn footprint(&self) -> usize {
-        self.ops.len() * 2 * size_of::<Loaded>() + self.watch.footprint()
+        self.ops.len() * 2 * size_of::<Loaded>() + self.hazards.footprint()
     }
 
     pub fn load(&mut self, host: &mut Host, op: &Arc<Op>) -> Result<Effect, Refusal> {
@@ -62,14 +62,14 @@ impl Launcher {
         let slot = |&arg: &Arg| {
             let address =
                 if let Arg::Scratch(index) = arg { base.map(|base| base + scratch::offset(op, index)) } else { None };
-            Slot { arg, party: None, address, before_rebase: None }
+            Slot { arg, operand: None, address, before_rebase: None }
         };
-        let tasks = match &op.model {
-            Model::Static { tasks, .. } => tasks
+        let tasks = match &op.form {
+            OpForm::Static { tasks, .. } => tasks
                 .iter()
                 .map(|task| TaskRun { kernel: task.kernel, slots: task.args.iter().map(slot).collect() })
                 .collect(),
-            Model::Dynamic { .. } => Vec::new(),
+            OpForm::Dynamic { .. } => Vec::new(),
         };
         Ok(Effect { op: Some(op.clone()), tasks, ..Effect::default() })
     }
@@ -86,7 +86,7 @@ impl Launcher {
         host.device.write(pointer.device, values);
         let stream = host.heap.buffer(buffer).block.map(|block| host.heap[block].stream).unwrap_or_default();
         let mut effect = Effect::default();
-        self.watch.touch(host, &pointer, size, Access::Write, stream, &mut effect);
+        self.hazards.touch(host, &pointer, size, Access::Write, stream, &mut effect);
         Ok(effect)
     }
 
@@ -135,13 +135,13 @@ impl Launcher {
 
         // A dynamic op keeps no table, so it has nothing to rebase.
         let base = self.scratch.base(&host.heap, &op);
-        let rebased = base != last_base && matches!(op.model, Model::Static { .. });
+        let rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
         self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
         let mut effect = Effect { op: Some(op.clone()), rebased: Some(rebased), ..Effect::default() };
         for task in tasks.iter() {
             for (arg, size, access) in accesses(task) {
-                self.watch.touch(host, pointer(arg), size, access, op.stream, &mut effect);
-                self.watch.note_in_flight(host, pointer(arg), size, op.stream);
+                self.hazards.touch(host, pointer(arg), size, access, op.stream, &mut effect);
+                self.hazards.note_in_flight(host, pointer(arg), size, op.stream);
             }
             let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
             host.device.run(op.stream, task.kernel, &addresses);
@@ -150,7 +150,7 @@ impl Launcher {
                     Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
                     _ => None,
                 };
-                Slot { arg, party: Some(pointer(arg).party), address: Some(pointer(arg).device), before_rebase }
+                Slot { arg, operand: Some(pointer(arg).operand), address: Some(pointer(arg).device), before_rebase }
             });
             effect.tasks.push(TaskRun { kernel: task.kernel, slots: slots.collect() });
         }

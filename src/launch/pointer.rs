@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Party, Rejection};
+use super::{Operand, Rejection};
 use crate::heap::{Backing, BlockId, Heap, Life, SegmentId, Span, State};
 use crate::workload::{Birth, BufferId, FLOAT};
 
 #[derive(Clone, Copy)]
 pub struct Pointer {
-    pub party: Party,
+    pub operand: Operand,
     /// In the heap, where a plan's addresses are offsets.
     pub address: u64,
     pub device: u64,
@@ -33,25 +33,25 @@ pub fn device_address(heap: &Heap, segment: SegmentId, address: u64) -> Option<u
 impl Pointer {
     pub fn of_buffer(heap: &Heap, id: BufferId, last_commit: Birth) -> Result<Self, Rejection> {
         let buffer = heap.buffer(id);
-        let party = Party::Buffer(id, buffer.born);
-        let address = buffer.address.ok_or(Rejection::NoBuffer(party))?;
+        let operand = Operand::Buffer(id, buffer.born);
+        let address = buffer.address.ok_or(Rejection::NoBuffer(operand))?;
         let segment = buffer.block.map(|block| heap[block].segment).or_else(|| heap.segment_at(address));
-        let segment = segment.ok_or(Rejection::OutOfSegment { party, size: None })?;
+        let segment = segment.ok_or(Rejection::OutOfSegment { operand, size: None })?;
         if matches!(heap[segment].backing, Backing::Plan { .. }) && buffer.born > last_commit {
-            return Err(Rejection::NotCommitted(party));
+            return Err(Rejection::NotCommitted(operand));
         }
-        let pointer = Self::within(heap, segment, party, address, buffer.requested)?;
+        let pointer = Self::within(heap, segment, operand, address, buffer.requested)?;
         Ok(Self { is_dangling: buffer.life == Life::Freed, block: buffer.block, ..pointer })
     }
 
-    pub fn within(heap: &Heap, id: SegmentId, party: Party, address: u64, size: u64) -> Result<Self, Rejection> {
+    pub fn within(heap: &Heap, id: SegmentId, operand: Operand, address: u64, size: u64) -> Result<Self, Rejection> {
         let segment = &heap[id];
         let offset = address - segment.address;
         let extent = if segment.is_expandable() { segment.size } else { segment.backed() };
-        let outside = Rejection::OutOfSegment { party, size: Some(size) };
+        let outside = Rejection::OutOfSegment { operand, size: Some(size) };
         let (device, room) = device_address(heap, id, address).zip(extent.checked_sub(offset)).ok_or(outside)?;
         Ok(Self {
-            party,
+            operand,
             address,
             device,
             size,
@@ -67,13 +67,13 @@ impl Pointer {
         if self.device.is_multiple_of(FLOAT) {
             Ok(self)
         } else {
-            Err(Rejection::Misaligned { party: self.party, offset: self.offset })
+            Err(Rejection::Misaligned { operand: self.operand, offset: self.offset })
         }
     }
 
     pub fn check_range(&self, heap: &mut Heap, size: u64) -> Result<(), Rejection> {
         if size > self.room || self.blocks(heap, size).into_iter().any(|block| heap[block].state == State::Unmapped) {
-            return Err(Rejection::OutOfSegment { party: self.party, size: Some(size) });
+            return Err(Rejection::OutOfSegment { operand: self.operand, size: Some(size) });
         }
         Ok(())
     }

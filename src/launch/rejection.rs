@@ -1,6 +1,6 @@
 //! Why a launch, a read or a write did not run.
 
-use super::Party;
+use super::Operand;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rejection {
@@ -33,15 +33,15 @@ pub enum Rejection {
     },
     /// The shapes do not suit the kernel.
     BadShape,
-    NoBuffer(Party),
-    NotCommitted(Party),
+    NoBuffer(Operand),
+    NotCommitted(Operand),
     Misaligned {
-        party: Party,
+        operand: Operand,
         offset: u64,
     },
     /// `size` is `None` if the segment is gone.
     OutOfSegment {
-        party: Party,
+        operand: Operand,
         size: Option<u64>,
     },
     NotLive,

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Party, Pointer, Rejection};
-use crate::alloc::{Event, Growth, Host, Refusal};
+use super::{Operand, Pointer, Rejection};
+use crate::alloc::{Event, Host, Refusal, Sizing};
 use crate::heap::{Heap, Origin, SegmentId, State};
 use crate::workload::{FLOAT, Op, Stream};
 
@@ -43,7 +43,7 @@ impl Scratch {
                 host.report(|_| Event::Synchronize { stream });
                 host.release(old);
             }
-            let block = host.reserve(size, Growth::Scratch).ok_or(Refusal::OutOfMemory { size, wanted: Some(size) })?;
+            let block = host.reserve(size, Sizing::Scratch).ok_or(Refusal::OutOfMemory { size, wanted: Some(size) })?;
             host.heap.set_state(block, State::Used);
             host.heap.set_origin(block, Origin::Scratch);
             let segment = host.heap[block].segment;
@@ -55,9 +55,9 @@ impl Scratch {
 
     pub fn pointers(&self, heap: &Heap, op: &Op) -> Result<Vec<Pointer>, Rejection> {
         let pieces = op.scratch.iter().zip(offsets(op)).enumerate().map(|(index, (&size, offset))| {
-            let party = Party::Scratch(index);
-            let segment = *self.segments.get(&op.stream).ok_or(Rejection::NoBuffer(party))?;
-            Pointer::within(heap, segment, party, heap[segment].address + offset, size)
+            let operand = Operand::Scratch(index);
+            let segment = *self.segments.get(&op.stream).ok_or(Rejection::NoBuffer(operand))?;
+            Pointer::within(heap, segment, operand, heap[segment].address + offset, size)
         });
         pieces.collect()
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Rejection;
 use crate::heap::Heap;
-use crate::workload::{Arg, BufferId, Kernel, KernelKind, Launch, Model, Op, Task};
+use crate::workload::{Arg, BufferId, Kernel, KernelKind, Launch, Op, OpForm, Task};
 
 const GRAIN: u64 = 32;
 
@@ -17,8 +17,8 @@ pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Ta
         |expected| same(launch.inputs.len(), expected, |given, expected| Rejection::InputCount { given, expected });
     let output_count =
         |expected| same(launch.outputs.len(), expected, |given, expected| Rejection::OutputCount { given, expected });
-    match &op.model {
-        Model::Static { inputs, outputs, tasks } => {
+    match &op.form {
+        OpForm::Static { inputs, outputs, tasks } => {
             input_count(inputs.len())?;
             if let Some((index, size, expected)) = first_too_short(&launch.inputs, inputs, heap) {
                 return Err(Rejection::InputSize { index, size, expected });
@@ -29,7 +29,7 @@ pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Ta
             }
             Ok(tasks.into())
         }
-        &Model::Dynamic { inputs, outputs, kernel, value } => {
+        &OpForm::Dynamic { inputs, outputs, kernel, value } => {
             same(launch.input_shapes.len(), launch.inputs.len(), |given, expected| Rejection::InputShapes {
                 given,
                 expected,

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{blame_name, party_name, verdict};
+use super::{blame_name, operand_name, verdict};
 use crate::analysis::{Blame, Comparison, Explanation, Holdings, Oom, Tuning};
 use crate::device::{THREADS, blocks_for};
 use crate::engine::{Check, Failure, Machine, Measured, Subject};
-use crate::workload::{LineId, Model, Workload};
+use crate::workload::{LineId, OpForm, Workload};
 
 fn frame(workload: &Workload, line: Option<LineId>) -> Option<String> {
     line.map(|line| workload.stacks.line(line).to_string())
@@ -59,14 +59,14 @@ pub fn step(
         object["values"] = values.iter().map(|value| value.to_string().parse::<f64>().ok()).collect();
     }
     if effect.rebased.is_some() || !effect.hazards.is_empty() {
-        let name = |party| party_name(workload, party);
+        let name = |operand| operand_name(workload, operand);
         let hazards = effect.hazards.iter().map(|hazard| {
             json!({"kind": hazard.kind.name(), "buffer": name(hazard.buffer), "victim": hazard.victim.map(name), "access": hazard.access, "bytes": hazard.bytes})
         });
         object["hazards"] = hazards.collect();
     }
     if let (Some(op), Some(rebased)) = (&effect.op, effect.rebased) {
-        let shape_type = if matches!(op.model, Model::Static { .. }) { "static" } else { "dynamic" };
+        let shape_type = if matches!(op.form, OpForm::Static { .. }) { "static" } else { "dynamic" };
         let profile = effect.tasks.iter().enumerate().map(|(index, task)| {
             json!({
                 "op": *op.name, "task": index, "stream": op.stream, "block_dim": blocks_for(task.kernel), "threads": THREADS,
@@ -102,7 +102,7 @@ fn oom(oom: &Oom, found: &Explanation, workload: &Workload) -> Value {
         .recording
         .as_ref()
         .filter(|recording| recording.last_oom == Some(oom.event))
-        .and_then(|recording| recording.job.oom_stack);
+        .and_then(|recording| recording.process.oom_stack);
     let idle = oom.detail.iter().flat_map(|detail| &detail.largest);
     json!({
         "event": oom.event,
@@ -144,7 +144,7 @@ pub fn explanation(found: &Explanation, workload: &Workload) -> Value {
         "model": found.model,
         "repairs": found.repairs,
         "warnings": recording.map_or(&[][..], |recording| &recording.warnings),
-        "job": recording.map(|recording| &recording.job),
+        "job": recording.map(|recording| &recording.process),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Launches, their rejections and their hazards, in words.
 
 use super::why::place;
-use super::{Passage, Tone, floats, party_name};
+use super::{Passage, Tone, floats, operand_name};
 use crate::base::{Bytes, Count, count_of};
 use crate::device::{MOST_WORK, MOST_WRITTEN};
 use crate::launch::{Access, Effect, Hazard, HazardKind, Rejection};
@@ -44,8 +44,8 @@ pub fn values_read(values: &[f32]) -> String {
 }
 
 fn hazard(hazard: &Hazard, workload: &Workload) -> String {
-    let buffer = party_name(workload, hazard.buffer);
-    let victim = hazard.victim.map(|victim| party_name(workload, victim));
+    let buffer = operand_name(workload, hazard.buffer);
+    let victim = hazard.victim.map(|victim| operand_name(workload, victim));
     let bytes = format!("{} at {}", Bytes(hazard.bytes.size), place(hazard.bytes));
     let verb = if hazard.access == Access::Write { "writes" } else { "reads" };
     let owner = victim
@@ -70,7 +70,7 @@ fn hazard(hazard: &Hazard, workload: &Workload) -> String {
 }
 
 pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
-    let name = |party| party_name(workload, party);
+    let name = |operand| operand_name(workload, operand);
     let short = |side, index, size, expected| {
         format!("{side} {index} has {size} B, and the op expects {expected} B. That is beyond the slack of its check.")
     };
@@ -94,16 +94,16 @@ pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
             "the shapes do not suit the kernel. Matmul takes [m, k], [k, n] and [m, n]; the others take equal counts."
                 .into()
         }
-        Rejection::NoBuffer(party) => format!("{} was never given memory, so its pointer is null.", name(party)),
-        Rejection::NotCommitted(party) => format!("{} is only planned. Commit first.", name(party)),
-        Rejection::Misaligned { party, offset } => {
-            format!("{} is at offset {offset}, not a multiple of 4. A GPU would fault on its floats.", name(party))
+        Rejection::NoBuffer(operand) => format!("{} was never given memory, so its pointer is null.", name(operand)),
+        Rejection::NotCommitted(operand) => format!("{} is only planned. Commit first.", name(operand)),
+        Rejection::Misaligned { operand, offset } => {
+            format!("{} is at offset {offset}, not a multiple of 4. A GPU would fault on its floats.", name(operand))
         }
-        Rejection::OutOfSegment { party, size: None } => {
-            format!("the segment of {} has gone back to the device. A GPU would fault.", name(party))
+        Rejection::OutOfSegment { operand, size: None } => {
+            format!("the segment of {} has gone back to the device. A GPU would fault.", name(operand))
         }
-        Rejection::OutOfSegment { party, size: Some(size) } => {
-            format!("{} from the start of {} would leave its segment. A GPU would fault.", Bytes(size), name(party))
+        Rejection::OutOfSegment { operand, size: Some(size) } => {
+            format!("{} from the start of {} would leave its segment. A GPU would fault.", Bytes(size), name(operand))
         }
         Rejection::NotLive => "that buffer was freed.".into(),
         Rejection::TooLong { size, room } => format!("the values take {size} B, and the buffer has {room} B."),

@@ -10,7 +10,7 @@ mod verdict;
 mod why;
 
 pub use launch::values_read;
-pub use names::{blame_name, floats, line_name, missing_stack, party_name, step_name, tenant_name};
+pub use names::{blame_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
 pub use predictions::{comparison, tuning};
 pub use shrunk::annotate;
 pub use summary::{BLANK_SNAPSHOT, caveats, explanation, missing_history};

@@ -3,20 +3,20 @@
 use crate::analysis::{Blame, Holder};
 use crate::base::{Bytes, Count, count_of, shorten};
 use crate::heap::Tenant;
-use crate::launch::Party;
+use crate::launch::Operand;
 use crate::workload::{Action, Birth, BufferId, Framework, LineId, StackId, Step, Workload};
 
 /// How far back a trace is searched for a name or a stack. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
 
 pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
-    party_name(workload, tenant.into())
+    operand_name(workload, tenant.into())
 }
 
-pub fn party_name(workload: &Workload, party: Party) -> String {
-    match party {
-        Party::Buffer(buffer, born) => shorten(&workload.buffer_name(buffer, born), 60).into(),
-        Party::Scratch(index) => format!("scratch {index}"),
+pub fn operand_name(workload: &Workload, operand: Operand) -> String {
+    match operand {
+        Operand::Buffer(buffer, born) => shorten(&workload.buffer_name(buffer, born), 60).into(),
+        Operand::Scratch(index) => format!("scratch {index}"),
     }
 }
 

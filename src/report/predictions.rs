@@ -4,7 +4,7 @@ use super::{Passage, Tone, caveats, line_name, percent};
 use crate::analysis::{Comparison, Replay, Tuning};
 use crate::base::{Bytes, Count};
 use crate::device::Budget;
-use crate::workload::{Role, Step, Workload};
+use crate::workload::{Circumstance, Step, Workload};
 
 fn device(budget: Budget) -> String {
     let limit = budget.limit.map(|limit| format!(", limited to {}", Bytes(limit))).unwrap_or_default();
@@ -23,7 +23,7 @@ fn outcome(replay: &Replay, workload: &Workload) -> String {
 
 fn ends_at_oom(workload: &Workload) -> bool {
     let last = workload.recording.as_ref().and_then(|recording| workload.steps.get(recording.last_oom?));
-    last.and_then(Step::record).is_some_and(|record| record.role != Role::Survived)
+    last.and_then(Step::record).is_some_and(|record| record.circumstance != Circumstance::Survived)
 }
 
 const ONLY_SO_FAR: &str = "The trace ends at the OOM, so a replay shows only that a setting gets past that request.";

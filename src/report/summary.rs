@@ -3,7 +3,7 @@
 use super::names::holder_phrase;
 use super::verdict::{held, pace, pinned};
 use super::{Passage, Tone, line_name, percent, spaced, verdict};
-use crate::analysis::{Blame, Cause, Explanation, Model};
+use crate::analysis::{Blame, Cause, Explanation, ModelCheck};
 use crate::base::{Bytes, Count, count_of};
 use crate::workload::{Framework, Workload};
 
@@ -144,7 +144,7 @@ pub fn missing_history(workload: &Workload) -> Vec<Passage> {
 }
 
 /// How far the file and the model can be trusted.
-pub fn caveats(workload: &Workload, model: Option<Model>, repairs: u64) -> Vec<Passage> {
+pub fn caveats(workload: &Workload, model: Option<ModelCheck>, repairs: u64) -> Vec<Passage> {
     let Some(recording) = &workload.recording else { return Vec::new() };
     let mut passages: Vec<Passage> = recording.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if repairs > 0 {

@@ -231,7 +231,8 @@ fn attainable(oom: &Oom, workload: &Workload) -> String {
         Bytes(oom.reserved),
         Bytes(oom.device_free)
     );
-    match recording.and_then(|recording| recording.job.total).filter(|&total| oom.attainable() < total - total / 10) {
+    match recording.and_then(|recording| recording.process.total).filter(|&total| oom.attainable() < total - total / 10)
+    {
         Some(total) => format!(
             "{sum} The card has {}, so something else holds {}: see nvidia-smi.",
             Bytes(total),
@@ -245,7 +246,7 @@ fn asker(oom: &Oom, workload: &Workload) -> Option<String> {
     let recording = workload.recording.as_deref();
     let noted = recording
         .filter(|recording| recording.last_oom == Some(oom.event))
-        .and_then(|recording| recording.job.oom_stack);
+        .and_then(|recording| recording.process.oom_stack);
     let line = |stack| workload.stacks.blame(stack).map(|line| line_name(workload, line));
     let source = match (line(oom.stack), noted.and_then(line)) {
         (Some(line), _) => format!(

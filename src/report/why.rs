@@ -1,7 +1,7 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
 use super::{Passage, Tone, launch};
-use crate::alloc::{Choice, Cut, Event, Growth, Pass, Reclaim, Refusal, Repair};
+use crate::alloc::{Choice, Cut, Event, Pass, Reclaim, Refusal, Repair, Sizing};
 use crate::base::{Bytes, count_of};
 use crate::engine::{Check, Failure, Machine};
 use crate::heap::{BinId, Span};
@@ -286,19 +286,19 @@ fn sentence(event: &Event, machine: &Machine) -> String {
     }
 }
 
-fn sizing(rule: Growth) -> String {
+fn sizing(rule: Sizing) -> String {
     match rule {
-        Growth::BinLimit => ": a bin grows by its own limit".into(),
-        Growth::Pool => ": it is the pool, and never grows".into(),
-        Growth::ArenaBlock => ": one block of the arena".into(),
-        Growth::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
-        Growth::Commit => " for the plan".into(),
-        Growth::SmallPool => ": the size for requests up to 1 MiB".into(),
-        Growth::LargePool => ": the size for requests between 1 and 10 MiB".into(),
-        Growth::RoundedRequest => ": the request, rounded up to 2 MiB".into(),
-        Growth::Pages => " of pages".into(),
-        Growth::Scratch => " as the stream's scratch".into(),
-        Growth::Recorded => String::new(),
+        Sizing::BinLimit => ": a bin grows by its own limit".into(),
+        Sizing::Pool => ": it is the pool, and never grows".into(),
+        Sizing::ArenaBlock => ": one block of the arena".into(),
+        Sizing::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
+        Sizing::Commit => " for the plan".into(),
+        Sizing::SmallPool => ": the size for requests up to 1 MiB".into(),
+        Sizing::LargePool => ": the size for requests between 1 and 10 MiB".into(),
+        Sizing::RoundedRequest => ": the request, rounded up to 2 MiB".into(),
+        Sizing::Pages => " of pages".into(),
+        Sizing::Scratch => " as the stream's scratch".into(),
+        Sizing::Recorded => String::new(),
     }
 }
 

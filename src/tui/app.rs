@@ -23,7 +23,7 @@ use crate::workload::Capacity;
 
 /// What the command line asked for. The allocators, the capacity and the GPU are for the first file only.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct Preferences {
     pub theme: Theme,
     pub limits: Limits,
     pub device: DeviceChoice,
@@ -61,7 +61,7 @@ pub enum Exit {
 
 #[derive(Default)]
 pub struct App {
-    pub settings: Settings,
+    pub settings: Preferences,
     pub session: Option<Session>,
     pub home: Home,
     pub pager: Option<Pager>,
@@ -84,7 +84,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Preferences) -> Self {
         Self { settings, ..Self::default() }
     }
 

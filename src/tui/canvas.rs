@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::command::Command;
-use super::theme::{Role, Theme};
+use super::theme::{Paint, Theme};
 use crate::base::plain;
 use crate::report::Passage;
 
@@ -74,8 +74,8 @@ pub fn lay_out(passages: &[Passage], width: u16) -> Vec<(usize, String)> {
 }
 
 impl Canvas<'_> {
-    pub fn ink(&self, text: impl ToString, role: Role) -> Ink {
-        (text.to_string(), self.theme.text(role))
+    pub fn ink(&self, text: impl ToString, paint: Paint) -> Ink {
+        (text.to_string(), self.theme.text(paint))
     }
 
     /// Writes on an area's first row, with an ellipsis if the text is cut. Returns the rest of the area.
@@ -126,10 +126,10 @@ impl Canvas<'_> {
     }
 
     /// A bar across an area's first row. Nothing above zero is drawn as nothing.
-    pub fn gauge(&mut self, area: Rect, share: f64, role: Role) {
+    pub fn gauge(&mut self, area: Rect, share: f64, paint: Paint) {
         let eighths = (share.clamp(0.0, 1.0) * f64::from(area.width) * 8.0).ceil() as usize;
         let bar: String = (0..eighths.div_ceil(8)).map(|cell| EIGHTHS[(eighths - cell * 8).min(8)]).collect();
-        self.put(area, &bar, self.theme.text(role));
+        self.put(area, &bar, self.theme.text(paint));
     }
 
     pub fn highlight(&mut self, area: Rect) {

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::app::{App, Update};
 use crate::device::{Budget, Cuda};
-use crate::engine::{DeviceChoice, Follower, Measured, Run, Subject};
+use crate::engine::{DeviceChoice, Measured, Mirror, Run, Subject};
 use crate::report::Tone;
 use crate::workload::Workload;
 
@@ -131,14 +131,14 @@ impl Worker {
     }
 
     fn follow(&mut self, cuda: &mut Cuda) -> Result<(), Box<dyn std::error::Error>> {
-        let mut follower = Follower::new(cuda, self.workload.clone(), &self.subjects, self.budget)?;
+        let mut mirror = Mirror::new(cuda, self.workload.clone(), &self.subjects, self.budget)?;
         let mut target = 0;
         loop {
-            let order = if follower.position() < target {
+            let order = if mirror.position() < target {
                 self.orders.try_recv()
             } else {
-                follower.catch_up()?;
-                let status = (follower.cuda().card().name.clone(), follower.cuda().free_memory()?);
+                mirror.catch_up()?;
+                let status = (mirror.cuda().card().name.clone(), mirror.cuda().free_memory()?);
                 self.tell(|app| app.card.status = Some(status));
                 self.orders.recv().map_err(TryRecvError::from)
             };
@@ -146,11 +146,11 @@ impl Worker {
                 Ok(Order::Reach(position)) => target = position,
                 Ok(Order::Fork { workload, kept, epoch }) => {
                     (self.epoch, target) = (epoch, target.min(kept));
-                    follower.fork(workload, &self.subjects, self.budget, kept)?;
+                    mirror.fork(workload, &self.subjects, self.budget, kept)?;
                 }
                 Err(TryRecvError::Disconnected) => return Ok(()),
                 Err(TryRecvError::Empty) => {
-                    let (measured, position) = (follower.step()?, follower.position());
+                    let (measured, position) = (mirror.step()?, mirror.position());
                     if measured.iter().any(|lane| lane.values.is_some() || !lane.milliseconds.is_empty()) {
                         self.tell(move |app| _ = app.card.measured.insert(position, measured));
                     }

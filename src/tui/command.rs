@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::selection::Lit;
+use super::selection::Highlight;
 use super::view::Panel;
 use crate::alloc::Spec;
 use crate::workload::Capacity;
@@ -55,7 +55,7 @@ pub enum Command {
         lane: usize,
         address: u64,
     },
-    Light(Lit),
+    Light(Highlight),
     Find(String),
     FindNext(Way),
     ToAllocation,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::app::{App, Settings};
+use super::app::{App, Preferences};
 use super::command::Command;
 use super::facts::Facts;
 use super::session::Session;
@@ -15,7 +15,7 @@ use crate::engine::{Run, Subject, budget_for};
 use crate::format::{Reader, scenario, write_atomically};
 use crate::workload::{Workload, choose_gpu};
 
-pub(super) fn reader<'a>(settings: &Settings, progress: &'a Progress) -> Reader<'a> {
+pub(super) fn reader<'a>(settings: &Preferences, progress: &'a Progress) -> Reader<'a> {
     Reader { limits: settings.limits, progress, check_spec: Spec::check }
 }
 
@@ -33,7 +33,7 @@ pub(super) fn build(
 pub(super) fn session_of(
     gpus: Vec<Arc<Workload>>,
     source: Option<PathBuf>,
-    settings: &Settings,
+    settings: &Preferences,
     progress: &Progress,
 ) -> Result<Session, String> {
     let named = |error: String| source.as_ref().map_or(String::new(), |path| format!("{}: ", path.display())) + &error;

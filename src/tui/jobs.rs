@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::app::{App, Pager, Settings};
+use super::app::{App, Pager, Preferences};
 use super::command::Command;
 use super::facts::Facts;
 use crate::analysis::{explain, tune};
@@ -42,7 +42,7 @@ impl App {
             Command::Save(path) => self.save(path)?,
             Command::Gpu(gpu) => {
                 let (gpus, source) = (session.gpus.clone(), session.source.clone());
-                let settings = Settings { gpu: Some(gpu), ..self.settings.clone() };
+                let settings = Preferences { gpu: Some(gpu), ..self.settings.clone() };
                 self.start(move |progress| session_of(gpus, source, &settings, progress), Self::enter);
             }
             Command::Allocators(specs) => self.rerun(Subject::choose(&workload, &specs), budget, 0),

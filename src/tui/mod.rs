@@ -26,7 +26,7 @@ mod terminal;
 mod theme;
 mod view;
 
-pub use app::{App, Settings};
+pub use app::{App, Preferences};
 #[cfg(any(test, fuzzing))]
 pub use line::touches_files;
 pub use picture::animation;

@@ -1,10 +1,10 @@
 //! The commands that move through a run or look at it, and need no job.
 
 use super::command::{Command, Landmark, Way};
-use super::selection::{Lit, Query, ordered_segments};
+use super::selection::{Highlight, Query, ordered_segments};
 use super::view::{Order, Panel};
 use crate::base::{Bytes, count_of};
-use crate::engine::Flags;
+use crate::engine::StepFlags;
 
 use super::session::Session;
 
@@ -46,12 +46,12 @@ impl Session {
 
     fn landmark(&self, landmark: Landmark, way: Way) -> Result<usize, String> {
         let (flags, name) = match landmark {
-            Landmark::Oom => (Flags::OOM, "OOM"),
-            Landmark::Split => (Flags::SPLIT, "split"),
-            Landmark::Merge => (Flags::MERGE, "merge"),
-            Landmark::Reserve => (Flags::RESERVE, "new segment"),
-            Landmark::Fault => (Flags::HAZARD.with(Flags::REJECTED), "hazard or rejection"),
-            Landmark::Difference => (Flags::default(), "step at which the allocators differ"),
+            Landmark::Oom => (StepFlags::OOM, "OOM"),
+            Landmark::Split => (StepFlags::SPLIT, "split"),
+            Landmark::Merge => (StepFlags::MERGE, "merge"),
+            Landmark::Reserve => (StepFlags::RESERVE, "new segment"),
+            Landmark::Fault => (StepFlags::HAZARD.with(StepFlags::REJECTED), "hazard or rejection"),
+            Landmark::Difference => (StepFlags::default(), "step at which the allocators differ"),
         };
         let is_there = |at| {
             if landmark == Landmark::Difference {
@@ -83,7 +83,7 @@ impl Session {
             }
             Command::Light(lit) => _ = self.light(lit),
             Command::Find(text) => {
-                return match self.light(Lit::Query(Query::new(&text, self.workload()))) {
+                return match self.light(Highlight::Query(Query::new(&text, self.workload()))) {
                     (0, _) => Err(format!("No block here matches \"{text}\".")),
                     (count, bytes) => Ok(Some(format!(
                         "Found {}, {} in all. n goes to the next.",
@@ -158,7 +158,7 @@ impl Session {
                     return;
                 };
                 match passages[row].blame {
-                    Some(blame) => _ = self.light(Lit::Blame(blame)),
+                    Some(blame) => _ = self.light(Highlight::Blame(blame)),
                     None => self.lit = None,
                 }
                 (self.view.why_row, self.view.reveal) = (Some(row), true);

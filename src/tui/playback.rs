@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::command::Way;
 use super::session::Session;
-use crate::engine::Flags;
+use crate::engine::StepFlags;
 
 /// Steps a second.
 const SPEEDS: [usize; 9] = [1, 2, 4, 10, 30, 100, 1_000, 10_000, 100_000];
@@ -34,7 +34,7 @@ impl Session {
     /// How long the present frame stays, in play. At speeds that the eye can follow, a split or a merge stays longer.
     pub fn dwell(&self) -> Option<Duration> {
         let speed = self.playback.steps_per_second();
-        let is_eventful = self.lane().history.flags(self.run.position()).has(Flags::SPLIT.with(Flags::MERGE));
+        let is_eventful = self.lane().history.flags(self.run.position()).has(StepFlags::SPLIT.with(StepFlags::MERGE));
         let extra = match speed {
             ..=4 if is_eventful => 500,
             ..=FRAMES_PER_SECOND if is_eventful => 200,
@@ -47,7 +47,7 @@ impl Session {
     pub fn play_on(&mut self) {
         let (from, stride) = (self.run.position(), self.playback.steps_per_second().div_ceil(FRAMES_PER_SECOND));
         let last = (from + stride).min(self.run.steps());
-        let oom = (from + 1..=last).find(|&position| self.lane().history.flags(position).has(Flags::OOM));
+        let oom = (from + 1..=last).find(|&position| self.lane().history.flags(position).has(StepFlags::OOM));
         self.seek(oom.unwrap_or(last));
         self.playback.is_playing = oom.is_none() && last < self.run.steps() && self.question().is_none();
     }

@@ -22,7 +22,7 @@ pub struct Selection {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Lit {
+pub enum Highlight {
     Bin(BinId),
     Blame(Blame),
     Query(Query),
@@ -79,7 +79,7 @@ impl Query {
     }
 }
 
-impl Lit {
+impl Highlight {
     pub fn covers(&self, block: &Block, heap: &Heap, workload: &Workload) -> bool {
         match self {
             Self::Bin(bin) => block.bin == Some(*bin),
@@ -214,14 +214,14 @@ impl Session {
     pub fn light_next_bin(&mut self, way: Way) {
         let heap = self.machine().heap();
         let bins: Vec<BinId> = heap.bins().filter(|&bin| heap.bin(bin).count() > 0).collect();
-        let current = bins.iter().position(|&bin| self.lit == Some(Lit::Bin(bin)));
+        let current = bins.iter().position(|&bin| self.lit == Some(Highlight::Bin(bin)));
         if let Some(&bin) = bins.get(way.turn(current, bins.len())) {
-            self.light(Lit::Bin(bin));
+            self.light(Highlight::Bin(bin));
         }
     }
 
     /// Lights blocks, picks the largest of them, and says how many there are and their bytes.
-    pub fn light(&mut self, lit: Lit) -> (usize, u64) {
+    pub fn light(&mut self, lit: Highlight) -> (usize, u64) {
         let heap = self.machine().heap();
         let covered: Vec<BlockId> = self
             .chart()

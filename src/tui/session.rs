@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::command::Way;
 use super::facts::Facts;
 use super::playback::Playback;
-use super::selection::{Lit, Selection};
+use super::selection::{Highlight, Selection};
 use super::story::Story;
 use super::view::View;
 use crate::analysis::{Blame, Holdings};
@@ -36,7 +36,7 @@ pub struct Session {
     redo: Vec<(Run, Facts)>,
     pub view: View,
     pub selection: Option<Selection>,
-    pub lit: Option<Lit>,
+    pub lit: Option<Highlight>,
     pub playback: Playback,
     /// How the answer to the last step's question was marked.
     pub mark: Option<Passage>,
@@ -180,7 +180,7 @@ impl Session {
     pub fn look_into(&mut self, lane: usize) {
         if lane != self.view.lane && lane < self.run.lanes.len() {
             (self.view.lane, self.mark) = (lane, None);
-            self.lit.take_if(|lit| matches!(lit, Lit::Bin(_)));
+            self.lit.take_if(|lit| matches!(lit, Highlight::Bin(_)));
             self.selection.take_if(|selection| selection.tenant.is_none());
             self.retell();
         }

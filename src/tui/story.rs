@@ -1,9 +1,9 @@
 //! What the Why panel has to say at one position.
 
 use super::session::Session;
-use crate::analysis::{Holdings, Model, Oom};
+use crate::analysis::{Holdings, ModelCheck, Oom};
 use crate::base::{Bytes, Count};
-use crate::engine::{Flags, Lane, checks};
+use crate::engine::{Lane, StepFlags, checks};
 
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Question, Workload};
@@ -72,7 +72,7 @@ impl Session {
             if evidence.is_empty() || !is_trace && workload.stacks.count() == 1 { self.background() } else { evidence };
         let caveats = report::caveats(
             workload,
-            Model::of(&self.run.lanes[0].end),
+            ModelCheck::of(&self.run.lanes[0].end),
             lane.end.tracker().map_or(0, |tracker| tracker.repairs),
         );
         for section in [more, caveats].into_iter().filter(|section| !section.is_empty()) {
@@ -123,7 +123,7 @@ impl Session {
     pub fn leanest(&self) -> Option<String> {
         let (lane, since) = self.run.leanest()?;
         let lane = &self.run.lanes[lane];
-        if lane.history.summary(0..self.run.position() + 1).1.has(Flags::OOM) {
+        if lane.history.summary(0..self.run.position() + 1).1.has(StepFlags::OOM) {
             return None;
         }
         let held = lane.machine.reserved().max(lane.machine.planned().unwrap_or(0));

@@ -5,7 +5,7 @@ use super::keys::{When, bindings};
 use super::*;
 
 fn app(file: &str, inputs: &[&str]) -> App {
-    let mut app = App::new(Settings { theme: Theme { shade: Shade::Mono, ascii: false }, ..Settings::default() });
+    let mut app = App::new(Preferences { theme: Theme { shade: Shade::Mono, ascii: false }, ..Preferences::default() });
     if !file.is_empty() {
         app.open(Some(file.into()));
     }

@@ -20,7 +20,7 @@ pub struct Theme {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Paint {
     Dim,
     Border,
     Accent,
@@ -28,7 +28,7 @@ pub enum Role {
     Warning,
     Bad,
     /// Text on a coloured block.
-    Ink,
+    OnSolid,
     /// Behind the current row of a list.
     Band,
     Free,
@@ -44,33 +44,33 @@ pub enum Role {
 }
 
 pub const HUES: usize = 7;
-pub const USED: Role = Role::Hue(0, false);
+pub const USED: Paint = Paint::Hue(0, false);
 
 impl Theme {
     pub fn is_mono(self) -> bool {
         self.shade == Shade::Mono
     }
 
-    pub fn colour(self, role: Role) -> Color {
+    pub fn colour(self, paint: Paint) -> Color {
         const DARK: [[u8; 2]; HUES] = [[75, 68], [79, 72], [141, 104], [186, 143], [211, 168], [173, 137], [247, 244]];
         const LIGHT: [[u8; 2]; HUES] = [[26, 68], [29, 72], [91, 97], [100, 142], [161, 168], [130, 137], [242, 245]];
-        let (dark, light) = match role {
-            Role::Dim => (246, 242),
-            Role::Border => (240, 249),
-            Role::Accent => (117, 25),
-            Role::Good => (114, 28),
-            Role::Warning => (221, 130),
-            Role::Bad => (203, 160),
-            Role::Ink => (233, 231),
-            Role::Band => (237, 254),
-            Role::Free => (239, 250),
-            Role::FreeGround => (236, 254),
-            Role::Pending => (176, 127),
-            Role::Stranded => (138, 95),
-            Role::Step => (215, 166),
-            Role::Picked => (231, 234),
-            Role::Unlit => (243, 246),
-            Role::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
+        let (dark, light) = match paint {
+            Paint::Dim => (246, 242),
+            Paint::Border => (240, 249),
+            Paint::Accent => (117, 25),
+            Paint::Good => (114, 28),
+            Paint::Warning => (221, 130),
+            Paint::Bad => (203, 160),
+            Paint::OnSolid => (233, 231),
+            Paint::Band => (237, 254),
+            Paint::Free => (239, 250),
+            Paint::FreeGround => (236, 254),
+            Paint::Pending => (176, 127),
+            Paint::Stranded => (138, 95),
+            Paint::Step => (215, 166),
+            Paint::Picked => (231, 234),
+            Paint::Unlit => (243, 246),
+            Paint::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
         };
         match self.shade {
             Shade::Dark => Color::Indexed(dark),
@@ -79,40 +79,40 @@ impl Theme {
         }
     }
 
-    pub fn text(self, role: Role) -> Style {
-        let style = Style::new().fg(self.colour(role));
-        if self.is_mono() && matches!(role, Role::Dim | Role::Border) {
+    pub fn text(self, paint: Paint) -> Style {
+        let style = Style::new().fg(self.colour(paint));
+        if self.is_mono() && matches!(paint, Paint::Dim | Paint::Border) {
             style.add_modifier(Modifier::DIM)
         } else {
             style
         }
     }
 
-    pub fn strong(self, role: Role) -> Style {
-        self.text(role).add_modifier(Modifier::BOLD)
+    pub fn strong(self, paint: Paint) -> Style {
+        self.text(paint).add_modifier(Modifier::BOLD)
     }
 
-    pub fn on(self, text: Role, ground: Role) -> Style {
+    pub fn on(self, text: Paint, ground: Paint) -> Style {
         Style::new().fg(self.colour(text)).bg(self.colour(ground))
     }
 
     /// Text on a solid ground.
-    pub fn solid(self, ground: Role) -> Style {
-        if self.is_mono() { Style::new().add_modifier(Modifier::REVERSED) } else { self.on(Role::Ink, ground) }
+    pub fn solid(self, ground: Paint) -> Style {
+        if self.is_mono() { Style::new().add_modifier(Modifier::REVERSED) } else { self.on(Paint::OnSolid, ground) }
     }
 
     pub fn band(self) -> Style {
-        Style::new().bg(self.colour(Role::Band)).add_modifier(Modifier::BOLD)
+        Style::new().bg(self.colour(Paint::Band)).add_modifier(Modifier::BOLD)
     }
 
     pub fn tone(self, tone: Tone) -> Style {
         match tone {
             Tone::Plain => Style::new(),
-            Tone::Dim => self.text(Role::Dim),
+            Tone::Dim => self.text(Paint::Dim),
             Tone::Heading => Style::new().add_modifier(Modifier::BOLD),
-            Tone::Good => self.text(Role::Good),
-            Tone::Warning => self.text(Role::Warning),
-            Tone::Bad => self.strong(Role::Bad),
+            Tone::Good => self.text(Paint::Good),
+            Tone::Warning => self.text(Paint::Warning),
+            Tone::Bad => self.strong(Paint::Bad),
         }
     }
 }

@@ -104,11 +104,11 @@ pub struct Op {
     pub name: Arc<str>,
     pub stream: Stream,
     pub scratch: Vec<u64>,
-    pub model: Model,
+    pub form: OpForm,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Model {
+pub enum OpForm {
     /// Sizes and tasks are fixed when the op is loaded.
     Static { inputs: Vec<u64>, outputs: Vec<u64>, tasks: Vec<Task> },
     /// One task, sized by the shapes of each launch. `value` is what a `Fill` writes.

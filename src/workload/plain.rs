@@ -1,6 +1,6 @@
 //! A recorded trace as an ordinary scenario, for saving and shrinking.
 
-use super::{Action, Birth, BufferId, Mark, Names, Request, Role, Step, Workload};
+use super::{Action, Birth, BufferId, Circumstance, Mark, Names, Request, Step, Workload};
 
 impl Workload {
     /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
@@ -23,17 +23,19 @@ impl Workload {
                 steps.push(plain.typed(step, Birth::at(index)));
                 continue;
             };
-            match (record.action, record.role) {
-                (Action::Oom, Role::Survived) if index + 1 < count => steps.append(&mut deferred),
+            match (record.action, record.circumstance) {
+                (Action::Oom, Circumstance::Survived) if index + 1 < count => steps.append(&mut deferred),
                 (Action::Alloc | Action::Oom, _) => {
                     steps.push(Step::Alloc(plain.request(record.request(), Birth::at(index))));
                     steps.extend(deferred.drain(..).filter(|_| index + 1 < count));
                 }
-                (Action::FreeCompleted, role) => {
+                (Action::FreeCompleted, circumstance) => {
                     let freed = record.buffer.and_then(|buffer| plain.current[buffer.index()].take()).map(Step::Free);
-                    if role == Role::ForRequest { &mut deferred } else { &mut steps }.extend(freed);
+                    if circumstance == Circumstance::ForRequest { &mut deferred } else { &mut steps }.extend(freed);
                 }
-                (_, Role::EmptyCache) if steps.last() != Some(&Step::EmptyCache) => steps.push(Step::EmptyCache),
+                (_, Circumstance::EmptyCache) if steps.last() != Some(&Step::EmptyCache) => {
+                    steps.push(Step::EmptyCache)
+                }
                 _ => {}
             }
         }

@@ -50,7 +50,7 @@ impl Action {
 
 /// Why an event happened, as far as the events around it tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Circumstance {
     Plain,
     /// A free that waited for another stream: its request and its completion are apart.
     Late,
@@ -65,7 +65,7 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record {
     pub action: Action,
-    pub role: Role,
+    pub circumstance: Circumstance,
     /// For an `oom`, which has no address, the bytes that were free on the device.
     pub address: u64,
     pub size: u64,
@@ -105,7 +105,7 @@ pub struct Recording {
     pub peak_reserved: u64,
     pub framework: Framework,
     pub vintage: Vintage,
-    pub job: Job,
+    pub process: Process,
     pub warnings: Vec<String>,
 }
 
@@ -131,7 +131,7 @@ pub enum Vintage {
 
 /// What snapshots lack, and `vramscope record` adds.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Job {
+pub struct Process {
     pub torch: Option<String>,
     pub card: Option<String>,
     pub total: Option<u64>,

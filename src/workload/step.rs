@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Launch, Model, Op, Record, StackId};
+use super::{Action, Launch, Op, OpForm, Record, StackId};
 use crate::base::id_type;
 
 id_type! {
@@ -96,7 +96,7 @@ impl Step {
             Self::Sync(_) => "sync",
             Self::Write(..) => "write",
             Self::Read(_) => "read",
-            Self::Load(op) if matches!(op.model, Model::Static { .. }) => "load_op",
+            Self::Load(op) if matches!(op.form, OpForm::Static { .. }) => "load_op",
             Self::Load(_) => "load_dynamic_op",
             Self::Launch(_) => "launch",
             Self::Recorded(record) => record.action.name(),

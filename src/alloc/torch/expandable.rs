@@ -1,7 +1,7 @@
 //! Expandable segments: a long range of addresses, backed page by page.
 
 use super::Torch;
-use crate::alloc::{Event, Growth, Host};
+use crate::alloc::{Event, Host, Sizing};
 use crate::heap::{Backing, BinId, BlockId, Entry, Heap, State};
 
 /// Steps past a best fit that could still grow, to a larger block that has less room to.
@@ -45,7 +45,7 @@ impl Torch {
         while let Some((hole, bytes)) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {
-                host.report_refusal(bytes, Growth::Pages);
+                host.report_refusal(bytes, Sizing::Pages);
                 return None;
             }
             block = self.mark_mapped(host, hole, address, bytes);

@@ -4,9 +4,9 @@
 
 use super::restore::Mended;
 use super::{BinKey, Torch, expandable};
-use crate::alloc::{Event, Growth, Host, Reclaim, Refusal, Repair};
+use crate::alloc::{Event, Host, Reclaim, Refusal, Repair, Sizing};
 use crate::heap::{BinId, BlockId};
-use crate::workload::{Action, Birth, Record, Role, Step};
+use crate::workload::{Action, Birth, Circumstance, Record, Step};
 
 #[derive(Clone, Default)]
 pub struct Tracker {
@@ -29,7 +29,7 @@ struct Forecast {
 enum Expected {
     Cached(BlockId, u64),
     /// The search fails, and the allocator has yet to grow.
-    Growth,
+    NewMemory,
     /// It grew just as the model would have, which puts the buffer here.
     Grown(u64),
     /// The trace has left the model's path.
@@ -41,7 +41,7 @@ impl Tracker {
     pub fn apply(&mut self, torch: &mut Torch, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
         let record = ahead[0].record().expect("the step is a recorded one");
         let is_request = matches!(record.action, Action::Alloc | Action::Oom);
-        if self.forecast.is_none() && (is_request || record.role == Role::ForRequest) {
+        if self.forecast.is_none() && (is_request || record.circumstance == Circumstance::ForRequest) {
             self.forecast = forecast(torch, host, ahead);
         }
         let mended = match record.action {
@@ -114,14 +114,14 @@ impl Tracker {
 
     fn grow(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
         let is_mapping = record.action == Action::SegmentMap;
-        let mut rule = Growth::Recorded;
+        let mut rule = Sizing::Recorded;
         let bin = match &mut self.forecast {
             Some(forecast) => {
                 let place = match forecast.expected {
-                    Expected::Growth | Expected::Grown(_) if is_mapping => {
+                    Expected::NewMemory | Expected::Grown(_) if is_mapping => {
                         expected_mapping(torch, host, forecast, record)
                     }
-                    Expected::Growth => {
+                    Expected::NewMemory => {
                         let (size, reason) = torch.settings.segment_for(forecast.size);
                         (size == record.size).then(|| {
                             rule = reason;
@@ -160,7 +160,7 @@ fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Foreca
             host.events.clear();
             Expected::Astray
         }
-        None => Expected::Growth,
+        None => Expected::NewMemory,
     };
     Some(Forecast { bin, size, expected })
 }
@@ -177,7 +177,7 @@ fn expected_mapping(torch: &Torch, host: &Host, forecast: &Forecast, record: &Re
 }
 
 fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
-    let rule = if record.role == Role::EmptyCache { Reclaim::Asked } else { Reclaim::Retry };
+    let rule = if record.circumstance == Circumstance::EmptyCache { Reclaim::Asked } else { Reclaim::Retry };
     host.report(|_| Event::Reclaim { rule });
     let Some(segment) = host.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
     match (record.action, host.heap[segment].is_expandable()) {

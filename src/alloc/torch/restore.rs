@@ -3,7 +3,7 @@
 //! A later event is believed over an earlier one, so the heap never holds an overlap.
 
 use super::{BinKey, SMALL_REQUEST, Torch};
-use crate::alloc::{Event, Growth, Host, Policy, Repair};
+use crate::alloc::{Event, Host, Policy, Repair, Sizing};
 use crate::base::TIB;
 use crate::heap::{Backing, BinId, Block, BlockId, SegmentId, State};
 use crate::workload::{Birth, RecordedBlock, RecordedSegment, Request};
@@ -64,7 +64,7 @@ impl Torch {
         let block = host.heap.add_segment(number, address, size, Backing::Whole);
         self.label(host, block, bin);
         self.file(host, block);
-        host.report(|_| Event::Reserve { segment: number, size, rule: Growth::Recorded });
+        host.report(|_| Event::Reserve { segment: number, size, rule: Sizing::Recorded });
         mended
     }
 

@@ -1,6 +1,6 @@
 //! `PYTORCH_CUDA_ALLOC_CONF`, and the sizes that follow from it.
 
-use crate::alloc::{Cut, Growth};
+use crate::alloc::{Cut, Sizing};
 use crate::base::{MIB, shorten, unknown};
 
 pub const GRAIN: u64 = 512;
@@ -135,11 +135,11 @@ impl Settings {
     }
 
     /// The segment that a rounded request would need.
-    pub fn segment_for(&self, size: u64) -> (u64, Growth) {
+    pub fn segment_for(&self, size: u64) -> (u64, Sizing) {
         match size {
-            ..=SMALL_REQUEST => (SMALL_SEGMENT, Growth::SmallPool),
-            _ if size < OWN_SEGMENT => (self.large_segment, Growth::LargePool),
-            _ => (size.checked_next_multiple_of(SMALL_SEGMENT).unwrap_or(u64::MAX), Growth::RoundedRequest),
+            ..=SMALL_REQUEST => (SMALL_SEGMENT, Sizing::SmallPool),
+            _ if size < OWN_SEGMENT => (self.large_segment, Sizing::LargePool),
+            _ => (size.checked_next_multiple_of(SMALL_SEGMENT).unwrap_or(u64::MAX), Sizing::RoundedRequest),
         }
     }
 

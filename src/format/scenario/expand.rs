@@ -200,13 +200,13 @@ impl<'a> Expander<'a> {
             Item::Write { name, values } => Step::Write(self.buffer(name, false), values.clone()),
             Item::Read(name) => Step::Read(self.buffer(name, false)),
             Item::LoadOp { name, inputs, outputs, scratch, tasks, stream } => {
-                let model =
-                    Model::Static { inputs: inputs.0.clone(), outputs: outputs.0.clone(), tasks: tasks.clone() };
-                self.load(Op { name: self.spell(name).into(), stream: *stream, scratch: scratch.0.clone(), model })?
+                let form =
+                    OpForm::Static { inputs: inputs.0.clone(), outputs: outputs.0.clone(), tasks: tasks.clone() };
+                self.load(Op { name: self.spell(name).into(), stream: *stream, scratch: scratch.0.clone(), form })?
             }
             &Item::LoadDynamicOp { ref name, inputs, outputs, kernel, value, ref scratch, stream } => {
-                let model = Model::Dynamic { inputs: inputs.into(), outputs: outputs.into(), kernel, value };
-                self.load(Op { name: self.spell(name).into(), stream, scratch: scratch.0.clone(), model })?
+                let form = OpForm::Dynamic { inputs: inputs.into(), outputs: outputs.into(), kernel, value };
+                self.load(Op { name: self.spell(name).into(), stream, scratch: scratch.0.clone(), form })?
             }
             Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
                 let op: Arc<str> = self.spell(op).into();
@@ -294,9 +294,9 @@ impl<'a> Expander<'a> {
             )),
             _ => Ok(()),
         };
-        match &op.model {
-            Model::Dynamic { inputs, outputs, kernel, .. } => arity(*kernel, inputs + outputs)?,
-            Model::Static { inputs, outputs, tasks } => {
+        match &op.form {
+            OpForm::Dynamic { inputs, outputs, kernel, .. } => arity(*kernel, inputs + outputs)?,
+            OpForm::Static { inputs, outputs, tasks } => {
                 for task in tasks {
                     arity(task.kernel.kind(), task.args.len())?;
                     for &arg in &task.args {

@@ -87,8 +87,8 @@ fn write_step(workload: &Workload, step: &Step) -> String {
         Step::Load(op) => {
             let own = ("name", Some(quoted(&op.name)));
             let scratch = ("scratch", (!op.scratch.is_empty()).then(|| sizes(&op.scratch)));
-            match &op.model {
-                Model::Static { inputs, outputs, tasks } => {
+            match &op.form {
+                OpForm::Static { inputs, outputs, tasks } => {
                     let tasks = list(tasks, |task| format!("Task(kernel: {}, args: {:?})", task.kernel, task.args));
                     let sides = [("inputs", Some(sizes(inputs))), ("outputs", Some(sizes(outputs)))];
                     call(
@@ -96,7 +96,7 @@ fn write_step(workload: &Workload, step: &Step) -> String {
                         &[&[own][..], &sides, &[scratch, ("tasks", Some(tasks)), stream(op.stream)]].concat(),
                     )
                 }
-                Model::Dynamic { inputs, outputs, kernel, value } => {
+                OpForm::Dynamic { inputs, outputs, kernel, value } => {
                     let sides = [("inputs", Some(inputs.to_string())), ("outputs", Some(outputs.to_string()))];
                     let kernel = [
                         ("kernel", Some(format!("{kernel:?}"))),

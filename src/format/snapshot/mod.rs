@@ -1,9 +1,9 @@
 //! PyTorch's memory snapshots: one workload for each GPU.
 
+mod circumstances;
 mod json;
 mod pickle;
 mod rebuild;
-mod roles;
 mod segments;
 mod values;
 
@@ -18,7 +18,7 @@ use values::{LARGEST_SIZE, Value, Values};
 
 use super::Fault;
 use crate::base::MIB;
-use crate::workload::{Action, Job, Names, Recording, Step, Vintage, Workload};
+use crate::workload::{Action, Names, Process, Recording, Step, Vintage, Workload};
 
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
@@ -54,10 +54,11 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
     let workloads = dumps.into_iter().map(|(gpu, dump)| {
         let mut steps = traces.remove(&gpu).unwrap_or_default();
         let conf = conf(&values, top, &dump, &steps);
-        let job = job(&values, top, gpu);
-        let mut recording = Recording { gpu, conf, vintage: vintage(&values, top, &job), job, ..Recording::default() };
+        let process = process(&values, top, gpu);
+        let mut recording =
+            Recording { gpu, conf, vintage: vintage(&values, top, &process), process, ..Recording::default() };
         let buffers = rebuild::start_of_trace(&mut recording, dump, &mut steps, &handles);
-        let capacity = roles::assign(&mut recording, &mut steps, &stacks);
+        let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
         let (buffers, recording) = (Names::after_unnamed(buffers), Some(Arc::new(recording)));
         Workload { capacity, steps, buffers, stacks: stacks.clone(), recording, ..Workload::default() }
     });
@@ -120,9 +121,9 @@ fn conf(values: &Values, top: Value, dump: &Dump, steps: &[Step]) -> String {
     options.join(",")
 }
 
-fn vintage(values: &Values, top: Value, job: &Job) -> Vintage {
+fn vintage(values: &Values, top: Value, process: &Process) -> Vintage {
     let stated: Vec<u32> =
-        job.torch.iter().flat_map(|version| version.split('.')).map_while(|part| part.parse().ok()).collect();
+        process.torch.iter().flat_map(|version| version.split('.')).map_while(|part| part.parse().ok()).collect();
     match values
         .get(top, "allocator_settings")
         .and_then(|settings| values.get(settings, "graph_capture_record_stream_reuse"))
@@ -133,13 +134,13 @@ fn vintage(values: &Values, top: Value, job: &Job) -> Vintage {
     }
 }
 
-fn job(values: &Values, top: Value, gpu: u32) -> Job {
-    let Some(extra) = values.get(top, EXTRA_KEY) else { return Job::default() };
+fn process(values: &Values, top: Value, gpu: u32) -> Process {
+    let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
     let mut devices = values.items(values.get(extra, "devices")).iter().take(256);
     let device =
         devices.find(|&&device| values.number(device, "device") == Some(gpu.into())).copied().unwrap_or(Value::OPAQUE);
     let total = values.number(device, "total");
-    Job {
+    Process {
         torch: values.string(extra, "torch").map(String::from),
         card: values.string(device, "card").map(String::from),
         total,

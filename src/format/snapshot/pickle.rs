@@ -84,7 +84,7 @@ enum Stop {
 }
 
 /// Boxed, so that the result of every small read fits in registers.
-type Step<T> = Result<T, Box<Stop>>;
+type Parsed<T> = Result<T, Box<Stop>>;
 
 #[cold]
 fn damaged(what: &'static str) -> Box<Stop> {
@@ -105,7 +105,7 @@ impl<R: Read> Window<R> {
     }
 
     #[inline(always)]
-    fn take(&mut self, count: usize) -> Step<&[u8]> {
+    fn take(&mut self, count: usize) -> Parsed<&[u8]> {
         if self.at + count > self.bytes.len() {
             self.refill(count)?;
         }
@@ -115,14 +115,14 @@ impl<R: Read> Window<R> {
 
     /// A little-endian integer of `N` bytes.
     #[inline(always)]
-    fn number<const N: usize>(&mut self) -> Step<u64> {
+    fn number<const N: usize>(&mut self) -> Parsed<u64> {
         let mut wide = [0; 8];
         wide[..N].copy_from_slice(self.take(N)?);
         Ok(u64::from_le_bytes(wide))
     }
 
     #[cold]
-    fn refill(&mut self, count: usize) -> Step<()> {
+    fn refill(&mut self, count: usize) -> Parsed<()> {
         self.bytes.drain(..self.at);
         self.passed += std::mem::take(&mut self.at) as u64;
         let wanted = count.max(WINDOW);
@@ -131,14 +131,14 @@ impl<R: Read> Window<R> {
         if self.bytes.len() < count { Err(Box::new(Stop::Io(io::ErrorKind::UnexpectedEof.into()))) } else { Ok(()) }
     }
 
-    fn skip(&mut self, mut count: u64) -> Step<Value> {
+    fn skip(&mut self, mut count: u64) -> Parsed<Value> {
         while count > 0 {
             count -= self.take(count.min(WINDOW as u64) as usize)?.len() as u64;
         }
         Ok(Value::OPAQUE)
     }
 
-    fn line(&mut self) -> Step<String> {
+    fn line(&mut self) -> Parsed<String> {
         let mut line = String::new();
         while let byte @ b' '.. = self.take(1)?[0]
             && line.len() < 200
@@ -158,7 +158,7 @@ struct Unpickler<'a, R> {
 }
 
 impl<R: Read> Unpickler<'_, R> {
-    fn run(&mut self) -> Step<Value> {
+    fn run(&mut self) -> Parsed<Value> {
         loop {
             let opcode = self.window.number::<1>()? as u8;
             let value = match opcode {
@@ -194,7 +194,7 @@ impl<R: Read> Unpickler<'_, R> {
 
     /// The opcodes that push nothing.
     #[inline(always)]
-    fn rearrange(&mut self, opcode: u8) -> Step<()> {
+    fn rearrange(&mut self, opcode: u8) -> Parsed<()> {
         match opcode {
             op::MEMOIZE => self.remember(self.memo.len() as u64),
             op::BINPUT => self.window.number::<1>().and_then(|index| self.remember(index)),
@@ -221,7 +221,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn recall(&self, index: u64) -> Step<Value> {
+    fn recall(&self, index: u64) -> Parsed<Value> {
         self.memo
             .get(index as usize)
             .map(|&handle| Value::Shared(handle))
@@ -229,7 +229,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn remember(&mut self, index: u64) -> Step<()> {
+    fn remember(&mut self, index: u64) -> Parsed<()> {
         let handle = match self.stack.last_mut() {
             Some(Value::Shared(handle)) => *handle,
             Some(Value::Fresh { memo }) => {
@@ -254,7 +254,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn long(&mut self, length: usize) -> Step<Value> {
+    fn long(&mut self, length: usize) -> Parsed<Value> {
         let bytes = self.window.take(length)?;
         let sign = if bytes.last().is_some_and(|&top| top >= 0x80) { u64::MAX } else { 0 };
         if bytes.iter().skip(8).any(|&byte| byte != sign as u8) {
@@ -264,7 +264,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn text(&mut self, length: u64) -> Step<Value> {
+    fn text(&mut self, length: u64) -> Parsed<Value> {
         if length > LONGEST_TEXT {
             return self.window.skip(length);
         }
@@ -272,7 +272,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn since_mark(&mut self) -> Step<usize> {
+    fn since_mark(&mut self) -> Parsed<usize> {
         self.marks
             .pop()
             .filter(|&start| start <= self.stack.len())
@@ -280,7 +280,7 @@ impl<R: Read> Unpickler<'_, R> {
     }
 
     #[inline(always)]
-    fn last(&self, count: usize) -> Step<usize> {
+    fn last(&self, count: usize) -> Parsed<usize> {
         self.stack.len().checked_sub(count).ok_or_else(|| damaged("a value is missing"))
     }
 
@@ -297,7 +297,7 @@ impl<R: Read> Unpickler<'_, R> {
         start: usize,
         make: impl FnOnce(&mut Values, &[Value]) -> Handle,
         extend: impl FnOnce(&mut Values, Handle, &[Value]),
-    ) -> Step<()> {
+    ) -> Parsed<()> {
         let (below, items) = self.stack.split_at_mut(start);
         match below.last_mut() {
             Some(target @ &mut Value::Fresh { memo }) => {

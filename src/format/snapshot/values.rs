@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::base::FastHash;
 use indexmap::IndexSet;
 
-use crate::workload::{Action, FrameId, Pool, Record, Role, StackId, Stacks, Step, Stream};
+use crate::workload::{Action, Circumstance, FrameId, Pool, Record, StackId, Stacks, Step, Stream};
 
 /// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
 pub const LARGEST_SIZE: u64 = 1 << 50;
@@ -201,7 +201,7 @@ impl Values {
         };
         let stream = self.stream(number(STREAM).unwrap_or(0));
         let stack = known[FRAMES].map_or(StackId::EMPTY, Self::stack);
-        Record { action, role: Role::Plain, address, size, stream, pool: Pool(0), stack, buffer: None }
+        Record { action, circumstance: Circumstance::Plain, address, size, stream, pool: Pool(0), stack, buffer: None }
     }
 
     #[inline]

@@ -13,9 +13,9 @@ use crate::heap::{BinId, Origin, State};
 use crate::report::place;
 use crate::tui::canvas::{Canvas, after, below, row, window, wrap};
 use crate::tui::command::Command;
-use crate::tui::selection::Lit;
+use crate::tui::selection::Highlight;
 use crate::tui::session::Session;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let (machine, heap) = (session.machine(), session.machine().heap());
@@ -32,8 +32,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let shows_all = heap.bins().len() <= room.min(8);
     let bins: Vec<BinId> = heap.bins().filter(|&bin| shows_all || heap.bin(bin).count() > 0 || is_end(bin)).collect();
     let picked = session.selection.and_then(|selection| selection.block(session.chart()));
-    let is_picked =
-        |bin: BinId| session.lit == Some(Lit::Bin(bin)) || picked.is_some_and(|block| heap[block].bin == Some(bin));
+    let is_picked = |bin: BinId| {
+        session.lit == Some(Highlight::Bin(bin)) || picked.is_some_and(|block| heap[block].bin == Some(bin))
+    };
 
     let names: Vec<String> = bins.iter().map(|&bin| machine.policy().bin_name(bin)).collect();
     let name_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(usize::from(area.width) / 2);
@@ -47,14 +48,14 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     for (&bin, name) in bins.iter().zip(names).skip(window(current, bins.len(), room)).take(room) {
         let (whole, index) = (row(area, 0), heap.bin(bin));
         let style = match (is_searched(bin), index.count()) {
-            (true, _) => canvas.theme.strong(Role::Step),
-            (_, 0) => canvas.theme.text(Role::Dim),
+            (true, _) => canvas.theme.strong(Paint::Step),
+            (_, 0) => canvas.theme.text(Paint::Dim),
             _ => Style::new(),
         };
         canvas.put(Rect { width: name_width as u16, ..whole }, &name, style);
         let rest = after(whole, name_width as u16);
         match index.count() {
-            0 => _ = canvas.put(rest, "  empty", canvas.theme.text(Role::Dim)),
+            0 => _ = canvas.put(rest, "  empty", canvas.theme.text(Paint::Dim)),
             count if rest.width >= 28 => {
                 let bar = canvas.put(
                     rest,
@@ -64,15 +65,15 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
                 canvas.gauge(
                     bar,
                     index.bytes() as f64 / most as f64,
-                    if is_searched(bin) { Role::Step } else { Role::Unlit },
+                    if is_searched(bin) { Paint::Step } else { Paint::Unlit },
                 );
             }
             count => {
                 let rest = canvas.line_right(rest, &[(format!(" {}", Bytes(index.bytes())), Style::new())]);
-                canvas.line_right(rest, &[canvas.ink(format!(" {}:", Count(count as u64)), Role::Dim)]);
+                canvas.line_right(rest, &[canvas.ink(format!(" {}:", Count(count as u64)), Paint::Dim)]);
             }
         }
-        canvas.on_click(whole, Command::Light(Lit::Bin(bin)));
+        canvas.on_click(whole, Command::Light(Highlight::Bin(bin)));
         if is_searched(bin) {
             canvas.cell(whole.x - 1, whole.y, '▸', style);
         }
@@ -86,7 +87,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
             let line = row(area, 0);
             let span = heap.span(entry.block);
             let at = if line.width >= 36 { format!("at {}", place(span)) } else { format!("in #{}", span.segment) };
-            canvas.put(line, &format!(" {:>10} {at}", Bytes(entry.size)), canvas.theme.text(Role::Dim));
+            canvas.put(line, &format!(" {:>10} {at}", Bytes(entry.size)), canvas.theme.text(Paint::Dim));
             canvas.on_click(line, Command::Pick { lane: session.view.lane, address: heap[entry.block].address });
             if picked == Some(entry.block) {
                 canvas.highlight(line);
@@ -95,11 +96,11 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
         }
     }
     if bins.is_empty() && heap.bins().len() > 0 {
-        area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Role::Dim));
+        area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
     }
     for (label, value) in facts {
         let rest = canvas.line_right(row(area, 0), &[(format!(" {value}"), Style::new())]);
-        canvas.put(rest, label, canvas.theme.text(Role::Dim));
+        canvas.put(rest, label, canvas.theme.text(Paint::Dim));
         area = below(area, 1);
     }
     rules(canvas, below(area, 1), session);
@@ -108,7 +109,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     } else {
         count_of(heap.bins().map(|bin| heap.bin(bin).count()).sum(), "block")
     };
-    Caption { detail, keys: searched.iter().map(|_| vec![canvas.ink("▸ searched", Role::Step)]).collect() }
+    Caption { detail, keys: searched.iter().map(|_| vec![canvas.ink("▸ searched", Paint::Step)]).collect() }
 }
 
 fn arena_facts(lane: &Lane) -> Vec<(&'static str, String)> {
@@ -150,8 +151,8 @@ fn rules(canvas: &mut Canvas, mut area: Rect, session: &Session) {
         if wrap(rule, area.width.saturating_sub(2)).len() > area.height.into() || area.width < 28 {
             return;
         }
-        canvas.put(area, "·", canvas.theme.text(Role::Border));
-        let left = canvas.paragraph(after(area, 2), rule, canvas.theme.text(Role::Unlit));
+        canvas.put(area, "·", canvas.theme.text(Paint::Border));
+        let left = canvas.paragraph(after(area, 2), rule, canvas.theme.text(Paint::Unlit));
         area = below(area, (area.height - left.height).into());
     }
 }

@@ -13,7 +13,7 @@ use crate::tui::canvas::{Canvas, Ink, after, below, row, width_of, window};
 use crate::tui::command::Command;
 use crate::tui::selection::stepped_block;
 use crate::tui::session::Session;
-use crate::tui::theme::{Role, USED};
+use crate::tui::theme::{Paint, USED};
 use crate::workload::{FLOAT, Owner, Workload};
 
 pub fn block_name(block: &Block, workload: &Workload) -> String {
@@ -26,12 +26,12 @@ pub fn block_name(block: &Block, workload: &Workload) -> String {
     }
 }
 
-fn role(block: &Block) -> Role {
+fn paint(block: &Block) -> Paint {
     match block.state {
         State::Used => USED,
-        State::Free | State::Unmapped => Role::Dim,
-        State::Pending => Role::Pending,
-        State::Stranded => Role::Stranded,
+        State::Free | State::Unmapped => Paint::Dim,
+        State::Pending => Paint::Pending,
+        State::Stranded => Paint::Stranded,
     }
 }
 
@@ -40,7 +40,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let Some(current) = session.current_block().filter(|&block| heap.segment_of(block).size > 0) else {
         match session.selection.and_then(|selection| selection.tenant) {
             Some(tenant) => lines(canvas, area, &life(canvas, session, tenant)),
-            None => canvas.centred(area, "There are no blocks.", canvas.theme.text(Role::Dim)),
+            None => canvas.centred(area, "There are no blocks.", canvas.theme.text(Paint::Dim)),
         }
         return Caption::default();
     };
@@ -67,7 +67,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let size = Bytes(segment.size - segment.unmapped);
     Caption {
         detail: format!("of #{}: {size}, {} free", segment.number, Bytes(segment.free)),
-        keys: vec![vec![canvas.ink(count_of(chain.len(), "block"), Role::Dim)]],
+        keys: vec![vec![canvas.ink(count_of(chain.len(), "block"), Paint::Dim)]],
     }
 }
 
@@ -83,15 +83,15 @@ fn links(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], 
         let block = &heap[chain[index]];
         let size = if block.state == State::Unmapped { String::new() } else { format!(" {}", Bytes(block.size)) };
         let style = match (index == current, session.selection.is_some()) {
-            (true, true) => canvas.theme.solid(Role::Picked),
-            (true, false) if is_stepped => canvas.theme.strong(Role::Step),
+            (true, true) => canvas.theme.solid(Paint::Picked),
+            (true, false) if is_stepped => canvas.theme.strong(Paint::Step),
             (true, false) => Style::new().bold(),
-            _ => canvas.theme.text(role(block)),
+            _ => canvas.theme.text(paint(block)),
         };
         let arrow = if index + 1 < chain.len() { "⇄" } else { "" };
         [
             (format!("[{}{size}]", shorten(&block_name(block, session.workload()), 16)), style),
-            canvas.ink(arrow, Role::Border),
+            canvas.ink(arrow, Paint::Border),
         ]
     };
     let (mut shown, mut room) = (current..current + 1, area.width.saturating_sub(width_of(&link(current)) + 3));
@@ -103,7 +103,7 @@ fn links(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], 
         }
     }
     let links: Vec<_> = shown.clone().map(|index| (link(index), heap[chain[index]].address)).collect();
-    let mut rest = canvas.put(area, if shown.start > 0 { "…⇄" } else { "" }, canvas.theme.text(Role::Border));
+    let mut rest = canvas.put(area, if shown.start > 0 { "…⇄" } else { "" }, canvas.theme.text(Paint::Border));
     for (inks, address) in links {
         canvas.on_click(
             Rect { width: width_of(&inks), ..rest }.intersection(area),
@@ -111,13 +111,13 @@ fn links(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], 
         );
         rest = canvas.line(rest, &inks);
     }
-    canvas.put(rest, if shown.end < chain.len() { "…" } else { "" }, canvas.theme.text(Role::Border));
+    canvas.put(rest, if shown.end < chain.len() { "…" } else { "" }, canvas.theme.text(Paint::Border));
 }
 
 fn table(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], current: usize) {
     let (heap, workload, rows) =
         (session.machine().heap(), session.workload(), usize::from(area.height).saturating_sub(1));
-    canvas.put(row(area, 0), &format!("{:>11} {:>11}  holds", "offset", "size"), canvas.theme.text(Role::Unlit));
+    canvas.put(row(area, 0), &format!("{:>11} {:>11}  holds", "offset", "size"), canvas.theme.text(Paint::Unlit));
     for (line, index) in (window(current, chain.len(), rows)..chain.len()).take(rows).enumerate() {
         let (area, block) = (row(area, line + 1), &heap[chain[index]]);
         let source = block
@@ -129,8 +129,8 @@ fn table(canvas: &mut Canvas, area: Rect, session: &Session, chain: &[BlockId], 
             area,
             &[
                 (numbers, Style::new()),
-                canvas.ink(block_name(block, workload), role(block)),
-                canvas.ink(source.unwrap_or_default(), Role::Dim),
+                canvas.ink(block_name(block, workload), paint(block)),
+                canvas.ink(source.unwrap_or_default(), Paint::Dim),
             ],
         );
         canvas.on_click(area, Command::Pick { lane: session.view.lane, address: block.address });
@@ -150,7 +150,7 @@ fn details(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Ve
     if let Some(tenant) = absent {
         let name = (tenant_name(session.workload(), tenant), Style::new().bold());
         return [
-            vec![vec![name, canvas.ink(format!("  {}, not live now", Bytes(tenant.requested)), Role::Dim)]],
+            vec![vec![name, canvas.ink(format!("  {}, not live now", Bytes(tenant.requested)), Paint::Dim)]],
             life(canvas, session, tenant),
         ]
         .concat();
@@ -171,15 +171,15 @@ fn details(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Ve
         (_, Some(bin)) => format!("{}, in bin \"{}\"", exact(block.size), machine.policy().bin_name(bin)),
         _ => exact(block.size),
     };
-    let state = canvas.ink(if block.state == State::Pending { " pending" } else { "" }, Role::Pending);
+    let state = canvas.ink(if block.state == State::Pending { " pending" } else { "" }, Paint::Pending);
     let name = (block_name(block, session.workload()), Style::new().bold());
     let address = device_address(heap, block.segment, block.address)
         .map_or("no address yet".into(), |address| format!("{address:#x}"));
     let mut lines =
-        vec![vec![name, state, (format!("  {about}"), Style::new()), canvas.ink(format!("  {address}"), Role::Dim)]];
+        vec![vec![name, state, (format!("  {about}"), Style::new()), canvas.ink(format!("  {address}"), Paint::Dim)]];
     lines.extend(
         values(heap, session, block)
-            .map(|values| vec![canvas.ink("values ", Role::Dim), canvas.ink(values, Role::Good)]),
+            .map(|values| vec![canvas.ink("values ", Paint::Dim), canvas.ink(values, Paint::Good)]),
     );
     lines.extend(block.tenant.into_iter().flat_map(|tenant| life(canvas, session, tenant)));
     lines
@@ -222,14 +222,14 @@ fn life(canvas: &Canvas, session: &Session, tenant: Tenant) -> Vec<Vec<Ink>> {
             .library_line(tenant.stack)
             .filter(|_| depth == 0)
             .map(|line| format!(", through {}", stacks.line(line).short()));
-        let line = canvas.ink(line_name(workload, frame.line), if depth == 0 { Role::Warning } else { Role::Dim });
+        let line = canvas.ink(line_name(workload, frame.line), if depth == 0 { Paint::Warning } else { Paint::Dim });
         vec![
-            canvas.ink(if depth == 0 { "by " } else { "   " }, Role::Dim),
+            canvas.ink(if depth == 0 { "by " } else { "   " }, Paint::Dim),
             line,
-            canvas.ink(function + &library.unwrap_or_default(), Role::Dim),
+            canvas.ink(function + &library.unwrap_or_default(), Paint::Dim),
         ]
     }));
     let guess = tenant.born.step().filter(|_| blamed.is_none()).and_then(|step| missing_stack(workload, step));
-    lines.extend(guess.map(|guess| vec![canvas.ink(format!("no stack: {guess}"), Role::Dim)]));
+    lines.extend(guess.map(|guess| vec![canvas.ink(format!("no stack: {guess}"), Paint::Dim)]));
     lines
 }

@@ -10,7 +10,7 @@ use crate::tui::canvas::{Canvas, Ink, below, row, width_of, wrap};
 use crate::tui::keys::{Binding, Hint, When, bindings};
 use crate::tui::line;
 use crate::tui::prompt::Prompt;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
 pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
     let last = row(screen, usize::from(screen.height) - 1);
@@ -18,23 +18,23 @@ pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
     let theme = canvas.theme;
     if let Some(prompt) = &app.prompt {
         let advice = match (&prompt.error, line::choices(prompt, app.session.as_ref())) {
-            (Some(error), _) => (error.clone(), theme.strong(Role::Bad)),
+            (Some(error), _) => (error.clone(), theme.strong(Paint::Bad)),
             _ if prompt.sigil == '/' => {
-                ("A name, a source line, a size (4MiB, >1GiB) or a segment (#3)".into(), theme.text(Role::Dim))
+                ("A name, a source line, a size (4MiB, >1GiB) or a segment (#3)".into(), theme.text(Paint::Dim))
             }
             (_, choices) => {
                 let usage = line::usage(&prompt.before).map(|usage| format!("{usage}   ")).unwrap_or_default();
                 let choices = if choices.is_empty() { String::new() } else { format!("tab: {}", choices.join(" ")) };
                 let mut lines = wrap(&(usage + &choices), screen.width - 2);
                 lines.truncate(3);
-                (lines.join("\n"), theme.text(Role::Dim))
+                (lines.join("\n"), theme.text(Paint::Dim))
             }
         };
         banner(canvas, above, &advice.0, advice.1);
         return typed(canvas, last, prompt);
     }
     match (&app.confirming, &app.message) {
-        (Some((question, _)), _) => banner(canvas, above, question, theme.strong(Role::Warning)),
+        (Some((question, _)), _) => banner(canvas, above, question, theme.strong(Paint::Warning)),
         (_, Some(message)) => return banner(canvas, screen, &message.text, theme.tone(message.tone)),
         _ => {}
     }
@@ -63,7 +63,7 @@ fn typed(canvas: &mut Canvas, area: Rect, prompt: &Prompt) {
         .map_or(0, |(at, _)| at);
     let (under, rest) = prompt.after.split_at(prompt.after.ceil_char_boundary(1));
     let cursor = (if under.is_empty() { " " } else { under }.into(), Style::new().reversed());
-    let sigil = (format!(" {}", prompt.sigil), canvas.theme.strong(Role::Accent));
+    let sigil = (format!(" {}", prompt.sigil), canvas.theme.strong(Paint::Accent));
     canvas.line(area, &[sigil, (prompt.before[start..].into(), Style::new()), cursor, (rest.into(), Style::new())]);
 }
 
@@ -99,8 +99,8 @@ fn hints(canvas: &mut Canvas, area: Rect, app: &App) {
     let mut hints: Vec<(u8, usize, &Binding, [Ink; 2])> = applicable
         .filter_map(|(order, binding)| {
             let inks = [
-                (format!(" {}", binding.short()), canvas.theme.strong(Role::Accent)),
-                canvas.ink(format!(" {} ", binding.label), Role::Dim),
+                (format!(" {}", binding.short()), canvas.theme.strong(Paint::Accent)),
+                canvas.ink(format!(" {} ", binding.label), Paint::Dim),
             ];
             Some((urgency(binding, app)?, order, binding, inks))
         })

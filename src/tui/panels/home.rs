@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use super::frame;
 use crate::tui::canvas::{Canvas, after, below, row, window};
 use crate::tui::home::Home;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
 const TITLE_WIDTH: u16 = 33;
 
@@ -22,8 +22,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
         rows.push(("", Some(index)));
     }
     let area = area.centered(Constraint::Max(120), Constraint::Max(rows.len() as u16 + 6));
-    let inside = frame(canvas, area, Role::Border);
-    canvas.put(after(row(area, 0), 1), " vramscope ", theme.solid(Role::Accent).bold());
+    let inside = frame(canvas, area, Paint::Border);
+    canvas.put(after(row(area, 0), 1), " vramscope ", theme.solid(Paint::Accent).bold());
     canvas.put(
         row(inside, 0),
         "Watch GPU allocators work, and learn why a job ran out of memory.",
@@ -32,8 +32,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     canvas.line(
         row(inside, 1),
         &[
-            canvas.ink("For your own job: ", Role::Dim),
-            canvas.ink("vramscope record -o oom.pickle -- python train.py", Role::Good),
+            canvas.ink("For your own job: ", Paint::Dim),
+            canvas.ink("vramscope record -o oom.pickle -- python train.py", Paint::Good),
         ],
     );
 
@@ -44,12 +44,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     for (line, &(chapter, entry)) in rows.iter().skip(first).take(list.height.into()).enumerate() {
         let area = row(list, line);
         let Some(index) = entry else {
-            canvas.put(area, chapter, theme.strong(Role::Accent));
+            canvas.put(area, chapter, theme.strong(Paint::Accent));
             continue;
         };
         let entry = &home.entries[index];
         canvas.put(area, &format!("{} {}", if index == home.chosen { '▸' } else { ' ' }, entry.title), Style::new());
-        canvas.put(after(area, TITLE_WIDTH + 1), &entry.summary, theme.text(Role::Dim));
+        canvas.put(after(area, TITLE_WIDTH + 1), &entry.summary, theme.text(Paint::Dim));
         canvas.on_click(area, entry.command.clone());
         if index == home.chosen {
             canvas.highlight(area);
@@ -59,11 +59,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
         canvas.put(
             row(inside, usize::from(inside.height) - 1),
             &home.entries[home.chosen].summary,
-            theme.text(Role::Good),
+            theme.text(Paint::Good),
         );
     }
     if let Some(more @ 1..) = rows.len().checked_sub(first + usize::from(list.height)) {
         let border = Rect { width: area.width - 2, ..row(area, usize::from(area.height) - 1) };
-        canvas.line_right(border, &[canvas.ink(format!(" ↓ {more} more "), Role::Dim)]);
+        canvas.line_right(border, &[canvas.ink(format!(" ↓ {more} more "), Paint::Dim)]);
     }
 }

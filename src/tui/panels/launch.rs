@@ -7,12 +7,12 @@ use super::Caption;
 use crate::base::count_of;
 use crate::device::blocks_for;
 use crate::engine::Measured;
-use crate::launch::Party;
-use crate::report::party_name;
+use crate::launch::Operand;
+use crate::report::operand_name;
 use crate::tui::canvas::{Canvas, Ink, row};
 use crate::tui::session::Session;
-use crate::tui::theme::{Role, USED};
-use crate::workload::Model;
+use crate::tui::theme::{Paint, USED};
+use crate::workload::OpForm;
 
 pub fn rows(session: &Session) -> usize {
     session
@@ -35,22 +35,22 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option
             .map(|time| format!(", {time:.3} ms"))
             .unwrap_or_default();
         let profile = format!("  {}{time}", count_of(blocks_for(task.kernel) as usize, "block"));
-        lines.push(vec![(format!("{index} {}", task.kernel), Style::new().bold()), canvas.ink(profile, Role::Dim)]);
+        lines.push(vec![(format!("{index} {}", task.kernel), Style::new().bold()), canvas.ink(profile, Paint::Dim)]);
         lines.extend(task.slots.iter().enumerate().map(|(number, slot)| {
             let buffer = slot
-                .party
-                .filter(|party| matches!(party, Party::Buffer(..)))
-                .map(|party| party_name(session.workload(), party));
+                .operand
+                .filter(|operand| matches!(operand, Operand::Buffer(..)))
+                .map(|operand| operand_name(session.workload(), operand));
             let address = slot
                 .address
-                .map_or(canvas.ink("filled at launch", Role::Dim), |address| (format!("{address:#x}"), Style::new()));
+                .map_or(canvas.ink("filled at launch", Paint::Dim), |address| (format!("{address:#x}"), Style::new()));
             let moved = slot.before_rebase.map(|old| format!("  ← rebased from {old:#x}")).unwrap_or_default();
             let name = canvas.ink(format!("{:<9} ", buffer.unwrap_or_default()), USED);
             vec![
-                canvas.ink(format!("  slot {number}  {:<11}", format!("{:?}", slot.arg)), Role::Dim),
+                canvas.ink(format!("  slot {number}  {:<11}", format!("{:?}", slot.arg)), Paint::Dim),
                 name,
                 address,
-                canvas.ink(moved, Role::Step),
+                canvas.ink(moved, Paint::Step),
             ]
         }));
     }
@@ -58,7 +58,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option
         canvas.paragraph(
             area,
             "It has no table yet. A dynamic op's one task is sized by the shapes of each launch.",
-            canvas.theme.text(Role::Dim),
+            canvas.theme.text(Paint::Dim),
         );
     }
     let height = usize::from(area.height);
@@ -70,11 +70,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option
         .take(height)
         .enumerate()
         .for_each(|(index, line)| _ = canvas.line(row(area, index), line));
-    let kind = if matches!(op.model, Model::Static { .. }) { "static" } else { "dynamic" };
+    let kind = if matches!(op.form, OpForm::Static { .. }) { "static" } else { "dynamic" };
     let more = lines
         .len()
         .checked_sub(scroll + height)
         .filter(|&more| more > 0)
-        .map(|more| vec![canvas.ink(format!("↓ {more} more"), Role::Dim)]);
+        .map(|more| vec![canvas.ink(format!("↓ {more} more"), Paint::Dim)]);
     Caption { detail: format!("{}: {kind}, stream {}", op.name, op.stream), keys: more.into_iter().collect() }
 }

@@ -23,7 +23,7 @@ use super::canvas::{Canvas, Ink, after, below, row, width_of};
 use super::card::Card;
 use super::command::Command;
 use super::session::Session;
-use super::theme::{Role, to_ascii};
+use super::theme::{Paint, to_ascii};
 use super::view::Panel;
 
 const SMALLEST: (u16, u16) = (40, 12);
@@ -44,7 +44,7 @@ impl App {
             canvas.centred(
                 screen,
                 &format!("vramscope needs {}x{}", SMALLEST.0, SMALLEST.1),
-                canvas.theme.text(Role::Warning),
+                canvas.theme.text(Paint::Warning),
             );
         } else {
             let body = Rect { height: screen.height - 1, ..screen };
@@ -69,9 +69,9 @@ impl App {
 }
 
 /// Draws a border that joins its neighbours', and returns what is inside.
-fn frame(canvas: &mut Canvas, area: Rect, role: Role) -> Rect {
+fn frame(canvas: &mut Canvas, area: Rect, paint: Paint) -> Rect {
     let block = Block::bordered().border_type(BorderType::Rounded).merge_borders(MergeStrategy::Fuzzy);
-    block.border_style(canvas.theme.text(role)).render(area, canvas.buffer);
+    block.border_style(canvas.theme.text(paint)).render(area, canvas.buffer);
     area.inner(Margin::new(2, 1))
 }
 
@@ -86,7 +86,7 @@ fn inspector(canvas: &mut Canvas, area: Rect, session: &mut Session, card: &Card
     panels.sort_by_key(|&(panel, _)| panel == focus);
     let insides: Vec<Rect> = panels
         .iter()
-        .map(|&(panel, area)| frame(canvas, area, if panel == focus { Role::Accent } else { Role::Border }))
+        .map(|&(panel, area)| frame(canvas, area, if panel == focus { Paint::Accent } else { Paint::Border }))
         .collect();
     let measured = card.measured(session.run.position(), session.view.lane);
     for ((panel, area), inside) in panels.into_iter().zip(insides) {
@@ -111,21 +111,21 @@ fn inspector(canvas: &mut Canvas, area: Rect, session: &mut Session, card: &Card
 
 fn title(canvas: &mut Canvas, border: Rect, panel: Panel, has_focus: bool, caption: Caption) {
     let name = match has_focus {
-        true => (format!(" {panel:?} "), canvas.theme.solid(Role::Accent).bold()),
-        false => (format!(" {panel:?} "), canvas.theme.strong(Role::Dim)),
+        true => (format!(" {panel:?} "), canvas.theme.solid(Paint::Accent).bold()),
+        false => (format!(" {panel:?} "), canvas.theme.strong(Paint::Dim)),
     };
     let detail = if caption.detail.is_empty() {
         String::new()
     } else {
         format!("{}{} ", if has_focus { " " } else { "" }, caption.detail)
     };
-    let rest = canvas.line(border, &[name, canvas.ink(detail, Role::Dim)]);
+    let rest = canvas.line(border, &[name, canvas.ink(detail, Paint::Dim)]);
     let mut keys: Vec<Ink> = Vec::new();
     for key in caption.keys {
         if width_of(&keys) + width_of(&key) + 3 > rest.width {
             break;
         }
-        keys.extend([canvas.ink(" ", Role::Dim)].into_iter().chain(key).chain([canvas.ink(" ", Role::Dim)]));
+        keys.extend([canvas.ink(" ", Paint::Dim)].into_iter().chain(key).chain([canvas.ink(" ", Paint::Dim)]));
     }
     canvas.line_right(after(rest, 1), &keys);
 }

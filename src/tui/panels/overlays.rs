@@ -8,17 +8,17 @@ use crate::base::Progress;
 use crate::tui::app::Pager;
 use crate::tui::canvas::{Canvas, lay_out, row, width_of};
 use crate::tui::command::Command;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
 /// A page is set in columns of about this width, when they make it fit.
 const COLUMN: u16 = 76;
 
 pub fn pager(canvas: &mut Canvas, area: Rect, pager: &mut Pager) {
-    let inside = frame(canvas, area, Role::Accent);
+    let inside = frame(canvas, area, Paint::Accent);
     let mut tabs = row(area, 0).inner(Margin::new(1, 0));
     for (index, (title, _)) in pager.pages.iter().enumerate() {
         let style =
-            if index == pager.page { canvas.theme.solid(Role::Accent).bold() } else { canvas.theme.text(Role::Dim) };
+            if index == pager.page { canvas.theme.solid(Paint::Accent).bold() } else { canvas.theme.text(Paint::Dim) };
         let tab = [(format!(" {title} "), style)];
         canvas.on_click(Rect { width: width_of(&tab), ..tabs }, Command::Page(index));
         tabs = canvas.line(tabs, &tab);
@@ -37,7 +37,7 @@ pub fn pager(canvas: &mut Canvas, area: Rect, pager: &mut Pager) {
     if let Some(more @ 1..) = lines.len().checked_sub(pager.scroll + room) {
         canvas.line_right(
             row(area, usize::from(area.height) - 1).inner(Margin::new(2, 0)),
-            &[canvas.ink(format!(" ↓ {more} more "), Role::Accent)],
+            &[canvas.ink(format!(" ↓ {more} more "), Paint::Accent)],
         );
     }
 }
@@ -45,12 +45,12 @@ pub fn pager(canvas: &mut Canvas, area: Rect, pager: &mut Pager) {
 pub fn progress(canvas: &mut Canvas, area: Rect, progress: &Progress) {
     let area = area.centered(Constraint::Length(46), Constraint::Length(5));
     Clear.render(area, canvas.buffer);
-    let inside = frame(canvas, area, Role::Accent);
+    let inside = frame(canvas, area, Paint::Accent);
     let stage = Some(progress.stage()).filter(|stage| !stage.is_empty()).unwrap_or("Reading");
     let rest =
-        canvas.line_right(row(inside, 0), &[canvas.ink(format!("{:.0}%", 100.0 * progress.fraction()), Role::Dim)]);
-    canvas.put(rest, stage, canvas.theme.strong(Role::Accent));
-    canvas.put(row(inside, 1), &"░".repeat(inside.width.into()), canvas.theme.text(Role::Free));
-    canvas.gauge(row(inside, 1), progress.fraction(), Role::Accent);
-    canvas.put(row(inside, 2), "esc cancels", canvas.theme.text(Role::Dim));
+        canvas.line_right(row(inside, 0), &[canvas.ink(format!("{:.0}%", 100.0 * progress.fraction()), Paint::Dim)]);
+    canvas.put(rest, stage, canvas.theme.strong(Paint::Accent));
+    canvas.put(row(inside, 1), &"░".repeat(inside.width.into()), canvas.theme.text(Paint::Free));
+    canvas.gauge(row(inside, 1), progress.fraction(), Paint::Accent);
+    canvas.put(row(inside, 2), "esc cancels", canvas.theme.text(Paint::Dim));
 }

@@ -5,21 +5,21 @@ use ratatui::style::Style;
 
 use super::Caption;
 use crate::base::Count;
-use crate::engine::Flags;
+use crate::engine::StepFlags;
 use crate::report::step_name;
 use crate::tui::canvas::{Canvas, row, window};
 use crate::tui::command::Command;
 use crate::tui::session::Session;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
-const TAGS: [(Flags, &str, Role); 7] = [
-    (Flags::OOM, "OOM", Role::Bad),
-    (Flags::REJECTED, "rejected", Role::Bad),
-    (Flags::HAZARD, "hazard", Role::Bad),
-    (Flags::RESERVE, "reserve", Role::Warning),
-    (Flags::RELEASE, "release", Role::Warning),
-    (Flags::MERGE, "merge", Role::Good),
-    (Flags::SPLIT, "split", Role::Accent),
+const TAGS: [(StepFlags, &str, Paint); 7] = [
+    (StepFlags::OOM, "OOM", Paint::Bad),
+    (StepFlags::REJECTED, "rejected", Paint::Bad),
+    (StepFlags::HAZARD, "hazard", Paint::Bad),
+    (StepFlags::RESERVE, "reserve", Paint::Warning),
+    (StepFlags::RELEASE, "release", Paint::Warning),
+    (StepFlags::MERGE, "merge", Paint::Good),
+    (StepFlags::SPLIT, "split", Paint::Accent),
 ];
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
@@ -34,21 +34,21 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         let tags =
             TAGS.iter().filter(|(flag, ..)| flags.has(*flag) && position > 0 && (position <= now || !has_questions));
         let most = match area.width {
-            ..28 => usize::from(flags.has(Flags::OOM)),
+            ..28 => usize::from(flags.has(StepFlags::OOM)),
             28..44 => 1,
             _ => 2,
         };
-        let tags: Vec<_> = tags.take(most).map(|&(_, tag, role)| canvas.ink(format!(" {tag}"), role)).collect();
+        let tags: Vec<_> = tags.take(most).map(|&(_, tag, paint)| canvas.ink(format!(" {tag}"), paint)).collect();
         let rest = canvas.line_right(whole, &tags);
-        let style = if position > now { canvas.theme.text(Role::Dim) } else { Style::new() };
+        let style = if position > now { canvas.theme.text(Paint::Dim) } else { Style::new() };
         let number =
             if area.width < 28 && digits > 3 { String::new() } else { format!("{:>digits$} ", Count(position as u64)) };
         let name = position.checked_sub(1).map_or("start".into(), |step| step_name(workload, step));
-        canvas.line(rest, &[canvas.ink(number, Role::Dim), (name, style)]);
+        canvas.line(rest, &[canvas.ink(number, Paint::Dim), (name, style)]);
         canvas.on_click(whole, Command::Seek(position));
         if position == now {
             canvas.highlight(whole);
-            canvas.cell(whole.x - 1, whole.y, '▸', canvas.theme.text(Role::Step));
+            canvas.cell(whole.x - 1, whole.y, '▸', canvas.theme.text(Paint::Step));
         }
     }
     Caption::default()

@@ -7,9 +7,9 @@ use crate::engine::Measured;
 use crate::report::{floats, values_read};
 use crate::tui::canvas::{Canvas, lay_out, row};
 use crate::tui::command::Command;
-use crate::tui::selection::Lit;
+use crate::tui::selection::Highlight;
 use crate::tui::session::Session;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option<&Measured>) -> Caption {
     let story = session.story();
@@ -41,16 +41,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &mut Session, card: Option
             &format!("{line}{}", if goes_on { " …" } else { "" }),
             canvas.theme.tone(passages[*passage].tone),
         );
-        blame.into_iter().for_each(|blame| canvas.on_click(area, Command::Light(Lit::Blame(blame))));
-        if view.why_row == Some(*passage) || blame.is_some_and(|blame| session.lit == Some(Lit::Blame(blame))) {
+        blame.into_iter().for_each(|blame| canvas.on_click(area, Command::Light(Highlight::Blame(blame))));
+        if view.why_row == Some(*passage) || blame.is_some_and(|blame| session.lit == Some(Highlight::Blame(blame))) {
             canvas.highlight(area);
-            canvas.cell(area.x - 1, area.y, '▸', canvas.theme.text(Role::Accent));
+            canvas.cell(area.x - 1, area.y, '▸', canvas.theme.text(Paint::Accent));
         }
     }
     let more = lines.len().saturating_sub(view.why_scroll + height);
     let is_worth_it = view.why_scroll + height < essential || passages.iter().any(|passage| passage.blame.is_some());
-    let keys =
-        (more > 0 && is_worth_it).then(|| vec![canvas.ink(format!("↓ {more} more: tab here, then ↓ or z"), Role::Dim)]);
+    let keys = (more > 0 && is_worth_it)
+        .then(|| vec![canvas.ink(format!("↓ {more} more: tab here, then ↓ or z"), Paint::Dim)]);
     let detail = if session.run.lanes.len() > 1 { format!("on {}", session.lane().subject) } else { String::new() };
     Caption { detail, keys: keys.into_iter().collect() }
 }

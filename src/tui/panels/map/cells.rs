@@ -8,7 +8,7 @@ use super::flow::{Content, Flow};
 use super::palette::{Look, Palette};
 use crate::heap::{BlockId, Chart, State};
 use crate::tui::canvas::EIGHTHS;
-use crate::tui::theme::{Role, Theme};
+use crate::tui::theme::{Paint, Theme};
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
@@ -90,20 +90,24 @@ impl Cell {
     pub fn glyph(&self, theme: Theme, by_glyph: bool) -> Option<(char, Style)> {
         let Some((_, chief, _)) = self.chief else {
             return self.other.map(|other| {
-                if other == Content::Wanted { ('▒', theme.text(Role::Bad)) } else { ('·', theme.text(Role::Border)) }
+                if other == Content::Wanted {
+                    ('▒', theme.text(Paint::Bad))
+                } else {
+                    ('·', theme.text(Paint::Border))
+                }
             });
         };
         let ((lead, lead_share), last) = (self.lead?, self.last?);
         let eighths = |share: f32| ((share * 8.0).round() as usize).clamp(1, 7);
         let is_free = |look: Look| look.state == State::Free;
         let whole = |look: Look| match look.state {
-            State::Free if look.role == Role::Free => ('░', theme.on(Role::Free, Role::FreeGround)),
-            State::Free => (if by_glyph { '▒' } else { '░' }, theme.on(look.role, Role::FreeGround)),
-            State::Pending => ('▚', theme.on(look.role, Role::FreeGround)),
-            State::Stranded => ('╳', theme.on(look.role, Role::FreeGround)),
-            _ if by_glyph && look.is_emphasised() => ('▓', theme.text(look.role)),
-            _ if by_glyph && look.role == Role::Unlit => ('▄', theme.text(look.role)),
-            _ => ('█', theme.text(look.role)),
+            State::Free if look.paint == Paint::Free => ('░', theme.on(Paint::Free, Paint::FreeGround)),
+            State::Free => (if by_glyph { '▒' } else { '░' }, theme.on(look.paint, Paint::FreeGround)),
+            State::Pending => ('▚', theme.on(look.paint, Paint::FreeGround)),
+            State::Stranded => ('╳', theme.on(look.paint, Paint::FreeGround)),
+            _ if by_glyph && look.is_emphasised() => ('▓', theme.text(look.paint)),
+            _ if by_glyph && look.paint == Paint::Unlit => ('▄', theme.text(look.paint)),
+            _ => ('█', theme.text(look.paint)),
         };
         let has_free = is_free(lead) || is_free(last) || self.covered - self.solid > 1e-4;
         // Where the chief is a free block, what is live beside it still shows.
@@ -112,13 +116,13 @@ impl Cell {
             (false, _) => whole(chief),
             _ if solid.state != State::Used && (self.solid >= 0.5 || self.blocks > 2 || !has_free) => whole(solid),
             _ if by_glyph && chief.is_emphasised() && !is_free(chief) => whole(chief),
-            (true, false) if self.covered < 0.94 => (EIGHTHS[eighths(self.covered)], theme.text(chief.role)),
-            (true, false) if self.blocks == 2 && theme.is_mono() && chief.role != Role::Unlit => ('▉', Style::new()),
+            (true, false) if self.covered < 0.94 => (EIGHTHS[eighths(self.covered)], theme.text(chief.paint)),
+            (true, false) if self.blocks == 2 && theme.is_mono() && chief.paint != Paint::Unlit => ('▉', Style::new()),
             (true, false) if self.blocks == 2 && !theme.is_mono() => {
-                let behind = if last.state == State::Used { last.role } else { Role::FreeGround };
+                let behind = if last.state == State::Used { last.paint } else { Paint::FreeGround };
                 (
                     EIGHTHS[eighths(lead_share)],
-                    theme.on(if lead.state == State::Used { lead.role } else { Role::FreeGround }, behind),
+                    theme.on(if lead.state == State::Used { lead.paint } else { Paint::FreeGround }, behind),
                 )
             }
             (true, false) => whole(chief),
@@ -127,9 +131,9 @@ impl Cell {
                 (if self.solid < 0.25 { '▕' } else { '▐' }, Style::new())
             }
             _ if is_free(lead) && !is_free(last) && !theme.ascii => {
-                (EIGHTHS[8 - eighths(self.solid)], theme.on(Role::FreeGround, solid.role))
+                (EIGHTHS[8 - eighths(self.solid)], theme.on(Paint::FreeGround, solid.paint))
             }
-            _ => (EIGHTHS[eighths(self.solid)], theme.on(solid.role, Role::FreeGround)),
+            _ => (EIGHTHS[eighths(self.solid)], theme.on(solid.paint, Paint::FreeGround)),
         })
     }
 }

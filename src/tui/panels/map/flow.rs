@@ -15,7 +15,7 @@ pub enum Tier {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fit {
+pub enum Arrangement {
     Best,
     /// In rows, however many that takes.
     List,
@@ -79,18 +79,18 @@ pub struct Flow {
 impl Flow {
     /// The roomiest tier and the finest scale at which the strips fit. `labelled` is the width that labels leave.
     /// With few blocks, a segment stays on one row; with many, it takes as many as there are.
-    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, fit: Fit) -> Self {
+    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, fit: Arrangement) -> Self {
         let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
         let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
         let rows = u64::from(rows.max(1));
         let mut flow = Self { strips, tier: Tier::Rows, width: labelled.max(1), scale: 1.0, rows: 0 };
-        if fit == Fit::List {
+        if fit == Arrangement::List {
             let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
             flow.place(largest as f64 / f64::from(flow.width));
             return flow;
         }
         let wanted = starts.max((4 * blocks as u64).div_ceil(flow.width.into()).min(rows));
-        if fit == Fit::Best && starts <= rows && flow.shrink_to(wanted, total) {
+        if fit == Arrangement::Best && starts <= rows && flow.shrink_to(wanted, total) {
             return flow;
         }
         (flow.tier, flow.width) = (Tier::Packed, width.max(1));

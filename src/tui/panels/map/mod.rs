@@ -6,7 +6,7 @@ mod marks;
 mod palette;
 mod sheet;
 
-use flow::{Content, Fit, Flow, Strip, Tier, strips};
+use flow::{Arrangement, Content, Flow, Strip, Tier, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -20,7 +20,7 @@ use crate::engine::{Failure, Machine};
 use crate::tui::canvas::{Canvas, below, row};
 use crate::tui::command::Command;
 use crate::tui::session::Session;
-use crate::tui::theme::{Role, USED};
+use crate::tui::theme::{Paint, USED};
 use crate::tui::view::{Order, View};
 use crate::workload::Status;
 
@@ -37,12 +37,12 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &mut Session) -> Capti
         device(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session.machine(), free);
     }
     let areas = lane_areas(canvas, area, session);
-    let fit_all = |best: Fit| {
+    let fit_all = |best: Arrangement| {
         areas.iter().map(|&(lane, area)| fit(session, &session.run.lanes[lane].machine, area, best)).collect()
     };
-    let mut flows: Vec<Flow> = fit_all(Fit::Best);
+    let mut flows: Vec<Flow> = fit_all(Arrangement::Best);
     if flows.iter().any(|flow| flow.tier == Tier::Rows) && flows.iter().any(|flow| flow.tier != Tier::Rows) {
-        flows = fit_all(Fit::Unlabelled);
+        flows = fit_all(Arrangement::Unlabelled);
     }
     let fitted =
         flows.iter().filter(|flow| !flow.strips.is_empty()).map(|flow| flow.scale).fold(f64::MIN_POSITIVE, f64::max);
@@ -68,11 +68,11 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &mut Session) -> Capti
         }
         match flow.strips.iter().any(|strip| strip.size > 0) {
             true => sheet.draw(canvas, session, lane),
-            false => canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Role::Dim)),
+            false => canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Paint::Dim)),
         }
     }
     if let Some(leanest) = session.leanest() {
-        keys.insert(0, vec![canvas.ink(leanest, Role::Good)]);
+        keys.insert(0, vec![canvas.ink(leanest, Paint::Good)]);
     }
     Caption { detail: detail(session, scale, hidden, area.width), keys }
 }
@@ -94,7 +94,7 @@ fn detail(session: &Session, scale: f64, hidden_rows: u64, width: u16) -> String
 }
 
 fn device_free(session: &Session, machine: &Machine) -> Option<u64> {
-    let total = session.workload().recording.as_ref().and_then(|recording| recording.job.total);
+    let total = session.workload().recording.as_ref().and_then(|recording| recording.process.total);
     session.run.budget.capacity.or(total).map(|capacity| capacity.saturating_sub(machine.reserved()))
 }
 
@@ -103,20 +103,20 @@ fn device(canvas: &mut Canvas, area: Rect, machine: &Machine, free: u64) {
     let total = (machine.reserved() + free).max(1) as f64;
     let rest = canvas.line_right(
         area,
-        &[canvas.ink(format!("  {} reserved, {} left", Bytes(machine.reserved()), Bytes(free)), Role::Dim)],
+        &[canvas.ink(format!("  {} reserved, {} left", Bytes(machine.reserved()), Bytes(free)), Paint::Dim)],
     );
-    let bar = canvas.put(rest, "device  ", canvas.theme.text(Role::Dim));
+    let bar = canvas.put(rest, "device  ", canvas.theme.text(Paint::Dim));
     let cells = |bytes: u64| (bytes as f64 / total * f64::from(bar.width)).ceil().min(bar.width.into()) as usize;
-    for (length, symbol, role) in [
-        (bar.width.into(), "·", Role::Border),
-        (cells(machine.reserved()), "─", Role::Dim),
+    for (length, symbol, paint) in [
+        (bar.width.into(), "·", Paint::Border),
+        (cells(machine.reserved()), "─", Paint::Dim),
         (cells(machine.heap().busy_bytes()), "━", USED),
     ] {
-        canvas.put(bar, &symbol.repeat(length), canvas.theme.text(role));
+        canvas.put(bar, &symbol.repeat(length), canvas.theme.text(paint));
     }
 }
 
-fn fit(session: &Session, machine: &Machine, area: Rect, best: Fit) -> Flow {
+fn fit(session: &Session, machine: &Machine, area: Rect, best: Arrangement) -> Flow {
     let (heap, view) = (machine.heap(), &session.view);
     let mut strips = strips(heap, view.order);
     if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure
@@ -138,7 +138,7 @@ fn fit(session: &Session, machine: &Machine, area: Rect, best: Fit) -> Flow {
         (area.width, area.width.saturating_sub(sheet::gutter(area.width, is_list))),
         area.height,
         blocks,
-        if is_list && view.zoom >= 0 { Fit::List } else { best },
+        if is_list && view.zoom >= 0 { Arrangement::List } else { best },
     )
 }
 
@@ -158,7 +158,7 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
         let (machine, is_own) = (&lane.machine, index == session.view.lane);
         let name = (
             format!("{}{}", if is_own { "▸ " } else { "  " }, lane.subject),
-            if is_own { canvas.theme.strong(Role::Accent) } else { Style::new().bold() },
+            if is_own { canvas.theme.strong(Paint::Accent) } else { Style::new().bold() },
         );
         let status = match machine.status() {
             Status::Ok => String::new(),
@@ -174,7 +174,7 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
         let title = if area.width < 50 && area.height > 3 { 2 } else { 1 };
         let rest = canvas.line_right(
             row(area, title - 1),
-            &[(status, canvas.theme.strong(Role::Bad)), canvas.ink(totals, Role::Dim)],
+            &[(status, canvas.theme.strong(Paint::Bad)), canvas.ink(totals, Paint::Dim)],
         );
         canvas.line(if title == 1 { rest } else { row(area, 0) }, &[name]);
         canvas.on_click(row(area, 0), Command::Pick { lane: index, address: u64::MAX });

@@ -5,9 +5,9 @@ use crate::engine::Machine;
 use crate::heap::{Block, BlockId, State};
 use crate::report::blame_name;
 use crate::tui::canvas::{Canvas, Ink};
-use crate::tui::selection::{Lit, stepped_block};
+use crate::tui::selection::{Highlight, stepped_block};
 use crate::tui::session::Session;
-use crate::tui::theme::{HUES, Role, USED};
+use crate::tui::theme::{HUES, Paint, USED};
 use crate::tui::view::Colouring;
 use crate::workload::Workload;
 
@@ -20,16 +20,16 @@ const AGES: [(usize, usize, &str); 5] =
 #[derive(Clone, Copy, PartialEq)]
 pub struct Look {
     pub state: State,
-    pub role: Role,
+    pub paint: Paint,
     /// In a cell with several blocks, the highest shows.
     pub rank: u8,
 }
 
 impl Look {
-    pub const USED: Self = Self { state: State::Used, role: USED, rank: 2 };
+    pub const USED: Self = Self { state: State::Used, paint: USED, rank: 2 };
 
     pub fn is_emphasised(self) -> bool {
-        matches!(self.role, Role::Step | Role::Picked)
+        matches!(self.paint, Paint::Step | Paint::Picked)
     }
 }
 
@@ -37,7 +37,7 @@ pub struct Palette<'a> {
     machine: &'a Machine,
     workload: &'a Workload,
     colouring: Colouring,
-    lit: Option<&'a Lit>,
+    lit: Option<&'a Highlight>,
     pub picked: Option<BlockId>,
     pub stepped: Option<BlockId>,
     /// Whether there is a row for marks under the bars.
@@ -54,7 +54,7 @@ impl<'a> Palette<'a> {
             .selection
             .filter(|selection| is_own || selection.tenant.is_some())
             .and_then(|selection| selection.block(lane.chart()));
-        let lit = session.lit.as_ref().filter(|lit| is_own || !matches!(lit, Lit::Bin(_)));
+        let lit = session.lit.as_ref().filter(|lit| is_own || !matches!(lit, Highlight::Bin(_)));
         let colouring = session.view.colouring;
         let lines = if colouring == Colouring::Line {
             session.main_lines().iter().copied().take(REST).collect()
@@ -76,19 +76,19 @@ impl<'a> Palette<'a> {
     #[inline]
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> Look {
         let is_lit = self.lit.map(|lit| lit.covers(block, self.machine.heap(), self.workload));
-        let (role, rank) = match (block.state, is_lit) {
-            _ if self.picked == Some(id) => (Role::Picked, 6),
+        let (paint, rank) = match (block.state, is_lit) {
+            _ if self.picked == Some(id) => (Paint::Picked, 6),
             // The mark under a free block says enough, and a tint would make it look used.
-            (State::Free, None) if self.has_marks => (Role::Free, 0),
-            _ if self.stepped == Some(id) && is_lit.is_none() => (Role::Step, 5),
-            (_, Some(true)) => (Role::Warning, 4),
-            (State::Free, _) => (Role::Free, 0),
-            (_, Some(false)) => (Role::Unlit, 1),
-            (State::Pending, _) => (Role::Pending, 3),
-            (State::Stranded, _) => (Role::Stranded, 1),
-            _ => (Role::Hue(self.hue(block), is_odd), 2),
+            (State::Free, None) if self.has_marks => (Paint::Free, 0),
+            _ if self.stepped == Some(id) && is_lit.is_none() => (Paint::Step, 5),
+            (_, Some(true)) => (Paint::Warning, 4),
+            (State::Free, _) => (Paint::Free, 0),
+            (_, Some(false)) => (Paint::Unlit, 1),
+            (State::Pending, _) => (Paint::Pending, 3),
+            (State::Stranded, _) => (Paint::Stranded, 1),
+            _ => (Paint::Hue(self.hue(block), is_odd), 2),
         };
-        Look { state: block.state, role, rank }
+        Look { state: block.state, paint, rank }
     }
 
     #[inline]
@@ -114,21 +114,21 @@ impl<'a> Palette<'a> {
         let heap = self.machine.heap();
         let states = [
             (State::Used, "█", USED),
-            (State::Free, "░", Role::Dim),
-            (State::Pending, "▚", Role::Pending),
-            (State::Stranded, "╳", Role::Stranded),
-            (State::Unmapped, "┄", Role::Dim),
+            (State::Free, "░", Paint::Dim),
+            (State::Pending, "▚", Paint::Pending),
+            (State::Stranded, "╳", Paint::Stranded),
+            (State::Unmapped, "┄", Paint::Dim),
         ];
         let present = states
             .into_iter()
             .filter(|&(state, ..)| matches!(state, State::Used | State::Free) || heap.count(state) > 0);
         let mut keys: Vec<_> = present
-            .map(|(state, symbol, role)| key(canvas, symbol, role, &format!("{state:?}").to_lowercase()))
+            .map(|(state, symbol, paint)| key(canvas, symbol, paint, &format!("{state:?}").to_lowercase()))
             .collect();
         let symbol = if canvas.theme.is_mono() { "▓" } else { "█" };
-        keys.extend(self.lit.map(|_| key(canvas, "█", Role::Warning, "lit")));
-        keys.extend(self.picked.map(|_| key(canvas, symbol, Role::Picked, "picked")));
-        keys.extend(self.stepped.filter(|_| self.lit.is_none()).map(|_| key(canvas, symbol, Role::Step, "this step")));
+        keys.extend(self.lit.map(|_| key(canvas, "█", Paint::Warning, "lit")));
+        keys.extend(self.picked.map(|_| key(canvas, symbol, Paint::Picked, "picked")));
+        keys.extend(self.stepped.filter(|_| self.lit.is_none()).map(|_| key(canvas, symbol, Paint::Step, "this step")));
         keys
     }
 
@@ -161,13 +161,13 @@ impl<'a> Palette<'a> {
                 AGES.iter().map(|&(_, hue, label)| (hue, label.into())).chain([(REST, "unknown".into())]).collect(),
             ),
         };
-        let keys = labels.into_iter().flat_map(|(hue, label)| key(canvas, " █", Role::Hue(hue, false), &label));
-        [canvas.ink(format!("{title}:"), Role::Dim)].into_iter().chain(keys).collect()
+        let keys = labels.into_iter().flat_map(|(hue, label)| key(canvas, " █", Paint::Hue(hue, false), &label));
+        [canvas.ink(format!("{title}:"), Paint::Dim)].into_iter().chain(keys).collect()
     }
 }
 
-fn key(canvas: &Canvas, symbol: &str, role: Role, label: &str) -> Vec<Ink> {
+fn key(canvas: &Canvas, symbol: &str, paint: Paint, label: &str) -> Vec<Ink> {
     // A square does not run into the bars below it.
     let symbol = if canvas.theme.is_mono() { symbol.into() } else { symbol.replace('█', "■") };
-    vec![canvas.ink(symbol, role), canvas.ink(format!(" {label}"), Role::Dim)]
+    vec![canvas.ink(symbol, paint), canvas.ink(format!(" {label}"), Paint::Dim)]
 }

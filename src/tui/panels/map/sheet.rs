@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::cells::{Wide, survey};
 use super::flow::{Content, Flow, Strip, Tier};
-use super::marks::{Mark, marks};
+use super::marks::{Annotation, marks};
 use super::palette::Palette;
 use crate::base::Bytes;
 use crate::engine::Machine;
@@ -17,7 +17,7 @@ use crate::tui::canvas::{Canvas, after};
 use crate::tui::command::Command;
 use crate::tui::panels::chain::block_name;
 use crate::tui::session::Session;
-use crate::tui::theme::Role;
+use crate::tui::theme::Paint;
 use crate::tui::view::Order;
 
 const THICKEST: u16 = 11;
@@ -112,10 +112,10 @@ impl<'a> Sheet<'a> {
             });
         }
         let marks = marks(machine, &palette);
-        for (mark, paint) in marks.iter().filter_map(|mark| Some((mark, mark.paint?))) {
+        for (mark, overprint) in marks.iter().filter_map(|mark| Some((mark, mark.overprint?))) {
             for spot in self.cells_of(mark.address, mark.size).map(|cell| self.spot(cell)) {
                 (0..self.thickness)
-                    .for_each(|line| canvas.cell(spot.x, spot.y + line, paint, canvas.theme.text(mark.role)));
+                    .for_each(|line| canvas.cell(spot.x, spot.y + line, overprint, canvas.theme.text(mark.paint)));
             }
         }
         wide.iter().for_each(|block| self.label(canvas, session, machine, block));
@@ -169,12 +169,12 @@ impl<'a> Sheet<'a> {
             let style = match block.state {
                 // On whatever the cell has been painted with.
                 State::Used if !canvas.theme.is_mono() => {
-                    Style::new().fg(canvas.theme.colour(Role::Ink)).bg(canvas.buffer[(x, y)].fg)
+                    Style::new().fg(canvas.theme.colour(Paint::OnSolid)).bg(canvas.buffer[(x, y)].fg)
                 }
-                State::Used => canvas.theme.solid(wide.look.role),
+                State::Used => canvas.theme.solid(wide.look.paint),
                 _ => canvas
                     .theme
-                    .on(if wide.look.role == Role::Free { Role::Dim } else { wide.look.role }, Role::FreeGround),
+                    .on(if wide.look.paint == Paint::Free { Paint::Dim } else { wide.look.paint }, Paint::FreeGround),
             };
             canvas.put(Rect { x, y, width: text.width() as u16, height: 1 }, text, style);
         }
@@ -183,7 +183,7 @@ impl<'a> Sheet<'a> {
     /// What stands before a strip, and the ruler under it.
     fn annotate(&self, canvas: &mut Canvas, session: &Session, machine: &Machine, strip: &Strip, is_picked: bool) {
         let (start, width, dim) =
-            (strip.at - self.first_cell(), f64::from(self.flow.width), canvas.theme.text(Role::Dim));
+            (strip.at - self.first_cell(), f64::from(self.flow.width), canvas.theme.text(Paint::Dim));
         let end = start + (strip.size as f64 / self.flow.scale).max(1.0) - 1e-6;
         if self.flow.tier == Tier::Dense || start >= self.count() as f64 || end <= 0.0 {
             return;
@@ -193,13 +193,13 @@ impl<'a> Sheet<'a> {
             canvas.cell(spot.x, spot.y + self.thickness / 2, '┄', dim);
         }
         if self.flow.tier == Tier::Packed {
-            let (text, role) = match strip.content {
+            let (text, paint) = match strip.content {
                 Content::Blocks(_) => return,
-                Content::Wanted => (format!(" needs {} ", Bytes(strip.size)), Role::Bad),
-                Content::Unreserved => (format!(" {} left on the device ", Bytes(strip.size)), Role::Dim),
+                Content::Wanted => (format!(" needs {} ", Bytes(strip.size)), Paint::Bad),
+                Content::Unreserved => (format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim),
             };
             if start >= 0.0 && end - start >= text.len() as f64 {
-                canvas.put(self.spot(start as usize), &text, canvas.theme.strong(role));
+                canvas.put(self.spot(start as usize), &text, canvas.theme.strong(paint));
             }
             return;
         }
@@ -209,11 +209,11 @@ impl<'a> Sheet<'a> {
             let gutter = Rect { x: self.area.x, width: (self.area.width - self.flow.width).saturating_sub(1), ..bar };
             let offset = ((row as f64 * width - start) * self.flow.scale).round();
             let Content::Blocks(id) = strip.content else {
-                let (name, role) =
-                    if strip.content == Content::Wanted { ("need", Role::Bad) } else { ("left", Role::Dim) };
+                let (name, paint) =
+                    if strip.content == Content::Wanted { ("need", Paint::Bad) } else { ("left", Paint::Dim) };
                 if offset <= 0.0 {
-                    let rest = canvas.put(gutter, name, canvas.theme.text(role));
-                    canvas.line_right(rest, &[canvas.ink(Bytes(strip.size), role)]);
+                    let rest = canvas.put(gutter, name, canvas.theme.text(paint));
+                    canvas.line_right(rest, &[canvas.ink(Bytes(strip.size), paint)]);
                 }
                 continue;
             };
@@ -230,22 +230,25 @@ impl<'a> Sheet<'a> {
             if offset > 0.0 || strip.follows_hole {
                 Some(offset).filter(|&offset| offset >= 0.0).inspect(|&offset| {
                     _ = canvas
-                        .line_right(gutter, &[canvas.ink(format!("+{}", Bytes(base + offset as u64)), Role::Unlit)])
+                        .line_right(gutter, &[canvas.ink(format!("+{}", Bytes(base + offset as u64)), Paint::Unlit)])
                 });
                 continue;
             }
             let free = (session.view.order != Order::Address)
-                .then(|| canvas.ink(format!("{:>10} free", Bytes(segment.free)), Role::Good));
+                .then(|| canvas.ink(format!("{:>10} free", Bytes(segment.free)), Paint::Good));
             let rest = canvas.line_right(gutter, free.as_slice());
             let is_plan = matches!(segment.backing, Backing::Plan { .. });
             let name = if is_plan { "plan".into() } else { format!("#{}", segment.number) };
-            let rest =
-                canvas.put(rest, &name, if is_picked { canvas.theme.solid(Role::Picked) } else { Style::new().bold() });
-            canvas.line_right(after(rest, 1), &[canvas.ink(Bytes(segment.size - segment.unmapped), Role::Dim)]);
+            let rest = canvas.put(
+                rest,
+                &name,
+                if is_picked { canvas.theme.solid(Paint::Picked) } else { Style::new().bold() },
+            );
+            canvas.line_right(after(rest, 1), &[canvas.ink(Bytes(segment.size - segment.unmapped), Paint::Dim)]);
             if let Some(bin) = segment.bin.filter(|_| self.pitch > 1) {
                 canvas.line_right(
                     Rect { y: gutter.y + 1, ..gutter },
-                    &[canvas.ink(machine.policy().bin_name(bin), Role::Unlit)],
+                    &[canvas.ink(machine.policy().bin_name(bin), Paint::Unlit)],
                 );
             }
         }
@@ -262,16 +265,16 @@ impl<'a> Sheet<'a> {
             if usize::from(column) + text.width() > row.width.into() {
                 return;
             }
-            canvas.put(after(row, column), &text, canvas.theme.text(Role::Border));
+            canvas.put(after(row, column), &text, canvas.theme.text(Paint::Border));
         }
     }
 
-    fn underline(&self, canvas: &mut Canvas, marks: &[Mark]) {
+    fn underline(&self, canvas: &mut Canvas, marks: &[Annotation]) {
         let under = |cell: usize| Rect { y: self.spot(cell).y + self.thickness, ..self.spot(cell) };
         for mark in marks {
             self.cells_of(mark.address, mark.size)
                 .map(under)
-                .for_each(|spot| canvas.cell(spot.x, spot.y, mark.symbol, canvas.theme.text(mark.role)));
+                .for_each(|spot| canvas.cell(spot.x, spot.y, mark.symbol, canvas.theme.text(mark.paint)));
         }
         // A label goes inside its range, or else beside its mark, but never over a point or another label.
         for mark in marks.iter().rev().filter(|mark| !mark.label.is_empty()) {
@@ -292,7 +295,7 @@ impl<'a> Sheet<'a> {
                 .find(is_clear)
                 .filter(|_| !cells.is_empty())
             {
-                canvas.put(under(start), &text, canvas.theme.strong(mark.role));
+                canvas.put(under(start), &text, canvas.theme.strong(mark.paint));
             }
         }
     }

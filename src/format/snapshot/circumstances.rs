@@ -2,9 +2,9 @@
 
 use super::rebuild::records;
 use super::values::LARGEST_SIZE;
-use crate::workload::{Action, Record, Recording, Role, StackId, Stacks, Step};
+use crate::workload::{Action, Circumstance, Record, Recording, StackId, Stacks, Step};
 
-/// Gives each event its [`Role`]. Returns what the allocator could have had at the last OOM, if there is one.
+/// Gives each event its [`Circumstance`]. Returns what the allocator could have had at the last OOM, if there is one.
 pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) -> Option<u64> {
     let at_start = recording.start.iter().fold(0, |total: u64, segment| total.saturating_add(segment.size));
     let mut capacity = None;
@@ -22,7 +22,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     for record in records(steps).rev() {
         went_on |= record.action == Action::Alloc;
         if went_on && record.action == Action::Oom {
-            record.role = Role::Survived;
+            record.circumstance = Circumstance::Survived;
         }
     }
 
@@ -32,17 +32,17 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let mut index = 0;
     while let Some(&record) = steps.get(index).and_then(Step::record) {
         let completes_at_once = |next: &Record| next.action == Action::FreeCompleted && next.buffer == record.buffer;
-        let role = match record.action {
+        let circumstance = match record.action {
             Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
                 index += 1;
-                Role::Plain
+                Circumstance::Plain
             }
-            Action::FreeRequested | Action::FreeCompleted => Role::Late,
-            Action::SegmentFree | Action::SegmentUnmap => Role::EmptyCache,
-            _ => record.role,
+            Action::FreeRequested | Action::FreeCompleted => Circumstance::Late,
+            Action::SegmentFree | Action::SegmentUnmap => Circumstance::EmptyCache,
+            _ => record.circumstance,
         };
         if let Step::Recorded(record) = &mut steps[index] {
-            record.role = role;
+            record.circumstance = circumstance;
         }
         reserved = after(reserved, &record);
         if run_start < index && matches!(record.action, Action::Alloc | Action::Oom) {
@@ -85,6 +85,6 @@ fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_ro
             break;
         }
         flushed |= record.action.shrinks();
-        record.role = Role::ForRequest;
+        record.circumstance = Circumstance::ForRequest;
     }
 }

@@ -24,7 +24,7 @@ impl Measured {
     }
 }
 
-pub struct Follower<'a> {
+pub struct Mirror<'a> {
     cuda: &'a mut Cuda,
     workload: Arc<Workload>,
     machines: Vec<Machine>,
@@ -32,7 +32,7 @@ pub struct Follower<'a> {
     is_stale: bool,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> Mirror<'a> {
     pub fn new(
         cuda: &'a mut Cuda,
         workload: Arc<Workload>,

@@ -29,19 +29,19 @@ pub struct TaskRun {
 pub struct Slot {
     pub arg: Arg,
     /// These two are unknown until a launch gives the op its buffers.
-    pub party: Option<Party>,
+    pub operand: Option<Operand>,
     pub address: Option<u64>,
     pub before_rebase: Option<u64>,
 }
 
 /// Whose bytes they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Party {
+pub enum Operand {
     Buffer(BufferId, Birth),
     Scratch(usize),
 }
 
-impl From<Tenant> for Party {
+impl From<Tenant> for Operand {
     fn from(tenant: Tenant) -> Self {
         Self::Buffer(tenant.buffer, tenant.born)
     }
@@ -57,9 +57,9 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Hazard {
     pub kind: HazardKind,
-    pub buffer: Party,
+    pub buffer: Operand,
     /// The live buffer that was hit.
-    pub victim: Option<Party>,
+    pub victim: Option<Operand>,
     pub bytes: Span,
     pub access: Access,
 }
