@@ -29,9 +29,9 @@ pub mod internals {
     pub use crate::alloc::{Event, KINDS, Spec};
     pub use crate::base::{Bytes, Count, GIB, KIB, Progress, parse_size};
     pub use crate::device::Budget;
-    pub use crate::engine::{Machine, Subject, budget_for};
+    pub use crate::engine::{Machine, Setup, Subject, reader};
+    pub use crate::format::Limits;
     pub use crate::format::scenario::write as write_scenario;
-    pub use crate::format::{Limits, Reader};
     pub use crate::heap::State;
     pub use crate::tui::{App, Preferences};
     pub use crate::workload::{BufferId, Request, Step, Workload};

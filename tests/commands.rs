@@ -83,3 +83,32 @@ fn the_log_goes_to_its_file() {
     assert_eq!(desk.run("explain merges --log log.txt").succeeded().err, "");
     assert!(desk.read("log.txt").contains("merges"));
 }
+
+#[test]
+fn a_second_allocator_is_named_with_the_command_that_would_show_it() {
+    let output = Desk::new().run("explain mock-oom -a torch -a tf-arena --capacity 9GiB").succeeded();
+    assert!(output.err.contains("`vramscope compare mock-oom --capacity 9GiB -a torch -a tf-arena`"), "{}", output.err);
+}
+
+#[test]
+fn a_log_is_explained_and_never_replayed_on_another_allocator_unasked() {
+    let desk = Desk::new();
+    desk.write(
+        "tf.log",
+        "bfc_allocator.cc] Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.0KiB (rounded to 1024)
+         Next region of size 2048
+         Free  at 7f0000000 of size 768 next 1
+         InUse at 7f0000300 of size 512 next 2
+         Free  at 7f0000500 of size 768 next 3
+         Summary of in-use Chunks by size:",
+    );
+    let report = desk.run("explain tf.log").succeeded().out;
+    assert!(report.starts_with("Out of memory: fragmentation") && !report.contains("tune"), "{report}");
+    for command in ["tune tf.log", "compare tf.log", "run tf.log --capacity 1GiB"] {
+        let output = desk.run(command);
+        assert!(output.status == Some(1) && output.err.contains("cannot replay"), "{command}: {}", output.err);
+    }
+    // The log's heap is a live one: a step can free a chunk, and the request then fits.
+    let screen = desk.run("screenshot tf.log --keys ':free old0' --keys ':alloc again 1024'").succeeded().out;
+    assert!(screen.contains("The 2 KiB block is split after 1 KiB"), "{screen}");
+}

@@ -14,7 +14,7 @@ use vramscope::internals::*;
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(&opened(path), warmup.parse().unwrap())),
+        ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(opened(path), warmup.parse().unwrap())),
         ["open", path] => open_and_report(path),
         ref parts => {
             let all = [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte)];
@@ -26,28 +26,31 @@ fn main() {
 }
 
 fn opened(path: &str) -> Workload {
-    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let progress = Progress::default();
+    let reader = reader(Limits::default(), &progress);
     reader.open(path.as_ref()).unwrap().swap_remove(0)
 }
 
 /// The best of five runs, with the silent observer.
-fn nanoseconds_per_step(workload: &Workload, warmup: usize) -> f64 {
-    let run = |_| {
-        let mut machine =
-            Machine::start(workload, &Subject::choose(workload, &[])[0], budget_for(workload, None)).unwrap().silent();
-        (0..warmup).for_each(|_| machine.step(&workload.steps));
+fn nanoseconds_per_step(workload: Workload, warmup: usize) -> f64 {
+    let setup = Setup::as_written(workload);
+    let steps = &setup.workload.steps;
+    let mut best = Duration::MAX;
+    for _ in 0..5 {
+        let mut machine = setup.start(setup.first()).unwrap().silent();
+        machine.run_to(steps, warmup);
         let start = Instant::now();
-        (warmup..workload.steps.len()).for_each(|_| machine.step(&workload.steps));
-        start.elapsed()
-    };
-    (0..5).map(run).min().unwrap().as_nanos() as f64 / (workload.steps.len() - warmup) as f64
+        machine.run_to(steps, steps.len());
+        best = best.min(start.elapsed());
+    }
+    best.as_nanos() as f64 / (steps.len() - warmup) as f64
 }
 
 fn operations() {
     println!("ns for each allocation or free, at 100, 10,000 and 100,000 live blocks");
     for kind in KINDS {
         let figures = [100, 10_000, 100_000]
-            .map(|live| format!("{:6.0}", nanoseconds_per_step(&inputs::churn(kind.name, live, 200_000), live)));
+            .map(|live| format!("{:6.0}", nanoseconds_per_step(inputs::churn(kind.name, live, 200_000), live)));
         println!("  {:<16}{}", kind.name, figures.concat());
     }
 }

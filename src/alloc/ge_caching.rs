@@ -31,6 +31,8 @@ pub const KIND: Kind = Kind {
             Ok(Box::new(GeCaching))
         }))
     },
+    framework: None,
+    tunables: None,
 };
 
 #[derive(Clone)]

@@ -24,6 +24,8 @@ pub const KIND: Kind = Kind {
         let [pool] = size_options(options, ["pool"])?;
         Ok(Arc::new(move |host| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
     },
+    framework: None,
+    tunables: None,
 };
 
 #[derive(Clone)]

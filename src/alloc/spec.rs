@@ -1,22 +1,9 @@
-//! SPECs: an allocator's name, then its options.
+//! SPECs: an allocator's name and then its options, as in `tf-arena,block_size:4KiB`.
 
 use std::fmt;
-use std::sync::Arc;
 
-use super::{Host, KINDS, Policy};
+use super::{Host, KINDS, Kind, LOGGED_KINDS, Policy, Start, Tunables};
 use crate::base::{parse_size, unknown};
-
-/// Sets a policy up on an empty heap, or says why the device is too small for it.
-pub type Start = Arc<dyn Fn(&mut Host) -> Result<Box<dyn Policy>, String> + Send + Sync>;
-
-pub struct Kind {
-    pub name: &'static str,
-    pub source: &'static str,
-    /// How it works, a sentence each, for the help pages.
-    pub rules: &'static [&'static str],
-    /// Reads what follows the name's comma.
-    pub configure: fn(&str) -> Result<Start, String>,
-}
 
 #[derive(Clone)]
 pub struct Spec {
@@ -30,17 +17,86 @@ impl Spec {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (name, options) = text.split_once(',').unwrap_or((text, ""));
         let name = name.trim().to_lowercase().replace(['_', ' '], "-");
-        let Some(kind) = KINDS.into_iter().find(|kind| kind.name == name) else {
-            return Err(unknown("allocator", &name, &KINDS.map(|kind| kind.name)));
-        };
+        match KINDS.into_iter().find(|kind| kind.name == name) {
+            Some(kind) => Self::new(kind, options),
+            None => Err(unknown("allocator", &name, &KINDS.map(|kind| kind.name))),
+        }
+    }
+
+    pub fn new(kind: &'static Kind, options: &str) -> Result<Self, String> {
         let options: String = options.split_whitespace().collect();
         let start = (kind.configure)(&options).map_err(|error| format!("{}: {error}", kind.name))?;
         Ok(Self { kind, options: options.trim_matches(',').into(), start })
     }
 
+    /// An allocator with no options.
+    pub fn plain(kind: &'static Kind) -> Self {
+        Self::new(kind, "").expect("every option has a default")
+    }
+
     /// The usual spelling of a SPEC, if it is valid.
     pub fn check(text: &str) -> Result<String, String> {
         Self::parse(text).map(|spec| spec.to_string())
+    }
+
+    /// The SPEC that a recording names. A file may be newer than we are, so options that we do not know are left out.
+    pub fn recorded(text: &str) -> Self {
+        let (name, options) = text.split_once(',').unwrap_or((text, ""));
+        let kind = KINDS.into_iter().chain(LOGGED_KINDS).find(|kind| kind.name == name);
+        let kind = kind.expect("readers name only allocators that are in a table");
+        if let Ok(whole) = Self::new(kind, options) {
+            return whole;
+        }
+        let known: Vec<&str> = split_options(options).filter(|option| Self::new(kind, option).is_ok()).collect();
+        Self::new(kind, &known.join(",")).unwrap_or_else(|_| Self::plain(kind))
+    }
+
+    /// A whole SPEC, or bare options for `kind`, perhaps with the `VARIABLE=` that a user would put before them.
+    pub fn parse_setting(text: &str, kind: &'static Kind) -> Result<Self, String> {
+        let assignment = kind.tunables.map(|tunables| format!("{}=", tunables.variable));
+        let text = assignment.and_then(|assignment| text.strip_prefix(&assignment)).unwrap_or(text);
+        let starts_with_option = split_options(text).next().is_some_and(|first| first.contains(':'));
+        if starts_with_option { Self::new(kind, text) } else { Self::parse(text) }
+    }
+
+    /// Whether the policy is exact enough to be given requests. If not, it can only show a heap that was logged.
+    pub fn can_replay(&self) -> bool {
+        KINDS.iter().any(|kind| kind.name == self.kind.name)
+    }
+
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        self.kind.name == other.kind.name
+    }
+
+    /// Each `key:value`.
+    pub fn each_option(&self) -> impl Iterator<Item = &str> {
+        split_options(&self.options)
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.each_option().any(|option| key_of(option) == key)
+    }
+
+    /// The same, less the option that limits it to a share of the device.
+    pub fn without_limit(&self) -> Self {
+        let kept: Vec<&str> = self.each_option().filter(|option| Some(key_of(option)) != self.limit_option()).collect();
+        Self::new(self.kind, &kept.join(",")).expect("no option depends on the limit")
+    }
+
+    /// The same, limited to `limit` bytes of a device of `capacity`. It is unchanged if it has no option for that.
+    pub fn with_limit(&self, limit: u64, capacity: u64) -> Self {
+        let Some(key) = self.limit_option().filter(|_| limit < capacity) else { return self.clone() };
+        // The half byte makes the share give exactly `limit` again, once it is truncated.
+        let share = (limit as f64 + 0.5) / capacity as f64;
+        Self::new(self.kind, &format!("{},{key}:{share}", self.without_limit().options)).unwrap_or(self.clone())
+    }
+
+    pub fn limit_option(&self) -> Option<&'static str> {
+        self.kind.framework?.limit_option
+    }
+
+    pub fn tunables(&self) -> Option<&'static Tunables> {
+        self.kind.tunables
     }
 
     pub fn start(&self, host: &mut Host) -> Result<Box<dyn Policy>, String> {
@@ -50,7 +106,7 @@ impl Spec {
 
 impl PartialEq for Spec {
     fn eq(&self, other: &Self) -> bool {
-        self.kind.name == other.kind.name && self.options == other.options
+        self.is_same_kind(other) && self.options == other.options
     }
 }
 
@@ -61,10 +117,34 @@ impl fmt::Display for Spec {
     }
 }
 
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The `key:value` pairs of a list of options. A comma inside brackets belongs to its value.
+pub fn split_options(options: &str) -> impl Iterator<Item = &str> {
+    let mut in_list = false;
+    let is_separator = move |character| {
+        match character {
+            '[' => in_list = true,
+            ']' => in_list = false,
+            _ => {}
+        }
+        character == ',' && !in_list
+    };
+    options.split(is_separator).filter(|option| !option.is_empty())
+}
+
+pub fn key_of(option: &str) -> &str {
+    option.split_once(':').map_or(option, |(key, _)| key)
+}
+
 /// Reads options that are all sizes: the value of each of `keys`, if it is given.
 pub fn size_options<const N: usize>(options: &str, keys: [&str; N]) -> Result<[Option<u64>; N], String> {
     let mut values = [None; N];
-    for option in options.split(',').filter(|option| !option.is_empty()) {
+    for option in split_options(options) {
         let (key, value) = option.split_once([':', '=']).unwrap_or((option, ""));
         let key = key.to_lowercase().replace('-', "_");
         let index = keys.iter().position(|known| *known == key).ok_or_else(|| unknown("option", &key, &keys))?;

@@ -25,6 +25,8 @@ pub const KIND: Kind = Kind {
         [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
         [block_size] => Ok(Arc::new(move |host| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),
     },
+    framework: None,
+    tunables: None,
 };
 
 #[derive(Clone)]

@@ -28,6 +28,8 @@ pub const KIND: Kind = Kind {
         [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
         [alignment] => Ok(Arc::new(move |host| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),
     },
+    framework: None,
+    tunables: None,
 };
 
 #[derive(Clone)]

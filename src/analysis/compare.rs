@@ -3,12 +3,11 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::ModelCheck;
 use super::lifetimes::lower_bound;
-use crate::alloc::Spec;
+use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Machine, Subject};
+use crate::engine::{Error, Machine, Setup, Subject};
 use crate::workload::{Circumstance, Status, Workload};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -34,24 +33,24 @@ pub struct Comparison {
     pub model: Option<ModelCheck>,
 }
 
-pub fn compare(
-    workload: &Workload,
-    specs: &[Spec],
-    budget: Budget,
-    progress: &Progress,
-) -> Result<Comparison, Cancelled> {
+pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> {
+    let workload = &*setup.workload;
+    let specs = setup.specs()?;
     progress.begin("Replaying", (workload.steps.len() * specs.len()) as u64);
     let replays =
-        || specs.par_iter().map(|spec| replay(workload, spec, budget, None, progress)).collect::<Result<_, _>>();
+        || specs.par_iter().map(|spec| replay(workload, spec, setup.budget, None, progress)).collect::<Result<_, _>>();
     let (results, (lower_bound, model)) = rayon::join(replays, || (lower_bound(workload), check_model(workload)));
-    Ok(Comparison { budget, lower_bound, results: results?, model })
+    Ok(Comparison { budget: setup.budget, lower_bound, results: results?, model })
 }
 
 /// How many of a trace's placements the model reproduces.
 pub(super) fn check_model(workload: &Workload) -> Option<ModelCheck> {
+    if !workload.evidence.is_recorded() {
+        return None;
+    }
     let mut machine = Machine::start(workload, &Subject::Recorded, Budget::default()).ok()?.silent();
-    workload.steps.iter().for_each(|_| machine.step(&workload.steps));
-    ModelCheck::of(&machine)
+    machine.run_to(&workload.steps, workload.steps.len());
+    machine.model_check()
 }
 
 /// Runs to the first failure. An OOM that the program survived is none, unless it is step `must_pass`.
@@ -81,7 +80,8 @@ pub(super) fn replay(
         {
             // A commit that fails is no request, so it counts as the last one before it.
             let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
-            (result.oom_at_allocation, result.oom_at_step) = (Some(requests.saturating_sub(1) as u64), Some(index));
+            result.oom_at_allocation = Some(requests.saturating_sub(1) as u64);
+            result.oom_at_step = Some(index);
             break;
         }
     }

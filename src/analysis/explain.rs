@@ -1,32 +1,15 @@
 //! Everything that `explain` finds in one run.
 
-use serde::Serialize;
-
 use super::{Growth, Holdings, Oom, growth};
+use crate::alloc::ModelCheck;
 use crate::base::Progress;
 use crate::device::Budget;
-use crate::engine::{Error, Machine, Subject};
+use crate::engine::{Error, Machine, Setup, Subject};
 use crate::heap::State;
 use crate::workload::{Status, Totals, Workload};
 
 /// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
 const DETAIL_BUDGET: usize = 2_000_000;
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct ModelCheck {
-    pub allocations: u64,
-    pub matched: u64,
-}
-
-impl ModelCheck {
-    pub fn of(machine: &Machine) -> Option<Self> {
-        machine.tracker().map(|tracker| Self { allocations: tracker.allocations, matched: tracker.matched })
-    }
-
-    pub fn is_poor(self) -> bool {
-        self.matched * 100 < self.allocations * 99
-    }
-}
 
 pub struct Explanation {
     pub subject: Subject,
@@ -44,12 +27,9 @@ pub struct Explanation {
     pub repairs: u64,
 }
 
-pub fn explain(
-    workload: &Workload,
-    subject: &Subject,
-    budget: Budget,
-    progress: &Progress,
-) -> Result<Explanation, Error> {
+/// For the setup's first lane.
+pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
+    let (workload, subject, budget) = (&*setup.workload, setup.first(), setup.budget);
     progress.begin("Replaying", workload.steps.len() as u64);
     let (explanation, growth) = rayon::join(|| follow(workload, subject, budget, progress), || growth(workload));
     Ok(Explanation { growth, ..explanation? })
@@ -87,8 +67,7 @@ fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Pro
         requested: heap.requested_bytes(),
         largest_free_block: machine.largest_free(),
     };
-    let stated =
-        workload.recording.as_ref().filter(|_| *subject == Subject::Recorded).map(|recording| recording.at_dump);
+    let stated = workload.evidence.stated_totals().filter(|_| *subject == Subject::Recorded);
     Ok(Explanation {
         subject: subject.clone(),
         at_end: stated.unwrap_or(replayed),
@@ -99,7 +78,7 @@ fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Pro
         held_at_peak: Holdings::of(state_at(peak_position).heap(), &workload.stacks),
         ooms,
         growth: Vec::new(),
-        model: ModelCheck::of(&machine),
-        repairs: machine.tracker().map_or(0, |tracker| tracker.repairs),
+        model: machine.model_check(),
+        repairs: machine.model_check().map_or(0, |check| check.repairs),
     })
 }

@@ -19,11 +19,9 @@ impl Lifetimes {
             by_stack: vec![0; workload.stacks.count()],
             total: 0,
         };
-        workload
-            .recording
-            .iter()
-            .flat_map(|recording| recording.older_requests())
-            .for_each(|request| lifetimes.hold(&request));
+        for request in workload.evidence.older_requests() {
+            lifetimes.hold(&request);
+        }
         lifetimes
     }
 
@@ -62,7 +60,7 @@ impl Lifetimes {
 
 /// The most bytes that the program needs at once, its last failed request included. No allocator does with less.
 pub fn lower_bound(workload: &Workload) -> u64 {
-    let last_oom = workload.recording.as_ref().and_then(|recording| recording.last_oom);
+    let last_oom = workload.evidence.last_oom();
     let mut lifetimes = Lifetimes::at_start(workload);
     let mut most = lifetimes.total;
     for (index, step) in workload.steps.iter().enumerate() {

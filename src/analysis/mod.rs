@@ -10,10 +10,10 @@ mod shrink;
 mod tune;
 
 pub use compare::{Comparison, Replay, compare};
-pub use explain::{Explanation, ModelCheck, explain};
+pub use explain::{Explanation, explain};
 pub use growth::{Growth, growth};
 pub use holdings::{Blame, Holder, Holdings};
-pub use oom::{Cause, Obstacle, Oom};
+pub use oom::{Cause, Oom};
 pub use shrink::{Shrunk, shrink};
 pub use tune::{Tuning, tune};
 

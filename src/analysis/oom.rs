@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Holdings;
-use crate::alloc::Refusal;
-use crate::alloc::torch::BinKey;
+use crate::alloc::{Obstacle, Refusal};
 use crate::engine::{Failure, Machine, Subject};
 use crate::heap::{BlockId, Span, State, Tenant};
-use crate::workload::{Action, Circumstance, Pool, Request, StackId, Stream, Workload};
+use crate::workload::{Action, Circumstance, Request, StackId, Stream, Workload};
 
 /// How many of the largest free blocks are listed.
 const LISTED: usize = 5;
@@ -21,34 +20,6 @@ pub enum Cause {
     Fragmentation,
     Capacity,
     Limit,
-}
-
-/// Why idle bytes were of no use to a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle {
-    TooSmall,
-    OtherStream(Stream),
-    OtherPool(Pool),
-    /// It serves another class of sizes.
-    OtherBin,
-    Oversize,
-    Pending,
-    /// In an arena: freed, padding or an abandoned tail.
-    Stranded,
-}
-
-impl Obstacle {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::TooSmall => "too_small",
-            Self::OtherStream(_) => "other_stream",
-            Self::OtherPool(_) => "other_pool",
-            Self::OtherBin => "other_bin",
-            Self::Oversize => "oversize",
-            Self::Pending => "pending",
-            Self::Stranded => "stranded",
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -113,11 +84,11 @@ impl Oom {
             largest_free_block: machine.largest_free(),
             free_blocks: machine.free_blocks(),
             cause,
-            limit: machine.torch().and_then(|torch| torch.limit()),
+            limit: machine.policy().limit(),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
             survived: record.is_some_and(|record| record.circumstance == Circumstance::Survived),
-            is_expandable: machine.torch().is_some_and(|torch| torch.settings().expandable),
+            is_expandable: machine.policy().maps_pages(),
             is_direct: request.is_none() || machine.policy().plans(),
             detail: None,
         };
@@ -161,18 +132,11 @@ fn detail(machine: &Machine, workload: &Workload, request: Option<Request>, size
 
 fn obstacle(machine: &Machine, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
     let block = &machine.heap()[id];
-    let keys = machine
-        .torch()
-        .zip(block.bin)
-        .zip(request)
-        .map(|((torch, bin), request)| (torch.key(bin), BinKey::of(&request, size)));
-    match (block.state, keys) {
+    match (block.state, request) {
         (State::Pending, _) => Obstacle::Pending,
         (State::Stranded, _) => Obstacle::Stranded,
-        (_, Some((own, wanted))) if own.pool != wanted.pool => Obstacle::OtherPool(own.pool),
-        (_, Some((own, wanted))) if own.stream != wanted.stream => Obstacle::OtherStream(own.stream),
-        _ if block.size < size => Obstacle::TooSmall,
-        (_, Some((own, wanted))) if own == wanted => Obstacle::Oversize,
-        _ => Obstacle::OtherBin,
+        (_, Some(request)) => machine.policy().obstacle(machine.heap(), id, &request, size),
+        (_, None) if block.size < size => Obstacle::TooSmall,
+        (_, None) => Obstacle::OtherBin,
     }
 }

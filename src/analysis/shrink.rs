@@ -7,12 +7,10 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::{Blame, Cause, Oom, explain};
-use crate::alloc::Spec;
-use crate::alloc::torch::options;
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Machine, Subject, recorded_spec};
-use crate::workload::{Framework, Status, Step, Workload};
+use crate::engine::{self, Machine, Setup, Subject};
+use crate::workload::{Status, Step, Workload};
 
 /// The search goes on while the best result is longer than this.
 const SHORT_ENOUGH: usize = 25;
@@ -52,27 +50,20 @@ struct Shrinker<'a> {
     progress: &'a Progress,
 }
 
-pub fn shrink(workload: &Workload, subject: &Subject, budget: Budget, progress: &Progress) -> Result<Shrunk, Error> {
-    let target = explain(workload, subject, budget, progress)?.ooms.pop().ok_or(Error::NoOom)?;
-    let spec = match (subject, workload.recording.as_deref()) {
-        (Subject::Allocator(spec), _) => spec.clone(),
-        (_, Some(recording)) if recording.framework == Framework::PyTorch => recorded_spec(recording),
-        _ => return Err(Error::NotReproduced(": a log holds one state, and none of the requests that led to it")),
-    };
+pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
+    let workload = &*setup.workload;
+    let target = explain(setup, progress)?.ooms.pop().ok_or(Error::NoOom)?;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
-    let unlimited: Vec<&str> =
-        options(&spec.options).filter(|option| !option.starts_with("per_process_memory_fraction")).collect();
-    let spec =
-        Spec::parse(&format!("{},{}", spec.kind.name, unlimited.join(","))).expect("fewer options are valid too");
+    let spec = setup.specs()?[0].without_limit();
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
-    let budget = Budget { capacity: budget.capacity.or(Some(target.attainable())), limit: target.limit };
+    let budget = Budget { capacity: setup.budget.capacity.or(Some(target.attainable())), limit: target.limit };
     let subject = Subject::Allocator(spec.clone());
     let mut shrinker =
         Shrinker { scenario, subject, budget, target: &target, culprit: culprits(&target).next(), effort: 0, progress };
 
     shrinker.drop_failures()?;
     if !shrinker.find_start()? {
-        let is_partial = workload.recording.as_ref().is_some_and(|recording| recording.is_partial());
+        let is_partial = workload.evidence.starts_in_mid_run();
         return Err(Error::NotReproduced(if is_partial {
             ", because the trace starts in mid-run; record a longer history"
         } else {
@@ -81,20 +72,19 @@ pub fn shrink(workload: &Workload, subject: &Subject, budget: Budget, progress: 
     }
     shrinker.search()?;
     let Budget { capacity, limit } = shrinker.budget;
-    let share = limit
-        .zip(capacity)
-        .map(|(limit, capacity)| (limit as f64 + 0.5) / capacity as f64)
-        .filter(|&share| share < 1.0);
-    let allocator = share.map_or(spec.to_string(), |share| format!("{spec},per_process_memory_fraction:{share}"));
+    let allocator = match (limit, capacity) {
+        (Some(limit), Some(capacity)) => spec.with_limit(limit, capacity).to_string(),
+        _ => spec.to_string(),
+    };
     Ok(Shrunk { scenario: Workload { allocators: vec![allocator], capacity, ..shrinker.scenario }, original: target })
 }
 
 impl Shrunk {
     /// Whether a scenario's last step, and no other, fails as the original did.
     pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
-        let (subject, budget) = (&Subject::choose(scenario, &[])[0], engine::budget_for(scenario, None));
-        let end = run(scenario, subject, budget, &scenario.steps);
-        end.and_then(|machine| Oom::of(&machine, scenario, subject, false))
+        let setup = Setup::as_written(scenario.clone());
+        let end = run(scenario, setup.first(), setup.budget, &scenario.steps);
+        end.and_then(|machine| Oom::of(&machine, scenario, setup.first(), false))
             .is_some_and(|oom| is_same(&oom, &self.original))
     }
 }

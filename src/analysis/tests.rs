@@ -1,6 +1,6 @@
 use super::*;
 use crate::base::{MIB, Progress};
-use crate::engine::{Subject, budget_for, recorded_spec};
+use crate::engine::{Choices, Setup, Subject};
 use crate::format::scenario;
 use crate::fuzz::{opened, typed};
 use crate::report;
@@ -10,12 +10,16 @@ fn mock(name: &str) -> Workload {
     opened(&format!("{}/tests/data/mock-{name}.pickle.gz", env!("CARGO_MANIFEST_DIR")))
 }
 
+fn setup(workload: &Workload) -> Setup {
+    Setup::as_written(workload.clone())
+}
+
 fn explained(workload: &Workload) -> Explanation {
-    explain(workload, &Subject::choose(workload, &[])[0], budget_for(workload, None), &Progress::default()).unwrap()
+    explain(&setup(workload), &Progress::default()).unwrap()
 }
 
 fn lead(workload: &Workload) -> String {
-    report::explanation(&explained(workload), workload, "f")
+    report::explanation(&explained(workload), workload, &report::Commands::new("f".as_ref(), &setup(workload)))
         .iter()
         .take(5)
         .map(|passage| &*passage.text)
@@ -39,12 +43,10 @@ fn the_model_reproduces_every_placement() {
 fn the_recorded_setting_replays_to_the_recorded_end() {
     for name in ["capacity-oom", "torch-2.1.2-oom", "train-wrapped", "leak-oom"] {
         let workload = mock(name);
-        let recording = workload.recording.as_deref().unwrap();
-        let found =
-            compare(&workload, &[recorded_spec(recording)], budget_for(&workload, None), &Progress::default()).unwrap();
+        let found = compare(&setup(&workload), &Progress::default()).unwrap();
         assert_eq!(
             (found.results[0].oom_at_step, found.results[0].peak_reserved),
-            (recording.last_oom, recording.peak_reserved),
+            (workload.evidence.last_oom(), workload.evidence.peak_reserved()),
             "{name}"
         );
     }
@@ -82,8 +84,7 @@ fn a_report_leads_with_what_an_expert_would_say() {
 #[test]
 fn a_plan_that_is_never_committed_does_not_win_with_nothing() {
     let workload = typed("tflite-arena", "alloc a 2MiB\nalloc b 2MiB\nfree a\nalloc c 3MiB");
-    let spec = crate::alloc::Spec::parse("tflite-arena").unwrap();
-    let found = compare(&workload, &[spec], budget_for(&workload, None), &Progress::default()).unwrap();
+    let found = compare(&setup(&workload), &Progress::default()).unwrap();
     let row = &report::comparison(&found, &workload)[3].text;
     assert!(["* 7 MiB", "+40%", "not committed"].iter().all(|words| row.contains(words)), "{row}");
 }
@@ -110,27 +111,27 @@ fn a_segments_free_bytes_are_shared_by_busy_bytes() {
 #[test]
 fn tune_finds_a_cure_and_a_true_boundary() {
     let (workload, progress) = (opened("mock-oom"), Progress::default());
-    let found = tune(&workload, budget_for(&workload, None), &progress).unwrap();
+    let found = tune(&setup(&workload), &progress).unwrap();
     let best = &found.results[found.recommended.unwrap()];
     let fails_in = |capacity: u64| {
-        let (spec, budget) = (
-            crate::alloc::Spec::parse(&best.replay.allocator).unwrap(),
-            budget_for(&workload, Some(Capacity(Some(capacity)))),
-        );
-        compare(&workload, &[spec], budget, &progress).unwrap().results[0].oom_at_allocation.is_some()
+        let subjects = vec![Subject::Allocator(best.spec.clone())];
+        let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), gpu: None };
+        compare(&Setup::on(workload.clone().into(), choices).unwrap(), &progress).unwrap().results[0]
+            .oom_at_allocation
+            .is_some()
     };
     assert!(best.passes() && !fails_in(best.min_capacity.unwrap()) && fails_in(best.min_capacity.unwrap() - 2 * MIB));
 }
 
 #[test]
 fn tune_promises_nothing_that_the_job_cannot_have() {
-    let tuned = |name| tune(&mock(name), budget_for(&mock(name), None), &Progress::default()).unwrap();
+    let tuned = |name| tune(&setup(&mock(name)), &Progress::default()).unwrap();
     assert_eq!(tuned("capacity-oom").recommended, None);
     assert!(
         tuned("torch-2.1.2-oom")
             .results
             .iter()
-            .all(|result| !result.conf.contains("large_segment") && !result.conf.contains("fraction"))
+            .all(|result| !result.spec.options.contains("large_segment") && !result.spec.options.contains("fraction"))
     );
 }
 
@@ -148,9 +149,7 @@ fn a_shrunk_run_is_short_and_fails_the_same_way() {
     for workload in
         [opened("mock-oom"), mock("leak-oom"), mock("torch-2.1.2-oom"), opened("fragmentation"), limited, summed]
     {
-        let shrunk =
-            shrink(&workload, &Subject::choose(&workload, &[])[0], budget_for(&workload, None), &Progress::default())
-                .unwrap();
+        let shrunk = shrink(&setup(&workload), &Progress::default()).unwrap();
         let written = report::annotate(&shrunk, &workload, true);
         assert!(written.steps.len() <= 25 && shrunk.is_reproduced_by(&written), "{}", workload.title);
         assert!(!scenario::write(&written).contains(".py"));

@@ -1,18 +1,17 @@
+//! `vramscope doctor`: finds the GPU, and tests the CUDA device against the simulated one.
+
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use super::CHECK_FAILED;
 use super::output::{Format, show};
-use crate::alloc::Spec;
 use crate::base::{Bytes, Progress};
 use crate::device::{Cuda, to_bytes};
-use crate::engine::{Mirror, Subject, budget_for};
-use crate::format::{Limits, Reader};
-use crate::report::{Tone, step_name};
-use crate::workload::Workload;
+use crate::engine::{Mirror, Setup, reader};
+use crate::format::Limits;
+use crate::report::{Passage, Tone, step_name};
 
 const SCENARIO: &[u8] = include_bytes!("../../assets/doctor.ron");
 const ADVICE: &str = "Use --device sim, and report this with the card and the driver";
@@ -23,44 +22,71 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let mut findings: Vec<(String, Result<String>)> = Vec::new();
-    match Cuda::open() {
-        Ok(mut cuda) => examine(&mut cuda, &mut findings)?,
-        Err(error) => {
-            findings.push(("GPU".into(), Err(anyhow!("{error}. Everything works without one, on --device sim"))))
-        }
-    }
-    let detail = |result: &Result<String>| result.as_ref().map_or_else(|error| format!("{error:#}"), String::clone);
-    let line = |(check, result): &(String, Result<String>)| match result {
-        Ok(_) => Tone::Good.says(format!("ok    {check}: {}", detail(result))),
-        Err(_) => Tone::Bad.says(format!("FAIL  {check}: {}", detail(result))),
-    };
-    let rows =
-        findings.iter().map(|(check, result)| json!({"check": check, "ok": result.is_ok(), "detail": detail(result)}));
-    show(arguments.format, || findings.iter().map(line).collect(), || json!({"checks": rows.collect::<Vec<_>>()}))?;
-    Ok(if findings.iter().all(|(_, result)| result.is_ok()) { ExitCode::SUCCESS } else { CHECK_FAILED.into() })
+#[derive(Default, Serialize)]
+struct Findings {
+    checks: Vec<Finding>,
 }
 
-fn examine(cuda: &mut Cuda, findings: &mut Vec<(String, Result<String>)>) -> Result<()> {
-    let card = cuda.card();
-    findings.push(("GPU".into(), Ok(format!("{}, {}, driver for CUDA {}", card.name, Bytes(card.total), card.driver))));
-    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
-    let workload = Arc::new(reader.read_bytes(SCENARIO).map_err(|fault| anyhow!(fault.message))?.swap_remove(0));
-    let subjects = Subject::choose(&workload, &[]);
-    for subject in &subjects {
-        findings.push((subject.to_string(), agree(cuda, &workload, subject)));
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    ok: bool,
+    detail: String,
+}
+
+impl Findings {
+    fn add(&mut self, check: impl ToString, result: Result<String>) {
+        let ok = result.is_ok();
+        let detail = result.unwrap_or_else(|error| format!("{error:#}"));
+        self.checks.push(Finding { check: check.to_string(), ok, detail });
     }
-    if findings.iter().all(|(_, result)| result.is_ok()) {
+
+    fn are_all_ok(&self) -> bool {
+        self.checks.iter().all(|finding| finding.ok)
+    }
+}
+
+impl Finding {
+    fn line(&self) -> Passage {
+        let Self { check, ok, detail } = self;
+        if *ok {
+            Tone::Good.says(format!("ok    {check}: {detail}"))
+        } else {
+            Tone::Bad.says(format!("FAIL  {check}: {detail}"))
+        }
+    }
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let mut findings = Findings::default();
+    match Cuda::open() {
+        Ok(mut cuda) => examine(&mut cuda, &mut findings)?,
+        Err(error) => findings.add("GPU", Err(anyhow!("{error}. Everything works without one, on --device sim"))),
+    }
+    show(arguments.format, || findings.checks.iter().map(Finding::line).collect(), || &findings)?;
+    Ok(if findings.are_all_ok() { ExitCode::SUCCESS } else { CHECK_FAILED.into() })
+}
+
+fn examine(cuda: &mut Cuda, findings: &mut Findings) -> Result<()> {
+    let card = cuda.card();
+    findings.add("GPU", Ok(format!("{}, {}, driver for CUDA {}", card.name, Bytes(card.total), card.driver)));
+    let read = reader(Limits::default(), &Progress::default()).read_bytes(SCENARIO);
+    let setup = Setup::as_written(read.map_err(|fault| anyhow!(fault.message))?.swap_remove(0));
+    let lanes: Vec<Setup> = (0..setup.subjects.len()).map(|lane| setup.only(lane)).collect();
+    for lane in &lanes {
+        findings.add(lane.first(), agree(cuda, lane));
+    }
+    if findings.are_all_ok() {
         // Only now, since the driver keeps memory of its own for the kernels and streams that it has met.
-        findings.push(("free memory".into(), comes_back(cuda, &workload, &subjects)));
+        findings.add("free memory", comes_back(cuda, &lanes));
     }
     Ok(())
 }
 
 /// Runs every step on both devices. The card is read at the simulator's offsets, so equal bytes mean equal placements.
-fn agree(cuda: &mut Cuda, workload: &Arc<Workload>, subject: &Subject) -> Result<String> {
-    let mut mirror = Mirror::new(cuda, workload.clone(), std::slice::from_ref(subject), budget_for(workload, None))?;
+fn agree(cuda: &mut Cuda, lane: &Setup) -> Result<String> {
+    let workload = &lane.workload;
+    let mut mirror = Mirror::new(cuda, lane)?;
     let mut kernels = Vec::new();
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));
@@ -83,10 +109,12 @@ fn agree(cuda: &mut Cuda, workload: &Arc<Workload>, subject: &Subject) -> Result
     ))
 }
 
-fn comes_back(cuda: &mut Cuda, workload: &Arc<Workload>, subjects: &[Subject]) -> Result<String> {
+fn comes_back(cuda: &mut Cuda, lanes: &[Setup]) -> Result<String> {
     cuda.clear()?;
     let before = cuda.free_memory()?;
-    subjects.iter().try_for_each(|subject| agree(cuda, workload, subject).map(drop))?;
+    for lane in lanes {
+        agree(cuda, lane)?;
+    }
     cuda.clear()?;
     let lost = before.saturating_sub(cuda.free_memory()?);
     ensure!(

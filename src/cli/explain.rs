@@ -1,60 +1,65 @@
-use anyhow::{Context, Result, anyhow};
+//! `vramscope explain`: the totals and the verdict, for each GPU of a file.
+
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::input::{Allocators, Input, read};
+use super::input::Input;
 use super::output::{Format, show, with_progress};
 use crate::analysis::{Explanation, explain};
-use crate::engine::budget_for;
-use crate::report::{self, Passage, Tone};
-use crate::workload::{Workload, choose_gpu};
+use crate::engine::{Choices, Setup};
+use crate::report::{self, Commands, Passage, Tone};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    #[command(flatten)]
-    allocators: Allocators,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
-pub fn main(Arguments { input, allocators, format }: &Arguments) -> Result<()> {
-    let workloads = read(&input.file, input.options.limits())?;
-    let chosen =
-        choose_gpu(&workloads, input.options.gpu).map_err(|error| anyhow!(error)).with_context(|| input.name())?;
-    let mut found = Vec::new();
-    for (index, workload) in workloads.iter().enumerate() {
-        if !workload.is_blank_recording() && (index == chosen || input.options.gpu.is_none()) {
-            let subject = allocators.subjects(workload).swap_remove(0).under(workload, input.options.capacity);
-            let budget = budget_for(workload, input.options.capacity);
-            found.push((
-                workload,
-                with_progress(|progress| explain(workload, &subject, budget, progress))
-                    .with_context(|| input.name())?,
-            ));
+struct Explained {
+    setup: Setup,
+    found: Explanation,
+}
+
+pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
+    let gpus = input.read()?;
+    let choices = input.flags.choices();
+    let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
+    input.warn_of_other_allocators("explain", &main_setup);
+
+    let mut devices = Vec::new();
+    for workload in &gpus {
+        let gpu = workload.evidence.gpu();
+        if workload.evidence.is_blank() || choices.gpu.is_some_and(|asked| asked != gpu) {
+            continue;
         }
+        let setup = Setup::new(&gpus, &Choices { gpu: Some(gpu), ..choices.clone() })?.only(0);
+        let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
+        devices.push(Explained { setup, found });
     }
-    let json = || json!({"devices": found.iter().map(|(workload, found)| report::json::explanation(found, workload)).collect::<Vec<_>>()});
-    Ok(show(*format, || text(&found, workloads[chosen].gpu(), &input.name()), json)?)
+    let json = || json!({"devices": devices.iter().map(|device| report::json::explanation(&device.found, &device.setup.workload)).collect::<Vec<_>>()});
+    Ok(show(*format, || text(&devices, main_setup.workload.evidence.gpu(), input), json)?)
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
-fn text(found: &[(&Workload, Explanation)], first: u32, file: &str) -> Vec<Passage> {
-    let file = shlex::try_quote(if file == "-" { "FILE" } else { file }).unwrap_or_default();
-    let mut found: Vec<_> = found.iter().collect();
-    found.sort_by_key(|(workload, found)| (workload.gpu() != first, found.ooms.is_empty()));
-    let sections = found.iter().map(|(workload, explanation)| {
-        let gpu = workload.gpu();
-        let name = if found.len() > 1 { format!("{file} --gpu {gpu}") } else { file.to_string() };
-        let mut passages = report::explanation(explanation, workload, &name);
-        if gpu != first && explanation.ooms.is_empty() {
+fn text(devices: &[Explained], main_gpu: u32, input: &Input) -> Vec<Passage> {
+    if devices.is_empty() {
+        return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
+    }
+    let mut ordered: Vec<&Explained> = devices.iter().collect();
+    ordered.sort_by_key(|device| (device.setup.workload.evidence.gpu() != main_gpu, device.found.ooms.is_empty()));
+    let mut sections = Vec::new();
+    for Explained { setup, found } in ordered {
+        let gpu = setup.workload.evidence.gpu();
+        let mut passages = report::explanation(found, &setup.workload, &Commands::new(&input.file, setup));
+        if gpu != main_gpu && found.ooms.is_empty() {
             passages = vec![Tone::Plain.says(format!("{} For more, add --gpu {gpu}.", passages[0].text))];
         }
-        if found.len() > 1 || gpu != 0 {
+        if devices.len() > 1 || gpu != 0 {
             passages[0].text.insert_str(0, &format!("GPU {gpu}: "));
         }
-        passages
-    });
-    let passages = sections.collect::<Vec<_>>().join(&Passage::blank());
-    if passages.is_empty() { vec![Tone::Warning.says(report::BLANK_SNAPSHOT)] } else { passages }
+        sections.push(passages);
+    }
+    report::spaced(sections)
 }

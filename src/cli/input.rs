@@ -1,17 +1,18 @@
-//! The options that say what to read and what to run it on.
+//! The flags that say what to read and what to run it on, which every command shares.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 
-use super::output::with_progress;
+use super::output::{remark, with_progress};
 use crate::alloc::Spec;
 use crate::base::parse_size;
-use crate::device::Budget;
-use crate::engine::{Subject, budget_for};
-use crate::format::{Limits, Reader};
-use crate::workload::{Capacity, Workload, choose_gpu};
+use crate::engine::{self, Choices, Setup, Subject};
+use crate::format::Limits;
+use crate::report::{Commands, Tone};
+use crate::workload::{Capacity, Workload};
 
 pub const FILE_HELP: &str = "A scenario, a PyTorch snapshot, a TensorFlow OOM log or a MiniMalloc CSV; `-` for standard input; or a built-in name";
 
@@ -20,17 +21,21 @@ pub struct Input {
     #[arg(help = FILE_HELP)]
     pub file: PathBuf,
     #[command(flatten)]
-    pub options: Options,
+    pub flags: SetupFlags,
 }
 
 #[derive(Args)]
-pub struct Options {
+pub struct SetupFlags {
+    /// ge-caching, paddle-best-fit[,pool:SIZE], tf-arena[,block_size:SIZE], tflite-arena[,alignment:N] or
+    /// torch[,PYTORCH_CUDA_ALLOC_CONF]. Repeat it for several. It replaces the file's
+    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Spec::parse)]
+    specs: Vec<Spec>,
     /// The device's size, such as 16GiB, or `unlimited` [default: the file's]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::parse)]
-    pub capacity: Option<Capacity>,
+    capacity: Option<Capacity>,
     /// Which GPU of a snapshot [default: the one that ran out of memory, or the fullest]
     #[arg(long, value_name = "N")]
-    pub gpu: Option<u32>,
+    gpu: Option<u32>,
     /// The most steps that a scenario's repeats may come to
     #[arg(long, value_name = "N", help_heading = "Limits", default_value_t = Limits::default().steps as u32, value_parser = value_parser!(u32).range(..1 << 31))]
     max_steps: u32,
@@ -42,21 +47,7 @@ pub struct Options {
     max_input: Option<u64>,
 }
 
-#[derive(Args)]
-pub struct Allocators {
-    /// ge-caching, paddle-best-fit[,pool:SIZE], tf-arena[,block_size:SIZE], tflite-arena[,alignment:N] or
-    /// torch[,PYTORCH_CUDA_ALLOC_CONF]. Repeat it for several. It replaces the file's
-    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Spec::parse)]
-    pub specs: Vec<Spec>,
-}
-
-impl Allocators {
-    pub fn subjects(&self, workload: &Workload) -> Vec<Subject> {
-        Subject::choose(workload, &self.specs)
-    }
-}
-
-impl Options {
+impl SetupFlags {
     pub fn limits(&self) -> Limits {
         Limits {
             steps: self.max_steps as usize,
@@ -64,10 +55,11 @@ impl Options {
             input: self.max_input.unwrap_or(Limits::default().input),
         }
     }
-}
 
-pub fn read(file: &Path, limits: Limits) -> Result<Vec<Workload>> {
-    Ok(with_progress(|progress| Reader { limits, progress, check_spec: Spec::check }.open(file))?)
+    pub fn choices(&self) -> Choices {
+        let subjects = self.specs.iter().cloned().map(Subject::Allocator).collect();
+        Choices { subjects, capacity: self.capacity, gpu: self.gpu }
+    }
 }
 
 impl Input {
@@ -75,13 +67,26 @@ impl Input {
         self.file.display().to_string()
     }
 
-    /// The one GPU to work on, and its device.
-    pub fn read_one(&self) -> Result<(Workload, Budget)> {
-        let mut workloads = read(&self.file, self.options.limits())?;
-        let index =
-            choose_gpu(&workloads, self.options.gpu).map_err(|error| anyhow!(error)).with_context(|| self.name())?;
-        let workload = workloads.swap_remove(index);
-        let budget = budget_for(&workload, self.options.capacity);
-        Ok((workload, budget))
+    /// A workload for each GPU of the file.
+    pub fn read(&self) -> Result<Vec<Arc<Workload>>> {
+        Ok(with_progress(|progress| engine::open(&self.file, self.flags.limits(), progress))?)
+    }
+
+    pub fn setup(&self) -> Result<Setup> {
+        Setup::new(&self.read()?, &self.flags.choices()).with_context(|| self.name())
+    }
+
+    /// For a command that looks at one allocator: says so, if several were named.
+    pub fn warn_of_other_allocators(&self, command: &str, setup: &Setup) {
+        let [first, others @ ..] = &self.flags.specs[..] else { return };
+        if others.is_empty() {
+            return;
+        }
+        let others: Vec<String> = others.iter().map(Spec::to_string).collect();
+        remark(&[Tone::Warning.says(format!(
+            "warning: `{command}` looks at one allocator, {first}, and leaves out {}. To see them all: `{}`",
+            others.join(" and "),
+            Commands::new(&self.file, setup).line("compare")
+        ))]);
     }
 }

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::input::{Allocators, FILE_HELP, Options};
+use super::input::{FILE_HELP, SetupFlags};
 use super::run::take_card;
-use crate::device::Budget;
-use crate::engine::DeviceChoice;
+use crate::engine::{DeviceChoice, Setup};
 use crate::tui::{self, App, Preferences, Shade, Theme, animation};
 use crate::workload::Workload;
 
@@ -16,8 +15,6 @@ use crate::workload::Workload;
 pub struct Shared {
     #[arg(help = FILE_HELP)]
     file: Option<PathBuf>,
-    #[command(flatten)]
-    allocators: Allocators,
     /// [default: as the terminal says]
     #[arg(long, value_enum, env = "VRAMSCOPE_THEME")]
     theme: Option<Shade>,
@@ -25,7 +22,7 @@ pub struct Shared {
     #[arg(long, env = "VRAMSCOPE_ASCII", value_parser = clap::builder::FalseyValueParser::new())]
     ascii: bool,
     #[command(flatten)]
-    options: Options,
+    flags: SetupFlags,
 }
 
 #[derive(clap::Args)]
@@ -81,15 +78,12 @@ fn parse_screen(text: &str) -> Result<(u16, u16), &'static str> {
 
 impl Shared {
     fn app(&self, shade: Shade, device: DeviceChoice) -> App {
-        let Options { capacity, gpu, .. } = self.options;
         let theme = Theme { shade, ascii: self.ascii };
         let mut app = App::new(Preferences {
             theme,
-            limits: self.options.limits(),
+            limits: self.flags.limits(),
             device,
-            allocators: self.allocators.specs.clone(),
-            capacity,
-            gpu,
+            choices: self.flags.choices(),
             watch: false,
         });
         if self.file.is_some() {
@@ -108,7 +102,7 @@ impl Shared {
 
 pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<()> {
     if *device == DeviceChoice::Cuda {
-        take_card(*device, &Workload::sandbox(), 1, Budget::default())?;
+        take_card(*device, &Setup::as_written(Workload::sandbox()))?;
     }
     if !io::stdout().is_terminal() {
         return Ok(io::stdout().write_all(shared.still(Shade::Mono)?.picture(120, 40).text().as_bytes())?);

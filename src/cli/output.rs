@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
 use crossterm::terminal::{Clear, ClearType};
+use serde::Serialize;
 
 use crate::base::{Progress, plain};
 use crate::report::{Passage, Tone};
@@ -57,8 +58,8 @@ impl<W: Write + IsTerminal> Printer<W> {
     }
 
     /// JSON escapes the control characters below space. A terminal acts on those above `~` too.
-    pub fn json(&mut self, value: &serde_json::Value, pretty: bool) -> io::Result<()> {
-        let mut text = if pretty { format!("{value:#}") } else { value.to_string() };
+    pub fn json(&mut self, value: &impl Serialize, pretty: bool) -> io::Result<()> {
+        let mut text = if pretty { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
         let is_control = |c: char| c > '~' && c.is_control();
         if text.contains(is_control) {
             text =
@@ -73,10 +74,10 @@ impl<W: Write + IsTerminal> Printer<W> {
 }
 
 /// Prints one finding, in the format asked for.
-pub fn show(
+pub fn show<J: Serialize>(
     format: Format,
     text: impl FnOnce() -> Vec<Passage>,
-    json: impl FnOnce() -> serde_json::Value,
+    json: impl FnOnce() -> J,
 ) -> io::Result<()> {
     let mut printer = Printer::new(io::stdout());
     match format {

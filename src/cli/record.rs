@@ -1,17 +1,18 @@
+//! `vramscope record`: runs a program with the hook, and then says what was saved.
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::input::read;
 use super::output::{remark, with_progress};
 use crate::analysis::explain;
 use crate::base::count_of;
-use crate::engine::{Subject, budget_for};
+use crate::engine::{self, Choices, Setup};
 use crate::format::Limits;
 use crate::record::{Outcome, pass_on_status, record};
-use crate::report::{self, Passage, Tone};
+use crate::report::{self, Commands, Passage, Tone};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -71,20 +72,14 @@ fn account(outcome: &Outcome) -> Vec<Passage> {
 }
 
 fn verdicts(path: &Path) -> Result<Vec<Passage>> {
-    let name = path.to_string_lossy();
-    let file = shlex::try_quote(&name)?;
-    let (workloads, mut passages) = (read(path, Limits::default())?, Vec::new());
-    for workload in workloads
-        .iter()
-        .filter(|workload| workload.recording.as_ref().is_some_and(|recording| recording.last_oom.is_some()))
-    {
-        let found =
-            with_progress(|progress| explain(workload, &Subject::Recorded, budget_for(workload, None), progress))?;
+    let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
+    let mut passages = Vec::new();
+    for workload in gpus.iter().filter(|workload| workload.evidence.last_oom().is_some()) {
+        let setup = Setup::new(&gpus, &Choices { gpu: Some(workload.evidence.gpu()), ..Choices::default() })?;
+        let found = with_progress(|progress| explain(&setup, progress))?;
         passages.extend(found.ooms.last().into_iter().flat_map(|oom| report::verdict(oom, &found.growth, workload).0));
-        let gpu = if workloads.len() > 1 { format!(" --gpu {}", workload.gpu()) } else { String::new() };
-        passages.push(
-            Tone::Good.says(format!("Next: `vramscope tune {file}{gpu}` looks for a setting that gets past it.")),
-        );
+        let tune = Commands::new(path, &setup).line("tune");
+        passages.push(Tone::Good.says(format!("Next: `{tune}` looks for a setting that gets past it.")));
     }
     Ok(passages)
 }

@@ -1,16 +1,17 @@
+//! `vramscope run`: every step of a scenario, as it happens.
+
 use std::io;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
 use super::CHECK_FAILED;
-use super::input::{Allocators, Input};
+use super::input::Input;
 use super::output::{Printer, remark};
 use crate::analysis::Oom;
 use crate::base::{Bytes, count_of};
-use crate::device::{Budget, Cuda};
-use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Subject, checks};
+use crate::device::Cuda;
+use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Setup, Subject, checks};
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Workload};
 
@@ -28,8 +29,6 @@ enum Format {
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    #[command(flatten)]
-    allocators: Allocators,
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     #[arg(long, value_enum, default_value_t)]
@@ -43,54 +42,59 @@ pub struct Arguments {
 const DETAILED_OOMS: usize = 100;
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let (workload, budget) = arguments.input.read_one()?;
-    let (workload, name) = (Arc::new(workload), arguments.input.name());
-    let subjects = arguments.allocators.subjects(&workload);
-    let start = |subject| Machine::start(&workload, subject, budget);
-    let mut machines = subjects.iter().map(start).collect::<Result<Vec<_>, _>>().with_context(|| name.clone())?;
-    let mut cuda = take_card(arguments.device, &workload, subjects.len(), budget)?;
+    let setup = arguments.input.setup()?;
+    let name = arguments.input.name();
+    let workload = &*setup.workload;
+    let mut machines = Vec::new();
+    for subject in &setup.subjects {
+        machines.push(setup.start(subject).with_context(|| name.clone())?);
+    }
+    let mut cuda = take_card(arguments.device, &setup)?;
     let device = cuda.as_ref().map_or("sim".into(), |cuda| cuda.card().name.clone());
-    let mut mirror = cuda.as_mut().map(|cuda| Mirror::new(cuda, workload.clone(), &subjects, budget)).transpose()?;
+    let mut mirror = cuda.as_mut().map(|cuda| Mirror::new(cuda, &setup)).transpose()?;
 
-    let mut steps = StepPrinter {
-        printer: Printer::new(io::stdout()),
-        format: arguments.format,
-        workload: &workload,
-        ooms: 0,
-        any_told: false,
-    };
-    steps.begin(&subjects, budget, &device)?;
-    let (mut failures, mut passed) = (Vec::new(), 0);
+    let mut printer = StepPrinter::new(arguments.format, workload);
+    printer.begin(&setup, &device)?;
+    let mut failures = Vec::new();
+    let mut passed = 0;
     for index in 0..workload.steps.len() {
-        let measured = mirror
-            .as_mut()
-            .map(Mirror::step)
-            .transpose()
-            .with_context(|| format!("the GPU failed at step {}", index + 1))?;
-        steps.announce(index)?;
-        for (lane, (machine, subject)) in machines.iter_mut().zip(&subjects).enumerate() {
+        let measured = match &mut mirror {
+            Some(mirror) => mirror.step().with_context(|| format!("the GPU failed at step {}", index + 1))?,
+            None => Vec::new(),
+        };
+        printer.announce(index)?;
+        for (lane, (machine, subject)) in machines.iter_mut().zip(&setup.subjects).enumerate() {
             machine.step(&workload.steps);
-            let measured = measured.as_ref().map(|all| &all[lane]);
-            measured.inspect(|measured| measured.overlay(machine));
-            let checks = checks(&workload, subject, machine);
-            steps.tell(machine, subject, &checks, measured)?;
-            passed += checks.iter().filter(|check| check.holds()).count();
-            let wrong = checks.iter().filter(|check| !check.holds()).map(report::failed_check);
-            let broken = arguments.verify.then(|| machine.verify().err()).flatten();
-            failures.extend(
-                wrong
-                    .chain(broken)
-                    .map(|what| Tone::Bad.says(format!("{name}: after step {} on {subject}: {what}", index + 1))),
-            );
+            if let Some(measured) = measured.get(lane) {
+                measured.overlay(machine);
+            }
+            let checks = checks(workload, subject, machine);
+            printer.print(machine, subject, &checks, measured.get(lane))?;
+
+            let mut fail = |what: String| {
+                failures.push(Tone::Bad.says(format!("{name}: after step {} on {subject}: {what}", index + 1)))
+            };
+            for check in &checks {
+                if check.holds() {
+                    passed += 1;
+                } else {
+                    fail(report::failed_check(check));
+                }
+            }
+            if arguments.verify
+                && let Err(broken) = machine.verify()
+            {
+                fail(broken);
+            }
         }
     }
-    steps.end(passed, failures.len())?;
+    printer.end(passed, failures.len())?;
     remark(&failures);
     Ok(if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() })
 }
 
-pub fn take_card(choice: DeviceChoice, workload: &Workload, allocators: usize, budget: Budget) -> Result<Option<Cuda>> {
-    match choice.open(workload, allocators, budget) {
+pub fn take_card(choice: DeviceChoice, setup: &Setup) -> Result<Option<Cuda>> {
+    match choice.open(setup) {
         Ok(cuda) => return Ok(Some(cuda)),
         Err(why) if choice == DeviceChoice::Cuda => {
             bail!("cannot use a GPU: {why}. Use --device sim, which needs none")
@@ -102,40 +106,63 @@ pub fn take_card(choice: DeviceChoice, workload: &Workload, allocators: usize, b
 }
 
 struct StepPrinter<'a> {
-    printer: Printer<io::Stdout>,
+    out: Printer<io::Stdout>,
     format: Format,
     workload: &'a Workload,
     ooms: usize,
-    any_told: bool,
+    has_printed_a_step: bool,
 }
 
-impl StepPrinter<'_> {
-    fn text(&mut self, indent: usize, passages: impl FnOnce() -> Vec<Passage>) -> io::Result<()> {
-        if self.format == Format::Text { self.printer.print(indent, &passages()) } else { Ok(()) }
+impl<'a> StepPrinter<'a> {
+    fn new(format: Format, workload: &'a Workload) -> Self {
+        Self { out: Printer::new(io::stdout()), format, workload, ooms: 0, has_printed_a_step: false }
     }
 
-    fn begin(&mut self, subjects: &[Subject], budget: Budget, device: &str) -> io::Result<()> {
-        let capacity = budget.capacity.map_or("no limit".into(), |capacity| Bytes(capacity).to_string());
-        let heading =
-            format!("{}: {} on {device}, {capacity}", self.workload.title, count_of(subjects.len(), "allocator"));
-        self.text(0, || vec![Tone::Heading.says(heading)])
+    fn begin(&mut self, setup: &Setup, device: &str) -> io::Result<()> {
+        if self.format != Format::Text {
+            return Ok(());
+        }
+        let capacity = setup.budget.capacity.map_or("no limit".into(), |capacity| Bytes(capacity).to_string());
+        let allocators = count_of(setup.subjects.len(), "allocator");
+        self.out
+            .print(0, &[Tone::Heading.says(format!("{}: {allocators} on {device}, {capacity}", self.workload.title))])
     }
 
     /// The notes before a step, and then the step.
     fn announce(&mut self, index: usize) -> io::Result<()> {
-        let workload = self.workload;
-        self.text(0, || {
-            let notes = workload.marks_at(index).iter().filter_map(|mark| match &mark.kind {
-                MarkKind::Note(text) | MarkKind::Ask(_, text) => Some([Passage::blank(), Tone::Good.says(&**text)]),
-                MarkKind::Expect(_) => None,
-            });
-            let step = (index < workload.steps.len())
-                .then(|| Tone::Heading.row(format!("{:>4} {}", index + 1, report::step_name(workload, index))));
-            notes.flatten().chain(step).collect()
-        })
+        if self.format != Format::Text {
+            return Ok(());
+        }
+        for mark in self.workload.marks_at(index) {
+            if let MarkKind::Note(text) | MarkKind::Ask(_, text) = &mark.kind {
+                self.out.print(0, &[Passage::blank(), Tone::Good.says(&**text)])?;
+            }
+        }
+        if index < self.workload.steps.len() {
+            let name = report::step_name(self.workload, index);
+            self.out.print(0, &[Tone::Heading.row(format!("{:>4} {name}", index + 1))])?;
+        }
+        Ok(())
     }
 
-    fn tell(
+    /// What one allocator made of the step.
+    fn print(
+        &mut self,
+        machine: &Machine,
+        subject: &Subject,
+        checks: &[Check],
+        card: Option<&Measured>,
+    ) -> io::Result<()> {
+        match self.format {
+            Format::Text => return self.print_text(machine, subject, checks, card),
+            Format::Json => self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "," } else { "[" })])?,
+            Format::Jsonl => {}
+        }
+        self.has_printed_a_step = true;
+        self.out.json(&report::json::step(machine, self.workload, subject, checks, card), false)
+    }
+
+    fn print_text(
         &mut self,
         machine: &Machine,
         subject: &Subject,
@@ -143,46 +170,44 @@ impl StepPrinter<'_> {
         card: Option<&Measured>,
     ) -> io::Result<()> {
         let workload = self.workload;
-        if self.format != Format::Text {
-            if self.format == Format::Json {
-                self.printer.print(0, &[Tone::Plain.row(if self.any_told { "," } else { "[" })])?;
-            }
-            self.any_told = true;
-            return self.printer.json(&report::json::step(machine, workload, subject, checks, card), false);
-        }
-        let placed = machine
-            .placed(workload)
-            .map(|block| format!(" at {}", report::place(machine.heap().span(block))))
-            .unwrap_or_default();
-        let outcome = format!("{subject}: {}{placed}, {} reserved", machine.status().name(), Bytes(machine.reserved()));
-        self.printer.print(5, &[if machine.failure.is_none() { Tone::Plain } else { Tone::Bad }.row(outcome)])?;
+        let place = match machine.placed(workload) {
+            Some(block) => format!(" at {}", report::place(machine.heap().span(block))),
+            None => String::new(),
+        };
+        let outcome = format!("{subject}: {}{place}, {} reserved", machine.status().name(), Bytes(machine.reserved()));
+        let tone = if machine.failure.is_none() { Tone::Plain } else { Tone::Bad };
+        self.out.print(5, &[tone.row(outcome)])?;
+
         let mut reasons = report::why(machine, workload);
-        reasons.iter_mut().filter(|reason| reason.tone == Tone::Plain).for_each(|reason| reason.tone = Tone::Dim);
+        for reason in &mut reasons {
+            if reason.tone == Tone::Plain {
+                reason.tone = Tone::Dim;
+            }
+        }
         if let Some(oom) = Oom::of(machine, workload, subject, self.ooms < DETAILED_OOMS) {
             self.ooms += 1;
             reasons.extend(report::verdict(&oom, &[], workload).0);
         }
-        let times = card.iter().flat_map(|card| card.milliseconds.iter().enumerate());
-        reasons.extend(times.map(|(task, time)| Tone::Dim.says(format!("Task {task} took {time:.3} ms on the GPU."))));
-        reasons.extend(
-            checks.iter().filter(|check| !check.holds()).map(|check| Tone::Bad.says(report::failed_check(check))),
-        );
-        self.printer.print(7, &reasons)
+        if let Some(card) = card {
+            for (task, time) in card.milliseconds.iter().enumerate() {
+                reasons.push(Tone::Dim.says(format!("Task {task} took {time:.3} ms on the GPU.")));
+            }
+        }
+        for check in checks.iter().filter(|check| !check.holds()) {
+            reasons.push(Tone::Bad.says(report::failed_check(check)));
+        }
+        self.out.print(7, &reasons)
     }
 
     fn end(mut self, passed: usize, failed: usize) -> io::Result<()> {
         self.announce(self.workload.steps.len())?;
-        if passed + failed > 0 {
-            self.text(0, || {
-                vec![
-                    Passage::blank(),
-                    Tone::Heading.says(format!("{} passed, {failed} failed.", count_of(passed, "check"))),
-                ]
-            })?;
+        if self.format == Format::Text && passed + failed > 0 {
+            let summary = format!("{} passed, {failed} failed.", count_of(passed, "check"));
+            self.out.print(0, &[Passage::blank(), Tone::Heading.says(summary)])?;
         }
         if self.format == Format::Json {
-            self.printer.print(0, &[Tone::Plain.row(if self.any_told { "]" } else { "[]" })])?;
+            self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "]" } else { "[]" })])?;
         }
-        self.printer.finish()
+        self.out.finish()
     }
 }

@@ -1,4 +1,6 @@
-use anyhow::{Result, bail};
+//! `vramscope tune`: a search of an allocator's settings.
+
+use anyhow::{Context, Result};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
@@ -14,10 +16,9 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
-    let (workload, budget) = input.read_one()?;
-    if !workload.steps.iter().any(|step| step.request().is_some()) {
-        bail!("{}: there are no requests to replay; `vramscope record` gets a snapshot with a history", input.name());
-    }
-    let found = with_progress(|progress| tune(&workload, budget, progress))?;
-    Ok(show(*format, || report::tuning(&found, &workload), || report::json::tuning(&found, &workload))?)
+    let setup = input.setup()?;
+    input.warn_of_other_allocators("tune", &setup);
+    let found = with_progress(|progress| tune(&setup, progress)).with_context(|| input.name())?;
+    let workload = &setup.workload;
+    Ok(show(*format, || report::tuning(&found, workload), || report::json::tuning(&found, workload))?)
 }

@@ -1,8 +1,8 @@
 //! Whether a run takes the real card, which may be running someone's job.
 
+use super::Setup;
 use crate::base::Bytes;
-use crate::device::{Budget, Cuda, DeviceError};
-use crate::workload::Workload;
+use crate::device::{Cuda, DeviceError};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum DeviceChoice {
@@ -36,15 +36,18 @@ impl NoCard {
 }
 
 impl DeviceChoice {
-    pub fn open(self, workload: &Workload, allocators: usize, budget: Budget) -> Result<Cuda, NoCard> {
+    pub fn open(self, setup: &Setup) -> Result<Cuda, NoCard> {
         match self {
             Self::Sim => return Err(NoCard::NotAsked),
-            _ if workload.recording.is_some() => return Err(NoCard::Recorded),
+            _ if setup.workload.evidence.is_recorded() => return Err(NoCard::Recorded),
             _ => {}
         }
         let cuda = Cuda::open()?;
         let free = cuda.free_memory()?;
-        let fits = budget.capacity.is_some_and(|capacity| capacity.saturating_mul(allocators as u64) <= free / 2);
+        let fits = setup
+            .budget
+            .capacity
+            .is_some_and(|capacity| capacity.saturating_mul(setup.subjects.len() as u64) <= free / 2);
         if fits || self == Self::Cuda { Ok(cuda) } else { Err(NoCard::TooLarge(free)) }
     }
 }

@@ -3,11 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::history::History;
-use super::{Error, Machine, Subject};
+use super::{Error, Machine, Setup, Subject};
 use crate::base::{Cancelled, Progress};
-use crate::device::Budget;
 use crate::heap::{BlockOrder, Chart};
-use crate::workload::{Step, Workload};
+use crate::workload::Step;
 
 /// The memory that one lane's checkpoints may take. Past it, every other one goes.
 const CHECKPOINT_BUDGET: usize = 256 << 20;
@@ -38,13 +37,13 @@ fn effort(machine: &Machine) -> u64 {
 }
 
 impl Lane {
-    pub fn build(workload: &Workload, subject: Subject, budget: Budget, progress: &Progress) -> Result<Self, Error> {
-        let machine = Machine::start(workload, &subject, budget)?;
+    pub fn build(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Self, Error> {
+        let machine = setup.start(subject)?;
         let mut history = History::default();
         history.push(&machine);
         let start = Arc::new(machine.clone());
         let mut lane = Self {
-            subject,
+            subject: subject.clone(),
             machine,
             history: Arc::default(),
             end: start.clone(),
@@ -52,7 +51,7 @@ impl Lane {
             interval: FIRST_INTERVAL,
             order: OnceLock::new(),
         };
-        lane.run_to_end(&workload.steps, history, progress)?;
+        lane.run_to_end(&setup.workload.steps, history, progress)?;
         Ok(lane)
     }
 
@@ -79,7 +78,8 @@ impl Lane {
                 due = self.next_checkpoint().max(effort(&machine) + self.interval);
             }
         }
-        (self.history, self.end) = (Arc::new(history), Arc::new(machine));
+        self.history = Arc::new(history);
+        self.end = Arc::new(machine);
         Ok(())
     }
 

@@ -1,12 +1,10 @@
 //! One allocator at one point of a workload. A copy of it is a checkpoint.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use super::replay::Mode;
 use super::{Error, Subject};
-use crate::alloc::torch::{Torch, Tracker};
-use crate::alloc::{Event, Host, Marker, Policy, Refusal};
+use crate::alloc::{Event, Host, Marker, ModelCheck, Policy, Refusal};
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, Heap, Life, State};
 use crate::launch::{Effect, Launcher, Rejection};
@@ -52,7 +50,8 @@ pub struct Machine {
 impl Machine {
     pub fn start(workload: &Workload, subject: &Subject, budget: Budget) -> Result<Self, Error> {
         let mut host = Host::new(budget);
-        let (policy, mode) = Mode::start(&mut host, workload, subject).map_err(Error::Start)?;
+        let mut policy = subject.spec(workload).start(&mut host).map_err(Error::Start)?;
+        let mode = Mode::start(&mut host, &mut *policy, workload, subject).map_err(Error::Start)?;
         let peak_requested = host.heap.requested_bytes();
         Ok(Self {
             host,
@@ -69,6 +68,13 @@ impl Machine {
     pub fn silent(mut self) -> Self {
         self.host.observed = false;
         self
+    }
+
+    /// Takes steps until `position` of them are behind it.
+    pub fn run_to(&mut self, steps: &[Step], position: usize) {
+        while self.position < position {
+            self.step(steps);
+        }
     }
 
     /// Takes the next step of `steps`.
@@ -178,13 +184,12 @@ impl Machine {
         &*self.policy
     }
 
-    pub fn torch(&self) -> Option<&Torch> {
-        (self.policy() as &dyn Any).downcast_ref()
-    }
-
-    /// How the model fares against the trace that this machine follows.
-    pub fn tracker(&self) -> Option<&Tracker> {
-        if let Mode::Following(tracker) = &self.mode { Some(tracker) } else { None }
+    /// How the policy fares against the trace, if this machine follows one.
+    pub fn model_check(&self) -> Option<ModelCheck> {
+        match self.mode {
+            Mode::Following => self.policy.model_check(),
+            Mode::Deciding { .. } => None,
+        }
     }
 
     #[inline]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Error, Machine, Subject};
-use crate::device::{Budget, Call, Cuda, DeviceError, Reply, to_floats};
-use crate::heap::{Backing, State};
+use super::{Error, Machine, Setup};
+use crate::device::{Call, Cuda, DeviceError, Reply, to_floats};
+use crate::heap::Backing;
 use crate::workload::Workload;
 
 /// What the card said of one step.
@@ -33,14 +33,8 @@ pub struct Mirror<'a> {
 }
 
 impl<'a> Mirror<'a> {
-    pub fn new(
-        cuda: &'a mut Cuda,
-        workload: Arc<Workload>,
-        subjects: &[Subject],
-        budget: Budget,
-    ) -> Result<Self, Error> {
-        let machines = silent_machines(&workload, subjects, budget, 0)?;
-        Ok(Self { cuda, workload, machines, is_stale: true })
+    pub fn new(cuda: &'a mut Cuda, setup: &Setup) -> Result<Self, Error> {
+        Ok(Self { cuda, workload: setup.workload.clone(), machines: silent_machines(setup, 0)?, is_stale: true })
     }
 
     pub fn cuda(&mut self) -> &mut Cuda {
@@ -56,26 +50,25 @@ impl<'a> Mirror<'a> {
     }
 
     /// Goes on with a workload whose first `kept` steps are the same. A card that is past them is rebuilt from the simulator.
-    pub fn fork(
-        &mut self,
-        workload: Arc<Workload>,
-        subjects: &[Subject],
-        budget: Budget,
-        kept: usize,
-    ) -> Result<(), Error> {
+    pub fn fork(&mut self, setup: &Setup, kept: usize) -> Result<(), Error> {
         if self.position() > kept {
-            (self.machines, self.is_stale) = (silent_machines(&workload, subjects, budget, kept)?, true);
+            self.machines = silent_machines(setup, kept)?;
+            self.is_stale = true;
         }
-        self.workload = workload;
+        self.workload = setup.workload.clone();
         Ok(())
     }
 
     /// Builds the simulator's segments and bytes on the card, unless they are there.
     pub fn catch_up(&mut self) -> Result<(), DeviceError> {
-        if std::mem::take(&mut self.is_stale) {
-            self.cuda.clear()?;
-            for (space, machine) in self.machines.iter().enumerate() {
-                image(machine).iter().try_for_each(|call| self.cuda.apply(space, call).map(drop))?;
+        if !self.is_stale {
+            return Ok(());
+        }
+        self.is_stale = false;
+        self.cuda.clear()?;
+        for (space, machine) in self.machines.iter().enumerate() {
+            for call in image(machine) {
+                self.cuda.apply(space, &call)?;
             }
         }
         Ok(())
@@ -117,38 +110,32 @@ impl<'a> Mirror<'a> {
 }
 
 /// After `position` steps, with their journals open.
-fn silent_machines(
-    workload: &Workload,
-    subjects: &[Subject],
-    budget: Budget,
-    position: usize,
-) -> Result<Vec<Machine>, Error> {
-    let start = |subject| {
-        let mut machine = Machine::start(workload, subject, budget)?.silent();
-        (0..position).for_each(|_| machine.step(&workload.steps));
+fn silent_machines(setup: &Setup, position: usize) -> Result<Vec<Machine>, Error> {
+    let mut machines = Vec::new();
+    for subject in &setup.subjects {
+        let mut machine = setup.start(subject)?.silent();
+        machine.run_to(&setup.workload.steps, position);
         machine.host.device.take_journal();
-        Ok(machine)
-    };
-    subjects.iter().map(start).collect()
+        machines.push(machine);
+    }
+    Ok(machines)
 }
 
 /// The calls that build a machine's memory from nothing.
 fn image(machine: &Machine) -> Vec<Call> {
-    let (heap, mut calls) = (machine.heap(), Vec::new());
+    let heap = machine.heap();
+    let mut calls = Vec::new();
     for id in heap.segments() {
         let segment = &heap[id];
         let (address, size) = match segment.backing {
             Backing::Plan { address, size } => (address, size),
-            _ => (segment.address, segment.size),
+            Backing::Whole | Backing::Pages { .. } => (segment.address, segment.size),
         };
         if let Backing::Pages { page } = segment.backing {
             calls.push(Call::ReserveRange { address, size, page });
-            let holes = heap.chain(id).map(|block| &heap[block]).filter(|block| block.state == State::Unmapped);
-            let mut start = address;
-            for (end, next) in holes.map(|hole| (hole.address, hole.end())).chain([(segment.end(), 0)]) {
-                calls.extend((start < end).then(|| Call::Map { address: start, size: end - start }));
-                start = next;
-            }
+            calls.extend(
+                heap.mapped_runs(id).into_iter().map(|run| Call::Map { address: run.start, size: run.end - run.start }),
+            );
         } else if size > 0 {
             calls.push(Call::Reserve { address, size });
         }

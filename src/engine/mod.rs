@@ -6,9 +6,10 @@ mod history;
 mod lane;
 mod machine;
 mod mirror;
+mod open;
 mod replay;
 mod run;
-mod subject;
+mod setup;
 
 pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
@@ -16,8 +17,9 @@ pub use history::{Sample, StepFlags};
 pub use lane::Lane;
 pub use machine::{Failure, Machine};
 pub use mirror::{Measured, Mirror};
+pub use open::{open, reader};
 pub use run::Run;
-pub use subject::{Subject, budget_for, recorded_spec};
+pub use setup::{Choices, Setup, Subject, recorded_spec};
 
 use crate::base::Cancelled;
 
@@ -26,6 +28,12 @@ pub enum Error {
     /// An allocator cannot be set up on this device.
     #[error("{0}")]
     Start(String),
+    #[error("there is no GPU {asked} in this file; it has {known}")]
+    NoSuchGpu { asked: u32, known: String },
+    #[error("this is a heap of {0}, which vramscope can show and explain, but cannot replay")]
+    NoModel(&'static str),
+    #[error("there are no requests to replay; `vramscope record` gets a snapshot with a history")]
+    NoRequests,
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }

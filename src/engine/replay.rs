@@ -1,20 +1,17 @@
 //! A trace's events, either followed as they were recorded or put as requests to some other allocator.
 
-use std::any::Any;
-
 use super::{Machine, Subject, recorded_spec};
-use crate::alloc::bfc_dump::BfcDump;
-use crate::alloc::torch::{Settings, Torch, Tracker};
 use crate::alloc::{Event, Host, Policy, Refusal, Spec};
 use crate::base::Bytes;
 use crate::heap::{BlockId, State, Tenant};
-use crate::workload::{Action, Birth, BufferId, Circumstance, Framework, Record, Recording, Step, Workload};
+use crate::workload::{Action, Birth, BufferId, Circumstance, Record, Step, Workload};
 
+/// What a machine does with recorded events.
 #[derive(Clone)]
 pub enum Mode {
-    Following(Tracker),
-    /// A logged state, whose one request is known to have failed.
-    Logged,
+    /// It does as they say.
+    Following,
+    /// It takes the program's requests from them, and its policy decides.
     Deciding {
         /// Completions that the recorded allocator forced for the next request. They come after that request's search.
         deferred: Vec<(BlockId, Tenant)>,
@@ -23,61 +20,45 @@ pub enum Mode {
     },
 }
 
-fn as_torch(policy: &mut dyn Policy) -> Option<&mut Torch> {
-    (policy as &mut dyn Any).downcast_mut()
-}
-
 impl Mode {
-    pub fn start(host: &mut Host, workload: &Workload, subject: &Subject) -> Result<(Box<dyn Policy>, Self), String> {
-        let recording = workload.recording.as_deref();
+    /// Gives a fresh policy the heap that the workload starts from.
+    pub fn start(
+        host: &mut Host,
+        policy: &mut dyn Policy,
+        workload: &Workload,
+        subject: &Subject,
+    ) -> Result<Self, String> {
         let Subject::Allocator(spec) = subject else {
-            return Ok(start_recorded(host, recording.ok_or("this file holds no recorded run; name an allocator")?));
+            policy.restore(host, workload.evidence.starting_heap());
+            host.events.clear();
+            return Ok(Self::Following);
         };
-        let mut policy = spec.start(host)?;
-        if let Some(recording) = recording.filter(|recording| recording.is_partial()) {
+        if workload.evidence.starts_in_mid_run() {
             host.observed = false;
-            start_in_mid_run(host, &mut *policy, spec, recording)?;
+            start_in_mid_run(host, policy, spec, workload)?;
             host.observed = true;
             host.events.clear();
             host.device.restart_count();
         }
-        let plans = policy.plans();
-        Ok((policy, Self::Deciding { deferred: Vec::new(), plans }))
+        Ok(Self::Deciding { deferred: Vec::new(), plans: policy.plans() })
     }
-}
-
-fn start_recorded(host: &mut Host, recording: &Recording) -> (Box<dyn Policy>, Mode) {
-    if recording.framework == Framework::TensorFlow {
-        return (Box::new(BfcDump::restore(host, &recording.start)), Mode::Logged);
-    }
-    let mut torch = Torch::new(host, Settings::parse(&recorded_spec(recording).options).unwrap_or_default());
-    torch.restore(host, &recording.start);
-    host.events.clear();
-    (Box::new(torch), Mode::Following(Tracker::default()))
 }
 
 /// The recorded setting starts from the rebuilt heap. Any other first allocates the older blocks.
-fn start_in_mid_run(
-    host: &mut Host,
-    policy: &mut dyn Policy,
-    spec: &Spec,
-    recording: &Recording,
-) -> Result<(), String> {
-    let held = recording.start.iter().map(|segment| segment.size).fold(0, u64::saturating_add);
-    if recording.framework == Framework::PyTorch
-        && *spec == recorded_spec(recording)
-        && held <= host.device.free()
-        && let Some(torch) = as_torch(policy)
-    {
-        torch.restore(host, &recording.start);
+fn start_in_mid_run(host: &mut Host, policy: &mut dyn Policy, spec: &Spec, workload: &Workload) -> Result<(), String> {
+    let evidence = &workload.evidence;
+    let held = evidence.starting_heap().iter().map(|segment| segment.size).fold(0, u64::saturating_add);
+    let is_own = recorded_spec(workload).as_ref() == Some(spec);
+    if is_own && held <= host.device.free() && policy.restore(host, evidence.starting_heap()) {
         return Ok(());
     }
-    for request in recording.older_requests() {
-        let too_small = |_| {
-            let older = Bytes(recording.older_requests().map(|request| request.size).fold(0, u64::saturating_add));
-            format!("{spec} cannot start: it does not fit the {older} that were live before the first event")
+    for request in evidence.older_requests() {
+        let Ok(block) = policy.alloc(host, &request) else {
+            let older = Bytes(evidence.older_bytes());
+            return Err(format!(
+                "{spec} cannot start: it does not fit the {older} that were live before the first event"
+            ));
         };
-        let block = policy.alloc(host, &request).map_err(too_small)?;
         host.heap.place(&request, Birth::BEFORE_RECORDING, block);
     }
     Ok(())
@@ -87,27 +68,18 @@ impl Machine {
     /// `ahead` starts with the record.
     #[inline]
     pub(super) fn replay(&mut self, record: &Record, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
-        match &mut self.mode {
-            Mode::Following(tracker) => {
-                if !record.action.frees() || record.circumstance == Circumstance::ForRequest {
-                    let torch = as_torch(&mut *self.policy).expect("a trace is followed by the torch policy");
-                    tracker.apply(torch, &mut self.host, ahead, born)?;
-                }
-                if let Some(buffer) = record.buffer.filter(|_| record.action.frees()) {
-                    self.replay_free(record, buffer);
-                }
-                Ok(())
-            }
-            Mode::Logged => {
-                self.try_and_free(record, born)?;
-                self.host.events.clear();
-                Err(Refusal::OutOfMemory { size: record.size, wanted: None })
-            }
-            &mut Mode::Deciding { plans, .. } => {
-                self.decide(record, born)?;
-                if plans && ahead.get(1).and_then(Step::record).is_none() { self.commit(born) } else { Ok(()) }
-            }
+        if let Mode::Deciding { plans, .. } = self.mode {
+            self.decide(record, born)?;
+            let is_last_event = || ahead.get(1).and_then(Step::record).is_none();
+            return if plans && is_last_event() { self.commit(born) } else { Ok(()) };
         }
+        if !record.action.frees() || record.circumstance == Circumstance::ForRequest {
+            self.policy.follow(&mut self.host, ahead, born)?;
+        }
+        if let Some(buffer) = record.buffer.filter(|_| record.action.frees()) {
+            self.replay_free(record, buffer);
+        }
+        Ok(())
     }
 
     #[inline]

@@ -4,44 +4,37 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Error, Lane, StepFlags, Subject};
+use super::{Error, Lane, Setup, StepFlags};
 use crate::base::Progress;
-use crate::device::Budget;
 use crate::workload::Workload;
 
 #[derive(Clone)]
 pub struct Run {
-    pub workload: Arc<Workload>,
-    pub budget: Budget,
-    /// Never empty.
+    pub setup: Setup,
+    /// One for each of the setup's subjects.
     pub lanes: Vec<Lane>,
 }
 
 impl Run {
-    pub fn build(
-        workload: Arc<Workload>,
-        subjects: Vec<Subject>,
-        budget: Budget,
-        progress: &Progress,
-    ) -> Result<Self, Error> {
-        progress.begin("Running", (workload.steps.len() * subjects.len()) as u64);
-        let lanes = subjects.into_par_iter().map(|subject| Lane::build(&workload, subject, budget, progress));
-        Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, workload, budget })
+    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
+        progress.begin("Running", (setup.workload.steps.len() * setup.subjects.len()) as u64);
+        let lanes = setup.subjects.par_iter().map(|subject| Lane::build(&setup, subject, progress));
+        Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, setup })
     }
 
     /// The run of a workload that has the same steps as this one up to the position, and others after it. It stands at its end.
     pub fn fork(&self, workload: Arc<Workload>, progress: &Progress) -> Result<Self, Error> {
         // A plan is committed at a trace's last event, so what a step does can depend on the one after it.
-        let kept = self.position().saturating_sub(usize::from(workload.recording.is_some()));
+        let kept = self.position().saturating_sub(usize::from(workload.evidence.is_recorded()));
         progress.begin("Running", ((workload.steps.len() - kept) * self.lanes.len()) as u64);
         let lanes = self.lanes.par_iter().map(|lane| lane.fork(&workload.steps, kept, progress));
-        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, workload, budget: self.budget };
+        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, setup: Setup { workload, ..self.setup.clone() } };
         run.seek(usize::MAX);
         Ok(run)
     }
 
-    pub fn subjects(&self) -> Vec<Subject> {
-        self.lanes.iter().map(|lane| lane.subject.clone()).collect()
+    pub fn workload(&self) -> &Workload {
+        &self.setup.workload
     }
 
     /// How many steps have been taken.
@@ -50,12 +43,14 @@ impl Run {
     }
 
     pub fn steps(&self) -> usize {
-        self.workload.steps.len()
+        self.workload().steps.len()
     }
 
     pub fn seek(&mut self, position: usize) {
         let position = position.min(self.steps());
-        self.lanes.iter_mut().for_each(|lane| lane.seek(&self.workload.steps, position));
+        for lane in &mut self.lanes {
+            lane.seek(&self.setup.workload.steps, position);
+        }
     }
 
     /// The nearest position after or before this one that passes a test.

@@ -2,13 +2,12 @@ use std::sync::Arc;
 
 use super::*;
 use crate::base::Progress;
-use crate::fuzz::{portrait, typed};
+use crate::fuzz::{opened, portrait, typed};
 use crate::launch::{HazardKind, Operand};
-use crate::workload::Workload;
+use crate::workload::{Capacity, Workload};
 
 fn run(workload: Workload) -> Run {
-    let (subjects, budget) = (Subject::choose(&workload, &[]), budget_for(&workload, None));
-    Run::build(Arc::new(workload), subjects, budget, &Progress::default()).unwrap()
+    Run::build(Setup::as_written(workload), &Progress::default()).unwrap()
 }
 
 /// The offset of each request.
@@ -16,7 +15,7 @@ fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
     let mut run = run(typed(allocator, lines));
     let offset = |position| {
         run.seek(position);
-        run.lanes[0].machine.placement(&run.workload).offset
+        run.lanes[0].machine.placement(&run.setup.workload).offset
     };
     (1..=lines.lines().count()).filter_map(offset).collect()
 }
@@ -125,8 +124,8 @@ fn seeking_across_checkpoints_equals_replaying() {
         let mut run = run(typed(allocator.name, CHURN));
         for position in [15_000, 4_097, 4_096, 4_095, 9_000, 8_999, 0] {
             run.seek(position);
-            let mut replayed = Machine::start(&run.workload, &run.lanes[0].subject, run.budget).unwrap();
-            (0..position).for_each(|_| replayed.step(&run.workload.steps));
+            let mut replayed = Machine::start(&run.setup.workload, &run.lanes[0].subject, run.setup.budget).unwrap();
+            (0..position).for_each(|_| replayed.step(&run.setup.workload.steps));
             assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
         }
     }
@@ -136,10 +135,19 @@ fn seeking_across_checkpoints_equals_replaying() {
 fn a_fork_equals_a_run_from_the_start() {
     let mut original = run(typed("torch", CHURN));
     original.seek(9_000);
-    let mut workload = Workload::clone(&original.workload);
+    let mut workload = Workload::clone(&original.setup.workload);
     workload.truncate(9_000);
     workload.steps.push(crate::workload::Step::Reset);
     let (forked, fresh) = (original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap(), run(workload));
     assert!(portrait(&forked.lanes[0].machine) == portrait(&fresh.lanes[0].end));
     assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
+}
+
+#[test]
+fn a_capacity_turns_a_recording_into_a_replay_for_every_command() {
+    let choices = Choices { capacity: Some(Capacity(Some(80 << 30))), ..Choices::default() };
+    let setup = Setup::on(Arc::new(opened("mock-oom")), choices).unwrap();
+    assert_eq!(setup.first().to_string(), "torch");
+    assert_eq!(setup.flags(), ["--capacity", "80GiB"]);
+    assert!(Run::build(setup, &Progress::default()).unwrap().lanes[0].end.failure.is_none());
 }

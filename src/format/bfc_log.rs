@@ -87,11 +87,12 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
              the allocator logs one at level INFO, so run the job with TF_CPP_MIN_LOG_LEVEL=0",
         ));
     };
-    let mut recording = Recording { gpu: dump.gpu, framework: Framework::TensorFlow, ..Recording::default() };
+    let mut recording = Recording { gpu: dump.gpu, spec: "tf-bfc".into(), ..Recording::default() };
+    let mut warnings = Vec::new();
     if count > 1 {
-        recording.warnings.push(format!("The log holds {}. This is the last.", count_of(count, "dump")));
+        warnings.push(format!("The log holds {}. This is the last.", count_of(count, "dump")));
     }
-    let mut buffers = lay_out(&dump, &mut recording);
+    let mut buffers = lay_out(&dump, &mut recording, &mut warnings);
     let failure = dump.request.map(|size| {
         let buffer = Some(BufferId::new(buffers));
         buffers += 1;
@@ -109,19 +110,20 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
         })
     });
     if failure.is_none() {
-        recording.warnings.push("The dump is incomplete: the line with the failed request is missing.".into());
+        warnings.push("The dump is incomplete: the line with the failed request is missing.".into());
     }
     Ok(Workload {
         capacity: Some(recording.at_dump.reserved),
         steps: failure.into_iter().collect(),
         buffers: Names::after_unnamed(buffers),
-        recording: Some(Arc::new(recording)),
+        evidence: Evidence::State(Arc::new(recording)),
+        warnings,
         ..Workload::default()
     })
 }
 
 /// Fills in the recording's segments and totals. Returns the number of blocks.
-fn lay_out(dump: &Dump, recording: &mut Recording) -> usize {
+fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -> usize {
     let (mut buffers, mut end, mut listed) = (0, 0, 0u64);
     let totals = &mut recording.at_dump;
     for (&address, &(size, in_use)) in &dump.chunks {
@@ -156,13 +158,11 @@ fn lay_out(dump: &Dump, recording: &mut Recording) -> usize {
         dump.regions.values().chain(&dump.announced).fold(0, |total: u64, size| total.saturating_add(*size));
     if announced > listed {
         let missing = Bytes(announced - listed);
-        recording.warnings.push(format!(
+        warnings.push(format!(
             "The dump is incomplete: {missing} of its regions is not listed, so the verdict may be wrong."
         ));
     } else if !dump.has_summary {
-        recording
-            .warnings
-            .push("The dump is incomplete: it ends before its summary, so regions may be missing.".into());
+        warnings.push("The dump is incomplete: it ends before its summary, so regions may be missing.".into());
     }
     buffers
 }

@@ -1,7 +1,5 @@
 //! The files that are compiled in.
 
-use std::sync::Arc;
-
 use crate::workload::Workload;
 
 /// A name, and the file's bytes.
@@ -28,10 +26,7 @@ pub const EXAMPLE_SNAPSHOT: BuiltIn = ("mock-oom", include_bytes!("../../assets/
 
 pub fn label_example(example: &mut Workload) {
     example.title = "Example OOM (mock driver)".into();
-    let warnings = example.recording.iter_mut().map(|recording| &mut Arc::make_mut(recording).warnings);
-    warnings.for_each(|warnings| {
-        warnings.push("This example was recorded by real PyTorch on a mock CUDA driver, not on a GPU.".into())
-    });
+    example.warnings.push("This example was recorded by real PyTorch on a mock CUDA driver, not on a GPU.".into());
 }
 
 fn all() -> impl Iterator<Item = &'static BuiltIn> {

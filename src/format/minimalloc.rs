@@ -2,7 +2,7 @@
 
 use super::{Fault, Limits};
 use crate::base::{parse_size, shorten};
-use crate::workload::{BufferId, Request, Step, Workload};
+use crate::workload::{BufferId, Evidence, Request, Step, Workload};
 
 /// A header is looked for this far down, below any title.
 const HEADER_LINES: usize = 20;
@@ -79,7 +79,11 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
     // MiniMalloc takes a column called `end` as inclusive.
     let past_end = i128::from(header.names[upper] == "end");
 
-    let mut workload = Workload { allocators: ALLOCATORS.map(String::from).into(), ..Workload::default() };
+    let mut workload = Workload {
+        allocators: ALLOCATORS.map(String::from).into(),
+        evidence: Evidence::Lifetimes,
+        ..Workload::default()
+    };
     let (mut timed, mut sum) = (Vec::new(), 0_u128);
     for row in rows(&text[header.offset..], header.delimiter).skip(1) {
         let row = row.map_err(|error| Fault::new(error.to_string()))?;

@@ -4,26 +4,22 @@
 
 mod generate;
 
-use std::sync::Arc;
-
 use generate::Dice;
 
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain};
 use crate::base::{MIB, Progress};
-use crate::engine::{Machine, Run, Subject, budget_for};
-use crate::format::{Limits, Reader, scenario};
+use crate::engine::{Machine, Run, Setup, Subject, reader};
+use crate::format::{Limits, scenario};
 use crate::heap::BlockOrder;
-use crate::report;
+use crate::report::{self, Commands};
 use crate::tui::{App, Preferences, touches_files};
 use crate::workload::Workload;
 
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
 
 fn read(bytes: &[u8]) -> Result<Vec<Workload>, String> {
-    Reader { limits: LIMITS, progress: &Progress::default(), check_spec: Spec::check }
-        .read_bytes(bytes)
-        .map_err(|fault| fault.message)
+    reader(LIMITS, &Progress::default()).read_bytes(bytes).map_err(|fault| fault.message)
 }
 
 pub fn pickle(bytes: &[u8]) {
@@ -62,50 +58,48 @@ pub fn line(bytes: &[u8]) {
 }
 
 fn exercise(workload: Workload, salt: usize) {
-    let (progress, budget) = (&Progress::default(), budget_for(&workload, None));
-    let mut subjects = Subject::choose(&workload, &[]);
-    subjects.truncate(2);
-    if workload.recording.is_some() {
-        let spec = Spec::parse(
-            ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"][salt % 5],
-        )
-        .expect("it is valid");
-        report::comparison(
-            &compare(&workload, std::slice::from_ref(&spec), budget, progress).expect("nothing cancels it"),
-            &workload,
-        );
-        read(scenario::write(&workload.to_scenario(workload.steps.len())).as_bytes())
-            .map(drop)
-            .unwrap_or_else(|error| assert!(error.contains("limit"), "{error}"));
-        subjects.push(Subject::Allocator(spec));
-    }
-    let workload = Arc::new(workload);
-    for subject in subjects {
-        let Ok(mut run) = Run::build(workload.clone(), vec![subject.clone()], budget, progress) else { continue };
-        let mut machine = Machine::start(&workload, &subject, budget).expect("it has just started");
-        let probe = salt % (workload.steps.len() + 1);
-        run.seek(usize::MAX);
-        run.seek(probe);
-        loop {
-            assert_eq!(machine.verify(), Ok(()), "on {subject} after {} steps", machine.position);
-            let heap = machine.heap();
-            assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
-            report::why(&machine, &workload);
-            if machine.position == probe {
-                assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
-            }
-            if machine.position == workload.steps.len() {
-                break;
-            }
-            machine.step(&workload.steps);
+    let mut setup = Setup::as_written(workload);
+    setup.subjects.truncate(2);
+    let workload = setup.workload.clone();
+    if workload.evidence.is_recorded() {
+        let others = ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"];
+        setup.subjects.push(Subject::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
+        report::comparison(&compare(&setup.only(1), &Progress::default()).expect("it can be replayed"), &workload);
+        if let Err(error) = read(scenario::write(&workload.to_scenario(workload.steps.len())).as_bytes()) {
+            assert!(error.contains("limit"), "{error}");
         }
-        let found = explain(&workload, &subject, budget, progress).expect("it has just started");
-        report::explanation(&found, &workload, "file");
-        report::json::explanation(&found, &workload);
-        let mut app = App::showing(run);
-        app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
-        app.picture(64, 20);
     }
+    for lane in 0..setup.subjects.len() {
+        exercise_lane(&setup.only(lane), salt);
+    }
+}
+
+fn exercise_lane(setup: &Setup, salt: usize) {
+    let workload = &setup.workload;
+    let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return };
+    let mut machine = setup.start(setup.first()).expect("it has just started");
+    let probe = salt % (workload.steps.len() + 1);
+    run.seek(usize::MAX);
+    run.seek(probe);
+    loop {
+        assert_eq!(machine.verify(), Ok(()), "on {} after {} steps", setup.first(), machine.position);
+        let heap = machine.heap();
+        assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
+        report::why(&machine, workload);
+        if machine.position == probe {
+            assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
+        }
+        if machine.position == workload.steps.len() {
+            break;
+        }
+        machine.step(&workload.steps);
+    }
+    let found = explain(setup, &Progress::default()).expect("it has just started");
+    report::explanation(&found, workload, &Commands::new("file".as_ref(), setup));
+    report::json::explanation(&found, workload);
+    let mut app = App::showing(run);
+    app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
+    app.picture(64, 20);
 }
 
 /// All that can be seen of a machine.
@@ -122,7 +116,8 @@ pub(crate) fn portrait(machine: &Machine) -> String {
 /// A sandbox on one allocator, after these lines.
 #[cfg(test)]
 pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
-    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let progress = Progress::default();
+    let reader = reader(Limits::default(), &progress);
     let mut workload = Workload { allocators: vec![allocator.into()], ..Workload::sandbox() };
     lines.lines().for_each(|line| scenario::append_line(&mut workload, line, &reader).unwrap());
     workload
@@ -130,7 +125,8 @@ pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
 
 #[cfg(test)]
 pub(crate) fn opened(name: &str) -> Workload {
-    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let progress = Progress::default();
+    let reader = reader(Limits::default(), &progress);
     reader.open(name.as_ref()).unwrap().swap_remove(0)
 }
 

@@ -15,7 +15,7 @@ mod size_index;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 use buffers::Buffers;
 pub use chart::{BlockOrder, Chart};
@@ -143,8 +143,22 @@ impl Heap {
         self.unmapped.values().copied()
     }
 
-    pub fn holes_in(&self, segment: SegmentId) -> impl Iterator<Item = BlockId> {
-        self.unmapped.range(self[segment].address..self[segment].end()).map(|(_, &hole)| hole)
+    /// The stretches of a segment's addresses between its unmapped holes.
+    pub fn mapped_runs(&self, segment: SegmentId) -> Vec<Range<u64>> {
+        let segment = &self[segment];
+        let mut runs = Vec::new();
+        let mut start = segment.address;
+        for (&address, &hole) in self.unmapped.range(segment.address..segment.end()) {
+            if start < address {
+                runs.push(start..address);
+            }
+            start = self[hole].end();
+        }
+        // A plan with nothing in it is one empty run.
+        if start < segment.end() || segment.size == 0 {
+            runs.push(start..segment.end());
+        }
+        runs
     }
 
     #[inline]

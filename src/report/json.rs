@@ -16,10 +16,6 @@ fn blamed(workload: &Workload, blame: Blame) -> Option<String> {
     frame(workload, if let Blame::Line(line) = blame { Some(line) } else { None })
 }
 
-fn is_partial(workload: &Workload) -> bool {
-    workload.recording.as_ref().is_some_and(|recording| recording.is_partial())
-}
-
 /// The machine's last step.
 pub fn step(
     machine: &Machine,
@@ -99,10 +95,10 @@ fn by_pool(holdings: &Holdings) -> Value {
 fn oom(oom: &Oom, found: &Explanation, workload: &Workload) -> Value {
     let holdings = oom.detail.as_ref().map(|detail| &detail.holdings);
     let noted = workload
-        .recording
-        .as_ref()
-        .filter(|recording| recording.last_oom == Some(oom.event))
-        .and_then(|recording| recording.process.oom_stack);
+        .evidence
+        .process()
+        .and_then(|process| process.oom_stack)
+        .filter(|_| workload.evidence.last_oom() == Some(oom.event));
     let idle = oom.detail.iter().flat_map(|detail| &detail.largest);
     json!({
         "event": oom.event,
@@ -126,13 +122,12 @@ fn oom(oom: &Oom, found: &Explanation, workload: &Workload) -> Value {
 
 /// One entry of `devices`.
 pub fn explanation(found: &Explanation, workload: &Workload) -> Value {
-    let recording = workload.recording.as_deref();
     let peak = &found.held_at_peak;
     json!({
-        "device": workload.gpu(),
+        "device": workload.evidence.gpu(),
         "allocator": found.subject.to_string(),
         "events": workload.steps.len(),
-        "partial": is_partial(workload),
+        "partial": workload.evidence.starts_in_mid_run(),
         "final": found.at_end,
         "peak": {
             "reserved": found.peak_reserved, "requested": found.peak_requested, "event": found.peak_position.checked_sub(1),
@@ -143,28 +138,32 @@ pub fn explanation(found: &Explanation, workload: &Workload) -> Value {
         "growth": found.growth.iter().map(|growth| json!({"frame": frame(workload, Some(growth.line)), "bytes": growth.bytes, "events": growth.steps})).collect::<Value>(),
         "model": found.model,
         "repairs": found.repairs,
-        "warnings": recording.map_or(&[][..], |recording| &recording.warnings),
-        "job": recording.map(|recording| &recording.process),
+        "warnings": workload.warnings,
+        "job": workload.evidence.process(),
     })
 }
 
 pub fn comparison(found: &Comparison, workload: &Workload) -> Value {
     json!({
         "capacity": found.budget.capacity, "limit": found.budget.limit, "lower_bound": found.lower_bound,
-        "partial": is_partial(workload), "model": found.model, "results": with_partial(json!(found.results), workload),
+        "partial": workload.evidence.starts_in_mid_run(), "model": found.model, "results": with_partial(json!(found.results), workload),
     })
 }
 
 pub fn tuning(found: &Tuning, workload: &Workload) -> Value {
     json!({
         "capacity": found.budget.capacity, "limit": found.budget.limit, "lower_bound": found.lower_bound,
-        "partial": is_partial(workload), "model": found.model, "results": with_partial(json!(found.results), workload),
+        "partial": workload.evidence.starts_in_mid_run(), "model": found.model, "results": with_partial(json!(found.results), workload),
         "recommended": found.recommended.map(|index| &found.results[index].replay.allocator), "conf": found.line,
     })
 }
 
 /// A result that is copied out alone still says how far to trust it.
 fn with_partial(mut results: Value, workload: &Workload) -> Value {
-    results.as_array_mut().into_iter().flatten().for_each(|result| result["partial"] = is_partial(workload).into());
+    results
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .for_each(|result| result["partial"] = workload.evidence.starts_in_mid_run().into());
     results
 }

@@ -1,5 +1,6 @@
 //! Events and findings in words, for the screen and the command line alike.
 
+mod commands;
 pub mod json;
 mod launch;
 mod names;
@@ -9,6 +10,7 @@ mod summary;
 mod verdict;
 mod why;
 
+pub use commands::Commands;
 pub use launch::values_read;
 pub use names::{blame_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
 pub use predictions::{comparison, tuning};

@@ -4,7 +4,7 @@ use crate::analysis::{Blame, Holder};
 use crate::base::{Bytes, Count, count_of, shorten};
 use crate::heap::Tenant;
 use crate::launch::Operand;
-use crate::workload::{Action, Birth, BufferId, Framework, LineId, StackId, Step, Workload};
+use crate::workload::{Action, Birth, BufferId, LineId, StackId, Step, Workload};
 
 /// How far back a trace is searched for a name or a stack. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
@@ -95,27 +95,28 @@ pub fn surroundings(workload: &Workload, stack: StackId) -> String {
 
 /// Why a request of a trace has no stack. PyTorch runs the backward pass on a thread with no Python frames.
 pub fn missing_stack(workload: &Workload, step: usize) -> Option<String> {
-    workload.recording.as_ref()?;
+    if !workload.evidence.is_recorded() {
+        return None;
+    }
     let earlier = workload.steps[step.saturating_sub(LOOK_BACK)..step].iter().rev().filter_map(Step::request);
     let line = earlier.filter_map(|request| workload.stacks.blame(request.stack)).next()?;
     Some(format!("probably the backward pass, after {}", line_name(workload, line)))
 }
 
 pub fn blame_name(workload: &Workload, blame: Blame) -> String {
-    match (blame, workload.recording.as_deref()) {
-        (Blame::Line(line), _) => line_name(workload, line),
-        (Blame::Scratch, _) => "op scratch".into(),
-        (Blame::Older, Some(recording)) if recording.has_history => "older than the recording".into(),
-        (_, Some(recording)) if recording.framework == Framework::TensorFlow => "chunks in use".into(),
-        _ => "no stack".into(),
+    match blame {
+        Blame::Line(line) => line_name(workload, line),
+        Blame::Scratch => "op scratch".into(),
+        Blame::Older if workload.evidence.is_trace() => "older than the recording".into(),
+        Blame::Older | Blame::NoStack => "no stack".into(),
     }
 }
 
 /// A scenario's buffers say more by their names than by having no stack.
 fn holder_name(workload: &Workload, holder: &Holder) -> String {
     match (holder.blame, holder.example, holder.blocks) {
-        (Blame::NoStack, Some(tenant), 1) if workload.recording.is_none() => tenant_name(workload, tenant),
-        (Blame::NoStack, Some(tenant), blocks) if workload.recording.is_none() => {
+        (Blame::NoStack, Some(tenant), 1) if !workload.evidence.is_recorded() => tenant_name(workload, tenant),
+        (Blame::NoStack, Some(tenant), blocks) if !workload.evidence.is_recorded() => {
             format!("{} and {} more", tenant_name(workload, tenant), Count(blocks as u64 - 1))
         }
         _ => blame_name(workload, holder.blame),
@@ -125,9 +126,9 @@ fn holder_name(workload: &Workload, holder: &Holder) -> String {
 /// Its name, to stand in a sentence.
 pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
     let guess = || holder.example.and_then(|tenant| missing_stack(workload, tenant.born.step()?));
-    match (holder.blame, workload.recording.as_deref()) {
-        (Blame::Older, Some(recording)) if recording.has_history => "memory older than the recording".into(),
-        (Blame::NoStack | Blame::Older, Some(_)) => {
+    match holder.blame {
+        Blame::Older if workload.evidence.is_trace() => "memory older than the recording".into(),
+        Blame::NoStack | Blame::Older if workload.evidence.is_recorded() => {
             format!("memory with no stack{}", guess().map(|guess| format!(" ({guess})")).unwrap_or_default())
         }
         _ => holder_name(workload, holder),

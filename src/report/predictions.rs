@@ -22,7 +22,7 @@ fn outcome(replay: &Replay, workload: &Workload) -> String {
 }
 
 fn ends_at_oom(workload: &Workload) -> bool {
-    let last = workload.recording.as_ref().and_then(|recording| workload.steps.get(recording.last_oom?));
+    let last = workload.evidence.last_oom().and_then(|index| workload.steps.get(index));
     last.and_then(Step::record).is_some_and(|record| record.circumstance != Circumstance::Survived)
 }
 
@@ -152,11 +152,8 @@ fn conclusion(found: &Tuning, available: Option<u64>, workload: &Workload) -> Ve
         Tone::Warning
             .says(format!("What {} allocates keeps growing, so a cure may not last.", line_name(workload, growth.line)))
     }));
-    let on_windows = workload.stacks.lines().any(|line| line.file.contains(":\\"));
-    if on_windows && line.contains("expandable_segments:True") {
-        passages.push(
-            Tone::Warning.says("The job's paths are Windows ones, and PyTorch has no expandable segments there."),
-        );
+    if let Some(objection) = (found.tunables.objection)(&chosen.spec, workload) {
+        passages.push(Tone::Warning.says(objection));
     }
     let needs = chosen.min_capacity.unwrap_or(0);
     let own = found.results.iter().find(|result| result.recorded).and_then(|result| result.min_capacity);
@@ -171,6 +168,6 @@ fn conclusion(found: &Tuning, available: Option<u64>, workload: &Workload) -> Ve
     let version = chosen.needs_torch.map(|version| format!(", on PyTorch {version} or later")).unwrap_or_default();
     passages.push(Tone::Heading.says(format!("In the replay this setting{default} {gain}{version}:")));
     let quote = if line.contains(['[', '>']) { "'" } else { "" };
-    passages.push(Tone::Good.row(format!("PYTORCH_CUDA_ALLOC_CONF={quote}{line}{quote}")));
+    passages.push(Tone::Good.row(format!("{}={quote}{line}{quote}", found.tunables.variable)));
     passages
 }

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use super::verdict;
 use crate::analysis::{Blame, Holder, Oom, Shrunk};
 use crate::base::{Bytes, Count};
-use crate::engine::{Machine, Subject, budget_for};
+use crate::engine::Setup;
 use crate::workload::*;
 
 /// With `anonymous`, nothing in the result comes from the names of files, functions or buffers.
 pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload {
-    let mut scenario = rename(&shrunk.scenario, source.recording.is_some(), anonymous);
+    let mut scenario = rename(&shrunk.scenario, source.evidence.is_recorded(), anonymous);
     let (steps, noun) = (scenario.steps.len(), source.step_noun());
     scenario.title = if anonymous { "An OOM, shrunk".into() } else { format!("The OOM of {}, shrunk", source.title) };
     scenario.summary =
         format!("{steps} steps that fail as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
 
-    let subject = Subject::choose(&scenario, &[]).swap_remove(0);
-    let Ok(mut machine) = Machine::start(&scenario, &subject, budget_for(&scenario, None)) else { return scenario };
-    (0..steps).for_each(|_| machine.step(&scenario.steps));
+    let setup = Setup::as_written(scenario.clone());
+    let subject = setup.first().clone();
+    let Ok(mut machine) = setup.start(&subject) else { return scenario };
+    machine.run_to(&scenario.steps, steps);
     let Some(oom) = Oom::of(&machine, &scenario, &subject, true) else { return scenario };
 
     let mut notes = vec![(

@@ -2,10 +2,12 @@
 
 use super::names::holder_phrase;
 use super::verdict::{held, pace, pinned};
-use super::{Passage, Tone, line_name, percent, spaced, verdict};
-use crate::analysis::{Blame, Cause, Explanation, ModelCheck};
+use super::{Commands, Passage, Tone, line_name, percent, spaced, verdict};
+use crate::alloc::ModelCheck;
+use crate::analysis::{Blame, Cause, Explanation};
 use crate::base::{Bytes, Count, count_of};
-use crate::workload::{Framework, Workload};
+use crate::engine::recorded_spec;
+use crate::workload::Workload;
 
 pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: its process had put nothing on a GPU. \
     To get one with both, run the job as `vramscope record -o oom.pickle -- python train.py`.";
@@ -13,18 +15,16 @@ pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: i
 /// How many earlier OOMs and growing lines are listed.
 const LISTED: usize = 6;
 
-/// `file` is how the user would name it in the next command.
-pub fn explanation(found: &Explanation, workload: &Workload, file: &str) -> Vec<Passage> {
-    let recording = workload.recording.as_deref();
-    let is_log = recording.is_some_and(|recording| recording.framework == Framework::TensorFlow);
+pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+    let is_log = workload.evidence.is_state();
     let mut sections = Vec::new();
     match found.ooms.split_last() {
         Some((last, earlier)) => {
             let (mut lead, evidence) = verdict(last, &found.growth, workload);
-            if found.model.is_some() || found.subject.spec().is_some_and(|spec| spec.kind.name == "torch") {
+            if found.subject.spec(workload).tunables().is_some() {
                 lead.push(Tone::Good.says(match last.cause {
                     Cause::Capacity => format!("Next: hold at least {} less here. A smaller batch, checkpointing or lower precision can do that.", Bytes(last.shortfall())),
-                    _ => format!("Next: `vramscope tune {file}` replays it under other settings, and says if one gets past."),
+                    _ => format!("Next: `{}` replays it under other settings, and says if one gets past.", commands.line("tune")),
                 }));
             }
             sections.push(lead);
@@ -88,7 +88,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, file: &str) -> Vec<
 
 fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     let totals = &found.at_end;
-    let opening = if workload.recording.is_some() { "No OOM is recorded." } else { "No step runs out of memory." };
+    let opening = if workload.evidence.is_recorded() { "No OOM is recorded." } else { "No step runs out of memory." };
     let share = match totals.reserved {
         0 => "Nothing is reserved at the end.".into(),
         reserved => {
@@ -129,24 +129,21 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
 
 /// How to get one, if a snapshot has none.
 pub fn missing_history(workload: &Workload) -> Vec<Passage> {
-    if workload
-        .recording
-        .as_ref()
-        .is_none_or(|recording| recording.has_history || recording.framework != Framework::PyTorch)
-    {
+    let framework = recorded_spec(workload).and_then(|spec| spec.kind.framework);
+    let code = framework.map_or(&[][..], |framework| framework.recording_code);
+    if workload.evidence.is_trace() || code.is_empty() {
         return Vec::new();
     }
-    vec![
-        Tone::Good.says("The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"),
-        Tone::Plain.row("  torch.cuda.memory._record_memory_history(max_entries=200_000)  # first"),
-        Tone::Plain.row("  torch.cuda.memory._dump_snapshot(\"oom.pickle\")  # where the OOM is caught"),
-    ]
+    let mut passages = vec![Tone::Good.says(
+        "The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:",
+    )];
+    passages.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
+    passages
 }
 
 /// How far the file and the model can be trusted.
 pub fn caveats(workload: &Workload, model: Option<ModelCheck>, repairs: u64) -> Vec<Passage> {
-    let Some(recording) = &workload.recording else { return Vec::new() };
-    let mut passages: Vec<Passage> = recording.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    let mut passages: Vec<Passage> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if repairs > 0 {
         passages.push(
             Tone::Warning.says(format!(
@@ -155,8 +152,8 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>, repairs: u64) -> 
             )),
         );
     }
-    if recording.is_partial() && recording.has_history {
-        let older = Bytes(recording.older_requests().map(|request| request.size).fold(0, u64::saturating_add));
+    if workload.evidence.starts_in_mid_run() && workload.evidence.is_trace() {
+        let older = Bytes(workload.evidence.older_bytes());
         passages.push(Tone::Warning.says(format!(
             "The history is partial: it starts in mid-run, with {older} already live. Predictions from it are rough."
         )));

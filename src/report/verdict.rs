@@ -3,9 +3,11 @@
 use super::names::{holder_phrase, holder_row, missing_stack, surroundings};
 use super::why::place;
 use super::{Passage, Tone, line_name, percent, spaced, tenant_name};
-use crate::analysis::{Blame, Cause, Growth, Holdings, Obstacle, Oom};
+use crate::alloc::Obstacle;
+use crate::analysis::{Blame, Cause, Growth, Holdings, Oom};
 use crate::base::{Bytes, Count, count_of};
-use crate::workload::{Framework, Workload};
+use crate::engine::recorded_spec;
+use crate::workload::Workload;
 
 /// How many lines each list names.
 const ROWS: usize = 5;
@@ -184,7 +186,7 @@ fn diagnosis(oom: &Oom) -> (String, String) {
 
 fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
     let detail = oom.detail.as_ref().filter(|_| !oom.is_direct)?;
-    let is_log = workload.recording.as_ref().is_some_and(|recording| recording.framework == Framework::TensorFlow);
+    let is_log = workload.evidence.is_state() && workload.stacks.count() == 1;
     if oom.cause == Cause::Capacity || oom.cached_free < oom.request.saturating_sub(oom.device_free).max(1) {
         let most = detail.holdings.holders.first().filter(|_| !is_log)?;
         let text = format!(
@@ -197,7 +199,7 @@ fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
     }
     let worst = *detail.holdings.pinners().first()?;
     let text = match (worst.blame, detail.neighbour, detail.largest.first()) {
-        (Blame::NoStack, Some(tenant), Some((span, _))) if workload.recording.is_none() => {
+        (Blame::NoStack, Some(tenant), Some((span, _))) if !workload.evidence.is_recorded() => {
             let (name, size) = (tenant_name(workload, tenant), Bytes(tenant.requested));
             match oom.wanted {
                 Some(_) => format!("Segment #{} cannot be released: {name} ({size}) lives in it.", span.segment),
@@ -216,12 +218,9 @@ fn culprit(oom: &Oom, workload: &Workload) -> Option<Passage> {
 }
 
 fn attainable(oom: &Oom, workload: &Workload) -> String {
-    let recording = workload.recording.as_deref();
-    let who = if recording.is_some_and(|recording| recording.framework == Framework::PyTorch) {
-        "PyTorch"
-    } else {
-        "The allocator"
-    };
+    let who = recorded_spec(workload)
+        .and_then(|spec| spec.kind.framework)
+        .map_or("The allocator", |framework| framework.name);
     if oom.wanted.is_none() {
         return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.busy));
     }
@@ -231,8 +230,7 @@ fn attainable(oom: &Oom, workload: &Workload) -> String {
         Bytes(oom.reserved),
         Bytes(oom.device_free)
     );
-    match recording.and_then(|recording| recording.process.total).filter(|&total| oom.attainable() < total - total / 10)
-    {
+    match workload.evidence.card_total().filter(|&total| oom.attainable() < total - total / 10) {
         Some(total) => format!(
             "{sum} The card has {}, so something else holds {}: see nvidia-smi.",
             Bytes(total),
@@ -243,10 +241,11 @@ fn attainable(oom: &Oom, workload: &Workload) -> String {
 }
 
 fn asker(oom: &Oom, workload: &Workload) -> Option<String> {
-    let recording = workload.recording.as_deref();
-    let noted = recording
-        .filter(|recording| recording.last_oom == Some(oom.event))
-        .and_then(|recording| recording.process.oom_stack);
+    let noted = workload
+        .evidence
+        .process()
+        .and_then(|process| process.oom_stack)
+        .filter(|_| workload.evidence.last_oom() == Some(oom.event));
     let line = |stack| workload.stacks.blame(stack).map(|line| line_name(workload, line));
     let source = match (line(oom.stack), noted.and_then(line)) {
         (Some(line), _) => format!(

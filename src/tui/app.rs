@@ -14,12 +14,10 @@ use super::home::Home;
 use super::prompt::Prompt;
 use super::session::Session;
 use super::theme::Theme;
-use crate::alloc::Spec;
 use crate::base::Progress;
-use crate::engine::DeviceChoice;
+use crate::engine::{Choices, DeviceChoice};
 use crate::format::Limits;
 use crate::report::{Passage, Tone};
-use crate::workload::Capacity;
 
 /// What the command line asked for. The allocators, the capacity and the GPU are for the first file only.
 #[derive(Clone, Default)]
@@ -27,9 +25,7 @@ pub struct Preferences {
     pub theme: Theme,
     pub limits: Limits,
     pub device: DeviceChoice,
-    pub allocators: Vec<Spec>,
-    pub capacity: Option<Capacity>,
-    pub gpu: Option<u32>,
+    pub choices: Choices,
     pub watch: bool,
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::app::{App, Update};
 use crate::device::{Budget, Cuda};
-use crate::engine::{DeviceChoice, Measured, Mirror, Run, Subject};
+use crate::engine::{DeviceChoice, Measured, Mirror, Run, Setup, Subject};
 use crate::report::Tone;
 use crate::workload::Workload;
 
@@ -39,9 +39,7 @@ enum Order {
 }
 
 struct Worker {
-    workload: Arc<Workload>,
-    subjects: Vec<Subject>,
-    budget: Budget,
+    setup: Setup,
     epoch: u64,
     orders: Receiver<Order>,
     updates: UnboundedSender<Update>,
@@ -54,26 +52,18 @@ impl Card {
 
     /// Tells the thread where the run is now.
     pub fn follow(&mut self, run: Option<&Run>, choice: DeviceChoice, updates: &UnboundedSender<Update>) {
-        let run = run.filter(|run| choice != DeviceChoice::Sim && run.workload.recording.is_none());
-        if self
-            .link
-            .as_ref()
-            .is_some_and(|link| run.is_none_or(|run| link.subjects != run.subjects() || link.budget != run.budget))
-        {
+        let run = run.filter(|run| choice != DeviceChoice::Sim && !run.setup.workload.evidence.is_recorded());
+        if self.link.as_ref().is_some_and(|link| {
+            run.is_none_or(|run| link.subjects != run.setup.subjects.clone() || link.budget != run.setup.budget)
+        }) {
             self.release();
         }
         let Some(run) = run else { return };
         let link = self.link.get_or_insert_with(|| {
             let (sender, orders) = channel();
-            let (workload, subjects, budget) = (run.workload.clone(), run.subjects(), run.budget);
-            let worker = Worker {
-                workload: workload.clone(),
-                subjects: subjects.clone(),
-                budget,
-                epoch: self.epoch,
-                orders,
-                updates: updates.clone(),
-            };
+            let (workload, subjects, budget) =
+                (run.setup.workload.clone(), run.setup.subjects.clone(), run.setup.budget);
+            let worker = Worker { setup: run.setup.clone(), epoch: self.epoch, orders, updates: updates.clone() };
             Link {
                 workload,
                 subjects,
@@ -83,12 +73,13 @@ impl Card {
                 thread: std::thread::spawn(move || worker.serve(choice)),
             }
         });
-        if !Arc::ptr_eq(&link.workload, &run.workload) {
-            let kept = link.workload.steps.iter().zip(&run.workload.steps).take_while(|(old, new)| old == new).count();
+        if !Arc::ptr_eq(&link.workload, &run.setup.workload) {
+            let kept =
+                link.workload.steps.iter().zip(&run.setup.workload.steps).take_while(|(old, new)| old == new).count();
             self.epoch += u64::from(kept < link.reached);
             self.measured.split_off(&(kept + 1));
-            (link.workload, link.reached) = (run.workload.clone(), link.reached.min(kept));
-            _ = link.orders.send(Order::Fork { workload: run.workload.clone(), kept, epoch: self.epoch });
+            (link.workload, link.reached) = (run.setup.workload.clone(), link.reached.min(kept));
+            _ = link.orders.send(Order::Fork { workload: run.setup.workload.clone(), kept, epoch: self.epoch });
         }
         if run.position() > link.reached {
             link.reached = run.position();
@@ -118,7 +109,7 @@ impl Worker {
 
     fn serve(mut self, choice: DeviceChoice) {
         let news =
-            match choice.open(&self.workload, self.subjects.len(), self.budget) {
+            match choice.open(&self.setup) {
                 Ok(mut cuda) => self.follow(&mut cuda).err().map(|error| {
                     format!("The GPU failed: {error}. The run goes on in the simulator, and can be saved.")
                 }),
@@ -131,7 +122,7 @@ impl Worker {
     }
 
     fn follow(&mut self, cuda: &mut Cuda) -> Result<(), Box<dyn std::error::Error>> {
-        let mut mirror = Mirror::new(cuda, self.workload.clone(), &self.subjects, self.budget)?;
+        let mut mirror = Mirror::new(cuda, &self.setup)?;
         let mut target = 0;
         loop {
             let order = if mirror.position() < target {
@@ -146,7 +137,7 @@ impl Worker {
                 Ok(Order::Reach(position)) => target = position,
                 Ok(Order::Fork { workload, kept, epoch }) => {
                     (self.epoch, target) = (epoch, target.min(kept));
-                    mirror.fork(workload, &self.subjects, self.budget, kept)?;
+                    mirror.fork(&Setup { workload, ..self.setup.clone() }, kept)?;
                 }
                 Err(TryRecvError::Disconnected) => return Ok(()),
                 Err(TryRecvError::Empty) => {

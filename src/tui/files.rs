@@ -4,53 +4,36 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::app::{App, Preferences};
+use super::app::App;
 use super::command::Command;
 use super::facts::Facts;
 use super::session::Session;
-use crate::alloc::Spec;
 use crate::base::{Progress, count_of};
-use crate::device::Budget;
-use crate::engine::{Run, Subject, budget_for};
-use crate::format::{Reader, scenario, write_atomically};
-use crate::workload::{Workload, choose_gpu};
+use crate::engine::{Choices, Run, Setup, open};
+use crate::format::{scenario, write_atomically};
+use crate::workload::Workload;
 
-pub(super) fn reader<'a>(settings: &Preferences, progress: &'a Progress) -> Reader<'a> {
-    Reader { limits: settings.limits, progress, check_spec: Spec::check }
-}
-
-pub(super) fn build(
-    workload: Arc<Workload>,
-    subjects: Vec<Subject>,
-    budget: Budget,
-    progress: &Progress,
-) -> Result<(Run, Facts), String> {
-    let (run, facts) =
-        rayon::join(|| Run::build(workload.clone(), subjects, budget, progress), || Facts::of(&workload));
-    Ok((run.map_err(|error| error.to_string())?, facts))
+pub(super) fn build(setup: Setup, progress: &Progress) -> Result<(Run, Facts), String> {
+    let facts = Facts::of(&setup.workload);
+    Ok((Run::build(setup, progress).map_err(|error| error.to_string())?, facts))
 }
 
 pub(super) fn session_of(
     gpus: Vec<Arc<Workload>>,
     source: Option<PathBuf>,
-    settings: &Preferences,
+    choices: &Choices,
     progress: &Progress,
 ) -> Result<Session, String> {
     let named = |error: String| source.as_ref().map_or(String::new(), |path| format!("{}: ", path.display())) + &error;
-    let workload = gpus[choose_gpu(&gpus, settings.gpu).map_err(named)?].clone();
-    let subjects = Subject::choose(&workload, &settings.allocators)
-        .into_iter()
-        .map(|subject| subject.under(&workload, settings.capacity))
-        .collect();
-    let budget = budget_for(&workload, settings.capacity);
-    let (run, facts) = build(workload, subjects, budget, progress).map_err(named)?;
+    let setup = Setup::new(&gpus, choices).map_err(|error| named(error.to_string()))?;
+    let (run, facts) = build(setup, progress).map_err(named)?;
     Ok(Session::new(run, facts, gpus, source))
 }
 
 /// Writing a scenario again keeps all but its comments.
 fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
     let is_plain = |text: String| scenario::looks_like(&text) && !text.contains("//") && !text.contains("/*");
-    workload.recording.is_none() && path.is_file() && std::fs::read_to_string(path).is_ok_and(is_plain)
+    !workload.evidence.is_recorded() && path.is_file() && std::fs::read_to_string(path).is_ok_and(is_plain)
 }
 
 fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
@@ -64,11 +47,10 @@ impl App {
         let work = move |progress: &Progress| {
             let stamp = path.as_deref().and_then(stamp);
             let workloads = match &path {
-                Some(path) => reader(&settings, progress).open(path).map_err(|problem| problem.to_string())?,
-                None => vec![Workload::sandbox()],
+                Some(path) => open(path, settings.limits, progress).map_err(|problem| problem.to_string())?,
+                None => vec![Arc::new(Workload::sandbox())],
             };
-            let mut session =
-                session_of(workloads.into_iter().map(Arc::new).collect(), path.clone(), &settings, progress)?;
+            let mut session = session_of(workloads, path.clone(), &settings.choices, progress)?;
             session.stamp = stamp;
             session.saves_to = path.filter(|path| can_be_rewritten(path, session.workload()));
             Ok(session)
@@ -79,7 +61,7 @@ impl App {
     /// An inspector on a run that no file is behind.
     #[cfg(any(test, fuzzing))]
     pub fn showing(run: Run) -> Self {
-        let (mut app, position, workload) = (Self::default(), run.position(), run.workload.clone());
+        let (mut app, position, workload) = (Self::default(), run.position(), run.setup.workload.clone());
         app.enter(Session::new(run, Facts::of(&workload), vec![workload], None));
         app.session.iter_mut().for_each(|session| session.seek(position));
         app
@@ -88,7 +70,7 @@ impl App {
     pub(super) fn enter(&mut self, session: Session) {
         session.source.iter().for_each(|source| self.home.remember(source));
         (self.session, self.is_settled) = (Some(session), true);
-        (self.settings.allocators, self.settings.capacity, self.settings.gpu) = Default::default();
+        self.settings.choices = Choices::default();
     }
 
     /// Reads the file again, and stays at the same step. If it has an error, the last good run stays on screen.
@@ -104,24 +86,15 @@ impl App {
         let (settings, old) = (self.settings.clone(), session.run.clone());
         self.last_line = None;
         let work = move |progress: &Progress| {
-            let mut workloads = reader(&settings, progress).open(&path).map_err(|problem| problem.to_string())?;
-            let workload = Arc::new(workloads.swap_remove(choose_gpu(&workloads, Some(old.workload.gpu()))?));
-            // What the user chose stays chosen. What came from the file follows the file.
-            let subjects = if old.subjects() == Subject::choose(&old.workload, &[]) {
-                Subject::choose(&workload, &[])
-            } else {
-                old.subjects()
-            };
-            let budget =
-                if old.budget == budget_for(&old.workload, None) { budget_for(&workload, None) } else { old.budget };
-            build(workload, subjects, budget, progress)
+            let gpus = open(&path, settings.limits, progress).map_err(|problem| problem.to_string())?;
+            build(Setup::new(&gpus, &old.setup.choices).map_err(|error| error.to_string())?, progress)
         };
         self.start(work, |app, (mut run, facts)| {
             let Some(session) = &mut app.session else { return };
             run.seek(session.run.position());
             let had_unsaved_steps = session.has_unsaved_steps();
-            session.saved = run.workload.clone();
-            session.saves_to.take_if(|path| !can_be_rewritten(path, &run.workload));
+            session.saved = run.setup.workload.clone();
+            session.saves_to.take_if(|path| !can_be_rewritten(path, &run.setup.workload));
             session.replace(run, facts);
             app.say(if had_unsaved_steps { "Reloaded. u brings back the steps that you typed." } else { "Reloaded." });
         });
@@ -144,7 +117,7 @@ impl App {
         write_atomically(&path, scenario::write(&written).as_bytes())
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         let told = format!("Saved {} to {}.", count_of(written.steps.len(), "step"), path.display());
-        (session.saved, session.saves_to) = (session.run.workload.clone(), Some(path));
+        (session.saved, session.saves_to) = (session.run.setup.workload.clone(), Some(path));
         session.stamp = session.source.as_deref().and_then(stamp);
         self.say(told);
         Ok(())

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::command::Command;
 use super::recovery;
-use crate::alloc::Spec;
 use crate::base::Progress;
-use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, Reader};
+use crate::engine::reader;
+use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits};
 
 pub struct Entry {
     pub chapter: &'static str,
@@ -47,7 +47,8 @@ fn entries() -> Vec<Entry> {
             .into_iter()
             .map(|path| start("Recovered steps", &path.to_string_lossy(), Command::Open(path.clone()))),
     );
-    let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
+    let progress = Progress::default();
+    let reader = reader(Limits::default(), &progress);
     let lessons = COURSE.iter().flat_map(|(chapter, lessons)| lessons.iter().map(move |lesson| (chapter, lesson)));
     for (number, (chapter, (name, bytes))) in (1..).zip(lessons) {
         let lesson = reader.read_bytes(bytes).expect("the lessons are tested").swap_remove(0);

@@ -3,18 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::app::{App, Pager, Preferences};
+use super::app::{App, Pager};
 use super::command::Command;
 use super::facts::Facts;
 use crate::analysis::{explain, tune};
 use crate::base::{Progress, count_of};
-use crate::device::Budget;
-use crate::engine::{Subject, budget_for};
+use crate::engine::{Choices, Setup, Subject, reader};
 use crate::format::{COURSE, scenario};
 use crate::report::{self, Passage, Tone};
 use crate::workload::Workload;
 
-use super::files::{build, reader, session_of};
+use super::files::{build, session_of};
 
 impl App {
     /// The lesson after this one, once this one is over.
@@ -27,7 +26,8 @@ impl App {
     pub(super) fn in_session(&mut self, command: Command) -> Result<(), String> {
         let next_lesson = self.next_lesson();
         let Some(session) = &mut self.session else { return Ok(()) };
-        let (workload, subjects, budget) = (session.run.workload.clone(), session.run.subjects(), session.run.budget);
+        let setup = session.run.setup.clone();
+        let (workload, subjects, choices) = (setup.workload.clone(), setup.subjects.clone(), setup.choices.clone());
         match command {
             Command::Enter => next_lesson.into_iter().for_each(|name| self.open(Some(name.into()))),
             Command::NextAllocator if subjects.len() == 1 => self.apply(Command::Prompt(":allocator ")),
@@ -42,31 +42,32 @@ impl App {
             Command::Save(path) => self.save(path)?,
             Command::Gpu(gpu) => {
                 let (gpus, source) = (session.gpus.clone(), session.source.clone());
-                let settings = Preferences { gpu: Some(gpu), ..self.settings.clone() };
-                self.start(move |progress| session_of(gpus, source, &settings, progress), Self::enter);
+                let choices = Choices { gpu: Some(gpu), ..Choices::default() };
+                self.start(move |progress| session_of(gpus, source, &choices, progress), Self::enter);
             }
-            Command::Allocators(specs) => self.rerun(Subject::choose(&workload, &specs), budget, 0),
+            Command::Allocators(specs) => {
+                self.rerun(Choices { subjects: specs.into_iter().map(Subject::Allocator).collect(), ..choices }, 0)
+            }
             Command::WhatIf(specs) => self.rerun(
-                subjects.into_iter().take(1).chain(specs.into_iter().map(Subject::Allocator)).collect(),
-                budget,
+                Choices {
+                    subjects: subjects.into_iter().take(1).chain(specs.into_iter().map(Subject::Allocator)).collect(),
+                    ..choices
+                },
                 1,
             ),
-            Command::Capacity(capacity) => {
-                let subjects = subjects.into_iter().map(|subject| subject.under(&workload, Some(capacity))).collect();
-                self.rerun(subjects, budget_for(&workload, Some(capacity)), 0);
-            }
+            Command::Capacity(capacity) => self.rerun(Choices { capacity: Some(capacity), ..choices }, 0),
             Command::Explain => {
-                let (subject, name) = (session.lane().subject.clone(), session.source.clone().unwrap_or_default());
+                let (setup, name) = (setup.only(session.view.lane), session.source.clone().unwrap_or_default());
                 self.show("Explain", move |progress| {
-                    let found = explain(&workload, &subject, budget, progress).map_err(|error| error.to_string())?;
-                    Ok(report::explanation(&found, &workload, &name.to_string_lossy()))
+                    let found = explain(&setup, progress).map_err(|error| error.to_string())?;
+                    Ok(report::explanation(&found, &workload, &report::Commands::new(&name, &setup)))
                 });
             }
             Command::Tune if !workload.steps.iter().any(|step| step.request().is_some()) => {
                 return Err("There are no requests to replay.".into());
             }
             Command::Tune => self.show("Tune", move |progress| {
-                let found = tune(&workload, budget, progress).map_err(|error| error.to_string())?;
+                let found = tune(&setup, progress).map_err(|error| error.to_string())?;
                 let mut passages = report::tuning(&found, &workload);
                 // The conclusion goes first here, where a page is read from the top.
                 let table = passages.iter().rposition(|passage| passage.text.is_empty()).map_or(0, |blank| blank + 1);
@@ -94,11 +95,11 @@ impl App {
     }
 
     /// The same steps on other allocators or another device, looking into `lane`.
-    fn rerun(&mut self, subjects: Vec<Subject>, budget: Budget, lane: usize) {
+    fn rerun(&mut self, choices: Choices, lane: usize) {
         let Some(session) = &self.session else { return };
-        let (workload, position) = (session.run.workload.clone(), session.run.position());
+        let (workload, position) = (session.run.setup.workload.clone(), session.run.position());
         self.start(
-            move |progress| build(workload, subjects, budget, progress),
+            move |progress| build(Setup::on(workload, choices).map_err(|error| error.to_string())?, progress),
             move |app, (mut run, facts)| {
                 let Some(session) = &mut app.session else { return };
                 run.seek(position);
@@ -114,14 +115,14 @@ impl App {
         let (run, settings) = (session.run.clone(), self.settings.clone());
         let dropped = run.steps() - run.position();
         let work = move |progress: &Progress| {
-            let mut workload = Workload::clone(&run.workload);
+            let mut workload = Workload::clone(&run.setup.workload);
             workload.truncate(run.position());
-            scenario::append_line(&mut workload, &line, &reader(&settings, progress))?;
+            scenario::append_line(&mut workload, &line, &reader(settings.limits, progress))?;
             let facts = Facts::of(&workload);
             Ok((run.fork(Arc::new(workload), progress).map_err(|error| error.to_string())?, facts))
         };
         self.start(work, move |app, (run, facts)| {
-            let noun = run.workload.step_noun();
+            let noun = run.setup.workload.step_noun();
             app.session.iter_mut().zip([(run, facts)]).for_each(|(session, (run, facts))| session.replace(run, facts));
             if dropped > 0 {
                 app.say(format!(

@@ -79,12 +79,7 @@ pub fn touches_files(line: &str) -> bool {
 }
 
 fn setting_or_spec(text: &str) -> Result<Spec, String> {
-    let text = text.trim_start_matches("PYTORCH_CUDA_ALLOC_CONF=");
-    if text.split(',').next().is_some_and(|first| first.contains(':')) {
-        Spec::parse(&format!("torch,{text}"))
-    } else {
-        Spec::parse(text)
-    }
+    Spec::parse_setting(text, crate::alloc::USUALLY_TUNED)
 }
 
 /// No shell has been at it, so quotes and `~` are still there.
@@ -108,7 +103,9 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("what-if"), _) => Box::new(SETTINGS.into_iter().chain(KINDS.map(|kind| kind.name)).map(String::from)),
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
         (Some("save"), _) => Box::new(files(word).into_iter()),
-        (Some("gpu"), Some(session)) => Box::new(session.gpus.iter().map(|workload| workload.gpu().to_string())),
+        (Some("gpu"), Some(session)) => {
+            Box::new(session.gpus.iter().map(|workload| workload.evidence.gpu().to_string()))
+        }
         (Some("launch"), Some(session)) if head.split_whitespace().count() == 1 => Box::new(
             session
                 .workload()

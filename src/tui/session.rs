@@ -12,7 +12,7 @@ use super::selection::{Highlight, Selection};
 use super::story::Story;
 use super::view::View;
 use crate::analysis::{Blame, Holdings};
-use crate::engine::{Lane, Machine, Run, Subject, recorded_spec};
+use crate::engine::{Lane, Machine, Run};
 use crate::heap::Chart;
 use crate::report::Passage;
 use crate::workload::Workload;
@@ -47,10 +47,10 @@ pub struct Session {
 impl Session {
     /// A scenario opens before its first step, and a recorded run at its last OOM or else at its peak.
     pub fn new(mut run: Run, facts: Facts, gpus: Vec<Arc<Workload>>, source: Option<PathBuf>) -> Self {
-        if let Some(recording) = &run.workload.recording {
-            run.seek(recording.last_oom.map_or_else(|| run.peak(0), |oom| oom + 1));
+        if run.workload().evidence.is_recorded() {
+            run.seek(run.workload().evidence.last_oom().map_or_else(|| run.peak(0), |oom| oom + 1));
         }
-        let (saved, playback) = (run.workload.clone(), Playback::for_steps(run.steps()));
+        let (saved, playback) = (run.setup.workload.clone(), Playback::for_steps(run.steps()));
         let (undo, redo, view, story, main_lines) = Default::default();
         Self {
             run,
@@ -73,7 +73,7 @@ impl Session {
     }
 
     pub fn workload(&self) -> &Workload {
-        &self.run.workload
+        &self.run.setup.workload
     }
 
     pub fn lane(&self) -> &Lane {
@@ -110,7 +110,7 @@ impl Session {
     }
 
     pub fn has_unsaved_steps(&self) -> bool {
-        !Arc::ptr_eq(&self.run.workload, &self.saved)
+        !Arc::ptr_eq(&self.run.setup.workload, &self.saved)
     }
 
     pub fn is_edited(&self) -> bool {
@@ -119,19 +119,17 @@ impl Session {
 
     /// Whether the allocators and the device are those that the file's checks were written for.
     pub fn is_as_written(&self) -> bool {
-        self.run.budget.capacity == self.workload().capacity
-            && Subject::choose(self.workload(), &[]).contains(&self.lane().subject)
+        self.run.setup.budget.capacity == self.workload().capacity
+            && self.workload().allocators.contains(&self.lane().subject.to_string())
     }
 
     /// All of the run, as a file that replays it.
     pub fn to_scenario(&self) -> Workload {
         let workload = self.workload();
-        let specs = self.run.lanes.iter().filter_map(|lane| {
-            lane.subject.spec().cloned().or_else(|| workload.recording.as_deref().map(recorded_spec))
-        });
+        let specs = self.run.lanes.iter().map(|lane| lane.subject.spec(workload)).filter(|spec| spec.can_replay());
         Workload {
             allocators: specs.map(|spec| spec.to_string()).collect(),
-            capacity: self.run.budget.capacity,
+            capacity: self.run.setup.budget.capacity,
             ..workload.to_scenario(workload.steps.len())
         }
     }
@@ -156,7 +154,7 @@ impl Session {
     }
 
     fn swap(&mut self, (run, facts): (Run, Facts)) -> (Run, Facts) {
-        if run.subjects() != self.run.subjects() {
+        if run.setup.subjects.clone() != self.run.setup.subjects.clone() {
             self.view.lane = 0;
         }
         let previous = (std::mem::replace(&mut self.run, run), std::mem::replace(&mut self.facts, facts));

@@ -1,7 +1,7 @@
 //! What the Why panel has to say at one position.
 
 use super::session::Session;
-use crate::analysis::{Holdings, ModelCheck, Oom};
+use crate::analysis::{Holdings, Oom};
 use crate::base::{Bytes, Count};
 use crate::engine::{Lane, StepFlags, checks};
 
@@ -34,7 +34,7 @@ impl Session {
                 MarkKind::Note(text) => Some((mark.at, &**text)),
                 _ => None,
             });
-        let is_trace = workload.recording.is_some();
+        let is_trace = workload.evidence.is_recorded();
         let (headline, rest) = lead.split_at(lead.len().min(2));
         if position == 0 {
             passages.extend(self.opening());
@@ -72,8 +72,8 @@ impl Session {
             if evidence.is_empty() || !is_trace && workload.stacks.count() == 1 { self.background() } else { evidence };
         let caveats = report::caveats(
             workload,
-            ModelCheck::of(&self.run.lanes[0].end),
-            lane.end.tracker().map_or(0, |tracker| tracker.repairs),
+            self.run.lanes[0].end.model_check(),
+            lane.end.model_check().map_or(0, |tracker| tracker.repairs),
         );
         for section in [more, caveats].into_iter().filter(|section| !section.is_empty()) {
             passages.extend([Passage::blank()].into_iter().chain(section));
@@ -83,8 +83,8 @@ impl Session {
 
     fn opening(&self) -> Vec<Passage> {
         let workload = self.workload();
-        match &workload.recording {
-            _ if workload.is_blank_recording() => vec![Tone::Warning.says(report::BLANK_SNAPSHOT)],
+        match workload.evidence.is_recorded().then_some(()) {
+            _ if workload.evidence.is_blank() => vec![Tone::Warning.says(report::BLANK_SNAPSHOT)],
             Some(_) if workload.steps.is_empty() => report::missing_history(workload),
             Some(_) => vec![Tone::Plain.says("This is the state before the first event.")],
             None if workload.steps.is_empty() => vec![
@@ -102,7 +102,8 @@ impl Session {
         if heap.block_count() > MOST_BLOCKS {
             return Vec::new();
         }
-        if workload.recording.is_some() || workload.steps.len() > 200 || self.machine().host.device.work() > 1 << 20 {
+        if workload.evidence.is_recorded() || workload.steps.len() > 200 || self.machine().host.device.work() > 1 << 20
+        {
             let holdings = Holdings::of(heap, &workload.stacks);
             return report::spaced([
                 report::held("Live now", &holdings, workload),

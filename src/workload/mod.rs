@@ -1,5 +1,6 @@
 //! Steps as plain data. Every input becomes a [`Workload`].
 
+mod evidence;
 mod marks;
 mod ops;
 mod plain;
@@ -7,12 +8,12 @@ mod recording;
 mod stacks;
 mod step;
 
-use std::borrow::Borrow;
 use std::sync::Arc;
 
 use crate::base::FastHash;
 use indexmap::IndexSet;
 
+pub use evidence::Evidence;
 pub use marks::*;
 pub use ops::*;
 pub use recording::*;
@@ -42,22 +43,6 @@ impl Capacity {
     }
 }
 
-/// Of a file's workloads, the index of the GPU asked for. Otherwise of one that ran out of memory, or else of the fullest.
-pub fn choose_gpu(workloads: &[impl Borrow<Workload>], gpu: Option<u32>) -> Result<usize, String> {
-    let mut indices = 0..workloads.len();
-    let workload = |index: usize| workloads[index].borrow();
-    let Some(gpu) = gpu else {
-        let interest = |&index: &usize| {
-            workload(index).recording.as_ref().map(|recording| (recording.last_oom.is_some(), recording.peak_reserved))
-        };
-        return Ok(indices.rev().max_by_key(interest).unwrap_or(0));
-    };
-    let known: Vec<String> = indices.clone().map(|index| workload(index).gpu().to_string()).collect();
-    indices
-        .find(|&index| workload(index).gpu() == gpu)
-        .ok_or_else(|| format!("there is no GPU {gpu} in this file; it has {}", known.join(", ")))
-}
-
 #[derive(Clone, Default)]
 pub struct Workload {
     pub title: String,
@@ -72,8 +57,9 @@ pub struct Workload {
     pub repeats: Vec<RepeatSource>,
     pub buffers: Names,
     pub stacks: Arc<Stacks>,
-    /// Present if a program's own allocator wrote the file.
-    pub recording: Option<Arc<Recording>>,
+    pub evidence: Evidence,
+    /// What the reader found wrong with the file, or wants its user to know.
+    pub warnings: Vec<String>,
 }
 
 impl Workload {
@@ -143,18 +129,14 @@ impl Workload {
         self.steps.get(start..)?.iter().position(ends).map(|found| start + found)
     }
 
-    pub fn gpu(&self) -> u32 {
-        self.recording.as_ref().map_or(0, |recording| recording.gpu)
-    }
-
-    /// A snapshot of a process that never used a GPU.
-    pub fn is_blank_recording(&self) -> bool {
-        self.steps.is_empty() && self.recording.as_ref().is_some_and(|recording| recording.at_dump.reserved == 0)
+    /// Whether any step asks for memory.
+    pub fn has_requests(&self) -> bool {
+        self.steps.iter().any(|step| step.request().is_some())
     }
 
     /// What one entry of `steps` is called.
     pub fn step_noun(&self) -> &'static str {
-        if self.recording.is_some() { "event" } else { "step" }
+        if self.evidence.is_recorded() { "event" } else { "step" }
     }
 }
 

@@ -6,14 +6,14 @@ impl Workload {
     /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
     /// Blocks older than the recording come first, and a free that waited for another stream happens when it completed.
     pub fn to_scenario(&self, count: usize) -> Self {
-        let Some(recording) = &self.recording else {
+        if !self.evidence.is_recorded() {
             let mut scenario = self.clone();
             scenario.truncate(count);
             return scenario;
-        };
+        }
         let mut plain = Renamer { source: self, names: Names::default(), current: vec![None; self.buffers.end()] };
         let mut steps = Vec::new();
-        for request in recording.older_requests() {
+        for request in self.evidence.older_requests() {
             steps.push(Step::Alloc(plain.request(request, Birth::BEFORE_RECORDING)));
         }
         let (mut marks, mut deferred) = (Vec::new(), Vec::new());

@@ -87,46 +87,28 @@ impl Record {
     }
 }
 
+/// What a trace or a state holds beside its steps. Readers fill it in, and all others ask the [`Evidence`](super::Evidence).
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
     pub gpu: u32,
+    /// The allocator that made it, with its settings.
+    pub spec: String,
+    pub version: Option<Version>,
     /// The heap before the first event, in address order.
     pub start: Vec<RecordedSegment>,
     /// The totals at the dump, as the file states them.
     pub at_dump: Totals,
-    /// The `PYTORCH_CUDA_ALLOC_CONF` in force.
-    pub conf: String,
-    /// The driver's handle of each [`Stream`].
-    pub streams: Vec<u64>,
     /// The index of the last `oom` event.
     pub last_oom: Option<usize>,
-    /// Whether any event is an allocation or a free.
-    pub has_history: bool,
     pub peak_reserved: u64,
-    pub framework: Framework,
-    pub vintage: Vintage,
     pub process: Process,
-    pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Framework {
-    #[default]
-    PyTorch,
-    /// The BFC allocator of TensorFlow and JAX, which logs one state and no history.
-    TensorFlow,
-}
-
-/// How old the PyTorch that wrote a snapshot is, by the settings that it takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Vintage {
-    /// 2.8 or earlier.
-    Old,
-    /// Its keys are those of 2.9 and later.
-    #[default]
-    Recent,
-    /// It says that it is 2.11 or later.
-    Current,
+/// A bound on a framework's release, as its major and minor number. Few files state it, but their keys give it away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    AtMost(u32, u32),
+    AtLeast(u32, u32),
 }
 
 /// What snapshots lack, and `vramscope record` adds.
@@ -141,27 +123,6 @@ pub struct Process {
     /// Where the main thread was at the last OOM.
     #[serde(skip)]
     pub oom_stack: Option<StackId>,
-}
-
-impl Recording {
-    /// Whether the events begin after the program did.
-    pub fn is_partial(&self) -> bool {
-        !self.start.is_empty()
-    }
-
-    /// The blocks that predate the first event, in address order.
-    pub fn older_requests(&self) -> impl Iterator<Item = Request> {
-        self.start.iter().flat_map(|segment| {
-            let RecordedSegment { stream, pool, .. } = *segment;
-            let request = move |block: &RecordedBlock| Request {
-                stream,
-                pool,
-                stack: block.stack,
-                ..Request::new(block.buffer, block.requested)
-            };
-            segment.blocks.iter().map(request)
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -188,6 +149,16 @@ pub struct RecordedSegment {
 impl RecordedSegment {
     pub fn end(&self) -> u64 {
         self.address + self.size
+    }
+
+    /// Its busy blocks, as the requests that would have made them.
+    pub fn requests(&self) -> impl Iterator<Item = Request> {
+        self.blocks.iter().map(|block| Request {
+            stream: self.stream,
+            pool: self.pool,
+            stack: block.stack,
+            ..Request::new(block.buffer, block.requested)
+        })
     }
 }
 

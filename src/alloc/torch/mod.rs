@@ -6,18 +6,19 @@ mod reclaim;
 mod recorded;
 mod restore;
 mod settings;
+mod tunables;
 
 use std::sync::Arc;
 
 use crate::base::FastHash;
 use indexmap::IndexSet;
 use pending::PendingFrees;
-pub use recorded::Tracker;
-pub use settings::{SMALL_REQUEST, Settings, options};
+use recorded::Tracker;
+use settings::{SMALL_REQUEST, Settings};
 
-use super::{Choice, Event, Host, Kind, Pass, Policy, Reclaim, Refusal};
-use crate::heap::{BinId, BlockId, State};
-use crate::workload::{Pool, Request, Stream};
+use super::{Choice, Event, Framework, Host, Kind, ModelCheck, Obstacle, Pass, Policy, Reclaim, Refusal};
+use crate::heap::{BinId, BlockId, Heap, State};
+use crate::workload::{Birth, Pool, RecordedSegment, Request, Step, Stream};
 
 pub const KIND: Kind = Kind {
     name: "torch",
@@ -35,25 +36,34 @@ pub const KIND: Kind = Kind {
         let settings = Settings::parse(options)?;
         Ok(Arc::new(move |host| Ok(Box::new(Torch::new(host, settings.clone())))))
     },
+    framework: Some(&Framework {
+        name: "PyTorch",
+        limit_option: Some("per_process_memory_fraction"),
+        recording_code: &[
+            "torch.cuda.memory._record_memory_history(max_entries=200_000)  # first",
+            "torch.cuda.memory._dump_snapshot(\"oom.pickle\")  # where the OOM is caught",
+        ],
+    }),
+    tunables: Some(&tunables::TUNABLES),
 };
 
 /// Blocks never move between bins: a segment serves one pool, one size class and one stream for life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BinKey {
-    pub pool: Pool,
-    pub stream: Stream,
-    pub small: bool,
+struct BinKey {
+    pool: Pool,
+    stream: Stream,
+    small: bool,
 }
 
 impl BinKey {
     #[inline]
-    pub fn of(request: &Request, rounded: u64) -> Self {
+    fn of(request: &Request, rounded: u64) -> Self {
         Self { pool: request.pool, stream: request.stream, small: rounded <= SMALL_REQUEST }
     }
 }
 
 #[derive(Clone)]
-pub struct Torch {
+struct Torch {
     settings: Settings,
     limit: Option<u64>,
     /// In the order of the heap's bins.
@@ -61,29 +71,29 @@ pub struct Torch {
     /// Counts searches of the default large pool. Garbage collection measures age in these.
     clock: u64,
     pending: PendingFrees,
+    tracker: Tracker,
 }
 
 impl Torch {
-    pub fn new(host: &mut Host, settings: Settings) -> Self {
+    fn new(host: &mut Host, settings: Settings) -> Self {
         let budget = host.device.budget();
         let limit = settings.memory_fraction.map(|fraction| (fraction * budget.total() as f64) as u64);
         let limit = [limit, budget.limit].into_iter().flatten().min();
-        let mut torch = Self { settings, limit, bins: IndexSet::default(), clock: 0, pending: PendingFrees::default() };
+        let mut torch = Self {
+            settings,
+            limit,
+            bins: IndexSet::default(),
+            clock: 0,
+            pending: PendingFrees::default(),
+            tracker: Tracker::default(),
+        };
         for small in [true, false] {
             torch.bin(host, BinKey { pool: Pool(0), stream: Stream(0), small });
         }
         torch
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    pub fn limit(&self) -> Option<u64> {
-        self.limit
-    }
-
-    pub fn key(&self, bin: BinId) -> BinKey {
+    fn key(&self, bin: BinId) -> BinKey {
         self.bins[bin.index()]
     }
 
@@ -263,5 +273,49 @@ impl Policy for Torch {
             name += &format!(" pool {}", pool.0);
         }
         name
+    }
+
+    fn obstacle(&self, heap: &Heap, block: BlockId, request: &Request, size: u64) -> Obstacle {
+        let own = self.key(heap.segment_of(block).bin.expect("every segment is labelled"));
+        let wanted = BinKey::of(request, size);
+        if own.pool != wanted.pool {
+            Obstacle::OtherPool(own.pool)
+        } else if own.stream != wanted.stream {
+            Obstacle::OtherStream(own.stream)
+        } else if heap[block].size < size {
+            Obstacle::TooSmall
+        } else if own.small != wanted.small {
+            Obstacle::OtherBin
+        } else {
+            Obstacle::Oversize
+        }
+    }
+
+    fn limit(&self) -> Option<u64> {
+        self.limit
+    }
+
+    fn segment_for(&self, size: u64) -> Option<u64> {
+        Some(self.settings.segment_for(size).0)
+    }
+
+    fn maps_pages(&self) -> bool {
+        self.settings.expandable
+    }
+
+    fn restore(&mut self, host: &mut Host, segments: &[RecordedSegment]) -> bool {
+        self.rebuild(host, segments);
+        true
+    }
+
+    fn follow(&mut self, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
+        let mut tracker = self.tracker;
+        let result = tracker.apply(self, host, ahead, born);
+        self.tracker = tracker;
+        result
+    }
+
+    fn model_check(&self) -> Option<ModelCheck> {
+        Some(self.tracker.check)
     }
 }

@@ -4,16 +4,13 @@
 
 use super::restore::Mended;
 use super::{BinKey, Torch, expandable};
-use crate::alloc::{Event, Host, Reclaim, Refusal, Repair, Sizing};
+use crate::alloc::{Event, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
 use crate::heap::{BinId, BlockId};
 use crate::workload::{Action, Birth, Circumstance, Record, Step};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Tracker {
-    pub allocations: u64,
-    /// The allocations that the model puts at their recorded address.
-    pub matched: u64,
-    pub repairs: u64,
+    pub check: ModelCheck,
     /// Set from the first event that a request caused until the request itself.
     forecast: Option<Forecast>,
 }
@@ -38,7 +35,13 @@ enum Expected {
 
 impl Tracker {
     /// Applies any event but a free, which needs no model. `ahead` starts with this one.
-    pub fn apply(&mut self, torch: &mut Torch, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
+    pub(super) fn apply(
+        &mut self,
+        torch: &mut Torch,
+        host: &mut Host,
+        ahead: &[Step],
+        born: Birth,
+    ) -> Result<(), Refusal> {
         let record = ahead[0].record().expect("the step is a recorded one");
         let is_request = matches!(record.action, Action::Alloc | Action::Oom);
         if self.forecast.is_none() && (is_request || record.circumstance == Circumstance::ForRequest) {
@@ -65,14 +68,14 @@ impl Tracker {
         Ok(())
     }
 
-    pub fn note_repair(&mut self, host: &mut Host, rule: Repair) {
-        self.repairs += 1;
+    fn note_repair(&mut self, host: &mut Host, rule: Repair) {
+        self.check.repairs += 1;
         host.report(|_| Event::Repair { rule });
     }
 
     #[inline]
     fn alloc(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) -> Mended {
-        self.allocations += 1;
+        self.check.allocations += 1;
         let Some(Forecast { bin, size, expected }) = self.forecast.take() else { return Some(Repair::Dropped) };
         let request = record.request();
         let mut mended = None;
@@ -84,7 +87,7 @@ impl Tracker {
         }
         let is_expected =
             matches!(expected, Expected::Cached(_, address) | Expected::Grown(address) if address == record.address);
-        self.matched += u64::from(is_expected);
+        self.check.matched += u64::from(is_expected);
         let block = match expected {
             Expected::Cached(block, _) if is_expected && mended.is_none() => {
                 torch.take(host, block, size);

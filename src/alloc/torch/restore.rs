@@ -16,7 +16,7 @@ pub type Mended = Option<Repair>;
 
 impl Torch {
     /// Builds the heap that a trace starts from.
-    pub fn restore(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
+    pub(super) fn rebuild(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
         for segment in segments {
             let bin = self.bin(host, BinKey { pool: segment.pool, stream: segment.stream, small: segment.small });
             match segment.expandable {

@@ -1,6 +1,6 @@
 //! `PYTORCH_CUDA_ALLOC_CONF`, and the sizes that follow from it.
 
-use crate::alloc::{Cut, Sizing};
+use crate::alloc::{Cut, Sizing, split_options};
 use crate::base::{MIB, shorten, unknown};
 
 pub const GRAIN: u64 = 512;
@@ -54,21 +54,11 @@ impl Default for Settings {
     }
 }
 
-/// The `key:value` pairs of a setting. A comma inside brackets belongs to its value.
-pub fn options(conf: &str) -> impl Iterator<Item = &str> {
-    let mut in_list = false;
-    let is_separator = move |c| {
-        in_list = (in_list || c == '[') && c != ']';
-        c == ',' && !in_list
-    };
-    conf.split(is_separator).filter(|option| !option.is_empty())
-}
-
 impl Settings {
     pub fn parse(conf: &str) -> Result<Self, String> {
         let conf: String = conf.split_whitespace().collect();
         let mut pairs = Vec::new();
-        for option in options(&conf) {
+        for option in split_options(&conf) {
             let no_colon = || format!("write `{}` as key:value, such as expandable_segments:True", shorten(option, 60));
             pairs.push(option.split_once(':').ok_or_else(no_colon)?);
         }

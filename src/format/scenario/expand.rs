@@ -164,7 +164,7 @@ impl<'a> Expander<'a> {
         let name = self.spell(name);
         // A trace's buffers go by names that are in no table.
         let traced =
-            (!allocates && self.workload.recording.is_some()).then(|| self.workload.find_buffer(&name)).flatten();
+            (!allocates && self.workload.evidence.is_recorded()).then(|| self.workload.find_buffer(&name)).flatten();
         let buffer = traced.unwrap_or_else(|| BufferId::new(self.workload.buffers.intern(&name)));
         if let Some(new) = buffer.index().checked_sub(self.first_new_buffer) {
             if new == self.allocated.len() {

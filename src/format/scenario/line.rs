@@ -31,7 +31,7 @@ pub fn append_line(workload: &mut Workload, line: &str, reader: &Reader) -> Resu
     let source = to_ron(line.trim(), reader.limits.nesting)?;
     let item: Item = super::options(reader.limits).from_str(&source).map_err(|error| super::explain(&error.code))?;
     // What a trace's buffers are called does not last beyond the line, so there its text cannot be kept.
-    let keep = workload.recording.is_none();
+    let keep = !workload.evidence.is_recorded();
     let mut expander = Expander::new(workload, reader);
     expander.add(&item, || keep.then_some(&source)).and_then(|()| expander.finish()).map_err(|mistake| mistake.message)
 }

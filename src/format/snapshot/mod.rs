@@ -18,7 +18,7 @@ use values::{LARGEST_SIZE, Value, Values};
 
 use super::Fault;
 use crate::base::MIB;
-use crate::workload::{Action, Names, Process, Recording, Step, Vintage, Workload};
+use crate::workload::{Action, Evidence, Names, Process, Record, Recording, Step, Version, Workload};
 
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
@@ -51,18 +51,35 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
     }
     let stacks = Arc::new(std::mem::take(&mut values.stacks));
     let handles: Vec<u64> = values.streams.iter().copied().collect();
-    let workloads = dumps.into_iter().map(|(gpu, dump)| {
+    let mut workloads = Vec::new();
+    for (gpu, dump) in dumps {
         let mut steps = traces.remove(&gpu).unwrap_or_default();
-        let conf = conf(&values, top, &dump, &steps);
         let process = process(&values, top, gpu);
-        let mut recording =
-            Recording { gpu, conf, vintage: vintage(&values, top, &process), process, ..Recording::default() };
-        let buffers = rebuild::start_of_trace(&mut recording, dump, &mut steps, &handles);
+        let mut recording = Recording {
+            gpu,
+            spec: format!("torch,{}", conf(&values, top, &dump, &steps)),
+            version: Some(version(&values, top, &process)),
+            at_dump: dump.totals,
+            process,
+            ..Recording::default()
+        };
+        let start = rebuild::start_of_trace(dump, &mut steps, &handles);
+        recording.start = start.segments;
         let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
-        let (buffers, recording) = (Names::after_unnamed(buffers), Some(Arc::new(recording)));
-        Workload { capacity, steps, buffers, stacks: stacks.clone(), recording, ..Workload::default() }
-    });
-    Ok(workloads.collect())
+        let is_history = |record: &Record| record.action == Action::Alloc || record.action.frees();
+        let has_history = steps.iter().filter_map(Step::record).any(is_history);
+        let recording = Arc::new(recording);
+        workloads.push(Workload {
+            capacity,
+            steps,
+            buffers: Names::after_unnamed(start.buffers),
+            stacks: stacks.clone(),
+            evidence: if has_history { Evidence::Trace(recording) } else { Evidence::State(recording) },
+            warnings: start.warnings,
+            ..Workload::default()
+        });
+    }
+    Ok(workloads)
 }
 
 /// Moves each GPU's events out of the common table, without holding two copies of a long trace.
@@ -121,16 +138,15 @@ fn conf(values: &Values, top: Value, dump: &Dump, steps: &[Step]) -> String {
     options.join(",")
 }
 
-fn vintage(values: &Values, top: Value, process: &Process) -> Vintage {
-    let stated: Vec<u32> =
-        process.torch.iter().flat_map(|version| version.split('.')).map_while(|part| part.parse().ok()).collect();
-    match values
-        .get(top, "allocator_settings")
-        .and_then(|settings| values.get(settings, "graph_capture_record_stream_reuse"))
-    {
-        _ if stated[..] >= [2, 11][..] => Vintage::Current,
-        Some(_) => Vintage::Recent,
-        None => Vintage::Old,
+/// The release that `record` noted. Failing that, a setting that came with 2.9 tells older files from newer.
+fn version(values: &Values, top: Value, process: &Process) -> Version {
+    let stated = process.torch.as_deref().unwrap_or("");
+    let numbers: Vec<u32> = stated.split('.').map_while(|part| part.parse().ok()).collect();
+    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
+    match numbers[..] {
+        [major, minor, ..] if (major, minor) >= (2, 9) => Version::AtLeast(major, minor),
+        _ if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
+        _ => Version::AtMost(2, 8),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::base::FastMap;
 
 use super::segments::Dump;
 use crate::base::{MIB, count_of};
-use crate::workload::{Action, BufferId, Record, RecordedBlock, RecordedSegment, Recording, StackId, Step, Stream};
+use crate::workload::{Action, BufferId, Record, RecordedBlock, RecordedSegment, StackId, Step, Stream};
 
 pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Record> {
     steps.iter_mut().filter_map(|step| match step {
@@ -16,16 +16,23 @@ pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Recor
     })
 }
 
-/// Fills in the recording's start, and each event's buffer and pool. Returns how many buffer slots that took.
-pub fn start_of_trace(recording: &mut Recording, mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> usize {
-    recording.at_dump = dump.totals;
-    recording.streams = number_streams(&mut dump, steps, handles);
+/// What undoing a trace finds.
+pub struct Start {
+    /// The heap before the first event, in address order.
+    pub segments: Vec<RecordedSegment>,
+    /// How many buffer slots the trace takes.
+    pub buffers: usize,
+    pub warnings: Vec<String>,
+}
+
+/// Also fills in each event's buffer and pool.
+pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> Start {
+    number_streams(&mut dump, steps, handles);
     let mut slots = Slots::default();
     let mut ignored = 0;
     for record in records(steps) {
         slots.follow(record);
         ignored += usize::from(record.action == Action::Ignored);
-        recording.has_history |= record.action == Action::Alloc || record.action.frees();
     }
     for block in dump.segments.iter_mut().flat_map(|segment| std::mem::take(&mut segment.blocks)) {
         slots.note_survivor(block);
@@ -51,7 +58,6 @@ pub fn start_of_trace(recording: &mut Recording, mut dump: Dump, steps: &mut [St
             None => homeless += 1,
         }
     }
-    recording.start = layout.segments.into_values().collect();
 
     let findings = [
         (dump.senseless, "entry", "of `segments` with impossible numbers, left out"),
@@ -60,17 +66,18 @@ pub fn start_of_trace(recording: &mut Recording, mut dump: Dump, steps: &mut [St
         (homeless, "block", "outside every segment or inside another block, left out"),
         (slots.live.len(), "allocation", "never freed and yet missing from `segments`, kept as live"),
     ];
+    let mut warnings = Vec::new();
     for (count, noun, what) in findings.into_iter().filter(|(count, ..)| *count > 0) {
         let counted = count_of(count, noun).replace("entrys", "entries");
-        recording.warnings.push(format!("The file contradicts itself: {counted} {what}."));
+        warnings.push(format!("The file contradicts itself: {counted} {what}."));
     }
-    slots.count
+    Start { segments: layout.segments.into_values().collect(), buffers: slots.count, warnings }
 }
 
-/// Numbers this GPU's streams from 1 in the order of their handles, which it returns. The default stream is 0.
-fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) -> Vec<u64> {
+/// Numbers this GPU's streams from 1 in the order of their handles. The default stream is 0.
+fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) {
     if handles.len() == 1 {
-        return handles.into();
+        return;
     }
     let mut streams: Vec<&mut Stream> = dump.segments.iter_mut().map(|segment| &mut segment.stream).collect();
     let handle = |stream: Stream| handles[usize::from(stream.0)];
@@ -80,7 +87,6 @@ fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) -> Vec<u
     for stream in streams.drain(..).chain(records(steps).map(|record| &mut record.stream)) {
         *stream = Stream(used.partition_point(|&other| other < handle(*stream)) as u16);
     }
-    used
 }
 
 /// Hands out buffer slots. One is used again after its free, so tables stay as small as the number of live buffers.

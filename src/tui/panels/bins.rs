@@ -147,7 +147,10 @@ fn arena_facts(lane: &Lane) -> Vec<(&'static str, String)> {
 
 /// As many as fit whole in the room that is left.
 fn rules(canvas: &mut Canvas, mut area: Rect, session: &Session) {
-    for rule in session.lane().subject.spec().iter().flat_map(|spec| spec.kind.rules) {
+    for rule in match &session.lane().subject {
+        crate::engine::Subject::Allocator(spec) => spec.kind.rules,
+        _ => &[],
+    } {
         if wrap(rule, area.width.saturating_sub(2)).len() > area.height.into() || area.width < 28 {
             return;
         }

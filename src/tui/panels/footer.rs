@@ -90,7 +90,7 @@ fn urgency(binding: &Binding, app: &App) -> Option<u8> {
         (Hint::Edited, _) => {
             when(session.map(|session| session.is_edited()), if binding.label == "undo" { 3 } else { 4 })
         }
-        (Hint::Trace, _) => when(session.map(|session| session.workload().recording.is_some()), 4),
+        (Hint::Trace, _) => when(session.map(|session| session.workload().evidence.is_recorded()), 4),
     }
 }
 

@@ -25,13 +25,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: &Card) {
     ];
     let rest = canvas.line_right(row(area, 0), &position);
 
-    let capacity = run.budget.capacity.map(|capacity| format!(", {}", Bytes(capacity))).unwrap_or_default();
-    let device = match (&card.status, workload.recording.as_deref()) {
+    let capacity = run.setup.budget.capacity.map(|capacity| format!(", {}", Bytes(capacity))).unwrap_or_default();
+    let device = match (&card.status, workload.evidence.is_recorded().then(|| workload.evidence.gpu())) {
         (Some((name, free)), _) => format!("{name}, {} free", Bytes(*free)),
-        (_, Some(recording)) if session.gpus.len() > 1 => {
-            format!("GPU {} (of {}){capacity}", recording.gpu, session.gpus.len())
+        (_, Some(gpu)) if session.gpus.len() > 1 => {
+            format!("GPU {gpu} (of {}){capacity}", session.gpus.len())
         }
-        (_, Some(recording)) => format!("GPU {}{capacity}", recording.gpu),
+        (_, Some(gpu)) => format!("GPU {gpu}{capacity}"),
         _ => format!("sim{capacity}"),
     };
     let subject =

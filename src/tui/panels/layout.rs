@@ -60,7 +60,7 @@ fn tall(mut area: Rect, session: &Session, side: u16, lanes: u16) -> Vec<(Panel,
     let timeline = area.height / 9 + timeline::lanes(session).len().min(4) as u16;
     let rows = area.height - 5 - timeline;
     // A scenario's chains are short, and it has no stacks to show.
-    let (chain, least_why) = if session.workload().recording.is_some() { (24, 30) } else { (19, 35) };
+    let (chain, least_why) = if session.workload().evidence.is_recorded() { (24, 30) } else { (19, 35) };
     let why = why_rows(session, area.width - side).clamp(rows * least_why / 100, rows * 45 / 100);
     let chain = (rows * chain / 100).max(if session.shows_launch() { 8 } else { 6 });
     let top = band(&mut area, rows - why - chain);
@@ -100,7 +100,7 @@ fn short(mut area: Rect, session: &Session, side: u16, lanes: u16) -> Vec<(Panel
     let wanted = if is_busy { 3 } else { why_rows(session, area.width).max(rows / 3) };
     // A trace's map is worth more than the last lines of its verdict.
     let most =
-        if session.workload().recording.is_some() && session.view.focus != Panel::Why { rows * 2 / 5 } else { rows };
+        if session.workload().evidence.is_recorded() && session.view.focus != Panel::Why { rows * 2 / 5 } else { rows };
     let middle =
         middle.min(rows.saturating_sub(wanted.min(most) + least_map).max(if session.shows_launch() || is_inspecting {
             middle

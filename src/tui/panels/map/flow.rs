@@ -1,6 +1,6 @@
 //! Lays segments out in rows of cells, like words in a paragraph, at one scale.
 
-use crate::heap::{Heap, SegmentId, State};
+use crate::heap::{Heap, SegmentId};
 use crate::tui::selection::ordered_segments;
 use crate::tui::view::Order;
 
@@ -53,15 +53,9 @@ impl Strip {
 pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
     let mut strips = Vec::new();
     for id in ordered_segments(heap, order) {
-        let segment = &heap[id];
-        let (mut start, mut follows_hole) = (Some(segment.first), false);
-        for hole in heap.holes_in(id).map(Some).chain([None]) {
-            if let Some(first) = start.filter(|&first| heap[first].state != State::Unmapped) {
-                let (address, end) = (heap[first].address, hole.map_or(segment.end(), |hole| heap[hole].address));
-                strips.push(Strip { follows_hole, ..Strip::new(Content::Blocks(id), address, end - address) });
-                follows_hole = true;
-            }
-            start = hole.and_then(|hole| heap[hole].next);
+        for (index, run) in heap.mapped_runs(id).into_iter().enumerate() {
+            let strip = Strip::new(Content::Blocks(id), run.start, run.end - run.start);
+            strips.push(Strip { follows_hole: index > 0, ..strip });
         }
     }
     strips

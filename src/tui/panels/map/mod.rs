@@ -94,8 +94,8 @@ fn detail(session: &Session, scale: f64, hidden_rows: u64, width: u16) -> String
 }
 
 fn device_free(session: &Session, machine: &Machine) -> Option<u64> {
-    let total = session.workload().recording.as_ref().and_then(|recording| recording.process.total);
-    session.run.budget.capacity.or(total).map(|capacity| capacity.saturating_sub(machine.reserved()))
+    let total = session.workload().evidence.card_total();
+    session.run.setup.budget.capacity.or(total).map(|capacity| capacity.saturating_sub(machine.reserved()))
 }
 
 /// The device as a whole, on a scale of its own.

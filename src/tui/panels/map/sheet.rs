@@ -144,7 +144,7 @@ impl<'a> Sheet<'a> {
             .and_then(|tenant| workload.stacks.blame(tenant.stack))
             .map(|line| workload.stacks.line(line).short());
         let is_nameless = block.state == State::Free && block.origin == Origin::Ordinary
-            || block.tenant.is_some() && workload.recording.is_some();
+            || block.tenant.is_some() && workload.evidence.is_recorded();
         let name = if is_nameless { source.clone() } else { Some(block_name(block, workload)) };
         let size = Bytes(block.size).to_string();
         let both = name.as_ref().map(|name| format!("{name} {size}"));

@@ -1,0 +1,48 @@
+//! What is known of an allocator apart from any run of it: its name, its rules, and how people use and tune it.
+
+use std::sync::Arc;
+
+use super::{Host, Policy, Spec};
+use crate::workload::Workload;
+
+/// Sets a policy up on an empty heap, or says why the device is too small for it.
+pub type Start = Arc<dyn Fn(&mut Host) -> Result<Box<dyn Policy>, String> + Send + Sync>;
+
+pub struct Kind {
+    pub name: &'static str,
+    /// The code that it is a model of.
+    pub source: &'static str,
+    /// How it works, a sentence each, for the help pages.
+    pub rules: &'static [&'static str],
+    /// Reads what follows the name's comma in a SPEC.
+    pub configure: fn(&str) -> Result<Start, String>,
+    /// Set for an allocator that real jobs run on, and whose recordings we read.
+    pub framework: Option<&'static Framework>,
+    /// Set for an allocator that has settings worth a search.
+    pub tunables: Option<&'static Tunables>,
+}
+
+/// How a report speaks to the users of an allocator.
+pub struct Framework {
+    pub name: &'static str,
+    /// The option that limits a process to a share of the device. A policy that has one enforces every limit itself.
+    pub limit_option: Option<&'static str>,
+    /// The lines that make a program write a file with a history. Empty if `record` has no hook for it.
+    pub recording_code: &'static [&'static str],
+}
+
+/// What `tune` searches.
+pub struct Tunables {
+    /// The environment variable by which a job takes the options.
+    pub variable: &'static str,
+    /// The settings to try one at a time on a workload, the most promising first.
+    pub singles: fn(&Workload) -> Vec<String>,
+    /// Keys whose best values are then tried together.
+    pub pairs: &'static [[&'static str; 2]],
+    /// The keys that a recommendation replaces. The job keeps its other options.
+    pub searched_keys: &'static [&'static str],
+    /// The release that a setting needs, unless the job is known to have it.
+    pub needs_version: fn(&Spec, &Workload) -> Option<&'static str>,
+    /// Why the job may be unable to use a setting, whatever a replay says.
+    pub objection: fn(&Spec, &Workload) -> Option<&'static str>,
+}

@@ -1,0 +1,168 @@
+//! What an allocator must do, and what it may do, to be hosted.
+
+use serde::Serialize;
+
+use super::{Event, Host, Refusal};
+use crate::heap::{BinId, BlockId, Heap, State};
+use crate::workload::{Birth, Pool, RecordedSegment, Request, Step, Stream};
+
+/// Why idle bytes were of no use to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    TooSmall,
+    OtherStream(Stream),
+    OtherPool(Pool),
+    /// It serves another class of sizes.
+    OtherBin,
+    /// A setting keeps blocks of its size whole.
+    Oversize,
+    Pending,
+    /// In an arena: freed, padding or an abandoned tail.
+    Stranded,
+}
+
+impl Obstacle {
+    /// The `obstacle` in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TooSmall => "too_small",
+            Self::OtherStream(_) => "other_stream",
+            Self::OtherPool(_) => "other_pool",
+            Self::OtherBin => "other_bin",
+            Self::Oversize => "oversize",
+            Self::Pending => "pending",
+            Self::Stranded => "stranded",
+        }
+    }
+}
+
+/// How well a policy has predicted the trace that it follows.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct ModelCheck {
+    pub allocations: u64,
+    /// The allocations that the policy puts at their recorded address.
+    pub matched: u64,
+    /// The events that contradicted earlier ones.
+    #[serde(skip)]
+    pub repairs: u64,
+}
+
+impl ModelCheck {
+    pub fn is_poor(self) -> bool {
+        self.matched * 100 < self.allocations * 99
+    }
+}
+
+/// A place that an arena keeps track of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Marker {
+    Cursor { segment: u32, offset: u64 },
+    HighWater { segment: u32, offset: u64 },
+}
+
+/// The decisions of one allocator. Only the first three methods have no default.
+pub trait Policy: ClonePolicy + Send + Sync {
+    /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal>;
+
+    fn free(&mut self, host: &mut Host, block: BlockId);
+
+    fn bin_name(&self, bin: BinId) -> String;
+
+    fn empty_cache(&mut self, host: &mut Host) {
+        host.report(|_| Event::NoEffect);
+    }
+
+    fn commit(&mut self, host: &mut Host) -> Result<(), Refusal> {
+        host.report(|_| Event::NoEffect);
+        Ok(())
+    }
+
+    /// Ends every buffer. `live` holds their blocks, in address order.
+    fn reset(&mut self, host: &mut Host, live: &[BlockId]) {
+        for &block in live {
+            self.free(host, block);
+        }
+    }
+
+    fn record_stream(&mut self, host: &mut Host, _block: BlockId, _stream: Stream) {
+        host.report(|_| Event::NoEffect);
+    }
+
+    /// A trace says that this freed block stays busy until [`Policy::complete`].
+    fn hold(&mut self, host: &mut Host, block: BlockId) {
+        host.heap.set_state(block, State::Pending);
+        host.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
+    }
+
+    fn complete(&mut self, host: &mut Host, block: BlockId) {
+        self.free(host, block);
+    }
+
+    /// Whether buffers get their memory only from a commit.
+    fn plans(&self) -> bool {
+        false
+    }
+
+    /// An arena's free end. It is not a gap, so it is in no bin.
+    fn tail(&self, _heap: &Heap) -> Option<BlockId> {
+        None
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        None
+    }
+
+    /// Why a free block could not serve a request that has just failed. `size` is the request as rounded.
+    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::OtherBin }
+    }
+
+    /// The most that it lets itself reserve, if that is set.
+    fn limit(&self) -> Option<u64> {
+        None
+    }
+
+    /// The segment that it would ask the device for, if no free block served a rounded request.
+    fn segment_for(&self, _size: u64) -> Option<u64> {
+        None
+    }
+
+    /// Whether it grows by mapping pages, and not by whole segments.
+    fn maps_pages(&self) -> bool {
+        false
+    }
+
+    /// Builds a recorded heap on an empty one, and says whether it can. Only a policy that a reader names needs to.
+    fn restore(&mut self, _host: &mut Host, _segments: &[RecordedSegment]) -> bool {
+        false
+    }
+
+    /// Does what the recorded event that `ahead` starts with says, whatever the policy would have done.
+    /// The engine applies frees itself. Only a policy that a reader names is asked to do this.
+    fn follow(&mut self, _host: &mut Host, _ahead: &[Step], _born: Birth) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// How its own decisions compare with the events that it has followed.
+    fn model_check(&self) -> Option<ModelCheck> {
+        None
+    }
+}
+
+/// Lets a checkpoint copy a policy whose type it does not know. Every policy that is `Clone` has it.
+pub trait ClonePolicy {
+    fn clone_policy(&self) -> Box<dyn Policy>;
+}
+
+impl<T: Policy + Clone + 'static> ClonePolicy for T {
+    fn clone_policy(&self) -> Box<dyn Policy> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Policy> {
+    fn clone(&self) -> Self {
+        (**self).clone_policy()
+    }
+}

@@ -1,0 +1,67 @@
+//! Which of PyTorch's settings are worth a search, and which releases and systems take them.
+
+use crate::alloc::{Spec, Tunables};
+use crate::base::MIB;
+use crate::workload::{Step, Version, Workload};
+
+const EXPANDABLE: &str = "expandable_segments:True";
+const SPLIT_LIMITS: [u64; 6] = [32, 64, 128, 256, 512, 1024];
+const DIVISIONS: [u64; 3] = [4, 8, 16];
+const SEGMENT_SIZES: [u64; 2] = [12, 64];
+/// The collector runs only under a limit, so one just below the whole device comes with it.
+const COLLECTOR: &str = "garbage_collection_threshold:0.8,per_process_memory_fraction:0.999";
+/// 2.8 refuses these keys, and 2.11 takes them.
+const NEW_KEYS: [&str; 2] = ["large_segment_size_mb", "per_process_memory_fraction"];
+
+pub const TUNABLES: Tunables = Tunables {
+    variable: "PYTORCH_CUDA_ALLOC_CONF",
+    singles,
+    // Expandable segments and a split limit together crash older versions, and gain nothing in newer ones.
+    pairs: &[
+        ["expandable_segments", "roundup_power2_divisions"],
+        ["expandable_segments", "large_segment_size_mb"],
+        ["max_split_size_mb", "roundup_power2_divisions"],
+        ["max_split_size_mb", "large_segment_size_mb"],
+    ],
+    searched_keys: &[
+        "expandable_segments",
+        "max_split_size_mb",
+        "max_non_split_rounding_mb",
+        "roundup_power2_divisions",
+        "large_segment_size_mb",
+        "garbage_collection_threshold",
+    ],
+    needs_version,
+    objection,
+};
+
+fn singles(workload: &Workload) -> Vec<String> {
+    let largest = workload.steps.iter().filter_map(Step::request).map(|request| request.size).max().unwrap_or(0);
+    let mut settings = vec![EXPANDABLE.to_owned()];
+    for limit in SPLIT_LIMITS {
+        if limit * MIB <= largest {
+            settings.push(format!("max_split_size_mb:{limit}"));
+        }
+    }
+    settings.extend(DIVISIONS.map(|count| format!("roundup_power2_divisions:{count}")));
+    if !matches!(workload.evidence.version(), Some(Version::AtMost(..))) {
+        settings.extend(SEGMENT_SIZES.map(|size| format!("large_segment_size_mb:{size}")));
+        settings.push(COLLECTOR.into());
+    }
+    settings
+}
+
+fn needs_version(spec: &Spec, workload: &Workload) -> Option<&'static str> {
+    let takes_new_keys = match workload.evidence.version() {
+        Some(Version::AtLeast(major, minor)) => (major, minor) >= (2, 11),
+        Some(Version::AtMost(..)) => false,
+        None => true,
+    };
+    (!takes_new_keys && NEW_KEYS.iter().any(|key| spec.has_key(key))).then_some("2.11")
+}
+
+fn objection(spec: &Spec, workload: &Workload) -> Option<&'static str> {
+    let on_windows = workload.stacks.lines().any(|line| line.file.contains(":\\"));
+    (on_windows && spec.each_option().any(|option| option == EXPANDABLE))
+        .then_some("The job's paths are Windows ones, and PyTorch has no expandable segments there.")
+}

@@ -1,0 +1,173 @@
+//! What a file is run on. Every command and the inspector get this from here, so they cannot disagree.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Error, Machine};
+use crate::alloc::{Host, Spec};
+use crate::base::exact_size;
+use crate::device::Budget;
+use crate::workload::{Capacity, Workload};
+
+/// What a lane runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    /// The program's own allocator: every block goes where the file says.
+    Recorded,
+    /// An allocator that is given the requests, and decides for itself.
+    Allocator(Spec),
+}
+
+impl Subject {
+    /// The allocator behind it, on a workload.
+    pub fn spec(&self, workload: &Workload) -> Spec {
+        match self {
+            Self::Allocator(spec) => spec.clone(),
+            Self::Recorded => recorded_spec(workload).expect("only recorded evidence is run as recorded"),
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Recorded => f.pad("recorded"),
+            Self::Allocator(spec) => f.pad(&spec.to_string()),
+        }
+    }
+}
+
+/// The allocator that made a trace or a state, with those of its settings that we know.
+pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
+    workload.evidence.spec().map(Spec::recorded)
+}
+
+/// What the user asked for. Whatever is left out comes from the file.
+#[derive(Clone, Default, PartialEq)]
+pub struct Choices {
+    pub subjects: Vec<Subject>,
+    pub capacity: Option<Capacity>,
+    pub gpu: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct Setup {
+    pub workload: Arc<Workload>,
+    /// One for each lane. Never empty.
+    pub subjects: Vec<Subject>,
+    /// Each lane has all of it to itself.
+    pub budget: Budget,
+    /// What it was made from. The GPU is named if the file has several.
+    pub choices: Choices,
+}
+
+impl Setup {
+    /// `gpus` holds a file's workloads, one for each GPU.
+    pub fn new(gpus: &[Arc<Workload>], choices: &Choices) -> Result<Self, Error> {
+        let workload = choose_gpu(gpus, choices.gpu)?.clone();
+        let gpu = (gpus.len() > 1).then_some(workload.evidence.gpu());
+        Self::on(workload, Choices { gpu, ..choices.clone() })
+    }
+
+    /// For a workload that is already chosen.
+    pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
+        let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
+        let budget = match choices.capacity {
+            Some(Capacity(capacity)) => Budget { capacity, limit: None },
+            None => Budget { capacity: workload.capacity, limit: recorded_limit(&workload) },
+        };
+        if choices.capacity.is_some() {
+            // A recording is of the device that it ran on. To see another, its requests must be replayed.
+            for subject in &mut subjects {
+                *subject = Subject::Allocator(replayable(subject, &workload)?);
+            }
+        }
+        Ok(Self { workload, subjects, budget, choices })
+    }
+
+    /// As the file itself says.
+    pub fn as_written(workload: Workload) -> Self {
+        Self::on(Arc::new(workload), Choices::default()).expect("only a choice can be wrong")
+    }
+
+    /// The lane that a command about one allocator looks at.
+    pub fn first(&self) -> &Subject {
+        &self.subjects[0]
+    }
+
+    /// The same with only one of its lanes.
+    pub fn only(&self, lane: usize) -> Self {
+        let subjects = vec![self.subjects[lane].clone()];
+        let mut choices = self.choices.clone();
+        choices.subjects = if lane == 0 && choices.subjects.is_empty() { Vec::new() } else { subjects.clone() };
+        Self { workload: self.workload.clone(), subjects, budget: self.budget, choices }
+    }
+
+    /// The allocator of each lane, for a command that replays. A recorded lane becomes its own setting.
+    pub fn specs(&self) -> Result<Vec<Spec>, Error> {
+        self.subjects.iter().map(|subject| replayable(subject, &self.workload)).collect()
+    }
+
+    /// A lane before its first step.
+    pub fn start(&self, subject: &Subject) -> Result<Machine, Error> {
+        Machine::start(&self.workload, subject, self.budget)
+    }
+
+    /// The words that make another command look at the same run.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        if let Some(gpu) = self.choices.gpu {
+            flags.extend(["--gpu".into(), gpu.to_string()]);
+        }
+        if let Some(Capacity(capacity)) = self.choices.capacity {
+            flags.extend(["--capacity".into(), capacity.map_or("unlimited".into(), exact_size)]);
+        }
+        if self.choices.subjects != [Subject::Recorded] {
+            for subject in &self.choices.subjects {
+                flags.extend(["-a".into(), subject.spec(&self.workload).to_string()]);
+            }
+        }
+        flags
+    }
+}
+
+/// The GPU asked for. Otherwise one that ran out of memory, or else the fullest.
+fn choose_gpu(gpus: &[Arc<Workload>], asked: Option<u32>) -> Result<&Arc<Workload>, Error> {
+    let found = match asked {
+        Some(gpu) => gpus.iter().find(|workload| workload.evidence.gpu() == gpu),
+        // Of equals the last is the maximum, so this takes the first.
+        None => gpus
+            .iter()
+            .rev()
+            .max_by_key(|workload| (workload.evidence.last_oom().is_some(), workload.evidence.peak_reserved())),
+    };
+    found.ok_or_else(|| {
+        let known: Vec<String> = gpus.iter().map(|workload| workload.evidence.gpu().to_string()).collect();
+        Error::NoSuchGpu { asked: asked.unwrap_or(0), known: known.join(", ") }
+    })
+}
+
+fn own_subjects(workload: &Workload) -> Vec<Subject> {
+    if workload.evidence.is_recorded() {
+        return vec![Subject::Recorded];
+    }
+    let parse = |spec: &String| Spec::parse(spec).expect("readers check their SPECs");
+    workload.allocators.iter().map(parse).map(Subject::Allocator).collect()
+}
+
+fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
+    let spec = subject.spec(workload);
+    if spec.can_replay() { Ok(spec) } else { Err(Error::NoModel(spec.kind.source)) }
+}
+
+/// The limit that the program had set on itself at its last OOM.
+fn recorded_limit(workload: &Workload) -> Option<u64> {
+    let evidence = &workload.evidence;
+    let oom = workload.steps.get(evidence.last_oom()?)?.record()?;
+    if let Some(noted) = evidence.process()?.limit {
+        return Some(noted);
+    }
+    let policy = recorded_spec(workload)?.start(&mut Host::new(Budget::default())).ok()?;
+    // The file does not state the limit. The most that was ever reserved is the least that it can have been.
+    (oom.device_free() >= policy.segment_for(oom.size)?).then_some(evidence.peak_reserved())
+}

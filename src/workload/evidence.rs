@@ -1,0 +1,109 @@
+//! What kind of input a workload came from, and so what can be learnt from it.
+//!
+//! Other code asks these questions, and never which framework wrote the file.
+
+use std::sync::Arc;
+
+use super::{Process, RecordedSegment, Recording, Request, Totals, Version};
+
+#[derive(Clone, Default)]
+pub enum Evidence {
+    /// Requests that someone wrote, to run on any allocator.
+    #[default]
+    Script,
+    /// Buffers, each with a size and a span of time.
+    Lifetimes,
+    /// A program's requests, and where its allocator put each one. It may start in mid-run.
+    Trace(Arc<Recording>),
+    /// One heap of a program's allocator, without the requests that led to it.
+    State(Arc<Recording>),
+}
+
+impl Evidence {
+    fn recording(&self) -> Option<&Recording> {
+        match self {
+            Self::Script | Self::Lifetimes => None,
+            Self::Trace(recording) | Self::State(recording) => Some(recording),
+        }
+    }
+
+    /// Whether it says where a real program's blocks were.
+    pub fn is_recorded(&self) -> bool {
+        self.recording().is_some()
+    }
+
+    pub fn is_trace(&self) -> bool {
+        matches!(self, Self::Trace(_))
+    }
+
+    pub fn is_state(&self) -> bool {
+        matches!(self, Self::State(_))
+    }
+
+    /// Whether it is of a process that never put anything on a GPU.
+    pub fn is_blank(&self) -> bool {
+        match self {
+            Self::State(state) => state.at_dump.reserved == 0 && state.last_oom.is_none(),
+            Self::Script | Self::Lifetimes | Self::Trace(_) => false,
+        }
+    }
+
+    /// The SPEC of the allocator that made it, as the file has it. It may hold options that we do not know.
+    pub fn spec(&self) -> Option<&str> {
+        self.recording().map(|recording| &*recording.spec)
+    }
+
+    /// What is known of the release of that allocator's framework.
+    pub fn version(&self) -> Option<Version> {
+        self.recording()?.version
+    }
+
+    pub fn gpu(&self) -> u32 {
+        self.recording().map_or(0, |recording| recording.gpu)
+    }
+
+    /// The heap before the first step, in address order.
+    pub fn starting_heap(&self) -> &[RecordedSegment] {
+        self.recording().map_or(&[], |recording| &recording.start)
+    }
+
+    /// Whether the program had memory before the first step.
+    pub fn starts_in_mid_run(&self) -> bool {
+        !self.starting_heap().is_empty()
+    }
+
+    /// The blocks of the starting heap, as the requests that would have made them.
+    pub fn older_requests(&self) -> impl Iterator<Item = Request> {
+        self.starting_heap().iter().flat_map(RecordedSegment::requests)
+    }
+
+    /// The bytes that those requests asked for.
+    pub fn older_bytes(&self) -> u64 {
+        self.older_requests().map(|request| request.size).fold(0, u64::saturating_add)
+    }
+
+    /// The totals after the last step, as the file itself states them.
+    pub fn stated_totals(&self) -> Option<Totals> {
+        self.recording().map(|recording| recording.at_dump)
+    }
+
+    /// The most that the program was seen to reserve.
+    pub fn peak_reserved(&self) -> u64 {
+        self.recording().map_or(0, |recording| recording.peak_reserved)
+    }
+
+    /// The index of the step at which the program last ran out of memory.
+    pub fn last_oom(&self) -> Option<usize> {
+        self.recording()?.last_oom
+    }
+
+    /// What is known of the process and its card.
+    pub fn process(&self) -> Option<&Process> {
+        self.recording().map(|recording| &recording.process)
+    }
+
+    /// The size of the card that the program ran on.
+    pub fn card_total(&self) -> Option<u64> {
+        self.process()?.total
+    }
+}
