@@ -27,7 +27,7 @@ pub const KIND: Kind = Kind {
             Ok(Box::new(BfcDump))
         }))
     },
-    framework: Some(&Framework { name: "The allocator", limit_option: None, recording_code: &[] }),
+    framework: Some(&Framework { name: "The allocator", limit_option: None, limit_call: None, recording_code: &[] }),
     tunables: None,
 };
 

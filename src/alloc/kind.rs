@@ -27,6 +27,8 @@ pub struct Framework {
     pub name: &'static str,
     /// The option that limits a process to a share of the device. A policy that has one enforces every limit itself.
     pub limit_option: Option<&'static str>,
+    /// The call by which a program sets that limit.
+    pub limit_call: Option<&'static str>,
     /// The lines that make a program write a file with a history. Empty if `record` has no hook for it.
     pub recording_code: &'static [&'static str],
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::lifetimes::lower_bound;
 use crate::alloc::{ModelCheck, Spec};
-use crate::base::{Cancelled, Progress};
+use crate::base::{Cancelled, MIB, Progress};
 use crate::device::Budget;
 use crate::engine::{Error, Machine, Setup, Subject};
 use crate::workload::{Circumstance, Status, Workload};
@@ -24,6 +24,24 @@ pub struct Replay {
     pub oom_at_step: Option<usize>,
     /// Why it could not even start.
     pub error: Option<String>,
+}
+
+impl Replay {
+    pub fn passes(&self) -> bool {
+        self.oom_at_allocation.is_none()
+    }
+
+    /// The high-water mark, where that tells more than what was reserved: a pool is reserved whole at the start, and a
+    /// plan that is never committed reserves nothing.
+    pub fn telling_mark(&self) -> Option<u64> {
+        let mark = self.high_water?;
+        let is_idle_pool = self.device_allocations <= 1 && self.peak_reserved / 2 > mark.max(MIB);
+        (is_idle_pool || self.is_uncommitted()).then_some(mark)
+    }
+
+    pub fn is_uncommitted(&self) -> bool {
+        self.passes() && self.high_water > Some(self.peak_reserved)
+    }
 }
 
 pub struct Comparison {

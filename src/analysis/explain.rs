@@ -1,12 +1,11 @@
 //! Everything that `explain` finds in one run.
 
-use super::{Growth, Holdings, Oom, growth};
+use super::{Growth, Holdings, Oom, Verdict, growth};
 use crate::alloc::ModelCheck;
 use crate::base::Progress;
-use crate::device::Budget;
 use crate::engine::{Error, Machine, Setup, Subject};
 use crate::heap::State;
-use crate::workload::{Status, Totals, Workload};
+use crate::workload::{Status, Totals};
 
 /// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
 const DETAIL_BUDGET: usize = 2_000_000;
@@ -15,30 +14,67 @@ pub struct Explanation {
     pub subject: Subject,
     pub at_end: Totals,
     pub held_at_end: Holdings,
-    pub peak_reserved: u64,
-    pub peak_requested: u64,
-    /// How many steps come before the peak of requested bytes.
-    pub peak_position: usize,
-    pub held_at_peak: Holdings,
-    pub ooms: Vec<Oom>,
+    pub peak: Peak,
+    /// One for each OOM, in step order.
+    pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
-    /// For a recorded run of PyTorch.
+    /// For a trace that is followed as it was recorded.
     pub model: Option<ModelCheck>,
-    pub repairs: u64,
+}
+
+pub struct Peak {
+    pub reserved: u64,
+    pub requested: u64,
+    /// How many steps come before the peak of requested bytes.
+    pub position: usize,
+    pub held: Holdings,
+}
+
+/// What one pass over the steps finds.
+struct Pass {
+    end: Machine,
+    peak: Peak,
+    ooms: Vec<Oom>,
 }
 
 /// For the setup's first lane.
 pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
-    let (workload, subject, budget) = (&*setup.workload, setup.first(), setup.budget);
+    let workload = &*setup.workload;
     progress.begin("Replaying", workload.steps.len() as u64);
-    let (explanation, growth) = rayon::join(|| follow(workload, subject, budget, progress), || growth(workload));
-    Ok(Explanation { growth, ..explanation? })
+    let (pass, growth) = rayon::join(|| run(setup, progress), || growth(workload));
+    let Pass { end, peak, ooms } = pass?;
+
+    let spec = setup.first().spec(workload);
+    let count = ooms.len();
+    let mut verdicts = Vec::with_capacity(count);
+    for (index, oom) in ooms.into_iter().enumerate() {
+        let growth = if index + 1 == count { &growth[..] } else { &[] };
+        verdicts.push(Verdict::of(oom, &spec, growth, workload));
+    }
+    let replayed = Totals {
+        reserved: end.reserved(),
+        allocated: end.heap().bytes(State::Used),
+        requested: end.heap().requested_bytes(),
+        largest_free_block: end.largest_free(),
+    };
+    Ok(Explanation {
+        subject: setup.first().clone(),
+        at_end: workload.evidence.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
+        held_at_end: Holdings::of(end.heap(), &workload.stacks),
+        peak,
+        verdicts,
+        growth,
+        model: end.model_check(),
+    })
 }
 
-fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Progress) -> Result<Explanation, Error> {
-    let start = Machine::start(workload, subject, budget)?.silent();
+fn run(setup: &Setup, progress: &Progress) -> Result<Pass, Error> {
+    let workload = &*setup.workload;
+    let start = setup.start(setup.first())?.silent();
     let mut machine = start.clone();
-    let (mut ooms, mut walked, mut peak_position) = (Vec::new(), 0, 0);
+    let mut ooms = Vec::new();
+    let mut walked = 0;
+    let mut peak_position = 0;
     while machine.position < workload.steps.len() {
         progress.tick(machine.position)?;
         let peak = machine.peak_requested;
@@ -48,37 +84,25 @@ fn follow(workload: &Workload, subject: &Subject, budget: Budget, progress: &Pro
         }
         if machine.status() == Status::Oom {
             walked += 64 + machine.heap().block_count();
-            ooms.extend(Oom::of(&machine, workload, subject, walked <= DETAIL_BUDGET));
+            let read = if walked <= DETAIL_BUDGET { Oom::in_detail } else { Oom::of };
+            ooms.extend(read(&machine, workload));
         }
     }
+
     // Only now is it known where the peak and the last OOM are.
     let state_at = |position: usize| {
         let mut again = start.clone();
-        (0..position).for_each(|_| again.step(&workload.steps));
+        again.run_to(&workload.steps, position);
         again
     };
-    if let Some(event) = ooms.pop_if(|last| last.detail.is_none()).map(|last| last.event) {
-        ooms.extend(Oom::of(&state_at(event + 1), workload, subject, true));
+    if let Some(last) = ooms.pop_if(|last| last.detail.is_none()) {
+        ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload));
     }
-    let heap = machine.heap();
-    let replayed = Totals {
-        reserved: machine.reserved(),
-        allocated: heap.bytes(State::Used),
-        requested: heap.requested_bytes(),
-        largest_free_block: machine.largest_free(),
+    let peak = Peak {
+        reserved: machine.host.device.peak_reserved(),
+        requested: machine.peak_requested,
+        position: peak_position,
+        held: Holdings::of(state_at(peak_position).heap(), &workload.stacks),
     };
-    let stated = workload.evidence.stated_totals().filter(|_| *subject == Subject::Recorded);
-    Ok(Explanation {
-        subject: subject.clone(),
-        at_end: stated.unwrap_or(replayed),
-        held_at_end: Holdings::of(heap, &workload.stacks),
-        peak_reserved: machine.host.device.peak_reserved(),
-        peak_requested: machine.peak_requested,
-        peak_position,
-        held_at_peak: Holdings::of(state_at(peak_position).heap(), &workload.stacks),
-        ooms,
-        growth: Vec::new(),
-        model: machine.model_check(),
-        repairs: machine.model_check().map_or(0, |check| check.repairs),
-    })
+    Ok(Pass { end: machine, peak, ooms })
 }

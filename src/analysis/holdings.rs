@@ -16,6 +16,13 @@ pub enum Blame {
 }
 
 impl Blame {
+    pub fn line(self) -> Option<LineId> {
+        match self {
+            Self::Line(line) => Some(line),
+            Self::NoStack | Self::Older | Self::Scratch => None,
+        }
+    }
+
     /// For a busy block.
     #[inline]
     pub fn of(block: &Block, stacks: &Stacks) -> Self {

@@ -1,4 +1,4 @@
-//! The facts of one failed request.
+//! The facts of one failed request: plain figures, with no judgement yet.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,13 +7,14 @@ use serde::Serialize;
 
 use super::Holdings;
 use crate::alloc::{Obstacle, Refusal};
-use crate::engine::{Failure, Machine, Subject};
+use crate::engine::{Failure, Machine};
 use crate::heap::{BlockId, Span, State, Tenant};
-use crate::workload::{Action, Circumstance, Request, StackId, Stream, Workload};
+use crate::workload::{Action, Circumstance, Pool, Request, StackId, Stream, Workload};
 
-/// How many of the largest free blocks are listed.
+/// How many of the largest idle blocks are listed.
 const LISTED: usize = 5;
 
+/// What plain arithmetic says. It often misleads, so reports go by the [`Diagnosis`](super::Diagnosis).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -32,68 +33,109 @@ pub struct Oom {
     pub wanted: Option<u64>,
     pub device_free: u64,
     pub reserved: u64,
+    /// In blocks that are live or pending.
     pub busy: u64,
+    pub stranded: u64,
     pub cached_free: u64,
     pub largest_free_block: u64,
     pub free_blocks: usize,
     pub cause: Cause,
     pub limit: Option<u64>,
+    /// The size of the card, if the file states it.
+    pub card_total: Option<u64>,
     pub stack: StackId,
     pub stream: Stream,
+    pub pool: Pool,
     /// Whether the recorded program allocated again.
     pub survived: bool,
-    pub is_expandable: bool,
+    pub maps_pages: bool,
     /// A commit or a stream's scratch goes straight to the device, past whatever is cached.
     pub is_direct: bool,
+    /// The free memory of each bin that has any, most first.
+    pub bins: Vec<IdleBin>,
     /// This takes a walk of the heap, so not every one of thousands of OOMs has it.
     pub detail: Option<Detail>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct IdleBin {
+    pub bytes: u64,
+    pub largest: u64,
+    /// Why its largest block was of no use.
+    pub obstacle: Obstacle,
 }
 
 #[derive(Clone, Debug)]
 pub struct Detail {
     pub holdings: Holdings,
     /// All idle bytes, by what stood in the way. Most first.
-    pub obstacles: Vec<(Obstacle, u64)>,
-    pub largest: Vec<(Span, Obstacle)>,
+    pub obstacles: Vec<IdleTotal>,
+    /// Largest first.
+    pub largest: Vec<IdleBlock>,
     /// A busy block beside the largest idle one.
     pub neighbour: Option<Tenant>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct IdleTotal {
+    pub obstacle: Obstacle,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct IdleBlock {
+    pub span: Span,
+    pub obstacle: Obstacle,
+}
+
 impl Oom {
-    /// If the machine's last step ran out of memory.
-    pub fn of(machine: &Machine, workload: &Workload, subject: &Subject, in_detail: bool) -> Option<Self> {
+    /// If the machine's last step ran out of memory. It has no [`Detail`].
+    pub fn of(machine: &Machine, workload: &Workload) -> Option<Self> {
         let Some(Failure::Allocator(Refusal::OutOfMemory { size, wanted })) = machine.failure else { return None };
         let step = machine.last_step(workload)?;
-        let record = step.record().filter(|record| record.action == Action::Oom && *subject == Subject::Recorded);
-        let device_free =
-            wanted.map_or(0, |_| record.map_or(machine.host.device.free(), |record| record.device_free()));
-        let (request, cached_free) = (step.request(), machine.cached_free());
+        let request = step.request();
+        let recorded = step.record().filter(|record| record.action == Action::Oom && machine.is_following());
+        let device_free = match (wanted, recorded) {
+            (None, _) => 0,
+            (_, Some(record)) => record.device_free(),
+            (_, None) => machine.host.device.free(),
+        };
+        let cached_free = machine.cached_free();
         let cause = match wanted {
             Some(wanted) if device_free >= wanted => Cause::Limit,
             _ if cached_free.saturating_add(device_free) >= size => Cause::Fragmentation,
             _ => Cause::Capacity,
         };
-        let mut oom = Self {
+        Some(Self {
             event: machine.position - 1,
             request: size,
             wanted,
             device_free,
             reserved: machine.reserved(),
             busy: machine.heap().busy_bytes(),
+            stranded: machine.heap().bytes(State::Stranded),
             cached_free,
             largest_free_block: machine.largest_free(),
             free_blocks: machine.free_blocks(),
             cause,
             limit: machine.policy().limit(),
+            card_total: workload.evidence.card_total(),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
-            survived: record.is_some_and(|record| record.circumstance == Circumstance::Survived),
-            is_expandable: machine.policy().maps_pages(),
+            pool: request.map(|request| request.pool).unwrap_or_default(),
+            survived: recorded.is_some_and(|record| record.circumstance == Circumstance::Survived),
+            maps_pages: machine.policy().maps_pages(),
             is_direct: request.is_none() || machine.policy().plans(),
+            bins: idle_bins(machine, request, size),
             detail: None,
-        };
-        oom.detail = in_detail.then(|| detail(machine, workload, request, size));
-        Some(oom)
+        })
+    }
+
+    /// The same, with its [`Detail`].
+    pub fn in_detail(machine: &Machine, workload: &Workload) -> Option<Self> {
+        let oom = Self::of(machine, workload)?;
+        let request = workload.steps[oom.event].request();
+        Some(Self { detail: Some(detail(machine, workload, request, oom.request)), ..oom })
     }
 
     /// All that the allocator could have had.
@@ -107,27 +149,44 @@ impl Oom {
     }
 }
 
+fn idle_bins(machine: &Machine, request: Option<Request>, size: u64) -> Vec<IdleBin> {
+    let heap = machine.heap();
+    let mut bins = Vec::new();
+    for bin in heap.bins().map(|bin| heap.bin(bin)) {
+        if let Some(largest) = bin.largest() {
+            let obstacle = obstacle(machine, largest.block, request, size);
+            bins.push(IdleBin { bytes: bin.bytes(), largest: largest.size, obstacle });
+        }
+    }
+    bins.sort_by_key(|bin| Reverse(bin.bytes));
+    bins
+}
+
 fn detail(machine: &Machine, workload: &Workload, request: Option<Request>, size: u64) -> Detail {
     let heap = machine.heap();
     let is_idle = |&block: &BlockId| {
         matches!(heap[block].state, State::Free | State::Pending | State::Stranded) && heap[block].size > 0
     };
-    let mut idle: Vec<_> =
-        heap.blocks().filter(is_idle).map(|block| (block, obstacle(machine, block, request, size))).collect();
+    let mut idle: Vec<BlockId> = heap.blocks().filter(is_idle).collect();
+    idle.sort_by_key(|&block| Reverse(heap[block].size));
+
     let mut totals: BTreeMap<Obstacle, u64> = BTreeMap::new();
-    for &(block, obstacle) in &idle {
+    let mut largest = Vec::new();
+    for &block in &idle {
+        let obstacle = obstacle(machine, block, request, size);
         *totals.entry(obstacle).or_default() += heap[block].size;
+        if largest.len() < LISTED {
+            largest.push(IdleBlock { span: heap.span(block), obstacle });
+        }
     }
-    let mut obstacles: Vec<_> = totals.into_iter().collect();
-    obstacles.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    idle.sort_by_key(|&(block, _)| Reverse(heap[block].size));
-    let beside = idle.first().into_iter().flat_map(|&(block, _)| [heap[block].prev, heap[block].next]).flatten();
-    Detail {
-        holdings: Holdings::of(heap, &workload.stacks),
-        obstacles,
-        largest: idle.iter().take(LISTED).map(|&(block, obstacle)| (heap.span(block), obstacle)).collect(),
-        neighbour: beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested),
-    }
+    let mut obstacles: Vec<_> = totals.into_iter().map(|(obstacle, bytes)| IdleTotal { obstacle, bytes }).collect();
+    obstacles.sort_by_key(|total| Reverse(total.bytes));
+
+    let neighbour = idle.first().and_then(|&block| {
+        let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
+        beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)
+    });
+    Detail { holdings: Holdings::of(heap, &workload.stacks), obstacles, largest, neighbour }
 }
 
 fn obstacle(machine: &Machine, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {

@@ -52,7 +52,7 @@ struct Shrinker<'a> {
 
 pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let workload = &*setup.workload;
-    let target = explain(setup, progress)?.ooms.pop().ok_or(Error::NoOom)?;
+    let target = explain(setup, progress)?.verdicts.pop().ok_or(Error::NoOom)?.oom;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
     let spec = setup.specs()?[0].without_limit();
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
@@ -84,8 +84,7 @@ impl Shrunk {
     pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
         let setup = Setup::as_written(scenario.clone());
         let end = run(scenario, setup.first(), setup.budget, &scenario.steps);
-        end.and_then(|machine| Oom::of(&machine, scenario, setup.first(), false))
-            .is_some_and(|oom| is_same(&oom, &self.original))
+        end.and_then(|machine| Oom::of(&machine, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
     }
 }
 
@@ -291,11 +290,10 @@ impl Shrinker<'_> {
             let limit = target.limit.map(|limit| reserved + limit.saturating_sub(target.reserved));
             let budget = Budget { capacity: Some(reserved + target.device_free), limit };
             let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
-            let oom = Oom::of(&machine, scenario, &self.subject, false)?;
+            let oom = Oom::of(&machine, scenario)?;
             if is_same(&oom, target) {
                 let is_blamed = |culprit| {
-                    Oom::of(&machine, scenario, &self.subject, true)
-                        .is_some_and(|oom| culprits(&oom).any(|blame| blame == culprit))
+                    Oom::in_detail(&machine, scenario).is_some_and(|oom| culprits(&oom).any(|blame| blame == culprit))
                 };
                 return self.culprit.is_none_or(is_blamed).then_some(budget);
             }

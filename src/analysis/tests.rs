@@ -33,7 +33,7 @@ fn the_model_reproduces_every_placement() {
         let found = explained(&mock(name));
         let model = found.model.unwrap();
         assert!(
-            model.allocations > 100 && model.matched == model.allocations && found.repairs == 0,
+            model.allocations > 100 && model.matched == model.allocations && model.repairs == 0,
             "{name}: {model:?}"
         );
     }
@@ -112,7 +112,7 @@ fn a_segments_free_bytes_are_shared_by_busy_bytes() {
 fn tune_finds_a_cure_and_a_true_boundary() {
     let (workload, progress) = (opened("mock-oom"), Progress::default());
     let found = tune(&setup(&workload), &progress).unwrap();
-    let best = &found.results[found.recommended.unwrap()];
+    let best = found.recommended().unwrap();
     let fails_in = |capacity: u64| {
         let subjects = vec![Subject::Allocator(best.spec.clone())];
         let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), gpu: None };
@@ -126,7 +126,7 @@ fn tune_finds_a_cure_and_a_true_boundary() {
 #[test]
 fn tune_promises_nothing_that_the_job_cannot_have() {
     let tuned = |name| tune(&setup(&mock(name)), &Progress::default()).unwrap();
-    assert_eq!(tuned("capacity-oom").recommended, None);
+    assert!(tuned("capacity-oom").recommended().is_none());
     assert!(
         tuned("torch-2.1.2-oom")
             .results

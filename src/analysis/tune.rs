@@ -30,7 +30,7 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn passes(&self) -> bool {
-        self.replay.oom_at_allocation.is_none()
+        self.replay.passes()
     }
 
     fn rank(&self) -> (u64, u64, usize) {
@@ -46,12 +46,38 @@ pub struct Tuning {
     pub failed: bool,
     /// Best first.
     pub results: Vec<Candidate>,
-    /// An index into `results`.
-    pub recommended: Option<usize>,
-    /// The recommended setting, with the job's options that the search leaves alone.
-    pub line: Option<String>,
+    pub conclusion: Conclusion,
     pub growth: Vec<Growth>,
     pub model: Option<ModelCheck>,
+}
+
+pub enum Conclusion {
+    /// `index` is into the results. `line` is the setting, with the job's options that the search leaves alone.
+    Recommend { index: usize, line: String },
+    /// The job did not fail, and no setting needs much less than its own.
+    KeepAsItIs,
+    /// The job failed, and so does every setting. The best of them needs `excess` more than there is.
+    NoneGetsPast { excess: Option<u64> },
+}
+
+impl Tuning {
+    pub fn recommended(&self) -> Option<&Candidate> {
+        match self.conclusion {
+            Conclusion::Recommend { index, .. } => Some(&self.results[index]),
+            Conclusion::KeepAsItIs | Conclusion::NoneGetsPast { .. } => None,
+        }
+    }
+
+    pub fn line(&self) -> Option<&str> {
+        match &self.conclusion {
+            Conclusion::Recommend { line, .. } => Some(line),
+            Conclusion::KeepAsItIs | Conclusion::NoneGetsPast { .. } => None,
+        }
+    }
+
+    pub fn own(&self) -> Option<&Candidate> {
+        self.results.iter().find(|result| result.recorded)
+    }
 }
 
 struct Search<'a> {
@@ -83,10 +109,19 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     let is_baseline = |result: &&Candidate| result.recorded || search.own.is_none() && result.spec.options.is_empty();
     let failed =
         workload.evidence.last_oom().is_some() || results.iter().filter(is_baseline).any(|result| !result.passes());
-    let recommended = recommend(&results, failed);
-    let line = recommended.map(|index| search.line_for(&results[index].spec));
+    let conclusion = match recommend(&results, failed) {
+        Some(index) => Conclusion::Recommend { index, line: search.line_for(&results[index].spec) },
+        None if failed => {
+            let excess = results[0]
+                .min_capacity
+                .zip(budget.available())
+                .map(|(least, available)| least.saturating_sub(available));
+            Conclusion::NoneGetsPast { excess: excess.filter(|&excess| excess > 0) }
+        }
+        None => Conclusion::KeepAsItIs,
+    };
     let (growth, model) = rayon::join(|| growth(workload), || check_model(workload));
-    Ok(Tuning { tunables, budget, lower_bound: search.lower_bound, failed, results, recommended, line, growth, model })
+    Ok(Tuning { tunables, budget, lower_bound: search.lower_bound, failed, results, conclusion, growth, model })
 }
 
 /// The simplest setting within 1% of the best that passes. A job that did not fail is told of one only if it saves more.
@@ -175,8 +210,7 @@ impl Search<'_> {
     /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so this finds one boundary of several.
     fn min_capacity(&self, spec: &Spec) -> Result<Option<u64>, Cancelled> {
         let finishes = |cells: u64| {
-            self.replay(spec, Budget { capacity: Some(cells * GRID), limit: None })
-                .map(|replay| replay.oom_at_allocation.is_none())
+            self.replay(spec, Budget { capacity: Some(cells * GRID), limit: None }).map(|replay| replay.passes())
         };
         let Some(mut fails) = self.lower_bound.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
         let mut stride = (fails / 32).max(1);

@@ -1,12 +1,12 @@
 //! `vramscope explain`: the totals and the verdict, for each GPU of a file.
 
 use anyhow::{Context, Result};
-use serde_json::json;
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
 use crate::analysis::{Explanation, explain};
 use crate::engine::{Choices, Setup};
+use crate::report::json::Devices;
 use crate::report::{self, Commands, Passage, Tone};
 
 #[derive(clap::Args)]
@@ -20,6 +20,7 @@ pub struct Arguments {
 struct Explained {
     setup: Setup,
     found: Explanation,
+    commands: Commands,
 }
 
 pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
@@ -36,24 +37,29 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
         }
         let setup = Setup::new(&gpus, &Choices { gpu: Some(gpu), ..choices.clone() })?.only(0);
         let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
-        devices.push(Explained { setup, found });
+        devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found });
     }
-    let json = || json!({"devices": devices.iter().map(|device| report::json::explanation(&device.found, &device.setup.workload)).collect::<Vec<_>>()});
-    Ok(show(*format, || text(&devices, main_setup.workload.evidence.gpu(), input), json)?)
+    Ok(show(*format, || text(&devices, main_setup.workload.evidence.gpu()), || json(&devices))?)
+}
+
+fn json(devices: &[Explained]) -> Devices<'_> {
+    let devices =
+        devices.iter().map(|device| report::json::explanation(&device.found, &device.setup.workload, &device.commands));
+    Devices { devices: devices.collect() }
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
-fn text(devices: &[Explained], main_gpu: u32, input: &Input) -> Vec<Passage> {
+fn text(devices: &[Explained], main_gpu: u32) -> Vec<Passage> {
     if devices.is_empty() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }
     let mut ordered: Vec<&Explained> = devices.iter().collect();
-    ordered.sort_by_key(|device| (device.setup.workload.evidence.gpu() != main_gpu, device.found.ooms.is_empty()));
+    ordered.sort_by_key(|device| (device.setup.workload.evidence.gpu() != main_gpu, device.found.verdicts.is_empty()));
     let mut sections = Vec::new();
-    for Explained { setup, found } in ordered {
+    for Explained { setup, found, commands } in ordered {
         let gpu = setup.workload.evidence.gpu();
-        let mut passages = report::explanation(found, &setup.workload, &Commands::new(&input.file, setup));
-        if gpu != main_gpu && found.ooms.is_empty() {
+        let mut passages = report::explanation(found, &setup.workload, commands);
+        if gpu != main_gpu && found.verdicts.is_empty() {
             passages = vec![Tone::Plain.says(format!("{} For more, add --gpu {gpu}.", passages[0].text))];
         }
         if devices.len() > 1 || gpu != 0 {

@@ -77,9 +77,10 @@ fn verdicts(path: &Path) -> Result<Vec<Passage>> {
     for workload in gpus.iter().filter(|workload| workload.evidence.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &Choices { gpu: Some(workload.evidence.gpu()), ..Choices::default() })?;
         let found = with_progress(|progress| explain(&setup, progress))?;
-        passages.extend(found.ooms.last().into_iter().flat_map(|oom| report::verdict(oom, &found.growth, workload).0));
-        let tune = Commands::new(path, &setup).line("tune");
-        passages.push(Tone::Good.says(format!("Next: `{tune}` looks for a setting that gets past it.")));
+        if let Some(verdict) = found.verdicts.last() {
+            passages.extend(report::lead(verdict, workload));
+            passages.extend(report::advice(verdict, &Commands::new(path, &setup)));
+        }
     }
     Ok(passages)
 }

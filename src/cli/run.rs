@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::CHECK_FAILED;
 use super::input::Input;
 use super::output::{Printer, remark};
-use crate::analysis::Oom;
+use crate::analysis::{Oom, Verdict};
 use crate::base::{Bytes, count_of};
 use crate::device::Cuda;
 use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Setup, Subject, checks};
@@ -184,9 +184,10 @@ impl<'a> StepPrinter<'a> {
                 reason.tone = Tone::Dim;
             }
         }
-        if let Some(oom) = Oom::of(machine, workload, subject, self.ooms < DETAILED_OOMS) {
+        let read = if self.ooms < DETAILED_OOMS { Oom::in_detail } else { Oom::of };
+        if let Some(oom) = read(machine, workload) {
             self.ooms += 1;
-            reasons.extend(report::verdict(&oom, &[], workload).0);
+            reasons.extend(report::lead(&Verdict::of(oom, &subject.spec(workload), &[], workload), workload));
         }
         if let Some(card) = card {
             for (task, time) in card.milliseconds.iter().enumerate() {

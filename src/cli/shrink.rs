@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
@@ -25,6 +25,13 @@ pub struct Arguments {
     anonymous: bool,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+}
+
+#[derive(Serialize)]
+struct Written {
+    output: String,
+    events: usize,
+    steps: usize,
 }
 
 pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Result<()> {
@@ -56,6 +63,6 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     Ok(show(
         *format,
         || vec![Tone::Plain.says(told)],
-        || json!({"output": name.to_string(), "events": before, "steps": after}),
+        || Written { output: name.to_string(), events: before, steps: after },
     )?)
 }

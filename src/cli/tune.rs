@@ -20,5 +20,6 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
     input.warn_of_other_allocators("tune", &setup);
     let found = with_progress(|progress| tune(&setup, progress)).with_context(|| input.name())?;
     let workload = &setup.workload;
-    Ok(show(*format, || report::tuning(&found, workload), || report::json::tuning(&found, workload))?)
+    let text = report::tuning(&found, workload);
+    Ok(show(*format, || report::spaced([text.table, text.conclusion]), || report::json::tuning(&found, workload))?)
 }

@@ -27,6 +27,11 @@ impl Budget {
     pub fn total(self) -> u64 {
         self.capacity.unwrap_or(TIB)
     }
+
+    /// The most that can be reserved, if anything bounds it.
+    pub fn available(self) -> Option<u64> {
+        [self.capacity, self.limit].into_iter().flatten().min()
+    }
 }
 
 #[derive(Clone, Copy)]

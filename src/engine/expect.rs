@@ -1,8 +1,11 @@
 //! A scenario's `Expect`s, against what happened.
 
+use serde::Serialize;
+
 use super::{Machine, Subject};
 use crate::workload::{Expectation, MarkKind, Workload};
 
+#[derive(Serialize)]
 pub struct Check {
     pub key: &'static str,
     pub expected: String,

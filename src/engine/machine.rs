@@ -186,10 +186,12 @@ impl Machine {
 
     /// How the policy fares against the trace, if this machine follows one.
     pub fn model_check(&self) -> Option<ModelCheck> {
-        match self.mode {
-            Mode::Following => self.policy.model_check(),
-            Mode::Deciding { .. } => None,
-        }
+        self.policy.model_check().filter(|_| self.is_following())
+    }
+
+    /// Whether it puts blocks where a recording says, and decides nothing.
+    pub fn is_following(&self) -> bool {
+        matches!(self.mode, Mode::Following)
     }
 
     #[inline]

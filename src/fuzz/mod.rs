@@ -95,8 +95,9 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         machine.step(&workload.steps);
     }
     let found = explain(setup, &Progress::default()).expect("it has just started");
-    report::explanation(&found, workload, &Commands::new("file".as_ref(), setup));
-    report::json::explanation(&found, workload);
+    let commands = Commands::new("file".as_ref(), setup);
+    report::explanation(&found, workload, &commands);
+    report::json::explanation(&found, workload, &commands);
     let mut app = App::showing(run);
     app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
     app.picture(64, 20);

@@ -1,22 +1,31 @@
-//! Events and findings in words, for the screen and the command line alike.
+//! Events and findings in words and as JSON, for the screen and the command line alike. Nothing is decided here.
 
+mod advice;
+mod caveats;
 mod commands;
+mod comparison;
+mod diagnosis;
+mod explanation;
+mod holders;
 pub mod json;
 mod launch;
 mod names;
-mod predictions;
 mod shrunk;
-mod summary;
+mod tuning;
 mod verdict;
 mod why;
 
+pub use advice::advice;
+pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history};
 pub use commands::Commands;
+pub use comparison::comparison;
+pub use explanation::explanation;
+pub use holders::{held, pinned};
 pub use launch::values_read;
 pub use names::{blame_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
-pub use predictions::{comparison, tuning};
 pub use shrunk::annotate;
-pub use summary::{BLANK_SNAPSHOT, caveats, explanation, missing_history};
-pub use verdict::{held, pinned, verdict};
+pub use tuning::tuning;
+pub use verdict::{evidence, headline, lead};
 pub use why::{failed_check, place, why};
 
 use crate::analysis::Blame;
@@ -76,4 +85,9 @@ fn percent(part: u64, whole: u64) -> String {
         share if part > 0 && share < 1.0 => format!("{:.1}%", share.max(0.1)),
         share => format!("{share:.0}%"),
     }
+}
+
+fn capitalised(text: &str) -> String {
+    let (first, rest) = text.split_at(text.ceil_char_boundary(1));
+    first.to_uppercase() + rest
 }

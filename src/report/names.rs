@@ -1,12 +1,12 @@
 //! What steps, buffers and source lines are called.
 
-use crate::analysis::{Blame, Holder};
+use crate::analysis::{Blame, Holder, last_line_before};
 use crate::base::{Bytes, Count, count_of, shorten};
 use crate::heap::Tenant;
 use crate::launch::Operand;
 use crate::workload::{Action, Birth, BufferId, LineId, StackId, Step, Workload};
 
-/// How far back a trace is searched for a name or a stack. The search is made for every row of every frame.
+/// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
 
 pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
@@ -61,9 +61,9 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             _ => format!("{} {}", step.op(), Bytes(record.size)),
         },
     };
-    text.extend(
-        step.request().filter(|request| request.stream.0 != 0).map(|request| format!(" stream={}", request.stream)),
-    );
+    if let Some(request) = step.request().filter(|request| request.stream.0 != 0) {
+        text += &format!(" stream={}", request.stream);
+    }
     text
 }
 
@@ -81,26 +81,30 @@ pub fn line_name(workload: &Workload, line: LineId) -> String {
 }
 
 /// The library that a stack's line called into, and the lines that called it.
-pub fn surroundings(workload: &Workload, stack: StackId) -> String {
+pub fn surroundings(workload: &Workload, stack: StackId) -> Option<String> {
     let short = |line: LineId| shorten(&workload.stacks.line(line).short(), 60).into_owned();
+    let mut parts = Vec::new();
+    if let Some(line) = workload.stacks.library_line(stack) {
+        parts.push(format!("in {}", short(line)));
+    }
     let mut callers: Vec<String> = workload.stacks.callers(stack).map(short).collect();
     callers.dedup();
     if callers.len() > 3 {
         callers.splice(2..callers.len() - 1, ["…".into()]);
     }
-    let library = workload.stacks.library_line(stack).map(|line| format!("in {}", short(line)));
-    let callers = (!callers.is_empty()).then(|| format!("from {}", callers.join(" < ")));
-    library.into_iter().chain(callers).collect::<Vec<_>>().join(", ")
+    if !callers.is_empty() {
+        parts.push(format!("from {}", callers.join(" < ")));
+    }
+    (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Why a request of a trace has no stack. PyTorch runs the backward pass on a thread with no Python frames.
+/// Why a request of a trace has no stack: the backward pass runs on a thread with no Python frames.
 pub fn missing_stack(workload: &Workload, step: usize) -> Option<String> {
-    if !workload.evidence.is_recorded() {
-        return None;
-    }
-    let earlier = workload.steps[step.saturating_sub(LOOK_BACK)..step].iter().rev().filter_map(Step::request);
-    let line = earlier.filter_map(|request| workload.stacks.blame(request.stack)).next()?;
-    Some(format!("probably the backward pass, after {}", line_name(workload, line)))
+    Some(backward_guess(workload, last_line_before(workload, step)?))
+}
+
+pub fn backward_guess(workload: &Workload, line_before: LineId) -> String {
+    format!("probably the backward pass, after {}", line_name(workload, line_before))
 }
 
 pub fn blame_name(workload: &Workload, blame: Blame) -> String {
@@ -139,7 +143,7 @@ pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
 pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
     let context = holder.example.and_then(|tenant| match holder.blame {
         Blame::NoStack => missing_stack(workload, tenant.born.step()?),
-        _ => Some(surroundings(workload, tenant.stack)).filter(|text| !text.is_empty()),
+        _ => surroundings(workload, tenant.stack),
     });
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();
     format!("{}  ({}{context})", holder_name(workload, holder), count_of(holder.blocks, "block"))

@@ -3,92 +3,146 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::verdict;
-use crate::analysis::{Blame, Holder, Oom, Shrunk};
+use super::{blame_name, headline};
+use crate::analysis::{Oom, Shrunk, Verdict};
 use crate::base::{Bytes, Count};
 use crate::engine::Setup;
 use crate::workload::*;
 
 /// With `anonymous`, nothing in the result comes from the names of files, functions or buffers.
 pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload {
-    let mut scenario = rename(&shrunk.scenario, source.evidence.is_recorded(), anonymous);
-    let (steps, noun) = (scenario.steps.len(), source.step_noun());
+    let mut scenario = Renamer::new(&shrunk.scenario, source.evidence.is_recorded(), anonymous).rename();
+    let steps = scenario.steps.len();
+    let noun = source.step_noun();
     scenario.title = if anonymous { "An OOM, shrunk".into() } else { format!("The OOM of {}, shrunk", source.title) };
     scenario.summary =
         format!("{steps} steps that fail as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
 
     let setup = Setup::as_written(scenario.clone());
-    let subject = setup.first().clone();
-    let Ok(mut machine) = setup.start(&subject) else { return scenario };
+    let Ok(mut machine) = setup.start(setup.first()) else { return scenario };
     machine.run_to(&scenario.steps, steps);
-    let Some(oom) = Oom::of(&machine, &scenario, &subject, true) else { return scenario };
-
-    let mut notes = vec![(
-        0,
-        format!(
-            "All other {noun}s are deleted, and the capacity lowered so that the device has the same {} free at the end.",
-            Bytes(oom.device_free)
-        ),
-    )];
-    let pinners = oom.detail.iter().flat_map(|detail| detail.holdings.pinners());
-    let is_worth_a_note = |holder: &&Holder| holder.blame != Blame::NoStack && holder.pinned >= oom.request / 10;
-    notes.extend(pinners.filter(is_worth_a_note).take(2).filter_map(|holder| {
-        let first = scenario.steps.iter().position(|step| {
-            step.request().and_then(|request| scenario.stacks.blame(request.stack)).map(Blame::Line)
-                == Some(holder.blame)
-        })?;
-        Some((
-            first,
-            format!(
-                "The blocks of {} stay, and will keep {} from being released.",
-                super::blame_name(&scenario, holder.blame),
-                Bytes(holder.pinned)
-            ),
-        ))
-    }));
-    notes.push((steps - 1, verdict(&oom, &[], &scenario).0.swap_remove(0).text));
-    notes.sort_by_key(|(at, _)| *at);
-    scenario.marks = notes.into_iter().map(|(at, text)| Mark { at, kind: MarkKind::Note(text.into()) }).collect();
-    let allocator = Some(subject.to_string());
+    let Some(oom) = Oom::in_detail(&machine, &scenario) else { return scenario };
     let expected = Expectation {
-        allocator,
+        allocator: Some(setup.first().to_string()),
         status: Some(Status::Oom),
         largest_free_block: Some(oom.largest_free_block),
         ..Expectation::default()
     };
-    scenario.marks.push(Mark { at: steps, kind: MarkKind::Expect(Arc::new(expected)) });
-    scenario
+
+    let opening = format!(
+        "All other {noun}s are deleted, and the capacity lowered so that the device has the same {} free at the end.",
+        Bytes(oom.device_free)
+    );
+    let mut marks = vec![note(0, opening)];
+    marks.extend(notes_on_pins(&oom, &scenario));
+    let verdict = Verdict::of(oom, &setup.first().spec(&scenario), &[], &scenario);
+    marks.push(note(steps - 1, headline(&verdict, &scenario).text));
+    marks.sort_by_key(|mark| mark.at);
+    marks.push(Mark { at: steps, kind: MarkKind::Expect(Arc::new(expected)) });
+    Workload { marks, ..scenario }
 }
 
-fn rename(plain: &Workload, from_trace: bool, anonymous: bool) -> Workload {
-    let (mut buffers, mut stacks) = (Names::default(), Stacks::default());
-    let (mut lines, mut uses): (Vec<LineId>, HashMap<String, usize>) = Default::default();
-    let mut current: HashMap<BufferId, BufferId> = HashMap::new();
-    let mut steps = plain.steps.clone();
-    for step in &mut steps {
-        if let Step::Alloc(request) = step {
-            let line = plain.stacks.blame(request.stack);
-            lines.extend(line.filter(|line| !lines.contains(line)));
-            let label = line.map(|line| match anonymous {
-                true => format!("line{}", lines.iter().take_while(|&&other| other != line).count() + 1),
-                false => plain.stacks.line(line).to_string(),
-            });
-            let stem = match (line, &label) {
-                (_, Some(label)) if anonymous => label.clone(),
-                (Some(line), _) => plain.stacks.line(line).short().replace(".py:", "_"),
-                _ if anonymous || from_trace => "buffer".into(),
-                _ => plain.buffer_name(request.buffer, Birth::BEFORE_RECORDING),
-            };
-            let count = uses.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let name = if *count == 1 { stem } else { format!("{stem}.{count}") };
-            request.prefer = request.prefer.and_then(|buffer| current.get(&buffer).copied());
-            request.stack = label.map_or(StackId::EMPTY, |label| stacks.intern_label(&label));
-            current.insert(request.buffer, BufferId::new(buffers.intern(&name)));
+fn note(at: usize, text: String) -> Mark {
+    Mark { at, kind: MarkKind::Note(text.into()) }
+}
+
+/// A note before the first request of each of the two lines that pin most.
+fn notes_on_pins(oom: &Oom, scenario: &Workload) -> Vec<Mark> {
+    let Some(detail) = &oom.detail else { return Vec::new() };
+    let mut notes = Vec::new();
+    for holder in detail.holdings.pinners() {
+        let Some(line) = holder.blame.line().filter(|_| holder.pinned >= oom.request / 10) else { continue };
+        let is_its =
+            |step: &Step| step.request().is_some_and(|request| scenario.stacks.blame(request.stack) == Some(line));
+        if let Some(first) = scenario.steps.iter().position(is_its) {
+            let who = blame_name(scenario, holder.blame);
+            notes.push(note(
+                first,
+                format!("The blocks of {who} stay, and will keep {} from being released.", Bytes(holder.pinned)),
+            ));
         }
-        let renamed = |buffer: &mut BufferId| {
-            *buffer = current.get(buffer).copied().unwrap_or_else(|| BufferId::new(buffers.intern("unknown")))
-        };
-        step.buffers_mut().for_each(renamed);
     }
-    Workload { steps, buffers, stacks: Arc::new(stacks), ..plain.clone() }
+    notes.truncate(2);
+    notes
+}
+
+/// Calls each buffer after the line that allocates it.
+struct Renamer<'a> {
+    plain: &'a Workload,
+    is_from_trace: bool,
+    anonymous: bool,
+    buffers: Names,
+    stacks: Stacks,
+    /// The source lines in the order of their first request, which is what numbers them in an anonymous file.
+    lines: Vec<LineId>,
+    /// How many buffers have been called after each stem.
+    uses: HashMap<String, usize>,
+    /// The new id of each old buffer.
+    current: HashMap<BufferId, BufferId>,
+}
+
+impl<'a> Renamer<'a> {
+    fn new(plain: &'a Workload, is_from_trace: bool, anonymous: bool) -> Self {
+        Self {
+            plain,
+            is_from_trace,
+            anonymous,
+            buffers: Names::default(),
+            stacks: Stacks::default(),
+            lines: Vec::new(),
+            uses: HashMap::new(),
+            current: HashMap::new(),
+        }
+    }
+
+    fn rename(mut self) -> Workload {
+        let mut steps = self.plain.steps.clone();
+        for step in &mut steps {
+            if let Step::Alloc(request) = step {
+                self.name(request);
+            }
+            for buffer in step.buffers_mut() {
+                *buffer = match self.current.get(buffer) {
+                    Some(&renamed) => renamed,
+                    None => BufferId::new(self.buffers.intern("unknown")),
+                };
+            }
+        }
+        Workload { steps, buffers: self.buffers, stacks: Arc::new(self.stacks), ..self.plain.clone() }
+    }
+
+    fn name(&mut self, request: &mut Request) {
+        let stem = match self.plain.stacks.blame(request.stack) {
+            Some(line) if self.anonymous => {
+                let label = format!("line{}", self.number_of(line));
+                request.stack = self.stacks.intern_label(&label);
+                label
+            }
+            Some(line) => {
+                let line = self.plain.stacks.line(line);
+                request.stack = self.stacks.intern_label(&line.to_string());
+                line.short().replace(".py:", "_")
+            }
+            None => {
+                request.stack = StackId::EMPTY;
+                if self.anonymous || self.is_from_trace {
+                    "buffer".into()
+                } else {
+                    self.plain.buffer_name(request.buffer, Birth::BEFORE_RECORDING)
+                }
+            }
+        };
+        let uses = self.uses.entry(stem.clone()).or_default();
+        *uses += 1;
+        let name = if *uses == 1 { stem } else { format!("{stem}.{uses}") };
+        request.prefer = request.prefer.and_then(|buffer| self.current.get(&buffer).copied());
+        self.current.insert(request.buffer, BufferId::new(self.buffers.intern(&name)));
+    }
+
+    fn number_of(&mut self, line: LineId) -> usize {
+        if !self.lines.contains(&line) {
+            self.lines.push(line);
+        }
+        self.lines.iter().take_while(|&&other| other != line).count() + 1
+    }
 }

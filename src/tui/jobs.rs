@@ -66,19 +66,16 @@ impl App {
             Command::Tune if !workload.steps.iter().any(|step| step.request().is_some()) => {
                 return Err("There are no requests to replay.".into());
             }
-            Command::Tune => self.show("Tune", move |progress| {
-                let found = tune(&setup, progress).map_err(|error| error.to_string())?;
-                let mut passages = report::tuning(&found, &workload);
-                // The conclusion goes first here, where a page is read from the top.
-                let table = passages.iter().rposition(|passage| passage.text.is_empty()).map_or(0, |blank| blank + 1);
-                let next = found
-                    .line
-                    .iter()
-                    .map(|line| Tone::Dim.says(format!("To watch it beside this run, type `:what-if torch,{line}`.")));
-                passages.extend(next.chain([Passage::blank()]));
-                passages.rotate_left(table);
-                Ok(passages)
-            }),
+            Command::Tune => {
+                self.show("Tune", move |progress| {
+                    let found = tune(&setup, progress).map_err(|error| error.to_string())?;
+                    let mut text = report::tuning(&found, &workload);
+                    text.conclusion.extend(found.line().map(|line| {
+                        Tone::Dim.says(format!("To watch it beside this run, type `:what-if torch,{line}`."))
+                    }));
+                    Ok(report::spaced([text.conclusion, text.table]))
+                })
+            }
             other => session.apply(other)?.into_iter().for_each(|text| self.say(text)),
         }
         Ok(())

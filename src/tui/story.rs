@@ -24,8 +24,11 @@ impl Session {
     pub(super) fn tell(&self) -> Story {
         let (workload, lane, position) = (self.workload(), self.lane(), self.run.position());
         let mut passages: Vec<Passage> = self.mark.iter().cloned().collect();
-        let oom = Oom::of(&lane.machine, workload, &lane.subject, true);
-        let (lead, evidence) = oom.map(|oom| report::verdict(&oom, &self.facts.growth, workload)).unwrap_or_default();
+        let verdict = Oom::in_detail(&lane.machine, workload)
+            .map(|oom| crate::analysis::Verdict::of(oom, &lane.subject.spec(workload), &self.facts.growth, workload));
+        let (lead, evidence) = verdict
+            .map(|verdict| (report::lead(&verdict, workload), report::evidence(&verdict, workload)))
+            .unwrap_or_default();
         let note = workload.marks[..workload.marks.partition_point(|mark| mark.at <= position)]
             .iter()
             .rev()
@@ -70,11 +73,7 @@ impl Session {
         );
         let more =
             if evidence.is_empty() || !is_trace && workload.stacks.count() == 1 { self.background() } else { evidence };
-        let caveats = report::caveats(
-            workload,
-            self.run.lanes[0].end.model_check(),
-            lane.end.model_check().map_or(0, |tracker| tracker.repairs),
-        );
+        let caveats = report::caveats(workload, self.run.lanes[0].end.model_check());
         for section in [more, caveats].into_iter().filter(|section| !section.is_empty()) {
             passages.extend([Passage::blank()].into_iter().chain(section));
         }

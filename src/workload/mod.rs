@@ -134,6 +134,12 @@ impl Workload {
         self.steps.iter().any(|step| step.request().is_some())
     }
 
+    /// Whether a recorded program stopped at its last OOM, so that nothing is known of what it would have asked next.
+    pub fn ends_at_oom(&self) -> bool {
+        let last = self.evidence.last_oom().and_then(|index| self.steps.get(index));
+        last.and_then(Step::record).is_some_and(|record| record.circumstance != Circumstance::Survived)
+    }
+
     /// What one entry of `steps` is called.
     pub fn step_noun(&self) -> &'static str {
         if self.evidence.is_recorded() { "event" } else { "step" }

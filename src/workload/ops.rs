@@ -115,6 +115,15 @@ pub enum OpForm {
     Dynamic { inputs: usize, outputs: usize, kernel: KernelKind, value: f32 },
 }
 
+impl OpForm {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Static { .. } => "static",
+            Self::Dynamic { .. } => "dynamic",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     pub op: Arc<str>,

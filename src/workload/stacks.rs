@@ -180,6 +180,11 @@ impl Stacks {
         self.lines.keys()
     }
 
+    /// Whether no step and no block has a stack.
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
     pub fn count(&self) -> usize {
         self.stacks.len()
     }

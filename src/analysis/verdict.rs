@@ -1,0 +1,141 @@
+//! All that is decided about one OOM. The text, the JSON and the screen are three views of it.
+
+use super::{Advice, Blame, Diagnosis, Growth, Holder, Oom, Unit, advice};
+use crate::alloc::Spec;
+use crate::heap::Tenant;
+use crate::workload::{LineId, StackId, Step, Workload};
+
+/// How far back a trace is searched for a stack. The search is made for every row of every frame.
+const LOOK_BACK: usize = 20_000;
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub oom: Oom,
+    /// The allocator that failed.
+    pub spec: Spec,
+    pub diagnosis: Diagnosis,
+    /// A line that keeps growing, by enough to matter more than how the last request failed.
+    pub growth: Option<Growth>,
+    pub culprit: Option<Culprit>,
+    pub source: Option<Source>,
+    /// Whether the request would just fit, but only with nearly perfect packing.
+    pub is_tight: bool,
+    /// Whether the idle memory is large enough to be part of the story.
+    pub idle_matters: bool,
+    pub advice: Vec<Advice>,
+}
+
+/// Whose blocks are most to blame.
+#[derive(Clone, Debug)]
+pub enum Culprit {
+    HoldsMost(Holder),
+    /// Its live blocks keep the most free memory from going back to the device.
+    PinsMost(Holder),
+    /// For a scenario with no source lines: the buffer beside the largest free block.
+    Neighbour {
+        segment: u32,
+        tenant: Tenant,
+    },
+}
+
+/// Where the request came from.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Stack {
+        line: LineId,
+        stack: StackId,
+    },
+    /// It has no stack, and `record` saw the main thread waiting at this line.
+    BackwardPassOf(LineId),
+    /// It has no stack, as is usual in a backward pass. This line made the last request that has one.
+    ProbablyBackwardAfter(LineId),
+}
+
+impl Source {
+    fn of(oom: &Oom, workload: &Workload) -> Option<Self> {
+        let evidence = &workload.evidence;
+        if let Some(line) = workload.stacks.blame(oom.stack) {
+            return Some(Self::Stack { line, stack: oom.stack });
+        }
+        if evidence.last_oom() == Some(oom.event)
+            && let Some(line) = evidence.process()?.oom_stack.and_then(|stack| workload.stacks.blame(stack))
+        {
+            return Some(Self::BackwardPassOf(line));
+        }
+        last_line_before(workload, oom.event).map(Self::ProbablyBackwardAfter)
+    }
+
+    /// The line that asked, unless it is only a guess.
+    pub fn line(self) -> Option<LineId> {
+        match self {
+            Self::Stack { line, .. } | Self::BackwardPassOf(line) => Some(line),
+            Self::ProbablyBackwardAfter(_) => None,
+        }
+    }
+}
+
+/// In a trace, the line of the last request before `step` that has a stack.
+pub fn last_line_before(workload: &Workload, step: usize) -> Option<LineId> {
+    if !workload.evidence.is_trace() {
+        return None;
+    }
+    let earlier = workload.steps[step.saturating_sub(LOOK_BACK)..step].iter().rev().filter_map(Step::request);
+    earlier.filter_map(|request| workload.stacks.blame(request.stack)).next()
+}
+
+impl Verdict {
+    /// `growth` is that of the whole run, so it belongs only with the last OOM.
+    pub fn of(oom: Oom, spec: &Spec, growth: &[Growth], workload: &Workload) -> Self {
+        let diagnosis = Diagnosis::of(&oom);
+        let needed = oom.busy.saturating_add(oom.request) as f64;
+        let is_about_packing = is_about_packing(diagnosis);
+        let has_advice = spec.kind.framework.is_some() && spec.tunables().is_some();
+        Self {
+            spec: spec.clone(),
+            diagnosis,
+            growth: growth.first().filter(|growth| growth.bytes >= oom.busy / 20).cloned(),
+            culprit: culprit(&oom, diagnosis, workload),
+            source: Source::of(&oom, workload),
+            is_tight: is_about_packing && needed >= 0.98 * oom.attainable() as f64,
+            // Beside a real shortfall, pins of a few MiB are beside the point.
+            idle_matters: !oom.is_direct && (oom.shortfall() == 0 || oom.cached_free + oom.stranded >= oom.request / 4),
+            advice: if has_advice { advice::advise(diagnosis) } else { Vec::new() },
+            oom,
+        }
+    }
+
+    /// Whether it matters more where the live blocks are than how large they are.
+    pub fn is_about_packing(&self) -> bool {
+        is_about_packing(self.diagnosis)
+    }
+}
+
+fn is_about_packing(diagnosis: Diagnosis) -> bool {
+    match diagnosis {
+        Diagnosis::Limit { is_fragmented, .. } => is_fragmented,
+        Diagnosis::PrivatePool { .. } | Diagnosis::OtherStream { .. } | Diagnosis::Fragmentation { .. } => true,
+        Diagnosis::Stranded { .. }
+        | Diagnosis::TooMuchLive { .. }
+        | Diagnosis::NoRoomForSegment { .. }
+        | Diagnosis::Unknown => false,
+    }
+}
+
+fn culprit(oom: &Oom, diagnosis: Diagnosis, workload: &Workload) -> Option<Culprit> {
+    let detail = oom.detail.as_ref()?;
+    let has_no_names = workload.evidence.is_state() && workload.stacks.is_empty();
+    if has_no_names || matches!(diagnosis, Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. }) {
+        return None;
+    }
+    if !is_about_packing(diagnosis) {
+        return detail.holdings.holders.first().cloned().map(Culprit::HoldsMost);
+    }
+    let worst = *detail.holdings.pinners().first()?;
+    if worst.blame == Blame::NoStack
+        && !workload.evidence.is_recorded()
+        && let (Some(tenant), Some(largest)) = (detail.neighbour, detail.largest.first())
+    {
+        return Some(Culprit::Neighbour { segment: largest.span.segment, tenant });
+    }
+    Some(Culprit::PinsMost(worst.clone()))
+}

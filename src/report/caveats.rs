@@ -1,0 +1,50 @@
+//! What a file lacks, and how far it and the model can be trusted.
+
+use super::{Passage, Tone};
+use crate::alloc::ModelCheck;
+use crate::base::{Bytes, Count, count_of};
+use crate::engine::recorded_spec;
+use crate::workload::Workload;
+
+pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: its process had put nothing on a GPU. \
+    To get one with both, run the job as `vramscope record -o oom.pickle -- python train.py`.";
+
+/// How to get a history, if the file has none and could have had one.
+pub fn missing_history(workload: &Workload) -> Vec<Passage> {
+    let framework = recorded_spec(workload).and_then(|spec| spec.kind.framework);
+    let code = framework.map_or(&[][..], |framework| framework.recording_code);
+    if !workload.evidence.is_state() || code.is_empty() {
+        return Vec::new();
+    }
+    let mut passages = vec![Tone::Good.says(
+        "The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:",
+    )];
+    passages.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
+    passages
+}
+
+pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
+    let evidence = &workload.evidence;
+    let model = model.unwrap_or_default();
+    let mut passages: Vec<Passage> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    if model.repairs > 0 {
+        let events = count_of(model.repairs as usize, "event");
+        passages.push(Tone::Warning.says(format!("The file contradicts itself: {events} had to be repaired.")));
+    }
+    if evidence.is_trace() && evidence.starts_in_mid_run() {
+        passages.push(Tone::Warning.says(format!(
+            "The history is partial: it starts in mid-run, with {} already live. Predictions from it are rough.",
+            Bytes(evidence.older_bytes())
+        )));
+    }
+    if model.allocations > 0 {
+        let allocations = count_of(model.allocations as usize, "allocation");
+        let count = format!("The model puts {} of {allocations} at the recorded address.", Count(model.matched));
+        if model.is_poor() {
+            passages.push(Tone::Warning.says(count + " That is a poor match, so predictions are rough."));
+        } else {
+            passages.push(Tone::Dim.says(count));
+        }
+    }
+    passages
+}

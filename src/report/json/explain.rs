@@ -1,0 +1,208 @@
+//! The JSON of `explain`.
+
+use serde::Serialize;
+
+use crate::alloc::ModelCheck;
+use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Source, Verdict};
+use crate::heap::Span;
+use crate::report::{Commands, advice, blame_name, headline};
+use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
+
+#[derive(Serialize)]
+pub struct Devices<'a> {
+    pub devices: Vec<DeviceJson<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceJson<'a> {
+    device: u32,
+    allocator: String,
+    events: usize,
+    partial: bool,
+    #[serde(rename = "final")]
+    at_end: Totals,
+    peak: PeakJson,
+    pinned_by: Vec<PinJson>,
+    ooms: Vec<OomJson>,
+    growth: Vec<GrowthJson>,
+    model: Option<ModelCheck>,
+    repairs: u64,
+    warnings: &'a [String],
+    job: Option<&'a Process>,
+}
+
+#[derive(Serialize)]
+struct PeakJson {
+    reserved: u64,
+    requested: u64,
+    event: Option<usize>,
+    #[serde(flatten)]
+    live: LiveJson,
+}
+
+#[derive(Serialize)]
+struct OomJson {
+    event: usize,
+    request: u64,
+    device_free: u64,
+    reserved: u64,
+    cached_free: u64,
+    largest_free_block: u64,
+    cause: Cause,
+    diagnosis: &'static str,
+    verdict: String,
+    advice: Vec<AdviceJson>,
+    frame: Option<String>,
+    shortfall: u64,
+    survived: bool,
+    #[serde(flatten)]
+    live: LiveJson,
+    pinned_by: Option<Vec<PinJson>>,
+    idle_blocks: Vec<IdleJson>,
+}
+
+#[derive(Serialize)]
+struct AdviceJson {
+    basis: Basis,
+    text: String,
+}
+
+/// The lists are `null` for an OOM whose heap was not walked.
+#[derive(Default, Serialize)]
+struct LiveJson {
+    live_by: Option<Vec<HolderJson>>,
+    live_by_stream: Option<Vec<StreamJson>>,
+    live_by_pool: Option<Vec<PoolJson>>,
+}
+
+#[derive(Serialize)]
+struct HolderJson {
+    frame: Option<String>,
+    label: String,
+    bytes: u64,
+    blocks: usize,
+}
+
+#[derive(Serialize)]
+struct StreamJson {
+    stream: Stream,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct PoolJson {
+    pool: Pool,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct PinJson {
+    frame: Option<String>,
+    label: String,
+    live: u64,
+    pinned: u64,
+}
+
+#[derive(Serialize)]
+struct IdleJson {
+    #[serde(flatten)]
+    span: Span,
+    obstacle: &'static str,
+}
+
+#[derive(Serialize)]
+struct GrowthJson {
+    frame: String,
+    bytes: u64,
+    events: usize,
+}
+
+/// One entry of `devices`.
+pub fn explanation<'a>(found: &Explanation, workload: &'a Workload, commands: &Commands) -> DeviceJson<'a> {
+    let peak = &found.peak;
+    let growth = found.growth.iter().map(|growth| GrowthJson {
+        frame: frame(workload, growth.line),
+        bytes: growth.bytes,
+        events: growth.steps,
+    });
+    DeviceJson {
+        device: workload.evidence.gpu(),
+        allocator: found.subject.to_string(),
+        events: workload.steps.len(),
+        partial: workload.evidence.starts_in_mid_run(),
+        at_end: found.at_end,
+        peak: PeakJson {
+            reserved: peak.reserved,
+            requested: peak.requested,
+            event: peak.position.checked_sub(1),
+            live: live(&peak.held, workload),
+        },
+        pinned_by: pins(&found.held_at_end, workload),
+        ooms: found.verdicts.iter().map(|verdict| oom(verdict, workload, commands)).collect(),
+        growth: growth.collect(),
+        model: found.model,
+        repairs: found.model.map_or(0, |model| model.repairs),
+        warnings: &workload.warnings,
+        job: workload.evidence.process(),
+    }
+}
+
+fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
+    let oom = &verdict.oom;
+    let holdings = oom.detail.as_ref().map(|detail| &detail.holdings);
+    let idle = oom.detail.iter().flat_map(|detail| &detail.largest);
+    let advice = verdict
+        .advice
+        .iter()
+        .map(|each| AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, commands) });
+    OomJson {
+        event: oom.event,
+        request: oom.request,
+        device_free: oom.device_free,
+        reserved: oom.reserved,
+        cached_free: oom.cached_free,
+        largest_free_block: oom.largest_free_block,
+        cause: oom.cause,
+        diagnosis: verdict.diagnosis.name(),
+        verdict: headline(verdict, workload).text,
+        advice: advice.collect(),
+        frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
+        shortfall: oom.shortfall(),
+        survived: oom.survived,
+        live: holdings.map(|holdings| live(holdings, workload)).unwrap_or_default(),
+        pinned_by: holdings.map(|holdings| pins(holdings, workload)),
+        idle_blocks: idle.map(|block| IdleJson { span: block.span, obstacle: block.obstacle.name() }).collect(),
+    }
+}
+
+fn frame(workload: &Workload, line: LineId) -> String {
+    workload.stacks.line(line).to_string()
+}
+
+fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
+    blame.line().map(|line| frame(workload, line))
+}
+
+fn live(holdings: &Holdings, workload: &Workload) -> LiveJson {
+    let holders = holdings.holders.iter().map(|holder| HolderJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        bytes: holder.live,
+        blocks: holder.blocks,
+    });
+    LiveJson {
+        live_by: Some(holders.collect()),
+        live_by_stream: Some(holdings.by_stream.iter().map(|(&stream, &bytes)| StreamJson { stream, bytes }).collect()),
+        live_by_pool: Some(holdings.by_pool.iter().map(|(&pool, &bytes)| PoolJson { pool, bytes }).collect()),
+    }
+}
+
+fn pins(holdings: &Holdings, workload: &Workload) -> Vec<PinJson> {
+    let pins = holdings.pinners().into_iter().map(|holder| PinJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        live: holder.live,
+        pinned: holder.pinned,
+    });
+    pins.collect()
+}

@@ -1,0 +1,9 @@
+//! Findings as JSON. Each field of these structs is a released key: fields are added, and never renamed or removed.
+
+mod explain;
+mod replays;
+mod step;
+
+pub use explain::{Devices, explanation};
+pub use replays::{comparison, tuning};
+pub use step::step;
