@@ -59,7 +59,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     };
     Ok(Explanation {
         subject: setup.first().clone(),
-        at_end: workload.evidence.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
+        at_end: workload.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
         held_at_end: Holdings::of(end.heap(), &workload.stacks),
         peak,
         verdicts,

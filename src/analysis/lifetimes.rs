@@ -60,7 +60,7 @@ impl Lifetimes {
 
 /// The most bytes that the program needs at once, its last failed request included. No allocator does with less.
 pub fn lower_bound(workload: &Workload) -> u64 {
-    let last_oom = workload.evidence.last_oom();
+    let last_oom = workload.last_oom();
     let mut lifetimes = Lifetimes::at_start(workload);
     let mut most = lifetimes.total;
     for (index, step) in workload.steps.iter().enumerate() {

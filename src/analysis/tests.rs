@@ -46,7 +46,7 @@ fn the_recorded_setting_replays_to_the_recorded_end() {
         let found = compare(&setup(&workload), &Progress::default()).unwrap();
         assert_eq!(
             (found.results[0].oom_at_step, found.results[0].peak_reserved),
-            (workload.evidence.last_oom(), workload.evidence.peak_reserved()),
+            (workload.last_oom(), workload.evidence.peak_reserved()),
             "{name}"
         );
     }

@@ -107,8 +107,7 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     results.sort_by_key(Candidate::rank);
 
     let is_baseline = |result: &&Candidate| result.recorded || search.own.is_none() && result.spec.options.is_empty();
-    let failed =
-        workload.evidence.last_oom().is_some() || results.iter().filter(is_baseline).any(|result| !result.passes());
+    let failed = workload.last_oom().is_some() || results.iter().filter(is_baseline).any(|result| !result.passes());
     let conclusion = match recommend(&results, failed) {
         Some(index) => Conclusion::Recommend { index, line: search.line_for(&results[index].spec) },
         None if failed => {
@@ -204,7 +203,7 @@ impl Search<'_> {
 
     fn replay(&self, spec: &Spec, budget: Budget) -> Result<Replay, Cancelled> {
         self.progress.advance(0)?;
-        replay(self.workload, spec, budget, self.workload.evidence.last_oom(), &Progress::default())
+        replay(self.workload, spec, budget, self.workload.last_oom(), &Progress::default())
     }
 
     /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so this finds one boundary of several.

@@ -53,13 +53,10 @@ pub enum Source {
 
 impl Source {
     fn of(oom: &Oom, workload: &Workload) -> Option<Self> {
-        let evidence = &workload.evidence;
         if let Some(line) = workload.stacks.blame(oom.stack) {
             return Some(Self::Stack { line, stack: oom.stack });
         }
-        if evidence.last_oom() == Some(oom.event)
-            && let Some(line) = evidence.process()?.oom_stack.and_then(|stack| workload.stacks.blame(stack))
-        {
+        if let Some(line) = workload.main_thread_at(oom.event).and_then(|stack| workload.stacks.blame(stack)) {
             return Some(Self::BackwardPassOf(line));
         }
         last_line_before(workload, oom.event).map(Self::ProbablyBackwardAfter)

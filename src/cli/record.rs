@@ -74,7 +74,7 @@ fn account(outcome: &Outcome) -> Vec<Passage> {
 fn verdicts(path: &Path) -> Result<Vec<Passage>> {
     let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
     let mut passages = Vec::new();
-    for workload in gpus.iter().filter(|workload| workload.evidence.last_oom().is_some()) {
+    for workload in gpus.iter().filter(|workload| workload.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &Choices { gpu: Some(workload.evidence.gpu()), ..Choices::default() })?;
         let found = with_progress(|progress| explain(&setup, progress))?;
         if let Some(verdict) = found.verdicts.last() {

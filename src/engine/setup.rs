@@ -136,10 +136,9 @@ fn choose_gpu(gpus: &[Arc<Workload>], asked: Option<u32>) -> Result<&Arc<Workloa
     let found = match asked {
         Some(gpu) => gpus.iter().find(|workload| workload.evidence.gpu() == gpu),
         // Of equals the last is the maximum, so this takes the first.
-        None => gpus
-            .iter()
-            .rev()
-            .max_by_key(|workload| (workload.evidence.last_oom().is_some(), workload.evidence.peak_reserved())),
+        None => {
+            gpus.iter().rev().max_by_key(|workload| (workload.last_oom().is_some(), workload.evidence.peak_reserved()))
+        }
     };
     found.ok_or_else(|| {
         let known: Vec<String> = gpus.iter().map(|workload| workload.evidence.gpu().to_string()).collect();
@@ -163,7 +162,7 @@ fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
 /// The limit that the program had set on itself at its last OOM.
 fn recorded_limit(workload: &Workload) -> Option<u64> {
     let evidence = &workload.evidence;
-    let oom = workload.steps.get(evidence.last_oom()?)?.record()?;
+    let oom = workload.steps.get(workload.last_oom()?)?.record()?;
     if let Some(noted) = evidence.process()?.limit {
         return Some(noted);
     }

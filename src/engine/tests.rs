@@ -4,7 +4,7 @@ use super::*;
 use crate::base::Progress;
 use crate::fuzz::{opened, portrait, typed};
 use crate::launch::{HazardKind, Operand};
-use crate::workload::{Capacity, Workload};
+use crate::workload::{Capacity, Step, Workload};
 
 fn run(workload: Workload) -> Run {
     Run::build(Setup::as_written(workload), &Progress::default()).unwrap()
@@ -137,7 +137,7 @@ fn a_fork_equals_a_run_from_the_start() {
     original.seek(9_000);
     let mut workload = Workload::clone(&original.setup.workload);
     workload.truncate(9_000);
-    workload.steps.push(crate::workload::Step::Reset);
+    workload.steps.push(Step::Reset);
     let (forked, fresh) = (original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap(), run(workload));
     assert!(portrait(&forked.lanes[0].machine) == portrait(&fresh.lanes[0].end));
     assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
@@ -150,4 +150,13 @@ fn a_capacity_turns_a_recording_into_a_replay_for_every_command() {
     assert_eq!(setup.first().to_string(), "torch");
     assert_eq!(setup.flags(), ["--capacity", "80GiB"]);
     assert!(Run::build(setup, &Progress::default()).unwrap().lanes[0].end.failure.is_none());
+}
+
+#[test]
+fn a_fork_before_an_oom_forgets_it() {
+    let mut workload = opened("mock-oom");
+    let oom = workload.last_oom().unwrap();
+    workload.truncate(oom);
+    workload.steps.push(Step::EmptyCache);
+    assert_eq!((workload.last_oom(), workload.ends_at_oom(), workload.stated_totals()), (None, false, None));
 }

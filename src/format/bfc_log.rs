@@ -96,7 +96,8 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
     let failure = dump.request.map(|size| {
         let buffer = Some(BufferId::new(buffers));
         buffers += 1;
-        recording.last_oom = Some(0);
+        recording.events = 1;
+        recording.ooms.push(0);
         let (stream, pool, stack) = (Stream(0), Pool(0), StackId::EMPTY);
         Step::Recorded(Record {
             action: Action::Oom,

@@ -118,7 +118,7 @@ fn csv_reads_the_same_however_a_spreadsheet_saves_it() {
 
 #[test]
 fn a_log_reads_the_same_whatever_surrounds_its_lines() {
-    let totals = |text: &str| read(text).unwrap().evidence.stated_totals().unwrap();
+    let totals = |text: &str| read(text).unwrap().stated_totals().unwrap();
     let noisy: String = LOG.lines().map(|line| format!("\x1b[0m[pod-7] {line}\r\nepoch 3/9 \u{8}\n")).collect();
     assert_eq!(totals(&noisy), totals(LOG));
     assert_eq!((totals(LOG).reserved, totals(LOG).allocated, totals(LOG).largest_free_block), (2048, 512, 768));
@@ -144,7 +144,7 @@ fn what_is_not_a_snapshot_is_called_by_its_name() {
 
 #[test]
 fn json_numbers_may_be_in_quotes() {
-    let totals = |text: &str| read(text).unwrap().evidence.stated_totals().unwrap();
+    let totals = |text: &str| read(text).unwrap().stated_totals().unwrap();
     let quoted =
         r#"[{"address": "4096", "total_size": "1024", "blocks": [{"size": "512", "state": "active_allocated"}]}]"#;
     assert_eq!((totals(quoted).reserved, totals(quoted).allocated), (1024, 512));

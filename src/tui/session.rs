@@ -48,7 +48,7 @@ impl Session {
     /// A scenario opens before its first step, and a recorded run at its last OOM or else at its peak.
     pub fn new(mut run: Run, facts: Facts, gpus: Vec<Arc<Workload>>, source: Option<PathBuf>) -> Self {
         if run.workload().evidence.is_recorded() {
-            run.seek(run.workload().evidence.last_oom().map_or_else(|| run.peak(0), |oom| oom + 1));
+            run.seek(run.workload().last_oom().map_or_else(|| run.peak(0), |oom| oom + 1));
         }
         let (saved, playback) = (run.setup.workload.clone(), Playback::for_steps(run.steps()));
         let (undo, redo, view, story, main_lines) = Default::default();

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Process, RecordedSegment, Recording, Request, Totals, Version};
+use super::{Process, RecordedSegment, Recording, Request, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -20,7 +20,7 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    fn recording(&self) -> Option<&Recording> {
+    pub(super) fn recording(&self) -> Option<&Recording> {
         match self {
             Self::Script | Self::Lifetimes => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
@@ -43,7 +43,7 @@ impl Evidence {
     /// Whether it is of a process that never put anything on a GPU.
     pub fn is_blank(&self) -> bool {
         match self {
-            Self::State(state) => state.at_dump.reserved == 0 && state.last_oom.is_none(),
+            Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty(),
             Self::Script | Self::Lifetimes | Self::Trace(_) => false,
         }
     }
@@ -82,19 +82,9 @@ impl Evidence {
         self.older_requests().map(|request| request.size).fold(0, u64::saturating_add)
     }
 
-    /// The totals after the last step, as the file itself states them.
-    pub fn stated_totals(&self) -> Option<Totals> {
-        self.recording().map(|recording| recording.at_dump)
-    }
-
     /// The most that the program was seen to reserve.
     pub fn peak_reserved(&self) -> u64 {
         self.recording().map_or(0, |recording| recording.peak_reserved)
-    }
-
-    /// The index of the step at which the program last ran out of memory.
-    pub fn last_oom(&self) -> Option<usize> {
-        self.recording()?.last_oom
     }
 
     /// What is known of the process and its card.

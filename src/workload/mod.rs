@@ -134,15 +134,41 @@ impl Workload {
         self.steps.iter().any(|step| step.request().is_some())
     }
 
-    /// Whether a recorded program stopped at its last OOM, so that nothing is known of what it would have asked next.
-    pub fn ends_at_oom(&self) -> bool {
-        let last = self.evidence.last_oom().and_then(|index| self.steps.get(index));
-        last.and_then(Step::record).is_some_and(|record| record.circumstance != Circumstance::Survived)
-    }
-
     /// What one entry of `steps` is called.
     pub fn step_noun(&self) -> &'static str {
         if self.evidence.is_recorded() { "event" } else { "step" }
+    }
+}
+
+/// What the file says of its events. A fork drops events, so each of these holds only while its events are there.
+impl Workload {
+    fn record_at(&self, index: usize) -> Option<&Record> {
+        self.steps.get(index)?.record()
+    }
+
+    /// The index of the event at which the recorded program last ran out of memory.
+    pub fn last_oom(&self) -> Option<usize> {
+        self.evidence.recording()?.ooms.iter().copied().rfind(|&index| self.record_at(index).is_some())
+    }
+
+    /// Whether the program stopped at its last OOM, so that nothing is known of what it would have asked next.
+    pub fn ends_at_oom(&self) -> bool {
+        let last = self.last_oom().and_then(|index| self.record_at(index));
+        last.is_some_and(|record| record.circumstance != Circumstance::Survived)
+    }
+
+    /// Where the main thread was at an OOM. `record` notes that for the file's last one.
+    pub fn main_thread_at(&self, oom: usize) -> Option<StackId> {
+        let recording = self.evidence.recording()?;
+        recording.process.oom_stack.filter(|_| recording.ooms.last() == Some(&oom) && self.record_at(oom).is_some())
+    }
+
+    /// The totals after the last step, as the file itself states them.
+    pub fn stated_totals(&self) -> Option<Totals> {
+        let recording = self.evidence.recording()?;
+        let is_unchanged =
+            self.steps.len() == recording.events && self.steps.last().is_none_or(|last| last.record().is_some());
+        is_unchanged.then_some(recording.at_dump)
     }
 }
 

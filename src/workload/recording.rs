@@ -98,8 +98,10 @@ pub struct Recording {
     pub start: Vec<RecordedSegment>,
     /// The totals at the dump, as the file states them.
     pub at_dump: Totals,
-    /// The index of the last `oom` event.
-    pub last_oom: Option<usize>,
+    /// How many events the file has.
+    pub events: usize,
+    /// The index of each `oom` event, in order.
+    pub ooms: Vec<usize>,
     pub peak_reserved: u64,
     pub process: Process,
 }

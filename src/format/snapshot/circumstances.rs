@@ -14,7 +14,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         reserved = after(reserved, record);
         recording.peak_reserved = recording.peak_reserved.max(reserved);
         if record.action == Action::Oom {
-            recording.last_oom = Some(index);
+            recording.ooms.push(index);
             capacity = Some(reserved.min(LARGEST_SIZE) + record.device_free());
         }
     }

@@ -59,6 +59,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
             gpu,
             spec: format!("torch,{}", conf(&values, top, &dump, &steps)),
             version: Some(version(&values, top, &process)),
+            events: steps.len(),
             at_dump: dump.totals,
             process,
             ..Recording::default()
