@@ -33,7 +33,7 @@ pub mod internals {
     pub use crate::format::Limits;
     pub use crate::format::scenario::write as write_scenario;
     pub use crate::heap::State;
-    pub use crate::tui::{App, Preferences};
+    pub use crate::tui::{Inspector, Preferences};
     pub use crate::workload::{BufferId, Request, Step, Workload};
 }
 

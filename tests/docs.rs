@@ -106,4 +106,5 @@ fn check_layers(parent: &str, root: &str) {
 #[test]
 fn imports_follow_the_layers_of_the_architecture_page() {
     check_layers("", "crate");
+    check_layers("tui/", "crate::tui");
 }

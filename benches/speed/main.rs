@@ -55,11 +55,8 @@ fn operations() {
     }
 }
 
-fn inspector(path: &Path) -> App {
-    let mut app = App::new(Preferences::default());
-    app.open(Some(path.into()));
-    app.settle().unwrap();
-    app
+fn inspector(path: &Path) -> Inspector {
+    Inspector::opened(Some(path.into()), Preferences::default()).unwrap()
 }
 
 fn percentiles(what: &str, mut action: impl FnMut()) {
@@ -84,14 +81,14 @@ fn screen() {
     }
     for (path, title) in inputs {
         let (mut app, mut random) = (inspector(&path), fastrand::Rng::with_seed(1));
-        let run = &app.session.as_ref().unwrap().run;
+        let run = app.run().unwrap();
         println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));
         let steps = run.steps();
         percentiles("a seek to any step, and its frame", || {
-            app.session.as_mut().unwrap().seek(random.usize(..=steps));
+            app.seek(random.usize(..=steps));
             app.picture(200, 50);
         });
-        app.session.as_mut().unwrap().seek(steps / 2);
+        app.seek(steps / 2);
         for (what, key) in [("a step and its frame", "right"), ("a pick and its frame", "]")] {
             percentiles(what, || {
                 app.perform(key).unwrap();
@@ -124,7 +121,7 @@ fn gigabyte() {
 
 fn open_and_report(path: &str) {
     let app = inspector(path.as_ref());
-    let end = &app.session.as_ref().unwrap().lane().end;
+    let end = &app.run().unwrap().lanes[0].end;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| parse_size(line.strip_prefix("VmHWM:")?).ok());
     println!(

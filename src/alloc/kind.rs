@@ -37,6 +37,8 @@ pub struct Framework {
 pub struct Tunables {
     /// The environment variable by which a job takes the options.
     pub variable: &'static str,
+    /// The setting that helps most often.
+    pub first_to_try: &'static str,
     /// The settings to try one at a time on a workload, the most promising first.
     pub singles: fn(&Workload) -> Vec<String>,
     /// Keys whose best values are then tried together.

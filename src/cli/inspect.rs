@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
+use ratatui::layout::Size;
 
 use super::input::{FILE_HELP, SetupFlags};
 use super::run::take_card;
 use crate::engine::{DeviceChoice, Setup};
-use crate::tui::{self, App, Preferences, Shade, Theme, animation};
+use crate::tui::{self, Inspector, Preferences, Shade, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ pub struct Screenshot {
     format: Format,
     /// Columns and rows
     #[arg(long, value_name = "WxH", default_value = "120x40", value_parser = parse_screen)]
-    size: (u16, u16),
+    size: Size,
     /// After this many steps or events [default: where the inspector opens]
     #[arg(long, value_name = "N")]
     at: Option<usize>,
@@ -69,65 +70,58 @@ pub struct Screenshot {
     device: Option<DeviceChoice>,
 }
 
-fn parse_screen(text: &str) -> Result<(u16, u16), &'static str> {
-    let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=1000).contains(side));
-    text.split_once(['x', 'X'])
-        .and_then(|(width, height)| side(width).zip(side(height)))
-        .ok_or("write it as 120x40, with each side from 1 to 1000")
+fn parse_screen(text: &str) -> Result<Size, &'static str> {
+    const USAGE: &str = "write it as 120x40, with each side from 1 to 1000";
+    let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=1000).contains(side)).ok_or(USAGE);
+    let (width, height) = text.split_once(['x', 'X']).ok_or(USAGE)?;
+    Ok(Size { width: side(width)?, height: side(height)? })
 }
 
 impl Shared {
-    fn app(&self, shade: Shade, device: DeviceChoice) -> App {
-        let theme = Theme { shade, ascii: self.ascii };
-        let mut app = App::new(Preferences {
-            theme,
+    fn preferences(&self, shade: Shade) -> Preferences {
+        Preferences {
+            theme: Theme { shade, ascii: self.ascii },
             limits: self.flags.limits(),
-            device,
             choices: self.flags.choices(),
-            watch: false,
-        });
-        if self.file.is_some() {
-            app.open(self.file.clone());
+            offers_recovered: true,
         }
-        app
     }
 
-    /// With its file loaded.
-    fn still(&self, shade: Shade) -> Result<App> {
-        let mut app = self.app(shade, DeviceChoice::Sim);
-        app.settle().map_err(|error| anyhow!(error))?;
-        Ok(app)
+    /// With its file loaded, for a picture.
+    fn opened(&self, shade: Shade) -> Result<Inspector> {
+        Inspector::opened(self.file.clone(), self.preferences(shade)).map_err(|error| anyhow!(error))
     }
 }
 
 pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<()> {
     if *device == DeviceChoice::Cuda {
+        // Better an error now than a warning on the screen.
         take_card(*device, &Setup::as_written(Workload::sandbox()))?;
     }
     if !io::stdout().is_terminal() {
-        return Ok(io::stdout().write_all(shared.still(Shade::Mono)?.picture(120, 40).text().as_bytes())?);
+        return Ok(io::stdout().write_all(shared.opened(Shade::Mono)?.picture(120, 40).text().as_bytes())?);
     }
-    let shade = shared.theme.or(std::env::var_os("NO_COLOR").filter(|value| !value.is_empty()).map(|_| Shade::Mono));
+    let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let shade = shared.theme.or(wants_no_colour.then_some(Shade::Mono));
     crossterm::style::force_color_output(shade != Some(Shade::Mono));
-    let mut app = shared.app(shade.unwrap_or_default(), *device);
-    app.settings.watch = *watch;
-    tui::run(app, !no_mouse, shade.is_none()).map_err(|error| anyhow!(error))
+    let inspector = Inspector::new(shared.file.clone(), shared.preferences(shade.unwrap_or_default()));
+    let options = TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: shade.is_none() };
+    tui::run(inspector, options).map_err(|error| anyhow!(error))
 }
 
-pub fn screenshot(
-    Screenshot { shared, format, size: (width, height), at, keys, animate, .. }: &Screenshot,
-) -> Result<()> {
-    let mut app = shared.still(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
-    if let (Some(at), Some(session)) = (*at, &mut app.session) {
-        if at > session.run.steps() {
-            bail!("--at {at} is past the end: there are {} {}s", session.run.steps(), session.workload().step_noun());
+pub fn screenshot(Screenshot { shared, format, size, at, keys, animate, .. }: &Screenshot) -> Result<()> {
+    let mut inspector =
+        shared.opened(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
+    if let (Some(at), Some(run)) = (*at, inspector.run()) {
+        if at > run.steps() {
+            bail!("--at {at} is past the end: there are {} {}s", run.steps(), run.workload().step_noun());
         }
-        session.seek(at);
+        inspector.seek(at);
     }
-    let mut frames = vec![app.picture(*width, *height)];
+    let mut frames = vec![inspector.picture(size.width, size.height)];
     for input in keys {
-        app.perform(input).map_err(|error| anyhow!("--keys: {error}"))?;
-        frames.push(app.picture(*width, *height));
+        inspector.perform(input).map_err(|error| anyhow!("--keys: {error}"))?;
+        frames.push(inspector.picture(size.width, size.height));
     }
     let last = frames.len() - 1;
     let output = match (format, animate) {

@@ -66,6 +66,19 @@ impl Sample {
     }
 }
 
+/// Of a stretch of positions: the greatest of each number, and all the flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub most: Sample,
+    pub flags: StepFlags,
+}
+
+impl Summary {
+    fn with(self, other: Self) -> Self {
+        Self { most: self.most.max(other.most), flags: self.flags.with(other.flags) }
+    }
+}
+
 /// Entry `n` is the state after `n` steps.
 #[derive(Clone, Default)]
 pub struct History {
@@ -74,7 +87,7 @@ pub struct History {
     /// The high-water marks of an allocator that plans. Empty for any other.
     planned: Vec<f32>,
     /// The summary of each whole chunk, so that a frame need not read a million samples.
-    coarse: Vec<(Sample, StepFlags)>,
+    coarse: Vec<Summary>,
 }
 
 impl History {
@@ -85,14 +98,18 @@ impl History {
 
     #[inline]
     pub(super) fn push(&mut self, machine: &Machine) {
-        let (reserved, used) = (machine.reserved() as f32, machine.heap().busy_bytes() as f32);
-        self.samples.push(Sample { reserved, used, largest_free: machine.largest_free() as f32 });
+        self.samples.push(Sample {
+            reserved: machine.reserved() as f32,
+            used: machine.heap().busy_bytes() as f32,
+            largest_free: machine.largest_free() as f32,
+        });
         self.flags.push(StepFlags::of(machine));
-        self.planned.extend(machine.planned().map(|bytes| bytes as f32));
+        if let Some(planned) = machine.planned() {
+            self.planned.push(planned as f32);
+        }
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
-            let summary = self.fine(end - CHUNK..end).fold(Default::default(), combine);
-            self.coarse.push(summary);
+            self.coarse.push(self.read_each(end - CHUNK..end));
         }
     }
 
@@ -119,21 +136,19 @@ impl History {
         &self.samples
     }
 
-    /// The greatest of each number, and all the flags.
-    pub fn summary(&self, positions: Range<usize>) -> (Sample, StepFlags) {
+    pub fn summary(&self, positions: Range<usize>) -> Summary {
         let chunks = positions.start.div_ceil(CHUNK)..positions.end / CHUNK;
         if chunks.is_empty() {
-            return self.fine(positions).fold(Default::default(), combine);
+            return self.read_each(positions);
         }
-        let ends = self.fine(positions.start..chunks.start * CHUNK).chain(self.fine(chunks.end * CHUNK..positions.end));
-        ends.chain(self.coarse[chunks].iter().copied()).fold(Default::default(), combine)
+        let ends = self
+            .read_each(positions.start..chunks.start * CHUNK)
+            .with(self.read_each(chunks.end * CHUNK..positions.end));
+        self.coarse[chunks].iter().copied().fold(ends, Summary::with)
     }
 
-    fn fine(&self, positions: Range<usize>) -> impl Iterator<Item = (Sample, StepFlags)> {
-        self.samples[positions.clone()].iter().copied().zip(self.flags[positions].iter().copied())
+    fn read_each(&self, positions: Range<usize>) -> Summary {
+        let each = positions.map(|position| Summary { most: self.samples[position], flags: self.flags[position] });
+        each.fold(Summary::default(), Summary::with)
     }
-}
-
-fn combine(a: (Sample, StepFlags), b: (Sample, StepFlags)) -> (Sample, StepFlags) {
-    (a.0.max(b.0), a.1.with(b.1))
 }

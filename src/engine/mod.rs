@@ -13,7 +13,7 @@ mod setup;
 
 pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
-pub use history::{Sample, StepFlags};
+pub use history::{Sample, StepFlags, Summary};
 pub use lane::Lane;
 pub use machine::{Failure, Machine};
 pub use mirror::{Measured, Mirror};

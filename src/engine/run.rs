@@ -73,17 +73,32 @@ impl Run {
     /// The first position with the most bytes in use.
     pub fn peak(&self, lane: usize) -> usize {
         let history = &self.lanes[lane].history;
-        let most = history.summary(0..self.steps() + 1).0.used;
+        let most = history.summary(0..self.steps() + 1).most.used;
         history.samples().iter().position(|sample| sample.used == most).unwrap_or(0)
     }
 
-    /// The lane that alone reserves least now, and the position since which it has.
-    pub fn leanest(&self) -> Option<(usize, usize)> {
+    /// The lane that alone reserves least now. One that does so by failing is no winner.
+    pub fn leanest(&self) -> Option<Leanest<'_>> {
+        if self.lanes.len() == 1 {
+            return None;
+        }
         let leads = |index: usize, at: usize| {
             let own = self.lanes[index].history.need(at);
             self.lanes.iter().enumerate().all(|(other, lane)| other == index || lane.history.need(at) > own)
         };
-        let leader = (0..self.lanes.len()).find(|&index| self.lanes.len() > 1 && leads(index, self.position()))?;
-        Some((leader, (0..self.position()).rfind(|&at| !leads(leader, at)).map_or(0, |at| at + 1)))
+        let now = self.position();
+        let leader = (0..self.lanes.len()).find(|&index| leads(index, now))?;
+        let lane = &self.lanes[leader];
+        if lane.history.summary(0..now + 1).flags.has(StepFlags::OOM) {
+            return None;
+        }
+        let since = (0..now).rfind(|&at| !leads(leader, at)).map_or(0, |at| at + 1);
+        Some(Leanest { lane, since })
     }
+}
+
+pub struct Leanest<'a> {
+    pub lane: &'a Lane,
+    /// The position since which it has reserved least.
+    pub since: usize,
 }

@@ -113,6 +113,16 @@ impl Setup {
         Machine::start(&self.workload, subject, self.budget)
     }
 
+    /// All of the run, as a file that replays it.
+    pub fn to_scenario(&self) -> Workload {
+        let specs = self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok());
+        Workload {
+            allocators: specs.map(|spec| spec.to_string()).collect(),
+            capacity: self.budget.capacity,
+            ..self.workload.to_scenario(self.workload.steps.len())
+        }
+    }
+
     /// The words that make another command look at the same run.
     pub fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();

@@ -33,6 +33,12 @@ fn all() -> impl Iterator<Item = &'static BuiltIn> {
     COURSE.iter().flat_map(|(_, lessons)| *lessons).chain([&EXAMPLE_SNAPSHOT])
 }
 
+/// The name of the lesson that follows one in the course.
+pub fn lesson_after(name: &str) -> Option<&'static str> {
+    let names = COURSE.iter().flat_map(|(_, lessons)| *lessons).map(|(name, _)| *name);
+    names.skip_while(|own| *own != name).nth(1)
+}
+
 pub fn find(name: &str) -> Option<&'static [u8]> {
     all().find(|(own, _)| *own == name).map(|(_, bytes)| *bytes)
 }

@@ -11,7 +11,7 @@ mod source;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-pub use builtin::{COURSE, EXAMPLE_SNAPSHOT, names as built_in_names};
+pub use builtin::{COURSE, EXAMPLE_SNAPSHOT, lesson_after, names as built_in_names};
 pub use problem::{Fault, Problem};
 use source::Source;
 

@@ -13,7 +13,7 @@ use crate::engine::{Machine, Run, Setup, Subject, reader};
 use crate::format::{Limits, scenario};
 use crate::heap::BlockOrder;
 use crate::report::{self, Commands};
-use crate::tui::{App, Preferences, touches_files};
+use crate::tui::{Inspector, Preferences, touches_files};
 use crate::workload::Workload;
 
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
@@ -46,14 +46,18 @@ pub fn engine(bytes: &[u8]) {
 
 /// Lines typed into the sandbox.
 pub fn line(bytes: &[u8]) {
-    let mut app = App::new(Preferences { limits: LIMITS, ..Preferences::default() });
-    app.open(None);
-    app.settle().expect("the sandbox opens");
-    for line in String::from_utf8_lossy(bytes).lines().take(12).filter(|line| !touches_files(line) && !line.is_empty())
-    {
+    let mut app =
+        Inspector::opened(None, Preferences { limits: LIMITS, ..Preferences::default() }).expect("no file is read");
+    app.perform("down enter").expect("these keys open the sandbox");
+    for line in String::from_utf8_lossy(bytes).lines().take(12) {
+        if line.is_empty() || touches_files(&line.replace(char::is_control, " ")) {
+            continue;
+        }
         app.perform(&format!(":{line}")).expect("a line is not a list of keys");
         app.picture(60, 18);
-        (app.prompt, app.confirming, app.pager) = (None, None, None);
+        if app.has_overlay() {
+            app.perform("esc").expect("it is a key");
+        }
     }
 }
 
@@ -98,7 +102,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
     report::json::explanation(&found, workload, &commands);
-    let mut app = App::showing(run);
+    let mut app = Inspector::showing(run);
     app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
     app.picture(64, 20);
 }

@@ -27,6 +27,16 @@ pub enum State {
 impl State {
     pub const ALL: [Self; 5] = [Self::Used, Self::Free, Self::Pending, Self::Stranded, Self::Unmapped];
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Used => "used",
+            Self::Free => "free",
+            Self::Pending => "pending",
+            Self::Stranded => "stranded",
+            Self::Unmapped => "unmapped",
+        }
+    }
+
     pub fn is_busy(self) -> bool {
         matches!(self, Self::Used | Self::Pending)
     }

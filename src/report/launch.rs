@@ -33,14 +33,10 @@ pub fn effect(effect: &Effect, workload: &Workload) -> Vec<Passage> {
         (Some(op), None, _) => {
             format!("The op is loaded, and points into the scratch that all ops of stream {} share.", op.stream)
         }
-        (None, _, Some(values)) => values_read(values),
+        (None, _, Some(values)) => format!("Values: {}", floats(values, values.len())),
         (None, _, None) => format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum())),
     }));
     passages
-}
-
-pub fn values_read(values: &[f32]) -> String {
-    format!("Values: {}", floats(values, values.len()))
 }
 
 fn hazard(hazard: &Hazard, workload: &Workload) -> String {

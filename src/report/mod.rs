@@ -21,8 +21,7 @@ pub use commands::Commands;
 pub use comparison::comparison;
 pub use explanation::explanation;
 pub use holders::{held, pinned};
-pub use launch::values_read;
-pub use names::{blame_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
+pub use names::{blame_name, block_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
 pub use shrunk::annotate;
 pub use tuning::tuning;
 pub use verdict::{evidence, headline, lead};
@@ -66,6 +65,10 @@ impl Tone {
 impl Passage {
     pub fn blank() -> Self {
         Tone::Plain.says("")
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text.is_empty()
     }
 
     fn about(self, blame: Blame) -> Self {

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Blame, Holder, last_line_before};
 use crate::base::{Bytes, Count, count_of, shorten};
-use crate::heap::Tenant;
+use crate::heap::{Block, Origin, Tenant};
 use crate::launch::Operand;
 use crate::workload::{Action, Birth, BufferId, LineId, StackId, Step, Workload};
 
@@ -11,6 +11,16 @@ const LOOK_BACK: usize = 20_000;
 
 pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
     operand_name(workload, tenant.into())
+}
+
+pub fn block_name(block: &Block, workload: &Workload) -> String {
+    match (block.tenant, block.origin) {
+        (Some(tenant), _) => tenant_name(workload, tenant),
+        (None, Origin::Scratch) => "scratch".into(),
+        (None, Origin::Padding) => "padding".into(),
+        (None, Origin::AbandonedTail) => "abandoned".into(),
+        (None, Origin::Ordinary) => block.state.name().into(),
+    }
 }
 
 pub fn operand_name(workload: &Workload, operand: Operand) -> String {

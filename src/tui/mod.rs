@@ -1,37 +1,28 @@
-//! The inspector. Keys, clicks and typed lines become commands, commands change the [`App`], and panels draw it.
+//! The inspector: the interactive screen, and its screenshots.
+//!
+//! ```text
+//! keys, clicks ─► input ─► Command ─► state ─► panels ─► draw
+//!                                     │   ▲
+//!                                Work ▼   │ Outcome
+//!                                     work
+//! ```
+//!
+//! Each folder uses only those before it in this list: `draw`, `state`, `work`, `input`, `panels`.
+//! [`Inspector`] joins them, and `terminal` runs it on a real terminal.
 
-mod app;
-mod canvas;
-mod card;
-mod command;
-mod facts;
-mod files;
-mod help;
-mod home;
+mod draw;
 mod input;
-mod jobs;
-mod keys;
-mod line;
-mod navigation;
+mod inspector;
 mod panels;
-mod picture;
-mod playback;
-mod prompt;
-mod quiz;
-mod recovery;
-mod selection;
-mod session;
-mod story;
+mod state;
 mod terminal;
-mod theme;
-mod view;
+mod work;
 
-pub use app::{App, Preferences};
+pub use draw::{Shade, Theme, animation};
 #[cfg(any(test, fuzzing))]
-pub use line::touches_files;
-pub use picture::animation;
-pub use terminal::run;
-pub use theme::{Shade, Theme};
+pub use input::touches_files;
+pub use inspector::{Inspector, Preferences};
+pub use terminal::{TerminalOptions, run};
 
 #[cfg(test)]
 mod tests;

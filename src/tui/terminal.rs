@@ -1,34 +1,222 @@
 //! The real terminal: the event loop, and giving the terminal back however the loop ends.
 
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crossterm::event::{
-    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, EventStream,
-    MouseEventKind,
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, MouseEventKind,
 };
 use crossterm::terminal::{
     Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
 use crossterm::{cursor, execute};
-use futures_util::{FutureExt, StreamExt};
 use ratatui::backend::CrosstermBackend;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::time::{Instant, interval, sleep, sleep_until};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, timeout_at};
 
-use super::app::{App, Exit, Update};
-use super::recovery;
-use super::theme::Shade;
+use super::draw::Shade;
+use super::inspector::Inspector;
+use super::state::{Command, Exit, Outcome, Session, TimeCommand};
+use super::work::{self, CardLink, CardMessage, recovery};
+use crate::base::Progress;
+use crate::engine::DeviceChoice;
 
 const PROGRESS_TICK: Duration = Duration::from_millis(50);
 const WATCH_TICK: Duration = Duration::from_millis(250);
+/// However fast messages come, a frame is drawn after this many.
+const MESSAGES_PER_FRAME: usize = 1000;
 
 /// What a panic said. It is printed once the terminal is back, where it can be read.
 static PANIC: Mutex<String> = Mutex::new(String::new());
 
 type Terminal = ratatui::Terminal<CrosstermBackend<io::BufWriter<io::Stdout>>>;
+
+#[derive(Clone, Copy)]
+pub struct TerminalOptions {
+    pub device: DeviceChoice,
+    /// Reload the file whenever it is saved.
+    pub watch: bool,
+    pub mouse: bool,
+    /// Ask the terminal whether it is light or dark.
+    pub ask_shade: bool,
+}
+
+/// All that can wake the loop, but for the clock.
+enum Message {
+    Input(io::Result<Event>),
+    /// The outer error is a panic of the work's thread.
+    Done {
+        progress: Arc<Progress>,
+        result: Box<std::thread::Result<Result<Outcome, String>>>,
+    },
+    Card(CardMessage),
+    Signal,
+}
+
+struct EventLoop<'a> {
+    inspector: &'a mut Inspector,
+    card: &'a mut CardLink,
+    options: TerminalOptions,
+    sender: UnboundedSender<Message>,
+    /// When play takes its next step.
+    next_step: Option<Instant>,
+    next_watch: Instant,
+    needs_frame: bool,
+}
+
+pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<(), String> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    let (sender, messages) = unbounded_channel();
+    let card_sender = sender.clone();
+    let mut card = CardLink::new(options.device, move |message| _ = card_sender.send(Message::Card(message)));
+    let event_loop = EventLoop {
+        inspector: &mut inspector,
+        card: &mut card,
+        options,
+        sender,
+        next_step: None,
+        next_watch: Instant::now(),
+        needs_frame: true,
+    };
+
+    let usual_hook = panic::take_hook();
+    panic::set_hook(Box::new(|info| {
+        if let Ok(mut text) = PANIC.lock() {
+            *text = format!("{info}\n{}", std::backtrace::Backtrace::capture());
+        }
+    }));
+    let ending = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(event_loop.serve(messages))));
+    give_back();
+    panic::set_hook(usual_hook);
+
+    let app = &inspector.app;
+    if let Some(session) =
+        app.session().filter(|session| session.has_unsaved_changes() && app.exit() != Some(&Exit::Quit))
+    {
+        _ = match recovery::save(&session.run().setup) {
+            Ok(path) => writeln!(io::stderr(), "Your unsaved steps are in {}", path.display()),
+            Err(error) => writeln!(io::stderr(), "Your unsaved steps could not be kept: {error}"),
+        };
+    }
+    card.release();
+    match (ending, app.exit()) {
+        (Err(_), _) => {
+            let said = PANIC.lock().map(|text| text.clone()).unwrap_or_default();
+            Err(format!("this is a bug in vramscope {}: it {said}", env!("CARGO_PKG_VERSION")))
+        }
+        (Ok(Err(error)), _) => Err(format!("the terminal failed: {error}")),
+        (Ok(Ok(())), Some(Exit::Failed(error))) => Err(error.clone()),
+        (Ok(Ok(())), _) => Ok(()),
+    }
+}
+
+impl EventLoop<'_> {
+    async fn serve(mut self, mut messages: UnboundedReceiver<Message>) -> io::Result<()> {
+        forward_signals(&self.sender)?;
+        // Dropping a terminal that is gone would panic as it complains.
+        let mut terminal = ManuallyDrop::new(take_over(self.options.mouse)?);
+        self.start_work();
+        terminal.draw(|frame| self.inspector.draw(frame.buffer_mut()))?;
+        // The answer comes as input, so this must be over before anything else reads that.
+        if self.options.ask_shade && is_terminal_light() {
+            self.inspector.theme.shade = Shade::Light;
+        }
+        forward_input(self.sender.clone());
+
+        while self.inspector.app.exit().is_none() {
+            if self.inspector.app.take_wish_to_suspend() {
+                give_back();
+                #[cfg(unix)]
+                signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;
+                *terminal = take_over(self.options.mouse)?;
+            }
+            self.start_work();
+            if let Some(news) = self.card.follow(self.inspector.run()) {
+                self.inspector.app.hear(news);
+            }
+            if std::mem::take(&mut self.needs_frame) {
+                terminal.draw(|frame| self.inspector.draw(frame.buffer_mut()))?;
+            }
+            let first = match self.next_deadline() {
+                Some(deadline) => timeout_at(deadline, messages.recv()).await.ok().flatten(),
+                None => messages.recv().await,
+            };
+            // Keys that repeat faster than frames are drawn must not pile up.
+            let waiting = std::iter::from_fn(|| messages.try_recv().ok());
+            for message in first.into_iter().chain(waiting).take(MESSAGES_PER_FRAME) {
+                if self.inspector.app.exit().is_none() {
+                    self.take(message)?;
+                }
+            }
+            self.heed_the_clock();
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, message: Message) -> io::Result<()> {
+        match message {
+            Message::Input(Ok(Event::Mouse(mouse))) if mouse.kind == MouseEventKind::Moved => return Ok(()),
+            Message::Input(event) => self.inspector.handle(event?),
+            Message::Done { progress, result } => match *result {
+                Ok(result) => self.inspector.finish(&progress, result),
+                Err(cause) => panic::resume_unwind(cause),
+            },
+            Message::Card(message) => {
+                if let Some(news) = self.card.open(message) {
+                    self.inspector.app.hear(news);
+                }
+            }
+            Message::Signal => self.inspector.app.end_now(),
+        }
+        self.needs_frame = true;
+        Ok(())
+    }
+
+    /// With none, the loop sleeps until a message comes.
+    fn next_deadline(&mut self) -> Option<Instant> {
+        let app = &self.inspector.app;
+        let now = Instant::now();
+        let dwell = app.session().and_then(Session::dwell).filter(|_| !app.has_overlay());
+        self.next_step = dwell.map(|dwell| self.next_step.unwrap_or(now + dwell));
+        let next_progress = app.is_busy().then_some(now + PROGRESS_TICK);
+        [self.next_step, next_progress, self.options.watch.then_some(self.next_watch)].into_iter().flatten().min()
+    }
+
+    fn heed_the_clock(&mut self) {
+        let now = Instant::now();
+        if self.next_step.take_if(|due| *due <= now).is_some()
+            && self.inspector.app.session().and_then(Session::dwell).is_some()
+        {
+            self.inspector.app.apply(Command::time(TimeCommand::PlayOn));
+            self.needs_frame = true;
+        }
+        if self.options.watch && self.next_watch <= now {
+            self.next_watch = now + WATCH_TICK;
+            self.needs_frame |= self.inspector.reload_if_changed();
+        }
+        self.needs_frame |= self.inspector.app.is_busy();
+    }
+
+    fn start_work(&mut self) {
+        /// As much as the main thread has, for deeply nested files.
+        const STACK: usize = 8 << 20;
+        let Some(ticket) = self.inspector.app.take_ticket() else { return };
+        let progress = ticket.progress.clone();
+        let sender = self.sender.clone();
+        let limits = self.inspector.limits;
+        let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
+            let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(ticket.work, limits, &ticket.progress)));
+            _ = sender.send(Message::Done { progress: ticket.progress, result: Box::new(result) });
+        });
+        if let Err(error) = spawned {
+            self.inspector.finish(&progress, Err(format!("cannot start a thread: {error}")));
+        }
+    }
+}
 
 fn take_over(mouse: bool) -> io::Result<Terminal> {
     enable_raw_mode()?;
@@ -45,133 +233,40 @@ fn give_back() {
     _ = disable_raw_mode();
 }
 
-/// With `ask_shade`, the terminal is asked whether it is light or dark.
-pub fn run(mut app: App, mouse: bool, ask_shade: bool) -> Result<(), String> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
-    let usual_hook = panic::take_hook();
-    panic::set_hook(Box::new(|info| {
-        PANIC.lock().iter_mut().for_each(|text| **text = format!("{info}\n{}", std::backtrace::Backtrace::capture()))
-    }));
-    let ending = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(serve(&mut app, mouse, ask_shade))));
-    give_back();
-    panic::set_hook(usual_hook);
-
-    if let Some(session) =
-        app.session.as_ref().filter(|session| session.has_unsaved_steps() && app.exit != Some(Exit::Quit))
-    {
-        _ = match recovery::save(session) {
-            Ok(path) => writeln!(io::stderr(), "Your unsaved steps are in {}", path.display()),
-            Err(error) => writeln!(io::stderr(), "Your unsaved steps could not be kept: {error}"),
-        };
-    }
-    app.card.release();
-    match (ending, app.exit) {
-        (Err(_), _) => Err(format!(
-            "this is a bug in vramscope {}: it {}",
-            env!("CARGO_PKG_VERSION"),
-            PANIC.lock().map(|text| text.clone()).unwrap_or_default()
-        )),
-        (Ok(Err(error)), _) => Err(format!("the terminal failed: {error}")),
-        (_, Some(Exit::Failed(error))) => Err(error),
-        _ => Ok(()),
-    }
+fn is_terminal_light() -> bool {
+    terminal_colorsaurus::theme_mode(Default::default())
+        .is_ok_and(|mode| mode == terminal_colorsaurus::ThemeMode::Light)
 }
 
-async fn serve(app: &mut App, mouse: bool, ask_shade: bool) -> io::Result<()> {
-    let mut ended = std::pin::pin!(termination()?);
-    let (sender, mut updates) = unbounded_channel();
-    // Dropping a terminal that is gone would panic as it complains.
-    let mut terminal = std::mem::ManuallyDrop::new(take_over(mouse)?);
-    app.is_settled = app.job.is_none();
-    start_job(app, &sender);
-    terminal.draw(|frame| app.draw(frame.buffer_mut()))?;
-    if ask_shade
-        && terminal_colorsaurus::theme_mode(Default::default())
-            .is_ok_and(|mode| mode == terminal_colorsaurus::ThemeMode::Light)
-    {
-        app.settings.theme.shade = Shade::Light;
-    }
-    let mut events = EventStream::new();
-    let (mut next_step, mut watch, mut is_stale) = (None, interval(WATCH_TICK), true);
-    while app.exit.is_none() {
-        if std::mem::take(&mut app.wants_suspend) {
-            give_back();
-            #[cfg(unix)]
-            signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;
-            *terminal = take_over(mouse)?;
-        }
-        start_job(app, &sender);
-        app.card.follow(app.session.as_ref().map(|session| &session.run), app.settings.device, &sender);
-        if std::mem::replace(&mut is_stale, true) {
-            terminal.draw(|frame| app.draw(frame.buffer_mut()))?;
-        }
-        let dwell = app
-            .session
-            .as_ref()
-            .and_then(|session| session.dwell())
-            .filter(|_| app.job.is_none() && app.prompt.is_none());
-        next_step = dwell.map(|dwell| next_step.unwrap_or(Instant::now() + dwell));
-        tokio::select! {
-            biased;
-            () = &mut ended => app.exit = Some(Exit::Interrupted),
-            event = events.next() => {
-                let mut event = event.unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))?;
-                is_stale = false;
-                // Keys that repeat faster than frames are drawn must not pile up.
-                loop {
-                    is_stale |= !matches!(event, Event::Mouse(mouse) if mouse.kind == MouseEventKind::Moved);
-                    app.handle(event);
-                    if app.exit.is_some() || !crossterm::event::poll(Duration::ZERO)? {
-                        break;
-                    }
-                    event = crossterm::event::read()?;
-                }
+/// The thread ends with the process, or when the terminal fails.
+fn forward_input(sender: UnboundedSender<Message>) {
+    std::thread::spawn(move || {
+        loop {
+            let event = crossterm::event::read();
+            let has_failed = event.is_err();
+            if sender.send(Message::Input(event)).is_err() || has_failed {
+                return;
             }
-            Some(update) = updates.recv() => update(app),
-            () = sleep_until(next_step.unwrap_or_else(Instant::now)), if next_step.is_some() => {
-                next_step = None;
-                app.session.iter_mut().for_each(|session| session.play_on());
-            }
-            () = sleep(PROGRESS_TICK), if app.job.is_some() => {}
-            _ = watch.tick(), if app.settings.watch && app.job.is_none() => is_stale = app.reload_if_changed(),
         }
+    });
+}
+
+/// Makes a message of each signal that asks the program to end.
+fn forward_signals(sender: &UnboundedSender<Message>) -> io::Result<()> {
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()].map(signal)
+    };
+    #[cfg(not(unix))]
+    let signals = [tokio::signal::windows::ctrl_close()];
+    for signal in signals {
+        let mut signal = signal?;
+        let sender = sender.clone();
+        tokio::spawn(async move {
+            signal.recv().await;
+            _ = sender.send(Message::Signal);
+        });
     }
     Ok(())
-}
-
-fn start_job(app: &mut App, updates: &UnboundedSender<Update>) {
-    /// As much as the main thread has, for deeply nested files.
-    const STACK: usize = 8 << 20;
-    if let Some(work) = app.job.as_mut().and_then(|job| job.work.take()) {
-        let updates = updates.clone();
-        let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
-            _ = updates.send(
-                panic::catch_unwind(AssertUnwindSafe(work))
-                    .unwrap_or_else(|cause| Box::new(|_| panic::resume_unwind(cause))),
-            );
-        });
-        if let Err(error) = spawned {
-            app.job = None;
-            app.complain(format!("cannot start a thread: {error}"));
-        }
-    }
-}
-
-/// Listens from the call on, not from the first poll.
-#[cfg(unix)]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let kinds = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()];
-    let signals = kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>()?;
-    Ok(futures_util::future::select_all(
-        signals.into_iter().map(|mut signal| async move { signal.recv().await }.boxed()),
-    )
-    .map(drop))
-}
-
-#[cfg(not(unix))]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    let mut closed = tokio::signal::windows::ctrl_close()?;
-    Ok(async move { closed.recv().await }.map(drop))
 }

@@ -1,29 +1,36 @@
-use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+//! The inspector, driven by keys and clicks with no terminal.
 
-use super::app::Exit;
-use super::keys::{When, bindings};
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::style::{Color, Modifier};
+
+use super::draw::Paint;
+use super::input::keys::{self, Context, bindings};
+use super::state::{Exit, Overlay};
 use super::*;
 
-fn app(file: &str, inputs: &[&str]) -> App {
-    let mut app = App::new(Preferences { theme: Theme { shade: Shade::Mono, ascii: false }, ..Preferences::default() });
-    if !file.is_empty() {
-        app.open(Some(file.into()));
-    }
-    app.settle().unwrap();
-    inputs.iter().for_each(|input| app.perform(input).unwrap());
+fn app(file: &str, inputs: &[&str]) -> Inspector {
+    let preferences = Preferences { theme: Theme { shade: Shade::Mono, ascii: false }, ..Preferences::default() };
+    let mut app = Inspector::opened((!file.is_empty()).then(|| file.into()), preferences).unwrap();
+    press(&mut app, inputs);
     app
 }
 
-fn screen(app: &mut App) -> String {
+fn press(app: &mut Inspector, inputs: &[&str]) {
+    for input in inputs {
+        app.perform(input).unwrap();
+    }
+}
+
+fn screen(app: &mut Inspector) -> String {
     app.picture(80, 24).text()
 }
 
-fn shows(app: &mut App, text: &str) {
+fn shows(app: &mut Inspector, text: &str) {
     let screen = screen(app);
     assert!(screen.contains(text), "no `{text}` in\n{screen}");
 }
 
-fn sandbox(inputs: &[&str]) -> App {
+fn sandbox(inputs: &[&str]) -> Inspector {
     app("", &[&["down enter"], inputs].concat())
 }
 
@@ -114,9 +121,88 @@ fn unsaved_steps_and_other_files_are_not_lost_unasked() {
     std::fs::write(&other, "mine").unwrap();
     let save = format!(":save {}", other.display());
     let mut app = sandbox(&[":alloc a 1", "q n", &save, "n"]);
-    assert_eq!((&app.exit, &*std::fs::read_to_string(&other).unwrap()), (&None, "mine"));
-    [&*save, "y", "q"].iter().for_each(|input| app.perform(input).unwrap());
-    assert!(app.exit == Some(Exit::Quit) && std::fs::read_to_string(&other).unwrap().contains("Alloc"));
+    assert_eq!((app.app.exit(), &*std::fs::read_to_string(&other).unwrap()), (None, "mine"));
+    press(&mut app, &[&save, "y", "q"]);
+    assert!(app.app.exit() == Some(&Exit::Quit) && std::fs::read_to_string(&other).unwrap().contains("Alloc"));
+}
+
+#[test]
+fn at_the_question_before_quitting_no_typed_line_can_quit() {
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("my.ron");
+    let mut app = sandbox(&[":alloc a 1", "q", "s a v e space m y", "esc", "q", &format!(":save {}", saved.display())]);
+    assert_eq!(app.app.exit(), None);
+    assert!(std::fs::read_to_string(&saved).unwrap().contains(r#"Alloc(name: "a", size: 1)"#));
+    press(&mut app, &["q"]);
+    assert_eq!(app.app.exit(), Some(&Exit::Quit));
+}
+
+#[test]
+fn a_save_asks_before_it_replaces_what_an_editor_wrote_meanwhile() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("mine.ron");
+    std::fs::write(&path, "Scenario(steps: [Commit])").unwrap();
+    let mut app = app(path.to_str().unwrap(), &[":alloc a 1", ":save"]);
+    shows(&mut app, "Saved 1 step");
+    std::fs::write(&path, "Scenario(steps: [Reset])").unwrap();
+    press(&mut app, &[":save"]);
+    shows(&mut app, "Another program has changed");
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "Scenario(steps: [Reset])");
+    press(&mut app, &["y"]);
+    assert!(std::fs::read_to_string(&path).unwrap().contains("Alloc"));
+}
+
+#[test]
+fn another_allocator_or_capacity_is_unsaved_and_a_what_if_is_not() {
+    for (inputs, asks) in [
+        (&[":allocator torch"][..], true),
+        (&[":capacity 1GiB"], true),
+        (&[":capacity 1GiB", "u"], false),
+        (&[":allocator"], false),
+        (&[":what-if torch"], false),
+    ] {
+        let mut app = app("merges", inputs);
+        press(&mut app, &["q"]);
+        assert_eq!(app.app.exit().is_none(), asks, "{inputs:?}");
+    }
+}
+
+#[test]
+fn colours_by_line_go_with_their_run_at_an_undo() {
+    let mut app = app("merges", &[":alloc z 1MiB frame=a.py:1", "v"]);
+    shows(&mut app, "█ a.py:1");
+    press(&mut app, &["u"]);
+    assert!(!screen(&mut app).contains("a.py"));
+}
+
+#[test]
+fn a_fork_before_the_oom_is_explained_without_it() {
+    shows(&mut app("mock-oom", &[":100", ":empty_cache", "E"]), "No OOM is recorded");
+}
+
+#[test]
+fn each_theme_paints_the_step_the_pick_and_the_verdict() {
+    let colours_of = |app: &mut Inspector, symbol: &str| -> Vec<Color> {
+        app.picture(80, 24).cells().iter().filter(|cell| cell.symbol() == symbol).map(|cell| cell.fg).collect()
+    };
+    for shade in [Shade::Dark, Shade::Light] {
+        let mut lesson = app("merges", &[":3"]);
+        lesson.theme.shade = shade;
+        let theme = lesson.theme;
+        assert!(colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Step)));
+        assert!(!colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Picked)));
+        press(&mut lesson, &["["]);
+        assert!(colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Picked)));
+
+        let mut failed = app("mock-oom", &[]);
+        failed.theme.shade = shade;
+        let picture = failed.picture(80, 24);
+        let verdict =
+            picture.cells().windows(2).find(|pair| pair[0].symbol() == "O" && pair[1].symbol() == "u").unwrap();
+        assert_eq!((verdict[0].fg, verdict[0].modifier), (theme.colour(Paint::Bad), Modifier::BOLD));
+    }
+    let without_colour = app("mock-oom", &["]"]).picture(80, 24);
+    assert!(without_colour.cells().iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
 }
 
 #[test]
@@ -134,7 +220,7 @@ fn ascii_mode_has_a_stand_in_for_every_character() {
     {
         let mut app = app(file, &[at]);
         let questions = screen(&mut app).matches('?').count();
-        app.settings.theme.ascii = true;
+        app.theme.ascii = true;
         let screen = screen(&mut app);
         assert!(screen.is_ascii() && screen.matches('?').count() == questions, "{screen}");
     }
@@ -142,7 +228,7 @@ fn ascii_mode_has_a_stand_in_for_every_character() {
 
 #[test]
 fn no_key_means_two_things_at_once() {
-    let usual = bindings().filter(|binding| matches!(binding.when, When::Inspecting | When::Always));
+    let usual = bindings().filter(|binding| matches!(binding.context, Context::Inspecting | Context::Always));
     let mut keys: Vec<&str> = usual.flat_map(|binding| binding.keys).flat_map(|(names, _)| names.split(' ')).collect();
     keys.sort_unstable();
     assert!(keys.iter().all(|key| keys::parse(key).is_some()));
@@ -177,12 +263,12 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
     for seed in 0..32 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut app = app(files[seed as usize % files.len()], &[]);
-        app.settings.theme.shade = [Shade::Dark, Shade::Mono][random.usize(..2)];
+        app.theme.shade = [Shade::Dark, Shade::Mono][random.usize(..2)];
         let mut size = (80, 24);
         for _ in 0..250 {
             match random.u8(..20) {
                 0..2 => size = (random.u16(1..220), random.u16(1..60)),
-                2 => ["esc", lines[random.usize(..lines.len())]].iter().for_each(|input| app.perform(input).unwrap()),
+                2 => press(&mut app, &["esc", lines[random.usize(..lines.len())]]),
                 3..8 => {
                     let kind =
                         [MouseEventKind::Down(MouseButton::Left), MouseEventKind::ScrollUp, MouseEventKind::ScrollDown]
@@ -193,12 +279,14 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
                         row: random.u16(..size.1),
                         modifiers: KeyModifiers::NONE,
                     }));
-                    app.finish_jobs();
+                    app.do_work_here();
                 }
                 _ => app.perform(keys[random.usize(..keys.len())]).unwrap(),
             }
             // Letters typed at random must not become a command that touches a file.
-            app.prompt.take_if(|prompt| prompt.text().len() > 1);
+            if matches!(app.app.overlay(), Overlay::Prompt(prompt) if prompt.text().len() > 1) {
+                press(&mut app, &["esc"]);
+            }
             let frame = app.picture(size.0, size.1).text();
             assert!(size.0 < 40 || size.1 < 12 || frame.contains('╭'), "seed {seed}:\n{frame}");
         }

@@ -15,6 +15,7 @@ const NEW_KEYS: [&str; 2] = ["large_segment_size_mb", "per_process_memory_fracti
 
 pub const TUNABLES: Tunables = Tunables {
     variable: "PYTORCH_CUDA_ALLOC_CONF",
+    first_to_try: EXPANDABLE,
     singles,
     // Expandable segments and a split limit together crash older versions, and gain nothing in newer ones.
     pairs: &[

@@ -1,129 +1,264 @@
 //! Steps as they are typed: in words (`alloc a 4MiB stream=1`), or just as a file has them.
 
-use super::expand::Expander;
-use super::syntax::Item;
-use super::write::quoted;
-use crate::base::{parse_size, unknown};
-use crate::format::Reader;
-use crate::workload::Workload;
+use serde::de::DeserializeOwned;
 
-/// Each verb, and what follows it.
-pub const VERBS: [(&str, &str); 15] = [
-    ("alloc", "NAME SIZE [align=N] [stream=N] [prefer=NAME] [frame=FILE:LINE]"),
-    ("free", "NAME"),
-    ("empty_cache", ""),
-    ("commit", ""),
-    ("reset", ""),
-    ("record_stream", "NAME STREAM"),
-    ("sync", "STREAM"),
-    ("repeat", "TIMES STEP; STEP…  ({i} in a name counts the rounds)"),
-    ("note", "TEXT"),
-    ("expect", "KEY=VALUE…  (status=oom, offset=0, reserved=4MiB)"),
-    ("write", "NAME FLOAT…"),
-    ("read", "NAME"),
-    ("load_op", "NAME inputs=[SIZE,…] outputs=[SIZE,…] tasks=[Task(kernel:Relu(n:4),args:[Input(0),Output(0)])]"),
-    ("load_dynamic_op", "NAME inputs=COUNT outputs=COUNT kernel=Relu"),
-    ("launch", "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]"),
+use super::expand::Expander;
+use super::syntax::{Draw, Item, Size, Sizes};
+use super::write::spell;
+use crate::base::{parse_size, unknown};
+use crate::format::{Limits, Reader};
+use crate::workload::{Stream, Workload};
+
+/// A step's word, and what follows it.
+pub struct Verb {
+    pub word: &'static str,
+    pub usage: &'static str,
+    read: fn(&mut Words) -> Result<Item, String>,
+}
+
+const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> Result<Item, String>) -> Verb {
+    Verb { word, usage, read }
+}
+
+pub const VERBS: [Verb; 15] = [
+    verb("alloc", "NAME SIZE [align=N] [stream=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
+    verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
+    verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
+    verb("commit", "", |_| Ok(Item::Commit)),
+    verb("reset", "", |_| Ok(Item::Reset)),
+    verb("record_stream", "NAME STREAM", |words| {
+        Ok(Item::RecordStream { name: words.name()?, stream: words.stream()? })
+    }),
+    verb("sync", "STREAM", |words| Ok(Item::Sync(if words.is_at_end()? { Stream(0) } else { words.stream()? }))),
+    verb("repeat", "TIMES STEP; STEP…  ({i} in a name counts the rounds)", repeat),
+    verb("note", "TEXT", |words| Ok(Item::Note(words.take_whole().into()))),
+    verb("expect", "KEY=VALUE…  (status=oom, offset=0, reserved=4MiB)", expect),
+    verb("write", "NAME FLOAT…", write),
+    verb("read", "NAME", |words| Ok(Item::Read(words.name()?))),
+    verb(
+        "load_op",
+        "NAME inputs=[SIZE,…] outputs=[SIZE,…] tasks=[Task(kernel:Relu(n:4),args:[Input(0),Output(0)])]",
+        load_op,
+    ),
+    verb("load_dynamic_op", "NAME inputs=COUNT outputs=COUNT kernel=Relu", load_dynamic_op),
+    verb("launch", "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]", launch),
 ];
 
 /// Adds the steps of one typed line. After an error the workload is not to be used.
 pub fn append_line(workload: &mut Workload, line: &str, reader: &Reader) -> Result<(), String> {
-    let source = to_ron(line.trim(), reader.limits.nesting)?;
-    let item: Item = super::options(reader.limits).from_str(&source).map_err(|error| super::explain(&error.code))?;
-    // What a trace's buffers are called does not last beyond the line, so there its text cannot be kept.
-    let keep = !workload.evidence.is_recorded();
+    let item = read_step(line, reader.limits)?;
+    // What a trace's buffers are called does not last beyond the line, so there a repeat is saved spelt out.
+    let source = (!workload.evidence.is_recorded()).then(|| spell(&item));
     let mut expander = Expander::new(workload, reader);
-    expander.add(&item, || keep.then_some(&source)).and_then(|()| expander.finish()).map_err(|mistake| mistake.message)
+    expander.add(&item, || source.as_deref()).and_then(|()| expander.finish()).map_err(|mistake| mistake.message)
 }
 
-fn to_ron(line: &str, nesting: usize) -> Result<String, String> {
+/// A verb without what people spell in different ways: its case, `_` and `-`.
+pub fn squeeze(word: &str) -> String {
+    word.to_lowercase().replace(['_', '-'], "")
+}
+
+fn read_step(line: &str, limits: Limits) -> Result<Item, String> {
+    let line = line.trim();
     let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    if first.contains('(') || rest.trim_start().starts_with('(') && first.starts_with(char::is_uppercase) {
-        return Ok(line.trim_end_matches(',').into());
+    let is_as_in_a_file =
+        first.contains('(') || rest.trim_start().starts_with('(') && first.starts_with(char::is_uppercase);
+    if is_as_in_a_file {
+        return from_ron(line.trim_end_matches(','), limits);
     }
-    let squeeze = |word: &str| word.to_lowercase().replace(['_', '-'], "");
-    let Some((verb, usage)) = VERBS.into_iter().find(|(verb, _)| squeeze(verb) == squeeze(first)) else {
-        return Err(unknown("step", first, &VERBS.map(|(verb, _)| verb)));
+    let Some(verb) = VERBS.iter().find(|verb| squeeze(verb.word) == squeeze(first)) else {
+        return Err(unknown("step", first, &VERBS.map(|verb| verb.word)));
     };
-    let misused = || format!("write: {verb} {usage}");
-    match verb {
-        "note" => return Ok(format!("Note({})", quoted(rest.trim()))),
-        "repeat" => {
-            let (times, body) = rest.trim().split_once(char::is_whitespace).ok_or_else(misused)?;
-            let times: u64 = times.parse().map_err(|_| misused())?;
-            let nesting = nesting.checked_sub(1).ok_or("repeats nest deeper than the limit")?;
-            let steps: Vec<String> =
-                body.split(';').map(|step| to_ron(step.trim(), nesting)).collect::<Result<_, _>>()?;
-            return Ok(format!("Repeat(times: {times}, steps: [{}])", steps.join(", ")));
-        }
-        _ => {}
-    }
-
-    let words = shlex::split(rest).ok_or("a quote is never closed")?;
-    let (options, words): (Vec<&str>, Vec<&str>) =
-        words.iter().map(String::as_str).partition(|word| word.contains('='));
-    let mut fields: Vec<String> = options.iter().filter_map(|option| option.split_once('=')).map(field).collect();
-    let list = |items: Vec<String>| format!("[{}]", items.join(", "));
-    let names = |names: &[&str]| list(names.iter().map(|name| quoted(name)).collect());
-    let number = |word: &str| word.parse::<u16>().map_err(|_| misused());
-    let (step, leading) = match (verb, words.as_slice()) {
-        ("free", [name]) if fields.is_empty() => return Ok(format!("Free({})", quoted(name))),
-        ("read", [name]) if fields.is_empty() => return Ok(format!("Read({})", quoted(name))),
-        ("sync", []) if fields.is_empty() => return Ok("Sync(0)".into()),
-        ("sync", [stream]) if fields.is_empty() => return Ok(format!("Sync({})", number(stream)?)),
-        ("empty_cache", []) if fields.is_empty() => return Ok("EmptyCache".into()),
-        ("commit", []) if fields.is_empty() => return Ok("Commit".into()),
-        ("reset", []) if fields.is_empty() => return Ok("Reset".into()),
-        ("expect", []) if !fields.is_empty() => ("Expect", None),
-        ("alloc", [name, size @ ..]) if matches!(size.len(), 1 | 2) => {
-            // `4 MiB` is two words, but `4 8` is not 48.
-            let size = size.join(" ");
-            parse_size(&size)?;
-            ("Alloc", Some(format!("name: {}, size: {}", quoted(name), quoted(&size))))
-        }
-        ("record_stream", [name, stream]) => {
-            ("RecordStream", Some(format!("name: {}, stream: {}", quoted(name), number(stream)?)))
-        }
-        ("write", [name, values @ ..]) if !values.is_empty() => {
-            let float = |word: &&str| {
-                word.trim_end_matches(',').parse::<f32>().map(|value| format!("{value:?}")).map_err(|_| misused())
-            };
-            (
-                "Write",
-                Some(format!(
-                    "name: {}, values: {}",
-                    quoted(name),
-                    list(values.iter().map(float).collect::<Result<_, _>>()?)
-                )),
-            )
-        }
-        ("load_op", [name]) => ("LoadOp", Some(format!("name: {}", quoted(name)))),
-        ("load_dynamic_op", [name]) => ("LoadDynamicOp", Some(format!("name: {}", quoted(name)))),
-        ("launch", [op, buffers @ ..]) => {
-            let arrow = buffers.iter().position(|word| *word == "->").unwrap_or(buffers.len());
-            let (inputs, outputs) = (&buffers[..arrow], buffers.get(arrow + 1..).unwrap_or_default());
-            ("Launch", Some(format!("op: {}, inputs: {}, outputs: {}", quoted(op), names(inputs), names(outputs))))
-        }
-        _ => return Err(misused()),
-    };
-    fields.splice(..0, leading);
-    Ok(format!("{step}({})", fields.join(", ")))
+    let mut words =
+        Words { verb, limits, unsplit: rest.trim(), plain: Vec::new(), options: Vec::new(), known_keys: Vec::new() };
+    let item = (verb.read)(&mut words)?;
+    words.finish()?;
+    Ok(item)
 }
 
-/// `key=value` as a field, with quotes where a file would need them.
-fn field((key, value): (&str, &str)) -> String {
-    let size = |word: &str| if word.parse::<u64>().is_ok() { word.into() } else { quoted(word) };
-    let value = match key {
-        "prefer" | "frame" | "allocator" | "reason" | "hazard" => quoted(value),
-        "align" | "offset" | "block_size" | "reserved" | "high_water" | "largest_free_block" => size(value),
-        "inputs" | "outputs" | "scratch" => match value.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
-            Some(list) => format!(
-                "[{}]",
-                list.split(',').filter(|word| !word.is_empty()).map(size).collect::<Vec<_>>().join(", ")
-            ),
-            None => size(value),
-        },
-        _ => value.into(),
-    };
-    format!("{key}: {value}")
+fn from_ron<T: DeserializeOwned>(text: &str, limits: Limits) -> Result<T, String> {
+    super::options(limits).from_str(text).map_err(|error| super::explain(&error.code))
+}
+
+/// What follows a verb. Each word and each `key=value` is taken once, and whatever is left over is a mistake.
+struct Words<'a> {
+    verb: &'a Verb,
+    limits: Limits,
+    /// The text, until it is split into the two lists below.
+    unsplit: &'a str,
+    /// The last first.
+    plain: Vec<String>,
+    options: Vec<(String, String)>,
+    known_keys: Vec<&'static str>,
+}
+
+impl<'a> Words<'a> {
+    fn misused(&self) -> String {
+        format!("write: {} {}", self.verb.word, self.verb.usage)
+    }
+
+    /// For a verb that is followed by free text.
+    fn take_whole(&mut self) -> &'a str {
+        std::mem::take(&mut self.unsplit)
+    }
+
+    fn split(&mut self) -> Result<(), String> {
+        for word in shlex::split(self.take_whole()).ok_or("a quote is never closed")?.into_iter().rev() {
+            match word.split_once('=') {
+                Some((key, value)) => self.options.push((key.into(), value.into())),
+                None => self.plain.push(word),
+            }
+        }
+        Ok(())
+    }
+
+    fn is_at_end(&mut self) -> Result<bool, String> {
+        self.split()?;
+        Ok(self.plain.is_empty())
+    }
+
+    fn name(&mut self) -> Result<Box<str>, String> {
+        self.split()?;
+        self.plain.pop().map(Box::from).ok_or_else(|| self.misused())
+    }
+
+    fn stream(&mut self) -> Result<Stream, String> {
+        self.name()?.parse().map(Stream).map_err(|_| self.misused())
+    }
+
+    fn rest(&mut self) -> Vec<String> {
+        self.plain.drain(..).rev().collect()
+    }
+
+    fn text(&mut self, key: &'static str) -> Option<Box<str>> {
+        self.known_keys.push(key);
+        let index = self.options.iter().position(|(own, _)| own == key)?;
+        Some(self.options.remove(index).1.into())
+    }
+
+    /// An option whose value is spelt as in a file.
+    fn value<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<Option<T>, String> {
+        self.text(key).map(|text| from_ron(&text, self.limits).map_err(|error| format!("{key}: {error}"))).transpose()
+    }
+
+    fn required<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<T, String> {
+        self.value(key)?.ok_or_else(|| self.misused())
+    }
+
+    fn size(&mut self, key: &'static str) -> Result<Option<Size>, String> {
+        self.text(key).map(|text| parse_size(&text).map(Size)).transpose()
+    }
+
+    /// One size, or several in brackets.
+    fn sizes(&mut self, key: &'static str) -> Result<Sizes, String> {
+        let text = self.text(key).unwrap_or_default();
+        let sizes = match text.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
+            Some(list) => list.split(',').collect(),
+            None => vec![&*text],
+        };
+        Ok(Sizes(sizes.into_iter().filter(|size| !size.is_empty()).map(parse_size).collect::<Result<_, _>>()?))
+    }
+
+    fn finish(mut self) -> Result<(), String> {
+        self.split()?;
+        match self.options.first() {
+            Some((key, _)) if !self.known_keys.is_empty() && !self.known_keys.contains(&&**key) => {
+                Err(unknown("field", key, &self.known_keys))
+            }
+            None if self.plain.is_empty() => Ok(()),
+            _ => Err(self.misused()),
+        }
+    }
+}
+
+fn alloc(words: &mut Words) -> Result<Item, String> {
+    let name = words.name()?;
+    // `4 MiB` is two words, but `4 8` is not 48.
+    let size = words.rest();
+    if !matches!(size.len(), 1 | 2) {
+        return Err(words.misused());
+    }
+    Ok(Item::Alloc {
+        name,
+        size: Draw::exactly(parse_size(&size.join(" "))?),
+        align: words.size("align")?,
+        stream: words.value("stream")?.unwrap_or_default(),
+        pool: words.value("pool")?.unwrap_or_default(),
+        prefer: words.text("prefer"),
+        frame: words.text("frame"),
+    })
+}
+
+fn repeat(words: &mut Words) -> Result<Item, String> {
+    let (times, body) = words.take_whole().split_once(char::is_whitespace).ok_or_else(|| words.misused())?;
+    let times = times.parse().map_err(|_| words.misused())?;
+    let nesting = words.limits.nesting.checked_sub(1).ok_or("repeats nest deeper than the limit")?;
+    let steps = body.split(';').map(|step| read_step(step, Limits { nesting, ..words.limits }));
+    Ok(Item::Repeat { times, steps: steps.collect::<Result<_, _>>()? })
+}
+
+fn expect(words: &mut Words) -> Result<Item, String> {
+    words.split()?;
+    if words.options.is_empty() {
+        return Err(words.misused());
+    }
+    Ok(Item::Expect {
+        allocator: words.text("allocator"),
+        status: words.value("status")?,
+        segment: words.value("segment")?,
+        offset: words.size("offset")?,
+        block_size: words.size("block_size")?,
+        reserved: words.size("reserved")?,
+        high_water: words.size("high_water")?,
+        free_blocks: words.value("free_blocks")?,
+        largest_free_block: words.size("largest_free_block")?,
+        reason: words.text("reason"),
+        hazard: words.text("hazard"),
+        rebased: words.value("rebased")?,
+        values: words.value("values")?,
+    })
+}
+
+fn write(words: &mut Words) -> Result<Item, String> {
+    let name = words.name()?;
+    let values: Result<Vec<f32>, _> = words.rest().iter().map(|word| word.trim_end_matches(',').parse()).collect();
+    match values {
+        Ok(values) if !values.is_empty() => Ok(Item::Write { name, values: values.into() }),
+        _ => Err(words.misused()),
+    }
+}
+
+fn load_op(words: &mut Words) -> Result<Item, String> {
+    Ok(Item::LoadOp {
+        name: words.name()?,
+        inputs: words.sizes("inputs")?,
+        outputs: words.sizes("outputs")?,
+        scratch: words.sizes("scratch")?,
+        tasks: words.required("tasks")?,
+        stream: words.value("stream")?.unwrap_or_default(),
+    })
+}
+
+fn load_dynamic_op(words: &mut Words) -> Result<Item, String> {
+    Ok(Item::LoadDynamicOp {
+        name: words.name()?,
+        inputs: words.required("inputs")?,
+        outputs: words.required("outputs")?,
+        kernel: words.required("kernel")?,
+        value: words.value("value")?.unwrap_or_default(),
+        scratch: words.sizes("scratch")?,
+        stream: words.value("stream")?.unwrap_or_default(),
+    })
+}
+
+fn launch(words: &mut Words) -> Result<Item, String> {
+    let op = words.name()?;
+    let mut buffers = words.rest().into_iter().map(Box::from);
+    Ok(Item::Launch {
+        op,
+        inputs: buffers.by_ref().take_while(|word| &**word != "->").collect(),
+        outputs: buffers.collect(),
+        input_shapes: words.value("input_shapes")?.unwrap_or_default(),
+        output_shapes: words.value("output_shapes")?.unwrap_or_default(),
+    })
 }

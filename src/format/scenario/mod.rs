@@ -8,7 +8,7 @@ mod write;
 use std::cell::OnceCell;
 
 use expand::{Expander, Mistake};
-pub use line::{VERBS, append_line};
+pub use line::{VERBS, append_line, squeeze};
 use ron::error::SpannedError;
 use ron::value::RawValue;
 use serde::Deserialize;

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor, value};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::base::parse_size;
-use crate::workload::{KernelKind, Pool, Status, Stream, Task};
+use crate::base::{exact_size, parse_size};
+use crate::workload::{Capacity, KernelKind, Pool, Status, Stream, Task};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,22 +21,26 @@ pub struct Scenario {
     #[serde(default)]
     pub allocators: Vec<String>,
     #[serde(default)]
-    pub capacity: Option<Capacity>,
+    pub capacity: Option<WrittenCapacity>,
     pub steps: Vec<Item>,
 }
 
-#[derive(Deserialize)]
+/// One entry of `steps`. A field that has its default is left out when it is written.
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub enum Item {
     Alloc {
         name: Box<str>,
         size: Draw,
+        #[serde(skip_serializing_if = "Option::is_none")]
         align: Option<Size>,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         stream: Stream,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         pool: Pool,
+        #[serde(skip_serializing_if = "Option::is_none")]
         prefer: Option<Box<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         frame: Option<Box<str>>,
     },
     Free(Box<str>),
@@ -56,18 +60,31 @@ pub enum Item {
     AskWhere(Arc<str>),
     AskFits(Arc<str>),
     Expect {
+        #[serde(skip_serializing_if = "Option::is_none")]
         allocator: Option<Box<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<Status>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         segment: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         offset: Option<Size>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         block_size: Option<Size>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         reserved: Option<Size>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         high_water: Option<Size>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         free_blocks: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         largest_free_block: Option<Size>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<Box<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         hazard: Option<Box<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         rebased: Option<bool>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         values: Option<Box<[f32]>>,
     },
     Write {
@@ -81,10 +98,10 @@ pub enum Item {
         inputs: Sizes,
         #[serde(default)]
         outputs: Sizes,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         scratch: Sizes,
         tasks: Vec<Task>,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         stream: Stream,
     },
     LoadDynamicOp {
@@ -92,11 +109,11 @@ pub enum Item {
         inputs: u16,
         outputs: u16,
         kernel: KernelKind,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_plain_zero")]
         value: f32,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         scratch: Sizes,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         stream: Stream,
     },
     Launch {
@@ -105,11 +122,20 @@ pub enum Item {
         inputs: Vec<Box<str>>,
         #[serde(default)]
         outputs: Vec<Box<str>>,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         input_shapes: Vec<Vec<u64>>,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         output_shapes: Vec<Vec<u64>>,
     },
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// -0.0 equals 0.0, and is not the default.
+fn is_plain_zero(value: &f32) -> bool {
+    value.to_bits() == 0
 }
 
 /// Every way to write where a size may stand. Each of the types below takes some of them.
@@ -127,9 +153,9 @@ pub struct Size(pub u64);
 /// `None` is no limit.
 #[derive(Deserialize)]
 #[serde(try_from = "Written")]
-pub struct Capacity(pub Option<u64>);
+pub struct WrittenCapacity(pub Option<u64>);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Sizes(pub Vec<u64>);
 
@@ -143,6 +169,10 @@ pub struct Draw {
 }
 
 impl Draw {
+    pub fn exactly(size: u64) -> Self {
+        Self { min: size, max: size, seed: 0 }
+    }
+
     /// The size for one step. This is SplitMix64, spelt out because saved files depend on every bit of it.
     pub fn at(self, step: usize) -> u64 {
         let mut bits = self.seed.wrapping_add((step as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -162,13 +192,13 @@ impl TryFrom<Written> for Size {
     }
 }
 
-impl TryFrom<Written> for Capacity {
+impl TryFrom<Written> for WrittenCapacity {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         match written {
             Written::Unlimited => Ok(Self(None)),
-            _ => Ok(Self(crate::workload::Capacity::of(Size::try_from(written)?.0)?.0)),
+            _ => Ok(Self(Capacity::of(Size::try_from(written)?.0)?.0)),
         }
     }
 }
@@ -191,7 +221,7 @@ impl TryFrom<Written> for Draw {
         match written {
             Written::Range(draw) if draw.min > draw.max => Err("`min` is above `max`"),
             Written::Range(draw) => Ok(draw),
-            _ => Size::try_from(written).map(|Size(size)| Self { min: size, max: size, seed: 0 }),
+            _ => Size::try_from(written).map(|Size(size)| Self::exactly(size)),
         }
     }
 }
@@ -228,15 +258,41 @@ impl<'de> Visitor<'de> for WrittenVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Written, A::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Random {
-            min: Size,
-            max: Size,
-            #[serde(default)]
-            seed: u64,
-        }
         let Random { min, max, seed } = Random::deserialize(value::MapAccessDeserializer::new(fields))?;
         Ok(Written::Range(Draw { min: min.0, max: max.0, seed }))
+    }
+}
+
+/// A range of sizes, as it is written.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Random {
+    min: Size,
+    max: Size,
+    #[serde(default)]
+    seed: u64,
+}
+
+/// With a unit and in quotes, if a unit is exact.
+impl Serialize for Size {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let text = exact_size(self.0);
+        if text.ends_with('B') { serializer.serialize_str(&text) } else { serializer.serialize_u64(self.0) }
+    }
+}
+
+impl Serialize for Sizes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().copied().map(Size))
+    }
+}
+
+impl Serialize for Draw {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.min == self.max {
+            Size(self.min).serialize(serializer)
+        } else {
+            Random { min: Size(self.min), max: Size(self.max), seed: self.seed }.serialize(serializer)
+        }
     }
 }

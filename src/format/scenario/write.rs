@@ -1,31 +1,22 @@
 //! Writes a scenario, one step to a line.
 
+use ron::extensions::Extensions;
+use ron::ser::PrettyConfig;
+use serde::Serialize;
+
 use super::VERSION;
-use crate::base::exact_size;
+use super::syntax::{Draw, Item, Size, Sizes};
 use crate::workload::*;
 
+/// Any value as RON, on one line.
+pub(super) fn spell(value: &impl Serialize) -> String {
+    let one_line = PrettyConfig::new().depth_limit(0).struct_names(true);
+    let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
+    options.to_string_pretty(value, one_line).expect("steps are plain data")
+}
+
 pub fn quoted(text: &str) -> String {
-    ron::to_string(text).expect("any text can be quoted")
-}
-
-fn size(bytes: u64) -> String {
-    let text = exact_size(bytes);
-    if text.ends_with('B') { quoted(&text) } else { text }
-}
-
-fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
-    format!("[{}]", items.into_iter().map(show).collect::<Vec<_>>().join(", "))
-}
-
-fn sizes(sizes: &[u64]) -> String {
-    list(sizes.iter().copied(), size)
-}
-
-/// `Name(key: value, …)`, without the fields that are `None`.
-fn call(name: &str, fields: &[(&str, Option<String>)]) -> String {
-    let given: Vec<String> =
-        fields.iter().filter_map(|(key, value)| Some(format!("{key}: {}", value.as_ref()?))).collect();
-    format!("{name}({})", given.join(", "))
+    spell(&text)
 }
 
 /// The workload must hold no recorded events: see [`Workload::to_scenario`].
@@ -34,116 +25,98 @@ pub fn write(workload: &Workload) -> String {
     if !workload.summary.is_empty() {
         text += &format!("    summary: {},\n", quoted(&workload.summary));
     }
-    text += &format!("    allocators: {},\n", list(&workload.allocators, |spec| quoted(spec)));
-    text += &format!("    capacity: {},\n    steps: [\n", workload.capacity.map_or_else(|| quoted("unlimited"), size));
-    let (mut step, mut mark) = (0, 0);
+    text += &format!("    allocators: {},\n", spell(&workload.allocators));
+    let capacity = workload.capacity.map_or_else(|| quoted("unlimited"), |capacity| spell(&Size(capacity)));
+    text += &format!("    capacity: {capacity},\n    steps: [\n");
+
     let mut repeats = workload.repeats.iter().peekable();
+    let mut next_step = 0;
+    let mut next_mark = 0;
     loop {
-        let line =
-            if let Some(repeat) = repeats.next_if(|repeat| (repeat.steps.start, repeat.marks.start) == (step, mark)) {
-                (step, mark) = (repeat.steps.end, repeat.marks.end);
-                repeat.text.clone()
-            } else if let Some(next) = workload.marks.get(mark).filter(|next| next.at <= step) {
-                mark += 1;
-                write_mark(&next.kind)
-            } else if let Some(next) = workload.steps.get(step) {
-                step += 1;
-                write_step(workload, next)
-            } else {
-                return text + "    ],\n)\n";
-            };
+        let line = if let Some(repeat) =
+            repeats.next_if(|repeat| repeat.steps.start == next_step && repeat.marks.start == next_mark)
+        {
+            next_step = repeat.steps.end;
+            next_mark = repeat.marks.end;
+            repeat.text.clone()
+        } else if let Some(mark) = workload.marks.get(next_mark).filter(|mark| mark.at <= next_step) {
+            next_mark += 1;
+            spell(&item_of_mark(&mark.kind))
+        } else if let Some(step) = workload.steps.get(next_step) {
+            next_step += 1;
+            spell(&item_of_step(workload, step))
+        } else {
+            return text + "    ],\n)\n";
+        };
         text += &format!("        {line},\n");
     }
 }
 
-fn write_step(workload: &Workload, step: &Step) -> String {
-    let name = |buffer: &BufferId| quoted(&workload.buffer_name(*buffer, Birth::BEFORE_RECORDING));
-    let stream = |stream: Stream| ("stream", (stream.0 != 0).then(|| stream.to_string()));
+fn item_of_step(workload: &Workload, step: &Step) -> Item {
+    let name = |buffer: &BufferId| workload.buffer_name(*buffer, Birth::BEFORE_RECORDING).into_boxed_str();
     match step {
-        Step::Alloc(request) => {
-            let frame =
-                workload.stacks.blame(request.stack).map(|line| quoted(&workload.stacks.line(line).to_string()));
-            call(
-                "Alloc",
-                &[
-                    ("name", Some(name(&request.buffer))),
-                    ("size", Some(size(request.size))),
-                    ("align", request.align.map(size)),
-                    stream(request.stream),
-                    ("pool", request.pool.is_private().then(|| request.pool.0.to_string())),
-                    ("prefer", request.prefer.as_ref().map(name)),
-                    ("frame", frame),
-                ],
-            )
-        }
-        Step::Free(buffer) => format!("Free({})", name(buffer)),
-        Step::EmptyCache => "EmptyCache".into(),
-        Step::Commit => "Commit".into(),
-        Step::Reset => "Reset".into(),
-        Step::RecordStream(buffer, stream) => format!("RecordStream(name: {}, stream: {stream})", name(buffer)),
-        Step::Sync(stream) => format!("Sync({stream})"),
-        Step::Write(buffer, values) => format!("Write(name: {}, values: {values:?})", name(buffer)),
-        Step::Read(buffer) => format!("Read({})", name(buffer)),
-        Step::Load(op) => {
-            let own = ("name", Some(quoted(&op.name)));
-            let scratch = ("scratch", (!op.scratch.is_empty()).then(|| sizes(&op.scratch)));
-            match &op.form {
-                OpForm::Static { inputs, outputs, tasks } => {
-                    let tasks = list(tasks, |task| format!("Task(kernel: {}, args: {:?})", task.kernel, task.args));
-                    let sides = [("inputs", Some(sizes(inputs))), ("outputs", Some(sizes(outputs)))];
-                    call(
-                        "LoadOp",
-                        &[&[own][..], &sides, &[scratch, ("tasks", Some(tasks)), stream(op.stream)]].concat(),
-                    )
-                }
-                OpForm::Dynamic { inputs, outputs, kernel, value } => {
-                    let sides = [("inputs", Some(inputs.to_string())), ("outputs", Some(outputs.to_string()))];
-                    let kernel = [
-                        ("kernel", Some(format!("{kernel:?}"))),
-                        ("value", (value.to_bits() != 0).then(|| format!("{value:?}"))),
-                    ];
-                    call("LoadDynamicOp", &[&[own][..], &sides, &kernel, &[scratch, stream(op.stream)]].concat())
-                }
-            }
-        }
-        Step::Launch(launch) => {
-            let shapes = |shapes: &[Vec<u64>]| (!shapes.is_empty()).then(|| format!("{shapes:?}"));
-            call(
-                "Launch",
-                &[
-                    ("op", Some(quoted(&launch.op))),
-                    ("inputs", Some(list(&launch.inputs, name))),
-                    ("outputs", Some(list(&launch.outputs, name))),
-                    ("input_shapes", shapes(&launch.input_shapes)),
-                    ("output_shapes", shapes(&launch.output_shapes)),
-                ],
-            )
-        }
+        Step::Alloc(request) => Item::Alloc {
+            name: name(&request.buffer),
+            size: Draw::exactly(request.size),
+            align: request.align.map(Size),
+            stream: request.stream,
+            pool: request.pool,
+            prefer: request.prefer.as_ref().map(name),
+            frame: workload.stacks.blame(request.stack).map(|line| workload.stacks.line(line).to_string().into()),
+        },
+        Step::Free(buffer) => Item::Free(name(buffer)),
+        Step::EmptyCache => Item::EmptyCache,
+        Step::Commit => Item::Commit,
+        Step::Reset => Item::Reset,
+        Step::RecordStream(buffer, stream) => Item::RecordStream { name: name(buffer), stream: *stream },
+        Step::Sync(stream) => Item::Sync(*stream),
+        Step::Write(buffer, values) => Item::Write { name: name(buffer), values: values.clone() },
+        Step::Read(buffer) => Item::Read(name(buffer)),
+        Step::Load(op) => item_of_op(op),
+        Step::Launch(launch) => Item::Launch {
+            op: (*launch.op).into(),
+            inputs: launch.inputs.iter().map(name).collect(),
+            outputs: launch.outputs.iter().map(name).collect(),
+            input_shapes: launch.input_shapes.clone(),
+            output_shapes: launch.output_shapes.clone(),
+        },
         Step::Recorded(_) => unreachable!("a trace is made a scenario before it is written"),
     }
 }
 
-fn write_mark(mark: &MarkKind) -> String {
+fn item_of_op(op: &Op) -> Item {
+    let name = (*op.name).into();
+    let scratch = Sizes(op.scratch.clone());
+    let stream = op.stream;
+    match op.form.clone() {
+        OpForm::Static { inputs, outputs, tasks } => {
+            Item::LoadOp { name, inputs: Sizes(inputs), outputs: Sizes(outputs), scratch, tasks, stream }
+        }
+        OpForm::Dynamic { inputs, outputs, kernel, value } => {
+            Item::LoadDynamicOp { name, inputs: inputs as u16, outputs: outputs as u16, kernel, value, scratch, stream }
+        }
+    }
+}
+
+fn item_of_mark(mark: &MarkKind) -> Item {
     match mark {
-        MarkKind::Note(text) => format!("Note({})", quoted(text)),
-        MarkKind::Ask(question, text) => format!("Ask{question:?}({})", quoted(text)),
-        MarkKind::Expect(expected) => call(
-            "Expect",
-            &[
-                ("allocator", expected.allocator.as_deref().map(quoted)),
-                ("status", expected.status.map(|status| format!("{status:?}"))),
-                ("segment", expected.segment.map(|number| number.to_string())),
-                ("offset", expected.offset.map(size)),
-                ("block_size", expected.block_size.map(size)),
-                ("reserved", expected.reserved.map(size)),
-                ("high_water", expected.high_water.map(size)),
-                ("free_blocks", expected.free_blocks.map(|count| count.to_string())),
-                ("largest_free_block", expected.largest_free_block.map(size)),
-                ("reason", expected.reason.as_deref().map(quoted)),
-                ("hazard", expected.hazard.as_deref().map(quoted)),
-                ("rebased", expected.rebased.map(|rebased| rebased.to_string())),
-                ("values", expected.values.as_ref().map(|values| format!("{values:?}"))),
-            ],
-        ),
+        MarkKind::Note(text) => Item::Note(text.clone()),
+        MarkKind::Ask(Question::Where, text) => Item::AskWhere(text.clone()),
+        MarkKind::Ask(Question::Fits, text) => Item::AskFits(text.clone()),
+        MarkKind::Expect(expected) => Item::Expect {
+            allocator: expected.allocator.as_deref().map(Box::from),
+            status: expected.status,
+            segment: expected.segment,
+            offset: expected.offset.map(Size),
+            block_size: expected.block_size.map(Size),
+            reserved: expected.reserved.map(Size),
+            high_water: expected.high_water.map(Size),
+            free_blocks: expected.free_blocks.map(|count| count as u32),
+            largest_free_block: expected.largest_free_block.map(Size),
+            reason: expected.reason.as_deref().map(Box::from),
+            hazard: expected.hazard.as_deref().map(Box::from),
+            rebased: expected.rebased,
+            values: expected.values.as_deref().map(Box::from),
+        },
     }
 }

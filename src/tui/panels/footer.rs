@@ -5,40 +5,49 @@ use ratatui::style::Style;
 use ratatui::widgets::{Clear, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use crate::tui::app::App;
-use crate::tui::canvas::{Canvas, Ink, below, row, width_of, wrap};
-use crate::tui::keys::{Binding, Hint, When, bindings};
-use crate::tui::line;
-use crate::tui::prompt::Prompt;
-use crate::tui::theme::Paint;
+use super::Canvas;
+use crate::tui::draw::{Paint, Styled, below, row, width_of, wrap};
+use crate::tui::input::keys::{Binding, Occasion, bindings};
+use crate::tui::input::{choices, contexts, usage};
+use crate::tui::state::{App, Overlay, Prompt, Session};
 
 pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
     let last = row(screen, usize::from(screen.height) - 1);
     let above = Rect { height: screen.height - 1, ..screen };
-    let theme = canvas.theme;
-    if let Some(prompt) = &app.prompt {
-        let advice = match (&prompt.error, line::choices(prompt, app.session.as_ref())) {
-            (Some(error), _) => (error.clone(), theme.strong(Paint::Bad)),
-            _ if prompt.sigil == '/' => {
-                ("A name, a source line, a size (4MiB, >1GiB) or a segment (#3)".into(), theme.text(Paint::Dim))
+    match (app.overlay(), app.message()) {
+        (Overlay::Prompt(prompt), _) => {
+            match prompt.error() {
+                Some(error) => banner(canvas, above, error, canvas.theme.strong(Paint::Bad)),
+                None => {
+                    banner(canvas, above, &guidance(prompt, app.session(), screen.width), canvas.theme.text(Paint::Dim))
+                }
             }
-            (_, choices) => {
-                let usage = line::usage(&prompt.before).map(|usage| format!("{usage}   ")).unwrap_or_default();
-                let choices = if choices.is_empty() { String::new() } else { format!("tab: {}", choices.join(" ")) };
-                let mut lines = wrap(&(usage + &choices), screen.width - 2);
-                lines.truncate(3);
-                (lines.join("\n"), theme.text(Paint::Dim))
-            }
-        };
-        banner(canvas, above, &advice.0, advice.1);
-        return typed(canvas, last, prompt);
+            typed(canvas, last, prompt);
+        }
+        (Overlay::Question(question), _) => {
+            banner(canvas, above, &question.text, canvas.theme.strong(Paint::Warning));
+            hints(canvas, last, app);
+        }
+        (Overlay::None | Overlay::Pager(_) | Overlay::Busy(_), Some(message)) => {
+            banner(canvas, screen, &message.text, canvas.theme.tone(message.tone));
+        }
+        (Overlay::None | Overlay::Pager(_) | Overlay::Busy(_), None) => hints(canvas, last, app),
     }
-    match (&app.confirming, &app.message) {
-        (Some((question, _)), _) => banner(canvas, above, question, theme.strong(Paint::Warning)),
-        (_, Some(message)) => return banner(canvas, screen, &message.text, theme.tone(message.tone)),
-        _ => {}
+}
+
+/// How the line's verb is used, and what Tab would offer.
+fn guidance(prompt: &Prompt, session: Option<&Session>, width: u16) -> String {
+    if prompt.is_search() {
+        return "A name, a source line, a size (4MiB, >1GiB) or a segment (#3)".into();
     }
-    hints(canvas, last, app);
+    let mut text = usage(prompt.before_cursor()).map(|usage| format!("{usage}   ")).unwrap_or_default();
+    let choices = choices(prompt, session);
+    if !choices.is_empty() {
+        text += &format!("tab: {}", choices.join(" "));
+    }
+    let mut lines = wrap(&text, width - 2);
+    lines.truncate(3);
+    lines.join("\n")
 }
 
 /// Text over the last rows of an area.
@@ -46,75 +55,77 @@ fn banner(canvas: &mut Canvas, area: Rect, text: &str, style: Style) {
     let lines: Vec<String> = text.lines().flat_map(|line| wrap(line, area.width - 2)).take(6).collect();
     let area = below(area, usize::from(area.height).saturating_sub(lines.len()));
     Clear.render(area, canvas.buffer);
-    lines
-        .iter()
-        .enumerate()
-        .for_each(|(index, line)| _ = canvas.put(row(area, index).inner(Margin::new(1, 0)), line, style));
-}
-
-fn typed(canvas: &mut Canvas, area: Rect, prompt: &Prompt) {
-    let room = usize::from(area.width) - 4;
-    let start = prompt
-        .before
-        .char_indices()
-        .rev()
-        .take_while(|&(at, _)| prompt.before[at..].width() <= room)
-        .last()
-        .map_or(0, |(at, _)| at);
-    let (under, rest) = prompt.after.split_at(prompt.after.ceil_char_boundary(1));
-    let cursor = (if under.is_empty() { " " } else { under }.into(), Style::new().reversed());
-    let sigil = (format!(" {}", prompt.sigil), canvas.theme.strong(Paint::Accent));
-    canvas.line(area, &[sigil, (prompt.before[start..].into(), Style::new()), cursor, (rest.into(), Style::new())]);
-}
-
-/// Lower goes first when not all fit. `None` is not shown.
-fn urgency(binding: &Binding, app: &App) -> Option<u8> {
-    let session = app.session.as_ref();
-    let when = |holds: Option<bool>, urgency: u8| holds?.then_some(urgency);
-    match (binding.hint, binding.when) {
-        _ if app.job.is_some() && app.is_job_visible() => (binding.label == "quit").then_some(0),
-        (Hint::Never, _) => None,
-        (Hint::Usually, When::Inspecting) => Some(match binding.label {
-            "step" => 1,
-            "command" => 3,
-            "pick" if app.contexts().contains(&When::AskedWhere) => return None,
-            _ => 5,
-        }),
-        (Hint::Usually, _) => Some(0),
-        (Hint::LessonOver, _) => app.next_lesson().map(|_| 0),
-        (Hint::Picked, _) => {
-            when(session.map(|session| session.selection.is_some() && session.question().is_none()), 2)
-        }
-        (Hint::Searched, _) => when(session.map(|session| session.lit.is_some()), 1),
-        (Hint::SideBySide, _) => when(session.map(|session| session.run.lanes.len() > 1), 2),
-        (Hint::Edited, _) => {
-            when(session.map(|session| session.is_edited()), if binding.label == "undo" { 3 } else { 4 })
-        }
-        (Hint::Trace, _) => when(session.map(|session| session.workload().evidence.is_recorded()), 4),
+    for (index, line) in lines.iter().enumerate() {
+        canvas.put(row(area, index).inner(Margin::new(1, 0)), line, style);
     }
 }
 
+fn typed(canvas: &mut Canvas, area: Rect, prompt: &Prompt) {
+    // A long line loses its start, so that the cursor stays in sight.
+    let room = usize::from(area.width) - 4;
+    let mut visible = "";
+    for (at, _) in prompt.before_cursor().char_indices().rev() {
+        if prompt.before_cursor()[at..].width() > room {
+            break;
+        }
+        visible = &prompt.before_cursor()[at..];
+    }
+    let after = prompt.after_cursor();
+    let (under, rest) = after.split_at(after.ceil_char_boundary(1));
+    let cursor = Styled::new(if under.is_empty() { " " } else { under }, Style::new().reversed());
+    let sigil = canvas.strong(format!(" {}", prompt.sigil()), Paint::Accent);
+    canvas.line(area, &[sigil, Styled::plain(visible), cursor, Styled::plain(rest)]);
+}
+
+fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
+    let Some(session) = session else { return occasion == Occasion::Usually };
+    match occasion {
+        Occasion::Usually => true,
+        Occasion::LessonOver => session.next_lesson().is_some(),
+        Occasion::Picked => session.picked().is_some() && session.question().is_none(),
+        Occasion::Searched => session.highlight().is_some(),
+        Occasion::SideBySide => session.run().lanes.len() > 1,
+        Occasion::Edited => session.can_undo(),
+        Occasion::Recorded => session.workload().evidence.is_recorded(),
+    }
+}
+
+/// A key that the footer would name if it had room.
+struct Candidate {
+    rank: u8,
+    /// Its place in the key table.
+    order: usize,
+    binding: &'static Binding,
+    text: [Styled; 2],
+}
+
 fn hints(canvas: &mut Canvas, area: Rect, app: &App) {
-    let applicable = bindings().filter(|binding| app.contexts().contains(&binding.when)).enumerate();
-    let mut hints: Vec<(u8, usize, &Binding, [Ink; 2])> = applicable
-        .filter_map(|(order, binding)| {
-            let inks = [
-                (format!(" {}", binding.short()), canvas.theme.strong(Paint::Accent)),
-                canvas.ink(format!(" {} ", binding.label), Paint::Dim),
+    let mut candidates = Vec::new();
+    for (order, binding) in bindings().enumerate() {
+        if let Some(hint) = binding.hint
+            && binding.applies(contexts(app))
+            && is_now(hint.occasion, app.session())
+        {
+            let text = [
+                canvas.strong(format!(" {}", binding.short()), Paint::Accent),
+                canvas.dim(format!(" {} ", hint.label)),
             ];
-            Some((urgency(binding, app)?, order, binding, inks))
-        })
-        .collect();
-    hints.sort_by_key(|&(urgency, order, ..)| (urgency, order));
+            candidates.push(Candidate { rank: hint.rank, order, binding, text });
+        }
+    }
+    candidates.sort_by_key(|candidate| candidate.rank);
     let mut room = area.width;
-    hints.retain(|(.., inks)| room.checked_sub(width_of(inks)).inspect(|&left| room = left).is_some());
-    hints.sort_by_key(|&(_, order, ..)| order);
+    let mut shown = Vec::new();
+    for candidate in candidates {
+        if width_of(&candidate.text) <= room {
+            room -= width_of(&candidate.text);
+            shown.push(candidate);
+        }
+    }
+    shown.sort_by_key(|candidate| candidate.order);
     let mut rest = area;
-    for (_, _, binding, inks) in hints {
-        canvas.on_click(
-            Rect { width: width_of(&inks), ..rest },
-            binding.keys[usize::from(binding.short().starts_with(['←', '↑', '[']))].1.clone(),
-        );
-        rest = canvas.line(rest, &inks);
+    for Candidate { binding, text, .. } in shown {
+        canvas.on_click(Rect { width: width_of(&text), ..rest }, binding.clicked());
+        rest = canvas.line(rest, &text);
     }
 }

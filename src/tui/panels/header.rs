@@ -3,81 +3,97 @@
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 
+use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
+use crate::engine::Machine;
 use crate::heap::State;
-use crate::tui::canvas::{Canvas, Ink, row, width_of};
-use crate::tui::card::Card;
-use crate::tui::session::Session;
-use crate::tui::theme::{Paint, USED};
+use crate::tui::draw::{Paint, Styled, USED, row, width_of};
+use crate::tui::state::{CardStatus, Session};
 
 pub const ROWS: usize = 2;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: &Card) {
-    let (run, workload, theme) = (&session.run, session.workload(), canvas.theme);
-    let mode = match session.playback.is_playing {
-        true => canvas.ink(format!("  ▶ {}/s ", Count(session.playback.steps_per_second() as u64)), Paint::Good),
-        false => canvas.ink(format!("  {} ", workload.step_noun()), Paint::Dim),
-    };
-    let position = [
-        mode,
-        (Count(run.position() as u64).to_string(), Style::new().bold()),
-        canvas.ink(format!("/{} ", Count(run.steps() as u64)), Paint::Dim),
-    ];
-    let rest = canvas.line_right(row(area, 0), &position);
+pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&CardStatus>) {
+    let mut rest = canvas.line_right(row(area, 0), &position(canvas, session));
+    if area.width >= 100 {
+        rest = canvas.put(rest, " vramscope ", canvas.theme.solid(Paint::Accent).bold());
+    }
+    let mut facts = Vec::new();
+    if session.has_unsaved_changes() {
+        facts.push(canvas.painted(" *", Paint::Warning));
+    }
+    if session.run().lanes.len() == 1 || area.width >= 120 {
+        facts.push(canvas.painted(format!("  {}", session.lane().subject), Paint::Accent));
+    }
+    facts.push(canvas.dim(format!("  {}", device(session, card))));
 
-    let capacity = run.setup.budget.capacity.map(|capacity| format!(", {}", Bytes(capacity))).unwrap_or_default();
-    let device = match (&card.status, workload.evidence.is_recorded().then(|| workload.evidence.gpu())) {
-        (Some((name, free)), _) => format!("{name}, {} free", Bytes(*free)),
-        (_, Some(gpu)) if session.gpus.len() > 1 => {
-            format!("GPU {gpu} (of {}){capacity}", session.gpus.len())
-        }
-        (_, Some(gpu)) => format!("GPU {gpu}{capacity}"),
-        _ => format!("sim{capacity}"),
-    };
-    let subject =
-        if run.lanes.len() > 1 && area.width < 120 { String::new() } else { format!("  {}", session.lane().subject) };
-    let unsaved = canvas.ink(if session.has_unsaved_steps() { " *" } else { "" }, Paint::Warning);
-    let facts = [unsaved, canvas.ink(subject, Paint::Accent), canvas.ink(format!("  {device}"), Paint::Dim)];
-    let rest =
-        if area.width >= 100 { canvas.put(rest, " vramscope ", theme.solid(Paint::Accent).bold()) } else { rest };
+    // The title gives way to the facts, down to a few letters.
     let room = rest.width.saturating_sub(width_of(&facts)).max(12).min(rest.width);
-    let left = canvas.put(Rect { width: room, ..rest }, &format!(" {}", workload.title), Style::new().bold());
-    canvas.line(Rect { width: rest.right().saturating_sub(left.x), ..left }, &facts);
-    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session);
+    let after_title =
+        canvas.put(Rect { width: room, ..rest }, &format!(" {}", session.workload().title), Style::new().bold());
+    canvas.line(Rect { width: rest.right().saturating_sub(after_title.x), ..after_title }, &facts);
+    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.machine());
 }
 
-fn totals(canvas: &mut Canvas, area: Rect, session: &Session) {
-    let (machine, heap) = (session.machine(), session.machine().heap());
-    let figure = |label: &str, bytes: u64, style: Style| -> Vec<Ink> {
-        vec![canvas.ink(label, Paint::Dim), (Bytes(bytes).to_string(), style.bold())]
+fn position(canvas: &Canvas, session: &Session) -> [Styled; 3] {
+    let playback = session.playback();
+    let mode = if playback.is_playing {
+        canvas.painted(format!("  ▶ {}/s ", Count(playback.steps_per_second() as u64)), Paint::Good)
+    } else {
+        canvas.dim(format!("  {} ", session.workload().step_noun()))
     };
+    let run = session.run();
+    [mode, Styled::bold(Count(run.position() as u64)), canvas.dim(format!("/{} ", Count(run.steps() as u64)))]
+}
+
+fn device(session: &Session, card: Option<&CardStatus>) -> String {
+    if let Some(card) = card {
+        return format!("{}, {} free", card.name, Bytes(card.free));
+    }
+    let evidence = &session.workload().evidence;
+    let name = match session.files().gpus.len() {
+        _ if !evidence.is_recorded() => "sim".into(),
+        gpus @ 2.. => format!("GPU {} (of {gpus})", evidence.gpu()),
+        _ => format!("GPU {}", evidence.gpu()),
+    };
+    match session.run().setup.budget.capacity {
+        Some(capacity) => format!("{name}, {}", Bytes(capacity)),
+        None => name,
+    }
+}
+
+fn totals(canvas: &mut Canvas, area: Rect, machine: &Machine) {
+    let heap = machine.heap();
+    let figure =
+        |label: &str, bytes: u64, style: Style| vec![canvas.dim(label), Styled::new(Bytes(bytes), style.bold())];
+    let if_any = |label: &str, bytes: u64, paint: Paint| {
+        if bytes > 0 { figure(label, bytes, canvas.theme.text(paint)) } else { Vec::new() }
+    };
+    let gap = vec![canvas.dim("  ")];
+
+    let reserved = [figure("reserved ", machine.reserved(), Style::new()), gap.clone()].concat();
+    let abbreviated = [figure("res. ", machine.reserved(), Style::new()), gap.clone()].concat();
+    let used = [figure("used ", heap.bytes(State::Used), canvas.theme.text(USED)), gap].concat();
     let free = [
         figure("free ", heap.bytes(State::Free), Style::new()),
-        vec![canvas.ink(format!(" in {}", count_of(machine.free_blocks(), "block")), Paint::Dim)],
+        vec![canvas.dim(format!(" in {}", count_of(machine.free_blocks(), "block")))],
         figure(", largest ", machine.largest_free(), Style::new()),
     ]
     .concat();
-    let gap = || vec![canvas.ink("  ", Paint::Dim)];
-    let used = [figure("used ", heap.bytes(State::Used), canvas.theme.text(USED)), gap()].concat();
-    let [reserved, short] =
-        ["reserved ", "res. "].map(|label| [figure(label, machine.reserved(), Style::new()), gap()].concat());
-    let extra = |label: &str, bytes: u64, paint: Paint| {
-        if bytes > 0 { figure(label, bytes, canvas.theme.text(paint)) } else { Vec::new() }
-    };
     let held = [
-        extra("  pending ", heap.bytes(State::Pending), Paint::Pending),
-        extra("  stranded ", heap.bytes(State::Stranded), Paint::Stranded),
+        if_any("  pending ", heap.bytes(State::Pending), Paint::Pending),
+        if_any("  stranded ", heap.bytes(State::Stranded), Paint::Stranded),
     ]
     .concat();
-    let wasted = extra("  wasted inside blocks ", machine.internal_waste(), Paint::Dim);
-    // The free figures always stay, and `reserved` is the sum of the others.
-    let choices: [&[&[Ink]]; 5] = [
+    let wasted = if_any("  wasted inside blocks ", machine.internal_waste(), Paint::Dim);
+
+    // The first that fits is shown. The free figures always stay, and `reserved` is the sum of the others.
+    let choices: [&[&[Styled]]; 5] = [
         &[&reserved, &used, &free, &held, &wasted],
         &[&reserved, &used, &free, &held],
-        &[&short, &used, &free, &held],
+        &[&abbreviated, &used, &free, &held],
         &[&used, &free, &held],
         &[&used, &free],
     ];
-    let line = choices.map(<[_]>::concat).into_iter().find(|line| width_of(line) <= area.width).unwrap_or(free);
-    canvas.line(area, &line);
+    let fitting = choices.iter().map(|parts| parts.concat()).find(|line| width_of(line) <= area.width);
+    canvas.line(area, &fitting.unwrap_or(free));
 }

@@ -3,24 +3,41 @@
 use ratatui::layout::{Constraint, Rect};
 use ratatui::style::Style;
 
-use super::frame;
-use crate::tui::canvas::{Canvas, after, below, row, window};
-use crate::tui::home::Home;
-use crate::tui::theme::Paint;
+use super::{Canvas, frame};
+use crate::tui::draw::{Paint, after, below, row, window};
+use crate::tui::state::Home;
 
 const TITLE_WIDTH: u16 = 33;
+/// From this height up, chapters stand a row apart.
+const AIRY_FROM: u16 = 44;
+/// Below this width the summaries are cut, so the chosen one is repeated in full.
+const WIDE_FROM: u16 = 100;
+
+#[derive(PartialEq)]
+enum Row {
+    Gap,
+    Chapter(&'static str),
+    Item(usize),
+}
+
+fn rows(home: &Home, is_airy: bool) -> Vec<Row> {
+    let items = home.items();
+    let mut rows = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        if index == 0 || items[index - 1].chapter != item.chapter {
+            if index > 0 && is_airy {
+                rows.push(Row::Gap);
+            }
+            rows.push(Row::Chapter(item.chapter));
+        }
+        rows.push(Row::Item(index));
+    }
+    rows
+}
 
 pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     let theme = canvas.theme;
-    // Each row is a chapter's heading, an entry, or a gap between chapters if there is room for those.
-    let mut rows: Vec<(&str, Option<usize>)> = Vec::new();
-    for (index, entry) in home.entries.iter().enumerate() {
-        if index == 0 || home.entries[index - 1].chapter != entry.chapter {
-            rows.extend((index > 0 && area.height >= 44).then_some(("", None)));
-            rows.push((entry.chapter, None));
-        }
-        rows.push(("", Some(index)));
-    }
+    let rows = rows(home, area.height >= AIRY_FROM);
     let area = area.centered(Constraint::Max(120), Constraint::Max(rows.len() as u16 + 6));
     let inside = frame(canvas, area, Paint::Border);
     canvas.put(after(row(area, 0), 1), " vramscope ", theme.solid(Paint::Accent).bold());
@@ -29,41 +46,40 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
         "Watch GPU allocators work, and learn why a job ran out of memory.",
         Style::new().bold(),
     );
-    canvas.line(
-        row(inside, 1),
-        &[
-            canvas.ink("For your own job: ", Paint::Dim),
-            canvas.ink("vramscope record -o oom.pickle -- python train.py", Paint::Good),
-        ],
-    );
+    let command = canvas.painted("vramscope record -o oom.pickle -- python train.py", Paint::Good);
+    canvas.line(row(inside, 1), &[canvas.dim("For your own job: "), command]);
 
-    let is_wide = inside.width >= 100;
-    let list = below(Rect { height: inside.height.saturating_sub(if is_wide { 0 } else { 2 }), ..inside }, 3);
-    let chosen = rows.iter().position(|&(_, entry)| entry == Some(home.chosen)).unwrap_or(0);
-    let first = window(chosen, rows.len(), list.height.into());
-    for (line, &(chapter, entry)) in rows.iter().skip(first).take(list.height.into()).enumerate() {
-        let area = row(list, line);
-        let Some(index) = entry else {
-            canvas.put(area, chapter, theme.strong(Paint::Accent));
-            continue;
-        };
-        let entry = &home.entries[index];
-        canvas.put(area, &format!("{} {}", if index == home.chosen { '▸' } else { ' ' }, entry.title), Style::new());
-        canvas.put(after(area, TITLE_WIDTH + 1), &entry.summary, theme.text(Paint::Dim));
-        canvas.on_click(area, entry.command.clone());
-        if index == home.chosen {
-            canvas.highlight(area);
-        }
-    }
-    if !is_wide {
+    let mut list = below(inside, 3);
+    if inside.width < WIDE_FROM {
+        list.height = list.height.saturating_sub(2);
         canvas.put(
             row(inside, usize::from(inside.height) - 1),
-            &home.entries[home.chosen].summary,
+            &home.items()[home.chosen()].summary,
             theme.text(Paint::Good),
         );
     }
+    let chosen = rows.iter().position(|row| *row == Row::Item(home.chosen())).unwrap_or(0);
+    let first = window(chosen, rows.len(), list.height.into());
+    for (line, content) in list.rows().zip(&rows[first..]) {
+        match *content {
+            Row::Gap => {}
+            Row::Chapter(chapter) => _ = canvas.put(line, chapter, theme.strong(Paint::Accent)),
+            Row::Item(index) => item(canvas, line, home, index),
+        }
+    }
     if let Some(more @ 1..) = rows.len().checked_sub(first + usize::from(list.height)) {
         let border = Rect { width: area.width - 2, ..row(area, usize::from(area.height) - 1) };
-        canvas.line_right(border, &[canvas.ink(format!(" ↓ {more} more "), Paint::Dim)]);
+        canvas.line_right(border, &[canvas.dim(format!(" ↓ {more} more "))]);
+    }
+}
+
+fn item(canvas: &mut Canvas, line: Rect, home: &Home, index: usize) {
+    let item = &home.items()[index];
+    let is_chosen = index == home.chosen();
+    canvas.put(line, &format!("{} {}", if is_chosen { '▸' } else { ' ' }, item.title), Style::new());
+    canvas.line(after(line, TITLE_WIDTH + 1), &[canvas.dim(&item.summary)]);
+    canvas.on_click(line, item.command.clone());
+    if is_chosen {
+        canvas.highlight(line);
     }
 }

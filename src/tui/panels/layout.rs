@@ -1,128 +1,202 @@
-//! Where each panel goes. Neighbours share their borders.
-//!
-//! ```text
-//!  tall                       short
-//!  ┌ Map ────────┬ Bins ─┐    ┌ Map ────────┬ Bins ─┐
-//!  ├ Chain ──────┼ Steps ┤    ├ Chain ──────┼ Steps ┤
-//!  ├ Why ────────┤       │    ├ Why ────────┴───────┤
-//!  ├ Timeline ───┴───────┤    ├ Timeline ───────────┤
-//!  └─────────────────────┘    └─────────────────────┘
-//! ```
+//! Where each panel goes. Neighbours share their borders, so every length here counts both of a panel's.
 
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{self, Fill, Length};
+use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
 use super::{launch, timeline};
-use crate::tui::canvas::lay_out;
-use crate::tui::session::Session;
-use crate::tui::view::Panel;
+use crate::tui::draw::lay_out;
+use crate::tui::state::{Panel, Session};
 
-/// Takes a panel with `rows` inside it off the top.
-fn band(area: &mut Rect, rows: u16) -> Rect {
-    let rows = rows.min(area.height.saturating_sub(2));
-    let taken = Rect { height: rows + 2, ..*area }.intersection(*area);
-    (area.y, area.height) = (area.y + rows + 1, area.height.saturating_sub(rows + 1));
-    taken
+/// From this size up, every panel is shown at once.
+const TALL_FROM_ROWS: u16 = 30;
+const TALL_FROM_COLUMNS: u16 = 100;
+/// Below this width, no two panels stand side by side.
+const TWO_COLUMNS_FROM: u16 = 64;
+/// From this width up, Launch stands beside Chain, and not in its place.
+const LAUNCH_BESIDE_CHAIN_FROM: u16 = 130;
+const LAUNCH_COLUMNS: u16 = 84;
+const BORDERS: u16 = 2;
+
+pub struct Placed {
+    pub panel: Panel,
+    pub area: Rect,
 }
 
-fn columns(area: Rect, right: u16) -> (Rect, Rect) {
-    (Rect { width: area.width - right + 1, ..area }, Rect { x: area.right() - right, width: right, ..area })
+/// How an area is divided.
+enum Split {
+    One(Panel),
+    Several(Direction, Vec<(Constraint, Split)>),
+}
+use Split::One;
+
+fn rows<const N: usize>(parts: [(Constraint, Split); N]) -> Split {
+    Split::Several(Direction::Vertical, parts.into())
+}
+
+/// `left` takes all that `right` leaves.
+fn beside(left: Split, right: Split, right_width: u16) -> Split {
+    Split::Several(Direction::Horizontal, vec![(Fill(1), left), (Length(right_width), right)])
+}
+
+/// The height of a panel with this many rows inside it.
+fn holding(rows: u16) -> Constraint {
+    Length(rows + BORDERS)
+}
+
+impl Split {
+    fn place(self, area: Rect, placed: &mut Vec<Placed>) {
+        match self {
+            One(panel) => placed.push(Placed { panel, area }),
+            Self::Several(direction, parts) => {
+                let layout = Layout::new(direction, parts.iter().map(|(constraint, _)| *constraint));
+                let areas = layout.spacing(Spacing::Overlap(1)).split(area);
+                for ((_, part), &area) in parts.into_iter().zip(areas.iter()) {
+                    part.place(area, placed);
+                }
+            }
+        }
+    }
+}
+
+pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
+    let focus = session.view().focus;
+    let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
+    let split = if session.view().enlarged {
+        One(focus)
+    } else if area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS {
+        tall(area, session, side)
+    } else {
+        short(area, session, side)
+    };
+    let mut placed = Vec::new();
+    split.place(area, &mut placed);
+
+    // A panel that found no room takes the place of a lesser one while it has the focus.
+    let index_of = |panel: Panel| placed.iter().position(|place| place.panel == panel);
+    if index_of(focus).is_none() {
+        let lesser = [Panel::Launch, Panel::Chain, Panel::Why].into_iter().find_map(index_of);
+        placed[lesser.unwrap_or(0)].panel = focus;
+    }
+    placed
+}
+
+/// ```text
+///  one allocator              several
+///  ┌ Map ────────┬ Bins ─┐    ┌ Map ────────────────┐
+///  ├ Chain ──────┼ Steps ┤    ├ Chain ──────┬ Bins ─┤
+///  ├ Why ────────┤       │    ├ Why ────────┼ Steps ┤
+///  ├ Timeline ───┴───────┤    ├ Timeline ───┴───────┤
+///  └─────────────────────┘    └─────────────────────┘
+/// ```
+fn tall(area: Rect, session: &Session, side: u16) -> Split {
+    const BORDER_ROWS: u16 = 5;
+    let timeline = area.height / 9 + timeline::stream_lanes(session).len().min(4) as u16;
+    let percent = |share: u16| (area.height - BORDER_ROWS - timeline) * share / 100;
+    // A scenario's chains are short, and it has no stacks to show.
+    let is_recorded = session.workload().evidence.is_recorded();
+    let shows_launch = session.revision().shows_launch();
+    let chain = percent(if is_recorded { 24 } else { 19 }).max(if shows_launch { 8 } else { 6 });
+    let why = why_rows(session, area.width - side).clamp(percent(if is_recorded { 30 } else { 35 }), percent(45));
+
+    let middle = if !shows_launch {
+        One(Panel::Chain)
+    } else if area.width - side + 1 >= LAUNCH_BESIDE_CHAIN_FROM {
+        beside(One(Panel::Chain), One(Panel::Launch), LAUNCH_COLUMNS)
+    } else {
+        One(Panel::Launch)
+    };
+    let left = rows([(holding(chain), middle), (Fill(1), One(Panel::Why))]);
+    let (top, right) = if session.run().lanes.len() > 1 {
+        (One(Panel::Map), rows([(holding(chain), One(Panel::Bins)), (Fill(1), One(Panel::Steps))]))
+    } else {
+        (beside(One(Panel::Map), One(Panel::Bins), side), One(Panel::Steps))
+    };
+    rows([
+        (Fill(1), top),
+        (holding(chain + 1 + why), beside(left, right, side)),
+        (holding(timeline), One(Panel::Timeline)),
+    ])
+}
+
+/// ```text
+///  ┌ Map ────────┬ Bins ─┐
+///  ├ Chain ──────┼ Steps ┤   left out if there is no room
+///  ├ Why ────────┴───────┤
+///  ├ Timeline ───────────┤
+///  └─────────────────────┘
+/// ```
+fn short(area: Rect, session: &Session, side: u16) -> Split {
+    let heights = ShortHeights::share_out(area, session);
+    let is_narrow = area.width < TWO_COLUMNS_FROM;
+    let top = if session.run().lanes.len() > 1 || is_narrow {
+        One(Panel::Map)
+    } else {
+        beside(One(Panel::Map), One(Panel::Bins), side)
+    };
+    let middle = if session.revision().shows_launch() {
+        One(Panel::Launch)
+    } else if is_narrow || is_inspecting(session) && session.view().focus != Panel::Steps {
+        One(Panel::Chain)
+    } else {
+        beside(One(Panel::Chain), One(Panel::Steps), side)
+    };
+    let why = (holding(heights.why), One(Panel::Why));
+    let timeline = (holding(heights.timeline), One(Panel::Timeline));
+    match heights.middle {
+        Some(height) => rows([(Fill(1), top), (holding(height), middle), why, timeline]),
+        None => rows([(Fill(1), top), why, timeline]),
+    }
+}
+
+/// The rows inside each band of a short screen. The Map has the rest.
+struct ShortHeights {
+    middle: Option<u16>,
+    why: u16,
+    timeline: u16,
+}
+
+impl ShortHeights {
+    /// There are too few rows for all. The Map's least comes first, then what Why must say, and then the middle band.
+    fn share_out(area: Rect, session: &Session) -> Self {
+        let lanes = session.run().lanes.len() as u16;
+        let is_inspecting = is_inspecting(session);
+        let is_reading = session.view().focus == Panel::Why;
+        let timeline = (area.height / 10).max(1) + u16::from(timeline::stream_lanes(session).len() > 1);
+        let has_middle = area.height >= 16 && (lanes <= 2 || is_inspecting);
+        let border_rows = if has_middle { 5 } else { 4 };
+        let rows = area.height.saturating_sub(border_rows + timeline);
+
+        let least_map = if lanes > 1 { (2 * lanes).min(rows * 2 / 3) } else { rows / 4 };
+        let mut why = if is_inspecting && !is_reading { 3 } else { why_rows(session, area.width).max(rows / 3) };
+        if session.workload().evidence.is_recorded() && !is_reading {
+            // A recording's map is worth more than the last lines of its verdict.
+            why = why.min(rows * 2 / 5);
+        }
+        // What the user has just launched or picked is shown even at Why's cost.
+        let middle = if !has_middle {
+            0
+        } else if session.revision().shows_launch() {
+            (launch::rows(session) as u16).clamp(2, rows / 3 + 1)
+        } else if is_inspecting {
+            4
+        } else {
+            (rows / 5 + u16::from(lanes == 1)).min(rows.saturating_sub(why + least_map).max(2))
+        };
+        Self {
+            middle: has_middle.then_some(middle),
+            why: why.min(rows.saturating_sub(middle + least_map)).max(1),
+            timeline,
+        }
+    }
+}
+
+/// Whether a block is picked in order to be looked at, and not as an answer.
+fn is_inspecting(session: &Session) -> bool {
+    session.picked().is_some() && session.question().is_none()
 }
 
 /// The rows that Why needs for what must be read.
 fn why_rows(session: &Session, width: u16) -> u16 {
-    let story = session.story();
-    lay_out(&story.passages[..story.essential], width.saturating_sub(4)).len().min(100) as u16
-}
-
-pub fn arrange(area: Rect, session: &Session) -> Vec<(Panel, Rect)> {
-    let focus = session.view.focus;
-    if session.view.enlarged {
-        return vec![(focus, area)];
-    }
-    let lanes = session.run.lanes.len() as u16;
-    let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
-    let mut panels = if area.height >= 30 && area.width >= 100 {
-        tall(area, session, side, lanes)
-    } else {
-        short(area, session, side, lanes)
-    };
-    // A panel that found no room takes the place of a lesser one while it has the focus.
-    if !panels.iter().any(|&(panel, _)| panel == focus) {
-        let lesser = [Panel::Launch, Panel::Chain, Panel::Why]
-            .into_iter()
-            .find_map(|lesser| panels.iter().position(|&(panel, _)| panel == lesser));
-        panels[lesser.unwrap_or(0)].0 = focus;
-    }
-    panels
-}
-
-fn tall(mut area: Rect, session: &Session, side: u16, lanes: u16) -> Vec<(Panel, Rect)> {
-    let timeline = area.height / 9 + timeline::lanes(session).len().min(4) as u16;
-    let rows = area.height - 5 - timeline;
-    // A scenario's chains are short, and it has no stacks to show.
-    let (chain, least_why) = if session.workload().evidence.is_recorded() { (24, 30) } else { (19, 35) };
-    let why = why_rows(session, area.width - side).clamp(rows * least_why / 100, rows * 45 / 100);
-    let chain = (rows * chain / 100).max(if session.shows_launch() { 8 } else { 6 });
-    let top = band(&mut area, rows - why - chain);
-    let (mut left, mut right) = columns(band(&mut area, chain + why + 1), side);
-    let mut panels = vec![(Panel::Timeline, area)];
-    if lanes > 1 {
-        panels.extend([(Panel::Map, top), (Panel::Bins, band(&mut right, chain))]);
-    } else {
-        let (map, bins) = columns(top, side);
-        panels.extend([(Panel::Map, map), (Panel::Bins, bins)]);
-    }
-    let middle = band(&mut left, chain);
-    match (session.shows_launch(), middle.width >= 130) {
-        (true, true) => {
-            panels.extend([Panel::Chain, Panel::Launch].into_iter().zip(<[Rect; 2]>::from(columns(middle, 84))))
-        }
-        (true, false) => panels.push((Panel::Launch, middle)),
-        (false, _) => panels.push((Panel::Chain, middle)),
-    }
-    panels.extend([(Panel::Why, left), (Panel::Steps, right)]);
-    panels
-}
-
-fn short(mut area: Rect, session: &Session, side: u16, lanes: u16) -> Vec<(Panel, Rect)> {
-    let timeline = (area.height / 10).max(1) + timeline::lanes(session).len().saturating_sub(1).min(1) as u16;
-    let is_inspecting = session.selection.is_some() && session.question().is_none();
-    let has_middle = area.height >= 16 && (lanes <= 2 || is_inspecting);
-    let rows = area.height.saturating_sub(4 + u16::from(has_middle) + timeline);
-    let middle = match () {
-        () if !has_middle => 0,
-        () if session.shows_launch() => (launch::rows(session) as u16).clamp(2, rows / 3 + 1),
-        () if is_inspecting => 4,
-        () => rows / 5 + u16::from(lanes == 1),
-    };
-    let least_map = if lanes > 1 { (2 * lanes).min(rows * 2 / 3) } else { rows / 4 };
-    let is_busy = is_inspecting && session.view.focus != Panel::Why;
-    let wanted = if is_busy { 3 } else { why_rows(session, area.width).max(rows / 3) };
-    // A trace's map is worth more than the last lines of its verdict.
-    let most =
-        if session.workload().evidence.is_recorded() && session.view.focus != Panel::Why { rows * 2 / 5 } else { rows };
-    let middle =
-        middle.min(rows.saturating_sub(wanted.min(most) + least_map).max(if session.shows_launch() || is_inspecting {
-            middle
-        } else {
-            2
-        }));
-    let why = wanted.min(most).min(rows.saturating_sub(middle + least_map)).max(1);
-
-    let top = band(&mut area, rows.saturating_sub(middle + why));
-    let mut panels = match lanes > 1 || area.width < 64 {
-        true => vec![(Panel::Map, top)],
-        false => [Panel::Map, Panel::Bins].into_iter().zip(<[Rect; 2]>::from(columns(top, side))).collect(),
-    };
-    if has_middle {
-        let middle = band(&mut area, middle);
-        match (session.shows_launch(), is_inspecting && session.view.focus != Panel::Steps || area.width < 64) {
-            (true, _) => panels.push((Panel::Launch, middle)),
-            (_, true) => panels.push((Panel::Chain, middle)),
-            _ => panels.extend([Panel::Chain, Panel::Steps].into_iter().zip(<[Rect; 2]>::from(columns(middle, side)))),
-        }
-    }
-    panels.push((Panel::Why, band(&mut area, why)));
-    panels.push((Panel::Timeline, area));
-    panels
+    let essential = session.story_start() + session.revision().story().essential;
+    lay_out(session.passages().take(essential), width.saturating_sub(4)).len().min(100) as u16
 }

@@ -4,90 +4,136 @@ use std::ops::Range;
 
 use ratatui::layout::Rect;
 
-use super::Caption;
+use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
-use crate::engine::{Sample, StepFlags};
-use crate::tui::canvas::{Canvas, after, row};
-use crate::tui::command::Command;
-use crate::tui::session::Session;
-use crate::tui::theme::{Paint, USED};
+use crate::engine::{Sample, StepFlags, Summary};
+use crate::tui::draw::{Paint, USED, after, row};
+use crate::tui::state::{Command, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const GUTTER: u16 = 10;
 /// A column of a stream's lane looks at no more steps than this, spread evenly.
 const PROBES: usize = 256;
+const MOST_LANES: usize = 64;
 
-/// The streams that get a lane.
-pub fn lanes(session: &Session) -> Vec<Stream> {
-    let facts = &session.facts;
-    facts.streams.iter().copied().filter(|_| facts.streams.len() > 1 || !facts.op_streams.is_empty()).take(64).collect()
+/// One column of the plot.
+struct Column {
+    x: u16,
+    positions: Range<usize>,
+    summary: Summary,
+    /// A short run has several columns for each step, and its marks go in the first.
+    is_first: bool,
+}
+
+/// What a stream did in a column. The greatest is shown.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    Other,
+    Sync,
+    Launch,
+}
+
+/// The streams that get a row of their own under the plot.
+pub fn stream_lanes(session: &Session) -> Vec<Stream> {
+    let facts = session.facts();
+    if facts.streams.len() <= 1 && facts.op_streams.is_empty() {
+        return Vec::new();
+    }
+    facts.streams.iter().copied().take(MOST_LANES).collect()
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let (now, count) = (session.run.position(), session.run.steps() + 1);
-    let span = (count >> session.view.time_zoom).max(1);
-    // The window moves by halves, so that it holds still under a click.
-    let half = span.div_ceil(2);
-    let first = (now / half * half).saturating_sub(span / 4).min(count - span);
+    let shown = shown_positions(session);
     let plot = after(area, GUTTER);
-    let width = usize::from(plot.width);
-    let columns: Vec<Range<usize>> = (0..width)
-        .map(|column| (first + column * span / width, first + (column + 1) * span / width))
-        .map(|(start, end)| start..end.max(start + 1))
-        .collect();
-    let summaries: Vec<(Sample, StepFlags)> =
-        columns.iter().map(|positions| session.lane().history.summary(positions.clone())).collect();
-    let top = summaries.iter().map(|(sample, _)| sample.reserved.max(sample.used)).fold(0.0, f32::max);
+    let columns = columns(plot, &shown, session);
+    let top =
+        columns.iter().map(|column| column.summary.most).map(|most| most.reserved.max(most.used)).fold(0.0, f32::max);
 
-    let mut streams = lanes(session);
-    streams.truncate(usize::from(area.height).saturating_sub((usize::from(area.height) / 3).max(1)));
+    let mut streams = stream_lanes(session);
+    let least_chart = (area.height / 3).max(1);
+    streams.truncate(area.height.saturating_sub(least_chart).into());
     let chart = Rect { height: area.height - streams.len() as u16, ..plot };
     let gutter = |index: usize| Rect { width: GUTTER - 1, ..row(area, index) };
-    canvas.line_right(gutter(0), &[canvas.ink(Bytes(top as u64), Paint::Dim)]);
-    for (x, (positions, (sample, _))) in (plot.x..).zip(columns.iter().zip(&summaries)) {
-        column(canvas, chart, x, *sample, top.max(1.0), positions.start <= now);
-        canvas.on_click(Rect { x, width: 1, height: area.height + 1, ..area }, Command::Seek(positions.start));
+    canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
+    for column in &columns {
+        bar(
+            canvas,
+            chart,
+            column.x,
+            column.summary.most,
+            top.max(1.0),
+            column.positions.start <= session.run().position(),
+        );
+        let with_axis = Rect { x: column.x, width: 1, height: area.height + 1, ..area };
+        canvas.on_click(with_axis, Command::time(TimeCommand::Seek(column.positions.start)));
+        axis_mark(canvas, area.bottom(), column, session);
     }
     for (index, &stream) in (usize::from(chart.height)..).zip(&streams) {
-        canvas.line_right(gutter(index), &[canvas.ink(format!("stream {stream}"), Paint::Dim)]);
-        for (x, (offset, positions)) in (plot.x..).zip(columns.iter().enumerate()) {
-            let is_new = offset == 0 || columns[offset - 1] != *positions;
-            let (symbol, paint) =
-                activity(session, stream, positions).filter(|_| is_new).unwrap_or(('┄', Paint::Border));
-            canvas.cell(x, area.y + index as u16, symbol, canvas.theme.text(paint));
+        canvas.line_right(gutter(index), &[canvas.dim(format!("stream {stream}"))]);
+        for column in &columns {
+            let (symbol, paint) = match activity(session, stream, column) {
+                Some(Activity::Launch) => ('■', Paint::Step),
+                Some(Activity::Sync) => ('‖', Paint::Good),
+                Some(Activity::Other) => ('·', USED),
+                None => ('┄', Paint::Border),
+            };
+            canvas.cell(column.x, area.y + index as u16, symbol, canvas.theme.text(paint));
         }
     }
-    axis(canvas, Rect { y: area.bottom(), height: 1, ..plot }, session, &columns, &summaries);
 
-    let key = |symbol: &str, paint: Paint, label: &str| {
-        vec![canvas.ink(symbol, paint), canvas.ink(format!(" {label}"), Paint::Dim)]
-    };
-    let mut keys = vec![
-        key(if canvas.theme.is_mono() { "█" } else { "■" }, USED, "used"),
-        key(if canvas.theme.is_mono() { "░" } else { "■" }, Paint::Free, "reserved"),
-        key("╌", Paint::Good, "largest free"),
-        key("✕", Paint::Bad, "OOM"),
-    ];
-    keys.extend((!streams.is_empty()).then(|| key("■", Paint::Step, "launch  · alloc  ‖ sync")));
-    let detail = if span < count {
-        format!("{} to {}", Count(first as u64), Count((first + span - 1) as u64))
-    } else {
-        String::new()
-    };
-    Caption { detail, keys }
+    let is_mono = canvas.theme.is_mono();
+    let mut caption = Caption::default();
+    caption.legend.extend([
+        legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"),
+        legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"),
+        legend_entry(canvas, "╌", Paint::Good, "largest free"),
+        legend_entry(canvas, "✕", Paint::Bad, "OOM"),
+    ]);
+    if !streams.is_empty() {
+        caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  · alloc  ‖ sync"));
+    }
+    if shown.len() <= session.run().steps() {
+        caption.detail = format!("{} to {}", Count(shown.start as u64), Count(shown.end as u64 - 1));
+    }
+    caption
 }
 
-fn column(canvas: &mut Canvas, chart: Rect, x: u16, sample: Sample, top: f32, is_past: bool) {
+fn shown_positions(session: &Session) -> Range<usize> {
+    let count = session.run().steps() + 1;
+    let span = (count >> session.view().time_zoom).max(1);
+    // The window moves by halves, so that it holds still under a click.
+    let half = span.div_ceil(2);
+    let first = (session.run().position() / half * half).saturating_sub(span / 4).min(count - span);
+    first..first + span
+}
+
+fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
+    let edge = |index: u16| shown.start + usize::from(index) * shown.len() / usize::from(plot.width);
+    let mut columns: Vec<Column> = Vec::new();
+    for index in 0..plot.width {
+        let positions = edge(index)..edge(index + 1).max(edge(index) + 1);
+        columns.push(Column {
+            x: plot.x + index,
+            summary: session.lane().history.summary(positions.clone()),
+            is_first: columns.last().is_none_or(|last| last.positions != positions),
+            positions,
+        });
+    }
+    columns
+}
+
+fn bar(canvas: &mut Canvas, chart: Rect, x: u16, sample: Sample, top: f32, is_past: bool) {
     let theme = canvas.theme;
     let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).ceil() as usize;
-    let (used, reserved, largest) = (eighths(sample.used), eighths(sample.reserved), eighths(sample.largest_free));
+    let largest_free = eighths(sample.largest_free);
     let fill = if is_past { USED } else { Paint::Unlit };
     for (level, y) in (chart.y..chart.bottom()).rev().enumerate() {
-        let part = |eighths: usize| eighths.saturating_sub(8 * level).min(8);
-        let (used, reserved) = (part(used), part(reserved));
+        // How much of this cell each reaches, in eighths.
+        let used = eighths(sample.used).saturating_sub(8 * level).min(8);
+        let reserved = eighths(sample.reserved).saturating_sub(8 * level).min(8);
         let ground = if reserved > used.max(4) { theme.on(fill, Paint::Band) } else { theme.text(fill) };
-        let has_line = largest > 2 && (largest - 1) / 8 == level && chart.height > 1;
+        let has_line = largest_free > 2 && (largest_free - 1) / 8 == level && chart.height > 1;
         let (symbol, style) = match (used, reserved) {
             (5.., _) if has_line && !theme.is_mono() => ('╌', theme.on(Paint::OnSolid, fill)),
             (..=2, _) if has_line && (used == 0 || level > 0) => ('╌', ground.fg(theme.colour(Paint::Good))),
@@ -100,47 +146,44 @@ fn column(canvas: &mut Canvas, chart: Rect, x: u16, sample: Sample, top: f32, is
     }
 }
 
-fn activity(session: &Session, stream: Stream, positions: &Range<usize>) -> Option<(char, Paint)> {
-    let probes = positions
-        .clone()
-        .step_by(positions.len().div_ceil(PROBES))
-        .filter_map(|position| session.workload().steps.get(position.checked_sub(1)?));
-    let ranks = probes.filter(|step| session.facts.stream_of(step) == Some(stream)).map(|step| match step {
-        Step::Launch(_) => 2,
-        Step::Sync(_) => 1,
-        _ => 0,
+fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activity> {
+    if !column.is_first {
+        return None;
+    }
+    let positions = column.positions.clone().step_by(column.positions.len().div_ceil(PROBES));
+    let steps = positions.filter_map(|position| session.workload().steps.get(position.checked_sub(1)?));
+    let activities = steps.filter(|step| session.facts().stream_of(step) == Some(stream)).map(|step| match step {
+        Step::Launch(_) => Activity::Launch,
+        Step::Sync(_) => Activity::Sync,
+        _ => Activity::Other,
     });
-    Some([('·', USED), ('‖', Paint::Good), ('■', Paint::Step)][ranks.max()?])
+    activities.max()
 }
 
-fn axis(
-    canvas: &mut Canvas,
-    axis: Rect,
-    session: &Session,
-    columns: &[Range<usize>],
-    summaries: &[(Sample, StepFlags)],
-) {
-    let now = session.run.position();
-    let life = session.selection.and_then(|selection| {
-        Some(
-            selection.tenant?.born.step().map_or(0, |step| step + 1)..selection.end.map_or(usize::MAX, |step| step + 1),
-        )
-    });
-    let has_questions = session.facts.has_questions;
-    for (index, (positions, (_, flags))) in columns.iter().zip(summaries).enumerate() {
-        let is_new = index == 0 || columns[index - 1] != *positions;
-        let is_told = is_new && (positions.start <= now || !has_questions);
-        let (symbol, paint) = match () {
-            () if is_new && positions.contains(&now) => {
-                ('▲', if flags.has(StepFlags::OOM) { Paint::Bad } else { Paint::Step })
-            }
-            () if is_told && flags.has(StepFlags::OOM) => ('✕', Paint::Bad),
-            () if is_told && flags.has(StepFlags::HAZARD.with(StepFlags::REJECTED)) => ('!', Paint::Bad),
-            () if life.as_ref().is_some_and(|life| life.start < positions.end && positions.start < life.end) => {
-                ('═', Paint::Picked)
-            }
-            () => continue,
-        };
-        canvas.cell(axis.x + index as u16, axis.y, symbol, canvas.theme.strong(paint));
-    }
+/// The cursor, a failure, or the life of the picked buffer.
+fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
+    let now = session.run().position();
+    let flags = column.summary.flags;
+    let may_tell = column.is_first && (column.positions.start <= now || !session.facts().has_questions);
+    let (symbol, paint) = if column.is_first && column.positions.contains(&now) {
+        ('▲', if flags.has(StepFlags::OOM) { Paint::Bad } else { Paint::Step })
+    } else if may_tell && flags.has(StepFlags::OOM) {
+        ('✕', Paint::Bad)
+    } else if may_tell && flags.has(StepFlags::HAZARD.with(StepFlags::REJECTED)) {
+        ('!', Paint::Bad)
+    } else if picked_life(session)
+        .is_some_and(|life| life.start < column.positions.end && column.positions.start < life.end)
+    {
+        ('═', Paint::Picked)
+    } else {
+        return;
+    };
+    canvas.cell(column.x, y, symbol, canvas.theme.strong(paint));
+}
+
+/// The positions at which the picked buffer is live.
+fn picked_life(session: &Session) -> Option<Range<usize>> {
+    let pick = session.picked()?;
+    let start = pick.tenant?.born.step().map_or(0, |step| step + 1);
+    Some(start..pick.end.map_or(usize::MAX, |step| step + 1))
 }

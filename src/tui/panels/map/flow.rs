@@ -1,8 +1,7 @@
 //! Lays segments out in rows of cells, like words in a paragraph, at one scale.
 
 use crate::heap::{Heap, SegmentId};
-use crate::tui::selection::ordered_segments;
-use crate::tui::view::Order;
+use crate::tui::state::{Order, ordered_segments};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
@@ -61,6 +60,14 @@ pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
     strips
 }
 
+/// The cells that there are.
+pub struct Room {
+    pub width: u16,
+    /// The width that labels at the left would leave.
+    pub beside_labels: u16,
+    pub rows: u16,
+}
+
 pub struct Flow {
     pub strips: Vec<Strip>,
     pub tier: Tier,
@@ -71,23 +78,24 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// The roomiest tier and the finest scale at which the strips fit. `labelled` is the width that labels leave.
+    /// The roomiest tier and the finest scale at which the strips fit.
     /// With few blocks, a segment stays on one row; with many, it takes as many as there are.
-    pub fn fit(strips: Vec<Strip>, (width, labelled): (u16, u16), rows: u16, blocks: usize, fit: Arrangement) -> Self {
+    pub fn fit(strips: Vec<Strip>, room: Room, blocks: usize, arrangement: Arrangement) -> Self {
         let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
         let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
-        let rows = u64::from(rows.max(1));
-        let mut flow = Self { strips, tier: Tier::Rows, width: labelled.max(1), scale: 1.0, rows: 0 };
-        if fit == Arrangement::List {
+        let rows = u64::from(room.rows.max(1));
+        let mut flow = Self { strips, tier: Tier::Rows, width: room.beside_labels.max(1), scale: 1.0, rows: 0 };
+        if arrangement == Arrangement::List {
             let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
             flow.place(largest as f64 / f64::from(flow.width));
             return flow;
         }
         let wanted = starts.max((4 * blocks as u64).div_ceil(flow.width.into()).min(rows));
-        if fit == Arrangement::Best && starts <= rows && flow.shrink_to(wanted, total) {
+        if arrangement == Arrangement::Best && starts <= rows && flow.shrink_to(wanted, total) {
             return flow;
         }
-        (flow.tier, flow.width) = (Tier::Packed, width.max(1));
+        flow.tier = Tier::Packed;
+        flow.width = room.width.max(1);
         let cells = f64::from(flow.width) * rows as f64;
         // Rows that stand apart are easier to read, and worth half the detail while there is plenty.
         let is_airy = rows >= 4 && cells >= 24.0 * flow.strips.len() as f64 && cells >= 6.0 * blocks as f64;
@@ -100,7 +108,8 @@ impl Flow {
 
     /// Finds the finest scale that takes at most `rows`, if any does.
     fn shrink_to(&mut self, rows: u64, total: f64) -> bool {
-        let (mut too_fine, mut enough) = (total / f64::from(self.width) / (rows as f64 + 1.0), total);
+        let mut too_fine = total / f64::from(self.width) / (rows as f64 + 1.0);
+        let mut enough = total;
         self.place(enough);
         if self.rows > rows {
             return false;
@@ -108,7 +117,11 @@ impl Flow {
         for _ in 0..24 {
             let middle = (too_fine * enough).sqrt();
             self.place(middle);
-            *(if self.rows > rows { &mut too_fine } else { &mut enough }) = middle;
+            if self.rows > rows {
+                too_fine = middle;
+            } else {
+                enough = middle;
+            }
         }
         self.place(enough);
         true
@@ -117,7 +130,8 @@ impl Flow {
     pub fn place(&mut self, scale: f64) {
         /// Keeps rounding from pushing an exact fit into the next cell.
         const SLACK: f64 = 1e-6;
-        let (width, mut at) = (f64::from(self.width), 0.0_f64);
+        let width = f64::from(self.width);
+        let mut at = 0.0_f64;
         let row_start = |at: f64| ((at - SLACK) / width).ceil().max(0.0) * width;
         for strip in &mut self.strips {
             let mut cells = strip.size as f64 / scale;
@@ -131,7 +145,8 @@ impl Flow {
             strip.at = at;
             at += cells;
         }
-        (self.scale, self.rows) = (scale, (row_start(at) / width) as u64);
+        self.scale = scale;
+        self.rows = (row_start(at) / width) as u64;
     }
 
     /// The cell, counted along the rows, at which an address is drawn. A strip's end counts as in it.

@@ -1,124 +1,179 @@
 //! The main picture: every segment of every allocator, on one scale.
+//!
+//! `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, and `sheet`
+//! draws the rows with their `labels` and the `annotations` under them.
 
+mod annotations;
 mod cells;
 mod flow;
-mod marks;
+mod labels;
 mod palette;
 mod sheet;
 
-use flow::{Arrangement, Content, Flow, Strip, Tier, strips};
+use flow::{Arrangement, Content, Flow, Room, Strip, Tier, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
 use sheet::Sheet;
 
-use super::Caption;
+use super::{Canvas, Caption};
 use crate::alloc::Refusal;
-use crate::base::{Bytes, count_of};
+use crate::base::{Bytes, Count, count_of};
 use crate::engine::{Failure, Machine};
-
-use crate::tui::canvas::{Canvas, below, row};
-use crate::tui::command::Command;
-use crate::tui::session::Session;
-use crate::tui::theme::{Paint, USED};
-use crate::tui::view::{Order, View};
+use crate::tui::draw::{Paint, Styled, USED, below, row};
+use crate::tui::state::{Command, Fitted, Order, PickCommand, Session};
 use crate::workload::Status;
 
-pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &mut Session) -> Caption {
-    let palette = Palette::new(session, session.view.lane);
-    let (mut keys, hues) = (palette.states(canvas), palette.hues(canvas, session));
+/// From this width up, the caption has room for all its parts.
+const WIDE_FROM: u16 = 90;
+
+/// One allocator's part of the panel.
+struct LaneMap {
+    lane: usize,
+    area: Rect,
+    flow: Flow,
+}
+
+/// How the map came out, for its caption.
+struct Framing {
+    zoom: i32,
+    /// Bytes to a cell.
+    scale: f64,
+    scroll: u64,
+    hidden_rows: u64,
+}
+
+pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut Fitted) -> Caption {
+    let palette = Palette::new(session, session.lane_index());
+    let hues = palette.hue_legend(canvas, session);
     if !hues.is_empty() && area.height > 1 {
         area.height -= 1;
         canvas.line(Rect { y: area.bottom(), height: 1, ..area }, &hues);
     }
-    let is_side_by_side = session.run.lanes.len() > 1;
-    if let Some(free) = device_free(session, session.machine()).filter(|_| !is_side_by_side && area.height >= 12) {
+    if let Some(free) = device_free(session, session.machine())
+        && session.run().lanes.len() == 1
+        && area.height >= 12
+    {
         area.height -= 2;
-        device(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session.machine(), free);
+        device_bar(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session.machine(), free);
     }
-    let areas = lane_areas(canvas, area, session);
-    let fit_all = |best: Arrangement| {
-        areas.iter().map(|&(lane, area)| fit(session, &session.run.lanes[lane].machine, area, best)).collect()
-    };
-    let mut flows: Vec<Flow> = fit_all(Arrangement::Best);
-    if flows.iter().any(|flow| flow.tier == Tier::Rows) && flows.iter().any(|flow| flow.tier != Tier::Rows) {
-        flows = fit_all(Arrangement::Unlabelled);
+    let maps = lane_maps(canvas, area, session);
+    let framing = draw_lanes(canvas, maps, session);
+    fitted.zoom = Some(framing.zoom);
+    fitted.map_scroll = Some(framing.scroll);
+
+    let mut legend = palette.state_legend(canvas);
+    if let Some(text) = leanest(session) {
+        legend.insert(0, vec![canvas.painted(text, Paint::Good)]);
     }
-    let fitted =
-        flows.iter().filter(|flow| !flow.strips.is_empty()).map(|flow| flow.scale).fold(f64::MIN_POSITIVE, f64::max);
+    Caption { detail: detail(session, &framing, area.width), legend }
+}
+
+fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap> {
+    let mut maps = Vec::new();
+    for (lane, area) in lane_areas(canvas, area, session) {
+        maps.push(LaneMap { lane, area, flow: flow(session, lane, area, Arrangement::Best) });
+    }
+    // Maps side by side line up only if all have labels or none does.
+    let labelled = maps.iter().filter(|map| map.flow.tier == Tier::Rows).count();
+    if labelled > 0 && labelled < maps.len() {
+        for map in &mut maps {
+            map.flow = flow(session, map.lane, map.area, Arrangement::Unlabelled);
+        }
+    }
+    maps
+}
+
+fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Framing {
+    let view = session.view();
+    let scales = maps.iter().filter(|map| !map.flow.strips.is_empty()).map(|map| map.flow.scale);
+    let fitting = scales.fold(f64::MIN_POSITIVE, f64::max);
     // A byte to a cell is the most detail that there is.
-    session.view.zoom = session.view.zoom.min(fitted.log2().ceil().max(0.0) as i32);
-    let scale = (fitted / f64::from(session.view.zoom.max(0)).exp2()).max(fitted.min(1.0));
-    let mut hidden = 0;
-    for (flow, &(lane, area)) in flows.iter_mut().zip(&areas) {
-        if flow.tier == Tier::Dense && session.view.zoom > 0 {
+    let zoom = view.zoom.min(fitting.log2().ceil().max(0.0) as i32);
+    let scale = (fitting / f64::from(zoom.max(0)).exp2()).max(fitting.min(1.0));
+    let mut framing = Framing { zoom, scale, scroll: view.map_scroll, hidden_rows: 0 };
+
+    for LaneMap { lane, area, mut flow } in maps {
+        if flow.tier == Tier::Dense && zoom > 0 {
             flow.tier = Tier::Packed;
         }
         flow.place(scale);
-        let mut sheet = Sheet::new(flow, area);
-        if lane == session.view.lane {
-            let current = session
-                .current_block()
-                .filter(|_| session.view.reveal)
-                .map(|block| session.machine().heap()[block].address);
-            session.view.map_scroll = sheet.scroll(session.view.map_scroll, current);
-            hidden = flow.rows.saturating_sub(sheet.rows());
+        let mut sheet = Sheet::new(&flow, area);
+        if lane == session.lane_index() {
+            let current = session.current_block().filter(|_| view.reveal);
+            framing.scroll = sheet.scroll(framing.scroll, current.map(|block| session.machine().heap()[block].address));
+            framing.hidden_rows = flow.rows.saturating_sub(sheet.rows());
         } else {
-            sheet.scroll(session.view.map_scroll, None);
+            sheet.scroll(framing.scroll, None);
         }
-        match flow.strips.iter().any(|strip| strip.size > 0) {
-            true => sheet.draw(canvas, session, lane),
-            false => canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Paint::Dim)),
+        if flow.strips.iter().any(|strip| strip.size > 0) {
+            sheet.draw(canvas, session, lane);
+        } else {
+            canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Paint::Dim));
         }
     }
-    if let Some(leanest) = session.leanest() {
-        keys.insert(0, vec![canvas.ink(leanest, Paint::Good)]);
-    }
-    Caption { detail: detail(session, scale, hidden, area.width), keys }
+    framing
 }
 
-fn detail(session: &Session, scale: f64, hidden_rows: u64, width: u16) -> String {
-    let View { order, zoom, map_scroll, .. } = session.view;
+fn detail(session: &Session, framing: &Framing, width: u16) -> String {
+    let order = session.view().order;
     let segments = session.machine().heap().segments().len();
-    let parts = [
-        (segments > 12 && session.run.lanes.len() == 1 && (width >= 90 || order == Order::Address && zoom == 0))
-            .then(|| count_of(segments, "segment")),
-        (order != Order::Address)
-            .then(|| if order == Order::Free { "most free first" } else { "largest first" }.into()),
-        (zoom < 0).then(|| "whole card".into()),
-        (segments > 0 && scale >= 1.0 && (zoom > 0 || width >= 90))
-            .then(|| format!("{} a cell", Bytes(scale.round() as u64))),
-        (hidden_rows > 0).then(|| format!("J K scroll {}%", 100 * map_scroll / hidden_rows)),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let is_wide = width >= WIDE_FROM;
+    let mut parts = Vec::new();
+    if segments > 12 && session.run().lanes.len() == 1 && (is_wide || order == Order::Address && framing.zoom == 0) {
+        parts.push(count_of(segments, "segment"));
+    }
+    match order {
+        Order::Address => {}
+        Order::Free => parts.push("most free first".into()),
+        Order::Size => parts.push("largest first".into()),
+    }
+    if framing.zoom < 0 {
+        parts.push("whole card".into());
+    }
+    if segments > 0 && framing.scale >= 1.0 && (is_wide || framing.zoom > 0) {
+        parts.push(format!("{} a cell", Bytes(framing.scale.round() as u64)));
+    }
+    if let Some(percent) = (100 * framing.scroll).checked_div(framing.hidden_rows) {
+        parts.push(format!("J K scroll {percent}%"));
+    }
+    parts.join(", ")
+}
+
+/// Which allocator reserves least, and since when.
+fn leanest(session: &Session) -> Option<String> {
+    let leanest = session.run().leanest()?;
+    let machine = &leanest.lane.machine;
+    let held = machine.reserved().max(machine.planned().unwrap_or(0));
+    let since = match leanest.since {
+        0 => "the start".into(),
+        position => format!("{} {}", session.workload().step_noun(), Count(position as u64)),
+    };
+    Some(format!("least since {since}: {}, {}", leanest.lane.subject, Bytes(held)))
 }
 
 fn device_free(session: &Session, machine: &Machine) -> Option<u64> {
-    let total = session.workload().evidence.card_total();
-    session.run.setup.budget.capacity.or(total).map(|capacity| capacity.saturating_sub(machine.reserved()))
+    let total = session.run().setup.budget.capacity.or(session.workload().evidence.card_total())?;
+    Some(total.saturating_sub(machine.reserved()))
 }
 
 /// The device as a whole, on a scale of its own.
-fn device(canvas: &mut Canvas, area: Rect, machine: &Machine, free: u64) {
+fn device_bar(canvas: &mut Canvas, area: Rect, machine: &Machine, free: u64) {
     let total = (machine.reserved() + free).max(1) as f64;
-    let rest = canvas.line_right(
-        area,
-        &[canvas.ink(format!("  {} reserved, {} left", Bytes(machine.reserved()), Bytes(free)), Paint::Dim)],
-    );
-    let bar = canvas.put(rest, "device  ", canvas.theme.text(Paint::Dim));
+    let rest = canvas
+        .line_right(area, &[canvas.dim(format!("  {} reserved, {} left", Bytes(machine.reserved()), Bytes(free)))]);
+    let bar = canvas.line(rest, &[canvas.dim("device  ")]);
     let cells = |bytes: u64| (bytes as f64 / total * f64::from(bar.width)).ceil().min(bar.width.into()) as usize;
-    for (length, symbol, paint) in [
-        (bar.width.into(), "·", Paint::Border),
-        (cells(machine.reserved()), "─", Paint::Dim),
-        (cells(machine.heap().busy_bytes()), "━", USED),
-    ] {
-        canvas.put(bar, &symbol.repeat(length), canvas.theme.text(paint));
-    }
+    // Each is drawn over the one before.
+    canvas.put(bar, &"·".repeat(bar.width.into()), canvas.theme.text(Paint::Border));
+    canvas.put(bar, &"─".repeat(cells(machine.reserved())), canvas.theme.text(Paint::Dim));
+    canvas.put(bar, &"━".repeat(cells(machine.heap().busy_bytes())), canvas.theme.text(USED));
 }
 
-fn fit(session: &Session, machine: &Machine, area: Rect, best: Arrangement) -> Flow {
-    let (heap, view) = (machine.heap(), &session.view);
-    let mut strips = strips(heap, view.order);
+fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> Flow {
+    let machine = &session.run().lanes[lane].machine;
+    let view = session.view();
+    let mut strips = strips(machine.heap(), view.order);
+    // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
     if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure
         && strips.len() <= 4 * usize::from(area.height)
         && area.height > 1
@@ -126,59 +181,64 @@ fn fit(session: &Session, machine: &Machine, area: Rect, best: Arrangement) -> F
     {
         strips.push(Strip::new(Content::Wanted, 0, size));
     }
-    strips.extend(
-        device_free(session, machine)
-            .filter(|&free| free > 0 && view.zoom < 0)
-            .map(|free| Strip::new(Content::Unreserved, 0, free)),
-    );
-    let blocks = heap.block_count();
-    let is_list = view.order != Order::Address;
-    Flow::fit(
-        strips,
-        (area.width, area.width.saturating_sub(sheet::gutter(area.width, is_list))),
-        area.height,
-        blocks,
-        if is_list && view.zoom >= 0 { Arrangement::List } else { best },
-    )
+    if view.zoom < 0
+        && let Some(free @ 1..) = device_free(session, machine)
+    {
+        strips.push(Strip::new(Content::Unreserved, 0, free));
+    }
+    let is_sorted = view.order != Order::Address;
+    let room = Room {
+        width: area.width,
+        beside_labels: area.width.saturating_sub(sheet::gutter(area.width, is_sorted)),
+        rows: area.height,
+    };
+    let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
+    Flow::fit(strips, room, machine.heap().block_count(), arrangement)
 }
 
 /// With several allocators, gives each a title and a part of the area: columns if they would be wide enough, and else bands.
 fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize, Rect)> {
-    let count = session.run.lanes.len();
+    let count = session.run().lanes.len();
     if count == 1 {
         return vec![(0, area)];
     }
-    let in_columns = usize::from(area.width) / count >= if area.height < 12 { 36 } else { 60 };
+    let least_column = if area.height < 12 { 36 } else { 60 };
+    let in_columns = usize::from(area.width) / count >= least_column;
     let shown = if in_columns { count } else { count.min(usize::from(area.height) / 2).max(1) };
-    let first = (session.view.lane + 1).saturating_sub(shown);
-    let parts = vec![Constraint::Fill(1); shown];
-    let areas = if in_columns { Layout::horizontal(parts).spacing(3) } else { Layout::vertical(parts) }.split(area);
-    let titled = (first..).zip(areas.iter()).map(|(index, &area)| {
-        let lane = &session.run.lanes[index];
-        let (machine, is_own) = (&lane.machine, index == session.view.lane);
-        let name = (
-            format!("{}{}", if is_own { "▸ " } else { "  " }, lane.subject),
-            if is_own { canvas.theme.strong(Paint::Accent) } else { Style::new().bold() },
-        );
-        let status = match machine.status() {
-            Status::Ok => String::new(),
-            failed => format!(" {}", failed.name().to_uppercase()),
-        };
-        let mut totals = match machine.planned().filter(|&planned| planned > machine.reserved()) {
-            Some(planned) => format!(" {} planned", Bytes(planned)),
-            None => format!(" {} reserved", Bytes(machine.reserved())),
-        };
-        totals.extend((usize::from(area.width) >= 62 + name.0.len()).then(|| {
-            format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()))
-        }));
-        let title = if area.width < 50 && area.height > 3 { 2 } else { 1 };
-        let rest = canvas.line_right(
-            row(area, title - 1),
-            &[(status, canvas.theme.strong(Paint::Bad)), canvas.ink(totals, Paint::Dim)],
-        );
-        canvas.line(if title == 1 { rest } else { row(area, 0) }, &[name]);
-        canvas.on_click(row(area, 0), Command::Pick { lane: index, address: u64::MAX });
-        (index, below(area, title))
-    });
-    titled.collect()
+    let first = (session.lane_index() + 1).saturating_sub(shown);
+    let shares = vec![Constraint::Fill(1); shown];
+    let layout = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) };
+    let mut areas = Vec::new();
+    for (lane, &part) in (first..).zip(layout.split(area).iter()) {
+        areas.push((lane, lane_title(canvas, part, session, lane)));
+    }
+    areas
+}
+
+/// Returns what is left of the area.
+fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) -> Rect {
+    let lane = &session.run().lanes[index];
+    let machine = &lane.machine;
+    let name = if index == session.lane_index() {
+        canvas.strong(format!("▸ {}", lane.subject), Paint::Accent)
+    } else {
+        Styled::bold(format!("  {}", lane.subject))
+    };
+    let status = match machine.status() {
+        Status::Ok => String::new(),
+        failed => format!(" {}", failed.name().to_uppercase()),
+    };
+    let mut totals = match machine.planned().filter(|&planned| planned > machine.reserved()) {
+        Some(planned) => format!(" {} planned", Bytes(planned)),
+        None => format!(" {} reserved", Bytes(machine.reserved())),
+    };
+    if usize::from(area.width) >= 62 + name.text.len() {
+        totals +=
+            &format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()));
+    }
+    let rows = if area.width < 50 && area.height > 3 { 2 } else { 1 };
+    let rest = canvas.line_right(row(area, rows - 1), &[canvas.strong(status, Paint::Bad), canvas.dim(totals)]);
+    canvas.line(if rows == 1 { rest } else { row(area, 0) }, &[name]);
+    canvas.on_click(row(area, 0), Command::pick(PickCommand::At { lane: index, address: None }));
+    below(area, rows)
 }

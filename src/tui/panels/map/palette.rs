@@ -4,32 +4,57 @@ use crate::analysis::Blame;
 use crate::engine::Machine;
 use crate::heap::{Block, BlockId, State};
 use crate::report::blame_name;
-use crate::tui::canvas::{Canvas, Ink};
-use crate::tui::selection::{Highlight, stepped_block};
-use crate::tui::session::Session;
-use crate::tui::theme::{HUES, Paint, USED};
-use crate::tui::view::Colouring;
+use crate::tui::draw::{HUES, Paint, Styled, USED};
+use crate::tui::panels::{Canvas, legend_entry};
+use crate::tui::state::{Colouring, Highlight, Session, stepped_block};
 use crate::workload::Workload;
 
 /// The last hue is grey, for whatever has no colour of its own.
 const REST: usize = HUES - 1;
-/// Buffers are as old as one of these, in steps.
-const AGES: [(usize, usize, &str); 5] =
-    [(10, 4, "under 10"), (100, 5, "100"), (1_000, 3, "1,000"), (10_000, 1, "10,000"), (usize::MAX, 0, "older")];
 
+struct AgeBand {
+    most_steps: usize,
+    hue: usize,
+    label: &'static str,
+}
+
+const AGES: [AgeBand; 5] = [
+    AgeBand { most_steps: 10, hue: 4, label: "under 10" },
+    AgeBand { most_steps: 100, hue: 5, label: "100" },
+    AgeBand { most_steps: 1_000, hue: 3, label: "1,000" },
+    AgeBand { most_steps: 10_000, hue: 1, label: "10,000" },
+    AgeBand { most_steps: usize::MAX, hue: 0, label: "older" },
+];
+
+/// How a block is drawn.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Look {
     pub state: State,
     pub paint: Paint,
-    /// In a cell with several blocks, the highest shows.
-    pub rank: u8,
+    pub rank: Rank,
+}
+
+/// In a cell with several blocks, the last of these shows.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Rank {
+    Free,
+    Dull,
+    Used,
+    Pending,
+    Lit,
+    Stepped,
+    Picked,
 }
 
 impl Look {
-    pub const USED: Self = Self { state: State::Used, paint: USED, rank: 2 };
+    pub const USED: Self = Self { state: State::Used, paint: USED, rank: Rank::Used };
+
+    pub fn is_free(self) -> bool {
+        self.state == State::Free
+    }
 
     pub fn is_emphasised(self) -> bool {
-        matches!(self.paint, Paint::Step | Paint::Picked)
+        self.rank >= Rank::Stepped
     }
 }
 
@@ -37,56 +62,49 @@ pub struct Palette<'a> {
     machine: &'a Machine,
     workload: &'a Workload,
     colouring: Colouring,
-    lit: Option<&'a Highlight>,
+    highlight: Option<&'a Highlight>,
     pub picked: Option<BlockId>,
     pub stepped: Option<BlockId>,
-    /// Whether there is a row for marks under the bars.
-    pub has_marks: bool,
+    /// Whether there is a row for annotations under the bars.
+    pub has_annotations: bool,
     /// The lines that have a hue, in its order.
-    lines: Vec<Blame>,
+    lines: &'a [Blame],
 }
 
 impl<'a> Palette<'a> {
     pub fn new(session: &'a Session, lane: usize) -> Self {
-        let is_own = lane == session.view.lane;
-        let (lane, workload) = (&session.run.lanes[lane], session.workload());
-        let picked = session
-            .selection
-            .filter(|selection| is_own || selection.tenant.is_some())
-            .and_then(|selection| selection.block(lane.chart()));
-        let lit = session.lit.as_ref().filter(|lit| is_own || !matches!(lit, Highlight::Bin(_)));
-        let colouring = session.view.colouring;
-        let lines = if colouring == Colouring::Line {
-            session.main_lines().iter().copied().take(REST).collect()
-        } else {
-            Vec::new()
-        };
+        // Bins and addresses mean something only in the lane that they were picked in.
+        let is_own = lane == session.lane_index();
+        let lane = &session.run().lanes[lane];
+        let pick = session.picked().filter(|pick| is_own || pick.tenant.is_some());
+        let colouring = session.view().colouring;
+        let lines = if colouring == Colouring::Line { session.revision().main_lines() } else { &[] };
         Self {
             machine: &lane.machine,
-            workload,
+            workload: session.workload(),
             colouring,
-            lit,
-            picked,
-            stepped: stepped_block(lane, workload),
-            has_marks: false,
-            lines,
+            highlight: session.highlight().filter(|highlight| is_own || !matches!(highlight, Highlight::Bin(_))),
+            picked: pick.and_then(|pick| pick.block(lane.chart())),
+            stepped: stepped_block(lane, session.workload()),
+            has_annotations: false,
+            lines: &lines[..lines.len().min(REST)],
         }
     }
 
     #[inline]
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> Look {
-        let is_lit = self.lit.map(|lit| lit.covers(block, self.machine.heap(), self.workload));
+        let is_lit = self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload));
         let (paint, rank) = match (block.state, is_lit) {
-            _ if self.picked == Some(id) => (Paint::Picked, 6),
-            // The mark under a free block says enough, and a tint would make it look used.
-            (State::Free, None) if self.has_marks => (Paint::Free, 0),
-            _ if self.stepped == Some(id) && is_lit.is_none() => (Paint::Step, 5),
-            (_, Some(true)) => (Paint::Warning, 4),
-            (State::Free, _) => (Paint::Free, 0),
-            (_, Some(false)) => (Paint::Unlit, 1),
-            (State::Pending, _) => (Paint::Pending, 3),
-            (State::Stranded, _) => (Paint::Stranded, 1),
-            _ => (Paint::Hue(self.hue(block), is_odd), 2),
+            _ if self.picked == Some(id) => (Paint::Picked, Rank::Picked),
+            // The line under a free block says enough, and a tint would make it look used.
+            (State::Free, None) if self.has_annotations => (Paint::Free, Rank::Free),
+            (_, None) if self.stepped == Some(id) => (Paint::Step, Rank::Stepped),
+            (_, Some(true)) => (Paint::Warning, Rank::Lit),
+            (State::Free, _) => (Paint::Free, Rank::Free),
+            (_, Some(false)) => (Paint::Unlit, Rank::Dull),
+            (State::Pending, None) => (Paint::Pending, Rank::Pending),
+            (State::Stranded, None) => (Paint::Stranded, Rank::Dull),
+            (State::Used | State::Unmapped, None) => (Paint::Hue(self.hue(block), is_odd), Rank::Used),
         };
         Look { state: block.state, paint, rank }
     }
@@ -100,74 +118,74 @@ impl<'a> Palette<'a> {
                 self.lines.iter().position(|&line| line == blame).unwrap_or(REST)
             }
             Colouring::Stream => usize::from(block.stream.0).min(REST),
-            Colouring::Age => match block.tenant.and_then(|tenant| tenant.born.step()) {
-                Some(born) => {
-                    AGES.iter().find(|(most, ..)| self.machine.position - born <= *most).map_or(0, |&(_, hue, _)| hue)
-                }
-                None => REST,
-            },
+            Colouring::Age => {
+                let Some(born) = block.tenant.and_then(|tenant| tenant.born.step()) else { return REST };
+                AGES.iter().find(|band| self.machine.position - born <= band.most_steps).map_or(0, |band| band.hue)
+            }
         }
     }
 
     /// For the states that are on the map.
-    pub fn states(&self, canvas: &Canvas) -> Vec<Vec<Ink>> {
-        let heap = self.machine.heap();
-        let states = [
-            (State::Used, "█", USED),
-            (State::Free, "░", Paint::Dim),
+    pub fn state_legend(&self, canvas: &Canvas) -> Vec<Vec<Styled>> {
+        let mut legend = vec![swatch(canvas, "█", USED, "used"), swatch(canvas, "░", Paint::Dim, "free")];
+        for (state, symbol, paint) in [
             (State::Pending, "▚", Paint::Pending),
             (State::Stranded, "╳", Paint::Stranded),
             (State::Unmapped, "┄", Paint::Dim),
-        ];
-        let present = states
-            .into_iter()
-            .filter(|&(state, ..)| matches!(state, State::Used | State::Free) || heap.count(state) > 0);
-        let mut keys: Vec<_> = present
-            .map(|(state, symbol, paint)| key(canvas, symbol, paint, &format!("{state:?}").to_lowercase()))
-            .collect();
-        let symbol = if canvas.theme.is_mono() { "▓" } else { "█" };
-        keys.extend(self.lit.map(|_| key(canvas, "█", Paint::Warning, "lit")));
-        keys.extend(self.picked.map(|_| key(canvas, symbol, Paint::Picked, "picked")));
-        keys.extend(self.stepped.filter(|_| self.lit.is_none()).map(|_| key(canvas, symbol, Paint::Step, "this step")));
-        keys
+        ] {
+            if self.machine.heap().count(state) > 0 {
+                legend.push(swatch(canvas, symbol, paint, state.name()));
+            }
+        }
+        let emphasis = if canvas.theme.is_mono() { "▓" } else { "█" };
+        if self.highlight.is_some() {
+            legend.push(swatch(canvas, "█", Paint::Warning, "lit"));
+        }
+        if self.picked.is_some() {
+            legend.push(swatch(canvas, emphasis, Paint::Picked, "picked"));
+        }
+        if self.stepped.is_some() && self.highlight.is_none() {
+            legend.push(swatch(canvas, emphasis, Paint::Step, "this step"));
+        }
+        legend
     }
 
     /// For the hues, unless the colours are the states'.
-    pub fn hues(&self, canvas: &Canvas, session: &Session) -> Vec<Ink> {
-        let (title, labels): (_, Vec<(usize, String)>) = match self.colouring {
-            Colouring::State => return Vec::new(),
+    pub fn hue_legend(&self, canvas: &Canvas, session: &Session) -> Vec<Styled> {
+        let entry = |hue: usize, label: &str| swatch(canvas, " █", Paint::Hue(hue, false), label);
+        let mut legend = Vec::new();
+        match self.colouring {
+            Colouring::State => {}
             Colouring::Line => {
-                let name = |&blame: &Blame| {
-                    if let Blame::Line(line) = blame {
-                        self.workload.stacks.line(line).short()
-                    } else {
-                        blame_name(self.workload, blame)
-                    }
-                };
-                ("line", self.lines.iter().map(name).enumerate().chain([(REST, "others".into())]).collect())
+                legend.push(canvas.dim("line:"));
+                for (hue, &blame) in self.lines.iter().enumerate() {
+                    let name = blame.line().map_or_else(
+                        || blame_name(self.workload, blame),
+                        |line| self.workload.stacks.line(line).short(),
+                    );
+                    legend.extend(entry(hue, &name));
+                }
+                legend.extend(entry(REST, "others"));
             }
             Colouring::Stream => {
-                let hues = session
-                    .facts
-                    .streams
-                    .iter()
-                    .map(|stream| usize::from(stream.0))
-                    .filter(|&hue| hue < REST)
-                    .map(|hue| (hue, hue.to_string()));
-                ("stream", hues.chain([(REST, "others".into())]).collect())
+                legend.push(canvas.dim("stream:"));
+                for stream in session.facts().streams.iter().take_while(|stream| usize::from(stream.0) < REST) {
+                    legend.extend(entry(stream.0.into(), &stream.to_string()));
+                }
+                legend.extend(entry(REST, "others"));
             }
-            Colouring::Age => (
-                "age in steps",
-                AGES.iter().map(|&(_, hue, label)| (hue, label.into())).chain([(REST, "unknown".into())]).collect(),
-            ),
-        };
-        let keys = labels.into_iter().flat_map(|(hue, label)| key(canvas, " █", Paint::Hue(hue, false), &label));
-        [canvas.ink(format!("{title}:"), Paint::Dim)].into_iter().chain(keys).collect()
+            Colouring::Age => {
+                legend.push(canvas.dim("age in steps:"));
+                legend.extend(AGES.iter().flat_map(|band| entry(band.hue, band.label)));
+                legend.extend(entry(REST, "unknown"));
+            }
+        }
+        legend
     }
 }
 
-fn key(canvas: &Canvas, symbol: &str, paint: Paint, label: &str) -> Vec<Ink> {
+fn swatch(canvas: &Canvas, symbol: &str, paint: Paint, label: &str) -> Vec<Styled> {
     // A square does not run into the bars below it.
     let symbol = if canvas.theme.is_mono() { symbol.into() } else { symbol.replace('█', "■") };
-    vec![canvas.ink(symbol, paint), canvas.ink(format!(" {label}"), Paint::Dim)]
+    legend_entry(canvas, &symbol, paint, label)
 }

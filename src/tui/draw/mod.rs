@@ -1,0 +1,9 @@
+//! What panels draw with: a canvas, colours by their meaning, and finished frames as text or SVG. It knows no state.
+
+mod canvas;
+mod picture;
+mod theme;
+
+pub use canvas::*;
+pub use picture::{Picture, animation};
+pub use theme::{HUES, Paint, Shade, Theme, USED, to_ascii};

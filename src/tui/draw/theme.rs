@@ -1,0 +1,146 @@
+//! Colours by what they mean. All are among the 256 that every colour terminal has.
+
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::report::Tone;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Shade {
+    #[default]
+    Dark,
+    Light,
+    /// No colour at all, as with NO_COLOR
+    Mono,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Theme {
+    pub shade: Shade,
+    pub ascii: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Paint {
+    Dim,
+    Border,
+    Accent,
+    Good,
+    Warning,
+    Bad,
+    /// Text on a coloured block.
+    OnSolid,
+    /// Behind the current row of a list.
+    Band,
+    Free,
+    FreeGround,
+    Pending,
+    Stranded,
+    /// What the last step touched.
+    Step,
+    Picked,
+    Unlit,
+    /// One of the hues that tell lines, streams and ages apart. Neighbours take turns at its two shades.
+    Hue(usize, bool),
+}
+
+pub const HUES: usize = 7;
+pub const USED: Paint = Paint::Hue(0, false);
+
+impl Theme {
+    pub fn is_mono(self) -> bool {
+        self.shade == Shade::Mono
+    }
+
+    pub fn colour(self, paint: Paint) -> Color {
+        const DARK: [[u8; 2]; HUES] = [[75, 68], [79, 72], [141, 104], [186, 143], [211, 168], [173, 137], [247, 244]];
+        const LIGHT: [[u8; 2]; HUES] = [[26, 68], [29, 72], [91, 97], [100, 142], [161, 168], [130, 137], [242, 245]];
+        let (dark, light) = match paint {
+            Paint::Dim => (246, 242),
+            Paint::Border => (240, 249),
+            Paint::Accent => (117, 25),
+            Paint::Good => (114, 28),
+            Paint::Warning => (221, 130),
+            Paint::Bad => (203, 160),
+            Paint::OnSolid => (233, 231),
+            Paint::Band => (237, 254),
+            Paint::Free => (239, 250),
+            Paint::FreeGround => (236, 254),
+            Paint::Pending => (176, 127),
+            Paint::Stranded => (138, 95),
+            Paint::Step => (215, 166),
+            Paint::Picked => (231, 234),
+            Paint::Unlit => (243, 246),
+            Paint::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
+        };
+        match self.shade {
+            Shade::Dark => Color::Indexed(dark),
+            Shade::Light => Color::Indexed(light),
+            Shade::Mono => Color::Reset,
+        }
+    }
+
+    pub fn text(self, paint: Paint) -> Style {
+        let style = Style::new().fg(self.colour(paint));
+        if self.is_mono() && matches!(paint, Paint::Dim | Paint::Border) {
+            style.add_modifier(Modifier::DIM)
+        } else {
+            style
+        }
+    }
+
+    pub fn strong(self, paint: Paint) -> Style {
+        self.text(paint).add_modifier(Modifier::BOLD)
+    }
+
+    pub fn on(self, text: Paint, ground: Paint) -> Style {
+        Style::new().fg(self.colour(text)).bg(self.colour(ground))
+    }
+
+    /// Text on a solid ground.
+    pub fn solid(self, ground: Paint) -> Style {
+        if self.is_mono() { Style::new().add_modifier(Modifier::REVERSED) } else { self.on(Paint::OnSolid, ground) }
+    }
+
+    pub fn band(self) -> Style {
+        Style::new().bg(self.colour(Paint::Band)).add_modifier(Modifier::BOLD)
+    }
+
+    pub fn tone(self, tone: Tone) -> Style {
+        match tone {
+            Tone::Plain => Style::new(),
+            Tone::Dim => self.text(Paint::Dim),
+            Tone::Heading => Style::new().add_modifier(Modifier::BOLD),
+            Tone::Good => self.text(Paint::Good),
+            Tone::Warning => self.text(Paint::Warning),
+            Tone::Bad => self.strong(Paint::Bad),
+        }
+    }
+}
+
+/// What stands for a character on a terminal that has only ASCII.
+pub fn to_ascii(symbol: char) -> char {
+    const TABLE: [(&str, char); 18] = [
+        ("█▉▊▋▇▆▅", '#'),
+        ("▓", '@'),
+        ("▌▍▎▏▐▕│┃", '|'),
+        ("░·…", '.'),
+        ("▒", ':'),
+        ("▚", '%'),
+        ("▞", '!'),
+        ("╳✕", 'x'),
+        ("▄▃▂▁", '_'),
+        ("─┄╌", '-'),
+        ("━═⇄", '='),
+        ("▲↑", '^'),
+        ("↓▼", 'v'),
+        ("▸▶→≥", '>'),
+        ("←≤◂", '<'),
+        ("•◆✓■", '*'),
+        ("╭╮╰╯┌┐└┘├┤┬┴┼╞╡╵", '+'),
+        ("‖", '"'),
+    ];
+    TABLE
+        .iter()
+        .find(|(symbols, _)| symbols.contains(symbol))
+        .map_or(if symbol.is_ascii() { symbol } else { '?' }, |&(_, plain)| plain)
+}

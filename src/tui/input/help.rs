@@ -1,0 +1,71 @@
+//! The pages behind `?`.
+
+use super::keys::GROUPS;
+use super::line::COMMANDS;
+use crate::alloc::{KINDS, Kind};
+use crate::format::scenario::VERBS;
+use crate::report::{Passage, Tone, spaced};
+use crate::tui::state::Page;
+
+const LEGEND: [(&str, &str); 6] = [
+    ("█ used", "holds a buffer; a thin bar is one smaller than a cell"),
+    ("░ free", "reserved from the device, and ready for a request"),
+    ("▚ pending", "freed, but another stream may still use it"),
+    ("╳ stranded", "padding, a tail or a freed buffer, lost until a reset"),
+    ("┄ unmapped", "addresses with no memory behind them, not to scale"),
+    ("▲ ━ ═ ▞", "a cut, seam or cursor; this step's block; the picked one; damage"),
+];
+
+pub fn pages() -> Vec<Page> {
+    let page = |title: &str, passages| Page { title: title.into(), passages };
+    let mut pages = vec![page("Keys", keys()), page("Typing", commands())];
+    pages.extend(KINDS.map(|kind| page(kind.name, allocator(kind))));
+    pages
+}
+
+fn section(title: &str, entries: impl IntoIterator<Item = Passage>) -> Vec<Passage> {
+    [Tone::Heading.says(title)].into_iter().chain(entries).collect()
+}
+
+fn entry(name: &str, width: usize, meaning: &str) -> Passage {
+    Passage { indent: width + 3, ..Tone::Plain.says(format!("  {name:<width$} {meaning}")) }
+}
+
+fn keys() -> Vec<Passage> {
+    let listed = GROUPS.iter().flat_map(|group| group.bindings);
+    let width = listed.map(|binding| binding.long().chars().count()).max().unwrap_or(0);
+    let mut sections = Vec::new();
+    for group in GROUPS {
+        sections.push(section(
+            group.title,
+            group.bindings.iter().map(|binding| entry(&binding.long(), width, binding.help)),
+        ));
+    }
+    let mouse = [
+        entry("click", width, "pick a block, a bin, a line or a step"),
+        entry("wheel", width, "scroll; with ctrl, zoom"),
+    ];
+    sections.push(section("Mouse", mouse));
+    sections.push(legend());
+    spaced(sections)
+}
+
+fn commands() -> Vec<Passage> {
+    let steps = VERBS.iter().map(|verb| entry(verb.word, 15, verb.usage));
+    let commands =
+        COMMANDS.iter().map(|command| entry(&format!("{} {}", command.verb, command.usage), 17, command.meaning));
+    spaced([
+        vec![Tone::Plain.says("Press : and type. Tab completes, and ↑ recalls earlier lines.")],
+        section("Commands", commands),
+        section("Steps (also just as a file has them)", steps),
+    ])
+}
+
+fn legend() -> Vec<Passage> {
+    section("On the Map", LEGEND.iter().map(|(glyph, meaning)| entry(glyph, 11, meaning)))
+}
+
+fn allocator(kind: &Kind) -> Vec<Passage> {
+    let rules = (1..).zip(kind.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
+    spaced([section(&format!("{}: {}", kind.name, kind.source), rules), legend()])
+}

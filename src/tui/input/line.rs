@@ -1,0 +1,105 @@
+//! What a line typed after `:` means.
+
+use std::path::PathBuf;
+
+use crate::alloc::{KINDS, Spec, USUALLY_TUNED};
+use crate::base::unknown;
+use crate::format::scenario::{VERBS, squeeze};
+use crate::tui::state::{ChangeCommand, Command, SessionCommand, TimeCommand};
+use crate::workload::Capacity;
+
+/// A command that is not a step.
+pub struct LineHelp {
+    pub verb: &'static str,
+    pub usage: &'static str,
+    pub meaning: &'static str,
+}
+
+const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) -> LineHelp {
+    LineHelp { verb, usage, meaning }
+}
+
+pub const COMMANDS: [LineHelp; 12] = [
+    help("allocator", "SPEC…", "run on these, side by side; `all` is all five, and none the file's own"),
+    help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
+    help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
+    help("tune", "", "search PyTorch's settings"),
+    help("explain", "", "the whole report"),
+    help("goto", "N", "go to a step; a bare number does too"),
+    help("gpu", "N", "show another GPU of a snapshot"),
+    help("open", "FILE", "open a file or a built-in scenario"),
+    help("save", "[FILE]", "write the run as a scenario"),
+    help("undo", "", "undo a change"),
+    help("redo", "", "redo it"),
+    help("quit", "", "quit"),
+];
+
+/// The words that a line can start with.
+pub fn verbs() -> impl Iterator<Item = &'static str> {
+    VERBS.iter().map(|step| step.word).chain(COMMANDS.iter().map(|command| command.verb))
+}
+
+/// How the line's verb is used.
+pub fn usage(line: &str) -> Option<String> {
+    let verb = line.split_whitespace().next()?;
+    let of_step = VERBS.iter().find(|step| step.word == verb).map(|step| step.usage);
+    let usage = of_step.or(COMMANDS.iter().find(|command| command.verb == verb).map(|command| command.usage))?;
+    Some(format!("{verb} {usage}"))
+}
+
+pub fn parse(line: &str) -> Result<Command, String> {
+    let line = line.trim();
+    let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let rest = rest.trim();
+    let misused = || format!("write: {}", usage(line).unwrap_or_default());
+    let seek = |text: &str| {
+        text.replace([',', '_'], "").parse().ok().map(|position| Command::time(TimeCommand::Seek(position)))
+    };
+    Ok(match (&*squeeze(verb), rest) {
+        ("allocator" | "allocators", "all") => {
+            Command::change(ChangeCommand::Allocators(KINDS.map(Spec::plain).into()))
+        }
+        ("allocator" | "allocators", _) => Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse)?)),
+        ("capacity" | "whatif" | "open", "") => return Err(misused()),
+        ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
+        ("whatif", _) => {
+            Command::change(ChangeCommand::WhatIf(specs(rest, |text| Spec::parse_setting(text, USUALLY_TUNED))?))
+        }
+        ("tune", "") => Command::Session(SessionCommand::Tune),
+        ("explain", "") => Command::Session(SessionCommand::Explain),
+        ("goto", _) => seek(rest).ok_or_else(misused)?,
+        ("gpu", _) => Command::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
+        ("open", _) => Command::Open(path(rest)),
+        ("save" | "w", _) => Command::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
+        ("undo", "") => Command::change(ChangeCommand::Undo),
+        ("redo", "") => Command::change(ChangeCommand::Redo),
+        ("help", _) => Command::Help,
+        ("quit" | "q", "") => Command::Quit,
+        _ if let Some(command) = seek(line) => command,
+        (word, _) if line.contains('(') || VERBS.iter().any(|step| squeeze(step.word) == word) => {
+            Command::change(ChangeCommand::Append(line.into()))
+        }
+        _ if usage(line).is_some() => return Err(misused()),
+        _ => return Err(unknown("step or command", verb, &verbs().collect::<Vec<_>>())),
+    })
+}
+
+fn specs(text: &str, parse: fn(&str) -> Result<Spec, String>) -> Result<Vec<Spec>, String> {
+    // A space after a comma is inside a SPEC, not between two.
+    text.replace(", ", ",").split_whitespace().map(parse).collect()
+}
+
+/// No shell has been at it, so quotes and `~` are still there.
+pub fn path(text: &str) -> PathBuf {
+    let text = text.trim_matches(['"', '\'']);
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => text.into(),
+    }
+}
+
+/// Random lines must not read or write whatever they happen to name.
+#[cfg(any(test, fuzzing))]
+pub fn touches_files(line: &str) -> bool {
+    matches!(parse(line), Ok(Command::Open(_) | Command::Session(SessionCommand::Save(_))))
+}

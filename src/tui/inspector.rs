@@ -1,0 +1,177 @@
+//! Joins input, state, work and panels. It needs no terminal, so screenshots and tests drive the same code as a user.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::draw::{Picture, Target, Theme};
+use super::state::{App, ChangeCommand, Command, Exit, Home, Outcome, TimeCommand};
+use super::{input, panels, work};
+use crate::base::Progress;
+use crate::engine::{Choices, Run};
+use crate::format::Limits;
+
+/// What the command line asked for.
+#[derive(Clone, Default)]
+pub struct Preferences {
+    pub theme: Theme,
+    pub limits: Limits,
+    /// For the first file only.
+    pub choices: Choices,
+    /// Whether the start screen offers steps that an earlier run of the program could not save.
+    pub offers_recovered: bool,
+}
+
+pub struct Inspector {
+    pub(super) app: App,
+    pub(super) theme: Theme,
+    pub(super) limits: Limits,
+    /// What a click does where, as of the last frame.
+    targets: Vec<Target<Command>>,
+    /// Keys that came while work was under way.
+    typed_ahead: VecDeque<Event>,
+}
+
+impl Inspector {
+    /// With a file, it is not open until the work for that is done.
+    pub fn new(file: Option<PathBuf>, preferences: Preferences) -> Self {
+        let home = Home::new(if preferences.offers_recovered { work::recovery::files() } else { Vec::new() });
+        Self {
+            app: App::new(file, preferences.choices, home, input::help_pages),
+            theme: preferences.theme,
+            limits: preferences.limits,
+            targets: Vec::new(),
+            typed_ahead: VecDeque::new(),
+        }
+    }
+
+    /// With its file opened on this thread.
+    pub fn opened(file: Option<PathBuf>, preferences: Preferences) -> Result<Self, String> {
+        let mut inspector = Self::new(file, preferences);
+        inspector.do_work_here();
+        match inspector.app.exit() {
+            Some(Exit::Failed(error)) => Err(error.clone()),
+            _ => Ok(inspector),
+        }
+    }
+
+    /// On a run that no file is behind.
+    #[cfg(any(test, fuzzing))]
+    pub fn showing(run: Run) -> Self {
+        use super::state::{Files, Revision};
+        let mut inspector = Self::new(Some(PathBuf::new()), Preferences::default());
+        let ticket = inspector.app.take_ticket().expect("a file is being opened");
+        let position = run.position();
+        inspector
+            .finish(&ticket.progress, Ok(Outcome::Opened { revision: Revision::of(run), files: Files::default() }));
+        inspector.seek(position);
+        inspector
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn has_overlay(&self) -> bool {
+        self.app.has_overlay()
+    }
+
+    /// The run that is shown, if a file is open.
+    pub fn run(&self) -> Option<&Run> {
+        self.app.session().map(|session| session.run())
+    }
+
+    pub fn seek(&mut self, position: usize) {
+        self.app.apply(Command::time(TimeCommand::Seek(position)));
+    }
+
+    /// Presses each key that a word names, or types a whole `:` or `/` line. Any work is done on this thread.
+    pub fn perform(&mut self, input: &str) -> Result<(), String> {
+        let mut keys: Vec<KeyEvent> = Vec::new();
+        if input.starts_with([':', '/']) && input.len() > 1 {
+            keys.extend(input.chars().map(|letter| KeyEvent::from(KeyCode::Char(letter))));
+            keys.push(KeyCode::Enter.into());
+        } else {
+            for word in input.split_whitespace() {
+                keys.push(input::keys::parse(word).ok_or(format!("`{word}` is not a key"))?);
+            }
+        }
+        for key in keys {
+            self.handle(Event::Key(key));
+            self.do_work_here();
+        }
+        Ok(())
+    }
+
+    pub fn picture(&mut self, width: u16, height: u16) -> Picture {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        self.draw(&mut buffer);
+        Picture::new(buffer, self.theme.shade)
+    }
+
+    pub(super) fn draw(&mut self, buffer: &mut Buffer) {
+        let drawn = panels::draw(&self.app, self.theme, buffer);
+        self.targets = drawn.targets;
+        self.app.fit(drawn.fitted);
+    }
+
+    pub(super) fn handle(&mut self, event: Event) {
+        if let Event::Key(key) = event {
+            if key.kind == KeyEventKind::Release {
+                return;
+            }
+            if let Some(command) = input::urgent_command(key) {
+                self.typed_ahead.clear();
+                return self.app.apply(command);
+            }
+        }
+        let Some(commands) = input::commands(&event, &self.app, &self.targets) else { return };
+        // Only a key that stops the work gets through to it. Behind other waiting keys, a `q` may be a letter of a name.
+        let stops_work = self.app.shows_progress() && !commands.is_empty() && self.typed_ahead.is_empty();
+        if self.app.is_busy() && !(stops_work && event.is_key()) {
+            if event.is_key() {
+                self.typed_ahead.push_back(event);
+            }
+            return;
+        }
+        self.app.dismiss_message();
+        for command in commands {
+            self.app.apply(command);
+        }
+    }
+
+    /// Takes the result of work, and then the keys that waited for it.
+    pub(super) fn finish(&mut self, progress: &Arc<Progress>, result: Result<Outcome, String>) {
+        // Keys that were typed on the belief that the work would succeed must not answer a question that it raises.
+        let went_as_hoped = !matches!(result, Err(_) | Ok(Outcome::NotSaved { .. }));
+        self.app.finish(progress, result);
+        if !went_as_hoped && !self.app.is_busy() {
+            self.typed_ahead.clear();
+        }
+        while !self.app.is_busy()
+            && self.app.exit().is_none()
+            && let Some(event) = self.typed_ahead.pop_front()
+        {
+            self.handle(event);
+        }
+    }
+
+    pub(super) fn do_work_here(&mut self) {
+        while let Some(ticket) = self.app.take_ticket() {
+            let result = work::perform(ticket.work, self.limits, &ticket.progress);
+            self.finish(&ticket.progress, result);
+        }
+    }
+
+    /// Reads the file again if it has been written to. Returns whether it has.
+    pub(super) fn reload_if_changed(&mut self) -> bool {
+        let Some(files) = self.app.session().map(|session| session.files()) else { return false };
+        let Some(now) = files.source.as_deref().and_then(work::stamp) else { return false };
+        if files.seen == Some(now) || self.app.has_overlay() {
+            return false;
+        }
+        self.app.apply(Command::change(ChangeCommand::Reload(now)));
+        true
+    }
+}

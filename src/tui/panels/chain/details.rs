@@ -1,0 +1,118 @@
+//! All that is known of one block, as lines of text: its sizes, its address, its values, its life and its stack.
+
+use crate::base::{Bytes, Count};
+use crate::device::to_floats;
+use crate::engine::Machine;
+use crate::heap::{Block, BlockId, State, Tenant};
+use crate::launch::device_address;
+use crate::report::{block_name, floats, line_name, missing_stack, tenant_name};
+use crate::tui::draw::{Paint, Styled};
+use crate::tui::panels::Canvas;
+use crate::tui::state::Session;
+use crate::workload::{FLOAT, Owner, Workload};
+
+const VALUES_SHOWN: usize = 24;
+const FRAMES_SHOWN: usize = 40;
+
+pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Vec<Vec<Styled>> {
+    let machine = session.machine();
+    let block = &machine.heap()[id];
+    if let Some(picked) = session.picked().and_then(|pick| pick.tenant)
+        && block.tenant.is_none_or(|own| own.born != picked.born || own.buffer != picked.buffer)
+    {
+        let name = Styled::bold(tenant_name(session.workload(), picked));
+        let mut lines = vec![vec![name, canvas.dim(format!("  {}, not live now", Bytes(picked.requested)))]];
+        lines.extend(life(canvas, session, picked));
+        return lines;
+    }
+
+    let address = match device_address(machine.heap(), block.segment, block.address) {
+        Some(address) => format!("{address:#x}"),
+        None => "no address yet".into(),
+    };
+    let mut lines = vec![vec![
+        Styled::bold(block_name(block, session.workload())),
+        canvas.painted(if block.state == State::Pending { " pending" } else { "" }, Paint::Pending),
+        Styled::plain(format!("  {}", sizes(machine, block, is_wide))),
+        canvas.dim(format!("  {address}")),
+    ]];
+    if let Some(values) = values(machine, block) {
+        lines.push(vec![canvas.dim("values "), canvas.painted(values, Paint::Good)]);
+    }
+    if let Some(tenant) = block.tenant {
+        lines.extend(life(canvas, session, tenant));
+    }
+    lines
+}
+
+fn sizes(machine: &Machine, block: &Block, is_wide: bool) -> String {
+    let nearly_all = block.size - block.size / 100;
+    let would_look_the_same =
+        block.tenant.is_some_and(|tenant| (nearly_all + 1..block.size).contains(&tenant.requested));
+    let show =
+        |size: u64| if is_wide || would_look_the_same { format!("{} B", Count(size)) } else { Bytes(size).to_string() };
+    match (block.tenant, block.bin) {
+        (Some(tenant), _) if tenant.requested == block.size => {
+            format!("{}, as asked, stream {}", show(block.size), block.stream)
+        }
+        (Some(tenant), _) => {
+            format!("asked {}, given {}, stream {}", show(tenant.requested), show(block.size), block.stream)
+        }
+        (None, Some(bin)) => format!("{}, in bin \"{}\"", show(block.size), machine.policy().bin_name(bin)),
+        (None, None) => show(block.size),
+    }
+}
+
+/// Its first floats, once anything has been written near it.
+fn values(machine: &Machine, block: &Block) -> Option<String> {
+    let size = block.tenant.map_or(block.size, |tenant| tenant.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
+    let address = device_address(machine.heap(), block.segment, block.address)?;
+    let memory = machine.host.device.memory();
+    if size < FLOAT || !block.state.is_busy() || memory.written(address..address + size).next().is_none() {
+        return None;
+    }
+    Some(floats(&to_floats(&memory.read(address, size)), VALUES_SHOWN))
+}
+
+/// When a buffer comes and goes, and then its stack.
+pub fn life(canvas: &Canvas, session: &Session, tenant: Tenant) -> Vec<Vec<Styled>> {
+    let workload = session.workload();
+    let now = session.run().position();
+    let at = |step: usize| format!("{} {}", workload.step_noun(), Count(step as u64 + 1));
+    let mut span = match tenant.born.step() {
+        Some(step) if step + 1 < now => format!("allocated at {}, {} ago", at(step), Count((now - step - 1) as u64)),
+        Some(step) => format!("allocated at {}", at(step)),
+        None => "older than the recording".into(),
+    };
+    // To find the free takes a search, which is made once, at the pick.
+    if let Some(pick) = session.picked().filter(|pick| pick.tenant.is_some()) {
+        span += &pick.end.map_or("; never freed".into(), |step| format!("; freed at {}", at(step)));
+    }
+    let mut lines = vec![vec![Styled::plain(span)]];
+    lines.extend(stack(canvas, workload, tenant));
+    lines
+}
+
+/// From the line to blame, outwards.
+fn stack(canvas: &Canvas, workload: &Workload, tenant: Tenant) -> Vec<Vec<Styled>> {
+    let stacks = &workload.stacks;
+    let Some(blamed) = stacks.blame(tenant.stack) else {
+        let guess = tenant.born.step().and_then(|step| missing_stack(workload, step));
+        return guess.map(|guess| vec![vec![canvas.dim(format!("no stack: {guess}"))]]).unwrap_or_default();
+    };
+    let frames = stacks.frames(tenant.stack).skip_while(|frame| frame.line != blamed);
+    let mut lines = Vec::new();
+    for frame in frames.filter(|frame| frame.owner >= Owner::Runtime || frame.line == blamed).take(FRAMES_SHOWN) {
+        let name = line_name(workload, frame.line);
+        let mut context = if frame.function.is_empty() { String::new() } else { format!(" in {}", frame.function) };
+        if !lines.is_empty() {
+            lines.push(vec![canvas.dim(format!("   {name}{context}"))]);
+            continue;
+        }
+        if let Some(library) = stacks.library_line(tenant.stack) {
+            context += &format!(", through {}", stacks.line(library).short());
+        }
+        lines.push(vec![canvas.dim("by "), canvas.painted(name, Paint::Warning), canvas.dim(context)]);
+    }
+    lines
+}

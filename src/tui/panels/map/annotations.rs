@@ -1,0 +1,105 @@
+//! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
+
+use super::palette::Palette;
+use crate::alloc::{Event, Marker};
+use crate::engine::Machine;
+use crate::heap::{Backing, Heap, Span};
+use crate::launch::{Access, Effect};
+use crate::tui::draw::Paint;
+use crate::tui::state::address_of;
+
+/// Each takes a search of the segments, and a reset can merge thousands of blocks.
+const MOST: usize = 16;
+
+pub struct Annotation {
+    pub address: u64,
+    /// 0 for a point.
+    pub size: u64,
+    pub symbol: char,
+    pub label: &'static str,
+    pub paint: Paint,
+    /// What the bytes themselves are drawn with, if it changes them.
+    pub overprint: Option<char>,
+}
+
+struct Annotations<'a> {
+    heap: &'a Heap,
+    list: Vec<Annotation>,
+}
+
+/// The least important first.
+pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
+    let heap = machine.heap();
+    let mut all = Annotations { heap, list: Vec::new() };
+    if let Some(plan) = heap.segments().next().map(|segment| &heap[segment])
+        && let Backing::Plan { size: committed, .. } = plan.backing
+        && plan.size > committed
+    {
+        all.range(
+            Span { segment: plan.number, offset: committed, size: plan.size - committed },
+            '╌',
+            "not committed",
+            Paint::Dim,
+        );
+    }
+    if let Some(block) = palette.stepped {
+        all.range(heap.span(block), '━', "", Paint::Step);
+    }
+    if let Some(block) = palette.picked {
+        all.range(heap.span(block), '═', "", Paint::Picked);
+    }
+    match machine.policy().marker(heap) {
+        Some(Marker::Cursor { segment, offset }) => all.point(segment, offset, "cursor", Paint::Accent),
+        Some(Marker::HighWater { segment, offset }) if machine.policy().plans() => {
+            all.point(segment, offset, "high water", Paint::Accent)
+        }
+        Some(Marker::HighWater { .. }) | None => {}
+    }
+    for event in machine.host.events.iter().rev().take(MOST) {
+        all.event(*event);
+    }
+    if let Some(effect) = &machine.effect {
+        all.effect(effect);
+    }
+    all.list
+}
+
+impl Annotations<'_> {
+    fn add(&mut self, span: Span, symbol: char, label: &'static str, paint: Paint, overprint: Option<char>) {
+        // Its segment may have gone back to the device in the same step.
+        if let Some(address) = address_of(self.heap, span) {
+            self.list.push(Annotation { address, size: span.size, symbol, label, paint, overprint });
+        }
+    }
+
+    fn range(&mut self, span: Span, symbol: char, label: &'static str, paint: Paint) {
+        self.add(span, symbol, label, paint, None);
+    }
+
+    fn point(&mut self, segment: u32, offset: u64, label: &'static str, paint: Paint) {
+        self.range(Span { segment, offset, size: 0 }, '▲', label, paint);
+    }
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::Split { block, taken, .. } => self.point(block.segment, block.offset + taken, "split", Paint::Step),
+            Event::Merge { block, left } => self.point(block.segment, block.offset + left, "merge", Paint::Good),
+            Event::Pad { block, .. } => self.point(block.segment, block.offset, "padding", Paint::Stranded),
+            Event::Abandon { block } => self.range(block, '━', "abandoned", Paint::Stranded),
+            Event::Pass { block, .. } => self.range(block, '╌', "passed over", Paint::Warning),
+            _ => {}
+        }
+    }
+
+    fn effect(&mut self, effect: &Effect) {
+        for &(span, access) in effect.touches.iter().take(MOST).filter(|(span, _)| span.size > 0) {
+            match access {
+                Access::Read => self.add(span, '─', "read", Paint::Good, Some('█')),
+                Access::Write => self.add(span, '━', "write", Paint::Step, Some('█')),
+            }
+        }
+        for hazard in effect.hazards.iter().take(MOST).filter(|hazard| hazard.bytes.size > 0) {
+            self.add(hazard.bytes, '▲', hazard.kind.name(), Paint::Bad, Some('▞'));
+        }
+    }
+}

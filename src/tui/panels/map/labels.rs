@@ -1,0 +1,182 @@
+//! The words on the map: a block's name inside it, a segment's beside it, and the ruler under it.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::cells::Wide;
+use super::flow::{Content, Strip, Tier};
+use super::sheet::Sheet;
+use crate::base::Bytes;
+use crate::engine::Machine;
+use crate::heap::{Backing, Block, Origin, Segment, State};
+use crate::report::block_name;
+use crate::tui::draw::{Paint, after};
+use crate::tui::panels::Canvas;
+use crate::tui::state::Order;
+use crate::workload::Workload;
+
+/// A ruler's ticks are at least this many cells apart.
+const TICK_CELLS: f64 = 14.0;
+
+/// A block's name and size, inside it, as far as they fit.
+pub fn of_block(canvas: &mut Canvas, sheet: &Sheet, block: &Block, wide: &Wide, workload: &Workload) {
+    // A block that wraps is labelled on the first row where it has the most room.
+    let mut spot = sheet.spot(wide.cells.start);
+    let on_first_row = usize::from(spot.width);
+    let mut room = wide.cells.len().min(on_first_row);
+    if wide.cells.len() > 2 * on_first_row {
+        spot = sheet.spot(wide.cells.start + on_first_row);
+        room = (wide.cells.len() - on_first_row).min(sheet.flow.width.into());
+    }
+    let margin = if sheet.flow.tier == Tier::Rows { 1 } else { 4 };
+    let mut lines = wordings(block, workload, sheet.thickness);
+    lines.retain(|text| text.width() + margin <= room);
+    lines.truncate(sheet.thickness.into());
+
+    let theme = canvas.theme;
+    let top = spot.y + (sheet.thickness - lines.len() as u16) / 2;
+    for (y, text) in (top..).zip(&lines) {
+        let x = spot.x + ((room - text.width()) / 2) as u16;
+        let style = match block.state {
+            State::Used if theme.is_mono() => theme.solid(wide.look.paint),
+            // On whatever the cell has been painted with.
+            State::Used => Style::new().fg(theme.colour(Paint::OnSolid)).bg(canvas.buffer[(x, y)].fg),
+            _ if wide.look.paint == Paint::Free => theme.on(Paint::Dim, Paint::FreeGround),
+            _ => theme.on(wide.look.paint, Paint::FreeGround),
+        };
+        canvas.put(Rect { x, y, width: text.width() as u16, height: 1 }, text, style);
+    }
+}
+
+/// For a bar of one row, the choices of a label, the best first. For a thicker one, its lines.
+fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
+    let size = Bytes(block.size).to_string();
+    let line = block.tenant.and_then(|tenant| workload.stacks.blame(tenant.stack));
+    let source = line.map(|line| workload.stacks.line(line).short());
+    // A trace's buffers say more by their line than by their number, and a free block looks like what it is.
+    let is_plainly_free = block.state == State::Free && block.origin == Origin::Ordinary;
+    let is_nameless = is_plainly_free || block.tenant.is_some() && workload.evidence.is_recorded();
+    let name = block_name(block, workload);
+    match (is_nameless, source, thickness) {
+        (true, None, _) => vec![size],
+        (true, Some(source), 1) => vec![format!("{source} {size}"), size],
+        (true, Some(source), _) => vec![source, size],
+        (false, _, 1) => vec![format!("{name} {size}"), name],
+        (false, None, _) => vec![name, size],
+        (false, Some(source), _) => vec![name, size, source],
+    }
+}
+
+/// Labels the strips of one sheet.
+pub struct Strips<'a> {
+    pub sheet: &'a Sheet<'a>,
+    pub machine: &'a Machine,
+    pub order: Order,
+    /// The strips of the picked block's segment.
+    pub picked: Option<Content>,
+}
+
+impl Strips<'_> {
+    pub fn label(&self, canvas: &mut Canvas, strip: &Strip) {
+        let sheet = self.sheet;
+        let width = f64::from(sheet.flow.width);
+        // In visible cells.
+        let start = strip.at - sheet.first_cell();
+        let end = start + (strip.size as f64 / sheet.flow.scale).max(1.0) - 1e-6;
+        if sheet.flow.tier == Tier::Dense || start >= sheet.count() as f64 || end <= 0.0 {
+            return;
+        }
+        if strip.follows_hole && start >= 1.0 && start % width >= 1.0 {
+            let spot = sheet.spot(start as usize - 1);
+            canvas.cell(spot.x, spot.y + sheet.thickness / 2, '┄', canvas.theme.text(Paint::Dim));
+        }
+        if sheet.flow.tier == Tier::Packed {
+            return self.label_inside(canvas, strip, start, end);
+        }
+        let first_row = (start.max(0.0) / width) as usize;
+        let last_row = (end.min(sheet.count() as f64 - 1.0) / width) as usize;
+        for row in first_row..=last_row {
+            let offset = ((row as f64 * width - start) * sheet.flow.scale).round();
+            self.label_row(canvas, strip, sheet.spot(row * usize::from(sheet.flow.width)), offset);
+        }
+    }
+
+    /// With no room beside the bars, only what is not a segment is named.
+    fn label_inside(&self, canvas: &mut Canvas, strip: &Strip, start: f64, end: f64) {
+        let label = match strip.content {
+            Content::Blocks(_) => return,
+            Content::Wanted => canvas.strong(format!(" needs {} ", Bytes(strip.size)), Paint::Bad),
+            Content::Unreserved => canvas.strong(format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim),
+        };
+        if start >= 0.0 && end - start >= label.text.len() as f64 {
+            canvas.line(self.sheet.spot(start as usize), &[label]);
+        }
+    }
+
+    /// The row's `bar` starts `offset` bytes into the strip. That is below 0 if the strip starts further along it.
+    fn label_row(&self, canvas: &mut Canvas, strip: &Strip, bar: Rect, offset: f64) {
+        let sheet = self.sheet;
+        let gutter = Rect { x: sheet.area.x, width: (sheet.area.width - sheet.flow.width).saturating_sub(1), ..bar };
+        let segment = match strip.content {
+            Content::Blocks(id) => &self.machine.heap()[id],
+            Content::Wanted | Content::Unreserved if offset > 0.0 => return,
+            Content::Wanted => return name_and_size(canvas, gutter, "need", strip.size, Paint::Bad),
+            Content::Unreserved => return name_and_size(canvas, gutter, "left", strip.size, Paint::Dim),
+        };
+        let base = strip.address - segment.address;
+        if sheet.pitch >= sheet.thickness + 2 {
+            self.ruler(
+                canvas,
+                Rect { y: bar.y + sheet.thickness + 1, ..bar },
+                base as f64 + offset,
+                base..base + strip.size,
+            );
+        }
+        if offset <= 0.0 && !strip.follows_hole {
+            self.name_segment(canvas, gutter, segment, self.picked == Some(strip.content));
+        } else if offset >= 0.0 {
+            canvas.line_right(gutter, &[canvas.painted(format!("+{}", Bytes(base + offset as u64)), Paint::Unlit)]);
+        }
+    }
+
+    fn name_segment(&self, canvas: &mut Canvas, gutter: Rect, segment: &Segment, is_picked: bool) {
+        let mut rest = gutter;
+        if self.order != Order::Address {
+            rest = canvas.line_right(rest, &[canvas.painted(format!("{:>10} free", Bytes(segment.free)), Paint::Good)]);
+        }
+        let name = if matches!(segment.backing, Backing::Plan { .. }) {
+            "plan".into()
+        } else {
+            format!("#{}", segment.number)
+        };
+        rest = canvas.put(rest, &name, if is_picked { canvas.theme.solid(Paint::Picked) } else { Style::new().bold() });
+        canvas.line_right(after(rest, 1), &[canvas.dim(Bytes(segment.size - segment.unmapped))]);
+        if let Some(bin) = segment.bin.filter(|_| self.sheet.pitch > 1) {
+            let name = canvas.painted(self.machine.policy().bin_name(bin), Paint::Unlit);
+            canvas.line_right(Rect { y: gutter.y + 1, ..gutter }, &[name]);
+        }
+    }
+
+    /// Ticks at round offsets. The row starts at `offset`, and only those `within` have memory.
+    fn ruler(&self, canvas: &mut Canvas, row: Rect, offset: f64, within: Range<u64>) {
+        let scale = self.sheet.flow.scale;
+        let stride = ((scale * TICK_CELLS).ceil() as u64).checked_next_power_of_two().unwrap_or(u64::MAX);
+        let first = (offset.max(within.start as f64) as u64).next_multiple_of(stride);
+        for tick in (first..within.end).step_by(stride as usize) {
+            let column = ((tick as f64 - offset) / scale + 1e-3) as u16;
+            let text = format!("╵{}", if tick == 0 { "0".into() } else { Bytes(tick).to_string() });
+            if usize::from(column) + text.width() > row.width.into() {
+                return;
+            }
+            canvas.put(after(row, column), &text, canvas.theme.text(Paint::Border));
+        }
+    }
+}
+
+fn name_and_size(canvas: &mut Canvas, gutter: Rect, name: &str, size: u64, paint: Paint) {
+    let rest = canvas.put(gutter, name, canvas.theme.text(paint));
+    canvas.line_right(rest, &[canvas.painted(Bytes(size), paint)]);
+}

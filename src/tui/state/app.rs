@@ -1,0 +1,365 @@
+//! The whole of the inspector's state: which screen is up, and what lies over it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::overlay::{Busy, Deed, Question};
+use super::session::Wish;
+use super::*;
+use crate::base::{Progress, count_of};
+use crate::engine::Choices;
+use crate::report::{Passage, Tone};
+
+pub struct App {
+    screen: Screen,
+    overlay: Overlay,
+    /// Kept while a file is open, so that its cursor stays where it was.
+    home: Home,
+    message: Option<Passage>,
+    card: CardReadings,
+    /// The lines typed so far, each with its `:` or `/`.
+    history: Vec<String>,
+    /// What the command line chose. It is for the first file only.
+    first_choices: Choices,
+    help: fn() -> Vec<Page>,
+    ticket: Option<Ticket>,
+    wants_suspend: bool,
+    exit: Option<Exit>,
+}
+
+pub enum Screen {
+    /// The file on the command line is not open yet. If it fails to, the program ends.
+    Starting,
+    Home,
+    Session(Box<Session>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Quit,
+    /// By a signal or a second Ctrl-C, with no chance to save.
+    Interrupted,
+    /// The file on the command line did not open.
+    Failed(String),
+}
+
+/// Reading.
+impl App {
+    pub fn screen(&self) -> &Screen {
+        &self.screen
+    }
+
+    pub fn session(&self) -> Option<&Session> {
+        match &self.screen {
+            Screen::Session(session) => Some(session),
+            Screen::Starting | Screen::Home => None,
+        }
+    }
+
+    pub fn overlay(&self) -> &Overlay {
+        &self.overlay
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn message(&self) -> Option<&Passage> {
+        self.message.as_ref()
+    }
+
+    pub fn card(&self) -> &CardReadings {
+        &self.card
+    }
+
+    pub fn exit(&self) -> Option<&Exit> {
+        self.exit.as_ref()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        matches!(self.overlay, Overlay::Busy(_))
+    }
+
+    pub fn has_overlay(&self) -> bool {
+        !matches!(self.overlay, Overlay::None)
+    }
+
+    /// Whether the user can see that work is under way.
+    pub fn shows_progress(&self) -> bool {
+        matches!(&self.overlay, Overlay::Busy(busy) if busy.has_lasted() || matches!(self.screen, Screen::Starting))
+    }
+}
+
+/// Changing.
+impl App {
+    /// On the start screen, or else about to open `file`.
+    pub fn new(file: Option<PathBuf>, first_choices: Choices, home: Home, help: fn() -> Vec<Page>) -> Self {
+        let mut app = Self {
+            screen: Screen::Home,
+            overlay: Overlay::None,
+            home,
+            message: None,
+            card: CardReadings::default(),
+            history: Vec::new(),
+            first_choices,
+            help,
+            ticket: None,
+            wants_suspend: false,
+            exit: None,
+        };
+        if file.is_some() {
+            app.screen = Screen::Starting;
+            app.open(file);
+        }
+        app
+    }
+
+    /// A command for a part that is not up does nothing.
+    pub fn apply(&mut self, command: Command) {
+        if let Err(error) = self.try_apply(command) {
+            self.complain(error, None);
+        }
+    }
+
+    /// The user has moved on from the last message.
+    pub fn dismiss_message(&mut self) {
+        self.message = None;
+    }
+
+    /// The work that waits for a thread.
+    pub fn take_ticket(&mut self) -> Option<Ticket> {
+        self.ticket.take()
+    }
+
+    pub fn take_wish_to_suspend(&mut self) -> bool {
+        std::mem::take(&mut self.wants_suspend)
+    }
+
+    /// Takes the result of the work that had this `progress`, unless that was cancelled.
+    pub fn finish(&mut self, progress: &Arc<Progress>, result: Result<Outcome, String>) {
+        let line = match &mut self.overlay {
+            Overlay::Busy(busy) if Arc::ptr_eq(&busy.progress, progress) => busy.line.take(),
+            _ => return,
+        };
+        self.overlay = Overlay::None;
+        match result {
+            Ok(outcome) => self.adopt(outcome),
+            Err(error) => self.complain(error, line),
+        }
+    }
+
+    pub fn hear(&mut self, news: CardNews) {
+        if let Some(warning) = self.card.hear(news) {
+            self.message = Some(Tone::Warning.says(warning));
+        }
+    }
+
+    /// Takes over how far the last frame could really scroll and zoom.
+    pub fn fit(&mut self, fitted: Fitted) {
+        if let (Overlay::Pager(pager), Some(line)) = (&mut self.overlay, fitted.pager_scroll) {
+            pager.scroll_to(line);
+        } else if let Screen::Session(session) = &mut self.screen {
+            session.fit(fitted);
+        }
+    }
+
+    /// A signal has come, or the terminal is gone.
+    pub fn end_now(&mut self) {
+        self.exit = Some(Exit::Interrupted);
+    }
+
+    fn try_apply(&mut self, command: Command) -> Result<(), String> {
+        match command {
+            Command::Quit => self.leave("Quit", Deed::Quit),
+            Command::Interrupt => self.interrupt(),
+            Command::Suspend => self.wants_suspend = true,
+            Command::Escape => self.back_out(),
+            Command::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
+            Command::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
+            Command::Open(path) => self.open(Some(path)),
+            Command::Sandbox => self.open(None),
+            Command::Confirm => self.confirm(),
+            Command::Line(command) => self.in_line(command),
+            Command::Pager(command) => {
+                if let Overlay::Pager(pager) = &mut self.overlay {
+                    pager.apply(command);
+                }
+            }
+            Command::Menu(command) => {
+                if let (Screen::Home, Overlay::None) = (&self.screen, &self.overlay)
+                    && let Some(opening) = self.home.apply(command)
+                {
+                    return self.try_apply(opening);
+                }
+            }
+            Command::Session(command) => match (&mut self.screen, &self.overlay) {
+                (Screen::Session(session), Overlay::None) => {
+                    let wish = session.apply(command)?;
+                    self.grant(wish);
+                }
+                (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
+                _ => {}
+            },
+        }
+        Ok(())
+    }
+
+    /// Puts up an overlay in place of the one that is there. Work that was under way is cancelled.
+    fn raise(&mut self, overlay: Overlay) {
+        if let Overlay::Busy(busy) = std::mem::replace(&mut self.overlay, overlay) {
+            busy.progress.cancel();
+            self.ticket = None;
+            if let Screen::Starting = self.screen {
+                self.screen = Screen::Home;
+            }
+        }
+    }
+
+    fn say(&mut self, text: String) {
+        self.message = Some(Tone::Good.says(text));
+    }
+
+    /// The error of a typed line is shown with the line, so that it can be mended.
+    fn complain(&mut self, error: String, line: Option<String>) {
+        tracing::warn!(error);
+        match (line, &self.screen) {
+            (Some(line), _) => self.raise(Overlay::Prompt(Prompt::new(&line).with_error(error))),
+            (None, Screen::Starting) => self.exit = Some(Exit::Failed(error)),
+            (None, _) => self.message = Some(Tone::Warning.says(error)),
+        }
+    }
+
+    fn in_line(&mut self, command: LineCommand) {
+        let Overlay::Prompt(prompt) = &mut self.overlay else { return };
+        let meaning = match command {
+            LineCommand::Edit(edit) => return prompt.edit(edit, &self.history),
+            LineCommand::Submit(meaning) => meaning,
+        };
+        let line = prompt.whole_line();
+        self.overlay = Overlay::None;
+        self.history.retain(|earlier| *earlier != line);
+        self.history.push(line.clone());
+        if let Err(error) = meaning.and_then(|command| self.try_apply(*command)) {
+            self.complain(error, Some(line));
+        } else if let Overlay::Busy(busy) = &mut self.overlay {
+            busy.line = Some(line);
+        }
+    }
+
+    fn grant(&mut self, wish: Wish) {
+        match wish {
+            Wish::Nothing => {}
+            Wish::Say(text) => self.say(text),
+            Wish::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
+            Wish::Start(work) => self.carry_out(Deed::Start(work)),
+            Wish::Leave(work) => self.leave("Leave", Deed::Start(work)),
+        }
+    }
+
+    fn open(&mut self, path: Option<PathBuf>) {
+        let work = Work::Open { path, choices: self.first_choices.clone() };
+        self.leave("Leave", Deed::Start(Box::new(work)));
+    }
+
+    /// Does something that ends the session, but asks first if that would lose changes.
+    fn leave(&mut self, verb: &str, deed: Deed) {
+        if self.session().is_some_and(Session::has_unsaved_changes) {
+            self.ask(format!("{verb}, and lose your changes? `:save FILE` keeps them."), deed);
+        } else {
+            self.carry_out(deed);
+        }
+    }
+
+    fn ask(&mut self, text: String, if_yes: Deed) {
+        self.raise(Overlay::Question(Question { text, if_yes }));
+    }
+
+    fn confirm(&mut self) {
+        match std::mem::replace(&mut self.overlay, Overlay::None) {
+            Overlay::Question(question) => self.carry_out(question.if_yes),
+            other => self.overlay = other,
+        }
+    }
+
+    fn carry_out(&mut self, deed: Deed) {
+        match deed {
+            Deed::Quit => {
+                self.raise(Overlay::None);
+                self.exit = Some(Exit::Quit);
+            }
+            Deed::GoHome => self.screen = Screen::Home,
+            Deed::Start(work) => {
+                let progress = Arc::new(Progress::default());
+                self.raise(Overlay::Busy(Busy { progress: progress.clone(), started: Instant::now(), line: None }));
+                self.ticket = Some(Ticket { work: *work, progress });
+            }
+        }
+    }
+
+    fn interrupt(&mut self) {
+        match &self.overlay {
+            Overlay::Prompt(_) => self.raise(Overlay::None),
+            Overlay::Question(Question { if_yes: Deed::Quit, .. }) => self.end_now(),
+            Overlay::None | Overlay::Question(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
+                self.leave("Quit", Deed::Quit)
+            }
+        }
+    }
+
+    fn back_out(&mut self) {
+        if self.has_overlay() {
+            return self.raise(Overlay::None);
+        }
+        let Screen::Session(session) = &mut self.screen else { return };
+        if session.back_out() {
+            return;
+        }
+        if session.files().is_external && !session.has_unsaved_changes() {
+            self.ask("Close this file, and go to the start screen?".into(), Deed::GoHome);
+        } else {
+            self.leave("Go to the start screen", Deed::GoHome);
+        }
+    }
+
+    fn adopt(&mut self, outcome: Outcome) {
+        match (outcome, &mut self.screen) {
+            (Outcome::Opened { revision, files }, _) => {
+                self.home.remember(&files);
+                self.first_choices = Choices::default();
+                self.screen = Screen::Session(Box::new(Session::new(revision, files)));
+            }
+            (Outcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
+            (Outcome::NotSaved { setup, path, clash }, _) => {
+                let text = match clash {
+                    Clash::Exists => format!("{} exists. Replace it?", path.display()),
+                    Clash::Changed => {
+                        format!("Another program has changed {}. Replace it, and lose that?", path.display())
+                    }
+                };
+                self.ask(text, Deed::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
+            }
+            (Outcome::Saved { path, stamp, steps }, Screen::Session(session)) => {
+                let told = format!("Saved {} to {}.", count_of(steps, "step"), path.display());
+                session.note_saved(SaveTarget { path, stamp });
+                self.say(told);
+            }
+            (Outcome::Reloaded { revision, files }, Screen::Session(session)) => {
+                let wish = session.adopt_reload(revision, files);
+                self.grant(wish);
+            }
+            (Outcome::Appended(revision), Screen::Session(session)) => {
+                let wish = session.adopt_fork(revision);
+                self.grant(wish);
+            }
+            (Outcome::Reran { revision, is_what_if }, Screen::Session(session)) => {
+                session.adopt_rerun(revision, is_what_if)
+            }
+            // Only a session asks for these, and leaving it cancels them.
+            (
+                Outcome::Saved { .. } | Outcome::Reloaded { .. } | Outcome::Appended(_) | Outcome::Reran { .. },
+                Screen::Starting | Screen::Home,
+            ) => {}
+        }
+    }
+}

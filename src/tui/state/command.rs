@@ -1,0 +1,197 @@
+//! Everything that the user can ask for. Commands are grouped by the part of the state that takes them, so that each
+//! part can match on all of its own.
+
+use std::path::PathBuf;
+
+use super::{Highlight, Panel, Stamp};
+use crate::alloc::Spec;
+use crate::workload::Capacity;
+
+#[derive(Clone, PartialEq)]
+pub enum Command {
+    Quit,
+    /// Ctrl-C.
+    Interrupt,
+    Suspend,
+    /// Backs out of whatever is innermost.
+    Escape,
+    Help,
+    /// Opens the `:` line, or the `/` line, with this typed.
+    Prompt(&'static str),
+    Open(PathBuf),
+    Sandbox,
+    /// A yes to the question that is up.
+    Confirm,
+    Line(LineCommand),
+    Pager(PagerCommand),
+    Menu(MenuCommand),
+    Session(SessionCommand),
+}
+
+/// For the line that is being typed.
+#[derive(Clone, PartialEq)]
+pub enum LineCommand {
+    Edit(Edit),
+    /// Enter, with what the line means, or why it means nothing.
+    Submit(Result<Box<Command>, String>),
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Edit {
+    Insert(String),
+    Move(Way),
+    MoveToEnd(Way),
+    Delete(Way),
+    DeleteToEnd(Way),
+    DeleteWord,
+    /// An earlier or a later line of the history.
+    Recall(Way),
+    /// Tab, with the words that could stand at the cursor.
+    Complete(Vec<String>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PagerCommand {
+    Turn(Way),
+    TurnTo(usize),
+    Scroll(Way),
+    ScrollFar(Way),
+}
+
+/// For the start screen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MenuCommand {
+    Choose(Way),
+    ChooseEnd(Way),
+    OpenChosen,
+}
+
+/// For the file that is open.
+#[derive(Clone, PartialEq)]
+pub enum SessionCommand {
+    Time(TimeCommand),
+    Pick(PickCommand),
+    View(ViewCommand),
+    Change(ChangeCommand),
+    /// Up or down, in a panel, or in the one that has the focus.
+    Move(Option<Panel>, Way),
+    /// To a lesson's question.
+    Answer(bool),
+    NextLesson,
+    NextLane,
+    Gpu(u32),
+    Save(Option<PathBuf>),
+    Explain,
+    Tune,
+    /// Opens the `:` line with a likely setting to try.
+    SuggestWhatIf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TimeCommand {
+    Step(Way),
+    Leap(Way),
+    Seek(usize),
+    Next(Landmark, Way),
+    Peak,
+    ToAllocation,
+    ToFree,
+    Play,
+    /// The clock's, while it plays.
+    PlayOn,
+    Speed(Way),
+}
+
+#[derive(Clone, PartialEq)]
+pub enum PickCommand {
+    NextBlock(Way),
+    /// The block at an address of a lane, or with none just the lane.
+    At {
+        lane: usize,
+        address: Option<u64>,
+    },
+    Light(Highlight),
+    Find(String),
+    NextLit(Way),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ViewCommand {
+    Focus(Panel),
+    FocusNext(Way),
+    Enlarge,
+    Zoom(Way),
+    ScrollMap(Way),
+    ScrollWhy(Way),
+    Sort,
+    Colour,
+}
+
+/// These replace the run, and can be undone.
+#[derive(Clone, PartialEq)]
+pub enum ChangeCommand {
+    /// Steps, as they were typed.
+    Append(String),
+    FreePicked,
+    Allocators(Vec<Spec>),
+    WhatIf(Vec<Spec>),
+    Capacity(Capacity),
+    /// The watcher's: the file is now like this.
+    Reload(Stamp),
+    Undo,
+    Redo,
+    UndoAll,
+}
+
+/// Short ways to write a session's commands. They are functions, and not `From`, so that the key table can use them.
+impl Command {
+    pub const fn time(command: TimeCommand) -> Self {
+        Self::Session(SessionCommand::Time(command))
+    }
+
+    pub const fn pick(command: PickCommand) -> Self {
+        Self::Session(SessionCommand::Pick(command))
+    }
+
+    pub const fn view(command: ViewCommand) -> Self {
+        Self::Session(SessionCommand::View(command))
+    }
+
+    pub const fn change(command: ChangeCommand) -> Self {
+        Self::Session(SessionCommand::Change(command))
+    }
+
+    pub const fn pick_at(lane: usize, address: u64) -> Self {
+        Self::pick(PickCommand::At { lane, address: Some(address) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Back,
+    Forward,
+}
+
+impl Way {
+    pub fn sign(self) -> isize {
+        if self == Self::Forward { 1 } else { -1 }
+    }
+
+    /// The next of `count` things, going round. With none so far, the first in this direction.
+    pub fn turn(self, from: Option<usize>, count: usize) -> usize {
+        match self {
+            Self::Forward => from.map_or(0, |from| from + 1) % count.max(1),
+            Self::Back => from.filter(|&from| from > 0).unwrap_or(count).min(count).saturating_sub(1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Landmark {
+    Oom,
+    Split,
+    Merge,
+    Reserve,
+    Fault,
+    Difference,
+}

@@ -1,0 +1,45 @@
+//! What is known of a workload as a whole, found once so that no frame has to read all its steps.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::analysis::{Growth, growth};
+use crate::workload::{MarkKind, Step, Stream, Workload};
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub growth: Vec<Growth>,
+    pub streams: BTreeSet<Stream>,
+    pub op_streams: HashMap<Arc<str>, Stream>,
+    /// If so, what is to come stays hidden, since it would give the answers away.
+    pub has_questions: bool,
+}
+
+impl Facts {
+    pub fn of(workload: &Workload) -> Self {
+        let has_questions = workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Ask(..)));
+        let mut facts = Self { growth: growth(workload), has_questions, ..Self::default() };
+        // Nearly every step is on the stream of the one before, which saves a search of the set.
+        let mut last = None;
+        for step in &workload.steps {
+            if let Step::Load(op) = step {
+                facts.op_streams.insert(op.name.clone(), op.stream);
+            }
+            let stream = facts.stream_of(step);
+            if stream.is_some() && stream != last {
+                facts.streams.extend(stream);
+                last = stream;
+            }
+        }
+        facts
+    }
+
+    pub fn stream_of(&self, step: &Step) -> Option<Stream> {
+        match step {
+            Step::Sync(stream) | Step::RecordStream(_, stream) => Some(*stream),
+            Step::Load(op) => Some(op.stream),
+            Step::Launch(launch) => self.op_streams.get(&launch.op).copied(),
+            _ => step.request().map(|request| request.stream),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What the start screen offers.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use super::{Command, Files, MenuCommand, Way};
+use crate::base::Progress;
+use crate::engine::reader;
+use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits};
+
+pub struct MenuItem {
+    pub chapter: &'static str,
+    pub title: String,
+    pub summary: String,
+    pub command: Command,
+}
+
+pub struct Home {
+    /// Files of unsaved steps from earlier runs of the program.
+    recovered: Vec<PathBuf>,
+    /// Made when first shown, since it reads every lesson.
+    items: OnceCell<Vec<MenuItem>>,
+    chosen: usize,
+}
+
+impl Home {
+    pub fn new(recovered: Vec<PathBuf>) -> Self {
+        Self { recovered, items: OnceCell::new(), chosen: 0 }
+    }
+
+    pub fn items(&self) -> &[MenuItem] {
+        self.items.get_or_init(|| first_items(&self.recovered).into_iter().chain(lessons()).collect())
+    }
+
+    pub fn chosen(&self) -> usize {
+        self.chosen
+    }
+
+    /// Returns what opens the chosen item, if the command is to open it.
+    pub(super) fn apply(&mut self, command: MenuCommand) -> Option<Command> {
+        let count = self.items().len();
+        match command {
+            MenuCommand::Choose(way) => self.chosen = way.turn(Some(self.chosen), count),
+            MenuCommand::ChooseEnd(Way::Back) => self.chosen = 0,
+            MenuCommand::ChooseEnd(Way::Forward) => self.chosen = count - 1,
+            MenuCommand::OpenChosen => return Some(self.items()[self.chosen].command.clone()),
+        }
+        None
+    }
+
+    /// Coming back to the list finds the cursor on the lesson that was open.
+    pub(super) fn remember(&mut self, opened: &Files) {
+        let Some(name) = opened.source.clone().filter(|_| !opened.is_external) else { return };
+        let opens_it = Command::Open(name);
+        if let Some(index) = self.items().iter().position(|item| item.command == opens_it) {
+            self.chosen = index;
+        }
+    }
+}
+
+fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
+    let item = |title: &str, summary: &str, command| MenuItem {
+        chapter: "Start here",
+        title: title.into(),
+        summary: summary.into(),
+        command,
+    };
+    let mut items = vec![
+        item(
+            "An OOM to debug",
+            "Real PyTorch on a mock driver: why it failed, and the cure.",
+            Command::Open(EXAMPLE_SNAPSHOT.0.into()),
+        ),
+        item("Sandbox", "An empty heap. Type your own steps.", Command::Sandbox),
+    ];
+    for path in recovered {
+        items.push(item("Recovered steps", &path.to_string_lossy(), Command::Open(path.clone())));
+    }
+    items
+}
+
+fn lessons() -> Vec<MenuItem> {
+    let progress = Progress::default();
+    let reader = reader(Limits::default(), &progress);
+    let mut items = Vec::new();
+    for (chapter, lessons) in COURSE {
+        for (name, bytes) in lessons {
+            let lesson = reader.read_bytes(bytes).expect("the lessons are tested").swap_remove(0);
+            let title = format!("{:>2} {}", items.len() + 1, lesson.title);
+            items.push(MenuItem { chapter, title, summary: lesson.summary, command: Command::Open(name.into()) });
+        }
+    }
+    items
+}

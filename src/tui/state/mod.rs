@@ -1,0 +1,37 @@
+//! All that the inspector remembers, and what each command does to it.
+//!
+//! Nothing here touches a terminal, a file or a thread. What takes time is handed out as [`Work`], and comes back as an
+//! [`Outcome`]. Others can read the state, and can change it only through [`App`].
+
+mod app;
+mod card;
+mod command;
+mod facts;
+mod files;
+mod highlight;
+mod home;
+mod overlay;
+mod playback;
+mod prompt;
+mod quiz;
+mod revision;
+mod selection;
+mod session;
+mod story;
+mod undo;
+mod view;
+mod work;
+
+pub use app::{App, Exit, Screen};
+pub use card::{CardNews, CardReadings, CardStatus};
+pub use command::*;
+pub use files::{Files, SaveTarget, Stamp};
+pub use highlight::Highlight;
+pub use home::Home;
+pub use overlay::{Overlay, Page, Pager};
+pub use prompt::Prompt;
+pub use revision::Revision;
+pub use selection::{address_of, ordered_segments, stepped_block};
+pub use session::Session;
+pub use view::{Colouring, Fitted, Order, Panel, View};
+pub use work::{Clash, MayReplace, Outcome, Ticket, Work};

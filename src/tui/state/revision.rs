@@ -1,0 +1,124 @@
+//! One run as the inspector shows it, with all that was worked out from it.
+//!
+//! The caches live here, so undo takes them away with their run, and none can be read against another.
+
+use std::cell::OnceCell;
+
+use super::facts::Facts;
+use super::story::Story;
+use super::{Landmark, Way};
+use crate::analysis::{Blame, Holdings};
+use crate::base::Progress;
+use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
+use crate::heap::Chart;
+use crate::workload::Workload;
+
+pub struct Revision {
+    run: Run,
+    facts: Facts,
+    /// The lane that the panels look into.
+    lane: usize,
+    /// Of this position and lane.
+    story: OnceCell<Story>,
+    main_lines: OnceCell<Vec<Blame>>,
+}
+
+impl Revision {
+    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
+        let workload = setup.workload.clone();
+        let (run, facts) = rayon::join(|| Run::build(setup, progress), || Facts::of(&workload));
+        Ok(Self::with_facts(run?, facts))
+    }
+
+    pub fn of(run: Run) -> Self {
+        let facts = Facts::of(run.workload());
+        Self::with_facts(run, facts)
+    }
+
+    fn with_facts(run: Run, facts: Facts) -> Self {
+        Self { run, facts, lane: 0, story: OnceCell::new(), main_lines: OnceCell::new() }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn workload(&self) -> &Workload {
+        self.run.workload()
+    }
+
+    pub fn position(&self) -> usize {
+        self.run.position()
+    }
+
+    pub fn lane_index(&self) -> usize {
+        self.lane
+    }
+
+    pub fn lane(&self) -> &Lane {
+        &self.run.lanes[self.lane]
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.lane().machine
+    }
+
+    pub fn chart(&self) -> Chart<'_> {
+        self.lane().chart()
+    }
+
+    pub fn story(&self) -> &Story {
+        self.story.get_or_init(|| Story::tell(&self.run, self.lane(), &self.facts))
+    }
+
+    /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.
+    pub fn main_lines(&self) -> &[Blame] {
+        let holders = || Holdings::of(self.machine().heap(), &self.workload().stacks).holders;
+        self.main_lines.get_or_init(|| holders().iter().map(|holder| holder.blame).collect())
+    }
+
+    /// Whether the last step loaded or launched an op.
+    pub fn shows_launch(&self) -> bool {
+        self.machine().effect.as_ref().is_some_and(|effect| effect.op.is_some())
+    }
+
+    /// The nearest position in a direction whose step is such a landmark.
+    pub(super) fn find(&self, landmark: Landmark, way: Way) -> Result<usize, String> {
+        let forward = way == Way::Forward;
+        let flagged = |flags: StepFlags| self.run.find(forward, |at| self.lane().history.flags(at).has(flags));
+        let (found, name) = match landmark {
+            Landmark::Oom => (flagged(StepFlags::OOM), "OOM"),
+            Landmark::Split => (flagged(StepFlags::SPLIT), "split"),
+            Landmark::Merge => (flagged(StepFlags::MERGE), "merge"),
+            Landmark::Reserve => (flagged(StepFlags::RESERVE), "new segment"),
+            Landmark::Fault => (flagged(StepFlags::HAZARD.with(StepFlags::REJECTED)), "hazard or rejection"),
+            Landmark::Difference => {
+                (self.run.find(forward, |at| self.run.differs_at(at)), "step at which the allocators differ")
+            }
+        };
+        found.ok_or(format!("There is no {} {name}.", if forward { "later" } else { "earlier" }))
+    }
+
+    pub(super) fn seek(&mut self, position: usize) {
+        self.run.seek(position);
+        self.story.take();
+    }
+
+    /// Returns whether that is another lane than before.
+    pub(super) fn look_into(&mut self, lane: usize) -> bool {
+        let is_other = lane != self.lane && lane < self.run.lanes.len();
+        if is_other {
+            self.lane = lane;
+            self.story.take();
+        }
+        is_other
+    }
+
+    pub(super) fn choose_main_lines_anew(&mut self) {
+        self.main_lines.take();
+    }
+}

@@ -1,0 +1,456 @@
+//! One open file: its runs, what is picked in them, and how they are being looked at.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::facts::Facts;
+use super::highlight::Query;
+use super::playback::Playback;
+use super::selection::{Pick, Selection};
+use super::undo::UndoStack;
+use super::*;
+use crate::alloc::{Spec, USUALLY_TUNED};
+use crate::base::{Bytes, count_of};
+use crate::engine::{Choices, Lane, Machine, Run, Subject};
+use crate::format::{lesson_after, scenario};
+use crate::heap::{BlockId, Chart};
+use crate::report::Passage;
+use crate::workload::{Question, Workload};
+
+const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
+
+pub struct Session {
+    revisions: UndoStack,
+    files: Files,
+    /// The choices that the file on disk goes with.
+    saved_choices: Choices,
+    view: View,
+    selection: Selection,
+    playback: Playback,
+    /// Whether the answer to the last step's question was right.
+    grade: Option<Passage>,
+}
+
+/// What a command needs from the app around the session.
+pub(super) enum Wish {
+    Nothing,
+    Say(String),
+    /// Open the `:` line with this typed.
+    Prompt(String),
+    Start(Box<Work>),
+    /// Start work that will replace the session.
+    Leave(Box<Work>),
+}
+
+fn start(work: Work) -> Wish {
+    Wish::Start(Box::new(work))
+}
+
+/// Reading.
+impl Session {
+    pub fn revision(&self) -> &Revision {
+        self.revisions.current()
+    }
+
+    pub fn run(&self) -> &Run {
+        self.revision().run()
+    }
+
+    pub fn facts(&self) -> &Facts {
+        self.revision().facts()
+    }
+
+    pub fn workload(&self) -> &Workload {
+        self.revision().workload()
+    }
+
+    pub fn lane_index(&self) -> usize {
+        self.revision().lane_index()
+    }
+
+    pub fn lane(&self) -> &Lane {
+        self.revision().lane()
+    }
+
+    pub fn machine(&self) -> &Machine {
+        self.revision().machine()
+    }
+
+    pub fn chart(&self) -> Chart<'_> {
+        self.revision().chart()
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn picked(&self) -> Option<Pick> {
+        self.selection.picked()
+    }
+
+    pub fn highlight(&self) -> Option<&Highlight> {
+        self.selection.highlight()
+    }
+
+    /// The picked block, or else the last step's, or else the largest free one.
+    pub fn current_block(&self) -> Option<BlockId> {
+        self.selection.current_block(self.revision())
+    }
+
+    pub fn playback(&self) -> Playback {
+        self.playback
+    }
+
+    /// How long the present frame stays, if the run is playing.
+    pub fn dwell(&self) -> Option<Duration> {
+        self.playback.dwell(self.revision())
+    }
+
+    pub fn question(&self) -> Option<Question> {
+        quiz::question(self.run()).map(|asked| asked.question)
+    }
+
+    /// What Why shows: the grade of an answer, and then the story.
+    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
+        self.grade.iter().chain(&self.revision().story().passages)
+    }
+
+    /// Where in [`Self::passages`] the story starts.
+    pub fn story_start(&self) -> usize {
+        usize::from(self.grade.is_some())
+    }
+
+    pub fn has_unsaved_changes(&self) -> bool {
+        !self.revisions.is_saved()
+    }
+
+    pub fn can_undo(&self) -> bool {
+        self.revisions.can_undo()
+    }
+
+    /// The lesson after this one, once this one is over.
+    pub fn next_lesson(&self) -> Option<&'static str> {
+        let name = self.files.source.as_deref().and_then(Path::to_str)?;
+        lesson_after(name).filter(|_| self.run().position() == self.run().steps())
+    }
+}
+
+/// Commands.
+impl Session {
+    /// A scenario opens before its first step, and a recording at its last OOM or else at its peak.
+    pub(super) fn new(mut revision: Revision, files: Files) -> Self {
+        if revision.workload().evidence.is_recorded() {
+            let after_oom = revision.workload().last_oom().map(|oom| oom + 1);
+            revision.seek(after_oom.unwrap_or_else(|| revision.run().peak(0)));
+        }
+        Self {
+            playback: Playback::for_steps(revision.run().steps()),
+            saved_choices: revision.run().setup.choices.clone(),
+            revisions: UndoStack::new(revision),
+            files,
+            view: View::default(),
+            selection: Selection::default(),
+            grade: None,
+        }
+    }
+
+    /// The error says why the command did nothing.
+    pub(super) fn apply(&mut self, command: SessionCommand) -> Result<Wish, String> {
+        let lanes = self.run().lanes.len();
+        match command {
+            SessionCommand::Time(command) => return self.move_in_time(command),
+            SessionCommand::Pick(command) => return self.pick(command),
+            SessionCommand::Change(command) => return self.change(command),
+            SessionCommand::View(command) => self.rearrange(command),
+            SessionCommand::Move(panel, way) => self.move_in(panel.unwrap_or(self.view.focus), way),
+            SessionCommand::Answer(yes) => self.answer(yes)?,
+            SessionCommand::NextLane if lanes == 1 => return Ok(Wish::Prompt(":allocator ".into())),
+            SessionCommand::NextLane => self.look_into(Way::Forward.turn(Some(self.lane_index()), lanes)),
+            SessionCommand::NextLesson => {
+                if let Some(name) = self.next_lesson() {
+                    return Ok(Wish::Leave(Box::new(Work::Open {
+                        path: Some(name.into()),
+                        choices: Choices::default(),
+                    })));
+                }
+            }
+            SessionCommand::Gpu(gpu) => {
+                return Ok(Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), gpu })));
+            }
+            SessionCommand::Save(path) => return self.save(path),
+            SessionCommand::Explain => {
+                let file = self.files.source.clone().unwrap_or_default();
+                return Ok(start(Work::Explain { setup: self.run().setup.only(self.lane_index()), file }));
+            }
+            SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.clone() })),
+            SessionCommand::SuggestWhatIf => {
+                let tunables = self.run().setup.first().spec(self.workload()).tunables().or(USUALLY_TUNED.tunables);
+                return Ok(Wish::Prompt(format!(":what-if {}", tunables.map_or("", |tunables| tunables.first_to_try))));
+            }
+        }
+        Ok(Wish::Nothing)
+    }
+
+    /// Drops the pick, or else the zoom. Returns whether there was either.
+    pub(super) fn back_out(&mut self) -> bool {
+        if self.selection.is_empty() {
+            return self.view.zoom_out();
+        }
+        self.selection = Selection::default();
+        self.view.why_row = None;
+        true
+    }
+
+    pub(super) fn fit(&mut self, fitted: Fitted) {
+        self.view.fit(fitted);
+    }
+
+    fn seek(&mut self, position: usize) {
+        self.revisions.current_mut().seek(position);
+        self.view.reveal = true;
+        self.retell();
+    }
+
+    /// After anything that changes what Why says.
+    fn retell(&mut self) {
+        self.grade = None;
+        self.view.start_reading_anew(self.revisions.current().shows_launch());
+    }
+
+    fn look_into(&mut self, lane: usize) {
+        if self.revisions.current_mut().look_into(lane) {
+            self.selection.keep_what_every_lane_has();
+            self.retell();
+        }
+    }
+
+    fn move_in_time(&mut self, command: TimeCommand) -> Result<Wish, String> {
+        let position = self.run().position();
+        let steps = self.run().steps();
+        match command {
+            TimeCommand::Step(way) => self.seek(position.saturating_add_signed(way.sign())),
+            TimeCommand::Leap(way) => {
+                self.seek(position.saturating_add_signed(way.sign() * (steps / 20).max(5) as isize))
+            }
+            TimeCommand::Seek(position) => self.seek(position),
+            TimeCommand::Next(landmark, way) => self.seek(self.revision().find(landmark, way)?),
+            TimeCommand::Peak => self.seek(self.run().peak(self.lane_index())),
+            TimeCommand::ToAllocation => {
+                let buffer = self.selection.current_buffer(self.revision()).ok_or(NO_BUFFER)?;
+                let born = buffer.tenant.and_then(|tenant| tenant.born.step());
+                self.seek(born.ok_or("It was allocated before the recording began.")? + 1);
+                self.selection.hold(buffer);
+            }
+            TimeCommand::ToFree => {
+                let buffer = self.selection.current_buffer(self.revision()).ok_or(NO_BUFFER)?;
+                self.seek(buffer.end.ok_or("It is never freed.")? + 1);
+                self.selection.hold(buffer);
+            }
+            TimeCommand::Play => {
+                self.playback.is_playing = !self.playback.is_playing;
+                if self.playback.is_playing && position == steps {
+                    self.seek(0);
+                }
+            }
+            TimeCommand::PlayOn => {
+                self.seek(self.playback.next_position(self.revision()));
+                self.playback.stop_if_due(self.revisions.current());
+            }
+            TimeCommand::Speed(way) => {
+                self.playback.change_speed(way);
+                let pace = count_of(self.playback.steps_per_second(), self.workload().step_noun());
+                return Ok(Wish::Say(format!("Play takes {pace} a second.")));
+            }
+        }
+        Ok(Wish::Nothing)
+    }
+
+    fn pick(&mut self, command: PickCommand) -> Result<Wish, String> {
+        let order = self.view.order;
+        self.view.reveal = true;
+        match command {
+            PickCommand::NextBlock(way) => self.selection.pick_next_block(self.revisions.current(), order, way),
+            PickCommand::At { lane, address } => {
+                self.look_into(lane);
+                let block = address.and_then(|address| self.chart().block_at(address));
+                self.selection.pick(self.revisions.current(), block);
+            }
+            PickCommand::Light(highlight) => _ = self.selection.light(self.revisions.current(), highlight),
+            PickCommand::NextLit(way) => self.selection.pick_next_lit(self.revisions.current(), order, way)?,
+            PickCommand::Find(text) => {
+                let query = Highlight::Query(Query::new(&text, self.workload()));
+                let found = self.selection.light(self.revisions.current(), query);
+                if found.blocks == 0 {
+                    return Err(format!("No block here matches \"{text}\"."));
+                }
+                let blocks = count_of(found.blocks, "block");
+                return Ok(Wish::Say(format!("Found {blocks}, {} in all. n goes to the next.", Bytes(found.bytes))));
+            }
+        }
+        Ok(Wish::Nothing)
+    }
+
+    fn rearrange(&mut self, command: ViewCommand) {
+        self.view.apply(command, self.revisions.current());
+        if command == ViewCommand::Colour {
+            self.revisions.current_mut().choose_main_lines_anew();
+        }
+        if command == ViewCommand::Sort && self.view.order != Order::Address {
+            self.selection.pick_first_segment(self.revisions.current(), self.view.order);
+        }
+    }
+
+    fn move_in(&mut self, panel: Panel, way: Way) {
+        let revision = self.revisions.current();
+        match panel {
+            Panel::Map => self.selection.pick_next_segment(revision, self.view.order, way),
+            Panel::Chain => self.selection.pick_next_block(revision, self.view.order, way),
+            Panel::Bins => self.selection.light_next_bin(revision, way),
+            Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
+            Panel::Steps | Panel::Timeline => self.seek(self.run().position().saturating_add_signed(way.sign())),
+            Panel::Why => self.pick_next_passage(way),
+        }
+        self.view.reveal = true;
+    }
+
+    fn pick_next_passage(&mut self, way: Way) {
+        let rows: Vec<_> = self.passages().enumerate().filter(|(_, passage)| !passage.is_blank()).collect();
+        let current = rows.iter().position(|&(row, _)| Some(row) == self.view.why_row);
+        let Some(&(row, passage)) = rows.get(way.turn(current, rows.len())) else { return };
+        match passage.blame {
+            Some(blame) => _ = self.selection.light(self.revisions.current(), Highlight::Blame(blame)),
+            None => self.selection.put_out(),
+        }
+        self.view.why_row = Some(row);
+    }
+
+    /// Takes the step that was asked about, and grades the answer.
+    fn answer(&mut self, yes: bool) -> Result<(), String> {
+        let Some(question) = self.question() else { return Ok(()) };
+        // A question is about the first allocator, whichever is being looked into.
+        self.look_into(0);
+        let before = self.lane().clone();
+        let picked = self.picked().and_then(|pick| pick.block(before.chart()));
+        let answer = quiz::Answer::new(question, yes, picked)?;
+        self.selection.drop_pick();
+        self.seek(self.run().position() + 1);
+        self.grade = Some(answer.grade(&before, self.machine(), self.workload()));
+        Ok(())
+    }
+}
+
+/// Changes to the run, and saving them.
+impl Session {
+    fn change(&mut self, command: ChangeCommand) -> Result<Wish, String> {
+        let choices = self.run().setup.choices.clone();
+        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Subject::Allocator);
+        Ok(match command {
+            ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
+            ChangeCommand::FreePicked => {
+                let picked = self.picked().filter(|pick| pick.block(self.chart()).is_some());
+                let tenant = picked.and_then(|pick| pick.tenant).ok_or(NO_BUFFER)?;
+                let name = self.workload().buffer_name(tenant.buffer, tenant.born);
+                start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })
+            }
+            ChangeCommand::Allocators(specs) => {
+                self.rerun(Choices { subjects: subjects(specs).collect(), ..choices }, false)
+            }
+            ChangeCommand::Capacity(capacity) => self.rerun(Choices { capacity: Some(capacity), ..choices }, false),
+            ChangeCommand::WhatIf(specs) => {
+                let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
+                self.rerun(Choices { subjects, ..choices }, true)
+            }
+            ChangeCommand::Reload(stamp) => {
+                self.files.seen = Some(stamp);
+                start(Work::Reload { path: self.files.source.clone().unwrap_or_default(), choices })
+            }
+            ChangeCommand::Undo => self.travel(Way::Back).ok_or("There is nothing to undo.")?,
+            ChangeCommand::Redo => self.travel(Way::Forward).ok_or("There is nothing to redo.")?,
+            ChangeCommand::UndoAll => {
+                while self.travel(Way::Back).is_some() {}
+                Wish::Nothing
+            }
+        })
+    }
+
+    fn rerun(&self, choices: Choices, is_what_if: bool) -> Wish {
+        start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, is_what_if })
+    }
+
+    fn travel(&mut self, way: Way) -> Option<Wish> {
+        if !self.revisions.travel(way) {
+            return None;
+        }
+        self.start_on_another_run();
+        Some(Wish::Nothing)
+    }
+
+    fn save(&self, path: Option<PathBuf>) -> Result<Wish, String> {
+        let own = self.files.saves_to.clone();
+        let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
+        Ok(start(Work::Save { setup: self.run().setup.clone(), path, may_replace: MayReplace::Own(own) }))
+    }
+
+    pub(super) fn note_saved(&mut self, target: SaveTarget) {
+        if self.files.source.as_ref() == Some(&target.path) {
+            // The watcher need not tell us of our own write.
+            self.files.seen = target.stamp;
+        }
+        self.files.saves_to = Some(target);
+        self.saved_choices = self.run().setup.choices.clone();
+        self.revisions.note_saved();
+    }
+
+    pub(super) fn adopt_fork(&mut self, revision: Revision) -> Wish {
+        let dropped = self.run().steps() - self.run().position();
+        let noun = format!("later {}", self.workload().step_noun());
+        self.push(revision, true);
+        match dropped {
+            0 => Wish::Nothing,
+            _ => {
+                Wish::Say(format!("The run forks here, without its {}. u brings them back.", count_of(dropped, &noun)))
+            }
+        }
+    }
+
+    pub(super) fn adopt_rerun(&mut self, mut revision: Revision, is_what_if: bool) {
+        let old = &self.run().setup;
+        let new = &revision.run().setup;
+        let is_edit = !is_what_if && (old.subjects != new.subjects || old.budget != new.budget);
+        revision.seek(self.run().position());
+        self.push(revision, is_edit);
+        self.look_into(usize::from(is_what_if));
+    }
+
+    /// What the user chose stays chosen, and what came from the file follows the file.
+    pub(super) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Wish {
+        let had_changes = self.has_unsaved_changes();
+        revision.seek(self.run().position());
+        self.push(revision, true);
+        self.files = files;
+        if self.run().setup.choices == self.saved_choices {
+            self.revisions.note_saved();
+        }
+        Wish::Say(if had_changes { "Reloaded. u brings back the run as you had it." } else { "Reloaded." }.into())
+    }
+
+    fn push(&mut self, mut revision: Revision, is_edit: bool) {
+        if revision.run().setup.subjects == self.run().setup.subjects {
+            revision.look_into(self.lane_index());
+        }
+        self.revisions.push(revision, is_edit);
+        self.start_on_another_run();
+    }
+
+    /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
+    fn start_on_another_run(&mut self) {
+        self.selection = Selection::default();
+        self.playback.is_playing = false;
+        self.view.reveal = true;
+        self.retell();
+    }
+}

@@ -1,0 +1,156 @@
+//! What the Why panel has to say at one position of one lane.
+
+use super::facts::Facts;
+use super::quiz;
+use crate::analysis::{Holdings, Oom, Verdict};
+use crate::base::Count;
+use crate::engine::{Lane, Run, checks};
+use crate::report::{self, Passage, Tone};
+use crate::workload::{MarkKind, Question, Workload};
+
+/// With more blocks than this, a walk of the heap for each frame would be felt.
+const MOST_BLOCKS: usize = 20_000;
+/// How many earlier steps of a short scenario are retold.
+const RETOLD: usize = 10;
+/// How many marks back a note is looked for.
+const MARKS_SEARCHED: usize = 1000;
+
+#[derive(Default)]
+pub struct Story {
+    pub passages: Vec<Passage>,
+    /// How many of them the panel should grow to show. The rest fill whatever room there is.
+    pub essential: usize,
+    /// The passage with the values that a `Read` gave in the simulator. A real card's take its place.
+    pub values_row: Option<usize>,
+}
+
+/// The lesson's latest note, and how many steps came before it.
+struct Note<'a> {
+    at: usize,
+    text: &'a str,
+}
+
+impl Story {
+    pub(super) fn tell(run: &Run, lane: &Lane, facts: &Facts) -> Self {
+        let workload = run.workload();
+        let position = run.position();
+        let is_recorded = workload.evidence.is_recorded();
+        let note = latest_note(workload, position);
+        let verdict = Oom::in_detail(&lane.machine, workload).map(|oom| {
+            let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
+            Verdict::of(oom, &lane.subject.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
+        });
+        let mut lead = verdict.as_ref().map(|verdict| report::lead(verdict, workload)).unwrap_or_default();
+        // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.
+        let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(2)) };
+
+        // What the lesson says comes first: it must never be the part that is cut.
+        let mut story = Self::default();
+        if let Some(note) = note.as_ref().filter(|note| note.at == position) {
+            story.passages.push(Tone::Good.says(note.text));
+        }
+        if let Some(asked) = quiz::question(run) {
+            story.passages.push(question(&asked));
+        }
+        if position == 0 {
+            story.passages.extend(opening(workload));
+        } else if verdict.is_none() || !is_recorded {
+            story.passages.push(heading(workload, position));
+        }
+        story.passages.extend(lead);
+        story.passages.extend(report::why(&lane.machine, workload));
+        if lane.machine.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
+            story.values_row = Some(story.passages.len() - 1);
+        }
+        story.passages.extend(failed_checks(run, lane));
+        story.essential = story.passages.len();
+
+        story.passages.extend(rest_of_lead);
+        if let Some(note) = note.filter(|note| note.at < position) {
+            story.passages.push(Tone::Dim.says(format!("Before step {}: {}", Count(note.at as u64 + 1), note.text)));
+        }
+        match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
+            Some(verdict) => story.add_section(report::evidence(&verdict, workload)),
+            None => story.add_section(background(lane, workload)),
+        }
+        story.add_section(report::caveats(workload, run.lanes[0].end.model_check()));
+        story
+    }
+
+    fn add_section(&mut self, section: Vec<Passage>) {
+        if !section.is_empty() {
+            self.passages.push(Passage::blank());
+            self.passages.extend(section);
+        }
+    }
+}
+
+fn latest_note(workload: &Workload, position: usize) -> Option<Note<'_>> {
+    let so_far = &workload.marks[..workload.marks.partition_point(|mark| mark.at <= position)];
+    so_far.iter().rev().take(MARKS_SEARCHED).find_map(|mark| match &mark.kind {
+        MarkKind::Note(text) => Some(Note { at: mark.at, text }),
+        MarkKind::Expect(_) | MarkKind::Ask(..) => None,
+    })
+}
+
+fn question(asked: &quiz::Asked) -> Passage {
+    let how = match asked.question {
+        Question::Fits => "Press y or n",
+        Question::Where => "Pick a block and press enter, or n for somewhere new",
+    };
+    Tone::Warning.says(format!("? {} {how}; → skips.", asked.text))
+}
+
+fn opening(workload: &Workload) -> Vec<Passage> {
+    if workload.evidence.is_blank() {
+        return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
+    }
+    match (workload.evidence.is_recorded(), workload.steps.is_empty()) {
+        (true, true) => report::missing_history(workload),
+        (true, false) => vec![Tone::Plain.says("This is the state before the first event.")],
+        (false, false) => vec![Tone::Plain.says("Press → to take the first step.")],
+        (false, true) => vec![
+            Tone::Good.says("Type steps and commands after a colon. Tab completes them."),
+            Tone::Plain.row("  :allocator paddle-best-fit     :capacity 16MiB     :save mine.ron"),
+            Tone::Plain.row("  :alloc a 4MiB     :free a     :repeat 4 alloc b{i} 2MiB"),
+        ],
+    }
+}
+
+fn heading(workload: &Workload, position: usize) -> Passage {
+    let line = workload.steps[position - 1].request().and_then(|request| workload.stacks.blame(request.stack));
+    let source = line.map(|line| format!(", at {}", report::line_name(workload, line))).unwrap_or_default();
+    Tone::Heading.says(format!("{}: {}{source}", Count(position as u64), report::step_name(workload, position - 1)))
+}
+
+/// A file's checks hold only for the allocators and the device that they were written for.
+fn failed_checks(run: &Run, lane: &Lane) -> Vec<Passage> {
+    let workload = run.workload();
+    if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.subject.to_string()) {
+        return Vec::new();
+    }
+    let checks = checks(workload, &lane.subject, &lane.machine);
+    checks.iter().filter(|check| !check.holds()).map(|check| Tone::Bad.says(report::failed_check(check))).collect()
+}
+
+/// For a short scenario, the steps before. For anything else, what is live by line.
+fn background(lane: &Lane, workload: &Workload) -> Vec<Passage> {
+    let heap = lane.machine.heap();
+    if heap.block_count() > MOST_BLOCKS {
+        return Vec::new();
+    }
+    let is_quick_to_replay = workload.steps.len() <= 200 && lane.machine.host.device.work() <= 1 << 20;
+    if workload.evidence.is_recorded() || !is_quick_to_replay {
+        let holdings = Holdings::of(heap, &workload.stacks);
+        return report::spaced([report::held("Live now", &holdings, workload), report::pinned(&holdings, workload)]);
+    }
+    let mut earlier = lane.clone();
+    let mut passages = Vec::new();
+    for position in (1..lane.machine.position).rev().take(RETOLD) {
+        earlier.seek(&workload.steps, position);
+        let reasons: Vec<String> =
+            report::why(&earlier.machine, workload).into_iter().map(|reason| reason.text).collect();
+        passages.push(Tone::Dim.says(format!("{}. {}", heading(workload, position).text, reasons.join(" "))));
+    }
+    passages
+}

@@ -1,0 +1,75 @@
+//! The run that is shown, the ones that undo and redo can bring back, and which of them is on disk.
+
+use super::{Revision, Way};
+
+/// The runs kept for undo may hold this many steps in all.
+const MOST_STEPS: usize = 4_000_000;
+
+pub struct UndoStack {
+    current: Entry,
+    undo: Vec<Entry>,
+    redo: Vec<Entry>,
+    /// How many edits have been made, which numbers the next.
+    edits: u64,
+    /// The edit that a file holds.
+    saved: u64,
+}
+
+struct Entry {
+    revision: Revision,
+    /// The last edit that went into it. Entries with the same number differ in nothing that needs saving.
+    edit: u64,
+}
+
+impl UndoStack {
+    pub fn new(revision: Revision) -> Self {
+        Self { current: Entry { revision, edit: 0 }, undo: Vec::new(), redo: Vec::new(), edits: 0, saved: 0 }
+    }
+
+    pub fn current(&self) -> &Revision {
+        &self.current.revision
+    }
+
+    pub fn current_mut(&mut self) -> &mut Revision {
+        &mut self.current.revision
+    }
+
+    pub fn can_undo(&self) -> bool {
+        !self.undo.is_empty()
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.current.edit == self.saved
+    }
+
+    pub fn note_saved(&mut self) {
+        self.saved = self.current.edit;
+    }
+
+    /// Shows another run, and keeps this one for undo.
+    pub fn push(&mut self, revision: Revision, is_edit: bool) {
+        self.edits += u64::from(is_edit);
+        let edit = if is_edit { self.edits } else { self.current.edit };
+        self.undo.push(std::mem::replace(&mut self.current, Entry { revision, edit }));
+        self.redo.clear();
+        // The oldest is the file as it was opened, and always stays.
+        while self.undo.len() > 2 && self.steps_kept() > MOST_STEPS {
+            self.undo.remove(1);
+        }
+    }
+
+    fn steps_kept(&self) -> usize {
+        self.undo.iter().map(|entry| entry.revision.run()).map(|run| run.steps() * run.lanes.len()).sum()
+    }
+
+    /// Undoes or redoes. Returns whether there was a run to go to.
+    pub fn travel(&mut self, way: Way) -> bool {
+        let (from, to) = match way {
+            Way::Back => (&mut self.undo, &mut self.redo),
+            Way::Forward => (&mut self.redo, &mut self.undo),
+        };
+        let Some(other) = from.pop() else { return false };
+        to.push(std::mem::replace(&mut self.current, other));
+        true
+    }
+}

@@ -1,0 +1,70 @@
+//! Reading a session's file, and saving its run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Failure;
+use crate::base::Progress;
+use crate::engine::{self, Choices, Setup};
+use crate::format::{Limits, scenario, write_atomically};
+use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget, Stamp};
+use crate::workload::{Evidence, Workload};
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let file = path.metadata().ok()?;
+    Some(Stamp { modified: file.modified().ok()?, length: file.len() })
+}
+
+/// With no path, the sandbox.
+pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
+    let Some(path) = path else { return Ok(Files { gpus: vec![Arc::new(Workload::sandbox())], ..Files::default() }) };
+    // Taken first, so that a write during the read counts as a change.
+    let seen = stamp(&path);
+    let gpus = engine::open(&path, limits, progress)?;
+    Ok(Files {
+        is_external: path.is_file() || path.as_os_str() == "-",
+        seen,
+        saves_to: can_be_rewritten(&path, &gpus[0]).then(|| SaveTarget { path: path.clone(), stamp: seen }),
+        source: Some(path),
+        gpus,
+    })
+}
+
+/// Writing a scenario again keeps all but its comments.
+fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
+    let is_plain = |text: String| scenario::looks_like(&text) && !text.contains("//") && !text.contains("/*");
+    matches!(workload.evidence, Evidence::Script) && path.is_file() && std::fs::read_to_string(path).is_ok_and(is_plain)
+}
+
+/// The error names the file.
+pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
+    let built = Setup::new(&files.gpus, choices).and_then(|setup| Revision::build(setup, progress));
+    built.map_err(|error| match &files.source {
+        Some(path) => format!("{}: {error}", path.display()),
+        None => error.to_string(),
+    })
+}
+
+pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Progress) -> Result<Outcome, Failure> {
+    progress.begin("Saving", 0);
+    let written = setup.to_scenario();
+    let text = scenario::write(&written);
+    // Both are asked as late as can be, since a long run takes a while to spell out.
+    progress.advance(0)?;
+    if let Some(clash) = clash(&path, may_replace) {
+        return Ok(Outcome::NotSaved { setup, path, clash });
+    }
+    write_atomically(&path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len() })
+}
+
+fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {
+    let existing = path.canonicalize().ok()?;
+    match may_replace {
+        MayReplace::Confirmed => None,
+        MayReplace::Own(Some(own)) if own.path.canonicalize().is_ok_and(|own| own == existing) => {
+            (own.stamp != stamp(path)).then_some(Clash::Changed)
+        }
+        MayReplace::Own(_) => Some(Clash::Exists),
+    }
+}

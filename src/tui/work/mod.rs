@@ -1,0 +1,68 @@
+//! What is too slow for the screen's thread: reading, running, searching, saving, and the real card.
+
+mod card;
+mod files;
+pub mod recovery;
+
+use std::sync::Arc;
+
+pub use card::{CardLink, CardMessage};
+pub use files::stamp;
+
+use super::state::{Outcome, Page, Revision, Work};
+use crate::analysis::{explain, tune};
+use crate::base::Progress;
+use crate::engine::{Choices, Run, Setup, reader};
+use crate::format::{Limits, scenario};
+use crate::report::{self, Commands, Tone};
+
+type Failure = Box<dyn std::error::Error>;
+
+/// The error is for the user to read.
+pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, String> {
+    try_to_perform(work, limits, progress).map_err(|error| error.to_string())
+}
+
+fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, Failure> {
+    Ok(match work {
+        Work::Open { path, choices } => {
+            let files = files::read(path, limits, progress)?;
+            Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
+        }
+        Work::Reload { path, choices } => {
+            let files = files::read(Some(path), limits, progress)?;
+            Outcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
+        }
+        Work::SwitchGpu { files, gpu } => {
+            let choices = Choices { gpu: Some(gpu), ..Choices::default() };
+            Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
+        }
+        Work::Rerun { workload, choices, is_what_if } => {
+            Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, is_what_if }
+        }
+        Work::Append { run, line } => Outcome::Appended(append(&run, &line, limits, progress)?),
+        Work::Explain { setup, file } => {
+            let passages =
+                report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
+            Outcome::Report(Page { title: "Explain".into(), passages })
+        }
+        Work::Tune { setup } => Outcome::Report(tuning_page(&setup, progress)?),
+        Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
+    })
+}
+
+fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<Revision, Failure> {
+    let mut workload = run.workload().clone();
+    workload.truncate(run.position());
+    scenario::append_line(&mut workload, line, &reader(limits, progress))?;
+    Ok(Revision::of(run.fork(Arc::new(workload), progress)?))
+}
+
+fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
+    let found = tune(setup, progress)?;
+    let mut text = report::tuning(&found, &setup.workload);
+    if let Some(chosen) = found.recommended() {
+        text.conclusion.push(Tone::Dim.says(format!("To watch it beside this run, type `:what-if {}`.", chosen.spec)));
+    }
+    Ok(Page { title: "Tune".into(), passages: report::spaced([text.conclusion, text.table]) })
+}
