@@ -104,7 +104,8 @@ fn launch_validation() {
             ),
         });
         steps.push(format!("Launch(op: \"op\", inputs: {inputs:?}, outputs: {outputs:?}, input_shapes: {input_shapes:?}, output_shapes: {output_shapes:?})"));
-        let (result, expected) = (desk.play("ge-caching", 256 << 30, &steps).pop().unwrap(), &case["expect"]);
+        let result = desk.play("ge-caching", 256 << 30, &steps).pop().unwrap();
+        let expected = &case["expect"];
         assert_eq!(expected["accepted"], result["status"] == "ok", "{case}");
         assert_eq!((&result["reason"], &result["index"]), (&expected["reason"], &expected["index"]), "{case}");
     }

@@ -90,11 +90,16 @@ impl Pickler {
 /// A loop that keeps about 2,000 tensors of up to 32 MiB, until `is_done` of its events and bytes.
 pub fn snapshot(path: &Path, is_done: impl Fn(u64, u64) -> bool) -> Truth {
     const LIVE: usize = 2_000;
-    let (mut file, mut out, mut written) = (std::fs::File::create(path).unwrap(), Pickler::new(), 0);
+    let mut file = std::fs::File::create(path).unwrap();
+    let mut out = Pickler::new();
+    let mut written = 0;
     let mut machine =
         Machine::start(&Workload::default(), &Subject::Allocator(Spec::parse("torch").unwrap()), Budget::default())
             .unwrap();
-    let (mut random, mut truth, mut requested, mut reserved) = (fastrand::Rng::with_seed(1), Truth::default(), 0, 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut truth = Truth::default();
+    let mut requested = 0;
+    let mut reserved = 0;
     let take = |machine: &mut Machine, step: Step| {
         machine.position = 0;
         machine.step(&[step]);
@@ -104,24 +109,24 @@ pub fn snapshot(path: &Path, is_done: impl Fn(u64, u64) -> bool) -> Truth {
         out.raw(b"(");
         for _ in 0..333 {
             let buffer = BufferId::new(random.usize(..LIVE));
-            let (old, site, size) = (
-                machine.heap().buffer(buffer),
-                buffer.index() % 500,
-                random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)],
-            );
+            let old = machine.heap().buffer(buffer);
+            let site = buffer.index() % 500;
+            let size = random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)];
             if let Some(address) = old.address {
                 ["free_requested", "free_completed"]
                     .into_iter()
                     .for_each(|action| out.event(action, address, old.requested, site));
                 take(&mut machine, Step::Free(buffer));
-                (requested, truth.events) = (requested - old.requested, truth.events + 2);
+                requested -= old.requested;
+                truth.events += 2;
             }
             take(&mut machine, Step::Alloc(Request::new(buffer, size)));
             let address = machine.heap().buffer(buffer).address.unwrap();
             for event in &machine.host.events {
                 if let Event::Reserve { size, .. } = *event {
                     out.event("segment_alloc", address, size, site);
-                    (reserved, truth.events) = (reserved + size, truth.events + 1);
+                    reserved += size;
+                    truth.events += 1;
                 }
             }
             out.event("alloc", address, size, site);

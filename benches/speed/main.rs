@@ -80,7 +80,8 @@ fn screen() {
         inputs.push((path, format!("A million steps over 100,000 live blocks on {allocator}")));
     }
     for (path, title) in inputs {
-        let (mut app, mut random) = (inspector(&path), fastrand::Rng::with_seed(1));
+        let mut app = inspector(&path);
+        let mut random = fastrand::Rng::with_seed(1);
         let run = app.run().unwrap();
         println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));
         let steps = run.steps();
@@ -137,7 +138,9 @@ fn first_frame(path: &Path) -> Duration {
     let pair = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
     let mut command = portable_pty::CommandBuilder::new(env!("CARGO_BIN_EXE_vramscope"));
     command.arg(path);
-    let (mut reader, mut seen, start) = (pair.master.try_clone_reader().unwrap(), Vec::new(), Instant::now());
+    let mut reader = pair.master.try_clone_reader().unwrap();
+    let mut seen = Vec::new();
+    let start = Instant::now();
     let mut child = pair.slave.spawn_command(command).unwrap();
     while !String::from_utf8_lossy(&seen).contains("Reading") {
         let mut bytes = [0; 4096];

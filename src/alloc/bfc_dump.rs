@@ -79,12 +79,12 @@ impl Policy for BfcDump {
             let mut rest = Some(host.heap.add_segment(number, region.address, region.size, Backing::Whole));
             for (chunk, request) in region.blocks.iter().zip(region.requests()) {
                 let Some(free) = rest else { break };
-                let (block, [before, after]) = host.carve(free, chunk.address, chunk.requested);
-                if let Some(gap) = before {
+                let carved = host.carve(free, chunk.address, chunk.requested);
+                if let Some(gap) = carved.before {
                     file(host, gap);
                 }
-                host.heap.place(&request, Birth::BEFORE_RECORDING, Some(block));
-                rest = after;
+                host.heap.place(&request, Birth::BEFORE_RECORDING, Some(carved.block));
+                rest = carved.after;
             }
             if let Some(tail) = rest {
                 file(host, tail);

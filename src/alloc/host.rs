@@ -1,4 +1,4 @@
-//! What a policy works on, and the moves that every policy shares.
+//! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
 use super::{Cut, Event, Sizing};
 use crate::device::{Budget, Sim};
@@ -66,7 +66,8 @@ impl Host {
     /// Gives a segment back to the device, and returns how many bytes that was.
     pub fn release(&mut self, id: SegmentId) -> u64 {
         let segment = &self.heap[id];
-        let (number, size) = (segment.number, segment.backed());
+        let number = segment.number;
+        let size = segment.backed();
         self.device.release(segment.address, size);
         self.heap.remove_segment(id);
         self.report(|_| Event::Release { segment: number, size });
@@ -117,11 +118,31 @@ impl Host {
         }
     }
 
-    /// Cuts the bytes from `address` for `size` out of a block that is in no bin. Returns them, and the pieces around them.
-    pub fn carve(&mut self, block: BlockId, address: u64, size: u64) -> (BlockId, [Option<BlockId>; 2]) {
+    /// Cuts the bytes from `address` for `size` out of a block that is in no bin.
+    pub fn carve(&mut self, block: BlockId, address: u64, size: u64) -> Carved {
+        let mut carved = Carved { before: None, block, after: None };
         let lead = address - self.heap[block].address;
-        let (before, middle) = if lead > 0 { (Some(block), self.heap.split(block, lead)) } else { (None, block) };
-        let after = (self.heap[middle].size > size).then(|| self.heap.split(middle, size));
-        (middle, [before, after])
+        if lead > 0 {
+            carved.before = Some(block);
+            carved.block = self.heap.split(block, lead);
+        }
+        if self.heap[carved.block].size > size {
+            carved.after = Some(self.heap.split(carved.block, size));
+        }
+        carved
+    }
+}
+
+/// A block that was cut out of a larger one, and what is left on either side of it.
+#[derive(Clone, Copy)]
+pub struct Carved {
+    pub before: Option<BlockId>,
+    pub block: BlockId,
+    pub after: Option<BlockId>,
+}
+
+impl Carved {
+    pub fn leftovers(self) -> impl Iterator<Item = BlockId> {
+        self.before.into_iter().chain(self.after)
     }
 }

@@ -83,7 +83,8 @@ fn strand(host: &mut Host, block: BlockId, origin: Origin) {
 
 impl Policy for TfArena {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let (size, align) = (request.size, request.align.unwrap_or(1));
+        let size = request.size;
+        let align = request.align.unwrap_or(1);
         if size == 0 {
             host.report(|_| Event::NoBytes);
             return Ok(None);

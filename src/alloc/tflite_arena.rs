@@ -46,8 +46,22 @@ struct TfliteArena {
 #[derive(Clone)]
 struct AlignedGaps {
     align: u64,
-    /// Usable size, padding, offset.
-    gaps: BTreeSet<(u64, u64, u64, BlockId)>,
+    gaps: BTreeSet<AlignedGap>,
+}
+
+/// Ordered by its fields in turn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct AlignedGap {
+    usable: u64,
+    padding: u64,
+    offset: u64,
+    block: BlockId,
+}
+
+impl AlignedGap {
+    fn size(self) -> u64 {
+        self.usable + self.padding
+    }
 }
 
 fn padding(gap: &Block, align: u64) -> u64 {
@@ -55,24 +69,28 @@ fn padding(gap: &Block, align: u64) -> u64 {
 }
 
 impl AlignedGaps {
-    fn key(&self, heap: &Heap, gap: BlockId) -> Option<(u64, u64, u64, BlockId)> {
-        let padding = padding(&heap[gap], self.align);
-        (heap[gap].size > padding).then(|| (heap[gap].size - padding, padding, heap[gap].address, gap))
+    /// Nothing, if padding leaves none of the gap.
+    fn key(&self, heap: &Heap, block: BlockId) -> Option<AlignedGap> {
+        let gap = &heap[block];
+        let padding = padding(gap, self.align);
+        (gap.size > padding).then(|| AlignedGap { usable: gap.size - padding, padding, offset: gap.address, block })
+    }
+
+    fn first_with(&self, usable: u64) -> Option<AlignedGap> {
+        self.gaps.range(AlignedGap { usable, padding: 0, offset: 0, block: BlockId::new(0) }..).next().copied()
     }
 
     fn smallest_fit(&self, size: u64) -> Option<BlockId> {
-        let mut best: Option<(u64, u64, BlockId)> = None;
-        let mut least = size;
+        let mut best = self.first_with(size)?;
+        let mut last = best;
         // Of the gaps with one usable size, the first is the best. More usable bytes can still mean a smaller gap.
-        while let Some(&(usable, padding, offset, gap)) = self.gaps.range((least, 0, 0, BlockId::new(0))..).next() {
-            if best.is_some_and(|(whole, ..)| usable > whole) {
-                break;
+        while let Some(gap) = self.first_with(last.usable + 1).filter(|gap| gap.usable <= best.size()) {
+            if (gap.size(), gap.offset) < (best.size(), best.offset) {
+                best = gap;
             }
-            let candidate = (usable + padding, offset, gap);
-            best = Some(best.map_or(candidate, |best| best.min(candidate)));
-            least = usable + 1;
+            last = gap;
         }
-        best.map(|(.., gap)| gap)
+        Some(best.block)
     }
 }
 
@@ -105,8 +123,9 @@ impl TfliteArena {
         if heap[block].next.is_some() {
             heap.file(block, GAPS, heap[block].address);
             for index in &mut self.indexes {
-                let key = index.key(heap, block);
-                index.gaps.extend(key);
+                if let Some(key) = index.key(heap, block) {
+                    index.gaps.insert(key);
+                }
             }
         }
     }
@@ -130,7 +149,8 @@ impl TfliteArena {
 
 impl Policy for TfliteArena {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let (size, align) = (request.size, request.align.unwrap_or(self.alignment));
+        let size = request.size;
+        let align = request.align.unwrap_or(self.alignment);
         match (align, size) {
             (0, _) => return Err(Refusal::AlignmentZero),
             _ if align > self.alignment => return Err(Refusal::AlignmentAbove { align, most: self.alignment }),
@@ -202,16 +222,19 @@ impl Policy for TfliteArena {
             host.report(|heap| Event::Release { segment: heap[self.plan].number, size: held });
         }
         let plan = host.heap.segment_mut(self.plan);
-        (plan.number, plan.backing) = (new.number, Backing::Plan { address: new.address, size: needed });
+        plan.number = new.number;
+        plan.backing = Backing::Plan { address: new.address, size: needed };
         self.fit_extent(&mut host.heap);
         Ok(())
     }
 
     fn reset(&mut self, host: &mut Host, _live: &[BlockId]) {
-        let (number, backing) = (host.heap[self.plan].number, host.heap[self.plan].backing);
+        let number = host.heap[self.plan].number;
+        let backing = host.heap[self.plan].backing;
         host.heap.remove_segment(self.plan);
         let tail = host.heap.add_segment(number, 0, 0, backing);
-        (self.plan, self.high_water) = (host.heap[tail].segment, 0);
+        self.plan = host.heap[tail].segment;
+        self.high_water = 0;
         self.indexes.clear();
         self.fit_extent(&mut host.heap);
     }

@@ -22,9 +22,11 @@ pub struct Growth {
 
 /// First the innermost line that nearly all of the rise passes through, then the lines that allocate it.
 pub fn growth(workload: &Workload) -> Vec<Growth> {
-    let (steps, stacks) = (&workload.steps, &*workload.stacks);
+    let steps = &workload.steps;
+    let stacks = &*workload.stacks;
     let mut lifetimes = Lifetimes::at_start(workload);
-    let (mut floors, mut peak) = (Vec::new(), 0);
+    let mut floors = Vec::new();
+    let mut peak = 0;
     for part in 0..PARTS {
         let mut least = lifetimes.by_stack.clone();
         for step in &steps[steps.len() * part / PARTS..steps.len() * (part + 1) / PARTS] {
@@ -43,13 +45,16 @@ pub fn growth(workload: &Workload) -> Vec<Growth> {
         return Vec::new();
     }
 
-    let (mut through, mut own): (BTreeMap<LineId, u128>, BTreeMap<LineId, u128>) = Default::default();
+    let mut through: BTreeMap<LineId, u128> = BTreeMap::new();
+    let mut own: BTreeMap<LineId, u128> = BTreeMap::new();
     for &(stack, bytes) in &rises {
-        path(stacks, stack)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .for_each(|line| *through.entry(line).or_default() += bytes);
-        stacks.blame(stack).into_iter().for_each(|line| *own.entry(line).or_default() += bytes);
+        // A line that recurs in a stack counts once.
+        for line in path(stacks, stack).collect::<BTreeSet<_>>() {
+            *through.entry(line).or_default() += bytes;
+        }
+        if let Some(line) = stacks.blame(stack) {
+            *own.entry(line).or_default() += bytes;
+        }
     }
     let shared = rises.iter().flat_map(|&(stack, _)| path(stacks, stack)).find(|line| through[line] * 10 >= total * 9);
     let mut lines: Vec<_> = own.into_iter().filter(|&(line, _)| Some(line) != shared).collect();

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::heap::{Backing, Block, Heap, Segment, State, Tenant};
 use crate::workload::{Birth, LineId, Pool, Stacks, Stream};
 
+/// Whom a busy block is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Blame {
     Line(LineId),
@@ -45,6 +46,20 @@ pub struct Holder {
     pub example: Option<Tenant>,
 }
 
+impl Holder {
+    fn new(blame: Blame) -> Self {
+        Self { blame, live: 0, pinned: 0, blocks: 0, example: None }
+    }
+
+    fn add(&mut self, block: &Block) {
+        self.live += block.size;
+        self.blocks += 1;
+        if block.tenant.map(|tenant| tenant.requested) > self.example.map(|tenant| tenant.requested) {
+            self.example = block.tenant;
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Holdings {
     /// Most live bytes first.
@@ -58,32 +73,17 @@ impl Holdings {
         let mut holdings = Self::default();
         let mut holders = BTreeMap::new();
         for id in heap.segments() {
+            let segment = &heap[id];
             let chain: Vec<&Block> = heap.chain(id).map(|block| &heap[block]).collect();
+            for block in chain.iter().filter(|block| block.state.is_busy()) {
+                *holdings.by_stream.entry(block.stream).or_default() += block.size;
+                *holdings.by_pool.entry(segment.pool).or_default() += block.size;
+                let blame = Blame::of(block, stacks);
+                holders.entry(blame).or_insert(Holder::new(blame)).add(block);
+            }
             // Each mapped run of an expandable segment stands or goes by itself.
             for run in chain.split(|block| block.state == State::Unmapped) {
-                let mut shares: BTreeMap<Blame, u64> = BTreeMap::new();
-                for block in run.iter().filter(|block| block.state.is_busy()) {
-                    let blame = Blame::of(block, stacks);
-                    *shares.entry(blame).or_default() += block.size;
-                    *holdings.by_stream.entry(block.stream).or_default() += block.size;
-                    *holdings.by_pool.entry(heap[id].pool).or_default() += block.size;
-                    let holder = holders.entry(blame).or_insert(Holder {
-                        blame,
-                        live: 0,
-                        pinned: 0,
-                        blocks: 0,
-                        example: block.tenant,
-                    });
-                    (holder.live, holder.blocks) = (holder.live + block.size, holder.blocks + 1);
-                    holder.example =
-                        [block.tenant, holder.example].into_iter().flatten().max_by_key(|tenant| tenant.requested);
-                }
-                let stuck: u64 = run.iter().map(|block| unreleasable(block, &heap[id])).sum();
-                let busy = shares.values().sum::<u64>().max(1);
-                for (blame, share) in shares {
-                    let pinned = (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
-                    holders.entry(blame).and_modify(|holder| holder.pinned += pinned);
-                }
+                share_out_pins(run, segment, stacks, &mut holders);
             }
         }
         holdings.holders = holders.into_values().collect();
@@ -100,6 +100,21 @@ impl Holdings {
 
     pub fn live(&self) -> u64 {
         self.holders.iter().map(|holder| holder.live).sum()
+    }
+}
+
+/// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes.
+fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &mut BTreeMap<Blame, Holder>) {
+    let stuck: u64 = run.iter().map(|block| unreleasable(block, segment)).sum();
+    let mut shares: BTreeMap<Blame, u64> = BTreeMap::new();
+    for block in run.iter().filter(|block| block.state.is_busy()) {
+        *shares.entry(Blame::of(block, stacks)).or_default() += block.size;
+    }
+    let busy = shares.values().sum::<u64>().max(1);
+    for (blame, share) in shares {
+        if let Some(holder) = holders.get_mut(&blame) {
+            holder.pinned += (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
+        }
     }
 }
 

@@ -32,9 +32,15 @@ impl Lifetimes {
             Step::Alloc(request) => self.hold(request),
             Step::Recorded(record) if record.action == Action::Alloc => self.hold(&record.request()),
             Step::Reset => {
-                self.filled.replace(Vec::new()).into_iter().flatten().for_each(|index| self.let_go(index, &mut fell))
+                for index in self.filled.replace(Vec::new()).unwrap_or_default() {
+                    self.let_go(index, &mut fell);
+                }
             }
-            _ => step.freed().into_iter().for_each(|buffer| self.let_go(buffer.index(), &mut fell)),
+            _ => {
+                if let Some(buffer) = step.freed() {
+                    self.let_go(buffer.index(), &mut fell);
+                }
+            }
         }
     }
 
@@ -42,7 +48,9 @@ impl Lifetimes {
     fn hold(&mut self, request: &Request) {
         if let slot @ None = &mut self.held[request.buffer.index()] {
             *slot = Some((request.stack, request.size));
-            self.filled.iter_mut().for_each(|filled| filled.push(request.buffer.index()));
+            if let Some(filled) = &mut self.filled {
+                filled.push(request.buffer.index());
+            }
             self.by_stack[request.stack.index()] += u128::from(request.size);
             self.total += u128::from(request.size);
         }

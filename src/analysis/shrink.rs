@@ -10,7 +10,7 @@ use super::{Blame, Cause, Oom, explain};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, Machine, Setup, Subject};
-use crate::workload::{Status, Step, Workload};
+use crate::workload::{BufferId, Status, Step, Workload};
 
 /// The search goes on while the best result is longer than this.
 const SHORT_ENOUGH: usize = 25;
@@ -58,8 +58,15 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
     let budget = Budget { capacity: setup.budget.capacity.or(Some(target.attainable())), limit: target.limit };
     let subject = Subject::Allocator(spec.clone());
-    let mut shrinker =
-        Shrinker { scenario, subject, budget, target: &target, culprit: culprits(&target).next(), effort: 0, progress };
+    let mut shrinker = Shrinker {
+        scenario,
+        subject,
+        budget,
+        target: &target,
+        culprit: culprits(&target).first().copied(),
+        effort: 0,
+        progress,
+    };
 
     shrinker.drop_failures()?;
     if !shrinker.find_start()? {
@@ -94,11 +101,14 @@ fn is_same(a: &Oom, b: &Oom) -> bool {
 }
 
 /// Worst first.
-fn culprits(oom: &Oom) -> impl Iterator<Item = Blame> {
-    let holdings = oom.detail.iter().map(|detail| &detail.holdings);
-    let holders = holdings
-        .flat_map(|all| if oom.cause == Cause::Fragmentation { all.pinners() } else { all.holders.iter().collect() });
-    holders.map(|holder| holder.blame).filter(|blame| matches!(blame, Blame::Line(_)))
+fn culprits(oom: &Oom) -> Vec<Blame> {
+    let Some(detail) = &oom.detail else { return Vec::new() };
+    let holders = if oom.cause == Cause::Fragmentation {
+        detail.holdings.pinners()
+    } else {
+        detail.holdings.holders.iter().collect()
+    };
+    holders.iter().map(|holder| holder.blame).filter(|blame| blame.line().is_some()).collect()
 }
 
 /// The state after `steps`, unless one before the last fails.
@@ -113,16 +123,35 @@ fn run(scenario: &Workload, subject: &Subject, budget: Budget, steps: &[Step]) -
     Some(machine)
 }
 
+/// Steps that end in the OOM, and the device on which they do.
+#[derive(Clone)]
+struct Reproduction {
+    steps: Vec<Step>,
+    budget: Budget,
+}
+
 impl Shrinker<'_> {
+    fn current(&self) -> Reproduction {
+        Reproduction { steps: self.scenario.steps.clone(), budget: self.budget }
+    }
+
+    fn go_back_to(&mut self, earlier: Reproduction) {
+        self.scenario.steps = earlier.steps;
+        self.budget = earlier.budget;
+    }
+
     /// Earlier steps that fail cannot stay, and changed next to nothing.
     fn drop_failures(&mut self) -> Result<(), Error> {
         let steps = &self.scenario.steps;
         let mut machine = Machine::start(&self.scenario, &self.subject, self.budget)?.silent();
-        let succeeds = |_: &&Step| {
+        let mut kept = Vec::new();
+        for step in steps {
             machine.step(steps);
-            machine.status() == Status::Ok || machine.position == steps.len()
-        };
-        self.scenario.steps = steps.iter().filter(succeeds).cloned().collect();
+            if machine.status() == Status::Ok || machine.position == steps.len() {
+                kept.push(step.clone());
+            }
+        }
+        self.scenario.steps = kept;
         Ok(())
     }
 
@@ -130,7 +159,8 @@ impl Shrinker<'_> {
     fn find_start(&mut self) -> Result<bool, Cancelled> {
         let groups = self.segments();
         let mut all_but_one = (0..groups.len()).map(|kept| [&groups[..kept], &groups[kept + 1..]].concat().concat());
-        let (steps, culprit) = (self.scenario.steps.clone(), self.culprit);
+        let steps = self.scenario.steps.clone();
+        let culprit = self.culprit;
         for wanted in [culprit, None] {
             self.culprit = wanted;
             if self.attempt(steps.clone())? {
@@ -147,30 +177,33 @@ impl Shrinker<'_> {
 
     /// Deleting one step moves the blocks after it, so the order of deletions decides how far they get.
     fn search(&mut self) -> Result<(), Cancelled> {
-        let start = (self.scenario.steps.clone(), self.budget);
+        let start = self.current();
         let mut best = start.clone();
         for attempt in 0..ATTEMPTS {
-            self.culprit = self.culprit.filter(|_| attempt < ATTEMPTS / 2);
-            (self.scenario.steps, self.budget) = start.clone();
+            if attempt == ATTEMPTS / 2 {
+                self.culprit = None;
+            }
+            self.go_back_to(start.clone());
             if attempt % 4 == 3 {
                 self.draw_buffers(Rng::with_seed(attempt))?;
             }
             self.minimise((attempt > 0).then(|| Rng::with_seed(attempt)))?;
-            if self.scenario.steps.len() < best.0.len() {
-                best = (self.scenario.steps.clone(), self.budget);
+            if self.scenario.steps.len() < best.steps.len() {
+                best = self.current();
             }
-            if best.0.len() <= SHORT_ENOUGH || self.effort >= MOST_EFFORT {
+            if best.steps.len() <= SHORT_ENOUGH || self.effort >= MOST_EFFORT {
                 break;
             }
         }
-        (self.scenario.steps, self.budget) = best;
+        self.go_back_to(best);
         Ok(())
     }
 
     /// Adopts a handful of buffers drawn at random, if any draw fails the same way. In an expandable segment a free block's
     /// size hangs on the sum of all below it, so no one buffer can go, though some few together have the right sum.
     fn draw_buffers(&mut self, mut random: Rng) -> Result<(), Cancelled> {
-        let (steps, all) = (self.scenario.steps.clone(), self.buffers());
+        let steps = self.scenario.steps.clone();
+        let all = self.buffers();
         let mut by_size: BTreeMap<Option<u64>, Vec<&[usize]>> = BTreeMap::new();
         for group in &all {
             by_size.entry(steps[group[0]].request().map(|request| request.size)).or_default().push(group);
@@ -194,7 +227,9 @@ impl Shrinker<'_> {
 
     fn minimise(&mut self, mut random: Option<Rng>) -> Result<(), Cancelled> {
         let mut order = |mut groups: Vec<Vec<usize>>| {
-            random.iter_mut().for_each(|random| random.shuffle(&mut groups));
+            if let Some(random) = &mut random {
+                random.shuffle(&mut groups);
+            }
             groups
         };
         loop {
@@ -210,7 +245,8 @@ impl Shrinker<'_> {
 
     /// Deletes as many groups of steps as it can: first in long runs, then in ever shorter ones.
     fn delete(&mut self, stage: &'static str, mut groups: Vec<Vec<usize>>) -> Result<(), Cancelled> {
-        let (steps, mut gone) = (self.scenario.steps.clone(), Vec::new());
+        let steps = self.scenario.steps.clone();
+        let mut gone = Vec::new();
         let mut width = groups.len().next_power_of_two();
         self.progress.begin(stage, u64::from(width.ilog2()) + 1);
         while width > 0 {
@@ -232,7 +268,8 @@ impl Shrinker<'_> {
 
     /// The steps of each buffer, from its request on. Any other step is a group by itself.
     fn buffers(&self) -> Vec<Vec<usize>> {
-        let (mut groups, mut current): (Vec<Vec<usize>>, BTreeMap<_, usize>) = Default::default();
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        let mut current: BTreeMap<BufferId, usize> = BTreeMap::new();
         for (index, step) in self.scenario.steps.iter().enumerate().take(self.scenario.steps.len() - 1) {
             let owner = match step {
                 Step::Free(buffer) | Step::RecordStream(buffer, _) | Step::Write(buffer, _) | Step::Read(buffer) => {
@@ -243,7 +280,9 @@ impl Shrinker<'_> {
             match owner {
                 Some(&group) => groups[group].push(index),
                 None => {
-                    current.extend(step.request().map(|request| (request.buffer, groups.len())));
+                    if let Some(request) = step.request() {
+                        current.insert(request.buffer, groups.len());
+                    }
                     groups.push(vec![index]);
                 }
             }
@@ -282,7 +321,8 @@ impl Shrinker<'_> {
     }
 
     fn budget_that_fails(&self) -> Option<Budget> {
-        let (scenario, target) = (&self.scenario, self.target);
+        let scenario = &self.scenario;
+        let target = self.target;
         // An allocator gives back what it can before it fails, so this is the first guess at what it holds then.
         let flushed = [&scenario.steps[..scenario.steps.len() - 1], &[Step::EmptyCache]].concat();
         let mut reserved = run(scenario, &self.subject, self.budget, &flushed)?.reserved();
@@ -292,12 +332,14 @@ impl Shrinker<'_> {
             let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
             let oom = Oom::of(&machine, scenario)?;
             if is_same(&oom, target) {
-                let is_blamed = |culprit| {
-                    Oom::in_detail(&machine, scenario).is_some_and(|oom| culprits(&oom).any(|blame| blame == culprit))
-                };
+                let is_blamed =
+                    |culprit| Oom::in_detail(&machine, scenario).is_some_and(|oom| culprits(&oom).contains(&culprit));
                 return self.culprit.is_none_or(is_blamed).then_some(budget);
             }
-            reserved = Some(oom.reserved).filter(|&held| held != reserved)?;
+            if oom.reserved == reserved {
+                break;
+            }
+            reserved = oom.reserved;
         }
         None
     }
@@ -305,6 +347,8 @@ impl Shrinker<'_> {
 
 fn without(steps: &[Step], doomed: Vec<usize>) -> Vec<Step> {
     let mut kept = vec![true; steps.len()];
-    doomed.into_iter().for_each(|index| kept[index] = false);
+    for index in doomed {
+        kept[index] = false;
+    }
     steps.iter().zip(kept).filter(|(_, kept)| *kept).map(|(step, _)| step.clone()).collect()
 }

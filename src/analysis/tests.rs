@@ -1,3 +1,5 @@
+//! Verdicts, comparisons, tuning and shrinking, on small scenarios and recorded files.
+
 use super::*;
 use crate::base::{MIB, Progress};
 use crate::engine::{Choices, Setup, Subject};
@@ -110,7 +112,8 @@ fn a_segments_free_bytes_are_shared_by_busy_bytes() {
 
 #[test]
 fn tune_finds_a_cure_and_a_true_boundary() {
-    let (workload, progress) = (opened("mock-oom"), Progress::default());
+    let workload = opened("mock-oom");
+    let progress = Progress::default();
     let found = tune(&setup(&workload), &progress).unwrap();
     let best = found.recommended().unwrap();
     let fails_in = |capacity: u64| {

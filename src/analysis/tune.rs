@@ -33,7 +33,8 @@ impl Candidate {
         self.replay.passes()
     }
 
-    fn rank(&self) -> (u64, u64, usize) {
+    /// Lower is better: by the memory needed, then by driver calls, and then by how much there is to type.
+    fn rank(&self) -> impl Ord + use<> {
         (self.min_capacity.unwrap_or(u64::MAX), self.replay.device_allocations, self.spec.each_option().count())
     }
 }

@@ -54,7 +54,8 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     );
     write_atomically(output, text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
 
-    let (before, after) = (shrunk.original.event + 1, written[0].steps.len());
+    let before = shrunk.original.event + 1;
+    let after = written[0].steps.len();
     let told = format!(
         "{} became {}, which end in the same OOM. Open them with `vramscope {name}`.",
         count_of(before, workload.step_noun()),

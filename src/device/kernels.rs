@@ -26,12 +26,15 @@ pub fn compute(kernel: Kernel, sources: &[Vec<f32>]) -> Vec<f32> {
         Kernel::Add { .. } => sources[0].iter().zip(&sources[1]).map(|(a, b)| settle(a + b)).collect(),
         Kernel::Relu { .. } => sources[0].iter().map(|&x| if x > 0.0 { x } else { 0.0 }).collect(),
         Kernel::Matmul { n, k, .. } if kernel.results() > 0 => {
-            let (n, k) = (n as usize, k as usize);
+            let n = n as usize;
+            let k = k as usize;
             let mut results = vec![0.0; kernel.results() as usize];
             // Row by row, which is quick, and still adds each result's terms in the order of k.
             for (index, sums) in results.chunks_mut(n).enumerate() {
                 for (a, row) in sources[0][index * k..][..k].iter().zip(sources[1].chunks(n)) {
-                    sums.iter_mut().zip(row).for_each(|(sum, b)| *sum += a * b);
+                    for (sum, b) in sums.iter_mut().zip(row) {
+                        *sum += a * b;
+                    }
                 }
             }
             results.into_iter().map(settle).collect()

@@ -19,10 +19,17 @@ fn pages_of(bytes: &Range<u64>) -> Range<u64> {
     if bytes.is_empty() { 0..0 } else { bytes.start / PAGE..bytes.end.div_ceil(PAGE) }
 }
 
-/// The part of a page that lies in `bytes`: as indices into the page, and as addresses.
-fn overlap(page: u64, bytes: &Range<u64>) -> (Range<usize>, Range<u64>) {
-    let (start, end) = (bytes.start.max(page * PAGE), bytes.end.min((page + 1) * PAGE));
-    ((start - page * PAGE) as usize..(end - page * PAGE) as usize, start..end)
+/// The part of a page that lies in some bytes.
+struct Overlap {
+    address: u64,
+    /// As indices into the page.
+    within: Range<usize>,
+}
+
+fn overlap(page: u64, bytes: &Range<u64>) -> Overlap {
+    let start = bytes.start.max(page * PAGE);
+    let end = bytes.end.min((page + 1) * PAGE);
+    Overlap { address: start, within: (start - page * PAGE) as usize..(end - page * PAGE) as usize }
 }
 
 impl Memory {
@@ -34,7 +41,8 @@ impl Memory {
     pub fn has_room(&self, ranges: &[Range<u64>]) -> bool {
         let mut runs: Vec<_> = ranges.iter().map(pages_of).collect();
         runs.sort_by_key(|run| run.start);
-        let (mut end, mut added) = (0, 0);
+        let mut end = 0;
+        let mut added = 0;
         for run in runs {
             let new = run.start.max(end)..run.end.max(end);
             added += new.end - new.start - self.pages.range(new.clone()).count() as u64;
@@ -46,8 +54,8 @@ impl Memory {
     /// The runs of `bytes` that may differ from zero.
     pub fn written(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
         self.pages.range(pages_of(&bytes)).map(move |(&page, content)| {
-            let (within, addresses) = overlap(page, &bytes);
-            (addresses.start, &content[within])
+            let Overlap { address, within } = overlap(page, &bytes);
+            (address, &content[within])
         })
     }
 
@@ -62,9 +70,9 @@ impl Memory {
     pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
         let range = address..address + bytes.len() as u64;
         for page in pages_of(&range) {
-            let (within, addresses) = overlap(page, &range);
+            let Overlap { address: start, within } = overlap(page, &range);
             let content = self.pages.entry(page).or_insert_with(|| Arc::new([0; PAGE as usize]));
-            let source = &bytes[(addresses.start - address) as usize..][..within.len()];
+            let source = &bytes[(start - address) as usize..][..within.len()];
             Arc::make_mut(content)[within].copy_from_slice(source);
         }
     }

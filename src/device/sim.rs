@@ -146,7 +146,8 @@ impl Sim {
 
     /// What was set up before the first step does not count as a call of the run.
     pub fn restart_count(&mut self) {
-        (self.allocations, self.peak_reserved) = (0, self.reserved);
+        self.allocations = 0;
+        self.peak_reserved = self.reserved;
     }
 
     /// Waits for everything queued on a stream so far.

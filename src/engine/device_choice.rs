@@ -1,4 +1,4 @@
-//! Whether a run takes the real card, which may be running someone's job.
+//! Decides whether a run uses the real GPU, which may be busy with someone's job.
 
 use super::Setup;
 use crate::base::Bytes;

@@ -1,4 +1,4 @@
-//! A scenario's `Expect`s, against what happened.
+//! Checks a scenario's `Expect`s against what happened.
 
 use serde::Serialize;
 
@@ -37,7 +37,8 @@ fn compare(expected: &Expectation, workload: &Workload, machine: &Machine) -> Ve
             found: found.map_or_else(|| "none".into(), |found| found.to_string()),
         })
     }
-    let (placement, effect) = (machine.placement(workload), machine.effect.as_deref());
+    let placement = machine.placement(workload);
+    let effect = machine.effect.as_deref();
     let hazard = effect.and_then(|effect| effect.hazards.first()).map(|hazard| hazard.kind.name());
     // Fewer expected values check the start of the buffer.
     let shown =

@@ -129,6 +129,7 @@ impl Machine {
         self.policy.commit(&mut self.host).map(|()| self.launcher.note_commit(now))
     }
 
+    /// The steps that are rare enough to be kept off the hot path.
     fn other(&mut self, step: &Step, born: Birth) -> Result<(), Failure> {
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(Failure::Allocator),
@@ -163,10 +164,13 @@ impl Machine {
 
     fn reset(&mut self) {
         let heap = &mut self.host.heap;
-        let used = heap.blocks().filter(|&block| heap[block].state == State::Used);
-        let (live, buffers): (Vec<_>, Vec<_>) =
-            used.filter_map(|block| Some((block, heap[block].tenant?.buffer))).unzip();
-        buffers.into_iter().for_each(|buffer| heap.retire(buffer));
+        let is_live = |&block: &BlockId| heap[block].state == State::Used && heap[block].tenant.is_some();
+        let live: Vec<BlockId> = heap.blocks().filter(is_live).collect();
+        for &block in &live {
+            if let Some(tenant) = heap[block].tenant {
+                heap.retire(tenant.buffer);
+            }
+        }
         heap.retire_blockless();
         self.host.report(|_| Event::Reset { buffers: live.len() });
         self.policy.reset(&mut self.host, &live);

@@ -1,4 +1,4 @@
-//! Keeps a real card at the furthest step reached. No step runs on it twice.
+//! Repeats on a real card what the simulator did, up to the furthest step reached. No step runs on it twice.
 
 use std::sync::Arc;
 

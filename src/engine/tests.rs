@@ -1,3 +1,5 @@
+//! Stepping, seeking and forking, and the setup that every command shares.
+
 use std::sync::Arc;
 
 use super::*;
@@ -138,7 +140,8 @@ fn a_fork_equals_a_run_from_the_start() {
     let mut workload = Workload::clone(&original.setup.workload);
     workload.truncate(9_000);
     workload.steps.push(Step::Reset);
-    let (forked, fresh) = (original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap(), run(workload));
+    let forked = original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap();
+    let fresh = run(workload);
     assert!(portrait(&forked.lanes[0].machine) == portrait(&fresh.lanes[0].end));
     assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
 }

@@ -98,7 +98,9 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
         buffers += 1;
         recording.events = 1;
         recording.ooms.push(0);
-        let (stream, pool, stack) = (Stream(0), Pool(0), StackId::EMPTY);
+        let stream = Stream(0);
+        let pool = Pool(0);
+        let stack = StackId::EMPTY;
         Step::Recorded(Record {
             action: Action::Oom,
             circumstance: Circumstance::Plain,
@@ -125,7 +127,9 @@ pub fn read(text: &str) -> Result<Workload, Fault> {
 
 /// Fills in the recording's segments and totals. Returns the number of blocks.
 fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -> usize {
-    let (mut buffers, mut end, mut listed) = (0, 0, 0u64);
+    let mut buffers = 0;
+    let mut end = 0;
+    let mut listed = 0u64;
     let totals = &mut recording.at_dump;
     for (&address, &(size, in_use)) in &dump.chunks {
         if address < end {
@@ -137,9 +141,11 @@ fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -
         }
         let segment = recording.start.last_mut().expect("one was just added");
         segment.size += size;
-        (end, listed) = (address + size, listed + size);
+        end = address + size;
+        listed += size;
         if in_use {
-            let (buffer, stack) = (BufferId::new(buffers), StackId::EMPTY);
+            let buffer = BufferId::new(buffers);
+            let stack = StackId::EMPTY;
             segment.blocks.push(RecordedBlock {
                 address,
                 size: Some(size),
@@ -154,7 +160,9 @@ fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -
             totals.largest_free_block = totals.largest_free_block.max(size);
         }
     }
-    (totals.reserved, totals.requested, recording.peak_reserved) = (listed, totals.allocated, listed);
+    totals.reserved = listed;
+    totals.requested = totals.allocated;
+    recording.peak_reserved = listed;
     let announced =
         dump.regions.values().chain(&dump.announced).fold(0, |total: u64, size| total.saturating_add(*size));
     if announced > listed {

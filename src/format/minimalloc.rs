@@ -2,7 +2,7 @@
 
 use super::{Fault, Limits};
 use crate::base::{parse_size, shorten};
-use crate::workload::{BufferId, Evidence, Request, Step, Workload};
+use crate::workload::{BufferId, Evidence, Names, Request, Step, Workload};
 
 /// A header is looked for this far down, below any title.
 const HEADER_LINES: usize = 20;
@@ -16,6 +16,14 @@ pub struct Header {
 }
 
 impl Header {
+    fn read(line: &str, offset: usize, delimiter: u8) -> Option<Self> {
+        let cells = rows(line, delimiter).next()?.ok()?;
+        let names = cells.iter().map(|name| unquote(name).to_lowercase().replace(' ', "_")).collect();
+        let header = Self { offset, delimiter, names };
+        let known = [LOWER, UPPER, SIZE].iter().filter(|names| header.column(names).is_some()).count();
+        (known >= 2).then_some(header)
+    }
+
     fn column(&self, names: &[&str]) -> Option<usize> {
         self.names.iter().position(|name| names.contains(&name.as_str()))
     }
@@ -38,19 +46,22 @@ fn rows(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
 
 /// The first line that names at least two of the columns.
 pub fn find_header(text: &str) -> Option<Header> {
-    let lines =
-        text.split_inclusive(['\n', '\r']).scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)));
-    let lines = lines.filter(|(_, line)| !line.trim().is_empty() && line.len() < 1000).take(HEADER_LINES);
-    lines.flat_map(|line| b",;\t|".map(|delimiter| (line, delimiter))).find_map(|((offset, line), delimiter)| {
-        let names = rows(line, delimiter)
-            .next()?
-            .ok()?
-            .iter()
-            .map(|name| unquote(name).to_lowercase().replace(' ', "_"))
-            .collect();
-        let header = Header { offset, delimiter, names };
-        ([LOWER, UPPER, SIZE].iter().filter_map(|names| header.column(names)).count() >= 2).then_some(header)
-    })
+    const LONGEST_HEADER: usize = 1000;
+    let mut offset = 0;
+    let mut lines_tried = 0;
+    for line in text.split_inclusive(['\n', '\r']) {
+        if !line.trim().is_empty() && line.len() < LONGEST_HEADER {
+            if let Some(header) = b",;\t|".iter().find_map(|&delimiter| Header::read(line, offset, delimiter)) {
+                return Some(header);
+            }
+            lines_tried += 1;
+            if lines_tried == HEADER_LINES {
+                break;
+            }
+        }
+        offset += line.len();
+    }
+    None
 }
 
 /// A quote after a space is not a quote to the CSV reader.
@@ -68,95 +79,160 @@ fn without_exponent(cell: &str) -> Result<String, String> {
     }
 }
 
+/// Where each column is.
+struct Columns {
+    lower: usize,
+    upper: usize,
+    size: usize,
+    id: Option<usize>,
+    alignment: Option<usize>,
+}
+
+struct Row<'a> {
+    cells: &'a csv::StringRecord,
+    header: &'a Header,
+}
+
+impl Row<'_> {
+    fn is_filler(&self) -> bool {
+        let is_comment = self.cells.len() == 1 && self.cells[0].starts_with(['#', '`']);
+        is_comment || self.cells.iter().all(str::is_empty)
+    }
+
+    fn cell(&self, column: usize) -> Option<&str> {
+        self.cells.get(column).map(unquote).filter(|cell| !cell.is_empty())
+    }
+
+    fn number(&self, column: usize) -> Result<String, String> {
+        without_exponent(self.cell(column).ok_or_else(|| format!("this row has no `{}`", self.header.names[column]))?)
+    }
+
+    /// Wide, so that one past the latest time is a time too.
+    fn time(&self, column: usize) -> Result<i128, String> {
+        let cell = self.number(column)?;
+        let digits = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(&cell);
+        match digits.parse::<i64>() {
+            Ok(time) => Ok(time.into()),
+            Err(_) => {
+                Err(format!("`{}` must be a whole number, not `{}`", self.header.names[column], shorten(&cell, 40)))
+            }
+        }
+    }
+}
+
+fn bytes(cell: &str) -> Result<u64, String> {
+    if let Some((_, fraction)) = cell.split_once('.')
+        && fraction.bytes().all(|digit| digit.is_ascii_digit())
+        && (fraction.len() == 3 || fraction.contains(|digit| digit != '0'))
+    {
+        return Err(format!(
+            "`{}` is not a whole number of bytes; write it with no thousands separator",
+            shorten(cell, 40)
+        ));
+    }
+    parse_size(cell)
+}
+
+struct TimedStep {
+    time: i128,
+    step: Step,
+}
+
+/// The buffers of the rows so far.
+struct Table {
+    columns: Columns,
+    names: Names,
+    steps: Vec<TimedStep>,
+    total_size: u128,
+}
+
+impl Table {
+    fn add(&mut self, row: &Row) -> Result<(), String> {
+        let Columns { lower, upper, size, id, alignment } = self.columns;
+        if row.cells.iter().skip(row.header.names.len()).any(|cell| !cell.is_empty()) {
+            return Err("this row has more cells than the header; is there a thousands separator in a number?".into());
+        }
+        let size = bytes(&row.number(size)?)?;
+        if self.is_row_of_totals(row, size) {
+            return Ok(());
+        }
+        self.total_size += u128::from(size);
+        let start = row.time(lower)?;
+        // MiniMalloc takes a column called `end` as inclusive.
+        let end = row.time(upper)? + i128::from(row.header.names[upper] == "end");
+        if end < start {
+            return Err(format!("this buffer ends at {end}, before it starts at {start}"));
+        }
+        let index = self.names.end();
+        let name = id.and_then(|id| row.cell(id)).map_or_else(|| format!("row{}", index + 1), String::from);
+        if self.names.intern(&name) < index {
+            return Err(format!("the id `{}` is on an earlier row too", shorten(&name, 40)));
+        }
+        let align = alignment.and_then(|alignment| row.cell(alignment)).map(bytes).transpose()?;
+        let request = Request { align, ..Request::new(BufferId::new(index), size) };
+        // An empty lifetime takes no memory.
+        if start < end {
+            self.steps.push(TimedStep { time: start, step: Step::Alloc(request) });
+            self.steps.push(TimedStep { time: end, step: Step::Free(request.buffer) });
+        }
+        Ok(())
+    }
+
+    /// A buffer can be called `sum` too, so a spreadsheet's total must also add up.
+    fn is_row_of_totals(&self, row: &Row, size: u64) -> bool {
+        let is_labelled_so = match self.columns.id {
+            Some(id) => row
+                .cell(id)
+                .map(str::to_lowercase)
+                .is_none_or(|label| label.contains("total") || label.starts_with("sum")),
+            None => row.cell(self.columns.lower).is_none(),
+        };
+        is_labelled_so && u128::from(size) == self.total_size && self.names.end() > 1
+    }
+}
+
 pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fault> {
     let required = |names: &[&str]| {
         header
             .column(names)
             .ok_or_else(|| Fault::new(format!("the header has no `{}` column", names[0])).at(text, header.offset))
     };
-    let (lower, upper, size) = (required(LOWER)?, required(UPPER)?, required(SIZE)?);
-    let (id, alignment) = (header.column(&["id", "buffer", "buffer_id"]), header.column(&["alignment"]));
-    // MiniMalloc takes a column called `end` as inclusive.
-    let past_end = i128::from(header.names[upper] == "end");
-
-    let mut workload = Workload {
-        allocators: ALLOCATORS.map(String::from).into(),
-        evidence: Evidence::Lifetimes,
-        ..Workload::default()
+    let columns = Columns {
+        lower: required(LOWER)?,
+        upper: required(UPPER)?,
+        size: required(SIZE)?,
+        id: header.column(&["id", "buffer", "buffer_id"]),
+        alignment: header.column(&["alignment"]),
     };
-    let (mut timed, mut sum) = (Vec::new(), 0_u128);
-    for row in rows(&text[header.offset..], header.delimiter).skip(1) {
-        let row = row.map_err(|error| Fault::new(error.to_string()))?;
-        if row.iter().all(str::is_empty) || row[0].starts_with(['#', '`']) && row.len() == 1 {
+    let mut table = Table { columns, names: Names::default(), steps: Vec::new(), total_size: 0 };
+    for cells in rows(&text[header.offset..], header.delimiter).skip(1) {
+        let cells = cells.map_err(|error| Fault::new(error.to_string()))?;
+        let row = Row { cells: &cells, header };
+        if row.is_filler() {
             continue;
         }
         let fault = |message: String| {
-            let rest = &text[header.offset + row.position().map_or(0, |position| position.byte() as usize)..];
+            let rest = &text[header.offset + cells.position().map_or(0, |position| position.byte() as usize)..];
             Fault::new(message).at(text, text.len() - rest.trim_start().len())
         };
-        if row.iter().skip(header.names.len()).any(|cell| !cell.is_empty()) {
-            return Err(fault(
-                "this row has more cells than the header; is there a thousands separator in a number?".into(),
-            ));
-        }
-        let cell = |column: usize| row.get(column).map(unquote).filter(|cell| !cell.is_empty());
-        let given = |column: usize| {
-            let cell = cell(column).ok_or_else(|| fault(format!("this row has no `{}`", header.names[column])))?;
-            without_exponent(cell).map_err(fault)
-        };
-        let time = |column: usize| {
-            let cell = given(column)?;
-            let digits = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(&cell);
-            let not_whole =
-                |_| fault(format!("`{}` must be a whole number, not `{}`", header.names[column], shorten(&cell, 40)));
-            digits.parse::<i64>().map(i128::from).map_err(not_whole)
-        };
-        let bytes = |cell: &str| match cell.split_once('.') {
-            Some((_, fraction))
-                if fraction.bytes().all(|digit| digit.is_ascii_digit())
-                    && (fraction.len() == 3 || fraction.contains(|c| c != '0')) =>
-            {
-                Err(fault(format!(
-                    "`{}` is not a whole number of bytes; write it with no thousands separator",
-                    shorten(cell, 40)
-                )))
-            }
-            _ => parse_size(cell).map_err(fault),
-        };
-        let size = bytes(&given(size)?)?;
-        // A buffer can be called `sum` too, so a spreadsheet's total must also add up.
-        let label = id.and_then(cell).unwrap_or("total").to_lowercase();
-        let is_total = (label.contains("total") || label.starts_with("sum")) && (id.is_some() || cell(lower).is_none());
-        if is_total && u128::from(size) == sum && workload.buffers.end() > 1 {
-            continue;
-        }
-        sum += u128::from(size);
-        let (start, end) = (time(lower)?, time(upper)? + past_end);
-        if end < start {
-            return Err(fault(format!("this buffer ends at {end}, before it starts at {start}")));
-        }
-        let known = workload.buffers.end();
-        let name = id.and_then(cell).map_or_else(|| format!("row{}", known + 1), String::from);
-        if workload.buffers.intern(&name) < known {
-            return Err(fault(format!("the id `{}` is on an earlier row too", shorten(&name, 40))));
-        }
-        let align = alignment.and_then(cell).map(bytes).transpose()?;
-        let request = Request { align, ..Request::new(BufferId::new(known), size) };
-        // A lifetime leaves out its upper end, so at one time the frees come first, and an empty one takes no memory.
-        if start < end {
-            timed.extend([((start, 1), Step::Alloc(request)), ((end, 0), Step::Free(request.buffer))]);
-        }
-        if timed.len() > limits.steps {
+        table.add(&row).map_err(fault)?;
+        if table.steps.len() > limits.steps {
             return Err(fault(format!(
                 "the file is over the limit of {} steps; raise that with --max-steps",
                 limits.steps
             )));
         }
     }
-    if workload.buffers.end() == 0 {
+    if table.names.end() == 0 {
         return Err(Fault::new("there is a header, but no row below it").at(text, header.offset));
     }
-    timed.sort_by_key(|(time, _)| *time);
-    workload.steps = timed.into_iter().map(|(_, step)| step).chain([Step::Commit]).collect();
-    Ok(workload)
+    // A lifetime leaves out its upper end, so at one time the frees come first.
+    table.steps.sort_by_key(|timed| (timed.time, matches!(timed.step, Step::Alloc(_))));
+    Ok(Workload {
+        allocators: ALLOCATORS.map(String::from).into(),
+        steps: table.steps.into_iter().map(|timed| timed.step).chain([Step::Commit]).collect(),
+        buffers: table.names,
+        evidence: Evidence::Lifetimes,
+        ..Workload::default()
+    })
 }

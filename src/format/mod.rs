@@ -54,8 +54,12 @@ impl Reader<'_> {
         };
         let name = if name == "-" { "standard input".into() } else { name };
         let mut workloads = source.and_then(|source| self.read(source)).map_err(|mut fault| {
-            let similar = nearest(&name, builtin::names()).filter(|_| built_in.is_none() && !path.exists());
-            fault.message.extend(similar.map(|similar| format!("; did you mean the built-in `{similar}`?")));
+            if built_in.is_none()
+                && !path.exists()
+                && let Some(similar) = nearest(&name, builtin::names())
+            {
+                fault.message += &format!("; did you mean the built-in `{similar}`?");
+            }
             Problem { file: name.to_string(), fault }
         })?;
         if built_in.is_some() && name == EXAMPLE_SNAPSHOT.0 {

@@ -76,7 +76,8 @@ impl std::error::Error for Problem {}
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (file, message) = (plain(&self.file), plain(&shorten(&self.fault.message, 600)).into_owned());
+        let file = plain(&self.file);
+        let message = plain(&shorten(&self.fault.message, 600)).into_owned();
         let Some(Place { line, column, before, after }) = self.fault.place.as_deref() else {
             return write!(f, "{file}: {message}");
         };

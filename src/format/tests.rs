@@ -1,3 +1,5 @@
+//! The readers, on files as people save them and on bad ones.
+
 use super::*;
 use crate::alloc::Spec;
 use crate::workload::Step;

@@ -50,7 +50,9 @@ pub fn scenario(dice: &mut Dice) -> String {
 }
 
 fn step(dice: &mut Dice) -> String {
-    let (name, stream, op) = (dice.name(), dice.roll(3), dice.roll(2));
+    let name = dice.name();
+    let stream = dice.roll(3);
+    let op = dice.roll(2);
     match dice.roll(24) {
         0..6 => format!("Alloc(name: {name}, size: {}, stream: {})", dice.size(), stream / 2),
         6..8 => format!(
@@ -67,7 +69,8 @@ fn step(dice: &mut Dice) -> String {
         18 => format!("Write(name: {name}, values: {:?})", vec![1.5; dice.roll(20)]),
         19 => format!("Read({name})"),
         20 => {
-            let (n, scratch) = (dice.pick(&[0, 1, 9, 200, 1 << 40, u64::MAX]), dice.size());
+            let n = dice.pick(&[0, 1, 9, 200, 1 << 40, u64::MAX]);
+            let scratch = dice.size();
             let tasks = format!(
                 "Task(kernel: Matmul(m: {}, n: 2, k: {n}), args: [Input(0), Input(0), Scratch(1)]), Task(kernel: Add(n: {n}), args: [Input(0), Scratch(0), Output(0)])",
                 dice.roll(3)
@@ -105,9 +108,12 @@ pub fn snapshot(dice: &mut Dice) -> String {
     };
     let mut segments = Vec::new();
     for _ in 0..dice.roll(4) {
-        let (start, mut blocks, mut total) = (address(dice), Vec::new(), 0u64);
+        let start = address(dice);
+        let mut blocks = Vec::new();
+        let mut total = 0u64;
         for _ in 0..dice.roll(5) {
-            let (size, state) = (size(dice), dice.pick(&["inactive", "active_allocated", "active_pending_free"]));
+            let size = size(dice);
+            let state = dice.pick(&["inactive", "active_allocated", "active_pending_free"]);
             blocks.push(json!({"address": start.wrapping_add(total), "size": size, "requested_size": size / (1 + dice.roll(2) as u64), "state": state, "frames": frames(dice)}));
             total = total.wrapping_add(size);
         }

@@ -28,7 +28,9 @@ pub fn pickle(bytes: &[u8]) {
 
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
 pub fn text(bytes: &[u8]) {
-    read(bytes).into_iter().flatten().take(3).for_each(|workload| exercise(workload, bytes.len()));
+    for workload in read(bytes).unwrap_or_default().into_iter().take(3) {
+        exercise(workload, bytes.len());
+    }
 }
 
 pub fn snapshot(bytes: &[u8]) {
@@ -124,7 +126,9 @@ pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
     let mut workload = Workload { allocators: vec![allocator.into()], ..Workload::sandbox() };
-    lines.lines().for_each(|line| scenario::append_line(&mut workload, line, &reader).unwrap());
+    for line in lines.lines() {
+        scenario::append_line(&mut workload, line, &reader).unwrap();
+    }
     workload
 }
 
@@ -138,6 +142,7 @@ pub(crate) fn opened(name: &str) -> Workload {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::EXAMPLE_SNAPSHOT;
 
     fn seeded(target: fn(&[u8]), rounds: u64) {
         for seed in 0..rounds {
@@ -154,6 +159,59 @@ mod tests {
     #[test]
     fn a_snapshot_that_contradicts_itself_never_breaks_the_heap() {
         seeded(snapshot, 400);
+    }
+
+    #[test]
+    fn a_damaged_pickle_is_read_or_refused() {
+        let mut whole = Vec::new();
+        std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(EXAMPLE_SNAPSHOT.1), &mut whole).unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut opened = 0;
+        for _ in 0..200 {
+            let mut damaged = whole.clone();
+            for _ in 0..random.usize(1..3) {
+                damaged[random.usize(2..whole.len())] = random.u8(..);
+            }
+            opened += usize::from(read(&damaged).is_ok());
+            pickle(&damaged[2..]);
+        }
+        // Otherwise only one of the two paths was tried.
+        assert!((10..190).contains(&opened), "{opened} opened");
+    }
+
+    #[test]
+    fn random_typed_lines_never_break_the_inspector() {
+        let verbs = scenario::VERBS.map(|verb| verb.word);
+        let commands = ["alloc", "alloc", "allocator", "capacity", "what-if", "undo", "redo", "goto", "explain", "gpu"];
+        let words = [
+            "a",
+            "b{i}",
+            "0",
+            "3",
+            "4MiB",
+            "1.5",
+            "all",
+            "torch",
+            "->",
+            ";",
+            "\"",
+            "é",
+            "stream=1",
+            "align=0",
+            "kernel=Relu",
+        ];
+        for seed in 0..60 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut lines = String::from("alloc a 4MiB\n");
+            for _ in 0..11 {
+                lines += random.choice([&verbs[..], &commands].concat()).unwrap();
+                for _ in 0..random.usize(..4) {
+                    lines += &format!(" {}", random.choice(words).unwrap());
+                }
+                lines.push('\n');
+            }
+            line(lines.as_bytes());
+        }
     }
 
     #[test]

@@ -46,8 +46,9 @@ impl Heap {
         let Some(id) = block else { return self.buffers.blockless.push(buffer) };
         self.set_state(id, State::Used);
         let block = &mut self.blocks[id.index()];
-        (block.tenant, block.stream, block.origin) =
-            (Some(Tenant { buffer, born, requested, stack }), stream, Origin::Ordinary);
+        block.tenant = Some(Tenant { buffer, born, requested, stack });
+        block.stream = stream;
+        block.origin = Origin::Ordinary;
         self.buffers.requested += requested;
     }
 
@@ -85,7 +86,8 @@ impl Heap {
         // While the block was pending, the name may have gone to a new buffer.
         let buffer = &mut self.buffers.table[tenant.buffer.index()];
         if buffer.block == Some(block) {
-            (buffer.block, buffer.life) = (None, Life::Freed);
+            buffer.block = None;
+            buffer.life = Life::Freed;
         }
     }
 }

@@ -269,8 +269,10 @@ impl Heap {
 
     /// Makes an expandable segment start lower, with unmapped addresses.
     pub fn extend_down(&mut self, segment: SegmentId, address: u64) {
-        let (first, old) = (self[segment].first, self[segment].address);
-        let (state, size) = (State::Unmapped, old - address);
+        let first = self[segment].first;
+        let old = self[segment].address;
+        let state = State::Unmapped;
+        let size = old - address;
         let lead =
             Block { address, size, prev: None, next: Some(first), state, tenant: None, bin: None, ..self[first] };
         let lead = self.insert_block(lead);
@@ -278,7 +280,9 @@ impl Heap {
         self.by_address.remove(&old);
         self.by_address.insert(address, segment);
         let grown = &mut self.segments[segment.index()];
-        (grown.first, grown.address, grown.size) = (lead, address, grown.size + size);
+        grown.first = lead;
+        grown.address = address;
+        grown.size += size;
         self.count_in(lead);
         if self[first].state == State::Unmapped {
             self.join(lead, first);
@@ -290,7 +294,10 @@ impl Heap {
     pub fn split(&mut self, id: BlockId, size: u64) -> BlockId {
         let block = &self[id];
         debug_assert!(block.bin.is_none() && size <= block.size);
-        let (address, next, segment, state) = (block.address + size, block.next, block.segment, block.state);
+        let address = block.address + size;
+        let next = block.next;
+        let segment = block.segment;
+        let state = block.state;
         let rest = self.insert_block(Block {
             address,
             size: block.size - size,
@@ -304,7 +311,8 @@ impl Heap {
             None => self.segments[segment.index()].last = rest,
         }
         let block = &mut self.blocks[id.index()];
-        (block.size, block.next) = (size, Some(rest));
+        block.size = size;
+        block.next = Some(rest);
         self.counts[state as usize] += 1;
         if state == State::Unmapped {
             self.unmapped.insert(address, rest);
@@ -322,7 +330,9 @@ impl Heap {
             None => self.segments[segment.index()].last = left,
         }
         let block = &mut self.blocks[left.index()];
-        (block.size, block.next, block.origin) = (block.size + size, next, Origin::Ordinary);
+        block.size += size;
+        block.next = next;
+        block.origin = Origin::Ordinary;
         self.counts[state as usize] -= 1;
         if state == State::Unmapped {
             self.unmapped.remove(&address);
@@ -347,7 +357,8 @@ impl Heap {
     pub fn file(&mut self, id: BlockId, bin: BinId, tie: u64) {
         let block = &mut self.blocks[id.index()];
         debug_assert!(block.state == State::Free && block.bin.is_none());
-        (block.bin, block.tie) = (Some(bin), tie);
+        block.bin = Some(bin);
+        block.tie = tie;
         self.bins[bin.index()].insert(Entry { size: block.size, tie, block: id });
         if block.is_whole_segment() {
             self.segments[block.segment.index()].idle_slot = Some(self.idle.len() as u32);

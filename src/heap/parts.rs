@@ -1,4 +1,4 @@
-//! What a heap is made of.
+//! The blocks, segments and buffers that a heap is made of.
 
 use serde::Serialize;
 

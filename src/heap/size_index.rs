@@ -101,6 +101,7 @@ impl Default for SizeIndex {
     }
 }
 
+/// The level of a size, which is its power of two, and its class within that.
 #[inline]
 fn place(size: u64) -> (usize, usize) {
     match (size | 1).ilog2().checked_sub(CLASS_BITS) {
@@ -211,7 +212,8 @@ mod tests {
     #[test]
     fn agrees_with_a_plain_tree() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut index, mut tree) = (SizeIndex::default(), BTreeSet::new());
+        let mut index = SizeIndex::default();
+        let mut tree = BTreeSet::new();
         for round in 0..20_000 {
             // Few distinct sizes, so that classes turn into trees and back.
             let size = random.u64(..8) << [0, 5, 9, 40][random.usize(..4)];

@@ -23,9 +23,11 @@ impl Heap {
             }
             self.verify_chain(segment)?;
         }
-        let (mut filed, mut requested) = (0, 0);
+        let mut filed = 0;
+        let mut requested = 0;
         for id in self.blocks() {
-            let (block, span) = (&self[id], self.span(id));
+            let block = &self[id];
+            let span = self.span(id);
             let belongs = block.state == State::Free && is_searched(id);
             require!(block.bin.is_some() == belongs, "{span:?} is wrongly in or out of the bins");
             if let Some(bin) = block.bin {
@@ -56,7 +58,10 @@ impl Heap {
 
     fn verify_chain(&self, id: SegmentId) -> Result<(), String> {
         let segment = &self[id];
-        let (number, mut address, mut prev, mut free) = (segment.number, segment.address, None, 0);
+        let number = segment.number;
+        let mut address = segment.address;
+        let mut prev = None;
+        let mut free = 0;
         for block_id in self.chain(id) {
             let block = &self[block_id];
             require!(block.address == address && block.segment == id, "the blocks of segment #{number} do not tile it");
@@ -64,7 +69,8 @@ impl Heap {
             let is_unmerged = block.state == State::Free && prev.is_some_and(|prev| self[prev].state == State::Free);
             require!(!is_unmerged, "two free blocks of segment #{number} are not merged");
             free += if block.state == State::Free { block.size } else { 0 };
-            (address, prev) = (block.end(), Some(block_id));
+            address = block.end();
+            prev = Some(block_id);
         }
         require!(address == segment.end() && prev == Some(segment.last), "the chain of segment #{number} ends early");
         require!(free == segment.free, "the free bytes of segment #{number} are miscounted");

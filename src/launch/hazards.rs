@@ -1,4 +1,5 @@
-//! The bugs that a caching allocator hides: the memory is still mapped, so nothing faults.
+//! Finds overruns, uses after a free, reads of unwritten bytes and races between streams. A caching allocator hides these
+//! bugs: the memory is still mapped, so nothing faults.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -49,7 +50,8 @@ fn add(effect: &mut Effect, hazard: Hazard) {
 
 /// To pass a freed buffer is a fault even if no task touches it.
 pub fn note_if_dangling(pointer: &Pointer, effect: &mut Effect) {
-    let (kind, buffer) = (HazardKind::UseAfterFree, pointer.operand);
+    let kind = HazardKind::UseAfterFree;
+    let buffer = pointer.operand;
     if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
         add(effect, Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read });
     }

@@ -110,28 +110,15 @@ impl Launcher {
         let resolve = |buffers: &[BufferId]| -> Result<Vec<_>, _> {
             buffers.iter().map(|&buffer| Pointer::of_buffer(&host.heap, buffer, self.last_commit)?.aligned()).collect()
         };
-        let (inputs, outputs) = (resolve(&launch.inputs)?, resolve(&launch.outputs)?);
+        let inputs = resolve(&launch.inputs)?;
+        let outputs = resolve(&launch.outputs)?;
         let scratch = self.scratch.pointers(&host.heap, &op)?;
         let pointer = |arg: Arg| match arg {
             Arg::Input(index) => &inputs[index],
             Arg::Output(index) => &outputs[index],
             Arg::Scratch(index) => &scratch[index],
         };
-        let (mut work, mut written) = (host.device.work(), Vec::new());
-        for (arg, size, access) in tasks.iter().flat_map(accesses) {
-            pointer(arg).check_range(&mut host.heap, size)?;
-            if size > MOST_WRITTEN {
-                return Err(Rejection::TooMuchMemory);
-            }
-            written.extend((access == Access::Write).then(|| pointer(arg).range(size)));
-        }
-        work = tasks.iter().map(|task| work_of(task.kernel)).fold(work, u64::saturating_add);
-        if work > MOST_WORK {
-            return Err(Rejection::TooMuchWork);
-        }
-        if !host.device.memory().has_room(&written) {
-            return Err(Rejection::TooMuchMemory);
-        }
+        check_tasks(host, &tasks, pointer)?;
 
         // A dynamic op keeps no table, so it has nothing to rebase.
         let base = self.scratch.base(&host.heap, &op);
@@ -139,7 +126,7 @@ impl Launcher {
         self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
         let mut effect = Effect { op: Some(op.clone()), rebased: Some(rebased), ..Effect::default() };
         for task in tasks.iter() {
-            for (arg, size, access) in accesses(task) {
+            for Touch { arg, size, access } in touches(task) {
                 self.hazards.touch(host, pointer(arg), size, access, op.stream, &mut effect);
                 self.hazards.note_in_flight(host, pointer(arg), size, op.stream);
             }
@@ -161,10 +148,34 @@ impl Launcher {
     }
 }
 
-/// The bytes that a task touches through each argument.
-fn accesses(task: &Task) -> impl Iterator<Item = (Arg, u64, Access)> {
-    let extents = task.kernel.extents().into_iter().zip(&task.args).enumerate();
-    extents.map(|(index, (floats, &arg))| {
-        (arg, floats.saturating_mul(FLOAT), if index + 1 == task.args.len() { Access::Write } else { Access::Read })
+/// Whether the tasks stay inside their segments, and within what the simulator can hold and do.
+fn check_tasks<'a>(host: &mut Host, tasks: &[Task], pointer: impl Fn(Arg) -> &'a Pointer) -> Result<(), Rejection> {
+    let mut written = Vec::new();
+    for Touch { arg, size, access } in tasks.iter().flat_map(touches) {
+        pointer(arg).check_range(&mut host.heap, size)?;
+        if size > MOST_WRITTEN {
+            return Err(Rejection::TooMuchMemory);
+        }
+        if access == Access::Write {
+            written.push(pointer(arg).range(size));
+        }
+    }
+    if tasks.iter().map(|task| work_of(task.kernel)).fold(host.device.work(), u64::saturating_add) > MOST_WORK {
+        return Err(Rejection::TooMuchWork);
+    }
+    if host.device.memory().has_room(&written) { Ok(()) } else { Err(Rejection::TooMuchMemory) }
+}
+
+/// The bytes that a task reads or writes through one argument.
+struct Touch {
+    arg: Arg,
+    size: u64,
+    access: Access,
+}
+
+fn touches(task: &Task) -> impl Iterator<Item = Touch> {
+    task.kernel.extents().into_iter().zip(&task.args).enumerate().map(|(index, (floats, &arg))| {
+        let access = if index + 1 == task.args.len() { Access::Write } else { Access::Read };
+        Touch { arg, size: floats.saturating_mul(FLOAT), access }
     })
 }

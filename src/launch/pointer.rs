@@ -1,4 +1,4 @@
-//! From a name to an address that a kernel may use without faulting.
+//! Turns a buffer's name into an address, and checks that a kernel could use it without a fault.
 
 use std::ops::Range;
 

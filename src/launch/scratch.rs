@@ -36,7 +36,8 @@ impl Scratch {
 
     /// Makes the stream's buffer large enough for an op, and returns its base. To grow, it frees first and copies nothing.
     pub fn provide(&mut self, host: &mut Host, op: &Op) -> Result<Option<u64>, Refusal> {
-        let (stream, size) = (op.stream, offset(op, op.scratch.len()));
+        let stream = op.stream;
+        let size = offset(op, op.scratch.len());
         if size > self.segments.get(&stream).map_or(0, |&segment| host.heap[segment].size) {
             if let Some(old) = self.segments.remove(&stream) {
                 host.device.synchronize(stream);

@@ -1,4 +1,4 @@
-//! The original's checks of a launch's arguments, in its order.
+//! Checks a launch's arguments as GraphEngine does, and in the same order.
 
 use std::borrow::Cow;
 
@@ -10,36 +10,30 @@ const GRAIN: u64 = 32;
 
 /// The tasks to run, if the launch suits the op.
 pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Task]>, Rejection> {
-    let same = |given: usize, expected: usize, rejection: fn(usize, usize) -> Rejection| {
-        if given == expected { Ok(()) } else { Err(rejection(given, expected)) }
-    };
-    let input_count =
-        |expected| same(launch.inputs.len(), expected, |given, expected| Rejection::InputCount { given, expected });
-    let output_count =
-        |expected| same(launch.outputs.len(), expected, |given, expected| Rejection::OutputCount { given, expected });
     match &op.form {
         OpForm::Static { inputs, outputs, tasks } => {
-            input_count(inputs.len())?;
-            if let Some((index, size, expected)) = first_too_short(&launch.inputs, inputs, heap) {
+            input_count(launch, inputs.len())?;
+            if let Some(Short { index, size, expected }) = first_too_short(&launch.inputs, inputs, heap) {
                 return Err(Rejection::InputSize { index, size, expected });
             }
-            output_count(outputs.len())?;
-            if let Some((index, size, expected)) = first_too_short(&launch.outputs, outputs, heap) {
+            output_count(launch, outputs.len())?;
+            if let Some(Short { index, size, expected }) = first_too_short(&launch.outputs, outputs, heap) {
                 return Err(Rejection::OutputSize { index, size, expected });
             }
             Ok(tasks.into())
         }
         &OpForm::Dynamic { inputs, outputs, kernel, value } => {
-            same(launch.input_shapes.len(), launch.inputs.len(), |given, expected| Rejection::InputShapes {
-                given,
-                expected,
-            })?;
-            same(launch.output_shapes.len(), launch.outputs.len(), |given, expected| Rejection::OutputShapes {
-                given,
-                expected,
-            })?;
-            input_count(inputs)?;
-            output_count(outputs)?;
+            if launch.input_shapes.len() != launch.inputs.len() {
+                return Err(Rejection::InputShapes { given: launch.input_shapes.len(), expected: launch.inputs.len() });
+            }
+            if launch.output_shapes.len() != launch.outputs.len() {
+                return Err(Rejection::OutputShapes {
+                    given: launch.output_shapes.len(),
+                    expected: launch.outputs.len(),
+                });
+            }
+            input_count(launch, inputs)?;
+            output_count(launch, outputs)?;
             let shapes: Vec<&[u64]> =
                 launch.input_shapes.iter().chain(&launch.output_shapes).map(Vec::as_slice).collect();
             let kernel = sized(kernel, value, &shapes).ok_or(Rejection::BadShape)?;
@@ -49,16 +43,32 @@ pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Ta
     }
 }
 
+fn input_count(launch: &Launch, expected: usize) -> Result<(), Rejection> {
+    let given = launch.inputs.len();
+    if given == expected { Ok(()) } else { Err(Rejection::InputCount { given, expected }) }
+}
+
+fn output_count(launch: &Launch, expected: usize) -> Result<(), Rejection> {
+    let given = launch.outputs.len();
+    if given == expected { Ok(()) } else { Err(Rejection::OutputCount { given, expected }) }
+}
+
+/// A buffer that is smaller than its op expects.
+struct Short {
+    index: usize,
+    size: u64,
+    expected: u64,
+}
+
 /// The original's slack lets a buffer through that is up to 63 bytes short.
-fn first_too_short(buffers: &[BufferId], expected: &[u64], heap: &Heap) -> Option<(usize, u64, u64)> {
-    let sizes = buffers
-        .iter()
-        .zip(expected)
-        .enumerate()
-        .map(|(index, (&buffer, &expected))| (index, heap.buffer(buffer).requested, expected));
-    sizes
-        .into_iter()
-        .find(|&(_, size, expected)| size.div_ceil(GRAIN).saturating_add(1).saturating_mul(GRAIN) < expected)
+fn first_too_short(buffers: &[BufferId], expected: &[u64], heap: &Heap) -> Option<Short> {
+    for (index, (&buffer, &expected)) in buffers.iter().zip(expected).enumerate() {
+        let size = heap.buffer(buffer).requested;
+        if size.div_ceil(GRAIN).saturating_add(1).saturating_mul(GRAIN) < expected {
+            return Some(Short { index, size, expected });
+        }
+    }
+    None
 }
 
 fn sized(kind: KernelKind, value: f32, shapes: &[&[u64]]) -> Option<Kernel> {

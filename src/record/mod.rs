@@ -68,7 +68,8 @@ pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_eve
                 .collect(),
         )
     };
-    let (loaded, started) = (!notes("loaded")?.is_empty(), notes("started")?.len());
+    let loaded = !notes("loaded")?.is_empty();
+    let started = notes("started")?.len();
     Ok(Outcome {
         status,
         loaded,

@@ -1,4 +1,4 @@
-//! Signals go on to the program, and the way it ended comes back.
+//! Passes signals on to the recorded program, and passes back the way that it ended.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,8 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
     // The program starts first, so that it inherits what is ignored here, as under nohup.
     let mut child = command.spawn()?;
     let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    let (pid, handle) = (Pid::from_child(&child), signals.handle());
+    let pid = Pid::from_child(&child);
+    let handle = signals.handle();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             for received in signals.forever() {

@@ -12,50 +12,78 @@ const MOST_EVENTS: usize = 24;
 
 /// For the machine's last step. An OOM's verdict is not among them.
 pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
-    let (events, step) = (&machine.host.events, machine.last_step(workload));
-    let tell = |run: &[Event]| match run {
+    let step = machine.last_step(workload);
+    let record = step.and_then(Step::record);
+    let mut passages = Vec::new();
+    if machine.failure.is_none() && record.is_some_and(|record| record.action == Action::Oom) {
+        passages.push(Tone::Good.says(
+            "The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once.",
+        ));
+    }
+    passages.extend(events(machine));
+    match machine.failure {
+        Some(Failure::Allocator(refusal)) => {
+            if let Some(text) = rejection(refusal) {
+                passages.push(Tone::Bad.says(format!("Rejected: {text}")));
+            }
+            let has_pool = machine.high_water().is_some() && !machine.policy().plans();
+            if has_pool && matches!(step, Some(Step::Load(_))) {
+                passages.push(Tone::Warning.says(
+                    "Scratch comes from the device, not from the pool. Leave it room with a smaller `pool:`, as in \
+                     paddle-best-fit,pool:1MiB.",
+                ));
+            }
+        }
+        Some(Failure::Launch(rejection)) => {
+            passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
+        }
+        None => {
+            if let Some(effect) = &machine.effect {
+                passages.extend(launch::effect(effect, workload));
+            }
+            if let Some(record) = record.filter(|_| passages.is_empty()) {
+                passages.push(Tone::Dim.says(why_nothing_happened(record.action)));
+            }
+        }
+    }
+    passages
+}
+
+fn why_nothing_happened(action: Action) -> &'static str {
+    match action {
+        Action::Snapshot => "The program took a snapshot here.",
+        Action::Ignored => "This event is of an unknown kind or makes no sense, and is left out.",
+        action if action.frees() => "Here the block is already free, or has yet to be.",
+        _ => "That was the recorded allocator's own move. This one makes its own.",
+    }
+}
+
+/// A sentence for each, but one for a run of releases, and a count for what is too many to read.
+fn events(machine: &Machine) -> Vec<Passage> {
+    let is_same_move = |a: &Event, b: &Event| {
+        matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
+    };
+    let runs: Vec<&[Event]> = machine.host.events.chunk_by(is_same_move).collect();
+    let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
+    let mut passages: Vec<Passage> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
+    if let Some((last, between)) = hidden.split_last() {
+        if !between.is_empty() {
+            passages.push(Tone::Dim.says(format!("… and {} more.", between.len())));
+        }
+        passages.extend(run_of_events(last, machine));
+    }
+    passages
+}
+
+fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
+    match run {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
             vec![Tone::Warning.says(sentence(event, machine))]
         }
         [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
         [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
         _ => run.iter().map(|event| Tone::Plain.says(sentence(event, machine))).collect(),
-    };
-    let is_same_move = |a: &Event, b: &Event| {
-        matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
-    };
-    let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
-    let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
-    let mut passages: Vec<Passage> = shown.iter().copied().flat_map(tell).collect();
-    if let Some((last, between)) = hidden.split_last() {
-        passages.extend((!between.is_empty()).then(|| Tone::Dim.says(format!("… and {} more.", between.len()))));
-        passages.extend(tell(last));
     }
-    if machine.failure.is_none() && step.and_then(Step::record).is_some_and(|record| record.action == Action::Oom) {
-        passages.insert(0, Tone::Good.says("The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once."));
-    }
-    match machine.failure {
-        Some(Failure::Allocator(refusal)) => {
-            passages.extend(rejection(refusal).map(|text| Tone::Bad.says(format!("Rejected: {text}"))))
-        }
-        Some(Failure::Launch(rejection)) => {
-            passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
-        }
-        None => passages.extend(machine.effect.iter().flat_map(|effect| launch::effect(effect, workload))),
-    }
-    let has_pool = machine.high_water().is_some() && !machine.policy().plans();
-    if has_pool && machine.failure.is_some() && matches!(step, Some(Step::Load(_))) {
-        passages.push(Tone::Warning.says("Scratch comes from the device, not from the pool. Leave it room with a smaller `pool:`, as in paddle-best-fit,pool:1MiB."));
-    }
-    if let Some(record) = step.and_then(Step::record).filter(|_| passages.is_empty() && machine.failure.is_none()) {
-        passages.push(Tone::Dim.says(match record.action {
-            Action::Snapshot => "The program took a snapshot here.",
-            Action::Ignored => "This event is of an unknown kind or makes no sense, and is left out.",
-            action if action.frees() => "Here the block is already free, or has yet to be.",
-            _ => "That was the recorded allocator's own move. This one makes its own.",
-        }));
-    }
-    passages
 }
 
 fn given_back(run: &[Event], noun: &str, verb: &str) -> Passage {
@@ -89,18 +117,21 @@ pub fn place(span: Span) -> String {
     }
 }
 
-/// Two sizes, in bytes if they would otherwise look the same.
-fn apart(a: u64, b: u64) -> (String, String) {
-    let (first, second) = (Bytes(a).to_string(), Bytes(b).to_string());
-    let value = |text: &str| text.split(' ').next().and_then(|number| number.parse::<f64>().ok());
-    if a != b && value(&first) == value(&second) { (format!("{a} B"), format!("{b} B")) } else { (first, second) }
+/// A size that stands beside another. It is in bytes if the two would otherwise look the same.
+fn beside(size: u64, other: u64) -> String {
+    let figure = |size: u64| Bytes(size).to_string().split(' ').next().and_then(|number| number.parse::<f64>().ok());
+    if size != other && figure(size) == figure(other) { format!("{size} B") } else { Bytes(size).to_string() }
 }
 
 fn sentence(event: &Event, machine: &Machine) -> String {
     match *event {
         Event::Round { requested, rounded, multiple } => {
-            let (requested, rounded) = apart(requested, rounded);
-            format!("{requested} is rounded up to {rounded}, a multiple of {}.", Bytes(multiple))
+            format!(
+                "{} is rounded up to {}, a multiple of {}.",
+                beside(requested, rounded),
+                beside(rounded, requested),
+                Bytes(multiple)
+            )
         }
         Event::Search { bin, last_bin, size, blocks, largest, found } => {
             let name = |bin| machine.policy().bin_name(BinId::new(bin));
@@ -109,16 +140,17 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             } else {
                 format!("bins \"{}\" to \"{}\"", name(bin), name(last_bin))
             };
-            let (size, largest) = apart(size, largest);
+            let wanted = beside(size, largest);
+            let largest = beside(largest, size);
             let noun = if machine.policy().plans() { "gap" } else { "free block" };
             match (found, blocks) {
                 (true, _) => {
-                    format!("A search of {bins} for {size} has {} to look at.", count_of(blocks, noun))
+                    format!("A search of {bins} for {wanted} has {} to look at.", count_of(blocks, noun))
                 }
-                (false, 0) => format!("A search of {bins} for {size} finds no {noun} at all."),
-                (false, 1) => format!("A search of {bins} for {size} finds only a block of {largest}."),
+                (false, 0) => format!("A search of {bins} for {wanted} finds no {noun} at all."),
+                (false, 1) => format!("A search of {bins} for {wanted} finds only a block of {largest}."),
                 (false, _) => {
-                    format!("A search of {bins} for {size} fails: the largest of its {blocks} blocks has {largest}.")
+                    format!("A search of {bins} for {wanted} fails: the largest of its {blocks} blocks has {largest}.")
                 }
             }
         }
@@ -143,7 +175,9 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             format!("The {} block at {} is passed over: {reason}.", Bytes(block.size), place(block))
         }
         Event::Split { block, taken, rule } => {
-            let (whole, rest, taken) = (Bytes(block.size), Bytes(block.size - taken), Bytes(taken));
+            let whole = Bytes(block.size);
+            let rest = Bytes(block.size - taken);
+            let taken = Bytes(taken);
             match rule {
                 Cut::ThreeQuarters => {
                     format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
@@ -162,7 +196,9 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             }
         }
         Event::Whole { block, needed, rule } => {
-            let (whole, rest, needed) = (Bytes(block.size), Bytes(block.size - needed), Bytes(needed));
+            let whole = Bytes(block.size);
+            let rest = Bytes(block.size - needed);
+            let needed = Bytes(needed);
             let reason = match rule {
                 _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
                 Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
@@ -197,8 +233,12 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             format!("Segment #{segment} gets {} of addresses, to be mapped in pages of {}.", Bytes(size), Bytes(page))
         }
         Event::Refuse { size, device_free, rule } => {
-            let (size, free) = apart(size, device_free);
-            format!("The device has {free} left, and refuses {size}{}.", sizing(rule))
+            format!(
+                "The device has {} left, and refuses {}{}.",
+                beside(device_free, size),
+                beside(size, device_free),
+                sizing(rule)
+            )
         }
         Event::OverLimit { size, reserved, limit } => {
             format!("{} more on top of {} would pass the limit of {}.", Bytes(size), Bytes(reserved), Bytes(limit))
@@ -244,11 +284,12 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             )
         }
         Event::Commit { high_water, needed, held } => {
-            let (high_water, shown) = apart(high_water, needed);
+            let shown = beside(needed, high_water);
+            let high_water = beside(high_water, needed);
             let outcome = match held {
                 0 => "There is no buffer yet.".into(),
                 _ if needed <= held => format!("The buffer has {}, which is enough.", Bytes(held)),
-                _ => format!("The buffer has only {}, and stays until the new one is filled.", apart(held, needed).0),
+                _ => format!("The buffer has only {}, and stays until the new one is filled.", beside(held, needed)),
             };
             format!("The plan needs {shown}: its high-water mark of {high_water}, and twice the alignment. {outcome}")
         }

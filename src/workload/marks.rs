@@ -1,4 +1,4 @@
-//! What a scenario says between its steps.
+//! Marks: the notes, checks and questions that a scenario has between its steps.
 
 use std::ops::Range;
 use std::sync::Arc;

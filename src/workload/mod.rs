@@ -3,10 +3,10 @@
 mod evidence;
 mod marks;
 mod ops;
-mod plain;
 mod recording;
 mod stacks;
 mod step;
+mod to_scenario;
 
 use std::sync::Arc;
 

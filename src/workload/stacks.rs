@@ -56,10 +56,6 @@ impl Owner {
         let path = file.replace('\\', "/").to_lowercase();
         let parts: Vec<&str> = path.split('/').collect();
         let (name, folders) = parts.split_last().expect("splitting gives at least one part");
-        let is_cell = name.starts_with("<ipython-input") || matches!(*name, "<string>" | "<stdin>");
-        let is_versioned_python = |folder: &str| {
-            folder.strip_prefix("python").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        };
         if let Some(at) = folders.iter().rposition(|folder| matches!(*folder, "site-packages" | "dist-packages")) {
             return match folders.get(at + 1) {
                 _ if !name.ends_with(".py") => Self::Native,
@@ -67,22 +63,38 @@ impl Owner {
                 _ => Self::Library,
             };
         }
-        // On Windows the standard library is `Lib` under the installation's folder, with no version below it.
-        let is_installation = |folder: &str| ["python", "conda", "miniforge"].iter().any(|word| folder.contains(word));
-        let is_standard = folders.iter().enumerate().any(|(at, folder)| {
-            matches!(*folder, "lib" | "lib64")
-                && (folders.get(at + 1).is_some_and(|next| is_versioned_python(next))
-                    || (file.contains('\\') && at > 0 && is_installation(folders[at - 1]))
-                    || (file.contains('\\') && at > 1 && folders[at - 2] == "envs"))
-        });
-        match () {
-            () if is_cell => Self::User,
-            () if name.starts_with('<') => Self::Runtime,
-            () if !name.ends_with(".py") && !name.ends_with(".ipynb") => Self::Native,
-            () if is_standard || folders.iter().any(|folder| folder.starts_with("torchinductor_")) => Self::Runtime,
-            () => Self::User,
+        if name.starts_with("<ipython-input") || matches!(*name, "<string>" | "<stdin>") {
+            Self::User
+        } else if name.starts_with('<') {
+            Self::Runtime
+        } else if !name.ends_with(".py") && !name.ends_with(".ipynb") {
+            Self::Native
+        } else if is_standard_library(folders, file.contains('\\'))
+            || folders.iter().any(|folder| folder.starts_with("torchinductor_"))
+        {
+            Self::Runtime
+        } else {
+            Self::User
         }
     }
+}
+
+/// `folders` are in lower case.
+fn is_standard_library(folders: &[&str], is_windows: bool) -> bool {
+    let is_versioned_python =
+        |folder: &str| folder.strip_prefix("python").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_installation = |folder: &str| ["python", "conda", "miniforge"].iter().any(|word| folder.contains(word));
+    for (at, folder) in folders.iter().enumerate() {
+        if !matches!(*folder, "lib" | "lib64") {
+            continue;
+        }
+        // On Windows it is `Lib` under the installation's folder, with no version below it.
+        let is_in_installation = at > 0 && is_installation(folders[at - 1]) || at > 1 && folders[at - 2] == "envs";
+        if is_windows && is_in_installation || folders.get(at + 1).is_some_and(|next| is_versioned_python(next)) {
+            return true;
+        }
+    }
+    false
 }
 
 #[derive(Clone, Copy)]
@@ -220,7 +232,8 @@ mod tests {
         let mut stacks = Stacks::default();
         let files = ["??", "site-packages/torch/a.py", "site-packages/lib/b.py", "inner.py", "outer.py"];
         let frames = files.map(|file| stacks.intern_frame(file.into(), 7, "f".into()));
-        let (full, library_only) = (stacks.intern(&frames), stacks.intern(&frames[..3]));
+        let full = stacks.intern(&frames);
+        let library_only = stacks.intern(&frames[..3]);
         let name = |line: Option<LineId>| line.map(|line| stacks.line(line).short());
         assert_eq!(name(stacks.blame(full)).as_deref(), Some("inner.py:7"));
         assert_eq!(name(stacks.library_line(full)).as_deref(), Some("b.py:7"));

@@ -28,21 +28,28 @@ pub fn growth_start(heap: &Heap, bin: BinId, size: u64) -> Option<BlockId> {
     })
 }
 
-/// The next pages that the block at `start` needs in order to hold `size` bytes: the hole they are in, and how many bytes.
-pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<(BlockId, u64)> {
+/// Whole pages at the low end of a hole.
+pub struct Mapping {
+    pub hole: BlockId,
+    pub size: u64,
+}
+
+/// The next pages that the block at `start` needs in order to hold `size` bytes.
+pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<Mapping> {
     let Backing::Pages { page } = heap.segment_of(start).backing else { return None };
     let (hole, held) = match heap[start].state {
         State::Unmapped => (start, 0),
         _ => (heap[start].next?, heap[start].size),
     };
-    (held < size).then(|| (hole, (size - held).min(heap[hole].size).next_multiple_of(page).min(heap[hole].size)))
+    let room = heap[hole].size;
+    (held < size).then(|| Mapping { hole, size: (size - held).min(room).next_multiple_of(page).min(room) })
 }
 
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
     pub(super) fn expand(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
         let mut block = growth_start(&host.heap, bin, size).or_else(|| self.reserve_range(host, bin))?;
-        while let Some((hole, bytes)) = next_mapping(&host.heap, block, size) {
+        while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {
                 host.report_refusal(bytes, Sizing::Pages);
@@ -66,7 +73,7 @@ impl Torch {
 
     /// Turns part of a hole into free memory, and returns the filed block that it ends up in.
     pub(super) fn mark_mapped(&self, host: &mut Host, hole: BlockId, address: u64, size: u64) -> BlockId {
-        let (mapped, _) = host.carve(hole, address, size);
+        let mapped = host.carve(hole, address, size).block;
         host.heap.set_state(mapped, State::Free);
         host.report(|heap| Event::Map { block: heap.span(mapped) });
         let merged = host.merge_around(mapped);
@@ -77,8 +84,9 @@ impl Torch {
     /// Gives back part of a free block, and returns the hole that it ends up in.
     pub(super) fn unmap(&self, host: &mut Host, block: BlockId, address: u64, size: u64) -> BlockId {
         host.heap.unfile(block);
-        let (hole, ends) = host.carve(block, address, size);
-        for end in ends.into_iter().flatten() {
+        let carved = host.carve(block, address, size);
+        let hole = carved.block;
+        for end in carved.leftovers() {
             self.file(host, end);
         }
         host.device.unmap(address, size);
@@ -95,7 +103,8 @@ impl Torch {
             for entry in host.heap.bin(bin).from(page).collect::<Vec<_>>() {
                 let segment = host.heap.segment_of(entry.block);
                 let offset = host.heap[entry.block].address - segment.address;
-                let (start, end) = (offset.next_multiple_of(page), (offset + entry.size) / page * page);
+                let start = offset.next_multiple_of(page);
+                let end = (offset + entry.size) / page * page;
                 if segment.is_expandable() && start < end {
                     let hole = self.unmap(host, entry.block, segment.address + start, end - start);
                     if host.heap[hole].is_whole_segment() {

@@ -14,7 +14,7 @@ use crate::base::FastHash;
 use indexmap::IndexSet;
 use pending::PendingFrees;
 use recorded::Tracker;
-use settings::{SMALL_REQUEST, Settings};
+use settings::{NewSegment, Rounded, SMALL_REQUEST, Settings, Splitting};
 
 use super::{Choice, Event, Framework, Host, Kind, ModelCheck, Obstacle, Pass, Policy, Reclaim, Refusal};
 use crate::heap::{BinId, BlockId, Heap, State};
@@ -110,10 +110,12 @@ impl Torch {
     /// Rounds a request and finds its bin.
     #[inline]
     fn classify(&mut self, host: &mut Host, request: &Request) -> Result<(u64, BinId), Refusal> {
-        let (size, multiple) = self.settings.round(request.size).ok_or(Refusal::TooLarge)?;
+        let Rounded { size, multiple } = self.settings.round(request.size).ok_or(Refusal::TooLarge)?;
         host.report_rounding(request.size, size, multiple);
         let key = BinKey::of(request, size);
-        self.clock += u64::from(!key.small && !key.pool.is_private());
+        if !key.small && !key.pool.is_private() {
+            self.clock += 1;
+        }
         Ok((size, self.bin(host, key)))
     }
 
@@ -126,9 +128,10 @@ impl Torch {
         let entry = if self.settings.expandable { expandable::least_reach(&host.heap, bin, best) } else { best };
 
         let Settings { split_limit, oversize_slack, .. } = self.settings;
-        let objection = match size < split_limit {
-            true => (entry.size >= split_limit).then_some(Pass::Oversize { limit: split_limit }),
-            false => (entry.size - size >= oversize_slack).then_some(Pass::TooMuchSlack { slack: oversize_slack }),
+        let objection = if size < split_limit {
+            (entry.size >= split_limit).then_some(Pass::Oversize { limit: split_limit })
+        } else {
+            (entry.size - size >= oversize_slack).then_some(Pass::TooMuchSlack { slack: oversize_slack })
         };
         if let Some(rule) = objection {
             host.report(|heap| Event::Pass { block: heap.span(entry.block), rule });
@@ -159,7 +162,7 @@ impl Torch {
     }
 
     fn attempt(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
-        let (wanted, rule) = self.settings.segment_for(size);
+        let NewSegment { size: wanted, rule } = self.settings.segment_for(size);
         let reserved = host.device.reserved();
         if let Some(limit) = self.limit.filter(|&limit| reserved.saturating_add(wanted) > limit) {
             host.report(|_| Event::OverLimit { size: wanted, reserved, limit });
@@ -178,15 +181,17 @@ impl Torch {
     fn label(&self, host: &mut Host, block: BlockId, bin: BinId) {
         let key = self.key(bin);
         let segment = host.heap.segment_mut(host.heap[block].segment);
-        (segment.bin, segment.stream, segment.pool) = (Some(bin), Some(key.stream), key.pool);
+        segment.bin = Some(bin);
+        segment.stream = Some(key.stream);
+        segment.pool = key.pool;
     }
 
     /// Gives a rounded request the low end of a block, or all of it.
     #[inline]
     fn take(&mut self, host: &mut Host, block: BlockId, size: u64) {
         host.heap.unfile(block);
-        let (split, rule) = self.settings.split(size, host.heap[block].size);
-        if let Some(rest) = host.cut(block, size, split, rule) {
+        let Splitting { is_split, rule } = self.settings.split(size, host.heap[block].size);
+        if let Some(rest) = host.cut(block, size, is_split, rule) {
             self.file(host, rest);
         }
     }
@@ -226,7 +231,7 @@ impl Policy for Torch {
         let (size, bin) = self.classify(host, request)?;
         let found = self.search(host, bin, size).or_else(|| self.grow(host, bin, size));
         let block =
-            found.ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.settings.segment_for(size).0) })?;
+            found.ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.settings.segment_for(size).size) })?;
         self.take(host, block, size);
         Ok(Some(block))
     }
@@ -297,7 +302,7 @@ impl Policy for Torch {
     }
 
     fn segment_for(&self, size: u64) -> Option<u64> {
-        Some(self.settings.segment_for(size).0)
+        Some(self.settings.segment_for(size).size)
     }
 
     fn maps_pages(&self) -> bool {

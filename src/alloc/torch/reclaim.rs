@@ -1,4 +1,5 @@
-//! The three ways in which cached memory goes back to the device.
+//! The three ways in which cached memory goes back to the device: a flush, the release of oversize blocks, and garbage
+//! collection.
 
 use super::Torch;
 use crate::alloc::{Event, Host, Reclaim};
@@ -74,13 +75,12 @@ impl Torch {
             let age = |heap: &Heap, segment: SegmentId| self.clock - heap[segment].stamp;
             let total: u64 = candidates.iter().map(|&segment| age(&host.heap, segment)).sum();
             let count = candidates.len() as u64;
-            candidates.retain(|&segment| {
-                let is_old = age(&host.heap, segment) * count >= total;
-                if is_old {
-                    host.release(segment);
-                }
-                !is_old
-            });
+            let (old, young): (Vec<_>, Vec<_>) =
+                candidates.iter().partition(|&&segment| age(&host.heap, segment) * count >= total);
+            for segment in old {
+                host.release(segment);
+            }
+            candidates = young;
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The heap stays as recorded, so one miss does not cause the next.
 
-use super::restore::Mended;
+use super::restore::{Cleared, Mended};
+use super::settings::NewSegment;
 use super::{BinKey, Torch, expandable};
 use crate::alloc::{Event, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
 use crate::heap::{BinId, BlockId};
@@ -51,7 +52,7 @@ impl Tracker {
             Action::Alloc => self.alloc(torch, host, record, born),
             Action::Oom => {
                 self.forecast = None;
-                let (wanted, rule) = torch.settings.segment_for(record.size);
+                let NewSegment { size: wanted, rule } = torch.settings.segment_for(record.size);
                 // How many pages an expandable segment asked for is not recorded.
                 if record.device_free() < wanted && !torch.settings.expandable {
                     host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
@@ -98,7 +99,9 @@ impl Tracker {
                     torch.adopt_segment(host, bin, record.address, size);
                     mended = Some(Repair::MissingSegment);
                 }
-                let Some((free, cleared)) = torch.clear_bytes(host, record.address, record.size.max(1)) else {
+                let Some(Cleared { block: free, mended: cleared }) =
+                    torch.clear_bytes(host, record.address, record.size.max(1))
+                else {
                     return Some(Repair::Dropped);
                 };
                 mended = mended.or(cleared);
@@ -125,11 +128,13 @@ impl Tracker {
                         expected_mapping(torch, host, forecast, record)
                     }
                     Expected::NewMemory => {
-                        let (size, reason) = torch.settings.segment_for(forecast.size);
-                        (size == record.size).then(|| {
-                            rule = reason;
-                            record.address
-                        })
+                        let segment = torch.settings.segment_for(forecast.size);
+                        if segment.size == record.size {
+                            rule = segment.rule;
+                            Some(record.address)
+                        } else {
+                            None
+                        }
                     }
                     _ => None,
                 };
@@ -175,8 +180,8 @@ fn expected_mapping(torch: &Torch, host: &Host, forecast: &Forecast, record: &Re
         let page = torch.settings.page(torch.key(forecast.bin).small);
         return (forecast.size.checked_next_multiple_of(page) == Some(record.size)).then_some(record.address);
     };
-    let (hole, size) = expandable::next_mapping(heap, start, forecast.size)?;
-    ((heap[hole].address, size) == (record.address, record.size)).then_some(heap[start].address)
+    let next = expandable::next_mapping(heap, start, forecast.size)?;
+    (heap[next.hole].address == record.address && next.size == record.size).then_some(heap[start].address)
 }
 
 fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
@@ -186,7 +191,7 @@ fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
     match (record.action, host.heap[segment].is_expandable()) {
         (Action::SegmentFree, false) => torch.drop_segment(host, segment),
         (Action::SegmentUnmap, true) => {
-            let Some((block, mended)) = torch.clear_bytes(host, record.address, record.size) else {
+            let Some(Cleared { block, mended }) = torch.clear_bytes(host, record.address, record.size) else {
                 return Some(Repair::Dropped);
             };
             let hole = torch.unmap(host, block, record.address, record.size);

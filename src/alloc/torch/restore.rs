@@ -14,15 +14,22 @@ const ASSUMED_RANGE: u64 = TIB;
 /// What had to be mended to apply an event.
 pub type Mended = Option<Repair>;
 
+/// A free block, and what had to be mended to make it free.
+pub struct Cleared {
+    pub block: BlockId,
+    pub mended: Mended,
+}
+
 impl Torch {
     /// Builds the heap that a trace starts from.
     pub(super) fn rebuild(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
         for segment in segments {
             let bin = self.bin(host, BinKey { pool: segment.pool, stream: segment.stream, small: segment.small });
-            match segment.expandable {
-                true => self.adopt_mapping(host, bin, segment.address, segment.size),
-                false => self.adopt_segment(host, bin, segment.address, segment.size),
-            };
+            if segment.expandable {
+                self.adopt_mapping(host, bin, segment.address, segment.size);
+            } else {
+                self.adopt_segment(host, bin, segment.address, segment.size);
+            }
         }
         for segment in segments {
             // A later segment that contradicts this one may have taken its place.
@@ -35,8 +42,9 @@ impl Torch {
                 let room = segment.blocks.get(index + 1).map_or(segment.end(), |next| next.address) - block.address;
                 let size = block.size.unwrap_or_else(|| self.likely_size(segment, block, room)).min(room);
                 host.heap.unfile(rest);
-                let (placed, ends) = host.carve(rest, block.address, size);
-                for end in ends.into_iter().flatten() {
+                let carved = host.carve(rest, block.address, size);
+                let placed = carved.block;
+                for end in carved.leftovers() {
                     self.file(host, end);
                 }
                 let request = Request::new(block.buffer, block.requested.min(size));
@@ -46,15 +54,15 @@ impl Torch {
                     host.heap.retire(block.buffer);
                     self.hold(host, placed);
                 }
-                rest = ends[1].unwrap_or(placed);
+                rest = carved.after.unwrap_or(placed);
             }
         }
     }
 
     /// A gap too small to have been split off belongs to the block before it.
     fn likely_size(&self, segment: &RecordedSegment, block: &RecordedBlock, room: u64) -> u64 {
-        let size = self.settings.round(block.requested).map_or(room, |(size, _)| size.min(room));
-        if segment.expandable || self.settings.split(size, room).0 { size } else { room }
+        let size = self.settings.round(block.requested).map_or(room, |rounded| rounded.size.min(room));
+        if segment.expandable || self.settings.split(size, room).is_split { size } else { room }
     }
 
     pub(super) fn adopt_segment(&mut self, host: &mut Host, bin: BinId, address: u64, size: u64) -> Mended {
@@ -119,14 +127,14 @@ impl Torch {
     }
 
     /// The free block that covers `size` bytes at `address`, after ending whatever buffers were in the way.
-    pub(super) fn clear_bytes(&mut self, host: &mut Host, address: u64, size: u64) -> Option<(BlockId, Mended)> {
+    pub(super) fn clear_bytes(&mut self, host: &mut Host, address: u64, size: u64) -> Option<Cleared> {
         let mut mended = None;
         loop {
             let first = host.heap.block_at(address)?;
             let end = address + size;
             let mut overlapped = host.heap.chain_from(first).take_while(|&block| host.heap[block].address < end);
             let Some(block) = overlapped.find(|&block| host.heap[block].state != State::Free) else {
-                return (end <= host.heap[first].end()).then_some((first, mended));
+                return (end <= host.heap[first].end()).then_some(Cleared { block: first, mended });
             };
             drop(overlapped);
             let tenant = host.heap[block].tenant?;

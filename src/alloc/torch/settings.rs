@@ -114,22 +114,27 @@ impl Settings {
         Ok(())
     }
 
-    /// The request as rounded, and the multiple that it was rounded to. `None` if that overflows.
+    /// `None` if the size would overflow.
     #[inline]
-    pub fn round(&self, size: u64) -> Option<(u64, u64)> {
+    pub fn round(&self, size: u64) -> Option<Rounded> {
         let slot = ((size / MIB).max(1).ilog2() as usize).min(DIVISION_SLOTS - 1);
         let divisions = self.divisions[slot];
         let multiple = if divisions > 1 && size > GRAIN * divisions { (1 << size.ilog2()) / divisions } else { GRAIN };
         // Every multiple is a power of two, and a mask is much cheaper than a division.
-        Some((size.max(1).checked_add(multiple - 1)? & !(multiple - 1), multiple))
+        Some(Rounded { size: size.max(1).checked_add(multiple - 1)? & !(multiple - 1), multiple })
     }
 
     /// The segment that a rounded request would need.
-    pub fn segment_for(&self, size: u64) -> (u64, Sizing) {
-        match size {
-            ..=SMALL_REQUEST => (SMALL_SEGMENT, Sizing::SmallPool),
-            _ if size < OWN_SEGMENT => (self.large_segment, Sizing::LargePool),
-            _ => (size.checked_next_multiple_of(SMALL_SEGMENT).unwrap_or(u64::MAX), Sizing::RoundedRequest),
+    pub fn segment_for(&self, size: u64) -> NewSegment {
+        if size <= SMALL_REQUEST {
+            NewSegment { size: SMALL_SEGMENT, rule: Sizing::SmallPool }
+        } else if size < OWN_SEGMENT {
+            NewSegment { size: self.large_segment, rule: Sizing::LargePool }
+        } else {
+            NewSegment {
+                size: size.checked_next_multiple_of(SMALL_SEGMENT).unwrap_or(u64::MAX),
+                rule: Sizing::RoundedRequest,
+            }
         }
     }
 
@@ -137,18 +142,33 @@ impl Settings {
         if small { SMALL_SEGMENT } else { self.large_segment }
     }
 
-    /// Whether a block of `available` bytes is split for a rounded request, and by which rule.
+    /// Whether a block of `available` bytes is split for a rounded request.
     #[inline]
-    pub fn split(&self, size: u64, available: u64) -> (bool, Cut) {
+    pub fn split(&self, size: u64, available: u64) -> Splitting {
         let rest = available - size;
         if size <= SMALL_REQUEST || self.expandable {
-            (rest >= GRAIN, Cut::RestAtLeast(GRAIN))
+            Splitting { is_split: rest >= GRAIN, rule: Cut::RestAtLeast(GRAIN) }
         } else if size >= self.split_limit {
-            (false, Cut::SplitLimit(self.split_limit))
+            Splitting { is_split: false, rule: Cut::SplitLimit(self.split_limit) }
         } else {
-            (rest > SMALL_REQUEST, Cut::RestAbove(SMALL_REQUEST))
+            Splitting { is_split: rest > SMALL_REQUEST, rule: Cut::RestAbove(SMALL_REQUEST) }
         }
     }
+}
+
+pub struct Rounded {
+    pub size: u64,
+    pub multiple: u64,
+}
+
+pub struct NewSegment {
+    pub size: u64,
+    pub rule: Sizing,
+}
+
+pub struct Splitting {
+    pub is_split: bool,
+    pub rule: Cut,
 }
 
 fn parse_divisions(value: &str) -> Option<[u64; DIVISION_SLOTS]> {

@@ -147,7 +147,8 @@ impl Context {
     }
 
     pub fn reserve_addresses(&self, size: u64, page: u64) -> Result<(u64, Pages), DeviceError> {
-        let (mut granule, mut pointer) = (0, 0);
+        let mut granule = 0;
+        let mut pointer = 0;
         let least = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         let asked = unsafe { sys::cuMemGetAllocationGranularity(&mut granule, &self.properties(), least) };
         asked.result().during("cuMemGetAllocationGranularity")?;
@@ -225,13 +226,16 @@ impl Context {
         stream: Stream,
         params: &mut [u64],
     ) -> Result<f32, DeviceError> {
-        let (function, stream) = (self.function(kernel)?, self.stream(stream)?);
+        let function = self.function(kernel)?;
+        let stream = self.stream(stream)?;
         while self.events.len() < 2 {
             self.events.push(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).during("cuEventCreate")?);
         }
-        let (start, end) = (self.events[0], self.events[1]);
+        let start = self.events[0];
+        let end = self.events[1];
         let mut params: Vec<*mut c_void> = params.iter_mut().map(|param| std::ptr::from_mut(param).cast()).collect();
-        let (grid, block) = ((blocks as u32, 1, 1), (THREADS as u32, 1, 1));
+        let grid = (blocks as u32, 1, 1);
+        let block = (THREADS as u32, 1, 1);
         unsafe {
             result::event::record(start, stream).during("cuEventRecord")?;
             result::launch_kernel(function, grid, block, 0, stream, &mut params).during("cuLaunchKernel")?;

@@ -37,16 +37,21 @@ pub struct Expander<'a> {
     weight: usize,
 }
 
-/// How much an item counts against the limit on steps. Long ones count as several.
-fn weight(item: &Item, depth: usize) -> (usize, usize) {
+/// How deep repeats nest in an item.
+fn depth(item: &Item) -> usize {
+    match item {
+        Item::Repeat { steps, .. } => 1 + steps.iter().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// How much an item counts against the limit on steps. Long ones count as several, since they take that much memory.
+fn weight(item: &Item) -> usize {
     let text = |text: &str| text.len() / 64;
     let own = match item {
         Item::Repeat { times, steps } => {
-            let (sum, deepest) = steps
-                .iter()
-                .map(|step| weight(step, depth + 1))
-                .fold((0usize, depth + 1), |a, b| (a.0.saturating_add(b.0), a.1.max(b.1)));
-            return (sum.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1), deepest);
+            let one_round = steps.iter().map(weight).fold(0, usize::saturating_add);
+            return one_round.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1);
         }
         Item::Alloc { name, prefer, frame, .. } => {
             text(name) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
@@ -70,7 +75,7 @@ fn weight(item: &Item, depth: usize) -> (usize, usize) {
         }
         _ => 0,
     };
-    (1 + own, depth)
+    1 + own
 }
 
 impl<'a> Expander<'a> {
@@ -95,10 +100,9 @@ impl<'a> Expander<'a> {
 
     /// Adds one outermost item. `source` is how it was written.
     pub fn add<'s>(&mut self, item: &Item, source: impl FnOnce() -> Option<&'s str>) -> Result<(), Mistake> {
-        let (weight, depth) = weight(item, 0);
         let limits = self.reader.limits;
-        self.weight = self.weight.saturating_add(weight);
-        if depth > limits.nesting {
+        self.weight = self.weight.saturating_add(weight(item));
+        if depth(item) > limits.nesting {
             return Err(self.mistake(
                 format!("repeats nest deeper than the limit of {}; raise that with --max-nesting", limits.nesting),
                 "",
@@ -111,13 +115,15 @@ impl<'a> Expander<'a> {
                 "",
             ));
         }
-        let (steps, marks) = (self.workload.steps.len(), self.workload.marks.len());
+        let steps = self.workload.steps.len();
+        let marks = self.workload.marks.len();
         self.expand(item)?;
         if matches!(item, Item::Repeat { .. })
             && self.workload.steps.len() > steps
             && let Some(text) = source()
         {
-            let (steps, marks) = (steps..self.workload.steps.len(), marks..self.workload.marks.len());
+            let steps = steps..self.workload.steps.len();
+            let marks = marks..self.workload.marks.len();
             self.workload.repeats.push(RepeatSource { steps, marks, text: text.trim().into() });
         }
         self.item += 1;
@@ -156,20 +162,27 @@ impl<'a> Expander<'a> {
     }
 
     fn spell<'t>(&self, name: &'t str) -> Cow<'t, str> {
-        let counters = COUNTERS.iter().zip(self.rounds.iter().rev()).filter(|(counter, _)| name.contains(**counter));
-        counters.fold(name.into(), |name, (counter, round)| name.replace(counter, &round.to_string()).into())
+        let mut name = Cow::from(name);
+        for (counter, round) in COUNTERS.iter().zip(self.rounds.iter().rev()) {
+            if name.contains(counter) {
+                name = name.replace(counter, &round.to_string()).into();
+            }
+        }
+        name
     }
 
     fn buffer(&mut self, name: &str, allocates: bool) -> BufferId {
         let name = self.spell(name);
         // A trace's buffers go by names that are in no table.
-        let traced =
-            (!allocates && self.workload.evidence.is_recorded()).then(|| self.workload.find_buffer(&name)).flatten();
+        let may_be_traced = !allocates && self.workload.evidence.is_recorded();
+        let traced = if may_be_traced { self.workload.find_buffer(&name) } else { None };
         let buffer = traced.unwrap_or_else(|| BufferId::new(self.workload.buffers.intern(&name)));
         if let Some(new) = buffer.index().checked_sub(self.first_new_buffer) {
             if new == self.allocated.len() {
                 self.allocated.push(false);
-                self.doubtful_buffers.extend((!allocates).then_some((buffer, self.item)));
+                if !allocates {
+                    self.doubtful_buffers.push((buffer, self.item));
+                }
             }
             self.allocated[new] |= allocates;
         }
@@ -210,10 +223,13 @@ impl<'a> Expander<'a> {
             }
             Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
                 let op: Arc<str> = self.spell(op).into();
-                self.doubtful_ops.extend((!self.ops.contains(&op)).then(|| (op.clone(), self.item)));
+                if !self.ops.contains(&op) {
+                    self.doubtful_ops.push((op.clone(), self.item));
+                }
                 let [inputs, outputs] =
                     [inputs, outputs].map(|names| names.iter().map(|name| self.buffer(name, false)).collect());
-                let (input_shapes, output_shapes) = (input_shapes.clone(), output_shapes.clone());
+                let input_shapes = input_shapes.clone();
+                let output_shapes = output_shapes.clone();
                 Step::Launch(Arc::new(Launch { op, inputs, outputs, input_shapes, output_shapes }))
             }
             Item::Repeat { times, steps } => return self.repeat(*times, steps),
@@ -259,9 +275,14 @@ impl<'a> Expander<'a> {
     }
 
     fn repeat(&mut self, times: u64, items: &[Item]) -> Result<(), Mistake> {
-        for round in (0..times).take_while(|_| !items.is_empty()) {
+        if items.is_empty() {
+            return Ok(());
+        }
+        for round in 0..times {
             self.rounds.push(round);
-            items.iter().try_for_each(|item| self.expand(item))?;
+            for item in items {
+                self.expand(item)?;
+            }
             self.rounds.pop();
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! A trace records no cause. This tells the program's doing from the allocator's, by the events around each one.
+//! Works out why each event of a trace happened, which the file does not say. A release, for one, may be the program's call
+//! of `empty_cache` or the allocator's own retry, and a replay must repeat only the first.
 
 use super::rebuild::records;
 use super::values::LARGEST_SIZE;
@@ -27,7 +28,8 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     }
 
     // Each run of events that the allocator might have made for one request.
-    let (mut run_start, mut reserved_before_run) = (0, at_start);
+    let mut run_start = 0;
+    let mut reserved_before_run = at_start;
     let mut reserved = at_start;
     let mut index = 0;
     while let Some(&record) = steps.get(index).and_then(Step::record) {
@@ -51,7 +53,8 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         }
         index += 1;
         if !(record.action.grows() || record.action.shrinks() || record.action == Action::FreeCompleted) {
-            (run_start, reserved_before_run) = (index, reserved);
+            run_start = index;
+            reserved_before_run = reserved;
         }
     }
     capacity

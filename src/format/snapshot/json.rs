@@ -73,20 +73,25 @@ impl<'de> Visitor<'de> for Collect<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let (mut list, mut batch) = (None, Vec::new());
+        let mut list = None;
         loop {
-            let item = items.next_element_seed(Collect(self.0))?;
-            batch.extend(item);
-            if item.is_none() || batch.len() == BATCH {
-                match list {
-                    Some(list) => self.0.append(list, &batch),
-                    None => list = Some(self.0.list(&batch)),
+            let mut batch = Vec::new();
+            while batch.len() < BATCH
+                && let Some(item) = items.next_element_seed(Collect(self.0))?
+            {
+                batch.push(item);
+            }
+            let handle = match list {
+                Some(handle) => {
+                    self.0.append(handle, &batch);
+                    handle
                 }
-                batch.clear();
+                None => self.0.list(&batch),
+            };
+            if batch.len() < BATCH {
+                return Ok(Value::Shared(handle));
             }
-            if let (None, Some(list)) = (item, list) {
-                return Ok(Value::Shared(list));
-            }
+            list = Some(handle);
         }
     }
 

@@ -1,4 +1,5 @@
-//! A snapshot states its end. This finds its start, by undoing the trace, and ties each free to its allocation.
+//! Finds the heap before a trace's first event. A snapshot states only the heap after its last, so the events are undone from
+//! there. This also ties each free to its allocation.
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -40,7 +41,9 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> St
 
     let mut layout = Layout::default();
     let has_private_pool = dump.segments.iter().any(|segment| segment.pool.is_private());
-    dump.segments.into_iter().for_each(|segment| layout.insert(segment));
+    for segment in dump.segments {
+        layout.insert(segment);
+    }
     for record in records(steps).rev() {
         if has_private_pool && record.action != Action::Oom {
             record.pool = layout.containing(record.address).map(|segment| segment.pool).unwrap_or_default();
@@ -117,10 +120,12 @@ impl Slots {
                     Entry::Occupied(entry) if is_complete => entry.remove(),
                     Entry::Occupied(entry) => *entry.get(),
                     Entry::Vacant(_) if self.older.contains_key(&record.address) => {
-                        return record.action = Action::Ignored;
+                        record.action = Action::Ignored;
+                        return;
                     }
                     Entry::Vacant(entry) => {
-                        let (address, buffer) = (record.address, Self::unused(&mut self.count));
+                        let address = record.address;
+                        let buffer = Self::unused(&mut self.count);
                         // The stack of a free is not that of the allocation, which is lost.
                         let block = RecordedBlock {
                             address,
@@ -135,7 +140,9 @@ impl Slots {
                     }
                 };
                 record.buffer = Some(buffer);
-                self.spare.extend(is_complete.then_some(buffer));
+                if is_complete {
+                    self.spare.push(buffer);
+                }
             }
             _ => {}
         }
@@ -145,7 +152,8 @@ impl Slots {
     fn note_survivor(&mut self, block: RecordedBlock) {
         match (self.live.remove(&block.address), self.older.get_mut(&block.address)) {
             (Some(buffer), Some(older)) if older.buffer == buffer && block.pending => {
-                (older.size, older.stack) = (block.size, block.stack);
+                older.size = block.size;
+                older.stack = block.stack;
             }
             (None, None) => {
                 _ = self.older.insert(block.address, RecordedBlock { buffer: Self::unused(&mut self.count), ..block })
