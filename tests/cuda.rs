@@ -94,7 +94,7 @@ fn lessons_give_the_same_results_on_both_devices() {
 fn each_segment_is_one_allocation_of_the_driver() {
     let desk = desk_with_card();
     desk.run("run why-cache").succeeded();
-    assert_eq!(calls(&desk, ""), ["alloc 8388608", "free 8388608", "alloc 8388608", "free 8388608"]);
+    assert_eq!(calls(&desk, ""), ["module", "alloc 8388608", "free 8388608", "alloc 8388608", "free 8388608"]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn auto_leaves_a_card_alone_that_the_run_could_crowd() {
     for command in ["explain rebase", "compare rebase", "screenshot rebase --at 9", "run mock-oom"] {
         desk.run(command).succeeded();
     }
-    assert_eq!(calls(&desk, ""), [""; 0]);
+    assert_eq!(calls(&desk, ""), ["module"]);
 }
 
 #[test]
@@ -118,6 +118,42 @@ fn a_refusal_by_the_driver_is_an_error_and_not_an_oom() {
         output.err
     );
     calls(&desk, "");
+}
+
+#[test]
+fn a_result_code_of_a_newer_driver_is_an_ordinary_error() {
+    let desk = desk_with_card().with("FAKE_CUDA_BROKEN", "new");
+    let output = desk.run("run rebase --device cuda");
+    assert_eq!(output.status, Some(1));
+    assert!(output.err.contains("cuLaunchKernel failed with CUDA_ERROR_CONTAINED (226)"), "{}", output.err);
+    calls(&desk, "");
+}
+
+#[test]
+fn a_card_that_cannot_do_the_run_is_passed_over_before_the_first_step() {
+    for (fault, lesson, advice) in [
+        ("old", "rebase", "driver 530 or later"),
+        ("pages", "expandable-segments", "no virtual memory support"),
+        ("stub", "rebase", "`stubs` folder"),
+    ] {
+        let desk = desk_with_card().with("FAKE_CUDA_BROKEN", fault);
+        let simulated = desk.run(&format!("run {lesson} --device sim")).succeeded();
+        let auto = desk.run(&format!("run {lesson}")).succeeded();
+        assert_eq!(auto.out, simulated.out);
+        assert!(auto.err.contains(advice), "{}", auto.err);
+
+        let forced = desk.run(&format!("run {lesson} --device cuda"));
+        assert_eq!((forced.status, forced.out.as_str()), (Some(1), ""));
+        assert!(forced.err.contains(advice), "{}", forced.err);
+        assert_eq!(calls(&desk, "alloc"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_card_with_no_virtual_memory_still_runs_whole_segments() {
+    let desk = desk_with_card().with("FAKE_CUDA_BROKEN", "pages");
+    assert_eq!(desk.run("run rebase").succeeded().err, "");
+    assert!(!calls(&desk, "launch").is_empty());
 }
 
 #[test]

@@ -48,6 +48,16 @@ impl DeviceChoice {
             .budget
             .capacity
             .is_some_and(|capacity| capacity.saturating_mul(setup.subjects.len() as u64) <= free / 2);
-        if fits || self == Self::Cuda { Ok(cuda) } else { Err(NoCard::TooLarge(free)) }
+        if !fits && self != Self::Cuda {
+            return Err(NoCard::TooLarge(free));
+        }
+        if maps_pages(setup) {
+            cuda.try_pages()?;
+        }
+        Ok(cuda)
     }
+}
+
+fn maps_pages(setup: &Setup) -> bool {
+    setup.subjects.iter().any(|subject| setup.start(subject).is_ok_and(|machine| machine.policy().maps_pages()))
 }

@@ -1,7 +1,9 @@
 // A CUDA driver for the tests. Device memory is host memory between guard pages, and the kernels are the shipped ones.
 //
 // It writes each call of interest to FAKE_CUDA_LOG, and a line that starts with FAULT for each misuse or leak.
-// FAKE_CUDA_FAIL=NAME:N makes the Nth call of NAME fail. FAKE_CUDA_BROKEN=kernels or =free makes the card misbehave.
+// FAKE_CUDA_FAIL=NAME:N makes the Nth call of NAME fail. FAKE_CUDA_BROKEN makes it misbehave: =kernels and =free give wrong
+// results, =old is a driver before 530, =new fails launches with a code of CUDA 12.8, =stub is a toolkit's stub, and =pages has
+// no virtual memory.
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +16,8 @@ static float __int_as_float(int bits) { float value; memcpy(&value, &bits, 4); r
 #define KERNEL static
 #include "../../assets/kernels.cu"
 
-enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
+enum { OK, INVALID_VALUE, OUT_OF_MEMORY, STUB_LIBRARY = 34, NO_DEVICE = 100, UNSUPPORTED_PTX_VERSION = 222, CONTAINED = 226 };
+enum { NOT_FOUND = 500, LAUNCH_FAILED = 719, NOT_SUPPORTED = 801 };
 enum kind { GONE, MEMORY, RANGE, PAGES, MAPPING, STREAM, EVENT, MODULE, CONTEXT };
 static const size_t TOTAL = 2ul << 30, PAGE = 4096, GRANULE = 2 << 20;
 static struct thing { enum kind kind; char *start; size_t size; } things[1 << 14];
@@ -75,11 +78,18 @@ __attribute__((destructor)) static void report_leaks(void) {
         if (things[i].kind != GONE) say("FAULT: a leak of kind %d", things[i].kind);
 }
 
-int cuInit(unsigned flags) { return fails(__func__) ? 100 : OK; }
+#define NAME(known) if (code == known) return *name = "CUDA_ERROR_" #known, OK
+int cuGetErrorName(int code, const char **name) {
+    NAME(OUT_OF_MEMORY); NAME(UNSUPPORTED_PTX_VERSION); NAME(CONTAINED); NAME(LAUNCH_FAILED);
+    return *name = NULL, INVALID_VALUE;
+}
+
+int cuInit(unsigned flags) { return is_broken("stub") ? STUB_LIBRARY : fails(__func__) ? NO_DEVICE : OK; }
 int cuDriverGetVersion(int *version) { return *version = 12040, OK; }
 int cuDeviceGetCount(int *devices) { return *devices = 1, OK; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, OK; }
 int cuDeviceGetName(char *name, int length, int device) { return snprintf(name, length, "Fake GPU"), OK; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) { REQUIRE(attribute == 102); return *value = !is_broken("pages"), OK; }
 static struct thing *context;
 int cuDevicePrimaryCtxRetain(void **handle, int device) { return *handle = context = add(CONTEXT, 0, 0), OK; }
 int cuDevicePrimaryCtxRelease_v2(int device) { return destroy(context, CONTEXT); }
@@ -108,7 +118,7 @@ int cuMemcpyDtoH_v2(void *to, const char *from, size_t size) { REQUIRE(is_ours(f
 int cuMemcpyDtoD_v2(char *to, const char *from, size_t size) { REQUIRE(is_ours(from, size) && is_ours(to, size)); return memcpy(to, from, size), OK; }
 
 // The first three fields of the properties: pinned, no handle type, on a device.
-int cuMemGetAllocationGranularity(size_t *granule, const int *properties, int option) { return *granule = GRANULE, OK; }
+int cuMemGetAllocationGranularity(size_t *granule, const int *properties, int option) { return *granule = GRANULE, is_broken("pages") ? NOT_SUPPORTED : OK; }
 int cuMemCreate(void **handle, size_t size, const int *properties, unsigned long long flags) {
     REQUIRE(size % GRANULE == 0 && properties[0] == 1 && properties[1] == 0 && properties[2] == 1);
     if (fails(__func__) || size > TOTAL - used) return OUT_OF_MEMORY;
@@ -154,6 +164,7 @@ static struct function { const char *name; void *code; int parameters; } functio
 
 int cuModuleLoadData(void **module, const char *ptx) {
     REQUIRE(strstr(ptx, ".version") && !strstr(ptx, "fma."));
+    if (is_broken("old")) return UNSUPPORTED_PTX_VERSION;
     return say("module"), *module = add(MODULE, strdup(ptx), 0), OK;
 }
 int cuModuleUnload(struct thing *module) { return destroy(module, MODULE); }
@@ -176,6 +187,7 @@ int cuLaunchKernel(struct function *function, unsigned blocks, unsigned grid_y, 
                    unsigned shared, struct thing *stream, count_t **parameters, void **extra) {
     REQUIRE(blocks > 0 && threads > 0 && threads <= 1024 && grid_y * grid_z * block_y * block_z == 1 && stream->kind == STREAM);
     if (fails(__func__)) return LAUNCH_FAILED;
+    if (is_broken("new")) return CONTAINED;
     count_t p[6] = {0};
     for (int i = 0; i < function->parameters; i++) p[i] = *parameters[i];
     say("launch %s %ux%u", function->name, blocks, threads);

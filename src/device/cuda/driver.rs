@@ -1,60 +1,22 @@
-//! The driver's calls. This is all of the program's `unsafe`.
+//! Safe operations on one card: its memory, its streams and our kernels.
 //!
-//! Every handle here comes from the driver, belongs to the one [`Context`], and is destroyed once. Every device pointer
-//! has been checked against the region that it lies in. The context is current on the thread that opened it, and its raw
-//! handles keep it from moving to another.
+//! Every handle here comes from the driver, belongs to the one [`Context`], and is destroyed once. The context is current
+//! on the thread that opened it, and its raw handles keep it from moving to another. A device pointer is never
+//! dereferenced on the host, so a wrong one can at worst fail the call.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr::null_mut;
 
-use cudarc::driver::{DriverError, result, sys};
+use cudarc::driver::sys;
 
-use crate::base::Bytes;
+use super::api::Api;
+use super::error::DeviceError;
 use crate::device::THREADS;
 use crate::workload::{KernelKind, Stream};
 
 const PTX: &str = include_str!("../../../assets/kernels.ptx");
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum DeviceError {
-    #[error("no NVIDIA driver was found (libcuda could not be loaded)")]
-    NoDriver,
-    #[error("the driver shows no GPU; see that `nvidia-smi` lists one and that CUDA_VISIBLE_DEVICES does not hide it")]
-    NoCard,
-    #[error("{call} failed with {code:?}; {}", advice(*code))]
-    Driver { call: &'static str, code: sys::CUresult },
-    #[error("this card maps memory in units of {}, which pages of {} are not a multiple of", Bytes(*granule), Bytes(*page))]
-    Granularity { page: u64, granule: u64 },
-    #[error("an address outside the segments was about to reach the GPU; this is a bug in vramscope")]
-    Unowned,
-}
-
-fn advice(code: sys::CUresult) -> &'static str {
-    use sys::CUresult::*;
-    match code {
-        CUDA_ERROR_OUT_OF_MEMORY => {
-            "the card has less free memory than the capacity, so lower --capacity or stop other jobs"
-        }
-        CUDA_ERROR_UNSUPPORTED_PTX_VERSION | CUDA_ERROR_INVALID_PTX => "the kernels need driver 530 or later",
-        CUDA_ERROR_NOT_SUPPORTED => "this card or driver lacks that call",
-        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => "the driver was updated while running, so restart the machine",
-        _ => "see whether `nvidia-smi` reports the card as healthy",
-    }
-}
-
-trait During<T> {
-    fn during(self, call: &'static str) -> Result<T, DeviceError>;
-}
-
-impl<T> During<T> for Result<T, DriverError> {
-    fn during(self, call: &'static str) -> Result<T, DeviceError> {
-        self.map_err(|DriverError(code)| match code {
-            sys::CUresult::CUDA_ERROR_NO_DEVICE => DeviceError::NoCard,
-            _ => DeviceError::Driver { call, code },
-        })
-    }
-}
+const NO_FLAGS: u32 = 0;
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Card {
@@ -70,66 +32,115 @@ pub struct Pages {
     handles: BTreeMap<u64, sys::CUmemGenericAllocationHandle>,
 }
 
+struct MemoryInfo {
+    free: u64,
+    total: u64,
+}
+
+/// How a kernel is declared in `assets/kernels.cu`. Each parameter has 64 bits.
+struct Signature {
+    name: &'static CStr,
+    parameters: usize,
+}
+
+impl Signature {
+    fn of(kernel: KernelKind) -> Self {
+        match kernel {
+            KernelKind::Fill => Self { name: c"vs_fill", parameters: 3 },
+            KernelKind::Copy => Self { name: c"vs_copy", parameters: 3 },
+            KernelKind::Add => Self { name: c"vs_add", parameters: 4 },
+            KernelKind::Relu => Self { name: c"vs_relu", parameters: 3 },
+            KernelKind::Matmul => Self { name: c"vs_matmul", parameters: 6 },
+            KernelKind::Noop => Self { name: c"vs_noop", parameters: 0 },
+        }
+    }
+
+    /// The driver reads as many parameters as the kernel declares, however many there are.
+    fn checked(kernel: KernelKind, given: usize) -> Result<Self, DeviceError> {
+        let signature = Self::of(kernel);
+        if given == signature.parameters { Ok(signature) } else { Err(DeviceError::Parameters { kernel, given }) }
+    }
+}
+
 pub struct Context {
     pub card: Card,
+    api: Api,
     device: sys::CUdevice,
-    module: Option<sys::CUmodule>,
+    /// Null only while the context is being opened.
+    module: sys::CUmodule,
     streams: BTreeMap<Stream, sys::CUstream>,
     /// The start and the end of a launch.
     events: Vec<sys::CUevent>,
 }
 
 impl Context {
+    /// Also loads the kernels, so that a driver that cannot run them says so before any step is taken.
     pub fn open() -> Result<Self, DeviceError> {
-        // Any other call panics when there is no library.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(DeviceError::NoDriver);
-        }
-        result::init().during("cuInit")?;
-        if result::device::get_count().during("cuDeviceGetCount")? == 0 {
-            return Err(DeviceError::NoCard);
-        }
-        let device = result::device::get(0).during("cuDeviceGet")?;
-        let name = result::device::get_name(device).during("cuDeviceGetName")?;
-        let mut version = 0;
-        unsafe { sys::cuDriverGetVersion(&mut version) }.result().during("cuDriverGetVersion")?;
-        let card = Card { name, total: 0, driver: format!("{}.{}", version / 1000, version % 1000 / 10) };
-        let handle = unsafe { result::primary_ctx::retain(device) }.during("cuDevicePrimaryCtxRetain")?;
-        let mut context = Self { card, device, module: None, streams: BTreeMap::new(), events: Vec::new() };
-        unsafe { result::ctx::set_current(handle) }.during("cuCtxSetCurrent")?;
-        context.card.total = result::mem_get_info().during("cuMemGetInfo")?.1 as u64;
+        let api = Api::load()?;
+        let device = first_device(api)?;
+        let card = Card { name: device_name(api, device)?, total: 0, driver: driver_version(api)? };
+        let mut handle = null_mut();
+        // SAFETY: It writes one handle.
+        unsafe { api.cuDevicePrimaryCtxRetain(&mut handle, device) }?;
+        // From here on, dropping `context` releases what has been taken.
+        let mut context = Self { card, api, device, module: null_mut(), streams: BTreeMap::new(), events: Vec::new() };
+        // SAFETY: The handle has just been retained.
+        unsafe { api.cuCtxSetCurrent(handle) }?;
+        context.card.total = context.memory_info()?.total;
+
+        let ptx = CString::new(PTX).expect("the PTX has no NUL");
+        let mut module = null_mut();
+        // SAFETY: The text ends in a NUL, and the call writes one handle.
+        unsafe { api.cuModuleLoadData(&mut module, ptx.as_ptr().cast()) }?;
+        context.module = module;
         Ok(context)
     }
 
+    fn memory_info(&self) -> Result<MemoryInfo, DeviceError> {
+        let mut free = 0;
+        let mut total = 0;
+        // SAFETY: It writes the two numbers.
+        unsafe { self.api.cuMemGetInfo_v2(&mut free, &mut total) }?;
+        Ok(MemoryInfo { free: free as u64, total: total as u64 })
+    }
+
     pub fn free_memory(&self) -> Result<u64, DeviceError> {
-        Ok(result::mem_get_info().during("cuMemGetInfo")?.0 as u64)
+        Ok(self.memory_info()?.free)
     }
 
     /// Straight from the driver. Its own pool would hide the allocator under study.
     pub fn allocate(&self, size: u64) -> Result<u64, DeviceError> {
-        unsafe { result::malloc_sync(size.max(1) as usize) }.during("cuMemAlloc")
+        let mut pointer = 0;
+        // SAFETY: It writes one device pointer.
+        unsafe { self.api.cuMemAlloc_v2(&mut pointer, size.max(1) as usize) }?;
+        Ok(pointer)
     }
 
     pub fn free(&self, pointer: u64) -> Result<(), DeviceError> {
-        unsafe { result::free_sync(pointer) }.during("cuMemFree")
+        // SAFETY: It touches no host memory.
+        unsafe { self.api.cuMemFree_v2(pointer) }
     }
 
     pub fn zero(&self, pointer: u64, size: u64) -> Result<(), DeviceError> {
-        unsafe { result::memset_d8_sync(pointer, 0, size as usize) }.during("cuMemsetD8")
+        // SAFETY: It touches no host memory.
+        unsafe { self.api.cuMemsetD8_v2(pointer, 0, size as usize) }
     }
 
     pub fn write(&self, pointer: u64, bytes: &[u8]) -> Result<(), DeviceError> {
-        unsafe { result::memcpy_htod_sync(pointer, bytes) }.during("cuMemcpyHtoD")
+        // SAFETY: It reads exactly `bytes`, and has done so when it returns.
+        unsafe { self.api.cuMemcpyHtoD_v2(pointer, bytes.as_ptr().cast(), bytes.len()) }
     }
 
     pub fn read(&self, pointer: u64, size: u64) -> Result<Vec<u8>, DeviceError> {
-        let mut bytes = vec![0; size as usize];
-        unsafe { result::memcpy_dtoh_sync(&mut bytes, pointer) }.during("cuMemcpyDtoH")?;
+        let mut bytes = vec![0_u8; size as usize];
+        // SAFETY: It writes exactly `bytes`, and has done so when it returns.
+        unsafe { self.api.cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), pointer, bytes.len()) }?;
         Ok(bytes)
     }
 
     pub fn copy(&self, from: u64, to: u64, size: u64) -> Result<(), DeviceError> {
-        unsafe { result::memcpy_dtod_sync(to, from, size as usize) }.during("cuMemcpyDtoD")
+        // SAFETY: It touches no host memory.
+        unsafe { self.api.cuMemcpyDtoD_v2(to, from, size as usize) }
     }
 
     fn location(&self) -> sys::CUmemLocation {
@@ -137,7 +148,7 @@ impl Context {
     }
 
     fn properties(&self) -> sys::CUmemAllocationProp {
-        // Zero is "none" or "invalid" in each of its enums.
+        // SAFETY: Zero is "none" or "invalid" in each of its enums, and null in its pointer.
         let none = unsafe { std::mem::zeroed() };
         sys::CUmemAllocationProp {
             type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -146,114 +157,188 @@ impl Context {
         }
     }
 
+    /// Whether the card says that it can back a range of addresses page by page.
+    pub fn has_virtual_memory(&self) -> Result<bool, DeviceError> {
+        let attribute = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;
+        let mut value = 0;
+        // SAFETY: It writes one number.
+        unsafe { self.api.cuDeviceGetAttribute(&mut value, attribute, self.device) }?;
+        Ok(value != 0)
+    }
+
     pub fn reserve_addresses(&self, size: u64, page: u64) -> Result<(u64, Pages), DeviceError> {
-        let mut granule = 0;
-        let mut pointer = 0;
         let least = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-        let asked = unsafe { sys::cuMemGetAllocationGranularity(&mut granule, &self.properties(), least) };
-        asked.result().during("cuMemGetAllocationGranularity")?;
+        let mut granule = 0;
+        // SAFETY: It reads the properties, and writes one number.
+        unsafe { self.api.cuMemGetAllocationGranularity(&mut granule, &self.properties(), least) }?;
         if !page.is_multiple_of(granule as u64) {
             return Err(DeviceError::Granularity { page, granule: granule as u64 });
         }
-        unsafe { sys::cuMemAddressReserve(&mut pointer, size as usize, 0, 0, 0) }
-            .result()
-            .during("cuMemAddressReserve")?;
+        let mut pointer = 0;
+        // SAFETY: It writes one device pointer.
+        unsafe { self.api.cuMemAddressReserve(&mut pointer, size as usize, 0, 0, 0) }?;
         Ok((pointer, Pages { size: page, handles: BTreeMap::new() }))
     }
 
     pub fn free_addresses(&self, mut pages: Pages, pointer: u64, size: u64) -> Result<(), DeviceError> {
         self.unmap(&mut pages, pointer, size)?;
-        unsafe { sys::cuMemAddressFree(pointer, size as usize) }.result().during("cuMemAddressFree")
+        // SAFETY: It touches no host memory.
+        unsafe { self.api.cuMemAddressFree(pointer, size as usize) }
     }
 
     pub fn map(&self, pages: &mut Pages, pointer: u64, size: u64) -> Result<(), DeviceError> {
-        for page in (pointer..pointer + size).step_by(pages.size as usize) {
+        let page_size = pages.size as usize;
+        for page in (pointer..pointer + size).step_by(page_size) {
             let mut handle = 0;
-            unsafe { sys::cuMemCreate(&mut handle, pages.size as usize, &self.properties(), 0) }
-                .result()
-                .during("cuMemCreate")?;
-            let mapped = unsafe { sys::cuMemMap(page, pages.size as usize, 0, handle, 0) }.result();
-            mapped.inspect_err(|_| _ = unsafe { sys::cuMemRelease(handle) }).during("cuMemMap")?;
+            // SAFETY: It reads the properties, and writes one handle.
+            unsafe { self.api.cuMemCreate(&mut handle, page_size, &self.properties(), 0) }?;
+            // SAFETY: The handle has just been made, with this size.
+            if let Err(error) = unsafe { self.api.cuMemMap(page, page_size, 0, handle, 0) } {
+                // SAFETY: Nothing else has the handle.
+                _ = unsafe { self.api.cuMemRelease(handle) };
+                return Err(error);
+            }
             pages.handles.insert(page, handle);
         }
         let flags = sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
         let access = sys::CUmemAccessDesc { location: self.location(), flags };
-        unsafe { sys::cuMemSetAccess(pointer, size as usize, &access, 1) }.result().during("cuMemSetAccess")?;
+        // SAFETY: It reads the one description.
+        unsafe { self.api.cuMemSetAccess(pointer, size as usize, &access, 1) }?;
         self.zero(pointer, size)
     }
 
     pub fn unmap(&self, pages: &mut Pages, pointer: u64, size: u64) -> Result<(), DeviceError> {
         // Unlike a free, an unmap does not wait for work that still uses the memory.
-        result::ctx::synchronize().during("cuCtxSynchronize")?;
+        // SAFETY: It has no arguments.
+        unsafe { self.api.cuCtxSynchronize() }?;
         for (page, handle) in pages.handles.extract_if(pointer..pointer + size, |_, _| true) {
-            unsafe { sys::cuMemUnmap(page, pages.size as usize) }.result().during("cuMemUnmap")?;
-            unsafe { sys::cuMemRelease(handle) }.result().during("cuMemRelease")?;
+            // SAFETY: It touches no host memory.
+            unsafe { self.api.cuMemUnmap(page, pages.size as usize) }?;
+            // SAFETY: The handle has left the map, so it is released once.
+            unsafe { self.api.cuMemRelease(handle) }?;
         }
         Ok(())
     }
 
     /// These streams wait for copies and fills, which go to the legacy default stream.
     fn stream(&mut self, stream: Stream) -> Result<sys::CUstream, DeviceError> {
-        Ok(match self.streams.entry(stream) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                *new.insert(result::stream::create(result::stream::StreamKind::Default).during("cuStreamCreate")?)
-            }
-        })
+        if let Some(&known) = self.streams.get(&stream) {
+            return Ok(known);
+        }
+        let mut handle = null_mut();
+        // SAFETY: It writes one handle.
+        unsafe { self.api.cuStreamCreate(&mut handle, NO_FLAGS) }?;
+        self.streams.insert(stream, handle);
+        Ok(handle)
     }
 
     pub fn synchronize(&mut self, stream: Stream) -> Result<(), DeviceError> {
-        unsafe { result::stream::synchronize(self.stream(stream)?) }.during("cuStreamSynchronize")
+        let stream = self.stream(stream)?;
+        // SAFETY: The stream lives as long as the context.
+        unsafe { self.api.cuStreamSynchronize(stream) }
     }
 
-    fn function(&mut self, kernel: KernelKind) -> Result<sys::CUfunction, DeviceError> {
-        let text = |text: &str| CString::new(text).expect("the text has no NUL");
-        let module = match self.module {
-            Some(module) => module,
-            None => *self
-                .module
-                .insert(unsafe { result::module::load_data(text(PTX).as_ptr().cast()) }.during("cuModuleLoadData")?),
-        };
-        unsafe { result::module::get_function(module, text(&format!("vs_{kernel:?}").to_lowercase())) }
-            .during("cuModuleGetFunction")
-    }
-
-    /// Runs a kernel to its end, and returns the milliseconds that it took. Each of its parameters has 64 bits.
+    /// Runs a kernel to its end, and returns the milliseconds that it took.
     pub fn launch(
         &mut self,
         kernel: KernelKind,
         blocks: u64,
         stream: Stream,
-        params: &mut [u64],
+        parameters: &mut [u64],
     ) -> Result<f32, DeviceError> {
-        let function = self.function(kernel)?;
+        let signature = Signature::checked(kernel, parameters.len())?;
+        let api = self.api;
+        let mut function = null_mut();
+        // SAFETY: The module is loaded, the name ends in a NUL, and the call writes one handle.
+        unsafe { api.cuModuleGetFunction(&mut function, self.module, signature.name.as_ptr()) }?;
         let stream = self.stream(stream)?;
         while self.events.len() < 2 {
-            self.events.push(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).during("cuEventCreate")?);
+            let mut event = null_mut();
+            // SAFETY: It writes one handle.
+            unsafe { api.cuEventCreate(&mut event, NO_FLAGS) }?;
+            self.events.push(event);
         }
         let start = self.events[0];
         let end = self.events[1];
-        let mut params: Vec<*mut c_void> = params.iter_mut().map(|param| std::ptr::from_mut(param).cast()).collect();
-        let grid = (blocks as u32, 1, 1);
-        let block = (THREADS as u32, 1, 1);
+        let mut pointers: Vec<*mut c_void> = parameters.iter_mut().map(|one| std::ptr::from_mut(one).cast()).collect();
+        let blocks = blocks as u32;
+        let threads = THREADS as u32;
+        let mut milliseconds = 0.0;
+        // SAFETY: The handles live as long as the context. There is a pointer to 64 bits for each parameter that the
+        // kernel declares, and the launch copies them before it returns.
         unsafe {
-            result::event::record(start, stream).during("cuEventRecord")?;
-            result::launch_kernel(function, grid, block, 0, stream, &mut params).during("cuLaunchKernel")?;
-            result::event::record(end, stream).during("cuEventRecord")?;
-            result::event::synchronize(end).during("cuEventSynchronize")?;
-            result::event::elapsed(start, end).during("cuEventElapsedTime")
+            api.cuEventRecord(start, stream)?;
+            api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers.as_mut_ptr(), null_mut())?;
+            api.cuEventRecord(end, stream)?;
+            api.cuEventSynchronize(end)?;
+            api.cuEventElapsedTime(&mut milliseconds, start, end)?;
         }
+        Ok(milliseconds)
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
         // After a device error these may fail too, and there is nothing more to be done then.
+        // SAFETY: Each handle is this context's own, and is never used again.
         unsafe {
-            self.events.iter().for_each(|&event| _ = result::event::destroy(event));
-            self.streams.values().for_each(|&stream| _ = result::stream::destroy(stream));
-            self.module.iter().for_each(|&module| _ = result::module::unload(module));
-            _ = result::primary_ctx::release(self.device);
+            for &event in &self.events {
+                _ = self.api.cuEventDestroy_v2(event);
+            }
+            for &stream in self.streams.values() {
+                _ = self.api.cuStreamDestroy_v2(stream);
+            }
+            if !self.module.is_null() {
+                _ = self.api.cuModuleUnload(self.module);
+            }
+            _ = self.api.cuDevicePrimaryCtxRelease_v2(self.device);
         }
+    }
+}
+
+fn first_device(api: Api) -> Result<sys::CUdevice, DeviceError> {
+    let mut count = 0;
+    let mut device = 0;
+    // SAFETY: Zero is the only flag that there is.
+    unsafe { api.cuInit(NO_FLAGS) }?;
+    // SAFETY: It writes one number.
+    unsafe { api.cuDeviceGetCount(&mut count) }?;
+    if count == 0 {
+        return Err(DeviceError::NoCard);
+    }
+    // SAFETY: It writes one number.
+    unsafe { api.cuDeviceGet(&mut device, 0) }?;
+    Ok(device)
+}
+
+fn device_name(api: Api, device: sys::CUdevice) -> Result<String, DeviceError> {
+    let mut name = [0_u8; 256];
+    // SAFETY: It writes no more than the length that it is given.
+    unsafe { api.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int, device) }?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+}
+
+fn driver_version(api: Api) -> Result<String, DeviceError> {
+    let mut version = 0;
+    // SAFETY: It writes one number.
+    unsafe { api.cuDriverGetVersion(&mut version) }?;
+    Ok(format!("{}.{}", version / 1000, version % 1000 / 10))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_launch_needs_as_many_parameters_as_the_ptx_declares() {
+        use KernelKind::*;
+        for kernel in [Fill, Copy, Add, Relu, Matmul, Noop] {
+            let entry = format!(".entry {}(", Signature::of(kernel).name.to_str().unwrap());
+            let (_, rest) = PTX.split_once(&entry).unwrap();
+            let declared = rest.split_once(')').unwrap().0.matches(".param .u64").count();
+            assert!(Signature::checked(kernel, declared).is_ok(), "{kernel:?}");
+            assert!(Signature::checked(kernel, declared + 1).is_err(), "{kernel:?}");
+        }
+        assert!(Signature::checked(Matmul, 5).is_err());
     }
 }

@@ -1,15 +1,23 @@
 //! A real card, which follows the simulated one call by call.
 
 #[allow(unsafe_code)]
+mod api;
+#[allow(unsafe_code)]
 mod driver;
+mod error;
 
 use std::collections::BTreeMap;
 
-pub use driver::{Card, DeviceError};
+pub use driver::Card;
 use driver::{Context, Pages};
+pub use error::DeviceError;
 
 use super::{Call, blocks_for};
+use crate::base::MIB;
 use crate::workload::{FLOAT, Kernel, Stream};
+
+/// No allocator maps less at a time.
+const SMALLEST_PAGE: u64 = 2 * MIB;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
@@ -44,8 +52,18 @@ impl Cuda {
         self.context.free_memory()
     }
 
+    /// Maps one page and gives it back, so that a card that cannot says so before any step is taken.
+    pub fn try_pages(&self) -> Result<(), DeviceError> {
+        if !self.context.has_virtual_memory()? {
+            return Err(DeviceError::NoPages);
+        }
+        let (pointer, mut pages) = self.context.reserve_addresses(SMALLEST_PAGE, SMALLEST_PAGE)?;
+        let mapped = self.context.map(&mut pages, pointer, SMALLEST_PAGE);
+        let freed = self.context.free_addresses(pages, pointer, SMALLEST_PAGE);
+        mapped.and(freed)
+    }
+
     pub fn apply(&mut self, space: usize, call: &Call) -> Result<Option<Reply>, DeviceError> {
-        tracing::trace!(space, ?call);
         match *call {
             Call::Reserve { address, size } => {
                 let pointer = self.context.allocate(size)?;
@@ -88,9 +106,12 @@ impl Cuda {
 
     /// Gives everything back.
     pub fn clear(&mut self) -> Result<(), DeviceError> {
-        let released: Vec<_> =
-            std::mem::take(&mut self.regions).into_values().map(|region| self.release(region)).collect();
-        released.into_iter().collect()
+        let mut result = Ok(());
+        for region in std::mem::take(&mut self.regions).into_values() {
+            // One failure must not keep the rest.
+            result = result.and(self.release(region));
+        }
+        result
     }
 
     fn release(&self, region: Region) -> Result<(), DeviceError> {
@@ -110,20 +131,24 @@ impl Cuda {
 
     fn run(&mut self, space: usize, stream: Stream, kernel: Kernel, args: &[u64]) -> Result<f32, DeviceError> {
         let sizes: Vec<u64> = kernel.extents().into_iter().map(|floats| floats * FLOAT).collect();
-        let pointers = args.iter().zip(&sizes).map(|(&address, &size)| self.pointer(space, address, size));
-        let mut params = pointers.collect::<Result<Vec<_>, _>>()?;
+        let mut parameters = Vec::new();
+        for (&address, &size) in args.iter().zip(&sizes) {
+            parameters.push(self.pointer(space, address, size)?);
+        }
         let mut copies = Vec::new();
-        let result = self.stage_overlaps(&mut params, &sizes, &mut copies).and_then(|()| {
-            match kernel {
-                Kernel::Fill { n, value } => params.extend([n, value.to_bits().into()]),
-                Kernel::Copy { n } | Kernel::Add { n } | Kernel::Relu { n } => params.push(n),
-                Kernel::Matmul { m, n, k } => params.extend([m, n, k]),
-                Kernel::Noop => {}
-            }
-            self.context.launch(kernel.kind(), blocks_for(kernel), stream, &mut params)
-        });
+        let staged = self.stage_overlaps(&mut parameters, &sizes, &mut copies);
+        match kernel {
+            Kernel::Fill { n, value } => parameters.extend([n, value.to_bits().into()]),
+            Kernel::Copy { n } | Kernel::Add { n } | Kernel::Relu { n } => parameters.push(n),
+            Kernel::Matmul { m, n, k } => parameters.extend([m, n, k]),
+            Kernel::Noop => {}
+        }
+        let launched =
+            staged.and_then(|()| self.context.launch(kernel.kind(), blocks_for(kernel), stream, &mut parameters));
         let freed = copies.into_iter().try_for_each(|copy| self.context.free(copy));
-        result.and_then(|milliseconds| freed.map(|()| milliseconds))
+        let milliseconds = launched?;
+        freed?;
+        Ok(milliseconds)
     }
 
     /// Threads would race on a source that the destination overlaps. It is read from a copy, as the simulator reads it.
