@@ -112,3 +112,15 @@ fn a_log_is_explained_and_never_replayed_on_another_allocator_unasked() {
     let screen = desk.run("screenshot tf.log --keys ':free old0' --keys ':alloc again 1024'").succeeded().out;
     assert!(screen.contains("The 2 KiB block is split after 1 KiB"), "{screen}");
 }
+
+#[test]
+fn the_log_times_each_stage_down_to_the_level_asked_for() {
+    let desk = Desk::new();
+    let timed = |level: &str| {
+        desk.run(&format!("tune mock-oom --log tune.log --log-level {level}")).succeeded();
+        let log = desk.read("tune.log");
+        let is_timed = |span: &&str| log.lines().any(|line| line.contains(span) && line.contains("time.busy"));
+        ["read{", "tune:", "setting{", "replay{"].into_iter().filter(is_timed).count()
+    };
+    assert_eq!(["warn", "info", "debug", "trace"].map(timed), [0, 2, 3, 4]);
+}

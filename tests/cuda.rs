@@ -98,6 +98,15 @@ fn each_segment_is_one_allocation_of_the_driver() {
 }
 
 #[test]
+fn the_log_times_each_call_of_the_driver() {
+    let desk = desk_with_card();
+    desk.run("run why-cache --log run.log --log-level trace").succeeded();
+    let log = desk.read("run.log");
+    let timed = log.lines().filter(|line| line.contains("driver{call=\"cuMemAlloc\"}") && line.contains("time.busy"));
+    assert_eq!(timed.count(), calls(&desk, "alloc").len());
+}
+
+#[test]
 fn auto_leaves_a_card_alone_that_the_run_could_crowd() {
     let desk = desk_with_card();
     assert!(desk.run("run pinned-segment").succeeded().err.contains("over half"));

@@ -53,6 +53,7 @@ pub struct Comparison {
 
 pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> {
     let workload = &*setup.workload;
+    let _span = tracing::info_span!("compare").entered();
     let specs = setup.specs()?;
     progress.begin("Replaying", (workload.steps.len() * specs.len()) as u64);
     let replays =
@@ -79,6 +80,7 @@ pub(super) fn replay(
     must_pass: Option<usize>,
     progress: &Progress,
 ) -> Result<Replay, Cancelled> {
+    let _span = tracing::trace_span!("replay", %spec, capacity = budget.capacity).entered();
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
     let mut machine = match Machine::start(workload, &Subject::Allocator(spec.clone()), budget) {
         Ok(machine) => machine.silent(),

@@ -40,6 +40,7 @@ struct Pass {
 /// For the setup's first lane.
 pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
     let workload = &*setup.workload;
+    let _span = tracing::info_span!("explain", subject = %setup.first()).entered();
     progress.begin("Replaying", workload.steps.len() as u64);
     let (pass, growth) = rayon::join(|| run(setup, progress), || growth(workload));
     let Pass { end, peak, ooms } = pass?;

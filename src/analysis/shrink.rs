@@ -52,6 +52,7 @@ struct Shrinker<'a> {
 
 pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let workload = &*setup.workload;
+    let _span = tracing::info_span!("shrink").entered();
     let target = explain(setup, progress)?.verdicts.pop().ok_or(Error::NoOom)?.oom;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
     let spec = setup.specs()?[0].without_limit();

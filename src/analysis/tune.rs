@@ -94,6 +94,7 @@ struct Search<'a> {
 
 pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     let workload = &*setup.workload;
+    let _span = tracing::info_span!("tune").entered();
     let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
     if !workload.has_requests() {
         return Err(Error::NoRequests);
@@ -190,6 +191,7 @@ impl Search<'_> {
     }
 
     fn candidate(&self, spec: Spec) -> Result<Candidate, Cancelled> {
+        let _span = tracing::debug_span!("setting", %spec).entered();
         let recorded = self.own.as_ref() == Some(&spec);
         let candidate = Candidate {
             replay: self.replay(&spec, self.budget)?,

@@ -5,6 +5,7 @@ mod doctor;
 mod explain;
 mod input;
 mod inspect;
+mod log;
 mod output;
 mod record;
 mod run;
@@ -12,10 +13,9 @@ mod shrink;
 mod tune;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::plain;
@@ -42,9 +42,8 @@ struct Arguments {
     command: Option<Command>,
     #[command(flatten)]
     inspect: inspect::Inspect,
-    /// Write a log to this file
-    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
-    log: Option<PathBuf>,
+    #[command(flatten)]
+    log: log::LogFlags,
 }
 
 #[derive(Subcommand)]
@@ -95,10 +94,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(arguments: Arguments) -> Result<ExitCode> {
-    if let Some(path) = &arguments.log {
-        let file = std::fs::File::create(path).with_context(|| format!("cannot write the log {}", path.display()))?;
-        tracing_subscriber::fmt().with_writer(file).with_max_level(tracing::Level::DEBUG).init();
-    }
+    arguments.log.start()?;
     match arguments.command {
         None => inspect::inspect(&arguments.inspect)?,
         Some(Command::Screenshot(arguments)) => inspect::screenshot(&arguments)?,

@@ -38,6 +38,7 @@ fn effort(machine: &Machine) -> u64 {
 
 impl Lane {
     pub fn build(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Self, Error> {
+        let _span = tracing::info_span!("run", %subject).entered();
         let machine = setup.start(subject)?;
         let mut history = History::default();
         history.push(&machine);
@@ -57,6 +58,7 @@ impl Lane {
 
     /// The lane of other `steps`, of which the first `kept` are the same as before.
     pub fn fork(&self, steps: &[Step], kept: usize, progress: &Progress) -> Result<Self, Cancelled> {
+        let _span = tracing::info_span!("fork", subject = %self.subject, kept).entered();
         let mut lane = self.clone();
         lane.seek(steps, kept);
         lane.checkpoints.retain(|checkpoint| checkpoint.position <= kept);

@@ -46,6 +46,7 @@ impl Reader<'_> {
     /// Reads a path, `-` or the name of a built-in file. Returns at least one workload: a snapshot has one for each GPU.
     pub fn open(&self, path: &Path) -> Result<Vec<Workload>, Problem> {
         let name = path.to_string_lossy();
+        let _span = tracing::info_span!("read", file = ?name).entered();
         let built_in = builtin::find(&name).filter(|_| !path.is_file());
         let source = match built_in {
             Some(bytes) => Source::from_bytes(bytes, self),
@@ -68,7 +69,7 @@ impl Reader<'_> {
         for workload in workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
             workload.title = Path::new(&*name).file_name().unwrap_or_default().to_string_lossy().into();
         }
-        tracing::info!(file = %name, steps = workloads.iter().map(|w| w.steps.len()).sum::<usize>(), "read");
+        tracing::info!(steps = workloads.iter().map(|workload| workload.steps.len()).sum::<usize>());
         Ok(workloads)
     }
 

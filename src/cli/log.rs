@@ -1,0 +1,47 @@
+//! The log: what took how long, for whoever looks into a slow or failing run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tracing_subscriber::fmt::format::FmtSpan;
+
+#[derive(clap::Args)]
+pub struct LogFlags {
+    /// Write a log to this file
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    log: Option<PathBuf>,
+    /// How much to log
+    #[arg(long, global = true, value_enum, value_name = "LEVEL", default_value_t, requires = "log")]
+    #[arg(display_order = 101)]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Level {
+    Error,
+    Warn,
+    // Reading, running and searching, with their times.
+    Info,
+    // Each setting that is tried.
+    #[default]
+    Debug,
+    // Each replay, and each call of the driver.
+    Trace,
+}
+
+impl LogFlags {
+    pub fn start(&self) -> Result<()> {
+        let Some(path) = &self.log else { return Ok(()) };
+        let file = std::fs::File::create(path).with_context(|| format!("cannot write the log {}", path.display()))?;
+        let level = match self.log_level {
+            Level::Error => tracing::Level::ERROR,
+            Level::Warn => tracing::Level::WARN,
+            Level::Info => tracing::Level::INFO,
+            Level::Debug => tracing::Level::DEBUG,
+            Level::Trace => tracing::Level::TRACE,
+        };
+        // A span's line is written when it closes, and has the time that it took.
+        tracing_subscriber::fmt().with_writer(file).with_max_level(level).with_span_events(FmtSpan::CLOSE).init();
+        Ok(())
+    }
+}
