@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nvidia
+import nvidia  # type: ignore[import-not-found]
 
 ASSETS = Path(__file__).resolve().parents[1] / "assets"
 WHEELS = Path(list(nvidia.__path__)[0])
@@ -23,7 +23,7 @@ nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.12"))
 program = ctypes.c_void_p()
 
 
-def fetch(what):
+def fetch(what: str) -> str:
     size = ctypes.c_size_t()
     getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
     text = ctypes.create_string_buffer(size.value)
