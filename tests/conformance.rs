@@ -23,13 +23,15 @@ fn spec(header: &Value) -> String {
 }
 
 fn step(line: &Value) -> String {
-    let fields = ["name", "size", "align", "stream", "prefer"]
+    let fields = ["name", "size", "align", "stream", "prefer", "pool", "no_split", "use_on_oom", "flushes"]
         .into_iter()
         .filter_map(|key| Some(format!("{key}: {}", line.get(key)?)));
     let fields = fields.collect::<Vec<_>>().join(", ");
     match line["op"].as_str().unwrap() {
         "alloc" => format!("Alloc({fields})"),
         "record_stream" => format!("RecordStream({fields})"),
+        "create_pool" => format!("CreatePool({fields})"),
+        "delete_pool" => format!("DeletePool({})", line["pool"]),
         "free" => format!("Free({})", line["name"]),
         "sync" => format!("Sync({})", line["stream"]),
         "empty_cache" => "EmptyCache".into(),

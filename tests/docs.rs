@@ -73,7 +73,8 @@ fn imports_are_found_in_every_spelling() {
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {
     let mut sources = Vec::new();
     for path in files_under(&in_project("src").join(folder)) {
-        if path.extension().is_some_and(|end| end == "rs") && !path.ends_with("tests.rs") {
+        let is_test = path.ends_with("tests.rs") || path.parent().is_some_and(|folder| folder.ends_with("tests"));
+        if path.extension().is_some_and(|end| end == "rs") && !is_test {
             let text = std::fs::read_to_string(&path).unwrap();
             sources.push((path, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()));
         }

@@ -57,7 +57,7 @@ fn an_output_that_cannot_be_written_is_refused_before_the_job_starts() {
 fn an_oom_is_saved_with_its_line_and_explained() {
     let desk = desk_with_python();
     desk.write("sitecustomize.py", "print('the one that was there')");
-    let output = record(&desk, "", "torch.empty(1)\ntorch.empty(8 << 20)");
+    let output = record(&desk, "", "torch.empty(1)\ntorch.empty(4 << 20)");
     assert_eq!((output.status, &*output.out), (Some(1), "the one that was there\n"));
     assert!(
         output.err.contains("Out of memory: too much is live") && output.err.contains("must hold at least"),

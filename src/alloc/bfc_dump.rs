@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use super::{Choice, Cut, Event, Framework, Host, Kind, Policy, Refusal};
+use super::{Choice, Cut, Event, Framework, Host, Kind, Obstacle, Policy, Refusal};
 use crate::base::{Bytes, MIB};
-use crate::heap::{Backing, BinId, BlockId, Entry};
+use crate::heap::{Backing, BinId, BlockId, Entry, Heap};
 use crate::workload::{Birth, RecordedSegment, Request, Step};
 
 const GRAIN: u64 = 256;
@@ -70,6 +70,10 @@ impl Policy for BfcDump {
 
     fn bin_name(&self, bin: BinId) -> String {
         format!("≥ {}", Bytes(GRAIN << bin.index()))
+    }
+
+    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Unknown }
     }
 
     fn restore(&mut self, host: &mut Host, regions: &[RecordedSegment]) -> bool {

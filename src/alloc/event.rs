@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::heap::Span;
-use crate::workload::{Status, Stream};
+use crate::workload::{Pool, Status, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -135,6 +135,22 @@ pub enum Event {
     Synchronize {
         stream: Stream,
     },
+    CreatePool {
+        pool: Pool,
+    },
+    /// The device has refused, so a pool that lends its free blocks is searched.
+    Borrow {
+        pool: Pool,
+    },
+    /// A request inside this pool fails without a flush.
+    SkipFlush {
+        pool: Pool,
+    },
+    /// `size` more would not fit on the card, and a setting says to fail at once then.
+    GiveUp {
+        size: u64,
+        reserved: u64,
+    },
     /// The trace puts the buffer here, and the model would not have.
     Stray {
         block: Span,
@@ -178,6 +194,7 @@ pub enum Cut {
     RestAtLeast(u64),
     RestAbove(u64),
     SplitLimit(u64),
+    NoSplitPool,
 }
 
 /// The rule that sizes a new segment.
@@ -207,6 +224,7 @@ pub enum Reclaim {
     Retry,
     Oversize,
     Garbage { threshold: u64 },
+    PoolDeleted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

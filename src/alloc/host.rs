@@ -11,11 +11,31 @@ pub struct Host {
     /// What the current step has done so far. Stays empty unless `observed`.
     pub events: Vec<Event>,
     pub observed: bool,
+    pub addresses: Addresses,
+}
+
+/// Where new segments go. Addresses decide ties between equal blocks, so a replay of a job's own setting puts segments
+/// where the job's driver did, for as long as it asks for the same ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Addresses {
+    Invented,
+    /// The recording has not named the next one yet.
+    Awaited,
+    Recorded {
+        address: u64,
+        size: u64,
+    },
 }
 
 impl Host {
     pub fn new(budget: Budget) -> Self {
-        Self { heap: Heap::default(), device: Sim::new(budget), events: Vec::new(), observed: true }
+        Self {
+            heap: Heap::default(),
+            device: Sim::new(budget),
+            events: Vec::new(),
+            observed: true,
+            addresses: Addresses::Invented,
+        }
     }
 
     /// The event is built only if someone is watching, so bulk replay runs the same code at full speed.
@@ -50,12 +70,21 @@ impl Host {
 
     /// Takes a segment from the device, and returns its one free block, which is in no bin yet.
     pub fn reserve(&mut self, size: u64, rule: Sizing) -> Option<BlockId> {
-        let Some(reservation) = self.device.reserve(size) else {
+        let recorded = self.recorded_address(size);
+        let Some(reservation) = self.device.reserve(size, recorded) else {
             self.report_refusal(size, rule);
             return None;
         };
+        self.addresses = if recorded.is_some() { Addresses::Awaited } else { Addresses::Invented };
         self.report(|_| Event::Reserve { segment: reservation.number, size, rule });
         Some(self.heap.add_segment(reservation.number, reservation.address, size, Backing::Whole))
+    }
+
+    fn recorded_address(&self, wanted: u64) -> Option<u64> {
+        let Addresses::Recorded { address, size } = self.addresses else { return None };
+        let below = self.heap.segment_below(address + size - 1);
+        let is_unused = below.is_none_or(|segment| self.heap[segment].end() <= address);
+        (size == wanted && is_unused).then_some(address)
     }
 
     pub fn report_refusal(&mut self, size: u64, rule: Sizing) {

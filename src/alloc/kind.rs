@@ -49,4 +49,12 @@ pub struct Tunables {
     pub needs_version: fn(&Spec, &Workload) -> Option<&'static str>,
     /// Why the job may be unable to use a setting, whatever a replay says.
     pub objection: fn(&Spec, &Workload) -> Option<&'static str>,
+    /// The options of a SPEC that do harm or nothing, given whether the job is known to have a limit.
+    pub suspicions: fn(&Spec, bool) -> Vec<Suspicion>,
+}
+
+pub struct Suspicion {
+    pub key: &'static str,
+    /// What follows the option in a sentence.
+    pub reason: &'static str,
 }

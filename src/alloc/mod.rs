@@ -13,8 +13,8 @@ mod tflite_arena;
 mod torch;
 
 pub use event::*;
-pub use host::Host;
-pub use kind::{Framework, Kind, Start, Tunables};
+pub use host::{Addresses, Host};
+pub use kind::{Framework, Kind, Start, Suspicion, Tunables};
 pub use policy::{Marker, ModelCheck, Obstacle, Policy};
 pub use spec::{Spec, key_of, split_options};
 

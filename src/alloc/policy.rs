@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Event, Host, Refusal};
 use crate::heap::{BinId, BlockId, Heap, State};
-use crate::workload::{Birth, Pool, RecordedSegment, Request, Step, Stream};
+use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
 
 /// Why idle bytes were of no use to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,9 +16,13 @@ pub enum Obstacle {
     OtherBin,
     /// A setting keeps blocks of its size whole.
     Oversize,
+    /// Its segment is of a kind that the program has since turned off.
+    TurnedOff,
     Pending,
     /// In an arena: freed, padding or an abandoned tail.
     Stranded,
+    /// By the allocator's rules it would have served.
+    Unknown,
 }
 
 impl Obstacle {
@@ -30,8 +34,10 @@ impl Obstacle {
             Self::OtherPool(_) => "other_pool",
             Self::OtherBin => "other_bin",
             Self::Oversize => "oversize",
+            Self::TurnedOff => "turned_off",
             Self::Pending => "pending",
             Self::Stranded => "stranded",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -45,6 +51,9 @@ pub struct ModelCheck {
     /// The events that contradicted earlier ones.
     #[serde(skip)]
     pub repairs: u64,
+    /// The failures and releases that the policy cannot account for.
+    #[serde(skip)]
+    pub surprises: u64,
 }
 
 impl ModelCheck {
@@ -89,6 +98,15 @@ pub trait Policy: ClonePolicy + Send + Sync {
         host.report(|_| Event::NoEffect);
     }
 
+    /// A pool that is used without this has the default rules.
+    fn create_pool(&mut self, host: &mut Host, _pool: Pool, _rules: PoolRules) {
+        host.report(|_| Event::NoEffect);
+    }
+
+    fn delete_pool(&mut self, host: &mut Host, _pool: Pool) {
+        host.report(|_| Event::NoEffect);
+    }
+
     /// A trace says that this freed block stays busy until [`Policy::complete`].
     fn hold(&mut self, host: &mut Host, block: BlockId) {
         host.heap.set_state(block, State::Pending);
@@ -126,6 +144,26 @@ pub trait Policy: ClonePolicy + Send + Sync {
     /// The segment that it would ask the device for, if no free block served a rounded request.
     fn segment_for(&self, _size: u64) -> Option<u64> {
         None
+    }
+
+    /// The least request that it rounds to `size`. A recorded OOM states only the rounded size.
+    fn least_request(&self, size: u64) -> u64 {
+        size
+    }
+
+    /// The least that a limit can have been, for the events that it has followed to have happened.
+    fn least_limit(&self, host: &Host) -> u64 {
+        host.device.peak_reserved()
+    }
+
+    /// Whether the last request released memory, and then failed without asking the device again.
+    fn has_skipped_retry(&self) -> bool {
+        false
+    }
+
+    /// Whether a setting other than a limit can fail a request that the device has room for.
+    fn caps_requests(&self) -> bool {
+        false
     }
 
     /// Whether it grows by mapping pages, and not by whole segments.

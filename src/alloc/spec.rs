@@ -73,14 +73,24 @@ impl Spec {
         split_options(&self.options)
     }
 
+    /// The `key:value` that has this key.
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.each_option().filter(|option| key_of(option) == key).last()
+    }
+
     pub fn has_key(&self, key: &str) -> bool {
-        self.each_option().any(|option| key_of(option) == key)
+        self.option(key).is_some()
+    }
+
+    /// The same less one option, on which no other may depend.
+    pub fn without(&self, key: &str) -> Self {
+        let kept: Vec<&str> = self.each_option().filter(|option| key_of(option) != key).collect();
+        Self::new(self.kind, &kept.join(",")).expect("no other option depends on it")
     }
 
     /// The same, less the option that limits it to a share of the device.
     pub fn without_limit(&self) -> Self {
-        let kept: Vec<&str> = self.each_option().filter(|option| Some(key_of(option)) != self.limit_option()).collect();
-        Self::new(self.kind, &kept.join(",")).expect("no option depends on the limit")
+        self.limit_option().map_or_else(|| self.clone(), |key| self.without(key))
     }
 
     /// The same, limited to `limit` bytes of a device of `capacity`. It is unchanged if it has no option for that.
@@ -89,6 +99,12 @@ impl Spec {
         // The half byte makes the share give exactly `limit` again, once it is truncated.
         let share = (limit as f64 + 0.5) / capacity as f64;
         Self::new(self.kind, &format!("{},{key}:{share}", self.without_limit().options)).unwrap_or(self.clone())
+    }
+
+    /// The share of the device that its options limit it to, if that is less than all.
+    pub fn limit_share(&self) -> Option<f64> {
+        let (_, share) = self.option(self.limit_option()?)?.split_once(':')?;
+        share.parse().ok().filter(|&share| share > 0.0 && share < 1.0)
     }
 
     pub fn limit_option(&self) -> Option<&'static str> {

@@ -210,7 +210,7 @@ impl Policy for TfliteArena {
         if needed <= held {
             return Ok(());
         }
-        let Some(new) = host.device.reserve(needed) else {
+        let Some(new) = host.device.reserve(needed, None) else {
             host.report_refusal(needed, Sizing::Commit);
             return Err(Refusal::OutOfMemory { size: needed, wanted: Some(needed) });
         };

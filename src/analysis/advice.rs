@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Diagnosis;
+use super::{Diagnosis, Oom, Outlook, UnderLimit};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
@@ -13,6 +13,8 @@ pub struct Advice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
+    /// It was tried on the job's own requests.
+    Replay,
     /// It follows from the file's figures.
     Arithmetic,
     /// It often helps with this kind of OOM, and was not tried on this one.
@@ -26,30 +28,48 @@ pub enum Remedy {
     },
     /// A smaller batch, checkpointing or lower precision.
     LightenTheJob,
+    ShrinkTheRequest,
+    FreeTheCard,
     RaiseLimit,
-    /// Search the allocator's settings.
-    Tune,
+    WaitForTheStream,
+    /// Give memory back before a pool is entered, or when it has served.
+    MindThePool,
+    UseOneStream,
+    FindOutMore,
+    /// What replays under other settings have shown.
+    Settings(Outlook),
 }
 
 impl Remedy {
-    fn because(self, basis: Basis) -> Advice {
+    pub(super) fn because(self, basis: Basis) -> Advice {
         Advice { remedy: self, basis }
     }
 }
 
-/// For an allocator that real jobs use, and that has settings.
-pub fn advise(diagnosis: Diagnosis) -> Vec<Advice> {
+/// Whether arithmetic leaves any hope that another setting would have helped.
+pub fn is_worth_replaying(diagnosis: Diagnosis, oom: &Oom) -> bool {
+    oom.floor() == 0 && !matches!(diagnosis, Diagnosis::RequestTooLarge { .. })
+}
+
+/// For an allocator that real jobs use. Whether a setting helps is not among these, since only a replay can say.
+pub fn advise(diagnosis: Diagnosis, oom: &Oom) -> Vec<Advice> {
+    let general = |remedy: Remedy| vec![remedy.because(Basis::General)];
     match diagnosis {
-        Diagnosis::TooMuchLive { shortfall } => vec![
-            Remedy::HoldLess { bytes: shortfall }.because(Basis::Arithmetic),
+        Diagnosis::RequestTooLarge { .. } => vec![Remedy::ShrinkTheRequest.because(Basis::Arithmetic)],
+        Diagnosis::HeldElsewhere { .. } => general(Remedy::FreeTheCard),
+        Diagnosis::TooMuchLive { floor } => vec![
+            Remedy::HoldLess { bytes: floor }.because(Basis::Arithmetic),
             Remedy::LightenTheJob.because(Basis::General),
         ],
-        Diagnosis::Limit { is_fragmented: false, .. } => vec![Remedy::RaiseLimit.because(Basis::Arithmetic)],
-        Diagnosis::Limit { is_fragmented: true, .. }
-        | Diagnosis::NoRoomForSegment { .. }
-        | Diagnosis::PrivatePool { .. }
-        | Diagnosis::OtherStream { .. }
-        | Diagnosis::Fragmentation { .. } => vec![Remedy::Tune.because(Basis::General)],
-        Diagnosis::Stranded { .. } | Diagnosis::Unknown => Vec::new(),
+        Diagnosis::Limit { under_it: UnderLimit::Fragmented, .. } => Vec::new(),
+        Diagnosis::Limit { .. } => vec![Remedy::RaiseLimit.because(Basis::Arithmetic)],
+        Diagnosis::PendingFrees(_) => general(Remedy::WaitForTheStream),
+        Diagnosis::InsidePool { .. } | Diagnosis::IdleInPool { .. } => general(Remedy::MindThePool),
+        Diagnosis::OtherStream { .. } => general(Remedy::UseOneStream),
+        Diagnosis::Unknown(_) => general(Remedy::FindOutMore),
+        Diagnosis::Padding { .. } | Diagnosis::NoRoomForSegment { .. } | Diagnosis::Fragmentation { .. } => {
+            if oom.is_tight() { general(Remedy::LightenTheJob) } else { Vec::new() }
+        }
+        Diagnosis::Stranded { .. } => Vec::new(),
     }
 }

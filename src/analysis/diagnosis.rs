@@ -1,30 +1,59 @@
 //! What kind of OOM it was. Each kind is a small check of the facts, and the first in [`CHECKS`] that holds wins.
+//!
+//! Every check asks for its own evidence, so none is what is left over. What no check accounts for is `Unknown`.
 
-use super::{Cause, Oom};
+use std::collections::BTreeMap;
+
+use super::{IdleBin, Oom};
 use crate::alloc::Obstacle;
+use crate::base::GIB;
+use crate::engine::{Limit, Shortage};
 use crate::workload::{Pool, Stream};
+
+/// A context and its libraries take up to about this much of a card, outside any allocator.
+const ORDINARY_OVERHEAD: u64 = 2 * GIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagnosis {
+    /// The request alone is larger than the card, or than all that the allocator could get of it.
+    RequestTooLarge {
+        than_card: bool,
+    },
+    /// Something outside the allocator holds this much of the card, and the request would have fitted without it.
+    HeldElsewhere {
+        bytes: u64,
+    },
     /// The device had room, and the process was not allowed it.
     Limit {
-        limit: Option<u64>,
-        is_fragmented: bool,
+        limit: Limit,
+        under_it: UnderLimit,
     },
+    PendingFrees(Wait),
     /// An arena holds enough, in bytes that only a reset brings back.
     Stranded {
         bytes: u64,
     },
+    /// No setting could supply `floor` of the bytes.
     TooMuchLive {
-        shortfall: u64,
+        floor: u64,
     },
-    /// The request alone would fit on the device, but not the `size` that the allocator had to take for it.
+    /// The blocks as they are leave `shortfall` missing, but their padding comes to more. If there is much of it, the
+    /// padding is the story, and otherwise what is live.
+    Padding {
+        shortfall: u64,
+        is_heavy: bool,
+    },
+    /// There would be room for the request, but not for the `size` that the allocator had to take for it.
     NoRoomForSegment {
         unit: Unit,
         size: u64,
     },
-    /// Enough is idle, but in another pool than the request's.
-    PrivatePool {
+    /// The request is inside a private pool, which cannot use the `idle` bytes of the others.
+    InsidePool {
+        idle: u64,
+    },
+    /// Enough is idle in private pools, and most of it in this one.
+    IdleInPool {
         pool: Pool,
         idle: u64,
     },
@@ -33,11 +62,27 @@ pub enum Diagnosis {
         stream: Stream,
         idle: u64,
     },
-    /// Enough is free in all. `passed_over` is why a block that is large enough was not taken, if there is one.
+    /// Enough is free in all, but in no one block that the request may have.
     Fragmentation {
-        passed_over: Option<Obstacle>,
+        passed_over: Option<PassedOver>,
     },
-    Unknown,
+    Unknown(Puzzle),
+}
+
+/// Why the memory that a limit allowed was not enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnderLimit {
+    RequestTooLarge,
+    Fragmented,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// These bytes were still pending when the request failed.
+    GoesOn { bytes: u64 },
+    /// The retry waited for them, and a block of this size came free after the cache had been searched.
+    EndedTooLate { block: u64 },
 }
 
 /// What an allocator takes from the device.
@@ -49,36 +94,111 @@ pub enum Unit {
     Direct,
 }
 
-const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 8] =
-    [limit, direct, stranded, too_much_live, no_room_for_segment, private_pool, other_stream, fragmentation];
+/// A free block that is large enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PassedOver {
+    pub size: u64,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Puzzle {
+    DeviceHadRoom,
+    /// By the allocator's rules, a free block of this size would have served.
+    BlockWouldServe(u64),
+    NoCheckHolds,
+}
+
+const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 14] = [
+    request_too_large,
+    puzzle,
+    held_elsewhere,
+    limit,
+    direct,
+    pending_frees,
+    stranded,
+    too_much_live,
+    padding,
+    no_room_for_segment,
+    inside_pool,
+    idle_in_pool,
+    other_stream,
+    fragmentation,
+];
 
 impl Diagnosis {
     pub fn of(oom: &Oom) -> Self {
-        CHECKS.iter().find_map(|check| check(oom)).unwrap_or(Self::Unknown)
+        CHECKS.iter().find_map(|check| check(oom)).unwrap_or(Self::Unknown(Puzzle::NoCheckHolds))
     }
 
     /// The `diagnosis` in JSON.
     pub fn name(self) -> &'static str {
         match self {
+            Self::RequestTooLarge { .. } => "request_too_large",
+            Self::HeldElsewhere { .. } => "held_elsewhere",
             Self::Limit { .. } => "limit",
+            Self::PendingFrees(_) => "pending_frees",
             Self::Stranded { .. } => "stranded",
-            Self::TooMuchLive { .. } => "too_much_live",
+            Self::TooMuchLive { .. } | Self::Padding { is_heavy: false, .. } => "too_much_live",
             Self::NoRoomForSegment { .. } => "no_room_for_segment",
-            Self::PrivatePool { .. } => "private_pool",
+            Self::InsidePool { .. } | Self::IdleInPool { .. } => "private_pool",
             Self::OtherStream { .. } => "other_stream",
-            Self::Fragmentation { .. } => "fragmentation",
-            Self::Unknown => "unknown",
+            Self::Fragmentation { .. } | Self::Padding { is_heavy: true, .. } => "fragmentation",
+            Self::Unknown(_) => "unknown",
         }
     }
 }
 
+fn request_too_large(oom: &Oom) -> Option<Diagnosis> {
+    if oom.card_total.is_some_and(|total| oom.asked > total) {
+        return Some(Diagnosis::RequestTooLarge { than_card: true });
+    }
+    // A log lists only what its allocator has taken so far, which may be less than its limit.
+    let most = if oom.wanted.is_none() { oom.attainable().max(oom.limit.unwrap_or(0)) } else { oom.attainable() };
+    (oom.asked > most && held_elsewhere(oom).is_none()).then_some(Diagnosis::RequestTooLarge { than_card: false })
+}
+
+/// The request should not have failed, so whatever else is true of the heap is not why it did.
+fn puzzle(oom: &Oom) -> Option<Diagnosis> {
+    if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Unknown) {
+        return Some(Diagnosis::Unknown(Puzzle::BlockWouldServe(bin.largest)));
+    }
+    (oom.shortage == Shortage::Unexplained).then_some(Diagnosis::Unknown(Puzzle::DeviceHadRoom))
+}
+
+fn held_elsewhere(oom: &Oom) -> Option<Diagnosis> {
+    let total = oom.card_total?;
+    let bytes = total.saturating_sub(oom.attainable());
+    let unusual = bytes.saturating_sub(ORDINARY_OVERHEAD.min(total / 4));
+    let is_cause = oom.shortage == Shortage::Full && unusual >= oom.wanted?.saturating_sub(oom.device_free);
+    (unusual > total / 10 && is_cause).then_some(Diagnosis::HeldElsewhere { bytes })
+}
+
 fn limit(oom: &Oom) -> Option<Diagnosis> {
-    (oom.cause == Cause::Limit)
-        .then_some(Diagnosis::Limit { limit: oom.limit, is_fragmented: oom.cached_free >= oom.request })
+    let Shortage::Limit(limit) = oom.shortage else { return None };
+    let under_it = if oom.asked > limit.most {
+        UnderLimit::RequestTooLarge
+    } else if oom.cached_free.saturating_add(limit.least.saturating_sub(oom.reserved)) >= oom.request
+        && oom.cached_free > 0
+    {
+        UnderLimit::Fragmented
+    } else {
+        UnderLimit::Full
+    };
+    Some(Diagnosis::Limit { limit, under_it })
 }
 
 fn direct(oom: &Oom) -> Option<Diagnosis> {
     oom.is_direct.then_some(Diagnosis::NoRoomForSegment { unit: Unit::Direct, size: oom.request })
+}
+
+fn pending_frees(oom: &Oom) -> Option<Diagnosis> {
+    if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Pending) {
+        return Some(Diagnosis::PendingFrees(Wait::EndedTooLate { block: bin.largest }));
+    }
+    let would_cover = (1..=oom.pending).contains(&oom.shortfall());
+    let is_most_of_idle = oom.pending >= oom.request && oom.pending > oom.cached_free;
+    (would_cover || is_most_of_idle).then_some(Diagnosis::PendingFrees(Wait::GoesOn { bytes: oom.pending }))
 }
 
 fn stranded(oom: &Oom) -> Option<Diagnosis> {
@@ -86,22 +206,36 @@ fn stranded(oom: &Oom) -> Option<Diagnosis> {
 }
 
 fn too_much_live(oom: &Oom) -> Option<Diagnosis> {
-    (oom.shortfall() > 0).then_some(Diagnosis::TooMuchLive { shortfall: oom.shortfall() })
+    (oom.floor() > 0 && oom.asked <= oom.attainable()).then_some(Diagnosis::TooMuchLive { floor: oom.floor() })
+}
+
+fn padding(oom: &Oom) -> Option<Diagnosis> {
+    let padding = oom.padding + oom.request.saturating_sub(oom.asked);
+    let is_cause = oom.floor() == 0 && oom.shortfall() > 0 && padding > 0;
+    is_cause.then_some(Diagnosis::Padding { shortfall: oom.shortfall(), is_heavy: padding > oom.live / 10 })
 }
 
 fn no_room_for_segment(oom: &Oom) -> Option<Diagnosis> {
     let unit = if oom.maps_pages { Unit::Pages } else { Unit::Segment };
     let size = oom.wanted?;
-    (oom.device_free >= oom.request && oom.cached_free < oom.request)
-        .then_some(Diagnosis::NoRoomForSegment { unit, size })
+    let is_cause =
+        oom.device_free >= oom.request && oom.cached_free < oom.request && oom.shortage != Shortage::NotRetried;
+    is_cause.then_some(Diagnosis::NoRoomForSegment { unit, size })
 }
 
-fn private_pool(oom: &Oom) -> Option<Diagnosis> {
+fn inside_pool(oom: &Oom) -> Option<Diagnosis> {
+    let others = oom.bins.iter().filter(|bin| matches!(bin.obstacle, Obstacle::OtherPool(_)));
+    let idle = others.map(|bin| bin.bytes).sum();
+    let is_cause = is_enough_free(oom) || oom.shortage == Shortage::NotRetried;
+    (oom.pool.is_private() && is_cause).then_some(Diagnosis::InsidePool { idle })
+}
+
+fn idle_in_pool(oom: &Oom) -> Option<Diagnosis> {
     let (pool, idle) = fenced_off(oom, |obstacle| match obstacle {
         Obstacle::OtherPool(pool) => Some(pool),
         _ => None,
     })?;
-    Some(Diagnosis::PrivatePool { pool, idle })
+    Some(Diagnosis::IdleInPool { pool, idle })
 }
 
 fn other_stream(oom: &Oom) -> Option<Diagnosis> {
@@ -112,20 +246,36 @@ fn other_stream(oom: &Oom) -> Option<Diagnosis> {
     Some(Diagnosis::OtherStream { stream, idle })
 }
 
-/// Whether most of the free memory is behind one kind of fence, and the request needed it. Gives the owner that has the
-/// most of it, and all its bytes.
-fn fenced_off<T>(oom: &Oom, owner_of: fn(Obstacle) -> Option<T>) -> Option<(T, u64)> {
-    let fenced = || oom.bins.iter().filter(|bin| owner_of(bin.obstacle).is_some());
-    let idle: u64 = fenced().map(|bin| bin.bytes).sum();
-    let elsewhere = oom.cached_free.saturating_sub(idle).saturating_add(oom.device_free);
-    let was_needed = elsewhere < oom.request || fenced().any(|bin| bin.largest >= oom.request);
-    if idle <= oom.cached_free / 2 || !was_needed {
-        return None;
-    }
-    Some((owner_of(fenced().next()?.obstacle)?, idle))
+fn fragmentation(oom: &Oom) -> Option<Diagnosis> {
+    let largest = fitting(oom).max_by_key(|bin| bin.largest);
+    let passed_over = largest.map(|bin| PassedOver { size: bin.largest, obstacle: bin.obstacle });
+    is_enough_free(oom).then_some(Diagnosis::Fragmentation { passed_over })
 }
 
-fn fragmentation(oom: &Oom) -> Option<Diagnosis> {
-    let fitting = oom.bins.iter().filter(|bin| bin.largest >= oom.request).max_by_key(|bin| bin.largest);
-    (oom.cached_free > 0).then_some(Diagnosis::Fragmentation { passed_over: fitting.map(|bin| bin.obstacle) })
+fn is_enough_free(oom: &Oom) -> bool {
+    oom.cached_free > 0 && oom.shortfall() == 0
+}
+
+/// The bins with a block that is large enough.
+fn fitting(oom: &Oom) -> impl Iterator<Item = &IdleBin> {
+    oom.bins.iter().filter(|bin| bin.largest >= oom.request)
+}
+
+/// Whether most of the free memory is behind one kind of fence, and the request needed it. Gives the owner that has the
+/// most of it, and all its bytes.
+fn fenced_off<T: Ord + Copy>(oom: &Oom, owner_of: fn(Obstacle) -> Option<T>) -> Option<(T, u64)> {
+    let mut by_owner = BTreeMap::<T, u64>::new();
+    for bin in &oom.bins {
+        if let Some(owner) = owner_of(bin.obstacle) {
+            *by_owner.entry(owner).or_default() += bin.bytes;
+        }
+    }
+    let idle: u64 = by_owner.values().sum();
+    let elsewhere = oom.cached_free.saturating_sub(idle).saturating_add(oom.device_free);
+    let was_needed = elsewhere < oom.request || fitting(oom).any(|bin| owner_of(bin.obstacle).is_some());
+    if idle <= oom.cached_free / 2 || !was_needed || !is_enough_free(oom) {
+        return None;
+    }
+    let (owner, _) = by_owner.into_iter().max_by_key(|&(_, bytes)| bytes)?;
+    Some((owner, idle))
 }

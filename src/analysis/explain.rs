@@ -1,6 +1,9 @@
 //! Everything that `explain` finds in one run.
 
-use super::{Growth, Holdings, Oom, Verdict, growth};
+use super::advice::is_worth_replaying;
+use super::suspects::suspects;
+use super::trial::Trial;
+use super::{Basis, Growth, Holdings, Oom, Remedy, Suspect, Verdict, growth};
 use crate::alloc::ModelCheck;
 use crate::base::Progress;
 use crate::engine::{Error, Machine, Setup, Subject};
@@ -18,6 +21,7 @@ pub struct Explanation {
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
+    pub suspects: Vec<Suspect>,
     /// For a trace that is followed as it was recorded.
     pub model: Option<ModelCheck>,
 }
@@ -52,6 +56,13 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         let growth = if index + 1 == count { &growth[..] } else { &[] };
         verdicts.push(Verdict::of(oom, &spec, growth, workload));
     }
+    if let Some(last) = verdicts.last_mut()
+        && spec.tunables().is_some()
+        && is_worth_replaying(last.diagnosis, &last.oom)
+    {
+        let outlook = Trial::new(setup, progress)?.outlook()?;
+        last.advice.insert(0, Remedy::Settings(outlook).because(Basis::Replay));
+    }
     let replayed = Totals {
         reserved: end.reserved(),
         allocated: end.heap().bytes(State::Used),
@@ -65,8 +76,14 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         peak,
         verdicts,
         growth,
+        suspects: suspects(setup, progress)?,
         model: end.model_check(),
     })
+}
+
+/// Every OOM of the setup's first lane. The last has its details.
+pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, Error> {
+    Ok(run(setup, progress)?.ooms)
 }
 
 fn run(setup: &Setup, progress: &Progress) -> Result<Pass, Error> {

@@ -40,7 +40,10 @@ impl Blame {
 pub struct Holder {
     pub blame: Blame,
     pub live: u64,
+    /// Freed, and waiting for another stream.
+    pub pending: u64,
     pub pinned: u64,
+    /// The live ones.
     pub blocks: usize,
     /// The buffer in its largest block.
     pub example: Option<Tenant>,
@@ -48,12 +51,16 @@ pub struct Holder {
 
 impl Holder {
     fn new(blame: Blame) -> Self {
-        Self { blame, live: 0, pinned: 0, blocks: 0, example: None }
+        Self { blame, live: 0, pending: 0, pinned: 0, blocks: 0, example: None }
     }
 
     fn add(&mut self, block: &Block) {
-        self.live += block.size;
-        self.blocks += 1;
+        if block.state == State::Pending {
+            self.pending += block.size;
+        } else {
+            self.live += block.size;
+            self.blocks += 1;
+        }
         if block.tenant.map(|tenant| tenant.requested) > self.example.map(|tenant| tenant.requested) {
             self.example = block.tenant;
         }
@@ -64,8 +71,16 @@ impl Holder {
 pub struct Holdings {
     /// Most live bytes first.
     pub holders: Vec<Holder>,
-    pub by_stream: BTreeMap<Stream, u64>,
-    pub by_pool: BTreeMap<Pool, u64>,
+    pub by_stream: BTreeMap<Stream, Share>,
+    pub by_pool: BTreeMap<Pool, Share>,
+}
+
+/// The part of a heap that one stream or pool has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Share {
+    pub live: u64,
+    /// An allocator that lets streams share segments has none for any of them.
+    pub reserved: u64,
 }
 
 impl Holdings {
@@ -75,9 +90,15 @@ impl Holdings {
         for id in heap.segments() {
             let segment = &heap[id];
             let chain: Vec<&Block> = heap.chain(id).map(|block| &heap[block]).collect();
+            holdings.by_pool.entry(segment.pool).or_default().reserved += segment.backed();
+            if let Some(stream) = segment.stream {
+                holdings.by_stream.entry(stream).or_default().reserved += segment.backed();
+            }
             for block in chain.iter().filter(|block| block.state.is_busy()) {
-                *holdings.by_stream.entry(block.stream).or_default() += block.size;
-                *holdings.by_pool.entry(segment.pool).or_default() += block.size;
+                if block.state != State::Pending {
+                    holdings.by_stream.entry(block.stream).or_default().live += block.size;
+                    holdings.by_pool.entry(segment.pool).or_default().live += block.size;
+                }
                 let blame = Blame::of(block, stacks);
                 holders.entry(blame).or_insert(Holder::new(blame)).add(block);
             }
@@ -96,6 +117,26 @@ impl Holdings {
         let mut pinners: Vec<_> = self.holders.iter().filter(|holder| holder.pinned > 0).collect();
         pinners.sort_by_key(|holder| Reverse(holder.pinned));
         pinners
+    }
+
+    /// Those with live bytes, most first.
+    pub fn living(&self) -> &[Holder] {
+        &self.holders[..self.holders.partition_point(|holder| holder.live > 0)]
+    }
+
+    /// Those with pending bytes, most first.
+    pub fn waiting(&self) -> Vec<&Holder> {
+        let mut waiting: Vec<_> = self.holders.iter().filter(|holder| holder.pending > 0).collect();
+        waiting.sort_by_key(|holder| Reverse(holder.pending));
+        waiting
+    }
+
+    pub fn pending(&self) -> u64 {
+        self.holders.iter().map(|holder| holder.pending).sum()
+    }
+
+    pub fn pinned(&self) -> u64 {
+        self.holders.iter().map(|holder| holder.pinned).sum()
     }
 
     pub fn live(&self) -> u64 {

@@ -8,19 +8,27 @@ mod growth;
 mod holdings;
 mod lifetimes;
 mod oom;
+mod replay;
+mod saved;
 mod shrink;
+mod suspects;
+mod trial;
 mod tune;
 mod verdict;
 
 pub use advice::{Advice, Basis, Remedy};
-pub use compare::{Comparison, Replay, compare};
-pub use diagnosis::{Diagnosis, Unit};
-pub use explain::{Explanation, explain};
+pub use compare::{Comparison, compare};
+pub use diagnosis::{Diagnosis, PassedOver, Puzzle, UnderLimit, Unit, Wait};
+pub use explain::{Explanation, explain, ooms};
 pub use growth::{Growth, growth};
-pub use holdings::{Blame, Holder, Holdings};
-pub use oom::{Cause, Oom};
+pub use holdings::{Blame, Holder, Holdings, Share};
+pub use oom::{Cause, IdleBin, Oom, PoolClue};
+pub use replay::{Replay, Unfaithful};
+pub use saved::{Loss, lost_in_saving};
 pub use shrink::{Shrunk, shrink};
-pub use tune::{Candidate, Conclusion, Tuning, tune};
+pub use suspects::{Harm, Suspect};
+pub use trial::{Condition, Cure, Outlook};
+pub use tune::{Candidate, Conclusion, Gain, Tuning, tune};
 pub use verdict::{Culprit, Source, Verdict, last_line_before};
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Holdings;
-use crate::alloc::{Obstacle, Refusal};
-use crate::engine::{Failure, Machine};
+use crate::alloc::Obstacle;
+use crate::engine::{Machine, Refused, Shortage};
 use crate::heap::{BlockId, Span, State, Tenant};
 use crate::workload::{Action, Circumstance, Pool, Request, StackId, Stream, Workload};
 
@@ -29,23 +29,32 @@ pub struct Oom {
     pub event: usize,
     /// As the allocator rounded it.
     pub request: u64,
+    /// What the program asked for. If a recording states only the rounded size, the least that it can have been.
+    pub asked: u64,
     /// What the device was asked for. `None` for an allocator that cannot grow.
     pub wanted: Option<u64>,
     pub device_free: u64,
+    pub shortage: Shortage,
     pub reserved: u64,
-    /// In blocks that are live or pending.
-    pub busy: u64,
+    /// In blocks that the program still has.
+    pub live: u64,
+    /// In blocks that it has freed, and that wait for another stream.
+    pub pending: u64,
+    /// In blocks of either kind, and beyond what was asked for.
+    pub padding: u64,
     pub stranded: u64,
     pub cached_free: u64,
     pub largest_free_block: u64,
     pub free_blocks: usize,
     pub cause: Cause,
+    /// The limit on the process, if it is known exactly.
     pub limit: Option<u64>,
-    /// The size of the card, if the file states it.
+    /// The size of the card, if the file states it and the run is on that card.
     pub card_total: Option<u64>,
     pub stack: StackId,
     pub stream: Stream,
     pub pool: Pool,
+    pub pool_clue: PoolClue,
     /// Whether the recorded program allocated again.
     pub survived: bool,
     pub maps_pages: bool,
@@ -55,6 +64,16 @@ pub struct Oom {
     pub bins: Vec<IdleBin>,
     /// This takes a walk of the heap, so not every one of thousands of OOMs has it.
     pub detail: Option<Detail>,
+}
+
+/// How the pool of a request is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolClue {
+    Stated,
+    /// Memory of the default pool that would have served went unused.
+    Inferred,
+    /// It is taken as the default pool, and may as well have been this one.
+    MayBe(Pool),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,39 +110,57 @@ pub struct IdleBlock {
 impl Oom {
     /// If the machine's last step ran out of memory. It has no [`Detail`].
     pub fn of(machine: &Machine, workload: &Workload) -> Option<Self> {
-        let Some(Failure::Allocator(Refusal::OutOfMemory { size, wanted })) = machine.failure else { return None };
+        let Refused { size, wanted, device_free, shortage } = Refused::of(machine, workload)?;
+        let event = machine.position - 1;
         let step = machine.last_step(workload)?;
         let request = step.request();
-        let recorded = step.record().filter(|record| record.action == Action::Oom && machine.is_following());
-        let device_free = match (wanted, recorded) {
-            (None, _) => 0,
-            (_, Some(record)) => record.device_free(),
-            (_, None) => machine.host.device.free(),
-        };
+        let recorded = step.record().filter(|record| record.action == Action::Oom);
         let cached_free = machine.cached_free();
-        let cause = match wanted {
-            Some(wanted) if device_free >= wanted => Cause::Limit,
+        let cause = match shortage {
+            Shortage::Limit(_) => Cause::Limit,
             _ if cached_free.saturating_add(device_free) >= size => Cause::Fragmentation,
             _ => Cause::Capacity,
         };
+        let asked = match (recorded, request) {
+            (Some(_), _) if machine.is_following() => machine.policy().least_request(size),
+            (_, Some(request)) if !machine.policy().plans() => request.size,
+            _ => size,
+        };
+        let limit = match workload.evidence.process() {
+            Some(process) if machine.is_following() => process.limit,
+            _ => machine.policy().limit(),
+        };
+        let pool = request.map(|request| request.pool).unwrap_or_default();
+        let pool_clue = match workload.pool_in_doubt() {
+            Some(other) if workload.last_oom() == Some(event) => PoolClue::MayBe(other),
+            _ if pool.is_private() && recorded.is_some() && !workload.evidence.names_pools() => PoolClue::Inferred,
+            _ => PoolClue::Stated,
+        };
+        let pending = machine.heap().bytes(State::Pending);
         Some(Self {
-            event: machine.position - 1,
+            event,
             request: size,
+            asked,
             wanted,
             device_free,
+            shortage,
             reserved: machine.reserved(),
-            busy: machine.heap().busy_bytes(),
+            live: machine.heap().busy_bytes() - pending,
+            pending,
+            padding: machine.internal_waste(),
             stranded: machine.heap().bytes(State::Stranded),
             cached_free,
             largest_free_block: machine.largest_free(),
             free_blocks: machine.free_blocks(),
             cause,
-            limit: machine.policy().limit(),
-            card_total: workload.evidence.card_total(),
+            limit,
+            card_total: machine.host.device.budget().card.and(workload.evidence.card_total()),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
-            pool: request.map(|request| request.pool).unwrap_or_default(),
-            survived: recorded.is_some_and(|record| record.circumstance == Circumstance::Survived),
+            pool,
+            pool_clue,
+            survived: machine.is_following()
+                && recorded.is_some_and(|record| record.circumstance == Circumstance::Survived),
             maps_pages: machine.policy().maps_pages(),
             is_direct: request.is_none() || machine.policy().plans(),
             bins: idle_bins(machine, request, size),
@@ -143,9 +180,32 @@ impl Oom {
         self.reserved.saturating_add(self.device_free)
     }
 
-    /// The bytes that no packing could supply.
+    /// The same, or the limit if that is what stood in the way.
+    pub fn allowed(&self) -> u64 {
+        match self.shortage {
+            Shortage::Limit(limit) => self.attainable().min(limit.most),
+            Shortage::Full | Shortage::HeldBack | Shortage::NotRetried | Shortage::Unexplained => self.attainable(),
+        }
+    }
+
+    /// Free in the cache or on the device, and within any limit.
+    pub fn free(&self) -> u64 {
+        self.cached_free.saturating_add(self.allowed().saturating_sub(self.reserved))
+    }
+
+    /// What is missing even if every free byte is counted. The blocks keep the sizes that they have.
     pub fn shortfall(&self) -> u64 {
         self.request.saturating_sub(self.cached_free.saturating_add(self.device_free))
+    }
+
+    /// Whether the request would fit only with nearly perfect packing.
+    pub fn is_tight(&self) -> bool {
+        self.live.saturating_add(self.request) as f64 >= 0.98 * self.allowed() as f64
+    }
+
+    /// What is missing under any setting: with no padding, no rounding and nothing pending.
+    pub fn floor(&self) -> u64 {
+        self.live.saturating_sub(self.padding).saturating_add(self.asked).saturating_sub(self.allowed())
     }
 }
 

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::{Blame, Cause, Oom, explain};
+use super::{Blame, Cause, Oom, ooms};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Machine, Setup, Subject};
-use crate::workload::{BufferId, Status, Step, Workload};
+use crate::engine::{self, Choices, Machine, Setup, Shortage, Subject};
+use crate::workload::{BufferId, Capacity, Status, Step, Workload};
 
 /// The search goes on while the best result is longer than this.
 const SHORT_ENOUGH: usize = 25;
@@ -53,11 +53,12 @@ struct Shrinker<'a> {
 pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let workload = &*setup.workload;
     let _span = tracing::info_span!("shrink").entered();
-    let target = explain(setup, progress)?.verdicts.pop().ok_or(Error::NoOom)?.oom;
+    let target = last_oom(setup, progress)?;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
     let spec = setup.specs()?[0].without_limit();
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
-    let budget = Budget { capacity: setup.budget.capacity.or(Some(target.attainable())), limit: target.limit };
+    let capacity = setup.budget.capacity.map_or(target.attainable(), |capacity| capacity - setup.budget.held_back);
+    let budget = Budget { limit: limit_of(&target), ..Budget::of(Some(capacity)) };
     let subject = Subject::Allocator(spec.clone());
     let mut shrinker = Shrinker {
         scenario,
@@ -79,12 +80,30 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
         }));
     }
     shrinker.search()?;
-    let Budget { capacity, limit } = shrinker.budget;
+    let Budget { capacity, limit, .. } = shrinker.budget;
     let allocator = match (limit, capacity) {
         (Some(limit), Some(capacity)) => spec.with_limit(limit, capacity).to_string(),
         _ => spec.to_string(),
     };
     Ok(Shrunk { scenario: Workload { allocators: vec![allocator], capacity, ..shrinker.scenario }, original: target })
+}
+
+fn last_oom(setup: &Setup, progress: &Progress) -> Result<Oom, Error> {
+    let mut setup = setup.clone();
+    if setup.budget.held_back > 0 {
+        // No scenario has a driver that refuses what it reports as free, so those bytes are left out of the device.
+        let capacity = Some(Capacity(setup.budget.available()));
+        setup = Setup::on(setup.workload, Choices { capacity, ..setup.choices })?;
+    }
+    ooms(&setup, progress)?.pop().ok_or(Error::NoOom)
+}
+
+/// The limit that a replay needs in order to fail in the same way.
+fn limit_of(oom: &Oom) -> Option<u64> {
+    match oom.shortage {
+        Shortage::Limit(limit) => Some(limit.least),
+        Shortage::Full | Shortage::HeldBack | Shortage::NotRetried | Shortage::Unexplained => oom.limit,
+    }
 }
 
 impl Shrunk {
@@ -328,8 +347,8 @@ impl Shrinker<'_> {
         let flushed = [&scenario.steps[..scenario.steps.len() - 1], &[Step::EmptyCache]].concat();
         let mut reserved = run(scenario, &self.subject, self.budget, &flushed)?.reserved();
         for _ in 0..3 {
-            let limit = target.limit.map(|limit| reserved + limit.saturating_sub(target.reserved));
-            let budget = Budget { capacity: Some(reserved + target.device_free), limit };
+            let limit = limit_of(target).map(|limit| reserved + limit.saturating_sub(target.reserved));
+            let budget = Budget { limit, ..Budget::of(Some(reserved + target.device_free)) };
             let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
             let oom = Oom::of(&machine, scenario)?;
             if is_same(&oom, target) {

@@ -3,14 +3,15 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::compare::{check_model, replay};
 use super::lifetimes::lower_bound;
-use super::{Growth, Replay, growth};
-use crate::alloc::{Kind, ModelCheck, Spec, Tunables, USUALLY_TUNED, key_of, split_options};
+use super::replay::{check_model, unfaithful};
+use super::trial::{Prospect, Trial};
+use super::{Cure, Growth, Replay, Unfaithful, growth};
+use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, MIB, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Setup};
-use crate::workload::{Capacity, Workload};
+use crate::engine::{Error, Setup, recorded_spec};
+use crate::workload::Capacity;
 
 /// The capacities that are tried are multiples of this.
 const GRID: u64 = 2 * MIB;
@@ -20,10 +21,17 @@ pub struct Candidate {
     /// At the job's own capacity.
     #[serde(flatten)]
     pub replay: Replay,
+    /// Within that capacity if the replay passes, and beyond it if not.
     pub min_capacity: Option<u64>,
     /// Set if it has a key that the job's PyTorch is not known to take.
     pub needs_torch: Option<&'static str>,
+    /// Whether it is the setting that the file names.
     pub recorded: bool,
+    /// Whether it is the one that the others are measured against: the file's, unless the user named another.
+    #[serde(skip)]
+    pub is_baseline: bool,
+    #[serde(skip)]
+    pub prospect: Prospect,
     #[serde(skip)]
     pub spec: Spec,
 }
@@ -33,18 +41,19 @@ impl Candidate {
         self.replay.passes()
     }
 
+    fn need(&self) -> u64 {
+        self.min_capacity.unwrap_or(u64::MAX)
+    }
+
     /// Lower is better: by the memory needed, then by driver calls, and then by how much there is to type.
     fn rank(&self) -> impl Ord + use<> {
-        (self.min_capacity.unwrap_or(u64::MAX), self.replay.device_allocations, self.spec.each_option().count())
+        (self.need(), self.replay.device_allocations, self.spec.each_option().count())
     }
 }
 
 pub struct Tuning {
-    pub tunables: &'static Tunables,
     pub budget: Budget,
     pub lower_bound: u64,
-    /// Whether the job ran out of memory.
-    pub failed: bool,
     /// Best first.
     pub results: Vec<Candidate>,
     pub conclusion: Conclusion,
@@ -53,105 +62,143 @@ pub struct Tuning {
 }
 
 pub enum Conclusion {
-    /// `index` is into the results. `line` is the setting, with the job's options that the search leaves alone.
-    Recommend { index: usize, line: String },
-    /// The job did not fail, and no setting needs much less than its own.
+    Recommend {
+        cure: Cure,
+        gain: Gain,
+    },
+    /// The run does not fail, and no setting does much better than its own.
     KeepAsItIs,
-    /// The job failed, and so does every setting. The best of them needs `excess` more than there is.
-    NoneGetsPast { excess: Option<u64> },
+    /// The run fails, and so does every setting. The best of them needs `excess` more than there is.
+    NoneGetsPast {
+        excess: Option<u64>,
+    },
+    /// One request is larger than the device.
+    RequestTooLarge {
+        bytes: u64,
+    },
+    CannotTell(Unfaithful),
+}
+
+/// What a recommended setting does for the job.
+#[derive(Clone, Copy)]
+pub enum Gain {
+    /// `spare` is unknown if it gets past only under a condition.
+    GetsPast {
+        spare: Option<u64>,
+    },
+    NeedsLess {
+        bytes: u64,
+    },
+    ReservesLess {
+        before: u64,
+        after: u64,
+    },
 }
 
 impl Tuning {
-    pub fn recommended(&self) -> Option<&Candidate> {
-        match self.conclusion {
-            Conclusion::Recommend { index, .. } => Some(&self.results[index]),
-            Conclusion::KeepAsItIs | Conclusion::NoneGetsPast { .. } => None,
-        }
-    }
-
-    pub fn line(&self) -> Option<&str> {
+    /// A cure that hangs on what the file does not say is no recommendation.
+    pub fn recommended(&self) -> Option<&Cure> {
         match &self.conclusion {
-            Conclusion::Recommend { line, .. } => Some(line),
-            Conclusion::KeepAsItIs | Conclusion::NoneGetsPast { .. } => None,
+            Conclusion::Recommend { cure, .. } if cure.condition.is_none() => Some(cure),
+            _ => None,
         }
-    }
-
-    pub fn own(&self) -> Option<&Candidate> {
-        self.results.iter().find(|result| result.recorded)
     }
 }
 
 struct Search<'a> {
-    workload: &'a Workload,
-    budget: Budget,
+    trial: Trial<'a>,
     lower_bound: u64,
-    kind: &'static Kind,
-    tunables: &'static Tunables,
-    /// The setting that the job ran with, if it is of this kind.
-    own: Option<Spec>,
-    progress: &'a Progress,
 }
 
 pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
-    let workload = &*setup.workload;
     let _span = tracing::info_span!("tune").entered();
-    let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
+    let workload = &*setup.workload;
+    let search = Search { trial: Trial::new(setup, progress)?, lower_bound: lower_bound(workload) };
     if !workload.has_requests() {
         return Err(Error::NoRequests);
     }
-    let kind = own.as_ref().map_or(USUALLY_TUNED, |spec| spec.kind);
-    let tunables = kind.tunables.expect("only a kind with settings is chosen");
-    let budget = setup.budget;
-    let search = Search { workload, budget, lower_bound: lower_bound(workload), kind, tunables, own, progress };
-
-    let mut results = search.try_all("Trying each setting", search.singles())?;
+    let mut results = search.try_all("Trying each setting", search.trial.singles())?;
     results.extend(search.try_all("Trying pairs of settings", search.pairs_of_the_best(&results))?);
     results.sort_by_key(Candidate::rank);
 
-    let is_baseline = |result: &&Candidate| result.recorded || search.own.is_none() && result.spec.options.is_empty();
-    let failed = workload.last_oom().is_some() || results.iter().filter(is_baseline).any(|result| !result.passes());
-    let conclusion = match recommend(&results, failed) {
-        Some(index) => Conclusion::Recommend { index, line: search.line_for(&results[index].spec) },
-        None if failed => {
-            let excess = results[0]
-                .min_capacity
-                .zip(budget.available())
-                .map(|(least, available)| least.saturating_sub(available));
-            Conclusion::NoneGetsPast { excess: excess.filter(|&excess| excess > 0) }
-        }
-        None => Conclusion::KeepAsItIs,
+    let conclusion = match unfaithful(workload, &Progress::default())? {
+        Some(why) => Conclusion::CannotTell(why),
+        None => search.conclude(&results),
     };
     let (growth, model) = rayon::join(|| growth(workload), || check_model(workload));
-    Ok(Tuning { tunables, budget, lower_bound: search.lower_bound, failed, results, conclusion, growth, model })
+    let Search { trial: Trial { budget, .. }, lower_bound } = search;
+    Ok(Tuning { budget, lower_bound, results, conclusion, growth, model })
 }
 
-/// The simplest setting within 1% of the best that passes. A job that did not fail is told of one only if it saves more.
-fn recommend(results: &[Candidate], failed: bool) -> Option<usize> {
-    let need = |result: &Candidate| result.min_capacity.unwrap_or(u64::MAX);
-    let mut passing: Vec<usize> =
-        (0..results.len()).filter(|&index| results[index].passes() && !(failed && results[index].recorded)).collect();
-    if passing.iter().any(|&index| results[index].needs_torch.is_none()) {
-        passing.retain(|&index| results[index].needs_torch.is_none());
-    }
-    let least = need(&results[*passing.first()?]);
-    passing.retain(|&index| need(&results[index]) - least <= least / 100);
-    let is_good_already = passing.iter().any(|&index| results[index].recorded);
-    passing.into_iter().min_by_key(|&index| results[index].spec.each_option().count()).filter(|_| !is_good_already)
+/// A setting that gets past, beside its figures.
+struct Contender<'a> {
+    candidate: &'a Candidate,
+    cure: Cure,
+}
+
+/// Of the least doubtful, and of those within 1% of the best by some measure, the one with the fewest options. Among equals
+/// it is the first.
+fn simplest_near_best(mut contenders: Vec<Contender<'_>>, measure: fn(&Candidate) -> u64) -> Option<Contender<'_>> {
+    let fewest = contenders.iter().map(|contender| contender.cure.doubts()).min()?;
+    contenders.retain(|contender| contender.cure.doubts() == fewest);
+    let least = contenders.iter().map(|contender| measure(contender.candidate)).min()?;
+    let near = contenders.into_iter().filter(|contender| measure(contender.candidate) - least <= least / 100);
+    near.min_by_key(|contender| contender.cure.spec.each_option().count())
 }
 
 impl Search<'_> {
-    /// The default, each setting that the kind offers, and the job's own.
-    fn singles(&self) -> Vec<Spec> {
-        let mut specs = vec![Spec::plain(self.kind)];
-        for options in (self.tunables.singles)(self.workload) {
-            specs.extend(Spec::new(self.kind, &options));
+    fn conclude(&self, results: &[Candidate]) -> Conclusion {
+        let baseline = results.iter().find(|result| result.is_baseline).expect("the baseline is among the singles");
+        if baseline.prospect == Prospect::Yes {
+            return self.improve_on(baseline, results);
         }
-        if let Some(own) = &self.own
-            && !specs.contains(own)
-        {
-            specs.push(own.clone());
+        let available = self.trial.budget.available().unwrap_or(Capacity::MOST);
+        if let Some(Contender { candidate, cure }) = simplest_near_best(self.contenders(results), Candidate::need) {
+            let spare = cure.condition.is_none().then(|| available.saturating_sub(candidate.need()));
+            return Conclusion::Recommend { cure, gain: Gain::GetsPast { spare } };
         }
-        specs
+        let failed = baseline.replay.oom_at_step.and_then(|step| self.trial.workload.steps.get(step)?.request());
+        match failed.filter(|request| request.size > available) {
+            Some(request) => Conclusion::RequestTooLarge { bytes: request.size },
+            None => Conclusion::NoneGetsPast {
+                excess: results[0].min_capacity.and_then(|need| need.checked_sub(available)),
+            },
+        }
+    }
+
+    /// For a run that does not fail: a setting that needs over 1% less, or else one that reserves over a fifth less.
+    fn improve_on(&self, baseline: &Candidate, results: &[Candidate]) -> Conclusion {
+        let need = baseline.need();
+        let reserved = baseline.replay.peak_reserved;
+        let mut contenders = self.contenders(results);
+        contenders.retain(|contender| contender.cure.condition.is_none());
+        let (leaner, mut level): (Vec<_>, Vec<_>) =
+            contenders.into_iter().partition(|contender| contender.candidate.need() < need - need / 100);
+        if let Some(Contender { candidate, cure }) = simplest_near_best(leaner, Candidate::need) {
+            return Conclusion::Recommend { cure, gain: Gain::NeedsLess { bytes: need - candidate.need() } };
+        }
+        level.retain(|Contender { candidate, .. }| {
+            candidate.need() <= need.saturating_add(need / 100)
+                && candidate.replay.peak_reserved < reserved - reserved / 5
+        });
+        match simplest_near_best(level, |candidate| candidate.replay.peak_reserved) {
+            Some(Contender { candidate, cure }) => Conclusion::Recommend {
+                cure,
+                gain: Gain::ReservesLess { before: reserved, after: candidate.replay.peak_reserved },
+            },
+            None => Conclusion::KeepAsItIs,
+        }
+    }
+
+    /// The other settings that get past.
+    fn contenders<'a>(&self, results: &'a [Candidate]) -> Vec<Contender<'a>> {
+        let mut contenders = Vec::new();
+        for candidate in results.iter().filter(|result| !result.is_baseline) {
+            if let Some(cure) = self.trial.cure(&candidate.spec, candidate.prospect) {
+                contenders.push(Contender { candidate, cure });
+            }
+        }
+        contenders
     }
 
     fn pairs_of_the_best(&self, singles: &[Candidate]) -> Vec<Spec> {
@@ -161,11 +208,11 @@ impl Search<'_> {
             family.min_by_key(|single| single.rank()).map(|single| &single.spec.options)
         };
         let mut specs = Vec::new();
-        for [first, second] in self.tunables.pairs {
+        for [first, second] in self.trial.tunables.pairs {
             // Some pairs contradict each other, and make no SPEC.
             if let (Some(first), Some(second)) = (best(first), best(second))
-                && let Ok(pair) = Spec::new(self.kind, &format!("{first},{second}"))
-                && Some(&pair) != self.own.as_ref()
+                && let Ok(pair) = Spec::new(self.trial.kind, &format!("{first},{second}"))
+                && !singles.iter().any(|single| single.spec == pair)
             {
                 specs.push(pair);
             }
@@ -173,68 +220,70 @@ impl Search<'_> {
         specs
     }
 
-    /// The chosen options, and those of the job's that the search leaves alone.
-    fn line_for(&self, chosen: &Spec) -> String {
-        let mut options: Vec<&str> = chosen.each_option().collect();
-        // After the allocator's name.
-        for option in split_options(self.workload.evidence.spec().unwrap_or("")).skip(1) {
-            if !self.tunables.searched_keys.contains(&key_of(option)) && !chosen.has_key(key_of(option)) {
-                options.push(option);
-            }
-        }
-        options.join(",")
-    }
-
     fn try_all(&self, stage: &'static str, specs: Vec<Spec>) -> Result<Vec<Candidate>, Cancelled> {
-        self.progress.begin(stage, specs.len() as u64);
+        self.trial.progress.begin(stage, specs.len() as u64);
         specs.into_par_iter().with_max_len(1).map(|spec| self.candidate(spec)).collect()
     }
 
     fn candidate(&self, spec: Spec) -> Result<Candidate, Cancelled> {
         let _span = tracing::debug_span!("setting", %spec).entered();
-        let recorded = self.own.as_ref() == Some(&spec);
+        let trial = &self.trial;
+        let replay = trial.replay(&spec, trial.budget)?;
         let candidate = Candidate {
-            replay: self.replay(&spec, self.budget)?,
-            min_capacity: self.min_capacity(&spec)?,
-            needs_torch: if recorded { None } else { (self.tunables.needs_version)(&spec, self.workload) },
-            recorded,
+            min_capacity: self.min_capacity(&spec, replay.passes())?,
+            needs_torch: trial.needs_version(&spec),
+            recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
+            is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),
+            prospect: trial.prospect(&spec, &replay)?,
+            replay,
             spec,
         };
-        self.progress.advance(1)?;
+        trial.progress.advance(1)?;
         Ok(candidate)
     }
 
-    fn replay(&self, spec: &Spec, budget: Budget) -> Result<Replay, Cancelled> {
-        self.progress.advance(0)?;
-        replay(self.workload, spec, budget, self.workload.last_oom(), &Progress::default())
+    /// Whether a setting passes with this much: under a limit of that size, if the job has one, or else on such a device.
+    fn passes_with(&self, spec: &Spec, bytes: u64) -> Result<bool, Cancelled> {
+        let own = self.trial.budget;
+        let replay = if own.limit.is_some() && own.limit == own.available() {
+            let budget = Budget { limit: Some(bytes), ..Budget::of(own.capacity.max(Some(bytes))) };
+            self.trial.replay(&spec.without_limit(), budget)?
+        } else if own.limit.is_some() {
+            self.trial.replay(&spec.without_limit(), Budget::of(Some(bytes)))?
+        } else {
+            self.trial.replay(spec, Budget::of(Some(bytes)))?
+        };
+        Ok(replay.passes())
     }
 
-    /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so this finds one boundary of several.
-    fn min_capacity(&self, spec: &Spec) -> Result<Option<u64>, Cancelled> {
-        let finishes = |cells: u64| {
-            self.replay(spec, Budget { capacity: Some(cells * GRID), limit: None }).map(|replay| replay.passes())
-        };
+    /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so there may be several boundaries. This
+    /// finds one on the side of the job's own capacity that agrees with whether it `passes` there.
+    fn min_capacity(&self, spec: &Spec, passes: bool) -> Result<Option<u64>, Cancelled> {
         let Some(mut fails) = self.lower_bound.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
+        let available = self.trial.budget.available();
+        let known_to_pass = available.filter(|_| passes);
+        if let Some(available) = available.filter(|_| !passes) {
+            fails = fails.max(available / GRID);
+        }
         let mut stride = (fails / 32).max(1);
         let mut suffices = loop {
             let cells = fails + stride;
-            if cells > Capacity::MOST / GRID {
-                return Ok(None);
+            match known_to_pass {
+                Some(bytes) if cells.saturating_mul(GRID) >= bytes => break bytes.div_ceil(GRID),
+                _ if cells > Capacity::MOST / GRID => return Ok(None),
+                _ if self.passes_with(spec, cells * GRID)? => break cells,
+                _ => fails = cells,
             }
-            if finishes(cells)? {
-                break cells;
-            }
-            fails = cells;
             stride *= 2;
         };
-        while suffices - fails > 1 {
+        while suffices > fails + 1 {
             let middle = fails.midpoint(suffices);
-            if finishes(middle)? {
+            if self.passes_with(spec, middle * GRID)? {
                 suffices = middle;
             } else {
                 fails = middle;
             }
         }
-        Ok(Some(suffices * GRID))
+        Ok(Some((suffices * GRID).min(known_to_pass.unwrap_or(u64::MAX))))
     }
 }

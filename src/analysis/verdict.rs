@@ -1,6 +1,6 @@
 //! All that is decided about one OOM. The text, the JSON and the screen are three views of it.
 
-use super::{Advice, Blame, Diagnosis, Growth, Holder, Oom, Unit, advice};
+use super::{Advice, Blame, Diagnosis, Growth, Holder, Oom, UnderLimit, Unit, advice};
 use crate::alloc::Spec;
 use crate::heap::Tenant;
 use crate::workload::{LineId, StackId, Step, Workload};
@@ -84,50 +84,76 @@ impl Verdict {
     /// `growth` is that of the whole run, so it belongs only with the last OOM.
     pub fn of(oom: Oom, spec: &Spec, growth: &[Growth], workload: &Workload) -> Self {
         let diagnosis = Diagnosis::of(&oom);
-        let needed = oom.busy.saturating_add(oom.request) as f64;
-        let is_about_packing = is_about_packing(diagnosis);
         let has_advice = spec.kind.framework.is_some() && spec.tunables().is_some();
+        let concern = concern(diagnosis);
         Self {
             spec: spec.clone(),
             diagnosis,
-            growth: growth.first().filter(|growth| growth.bytes >= oom.busy / 20).cloned(),
-            culprit: culprit(&oom, diagnosis, workload),
+            growth: growth
+                .first()
+                .filter(|growth| concern != Concern::Neither && growth.bytes >= oom.live / 20)
+                .cloned(),
+            culprit: culprit(&oom, concern, workload),
             source: Source::of(&oom, workload),
-            is_tight: is_about_packing && needed >= 0.98 * oom.attainable() as f64,
+            is_tight: oom.is_tight() && oom.free() >= oom.request && concern == Concern::Packing,
             // Beside a real shortfall, pins of a few MiB are beside the point.
-            idle_matters: !oom.is_direct && (oom.shortfall() == 0 || oom.cached_free + oom.stranded >= oom.request / 4),
-            advice: if has_advice { advice::advise(diagnosis) } else { Vec::new() },
+            idle_matters: concern == Concern::Packing
+                || !oom.is_direct && oom.cached_free + oom.stranded + oom.pending >= oom.request / 4,
+            advice: if has_advice { advice::advise(diagnosis, &oom) } else { Vec::new() },
             oom,
         }
     }
 
     /// Whether it matters more where the live blocks are than how large they are.
     pub fn is_about_packing(&self) -> bool {
-        is_about_packing(self.diagnosis)
+        concern(self.diagnosis) == Concern::Packing
     }
 }
 
-fn is_about_packing(diagnosis: Diagnosis) -> bool {
+/// What it is about the live blocks that made the request fail.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Concern {
+    Amount,
+    Packing,
+    /// They are not to blame, or not known to be.
+    Neither,
+}
+
+fn concern(diagnosis: Diagnosis) -> Concern {
     match diagnosis {
-        Diagnosis::Limit { is_fragmented, .. } => is_fragmented,
-        Diagnosis::PrivatePool { .. } | Diagnosis::OtherStream { .. } | Diagnosis::Fragmentation { .. } => true,
-        Diagnosis::Stranded { .. }
+        Diagnosis::Limit { under_it: UnderLimit::Fragmented, .. }
+        | Diagnosis::InsidePool { .. }
+        | Diagnosis::IdleInPool { .. }
+        | Diagnosis::OtherStream { .. }
+        | Diagnosis::Fragmentation { .. } => Concern::Packing,
+        Diagnosis::Limit { under_it: UnderLimit::Full, .. }
+        | Diagnosis::Stranded { .. }
         | Diagnosis::TooMuchLive { .. }
-        | Diagnosis::NoRoomForSegment { .. }
-        | Diagnosis::Unknown => false,
+        | Diagnosis::Padding { .. }
+        | Diagnosis::NoRoomForSegment { unit: Unit::Segment | Unit::Pages, .. } => Concern::Amount,
+        Diagnosis::Limit { under_it: UnderLimit::RequestTooLarge, .. }
+        | Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. }
+        | Diagnosis::RequestTooLarge { .. }
+        | Diagnosis::HeldElsewhere { .. }
+        | Diagnosis::PendingFrees(_)
+        | Diagnosis::Unknown(_) => Concern::Neither,
     }
 }
 
-fn culprit(oom: &Oom, diagnosis: Diagnosis, workload: &Workload) -> Option<Culprit> {
+fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> {
     let detail = oom.detail.as_ref()?;
     let has_no_names = workload.evidence.is_state() && workload.stacks.is_empty();
-    if has_no_names || matches!(diagnosis, Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. }) {
-        return None;
-    }
-    if !is_about_packing(diagnosis) {
-        return detail.holdings.holders.first().cloned().map(Culprit::HoldsMost);
+    match concern {
+        _ if has_no_names => return None,
+        Concern::Neither => return None,
+        Concern::Amount => return detail.holdings.living().first().cloned().map(Culprit::HoldsMost),
+        Concern::Packing => {}
     }
     let worst = *detail.holdings.pinners().first()?;
+    // Whole idle segments of a private pool are pinned by nothing, and then a few pinned bytes are not the story.
+    if detail.holdings.pinned() < oom.cached_free / 4 {
+        return None;
+    }
     if worst.blame == Blame::NoStack
         && !workload.evidence.is_recorded()
         && let (Some(tenant), Some(largest)) = (detail.neighbour, detail.largest.first())

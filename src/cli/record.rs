@@ -77,10 +77,7 @@ fn verdicts(path: &Path) -> Result<Vec<Passage>> {
     for workload in gpus.iter().filter(|workload| workload.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &Choices { gpu: Some(workload.evidence.gpu()), ..Choices::default() })?;
         let found = with_progress(|progress| explain(&setup, progress))?;
-        if let Some(verdict) = found.verdicts.last() {
-            passages.extend(report::lead(verdict, workload));
-            passages.extend(report::advice(verdict, &Commands::new(path, &setup)));
-        }
+        passages.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
     }
     Ok(passages)
 }

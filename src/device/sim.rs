@@ -1,4 +1,5 @@
-//! The simulated device: a byte budget, and addresses that ascend and are never used twice.
+//! The simulated device: a byte budget, and addresses that ascend and are never used twice, unless a recording
+//! says where a segment was.
 
 use crate::base::FastMap;
 
@@ -18,19 +19,29 @@ pub const MOST_WORK: u64 = 1 << 32;
 pub struct Budget {
     /// `None` is no limit.
     pub capacity: Option<u64>,
-    /// A lower ceiling that the recorded program set on PyTorch itself.
+    /// A lower ceiling that the recorded program set on its allocator.
     pub limit: Option<u64>,
+    /// The size of the whole card, if some of it is known to be outside the capacity.
+    pub card: Option<u64>,
+    /// The last bytes of the capacity, which a real driver reported as free and would not give.
+    pub held_back: u64,
 }
 
 impl Budget {
+    /// A device that has all of this to give.
+    pub fn of(capacity: Option<u64>) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     /// What settings that are a share of the device take as its size.
     pub fn total(self) -> u64 {
-        self.capacity.unwrap_or(TIB)
+        self.card.or(self.capacity).unwrap_or(TIB)
     }
 
     /// The most that can be reserved, if anything bounds it.
     pub fn available(self) -> Option<u64> {
-        [self.capacity, self.limit].into_iter().flatten().min()
+        let given = self.capacity.map(|capacity| capacity.saturating_sub(self.held_back));
+        [given, self.limit].into_iter().flatten().min()
     }
 }
 
@@ -91,11 +102,19 @@ impl Sim {
         self.budget.capacity.unwrap_or(Capacity::MOST).saturating_sub(self.reserved)
     }
 
-    pub fn reserve(&mut self, size: u64) -> Option<Reservation> {
-        if size > self.free() {
+    pub fn can_give(&self, size: u64) -> bool {
+        size <= self.free().saturating_sub(self.budget.held_back)
+    }
+
+    /// At `address` if there is one, which the caller knows to be unused.
+    pub fn reserve(&mut self, size: u64, address: Option<u64>) -> Option<Reservation> {
+        if !self.can_give(size) {
             return None;
         }
-        let reservation = self.take_addresses(size)?;
+        let reservation = match address {
+            Some(address) => Reservation { number: self.adopt(address + size), address },
+            None => self.take_addresses(size)?,
+        };
         self.charge(size);
         self.log(|| Call::Reserve { address: reservation.address, size });
         Some(reservation)
@@ -116,7 +135,7 @@ impl Sim {
 
     /// All or nothing.
     pub fn map(&mut self, address: u64, size: u64) -> bool {
-        let fits = size <= self.free();
+        let fits = self.can_give(size);
         if fits {
             self.charge(size);
             self.log(|| Call::Map { address, size });

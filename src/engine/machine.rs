@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::replay::Mode;
+use super::replay::{Mode, OlderBlocks};
 use super::{Error, Subject};
-use crate::alloc::{Event, Host, Marker, ModelCheck, Policy, Refusal};
+use crate::alloc::{Event, Host, Marker, ModelCheck, Policy, Refusal, Spec};
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, Heap, Life, State};
 use crate::launch::{Effect, Launcher, Rejection};
@@ -36,6 +36,8 @@ pub struct Placement {
 #[derive(Clone)]
 pub struct Machine {
     pub host: Host,
+    /// The allocator behind the policy.
+    pub spec: Arc<Spec>,
     pub(super) policy: Box<dyn Policy>,
     pub(super) mode: Mode,
     launcher: Launcher,
@@ -49,12 +51,24 @@ pub struct Machine {
 
 impl Machine {
     pub fn start(workload: &Workload, subject: &Subject, budget: Budget) -> Result<Self, Error> {
-        let mut host = Host::new(budget);
-        let mut policy = subject.spec(workload).start(&mut host).map_err(Error::Start)?;
-        let mode = Mode::start(&mut host, &mut *policy, workload, subject).map_err(Error::Start)?;
+        Self::start_with(workload, subject, budget, OlderBlocks::InPlaceIfOwn)
+    }
+
+    pub fn start_with(
+        workload: &Workload,
+        subject: &Subject,
+        budget: Budget,
+        older: OlderBlocks,
+    ) -> Result<Self, Error> {
+        let spec = subject.spec(workload);
+        // An allocator that knows no limits meets one as the end of the device.
+        let mut host = Host::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
+        let mut policy = spec.start(&mut host).map_err(Error::Start)?;
+        let mode = Mode::start(&mut host, &mut *policy, workload, subject, older).map_err(Error::Start)?;
         let peak_requested = host.heap.requested_bytes();
         Ok(Self {
             host,
+            spec: Arc::new(spec),
             policy,
             mode,
             launcher: Launcher::default(),
@@ -157,6 +171,8 @@ impl Machine {
                 self.host.device.synchronize(stream);
                 self.host.report(|_| Event::Synchronize { stream });
             }
+            Step::CreatePool(pool, rules) => self.policy.create_pool(&mut self.host, pool, rules),
+            Step::DeletePool(pool) => self.policy.delete_pool(&mut self.host, pool),
             _ => unreachable!("the callers take every other step"),
         }
         Ok(())

@@ -9,7 +9,9 @@ mod mirror;
 mod open;
 mod replay;
 mod run;
+mod settle;
 mod setup;
+mod shortage;
 
 pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
@@ -18,8 +20,12 @@ pub use lane::Lane;
 pub use machine::{Failure, Machine};
 pub use mirror::{Measured, Mirror};
 pub use open::{open, reader};
+pub use replay::OlderBlocks;
 pub use run::Run;
-pub use setup::{Choices, Setup, Subject, recorded_spec};
+#[cfg(any(test, fuzzing))]
+pub use settle::settle;
+pub use setup::{Choices, Setup, Subject, own_budget, recorded_spec};
+pub use shortage::{Limit, Refused, Shortage};
 
 use crate::base::Cancelled;
 

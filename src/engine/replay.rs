@@ -1,7 +1,7 @@
 //! A trace's events, either followed as they were recorded or put as requests to some other allocator.
 
 use super::{Machine, Subject, recorded_spec};
-use crate::alloc::{Event, Host, Policy, Refusal, Spec};
+use crate::alloc::{Addresses, Event, Host, Policy, Refusal, Spec};
 use crate::base::Bytes;
 use crate::heap::{BlockId, State, Tenant};
 use crate::workload::{Action, Birth, BufferId, Circumstance, Record, Step, Workload};
@@ -20,6 +20,14 @@ pub enum Mode {
     },
 }
 
+/// Where a replay puts the blocks that are older than its trace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OlderBlocks {
+    /// Where they were, for the recorded setting. Any other allocates them afresh, in address order.
+    InPlaceIfOwn,
+    Afresh,
+}
+
 impl Mode {
     /// Gives a fresh policy the heap that the workload starts from.
     pub fn start(
@@ -27,28 +35,41 @@ impl Mode {
         policy: &mut dyn Policy,
         workload: &Workload,
         subject: &Subject,
+        older: OlderBlocks,
     ) -> Result<Self, String> {
+        for (&pool, &rules) in workload.evidence.pools().iter().flat_map(|pools| &pools.rules) {
+            policy.create_pool(host, pool, rules);
+            host.events.clear();
+        }
         let Subject::Allocator(spec) = subject else {
             policy.restore(host, workload.evidence.starting_heap());
             host.events.clear();
             return Ok(Self::Following);
         };
+        let is_own = older == OlderBlocks::InPlaceIfOwn && recorded_spec(workload).as_ref() == Some(spec);
         if workload.evidence.starts_in_mid_run() {
             host.observed = false;
-            start_in_mid_run(host, policy, spec, workload)?;
+            start_in_mid_run(host, policy, spec, is_own, workload)?;
             host.observed = true;
             host.events.clear();
             host.device.restart_count();
+        }
+        if is_own {
+            host.addresses = Addresses::Awaited;
         }
         Ok(Self::Deciding { deferred: Vec::new(), plans: policy.plans() })
     }
 }
 
-/// The recorded setting starts from the rebuilt heap. Any other first allocates the older blocks.
-fn start_in_mid_run(host: &mut Host, policy: &mut dyn Policy, spec: &Spec, workload: &Workload) -> Result<(), String> {
+fn start_in_mid_run(
+    host: &mut Host,
+    policy: &mut dyn Policy,
+    spec: &Spec,
+    is_own: bool,
+    workload: &Workload,
+) -> Result<(), String> {
     let evidence = &workload.evidence;
     let held = evidence.starting_heap().iter().map(|segment| segment.size).fold(0, u64::saturating_add);
-    let is_own = recorded_spec(workload).as_ref() == Some(spec);
     if is_own && held <= host.device.free() && policy.restore(host, evidence.starting_heap()) {
         return Ok(());
     }
@@ -98,6 +119,12 @@ impl Machine {
                 return result;
             }
             (Action::FreeRequested | Action::FreeCompleted, Some(buffer)) => self.replay_free(record, buffer),
+            (Action::SegmentAlloc, _) if self.host.addresses != Addresses::Invented => {
+                self.host.addresses = Addresses::Recorded { address: record.address, size: record.size };
+            }
+            _ if record.circumstance == Circumstance::PoolDeleted => {
+                self.policy.delete_pool(&mut self.host, record.pool);
+            }
             // Each release of one call repeats it, and finds nothing more.
             _ if record.circumstance == Circumstance::EmptyCache => self.policy.empty_cache(&mut self.host),
             _ => {}

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, Machine};
-use crate::alloc::{Host, Spec};
+use crate::alloc::Spec;
 use crate::base::exact_size;
 use crate::device::Budget;
-use crate::workload::{Capacity, Workload};
+use crate::workload::{Capacity, Ceiling, Workload};
 
 /// What a lane runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,8 +73,8 @@ impl Setup {
     pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
         let budget = match choices.capacity {
-            Some(Capacity(capacity)) => Budget { capacity, limit: None },
-            None => Budget { capacity: workload.capacity, limit: recorded_limit(&workload) },
+            Some(Capacity(capacity)) => Budget::of(capacity),
+            None => own_budget(&workload),
         };
         if choices.capacity.is_some() {
             // A recording is of the device that it ran on. To see another, its requests must be replayed.
@@ -115,12 +115,16 @@ impl Setup {
 
     /// All of the run, as a file that replays it.
     pub fn to_scenario(&self) -> Workload {
-        let specs = self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok());
-        Workload {
-            allocators: specs.map(|spec| spec.to_string()).collect(),
-            capacity: self.budget.capacity,
-            ..self.workload.to_scenario(self.workload.steps.len())
+        // A file has no limit of its own, nor a driver that holds memory back.
+        let capacity = self.budget.capacity.map(|capacity| capacity - self.budget.held_back);
+        let mut allocators = Vec::new();
+        for spec in self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok()) {
+            allocators.push(match self.budget.limit.zip(capacity) {
+                Some((limit, capacity)) => spec.with_limit(limit, capacity).to_string(),
+                None => spec.to_string(),
+            });
         }
+        Workload { allocators, capacity, ..self.workload.to_scenario(self.workload.steps.len()) }
     }
 
     /// The words that make another command look at the same run.
@@ -169,14 +173,11 @@ fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
     if spec.can_replay() { Ok(spec) } else { Err(Error::NoModel(spec.kind.source)) }
 }
 
-/// The limit that the program had set on itself at its last OOM.
-fn recorded_limit(workload: &Workload) -> Option<u64> {
-    let evidence = &workload.evidence;
-    let oom = workload.steps.get(workload.last_oom()?)?.record()?;
-    if let Some(noted) = evidence.process()?.limit {
-        return Some(noted);
+/// The device that the file names, or for a recording what its program could get at its last OOM.
+pub fn own_budget(workload: &Workload) -> Budget {
+    if workload.last_oom().is_none() {
+        return Budget::of(workload.capacity);
     }
-    let policy = recorded_spec(workload)?.start(&mut Host::new(Budget::default())).ok()?;
-    // The file does not state the limit. The most that was ever reserved is the least that it can have been.
-    (oom.device_free() >= policy.segment_for(oom.size)?).then_some(evidence.peak_reserved())
+    let Ceiling { limit, card, held_back, .. } = workload.evidence.ceiling();
+    Budget { capacity: workload.capacity, limit, card, held_back }
 }

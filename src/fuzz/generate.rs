@@ -63,7 +63,17 @@ fn step(dice: &mut Dice) -> String {
         ),
         8..14 => format!("Free({name})"),
         14 => dice.pick(&["EmptyCache", "EmptyCache", "Reset", "Note(\"n\")"]).into(),
-        15 => "Commit".into(),
+        15 => match dice.roll(6) {
+            0 => format!(
+                "CreatePool(pool: 1, no_split: {}, use_on_oom: {}, flushes: {})",
+                op == 0,
+                stream > 0,
+                stream < 2
+            ),
+            1 => "DeletePool(1)".into(),
+            2 | 3 => format!("Alloc(name: {name}, size: {}, pool: 1)", dice.size()),
+            _ => "Commit".into(),
+        },
         16 => format!("RecordStream(name: {name}, stream: {stream})"),
         17 => format!("Sync({stream})"),
         18 => format!("Write(name: {name}, values: {:?})", vec![1.5; dice.roll(20)]),

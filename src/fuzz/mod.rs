@@ -9,7 +9,7 @@ use generate::Dice;
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain};
 use crate::base::{MIB, Progress};
-use crate::engine::{Machine, Run, Setup, Subject, reader};
+use crate::engine::{Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
 use crate::heap::BlockOrder;
 use crate::report::{self, Commands};
@@ -29,7 +29,7 @@ pub fn pickle(bytes: &[u8]) {
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
 pub fn text(bytes: &[u8]) {
     for workload in read(bytes).unwrap_or_default().into_iter().take(3) {
-        exercise(workload, bytes.len());
+        exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
     }
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
 pub(crate) fn opened(name: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    reader.open(name.as_ref()).unwrap().swap_remove(0)
+    settle(reader.open(name.as_ref()).unwrap().swap_remove(0), &progress).unwrap()
 }
 
 #[cfg(test)]

@@ -258,10 +258,17 @@ impl Heap {
         self.spare_segments.push(segment);
     }
 
-    /// Moves a segment's end by resizing its last block.
+    /// Moves a segment's end by resizing its last block, which goes if nothing is left of it and there is another.
     pub fn set_end(&mut self, segment: SegmentId, end: u64) {
         let last = self[segment].last;
         self.count_out(last);
+        if let Some(prev) = self[last].prev.filter(|_| self[last].address == end) {
+            self.blocks[prev.index()].next = None;
+            self.segments[segment.index()].last = prev;
+            self.segments[segment.index()].size = end - self[segment].address;
+            self.spare_blocks.push(last);
+            return;
+        }
         self.blocks[last.index()].size = end - self[last].address;
         self.segments[segment.index()].size = end - self[segment].address;
         self.count_in(last);

@@ -1,31 +1,86 @@
 //! Advice in words. Each sentence opens with its basis, so that a reader knows how far to trust it.
 
+use super::caveats::unfaithful;
+use super::cure::{assignment, provisos};
 use super::{Commands, Passage, Tone};
-use crate::analysis::{Advice, Basis, Remedy, Verdict};
-use crate::base::Bytes;
+use crate::analysis::{Advice, Basis, Outlook, Remedy, Verdict};
+use crate::base::{Bytes, count_of};
+use crate::workload::Workload;
 
-pub fn advice(verdict: &Verdict, commands: &Commands) -> Vec<Passage> {
-    verdict.advice.iter().map(|advice| Tone::Good.says(sentence(advice, verdict, commands))).collect()
+pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+    let tone = |advice: &Advice| match advice.remedy {
+        Remedy::Settings(Outlook::CannotTell(_) | Outlook::NoCure { .. }) => Tone::Warning,
+        _ => Tone::Good,
+    };
+    verdict.advice.iter().map(|advice| tone(advice).says(sentence(advice, verdict, workload, commands))).collect()
 }
 
-pub fn sentence(advice: &Advice, verdict: &Verdict, commands: &Commands) -> String {
+pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, commands: &Commands) -> String {
     let opening = match advice.basis {
+        Basis::Replay => "In a replay",
         Basis::Arithmetic => "By these figures",
         Basis::General => "In general",
     };
     let remedy = match &advice.remedy {
+        Remedy::HoldLess { bytes } if workload.ends_at_oom() => format!(
+            "the job must hold at least {} less here. That is a floor: the trace ends here, and the job may need much more \
+             further on.",
+            Bytes(*bytes)
+        ),
         Remedy::HoldLess { bytes } => format!("the job must hold at least {} less here.", Bytes(*bytes)),
         Remedy::LightenTheJob => "a smaller batch, checkpointing or lower precision lowers what is live.".into(),
+        Remedy::ShrinkTheRequest => {
+            let mut text = String::from(
+                "holding less cannot make room: this one tensor must be smaller. Check its shape, or compute it in pieces.",
+            );
+            if verdict.oom.card_total.is_none() && workload.evidence.is_recorded() {
+                text += " If the card itself is large enough, something else holds the rest of it: see nvidia-smi.";
+            }
+            text
+        }
+        Remedy::FreeTheCard => {
+            "that is another process, or a library with an allocator of its own. nvidia-smi lists the processes.".into()
+        }
         Remedy::RaiseLimit => {
             let call = verdict.spec.kind.framework.and_then(|framework| framework.limit_call);
-            format!("the job needs a higher limit ({}), or must hold less.", call.unwrap_or("a setting"))
+            format!("a higher limit ({}) would have let this request through.", call.unwrap_or("a setting"))
         }
-        Remedy::Tune => {
-            format!(
-                "a setting may cure this. Next: `{}` replays it under others, and says if one gets past.",
-                commands.line("tune")
-            )
+        Remedy::WaitForTheStream => {
+            "a tensor that `record_stream` has marked stays pending until the other stream catches up. Synchronise that \
+             stream after the free, or make the streams wait for each other and drop `record_stream`."
+                .into()
         }
+        Remedy::MindThePool => {
+            "it helps to call `empty_cache` before a pool or a graph capture is entered, to make its largest request \
+             first, and to delete it when it has served."
+                .into()
+        }
+        Remedy::UseOneStream => "each stream has a cache of its own, so it helps to allocate on one stream.".into(),
+        Remedy::FindOutMore => {
+            "that comes of another process that took memory just then, of a limit that changed, or of a cap on one \
+             allocation, as under WSL. `vramscope record` notes the limit and the card, and nvidia-smi shows other processes."
+                .into()
+        }
+        Remedy::Settings(outlook) => return settings(opening, outlook, workload, commands),
     };
     format!("{opening}, {remedy}")
+}
+
+fn settings(opening: &str, outlook: &Outlook, workload: &Workload, commands: &Commands) -> String {
+    let tune = commands.line("tune");
+    match outlook {
+        Outlook::Cure(cure) => {
+            let outcome = if workload.last_oom().is_some() { "gets past this request" } else { "avoids running out" };
+            let default = if cure.line.is_empty() { ", the default," } else { "" };
+            let mut sentences = vec![format!("{opening}, {}{default} {outcome}.", assignment(cure))];
+            sentences.extend(provisos(cure));
+            sentences.push(format!("Next: `{tune}` ranks the settings, with what each has to spare."));
+            sentences.join(" ")
+        }
+        Outlook::NoCure { tried } => format!(
+            "{opening}, each of {} runs out of memory too. Next: `{tune}` also tries pairs, and says what each would need.",
+            count_of(*tried, "other setting")
+        ),
+        Outlook::CannotTell(why) => unfaithful(*why).into(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::{Passage, Tone};
 use crate::alloc::ModelCheck;
+use crate::analysis::{Harm, Suspect, Unfaithful};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::recorded_spec;
 use crate::workload::Workload;
@@ -21,6 +22,37 @@ pub fn missing_history(workload: &Workload) -> Vec<Passage> {
     )];
     passages.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
     passages
+}
+
+pub fn unfaithful(why: Unfaithful) -> &'static str {
+    match why {
+        Unfaithful::ChangesSettings => {
+            "Whether a setting would help is unknown. The program changes its allocator's settings as it runs, which \
+             would override one from outside, and a replay keeps one setting throughout."
+        }
+        Unfaithful::DoesNotFail => {
+            "Whether a setting would help is unknown, since a replay of the job's own does not fail as the job did."
+        }
+        Unfaithful::FailsEarlier => {
+            "Whether a setting would help is unknown, since a replay of the job's own fails earlier than the job did. \
+             The job may have had more of the card then."
+        }
+        Unfaithful::StartsTooLate => {
+            "Whether a setting would help is unknown. A replay must pack the blocks that are older than the history \
+             afresh, and that alone gets the job's own setting past. Record a longer history, with `--max-events`."
+        }
+    }
+}
+
+pub fn suspect(Suspect { option, reason, harm }: &Suspect) -> Passage {
+    let shown = match *harm {
+        Some(Harm::Fails) => " A replay without it does not run out of memory.".into(),
+        Some(Harm::Reserves { with, without }) => {
+            format!(" A replay without it reserves {} in place of {}.", Bytes(without), Bytes(with))
+        }
+        None => String::new(),
+    };
+    Tone::Warning.says(format!("The setting {option} {reason}.{shown}"))
 }
 
 pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {

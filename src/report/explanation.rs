@@ -1,11 +1,14 @@
 //! The text of `explain`, for one GPU.
 
+use super::advice::advice;
+use super::caveats::suspect;
+use super::diagnosis::pool_name;
 use super::holders::{held, pinned};
 use super::names::holder_phrase;
 use super::verdict::keeps_growing;
 use super::{
-    Commands, Passage, Tone, advice, capitalised, caveats, evidence, headline, lead, line_name, missing_history,
-    percent, spaced,
+    Commands, Passage, Tone, capitalised, caveats, evidence, headline, lead, line_name, missing_history, percent,
+    spaced,
 };
 use crate::analysis::{Blame, Explanation, Growth, Verdict};
 use crate::base::{Bytes, Count, count_of};
@@ -17,27 +20,64 @@ const LISTED: usize = 6;
 pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
     let mut sections = match found.verdicts.split_last() {
         Some((last, earlier)) => vec![
-            [lead(last, workload), advice(last, commands)].concat(),
+            summary(found, workload, commands),
             evidence(last, workload),
             earlier_ooms(earlier, workload),
+            growing(&found.growth, workload),
+            if last.oom.live == found.peak.held.live() { Vec::new() } else { at_peak(found, workload) },
         ],
         None => vec![
-            no_oom(found, workload),
-            pinned(&found.held_at_end, workload),
-            held("Live at the end", &found.held_at_end, workload),
+            summary(found, workload, commands),
+            at_peak(found, workload),
+            growing(&found.growth, workload),
+            at_end(found, workload),
         ],
     };
-    sections.push(growing(&found.growth, workload));
-
-    let peak = &found.peak;
-    let is_shown_already = peak.held.live() == found.held_at_end.live()
-        || found.verdicts.last().is_some_and(|last| last.oom.busy == peak.held.live());
-    if peak.position > 0 && !is_shown_already {
-        let title = format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64));
-        sections.push(held(&title, &peak.held, workload));
-    }
     sections.push([totals(found, workload), caveats(workload, found.model)].concat());
     spaced(sections)
+}
+
+/// The first section: what happened, and what to do.
+pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+    let suspects: Vec<Passage> = found.suspects.iter().map(suspect).collect();
+    match found.verdicts.last() {
+        Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
+        None => {
+            let mut passages = no_oom(found, workload);
+            passages.splice(1..1, suspects);
+            [passages, missing_history(workload)].concat()
+        }
+    }
+}
+
+fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let peak = &found.peak;
+    if peak.position == 0 {
+        return Vec::new();
+    }
+    held(&format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64)), &peak.held, workload)
+}
+
+/// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
+fn at_end(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let holdings = &found.held_at_end;
+    let is_all_there_is = found.peak.position == 0;
+    let live = if is_all_there_is { held("Live at the end", holdings, workload) } else { Vec::new() };
+    let mut pins = Vec::new();
+    // A file whose segments disagree with its trace has blocks that are live only by the trace.
+    if let Some(worst) = holdings.pinners().first()
+        && found.at_end.allocated > 0
+        && (is_all_there_is || holdings.pinned() > found.peak.reserved / 10)
+    {
+        pins.push(Tone::Plain.says(format!(
+            "At the end, live blocks keep {} of free memory from being released. Most to blame is {}, with {}.",
+            Bytes(holdings.pinned()),
+            holder_phrase(workload, worst),
+            Bytes(worst.pinned)
+        )));
+        pins.extend(pinned(holdings, workload));
+    }
+    spaced([pins, live])
 }
 
 fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Passage> {
@@ -99,34 +139,41 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
             format!("At the end {} of the {} reserved is live.", percent(end.allocated, reserved), Bytes(reserved))
         }
     };
-    let mut passages = vec![Tone::Heading.says(format!("{opening} {share}"))];
+    let peak = &found.peak;
+    let mut passages = Vec::new();
+    if peak.position == 0 {
+        passages.push(Tone::Heading.says(format!("{opening} {share}")));
+    } else {
+        let most =
+            format!("At most {} was in use at once, and {} reserved.", Bytes(peak.requested), Bytes(peak.reserved));
+        passages.push(Tone::Heading.says(format!("{opening} {most}")));
+        passages.push(Tone::Plain.says(share));
+    }
+    if peak.held.pending() > peak.held.live() / 10 {
+        passages.push(Tone::Warning.says(format!(
+            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`.",
+            Bytes(peak.held.pending())
+        )));
+    }
+    let padding = (peak.held.live() + peak.held.pending()).saturating_sub(peak.requested);
+    if padding > peak.reserved / 4 && workload.evidence.is_recorded() {
+        let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(padding));
+        let mut rules = workload.evidence.pools().into_iter().flat_map(|pools| &pools.rules);
+        if let Some((&pool, _)) = rules.find(|(_, rules)| rules.no_split) {
+            text += &format!(" In {} no segment is split, as with `no_split=True`.", pool_name(pool));
+        }
+        passages.push(Tone::Warning.says(text));
+    }
     if let Some(growth) = found.growth.first() {
         passages.push(Tone::Warning.says(capitalised(&keeps_growing(growth, workload))));
     }
-    let pinners = found.held_at_end.pinners();
-    let pinned: u64 = pinners.iter().map(|holder| holder.pinned).sum();
-    // A file whose segments disagree with its trace has blocks that are live only by the trace.
-    if let Some(worst) = pinners.first().filter(|_| end.allocated > 0) {
-        passages.push(Tone::Plain.says(format!(
-            "Live blocks keep {} of free memory from being released. Most to blame is {}, with {}.",
-            Bytes(pinned),
-            holder_phrase(workload, worst),
-            Bytes(worst.pinned)
-        )));
+    let holdings = &found.held_at_end;
+    let idle = end.reserved.saturating_sub(holdings.live() + holdings.pending() + holdings.pinned());
+    let has_pools = holdings.by_pool.keys().any(|pool| pool.is_private());
+    if peak.position > 0 && found.model.is_some() && !has_pools && idle > end.reserved / 20 {
+        passages.push(
+            Tone::Plain.says(format!("At the end {} is only cached, and could go back to the device.", Bytes(idle))),
+        );
     }
-    if found.peak.position > 0 {
-        let idle = end.reserved.saturating_sub(found.held_at_end.live() + pinned);
-        if found.model.is_some() && idle > end.reserved / 20 {
-            passages.push(
-                Tone::Plain.says(format!("{} is only cached: no live block keeps it from the device.", Bytes(idle))),
-            );
-        }
-        passages.push(Tone::Plain.says(format!(
-            "The program needed at most {} at once, and at most {} was reserved.",
-            Bytes(found.peak.requested),
-            Bytes(found.peak.reserved)
-        )));
-    }
-    passages.extend(missing_history(workload));
     passages
 }

@@ -2,8 +2,8 @@
 
 use super::diagnosis::pool_name;
 use super::names::holder_row;
-use super::{Passage, Tone, percent};
-use crate::analysis::Holdings;
+use super::{Passage, Tone, blame_name, capitalised, percent};
+use crate::analysis::{Holdings, Share};
 use crate::base::{Bytes, count_of};
 use crate::workload::Workload;
 
@@ -20,7 +20,12 @@ pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
     }
     let mut passages = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
     for holder in pinners.iter().take(ROWS) {
-        let row = format!("{:>11} {:>11}  {}", Bytes(holder.pinned), Bytes(holder.live), holder_row(workload, holder));
+        let row = format!(
+            "{:>11} {:>11}  {}",
+            Bytes(holder.pinned),
+            Bytes(holder.live + holder.pending),
+            holder_row(workload, holder)
+        );
         passages.push(Tone::Plain.row(row).about(holder.blame));
     }
     passages
@@ -31,7 +36,7 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
     let total = holdings.live();
     let row = |bytes: u64, name: String| format!("{:>11} {:>5}  {name}", Bytes(bytes), percent(bytes, total));
     let mut passages = vec![Tone::Heading.says(format!("{title}: {}", Bytes(total)))];
-    let (shown, rest) = holdings.holders.split_at(holdings.holders.len().min(ROWS));
+    let (shown, rest) = holdings.living().split_at(holdings.living().len().min(ROWS));
     for holder in shown {
         passages.push(Tone::Plain.row(row(holder.live, holder_row(workload, holder))).about(holder.blame));
     }
@@ -40,18 +45,28 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
             .push(Tone::Dim.row(row(rest.iter().map(|holder| holder.live).sum(), count_of(rest.len(), "other line"))));
     }
     if holdings.by_stream.len() > 1 {
-        passages.push(parts(
-            holdings.by_stream.iter().map(|(stream, &bytes)| format!("{} on stream {stream}", Bytes(bytes))),
-        ));
+        passages.push(shares(holdings.by_stream.iter().map(|(stream, share)| (format!("stream {stream}"), *share))));
     }
-    if holdings.by_pool.len() > 1 {
-        passages.push(parts(
-            holdings.by_pool.iter().map(|(&pool, &bytes)| format!("{} in {}", Bytes(bytes), pool_name(pool))),
-        ));
+    if holdings.by_pool.keys().any(|pool| pool.is_private()) {
+        passages.push(shares(holdings.by_pool.iter().map(|(&pool, share)| (pool_name(pool), *share))));
+    }
+    if holdings.pending() > 0 {
+        let pending = Bytes(holdings.pending());
+        passages.push(
+            Tone::Heading.says(format!("Pending, freed but waiting for another stream (record_stream): {pending}")),
+        );
+        for holder in holdings.waiting().into_iter().take(ROWS) {
+            let name = blame_name(workload, holder.blame);
+            passages.push(Tone::Plain.row(format!("{:>11}        {name}", Bytes(holder.pending))).about(holder.blame));
+        }
     }
     passages
 }
 
-fn parts(parts: impl Iterator<Item = String>) -> Passage {
-    Tone::Dim.says(format!("  {}", parts.take(PARTS).collect::<Vec<_>>().join(", ")))
+fn shares(shares: impl Iterator<Item = (String, Share)>) -> Passage {
+    let parts = shares.take(PARTS).map(|(owner, Share { live, reserved })| match reserved {
+        0 => format!("{owner} has {} live", Bytes(live)),
+        _ => format!("{owner} has {} live of {} reserved", Bytes(live), Bytes(reserved)),
+    });
+    Passage { indent: 2, ..Tone::Dim.says(format!("  {}.", capitalised(&parts.collect::<Vec<_>>().join("; ")))) }
 }

@@ -55,6 +55,7 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
         Step::EmptyCache | Step::Commit | Step::Reset => step.op().into(),
         Step::RecordStream(buffer, stream) => format!("record_stream {} {stream}", name(buffer)),
         Step::Sync(stream) => format!("sync {stream}"),
+        Step::CreatePool(pool, _) | Step::DeletePool(pool) => format!("{} {}", step.op(), pool.0),
         Step::Write(buffer, values) => format!("write {} {}", name(buffer), floats(values, 4)),
         Step::Load(op) => format!("{} {}", step.op(), shorten(&op.name, 60)),
         Step::Launch(launch) => {
@@ -63,7 +64,7 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             words.trim_end_matches([' ', '-', '>']).replace("  ", " ")
         }
         Step::Recorded(record) => match (record.action, record.buffer) {
-            (Action::Snapshot | Action::Ignored, _) => step.op().into(),
+            (Action::Snapshot | Action::Annotate | Action::PassedOver | Action::Ignored, _) => step.op().into(),
             (Action::Oom, _) => format!("alloc {}", Bytes(record.size)),
             (Action::FreeRequested, Some(buffer)) => format!("free {} {}", name(&buffer), Bytes(record.size)),
             (Action::FreeCompleted, Some(buffer)) => format!("freed {} {}", name(&buffer), Bytes(record.size)),
@@ -73,6 +74,9 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
     };
     if let Some(request) = step.request().filter(|request| request.stream.0 != 0) {
         text += &format!(" stream={}", request.stream);
+    }
+    if let Some(request) = step.request().filter(|request| request.pool.is_private()) {
+        text += &format!(" pool={}", request.pool.0);
     }
     text
 }
@@ -129,7 +133,7 @@ pub fn blame_name(workload: &Workload, blame: Blame) -> String {
 /// A scenario's buffers say more by their names than by having no stack.
 fn holder_name(workload: &Workload, holder: &Holder) -> String {
     match (holder.blame, holder.example, holder.blocks) {
-        (Blame::NoStack, Some(tenant), 1) if !workload.evidence.is_recorded() => tenant_name(workload, tenant),
+        (Blame::NoStack, Some(tenant), 0 | 1) if !workload.evidence.is_recorded() => tenant_name(workload, tenant),
         (Blame::NoStack, Some(tenant), blocks) if !workload.evidence.is_recorded() => {
             format!("{} and {} more", tenant_name(workload, tenant), Count(blocks as u64 - 1))
         }
@@ -156,5 +160,6 @@ pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
         _ => surroundings(workload, tenant.stack),
     });
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();
-    format!("{}  ({}{context})", holder_name(workload, holder), count_of(holder.blocks, "block"))
+    let blocks = if holder.blocks == 0 { "pending".into() } else { count_of(holder.blocks, "block") };
+    format!("{}  ({blocks}{context})", holder_name(workload, holder))
 }

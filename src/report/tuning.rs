@@ -1,10 +1,11 @@
 //! The text of `tune`.
 
-use super::commands::shell_word;
-use super::comparison::{ONLY_SO_FAR, device, outcome};
+use super::caveats::unfaithful;
+use super::comparison::{ONLY_SO_FAR, device, doubt, outcome};
+use super::cure::{assignment, provisos};
 use super::{Passage, Tone, caveats, line_name, spaced};
-use crate::analysis::{Candidate, Conclusion, Tuning};
-use crate::base::{Bytes, Count};
+use crate::analysis::{Candidate, Conclusion, Cure, Gain, Tuning};
+use crate::base::{Bytes, Count, count_of};
 use crate::workload::Workload;
 
 /// A terminal is read from the bottom and a page from the top, so each puts these in its own order.
@@ -16,43 +17,38 @@ pub struct TuningText {
 pub fn tuning(found: &Tuning, workload: &Workload) -> TuningText {
     let heading = Tone::Heading.says(format!(
         "On {}. No allocator could do with less than {}.",
-        device(found.budget),
+        device(found.budget, workload),
         Bytes(found.lower_bound)
     ));
-    let mut rows = vec![Tone::Heading.row(columns("Needs", "Driver calls", "On that device", "Setting"))];
+    let second = if found.budget.available().is_some() { "To spare" } else { "Reserves" };
+    let mut rows = vec![Tone::Heading.row(columns("Needs", second, "Result", "Driver calls", "Setting"))];
     rows.extend(found.results.iter().map(|result| row(result, found, workload)));
-    let fits_in_less =
-        |result: &Candidate| result.min_capacity.is_some_and(|needs| Some(needs) <= found.budget.available());
-    if found.results.iter().any(|result| !result.passes() && fits_in_less(result)) {
-        rows.push(
-            Tone::Dim
-                .says("A setting can finish in less and still fail here: with more room, it gives memory back later."),
-        );
-    }
 
     let mut closing = caveats(workload, found.model);
-    if found.failed && found.own().is_some_and(Candidate::passes) {
-        closing.push(
-            Tone::Warning
-                .says("The replay of the job's own setting does not fail as the job did, so trust none of this far."),
-        );
-    }
+    closing.extend(doubt(workload));
     closing.extend(conclusion(found, workload));
     TuningText { table: spaced([vec![heading], rows]), conclusion: closing }
 }
 
-fn columns(needs: &str, calls: &str, result: &str, setting: &str) -> String {
-    format!("{needs:>11} {calls:>12}  {result:<20} {setting}")
+fn columns(needs: &str, second: &str, result: &str, calls: &str, setting: &str) -> String {
+    format!("{needs:>10} {second:>11}  {result:<20} {calls:>12}  {setting}")
 }
 
 fn row(result: &Candidate, found: &Tuning, workload: &Workload) -> Passage {
     let needs = result.min_capacity.map_or("unknown".into(), |capacity| Bytes(capacity).to_string());
+    let second = match (found.budget.available(), result.min_capacity) {
+        (None, _) => Bytes(result.replay.peak_reserved).to_string(),
+        (Some(available), Some(need)) if need <= available => Bytes(available - need).to_string(),
+        (Some(available), Some(need)) => format!("-{}", Bytes(need - available)),
+        (Some(_), None) => "-".into(),
+    };
     let mut setting = result.spec.to_string();
     if result.recorded {
         setting += "  (as it ran)";
     }
     if let Some(version) = result.needs_torch {
-        setting += &format!("  (needs {} {version})", framework(result));
+        let framework = result.spec.kind.framework.map_or("version", |framework| framework.name);
+        setting += &format!("  (needs {framework} {version})");
     }
     let tone = if found.recommended().is_some_and(|chosen| chosen.spec == result.spec) {
         Tone::Good
@@ -62,26 +58,34 @@ fn row(result: &Candidate, found: &Tuning, workload: &Workload) -> Passage {
         Tone::Dim
     };
     let calls = Count(result.replay.device_allocations).to_string();
-    tone.row(columns(&needs, &calls, &outcome(&result.replay, workload), &setting))
-}
-
-fn framework(result: &Candidate) -> &'static str {
-    result.spec.kind.framework.map_or("version", |framework| framework.name)
+    tone.row(columns(&needs, &second, &outcome(&result.replay, workload), &calls, &setting))
 }
 
 fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
-    match &found.conclusion {
-        Conclusion::Recommend { index, line } => recommendation(&found.results[*index], line, found, workload),
-        Conclusion::KeepAsItIs => vec![Tone::Good.says("Keep the setting as it is: no other needs over 1% less.")],
-        Conclusion::NoneGetsPast { excess: None } => vec![Tone::Bad.says("No other setting gets past the failure.")],
-        Conclusion::NoneGetsPast { excess: Some(excess) } => vec![Tone::Bad.says(format!(
-            "No setting helps. Even with the best, {} must go from what is live at the OOM.",
-            Bytes(*excess)
-        ))],
-    }
+    let passage = match &found.conclusion {
+        Conclusion::Recommend { cure, gain } => return recommendation(cure, *gain, found, workload),
+        Conclusion::KeepAsItIs => Tone::Good
+            .says("Keep the setting as it is: no other needs over 1% less, or as little and reserves much less."),
+        Conclusion::RequestTooLarge { bytes } => Tone::Bad.says(format!(
+            "One request, for {}, is larger than all that there is. It must be smaller, whatever the setting.",
+            Bytes(*bytes)
+        )),
+        Conclusion::NoneGetsPast { excess } => {
+            let mut text = format!("Each of these {} runs out of memory.", count_of(found.results.len(), "setting"));
+            if let Some(excess) = excess {
+                text += &format!(" The best needs {} more than there is.", Bytes(*excess));
+                if workload.ends_at_oom() {
+                    text += " That is a floor: the trace ends at the OOM, and the job may need much more further on.";
+                }
+            }
+            Tone::Bad.says(text)
+        }
+        Conclusion::CannotTell(why) => Tone::Warning.says(unfaithful(*why)),
+    };
+    vec![passage]
 }
 
-fn recommendation(chosen: &Candidate, line: &str, found: &Tuning, workload: &Workload) -> Vec<Passage> {
+fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) -> Vec<Passage> {
     let mut passages = Vec::new();
     if workload.ends_at_oom() {
         passages.push(Tone::Dim.says(ONLY_SO_FAR));
@@ -90,23 +94,21 @@ fn recommendation(chosen: &Candidate, line: &str, found: &Tuning, workload: &Wor
         let line = line_name(workload, growth.line);
         passages.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a cure may not last.")));
     }
-    if let Some(objection) = (found.tunables.objection)(&chosen.spec, workload) {
-        passages.push(Tone::Warning.says(objection));
+    let gain = match gain {
+        Gain::GetsPast { spare: None } => "gets past the failure".into(),
+        Gain::GetsPast { spare: Some(0) } => "gets past the failure with nothing to spare".into(),
+        Gain::GetsPast { spare: Some(spare) } => format!("gets past the failure with {} to spare", Bytes(spare)),
+        Gain::NeedsLess { bytes } => format!("needs {} less than the job's own", Bytes(bytes)),
+        Gain::ReservesLess { before, after } => format!("reserves {} in place of {}", Bytes(after), Bytes(before)),
+    };
+    let default = if cure.line.is_empty() { ", the default," } else { "" };
+    let provisos = provisos(cure);
+    if provisos.is_empty() {
+        passages.push(Tone::Heading.says(format!("In the replay this setting{default} {gain}:")));
+    } else {
+        passages.push(Tone::Heading.says(format!("In the replay the setting below{default} {gain}.")));
+        passages.push(Tone::Warning.says(provisos.join(" ")));
     }
-    let needs = chosen.min_capacity.unwrap_or(0);
-    let gain = match (found.budget.available(), found.own().and_then(|own| own.min_capacity)) {
-        (Some(available), _) if found.failed => {
-            format!("gets past the failure with {} to spare", Bytes(available.saturating_sub(needs)))
-        }
-        (_, Some(own)) => format!("needs {} less than the job's own", Bytes(own.saturating_sub(needs))),
-        (_, None) => format!("needs {}", Bytes(needs)),
-    };
-    let default = if line.is_empty() { ", the default," } else { "" };
-    let version = match chosen.needs_torch {
-        Some(version) => format!(", on {} {version} or later", framework(chosen)),
-        None => String::new(),
-    };
-    passages.push(Tone::Heading.says(format!("In the replay this setting{default} {gain}{version}:")));
-    passages.push(Tone::Good.row(format!("{}={}", found.tunables.variable, shell_word(line))));
+    passages.push(Tone::Good.row(assignment(cure)));
     passages
 }

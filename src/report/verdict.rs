@@ -6,6 +6,7 @@ use super::why::place;
 use super::{Passage, Tone, diagnosis, line_name, percent, spaced, tenant_name};
 use crate::analysis::{Blame, Culprit, Growth, Oom, Source, Verdict};
 use crate::base::{Bytes, Count, count_of};
+use crate::engine::Shortage;
 use crate::workload::Workload;
 
 /// The first passage of [`lead`].
@@ -24,6 +25,7 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
     if verdict.growth.is_some() {
         passages.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
     }
+    passages.extend(diagnosis::pool_clue(&verdict.oom).map(|clue| Tone::Plain.says(clue)));
     if let Some(who) = &verdict.culprit {
         passages.push(culprit(who, &verdict.oom, workload));
     }
@@ -70,7 +72,7 @@ fn diagnosed(verdict: &Verdict) -> String {
     let oom = &verdict.oom;
     let mut text = format!("{}. {}", diagnosis::kind(verdict.diagnosis), diagnosis::account(verdict.diagnosis, oom));
     if verdict.is_tight {
-        let share = percent(oom.busy.saturating_add(oom.request), oom.attainable());
+        let share = percent(oom.live.saturating_add(oom.request), oom.allowed());
         text += &format!(" It needs {share} of what it could get, so there is almost nothing to spare.");
     }
     text
@@ -81,14 +83,14 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Passage {
         Culprit::HoldsMost(holder) => {
             let who = holder_phrase(workload, holder);
             Tone::Warning
-                .says(format!("Of {} live, the most is {who}: {}.", Bytes(oom.busy), Bytes(holder.live)))
+                .says(format!("Of {} live, the most is {who}: {}.", Bytes(oom.live), Bytes(holder.live)))
                 .about(holder.blame)
         }
         Culprit::PinsMost(holder) => {
             let text = format!(
                 "Most to blame is {}: its {} keeps {} of free memory from being released.",
                 holder_phrase(workload, holder),
-                Bytes(holder.live),
+                Bytes(holder.live + holder.pending),
                 Bytes(holder.pinned)
             );
             Tone::Warning.says(text).about(holder.blame)
@@ -109,17 +111,18 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
     let framework = verdict.spec.kind.framework.filter(|_| workload.evidence.is_recorded());
     let who = framework.map_or("The allocator", |framework| framework.name);
     if oom.wanted.is_none() {
-        return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.busy));
+        return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.live));
     }
+    let but = if matches!(oom.shortage, Shortage::Limit(_)) { " but for the limit" } else { "" };
     let mut text = format!(
-        "{who} could get {}: {} reserved and {} free on the device.",
+        "{who} could get {}{but}: {} reserved and {} free on the device.",
         Bytes(oom.attainable()),
         Bytes(oom.reserved),
         Bytes(oom.device_free)
     );
     if let Some(total) = oom.card_total.filter(|&total| oom.attainable() < total - total / 10) {
         let elsewhere = Bytes(total - oom.attainable());
-        text += &format!(" The card has {}, so something else holds {elsewhere}: see nvidia-smi.", Bytes(total));
+        text += &format!(" The card has {}, of which {elsewhere} is outside {who}'s cache.", Bytes(total));
     }
     text
 }

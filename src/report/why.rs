@@ -52,7 +52,9 @@ pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
 fn why_nothing_happened(action: Action) -> &'static str {
     match action {
         Action::Snapshot => "The program took a snapshot here.",
-        Action::Ignored => "This event is of an unknown kind or makes no sense, and is left out.",
+        Action::Annotate => "The program attached a note to a tensor here.",
+        Action::PassedOver => "This event is passed over.",
+        Action::Ignored => "This event makes no sense, and is left out.",
         action if action.frees() => "Here the block is already free, or has yet to be.",
         _ => "That was the recorded allocator's own move. This one makes its own.",
     }
@@ -190,7 +192,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                     "The {whole} block is split after {taken}, since the rest, {rest}, is over {}.",
                     Bytes(least)
                 ),
-                Cut::Always | Cut::SplitLimit(_) => {
+                Cut::Always | Cut::SplitLimit(_) | Cut::NoSplitPool => {
                     format!("The {whole} block is split: {taken} is taken, and {rest} stays free.")
                 }
             }
@@ -205,6 +207,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Bytes(limit)),
                 Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Bytes(least)),
                 Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Bytes(least)),
+                Cut::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
                 Cut::Always => format!("This {whole} block cannot be cut"),
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
@@ -242,6 +245,19 @@ fn sentence(event: &Event, machine: &Machine) -> String {
         }
         Event::OverLimit { size, reserved, limit } => {
             format!("{} more on top of {} would pass the limit of {}.", Bytes(size), Bytes(reserved), Bytes(limit))
+        }
+        Event::GiveUp { size, reserved } => format!(
+            "{} more on top of {} would not fit on the card, and throw_on_cudamalloc_oom allows no retry.",
+            Bytes(size),
+            Bytes(reserved)
+        ),
+        Event::CreatePool { pool } => format!("Private pool {} has no segments until something asks for one.", pool.0),
+        Event::Borrow { pool } => format!("Private pool {} lends its free blocks, so it is searched.", pool.0),
+        Event::SkipFlush { pool } => {
+            format!("The request is inside private pool {}, so the cache is not flushed for it.", pool.0)
+        }
+        Event::Reclaim { rule: Reclaim::PoolDeleted } => {
+            "The pool is deleted, so its free memory can go back to the device.".into()
         }
         Event::Reclaim { rule: Reclaim::Asked } => "The program empties the cache.".into(),
         Event::Reclaim { rule: Reclaim::Retry } => "The allocator gives back what it can, to try again.".into(),

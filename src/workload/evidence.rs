@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Process, RecordedSegment, Recording, Request, Version};
+use super::{Ceiling, Pools, Process, RecordedSegment, Recording, Request, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -24,6 +24,13 @@ impl Evidence {
         match self {
             Self::Script | Self::Lifetimes => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
+        }
+    }
+
+    pub fn recording_mut(&mut self) -> Option<&mut Recording> {
+        match self {
+            Self::Script | Self::Lifetimes => None,
+            Self::Trace(recording) | Self::State(recording) => Some(Arc::make_mut(recording)),
         }
     }
 
@@ -85,6 +92,23 @@ impl Evidence {
     /// The most that the program was seen to reserve.
     pub fn peak_reserved(&self) -> u64 {
         self.recording().map_or(0, |recording| recording.peak_reserved)
+    }
+
+    pub fn changes_settings(&self) -> bool {
+        self.recording().is_some_and(|recording| recording.changes_settings)
+    }
+
+    pub fn pools(&self) -> Option<&Pools> {
+        self.recording().map(|recording| &recording.pools)
+    }
+
+    /// Whether each event states its pool.
+    pub fn names_pools(&self) -> bool {
+        self.pools().is_some_and(|pools| pools.are_named)
+    }
+
+    pub fn ceiling(&self) -> Ceiling {
+        self.recording().map(|recording| recording.ceiling).unwrap_or_default()
     }
 
     /// What is known of the process and its card.

@@ -157,6 +157,20 @@ impl Workload {
         last.is_some_and(|record| record.circumstance != Circumstance::Survived)
     }
 
+    /// The private pool that the last failed request may have been inside, if the file cannot tell.
+    pub fn pool_in_doubt(&self) -> Option<Pool> {
+        self.last_oom().and(self.evidence.pools()?.doubt)
+    }
+
+    /// The same, but with the request of event `index` inside `pool`.
+    pub fn with_request_in(&self, index: usize, pool: Pool) -> Self {
+        let mut other = self.clone();
+        if let Step::Recorded(record) = &mut other.steps[index] {
+            record.pool = pool;
+        }
+        other
+    }
+
     /// Where the main thread was at an OOM. `record` notes that for the file's last one.
     pub fn main_thread_at(&self, oom: usize) -> Option<StackId> {
         let recording = self.evidence.recording()?;

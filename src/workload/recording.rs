@@ -1,8 +1,10 @@
 //! What a program's own allocator wrote down: its events, and the state around them.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::{BufferId, Pool, Request, StackId, Stream};
+use super::{BufferId, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -15,7 +17,11 @@ pub enum Action {
     SegmentUnmap,
     Oom,
     Snapshot,
-    /// An action that this version does not know, or an event that makes no sense.
+    /// The program attached a note to a tensor.
+    Annotate,
+    /// An action that this version does not know, or an event of a history that lacks too much to be followed.
+    PassedOver,
+    /// An event that makes no sense.
     Ignored,
 }
 
@@ -31,7 +37,8 @@ impl Action {
             Self::SegmentUnmap => "segment_unmap",
             Self::Oom => "oom",
             Self::Snapshot => "snapshot",
-            Self::Ignored => "ignored",
+            Self::Annotate => "annotate",
+            Self::PassedOver | Self::Ignored => "ignored",
         }
     }
 
@@ -58,7 +65,9 @@ pub enum Circumstance {
     ForRequest,
     /// A release made by the program's call of `empty_cache`.
     EmptyCache,
-    /// An `oom` after which the program allocated again.
+    /// A release of a private pool's memory, which shows that the pool has been deleted.
+    PoolDeleted,
+    /// An `oom` after which the program asked for memory again.
     Survived,
 }
 
@@ -104,6 +113,34 @@ pub struct Recording {
     pub ooms: Vec<usize>,
     pub peak_reserved: u64,
     pub process: Process,
+    /// Whether the program changes its allocator's settings as it runs. `spec` then has the last ones.
+    pub changes_settings: bool,
+    pub pools: Pools,
+    pub ceiling: Ceiling,
+}
+
+/// What is known or inferred of a program's private pools.
+#[derive(Clone, Debug, Default)]
+pub struct Pools {
+    /// For each one.
+    pub rules: BTreeMap<Pool, PoolRules>,
+    /// Whether each event states its pool. If not, it follows from the address, and for an OOM only from signs.
+    pub are_named: bool,
+    /// The last failed request is taken as one of the default pool, and may as well have been inside this one.
+    pub doubt: Option<Pool>,
+}
+
+/// What stopped the program at its last OOM, beside the memory that was free.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ceiling {
+    /// The limit on the process. If the file does not state it, the least that it can have been.
+    pub limit: Option<u64>,
+    /// The most that it can have been, if the file does not state it.
+    pub highest_limit: Option<u64>,
+    /// The size of the card. If the file does not state it, the least that it can have been.
+    pub card: Option<u64>,
+    /// Bytes that the driver reported as free, and would not give.
+    pub held_back: u64,
 }
 
 /// A bound on a framework's release, as its major and minor number. Few files state it, but their keys give it away.
@@ -111,6 +148,13 @@ pub struct Recording {
 pub enum Version {
     AtMost(u32, u32),
     AtLeast(u32, u32),
+}
+
+impl Version {
+    /// Whether the release is known to be this one or a later one.
+    pub fn is_at_least(self, major: u32, minor: u32) -> bool {
+        matches!(self, Self::AtLeast(own_major, own_minor) if (own_major, own_minor) >= (major, minor))
+    }
 }
 
 /// What snapshots lack, and `vramscope record` adds.
@@ -121,6 +165,9 @@ pub struct Process {
     pub total: Option<u64>,
     /// What PyTorch was allowed, if that is less than the card.
     pub limit: Option<u64>,
+    /// Whether it is known to have been allowed all of the card.
+    #[serde(skip)]
+    pub is_unlimited: bool,
     pub rank: Option<u64>,
     /// Where the main thread was at the last OOM.
     #[serde(skip)]

@@ -34,6 +34,18 @@ impl Pool {
     }
 }
 
+/// How a private pool differs from the plainest one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PoolRules {
+    /// A request gets the whole of a block.
+    pub no_split: bool,
+    /// Its free blocks are lent to requests of the default pool that the device refuses.
+    pub use_on_oom: bool,
+    /// Its requests collect finished frees and flush the cache, as those of the default pool do. In PyTorch 2.16 that is
+    /// so outside a graph capture, and in 2.11 never.
+    pub flushes: bool,
+}
+
 /// When a buffer was allocated. With its [`BufferId`], this tells it from every other buffer of the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Birth(u32);
@@ -76,6 +88,8 @@ pub enum Step {
     Reset,
     RecordStream(BufferId, Stream),
     Sync(Stream),
+    CreatePool(Pool, PoolRules),
+    DeletePool(Pool),
     Write(BufferId, Arc<[f32]>),
     Read(BufferId),
     Load(Arc<Op>),
@@ -94,6 +108,8 @@ impl Step {
             Self::Reset => "reset",
             Self::RecordStream(..) => "record_stream",
             Self::Sync(_) => "sync",
+            Self::CreatePool(..) => "create_pool",
+            Self::DeletePool(_) => "delete_pool",
             Self::Write(..) => "write",
             Self::Read(_) => "read",
             Self::Load(op) if matches!(op.form, OpForm::Static { .. }) => "load_op",

@@ -1,6 +1,6 @@
 //! A recorded trace as an ordinary scenario, for saving and shrinking.
 
-use super::{Action, Birth, BufferId, Circumstance, Mark, Names, Record, Request, Step, Workload};
+use super::{Action, Birth, BufferId, Circumstance, Mark, Names, PoolRules, Record, Request, Step, Workload};
 
 impl Workload {
     /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
@@ -19,6 +19,11 @@ impl Workload {
             marks: Vec::new(),
             deferred: Vec::new(),
         };
+        for (&pool, &rules) in self.evidence.pools().iter().flat_map(|pools| &pools.rules) {
+            if rules != PoolRules::default() {
+                plain.steps.push(Step::CreatePool(pool, rules));
+            }
+        }
         for request in self.evidence.older_requests() {
             plain.request(request, Birth::BEFORE_RECORDING);
         }
@@ -73,7 +78,14 @@ impl Converter<'_> {
 
     fn recorded(&mut self, record: &Record, born: Birth, is_last: bool) {
         match (record.action, record.circumstance) {
-            (Action::Oom, Circumstance::Survived) if !is_last => self.steps.append(&mut self.deferred),
+            (Action::Oom, Circumstance::Survived) if !is_last => {
+                // A replay goes by the last OOM, and passes over those before it.
+                if self.source.last_oom() == born.step() {
+                    self.request(record.request(), born);
+                    self.steps.extend(record.buffer.and_then(|buffer| self.current[buffer.index()]).map(Step::Free));
+                }
+                self.steps.append(&mut self.deferred);
+            }
             (Action::Alloc | Action::Oom, _) => {
                 self.request(record.request(), born);
                 if !is_last {
@@ -87,6 +99,9 @@ impl Converter<'_> {
                 } else {
                     self.steps.push(Step::Free(buffer));
                 }
+            }
+            (_, Circumstance::PoolDeleted) if self.steps.last() != Some(&Step::DeletePool(record.pool)) => {
+                self.steps.push(Step::DeletePool(record.pool))
             }
             (_, Circumstance::EmptyCache) if self.steps.last() != Some(&Step::EmptyCache) => {
                 self.steps.push(Step::EmptyCache)

@@ -1,8 +1,10 @@
 //! Expandable segments: a long range of addresses, backed page by page.
 
 use super::Torch;
+use super::settings::Range;
 use crate::alloc::{Event, Host, Sizing};
 use crate::heap::{Backing, BinId, BlockId, Entry, Heap, State};
+use crate::workload::Pool;
 
 /// Steps past a best fit that could still grow, to a larger block that has less room to.
 pub fn least_reach(heap: &Heap, bin: BinId, mut best: Entry) -> Entry {
@@ -16,6 +18,12 @@ pub fn least_reach(heap: &Heap, bin: BinId, mut best: Entry) -> Entry {
         best = next;
     }
     best
+}
+
+/// The best fit among the blocks of ordinary segments.
+#[cold]
+pub fn first_outside_pages(heap: &Heap, bin: BinId, size: u64) -> Option<Entry> {
+    heap.bin(bin).from(size).find(|entry| !heap.segment_of(entry.block).is_expandable())
 }
 
 /// The lowest place from which free and unmapped blocks run on for `size` bytes.
@@ -45,10 +53,27 @@ pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<Mapping> {
     (held < size).then(|| Mapping { hole, size: (size - held).min(room).next_multiple_of(page).min(room) })
 }
 
+/// The pages that would have to be mapped for `size` bytes.
+pub fn missing_pages(heap: &Heap, bin: BinId, size: u64, page: u64) -> u64 {
+    let whole_pages = |bytes: u64| bytes.checked_next_multiple_of(page).unwrap_or(u64::MAX);
+    let Some(start) = growth_start(heap, bin, size) else { return whole_pages(size) };
+    let end = heap[start].address + size;
+    let run = heap.chain_from(start).map(|block| &heap[block]).take_while(|block| block.address < end);
+    let holes = run.filter(|block| block.state == State::Unmapped);
+    holes.map(|hole| whole_pages(hole.end().min(end) - hole.address)).sum()
+}
+
+/// Whole pages inside a free block.
+pub struct IdlePages {
+    pub block: BlockId,
+    pub address: u64,
+    pub size: u64,
+}
+
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
     pub(super) fn expand(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut block = growth_start(&host.heap, bin, size).or_else(|| self.reserve_range(host, bin))?;
+        let mut block = growth_start(&host.heap, bin, size).or_else(|| self.reserve_range(host, bin, size))?;
         while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {
@@ -60,10 +85,12 @@ impl Torch {
         Some(block).filter(|&block| host.heap[block].size >= size)
     }
 
-    fn reserve_range(&mut self, host: &mut Host, bin: BinId) -> Option<BlockId> {
+    fn reserve_range(&mut self, host: &mut Host, bin: BinId, request: u64) -> Option<BlockId> {
         let page = self.settings.page(self.key(bin).small);
-        let total = host.device.budget().total();
-        let size = total.checked_add(total / 8)?.max(1).checked_next_multiple_of(page)?;
+        let size = self.settings.range.bytes(host.device.budget().total()).max(1).checked_next_multiple_of(page)?;
+        if request > size && self.settings.range != Range::Full {
+            return None;
+        }
         let range = host.device.reserve_range(size, page)?;
         host.report(|_| Event::ReserveRange { segment: range.number, size, page });
         let block = host.heap.add_segment(range.number, range.address, size, Backing::Pages { page });
@@ -95,23 +122,27 @@ impl Torch {
         host.merge_around(hole)
     }
 
-    pub(super) fn unmap_free_pages(&self, host: &mut Host) {
-        let mut bins: Vec<_> = host.heap.bins().filter(|&bin| !self.key(bin).pool.is_private()).collect();
-        bins.sort_by_key(|&bin| (self.key(bin).small, self.key(bin).stream));
+    /// The whole pages inside the free blocks of some pools, in the order in which they are unmapped.
+    pub(super) fn idle_pages(&self, heap: &Heap, is_chosen: impl Fn(Pool) -> bool) -> Vec<IdlePages> {
+        let mut found = Vec::new();
+        // A trace can leave expandable segments behind when its program turns the setting off.
+        if !self.settings.expandable && heap.unmapped_blocks().next().is_none() {
+            return found;
+        }
+        let mut bins: Vec<_> = heap.bins().filter(|&bin| is_chosen(self.key(bin).pool)).collect();
+        bins.sort_by_key(|&bin| (self.key(bin).pool, self.key(bin).small, self.key(bin).stream));
         for bin in bins {
             let page = self.settings.page(self.key(bin).small);
-            for entry in host.heap.bin(bin).from(page).collect::<Vec<_>>() {
-                let segment = host.heap.segment_of(entry.block);
-                let offset = host.heap[entry.block].address - segment.address;
+            for entry in heap.bin(bin).from(page) {
+                let segment = heap.segment_of(entry.block);
+                let offset = heap[entry.block].address - segment.address;
                 let start = offset.next_multiple_of(page);
                 let end = (offset + entry.size) / page * page;
                 if segment.is_expandable() && start < end {
-                    let hole = self.unmap(host, entry.block, segment.address + start, end - start);
-                    if host.heap[hole].is_whole_segment() {
-                        host.release(host.heap[hole].segment);
-                    }
+                    found.push(IdlePages { block: entry.block, address: segment.address + start, size: end - start });
                 }
             }
         }
+        found
     }
 }

@@ -1,7 +1,8 @@
-//! PyTorch's CUDA caching allocator, as of 2.11, with the native backend.
+//! PyTorch's CUDA caching allocator, as of 2.16, with the native backend.
 
 mod expandable;
 mod pending;
+mod pools;
 mod reclaim;
 mod recorded;
 mod restore;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use crate::base::FastHash;
 use indexmap::IndexSet;
 use pending::PendingFrees;
+use pools::Pools;
 use recorded::Tracker;
-use settings::{NewSegment, Rounded, SMALL_REQUEST, Settings, Splitting};
+use settings::{NewSegment, Range, Rounded, SMALL_REQUEST, Settings, Splitting};
 
-use super::{Choice, Event, Framework, Host, Kind, ModelCheck, Obstacle, Pass, Policy, Reclaim, Refusal};
+use super::{Choice, Cut, Event, Framework, Host, Kind, ModelCheck, Obstacle, Policy, Reclaim, Refusal};
 use crate::heap::{BinId, BlockId, Heap, State};
-use crate::workload::{Birth, Pool, RecordedSegment, Request, Step, Stream};
+use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
 
 pub const KIND: Kind = Kind {
     name: "torch",
@@ -72,6 +74,13 @@ struct Torch {
     /// Counts searches of the default large pool. Garbage collection measures age in these.
     clock: u64,
     pending: PendingFrees,
+    pools: Pools,
+    /// Whether the last retry waited for pending frees. The cache is not searched again after that.
+    has_waited: bool,
+    /// Whether the last request released oversize blocks in a pool that has no flush, and so no last attempt.
+    has_skipped_retry: bool,
+    /// Whether a recorded program has turned expandable segments off, which leaves their free blocks unused.
+    has_stale_pages: bool,
     tracker: Tracker,
 }
 
@@ -86,6 +95,10 @@ impl Torch {
             bins: IndexSet::default(),
             clock: 0,
             pending: PendingFrees::default(),
+            pools: Pools::default(),
+            has_waited: false,
+            has_skipped_retry: false,
+            has_stale_pages: false,
             tracker: Tracker::default(),
         };
         for small in [true, false] {
@@ -113,7 +126,9 @@ impl Torch {
         let Rounded { size, multiple } = self.settings.round(request.size).ok_or(Refusal::TooLarge)?;
         host.report_rounding(request.size, size, multiple);
         let key = BinKey::of(request, size);
-        if !key.small && !key.pool.is_private() {
+        if key.pool.is_private() {
+            self.pools.note_use(key.pool);
+        } else if !key.small {
             self.clock += 1;
         }
         Ok((size, self.bin(host, key)))
@@ -122,18 +137,15 @@ impl Torch {
     /// The cached block for a rounded request. It stays in its bin.
     #[inline]
     fn search(&self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
-        let best = host.heap.bin(bin).at_least(size, 0);
+        let mut best = host.heap.bin(bin).at_least(size, 0);
+        if self.has_stale_pages {
+            best = expandable::first_outside_pages(&host.heap, bin, size);
+        }
         host.report_search(bin, bin, size, best.is_some());
         let best = best?;
         let entry = if self.settings.expandable { expandable::least_reach(&host.heap, bin, best) } else { best };
 
-        let Settings { split_limit, oversize_slack, .. } = self.settings;
-        let objection = if size < split_limit {
-            (entry.size >= split_limit).then_some(Pass::Oversize { limit: split_limit })
-        } else {
-            (entry.size - size >= oversize_slack).then_some(Pass::TooMuchSlack { slack: oversize_slack })
-        };
-        if let Some(rule) = objection {
+        if let Some(rule) = self.settings.objection(size, entry.size) {
             host.report(|heap| Event::Pass { block: heap.span(entry.block), rule });
             return None;
         }
@@ -145,20 +157,42 @@ impl Torch {
     /// The retry ladder. Returns a filed block that is large enough.
     #[cold]
     fn grow(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+        self.has_waited = false;
+        self.has_skipped_retry = false;
         self.collect_garbage(host);
-        if let Some(block) = self.attempt(host, bin, size) {
+        if self.gives_up(host, size) {
+            return None;
+        }
+        if let Some(block) = self.attempt(host, bin, size).or_else(|| self.borrow(host, bin, size)) {
             return Some(block);
         }
+        let reserved = host.device.reserved();
         if self.release_oversize(host, bin, size)
             && let Some(block) = self.attempt(host, bin, size)
         {
             return Some(block);
         }
-        if self.key(bin).pool.is_private() {
+        let pool = self.key(bin).pool;
+        if !self.pools.flushes(pool) {
+            self.has_skipped_retry = host.device.reserved() < reserved;
+            host.report(|_| Event::SkipFlush { pool });
             return None;
         }
+        self.has_waited = host.heap.count(State::Pending) > 0;
         self.flush(host, Reclaim::Retry);
         self.attempt(host, bin, size)
+    }
+
+    /// A limit is tested first, and what passes it fits on the card.
+    fn gives_up(&self, host: &mut Host, size: u64) -> bool {
+        let size = self.settings.segment_for(size).size;
+        let reserved = host.device.reserved();
+        let is_over = reserved.saturating_add(size) > host.device.budget().total();
+        let gives_up = self.settings.gives_up && self.limit.is_none() && is_over;
+        if gives_up {
+            host.report(|_| Event::GiveUp { size, reserved });
+        }
+        gives_up
     }
 
     fn attempt(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
@@ -177,6 +211,15 @@ impl Torch {
         Some(block)
     }
 
+    /// What a rounded request needs from the device, if no free block serves it.
+    fn missing(&self, heap: &Heap, bin: BinId, size: u64) -> u64 {
+        if self.settings.expandable {
+            expandable::missing_pages(heap, bin, size, self.settings.page(self.key(bin).small))
+        } else {
+            self.settings.segment_for(size).size
+        }
+    }
+
     /// Ties a new segment to its bin.
     fn label(&self, host: &mut Host, block: BlockId, bin: BinId) {
         let key = self.key(bin);
@@ -190,7 +233,11 @@ impl Torch {
     #[inline]
     fn take(&mut self, host: &mut Host, block: BlockId, size: u64) {
         host.heap.unfile(block);
-        let Splitting { is_split, rule } = self.settings.split(size, host.heap[block].size);
+        let Splitting { is_split, rule } = if self.pools.splits(host.heap.segment_of(block).pool) {
+            self.settings.split(size, host.heap[block].size)
+        } else {
+            Splitting { is_split: false, rule: Cut::NoSplitPool }
+        };
         if let Some(rest) = host.cut(block, size, is_split, rule) {
             self.file(host, rest);
         }
@@ -224,14 +271,15 @@ impl Policy for Torch {
             host.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        if self.pending.has_events() && !request.pool.is_private() && self.settings.round(request.size).is_some() {
+        if self.pending.has_events() && self.pools.flushes(request.pool) && self.settings.round(request.size).is_some()
+        {
             let finished = self.pending.poll(&host.device);
             self.finish_pending(host, finished);
         }
         let (size, bin) = self.classify(host, request)?;
         let found = self.search(host, bin, size).or_else(|| self.grow(host, bin, size));
         let block =
-            found.ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.settings.segment_for(size).size) })?;
+            found.ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.missing(&host.heap, bin, size)) })?;
         self.take(host, block, size);
         Ok(Some(block))
     }
@@ -256,6 +304,15 @@ impl Policy for Torch {
             self.pending.add_user(block, stream);
         }
         host.report(|_| Event::Share { stream, own });
+    }
+
+    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules) {
+        self.pools.create(pool, rules);
+        host.report(|_| Event::CreatePool { pool });
+    }
+
+    fn delete_pool(&mut self, host: &mut Host, pool: Pool) {
+        self.drop_pool(host, pool);
     }
 
     fn hold(&mut self, host: &mut Host, block: BlockId) {
@@ -292,8 +349,17 @@ impl Policy for Torch {
             Obstacle::TooSmall
         } else if own.small != wanted.small {
             Obstacle::OtherBin
-        } else {
+        } else if self.has_stale_pages && heap.segment_of(block).is_expandable() {
+            Obstacle::TurnedOff
+        } else if self.settings.objection(size, heap[block].size).is_some() {
             Obstacle::Oversize
+        } else if self.has_waited {
+            Obstacle::Pending
+        } else if self.settings.expandable && self.settings.split_limit != u64::MAX {
+            // The search stepped past it to an oversize block, and tried no other.
+            Obstacle::Oversize
+        } else {
+            Obstacle::Unknown
         }
     }
 
@@ -303,6 +369,24 @@ impl Policy for Torch {
 
     fn segment_for(&self, size: u64) -> Option<u64> {
         Some(self.settings.segment_for(size).size)
+    }
+
+    fn least_request(&self, size: u64) -> u64 {
+        self.settings.least_request(size)
+    }
+
+    fn least_limit(&self, host: &Host) -> u64 {
+        // The limit is tested with a segment's size, and whole pages can come to more.
+        let overshoot = if self.settings.expandable { self.settings.large_segment } else { 0 };
+        self.tracker.allowed.max(host.device.peak_reserved().saturating_sub(overshoot))
+    }
+
+    fn has_skipped_retry(&self) -> bool {
+        self.has_skipped_retry
+    }
+
+    fn caps_requests(&self) -> bool {
+        self.settings.expandable && self.settings.range != Range::Full
     }
 
     fn maps_pages(&self) -> bool {

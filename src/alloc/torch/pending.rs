@@ -74,6 +74,14 @@ impl PendingFrees {
         finished
     }
 
+    /// Waits for the events of some blocks, and returns those blocks.
+    pub fn wait_for(&mut self, is_chosen: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
+        for queue in self.events.values_mut() {
+            queue.retain(|&(_, block)| !is_chosen(block));
+        }
+        self.waiting.extract_if(.., |&block, _| is_chosen(block)).map(|(block, _)| block).collect()
+    }
+
     /// Waits for every event, and returns every pending block.
     pub fn wait(&mut self, device: &mut Sim) -> Vec<BlockId> {
         for stream in std::mem::take(&mut self.events).into_keys() {

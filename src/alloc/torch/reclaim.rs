@@ -3,13 +3,14 @@
 
 use super::Torch;
 use crate::alloc::{Event, Host, Reclaim};
-use crate::heap::{BinId, Heap, SegmentId};
+use crate::heap::{BinId, Heap, SegmentId, State};
+use crate::workload::Pool;
 
 impl Torch {
-    /// The wholly free segments of the default pools that are one driver allocation each.
-    fn idle_segments(heap: &Heap) -> Vec<SegmentId> {
+    /// The wholly free segments of some pools that are one driver allocation each.
+    fn idle_segments(heap: &Heap, is_chosen: impl Fn(Pool) -> bool) -> Vec<SegmentId> {
         let idle = heap.idle_segments().iter().copied();
-        idle.filter(|&segment| !heap[segment].is_expandable() && !heap[segment].pool.is_private()).collect()
+        idle.filter(|&segment| !heap[segment].is_expandable() && is_chosen(heap[segment].pool)).collect()
     }
 
     fn is_small(&self, heap: &Heap, segment: SegmentId) -> bool {
@@ -22,21 +23,38 @@ impl Torch {
         let pending = self.pending.wait(&mut host.device);
         self.finish_pending(host, pending);
 
+        let pools = self.pools.clone();
+        self.release_idle(host, |pool| pools.is_flushed(pool));
+    }
+
+    /// Gives back the wholly free segments and pages of some pools.
+    pub(super) fn release_idle(&self, host: &mut Host, is_chosen: impl Fn(Pool) -> bool) {
         let before = host.device.reserved();
-        let mut idle = Self::idle_segments(&host.heap);
+        let mut idle = Self::idle_segments(&host.heap, &is_chosen);
         idle.sort_by_key(|&id| {
             let segment = &host.heap[id];
-            (self.is_small(&host.heap, id), segment.stream, segment.size, segment.address)
+            (segment.pool, self.is_small(&host.heap, id), segment.stream, segment.size, segment.address)
         });
         for segment in idle {
             host.release(segment);
         }
-        if self.settings.expandable {
-            self.unmap_free_pages(host);
+        for pages in self.idle_pages(&host.heap, &is_chosen) {
+            let hole = self.unmap(host, pages.block, pages.address, pages.size);
+            if host.heap[hole].is_whole_segment() {
+                host.release(host.heap[hole].segment);
+            }
         }
         if host.device.reserved() == before {
             host.report(|_| Event::NothingToRelease);
         }
+    }
+
+    /// Whether a flush now would change anything in the default pool.
+    pub(super) fn has_something_to_flush(&self, heap: &Heap) -> bool {
+        let is_default = |pool: Pool| !pool.is_private();
+        heap.count(State::Pending) > 0
+            || !Self::idle_segments(heap, is_default).is_empty()
+            || !self.idle_pages(heap, is_default).is_empty()
     }
 
     /// Releases oversize blocks of one bin, and says whether they came to enough for another attempt.
@@ -65,7 +83,7 @@ impl Torch {
     pub(super) fn collect_garbage(&self, host: &mut Host) {
         let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit) else { return };
         let threshold = (share * limit as f64) as u64;
-        let mut candidates = Self::idle_segments(&host.heap);
+        let mut candidates = Self::idle_segments(&host.heap, |pool| !pool.is_private());
         candidates.retain(|&segment| !self.is_small(&host.heap, segment));
         candidates.sort_by_key(|&segment| host.heap[segment].number);
         if host.device.reserved() > threshold && !candidates.is_empty() {

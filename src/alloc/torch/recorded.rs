@@ -6,7 +6,7 @@ use super::restore::{Cleared, Mended};
 use super::settings::NewSegment;
 use super::{BinKey, Torch, expandable};
 use crate::alloc::{Event, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
-use crate::heap::{BinId, BlockId};
+use crate::heap::{BinId, BlockId, State};
 use crate::workload::{Action, Birth, Circumstance, Record, Step};
 
 #[derive(Clone, Copy, Default)]
@@ -14,6 +14,8 @@ pub struct Tracker {
     pub check: ModelCheck,
     /// Set from the first event that a request caused until the request itself.
     forecast: Option<Forecast>,
+    /// The most that a limit was seen to allow.
+    pub allowed: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -21,6 +23,8 @@ struct Forecast {
     bin: BinId,
     size: u64,
     expected: Expected,
+    /// Whether the model would have served it from the cache.
+    is_cached: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,23 +54,60 @@ impl Tracker {
         }
         let mended = match record.action {
             Action::Alloc => self.alloc(torch, host, record, born),
-            Action::Oom => {
-                self.forecast = None;
-                let NewSegment { size: wanted, rule } = torch.settings.segment_for(record.size);
-                // How many pages an expandable segment asked for is not recorded.
-                if record.device_free() < wanted && !torch.settings.expandable {
-                    host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
-                }
-                return Err(Refusal::OutOfMemory { size: record.size, wanted: Some(wanted) });
-            }
+            Action::Oom => return Err(self.fail(torch, host, record)),
             Action::SegmentAlloc | Action::SegmentMap => self.grow(torch, host, record),
-            Action::SegmentFree | Action::SegmentUnmap => shrink(torch, host, record),
+            Action::SegmentFree | Action::SegmentUnmap => {
+                let mended = shrink(torch, host, record);
+                self.check.surprises += u64::from(self.is_odd_release(torch, host, ahead));
+                mended
+            }
+            Action::FreeCompleted => {
+                torch.has_waited = true;
+                None
+            }
             _ => None,
         };
         if let Some(rule) = mended {
             self.note_repair(host, rule);
         }
         Ok(())
+    }
+
+    fn fail(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Refusal {
+        let size = record.size;
+        let NewSegment { size: mut wanted, mut rule } = torch.settings.segment_for(size);
+        if let Some(forecast) = self.forecast.take() {
+            let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&host.heap);
+            self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
+            if torch.settings.expandable {
+                wanted = torch.missing(&host.heap, forecast.bin, size);
+                rule = Sizing::Pages;
+            }
+            if forecast.is_cached {
+                // The model's reasons would be for a placement that did not happen.
+                host.events.clear();
+            }
+        }
+        if record.device_free() < wanted {
+            host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
+        }
+        Refusal::OutOfMemory { size, wanted: Some(wanted) }
+    }
+
+    /// Whether the release that has just been applied cannot be what the trace is read to say.
+    fn is_odd_release(&self, torch: &Torch, host: &Host, ahead: &[Step]) -> bool {
+        let record = ahead[0].record().expect("the step is a recorded one");
+        match (record.circumstance, self.forecast) {
+            (Circumstance::EmptyCache, _) => {
+                let goes_on = ahead.get(1).and_then(Step::record).is_some_and(|next| next.action.shrinks());
+                !goes_on && torch.has_something_to_flush(&host.heap)
+            }
+            (Circumstance::ForRequest, Some(forecast)) => {
+                let pool = torch.key(forecast.bin).pool;
+                record.pool != pool && !torch.pools.flushes(pool) && torch.settings.garbage_threshold.is_none()
+            }
+            _ => false,
+        }
     }
 
     fn note_repair(&mut self, host: &mut Host, rule: Repair) {
@@ -77,7 +118,8 @@ impl Tracker {
     #[inline]
     fn alloc(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) -> Mended {
         self.check.allocations += 1;
-        let Some(Forecast { bin, size, expected }) = self.forecast.take() else { return Some(Repair::Dropped) };
+        torch.has_skipped_retry = false;
+        let Some(Forecast { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
         let request = record.request();
         let mut mended = None;
         // A reader gives a slot to a second buffer only if the first one's address is allocated again.
@@ -120,9 +162,18 @@ impl Tracker {
 
     fn grow(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
         let is_mapping = record.action == Action::SegmentMap;
+        if !record.pool.is_private() {
+            // The program may change this as it runs, and only its segments show when.
+            torch.settings.expandable = is_mapping;
+            torch.has_stale_pages = !is_mapping && host.heap.unmapped_blocks().next().is_some();
+        }
         let mut rule = Sizing::Recorded;
         let bin = match &mut self.forecast {
             Some(forecast) => {
+                if forecast.expected == Expected::NewMemory {
+                    let asked = torch.settings.segment_for(forecast.size).size;
+                    self.allowed = self.allowed.max(host.device.reserved().saturating_add(asked));
+                }
                 let place = match forecast.expected {
                     Expected::NewMemory | Expected::Grown(_) if is_mapping => {
                         expected_mapping(torch, host, forecast, record)
@@ -162,7 +213,9 @@ impl Tracker {
 fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Forecast> {
     let request = ahead.iter().find_map(Step::request)?;
     let (size, bin) = torch.classify(host, &request).ok()?;
-    let expected = match torch.search(host, bin, size) {
+    torch.has_waited = false;
+    let found = torch.search(host, bin, size).or_else(|| room_before_hole(torch, host, bin, size));
+    let expected = match found {
         Some(block) if ahead[0].request().is_some() => Expected::Cached(block, host.heap[block].address),
         Some(_) => {
             host.events.clear();
@@ -170,7 +223,18 @@ fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Foreca
         }
         None => Expected::NewMemory,
     };
-    Some(Forecast { bin, size, expected })
+    Some(Forecast { bin, size, expected, is_cached: found.is_some() })
+}
+
+/// When a split limit makes the search fail, an expandable segment may "grow" into a free block that is large enough.
+#[cold]
+fn room_before_hole(torch: &Torch, host: &Host, bin: BinId, size: u64) -> Option<BlockId> {
+    let heap = &host.heap;
+    if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
+        return None;
+    }
+    let start = expandable::growth_start(heap, bin, size)?;
+    (heap[start].state == State::Free && heap[start].size >= size).then_some(start)
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
@@ -185,8 +249,14 @@ fn expected_mapping(torch: &Torch, host: &Host, forecast: &Forecast, record: &Re
 }
 
 fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
-    let rule = if record.circumstance == Circumstance::EmptyCache { Reclaim::Asked } else { Reclaim::Retry };
+    let rule = match record.circumstance {
+        Circumstance::EmptyCache => Reclaim::Asked,
+        Circumstance::PoolDeleted => Reclaim::PoolDeleted,
+        _ => Reclaim::Retry,
+    };
     host.report(|_| Event::Reclaim { rule });
+    // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.
+    torch.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
     let Some(segment) = host.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
     match (record.action, host.heap[segment].is_expandable()) {
         (Action::SegmentFree, false) => torch.drop_segment(host, segment),

@@ -107,7 +107,7 @@ impl Torch {
         let mut mended = None;
         while let Some(segment) = host.heap.segment_below(end - 1).filter(|&segment| host.heap[segment].end() > start) {
             let last = &host.heap[host.heap[segment].last];
-            if last.state == State::Unmapped && last.address < start {
+            if last.state == State::Unmapped && last.address <= start && host.heap[segment].address < start {
                 host.heap.set_end(segment, start);
             } else {
                 self.drop_segment(host, segment);

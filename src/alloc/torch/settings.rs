@@ -1,7 +1,7 @@
 //! `PYTORCH_CUDA_ALLOC_CONF`, and the sizes that follow from it.
 
-use crate::alloc::{Cut, Sizing, split_options};
-use crate::base::{MIB, shorten, unknown};
+use crate::alloc::{Cut, Pass, Sizing, split_options};
+use crate::base::{GIB, MIB, shorten, unknown};
 
 pub const GRAIN: u64 = 512;
 pub const SMALL_REQUEST: u64 = MIB;
@@ -9,7 +9,7 @@ pub const SMALL_SEGMENT: u64 = 2 * MIB;
 const OWN_SEGMENT: u64 = 10 * MIB;
 const DIVISION_SLOTS: usize = 16;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 19] = [
     "expandable_segments",
     "max_split_size_mb",
     "max_non_split_rounding_mb",
@@ -20,6 +20,10 @@ const KEYS: [&str; 15] = [
     "backend",
     "graph_capture_record_stream_reuse",
     "release_lock_on_cudamalloc",
+    "release_lock_on_hipmalloc",
+    "throw_on_cudamalloc_oom",
+    "expandable_segments_reserve",
+    "expandable_segments_reserve_by_class",
     "pinned_use_cuda_host_register",
     "pinned_num_register_threads",
     "pinned_use_background_threads",
@@ -38,6 +42,37 @@ pub struct Settings {
     pub garbage_threshold: Option<f64>,
     pub memory_fraction: Option<f64>,
     pub expandable: bool,
+    pub range: Range,
+    /// A segment that would not fit on the card fails the request at once, with no retry.
+    pub gives_up: bool,
+}
+
+/// How many addresses an expandable segment takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Range {
+    /// An eighth more than the card. No setting makes it longer.
+    Full,
+    ShareOfCard(f64),
+    Gibibytes(f64),
+}
+
+impl Range {
+    fn parse(text: &str) -> Option<Self> {
+        let positive = |text: &str| text.parse().ok().filter(|&number: &f64| number > 0.0);
+        match text.strip_suffix(['G', 'g']) {
+            Some(number) => positive(number).map(Self::Gibibytes),
+            None => positive(text).map(Self::ShareOfCard),
+        }
+    }
+
+    pub fn bytes(self, card: u64) -> u64 {
+        let full = card.saturating_add(card / 8);
+        match self {
+            Self::Full => full,
+            Self::ShareOfCard(share) => full.min((share * card as f64) as u64),
+            Self::Gibibytes(count) => full.min((count * GIB as f64) as u64),
+        }
+    }
 }
 
 impl Default for Settings {
@@ -50,6 +85,8 @@ impl Default for Settings {
             garbage_threshold: None,
             memory_fraction: None,
             expandable: false,
+            range: Range::Full,
+            gives_up: false,
         }
     }
 }
@@ -107,6 +144,10 @@ impl Settings {
                 self.memory_fraction = (fraction < 1.0).then_some(fraction);
             }
             "expandable_segments" => self.expandable = switch()?,
+            "expandable_segments_reserve" => {
+                self.range = Range::parse(value).ok_or("a share of the card such as 0.5, or a size such as 40G")?;
+            }
+            "throw_on_cudamalloc_oom" => self.gives_up = switch()?,
             "backend" if value != "native" => return Err("`native`, the only backend that is modelled".into()),
             "graph_capture_record_stream_reuse" | "release_lock_on_cudamalloc" => _ = switch()?,
             _ => {}
@@ -140,6 +181,22 @@ impl Settings {
 
     pub fn page(&self, small: bool) -> u64 {
         if small { SMALL_SEGMENT } else { self.large_segment }
+    }
+
+    /// Why a block of `available` bytes is not given to a rounded request, though it is large enough.
+    #[inline]
+    pub fn objection(&self, size: u64, available: u64) -> Option<Pass> {
+        if size < self.split_limit {
+            (available >= self.split_limit).then_some(Pass::Oversize { limit: self.split_limit })
+        } else {
+            (available - size >= self.oversize_slack).then_some(Pass::TooMuchSlack { slack: self.oversize_slack })
+        }
+    }
+
+    /// The least request that a setting rounds to `size`. The grain is the same under every setting, so it does not count.
+    pub fn least_request(&self, size: u64) -> u64 {
+        let below = self.round(size.saturating_sub(1)).map_or(GRAIN, |rounded| rounded.multiple);
+        size.saturating_sub(below - GRAIN)
     }
 
     /// Whether a block of `available` bytes is split for a rounded request.

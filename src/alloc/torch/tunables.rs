@@ -1,6 +1,6 @@
 //! Which of PyTorch's settings are worth a search, and which releases and systems take them.
 
-use crate::alloc::{Spec, Tunables};
+use crate::alloc::{Spec, Suspicion, Tunables};
 use crate::base::MIB;
 use crate::workload::{Step, Version, Workload};
 
@@ -31,9 +31,12 @@ pub const TUNABLES: Tunables = Tunables {
         "roundup_power2_divisions",
         "large_segment_size_mb",
         "garbage_collection_threshold",
+        "expandable_segments_reserve",
+        "throw_on_cudamalloc_oom",
     ],
     needs_version,
     objection,
+    suspicions,
 };
 
 fn singles(workload: &Workload) -> Vec<String> {
@@ -53,11 +56,7 @@ fn singles(workload: &Workload) -> Vec<String> {
 }
 
 fn needs_version(spec: &Spec, workload: &Workload) -> Option<&'static str> {
-    let takes_new_keys = match workload.evidence.version() {
-        Some(Version::AtLeast(major, minor)) => (major, minor) >= (2, 11),
-        Some(Version::AtMost(..)) => false,
-        None => true,
-    };
+    let takes_new_keys = workload.evidence.version().is_none_or(|version| version.is_at_least(2, 11));
     (!takes_new_keys && NEW_KEYS.iter().any(|key| spec.has_key(key))).then_some("2.11")
 }
 
@@ -65,4 +64,25 @@ fn objection(spec: &Spec, workload: &Workload) -> Option<&'static str> {
     let on_windows = workload.stacks.lines().any(|line| line.file.contains(":\\"));
     (on_windows && spec.each_option().any(|option| option == EXPANDABLE))
         .then_some("The job's paths are Windows ones, and PyTorch has no expandable segments there.")
+}
+
+fn suspicions(spec: &Spec, has_limit: bool) -> Vec<Suspicion> {
+    let mut found = Vec::new();
+    if spec.option("expandable_segments") == Some(EXPANDABLE) {
+        let reason =
+            "beside expandable segments keeps small requests out of large free blocks, so new pages are mapped instead";
+        found.push(Suspicion { key: "max_split_size_mb", reason });
+        let reason = "caps each expandable segment, so a larger request fails however much is free";
+        found.push(Suspicion { key: "expandable_segments_reserve", reason });
+    }
+    if !has_limit {
+        let reason = "does nothing unless the program also sets a memory fraction, and the file shows none";
+        found.push(Suspicion { key: "garbage_collection_threshold", reason });
+    }
+    if !has_limit && spec.option("throw_on_cudamalloc_oom") == Some("throw_on_cudamalloc_oom:True") {
+        let reason = "fails a request that would overfill the card without first releasing the cache, and such a failure \
+                      leaves no event in a history";
+        found.push(Suspicion { key: "throw_on_cudamalloc_oom", reason });
+    }
+    found
 }

@@ -210,6 +210,13 @@ impl<'a> Expander<'a> {
             Item::Reset => Step::Reset,
             Item::RecordStream { name, stream } => Step::RecordStream(self.buffer(name, false), *stream),
             Item::Sync(stream) => Step::Sync(*stream),
+            Item::CreatePool { pool: Pool(0), .. } | Item::DeletePool(Pool(0)) => {
+                return Err(self.mistake("pool 0 is the default pool; private ones are numbered from 1".into(), "0"));
+            }
+            &Item::CreatePool { pool, no_split, use_on_oom, flushes } => {
+                Step::CreatePool(pool, PoolRules { no_split, use_on_oom, flushes })
+            }
+            Item::DeletePool(pool) => Step::DeletePool(*pool),
             Item::Write { name, values } => Step::Write(self.buffer(name, false), values.clone()),
             Item::Read(name) => Step::Read(self.buffer(name, false)),
             Item::LoadOp { name, inputs, outputs, scratch, tasks, stream } => {

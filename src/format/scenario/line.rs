@@ -7,7 +7,7 @@ use super::syntax::{Draw, Item, Size, Sizes};
 use super::write::spell;
 use crate::base::{parse_size, unknown};
 use crate::format::{Limits, Reader};
-use crate::workload::{Stream, Workload};
+use crate::workload::{Pool, Stream, Workload};
 
 /// A step's word, and what follows it.
 pub struct Verb {
@@ -20,8 +20,8 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
     Verb { word, usage, read }
 }
 
-pub const VERBS: [Verb; 15] = [
-    verb("alloc", "NAME SIZE [align=N] [stream=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
+pub const VERBS: [Verb; 17] = [
+    verb("alloc", "NAME SIZE [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
     verb("commit", "", |_| Ok(Item::Commit)),
@@ -30,6 +30,8 @@ pub const VERBS: [Verb; 15] = [
         Ok(Item::RecordStream { name: words.name()?, stream: words.stream()? })
     }),
     verb("sync", "STREAM", |words| Ok(Item::Sync(if words.is_at_end()? { Stream(0) } else { words.stream()? }))),
+    verb("create_pool", "POOL [no_split=true] [use_on_oom=true] [flushes=true]", create_pool),
+    verb("delete_pool", "POOL", |words| Ok(Item::DeletePool(words.pool()?))),
     verb("repeat", "TIMES STEP; STEP…  ({i} in a name counts the rounds)", repeat),
     verb("note", "TEXT", |words| Ok(Item::Note(words.take_whole().into()))),
     verb("expect", "KEY=VALUE…  (status=oom, offset=0, reserved=4MiB)", expect),
@@ -126,6 +128,10 @@ impl<'a> Words<'a> {
         self.name()?.parse().map(Stream).map_err(|_| self.misused())
     }
 
+    fn pool(&mut self) -> Result<Pool, String> {
+        self.name()?.parse().map(Pool).map_err(|_| self.misused())
+    }
+
     fn rest(&mut self) -> Vec<String> {
         self.plain.drain(..).rev().collect()
     }
@@ -169,6 +175,15 @@ impl<'a> Words<'a> {
             _ => Err(self.misused()),
         }
     }
+}
+
+fn create_pool(words: &mut Words) -> Result<Item, String> {
+    Ok(Item::CreatePool {
+        pool: words.pool()?,
+        no_split: words.value("no_split")?.unwrap_or(false),
+        use_on_oom: words.value("use_on_oom")?.unwrap_or(false),
+        flushes: words.value("flushes")?.unwrap_or(false),
+    })
 }
 
 fn alloc(words: &mut Words) -> Result<Item, String> {

@@ -52,6 +52,16 @@ pub enum Item {
         stream: Stream,
     },
     Sync(Stream),
+    CreatePool {
+        pool: Pool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        no_split: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        use_on_oom: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        flushes: bool,
+    },
+    DeletePool(Pool),
     Repeat {
         times: u64,
         steps: Vec<Item>,

@@ -70,6 +70,10 @@ fn item_of_step(workload: &Workload, step: &Step) -> Item {
         Step::Reset => Item::Reset,
         Step::RecordStream(buffer, stream) => Item::RecordStream { name: name(buffer), stream: *stream },
         Step::Sync(stream) => Item::Sync(*stream),
+        &Step::CreatePool(pool, PoolRules { no_split, use_on_oom, flushes }) => {
+            Item::CreatePool { pool, no_split, use_on_oom, flushes }
+        }
+        Step::DeletePool(pool) => Item::DeletePool(*pool),
         Step::Write(buffer, values) => Item::Write { name: name(buffer), values: values.clone() },
         Step::Read(buffer) => Item::Read(name(buffer)),
         Step::Load(op) => item_of_op(op),

@@ -1,7 +1,7 @@
 //! Works out why each event of a trace happened, which the file does not say. A release, for one, may be the program's call
 //! of `empty_cache` or the allocator's own retry, and a replay must repeat only the first.
 
-use super::rebuild::records;
+use super::rebuild::{has_late_frees, records};
 use super::values::LARGEST_SIZE;
 use crate::workload::{Action, Circumstance, Record, Recording, StackId, Stacks, Step};
 
@@ -21,25 +21,32 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     }
     let mut went_on = false;
     for record in records(steps).rev() {
-        went_on |= record.action == Action::Alloc;
         if went_on && record.action == Action::Oom {
             record.circumstance = Circumstance::Survived;
         }
+        went_on |= matches!(record.action, Action::Alloc | Action::Oom);
     }
 
+    let has_late_frees = has_late_frees(steps);
     // Each run of events that the allocator might have made for one request.
     let mut run_start = 0;
     let mut reserved_before_run = at_start;
     let mut reserved = at_start;
     let mut index = 0;
     while let Some(&record) = steps.get(index).and_then(Step::record) {
-        let completes_at_once = |next: &Record| next.action == Action::FreeCompleted && next.buffer == record.buffer;
+        // A completion has the stack of whatever brought it about.
+        let completes_at_once = |next: &Record| {
+            next.action == Action::FreeCompleted
+                && next.buffer == record.buffer
+                && (next.stack == record.stack || next.stack == StackId::EMPTY)
+        };
         let circumstance = match record.action {
             Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
                 index += 1;
                 Circumstance::Plain
             }
-            Action::FreeRequested | Action::FreeCompleted => Circumstance::Late,
+            Action::FreeRequested | Action::FreeCompleted if has_late_frees => Circumstance::Late,
+            Action::SegmentFree | Action::SegmentUnmap if record.pool.is_private() => Circumstance::PoolDeleted,
             Action::SegmentFree | Action::SegmentUnmap => Circumstance::EmptyCache,
             _ => record.circumstance,
         };
@@ -77,7 +84,7 @@ fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_ro
     let mut flushed = failed;
     for record in records(run).rev() {
         let is_the_allocators = match record.action {
-            Action::FreeCompleted => flushed,
+            Action::FreeCompleted => flushed && record.circumstance == Circumstance::Late,
             action if action.grows() => true,
             _ if (grown == 0 && !failed) || stacks.calls_empty_cache(record.stack) => false,
             _ if record.stack != StackId::EMPTY => record.stack == request.stack,
@@ -88,6 +95,9 @@ fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_ro
             break;
         }
         flushed |= record.action.shrinks();
-        record.circumstance = Circumstance::ForRequest;
+        // Only a request inside a pool can take that pool's memory while it lives.
+        if record.circumstance != Circumstance::PoolDeleted || record.pool == request.pool {
+            record.circumstance = Circumstance::ForRequest;
+        }
     }
 }

@@ -3,8 +3,11 @@
 mod circumstances;
 mod json;
 mod pickle;
+mod process;
 mod rebuild;
 mod segments;
+mod settings;
+mod skipped;
 mod values;
 
 use std::collections::BTreeMap;
@@ -14,14 +17,11 @@ use std::sync::Arc;
 
 pub use json::looks_like_json;
 use segments::Dump;
-use values::{LARGEST_SIZE, Value, Values};
+use values::{Value, Values};
 
 use super::Fault;
-use crate::base::MIB;
-use crate::workload::{Action, Evidence, Names, Process, Record, Recording, Step, Version, Workload};
+use crate::workload::{Action, Evidence, Names, Record, Recording, Step, Workload};
 
-/// The key under which `vramscope record` adds what snapshots lack.
-const EXTRA_KEY: &str = "vramscope";
 const OVERSHARED: &str = "it names the same segments or events over and over, which no snapshot does";
 
 pub fn read_pickle(source: impl Read) -> Result<Vec<Workload>, Fault> {
@@ -54,17 +54,23 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
     let mut workloads = Vec::new();
     for (gpu, dump) in dumps {
         let mut steps = traces.remove(&gpu).unwrap_or_default();
-        let process = process(&values, top, gpu);
+        let process = process::read(&values, top, gpu);
+        let version = process::version(&values, top, &process);
+        let notes = skipped::make_up_for(&mut steps, &dump, version);
+        let has_pages_at_dump = dump.segments.iter().map(|segment| segment.expandable).max();
         let mut recording = Recording {
             gpu,
-            spec: format!("torch,{}", conf(&values, top, &dump, &steps)),
-            version: Some(version(&values, top, &process)),
+            version: Some(version),
             events: steps.len(),
             at_dump: dump.totals,
+            pools: process::pools(&values, top, version, &dump, &steps),
             process,
             ..Recording::default()
         };
-        let start = rebuild::start_of_trace(dump, &mut steps, &handles);
+        let start = rebuild::start_of_trace(dump, &mut steps, &handles, values.names_pools);
+        let settings = settings::read(&values, top, has_pages_at_dump, &steps);
+        recording.spec = format!("torch,{}", settings.conf);
+        recording.changes_settings = settings.are_changed;
         recording.start = start.segments;
         let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
         let is_history = |record: &Record| record.action == Action::Alloc || record.action.frees();
@@ -76,7 +82,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
             buffers: Names::after_unnamed(start.buffers),
             stacks: stacks.clone(),
             evidence: if has_history { Evidence::Trace(recording) } else { Evidence::State(recording) },
-            warnings: start.warnings,
+            warnings: [notes, start.warnings].concat(),
             ..Workload::default()
         });
     }
@@ -110,59 +116,4 @@ fn take_traces(values: &mut Values, top: Value) -> Result<BTreeMap<u32, Vec<Step
         (gpu, trace)
     });
     Ok(split.collect())
-}
-
-/// The settings in force. The string holds only the last one set, so the other fields and the segments correct it.
-fn conf(values: &Values, top: Value, dump: &Dump, steps: &[Step]) -> String {
-    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
-    let stated = values.string(settings, "PYTORCH_CUDA_ALLOC_CONF").or(values.string(settings, "PYTORCH_ALLOC_CONF"));
-    let stated: String = stated.unwrap_or("").split_whitespace().collect();
-    let mut options: Vec<String> = stated.split(',').filter(|option| !option.is_empty()).map(String::from).collect();
-
-    let maps = |step: &Step| {
-        step.record().is_some_and(|record| matches!(record.action, Action::SegmentMap | Action::SegmentUnmap))
-    };
-    let expandable = dump.segments.iter().any(|segment| segment.expandable) || steps.iter().any(maps);
-    let switch = "expandable_segments:True";
-    if expandable && !options.iter().any(|option| option == switch) {
-        options.retain(|option| !option.starts_with("expandable_segments"));
-        options.push(switch.into());
-    } else if !expandable && !dump.segments.is_empty() {
-        // Some platforms accept the setting and ignore it.
-        options.retain(|option| option != switch);
-    }
-    if let Some(limit @ 1..LARGEST_SIZE) = values.number(settings, "max_split_size")
-        && !stated.contains("max_split_size_mb")
-    {
-        options.push(format!("max_split_size_mb:{}", limit / MIB));
-    }
-    options.join(",")
-}
-
-/// The release that `record` noted. Failing that, a setting that came with 2.9 tells older files from newer.
-fn version(values: &Values, top: Value, process: &Process) -> Version {
-    let stated = process.torch.as_deref().unwrap_or("");
-    let numbers: Vec<u32> = stated.split('.').map_while(|part| part.parse().ok()).collect();
-    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
-    match numbers[..] {
-        [major, minor, ..] if (major, minor) >= (2, 9) => Version::AtLeast(major, minor),
-        _ if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
-        _ => Version::AtMost(2, 8),
-    }
-}
-
-fn process(values: &Values, top: Value, gpu: u32) -> Process {
-    let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
-    let mut devices = values.items(values.get(extra, "devices")).iter().take(256);
-    let device =
-        devices.find(|&&device| values.number(device, "device") == Some(gpu.into())).copied().unwrap_or(Value::OPAQUE);
-    let total = values.number(device, "total");
-    Process {
-        torch: values.string(extra, "torch").map(String::from),
-        card: values.string(device, "card").map(String::from),
-        total,
-        limit: values.number(device, "limit").filter(|&limit| total.is_some_and(|total| limit < total)),
-        rank: values.number(extra, "rank"),
-        oom_stack: values.get(device, "oom_frames").map(Values::stack),
-    }
 }

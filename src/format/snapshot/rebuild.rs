@@ -26,10 +26,10 @@ pub struct Start {
     pub warnings: Vec<String>,
 }
 
-/// Also fills in each event's buffer and pool.
-pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> Start {
+/// Also fills in each event's buffer, and its pool unless the file `names_pools`.
+pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names_pools: bool) -> Start {
     number_streams(&mut dump, steps, handles);
-    let mut slots = Slots::default();
+    let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
     let mut ignored = 0;
     for record in records(steps) {
         slots.follow(record);
@@ -45,10 +45,26 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> St
         layout.insert(segment);
     }
     for record in records(steps).rev() {
-        if has_private_pool && record.action != Action::Oom {
-            record.pool = layout.containing(record.address).map(|segment| segment.pool).unwrap_or_default();
+        // Each event is looked up while its segment is there.
+        if record.action.shrinks() {
+            layout.undo(record);
         }
-        layout.undo(record);
+        let has_address = record.buffer.is_some() || record.action.grows() || record.action.shrinks();
+        if has_private_pool
+            && has_address
+            && record.action != Action::Oom
+            && let Some(segment) = layout.containing(record.address)
+        {
+            if names_pools {
+                // The segments of a deleted pool can state rubbish as its id.
+                segment.pool = record.pool;
+            } else {
+                record.pool = segment.pool;
+            }
+        }
+        if record.action.grows() {
+            layout.undo(record);
+        }
     }
     let mut homeless = 0;
     layout.join_mapped_runs();
@@ -64,7 +80,7 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> St
 
     let findings = [
         (dump.senseless, "entry", "of `segments` with impossible numbers, left out"),
-        (ignored, "event", "of an unknown kind or with impossible numbers, left out"),
+        (ignored, "event", "with impossible numbers, left out"),
         (layout.overlaps, "segment", "that others overlap, left out"),
         (homeless, "block", "outside every segment or inside another block, left out"),
         (slots.live.len(), "allocation", "never freed and yet missing from `segments`, kept as live"),
@@ -75,6 +91,13 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64]) -> St
         warnings.push(format!("The file contradicts itself: {counted} {what}."));
     }
     Start { segments: layout.segments.into_values().collect(), buffers: slots.count, warnings }
+}
+
+/// Whether the trace tells the program's frees from their completions. If not, a completion is the whole free.
+pub fn has_late_frees(steps: &[Step]) -> bool {
+    let mut records = steps.iter().filter_map(Step::record);
+    let is_late = |record: &Record| record.action == Action::FreeRequested;
+    records.any(is_late)
 }
 
 /// Numbers this GPU's streams from 1 in the order of their handles. The default stream is 0.
@@ -98,6 +121,7 @@ struct Slots {
     live: FastMap<u64, BufferId>,
     spare: Vec<BufferId>,
     count: usize,
+    has_late_frees: bool,
     /// The blocks that were there before the first event, by address.
     older: BTreeMap<u64, RecordedBlock>,
 }
@@ -133,7 +157,7 @@ impl Slots {
                             requested: record.size,
                             buffer,
                             stack: StackId::EMPTY,
-                            pending: is_complete,
+                            pending: is_complete && self.has_late_frees,
                         };
                         self.older.insert(address, block);
                         if is_complete { buffer } else { *entry.insert(buffer) }

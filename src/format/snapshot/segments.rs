@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexSet;
-
 use super::OVERSHARED;
 use super::values::{LARGEST_SIZE, LAST_ADDRESS, Value, Values};
 use crate::base::MIB;
 use crate::format::Fault;
-use crate::workload::{BufferId, Pool, RecordedBlock, RecordedSegment, StackId, Totals};
+use crate::workload::{BufferId, RecordedBlock, RecordedSegment, StackId, Totals};
 
 #[derive(Default)]
 pub struct Dump {
@@ -21,7 +19,6 @@ pub struct Dump {
 
 pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, Dump>, Fault> {
     let mut dumps = BTreeMap::<u32, Dump>::new();
-    let mut pools: IndexSet<Vec<u64>> = [vec![0, 0]].into();
     let mut blocks_seen = 0;
     for item in values.items(Some(list)).to_vec() {
         let gpu = values.number(item, "device").and_then(|gpu| gpu.try_into().ok()).unwrap_or(0);
@@ -32,17 +29,11 @@ pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, Dump>, Fau
             dump.senseless += 1;
             continue;
         };
-        let pool: Vec<u64> =
-            values.items(values.get(item, "segment_pool_id")).iter().take(2).filter_map(|id| id.integer()).collect();
         let mut segment = RecordedSegment {
             address,
             size,
             stream: values.stream(values.number(item, "stream").unwrap_or(0)),
-            pool: if pool.is_empty() {
-                Pool(0)
-            } else {
-                Pool(pools.insert_full(pool).0.try_into().unwrap_or(u16::MAX))
-            },
+            pool: values.pool(values.get(item, "segment_pool_id")),
             small: values.string(item, "segment_type").map_or(size <= 2 * MIB, |kind| kind == "small"),
             expandable: values.number(item, "is_expandable") == Some(1),
             blocks: Vec::new(),

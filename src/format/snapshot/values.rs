@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::FastHash;
+use crate::base::{FastHash, FastMap};
 use indexmap::IndexSet;
 
 use crate::workload::{Action, Circumstance, FrameId, Pool, Record, StackId, Stacks, Step, Stream};
@@ -18,10 +18,10 @@ const DEEPEST_STACK: usize = 1000;
 
 /// The strings that the hot path compares, interned first so that their numbers are known.
 #[rustfmt::skip]
-const WORDS: [&str; 20] = [
-    "action", "addr", "size", "stream", "frames", "device_free", "filename", "line", "name", "stage",
+const WORDS: [&str; 22] = [
+    "action", "addr", "size", "stream", "frames", "device_free", "filename", "line", "name", "stage", "pool_id",
     "alloc", "free_requested", "free_completed", "free", "segment_alloc", "segment_free", "segment_map", "segment_unmap",
-    "oom", "snapshot",
+    "oom", "snapshot", "annotate",
 ];
 const ACTION: usize = 0;
 const ADDRESS: usize = 1;
@@ -33,11 +33,12 @@ const FILE: usize = 6;
 const LINE: usize = 7;
 const FUNCTION: usize = 8;
 const STAGE: usize = 9;
-const KEYS: usize = 10;
+const POOL: usize = 10;
+const KEYS: usize = 11;
 #[rustfmt::skip]
 const ACTIONS: [Action; WORDS.len() - KEYS] = [
     Action::Alloc, Action::FreeRequested, Action::FreeCompleted, Action::FreeCompleted, Action::SegmentAlloc,
-    Action::SegmentFree, Action::SegmentMap, Action::SegmentUnmap, Action::Oom, Action::Snapshot,
+    Action::SegmentFree, Action::SegmentMap, Action::SegmentUnmap, Action::Oom, Action::Snapshot, Action::Annotate,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +129,12 @@ pub struct Values {
     pub stacks: Stacks,
     /// The driver's handles, by [`Stream`].
     pub streams: IndexSet<u64, FastHash>,
+    /// The pools' ids, by [`Pool`].
+    pub pools: IndexSet<[u64; 2], FastHash>,
+    /// Whether any event states its pool.
+    pub names_pools: bool,
+    /// Every event may have its own copy of a pool's id, so equal pairs of numbers share one list.
+    pairs: FastMap<[u64; 2], Handle>,
     frames: Vec<FrameId>,
     /// How many items lists and dicts were given. An honest file cannot mean more things than this.
     pub items: usize,
@@ -142,6 +149,9 @@ impl Default for Values {
             events: Vec::new(),
             stacks: Stacks::default(),
             streams: [0].into_iter().collect(),
+            pools: [[0, 0]].into_iter().collect(),
+            names_pools: false,
+            pairs: FastMap::default(),
             frames: Vec::new(),
             items: 0,
         }
@@ -190,18 +200,35 @@ impl Values {
     #[inline]
     fn record(&mut self, action: Value, known: &[Option<Value>; KEYS]) -> Record {
         let number = |key: usize| known[key].and_then(Value::integer);
-        let action = action.index_in(Table::Text).and_then(|word| ACTIONS.get(word.wrapping_sub(KEYS)));
-        let (action, address, size) = match (action.copied(), number(ADDRESS), number(SIZE)) {
+        let word = action.index_in(Table::Text);
+        let action = word.map(|word| ACTIONS.get(word.wrapping_sub(KEYS)).copied().unwrap_or(Action::PassedOver));
+        let (action, address, size) = match (action, number(ADDRESS), number(SIZE)) {
             (Some(Action::Oom), _, Some(size)) => {
                 (Action::Oom, number(DEVICE_FREE).unwrap_or(0).min(LARGEST_SIZE), size)
             }
-            (Some(Action::Snapshot), _, size) => (Action::Snapshot, 0, size.unwrap_or(0)),
+            (Some(action @ (Action::Snapshot | Action::Annotate | Action::PassedOver)), _, size) => {
+                (action, 0, size.unwrap_or(0))
+            }
             (Some(action), Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=LARGEST_SIZE)) => (action, address, size),
             _ => (Action::Ignored, 0, 0),
         };
         let stream = self.stream(number(STREAM).unwrap_or(0));
         let stack = known[FRAMES].map_or(StackId::EMPTY, Self::stack);
-        Record { action, circumstance: Circumstance::Plain, address, size, stream, pool: Pool(0), stack, buffer: None }
+        self.names_pools |= known[POOL].is_some();
+        let pool = self.pool(known[POOL]);
+        Record { action, circumstance: Circumstance::Plain, address, size, stream, pool, stack, buffer: None }
+    }
+
+    /// What is no pair of numbers is the default pool.
+    #[inline]
+    pub fn pool(&mut self, id: Option<Value>) -> Pool {
+        let [first, second] = *self.items(id) else { return Pool(0) };
+        match [first.integer(), second.integer()] {
+            [Some(0), Some(0)] | [None, _] | [_, None] => Pool(0),
+            [Some(first), Some(second)] => {
+                Pool(self.pools.insert_full([first, second]).0.try_into().unwrap_or(u16::MAX))
+            }
+        }
     }
 
     #[inline]
@@ -218,12 +245,23 @@ impl Values {
         } else if self.frames.len() == items.len() {
             self.frames.truncate(DEEPEST_STACK);
             Handle::new(Table::Stack, self.stacks.intern(&self.frames).index())
-        } else {
-            self.lists.push(List::default());
-            let list = Handle::new(Table::List, self.lists.len() - 1);
-            self.append(list, items);
+        } else if let [Value::Integer(first), Value::Integer(second)] = *items {
+            if let Some(&known) = self.pairs.get(&[first, second]) {
+                return known;
+            }
+            let list = self.new_list(items);
+            self.pairs.insert([first, second], list);
             list
+        } else {
+            self.new_list(items)
         }
+    }
+
+    fn new_list(&mut self, items: &[Value]) -> Handle {
+        self.lists.push(List::default());
+        let list = Handle::new(Table::List, self.lists.len() - 1);
+        self.append(list, items);
+        list
     }
 
     /// Adds to a list. A stack is left as it is: only its outermost frames, beyond the thousandth, come in a second batch.

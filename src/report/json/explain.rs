@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::alloc::ModelCheck;
-use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Source, Verdict};
+use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Share, Source, Verdict};
+use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::report::{Commands, advice, blame_name, headline};
 use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
@@ -46,6 +47,11 @@ struct OomJson {
     request: u64,
     device_free: u64,
     reserved: u64,
+    allocated: u64,
+    pending: u64,
+    total: Option<u64>,
+    limit: Option<u64>,
+    limit_bounds: Option<[u64; 2]>,
     cached_free: u64,
     largest_free_block: u64,
     cause: Cause,
@@ -73,6 +79,9 @@ struct LiveJson {
     live_by: Option<Vec<HolderJson>>,
     live_by_stream: Option<Vec<StreamJson>>,
     live_by_pool: Option<Vec<PoolJson>>,
+    reserved_by_stream: Option<Vec<StreamJson>>,
+    reserved_by_pool: Option<Vec<PoolJson>>,
+    pending_by: Option<Vec<PendingJson>>,
 }
 
 #[derive(Serialize)]
@@ -81,6 +90,13 @@ struct HolderJson {
     label: String,
     bytes: u64,
     blocks: usize,
+}
+
+#[derive(Serialize)]
+struct PendingJson {
+    frame: Option<String>,
+    label: String,
+    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -154,12 +170,17 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
     let advice = verdict
         .advice
         .iter()
-        .map(|each| AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, commands) });
+        .map(|each| AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, workload, commands) });
     OomJson {
         event: oom.event,
         request: oom.request,
         device_free: oom.device_free,
         reserved: oom.reserved,
+        allocated: oom.live,
+        pending: oom.pending,
+        total: oom.card_total,
+        limit: oom.limit,
+        limit_bounds: if let Shortage::Limit(limit) = oom.shortage { Some([limit.least, limit.most]) } else { None },
         cached_free: oom.cached_free,
         largest_free_block: oom.largest_free_block,
         cause: oom.cause,
@@ -167,7 +188,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         verdict: headline(verdict, workload).text,
         advice: advice.collect(),
         frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
-        shortfall: oom.shortfall(),
+        shortfall: oom.floor(),
         survived: oom.survived,
         live: holdings.map(|holdings| live(holdings, workload)).unwrap_or_default(),
         pinned_by: holdings.map(|holdings| pins(holdings, workload)),
@@ -184,16 +205,32 @@ fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
 }
 
 fn live(holdings: &Holdings, workload: &Workload) -> LiveJson {
-    let holders = holdings.holders.iter().map(|holder| HolderJson {
+    let holders = holdings.living().iter().map(|holder| HolderJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
         bytes: holder.live,
         blocks: holder.blocks,
     });
+    let pending = holdings.waiting().into_iter().map(|holder| PendingJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        bytes: holder.pending,
+    });
+    let by_stream = |part: fn(&Share) -> u64| {
+        let shares = holdings.by_stream.iter().map(|(&stream, share)| StreamJson { stream, bytes: part(share) });
+        Some(shares.filter(|share| share.bytes > 0).collect())
+    };
+    let by_pool = |part: fn(&Share) -> u64| {
+        let shares = holdings.by_pool.iter().map(|(&pool, share)| PoolJson { pool, bytes: part(share) });
+        Some(shares.filter(|share| share.bytes > 0).collect())
+    };
     LiveJson {
         live_by: Some(holders.collect()),
-        live_by_stream: Some(holdings.by_stream.iter().map(|(&stream, &bytes)| StreamJson { stream, bytes }).collect()),
-        live_by_pool: Some(holdings.by_pool.iter().map(|(&pool, &bytes)| PoolJson { pool, bytes }).collect()),
+        live_by_stream: by_stream(|share| share.live),
+        live_by_pool: by_pool(|share| share.live),
+        reserved_by_stream: by_stream(|share| share.reserved),
+        reserved_by_pool: by_pool(|share| share.reserved),
+        pending_by: Some(pending.collect()),
     }
 }
 
@@ -201,7 +238,7 @@ fn pins(holdings: &Holdings, workload: &Workload) -> Vec<PinJson> {
     let pins = holdings.pinners().into_iter().map(|holder| PinJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
-        live: holder.live,
+        live: holder.live + holder.pending,
         pinned: holder.pinned,
     });
     pins.collect()

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::alloc::ModelCheck;
-use crate::analysis::{Candidate, Comparison, Replay, Tuning};
+use crate::analysis::{Candidate, Comparison, Conclusion, Replay, Tuning, Unfaithful};
 use crate::device::Budget;
 use crate::workload::Workload;
 
@@ -14,6 +14,7 @@ pub struct ReplaysJson<'a, T> {
     lower_bound: u64,
     partial: bool,
     model: Option<ModelCheck>,
+    unfaithful: Option<Unfaithful>,
     results: Vec<ResultJson<'a, T>>,
 }
 
@@ -38,21 +39,23 @@ fn replays<'a, T>(
     budget: Budget,
     lower_bound: u64,
     model: Option<ModelCheck>,
+    unfaithful: Option<Unfaithful>,
     workload: &Workload,
 ) -> ReplaysJson<'a, T> {
     let partial = workload.evidence.starts_in_mid_run();
     let results = results.iter().map(|result| ResultJson { result, partial }).collect();
-    ReplaysJson { capacity: budget.capacity, limit: budget.limit, lower_bound, partial, model, results }
+    ReplaysJson { capacity: budget.capacity, limit: budget.limit, lower_bound, partial, model, unfaithful, results }
 }
 
 pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson<'a, Replay> {
-    replays(&found.results, found.budget, found.lower_bound, found.model, workload)
+    replays(&found.results, found.budget, found.lower_bound, found.model, found.unfaithful, workload)
 }
 
 pub fn tuning<'a>(found: &'a Tuning, workload: &Workload) -> TuningJson<'a> {
+    let unfaithful = if let Conclusion::CannotTell(why) = found.conclusion { Some(why) } else { None };
     TuningJson {
-        replays: replays(&found.results, found.budget, found.lower_bound, found.model, workload),
+        replays: replays(&found.results, found.budget, found.lower_bound, found.model, unfaithful, workload),
         recommended: found.recommended().map(|chosen| chosen.spec.to_string()),
-        conf: found.line(),
+        conf: found.recommended().map(|chosen| &*chosen.line),
     }
 }

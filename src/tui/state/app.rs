@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::overlay::{Busy, Deed, Question};
 use super::session::Wish;
 use super::*;
+use crate::analysis::Loss;
 use crate::base::{Progress, count_of};
 use crate::engine::Choices;
 use crate::report::{Passage, Tone};
@@ -339,8 +340,17 @@ impl App {
                 };
                 self.ask(text, Deed::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
             }
-            (Outcome::Saved { path, stamp, steps }, Screen::Session(session)) => {
-                let told = format!("Saved {} to {}.", count_of(steps, "step"), path.display());
+            (Outcome::Saved { path, stamp, steps, loss }, Screen::Session(session)) => {
+                let steps = count_of(steps, "step");
+                let file = path.display();
+                // What is lost comes first, since a narrow footer cuts the end off.
+                let told = match loss {
+                    None => format!("Saved {steps} to {file}."),
+                    Some(Loss::Oom) => format!("Saved, but a replay does not have the same OOM: {steps} in {file}."),
+                    Some(Loss::EarlierOoms(count)) => {
+                        format!("Saved with the last OOM, but not {count} caught before it: {steps} in {file}.")
+                    }
+                };
                 session.note_saved(SaveTarget { path, stamp });
                 self.say(told);
             }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Files, Page, Revision, SaveTarget, Stamp};
+use crate::analysis::Loss;
 use crate::base::Progress;
 use crate::engine::{Choices, Run, Setup};
 use crate::workload::Workload;
@@ -75,6 +76,7 @@ pub enum Outcome {
         path: PathBuf,
         stamp: Option<Stamp>,
         steps: usize,
+        loss: Option<Loss>,
     },
     /// Nothing was written, since that would lose something.
     NotSaved {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Failure;
+use crate::analysis::lost_in_saving;
 use crate::base::Progress;
 use crate::engine::{self, Choices, Setup};
 use crate::format::{Limits, scenario, write_atomically};
@@ -49,13 +50,14 @@ pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Pr
     progress.begin("Saving", 0);
     let written = setup.to_scenario();
     let text = scenario::write(&written);
+    let loss = lost_in_saving(&setup, &written, progress)?;
     // Both are asked as late as can be, since a long run takes a while to spell out.
     progress.advance(0)?;
     if let Some(clash) = clash(&path, may_replace) {
         return Ok(Outcome::NotSaved { setup, path, clash });
     }
     write_atomically(&path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len() })
+    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss })
 }
 
 fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {

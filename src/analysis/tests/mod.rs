@@ -1,5 +1,8 @@
 //! Verdicts, comparisons, tuning and shrinking, on small scenarios and recorded files.
 
+mod agreement;
+mod verdicts;
+
 use super::*;
 use crate::base::{MIB, Progress};
 use crate::engine::{Choices, Setup, Subject};
@@ -61,7 +64,7 @@ fn a_report_leads_with_what_an_expert_would_say() {
         ..typed(allocator, lines)
     };
     for (workload, words) in [
-        (mock("capacity-oom"), "895.6 MiB short"),
+        (mock("capacity-oom"), "893.6 MiB short"),
         (mock("leak-oom"), "train.py:128 allocates keeps growing"),
         (mock("torch-2.1.2-oom"), "It needs 99.8% of what it could get"),
         (mock("train-wrapped"), "probably the backward pass, after train.py:88"),
@@ -75,7 +78,7 @@ fn a_report_leads_with_what_an_expert_would_say() {
         (tight("torch", 210, "alloc a 200MiB pool=1\nfree a\nalloc c 64MiB"), "idle memory in a private pool"),
         (
             tight("torch,per_process_memory_fraction:0.1", 1000, "alloc a 90MiB\nfree a\nalloc b 2MiB\nalloc c 89MiB"),
-            "a limit of about 100 MiB",
+            "a limit of 100 MiB",
         ),
         (tight("tf-arena", 2, "alloc a 1MiB\nfree a\nalloc b 2MiB"), "stranded memory"),
     ] {
@@ -115,7 +118,7 @@ fn tune_finds_a_cure_and_a_true_boundary() {
     let workload = opened("mock-oom");
     let progress = Progress::default();
     let found = tune(&setup(&workload), &progress).unwrap();
-    let best = found.recommended().unwrap();
+    let best = found.results.iter().find(|result| result.spec == found.recommended().unwrap().spec).unwrap();
     let fails_in = |capacity: u64| {
         let subjects = vec![Subject::Allocator(best.spec.clone())];
         let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), gpu: None };

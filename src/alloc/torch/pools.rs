@@ -1,0 +1,75 @@
+//! Private pools: their rules, lending, and what deleting one does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{BinKey, Torch};
+use crate::alloc::{Event, Host, Reclaim};
+use crate::heap::{BinId, BlockId};
+use crate::workload::{Pool, PoolRules};
+
+#[derive(Clone, Default)]
+pub struct Pools {
+    rules: BTreeMap<Pool, PoolRules>,
+    /// These keep their live blocks, and a flush takes the rest as it comes free.
+    deleted: BTreeSet<Pool>,
+}
+
+impl Pools {
+    pub fn create(&mut self, pool: Pool, rules: PoolRules) {
+        self.rules.insert(pool, rules);
+        self.note_use(pool);
+    }
+
+    /// A request brings a deleted pool back, as a new graph that shares it does.
+    pub fn note_use(&mut self, pool: Pool) {
+        self.deleted.remove(&pool);
+    }
+
+    #[inline]
+    pub fn splits(&self, pool: Pool) -> bool {
+        !pool.is_private() || !self.rules.get(&pool).is_some_and(|rules| rules.no_split)
+    }
+
+    /// Whether a request in it may flush the cache.
+    #[inline]
+    pub fn flushes(&self, pool: Pool) -> bool {
+        !pool.is_private() || self.rules.get(&pool).is_some_and(|rules| rules.flushes)
+    }
+
+    /// Whether a flush takes its free memory.
+    pub fn is_flushed(&self, pool: Pool) -> bool {
+        !pool.is_private() || self.deleted.contains(&pool)
+    }
+
+    /// PyTorch tries them in no order that it states. Here it is by number.
+    fn lenders(&self) -> Vec<Pool> {
+        let lending = self.rules.iter().filter(|(pool, rules)| rules.use_on_oom && !self.deleted.contains(pool));
+        lending.map(|(&pool, _)| pool).collect()
+    }
+}
+
+impl Torch {
+    /// A block that a private pool lends to a request of the default pool. Expandable segments are never lent.
+    pub(super) fn borrow(&self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+        let key = self.key(bin);
+        if key.pool.is_private() || self.settings.expandable {
+            return None;
+        }
+        for pool in self.pools.lenders() {
+            let Some(index) = self.bins.get_index_of(&BinKey { pool, ..key }) else { continue };
+            host.report(|_| Event::Borrow { pool });
+            if let Some(block) = self.search(host, BinId::new(index), size) {
+                return Some(block);
+            }
+        }
+        None
+    }
+
+    pub(super) fn drop_pool(&mut self, host: &mut Host, pool: Pool) {
+        self.pools.deleted.insert(pool);
+        host.report(|_| Event::Reclaim { rule: Reclaim::PoolDeleted });
+        let pending = self.pending.wait_for(|block| host.heap.segment_of(block).pool == pool);
+        self.finish_pending(host, pending);
+        self.release_idle(host, |other| other == pool);
+    }
+}

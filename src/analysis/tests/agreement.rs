@@ -1,0 +1,118 @@
+//! On random tight workloads, nothing that `explain` says is contradicted by `tune` or `compare`.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::alloc::Spec;
+
+const SETTINGS: [&str; 8] = [
+    "torch",
+    "torch",
+    "torch,expandable_segments:True",
+    "torch,max_split_size_mb:32",
+    "torch,roundup_power2_divisions:2",
+    "torch,expandable_segments:True,max_split_size_mb:64",
+    "torch,per_process_memory_fraction:0.7",
+    "torch,garbage_collection_threshold:0.5,per_process_memory_fraction:0.8",
+];
+
+/// Random steps on streams and in pools, up to the first that runs out of memory.
+fn tight_workload(random: &mut Rng) -> Option<Workload> {
+    let streams = random.u32(1..=3);
+    let pools = random.u32(0..=2);
+    let mut lines = Vec::new();
+    for pool in 1..=pools {
+        let [no_split, use_on_oom, flushes] = [8, 4, 2].map(|odds| random.u8(..odds) == 0);
+        lines.push(format!("create_pool {pool} no_split={no_split} use_on_oom={use_on_oom} flushes={flushes}"));
+    }
+    let mut live = Vec::new();
+    for index in 0..150 {
+        match random.u8(..20) {
+            0..8 if !live.is_empty() => lines.push(format!("free b{}", live.swap_remove(random.usize(..live.len())))),
+            8 if !live.is_empty() => lines.push(format!("record_stream b{} 2", live[random.usize(..live.len())])),
+            9 => lines.push("sync 2".into()),
+            _ => {
+                let most = [MIB, 10 * MIB, 100 * MIB, 100 * MIB, 400 * MIB][random.usize(..5)];
+                let pool = if random.u8(..4) == 0 { random.u32(..=pools) } else { 0 };
+                lines.push(format!(
+                    "alloc b{index} {} stream={} pool={pool}",
+                    random.u64(1..most),
+                    random.u32(..streams)
+                ));
+                live.push(index);
+            }
+        }
+    }
+    let capacity = Some(random.u64(150..500) * 2 * MIB);
+    let mut workload = Workload { capacity, ..typed(SETTINGS[random.usize(..SETTINGS.len())], &lines.join("\n")) };
+    let failure = compare(&setup(&workload), &Progress::default()).unwrap().results[0].oom_at_step?;
+    workload.truncate(failure + 1);
+    Some(workload)
+}
+
+/// Whether the line that a user would paste gets through `compare`.
+fn gets_past(workload: &Workload, line: &str) -> bool {
+    let subjects = vec![Subject::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
+    let setup = Setup::on(workload.clone().into(), Choices { subjects, ..Choices::default() }).unwrap();
+    compare(&setup, &Progress::default()).unwrap().results[0].passes()
+}
+
+fn check_table(tuning: &Tuning) {
+    let available = tuning.budget.available().unwrap();
+    for result in &tuning.results {
+        let need = result.min_capacity.unwrap();
+        assert_eq!(need <= available, result.passes(), "{} needs {need} of {available}", result.spec);
+        assert!(need >= tuning.lower_bound);
+    }
+    match &tuning.conclusion {
+        Conclusion::Recommend { .. } => {}
+        Conclusion::NoneGetsPast { .. } | Conclusion::RequestTooLarge { .. } => {
+            assert!(!tuning.results.iter().any(Candidate::passes))
+        }
+        Conclusion::KeepAsItIs | Conclusion::CannotTell(_) => panic!("a script that fails is a failure"),
+    }
+}
+
+fn check_advice(verdict: &Verdict, tuning: &Tuning, workload: &Workload) {
+    let available = tuning.budget.available().unwrap();
+    let passing = || tuning.results.iter().filter(|result| result.passes());
+    let mut is_settled = false;
+    for advice in &verdict.advice {
+        match &advice.remedy {
+            Remedy::Settings(Outlook::Cure(cure)) => {
+                assert!(gets_past(workload, &cure.line) && passing().any(|result| result.spec == cure.spec));
+                is_settled = true;
+            }
+            Remedy::Settings(Outlook::NoCure { .. }) => {
+                assert!(passing().all(|result| result.spec.each_option().count() == 2), "only a pair is left to try");
+                is_settled = true;
+            }
+            Remedy::HoldLess { bytes } => assert!(tuning.results[0].min_capacity.unwrap() >= available + bytes),
+            Remedy::ShrinkTheRequest => assert!(matches!(tuning.conclusion, Conclusion::RequestTooLarge { .. })),
+            _ => {}
+        }
+    }
+    assert!(is_settled || passing().next().is_none(), "a setting helps, and `explain` did not look");
+}
+
+#[test]
+fn explain_tune_and_compare_tell_one_story() {
+    let mut kinds = BTreeSet::new();
+    for seed in 0..400 {
+        let Some(workload) = tight_workload(&mut Rng::with_seed(seed)) else { continue };
+        // Shown if an assertion fails.
+        println!("seed {seed}");
+        let verdict = explained(&workload).verdicts.pop().unwrap();
+        let tuning = tune(&setup(&workload), &Progress::default()).unwrap();
+        check_table(&tuning);
+        check_advice(&verdict, &tuning, &workload);
+        assert!(tuning.recommended().is_none_or(|cure| gets_past(&workload, &cure.line)));
+        assert_ne!(verdict.diagnosis.name(), "unknown", "in a script, all is known: {:?}", verdict.oom);
+        kinds.insert(verdict.diagnosis.name());
+    }
+    for kind in ["fragmentation", "limit", "other_stream", "private_pool", "request_too_large", "too_much_live"] {
+        assert!(kinds.contains(kind), "no workload ends in {kind}");
+    }
+}

@@ -1,0 +1,95 @@
+//! Why an allocator could not get more memory. A file says how much was free, and seldom why that was not enough.
+
+use super::{Failure, Machine};
+use crate::alloc::Refusal;
+use crate::base::MIB;
+use crate::workload::{Action, Workload};
+
+/// Real cards have refused 2 MiB with up to 14 MiB reported free.
+const DRIVER_MAY_KEEP: u64 = 20 * MIB;
+/// With this much free beyond what was asked for, it was not the driver that refused.
+const WIDE_MARGIN: u64 = 64 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    /// Less was free than was asked for, or the allocator cannot grow.
+    Full,
+    /// The driver refused, though it reported a little more free than was asked for.
+    HeldBack,
+    Limit(Limit),
+    /// There is room only because memory has since been released, and a request in this pool is not tried again.
+    NotRetried,
+    /// There was room, and nothing that we know of accounts for the failure.
+    Unexplained,
+}
+
+/// A limit on the process. Unless it was noted, a file only bounds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub least: u64,
+    pub most: u64,
+}
+
+impl Limit {
+    pub fn exactly(bytes: u64) -> Self {
+        Self { least: bytes, most: bytes }
+    }
+
+    pub fn exact(self) -> Option<u64> {
+        (self.least == self.most).then_some(self.least)
+    }
+}
+
+/// A request that has just run out of memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Refused {
+    /// As the allocator rounded it.
+    pub size: u64,
+    /// What the device was asked for. `None` for an allocator that cannot grow.
+    pub wanted: Option<u64>,
+    pub device_free: u64,
+    pub shortage: Shortage,
+}
+
+impl Refused {
+    /// If the machine's last step ran out of memory.
+    pub fn of(machine: &Machine, workload: &Workload) -> Option<Self> {
+        let Some(Failure::Allocator(Refusal::OutOfMemory { size, wanted })) = machine.failure else { return None };
+        let Some(asked) = wanted else { return Some(Self { size, wanted, device_free: 0, shortage: Shortage::Full }) };
+        let step = machine.last_step(workload)?;
+        let recorded = step.record().filter(|record| record.action == Action::Oom && machine.is_following());
+        let device_free = recorded.map_or(machine.host.device.free(), |record| record.device_free());
+        // A limit is tested against this, even where fewer pages would do.
+        let total = machine.reserved().saturating_add(machine.policy().segment_for(size).unwrap_or(asked));
+        let is_in_pool = step.request().is_some_and(|request| request.pool.is_private());
+        let is_allowed = machine.policy().limit().is_none_or(|limit| total <= limit);
+        let shortage = match device_free.checked_sub(asked) {
+            None => Shortage::Full,
+            Some(_) if machine.policy().has_skipped_retry() && is_in_pool && is_allowed => Shortage::NotRetried,
+            Some(spare) if recorded.is_some() => as_recorded(machine, workload, total, spare),
+            Some(_) => match machine.policy().limit() {
+                Some(limit) if total > limit => Shortage::Limit(Limit::exactly(limit)),
+                _ if !machine.host.device.can_give(asked) => Shortage::HeldBack,
+                _ => Shortage::Unexplained,
+            },
+        };
+        Some(Self { size, wanted, device_free, shortage })
+    }
+}
+
+/// `total` is what would have been reserved, and `spare` what would still have been free.
+fn as_recorded(machine: &Machine, workload: &Workload, total: u64, spare: u64) -> Shortage {
+    let process = workload.evidence.process();
+    let noted = process.and_then(|process| process.limit);
+    if let Some(limit) = noted.filter(|&limit| total > limit) {
+        return Shortage::Limit(Limit::exactly(limit));
+    }
+    if spare <= DRIVER_MAY_KEEP {
+        return Shortage::HeldBack;
+    }
+    let is_ruled_out = noted.is_some() || process.is_some_and(|process| process.is_unlimited);
+    let has_other_cause = machine.policy().caps_requests() || machine.policy().has_skipped_retry();
+    let is_likely = spare >= WIDE_MARGIN && !has_other_cause || machine.spec.limit_share().is_some();
+    let limit = Limit { least: machine.policy().least_limit(&machine.host), most: total - 1 };
+    if is_likely && !is_ruled_out && limit.least <= limit.most { Shortage::Limit(limit) } else { Shortage::Unexplained }
+}

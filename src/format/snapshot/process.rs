@@ -1,0 +1,70 @@
+//! What a snapshot tells of the process that wrote it: its release, its card and its private pools.
+
+use std::collections::BTreeMap;
+
+use super::segments::Dump;
+use super::values::{Value, Values};
+use crate::workload::{Pool, PoolRules, Pools, Process, Step, Version};
+
+/// The key under which `vramscope record` adds what snapshots lack.
+const EXTRA_KEY: &str = "vramscope";
+/// No list under that key is longer.
+const MOST_ENTRIES: usize = 256;
+
+pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
+    let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
+    let mut devices = values.items(values.get(extra, "devices")).iter().take(MOST_ENTRIES);
+    let device =
+        devices.find(|&&device| values.number(device, "device") == Some(gpu.into())).copied().unwrap_or(Value::OPAQUE);
+    let total = values.number(device, "total");
+    let allowed = values.number(device, "limit");
+    let limit = allowed.filter(|&allowed| total.is_some_and(|total| allowed < total));
+    Process {
+        torch: values.string(extra, "torch").map(String::from),
+        card: values.string(device, "card").map(String::from),
+        total,
+        limit,
+        is_unlimited: allowed.is_some() && total.is_some() && limit.is_none(),
+        rank: values.number(extra, "rank"),
+        oom_stack: values.get(device, "oom_frames").map(Values::stack),
+    }
+}
+
+/// The release that `record` noted. Failing that, the keys that came with 2.9 and after 2.11 give a bound.
+pub fn version(values: &Values, top: Value, process: &Process) -> Version {
+    let stated = process.torch.as_deref().unwrap_or("");
+    let numbers: Vec<u32> = stated.split('.').map_while(|part| part.parse().ok()).collect();
+    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
+    match numbers[..] {
+        [major, minor, ..] if (major, minor) >= (2, 9) => Version::AtLeast(major, minor),
+        _ if values.names_pools => Version::AtLeast(2, 12),
+        _ if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
+        _ => Version::AtMost(2, 8),
+    }
+}
+
+/// The rules that are likeliest for the release, and those that `record` noted. The events may yet show others.
+pub fn pools(values: &Values, top: Value, version: Version, dump: &Dump, steps: &[Step]) -> Pools {
+    let usual = PoolRules { flushes: version.is_at_least(2, 12), ..PoolRules::default() };
+    let mut rules = BTreeMap::new();
+    if values.pools.len() > 1 {
+        let of_events = steps.iter().filter_map(Step::record).map(|record| record.pool);
+        for pool in dump.segments.iter().map(|segment| segment.pool).chain(of_events).filter(|pool| pool.is_private()) {
+            rules.insert(pool, usual);
+        }
+    }
+    let extra = values.get(top, EXTRA_KEY).unwrap_or(Value::OPAQUE);
+    for &noted in values.items(values.get(extra, "pools")).iter().take(MOST_ENTRIES) {
+        if let Some(rules) = known_pool(values, noted).and_then(|pool| rules.get_mut(&pool)) {
+            rules.no_split = values.number(noted, "no_split") == Some(1);
+            rules.use_on_oom = values.number(noted, "use_on_oom") == Some(1);
+        }
+    }
+    Pools { rules, are_named: values.names_pools, doubt: None }
+}
+
+fn known_pool(values: &Values, noted: Value) -> Option<Pool> {
+    let [first, second] = *values.items(values.get(noted, "id")) else { return None };
+    let index = values.pools.get_index_of(&[first.integer()?, second.integer()?])?;
+    Some(Pool(index.try_into().ok()?))
+}

@@ -1,0 +1,66 @@
+//! The allocator's settings. A snapshot has only the last string that was set, so its other fields and events correct that.
+
+use super::values::{LARGEST_SIZE, Value, Values};
+use crate::base::MIB;
+use crate::workload::{Action, Step};
+
+const EXPANDABLE: &str = "expandable_segments:True";
+const NOT_EXPANDABLE: &str = "expandable_segments:False";
+
+pub struct Settings {
+    /// Those in force at the end.
+    pub conf: String,
+    pub are_changed: bool,
+}
+
+/// `has_pages_at_dump` is `None` if the dump has no segments.
+pub fn read(values: &Values, top: Value, has_pages_at_dump: Option<bool>, steps: &[Step]) -> Settings {
+    let fields = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
+    let stated = values.string(fields, "PYTORCH_CUDA_ALLOC_CONF").or(values.string(fields, "PYTORCH_ALLOC_CONF"));
+    let stated: String = stated.unwrap_or("").split_whitespace().collect();
+    let mut options: Vec<String> = stated.split(',').filter(|option| !option.is_empty()).map(String::from).collect();
+
+    let growth = Growth::of(steps);
+    let is_expandable = match growth.last {
+        Some(action) => action == Action::SegmentMap,
+        None => has_pages_at_dump == Some(true) || growth.has_pages,
+    };
+    let is_turned_off = is_expandable && options.iter().any(|option| option == NOT_EXPANDABLE);
+    if is_expandable && !options.iter().any(|option| option == EXPANDABLE) {
+        options.retain(|option| option != NOT_EXPANDABLE);
+        options.push(EXPANDABLE.into());
+    } else if !is_expandable && (growth.last.is_some() || has_pages_at_dump.is_some()) {
+        // Some platforms accept the setting and ignore it.
+        options.retain(|option| option != EXPANDABLE);
+    }
+    if let Some(limit @ 1..LARGEST_SIZE) = values.number(fields, "max_split_size")
+        && !stated.contains("max_split_size_mb")
+    {
+        options.push(format!("max_split_size_mb:{}", limit / MIB));
+    }
+    Settings { conf: options.join(","), are_changed: growth.is_mixed || is_turned_off }
+}
+
+/// How the default pool got its memory. A private one may have an allocator of its own.
+#[derive(Default)]
+struct Growth {
+    last: Option<Action>,
+    /// Both by whole segments and by pages.
+    is_mixed: bool,
+    /// Whether any pool has mapped or unmapped pages.
+    has_pages: bool,
+}
+
+impl Growth {
+    fn of(steps: &[Step]) -> Self {
+        let mut growth = Self::default();
+        for record in steps.iter().filter_map(Step::record) {
+            growth.has_pages |= matches!(record.action, Action::SegmentMap | Action::SegmentUnmap);
+            if record.action.grows() && !record.pool.is_private() {
+                growth.is_mixed |= growth.last.is_some_and(|last| last != record.action);
+                growth.last = Some(record.action);
+            }
+        }
+        growth
+    }
+}
