@@ -8,6 +8,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import time
 
 # This runs in every Python process of the job, however old, so `typing` is not imported and annotations are quoted.
 TYPE_CHECKING = False
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+# Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
+LEAST_PAUSE, MOST_PAUSE = 1.0, 3.0
+MOST_POOLS = 256
 
 
 def note(kind: str, text: str = "") -> None:
@@ -42,16 +46,37 @@ def tagged(path: str, tag: str) -> str:
     return "%s.%s%s" % (stem, tag, extension)
 
 
+def may_replace(path: str) -> bool:
+    """Only an empty file or a snapshot may go."""
+    if not os.path.isfile(path):
+        return not os.path.exists(path)
+    with open(path, "rb") as file:
+        head = file.read(64)
+    return not head or head.startswith(b"\x80") and b"segments" in head
+
+
+def vacant(path: str) -> str:
+    """That name, or one like it if some other file has it."""
+    while not may_replace(path):
+        path = tagged(path, "pid%d" % os.getpid())
+    return path
+
+
 def write(path: str, snapshot: "dict[str, Any]") -> None:
     import pickle
+    import shutil
 
-    unfinished = "%s.%d.part" % (path, os.getpid())
+    target = os.path.realpath(path)
+    unfinished = "%s.%d.part" % (target, os.getpid())
     try:
         with open(unfinished, "wb") as file:
             pickle.dump(snapshot, file, protocol=4)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(unfinished, path)
+        if os.path.exists(target) and os.stat(target).st_nlink > 1:
+            shutil.copyfile(unfinished, target)
+        else:
+            os.replace(unfinished, target)
     finally:
         if os.path.exists(unfinished):
             os.remove(unfinished)
@@ -68,12 +93,51 @@ def holds_oom(path: str) -> bool:
         return content.find(b"device_free") >= 0
 
 
+def keep_earlier_oom(path: str) -> None:
+    import shutil
+
+    if holds_oom(path):
+        previous = vacant(tagged(path, "previous"))
+        shutil.copyfile(path, previous)
+        note("kept", previous)
+
+
 class Recorder:
     def __init__(self, torch: "Any") -> None:
+        import threading
+
         self.torch = torch
         self.path: "str | None" = None
         self.devices: "dict[int, dict[str, Any]]" = {}
+        self.pools: "list[dict[str, Any]]" = []
         self.record_history = torch.cuda.memory._record_memory_history
+        # Threads can run out of memory together.
+        self.lock = threading.RLock()
+        self.next_save = 0.0
+        self.has_unsaved_oom = False
+
+    def watch_pools(self) -> None:
+        """A snapshot does not say how a pool was made."""
+        import functools
+        import inspect
+
+        kind = getattr(self.torch.cuda.memory, "MemPool", None)
+        if kind is None:
+            return
+        create = kind.__init__
+
+        def remember(pool: "Any", args: "Any", kwargs: "Any") -> None:
+            given = inspect.signature(create).bind(pool, *args, **kwargs).arguments
+            rules = {name: bool(given.get(name)) for name in ("no_split", "use_on_oom")}
+            self.pools.append(dict(rules, id=list(pool.id)))
+            del self.pools[:-MOST_POOLS]
+
+        @functools.wraps(create)
+        def create_and_remember(pool: "Any", *args: object, **kwargs: object) -> None:
+            create(pool, *args, **kwargs)
+            harmless(remember)(pool, args, kwargs)
+
+        kind.__init__ = create_and_remember
 
     def start(self) -> None:
         self.pid = os.getpid()
@@ -83,8 +147,9 @@ class Recorder:
         self.torch._C._cuda_attach_out_of_memory_observer(harmless(self.at_oom))
         atexit.register(harmless(self.at_exit))
         note("started")
-        # The first snapshot imports this, and an import inside atexit turns Ctrl-C's status into 1.
-        importlib.import_module("torch._inductor.codecache")
+        # The first snapshot imports this, and an import inside atexit turns Ctrl-C's status into 1. Its `codecache`
+        # must be left alone: on PyTorch 2.1 that forks compile workers.
+        importlib.import_module("torch._inductor")
 
     def rank(self) -> "int | None":
         text = os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or os.environ.get("OMPI_COMM_WORLD_RANK") or ""
@@ -104,7 +169,7 @@ class Recorder:
             os.close(os.open(os.path.join(HERE, "claim.%s" % rank), os.O_CREAT | os.O_EXCL))
         except FileExistsError:
             path = tagged(path, "pid%d" % self.pid)
-        return path
+        return vacant(path)
 
     def snapshot(self) -> "dict[str, Any]":
         snapshot: "dict[str, Any]" = self.torch.cuda.memory._snapshot()
@@ -113,7 +178,8 @@ class Recorder:
         for number in sorted(traced | {segment["device"] for segment in snapshot["segments"]}):
             card = self.torch.cuda.get_device_properties(number)
             devices.append(dict(self.devices.get(number, {}), device=number, card=card.name, total=card.total_memory))
-        snapshot["vramscope"] = dict(torch=str(self.torch.__version__), rank=self.rank(), devices=devices)
+        version = str(self.torch.__version__)
+        snapshot["vramscope"] = dict(torch=version, rank=self.rank(), devices=devices, pools=list(self.pools))
         return snapshot
 
     def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
@@ -126,29 +192,59 @@ class Recorder:
             if frame.f_globals is not globals():
                 frames.append(dict(filename=frame.f_code.co_filename, line=frame.f_lineno, name=frame.f_code.co_name))
             frame = frame.f_back
-        self.devices[device] = dict(limit=limit, oom_frames=frames)
-        self.path = self.path or self.claim_path()
-        write(self.path, self.snapshot())
+        with self.lock:
+            self.devices[device] = dict(limit=limit, oom_frames=frames)
+            if self.has_unsaved_oom:
+                return
+            self.has_unsaved_oom = True
+            if time.monotonic() >= self.next_save:
+                self.save_oom()
+            elif threading.main_thread().is_alive():
+                threading.Thread(target=harmless(self.save_oom_soon), name="vramscope", daemon=False).start()
+            else:
+                threading.Timer(self.next_save - time.monotonic(), harmless(self.save_oom)).start()
+
+    def save_oom_soon(self) -> None:
+        import threading
+
+        # Python waits for this thread before it exits, even in a forked child, so the wait ends with the program.
+        threading.main_thread().join(self.next_save - time.monotonic())
+        self.save_oom()
+
+    def save_oom(self) -> None:
+        with self.lock:
+            self.has_unsaved_oom = False
+            started = time.monotonic()
+            snapshot = self.snapshot()
+            self.path = self.path or self.claim_path()
+            # By now a short history may have lost it, and the earlier file is then the only evidence.
+            if any("oom" in actions for actions in self.requests(snapshot)):
+                write(self.path, snapshot)
+            ended = time.monotonic()
+            self.next_save = ended + min(max(4 * (ended - started), LEAST_PAUSE), MOST_PAUSE)
+
+    def requests(self, snapshot: "dict[str, Any]") -> "list[list[str]]":
+        """How each request ended, for each GPU that has run out of memory."""
+        traces = [snapshot["device_traces"][device] for device in self.devices]
+        return [[event["action"] for event in trace if event["action"] in ("alloc", "oom")] for trace in traces]
 
     def at_exit(self) -> None:
         if os.getpid() != self.pid:
             return
-        snapshot = self.snapshot()
-        if not snapshot["vramscope"]["devices"]:
-            return
-        if not self.path:
-            path = self.claim_path()
-            if holds_oom(path):
-                os.replace(path, tagged(path, "previous"))
-                note("kept", tagged(path, "previous"))
-            return write(path, snapshot)
-        traces = [snapshot["device_traces"][device] for device in self.devices]
-        requests = [[event["action"] for event in trace if event["action"] in ("alloc", "oom")] for trace in traces]
-        if not all("oom" in actions for actions in requests):
-            write(tagged(self.path, "exit"), snapshot)
-        elif all(actions[-1] == "alloc" for actions in requests):
-            write(self.path, snapshot)
-        # Otherwise the OOM was the end, and the snapshot taken then is the better one.
+        with self.lock:
+            snapshot = self.snapshot()
+            requests = self.requests(snapshot)
+            if not snapshot["vramscope"]["devices"]:
+                return
+            if not self.path:
+                self.path = self.claim_path()
+                keep_earlier_oom(self.path)
+                write(self.path, snapshot)
+            elif not all("oom" in actions for actions in requests):
+                write(vacant(tagged(self.path, "exit")), snapshot)
+            elif self.has_unsaved_oom or all(actions[-1] == "alloc" for actions in requests):
+                write(self.path, snapshot)
+            # Otherwise the OOM was the end, and the snapshot taken then is the better one.
 
 
 class ImportWatcher:
@@ -174,7 +270,9 @@ class ImportWatcher:
     def attach(self, torch: "Any") -> None:
         sys.meta_path.remove(self)
         # Starting now would read PYTORCH_CUDA_ALLOC_CONF before the program has had its chance to set it.
-        torch.cuda._lazy_call(harmless(Recorder(torch).start))
+        recorder = Recorder(torch)
+        torch.cuda._lazy_call(harmless(recorder.start))
+        recorder.watch_pools()
 
 
 def run_hidden_sitecustomize() -> None:
@@ -185,6 +283,10 @@ def run_hidden_sitecustomize() -> None:
 
 
 note("loaded")
-sys.meta_path.insert(0, ImportWatcher())
+# Under a `record` inside another, the inner one's hook is loaded first, and it alone records.
+if any(type(finder).__name__ == "ImportWatcher" and type(finder).__module__ == __name__ for finder in sys.meta_path):
+    note("nested")
+else:
+    sys.meta_path.insert(0, ImportWatcher())
 sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
 run_hidden_sitecustomize()

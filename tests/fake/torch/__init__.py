@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 __version__ = "2.11.0"
 SEGMENT, TOTAL = 2 << 20, 4 << 20
-deferred, observers, segments, events, history = [], [], [], [], {}
+deferred, observers, segments, events, dumps, history = [], [], [], [], [], {}
 
 
 def log(**event):
@@ -27,9 +27,19 @@ def empty(size):
     segments.append(dict(device=0, address=address, total_size=SEGMENT, stream=0, segment_type="large", blocks=[block]))
 
 
+class MemPool:
+    def __init__(self, allocator=None, use_on_oom=False, no_split=False):
+        self.id = (0, 1)
+
+
+def snapshot():
+    dumps.append(len(events))
+    return dict(segments=segments, device_traces=[list(events)])
+
+
 _C = SimpleNamespace(_cuda_attach_out_of_memory_observer=observers.append)
 cuda = SimpleNamespace(
     _lazy_call=deferred.append,
     get_device_properties=lambda device: SimpleNamespace(name="Fake GPU", total_memory=TOTAL),
-    memory=SimpleNamespace(_record_memory_history=history.update, _snapshot=lambda: dict(segments=segments, device_traces=[events])),
+    memory=SimpleNamespace(_record_memory_history=history.update, _snapshot=snapshot, MemPool=MemPool),
 )

@@ -1,0 +1,1 @@
+print("as on PyTorch 2.1, this import forks compile workers")
