@@ -58,11 +58,11 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 fn a_write_that_fails_halfway_leaves_the_old_file_whole() {
     let desk = Desk::new();
-    desk.write("small.ron", "the old file");
+    desk.write("small.ron", "(steps: [])");
     let script = format!("trap '' XFSZ; ulimit -f 1; {} shrink mock-oom -o small.ron", common::BINARY);
     let output = std::process::Command::new("sh").args(["-c", &script]).current_dir(&desk.folder).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write small.ron"), "{output:?}");
-    assert_eq!((&*desk.read("small.ron"), desk.folder.path().read_dir().unwrap().count()), ("the old file", 1));
+    assert_eq!((&*desk.read("small.ron"), desk.folder.path().read_dir().unwrap().count()), ("(steps: [])", 1));
 }
 
 #[test]

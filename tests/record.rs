@@ -94,3 +94,71 @@ fn a_failure_in_the_hook_leaves_the_program_alone() {
     let output = record(&desk, "", "del torch._C\ntorch.empty(1)\nprint('done')").succeeded();
     assert!(output.out == "done\n" && output.err.contains("the hook failed"), "{}", output.err);
 }
+
+const FAIL: &str = "
+def fail(times):
+    for _ in range(times):
+        try: torch.empty(8 << 20)
+        except MemoryError: pass
+";
+
+#[test]
+fn threads_that_run_out_together_leave_one_whole_file() {
+    let desk = desk_with_python();
+    let threads =
+        "import threading\ntorch.empty(1)\nfor _ in range(4): threading.Thread(target=fail, args=(25,)).start()";
+    let output = record(&desk, "", &format!("{FAIL}{threads}")).succeeded();
+    assert!(!output.err.contains("hook failed"), "{}", output.err);
+    assert_eq!(ooms(&desk, "out.pickle"), 100);
+}
+
+#[test]
+fn caught_ooms_share_a_save_and_the_last_outlives_a_kill() {
+    let desk = desk_with_python();
+    let wait_and_die = "import os, time
+fail(50)
+print(len(torch.dumps) < 10, flush=True)
+while open('out.pickle', 'rb').read().count(b'J\\x00\\x00\\x80\\x00') < 50 and time.process_time() < 5: time.sleep(0.05)
+os.kill(os.getpid(), 9)";
+    let output = record(&desk, "", &format!("{FAIL}{wait_and_die}"));
+    assert_eq!((output.status, &*output.out), (Some(137), "True\n"));
+    assert_eq!(ooms(&desk, "out.pickle"), 50);
+}
+
+#[test]
+fn inside_another_record_the_inner_one_records() {
+    let desk = desk_with_python();
+    desk.write("job.py", "import torch; torch.empty(1); exit(7)");
+    let output =
+        desk.run(&format!("record -o outer.pickle -- {} record -o inner.pickle -- python3 job.py", common::BINARY));
+    assert!(output.status == Some(7) && output.err.contains("another `vramscope record`"), "{}", output.err);
+    assert_eq!(ooms(&desk, "inner.pickle"), 0);
+}
+
+#[test]
+fn only_a_snapshot_is_replaced_and_a_link_stays_a_link() {
+    let desk = desk_with_python();
+    desk.write("job.py", "import torch; torch.empty(1)");
+    desk.write("model.pickle", b"\x80\x04}\x94\x8c\x07weights\x94K\x01s.");
+    for output in ["job.py", "model.pickle", "/dev/null"] {
+        let refused = desk.run(&format!("record -o {output} -- echo started"));
+        assert_eq!((refused.status, &*refused.out), (Some(1), ""), "{output}");
+    }
+
+    std::os::unix::fs::symlink("real.pickle", desk.path("link.pickle")).unwrap();
+    desk.run("record -o link.pickle -- python3 job.py").succeeded();
+    assert!(desk.path("link.pickle").is_symlink() && ooms(&desk, "real.pickle") == 0);
+
+    desk.write("out.rank1.pickle", "notes");
+    let output = desk.run("record -o out.pickle -- env WORLD_SIZE=2 RANK=1 python3 job.py").succeeded();
+    assert!(desk.read("out.rank1.pickle") == "notes" && output.err.contains("saved out.rank1.pid"), "{}", output.err);
+}
+
+#[test]
+fn the_rules_of_a_pool_are_noted() {
+    let desk = desk_with_python();
+    record(&desk, "", "torch.cuda.memory.MemPool(None, True)\ntorch.empty(1)").succeeded();
+    let read = "import pickle; print(pickle.load(open('out.pickle', 'rb'))['vramscope']['pools'])";
+    let output = Command::new("python3").args(["-c", read]).current_dir(&desk.folder).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "[{'no_split': False, 'use_on_oom': True, 'id': [0, 1]}]\n");
+}

@@ -104,6 +104,8 @@ pub struct PassedOver {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Puzzle {
     DeviceHadRoom,
+    /// A log's allocator was allowed this much more, which would have served.
+    LimitHadRoom(u64),
     /// By the allocator's rules, a free block of this size would have served.
     BlockWouldServe(u64),
     NoCheckHolds,
@@ -162,6 +164,10 @@ fn request_too_large(oom: &Oom) -> Option<Diagnosis> {
 fn puzzle(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Unknown) {
         return Some(Diagnosis::Unknown(Puzzle::BlockWouldServe(bin.largest)));
+    }
+    let room = oom.limit.map_or(0, |limit| limit.saturating_sub(oom.reserved));
+    if oom.wanted.is_none() && room >= oom.request {
+        return Some(Diagnosis::Unknown(Puzzle::LimitHadRoom(room)));
     }
     (oom.shortage == Shortage::Unexplained).then_some(Diagnosis::Unknown(Puzzle::DeviceHadRoom))
 }

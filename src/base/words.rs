@@ -21,6 +21,13 @@ pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// In quotes, if a shell would otherwise act on any of it.
+pub fn shell_word(word: &str) -> String {
+    // `shlex` also quotes commas, which would put every SPEC in quotes for no gain.
+    let is_harmless = |character: char| character.is_ascii_alphanumeric() || "_-+.,:/@".contains(character);
+    if word.chars().all(is_harmless) { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
+}
+
 /// The choice that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = shorten(word, 80).to_lowercase();

@@ -10,7 +10,7 @@ use crate::report;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -36,6 +36,9 @@ pub struct SetupFlags {
     /// Which GPU of a snapshot [default: the one that ran out of memory, or the fullest]
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
+    /// Which dump of a log that has those of several ranks or allocators, as `explain` numbers them
+    #[arg(long, value_name = "N", conflicts_with = "gpu")]
+    dump: Option<usize>,
     /// The most steps that a scenario's repeats may come to
     #[arg(long, value_name = "N", help_heading = "Limits", default_value_t = Limits::default().steps as u32, value_parser = value_parser!(u32).range(..1 << 31))]
     max_steps: u32,
@@ -58,7 +61,7 @@ impl SetupFlags {
 
     pub fn choices(&self) -> Choices {
         let subjects = self.specs.iter().cloned().map(Subject::Allocator).collect();
-        Choices { subjects, capacity: self.capacity, gpu: self.gpu }
+        Choices { subjects, capacity: self.capacity, gpu: self.gpu, dump: self.dump }
     }
 }
 

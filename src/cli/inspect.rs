@@ -15,7 +15,7 @@ use crate::workload::Workload;
 #[derive(clap::Args)]
 pub struct Shared {
     #[arg(help = FILE_HELP)]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     /// [default: as the terminal says]
     #[arg(long, value_enum, env = "VRAMSCOPE_THEME")]
     theme: Option<Shade>,
@@ -29,7 +29,7 @@ pub struct Shared {
 #[derive(clap::Args)]
 pub struct Inspect {
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     /// Reload the file whenever it is saved
@@ -50,7 +50,7 @@ enum Format {
 #[derive(clap::Args)]
 pub struct Screenshot {
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Columns and rows

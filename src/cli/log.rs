@@ -1,9 +1,12 @@
 //! The log: what took how long, for whoever looks into a slow or failing run.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::format::Output;
 
 #[derive(clap::Args)]
 pub struct LogFlags {
@@ -30,9 +33,11 @@ enum Level {
 }
 
 impl LogFlags {
-    pub fn start(&self) -> Result<()> {
+    /// `input` is the file that the command reads.
+    pub fn start(&self, input: Option<&Path>) -> Result<()> {
         let Some(path) = &self.log else { return Ok(()) };
-        let file = std::fs::File::create(path).with_context(|| format!("cannot write the log {}", path.display()))?;
+        let file = Output::Log.check(path, input).and_then(|()| File::create(path));
+        let file = file.with_context(|| format!("cannot write the log {}", path.display()))?;
         let level = match self.log_level {
             Level::Error => tracing::Level::ERROR,
             Level::Warn => tracing::Level::WARN,

@@ -13,6 +13,7 @@ mod shrink;
 mod tune;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -81,6 +82,24 @@ enum Command {
     Man,
 }
 
+impl Arguments {
+    /// The file that the command reads.
+    fn input(&self) -> Option<&Path> {
+        match &self.command {
+            None => self.inspect.shared.file.as_deref(),
+            Some(Command::Screenshot(arguments)) => arguments.shared.file.as_deref(),
+            Some(
+                Command::Run(run::Arguments { input, .. })
+                | Command::Explain(explain::Arguments { input, .. })
+                | Command::Compare(compare::Arguments { input, .. })
+                | Command::Tune(tune::Arguments { input, .. })
+                | Command::Shrink(shrink::Arguments { input, .. }),
+            ) => Some(&input.file),
+            Some(Command::Record(_) | Command::Doctor(_) | Command::Completions { .. } | Command::Man) => None,
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     dispatch(Arguments::parse()).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -94,7 +113,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(arguments: Arguments) -> Result<ExitCode> {
-    arguments.log.start()?;
+    arguments.log.start(arguments.input())?;
     match arguments.command {
         None => inspect::inspect(&arguments.inspect)?,
         Some(Command::Screenshot(arguments)) => inspect::screenshot(&arguments)?,

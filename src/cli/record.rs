@@ -53,6 +53,9 @@ fn account(outcome: &Outcome) -> Vec<Passage> {
                  sudo or a container can replace. Run vramscope inside those"
             }
             _ if !outcome.failures.is_empty() => "see above",
+            Outcome { nested: true, .. } => {
+                "the program runs another `vramscope record`, and that one does the recording"
+            }
             Outcome { started: 0, .. } => "no process used a GPU through PyTorch",
             _ => {
                 "no process allocated on a GPU, or it was killed before it could save. SIGTERM, SIGKILL and os._exit leave no snapshot"
@@ -74,8 +77,8 @@ fn account(outcome: &Outcome) -> Vec<Passage> {
 fn verdicts(path: &Path) -> Result<Vec<Passage>> {
     let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
     let mut passages = Vec::new();
-    for workload in gpus.iter().filter(|workload| workload.last_oom().is_some()) {
-        let setup = Setup::new(&gpus, &Choices { gpu: Some(workload.evidence.gpu()), ..Choices::default() })?;
+    for (index, workload) in gpus.iter().enumerate().filter(|(_, workload)| workload.last_oom().is_some()) {
+        let setup = Setup::new(&gpus, &Choices::default().picking(&gpus, index))?;
         let found = with_progress(|progress| explain(&setup, progress))?;
         passages.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
     }

@@ -28,7 +28,7 @@ enum Format {
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     #[arg(long, value_enum, default_value_t)]

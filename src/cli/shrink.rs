@@ -8,15 +8,15 @@ use serde::Serialize;
 use super::input::Input;
 use super::output::{Format, show, with_progress};
 use crate::analysis::shrink;
-use crate::base::{Progress, count_of};
+use crate::base::{Progress, count_of, shell_word};
 use crate::engine::reader;
-use crate::format::{scenario, write_atomically};
-use crate::report::{Tone, annotate};
+use crate::format::{Output, scenario, write_atomically};
+use crate::report::{Tone, annotate, file_argument};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     /// Where to write the scenario
     #[arg(long, short, value_name = "OUT.ron")]
     output: PathBuf,
@@ -36,9 +36,8 @@ struct Written {
 
 pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Result<()> {
     let name = output.display();
-    let is_input =
-        output.canonicalize().is_ok_and(|output| input.file.canonicalize().is_ok_and(|input| input == output));
-    ensure!(!is_input, "{name} is the input, and would be lost; name another file");
+    let check = || Output::Scenario.check(output, Some(&input.file)).with_context(|| format!("cannot write {name}"));
+    check()?;
     let setup = input.setup()?;
     input.warn_of_other_allocators("shrink", &setup);
     let workload = &setup.workload;
@@ -52,14 +51,17 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
         shrunk.is_reproduced_by(&written[0]),
         "the shrunk scenario does not end in the same OOM, so it is not written"
     );
+    // Shrinking takes a while, and something else may be there by now.
+    check()?;
     write_atomically(output, text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
 
     let before = shrunk.original.event + 1;
     let after = written[0].steps.len();
     let told = format!(
-        "{} became {}, which end in the same OOM. Open them with `vramscope {name}`.",
+        "{} became {}, which end in the same OOM. Open them with `vramscope {}`.",
         count_of(before, workload.step_noun()),
-        count_of(after, "step")
+        count_of(after, "step"),
+        shell_word(&file_argument(output))
     );
     Ok(show(
         *format,

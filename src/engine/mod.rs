@@ -36,6 +36,8 @@ pub enum Error {
     Start(String),
     #[error("there is no GPU {asked} in this file; it has {known}")]
     NoSuchGpu { asked: u32, known: String },
+    #[error("there is no dump {asked} in this file; they count from 1 to {count}")]
+    NoSuchDump { asked: usize, count: usize },
     #[error("this is a heap of {0}, which vramscope can show and explain, but cannot replay")]
     NoModel(&'static str),
     #[error("there are no requests to replay; `vramscope record` gets a snapshot with a history")]

@@ -1,5 +1,6 @@
 //! What a file is run on. Every command and the inspector get this from here, so they cannot disagree.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -48,6 +49,31 @@ pub struct Choices {
     pub subjects: Vec<Subject>,
     pub capacity: Option<Capacity>,
     pub gpu: Option<u32>,
+    /// Among a file's workloads, from 1. A log can have several with one GPU number.
+    pub dump: Option<usize>,
+}
+
+impl Choices {
+    /// The same, for exactly this one of a file's workloads.
+    pub fn picking(&self, gpus: &[Arc<Workload>], index: usize) -> Self {
+        let gpu = gpus[index].evidence.gpu();
+        let namesakes = gpus.iter().filter(|workload| workload.evidence.gpu() == gpu).count();
+        let is_shared = namesakes > 1;
+        Self {
+            gpu: (gpus.len() > 1 && !is_shared).then_some(gpu),
+            dump: is_shared.then_some(index + 1),
+            ..self.clone()
+        }
+    }
+
+    /// The indices of the workloads that it leaves in question.
+    pub fn candidates(&self, gpus: &[Arc<Workload>]) -> Vec<usize> {
+        let is_allowed = |&index: &usize| {
+            self.gpu.is_none_or(|gpu| gpu == gpus[index].evidence.gpu())
+                && self.dump.is_none_or(|dump| dump == index + 1)
+        };
+        (0..gpus.len()).filter(is_allowed).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -64,9 +90,8 @@ pub struct Setup {
 impl Setup {
     /// `gpus` holds a file's workloads, one for each GPU.
     pub fn new(gpus: &[Arc<Workload>], choices: &Choices) -> Result<Self, Error> {
-        let workload = choose_gpu(gpus, choices.gpu)?.clone();
-        let gpu = (gpus.len() > 1).then_some(workload.evidence.gpu());
-        Self::on(workload, Choices { gpu, ..choices.clone() })
+        let index = choose_gpu(gpus, choices)?;
+        Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
     /// For a workload that is already chosen.
@@ -133,6 +158,9 @@ impl Setup {
         if let Some(gpu) = self.choices.gpu {
             flags.extend(["--gpu".into(), gpu.to_string()]);
         }
+        if let Some(dump) = self.choices.dump {
+            flags.extend(["--dump".into(), dump.to_string()]);
+        }
         if let Some(Capacity(capacity)) = self.choices.capacity {
             flags.extend(["--capacity".into(), capacity.map_or("unlimited".into(), exact_size)]);
         }
@@ -145,18 +173,20 @@ impl Setup {
     }
 }
 
-/// The GPU asked for. Otherwise one that ran out of memory, or else the fullest.
-fn choose_gpu(gpus: &[Arc<Workload>], asked: Option<u32>) -> Result<&Arc<Workload>, Error> {
-    let found = match asked {
-        Some(gpu) => gpus.iter().find(|workload| workload.evidence.gpu() == gpu),
-        // Of equals the last is the maximum, so this takes the first.
-        None => {
-            gpus.iter().rev().max_by_key(|workload| (workload.last_oom().is_some(), workload.evidence.peak_reserved()))
-        }
+/// Of those asked for, one that ran out of memory, or else the fullest.
+fn choose_gpu(gpus: &[Arc<Workload>], choices: &Choices) -> Result<usize, Error> {
+    let interest = |&index: &usize| {
+        let workload = &gpus[index];
+        (workload.last_oom().is_some(), !workload.evidence.is_host_memory(), workload.evidence.peak_reserved())
     };
-    found.ok_or_else(|| {
-        let known: Vec<String> = gpus.iter().map(|workload| workload.evidence.gpu().to_string()).collect();
-        Error::NoSuchGpu { asked: asked.unwrap_or(0), known: known.join(", ") }
+    // Of equals the last is the maximum, so this takes the first.
+    choices.candidates(gpus).into_iter().rev().max_by_key(interest).ok_or_else(|| match choices.dump {
+        Some(asked) => Error::NoSuchDump { asked, count: gpus.len() },
+        None => {
+            let known: BTreeSet<u32> = gpus.iter().map(|workload| workload.evidence.gpu()).collect();
+            let known: Vec<String> = known.iter().map(u32::to_string).collect();
+            Error::NoSuchGpu { asked: choices.gpu.unwrap_or(0), known: known.join(", ") }
+        }
     })
 }
 

@@ -86,6 +86,7 @@ struct Columns {
     size: usize,
     id: Option<usize>,
     alignment: Option<usize>,
+    gaps: Option<usize>,
 }
 
 struct Row<'a> {
@@ -148,9 +149,16 @@ struct Table {
 
 impl Table {
     fn add(&mut self, row: &Row) -> Result<(), String> {
-        let Columns { lower, upper, size, id, alignment } = self.columns;
+        let Columns { lower, upper, size, id, alignment, gaps } = self.columns;
         if row.cells.iter().skip(row.header.names.len()).any(|cell| !cell.is_empty()) {
             return Err("this row has more cells than the header; is there a thousands separator in a number?".into());
+        }
+        if gaps.and_then(|gaps| row.cell(gaps)).is_some() {
+            return Err(
+                "this buffer has `gaps`, which no allocator here can use: it keeps a block for its whole life. \
+                        Empty that column to count each buffer in full"
+                    .into(),
+            );
         }
         let size = bytes(&row.number(size)?)?;
         if self.is_row_of_totals(row, size) {
@@ -203,6 +211,7 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
         size: required(SIZE)?,
         id: header.column(&["id", "buffer", "buffer_id"]),
         alignment: header.column(&["alignment"]),
+        gaps: header.column(&["gaps"]),
     };
     let mut table = Table { columns, names: Names::default(), steps: Vec::new(), total_size: 0 };
     for cells in rows(&text[header.offset..], header.delimiter).skip(1) {

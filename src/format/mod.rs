@@ -1,17 +1,20 @@
 //! One reader for each kind of file, and the scenario writer. A file's kind is told by its content.
 
+mod archive;
 mod bfc_log;
 mod builtin;
 mod minimalloc;
+mod output;
 mod problem;
 pub mod scenario;
 mod snapshot;
 mod source;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 pub use builtin::{COURSE, EXAMPLE_SNAPSHOT, lesson_after, names as built_in_names};
+pub use output::{Output, write_atomically};
 pub use problem::{Fault, Problem};
 use source::Source;
 
@@ -53,7 +56,7 @@ impl Reader<'_> {
             None if name == "-" => Source::from_stream(io::stdin(), self),
             None => Source::from_file(path, self),
         };
-        let name = if name == "-" { "standard input".into() } else { name };
+        let name = if name == "-" { problem::STANDARD_INPUT.into() } else { name };
         let mut workloads = source.and_then(|source| self.read(source)).map_err(|mut fault| {
             if built_in.is_none()
                 && !path.exists()
@@ -84,7 +87,8 @@ impl Reader<'_> {
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let mut source = Source::new(decoded);
         let head = source.head()?;
-        if snapshot::looks_like_json(head) {
+        let is_json = snapshot::looks_like_json(head);
+        if is_json && snapshot::has_own_key(head) {
             return snapshot::read_json(source);
         }
         // A job's log can hold any bytes among its lines, but no text file is mostly control characters.
@@ -94,24 +98,32 @@ impl Reader<'_> {
         }
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes)?;
-        self.read_text(&bytes).map(|workload| vec![workload])
+        if is_json { read_other_json(&bytes) } else { self.read_text(&bytes) }
     }
 
-    fn read_text(&self, bytes: &[u8]) -> Result<Workload, Fault> {
+    fn read_text(&self, bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
         let text = String::from_utf8_lossy(bytes);
         if text.trim().is_empty() {
             Err(Fault::new("the file is empty"))
         } else if text.starts_with("version https://git-lfs") {
             Err(Fault::new("this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"))
         } else if scenario::looks_like(&text) {
-            match std::str::from_utf8(bytes) {
+            let scenario = match std::str::from_utf8(bytes) {
                 Ok(text) => scenario::read(text, self),
                 Err(error) => {
                     Err(Fault::new("this is not UTF-8; save the file as UTF-8").at(&text, error.valid_up_to()))
                 }
+            };
+            match scenario {
+                Ok(workload) => Ok(vec![workload]),
+                // Some launchers start each line with a bracket, as in `(pid=7)`.
+                Err(_) if bfc_log::has_chunk(&text) => bfc_log::read(&text),
+                Err(fault) => Err(fault),
             }
+        } else if bfc_log::has_chunk(&text) {
+            bfc_log::read(&text)
         } else if let Some(header) = minimalloc::find_header(&text) {
-            minimalloc::read(&text, &header, self.limits)
+            Ok(vec![minimalloc::read(&text, &header, self.limits)?])
         } else if bfc_log::looks_like(&text) {
             bfc_log::read(&text)
         } else if text.contains("CUDA out of memory") {
@@ -124,28 +136,14 @@ impl Reader<'_> {
     }
 }
 
+/// JSON that does not open as a snapshot does. It may be one all the same.
+fn read_other_json(bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
+    let text = String::from_utf8_lossy(bytes);
+    if bfc_log::looks_like(&text) { bfc_log::read(&bfc_log::unwrap(&text)) } else { snapshot::read_json(bytes) }
+}
+
 const UNKNOWN_KIND: &str = "this is not a scenario (`Scenario(steps: […])`), a PyTorch memory snapshot, a TensorFlow OOM log \
                             or a CSV with the columns id, lower, upper and size";
-
-/// Replaces a file in one move, so that a full disk or a kill leaves the old one whole.
-pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
-    // Write through a symbolic link, not over it.
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let existing = path.metadata().ok();
-    if existing.as_ref().is_some_and(|old| !old.is_file()) {
-        return std::fs::write(path, content);
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file =
-        tempfile::Builder::new().prefix(".vramscope").make_in(folder, |path| std::fs::File::create_new(path))?;
-    if let Some(old) = existing {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
-}
 
 #[cfg(test)]
 mod tests;

@@ -4,12 +4,17 @@ use std::{fmt, io};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::base::{Cancelled, plain, shorten};
+use super::archive::UNTAR;
+use crate::base::{Cancelled, plain, shell_word, shorten};
+
+pub const STANDARD_INPUT: &str = "standard input";
 
 #[derive(Debug)]
 pub struct Fault {
     pub message: String,
     place: Option<Box<Place>>,
+    /// A command that, given the file, prints what we can read.
+    unpacker: Option<&'static str>,
 }
 
 #[derive(Debug)]
@@ -23,7 +28,11 @@ struct Place {
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), place: None }
+        Self { message: message.into(), place: None, unpacker: None }
+    }
+
+    pub fn unpacked_by(self, command: &'static str) -> Self {
+        Self { unpacker: Some(command), ..self }
     }
 
     /// Points at a byte of `text`.
@@ -72,12 +81,31 @@ pub struct Problem {
     pub fault: Fault,
 }
 
+impl Problem {
+    /// The start of a pipe that unpacks the file.
+    fn pipe(&self) -> Option<String> {
+        let unpacker = self.fault.unpacker?;
+        if self.file == STANDARD_INPUT {
+            return Some(format!("… | {unpacker} -"));
+        }
+        let mut pipe = format!("{unpacker} {}", shell_word(&self.file));
+        let is_tar = [".tar.", ".txz", ".tbz", ".tzst"].iter().any(|mark| self.file.to_lowercase().contains(mark));
+        if is_tar && unpacker != UNTAR {
+            pipe += &format!(" | {UNTAR} -");
+        }
+        Some(pipe)
+    }
+}
+
 impl std::error::Error for Problem {}
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = plain(&self.file);
-        let message = plain(&shorten(&self.fault.message, 600)).into_owned();
+        let mut message = plain(&shorten(&self.fault.message, 600)).into_owned();
+        if let Some(pipe) = self.pipe() {
+            message += &format!("; pipe it in: `{} | vramscope explain -`", plain(&pipe));
+        }
         let Some(Place { line, column, before, after }) = self.fault.place.as_deref() else {
             return write!(f, "{file}: {message}");
         };

@@ -1,15 +1,15 @@
-//! A file's bytes, unwrapped from gzip or from the archive that `torch.save` writes.
+//! A file's bytes, unwrapped from gzip and zip.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use flate2::read::{DeflateDecoder, MultiGzDecoder};
-use rawzip::{CompressionMethod, ZipArchive};
+use flate2::read::MultiGzDecoder;
 
-use super::{Fault, Reader};
+use super::{Fault, Reader, archive};
 use crate::base::{Bytes, Progress};
 
+const MOST_WRAPPINGS: usize = 4;
 const HEAD: u64 = 512;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
@@ -53,14 +53,18 @@ impl<'a> Source<'a> {
     fn unwrap(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, Fault> {
         let limit = reader.limits.input;
         let mut source = Self::new(Metered { stream, progress: reader.progress });
-        if source.head()?.starts_with(GZIP) {
-            source = Self::new(MultiGzDecoder::new(source));
+        for _ in 0..MOST_WRAPPINGS {
+            source = Self::new(Limited::new(source, limit));
+            let head = source.head()?;
+            if head.starts_with(GZIP) {
+                source = Self::new(MultiGzDecoder::new(source));
+            } else if head.starts_with(ZIP) {
+                source = Self::new(archive::extract(source, limit)?);
+            } else {
+                return archive::refuse_unread(head).map(|()| source);
+            }
         }
-        source = Self::new(Limited { stream: source, left: limit, limit });
-        if source.head()?.starts_with(ZIP) {
-            source = Self::new(extract_pickle(source, limit)?);
-        }
-        Ok(source)
+        Err(Fault::new("this is an archive inside several others; unpack it first"))
     }
 }
 
@@ -71,32 +75,6 @@ impl Read for Source<'_> {
             count => Ok(count),
         }
     }
-}
-
-/// An archive's index is at its end, so it goes through a temporary file instead of memory.
-fn extract_pickle(mut source: Source, limit: u64) -> Result<File, Fault> {
-    let broken = |error| Fault::new(format!("the zip archive is truncated or damaged ({error})"));
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut source, &mut copy)?;
-    let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
-    let archive = ZipArchive::from_file(copy, &mut buffer).map_err(broken)?;
-    let mut listings = archive.entries(&mut buffer);
-    while let Some(listing) = listings.next_entry().map_err(broken)? {
-        if archive.entries_hint() > 1 && !listing.file_path().as_bytes().ends_with(b"data.pkl") {
-            continue;
-        }
-        let entry = archive.get_entry(listing.wayfinder()).map_err(broken)?;
-        let content: Box<dyn Read> = match listing.compression_method() {
-            CompressionMethod::STORE => Box::new(entry.reader()),
-            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
-            _ => return Err(Fault::new("this zip archive is not compressed with deflate; unpack it first")),
-        };
-        let mut pickle = tempfile::tempfile()?;
-        io::copy(&mut Limited { stream: entry.verifying_reader(content), left: limit, limit }, &mut pickle)?;
-        pickle.rewind()?;
-        return Ok(pickle);
-    }
-    Err(Fault::new("this zip archive has no data.pkl, so torch.save did not write it; unpack it first"))
 }
 
 struct Metered<'a, R> {
@@ -112,10 +90,16 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-struct Limited<R> {
+pub struct Limited<R> {
     stream: R,
     left: u64,
     limit: u64,
+}
+
+impl<R> Limited<R> {
+    pub fn new(stream: R, limit: u64) -> Self {
+        Self { stream, left: limit, limit }
+    }
 }
 
 impl<R: Read> Read for Limited<R> {

@@ -1,5 +1,7 @@
 //! The readers, on files as people save them and on bad ones.
 
+use std::io::Write;
+
 use super::*;
 use crate::alloc::Spec;
 use crate::workload::Step;
@@ -183,9 +185,36 @@ fn a_snapshot_opens_from_a_zip_archive() {
     assert_eq!(steps(&as_torch_saves), steps(&pickle));
     assert_eq!(steps(zip(CompressionMethod::DEFLATE, &[("oom.pickle", &pickle)])), steps(&pickle));
 
+    let as_finder_saves: [(&str, &[u8]); 3] =
+        [("__MACOSX/._oom.gz", b"1"), ("run/oom.gz", EXAMPLE_SNAPSHOT.1), ("run/.DS_Store", b"2")];
+    assert_eq!(steps(zip(CompressionMethod::STORE, &as_finder_saves)), steps(&pickle));
+
     assert!(refusal(&as_torch_saves[..as_torch_saves.len() - 30]).contains("truncated or damaged"));
     assert!(refusal(zip(CompressionMethod::STORE, &[("a", b"1"), ("b", b"2")])).contains("unpack it first"));
     let mut flipped = as_torch_saves.clone();
     flipped[2000] ^= 1;
     assert!(refusal(flipped).contains("checksum"));
+}
+
+#[test]
+fn an_archive_that_is_not_read_is_named_with_its_pipe() {
+    let tar = [&[b'a'; 257][..], b"ustar\x0000", &[0; 300]].concat();
+    for (bytes, words) in [
+        (
+            b"\xfd7zXZ\0\0\x04".to_vec(),
+            "xz, which vramscope does not read; pipe it in: `xz -dc f | vramscope explain -`",
+        ),
+        (b"\x28\xb5\x2f\xfd\0\0".to_vec(), "zstd -dc f"),
+        (b"BZh91AY&SY".to_vec(), "bzip2 -dc f"),
+        (gzip(&tar), "-xOf f"),
+    ] {
+        assert!(refusal(&bytes).contains(words), "{}", refusal(&bytes));
+    }
+}
+
+#[test]
+fn gaps_are_refused_unless_there_are_none() {
+    let with_column = CSV.replace("size", "size,gaps");
+    assert_eq!(steps(&with_column), steps(CSV));
+    assert!(refusal(with_column.replace("300", "300,3-4")).starts_with("f:3:1: this buffer has `gaps`"));
 }

@@ -11,6 +11,8 @@ use std::{env, fs, io};
 #[cfg(unix)]
 pub use signals::pass_on_status;
 
+use crate::format::Output;
+
 const HOOK: &str = include_str!("../../assets/sitecustomize.py");
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +29,8 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// Whether any Python process loaded the hook.
     pub loaded: bool,
+    /// Whether some process was left to another `record`, inside this one.
+    pub nested: bool,
     /// How many processes started to record.
     pub started: usize,
     pub written: Vec<PathBuf>,
@@ -38,12 +42,7 @@ pub struct Outcome {
 pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_events: u64) -> Result<Outcome, Error> {
     let out = std::path::absolute(output)?;
     // Better to find out now than after hours of training.
-    let writable = if out.is_dir() {
-        Err(io::ErrorKind::IsADirectory.into())
-    } else {
-        tempfile::tempfile_in(out.parent().unwrap_or(&out))
-    };
-    writable.map_err(|cause| Error::Output { path: output.into(), cause })?;
+    check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
 
     let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
     fs::write(folder.path().join("sitecustomize.py"), HOOK)?;
@@ -73,11 +72,23 @@ pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_eve
     Ok(Outcome {
         status,
         loaded,
+        nested: !notes("nested")?.is_empty(),
         started,
         written: paths("wrote")?,
         kept: paths("kept")?,
         failures: distinct(notes("failed")?),
     })
+}
+
+fn check_output(path: &Path) -> io::Result<()> {
+    Output::Snapshot.check(path, None)?;
+    if path.exists() && !path.is_file() {
+        return Err(io::Error::other(
+            "it is a device or a pipe, and a snapshot is written more than once; name a file",
+        ));
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    tempfile::tempfile_in(target.parent().unwrap_or(&target)).map(drop)
 }
 
 /// Each process keeps a file of each kind, and ends each note with a NUL.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::base::shell_word;
 use crate::engine::Setup;
 
 /// A file and the flags of its setup.
@@ -11,13 +12,7 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(file: &Path, setup: &Setup) -> Self {
-        let file = match &*file.to_string_lossy() {
-            // Standard input cannot be read again, and the sandbox has no name.
-            "-" | "" => "FILE".to_owned(),
-            name if name.starts_with('-') => format!("./{name}"),
-            name => name.to_owned(),
-        };
-        Self { arguments: [vec![file], setup.flags()].concat() }
+        Self { arguments: [vec![file_argument(file)], setup.flags()].concat() }
     }
 
     /// Such as `vramscope tune 'my job.pickle' --gpu 1`.
@@ -27,9 +22,12 @@ impl Commands {
     }
 }
 
-/// In quotes, if a shell would otherwise act on any of it.
-pub fn shell_word(word: &str) -> String {
-    // `shlex` also quotes commas, which would put every SPEC in quotes for no gain.
-    let is_harmless = |character: char| character.is_ascii_alphanumeric() || "_-+.,:/@".contains(character);
-    if word.chars().all(is_harmless) { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
+/// How a command names a file.
+pub fn file_argument(file: &Path) -> String {
+    match &*file.to_string_lossy() {
+        // Standard input cannot be read again, and the sandbox has no name.
+        "-" | "" => "FILE".to_owned(),
+        name if name.starts_with('-') => format!("./{name}"),
+        name => name.to_owned(),
+    }
 }

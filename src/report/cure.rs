@@ -1,8 +1,8 @@
 //! A setting that helps, in the words that `explain` and `tune` share.
 
-use super::commands::shell_word;
 use super::diagnosis::pool_name;
 use crate::analysis::{Condition, Cure};
+use crate::base::shell_word;
 
 /// What to put before the job's command.
 pub fn assignment(cure: &Cure) -> String {

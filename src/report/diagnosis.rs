@@ -100,6 +100,11 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
         Diagnosis::Unknown(Puzzle::DeviceHadRoom) => format!(
             "A request for {request} failed though {left}, and the file shows no limit that would account for it."
         ),
+        Diagnosis::Unknown(Puzzle::LimitHadRoom(room)) => format!(
+            "A request for {request} failed though the allocator's limit left it {} more. So it was refused that memory, \
+             and the log does not say what held it.",
+            Bytes(room)
+        ),
         Diagnosis::Unknown(Puzzle::BlockWouldServe(block)) if oom.wanted.is_none() => format!(
             "A request for {request} failed, though a block of {} is free. It may have been freed just after the failure.",
             Bytes(block)

@@ -17,7 +17,7 @@ mod verdict;
 mod why;
 
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history};
-pub use commands::Commands;
+pub use commands::{Commands, file_argument};
 pub use comparison::comparison;
 pub use explanation::{explanation, summary};
 pub use holders::{held, pinned};
@@ -90,7 +90,7 @@ fn percent(part: u64, whole: u64) -> String {
     }
 }
 
-fn capitalised(text: &str) -> String {
+pub fn capitalised(text: &str) -> String {
     let (first, rest) = text.split_at(text.ceil_char_boundary(1));
     first.to_uppercase() + rest
 }

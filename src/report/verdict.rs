@@ -25,6 +25,9 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
     if verdict.growth.is_some() {
         passages.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
     }
+    if workload.evidence.is_host_memory() {
+        passages.push(Tone::Warning.says("This is host memory, not a GPU's: a larger card would not help."));
+    }
     passages.extend(diagnosis::pool_clue(&verdict.oom).map(|clue| Tone::Plain.says(clue)));
     if let Some(who) = &verdict.culprit {
         passages.push(culprit(who, &verdict.oom, workload));
@@ -110,6 +113,10 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
     let oom = &verdict.oom;
     let framework = verdict.spec.kind.framework.filter(|_| workload.evidence.is_recorded());
     let who = framework.map_or("The allocator", |framework| framework.name);
+    if let Some(limit) = oom.limit.filter(|&limit| oom.wanted.is_none() && limit > oom.reserved) {
+        let (reserved, live) = (Bytes(oom.reserved), Bytes(oom.live));
+        return format!("{who} has {reserved} of its limit of {}; {live} is live.", Bytes(limit));
+    }
     if oom.wanted.is_none() {
         return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.live));
     }

@@ -118,10 +118,10 @@ fn a_plan_counts_as_its_high_water_mark() {
 fn unsaved_steps_and_other_files_are_not_lost_unasked() {
     let folder = tempfile::tempdir().unwrap();
     let other = folder.path().join("other.txt");
-    std::fs::write(&other, "mine").unwrap();
+    std::fs::write(&other, "(steps: [])").unwrap();
     let save = format!(":save {}", other.display());
     let mut app = sandbox(&[":alloc a 1", "q n", &save, "n"]);
-    assert_eq!((app.app.exit(), &*std::fs::read_to_string(&other).unwrap()), (None, "mine"));
+    assert_eq!((app.app.exit(), &*std::fs::read_to_string(&other).unwrap()), (None, "(steps: [])"));
     press(&mut app, &[&save, "y", "q"]);
     assert!(app.app.exit() == Some(&Exit::Quit) && std::fs::read_to_string(&other).unwrap().contains("Alloc"));
 }

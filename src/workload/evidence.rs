@@ -69,6 +69,24 @@ impl Evidence {
         self.recording().map_or(0, |recording| recording.gpu)
     }
 
+    pub fn is_host_memory(&self) -> bool {
+        self.recording().is_some_and(|recording| recording.host_allocator.is_some())
+    }
+
+    /// Whose memory it is, among those of its file: "GPU 0", "rank 1, GPU 0" or "host memory (gpu_host_bfc)".
+    pub fn owner(&self) -> String {
+        let Some(recording) = self.recording() else { return "GPU 0".into() };
+        let memory = match &recording.host_allocator {
+            Some(allocator) => format!("host memory ({allocator})"),
+            None => format!("GPU {}", recording.gpu),
+        };
+        match (&recording.writer, recording.process.rank) {
+            (Some(_), Some(rank)) => format!("rank {rank}, {memory}"),
+            (Some(writer), None) => format!("{memory} of `{writer}`"),
+            (None, _) => memory,
+        }
+    }
+
     /// The heap before the first step, in address order.
     pub fn starting_heap(&self) -> &[RecordedSegment] {
         self.recording().map_or(&[], |recording| &recording.start)

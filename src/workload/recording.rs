@@ -100,6 +100,10 @@ impl Record {
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
     pub gpu: u32,
+    /// What marks its lines, in a log that several processes wrote to.
+    pub writer: Option<String>,
+    /// Its allocator's name, if the memory is the host's and not a GPU's.
+    pub host_allocator: Option<String>,
     /// The allocator that made it, with its settings.
     pub spec: String,
     pub version: Option<Version>,

@@ -121,7 +121,7 @@ fn tune_finds_a_cure_and_a_true_boundary() {
     let best = found.results.iter().find(|result| result.spec == found.recommended().unwrap().spec).unwrap();
     let fails_in = |capacity: u64| {
         let subjects = vec![Subject::Allocator(best.spec.clone())];
-        let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), gpu: None };
+        let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), ..Choices::default() };
         compare(&Setup::on(workload.clone().into(), choices).unwrap(), &progress).unwrap().results[0]
             .oom_at_allocation
             .is_some()

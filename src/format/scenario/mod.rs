@@ -39,6 +39,12 @@ pub fn looks_like(text: &str) -> bool {
     opens && (!name.is_empty() || text.contains("steps"))
 }
 
+/// Stricter than [`looks_like`], which also takes a misspelt scenario, and so a C file that opens with a comment.
+pub fn is_surely(text: &str) -> bool {
+    const OPENING: &str = r"(?s)^\x{feff}?(\s|//[^\n]*\n|/\*.*?\*/|#!\[[^\]]*\])*(Scenario\s*)?\(.*\bsteps\s*:\s*\[";
+    regex_lite::Regex::new(OPENING).is_ok_and(|opening| opening.is_match(text))
+}
+
 /// Where things are, found by a second parse that only a mistake or a `Repeat` pays for.
 #[derive(Deserialize)]
 #[serde(rename = "Scenario")]

@@ -24,6 +24,14 @@ use crate::workload::{Action, Evidence, Names, Record, Recording, Step, Workload
 
 const OVERSHARED: &str = "it names the same segments or events over and over, which no snapshot does";
 
+/// Whether the start of a pickle or of JSON has a key that only snapshots have.
+pub fn has_own_key(head: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(head);
+    let is_pickle = head.starts_with(&[0x80]);
+    let keys = ["segments", "device_traces", "allocator_settings", "total_size"];
+    keys.iter().any(|key| if is_pickle { text.contains(key) } else { text.contains(&format!("\"{key}\"")) })
+}
+
 pub fn read_pickle(source: impl Read) -> Result<Vec<Workload>, Fault> {
     let mut values = Values::default();
     pickle::read(source, &mut values).and_then(|top| interpret(values, top))

@@ -17,6 +17,8 @@ pub struct Devices<'a> {
 #[derive(Serialize)]
 pub struct DeviceJson<'a> {
     device: u32,
+    owner: String,
+    host_memory: bool,
     allocator: String,
     events: usize,
     partial: bool,
@@ -143,6 +145,8 @@ pub fn explanation<'a>(found: &Explanation, workload: &'a Workload, commands: &C
     });
     DeviceJson {
         device: workload.evidence.gpu(),
+        owner: workload.evidence.owner(),
+        host_memory: workload.evidence.is_host_memory(),
         allocator: found.subject.to_string(),
         events: workload.steps.len(),
         partial: workload.evidence.starts_in_mid_run(),

@@ -19,7 +19,7 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 12] = [
+pub const COMMANDS: [LineHelp; 13] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is all five, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
@@ -27,6 +27,7 @@ pub const COMMANDS: [LineHelp; 12] = [
     help("explain", "", "the whole report"),
     help("goto", "N", "go to a step; a bare number does too"),
     help("gpu", "N", "show another GPU of a snapshot"),
+    help("dump", "N", "show another dump of a log"),
     help("open", "FILE", "open a file or a built-in scenario"),
     help("save", "[FILE]", "write the run as a scenario"),
     help("undo", "", "undo a change"),
@@ -69,6 +70,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("explain", "") => Command::Session(SessionCommand::Explain),
         ("goto", _) => seek(rest).ok_or_else(misused)?,
         ("gpu", _) => Command::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
+        ("dump", _) => Command::Session(SessionCommand::Dump(rest.parse().map_err(|_| misused())?)),
         ("open", _) => Command::Open(path(rest)),
         ("save" | "w", _) => Command::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
         ("undo", "") => Command::change(ChangeCommand::Undo),

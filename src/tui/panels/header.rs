@@ -52,8 +52,8 @@ fn device(session: &Session, card: Option<&CardStatus>) -> String {
     let evidence = &session.workload().evidence;
     let name = match session.files().gpus.len() {
         _ if !evidence.is_recorded() => "sim".into(),
-        gpus @ 2.. => format!("GPU {} (of {gpus})", evidence.gpu()),
-        _ => format!("GPU {}", evidence.gpu()),
+        gpus @ 2.. => format!("{} (of {gpus})", evidence.owner()),
+        _ => evidence.owner(),
     };
     match session.run().setup.budget.capacity {
         Some(capacity) => format!("{name}, {}", Bytes(capacity)),

@@ -80,6 +80,7 @@ pub enum SessionCommand {
     NextLesson,
     NextLane,
     Gpu(u32),
+    Dump(usize),
     Save(Option<PathBuf>),
     Explain,
     Tune,

@@ -178,9 +178,8 @@ impl Session {
                     })));
                 }
             }
-            SessionCommand::Gpu(gpu) => {
-                return Ok(Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), gpu })));
-            }
+            SessionCommand::Gpu(gpu) => return Ok(self.switch_to(Choices { gpu: Some(gpu), ..Choices::default() })),
+            SessionCommand::Dump(dump) => return Ok(self.switch_to(Choices { dump: Some(dump), ..Choices::default() })),
             SessionCommand::Save(path) => return self.save(path),
             SessionCommand::Explain => {
                 let file = self.files.source.clone().unwrap_or_default();
@@ -387,6 +386,10 @@ impl Session {
         }
         self.start_on_another_run();
         Some(Wish::Nothing)
+    }
+
+    fn switch_to(&self, choices: Choices) -> Wish {
+        Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
     }
 
     fn save(&self, path: Option<PathBuf>) -> Result<Wish, String> {

@@ -19,10 +19,10 @@ pub enum Work {
         path: PathBuf,
         choices: Choices,
     },
-    /// Runs another GPU of a file that is already read.
+    /// Runs another GPU or dump of a file that is already read.
     SwitchGpu {
         files: Files,
-        gpu: u32,
+        choices: Choices,
     },
     /// The same steps on other allocators or another device. A what-if is only a look, and leaves nothing to save.
     Rerun {
@@ -88,7 +88,7 @@ pub enum Outcome {
 
 #[derive(Clone, Copy)]
 pub enum Clash {
-    /// Some other file is there, or one whose comments a save would drop.
+    /// Some other scenario is there, or one whose comments a save would drop.
     Exists,
     /// Another program has written to it since we read it.
     Changed,

@@ -7,7 +7,7 @@ use super::Failure;
 use crate::analysis::lost_in_saving;
 use crate::base::Progress;
 use crate::engine::{self, Choices, Setup};
-use crate::format::{Limits, scenario, write_atomically};
+use crate::format::{Limits, Output, scenario, write_atomically};
 use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget, Stamp};
 use crate::workload::{Evidence, Workload};
 
@@ -51,12 +51,14 @@ pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Pr
     let written = setup.to_scenario();
     let text = scenario::write(&written);
     let loss = lost_in_saving(&setup, &written, progress)?;
-    // Both are asked as late as can be, since a long run takes a while to spell out.
+    // These are asked as late as can be, since a long run takes a while to spell out.
     progress.advance(0)?;
+    let cannot_write = |error| format!("cannot write {}: {error}", path.display());
+    Output::Scenario.check(&path, None).map_err(cannot_write)?;
     if let Some(clash) = clash(&path, may_replace) {
         return Ok(Outcome::NotSaved { setup, path, clash });
     }
-    write_atomically(&path, text.as_bytes()).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss })
 }
 

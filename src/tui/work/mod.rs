@@ -12,7 +12,7 @@ pub use files::stamp;
 use super::state::{Outcome, Page, Revision, Work};
 use crate::analysis::{explain, tune};
 use crate::base::Progress;
-use crate::engine::{Choices, Run, Setup, reader};
+use crate::engine::{Run, Setup, reader};
 use crate::format::{Limits, scenario};
 use crate::report::{self, Commands, Tone};
 
@@ -33,8 +33,7 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
             let files = files::read(Some(path), limits, progress)?;
             Outcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
         }
-        Work::SwitchGpu { files, gpu } => {
-            let choices = Choices { gpu: Some(gpu), ..Choices::default() };
+        Work::SwitchGpu { files, choices } => {
             Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
         }
         Work::Rerun { workload, choices, is_what_if } => {

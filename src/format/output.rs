@@ -1,0 +1,99 @@
+//! Writes files without losing any. An output replaces only an empty file or one of its own kind, and never the input.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use regex_lite::Regex;
+use same_file::Handle;
+
+use super::{scenario, snapshot};
+
+/// A kind of file that vramscope writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    Scenario,
+    Snapshot,
+    Log,
+}
+
+impl Output {
+    /// Fails if writing to `path` would lose something. `input` is a path or `-`. A device or a pipe holds nothing to lose.
+    pub fn check(self, path: &Path, input: Option<&Path>) -> io::Result<()> {
+        let Ok(existing) = path.metadata() else { return Ok(()) };
+        if existing.is_dir() {
+            return Err(io::Error::other("it is a folder"));
+        }
+        if !existing.is_file() {
+            return Ok(());
+        }
+        if input.is_some_and(|input| is_same_file(path, input)) {
+            return Err(io::Error::other("it is the input, and would be lost; name another file"));
+        }
+        let mut head = Vec::new();
+        File::open(path)?.take(1 << 16).read_to_end(&mut head)?;
+        if head.is_empty() || self.starts(&head) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!("it is not {}, and would be lost; name another file", self.name())))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Scenario => "a scenario",
+            Self::Snapshot => "a memory snapshot",
+            Self::Log => "a log of vramscope",
+        }
+    }
+
+    fn starts(self, head: &[u8]) -> bool {
+        const FIRST_KEYS: usize = 64;
+        let text = String::from_utf8_lossy(head);
+        match self {
+            Self::Scenario => scenario::is_surely(&text),
+            Self::Snapshot => head[0] == 0x80 && snapshot::has_own_key(&head[..head.len().min(FIRST_KEYS)]),
+            Self::Log => {
+                Regex::new(r"^\d{4}-\S+Z +[A-Z]+ .*vramscope(::\w+)+: ").is_ok_and(|line| line.is_match(&text))
+            }
+        }
+    }
+}
+
+fn is_same_file(path: &Path, input: &Path) -> bool {
+    // Opening a named pipe would wait for its writer.
+    let input = match input.as_os_str() == "-" {
+        true => Handle::stdin(),
+        false if input.is_file() => Handle::from_path(input),
+        false => return false,
+    };
+    input.is_ok_and(|input| Handle::from_path(path).is_ok_and(|output| output == input))
+}
+
+/// Replaces a file in one move, so that a full disk or a kill leaves the old one whole. A device, a pipe or a link is written
+/// through, and stays what it is.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let existing = path.symlink_metadata().ok();
+    if existing.as_ref().is_some_and(|old| !old.is_file() || has_other_names(old)) {
+        return fs::write(path, content);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().prefix(".vramscope").make_in(folder, |path| File::create_new(path))?;
+    if let Some(old) = existing {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+#[cfg(unix)]
+fn has_other_names(file: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(file) > 1
+}
+
+#[cfg(not(unix))]
+fn has_other_names(_file: &Metadata) -> bool {
+    false
+}

@@ -1,0 +1,61 @@
+//! No output replaces a file of another kind, its own input, or a link.
+
+mod common;
+
+use common::Desk;
+
+const SCENARIO: &str = r#"(capacity: 1, steps: [Alloc(name: "a", size: 512)])"#;
+
+#[test]
+fn a_file_of_another_kind_is_refused_and_kept() {
+    let desk = Desk::new();
+    for content in ["import torch\n", "// steps: [1]\nint main() {}\n", "2026-01-01T00:00:00Z  INFO train: loss 3\n"] {
+        desk.write("mine", content);
+        for command in ["shrink mock-oom -o mine", "explain mock-oom --log mine"] {
+            let output = desk.run(command);
+            assert!(output.status == Some(1) && output.err.contains("would be lost"), "{command}: {}", output.err);
+        }
+        let screen = desk.run("screenshot merges --keys ':save mine'");
+        assert!((screen.out + &screen.err).contains("would be lost"));
+        assert_eq!(desk.read("mine"), content);
+    }
+}
+
+#[test]
+fn an_empty_file_or_an_earlier_output_is_replaced() {
+    let desk = Desk::new();
+    desk.write("my small.ron", "");
+    desk.write("run.log", "");
+    for _ in 0..2 {
+        let output = desk.run("shrink mock-oom -o 'my small.ron' --log run.log").succeeded();
+        assert!(output.out.contains("`vramscope 'my small.ron'`"), "{}", output.out);
+    }
+}
+
+#[test]
+fn the_input_is_refused_by_any_name() {
+    let desk = Desk::new();
+    desk.write("in.ron", SCENARIO);
+    std::fs::hard_link(desk.path("in.ron"), desk.path("alias.ron")).unwrap();
+    for command in ["shrink in.ron -o ./in.ron", "shrink in.ron -o alias.ron", "explain in.ron --log in.ron"] {
+        assert!(desk.run(command).err.contains("it is the input"), "{command}");
+    }
+    let piped = desk.command("shrink - -o in.ron").stdin(std::fs::File::open(desk.path("in.ron")).unwrap()).output();
+    assert!(String::from_utf8_lossy(&piped.unwrap().stderr).contains("it is the input"));
+    assert_eq!(desk.read("in.ron"), SCENARIO);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_or_a_device_is_written_through() {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink("not-yet.ron", desk.path("soft.ron")).unwrap();
+    desk.write("first.ron", SCENARIO);
+    std::fs::hard_link(desk.path("first.ron"), desk.path("hard.ron")).unwrap();
+    for output in ["soft.ron", "hard.ron"] {
+        desk.run(&format!("shrink mock-oom -o {output}")).succeeded();
+    }
+    assert!(desk.path("soft.ron").is_symlink());
+    assert_eq!(desk.read("not-yet.ron"), desk.read("first.ron"));
+    assert!(desk.run("shrink mock-oom -o /dev/stdout").succeeded().out.contains(&desk.read("first.ron")));
+}
