@@ -11,7 +11,7 @@ use crate::workload::Step;
 /// The memory that one lane's checkpoints may take. Past it, every other one goes.
 const CHECKPOINT_BUDGET: usize = 256 << 20;
 /// Steps between checkpoints, until the budget doubles it.
-const FIRST_INTERVAL: u64 = 4096;
+const FIRST_INTERVAL: u64 = 8192;
 /// This much of a kernel's work takes about as long as a step.
 const WORK_PER_STEP: u64 = 256;
 /// Checkpoints of a large heap stand further apart, so that taking them costs no more than the steps between.
