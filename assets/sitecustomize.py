@@ -20,6 +20,8 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
 LEAST_PAUSE, MOST_PAUSE = 1.0, 3.0
 MOST_POOLS = 256
+# Seconds that a process waits for vramscope to stop it.
+MOST_WAIT = 120
 
 
 def note(kind: str, text: str = "") -> None:
@@ -39,6 +41,15 @@ def harmless(function: "Callable[..., None]") -> "Callable[..., None]":
             note("failed", "%s: %s" % (type(error).__name__, error))
 
     return call
+
+
+def load(name: str) -> "Any":
+    """A module from beside this file, which is not on the program's path."""
+    spec = importlib.machinery.PathFinder.find_spec(name, [HERE])
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def tagged(path: str, tag: str) -> str:
@@ -115,6 +126,8 @@ class Recorder:
         self.lock = threading.RLock()
         self.next_save = 0.0
         self.has_unsaved_oom = False
+        self.pid: "int | None" = None
+        self.census = load("vramscope_census")
 
     def watch_pools(self) -> None:
         """A snapshot does not say how a pool was made."""
@@ -164,11 +177,11 @@ class Recorder:
         rank = self.rank()
         sizes = [os.environ.get(name) for name in ("WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE")]
         is_alone = rank is None or next(filter(None, sizes), None) == "1"
-        path = out if is_alone else tagged(out, "rank%s" % rank)
+        path = out if is_alone else tagged(out, "rank" + str(rank))
         try:
             os.close(os.open(os.path.join(HERE, "claim.%s" % rank), os.O_CREAT | os.O_EXCL))
         except FileExistsError:
-            path = tagged(path, "pid%d" % self.pid)
+            path = tagged(path, "pid%d" % os.getpid())
         return vacant(path)
 
     def snapshot(self) -> "dict[str, Any]":
@@ -178,9 +191,43 @@ class Recorder:
         for number in sorted(traced | {segment["device"] for segment in snapshot["segments"]}):
             card = self.torch.cuda.get_device_properties(number)
             devices.append(dict(self.devices.get(number, {}), device=number, card=card.name, total=card.total_memory))
+        harmless(self.note_cards)(devices)
+        harmless(self.note_tensors)(devices)
         version = str(self.torch.__version__)
         snapshot["vramscope"] = dict(torch=version, rank=self.rank(), devices=devices, pools=list(self.pools))
         return snapshot
+
+    def note_cards(self, devices: "list[dict[str, Any]]") -> None:
+        cuda = self.torch.cuda
+        for device in devices:
+            free, total = cuda.mem_get_info(device["device"])
+            device["outside"] = max(total - free - cuda.memory_reserved(device["device"]), 0)
+            if "limit" not in device and hasattr(cuda, "get_per_process_memory_fraction"):
+                device["limit"] = round(cuda.get_per_process_memory_fraction(device["device"]) * total)
+
+    def note_tensors(self, devices: "list[dict[str, Any]]") -> None:
+        if devices:
+            census = self.census.Census(self.torch)
+            for device in devices:
+                device["census"] = census.of_device(device["device"])
+
+    def count_iterations(self) -> None:
+        wanted = int(os.environ.get("VRAMSCOPE_ITERATIONS") or 0)
+        if wanted:
+            load("vramscope_iterations").Iterations(self.torch, wanted, lambda: note("iteration"), self.stop)
+
+    def stop(self) -> None:
+        """Saves, and waits to be killed with the other ranks. An exit would let a script go on to its next command."""
+        if os.getpid() != self.pid:
+            return
+        harmless(self.at_exit)()
+        for stream in sys.stdout, sys.stderr:
+            harmless(lambda each: each.flush())(stream)
+        note("done")
+        deadline = time.monotonic() + MOST_WAIT
+        while os.path.isdir(HERE) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        os._exit(0)
 
     def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
         import threading
@@ -273,6 +320,7 @@ class ImportWatcher:
         recorder = Recorder(torch)
         torch.cuda._lazy_call(harmless(recorder.start))
         recorder.watch_pools()
+        recorder.count_iterations()
 
 
 def run_hidden_sitecustomize() -> None:

@@ -6,15 +6,7 @@ mod common;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use common::{Desk, Output, in_project};
-
-fn desk_with_python() -> Desk {
-    let found = Command::new("python3").arg("-V").output();
-    found.expect("the hook of `record` is Python, so its tests need python3 on the PATH");
-    Desk::new()
-        .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
-        .with("PYTHONDONTWRITEBYTECODE", "1")
-}
+use common::{Desk, Output, desk_with_python};
 
 fn record(desk: &Desk, flags: &str, program: &str) -> Output {
     desk.write("job.py", format!("import torch\n{program}"));

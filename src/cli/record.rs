@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::output::{remark, with_progress};
 use crate::analysis::explain;
 use crate::base::count_of;
 use crate::engine::{self, Choices, Setup};
 use crate::format::Limits;
-use crate::record::{Outcome, pass_on_status, record};
+use crate::record::{Ending, Options, Outcome, Stop, pass_on_status, record};
 use crate::report::{self, Commands, Passage, Tone};
 
 #[derive(clap::Args)]
@@ -22,18 +23,53 @@ pub struct Arguments {
     /// How many of the latest events to keep, for each GPU
     #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1..1 << 31))]
     max_events: u64,
+    /// Stop the program after this many whole iterations, with all its processes, and exit with 0
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    iterations: Option<u64>,
+    /// With --iterations, give up if no iteration ends for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT, requires = "iterations")]
+    time_limit: u64,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-pub fn main(Arguments { output, max_events, command }: &Arguments) -> Result<ExitCode> {
-    let outcome = record(&command[0], &command[1..], output, *max_events)?;
-    remark(&account(&outcome));
-    Ok(pass_on_status(outcome.status).into())
+/// Seconds. A large model can take minutes to load.
+pub const TIME_LIMIT: u64 = 600;
+
+pub fn main(Arguments { output, max_events, iterations, time_limit, command }: &Arguments) -> Result<ExitCode> {
+    let stop = iterations.map(|iterations| Stop { iterations, time_limit: Duration::from_secs(*time_limit) });
+    let options = Options { output, max_events: *max_events, stop, diverts_output: false };
+    let outcome = record(&command[0], &command[1..], &options)?;
+    if outcome.ending == Ending::TimedOut {
+        remark(&warnings(&outcome)[..outcome.failures.len()]);
+        bail!(timed_out(&outcome, *time_limit));
+    }
+    let mut passages = warnings(&outcome);
+    for path in &outcome.written {
+        passages.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
+        passages
+            .extend(verdicts(path).unwrap_or_else(|error| vec![Tone::Warning.says(format!("vramscope: {error:#}"))]));
+    }
+    remark(&passages);
+    Ok(match outcome.ending {
+        Ending::Exited(status) => pass_on_status(status).into(),
+        _ if outcome.written.is_empty() => ExitCode::FAILURE,
+        _ => ExitCode::SUCCESS,
+    })
 }
 
-fn account(outcome: &Outcome) -> Vec<Passage> {
+pub fn timed_out(outcome: &Outcome, seconds: u64) -> String {
+    let cause = if outcome.started == 0 {
+        "No process had yet used a GPU through PyTorch"
+    } else {
+        "An iteration is a step of an optimizer, or with none a backward pass or a call of a module"
+    };
+    format!("no iteration ended for {seconds} s, so the program was stopped. {cause}. --time-limit allows longer")
+}
+
+/// The hook's failures come first.
+pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
     let warn = |text: String| Tone::Warning.says(format!("vramscope: {text}"));
     let mut passages: Vec<Passage> = outcome
         .failures
@@ -66,10 +102,6 @@ fn account(outcome: &Outcome) -> Vec<Passage> {
         let processes = count_of(silent, "other process").replace("processs", "processes");
         passages
             .push(warn(format!("{processes} left no snapshot, as happens when a launcher stops them with SIGTERM.")));
-    }
-    for path in &outcome.written {
-        passages.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
-        passages.extend(verdicts(path).unwrap_or_else(|error| vec![warn(format!("{error:#}"))]));
     }
     passages
 }

@@ -2,18 +2,24 @@
 
 #[cfg(unix)]
 mod signals;
+mod stop;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command};
 use std::{env, fs, io};
 
 #[cfg(unix)]
 pub use signals::pass_on_status;
+pub use stop::{Ending, Stop};
 
 use crate::format::Output;
 
-const HOOK: &str = include_str!("../../assets/sitecustomize.py");
+const HOOK: [(&str, &str); 3] = [
+    ("sitecustomize.py", include_str!("../../assets/sitecustomize.py")),
+    ("vramscope_census.py", include_str!("../../assets/vramscope_census.py")),
+    ("vramscope_iterations.py", include_str!("../../assets/vramscope_iterations.py")),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,8 +31,16 @@ pub enum Error {
     Hook(#[from] io::Error),
 }
 
+pub struct Options<'a> {
+    pub output: &'a Path,
+    pub max_events: u64,
+    pub stop: Option<Stop>,
+    /// Whether the program's output goes to standard error, out of the way of ours.
+    pub diverts_output: bool,
+}
+
 pub struct Outcome {
-    pub status: ExitStatus,
+    pub ending: Ending,
     /// Whether any Python process loaded the hook.
     pub loaded: bool,
     /// Whether some process was left to another `record`, inside this one.
@@ -39,23 +53,37 @@ pub struct Outcome {
     pub failures: Vec<String>,
 }
 
-pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_events: u64) -> Result<Outcome, Error> {
+pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> Result<Outcome, Error> {
+    let &Options { output, max_events, stop, diverts_output } = options;
     let out = std::path::absolute(output)?;
     // Better to find out now than after hours of training.
     check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
 
     let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
-    fs::write(folder.path().join("sitecustomize.py"), HOOK)?;
+    for (name, source) in HOOK {
+        fs::write(folder.path().join(name), source)?;
+    }
     let inherited = env::var_os("PYTHONPATH").filter(|paths| !paths.is_empty());
     let paths = [folder.path().into()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
     let mut command = Command::new(program);
     command.args(arguments).env("PYTHONPATH", env::join_paths(paths).map_err(io::Error::other)?);
     command.env("VRAMSCOPE_OUT", &out).env("VRAMSCOPE_MAX_EVENTS", max_events.to_string());
+    command.env("VRAMSCOPE_ITERATIONS", stop.map_or(0, |stop| stop.iterations).to_string());
+    if diverts_output {
+        command.stdout(io::stderr());
+    }
+    if stop.is_some() {
+        stop::adopt_orphans()?;
+    }
+    let wait = |child: &mut Child| match stop {
+        Some(stop) => stop::wait(child, stop, folder.path()),
+        None => child.wait().map(Ending::Exited),
+    };
     #[cfg(unix)]
-    let status = signals::run(&mut command);
+    let ending = signals::run(&mut command, wait);
     #[cfg(not(unix))]
-    let status = command.status();
-    let status = status.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
+    let ending = command.spawn().and_then(|mut child| wait(&mut child));
+    let ending = ending.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
 
     let notes = |kind: &str| read_notes(folder.path(), kind);
     let here = env::current_dir()?;
@@ -70,7 +98,7 @@ pub fn record(program: &OsString, arguments: &[OsString], output: &Path, max_eve
     let loaded = !notes("loaded")?.is_empty();
     let started = notes("started")?.len();
     Ok(Outcome {
-        status,
+        ending,
         loaded,
         nested: !notes("nested")?.is_empty(),
         started,
@@ -110,6 +138,6 @@ fn distinct(mut notes: Vec<String>) -> Vec<String> {
 }
 
 #[cfg(not(unix))]
-pub fn pass_on_status(status: ExitStatus) -> u8 {
+pub fn pass_on_status(status: std::process::ExitStatus) -> u8 {
     status.code().map_or(1, |code| code.try_into().unwrap_or(1))
 }

@@ -2,14 +2,14 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
+pub fn run<T>(command: &mut Command, wait: impl FnOnce(&mut Child) -> io::Result<T>) -> io::Result<T> {
     // The program starts first, so that it inherits what is ignored here, as under nohup.
     let mut child = command.spawn()?;
     let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
@@ -28,9 +28,9 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
                 }
             }
         });
-        let status = child.wait();
+        let ending = wait(&mut child);
         handle.close();
-        status
+        ending
     })
 }
 

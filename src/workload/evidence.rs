@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Pools, Process, RecordedSegment, Recording, Request, Version};
+use super::{Ceiling, Census, Pools, Process, RecordedSegment, Recording, Request, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -132,6 +132,14 @@ impl Evidence {
     /// What is known of the process and its card.
     pub fn process(&self) -> Option<&Process> {
         self.recording().map(|recording| &recording.process)
+    }
+
+    pub fn census(&self) -> Option<&Census> {
+        self.process()?.census.as_ref()
+    }
+
+    pub fn optimizer_steps(&self) -> usize {
+        self.recording().map_or(0, |recording| recording.optimizer_steps)
     }
 
     /// The size of the card that the program ran on.

@@ -1,5 +1,6 @@
 //! Steps as plain data. Every input becomes a [`Workload`].
 
+mod census;
 mod evidence;
 mod marks;
 mod ops;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use crate::base::FastHash;
 use indexmap::IndexSet;
 
+pub use census::*;
 pub use evidence::Evidence;
 pub use marks::*;
 pub use ops::*;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BufferId, Pool, PoolRules, Request, StackId, Stream};
+use super::{BufferId, Census, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -119,6 +119,8 @@ pub struct Recording {
     pub process: Process,
     /// Whether the program changes its allocator's settings as it runs. `spec` then has the last ones.
     pub changes_settings: bool,
+    /// How many steps of an optimizer the file mentions. They are not among its events.
+    pub optimizer_steps: usize,
     pub pools: Pools,
     pub ceiling: Ceiling,
 }
@@ -176,6 +178,10 @@ pub struct Process {
     /// Where the main thread was at the last OOM.
     #[serde(skip)]
     pub oom_stack: Option<StackId>,
+    /// What was in use on the card outside the allocator: the context, and any other process.
+    pub outside: Option<u64>,
+    #[serde(skip)]
+    pub census: Option<Census>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -163,6 +163,11 @@ impl Stacks {
         self.lines.get_index(line.index()).expect("ids come from this table").0
     }
 
+    /// The function that a line was first seen in.
+    pub fn function(&self, line: LineId) -> &str {
+        self.frames.iter().find(|(own, _)| *own == line).map_or("", |(_, function)| function)
+    }
+
     /// The user's frame: the innermost Python frame outside packages, the standard library and generated code.
     /// If there is none, the innermost one outside `torch`.
     #[inline]
@@ -170,10 +175,14 @@ impl Stacks {
         self.stacks[stack.index()]
     }
 
-    /// The innermost frame of another library, if the user's line called into one.
+    /// The innermost Python frame outside `torch`.
+    pub fn site(&self, stack: StackId) -> Option<Frame<'_>> {
+        self.frames(stack).find(|frame| frame.owner >= Owner::Runtime)
+    }
+
+    /// The site, if the user's line called into another library.
     pub fn library_line(&self, stack: StackId) -> Option<LineId> {
-        let frame = self.frames(stack).find(|frame| frame.owner >= Owner::Runtime)?;
-        Some(frame.line).filter(|&line| Some(line) != self.blame(stack))
+        Some(self.site(stack)?.line).filter(|&line| Some(line) != self.blame(stack))
     }
 
     /// The lines that led to the blamed one, innermost first, in code of the same kind.

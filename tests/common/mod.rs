@@ -90,3 +90,12 @@ impl Desk {
         serde_json::from_value(self.run("run case.ron --device sim --format json --verify").json()).unwrap()
     }
 }
+
+/// With the stand-in for PyTorch in `fake/torch`.
+pub fn desk_with_python() -> Desk {
+    let found = Command::new("python3").arg("-V").output();
+    found.expect("the hook of `record` is Python, so its tests need python3 on the PATH");
+    Desk::new()
+        .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
+        .with("PYTHONDONTWRITEBYTECODE", "1")
+}

@@ -73,6 +73,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
             at_dump: dump.totals,
             pools: process::pools(&values, top, version, &dump, &steps),
             process,
+            optimizer_steps: values.optimizer_steps,
             ..Recording::default()
         };
         let start = rebuild::start_of_trace(dump, &mut steps, &handles, values.names_pools);

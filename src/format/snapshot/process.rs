@@ -1,15 +1,18 @@
-//! What a snapshot tells of the process that wrote it: its release, its card and its private pools.
+//! What a snapshot tells of the process that wrote it: its release, its card, its tensors and its private pools.
 
 use std::collections::BTreeMap;
 
 use super::segments::Dump;
-use super::values::{Value, Values};
-use crate::workload::{Pool, PoolRules, Pools, Process, Step, Version};
+use super::values::{LARGEST_SIZE, Value, Values};
+use crate::base::shorten;
+use crate::workload::{Census, Method, NotedTensor, Pool, PoolRules, Pools, Process, Role, Step, Version};
 
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
-/// No list under that key is longer.
+/// No list under that key is longer, but for that of tensors.
 const MOST_ENTRIES: usize = 256;
+const MOST_TENSORS: usize = 100_000;
+const LONGEST_NAME: usize = 300;
 
 pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
     let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
@@ -27,6 +30,28 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
         is_unlimited: allowed.is_some() && total.is_some() && limit.is_none(),
         rank: values.number(extra, "rank"),
         oom_stack: values.get(device, "oom_frames").map(Values::stack),
+        outside: values.number(device, "outside"),
+        census: values.get(device, "census").map(|noted| census(values, noted)),
+    }
+}
+
+fn census(values: &Values, noted: Value) -> Census {
+    let name = |entry: Value, key: &str| values.string(entry, key).map(|name| shorten(name, LONGEST_NAME).into_owned());
+    let tensor = |&entry: &Value| {
+        let role = Role::ALL.into_iter().find(|role| values.string(entry, "role") == Some(role.name()))?;
+        Some((values.number(entry, "address")?, NotedTensor { role, name: name(entry, "name") }))
+    };
+    let method = |&entry: &Value| {
+        let line = |key: &str| values.number(entry, key)?.try_into().ok();
+        Some(Method { file: name(entry, "file")?, lines: line("first")?..=line("last")?, name: name(entry, "name")? })
+    };
+    let size = |key: &str| values.number(noted, key).filter(|&size| size <= LARGEST_SIZE);
+    Census {
+        tensors: values.items(values.get(noted, "tensors")).iter().take(MOST_TENSORS).filter_map(tensor).collect(),
+        trained: size("trained").unwrap_or(0),
+        optimizer: name(noted, "optimizer"),
+        full_state: size("full_state"),
+        methods: values.items(values.get(noted, "methods")).iter().take(MOST_ENTRIES).filter_map(method).collect(),
     }
 }
 

@@ -133,6 +133,8 @@ pub struct Values {
     pub pools: IndexSet<[u64; 2], FastHash>,
     /// Whether any event states its pool.
     pub names_pools: bool,
+    /// How many annotations mark the start of an optimizer's step.
+    pub optimizer_steps: usize,
     /// Every event may have its own copy of a pool's id, so equal pairs of numbers share one list.
     pairs: FastMap<[u64; 2], Handle>,
     frames: Vec<FrameId>,
@@ -151,6 +153,7 @@ impl Default for Values {
             streams: [0].into_iter().collect(),
             pools: [[0, 0]].into_iter().collect(),
             names_pools: false,
+            optimizer_steps: 0,
             pairs: FastMap::default(),
             frames: Vec::new(),
             items: 0,
@@ -190,6 +193,9 @@ impl Values {
             let line = known[LINE].and_then(Value::integer).and_then(|line| line.try_into().ok()).unwrap_or(0);
             Handle::new(Table::Frame, self.stacks.intern_frame(file, line, function).index())
         } else if known[STAGE].is_some() {
+            let text = |key: usize| known[key].and_then(|value| self.as_text(value)).unwrap_or("");
+            let is_step = text(STAGE) == "START" && text(FUNCTION).starts_with("Optimizer.step#");
+            self.optimizer_steps += usize::from(is_step);
             Handle::OPAQUE
         } else {
             self.dicts.push(pairs.to_vec());

@@ -1,0 +1,5 @@
+import torch
+
+
+def backward(*tensors):
+    torch.free(torch.empty(1))

@@ -1,0 +1,1 @@
+from .optimizer import Adam, Optimizer  # noqa: F401
