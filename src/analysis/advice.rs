@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Diagnosis, Oom, Outlook, UnderLimit};
+use crate::workload::Role;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
@@ -28,6 +29,18 @@ pub enum Remedy {
     },
     /// A smaller batch, checkpointing or lower precision.
     LightenTheJob,
+    /// What lowers the largest role.
+    Lighten(Role),
+    /// The weights, gradients and optimizer state alone come to this, which is too much.
+    NoBatchFits {
+        fixed: u64,
+    },
+    /// Find the largest batch that fits, from runs at this value and at twice it.
+    Fit {
+        value: u64,
+    },
+    /// Look at what the growing line keeps.
+    StopTheGrowth,
     ShrinkTheRequest,
     FreeTheCard,
     RaiseLimit,
@@ -48,19 +61,23 @@ impl Remedy {
 
 /// Whether arithmetic leaves any hope that another setting would have helped.
 pub fn is_worth_replaying(diagnosis: Diagnosis, oom: &Oom) -> bool {
-    oom.floor() == 0 && !matches!(diagnosis, Diagnosis::RequestTooLarge { .. })
+    oom.floor() == 0 && !matches!(diagnosis, Diagnosis::RequestTooLarge { .. } | Diagnosis::MoreToCome { .. })
 }
 
 /// For an allocator that real jobs use. Whether a setting helps is not among these, since only a replay can say.
-pub fn advise(diagnosis: Diagnosis, oom: &Oom) -> Vec<Advice> {
+pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice> {
+    let lighten = || if grows { vec![Remedy::StopTheGrowth.because(Basis::General)] } else { lighten(oom) };
     let general = |remedy: Remedy| vec![remedy.because(Basis::General)];
     match diagnosis {
         Diagnosis::RequestTooLarge { .. } => vec![Remedy::ShrinkTheRequest.because(Basis::Arithmetic)],
         Diagnosis::HeldElsewhere { .. } => general(Remedy::FreeTheCard),
-        Diagnosis::TooMuchLive { floor } => vec![
-            Remedy::HoldLess { bytes: floor }.because(Basis::Arithmetic),
-            Remedy::LightenTheJob.because(Basis::General),
-        ],
+        Diagnosis::TooMuchLive { floor } => {
+            let bytes = floor.max(oom.later_need().unwrap_or(0).saturating_sub(oom.allowed()));
+            [vec![Remedy::HoldLess { bytes }.because(Basis::Arithmetic)], lighten()].concat()
+        }
+        Diagnosis::MoreToCome { need } => {
+            [vec![Remedy::HoldLess { bytes: need - oom.allowed() }.because(Basis::Arithmetic)], lighten()].concat()
+        }
         Diagnosis::Limit { under_it: UnderLimit::Fragmented, .. } => Vec::new(),
         Diagnosis::Limit { .. } => vec![Remedy::RaiseLimit.because(Basis::Arithmetic)],
         Diagnosis::PendingFrees(_) => general(Remedy::WaitForTheStream),
@@ -68,8 +85,41 @@ pub fn advise(diagnosis: Diagnosis, oom: &Oom) -> Vec<Advice> {
         Diagnosis::OtherStream { .. } => general(Remedy::UseOneStream),
         Diagnosis::Unknown(_) => general(Remedy::FindOutMore),
         Diagnosis::Padding { .. } | Diagnosis::NoRoomForSegment { .. } | Diagnosis::Fragmentation { .. } => {
-            if oom.is_tight() { general(Remedy::LightenTheJob) } else { Vec::new() }
+            if oom.is_tight() || grows {
+                lighten()
+            } else {
+                // A setting that gets past this request may still fail further on, which only `fit` can tell.
+                Vec::from_iter(oom.phase.and_then(|phase| phase.iteration).map(|_| fit(oom)))
+            }
         }
         Diagnosis::Stranded { .. } => Vec::new(),
     }
+}
+
+/// Fitted to the largest role, counting what is still to come.
+fn lighten(oom: &Oom) -> Vec<Advice> {
+    let Some(mut roles) = oom.roles().copied() else { return vec![Remedy::LightenTheJob.because(Basis::General)] };
+    if let Some(to_come) = oom.to_come() {
+        roles[Role::Gradients] += to_come.gradients;
+        roles[Role::Optimizer] += to_come.state.unwrap_or(0);
+    }
+    let is_in_iteration = oom.phase.is_some_and(|phase| phase.iteration.is_some());
+    let fixed = oom.fixed_need();
+    let mut advice = Vec::new();
+    let mut ranked = roles.ranked();
+    if fixed > oom.allowed() {
+        ranked.retain(|role| matches!(role, Role::Weights | Role::Gradients | Role::Optimizer));
+        advice.push(Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic));
+    }
+    advice.push(ranked.first().map_or(Remedy::LightenTheJob, |&role| Remedy::Lighten(role)).because(Basis::General));
+    if fixed <= oom.allowed() && is_in_iteration {
+        advice.push(fit(oom));
+    }
+    advice
+}
+
+/// A batch of one takes some shortcuts, so it is a trial only where there is little room for more.
+fn fit(oom: &Oom) -> Advice {
+    let value = if oom.fixed_need() > oom.allowed() / 2 { 1 } else { 2 };
+    Remedy::Fit { value }.because(Basis::General)
 }

@@ -37,6 +37,10 @@ pub enum Diagnosis {
     TooMuchLive {
         floor: u64,
     },
+    /// This request might be made to fit, but with what is still to come the job needs `need`, which is more than there is.
+    MoreToCome {
+        need: u64,
+    },
     /// The blocks as they are leave `shortfall` missing, but their padding comes to more. If there is much of it, the
     /// padding is the story, and otherwise what is live.
     Padding {
@@ -111,7 +115,7 @@ pub enum Puzzle {
     NoCheckHolds,
 }
 
-const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 14] = [
+const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 15] = [
     request_too_large,
     puzzle,
     held_elsewhere,
@@ -120,6 +124,7 @@ const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 14] = [
     pending_frees,
     stranded,
     too_much_live,
+    more_to_come,
     padding,
     no_room_for_segment,
     inside_pool,
@@ -141,7 +146,9 @@ impl Diagnosis {
             Self::Limit { .. } => "limit",
             Self::PendingFrees(_) => "pending_frees",
             Self::Stranded { .. } => "stranded",
-            Self::TooMuchLive { .. } | Self::Padding { is_heavy: false, .. } => "too_much_live",
+            Self::TooMuchLive { .. } | Self::MoreToCome { .. } | Self::Padding { is_heavy: false, .. } => {
+                "too_much_live"
+            }
             Self::NoRoomForSegment { .. } => "no_room_for_segment",
             Self::InsidePool { .. } | Self::IdleInPool { .. } => "private_pool",
             Self::OtherStream { .. } => "other_stream",
@@ -213,6 +220,10 @@ fn stranded(oom: &Oom) -> Option<Diagnosis> {
 
 fn too_much_live(oom: &Oom) -> Option<Diagnosis> {
     (oom.floor() > 0 && oom.asked <= oom.attainable()).then_some(Diagnosis::TooMuchLive { floor: oom.floor() })
+}
+
+fn more_to_come(oom: &Oom) -> Option<Diagnosis> {
+    oom.later_need().filter(|&need| need > oom.allowed()).map(|need| Diagnosis::MoreToCome { need })
 }
 
 fn padding(oom: &Oom) -> Option<Diagnosis> {

@@ -1,13 +1,16 @@
 //! Everything that `explain` finds in one run.
 
+use std::sync::LazyLock;
+
 use super::advice::is_worth_replaying;
 use super::suspects::suspects;
 use super::trial::Trial;
-use super::{Basis, Growth, Holdings, Oom, Remedy, Suspect, Verdict, growth};
+use super::{Basis, Growth, Holdings, Moment, Oom, Remedy, Suspect, Verdict, growth};
 use crate::alloc::ModelCheck;
 use crate::base::Progress;
 use crate::engine::{Error, Machine, Setup, Subject};
 use crate::heap::State;
+use crate::job::Job;
 use crate::workload::{Status, Totals};
 
 /// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
@@ -21,6 +24,7 @@ pub struct Explanation {
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
+    pub job: Job,
     pub suspects: Vec<Suspect>,
     /// For a trace that is followed as it was recorded.
     pub model: Option<ModelCheck>,
@@ -29,9 +33,8 @@ pub struct Explanation {
 pub struct Peak {
     pub reserved: u64,
     pub requested: u64,
-    /// How many steps come before the peak of requested bytes.
-    pub position: usize,
-    pub held: Holdings,
+    /// Where the most is requested.
+    pub moment: Moment,
 }
 
 /// What one pass over the steps finds.
@@ -46,7 +49,9 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     let workload = &*setup.workload;
     let _span = tracing::info_span!("explain", subject = %setup.first()).entered();
     progress.begin("Replaying", workload.steps.len() as u64);
-    let (pass, growth) = rayon::join(|| run(setup, progress), || growth(workload));
+    // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
+    let job = LazyLock::new(|| Job::of(workload));
+    let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
     let Pass { end, peak, ooms } = pass?;
 
     let spec = setup.first().spec(workload);
@@ -61,7 +66,9 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         && is_worth_replaying(last.diagnosis, &last.oom)
     {
         let outlook = Trial::new(setup, progress)?.outlook()?;
-        last.advice.insert(0, Remedy::Settings(outlook).because(Basis::Replay));
+        // No setting outlasts a leak, so that is dealt with first.
+        let place = usize::from(last.growth.is_some()).min(last.advice.len());
+        last.advice.insert(place, Remedy::Settings(outlook).because(Basis::Replay));
     }
     let replayed = Totals {
         reserved: end.reserved(),
@@ -76,6 +83,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         peak,
         verdicts,
         growth,
+        job: job.clone(),
         suspects: suspects(setup, progress)?,
         model: end.model_check(),
     })
@@ -83,10 +91,18 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
 
 /// Every OOM of the setup's first lane. The last has its details.
 pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, Error> {
-    Ok(run(setup, progress)?.ooms)
+    let unknown = Job::default();
+    Ok(run(setup, &|| &unknown, progress)?.ooms)
 }
 
-fn run(setup: &Setup, progress: &Progress) -> Result<Pass, Error> {
+/// After this many steps of the setup's first lane.
+pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<Moment, Error> {
+    let mut machine = setup.start(setup.first())?.silent();
+    machine.run_to(&setup.workload.steps, position);
+    Ok(Moment::of(&machine, &setup.workload, job))
+}
+
+fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<Pass, Error> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
     let mut machine = start.clone();
@@ -102,8 +118,11 @@ fn run(setup: &Setup, progress: &Progress) -> Result<Pass, Error> {
         }
         if machine.status() == Status::Oom {
             walked += 64 + machine.heap().block_count();
-            let read = if walked <= DETAIL_BUDGET { Oom::in_detail } else { Oom::of };
-            ooms.extend(read(&machine, workload));
+            if walked <= DETAIL_BUDGET {
+                ooms.extend(Oom::in_detail(&machine, workload, job()));
+            } else {
+                ooms.extend(Oom::of(&machine, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
+            }
         }
     }
 
@@ -114,13 +133,12 @@ fn run(setup: &Setup, progress: &Progress) -> Result<Pass, Error> {
         again
     };
     if let Some(last) = ooms.pop_if(|last| last.detail.is_none()) {
-        ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload));
+        ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload, job()));
     }
     let peak = Peak {
         reserved: machine.host.device.peak_reserved(),
         requested: machine.peak_requested,
-        position: peak_position,
-        held: Holdings::of(state_at(peak_position).heap(), &workload.stacks),
+        moment: Moment::of(&state_at(peak_position), workload, job()),
     };
     Ok(Pass { end: machine, peak, ooms })
 }

@@ -1,53 +1,122 @@
 //! Lines whose live memory keeps rising through a run.
 //!
-//! The run is cut into five equal parts. A stack grows if the least that it holds rises from each part to the next: a
-//! healthy loop keeps returning to the same floor, however high its peaks are.
+//! A stack grows if the least that it holds rises from each iteration to the next, up to the end: a healthy loop keeps
+//! returning to the same floor, however high its peaks are. A run that is not recognised as a job is cut into fifths.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lifetimes::Lifetimes;
-use crate::workload::{LineId, StackId, Stacks, Workload};
+use crate::job::{Job, PhaseKind};
+use crate::workload::{LineId, Role, StackId, Stacks, Workload};
 
-const PARTS: usize = 5;
+const FIFTHS: usize = 5;
+/// A long run is looked at twice: its last iterations one by one, and all of them in this many parts.
+const MOST_PARTS: usize = 32;
+/// With inputs of varying size, a floor can rise a few times by chance. This many rises are not chance.
+const STEADY_RISES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Growth {
     pub line: LineId,
-    /// The rise from the first part to the last.
     pub bytes: u64,
-    /// How many steps that took.
+    /// How many steps that rise took.
     pub steps: usize,
+    /// And how many iterations, if there are any.
+    pub iterations: Option<usize>,
+}
+
+struct Rise {
+    stack: StackId,
+    bytes: u128,
+    /// How many parts it took.
+    parts: usize,
 }
 
 /// First the innermost line that nearly all of the rise passes through, then the lines that allocate it.
-pub fn growth(workload: &Workload) -> Vec<Growth> {
-    let steps = &workload.steps;
-    let stacks = &*workload.stacks;
+pub fn growth(workload: &Workload, job: &Job) -> Vec<Growth> {
+    // What is freed after the last request is the program's end, or its unwinding.
+    let end = workload.steps.iter().rposition(|step| step.request().is_some()).map_or(0, |last| last + 1);
+    if job.phases.iter().all(|phase| phase.kind == PhaseKind::Setup) {
+        // A model that is being loaded grows by design.
+        let is_loading = end > 0 && job.role_at(end - 1) == Role::Weights;
+        let cuts: Vec<usize> = (0..FIFTHS).map(|part| end * part / FIFTHS).collect();
+        return if is_loading { Vec::new() } else { over(workload, &cuts, end, None) };
+    }
+    let starts = job.iteration_starts();
+    let latest = over(workload, &starts[starts.len().saturating_sub(MOST_PARTS)..], end, Some(1));
+    if starts.len() <= MOST_PARTS {
+        return latest;
+    }
+    let stride = starts.len().div_ceil(MOST_PARTS);
+    let cuts: Vec<usize> = starts.iter().copied().skip(starts.len() % stride).step_by(stride).collect();
+    let overall = over(workload, &cuts, end, Some(stride));
+    let bytes = |growth: &[Growth]| growth.first().map(|first| first.bytes);
+    if bytes(&overall) >= bytes(&latest) { overall } else { latest }
+}
+
+/// Each part starts at one of `cuts`, and has `stride` iterations.
+fn over(workload: &Workload, cuts: &[usize], end: usize, stride: Option<usize>) -> Vec<Growth> {
+    if cuts.len() < 3 {
+        return Vec::new();
+    }
     let mut lifetimes = Lifetimes::at_start(workload);
-    let mut floors = Vec::new();
     let mut peak = 0;
-    for part in 0..PARTS {
+    for step in &workload.steps[..cuts[0]] {
+        lifetimes.follow(step, |_, _| {});
+        peak = peak.max(lifetimes.total);
+    }
+    let mut floors = Vec::new();
+    for (part, &start) in cuts.iter().enumerate() {
         let mut least = lifetimes.by_stack.clone();
-        for step in &steps[steps.len() * part / PARTS..steps.len() * (part + 1) / PARTS] {
+        for step in &workload.steps[start..cuts.get(part + 1).copied().unwrap_or(end).max(start)] {
             lifetimes.follow(step, |stack, bytes| least[stack.index()] = least[stack.index()].min(bytes));
             peak = peak.max(lifetimes.total);
         }
         floors.push(least);
     }
-    let grows =
-        |&stack: &usize| stacks.blame(StackId::new(stack)).is_some() && floors.is_sorted_by(|a, b| a[stack] < b[stack]);
-    let rise = |stack: usize| (StackId::new(stack), floors[PARTS - 1][stack] - floors[0][stack]);
-    let mut rises: Vec<_> = (0..stacks.count()).filter(grows).map(rise).collect();
-    rises.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    let total: u128 = rises.iter().map(|(_, bytes)| bytes).sum();
+
+    let stacks = &*workload.stacks;
+    let named = (0..stacks.count()).map(StackId::new).filter(|&stack| stacks.blame(stack).is_some());
+    let mut rises: Vec<Rise> = named.filter_map(|stack| rise(stack, &floors, stride.is_some())).collect();
+    rises.sort_by_key(|rise| Reverse(rise.bytes));
+    let total: u128 = rises.iter().map(|rise| rise.bytes).sum();
     if total == 0 || total * 100 < peak {
         return Vec::new();
     }
+    let parts = rises[0].parts;
+    let growth = |(line, bytes): (LineId, u128)| Growth {
+        line,
+        bytes: bytes.try_into().unwrap_or(u64::MAX),
+        steps: cuts[cuts.len() - 1] - cuts[cuts.len() - 1 - parts],
+        iterations: stride.map(|stride| stride * parts),
+    };
+    lines(&rises, total, stacks).into_iter().map(growth).collect()
+}
 
+/// How far a stack's floor has risen without a pause, up to the end.
+fn rise(stack: StackId, floors: &[Vec<u128>], by_iterations: bool) -> Option<Rise> {
+    let floor = |back: usize| floors[floors.len() - 1 - back][stack.index()];
+    let parts = (1..floors.len()).take_while(|&back| floor(back) < floor(back - 1)).count();
+    let grows = if by_iterations {
+        // Something that is replaced each time does not pile up so.
+        parts >= STEADY_RISES || parts >= 2 && floor(0) * 10 >= floor(parts - 1) * 19
+    } else {
+        parts == floors.len() - 1
+    };
+    if !grows {
+        return None;
+    }
+    // A cache that is filled at once and then creeps has grown only by the creeping.
+    let starts_with_leap = by_iterations && floor(parts - 1) - floor(parts) > 2 * (floor(0) - floor(parts - 1));
+    let parts = parts - usize::from(starts_with_leap);
+    Some(Rise { stack, bytes: floor(0) - floor(parts), parts })
+}
+
+fn lines(rises: &[Rise], total: u128, stacks: &Stacks) -> Vec<(LineId, u128)> {
     let mut through: BTreeMap<LineId, u128> = BTreeMap::new();
     let mut own: BTreeMap<LineId, u128> = BTreeMap::new();
-    for &(stack, bytes) in &rises {
+    for &Rise { stack, bytes, .. } in rises {
         // A line that recurs in a stack counts once.
         for line in path(stacks, stack).collect::<BTreeSet<_>>() {
             *through.entry(line).or_default() += bytes;
@@ -56,17 +125,10 @@ pub fn growth(workload: &Workload) -> Vec<Growth> {
             *own.entry(line).or_default() += bytes;
         }
     }
-    let shared = rises.iter().flat_map(|&(stack, _)| path(stacks, stack)).find(|line| through[line] * 10 >= total * 9);
+    let shared = rises.iter().flat_map(|rise| path(stacks, rise.stack)).find(|line| through[line] * 10 >= total * 9);
     let mut lines: Vec<_> = own.into_iter().filter(|&(line, _)| Some(line) != shared).collect();
     lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    let lines = shared.map(|line| (line, through[&line])).into_iter().chain(lines);
-    lines
-        .map(|(line, bytes)| Growth {
-            line,
-            bytes: bytes.try_into().unwrap_or(u64::MAX),
-            steps: steps.len() * (PARTS - 1) / PARTS,
-        })
-        .collect()
+    shared.map(|line| (line, through[&line])).into_iter().chain(lines).collect()
 }
 
 /// The user's lines in a stack, innermost first.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::heap::{Backing, Block, Heap, Segment, State, Tenant};
-use crate::workload::{Birth, LineId, Pool, Stacks, Stream};
+use crate::workload::{Birth, LineId, Pool, StackId, Stacks, Stream};
 
 /// Whom a busy block is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,11 +47,13 @@ pub struct Holder {
     pub blocks: usize,
     /// The buffer in its largest block.
     pub example: Option<Tenant>,
+    /// Its live bytes.
+    pub by_stack: BTreeMap<StackId, u64>,
 }
 
 impl Holder {
     fn new(blame: Blame) -> Self {
-        Self { blame, live: 0, pending: 0, pinned: 0, blocks: 0, example: None }
+        Self { blame, live: 0, pending: 0, pinned: 0, blocks: 0, example: None, by_stack: BTreeMap::new() }
     }
 
     fn add(&mut self, block: &Block) {
@@ -60,6 +62,7 @@ impl Holder {
         } else {
             self.live += block.size;
             self.blocks += 1;
+            *self.by_stack.entry(block.tenant.map_or(StackId::EMPTY, |tenant| tenant.stack)).or_default() += block.size;
         }
         if block.tenant.map(|tenant| tenant.requested) > self.example.map(|tenant| tenant.requested) {
             self.example = block.tenant;
@@ -73,6 +76,8 @@ pub struct Holdings {
     pub holders: Vec<Holder>,
     pub by_stream: BTreeMap<Stream, Share>,
     pub by_pool: BTreeMap<Pool, Share>,
+    /// The holders' shares of this are rounded down.
+    pinned: u64,
 }
 
 /// The part of a heap that one stream or pool has.
@@ -100,11 +105,11 @@ impl Holdings {
                     holdings.by_pool.entry(segment.pool).or_default().live += block.size;
                 }
                 let blame = Blame::of(block, stacks);
-                holders.entry(blame).or_insert(Holder::new(blame)).add(block);
+                holders.entry(blame).or_insert_with(|| Holder::new(blame)).add(block);
             }
             // Each mapped run of an expandable segment stands or goes by itself.
             for run in chain.split(|block| block.state == State::Unmapped) {
-                share_out_pins(run, segment, stacks, &mut holders);
+                holdings.pinned += share_out_pins(run, segment, stacks, &mut holders);
             }
         }
         holdings.holders = holders.into_values().collect();
@@ -136,7 +141,7 @@ impl Holdings {
     }
 
     pub fn pinned(&self) -> u64 {
-        self.holders.iter().map(|holder| holder.pinned).sum()
+        self.pinned
     }
 
     pub fn live(&self) -> u64 {
@@ -144,12 +149,15 @@ impl Holdings {
     }
 }
 
-/// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes.
-fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &mut BTreeMap<Blame, Holder>) {
+/// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes. Returns how many are pinned.
+fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &mut BTreeMap<Blame, Holder>) -> u64 {
     let stuck: u64 = run.iter().map(|block| unreleasable(block, segment)).sum();
     let mut shares: BTreeMap<Blame, u64> = BTreeMap::new();
     for block in run.iter().filter(|block| block.state.is_busy()) {
         *shares.entry(Blame::of(block, stacks)).or_default() += block.size;
+    }
+    if shares.is_empty() {
+        return 0;
     }
     let busy = shares.values().sum::<u64>().max(1);
     for (blame, share) in shares {
@@ -157,6 +165,7 @@ fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &
             holder.pinned += (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
         }
     }
+    stuck
 }
 
 /// The bytes of a free block that cannot go back while its neighbours live. Whole pages can.

@@ -9,7 +9,8 @@ use super::Holdings;
 use crate::alloc::Obstacle;
 use crate::engine::{Machine, Refused, Shortage};
 use crate::heap::{BlockId, Span, State, Tenant};
-use crate::workload::{Action, Circumstance, Pool, Request, StackId, Stream, Workload};
+use crate::job::{ByRole, Job, Makeup, Phase, PhaseKind, ToCome};
+use crate::workload::{Action, Circumstance, Pool, Request, Role, StackId, Stream, Workload};
 
 /// How many of the largest idle blocks are listed.
 const LISTED: usize = 5;
@@ -64,6 +65,16 @@ pub struct Oom {
     pub bins: Vec<IdleBin>,
     /// This takes a walk of the heap, so not every one of thousands of OOMs has it.
     pub detail: Option<Detail>,
+    pub phase: Option<Phase>,
+    /// For an OOM in the details of a recognised job.
+    pub job: Option<JobDetail>,
+}
+
+#[derive(Clone, Debug)]
+pub struct JobDetail {
+    pub to_come: Option<ToCome>,
+    pub trains: bool,
+    pub recomputes: bool,
 }
 
 /// How the pool of a request is known.
@@ -87,6 +98,7 @@ pub struct IdleBin {
 #[derive(Clone, Debug)]
 pub struct Detail {
     pub holdings: Holdings,
+    pub makeup: Makeup,
     /// All idle bytes, by what stood in the way. Most first.
     pub obstacles: Vec<IdleTotal>,
     /// Largest first.
@@ -165,14 +177,47 @@ impl Oom {
             is_direct: request.is_none() || machine.policy().plans(),
             bins: idle_bins(machine, request, size),
             detail: None,
+            phase: None,
+            job: None,
         })
     }
 
     /// The same, with its [`Detail`].
-    pub fn in_detail(machine: &Machine, workload: &Workload) -> Option<Self> {
+    pub fn in_detail(machine: &Machine, workload: &Workload, job: &Job) -> Option<Self> {
         let oom = Self::of(machine, workload)?;
         let request = workload.steps[oom.event].request();
-        Some(Self { detail: Some(detail(machine, workload, request, oom.request)), ..oom })
+        let detail = detail(machine, workload, job, request, oom.request);
+        let of_job = job.is_known.then(|| {
+            let to_come = ToCome::at(oom.event, &detail.makeup, job, workload);
+            JobDetail { trains: job.has_backward() || to_come.is_some(), to_come, recomputes: job.recomputes }
+        });
+        Some(Self { detail: Some(detail), phase: job.phase_at(oom.event), job: of_job, ..oom })
+    }
+
+    pub fn to_come(&self) -> Option<&ToCome> {
+        self.job.as_ref()?.to_come.as_ref()
+    }
+
+    /// What is live by role, if any role is known.
+    pub fn roles(&self) -> Option<&ByRole> {
+        self.job.as_ref().and(self.detail.as_ref()).map(|detail| &detail.makeup.by_role)
+    }
+
+    /// What the job holds whatever its batch: weights, gradients and optimizer state, with those still to come.
+    pub fn fixed_need(&self) -> u64 {
+        let live = self.roles().map_or(0, |live| live[Role::Weights] + live[Role::Gradients] + live[Role::Optimizer]);
+        self.to_come()
+            .map_or(live, |to_come| live.saturating_add(to_come.gradients).saturating_add(to_come.state.unwrap_or(0)))
+    }
+
+    /// The least that the job needs further on. Its next iteration comes here again, with the optimizer's state.
+    pub fn later_need(&self) -> Option<u64> {
+        let here = self.live.saturating_sub(self.padding).saturating_add(self.asked);
+        // A request for the state itself is counted once.
+        let is_stepping = self.phase.is_some_and(|phase| phase.kind == PhaseKind::Optimizer);
+        let again =
+            if is_stepping { here - self.asked } else { here }.saturating_add(self.to_come()?.state.unwrap_or(0));
+        Some(again.max(self.fixed_need()))
     }
 
     /// All that the allocator could have had.
@@ -222,7 +267,7 @@ fn idle_bins(machine: &Machine, request: Option<Request>, size: u64) -> Vec<Idle
     bins
 }
 
-fn detail(machine: &Machine, workload: &Workload, request: Option<Request>, size: u64) -> Detail {
+fn detail(machine: &Machine, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> Detail {
     let heap = machine.heap();
     let is_idle = |&block: &BlockId| {
         matches!(heap[block].state, State::Free | State::Pending | State::Stranded) && heap[block].size > 0
@@ -246,7 +291,8 @@ fn detail(machine: &Machine, workload: &Workload, request: Option<Request>, size
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)
     });
-    Detail { holdings: Holdings::of(heap, &workload.stacks), obstacles, largest, neighbour }
+    let makeup = Makeup::of(machine, workload, job);
+    Detail { holdings: Holdings::of(heap, &workload.stacks), makeup, obstacles, largest, neighbour }
 }
 
 fn obstacle(machine: &Machine, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {

@@ -10,6 +10,7 @@ use super::{Blame, Cause, Oom, ooms};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, Choices, Machine, Setup, Shortage, Subject};
+use crate::job::Job;
 use crate::workload::{BufferId, Capacity, Status, Step, Workload};
 
 /// The search goes on while the best result is longer than this.
@@ -352,8 +353,10 @@ impl Shrinker<'_> {
             let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
             let oom = Oom::of(&machine, scenario)?;
             if is_same(&oom, target) {
-                let is_blamed =
-                    |culprit| Oom::in_detail(&machine, scenario).is_some_and(|oom| culprits(&oom).contains(&culprit));
+                let is_blamed = |culprit| {
+                    Oom::in_detail(&machine, scenario, &Job::default())
+                        .is_some_and(|oom| culprits(&oom).contains(&culprit))
+                };
                 return self.culprit.is_none_or(is_blamed).then_some(budget);
             }
             if oom.reserved == reserved {

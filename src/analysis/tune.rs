@@ -6,11 +6,12 @@ use serde::Serialize;
 use super::lifetimes::lower_bound;
 use super::replay::{check_model, unfaithful};
 use super::trial::{Prospect, Trial};
-use super::{Cure, Growth, Replay, Unfaithful, growth};
+use super::{Cure, Growth, Oom, Replay, Unfaithful, growth};
 use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, MIB, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Setup, recorded_spec};
+use crate::engine::{Error, Setup, Subject, recorded_spec};
+use crate::job::Job;
 use crate::workload::Capacity;
 
 /// The capacities that are tried are multiples of this.
@@ -58,6 +59,8 @@ pub struct Tuning {
     pub results: Vec<Candidate>,
     pub conclusion: Conclusion,
     pub growth: Vec<Growth>,
+    /// For an OOM in the first iteration: the least that the job needs with what is still to come.
+    pub later_need: Option<u64>,
     pub model: Option<ModelCheck>,
 }
 
@@ -125,9 +128,19 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
         Some(why) => Conclusion::CannotTell(why),
         None => search.conclude(&results),
     };
-    let (growth, model) = rayon::join(|| growth(workload), || check_model(workload));
+    let job = Job::of(workload);
+    let (growth, model) = rayon::join(|| growth(workload, &job), || check_model(workload));
+    let later_need = later_need(setup, &job);
     let Search { trial: Trial { budget, .. }, lower_bound } = search;
-    Ok(Tuning { budget, lower_bound, results, conclusion, growth, model })
+    Ok(Tuning { budget, lower_bound, results, conclusion, growth, later_need, model })
+}
+
+fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
+    let workload = &*setup.workload;
+    let last = workload.last_oom().filter(|_| job.iterations() == Some(1))?;
+    let mut machine = setup.start(&Subject::Recorded).ok()?.silent();
+    machine.run_to(&workload.steps, last + 1);
+    Oom::in_detail(&machine, workload, job)?.later_need()
 }
 
 /// A setting that gets past, beside its figures.

@@ -3,7 +3,8 @@
 use super::{Advice, Blame, Diagnosis, Growth, Holder, Oom, UnderLimit, Unit, advice};
 use crate::alloc::Spec;
 use crate::heap::Tenant;
-use crate::workload::{LineId, StackId, Step, Workload};
+use crate::job::Site;
+use crate::workload::{LineId, Role, StackId, Step, Workload};
 
 /// How far back a trace is searched for a stack. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
@@ -29,6 +30,11 @@ pub struct Verdict {
 #[derive(Clone, Debug)]
 pub enum Culprit {
     HoldsMost(Holder),
+    /// The site that holds the most of the largest role.
+    Site {
+        role: Role,
+        site: Site,
+    },
     /// Its live blocks keep the most free memory from going back to the device.
     PinsMost(Holder),
     /// For a scenario with no source lines: the buffer beside the largest free block.
@@ -86,20 +92,21 @@ impl Verdict {
         let diagnosis = Diagnosis::of(&oom);
         let has_advice = spec.kind.framework.is_some() && spec.tunables().is_some();
         let concern = concern(diagnosis);
+        let growth =
+            growth.first().filter(|growth| concern != Concern::Neither && growth.bytes >= oom.live / 20).cloned();
         Self {
             spec: spec.clone(),
             diagnosis,
-            growth: growth
-                .first()
-                .filter(|growth| concern != Concern::Neither && growth.bytes >= oom.live / 20)
-                .cloned(),
             culprit: culprit(&oom, concern, workload),
             source: Source::of(&oom, workload),
             is_tight: oom.is_tight() && oom.free() >= oom.request && concern == Concern::Packing,
             // Beside a real shortfall, pins of a few MiB are beside the point.
             idle_matters: concern == Concern::Packing
-                || !oom.is_direct && oom.cached_free + oom.stranded + oom.pending >= oom.request / 4,
-            advice: if has_advice { advice::advise(diagnosis, &oom) } else { Vec::new() },
+                || !matches!(diagnosis, Diagnosis::MoreToCome { .. })
+                    && !oom.is_direct
+                    && oom.cached_free + oom.stranded + oom.pending >= oom.request / 4,
+            advice: if has_advice { advice::advise(diagnosis, &oom, growth.is_some()) } else { Vec::new() },
+            growth,
             oom,
         }
     }
@@ -129,6 +136,7 @@ fn concern(diagnosis: Diagnosis) -> Concern {
         Diagnosis::Limit { under_it: UnderLimit::Full, .. }
         | Diagnosis::Stranded { .. }
         | Diagnosis::TooMuchLive { .. }
+        | Diagnosis::MoreToCome { .. }
         | Diagnosis::Padding { .. }
         | Diagnosis::NoRoomForSegment { unit: Unit::Segment | Unit::Pages, .. } => Concern::Amount,
         Diagnosis::Limit { under_it: UnderLimit::RequestTooLarge, .. }
@@ -146,6 +154,7 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
     match concern {
         _ if has_no_names => return None,
         Concern::Neither => return None,
+        Concern::Amount if let Some(site) = main_site(oom, workload) => return Some(site),
         Concern::Amount => return detail.holdings.living().first().cloned().map(Culprit::HoldsMost),
         Concern::Packing => {}
     }
@@ -161,4 +170,10 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
         return Some(Culprit::Neighbour { segment: largest.span.segment, tenant });
     }
     Some(Culprit::PinsMost(worst.clone()))
+}
+
+fn main_site(oom: &Oom, workload: &Workload) -> Option<Culprit> {
+    let role = *oom.roles()?.ranked().first().filter(|&&role| role != Role::Unknown)?;
+    let site = *oom.detail.as_ref()?.makeup.sites(Some(role), &workload.stacks).first()?;
+    site.line.map(|_| Culprit::Site { role, site })
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
-use crate::analysis::{Explanation, explain};
+use crate::analysis::{Explanation, Moment, explain, moment_at};
+use crate::base::count_of;
 use crate::engine::Setup;
 use crate::report::json::Devices;
 use crate::report::{self, Commands, Passage, Tone};
@@ -17,20 +18,28 @@ pub struct Arguments {
     pub input: Input,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Report on what is live after this many steps or events
+    #[arg(long, value_name = "N")]
+    at: Option<usize>,
 }
 
 struct Explained {
     setup: Setup,
     found: Explanation,
+    at: Option<Moment>,
     commands: Commands,
 }
 
-pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
+pub fn main(Arguments { input, format, at }: &Arguments) -> Result<()> {
     let gpus = input.read()?;
     let choices = input.flags.choices();
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
     input.warn_of_other_allocators("explain", &main_setup);
 
+    let steps = main_setup.workload.steps.len();
+    if let Some(at) = at.filter(|&at| at > steps) {
+        bail!("--at {at} is past the end: there are {}", count_of(steps, main_setup.workload.step_noun()));
+    }
     let mut devices = Vec::new();
     for index in choices.candidates(&gpus) {
         if gpus[index].evidence.is_blank() {
@@ -38,14 +47,18 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
         }
         let setup = Setup::new(&gpus, &choices.picking(&gpus, index))?.only(0);
         let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
-        devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found });
+        // Each GPU counts its own events, so a number is a moment of only one.
+        let at = at.filter(|_| Arc::ptr_eq(&setup.workload, &main_setup.workload));
+        let at = at.map(|position| moment_at(&setup, &found.job, position)).transpose()?;
+        devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
     Ok(show(*format, || text(&devices, &main_setup), || json(&devices))?)
 }
 
 fn json(devices: &[Explained]) -> Devices<'_> {
-    let devices =
-        devices.iter().map(|device| report::json::explanation(&device.found, &device.setup.workload, &device.commands));
+    let devices = devices.iter().map(|device| {
+        report::json::explanation(&device.found, device.at.as_ref(), &device.setup.workload, &device.commands)
+    });
     Devices { devices: devices.collect() }
 }
 
@@ -57,10 +70,16 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Passage> {
     let is_main = |setup: &Setup| Arc::ptr_eq(&setup.workload, &main.workload);
     let mut ordered: Vec<&Explained> = devices.iter().collect();
     ordered.sort_by_key(|device| (!is_main(&device.setup), device.found.verdicts.is_empty()));
+    if ordered[0].at.is_some() {
+        ordered.truncate(1);
+    }
     let mut sections = Vec::new();
-    for Explained { setup, found, commands } in ordered {
+    for Explained { setup, found, at, commands } in ordered {
         let evidence = &setup.workload.evidence;
-        let mut passages = report::explanation(found, &setup.workload, commands);
+        let mut passages = match at {
+            Some(at) => report::moment(at, &found.job, &setup.workload),
+            None => report::explanation(found, &setup.workload, commands),
+        };
         let mut owner = report::capitalised(&evidence.owner());
         if let Some(dump) = setup.choices.dump {
             owner += &format!(" (--dump {dump})");

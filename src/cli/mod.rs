@@ -3,6 +3,7 @@
 mod compare;
 mod doctor;
 mod explain;
+mod fit;
 mod input;
 mod inspect;
 mod log;
@@ -30,10 +31,19 @@ Examples:
   vramscope record -o oom.pickle -- python train.py  get a snapshot of any PyTorch job
   vramscope explain oom.pickle                       why it ran out of memory
   vramscope tune oom.pickle                          the setting that cures it
+  vramscope fit --values 2,4 -- python train.py {}   the largest batch that fits
   vramscope oom.pickle                               step through it
   vramscope explain mock-oom                         the same on a built-in snapshot, from a mock driver
 
 Exit status: 0 done (an OOM is a result), 1 error, 2 bad usage, 3 a check failed.";
+
+const FIT_HELP: &str = "\
+Given a program, this runs your training twice, for a few iterations each, and then kills all its processes. \
+It prints each command first. The program may write checkpoints or logs, as it would in any run.
+
+Examples:
+  vramscope fit --values 2,4 -- python train.py --batch {}
+  vramscope fit 2=small.pickle 4=large.pickle --capacity 24GiB";
 
 /// A debugger for GPU memory allocators: why a job ran out of memory, and what would fix it
 #[derive(Parser)]
@@ -63,6 +73,9 @@ enum Command {
     /// Search PyTorch's settings, and rank them by the memory that they need
     #[command(after_help = "Example:\n  vramscope tune mock-oom")]
     Tune(tune::Arguments),
+    /// Find the largest batch or length that fits, from recordings at two values
+    #[command(after_help = FIT_HELP)]
+    Fit(fit::Arguments),
     /// Cut a run down to a short scenario that ends in the same OOM
     #[command(after_help = "Example:\n  vramscope shrink mock-oom -o small.ron")]
     Shrink(shrink::Arguments),
@@ -95,6 +108,7 @@ impl Arguments {
                 | Command::Tune(tune::Arguments { input, .. })
                 | Command::Shrink(shrink::Arguments { input, .. }),
             ) => Some(&input.file),
+            Some(Command::Fit(arguments)) => arguments.runs.first().map(|run| &*run.file),
             Some(Command::Record(_) | Command::Doctor(_) | Command::Completions { .. } | Command::Man) => None,
         }
     }
@@ -121,6 +135,7 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Explain(arguments)) => explain::main(&arguments)?,
         Some(Command::Compare(arguments)) => compare::main(&arguments)?,
         Some(Command::Tune(arguments)) => tune::main(&arguments)?,
+        Some(Command::Fit(arguments)) => return fit::main(&arguments),
         Some(Command::Shrink(arguments)) => shrink::main(&arguments)?,
         Some(Command::Record(arguments)) => return record::main(&arguments),
         Some(Command::Doctor(arguments)) => return doctor::main(&arguments),

@@ -12,6 +12,7 @@ use crate::analysis::{Oom, Verdict};
 use crate::base::{Bytes, count_of};
 use crate::device::Cuda;
 use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Setup, Subject, checks};
+use crate::job::Job;
 use crate::report::{self, Passage, Tone};
 use crate::workload::{MarkKind, Workload};
 
@@ -110,12 +111,20 @@ struct StepPrinter<'a> {
     format: Format,
     workload: &'a Workload,
     ooms: usize,
+    job: Job,
     has_printed_a_step: bool,
 }
 
 impl<'a> StepPrinter<'a> {
     fn new(format: Format, workload: &'a Workload) -> Self {
-        Self { out: Printer::new(io::stdout()), format, workload, ooms: 0, has_printed_a_step: false }
+        Self {
+            out: Printer::new(io::stdout()),
+            format,
+            workload,
+            ooms: 0,
+            job: Job::of(workload),
+            has_printed_a_step: false,
+        }
     }
 
     fn begin(&mut self, setup: &Setup, device: &str) -> io::Result<()> {
@@ -184,8 +193,12 @@ impl<'a> StepPrinter<'a> {
                 reason.tone = Tone::Dim;
             }
         }
-        let read = if self.ooms < DETAILED_OOMS { Oom::in_detail } else { Oom::of };
-        if let Some(oom) = read(machine, workload) {
+        let oom = if self.ooms < DETAILED_OOMS {
+            Oom::in_detail(machine, workload, &self.job)
+        } else {
+            Oom::of(machine, workload)
+        };
+        if let Some(oom) = oom {
             self.ooms += 1;
             reasons.extend(report::lead(&Verdict::of(oom, &subject.spec(workload), &[], workload), workload));
         }

@@ -150,3 +150,51 @@ pub fn snapshot(dice: &mut Dice) -> String {
     }
     json!({"segments": segments, "device_traces": [events]}).to_string()
 }
+
+/// A trace that agrees with itself, whose requests come from the places of a job in any order. `batch` scales some sizes.
+pub fn job(dice: &mut Dice, batch: u64) -> String {
+    let frame = |file: &str, name: &str| json!({"filename": file, "line": 1, "name": name});
+    let places = [
+        vec![],
+        vec![frame("a.py", "main")],
+        vec![frame("a.py", "forward")],
+        vec![frame("b.py", "forward"), frame("a.py", "forward")],
+        vec![frame("a.py", "forward"), frame("a.py", "backward")],
+        vec![frame("site-packages/torch/nn/linear.py", "__init__")],
+        vec![frame("site-packages/torch/optim/adam.py", "step")],
+        vec![frame("site-packages/torch/optim/adam.py", "_init_group")],
+        vec![frame("site-packages/torch/optim/adam.py", "zero_grad")],
+    ];
+    let room = 128 * MIB;
+    let mut events = Vec::new();
+    // Each block has a segment of its own. Those before the first event are older than the trace.
+    let mut live: Vec<(u64, u64)> = (1..=dice.roll(4) as u64).map(|slot| (slot * room, 2 * MIB)).collect();
+    let mut place = 0;
+    while !dice.0.is_empty() && events.len() < 400 {
+        if dice.roll(3) == 0 {
+            place = dice.roll(places.len());
+        }
+        let frames = &places[place];
+        let size = dice.pick(&[2 * MIB, 32 * MIB, 2 * MIB * batch, 2 * MIB * batch * batch]);
+        let (actions, address, size) = match dice.roll(32) {
+            0 => (&["oom"][..], 0, size),
+            1..14 if !live.is_empty() => {
+                let (address, size) = live.swap_remove(dice.roll(live.len()));
+                (&["free_requested", "free_completed", "segment_free"][..], address, size)
+            }
+            _ => {
+                let address = (8 + events.len() as u64) * room;
+                live.push((address, size));
+                (&["segment_alloc", "alloc"][..], address, size)
+            }
+        };
+        for action in actions {
+            events.push(json!({"action": action, "addr": address, "size": size, "device_free": 0, "frames": frames}));
+        }
+    }
+    let segment = |&(address, size): &(u64, u64)| {
+        let block = json!({"address": address, "size": size, "requested_size": size, "state": "active_allocated"});
+        json!({"device": 0, "address": address, "total_size": size, "segment_type": "large", "blocks": [block]})
+    };
+    json!({"segments": live.iter().map(segment).collect::<Value>(), "device_traces": [events]}).to_string()
+}

@@ -4,17 +4,19 @@
 
 mod generate;
 
+use std::sync::Arc;
+
 use generate::Dice;
 
 use crate::alloc::Spec;
-use crate::analysis::{compare, explain};
+use crate::analysis::{compare, explain, fit};
 use crate::base::{MIB, Progress};
-use crate::engine::{Machine, Run, Setup, Subject, reader, settle};
+use crate::engine::{Choices, Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
 use crate::heap::BlockOrder;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
-use crate::workload::Workload;
+use crate::workload::{Capacity, Workload};
 
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
 
@@ -35,6 +37,25 @@ pub fn text(bytes: &[u8]) {
 
 pub fn snapshot(bytes: &[u8]) {
     text(generate::snapshot(&mut Dice(bytes)).as_bytes());
+}
+
+/// One job at two batches.
+pub fn job(bytes: &[u8]) {
+    let run = |batch| {
+        let workload = read(generate::job(&mut Dice(bytes), batch).as_bytes()).ok()?.pop()?;
+        Some(Arc::new(settle(workload, &Progress::default()).expect("nothing cancels it")))
+    };
+    let (Some(small), Some(large)) = (run(2), run(4)) else { return };
+    let choices = Choices {
+        subjects: vec![Subject::Allocator(Spec::parse("torch").expect("it is valid"))],
+        capacity: Some(Capacity(Some(4096 * MIB))),
+        ..Choices::default()
+    };
+    if let Ok(found) = fit([(2, &small), (4, &large)], &choices, &Progress::default()) {
+        assert!(found.results[0].lasting <= found.results[0].largest);
+        report::fitting(&found, "Value", &large);
+    }
+    exercise(Arc::unwrap_or_clone(large), bytes.len());
 }
 
 pub fn engine(bytes: &[u8]) {
@@ -103,7 +124,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     let found = explain(setup, &Progress::default()).expect("it has just started");
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
-    report::json::explanation(&found, workload, &commands);
+    report::json::explanation(&found, None, workload, &commands);
     let mut app = Inspector::showing(run);
     app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
     app.picture(64, 20);
@@ -159,6 +180,11 @@ mod tests {
     #[test]
     fn a_snapshot_that_contradicts_itself_never_breaks_the_heap() {
         seeded(snapshot, 400);
+    }
+
+    #[test]
+    fn the_places_of_a_job_may_come_in_any_order() {
+        seeded(job, 300);
     }
 
     #[test]
@@ -219,6 +245,7 @@ mod tests {
         let targets = [
             ("pickle", pickle as fn(&[u8])),
             ("snapshot", snapshot),
+            ("job", job),
             ("text", text),
             ("line", line),
             ("engine", engine),

@@ -2,10 +2,12 @@
 
 use super::caveats::unfaithful;
 use super::cure::{assignment, provisos};
+use super::job::assumption;
 use super::{Commands, Passage, Tone};
-use crate::analysis::{Advice, Basis, Outlook, Remedy, Verdict};
-use crate::base::{Bytes, count_of};
-use crate::workload::Workload;
+use crate::analysis::{Advice, Basis, Oom, Outlook, Remedy, Verdict};
+use crate::base::{Bytes, count_of, exact_size};
+use crate::job::PhaseKind;
+use crate::workload::{Role, Workload};
 
 pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Passage> {
     let tone = |advice: &Advice| match advice.remedy {
@@ -22,6 +24,12 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         Basis::General => "In general",
     };
     let remedy = match &advice.remedy {
+        Remedy::HoldLess { bytes } if verdict.oom.to_come().is_some() && *bytes > verdict.oom.floor() => format!(
+            "counting what is still to come, the job must hold at least {} less{}. That is a floor: the trace ends here, \
+             and the job may need much more further on.",
+            Bytes(*bytes),
+            assumption(verdict.oom.to_come())
+        ),
         Remedy::HoldLess { bytes } if workload.ends_at_oom() => format!(
             "the job must hold at least {} less here. That is a floor: the trace ends here, and the job may need much more \
              further on.",
@@ -29,6 +37,25 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         ),
         Remedy::HoldLess { bytes } => format!("the job must hold at least {} less here.", Bytes(*bytes)),
         Remedy::LightenTheJob => "a smaller batch, checkpointing or lower precision lowers what is live.".into(),
+        Remedy::Lighten(role) => lighten(*role, &verdict.oom).into(),
+        Remedy::NoBatchFits { fixed } => format!(
+            "no batch is small enough: weights, gradients and optimizer state alone come to {}{}.",
+            Bytes(*fixed),
+            assumption(verdict.oom.to_come())
+        ),
+        Remedy::Fit { value } => {
+            let card = verdict.oom.card_total.map(|total| format!(" --capacity {}", exact_size(total))).unwrap_or_default();
+            return format!(
+                "Next, for the largest batch that fits the whole job: `vramscope fit{card} --values {value},{} -- YOUR COMMAND`, \
+                 with {{}} in place of the batch.",
+                2 * value
+            );
+        }
+        Remedy::StopTheGrowth => {
+            "a leak is a list that keeps tensors with their graphs: keep `.item()` or `.detach()`, and evaluate under \
+             `torch.no_grad()`. A cache that grows by design needs a bound."
+                .into()
+        }
         Remedy::ShrinkTheRequest => {
             let mut text = String::from(
                 "holding less cannot make room: this one tensor must be smaller. Check its shape, or compute it in pieces.",
@@ -64,6 +91,38 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         Remedy::Settings(outlook) => return settings(opening, outlook, workload, commands),
     };
     format!("{opening}, {remedy}")
+}
+
+fn lighten(role: Role, oom: &Oom) -> &'static str {
+    let (trains, recomputes) = oom.job.as_ref().map_or((false, false), |job| (job.trains, job.recomputes));
+    match role {
+        Role::Activations if !trains && oom.detail.as_ref().is_some_and(|detail| detail.makeup.keeps_graph()) => {
+            "activations shrink with a smaller batch or shorter inputs. Each layer keeps its own, as for a backward pass: \
+             if the job does not train, run it under `torch.no_grad()`."
+        }
+        Role::Activations if !trains => {
+            "activations, and any cache of keys and values among them, shrink with a smaller batch or shorter inputs."
+        }
+        Role::Activations if recomputes => {
+            "activations shrink with a smaller batch or shorter inputs. The job already uses checkpointing."
+        }
+        Role::Activations => {
+            "activations shrink with gradient checkpointing, or a smaller batch with gradient accumulation."
+        }
+        Role::Optimizer => {
+            "the optimizer's state shrinks with a lighter optimizer, such as Adafactor or 8-bit Adam, or with sharding. \
+             Training fewer weights, as with LoRA, also cuts the gradients."
+        }
+        Role::Weights => "weights shrink with lower precision or quantisation, or can be sharded over several GPUs.",
+        Role::Gradients => "gradients shrink if fewer weights are trained, as with LoRA, or with sharding.",
+        Role::Temporaries if oom.phase.is_some_and(|phase| phase.kind == PhaseKind::Optimizer) => {
+            "an optimizer's temporaries shrink with `fused=True` or `foreach=False`."
+        }
+        Role::Temporaries => "temporaries shrink with a smaller batch, or if the largest operation is done in pieces.",
+        Role::Unknown | Role::Workspace => {
+            "it helps to look at the lines that hold the most, below: the file does not show what their memory is for."
+        }
+    }
 }
 
 fn settings(opening: &str, outlook: &Outlook, workload: &Workload, commands: &Commands) -> String {

@@ -1,5 +1,6 @@
 //! Each diagnosis in words: a name for its kind, and a sentence or two with the numbers that show it.
 
+use super::job::assumption;
 use crate::alloc::Obstacle;
 use crate::analysis::{Diagnosis, Oom, PassedOver, PoolClue, Puzzle, UnderLimit, Unit, Wait};
 use crate::base::{Bytes, Count, count_of};
@@ -17,7 +18,7 @@ pub fn kind(diagnosis: Diagnosis) -> String {
         },
         Diagnosis::PendingFrees(_) => "freed memory was waiting for another stream".into(),
         Diagnosis::Stranded { .. } => "stranded memory".into(),
-        Diagnosis::TooMuchLive { .. } => "too much is live".into(),
+        Diagnosis::TooMuchLive { .. } | Diagnosis::MoreToCome { .. } => "too much is live".into(),
         Diagnosis::Padding { is_heavy: false, .. } => "just too much is live".into(),
         Diagnosis::Padding { is_heavy: true, .. } => "fragmentation inside live blocks".into(),
         Diagnosis::NoRoomForSegment { unit: Unit::Segment, .. } => "no room for a segment".into(),
@@ -58,6 +59,11 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
         Diagnosis::TooMuchLive { floor } => {
             format!("A request for {request} is {} short, however the blocks are packed.", Bytes(floor))
         }
+        Diagnosis::MoreToCome { need } => format!(
+            "With what is still to come, the job needs at least {}{}, so no packing could save it.",
+            Bytes(need),
+            assumption(oom.to_come())
+        ),
         Diagnosis::Padding { shortfall, .. } => format!(
             "A request for {request} is {} short, and blocks are padded by {} beyond what was asked for.",
             Bytes(shortfall),

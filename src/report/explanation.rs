@@ -3,15 +3,16 @@
 use super::advice::advice;
 use super::caveats::suspect;
 use super::diagnosis::pool_name;
-use super::holders::{held, pinned};
+use super::holders::{live, pinned};
 use super::names::holder_phrase;
 use super::verdict::keeps_growing;
 use super::{
-    Commands, Passage, Tone, capitalised, caveats, evidence, headline, lead, line_name, missing_history, percent,
+    Commands, Passage, Tone, capitalised, caveats, evidence, headline, job, lead, line_name, missing_history, percent,
     spaced,
 };
-use crate::analysis::{Blame, Explanation, Growth, Verdict};
+use crate::analysis::{Blame, Explanation, Growth, Moment, Verdict};
 use crate::base::{Bytes, Count, count_of};
+use crate::job::Job;
 use crate::workload::Workload;
 
 /// How many earlier OOMs and growing lines are listed.
@@ -24,7 +25,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
             evidence(last, workload),
             earlier_ooms(earlier, workload),
             growing(&found.growth, workload),
-            if last.oom.live == found.peak.held.live() { Vec::new() } else { at_peak(found, workload) },
+            if is_near_peak(last, found) { Vec::new() } else { at_peak(found, workload) },
         ],
         None => vec![
             summary(found, workload, commands),
@@ -44,25 +45,46 @@ pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) ->
         Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
         None => {
             let mut passages = no_oom(found, workload);
-            passages.splice(1..1, suspects);
+            let after_heading = passages.len().min(1 + usize::from(found.job.is_known));
+            passages.splice(after_heading..after_heading, suspects);
             [passages, missing_history(workload)].concat()
         }
     }
 }
 
+/// If so, the tables of the peak would only repeat those of the OOM.
+fn is_near_peak(last: &Verdict, found: &Explanation) -> bool {
+    last.oom.live.abs_diff(found.peak.moment.held.live()) <= last.oom.live / 20
+}
+
 fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
-    let peak = &found.peak;
+    let peak = &found.peak.moment;
     if peak.position == 0 {
         return Vec::new();
     }
-    held(&format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64)), &peak.held, workload)
+    let title = format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64));
+    live(&title, &peak.held, Some(&peak.makeup).filter(|_| found.job.is_known), workload)
+}
+
+/// The report of `--at`.
+pub fn moment(at: &Moment, job: &Job, workload: &Workload) -> Vec<Passage> {
+    let steps = count_of(at.position, workload.step_noun());
+    let place = at.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+    let mut lead = vec![Tone::Heading.says(format!("After {steps}{place}: {} is live.", Bytes(at.reserved.live)))];
+    let makeup = Some(&at.makeup).filter(|_| job.is_known && at.reserved.live > 0);
+    lead.extend(makeup.map(|makeup| job::split(&makeup.by_role)));
+    if at.reserved.total > 0 {
+        lead.push(job::reserved("then", at.reserved));
+    }
+    spaced([lead, live("Live then", &at.held, makeup, workload), pinned(&at.held, workload), caveats(workload, None)])
 }
 
 /// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
 fn at_end(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     let holdings = &found.held_at_end;
-    let is_all_there_is = found.peak.position == 0;
-    let live = if is_all_there_is { held("Live at the end", holdings, workload) } else { Vec::new() };
+    let is_all_there_is = found.peak.moment.position == 0;
+    let makeup = Some(&found.peak.moment.makeup).filter(|_| found.job.is_known && workload.steps.is_empty());
+    let live = if is_all_there_is { live("Live at the end", holdings, makeup, workload) } else { Vec::new() };
     let mut pins = Vec::new();
     // A file whose segments disagree with its trace has blocks that are live only by the trace.
     if let Some(worst) = holdings.pinners().first()
@@ -126,6 +148,9 @@ fn totals(found: &Explanation, workload: &Workload) -> Vec<Passage> {
             Bytes(peak.reserved),
             Bytes(peak.requested)
         )));
+        if !found.verdicts.is_empty() && peak.moment.reserved.total > 0 {
+            passages.push(Passage { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
+        }
     }
     passages
 }
@@ -140,22 +165,30 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
         }
     };
     let peak = &found.peak;
+    let split = (found.job.is_known && peak.moment.reserved.live > 0).then(|| job::split(&peak.moment.makeup.by_role));
     let mut passages = Vec::new();
-    if peak.position == 0 {
+    if peak.moment.position == 0 {
         passages.push(Tone::Heading.says(format!("{opening} {share}")));
+        passages.extend(split.filter(|_| workload.steps.is_empty()));
     } else {
-        let most =
-            format!("At most {} was in use at once, and {} reserved.", Bytes(peak.requested), Bytes(peak.reserved));
-        passages.push(Tone::Heading.says(format!("{opening} {most}")));
+        let place = peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+        let (used, reserved) = (Bytes(peak.requested), Bytes(peak.reserved));
+        passages.push(
+            Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
+        );
+        passages.extend(split);
+        if peak.moment.reserved.total > 0 {
+            passages.push(job::reserved("at that peak", peak.moment.reserved));
+        }
         passages.push(Tone::Plain.says(share));
     }
-    if peak.held.pending() > peak.held.live() / 10 {
+    if peak.moment.held.pending() > peak.moment.held.live() / 10 {
         passages.push(Tone::Warning.says(format!(
             "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`.",
-            Bytes(peak.held.pending())
+            Bytes(peak.moment.held.pending())
         )));
     }
-    let padding = (peak.held.live() + peak.held.pending()).saturating_sub(peak.requested);
+    let padding = (peak.moment.held.live() + peak.moment.held.pending()).saturating_sub(peak.requested);
     if padding > peak.reserved / 4 && workload.evidence.is_recorded() {
         let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(padding));
         let mut rules = workload.evidence.pools().into_iter().flat_map(|pools| &pools.rules);
@@ -170,7 +203,7 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     let holdings = &found.held_at_end;
     let idle = end.reserved.saturating_sub(holdings.live() + holdings.pending() + holdings.pinned());
     let has_pools = holdings.by_pool.keys().any(|pool| pool.is_private());
-    if peak.position > 0 && found.model.is_some() && !has_pools && idle > end.reserved / 20 {
+    if peak.moment.position > 0 && found.model.is_some() && !has_pools && idle > end.reserved / 20 {
         passages.push(
             Tone::Plain.says(format!("At the end {} is only cached, and could go back to the device.", Bytes(idle))),
         );

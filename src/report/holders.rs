@@ -1,11 +1,13 @@
 //! Tables of who holds a heap's memory.
 
 use super::diagnosis::pool_name;
+use super::job::{roles, site_name};
 use super::names::holder_row;
-use super::{Passage, Tone, blame_name, capitalised, percent};
-use crate::analysis::{Holdings, Share};
+use super::{Passage, Tone, blame_name, capitalised, percent, spaced};
+use crate::analysis::{Holder, Holdings, Share};
 use crate::base::{Bytes, count_of};
-use crate::workload::Workload;
+use crate::job::{Makeup, Site};
+use crate::workload::{LineId, Workload};
 
 /// How many lines each table names.
 const ROWS: usize = 5;
@@ -31,6 +33,14 @@ pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
     passages
 }
 
+/// What is live, by role if that is known, and then by line.
+pub fn live(title: &str, holdings: &Holdings, makeup: Option<&Makeup>, workload: &Workload) -> Vec<Passage> {
+    match makeup {
+        Some(makeup) => spaced([roles(title, makeup, workload), held("By line, with padding", holdings, workload)]),
+        None => held(title, holdings, workload),
+    }
+}
+
 /// What is live, by line, and by stream and pool if there are several.
 pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
     let total = holdings.live();
@@ -39,6 +49,11 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
     let (shown, rest) = holdings.living().split_at(holdings.living().len().min(ROWS));
     for holder in shown {
         passages.push(Tone::Plain.row(row(holder.live, holder_row(workload, holder))).about(holder.blame));
+        if holder.live >= total / 4 {
+            for (site, line) in library_sites(holder, workload) {
+                passages.push(Tone::Dim.row(row(site.bytes, format!("  in {}", site_name(workload, line)))));
+            }
+        }
     }
     if !rest.is_empty() {
         passages
@@ -61,6 +76,15 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
         }
     }
     passages
+}
+
+/// The main places that a line reaches inside libraries, if there are several.
+fn library_sites(holder: &Holder, workload: &Workload) -> Vec<(Site, LineId)> {
+    let sites = Site::gather(holder.by_stack.iter().map(|(&stack, &bytes)| (stack, bytes)), &workload.stacks);
+    if sites.len() < 2 {
+        return Vec::new();
+    }
+    sites.into_iter().filter_map(|site| Some((site, site.line?))).take(ROWS).collect()
 }
 
 fn shares(shares: impl Iterator<Item = (String, Share)>) -> Passage {

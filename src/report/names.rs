@@ -94,14 +94,19 @@ pub fn line_name(workload: &Workload, line: LineId) -> String {
     shorten(full.rmatch_indices(['/', '\\']).nth(1).map_or(&*full, |(at, _)| &full[at + 1..]), 100).into()
 }
 
-/// The library that a stack's line called into, and the lines that called it.
-pub fn surroundings(workload: &Workload, stack: StackId) -> Option<String> {
-    let short = |line: LineId| shorten(&workload.stacks.line(line).short(), 60).into_owned();
+/// The library that these stacks' line called into, and the lines that called it. Each only if it is true of them all.
+pub fn surroundings(workload: &Workload, all: &[StackId]) -> Option<String> {
+    let stacks = &workload.stacks;
+    let (&first, others) = all.split_first()?;
+    let short = |line: LineId| shorten(&stacks.line(line).short(), 60).into_owned();
     let mut parts = Vec::new();
-    if let Some(line) = workload.stacks.library_line(stack) {
+    if let Some(line) = stacks.library_line(first)
+        && others.iter().all(|&other| stacks.library_line(other) == Some(line))
+    {
         parts.push(format!("in {}", short(line)));
     }
-    let mut callers: Vec<String> = workload.stacks.callers(stack).map(short).collect();
+    let is_shared = |line: &LineId| others.iter().all(|&other| stacks.callers(other).any(|caller| caller == *line));
+    let mut callers: Vec<String> = stacks.callers(first).filter(is_shared).map(short).collect();
     callers.dedup();
     if callers.len() > 3 {
         callers.splice(2..callers.len() - 1, ["…".into()]);
@@ -153,11 +158,11 @@ pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
     }
 }
 
-/// Its name, its blocks, and where its largest came from.
+/// Its name, its blocks, and where they came from.
 pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
     let context = holder.example.and_then(|tenant| match holder.blame {
         Blame::NoStack => missing_stack(workload, tenant.born.step()?),
-        _ => surroundings(workload, tenant.stack),
+        _ => surroundings(workload, &holder.by_stack.keys().copied().collect::<Vec<_>>()),
     });
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();
     let blocks = if holder.blocks == 0 { "pending".into() } else { count_of(holder.blocks, "block") };

@@ -7,6 +7,7 @@ use super::{blame_name, headline};
 use crate::analysis::{Oom, Shrunk, Verdict};
 use crate::base::{Bytes, Count};
 use crate::engine::Setup;
+use crate::job::Job;
 use crate::workload::*;
 
 /// With `anonymous`, nothing in the result comes from the names of files, functions or buffers.
@@ -21,7 +22,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     let setup = Setup::as_written(scenario.clone());
     let Ok(mut machine) = setup.start(setup.first()) else { return scenario };
     machine.run_to(&scenario.steps, steps);
-    let Some(oom) = Oom::in_detail(&machine, &scenario) else { return scenario };
+    let Some(oom) = Oom::in_detail(&machine, &scenario, &Job::default()) else { return scenario };
     let expected = Expectation {
         allocator: Some(setup.first().to_string()),
         status: Some(Status::Oom),

@@ -94,6 +94,13 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
         let line = line_name(workload, growth.line);
         passages.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a cure may not last.")));
     }
+    if let Some(need) = found.later_need.filter(|&need| found.budget.available().is_some_and(|most| need > most)) {
+        passages.push(Tone::Warning.says(format!(
+            "No setting is likely to save the job: this is its first iteration, and with what is still to come it needs at \
+             least {}. `vramscope explain` says what that assumes, and `vramscope fit` finds a batch that fits.",
+            Bytes(need)
+        )));
+    }
     let gain = match gain {
         Gain::GetsPast { spare: None } => "gets past the failure".into(),
         Gain::GetsPast { spare: Some(0) } => "gets past the failure with nothing to spare".into(),

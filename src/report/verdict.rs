@@ -1,9 +1,9 @@
 //! One OOM's verdict in words.
 
-use super::holders::{held, pinned};
+use super::holders::{live, pinned};
 use super::names::{backward_guess, holder_phrase, surroundings};
 use super::why::place;
-use super::{Passage, Tone, diagnosis, line_name, percent, spaced, tenant_name};
+use super::{Passage, Tone, diagnosis, job, line_name, percent, spaced, tenant_name};
 use crate::analysis::{Blame, Culprit, Growth, Oom, Source, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Shortage;
@@ -11,17 +11,20 @@ use crate::workload::Workload;
 
 /// The first passage of [`lead`].
 pub fn headline(verdict: &Verdict, workload: &Workload) -> Passage {
+    let place = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
     match &verdict.growth {
         Some(growth) => Tone::Bad
-            .says(format!("Out of memory: {}", keeps_growing(growth, workload)))
+            .says(format!("Out of memory{place}: {}", keeps_growing(growth, workload)))
             .about(Blame::Line(growth.line)),
-        None => Tone::Bad.says(format!("Out of memory: {}", diagnosed(verdict))),
+        None => Tone::Bad.says(format!("Out of memory{place}: {}", diagnosed(verdict))),
     }
 }
 
 /// The verdict in a few sentences, the most important first.
 pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
     let mut passages = vec![headline(verdict, workload)];
+    passages.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
+    passages.extend(verdict.oom.to_come().map(job::to_come));
     if verdict.growth.is_some() {
         passages.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
     }
@@ -42,7 +45,7 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
 /// The lists behind the verdict: who holds what, and why idle memory was of no use.
 pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
     let Some(detail) = &verdict.oom.detail else { return Vec::new() };
-    let live = held("Live at the OOM", &detail.holdings, workload);
+    let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.makeup), workload);
     if !verdict.idle_matters {
         return live;
     }
@@ -67,7 +70,7 @@ pub fn keeps_growing(growth: &Growth, workload: &Workload) -> String {
         "what {} allocates keeps growing, by {} in {}.",
         line_name(workload, growth.line),
         Bytes(growth.bytes),
-        count_of(growth.steps, workload.step_noun())
+        growth.iterations.map_or(count_of(growth.steps, workload.step_noun()), |count| count_of(count, "iteration"))
     )
 }
 
@@ -88,6 +91,14 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Passage {
             Tone::Warning
                 .says(format!("Of {} live, the most is {who}: {}.", Bytes(oom.live), Bytes(holder.live)))
                 .about(holder.blame)
+        }
+        Culprit::Site { role, site } => {
+            let name = site.line.map(|line| job::site_name(workload, line)).unwrap_or_default();
+            Tone::Warning.says(format!(
+                "The largest part of the {}: {name}, {}.",
+                job::role_name(*role),
+                Bytes(site.bytes)
+            ))
         }
         Culprit::PinsMost(holder) => {
             let text = format!(
@@ -136,7 +147,7 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
 
 fn source(source: Source, oom: &Oom, workload: &Workload) -> String {
     let origin = match source {
-        Source::Stack { line, stack } => match surroundings(workload, stack) {
+        Source::Stack { line, stack } => match surroundings(workload, &[stack]) {
             Some(around) => format!("came from {} ({around})", line_name(workload, line)),
             None => format!("came from {}", line_name(workload, line)),
         },

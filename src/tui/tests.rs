@@ -8,6 +8,9 @@ use super::input::keys::{self, Context, bindings};
 use super::state::{Exit, Overlay};
 use super::*;
 
+/// Real PyTorch wrote it on a mock driver.
+const JOB: &str = "tests/data/jobs/mock-oom-second-forward.pickle.gz";
+
 fn app(file: &str, inputs: &[&str]) -> Inspector {
     let preferences = Preferences { theme: Theme { shade: Shade::Mono, ascii: false }, ..Preferences::default() };
     let mut app = Inspector::opened((!file.is_empty()).then(|| file.into()), preferences).unwrap();
@@ -45,6 +48,8 @@ fn whole_screens() {
         ("snapshot", "mock-oom", &[], (120, 40)),
         ("sorted", "mock-oom", &["s"], (80, 24)),
         ("what_if", "mock-oom", &["w enter"], (200, 50)),
+        ("job", JOB, &[], (80, 24)),
+        ("wide_job", JOB, &["{ )"], (200, 50)),
         ("help", "", &["? right right"], (80, 24)),
     ] {
         insta::assert_snapshot!(name, app(file, inputs).picture(width, height).text());
@@ -259,8 +264,9 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
         ":repeat 300 alloc r{i} 100KiB",
         ":what-if tflite-arena",
     ];
-    let files = ["", "mock-oom", "all-five", "rebase", "bump", "gap-reuse", "expandable-segments", "pending-frees"];
-    for seed in 0..32 {
+    let files =
+        ["", "mock-oom", "all-five", "rebase", "bump", "gap-reuse", "expandable-segments", "pending-frees", JOB];
+    for seed in 0..36 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut app = app(files[seed as usize % files.len()], &[]);
         app.theme.shade = [Shade::Dark, Shade::Mono][random.usize(..2)];

@@ -97,7 +97,7 @@ fn a_plan_that_is_never_committed_does_not_win_with_nothing() {
 #[test]
 fn a_healthy_loop_does_not_grow() {
     for name in ["two-stream-tight", "train-wrapped"] {
-        assert_eq!(growth(&mock(name)), []);
+        assert_eq!(explained(&mock(name)).growth, []);
     }
 }
 

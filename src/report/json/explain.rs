@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use crate::alloc::ModelCheck;
-use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Share, Source, Verdict};
+use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Moment, Reserved, Share, Source, Verdict};
 use crate::engine::Shortage;
 use crate::heap::Span;
+use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
 use crate::report::{Commands, advice, blame_name, headline};
 use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
 
@@ -24,7 +25,10 @@ pub struct DeviceJson<'a> {
     partial: bool,
     #[serde(rename = "final")]
     at_end: Totals,
+    iterations: Option<usize>,
     peak: PeakJson,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<AtJson>,
     pinned_by: Vec<PinJson>,
     ooms: Vec<OomJson>,
     growth: Vec<GrowthJson>,
@@ -40,7 +44,56 @@ struct PeakJson {
     requested: u64,
     event: Option<usize>,
     #[serde(flatten)]
+    moment: MomentJson,
+}
+
+#[derive(Serialize)]
+struct AtJson {
+    position: usize,
+    reserved: u64,
+    requested: u64,
+    #[serde(flatten)]
+    moment: MomentJson,
+}
+
+#[derive(Serialize)]
+struct MomentJson {
+    #[serde(flatten)]
+    phase: PhaseJson,
+    reserved_by_state: Reserved,
+    #[serde(flatten)]
     live: LiveJson,
+}
+
+#[derive(Serialize)]
+struct PhaseJson {
+    iteration: Option<usize>,
+    phase: Option<PhaseKind>,
+}
+
+impl From<Option<Phase>> for PhaseJson {
+    fn from(phase: Option<Phase>) -> Self {
+        Self { iteration: phase.and_then(|phase| phase.iteration), phase: phase.map(|phase| phase.kind) }
+    }
+}
+
+#[derive(Serialize)]
+struct ToComeJson {
+    gradients: u64,
+    optimizer: Option<u64>,
+    assumed: bool,
+}
+
+#[derive(Serialize)]
+struct SiteJson {
+    frame: Option<String>,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct TensorJson {
+    name: String,
+    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -64,6 +117,9 @@ struct OomJson {
     shortfall: u64,
     survived: bool,
     #[serde(flatten)]
+    phase: PhaseJson,
+    to_come: Option<ToComeJson>,
+    #[serde(flatten)]
     live: LiveJson,
     pinned_by: Option<Vec<PinJson>>,
     idle_blocks: Vec<IdleJson>,
@@ -79,6 +135,9 @@ struct AdviceJson {
 #[derive(Default, Serialize)]
 struct LiveJson {
     live_by: Option<Vec<HolderJson>>,
+    live_by_role: Option<ByRole>,
+    live_by_site: Option<Vec<SiteJson>>,
+    named_tensors: Option<Vec<TensorJson>>,
     live_by_stream: Option<Vec<StreamJson>>,
     live_by_pool: Option<Vec<PoolJson>>,
     reserved_by_stream: Option<Vec<StreamJson>>,
@@ -133,15 +192,22 @@ struct GrowthJson {
     frame: String,
     bytes: u64,
     events: usize,
+    iterations: Option<usize>,
 }
 
 /// One entry of `devices`.
-pub fn explanation<'a>(found: &Explanation, workload: &'a Workload, commands: &Commands) -> DeviceJson<'a> {
+pub fn explanation<'a>(
+    found: &Explanation,
+    at: Option<&Moment>,
+    workload: &'a Workload,
+    commands: &Commands,
+) -> DeviceJson<'a> {
     let peak = &found.peak;
     let growth = found.growth.iter().map(|growth| GrowthJson {
         frame: frame(workload, growth.line),
         bytes: growth.bytes,
         events: growth.steps,
+        iterations: growth.iterations,
     });
     DeviceJson {
         device: workload.evidence.gpu(),
@@ -154,9 +220,16 @@ pub fn explanation<'a>(found: &Explanation, workload: &'a Workload, commands: &C
         peak: PeakJson {
             reserved: peak.reserved,
             requested: peak.requested,
-            event: peak.position.checked_sub(1),
-            live: live(&peak.held, workload),
+            event: peak.moment.position.checked_sub(1),
+            moment: moment(&peak.moment, workload),
         },
+        iterations: found.job.iterations(),
+        at: at.map(|at| AtJson {
+            position: at.position,
+            reserved: at.reserved.total,
+            requested: at.reserved.live,
+            moment: moment(at, workload),
+        }),
         pinned_by: pins(&found.held_at_end, workload),
         ooms: found.verdicts.iter().map(|verdict| oom(verdict, workload, commands)).collect(),
         growth: growth.collect(),
@@ -165,6 +238,11 @@ pub fn explanation<'a>(found: &Explanation, workload: &'a Workload, commands: &C
         warnings: &workload.warnings,
         job: workload.evidence.process(),
     }
+}
+
+fn moment(moment: &Moment, workload: &Workload) -> MomentJson {
+    let live = live(&moment.held, &moment.makeup, workload);
+    MomentJson { phase: moment.phase.into(), reserved_by_state: moment.reserved, live }
 }
 
 fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
@@ -194,7 +272,13 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
         shortfall: oom.floor(),
         survived: oom.survived,
-        live: holdings.map(|holdings| live(holdings, workload)).unwrap_or_default(),
+        phase: oom.phase.into(),
+        to_come: oom.to_come().map(|to_come| ToComeJson {
+            gradients: to_come.gradients,
+            optimizer: to_come.state,
+            assumed: matches!(to_come.ground, Ground::Assumed { .. }),
+        }),
+        live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.makeup, workload)).unwrap_or_default(),
         pinned_by: holdings.map(|holdings| pins(holdings, workload)),
         idle_blocks: idle.map(|block| IdleJson { span: block.span, obstacle: block.obstacle.name() }).collect(),
     }
@@ -208,7 +292,10 @@ fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
     blame.line().map(|line| frame(workload, line))
 }
 
-fn live(holdings: &Holdings, workload: &Workload) -> LiveJson {
+fn live(holdings: &Holdings, makeup: &Makeup, workload: &Workload) -> LiveJson {
+    let sites = makeup.sites(None, &workload.stacks).into_iter();
+    let sites = sites.map(|site| SiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
+    let named = makeup.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
     let holders = holdings.living().iter().map(|holder| HolderJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
@@ -230,6 +317,9 @@ fn live(holdings: &Holdings, workload: &Workload) -> LiveJson {
     };
     LiveJson {
         live_by: Some(holders.collect()),
+        live_by_role: Some(makeup.by_role),
+        live_by_site: Some(sites.collect()),
+        named_tensors: Some(named.collect()),
         live_by_stream: by_stream(|share| share.live),
         live_by_pool: by_pool(|share| share.live),
         reserved_by_stream: by_stream(|share| share.reserved),

@@ -1,9 +1,11 @@
 //! Findings as JSON. Each field of these structs is a released key: fields are added, and never renamed or removed.
 
 mod explain;
+mod fit;
 mod replays;
 mod step;
 
 pub use explain::{Devices, explanation};
+pub use fit::{Recording, fitting};
 pub use replays::{comparison, tuning};
 pub use step::step;

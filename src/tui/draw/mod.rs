@@ -6,4 +6,4 @@ mod theme;
 
 pub use canvas::*;
 pub use picture::{Picture, animation};
-pub use theme::{HUES, Paint, Shade, Theme, USED, to_ascii};
+pub use theme::{HUES, Paint, Shade, Theme, USED, role_hue, role_paint, role_texture, to_ascii};

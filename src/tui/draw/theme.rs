@@ -3,6 +3,7 @@
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::report::Tone;
+use crate::workload::Role;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Shade {
@@ -45,6 +46,35 @@ pub enum Paint {
 
 pub const HUES: usize = 7;
 pub const USED: Paint = Paint::Hue(0, false);
+
+pub fn role_hue(role: Role) -> usize {
+    match role {
+        Role::Weights => 0,
+        Role::Activations => 1,
+        Role::Optimizer => 2,
+        Role::Temporaries => 3,
+        Role::Gradients => 4,
+        Role::Workspace => 5,
+        Role::Unknown => 6,
+    }
+}
+
+pub fn role_paint(role: Role) -> Paint {
+    Paint::Hue(role_hue(role), false)
+}
+
+/// What tells roles apart with no colour.
+pub fn role_texture(role: Role) -> char {
+    match role {
+        Role::Weights => '█',
+        Role::Optimizer => '▓',
+        Role::Gradients => '▚',
+        Role::Activations => '▒',
+        Role::Temporaries => '╳',
+        Role::Workspace => '=',
+        Role::Unknown => '?',
+    }
+}
 
 impl Theme {
     pub fn is_mono(self) -> bool {

@@ -16,6 +16,7 @@ pub enum Context {
     Waiting,
     AskedFits,
     AskedWhere,
+    InTree,
     Home,
     Inspecting,
     Always,
@@ -28,6 +29,7 @@ pub enum Occasion {
     Picked,
     SideBySide,
     Recorded,
+    Job,
     Edited,
     Searched,
     LessonOver,
@@ -92,6 +94,7 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     AskedWhere [Usually 0 "pick"] "" { "↑ k" => Command::pick(Pick::NextBlock(Back)), "↓ j" => Command::pick(Pick::NextBlock(Forward)) }
     AskedWhere [Usually 0 "answer"] "" { "enter" => Command::Session(Session::Answer(true)) }
     AskedWhere [Usually 0 "somewhere new"] "" { "n" => Command::Session(Session::Answer(false)) }
+    InTree [Usually 2 "fold"] "" { "enter" => Command::pick(Pick::Fold) }
     Home [Usually 0 "choose"] "" { "↑ k" => Command::Menu(Menu::Choose(Back)), "↓ j" => Command::Menu(Menu::Choose(Forward)) }
     Home [] "" { "pgup g home" => Command::Menu(Menu::ChooseEnd(Back)), "pgdn G end" => Command::Menu(Menu::ChooseEnd(Forward)) }
     Home [Usually 0 "open"] "" { "enter → l" => Command::Menu(Menu::OpenChosen) }
@@ -108,6 +111,9 @@ const TIME: &[Binding] = table! {
     Inspecting [Usually 5 "play"] "play or pause" { "space" => Command::time(Time::Play) }
     Inspecting [] "play slower, or faster" { "<" => Command::time(Time::Speed(Back)), ">" => Command::time(Time::Speed(Forward)) }
     Inspecting [] "the peak of used memory" { "p" => Command::time(Time::Peak) }
+    Inspecting [Job 3 "phase"] "in a job, the phase before, or the next"
+        { "(" => next(Landmark::Phase, Back), ")" => next(Landmark::Phase, Forward) }
+    Inspecting [Job 3 "iteration"] "likewise an iteration" { "{" => next(Landmark::Iteration, Back), "}" => next(Landmark::Iteration, Forward) }
     Inspecting [] "the next OOM, or the one before" { "o" => next(Landmark::Oom, Forward), "O" => next(Landmark::Oom, Back) }
     Inspecting [] "likewise a split (a cut)" { "c" => next(Landmark::Split, Forward), "C" => next(Landmark::Split, Back) }
     Inspecting [] "likewise a merge" { "m" => next(Landmark::Merge, Forward), "M" => next(Landmark::Merge, Back) }
@@ -118,7 +124,7 @@ const TIME: &[Binding] = table! {
 };
 
 const BLOCKS: &[Binding] = table! {
-    Inspecting [Usually 5 "pick"] "pick a segment in Map, a block in Chain, a bin in Bins, a line in Why"
+    Inspecting [Usually 5 "pick"] "pick a segment in Map, a block in Chain, a bin in Bins, a line in Why, a row in Tree (enter folds it)"
         { "↑ k" => Command::Session(Session::Move(None, Back)), "↓ j" => Command::Session(Session::Move(None, Forward)) }
     Inspecting [Picked 2 "block"] "pick the block before, or after"
         { "[" => Command::pick(Pick::NextBlock(Back)), "]" => Command::pick(Pick::NextBlock(Forward)) }
@@ -149,7 +155,7 @@ const VIEW: &[Binding] = table! {
     Inspecting [Usually 5 "enlarge"] "enlarge the focused panel, or restore it" { "z" => Command::view(View::Enlarge) }
     Inspecting [Usually 5 "zoom"] "zoom the Map in, or out to the whole card; the Timeline if it has the focus"
         { "+ =" => Command::view(View::Zoom(Forward)), "-" => Command::view(View::Zoom(Back)) }
-    Inspecting [Usually 5 "colour"] "colour by state, source line, stream or age" { "v" => Command::view(View::Colour) }
+    Inspecting [Usually 5 "colour"] "colour by state, role, source line, stream or age" { "v" => Command::view(View::Colour) }
     Inspecting [] "scroll the Map" { "K" => Command::view(View::ScrollMap(Back)), "J" => Command::view(View::ScrollMap(Forward)) }
 };
 
@@ -224,7 +230,7 @@ impl Binding {
 
     /// What a click on its hint does. Of a pair of arrows or brackets, that is the one that goes forward.
     pub fn clicked(&self) -> Command {
-        let is_backward = matches!(first_name(self.keys[0].0), "←" | "↑" | "[");
+        let is_backward = matches!(first_name(self.keys[0].0), "←" | "↑" | "[" | "(" | "{");
         self.keys[usize::from(is_backward)].1.clone()
     }
 

@@ -26,6 +26,9 @@ pub fn contexts(app: &App) -> &'static [Context] {
         (Overlay::Pager(_), _) => &[Context::Reading],
         (Overlay::Busy(_), _) if app.shows_progress() => &[Context::Waiting],
         (_, None) => &[Context::Home, Context::Always],
+        (_, Some(None)) if app.session().is_some_and(|session| session.view().focus == Panel::Tree) => {
+            &[Context::InTree, Context::Inspecting, Context::Always]
+        }
         (_, Some(None)) => &[Context::Inspecting, Context::Always],
         (_, Some(Some(Question::Fits))) => &[Context::AskedFits, Context::Inspecting, Context::Always],
         (_, Some(Some(Question::Where))) => &[Context::AskedWhere, Context::Inspecting, Context::Always],

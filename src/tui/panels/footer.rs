@@ -85,6 +85,7 @@ fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
         Occasion::Picked => session.picked().is_some() && session.question().is_none(),
         Occasion::Searched => session.highlight().is_some(),
         Occasion::SideBySide => session.run().lanes.len() > 1,
+        Occasion::Job => session.facts().job.iterations() > Some(0),
         Occasion::Edited => session.can_undo(),
         Occasion::Recorded => session.workload().evidence.is_recorded(),
     }

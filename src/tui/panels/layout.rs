@@ -61,9 +61,14 @@ impl Split {
 pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
     let focus = session.view().focus;
     let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
+    let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
     let split = if session.view().enlarged {
         One(focus)
-    } else if area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS {
+    } else if session.shows_job() && is_tall {
+        tall_job(area, session)
+    } else if session.shows_job() {
+        short_job(area, session)
+    } else if is_tall {
         tall(area, session, side)
     } else {
         short(area, session, side)
@@ -74,7 +79,7 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
     // A panel that found no room takes the place of a lesser one while it has the focus.
     let index_of = |panel: Panel| placed.iter().position(|place| place.panel == panel);
     if index_of(focus).is_none() {
-        let lesser = [Panel::Launch, Panel::Chain, Panel::Why].into_iter().find_map(index_of);
+        let lesser = [Panel::Launch, Panel::Chain, Panel::Tree, Panel::Why].into_iter().find_map(index_of);
         placed[lesser.unwrap_or(0)].panel = focus;
     }
     placed
@@ -146,6 +151,44 @@ fn short(area: Rect, session: &Session, side: u16) -> Split {
         Some(height) => rows([(Fill(1), top), (holding(height), middle), why, timeline]),
         None => rows([(Fill(1), top), why, timeline]),
     }
+}
+
+/// ```text
+///  ┌ Timeline ───────┬ Why ─────┐
+///  ├ Map ────────────┤          │
+///  │                 ├ Tree ────┤
+///  ├ Chain ──────────┼ Bins ┬ … ┤
+///  └─────────────────┴──────┴───┘
+/// ```
+fn tall_job(area: Rect, session: &Session) -> Split {
+    let side = (area.width * 45 / 100).clamp(54, 90);
+    let low = if is_inspecting(session) { area.height / 5 } else { area.height / 7 };
+    let upper = area.height - low - 1;
+    let why = why_rows(session, side).clamp(upper / 3, upper / 2);
+    let left = rows([(holding(upper * 40 / 100), One(Panel::Timeline)), (Fill(1), One(Panel::Map))]);
+    let right = rows([(holding(why), One(Panel::Why)), (Fill(1), One(Panel::Tree))]);
+    let details = beside(One(Panel::Chain), beside(One(Panel::Bins), One(Panel::Steps), side / 2 + 1), side);
+    rows([(Fill(1), beside(left, right, side)), (holding(low), details)])
+}
+
+/// ```text
+///  ┌ Why ────────────────┐
+///  ├ Tree ─────┬ Map ────┤   Chain takes the Tree's place while a block is looked at
+///  ├ Timeline ─┴─────────┤
+///  └─────────────────────┘
+/// ```
+fn short_job(area: Rect, session: &Session) -> Split {
+    const BORDER_ROWS: u16 = 4;
+    let inside = area.height.saturating_sub(BORDER_ROWS);
+    let looks_at_block = is_inspecting(session) && matches!(session.view().focus, Panel::Map | Panel::Chain);
+    let holders = One(if looks_at_block { Panel::Chain } else { Panel::Tree });
+    let middle =
+        if area.width < TWO_COLUMNS_FROM { holders } else { beside(holders, One(Panel::Map), area.width * 42 / 100) };
+    rows([
+        (holding((inside * 36 / 100).max(1)), One(Panel::Why)),
+        (Fill(1), middle),
+        (holding((inside / 4).max(1)), One(Panel::Timeline)),
+    ])
 }
 
 /// The rows inside each band of a short screen. The Map has the rest.

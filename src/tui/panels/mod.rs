@@ -11,6 +11,7 @@ mod map;
 mod overlays;
 mod steps;
 mod timeline;
+mod tree;
 mod why;
 
 use ratatui::buffer::Buffer;
@@ -107,6 +108,7 @@ fn panels(canvas: &mut Canvas, area: Rect, session: &Session, card: &CardReading
             Panel::Chain => chain::draw(canvas, inside, session),
             Panel::Launch => launch::draw(canvas, inside, session, measured, fitted),
             Panel::Why => why::draw(canvas, inside, session, measured, fitted),
+            Panel::Tree => tree::draw(canvas, inside, session, fitted),
             Panel::Bins => bins::draw(canvas, inside, session),
             Panel::Steps => steps::draw(canvas, inside, session),
             Panel::Timeline => timeline::draw(canvas, inside, session),

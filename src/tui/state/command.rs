@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::{Highlight, Panel, Stamp};
 use crate::alloc::Spec;
+use crate::job::Path;
 use crate::workload::Capacity;
 
 #[derive(Clone, PartialEq)]
@@ -112,6 +113,10 @@ pub enum PickCommand {
         address: Option<u64>,
     },
     Light(Highlight),
+    /// A row of the Tree. One that is picked already opens or closes.
+    Branch(Path),
+    /// Opens or closes the picked row of the Tree.
+    Fold,
     Find(String),
     NextLit(Way),
 }
@@ -195,4 +200,6 @@ pub enum Landmark {
     Reserve,
     Fault,
     Difference,
+    Phase,
+    Iteration,
 }

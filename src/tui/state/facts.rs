@@ -4,11 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::analysis::{Growth, growth};
+use crate::job::{Job, RoleHistory};
 use crate::workload::{MarkKind, Step, Stream, Workload};
 
 #[derive(Clone, Default)]
 pub struct Facts {
+    pub job: Job,
+    pub roles: RoleHistory,
     pub growth: Vec<Growth>,
+    /// For a job that is followed as it was recorded. The run fills it in.
+    pub peak_without_oom: Option<usize>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
     /// If so, what is to come stays hidden, since it would give the answers away.
@@ -18,7 +23,9 @@ pub struct Facts {
 impl Facts {
     pub fn of(workload: &Workload) -> Self {
         let has_questions = workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Ask(..)));
-        let mut facts = Self { growth: growth(workload), has_questions, ..Self::default() };
+        let job = Job::of(workload);
+        let roles = RoleHistory::of(&job, workload);
+        let mut facts = Self { growth: growth(workload, &job), job, roles, has_questions, ..Self::default() };
         // Nearly every step is on the stream of the one before, which saves a search of the set.
         let mut last = None;
         for step in &workload.steps {

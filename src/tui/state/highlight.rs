@@ -1,16 +1,22 @@
-//! Which blocks are lit: those of a bin, of a source line, or of a search.
+//! Which blocks are lit: those of a bin, of a source line, of a row of the Tree, or of a search.
 
 use std::ops::RangeInclusive;
 
 use crate::analysis::Blame;
 use crate::base::parse_size;
 use crate::heap::{BinId, Block, Heap, State, Tenant};
-use crate::workload::{StackId, Workload};
+use crate::job::Job;
+use crate::workload::{Role, StackId, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Highlight {
     Bin(BinId),
     Blame(Blame),
+    /// A row of the Tree. The stacks are in order.
+    Branch {
+        role: Role,
+        stacks: Vec<StackId>,
+    },
     Query(Query),
 }
 
@@ -26,10 +32,13 @@ pub struct Query {
 }
 
 impl Highlight {
-    pub fn covers(&self, block: &Block, heap: &Heap, workload: &Workload) -> bool {
+    pub fn covers(&self, block: &Block, heap: &Heap, workload: &Workload, job: &Job) -> bool {
         match self {
             Self::Bin(bin) => block.bin == Some(*bin),
             Self::Blame(blame) => block.state.is_busy() && Blame::of(block, &workload.stacks) == *blame,
+            Self::Branch { role, stacks } => block.tenant.is_some_and(|tenant| {
+                block.state == State::Used && job.role(tenant) == *role && stacks.binary_search(&tenant.stack).is_ok()
+            }),
             Self::Query(query) => block.state != State::Unmapped && query.finds(block, heap, workload),
         }
     }

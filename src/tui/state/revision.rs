@@ -11,6 +11,7 @@ use crate::analysis::{Blame, Holdings};
 use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
+use crate::job::{Makeup, Tree};
 use crate::workload::Workload;
 
 pub struct Revision {
@@ -20,6 +21,7 @@ pub struct Revision {
     lane: usize,
     /// Of this position and lane.
     story: OnceCell<Story>,
+    tree: OnceCell<Tree>,
     main_lines: OnceCell<Vec<Blame>>,
 }
 
@@ -35,8 +37,12 @@ impl Revision {
         Self::with_facts(run, facts)
     }
 
-    fn with_facts(run: Run, facts: Facts) -> Self {
-        Self { run, facts, lane: 0, story: OnceCell::new(), main_lines: OnceCell::new() }
+    fn with_facts(run: Run, mut facts: Facts) -> Self {
+        let is_as_recorded = run.lanes[0].machine.is_following() && run.workload().stated_totals().is_some();
+        if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
+            facts.peak_without_oom = Some(run.peak(0));
+        }
+        Self { run, facts, lane: 0, story: OnceCell::new(), tree: OnceCell::new(), main_lines: OnceCell::new() }
     }
 
     pub fn run(&self) -> &Run {
@@ -75,6 +81,11 @@ impl Revision {
         self.story.get_or_init(|| Story::tell(&self.run, self.lane(), &self.facts))
     }
 
+    pub fn tree(&self) -> &Tree {
+        let workload = self.workload();
+        self.tree.get_or_init(|| Tree::of(&Makeup::of(self.machine(), workload, &self.facts.job), &workload.stacks))
+    }
+
     /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.
     pub fn main_lines(&self) -> &[Blame] {
         let holders = || Holdings::of(self.machine().heap(), &self.workload().stacks).holders;
@@ -96,6 +107,8 @@ impl Revision {
             Landmark::Merge => (flagged(StepFlags::MERGE), "merge"),
             Landmark::Reserve => (flagged(StepFlags::RESERVE), "new segment"),
             Landmark::Fault => (flagged(StepFlags::HAZARD.with(StepFlags::REJECTED)), "hazard or rejection"),
+            Landmark::Phase => (self.nearest(self.facts.job.phases.iter().map(|phase| phase.start), way), "phase"),
+            Landmark::Iteration => (self.nearest(self.facts.job.iteration_starts().into_iter(), way), "iteration"),
             Landmark::Difference => {
                 (self.run.find(forward, |at| self.run.differs_at(at)), "step at which the allocators differ")
             }
@@ -103,9 +116,19 @@ impl Revision {
         found.ok_or(format!("There is no {} {name}.", if forward { "later" } else { "earlier" }))
     }
 
+    /// The position after the nearest of these steps, which are in order.
+    fn nearest(&self, steps: impl DoubleEndedIterator<Item = usize>, way: Way) -> Option<usize> {
+        let mut positions = steps.map(|step| step + 1);
+        match way {
+            Way::Forward => positions.find(|&position| position > self.position()),
+            Way::Back => positions.rfind(|&position| position < self.position()),
+        }
+    }
+
     pub(super) fn seek(&mut self, position: usize) {
         self.run.seek(position);
         self.story.take();
+        self.tree.take();
     }
 
     /// Returns whether that is another lane than before.
@@ -114,6 +137,7 @@ impl Revision {
         if is_other {
             self.lane = lane;
             self.story.take();
+            self.tree.take();
         }
         is_other
     }

@@ -105,7 +105,9 @@ impl Selection {
 
     pub fn pick_next_lit(&mut self, revision: &Revision, order: Order, way: Way) -> Result<(), String> {
         let highlight = self.highlight.as_ref().ok_or("Nothing is lit. Find something with /.")?;
-        let is_lit = |block: &Block| highlight.covers(block, revision.machine().heap(), revision.workload());
+        let is_lit = |block: &Block| {
+            highlight.covers(block, revision.machine().heap(), revision.workload(), &revision.facts().job)
+        };
         self.pick(revision, self.next_block(revision, order, way, is_lit));
         Ok(())
     }
@@ -186,7 +188,7 @@ impl Selection {
         let mut found = Found { blocks: 0, bytes: 0 };
         let mut largest: Option<BlockId> = None;
         for (id, block) in revision.chart().blocks() {
-            if highlight.covers(block, heap, revision.workload()) {
+            if highlight.covers(block, heap, revision.workload(), &revision.facts().job) {
                 found.blocks += 1;
                 found.bytes += block.size;
                 if largest.is_none_or(|largest| block.size > heap[largest].size) {

@@ -14,6 +14,7 @@ use crate::base::{Bytes, count_of};
 use crate::engine::{Choices, Lane, Machine, Run, Subject};
 use crate::format::{lesson_after, scenario};
 use crate::heap::{BlockId, Chart};
+use crate::job;
 use crate::report::Passage;
 use crate::workload::{Question, Workload};
 
@@ -78,6 +79,11 @@ impl Session {
 
     pub fn chart(&self) -> Chart<'_> {
         self.revision().chart()
+    }
+
+    /// Whether the screen is that of a job. Side by side, the allocators are the subject.
+    pub fn shows_job(&self) -> bool {
+        self.facts().job.is_known && self.run().lanes.len() == 1
     }
 
     pub fn files(&self) -> &Files {
@@ -147,12 +153,17 @@ impl Session {
             let after_oom = revision.workload().last_oom().map(|oom| oom + 1);
             revision.seek(after_oom.unwrap_or_else(|| revision.run().peak(0)));
         }
+        let mut view = View::default();
+        if revision.facts().job.is_known {
+            view.colouring = Colouring::Role;
+            view.focus = if revision.run().lanes.len() == 1 { Panel::Tree } else { Panel::Map };
+        }
         Self {
             playback: Playback::for_steps(revision.run().steps()),
             saved_choices: revision.run().setup.choices.clone(),
             revisions: UndoStack::new(revision),
             files,
-            view: View::default(),
+            view,
             selection: Selection::default(),
             grade: None,
         }
@@ -201,6 +212,7 @@ impl Session {
         }
         self.selection = Selection::default();
         self.view.why_row = None;
+        self.view.folds.picked = None;
         true
     }
 
@@ -279,6 +291,13 @@ impl Session {
                 self.selection.pick(self.revisions.current(), block);
             }
             PickCommand::Light(highlight) => _ = self.selection.light(self.revisions.current(), highlight),
+            PickCommand::Branch(path) if self.view.folds.picked.as_ref() != Some(&path) => self.pick_branch(&path),
+            PickCommand::Fold if self.view.folds.picked.is_none() => self.pick_next_branch(Way::Forward),
+            PickCommand::Branch(_) | PickCommand::Fold => {
+                if !self.view.folds.toggle(self.revisions.current().tree()) {
+                    return Err("There is nothing under that row.".into());
+                }
+            }
             PickCommand::NextLit(way) => self.selection.pick_next_lit(self.revisions.current(), order, way)?,
             PickCommand::Find(text) => {
                 let query = Highlight::Query(Query::new(&text, self.workload()));
@@ -308,12 +327,31 @@ impl Session {
         match panel {
             Panel::Map => self.selection.pick_next_segment(revision, self.view.order, way),
             Panel::Chain => self.selection.pick_next_block(revision, self.view.order, way),
+            Panel::Tree => self.pick_next_branch(way),
             Panel::Bins => self.selection.light_next_bin(revision, way),
             Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
             Panel::Steps | Panel::Timeline => self.seek(self.run().position().saturating_add_signed(way.sign())),
             Panel::Why => self.pick_next_passage(way),
         }
         self.view.reveal = true;
+    }
+
+    fn pick_next_branch(&mut self, way: Way) {
+        let folds = &self.view.folds;
+        let rows = folds.rows(self.revisions.current().tree(), folds.height);
+        let current = rows.iter().position(|row| Some(&row.branch.path) == folds.picked.as_ref());
+        if let Some(path) = rows.get(way.turn(current, rows.len())).map(|row| row.branch.path.clone()) {
+            self.pick_branch(&path);
+        }
+    }
+
+    fn pick_branch(&mut self, path: &job::Path) {
+        let revision = self.revisions.current();
+        let rows = self.view.folds.rows(revision.tree(), self.view.folds.height);
+        let Some(row) = rows.iter().find(|row| row.branch.path == *path) else { return };
+        self.selection.light(revision, Highlight::Branch { role: path.role, stacks: row.branch.stacks.clone() });
+        self.view.folds.picked = Some(path.clone());
+        self.view.focus = Panel::Tree;
     }
 
     fn pick_next_passage(&mut self, way: Way) {
@@ -446,6 +484,9 @@ impl Session {
             revision.look_into(self.lane_index());
         }
         self.revisions.push(revision, is_edit);
+        if self.view.focus == Panel::Tree && !self.shows_job() {
+            self.view.focus = Panel::Map;
+        }
         self.start_on_another_run();
     }
 
@@ -453,6 +494,7 @@ impl Session {
     fn start_on_another_run(&mut self) {
         self.selection = Selection::default();
         self.playback.is_playing = false;
+        self.view.folds.picked = None;
         self.view.reveal = true;
         self.retell();
     }

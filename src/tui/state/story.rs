@@ -36,7 +36,7 @@ impl Story {
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
         let note = latest_note(workload, position);
-        let verdict = Oom::in_detail(&lane.machine, workload).map(|oom| {
+        let verdict = Oom::in_detail(&lane.machine, workload, &facts.job).map(|oom| {
             let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
             Verdict::of(oom, &lane.subject.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
         });
@@ -52,10 +52,17 @@ impl Story {
         if let Some(asked) = quiz::question(run) {
             story.passages.push(question(&asked));
         }
+        if position > 0 && Some(position) == facts.peak_without_oom && lane.machine.is_following() {
+            story.passages.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
+        }
         if position == 0 {
             story.passages.extend(opening(workload));
         } else if verdict.is_none() || !is_recorded {
             story.passages.push(heading(workload, position));
+            let phase = facts.job.phase_at(position - 1);
+            story
+                .passages
+                .extend(phase.map(|phase| Tone::Dim.says(format!("This is {}.", report::when(phase, workload)))));
         }
         story.passages.extend(lead);
         story.passages.extend(report::why(&lane.machine, workload));

@@ -1,6 +1,6 @@
 //! How a run is being looked at: the focus, the zoom, the order of segments and the scrolling.
 
-use super::{Revision, ViewCommand};
+use super::{Folds, Revision, ViewCommand};
 
 const MOST_ZOOM: i32 = 48;
 
@@ -8,6 +8,7 @@ const MOST_ZOOM: i32 = 48;
 pub enum Panel {
     #[default]
     Map,
+    Tree,
     Chain,
     Launch,
     Why,
@@ -17,8 +18,8 @@ pub enum Panel {
 }
 
 impl Panel {
-    pub const ALL: [Self; 7] =
-        [Self::Map, Self::Chain, Self::Launch, Self::Why, Self::Bins, Self::Steps, Self::Timeline];
+    pub const ALL: [Self; 8] =
+        [Self::Map, Self::Tree, Self::Chain, Self::Launch, Self::Why, Self::Bins, Self::Steps, Self::Timeline];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub enum Order {
 pub enum Colouring {
     #[default]
     State,
+    Role,
     Line,
     Stream,
     Age,
@@ -52,6 +54,7 @@ pub struct View {
     pub why_scroll: usize,
     /// The picked passage of Why.
     pub why_row: Option<usize>,
+    pub folds: Folds,
     pub launch_scroll: usize,
     /// Each step halves the part of the run that the Timeline shows.
     pub time_zoom: u32,
@@ -64,6 +67,7 @@ pub struct Fitted {
     pub map_scroll: Option<u64>,
     pub why_scroll: Option<usize>,
     pub launch_scroll: Option<usize>,
+    pub tree_height: Option<usize>,
     pub pager_scroll: Option<usize>,
 }
 
@@ -74,6 +78,7 @@ impl View {
             ViewCommand::FocusNext(way) => {
                 let mut panels = Panel::ALL.to_vec();
                 panels.retain(|&panel| panel != Panel::Launch || revision.shows_launch());
+                panels.retain(|&panel| panel != Panel::Tree || revision.facts().job.is_known);
                 self.focus = panels[way.turn(panels.iter().position(|&panel| panel == self.focus), panels.len())];
             }
             ViewCommand::Enlarge => {
@@ -95,7 +100,8 @@ impl View {
             ViewCommand::Sort => self.sort(),
             ViewCommand::Colour => {
                 self.colouring = match self.colouring {
-                    Colouring::State => Colouring::Line,
+                    Colouring::State if revision.facts().job.is_known => Colouring::Role,
+                    Colouring::State | Colouring::Role => Colouring::Line,
                     Colouring::Line => Colouring::Stream,
                     Colouring::Stream => Colouring::Age,
                     Colouring::Age => Colouring::State,
@@ -142,6 +148,7 @@ impl View {
         self.map_scroll = fitted.map_scroll.unwrap_or(self.map_scroll);
         self.why_scroll = fitted.why_scroll.unwrap_or(self.why_scroll);
         self.launch_scroll = fitted.launch_scroll.unwrap_or(self.launch_scroll);
+        self.folds.height = fitted.tree_height.unwrap_or(self.folds.height);
         self.reveal = false;
     }
 }

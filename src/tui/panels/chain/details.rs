@@ -5,8 +5,8 @@ use crate::device::to_floats;
 use crate::engine::Machine;
 use crate::heap::{Block, BlockId, State, Tenant};
 use crate::launch::device_address;
-use crate::report::{block_name, floats, line_name, missing_stack, tenant_name};
-use crate::tui::draw::{Paint, Styled};
+use crate::report::{block_name, floats, line_name, missing_stack, role_name, tenant_name};
+use crate::tui::draw::{Paint, Styled, role_paint};
 use crate::tui::panels::Canvas;
 use crate::tui::state::Session;
 use crate::workload::{FLOAT, Owner, Workload};
@@ -89,6 +89,12 @@ pub fn life(canvas: &Canvas, session: &Session, tenant: Tenant) -> Vec<Vec<Style
         span += &pick.end.map_or("; never freed".into(), |step| format!("; freed at {}", at(step)));
     }
     let mut lines = vec![vec![Styled::plain(span)]];
+    let job = &session.facts().job;
+    if job.is_known {
+        let role = job.role(tenant);
+        let name = job.name(tenant).map(|name| format!(" {name}")).unwrap_or_default();
+        lines[0].insert(0, canvas.painted(format!("{}{name}  ", role_name(role)), role_paint(role)));
+    }
     lines.extend(stack(canvas, workload, tenant));
     lines
 }

@@ -3,8 +3,9 @@
 use crate::analysis::Blame;
 use crate::engine::Machine;
 use crate::heap::{Block, BlockId, State};
-use crate::report::blame_name;
-use crate::tui::draw::{HUES, Paint, Styled, USED};
+use crate::job::Job;
+use crate::report::{blame_name, role_name};
+use crate::tui::draw::{HUES, Paint, Styled, USED, role_hue};
 use crate::tui::panels::{Canvas, legend_entry};
 use crate::tui::state::{Colouring, Highlight, Session, stepped_block};
 use crate::workload::Workload;
@@ -61,6 +62,7 @@ impl Look {
 pub struct Palette<'a> {
     machine: &'a Machine,
     workload: &'a Workload,
+    job: &'a Job,
     colouring: Colouring,
     highlight: Option<&'a Highlight>,
     pub picked: Option<BlockId>,
@@ -82,6 +84,7 @@ impl<'a> Palette<'a> {
         Self {
             machine: &lane.machine,
             workload: session.workload(),
+            job: &session.facts().job,
             colouring,
             highlight: session.highlight().filter(|highlight| is_own || !matches!(highlight, Highlight::Bin(_))),
             picked: pick.and_then(|pick| pick.block(lane.chart())),
@@ -93,7 +96,8 @@ impl<'a> Palette<'a> {
 
     #[inline]
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> Look {
-        let is_lit = self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload));
+        let is_lit =
+            self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload, self.job));
         let (paint, rank) = match (block.state, is_lit) {
             _ if self.picked == Some(id) => (Paint::Picked, Rank::Picked),
             // The line under a free block says enough, and a tint would make it look used.
@@ -113,6 +117,7 @@ impl<'a> Palette<'a> {
     fn hue(&self, block: &Block) -> usize {
         match self.colouring {
             Colouring::State => 0,
+            Colouring::Role => block.tenant.map_or(REST, |tenant| role_hue(self.job.role(tenant))),
             Colouring::Line => {
                 let blame = Blame::of(block, &self.workload.stacks);
                 self.lines.iter().position(|&line| line == blame).unwrap_or(REST)
@@ -156,6 +161,12 @@ impl<'a> Palette<'a> {
         let mut legend = Vec::new();
         match self.colouring {
             Colouring::State => {}
+            Colouring::Role if canvas.theme.is_mono() => {}
+            Colouring::Role => {
+                for role in session.revision().tree().roles.iter().map(|branch| branch.path.role) {
+                    legend.extend(entry(role_hue(role), role_name(role)));
+                }
+            }
             Colouring::Line => {
                 legend.push(canvas.dim("line:"));
                 for (hue, &blame) in self.lines.iter().enumerate() {

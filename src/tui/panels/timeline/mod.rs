@@ -1,5 +1,7 @@
 //! Reserved and used memory and the largest free block over the run. The bottom border is its axis.
 
+mod job;
+
 use std::ops::Range;
 
 use ratatui::layout::Rect;
@@ -44,27 +46,36 @@ pub fn stream_lanes(session: &Session) -> Vec<Stream> {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
+    // Above another panel, the border has that one's title, so the axis takes a row of its own.
+    let is_lowest = area.bottom() + 2 >= canvas.buffer.area.bottom();
+    let area = Rect { height: area.height.saturating_sub(u16::from(!is_lowest)), ..area };
     let shown = shown_positions(session);
     let plot = after(area, GUTTER);
     let columns = columns(plot, &shown, session);
     let top =
         columns.iter().map(|column| column.summary.most).map(|most| most.reserved.max(most.used)).fold(0.0, f32::max);
 
+    let is_job = session.shows_job();
+    let phase_rows = u16::from(is_job && area.height > 1 && !session.facts().job.phases.is_empty());
     let mut streams = stream_lanes(session);
-    let least_chart = (area.height / 3).max(1);
-    streams.truncate(area.height.saturating_sub(least_chart).into());
-    let chart = Rect { height: area.height - streams.len() as u16, ..plot };
+    let least_chart = if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 3).max(1) };
+    streams.truncate(area.height.saturating_sub(least_chart + phase_rows).into());
+    let chart = Rect { height: area.height - streams.len() as u16 - phase_rows, ..plot };
     let gutter = |index: usize| Rect { width: GUTTER - 1, ..row(area, index) };
     canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
+    let roles = is_job.then(|| job::stacks(canvas, chart, &columns, top.max(1.0), session));
+    if phase_rows > 0 {
+        canvas.line_right(gutter(usize::from(area.height) - 1), &[canvas.dim("iteration")]);
+        job::phases(canvas, area.bottom() - 1, &columns, session);
+    }
     for column in &columns {
-        bar(
-            canvas,
-            chart,
-            column.x,
-            column.summary.most,
-            top.max(1.0),
-            column.positions.start <= session.run().position(),
-        );
+        if !is_job {
+            let is_past = column.positions.start <= session.run().position();
+            bar(canvas, chart, column.x, column.summary.most, top.max(1.0), is_past);
+        }
+        if !is_lowest {
+            canvas.cell(column.x, area.bottom(), '┄', canvas.theme.text(Paint::Border));
+        }
         let with_axis = Rect { x: column.x, width: 1, height: area.height + 1, ..area };
         canvas.on_click(with_axis, Command::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
@@ -84,12 +95,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
 
     let is_mono = canvas.theme.is_mono();
     let mut caption = Caption::default();
-    caption.legend.extend([
-        legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"),
-        legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"),
-        legend_entry(canvas, "╌", Paint::Good, "largest free"),
-        legend_entry(canvas, "✕", Paint::Bad, "OOM"),
-    ]);
+    match roles {
+        Some(most) => caption.legend = job::legend(canvas, &most),
+        None => caption.legend.extend([
+            legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"),
+            legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"),
+            legend_entry(canvas, "╌", Paint::Good, "largest free"),
+        ]),
+    }
+    caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));
     if !streams.is_empty() {
         caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  · alloc  ‖ sync"));
     }

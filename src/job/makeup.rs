@@ -1,0 +1,145 @@
+//! What is live at one moment, by role and by stack.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use serde::{Serialize, Serializer};
+
+use super::Job;
+use crate::base::FastMap;
+use crate::engine::Machine;
+use crate::heap::{State, Tenant};
+use crate::workload::{Action, LineId, Role, StackId, Stacks, Workload};
+
+/// How many named tensors are kept.
+const NAMED: usize = 5;
+/// A kept graph leaves blocks of at least this many stacks in each layer. A cache of keys and values leaves two.
+const STACKS_OF_A_GRAPH: usize = 5;
+
+/// Requested bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ByRole([u64; Role::ALL.len()]);
+
+impl Index<Role> for ByRole {
+    type Output = u64;
+
+    fn index(&self, role: Role) -> &u64 {
+        &self.0[role as usize]
+    }
+}
+
+impl IndexMut<Role> for ByRole {
+    fn index_mut(&mut self, role: Role) -> &mut u64 {
+        &mut self.0[role as usize]
+    }
+}
+
+impl Serialize for ByRole {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Role::ALL.map(|role| (role.name(), self[role])))
+    }
+}
+
+impl ByRole {
+    pub fn total(&self) -> u64 {
+        self.0.iter().copied().fold(0, u64::saturating_add)
+    }
+
+    /// The roles that have any, most first.
+    pub fn ranked(&self) -> Vec<Role> {
+        let mut roles: Vec<Role> = Role::ALL.into_iter().filter(|&role| self[role] > 0).collect();
+        roles.sort_by_key(|&role| Reverse(self[role]));
+        roles
+    }
+}
+
+/// The blocks of one role and one stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    pub role: Role,
+    pub stack: StackId,
+    pub bytes: u64,
+}
+
+/// The blocks with one innermost Python frame outside `torch`.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    /// `None` for those with no such frame.
+    pub line: Option<LineId>,
+    pub bytes: u64,
+}
+
+impl Site {
+    /// Most bytes first.
+    pub fn gather(by_stack: impl Iterator<Item = (StackId, u64)>, stacks: &Stacks) -> Vec<Self> {
+        let mut sites = BTreeMap::new();
+        for (stack, bytes) in by_stack {
+            let line = stacks.site(stack).map(|frame| frame.line);
+            sites.entry(line).or_insert(Self { line, bytes: 0 }).bytes += bytes;
+        }
+        let mut sites: Vec<Self> = sites.into_values().collect();
+        sites.sort_by_key(|site| Reverse(site.bytes));
+        sites
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedTensor {
+    pub name: String,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Makeup {
+    pub by_role: ByRole,
+    pub groups: Vec<Group>,
+    /// The largest that the program named.
+    pub named: Vec<NamedTensor>,
+    /// How many stacks of a forward pass have several live blocks.
+    repeated_stacks: usize,
+}
+
+impl Makeup {
+    pub fn of(machine: &Machine, workload: &Workload, job: &Job) -> Self {
+        let heap = machine.heap();
+        // The program has let go of this one, and the next event frees its block.
+        let last = machine.last_step(workload).and_then(|step| step.record());
+        let let_go = last.filter(|record| record.action == Action::FreeRequested).and_then(|record| record.buffer);
+        let mut makeup = Self::default();
+        let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();
+        let mut named: Vec<Tenant> = Vec::new();
+        for block in heap.blocks().map(|id| &heap[id]).filter(|block| block.state == State::Used) {
+            let Some(tenant) = block.tenant.filter(|tenant| Some(tenant.buffer) != let_go) else { continue };
+            let role = job.role(tenant);
+            makeup.by_role[role] += tenant.requested;
+            let (bytes, blocks) = groups.entry((role, tenant.stack)).or_default();
+            *bytes += tenant.requested;
+            *blocks += 1;
+            makeup.repeated_stacks += usize::from(role == Role::Activations && *blocks == 2);
+            if job.name(tenant).is_some() {
+                named.push(tenant);
+            }
+        }
+        makeup.groups = groups.into_iter().map(|((role, stack), (bytes, _))| Group { role, stack, bytes }).collect();
+        makeup.groups.sort_by_key(|group| (group.role, group.stack));
+        named.sort_by_key(|tenant| Reverse(tenant.requested));
+        for &tenant in named.iter().take(NAMED) {
+            makeup
+                .named
+                .push(NamedTensor { name: job.name(tenant).unwrap_or_default().into(), bytes: tenant.requested });
+        }
+        makeup
+    }
+
+    /// Whether the forward pass keeps what a backward one would need.
+    pub fn keeps_graph(&self) -> bool {
+        self.repeated_stacks >= STACKS_OF_A_GRAPH
+    }
+
+    /// Of one role, or of all. Most bytes first.
+    pub fn sites(&self, role: Option<Role>, stacks: &Stacks) -> Vec<Site> {
+        let groups = self.groups.iter().filter(|group| role.is_none_or(|role| role == group.role));
+        Site::gather(groups.map(|group| (group.stack, group.bytes)), stacks)
+    }
+}

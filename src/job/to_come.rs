@@ -1,0 +1,64 @@
+//! What a training job that fails in its first iteration has not yet allocated.
+
+use super::{Job, Makeup, PhaseKind};
+use crate::workload::{Role, Workload};
+
+/// Adam keeps two numbers for each weight.
+const ADAM_COPIES: u64 = 2;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToCome {
+    pub gradients: u64,
+    /// `None` for an optimizer whose state is not known.
+    pub state: Option<u64>,
+    pub ground: Ground,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ground {
+    /// The program named its trained weights, and this optimizer.
+    Noted(String),
+    /// Adam is assumed, and unless a whole backward pass was seen, that every weight is trained.
+    Assumed { all_are_trained: bool },
+}
+
+impl ToCome {
+    /// For an OOM at `step`.
+    pub fn at(step: usize, makeup: &Makeup, job: &Job, workload: &Workload) -> Option<Self> {
+        let phase = job.phase_at(step).filter(|phase| phase.iteration == Some(0))?;
+        let live = &makeup.by_role;
+        if workload.evidence.starts_in_mid_run() || job.iterations() > Some(1) {
+            return None;
+        }
+        let (trained, full_state, ground) = match workload.evidence.census() {
+            Some(census) if census.trained > 0 || live[Role::Weights] > 0 && census.optimizer.is_none() => {
+                (census.trained, census.full_state, Ground::Noted(census.optimizer.clone()?))
+            }
+            _ => {
+                let whole_passes = job.phases.windows(2).filter(|pair| pair[0].kind == PhaseKind::Backward).count();
+                let is_training = job.has_backward() || makeup.keeps_graph();
+                if !is_training || whole_passes == 0 && has_adapters(workload) {
+                    return None;
+                }
+                let trained = if whole_passes > 0 { live[Role::Gradients] } else { live[Role::Weights] };
+                (
+                    trained,
+                    Some(trained.saturating_mul(ADAM_COPIES)),
+                    Ground::Assumed { all_are_trained: whole_passes == 0 },
+                )
+            }
+        };
+        let gradients =
+            if phase.kind == PhaseKind::Optimizer { 0 } else { trained.saturating_sub(live[Role::Gradients]) };
+        let state = full_state.map(|full| full.saturating_sub(live[Role::Optimizer]));
+        (trained > 0 && (gradients > 0 || state != Some(0))).then_some(Self { gradients, state, ground })
+    }
+}
+
+/// With LoRA and its like, nearly all weights are frozen.
+fn has_adapters(workload: &Workload) -> bool {
+    workload
+        .stacks
+        .lines()
+        .any(|line| line.file.split(['/', '\\']).any(|part| part == "peft" || part.starts_with("lora")))
+}

@@ -1,0 +1,146 @@
+//! Who holds the memory: by role, and then down the call stack from its outermost frame.
+//!
+//! What is dull is folded away: PyTorch's own frames, calls that lead to only one place, and branches with next to nothing.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Makeup;
+use crate::workload::{LineId, Owner, Role, StackId, Stacks};
+
+/// A branch with less than one part in this many of its parent goes among the others.
+const SMALL: u64 = 25;
+/// Deeper than this, stacks are not told apart.
+const DEEPEST: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Label {
+    Role,
+    Line(LineId),
+    /// Blocks with no frame below their parent's.
+    NoFrame,
+    /// The small branches, together.
+    Others,
+}
+
+/// What tells a branch from the others, at any moment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Path {
+    pub role: Role,
+    /// From below the role.
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Branch {
+    pub path: Path,
+    pub bytes: u64,
+    /// In order.
+    pub stacks: Vec<StackId>,
+    /// Most bytes first.
+    pub children: Vec<Branch>,
+}
+
+impl Branch {
+    pub fn label(&self) -> Label {
+        self.path.labels.last().copied().unwrap_or(Label::Role)
+    }
+}
+
+pub struct Tree {
+    /// Most bytes first.
+    pub roles: Vec<Branch>,
+}
+
+/// One stack's blocks, with its lines from the outermost.
+struct Leaf {
+    stack: StackId,
+    bytes: u64,
+    lines: Vec<LineId>,
+}
+
+impl Tree {
+    pub fn of(makeup: &Makeup, stacks: &Stacks) -> Self {
+        let mut roles = Vec::new();
+        for role in makeup.by_role.ranked() {
+            let mut leaves = Vec::new();
+            for group in makeup.groups.iter().filter(|group| group.role == role) {
+                let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= Owner::Library);
+                let mut lines: Vec<LineId> = frames.map(|frame| frame.line).collect();
+                lines.reverse();
+                leaves.push(Leaf { stack: group.stack, bytes: group.bytes, lines });
+            }
+            roles.push(branch(Path { role, labels: Vec::new() }, &leaves.iter().collect::<Vec<_>>(), Some(0)));
+        }
+        Self { roles }
+    }
+}
+
+/// The leaves share their first `shared` lines. With `None` the branch is not divided.
+fn branch(path: Path, leaves: &[&Leaf], shared: Option<usize>) -> Branch {
+    let bytes = leaves.iter().map(|leaf| leaf.bytes).sum();
+    let mut stacks: Vec<StackId> = leaves.iter().map(|leaf| leaf.stack).collect();
+    stacks.sort();
+    let children = match shared {
+        Some(shared) if path.labels.len() < DEEPEST => children(&path, leaves, shared, bytes),
+        _ => Vec::new(),
+    };
+    Branch { path, bytes, stacks, children }
+}
+
+fn children(parent: &Path, leaves: &[&Leaf], mut depth: usize, total: u64) -> Vec<Branch> {
+    let path = |label: Label| Path { role: parent.role, labels: [&parent.labels[..], &[label]].concat() };
+    let first_depth = depth;
+    let mut small = Vec::new();
+    let mut large = divide(leaves, depth, total, &mut small);
+    // A fork that has only one large branch is no fork, so look further down that.
+    while let [(Some(_), only)] = &large[..] {
+        let mut smaller = Vec::new();
+        let next = divide(only, depth + 1, total, &mut smaller);
+        if !matches!(next[..], [(Some(_), _)] | [_, _, ..]) {
+            break;
+        }
+        small.extend(smaller);
+        large = next;
+        depth += 1;
+    }
+    if matches!(large[..], [] | [(None, _)]) {
+        return Vec::new();
+    }
+    let mut children = Vec::new();
+    for (line, leaves) in large {
+        children.push(match line {
+            Some(line) => branch(path(Label::Line(line)), &leaves, Some(depth + 1)),
+            // They end at the last of the lines that were passed over.
+            None if depth > first_depth => branch(path(Label::Line(leaves[0].lines[depth - 1])), &leaves, None),
+            None => branch(path(Label::NoFrame), &leaves, None),
+        });
+    }
+    children.sort_by_key(|child| Reverse(child.bytes));
+    if !small.is_empty() {
+        children.push(branch(path(Label::Others), &small, None));
+    }
+    children
+}
+
+/// By their line at `depth`. Those of the lines that hold little are moved to `small`.
+fn divide<'a>(
+    leaves: &[&'a Leaf],
+    depth: usize,
+    total: u64,
+    small: &mut Vec<&'a Leaf>,
+) -> Vec<(Option<LineId>, Vec<&'a Leaf>)> {
+    let mut by_line = BTreeMap::<Option<LineId>, Vec<&Leaf>>::new();
+    for &leaf in leaves {
+        by_line.entry(leaf.lines.get(depth).copied()).or_default().push(leaf);
+    }
+    let mut large = Vec::new();
+    for (line, leaves) in by_line {
+        if leaves.iter().map(|leaf| leaf.bytes).sum::<u64>() < total / SMALL {
+            small.extend(leaves);
+        } else {
+            large.push((line, leaves));
+        }
+    }
+    large
+}
