@@ -5,7 +5,7 @@ mod size;
 mod words;
 
 pub use progress::{Cancelled, Progress};
-pub use size::{Bytes, GIB, KIB, MIB, TIB, exact_size, parse_size};
+pub use size::{Bytes, GIB, KIB, MIB, Precise, TIB, exact_size, parse_size};
 pub use words::{Count, count_of, nearest, plain, shell_word, shorten, unknown};
 
 /// A quick hash with a fixed seed, so that a run is the same every time.

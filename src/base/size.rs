@@ -45,9 +45,31 @@ impl fmt::Display for Bytes {
         let number = match value {
             _ if (u128::from(size) * 4).is_multiple_of(1 << (10 * unit)) => value.to_string(),
             ..10.0 => format!("{value:.2}"),
-            _ => format!("{value:.1}"),
+            // 1024.0 would read as a whole one of the next unit.
+            _ => format!("{:.1}", value.min(1023.9)),
         };
         f.pad(&format!("{number} {}", UNITS[unit]))
+    }
+}
+
+/// Like [`Bytes`], but a size that just misses a round one says by how much, as in `2 MiB-1 B`.
+#[derive(Clone, Copy)]
+pub struct Precise(pub u64);
+
+impl fmt::Display for Precise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = self.0;
+        if size < 10_000 {
+            return Bytes(size).fmt(f);
+        }
+        let unit = 1 << (size.ilog2() / 10 * 10);
+        let round = size.saturating_add(unit / 2) / unit * unit;
+        let miss = size.abs_diff(round);
+        let is_hidden = miss <= unit / if size / unit < 10 { 200 } else { 20 };
+        if miss == 0 || !is_hidden {
+            return Bytes(size).fmt(f);
+        }
+        f.pad(&format!("{}{}{}", Bytes(round), if size < round { '-' } else { '+' }, Bytes(miss)))
     }
 }
 
@@ -81,5 +103,12 @@ mod tests {
     fn rounding_shows() {
         let shown = [80, 1025, 1536, GIB, GIB + 1, 1022 * MIB].map(|size| Bytes(size).to_string());
         assert_eq!(shown, ["80 B", "1025 B", "1.5 KiB", "1 GiB", "1.00 GiB", "1022 MiB"]);
+    }
+
+    #[test]
+    fn a_size_that_just_misses_a_round_one_never_reads_as_it() {
+        assert_eq!(Bytes(MIB - 1).to_string(), "1023.9 KiB");
+        let shown = [MIB - 1, 2 * MIB - 1, 7 * MIB + 1, 7 * MIB, 150_000, 513].map(|size| Precise(size).to_string());
+        assert_eq!(shown, ["1 MiB-1 B", "2 MiB-1 B", "7 MiB+1 B", "7 MiB", "146.5 KiB", "513 B"]);
     }
 }

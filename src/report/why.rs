@@ -2,7 +2,7 @@
 
 use super::{Passage, Tone, launch};
 use crate::alloc::{Choice, Cut, Event, Pass, Reclaim, Refusal, Repair, Sizing};
-use crate::base::{Bytes, count_of};
+use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{Check, Failure, Machine};
 use crate::heap::{BinId, Span};
 use crate::workload::{Action, Step, Workload};
@@ -115,7 +115,7 @@ fn rejection(refusal: Refusal) -> Option<String> {
 pub fn place(span: Span) -> String {
     match span.offset {
         0 => format!("the start of #{}", span.segment),
-        offset => format!("#{}+{}", span.segment, Bytes(offset)),
+        offset => format!("#{}+{}", span.segment, Precise(offset)),
     }
 }
 
@@ -164,33 +164,33 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Choice::SmallestGap => "the smallest gap that fits, measured before padding",
                 Choice::LeastReach => "a smaller one is left alone, since it can still grow",
             };
-            format!("The {} block at {} is chosen: {reason}.", Bytes(block.size), place(block))
+            format!("The {} block at {} is chosen: {reason}.", Precise(block.size), place(block))
         }
         Event::Pass { block, rule } => {
             let reason = match rule {
                 Pass::BelowPreferred => "it lies below the preferred address".into(),
                 Pass::Oversize { limit } => {
-                    format!("from {} up, blocks are kept for requests that large", Bytes(limit))
+                    format!("from {} up, blocks are kept for requests that large", Precise(limit))
                 }
-                Pass::TooMuchSlack { slack } => format!("it cannot be split, and would waste {} or more", Bytes(slack)),
+                Pass::TooMuchSlack { slack } => format!("it cannot be split, and would waste {} or more", Precise(slack)),
             };
-            format!("The {} block at {} is passed over: {reason}.", Bytes(block.size), place(block))
+            format!("The {} block at {} is passed over: {reason}.", Precise(block.size), place(block))
         }
         Event::Split { block, taken, rule } => {
-            let whole = Bytes(block.size);
-            let rest = Bytes(block.size - taken);
-            let taken = Bytes(taken);
+            let whole = Precise(block.size);
+            let rest = Precise(block.size - taken);
+            let taken = Precise(taken);
             match rule {
                 Cut::ThreeQuarters => {
                     format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
                 }
                 Cut::RestAtLeast(least) => format!(
                     "The {whole} block is split after {taken}, since the rest, {rest}, is at least {}.",
-                    Bytes(least)
+                    Precise(least)
                 ),
                 Cut::RestAbove(least) => format!(
                     "The {whole} block is split after {taken}, since the rest, {rest}, is over {}.",
-                    Bytes(least)
+                    Precise(least)
                 ),
                 Cut::Always | Cut::SplitLimit(_) | Cut::NoSplitPool => {
                     format!("The {whole} block is split: {taken} is taken, and {rest} stays free.")
@@ -198,35 +198,35 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             }
         }
         Event::Whole { block, needed, rule } => {
-            let whole = Bytes(block.size);
-            let rest = Bytes(block.size - needed);
-            let needed = Bytes(needed);
+            let whole = Precise(block.size);
+            let rest = Precise(block.size - needed);
+            let needed = Precise(needed);
             let reason = match rule {
                 _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
                 Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
-                Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Bytes(limit)),
-                Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Bytes(least)),
-                Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Bytes(least)),
+                Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Precise(limit)),
+                Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Precise(least)),
+                Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Precise(least)),
                 Cut::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
                 Cut::Always => format!("This {whole} block cannot be cut"),
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
         Event::Free { block } if machine.policy().plans() => {
-            format!("The {} at {} is free again in the plan.", Bytes(block.size), place(block))
+            format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } if left == block.size => {
             "Nothing is planned above it, so it is no gap, but the plan's free end.".into()
         }
         Event::Free { block } => {
-            format!("The {} block at {} is free again. It stays reserved.", Bytes(block.size), place(block))
+            format!("The {} block at {} is free again. It stays reserved.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } => {
             format!(
                 "Free neighbours of {} and {} merge into {}.",
-                Bytes(left),
-                Bytes(block.size - left),
-                Bytes(block.size)
+                Precise(left),
+                Precise(block.size - left),
+                Precise(block.size)
             )
         }
         Event::Reserve { segment, size, rule } => {
