@@ -34,6 +34,15 @@ impl Spec {
         Self::new(kind, "").expect("every option has a default")
     }
 
+    /// One SPEC, or for `all` each allocator with no options.
+    pub fn parse_or_all(text: &str) -> Result<Vec<Self>, String> {
+        if text.trim().eq_ignore_ascii_case("all") {
+            Ok(KINDS.map(Self::plain).into())
+        } else {
+            Ok(vec![Self::parse(text)?])
+        }
+    }
+
     /// The usual spelling of a SPEC, if it is valid.
     pub fn check(text: &str) -> Result<String, String> {
         Self::parse(text).map(|spec| spec.to_string())

@@ -27,9 +27,9 @@ pub struct Input {
 #[derive(Args)]
 pub struct SetupFlags {
     /// ge-caching, paddle-best-fit[,pool:SIZE], tf-arena[,block_size:SIZE], tflite-arena[,alignment:N] or
-    /// torch[,PYTORCH_CUDA_ALLOC_CONF]. Repeat it for several. It replaces the file's
-    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Spec::parse)]
-    specs: Vec<Spec>,
+    /// torch[,PYTORCH_CUDA_ALLOC_CONF]. Repeat it for several, or say `all`. It replaces the file's
+    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse)]
+    allocators: Vec<Named>,
     /// The device's size, such as 16GiB, or `unlimited` [default: the file's]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::parse)]
     capacity: Option<Capacity>,
@@ -50,7 +50,21 @@ pub struct SetupFlags {
     max_input: Option<u64>,
 }
 
+/// What one `--allocator` names.
+#[derive(Clone)]
+struct Named(Vec<Spec>);
+
+impl Named {
+    fn parse(text: &str) -> Result<Self, String> {
+        Spec::parse_or_all(text).map(Self)
+    }
+}
+
 impl SetupFlags {
+    fn specs(&self) -> Vec<Spec> {
+        self.allocators.iter().flat_map(|named| named.0.clone()).collect()
+    }
+
     pub fn limits(&self) -> Limits {
         Limits {
             steps: self.max_steps as usize,
@@ -60,7 +74,7 @@ impl SetupFlags {
     }
 
     pub fn choices(&self) -> Choices {
-        let subjects = self.specs.iter().cloned().map(Subject::Allocator).collect();
+        let subjects = self.specs().into_iter().map(Subject::Allocator).collect();
         Choices { subjects, capacity: self.capacity, gpu: self.gpu, dump: self.dump }
     }
 }
@@ -81,7 +95,7 @@ impl Input {
 
     /// For a command that looks at one allocator: says so, if several were named.
     pub fn warn_of_other_allocators(&self, command: &str, setup: &Setup) {
-        let [first, others @ ..] = &self.flags.specs[..] else { return };
+        let [first, others @ ..] = &self.flags.specs()[..] else { return };
         if others.is_empty() {
             return;
         }

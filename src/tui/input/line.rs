@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::alloc::{KINDS, Spec, USUALLY_TUNED};
+use crate::alloc::{Spec, USUALLY_TUNED};
 use crate::base::unknown;
 use crate::format::scenario::{VERBS, squeeze};
 use crate::tui::state::{ChangeCommand, Command, SessionCommand, TimeCommand};
@@ -57,10 +57,9 @@ pub fn parse(line: &str) -> Result<Command, String> {
         text.replace([',', '_'], "").parse().ok().map(|position| Command::time(TimeCommand::Seek(position)))
     };
     Ok(match (&*squeeze(verb), rest) {
-        ("allocator" | "allocators", "all") => {
-            Command::change(ChangeCommand::Allocators(KINDS.map(Spec::plain).into()))
+        ("allocator" | "allocators", _) => {
+            Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
-        ("allocator" | "allocators", _) => Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse)?)),
         ("capacity" | "whatif" | "open", "") => return Err(misused()),
         ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
         ("whatif", _) => {
@@ -86,7 +85,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
     })
 }
 
-fn specs(text: &str, parse: fn(&str) -> Result<Spec, String>) -> Result<Vec<Spec>, String> {
+fn specs<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Vec<T>, String> {
     // A space after a comma is inside a SPEC, not between two.
     text.replace(", ", ",").split_whitespace().map(parse).collect()
 }
