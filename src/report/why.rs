@@ -172,7 +172,9 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Pass::Oversize { limit } => {
                     format!("from {} up, blocks are kept for requests that large", Precise(limit))
                 }
-                Pass::TooMuchSlack { slack } => format!("it cannot be split, and would waste {} or more", Precise(slack)),
+                Pass::TooMuchSlack { slack } => {
+                    format!("it cannot be split, and would waste {} or more", Precise(slack))
+                }
             };
             format!("The {} block at {} is passed over: {reason}.", Precise(block.size), place(block))
         }

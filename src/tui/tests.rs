@@ -74,6 +74,35 @@ fn a_step_typed_in_the_past_forks_and_undo_comes_back() {
 }
 
 #[test]
+fn a_typed_size_can_be_drawn_at_random() {
+    let sizes = |line: &str| -> Vec<u64> {
+        let app = sandbox(&[&format!(":repeat 20 {line}")]);
+        app.run().unwrap().workload().steps.iter().map(|step| step.request().unwrap().size).collect()
+    };
+    let drawn = sizes(r#"Alloc(name: "b{i}", size: Random(min: 1, max: "64KiB", seed: 7))"#);
+    assert!(drawn.len() == 20 && drawn[0] != drawn[1]);
+    for size in [r#"Random(min: 1, max: "64KiB", seed: 7)"#, "random(1, 64 KiB, 7)", "Random(seed=7,min=1,max=64k)"] {
+        assert_eq!(sizes(&format!("alloc b{{i}} {size} stream=1")), drawn, "{size}");
+    }
+    shows(&mut sandbox(&[":alloc a Random(9, 1)"]), "`min` is above `max`");
+}
+
+#[test]
+fn a_kernel_is_launched_by_its_name_and_saved_as_a_load_and_a_launch() {
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("mine.ron").display().to_string();
+    let buffers = [":alloc x 24", ":alloc y 24", ":alloc z 16", ":write x -1 2 -3 4 5 6", ":launch relu x -> y"];
+    let launches = [":launch matmul y x -> z", ":repeat 2 launch relu z -> z", ":read z", &format!(":save {saved}")];
+    sandbox(&[&buffers[..], &launches].concat());
+    assert_eq!(std::fs::read_to_string(&saved).unwrap().matches("LoadDynamicOp").count(), 2);
+    // [0 2 0; 4 5 6] by [-1 2; -3 4; 5 6], and then Relu.
+    shows(&mut app(&saved, &["G"]), "0 8 11 64");
+
+    shows(&mut sandbox(&[":alloc x 24", ":launch add x -> x"]), "add takes 2 to read");
+    shows(&mut sandbox(&[":alloc x 24", ":alloc y 20", ":launch matmul x y -> x"]), "no matrices");
+}
+
+#[test]
 fn a_wrong_line_stays_to_be_mended() {
     let mut app = sandbox(&[":aloc a 4MiB"]);
     shows(&mut app, "did you mean `alloc`?");

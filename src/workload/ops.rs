@@ -32,6 +32,8 @@ pub enum KernelKind {
 }
 
 impl KernelKind {
+    pub const ALL: [Self; 6] = [Self::Fill, Self::Copy, Self::Add, Self::Relu, Self::Matmul, Self::Noop];
+
     /// How many arguments it reads. One more follows, which it writes. `Noop` takes any number.
     pub fn sources(self) -> Option<usize> {
         match self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::FastSet;
 
+use super::bare_kernel::BareKernels;
 use super::syntax::{Item, Size};
 use crate::base::{Count, nearest, shorten};
 use crate::format::Reader;
@@ -35,6 +36,10 @@ pub struct Expander<'a> {
     first_new_buffer: usize,
     ops: FastSet<Arc<str>>,
     weight: usize,
+    /// Only a typed launch may name a kernel.
+    bare_kernels: Option<BareKernels>,
+    /// Whether a step came out otherwise than it was written, so that its text cannot stand for it.
+    has_completed_a_launch: bool,
 }
 
 /// How deep repeats nest in an item.
@@ -95,7 +100,13 @@ impl<'a> Expander<'a> {
             doubtful_ops: Vec::new(),
             allocated: Vec::new(),
             weight: 0,
+            bare_kernels: None,
+            has_completed_a_launch: false,
         }
+    }
+
+    pub fn for_typing(self) -> Self {
+        Self { bare_kernels: Some(BareKernels::default()), ..self }
     }
 
     /// Adds one outermost item. `source` is how it was written.
@@ -120,6 +131,7 @@ impl<'a> Expander<'a> {
         self.expand(item)?;
         if matches!(item, Item::Repeat { .. })
             && self.workload.steps.len() > steps
+            && !self.has_completed_a_launch
             && let Some(text) = source()
         {
             let steps = steps..self.workload.steps.len();
@@ -229,15 +241,12 @@ impl<'a> Expander<'a> {
                 self.load(Op { name: self.spell(name).into(), stream, scratch: scratch.0.clone(), form })?
             }
             Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
-                let op: Arc<str> = self.spell(op).into();
-                if !self.ops.contains(&op) {
-                    self.doubtful_ops.push((op.clone(), self.item));
-                }
+                let op = self.spell(op).into();
                 let [inputs, outputs] =
                     [inputs, outputs].map(|names| names.iter().map(|name| self.buffer(name, false)).collect());
                 let input_shapes = input_shapes.clone();
                 let output_shapes = output_shapes.clone();
-                Step::Launch(Arc::new(Launch { op, inputs, outputs, input_shapes, output_shapes }))
+                self.launch(Launch { op, inputs, outputs, input_shapes, output_shapes })?
             }
             Item::Repeat { times, steps } => return self.repeat(*times, steps),
             Item::Note(text) => return self.mark(MarkKind::Note(text.clone())),
@@ -312,6 +321,23 @@ impl<'a> Expander<'a> {
             (Some(only), None) => only.clone(),
             _ => spec,
         })
+    }
+
+    fn launch(&mut self, mut launch: Launch) -> Result<Step, Mistake> {
+        if let Some(kernels) = &mut self.bare_kernels {
+            let written = launch.clone();
+            let op =
+                kernels.complete(&mut launch, &self.workload.steps).map_err(|message| self.mistake(message, ""))?;
+            self.has_completed_a_launch |= op.is_some() || launch != written;
+            if let Some(op) = op {
+                let load = self.load(op)?;
+                self.workload.steps.push(load);
+            }
+        }
+        if !self.ops.contains(&launch.op) {
+            self.doubtful_ops.push((launch.op.clone(), self.item));
+        }
+        Ok(Step::Launch(Arc::new(launch)))
     }
 
     fn load(&mut self, op: Op) -> Result<Step, Mistake> {

@@ -21,7 +21,7 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
 }
 
 pub const VERBS: [Verb; 17] = [
-    verb("alloc", "NAME SIZE [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
+    verb("alloc", "NAME SIZE|Random(MIN,MAX) [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
     verb("commit", "", |_| Ok(Item::Commit)),
@@ -43,7 +43,11 @@ pub const VERBS: [Verb; 17] = [
         load_op,
     ),
     verb("load_dynamic_op", "NAME inputs=COUNT outputs=COUNT kernel=Relu", load_dynamic_op),
-    verb("launch", "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]", launch),
+    verb(
+        "launch",
+        "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]  (or a kernel for OP: launch relu x -> y)",
+        launch,
+    ),
 ];
 
 /// Adds the steps of one typed line. After an error the workload is not to be used.
@@ -51,8 +55,9 @@ pub fn append_line(workload: &mut Workload, line: &str, reader: &Reader) -> Resu
     let item = read_step(line, reader.limits)?;
     // What a trace's buffers are called does not last beyond the line, so there a repeat is saved spelt out.
     let source = (!workload.evidence.is_recorded()).then(|| spell(&item));
-    let mut expander = Expander::new(workload, reader);
-    expander.add(&item, || source.as_deref()).and_then(|()| expander.finish()).map_err(|mistake| mistake.message)
+    let mut expander = Expander::new(workload, reader).for_typing();
+    expander.add(&item, || source.as_deref()).map_err(|mistake| mistake.message)?;
+    expander.finish().map(drop).map_err(|mistake| mistake.message)
 }
 
 /// A verb without what people spell in different ways: its case, `_` and `-`.
@@ -102,6 +107,19 @@ impl<'a> Words<'a> {
     /// For a verb that is followed by free text.
     fn take_whole(&mut self) -> &'a str {
         std::mem::take(&mut self.unsplit)
+    }
+
+    /// Takes a `Random(…)` out of the text, if it has one.
+    fn take_random(&mut self) -> Result<Option<Draw>, String> {
+        const OPENING: &str = " random(";
+        let Some(start) = self.unsplit.to_ascii_lowercase().find(OPENING) else { return Ok(None) };
+        let (fields, after) = self.unsplit[start + OPENING.len()..].split_once(')').ok_or(RANDOM_USAGE)?;
+        let before = &self.unsplit[..start];
+        for part in [after, before] {
+            self.unsplit = part;
+            self.split()?;
+        }
+        random(fields).map(Some)
     }
 
     fn split(&mut self) -> Result<(), String> {
@@ -187,21 +205,40 @@ fn create_pool(words: &mut Words) -> Result<Item, String> {
 }
 
 fn alloc(words: &mut Words) -> Result<Item, String> {
+    let drawn = words.take_random()?;
     let name = words.name()?;
-    // `4 MiB` is two words, but `4 8` is not 48.
-    let size = words.rest();
-    if !matches!(size.len(), 1 | 2) {
-        return Err(words.misused());
-    }
+    let size = match (drawn, &words.rest()[..]) {
+        (Some(drawn), []) => drawn,
+        // `4 MiB` is two words, but `4 8` is not 48.
+        (None, size @ ([_] | [_, _])) => Draw::exactly(parse_size(&size.join(" "))?),
+        _ => return Err(words.misused()),
+    };
     Ok(Item::Alloc {
         name,
-        size: Draw::exactly(parse_size(&size.join(" "))?),
+        size,
         align: words.size("align")?,
         stream: words.value("stream")?.unwrap_or_default(),
         pool: words.value("pool")?.unwrap_or_default(),
         prefer: words.text("prefer"),
         frame: words.text("frame"),
     })
+}
+
+const RANDOM_USAGE: &str = "write: Random(MIN, MAX), or Random(min: 1, max: 64KiB, seed: 7)";
+
+/// Its fields are named, or else in order.
+fn random(fields: &str) -> Result<Draw, String> {
+    const KEYS: [&str; 3] = ["min", "max", "seed"];
+    let mut values = [None; 3];
+    for (place, field) in fields.split(',').filter(|field| !field.trim().is_empty()).enumerate() {
+        let (index, value) = match field.split_once([':', '=']) {
+            Some((key, value)) => (KEYS.iter().position(|known| *known == key.trim()).ok_or(RANDOM_USAGE)?, value),
+            None => (place, field),
+        };
+        *values.get_mut(index).ok_or(RANDOM_USAGE)? = Some(parse_size(value.trim().trim_matches('"'))?);
+    }
+    let [Some(min), Some(max), seed] = values else { return Err(RANDOM_USAGE.into()) };
+    Ok(Draw::between(min, max, seed.unwrap_or(0))?)
 }
 
 fn repeat(words: &mut Words) -> Result<Item, String> {

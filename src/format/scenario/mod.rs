@@ -1,5 +1,6 @@
 //! Scenario files, in RON.
 
+mod bare_kernel;
 mod expand;
 mod line;
 mod syntax;

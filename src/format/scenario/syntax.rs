@@ -183,6 +183,10 @@ impl Draw {
         Self { min: size, max: size, seed: 0 }
     }
 
+    pub fn between(min: u64, max: u64, seed: u64) -> Result<Self, &'static str> {
+        Self::try_from(Written::Range(Self { min, max, seed }))
+    }
+
     /// The size for one step. This is SplitMix64, spelt out because saved files depend on every bit of it.
     pub fn at(self, step: usize) -> u64 {
         let mut bits = self.seed.wrapping_add((step as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));

@@ -1,10 +1,12 @@
 //! The words that could stand at the cursor of a typed line.
 
+use std::collections::BTreeSet;
+
 use super::line;
 use crate::alloc::{KINDS, USUALLY_TUNED};
 use crate::format::built_in_names;
 use crate::tui::state::{Prompt, Session};
-use crate::workload::Step;
+use crate::workload::{KernelKind, Step};
 
 const MOST_CHOICES: usize = 200;
 
@@ -22,7 +24,10 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("gpu"), Some(session)) => {
             Box::new(session.files().gpus.iter().map(|workload| workload.evidence.gpu().to_string()))
         }
-        (Some("launch"), Some(session)) if is_second_word => Box::new(op_names(session)),
+        (Some("launch"), Some(session)) if is_second_word => {
+            let kernels = KernelKind::ALL.map(|kind| format!("{kind:?}").to_lowercase());
+            Box::new(op_names(session).chain(kernels).collect::<BTreeSet<_>>().into_iter())
+        }
         (Some("free" | "read" | "write" | "record_stream" | "launch"), Some(session)) => Box::new(live_names(session)),
         _ => return Vec::new(),
     };
