@@ -50,6 +50,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     for subject in &setup.subjects {
         machines.push(setup.start(subject).with_context(|| name.clone())?);
     }
+    if !workload.evidence.is_recorded() {
+        remark(&workload.warnings.iter().map(|text| Tone::Warning.says(format!("{name}: {text}"))).collect::<Vec<_>>());
+    }
     let mut cuda = take_card(arguments.device, &setup)?;
     let device = cuda.as_ref().map_or("sim".into(), |cuda| cuda.card().name.clone());
     let mut mirror = cuda.as_mut().map(|cuda| Mirror::new(cuda, &setup)).transpose()?;
@@ -143,9 +146,13 @@ impl<'a> StepPrinter<'a> {
             return Ok(());
         }
         for mark in self.workload.marks_at(index) {
-            if let MarkKind::Note(text) | MarkKind::Ask(_, text) = &mark.kind {
+            if let MarkKind::Note(text) = &mark.kind {
                 self.out.print(0, &[Passage::blank(), Tone::Good.says(&**text)])?;
             }
+        }
+        if let Some(asked) = self.workload.question_at(index) {
+            self.out.print(0, &[Passage::blank(), Tone::Good.says(asked.text)])?;
+            self.out.print(0, report::choices(asked.question).map(|text| Tone::Good.says(text)).as_slice())?;
         }
         if index < self.workload.steps.len() {
             let name = report::step_name(self.workload, index);

@@ -51,6 +51,14 @@ impl Fault {
         self
     }
 
+    /// A sentence, for a fault that does not stop the file from opening.
+    pub fn as_warning(&self) -> String {
+        match self.place.as_deref() {
+            Some(Place { line, column, .. }) => format!("At line {line}, column {column}, {}.", self.message),
+            None => format!("In this file, {}.", self.message),
+        }
+    }
+
     /// Points at a line and a column, both counted from 1.
     pub fn at_line(self, text: &str, line: usize, column: usize) -> Self {
         let start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();

@@ -218,3 +218,23 @@ fn gaps_are_refused_unless_there_are_none() {
     assert_eq!(steps(&with_column), steps(CSV));
     assert!(refusal(with_column.replace("300", "300,3-4")).starts_with("f:3:1: this buffer has `gaps`"));
 }
+
+#[test]
+fn a_question_that_cannot_be_answered_gets_a_warning_and_is_not_asked() {
+    for (marks, why) in [
+        (r#"AskWhere("?"), Free("a")"#, "the next step is no Alloc"),
+        (r#"AskNumber(text: "?", of: Waste), Commit"#, "the next step is no Alloc"),
+        (r#"Repeat(times: 50, steps: [AskWhere("?"), Commit])"#, "the next step is no Alloc"),
+        (r#"AskFits("?")"#, "no step follows it"),
+        (r#"AskChoice(text: "?", choices: ["a", "b"], answer: "c")"#, "not among its choices"),
+        (r#"AskChoice(text: "?", choices: ["a"], answer: "a")"#, "from 2 to 9 choices"),
+    ] {
+        let workload = read(format!("Scenario(steps: [\nAlloc(name: \"a\", size: 1),\n{marks}])")).unwrap();
+        let [warning] = &workload.warnings[..] else { panic!("{marks}: {:?}", workload.warnings) };
+        assert!(warning.starts_with("At line 3, column ") && warning.contains(why), "{warning}");
+        assert_eq!(workload.question_positions(), [0; 0]);
+        assert!(scenario::write(&workload).contains("Ask"), "a save keeps it, to be mended");
+    }
+    let workload = read(r#"Scenario(steps: [AskFits("one"), AskFits("two"), Commit])"#).unwrap();
+    assert!(workload.warnings[0].contains("column 18") && workload.question_at(0).unwrap().text == "two");
+}

@@ -13,6 +13,8 @@ use crate::workload::*;
 
 /// The counters of the innermost repeat and of the two around it.
 const COUNTERS: [&str; 3] = ["{i}", "{j}", "{k}"];
+/// A file with more is wrong in one way throughout.
+const MOST_WARNINGS: usize = 10;
 
 pub struct Mistake {
     pub message: String,
@@ -36,6 +38,8 @@ pub struct Expander<'a> {
     first_new_buffer: usize,
     ops: FastSet<Arc<str>>,
     weight: usize,
+    /// The index of each question's mark, and of its item.
+    questions: Vec<(usize, usize)>,
     /// Only a typed launch may name a kernel.
     bare_kernels: Option<BareKernels>,
     /// Whether a step came out otherwise than it was written, so that its text cannot stand for it.
@@ -100,6 +104,7 @@ impl<'a> Expander<'a> {
             doubtful_ops: Vec::new(),
             allocated: Vec::new(),
             weight: 0,
+            questions: Vec::new(),
             bare_kernels: None,
             has_completed_a_launch: false,
         }
@@ -142,8 +147,8 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    /// Checks that every name that was used is defined somewhere.
-    pub fn finish(self) -> Result<(), Mistake> {
+    /// Checks that every name that was used is defined somewhere. Returns the mistakes that are worth only a warning.
+    pub fn finish(self) -> Result<Vec<Mistake>, Mistake> {
         let undefined = |what: &str, name: &str, item: usize, similar: Option<&str>| {
             let advice =
                 similar.map(|similar| format!("; did you mean `{}`?", shorten(similar, 60))).unwrap_or_default();
@@ -165,7 +170,7 @@ impl<'a> Expander<'a> {
             Some((op, item)) => {
                 undefined("loads an op called", op, *item, nearest(op, self.ops.iter().map(|op| &**op).take(10_000)))
             }
-            None => Ok(()),
+            None => Ok(self.unasked()),
         }
     }
 
@@ -250,8 +255,12 @@ impl<'a> Expander<'a> {
             }
             Item::Repeat { times, steps } => return self.repeat(*times, steps),
             Item::Note(text) => return self.mark(MarkKind::Note(text.clone())),
-            Item::AskWhere(text) => return self.mark(MarkKind::Ask(Question::Where, text.clone())),
-            Item::AskFits(text) => return self.mark(MarkKind::Ask(Question::Fits, text.clone())),
+            Item::AskWhere(text) => return self.ask(Question::Where, text),
+            Item::AskFits(text) => return self.ask(Question::Fits, text),
+            Item::AskNumber { text, of } => return self.ask(Question::Number(*of), text),
+            Item::AskChoice { text, choices, answer } => {
+                return self.ask(Question::Choice { choices: choices.clone(), answer: answer.clone() }, text);
+            }
             Item::Expect {
                 allocator,
                 status,
@@ -302,6 +311,35 @@ impl<'a> Expander<'a> {
             self.rounds.pop();
         }
         Ok(())
+    }
+
+    fn ask(&mut self, question: Question, text: &Arc<str>) -> Result<(), Mistake> {
+        self.questions.push((self.workload.marks.len(), self.item));
+        self.mark(MarkKind::Ask(question, text.clone()))
+    }
+
+    /// One for each outermost item that has a question which will not be asked.
+    fn unasked(&self) -> Vec<Mistake> {
+        let workload = &*self.workload;
+        let mut mistakes: Vec<Mistake> = Vec::new();
+        for &(index, item) in &self.questions {
+            let Mark { at, kind: MarkKind::Ask(question, _) } = &workload.marks[index] else { continue };
+            if mistakes.len() == MOST_WARNINGS || mistakes.last().is_some_and(|last| last.item == item) {
+                continue;
+            }
+            let is_passed_over = || workload.question_at(*at).is_some_and(|asked| asked.mark != index);
+            let objection = question.objection(workload.steps.get(*at));
+            if let Some(why) =
+                objection.or_else(|| is_passed_over().then_some("another follows it before the same step"))
+            {
+                mistakes.push(Mistake {
+                    message: format!("this question is not asked: {why}"),
+                    word: "Ask".into(),
+                    item,
+                });
+            }
+        }
+        mistakes
     }
 
     fn mark(&mut self, kind: MarkKind) -> Result<(), Mistake> {

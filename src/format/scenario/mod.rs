@@ -106,7 +106,8 @@ pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
     for (index, item) in scenario.steps.into_iter().enumerate() {
         expander.add(&item, || source(index)).map_err(locate)?;
     }
-    expander.finish().map_err(locate)?;
+    let warnings = expander.finish().map_err(locate)?;
+    workload.warnings.extend(warnings.into_iter().map(|mistake| locate(mistake).as_warning()));
     Ok(workload)
 }
 

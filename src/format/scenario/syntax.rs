@@ -7,7 +7,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::base::{exact_size, parse_size};
-use crate::workload::{Capacity, KernelKind, Pool, Status, Stream, Task};
+use crate::workload::{Capacity, KernelKind, Pool, Quantity, Status, Stream, Task};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,6 +69,15 @@ pub enum Item {
     Note(Arc<str>),
     AskWhere(Arc<str>),
     AskFits(Arc<str>),
+    AskNumber {
+        text: Arc<str>,
+        of: Quantity,
+    },
+    AskChoice {
+        text: Arc<str>,
+        choices: Arc<[String]>,
+        answer: Arc<str>,
+    },
     Expect {
         #[serde(skip_serializing_if = "Option::is_none")]
         allocator: Option<Box<str>>,

@@ -107,6 +107,10 @@ fn item_of_mark(mark: &MarkKind) -> Item {
         MarkKind::Note(text) => Item::Note(text.clone()),
         MarkKind::Ask(Question::Where, text) => Item::AskWhere(text.clone()),
         MarkKind::Ask(Question::Fits, text) => Item::AskFits(text.clone()),
+        MarkKind::Ask(Question::Number(quantity), text) => Item::AskNumber { text: text.clone(), of: *quantity },
+        MarkKind::Ask(Question::Choice { choices, answer }, text) => {
+            Item::AskChoice { text: text.clone(), choices: choices.clone(), answer: answer.clone() }
+        }
         MarkKind::Expect(expected) => Item::Expect {
             allocator: expected.allocator.as_deref().map(Box::from),
             status: expected.status,
