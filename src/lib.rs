@@ -20,6 +20,7 @@ mod job;
 mod launch;
 mod record;
 mod report;
+mod stage;
 mod tui;
 mod workload;
 

@@ -40,7 +40,7 @@ struct GeCaching;
 
 impl Policy for GeCaching {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let size = request.size.max(1).checked_next_multiple_of(GRAIN).ok_or(Refusal::TooLarge)?;
+        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
         host.report_rounding(request.size, size, GRAIN);
         let bin = BinId::new(BIN_LIMITS.iter().position(|&limit| size <= limit).unwrap_or(BIN_LIMITS.len() - 1));
         let preferred = request.prefer.and_then(|buffer| host.heap.buffer(buffer).address);
@@ -75,6 +75,10 @@ impl Policy for GeCaching {
 
     fn empty_cache(&mut self, host: &mut Host) {
         release_cache(host, Reclaim::Asked);
+    }
+
+    fn rounded(&self, requested: u64) -> Option<u64> {
+        requested.max(1).checked_next_multiple_of(GRAIN)
     }
 
     fn bin_name(&self, bin: BinId) -> String {

@@ -146,6 +146,11 @@ pub trait Policy: ClonePolicy + Send + Sync {
         None
     }
 
+    /// What it rounds a request to, if it can then leave more than that in the block.
+    fn rounded(&self, _requested: u64) -> Option<u64> {
+        None
+    }
+
     /// The least request that it rounds to `size`. A recorded OOM states only the rounded size.
     fn least_request(&self, size: u64) -> u64 {
         size

@@ -9,7 +9,7 @@ use ratatui::layout::Size;
 use super::input::{FILE_HELP, SetupFlags};
 use super::run::take_card;
 use crate::engine::{DeviceChoice, Setup};
-use crate::tui::{self, Inspector, Preferences, Shade, TerminalOptions, Theme, animation};
+use crate::tui::{self, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
@@ -59,6 +59,9 @@ pub struct Screenshot {
     /// After this many steps or events [default: where the inspector opens]
     #[arg(long, value_name = "N")]
     at: Option<usize>,
+    /// Only this panel, at the whole size
+    #[arg(long, value_enum, ignore_case = true)]
+    panel: Option<Panel>,
     /// Keys to press first, such as "s down z", or one whole `:` or `/` line. Repeat it for more
     #[arg(long, value_name = "KEYS")]
     keys: Vec<String>,
@@ -83,7 +86,7 @@ impl Shared {
             theme: Theme { shade, ascii: self.ascii },
             limits: self.flags.limits(),
             choices: self.flags.choices(),
-            offers_recovered: true,
+            remembers: true,
         }
     }
 
@@ -109,7 +112,7 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
     tui::run(inspector, options).map_err(|error| anyhow!(error))
 }
 
-pub fn screenshot(Screenshot { shared, format, size, at, keys, animate, .. }: &Screenshot) -> Result<()> {
+pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {
     let mut inspector =
         shared.opened(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
     if let (Some(at), Some(run)) = (*at, inspector.run()) {
@@ -118,11 +121,20 @@ pub fn screenshot(Screenshot { shared, format, size, at, keys, animate, .. }: &S
         }
         inspector.seek(at);
     }
-    let mut frames = vec![inspector.picture(size.width, size.height)];
+    let picture = |inspector: &mut Inspector| match *panel {
+        Some(panel) => inspector.picture_of(panel, size.width, size.height),
+        None => Ok(inspector.picture(size.width, size.height)),
+    };
+    let mut frames = vec![picture(&mut inspector)];
     for input in keys {
         inspector.perform(input).map_err(|error| anyhow!("--keys: {error}"))?;
-        frames.push(inspector.picture(size.width, size.height));
+        frames.push(picture(&mut inspector));
     }
+    // The keys may be what brings the panel up, so only the last frame must have it.
+    if let Some(Err(why)) = frames.last() {
+        bail!("--panel: {why}");
+    }
+    let frames: Vec<_> = frames.into_iter().flatten().collect();
     let last = frames.len() - 1;
     let output = match (format, animate) {
         (Format::Text, _) => frames[last].text(),

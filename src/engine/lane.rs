@@ -16,12 +16,17 @@ const FIRST_INTERVAL: u64 = 8192;
 const WORK_PER_STEP: u64 = 256;
 /// Checkpoints of a large heap stand further apart, so that taking them costs no more than the steps between.
 const BYTES_PER_STEP: usize = 1024;
+/// The largest heap that is kept as it was before the last step, in blocks and in bytes.
+const MOST_BLOCKS_KEPT: usize = 4096;
+const MOST_BYTES_KEPT: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Lane {
     pub subject: Subject,
     /// At the run's position.
     pub machine: Machine,
+    /// One step earlier, if the heap is small enough to copy at every step.
+    pub before: Option<Arc<Machine>>,
     pub history: Arc<History>,
     /// After the last step.
     pub end: Arc<Machine>,
@@ -46,6 +51,7 @@ impl Lane {
         let mut lane = Self {
             subject: subject.clone(),
             machine,
+            before: None,
             history: Arc::default(),
             end: start.clone(),
             checkpoints: vec![start],
@@ -101,20 +107,35 @@ impl Lane {
         self.checkpoints.iter().map(|checkpoint| checkpoint.footprint()).sum()
     }
 
+    pub fn has_small_heap(&self) -> bool {
+        let heap = self.machine.heap();
+        heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() <= MOST_BYTES_KEPT
+    }
+
     pub fn chart(&self) -> Chart<'_> {
         let heap = self.machine.heap();
         self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).chart(heap)
     }
 
     pub fn seek(&mut self, steps: &[Step], position: usize) {
+        if position == self.machine.position {
+            return;
+        }
         self.order.take();
+        self.before = None;
+        let previous = position.saturating_sub(1);
         let checkpoint =
-            &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.position <= position) - 1];
-        if !(checkpoint.position..=position).contains(&self.machine.position) {
+            &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.position <= previous) - 1];
+        if !(checkpoint.position..=previous).contains(&self.machine.position) {
             self.machine = Machine::clone(checkpoint);
         }
-        while self.machine.position < position {
-            self.machine.host.observed = self.machine.position + 1 == position;
+        self.machine.host.observed = false;
+        self.machine.run_to(steps, previous);
+        self.machine.host.observed = true;
+        if position > 0 {
+            if self.has_small_heap() {
+                self.before = Some(Arc::new(self.machine.clone()));
+            }
             self.machine.step(steps);
         }
     }

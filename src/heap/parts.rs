@@ -83,6 +83,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// Among the blocks of one size in its bin, the lowest comes first.
+    pub fn tie(&self) -> u64 {
+        self.tie
+    }
+
     #[inline]
     pub fn end(&self) -> u64 {
         self.address + self.size

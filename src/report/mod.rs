@@ -14,6 +14,7 @@ pub mod json;
 mod launch;
 mod names;
 mod shrunk;
+mod stages;
 mod tuning;
 mod verdict;
 mod why;
@@ -25,11 +26,14 @@ pub use explanation::{explanation, moment, summary};
 pub use fitting::fitting;
 pub use holders::{held, pinned};
 pub use job::{role_name, site_name, when};
-pub use names::{blame_name, block_name, floats, line_name, missing_stack, operand_name, step_name, tenant_name};
+pub use names::{
+    blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, step_name, tenant_name,
+};
 pub use shrunk::annotate;
+pub use stages::stage;
 pub use tuning::tuning;
 pub use verdict::{evidence, headline, lead};
-pub use why::{failed_check, place, why};
+pub use why::{after_moves, before_moves, failed_check, place, why};
 
 use crate::analysis::Blame;
 

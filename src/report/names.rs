@@ -2,9 +2,10 @@
 
 use crate::analysis::{Blame, Holder, last_line_before};
 use crate::base::{Bytes, Count, count_of, shorten};
-use crate::heap::{Block, Origin, Tenant};
+use crate::heap::{Block, Origin, State, Tenant};
 use crate::launch::Operand;
-use crate::workload::{Action, Birth, BufferId, LineId, StackId, Step, Workload};
+use crate::stage::Piece;
+use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Step, Workload};
 
 /// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
@@ -14,12 +15,20 @@ pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
 }
 
 pub fn block_name(block: &Block, workload: &Workload) -> String {
-    match (block.tenant, block.origin) {
+    content_name(block.tenant, block.origin, block.state, workload)
+}
+
+pub fn piece_name(piece: &Piece, workload: &Workload) -> String {
+    content_name(piece.tenant, piece.origin, piece.state, workload)
+}
+
+fn content_name(tenant: Option<Tenant>, origin: Origin, state: State, workload: &Workload) -> String {
+    match (tenant, origin) {
         (Some(tenant), _) => tenant_name(workload, tenant),
         (None, Origin::Scratch) => "scratch".into(),
         (None, Origin::Padding) => "padding".into(),
         (None, Origin::AbandonedTail) => "abandoned".into(),
-        (None, Origin::Ordinary) => block.state.name().into(),
+        (None, Origin::Ordinary) => state.name().into(),
     }
 }
 
@@ -79,6 +88,14 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
         text += &format!(" pool={}", request.pool.0);
     }
     text
+}
+
+/// A question's choices, each with its number.
+pub fn choices(question: &Question) -> Option<String> {
+    let Question::Choice { choices, .. } = question else { return None };
+    let numbered: Vec<String> =
+        (1..).zip(choices.iter()).map(|(number, choice)| format!("[{number}] {choice}")).collect();
+    Some(numbered.join("   "))
 }
 
 pub fn floats(values: &[f32], most: usize) -> String {

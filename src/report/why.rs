@@ -12,15 +12,32 @@ const MOST_EVENTS: usize = 24;
 
 /// For the machine's last step. An OOM's verdict is not among them.
 pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
-    let step = machine.last_step(workload);
-    let record = step.and_then(Step::record);
-    let mut passages = Vec::new();
-    if machine.failure.is_none() && record.is_some_and(|record| record.action == Action::Oom) {
-        passages.push(Tone::Good.says(
-            "The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once.",
-        ));
+    let mut passages = Vec::from_iter(before_moves(machine, workload));
+    passages.extend(events(&machine.host.events, machine));
+    passages.extend(after_moves(machine, workload));
+    if let Some(record) = machine.last_step(workload).and_then(Step::record)
+        && passages.is_empty()
+        && machine.failure.is_none()
+    {
+        passages.push(Tone::Dim.says(why_nothing_happened(record.action)));
     }
-    passages.extend(events(machine));
+    passages
+}
+
+/// What goes before the sentences of the step's events.
+pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
+    let record = machine.last_step(workload)?.record()?;
+    (machine.failure.is_none() && record.action == Action::Oom).then(|| {
+        Tone::Good.says(
+            "The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once.",
+        )
+    })
+}
+
+/// What goes after them: why it was rejected, or what a launch did.
+pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+    let step = machine.last_step(workload);
+    let mut passages = Vec::new();
     match machine.failure {
         Some(Failure::Allocator(refusal)) => {
             if let Some(text) = rejection(refusal) {
@@ -41,9 +58,6 @@ pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
             if let Some(effect) = &machine.effect {
                 passages.extend(launch::effect(effect, workload));
             }
-            if let Some(record) = record.filter(|_| passages.is_empty()) {
-                passages.push(Tone::Dim.says(why_nothing_happened(record.action)));
-            }
         }
     }
     passages
@@ -61,11 +75,11 @@ fn why_nothing_happened(action: Action) -> &'static str {
 }
 
 /// A sentence for each, but one for a run of releases, and a count for what is too many to read.
-fn events(machine: &Machine) -> Vec<Passage> {
+pub(super) fn events(events: &[Event], machine: &Machine) -> Vec<Passage> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
     };
-    let runs: Vec<&[Event]> = machine.host.events.chunk_by(is_same_move).collect();
+    let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
     let mut passages: Vec<Passage> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
     if let Some((last, between)) = hidden.split_last() {

@@ -9,7 +9,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::draw::{Picture, Target, Theme};
-use super::state::{App, ChangeCommand, Command, Exit, Home, Outcome, TimeCommand};
+use super::state::{App, ChangeCommand, Command, Exit, Home, Outcome, Panel, Scores, TimeCommand};
 use super::{input, panels, work};
 use crate::base::Progress;
 use crate::engine::{Choices, Run};
@@ -22,8 +22,8 @@ pub struct Preferences {
     pub limits: Limits,
     /// For the first file only.
     pub choices: Choices,
-    /// Whether the start screen offers steps that an earlier run of the program could not save.
-    pub offers_recovered: bool,
+    /// Whether the start screen shows what earlier runs of the program left: scores, and steps that they could not save.
+    pub remembers: bool,
 }
 
 pub struct Inspector {
@@ -39,7 +39,11 @@ pub struct Inspector {
 impl Inspector {
     /// With a file, it is not open until the work for that is done.
     pub fn new(file: Option<PathBuf>, preferences: Preferences) -> Self {
-        let home = Home::new(if preferences.offers_recovered { work::recovery::files() } else { Vec::new() });
+        let home = if preferences.remembers {
+            Home::new(work::recovery::files(), work::scores::load())
+        } else {
+            Home::new(Vec::new(), Scores::default())
+        };
         Self {
             app: App::new(file, preferences.choices, home, input::help_pages),
             theme: preferences.theme,
@@ -108,6 +112,13 @@ impl Inspector {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         self.draw(&mut buffer);
         Picture::new(buffer, self.theme.shade)
+    }
+
+    /// The error says why there is no such panel now.
+    pub fn picture_of(&self, panel: Panel, width: u16, height: u16) -> Result<Picture, &'static str> {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        panels::draw_alone(panel, &self.app, self.theme, &mut buffer)?;
+        Ok(Picture::new(buffer, self.theme.shade))
     }
 
     pub(super) fn draw(&mut self, buffer: &mut Buffer) {

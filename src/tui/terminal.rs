@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout_at};
 use super::draw::Shade;
 use super::inspector::Inspector;
 use super::state::{Command, Exit, Outcome, Session, TimeCommand};
-use super::work::{self, CardLink, CardMessage, recovery};
+use super::work::{self, CardLink, CardMessage, recovery, scores};
 use crate::base::Progress;
 use crate::engine::DeviceChoice;
 
@@ -153,6 +153,9 @@ impl EventLoop<'_> {
                 }
             }
             self.heed_the_clock();
+            if let Some(Err(error)) = self.inspector.app.take_unsaved_scores().map(|latest| scores::save(&latest)) {
+                tracing::warn!(%error, "the scores could not be saved");
+            }
         }
         Ok(())
     }

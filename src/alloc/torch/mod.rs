@@ -371,6 +371,10 @@ impl Policy for Torch {
         Some(self.settings.segment_for(size).size)
     }
 
+    fn rounded(&self, requested: u64) -> Option<u64> {
+        self.settings.round(requested).map(|rounded| rounded.size)
+    }
+
     fn least_request(&self, size: u64) -> u64 {
         self.settings.least_request(size)
     }

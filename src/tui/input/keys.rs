@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::tui::state::Way::{Back, Forward};
 use crate::tui::state::{
-    ChangeCommand as Change, Command, Landmark, MenuCommand as Menu, PagerCommand as Pager, PickCommand as Pick,
+    ChangeCommand as Change, Command, Landmark, MenuCommand as Menu, PagerCommand as Pager, PickCommand as Pick, Reply,
     SessionCommand as Session, TimeCommand as Time, ViewCommand as View, Way,
 };
 
@@ -16,6 +16,8 @@ pub enum Context {
     Waiting,
     AskedFits,
     AskedWhere,
+    AskedNumber,
+    AskedChoice,
     InTree,
     Home,
     Inspecting,
@@ -29,6 +31,8 @@ pub enum Occasion {
     Picked,
     SideBySide,
     Recorded,
+    /// In a scenario, whose heap is small enough to be shown stage by stage.
+    Staged,
     Job,
     Edited,
     Searched,
@@ -89,11 +93,13 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Reading [Usually 0 "close"] "" { "esc q ? enter" => Command::Escape }
     Waiting [Usually 0 "cancel"] "" { "esc" => Command::Escape }
     Waiting [Usually 0 "quit"] "" { "q" => Command::Quit }
-    AskedFits [Usually 0 "it fits"] "" { "y" => Command::Session(Session::Answer(true)) }
-    AskedFits [Usually 0 "it fails"] "" { "n" => Command::Session(Session::Answer(false)) }
+    AskedFits [Usually 0 "it fits"] "" { "y" => Command::Session(Session::Answer(Reply::Yes)) }
+    AskedFits [Usually 0 "it fails"] "" { "n" => Command::Session(Session::Answer(Reply::No)) }
     AskedWhere [Usually 0 "pick"] "" { "↑ k" => Command::pick(Pick::NextBlock(Back)), "↓ j" => Command::pick(Pick::NextBlock(Forward)) }
-    AskedWhere [Usually 0 "answer"] "" { "enter" => Command::Session(Session::Answer(true)) }
-    AskedWhere [Usually 0 "somewhere new"] "" { "n" => Command::Session(Session::Answer(false)) }
+    AskedWhere [Usually 0 "answer"] "" { "enter" => Command::Session(Session::Answer(Reply::Yes)) }
+    AskedWhere [Usually 0 "somewhere new"] "" { "n" => Command::Session(Session::Answer(Reply::No)) }
+    AskedNumber [Usually 0 "type the answer"] "" { "enter" => Command::Prompt(":answer ") }
+    AskedChoice [Usually 0 "or another number answers"] "" { "1" => Command::Session(Session::Answer(Reply::Choice(1))) }
     InTree [Usually 2 "fold"] "" { "enter" => Command::pick(Pick::Fold) }
     Home [Usually 0 "choose"] "" { "↑ k" => Command::Menu(Menu::Choose(Back)), "↓ j" => Command::Menu(Menu::Choose(Forward)) }
     Home [] "" { "pgup g home" => Command::Menu(Menu::ChooseEnd(Back)), "pgdn G end" => Command::Menu(Menu::ChooseEnd(Forward)) }
@@ -104,6 +110,8 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
 const TIME: &[Binding] = table! {
     Inspecting [Usually 1 "step"] "one step back, or forward"
         { "← h" => Command::time(Time::Step(Back)), "→ l" => Command::time(Time::Step(Forward)) }
+    Inspecting [Staged 2 "stage"] "one stage of a step back, or forward: round, search, choose, split and so on"
+        { "," => Command::time(Time::Stage(Back)), "." => Command::time(Time::Stage(Forward)) }
     Inspecting [LessonOver 0 "next lesson"] "at the end of a lesson, the next one" { "enter" => Command::Session(Session::NextLesson) }
     Inspecting [] "a twentieth of the run back, or forward"
         { "pgup H" => Command::time(Time::Leap(Back)), "pgdn L" => Command::time(Time::Leap(Forward)) }
@@ -156,6 +164,7 @@ const VIEW: &[Binding] = table! {
     Inspecting [Usually 5 "zoom"] "zoom the Map in, or out to the whole card; the Timeline if it has the focus"
         { "+ =" => Command::view(View::Zoom(Forward)), "-" => Command::view(View::Zoom(Back)) }
     Inspecting [Usually 5 "colour"] "colour by state, role, source line, stream or age" { "v" => Command::view(View::Colour) }
+    Inspecting [Staged 5 "true scale"] "the true scale, or the one that folds long stretches" { "t" => Command::view(View::TrueScale) }
     Inspecting [] "scroll the Map" { "K" => Command::view(View::ScrollMap(Back)), "J" => Command::view(View::ScrollMap(Forward)) }
 };
 
@@ -230,7 +239,7 @@ impl Binding {
 
     /// What a click on its hint does. Of a pair of arrows or brackets, that is the one that goes forward.
     pub fn clicked(&self) -> Command {
-        let is_backward = matches!(first_name(self.keys[0].0), "←" | "↑" | "[" | "(" | "{");
+        let is_backward = matches!(first_name(self.keys[0].0), "←" | "↑" | "[" | "(" | "{" | ",");
         self.keys[usize::from(is_backward)].1.clone()
     }
 
@@ -247,7 +256,11 @@ impl Binding {
 
     /// For the help: `← h, → l`.
     pub fn long(&self) -> String {
-        self.keys.iter().map(|(names, _)| *names).collect::<Vec<_>>().join(", ")
+        self.keys.iter().map(|(names, _)| *names).collect::<Vec<_>>().join(if self.keys[0].0 == "," {
+            " "
+        } else {
+            ", "
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::alloc::{Spec, USUALLY_TUNED};
 use crate::base::unknown;
 use crate::format::scenario::{VERBS, squeeze};
-use crate::tui::state::{ChangeCommand, Command, SessionCommand, TimeCommand};
+use crate::tui::state::{ChangeCommand, Command, Reply, SessionCommand, TimeCommand};
 use crate::workload::Capacity;
 
 /// A command that is not a step.
@@ -19,13 +19,14 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 13] = [
+pub const COMMANDS: [LineHelp; 14] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is all five, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
     help("tune", "", "search PyTorch's settings"),
     help("explain", "", "the whole report"),
     help("goto", "N", "go to a step; a bare number does too"),
+    help("answer", "NUMBER", "answer a question, with a size or a count"),
     help("gpu", "N", "show another GPU of a snapshot"),
     help("dump", "N", "show another dump of a log"),
     help("open", "FILE", "open a file or a built-in scenario"),
@@ -60,7 +61,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("allocator" | "allocators", _) => {
             Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
-        ("capacity" | "whatif" | "open", "") => return Err(misused()),
+        ("capacity" | "whatif" | "open" | "answer", "") => return Err(misused()),
         ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
         ("whatif", _) => {
             Command::change(ChangeCommand::WhatIf(specs(rest, |text| Spec::parse_setting(text, USUALLY_TUNED))?))
@@ -68,6 +69,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("tune", "") => Command::Session(SessionCommand::Tune),
         ("explain", "") => Command::Session(SessionCommand::Explain),
         ("goto", _) => seek(rest).ok_or_else(misused)?,
+        ("answer", _) => Command::Session(SessionCommand::Answer(Reply::Typed(rest.into()))),
         ("gpu", _) => Command::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
         ("dump", _) => Command::Session(SessionCommand::Dump(rest.parse().map_err(|_| misused())?)),
         ("open", _) => Command::Open(path(rest)),

@@ -32,6 +32,20 @@ pub fn contexts(app: &App) -> &'static [Context] {
         (_, Some(None)) => &[Context::Inspecting, Context::Always],
         (_, Some(Some(Question::Fits))) => &[Context::AskedFits, Context::Inspecting, Context::Always],
         (_, Some(Some(Question::Where))) => &[Context::AskedWhere, Context::Inspecting, Context::Always],
+        (_, Some(Some(Question::Number(_)))) => &[Context::AskedNumber, Context::Inspecting, Context::Always],
+        (_, Some(Some(Question::Choice { .. }))) => &[Context::AskedChoice, Context::Inspecting, Context::Always],
+    }
+}
+
+/// A digit is a choice, or the start of a number.
+fn for_digit(key: KeyEvent, contexts: &[Context]) -> Option<Vec<Command>> {
+    let digit = key.code.as_char()?.to_digit(10)?;
+    match contexts.first()? {
+        Context::AskedChoice => Some(vec![Command::Session(SessionCommand::Answer(Reply::Choice(digit as usize)))]),
+        Context::AskedNumber => {
+            Some(vec![Command::Prompt(":answer "), Command::Line(LineCommand::Edit(Edit::Insert(digit.to_string())))])
+        }
+        _ => None,
     }
 }
 
@@ -47,7 +61,7 @@ pub fn urgent_command(key: KeyEvent) -> Option<Command> {
 /// What an event asks for. `targets` are the last frame's. `None` is an event that the user did not mean, such as a resize.
 pub fn commands(event: &Event, app: &App, targets: &[Target<Command>]) -> Option<Vec<Command>> {
     match event {
-        Event::Key(key) => Some(for_key(*key, app).into_iter().collect()),
+        Event::Key(key) => for_digit(*key, contexts(app)).or_else(|| Some(for_key(*key, app).into_iter().collect())),
         Event::Mouse(mouse) => for_mouse(*mouse, app, targets),
         Event::Paste(text) => Some(vec![Command::Line(LineCommand::Edit(Edit::Insert(text.clone())))]),
         Event::FocusGained | Event::FocusLost | Event::Resize(..) => None,

@@ -86,6 +86,7 @@ fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
         Occasion::Searched => session.highlight().is_some(),
         Occasion::SideBySide => session.run().lanes.len() > 1,
         Occasion::Job => session.facts().job.iterations() > Some(0),
+        Occasion::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
         Occasion::Edited => session.can_undo(),
         Occasion::Recorded => session.workload().evidence.is_recorded(),
     }

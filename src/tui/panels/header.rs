@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
     let after_title =
         canvas.put(Rect { width: room, ..rest }, &format!(" {}", session.workload().title), Style::new().bold());
     canvas.line(Rect { width: rest.right().saturating_sub(after_title.x), ..after_title }, &facts);
-    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.machine());
+    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.revision().settled(session.lane_index()));
 }
 
 fn position(canvas: &Canvas, session: &Session) -> [Styled; 3] {

@@ -4,8 +4,8 @@ use ratatui::layout::{Constraint, Rect};
 use ratatui::style::Style;
 
 use super::{Canvas, frame};
-use crate::tui::draw::{Paint, after, below, row, window};
-use crate::tui::state::Home;
+use crate::tui::draw::{Paint, Styled, after, below, row, window};
+use crate::tui::state::{Home, Score};
 
 const TITLE_WIDTH: u16 = 33;
 /// From this height up, chapters stand a row apart.
@@ -49,6 +49,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     let command = canvas.painted("vramscope record -o oom.pickle -- python train.py", Paint::Good);
     canvas.line(row(inside, 1), &[canvas.dim("For your own job: "), command]);
 
+    progress(canvas, Rect { width: area.width - 2, ..row(area, 0) }, home);
+
     let mut list = below(inside, 3);
     if inside.width < WIDE_FROM {
         list.height = list.height.saturating_sub(2);
@@ -73,11 +75,35 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     }
 }
 
+/// How much of the course is done, once any of it is begun.
+fn progress(canvas: &mut Canvas, border: Rect, home: &Home) {
+    let scores: Vec<Score> = home.items().iter().filter_map(|item| home.score(item)).collect();
+    if scores.is_empty() {
+        return;
+    }
+    let lessons = home.items().iter().filter_map(|item| item.lesson);
+    let text = format!(
+        " {} of {} lessons done, {} of {} answers right ",
+        scores.iter().filter(|score| score.finished).count(),
+        lessons.clone().count(),
+        scores.iter().map(|score| score.right).sum::<usize>(),
+        lessons.map(|(_, questions)| questions).sum::<usize>()
+    );
+    canvas.line_right(border, &[canvas.painted(text, Paint::Good)]);
+}
+
+fn score_label(canvas: &Canvas, score: Score) -> Styled {
+    let (mark, paint) = if score.finished { ("✓", Paint::Good) } else { ("begun", Paint::Warning) };
+    let answers = if score.questions > 0 { format!(" {}/{}", score.right, score.questions) } else { "    ".into() };
+    canvas.painted(format!(" {mark}{answers}"), paint)
+}
+
 fn item(canvas: &mut Canvas, line: Rect, home: &Home, index: usize) {
     let item = &home.items()[index];
     let is_chosen = index == home.chosen();
     canvas.put(line, &format!("{} {}", if is_chosen { '▸' } else { ' ' }, item.title), Style::new());
-    canvas.line(after(line, TITLE_WIDTH + 1), &[canvas.dim(&item.summary)]);
+    let rest = canvas.line_right(line, home.score(item).map(|score| score_label(canvas, score)).as_slice());
+    canvas.line(after(rest, TITLE_WIDTH + 1), &[canvas.dim(&item.summary)]);
     canvas.on_click(line, item.command.clone());
     if is_chosen {
         canvas.highlight(line);

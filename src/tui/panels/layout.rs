@@ -3,7 +3,7 @@
 use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
-use super::{launch, timeline};
+use super::{launch, lesson, timeline};
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
 
@@ -68,6 +68,8 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
         tall_job(area, session)
     } else if session.shows_job() {
         short_job(area, session)
+    } else if !session.workload().evidence.is_recorded() {
+        scripted(area, session, side, is_tall)
     } else if is_tall {
         tall(area, session, side)
     } else {
@@ -85,6 +87,60 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
     placed
 }
 
+/// For a lesson or the sandbox. No height hangs on the step, so that the picture holds still.
+///
+/// ```text
+///  ┌ Lesson ─────────────┐   if it has notes or questions
+///  ├ Map ────────┬ Bins ─┤   with several allocators, Bins stands beside Chain
+///  ├ Chain ──────┼ Steps ┤   on a short screen, only while it has something to show
+///  ├ Why ────────┤       │
+///  ├ Timeline ───┴───────┤
+///  └─────────────────────┘
+/// ```
+fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
+    let lanes = session.run().lanes.len() as u16;
+    let is_narrow = area.width < TWO_COLUMNS_FROM;
+    let mut bands = Vec::new();
+    if session.facts().is_lesson {
+        let words = lesson::rows(session, area.width.saturating_sub(4)).min(area.height / 5);
+        bands.push((holding(words), One(Panel::Lesson)));
+    }
+    let map = if lanes > 1 || is_narrow { One(Panel::Map) } else { beside(One(Panel::Map), One(Panel::Bins), side) };
+    bands.push((Fill(1), map));
+
+    let shows_launch = session.revision().shows_launch();
+    let mut middle = One(middle_panel(session));
+    let streams = timeline::stream_lanes(session).len().min(3) as u16;
+    if is_tall {
+        if shows_launch && area.width - side + 1 >= LAUNCH_BESIDE_CHAIN_FROM {
+            middle = beside(One(Panel::Chain), middle, LAUNCH_COLUMNS);
+        }
+        let has_ops = !session.facts().op_streams.is_empty();
+        let chain = area.height / 9 + if has_ops { 2 } else { 0 };
+        let why = area.height / if lanes > 1 { 9 } else { 6 };
+        let left = rows([(holding(chain), middle), (Fill(1), One(Panel::Why))]);
+        let right = if lanes > 1 { One(Panel::Bins) } else { One(Panel::Steps) };
+        bands.push((holding(chain + 1 + why), beside(left, right, side)));
+        bands.push((holding((area.height / 12).max(lanes.min(6)) + streams.min(1)), One(Panel::Timeline)));
+    } else {
+        let is_wanted = is_inspecting(session) || shows_launch || !session.facts().is_lesson && lanes == 1;
+        let has_middle = is_wanted && area.height >= 18;
+        if has_middle {
+            let height = if shows_launch { (launch::rows(session) as u16).clamp(1, area.height / 7) } else { 3 };
+            let has_steps = !is_narrow && !shows_launch && !is_inspecting(session);
+            bands.push((holding(height), if has_steps { beside(middle, One(Panel::Steps), side) } else { middle }));
+        }
+        let is_crowded = session.facts().is_lesson && (has_middle || lanes > 1);
+        bands.push((holding((area.height / if is_crowded { 10 } else { 6 }).max(1)), One(Panel::Why)));
+        if !is_crowded && (area.height >= 18 || !session.facts().is_lesson) {
+            bands.push((holding((area.height / 12).max(1)), One(Panel::Timeline)));
+        }
+    }
+    Split::Several(Direction::Vertical, bands)
+}
+
+/// For a recording.
+///
 /// ```text
 ///  one allocator              several
 ///  ┌ Map ────────┬ Bins ─┐    ┌ Map ────────────────┐
@@ -97,20 +153,10 @@ fn tall(area: Rect, session: &Session, side: u16) -> Split {
     const BORDER_ROWS: u16 = 5;
     let timeline = area.height / 9 + timeline::stream_lanes(session).len().min(4) as u16;
     let percent = |share: u16| (area.height - BORDER_ROWS - timeline) * share / 100;
-    // A scenario's chains are short, and it has no stacks to show.
-    let is_recorded = session.workload().evidence.is_recorded();
-    let shows_launch = session.revision().shows_launch();
-    let chain = percent(if is_recorded { 24 } else { 19 }).max(if shows_launch { 8 } else { 6 });
-    let why = why_rows(session, area.width - side).clamp(percent(if is_recorded { 30 } else { 35 }), percent(45));
+    let chain = percent(24).max(6);
+    let why = why_rows(session, area.width - side).clamp(percent(30), percent(45));
 
-    let middle = if !shows_launch {
-        One(Panel::Chain)
-    } else if area.width - side + 1 >= LAUNCH_BESIDE_CHAIN_FROM {
-        beside(One(Panel::Chain), One(Panel::Launch), LAUNCH_COLUMNS)
-    } else {
-        One(Panel::Launch)
-    };
-    let left = rows([(holding(chain), middle), (Fill(1), One(Panel::Why))]);
+    let left = rows([(holding(chain), One(middle_panel(session))), (Fill(1), One(Panel::Why))]);
     let (top, right) = if session.run().lanes.len() > 1 {
         (One(Panel::Map), rows([(holding(chain), One(Panel::Bins)), (Fill(1), One(Panel::Steps))]))
     } else {
@@ -211,7 +257,7 @@ impl ShortHeights {
 
         let least_map = if lanes > 1 { (2 * lanes).min(rows * 2 / 3) } else { rows / 4 };
         let mut why = if is_inspecting && !is_reading { 3 } else { why_rows(session, area.width).max(rows / 3) };
-        if session.workload().evidence.is_recorded() && !is_reading {
+        if !is_reading {
             // A recording's map is worth more than the last lines of its verdict.
             why = why.min(rows * 2 / 5);
         }
@@ -233,6 +279,10 @@ impl ShortHeights {
     }
 }
 
+fn middle_panel(session: &Session) -> Panel {
+    if session.revision().shows_launch() { Panel::Launch } else { Panel::Chain }
+}
+
 /// Whether a block is picked in order to be looked at, and not as an answer.
 fn is_inspecting(session: &Session) -> bool {
     session.picked().is_some() && session.question().is_none()
@@ -240,6 +290,6 @@ fn is_inspecting(session: &Session) -> bool {
 
 /// The rows that Why needs for what must be read.
 fn why_rows(session: &Session, width: u16) -> u16 {
-    let essential = session.story_start() + session.revision().story().essential;
-    lay_out(session.passages().take(essential), width.saturating_sub(4)).len().min(100) as u16
+    let essential = session.revision().story().essential;
+    lay_out(&session.passages()[..essential], width.saturating_sub(4)).len().min(100) as u16
 }

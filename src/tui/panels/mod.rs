@@ -7,6 +7,7 @@ mod header;
 mod home;
 mod launch;
 mod layout;
+mod lesson;
 mod map;
 mod overlays;
 mod steps;
@@ -21,6 +22,7 @@ use ratatui::widgets::{Block, BorderType, Widget};
 
 use super::draw::{self, Paint, Styled, Target, Theme, after, below, row, to_ascii, width_of};
 use super::state::{App, CardReadings, Command, Fitted, Overlay, Panel, Screen, Session, ViewCommand};
+use crate::engine::Measured;
 
 const LEAST_WIDTH: u16 = 40;
 const LEAST_HEIGHT: u16 = 12;
@@ -51,12 +53,35 @@ pub fn draw(app: &App, theme: Theme, buffer: &mut Buffer) -> Drawn {
         body(&mut canvas, Rect { height: screen.height - 1, ..screen }, app, &mut fitted);
         footer::draw(&mut canvas, screen, app);
     }
-    if theme.ascii {
+    finish(&mut canvas);
+    Drawn { targets: canvas.targets, fitted }
+}
+
+/// One panel on the whole of a buffer, for a handout. The error says why there is no such panel now.
+pub fn draw_alone(panel: Panel, app: &App, theme: Theme, buffer: &mut Buffer) -> Result<(), &'static str> {
+    let session = app.session().ok_or("name a file, since the start screen has no panels")?;
+    match panel {
+        Panel::Launch if !session.revision().shows_launch() => return Err("this step loads or launches no op"),
+        Panel::Tree if !session.facts().job.is_known => return Err("only a job has a Tree"),
+        Panel::Lesson if !session.facts().is_lesson => return Err("this file has no notes or questions"),
+        _ if buffer.area.width < 24 || buffer.area.height < 3 => return Err("a panel needs at least 24x3"),
+        _ => {}
+    }
+    let area = buffer.area;
+    let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
+    let inside = frame(&mut canvas, area, Paint::Border);
+    let caption = fill(&mut canvas, panel, inside, session, None, &mut Fitted::default());
+    title(&mut canvas, area, panel, false, caption);
+    finish(&mut canvas);
+    Ok(())
+}
+
+fn finish(canvas: &mut Canvas) {
+    if canvas.theme.ascii {
         for cell in canvas.buffer.content.iter_mut().filter(|cell| !cell.symbol().is_ascii()) {
             cell.set_char(cell.symbol().chars().next().map_or(' ', to_ascii));
         }
     }
-    Drawn { targets: canvas.targets, fitted }
 }
 
 fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut Fitted) {
@@ -103,21 +128,34 @@ fn panels(canvas: &mut Canvas, area: Rect, session: &Session, card: &CardReading
         // The bottom border is the next panel's, but for the Timeline, whose axis it is.
         let own = Rect { height: area.height.saturating_sub(u16::from(panel != Panel::Timeline)), ..area };
         canvas.on_click(own.inner(Margin::new(1, 0)), Command::view(ViewCommand::Focus(panel)));
-        let caption = match panel {
-            Panel::Map => map::draw(canvas, inside, session, fitted),
-            Panel::Chain => chain::draw(canvas, inside, session),
-            Panel::Launch => launch::draw(canvas, inside, session, measured, fitted),
-            Panel::Why => why::draw(canvas, inside, session, measured, fitted),
-            Panel::Tree => tree::draw(canvas, inside, session, fitted),
-            Panel::Bins => bins::draw(canvas, inside, session),
-            Panel::Steps => steps::draw(canvas, inside, session),
-            Panel::Timeline => timeline::draw(canvas, inside, session),
-        };
-        title(canvas, row(area, 0).inner(Margin::new(1, 0)), panel, panel == focus, caption);
+        let caption = fill(canvas, panel, inside, session, measured, fitted);
+        title(canvas, area, panel, panel == focus, caption);
     }
 }
 
-fn title(canvas: &mut Canvas, border: Rect, panel: Panel, has_focus: bool, caption: Caption) {
+fn fill(
+    canvas: &mut Canvas,
+    panel: Panel,
+    inside: Rect,
+    session: &Session,
+    measured: Option<&Measured>,
+    fitted: &mut Fitted,
+) -> Caption {
+    match panel {
+        Panel::Lesson => lesson::draw(canvas, inside, session),
+        Panel::Map => map::draw(canvas, inside, session, fitted),
+        Panel::Chain => chain::draw(canvas, inside, session),
+        Panel::Launch => launch::draw(canvas, inside, session, measured, fitted),
+        Panel::Why => why::draw(canvas, inside, session, measured, fitted),
+        Panel::Tree => tree::draw(canvas, inside, session, fitted),
+        Panel::Bins => bins::draw(canvas, inside, session),
+        Panel::Steps => steps::draw(canvas, inside, session),
+        Panel::Timeline => timeline::draw(canvas, inside, session),
+    }
+}
+
+fn title(canvas: &mut Canvas, area: Rect, panel: Panel, has_focus: bool, caption: Caption) {
+    let border = row(area, 0).inner(Margin::new(1, 0));
     let style = if has_focus { canvas.theme.solid(Paint::Accent).bold() } else { canvas.theme.strong(Paint::Dim) };
     let mut rest = canvas.put(border, &format!(" {panel:?} "), style);
     if !caption.detail.is_empty() {

@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     // With few rows, the next step is worth more than the ones before.
     let first = window(now + usize::from(height % 2 == 0), workload.steps.len() + 1, height).min(now);
     for (line, position) in area.rows().zip(first..=workload.steps.len()) {
-        let gives_answers_away = position > now && session.facts().has_questions;
+        let gives_answers_away = position > now && session.revision().hides_future();
         let mut rest = line;
         if position > 0 && !gives_answers_away {
             rest = canvas.line_right(line, &tags(canvas, session.lane().history.flags(position), area.width));

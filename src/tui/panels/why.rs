@@ -1,12 +1,14 @@
 //! The step's reasons, in words.
 
+use std::ops::Range;
+
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
 use crate::engine::Measured;
 use crate::report::{Passage, floats};
-use crate::tui::draw::{Paint, WrappedLine, lay_out};
-use crate::tui::state::{Command, Fitted, Highlight, PickCommand, Session, View};
+use crate::tui::draw::{Paint, Styled, WrappedLine, lay_out, width_of};
+use crate::tui::state::{Command, Fitted, Highlight, PickCommand, Session, TimeCommand};
 
 pub fn draw(
     canvas: &mut Canvas,
@@ -16,21 +18,31 @@ pub fn draw(
     fitted: &mut Fitted,
 ) -> Caption {
     let story = session.revision().story();
-    let mut passages: Vec<Passage> = session.passages().cloned().collect();
+    let mut passages: Vec<Passage> = story.passages.clone();
     if let (Some(row), Some(values)) = (story.values_row, card.and_then(|card| card.values.as_ref())) {
-        passages[session.story_start() + row].text = format!("From the GPU: {}", floats(values, values.len()));
+        passages[row].text = format!("From the GPU: {}", floats(values, values.len()));
     }
+    let lit = session.revision().stage().and_then(|stage| story.stage_rows.get(stage));
     let lines = lay_out(&passages, area.width);
-    let scroll = scroll(session.view(), &lines, area.height.into());
+    let view = session.view();
+    let in_sight = lit.cloned().or(view.why_row.filter(|_| view.reveal).map(|row| row..row + 1));
+    let scroll = scroll(view.why_scroll, in_sight, &lines, area.height.into());
     fitted.why_scroll = Some(scroll);
     let (shown, hidden) = lines[scroll..].split_at((lines.len() - scroll).min(area.height.into()));
 
     for (index, (place, line)) in area.rows().zip(shown).enumerate() {
         let passage = &passages[line.passage];
         let is_cut = index + 1 == shown.len() && hidden.first().is_some_and(|next| next.passage == line.passage);
-        canvas.put(place, &format!("{}{}", line.text, if is_cut { " …" } else { "" }), canvas.theme.tone(passage.tone));
+        let is_lit = lit.is_some_and(|lit| lit.contains(&line.passage));
+        let style = match lit {
+            Some(_) if is_lit => canvas.theme.strong(Paint::Step),
+            Some(lit) if line.passage >= lit.end => canvas.theme.text(Paint::Border),
+            _ => canvas.theme.tone(passage.tone),
+        };
+        canvas.put(place, &format!("{}{}", line.text, if is_cut { " …" } else { "" }), style);
         let highlight = passage.blame.map(Highlight::Blame);
-        if session.view().why_row == Some(line.passage)
+        if is_lit
+            || session.view().why_row == Some(line.passage)
             || highlight.is_some() && highlight.as_ref() == session.highlight()
         {
             canvas.highlight(place);
@@ -38,6 +50,8 @@ pub fn draw(
         }
         if let Some(highlight) = highlight {
             canvas.on_click(place, Command::pick(PickCommand::Light(highlight)));
+        } else if let Some(stage) = story.stage_rows.iter().position(|rows| rows.contains(&line.passage)) {
+            canvas.on_click(place, Command::time(TimeCommand::ToStage(stage)));
         }
     }
 
@@ -45,8 +59,9 @@ pub fn draw(
     if session.run().lanes.len() > 1 {
         caption.detail = format!("on {}", session.lane().subject);
     }
+    caption.legend.extend(stages(canvas, session, area.width.saturating_sub(8 + caption.detail.len() as u16)));
     if let Some(next) = hidden.first() {
-        let is_essential = next.passage < session.story_start() + story.essential;
+        let is_essential = next.passage < story.essential;
         if is_essential || passages.iter().any(|passage| passage.blame.is_some()) {
             caption.legend.push(vec![canvas.dim(format!("↓ {} more: tab here, then ↓ or z", hidden.len()))]);
         }
@@ -54,12 +69,36 @@ pub fn draw(
     caption
 }
 
-/// The first line to show. A passage that has just been picked is brought into sight.
-fn scroll(view: &View, lines: &[WrappedLine], height: usize) -> usize {
-    let mut scroll = view.why_scroll;
-    if let Some(picked) = view.why_row.filter(|_| view.reveal) {
-        let first = lines.partition_point(|line| line.passage < picked);
-        let end = lines.partition_point(|line| line.passage <= picked);
+/// The step's stages by name, with the present one lit. If they do not fit in `width`, only that one.
+fn stages(canvas: &Canvas, session: &Session, width: u16) -> Option<Vec<Styled>> {
+    let revision = session.revision();
+    let stages = &revision.staging(session.lane_index())?.stages;
+    let mut names = Vec::new();
+    for (index, stage) in stages.iter().enumerate() {
+        if index > 0 {
+            names.push(canvas.painted(" › ", Paint::Border));
+        }
+        names.push(if revision.stage() == Some(index) {
+            Styled::new(format!(" {} ", stage.kind.name()), canvas.theme.solid(Paint::Step).bold())
+        } else {
+            canvas.dim(stage.kind.name())
+        });
+    }
+    let fits = width_of(&names) <= width;
+    match revision.stage() {
+        Some(_) if fits => Some(names),
+        Some(index) => {
+            Some(vec![names.swap_remove(2 * index), canvas.dim(format!(" {} of {}", index + 1, stages.len()))])
+        }
+        None => (fits && stages.len() > 1 && !session.workload().evidence.is_recorded()).then_some(names),
+    }
+}
+
+/// The first line to show, which is `scroll` unless some passages must be brought into sight.
+fn scroll(mut scroll: usize, in_sight: Option<Range<usize>>, lines: &[WrappedLine], height: usize) -> usize {
+    if let Some(passages) = in_sight {
+        let first = lines.partition_point(|line| line.passage < passages.start);
+        let end = lines.partition_point(|line| line.passage < passages.end);
         scroll = scroll.max(end.saturating_sub(height)).min(first);
     }
     scroll.min(lines.len().saturating_sub(height))

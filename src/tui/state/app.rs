@@ -133,6 +133,10 @@ impl App {
         self.ticket.take()
     }
 
+    pub fn take_unsaved_scores(&mut self) -> Option<Scores> {
+        self.home.take_unsaved_scores()
+    }
+
     pub fn take_wish_to_suspend(&mut self) -> bool {
         std::mem::take(&mut self.wants_suspend)
     }
@@ -197,6 +201,9 @@ impl App {
             Command::Session(command) => match (&mut self.screen, &self.overlay) {
                 (Screen::Session(session), Overlay::None) => {
                     let wish = session.apply(command)?;
+                    if let Some(lesson) = session.lesson_in_hand() {
+                        self.home.note_score(lesson, session.score());
+                    }
                     self.grant(wish);
                 }
                 (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
@@ -328,6 +335,10 @@ impl App {
             (Outcome::Opened { revision, files }, _) => {
                 self.home.remember(&files);
                 self.first_choices = Choices::default();
+                // A recording's warnings are in Why, with its verdict.
+                let workload = revision.workload();
+                let warning = workload.warnings.first().filter(|_| !workload.evidence.is_recorded());
+                self.message = warning.map(|warning| Tone::Warning.says(warning));
                 self.screen = Screen::Session(Box::new(Session::new(revision, files)));
             }
             (Outcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use super::{Highlight, Panel, Stamp};
+use super::{Highlight, Panel, Reply, Stamp};
 use crate::alloc::Spec;
 use crate::job::Path;
 use crate::workload::Capacity;
@@ -77,7 +77,7 @@ pub enum SessionCommand {
     /// Up or down, in a panel, or in the one that has the focus.
     Move(Option<Panel>, Way),
     /// To a lesson's question.
-    Answer(bool),
+    Answer(Reply),
     NextLesson,
     NextLane,
     Gpu(u32),
@@ -92,6 +92,9 @@ pub enum SessionCommand {
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimeCommand {
     Step(Way),
+    Stage(Way),
+    /// A stage of the step that is shown.
+    ToStage(usize),
     Leap(Way),
     Seek(usize),
     Next(Landmark, Way),
@@ -131,6 +134,7 @@ pub enum ViewCommand {
     ScrollWhy(Way),
     Sort,
     Colour,
+    TrueScale,
 }
 
 /// These replace the run, and can be undone.

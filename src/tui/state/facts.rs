@@ -16,16 +16,20 @@ pub struct Facts {
     pub peak_without_oom: Option<usize>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
-    /// If so, what is to come stays hidden, since it would give the answers away.
-    pub has_questions: bool,
+    /// The positions at which a question is asked.
+    pub questions: Vec<usize>,
+    /// Whether it has notes or questions.
+    pub is_lesson: bool,
 }
 
 impl Facts {
     pub fn of(workload: &Workload) -> Self {
-        let has_questions = workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Ask(..)));
+        let questions = workload.question_positions();
+        let is_lesson =
+            !questions.is_empty() || workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Note(_)));
         let job = Job::of(workload);
         let roles = RoleHistory::of(&job, workload);
-        let mut facts = Self { growth: growth(workload, &job), job, roles, has_questions, ..Self::default() };
+        let mut facts = Self { growth: growth(workload, &job), job, roles, questions, is_lesson, ..Self::default() };
         // Nearly every step is on the stream of the one before, which saves a search of the set.
         let mut last = None;
         for step in &workload.steps {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use super::{Command, Files, MenuCommand, Way};
+use super::{Command, Files, MenuCommand, Score, Scores, Way};
 use crate::base::Progress;
 use crate::engine::reader;
 use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits};
@@ -13,6 +13,8 @@ pub struct MenuItem {
     pub title: String,
     pub summary: String,
     pub command: Command,
+    /// For a lesson, its name and how many questions it has.
+    pub lesson: Option<(&'static str, usize)>,
 }
 
 pub struct Home {
@@ -21,11 +23,28 @@ pub struct Home {
     /// Made when first shown, since it reads every lesson.
     items: OnceCell<Vec<MenuItem>>,
     chosen: usize,
+    scores: Scores,
+    has_unsaved_scores: bool,
 }
 
 impl Home {
-    pub fn new(recovered: Vec<PathBuf>) -> Self {
-        Self { recovered, items: OnceCell::new(), chosen: 0 }
+    pub fn new(recovered: Vec<PathBuf>, scores: Scores) -> Self {
+        Self { recovered, items: OnceCell::new(), chosen: 0, scores, has_unsaved_scores: false }
+    }
+
+    /// `None` for what is no lesson, or has not been begun.
+    pub fn score(&self, item: &MenuItem) -> Option<Score> {
+        let (name, questions) = item.lesson?;
+        // A later release may have changed the lesson.
+        self.scores.of(name).map(|score| Score { right: score.right.min(questions), questions, ..score })
+    }
+
+    pub(super) fn note_score(&mut self, lesson: &str, score: Score) {
+        self.has_unsaved_scores |= self.scores.note(lesson, score);
+    }
+
+    pub(super) fn take_unsaved_scores(&mut self) -> Option<Scores> {
+        std::mem::take(&mut self.has_unsaved_scores).then(|| self.scores.clone())
     }
 
     pub fn items(&self) -> &[MenuItem] {
@@ -64,6 +83,7 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
         title: title.into(),
         summary: summary.into(),
         command,
+        lesson: None,
     };
     let mut items = vec![
         item(
@@ -87,7 +107,9 @@ fn lessons() -> Vec<MenuItem> {
         for (name, bytes) in lessons {
             let lesson = reader.read_bytes(bytes).expect("the lessons are tested").swap_remove(0);
             let title = format!("{:>2} {}", items.len() + 1, lesson.title);
-            items.push(MenuItem { chapter, title, summary: lesson.summary, command: Command::Open(name.into()) });
+            let questions = lesson.question_positions().len();
+            let command = Command::Open(name.into());
+            items.push(MenuItem { chapter, title, summary: lesson.summary, command, lesson: Some((name, questions)) });
         }
     }
     items

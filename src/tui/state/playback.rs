@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Revision, Way, quiz};
+use super::{Revision, Way};
 use crate::engine::StepFlags;
 
 /// Steps a second.
 const SPEEDS: [usize; 9] = [1, 2, 4, 10, 30, 100, 1_000, 10_000, 100_000];
+/// Up to this speed, play shows each stage of each step.
+const MOST_STAGED: usize = 2;
 const FRAMES_PER_SECOND: usize = 30;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,12 +31,17 @@ impl Playback {
         self.speed = self.speed.saturating_add_signed(way.sign()).min(SPEEDS.len() - 1);
     }
 
+    pub(super) fn shows_stages(self) -> bool {
+        self.steps_per_second() <= MOST_STAGED
+    }
+
     /// How long the present frame stays, in play. At speeds that the eye can follow, a split or a merge stays longer.
     pub(super) fn dwell(self, revision: &Revision) -> Option<Duration> {
         let speed = self.steps_per_second();
         let is_eventful =
             revision.lane().history.flags(revision.position()).has(StepFlags::SPLIT.with(StepFlags::MERGE));
         let extra = match speed {
+            _ if revision.stage().is_some() => 0,
             ..=4 if is_eventful => 500,
             ..=FRAMES_PER_SECOND if is_eventful => 200,
             _ => 0,
@@ -52,7 +59,8 @@ impl Playback {
     /// Play stops at the end, at an OOM and at a question.
     pub(super) fn stop_if_due(&mut self, revision: &Revision) {
         let run = revision.run();
-        if run.position() == run.steps() || is_oom(revision, run.position()) || quiz::question(run).is_some() {
+        let is_due = run.position() == run.steps() || is_oom(revision, run.position()) || revision.question().is_some();
+        if is_due && revision.stage().is_none() {
             self.is_playing = false;
         }
     }

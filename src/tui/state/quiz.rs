@@ -1,64 +1,120 @@
 //! Predict, then see: a lesson asks about the next step, and the allocator grades the answer.
 
-use crate::engine::{Lane, Machine, Run};
+use crate::base::{Bytes, KIB, Precise, parse_size};
+use crate::engine::{Lane, Machine};
 use crate::heap::BlockId;
 use crate::report::{Passage, Tone, place};
-use crate::workload::{MarkKind, Question, Status, Workload};
+use crate::workload::{Quantity, Question, Status, Workload};
 
-pub struct Asked<'a> {
-    pub question: Question,
-    pub text: &'a str,
+/// What the user pressed or typed.
+#[derive(Clone, PartialEq)]
+pub enum Reply {
+    /// To a question of where, this means the picked block.
+    Yes,
+    /// And this means new memory.
+    No,
+    /// Counted from 1.
+    Choice(usize),
+    Typed(String),
 }
 
-/// The question about the run's next step, if there is one.
-pub fn question(run: &Run) -> Option<Asked<'_>> {
-    if run.position() == run.steps() {
-        return None;
-    }
-    run.workload().marks_at(run.position()).iter().rev().find_map(|mark| match &mark.kind {
-        MarkKind::Ask(question, text) => Some(Asked { question: *question, text }),
-        MarkKind::Note(_) | MarkKind::Expect(_) => None,
-    })
-}
-
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Answer {
     Fits,
     Fails,
     GoesInto(BlockId),
     GoesToNewMemory,
+    Number { of: Quantity, value: u64, text: String },
+    Choice { is_right: bool, right: String },
+}
+
+pub struct Grade {
+    pub is_right: bool,
+    truth: String,
 }
 
 impl Answer {
-    /// To a question of where, yes means the picked block, and no means new memory.
-    pub fn new(question: Question, yes: bool, picked: Option<BlockId>) -> Result<Self, String> {
-        Ok(match (question, yes) {
-            (Question::Fits, true) => Self::Fits,
-            (Question::Fits, false) => Self::Fails,
-            (Question::Where, true) => Self::GoesInto(picked.ok_or("Pick a block first, with ↑ ↓ or a click.")?),
-            (Question::Where, false) => Self::GoesToNewMemory,
+    pub fn new(question: &Question, reply: Reply, picked: Option<BlockId>) -> Result<Self, String> {
+        Ok(match (question, reply) {
+            (Question::Fits, Reply::Yes) => Self::Fits,
+            (Question::Fits, Reply::No) => Self::Fails,
+            (Question::Fits, _) => return Err("Answer this one with y or n.".into()),
+            (Question::Where, Reply::No) => Self::GoesToNewMemory,
+            (Question::Where, _) => Self::GoesInto(picked.ok_or("Pick a block first, with ↑ ↓ or a click.")?),
+            (&Question::Number(of), Reply::Typed(text)) => Self::Number { of, value: parse_size(&text)?, text },
+            (Question::Choice { .. }, Reply::Typed(text)) => {
+                return Self::new(question, Reply::Choice(text.parse().unwrap_or(0)), picked);
+            }
+            (Question::Choice { choices, answer }, Reply::Choice(number)) => {
+                let chosen = number.checked_sub(1).and_then(|index| choices.get(index));
+                let chosen = chosen.ok_or(format!("Choose from 1 to {}.", choices.len()))?;
+                Self::Choice { is_right: **chosen == **answer, right: answer.to_string() }
+            }
+            (Question::Number(_) | Question::Choice { .. }, _) => return Err("Type a number.".into()),
         })
     }
 
     /// `before` and `after` are on either side of the step.
-    pub fn grade(self, before: &Lane, after: &Machine, workload: &Workload) -> Passage {
-        let is_about_fitting = matches!(self, Self::Fits | Self::Fails);
-        let (right, truth) = match after.placed(workload) {
-            _ if is_about_fitting && after.status() == Status::Ok => (Self::Fits, "it fits".into()),
-            _ if is_about_fitting => (Self::Fails, "it fails".into()),
-            None => (Self::Fails, "it got no block".into()),
-            Some(block) => {
-                let place = place(after.heap().span(block));
-                match before.chart().block_at(after.heap()[block].address) {
-                    Some(source) => (Self::GoesInto(source), format!("it went to {place}")),
-                    None => (Self::GoesToNewMemory, format!("it went to new memory, at {place}")),
+    pub fn grade(self, before: &Lane, after: &Machine, workload: &Workload) -> Grade {
+        let no_block = || Grade { is_right: false, truth: "it got no block".into() };
+        match self {
+            Self::Choice { is_right, right } => Grade { is_right, truth: right.trim_end_matches('.').into() },
+            Self::Number { of, value, text } => match measure(of, after, workload) {
+                Some(count) if of == Quantity::FreeBlocks => {
+                    Grade { is_right: value == count, truth: count.to_string() }
+                }
+                Some(size) => Grade { is_right: is_same_size(value, &text, size), truth: Precise(size).to_string() },
+                None => no_block(),
+            },
+            Self::Fits | Self::Fails => {
+                let fits = after.status() == Status::Ok;
+                Grade {
+                    is_right: fits == (self == Self::Fits),
+                    truth: if fits { "it fits" } else { "it fails" }.into(),
                 }
             }
-        };
-        if self == right {
-            Tone::Good.says(format!("✓ Right: {truth}."))
+            Self::GoesInto(_) | Self::GoesToNewMemory => {
+                let Some(block) = after.placed(workload) else { return no_block() };
+                let place = place(after.heap().span(block));
+                match before.chart().block_at(after.heap()[block].address) {
+                    Some(source) => {
+                        Grade { is_right: self == Self::GoesInto(source), truth: format!("it went to {place}") }
+                    }
+                    None => Grade {
+                        is_right: self == Self::GoesToNewMemory,
+                        truth: format!("it went to new memory, at {place}"),
+                    },
+                }
+            }
+        }
+    }
+}
+
+fn measure(quantity: Quantity, machine: &Machine, workload: &Workload) -> Option<u64> {
+    let placement = machine.placement(workload);
+    match quantity {
+        Quantity::Reserved => Some(machine.reserved()),
+        Quantity::LargestFreeBlock => Some(machine.largest_free()),
+        Quantity::FreeBlocks => Some(machine.free_blocks() as u64),
+        Quantity::BlockSize => placement.block_size,
+        Quantity::Offset => placement.offset,
+        Quantity::Waste => Some(placement.block_size? - machine.last_step(workload)?.request()?.size),
+    }
+}
+
+/// An answer is right if it is what the screen shows, even with the unit left out.
+fn is_same_size(value: u64, text: &str, size: u64) -> bool {
+    let shown = Bytes(size).to_string();
+    let lacks_only_the_unit = size >= KIB && shown.split(' ').next() == Some(text.trim());
+    value == size || parse_size(&shown) == Ok(value) || lacks_only_the_unit
+}
+
+impl Grade {
+    pub fn passage(&self) -> Passage {
+        if self.is_right {
+            Tone::Good.says(format!("✓ Right: {}.", self.truth))
         } else {
-            Tone::Warning.says(format!("✕ Not quite: {truth}."))
+            Tone::Warning.says(format!("✕ Not quite: {}.", self.truth))
         }
     }
 }

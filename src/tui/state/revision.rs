@@ -12,13 +12,20 @@ use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
 use crate::job::{Makeup, Tree};
-use crate::workload::Workload;
+use crate::stage::{Moment, Outline, Staging, Still};
+use crate::workload::{Asked, Workload};
 
 pub struct Revision {
     run: Run,
     facts: Facts,
     /// The lane that the panels look into.
     lane: usize,
+    /// How much of the last step that lane shows. Until it is all, the others show none of it.
+    moment: Moment,
+    /// One for each lane, of the whole run.
+    outlines: Vec<Option<Outline>>,
+    /// One for each lane, of this position.
+    stagings: Vec<OnceCell<Option<Staging>>>,
     /// Of this position and lane.
     story: OnceCell<Story>,
     tree: OnceCell<Tree>,
@@ -42,7 +49,20 @@ impl Revision {
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
         }
-        Self { run, facts, lane: 0, story: OnceCell::new(), tree: OnceCell::new(), main_lines: OnceCell::new() }
+        // One recording alone is drawn as it is, since its idle memory is often the point.
+        let is_outlined = run.lanes.len() > 1 || !run.workload().evidence.is_recorded();
+        let outline = |lane: &Lane| if is_outlined { Outline::of(&run.setup, lane) } else { None };
+        Self {
+            outlines: run.lanes.iter().map(outline).collect(),
+            stagings: run.lanes.iter().map(|_| OnceCell::new()).collect(),
+            run,
+            facts,
+            lane: 0,
+            moment: Moment::Whole,
+            story: OnceCell::new(),
+            tree: OnceCell::new(),
+            main_lines: OnceCell::new(),
+        }
     }
 
     pub fn run(&self) -> &Run {
@@ -78,7 +98,45 @@ impl Revision {
     }
 
     pub fn story(&self) -> &Story {
-        self.story.get_or_init(|| Story::tell(&self.run, self.lane(), &self.facts))
+        self.story.get_or_init(|| Story::tell(&self.run, self.lane(), self.staging(self.lane), &self.facts))
+    }
+
+    pub fn outline(&self, lane: usize) -> Option<&Outline> {
+        self.outlines[lane].as_ref()
+    }
+
+    pub fn staging(&self, lane: usize) -> Option<&Staging> {
+        self.stagings[lane].get_or_init(|| Staging::of(&self.run.lanes[lane])).as_ref()
+    }
+
+    /// The index of the stage that is shown, unless the whole step is.
+    pub fn stage(&self) -> Option<usize> {
+        if let Moment::Stage(index) = self.moment { Some(index) } else { None }
+    }
+
+    pub fn still(&self, lane: usize) -> Option<Still<'_>> {
+        let moment = if lane == self.lane || self.moment == Moment::Whole { self.moment } else { Moment::Start };
+        Some(self.staging(lane)?.still(moment))
+    }
+
+    /// The machine whose totals are true at this moment: in the middle of a step, the one before it.
+    pub fn settled(&self, lane: usize) -> &Machine {
+        let is_last_stage = lane == self.lane && self.stage().is_some_and(|index| index + 1 == self.stage_count());
+        let lane = &self.run.lanes[lane];
+        match &lane.before {
+            Some(before) if self.moment != Moment::Whole && !is_last_stage => before,
+            _ => &lane.machine,
+        }
+    }
+
+    /// The question about the next step.
+    pub fn question(&self) -> Option<Asked<'_>> {
+        self.workload().question_at(self.position()).filter(|_| self.moment == Moment::Whole)
+    }
+
+    /// Whether what is to come must stay hidden, since it would give an answer away.
+    pub fn hides_future(&self) -> bool {
+        self.facts.questions.last().is_some_and(|&last| last >= self.position())
     }
 
     pub fn tree(&self) -> &Tree {
@@ -127,8 +185,36 @@ impl Revision {
 
     pub(super) fn seek(&mut self, position: usize) {
         self.run.seek(position);
+        self.moment = Moment::Whole;
+        self.stagings.fill_with(OnceCell::new);
         self.story.take();
         self.tree.take();
+    }
+
+    /// A step with one stage is not worth taking apart.
+    fn stage_count(&self) -> usize {
+        self.staging(self.lane).map(|staging| staging.stages.len()).filter(|&count| count > 1).unwrap_or(0)
+    }
+
+    /// Each step shows its stages in turn, and then itself whole.
+    pub(super) fn move_by_stage(&mut self, way: Way) {
+        let position = self.position();
+        match (way, self.stage()) {
+            (Way::Forward, Some(index)) => self.show_stage(Some(index + 1)),
+            (Way::Forward, None) if position == self.run.steps() => {}
+            (Way::Forward, None) => {
+                self.seek(position + 1);
+                self.show_stage(Some(0));
+            }
+            (Way::Back, Some(index @ 1..)) => self.show_stage(Some(index - 1)),
+            (Way::Back, None) if self.stage_count() > 0 => self.show_stage(Some(self.stage_count() - 1)),
+            (Way::Back, _) => self.seek(position.saturating_sub(1)),
+        }
+    }
+
+    /// With none, or one past the last, shows the whole step.
+    pub(super) fn show_stage(&mut self, index: Option<usize>) {
+        self.moment = index.filter(|&index| index < self.stage_count()).map_or(Moment::Whole, Moment::Stage);
     }
 
     /// Returns whether that is another lane than before.
@@ -136,6 +222,7 @@ impl Revision {
         let is_other = lane != self.lane && lane < self.run.lanes.len();
         if is_other {
             self.lane = lane;
+            self.moment = Moment::Whole;
             self.story.take();
             self.tree.take();
         }

@@ -1,11 +1,13 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::facts::Facts;
 use super::highlight::Query;
 use super::playback::Playback;
+use super::quiz::{Answer, Grade};
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
@@ -29,7 +31,9 @@ pub struct Session {
     selection: Selection,
     playback: Playback,
     /// Whether the answer to the last step's question was right.
-    grade: Option<Passage>,
+    grade: Option<Grade>,
+    /// By position, whether the first answer to each question was.
+    first_answers: BTreeMap<usize, bool>,
 }
 
 /// What a command needs from the app around the session.
@@ -116,18 +120,37 @@ impl Session {
         self.playback.dwell(self.revision())
     }
 
-    pub fn question(&self) -> Option<Question> {
-        quiz::question(self.run()).map(|asked| asked.question)
+    pub fn question(&self) -> Option<&Question> {
+        self.revision().question().map(|asked| asked.question)
     }
 
-    /// What Why shows: the grade of an answer, and then the story.
-    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
-        self.grade.iter().chain(&self.revision().story().passages)
+    /// What Why shows.
+    pub fn passages(&self) -> &[Passage] {
+        &self.revision().story().passages
     }
 
-    /// Where in [`Self::passages`] the story starts.
-    pub fn story_start(&self) -> usize {
-        usize::from(self.grade.is_some())
+    /// What Lesson shows. In the middle of a step, the note after it would tell how it ends.
+    pub fn lesson(&self) -> Vec<Passage> {
+        let revision = self.revision();
+        let position = revision.position() - usize::from(revision.stage().is_some());
+        let grade = self.grade.as_ref().map(Grade::passage);
+        grade.into_iter().chain(lesson_words(self.workload(), position, revision.question())).collect()
+    }
+
+    pub fn score(&self) -> Score {
+        let questions = &self.facts().questions;
+        let is_right = |(at, right): &(&usize, &bool)| **right && questions.binary_search(at).is_ok();
+        Score {
+            right: self.first_answers.iter().filter(is_right).count(),
+            questions: questions.len(),
+            finished: self.run().position() == self.run().steps(),
+        }
+    }
+
+    /// The name of the built-in lesson that has been begun, while it is unchanged.
+    pub fn lesson_in_hand(&self) -> Option<&str> {
+        let is_begun = self.facts().is_lesson && self.run().position() > 0;
+        self.files.source.as_deref()?.to_str().filter(|_| is_begun && !self.files.is_external && !self.can_undo())
     }
 
     pub fn has_unsaved_changes(&self) -> bool {
@@ -166,6 +189,7 @@ impl Session {
             view,
             selection: Selection::default(),
             grade: None,
+            first_answers: BTreeMap::new(),
         }
     }
 
@@ -178,7 +202,7 @@ impl Session {
             SessionCommand::Change(command) => return self.change(command),
             SessionCommand::View(command) => self.rearrange(command),
             SessionCommand::Move(panel, way) => self.move_in(panel.unwrap_or(self.view.focus), way),
-            SessionCommand::Answer(yes) => self.answer(yes)?,
+            SessionCommand::Answer(reply) => self.answer(reply)?,
             SessionCommand::NextLane if lanes == 1 => return Ok(Wish::Prompt(":allocator ".into())),
             SessionCommand::NextLane => self.look_into(Way::Forward.turn(Some(self.lane_index()), lanes)),
             SessionCommand::NextLesson => {
@@ -205,8 +229,12 @@ impl Session {
         Ok(Wish::Nothing)
     }
 
-    /// Drops the pick, or else the zoom. Returns whether there was either.
+    /// Drops the stage, or else the pick, or else the zoom. Returns whether there was any.
     pub(super) fn back_out(&mut self) -> bool {
+        if self.revision().stage().is_some() {
+            self.revisions.current_mut().show_stage(None);
+            return true;
+        }
         if self.selection.is_empty() {
             return self.view.zoom_out();
         }
@@ -222,6 +250,12 @@ impl Session {
 
     fn seek(&mut self, position: usize) {
         self.revisions.current_mut().seek(position);
+        self.view.reveal = true;
+        self.retell();
+    }
+
+    fn move_by_stage(&mut self, way: Way) {
+        self.revisions.current_mut().move_by_stage(way);
         self.view.reveal = true;
         self.retell();
     }
@@ -243,6 +277,10 @@ impl Session {
         let position = self.run().position();
         let steps = self.run().steps();
         match command {
+            // From the middle of a step, forward finishes it.
+            TimeCommand::Step(Way::Forward) if self.revision().stage().is_some() => self.seek(position),
+            TimeCommand::Stage(way) => self.move_by_stage(way),
+            TimeCommand::ToStage(index) => self.revisions.current_mut().show_stage(Some(index)),
             TimeCommand::Step(way) => self.seek(position.saturating_add_signed(way.sign())),
             TimeCommand::Leap(way) => {
                 self.seek(position.saturating_add_signed(way.sign() * (steps / 20).max(5) as isize))
@@ -263,12 +301,16 @@ impl Session {
             }
             TimeCommand::Play => {
                 self.playback.is_playing = !self.playback.is_playing;
-                if self.playback.is_playing && position == steps {
+                if self.playback.is_playing && position == steps && self.revision().stage().is_none() {
                     self.seek(0);
                 }
             }
             TimeCommand::PlayOn => {
-                self.seek(self.playback.next_position(self.revision()));
+                if self.playback.shows_stages() {
+                    self.move_by_stage(Way::Forward);
+                } else {
+                    self.seek(self.playback.next_position(self.revision()));
+                }
                 self.playback.stop_if_due(self.revisions.current());
             }
             TimeCommand::Speed(way) => {
@@ -330,7 +372,9 @@ impl Session {
             Panel::Tree => self.pick_next_branch(way),
             Panel::Bins => self.selection.light_next_bin(revision, way),
             Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
-            Panel::Steps | Panel::Timeline => self.seek(self.run().position().saturating_add_signed(way.sign())),
+            Panel::Steps | Panel::Timeline | Panel::Lesson => {
+                self.seek(self.run().position().saturating_add_signed(way.sign()))
+            }
             Panel::Why => self.pick_next_passage(way),
         }
         self.view.reveal = true;
@@ -355,7 +399,7 @@ impl Session {
     }
 
     fn pick_next_passage(&mut self, way: Way) {
-        let rows: Vec<_> = self.passages().enumerate().filter(|(_, passage)| !passage.is_blank()).collect();
+        let rows: Vec<_> = self.passages().iter().enumerate().filter(|(_, passage)| !passage.is_blank()).collect();
         let current = rows.iter().position(|&(row, _)| Some(row) == self.view.why_row);
         let Some(&(row, passage)) = rows.get(way.turn(current, rows.len())) else { return };
         match passage.blame {
@@ -366,16 +410,18 @@ impl Session {
     }
 
     /// Takes the step that was asked about, and grades the answer.
-    fn answer(&mut self, yes: bool) -> Result<(), String> {
-        let Some(question) = self.question() else { return Ok(()) };
+    fn answer(&mut self, reply: Reply) -> Result<(), String> {
+        let question = self.question().ok_or("No question is open.")?.clone();
         // A question is about the first allocator, whichever is being looked into.
         self.look_into(0);
         let before = self.lane().clone();
         let picked = self.picked().and_then(|pick| pick.block(before.chart()));
-        let answer = quiz::Answer::new(question, yes, picked)?;
+        let answer = Answer::new(&question, reply, picked)?;
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);
-        self.grade = Some(answer.grade(&before, self.machine(), self.workload()));
+        let grade = answer.grade(&before, self.machine(), self.workload());
+        self.first_answers.entry(before.machine.position).or_insert(grade.is_right);
+        self.grade = Some(grade);
         Ok(())
     }
 }
@@ -484,14 +530,15 @@ impl Session {
             revision.look_into(self.lane_index());
         }
         self.revisions.push(revision, is_edit);
-        if self.view.focus == Panel::Tree && !self.shows_job() {
-            self.view.focus = Panel::Map;
-        }
         self.start_on_another_run();
     }
 
     /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
     fn start_on_another_run(&mut self) {
+        let focus = self.view.focus;
+        if focus == Panel::Tree && !self.shows_job() || focus == Panel::Lesson && !self.facts().is_lesson {
+            self.view.focus = Panel::Map;
+        }
         self.selection = Selection::default();
         self.playback.is_playing = false;
         self.view.folds.picked = None;

@@ -1,19 +1,19 @@
 //! What the Why panel has to say at one position of one lane.
 
+use std::ops::Range;
+
 use super::facts::Facts;
-use super::quiz;
 use crate::analysis::{Holdings, Oom, Verdict};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
 use crate::report::{self, Passage, Tone};
-use crate::workload::{MarkKind, Question, Workload};
+use crate::stage::Staging;
+use crate::workload::Workload;
 
 /// With more blocks than this, a walk of the heap for each frame would be felt.
 const MOST_BLOCKS: usize = 20_000;
 /// How many earlier steps of a short scenario are retold.
 const RETOLD: usize = 10;
-/// How many marks back a note is looked for.
-const MARKS_SEARCHED: usize = 1000;
 
 #[derive(Default)]
 pub struct Story {
@@ -22,36 +22,24 @@ pub struct Story {
     pub essential: usize,
     /// The passage with the values that a `Read` gave in the simulator. A real card's take its place.
     pub values_row: Option<usize>,
-}
-
-/// The lesson's latest note, and how many steps came before it.
-struct Note<'a> {
-    at: usize,
-    text: &'a str,
+    /// For each stage of the step, its passages.
+    pub stage_rows: Vec<Range<usize>>,
 }
 
 impl Story {
-    pub(super) fn tell(run: &Run, lane: &Lane, facts: &Facts) -> Self {
+    pub(super) fn tell(run: &Run, lane: &Lane, staging: Option<&Staging>, facts: &Facts) -> Self {
         let workload = run.workload();
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
-        let note = latest_note(workload, position);
         let verdict = Oom::in_detail(&lane.machine, workload, &facts.job).map(|oom| {
             let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
             Verdict::of(oom, &lane.subject.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
         });
         let mut lead = verdict.as_ref().map(|verdict| report::lead(verdict, workload)).unwrap_or_default();
         // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.
-        let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(2)) };
+        let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(1)) };
 
-        // What the lesson says comes first: it must never be the part that is cut.
         let mut story = Self::default();
-        if let Some(note) = note.as_ref().filter(|note| note.at == position) {
-            story.passages.push(Tone::Good.says(note.text));
-        }
-        if let Some(asked) = quiz::question(run) {
-            story.passages.push(question(&asked));
-        }
         if position > 0 && Some(position) == facts.peak_without_oom && lane.machine.is_following() {
             story.passages.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
         }
@@ -65,7 +53,7 @@ impl Story {
                 .extend(phase.map(|phase| Tone::Dim.says(format!("This is {}.", report::when(phase, workload)))));
         }
         story.passages.extend(lead);
-        story.passages.extend(report::why(&lane.machine, workload));
+        story.add_reasons(lane, staging, workload);
         if lane.machine.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
             story.values_row = Some(story.passages.len() - 1);
         }
@@ -73,15 +61,26 @@ impl Story {
         story.essential = story.passages.len();
 
         story.passages.extend(rest_of_lead);
-        if let Some(note) = note.filter(|note| note.at < position) {
-            story.passages.push(Tone::Dim.says(format!("Before step {}: {}", Count(note.at as u64 + 1), note.text)));
-        }
         match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
             Some(verdict) => story.add_section(report::evidence(&verdict, workload)),
             None => story.add_section(background(lane, workload)),
         }
         story.add_section(report::caveats(workload, run.lanes[0].end.model_check()));
         story
+    }
+
+    fn add_reasons(&mut self, lane: &Lane, staging: Option<&Staging>, workload: &Workload) {
+        let machine = &lane.machine;
+        let Some(staging) = staging.filter(|staging| !staging.stages.is_empty()) else {
+            return self.passages.extend(report::why(machine, workload));
+        };
+        self.passages.extend(report::before_moves(machine, workload));
+        for stage in &staging.stages {
+            let start = self.passages.len();
+            self.passages.extend(report::stage(stage, staging, machine, workload));
+            self.stage_rows.push(start..self.passages.len());
+        }
+        self.passages.extend(report::after_moves(machine, workload));
     }
 
     fn add_section(&mut self, section: Vec<Passage>) {
@@ -92,22 +91,6 @@ impl Story {
     }
 }
 
-fn latest_note(workload: &Workload, position: usize) -> Option<Note<'_>> {
-    let so_far = &workload.marks[..workload.marks.partition_point(|mark| mark.at <= position)];
-    so_far.iter().rev().take(MARKS_SEARCHED).find_map(|mark| match &mark.kind {
-        MarkKind::Note(text) => Some(Note { at: mark.at, text }),
-        MarkKind::Expect(_) | MarkKind::Ask(..) => None,
-    })
-}
-
-fn question(asked: &quiz::Asked) -> Passage {
-    let how = match asked.question {
-        Question::Fits => "Press y or n",
-        Question::Where => "Pick a block and press enter, or n for somewhere new",
-    };
-    Tone::Warning.says(format!("? {} {how}; → skips.", asked.text))
-}
-
 fn opening(workload: &Workload) -> Vec<Passage> {
     if workload.evidence.is_blank() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
@@ -115,7 +98,7 @@ fn opening(workload: &Workload) -> Vec<Passage> {
     match (workload.evidence.is_recorded(), workload.steps.is_empty()) {
         (true, true) => report::missing_history(workload),
         (true, false) => vec![Tone::Plain.says("This is the state before the first event.")],
-        (false, false) => vec![Tone::Plain.says("Press → to take the first step.")],
+        (false, false) => vec![Tone::Plain.says("Press → to take the first step, or . to take it stage by stage.")],
         (false, true) => vec![
             Tone::Good.says("Type steps and commands after a colon. Tab completes them."),
             Tone::Plain.row("  :allocator paddle-best-fit     :capacity 16MiB     :save mine.ron"),

@@ -4,7 +4,7 @@ use super::{Folds, Revision, ViewCommand};
 
 const MOST_ZOOM: i32 = 48;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Panel {
     #[default]
     Map,
@@ -15,11 +15,21 @@ pub enum Panel {
     Bins,
     Steps,
     Timeline,
+    Lesson,
 }
 
 impl Panel {
-    pub const ALL: [Self; 8] =
-        [Self::Map, Self::Tree, Self::Chain, Self::Launch, Self::Why, Self::Bins, Self::Steps, Self::Timeline];
+    pub const ALL: [Self; 9] = [
+        Self::Map,
+        Self::Tree,
+        Self::Chain,
+        Self::Launch,
+        Self::Why,
+        Self::Bins,
+        Self::Steps,
+        Self::Timeline,
+        Self::Lesson,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +58,8 @@ pub struct View {
     pub colouring: Colouring,
     /// Each step doubles the Map's detail. At 0 the segments fit, and at -1 the whole card does.
     pub zoom: i32,
+    /// Whether long stretches are drawn as long as they are, and not folded.
+    pub is_true_scale: bool,
     /// Asks the Map to scroll to the current block.
     pub reveal: bool,
     pub map_scroll: u64,
@@ -79,6 +91,7 @@ impl View {
                 let mut panels = Panel::ALL.to_vec();
                 panels.retain(|&panel| panel != Panel::Launch || revision.shows_launch());
                 panels.retain(|&panel| panel != Panel::Tree || revision.facts().job.is_known);
+                panels.retain(|&panel| panel != Panel::Lesson || revision.facts().is_lesson);
                 self.focus = panels[way.turn(panels.iter().position(|&panel| panel == self.focus), panels.len())];
             }
             ViewCommand::Enlarge => {
@@ -97,6 +110,7 @@ impl View {
                 self.map_scroll = self.map_scroll.saturating_add_signed(2 * way.sign() as i64)
             }
             ViewCommand::ScrollWhy(way) => self.why_scroll = self.why_scroll.saturating_add_signed(way.sign()),
+            ViewCommand::TrueScale => self.is_true_scale = !self.is_true_scale,
             ViewCommand::Sort => self.sort(),
             ViewCommand::Colour => {
                 self.colouring = match self.colouring {

@@ -3,6 +3,7 @@
 mod card;
 mod files;
 pub mod recovery;
+pub mod scores;
 
 use std::sync::Arc;
 

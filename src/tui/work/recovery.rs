@@ -12,7 +12,7 @@ use crate::format::{scenario, write_atomically};
 /// How many the start screen offers.
 const OFFERED: usize = 3;
 
-fn folder() -> Option<PathBuf> {
+pub(super) fn folder() -> Option<PathBuf> {
     let folders = choose_native_strategy().ok()?;
     Some(folders.state_dir().unwrap_or(folders.data_dir()).join("vramscope"))
 }

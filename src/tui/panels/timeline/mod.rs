@@ -178,7 +178,7 @@ fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activi
 fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
     let now = session.run().position();
     let flags = column.summary.flags;
-    let may_tell = column.is_first && (column.positions.start <= now || !session.facts().has_questions);
+    let may_tell = column.is_first && (column.positions.start <= now || !session.revision().hides_future());
     let (symbol, paint) = if column.is_first && column.positions.contains(&now) {
         ('▲', if flags.has(StepFlags::OOM) { Paint::Bad } else { Paint::Step })
     } else if may_tell && flags.has(StepFlags::OOM) {

@@ -1,0 +1,273 @@
+//! One step, taken apart into its stages: round, search, choose, grow, split and file, or free, look, merge and file.
+//!
+//! The stages come from the events that a policy reports, and the heap at each from playing those on the heap before.
+//! So an allocator needs no code of its own here.
+
+mod outline;
+mod scene;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use outline::{Outline, Reach};
+pub use scene::{Filed, Piece, Scene, Tract};
+
+use crate::alloc::Event;
+use crate::engine::{Lane, Machine};
+use crate::heap::Span;
+
+/// A step with more is a reset or a flush of a large heap, and is shown only whole.
+const MOST_EVENTS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StageKind {
+    Round,
+    Search,
+    Choose,
+    Pass,
+    Refuse,
+    Release,
+    Grow,
+    Split,
+    /// The buffer gets its place with no split.
+    Place,
+    Pad,
+    Abandon,
+    Copy,
+    Free,
+    /// At a neighbour of the block that was freed. At a segment's end there is none.
+    Look {
+        side: Side,
+        freed: Span,
+        neighbour: Option<Piece>,
+    },
+    Merge,
+    File,
+    /// It changes no block.
+    Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub kind: StageKind,
+    /// Looking and filing have no events.
+    pub events: Range<usize>,
+}
+
+/// The last step of one lane.
+pub struct Staging {
+    pub stages: Vec<Stage>,
+    /// The blocks that the step has put in a bin.
+    pub filed: Vec<Filed>,
+    before: Scene,
+    after: Scene,
+    events: Vec<Event>,
+}
+
+/// How far into a step the screen is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    Start,
+    Stage(usize),
+    Whole,
+}
+
+/// What is to be seen at one moment of a step.
+pub struct Still<'a> {
+    pub before: &'a Scene,
+    pub now: Cow<'a, Scene>,
+    /// So far.
+    pub events: &'a [Event],
+    pub stage: Option<StageKind>,
+    /// Whether `now` is the heap after the step.
+    pub is_over: bool,
+    /// The blocks that the step has put in a bin so far.
+    pub filed: &'a [Filed],
+    staging: &'a Staging,
+}
+
+impl StageKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Round => "round",
+            Self::Search => "search",
+            Self::Choose => "choose",
+            Self::Pass => "pass over",
+            Self::Refuse => "refused",
+            Self::Release => "release",
+            Self::Grow => "grow",
+            Self::Split => "split",
+            Self::Place => "place",
+            Self::Pad => "pad",
+            Self::Abandon => "abandon",
+            Self::Copy => "copy",
+            Self::Free => "free",
+            Self::Look { side: Side::Left, .. } => "look left",
+            Self::Look { side: Side::Right, .. } => "look right",
+            Self::Merge => "merge",
+            Self::File => "file",
+            Self::Note => "check",
+        }
+    }
+
+    fn of(event: &Event) -> Self {
+        match event {
+            Event::Round { .. } => Self::Round,
+            Event::Search { .. } | Event::Borrow { .. } => Self::Search,
+            Event::Choose { .. } => Self::Choose,
+            Event::Pass { .. } => Self::Pass,
+            Event::Refuse { .. } | Event::OverLimit { .. } | Event::GiveUp { .. } | Event::SkipFlush { .. } => {
+                Self::Refuse
+            }
+            Event::Reclaim { .. } | Event::Release { .. } | Event::Unmap { .. } | Event::NothingToRelease => {
+                Self::Release
+            }
+            Event::Reserve { .. } | Event::ReserveRange { .. } | Event::Map { .. } => Self::Grow,
+            Event::Split { .. } => Self::Split,
+            Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } | Event::Stray { .. } => Self::Place,
+            Event::Pad { .. } => Self::Pad,
+            Event::Abandon { .. } => Self::Abandon,
+            Event::Copy { .. } => Self::Copy,
+            Event::Free { .. }
+            | Event::Strand { .. }
+            | Event::Hold { .. }
+            | Event::Complete { .. }
+            | Event::Reset { .. } => Self::Free,
+            Event::Merge { .. } => Self::Merge,
+            Event::Commit { .. }
+            | Event::NoBytes
+            | Event::NoEffect
+            | Event::Share { .. }
+            | Event::Synchronize { .. }
+            | Event::CreatePool { .. }
+            | Event::Repair { .. }
+            | Event::LetGo { .. } => Self::Note,
+        }
+    }
+}
+
+impl Staging {
+    /// `None` for a heap that is too large to have been kept.
+    pub fn of(lane: &Lane) -> Option<Self> {
+        if lane.machine.position == 0 && lane.has_small_heap() {
+            let scene = Scene::of(lane.machine.heap());
+            return Some(Self {
+                stages: Vec::new(),
+                filed: Vec::new(),
+                before: scene.clone(),
+                after: scene,
+                events: Vec::new(),
+            });
+        }
+        Some(Self::between(lane.before.as_ref()?, &lane.machine))
+    }
+
+    fn between(before: &Machine, after: &Machine) -> Self {
+        let mut staging = Self {
+            stages: Vec::new(),
+            filed: Vec::new(),
+            before: Scene::of(before.heap()),
+            after: Scene::of(after.heap()),
+            events: after.host.events.clone(),
+        };
+        if staging.events.len() > MOST_EVENTS {
+            return staging;
+        }
+        // A commit renumbers a plan's gaps, and files none.
+        if !staging.events.iter().any(|event| matches!(event, Event::Commit { .. })) {
+            let known = staging.searched().filed();
+            staging.filed = staging.after.filed();
+            staging.filed.retain(|filed| known.binary_search(filed).is_err());
+        }
+        staging.find_stages();
+        staging
+    }
+
+    fn find_stages(&mut self) {
+        let frees = self.events.iter().filter(|event| matches!(event, Event::Free { .. })).count();
+        for (index, event) in self.events.iter().enumerate() {
+            let kind = match StageKind::of(event) {
+                // A run of frees is one stage, with its merges.
+                StageKind::Merge if frees > 1 => StageKind::Free,
+                kind => kind,
+            };
+            match self.stages.last_mut() {
+                Some(last) if last.kind == kind => last.events.end = index + 1,
+                _ => self.stages.push(Stage { kind, events: index..index + 1 }),
+            }
+            if let (Event::Free { block }, 1) = (*event, frees) {
+                let tract = self.before.numbered(block.segment);
+                for (side, offset) in
+                    [(Side::Left, block.offset.checked_sub(1)), (Side::Right, Some(block.offset + block.size))]
+                {
+                    let neighbour = tract.zip(offset).and_then(|(tract, offset)| tract.piece_at(offset)).copied();
+                    let kind = StageKind::Look { side, freed: block, neighbour };
+                    self.stages.push(Stage { kind, events: index + 1..index + 1 });
+                }
+            }
+        }
+        if !self.filed.is_empty() {
+            self.stages.push(Stage { kind: StageKind::File, events: self.events.len()..self.events.len() });
+        }
+    }
+
+    fn played(&self, count: usize) -> Cow<'_, Scene> {
+        let mut scene = Cow::Borrowed(&self.before);
+        for &event in &self.events[..count] {
+            scene.to_mut().play(event, &self.after);
+        }
+        scene
+    }
+
+    /// The heap as the step's first search met it, or as it was before a step that has none.
+    fn searched(&self) -> Cow<'_, Scene> {
+        let search = self.events.iter().take(MOST_EVENTS).position(|event| matches!(event, Event::Search { .. }));
+        self.played(search.map_or(0, |search| search + 1))
+    }
+
+    pub fn still(&self, moment: Moment) -> Still<'_> {
+        let (stage, count, is_over) = match moment {
+            Moment::Start => (None, 0, false),
+            Moment::Stage(index) if let Some(stage) = self.stages.get(index) => {
+                (Some(stage.kind), stage.events.end, index + 1 == self.stages.len())
+            }
+            Moment::Stage(_) | Moment::Whole => (None, self.events.len(), true),
+        };
+        Still {
+            before: &self.before,
+            now: if is_over { Cow::Borrowed(&self.after) } else { self.played(count) },
+            events: &self.events[..count],
+            stage,
+            is_over,
+            filed: if is_over { &self.filed } else { &[] },
+            staging: self,
+        }
+    }
+}
+
+impl Still<'_> {
+    /// The bins as the step found them. Once it has searched, that is as the search did.
+    pub fn found(&self) -> Vec<Filed> {
+        let has_searched = self.events.iter().any(|event| matches!(event, Event::Search { .. }));
+        if has_searched { self.staging.searched().filed() } else { self.before.filed() }
+    }
+
+    /// A tract as it was before it was cut. For a new one, that is as it came from the device.
+    pub fn uncut(&self, key: Option<u32>) -> Option<Tract> {
+        if let Some(tract) = self.before.keyed(key) {
+            return Some(tract.clone());
+        }
+        let is_growth = |event: &Event| StageKind::of(event) == StageKind::Grow;
+        let grown = self.events.iter().take(MOST_EVENTS).rposition(is_growth)?;
+        self.staging.played(grown + 1).keyed(key).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,108 @@
+//! What a lane's segments come to over a whole run. A scale that is taken from this holds still from step to step.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::alloc::Refusal;
+use crate::engine::{Failure, Lane, Machine, Setup, StepFlags};
+use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
+
+/// The run is made once more, so it must be quick.
+const MOST_STEPS: usize = 200_000;
+const MOST_WORK: u64 = 1 << 22;
+/// Each change of the segments walks them all.
+const MOST_SEGMENTS: usize = 256;
+/// With more borders than this, no stretch between two is worth a fold.
+const MOST_BORDERS: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Outline {
+    /// By [`Tract::key`](super::Tract::key).
+    pub segments: BTreeMap<Option<u32>, Reach>,
+    /// The segments that it has when it has most.
+    pub fullest: Vec<Option<u32>>,
+    pub most_blocks: usize,
+    pub most_segments: usize,
+    /// Of each block that a request got.
+    pub sizes: Vec<u64>,
+    /// The largest request that failed.
+    pub refused: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Reach {
+    /// The most that it spans.
+    pub extent: u64,
+    /// No buffer ever lies beyond this.
+    pub used: u64,
+    /// The offsets at which a buffer ever starts or ends.
+    pub borders: BTreeSet<u64>,
+}
+
+fn key(heap: &Heap, segment: SegmentId) -> Option<u32> {
+    (!matches!(heap[segment].backing, Backing::Plan { .. })).then_some(heap[segment].number)
+}
+
+impl Outline {
+    /// `None` for a run that is too long, or has too many segments.
+    pub fn of(setup: &Setup, lane: &Lane) -> Option<Self> {
+        let workload = &*setup.workload;
+        if workload.steps.len() > MOST_STEPS || lane.end.host.device.work() > MOST_WORK {
+            return None;
+        }
+        let mut machine = setup.start(&lane.subject).ok()?.silent();
+        let mut outline = Self::default();
+        let heap = machine.heap();
+        for block in heap.blocks().filter(|&block| heap[block].state.is_busy()) {
+            outline.note_buffer(heap, block);
+        }
+        let mut most_held = 0;
+        loop {
+            let heap = machine.heap();
+            if heap.segments().len() > MOST_SEGMENTS {
+                return None;
+            }
+            outline.most_blocks = outline.most_blocks.max(heap.block_count());
+            let has_grown = lane.history.flags(machine.position).has(StepFlags::RESERVE);
+            if has_grown || machine.position == 0 || machine.policy().plans() {
+                outline.note_segments(&machine, &mut most_held);
+            }
+            if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure {
+                outline.refused = outline.refused.max(size);
+            }
+            if let Some(block) = machine.placed(workload) {
+                outline.note_buffer(heap, block);
+            }
+            if machine.position == workload.steps.len() {
+                return Some(outline);
+            }
+            machine.step(&workload.steps);
+        }
+    }
+
+    fn note_buffer(&mut self, heap: &Heap, block: BlockId) {
+        let span = heap.span(block);
+        let reach = self.segments.entry(key(heap, heap[block].segment)).or_default();
+        reach.used = reach.used.max(span.offset + span.size);
+        reach.extent = reach.extent.max(reach.used);
+        if reach.borders.len() < MOST_BORDERS {
+            reach.borders.extend([span.offset, span.offset + span.size]);
+        }
+        self.sizes.push(span.size);
+    }
+
+    fn note_segments(&mut self, machine: &Machine, most_held: &mut u64) {
+        let heap = machine.heap();
+        for id in heap.segments() {
+            let last = &heap[heap[id].last];
+            let end = if last.state == State::Unmapped { last.address } else { last.end() };
+            let reach = self.segments.entry(key(heap, id)).or_default();
+            reach.extent = reach.extent.max(end - heap[id].address);
+        }
+        self.most_segments = self.most_segments.max(heap.segments().len());
+        let held = machine.reserved().max(machine.planned().unwrap_or(0));
+        if held >= *most_held {
+            *most_held = held;
+            self.fullest = heap.segments().map(|id| key(heap, id)).collect();
+        }
+    }
+}

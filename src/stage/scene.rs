@@ -1,0 +1,251 @@
+//! A heap as plain lists, which an event can be played on.
+
+use std::ops::Range;
+
+use crate::alloc::{Event, Sizing};
+use crate::heap::{Backing, BinId, BlockId, Heap, Origin, Span, State, Tenant};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scene {
+    /// In address order.
+    pub tracts: Vec<Tract>,
+}
+
+/// A segment in a scene.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tract {
+    pub number: u32,
+    pub address: u64,
+    pub backing: Backing,
+    pub bin: Option<BinId>,
+    /// End to end from offset 0. None is empty.
+    pub pieces: Vec<Piece>,
+}
+
+/// A block in a scene.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Piece {
+    pub offset: u64,
+    pub size: u64,
+    pub state: State,
+    pub origin: Origin,
+    pub tenant: Option<Tenant>,
+    pub bin: Option<BinId>,
+    pub tie: u64,
+    /// In the heap that the scene was made from, unless an event has changed the piece.
+    pub id: Option<BlockId>,
+}
+
+/// A free block in its bin. Ordered as a search meets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Filed {
+    pub bin: BinId,
+    pub size: u64,
+    pub tie: u64,
+    pub segment: u32,
+    pub offset: u64,
+}
+
+impl Filed {
+    pub fn span(self) -> Span {
+        Span { segment: self.segment, offset: self.offset, size: self.size }
+    }
+}
+
+impl Piece {
+    fn new(offset: u64, size: u64, state: State) -> Self {
+        Self { offset, size, state, origin: Origin::Ordinary, tenant: None, bin: None, tie: 0, id: None }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset + self.size
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.end()
+    }
+
+    /// Whether it is the same stretch, and holds the same.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.range(), self.state, self.tenant) == (other.range(), other.state, other.tenant)
+    }
+}
+
+impl Tract {
+    /// What it is known by from step to step. A plan changes its number at each commit, and so has none.
+    pub fn key(&self) -> Option<u32> {
+        self.committed().is_none().then_some(self.number)
+    }
+
+    /// For a plan, how much of it has memory.
+    pub fn committed(&self) -> Option<u64> {
+        if let Backing::Plan { size, .. } = self.backing { Some(size) } else { None }
+    }
+
+    /// Its pieces, but for the addresses at its end that are not mapped.
+    pub fn mapped(&self) -> &[Piece] {
+        let last = self.pieces.iter().rposition(|piece| piece.state != State::Unmapped);
+        &self.pieces[..last.map_or(0, |last| last + 1)]
+    }
+
+    pub fn extent(&self) -> u64 {
+        self.mapped().last().map_or(0, Piece::end)
+    }
+
+    pub fn span(&self, piece: &Piece) -> Span {
+        Span { segment: self.number, offset: piece.offset, size: piece.size }
+    }
+
+    pub fn piece_at(&self, offset: u64) -> Option<&Piece> {
+        self.pieces.get(self.pieces.partition_point(|piece| piece.end() <= offset))
+    }
+
+    pub fn has(&self, piece: &Piece) -> bool {
+        self.piece_at(piece.offset).is_some_and(|own| own.is_like(piece))
+    }
+
+    /// Only a plan grows so.
+    fn extend_to(&mut self, end: u64) {
+        let old_end = self.pieces.last().map_or(0, Piece::end);
+        match self.pieces.last_mut() {
+            _ if end <= old_end => {}
+            Some(last) if last.state == State::Free && last.origin == Origin::Ordinary => last.size = end - last.offset,
+            _ => self.pieces.push(Piece::new(old_end, end - old_end, State::Free)),
+        }
+    }
+
+    /// Puts a piece in place of whatever lies there.
+    fn put(&mut self, piece: Piece) {
+        self.extend_to(piece.end());
+        let first = self.pieces.partition_point(|own| own.end() <= piece.offset);
+        let end = self.pieces.partition_point(|own| own.offset < piece.end());
+        let rest = |of: Piece, offset: u64, end: u64| Piece { offset, size: end - offset, bin: None, id: None, ..of };
+        let low = rest(self.pieces[first], self.pieces[first].offset, piece.offset);
+        let high = rest(self.pieces[end - 1], piece.end(), self.pieces[end - 1].end());
+        let high = Piece { origin: Origin::Ordinary, ..high };
+        self.pieces.splice(first..end, [low, piece, high].into_iter().filter(|piece| piece.size > 0));
+        self.pieces.dedup_by(|next, first| {
+            let are_one_hole = first.state == State::Unmapped && next.state == State::Unmapped;
+            first.size += if are_one_hole { next.size } else { 0 };
+            are_one_hole
+        });
+    }
+}
+
+impl Scene {
+    pub fn of(heap: &Heap) -> Self {
+        let mut tracts = Vec::new();
+        for id in heap.segments() {
+            let segment = &heap[id];
+            let piece = |id: BlockId| Piece {
+                offset: heap[id].address - segment.address,
+                size: heap[id].size,
+                state: heap[id].state,
+                origin: heap[id].origin,
+                tenant: heap[id].tenant,
+                bin: heap[id].bin,
+                tie: heap[id].tie(),
+                id: Some(id),
+            };
+            tracts.push(Tract {
+                number: segment.number,
+                address: segment.address,
+                backing: segment.backing,
+                bin: segment.bin,
+                pieces: heap.chain(id).map(piece).filter(|piece| piece.size > 0).collect(),
+            });
+        }
+        Self { tracts }
+    }
+
+    pub fn numbered(&self, number: u32) -> Option<&Tract> {
+        // Until its first commit, a plan can have the same number as a stream's scratch, which comes after it.
+        self.tracts.iter().find(|tract| tract.number == number)
+    }
+
+    pub fn keyed(&self, key: Option<u32>) -> Option<&Tract> {
+        self.tracts.iter().find(|tract| tract.key() == key)
+    }
+
+    pub fn filed(&self) -> Vec<Filed> {
+        let mut filed = Vec::new();
+        for tract in &self.tracts {
+            for &Piece { offset, size, bin, tie, .. } in &tract.pieces {
+                filed.extend(bin.map(|bin| Filed { bin, size, tie, segment: tract.number, offset }));
+            }
+        }
+        filed.sort_unstable();
+        filed
+    }
+
+    /// Does what an event says. `end` is the scene after the whole step, which knows what the event leaves out.
+    pub(super) fn play(&mut self, event: Event, end: &Self) {
+        let like_at_end = |span: Span| {
+            let piece = end.numbered(span.segment).and_then(|tract| tract.piece_at(span.offset));
+            piece.copied().filter(|piece| piece.offset == span.offset)
+        };
+        let taken = |span: Span| Piece {
+            tenant: like_at_end(span).and_then(|piece| piece.tenant),
+            ..Piece::new(span.offset, span.size, State::Used)
+        };
+        match event {
+            Event::Split { block, taken: size, .. } => self.put(block, taken(Span { size, ..block })),
+            Event::Whole { block, .. } | Event::Bump { block, .. } | Event::Append { block, .. } => {
+                self.put(block, taken(block))
+            }
+            Event::Free { block } | Event::Merge { block, .. } | Event::Map { block } => self.set(block, State::Free),
+            Event::Unmap { block } => self.set(block, State::Unmapped),
+            Event::Strand { block } => self.set(block, State::Stranded),
+            Event::Pad { block, .. } | Event::Abandon { block } | Event::Hold { block, .. } => {
+                if let Some(piece) = like_at_end(block) {
+                    self.put(block, Piece { bin: None, id: None, ..piece });
+                }
+            }
+            Event::Reserve { segment, size, rule: Sizing::Commit } => {
+                if let Some(plan) = self.tracts.iter_mut().find(|tract| tract.key().is_none()) {
+                    plan.number = segment;
+                    plan.backing = end.keyed(None).map_or(plan.backing, |plan| plan.backing);
+                    plan.extend_to(size);
+                }
+            }
+            Event::Reserve { segment, size, rule: Sizing::Scratch } => {
+                self.add(segment, Piece { origin: Origin::Scratch, ..Piece::new(0, size, State::Used) }, end)
+            }
+            Event::Reserve { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Free), end),
+            Event::ReserveRange { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Unmapped), end),
+            Event::Release { segment, .. } => self.tracts.retain(|tract| tract.key() != Some(segment)),
+            Event::Search { .. } => self.file_what_has_come_free(),
+            _ => {}
+        }
+    }
+
+    fn set(&mut self, span: Span, state: State) {
+        self.put(span, Piece::new(span.offset, span.size, state));
+    }
+
+    fn put(&mut self, span: Span, piece: Piece) {
+        let tract = self.tracts.iter_mut().find(|tract| tract.number == span.segment);
+        if let Some(tract) = tract.filter(|_| piece.size > 0) {
+            tract.put(piece);
+        }
+    }
+
+    fn add(&mut self, number: u32, piece: Piece, end: &Self) {
+        let tract = match end.keyed(Some(number)) {
+            Some(tract) => Tract { pieces: vec![piece], ..*tract },
+            // It goes back before the step is over.
+            None => Tract { number, address: u64::MAX, backing: Backing::Whole, bin: None, pieces: vec![piece] },
+        };
+        self.tracts.insert(self.tracts.partition_point(|own| own.address <= tract.address), tract);
+    }
+
+    /// Filing has no event. A pending block that comes free before a search is in its segment's bin by then.
+    fn file_what_has_come_free(&mut self) {
+        for tract in &mut self.tracts {
+            for piece in tract.pieces.iter_mut().filter(|piece| piece.state == State::Free && piece.bin.is_none()) {
+                piece.bin = tract.bin;
+                piece.tie = tract.address.saturating_add(piece.offset);
+            }
+        }
+    }
+}
