@@ -84,8 +84,11 @@ impl Summary {
 pub struct History {
     samples: Vec<Sample>,
     flags: Vec<StepFlags>,
-    /// The high-water marks of an allocator that plans. Empty for any other.
-    planned: Vec<f32>,
+    /// Of a plan or a pool. Empty for any other allocator.
+    high_water: Vec<f32>,
+    plans: bool,
+    /// Each commit that held its old buffer beside its new one: its position, and the two together.
+    spikes: Vec<(usize, f32)>,
     /// The summary of each whole chunk, so that a frame need not read a million samples.
     coarse: Vec<Summary>,
 }
@@ -104,12 +107,22 @@ impl History {
             largest_free: machine.largest_free() as f32,
         });
         self.flags.push(StepFlags::of(machine));
-        if let Some(planned) = machine.planned() {
-            self.planned.push(planned as f32);
+        if let Some(high_water) = machine.high_water() {
+            self.note_high_water(high_water, machine);
         }
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
             self.coarse.push(self.read_each(end - CHUNK..end));
+        }
+    }
+
+    fn note_high_water(&mut self, high_water: u64, machine: &Machine) {
+        self.high_water.push(high_water as f32);
+        self.plans = machine.policy().plans();
+        for event in &machine.host.events {
+            if let Event::Copy { size } = event {
+                self.spikes.push((machine.position, (machine.reserved() + size) as f32));
+            }
         }
     }
 
@@ -118,7 +131,9 @@ impl History {
         Self {
             samples: self.samples[..count].into(),
             flags: self.flags[..count].into(),
-            planned: self.planned.iter().take(count).copied().collect(),
+            high_water: self.high_water.iter().take(count).copied().collect(),
+            plans: self.plans,
+            spikes: self.spikes.iter().copied().take_while(|&(position, _)| position < count).collect(),
             coarse: self.coarse[..count / CHUNK].into(),
         }
     }
@@ -129,7 +144,19 @@ impl History {
 
     /// What is reserved, or what a plan will reserve once it is committed.
     pub fn need(&self, position: usize) -> f32 {
-        self.samples[position].reserved.max(self.planned.get(position).copied().unwrap_or(0.0))
+        self.samples[position].reserved.max(self.high_water(position).filter(|_| self.plans).unwrap_or(0.0))
+    }
+
+    pub fn high_water(&self, position: usize) -> Option<f32> {
+        self.high_water.get(position).copied()
+    }
+
+    /// The most that was held in the middle of any of these steps, if that is more than at its end.
+    pub fn spike(&self, positions: Range<usize>) -> Option<f32> {
+        let first = self.spikes.partition_point(|&(position, _)| position < positions.start);
+        let end = self.spikes.partition_point(|&(position, _)| position < positions.end);
+        // A plan's buffer only grows.
+        self.spikes[first..end].last().map(|&(_, bytes)| bytes)
     }
 
     pub fn samples(&self) -> &[Sample] {

@@ -243,6 +243,11 @@ impl Machine {
         if let Some(Marker::HighWater { offset, .. }) = self.policy.marker(self.heap()) { Some(offset) } else { None }
     }
 
+    /// Whether it took all its memory at the start.
+    pub fn has_pool(&self) -> bool {
+        self.high_water().is_some() && !self.policy.plans()
+    }
+
     /// The high-water mark of an allocator that plans.
     #[inline]
     pub fn planned(&self) -> Option<u64> {

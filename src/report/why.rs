@@ -43,8 +43,7 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
             if let Some(text) = rejection(refusal) {
                 passages.push(Tone::Bad.says(format!("Rejected: {text}")));
             }
-            let has_pool = machine.high_water().is_some() && !machine.policy().plans();
-            if has_pool && matches!(step, Some(Step::Load(_))) {
+            if machine.has_pool() && matches!(step, Some(Step::Load(_))) {
                 passages.push(Tone::Warning.says(
                     "Scratch comes from the device, not from the pool. Leave it room with a smaller `pool:`, as in \
                      paddle-best-fit,pool:1MiB.",

@@ -5,12 +5,14 @@
 
 mod outline;
 mod scene;
+mod search;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub use outline::{Outline, Reach};
 pub use scene::{Filed, Piece, Scene, Tract};
+pub use search::{Fate, Search};
 
 use crate::alloc::Event;
 use crate::engine::{Lane, Machine};
@@ -176,16 +178,12 @@ impl Staging {
             after: Scene::of(after.heap()),
             events: after.host.events.clone(),
         };
-        if staging.events.len() > MOST_EVENTS {
-            return staging;
+        let known = staging.searched().filed();
+        staging.filed = staging.after.filed();
+        staging.filed.retain(|filed| !filed.is_among(&known));
+        if staging.events.len() <= MOST_EVENTS {
+            staging.find_stages();
         }
-        // A commit renumbers a plan's gaps, and files none.
-        if !staging.events.iter().any(|event| matches!(event, Event::Commit { .. })) {
-            let known = staging.searched().filed();
-            staging.filed = staging.after.filed();
-            staging.filed.retain(|filed| known.binary_search(filed).is_err());
-        }
-        staging.find_stages();
         staging
     }
 

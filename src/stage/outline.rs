@@ -11,8 +11,6 @@ const MOST_STEPS: usize = 200_000;
 const MOST_WORK: u64 = 1 << 22;
 /// Each change of the segments walks them all.
 const MOST_SEGMENTS: usize = 256;
-/// With more borders than this, no stretch between two is worth a fold.
-const MOST_BORDERS: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Outline {
@@ -22,8 +20,8 @@ pub struct Outline {
     pub fullest: Vec<Option<u32>>,
     pub most_blocks: usize,
     pub most_segments: usize,
-    /// Of each block that a request got.
-    pub sizes: Vec<u64>,
+    /// The median size of the blocks that requests get.
+    pub usual_size: Option<u64>,
     /// The largest request that failed.
     pub refused: u64,
 }
@@ -56,6 +54,7 @@ impl Outline {
             outline.note_buffer(heap, block);
         }
         let mut most_held = 0;
+        let mut sizes = Vec::new();
         loop {
             let heap = machine.heap();
             if heap.segments().len() > MOST_SEGMENTS {
@@ -71,12 +70,19 @@ impl Outline {
             }
             if let Some(block) = machine.placed(workload) {
                 outline.note_buffer(heap, block);
+                sizes.push(heap[block].size.max(1));
             }
             if machine.position == workload.steps.len() {
+                sizes.sort_unstable();
+                outline.usual_size = sizes.get(sizes.len().saturating_sub(1) / 2).copied();
                 return Some(outline);
             }
             machine.step(&workload.steps);
         }
+    }
+
+    pub fn reach(&self, heap: &Heap, segment: SegmentId) -> Option<&Reach> {
+        self.segments.get(&key(heap, segment))
     }
 
     fn note_buffer(&mut self, heap: &Heap, block: BlockId) {
@@ -84,10 +90,7 @@ impl Outline {
         let reach = self.segments.entry(key(heap, heap[block].segment)).or_default();
         reach.used = reach.used.max(span.offset + span.size);
         reach.extent = reach.extent.max(reach.used);
-        if reach.borders.len() < MOST_BORDERS {
-            reach.borders.extend([span.offset, span.offset + span.size]);
-        }
-        self.sizes.push(span.size);
+        reach.borders.extend([span.offset, span.offset + span.size]);
     }
 
     fn note_segments(&mut self, machine: &Machine, most_held: &mut u64) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::alloc::{Event, Sizing};
 use crate::heap::{Backing, BinId, BlockId, Heap, Origin, Span, State, Tenant};
+use crate::workload::Stream;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scene {
@@ -18,6 +19,7 @@ pub struct Tract {
     pub address: u64,
     pub backing: Backing,
     pub bin: Option<BinId>,
+    pub stream: Option<Stream>,
     /// End to end from offset 0. None is empty.
     pub pieces: Vec<Piece>,
 }
@@ -47,12 +49,37 @@ pub struct Filed {
 }
 
 impl Filed {
+    pub fn of(heap: &Heap, block: BlockId) -> Option<Self> {
+        let Span { segment, offset, size } = heap.span(block);
+        Some(Self { bin: heap[block].bin?, size, tie: heap[block].tie(), segment, offset })
+    }
+
+    /// `sorted` may be from the other side of a commit, which gives a plan another number.
+    pub fn is_among(self, sorted: &[Self]) -> bool {
+        let key = |filed: &Self| (filed.bin, filed.size, filed.tie);
+        sorted.binary_search_by_key(&key(&self), key).is_ok()
+    }
+
     pub fn span(self) -> Span {
         Span { segment: self.segment, offset: self.offset, size: self.size }
     }
 }
 
 impl Piece {
+    pub fn of(heap: &Heap, id: BlockId) -> Self {
+        let block = &heap[id];
+        Self {
+            offset: heap.span(id).offset,
+            size: block.size,
+            state: block.state,
+            origin: block.origin,
+            tenant: block.tenant,
+            bin: block.bin,
+            tie: block.tie(),
+            id: Some(id),
+        }
+    }
+
     fn new(offset: u64, size: u64, state: State) -> Self {
         Self { offset, size, state, origin: Origin::Ordinary, tenant: None, bin: None, tie: 0, id: None }
     }
@@ -104,6 +131,15 @@ impl Tract {
         self.piece_at(piece.offset).is_some_and(|own| own.is_like(piece))
     }
 
+    /// Leaves of a plan only what has memory.
+    pub fn cut_to_committed(&mut self) {
+        let Some(end) = self.committed() else { return };
+        self.pieces.retain(|piece| piece.offset < end);
+        if let Some(last) = self.pieces.last_mut() {
+            last.size = last.size.min(end - last.offset);
+        }
+    }
+
     /// Only a plan grows so.
     fn extend_to(&mut self, end: u64) {
         let old_end = self.pieces.last().map_or(0, Piece::end);
@@ -137,22 +173,13 @@ impl Scene {
         let mut tracts = Vec::new();
         for id in heap.segments() {
             let segment = &heap[id];
-            let piece = |id: BlockId| Piece {
-                offset: heap[id].address - segment.address,
-                size: heap[id].size,
-                state: heap[id].state,
-                origin: heap[id].origin,
-                tenant: heap[id].tenant,
-                bin: heap[id].bin,
-                tie: heap[id].tie(),
-                id: Some(id),
-            };
             tracts.push(Tract {
                 number: segment.number,
                 address: segment.address,
                 backing: segment.backing,
                 bin: segment.bin,
-                pieces: heap.chain(id).map(piece).filter(|piece| piece.size > 0).collect(),
+                stream: segment.stream,
+                pieces: heap.chain(id).map(|block| Piece::of(heap, block)).filter(|piece| piece.size > 0).collect(),
             });
         }
         Self { tracts }
@@ -234,7 +261,14 @@ impl Scene {
         let tract = match end.keyed(Some(number)) {
             Some(tract) => Tract { pieces: vec![piece], ..*tract },
             // It goes back before the step is over.
-            None => Tract { number, address: u64::MAX, backing: Backing::Whole, bin: None, pieces: vec![piece] },
+            None => Tract {
+                number,
+                address: u64::MAX,
+                backing: Backing::Whole,
+                bin: None,
+                stream: None,
+                pieces: vec![piece],
+            },
         };
         self.tracts.insert(self.tracts.partition_point(|own| own.address <= tract.address), tract);
     }

@@ -192,6 +192,8 @@ fn shape(symbol: &str, width: f32) -> Option<Shape> {
         ("│┌┐├┤┬┼╭╮", [4.0, 9.0, 1.0, 10.0]),
     ];
     let lines = [
+        ("▕", [WIDTH * 7.0 / 8.0, 0.0, WIDTH / 8.0, HEIGHT]),
+        ("┃", [2.5, 0.0, 4.0, HEIGHT]),
         ("─", [0.0, 9.0, width, 1.0]),
         ("━", [0.0, 8.0, width, 3.0]),
         ("═", [0.0, 7.0, width, 1.0]),

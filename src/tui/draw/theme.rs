@@ -36,6 +36,8 @@ pub enum Paint {
     FreeGround,
     Pending,
     Stranded,
+    /// Inside a used block.
+    Waste,
     /// What the last step touched.
     Step,
     Picked,
@@ -96,7 +98,8 @@ impl Theme {
             Paint::Free => (239, 250),
             Paint::FreeGround => (236, 254),
             Paint::Pending => (176, 127),
-            Paint::Stranded => (138, 95),
+            Paint::Stranded => (174, 95),
+            Paint::Waste => (211, 162),
             Paint::Step => (215, 166),
             Paint::Picked => (231, 234),
             Paint::Unlit => (243, 246),
@@ -149,7 +152,7 @@ impl Theme {
 
 /// What stands for a character on a terminal that has only ASCII.
 pub fn to_ascii(symbol: char) -> char {
-    const TABLE: [(&str, char); 18] = [
+    const TABLE: [(&str, char); 21] = [
         ("█▉▊▋▇▆▅", '#'),
         ("▓", '@'),
         ("▌▍▎▏▐▕│┃", '|'),
@@ -157,13 +160,16 @@ pub fn to_ascii(symbol: char) -> char {
         ("▒", ':'),
         ("▚", '%'),
         ("▞", '!'),
+        ("╱", '/'),
+        ("╲", '\\'),
+        ("≈", '~'),
         ("╳✕", 'x'),
         ("▄▃▂▁", '_'),
         ("─┄╌", '-'),
         ("━═⇄", '='),
         ("▲↑", '^'),
         ("↓▼", 'v'),
-        ("▸▶→≥", '>'),
+        ("▸▶→≥›", '>'),
         ("←≤◂", '<'),
         ("•◆✓■", '*'),
         ("╭╮╰╯┌┐└┘├┤┬┴┼╞╡╵", '+'),

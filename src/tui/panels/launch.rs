@@ -2,14 +2,15 @@
 
 use ratatui::layout::Rect;
 
+use super::arguments::{Argument, arguments};
 use super::{Canvas, Caption};
 use crate::base::count_of;
 use crate::device::blocks_for;
 use crate::engine::Measured;
 use crate::launch::{Operand, Slot};
 use crate::report::operand_name;
-use crate::tui::draw::{Paint, Styled, USED};
-use crate::tui::state::{Fitted, Session};
+use crate::tui::draw::{Paint, Styled, USED, row};
+use crate::tui::state::{Command, Fitted, Session, address_of};
 use crate::workload::Workload;
 
 /// How many rows the whole table takes.
@@ -27,7 +28,11 @@ pub fn draw(
 ) -> Caption {
     let Some(effect) = &session.machine().effect else { return Caption::default() };
     let Some(op) = &effect.op else { return Caption::default() };
+    let heap = session.machine().heap();
+    let arguments = arguments(effect, heap);
     let mut lines = Vec::new();
+    // The lines that a click picks a block on.
+    let mut targets = Vec::new();
     for (index, task) in effect.tasks.iter().enumerate() {
         let mut profile = format!("  {}", count_of(blocks_for(task.kernel) as usize, "block"));
         if let Some(time) = card.and_then(|card| card.milliseconds.get(index)) {
@@ -35,7 +40,9 @@ pub fn draw(
         }
         lines.push(vec![Styled::bold(format!("{index} {}", task.kernel)), canvas.dim(profile)]);
         for (number, slot) in task.slots.iter().enumerate() {
-            lines.push(slot_line(canvas, number, slot, session.workload()));
+            let argument = arguments.iter().find(|argument| argument.is_in(slot));
+            targets.extend(argument.and_then(|argument| address_of(heap, argument.span)).map(|at| (lines.len(), at)));
+            lines.push(slot_line(canvas, number, slot, argument, session.workload()));
         }
     }
     if lines.is_empty() {
@@ -46,6 +53,9 @@ pub fn draw(
     let scroll = session.view().launch_scroll.min(hidden);
     fitted.launch_scroll = Some(scroll);
     canvas.lines(area, &lines[scroll..]);
+    for (line, address) in targets.into_iter().filter(|&(line, _)| line >= scroll) {
+        canvas.on_click(row(area, line - scroll), Command::pick_at(session.lane_index(), address));
+    }
 
     let mut caption =
         Caption { detail: format!("{}: {}, stream {}", op.name, op.form.name(), op.stream), ..Caption::default() };
@@ -55,21 +65,30 @@ pub fn draw(
     caption
 }
 
-fn slot_line(canvas: &Canvas, number: usize, slot: &Slot, workload: &Workload) -> Vec<Styled> {
+fn slot_line(
+    canvas: &Canvas,
+    number: usize,
+    slot: &Slot,
+    argument: Option<&Argument>,
+    workload: &Workload,
+) -> Vec<Styled> {
     let buffer = match slot.operand {
         Some(buffer @ Operand::Buffer(..)) => operand_name(workload, buffer),
         Some(Operand::Scratch(_)) | None => String::new(),
     };
     let mut line = vec![
-        canvas.dim(format!("  slot {number}  {:<11}", format!("{:?}", slot.arg))),
-        canvas.painted(format!("{buffer:<9} "), USED),
+        argument.map_or(Styled::plain("   "), |argument| {
+            Styled::new(format!(" {} ", argument.letter), canvas.theme.solid(argument.paint).bold())
+        }),
+        canvas.dim(format!(" slot {number} {:<11}", format!("{:?}", slot.arg))),
+        canvas.painted(format!("{buffer:<7} "), USED),
     ];
     line.push(match slot.address {
         Some(address) => Styled::plain(format!("{address:#x}")),
         None => canvas.dim("filled at launch"),
     });
     if let Some(old) = slot.before_rebase {
-        line.push(canvas.painted(format!("  ← rebased from {old:#x}"), Paint::Step));
+        line.push(canvas.painted(format!(" ← rebased from {old:#x}"), Paint::Step));
     }
     line
 }

@@ -1,7 +1,9 @@
 //! Draws the state. Each panel has a file, reads what it shows, and changes nothing.
 
+mod arguments;
 mod bins;
 mod chain;
+mod fill;
 mod footer;
 mod header;
 mod home;
@@ -9,10 +11,12 @@ mod launch;
 mod layout;
 mod lesson;
 mod map;
+mod marks;
 mod overlays;
 mod steps;
 mod timeline;
 mod tree;
+mod waste;
 mod why;
 
 use ratatui::buffer::Buffer;

@@ -1,18 +1,16 @@
 //! The current block among its neighbours, and all that is known of it.
 
 mod details;
-
-use std::ops::Range;
+mod links;
 
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 
 use super::{Canvas, Caption};
-use crate::base::{Bytes, count_of, shorten};
+use crate::base::{Bytes, count_of};
 use crate::heap::{Block, BlockId, State};
 use crate::report::block_name;
-use crate::tui::draw::{Paint, Styled, USED, after, below, row, width_of, window};
-use crate::tui::state::{Command, Session, stepped_block};
+use crate::tui::draw::{Paint, Styled, USED, after, below, row, window};
+use crate::tui::state::{Command, Session};
 
 /// From this width up, the table stands beside the details, and not below them.
 const SIDE_BY_SIDE_FROM: u16 = 110;
@@ -43,13 +41,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         blocks => blocks,
     };
     let chain = Chain { session, blocks, current: blocks.iter().position(|&block| block == current).unwrap_or(0) };
-    chain.links(canvas, row(area, 0));
-
-    let rest = below(area, if area.height >= 9 { 2 } else { 1 });
+    let links = links::Links::of(session, blocks, chain.current);
+    let rest = links.draw(canvas, area);
     let is_side_by_side = area.width >= SIDE_BY_SIDE_FROM;
     let for_details = if is_side_by_side { after(rest, TABLE_WIDTH + 4) } else { rest };
     let is_exact = area.width >= if is_side_by_side { EXACT_BESIDE_TABLE_FROM } else { EXACT_FROM };
     let details = details::of_block(canvas, session, current, is_exact);
+    // In the middle of a step, these would tell of its end.
+    if session.revision().stage().is_some() {
+        return Caption { legend: links.legend(canvas), ..Caption::default() };
+    }
     canvas.lines(for_details, &details);
     let for_table = if is_side_by_side { Rect { width: TABLE_WIDTH, ..rest } } else { below(rest, details.len() + 1) };
     if is_side_by_side || for_table.height >= 3 {
@@ -64,7 +65,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             Bytes(segment.size - segment.unmapped),
             Bytes(segment.free)
         ),
-        legend: vec![vec![canvas.dim(count_of(blocks.len(), "block"))]],
+        legend: [links.legend(canvas), vec![vec![canvas.dim(count_of(blocks.len(), "block"))]]].concat(),
     }
 }
 
@@ -80,68 +81,6 @@ fn paint_of(block: &Block) -> Paint {
 impl Chain<'_> {
     fn block(&self, index: usize) -> &Block {
         &self.session.machine().heap()[self.blocks[index]]
-    }
-
-    /// One block, and the arrow after it.
-    fn link(&self, canvas: &Canvas, index: usize) -> [Styled; 2] {
-        let block = self.block(index);
-        let style = if index != self.current {
-            canvas.theme.text(paint_of(block))
-        } else if self.session.picked().is_some() {
-            canvas.theme.solid(Paint::Picked)
-        } else if stepped_block(self.session.lane(), self.session.workload()) == Some(self.blocks[index]) {
-            canvas.theme.strong(Paint::Step)
-        } else {
-            Style::new().bold()
-        };
-        let name = block_name(block, self.session.workload());
-        let size = if block.state == State::Unmapped { String::new() } else { format!(" {}", Bytes(block.size)) };
-        let arrow = if index + 1 < self.blocks.len() { "⇄" } else { "" };
-        [Styled::new(format!("[{}{size}]", shorten(&name, 16)), style), canvas.painted(arrow, Paint::Border)]
-    }
-
-    /// As many neighbours as fit in a width, taken from each side in turn.
-    fn neighbours_within(&self, canvas: &Canvas, width: u16) -> Range<usize> {
-        const FOR_ELLIPSES: u16 = 3;
-        let mut room = width.saturating_sub(width_of(&self.link(canvas, self.current)) + FOR_ELLIPSES);
-        let mut take = |index: usize| {
-            let needed = width_of(&self.link(canvas, index));
-            let fits = needed <= room;
-            if fits {
-                room -= needed;
-            }
-            fits
-        };
-        let mut shown = self.current..self.current + 1;
-        loop {
-            let before = shown.len();
-            if shown.start > 0 && take(shown.start - 1) {
-                shown.start -= 1;
-            }
-            if shown.end < self.blocks.len() && take(shown.end) {
-                shown.end += 1;
-            }
-            if shown.len() == before {
-                return shown;
-            }
-        }
-    }
-
-    fn links(&self, canvas: &mut Canvas, area: Rect) {
-        let shown = self.neighbours_within(canvas, area.width);
-        let mut rest = area;
-        if shown.start > 0 {
-            rest = canvas.put(rest, "…⇄", canvas.theme.text(Paint::Border));
-        }
-        for index in shown.clone() {
-            let link = self.link(canvas, index);
-            let target = Rect { width: width_of(&link), ..rest }.intersection(area);
-            canvas.on_click(target, Command::pick_at(self.session.lane_index(), self.block(index).address));
-            rest = canvas.line(rest, &link);
-        }
-        if shown.end < self.blocks.len() {
-            canvas.put(rest, "…", canvas.theme.text(Paint::Border));
-        }
     }
 
     fn table(&self, canvas: &mut Canvas, area: Rect) {

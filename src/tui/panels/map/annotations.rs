@@ -6,6 +6,7 @@ use crate::engine::Machine;
 use crate::heap::{Backing, Heap, Span};
 use crate::launch::{Access, Effect};
 use crate::tui::draw::Paint;
+use crate::tui::panels::arguments::arguments;
 use crate::tui::state::address_of;
 
 /// Each takes a search of the segments, and a reset can merge thousands of blocks.
@@ -16,7 +17,7 @@ pub struct Annotation {
     /// 0 for a point.
     pub size: u64,
     pub symbol: char,
-    pub label: &'static str,
+    pub label: String,
     pub paint: Paint,
     /// What the bytes themselves are drawn with, if it changes them.
     pub overprint: Option<char>,
@@ -65,18 +66,18 @@ pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
 }
 
 impl Annotations<'_> {
-    fn add(&mut self, span: Span, symbol: char, label: &'static str, paint: Paint, overprint: Option<char>) {
+    fn add(&mut self, span: Span, symbol: char, label: &str, paint: Paint, overprint: Option<char>) {
         // Its segment may have gone back to the device in the same step.
         if let Some(address) = address_of(self.heap, span) {
-            self.list.push(Annotation { address, size: span.size, symbol, label, paint, overprint });
+            self.list.push(Annotation { address, size: span.size, symbol, label: label.into(), paint, overprint });
         }
     }
 
-    fn range(&mut self, span: Span, symbol: char, label: &'static str, paint: Paint) {
+    fn range(&mut self, span: Span, symbol: char, label: &str, paint: Paint) {
         self.add(span, symbol, label, paint, None);
     }
 
-    fn point(&mut self, segment: u32, offset: u64, label: &'static str, paint: Paint) {
+    fn point(&mut self, segment: u32, offset: u64, label: &str, paint: Paint) {
         self.range(Span { segment, offset, size: 0 }, '▲', label, paint);
     }
 
@@ -92,7 +93,12 @@ impl Annotations<'_> {
     }
 
     fn effect(&mut self, effect: &Effect) {
-        for &(span, access) in effect.touches.iter().take(MOST).filter(|(span, _)| span.size > 0) {
+        for argument in arguments(effect, self.heap) {
+            let label = format!("{} {}", argument.letter, argument.verb());
+            self.add(argument.span, '━', &label, argument.paint, (argument.span.size > 0).then_some('█'));
+        }
+        for &(span, access) in effect.touches.iter().take(MOST).filter(|(span, _)| span.size > 0 && effect.op.is_none())
+        {
             match access {
                 Access::Read => self.add(span, '─', "read", Paint::Good, Some('█')),
                 Access::Write => self.add(span, '━', "write", Paint::Step, Some('█')),

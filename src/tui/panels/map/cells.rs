@@ -79,12 +79,13 @@ impl Survey {
             let per_byte = 1.0 / (flow.scale * stretch);
             for (id, block) in chart.blocks_from(segment, strip.address) {
                 let from = start + (block.address - strip.address) as f64 * per_byte;
-                let to = (from + block.size as f64 * per_byte).min(end);
+                let size = block.size.min(strip.size.saturating_sub(block.address - strip.address));
+                let to = (from + size as f64 * per_byte).min(end);
                 if block.state == State::Unmapped || from >= end {
                     break;
                 }
                 is_odd ^= block.state == State::Used;
-                if to > 0.0 && block.size > 0 {
+                if to > 0.0 && size > 0 {
                     survey.add(id, palette.look(id, block, is_odd), from.max(0.0), to);
                 }
             }

@@ -1,6 +1,7 @@
 //! Lays segments out in rows of cells, like words in a paragraph, at one scale.
 
 use crate::heap::{Heap, SegmentId};
+use crate::stage::{Outline, Reach};
 use crate::tui::state::{Order, ordered_segments};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,21 +40,46 @@ pub struct Strip {
     pub size: u64,
     /// Whether unmapped addresses lie between it and the strip before.
     pub follows_hole: bool,
+    /// How many idle bytes after it are left out.
+    pub folded: u64,
     /// Its first cell, counted along the rows.
     pub at: f64,
 }
 
 impl Strip {
     pub fn new(content: Content, address: u64, size: u64) -> Self {
-        Self { content, address, size, follows_hole: false, at: 0.0 }
+        Self { content, address, size, follows_hole: false, folded: 0, at: 0.0 }
     }
 }
 
-pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
+/// What is drawn of a segment, if the rest is long and no buffer ever lies there.
+fn unfolded(reach: &Reach, outline: &Outline) -> u64 {
+    let kept = reach.used.saturating_add(reach.used / 8).max(outline.usual_size.unwrap_or(1));
+    if kept.saturating_mul(2) < reach.extent { kept } else { reach.extent }
+}
+
+/// Stand-ins for a lane's segments when it has most.
+pub fn fullest_strips(outline: &Outline, may_fold: bool) -> Vec<Strip> {
+    let reaches = outline.fullest.iter().filter_map(|key| outline.segments.get(key));
+    let strip = |reach: &Reach| {
+        let size = if may_fold { unfolded(reach, outline) } else { reach.extent };
+        Strip { folded: reach.extent - size, ..Strip::new(Content::Unreserved, 0, size) }
+    };
+    reaches.map(strip).collect()
+}
+
+/// With an outline, idle ends are folded.
+pub fn strips(heap: &Heap, order: Order, outline: Option<&Outline>) -> Vec<Strip> {
     let mut strips = Vec::new();
     for id in ordered_segments(heap, order) {
         for (index, run) in heap.mapped_runs(id).into_iter().enumerate() {
-            let strip = Strip::new(Content::Blocks(id), run.start, run.end - run.start);
+            let mut strip = Strip::new(Content::Blocks(id), run.start, run.end - run.start);
+            if let Some(outline) = outline.filter(|_| !heap[id].is_expandable())
+                && let Some(reach) = outline.reach(heap, id)
+            {
+                strip.folded = strip.size.saturating_sub(unfolded(reach, outline));
+                strip.size -= strip.folded;
+            }
             strips.push(Strip { follows_hole: index > 0, ..strip });
         }
     }
@@ -61,6 +87,7 @@ pub fn strips(heap: &Heap, order: Order) -> Vec<Strip> {
 }
 
 /// The cells that there are.
+#[derive(Clone, Copy)]
 pub struct Room {
     pub width: u16,
     /// The width that labels at the left would leave.
@@ -137,6 +164,9 @@ impl Flow {
             let mut cells = strip.size as f64 / scale;
             if self.tier != Tier::Dense {
                 cells = cells.max(1.0);
+                if strip.folded > 0 {
+                    cells = (cells - SLACK).ceil() + 1.0;
+                }
                 let spaced = (at - SLACK).ceil() + 1.0;
                 let would_break = spaced + cells > row_start(at) + SLACK && cells <= width + SLACK;
                 let starts_row = if self.tier == Tier::Rows { !strip.follows_hole } else { would_break };
@@ -147,6 +177,13 @@ impl Flow {
         }
         self.scale = scale;
         self.rows = (row_start(at) / width) as u64;
+    }
+
+    /// How many bytes from an address on are drawn before a fold.
+    pub fn drawn_from(&self, address: u64) -> u64 {
+        let mut folded = self.strips.iter().filter(|strip| strip.folded > 0);
+        let own = folded.find(|strip| (strip.address..=strip.address + strip.size).contains(&address));
+        own.map_or(u64::MAX, |strip| strip.address + strip.size - address)
     }
 
     /// The cell, counted along the rows, at which an address is drawn. A strip's end counts as in it.

@@ -93,6 +93,9 @@ impl Strips<'_> {
             let spot = sheet.spot(start as usize - 1);
             canvas.cell(spot.x, spot.y + sheet.thickness / 2, '┄', canvas.theme.text(Paint::Dim));
         }
+        if strip.folded > 0 && end.ceil() < sheet.count() as f64 {
+            sheet.fill(canvas, end.ceil() as usize, '≈', Style::new().bold());
+        }
         if sheet.flow.tier == Tier::Packed {
             return self.label_inside(canvas, strip, start, end);
         }
@@ -171,12 +174,12 @@ impl Strips<'_> {
             if usize::from(column) + text.width() > row.width.into() {
                 return;
             }
-            canvas.put(after(row, column), &text, canvas.theme.text(Paint::Border));
+            canvas.put(after(row, column), &text, Style::new());
         }
     }
 }
 
 fn name_and_size(canvas: &mut Canvas, gutter: Rect, name: &str, size: u64, paint: Paint) {
     let rest = canvas.put(gutter, name, canvas.theme.text(paint));
-    canvas.line_right(rest, &[canvas.painted(Bytes(size), paint)]);
+    canvas.line_right(after(rest, 1), &[canvas.painted(Bytes(size), paint)]);
 }

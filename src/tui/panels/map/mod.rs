@@ -1,25 +1,30 @@
 //! The main picture: every segment of every allocator, on one scale.
 //!
-//! `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, and `sheet`
+//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, and `sheet`
 //! draws the rows with their `labels` and the `annotations` under them.
 
 mod annotations;
 mod cells;
+mod device;
+mod diagram;
 mod flow;
 mod labels;
 mod palette;
 mod sheet;
 
-use flow::{Arrangement, Content, Flow, Room, Strip, Tier, strips};
+use diagram::{Diagram, Scale};
+use flow::{Arrangement, Content, Flow, Room, Strip, Tier, fullest_strips, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 use sheet::Sheet;
 
-use super::{Canvas, Caption};
+use super::waste::Waste;
+use super::{Canvas, Caption, legend_entry};
 use crate::alloc::Refusal;
-use crate::base::{Bytes, Count, count_of};
-use crate::engine::{Failure, Machine};
-use crate::tui::draw::{Paint, Styled, USED, below, row};
+use crate::base::{Bytes, Count, count_of, shorten};
+use crate::engine::Failure;
+use crate::report::step_name;
+use crate::tui::draw::{Paint, Styled, below, row};
 use crate::tui::state::{Command, Fitted, Order, PickCommand, Session};
 use crate::workload::Status;
 
@@ -49,23 +54,77 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
         area.height -= 1;
         canvas.line(Rect { y: area.bottom(), height: 1, ..area }, &hues);
     }
-    if let Some(free) = device_free(session, session.machine())
-        && session.run().lanes.len() == 1
-        && area.height >= 12
-    {
+    if let Some(caption) = draw_diagrams(canvas, area, session, &palette) {
+        return caption;
+    }
+    if session.run().lanes.len() == 1 && area.height >= 12 && device::is_worth_drawing(session, 0) {
         area.height -= 2;
-        device_bar(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session.machine(), free);
+        device::draw(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session, 0);
     }
     let maps = lane_maps(canvas, area, session);
+    let has_folds = maps.iter().flat_map(|map| &map.flow.strips).any(|strip| strip.folded > 0);
     let framing = draw_lanes(canvas, maps, session);
     fitted.zoom = Some(framing.zoom);
     fitted.map_scroll = Some(framing.scroll);
 
-    let mut legend = palette.state_legend(canvas);
+    let mut legend = palette.state_legend(canvas, true);
+    if has_folds {
+        legend.insert(0, fold_legend(canvas));
+    }
     if let Some(text) = leanest(session) {
         legend.insert(0, vec![canvas.painted(text, Paint::Good)]);
     }
     Caption { detail: detail(session, &framing, area.width), legend }
+}
+
+/// `None` if any lane is too large for a diagram, or the user has zoomed or sorted.
+fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &Palette) -> Option<Caption> {
+    const LEAST_COLUMN: u16 = 34;
+    let view = session.view();
+    let count = session.run().lanes.len();
+    if view.zoom != 0 || view.order != Order::Address {
+        return None;
+    }
+    let in_columns = usize::from(area.width / LEAST_COLUMN) >= count && count <= 3;
+    let shares = vec![Constraint::Fill(1); count];
+    let parts = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) }.split(area);
+    let width = parts.iter().map(|part| part.width).min()?;
+    let mut diagrams = Vec::new();
+    let mut outlines = Vec::new();
+    for (lane, &part) in parts.iter().enumerate() {
+        let rows = part.height.saturating_sub(if count > 1 { title_rows(part) } else { 0 });
+        let outline = session.revision().outline(lane).filter(|outline| outline.most_segments < rows.into())?;
+        diagrams.push(Diagram::of(session, lane, width).filter(|diagram| diagram.fits(rows))?);
+        outlines.push(outline);
+    }
+
+    let bar_width = width - diagram::gutter(width);
+    let scale = Scale::of(&outlines, bar_width, !view.is_true_scale);
+    for (lane, (diagram, &part)) in diagrams.iter().zip(parts.iter()).enumerate() {
+        let mut part = Rect { width, ..if count > 1 { lane_title(canvas, part, session, lane) } else { part } };
+        if device::is_worth_drawing(session, lane) && diagram.has_spare_row(part.height) {
+            part.height -= 1;
+            device::draw(canvas, Rect { y: part.bottom(), height: 1, ..part }, session, lane);
+        }
+        diagram.draw(canvas, part, scale);
+    }
+
+    let mut legend = Vec::from_iter(leanest(session).map(|text| vec![canvas.painted(text, Paint::Good)]));
+    let totals = Waste::totals(&diagrams[session.lane_index()].still.now, session.machine().policy());
+    for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0 && count == 1) {
+        let label = format!("{} {}", waste.name(), Bytes(bytes));
+        legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
+    }
+    if scale.has_folds() {
+        legend.push(fold_legend(canvas));
+    }
+    legend.extend(palette.state_legend(canvas, false));
+    let step = session.run().position().checked_sub(1).map(|step| step_name(session.workload(), step));
+    Some(Caption { detail: shorten(&step.unwrap_or_default(), usize::from(area.width) / 2).into(), legend })
+}
+
+fn fold_legend(canvas: &Canvas) -> Vec<Styled> {
+    legend_entry(canvas, "≈", Paint::Picked, "folded")
 }
 
 fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap> {
@@ -151,28 +210,12 @@ fn leanest(session: &Session) -> Option<String> {
     Some(format!("least since {since}: {}, {}", leanest.lane.subject, Bytes(held)))
 }
 
-fn device_free(session: &Session, machine: &Machine) -> Option<u64> {
-    let total = session.run().setup.budget.capacity.or(session.workload().evidence.card_total())?;
-    Some(total.saturating_sub(machine.reserved()))
-}
-
-/// The device as a whole, on a scale of its own.
-fn device_bar(canvas: &mut Canvas, area: Rect, machine: &Machine, free: u64) {
-    let total = (machine.reserved() + free).max(1) as f64;
-    let rest = canvas
-        .line_right(area, &[canvas.dim(format!("  {} reserved, {} left", Bytes(machine.reserved()), Bytes(free)))]);
-    let bar = canvas.line(rest, &[canvas.dim("device  ")]);
-    let cells = |bytes: u64| (bytes as f64 / total * f64::from(bar.width)).ceil().min(bar.width.into()) as usize;
-    // Each is drawn over the one before.
-    canvas.put(bar, &"·".repeat(bar.width.into()), canvas.theme.text(Paint::Border));
-    canvas.put(bar, &"─".repeat(cells(machine.reserved())), canvas.theme.text(Paint::Dim));
-    canvas.put(bar, &"━".repeat(cells(machine.heap().busy_bytes())), canvas.theme.text(USED));
-}
-
 fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> Flow {
     let machine = &session.run().lanes[lane].machine;
     let view = session.view();
-    let mut strips = strips(machine.heap(), view.order);
+    let outline = session.revision().outline(lane);
+    let may_fold = !view.is_true_scale && view.zoom >= 0;
+    let mut strips = strips(machine.heap(), view.order, outline.filter(|_| may_fold));
     // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
     if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure
         && strips.len() <= 4 * usize::from(area.height)
@@ -182,7 +225,7 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         strips.push(Strip::new(Content::Wanted, 0, size));
     }
     if view.zoom < 0
-        && let Some(free @ 1..) = device_free(session, machine)
+        && let Some(free @ 1..) = device::free(session, machine)
     {
         strips.push(Strip::new(Content::Unreserved, 0, free));
     }
@@ -193,6 +236,15 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         rows: area.height,
     };
     let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
+    // The scale and the tier of the fullest moment serve for all, so that they hold still.
+    if let Some(outline) = outline.filter(|outline| view.zoom >= 0 && !is_sorted && !outline.fullest.is_empty()) {
+        let mut flow = Flow::fit(fullest_strips(outline, may_fold), room, outline.most_blocks, arrangement);
+        flow.strips = strips.clone();
+        flow.place(flow.scale);
+        if flow.rows <= room.rows.into() {
+            return flow;
+        }
+    }
     Flow::fit(strips, room, machine.heap().block_count(), arrangement)
 }
 
@@ -215,16 +267,21 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
     areas
 }
 
+fn title_rows(area: Rect) -> u16 {
+    if area.width < 50 && area.height > 3 { 2 } else { 1 }
+}
+
 /// Returns what is left of the area.
 fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) -> Rect {
     let lane = &session.run().lanes[index];
-    let machine = &lane.machine;
+    let machine = session.revision().settled(index);
     let name = if index == session.lane_index() {
         canvas.strong(format!("▸ {}", lane.subject), Paint::Accent)
     } else {
         Styled::bold(format!("  {}", lane.subject))
     };
     let status = match machine.status() {
+        _ if machine.position < lane.machine.position => String::new(),
         Status::Ok => String::new(),
         failed => format!(" {}", failed.name().to_uppercase()),
     };
@@ -236,7 +293,7 @@ fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) 
         totals +=
             &format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()));
     }
-    let rows = if area.width < 50 && area.height > 3 { 2 } else { 1 };
+    let rows = usize::from(title_rows(area));
     let rest = canvas.line_right(row(area, rows - 1), &[canvas.strong(status, Paint::Bad), canvas.dim(totals)]);
     canvas.line(if rows == 1 { rest } else { row(area, 0) }, &[name]);
     canvas.on_click(row(area, 0), Command::pick(PickCommand::At { lane: index, address: None }));

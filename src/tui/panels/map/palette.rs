@@ -130,15 +130,15 @@ impl<'a> Palette<'a> {
         }
     }
 
-    /// For the states that are on the map.
-    pub fn state_legend(&self, canvas: &Canvas) -> Vec<Vec<Styled>> {
+    /// For the states that are on the map. A diagram names the rare ones where they are.
+    pub fn state_legend(&self, canvas: &Canvas, with_rare: bool) -> Vec<Vec<Styled>> {
         let mut legend = vec![swatch(canvas, "█", USED, "used"), swatch(canvas, "░", Paint::Dim, "free")];
         for (state, symbol, paint) in [
             (State::Pending, "▚", Paint::Pending),
             (State::Stranded, "╳", Paint::Stranded),
             (State::Unmapped, "┄", Paint::Dim),
         ] {
-            if self.machine.heap().count(state) > 0 {
+            if with_rare && self.machine.heap().count(state) > 0 {
                 legend.push(swatch(canvas, symbol, paint, state.name()));
             }
         }
@@ -149,7 +149,7 @@ impl<'a> Palette<'a> {
         if self.picked.is_some() {
             legend.push(swatch(canvas, emphasis, Paint::Picked, "picked"));
         }
-        if self.stepped.is_some() && self.highlight.is_none() {
+        if with_rare && self.stepped.is_some() && self.highlight.is_none() {
             legend.push(swatch(canvas, emphasis, Paint::Step, "this step"));
         }
         legend

@@ -11,6 +11,7 @@ use super::flow::{Content, Flow};
 use super::labels;
 use super::palette::Palette;
 use crate::tui::panels::Canvas;
+use crate::tui::panels::marks::{MarkRow, Shape};
 use crate::tui::state::{Command, Session};
 
 const THICKEST: u16 = 11;
@@ -81,6 +82,7 @@ impl<'a> Sheet<'a> {
     /// The visible cells of some bytes. There is at least one, if any is visible.
     fn cells_of(&self, address: u64, size: u64) -> Range<usize> {
         let Some(at) = self.flow.locate(address) else { return 0..0 };
+        let size = size.min(self.flow.drawn_from(address));
         let is_at_end = size == 0 && self.flow.locate(address.saturating_add(1)).is_none() && at > 0.0;
         let start = (at - self.first_cell() + if is_at_end { -1e-3 } else { 1e-6 }).floor();
         let end = (at - self.first_cell() + size as f64 / self.flow.scale - 1e-6).ceil().max(start + 1.0);
@@ -130,7 +132,7 @@ impl<'a> Sheet<'a> {
         Rect { width: 1, height: self.thickness, ..self.spot(cell) }
     }
 
-    fn fill(&self, canvas: &mut Canvas, cell: usize, symbol: char, style: Style) {
+    pub fn fill(&self, canvas: &mut Canvas, cell: usize, symbol: char, style: Style) {
         for place in self.bar(cell).positions() {
             canvas.cell(place.x, place.y, symbol, style);
         }
@@ -142,41 +144,30 @@ impl<'a> Sheet<'a> {
         Rect { y: spot.y + self.thickness, ..spot }
     }
 
+    /// The most important get the best places.
     fn annotate(&self, canvas: &mut Canvas, annotations: &[Annotation]) {
-        for annotation in annotations {
-            for cell in self.cells_of(annotation.address, annotation.size) {
-                let place = self.under(cell);
-                canvas.cell(place.x, place.y, annotation.symbol, canvas.theme.text(annotation.paint));
-            }
-        }
-        // The most important get the best places.
-        for annotation in annotations.iter().rev().filter(|annotation| !annotation.label.is_empty()) {
-            let text = format!(" {} ", annotation.label.replace('_', " "));
-            if let Some(start) =
-                self.place_for_label(canvas, self.cells_of(annotation.address, annotation.size), text.len())
-            {
-                canvas.put(self.under(start), &text, canvas.theme.strong(annotation.paint));
-            }
-        }
-    }
-
-    /// A label goes inside its range, or else beside it, but never over a point or another label.
-    fn place_for_label(&self, canvas: &Canvas, cells: Range<usize>, length: usize) -> Option<usize> {
-        if cells.is_empty() {
-            return None;
-        }
         let width = usize::from(self.flow.width);
-        let is_on_one_row = |start: usize| start % width + length <= width && start + length <= self.count();
-        if let Some(spare) = cells.len().checked_sub(length + 2)
-            && is_on_one_row(cells.start + 1 + spare / 2)
-        {
-            return Some(cells.start + 1 + spare / 2);
+        let mut rows: Vec<MarkRow> =
+            (0..self.rows() as usize).map(|row| MarkRow::new(self.under(row * width))).collect();
+        for annotation in annotations.iter().rev() {
+            let cells = self.cells_of(annotation.address, annotation.size);
+            let shape =
+                if annotation.size == 0 { Shape::Point(annotation.symbol) } else { Shape::Line(annotation.symbol) };
+            let mut labels = Vec::from_iter((!annotation.label.is_empty()).then(|| annotation.label.replace('_', " ")));
+            let mut start = cells.start;
+            while start < cells.end {
+                let row = start / width;
+                let end = cells.end.min((row + 1) * width);
+                let columns = (start - row * width) as u16..(end - row * width) as u16;
+                rows[row].draw(
+                    canvas,
+                    columns,
+                    shape,
+                    &std::mem::take(&mut labels),
+                    canvas.theme.strong(annotation.paint),
+                );
+                start = end;
+            }
         }
-        let is_clear =
-            |cell| matches!(canvas.buffer[self.under(cell).as_position()].symbol(), " " | "━" | "═" | "─" | "╌");
-        let mut beside = [Some(cells.end), cells.start.checked_sub(length)].into_iter().flatten();
-        beside.find(|&start| {
-            is_on_one_row(start) && start / width == cells.start / width && (start..start + length).all(is_clear)
-        })
     }
 }

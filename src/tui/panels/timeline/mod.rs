@@ -1,6 +1,7 @@
 //! Reserved and used memory and the largest free block over the run. The bottom border is its axis.
 
 mod job;
+mod plot;
 
 use std::ops::Range;
 
@@ -8,13 +9,15 @@ use ratatui::layout::Rect;
 
 use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
-use crate::engine::{Sample, StepFlags, Summary};
+use crate::engine::{StepFlags, Summary};
 use crate::tui::draw::{Paint, USED, after, row};
 use crate::tui::state::{Command, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const GUTTER: u16 = 10;
+/// With several allocators, it has their names.
+const WIDE_GUTTER: u16 = 26;
 /// A column of a stream's lane looks at no more steps than this, spread evenly.
 const PROBES: usize = 256;
 const MOST_LANES: usize = 64;
@@ -50,29 +53,34 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let is_lowest = area.bottom() + 2 >= canvas.buffer.area.bottom();
     let area = Rect { height: area.height.saturating_sub(u16::from(!is_lowest)), ..area };
     let shown = shown_positions(session);
-    let plot = after(area, GUTTER);
+    let has_lanes = session.run().lanes.len() > 1 && area.height > 1;
+    let gutter_width = if has_lanes { WIDE_GUTTER.min(area.width / 3) } else { GUTTER };
+    let plot = after(area, gutter_width);
     let columns = columns(plot, &shown, session);
-    let top =
-        columns.iter().map(|column| column.summary.most).map(|most| most.reserved.max(most.used)).fold(0.0, f32::max);
 
     let is_job = session.shows_job();
     let phase_rows = u16::from(is_job && area.height > 1 && !session.facts().job.phases.is_empty());
     let mut streams = stream_lanes(session);
-    let least_chart = if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 3).max(1) };
+    let least_chart =
+        if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 3).max(session.run().lanes.len() as u16) };
     streams.truncate(area.height.saturating_sub(least_chart + phase_rows).into());
     let chart = Rect { height: area.height - streams.len() as u16 - phase_rows, ..plot };
-    let gutter = |index: usize| Rect { width: GUTTER - 1, ..row(area, index) };
-    canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
-    let roles = is_job.then(|| job::stacks(canvas, chart, &columns, top.max(1.0), session));
+    let gutter = |index: usize| Rect { width: gutter_width - 1, ..row(area, index) };
+    let mut caption = Caption::default();
+    if is_job {
+        let tops = columns.iter().map(|column| column.summary.most.reserved.max(column.summary.most.used));
+        let top = tops.fold(0.0, f32::max);
+        canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
+        let most = job::stacks(canvas, chart, &columns, top.max(1.0), session);
+        caption.legend = job::legend(canvas, &most);
+    } else {
+        caption = plot::draw(canvas, Rect { height: chart.height, ..area }, gutter_width, &columns, session);
+    }
     if phase_rows > 0 {
         canvas.line_right(gutter(usize::from(area.height) - 1), &[canvas.dim("iteration")]);
         job::phases(canvas, area.bottom() - 1, &columns, session);
     }
     for column in &columns {
-        if !is_job {
-            let is_past = column.positions.start <= session.run().position();
-            bar(canvas, chart, column.x, column.summary.most, top.max(1.0), is_past);
-        }
         if !is_lowest {
             canvas.cell(column.x, area.bottom(), '┄', canvas.theme.text(Paint::Border));
         }
@@ -93,22 +101,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         }
     }
 
-    let is_mono = canvas.theme.is_mono();
-    let mut caption = Caption::default();
-    match roles {
-        Some(most) => caption.legend = job::legend(canvas, &most),
-        None => caption.legend.extend([
-            legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"),
-            legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"),
-            legend_entry(canvas, "╌", Paint::Good, "largest free"),
-        ]),
-    }
     caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));
     if !streams.is_empty() {
         caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  · alloc  ‖ sync"));
     }
     if shown.len() <= session.run().steps() {
-        caption.detail = format!("{} to {}", Count(shown.start as u64), Count(shown.end as u64 - 1));
+        caption.detail += &format!(
+            "{}{} to {}",
+            if caption.detail.is_empty() { "" } else { ", " },
+            Count(shown.start as u64),
+            Count(shown.end as u64 - 1)
+        );
     }
     caption
 }
@@ -135,29 +138,6 @@ fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
         });
     }
     columns
-}
-
-fn bar(canvas: &mut Canvas, chart: Rect, x: u16, sample: Sample, top: f32, is_past: bool) {
-    let theme = canvas.theme;
-    let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).ceil() as usize;
-    let largest_free = eighths(sample.largest_free);
-    let fill = if is_past { USED } else { Paint::Unlit };
-    for (level, y) in (chart.y..chart.bottom()).rev().enumerate() {
-        // How much of this cell each reaches, in eighths.
-        let used = eighths(sample.used).saturating_sub(8 * level).min(8);
-        let reserved = eighths(sample.reserved).saturating_sub(8 * level).min(8);
-        let ground = if reserved > used.max(4) { theme.on(fill, Paint::Band) } else { theme.text(fill) };
-        let has_line = largest_free > 2 && (largest_free - 1) / 8 == level && chart.height > 1;
-        let (symbol, style) = match (used, reserved) {
-            (5.., _) if has_line && !theme.is_mono() => ('╌', theme.on(Paint::OnSolid, fill)),
-            (..=2, _) if has_line && (used == 0 || level > 0) => ('╌', ground.fg(theme.colour(Paint::Good))),
-            (0, 0) => continue,
-            (0, _) if theme.is_mono() => ('░', theme.text(Paint::Free)),
-            (0, _) => (BARS[reserved], theme.text(Paint::Band)),
-            _ => (BARS[used], ground),
-        };
-        canvas.cell(x, y, symbol, style);
-    }
 }
 
 fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activity> {

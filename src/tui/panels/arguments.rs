@@ -1,0 +1,78 @@
+//! The letter and the colour by which Launch and the Map both know each argument.
+
+use crate::heap::{Backing, Heap, Span};
+use crate::launch::{Effect, Slot};
+use crate::tui::draw::Paint;
+use crate::workload::FLOAT;
+
+const MOST: usize = 26;
+/// Neither the blue of a used block, nor the pink of waste.
+const HUES: [usize; 4] = [1, 2, 3, 5];
+
+/// One place that an op's tasks are given.
+pub struct Argument {
+    pub letter: char,
+    pub paint: Paint,
+    /// The bytes that they touch there.
+    pub span: Span,
+    pub is_read: bool,
+    pub is_written: bool,
+    pub is_rebased: bool,
+    device_address: u64,
+}
+
+impl Argument {
+    pub fn is_in(&self, slot: &Slot) -> bool {
+        slot.address == Some(self.device_address)
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match (self.is_read, self.is_written) {
+            (true, true) => "read, write",
+            (true, false) => "read",
+            (false, true) => "write",
+            (false, false) => "given",
+        }
+    }
+}
+
+pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
+    let mut arguments: Vec<Argument> = Vec::new();
+    for task in &effect.tasks {
+        let extents = task.kernel.extents();
+        for (number, slot) in task.slots.iter().enumerate() {
+            if arguments.len() < MOST && !arguments.iter().any(|argument| argument.is_in(slot)) {
+                arguments.extend(slot.address.and_then(|address| argument_at(address, arguments.len(), heap)));
+            }
+            let Some(argument) = arguments.iter_mut().find(|argument| argument.is_in(slot)) else { continue };
+            argument.is_rebased |= slot.before_rebase.is_some();
+            // An op that is only loaded touches nothing.
+            let Some(floats) = extents.get(number).filter(|_| effect.rebased.is_some()) else { continue };
+            argument.span.size = argument.span.size.max(floats.saturating_mul(FLOAT));
+            let is_destination = number + 1 == extents.len();
+            argument.is_written |= is_destination;
+            argument.is_read |= !is_destination;
+        }
+    }
+    arguments
+}
+
+fn argument_at(device_address: u64, index: usize, heap: &Heap) -> Option<Argument> {
+    let span = heap.segments().map(|segment| &heap[segment]).find_map(|segment| {
+        let (base, size) = match segment.backing {
+            Backing::Plan { address, size } => (address, size),
+            Backing::Whole | Backing::Pages { .. } => (segment.address, segment.size),
+        };
+        let offset = device_address.checked_sub(base).filter(|&offset| offset < size)?;
+        Some(Span { segment: segment.number, offset, size: 0 })
+    })?;
+    Some(Argument {
+        letter: char::from(b'A' + index as u8),
+        paint: Paint::Hue(HUES[index % HUES.len()], false),
+        span,
+        is_read: false,
+        is_written: false,
+        is_rebased: false,
+        device_address,
+    })
+}

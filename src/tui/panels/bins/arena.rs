@@ -1,0 +1,43 @@
+//! An arena has no bins to speak of. It shows its marks and its losses.
+
+use crate::alloc::Marker;
+use crate::base::{Bytes, Precise};
+use crate::engine::Lane;
+use crate::heap::State;
+use crate::tui::draw::Styled;
+use crate::tui::panels::Canvas;
+use crate::tui::panels::waste::Waste;
+
+pub struct Figure {
+    pub label: Vec<Styled>,
+    pub value: String,
+}
+
+pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<Figure> {
+    let machine = &lane.machine;
+    let heap = machine.heap();
+    let figure = |label: &str, value: String| Figure { label: vec![canvas.dim(label)], value };
+    let lost = |waste: Waste| {
+        let blocks = lane.chart().blocks().filter(|(_, block)| block.state != State::Used);
+        let own = blocks.filter(|(_, block)| Waste::of(block.state, block.origin) == Some(waste));
+        Figure {
+            label: vec![canvas.painted(waste.texture(), waste.paint()), canvas.dim(format!(" {}", waste.name()))],
+            value: Bytes(own.map(|(_, block)| block.size).sum()).to_string(),
+        }
+    };
+    match machine.policy().marker(heap) {
+        Some(Marker::Cursor { segment, offset }) => vec![
+            figure("cursor", format!("#{segment}+{}", Bytes(offset))),
+            figure("left", Bytes(machine.policy().tail(heap).map_or(0, |tail| heap[tail].size)).to_string()),
+            lost(Waste::Stranded),
+            lost(Waste::Padding),
+            lost(Waste::Abandoned),
+        ],
+        Some(Marker::HighWater { offset, .. }) if machine.policy().plans() => vec![
+            figure("high water", Precise(offset).to_string()),
+            figure("committed", Bytes(heap.segments().next().map_or(0, |plan| heap[plan].backed())).to_string()),
+            lost(Waste::Padding),
+        ],
+        Some(Marker::HighWater { .. }) | None => Vec::new(),
+    }
+}

@@ -1,0 +1,100 @@
+//! The rows of the Bins panel: the blocks that the step found in the bins, and those that it has added.
+
+use std::cmp::Reverse;
+
+use crate::heap::{BinId, Heap};
+use crate::stage::{Fate, Filed, Search, Still};
+
+/// With more bins than this, the empty ones are left out.
+const MOST_EMPTY_SHOWN: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Stays,
+    Leaves,
+    Arrives,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub filed: Filed,
+    pub change: Change,
+    /// What the search made of it, if there was one.
+    pub fate: Option<Fate>,
+}
+
+pub struct Bin {
+    pub id: BinId,
+    pub is_searched: bool,
+    /// Of all its blocks, even those that are not listed. One that has left does not count.
+    pub count: usize,
+    pub bytes: u64,
+    pub entries: Vec<Entry>,
+}
+
+impl Entry {
+    /// The least is listed first when not all can be.
+    fn dullness(&self) -> (bool, u8, Reverse<u64>) {
+        let rank = match self.fate {
+            Some(Fate::Chosen) => 0,
+            Some(Fate::Tied | Fate::PassedOver) => 1,
+            Some(Fate::TooSmall | Fate::Fits | Fate::Larger) => 2,
+            Some(Fate::Unseen) | None => 3,
+        };
+        (self.change == Change::Stays, rank, Reverse(self.filed.size))
+    }
+}
+
+/// In at most `rows` rows, unless the bins alone take more.
+pub fn bins(heap: &Heap, still: Option<&Still>, rows: usize) -> Vec<Bin> {
+    let mut bins = match still {
+        Some(still) => of_still(heap, still),
+        None => heap.bins().map(|bin| of_heap(heap, bin, rows)).collect(),
+    };
+    let wanted = |bins: &[Bin]| bins.iter().map(|bin| 1 + bin.entries.len()).sum::<usize>();
+    if bins.len() > MOST_EMPTY_SHOWN || wanted(&bins) > rows {
+        bins.retain(|bin| bin.is_searched || bin.count > 0 || !bin.entries.is_empty());
+    }
+    if wanted(&bins) > rows {
+        // Of the bins that were searched in vain, the first tells where the search began.
+        let first = bins.iter().find(|bin| bin.is_searched).map(|bin| bin.id);
+        bins.retain(|bin| Some(bin.id) == first || !bin.entries.is_empty());
+    }
+    let mut all: Vec<Entry> = bins.iter_mut().flat_map(|bin| std::mem::take(&mut bin.entries)).collect();
+    all.sort_by_key(Entry::dullness);
+    all.truncate(rows.saturating_sub(bins.len()));
+    all.sort_by_key(|entry| entry.filed);
+    for bin in &mut bins {
+        bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();
+    }
+    bins
+}
+
+fn of_heap(heap: &Heap, id: BinId, most: usize) -> Bin {
+    let blocks = heap.bin(id);
+    let filed = blocks.largest_few(most).into_iter().filter_map(|entry| Filed::of(heap, entry.block));
+    let entries = filed.map(|filed| Entry { filed, change: Change::Stays, fate: None }).collect();
+    Bin { id, is_searched: false, count: blocks.count(), bytes: blocks.bytes(), entries }
+}
+
+fn of_still(heap: &Heap, still: &Still) -> Vec<Bin> {
+    let search = Search::among(still.events);
+    let is_searched = |id: BinId| search.is_some_and(|search| search.has_bin(id.index()));
+    let empty = |id| Bin { id, is_searched: is_searched(id), count: 0, bytes: 0, entries: Vec::new() };
+    let mut bins: Vec<Bin> = heap.bins().map(empty).collect();
+    let now = still.now.filed();
+    let found = still.found().into_iter().map(|filed| Entry {
+        filed,
+        change: if filed.is_among(&now) { Change::Stays } else { Change::Leaves },
+        fate: search.map(|search| search.fate(filed)),
+    });
+    for entry in found.chain(still.filed.iter().map(|&filed| Entry { filed, change: Change::Arrives, fate: None })) {
+        let bin = &mut bins[entry.filed.bin.index()];
+        if entry.change != Change::Leaves {
+            bin.count += 1;
+            bin.bytes += entry.filed.size;
+        }
+        bin.entries.push(entry);
+    }
+    bins
+}

@@ -1,0 +1,183 @@
+//! The free blocks as the allocator files them: what the search saw, what it chose, and where the rest went.
+
+mod arena;
+mod listing;
+
+use listing::{Bin, Change, Entry};
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::fill::tight_size;
+use super::{Canvas, Caption};
+use crate::base::{Bytes, Count, Precise, count_of};
+use crate::engine::Subject;
+use crate::heap::State;
+use crate::stage::{Fate, Search, Still};
+use crate::tui::draw::{Paint, Styled, after, below, row, window, wrap};
+use crate::tui::state::{Command, Highlight, PickCommand, Session, address_of};
+
+/// Below this width there is no room for a rule, or for both a block's place and a word about it.
+const NARROW: u16 = 27;
+
+enum Row<'a> {
+    Bin(&'a Bin),
+    Block(&'a Entry),
+}
+
+pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
+    let heap = session.machine().heap();
+    let still = session.revision().still(session.lane_index());
+    let figures = arena::figures(canvas, session.lane());
+    let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
+    let bins = listing::bins(heap, still.as_ref(), room);
+    area = list(canvas, area, &bins, still.as_ref(), session);
+    if bins.is_empty() && heap.bins().len() > 0 {
+        area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
+    }
+    for arena::Figure { label, value } in figures {
+        let rest = canvas.line_right(row(area, 0), &[Styled::plain(format!(" {value}"))]);
+        canvas.line(rest, &label);
+        area = below(area, 1);
+    }
+    let search = still.as_ref().and_then(|still| Search::among(still.events));
+    let is_at_rest =
+        search.is_none() && bins.iter().flat_map(|bin| &bin.entries).all(|entry| entry.change == Change::Stays);
+    if let (Subject::Allocator(spec), true) = (&session.lane().subject, is_at_rest) {
+        rules(canvas, below(area, 1), spec.kind.rules);
+    }
+
+    let detail = match (heap.bins().len(), search) {
+        (0, _) => "none in an arena".into(),
+        (_, Some(search)) if area.width < NARROW => format!("for {}", Bytes(search.size)),
+        (_, Some(search)) => format!("searched for {}", Bytes(search.size)),
+        (_, None) => count_of(bins.iter().map(|bin| bin.count).sum(), "block"),
+    };
+    Caption { detail, ..Caption::default() }
+}
+
+/// Returns what is left of the area.
+fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&Still>, session: &Session) -> Rect {
+    let heap = session.machine().heap();
+    let picked = session.picked().and_then(|pick| pick.block(session.chart()));
+    let is_picked = |bin: &Bin| {
+        session.highlight() == Some(&Highlight::Bin(bin.id))
+            || picked.is_some_and(|block| heap[block].bin == Some(bin.id))
+    };
+    let mut rows = Vec::new();
+    for bin in bins {
+        rows.push(Row::Bin(bin));
+        rows.extend(bin.entries.iter().map(Row::Block));
+    }
+    let find = |test: &dyn Fn(&Bin) -> bool| rows.iter().position(|row| matches!(row, Row::Bin(bin) if test(bin)));
+    let current = find(&is_picked).or_else(|| find(&|bin| bin.is_searched)).unwrap_or(0);
+    let rows = &rows[window(current, rows.len(), area.height.into())..];
+
+    for (line, content) in area.rows().zip(rows) {
+        match *content {
+            Row::Bin(bin) => {
+                heading(canvas, line, bin, session);
+                if is_picked(bin) {
+                    canvas.highlight(line);
+                }
+            }
+            Row::Block(entry) => {
+                block(canvas, after(line, 2), entry, still);
+                let Some(address) = address_of(heap, entry.filed.span()).filter(|_| entry.change != Change::Leaves)
+                else {
+                    continue;
+                };
+                canvas.on_click(line, Command::pick_at(session.lane_index(), address));
+                if picked.is_some_and(|block| heap[block].address == address) {
+                    canvas.highlight(line);
+                }
+            }
+        }
+    }
+    path(canvas, area, &rows[..rows.len().min(area.height.into())]);
+    below(area, rows.len())
+}
+
+fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
+    let style = match bin {
+        Bin { is_searched: true, .. } => canvas.theme.strong(Paint::Step),
+        Bin { count: 0, .. } => canvas.theme.text(Paint::Dim),
+        _ => Style::new().bold(),
+    };
+    let staying = bin.entries.iter().filter(|entry| entry.change != Change::Leaves).count();
+    let totals = match bin.count {
+        0 if bin.entries.is_empty() => " empty".into(),
+        count if count > staying => format!(" {}: {}", Count(count as u64), Bytes(bin.bytes)),
+        _ => String::new(),
+    };
+    let rest = canvas.line_right(line, &[canvas.dim(totals)]);
+    let rest = canvas.put(rest, if bin.is_searched { " ▸ " } else { "   " }, style);
+    canvas.put(rest, &session.machine().policy().bin_name(bin.id), style);
+    canvas.on_click(line, Command::pick(PickCommand::Light(Highlight::Bin(bin.id))));
+}
+
+fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) {
+    let filed = entry.filed;
+    let is_released = still.is_some_and(|still| {
+        let piece = still.now.numbered(filed.segment).and_then(|tract| tract.piece_at(filed.offset));
+        piece.is_none_or(|piece| piece.state != State::Free)
+    });
+    let is_after_search = still.and_then(|still| Search::among(still.events)).is_some();
+    let (sign, word, paint) = match (entry.change, entry.fate) {
+        (_, Some(Fate::Chosen)) => ("✓", "chosen", Paint::Step),
+        (Change::Arrives, _) if is_after_search => ("+", "the rest", Paint::Good),
+        (Change::Arrives, _) => ("+", "filed", Paint::Good),
+        (Change::Leaves, _) if is_released => ("-", "released", Paint::Warning),
+        (Change::Leaves, _) => ("-", "merged", Paint::Step),
+        (_, Some(Fate::TooSmall)) => ("✕", "too small", Paint::Bad),
+        (_, Some(Fate::PassedOver)) => ("✕", "passed", Paint::Warning),
+        (_, Some(Fate::Tied)) => ("=", "tied", Paint::Warning),
+        (_, Some(Fate::Fits)) => ("?", "fits", Paint::Good),
+        (_, Some(Fate::Larger)) => (" ", "larger", Paint::Dim),
+        (_, Some(Fate::Unseen)) => (" ", "not seen", Paint::Unlit),
+        (_, None) => (" ", "", Paint::Dim),
+    };
+    let size = Precise(filed.size).to_string();
+    let place =
+        format!(" #{}+{}", filed.segment, if filed.offset == 0 { "0".into() } else { tight_size(filed.offset) });
+    let style = if entry.change == Change::Stays { canvas.theme.text(paint) } else { canvas.theme.strong(paint) };
+    let rest = canvas.put(line, &format!("{sign} {size}"), if word.is_empty() { Style::new() } else { style });
+    // Its place is what tells it from its equals, so that comes before the word.
+    let rest = if place.len() <= rest.width.into() { canvas.line(rest, &[canvas.dim(place)]) } else { rest };
+    canvas.line_right(rest, &[Styled::new(format!(" {word}"), style)]);
+}
+
+/// A line in the margin, from the blocks that have left their bins to the one that they have become.
+fn path(canvas: &mut Canvas, area: Rect, rows: &[Row]) {
+    let change = |row: &Row| if let Row::Block(entry) = row { entry.change } else { Change::Stays };
+    let is_source = |row: &Row| matches!(row, Row::Block(entry) if entry.change == Change::Leaves && matches!(entry.fate, None | Some(Fate::Chosen)));
+    let arrivals = rows.iter().filter(|row| change(row) == Change::Arrives).count();
+    if arrivals != 1 || !rows.iter().any(is_source) {
+        return;
+    }
+    let ends: Vec<usize> =
+        (0..rows.len()).filter(|&at| is_source(&rows[at]) || change(&rows[at]) == Change::Arrives).collect();
+    let (first, last) = (ends[0], ends[ends.len() - 1]);
+    for index in first..=last {
+        let arm = if change(&rows[index]) == Change::Arrives { '▶' } else { '─' };
+        let text = match index {
+            _ if index == first => format!("╭{arm}"),
+            _ if index == last => format!("╰{arm}"),
+            _ if ends.contains(&index) => format!("├{arm}"),
+            _ => "│".into(),
+        };
+        canvas.put(row(area, index), &text, canvas.theme.text(Paint::Good));
+    }
+}
+
+/// As many as fit whole in the room that is left.
+fn rules(canvas: &mut Canvas, mut area: Rect, rules: &[&str]) {
+    for rule in rules {
+        let rows = wrap(rule, area.width.saturating_sub(2)).len();
+        if rows > area.height.into() || area.width < NARROW {
+            return;
+        }
+        canvas.put(area, "·", canvas.theme.text(Paint::Border));
+        canvas.paragraph(after(area, 2), rule, canvas.theme.text(Paint::Unlit));
+        area = below(area, rows);
+    }
+}

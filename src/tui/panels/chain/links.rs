@@ -1,0 +1,195 @@
+//! A stretch of a chain as linked boxes. If the step has changed it, it is shown before and after, in the same columns.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+
+use crate::heap::{BlockId, State};
+use crate::report::piece_name;
+use crate::stage::Piece;
+use crate::tui::draw::{Paint, Styled, USED, after, below, row};
+use crate::tui::panels::fill::{Fill, name_and_size};
+use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::waste::Waste;
+use crate::tui::panels::{Canvas, legend_entry};
+use crate::tui::state::{Command, Session};
+
+/// No screen has room for more on one side of the current block.
+const NEIGHBOURS: usize = 12;
+const LEAST_COLUMN: u16 = 14;
+const LINK: u16 = 3;
+const GUTTER: u16 = 7;
+
+pub struct Links<'a> {
+    session: &'a Session,
+    /// Of the segment.
+    address: u64,
+    now: Vec<Piece>,
+    /// Empty unless it differs.
+    before: Vec<Piece>,
+    /// The offset that must be in sight.
+    centre: u64,
+}
+
+/// The offsets at which the shown boxes start, and where those are on screen.
+struct Columns {
+    starts: Vec<u64>,
+    shown: Range<usize>,
+    area: Rect,
+}
+
+/// A link is known by where its two blocks start.
+fn has_link(pieces: &[Piece], pair: &[Piece]) -> bool {
+    let left = pieces.partition_point(|piece| piece.offset < pair[0].offset);
+    pieces.get(left..left + 2).is_some_and(|own| own[0].offset == pair[0].offset && own[1].offset == pair[1].offset)
+}
+
+impl Columns {
+    /// What a piece has of the area, and after it the room for a link. It is empty if the piece is out of sight.
+    fn of(&self, piece: &Piece) -> Rect {
+        let edge = |offset: u64| {
+            let index = self.starts.partition_point(|&start| start < offset).clamp(self.shown.start, self.shown.end);
+            ((index - self.shown.start) * usize::from(self.area.width) / self.shown.len()) as u16
+        };
+        let left = edge(piece.offset);
+        Rect { x: self.area.x + left, width: (edge(piece.end()) - left).saturating_sub(LINK), ..self.area }
+    }
+}
+
+impl<'a> Links<'a> {
+    /// `blocks` are a segment's, after the step.
+    pub fn of(session: &'a Session, blocks: &[BlockId], current: usize) -> Self {
+        let heap = session.machine().heap();
+        let segment = heap.segment_of(blocks[current]);
+        let near = &blocks[current.saturating_sub(NEIGHBOURS)..blocks.len().min(current + NEIGHBOURS + 1)];
+        let mut links = Self {
+            session,
+            address: segment.address,
+            now: near.iter().map(|&block| Piece::of(heap, block)).filter(|piece| piece.size > 0).collect(),
+            before: Vec::new(),
+            centre: heap.span(blocks[current]).offset,
+        };
+        let Some(still) = session.revision().still(session.lane_index()) else { return links };
+        let Some(now) = still.now.tracts.iter().find(|tract| tract.address == segment.address) else {
+            links.now.clear();
+            return links;
+        };
+        links.now = now.pieces.clone();
+        let before = still.uncut(now.key()).filter(|_| session.picked().is_none());
+        if let Some(before) = before.filter(|before| !before.pieces.is_empty())
+            && now.pieces.iter().any(|piece| !before.has(piece))
+        {
+            links.before = before.pieces;
+        }
+        links
+    }
+
+    fn is_relinked(&self) -> bool {
+        !self.before.is_empty() && self.before.len() != self.now.len()
+    }
+
+    pub fn legend(&self, canvas: &Canvas) -> Vec<Vec<Styled>> {
+        let entries = [legend_entry(canvas, "✕", Paint::Bad, "cut"), legend_entry(canvas, "⇄", Paint::Good, "joined")];
+        if self.is_relinked() { entries.into() } else { Vec::new() }
+    }
+
+    /// Returns what is left of the area.
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect) -> Rect {
+        // A recording's stack needs the rows more than the boxes do.
+        let is_recorded = self.session.workload().evidence.is_recorded();
+        let shows_before = !self.before.is_empty() && area.height >= 2 && (self.is_relinked() || !is_recorded);
+        let thickness = match area.height {
+            _ if is_recorded => 1,
+            height if shows_before => (height.saturating_sub(2) / 2).clamp(1, 3),
+            height => (height / 2).clamp(1, 3),
+        };
+        let band = Rect { height: thickness.min(area.height), ..area };
+        if !shows_before {
+            self.draw_row(canvas, &self.columns(band, &[]), &self.now, &self.now, Paint::Border);
+            return below(area, usize::from(thickness + u16::from(area.height >= 9)));
+        }
+        let joint = u16::from(area.height > 2 * thickness && !is_recorded);
+        let lower = below(area, usize::from(thickness + joint));
+        canvas.put(band, "before", canvas.theme.text(Paint::Dim));
+        canvas.put(lower, "after", canvas.theme.text(Paint::Dim));
+        let mut columns = self.columns(after(band, GUTTER), &self.before);
+        let cut = self.draw_row(canvas, &columns, &self.before, &self.now, Paint::Bad);
+        columns.area.y = lower.y;
+        let joined = self.draw_row(canvas, &columns, &self.now, &self.before, Paint::Good);
+        if joint > 0 {
+            let line = row(area, thickness.into());
+            let mut marks = MarkRow::new(line);
+            for (xs, symbol, label, paint) in [(joined, '▼', "joined", Paint::Good), (cut, '▲', "cut", Paint::Bad)]
+            {
+                for column in xs.into_iter().map(|x| x - line.x) {
+                    marks.draw(canvas, column..column, Shape::Point(symbol), &[label.into()], canvas.theme.text(paint));
+                }
+            }
+        }
+        below(lower, thickness.into())
+    }
+
+    fn columns(&self, area: Rect, others: &[Piece]) -> Columns {
+        let mut starts: Vec<u64> = self.now.iter().chain(others).map(|piece| piece.offset).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        let count = usize::from(area.width / LEAST_COLUMN).clamp(1, starts.len().max(1));
+        // What the step has changed starts at the centre, and runs on to its right.
+        let centre = starts.partition_point(|&start| start < self.centre);
+        let lead = if others.is_empty() { count / 2 } else { count.saturating_sub(2) / 2 };
+        let first = centre.saturating_sub(lead).min(starts.len().saturating_sub(count));
+        Columns { starts, shown: first..first + count, area }
+    }
+
+    /// Returns the columns of the links that `others` lack, which are drawn in `changed`.
+    fn draw_row(
+        &self,
+        canvas: &mut Canvas,
+        columns: &Columns,
+        pieces: &[Piece],
+        others: &[Piece],
+        changed: Paint,
+    ) -> Vec<u16> {
+        let is_before = changed == Paint::Bad;
+        let mut changes = Vec::new();
+        for (index, piece) in pieces.iter().enumerate() {
+            let place = columns.of(piece);
+            if place.is_empty() {
+                continue;
+            }
+            let other = others.get(others.partition_point(|other| other.offset < piece.offset));
+            let is_changed = other.is_none_or(|other| !other.is_like(piece));
+            self.draw_box(canvas, place, piece, is_changed, is_before);
+            let Some(pair) = pieces.get(index..index + 2) else { continue };
+            let (symbol, style) = match has_link(others, pair) {
+                true => ('⇄', canvas.theme.text(Paint::Dim)),
+                false if is_before => ('✕', canvas.theme.strong(changed)),
+                false => ('⇄', canvas.theme.strong(changed)),
+            };
+            canvas.cell(place.right() + 1, place.y + (place.height - 1) / 2, symbol, style);
+            if !has_link(others, pair) {
+                changes.push(place.right() + 1);
+            }
+        }
+        changes
+    }
+
+    fn draw_box(&self, canvas: &mut Canvas, place: Rect, piece: &Piece, is_changed: bool, is_before: bool) {
+        let is_picked = self.session.picked().is_some() && piece.offset == self.centre;
+        let mut fill = match (piece.state, Waste::of(piece.state, piece.origin)) {
+            (_, Some(waste)) => Fill { symbol: waste.texture(), paint: waste.paint() },
+            (State::Used, _) if is_changed => Fill::solid(Paint::Step),
+            (State::Used, _) => Fill::solid(if is_before { Paint::Unlit } else { USED }),
+            (State::Pending, _) => Fill { symbol: '▚', paint: Paint::Pending },
+            (State::Unmapped, _) => Fill { symbol: '┄', paint: Paint::Free },
+            _ => Fill { symbol: '░', paint: if is_changed { Paint::Good } else { Paint::Free } },
+        };
+        if is_picked {
+            fill.paint = Paint::Picked;
+        }
+        fill.cover(canvas, place);
+        let name = piece_name(piece, self.session.workload());
+        fill.label(canvas, place, &name_and_size(&name, piece.size, place));
+        canvas.on_click(place, Command::pick_at(self.session.lane_index(), self.address + piece.offset));
+    }
+}

@@ -1,0 +1,55 @@
+//! The device as a whole, on a scale of its own.
+
+use ratatui::layout::Rect;
+
+use crate::alloc::Event;
+use crate::base::Bytes;
+use crate::engine::Machine;
+use crate::tui::draw::{Paint, USED};
+use crate::tui::panels::Canvas;
+use crate::tui::state::Session;
+
+pub fn free(session: &Session, machine: &Machine) -> Option<u64> {
+    let total = session.run().setup.budget.capacity.or(session.workload().evidence.card_total())?;
+    Some(total.saturating_sub(machine.reserved()))
+}
+
+/// A pool never asks the device again.
+pub fn is_worth_drawing(session: &Session, lane: usize) -> bool {
+    let machine = &session.run().lanes[lane].machine;
+    free(session, machine).is_some() && !machine.has_pool()
+}
+
+/// What the device has just refused, if that is the last that has happened.
+fn refused(session: &Session, lane: usize) -> Option<u64> {
+    let still = session.revision().still(lane)?;
+    let last = still.events.iter().rfind(|event| !matches!(event, Event::Reclaim { .. } | Event::NothingToRelease))?;
+    if let Event::Refuse { size, .. } = *last { Some(size) } else { None }
+}
+
+pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
+    let machine = session.revision().settled(lane);
+    let Some(free) = free(session, machine) else { return };
+    let reserved = machine.reserved();
+    let refused = refused(session, lane).filter(|&size| size > free);
+    let text = match refused {
+        Some(size) => canvas.strong(format!(" {} left, {} refused", Bytes(free), Bytes(size)), Paint::Bad),
+        None if area.width < 70 => canvas.dim(format!(" {} left", Bytes(free))),
+        None => canvas.dim(format!(" {} reserved, {} left", Bytes(reserved), Bytes(free))),
+    };
+    let rest = canvas.line_right(area, &[text]);
+    let bar = canvas.line(rest, &[canvas.dim("device ")]);
+    let end = reserved.saturating_add(refused.unwrap_or(free));
+    let cells =
+        |bytes: u64| (bytes as f64 / end.max(1) as f64 * f64::from(bar.width)).ceil().min(bar.width.into()) as usize;
+    // Each is drawn over the one before.
+    let layers = [
+        (end, "✕", Paint::Bad),
+        (reserved + free, "·", Paint::Dim),
+        (reserved, "─", Paint::Dim),
+        (machine.heap().busy_bytes().min(reserved), "━", USED),
+    ];
+    for (bytes, symbol, paint) in layers {
+        canvas.put(bar, &symbol.repeat(cells(bytes)), canvas.theme.text(paint));
+    }
+}

@@ -1,0 +1,155 @@
+//! What one allocator's diagram has in it, and how many rows each part gets.
+
+use super::pointers::{self, Pointer};
+use crate::alloc::{Event, Refusal};
+use crate::engine::{Failure, Machine};
+use crate::heap::{Span, State};
+use crate::stage::{Search, Still, Tract};
+use crate::tui::panels::arguments::arguments;
+use crate::workload::{Step, Workload};
+
+const THICKEST: u16 = 7;
+
+/// One segment, and what goes with it.
+pub struct Figure {
+    pub tract: Tract,
+    /// It has gone back to the device in this step.
+    pub is_released: bool,
+    pub is_new: bool,
+    pub above: Option<Above>,
+    pub below: Vec<Pointer>,
+}
+
+/// What stands over a bar, with a row of marks between.
+pub enum Above {
+    Before(Tract),
+    Request(Request),
+    /// The bytes that a launch, a read or a write touches.
+    Touches,
+}
+
+/// A request that has no block yet, or never gets one.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub size: u64,
+    /// The block that it is measured against.
+    pub over: Option<Span>,
+    pub has_failed: bool,
+}
+
+/// The rows of each part.
+#[derive(Clone, Copy)]
+pub struct Heights {
+    pub bar: u16,
+    pub above: u16,
+    /// Whether there is a row between a bar and what stands over it.
+    pub has_joint: bool,
+    /// Whether every bar has a row under it, and not only those with something to point at.
+    pub is_airy: bool,
+    pub has_marks: bool,
+    pub has_ruler: bool,
+}
+
+pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &Workload) -> Vec<Figure> {
+    let effect = machine.effect.as_ref().filter(|_| still.is_over);
+    let stream = machine.last_step(workload).and_then(Step::request).map(|request| request.stream);
+    let mut below: Vec<Pointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
+    below.extend(pointers::look(still));
+    let mut candidates = pointers::candidates(still, stream);
+    let request = request(still, machine, workload);
+    let mut touched: Vec<u32> =
+        effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
+    touched.extend(
+        effect.iter().flat_map(|effect| arguments(effect, machine.heap())).map(|argument| argument.span.segment),
+    );
+
+    let mut figures = Vec::new();
+    for (index, tract) in still.now.tracts.iter().enumerate() {
+        let is_new = still.before.keyed(tract.key()).is_none();
+        let above = match request {
+            Some(request) if request.over.map_or(index == 0, |over| over.segment == tract.number) => {
+                Some(Above::Request(request))
+            }
+            _ if touched.contains(&tract.number) && !is_new => Some(Above::Touches),
+            _ => still.uncut(tract.key()).filter(|before| differs(before, tract)).map(Above::Before),
+        };
+        let is_own = |pointer: &mut Pointer| pointer.span.segment == tract.number;
+        let mut own: Vec<Pointer> = below.extract_if(.., is_own).collect();
+        own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
+        own.extend(candidates.extract_if(.., is_own));
+        figures.push(Figure { tract: tract.clone(), is_released: false, is_new, above, below: own });
+    }
+    for tract in still.before.tracts.iter().filter(|tract| still.now.keyed(tract.key()).is_none()) {
+        figures.push(Figure { tract: tract.clone(), is_released: true, is_new: false, above: None, below: Vec::new() });
+    }
+    figures.sort_by_key(|figure| figure.tract.address);
+    figures
+}
+
+fn differs(before: &Tract, now: &Tract) -> bool {
+    let is_same = before.mapped().len() == now.mapped().len() && now.mapped().iter().all(|piece| before.has(piece));
+    (!is_same || before.committed() != now.committed()) && before.extent() > 0
+}
+
+/// The step's request, until it has its block.
+pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<Request> {
+    let failed = match machine.failure {
+        Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) if still.is_over => Some(size),
+        _ => None,
+    };
+    let mut size = failed;
+    if !still.is_over && still.stage.is_some() {
+        size = machine.last_step(workload)?.request().map(|request| request.size);
+        for event in still.events {
+            match *event {
+                Event::Round { requested, rounded, .. } if size == Some(requested) => size = Some(rounded),
+                Event::Split { .. } | Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } => return None,
+                _ => {}
+            }
+        }
+    }
+    let pieces = still.now.tracts.iter().flat_map(|tract| tract.pieces.iter().map(move |piece| (tract, piece)));
+    let free = pieces.filter(|(_, piece)| piece.state == State::Free);
+    // A block that has just been reserved for it comes first. Of equals, a verdict speaks of the lowest.
+    let is_fresh = |tract: &Tract| still.before.keyed(tract.key()).is_none();
+    let best =
+        free.rev().max_by_key(|(tract, piece)| (is_fresh(tract), piece.size)).map(|(tract, piece)| tract.span(piece));
+    let is_for_a_block = machine.last_step(workload)?.request().is_some();
+    let chosen = Search::among(still.events).and_then(|search| search.chosen);
+    Some(Request { size: size?, over: chosen.or(best).filter(|_| is_for_a_block), has_failed: failed.is_some() })
+}
+
+impl Heights {
+    /// The roomiest that fit in `rows`. Room for one bar above another is always kept, so that the others hold still.
+    pub fn fit(figures: &[Figure], rows: u16) -> Option<Self> {
+        let thin = Self { bar: 1, above: 1, has_joint: true, is_airy: false, has_marks: true, has_ruler: false };
+        let mut choices = Vec::new();
+        for bar in (2..=THICKEST).rev() {
+            choices.push(Self { bar, above: (bar - 1).max(1), is_airy: true, has_ruler: true, ..thin });
+        }
+        choices.extend([
+            Self { bar: 2, is_airy: true, ..thin },
+            Self { is_airy: true, has_ruler: true, ..thin },
+            Self { is_airy: true, ..thin },
+            thin,
+            Self { has_joint: false, ..thin },
+            Self { has_joint: false, has_marks: false, ..thin },
+            Self { above: 0, has_joint: false, has_marks: false, ..thin },
+        ]);
+        choices.into_iter().find(|heights| heights.total(figures) <= usize::from(rows))
+    }
+
+    pub fn over(self) -> u16 {
+        self.above + u16::from(self.has_joint)
+    }
+
+    pub fn under(self, figure: &Figure) -> u16 {
+        u16::from(self.is_airy || self.has_marks && !figure.below.is_empty())
+    }
+
+    fn total(self, figures: &[Figure]) -> usize {
+        let rows = |figure: &Figure| usize::from(if figure.is_released { 1 } else { self.bar + self.under(figure) });
+        let overs = figures.iter().filter(|figure| figure.above.is_some()).count().max(1);
+        figures.iter().map(rows).sum::<usize>() + overs * usize::from(self.over()) + usize::from(self.has_ruler)
+    }
+}

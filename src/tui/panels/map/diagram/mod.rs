@@ -1,0 +1,390 @@
+//! The Map of a small heap: every block named, and what the step changed shown before and after.
+//!
+//! ```text
+//! before   ▏ a ▕░░░░░░░░ free 12 MiB ░░░░░░░░       above: the segment as it was, a request, or a launch's bytes
+//!               ╭─────▼ split ─────────────╮       the joint
+//! #0 after ▏ a ▕█ b █▏░░░░ free 9 MiB ░░░░░░       the bar
+//!          ╵0  ╵4 MiB                              marks, and the ruler
+//! ```
+//!
+//! `figure` decides what is shown, `axis` where, `bar` draws the blocks, and `pointers` are the marks.
+
+mod axis;
+mod bar;
+mod figure;
+mod pointers;
+
+use std::ops::Range;
+
+use axis::Axis;
+pub use axis::Scale;
+use bar::Bar;
+use figure::{Above, Figure, Heights, Request};
+use pointers::Pointer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::palette::Palette;
+use crate::base::{Bytes, Precise};
+use crate::engine::Machine;
+use crate::heap::{Span, State};
+use crate::launch::Access;
+use crate::report::piece_name;
+use crate::stage::{Outline, Piece, Reach, Still, Tract};
+use crate::tui::draw::{Paint, Styled, USED, after, below, row};
+use crate::tui::panels::Canvas;
+use crate::tui::panels::arguments::arguments;
+use crate::tui::panels::fill::{Fill, size_wordings, tight_size};
+use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::waste::Waste;
+use crate::tui::state::{Command, Session};
+
+/// With more, the blocks are too narrow to name.
+const MOST_BLOCKS: usize = 48;
+const NARROWEST: u16 = 30;
+
+pub struct Diagram<'a> {
+    session: &'a Session,
+    lane: usize,
+    outline: &'a Outline,
+    pub still: Still<'a>,
+    figures: Vec<Figure>,
+}
+
+/// The width of the names to the left of the bars.
+pub fn gutter(width: u16) -> u16 {
+    if width >= 52 { 13 } else { 7 }
+}
+
+impl<'a> Diagram<'a> {
+    /// `None` unless the lane's heap stays small enough for one all through the run.
+    pub fn of(session: &'a Session, lane: usize, width: u16) -> Option<Self> {
+        let revision = session.revision();
+        let most = MOST_BLOCKS.min(width.saturating_sub(gutter(width)).into());
+        let outline = revision.outline(lane).filter(|outline| outline.most_blocks <= most && width >= NARROWEST)?;
+        let still = revision.still(lane)?;
+        let machine = &session.run().lanes[lane].machine;
+        let figures = figure::figures(&still, machine, revision.settled(lane), session.workload());
+        Some(Self { session, lane, outline, still, figures })
+    }
+
+    pub fn fits(&self, rows: u16) -> bool {
+        Heights::fit(&self.figures, rows).is_some()
+    }
+
+    /// Whether it can spare a row, and still show all that it has.
+    pub fn has_spare_row(&self, rows: u16) -> bool {
+        Heights::fit(&self.figures, rows.saturating_sub(1)).is_some_and(|heights| heights.has_joint)
+    }
+
+    fn machine(&self) -> &'a Machine {
+        &self.session.run().lanes[self.lane].machine
+    }
+
+    fn axis(&self, tract: &Tract, scale: Scale) -> Axis {
+        // A segment that comes and goes within one step is in no outline.
+        let passing = Reach { extent: tract.extent(), ..Reach::default() };
+        scale.axis(self.outline.segments.get(&tract.key()).unwrap_or(&passing))
+    }
+
+    pub fn draw(&self, canvas: &mut Canvas, mut area: Rect, scale: Scale) {
+        let Some(heights) = Heights::fit(&self.figures, area.height) else { return };
+        let is_alone = self.outline.most_segments == 1 && self.figures.len() == 1;
+        if self.figures.iter().all(|figure| figure.is_released || figure.tract.extent() == 0) {
+            let rest = below(area, self.figures.len());
+            match figure::request(&self.still, self.machine(), self.session.workload()) {
+                Some(request) => {
+                    _ = draw_request(canvas, after(row(rest, 0), gutter(area.width)), request, 0..0, scale)
+                }
+                None => canvas.centred(rest, "Nothing is reserved.", canvas.theme.text(Paint::Dim)),
+            }
+        }
+        let ruled = self.figures.iter().rposition(|figure| figure.above.is_some() || figure.is_new);
+        let ruled = ruled.or(self.figures.iter().rposition(|figure| !figure.is_released));
+        for (index, figure) in self.figures.iter().enumerate() {
+            let axis = self.axis(&figure.tract, scale);
+            let mut take = |rows: u16| {
+                let band = Rect { height: rows.min(area.height), ..area };
+                area = below(area, rows.into());
+                band
+            };
+            if figure.is_released {
+                draw_released(canvas, take(1), &figure.tract, &axis);
+                continue;
+            }
+            let has_room_above = figure.above.is_some() || is_alone;
+            let above = take(if has_room_above { heights.above } else { 0 });
+            let joint = take(u16::from(has_room_above && heights.has_joint));
+            let main = take(heights.bar);
+            let mut marks = take(heights.under(figure));
+            let mut ruler = take(u16::from(heights.has_ruler && ruled == Some(index)));
+            if figure.tract.extent() == 0 {
+                continue;
+            }
+            let bar = Bar::new(&figure.tract, &axis, after(main, gutter(main.width)));
+            let callouts = self.draw_bar(canvas, figure, &bar, main);
+            if !above.is_empty() {
+                self.draw_above(canvas, figure, &bar, &axis, [above, joint], scale);
+            }
+            if figure.below.is_empty() && callouts.is_empty() && !ruler.is_empty() {
+                std::mem::swap(&mut marks, &mut ruler);
+            }
+            draw_pointers(canvas, marks, &bar, figure.below.iter().chain(&callouts));
+            self.draw_ruler(canvas, ruler, &bar);
+        }
+    }
+
+    /// Returns what is left to point at: the picked block, and those too narrow to name.
+    fn draw_bar(&self, canvas: &mut Canvas, figure: &Figure, bar: &Bar, band: Rect) -> Vec<Pointer> {
+        let tract = &figure.tract;
+        let workload = self.session.workload();
+        let palette = Palette::new(self.session, self.lane);
+        let before = self.still.uncut(tract.key());
+        let is_changed = |piece: &Piece| before.as_ref().is_none_or(|before| !before.has(piece));
+        let fill = |piece: &Piece| self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette));
+        let fills: Vec<Fill> = tract.mapped().iter().map(fill).collect();
+        let mut unnamed = bar.draw(canvas, &fills, self.machine().policy(), workload);
+        self.name_segment(canvas, figure, band);
+        self.draw_damage(canvas, bar);
+
+        let mut pointers = Vec::new();
+        for piece in tract.mapped().iter().filter(|_| self.still.is_over) {
+            let place = bar.part(bar.columns(tract.span(piece)));
+            canvas.on_click(place, Command::pick_at(self.lane, tract.address + piece.offset));
+            if piece.id == palette.picked {
+                pointers.push(Pointer::new(tract.span(piece), Shape::Line('═'), "picked", Paint::Picked));
+            }
+        }
+        unnamed.retain(|piece| {
+            piece.state != State::Free || is_changed(piece) || Waste::of(piece.state, piece.origin).is_some()
+        });
+        unnamed.sort_by_key(|piece| !is_changed(piece));
+        for piece in &unnamed {
+            let name = piece_name(piece, workload);
+            let labels = vec![format!("{name} {}", Precise(piece.size)), name];
+            let paint = self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette)).paint;
+            pointers.push(Pointer { span: tract.span(piece), shape: Shape::Callout('▲'), labels, paint });
+        }
+        pointers
+    }
+
+    fn paint(&self, piece: &Piece, is_changed: bool, palette: &Palette) -> Paint {
+        // Only the heap after the step has blocks that can be picked, lit or coloured.
+        let id = piece.id.filter(|_| self.still.is_over);
+        match (id.map(|id| palette.look(id, &self.machine().heap()[id], false).paint), piece.state) {
+            (Some(paint @ (Paint::Picked | Paint::Warning | Paint::Unlit)), _) => paint,
+            (_, State::Free) if is_changed => Paint::Good,
+            (_, State::Free | State::Unmapped) => Paint::Free,
+            (_, State::Pending) => Paint::Pending,
+            (_, State::Stranded) => Paint::Stranded,
+            (_, State::Used) if is_changed => Paint::Step,
+            (Some(paint @ Paint::Hue(..)), State::Used) => paint,
+            (_, State::Used) => USED,
+        }
+    }
+
+    fn fill(&self, canvas: &Canvas, piece: &Piece, tract: &Tract, paint: Paint) -> Fill {
+        let is_emphasised = canvas.theme.is_mono() && matches!(paint, Paint::Step | Paint::Picked | Paint::Warning);
+        let symbol = match piece.state {
+            _ if let Some(waste) = Waste::of(piece.state, piece.origin) => {
+                let keeps_paint = matches!(paint, Paint::Picked | Paint::Unlit);
+                return Fill { symbol: waste.texture(), paint: if keeps_paint { paint } else { waste.paint() } };
+            }
+            State::Used if tract.committed().is_some_and(|committed| committed < piece.end()) => '▒',
+            State::Used if is_emphasised => '▓',
+            State::Used => '█',
+            State::Pending => '▚',
+            State::Free | State::Stranded | State::Unmapped => '░',
+        };
+        Fill { symbol, paint }
+    }
+
+    fn name_segment(&self, canvas: &mut Canvas, figure: &Figure, band: Rect) {
+        let tract = &figure.tract;
+        let mut names = vec![vec![Styled::bold(segment_name(tract))]];
+        let size = tract.mapped().iter().filter(|piece| piece.state != State::Unmapped).map(|piece| piece.size).sum();
+        match &figure.above {
+            Some(Above::Before(before)) if is_replaced(before, tract) => names[0] = vec![Styled::bold("new")],
+            _ if figure.is_new => names[0].push(canvas.strong(" new", Paint::Warning)),
+            Some(Above::Before(_)) if gutter(band.width) > 8 => names[0].push(canvas.dim(" after")),
+            _ => {}
+        }
+        if band.height == 1 && names[0].len() == 1 && gutter(band.width) > 8 {
+            names[0].push(canvas.dim(format!(" {}", tight_size(size))));
+        }
+        names.push(vec![canvas.dim(if gutter(band.width) > 8 { Bytes(size).to_string() } else { tight_size(size) })]);
+        names.extend(tract.bin.map(|bin| vec![canvas.painted(self.machine().policy().bin_name(bin), Paint::Unlit)]));
+        canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
+    }
+
+    /// The bytes of a hazard, under the row that has the victim's name.
+    fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
+        let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).filter(|_| self.still.is_over);
+        for hazard in hazards.filter(|hazard| hazard.bytes.segment == bar.tract.number && hazard.bytes.size > 0) {
+            for place in bar.part(bar.columns(hazard.bytes)).positions() {
+                let is_word = canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii());
+                if !is_word {
+                    canvas.cell(place.x, place.y, '▞', canvas.theme.on(Paint::Bad, Paint::FreeGround));
+                }
+            }
+        }
+    }
+
+    fn draw_above(
+        &self,
+        canvas: &mut Canvas,
+        figure: &Figure,
+        bar: &Bar,
+        axis: &Axis,
+        [band, joint]: [Rect; 2],
+        scale: Scale,
+    ) {
+        let area = after(band, gutter(band.width));
+        let name = |canvas: &mut Canvas, text: &str| _ = canvas.put(band, text, canvas.theme.text(Paint::Dim));
+        match &figure.above {
+            None => {}
+            Some(Above::Before(before)) => {
+                let mut before = before.clone();
+                let is_replaced = is_replaced(&before, bar.tract);
+                if is_replaced {
+                    before.cut_to_committed();
+                }
+                name(
+                    canvas,
+                    if is_replaced {
+                        "old"
+                    } else if figure.is_new {
+                        "grown"
+                    } else {
+                        "before"
+                    },
+                );
+                let fill = |piece: &Piece| {
+                    let paint = match piece.state {
+                        State::Free if bar.tract.has(piece) => Paint::Free,
+                        State::Free => Paint::Good,
+                        State::Pending if !bar.tract.has(piece) => Paint::Pending,
+                        _ if bar.tract.has(piece) => Paint::Unlit,
+                        _ => Paint::Step,
+                    };
+                    self.fill(canvas, piece, &before, paint)
+                };
+                let fills: Vec<Fill> = before.mapped().iter().map(fill).collect();
+                Bar::new(&before, axis, area).draw(canvas, &fills, self.machine().policy(), self.session.workload());
+                draw_pointers(canvas, joint, bar, &pointers::moves(self.still.events, bar.tract));
+            }
+            Some(Above::Request(request)) => {
+                name(canvas, "needs");
+                let columns =
+                    draw_request(canvas, area, *request, request.over.map_or(0..0, |over| bar.columns(over)), scale);
+                let (symbol, paint) = if request.has_failed { ('✕', Paint::Bad) } else { ('▼', Paint::Step) };
+                let labels = Vec::from_iter(request.has_failed.then(|| "out of memory".to_owned()));
+                let mut marks = MarkRow::new(after(joint, gutter(joint.width)));
+                let middle = columns.start.midpoint(columns.end);
+                marks.draw(canvas, middle..middle, Shape::Point(symbol), &labels, canvas.theme.strong(paint));
+            }
+            Some(Above::Touches) => self.draw_touches(canvas, bar, area, joint),
+        }
+    }
+
+    fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
+        let Some(effect) = &self.machine().effect else { return };
+        let mut pointers = Vec::new();
+        for argument in arguments(effect, self.machine().heap()) {
+            let tag = format!("{} {}", argument.letter, argument.verb());
+            let long = if argument.is_rebased {
+                format!("{tag}, rebased")
+            } else {
+                format!("{tag} {}", Bytes(argument.span.size))
+            };
+            let mut labels = vec![long, tag, argument.letter.into()];
+            labels.drain(..usize::from(argument.span.size == 0));
+            pointers.push(Pointer { span: argument.span, shape: Shape::Line('▼'), labels, paint: argument.paint });
+        }
+        for &(span, access) in effect.touches.iter().filter(|_| effect.op.is_none()) {
+            let verb = if access == Access::Read { "read" } else { "write" };
+            pointers.push(Pointer::new(span, Shape::Line('▼'), format!("{verb} {}", Bytes(span.size)), Paint::Good));
+        }
+        pointers.retain(|pointer| pointer.span.segment == bar.tract.number);
+        for pointer in &pointers {
+            let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(pointer.span)) };
+            Fill::solid(pointer.paint).cover(canvas, place);
+            Fill::solid(pointer.paint).label(canvas, place, &[pointer.labels[pointer.labels.len() - 1..].into()]);
+        }
+        draw_pointers(canvas, joint, bar, &pointers);
+    }
+
+    /// The offsets at which blocks start, beginning with those that the step has changed.
+    fn draw_ruler(&self, canvas: &mut Canvas, band: Rect, bar: &Bar) {
+        let tract = bar.tract;
+        let before = self.still.before.keyed(tract.key());
+        let mut pieces = tract.mapped().to_vec();
+        pieces.sort_by_key(|piece| before.is_some_and(|before| before.has(piece)));
+        let mut marks = MarkRow::new(after(band, gutter(band.width)));
+        for offset in pieces.iter().map(|piece| piece.offset).chain([tract.extent()]) {
+            let label = if offset == 0 { "0".into() } else { Precise(offset).to_string() };
+            let column = bar.column(offset) - u16::from(offset == tract.extent());
+            let shape = if offset == tract.extent() { Shape::LastTick } else { Shape::Tick };
+            marks.draw(canvas, column..column, shape, &[label], Style::new());
+        }
+    }
+}
+
+fn segment_name(tract: &Tract) -> String {
+    tract.key().map_or("plan".into(), |number| format!("#{number}"))
+}
+
+/// Whether a commit has put a new buffer in place of an old one.
+fn is_replaced(before: &Tract, now: &Tract) -> bool {
+    before.committed() > Some(0) && before.committed() != now.committed()
+}
+
+fn draw_pointers<'p>(canvas: &mut Canvas, band: Rect, bar: &Bar, pointers: impl IntoIterator<Item = &'p Pointer>) {
+    let mut marks = MarkRow::new(after(band, gutter(band.width)));
+    for pointer in pointers {
+        marks.draw(
+            canvas,
+            bar.columns(pointer.span),
+            pointer.shape,
+            &pointer.labels,
+            canvas.theme.strong(pointer.paint),
+        );
+    }
+}
+
+fn draw_released(canvas: &mut Canvas, band: Rect, tract: &Tract, axis: &Axis) {
+    canvas.line(band, &[canvas.dim(segment_name(tract))]);
+    let bar = Bar::new(tract, axis, after(band, gutter(band.width)));
+    let whole = Span { segment: tract.number, offset: 0, size: tract.extent() };
+    let mut pointer =
+        Pointer::new(whole, Shape::Line('╌'), format!("{} released to the device", Bytes(whole.size)), Paint::Warning);
+    pointer.labels.push("released".into());
+    draw_pointers(canvas, band, &bar, [&pointer]);
+}
+
+/// Over the columns of the block that it is measured against, as far as there is room. Returns its own.
+fn draw_request(canvas: &mut Canvas, area: Rect, request: Request, over: Range<u16>, scale: Scale) -> Range<u16> {
+    let natural = (request.size as f64 / scale.bytes).round().max(1.0);
+    // However the block is folded or rounded, the longer of the two is the larger.
+    let length = match request.over {
+        Some(block) if block.size < request.size => natural.max(over.len() as f64 + 1.0),
+        Some(_) => natural.min(over.len() as f64),
+        None => natural,
+    };
+    let width = length.min(area.width.into()) as u16;
+    let start = over.start.min(area.width - width);
+    let place = Rect { x: area.x + start, width, ..area };
+    let fill = Fill { symbol: '▓', paint: if request.has_failed { Paint::Bad } else { Paint::Step } };
+    fill.cover(canvas, place);
+    if !fill.label(canvas, place, &[size_wordings(request.size)]) {
+        let beside = if start > area.width / 2 { Rect { width: start, ..area } } else { after(area, start + width) };
+        let label = canvas.strong(format!(" {} ", Precise(request.size)), fill.paint);
+        _ = if start > area.width / 2 { canvas.line_right(beside, &[label]) } else { canvas.line(beside, &[label]) };
+    }
+    if (natural - f64::from(width)).abs() > 1.5 && width > 4 {
+        for cell in (Rect { x: place.right() - 3, width: 1, ..place }).positions() {
+            canvas.cell(cell.x, cell.y, '≈', Style::new().bold());
+        }
+    }
+    start..start + width
+}

@@ -1,0 +1,147 @@
+//! What is pointed at above and below a bar, the most important first.
+
+use crate::alloc::{Event, Marker};
+use crate::base::{Bytes, Precise};
+use crate::engine::Machine;
+use crate::heap::{Span, State};
+use crate::launch::Effect;
+use crate::stage::{Fate, Search, Side, StageKind, Still, Tract};
+use crate::tui::draw::Paint;
+use crate::tui::panels::marks::Shape;
+use crate::workload::Stream;
+
+/// A reset can merge hundreds of blocks.
+const MOST: usize = 16;
+const GATHERS: Shape = Shape::Bracket('╰', '╯');
+const OPENS: Shape = Shape::Bracket('╭', '╮');
+
+pub struct Pointer {
+    pub span: Span,
+    pub shape: Shape,
+    /// The longest first.
+    pub labels: Vec<String>,
+    pub paint: Paint,
+}
+
+impl Pointer {
+    pub fn new(span: Span, shape: Shape, label: impl Into<String>, paint: Paint) -> Self {
+        Self { span, shape, labels: vec![label.into()], paint }
+    }
+
+    fn or(mut self, shorter: &str) -> Self {
+        self.labels.push(shorter.into());
+        self
+    }
+}
+
+fn point(segment: u32, offset: u64) -> Span {
+    Span { segment, offset, size: 0 }
+}
+
+/// For the row between a segment as it was and as it is: what turned the one into the other.
+pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
+    let mut pointers = Vec::new();
+    let whole = |size: u64| Span { segment: tract.number, offset: 0, size };
+    let is_copied = events.iter().any(|event| matches!(event, Event::Copy { .. }));
+    for &event in events.iter().rev().take(MOST) {
+        let (span, shape, label, paint) = match event {
+            Event::Split { block, taken, .. } => {
+                let cut = point(block.segment, block.offset + taken);
+                pointers.push(Pointer::new(cut, Shape::Point('▼'), "split", Paint::Step));
+                pointers.push(Pointer { span: block, shape: OPENS, labels: Vec::new(), paint: Paint::Step });
+                continue;
+            }
+            Event::Merge { block, left } if left < block.size => (block, GATHERS, "merge".into(), Paint::Good),
+            Event::Whole { block, needed, .. } if needed == block.size => {
+                (block, OPENS, "exact fit".into(), Paint::Step)
+            }
+            Event::Whole { block, .. } => (block, OPENS, "taken whole".into(), Paint::Step),
+            Event::Free { block } => (block, GATHERS, "freed".into(), Paint::Good),
+            Event::Strand { block } => (block, GATHERS, "freed, and lost".into(), Paint::Stranded),
+            Event::Hold { block, .. } => (block, GATHERS, "freed, but must wait".into(), Paint::Pending),
+            Event::Abandon { block } => (block, GATHERS, "given up".into(), Paint::Stranded),
+            Event::Bump { block, .. } => (block, OPENS, "bump".into(), Paint::Step),
+            Event::Append { block, .. } => (block, OPENS, "appended".into(), Paint::Step),
+            Event::Pad { block, align } => (block, OPENS, format!("pad to {align}"), Paint::Stranded),
+            Event::Map { block } => (block, OPENS, format!("map {}", Bytes(block.size)), Paint::Warning),
+            Event::Unmap { block } => (block, GATHERS, format!("unmap {}", Bytes(block.size)), Paint::Warning),
+            Event::Copy { size } => (whole(size), Shape::Line('▼'), format!("copy {}", Precise(size)), Paint::Warning),
+            Event::Commit { needed, held, .. } if needed > held && !is_copied && tract.committed() == Some(needed) => {
+                (whole(needed), OPENS, "gets memory".into(), Paint::Warning)
+            }
+            Event::Reset { .. } => (whole(tract.extent()), GATHERS, "reset".into(), Paint::Good),
+            _ => continue,
+        };
+        pointers.push(Pointer::new(span, shape, label, paint));
+    }
+    pointers.retain(|pointer| pointer.span.segment == tract.number);
+    pointers
+}
+
+pub fn hazards(effect: &Effect) -> impl Iterator<Item = Pointer> {
+    let hazards = effect.hazards.iter().take(MOST).filter(|hazard| hazard.bytes.size > 0);
+    hazards.map(|hazard| Pointer::new(hazard.bytes, Shape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad))
+}
+
+/// An arena's cursor, or a plan's high-water mark and the part of it that has no memory yet.
+pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
+    let mut pointers = Vec::new();
+    match (machine.policy().marker(machine.heap()), tract.committed()) {
+        (Some(Marker::Cursor { segment, offset }), _) => {
+            pointers.push(Pointer::new(point(segment, offset), Shape::Point('▲'), "cursor", Paint::Accent));
+        }
+        (Some(Marker::HighWater { offset, .. }), Some(committed)) => {
+            pointers.push(Pointer::new(point(tract.number, offset), Shape::Point('▲'), "high water", Paint::Accent));
+            if let Some(size @ 1..) = tract.extent().checked_sub(committed) {
+                let span = Span { segment: tract.number, offset: committed, size };
+                pointers.push(Pointer::new(span, Shape::Line('╌'), "only planned", Paint::Dim));
+            }
+        }
+        _ => {}
+    }
+    pointers
+}
+
+/// The neighbour that a freed block is looking at.
+pub fn look(still: &Still) -> Option<Pointer> {
+    let StageKind::Look { side, freed, neighbour } = still.stage? else { return None };
+    let Some(piece) = neighbour else {
+        let offset = if side == Side::Left { freed.offset } else { freed.offset + freed.size };
+        return Some(Pointer::new(point(freed.segment, offset), Shape::Point('▲'), "the end", Paint::Warning));
+    };
+    let span = Span { offset: piece.offset, size: piece.size, ..freed };
+    Some(match piece.state {
+        State::Free => Pointer::new(span, Shape::Line('▲'), "✓ free", Paint::Good),
+        state => Pointer::new(span, Shape::Line('▲'), format!("✕ {}", state.name()), Paint::Warning),
+    })
+}
+
+/// Why each free block that the search met is still free. `stream` is the request's.
+pub fn candidates(still: &Still, stream: Option<Stream>) -> Vec<Pointer> {
+    let Some(search) = Search::among(still.events) else { return Vec::new() };
+    let mut pointers = Vec::new();
+    for filed in still.found() {
+        let Some(tract) = still.now.numbered(filed.segment) else { continue };
+        let piece = tract.piece_at(filed.offset);
+        if !piece.is_some_and(|piece| tract.span(piece) == filed.span() && piece.tenant.is_none()) {
+            continue;
+        }
+        let other_stream = tract.stream.filter(|&own| Some(own) != stream);
+        let (label, shorter, paint) = match search.fate(filed) {
+            Fate::Unseen if search.found => continue,
+            Fate::Unseen if filed.size < search.size => ("✕ too small".into(), "✕", Paint::Bad),
+            Fate::Unseen if let Some(own) = other_stream => {
+                (format!("✕ for stream {own} only"), "✕ stream", Paint::Bad)
+            }
+            Fate::Unseen => ("✕ in another bin".into(), "✕ bin", Paint::Bad),
+            Fate::TooSmall => ("✕ too small".into(), "✕", Paint::Bad),
+            Fate::Fits => ("fits".into(), "✓", Paint::Good),
+            Fate::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
+            Fate::Tied => ("tied, but second".into(), "tied", Paint::Warning),
+            Fate::Larger => ("larger".into(), "›", Paint::Dim),
+            Fate::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
+        };
+        pointers.push(Pointer::new(filed.span(), GATHERS, label, paint).or(shorter));
+    }
+    pointers
+}

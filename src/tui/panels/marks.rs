@@ -1,0 +1,95 @@
+//! One row of marks and their labels, none of which is ever drawn over another.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use crate::tui::draw::after;
+use crate::tui::panels::Canvas;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// On its first cell.
+    Point(char),
+    /// The same, but left out if its label has no room.
+    Callout(char),
+    /// A ruler's, with its label close on its right, or left out.
+    Tick,
+    /// The same, with its label on its left.
+    LastTick,
+    Line(char),
+    /// A line with these two ends.
+    Bracket(char, char),
+}
+
+pub struct MarkRow {
+    area: Rect,
+    cells: Vec<Use>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Empty,
+    /// A point and its label may yet stand on it.
+    Line,
+    Taken,
+}
+
+impl MarkRow {
+    pub fn new(area: Rect) -> Self {
+        Self { area, cells: vec![Use::Empty; if area.is_empty() { 0 } else { area.width.into() }] }
+    }
+
+    /// What is drawn first gets the best place. Of the `labels`, the first that fits is used.
+    pub fn draw(&mut self, canvas: &mut Canvas, cells: Range<u16>, shape: Shape, labels: &[String], style: Style) {
+        let start = usize::from(cells.start);
+        let is_point = !matches!(shape, Shape::Line(_) | Shape::Bracket(..));
+        let end = if is_point { start + 1 } else { usize::from(cells.end).max(start + 1) };
+        let own = start..end.min(self.cells.len());
+        let is_open = |cell: &usize| self.cells[*cell] == Use::Empty || is_point && self.cells[*cell] == Use::Line;
+        let open: Vec<usize> = own.clone().filter(is_open).collect();
+        let label = labels.iter().find_map(|label| Some((self.place_for(&own, label.width(), shape)?, label)));
+        let needs_label = matches!(shape, Shape::Callout(_) | Shape::Tick | Shape::LastTick);
+        if open.is_empty() || needs_label && label.is_none() {
+            return;
+        }
+        for cell in open {
+            let symbol = match shape {
+                Shape::Bracket(..) if own.len() == 1 => '│',
+                Shape::Bracket(left, _) if cell == own.start => left,
+                Shape::Bracket(_, right) if cell + 1 == own.end => right,
+                Shape::Bracket(..) => '─',
+                Shape::Tick => '▏',
+                Shape::LastTick => '▕',
+                Shape::Point(symbol) | Shape::Callout(symbol) | Shape::Line(symbol) => symbol,
+            };
+            canvas.cell(self.area.x + cell as u16, self.area.y, symbol, style);
+            self.cells[cell] =
+                if is_point || !own.contains(&(cell + 1)) || cell == own.start { Use::Taken } else { Use::Line };
+        }
+        if let Some((place, label)) = label {
+            let text = match shape {
+                Shape::Tick => label.clone(),
+                Shape::LastTick => format!(" {label}"),
+                _ => format!(" {label} "),
+            };
+            canvas.put(after(self.area, place.start as u16), &text, style);
+            self.cells[place].fill(Use::Taken);
+        }
+    }
+
+    /// Inside a line, or else beside it, with the spaces that keep it from its neighbours.
+    fn place_for(&self, own: &Range<usize>, width: usize, shape: Shape) -> Option<Range<usize>> {
+        let width = width + if matches!(shape, Shape::Tick | Shape::LastTick) { 1 } else { 2 };
+        let inside = own.len().checked_sub(width + 2).map(|spare| own.start + 1 + spare / 2);
+        let right = Some(own.end).filter(|_| shape != Shape::LastTick);
+        let left = own.start.checked_sub(width).filter(|_| shape != Shape::Tick);
+        let is_open = |cell: &Use| *cell == Use::Empty || *cell == Use::Line && matches!(shape, Shape::Point(_));
+        let is_clear =
+            |start: &usize| self.cells.get(*start..start + width).is_some_and(|cells| cells.iter().all(is_open));
+        let start = [inside, right, left].into_iter().flatten().find(is_clear)?;
+        Some(start..start + width)
+    }
+}

@@ -1,0 +1,128 @@
+//! The bytes of each allocator over the run, all on one scale.
+
+use ratatui::layout::Rect;
+
+use super::{BARS, Column};
+use crate::base::Bytes;
+use crate::engine::{Lane, Sample, StepFlags};
+use crate::tui::draw::{Paint, Styled, USED, after, row};
+use crate::tui::panels::{Canvas, Caption, legend_entry};
+use crate::tui::state::Session;
+
+/// A pool that is this many times its high-water mark would flatten all else, so it runs off the top.
+const IDLE_POOL: f32 = 4.0;
+
+/// One lane in one column.
+struct Reading {
+    x: u16,
+    most: Sample,
+    high_water: Option<f32>,
+    spike: Option<f32>,
+    is_past: bool,
+    has_failed: bool,
+}
+
+fn readings(lane: &Lane, columns: &[Column], session: &Session) -> Vec<Reading> {
+    let now = session.run().position();
+    let known = if session.revision().hides_future() { now + 1 } else { usize::MAX };
+    let mut readings = Vec::new();
+    for column in columns.iter().filter(|column| column.positions.start < known) {
+        let positions = column.positions.start..column.positions.end.min(known);
+        let summary = lane.history.summary(positions.clone());
+        readings.push(Reading {
+            x: column.x,
+            most: summary.most,
+            high_water: lane.history.high_water(positions.end - 1),
+            spike: lane.history.spike(positions.clone()).filter(|_| column.is_first),
+            is_past: positions.start <= now,
+            has_failed: column.is_first && summary.flags.has(StepFlags::OOM),
+        });
+    }
+    readings
+}
+
+fn top(lane: &Lane, readings: &[Reading]) -> f32 {
+    let most = |bytes: fn(&Reading) -> f32| readings.iter().map(bytes).fold(0.0, f32::max);
+    let high_water = most(|reading| reading.high_water.unwrap_or(0.0).max(reading.most.used));
+    let held = most(|reading| reading.spike.unwrap_or(0.0).max(reading.most.reserved));
+    if lane.machine.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
+        high_water
+    } else {
+        held.max(high_water)
+    }
+}
+
+/// `area` has the gutter too. Each allocator gets a band of its own, since lines of equal height would hide each other.
+pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], session: &Session) -> Caption {
+    let lanes = &session.run().lanes;
+    let count = lanes.len().min(area.height.into());
+    let first = (session.lane_index() + 1).saturating_sub(count.max(1));
+    let shown: Vec<(&Lane, Vec<Reading>)> =
+        lanes[first..first + count].iter().map(|lane| (lane, readings(lane, columns, session))).collect();
+    let top = shown.iter().map(|(lane, readings)| top(lane, readings)).fold(0.0, f32::max);
+    let height = area.height / count.max(1) as u16;
+    let mut caption = Caption::default();
+    for (index, (lane, readings)) in shown.iter().enumerate() {
+        let band = Rect { y: area.y + index as u16 * height, height, ..area };
+        let label = Rect { width: gutter - 1, ..row(band, 0) };
+        if count == 1 {
+            canvas.line_right(label, &[canvas.dim(Bytes(top as u64))]);
+        } else {
+            let need = lane.history.need(session.run().position());
+            let rest = canvas.line_right(label, &[canvas.dim(format!(" {}", Bytes(need as u64)))]);
+            let name = lane.subject.to_string();
+            let is_current = first + index == session.lane_index();
+            canvas.line(rest, &[if is_current { canvas.strong(name, Paint::Accent) } else { Styled::plain(name) }]);
+            caption.detail = format!("each up to {}", Bytes(top as u64));
+        }
+        for reading in readings {
+            column(canvas, after(band, gutter), reading, top.max(1.0), count == 1);
+        }
+    }
+
+    let is_mono = canvas.theme.is_mono();
+    let any = |test: fn(&Reading) -> bool| shown.iter().flat_map(|(_, readings)| readings).any(test);
+    caption.legend.push(legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"));
+    caption.legend.push(legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"));
+    if any(|reading| reading.spike.is_some()) {
+        caption.legend.push(legend_entry(canvas, "┃", Paint::Warning, "old and new buffer"));
+    }
+    if any(|reading| reading.high_water.is_some()) && height > 1 {
+        caption.legend.push(legend_entry(canvas, "━", Paint::Step, "high water"));
+    }
+    if count == 1 && height > 1 {
+        caption.legend.push(legend_entry(canvas, "╌", Paint::Good, "largest free"));
+    }
+    caption
+}
+
+fn column(canvas: &mut Canvas, chart: Rect, reading: &Reading, top: f32, is_alone: bool) {
+    let theme = canvas.theme;
+    let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).ceil() as usize;
+    let fill = if reading.is_past { USED } else { Paint::Unlit };
+    for (level, y) in (chart.y..chart.bottom()).rev().enumerate() {
+        // How much of this cell each reaches, in eighths.
+        let within = |bytes: f32| eighths(bytes).saturating_sub(8 * level).min(8);
+        let ends_here = |bytes: f32| eighths(bytes) > 2 && (eighths(bytes) - 1) / 8 == level && chart.height > 1;
+        let used = within(reading.most.used);
+        let reserved = within(reading.most.reserved);
+        let ground = if reserved > used.max(4) { theme.on(fill, Paint::Band) } else { theme.text(fill) };
+        let line = if reading.high_water.is_some_and(ends_here) {
+            Some(('━', Paint::Step))
+        } else {
+            (is_alone && ends_here(reading.most.largest_free)).then_some(('╌', Paint::Good))
+        };
+        let (symbol, style) = match (line, used, reserved) {
+            _ if reading.has_failed && !is_alone && level == 0 => ('✕', theme.strong(Paint::Bad)),
+            _ if reading.spike.is_some_and(|spike| within(spike) > 0) => ('┃', theme.strong(Paint::Warning)),
+            (Some(('╌', _)), 5.., _) if !theme.is_mono() => ('╌', theme.on(Paint::OnSolid, fill)),
+            (Some(('━', paint)), 5.., _) => ('━', theme.on(paint, fill)),
+            (Some((symbol, paint)), ..=4, _) if used == 0 || level > 0 => (symbol, ground.fg(theme.colour(paint))),
+            (_, 0, 0) => continue,
+            (_, 0, _) if theme.is_mono() => ('░', theme.text(Paint::Free)),
+            (_, 0, _) => (BARS[reserved], theme.text(Paint::Band)),
+            _ => (BARS[used], ground),
+        };
+        canvas.cell(reading.x, y, symbol, style);
+    }
+}

@@ -1,0 +1,80 @@
+//! The kinds of bytes that are held and of no use, each with its texture.
+
+use crate::alloc::Policy;
+use crate::heap::{Origin, State};
+use crate::stage::{Piece, Scene};
+use crate::tui::draw::Paint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waste {
+    Rounding,
+    /// The rest of a block that was not split.
+    Unsplit,
+    Padding,
+    /// Freed, in an arena.
+    Stranded,
+    Abandoned,
+}
+
+impl Waste {
+    pub const ALL: [Self; 5] = [Self::Rounding, Self::Unsplit, Self::Padding, Self::Stranded, Self::Abandoned];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rounding => "rounding",
+            Self::Unsplit => "unsplit",
+            Self::Padding => "padding",
+            Self::Stranded => "stranded",
+            Self::Abandoned => "abandoned",
+        }
+    }
+
+    pub fn texture(self) -> char {
+        match self {
+            Self::Rounding => '▒',
+            Self::Unsplit => '╱',
+            Self::Padding => '┼',
+            Self::Stranded => '╳',
+            Self::Abandoned => '╲',
+        }
+    }
+
+    pub fn paint(self) -> Paint {
+        match self {
+            Self::Rounding | Self::Unsplit => Paint::Waste,
+            Self::Padding | Self::Stranded | Self::Abandoned => Paint::Stranded,
+        }
+    }
+
+    /// The kind that a whole block is, if it is any.
+    pub fn of(state: State, origin: Origin) -> Option<Self> {
+        match (origin, state) {
+            (Origin::Padding, _) => Some(Self::Padding),
+            (Origin::AbandonedTail, _) => Some(Self::Abandoned),
+            (_, State::Stranded) => Some(Self::Stranded),
+            _ => None,
+        }
+    }
+
+    /// What a used block has after its buffer, in order.
+    pub fn inside(piece: &Piece, policy: &dyn Policy) -> Vec<(Self, u64)> {
+        let Some(tenant) = piece.tenant else { return Vec::new() };
+        let asked = tenant.requested.min(piece.size);
+        let rounded = policy.rounded(asked).unwrap_or(piece.size).clamp(asked, piece.size);
+        let mut parts = vec![(Self::Rounding, rounded - asked), (Self::Unsplit, piece.size - rounded)];
+        parts.retain(|&(_, bytes)| bytes > 0);
+        parts
+    }
+
+    /// In the order of [`Self::ALL`].
+    pub fn totals(scene: &Scene, policy: &dyn Policy) -> [u64; 5] {
+        let mut totals = [0; 5];
+        for piece in scene.tracts.iter().flat_map(|tract| &tract.pieces) {
+            let whole = Self::of(piece.state, piece.origin).map(|waste| (waste, piece.size));
+            for (waste, bytes) in Self::inside(piece, policy).into_iter().chain(whole) {
+                totals[waste as usize] += bytes;
+            }
+        }
+        totals
+    }
+}
