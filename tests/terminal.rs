@@ -20,11 +20,20 @@ fn step_type_save_and_quit() {
 }
 
 #[test]
+fn a_score_is_there_the_next_time() {
+    let desk = Desk::new();
+    let mut terminal = Terminal::open(&desk, "merges");
+    terminal.wait_for("step 0/15").send(":8\r").wait_for("Will 3 MiB fit").send("nG").wait_for("step 15/15");
+    assert_eq!(terminal.send("q").ends(), 0);
+    Terminal::open(&desk, "").wait_for("1 of 22 lessons done, 1 of");
+}
+
+#[test]
 fn a_click_picks_a_block() {
     let desk = Desk::new();
     desk.write("two.ron", TWO_STEPS);
     let mut terminal = Terminal::open(&desk, "two.ron");
-    terminal.wait_for("step 0/2").send("l").wait_for("step 1/2").send("\x1b[<0;19;4M").wait_for("freed at step 2");
+    terminal.wait_for("step 0/2").send("l").wait_for("step 1/2").send("\x1b[<0;19;7M").wait_for("freed at step 2");
     assert_eq!(terminal.send("\x03").ends(), 0);
 }
 

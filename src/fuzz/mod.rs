@@ -126,8 +126,10 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     report::explanation(&found, workload, &commands);
     report::json::explanation(&found, None, workload, &commands);
     let mut app = Inspector::showing(run);
-    app.perform(["]", "s", "+ +", "-", "v"][salt % 5]).expect("these are keys");
-    app.picture(64, 20);
+    for keys in ["", ", ,", ",", "t", ["]", "s", "+ +", "-", "v"][salt % 5]] {
+        app.perform(keys).expect("these are keys");
+        app.picture(64 + 40 * (salt % 2) as u16, 20 + 14 * (salt % 2) as u16);
+    }
 }
 
 /// All that can be seen of a machine.
@@ -151,6 +153,13 @@ pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
         scenario::append_line(&mut workload, line, &reader).unwrap();
     }
     workload
+}
+
+#[cfg(test)]
+pub(crate) fn random_scenario(seed: u64) -> Workload {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let bytes: Vec<u8> = (0..600).map(|_| random.u8(..)).collect();
+    read(generate::scenario(&mut Dice(&bytes)).as_bytes()).unwrap().swap_remove(0)
 }
 
 #[cfg(test)]

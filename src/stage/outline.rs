@@ -20,7 +20,7 @@ pub struct Outline {
     pub fullest: Vec<Option<u32>>,
     pub most_blocks: usize,
     pub most_segments: usize,
-    /// The median size of the blocks that requests get.
+    /// Two thirds of the blocks that requests get are no larger than this.
     pub usual_size: Option<u64>,
     /// The largest request that failed.
     pub refused: u64,
@@ -74,7 +74,7 @@ impl Outline {
             }
             if machine.position == workload.steps.len() {
                 sizes.sort_unstable();
-                outline.usual_size = sizes.get(sizes.len().saturating_sub(1) / 2).copied();
+                outline.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
                 return Some(outline);
             }
             machine.step(&workload.steps);

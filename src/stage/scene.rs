@@ -238,6 +238,9 @@ impl Scene {
             Event::Reserve { segment, size, rule: Sizing::Scratch } => {
                 self.add(segment, Piece { origin: Origin::Scratch, ..Piece::new(0, size, State::Used) }, end)
             }
+            Event::Reserve { segment, size, rule: Sizing::OwnBlock { .. } } => {
+                self.add(segment, taken(Span { segment, offset: 0, size }), end)
+            }
             Event::Reserve { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Free), end),
             Event::ReserveRange { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Unmapped), end),
             Event::Release { segment, .. } => self.tracts.retain(|tract| tract.key() != Some(segment)),

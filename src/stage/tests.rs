@@ -1,1 +1,86 @@
+//! Stages, on the lessons and on seeded random steps.
 
+use super::*;
+use crate::base::Progress;
+use crate::engine::{Run, Setup};
+use crate::format::built_in_names;
+use crate::fuzz::{opened, random_scenario, typed};
+use crate::heap::State;
+use crate::workload::Workload;
+
+fn run(workload: Workload) -> Option<Run> {
+    Run::build(Setup::as_written(workload), &Progress::default()).ok()
+}
+
+fn last_step(allocator: &str, lines: &str) -> Staging {
+    let mut run = run(typed(allocator, &lines.replace("; ", "\n"))).unwrap();
+    run.seek(usize::MAX);
+    Staging::of(&run.lanes[0]).unwrap()
+}
+
+#[test]
+fn a_step_has_its_stages_in_order() {
+    for (allocator, lines, names) in [
+        ("torch", "alloc a 1", "round, search, grow, split, file"),
+        ("torch", "alloc a 1; alloc b 1", "round, search, choose, split, file"),
+        ("paddle-best-fit", "alloc a 1; free a", "free, look left, look right, merge, file"),
+        ("paddle-best-fit", "alloc a 1; alloc b 1; free a", "free, look left, look right, file"),
+        ("ge-caching", "alloc a 4GiB; free a; alloc b 8MiB", "search, refused, release, grow, place"),
+        ("tf-arena", "alloc a 1; alloc b 8 align=64", "pad, place"),
+        ("tflite-arena", "alloc a 64; commit; alloc b 64; commit", "check, grow, copy, release"),
+    ] {
+        let found: Vec<_> = last_step(allocator, lines).stages.iter().map(|stage| stage.kind.name()).collect();
+        assert_eq!(found.join(", "), names, "{lines}");
+    }
+}
+
+#[test]
+fn a_search_is_shown_on_the_bins_as_it_found_them() {
+    let holes = "alloc a 3; alloc w 1; alloc b 5; alloc x 1; alloc c 6; alloc y 1; alloc d 6; alloc z 1";
+    let staging = last_step("paddle-best-fit", &format!("{holes}; free a; free b; free d; free c; alloc new 6"));
+    let fates = |moment| {
+        let still = staging.still(moment);
+        let search = Search::among(still.events).unwrap();
+        still.found().into_iter().take(4).map(|filed| (filed.offset, search.fate(filed))).collect::<Vec<_>>()
+    };
+    assert_eq!(fates(Moment::Stage(0)), [(0, Fate::Unseen), (4, Fate::TooSmall), (17, Fate::Fits), (10, Fate::Fits)]);
+    assert_eq!(fates(Moment::Whole)[2..], [(17, Fate::Chosen), (10, Fate::Tied)]);
+}
+
+#[test]
+fn a_block_that_comes_free_just_before_the_search_is_among_those_it_sees() {
+    let staging = last_step("torch", "alloc a 20MiB; record_stream a 1; free a; sync 1; alloc b 20MiB");
+    let still = staging.still(Moment::Whole);
+    let search = Search::among(still.events).unwrap();
+    assert_eq!(still.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(), [Fate::Chosen]);
+}
+
+/// Were it not so, the last stage would jump.
+#[test]
+fn playing_a_steps_events_gives_the_heap_after_it() {
+    let shape = |scene: &Scene| -> Vec<_> {
+        let pieces =
+            |tract: &Tract| -> Vec<_> { tract.pieces.iter().map(|own| (own.range(), own.state, own.tenant)).collect() };
+        scene.tracts.iter().map(|tract| (tract.number, pieces(tract))).collect()
+    };
+    let lessons = built_in_names().map(opened);
+    let mut compared = 0;
+    for mut run in lessons.chain((0..150).map(random_scenario)).filter_map(run) {
+        for position in 1..=run.steps() {
+            run.seek(position);
+            for lane in &run.lanes {
+                let staging = Staging::of(lane).unwrap();
+                // An arena reports its reset as one event.
+                if !matches!(staging.events.first(), Some(Event::Reset { .. })) {
+                    let played = staging.played(staging.events.len());
+                    assert_eq!(shape(&played), shape(&staging.after), "{}: {:?}", lane.subject, staging.events);
+                    compared += 1;
+                }
+                assert!(staging.filed.iter().all(|filed| {
+                    staging.after.numbered(filed.segment).unwrap().piece_at(filed.offset).unwrap().state == State::Free
+                }));
+            }
+        }
+    }
+    assert!(compared > 5_000, "{compared}");
+}

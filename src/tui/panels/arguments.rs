@@ -1,7 +1,7 @@
 //! The letter and the colour by which Launch and the Map both know each argument.
 
 use crate::heap::{Backing, Heap, Span};
-use crate::launch::{Effect, Slot};
+use crate::launch::{Effect, Operand, Slot};
 use crate::tui::draw::Paint;
 use crate::workload::FLOAT;
 
@@ -13,6 +13,7 @@ const HUES: [usize; 4] = [1, 2, 3, 5];
 pub struct Argument {
     pub letter: char,
     pub paint: Paint,
+    pub operand: Option<Operand>,
     /// The bytes that they touch there.
     pub span: Span,
     pub is_read: bool,
@@ -42,7 +43,7 @@ pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
         let extents = task.kernel.extents();
         for (number, slot) in task.slots.iter().enumerate() {
             if arguments.len() < MOST && !arguments.iter().any(|argument| argument.is_in(slot)) {
-                arguments.extend(slot.address.and_then(|address| argument_at(address, arguments.len(), heap)));
+                arguments.extend(argument_in(slot, arguments.len(), heap));
             }
             let Some(argument) = arguments.iter_mut().find(|argument| argument.is_in(slot)) else { continue };
             argument.is_rebased |= slot.before_rebase.is_some();
@@ -57,7 +58,8 @@ pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
     arguments
 }
 
-fn argument_at(device_address: u64, index: usize, heap: &Heap) -> Option<Argument> {
+fn argument_in(slot: &Slot, index: usize, heap: &Heap) -> Option<Argument> {
+    let device_address = slot.address?;
     let span = heap.segments().map(|segment| &heap[segment]).find_map(|segment| {
         let (base, size) = match segment.backing {
             Backing::Plan { address, size } => (address, size),
@@ -69,6 +71,7 @@ fn argument_at(device_address: u64, index: usize, heap: &Heap) -> Option<Argumen
     Some(Argument {
         letter: char::from(b'A' + index as u8),
         paint: Paint::Hue(HUES[index % HUES.len()], false),
+        operand: slot.operand,
         span,
         is_read: false,
         is_written: false,

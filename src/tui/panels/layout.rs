@@ -69,7 +69,7 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
     } else if session.shows_job() {
         short_job(area, session)
     } else if !session.workload().evidence.is_recorded() {
-        scripted(area, session, side, is_tall)
+        scripted(area, session, side + side / 12, is_tall)
     } else if is_tall {
         tall(area, session, side)
     } else {
@@ -118,10 +118,12 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
         let has_ops = !session.facts().op_streams.is_empty();
         let chain = area.height / 9 + if has_ops { 2 } else { 0 };
         let why = area.height / if lanes > 1 { 9 } else { 6 };
+        let for_lanes = if lanes == 2 { 4 } else { lanes.min(6) };
+        let timeline = (area.height / 12).max(for_lanes).max(2 + streams);
         let left = rows([(holding(chain), middle), (Fill(1), One(Panel::Why))]);
         let right = if lanes > 1 { One(Panel::Bins) } else { One(Panel::Steps) };
         bands.push((holding(chain + 1 + why), beside(left, right, side)));
-        bands.push((holding((area.height / 12).max(lanes.min(6)) + streams.min(1)), One(Panel::Timeline)));
+        bands.push((holding(timeline), One(Panel::Timeline)));
     } else {
         let is_wanted = is_inspecting(session) || shows_launch || !session.facts().is_lesson && lanes == 1;
         let has_middle = is_wanted && area.height >= 18;

@@ -19,7 +19,8 @@ pub fn rows(session: &Session, width: u16) -> u16 {
     for mark in spoken.take(MARKS_MEASURED) {
         let has_grade = mark.at.checked_sub(1).is_some_and(|before| questions.binary_search(&before).is_ok());
         let words = lesson_words(workload, mark.at, workload.question_at(mark.at));
-        most = most.max(lay_out(&words, width).len() + usize::from(has_grade));
+        let later = lesson_words(workload, mark.at + 1, None);
+        most = most.max(lay_out(&words, width).len() + usize::from(has_grade)).max(lay_out(&later, width).len());
     }
     most.clamp(1, 100) as u16
 }

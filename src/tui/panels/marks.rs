@@ -50,7 +50,10 @@ impl MarkRow {
         let own = start..end.min(self.cells.len());
         let is_open = |cell: &usize| self.cells[*cell] == Use::Empty || is_point && self.cells[*cell] == Use::Line;
         let open: Vec<usize> = own.clone().filter(is_open).collect();
-        let label = labels.iter().find_map(|label| Some((self.place_for(&own, label.width(), shape)?, label)));
+        // A short label inside is clearer than a long one beside, where it stands under something else.
+        let inside = labels.iter().find_map(|label| Some((self.place_inside(&own, label.width())?, label)));
+        let label = inside
+            .or_else(|| labels.iter().find_map(|label| Some((self.place_beside(&own, label.width(), shape)?, label))));
         let needs_label = matches!(shape, Shape::Callout(_) | Shape::Tick | Shape::LastTick);
         if open.is_empty() || needs_label && label.is_none() {
             return;
@@ -80,16 +83,26 @@ impl MarkRow {
         }
     }
 
-    /// Inside a line, or else beside it, with the spaces that keep it from its neighbours.
-    fn place_for(&self, own: &Range<usize>, width: usize, shape: Shape) -> Option<Range<usize>> {
+    /// As near the middle as there is room. Each place has the spaces that keep its label from its neighbours.
+    fn place_inside(&self, own: &Range<usize>, width: usize) -> Option<Range<usize>> {
+        let width = width + 2;
+        let spare = own.len().checked_sub(width + 2)?;
+        let is_clear = |start: &usize| self.cells[*start..start + width].iter().all(|&cell| cell == Use::Empty);
+        let starts = (own.start + 1..=own.start + 1 + spare).filter(is_clear);
+        let start = starts.min_by_key(|start| start.abs_diff(own.start + 1 + spare / 2))?;
+        Some(start..start + width)
+    }
+
+    fn place_beside(&self, own: &Range<usize>, width: usize, shape: Shape) -> Option<Range<usize>> {
         let width = width + if matches!(shape, Shape::Tick | Shape::LastTick) { 1 } else { 2 };
-        let inside = own.len().checked_sub(width + 2).map(|spare| own.start + 1 + spare / 2);
         let right = Some(own.end).filter(|_| shape != Shape::LastTick);
         let left = own.start.checked_sub(width).filter(|_| shape != Shape::Tick);
-        let is_open = |cell: &Use| *cell == Use::Empty || *cell == Use::Line && matches!(shape, Shape::Point(_));
+        let is_open = |cell: &Use| {
+            *cell == Use::Empty || *cell == Use::Line && matches!(shape, Shape::Point(_) | Shape::Callout(_))
+        };
         let is_clear =
             |start: &usize| self.cells.get(*start..start + width).is_some_and(|cells| cells.iter().all(is_open));
-        let start = [inside, right, left].into_iter().flatten().find(is_clear)?;
+        let start = [right, left].into_iter().flatten().find(is_clear)?;
         Some(start..start + width)
     }
 }

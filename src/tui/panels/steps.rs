@@ -39,7 +39,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         if area.width >= NARROW || digits <= 3 {
             rest = canvas.line(rest, &[canvas.dim(format!("{:>digits$} ", Count(position as u64)))]);
         }
-        let name = position.checked_sub(1).map_or("start".into(), |step| step_name(workload, step));
+        let name = match position {
+            0 => "start".into(),
+            _ if position > session.revision().last_named() => "…".into(),
+            _ => step_name(workload, position - 1),
+        };
         canvas.line(rest, &[if position > now { canvas.dim(name) } else { Styled::plain(name) }]);
         canvas.on_click(line, Command::time(TimeCommand::Seek(position)));
         if position == now {

@@ -5,8 +5,9 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
+use crate::base::shorten;
 use crate::engine::Measured;
-use crate::report::{Passage, floats};
+use crate::report::{Passage, Tone, floats};
 use crate::tui::draw::{Paint, Styled, WrappedLine, lay_out, width_of};
 use crate::tui::state::{Command, Fitted, Highlight, PickCommand, Session, TimeCommand};
 
@@ -26,7 +27,10 @@ pub fn draw(
     let lines = lay_out(&passages, area.width);
     let view = session.view();
     let in_sight = lit.cloned().or(view.why_row.filter(|_| view.reveal).map(|row| row..row + 1));
-    let scroll = scroll(view.why_scroll, in_sight, &lines, area.height.into());
+    // In so few rows, the step's name goes on the border.
+    let heading = passages.first().filter(|first| area.height <= 2 && first.tone == Tone::Heading && lines.len() > 2);
+    let heading = heading.filter(|_| !session.workload().evidence.is_recorded());
+    let scroll = scroll(view.why_scroll.max(usize::from(heading.is_some())), in_sight, &lines, area.height.into());
     fitted.why_scroll = Some(scroll);
     let (shown, hidden) = lines[scroll..].split_at((lines.len() - scroll).min(area.height.into()));
 
@@ -56,7 +60,9 @@ pub fn draw(
     }
 
     let mut caption = Caption::default();
-    if session.run().lanes.len() > 1 {
+    if let Some(heading) = heading {
+        caption.detail = shorten(&heading.text, 30).into();
+    } else if session.run().lanes.len() > 1 {
         caption.detail = format!("on {}", session.lane().subject);
     }
     caption.legend.extend(stages(canvas, session, area.width.saturating_sub(8 + caption.detail.len() as u16)));

@@ -60,7 +60,7 @@ pub fn words(workload: &Workload, position: usize, asked: Option<Asked>) -> Vec<
         passages.push(Tone::Warning.says(format!("? {}{}", asked.text, how_to_answer(asked.question))));
         passages.extend(report::choices(asked.question).map(|choices| Tone::Warning.says(choices)));
     } else if passages.is_empty() {
-        passages.extend(notes.next().map(|(_, text)| Tone::Plain.says(text)));
+        passages.extend(notes.next().map(|(_, text)| Tone::Dim.says(format!("Earlier: {text}"))));
     }
     passages
 }

@@ -13,7 +13,7 @@ use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
 use crate::job::{Makeup, Tree};
 use crate::stage::{Moment, Outline, Staging, Still};
-use crate::workload::{Asked, Workload};
+use crate::workload::{Asked, Question, Workload};
 
 pub struct Revision {
     run: Run,
@@ -132,6 +132,17 @@ impl Revision {
     /// The question about the next step.
     pub fn question(&self) -> Option<Asked<'_>> {
         self.workload().question_at(self.position()).filter(|_| self.moment == Moment::Whole)
+    }
+
+    /// The last position whose step may be named. What a lesson does after a question can tell its answer.
+    pub fn last_named(&self) -> usize {
+        let questions = &self.facts.questions;
+        let Some(&next) = questions.get(questions.partition_point(|&at| at < self.position())) else {
+            return usize::MAX;
+        };
+        let is_choice =
+            self.workload().question_at(next).is_some_and(|asked| matches!(asked.question, Question::Choice { .. }));
+        next + usize::from(!is_choice)
     }
 
     /// Whether what is to come must stay hidden, since it would give an answer away.

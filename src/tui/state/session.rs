@@ -17,7 +17,7 @@ use crate::engine::{Choices, Lane, Machine, Run, Subject};
 use crate::format::{lesson_after, scenario};
 use crate::heap::{BlockId, Chart};
 use crate::job;
-use crate::report::Passage;
+use crate::report::{Passage, Tone};
 use crate::workload::{Question, Workload};
 
 const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
@@ -134,7 +134,10 @@ impl Session {
         let revision = self.revision();
         let position = revision.position() - usize::from(revision.stage().is_some());
         let grade = self.grade.as_ref().map(Grade::passage);
-        grade.into_iter().chain(lesson_words(self.workload(), position, revision.question())).collect()
+        let mut words = lesson_words(self.workload(), position, revision.question());
+        // A grade is news, and takes the place of a note that is not.
+        words.retain(|passage| grade.is_none() || passage.tone != Tone::Dim);
+        grade.into_iter().chain(words).collect()
     }
 
     pub fn score(&self) -> Score {

@@ -1,5 +1,7 @@
 //! The inspector, driven by keys and clicks with no terminal.
 
+mod lessons;
+
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
 
@@ -45,6 +47,10 @@ fn whole_screens() {
         ("arena", "bump", &[":10"], (120, 40)),
         ("overrun", "overrun", &[":5"], (80, 24)),
         ("side_by_side", "all-five", &[":9"], (80, 24)),
+        ("search", "bins", &[":12"], (120, 40)),
+        ("stage", "merges", &[":10", ". ."], (120, 40)),
+        ("waste", "rounding", &[":5"], (120, 40)),
+        ("commit", "commit", &[":7"], (120, 40)),
         ("snapshot", "mock-oom", &[], (120, 40)),
         ("sorted", "mock-oom", &["s"], (80, 24)),
         ("what_if", "mock-oom", &["w enter"], (200, 50)),
@@ -60,7 +66,9 @@ fn whole_screens() {
 fn a_tiny_live_block_shows_in_a_huge_free_one() {
     let mut app = sandbox(&[":allocator paddle-best-fit", ":alloc a 1GiB", ":alloc tiny 1", ":free a", ":commit"]);
     let map = screen(&mut app);
-    assert!(map.lines().nth(3).unwrap().contains(['▏', '▕']), "{map}");
+    assert!(map.contains("░█") && map.contains("tiny 1 B"), "{map}");
+    press(&mut app, &["+"]);
+    assert!(screen(&mut app).contains(['▏', '▕']));
 }
 
 #[test]
@@ -271,7 +279,7 @@ fn no_key_means_two_things_at_once() {
 
 #[test]
 fn the_manual_has_the_key_table() {
-    let manual = include_str!("../../docs/inspector.md");
+    let manual = include_str!("../../../docs/inspector.md");
     let rows = bindings()
         .filter(|binding| !binding.help.is_empty())
         .map(|binding| format!("| `{}` | {} |", binding.long(), binding.help));

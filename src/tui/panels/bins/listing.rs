@@ -63,7 +63,8 @@ pub fn bins(heap: &Heap, still: Option<&Still>, rows: usize) -> Vec<Bin> {
     let mut all: Vec<Entry> = bins.iter_mut().flat_map(|bin| std::mem::take(&mut bin.entries)).collect();
     all.sort_by_key(Entry::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
-    all.sort_by_key(|entry| entry.filed);
+    // What the search met comes first, in the order that it did.
+    all.sort_by_key(|entry| (entry.change == Change::Arrives, entry.filed));
     for bin in &mut bins {
         bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();
     }

@@ -157,8 +157,8 @@ fn path(canvas: &mut Canvas, area: Rect, rows: &[Row]) {
     let ends: Vec<usize> =
         (0..rows.len()).filter(|&at| is_source(&rows[at]) || change(&rows[at]) == Change::Arrives).collect();
     let (first, last) = (ends[0], ends[ends.len() - 1]);
-    for index in first..=last {
-        let arm = if change(&rows[index]) == Change::Arrives { '▶' } else { '─' };
+    for (index, content) in rows.iter().enumerate().take(last + 1).skip(first) {
+        let arm = if change(content) == Change::Arrives { '▶' } else { '─' };
         let text = match index {
             _ if index == first => format!("╭{arm}"),
             _ if index == last => format!("╰{arm}"),

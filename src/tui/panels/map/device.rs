@@ -20,18 +20,21 @@ pub fn is_worth_drawing(session: &Session, lane: usize) -> bool {
     free(session, machine).is_some() && !machine.has_pool()
 }
 
-/// What the device has just refused, if that is the last that has happened.
-fn refused(session: &Session, lane: usize) -> Option<u64> {
+/// The last event so far that did anything.
+fn last_move(session: &Session, lane: usize) -> Option<Event> {
     let still = session.revision().still(lane)?;
-    let last = still.events.iter().rfind(|event| !matches!(event, Event::Reclaim { .. } | Event::NothingToRelease))?;
-    if let Event::Refuse { size, .. } = *last { Some(size) } else { None }
+    still.events.iter().copied().rfind(|event| !matches!(event, Event::Reclaim { .. } | Event::NothingToRelease))
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
     let machine = session.revision().settled(lane);
-    let Some(free) = free(session, machine) else { return };
+    let Some(mut free) = free(session, machine) else { return };
     let reserved = machine.reserved();
-    let refused = refused(session, lane).filter(|&size| size > free);
+    let mut refused = None;
+    if let Some(Event::Refuse { size, device_free, .. }) = last_move(session, lane) {
+        free = device_free;
+        refused = Some(size).filter(|&size| size > free);
+    }
     let text = match refused {
         Some(size) => canvas.strong(format!(" {} left, {} refused", Bytes(free), Bytes(size)), Paint::Bad),
         None if area.width < 70 => canvas.dim(format!(" {} left", Bytes(free))),
@@ -45,7 +48,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
     // Each is drawn over the one before.
     let layers = [
         (end, "✕", Paint::Bad),
-        (reserved + free, "·", Paint::Dim),
+        (reserved.saturating_add(free), "·", Paint::Dim),
         (reserved, "─", Paint::Dim),
         (machine.heap().busy_bytes().min(reserved), "━", USED),
     ];

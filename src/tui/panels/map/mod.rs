@@ -210,6 +210,12 @@ fn leanest(session: &Session) -> Option<String> {
     Some(format!("least since {since}: {}, {}", leanest.lane.subject, Bytes(held)))
 }
 
+/// The most that any lane ever has.
+fn most_blocks(session: &Session) -> usize {
+    let outlines = (0..session.run().lanes.len()).map(|lane| session.revision().outline(lane));
+    outlines.map(|outline| outline.map_or(usize::MAX, |outline| outline.most_blocks)).max().unwrap_or(0)
+}
+
 fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> Flow {
     let machine = &session.run().lanes[lane].machine;
     let view = session.view();
@@ -238,7 +244,10 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
     let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
     // The scale and the tier of the fullest moment serve for all, so that they hold still.
     if let Some(outline) = outline.filter(|outline| view.zoom >= 0 && !is_sorted && !outline.fullest.is_empty()) {
-        let mut flow = Flow::fit(fullest_strips(outline, may_fold), room, outline.most_blocks, arrangement);
+        // With few blocks, allocators that have one row each can be compared by their lengths.
+        let is_one_row = session.run().lanes.len() > 2 && most_blocks(session) <= usize::from(room.width) / 3;
+        let own_room = if is_one_row { Room { rows: 1, ..room } } else { room };
+        let mut flow = Flow::fit(fullest_strips(outline, may_fold), own_room, outline.most_blocks, arrangement);
         flow.strips = strips.clone();
         flow.place(flow.scale);
         if flow.rows <= room.rows.into() {
@@ -258,7 +267,8 @@ fn lane_areas(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<(usize,
     let in_columns = usize::from(area.width) / count >= least_column;
     let shown = if in_columns { count } else { count.min(usize::from(area.height) / 2).max(1) };
     let first = (session.lane_index() + 1).saturating_sub(shown);
-    let shares = vec![Constraint::Fill(1); shown];
+    let share = if in_columns { Constraint::Fill(1) } else { Constraint::Length(area.height / shown as u16) };
+    let shares = vec![share; shown];
     let layout = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) };
     let mut areas = Vec::new();
     for (lane, &part) in (first..).zip(layout.split(area).iter()) {

@@ -6,12 +6,16 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::annotations::{Annotation, annotations};
-use super::cells::Survey;
+use super::cells::{Survey, Wide};
 use super::flow::{Content, Flow};
 use super::labels;
 use super::palette::Palette;
+use crate::engine::Machine;
+use crate::stage::Piece;
+use crate::tui::draw::Paint;
 use crate::tui::panels::Canvas;
 use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::waste::Waste;
 use crate::tui::state::{Command, Session};
 
 const THICKEST: u16 = 11;
@@ -115,7 +119,8 @@ impl<'a> Sheet<'a> {
             }
         }
         for wide in &survey.wide {
-            labels::of_block(canvas, self, &machine.heap()[wide.block], wide, session.workload());
+            let rest = Wide { cells: self.draw_waste(canvas, wide, machine), ..*wide };
+            labels::of_block(canvas, self, &machine.heap()[wide.block], &rest, session.workload());
         }
         let picked = palette.picked.map(|block| Content::Blocks(machine.heap()[block].segment));
         let strips = labels::Strips { sheet: self, machine, order: session.view().order, picked };
@@ -125,6 +130,31 @@ impl<'a> Sheet<'a> {
         if palette.has_annotations {
             self.annotate(canvas, &annotations);
         }
+    }
+
+    /// Gives a wide block's waste its texture. Returns the cells that are left for its label.
+    fn draw_waste(&self, canvas: &mut Canvas, wide: &Wide, machine: &Machine) -> Range<usize> {
+        let block = &machine.heap()[wide.block];
+        let mut cover = |cells: Range<usize>, waste: Waste| {
+            for cell in cells {
+                self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::FreeGround));
+            }
+        };
+        if let Some(waste) = Waste::of(block.state, block.origin).filter(|_| !wide.look.is_emphasised()) {
+            cover(wide.cells.clone(), waste);
+        }
+        let mut rest = wide.cells.clone();
+        // Where a block runs off the screen, its end is not in sight.
+        if rest.end < self.count() {
+            for (waste, bytes) in
+                Waste::inside(&Piece::of(machine.heap(), wide.block), machine.policy()).into_iter().rev()
+            {
+                let start = rest.end.saturating_sub((bytes as f64 / self.flow.scale) as usize).max(rest.start);
+                cover(start..rest.end, waste);
+                rest.end = start;
+            }
+        }
+        rest
     }
 
     /// A visible cell's bar, top to bottom.

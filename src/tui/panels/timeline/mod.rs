@@ -15,7 +15,7 @@ use crate::tui::state::{Command, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-const GUTTER: u16 = 10;
+const GUTTER: u16 = 11;
 /// With several allocators, it has their names.
 const WIDE_GUTTER: u16 = 26;
 /// A column of a stream's lane looks at no more steps than this, spread evenly.
@@ -62,7 +62,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let phase_rows = u16::from(is_job && area.height > 1 && !session.facts().job.phases.is_empty());
     let mut streams = stream_lanes(session);
     let least_chart =
-        if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 3).max(session.run().lanes.len() as u16) };
+        if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 2).max(session.run().lanes.len() as u16) };
     streams.truncate(area.height.saturating_sub(least_chart + phase_rows).into());
     let chart = Rect { height: area.height - streams.len() as u16 - phase_rows, ..plot };
     let gutter = |index: usize| Rect { width: gutter_width - 1, ..row(area, index) };
@@ -141,7 +141,7 @@ fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
 }
 
 fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activity> {
-    if !column.is_first {
+    if !column.is_first || column.positions.start > session.revision().last_named() {
         return None;
     }
     let positions = column.positions.clone().step_by(column.positions.len().div_ceil(PROBES));

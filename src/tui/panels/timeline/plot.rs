@@ -61,6 +61,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
         lanes[first..first + count].iter().map(|lane| (lane, readings(lane, columns, session))).collect();
     let top = shown.iter().map(|(lane, readings)| top(lane, readings)).fold(0.0, f32::max);
     let height = area.height / count.max(1) as u16;
+    let is_thin = height == 1 && count > 1;
     let mut caption = Caption::default();
     for (index, (lane, readings)) in shown.iter().enumerate() {
         let band = Rect { y: area.y + index as u16 * height, height, ..area };
@@ -68,7 +69,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
         if count == 1 {
             canvas.line_right(label, &[canvas.dim(Bytes(top as u64))]);
         } else {
-            let need = lane.history.need(session.run().position());
+            let now = session.run().position();
+            let need = lane.history.high_water(now).filter(|_| is_thin).unwrap_or(lane.history.need(now));
             let rest = canvas.line_right(label, &[canvas.dim(format!(" {}", Bytes(need as u64)))]);
             let name = lane.subject.to_string();
             let is_current = first + index == session.lane_index();
@@ -76,24 +78,45 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
             caption.detail = format!("each up to {}", Bytes(top as u64));
         }
         for reading in readings {
-            column(canvas, after(band, gutter), reading, top.max(1.0), count == 1);
+            if is_thin {
+                line_column(canvas, band.y, reading, top.max(1.0));
+            } else {
+                column(canvas, after(band, gutter), reading, top.max(1.0), count == 1);
+            }
         }
     }
 
     let is_mono = canvas.theme.is_mono();
     let any = |test: fn(&Reading) -> bool| shown.iter().flat_map(|(_, readings)| readings).any(test);
-    caption.legend.push(legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"));
-    caption.legend.push(legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"));
+    if is_thin {
+        caption.legend.push(legend_entry(canvas, "▄", Paint::Dim, "reserved"));
+    } else {
+        caption.legend.push(legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"));
+        caption.legend.push(legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"));
+    }
     if any(|reading| reading.spike.is_some()) {
         caption.legend.push(legend_entry(canvas, "┃", Paint::Warning, "old and new buffer"));
     }
-    if any(|reading| reading.high_water.is_some()) && height > 1 {
-        caption.legend.push(legend_entry(canvas, "━", Paint::Step, "high water"));
+    if any(|reading| reading.high_water.is_some()) && (height > 1 || is_thin) {
+        caption.legend.push(legend_entry(canvas, if is_thin { "▄" } else { "━" }, Paint::Step, "high water"));
     }
     if count == 1 && height > 1 {
         caption.legend.push(legend_entry(canvas, "╌", Paint::Good, "largest free"));
     }
     caption
+}
+
+/// One row has room for one figure: what is reserved, or for a plan or a pool, its high-water mark.
+fn line_column(canvas: &mut Canvas, y: u16, reading: &Reading, top: f32) {
+    let eighths = (reading.high_water.unwrap_or(reading.most.reserved) / top * 8.0).ceil().min(8.0) as usize;
+    let (symbol, paint) = match reading {
+        Reading { has_failed: true, .. } => ('✕', Paint::Bad),
+        Reading { spike: Some(_), .. } => ('┃', Paint::Warning),
+        Reading { is_past: false, .. } => (BARS[eighths], Paint::Free),
+        Reading { high_water: Some(_), .. } => (BARS[eighths], Paint::Step),
+        _ => (BARS[eighths], Paint::Dim),
+    };
+    canvas.cell(reading.x, y, symbol, canvas.theme.text(paint));
 }
 
 fn column(canvas: &mut Canvas, chart: Rect, reading: &Reading, top: f32, is_alone: bool) {

@@ -30,9 +30,9 @@ pub struct Bar<'a> {
 impl<'a> Bar<'a> {
     /// Each piece gets at least a cell, which its neighbours give up.
     pub fn new(tract: &'a Tract, axis: &'a Axis, area: Rect) -> Self {
-        let mut edges = vec![0];
+        let mut edges = vec![0_u16];
         for piece in tract.mapped() {
-            edges.push((axis.cell(piece.end()).round() as u16).max(edges[edges.len() - 1] + 1));
+            edges.push((axis.cell(piece.end()).round() as u16).max(edges[edges.len() - 1].saturating_add(1)));
         }
         let mut most = area.width;
         for edge in edges.iter_mut().rev() {
@@ -128,17 +128,18 @@ impl<'a> Bar<'a> {
         workload: &Workload,
     ) -> bool {
         let room = self.room_for_words(area);
-        let mut name = piece_name(piece, workload);
-        if piece.state == State::Pending {
-            name += ", pending";
-        }
+        let name = piece_name(piece, workload);
         let wastes = Waste::inside(piece, policy);
         let wasted: u64 = wastes.iter().map(|&(_, bytes)| bytes).sum();
         let cells_of = |bytes: u64| (bytes as f64 / piece.size as f64 * f64::from(area.width)).round() as u16;
         if cells_of(wasted) == 0 {
             let is_bare =
                 piece.state == State::Free && Waste::of(piece.state, piece.origin).is_none() && room.width < 12;
-            let lines = if is_bare { vec![size_wordings(piece.size)] } else { name_and_size(&name, piece.size, room) };
+            let mut lines =
+                if is_bare { vec![size_wordings(piece.size)] } else { name_and_size(&name, piece.size, room) };
+            if piece.state == State::Pending {
+                lines.insert(usize::from(room.height > 1), vec!["pending".into()]);
+            }
             let is_named = fill.label(canvas, room, &lines);
             if wasted > 0 && area.height > 1 {
                 sliver(canvas, below(after(area, area.width - 1), 1), '▕', Paint::Waste, fill.paint);

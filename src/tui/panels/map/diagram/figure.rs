@@ -18,6 +18,14 @@ pub struct Figure {
     pub is_new: bool,
     pub above: Option<Above>,
     pub below: Vec<Pointer>,
+    /// These go below too, but give way to the name of a block that pins them.
+    pub candidates: Vec<Pointer>,
+}
+
+impl Figure {
+    pub fn has_marks(&self) -> bool {
+        !self.below.is_empty() || !self.candidates.is_empty()
+    }
 }
 
 /// What stands over a bar, with a row of marks between.
@@ -55,8 +63,8 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
     let stream = machine.last_step(workload).and_then(Step::request).map(|request| request.stream);
     let mut below: Vec<Pointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
     below.extend(pointers::look(still));
-    let mut candidates = pointers::candidates(still, stream);
     let request = request(still, machine, workload);
+    let mut candidates = pointers::candidates(still, stream, request.is_some_and(|request| request.has_failed));
     let mut touched: Vec<u32> =
         effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
     touched.extend(
@@ -76,11 +84,18 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
         let is_own = |pointer: &mut Pointer| pointer.span.segment == tract.number;
         let mut own: Vec<Pointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
-        own.extend(candidates.extract_if(.., is_own));
-        figures.push(Figure { tract: tract.clone(), is_released: false, is_new, above, below: own });
+        let candidates = candidates.extract_if(.., is_own).collect();
+        figures.push(Figure { tract: tract.clone(), is_released: false, is_new, above, below: own, candidates });
     }
     for tract in still.before.tracts.iter().filter(|tract| still.now.keyed(tract.key()).is_none()) {
-        figures.push(Figure { tract: tract.clone(), is_released: true, is_new: false, above: None, below: Vec::new() });
+        figures.push(Figure {
+            tract: tract.clone(),
+            is_released: true,
+            is_new: false,
+            above: None,
+            below: Vec::new(),
+            candidates: Vec::new(),
+        });
     }
     figures.sort_by_key(|figure| figure.tract.address);
     figures
@@ -144,7 +159,7 @@ impl Heights {
     }
 
     pub fn under(self, figure: &Figure) -> u16 {
-        u16::from(self.is_airy || self.has_marks && !figure.below.is_empty())
+        u16::from(self.is_airy || self.has_marks && figure.has_marks())
     }
 
     fn total(self, figures: &[Figure]) -> usize {

@@ -7,19 +7,19 @@
 //!          ╵0  ╵4 MiB                              marks, and the ruler
 //! ```
 //!
-//! `figure` decides what is shown, `axis` where, `bar` draws the blocks, and `pointers` are the marks.
+//! `figure` decides what is shown, `axis` where, `bar` and `above` draw, and `pointers` are the marks.
 
+mod above;
 mod axis;
 mod bar;
 mod figure;
 mod pointers;
 
-use std::ops::Range;
-
+use above::draw_request;
 use axis::Axis;
 pub use axis::Scale;
 use bar::Bar;
-use figure::{Above, Figure, Heights, Request};
+use figure::{Above, Figure, Heights};
 use pointers::Pointer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -28,13 +28,11 @@ use super::palette::Palette;
 use crate::base::{Bytes, Precise};
 use crate::engine::Machine;
 use crate::heap::{Span, State};
-use crate::launch::Access;
 use crate::report::piece_name;
 use crate::stage::{Outline, Piece, Reach, Still, Tract};
 use crate::tui::draw::{Paint, Styled, USED, after, below, row};
 use crate::tui::panels::Canvas;
-use crate::tui::panels::arguments::arguments;
-use crate::tui::panels::fill::{Fill, size_wordings, tight_size};
+use crate::tui::panels::fill::{Fill, tight_size};
 use crate::tui::panels::marks::{MarkRow, Shape};
 use crate::tui::panels::waste::Waste;
 use crate::tui::state::{Command, Session};
@@ -124,12 +122,18 @@ impl<'a> Diagram<'a> {
             let bar = Bar::new(&figure.tract, &axis, after(main, gutter(main.width)));
             let callouts = self.draw_bar(canvas, figure, &bar, main);
             if !above.is_empty() {
-                self.draw_above(canvas, figure, &bar, &axis, [above, joint], scale);
+                self.draw_above(canvas, figure, &bar, above, joint, scale);
             }
-            if figure.below.is_empty() && callouts.is_empty() && !ruler.is_empty() {
+            if !figure.has_marks() && callouts.is_empty() && !ruler.is_empty() {
                 std::mem::swap(&mut marks, &mut ruler);
             }
-            draw_pointers(canvas, marks, &bar, figure.below.iter().chain(&callouts));
+            let (first, others) = callouts.split_at(usize::from(callouts.len() == 1));
+            draw_pointers(
+                canvas,
+                marks,
+                &bar,
+                figure.below.iter().chain(first).chain(&figure.candidates).chain(others),
+            );
             self.draw_ruler(canvas, ruler, &bar);
         }
     }
@@ -185,12 +189,14 @@ impl<'a> Diagram<'a> {
 
     fn fill(&self, canvas: &Canvas, piece: &Piece, tract: &Tract, paint: Paint) -> Fill {
         let is_emphasised = canvas.theme.is_mono() && matches!(paint, Paint::Step | Paint::Picked | Paint::Warning);
+        // A plan that has never been committed says so once, under its bar.
+        let has_memory = self.still.now.keyed(None).and_then(Tract::committed) > Some(0);
         let symbol = match piece.state {
             _ if let Some(waste) = Waste::of(piece.state, piece.origin) => {
                 let keeps_paint = matches!(paint, Paint::Picked | Paint::Unlit);
                 return Fill { symbol: waste.texture(), paint: if keeps_paint { paint } else { waste.paint() } };
             }
-            State::Used if tract.committed().is_some_and(|committed| committed < piece.end()) => '▒',
+            State::Used if has_memory && tract.committed().is_some_and(|committed| committed < piece.end()) => '▒',
             State::Used if is_emphasised => '▓',
             State::Used => '█',
             State::Pending => '▚',
@@ -228,90 +234,6 @@ impl<'a> Diagram<'a> {
                 }
             }
         }
-    }
-
-    fn draw_above(
-        &self,
-        canvas: &mut Canvas,
-        figure: &Figure,
-        bar: &Bar,
-        axis: &Axis,
-        [band, joint]: [Rect; 2],
-        scale: Scale,
-    ) {
-        let area = after(band, gutter(band.width));
-        let name = |canvas: &mut Canvas, text: &str| _ = canvas.put(band, text, canvas.theme.text(Paint::Dim));
-        match &figure.above {
-            None => {}
-            Some(Above::Before(before)) => {
-                let mut before = before.clone();
-                let is_replaced = is_replaced(&before, bar.tract);
-                if is_replaced {
-                    before.cut_to_committed();
-                }
-                name(
-                    canvas,
-                    if is_replaced {
-                        "old"
-                    } else if figure.is_new {
-                        "grown"
-                    } else {
-                        "before"
-                    },
-                );
-                let fill = |piece: &Piece| {
-                    let paint = match piece.state {
-                        State::Free if bar.tract.has(piece) => Paint::Free,
-                        State::Free => Paint::Good,
-                        State::Pending if !bar.tract.has(piece) => Paint::Pending,
-                        _ if bar.tract.has(piece) => Paint::Unlit,
-                        _ => Paint::Step,
-                    };
-                    self.fill(canvas, piece, &before, paint)
-                };
-                let fills: Vec<Fill> = before.mapped().iter().map(fill).collect();
-                Bar::new(&before, axis, area).draw(canvas, &fills, self.machine().policy(), self.session.workload());
-                draw_pointers(canvas, joint, bar, &pointers::moves(self.still.events, bar.tract));
-            }
-            Some(Above::Request(request)) => {
-                name(canvas, "needs");
-                let columns =
-                    draw_request(canvas, area, *request, request.over.map_or(0..0, |over| bar.columns(over)), scale);
-                let (symbol, paint) = if request.has_failed { ('✕', Paint::Bad) } else { ('▼', Paint::Step) };
-                let labels = Vec::from_iter(request.has_failed.then(|| "out of memory".to_owned()));
-                let mut marks = MarkRow::new(after(joint, gutter(joint.width)));
-                let middle = columns.start.midpoint(columns.end);
-                marks.draw(canvas, middle..middle, Shape::Point(symbol), &labels, canvas.theme.strong(paint));
-            }
-            Some(Above::Touches) => self.draw_touches(canvas, bar, area, joint),
-        }
-    }
-
-    fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
-        let Some(effect) = &self.machine().effect else { return };
-        let mut pointers = Vec::new();
-        for argument in arguments(effect, self.machine().heap()) {
-            let tag = format!("{} {}", argument.letter, argument.verb());
-            let long = if argument.is_rebased {
-                format!("{tag}, rebased")
-            } else {
-                format!("{tag} {}", Bytes(argument.span.size))
-            };
-            let mut labels = vec![long, tag, argument.letter.into()];
-            labels.drain(..usize::from(argument.span.size == 0));
-            pointers.push(Pointer { span: argument.span, shape: Shape::Line('▼'), labels, paint: argument.paint });
-        }
-        for &(span, access) in effect.touches.iter().filter(|_| effect.op.is_none()) {
-            let verb = if access == Access::Read { "read" } else { "write" };
-            pointers.push(Pointer::new(span, Shape::Line('▼'), format!("{verb} {}", Bytes(span.size)), Paint::Good));
-        }
-        pointers.retain(|pointer| pointer.span.segment == bar.tract.number);
-        for pointer in &pointers {
-            let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(pointer.span)) };
-            Fill::solid(pointer.paint).cover(canvas, place);
-            Fill::solid(pointer.paint).label(canvas, place, &[pointer.labels[pointer.labels.len() - 1..].into()]);
-        }
-        draw_pointers(canvas, joint, bar, &pointers);
     }
 
     /// The offsets at which blocks start, beginning with those that the step has changed.
@@ -360,31 +282,4 @@ fn draw_released(canvas: &mut Canvas, band: Rect, tract: &Tract, axis: &Axis) {
         Pointer::new(whole, Shape::Line('╌'), format!("{} released to the device", Bytes(whole.size)), Paint::Warning);
     pointer.labels.push("released".into());
     draw_pointers(canvas, band, &bar, [&pointer]);
-}
-
-/// Over the columns of the block that it is measured against, as far as there is room. Returns its own.
-fn draw_request(canvas: &mut Canvas, area: Rect, request: Request, over: Range<u16>, scale: Scale) -> Range<u16> {
-    let natural = (request.size as f64 / scale.bytes).round().max(1.0);
-    // However the block is folded or rounded, the longer of the two is the larger.
-    let length = match request.over {
-        Some(block) if block.size < request.size => natural.max(over.len() as f64 + 1.0),
-        Some(_) => natural.min(over.len() as f64),
-        None => natural,
-    };
-    let width = length.min(area.width.into()) as u16;
-    let start = over.start.min(area.width - width);
-    let place = Rect { x: area.x + start, width, ..area };
-    let fill = Fill { symbol: '▓', paint: if request.has_failed { Paint::Bad } else { Paint::Step } };
-    fill.cover(canvas, place);
-    if !fill.label(canvas, place, &[size_wordings(request.size)]) {
-        let beside = if start > area.width / 2 { Rect { width: start, ..area } } else { after(area, start + width) };
-        let label = canvas.strong(format!(" {} ", Precise(request.size)), fill.paint);
-        _ = if start > area.width / 2 { canvas.line_right(beside, &[label]) } else { canvas.line(beside, &[label]) };
-    }
-    if (natural - f64::from(width)).abs() > 1.5 && width > 4 {
-        for cell in (Rect { x: place.right() - 3, width: 1, ..place }).positions() {
-            canvas.cell(cell.x, cell.y, '≈', Style::new().bold());
-        }
-    }
-    start..start + width
 }

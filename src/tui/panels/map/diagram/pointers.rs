@@ -117,7 +117,7 @@ pub fn look(still: &Still) -> Option<Pointer> {
 }
 
 /// Why each free block that the search met is still free. `stream` is the request's.
-pub fn candidates(still: &Still, stream: Option<Stream>) -> Vec<Pointer> {
+pub fn candidates(still: &Still, stream: Option<Stream>, has_failed: bool) -> Vec<Pointer> {
     let Some(search) = Search::among(still.events) else { return Vec::new() };
     let mut pointers = Vec::new();
     for filed in still.found() {
@@ -128,20 +128,28 @@ pub fn candidates(still: &Still, stream: Option<Stream>) -> Vec<Pointer> {
         }
         let other_stream = tract.stream.filter(|&own| Some(own) != stream);
         let (label, shorter, paint) = match search.fate(filed) {
-            Fate::Unseen if search.found => continue,
-            Fate::Unseen if filed.size < search.size => ("✕ too small".into(), "✕", Paint::Bad),
+            Fate::Unseen if search.found || filed.size < search.size && !has_failed => continue,
+            Fate::Unseen if filed.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
             Fate::Unseen if let Some(own) = other_stream => {
                 (format!("✕ for stream {own} only"), "✕ stream", Paint::Bad)
             }
             Fate::Unseen => ("✕ in another bin".into(), "✕ bin", Paint::Bad),
-            Fate::TooSmall => ("✕ too small".into(), "✕", Paint::Bad),
+            Fate::TooSmall => ("✕ too small".into(), "✕ small", Paint::Bad),
             Fate::Fits => ("fits".into(), "✓", Paint::Good),
             Fate::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
-            Fate::Tied => ("tied, but second".into(), "tied", Paint::Warning),
-            Fate::Larger => ("larger".into(), "›", Paint::Dim),
+            Fate::Tied => ("= tied, but second".into(), "= tied", Paint::Warning),
+            Fate::Larger => ("larger".into(), ">", Paint::Dim),
             Fate::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
         };
-        pointers.push(Pointer::new(filed.span(), GATHERS, label, paint).or(shorter));
+        pointers.push(
+            Pointer::new(filed.span(), GATHERS, label, paint).or(shorter).or(&shorter[..shorter.ceil_char_boundary(1)]),
+        );
+    }
+    for tract in still.now.tracts.iter().filter(|_| !search.found) {
+        let would_do = tract.pieces.iter().filter(|piece| piece.state == State::Pending && piece.size >= search.size);
+        pointers.extend(
+            would_do.map(|piece| Pointer::new(tract.span(piece), GATHERS, "✕ not free yet", Paint::Bad).or("✕ busy")),
+        );
     }
     pointers
 }

@@ -1,0 +1,156 @@
+//! What stands over a bar: the segment as it was, a request that has no block, or the bytes that a launch touches.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::bar::Bar;
+use super::figure::{Above, Figure, Request};
+use super::pointers::{self, Pointer};
+use super::{Diagram, Scale, draw_pointers, gutter, is_replaced};
+use crate::base::{Bytes, Precise};
+use crate::heap::State;
+use crate::launch::Access;
+use crate::report::{floats, operand_name};
+use crate::stage::{Piece, Tract};
+use crate::tui::draw::{Paint, after, row};
+use crate::tui::panels::Canvas;
+use crate::tui::panels::arguments::arguments;
+use crate::tui::panels::fill::{Fill, size_wordings};
+use crate::tui::panels::marks::{MarkRow, Shape};
+
+impl Diagram<'_> {
+    /// `joint` is the row between `band` and the bar.
+    pub(super) fn draw_above(
+        &self,
+        canvas: &mut Canvas,
+        figure: &Figure,
+        bar: &Bar,
+        band: Rect,
+        joint: Rect,
+        scale: Scale,
+    ) {
+        let area = after(band, gutter(band.width));
+        let name = match &figure.above {
+            None => "",
+            Some(Above::Before(before)) => {
+                self.draw_before(canvas, before, bar, area, scale);
+                draw_pointers(canvas, joint, bar, &pointers::moves(self.still.events, bar.tract));
+                if is_replaced(before, bar.tract) {
+                    "old"
+                } else if figure.is_new {
+                    "fresh"
+                } else {
+                    "before"
+                }
+            }
+            Some(Above::Request(request)) => {
+                let columns =
+                    draw_request(canvas, area, *request, request.over.map_or(0..0, |over| bar.columns(over)), scale);
+                let (symbol, paint) = if request.has_failed { ('✕', Paint::Bad) } else { ('▼', Paint::Step) };
+                let labels = Vec::from_iter(request.has_failed.then(|| "out of memory".to_owned()));
+                let mut marks = MarkRow::new(after(joint, gutter(joint.width)));
+                let middle = columns.start.midpoint(columns.end);
+                marks.draw(canvas, middle..middle, Shape::Point(symbol), &labels, canvas.theme.strong(paint));
+                "needs"
+            }
+            Some(Above::Touches) => return self.draw_touches(canvas, bar, area, joint),
+        };
+        canvas.put(band, name, canvas.theme.text(Paint::Dim));
+    }
+
+    /// What the step has left alone is grey.
+    fn draw_before(&self, canvas: &mut Canvas, before: &Tract, bar: &Bar, area: Rect, scale: Scale) {
+        let is_replaced = is_replaced(before, bar.tract);
+        let mut before = before.clone();
+        if is_replaced {
+            before.cut_to_committed();
+        }
+        let fill = |piece: &Piece| {
+            let paint = match (piece.state, is_replaced || bar.tract.has(piece)) {
+                (State::Free, true) => Paint::Free,
+                (State::Free, false) => Paint::Good,
+                (_, true) => Paint::Unlit,
+                (State::Pending, false) => Paint::Pending,
+                (_, false) => Paint::Step,
+            };
+            self.fill(canvas, piece, &before, paint)
+        };
+        let fills: Vec<Fill> = before.mapped().iter().map(fill).collect();
+        let axis = self.axis(&before, scale);
+        let old = Bar::new(&before, &axis, area);
+        old.draw(canvas, &fills, self.machine().policy(), self.session.workload());
+        if is_replaced && self.still.is_over {
+            let beside = after(row(area, usize::from(area.height) / 2), old.column(before.extent()));
+            canvas.put(beside, " then released", canvas.theme.strong(Paint::Warning));
+        }
+    }
+
+    fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
+        let Some(effect) = &self.machine().effect else { return };
+        let mut pointers = Vec::new();
+        let mut show = |pointer: Pointer, names: Vec<String>| {
+            if pointer.span.segment == bar.tract.number {
+                let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(pointer.span)) };
+                Fill::solid(pointer.paint).cover(canvas, place);
+                Fill::solid(pointer.paint).label(canvas, place, &[names]);
+                pointers.push(pointer);
+            }
+        };
+        for argument in arguments(effect, self.machine().heap()) {
+            let letter = argument.letter.to_string();
+            let tag = format!("{letter} {}", argument.verb());
+            let long = match argument.span.size {
+                _ if argument.is_rebased => format!("{tag}, at its new address"),
+                0 => tag.clone(),
+                size => format!("{tag} {}", Bytes(size)),
+            };
+            let name =
+                argument.operand.map(|operand| format!("{letter}: {}", operand_name(self.session.workload(), operand)));
+            let pointer = Pointer {
+                span: argument.span,
+                shape: Shape::Line('▼'),
+                labels: vec![long, tag],
+                paint: argument.paint,
+            };
+            show(pointer, name.into_iter().chain([letter]).collect());
+        }
+        for &(span, access) in effect.touches.iter().filter(|_| effect.op.is_none()) {
+            let verb = if access == Access::Read { "read" } else { "write" };
+            let values = effect.values.iter().flat_map(|values| [24, 12, 6, 2].map(|most| floats(values, most)));
+            show(
+                Pointer::new(span, Shape::Line('▼'), format!("{verb} {}", Bytes(span.size)), Paint::Good),
+                values.collect(),
+            );
+        }
+        draw_pointers(canvas, joint, bar, &pointers);
+    }
+}
+
+/// Over the columns of the block that it is measured against, as far as there is room. Returns its own.
+pub fn draw_request(canvas: &mut Canvas, area: Rect, request: Request, over: Range<u16>, scale: Scale) -> Range<u16> {
+    let natural = (request.size as f64 / scale.bytes).round().max(1.0);
+    // However the block is folded or rounded, the longer of the two is the larger.
+    let length = match request.over {
+        Some(block) if block.size < request.size => natural.max(over.len() as f64 + 1.0),
+        Some(_) => natural.min(over.len() as f64),
+        None => natural,
+    };
+    let width = length.min(area.width.into()) as u16;
+    let start = over.start.min(area.width - width);
+    let place = Rect { x: area.x + start, width, ..area };
+    let fill = Fill { symbol: '▓', paint: if request.has_failed { Paint::Bad } else { Paint::Step } };
+    fill.cover(canvas, place);
+    if !fill.label(canvas, place, &[size_wordings(request.size)]) {
+        let beside = if start > area.width / 2 { Rect { width: start, ..area } } else { after(area, start + width) };
+        let label = canvas.strong(format!(" {} ", Precise(request.size)), fill.paint);
+        _ = if start > area.width / 2 { canvas.line_right(beside, &[label]) } else { canvas.line(beside, &[label]) };
+    }
+    if (natural - f64::from(width)).abs() > 1.5 && width > 4 {
+        for cell in (Rect { x: place.right() - 3, width: 1, ..place }).positions() {
+            canvas.cell(cell.x, cell.y, '≈', Style::new().bold());
+        }
+    }
+    start..start + width
+}
