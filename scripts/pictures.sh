@@ -10,6 +10,6 @@ picture() {
 picture tour mock-oom --size 124x38 --animate 3 \
     --keys s --keys 's s esc T' --keys 'esc w enter z' --keys 'z u tab tab down down'
 picture oom mock-oom --size 120x36 --keys 'tab tab down down'
-picture merge merges --size 110x30 --at 11
+picture merge merges --size 110x36 --at 10 --animate 1.5 --keys . --keys . --keys . --keys . --keys . --keys .
 picture overrun overrun --size 100x28 --at 5
 picture all-five all-five --size 120x40 --at 9

@@ -41,6 +41,20 @@ fn exit_statuses() {
 }
 
 #[test]
+fn all_is_every_allocator() {
+    let results = Desk::new().run("compare merges -a all --format json").json();
+    assert_eq!(results["results"].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn one_panel_can_be_had_alone() {
+    let desk = Desk::new();
+    let map = desk.run("screenshot merges --at 11 --panel Map --size 90x16").succeeded().out;
+    assert!(map.starts_with("╭ Map") && map.contains("merge") && !map.contains("Why"), "{map}");
+    assert!(desk.run("screenshot merges --panel launch").err.contains("launches no op"));
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let desk = Desk::new();
     desk.write("long.ron", r#"(steps: [Repeat(times: 50000, steps: [Alloc(name: "a{i}", size: 1)])])"#);
