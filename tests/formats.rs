@@ -27,3 +27,16 @@ fn the_first_key_that_record_wrote_is_read_whole() {
     // The event has no stack, so this line can come only from the key.
     assert_eq!((&device["ooms"][0]["frame"], &device["events"]), (&json!("job.py:5"), &json!(24)));
 }
+
+/// From the same mock driver: two iterations of a model with two layers, and Adam.
+#[test]
+fn the_census_that_record_wrote_is_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-record-census.pickle.gz"), desk.path("frozen")).unwrap();
+    let device = &desk.run("explain frozen --format json").json()["devices"][0];
+    let names: Vec<_> =
+        device["peak"]["named_tensors"].as_array().unwrap().iter().map(|tensor| &tensor["name"]).collect();
+    assert_eq!(names, ["0.weight", "0.weight.exp_avg", "0.weight.exp_avg_sq"]);
+    assert_eq!(device["peak"]["live_by_role"]["weights"], 4 * (1024 * 1025 + 8 * 1025));
+    assert_eq!(device["job"]["outside"], 0);
+}
