@@ -88,7 +88,7 @@ fn check_layers(parent: &str, root: &str) {
     let row = Regex::new(&format!(r"(?m)^\| `{parent}(\w+)/` \|")).unwrap();
     let layers: Vec<String> = row.captures_iter(&page).map(|found| found[1].to_owned()).collect();
     let entries = in_project("src").join(parent).read_dir().unwrap().flatten();
-    let folders = entries.filter(|entry| entry.path().is_dir() && entry.file_name() != "snapshots");
+    let folders = entries.filter(|entry| entry.path().is_dir() && entry.file_name() != "tests");
     assert_eq!(layers.len(), folders.count(), "docs/architecture.md lists {layers:?}");
 
     for (index, layer) in layers.iter().enumerate() {

@@ -6,6 +6,7 @@
 mod outline;
 mod scene;
 mod search;
+mod totals;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 pub use outline::{Outline, Reach};
 pub use scene::{Filed, Piece, Scene, Tract};
 pub use search::{Fate, Search};
+pub use totals::Totals;
 
 use crate::alloc::Event;
 use crate::engine::{Lane, Machine};

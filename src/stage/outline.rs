@@ -16,10 +16,10 @@ const MOST_SEGMENTS: usize = 256;
 pub struct Outline {
     /// By [`Tract::key`](super::Tract::key).
     pub segments: BTreeMap<Option<u32>, Reach>,
-    /// The segments that it has when it has most.
+    /// Its segments when they hold most, and when there are most of them.
     pub fullest: Vec<Option<u32>>,
+    pub most_crowded: Vec<Option<u32>>,
     pub most_blocks: usize,
-    pub most_segments: usize,
     /// Two thirds of the blocks that requests get are no larger than this.
     pub usual_size: Option<u64>,
     /// The largest request that failed.
@@ -101,7 +101,9 @@ impl Outline {
             let reach = self.segments.entry(key(heap, id)).or_default();
             reach.extent = reach.extent.max(end - heap[id].address);
         }
-        self.most_segments = self.most_segments.max(heap.segments().len());
+        if heap.segments().len() >= self.most_crowded.len() {
+            self.most_crowded = heap.segments().map(|id| key(heap, id)).collect();
+        }
         let held = machine.reserved().max(machine.planned().unwrap_or(0));
         if held >= *most_held {
             *most_held = held;

@@ -97,7 +97,7 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     AskedFits [Usually 0 "it fails"] "" { "n" => Command::Session(Session::Answer(Reply::No)) }
     AskedWhere [Usually 0 "pick"] "" { "↑ k" => Command::pick(Pick::NextBlock(Back)), "↓ j" => Command::pick(Pick::NextBlock(Forward)) }
     AskedWhere [Usually 0 "answer"] "" { "enter" => Command::Session(Session::Answer(Reply::Yes)) }
-    AskedWhere [Usually 0 "somewhere new"] "" { "n" => Command::Session(Session::Answer(Reply::No)) }
+    AskedWhere [Usually 0 "none of them"] "" { "n" => Command::Session(Session::Answer(Reply::No)) }
     AskedNumber [Usually 0 "type the answer"] "" { "enter" => Command::Prompt(":answer ") }
     AskedChoice [Usually 0 "or another number answers"] "" { "1" => Command::Session(Session::Answer(Reply::Choice(1))) }
     InTree [Usually 2 "fold"] "" { "enter" => Command::pick(Pick::Fold) }

@@ -5,8 +5,7 @@ use ratatui::style::Style;
 
 use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
-use crate::engine::Machine;
-use crate::heap::State;
+use crate::stage::Totals;
 use crate::tui::draw::{Paint, Styled, USED, row, width_of};
 use crate::tui::state::{CardStatus, Session};
 
@@ -31,7 +30,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
     let after_title =
         canvas.put(Rect { width: room, ..rest }, &format!(" {}", session.workload().title), Style::new().bold());
     canvas.line(Rect { width: rest.right().saturating_sub(after_title.x), ..after_title }, &facts);
-    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.revision().settled(session.lane_index()));
+    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.revision().totals(session.lane_index()));
 }
 
 fn position(canvas: &Canvas, session: &Session) -> [Styled; 3] {
@@ -61,8 +60,7 @@ fn device(session: &Session, card: Option<&CardStatus>) -> String {
     }
 }
 
-fn totals(canvas: &mut Canvas, area: Rect, machine: &Machine) {
-    let heap = machine.heap();
+fn totals(canvas: &mut Canvas, area: Rect, totals: Totals) {
     let figure =
         |label: &str, bytes: u64, style: Style| vec![canvas.dim(label), Styled::new(Bytes(bytes), style.bold())];
     let if_any = |label: &str, bytes: u64, paint: Paint| {
@@ -70,21 +68,19 @@ fn totals(canvas: &mut Canvas, area: Rect, machine: &Machine) {
     };
     let gap = vec![canvas.dim("  ")];
 
-    let reserved = [figure("reserved ", machine.reserved(), Style::new()), gap.clone()].concat();
-    let abbreviated = [figure("res. ", machine.reserved(), Style::new()), gap.clone()].concat();
-    let used = [figure("used ", heap.bytes(State::Used), canvas.theme.text(USED)), gap].concat();
+    let reserved = [figure("reserved ", totals.reserved, Style::new()), gap.clone()].concat();
+    let abbreviated = [figure("res. ", totals.reserved, Style::new()), gap.clone()].concat();
+    let used = [figure("used ", totals.used, canvas.theme.text(USED)), gap].concat();
     let free = [
-        figure("free ", heap.bytes(State::Free), Style::new()),
-        vec![canvas.dim(format!(" in {}", count_of(machine.free_blocks(), "block")))],
-        figure(", largest ", machine.largest_free(), Style::new()),
+        figure("free ", totals.free, Style::new()),
+        vec![canvas.dim(format!(" in {}", count_of(totals.free_blocks, "block")))],
+        figure(", largest ", totals.largest_free, Style::new()),
     ]
     .concat();
-    let held = [
-        if_any("  pending ", heap.bytes(State::Pending), Paint::Pending),
-        if_any("  stranded ", heap.bytes(State::Stranded), Paint::Stranded),
-    ]
-    .concat();
-    let wasted = if_any("  wasted inside blocks ", machine.internal_waste(), Paint::Dim);
+    let held =
+        [if_any("  pending ", totals.pending, Paint::Pending), if_any("  stranded ", totals.stranded, Paint::Stranded)]
+            .concat();
+    let wasted = if_any("  wasted inside blocks ", totals.wasted_inside, Paint::Dim);
 
     // The first that fits is shown. The free figures always stay, and `reserved` is the sum of the others.
     let choices: [&[&[Styled]]; 5] = [

@@ -133,7 +133,12 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
             bands.push((holding(height), if has_steps { beside(middle, One(Panel::Steps), side) } else { middle }));
         }
         let is_crowded = session.facts().is_lesson && (has_middle || lanes > 1);
-        bands.push((holding((area.height / if is_crowded { 10 } else { 6 }).max(1)), One(Panel::Why)));
+        let why = match session.facts().is_lesson {
+            true if is_crowded => area.height / 10,
+            false if lanes == 1 => area.height / 4,
+            _ => area.height / 6,
+        };
+        bands.push((holding(why.max(1)), One(Panel::Why)));
         if !is_crowded && (area.height >= 18 || !session.facts().is_lesson) {
             bands.push((holding((area.height / 12).max(1)), One(Panel::Timeline)));
         }

@@ -36,6 +36,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     }
 
     let mut caption = Caption::default();
+    if !session.is_as_written() {
+        caption.legend.push(vec![canvas.painted("written for another allocator or capacity", Paint::Warning)]);
+    }
     if hidden > 0 {
         caption.legend.push(vec![canvas.dim(format!("{hidden} more: shift-tab, then z"))]);
     }

@@ -53,13 +53,21 @@ impl MarkRow {
         // A short label inside is clearer than a long one beside, where it stands under something else.
         let inside = labels.iter().find_map(|label| Some((self.place_inside(&own, label.width())?, label)));
         let label = inside
+            .clone()
             .or_else(|| labels.iter().find_map(|label| Some((self.place_beside(&own, label.width(), shape)?, label))));
+        // A bracket with no room for words still has room for a sign.
+        let sign =
+            labels.last().filter(|last| last.width() == 1 && inside.is_none() && matches!(shape, Shape::Bracket(..)));
+        let label = label.filter(|_| sign.is_none());
         let needs_label = matches!(shape, Shape::Callout(_) | Shape::Tick | Shape::LastTick);
         if open.is_empty() || needs_label && label.is_none() {
             return;
         }
         for cell in open {
             let symbol = match shape {
+                _ if let Some(sign) = sign.filter(|_| cell == own.start.midpoint(own.end)) => {
+                    sign.chars().next().unwrap_or(' ')
+                }
                 Shape::Bracket(..) if own.len() == 1 => '│',
                 Shape::Bracket(left, _) if cell == own.start => left,
                 Shape::Bracket(_, right) if cell + 1 == own.end => right,

@@ -28,7 +28,9 @@ pub fn draw(
     let view = session.view();
     let in_sight = lit.cloned().or(view.why_row.filter(|_| view.reveal).map(|row| row..row + 1));
     // In so few rows, the step's name goes on the border.
-    let heading = passages.first().filter(|first| area.height <= 2 && first.tone == Tone::Heading && lines.len() > 2);
+    let heading = passages
+        .first()
+        .filter(|first| area.height <= 3 && first.tone == Tone::Heading && lines.len() > area.height.into());
     let heading = heading.filter(|_| !session.workload().evidence.is_recorded());
     let scroll = scroll(view.why_scroll.max(usize::from(heading.is_some())), in_sight, &lines, area.height.into());
     fitted.why_scroll = Some(scroll);

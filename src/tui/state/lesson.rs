@@ -68,7 +68,7 @@ pub fn words(workload: &Workload, position: usize, asked: Option<Asked>) -> Vec<
 fn how_to_answer(question: &Question) -> &'static str {
     match question {
         Question::Fits => " (y or n)",
-        Question::Where => " (↑↓ and enter, or n for somewhere new)",
+        Question::Where => " (↑↓ and enter, or n for none of them)",
         Question::Number(_) => " (type it)",
         Question::Choice { .. } => "",
     }

@@ -11,7 +11,7 @@ use crate::workload::{Quantity, Question, Status, Workload};
 pub enum Reply {
     /// To a question of where, this means the picked block.
     Yes,
-    /// And this means new memory.
+    /// And this means none of the blocks: new memory, or none at all.
     No,
     /// Counted from 1.
     Choice(usize),
@@ -41,6 +41,9 @@ impl Answer {
             (Question::Fits, _) => return Err("Answer this one with y or n.".into()),
             (Question::Where, Reply::No) => Self::GoesToNewMemory,
             (Question::Where, _) => Self::GoesInto(picked.ok_or("Pick a block first, with ↑ ↓ or a click.")?),
+            (Question::Number(Quantity::FreeBlocks), Reply::Typed(text)) if text.parse::<u64>().is_err() => {
+                return Err("This one is a count, so type a whole number.".into());
+            }
             (&Question::Number(of), Reply::Typed(text)) => Self::Number { of, value: parse_size(&text)?, text },
             (Question::Choice { .. }, Reply::Typed(text)) => {
                 return Self::new(question, Reply::Choice(text.parse().unwrap_or(0)), picked);
@@ -56,14 +59,17 @@ impl Answer {
 
     /// `before` and `after` are on either side of the step.
     pub fn grade(self, before: &Lane, after: &Machine, workload: &Workload) -> Grade {
-        let no_block = || Grade { is_right: false, truth: "it got no block".into() };
+        let is_none = matches!(self, Self::GoesToNewMemory | Self::Number { value: 0, .. });
+        let no_block = || Grade { is_right: is_none, truth: "it got no block".into() };
         match self {
-            Self::Choice { is_right, right } => Grade { is_right, truth: right.trim_end_matches('.').into() },
+            Self::Choice { is_right, right } => Grade { is_right, truth: format!("the answer is \"{right}\"") },
             Self::Number { of, value, text } => match measure(of, after, workload) {
                 Some(count) if of == Quantity::FreeBlocks => {
-                    Grade { is_right: value == count, truth: count.to_string() }
+                    Grade { is_right: value == count, truth: format!("it is {count}") }
                 }
-                Some(size) => Grade { is_right: is_same_size(value, &text, size), truth: Precise(size).to_string() },
+                Some(size) => {
+                    Grade { is_right: is_same_size(value, &text, size), truth: format!("it is {}", Precise(size)) }
+                }
                 None => no_block(),
             },
             Self::Fits | Self::Fails => {

@@ -12,7 +12,7 @@ use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
 use crate::job::{Makeup, Tree};
-use crate::stage::{Moment, Outline, Staging, Still};
+use crate::stage::{Moment, Outline, Staging, Still, Totals};
 use crate::workload::{Asked, Question, Workload};
 
 pub struct Revision {
@@ -119,7 +119,13 @@ impl Revision {
         Some(self.staging(lane)?.still(moment))
     }
 
-    /// The machine whose totals are true at this moment: in the middle of a step, the one before it.
+    pub fn totals(&self, lane: usize) -> Totals {
+        let settled = self.settled(lane);
+        let still = if settled.position < self.position() { self.still(lane) } else { None };
+        still.map_or_else(|| Totals::of(settled), |still| Totals::midway(&still, settled.reserved()))
+    }
+
+    /// The latest machine that this moment has reached: in the middle of a step, the one before it.
     pub fn settled(&self, lane: usize) -> &Machine {
         let is_last_stage = lane == self.lane && self.stage().is_some_and(|index| index + 1 == self.stage_count());
         let lane = &self.run.lanes[lane];

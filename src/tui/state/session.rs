@@ -18,7 +18,7 @@ use crate::format::{lesson_after, scenario};
 use crate::heap::{BlockId, Chart};
 use crate::job;
 use crate::report::{Passage, Tone};
-use crate::workload::{Question, Workload};
+use crate::workload::{Asked, Question, Workload};
 
 const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
 
@@ -34,6 +34,8 @@ pub struct Session {
     grade: Option<Grade>,
     /// By position, whether the first answer to each question was.
     first_answers: BTreeMap<usize, bool>,
+    /// The furthest position that has been seen. A question before it has had its answer shown.
+    furthest: usize,
 }
 
 /// What a command needs from the app around the session.
@@ -121,7 +123,22 @@ impl Session {
     }
 
     pub fn question(&self) -> Option<&Question> {
-        self.revision().question().map(|asked| asked.question)
+        self.asked().map(|asked| asked.question)
+    }
+
+    /// No step follows a question at the very end, so only its answer closes it.
+    fn asked(&self) -> Option<Asked<'_>> {
+        let position = self.run().position();
+        self.revision()
+            .question()
+            .filter(|_| position < self.run().steps() || !self.first_answers.contains_key(&position))
+    }
+
+    /// Whether it runs on what its file says, for which a lesson's words were written.
+    pub fn is_as_written(&self) -> bool {
+        let setup = &self.run().setup;
+        setup.budget.capacity == self.workload().capacity
+            && self.workload().allocators.first() == Some(&setup.first().to_string())
     }
 
     /// What Why shows.
@@ -134,7 +151,7 @@ impl Session {
         let revision = self.revision();
         let position = revision.position() - usize::from(revision.stage().is_some());
         let grade = self.grade.as_ref().map(Grade::passage);
-        let mut words = lesson_words(self.workload(), position, revision.question());
+        let mut words = lesson_words(self.workload(), position, self.asked());
         // A grade is news, and takes the place of a note that is not.
         words.retain(|passage| grade.is_none() || passage.tone != Tone::Dim);
         grade.into_iter().chain(words).collect()
@@ -152,7 +169,7 @@ impl Session {
 
     /// The name of the built-in lesson that has been begun, while it is unchanged.
     pub fn lesson_in_hand(&self) -> Option<&str> {
-        let is_begun = self.facts().is_lesson && self.run().position() > 0;
+        let is_begun = self.facts().is_lesson && self.run().position() > 0 && self.is_as_written();
         self.files.source.as_deref()?.to_str().filter(|_| is_begun && !self.files.is_external && !self.can_undo())
     }
 
@@ -193,6 +210,7 @@ impl Session {
             selection: Selection::default(),
             grade: None,
             first_answers: BTreeMap::new(),
+            furthest: 0,
         }
     }
 
@@ -219,6 +237,9 @@ impl Session {
             SessionCommand::Gpu(gpu) => return Ok(self.switch_to(Choices { gpu: Some(gpu), ..Choices::default() })),
             SessionCommand::Dump(dump) => return Ok(self.switch_to(Choices { dump: Some(dump), ..Choices::default() })),
             SessionCommand::Save(path) => return self.save(path),
+            SessionCommand::Explain | SessionCommand::Tune if self.question().is_some() => {
+                return Err("That report would tell the answer. Answer first, or skip with →.".into());
+            }
             SessionCommand::Explain => {
                 let file = self.files.source.clone().unwrap_or_default();
                 return Ok(start(Work::Explain { setup: self.run().setup.only(self.lane_index()), file }));
@@ -266,6 +287,7 @@ impl Session {
     /// After anything that changes what Why says.
     fn retell(&mut self) {
         self.grade = None;
+        self.furthest = self.furthest.max(self.run().position());
         self.view.start_reading_anew(self.revisions.current().shows_launch());
     }
 
@@ -420,10 +442,11 @@ impl Session {
         let before = self.lane().clone();
         let picked = self.picked().and_then(|pick| pick.block(before.chart()));
         let answer = Answer::new(&question, reply, picked)?;
+        let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);
         let grade = answer.grade(&before, self.machine(), self.workload());
-        self.first_answers.entry(before.machine.position).or_insert(grade.is_right);
+        self.first_answers.entry(before.machine.position).or_insert(grade.is_right && is_unseen);
         self.grade = Some(grade);
         Ok(())
     }

@@ -122,22 +122,24 @@ fn nothing_tells_the_answer_to_an_open_question() {
     assert!(beyond.chars().all(|symbol| " │─╯".contains(symbol)), "{timeline}");
     assert!(!panel(&app, Panel::Steps).contains("OOM"));
     press(&mut app, &["n"]);
-    shows(&mut app, "Which one free");
-    assert!(!panel(&app, Panel::Steps).contains("free r0"));
+    shows(&mut app, "Which of these");
+    assert!(!panel(&app, Panel::Steps).contains("free r2"));
 }
 
 #[test]
 fn numbers_and_choices_are_graded() {
     for (file, inputs, mark) in [
-        ("three-quarters", &[":2", "8 space M i B enter"][..], "Right: 8 MiB"),
-        ("three-quarters", &[":2", "8 enter"], "Right: 8 MiB"),
-        ("three-quarters", &[":2", ":answer 8388608"], "Right: 8 MiB"),
-        ("three-quarters", &[":2", ":answer 8KiB"], "Not quite: 8 MiB"),
+        ("three-quarters", &[":2", "8 space M i B enter"][..], "Right: it is 8 MiB"),
+        ("three-quarters", &[":2", "8 enter"], "Right: it is 8 MiB"),
+        ("three-quarters", &[":2", ":answer 8388608"], "Right: it is 8 MiB"),
+        ("three-quarters", &[":2", ":answer 8KiB"], "Not quite: it is 8 MiB"),
         ("three-quarters", &[":2", ":answer eight"], "is not a size"),
-        ("rounding", &[":2", ":answer 1024"], "Right: 1 KiB"),
-        ("splits", &[":10", "2 enter"], "Right: 2"),
-        ("commit", &[":6", "3"], "Right: 700 KiB"),
-        ("commit", &[":6", "1"], "Not quite: 700 KiB"),
+        ("rounding", &[":2", ":answer 1024"], "Right: it is 1 KiB"),
+        ("splits", &[":10", "2 enter"], "Right: it is 2"),
+        ("splits", &[":10", ":answer 2MiB"], "is a count"),
+        ("splits", &[":10", "E"], "would tell the answer"),
+        ("commit", &[":6", "3"], "Right: the answer is \"700 KiB"),
+        ("commit", &[":6", "1"], "Not quite: the answer is \"700 KiB"),
         ("commit", &[":6", "4"], "Choose from 1 to 3"),
         ("commit", &[":answer 4"], "No question is open"),
     ] {
@@ -172,5 +174,23 @@ fn every_stage_of_every_lesson_is_drawn_and_its_words_fit() {
         }
         let run = app.run().unwrap();
         assert_eq!(run.position(), run.steps(), "{name} has two frames alike:\n{last}");
+    }
+}
+
+#[test]
+fn an_answer_that_has_been_seen_scores_nothing() {
+    let mut app = app("merges", &[":8", "right left n"]);
+    shows(&mut app, "Right: it fails");
+    shows(&mut app, "0 of 2 right");
+}
+
+#[test]
+fn the_totals_follow_the_stages() {
+    let mut app = app("release-and-retry", &[":9", ". ."]);
+    for totals in
+        ["reserved 32 MiB  used 2 MiB", "reserved 8 MiB  used 2 MiB", "reserved 40 MiB  used 2 MiB", "used 22 MiB"]
+    {
+        shows(&mut app, totals);
+        press(&mut app, &["."]);
     }
 }

@@ -9,6 +9,7 @@ use ratatui::style::Style;
 
 use super::fill::tight_size;
 use super::{Canvas, Caption};
+use crate::alloc::Event;
 use crate::base::{Bytes, Count, Precise, count_of};
 use crate::engine::Subject;
 use crate::heap::State;
@@ -121,10 +122,10 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
         let piece = still.now.numbered(filed.segment).and_then(|tract| tract.piece_at(filed.offset));
         piece.is_none_or(|piece| piece.state != State::Free)
     });
-    let is_after_search = still.and_then(|still| Search::among(still.events)).is_some();
+    let has_split = still.is_some_and(|still| still.events.iter().any(|event| matches!(event, Event::Split { .. })));
     let (sign, word, paint) = match (entry.change, entry.fate) {
         (_, Some(Fate::Chosen)) => ("✓", "chosen", Paint::Step),
-        (Change::Arrives, _) if is_after_search => ("+", "the rest", Paint::Good),
+        (Change::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
         (Change::Arrives, _) => ("+", "filed", Paint::Good),
         (Change::Leaves, _) if is_released => ("-", "released", Paint::Warning),
         (Change::Leaves, _) => ("-", "merged", Paint::Step),

@@ -4,20 +4,19 @@ use ratatui::layout::Rect;
 
 use crate::alloc::Event;
 use crate::base::Bytes;
-use crate::engine::Machine;
 use crate::tui::draw::{Paint, USED};
 use crate::tui::panels::Canvas;
 use crate::tui::state::Session;
 
-pub fn free(session: &Session, machine: &Machine) -> Option<u64> {
+pub fn free(session: &Session, reserved: u64) -> Option<u64> {
     let total = session.run().setup.budget.capacity.or(session.workload().evidence.card_total())?;
-    Some(total.saturating_sub(machine.reserved()))
+    Some(total.saturating_sub(reserved))
 }
 
 /// A pool never asks the device again.
 pub fn is_worth_drawing(session: &Session, lane: usize) -> bool {
     let machine = &session.run().lanes[lane].machine;
-    free(session, machine).is_some() && !machine.has_pool()
+    free(session, 0).is_some() && !machine.has_pool()
 }
 
 /// The last event so far that did anything.
@@ -27,9 +26,9 @@ fn last_move(session: &Session, lane: usize) -> Option<Event> {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
-    let machine = session.revision().settled(lane);
-    let Some(mut free) = free(session, machine) else { return };
-    let reserved = machine.reserved();
+    let totals = session.revision().totals(lane);
+    let reserved = totals.reserved;
+    let Some(mut free) = free(session, reserved) else { return };
     let mut refused = None;
     if let Some(Event::Refuse { size, device_free, .. }) = last_move(session, lane) {
         free = device_free;
@@ -50,7 +49,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
         (end, "✕", Paint::Bad),
         (reserved.saturating_add(free), "·", Paint::Dim),
         (reserved, "─", Paint::Dim),
-        (machine.heap().busy_bytes().min(reserved), "━", USED),
+        (totals.busy().min(reserved), "━", USED),
     ];
     for (bytes, symbol, paint) in layers {
         canvas.put(bar, &symbol.repeat(cells(bytes)), canvas.theme.text(paint));

@@ -4,7 +4,7 @@ use crate::heap::{Heap, SegmentId};
 use crate::stage::{Outline, Reach};
 use crate::tui::state::{Order, ordered_segments};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Tier {
     /// Each segment starts a row, with a label.
     Rows,
@@ -58,9 +58,9 @@ fn unfolded(reach: &Reach, outline: &Outline) -> u64 {
     if kept.saturating_mul(2) < reach.extent { kept } else { reach.extent }
 }
 
-/// Stand-ins for a lane's segments when it has most.
-pub fn fullest_strips(outline: &Outline, may_fold: bool) -> Vec<Strip> {
-    let reaches = outline.fullest.iter().filter_map(|key| outline.segments.get(key));
+/// Stand-ins for some of a lane's segments.
+fn outlined_strips(outline: &Outline, keys: &[Option<u32>], may_fold: bool) -> Vec<Strip> {
+    let reaches = keys.iter().filter_map(|key| outline.segments.get(key));
     let strip = |reach: &Reach| {
         let size = if may_fold { unfolded(reach, outline) } else { reach.extent };
         Strip { folded: reach.extent - size, ..Strip::new(Content::Unreserved, 0, size) }
@@ -131,6 +131,19 @@ impl Flow {
             flow.place(total / cells);
         }
         flow
+    }
+
+    /// With no strips yet, but with a tier and a scale that serve for the whole run, and so hold still.
+    pub fn for_run(outline: &Outline, may_fold: bool, room: Room, arrangement: Arrangement) -> Self {
+        let fit = |keys, arrangement| {
+            Self::fit(outlined_strips(outline, keys, may_fold), room, outline.most_blocks, arrangement)
+        };
+        let crowded = fit(&outline.most_crowded, arrangement);
+        let fullest =
+            fit(&outline.fullest, if crowded.tier == Tier::Rows { arrangement } else { Arrangement::Unlabelled });
+        let scale = crowded.scale.max(fullest.scale);
+        let tighter = if crowded.tier > fullest.tier { crowded } else { fullest };
+        Self { strips: Vec::new(), scale, ..tighter }
     }
 
     /// Finds the finest scale that takes at most `rows`, if any does.

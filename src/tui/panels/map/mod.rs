@@ -13,7 +13,7 @@ mod palette;
 mod sheet;
 
 use diagram::{Diagram, Scale};
-use flow::{Arrangement, Content, Flow, Room, Strip, Tier, fullest_strips, strips};
+use flow::{Arrangement, Content, Flow, Room, Strip, Tier, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 use sheet::Sheet;
@@ -93,7 +93,7 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     let mut outlines = Vec::new();
     for (lane, &part) in parts.iter().enumerate() {
         let rows = part.height.saturating_sub(if count > 1 { title_rows(part) } else { 0 });
-        let outline = session.revision().outline(lane).filter(|outline| outline.most_segments < rows.into())?;
+        let outline = session.revision().outline(lane).filter(|outline| outline.most_crowded.len() < rows.into())?;
         diagrams.push(Diagram::of(session, lane, width).filter(|diagram| diagram.fits(rows))?);
         outlines.push(outline);
     }
@@ -231,7 +231,7 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         strips.push(Strip::new(Content::Wanted, 0, size));
     }
     if view.zoom < 0
-        && let Some(free @ 1..) = device::free(session, machine)
+        && let Some(free @ 1..) = device::free(session, machine.reserved())
     {
         strips.push(Strip::new(Content::Unreserved, 0, free));
     }
@@ -242,12 +242,11 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         rows: area.height,
     };
     let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
-    // The scale and the tier of the fullest moment serve for all, so that they hold still.
     if let Some(outline) = outline.filter(|outline| view.zoom >= 0 && !is_sorted && !outline.fullest.is_empty()) {
         // With few blocks, allocators that have one row each can be compared by their lengths.
         let is_one_row = session.run().lanes.len() > 2 && most_blocks(session) <= usize::from(room.width) / 3;
         let own_room = if is_one_row { Room { rows: 1, ..room } } else { room };
-        let mut flow = Flow::fit(fullest_strips(outline, may_fold), own_room, outline.most_blocks, arrangement);
+        let mut flow = Flow::for_run(outline, may_fold, own_room, arrangement);
         flow.strips = strips.clone();
         flow.place(flow.scale);
         if flow.rows <= room.rows.into() {
@@ -295,13 +294,13 @@ fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) 
         Status::Ok => String::new(),
         failed => format!(" {}", failed.name().to_uppercase()),
     };
-    let mut totals = match machine.planned().filter(|&planned| planned > machine.reserved()) {
+    let now = session.revision().totals(index);
+    let mut totals = match machine.planned().filter(|&planned| planned > now.reserved) {
         Some(planned) => format!(" {} planned", Bytes(planned)),
-        None => format!(" {} reserved", Bytes(machine.reserved())),
+        None => format!(" {} reserved", Bytes(now.reserved)),
     };
     if usize::from(area.width) >= 62 + name.text.len() {
-        totals +=
-            &format!(", {} used, largest free {}", Bytes(machine.heap().busy_bytes()), Bytes(machine.largest_free()));
+        totals += &format!(", {} used, largest free {}", Bytes(now.busy()), Bytes(now.largest_free));
     }
     let rows = usize::from(title_rows(area));
     let rest = canvas.line_right(row(area, rows - 1), &[canvas.strong(status, Paint::Bad), canvas.dim(totals)]);

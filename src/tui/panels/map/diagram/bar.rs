@@ -149,8 +149,12 @@ impl<'a> Bar<'a> {
 
         // A thick block keeps a solid lid with its name, which shows that the waste is inside it.
         let lid = Rect { height: u16::from(area.height > 1), ..room };
-        let body = below(area, lid.height.into());
-        let mut asked = body;
+        let mut asked = below(area, lid.height.into());
+        // Any other block's border already shows that something is there.
+        if cells_of(wasted) == area.width && area.x == self.area.x {
+            sliver(canvas, Rect { width: 1, ..asked }, '▎', fill.paint, Paint::FreeGround);
+            asked = after(asked, 1);
+        }
         for &(waste, bytes) in wastes.iter().rev() {
             let part = after(asked, asked.width.saturating_sub(cells_of(bytes).max(1)));
             asked.width -= part.width;
@@ -161,9 +165,6 @@ impl<'a> Bar<'a> {
             texture.cover(canvas, part);
             let sizes = size_wordings(bytes).into_iter().map(|size| format!("+{size}")).collect();
             texture.label(canvas, self.room_for_words(part), &[sizes, vec![waste.name().into()]]);
-        }
-        if asked.width == 0 && area.x == self.area.x {
-            sliver(canvas, Rect { width: 1, ..body }, '▎', fill.paint, Paint::FreeGround);
         }
         let asked = self.room_for_words(asked);
         if lid.is_empty() {

@@ -87,7 +87,7 @@ impl<'a> Diagram<'a> {
 
     pub fn draw(&self, canvas: &mut Canvas, mut area: Rect, scale: Scale) {
         let Some(heights) = Heights::fit(&self.figures, area.height) else { return };
-        let is_alone = self.outline.most_segments == 1 && self.figures.len() == 1;
+        let is_alone = self.outline.most_crowded.len() == 1 && self.figures.len() == 1;
         if self.figures.iter().all(|figure| figure.is_released || figure.tract.extent() == 0) {
             let rest = below(area, self.figures.len());
             match figure::request(&self.still, self.machine(), self.session.workload()) {
@@ -223,13 +223,14 @@ impl<'a> Diagram<'a> {
         canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
     }
 
-    /// The bytes of a hazard, under the row that has the victim's name.
+    /// The bytes of a hazard. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
         let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).filter(|_| self.still.is_over);
         for hazard in hazards.filter(|hazard| hazard.bytes.segment == bar.tract.number && hazard.bytes.size > 0) {
             for place in bar.part(bar.columns(hazard.bytes)).positions() {
-                let is_word = canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii());
-                if !is_word {
+                if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {
+                    canvas.buffer[place].set_style(canvas.theme.solid(Paint::Bad));
+                } else {
                     canvas.cell(place.x, place.y, '▞', canvas.theme.on(Paint::Bad, Paint::FreeGround));
                 }
             }

@@ -4,7 +4,7 @@ use crate::alloc::{Event, Marker};
 use crate::base::{Bytes, Precise};
 use crate::engine::Machine;
 use crate::heap::{Span, State};
-use crate::launch::Effect;
+use crate::launch::{Effect, Hazard};
 use crate::stage::{Fate, Search, Side, StageKind, Still, Tract};
 use crate::tui::draw::Paint;
 use crate::tui::panels::marks::Shape;
@@ -78,9 +78,20 @@ pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
     pointers
 }
 
-pub fn hazards(effect: &Effect) -> impl Iterator<Item = Pointer> {
-    let hazards = effect.hazards.iter().take(MOST).filter(|hazard| hazard.bytes.size > 0);
-    hazards.map(|hazard| Pointer::new(hazard.bytes, Shape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad))
+/// One mark serves for all the victims that lie end to end.
+pub fn hazards(effect: &Effect) -> Vec<Pointer> {
+    let mut hazards: Vec<_> = effect.hazards.iter().copied().filter(|hazard| hazard.bytes.size > 0).collect();
+    hazards.dedup_by(|next, first| {
+        let goes_on = next.kind == first.kind
+            && next.bytes
+                == Span { offset: first.bytes.offset + first.bytes.size, size: next.bytes.size, ..first.bytes };
+        first.bytes.size += if goes_on { next.bytes.size } else { 0 };
+        goes_on
+    });
+    let pointer = |hazard: &Hazard| {
+        Pointer::new(hazard.bytes, Shape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
+    };
+    hazards.iter().take(MOST).map(pointer).collect()
 }
 
 /// An arena's cursor, or a plan's high-water mark and the part of it that has no memory yet.
