@@ -128,6 +128,9 @@ class Recorder:
         self.has_unsaved_oom = False
         self.pid: "int | None" = None
         self.census = load("vramscope_census")
+        self.claimed: "str | None" = None
+        self.failed_at: "float | None" = None
+        self.live: "Any" = None
 
     def watch_pools(self) -> None:
         """A snapshot does not say how a pool was made."""
@@ -163,6 +166,14 @@ class Recorder:
         # The first snapshot imports this, and an import inside atexit turns Ctrl-C's status into 1. Its `codecache`
         # must be left alone: on PyTorch 2.1 that forks compile workers.
         importlib.import_module("torch._inductor")
+        share = float(os.environ.get("VRAMSCOPE_LIVE_SHARE") or 0)
+        if share:
+            self.live = load("vramscope_watch").Watcher(self, load("vramscope_live"), share, note, tagged)
+
+    def identity(self) -> "dict[str, Any]":
+        """`run` is when `record` started, which tells this run's files from an earlier one's."""
+        run = int(os.environ["VRAMSCOPE_RUN"])
+        return dict(torch=str(self.torch.__version__), rank=self.rank(), run=run, pid=self.pid)
 
     def rank(self) -> "int | None":
         text = os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or os.environ.get("OMPI_COMM_WORLD_RANK") or ""
@@ -173,6 +184,8 @@ class Recorder:
 
     def claim_path(self) -> str:
         """No two processes of a run write the same file."""
+        if self.claimed:
+            return self.claimed
         out = os.environ["VRAMSCOPE_OUT"]
         rank = self.rank()
         sizes = [os.environ.get(name) for name in ("WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE")]
@@ -182,7 +195,8 @@ class Recorder:
             os.close(os.open(os.path.join(HERE, "claim.%s" % rank), os.O_CREAT | os.O_EXCL))
         except FileExistsError:
             path = tagged(path, "pid%d" % os.getpid())
-        return vacant(path)
+        self.claimed = vacant(path)
+        return self.claimed
 
     def snapshot(self) -> "dict[str, Any]":
         snapshot: "dict[str, Any]" = self.torch.cuda.memory._snapshot()
@@ -193,8 +207,9 @@ class Recorder:
             devices.append(dict(self.devices.get(number, {}), device=number, card=card.name, total=card.total_memory))
         harmless(self.note_cards)(devices)
         harmless(self.note_tensors)(devices)
-        version = str(self.torch.__version__)
-        snapshot["vramscope"] = dict(torch=version, rank=self.rank(), devices=devices, pools=list(self.pools))
+        snapshot["vramscope"] = dict(self.identity(), devices=devices, pools=list(self.pools), failed_at=self.failed_at)
+        if self.live:
+            self.live.take(snapshot)
         return snapshot
 
     def note_cards(self, devices: "list[dict[str, Any]]") -> None:
@@ -241,6 +256,7 @@ class Recorder:
             frame = frame.f_back
         with self.lock:
             self.devices[device] = dict(limit=limit, oom_frames=frames)
+            self.failed_at = time.time()
             if self.has_unsaved_oom:
                 return
             self.has_unsaved_oom = True
@@ -280,6 +296,8 @@ class Recorder:
             return
         with self.lock:
             snapshot = self.snapshot()
+            if self.live:
+                self.live.end()
             requests = self.requests(snapshot)
             if not snapshot["vramscope"]["devices"]:
                 return
