@@ -3,7 +3,7 @@
 //! The interface is the command line and its JSON, so the only public item is [`main`].
 //! Each module uses only those before it in this list; `docs/architecture.md` says more.
 //!
-//! `base`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `job`, `analysis`, `report`, `record`, `tui`, `cli`
+//! `base`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `report`, `record`, `tui`, `cli`
 
 mod alloc;
 mod analysis;

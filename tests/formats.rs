@@ -40,3 +40,19 @@ fn the_census_that_record_wrote_is_read_whole() {
     assert_eq!(device["peak"]["live_by_role"]["weights"], 4 * (1024 * 1025 + 8 * 1025));
     assert_eq!(device["job"]["outside"], 0);
 }
+
+/// From the same mock driver: a job that keeps each output, until it runs out of memory on a card of 3 GiB.
+#[test]
+fn a_live_file_of_version_1_is_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-live-1.live.gz"), desk.path("frozen")).unwrap();
+    let device = &desk.run("explain frozen --format json").json()["devices"][0];
+    assert_eq!((&device["events"], &device["iterations"]), (&json!(2400), &json!(34)));
+    assert_eq!(
+        (&device["ooms"][0]["request"], &device["growth"][0]["frame"]),
+        (&json!(128 << 20), &json!("leak.py:6"))
+    );
+    assert_eq!((&device["job"]["total"], &device["live_file"]["ended"]), (&json!(3_u64 << 30), &json!(true)));
+    assert_eq!(device["model"]["matched"], device["model"]["allocations"]);
+    assert_eq!(device["peak"]["live_by_role"]["weights"], 2 * 4 * 4096 * 4097);
+}

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::advice::is_worth_replaying;
 use super::suspects::suspects;
 use super::trial::Trial;
-use super::{Basis, Growth, Holdings, Moment, Oom, Remedy, Suspect, Verdict, growth};
+use super::{Basis, Forewarning, Growth, Holdings, Moment, Oom, Remedy, Suspect, Verdict, forewarnings, growth};
 use crate::alloc::ModelCheck;
 use crate::base::Progress;
 use crate::engine::{Error, Machine, Setup, Subject};
@@ -24,6 +24,7 @@ pub struct Explanation {
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
+    pub forewarnings: Vec<Forewarning>,
     pub job: Job,
     pub suspects: Vec<Suspect>,
     /// For a trace that is followed as it was recorded.
@@ -63,6 +64,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     }
     if let Some(last) = verdicts.last_mut()
         && spec.tunables().is_some()
+        && !workload.evidence.has_gaps()
         && is_worth_replaying(last.diagnosis, &last.oom)
     {
         let outlook = Trial::new(setup, progress)?.outlook()?;
@@ -82,6 +84,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         held_at_end: Holdings::of(end.heap(), &workload.stacks),
         peak,
         verdicts,
+        forewarnings: forewarnings(setup, &growth, progress)?,
         growth,
         job: job.clone(),
         suspects: suspects(setup, progress)?,
@@ -93,6 +96,11 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
 pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, Error> {
     let unknown = Job::default();
     Ok(run(setup, &|| &unknown, progress)?.ooms)
+}
+
+/// Of the setup's first lane.
+pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error> {
+    Ok(run(setup, &|| job, progress)?.peak)
 }
 
 /// After this many steps of the setup's first lane.

@@ -1,8 +1,9 @@
 //! `vramscope explain`: the totals and the verdict, for each GPU of a file.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
@@ -16,6 +17,9 @@ use crate::report::{self, Commands, Passage, Tone};
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
+    /// More recordings of the same job. With these or a folder, there is a row for each rank and GPU
+    #[arg(value_name = "FILE")]
+    pub more: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Report on what is live after this many steps or events
@@ -30,7 +34,11 @@ struct Explained {
     commands: Commands,
 }
 
-pub fn main(Arguments { input, format, at }: &Arguments) -> Result<()> {
+pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
+    if !more.is_empty() || input.file.is_dir() {
+        ensure!(at.is_none(), "--at is for one file; name the rank's own");
+        return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
+    }
     let gpus = input.read()?;
     let choices = input.flags.choices();
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;

@@ -127,7 +127,9 @@ fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workl
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
     let usual = usual.filter(|&gpu| gpus.iter().any(|workload| workload.evidence.gpu() == gpu));
     let choices = Choices { gpu: flags.choices().gpu.or(usual), ..Choices::default() };
-    Ok(Setup::new(&gpus, &choices).with_context(|| file.display().to_string())?.workload)
+    let workload = Setup::new(&gpus, &choices).with_context(|| file.display().to_string())?.workload;
+    ensure!(!workload.evidence.has_gaps(), "{}: {}", file.display(), engine::Error::HasGaps);
+    Ok(workload)
 }
 
 /// What to call a value: the flag that takes it, if there is one.
@@ -174,7 +176,8 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
 
     let stop = Stop { iterations: arguments.iterations, time_limit: Duration::from_secs(arguments.time_limit) };
     let output = folder.join(format!("{value}.pickle"));
-    let options = Options { output: &output, max_events: MAX_EVENTS, stop: Some(stop), diverts_output: true };
+    let options =
+        Options { output: &output, max_events: MAX_EVENTS, stop: Some(stop), diverts_output: true, live_share: None };
     let outcome = record(&command[0], &command[1..], &options)?;
     ensure!(outcome.ending != Ending::TimedOut, timed_out(&outcome, arguments.time_limit));
     remark(&warnings(&outcome));

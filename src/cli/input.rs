@@ -14,7 +14,7 @@ use crate::format::Limits;
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
 
-pub const FILE_HELP: &str = "A scenario, a PyTorch snapshot, a TensorFlow OOM log or a MiniMalloc CSV; `-` for standard input; or a built-in name";
+pub const FILE_HELP: &str = "A scenario, a PyTorch snapshot or live file, a TensorFlow OOM log or a MiniMalloc CSV; `-` for standard input; or a built-in name";
 
 #[derive(Args)]
 pub struct Input {

@@ -9,13 +9,20 @@ use ratatui::layout::Size;
 use super::input::{FILE_HELP, SetupFlags};
 use super::run::take_card;
 use crate::engine::{DeviceChoice, Setup};
-use crate::tui::{self, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
+use crate::record::Detached;
+use crate::tui::{self, Exit, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
 pub struct Shared {
     #[arg(help = FILE_HELP)]
     pub file: Option<PathBuf>,
+    /// More recordings of the same job. With these or a folder, there is a row for each rank and GPU
+    #[arg(value_name = "FILE")]
+    more: Vec<PathBuf>,
+    /// Show in the Tree what has changed since the peak of this other run
+    #[arg(long, value_name = "BEFORE", requires = "file")]
+    diff: Option<PathBuf>,
     /// [default: as the terminal says]
     #[arg(long, value_enum, env = "VRAMSCOPE_THEME")]
     theme: Option<Shade>,
@@ -87,6 +94,8 @@ impl Shared {
             limits: self.flags.limits(),
             choices: self.flags.choices(),
             remembers: true,
+            more_files: self.more.clone(),
+            baseline: self.diff.clone(),
         }
     }
 
@@ -104,11 +113,31 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
     if !io::stdout().is_terminal() {
         return Ok(io::stdout().write_all(shared.opened(Shade::Mono)?.picture(120, 40).text().as_bytes())?);
     }
-    let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let shade = shared.theme.or(wants_no_colour.then_some(Shade::Mono));
-    crossterm::style::force_color_output(shade != Some(Shade::Mono));
+    let shade = chosen_shade(shared.theme);
     let inspector = Inspector::new(shared.file.clone(), shared.preferences(shade.unwrap_or_default()));
     let options = TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: shade.is_none() };
+    tui::run(inspector, options).map(drop).map_err(|error| anyhow!(error))
+}
+
+/// `None` leaves it to the terminal.
+fn chosen_shade(theme: Option<Shade>) -> Option<Shade> {
+    let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let shade = theme.or(wants_no_colour.then_some(Shade::Mono));
+    crossterm::style::force_color_output(shade != Some(Shade::Mono));
+    shade
+}
+
+/// The screen of `record --live`. The job has the GPU, and has the command line too, so only the environment sets the look.
+pub fn follow(job: Detached) -> Result<Exit> {
+    #[derive(clap::Parser)]
+    struct Defaults {
+        #[command(flatten)]
+        shared: Shared,
+    }
+    let Defaults { shared } = clap::Parser::try_parse_from(["vramscope"])?;
+    let shade = chosen_shade(shared.theme);
+    let inspector = Inspector::following(job, shared.preferences(shade.unwrap_or_default()));
+    let options = TerminalOptions { device: DeviceChoice::Sim, watch: false, mouse: true, ask_shade: shade.is_none() };
     tui::run(inspector, options).map_err(|error| anyhow!(error))
 }
 

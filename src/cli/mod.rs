@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file.
 
 mod compare;
+mod diff;
 mod doctor;
 mod explain;
 mod fit;
@@ -8,6 +9,7 @@ mod input;
 mod inspect;
 mod log;
 mod output;
+mod ranks;
 mod record;
 mod run;
 mod shrink;
@@ -22,13 +24,14 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::plain;
 
-/// The exit status when an `Expect`, `--verify` or `doctor` finds something.
+/// The exit status when an `Expect`, `--verify`, `--fail-above` or `doctor` finds something.
 const CHECK_FAILED: u8 = 3;
 
 const EXAMPLES: &str = "\
 Examples:
   vramscope                                          the lessons, a sandbox and an example OOM
   vramscope record -o oom.pickle -- python train.py  get a snapshot of any PyTorch job
+  vramscope record --live -o run.pickle -- …         watch it while it runs
   vramscope explain oom.pickle                       why it ran out of memory
   vramscope tune oom.pickle                          the setting that cures it
   vramscope fit --values 2,4 -- python train.py {}   the largest batch that fits
@@ -65,6 +68,9 @@ enum Command {
     /// Give the totals, and for each OOM the verdict and the lines to blame
     #[command(after_help = "Example:\n  vramscope explain mock-oom")]
     Explain(explain::Arguments),
+    /// Say what changed between two runs' peaks, by role and by site
+    #[command(after_help = "Example:\n  vramscope diff before.pickle after.pickle --fail-above 256MiB")]
+    Diff(diff::Arguments),
     /// Replay the same requests on several allocators or settings
     #[command(
         after_help = "Example:\n  vramscope compare mock-oom --allocator torch --allocator torch,expandable_segments:True"
@@ -108,6 +114,7 @@ impl Arguments {
                 | Command::Tune(tune::Arguments { input, .. })
                 | Command::Shrink(shrink::Arguments { input, .. }),
             ) => Some(&input.file),
+            Some(Command::Diff(arguments)) => Some(&arguments.before),
             Some(Command::Fit(arguments)) => arguments.runs.first().map(|run| &*run.file),
             Some(Command::Record(_) | Command::Doctor(_) | Command::Completions { .. } | Command::Man) => None,
         }
@@ -133,6 +140,7 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Screenshot(arguments)) => inspect::screenshot(&arguments)?,
         Some(Command::Run(arguments)) => return run::main(&arguments),
         Some(Command::Explain(arguments)) => explain::main(&arguments)?,
+        Some(Command::Diff(arguments)) => return diff::main(&arguments),
         Some(Command::Compare(arguments)) => compare::main(&arguments)?,
         Some(Command::Tune(arguments)) => tune::main(&arguments)?,
         Some(Command::Fit(arguments)) => return fit::main(&arguments),

@@ -1,19 +1,23 @@
 //! `vramscope record`: runs a program with the hook, and then says what was saved.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::output::{remark, with_progress};
 use crate::analysis::explain;
-use crate::base::count_of;
+use crate::base::{count_of, shell_word};
 use crate::engine::{self, Choices, Setup};
 use crate::format::Limits;
-use crate::record::{Ending, Options, Outcome, Stop, pass_on_status, record};
+use crate::record::{
+    Detached, Ending, Options, Outcome, Stop, check_output, leave_terminal, log_of, pass_on_status, record,
+};
 use crate::report::{self, Commands, Passage, Tone};
+use crate::tui::Exit;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,6 +33,12 @@ pub struct Arguments {
     /// With --iterations, give up if no iteration ends for this long
     #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT, requires = "iterations")]
     time_limit: u64,
+    /// Also keep OUT's name with .live up to date while the job runs, and in a terminal follow it in the inspector
+    #[arg(long)]
+    live: bool,
+    /// How much of the job's time --live may take
+    #[arg(long, value_name = "PERCENT", default_value_t = 5, requires = "live", value_parser = clap::value_parser!(u8).range(1..=50))]
+    live_budget: u8,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -37,9 +47,19 @@ pub struct Arguments {
 /// Seconds. A large model can take minutes to load.
 pub const TIME_LIMIT: u64 = 600;
 
-pub fn main(Arguments { output, max_events, iterations, time_limit, command }: &Arguments) -> Result<ExitCode> {
+pub fn main(
+    Arguments { output, max_events, iterations, time_limit, live, live_budget, command }: &Arguments,
+) -> Result<ExitCode> {
+    if *live && output.extension().is_some_and(|end| end == "live" || end == "log") {
+        bail!("-o names the snapshot, such as run.pickle; the live file and the log get its name with .live and .log");
+    }
+    if *live && io::stdin().is_terminal() && io::stdout().is_terminal() {
+        return watch(output);
+    }
+    leave_terminal();
     let stop = iterations.map(|iterations| Stop { iterations, time_limit: Duration::from_secs(*time_limit) });
-    let options = Options { output, max_events: *max_events, stop, diverts_output: false };
+    let live_share = live.then(|| f64::from(*live_budget) / 100.0);
+    let options = Options { output, max_events: *max_events, stop, diverts_output: false, live_share };
     let outcome = record(&command[0], &command[1..], &options)?;
     if outcome.ending == Ending::TimedOut {
         remark(&warnings(&outcome)[..outcome.failures.len()]);
@@ -57,6 +77,34 @@ pub fn main(Arguments { output, max_events, iterations, time_limit, command }: &
         _ if outcome.written.is_empty() => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })
+}
+
+fn watch(output: &Path) -> Result<ExitCode> {
+    check_output(&std::path::absolute(output)?).with_context(|| format!("cannot write {}", output.display()))?;
+    let job = Detached::start(output)
+        .with_context(|| format!("cannot start the job, with {} for its log", log_of(output).display()))?;
+    let shown = super::inspect::follow(job.clone());
+    let files = job.live_files();
+    let name = |path: &Path| shell_word(&path.to_string_lossy());
+    let again = match &files[..] {
+        [] => String::new(),
+        [only] => format!(" To look again: vramscope {}", name(only)),
+        _ => format!(" To look again: vramscope {}", name(&output.with_extension("")) + ".*.live"),
+    };
+    let state = match (job.ending(), &shown) {
+        (Some(status), _) => format!("has ended ({status})"),
+        (None, Ok(Exit::StopJob)) => {
+            job.stop().context("cannot stop the job")?;
+            "has been told to stop".into()
+        }
+        (None, _) => format!("goes on, and is still recorded. To stop it: kill {}", job.pid),
+    };
+    remark(&[
+        Tone::Heading.says(format!("vramscope: the job {state}.")),
+        Tone::Plain.says(format!("Its output is in {}.{again}", name(&job.log()))),
+    ]);
+    shown?;
+    Ok(job.ending().map_or(ExitCode::SUCCESS, |status| pass_on_status(status).into()))
 }
 
 pub fn timed_out(outcome: &Outcome, seconds: u64) -> String {
@@ -80,9 +128,13 @@ pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
         outcome
             .kept
             .iter()
-            .map(|path| warn(format!("the earlier snapshot had an OOM, so it is kept as {}.", path.display()))),
+            .map(|path| warn(format!("an earlier file had an OOM, so it is kept as {}.", path.display()))),
     );
-    if outcome.written.is_empty() {
+    if !outcome.live.is_empty() {
+        let files: Vec<String> = outcome.live.iter().take(4).map(|path| path.display().to_string()).collect();
+        let more = if outcome.live.len() > files.len() { " and others" } else { "" };
+        passages.push(Tone::Heading.says(format!("vramscope: the run is in {}{more}", files.join(", "))));
+    } else if outcome.written.is_empty() {
         let reason = match outcome {
             Outcome { loaded: false, .. } => {
                 "the hook never loaded. It comes in through PYTHONPATH, which python -I, -E and -S ignore, and which a wrapper, \

@@ -42,6 +42,10 @@ pub enum Error {
     NoModel(&'static str),
     #[error("there are no requests to replay; `vramscope record` gets a snapshot with a history")]
     NoRequests,
+    #[error(
+        "this live file has gaps, and nothing can be predicted across one; the snapshot that `record` saves has none"
+    )]
+    HasGaps,
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }

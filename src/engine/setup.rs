@@ -97,6 +97,9 @@ impl Setup {
     /// For a workload that is already chosen.
     pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
+        if workload.evidence.has_gaps() && subjects.iter().any(|subject| *subject != Subject::Recorded) {
+            return Err(Error::HasGaps);
+        }
         let budget = match choices.capacity {
             Some(Capacity(capacity)) => Budget::of(capacity),
             None => own_budget(&workload),
@@ -200,6 +203,9 @@ fn own_subjects(workload: &Workload) -> Vec<Subject> {
 
 fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
     let spec = subject.spec(workload);
+    if workload.evidence.has_gaps() {
+        return Err(Error::HasGaps);
+    }
     if spec.can_replay() { Ok(spec) } else { Err(Error::NoModel(spec.kind.source)) }
 }
 

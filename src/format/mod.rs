@@ -87,6 +87,9 @@ impl Reader<'_> {
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let mut source = Source::new(decoded);
         let head = source.head()?;
+        if snapshot::live::looks_like(head) {
+            return snapshot::live::read(source);
+        }
         let is_json = snapshot::looks_like_json(head);
         if is_json && snapshot::has_own_key(head) {
             return snapshot::read_json(source);
@@ -136,14 +139,27 @@ impl Reader<'_> {
     }
 }
 
+/// Whether a file starts as a snapshot or a live file does. A folder may also hold checkpoints, which must not be read.
+pub fn is_recording(path: &Path) -> bool {
+    let Ok(file) = std::fs::File::open(path) else { return false };
+    let mut source = Source::new(file);
+    if source.head().is_ok_and(|head| head.starts_with(b"\x1f\x8b")) {
+        source = Source::new(flate2::read::MultiGzDecoder::new(source));
+    }
+    source.head().is_ok_and(|head| {
+        let is_data = head.starts_with(&[0x80]) || snapshot::looks_like_json(head);
+        snapshot::live::looks_like(head) || is_data && snapshot::has_own_key(head)
+    })
+}
+
 /// JSON that does not open as a snapshot does. It may be one all the same.
 fn read_other_json(bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
     let text = String::from_utf8_lossy(bytes);
     if bfc_log::looks_like(&text) { bfc_log::read(&bfc_log::unwrap(&text)) } else { snapshot::read_json(bytes) }
 }
 
-const UNKNOWN_KIND: &str = "this is not a scenario (`Scenario(steps: […])`), a PyTorch memory snapshot, a TensorFlow OOM log \
-                            or a CSV with the columns id, lower, upper and size";
+const UNKNOWN_KIND: &str = "this is not a scenario (`Scenario(steps: […])`), a PyTorch memory snapshot or live file, \
+                            a TensorFlow OOM log or a CSV with the columns id, lower, upper and size";
 
 #[cfg(test)]
 mod tests;

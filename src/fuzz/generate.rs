@@ -198,3 +198,31 @@ pub fn job(dice: &mut Dice, batch: u64) -> String {
     };
     json!({"segments": live.iter().map(segment).collect::<Value>(), "device_traces": [events]}).to_string()
 }
+
+pub fn live(dice: &mut Dice) -> String {
+    const ACTIONS: [&str; 11] = [
+        "alloc",
+        "alloc",
+        "alloc",
+        "free_requested",
+        "free_completed",
+        "segment_alloc",
+        "segment_alloc",
+        "segment_free",
+        "segment_map",
+        "segment_unmap",
+        "oom",
+    ];
+    const SIZES: [u64; 7] = [0, 1, 512, 1 << 20, 2 << 20, 20 << 20, u64::MAX];
+    let mut text = String::from("{\"vramscope_live\":1}\n{\"frames\":[[\"a.py\",1,\"forward\"]],\"stacks\":[[0]]}\n");
+    text += "{\"cards\":[{\"device\":0,\"total\":67108864}],\"tensors\":[[0,1048576,\"weights\"]]}\n";
+    for _ in 0..dice.roll(60) {
+        let key = ["events", "gap"][dice.roll(2)];
+        let action = ACTIONS[dice.roll(ACTIONS.len())];
+        let (time, gpu, address, size) =
+            (dice.roll(100), dice.roll(9) / 8, dice.roll(8) << 20, SIZES[dice.roll(SIZES.len())]);
+        let (stream, stack) = (dice.roll(2), dice.roll(2));
+        text += &format!("{{\"time\":{time},\"{key}\":[[{gpu},\"{action}\",{address},{size},{stream},{stack}]]}}\n");
+    }
+    text
+}

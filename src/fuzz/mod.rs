@@ -39,6 +39,12 @@ pub fn snapshot(bytes: &[u8]) {
     text(generate::snapshot(&mut Dice(bytes)).as_bytes());
 }
 
+/// A live file that contradicts itself, and is cut short.
+pub fn live(bytes: &[u8]) {
+    let file = generate::live(&mut Dice(bytes));
+    text(&file.as_bytes()[..file.len() - bytes.len() % 7]);
+}
+
 /// One job at two batches.
 pub fn job(bytes: &[u8]) {
     let run = |batch| {
@@ -88,7 +94,7 @@ fn exercise(workload: Workload, salt: usize) {
     let mut setup = Setup::as_written(workload);
     setup.subjects.truncate(2);
     let workload = setup.workload.clone();
-    if workload.evidence.is_recorded() {
+    if workload.evidence.is_recorded() && !workload.evidence.has_gaps() {
         let others = ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"];
         setup.subjects.push(Subject::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
         report::comparison(&compare(&setup.only(1), &Progress::default()).expect("it can be replayed"), &workload);
@@ -189,6 +195,11 @@ mod tests {
     #[test]
     fn a_snapshot_that_contradicts_itself_never_breaks_the_heap() {
         seeded(snapshot, 400);
+    }
+
+    #[test]
+    fn a_live_file_that_contradicts_itself_never_breaks_the_heap() {
+        seeded(live, 200);
     }
 
     #[test]

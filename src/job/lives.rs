@@ -113,7 +113,7 @@ pub fn read(workload: &Workload, places: &[Place]) -> Lives {
 
     let mut addresses = BTreeMap::new();
     // A census is of the dump, and says nothing of a run that was cut short or changed.
-    if workload.evidence.census().is_some() && workload.stated_totals().is_some() {
+    if workload.evidence.census().is_some() && workload.is_whole_recording() {
         addresses.extend(held.into_iter().flatten().map(|(index, address)| (all[index].buffer, address)));
     }
     let fatal_oom = workload.last_oom().filter(|_| workload.ends_at_oom());

@@ -50,7 +50,8 @@ impl Job {
         let _span = tracing::debug_span!("job").entered();
         let places = places::of_stacks(&workload.stacks);
         let lives = lives::read(workload, &places);
-        let phases = phases::find(workload, &lives, &places);
+        // The order of the events in a gap is made up, and so would be any phase that was read from it.
+        let phases = if workload.evidence.has_gaps() { Vec::new() } else { phases::find(workload, &lives, &places) };
         let roles = roles::assign(workload, &lives, &phases, &places);
 
         let mut job = Self { phases, roles: vec![Role::Unknown; workload.steps.len()], ..Self::default() };

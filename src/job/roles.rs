@@ -68,6 +68,14 @@ pub fn assign(workload: &Workload, lives: &Lives, phases: &[Phase], places: &[Pl
         usual: vec![None; places.len()],
         gradients: Sizes::default(),
     };
+    if workload.evidence.has_gaps() {
+        // Only its lifetime tells an activation from a temporary or a leak.
+        for role in assigner.roles.iter_mut().filter(|role| **role == Role::Activations) {
+            *role = Role::Unknown;
+        }
+        assigner.census();
+        return assigner.roles;
+    }
     let mut unclear = Vec::new();
     for (index, phase) in phases.iter().enumerate() {
         let span = assigner.span(index);
@@ -347,7 +355,7 @@ impl Assigner<'_> {
     /// What the program names has that role, and what it leaves out has not.
     fn census(&mut self) {
         let Some(census) = self.workload.evidence.census() else { return };
-        let knows_model = census.tensors.values().any(|tensor| tensor.role == Role::Weights);
+        let knows_model = !census.is_partial && census.tensors.values().any(|tensor| tensor.role == Role::Weights);
         for (life, role) in self.lives.all.iter().zip(&mut self.roles) {
             *role = match (self.lives.noted(life, self.workload), *role) {
                 (Some(tensor), _) => tensor.role,

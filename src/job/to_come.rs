@@ -30,7 +30,7 @@ impl ToCome {
         if workload.evidence.starts_in_mid_run() || job.iterations() > Some(1) {
             return None;
         }
-        let (trained, full_state, ground) = match workload.evidence.census() {
+        let (trained, full_state, ground) = match workload.evidence.census().filter(|census| !census.is_partial) {
             Some(census) if census.trained > 0 || live[Role::Weights] > 0 && census.optimizer.is_none() => {
                 (census.trained, census.full_state, Ground::Noted(census.optimizer.clone()?))
             }

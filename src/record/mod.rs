@@ -1,5 +1,6 @@
 //! Runs a program with the recording hook, `assets/sitecustomize.py`, which reports back through small files.
 
+mod detached;
 #[cfg(unix)]
 mod signals;
 mod stop;
@@ -7,18 +8,22 @@ mod stop;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::time::SystemTime;
 use std::{env, fs, io};
 
+pub use detached::{Detached, leave_terminal, log_of};
 #[cfg(unix)]
 pub use signals::pass_on_status;
 pub use stop::{Ending, Stop};
 
 use crate::format::Output;
 
-const HOOK: [(&str, &str); 3] = [
+const HOOK: [(&str, &str); 5] = [
     ("sitecustomize.py", include_str!("../../assets/sitecustomize.py")),
     ("vramscope_census.py", include_str!("../../assets/vramscope_census.py")),
     ("vramscope_iterations.py", include_str!("../../assets/vramscope_iterations.py")),
+    ("vramscope_live.py", include_str!("../../assets/vramscope_live.py")),
+    ("vramscope_watch.py", include_str!("../../assets/vramscope_watch.py")),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +42,8 @@ pub struct Options<'a> {
     pub stop: Option<Stop>,
     /// Whether the program's output goes to standard error, out of the way of ours.
     pub diverts_output: bool,
+    /// With a live file, the share of the job's time that it may take.
+    pub live_share: Option<f64>,
 }
 
 pub struct Outcome {
@@ -48,13 +55,14 @@ pub struct Outcome {
     /// How many processes started to record.
     pub started: usize,
     pub written: Vec<PathBuf>,
+    pub live: Vec<PathBuf>,
     /// Earlier snapshots of an OOM, moved out of the way.
     pub kept: Vec<PathBuf>,
     pub failures: Vec<String>,
 }
 
 pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> Result<Outcome, Error> {
-    let &Options { output, max_events, stop, diverts_output } = options;
+    let &Options { output, max_events, stop, diverts_output, live_share } = options;
     let out = std::path::absolute(output)?;
     // Better to find out now than after hours of training.
     check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
@@ -69,6 +77,9 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     command.args(arguments).env("PYTHONPATH", env::join_paths(paths).map_err(io::Error::other)?);
     command.env("VRAMSCOPE_OUT", &out).env("VRAMSCOPE_MAX_EVENTS", max_events.to_string());
     command.env("VRAMSCOPE_ITERATIONS", stop.map_or(0, |stop| stop.iterations).to_string());
+    command.env("VRAMSCOPE_LIVE_SHARE", live_share.unwrap_or(0.0).to_string());
+    command.env("VRAMSCOPE_RUN", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis().to_string());
+    command.env_remove(detached::MARK);
     if diverts_output {
         command.stdout(io::stderr());
     }
@@ -103,12 +114,13 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
         nested: !notes("nested")?.is_empty(),
         started,
         written: paths("wrote")?,
+        live: paths("live")?,
         kept: paths("kept")?,
         failures: distinct(notes("failed")?),
     })
 }
 
-fn check_output(path: &Path) -> io::Result<()> {
+pub fn check_output(path: &Path) -> io::Result<()> {
     Output::Snapshot.check(path, None)?;
     if path.exists() && !path.is_file() {
         return Err(io::Error::other(

@@ -69,6 +69,12 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
             Bytes(evidence.older_bytes())
         )));
     }
+    if evidence.has_gaps() {
+        passages.push(Tone::Warning.says(
+            "The file has gaps, where only the heap at each look is exact. So a peak between two looks is missed, there are no \
+             iterations, and nothing is predicted. The snapshot that `record` saves at an OOM or at the end has no gaps.",
+        ));
+    }
     if model.allocations > 0 {
         let allocations = count_of(model.allocations as usize, "allocation");
         let count = format!("The model puts {} of {allocations} at the recorded address.", Count(model.matched));

@@ -7,10 +7,10 @@ use super::holders::{live, pinned};
 use super::names::holder_phrase;
 use super::verdict::keeps_growing;
 use super::{
-    Commands, Passage, Tone, capitalised, caveats, evidence, headline, job, lead, line_name, missing_history, percent,
-    spaced,
+    Commands, Passage, Pulse, Tone, capitalised, caveats, evidence, forewarning, headline, job, lead, line_name,
+    missing_history, percent, spaced, time_of_day,
 };
-use crate::analysis::{Blame, Explanation, Growth, Moment, Verdict};
+use crate::analysis::{Blame, Explanation, Forewarning, Growth, Moment, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::job::Job;
 use crate::workload::Workload;
@@ -19,7 +19,8 @@ use crate::workload::Workload;
 const LISTED: usize = 6;
 
 pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
-    let mut sections = match found.verdicts.split_last() {
+    let mut sections = vec![pulse(found, workload)];
+    sections.extend(match found.verdicts.split_last() {
         Some((last, earlier)) => vec![
             summary(found, workload, commands),
             evidence(last, workload),
@@ -33,9 +34,26 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
             growing(&found.growth, workload),
             at_end(found, workload),
         ],
-    };
+    });
+    // The verdict leads, whatever has become of the job.
+    sections.swap(0, 1);
     sections.push([totals(found, workload), caveats(workload, found.model)].concat());
     spaced(sections)
+}
+
+/// For a live file.
+fn pulse(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let Some(live) = workload.evidence.live() else { return Vec::new() };
+    let seen = time_of_day(live.last_seen);
+    let state = match Pulse::of(live.running_at()) {
+        Pulse::Ended => format!("The job ended at {seen}."),
+        Pulse::Live => format!("The job is running, as of {seen}."),
+        silent @ Pulse::Silent(_) => {
+            format!("The job was last seen at {seen}, and has been {silent}. It may have been killed.")
+        }
+    };
+    let warnings = found.forewarnings.iter().map(|warning| forewarning(warning, workload));
+    [Tone::Plain.says(state)].into_iter().chain(warnings).collect()
 }
 
 /// The first section: what happened, and what to do.
@@ -197,7 +215,8 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
         }
         passages.push(Tone::Warning.says(text));
     }
-    if let Some(growth) = found.growth.first() {
+    let is_foretold = found.forewarnings.iter().any(|warning| matches!(warning, Forewarning::Filling { .. }));
+    if let Some(growth) = found.growth.first().filter(|_| !is_foretold) {
         passages.push(Tone::Warning.says(capitalised(&keeps_growing(growth, workload))));
     }
     let holdings = &found.held_at_end;

@@ -19,14 +19,21 @@ pub fn role_name(role: Role) -> &'static str {
     }
 }
 
-/// Such as "in the backward pass of the first iteration".
-pub fn when(phase: Phase, workload: &Workload) -> String {
-    let part = match phase.kind {
-        PhaseKind::Setup => return "during set-up".into(),
+pub fn phase_name(kind: PhaseKind) -> &'static str {
+    match kind {
+        PhaseKind::Setup => "set-up",
         PhaseKind::Forward => "the forward pass",
         PhaseKind::Backward => "the backward pass",
         PhaseKind::Optimizer => "the optimizer's step",
-    };
+    }
+}
+
+/// Such as "in the backward pass of the first iteration".
+pub fn when(phase: Phase, workload: &Workload) -> String {
+    let part = phase_name(phase.kind);
+    if phase.kind == PhaseKind::Setup {
+        return format!("during {part}");
+    }
     let number = Count(phase.iteration.unwrap_or(0) as u64 + 1);
     match (number.0, workload.evidence.starts_in_mid_run()) {
         (1, false) => format!("in {part} of the first iteration"),

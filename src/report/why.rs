@@ -5,7 +5,7 @@ use crate::alloc::{Choice, Cut, Event, Pass, Reclaim, Refusal, Repair, Sizing};
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{Check, Failure, Machine};
 use crate::heap::{BinId, Span};
-use crate::workload::{Action, Step, Workload};
+use crate::workload::{Action, Circumstance, Record, Step, Workload};
 
 /// A reset or a flush can do thousands of things. The rest are counted.
 const MOST_EVENTS: usize = 24;
@@ -19,7 +19,7 @@ pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
         && passages.is_empty()
         && machine.failure.is_none()
     {
-        passages.push(Tone::Dim.says(why_nothing_happened(record.action)));
+        passages.push(Tone::Dim.says(why_nothing_happened(record)));
     }
     passages
 }
@@ -62,8 +62,11 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn why_nothing_happened(action: Action) -> &'static str {
-    match action {
+fn why_nothing_happened(record: &Record) -> &'static str {
+    match record.action {
+        _ if record.circumstance == Circumstance::Bridged => {
+            "This is in a gap: it leads to the next exact heap, and is not what the allocator did."
+        }
         Action::Snapshot => "The program took a snapshot here.",
         Action::Annotate => "The program attached a note to a tensor here.",
         Action::PassedOver => "This event is passed over.",

@@ -9,11 +9,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::draw::{Picture, Target, Theme};
-use super::state::{App, ChangeCommand, Command, Exit, Home, Outcome, Panel, Scores, TimeCommand};
+use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, TimeCommand, Work};
 use super::{input, panels, work};
 use crate::base::Progress;
 use crate::engine::{Choices, Run};
 use crate::format::Limits;
+use crate::record::Detached;
 
 /// What the command line asked for.
 #[derive(Clone, Default)]
@@ -24,6 +25,10 @@ pub struct Preferences {
     pub choices: Choices,
     /// Whether the start screen shows what earlier runs of the program left: scores, and steps that they could not save.
     pub remembers: bool,
+    /// The other files of the same job.
+    pub more_files: Vec<PathBuf>,
+    /// A run to compare the first file with.
+    pub baseline: Option<PathBuf>,
 }
 
 pub struct Inspector {
@@ -39,13 +44,25 @@ pub struct Inspector {
 impl Inspector {
     /// With a file, it is not open until the work for that is done.
     pub fn new(file: Option<PathBuf>, preferences: Preferences) -> Self {
+        let opening = file.map(|file| match &preferences.more_files[..] {
+            [] => Work::Open { path: Some(file), choices: preferences.choices.clone() },
+            more => Work::Gather(Group::Paths([&[file], more].concat())),
+        });
+        Self::opening(opening, preferences)
+    }
+
+    pub fn following(job: Detached, preferences: Preferences) -> Self {
+        Self::opening(Some(Work::Gather(Group::Own(job))), preferences)
+    }
+
+    fn opening(work: Option<Work>, preferences: Preferences) -> Self {
         let home = if preferences.remembers {
             Home::new(work::recovery::files(), work::scores::load())
         } else {
             Home::new(Vec::new(), Scores::default())
         };
         Self {
-            app: App::new(file, preferences.choices, home, input::help_pages),
+            app: App::new(work, preferences.choices, preferences.baseline, home, input::help_pages),
             theme: preferences.theme,
             limits: preferences.limits,
             targets: Vec::new(),

@@ -22,7 +22,7 @@ pub use draw::{Shade, Theme, animation};
 #[cfg(any(test, fuzzing))]
 pub use input::touches_files;
 pub use inspector::{Inspector, Preferences};
-pub use state::Panel;
+pub use state::{Exit, Panel};
 pub use terminal::{TerminalOptions, run};
 
 #[cfg(test)]

@@ -19,13 +19,17 @@ use tokio::time::{Instant, timeout_at};
 
 use super::draw::Shade;
 use super::inspector::Inspector;
-use super::state::{Command, Exit, Outcome, Session, TimeCommand};
+use super::state::{Command, Exit, Files, Outcome, Session, TimeCommand};
 use super::work::{self, CardLink, CardMessage, recovery, scores};
 use crate::base::Progress;
 use crate::engine::DeviceChoice;
 
 const PROGRESS_TICK: Duration = Duration::from_millis(50);
 const WATCH_TICK: Duration = Duration::from_millis(250);
+/// The least pause before a running job is read again. It is longer if that takes long, to leave the machine to the job.
+const REFRESH_TICK: Duration = Duration::from_millis(400);
+/// As much as the main thread has, for deeply nested files.
+const STACK: usize = 8 << 20;
 /// However fast messages come, a frame is drawn after this many.
 const MESSAGES_PER_FRAME: usize = 1000;
 
@@ -52,6 +56,12 @@ enum Message {
         progress: Arc<Progress>,
         result: Box<std::thread::Result<Result<Outcome, String>>>,
     },
+    /// A running job has been read again. The files are those that were shown when that began.
+    Refreshed {
+        asked_of: Box<Files>,
+        result: Box<std::thread::Result<Result<Outcome, String>>>,
+        took: Duration,
+    },
     Card(CardMessage),
     Signal,
 }
@@ -64,10 +74,12 @@ struct EventLoop<'a> {
     /// When play takes its next step.
     next_step: Option<Instant>,
     next_watch: Instant,
+    /// `None` while a running job is being read again.
+    next_refresh: Option<Instant>,
     needs_frame: bool,
 }
 
-pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<(), String> {
+pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<Exit, String> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
     let (sender, messages) = unbounded_channel();
@@ -80,6 +92,7 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<(), Str
         sender,
         next_step: None,
         next_watch: Instant::now(),
+        next_refresh: Some(Instant::now()),
         needs_frame: true,
     };
 
@@ -94,8 +107,9 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<(), Str
     panic::set_hook(usual_hook);
 
     let app = &inspector.app;
-    if let Some(session) =
-        app.session().filter(|session| session.has_unsaved_changes() && app.exit() != Some(&Exit::Quit))
+    if let Some(session) = app
+        .session()
+        .filter(|session| session.has_unsaved_changes() && !matches!(app.exit(), Some(Exit::Quit | Exit::StopJob)))
     {
         _ = match recovery::save(&session.run().setup) {
             Ok(path) => writeln!(io::stderr(), "Your unsaved steps are in {}", path.display()),
@@ -110,7 +124,7 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<(), Str
         }
         (Ok(Err(error)), _) => Err(format!("the terminal failed: {error}")),
         (Ok(Ok(())), Some(Exit::Failed(error))) => Err(error.clone()),
-        (Ok(Ok(())), _) => Ok(()),
+        (Ok(Ok(())), exit) => Ok(exit.cloned().unwrap_or(Exit::Quit)),
     }
 }
 
@@ -168,6 +182,10 @@ impl EventLoop<'_> {
                 Ok(result) => self.inspector.finish(&progress, result),
                 Err(cause) => panic::resume_unwind(cause),
             },
+            Message::Refreshed { asked_of, result, took } => {
+                self.next_refresh = Some(Instant::now() + REFRESH_TICK.max(2 * took));
+                self.inspector.app.take_refresh(&asked_of, result.unwrap_or_else(|cause| panic::resume_unwind(cause)));
+            }
             Message::Card(message) => {
                 if let Some(news) = self.card.open(message) {
                     self.inspector.app.hear(news);
@@ -186,7 +204,11 @@ impl EventLoop<'_> {
         let dwell = app.session().and_then(Session::dwell).filter(|_| !app.has_overlay());
         self.next_step = dwell.map(|dwell| self.next_step.unwrap_or(now + dwell));
         let next_progress = app.is_busy().then_some(now + PROGRESS_TICK);
-        [self.next_step, next_progress, self.options.watch.then_some(self.next_watch)].into_iter().flatten().min()
+        let next_refresh = self.next_refresh.filter(|_| app.refresh_work().is_some());
+        [self.next_step, next_progress, next_refresh, self.options.watch.then_some(self.next_watch)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn heed_the_clock(&mut self) {
@@ -201,12 +223,27 @@ impl EventLoop<'_> {
             self.next_watch = now + WATCH_TICK;
             self.needs_frame |= self.inspector.reload_if_changed();
         }
+        if self.next_refresh.is_some_and(|due| due <= now) {
+            self.start_refresh();
+        }
         self.needs_frame |= self.inspector.app.is_busy();
     }
 
+    fn start_refresh(&mut self) {
+        let app = &self.inspector.app;
+        let Some((work, session)) = app.refresh_work().zip(app.session()) else { return };
+        let asked_of = Box::new(session.files().clone());
+        let sender = self.sender.clone();
+        let limits = self.inspector.limits;
+        let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
+            let started = Instant::now();
+            let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(work, limits, &Progress::default())));
+            _ = sender.send(Message::Refreshed { asked_of, result: Box::new(result), took: started.elapsed() });
+        });
+        self.next_refresh = spawned.is_err().then(|| Instant::now() + REFRESH_TICK);
+    }
+
     fn start_work(&mut self) {
-        /// As much as the main thread has, for deeply nested files.
-        const STACK: usize = 8 << 20;
         let Some(ticket) = self.inspector.app.take_ticket() else { return };
         let progress = ticket.progress.clone();
         let sender = self.sender.clone();

@@ -46,6 +46,8 @@ impl Role {
 /// The program's real parameters, gradients and optimizer state, when its snapshot was saved.
 #[derive(Clone, Debug, Default)]
 pub struct Census {
+    /// A live file's has only weights and state, and may be some seconds old.
+    pub is_partial: bool,
     /// By address.
     pub tensors: BTreeMap<u64, NotedTensor>,
     /// The bytes of the weights that get gradients.

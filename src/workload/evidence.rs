@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Census, Pools, Process, RecordedSegment, Recording, Request, Version};
+use super::{Ceiling, Census, Live, Pools, Process, RecordedSegment, Recording, Request, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -132,6 +132,15 @@ impl Evidence {
     /// What is known of the process and its card.
     pub fn process(&self) -> Option<&Process> {
         self.recording().map(|recording| &recording.process)
+    }
+
+    pub fn live(&self) -> Option<&Live> {
+        self.recording()?.live.as_ref()
+    }
+
+    /// If so, nothing can be predicted from it.
+    pub fn has_gaps(&self) -> bool {
+        self.live().is_some_and(|live| !live.gaps.is_empty())
     }
 
     pub fn census(&self) -> Option<&Census> {

@@ -2,6 +2,7 @@
 
 mod census;
 mod evidence;
+mod live;
 mod marks;
 mod ops;
 mod recording;
@@ -16,6 +17,7 @@ use indexmap::IndexSet;
 
 pub use census::*;
 pub use evidence::Evidence;
+pub use live::*;
 pub use marks::*;
 pub use ops::*;
 pub use recording::*;
@@ -72,6 +74,12 @@ impl Workload {
             capacity: Some(DEFAULT_CAPACITY),
             ..Self::default()
         }
+    }
+
+    /// Stands for a job that has not yet written its live file.
+    pub fn awaited() -> Self {
+        let recording = Recording { spec: "torch".into(), live: Some(Live::default()), ..Recording::default() };
+        Self { title: "Waiting for the job".into(), evidence: Evidence::State(Arc::new(recording)), ..Self::default() }
     }
 
     /// Drops everything after the first `steps` steps. Marks that look ahead to a dropped step go with it.
@@ -153,6 +161,11 @@ impl Workload {
         self.evidence.recording()?.ooms.iter().copied().rfind(|&index| self.record_at(index).is_some())
     }
 
+    /// How many the file has.
+    pub fn oom_count(&self) -> usize {
+        self.evidence.recording().map_or(0, |recording| recording.ooms.len())
+    }
+
     /// Whether the program stopped at its last OOM, so that nothing is known of what it would have asked next.
     pub fn ends_at_oom(&self) -> bool {
         let last = self.last_oom().and_then(|index| self.record_at(index));
@@ -179,12 +192,17 @@ impl Workload {
         recording.process.oom_stack.filter(|_| recording.ooms.last() == Some(&oom) && self.record_at(oom).is_some())
     }
 
-    /// The totals after the last step, as the file itself states them.
+    /// Whether it has all the events of its file, and no other steps.
+    pub fn is_whole_recording(&self) -> bool {
+        self.evidence.recording().is_some_and(|recording| {
+            self.steps.len() == recording.events && self.steps.last().is_none_or(|last| last.record().is_some())
+        })
+    }
+
+    /// The totals after the last step, as the file itself states them. A live file states none.
     pub fn stated_totals(&self) -> Option<Totals> {
         let recording = self.evidence.recording()?;
-        let is_unchanged =
-            self.steps.len() == recording.events && self.steps.last().is_none_or(|last| last.record().is_some());
-        is_unchanged.then_some(recording.at_dump)
+        (self.is_whole_recording() && recording.live.is_none()).then_some(recording.at_dump)
     }
 }
 

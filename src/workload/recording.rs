@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BufferId, Census, Pool, PoolRules, Request, StackId, Stream};
+use super::{BufferId, Census, Live, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -69,6 +69,8 @@ pub enum Circumstance {
     PoolDeleted,
     /// An `oom` after which the program asked for memory again.
     Survived,
+    /// It is in a gap of a live file, and only stands for what happened.
+    Bridged,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +125,7 @@ pub struct Recording {
     pub optimizer_steps: usize,
     pub pools: Pools,
     pub ceiling: Ceiling,
+    pub live: Option<Live>,
 }
 
 /// What is known or inferred of a program's private pools.
@@ -182,6 +185,14 @@ pub struct Process {
     pub outside: Option<u64>,
     #[serde(skip)]
     pub census: Option<Census>,
+    /// When its `record` started, in milliseconds since 1970. All the processes of a run have the same.
+    #[serde(skip)]
+    pub run: Option<u64>,
+    #[serde(skip)]
+    pub pid: Option<u64>,
+    /// When it last ran out of memory, in seconds since 1970.
+    #[serde(skip)]
+    pub failed_at: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -48,6 +48,10 @@ impl Tracker {
         born: Birth,
     ) -> Result<(), Refusal> {
         let record = ahead[0].record().expect("the step is a recorded one");
+        if record.circumstance == Circumstance::Bridged {
+            self.bridge(torch, host, record, born);
+            return Ok(());
+        }
         let is_request = matches!(record.action, Action::Alloc | Action::Oom);
         if self.forecast.is_none() && (is_request || record.circumstance == Circumstance::ForRequest) {
             self.forecast = forecast(torch, host, ahead);
@@ -71,6 +75,29 @@ impl Tracker {
             self.note_repair(host, rule);
         }
         Ok(())
+    }
+
+    /// An event of a gap is no decision of the allocator's, so the model is neither asked nor scored, and gives no reasons.
+    #[cold]
+    fn bridge(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) {
+        self.forecast = None;
+        let check = self.check;
+        let mended = match record.action {
+            Action::Alloc => {
+                let classified = torch.classify(host, &record.request()).ok();
+                self.forecast =
+                    classified.map(|(size, bin)| Forecast { bin, size, expected: Expected::Astray, is_cached: false });
+                self.alloc(torch, host, record, born)
+            }
+            action if action.grows() => self.grow(torch, host, record),
+            action if action.shrinks() => shrink(torch, host, record),
+            _ => None,
+        };
+        self.check = check;
+        host.events.clear();
+        if let Some(rule) = mended {
+            self.note_repair(host, rule);
+        }
     }
 
     fn fail(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Refusal {
@@ -147,7 +174,8 @@ impl Tracker {
                     return Some(Repair::Dropped);
                 };
                 mended = mended.or(cleared);
-                let block = torch.take_at(host, free, record.address, size);
+                let block =
+                    torch.take_at(host, free, record.address, size, record.circumstance == Circumstance::Bridged);
                 if !is_expected {
                     // The model's reasons would be for a placement that did not happen.
                     host.events.clear();

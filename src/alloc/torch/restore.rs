@@ -150,14 +150,24 @@ impl Torch {
     }
 
     /// Places a buffer at its recorded address, inside the free block that covers it.
-    pub(super) fn take_at(&mut self, host: &mut Host, mut block: BlockId, address: u64, size: u64) -> BlockId {
+    pub(super) fn take_at(
+        &mut self,
+        host: &mut Host,
+        mut block: BlockId,
+        address: u64,
+        size: u64,
+        is_bridged: bool,
+    ) -> BlockId {
+        // Across a gap, blocks come in any order. So only where so small a block cannot be free is it slack.
+        let splits_finely = self.settings.expandable || size <= SMALL_REQUEST;
+        let most_slack = if is_bridged && splits_finely { 0 } else { SMALL_REQUEST };
         let lead = address - host.heap[block].address;
         if lead > 0 {
             host.heap.unfile(block);
             let gap = block;
             block = host.heap.split(gap, lead);
             // PyTorch always takes the low end, so a small gap was slack that the block before it holds.
-            match host.heap[gap].prev.filter(|&prev| lead <= SMALL_REQUEST && host.heap[prev].state.is_busy()) {
+            match host.heap[gap].prev.filter(|&prev| lead <= most_slack && host.heap[prev].state.is_busy()) {
                 Some(prev) => {
                     host.heap.set_state(gap, host.heap[prev].state);
                     host.heap.join(prev, gap);

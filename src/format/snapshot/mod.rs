@@ -2,6 +2,7 @@
 
 mod circumstances;
 mod json;
+pub mod live;
 mod pickle;
 mod process;
 mod rebuild;

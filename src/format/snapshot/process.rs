@@ -32,6 +32,9 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
         oom_stack: values.get(device, "oom_frames").map(Values::stack),
         outside: values.number(device, "outside"),
         census: values.get(device, "census").map(|noted| census(values, noted)),
+        run: values.number(extra, "run"),
+        pid: values.number(extra, "pid"),
+        failed_at: if let Some(Value::Float(time)) = values.get(extra, "failed_at") { Some(time) } else { None },
     }
 }
 
@@ -47,6 +50,7 @@ fn census(values: &Values, noted: Value) -> Census {
     };
     let size = |key: &str| values.number(noted, key).filter(|&size| size <= LARGEST_SIZE);
     Census {
+        is_partial: false,
         tensors: values.items(values.get(noted, "tensors")).iter().take(MOST_TENSORS).filter_map(tensor).collect(),
         trained: size("trained").unwrap_or(0),
         optimizer: name(noted, "optimizer"),

@@ -93,6 +93,16 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names
     Start { segments: layout.segments.into_values().collect(), buffers: slots.count, warnings }
 }
 
+/// For a trace that starts with an empty heap: fills in each event's buffer, and returns how many slots they take.
+pub fn from_empty(steps: &mut [Step], handles: &[u64]) -> usize {
+    number_streams(&mut Dump::default(), steps, handles);
+    let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
+    for record in records(steps) {
+        slots.follow(record);
+    }
+    slots.count
+}
+
 /// Whether the trace tells the program's frees from their completions. If not, a completion is the whole free.
 pub fn has_late_frees(steps: &[Step]) -> bool {
     let mut records = steps.iter().filter_map(Step::record);

@@ -17,7 +17,11 @@ pub struct Settings {
 pub fn read(values: &Values, top: Value, has_pages_at_dump: Option<bool>, steps: &[Step]) -> Settings {
     let fields = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
     let stated = values.string(fields, "PYTORCH_CUDA_ALLOC_CONF").or(values.string(fields, "PYTORCH_ALLOC_CONF"));
-    let stated: String = stated.unwrap_or("").split_whitespace().collect();
+    corrected(stated.unwrap_or(""), values.number(fields, "max_split_size"), has_pages_at_dump, steps)
+}
+
+pub fn corrected(stated: &str, split_limit: Option<u64>, has_pages_at_dump: Option<bool>, steps: &[Step]) -> Settings {
+    let stated: String = stated.split_whitespace().collect();
     let mut options: Vec<String> = stated.split(',').filter(|option| !option.is_empty()).map(String::from).collect();
 
     let growth = Growth::of(steps);
@@ -33,7 +37,7 @@ pub fn read(values: &Values, top: Value, has_pages_at_dump: Option<bool>, steps:
         // Some platforms accept the setting and ignore it.
         options.retain(|option| option != EXPANDABLE);
     }
-    if let Some(limit @ 1..LARGEST_SIZE) = values.number(fields, "max_split_size")
+    if let Some(limit @ 1..LARGEST_SIZE) = split_limit
         && !stated.contains("max_split_size_mb")
     {
         options.push(format!("max_split_size_mb:{}", limit / MIB));

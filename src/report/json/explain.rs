@@ -7,7 +7,7 @@ use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Moment, Reserv
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
-use crate::report::{Commands, advice, blame_name, headline};
+use crate::report::{Commands, advice, blame_name, forewarning, headline};
 use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
 
 #[derive(Serialize)]
@@ -23,6 +23,8 @@ pub struct DeviceJson<'a> {
     allocator: String,
     events: usize,
     partial: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    live_file: Option<LiveFileJson>,
     #[serde(rename = "final")]
     at_end: Totals,
     iterations: Option<usize>,
@@ -36,6 +38,14 @@ pub struct DeviceJson<'a> {
     repairs: u64,
     warnings: &'a [String],
     job: Option<&'a Process>,
+}
+
+#[derive(Serialize)]
+struct LiveFileJson {
+    last_seen: f64,
+    ended: bool,
+    gaps: usize,
+    forewarnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -216,6 +226,12 @@ pub fn explanation<'a>(
         allocator: found.subject.to_string(),
         events: workload.steps.len(),
         partial: workload.evidence.starts_in_mid_run(),
+        live_file: workload.evidence.live().map(|live| LiveFileJson {
+            last_seen: live.last_seen,
+            ended: live.has_ended,
+            gaps: live.gaps.len(),
+            forewarnings: found.forewarnings.iter().map(|warning| forewarning(warning, workload).text).collect(),
+        }),
         at_end: found.at_end,
         peak: PeakJson {
             reserved: peak.reserved,

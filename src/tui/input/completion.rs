@@ -20,7 +20,7 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
         (Some("what-if"), _) => Box::new(settings().into_iter().chain(allocators)),
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
-        (Some("save"), _) => Box::new(files(word).into_iter()),
+        (Some("save" | "diff"), _) => Box::new(files(word).into_iter()),
         (Some("gpu"), Some(session)) => {
             Box::new(session.files().gpus.iter().map(|workload| workload.evidence.gpu().to_string()))
         }

@@ -4,14 +4,16 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::tui::state::Way::{Back, Forward};
 use crate::tui::state::{
-    ChangeCommand as Change, Command, Landmark, MenuCommand as Menu, PagerCommand as Pager, PickCommand as Pick, Reply,
-    SessionCommand as Session, TimeCommand as Time, ViewCommand as View, Way,
+    ChangeCommand as Change, Command, Landmark, MenuCommand as Menu, PagerCommand as Pager, PickCommand as Pick,
+    RanksCommand as Ranks, Reply, SessionCommand as Session, TimeCommand as Time, ViewCommand as View, Way,
 };
 
 /// When a key applies. Where two that apply share a key, the earlier in the table wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Context {
     Confirming,
+    Leaving,
+    AmongRanks,
     Reading,
     Waiting,
     AskedFits,
@@ -35,6 +37,8 @@ pub enum Occasion {
     Staged,
     Job,
     Edited,
+    Ranks,
+    Running,
     Searched,
     LessonOver,
 }
@@ -87,6 +91,12 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Confirming [Usually 0 "yes"] "" { "y" => Command::Confirm }
     Confirming [Usually 0 "no"] "" { "n" => Command::Escape }
     Confirming [Usually 0 "command"] "" { ":" => Command::Prompt(":") }
+    Leaving [Usually 0 "leave it running"] "" { "enter l q" => Command::Leave { stops_job: false } }
+    Leaving [Usually 0 "stop it"] "" { "s" => Command::Leave { stops_job: true } }
+    Leaving [Usually 0 "stay"] "" { "esc" => Command::Escape }
+    AmongRanks [Usually 0 "choose"] "" { "↑ k" => Command::Ranks(Ranks::Choose(Back)), "↓ j" => Command::Ranks(Ranks::Choose(Forward)) }
+    AmongRanks [Usually 0 "go into it"] "" { "enter" => Command::Ranks(Ranks::Enter(None)) }
+    AmongRanks [Usually 0 "close"] "" { "esc A" => Command::Escape }
     Reading [Usually 0 "page"] "" { "← h" => Command::Pager(Pager::Turn(Back)), "→ l tab" => Command::Pager(Pager::Turn(Forward)) }
     Reading [Usually 0 "scroll"] "" { "↑ k" => Command::Pager(Pager::Scroll(Back)), "↓ j" => Command::Pager(Pager::Scroll(Forward)) }
     Reading [] "" { "pgup" => Command::Pager(Pager::ScrollFar(Back)), "pgdn space" => Command::Pager(Pager::ScrollFar(Forward)) }
@@ -115,8 +125,9 @@ const TIME: &[Binding] = table! {
     Inspecting [LessonOver 0 "next lesson"] "at the end of a lesson, the next one" { "enter" => Command::Session(Session::NextLesson) }
     Inspecting [] "a twentieth of the run back, or forward"
         { "pgup H" => Command::time(Time::Leap(Back)), "pgdn L" => Command::time(Time::Leap(Forward)) }
-    Inspecting [] "the start, or the end" { "g home" => Command::time(Time::Seek(0)), "G end" => Command::time(Time::Seek(usize::MAX)) }
-    Inspecting [Usually 5 "play"] "play or pause" { "space" => Command::time(Time::Play) }
+    Inspecting [] "the start" { "g home" => Command::time(Time::Seek(0)) }
+    Inspecting [Running 1 "now"] "the end, which for a running job is now" { "G end" => Command::time(Time::Seek(usize::MAX)) }
+    Inspecting [Usually 5 "play"] "play or pause; at now, freeze the view or let it go on" { "space" => Command::time(Time::Play) }
     Inspecting [] "play slower, or faster" { "<" => Command::time(Time::Speed(Back)), ">" => Command::time(Time::Speed(Forward)) }
     Inspecting [] "the peak of used memory" { "p" => Command::time(Time::Peak) }
     Inspecting [Job 3 "phase"] "in a job, the phase before, or the next"
@@ -153,6 +164,8 @@ const CHANGES: &[Binding] = table! {
     Inspecting [SideBySide 2 "allocator"] "look into the next allocator; with only one, choose others" { "a" => Command::Session(Session::NextLane) }
     Inspecting [Recorded 4 "what if"] "what if: another setting, beside this run" { "w" => Command::Session(Session::SuggestWhatIf) }
     Inspecting [Recorded 4 "tune"] "tune: search PyTorch's settings" { "T" => Command::Session(Session::Tune) }
+    Inspecting [Ranks 1 "ranks"] "all the ranks of the job" { "A" => Command::Ranks(Ranks::Show) }
+    Inspecting [] "mark this moment, so that the Tree shows what differs from it; again drops the mark" { "'" => Command::Session(Session::Mark) }
     Inspecting [] "explain: the whole report" { "E" => Command::Session(Session::Explain) }
 };
 

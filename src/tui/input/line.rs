@@ -19,7 +19,7 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 14] = [
+pub const COMMANDS: [LineHelp; 15] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is all five, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
@@ -30,6 +30,7 @@ pub const COMMANDS: [LineHelp; 14] = [
     help("gpu", "N", "show another GPU of a snapshot"),
     help("dump", "N", "show another dump of a log"),
     help("open", "FILE", "open a file or a built-in scenario"),
+    help("diff", "FILE", "show in the Tree what differs from that run's peak"),
     help("save", "[FILE]", "write the run as a scenario"),
     help("undo", "", "undo a change"),
     help("redo", "", "redo it"),
@@ -61,7 +62,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("allocator" | "allocators", _) => {
             Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
-        ("capacity" | "whatif" | "open" | "answer", "") => return Err(misused()),
+        ("capacity" | "whatif" | "open" | "diff" | "answer", "") => return Err(misused()),
         ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
         ("whatif", _) => {
             Command::change(ChangeCommand::WhatIf(specs(rest, |text| Spec::parse_setting(text, USUALLY_TUNED))?))
@@ -72,6 +73,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("answer", _) => Command::Session(SessionCommand::Answer(Reply::Typed(rest.into()))),
         ("gpu", _) => Command::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
         ("dump", _) => Command::Session(SessionCommand::Dump(rest.parse().map_err(|_| misused())?)),
+        ("diff", _) => Command::Session(SessionCommand::Diff(path(rest))),
         ("open", _) => Command::Open(path(rest)),
         ("save" | "w", _) => Command::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
         ("undo", "") => Command::change(ChangeCommand::Undo),
@@ -104,5 +106,5 @@ pub fn path(text: &str) -> PathBuf {
 /// Random lines must not read or write whatever they happen to name.
 #[cfg(any(test, fuzzing))]
 pub fn touches_files(line: &str) -> bool {
-    matches!(parse(line), Ok(Command::Open(_) | Command::Session(SessionCommand::Save(_))))
+    matches!(parse(line), Ok(Command::Open(_) | Command::Session(SessionCommand::Save(_) | SessionCommand::Diff(_))))
 }

@@ -23,6 +23,8 @@ pub fn contexts(app: &App) -> &'static [Context] {
     match (app.overlay(), app.session().map(Session::question)) {
         (Overlay::Prompt(_), _) => &[],
         (Overlay::Question(_), _) => &[Context::Confirming],
+        (Overlay::Leaving, _) => &[Context::Leaving],
+        (Overlay::Ranks(_), _) => &[Context::AmongRanks, Context::Always],
         (Overlay::Pager(_), _) => &[Context::Reading],
         (Overlay::Busy(_), _) if app.shows_progress() => &[Context::Waiting],
         (_, None) => &[Context::Home, Context::Always],
@@ -74,7 +76,7 @@ fn for_key(key: KeyEvent, app: &App) -> Option<Command> {
         Overlay::Prompt(prompt) => for_prompt(key, prompt, app.session()),
         // Any other key is a no. Otherwise a later `y`, perhaps a letter of some name, would count as a yes.
         Overlay::Question(_) => bound.or(Some(Command::Escape)),
-        Overlay::None | Overlay::Pager(_) | Overlay::Busy(_) => bound,
+        Overlay::None | Overlay::Pager(_) | Overlay::Busy(_) | Overlay::Ranks(_) | Overlay::Leaving => bound,
     }
 }
 
@@ -130,6 +132,7 @@ fn for_wheel(way: Way, with_control: bool, panel: Option<Panel>, app: &App) -> V
         Some(Panel::Map) => vec![Command::view(ViewCommand::ScrollMap(way))],
         Some(Panel::Why) => vec![Command::view(ViewCommand::ScrollWhy(way))],
         Some(panel) => vec![Command::Session(SessionCommand::Move(Some(panel), way))],
+        None if matches!(app.overlay(), Overlay::Ranks(_)) => vec![Command::Ranks(RanksCommand::Choose(way))],
         None if app.has_overlay() => vec![Command::Pager(PagerCommand::Scroll(way))],
         None => vec![Command::Menu(MenuCommand::Choose(way))],
     }

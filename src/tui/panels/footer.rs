@@ -28,10 +28,19 @@ pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
             banner(canvas, above, &question.text, canvas.theme.strong(Paint::Warning));
             hints(canvas, last, app);
         }
-        (Overlay::None | Overlay::Pager(_) | Overlay::Busy(_), Some(message)) => {
+        (Overlay::Leaving, _) => {
+            banner(
+                canvas,
+                above,
+                "The job is still running. It will go on, and be recorded, unless you stop it.",
+                canvas.theme.strong(Paint::Warning),
+            );
+            hints(canvas, last, app);
+        }
+        (Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Busy(_), Some(message)) => {
             banner(canvas, screen, &message.text, canvas.theme.tone(message.tone));
         }
-        (Overlay::None | Overlay::Pager(_) | Overlay::Busy(_), None) => hints(canvas, last, app),
+        (Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Busy(_), None) => hints(canvas, last, app),
     }
 }
 
@@ -87,6 +96,8 @@ fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
         Occasion::SideBySide => session.run().lanes.len() > 1,
         Occasion::Job => session.facts().job.iterations() > Some(0),
         Occasion::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
+        Occasion::Ranks => session.files().several_ranks().is_some(),
+        Occasion::Running => session.revision().is_running() && !session.is_at_now(),
         Occasion::Edited => session.can_undo(),
         Occasion::Recorded => session.workload().evidence.is_recorded(),
     }

@@ -5,6 +5,7 @@ use ratatui::style::Style;
 
 use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
+use crate::report::{Pulse, time_of_day};
 use crate::stage::Totals;
 use crate::tui::draw::{Paint, Styled, USED, row, width_of};
 use crate::tui::state::{CardStatus, Session};
@@ -13,6 +14,7 @@ pub const ROWS: usize = 2;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&CardStatus>) {
     let mut rest = canvas.line_right(row(area, 0), &position(canvas, session));
+    rest = canvas.line_right(rest, &pulse(canvas, session));
     if area.width >= 100 {
         rest = canvas.put(rest, " vramscope ", canvas.theme.solid(Paint::Accent).bold());
     }
@@ -20,7 +22,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
     if session.has_unsaved_changes() {
         facts.push(canvas.painted(" *", Paint::Warning));
     }
-    if session.run().lanes.len() == 1 || area.width >= 120 {
+    let rank = session.workload().evidence.process().and_then(|process| process.rank);
+    if let Some(rank) = rank.filter(|_| session.files().several_ranks().is_some()) {
+        facts.push(canvas.strong(format!("  rank {rank}"), Paint::Accent));
+    } else if session.run().lanes.len() == 1 || area.width >= 120 {
         facts.push(canvas.painted(format!("  {}", session.lane().subject), Paint::Accent));
     }
     facts.push(canvas.dim(format!("  {}", device(session, card))));
@@ -31,6 +36,32 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
         canvas.put(Rect { width: room, ..rest }, &format!(" {}", session.workload().title), Style::new().bold());
     canvas.line(Rect { width: rest.right().saturating_sub(after_title.x), ..after_title }, &facts);
     totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.revision().totals(session.lane_index()));
+}
+
+/// How the job that we started has ended.
+pub fn ending(canvas: &Canvas, session: &Session) -> Option<Styled> {
+    let status = session.files().own_job()?.ending()?;
+    // A shell, and so `record`, gives 128 more than the number of a signal.
+    Some(match status.code() {
+        Some(0) => canvas.strong(" ended ", Paint::Dim),
+        Some(code @ 129..=159) => canvas.strong(format!(" ended by signal {} ", code - 128), Paint::Bad),
+        Some(code) => canvas.strong(format!(" ended with status {code} "), Paint::Bad),
+        None => canvas.strong(" ended by a signal ", Paint::Bad),
+    })
+}
+
+/// For a live file: whether its job is running, whether the view keeps up, and the time at the cursor.
+fn pulse(canvas: &Canvas, session: &Session) -> Vec<Styled> {
+    let Some(live) = session.workload().evidence.live() else { return Vec::new() };
+    let state = ending(canvas, session).unwrap_or_else(|| match Pulse::of(live.running_at()) {
+        _ if live.last_seen == 0.0 => canvas.strong(" starting ", Paint::Dim),
+        Pulse::Live if session.is_at_now() => canvas.strong(" • live ", Paint::Good),
+        Pulse::Live => canvas.strong(" frozen ", Paint::Warning),
+        silent @ Pulse::Silent(_) => canvas.strong(format!(" {silent} "), Paint::Bad),
+        Pulse::Ended => canvas.strong(" ended ", Paint::Dim),
+    });
+    let time = if session.is_at_now() { Some(live.last_seen) } else { live.time_at(session.run().position()) };
+    [state].into_iter().chain(time.filter(|&time| time > 0.0).map(|time| canvas.dim(time_of_day(time)))).collect()
 }
 
 fn position(canvas: &Canvas, session: &Session) -> [Styled; 3] {

@@ -58,7 +58,10 @@ impl Split {
     }
 }
 
-pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
+pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
+    let has_log = session.files().log.is_some() && !session.view().enlarged && whole.height >= 20;
+    let log_rows = has_log.then_some(whole.height / 10);
+    let area = Rect { height: whole.height - log_rows.map_or(0, |rows| rows + 1), ..whole };
     let focus = session.view().focus;
     let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
@@ -75,8 +78,12 @@ pub fn arrange(area: Rect, session: &Session) -> Vec<Placed> {
     } else {
         short(area, session, side)
     };
+    let split = match log_rows {
+        Some(height) => rows([(Fill(1), split), (holding(height), One(Panel::Log))]),
+        None => split,
+    };
     let mut placed = Vec::new();
-    split.place(area, &mut placed);
+    split.place(whole, &mut placed);
 
     // A panel that found no room takes the place of a lesser one while it has the focus.
     let index_of = |panel: Panel| placed.iter().position(|place| place.panel == panel);

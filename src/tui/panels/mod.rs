@@ -3,6 +3,7 @@
 mod arguments;
 mod bins;
 mod chain;
+mod difference;
 mod fill;
 mod footer;
 mod header;
@@ -10,9 +11,11 @@ mod home;
 mod launch;
 mod layout;
 mod lesson;
+mod log;
 mod map;
 mod marks;
 mod overlays;
+mod ranks;
 mod steps;
 mod timeline;
 mod tree;
@@ -65,11 +68,10 @@ pub fn draw(app: &App, theme: Theme, buffer: &mut Buffer) -> Drawn {
 pub fn draw_alone(panel: Panel, app: &App, theme: Theme, buffer: &mut Buffer) -> Result<(), &'static str> {
     let session = app.session().ok_or("name a file, since the start screen has no panels")?;
     match panel {
+        _ if session.panels().contains(&panel) && buffer.area.width >= 24 && buffer.area.height >= 3 => {}
         Panel::Launch if !session.revision().shows_launch() => return Err("this step loads or launches no op"),
-        Panel::Tree if !session.facts().job.is_known => return Err("only a job has a Tree"),
-        Panel::Lesson if !session.facts().is_lesson => return Err("this file has no notes or questions"),
-        _ if buffer.area.width < 24 || buffer.area.height < 3 => return Err("a panel needs at least 24x3"),
-        _ => {}
+        _ if !session.panels().contains(&panel) => return Err("this file has nothing for that panel"),
+        _ => return Err("a panel needs at least 24x3"),
     }
     let area = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
@@ -92,6 +94,9 @@ fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut Fitted) {
     if let Overlay::Pager(pager) = app.overlay() {
         return overlays::pager(canvas, area, pager, fitted);
     }
+    if let (&Overlay::Ranks(chosen), Some(session)) = (app.overlay(), app.session()) {
+        return ranks::draw(canvas, area, session, chosen);
+    }
     match app.screen() {
         Screen::Starting => {}
         Screen::Home => home::draw(canvas, area, app.home()),
@@ -99,9 +104,9 @@ fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut Fitted) {
     }
     match app.overlay() {
         // What lies under these takes no clicks.
-        Overlay::Prompt(_) | Overlay::Question(_) => canvas.targets.clear(),
+        Overlay::Prompt(_) | Overlay::Question(_) | Overlay::Leaving => canvas.targets.clear(),
         Overlay::Busy(busy) if app.shows_progress() => overlays::progress(canvas, area, &busy.progress),
-        Overlay::Busy(_) | Overlay::Pager(_) | Overlay::None => {}
+        Overlay::Busy(_) | Overlay::Pager(_) | Overlay::Ranks(_) | Overlay::None => {}
     }
 }
 
@@ -151,6 +156,10 @@ fn fill(
         Panel::Chain => chain::draw(canvas, inside, session),
         Panel::Launch => launch::draw(canvas, inside, session, measured, fitted),
         Panel::Why => why::draw(canvas, inside, session, measured, fitted),
+        Panel::Log => log::draw(canvas, inside, session),
+        Panel::Tree if let Some(baseline) = session.baseline() => {
+            difference::draw(canvas, inside, session, baseline, fitted)
+        }
         Panel::Tree => tree::draw(canvas, inside, session, fitted),
         Panel::Bins => bins::draw(canvas, inside, session),
         Panel::Steps => steps::draw(canvas, inside, session),

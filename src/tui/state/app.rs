@@ -10,6 +10,7 @@ use super::*;
 use crate::analysis::Loss;
 use crate::base::{Progress, count_of};
 use crate::engine::Choices;
+use crate::record::Detached;
 use crate::report::{Passage, Tone};
 
 pub struct App {
@@ -23,6 +24,9 @@ pub struct App {
     history: Vec<String>,
     /// What the command line chose. It is for the first file only.
     first_choices: Choices,
+    /// Likewise, the other run to compare it with.
+    first_baseline: Option<PathBuf>,
+    job: Option<Detached>,
     help: fn() -> Vec<Page>,
     ticket: Option<Ticket>,
     wants_suspend: bool,
@@ -39,6 +43,8 @@ pub enum Screen {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
     Quit,
+    /// And stop the job that we started.
+    StopJob,
     /// By a signal or a second Ctrl-C, with no chance to save.
     Interrupted,
     /// The file on the command line did not open.
@@ -94,8 +100,14 @@ impl App {
 
 /// Changing.
 impl App {
-    /// On the start screen, or else about to open `file`.
-    pub fn new(file: Option<PathBuf>, first_choices: Choices, home: Home, help: fn() -> Vec<Page>) -> Self {
+    /// On the start screen, or else about to do the work that opens something.
+    pub fn new(
+        opening: Option<Work>,
+        first_choices: Choices,
+        first_baseline: Option<PathBuf>,
+        home: Home,
+        help: fn() -> Vec<Page>,
+    ) -> Self {
         let mut app = Self {
             screen: Screen::Home,
             overlay: Overlay::None,
@@ -104,14 +116,16 @@ impl App {
             card: CardReadings::default(),
             history: Vec::new(),
             first_choices,
+            first_baseline,
+            job: if let Some(Work::Gather(Group::Own(job))) = &opening { Some(job.clone()) } else { None },
             help,
             ticket: None,
             wants_suspend: false,
             exit: None,
         };
-        if file.is_some() {
+        if let Some(work) = opening {
             app.screen = Screen::Starting;
-            app.open(file);
+            app.carry_out(Deed::Start(Box::new(work)));
         }
         app
     }
@@ -154,6 +168,30 @@ impl App {
         }
     }
 
+    /// What would bring a running job up to date.
+    pub fn refresh_work(&self) -> Option<Work> {
+        self.session().filter(|_| !self.is_busy())?.refresh_work()
+    }
+
+    /// A failure is passed over, since a file may be unreadable for a moment. The header shows how old the view is.
+    pub fn take_refresh(&mut self, asked_of: &Files, result: Result<Outcome, String>) {
+        let is_busy = self.is_busy();
+        let (Screen::Session(session), Ok(Outcome::Refreshed { revision, files })) = (&mut self.screen, result) else {
+            return;
+        };
+        if is_busy || session.files().source != asked_of.source || session.files().seen != asked_of.seen {
+            return;
+        }
+        let has_new_oom = files.ooms() > session.files().ooms();
+        let has_new_ranks = files.several_ranks().is_some() && session.files().several_ranks().is_none();
+        session.adopt_refresh(revision, files, has_new_oom);
+        match self.overlay {
+            Overlay::Ranks(_) if has_new_oom => self.overlay = Overlay::None,
+            Overlay::None if has_new_ranks && !has_new_oom => self.overlay = Overlay::Ranks(0),
+            _ => {}
+        }
+    }
+
     pub fn hear(&mut self, news: CardNews) {
         if let Some(warning) = self.card.hear(news) {
             self.message = Some(Tone::Warning.says(warning));
@@ -185,6 +223,12 @@ impl App {
             Command::Open(path) => self.open(Some(path)),
             Command::Sandbox => self.open(None),
             Command::Confirm => self.confirm(),
+            Command::Leave { stops_job } => {
+                if matches!(self.overlay, Overlay::Leaving) {
+                    self.exit = Some(if stops_job { Exit::StopJob } else { Exit::Quit });
+                }
+            }
+            Command::Ranks(command) => self.among_ranks(command)?,
             Command::Line(command) => self.in_line(command),
             Command::Pager(command) => {
                 if let Overlay::Pager(pager) = &mut self.overlay {
@@ -209,6 +253,25 @@ impl App {
                 (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
                 _ => {}
             },
+        }
+        Ok(())
+    }
+
+    fn among_ranks(&mut self, command: RanksCommand) -> Result<(), String> {
+        let session = self.session().ok_or("Open a file first.")?;
+        let ranks =
+            session.files().several_ranks().ok_or("There are no other ranks. Open their folder to see them all.")?;
+        let count = ranks.rows.len();
+        match (command, &self.overlay) {
+            (RanksCommand::Show, _) => self.raise(Overlay::Ranks(session.rank_row().unwrap_or(0))),
+            (RanksCommand::Choose(way), &Overlay::Ranks(chosen)) => {
+                self.overlay = Overlay::Ranks(way.turn(Some(chosen), count))
+            }
+            (RanksCommand::Enter(row), &Overlay::Ranks(chosen)) => {
+                let work = Work::Enter { files: session.files().clone(), row: row.unwrap_or(chosen).min(count - 1) };
+                self.leave("Leave", Deed::Start(Box::new(work)));
+            }
+            (RanksCommand::Choose(_) | RanksCommand::Enter(_), _) => {}
         }
         Ok(())
     }
@@ -292,6 +355,7 @@ impl App {
 
     fn carry_out(&mut self, deed: Deed) {
         match deed {
+            Deed::Quit if self.job.as_ref().is_some_and(|job| job.ending().is_none()) => self.raise(Overlay::Leaving),
             Deed::Quit => {
                 self.raise(Overlay::None);
                 self.exit = Some(Exit::Quit);
@@ -309,7 +373,8 @@ impl App {
         match &self.overlay {
             Overlay::Prompt(_) => self.raise(Overlay::None),
             Overlay::Question(Question { if_yes: Deed::Quit, .. }) => self.end_now(),
-            Overlay::None | Overlay::Question(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
+            Overlay::Leaving => self.exit = Some(Exit::Quit),
+            Overlay::None | Overlay::Ranks(_) | Overlay::Question(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
                 self.leave("Quit", Deed::Quit)
             }
         }
@@ -339,8 +404,18 @@ impl App {
                 let workload = revision.workload();
                 let warning = workload.warnings.first().filter(|_| !workload.evidence.is_recorded());
                 self.message = warning.map(|warning| Tone::Warning.says(warning));
+                let has_ranks = files.several_ranks().is_some();
                 self.screen = Screen::Session(Box::new(Session::new(revision, files)));
+                if let Some(path) = self.first_baseline.take() {
+                    self.carry_out(Deed::Start(Box::new(Work::Baseline(path))));
+                } else if has_ranks {
+                    self.overlay = Overlay::Ranks(0);
+                }
             }
+            (Outcome::Entered { revision, files }, _) => {
+                self.screen = Screen::Session(Box::new(Session::new(revision, files)))
+            }
+            (Outcome::Baseline(baseline), Screen::Session(session)) => session.compare_with(Some(baseline)),
             (Outcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
             (Outcome::NotSaved { setup, path, clash }, _) => {
                 let text = match clash {
@@ -376,9 +451,15 @@ impl App {
             (Outcome::Reran { revision, is_what_if }, Screen::Session(session)) => {
                 session.adopt_rerun(revision, is_what_if)
             }
+            // That comes back another way.
+            (Outcome::Refreshed { .. }, _) => {}
             // Only a session asks for these, and leaving it cancels them.
             (
-                Outcome::Saved { .. } | Outcome::Reloaded { .. } | Outcome::Appended(_) | Outcome::Reran { .. },
+                Outcome::Saved { .. }
+                | Outcome::Baseline(_)
+                | Outcome::Reloaded { .. }
+                | Outcome::Appended(_)
+                | Outcome::Reran { .. },
                 Screen::Starting | Screen::Home,
             ) => {}
         }

@@ -23,6 +23,11 @@ pub enum Command {
     Sandbox,
     /// A yes to the question that is up.
     Confirm,
+    /// To the question of our job: whether to stop it.
+    Leave {
+        stops_job: bool,
+    },
+    Ranks(RanksCommand),
     Line(LineCommand),
     Pager(PagerCommand),
     Menu(MenuCommand),
@@ -59,6 +64,14 @@ pub enum PagerCommand {
     ScrollFar(Way),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum RanksCommand {
+    Show,
+    Choose(Way),
+    /// This row, or else the chosen one.
+    Enter(Option<usize>),
+}
+
 /// For the start screen.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MenuCommand {
@@ -83,6 +96,10 @@ pub enum SessionCommand {
     Gpu(u32),
     Dump(usize),
     Save(Option<PathBuf>),
+    /// Marks this moment for the Tree to compare with, or drops the mark.
+    Mark,
+    /// Compares with the peak of another file.
+    Diff(PathBuf),
     Explain,
     Tune,
     /// Opens the `:` line with a likely setting to try.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::analysis::{Growth, growth};
+use crate::analysis::{Forewarning, Growth, growth};
 use crate::job::{Job, RoleHistory};
 use crate::workload::{MarkKind, Step, Stream, Workload};
 
@@ -14,6 +14,8 @@ pub struct Facts {
     pub growth: Vec<Growth>,
     /// For a job that is followed as it was recorded. The run fills it in.
     pub peak_without_oom: Option<usize>,
+    /// Likewise.
+    pub forewarnings: Vec<Forewarning>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
     /// The positions at which a question is asked.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::analysis::Ranks;
+use crate::record::Detached;
 use crate::workload::Workload;
 
 #[derive(Clone, Default)]
@@ -17,6 +19,47 @@ pub struct Files {
     pub saves_to: Option<SaveTarget>,
     /// A workload for each GPU.
     pub gpus: Vec<Arc<Workload>>,
+    /// What the source is one of, and a row for each rank and GPU of that.
+    pub group: Option<Group>,
+    pub ranks: Option<Arc<Ranks>>,
+    /// The last lines of a live job's output.
+    pub log: Option<Vec<String>>,
+    /// Of all that a running job may write to, as they were before it was last read again.
+    pub stamps: Vec<Option<Stamp>>,
+}
+
+/// The files of one job.
+#[derive(Clone)]
+pub enum Group {
+    Paths(Vec<PathBuf>),
+    /// Those of the job that we started, as they appear.
+    Own(Detached),
+}
+
+impl Files {
+    /// The ranks, if there are several to choose from.
+    pub fn several_ranks(&self) -> Option<&Ranks> {
+        self.ranks.as_deref().filter(|ranks| ranks.rows.len() > 1)
+    }
+
+    pub fn own_job(&self) -> Option<&Detached> {
+        if let Some(Group::Own(job)) = &self.group { Some(job) } else { None }
+    }
+
+    /// Whether there may be more to read later.
+    pub fn may_grow(&self) -> bool {
+        let is_running = |workload: &Arc<Workload>| workload.evidence.live().is_some_and(|live| !live.has_ended);
+        let has_running_rank = self.ranks.iter().flat_map(|ranks| &ranks.rows).any(|row| row.running_at.is_some());
+        let is_on_disk = self.source.as_ref().is_some_and(|path| path.as_os_str() != "-");
+        self.own_job().is_some() || has_running_rank || is_on_disk && self.gpus.iter().any(is_running)
+    }
+
+    pub fn ooms(&self) -> usize {
+        match &self.ranks {
+            Some(ranks) => ranks.rows.iter().map(|row| row.ooms).sum(),
+            None => self.gpus.iter().map(|workload| workload.oom_count()).sum(),
+        }
+    }
 }
 
 /// Enough to tell that a file has been written to.

@@ -4,6 +4,7 @@
 //! [`Outcome`]. Others can read the state, and can change it only through [`App`].
 
 mod app;
+mod baseline;
 mod card;
 mod command;
 mod facts;
@@ -25,9 +26,10 @@ mod view;
 mod work;
 
 pub use app::{App, Exit, Screen};
+pub use baseline::Baseline;
 pub use card::{CardNews, CardReadings, CardStatus};
 pub use command::*;
-pub use files::{Files, SaveTarget, Stamp};
+pub use files::{Files, Group, SaveTarget, Stamp};
 pub use highlight::Highlight;
 pub use home::Home;
 pub use lesson::{Score, Scores, words as lesson_words};

@@ -13,6 +13,10 @@ pub enum Overlay {
     Question(Question),
     Pager(Pager),
     Busy(Busy),
+    /// The ranks of the job, with the index of the chosen row.
+    Ranks(usize),
+    /// Asks what is to become of our job.
+    Leaving,
 }
 
 /// Asked before something is lost.

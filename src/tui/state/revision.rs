@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use super::facts::Facts;
 use super::story::Story;
 use super::{Landmark, Way};
-use crate::analysis::{Blame, Holdings};
+use crate::analysis::{Blame, Holdings, forewarnings};
 use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
@@ -45,6 +45,7 @@ impl Revision {
     }
 
     fn with_facts(run: Run, mut facts: Facts) -> Self {
+        facts.forewarnings = forewarnings(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
         let is_as_recorded = run.lanes[0].machine.is_following() && run.workload().stated_totals().is_some();
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
@@ -156,9 +157,17 @@ impl Revision {
         self.facts.questions.last().is_some_and(|&last| last >= self.position())
     }
 
+    pub fn makeup(&self) -> Makeup {
+        Makeup::of(self.machine(), self.workload(), &self.facts.job)
+    }
+
     pub fn tree(&self) -> &Tree {
-        let workload = self.workload();
-        self.tree.get_or_init(|| Tree::of(&Makeup::of(self.machine(), workload, &self.facts.job), &workload.stacks))
+        self.tree.get_or_init(|| Tree::of(&self.makeup(), &self.workload().stacks))
+    }
+
+    /// Whether it is of a live file whose job has not said that it ended.
+    pub fn is_running(&self) -> bool {
+        self.workload().evidence.live().is_some_and(|live| !live.has_ended)
     }
 
     /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.

@@ -40,6 +40,9 @@ impl Story {
         let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(1)) };
 
         let mut story = Self::default();
+        if position == run.steps() {
+            story.passages.extend(facts.forewarnings.iter().map(|warning| report::forewarning(warning, workload)));
+        }
         if position > 0 && Some(position) == facts.peak_without_oom && lane.machine.is_following() {
             story.passages.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
         }
@@ -92,6 +95,9 @@ impl Story {
 }
 
 fn opening(workload: &Workload) -> Vec<Passage> {
+    if workload.evidence.is_blank() && workload.evidence.live().is_some() {
+        return vec![Tone::Plain.says("The job has put nothing on a GPU so far.")];
+    }
     if workload.evidence.is_blank() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }

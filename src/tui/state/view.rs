@@ -15,11 +15,12 @@ pub enum Panel {
     Bins,
     Steps,
     Timeline,
+    Log,
     Lesson,
 }
 
 impl Panel {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Map,
         Self::Tree,
         Self::Chain,
@@ -28,6 +29,7 @@ impl Panel {
         Self::Bins,
         Self::Steps,
         Self::Timeline,
+        Self::Log,
         Self::Lesson,
     ];
 }
@@ -68,6 +70,8 @@ pub struct View {
     pub why_row: Option<usize>,
     pub folds: Folds,
     pub launch_scroll: usize,
+    /// Of the Tree, while it shows differences.
+    pub tree_scroll: usize,
     /// Each step halves the part of the run that the Timeline shows.
     pub time_zoom: u32,
 }
@@ -80,18 +84,15 @@ pub struct Fitted {
     pub why_scroll: Option<usize>,
     pub launch_scroll: Option<usize>,
     pub tree_height: Option<usize>,
+    pub tree_scroll: Option<usize>,
     pub pager_scroll: Option<usize>,
 }
 
 impl View {
-    pub(super) fn apply(&mut self, command: ViewCommand, revision: &Revision) {
+    pub(super) fn apply(&mut self, command: ViewCommand, revision: &Revision, panels: &[Panel]) {
         match command {
             ViewCommand::Focus(panel) => self.focus = panel,
             ViewCommand::FocusNext(way) => {
-                let mut panels = Panel::ALL.to_vec();
-                panels.retain(|&panel| panel != Panel::Launch || revision.shows_launch());
-                panels.retain(|&panel| panel != Panel::Tree || revision.facts().job.is_known);
-                panels.retain(|&panel| panel != Panel::Lesson || revision.facts().is_lesson);
                 self.focus = panels[way.turn(panels.iter().position(|&panel| panel == self.focus), panels.len())];
             }
             ViewCommand::Enlarge => {
@@ -163,6 +164,7 @@ impl View {
         self.why_scroll = fitted.why_scroll.unwrap_or(self.why_scroll);
         self.launch_scroll = fitted.launch_scroll.unwrap_or(self.launch_scroll);
         self.folds.height = fitted.tree_height.unwrap_or(self.folds.height);
+        self.tree_scroll = fitted.tree_scroll.unwrap_or(self.tree_scroll);
         self.reveal = false;
     }
 }

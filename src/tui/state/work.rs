@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Files, Page, Revision, SaveTarget, Stamp};
+use super::{Baseline, Files, Group, Page, Revision, SaveTarget, Stamp};
 use crate::analysis::Loss;
 use crate::base::Progress;
 use crate::engine::{Choices, Run, Setup};
@@ -15,6 +15,20 @@ pub enum Work {
         path: Option<PathBuf>,
         choices: Choices,
     },
+    /// Reads the files of a job, and runs the rank that failed, or else the fullest.
+    Gather(Group),
+    /// Runs one row of the ranks.
+    Enter {
+        files: Files,
+        row: usize,
+    },
+    /// Reads a job that is running again. It is done unasked, so it takes no keys and shows no progress.
+    Refresh {
+        files: Files,
+        choices: Choices,
+    },
+    /// Finds the peak of another run.
+    Baseline(PathBuf),
     Reload {
         path: PathBuf,
         choices: Choices,
@@ -62,6 +76,15 @@ pub enum Outcome {
         revision: Revision,
         files: Files,
     },
+    Entered {
+        revision: Revision,
+        files: Files,
+    },
+    Refreshed {
+        revision: Revision,
+        files: Files,
+    },
+    Baseline(Baseline),
     Reloaded {
         revision: Revision,
         files: Files,

@@ -26,8 +26,10 @@ pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Resul
         is_external: path.is_file() || path.as_os_str() == "-",
         seen,
         saves_to: can_be_rewritten(&path, &gpus[0]).then(|| SaveTarget { path: path.clone(), stamp: seen }),
+        log: gpus[0].evidence.live().and_then(|_| super::ranks::log_beside(&path)),
         source: Some(path),
         gpus,
+        ..Files::default()
     })
 }
 
@@ -48,6 +50,9 @@ pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revi
 
 pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Progress) -> Result<Outcome, Failure> {
     progress.begin("Saving", 0);
+    if setup.workload.evidence.has_gaps() {
+        return Err(engine::Error::HasGaps.into());
+    }
     let written = setup.to_scenario();
     let text = scenario::write(&written);
     let loss = lost_in_saving(&setup, &written, progress)?;

@@ -2,6 +2,7 @@
 
 mod card;
 mod files;
+mod ranks;
 pub mod recovery;
 pub mod scores;
 
@@ -9,12 +10,14 @@ use std::sync::Arc;
 
 pub use card::{CardLink, CardMessage};
 pub use files::stamp;
+use ranks::Loaded;
 
-use super::state::{Outcome, Page, Revision, Work};
-use crate::analysis::{explain, tune};
+use super::state::{Baseline, Group, Outcome, Page, Revision, Work};
+use crate::analysis::{explain, peak, tune};
 use crate::base::Progress;
-use crate::engine::{Run, Setup, reader};
+use crate::engine::{self, Choices, Run, Setup, reader};
 use crate::format::{Limits, scenario};
+use crate::job::Job;
 use crate::report::{self, Commands, Tone};
 
 type Failure = Box<dyn std::error::Error>;
@@ -26,6 +29,29 @@ pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcom
 
 fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, Failure> {
     Ok(match work {
+        Work::Open { path: Some(folder), .. } if folder.is_dir() => {
+            return try_to_perform(Work::Gather(Group::Paths(vec![folder])), limits, progress);
+        }
+        Work::Gather(group) => {
+            let Loaded { revision, files } = ranks::gather(group, None, limits, progress)?;
+            Outcome::Opened { revision, files }
+        }
+        Work::Enter { files, row } => {
+            let row = files.ranks.as_ref().and_then(|ranks| ranks.rows.get(row)).ok_or("that rank is gone")?;
+            let Loaded { revision, files } = ranks::enter(&files, row, limits, progress)?;
+            Outcome::Entered { revision, files }
+        }
+        Work::Refresh { files, choices } => {
+            let Loaded { revision, files } =
+                ranks::refresh(&files, &choices, limits, progress)?.ok_or("nothing is new")?;
+            Outcome::Refreshed { revision, files }
+        }
+        Work::Baseline(path) => {
+            let setup = Setup::new(&engine::open(&path, limits, progress)?, &Choices::default())?;
+            let makeup = peak(&setup, &Job::of(&setup.workload), progress)?.moment.makeup;
+            let name = format!("the peak of {}", setup.workload.title);
+            Outcome::Baseline(Baseline { name, makeup, workload: setup.workload })
+        }
         Work::Open { path, choices } => {
             let files = files::read(path, limits, progress)?;
             Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
@@ -35,7 +61,7 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
             Outcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
         }
         Work::SwitchGpu { files, choices } => {
-            Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
+            Outcome::Entered { revision: files::run(&files, &choices, progress)?, files }
         }
         Work::Rerun { workload, choices, is_what_if } => {
             Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, is_what_if }

@@ -10,6 +10,7 @@ use ratatui::layout::Rect;
 use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
 use crate::engine::{StepFlags, Summary};
+use crate::report::time_of_day;
 use crate::tui::draw::{Paint, USED, after, row};
 use crate::tui::state::{Command, Session, TimeCommand};
 use crate::workload::{Step, Stream};
@@ -58,7 +59,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let plot = after(area, gutter_width);
     let columns = columns(plot, &shown, session);
 
-    let is_job = session.shows_job();
+    let is_job = session.shows_job() && session.facts().job.is_known;
     let phase_rows = u16::from(is_job && area.height > 1 && !session.facts().job.phases.is_empty());
     let mut streams = stream_lanes(session);
     let least_chart =
@@ -105,7 +106,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     if !streams.is_empty() {
         caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  · alloc  ‖ sync"));
     }
-    if shown.len() <= session.run().steps() {
+    if let Some(live) = session.workload().evidence.live() {
+        if !live.gaps.is_empty() {
+            caption.legend.insert(0, legend_entry(canvas, "~", Paint::Warning, "gap"));
+        }
+        let ends = live.time_at(shown.start).zip(live.time_at(shown.end - 1));
+        caption.detail =
+            ends.map(|(first, last)| format!("{} to {}", time_of_day(first), time_of_day(last))).unwrap_or_default();
+    } else if shown.len() <= session.run().steps() {
         caption.detail += &format!(
             "{}{} to {}",
             if caption.detail.is_empty() { "" } else { ", " },
@@ -154,7 +162,7 @@ fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activi
     activities.max()
 }
 
-/// The cursor, a failure, or the life of the picked buffer.
+/// The cursor, a failure, the life of the picked buffer, or a gap.
 fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
     let now = session.run().position();
     let flags = column.summary.flags;
@@ -169,6 +177,8 @@ fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
         .is_some_and(|life| life.start < column.positions.end && column.positions.start < life.end)
     {
         ('═', Paint::Picked)
+    } else if session.workload().evidence.live().is_some_and(|live| live.has_gap_in(column.positions.clone())) {
+        ('~', Paint::Warning)
     } else {
         return;
     };

@@ -1,5 +1,7 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
+mod live;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +14,7 @@ use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
 use crate::alloc::{Spec, USUALLY_TUNED};
-use crate::base::{Bytes, count_of};
+use crate::base::{Bytes, Count, count_of};
 use crate::engine::{Choices, Lane, Machine, Run, Subject};
 use crate::format::{lesson_after, scenario};
 use crate::heap::{BlockId, Chart};
@@ -36,6 +38,9 @@ pub struct Session {
     first_answers: BTreeMap<usize, bool>,
     /// The furthest position that has been seen. A question before it has had its answer shown.
     furthest: usize,
+    /// Whether the cursor keeps to the latest event of a running job.
+    is_at_now: bool,
+    baseline: Option<Baseline>,
 }
 
 /// What a command needs from the app around the session.
@@ -87,9 +92,22 @@ impl Session {
         self.revision().chart()
     }
 
-    /// Whether the screen is that of a job. Side by side, the allocators are the subject.
+    /// Whether the screen is that of a job, which has the Tree. Side by side, the allocators are the subject.
     pub fn shows_job(&self) -> bool {
-        self.facts().job.is_known && self.run().lanes.len() == 1
+        (self.facts().job.is_known || self.baseline.is_some() || self.workload().evidence.live().is_some())
+            && self.run().lanes.len() == 1
+    }
+
+    /// Those that have something to show now, in the order of Tab.
+    pub fn panels(&self) -> Vec<Panel> {
+        let is_there = |panel: &Panel| match panel {
+            Panel::Launch => self.revision().shows_launch(),
+            Panel::Tree => self.facts().job.is_known || self.shows_job() || self.baseline.is_some(),
+            Panel::Lesson => self.facts().is_lesson,
+            Panel::Log => self.files.log.is_some(),
+            Panel::Map | Panel::Chain | Panel::Why | Panel::Bins | Panel::Steps | Panel::Timeline => true,
+        };
+        Panel::ALL.into_iter().filter(is_there).collect()
     }
 
     pub fn files(&self) -> &Files {
@@ -190,12 +208,14 @@ impl Session {
 
 /// Commands.
 impl Session {
-    /// A scenario opens before its first step, and a recording at its last OOM or else at its peak.
+    /// A scenario opens before its first step, and a recording at its last OOM or else at its peak, or at now if its job is running.
     pub(super) fn new(mut revision: Revision, files: Files) -> Self {
         if revision.workload().evidence.is_recorded() {
             let after_oom = revision.workload().last_oom().map(|oom| oom + 1);
-            revision.seek(after_oom.unwrap_or_else(|| revision.run().peak(0)));
+            let otherwise = || if revision.is_running() { usize::MAX } else { revision.run().peak(0) };
+            revision.seek(after_oom.unwrap_or_else(otherwise));
         }
+        let is_at_now = revision.is_running() && revision.workload().last_oom().is_none();
         let mut view = View::default();
         if revision.facts().job.is_known {
             view.colouring = Colouring::Role;
@@ -211,6 +231,8 @@ impl Session {
             grade: None,
             first_answers: BTreeMap::new(),
             furthest: 0,
+            is_at_now,
+            baseline: None,
         }
     }
 
@@ -236,6 +258,13 @@ impl Session {
             }
             SessionCommand::Gpu(gpu) => return Ok(self.switch_to(Choices { gpu: Some(gpu), ..Choices::default() })),
             SessionCommand::Dump(dump) => return Ok(self.switch_to(Choices { dump: Some(dump), ..Choices::default() })),
+            SessionCommand::Mark if self.baseline.is_some() => self.compare_with(None),
+            SessionCommand::Mark => {
+                let name = format!("{} {}", self.workload().step_noun(), Count(self.run().position() as u64));
+                let workload = self.run().setup.workload.clone();
+                self.compare_with(Some(Baseline { name, makeup: self.revision().makeup(), workload }));
+            }
+            SessionCommand::Diff(path) => return Ok(start(Work::Baseline(path))),
             SessionCommand::Save(path) => return self.save(path),
             SessionCommand::Explain | SessionCommand::Tune if self.question().is_some() => {
                 return Err("That report would tell the answer. Answer first, or skip with →.".into());
@@ -274,12 +303,14 @@ impl Session {
 
     fn seek(&mut self, position: usize) {
         self.revisions.current_mut().seek(position);
+        self.is_at_now = position == usize::MAX;
         self.view.reveal = true;
         self.retell();
     }
 
     fn move_by_stage(&mut self, way: Way) {
         self.revisions.current_mut().move_by_stage(way);
+        self.is_at_now = false;
         self.view.reveal = true;
         self.retell();
     }
@@ -324,6 +355,7 @@ impl Session {
                 self.seek(buffer.end.ok_or("It is never freed.")? + 1);
                 self.selection.hold(buffer);
             }
+            TimeCommand::Play if self.files.may_grow() && position == steps => self.is_at_now = !self.is_at_now,
             TimeCommand::Play => {
                 self.playback.is_playing = !self.playback.is_playing;
                 if self.playback.is_playing && position == steps && self.revision().stage().is_none() {
@@ -380,7 +412,8 @@ impl Session {
     }
 
     fn rearrange(&mut self, command: ViewCommand) {
-        self.view.apply(command, self.revisions.current());
+        let panels = self.panels();
+        self.view.apply(command, self.revisions.current(), &panels);
         if command == ViewCommand::Colour {
             self.revisions.current_mut().choose_main_lines_anew();
         }
@@ -394,10 +427,13 @@ impl Session {
         match panel {
             Panel::Map => self.selection.pick_next_segment(revision, self.view.order, way),
             Panel::Chain => self.selection.pick_next_block(revision, self.view.order, way),
+            Panel::Tree if self.baseline.is_some() => {
+                self.view.tree_scroll = self.view.tree_scroll.saturating_add_signed(way.sign())
+            }
             Panel::Tree => self.pick_next_branch(way),
             Panel::Bins => self.selection.light_next_bin(revision, way),
             Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
-            Panel::Steps | Panel::Timeline | Panel::Lesson => {
+            Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log => {
                 self.seek(self.run().position().saturating_add_signed(way.sign()))
             }
             Panel::Why => self.pick_next_passage(way),
@@ -561,8 +597,7 @@ impl Session {
 
     /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
     fn start_on_another_run(&mut self) {
-        let focus = self.view.focus;
-        if focus == Panel::Tree && !self.shows_job() || focus == Panel::Lesson && !self.facts().is_lesson {
+        if !self.panels().contains(&self.view.focus) {
             self.view.focus = Panel::Map;
         }
         self.selection = Selection::default();

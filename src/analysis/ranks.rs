@@ -1,0 +1,281 @@
+//! The processes of one job, from a file each: a row for each rank and GPU, and what is odd among them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+
+use super::{growth, moment_at};
+use crate::base::{MIB, Progress};
+use crate::engine::{self, Choices, Error, Setup};
+use crate::format::{Fault, Limits, Problem, is_recording};
+use crate::job::{ByRole, Job};
+use crate::workload::{Process, SourceLine, Workload};
+
+const SPARK_POINTS: usize = 16;
+/// A snapshot says more than a live file, so it is preferred unless the job went on this much longer.
+const SNAPSHOT_BONUS: Duration = Duration::from_secs(15);
+/// A rank is far above the others if it has a fifth more, and at least this.
+const LEAST_EXCESS: u64 = 16 * MIB;
+
+pub struct Ranks {
+    /// The one that failed first comes first. The rest are in the order of their ranks.
+    pub rows: Vec<RankRow>,
+    pub skipped: Vec<(PathBuf, Skipped)>,
+    pub oddities: Vec<Oddity>,
+}
+
+/// One process on one GPU. It keeps nothing of the trace, so that many fit in memory.
+#[derive(Clone)]
+pub struct RankRow {
+    pub file: PathBuf,
+    pub gpu: u32,
+    /// What picks it out of its file.
+    pub choices: Choices,
+    pub process: Process,
+    pub peak_requested: u64,
+    pub peak_reserved: u64,
+    pub by_role: ByRole,
+    /// The most that is live in each part of the run.
+    pub spark: Vec<u64>,
+    pub ooms: usize,
+    pub failed_request: Option<u64>,
+    pub growing: Option<SourceLine>,
+    /// For a live file that has not ended, the time of its last look.
+    pub running_at: Option<f64>,
+    is_live: bool,
+    /// At the peak.
+    sites: Vec<(SourceLine, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Skipped {
+    NoRecording,
+    Unreadable(String),
+    EarlierRun,
+    SameProcess,
+    Blank,
+}
+
+/// Each names its row.
+pub enum Oddity {
+    /// `usual` is the median of the other processes, and `lines` are where most of the excess is.
+    FarAbove {
+        row: usize,
+        usual: u64,
+        lines: Vec<(SourceLine, u64)>,
+    },
+    OnAnothersGpu {
+        row: usize,
+    },
+}
+
+struct File {
+    path: PathBuf,
+    is_in_folder: bool,
+    modified: SystemTime,
+    /// Never empty.
+    rows: Vec<RankRow>,
+}
+
+impl Ranks {
+    pub fn files(&self) -> usize {
+        self.rows.iter().map(|row| &row.file).collect::<BTreeSet<_>>().len()
+    }
+
+    /// The row to look into: the first to fail, or else the fullest.
+    pub fn lead(&self) -> Option<&RankRow> {
+        let fullest = || self.rows.iter().rev().max_by_key(|row| row.peak_requested);
+        self.rows.first().filter(|row| row.ooms > 0).or_else(fullest)
+    }
+}
+
+/// `paths` are files and folders. A file that is named and cannot be read is an error, and one in a folder is skipped.
+pub fn ranks(paths: &[PathBuf], limits: Limits, progress: &Progress) -> Result<Ranks, Problem> {
+    let _span = tracing::info_span!("ranks").entered();
+    let mut skipped = Vec::new();
+    let candidates = candidates(paths, &mut skipped)?;
+    progress.begin("Reading", candidates.len() as u64);
+    let read = |(path, is_in_folder): (PathBuf, bool)| {
+        let cancelled = progress.advance(1).map_err(|cancelled| problem(&path, cancelled));
+        let rows = cancelled.and_then(|()| rows_of(&path, limits));
+        (path, is_in_folder, rows)
+    };
+    let mut files = Vec::new();
+    for (path, is_in_folder, rows) in candidates.into_par_iter().map(read).collect::<Vec<_>>() {
+        match rows {
+            Ok(rows) if rows.is_empty() => skipped.push((path, Skipped::Blank)),
+            Ok(rows) => {
+                let modified = path.metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+                files.push(File { path, is_in_folder, modified, rows });
+            }
+            Err(problem) if is_in_folder => skipped.push((path, Skipped::Unreadable(problem.fault.message))),
+            Err(problem) => return Err(problem),
+        }
+    }
+    let mut rows: Vec<RankRow> = choose(files, &mut skipped).into_iter().flat_map(|file| file.rows).collect();
+    rows.sort_by(|a, b| (a.process.rank, &a.file, a.gpu).cmp(&(b.process.rank, &b.file, b.gpu)));
+    let failed_at = |index: &usize| rows[*index].process.failed_at.unwrap_or(f64::MAX);
+    if let Some(first) =
+        (0..rows.len()).filter(|&index| rows[index].ooms > 0).min_by(|a, b| failed_at(a).total_cmp(&failed_at(b)))
+    {
+        rows[..=first].rotate_right(1);
+    }
+    skipped.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(Ranks { oddities: oddities(&rows), rows, skipped })
+}
+
+fn problem(path: &Path, error: impl ToString) -> Problem {
+    Problem { file: path.display().to_string(), fault: Fault::new(error.to_string()) }
+}
+
+/// Each with whether it was only found in a folder.
+fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Result<Vec<(PathBuf, bool)>, Problem> {
+    let mut candidates = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            candidates.push((path.clone(), false));
+            continue;
+        }
+        let entries = path.read_dir().map_err(|error| problem(path, error))?;
+        for file in entries.flatten().map(|entry| entry.path()).filter(|file| file.is_file()) {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            if name.split('.').skip(1).any(|part| part == "previous") {
+                skipped.push((file, Skipped::EarlierRun));
+            } else if name.ends_with(".part") || !is_recording(&file) {
+                skipped.push((file, Skipped::NoRecording));
+            } else {
+                candidates.push((file, true));
+            }
+        }
+    }
+    candidates.sort();
+    candidates.dedup_by(|a, b| a.0 == b.0);
+    Ok(candidates)
+}
+
+fn rows_of(path: &Path, limits: Limits) -> Result<Vec<RankRow>, Problem> {
+    let gpus = engine::open(path, limits, &Progress::default())?;
+    if !gpus[0].evidence.is_recorded() {
+        return Err(problem(path, "this is no recording of a job, and only those can be looked at together"));
+    }
+    let used = (0..gpus.len()).filter(|&index| !gpus[index].evidence.is_blank());
+    used.map(|index| row(path, &gpus, index).map_err(|error| problem(path, error))).collect()
+}
+
+fn row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<RankRow, Error> {
+    let choices = Choices::default().picking(gpus, index);
+    let setup = Setup::new(gpus, &choices)?;
+    let workload = &*setup.workload;
+    let steps = workload.steps.len();
+    let mut machine = setup.start(setup.first())?.silent();
+    let mut spark = vec![if steps == 0 { machine.peak_requested } else { 0 }; SPARK_POINTS.min(steps.max(1))];
+    let points = spark.len();
+    let mut peak_position = 0;
+    for step in 0..steps {
+        let peak = machine.peak_requested;
+        machine.step(&workload.steps);
+        if machine.peak_requested > peak {
+            peak_position = machine.position;
+        }
+        let point = &mut spark[step * points / steps];
+        *point = machine.heap().requested_bytes().max(*point);
+    }
+    let job = Job::of(workload);
+    let makeup = moment_at(&setup, &job, peak_position)?.makeup;
+    let line = |line| workload.stacks.line(line).clone();
+    let live = workload.evidence.live();
+    Ok(RankRow {
+        file: path.into(),
+        gpu: workload.evidence.gpu(),
+        choices,
+        process: Process { census: None, ..workload.evidence.process().cloned().unwrap_or_default() },
+        peak_requested: machine.peak_requested,
+        peak_reserved: machine.host.device.peak_reserved(),
+        by_role: makeup.by_role,
+        spark,
+        ooms: workload.oom_count(),
+        failed_request: workload.last_oom().and_then(|oom| workload.steps[oom].request()).map(|request| request.size),
+        growing: growth(workload, &job).first().map(|growth| line(growth.line)),
+        running_at: live.and_then(|live| live.running_at()),
+        is_live: live.is_some(),
+        sites: makeup
+            .sites(None, &workload.stacks)
+            .iter()
+            .filter_map(|site| Some((line(site.line?), site.bytes)))
+            .collect(),
+    })
+}
+
+/// One file for each process. Of a folder's, only those of the latest run.
+fn choose(mut files: Vec<File>, skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File> {
+    // A file that does not say when its run began is earlier only if it was written before the latest began.
+    let began = |file: &File| {
+        file.rows[0].process.run.map(|run| SystemTime::UNIX_EPOCH + Duration::from_millis(run.min(1 << 48)))
+    };
+    let latest = files.iter().filter(|file| file.is_in_folder).filter_map(began).max();
+    let is_earlier = |file: &File| {
+        // On several machines each has a `record` of its own, so a run that was still going then is the same one.
+        let is_superseded =
+            |other: &File| began(other) > began(file) && other.rows[0].process.rank == file.rows[0].process.rank;
+        file.is_in_folder && began(file) < latest && (Some(file.modified) < latest || files.iter().any(is_superseded))
+    };
+    let earlier: Vec<PathBuf> = files.iter().filter(|file| is_earlier(file)).map(|file| file.path.clone()).collect();
+    files.retain(|file| !earlier.contains(&file.path));
+    skipped.extend(earlier.into_iter().map(|path| (path, Skipped::EarlierRun)));
+
+    let worth = |file: &File| {
+        let bonus = if file.rows[0].is_live { Duration::ZERO } else { SNAPSHOT_BONUS };
+        (file.rows.iter().any(|row| row.ooms > 0), file.modified + bonus)
+    };
+    files.sort_by_key(|file| Reverse(worth(file)));
+    let mut taken = BTreeSet::new();
+    files.retain(|file| {
+        let Process { run: Some(run), pid: Some(pid), .. } = file.rows[0].process else { return true };
+        let is_first = taken.insert((run, pid));
+        if !is_first {
+            skipped.push((file.path.clone(), Skipped::SameProcess));
+        }
+        is_first
+    });
+    files
+}
+
+fn oddities(rows: &[RankRow]) -> Vec<Oddity> {
+    // A process's own GPU is the one on which it has most.
+    let mut own: BTreeMap<&Path, usize> = BTreeMap::new();
+    for (index, row) in rows.iter().enumerate() {
+        let best = own.entry(&row.file).or_insert(index);
+        if row.peak_requested > rows[*best].peak_requested {
+            *best = index;
+        }
+    }
+    let mut main: Vec<usize> = own.into_values().collect();
+    main.sort_by_key(|&index| rows[index].peak_requested);
+
+    let mut oddities = Vec::new();
+    if let [others @ .., next, top] = &main[..] {
+        let usual = &rows[*main.get(others.len().div_ceil(2)).unwrap_or(next)];
+        let lead = rows[*top].peak_requested - rows[*next].peak_requested;
+        if lead >= LEAST_EXCESS.max(usual.peak_requested / 5) {
+            let elsewhere =
+                |line: &SourceLine| usual.sites.iter().find(|(own, _)| own == line).map_or(0, |(_, bytes)| *bytes);
+            let excess =
+                rows[*top].sites.iter().map(|(line, bytes)| (line.clone(), bytes.saturating_sub(elsewhere(line))));
+            let mut lines: Vec<_> = excess.filter(|&(_, bytes)| bytes >= lead / 10).collect();
+            lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
+            lines.truncate(3);
+            oddities.push(Oddity::FarAbove { row: *top, usual: usual.peak_requested, lines });
+        }
+    }
+    for (index, row) in rows.iter().enumerate().filter(|(index, row)| !main.contains(index) && row.peak_reserved > 0) {
+        let is_owner = |&other: &usize| rows[other].gpu == row.gpu && rows[other].process.rank != row.process.rank;
+        if row.process.rank.is_some() && main.iter().any(is_owner) {
+            oddities.push(Oddity::OnAnothersGpu { row: index });
+        }
+    }
+    oddities
+}

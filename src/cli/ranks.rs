@@ -1,0 +1,71 @@
+//! `vramscope explain` on several files or a folder: the ranks of one job.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::input::SetupFlags;
+use super::output::{Format, show, with_progress};
+use crate::analysis::{Explanation, RankRow, Ranks, explain, ranks};
+use crate::base::Progress;
+use crate::engine::{self, Choices, Setup};
+use crate::report::{self, Commands, Passage, Tone};
+
+pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
+    if flags.choices() != Choices::default() {
+        bail!("--allocator, --capacity, --gpu and --dump are for one file; name the rank's own");
+    }
+    let found = with_progress(|progress| ranks(paths, flags.limits(), progress))?;
+    let Some(lead) = found.lead() else {
+        let skipped: Vec<String> = report::skipped_files(&found).into_iter().map(|passage| passage.text).collect();
+        bail!("there is no recording of a GPU in {}. {}", paths[0].display(), skipped.join(" "));
+    };
+    match format {
+        Format::Text => {
+            let text = text(&found, lead, flags)?;
+            show(format, || text, || ())?;
+        }
+        Format::Json => {
+            let devices = found.rows.par_iter().map(|row| device(row, flags)).collect::<Result<Vec<Value>>>()?;
+            let skipped = found
+                .skipped
+                .iter()
+                .map(|(file, why)| json!({"file": file.to_string_lossy(), "reason": report::why_skipped(why)}));
+            let findings: Vec<String> = report::ranks_lead(&found).into_iter().map(|passage| passage.text).collect();
+            show(
+                format,
+                Vec::new,
+                || json!({"devices": devices, "findings": findings, "skipped": skipped.collect::<Vec<_>>()}),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// Its file is read again, since the traces of all the ranks would not fit in memory together.
+fn explained(row: &RankRow, flags: &SetupFlags) -> Result<(Setup, Explanation)> {
+    let progress = Progress::default();
+    let name = || row.file.display().to_string();
+    let setup = Setup::new(&engine::open(&row.file, flags.limits(), &progress)?, &row.choices).with_context(name)?;
+    let found = explain(&setup, &progress).with_context(name)?;
+    Ok((setup, found))
+}
+
+fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags) -> Result<Vec<Passage>> {
+    let (setup, explanation) = explained(lead, flags)?;
+    let commands = Commands::new(&lead.file, &setup);
+    let mut detail = report::summary(&explanation, &setup.workload, &commands);
+    detail.insert(0, Tone::Heading.says(format!("On {}, GPU {}:", report::rank_name(lead), lead.gpu)));
+    detail.push(Tone::Dim.says(format!("For all of its report: `{}`", commands.line("explain"))));
+    Ok(report::spaced([report::ranks_lead(found), report::ranks_table(found), detail, report::skipped_files(found)]))
+}
+
+fn device(row: &RankRow, flags: &SetupFlags) -> Result<Value> {
+    let (setup, found) = explained(row, flags)?;
+    let commands = Commands::new(&row.file, &setup);
+    let mut device = serde_json::to_value(report::json::explanation(&found, None, &setup.workload, &commands))?;
+    device["file"] = row.file.to_string_lossy().into();
+    Ok(device)
+}

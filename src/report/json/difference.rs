@@ -1,0 +1,54 @@
+//! The JSON of `diff`.
+
+use serde::Serialize;
+
+use crate::analysis::{Change, Difference};
+use crate::workload::Workload;
+
+#[derive(Serialize)]
+pub struct DifferenceJson {
+    peak: PeakJson,
+    by_role: Vec<RoleJson>,
+    by_site: Vec<SiteJson>,
+}
+
+#[derive(Serialize)]
+struct PeakJson {
+    requested: Change,
+    reserved: Change,
+}
+
+#[derive(Serialize)]
+struct RoleJson {
+    role: &'static str,
+    #[serde(flatten)]
+    bytes: Change,
+}
+
+#[derive(Serialize)]
+struct SiteJson {
+    frame: Option<String>,
+    frame_before: Option<String>,
+    #[serde(flatten)]
+    bytes: Change,
+}
+
+pub fn difference(
+    found: &Difference,
+    requested: Change,
+    reserved: Change,
+    before: &Workload,
+    after: &Workload,
+) -> DifferenceJson {
+    let mut by_site = Vec::new();
+    for site in &found.sites {
+        let frame_before = site.line_before.map(|line| before.stacks.line(line).to_string());
+        let frame = site.line_after.map(|line| after.stacks.line(line).to_string()).or(frame_before.clone());
+        by_site.push(SiteJson { frame, frame_before, bytes: site.bytes });
+    }
+    DifferenceJson {
+        peak: PeakJson { requested, reserved },
+        by_role: found.roles.iter().map(|role| RoleJson { role: role.role.name(), bytes: role.bytes }).collect(),
+        by_site,
+    }
+}

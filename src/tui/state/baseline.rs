@@ -1,0 +1,13 @@
+//! A moment that the Tree compares the cursor's with.
+
+use std::sync::Arc;
+
+use crate::job::Makeup;
+use crate::workload::Workload;
+
+pub struct Baseline {
+    /// Such as "event 120".
+    pub name: String,
+    pub makeup: Makeup,
+    pub workload: Arc<Workload>,
+}

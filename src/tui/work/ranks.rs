@@ -1,0 +1,103 @@
+//! Reading the files of a job, and reading them again while it runs.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Failure, files};
+use crate::analysis::{RankRow, ranks};
+use crate::base::Progress;
+use crate::engine::Choices;
+use crate::format::Limits;
+use crate::record::log_of;
+use crate::report;
+use crate::tui::state::{Files, Group, Revision};
+use crate::workload::Workload;
+
+const LOG_BYTES: u64 = 32 << 10;
+
+pub struct Loaded {
+    pub files: Files,
+    pub revision: Revision,
+}
+
+/// `shown` is what is on screen. It stays, unless some rank has run out of memory since.
+pub fn gather(
+    group: Group,
+    shown: Option<(&Files, &Choices)>,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<Loaded, Failure> {
+    let paths = match &group {
+        Group::Paths(paths) => paths.clone(),
+        Group::Own(job) => job.live_files(),
+    };
+    let found = Arc::new(ranks(&paths, limits, progress)?);
+    let around = Files { group: Some(group), ranks: Some(found.clone()), ..Files::default() };
+    let kept = shown.filter(|(files, _)| around.ooms() <= files.ooms()).and_then(|(files, choices)| {
+        let own = found.rows.iter().filter(|row| Some(&row.file) == files.source.as_ref());
+        own.filter(|row| choices.gpu.is_none_or(|gpu| gpu == row.gpu)).max_by_key(|row| row.peak_requested)
+    });
+    match (kept.or(found.lead()), around.own_job()) {
+        (Some(row), _) => enter(&around, row, limits, progress),
+        (None, Some(job)) => {
+            let files = Files { gpus: vec![Arc::new(Workload::awaited())], log: tail(&job.log()), ..around };
+            Ok(Loaded { revision: files::run(&files, &Choices::default(), progress)?, files })
+        }
+        (None, None) => {
+            let skipped: Vec<String> = report::skipped_files(&found).into_iter().map(|passage| passage.text).collect();
+            Err(format!("there is no recording of a GPU in {}. {}", paths[0].display(), skipped.join(" ")).into())
+        }
+    }
+}
+
+pub fn enter(around: &Files, row: &RankRow, limits: Limits, progress: &Progress) -> Result<Loaded, Failure> {
+    let own = files::read(Some(row.file.clone()), limits, progress)?;
+    let files = Files { group: around.group.clone(), ranks: around.ranks.clone(), ..own };
+    Ok(Loaded { revision: files::run(&files, &row.choices, progress)?, files })
+}
+
+/// `None` if nothing has been written since the last time.
+pub fn refresh(old: &Files, choices: &Choices, limits: Limits, progress: &Progress) -> Result<Option<Loaded>, Failure> {
+    let stamps: Vec<_> = watched(old).iter().map(|path| files::stamp(path)).collect();
+    if stamps == old.stamps {
+        return Ok(None);
+    }
+    let mut loaded = if let Some(group) = old.group.clone() {
+        gather(group, Some((old, choices)), limits, progress)?
+    } else {
+        let files = files::read(old.source.clone(), limits, progress)?;
+        let choices = if files.ooms() > old.ooms() { &Choices { gpu: None, ..choices.clone() } } else { choices };
+        Loaded { revision: files::run(&files, choices, progress)?, files }
+    };
+    loaded.files.stamps = stamps;
+    Ok(Some(loaded))
+}
+
+fn watched(files: &Files) -> Vec<PathBuf> {
+    let mut paths = match &files.group {
+        None => Vec::from_iter(files.source.clone()),
+        Some(Group::Own(job)) => [job.live_files(), vec![job.log()]].concat(),
+        Some(Group::Paths(paths)) => {
+            let inside = paths.iter().flat_map(|path| path.read_dir()).flatten().flatten().map(|entry| entry.path());
+            paths.iter().cloned().chain(inside).collect()
+        }
+    };
+    paths.extend(files.source.as_deref().map(log_of));
+    paths
+}
+
+pub fn log_beside(live_file: &Path) -> Option<Vec<String>> {
+    tail(&log_of(live_file))
+}
+
+fn tail(path: &Path) -> Option<Vec<String>> {
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(LOG_BYTES))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(LOG_BYTES).read_to_end(&mut bytes).ok()?;
+    // A progress bar rewrites its line after a carriage return.
+    let latest = |line: &str| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default().to_owned();
+    Some(String::from_utf8_lossy(&bytes).lines().map(latest).collect())
+}
