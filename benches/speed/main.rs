@@ -1,6 +1,6 @@
 //! The figures of `docs/performance.md`, on generated input.
 //!
-//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen` or `gigabyte` measures a part, and
+//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte` or `ranks` measures a part, and
 //! `cargo bench -F internals -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
 
 mod inputs;
@@ -17,7 +17,8 @@ fn main() {
         ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(opened(path), warmup.parse().unwrap())),
         ["open", path] => open_and_report(path),
         ref parts => {
-            let all = [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte)];
+            let all =
+                [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte), ("ranks", ranks)];
             all.into_iter()
                 .filter(|(name, _)| parts.is_empty() || parts.contains(name))
                 .for_each(|(_, measure)| measure());
@@ -103,11 +104,8 @@ fn gigabyte() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("large.pickle");
     let truth = inputs::snapshot(&path, |_, bytes| bytes >= GIB);
-    // In a process of its own, whose peak memory is that of opening the file alone.
     let start = Instant::now();
-    let output = std::process::Command::new(std::env::current_exe().unwrap()).arg("open").arg(&path).output().unwrap();
-    let figures: Vec<u64> =
-        String::from_utf8(output.stdout).unwrap().split_whitespace().map(|word| word.parse().unwrap()).collect();
+    let figures = open_apart(&path);
     assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
     println!(
         "A snapshot of 1 GiB and {} events opens in {:.1?}, with its totals right",
@@ -118,6 +116,28 @@ fn gigabyte() {
         println!("  peak memory {}, {} bytes for each event", Bytes(*memory), memory / truth.events)
     });
     println!("  the first frame, with its progress bar, comes after {:.1?}", first_frame(&path));
+}
+
+fn ranks() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = folder.path().join("run.rank0.pickle");
+    let truth = inputs::snapshot(&first, |events, _| events >= 200_000);
+    for rank in 1..64 {
+        std::fs::copy(&first, folder.path().join(format!("run.rank{rank}.pickle"))).unwrap();
+    }
+    let start = Instant::now();
+    let figures = open_apart(folder.path());
+    assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
+    println!("64 ranks of {} events are summed up, and one opened, in {:.1?}", Count(truth.events), start.elapsed());
+    if let Some(&memory) = figures.get(3) {
+        println!("  peak memory {}", Bytes(memory));
+    }
+}
+
+/// In a process of its own, whose peak memory is that of the opening alone. It gives what `open_and_report` prints.
+fn open_apart(path: &Path) -> Vec<u64> {
+    let output = std::process::Command::new(std::env::current_exe().unwrap()).arg("open").arg(path).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().split_whitespace().map(|word| word.parse().unwrap()).collect()
 }
 
 fn open_and_report(path: &str) {
