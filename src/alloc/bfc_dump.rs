@@ -19,6 +19,7 @@ pub const KIND: Kind = Kind {
     name: "tf-bfc",
     source: "the BFC allocator of TensorFlow and JAX",
     rules: &[],
+    examples: &[],
     configure: |_| {
         Ok(Arc::new(|host| {
             for _ in 0..BINS {

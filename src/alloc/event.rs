@@ -13,6 +13,18 @@ pub enum Event {
         rounded: u64,
         multiple: u64,
     },
+    RoundToPower {
+        requested: u64,
+        rounded: u64,
+    },
+    /// The one free list was walked in address order, from the first block that ends after offset `from` and if need be
+    /// round from the start. `blocks` were looked at, up to the first that holds `size` bytes.
+    Walk {
+        from: u64,
+        size: u64,
+        blocks: usize,
+        found: Option<Span>,
+    },
     /// Bins `bin` to `last_bin` were searched for `size` bytes. `largest` is the most that they held in one block.
     Search {
         bin: usize,
@@ -50,6 +62,16 @@ pub enum Event {
     Merge {
         block: Span,
         left: u64,
+    },
+    /// Only if `buddy` is wholly free do the two merge.
+    Buddy {
+        block: Span,
+        buddy: Span,
+        free: bool,
+    },
+    /// A neighbour is free too, and merging is off.
+    Unmerged {
+        block: Span,
     },
     Reserve {
         segment: u32,
@@ -165,12 +187,25 @@ pub enum Event {
     },
 }
 
+impl Event {
+    pub fn is_halving(&self) -> bool {
+        matches!(self, Self::Split { rule: Cut::Halve, .. })
+    }
+
+    pub fn is_search(&self) -> bool {
+        matches!(self, Self::Search { .. } | Self::Walk { .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     SmallestThenLowest,
     SmallestThenOldest,
     Preferred,
+    FirstFit,
+    NextFit,
+    LargestThenLowest,
     /// Measured before padding.
     SmallestGap,
     /// Leaves a block that can still grow for later.
@@ -191,10 +226,19 @@ pub enum Pass {
 pub enum Cut {
     Always,
     ThreeQuarters,
+    Ratio(Ratio),
+    /// Both halves stay free for now.
+    Halve,
     RestAtLeast(u64),
     RestAbove(u64),
     SplitLimit(u64),
     NoSplitPool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Ratio {
+    pub numerator: u32,
+    pub denominator: u32,
 }
 
 /// The rule that sizes a new segment.

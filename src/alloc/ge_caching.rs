@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Pass, Policy, Reclaim, Refusal, Sizing};
+use super::spec::text_options;
+use super::{Choice, Cut, Event, Host, Kind, Pass, Policy, Ratio, Reclaim, Refusal, Sizing};
 use crate::base::{Bytes, GIB, KIB, MIB};
 use crate::heap::{BinId, BlockId};
 use crate::workload::Request;
 
 const GRAIN: u64 = 512;
+const USUAL_RATIO: Ratio = Ratio { numerator: 3, denominator: 4 };
+const FINEST_RATIO: u32 = 10_000;
 const BIN_LIMITS: [u64; 8] = [512 * KIB, 8 * MIB, 32 * MIB, 128 * MIB, GIB, 4 * GIB, 16 * GIB, 26 * GIB];
 
 pub const KIND: Kind = Kind {
@@ -19,16 +21,18 @@ pub const KIND: Kind = Kind {
         "Its size picks one of eight bins, with limits from 512 KiB to 26 GiB. No other bin is searched.",
         "The smallest free block that fits wins, and among equals the lowest.",
         "If none fits, a segment as large as the bin's limit is reserved. If the device refuses, every wholly free segment is released, and it asks once more.",
-        "A block is split if the request is at most 3/4 of it. Otherwise the buffer gets all of it.",
+        "A block is split if the request is at most 3/4 of it, or what `split_ratio` says. Otherwise the buffer gets all of it.",
         "A freed block merges with its free neighbours, and stays in the cache.",
     ],
+    examples: &["split_ratio:3/4"],
     configure: |options| {
-        size_options(options, [])?;
-        Ok(Arc::new(|host| {
+        let [ratio] = text_options(options, ["split_ratio"])?;
+        let ratio = ratio.map_or(Ok(USUAL_RATIO), parse_ratio)?;
+        Ok(Arc::new(move |host| {
             for _ in BIN_LIMITS {
                 host.heap.add_bin();
             }
-            Ok(Box::new(GeCaching))
+            Ok(Box::new(GeCaching { ratio }))
         }))
     },
     framework: None,
@@ -36,7 +40,26 @@ pub const KIND: Kind = Kind {
 };
 
 #[derive(Clone)]
-struct GeCaching;
+struct GeCaching {
+    /// The most of a block that a request can be, for the block to be split.
+    ratio: Ratio,
+}
+
+/// Reads `3/4`, `0.75` or `75%`.
+fn parse_ratio(text: &str) -> Result<Ratio, String> {
+    let number = |text: &str| text.parse::<f64>().ok();
+    let share = match (text.split_once('/'), text.strip_suffix('%')) {
+        (Some((above, below)), _) => number(above).zip(number(below)).map(|(above, below)| above / below),
+        (None, Some(percent)) => number(percent).map(|percent| percent / 100.0),
+        (None, None) => number(text),
+    };
+    let share = share.filter(|share| (0.0..=1.0).contains(share));
+    let share = share.ok_or("split_ratio: write a share from 0 to 1, such as 3/4, 0.75 or 75%")?;
+    // As a fraction in its lowest terms, so that a request that is exactly at the ratio is split.
+    let is_whole = |number: f64| (number - number.round()).abs() < 1e-9;
+    let denominator = (1..FINEST_RATIO).find(|&below| is_whole(share * f64::from(below))).unwrap_or(FINEST_RATIO);
+    Ok(Ratio { numerator: (share * f64::from(denominator)).round() as u32, denominator })
+}
 
 impl Policy for GeCaching {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
@@ -61,8 +84,11 @@ impl Policy for GeCaching {
                 block
             }
         };
-        let split = 4 * size <= 3 * host.heap[block].size;
-        if let Some(rest) = host.cut(block, size, split, Cut::ThreeQuarters) {
+        let Ratio { numerator, denominator } = self.ratio;
+        let whole = host.heap[block].size;
+        let split = size < whole && size * u64::from(denominator) <= whole * u64::from(numerator);
+        let rule = if self.ratio == USUAL_RATIO { Cut::ThreeQuarters } else { Cut::Ratio(self.ratio) };
+        if let Some(rest) = host.cut(block, size, split, rule) {
             file(host, rest);
         }
         Ok(Some(block))

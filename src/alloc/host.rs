@@ -12,6 +12,8 @@ pub struct Host {
     pub events: Vec<Event>,
     pub observed: bool,
     pub addresses: Addresses,
+    /// The free blocks that all searches so far had to look at, were the bins plain lists.
+    pub blocks_searched: u64,
 }
 
 /// Where new segments go. Addresses decide ties between equal blocks, so a replay of a job's own setting puts segments
@@ -35,6 +37,7 @@ impl Host {
             events: Vec::new(),
             observed: true,
             addresses: Addresses::Invented,
+            blocks_searched: 0,
         }
     }
 
@@ -60,10 +63,11 @@ impl Host {
 
     #[inline]
     pub fn report_search(&mut self, first: BinId, last: BinId, size: u64, found: bool) {
+        let bins = || (first.index()..=last.index()).map(BinId::new);
+        let blocks: usize = bins().map(|bin| self.heap.bin(bin).count()).sum();
+        self.blocks_searched += blocks as u64;
         self.report(|heap| {
-            let bins = || (first.index()..=last.index()).map(|bin| heap.bin(BinId::new(bin)));
-            let blocks = bins().map(|bin| bin.count()).sum();
-            let largest = bins().filter_map(|bin| bin.largest()).map(|entry| entry.size).max().unwrap_or(0);
+            let largest = bins().filter_map(|bin| heap.bin(bin).largest()).map(|entry| entry.size).max().unwrap_or(0);
             Event::Search { bin: first.index(), last_bin: last.index(), size, blocks, largest, found }
         });
     }
@@ -138,8 +142,9 @@ impl Host {
         block
     }
 
+    /// Joins two neighbours that are in no bin.
     #[inline(always)]
-    fn merge(&mut self, block: BlockId, next: BlockId) {
+    pub fn merge(&mut self, block: BlockId, next: BlockId) {
         let left = self.heap[block].size;
         self.heap.join(block, next);
         if self.observed && self.heap[block].state == State::Free {

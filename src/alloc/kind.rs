@@ -14,6 +14,8 @@ pub struct Kind {
     pub source: &'static str,
     /// How it works, a sentence each, for the help pages.
     pub rules: &'static [&'static str],
+    /// Options as they are typed, for the help and for completion.
+    pub examples: &'static [&'static str],
     /// Reads what follows the name's comma in a SPEC.
     pub configure: fn(&str) -> Result<Start, String>,
     /// Set for an allocator that real jobs run on, and whose recordings we read.

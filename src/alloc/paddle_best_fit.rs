@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
+use super::fixed_pool::FixedPool;
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal, Sizing};
+use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal};
 use crate::base::Bytes;
 use crate::heap::{BinId, BlockId, Heap};
 use crate::workload::Request;
-
-const BINS: usize = 64;
 
 pub const KIND: Kind = Kind {
     name: "paddle-best-fit",
@@ -20,6 +19,7 @@ pub const KIND: Kind = Kind {
         "Among equals, the block that has been free longest wins. Merging or splitting sends a block to the back of the queue.",
         "A block is always split, and a freed one merges with both neighbours.",
     ],
+    examples: &["pool:64MiB"],
     configure: |options| {
         let [pool] = size_options(options, ["pool"])?;
         Ok(Arc::new(move |host| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
@@ -30,10 +30,9 @@ pub const KIND: Kind = Kind {
 
 #[derive(Clone)]
 struct PaddleBestFit {
-    base: u64,
+    pool: FixedPool,
     /// Counts entries into the free set, which is the tie-break.
     clock: u64,
-    high_water: u64,
 }
 
 fn bin_of(size: u64) -> usize {
@@ -42,16 +41,12 @@ fn bin_of(size: u64) -> usize {
 
 impl PaddleBestFit {
     fn new(host: &mut Host, pool: Option<u64>) -> Result<Self, String> {
-        let size = pool.unwrap_or(host.device.budget().total());
-        if size == 0 || bin_of(size) >= BINS {
-            return Err("the pool must be at least 1 byte, and under 2^63".into());
-        }
+        let size = FixedPool::size_on(host, pool)?;
         for _ in 0..=bin_of(size) {
             host.heap.add_bin();
         }
-        let too_large = |free| format!("a pool of {} does not fit in a capacity of {}", Bytes(size), Bytes(free));
-        let block = host.reserve(size, Sizing::Pool).ok_or_else(|| too_large(host.device.free()))?;
-        let mut policy = Self { base: host.heap[block].address, clock: 0, high_water: 0 };
+        let (pool, block) = FixedPool::reserve(host, size)?;
+        let mut policy = Self { pool, clock: 0 };
         policy.file(host, block);
         Ok(policy)
     }
@@ -79,7 +74,7 @@ impl Policy for PaddleBestFit {
         if let Some(rest) = host.cut(chunk.block, size, chunk.size > size, Cut::Always) {
             self.file(host, rest);
         }
-        self.high_water = self.high_water.max(host.heap[chunk.block].end() - self.base);
+        self.pool.note_taken(&host.heap, chunk.block);
         Ok(Some(chunk.block))
     }
 
@@ -93,6 +88,6 @@ impl Policy for PaddleBestFit {
     }
 
     fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        Some(Marker::HighWater { segment: 0, offset: self.high_water })
+        Some(self.pool.marker())
     }
 }

@@ -69,6 +69,14 @@ pub enum Marker {
     HighWater { segment: u32, offset: u64 },
 }
 
+/// What a freed block joins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merging {
+    Neighbours,
+    Buddy,
+    Nothing,
+}
+
 /// The decisions of one allocator. Only the first three methods have no default.
 pub trait Policy: ClonePolicy + Send + Sync {
     /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
@@ -120,6 +128,20 @@ pub trait Policy: ClonePolicy + Send + Sync {
     /// Whether buffers get their memory only from a commit.
     fn plans(&self) -> bool {
         false
+    }
+
+    fn merging(&self) -> Merging {
+        Merging::Neighbours
+    }
+
+    /// Whether its free blocks are in address order, and not by size.
+    fn lists_by_address(&self) -> bool {
+        false
+    }
+
+    /// The offset from which its next search starts, if that moves.
+    fn rover(&self) -> Option<u64> {
+        None
     }
 
     /// An arena's free end. It is not a gap, so it is in no bin.

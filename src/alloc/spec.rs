@@ -97,6 +97,13 @@ impl Spec {
         Self::new(self.kind, &kept.join(",")).expect("no other option depends on it")
     }
 
+    /// The same with more options, which replace its own of the same keys.
+    pub fn with_options(&self, options: &str) -> Result<Self, String> {
+        let is_kept = |own: &&str| !split_options(options).any(|new| key_of(new).eq_ignore_ascii_case(key_of(own)));
+        let kept: Vec<&str> = self.each_option().filter(is_kept).collect();
+        Self::new(self.kind, &format!("{},{options}", kept.join(",")))
+    }
+
     /// The same, less the option that limits it to a share of the device.
     pub fn without_limit(&self) -> Self {
         self.limit_option().map_or_else(|| self.clone(), |key| self.without(key))
@@ -166,14 +173,36 @@ pub fn key_of(option: &str) -> &str {
     option.split_once(':').map_or(option, |(key, _)| key)
 }
 
-/// Reads options that are all sizes: the value of each of `keys`, if it is given.
-pub fn size_options<const N: usize>(options: &str, keys: [&str; N]) -> Result<[Option<u64>; N], String> {
+/// The text after each of `keys`, if it is given. Of a key that is given twice, the last counts.
+pub fn text_options<'a, const N: usize>(options: &'a str, keys: [&str; N]) -> Result<[Option<&'a str>; N], String> {
     let mut values = [None; N];
     for option in split_options(options) {
         let (key, value) = option.split_once([':', '=']).unwrap_or((option, ""));
         let key = key.to_lowercase().replace('-', "_");
         let index = keys.iter().position(|known| *known == key).ok_or_else(|| unknown("option", &key, &keys))?;
-        values[index] = Some(parse_size(value).map_err(|error| format!("{key}: {error}"))?);
+        values[index] = Some(value);
     }
     Ok(values)
+}
+
+pub fn size_option(key: &str, value: Option<&str>) -> Result<Option<u64>, String> {
+    value.map(parse_size).transpose().map_err(|error| format!("{key}: {error}"))
+}
+
+/// Reads options that are all sizes.
+pub fn size_options<const N: usize>(options: &str, keys: [&str; N]) -> Result<[Option<u64>; N], String> {
+    let mut sizes = [None; N];
+    for (index, value) in text_options(options, keys)?.into_iter().enumerate() {
+        sizes[index] = size_option(keys[index], value)?;
+    }
+    Ok(sizes)
+}
+
+/// The meaning of an option that is one of a few words. The first is the default.
+pub fn word_option<T: Copy>(key: &str, value: Option<&str>, meanings: &[(&str, T)]) -> Result<T, String> {
+    let Some(value) = value else { return Ok(meanings[0].1) };
+    match meanings.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)) {
+        Some(&(_, meaning)) => Ok(meaning),
+        None => Err(unknown(key, value, &meanings.iter().map(|(word, _)| *word).collect::<Vec<_>>())),
+    }
 }

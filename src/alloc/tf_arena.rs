@@ -21,6 +21,7 @@ pub const KIND: Kind = Kind {
         "A smaller request that does not fit abandons the rest of the segment, and the cursor moves to a new one.",
         "A free gives nothing back. Only Reset does: it releases every segment but the first, and rewinds the cursor.",
     ],
+    examples: &["block_size:1MiB"],
     configure: |options| match size_options(options, ["block_size"])? {
         [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
         [block_size] => Ok(Arc::new(move |host| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),

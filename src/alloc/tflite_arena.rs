@@ -24,6 +24,7 @@ pub const KIND: Kind = Kind {
         "Commit needs the high-water mark plus twice `alignment` (64 by default). To grow, it reserves a new buffer and copies, and only then releases the old one.",
         "Reset drops the plan and keeps the buffer, which never shrinks.",
     ],
+    examples: &["alignment:64"],
     configure: |options| match size_options(options, ["alignment"])? {
         [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
         [alignment] => Ok(Arc::new(move |host| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 
 use super::output::{remark, with_progress};
-use crate::alloc::Spec;
+use crate::alloc::{KINDS, Spec};
 use crate::base::parse_size;
 use crate::engine::{self, Choices, Setup, Subject};
 use crate::format::Limits;
@@ -26,9 +26,7 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct SetupFlags {
-    /// ge-caching, paddle-best-fit[,pool:SIZE], tf-arena[,block_size:SIZE], tflite-arena[,alignment:N] or
-    /// torch[,PYTORCH_CUDA_ALLOC_CONF]. Repeat it for several, or say `all`. It replaces the file's
-    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse)]
+    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse, help = allocator_help())]
     allocators: Vec<Named>,
     /// The device's size, such as 16GiB, or `unlimited` [default: the file's]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::parse)]
@@ -48,6 +46,14 @@ pub struct SetupFlags {
     /// The largest input, once it is decompressed [default: 16GiB]
     #[arg(long, value_name = "SIZE", help_heading = "Limits", value_parser = parse_size)]
     max_input: Option<u64>,
+}
+
+fn allocator_help() -> String {
+    format!(
+        "A name and then its options, such as textbook,fit:best or torch,PYTORCH_CUDA_ALLOC_CONF. The names are {}. \
+         Repeat it for several, or say `all`. It replaces the file's",
+        KINDS.map(|kind| kind.name).join(", ")
+    )
 }
 
 /// What one `--allocator` names.

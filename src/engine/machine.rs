@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::replay::{Mode, OlderBlocks};
 use super::{Error, Subject};
-use crate::alloc::{Event, Host, Marker, ModelCheck, Policy, Refusal, Spec};
+use crate::alloc::{Event, Host, Marker, Merging, ModelCheck, Policy, Refusal, Spec};
 use crate::device::Budget;
-use crate::heap::{Backing, BlockId, Heap, Life, State};
+use crate::heap::{Backing, BlockId, Heap, Life, Span, State};
 use crate::launch::{Effect, Launcher, Rejection};
 use crate::workload::{Birth, BufferId, Request, Status, Step, Workload};
 
@@ -293,7 +293,12 @@ impl Machine {
         if backed != self.reserved() {
             return Err(format!("the segments hold {backed} bytes, and the device counts {}", self.reserved()));
         }
-        heap.verify(|block| self.policy.tail(heap) != Some(block))
+        let must_merge = |low: Span, high: Span| match self.policy.merging() {
+            Merging::Neighbours => true,
+            Merging::Buddy => low.buddy() == high,
+            Merging::Nothing => false,
+        };
+        heap.verify(|block| self.policy.tail(heap) != Some(block), must_merge)
     }
 
     /// Roughly the host memory that a copy keeps alive.

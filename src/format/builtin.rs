@@ -12,8 +12,9 @@ macro_rules! lessons {
 }
 
 /// The lessons by chapter, in the order to take them.
-pub const COURSE: [(&str, &[BuiltIn]); 6] = [
+pub const COURSE: [(&str, &[BuiltIn]); 7] = [
     ("Basics", lessons!("why-cache", "rounding", "bins", "splits", "merges", "fragmentation")),
+    ("Rules to choose", lessons!("fits", "next-fit", "no-merging", "buddies")),
     ("Caching and best fit", lessons!("three-quarters", "bins-never-share", "release-and-retry", "best-fit")),
     ("Arenas", lessons!("bump", "gap-reuse", "commit")),
     ("PyTorch", lessons!("pinned-segment", "order-matters", "streams", "pending-frees", "expandable-segments")),

@@ -157,6 +157,17 @@ pub struct Span {
     pub size: u64,
 }
 
+impl Span {
+    pub fn end(self) -> u64 {
+        self.offset.saturating_add(self.size)
+    }
+
+    /// The other half of the block that it was halved from. Its size must be a power of two.
+    pub fn buddy(self) -> Self {
+        Self { offset: self.offset ^ self.size, ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Life {
     #[default]

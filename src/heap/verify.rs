@@ -1,6 +1,6 @@
 //! The heap's invariants, checked from scratch.
 
-use super::{BlockId, Heap, Life, SegmentId, State};
+use super::{BlockId, Heap, Life, SegmentId, Span, State};
 
 macro_rules! require {
     ($holds:expr, $($message:tt)+) => {
@@ -13,7 +13,12 @@ macro_rules! require {
 
 impl Heap {
     /// Walks everything. `is_searched` says which free blocks the policy must be able to find.
-    pub fn verify(&self, is_searched: impl Fn(BlockId) -> bool) -> Result<(), String> {
+    /// `must_merge` says which two free neighbours may not stay apart.
+    pub fn verify(
+        &self,
+        is_searched: impl Fn(BlockId) -> bool,
+        must_merge: impl Fn(Span, Span) -> bool,
+    ) -> Result<(), String> {
         let mut end = 0;
         for segment in self.segments() {
             // A plan's offsets are not addresses.
@@ -21,7 +26,7 @@ impl Heap {
                 require!(self[segment].address >= end, "segment #{} overlaps the one below it", self[segment].number);
                 end = self[segment].end();
             }
-            self.verify_chain(segment)?;
+            self.verify_chain(segment, &must_merge)?;
         }
         let mut filed = 0;
         let mut requested = 0;
@@ -56,7 +61,7 @@ impl Heap {
         Ok(())
     }
 
-    fn verify_chain(&self, id: SegmentId) -> Result<(), String> {
+    fn verify_chain(&self, id: SegmentId, must_merge: impl Fn(Span, Span) -> bool) -> Result<(), String> {
         let segment = &self[id];
         let number = segment.number;
         let mut address = segment.address;
@@ -66,7 +71,8 @@ impl Heap {
             let block = &self[block_id];
             require!(block.address == address && block.segment == id, "the blocks of segment #{number} do not tile it");
             require!(block.prev == prev, "a link in segment #{number} is broken");
-            let is_unmerged = block.state == State::Free && prev.is_some_and(|prev| self[prev].state == State::Free);
+            let free_before = prev.filter(|&prev| block.state == State::Free && self[prev].state == State::Free);
+            let is_unmerged = free_before.is_some_and(|prev| must_merge(self.span(prev), self.span(block_id)));
             require!(!is_unmerged, "two free blocks of segment #{number} are not merged");
             free += if block.state == State::Free { block.size } else { 0 };
             address = block.end();

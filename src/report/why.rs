@@ -1,7 +1,7 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
 use super::{Passage, Tone, launch};
-use crate::alloc::{Choice, Cut, Event, Pass, Reclaim, Refusal, Repair, Sizing};
+use crate::alloc::{Choice, Cut, Event, Pass, Ratio, Reclaim, Refusal, Repair, Sizing};
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{Check, Failure, Machine};
 use crate::heap::{BinId, Span};
@@ -76,10 +76,11 @@ fn why_nothing_happened(record: &Record) -> &'static str {
     }
 }
 
-/// A sentence for each, but one for a run of releases, and a count for what is too many to read.
+/// A sentence for each, but one for a run of releases or halvings, and a count for what is too many to read.
 pub(super) fn events(events: &[Event], machine: &Machine) -> Vec<Passage> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
+            || a.is_halving() && b.is_halving()
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
@@ -98,6 +99,12 @@ fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
             vec![Tone::Warning.says(sentence(event, machine))]
         }
+        [Event::Split { block, .. }, _, .., Event::Split { taken, .. }] => vec![Tone::Plain.says(format!(
+            "The {} block is halved {} times, down to {}. Each high half stays free, as the low half's buddy.",
+            Precise(block.size),
+            run.len(),
+            Precise(*taken)
+        ))],
         [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
         [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
         _ => run.iter().map(|event| Tone::Plain.says(sentence(event, machine))).collect(),
@@ -151,6 +158,17 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Bytes(multiple)
             )
         }
+        Event::RoundToPower { requested, rounded } => {
+            format!("{} is rounded up to {}, a power of two.", beside(requested, rounded), beside(rounded, requested))
+        }
+        Event::Walk { from, size, blocks, found } => walk(from, size, blocks, found),
+        Event::Buddy { block, buddy, free } => format!(
+            "The buddy of this {} block is at {}, and {}.",
+            Precise(block.size),
+            place(buddy),
+            if free { "is wholly free" } else { "is not wholly free, so they stay apart" }
+        ),
+        Event::Unmerged { .. } => "Merging is off, so it stays apart from the free block beside it.".into(),
         Event::Search { bin, last_bin, size, blocks, largest, found } => {
             let name = |bin| machine.policy().bin_name(BinId::new(bin));
             let bins = if bin == last_bin {
@@ -176,6 +194,9 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             let reason = match rule {
                 Choice::SmallestThenLowest => "the smallest that fits, and of equals the lowest",
                 Choice::SmallestThenOldest => "the smallest that fits, and of equals the one free longest",
+                Choice::FirstFit => "the lowest that fits",
+                Choice::NextFit => "the first from the rover that fits",
+                Choice::LargestThenLowest => "the largest, and of equals the lowest",
                 Choice::Preferred => "it is the preferred one",
                 Choice::SmallestGap => "the smallest gap that fits, measured before padding",
                 Choice::LeastReach => "a smaller one is left alone, since it can still grow",
@@ -202,6 +223,12 @@ fn sentence(event: &Event, machine: &Machine) -> String {
                 Cut::ThreeQuarters => {
                     format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
                 }
+                Cut::Ratio(Ratio { numerator, denominator }) => format!(
+                    "{taken} is at most {numerator}/{denominator} of this {whole} block, so it is split. {rest} stays free."
+                ),
+                Cut::Halve => {
+                    format!("The {whole} block is halved. The high {rest} stays free, as the low half's buddy.")
+                }
                 Cut::RestAtLeast(least) => format!(
                     "The {whole} block is split after {taken}, since the rest, {rest}, is at least {}.",
                     Precise(least)
@@ -222,11 +249,14 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             let reason = match rule {
                 _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
                 Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
+                Cut::Ratio(Ratio { numerator, denominator }) => {
+                    format!("{needed} is over {numerator}/{denominator} of this {whole} block")
+                }
                 Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Precise(limit)),
                 Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Precise(least)),
                 Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Precise(least)),
                 Cut::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
-                Cut::Always => format!("This {whole} block cannot be cut"),
+                Cut::Always | Cut::Halve => format!("This {whole} block cannot be cut"),
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
@@ -359,6 +389,20 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             place(block)
         ),
     }
+}
+
+fn walk(from: u64, size: u64, blocks: usize, found: Option<Span>) -> String {
+    let start = if from == 0 { "its start".into() } else { format!("the rover, at {},", Precise(from)) };
+    let outcome = match (found, blocks) {
+        (None, 0) => "finds no free block at all".into(),
+        (None, 1) => "fails: its one block is too small".into(),
+        (None, _) => format!("fails: all its {} are too small", count_of(blocks, "block")),
+        (Some(_), 1) => "stops at the first block that it meets".into(),
+        (Some(_), 2) => "passes 1 block that is too small".into(),
+        (Some(_), _) => format!("passes {} that are too small", count_of(blocks - 1, "block")),
+    };
+    let round = if found.is_some_and(|block| block.end() <= from) { " goes round to the start, and" } else { "" };
+    format!("A walk of the free list from {start} for {}{round} {outcome}.", Precise(size))
 }
 
 fn sizing(rule: Sizing) -> String {

@@ -16,12 +16,14 @@ pub use scene::{Filed, Piece, Scene, Tract};
 pub use search::{Fate, Search};
 pub use totals::Totals;
 
-use crate::alloc::Event;
+use crate::alloc::{Event, Merging};
 use crate::engine::{Lane, Machine};
 use crate::heap::Span;
 
 /// A step with more is a reset or a flush of a large heap, and is shown only whole.
 const MOST_EVENTS: usize = 200;
+/// More halvings than this are one stage.
+const MOST_HALVINGS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StageKind {
@@ -33,6 +35,7 @@ pub enum StageKind {
     Release,
     Grow,
     Split,
+    Halve,
     /// The buffer gets its place with no split.
     Place,
     Pad,
@@ -44,6 +47,10 @@ pub enum StageKind {
         side: Side,
         freed: Span,
         neighbour: Option<Piece>,
+    },
+    LookAtBuddy {
+        buddy: Span,
+        is_free: bool,
     },
     Merge,
     File,
@@ -107,6 +114,8 @@ impl StageKind {
             Self::Release => "release",
             Self::Grow => "grow",
             Self::Split => "split",
+            Self::Halve => "halve",
+            Self::LookAtBuddy { .. } => "buddy",
             Self::Place => "place",
             Self::Pad => "pad",
             Self::Abandon => "abandon",
@@ -122,8 +131,8 @@ impl StageKind {
 
     fn of(event: &Event) -> Self {
         match event {
-            Event::Round { .. } => Self::Round,
-            Event::Search { .. } | Event::Borrow { .. } => Self::Search,
+            Event::Round { .. } | Event::RoundToPower { .. } => Self::Round,
+            Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } => Self::Search,
             Event::Choose { .. } => Self::Choose,
             Event::Pass { .. } => Self::Pass,
             Event::Refuse { .. } | Event::OverLimit { .. } | Event::GiveUp { .. } | Event::SkipFlush { .. } => {
@@ -133,7 +142,9 @@ impl StageKind {
                 Self::Release
             }
             Event::Reserve { .. } | Event::ReserveRange { .. } | Event::Map { .. } => Self::Grow,
+            Event::Split { .. } if event.is_halving() => Self::Halve,
             Event::Split { .. } => Self::Split,
+            &Event::Buddy { buddy, free, .. } => Self::LookAtBuddy { buddy, is_free: free },
             Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } | Event::Stray { .. } => Self::Place,
             Event::Pad { .. } => Self::Pad,
             Event::Abandon { .. } => Self::Abandon,
@@ -145,6 +156,7 @@ impl StageKind {
             | Event::Reset { .. } => Self::Free,
             Event::Merge { .. } => Self::Merge,
             Event::Commit { .. }
+            | Event::Unmerged { .. }
             | Event::NoBytes
             | Event::NoEffect
             | Event::Share { .. }
@@ -184,24 +196,26 @@ impl Staging {
         staging.filed = staging.after.filed();
         staging.filed.retain(|filed| !filed.is_among(&known));
         if staging.events.len() <= MOST_EVENTS {
-            staging.find_stages();
+            staging.find_stages(after.policy().merging());
         }
         staging
     }
 
-    fn find_stages(&mut self) {
+    fn find_stages(&mut self, merging: Merging) {
+        let halvings = self.events.iter().filter(|event| event.is_halving()).count();
         let frees = self.events.iter().filter(|event| matches!(event, Event::Free { .. })).count();
         for (index, event) in self.events.iter().enumerate() {
             let kind = match StageKind::of(event) {
                 // A run of frees is one stage, with its merges.
-                StageKind::Merge if frees > 1 => StageKind::Free,
+                StageKind::Merge | StageKind::LookAtBuddy { .. } if frees > 1 => StageKind::Free,
                 kind => kind,
             };
+            let stands_alone = kind == StageKind::Halve && halvings <= MOST_HALVINGS;
             match self.stages.last_mut() {
-                Some(last) if last.kind == kind => last.events.end = index + 1,
+                Some(last) if last.kind == kind && !stands_alone => last.events.end = index + 1,
                 _ => self.stages.push(Stage { kind, events: index..index + 1 }),
             }
-            if let (Event::Free { block }, 1) = (*event, frees) {
+            if let (Event::Free { block }, 1, Merging::Neighbours) = (*event, frees, merging) {
                 let tract = self.before.numbered(block.segment);
                 for (side, offset) in
                     [(Side::Left, block.offset.checked_sub(1)), (Side::Right, Some(block.offset + block.size))]
@@ -227,7 +241,7 @@ impl Staging {
 
     /// The heap as the step's first search met it, or as it was before a step that has none.
     fn searched(&self) -> Cow<'_, Scene> {
-        let search = self.events.iter().take(MOST_EVENTS).position(|event| matches!(event, Event::Search { .. }));
+        let search = self.events.iter().take(MOST_EVENTS).position(Event::is_search);
         self.played(search.map_or(0, |search| search + 1))
     }
 
@@ -254,7 +268,7 @@ impl Staging {
 impl Still<'_> {
     /// The bins as the step found them. Once it has searched, that is as the search did.
     pub fn found(&self) -> Vec<Filed> {
-        let has_searched = self.events.iter().any(|event| matches!(event, Event::Search { .. }));
+        let has_searched = self.events.iter().any(Event::is_search);
         if has_searched { self.staging.searched().filed() } else { self.before.filed() }
     }
 

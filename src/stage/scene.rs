@@ -216,6 +216,9 @@ impl Scene {
             ..Piece::new(span.offset, span.size, State::Used)
         };
         match event {
+            Event::Split { block, taken: size, .. } if event.is_halving() => {
+                self.set(Span { size, ..block }, State::Free)
+            }
             Event::Split { block, taken: size, .. } => self.put(block, taken(Span { size, ..block })),
             Event::Whole { block, .. } | Event::Bump { block, .. } | Event::Append { block, .. } => {
                 self.put(block, taken(block))

@@ -1,11 +1,11 @@
 //! What a step's search made of each free block.
 
 use super::Filed;
-use crate::alloc::Event;
+use crate::alloc::{Choice, Event};
 use crate::heap::Span;
 
 /// As far as it has come.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Search {
     pub first_bin: usize,
     pub last_bin: usize,
@@ -13,12 +13,24 @@ pub struct Search {
     pub found: bool,
     pub chosen: Option<Span>,
     passed: Option<Span>,
+    prefers_larger: bool,
+    walked: Option<Walked>,
+}
+
+/// The offsets at which a walk of a free list started and stopped.
+#[derive(Clone, Copy)]
+struct Walked {
+    from: u64,
+    to: u64,
+    has_gone_round: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     /// It is in a bin that was not searched.
     Unseen,
+    /// A walk of the list stopped before it.
+    NotReached,
     TooSmall,
     /// It is large enough, and the choice is still to come.
     Fits,
@@ -26,6 +38,8 @@ pub enum Fate {
     /// It is as good a size as the one chosen.
     Tied,
     Larger,
+    /// It fits, and the rule is to take the largest.
+    Smaller,
     /// Its size would do, but a rule or an alignment is against it.
     PassedOver,
 }
@@ -37,9 +51,17 @@ impl Search {
         for event in events {
             match (*event, &mut search) {
                 (Event::Search { bin, last_bin, size, found, .. }, None) => {
-                    search = Some(Self { first_bin: bin, last_bin, size, found, chosen: None, passed: None });
+                    search = Some(Self { first_bin: bin, last_bin, size, found, ..Self::default() });
                 }
-                (Event::Choose { block, .. }, Some(search)) => search.chosen = Some(block),
+                (Event::Walk { from, size, found, .. }, None) => {
+                    let walked =
+                        found.map(|block| Walked { from, to: block.offset, has_gone_round: block.end() <= from });
+                    search = Some(Self { size, found: found.is_some(), walked, ..Self::default() });
+                }
+                (Event::Choose { block, rule }, Some(search)) => {
+                    search.chosen = Some(block);
+                    search.prefers_larger = rule == Choice::LargestThenLowest;
+                }
                 (Event::Pass { block, .. }, Some(search)) => search.passed = Some(block),
                 _ => {}
             }
@@ -51,15 +73,23 @@ impl Search {
         (self.first_bin..=self.last_bin).contains(&index)
     }
 
+    fn has_reached(&self, block: Filed) -> bool {
+        let Some(Walked { from, to, has_gone_round }) = self.walked else { return true };
+        let is_after_start = block.span().end() > from;
+        if has_gone_round { is_after_start || block.offset <= to } else { is_after_start && block.offset <= to }
+    }
+
     pub fn fate(&self, block: Filed) -> Fate {
         match self.chosen {
             Some(chosen) if chosen == block.span() => Fate::Chosen,
             _ if !self.has_bin(block.bin.index()) => Fate::Unseen,
+            _ if !self.has_reached(block) => Fate::NotReached,
             _ if block.size < self.size => Fate::TooSmall,
             _ if !self.found || self.passed == Some(block.span()) => Fate::PassedOver,
             None => Fate::Fits,
             Some(chosen) if block.size == chosen.size => Fate::Tied,
             Some(chosen) if block.size > chosen.size => Fate::Larger,
+            Some(_) if self.prefers_larger => Fate::Smaller,
             Some(_) => Fate::PassedOver,
         }
     }

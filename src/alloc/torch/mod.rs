@@ -34,6 +34,7 @@ pub const KIND: Kind = Kind {
         "A freed block that another stream has used is pending until that stream is synchronised and something is allocated.",
         "`max_split_size_mb` keeps large blocks whole. `expandable_segments:True` maps pages into one range, and can unmap them around live blocks.",
     ],
+    examples: &["expandable_segments:True", "max_split_size_mb:128"],
     configure: |options| {
         let settings = Settings::parse(options)?;
         Ok(Arc::new(move |host| Ok(Box::new(Torch::new(host, settings.clone())))))

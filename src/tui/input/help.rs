@@ -67,5 +67,6 @@ fn legend() -> Vec<Passage> {
 
 fn allocator(kind: &Kind) -> Vec<Passage> {
     let rules = (1..).zip(kind.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
-    spaced([section(&format!("{}: {}", kind.name, kind.source), rules), legend()])
+    let options = Tone::Dim.says(format!("Options, as `:rule` takes them: {}", kind.examples.join("  ")));
+    spaced([section(&format!("{}: {}", kind.name, kind.source), rules), vec![options], legend()])
 }

@@ -20,7 +20,7 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
 }
 
 pub const COMMANDS: [LineHelp; 15] = [
-    help("allocator", "SPEC…", "run on these, side by side; `all` is all five, and none the file's own"),
+    help("allocator", "SPEC…", "run on these, side by side; `all` is one of each kind, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
     help("tune", "", "search PyTorch's settings"),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use crate::engine::Machine;
 use crate::heap::{BinId, Heap};
 use crate::stage::{Fate, Filed, Search, Still};
 
@@ -38,15 +39,16 @@ impl Entry {
         let rank = match self.fate {
             Some(Fate::Chosen) => 0,
             Some(Fate::Tied | Fate::PassedOver) => 1,
-            Some(Fate::TooSmall | Fate::Fits | Fate::Larger) => 2,
-            Some(Fate::Unseen) | None => 3,
+            Some(Fate::TooSmall | Fate::Fits | Fate::Larger | Fate::Smaller) => 2,
+            Some(Fate::Unseen | Fate::NotReached) | None => 3,
         };
         (self.change == Change::Stays, rank, Reverse(self.filed.size))
     }
 }
 
 /// In at most `rows` rows, unless the bins alone take more.
-pub fn bins(heap: &Heap, still: Option<&Still>, rows: usize) -> Vec<Bin> {
+pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
+    let heap = machine.heap();
     let mut bins = match still {
         Some(still) => of_still(heap, still),
         None => heap.bins().map(|bin| of_heap(heap, bin, rows)).collect(),
@@ -64,7 +66,8 @@ pub fn bins(heap: &Heap, still: Option<&Still>, rows: usize) -> Vec<Bin> {
     all.sort_by_key(Entry::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
     // What the search met comes first, in the order that it did.
-    all.sort_by_key(|entry| (entry.change == Change::Arrives, entry.filed));
+    let by_address = machine.policy().lists_by_address();
+    all.sort_by_key(|entry| (entry.change == Change::Arrives, by_address.then_some(entry.filed.offset), entry.filed));
     for bin in &mut bins {
         bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();
     }

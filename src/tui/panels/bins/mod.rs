@@ -30,7 +30,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let still = session.revision().still(session.lane_index());
     let figures = arena::figures(canvas, session.lane());
     let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
-    let bins = listing::bins(heap, still.as_ref(), room);
+    let bins = listing::bins(session.machine(), still.as_ref(), room);
     area = list(canvas, area, &bins, still.as_ref(), session);
     if bins.is_empty() && heap.bins().len() > 0 {
         area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
@@ -134,7 +134,8 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
         (_, Some(Fate::Tied)) => ("=", "tied", Paint::Warning),
         (_, Some(Fate::Fits)) => ("?", "fits", Paint::Good),
         (_, Some(Fate::Larger)) => (" ", "larger", Paint::Dim),
-        (_, Some(Fate::Unseen)) => (" ", "not seen", Paint::Unlit),
+        (_, Some(Fate::Smaller)) => (" ", "smaller", Paint::Dim),
+        (_, Some(Fate::Unseen | Fate::NotReached)) => (" ", "not seen", Paint::Unlit),
         (_, None) => (" ", "", Paint::Dim),
     };
     let size = Precise(filed.size).to_string();

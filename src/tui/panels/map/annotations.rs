@@ -1,7 +1,7 @@
 //! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
 
 use super::palette::Palette;
-use crate::alloc::{Event, Marker};
+use crate::alloc::{Event, Marker, Merging};
 use crate::engine::Machine;
 use crate::heap::{Backing, Heap, Span};
 use crate::launch::{Access, Effect};
@@ -55,6 +55,14 @@ pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
             all.point(segment, offset, "high water", Paint::Accent)
         }
         Some(Marker::HighWater { .. }) | None => {}
+    }
+    if let Some(offset) = machine.policy().rover() {
+        all.point(0, offset, "rover", Paint::Accent);
+    }
+    if let (Merging::Buddy, Some(block)) = (machine.policy().merging(), palette.picked.or(palette.stepped))
+        && !heap[block].is_whole_segment()
+    {
+        all.range(heap.span(block).buddy(), '╌', "its buddy", Paint::Accent);
     }
     for event in machine.host.events.iter().rev().take(MOST) {
         all.event(*event);

@@ -1,7 +1,7 @@
 //! What one allocator's diagram has in it, and how many rows each part gets.
 
 use super::pointers::{self, Pointer};
-use crate::alloc::{Event, Refusal};
+use crate::alloc::{Event, Merging, Refusal};
 use crate::engine::{Failure, Machine};
 use crate::heap::{Span, State};
 use crate::stage::{Search, Still, Tract};
@@ -9,6 +9,7 @@ use crate::tui::panels::arguments::arguments;
 use crate::workload::{Step, Workload};
 
 const THICKEST: u16 = 7;
+const MOST_PAIR_ROWS: u16 = 5;
 
 /// One segment, and what goes with it.
 pub struct Figure {
@@ -16,6 +17,8 @@ pub struct Figure {
     /// It has gone back to the device in this step.
     pub is_released: bool,
     pub is_new: bool,
+    /// Whether it is a buddy allocator's pool.
+    pub has_pairs: bool,
     pub above: Option<Above>,
     pub below: Vec<Pointer>,
     /// These go below too, but give way to the name of a block that pins them.
@@ -56,6 +59,8 @@ pub struct Heights {
     pub is_airy: bool,
     pub has_marks: bool,
     pub has_ruler: bool,
+    /// Under a bar that has pairs.
+    pub pairs: u16,
 }
 
 pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &Workload) -> Vec<Figure> {
@@ -85,13 +90,23 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
         let mut own: Vec<Pointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
         let candidates = candidates.extract_if(.., is_own).collect();
-        figures.push(Figure { tract: tract.clone(), is_released: false, is_new, above, below: own, candidates });
+        let has_pairs = machine.policy().merging() == Merging::Buddy && tract.number == 0;
+        figures.push(Figure {
+            tract: tract.clone(),
+            is_released: false,
+            is_new,
+            has_pairs,
+            above,
+            below: own,
+            candidates,
+        });
     }
     for tract in still.before.tracts.iter().filter(|tract| still.now.keyed(tract.key()).is_none()) {
         figures.push(Figure {
             tract: tract.clone(),
             is_released: true,
             is_new: false,
+            has_pairs: false,
             above: None,
             below: Vec::new(),
             candidates: Vec::new(),
@@ -117,7 +132,11 @@ pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<
         size = machine.last_step(workload)?.request().map(|request| request.size);
         for event in still.events {
             match *event {
-                Event::Round { requested, rounded, .. } if size == Some(requested) => size = Some(rounded),
+                Event::Round { requested, rounded, .. } | Event::RoundToPower { requested, rounded }
+                    if size == Some(requested) =>
+                {
+                    size = Some(rounded)
+                }
                 Event::Split { .. } | Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } => return None,
                 _ => {}
             }
@@ -137,7 +156,9 @@ pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<
 impl Heights {
     /// The roomiest that fit in `rows`. Room for one bar above another is always kept, so that the others hold still.
     pub fn fit(figures: &[Figure], rows: u16) -> Option<Self> {
-        let thin = Self { bar: 1, above: 1, has_joint: true, is_airy: false, has_marks: true, has_ruler: false };
+        // The pairs are the point of a buddy allocator, so they get their rows first.
+        let pairs = (rows / 3).min(MOST_PAIR_ROWS);
+        let thin = Self { bar: 1, above: 1, has_joint: true, is_airy: false, has_marks: true, has_ruler: false, pairs };
         let mut choices = Vec::new();
         for bar in (2..=THICKEST).rev() {
             choices.push(Self { bar, above: (bar - 1).max(1), is_airy: true, has_ruler: true, ..thin });
@@ -149,7 +170,7 @@ impl Heights {
             thin,
             Self { has_joint: false, ..thin },
             Self { has_joint: false, has_marks: false, ..thin },
-            Self { above: 0, has_joint: false, has_marks: false, ..thin },
+            Self { above: 0, has_joint: false, has_marks: false, pairs: 0, ..thin },
         ]);
         choices.into_iter().find(|heights| heights.total(figures) <= usize::from(rows))
     }
@@ -163,7 +184,10 @@ impl Heights {
     }
 
     fn total(self, figures: &[Figure]) -> usize {
-        let rows = |figure: &Figure| usize::from(if figure.is_released { 1 } else { self.bar + self.under(figure) });
+        let pairs = |figure: &Figure| if figure.has_pairs { self.pairs } else { 0 };
+        let rows = |figure: &Figure| {
+            usize::from(if figure.is_released { 1 } else { self.bar + self.under(figure) + pairs(figure) })
+        };
         let overs = figures.iter().filter(|figure| figure.above.is_some()).count().max(1);
         figures.iter().map(rows).sum::<usize>() + overs * usize::from(self.over()) + usize::from(self.has_ruler)
     }

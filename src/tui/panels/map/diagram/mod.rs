@@ -7,12 +7,13 @@
 //!          ╵0  ╵4 MiB                              marks, and the ruler
 //! ```
 //!
-//! `figure` decides what is shown, `axis` where, `bar` and `above` draw, and `pointers` are the marks.
+//! `figure` decides what is shown, `axis` where, `bar` and `above` draw, and `pointers` and `pairs` are the marks.
 
 mod above;
 mod axis;
 mod bar;
 mod figure;
+mod pairs;
 mod pointers;
 
 use above::draw_request;
@@ -115,6 +116,7 @@ impl<'a> Diagram<'a> {
             let joint = take(u16::from(has_room_above && heights.has_joint));
             let main = take(heights.bar);
             let mut marks = take(heights.under(figure));
+            let pairs = take(if figure.has_pairs { heights.pairs } else { 0 });
             let mut ruler = take(u16::from(heights.has_ruler && ruled == Some(index)));
             if figure.tract.extent() == 0 {
                 continue;
@@ -135,6 +137,7 @@ impl<'a> Diagram<'a> {
                 figure.below.iter().chain(first).chain(&figure.candidates).chain(others),
             );
             self.draw_ruler(canvas, ruler, &bar);
+            pairs::draw(canvas, pairs, &bar);
         }
     }
 

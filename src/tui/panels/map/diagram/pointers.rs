@@ -47,10 +47,16 @@ pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
         let (span, shape, label, paint) = match event {
             Event::Split { block, taken, .. } => {
                 let cut = point(block.segment, block.offset + taken);
-                pointers.push(Pointer::new(cut, Shape::Point('▼'), "split", Paint::Step));
+                pointers.push(Pointer::new(
+                    cut,
+                    Shape::Point('▼'),
+                    if event.is_halving() { "halve" } else { "split" },
+                    Paint::Step,
+                ));
                 pointers.push(Pointer { span: block, shape: OPENS, labels: Vec::new(), paint: Paint::Step });
                 continue;
             }
+            Event::Whole { .. } if events.iter().any(Event::is_halving) => continue,
             Event::Merge { block, left } if left < block.size => (block, GATHERS, "merge".into(), Paint::Good),
             Event::Whole { block, needed, .. } if needed == block.size => {
                 (block, OPENS, "exact fit".into(), Paint::Step)
@@ -94,7 +100,7 @@ pub fn hazards(effect: &Effect) -> Vec<Pointer> {
     hazards.iter().take(MOST).map(pointer).collect()
 }
 
-/// An arena's cursor, or a plan's high-water mark and the part of it that has no memory yet.
+/// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
 pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
     let mut pointers = Vec::new();
     match (machine.policy().marker(machine.heap()), tract.committed()) {
@@ -110,11 +116,19 @@ pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
         }
         _ => {}
     }
+    if let Some(offset) = machine.policy().rover() {
+        pointers.push(Pointer::new(point(0, offset), Shape::Point('▲'), "rover", Paint::Accent));
+    }
     pointers
 }
 
-/// The neighbour that a freed block is looking at.
+/// The neighbour or the buddy that a freed block is looking at.
 pub fn look(still: &Still) -> Option<Pointer> {
+    if let StageKind::LookAtBuddy { buddy, is_free } = still.stage? {
+        let (label, paint) =
+            if is_free { ("✓ buddy is free", Paint::Good) } else { ("✕ buddy in use", Paint::Warning) };
+        return Some(Pointer::new(buddy, Shape::Line('▲'), label, paint).or("buddy"));
+    }
     let StageKind::Look { side, freed, neighbour } = still.stage? else { return None };
     let Some(piece) = neighbour else {
         let offset = if side == Side::Left { freed.offset } else { freed.offset + freed.size };
@@ -149,6 +163,8 @@ pub fn candidates(still: &Still, stream: Option<Stream>, has_failed: bool) -> Ve
             Fate::Fits => ("fits".into(), "✓", Paint::Good),
             Fate::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
             Fate::Tied => ("= tied, but second".into(), "= tied", Paint::Warning),
+            Fate::NotReached => ("not reached".into(), "unseen", Paint::Dim),
+            Fate::Smaller => ("smaller".into(), "<", Paint::Dim),
             Fate::Larger => ("larger".into(), ">", Paint::Dim),
             Fate::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
         };

@@ -1,0 +1,116 @@
+//! The binary buddy allocator: every block is a power of two, and merges only with the other half of its parent.
+
+use std::sync::Arc;
+
+use super::fixed_pool::FixedPool;
+use super::spec::size_options;
+use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
+use crate::base::Bytes;
+use crate::heap::{BinId, BlockId, Heap, State};
+use crate::workload::Request;
+
+pub const KIND: Kind = Kind {
+    name: "buddy",
+    source: "the binary buddy system",
+    rules: &[
+        "The pool is the largest power of two that fits in the device, or in `pool:SIZE`.",
+        "A request is rounded up to a power of two, and to at least `min:SIZE`.",
+        "Each size has a bin. The smallest free block that fits wins, and among equals the lowest.",
+        "That block is halved until it has the request's size. The low half goes on, and the high half is filed as its buddy.",
+        "A freed block merges with its buddy if that is wholly free, and so on upward. It never merges with its other neighbour.",
+    ],
+    examples: &["min:4KiB", "pool:64MiB"],
+    configure: |options| {
+        let [min, pool] = size_options(options, ["min", "pool"])?;
+        Ok(Arc::new(move |host| Ok(Box::new(Buddy::new(host, min.unwrap_or(1), pool)?))))
+    },
+    framework: None,
+    tunables: None,
+};
+
+#[derive(Clone)]
+struct Buddy {
+    pool: FixedPool,
+    least: u64,
+}
+
+fn bin_of(size: u64) -> BinId {
+    BinId::new(size.ilog2() as usize)
+}
+
+fn file(host: &mut Host, block: BlockId) {
+    host.heap.file(block, bin_of(host.heap[block].size), host.heap[block].address);
+}
+
+impl Buddy {
+    fn new(host: &mut Host, least: u64, pool: Option<u64>) -> Result<Self, String> {
+        let order = FixedPool::size_on(host, pool)?.ilog2();
+        for _ in 0..=order {
+            host.heap.add_bin();
+        }
+        let (pool, block) = FixedPool::reserve(host, 1 << order)?;
+        file(host, block);
+        Ok(Self { pool, least })
+    }
+}
+
+impl Policy for Buddy {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = request.size.max(self.least).checked_next_power_of_two().ok_or(Refusal::TooLarge)?;
+        if size != request.size {
+            host.report(|_| Event::RoundToPower { requested: request.size, rounded: size });
+        }
+        let first = bin_of(size.min(self.pool.size));
+        let found = host.heap.bins().skip(first.index()).find_map(|bin| host.heap.bin(bin).at_least(size, 0));
+        let last = bin_of(found.map_or(self.pool.size, |entry| entry.size));
+        host.report_search(first, last, size, found.is_some());
+
+        let block = found.ok_or(Refusal::OutOfMemory { size, wanted: None })?.block;
+        host.report(|heap| Event::Choose { block: heap.span(block), rule: Choice::SmallestThenLowest });
+        host.heap.unfile(block);
+        while host.heap[block].size > size {
+            let half = host.heap[block].size / 2;
+            host.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: Cut::Halve });
+            let high = host.heap.split(block, half);
+            file(host, high);
+        }
+        host.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: Cut::Halve });
+        self.pool.note_taken(&host.heap, block);
+        Ok(Some(block))
+    }
+
+    fn free(&mut self, host: &mut Host, mut block: BlockId) {
+        host.report(|heap| Event::Free { block: heap.span(block) });
+        host.heap.vacate(block, State::Free);
+        while host.heap[block].size < self.pool.size {
+            let own = host.heap.span(block);
+            let is_low = own.offset < own.buddy().offset;
+            let neighbour = if is_low { host.heap[block].next } else { host.heap[block].prev };
+            // A smaller neighbour is only a part of the buddy, which is then in use.
+            let buddy =
+                neighbour.filter(|&other| host.heap[other].state == State::Free && host.heap[other].size == own.size);
+            host.report(|_| Event::Buddy { block: own, buddy: own.buddy(), free: buddy.is_some() });
+            let Some(buddy) = buddy else { break };
+            host.heap.unfile(buddy);
+            if is_low {
+                host.merge(block, buddy);
+            } else {
+                host.merge(buddy, block);
+                block = buddy;
+            }
+        }
+        file(host, block);
+    }
+
+    fn bin_name(&self, bin: BinId) -> String {
+        Bytes(1 << bin.index()).to_string()
+    }
+
+    fn merging(&self) -> Merging {
+        Merging::Buddy
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        Some(self.pool.marker())
+    }
+}

@@ -1,0 +1,202 @@
+//! The allocator of the textbooks: one pool and one free list, with a rule to choose for each decision.
+
+mod free_list;
+
+use std::sync::Arc;
+
+use free_list::FreeList;
+
+use super::fixed_pool::FixedPool;
+use super::spec::{size_option, text_options, word_option};
+use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
+use crate::heap::{BinId, BlockId, Heap, State};
+use crate::workload::Request;
+
+const LIST: BinId = BinId::new(0);
+
+pub const KIND: Kind = Kind {
+    name: "textbook",
+    source: "one free list, with the rules that you choose",
+    rules: &[
+        "One pool is reserved at the start: the whole device, or `pool:SIZE`. Nothing is rounded, unless `round:SIZE` says so.",
+        "`fit:first` takes the lowest free block that fits. `fit:next` does the same from the rover, where the last allocation ended, and goes round.",
+        "`fit:best` takes the smallest that fits, and `fit:worst` the largest. Among equals the lowest wins.",
+        "The buffer takes the low end. The rest is split off if it is at least `min_split:SIZE`, and otherwise goes with the buffer.",
+        "A freed block merges with its free neighbours, unless `merge:false`.",
+    ],
+    examples: &[
+        "fit:best",
+        "fit:first",
+        "fit:next",
+        "fit:worst",
+        "merge:false",
+        "min_split:512",
+        "round:16",
+        "pool:64MiB",
+    ],
+    configure: |options| {
+        let rules = Rules::parse(options)?;
+        Ok(Arc::new(move |host| Ok(Box::new(Textbook::new(host, rules)?))))
+    },
+    framework: None,
+    tunables: None,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    First,
+    Next,
+    Best,
+    Worst,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    fit: Fit,
+    merges: bool,
+    least_rest: u64,
+    grain: u64,
+    pool: Option<u64>,
+}
+
+impl Rules {
+    fn parse(options: &str) -> Result<Self, String> {
+        let [fit, merge, min_split, round, pool] =
+            text_options(options, ["fit", "merge", "min_split", "round", "pool"])?;
+        let fits = [("first", Fit::First), ("next", Fit::Next), ("best", Fit::Best), ("worst", Fit::Worst)];
+        Ok(Self {
+            fit: word_option("fit", fit, &fits)?,
+            merges: word_option("merge", merge, &[("true", true), ("false", false), ("on", true), ("off", false)])?,
+            least_rest: size_option("min_split", min_split)?.unwrap_or(1).max(1),
+            grain: size_option("round", round)?.unwrap_or(1).max(1),
+            pool: size_option("pool", pool)?,
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Textbook {
+    rules: Rules,
+    pool: FixedPool,
+    /// The bin is ordered by size, so first and next fit also keep its blocks here.
+    by_address: Option<FreeList>,
+    /// The offset at which a walk starts. Only next fit moves it.
+    rover: u64,
+}
+
+impl Textbook {
+    fn new(host: &mut Host, rules: Rules) -> Result<Self, String> {
+        host.heap.add_bin();
+        let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, rules.pool)?)?;
+        let by_address = matches!(rules.fit, Fit::First | Fit::Next).then(FreeList::default);
+        let mut policy = Self { rules, pool, by_address, rover: 0 };
+        policy.file(host, block);
+        Ok(policy)
+    }
+
+    fn file(&mut self, host: &mut Host, block: BlockId) {
+        host.heap.file(block, LIST, host.heap[block].address);
+        if let Some(list) = &mut self.by_address {
+            list.insert(host.heap[block].address, host.heap[block].size, block);
+        }
+    }
+
+    fn unfile(&mut self, host: &mut Host, block: BlockId) {
+        host.heap.unfile(block);
+        if let Some(list) = &mut self.by_address {
+            list.remove(host.heap[block].address);
+        }
+    }
+
+    fn search(&self, host: &mut Host, size: u64) -> Option<BlockId> {
+        if let Some(list) = &self.by_address {
+            let (found, blocks) = list.walk(self.pool.base + self.rover, size);
+            host.blocks_searched += blocks as u64;
+            host.report(|heap| Event::Walk {
+                from: self.rover,
+                size,
+                blocks,
+                found: found.map(|block| heap.span(block)),
+            });
+            return found;
+        }
+        let bin = host.heap.bin(LIST);
+        let largest = bin.largest().map_or(0, |entry| entry.size);
+        let found = bin.at_least(if self.rules.fit == Fit::Worst { size.max(largest) } else { size }, 0);
+        host.report_search(LIST, LIST, size, found.is_some());
+        found.map(|entry| entry.block)
+    }
+}
+
+impl Policy for Textbook {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
+        if size == 0 {
+            host.report(|_| Event::NoBytes);
+            return Ok(None);
+        }
+        host.report_rounding(request.size, size, self.rules.grain);
+        let block = self.search(host, size).ok_or(Refusal::OutOfMemory { size, wanted: None })?;
+        let rule = match self.rules.fit {
+            Fit::First => Choice::FirstFit,
+            Fit::Next => Choice::NextFit,
+            Fit::Best => Choice::SmallestThenLowest,
+            Fit::Worst => Choice::LargestThenLowest,
+        };
+        host.report(|heap| Event::Choose { block: heap.span(block), rule });
+        self.unfile(host, block);
+
+        let least = self.rules.least_rest;
+        let rule = if least == 1 { Cut::Always } else { Cut::RestAtLeast(least) };
+        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, rule) {
+            self.file(host, rest);
+        }
+        if self.rules.fit == Fit::Next {
+            self.rover = host.heap.span(block).end();
+        }
+        self.pool.note_taken(&host.heap, block);
+        Ok(Some(block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        let neighbours = [host.heap[block].prev, host.heap[block].next];
+        let free = neighbours.map(|neighbour| neighbour.filter(|&other| host.heap[other].state == State::Free));
+        if self.rules.merges {
+            for neighbour in free.into_iter().flatten() {
+                self.unfile(host, neighbour);
+            }
+            let merged = host.free_and_merge(block);
+            return self.file(host, merged);
+        }
+        host.report(|heap| Event::Free { block: heap.span(block) });
+        host.heap.vacate(block, State::Free);
+        if free != [None, None] {
+            host.report(|heap| Event::Unmerged { block: heap.span(block) });
+        }
+        self.file(host, block);
+    }
+
+    fn bin_name(&self, _bin: BinId) -> String {
+        "free list".into()
+    }
+
+    fn merging(&self) -> Merging {
+        if self.rules.merges { Merging::Neighbours } else { Merging::Nothing }
+    }
+
+    fn lists_by_address(&self) -> bool {
+        true
+    }
+
+    fn rover(&self) -> Option<u64> {
+        (self.rules.fit == Fit::Next).then_some(self.rover)
+    }
+
+    fn rounded(&self, requested: u64) -> Option<u64> {
+        requested.checked_next_multiple_of(self.rules.grain)
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        Some(self.pool.marker())
+    }
+}
