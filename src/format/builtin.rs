@@ -5,7 +5,7 @@ use crate::workload::Workload;
 /// A name, and the file's bytes.
 pub type BuiltIn = (&'static str, &'static [u8]);
 
-macro_rules! lessons {
+macro_rules! scenarios {
     ($($name:literal),+) => {
         &[$(($name, include_bytes!(concat!("../../scenarios/", $name, ".ron")))),+]
     };
@@ -13,14 +13,26 @@ macro_rules! lessons {
 
 /// The lessons by chapter, in the order to take them.
 pub const COURSE: [(&str, &[BuiltIn]); 7] = [
-    ("Basics", lessons!("why-cache", "rounding", "bins", "splits", "merges", "fragmentation")),
-    ("Rules to choose", lessons!("fits", "next-fit", "no-merging", "buddies")),
-    ("Caching and best fit", lessons!("three-quarters", "bins-never-share", "release-and-retry", "best-fit")),
-    ("Arenas", lessons!("bump", "gap-reuse", "commit")),
-    ("PyTorch", lessons!("pinned-segment", "order-matters", "streams", "pending-frees", "expandable-segments")),
-    ("Launches", lessons!("rebase", "overrun", "use-after-free")),
-    ("All together", lessons!("all-five")),
+    ("Basics", scenarios!("why-cache", "rounding", "bins", "splits", "merges", "fragmentation")),
+    ("Rules to choose", scenarios!("fits", "next-fit", "no-merging", "buddies")),
+    ("Caching and best fit", scenarios!("three-quarters", "bins-never-share", "release-and-retry", "best-fit")),
+    ("Arenas", scenarios!("bump", "gap-reuse", "commit")),
+    ("PyTorch", scenarios!("pinned-segment", "order-matters", "streams", "pending-frees", "expandable-segments")),
+    ("Launches", scenarios!("rebase", "overrun", "use-after-free")),
+    ("All together", scenarios!("all-five")),
 ];
+
+/// For ranking allocators. Marks depend on them, so no release changes one, nor what [`ALL_WORKLOADS`] stands for.
+pub const WORKLOADS: &[BuiltIn] = scenarios!(
+    "churn",
+    "training-loop",
+    "serving",
+    "defeats-first-fit",
+    "defeats-next-fit",
+    "defeats-best-fit",
+    "defeats-worst-fit"
+);
+pub const ALL_WORKLOADS: &str = "workloads";
 
 /// Written by real PyTorch on a mock CUDA driver.
 pub const EXAMPLE_SNAPSHOT: BuiltIn = ("mock-oom", include_bytes!("../../assets/mock-oom.pickle.gz"));
@@ -31,7 +43,7 @@ pub fn label_example(example: &mut Workload) {
 }
 
 fn all() -> impl Iterator<Item = &'static BuiltIn> {
-    COURSE.iter().flat_map(|(_, lessons)| *lessons).chain([&EXAMPLE_SNAPSHOT])
+    COURSE.iter().flat_map(|(_, lessons)| *lessons).chain(WORKLOADS).chain([&EXAMPLE_SNAPSHOT])
 }
 
 /// The name of the lesson that follows one in the course.

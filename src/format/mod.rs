@@ -13,7 +13,7 @@ mod source;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use builtin::{COURSE, EXAMPLE_SNAPSHOT, lesson_after, names as built_in_names};
+pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
 pub use output::{Output, write_atomically};
 pub use problem::{Fault, Problem};
 use source::Source;

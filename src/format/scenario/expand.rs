@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::FastSet;
 
 use super::bare_kernel::BareKernels;
+use super::churn::{Churn, Move};
 use super::syntax::{Item, Size};
 use crate::base::{Count, nearest, shorten};
 use crate::format::Reader;
@@ -62,6 +63,7 @@ fn weight(item: &Item) -> usize {
             let one_round = steps.iter().map(weight).fold(0, usize::saturating_add);
             return one_round.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1);
         }
+        Item::Churn { .. } => Churn::of(item).map_or(0, |churn| churn.weight()),
         Item::Alloc { name, prefer, frame, .. } => {
             text(name) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
         }
@@ -117,24 +119,17 @@ impl<'a> Expander<'a> {
     /// Adds one outermost item. `source` is how it was written.
     pub fn add<'s>(&mut self, item: &Item, source: impl FnOnce() -> Option<&'s str>) -> Result<(), Mistake> {
         let limits = self.reader.limits;
-        self.weight = self.weight.saturating_add(weight(item));
         if depth(item) > limits.nesting {
             return Err(self.mistake(
                 format!("repeats nest deeper than the limit of {}; raise that with --max-nesting", limits.nesting),
                 "",
             ));
         }
-        if self.weight > limits.steps {
-            let limit = Count(limits.steps as u64);
-            return Err(self.mistake(
-                format!("this takes the scenario over the limit of {limit} steps; raise that with --max-steps"),
-                "",
-            ));
-        }
+        self.weigh(weight(item))?;
         let steps = self.workload.steps.len();
         let marks = self.workload.marks.len();
         self.expand(item)?;
-        if matches!(item, Item::Repeat { .. })
+        if matches!(item, Item::Repeat { .. } | Item::Churn { .. })
             && self.workload.steps.len() > steps
             && !self.has_completed_a_launch
             && let Some(text) = source()
@@ -145,6 +140,18 @@ impl<'a> Expander<'a> {
         }
         self.item += 1;
         Ok(())
+    }
+
+    fn weigh(&mut self, more: usize) -> Result<(), Mistake> {
+        self.weight = self.weight.saturating_add(more);
+        if self.weight <= self.reader.limits.steps {
+            return Ok(());
+        }
+        let limit = Count(self.reader.limits.steps as u64);
+        Err(self.mistake(
+            format!("this takes the scenario over the limit of {limit} steps; raise that with --max-steps"),
+            "",
+        ))
     }
 
     /// Checks that every name that was used is defined somewhere. Returns the mistakes that are worth only a warning.
@@ -254,6 +261,7 @@ impl<'a> Expander<'a> {
                 self.launch(Launch { op, inputs, outputs, input_shapes, output_shapes })?
             }
             Item::Repeat { times, steps } => return self.repeat(*times, steps),
+            Item::Churn { .. } => return Churn::of(item).map_or(Ok(()), |churn| self.churn(&churn)),
             Item::Note(text) => return self.mark(MarkKind::Note(text.clone())),
             Item::AskWhere(text) => return self.ask(Question::Where, text),
             Item::AskFits(text) => return self.ask(Question::Fits, text),
@@ -310,6 +318,19 @@ impl<'a> Expander<'a> {
             }
             self.rounds.pop();
         }
+        Ok(())
+    }
+
+    fn churn(&mut self, churn: &Churn) -> Result<(), Mistake> {
+        let lives = churn.lives(&self.rounds).map_err(|message| self.mistake(message.into(), "Churn"))?;
+        self.weigh(churn.weight_of_growth(&lives))?;
+        churn.moves(&lives, |made| {
+            let step = match made {
+                Move::Alloc { name, size } => Step::Alloc(Request::new(self.buffer(&name, true), size)),
+                Move::Free { name } => Step::Free(self.buffer(&name, false)),
+            };
+            self.workload.steps.push(step);
+        });
         Ok(())
     }
 

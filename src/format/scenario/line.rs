@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
+use super::churn::Distribution;
 use super::expand::Expander;
 use super::syntax::{Draw, Item, Size, Sizes};
 use super::write::spell;
@@ -20,7 +21,7 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
     Verb { word, usage, read }
 }
 
-pub const VERBS: [Verb; 17] = [
+pub const VERBS: [Verb; 18] = [
     verb("alloc", "NAME SIZE|Random(MIN,MAX) [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
@@ -33,6 +34,7 @@ pub const VERBS: [Verb; 17] = [
     verb("create_pool", "POOL [no_split=true] [use_on_oom=true] [flushes=true]", create_pool),
     verb("delete_pool", "POOL", |words| Ok(Item::DeletePool(words.pool()?))),
     verb("repeat", "TIMES STEP; STEP…  ({i} in a name counts the rounds)", repeat),
+    verb("churn", "COUNT size=MIN..MAX lifetime=MIN..MAX [seed=N] [name=PREFIX] [growth=SIZE] [keep=true]", churn),
     verb("note", "TEXT", |words| Ok(Item::Note(words.take_whole().into()))),
     verb("expect", "KEY=VALUE…  (status=oom, offset=0, reserved=4MiB)", expect),
     verb("write", "NAME FLOAT…", write),
@@ -183,6 +185,16 @@ impl<'a> Words<'a> {
         Ok(Sizes(sizes.into_iter().filter(|size| !size.is_empty()).map(parse_size).collect::<Result<_, _>>()?))
     }
 
+    /// One value, or a range. The other distributions need the step to be spelt as in a file.
+    fn distribution(&mut self, key: &'static str) -> Result<Box<Distribution>, String> {
+        let text = self.text(key).ok_or_else(|| self.misused())?;
+        let value = |text: &str| parse_size(text).map(Size).map_err(|error| format!("{key}: {error}"));
+        Ok(Box::new(match text.split_once("..") {
+            Some((min, max)) => Distribution::Uniform { min: value(min)?, max: value(max)? },
+            None => Distribution::Fixed(value(&text)?),
+        }))
+    }
+
     fn finish(mut self) -> Result<(), String> {
         self.split()?;
         match self.options.first() {
@@ -247,6 +259,18 @@ fn repeat(words: &mut Words) -> Result<Item, String> {
     let nesting = words.limits.nesting.checked_sub(1).ok_or("repeats nest deeper than the limit")?;
     let steps = body.split(';').map(|step| read_step(step, Limits { nesting, ..words.limits }));
     Ok(Item::Repeat { times, steps: steps.collect::<Result<_, _>>()? })
+}
+
+fn churn(words: &mut Words) -> Result<Item, String> {
+    Ok(Item::Churn {
+        count: words.name()?.parse().map_err(|_| words.misused())?,
+        name: words.text("name"),
+        size: words.distribution("size")?,
+        lifetime: words.distribution("lifetime")?,
+        seed: words.value("seed")?.unwrap_or_default(),
+        growth: words.size("growth")?,
+        keep: words.value("keep")?.unwrap_or(false),
+    })
 }
 
 fn expect(words: &mut Words) -> Result<Item, String> {

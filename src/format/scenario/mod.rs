@@ -1,6 +1,7 @@
 //! Scenario files, in RON.
 
 mod bare_kernel;
+mod churn;
 mod expand;
 mod line;
 mod syntax;
@@ -135,6 +136,9 @@ fn explain(error: &ron::Error) -> String {
         ron::Error::Eof => "the text is truncated: a bracket or a quote is never closed".into(),
         ron::Error::ExpectedComma => {
             "a comma or a closing bracket is missing; a size with a unit needs quotes, as in \"4MiB\"".into()
+        }
+        ron::Error::ExpectedIdentifier => {
+            "a name is expected here, such as that of a step, or in a Churn a distribution such as Fixed(4096)".into()
         }
         ron::Error::ExpectedString => "text in double quotes is expected here".into(),
         _ => error.to_string(),

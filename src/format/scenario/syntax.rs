@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::churn::Distribution;
 use crate::base::{exact_size, parse_size};
 use crate::workload::{Capacity, KernelKind, Pool, Quantity, Status, Stream, Task};
 
@@ -65,6 +66,19 @@ pub enum Item {
     Repeat {
         times: u64,
         steps: Vec<Item>,
+    },
+    Churn {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<Box<str>>,
+        count: u32,
+        size: Box<Distribution>,
+        lifetime: Box<Distribution>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        seed: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        growth: Option<Size>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        keep: bool,
     },
     Note(Arc<str>),
     AskWhere(Arc<str>),
@@ -196,13 +210,18 @@ impl Draw {
         Self::try_from(Written::Range(Self { min, max, seed }))
     }
 
-    /// The size for one step. This is SplitMix64, spelt out because saved files depend on every bit of it.
+    /// The size for one step.
     pub fn at(self, step: usize) -> u64 {
-        let mut bits = self.seed.wrapping_add((step as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        self.min + (bits ^ bits >> 31) % (self.max - self.min).saturating_add(1)
+        self.min + split_mix(self.seed, step as u64 + 1) % (self.max - self.min).saturating_add(1)
     }
+}
+
+/// One number of a seed's series. This is SplitMix64, spelt out because saved files depend on every bit of it.
+pub fn split_mix(seed: u64, index: u64) -> u64 {
+    let mut bits = seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
 }
 
 const ONE_SIZE: &str = "one size is expected here, such as 512 or \"4MiB\"";

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use super::{Command, Files, MenuCommand, Score, Scores, Way};
 use crate::base::Progress;
 use crate::engine::reader;
-use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits};
+use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, WORKLOADS};
+use crate::workload::Workload;
 
 pub struct MenuItem {
     pub chapter: &'static str,
@@ -48,7 +49,8 @@ impl Home {
     }
 
     pub fn items(&self) -> &[MenuItem] {
-        self.items.get_or_init(|| first_items(&self.recovered).into_iter().chain(lessons()).collect())
+        self.items
+            .get_or_init(|| first_items(&self.recovered).into_iter().chain(lessons()).chain(workloads()).collect())
     }
 
     pub fn chosen(&self) -> usize {
@@ -100,12 +102,10 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
 }
 
 fn lessons() -> Vec<MenuItem> {
-    let progress = Progress::default();
-    let reader = reader(Limits::default(), &progress);
     let mut items = Vec::new();
     for (chapter, lessons) in COURSE {
         for (name, bytes) in lessons {
-            let lesson = reader.read_bytes(bytes).expect("the lessons are tested").swap_remove(0);
+            let lesson = read(bytes);
             let title = format!("{:>2} {}", items.len() + 1, lesson.title);
             let questions = lesson.question_positions().len();
             let command = Command::Open(name.into());
@@ -113,4 +113,21 @@ fn lessons() -> Vec<MenuItem> {
         }
     }
     items
+}
+
+fn workloads() -> impl Iterator<Item = MenuItem> {
+    WORKLOADS.iter().map(|(name, bytes)| {
+        let Workload { title, summary, .. } = read(bytes);
+        MenuItem {
+            chapter: "Workloads to compare on",
+            title,
+            summary,
+            command: Command::Open(name.into()),
+            lesson: None,
+        }
+    })
+}
+
+fn read(built_in: &[u8]) -> Workload {
+    reader(Limits::default(), &Progress::default()).read_bytes(built_in).expect("it is tested").swap_remove(0)
 }
