@@ -11,7 +11,9 @@ fn every_lesson_is_compiled_in_and_proves_itself() {
     for file in in_project("scenarios").read_dir().unwrap().flatten() {
         let report =
             Desk::new().run(&format!("run {} --verify", file.path().file_stem().unwrap().display())).succeeded().out;
-        assert!(report.ends_with("passed, 0 failed.\n"), "{report}");
+        // A workload has no words, and so no claims to prove.
+        let is_lesson = std::fs::read_to_string(file.path()).unwrap().contains("Note(");
+        assert_eq!(report.ends_with("passed, 0 failed.\n"), is_lesson, "{report}");
     }
 }
 
@@ -43,7 +45,7 @@ fn exit_statuses() {
 #[test]
 fn all_is_every_allocator() {
     let results = Desk::new().run("compare merges -a all --format json").json();
-    assert_eq!(results["results"].as_array().unwrap().len(), 5);
+    assert_eq!(results["results"].as_array().unwrap().len(), 7);
 }
 
 #[test]

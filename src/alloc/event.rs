@@ -173,6 +173,20 @@ pub enum Event {
         size: u64,
         reserved: u64,
     },
+    /// A program has answered its line of this number, from 0.
+    Answer {
+        number: usize,
+    },
+    /// A program has put the buffer in this part of a gap.
+    Give {
+        block: Span,
+        gap: Span,
+    },
+    /// A program's block is freed, and is now a part of this gap.
+    TakeBack {
+        block: Span,
+        gap: Span,
+    },
     /// The trace puts the buffer here, and the model would not have.
     Stray {
         block: Span,
@@ -299,6 +313,8 @@ pub enum Refusal {
         most: u64,
     },
     AlignmentZero,
+    /// The host has why.
+    Halted,
 }
 
 impl Refusal {
@@ -313,6 +329,7 @@ impl Refusal {
             Self::AlreadyLive => "already_live",
             Self::NotLive => "not_live",
             Self::TooLarge => "too_large",
+            Self::Halted => "halted",
             Self::AlignmentNotPowerOfTwo(_) | Self::AlignmentAbove { .. } | Self::AlignmentZero => "bad_alignment",
         }
     }

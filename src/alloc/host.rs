@@ -1,6 +1,6 @@
 //! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
-use super::{Cut, Event, Sizing};
+use super::{Cut, Event, Halt, Sizing};
 use crate::device::{Budget, Sim};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
 
@@ -14,6 +14,8 @@ pub struct Host {
     pub addresses: Addresses,
     /// The free blocks that all searches so far had to look at, were the bins plain lists.
     pub blocks_searched: u64,
+    /// Set by a program that cannot go on.
+    pub halt: Option<Halt>,
 }
 
 /// Where new segments go. Addresses decide ties between equal blocks, so a replay of a job's own setting puts segments
@@ -38,6 +40,7 @@ impl Host {
             observed: true,
             addresses: Addresses::Invented,
             blocks_searched: 0,
+            halt: None,
         }
     }
 

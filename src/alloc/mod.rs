@@ -9,6 +9,7 @@ mod host;
 mod kind;
 mod paddle_best_fit;
 mod policy;
+mod program;
 mod spec;
 mod textbook;
 mod tf_arena;
@@ -19,6 +20,7 @@ pub use event::*;
 pub use host::{Addresses, Host};
 pub use kind::{Framework, Kind, Start, Suspicion, Tunables};
 pub use policy::{Marker, Merging, ModelCheck, Obstacle, Policy};
+pub use program::{Exchange, Flaw, Halt, KIND as PROGRAM_KIND};
 pub use spec::{Spec, key_of, split_options};
 
 /// The allocators that a SPEC can name.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Event, Host, Refusal};
+use super::{Event, Exchange, Host, Refusal};
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
 
@@ -21,6 +21,8 @@ pub enum Obstacle {
     Pending,
     /// In an arena: freed, padding or an abandoned tail.
     Stranded,
+    /// It is large enough, and a program did not use it.
+    Declined,
     /// By the allocator's rules it would have served.
     Unknown,
 }
@@ -37,6 +39,7 @@ impl Obstacle {
             Self::TurnedOff => "turned_off",
             Self::Pending => "pending",
             Self::Stranded => "stranded",
+            Self::Declined => "declined",
             Self::Unknown => "unknown",
         }
     }
@@ -75,6 +78,8 @@ pub enum Merging {
     Neighbours,
     Buddy,
     Nothing,
+    /// A program does not say. The heap shows free bytes that touch as one block.
+    Unknown,
 }
 
 /// The decisions of one allocator. Only the first three methods have no default.
@@ -208,6 +213,14 @@ pub trait Policy: ClonePolicy + Send + Sync {
     fn follow(&mut self, _host: &mut Host, _ahead: &[Step], _born: Birth) -> Result<(), Refusal> {
         Ok(())
     }
+
+    /// For a program, the line that [`Event::Answer`] numbers, and its answer.
+    fn exchange(&self, _number: usize) -> Option<Exchange> {
+        None
+    }
+
+    /// No more steps are coming for now, so a program's process can end.
+    fn rest(&self) {}
 
     /// How its own decisions compare with the events that it has followed.
     fn model_check(&self) -> Option<ModelCheck> {

@@ -1,8 +1,10 @@
 //! SPECs: an allocator's name and then its options, as in `tf-arena,block_size:4KiB`.
 
 use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Host, KINDS, Kind, LOGGED_KINDS, Policy, Start, Tunables};
+use super::{Host, KINDS, Kind, LOGGED_KINDS, Policy, Start, Tunables, program};
 use crate::base::{parse_size, unknown};
 
 #[derive(Clone)]
@@ -10,6 +12,8 @@ pub struct Spec {
     pub kind: &'static Kind,
     /// Without white space.
     pub options: String,
+    /// For a program, what the user typed to run it.
+    command: Option<Arc<str>>,
     start: Start,
 }
 
@@ -19,6 +23,9 @@ impl Spec {
         let name = name.trim().to_lowercase().replace(['_', ' '], "-");
         match KINDS.into_iter().find(|kind| kind.name == name) {
             Some(kind) => Self::new(kind, options),
+            None if name.starts_with(program::KIND.name) => {
+                Err("no SPEC and no file can name a program; only `--program COMMAND` or `:program` can".into())
+            }
             None => Err(unknown("allocator", &name, &KINDS.map(|kind| kind.name))),
         }
     }
@@ -26,7 +33,31 @@ impl Spec {
     pub fn new(kind: &'static Kind, options: &str) -> Result<Self, String> {
         let options: String = options.split_whitespace().collect();
         let start = (kind.configure)(&options).map_err(|error| format!("{}: {error}", kind.name))?;
-        Ok(Self { kind, options: options.trim_matches(',').into(), start })
+        Ok(Self { kind, options: options.trim_matches(',').into(), command: None, start })
+    }
+
+    /// Only for what the user has typed, and never for a file's text. It is split as a shell would, and no shell runs it.
+    pub fn program(command: &str) -> Result<Self, String> {
+        let words = shlex::split(command).ok_or("a quote is never closed")?;
+        if words.is_empty() {
+            return Err("name a command, such as 'python3 mine.py'".into());
+        }
+        let start = program::start(words.into());
+        Ok(Self { kind: &program::KIND, options: String::new(), command: Some(command.trim().into()), start })
+    }
+
+    pub fn command(&self) -> Option<&str> {
+        self.command.as_deref()
+    }
+
+    /// The same. A program forgets its answers, since it may have been changed.
+    pub fn afresh(&self) -> Self {
+        self.command().and_then(|command| Self::program(command).ok()).unwrap_or_else(|| self.clone())
+    }
+
+    /// The words of a program's command, any of which may name a file.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.command().and_then(shlex::split).into_iter().flatten().map(PathBuf::from).collect()
     }
 
     /// An allocator with no options.
@@ -70,7 +101,7 @@ impl Spec {
 
     /// Whether the policy is exact enough to be given requests. If not, it can only show a heap that was logged.
     pub fn can_replay(&self) -> bool {
-        KINDS.iter().any(|kind| kind.name == self.kind.name)
+        !LOGGED_KINDS.iter().any(|kind| kind.name == self.kind.name)
     }
 
     pub fn is_same_kind(&self, other: &Self) -> bool {
@@ -138,14 +169,18 @@ impl Spec {
 
 impl PartialEq for Spec {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same_kind(other) && self.options == other.options
+        self.is_same_kind(other) && self.options == other.options && self.command == other.command
     }
 }
 
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.kind.name)?;
-        if self.options.is_empty() { Ok(()) } else { write!(f, ",{}", self.options) }
+        match &self.command {
+            Some(command) => write!(f, ":{command}"),
+            None if self.options.is_empty() => Ok(()),
+            None => write!(f, ",{}", self.options),
+        }
     }
 }
 

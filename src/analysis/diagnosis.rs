@@ -112,6 +112,8 @@ pub enum Puzzle {
     LimitHadRoom(u64),
     /// By the allocator's rules, a free block of this size would have served.
     BlockWouldServe(u64),
+    /// A program refused the request, with this much at a stretch not handed out.
+    Declined(u64),
     NoCheckHolds,
 }
 
@@ -171,6 +173,9 @@ fn request_too_large(oom: &Oom) -> Option<Diagnosis> {
 fn puzzle(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Unknown) {
         return Some(Diagnosis::Unknown(Puzzle::BlockWouldServe(bin.largest)));
+    }
+    if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Declined) {
+        return Some(Diagnosis::Unknown(Puzzle::Declined(bin.largest)));
     }
     let room = oom.limit.map_or(0, |limit| limit.saturating_sub(oom.reserved));
     if oom.wanted.is_none() && room >= oom.request {

@@ -134,6 +134,8 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         }
     }
 
+    machine.ensure_not_stopped()?;
+
     // Only now is it known where the peak and the last OOM are.
     let state_at = |position: usize| {
         let mut again = start.clone();

@@ -10,7 +10,7 @@ use super::{Cure, Growth, growth};
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Choices, Setup, recorded_spec};
+use crate::engine::{self, Choices, Error, Setup, recorded_spec};
 use crate::job::{Job, Mismatch, Parts, Recorded, Scaling};
 use crate::workload::{Capacity, Workload};
 
@@ -122,7 +122,9 @@ pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progr
     let room = room(large.workload, choices)?;
     let search = Search { scaling: &scaling, budget: room.budget(), progress };
 
-    let setup = Setup::on(runs[1].1.clone(), Choices { subjects: choices.subjects.clone(), ..Choices::default() })?;
+    let named =
+        Choices { subjects: choices.subjects.clone(), programs: choices.programs.clone(), ..Choices::default() };
+    let setup = Setup::on(runs[1].1.clone(), named)?;
     let trial = Trial::new(&setup, progress)?;
     let mut specs = setup.specs()?;
     if choices.subjects.is_empty() {
@@ -207,12 +209,13 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, Cancelled> {
+    fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, Error> {
         self.progress.advance(0)?;
-        Ok(replay(workload, spec, self.budget, &Progress::default())?.passes())
+        let run = replay(workload, spec, self.budget, &Progress::default())?;
+        run.stop.clone().map_or(Ok(run.passes()), |stop| Err(Error::Stopped(stop)))
     }
 
-    fn fitting(&self, spec: Spec) -> Result<Fitting, Cancelled> {
+    fn fitting(&self, spec: Spec) -> Result<Fitting, Error> {
         let available = self.budget.available().unwrap_or(Capacity::MOST);
         let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.peak(value).total() <= available))?;
         let fits = |value: u64| self.passes(&self.scaling.at(value), &spec);
@@ -249,11 +252,7 @@ impl Search<'_> {
 }
 
 /// A value that passes while the next does not. `passing` is taken to pass, and `failing` to fail.
-fn bisect(
-    mut passing: u64,
-    mut failing: u64,
-    passes: impl Fn(u64) -> Result<bool, Cancelled>,
-) -> Result<u64, Cancelled> {
+fn bisect(mut passing: u64, mut failing: u64, passes: impl Fn(u64) -> Result<bool, Error>) -> Result<u64, Error> {
     while passing + 1 < failing {
         let middle = passing.midpoint(failing);
         if passes(middle)? {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Holdings;
-use crate::alloc::Obstacle;
+use crate::alloc::{Merging, Obstacle};
 use crate::engine::{Machine, Refused, Shortage};
 use crate::heap::{BlockId, Span, State, Tenant};
 use crate::job::{ByRole, Job, Makeup, Phase, PhaseKind, ToCome};
@@ -287,7 +287,9 @@ fn detail(machine: &Machine, workload: &Workload, job: &Job, request: Option<Req
     let mut obstacles: Vec<_> = totals.into_iter().map(|(obstacle, bytes)| IdleTotal { obstacle, bytes }).collect();
     obstacles.sort_by_key(|total| Reverse(total.bytes));
 
-    let neighbour = idle.first().and_then(|&block| {
+    // For any other, a live neighbour may not be what keeps a block small.
+    let merges_freely = machine.policy().merging() == Merging::Neighbours;
+    let neighbour = idle.first().filter(|_| merges_freely).and_then(|&block| {
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)
     });

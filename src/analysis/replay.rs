@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Machine, OlderBlocks, Subject, own_budget, recorded_spec};
+use crate::engine::{self, Machine, OlderBlocks, Stop, Subject, own_budget, recorded_spec};
 use crate::workload::{Circumstance, Status, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -22,13 +22,16 @@ pub struct Replay {
     pub oom_at_step: Option<usize>,
     /// Why it could not even start.
     pub error: Option<String>,
+    /// For a program that could not go on.
+    #[serde(skip)]
+    pub stop: Option<Stop>,
     #[serde(skip)]
     plans: bool,
 }
 
 impl Replay {
     pub fn passes(&self) -> bool {
-        self.oom_at_allocation.is_none()
+        self.oom_at_allocation.is_none() && self.stop.is_none()
     }
 
     /// The high-water mark, where what was reserved says nothing: a pool is reserved whole at the start, and a plan that
@@ -81,7 +84,7 @@ pub(super) fn unfaithful(workload: &Workload, progress: &Progress) -> Result<Opt
         return Ok(None);
     }
     let afresh = Machine::start_with(workload, &Subject::Allocator(spec.clone()), budget, OlderBlocks::Afresh);
-    Ok(run(afresh, workload, &spec, progress)?.passes().then_some(Unfaithful::StartsTooLate))
+    Ok(run(afresh, workload, &spec, progress, |_| {})?.passes().then_some(Unfaithful::StartsTooLate))
 }
 
 /// How many of a trace's placements the model reproduces.
@@ -101,8 +104,19 @@ pub(super) fn replay(
     budget: Budget,
     progress: &Progress,
 ) -> Result<Replay, Cancelled> {
+    replay_watched(workload, spec, budget, progress, |_| {})
+}
+
+/// The same, with a look at the machine before its first step and after each.
+pub(super) fn replay_watched(
+    workload: &Workload,
+    spec: &Spec,
+    budget: Budget,
+    progress: &Progress,
+    watch: impl FnMut(&Machine),
+) -> Result<Replay, Cancelled> {
     let _span = tracing::trace_span!("replay", %spec, capacity = budget.capacity).entered();
-    run(Machine::start(workload, &Subject::Allocator(spec.clone()), budget), workload, spec, progress)
+    run(Machine::start(workload, &Subject::Allocator(spec.clone()), budget), workload, spec, progress, watch)
 }
 
 fn run(
@@ -110,6 +124,7 @@ fn run(
     workload: &Workload,
     spec: &Spec,
     progress: &Progress,
+    mut watch: impl FnMut(&Machine),
 ) -> Result<Replay, Cancelled> {
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
     let mut machine = match started {
@@ -118,12 +133,17 @@ fn run(
     };
     let last_oom = workload.last_oom();
     result.plans = machine.policy().plans();
+    watch(&machine);
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
         machine.step(&workload.steps);
+        watch(&machine);
         if result.plans {
             // A reset takes the mark back to zero.
             result.high_water = result.high_water.max(machine.high_water());
+        }
+        if machine.host.halt.is_some() {
+            break;
         }
         if machine.status() == Status::Oom
             && (last_oom == Some(index)
@@ -136,12 +156,14 @@ fn run(
             break;
         }
     }
+    machine.policy().rest();
     let device = &machine.host.device;
     Ok(Replay {
         peak_reserved: device.peak_reserved(),
         peak_requested: machine.peak_requested,
         high_water: result.high_water.max(machine.high_water()),
         device_allocations: device.allocations(),
+        stop: machine.stop(),
         ..result
     })
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::{Blame, Cause, Oom, ooms};
+use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, Choices, Machine, Setup, Shortage, Subject};
@@ -21,6 +22,11 @@ const ATTEMPTS: u64 = 200;
 const DRAWS: usize = 10_000;
 /// The steps that the search may run in all. That is about half a minute.
 const MOST_EFFORT: u64 = 500_000_000;
+/// A program is started for each try, and asked over a pipe. These are that cost, in steps of our own allocators.
+const PROGRAM_START: u64 = 600_000;
+const PROGRAM_STEP: u64 = 300;
+/// What the scenario runs on in place of a program.
+const STAND_IN: &str = "textbook";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,6 +44,8 @@ pub struct Shrunk {
     /// Its last step fails. It has no marks, and its buffers have the names that they had.
     pub scenario: Workload,
     pub original: Oom,
+    /// If the OOM is a program's, which the scenario cannot name.
+    pub program: Option<Spec>,
 }
 
 struct Shrinker<'a> {
@@ -82,11 +90,17 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     }
     shrinker.search()?;
     let Budget { capacity, limit, .. } = shrinker.budget;
+    let program = spec.command().map(|_| spec.clone());
     let allocator = match (limit, capacity) {
+        _ if program.is_some() => STAND_IN.into(),
         (Some(limit), Some(capacity)) => spec.with_limit(limit, capacity).to_string(),
         _ => spec.to_string(),
     };
-    Ok(Shrunk { scenario: Workload { allocators: vec![allocator], capacity, ..shrinker.scenario }, original: target })
+    Ok(Shrunk {
+        scenario: Workload { allocators: vec![allocator], capacity, ..shrinker.scenario },
+        original: target,
+        program,
+    })
 }
 
 fn last_oom(setup: &Setup, progress: &Progress) -> Result<Oom, Error> {
@@ -108,9 +122,18 @@ fn limit_of(oom: &Oom) -> Option<u64> {
 }
 
 impl Shrunk {
+    /// What a scenario that is made from this one fails on.
+    pub fn setup_of(&self, scenario: &Workload) -> Setup {
+        let mut setup = Setup::as_written(scenario.clone());
+        if let Some(program) = &self.program {
+            setup.subjects = vec![Subject::Allocator(program.clone())];
+        }
+        setup
+    }
+
     /// Whether a scenario's last step, and no other, fails as the original did.
     pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
-        let setup = Setup::as_written(scenario.clone());
+        let setup = self.setup_of(scenario);
         let end = run(scenario, setup.first(), setup.budget, &scenario.steps);
         end.and_then(|machine| Oom::of(&machine, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
     }
@@ -239,7 +262,9 @@ impl Shrinker<'_> {
             }
             kept.sort_unstable();
             kept.dedup();
-            if self.attempt(kept.into_iter().map(|index| steps[index].clone()).collect())? {
+            if self.effort >= MOST_EFFORT
+                || self.attempt(kept.into_iter().map(|index| steps[index].clone()).collect())?
+            {
                 break;
             }
         }
@@ -331,7 +356,9 @@ impl Shrinker<'_> {
     /// Adopts these steps if some capacity makes them end in the same OOM.
     fn attempt(&mut self, steps: Vec<Step>) -> Result<bool, Cancelled> {
         self.progress.advance(0)?;
-        self.effort += 3 * steps.len() as u64;
+        let is_program = matches!(&self.subject, Subject::Allocator(spec) if spec.command().is_some());
+        let length = steps.len() as u64;
+        self.effort += if is_program { PROGRAM_START + 3 * length * PROGRAM_STEP } else { 3 * length };
         let previous = std::mem::replace(&mut self.scenario.steps, steps);
         let budget = self.budget_that_fails();
         match budget {

@@ -1,23 +1,106 @@
-//! `vramscope compare`: the same requests on several allocators.
+//! `vramscope compare`: the same requests on several allocators. Several workloads give one scorecard.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
-use crate::analysis::compare;
-use crate::report;
+use super::report_stop;
+use crate::analysis::{Comparison, compare, scorecard};
+use crate::engine::{self, Choices, Setup, Subject};
+use crate::format::{ALL_WORKLOADS, WORKLOADS};
+use crate::report::{self, json};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
+    /// More workloads, for one scorecard of them all. The name `workloads` stands for the built-in ones
+    #[arg(value_name = "FILE")]
+    more: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
-pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
-    let setup = input.setup()?;
-    let found = with_progress(|progress| compare(&setup, progress)).with_context(|| input.name())?;
-    let workload = &setup.workload;
-    Ok(show(*format, || report::comparison(&found, workload), || report::json::comparison(&found, workload))?)
+struct Compared {
+    name: String,
+    setup: Setup,
+    found: Comparison,
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let mut all = Vec::new();
+    for (name, setup) in setups(arguments)? {
+        let found = with_progress(|progress| compare(&setup, progress)).with_context(|| name.clone())?;
+        all.push(Compared { name, setup, found });
+    }
+    match &all[..] {
+        [Compared { setup, found, .. }] => {
+            let workload = &setup.workload;
+            show(arguments.format, || report::comparison(found, workload), || json::comparison(found, workload))?;
+        }
+        _ => show_scorecard(&all, arguments.format)?,
+    }
+    let mut status = ExitCode::SUCCESS;
+    for Compared { name, found, .. } in &all {
+        for replay in found.results.iter().map(|result| &result.replay) {
+            if let Some(stop) = &replay.stop {
+                let own = report_stop(name, &replay.allocator, stop);
+                status = if status == ExitCode::FAILURE { status } else { own };
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn files(Arguments { input, more, .. }: &Arguments) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for file in [&input.file].into_iter().chain(more) {
+        if file.as_os_str() == ALL_WORKLOADS && !file.is_file() {
+            files.extend(WORKLOADS.iter().map(|(name, _)| PathBuf::from(name)));
+        } else {
+            files.push(file.clone());
+        }
+    }
+    files
+}
+
+/// Each with its file's name. Unless allocators are named, several files all run on every one that any of them has.
+fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
+    let flags = &arguments.input.flags;
+    let mut setups = Vec::new();
+    for file in files(arguments) {
+        let name = file.display().to_string();
+        let gpus = with_progress(|progress| engine::open(&file, flags.limits(), progress))?;
+        let setup = Setup::new(&gpus, &flags.choices().afresh()).with_context(|| name.clone())?;
+        setups.push((name, setup));
+    }
+    if setups.len() == 1 || !flags.choices().subjects.is_empty() {
+        return Ok(setups);
+    }
+    let mut subjects = Vec::new();
+    for (name, setup) in &setups {
+        let own = setup.specs().with_context(|| name.clone())?.into_iter().filter(|spec| spec.command().is_none());
+        for subject in own.map(Subject::Allocator) {
+            if !subjects.contains(&subject) {
+                subjects.push(subject);
+            }
+        }
+    }
+    for (_, setup) in &mut setups {
+        *setup = Setup::on(setup.workload.clone(), Choices { subjects: subjects.clone(), ..setup.choices.clone() })?;
+    }
+    Ok(setups)
+}
+
+fn show_scorecard(all: &[Compared], format: Format) -> Result<()> {
+    let scores = scorecard(&all.iter().map(|compared| &compared.found).collect::<Vec<_>>());
+    let names: Vec<String> = all.iter().map(|compared| compared.name.clone()).collect();
+    let workloads = all.iter().map(|Compared { name, setup, found }| json::WorkloadJson {
+        file: name,
+        comparison: json::comparison(found, &setup.workload),
+    });
+    Ok(show(format, || report::scorecard(&scores, &names), || json::scorecard(&scores, workloads.collect()))?)
 }

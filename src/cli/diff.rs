@@ -32,7 +32,7 @@ pub struct Arguments {
 fn read(file: &Path, flags: &SetupFlags) -> Result<(Setup, Peak)> {
     let name = || file.display().to_string();
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
-    let setup = Setup::new(&gpus, &flags.choices()).with_context(name)?;
+    let setup = Setup::new(&gpus, &flags.choices().afresh().with_program_first()).with_context(name)?;
     let peak = with_progress(|progress| peak(&setup, &Job::of(&setup.workload), progress)).with_context(name)?;
     Ok((setup, peak))
 }

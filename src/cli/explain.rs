@@ -40,7 +40,7 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
     }
     let gpus = input.read()?;
-    let choices = input.flags.choices();
+    let choices = input.flags.choices().with_program_first();
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
     input.warn_of_other_allocators("explain", &main_setup);
 

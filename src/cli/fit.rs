@@ -102,7 +102,11 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let larger = read(&large.file, &arguments.flags, None)?;
     let smaller = read(&small.file, &arguments.flags, Some(larger.evidence.gpu()))?;
     let found = with_progress(|progress| {
-        fit([(small.value, &smaller), (large.value, &larger)], &arguments.flags.choices(), progress)
+        fit(
+            [(small.value, &smaller), (large.value, &larger)],
+            &arguments.flags.choices().with_program_first(),
+            progress,
+        )
     });
     let words: Vec<String> =
         runs.iter().map(|run| format!("{}={}", run.value, shell_word(&run.file.to_string_lossy()))).collect();

@@ -28,6 +28,9 @@ pub struct Input {
 pub struct SetupFlags {
     #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse, help = allocator_help())]
     allocators: Vec<Named>,
+    /// An allocator of your own, such as 'python3 mine.py', to run after the others. `vramscope starter` prints one
+    #[arg(long = "program", value_name = "COMMAND", value_parser = Spec::program)]
+    programs: Vec<Spec>,
     /// The device's size, such as 16GiB, or `unlimited` [default: the file's]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::parse)]
     capacity: Option<Capacity>,
@@ -71,6 +74,10 @@ impl SetupFlags {
         self.allocators.iter().flat_map(|named| named.0.clone()).collect()
     }
 
+    pub fn has_program(&self) -> bool {
+        !self.programs.is_empty()
+    }
+
     pub fn limits(&self) -> Limits {
         Limits {
             steps: self.max_steps as usize,
@@ -81,7 +88,7 @@ impl SetupFlags {
 
     pub fn choices(&self) -> Choices {
         let subjects = self.specs().into_iter().map(Subject::Allocator).collect();
-        Choices { subjects, capacity: self.capacity, gpu: self.gpu, dump: self.dump }
+        Choices { subjects, programs: self.programs.clone(), capacity: self.capacity, gpu: self.gpu, dump: self.dump }
     }
 }
 
@@ -99,9 +106,14 @@ impl Input {
         Setup::new(&self.read()?, &self.flags.choices()).with_context(|| self.name())
     }
 
+    /// For a command that looks at one allocator.
+    pub fn setup_of_one(&self) -> Result<Setup> {
+        Setup::new(&self.read()?, &self.flags.choices().with_program_first()).with_context(|| self.name())
+    }
+
     /// For a command that looks at one allocator: says so, if several were named.
     pub fn warn_of_other_allocators(&self, command: &str, setup: &Setup) {
-        let [first, others @ ..] = &self.flags.specs()[..] else { return };
+        let [first, others @ ..] = &[self.flags.specs(), self.flags.programs.clone()].concat()[..] else { return };
         if others.is_empty() {
             return;
         }

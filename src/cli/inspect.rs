@@ -39,8 +39,8 @@ pub struct Inspect {
     pub shared: Shared,
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
-    /// Reload the file whenever it is saved
-    #[arg(long, requires = "file")]
+    /// Run again whenever the file is saved, or one that a word of --program names
+    #[arg(long)]
     watch: bool,
     /// Leave the mouse to the terminal, for selecting text
     #[arg(long)]

@@ -13,6 +13,7 @@ mod ranks;
 mod record;
 mod run;
 mod shrink;
+mod starter;
 mod tune;
 
 use std::io::{self, Write};
@@ -22,9 +23,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::alloc::Halt;
 use crate::base::plain;
+use crate::engine::{Error, Stop};
 
-/// The exit status when an `Expect`, `--verify`, `--fail-above` or `doctor` finds something.
+/// The exit status when an `Expect`, `--verify`, `--fail-above`, `doctor` or the check of a program's answers finds something.
 const CHECK_FAILED: u8 = 3;
 
 const EXAMPLES: &str = "\
@@ -71,9 +74,10 @@ enum Command {
     /// Say what changed between two runs' peaks, by role and by site
     #[command(after_help = "Example:\n  vramscope diff before.pickle after.pickle --fail-above 256MiB")]
     Diff(diff::Arguments),
-    /// Replay the same requests on several allocators or settings
+    /// Rank allocators or settings on the same requests; several workloads give a scorecard
     #[command(
-        after_help = "Example:\n  vramscope compare mock-oom --allocator torch --allocator torch,expandable_segments:True"
+        after_help = "Examples:\n  vramscope compare mock-oom --allocator torch --allocator torch,expandable_segments:True\n  \
+                      vramscope compare workloads --program 'python3 mine.py'"
     )]
     Compare(compare::Arguments),
     /// Search PyTorch's settings, and rank them by the memory that they need
@@ -91,6 +95,11 @@ enum Command {
     /// Run a PyTorch program as it is, and save a snapshot of its memory
     #[command(after_help = "Example:\n  vramscope record -o oom.pickle -- torchrun --nproc-per-node 2 train.py")]
     Record(record::Arguments),
+    /// Print a small allocator to start your own from, for --program
+    #[command(
+        after_help = "Example:\n  vramscope starter python > mine.py\n  vramscope churn --program 'python3 mine.py' --watch"
+    )]
+    Starter { language: starter::Language },
     /// Find the GPU, and test the CUDA device against the simulated one
     Doctor(doctor::Arguments),
     /// Print completions for a shell
@@ -116,9 +125,30 @@ impl Arguments {
             ) => Some(&input.file),
             Some(Command::Diff(arguments)) => Some(&arguments.before),
             Some(Command::Fit(arguments)) => arguments.runs.first().map(|run| &*run.file),
-            Some(Command::Record(_) | Command::Doctor(_) | Command::Completions { .. } | Command::Man) => None,
+            Some(
+                Command::Record(_)
+                | Command::Starter { .. }
+                | Command::Doctor(_)
+                | Command::Completions { .. }
+                | Command::Man,
+            ) => None,
         }
     }
+}
+
+/// Says why a program stopped. A wrong answer is a failed check, and no answer is an error.
+fn report_stop(file: &str, allocator: &str, stop: &Stop) -> ExitCode {
+    print_error(&format!("{file}: {allocator}: {}", Error::Stopped(stop.clone())));
+    match stop.halt {
+        Halt::Wrong { .. } => CHECK_FAILED.into(),
+        Halt::Broken(_) => ExitCode::FAILURE,
+    }
+}
+
+fn print_error(text: &str) {
+    tracing::error!("{text}");
+    let lines: Vec<_> = text.lines().map(plain).collect();
+    _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
 }
 
 pub fn main() -> ExitCode {
@@ -126,9 +156,7 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        tracing::error!("{error:#}");
-        let message: Vec<_> = format!("{error:#}").lines().map(|line| plain(line).into_owned()).collect();
-        _ = writeln!(io::stderr(), "error: {}", message.join("\n"));
+        print_error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -141,11 +169,12 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Run(arguments)) => return run::main(&arguments),
         Some(Command::Explain(arguments)) => explain::main(&arguments)?,
         Some(Command::Diff(arguments)) => return diff::main(&arguments),
-        Some(Command::Compare(arguments)) => compare::main(&arguments)?,
+        Some(Command::Compare(arguments)) => return compare::main(&arguments),
         Some(Command::Tune(arguments)) => tune::main(&arguments)?,
         Some(Command::Fit(arguments)) => return fit::main(&arguments),
         Some(Command::Shrink(arguments)) => shrink::main(&arguments)?,
         Some(Command::Record(arguments)) => return record::main(&arguments),
+        Some(Command::Starter { language }) => io::stdout().write_all(language.source().as_bytes())?,
         Some(Command::Doctor(arguments)) => return doctor::main(&arguments),
         Some(Command::Completions { shell }) => {
             // The generator panics on a closed pipe.

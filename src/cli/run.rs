@@ -91,10 +91,18 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                 fail(broken);
             }
         }
+        if machines.iter().any(|machine| machine.halt().is_some()) {
+            break;
+        }
     }
-    printer.end(passed, failures.len())?;
+    let mut halted = machines.iter().filter_map(|machine| Some((machine, machine.stop()?))).peekable();
+    printer.end(halted.peek().is_none(), passed, failures.len())?;
+    let mut status = if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() };
     remark(&failures);
-    Ok(if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() })
+    for (machine, stop) in halted {
+        status = super::report_stop(&name, &machine.spec.to_string(), &stop);
+    }
+    Ok(status)
 }
 
 pub fn take_card(choice: DeviceChoice, setup: &Setup) -> Result<Option<Cuda>> {
@@ -220,8 +228,10 @@ impl<'a> StepPrinter<'a> {
         self.out.print(7, &reasons)
     }
 
-    fn end(mut self, passed: usize, failed: usize) -> io::Result<()> {
-        self.announce(self.workload.steps.len())?;
+    fn end(mut self, is_whole: bool, passed: usize, failed: usize) -> io::Result<()> {
+        if is_whole {
+            self.announce(self.workload.steps.len())?;
+        }
         if self.format == Format::Text && passed + failed > 0 {
             let summary = format!("{} passed, {failed} failed.", count_of(passed, "check"));
             self.out.print(0, &[Passage::blank(), Tone::Heading.says(summary)])?;

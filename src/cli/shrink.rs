@@ -38,7 +38,7 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     let name = output.display();
     let check = || Output::Scenario.check(output, Some(&input.file)).with_context(|| format!("cannot write {name}"));
     check()?;
-    let setup = input.setup()?;
+    let setup = input.setup_of_one()?;
     input.warn_of_other_allocators("shrink", &setup);
     let workload = &setup.workload;
     let shrunk = with_progress(|progress| shrink(&setup, progress)).with_context(|| input.name())?;
@@ -57,8 +57,13 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
 
     let before = shrunk.original.event + 1;
     let after = written[0].steps.len();
+    let command = shrunk.program.as_ref().and_then(|program| program.command());
+    let (flag, caveat) = match command {
+        Some(command) => (format!(" --program {}", shell_word(command)), " The file leaves the program out."),
+        None => (String::new(), ""),
+    };
     let told = format!(
-        "{} became {}, which end in the same OOM. Open them with `vramscope {}`.",
+        "{} became {}, which end in the same OOM.{caveat} Open them with `vramscope {}{flag}`.",
         count_of(before, workload.step_noun()),
         count_of(after, "step"),
         shell_word(&file_argument(output))

@@ -1,6 +1,6 @@
 //! `vramscope tune`: a search of an allocator's settings.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
@@ -16,6 +16,10 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
+    ensure!(
+        !input.flags.has_program(),
+        "a program has no settings for `tune` to search; `compare` ranks it beside others"
+    );
     let setup = input.setup()?;
     input.warn_of_other_allocators("tune", &setup);
     let found = with_progress(|progress| tune(&setup, progress)).with_context(|| input.name())?;

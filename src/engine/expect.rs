@@ -52,7 +52,7 @@ fn compare(expected: &Expectation, workload: &Workload, machine: &Machine) -> Ve
         check("high_water", expected.high_water, machine.high_water()),
         check("free_blocks", expected.free_blocks, Some(machine.free_blocks())),
         check("largest_free_block", expected.largest_free_block, Some(machine.largest_free())),
-        check("reason", expected.reason.as_deref(), machine.failure.map(|failure| failure.reason())),
+        check("reason", expected.reason.as_deref(), machine.reason()),
         check("hazard", expected.hazard.as_deref(), hazard),
         check("rebased", expected.rebased, effect.and_then(|effect| effect.rebased)),
         check(

@@ -36,6 +36,8 @@ impl StepFlags {
             Status::Ok if machine.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
             Status::Ok => Self(0),
             Status::Oom => Self::OOM,
+            // Only the step at which a program halted is of interest.
+            Status::Rejected if machine.host.halt.is_some() && machine.halt().is_none() => Self(0),
             Status::Rejected => Self::REJECTED,
         };
         machine.host.events.iter().fold(status, |flags, event| match event {

@@ -86,6 +86,7 @@ impl Lane {
                 due = self.next_checkpoint().max(effort(&machine) + self.interval);
             }
         }
+        machine.policy().rest();
         self.history = Arc::new(history);
         self.end = Arc::new(machine);
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::replay::{Mode, OlderBlocks};
 use super::{Error, Subject};
-use crate::alloc::{Event, Host, Marker, Merging, ModelCheck, Policy, Refusal, Spec};
+use crate::alloc::{Event, Halt, Host, Marker, Merging, ModelCheck, Policy, Refusal, Spec};
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, Heap, Life, Span, State};
 use crate::launch::{Effect, Launcher, Rejection};
@@ -47,6 +47,15 @@ pub struct Machine {
     /// These two, and the host's events, tell of the last step.
     pub failure: Option<Failure>,
     pub effect: Option<Arc<Effect>>,
+    /// The position after the step at which a program halted. It rejects every step from there on.
+    halted_at: Option<usize>,
+}
+
+/// Where a program's run stopped, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stop {
+    pub step: usize,
+    pub halt: Halt,
 }
 
 impl Machine {
@@ -76,6 +85,7 @@ impl Machine {
             peak_requested,
             failure: None,
             effect: None,
+            halted_at: None,
         })
     }
 
@@ -98,12 +108,17 @@ impl Machine {
         self.effect = None;
         let born = Birth::at(self.position);
         self.failure = match &steps[self.position] {
+            _ if self.host.halt.is_some() => None,
             Step::Recorded(record) => self.replay(record, &steps[self.position..], born).err().map(Failure::Allocator),
             Step::Alloc(request) => self.alloc(request, born).err().map(Failure::Allocator),
             Step::Free(buffer) => self.free(*buffer).err().map(Failure::Allocator),
             step => self.other(step, born).err(),
         };
         self.position += 1;
+        if self.host.halt.is_some() {
+            self.failure = Some(Failure::Allocator(Refusal::Halted));
+            self.halted_at.get_or_insert(self.position);
+        }
         self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
     }
 
@@ -204,6 +219,25 @@ impl Machine {
         &*self.policy
     }
 
+    pub fn stop(&self) -> Option<Stop> {
+        Some(Stop { step: self.halted_at? - 1, halt: self.host.halt.clone()? })
+    }
+
+    /// Why a program halted, if it did at the last step.
+    pub fn halt(&self) -> Option<&Halt> {
+        self.host.halt.as_ref().filter(|_| self.halted_at == Some(self.position))
+    }
+
+    /// For a command that can say nothing of a run that has stopped.
+    pub fn ensure_not_stopped(&self) -> Result<(), Error> {
+        self.stop().map_or(Ok(()), |stop| Err(Error::Stopped(stop)))
+    }
+
+    /// The `reason` of the last step's failure, in JSON.
+    pub fn reason(&self) -> Option<&'static str> {
+        self.halt().map(Halt::reason).or(self.failure.map(Failure::reason))
+    }
+
     /// How the policy fares against the trace, if this machine follows one.
     pub fn model_check(&self) -> Option<ModelCheck> {
         self.policy.model_check().filter(|_| self.is_following())
@@ -294,7 +328,7 @@ impl Machine {
             return Err(format!("the segments hold {backed} bytes, and the device counts {}", self.reserved()));
         }
         let must_merge = |low: Span, high: Span| match self.policy.merging() {
-            Merging::Neighbours => true,
+            Merging::Neighbours | Merging::Unknown => true,
             Merging::Buddy => low.buddy() == high,
             Merging::Nothing => false,
         };

@@ -17,7 +17,7 @@ pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
 pub use history::{Sample, StepFlags, Summary};
 pub use lane::Lane;
-pub use machine::{Failure, Machine};
+pub use machine::{Failure, Machine, Stop};
 pub use mirror::{Measured, Mirror};
 pub use open::{open, reader};
 pub use replay::OlderBlocks;
@@ -46,6 +46,8 @@ pub enum Error {
         "this live file has gaps, and nothing can be predicted across one; the snapshot that `record` saves has none"
     )]
     HasGaps,
+    #[error("at step {}, {}", .0.step + 1, .0.halt)]
+    Stopped(Stop),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }

@@ -53,6 +53,7 @@ impl Mode {
             host.observed = true;
             host.events.clear();
             host.device.restart_count();
+            host.blocks_searched = 0;
         }
         if is_own {
             host.addresses = Addresses::Awaited;
@@ -75,6 +76,9 @@ fn start_in_mid_run(
     }
     for request in evidence.older_requests() {
         let Ok(block) = policy.alloc(host, &request) else {
+            if let Some(halt) = &host.halt {
+                return Err(format!("for the blocks that were live before the first event, {halt}"));
+            }
             let older = Bytes(evidence.older_bytes());
             return Err(format!(
                 "{spec} cannot start: it does not fit the {older} that were live before the first event"

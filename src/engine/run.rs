@@ -46,8 +46,19 @@ impl Run {
         self.workload().steps.len()
     }
 
+    /// The lane of the program that halts first, and the position after that step.
+    pub fn first_stop(&self) -> Option<(usize, usize)> {
+        let stops = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.end.stop()?.step + 1)));
+        stops.min_by_key(|&(_, position)| position)
+    }
+
+    /// The last position that it can reach.
+    pub fn end(&self) -> usize {
+        self.first_stop().map_or(self.steps(), |(_, position)| position)
+    }
+
     pub fn seek(&mut self, position: usize) {
-        let position = position.min(self.steps());
+        let position = position.min(self.end());
         for lane in &mut self.lanes {
             lane.seek(&self.setup.workload.steps, position);
         }
@@ -56,7 +67,7 @@ impl Run {
     /// The nearest position after or before this one that passes a test.
     pub fn find(&self, forward: bool, test: impl Fn(usize) -> bool) -> Option<usize> {
         if forward {
-            (self.position() + 1..=self.steps()).find(|&at| test(at))
+            (self.position() + 1..=self.end()).find(|&at| test(at))
         } else {
             (1..self.position()).rfind(|&at| test(at))
         }

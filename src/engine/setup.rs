@@ -47,6 +47,8 @@ pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
 #[derive(Clone, Default, PartialEq)]
 pub struct Choices {
     pub subjects: Vec<Subject>,
+    /// They run after the subjects, whether those are chosen or the file's.
+    pub programs: Vec<Spec>,
     pub capacity: Option<Capacity>,
     pub gpu: Option<u32>,
     /// Among a file's workloads, from 1. A log can have several with one GPU number.
@@ -54,6 +56,19 @@ pub struct Choices {
 }
 
 impl Choices {
+    /// The same, with each program to be asked anew.
+    pub fn afresh(&self) -> Self {
+        Self { programs: self.programs.iter().map(Spec::afresh).collect(), ..self.clone() }
+    }
+
+    /// For a command that looks at one allocator. A program comes before the file's own, though not before one that is named.
+    pub fn with_program_first(mut self) -> Self {
+        if self.subjects.is_empty() {
+            self.subjects.extend(self.programs.drain(..).map(Subject::Allocator));
+        }
+        self
+    }
+
     /// The same, for exactly this one of a file's workloads.
     pub fn picking(&self, gpus: &[Arc<Workload>], index: usize) -> Self {
         let gpu = gpus[index].evidence.gpu();
@@ -97,6 +112,7 @@ impl Setup {
     /// For a workload that is already chosen.
     pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
+        subjects.extend(choices.programs.iter().cloned().map(Subject::Allocator));
         if workload.evidence.has_gaps() && subjects.iter().any(|subject| *subject != Subject::Recorded) {
             return Err(Error::HasGaps);
         }
@@ -126,7 +142,7 @@ impl Setup {
     /// The same with only one of its lanes.
     pub fn only(&self, lane: usize) -> Self {
         let subjects = vec![self.subjects[lane].clone()];
-        let mut choices = self.choices.clone();
+        let mut choices = Choices { programs: Vec::new(), ..self.choices.clone() };
         choices.subjects = if lane == 0 && choices.subjects.is_empty() { Vec::new() } else { subjects.clone() };
         Self { workload: self.workload.clone(), subjects, budget: self.budget, choices }
     }
@@ -141,12 +157,13 @@ impl Setup {
         Machine::start(&self.workload, subject, self.budget)
     }
 
-    /// All of the run, as a file that replays it.
+    /// All of the run, as a file that replays it. No file can name a program, so those are left out.
     pub fn to_scenario(&self) -> Workload {
         // A file has no limit of its own, nor a driver that holds memory back.
         let capacity = self.budget.capacity.map(|capacity| capacity - self.budget.held_back);
         let mut allocators = Vec::new();
-        for spec in self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok()) {
+        let specs = self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok());
+        for spec in specs.filter(|spec| spec.command().is_none()) {
             allocators.push(match self.budget.limit.zip(capacity) {
                 Some((limit, capacity)) => spec.with_limit(limit, capacity).to_string(),
                 None => spec.to_string(),
@@ -167,10 +184,12 @@ impl Setup {
         if let Some(Capacity(capacity)) = self.choices.capacity {
             flags.extend(["--capacity".into(), capacity.map_or("unlimited".into(), exact_size)]);
         }
-        if self.choices.subjects != [Subject::Recorded] {
-            for subject in &self.choices.subjects {
-                flags.extend(["-a".into(), subject.spec(&self.workload).to_string()]);
-            }
+        let named = self.choices.subjects.iter().filter(|_| self.choices.subjects != [Subject::Recorded]);
+        for spec in named.map(|subject| subject.spec(&self.workload)).chain(self.choices.programs.iter().cloned()) {
+            flags.extend(match spec.command() {
+                Some(command) => ["--program".into(), command.into()],
+                None => ["-a".into(), spec.to_string()],
+            });
         }
         flags
     }

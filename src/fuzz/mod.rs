@@ -228,7 +228,20 @@ mod tests {
     #[test]
     fn random_typed_lines_never_break_the_inspector() {
         let verbs = scenario::VERBS.map(|verb| verb.word);
-        let commands = ["alloc", "alloc", "allocator", "capacity", "what-if", "undo", "redo", "goto", "explain", "gpu"];
+        let commands = [
+            "alloc",
+            "alloc",
+            "allocator",
+            "capacity",
+            "what-if",
+            "rule",
+            "compare",
+            "undo",
+            "redo",
+            "goto",
+            "explain",
+            "gpu",
+        ];
         let words = [
             "a",
             "b{i}",

@@ -37,6 +37,7 @@ pub struct Heap {
     bins: Vec<SizeIndex>,
     /// Segments that are one filed block, in no order, so that emptying a cache visits only those.
     idle: Vec<SegmentId>,
+    idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
     /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
     filed_by_address: Option<BTreeMap<u64, BlockId>>,
@@ -136,6 +137,10 @@ impl Heap {
 
     pub fn idle_segments(&self) -> &[SegmentId] {
         &self.idle
+    }
+
+    pub fn idle_bytes(&self) -> u64 {
+        self.idle_bytes
     }
 
     /// In address order.
@@ -370,6 +375,7 @@ impl Heap {
         if block.is_whole_segment() {
             self.segments[block.segment.index()].idle_slot = Some(self.idle.len() as u32);
             self.idle.push(block.segment);
+            self.idle_bytes += block.size;
         }
         if let Some(index) = &mut self.filed_by_address {
             index.insert(block.address, id);
@@ -384,6 +390,7 @@ impl Heap {
         self.bins[bin.index()].remove(Entry { size: block.size, tie: block.tie, block: id });
         if let Some(slot) = self.segments[block.segment.index()].idle_slot.take() {
             self.idle.swap_remove(slot as usize);
+            self.idle_bytes -= block.size;
             if let Some(moved) = self.idle.get(slot as usize) {
                 self.segments[moved.index()].idle_slot = Some(slot);
             }

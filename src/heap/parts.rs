@@ -150,7 +150,7 @@ impl Segment {
 }
 
 /// A run of bytes, as events and reports name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Span {
     pub segment: u32,
     pub offset: u64,

@@ -2,11 +2,11 @@
 
 use super::caveats::unfaithful;
 use super::diagnosis::pool_name;
-use super::{Passage, Tone, caveats, percent, spaced};
-use crate::analysis::{Comparison, Replay};
-use crate::base::{Bytes, Count};
+use super::{Passage, Tone, caveats, percent, place, spaced, step_name};
+use crate::analysis::{Comparison, Deed, Overhead, Parting, Replay, Showing};
+use crate::base::{Bytes, Count, Precise};
 use crate::device::Budget;
-use crate::workload::Workload;
+use crate::workload::{Status, Workload};
 
 pub(super) const ONLY_SO_FAR: &str =
     "The trace ends at the OOM, so a replay shows only that a setting gets past that request.";
@@ -28,6 +28,14 @@ pub(super) fn device(budget: Budget, workload: &Workload) -> String {
 }
 
 pub(super) fn outcome(replay: &Replay, workload: &Workload) -> String {
+    if let Some(stop) = &replay.stop {
+        return format!(
+            "{} at {} {}",
+            stop.halt.reason().replace('_', " "),
+            workload.step_noun(),
+            Count(stop.step as u64 + 1)
+        );
+    }
     match replay.oom_at_step {
         Some(step) => format!("OOM at {} {}", workload.step_noun(), Count(step as u64 + 1)),
         None if !replay.passes() => "cannot start".into(),
@@ -54,37 +62,101 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
             Tone::Plain.says("Ranked by the most memory held at once. Any that fail come last, by how far they got."),
         );
     }
-    table.push(Tone::Heading.row(columns("Most held", "Over bound", "Driver calls", "Result", "Allocator")));
-    table.extend(found.ranked().into_iter().map(|replay| row(replay, found.lower_bound, workload)));
+    let outcomes = found.results.iter().map(|result| outcome(&result.replay, workload).len());
+    let width = outcomes.max().unwrap_or(0);
+    let titles = ["Most held", "Over bound", "Searched", "Driver calls", "Result", "Allocator"];
+    table.push(Tone::Heading.row(columns(titles, width)));
+    table.extend(found.ranked().into_iter().map(|result| row(result, found.lower_bound, width, workload)));
 
-    let errors = found.results.iter().filter_map(|replay| replay.error.as_ref());
+    let errors = found.results.iter().filter_map(|result| result.replay.error.as_ref());
     let mut notes: Vec<Passage> = errors.map(|error| Tone::Warning.says(error)).collect();
-    if found.results.iter().any(|replay| replay.telling_mark().is_some()) {
+    if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
         notes.push(Tone::Dim.says("* The high-water mark, of a pool that is reserved whole or a plan that is not."));
     }
+    notes.push(Tone::Dim.says("Searched counts the free blocks that plain lists would have looked at."));
     if workload.ends_at_oom() {
         notes.push(Tone::Dim.says(ONLY_SO_FAR));
     }
     notes.extend(found.unfaithful.map(|why| Tone::Warning.says(unfaithful(why))));
     notes.extend(doubt(workload));
     notes.extend(caveats(workload, found.model));
-    spaced([vec![heading], table, notes])
+    spaced([vec![heading], table, overheads(found), partings(found, workload), notes])
 }
 
-fn columns(peak: &str, excess: &str, calls: &str, result: &str, allocator: &str) -> String {
-    format!("{peak:>11} {excess:>11} {calls:>12}  {result:<20} {allocator}")
+fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width: usize) -> String {
+    format!("{peak:>11} {excess:>11} {searched:>9} {calls:>13}  {result:<width$}  {allocator}")
 }
 
-fn row(replay: &Replay, lower_bound: u64, workload: &Workload) -> Passage {
-    let mark = replay.telling_mark();
+fn row(showing: &Showing, lower_bound: u64, width: usize, workload: &Workload) -> Passage {
+    let replay = &showing.replay;
     let peak = replay.footprint();
-    let shown = format!("{}{}", if mark.is_some() { "* " } else { "" }, Bytes(peak));
+    let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
     let calls = Count(replay.device_allocations).to_string();
-    let result = outcome(replay, workload);
-    if replay.passes() {
-        let excess = format!("+{}", percent(peak.saturating_sub(lower_bound), lower_bound));
-        Tone::Plain.row(columns(&shown, &excess, &calls, &result, &replay.allocator))
+    let (tone, excess) = if replay.passes() {
+        (Tone::Plain, format!("+{}", percent(peak.saturating_sub(lower_bound), lower_bound)))
     } else {
-        Tone::Bad.row(columns(&shown, "-", &calls, &result, &replay.allocator))
+        (Tone::Bad, "-".into())
+    };
+    let result = outcome(replay, workload);
+    tone.row(columns([&shown, &excess, &searched(showing.blocks_searched), &calls, &result, &replay.allocator], width))
+}
+
+pub(super) fn searched(blocks: Option<u64>) -> String {
+    blocks.map_or("unknown".into(), |blocks| Count(blocks).to_string())
+}
+
+/// A bar for each, all on one scale. Live bytes are left out, since they would dwarf the rest.
+fn overheads(found: &Comparison) -> Vec<Passage> {
+    const WIDTH: u64 = 20;
+    let parts = |overhead: Overhead| [("▒", overhead.padding), ("█", overhead.holes), ("░", overhead.idle)];
+    let total = |showing: &Showing| parts(showing.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
+    let finishers: Vec<&Showing> = found.ranked().into_iter().filter(|showing| showing.replay.passes()).collect();
+    let Some(most @ 1..) = finishers.iter().map(|showing| total(showing)).max() else { return Vec::new() };
+    let line = |bar: &str, [padding, holes, idle]: [&str; 3], allocator: &str| {
+        format!("{bar:<width$} {padding:>10} {holes:>10} {idle:>12}  {allocator}", width = WIDTH as usize + 2)
+    };
+    let mut passages =
+        vec![Tone::Heading.row(line("Overhead at its peak", ["▒ Padding", "█ Holes", "░ Idle cache"], "Allocator"))];
+    for showing in finishers {
+        let parts = parts(showing.overhead);
+        let cells =
+            |bytes: u64| ((bytes as f64 / most as f64 * WIDTH as f64).round() as usize).max(usize::from(bytes > 0));
+        let bar: String = parts.iter().map(|&(texture, bytes)| texture.repeat(cells(bytes))).collect();
+        let figures = parts.map(|(_, bytes)| Bytes(bytes).to_string());
+        passages.push(Tone::Plain.row(line(&bar, figures.each_ref().map(String::as_str), &showing.replay.allocator)));
+    }
+    passages
+}
+
+fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
+    let [first, others @ ..] = &found.results[..] else { return Vec::new() };
+    let mut passages = Vec::new();
+    for other in others.iter().filter(|other| first.replay.error.is_none() && other.replay.error.is_none()) {
+        let (own_name, first_name) = (&other.replay.allocator, &first.replay.allocator);
+        passages.push(Tone::Plain.says(match &other.parting {
+            None => format!("{own_name} puts every block where {first_name} does."),
+            Some(Parting { step, first, own }) => format!(
+                "{own_name} parts from {first_name} at {} {}, {}: it {}. The other {}.",
+                workload.step_noun(),
+                Count(*step as u64 + 1),
+                step_name(workload, *step),
+                deed(*own),
+                deed(*first)
+            ),
+        }));
+    }
+    passages
+}
+
+fn deed(deed: Deed) -> String {
+    match (deed.status, deed.block) {
+        (Status::Oom, _) => "runs out of memory".into(),
+        (Status::Rejected, _) => "is rejected".into(),
+        (Status::Ok, Some(block)) => {
+            let source = if deed.asks_device { ", fresh from the device" } else { "" };
+            format!("gives {} at {}{source}", Precise(block.size), place(block))
+        }
+        (Status::Ok, None) if deed.asks_device => "takes memory from the device".into(),
+        (Status::Ok, None) => "takes none".into(),
     }
 }

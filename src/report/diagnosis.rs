@@ -120,6 +120,11 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
              served. It may have come free only after the search, or the request may have been inside a private pool.",
             Bytes(block)
         ),
+        Diagnosis::Unknown(Puzzle::Declined(gap)) => format!(
+            "The program answered `oom` to {request}, though {} at a stretch is not handed out. Only it knows why: it may \
+             round, keep sizes apart, or not have merged that stretch.",
+            Bytes(gap)
+        ),
         Diagnosis::Unknown(Puzzle::NoCheckHolds) if oom.wanted.is_none() => format!(
             "A request for {request} failed with {cached} free. The file does not say why the allocator could take no more."
         ),
@@ -226,6 +231,7 @@ pub fn obstacle(obstacle: Obstacle) -> String {
         Obstacle::TurnedOff => "in an expandable segment, and the program has turned those off".into(),
         Obstacle::Pending => "pending on another stream".into(),
         Obstacle::Stranded => "stranded".into(),
+        Obstacle::Declined => "not used by the program".into(),
         Obstacle::Unknown => "unused, for a reason that the file does not show".into(),
     }
 }

@@ -15,7 +15,9 @@ pub mod json;
 mod launch;
 mod live;
 mod names;
+mod program;
 mod ranks;
+mod scorecard;
 mod shrunk;
 mod stages;
 mod tuning;
@@ -35,6 +37,7 @@ pub use names::{
     blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, step_name, tenant_name,
 };
 pub use ranks::{rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
+pub use scorecard::scorecard;
 pub use shrunk::annotate;
 pub use stages::stage;
 pub use tuning::tuning;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::{blame_name, headline};
 use crate::analysis::{Oom, Shrunk, Verdict};
 use crate::base::{Bytes, Count};
-use crate::engine::Setup;
 use crate::job::Job;
 use crate::workload::*;
 
@@ -19,7 +18,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     scenario.summary =
         format!("{steps} steps that fail as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
 
-    let setup = Setup::as_written(scenario.clone());
+    let setup = shrunk.setup_of(&scenario);
     let Ok(mut machine) = setup.start(setup.first()) else { return scenario };
     machine.run_to(&scenario.steps, steps);
     let Some(oom) = Oom::in_detail(&machine, &scenario, &Job::default()) else { return scenario };
@@ -39,7 +38,11 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     let verdict = Verdict::of(oom, &setup.first().spec(&scenario), &[], &scenario);
     marks.push(note(steps - 1, headline(&verdict, &scenario).text));
     marks.sort_by_key(|mark| mark.at);
-    marks.push(Mark { at: steps, kind: MarkKind::Expect(Arc::new(expected)) });
+    if shrunk.program.is_some() {
+        marks.insert(0, note(0, "This OOM is a program's, which no file can name. Add it with --program.".into()));
+    } else {
+        marks.push(Mark { at: steps, kind: MarkKind::Expect(Arc::new(expected)) });
+    }
     Workload { marks, ..scenario }
 }
 

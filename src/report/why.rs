@@ -1,6 +1,6 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
-use super::{Passage, Tone, launch};
+use super::{Passage, Tone, launch, program};
 use crate::alloc::{Choice, Cut, Event, Pass, Ratio, Reclaim, Refusal, Repair, Sizing};
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{Check, Failure, Machine};
@@ -37,6 +37,9 @@ pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
 /// What goes after them: why it was rejected, or what a launch did.
 pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
     let step = machine.last_step(workload);
+    if let Some(halt) = machine.halt() {
+        return program::halt(halt, machine, workload);
+    }
     let mut passages = Vec::new();
     match machine.failure {
         Some(Failure::Allocator(refusal)) => {
@@ -44,10 +47,14 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
                 passages.push(Tone::Bad.says(format!("Rejected: {text}")));
             }
             if machine.has_pool() && matches!(step, Some(Step::Load(_))) {
-                passages.push(Tone::Warning.says(
-                    "Scratch comes from the device, not from the pool. Leave it room with a smaller `pool:`, as in \
-                     paddle-best-fit,pool:1MiB.",
-                ));
+                let advice = match machine.spec.command() {
+                    Some(_) => "A program's pool is all of the device, and leaves it no room.".into(),
+                    None => {
+                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", machine.spec.kind.name)
+                    }
+                };
+                passages
+                    .push(Tone::Warning.says(format!("Scratch comes from the device, not from the pool. {advice}")));
             }
         }
         Some(Failure::Launch(rejection)) => {
@@ -99,6 +106,7 @@ fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
             vec![Tone::Warning.says(sentence(event, machine))]
         }
+        [Event::Answer { number }] => machine.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
         [Event::Split { block, .. }, _, .., Event::Split { taken, .. }] => vec![Tone::Plain.says(format!(
             "The {} block is halved {} times, down to {}. Each high half stays free, as the low half's buddy.",
             Precise(block.size),
@@ -131,6 +139,7 @@ fn rejection(refusal: Refusal) -> Option<String> {
         Refusal::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
         Refusal::AlignmentNotPowerOfTwo(align) => format!("an alignment must be a power of two, and {align} is not."),
         Refusal::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
+        Refusal::Halted => "the program has stopped.".into(),
         Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
     })
 }
@@ -167,6 +176,20 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             Precise(block.size),
             place(buddy),
             if free { "is wholly free" } else { "is not wholly free, so they stay apart" }
+        ),
+        Event::Answer { .. } => "The program answers.".into(),
+        Event::Give { block, gap } if block == gap => format!("That is all of a {} gap.", Precise(gap.size)),
+        Event::Give { block, gap } => {
+            format!("That is {} of a {} gap at {}.", Precise(block.size), Precise(gap.size), place(gap))
+        }
+        Event::TakeBack { block, gap } if block == gap => {
+            format!("The {} block at {} is no longer handed out.", Precise(block.size), place(block))
+        }
+        Event::TakeBack { block, gap } => format!(
+            "The {} block at {} is no longer handed out. With its neighbours that is a gap of {}, if the program merges them.",
+            Precise(block.size),
+            place(block),
+            Precise(gap.size)
         ),
         Event::Unmerged { .. } => "Merging is off, so it stays apart from the free block beside it.".into(),
         Event::Search { bin, last_bin, size, blocks, largest, found } => {

@@ -29,6 +29,8 @@ const MOST_HALVINGS: usize = 4;
 pub enum StageKind {
     Round,
     Search,
+    /// A program is asked, and answers.
+    Ask,
     Choose,
     Pass,
     Refuse,
@@ -108,6 +110,7 @@ impl StageKind {
         match self {
             Self::Round => "round",
             Self::Search => "search",
+            Self::Ask => "ask",
             Self::Choose => "choose",
             Self::Pass => "pass over",
             Self::Refuse => "refused",
@@ -133,6 +136,8 @@ impl StageKind {
         match event {
             Event::Round { .. } | Event::RoundToPower { .. } => Self::Round,
             Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } => Self::Search,
+            Event::Answer { .. } => Self::Ask,
+            Event::Give { .. } => Self::Place,
             Event::Choose { .. } => Self::Choose,
             Event::Pass { .. } => Self::Pass,
             Event::Refuse { .. } | Event::OverLimit { .. } | Event::GiveUp { .. } | Event::SkipFlush { .. } => {
@@ -150,6 +155,7 @@ impl StageKind {
             Event::Abandon { .. } => Self::Abandon,
             Event::Copy { .. } => Self::Copy,
             Event::Free { .. }
+            | Event::TakeBack { .. }
             | Event::Strand { .. }
             | Event::Hold { .. }
             | Event::Complete { .. }
@@ -226,7 +232,8 @@ impl Staging {
                 }
             }
         }
-        if !self.filed.is_empty() {
+        // How a program files its free blocks is unknown.
+        if !self.filed.is_empty() && merging != Merging::Unknown {
             self.stages.push(Stage { kind: StageKind::File, events: self.events.len()..self.events.len() });
         }
     }

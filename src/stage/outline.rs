@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::alloc::Refusal;
+use crate::alloc::{Halt, Refusal};
 use crate::engine::{Failure, Lane, Machine, Setup, StepFlags};
 use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
 
@@ -41,10 +41,10 @@ fn key(heap: &Heap, segment: SegmentId) -> Option<u32> {
 }
 
 impl Outline {
-    /// `None` for a run that is too long, or has too many segments.
-    pub fn of(setup: &Setup, lane: &Lane) -> Option<Self> {
+    /// Of the steps up to `end`. `None` if those are too many, or have too many segments.
+    pub fn of(setup: &Setup, lane: &Lane, end: usize) -> Option<Self> {
         let workload = &*setup.workload;
-        if workload.steps.len() > MOST_STEPS || lane.end.host.device.work() > MOST_WORK {
+        if end > MOST_STEPS || lane.end.host.device.work() > MOST_WORK {
             return None;
         }
         let mut machine = setup.start(&lane.subject).ok()?.silent();
@@ -68,11 +68,18 @@ impl Outline {
             if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure {
                 outline.refused = outline.refused.max(size);
             }
+            if let Some(&Halt::Wrong { block, .. }) = machine.halt()
+                && let Some(reach) = outline.segments.get_mut(&Some(block.segment))
+            {
+                // No fold may hide it.
+                reach.used = reach.used.max(block.end().min(reach.extent));
+                reach.borders.extend([block.offset, block.end()].map(|offset| offset.min(reach.extent)));
+            }
             if let Some(block) = machine.placed(workload) {
                 outline.note_buffer(heap, block);
                 sizes.push(heap[block].size.max(1));
             }
-            if machine.position == workload.steps.len() {
+            if machine.position == end {
                 sizes.sort_unstable();
                 outline.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
                 return Some(outline);

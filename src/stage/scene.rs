@@ -224,6 +224,8 @@ impl Scene {
                 self.put(block, taken(block))
             }
             Event::Free { block } | Event::Merge { block, .. } | Event::Map { block } => self.set(block, State::Free),
+            Event::Give { block, .. } => self.put(block, taken(block)),
+            Event::TakeBack { gap, .. } => self.set(gap, State::Free),
             Event::Unmap { block } => self.set(block, State::Unmapped),
             Event::Strand { block } => self.set(block, State::Stranded),
             Event::Pad { block, .. } | Event::Abandon { block } | Event::Hold { block, .. } => {

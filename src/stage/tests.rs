@@ -26,6 +26,11 @@ fn a_step_has_its_stages_in_order() {
         ("paddle-best-fit", "alloc a 1; free a", "free, look left, look right, merge, file"),
         ("paddle-best-fit", "alloc a 1; alloc b 1; free a", "free, look left, look right, file"),
         ("ge-caching", "alloc a 4GiB; free a; alloc b 8MiB", "search, refused, release, grow, place"),
+        ("textbook,fit:next", "alloc a 1", "search, choose, split, file"),
+        ("textbook,merge:false", "alloc a 1; free a", "free, check, file"),
+        ("buddy", "alloc a 700MiB", "round, search, choose, halve, halve, place, file"),
+        ("buddy", "alloc a 1", "search, choose, halve, place, file"),
+        ("buddy", "alloc a 1GiB; alloc b 2GiB; free a", "free, buddy, merge, buddy, file"),
         ("tf-arena", "alloc a 1; alloc b 8 align=64", "pad, place"),
         ("tflite-arena", "alloc a 64; commit; alloc b 64; commit", "check, grow, copy, release"),
     ] {
@@ -45,6 +50,21 @@ fn a_search_is_shown_on_the_bins_as_it_found_them() {
     };
     assert_eq!(fates(Moment::Stage(0)), [(0, Fate::Unseen), (4, Fate::TooSmall), (17, Fate::Fits), (10, Fate::Fits)]);
     assert_eq!(fates(Moment::Whole)[2..], [(17, Fate::Chosen), (10, Fate::Tied)]);
+}
+
+#[test]
+fn a_walk_reaches_only_the_blocks_from_its_start_to_its_choice() {
+    let holes = "alloc a 3; alloc w 1; alloc b 5; alloc x 1; alloc c 1; alloc y 1; alloc d 2; alloc z 6";
+    let steps = format!("{holes}; free d; alloc d 2; free d; free a; free b; free c; alloc new 3");
+    let fates = |fit: &str| {
+        let staging = last_step(&format!("textbook,fit:{fit},pool:20"), &steps);
+        let still = staging.still(Moment::Whole);
+        let mut found = still.found();
+        found.sort_by_key(|filed| filed.offset);
+        found.into_iter().map(|filed| Search::among(still.events).unwrap().fate(filed)).collect::<Vec<_>>()
+    };
+    assert_eq!(fates("first"), [Fate::Chosen, Fate::NotReached, Fate::NotReached, Fate::NotReached]);
+    assert_eq!(fates("worst"), [Fate::Smaller, Fate::Chosen, Fate::TooSmall, Fate::TooSmall]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Joins input, state, work and panels. It needs no terminal, so screenshots and tests drive the same code as a user.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::draw::{Picture, Target, Theme};
-use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, TimeCommand, Work};
+use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, Stamp, TimeCommand, Work};
 use super::{input, panels, work};
+use crate::alloc::Spec;
 use crate::base::Progress;
 use crate::engine::{Choices, Run};
 use crate::format::Limits;
@@ -39,6 +40,8 @@ pub struct Inspector {
     targets: Vec<Target<Command>>,
     /// Keys that came while work was under way.
     typed_ahead: VecDeque<Event>,
+    /// The files that the words of the programs name, as they were when last looked at.
+    program_files: HashMap<PathBuf, Stamp>,
 }
 
 impl Inspector {
@@ -61,12 +64,14 @@ impl Inspector {
         } else {
             Home::new(Vec::new(), Scores::default())
         };
+        let program_files = stamps(&preferences.choices.programs).collect();
         Self {
             app: App::new(work, preferences.choices, preferences.baseline, home, input::help_pages),
             theme: preferences.theme,
             limits: preferences.limits,
             targets: Vec::new(),
             typed_ahead: VecDeque::new(),
+            program_files,
         }
     }
 
@@ -192,14 +197,23 @@ impl Inspector {
         }
     }
 
-    /// Reads the file again if it has been written to. Returns whether it has.
+    /// Reads the file again if it has been written to, or a program has. Returns whether it does.
     pub(super) fn reload_if_changed(&mut self) -> bool {
-        let Some(files) = self.app.session().map(|session| session.files()) else { return false };
-        let Some(now) = files.source.as_deref().and_then(work::stamp) else { return false };
-        if files.seen == Some(now) || self.app.has_overlay() {
-            return false;
+        let Some(session) = self.app.session().filter(|_| !self.app.has_overlay()) else { return false };
+        let now = session.files().source.as_deref().and_then(work::stamp);
+        let mut has_changed = now.is_some() && now != session.files().seen;
+        for (path, stamp) in stamps(&session.run().setup.choices.programs) {
+            has_changed |= self.program_files.insert(path, stamp).is_some_and(|old| old != stamp);
         }
-        self.app.apply(Command::change(ChangeCommand::Reload(now)));
-        true
+        if has_changed {
+            self.app.apply(Command::change(ChangeCommand::Reload(now)));
+        }
+        has_changed
     }
+}
+
+/// Of each word of the programs that names a file.
+fn stamps(programs: &[Spec]) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    let files = programs.iter().flat_map(Spec::paths).filter(|path| path.is_file());
+    files.filter_map(|path| work::stamp(&path).map(|stamp| (path, stamp)))
 }

@@ -47,7 +47,7 @@ fn tight_workload(random: &mut Rng) -> Option<Workload> {
     }
     let capacity = Some(random.u64(150..500) * 2 * MIB);
     let mut workload = Workload { capacity, ..typed(SETTINGS[random.usize(..SETTINGS.len())], &lines.join("\n")) };
-    let failure = compare(&setup(&workload), &Progress::default()).unwrap().results[0].oom_at_step?;
+    let failure = compare(&setup(&workload), &Progress::default()).unwrap().results[0].replay.oom_at_step?;
     workload.truncate(failure + 1);
     Some(workload)
 }
@@ -56,7 +56,7 @@ fn tight_workload(random: &mut Rng) -> Option<Workload> {
 fn gets_past(workload: &Workload, line: &str) -> bool {
     let subjects = vec![Subject::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
     let setup = Setup::on(workload.clone().into(), Choices { subjects, ..Choices::default() }).unwrap();
-    compare(&setup, &Progress::default()).unwrap().results[0].passes()
+    compare(&setup, &Progress::default()).unwrap().results[0].replay.passes()
 }
 
 fn check_table(tuning: &Tuning) {

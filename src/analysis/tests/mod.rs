@@ -50,7 +50,7 @@ fn the_recorded_setting_replays_to_the_recorded_end() {
         let workload = mock(name);
         let found = compare(&setup(&workload), &Progress::default()).unwrap();
         assert_eq!(
-            (found.results[0].oom_at_step, found.results[0].peak_reserved),
+            (found.results[0].replay.oom_at_step, found.results[0].replay.peak_reserved),
             (workload.last_oom(), workload.evidence.peak_reserved()),
             "{name}"
         );
@@ -123,6 +123,7 @@ fn tune_finds_a_cure_and_a_true_boundary() {
         let subjects = vec![Subject::Allocator(best.spec.clone())];
         let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), ..Choices::default() };
         compare(&Setup::on(workload.clone().into(), choices).unwrap(), &progress).unwrap().results[0]
+            .replay
             .oom_at_allocation
             .is_some()
     };

@@ -78,7 +78,7 @@ fn the_rules_of_pools_are_inferred_well_enough_to_replay() {
         assert_eq!((model.matched, model.surprises, model.repairs), (model.allocations, 0, 0), "{name}");
         assert_eq!(workload.warnings, [""; 0], "{name}");
         let tight = Workload { capacity: Some(found.peak.reserved), ..workload.clone() };
-        let replay = &compare(&setup(&tight), &Progress::default()).unwrap().results[0];
+        let replay = &compare(&setup(&tight), &Progress::default()).unwrap().results[0].replay;
         let grown = workload.steps.iter().filter(|step| step.op() == "segment_alloc").count() as u64;
         assert_eq!((replay.peak_reserved, replay.device_allocations), (found.peak.reserved, grown), "{name}");
     }
@@ -98,7 +98,7 @@ fn a_limit_is_blamed_only_on_evidence() {
 fn a_refusal_with_a_little_free_is_replayed_and_shrunk() {
     let workload = failure(1024, 13 * MIB, Value::Null);
     let found = compare(&setup(&workload), &Progress::default()).unwrap();
-    assert_eq!((found.results[0].oom_at_step, found.unfaithful), (Some(2), None));
+    assert_eq!((found.results[0].replay.oom_at_step, found.unfaithful), (Some(2), None));
     let shrunk = shrink(&setup(&workload), &Progress::default()).unwrap();
     assert!(shrunk.is_reproduced_by(&shrunk.scenario));
 }

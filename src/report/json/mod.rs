@@ -5,9 +5,10 @@ mod explain;
 mod fit;
 mod replays;
 mod step;
+mod stop;
 
 pub use difference::difference;
 pub use explain::{Devices, explanation};
 pub use fit::{Recording, fitting};
-pub use replays::{comparison, tuning};
+pub use replays::{WorkloadJson, comparison, scorecard, tuning};
 pub use step::step;

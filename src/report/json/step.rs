@@ -1,7 +1,10 @@
 //! The JSON of `run`: one step on one allocator.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
+use super::stop::{StopJson, stop_json};
 use crate::alloc::Event;
 use crate::device::{THREADS, blocks_for};
 use crate::engine::{Check, Failure, Machine, Measured, Subject};
@@ -24,6 +27,10 @@ pub struct StepJson<'a> {
     events: &'a [Event],
     #[serde(flatten)]
     failure: Option<FailureJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comment: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stopped: Option<StopJson>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     failed_checks: Vec<&'a Check>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,7 +85,7 @@ pub fn step<'a>(
     let placement = machine.placement(workload);
     let effect = machine.effect.as_deref();
     let failure = machine.failure.map(|failure| FailureJson {
-        reason: failure.reason(),
+        reason: machine.reason().unwrap_or(failure.reason()),
         index: match failure {
             Failure::Launch(rejection) => rejection.index(),
             Failure::Allocator(_) => None,
@@ -96,11 +103,21 @@ pub fn step<'a>(
         high_water: machine.high_water(),
         events: &machine.host.events,
         failure,
+        comment: comment(machine),
+        stopped: machine.stop().map(|stop| stop_json(&stop, workload)),
         failed_checks: checks.iter().filter(|check| !check.holds()).collect(),
         values: effect.and_then(|effect| effect.values.as_deref()),
         hazards: effect.and_then(|effect| hazards(effect, workload)),
         launch: effect.and_then(|effect| launch(effect, card)),
     }
+}
+
+/// What a program said after its last answer in the step.
+fn comment(machine: &Machine) -> Option<Arc<str>> {
+    machine.host.events.iter().rev().find_map(|event| match *event {
+        Event::Answer { number } => machine.policy().exchange(number)?.comment,
+        _ => None,
+    })
 }
 
 /// A launch always has the list, and another step only if it did harm.

@@ -19,8 +19,11 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (None, _) => Box::new(line::verbs().map(String::from)),
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
         (Some("what-if"), _) => Box::new(settings().into_iter().chain(allocators)),
+        (Some("rule"), Some(session)) => {
+            Box::new(session.machine().spec.kind.examples.iter().map(|&option| option.to_owned()))
+        }
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
-        (Some("save" | "diff"), _) => Box::new(files(word).into_iter()),
+        (Some("save" | "diff" | "program"), _) => Box::new(files(word).into_iter()),
         (Some("gpu"), Some(session)) => {
             Box::new(session.files().gpus.iter().map(|workload| workload.evidence.gpu().to_string()))
         }

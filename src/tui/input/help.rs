@@ -2,7 +2,7 @@
 
 use super::keys::GROUPS;
 use super::line::COMMANDS;
-use crate::alloc::{KINDS, Kind};
+use crate::alloc::{KINDS, Kind, PROGRAM_KIND};
 use crate::format::scenario::VERBS;
 use crate::report::{Passage, Tone, spaced};
 use crate::tui::state::Page;
@@ -17,9 +17,8 @@ const LEGEND: [(&str, &str); 6] = [
 ];
 
 pub fn pages() -> Vec<Page> {
-    let page = |title: &str, passages| Page { title: title.into(), passages };
-    let mut pages = vec![page("Keys", keys()), page("Typing", commands())];
-    pages.extend(KINDS.map(|kind| page(kind.name, allocator(kind))));
+    let mut pages = vec![Page::new("Keys", keys()), Page::new("Typing", commands())];
+    pages.extend(KINDS.into_iter().chain([&PROGRAM_KIND]).map(|kind| Page::new(kind.name, allocator(kind))));
     pages
 }
 
@@ -68,5 +67,9 @@ fn legend() -> Vec<Passage> {
 fn allocator(kind: &Kind) -> Vec<Passage> {
     let rules = (1..).zip(kind.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
     let options = Tone::Dim.says(format!("Options, as `:rule` takes them: {}", kind.examples.join("  ")));
-    spaced([section(&format!("{}: {}", kind.name, kind.source), rules), vec![options], legend()])
+    spaced([
+        section(&format!("{}: {}", kind.name, kind.source), rules),
+        Vec::from_iter((!kind.examples.is_empty()).then_some(options)),
+        legend(),
+    ])
 }

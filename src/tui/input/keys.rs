@@ -100,6 +100,7 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Reading [Usually 0 "page"] "" { "← h" => Command::Pager(Pager::Turn(Back)), "→ l tab" => Command::Pager(Pager::Turn(Forward)) }
     Reading [Usually 0 "scroll"] "" { "↑ k" => Command::Pager(Pager::Scroll(Back)), "↓ j" => Command::Pager(Pager::Scroll(Forward)) }
     Reading [] "" { "pgup" => Command::Pager(Pager::ScrollFar(Back)), "pgdn space" => Command::Pager(Pager::ScrollFar(Forward)) }
+    Reading [] "" { "d" => Command::Follow }
     Reading [Usually 0 "close"] "" { "esc q ? enter" => Command::Escape }
     Waiting [Usually 0 "cancel"] "" { "esc" => Command::Escape }
     Waiting [Usually 0 "quit"] "" { "q" => Command::Quit }
@@ -138,7 +139,7 @@ const TIME: &[Binding] = table! {
     Inspecting [] "likewise a merge" { "m" => next(Landmark::Merge, Forward), "M" => next(Landmark::Merge, Back) }
     Inspecting [] "likewise a new segment (a reservation)" { "r" => next(Landmark::Reserve, Forward), "R" => next(Landmark::Reserve, Back) }
     Inspecting [] "likewise a fault: a hazard or a rejection" { "f" => next(Landmark::Fault, Forward), "F" => next(Landmark::Fault, Back) }
-    Inspecting [SideBySide 2 "differ"] "likewise a step where one allocator reserves or fails and another does not"
+    Inspecting [SideBySide 2 "differ"] "likewise a step where two allocators first part, or one reserves or fails and another does not"
         { "d" => next(Landmark::Difference, Forward), "D" => next(Landmark::Difference, Back) }
 };
 
@@ -162,7 +163,7 @@ const CHANGES: &[Binding] = table! {
     Inspecting [] "redo it" { "ctrl-r" => Command::change(Change::Redo) }
     Inspecting [Edited 4 "undo all"] "undo all changes, back to where you left the file" { "U" => Command::change(Change::UndoAll) }
     Inspecting [SideBySide 2 "allocator"] "look into the next allocator; with only one, choose others" { "a" => Command::Session(Session::NextLane) }
-    Inspecting [Recorded 4 "what if"] "what if: another setting, beside this run" { "w" => Command::Session(Session::SuggestWhatIf) }
+    Inspecting [Recorded 4 "what if"] "what if: another setting or rule, beside this run" { "w" => Command::Session(Session::SuggestWhatIf) }
     Inspecting [Recorded 4 "tune"] "tune: search PyTorch's settings" { "T" => Command::Session(Session::Tune) }
     Inspecting [Ranks 1 "ranks"] "all the ranks of the job" { "A" => Command::Ranks(Ranks::Show) }
     Inspecting [] "mark this moment, so that the Tree shows what differs from it; again drops the mark" { "'" => Command::Session(Session::Mark) }

@@ -1,6 +1,6 @@
 //! What a line typed after `:` means.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::alloc::{Spec, USUALLY_TUNED};
 use crate::base::unknown;
@@ -19,10 +19,13 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 15] = [
+pub const COMMANDS: [LineHelp; 18] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is one of each kind, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
+    help("rule", "OPTION…", "change a rule of this allocator, such as fit:best, and keep the old run beside the new"),
+    help("program", "[COMMAND]", "run an allocator of your own beside these; with no command, drop it"),
+    help("compare", "", "rank these allocators, and say where they part"),
     help("tune", "", "search PyTorch's settings"),
     help("explain", "", "the whole report"),
     help("goto", "N", "go to a step; a bare number does too"),
@@ -62,11 +65,15 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("allocator" | "allocators", _) => {
             Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
-        ("capacity" | "whatif" | "open" | "diff" | "answer", "") => return Err(misused()),
+        ("capacity" | "whatif" | "open" | "diff" | "answer" | "rule", "") => return Err(misused()),
         ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
         ("whatif", _) => {
             Command::change(ChangeCommand::WhatIf(specs(rest, |text| Spec::parse_setting(text, USUALLY_TUNED))?))
         }
+        ("rule", _) => Command::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
+        ("program", "") => Command::change(ChangeCommand::Programs(Vec::new())),
+        ("program", _) => Command::change(ChangeCommand::Programs(vec![program(rest)?])),
+        ("compare", "") => Command::Session(SessionCommand::Compare),
         ("tune", "") => Command::Session(SessionCommand::Tune),
         ("explain", "") => Command::Session(SessionCommand::Explain),
         ("goto", _) => seek(rest).ok_or_else(misused)?,
@@ -94,6 +101,14 @@ fn specs<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Vec<T>, 
     text.replace(", ", ",").split_whitespace().map(parse).collect()
 }
 
+/// The quotes that a shell needs around the whole command are not needed here, and are forgiven.
+fn program(text: &str) -> Result<Spec, String> {
+    match shlex::split(text).as_deref() {
+        Some([whole]) if !Path::new(whole).is_file() => Spec::program(whole),
+        _ => Spec::program(text),
+    }
+}
+
 /// No shell has been at it, so quotes and `~` are still there.
 pub fn path(text: &str) -> PathBuf {
     let text = text.trim_matches(['"', '\'']);
@@ -103,8 +118,14 @@ pub fn path(text: &str) -> PathBuf {
     }
 }
 
-/// Random lines must not read or write whatever they happen to name.
+/// Random lines must not read, write or run whatever they happen to name.
 #[cfg(any(test, fuzzing))]
 pub fn touches_files(line: &str) -> bool {
-    matches!(parse(line), Ok(Command::Open(_) | Command::Session(SessionCommand::Save(_) | SessionCommand::Diff(_))))
+    matches!(
+        parse(line),
+        Ok(Command::Open(_)
+            | Command::Session(
+                SessionCommand::Save(_) | SessionCommand::Diff(_) | SessionCommand::Change(ChangeCommand::Programs(_))
+            ))
+    )
 }

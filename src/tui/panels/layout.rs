@@ -67,6 +67,8 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
     let split = if session.view().enlarged {
         One(focus)
+    } else if session.machine().halt().is_some() {
+        halted(area, session, side, is_tall)
     } else if session.shows_job() && is_tall {
         tall_job(area, session)
     } else if session.shows_job() {
@@ -151,6 +153,20 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
         }
     }
     Split::Several(Direction::Vertical, bands)
+}
+
+/// At a program's wrong answer or its last words, which must be read whole.
+///
+/// ```text
+///  ┌ Map ────────────────┐
+///  ├ Why ────────┬ Steps ┤   on a short screen, Why alone
+///  └─────────────┴───────┘
+/// ```
+fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
+    let width = if is_tall { area.width - side } else { area.width };
+    let height = why_rows(session, width).max(area.height / 3).min(area.height * 3 / 5);
+    let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };
+    rows([(Fill(1), One(Panel::Map)), (holding(height), words)])
 }
 
 /// For a recording.

@@ -22,7 +22,7 @@ pub struct App {
     card: CardReadings,
     /// The lines typed so far, each with its `:` or `/`.
     history: Vec<String>,
-    /// What the command line chose. It is for the first file only.
+    /// What the command line chose. It is for the first file only, but for its programs.
     first_choices: Choices,
     /// Likewise, the other run to compare it with.
     first_baseline: Option<PathBuf>,
@@ -230,6 +230,14 @@ impl App {
             }
             Command::Ranks(command) => self.among_ranks(command)?,
             Command::Line(command) => self.in_line(command),
+            Command::Follow => {
+                if let Overlay::Pager(pager) = &self.overlay
+                    && let Some(position) = pager.pages()[pager.current()].leads_to
+                {
+                    self.overlay = Overlay::None;
+                    return self.try_apply(Command::time(TimeCommand::Seek(position)));
+                }
+            }
             Command::Pager(command) => {
                 if let Overlay::Pager(pager) = &mut self.overlay {
                     pager.apply(command);
@@ -399,7 +407,8 @@ impl App {
         match (outcome, &mut self.screen) {
             (Outcome::Opened { revision, files }, _) => {
                 self.home.remember(&files);
-                self.first_choices = Choices::default();
+                self.first_choices =
+                    Choices { programs: revision.run().setup.choices.programs.clone(), ..Choices::default() };
                 // A recording's warnings are in Why, with its verdict.
                 let workload = revision.workload();
                 let warning = workload.warnings.first().filter(|_| !workload.evidence.is_recorded());
@@ -426,17 +435,20 @@ impl App {
                 };
                 self.ask(text, Deed::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
             }
-            (Outcome::Saved { path, stamp, steps, loss }, Screen::Session(session)) => {
+            (Outcome::Saved { path, stamp, steps, loss, lacks_program }, Screen::Session(session)) => {
                 let steps = count_of(steps, "step");
                 let file = path.display();
                 // What is lost comes first, since a narrow footer cuts the end off.
-                let told = match loss {
+                let mut told = match loss {
                     None => format!("Saved {steps} to {file}."),
                     Some(Loss::Oom) => format!("Saved, but a replay does not have the same OOM: {steps} in {file}."),
                     Some(Loss::EarlierOoms(count)) => {
                         format!("Saved with the last OOM, but not {count} caught before it: {steps} in {file}.")
                     }
                 };
+                if lacks_program {
+                    told += " The program is left out, since opening a file never runs one.";
+                }
                 session.note_saved(SaveTarget { path, stamp });
                 self.say(told);
             }
@@ -448,8 +460,9 @@ impl App {
                 let wish = session.adopt_fork(revision);
                 self.grant(wish);
             }
-            (Outcome::Reran { revision, is_what_if }, Screen::Session(session)) => {
-                session.adopt_rerun(revision, is_what_if)
+            (Outcome::Reran { revision, purpose }, Screen::Session(session)) => {
+                self.first_choices.programs = revision.run().setup.choices.programs.clone();
+                session.adopt_rerun(revision, purpose)
             }
             // That comes back another way.
             (Outcome::Refreshed { .. }, _) => {}

@@ -30,6 +30,8 @@ pub enum Command {
     Ranks(RanksCommand),
     Line(LineCommand),
     Pager(PagerCommand),
+    /// Closes the page that is up, and goes to the step that it names.
+    Follow,
     Menu(MenuCommand),
     Session(SessionCommand),
 }
@@ -102,6 +104,7 @@ pub enum SessionCommand {
     Diff(PathBuf),
     Explain,
     Tune,
+    Compare,
     /// Opens the `:` line with a likely setting to try.
     SuggestWhatIf,
 }
@@ -162,9 +165,13 @@ pub enum ChangeCommand {
     FreePicked,
     Allocators(Vec<Spec>),
     WhatIf(Vec<Spec>),
+    /// Options for the allocator that is looked into. The result runs beside it.
+    Rule(String),
+    /// In place of the programs that run now.
+    Programs(Vec<Spec>),
     Capacity(Capacity),
-    /// The watcher's: the file is now like this.
-    Reload(Stamp),
+    /// The watcher's: the file or a program has changed, and the file is now like this.
+    Reload(Option<Stamp>),
     Undo,
     Redo,
     UndoAll,

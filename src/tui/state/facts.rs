@@ -16,6 +16,8 @@ pub struct Facts {
     pub peak_without_oom: Option<usize>,
     /// Likewise.
     pub forewarnings: Vec<Forewarning>,
+    /// Likewise, the position at which each allocator first parts from the first.
+    pub partings: Vec<usize>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
     /// The positions at which a question is asked.

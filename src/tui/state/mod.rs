@@ -41,4 +41,4 @@ pub use selection::{address_of, ordered_segments, stepped_block};
 pub use session::Session;
 pub use tree::{Folds, TreeRow};
 pub use view::{Colouring, Fitted, Order, Panel, View};
-pub use work::{Clash, MayReplace, Outcome, Ticket, Work};
+pub use work::{Clash, MayReplace, Outcome, Purpose, Ticket, Work};

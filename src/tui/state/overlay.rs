@@ -49,6 +49,14 @@ impl Busy {
 pub struct Page {
     pub title: String,
     pub passages: Vec<Passage>,
+    /// A position that it names.
+    pub leads_to: Option<usize>,
+}
+
+impl Page {
+    pub fn new(title: &str, passages: Vec<Passage>) -> Self {
+        Self { title: title.into(), passages, leads_to: None }
+    }
 }
 
 /// Pages to read, such as the help.

@@ -52,14 +52,14 @@ impl Playback {
     /// Where the next frame is. It never skips an OOM.
     pub(super) fn next_position(self, revision: &Revision) -> usize {
         let from = revision.position();
-        let last = (from + self.steps_per_second().div_ceil(FRAMES_PER_SECOND)).min(revision.run().steps());
+        let last = (from + self.steps_per_second().div_ceil(FRAMES_PER_SECOND)).min(revision.run().end());
         (from + 1..=last).find(|&position| is_oom(revision, position)).unwrap_or(last)
     }
 
     /// Play stops at the end, at an OOM and at a question.
     pub(super) fn stop_if_due(&mut self, revision: &Revision) {
         let run = revision.run();
-        let is_due = run.position() == run.steps() || is_oom(revision, run.position()) || revision.question().is_some();
+        let is_due = run.position() == run.end() || is_oom(revision, run.position()) || revision.question().is_some();
         if is_due && revision.stage().is_none() {
             self.is_playing = false;
         }

@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use super::facts::Facts;
 use super::story::Story;
 use super::{Landmark, Way};
-use crate::analysis::{Blame, Holdings, forewarnings};
+use crate::analysis::{Blame, Holdings, forewarnings, partings};
 use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
@@ -46,13 +46,15 @@ impl Revision {
 
     fn with_facts(run: Run, mut facts: Facts) -> Self {
         facts.forewarnings = forewarnings(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
+        let found = partings(&run.setup, &Progress::default()).unwrap_or_default();
+        facts.partings = found.into_iter().flatten().map(|parting| parting.step + 1).collect();
         let is_as_recorded = run.lanes[0].machine.is_following() && run.workload().stated_totals().is_some();
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
         }
         // One recording alone is drawn as it is, since its idle memory is often the point.
         let is_outlined = run.lanes.len() > 1 || !run.workload().evidence.is_recorded();
-        let outline = |lane: &Lane| if is_outlined { Outline::of(&run.setup, lane) } else { None };
+        let outline = |lane: &Lane| if is_outlined { Outline::of(&run.setup, lane, run.end()) } else { None };
         Self {
             outlines: run.lanes.iter().map(outline).collect(),
             stagings: run.lanes.iter().map(|_| OnceCell::new()).collect(),
@@ -194,7 +196,11 @@ impl Revision {
             Landmark::Phase => (self.nearest(self.facts.job.phases.iter().map(|phase| phase.start), way), "phase"),
             Landmark::Iteration => (self.nearest(self.facts.job.iteration_starts().into_iter(), way), "iteration"),
             Landmark::Difference => {
-                (self.run.find(forward, |at| self.run.differs_at(at)), "step at which the allocators differ")
+                let partings = &self.facts.partings;
+                let next = self.run.find(forward, |at| partings.contains(&at) || self.run.differs_at(at));
+                // From beyond the last, it goes round to the first.
+                let first = partings.iter().copied().min().filter(|&first| forward && first < self.position());
+                (next.or(first), "step at which the allocators differ")
             }
         };
         found.ok_or(format!("There is no {} {name}.", if forward { "later" } else { "earlier" }))
@@ -227,7 +233,7 @@ impl Revision {
         let position = self.position();
         match (way, self.stage()) {
             (Way::Forward, Some(index)) => self.show_stage(Some(index + 1)),
-            (Way::Forward, None) if position == self.run.steps() => {}
+            (Way::Forward, None) if position == self.run.end() => {}
             (Way::Forward, None) => {
                 self.seek(position + 1);
                 self.show_stage(Some(0));
@@ -253,6 +259,16 @@ impl Revision {
             self.tree.take();
         }
         is_other
+    }
+
+    /// Looks into the first program, if there is any, and goes to where one stops.
+    pub(super) fn turn_to_program(&mut self) {
+        let first = self.run.lanes.len() - self.run.setup.choices.programs.len();
+        self.look_into(first);
+        if let Some((lane, position)) = self.run.first_stop() {
+            self.look_into(lane);
+            self.seek(position);
+        }
     }
 
     pub(super) fn choose_main_lines_anew(&mut self) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Highlight, Order, Revision, Way};
-use crate::alloc::Event;
+use crate::alloc::{Event, Flaw, Halt};
 use crate::engine::Lane;
 use crate::heap::{BinId, Block, BlockId, Chart, Heap, SegmentId, Span, State, Tenant};
 use crate::workload::Workload;
@@ -223,6 +223,9 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
     if let Some(placed) = machine.placed(workload) {
         return Some(placed);
     }
+    if let Some(&Halt::Wrong { flaw: Flaw::Overlap { tenant, .. }, .. }) = machine.halt() {
+        return machine.heap().buffer(tenant.buffer).block;
+    }
     if machine.failure.is_some() || machine.position == 0 {
         return None;
     }
@@ -230,6 +233,7 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
     let acted_on = machine.host.events.iter().rev().find_map(|event| match *event {
         Event::Free { block }
         | Event::Merge { block, .. }
+        | Event::TakeBack { block, .. }
         | Event::Strand { block }
         | Event::Hold { block, .. }
         | Event::LetGo { block }

@@ -38,11 +38,11 @@ pub enum Work {
         files: Files,
         choices: Choices,
     },
-    /// The same steps on other allocators or another device. A what-if is only a look, and leaves nothing to save.
+    /// The same steps on other allocators or another device.
     Rerun {
         workload: Arc<Workload>,
         choices: Choices,
-        is_what_if: bool,
+        purpose: Purpose,
     },
     /// Adds typed steps at the run's position, in place of the later ones.
     Append {
@@ -56,11 +56,21 @@ pub enum Work {
     Tune {
         setup: Setup,
     },
+    Compare {
+        setup: Setup,
+    },
     Save {
         setup: Setup,
         path: PathBuf,
         may_replace: MayReplace,
     },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Edit,
+    /// Into this lane, or the last. It leaves nothing to save.
+    Look(usize),
 }
 
 /// Which file a save may write over without asking.
@@ -91,7 +101,7 @@ pub enum Outcome {
     },
     Reran {
         revision: Revision,
-        is_what_if: bool,
+        purpose: Purpose,
     },
     Appended(Revision),
     Report(Page),
@@ -100,6 +110,7 @@ pub enum Outcome {
         stamp: Option<Stamp>,
         steps: usize,
         loss: Option<Loss>,
+        lacks_program: bool,
     },
     /// Nothing was written, since that would lose something.
     NotSaved {

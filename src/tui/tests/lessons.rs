@@ -1,7 +1,7 @@
 //! What a student sees: stages, pictures, questions and scores.
 
 use super::{app, press, sandbox, screen, shows};
-use crate::format::built_in_names;
+use crate::format::COURSE;
 use crate::tui::state::{Command, TimeCommand};
 use crate::tui::{Inspector, Panel};
 
@@ -153,12 +153,12 @@ fn the_start_screen_has_the_score_of_first_answers() {
     shows(&mut app, "1 of 2 right");
     press(&mut app, &["G", "esc"]);
     shows(&mut app, "✓ 1/2");
-    shows(&mut app, "1 of 22 lessons done");
+    shows(&mut app, "1 of 26 lessons done");
 }
 
 #[test]
 fn every_stage_of_every_lesson_is_drawn_and_its_words_fit() {
-    for name in built_in_names().filter(|name| !name.starts_with("mock")) {
+    for &(name, _) in COURSE.iter().flat_map(|(_, lessons)| *lessons) {
         let mut app = app(name, &[]);
         assert_eq!(app.run().unwrap().workload().warnings, [""; 0], "{name}");
         let mut last = String::new();

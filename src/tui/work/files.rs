@@ -41,7 +41,7 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 
 /// The error names the file.
 pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
-    let built = Setup::new(&files.gpus, choices).and_then(|setup| Revision::build(setup, progress));
+    let built = Setup::new(&files.gpus, &choices.afresh()).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
         Some(path) => format!("{}: {error}", path.display()),
         None => error.to_string(),
@@ -64,7 +64,8 @@ pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Pr
         return Ok(Outcome::NotSaved { setup, path, clash });
     }
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
-    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss })
+    let lacks_program = !setup.choices.programs.is_empty();
+    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss, lacks_program })
 }
 
 fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {

@@ -13,7 +13,7 @@ pub use files::stamp;
 use ranks::Loaded;
 
 use super::state::{Baseline, Group, Outcome, Page, Revision, Work};
-use crate::analysis::{explain, peak, tune};
+use crate::analysis::{compare, explain, peak, tune};
 use crate::base::Progress;
 use crate::engine::{self, Choices, Run, Setup, reader};
 use crate::format::{Limits, scenario};
@@ -63,15 +63,16 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
         Work::SwitchGpu { files, choices } => {
             Outcome::Entered { revision: files::run(&files, &choices, progress)?, files }
         }
-        Work::Rerun { workload, choices, is_what_if } => {
-            Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, is_what_if }
+        Work::Rerun { workload, choices, purpose } => {
+            Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, purpose }
         }
         Work::Append { run, line } => Outcome::Appended(append(&run, &line, limits, progress)?),
         Work::Explain { setup, file } => {
             let passages =
                 report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
-            Outcome::Report(Page { title: "Explain".into(), passages })
+            Outcome::Report(Page::new("Explain", passages))
         }
+        Work::Compare { setup } => Outcome::Report(comparison_page(&setup, progress)?),
         Work::Tune { setup } => Outcome::Report(tuning_page(&setup, progress)?),
         Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
     })
@@ -90,5 +91,16 @@ fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
     if let Some(chosen) = found.recommended() {
         text.conclusion.push(Tone::Dim.says(format!("To watch it beside this run, type `:what-if {}`.", chosen.spec)));
     }
-    Ok(Page { title: "Tune".into(), passages: report::spaced([text.conclusion, text.table]) })
+    Ok(Page::new("Tune", report::spaced([text.conclusion, text.table])))
+}
+
+fn comparison_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
+    let found = compare(setup, progress)?;
+    let leads_to = found.results.iter().filter_map(|result| Some(result.parting.as_ref()?.step + 1)).min();
+    let hint = match leads_to {
+        Some(_) => "Press d to go to the first step at which they part.",
+        None => "Add other allocators with `:allocator`, `:rule` or `:program`.",
+    };
+    let passages = report::spaced([report::comparison(&found, &setup.workload), vec![Tone::Good.says(hint)]]);
+    Ok(Page { leads_to, ..Page::new("Compare", passages) })
 }

@@ -122,11 +122,14 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
         let piece = still.now.numbered(filed.segment).and_then(|tract| tract.piece_at(filed.offset));
         piece.is_none_or(|piece| piece.state != State::Free)
     });
-    let has_split = still.is_some_and(|still| still.events.iter().any(|event| matches!(event, Event::Split { .. })));
+    let has = |test: fn(&Event) -> bool| still.is_some_and(|still| still.events.iter().any(test));
+    let is_given = has(|event| matches!(event, Event::Give { .. }));
+    let has_split = is_given || has(|event| matches!(event, Event::Split { .. }));
     let (sign, word, paint) = match (entry.change, entry.fate) {
         (_, Some(Fate::Chosen)) => ("✓", "chosen", Paint::Step),
         (Change::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
         (Change::Arrives, _) => ("+", "filed", Paint::Good),
+        (Change::Leaves, _) if is_given => ("✓", "chosen", Paint::Step),
         (Change::Leaves, _) if is_released => ("-", "released", Paint::Warning),
         (Change::Leaves, _) => ("-", "merged", Paint::Step),
         (_, Some(Fate::TooSmall)) => ("✕", "too small", Paint::Bad),

@@ -1,7 +1,7 @@
 //! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
 
 use super::palette::Palette;
-use crate::alloc::{Event, Marker, Merging};
+use crate::alloc::{Event, Halt, Marker, Merging};
 use crate::engine::Machine;
 use crate::heap::{Backing, Heap, Span};
 use crate::launch::{Access, Effect};
@@ -66,6 +66,10 @@ pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
     }
     for event in machine.host.events.iter().rev().take(MOST) {
         all.event(*event);
+    }
+    if let Some(halt @ &Halt::Wrong { block, .. }) = machine.halt() {
+        let label = halt.reason().replace('_', " ");
+        all.add(halt.collision().unwrap_or(block), '▲', &label, Paint::Bad, Some('▞'));
     }
     if let Some(effect) = &machine.effect {
         all.effect(effect);

@@ -1,9 +1,10 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
+mod changes;
 mod live;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::facts::Facts;
@@ -13,10 +14,10 @@ use super::quiz::{Answer, Grade};
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
-use crate::alloc::{Spec, USUALLY_TUNED};
+use crate::alloc::USUALLY_TUNED;
 use crate::base::{Bytes, Count, count_of};
-use crate::engine::{Choices, Lane, Machine, Run, Subject};
-use crate::format::{lesson_after, scenario};
+use crate::engine::{Choices, Lane, Machine, Run};
+use crate::format::lesson_after;
 use crate::heap::{BlockId, Chart};
 use crate::job;
 use crate::report::{Passage, Tone};
@@ -215,6 +216,7 @@ impl Session {
             let otherwise = || if revision.is_running() { usize::MAX } else { revision.run().peak(0) };
             revision.seek(after_oom.unwrap_or_else(otherwise));
         }
+        revision.turn_to_program();
         let is_at_now = revision.is_running() && revision.workload().last_oom().is_none();
         let mut view = View::default();
         if revision.facts().job.is_known {
@@ -252,7 +254,7 @@ impl Session {
                 if let Some(name) = self.next_lesson() {
                     return Ok(Wish::Leave(Box::new(Work::Open {
                         path: Some(name.into()),
-                        choices: Choices::default(),
+                        choices: Choices { programs: self.run().setup.choices.programs.clone(), ..Choices::default() },
                     })));
                 }
             }
@@ -266,7 +268,7 @@ impl Session {
             }
             SessionCommand::Diff(path) => return Ok(start(Work::Baseline(path))),
             SessionCommand::Save(path) => return self.save(path),
-            SessionCommand::Explain | SessionCommand::Tune if self.question().is_some() => {
+            SessionCommand::Explain | SessionCommand::Tune | SessionCommand::Compare if self.question().is_some() => {
                 return Err("That report would tell the answer. Answer first, or skip with →.".into());
             }
             SessionCommand::Explain => {
@@ -274,12 +276,22 @@ impl Session {
                 return Ok(start(Work::Explain { setup: self.run().setup.only(self.lane_index()), file }));
             }
             SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.clone() })),
+            SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.clone() })),
+            SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Wish::Prompt(line)),
             SessionCommand::SuggestWhatIf => {
                 let tunables = self.run().setup.first().spec(self.workload()).tunables().or(USUALLY_TUNED.tunables);
                 return Ok(Wish::Prompt(format!(":what-if {}", tunables.map_or("", |tunables| tunables.first_to_try))));
             }
         }
         Ok(Wish::Nothing)
+    }
+
+    /// For an allocator that has rules to change, and no settings that `tune` knows.
+    fn likely_rule(&self) -> Option<String> {
+        let spec = &self.machine().spec;
+        let is_new = |example: &&&str| spec.each_option().all(|own| own != **example);
+        let example = spec.kind.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
+        Some(format!(":rule {example}"))
     }
 
     /// Drops the stage, or else the pick, or else the zoom. Returns whether there was any.
@@ -331,8 +343,13 @@ impl Session {
 
     fn move_in_time(&mut self, command: TimeCommand) -> Result<Wish, String> {
         let position = self.run().position();
-        let steps = self.run().steps();
+        let steps = self.run().end();
         match command {
+            TimeCommand::Step(Way::Forward)
+                if self.run().first_stop().is_some() && position == steps && self.revision().stage().is_none() =>
+            {
+                return Err("The program has stopped here, so there is no next step. `:program` alone drops it.".into());
+            }
             // From the middle of a step, forward finishes it.
             TimeCommand::Step(Way::Forward) if self.revision().stage().is_some() => self.seek(position),
             TimeCommand::Stage(way) => self.move_by_stage(way),
@@ -485,125 +502,5 @@ impl Session {
         self.first_answers.entry(before.machine.position).or_insert(grade.is_right && is_unseen);
         self.grade = Some(grade);
         Ok(())
-    }
-}
-
-/// Changes to the run, and saving them.
-impl Session {
-    fn change(&mut self, command: ChangeCommand) -> Result<Wish, String> {
-        let choices = self.run().setup.choices.clone();
-        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Subject::Allocator);
-        Ok(match command {
-            ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
-            ChangeCommand::FreePicked => {
-                let picked = self.picked().filter(|pick| pick.block(self.chart()).is_some());
-                let tenant = picked.and_then(|pick| pick.tenant).ok_or(NO_BUFFER)?;
-                let name = self.workload().buffer_name(tenant.buffer, tenant.born);
-                start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })
-            }
-            ChangeCommand::Allocators(specs) => {
-                self.rerun(Choices { subjects: subjects(specs).collect(), ..choices }, false)
-            }
-            ChangeCommand::Capacity(capacity) => self.rerun(Choices { capacity: Some(capacity), ..choices }, false),
-            ChangeCommand::WhatIf(specs) => {
-                let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
-                self.rerun(Choices { subjects, ..choices }, true)
-            }
-            ChangeCommand::Reload(stamp) => {
-                self.files.seen = Some(stamp);
-                start(Work::Reload { path: self.files.source.clone().unwrap_or_default(), choices })
-            }
-            ChangeCommand::Undo => self.travel(Way::Back).ok_or("There is nothing to undo.")?,
-            ChangeCommand::Redo => self.travel(Way::Forward).ok_or("There is nothing to redo.")?,
-            ChangeCommand::UndoAll => {
-                while self.travel(Way::Back).is_some() {}
-                Wish::Nothing
-            }
-        })
-    }
-
-    fn rerun(&self, choices: Choices, is_what_if: bool) -> Wish {
-        start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, is_what_if })
-    }
-
-    fn travel(&mut self, way: Way) -> Option<Wish> {
-        if !self.revisions.travel(way) {
-            return None;
-        }
-        self.start_on_another_run();
-        Some(Wish::Nothing)
-    }
-
-    fn switch_to(&self, choices: Choices) -> Wish {
-        Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
-    }
-
-    fn save(&self, path: Option<PathBuf>) -> Result<Wish, String> {
-        let own = self.files.saves_to.clone();
-        let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
-        Ok(start(Work::Save { setup: self.run().setup.clone(), path, may_replace: MayReplace::Own(own) }))
-    }
-
-    pub(super) fn note_saved(&mut self, target: SaveTarget) {
-        if self.files.source.as_ref() == Some(&target.path) {
-            // The watcher need not tell us of our own write.
-            self.files.seen = target.stamp;
-        }
-        self.files.saves_to = Some(target);
-        self.saved_choices = self.run().setup.choices.clone();
-        self.revisions.note_saved();
-    }
-
-    pub(super) fn adopt_fork(&mut self, revision: Revision) -> Wish {
-        let dropped = self.run().steps() - self.run().position();
-        let noun = format!("later {}", self.workload().step_noun());
-        self.push(revision, true);
-        match dropped {
-            0 => Wish::Nothing,
-            _ => {
-                Wish::Say(format!("The run forks here, without its {}. u brings them back.", count_of(dropped, &noun)))
-            }
-        }
-    }
-
-    pub(super) fn adopt_rerun(&mut self, mut revision: Revision, is_what_if: bool) {
-        let old = &self.run().setup;
-        let new = &revision.run().setup;
-        let is_edit = !is_what_if && (old.subjects != new.subjects || old.budget != new.budget);
-        revision.seek(self.run().position());
-        self.push(revision, is_edit);
-        self.look_into(usize::from(is_what_if));
-    }
-
-    /// What the user chose stays chosen, and what came from the file follows the file.
-    pub(super) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Wish {
-        let had_changes = self.has_unsaved_changes();
-        revision.seek(self.run().position());
-        self.push(revision, true);
-        self.files = files;
-        if self.run().setup.choices == self.saved_choices {
-            self.revisions.note_saved();
-        }
-        Wish::Say(if had_changes { "Reloaded. u brings back the run as you had it." } else { "Reloaded." }.into())
-    }
-
-    fn push(&mut self, mut revision: Revision, is_edit: bool) {
-        if revision.run().setup.subjects == self.run().setup.subjects {
-            revision.look_into(self.lane_index());
-        }
-        self.revisions.push(revision, is_edit);
-        self.start_on_another_run();
-    }
-
-    /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
-    fn start_on_another_run(&mut self) {
-        if !self.panels().contains(&self.view.focus) {
-            self.view.focus = Panel::Map;
-        }
-        self.selection = Selection::default();
-        self.playback.is_playing = false;
-        self.view.folds.picked = None;
-        self.view.reveal = true;
-        self.retell();
     }
 }

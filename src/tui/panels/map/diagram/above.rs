@@ -10,7 +10,7 @@ use super::figure::{Above, Figure, Request};
 use super::pointers::{self, Pointer};
 use super::{Diagram, Scale, draw_pointers, gutter, is_replaced};
 use crate::base::{Bytes, Precise};
-use crate::heap::State;
+use crate::heap::{Span, State};
 use crate::launch::Access;
 use crate::report::{floats, operand_name};
 use crate::stage::{Piece, Tract};
@@ -55,6 +55,10 @@ impl Diagram<'_> {
                 marks.draw(canvas, middle..middle, Shape::Point(symbol), &labels, canvas.theme.strong(paint));
                 "needs"
             }
+            Some(Above::Claim(block)) => {
+                self.draw_claim(canvas, *block, bar, area, joint);
+                "given"
+            }
             Some(Above::Touches) => return self.draw_touches(canvas, bar, area, joint),
         };
         canvas.put(band, name, canvas.theme.text(Paint::Dim));
@@ -85,6 +89,21 @@ impl Diagram<'_> {
             let beside = after(row(area, usize::from(area.height) / 2), old.column(before.extent()));
             canvas.put(beside, " then released", canvas.theme.strong(Paint::Warning));
         }
+    }
+
+    fn draw_claim(&self, canvas: &mut Canvas, block: Span, bar: &Bar, area: Rect, joint: Rect) {
+        let Some(halt) = self.machine().halt() else { return };
+        let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(block)) };
+        let fill = Fill { symbol: '▓', paint: Paint::Bad };
+        fill.cover(canvas, place);
+        fill.label(canvas, place, &[size_wordings(block.size)]);
+        let span = halt.collision().unwrap_or(block);
+        draw_pointers(
+            canvas,
+            joint,
+            bar,
+            [&Pointer::new(span, Shape::Line('✕'), halt.reason().replace('_', " "), Paint::Bad)],
+        );
     }
 
     fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {

@@ -1,7 +1,7 @@
 //! What one allocator's diagram has in it, and how many rows each part gets.
 
 use super::pointers::{self, Pointer};
-use crate::alloc::{Event, Merging, Refusal};
+use crate::alloc::{Event, Halt, Merging, Refusal};
 use crate::engine::{Failure, Machine};
 use crate::heap::{Span, State};
 use crate::stage::{Search, Still, Tract};
@@ -35,6 +35,8 @@ impl Figure {
 pub enum Above {
     Before(Tract),
     Request(Request),
+    /// The block of a program's wrong answer.
+    Claim(Span),
     /// The bytes that a launch, a read or a write touches.
     Touches,
 }
@@ -80,6 +82,11 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
     for (index, tract) in still.now.tracts.iter().enumerate() {
         let is_new = still.before.keyed(tract.key()).is_none();
         let above = match request {
+            _ if let Some(&Halt::Wrong { block, .. }) = machine.halt()
+                && still.is_over =>
+            {
+                Some(Above::Claim(block))
+            }
             Some(request) if request.over.map_or(index == 0, |over| over.segment == tract.number) => {
                 Some(Above::Request(request))
             }
@@ -137,7 +144,11 @@ pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<
                 {
                     size = Some(rounded)
                 }
-                Event::Split { .. } | Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } => return None,
+                Event::Split { .. }
+                | Event::Whole { .. }
+                | Event::Give { .. }
+                | Event::Bump { .. }
+                | Event::Append { .. } => return None,
                 _ => {}
             }
         }

@@ -26,6 +26,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::palette::Palette;
+use crate::alloc::Halt;
 use crate::base::{Bytes, Precise};
 use crate::engine::Machine;
 use crate::heap::{Span, State};
@@ -116,8 +117,8 @@ impl<'a> Diagram<'a> {
             let joint = take(u16::from(has_room_above && heights.has_joint));
             let main = take(heights.bar);
             let mut marks = take(heights.under(figure));
-            let pairs = take(if figure.has_pairs { heights.pairs } else { 0 });
             let mut ruler = take(u16::from(heights.has_ruler && ruled == Some(index)));
+            let pairs = take(if figure.has_pairs { heights.pairs } else { 0 });
             if figure.tract.extent() == 0 {
                 continue;
             }
@@ -226,11 +227,12 @@ impl<'a> Diagram<'a> {
         canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
     }
 
-    /// The bytes of a hazard. The victim's name stays, in the same colour.
+    /// The bytes of a hazard, or those that a program has given twice. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
-        let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).filter(|_| self.still.is_over);
-        for hazard in hazards.filter(|hazard| hazard.bytes.segment == bar.tract.number && hazard.bytes.size > 0) {
-            for place in bar.part(bar.columns(hazard.bytes)).positions() {
+        let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
+        let damaged = hazards.chain(self.machine().halt().and_then(Halt::collision)).filter(|_| self.still.is_over);
+        for bytes in damaged.filter(|bytes| bytes.segment == bar.tract.number && bytes.size > 0) {
+            for place in bar.part(bar.columns(bytes)).positions() {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {
                     canvas.buffer[place].set_style(canvas.theme.solid(Paint::Bad));
                 } else {

@@ -62,7 +62,8 @@ pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
                 (block, OPENS, "exact fit".into(), Paint::Step)
             }
             Event::Whole { block, .. } => (block, OPENS, "taken whole".into(), Paint::Step),
-            Event::Free { block } => (block, GATHERS, "freed".into(), Paint::Good),
+            Event::Give { block, .. } => (block, OPENS, "given".into(), Paint::Step),
+            Event::Free { block } | Event::TakeBack { block, .. } => (block, GATHERS, "freed".into(), Paint::Good),
             Event::Strand { block } => (block, GATHERS, "freed, and lost".into(), Paint::Stranded),
             Event::Hold { block, .. } => (block, GATHERS, "freed, but must wait".into(), Paint::Pending),
             Event::Abandon { block } => (block, GATHERS, "given up".into(), Paint::Stranded),
@@ -163,7 +164,7 @@ pub fn candidates(still: &Still, stream: Option<Stream>, has_failed: bool) -> Ve
             Fate::Fits => ("fits".into(), "✓", Paint::Good),
             Fate::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
             Fate::Tied => ("= tied, but second".into(), "= tied", Paint::Warning),
-            Fate::NotReached => ("not reached".into(), "unseen", Paint::Dim),
+            Fate::NotReached => ("not reached".into(), "·", Paint::Dim),
             Fate::Smaller => ("smaller".into(), "<", Paint::Dim),
             Fate::Larger => ("larger".into(), ">", Paint::Dim),
             Fate::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),

@@ -1,0 +1,192 @@
+//! An allocator that is someone's program. It decides where each block goes, and we check that and keep the heap.
+//!
+//! Its kind is in no table, so no SPEC can name it, and no file can start one.
+
+mod halt;
+mod process;
+mod protocol;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use halt::{Flaw, Halt};
+use protocol::{Answer, Question};
+pub use transcript::Exchange;
+use transcript::Place;
+
+use super::fixed_pool::FixedPool;
+use super::{Event, Host, Kind, Marker, Merging, Obstacle, Policy, Refusal, Start};
+use crate::heap::{BinId, BlockId, Heap, Span};
+use crate::workload::Request;
+
+const GAPS: BinId = BinId::new(0);
+
+pub const KIND: Kind = Kind {
+    name: "program",
+    source: "an allocator of your own, named by `--program` or `:program`",
+    rules: &[
+        "A program decides, and its own bins cannot be seen. What is shown as free is all that it has not handed out.",
+        "It reads `start POOL`, `alloc ID SIZE ALIGN` and `free ID`, a line each. It answers an `alloc` with `OFFSET`, `OFFSET SIZE` or `oom`, and the others with `ok`.",
+        "Text after a `#` in an answer is shown in Why.",
+        "Each answer is checked, and a wrong one stops the run.",
+    ],
+    examples: &[],
+    configure: |_| Err("a program has no options here; give them in its command".into()),
+    framework: None,
+    tunables: None,
+};
+
+/// `words` must not be empty. All machines that are started from the result share its answers.
+pub fn start(words: Arc<[String]>) -> Start {
+    let beginning = Place::new(words);
+    Arc::new(move |host| Ok(Box::new(Program::new(host, beginning.clone())?)))
+}
+
+#[derive(Clone)]
+struct Program {
+    place: Place,
+    pool: FixedPool,
+    /// By offset.
+    live: BTreeMap<u64, Given>,
+    last_id: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Given {
+    id: u64,
+    block: BlockId,
+}
+
+fn file(host: &mut Host, block: BlockId) {
+    host.heap.file(block, GAPS, host.heap[block].address);
+}
+
+impl Program {
+    /// If the program fails here, that comes out at the first step, where there is room to show its last words.
+    fn new(host: &mut Host, place: Place) -> Result<Self, String> {
+        host.heap.add_bin();
+        let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, None)?)?;
+        file(host, block);
+        let mut program = Self { place, pool, live: BTreeMap::new(), last_id: 0 };
+        program.ask(host, Question::Start { pool: program.pool.size });
+        Ok(program)
+    }
+
+    /// `None` once it has halted.
+    fn ask(&mut self, host: &mut Host, question: Question) -> Option<Answer> {
+        if host.halt.is_some() {
+            return None;
+        }
+        let number = self.place.asked;
+        match self.place.ask(question).answer {
+            Ok(answer) => {
+                host.report(|_| Event::Answer { number });
+                Some(answer)
+            }
+            Err(breakdown) => {
+                host.halt = Some(Halt::Broken(breakdown));
+                None
+            }
+        }
+    }
+
+    /// The free block in which an answer lies.
+    fn check(&self, heap: &Heap, given: Span, asked: u64, align: u64) -> Result<BlockId, Flaw> {
+        if given.size < asked {
+            return Err(Flaw::TooSmall { asked });
+        }
+        if given.end() > self.pool.size {
+            return Err(Flaw::OutOfPool { pool: self.pool.size });
+        }
+        let below = self.live.range(..given.offset).next_back().map(|(_, below)| below);
+        let above = self.live.range(given.offset..given.end()).next().map(|(_, above)| above);
+        if let Some(&Given { id, block }) = below.filter(|below| heap.span(below.block).end() > given.offset).or(above)
+        {
+            let tenant = heap[block].tenant.expect("a block that was given has its buffer");
+            return Err(Flaw::Overlap { victim: heap.span(block), tenant, id });
+        }
+        if !given.offset.is_multiple_of(align) {
+            return Err(Flaw::Misaligned { align });
+        }
+        // Free bytes that touch are one block here, so it is the one after the live block below.
+        let gap = match below {
+            Some(below) => heap[below.block].next,
+            None => heap.segment_at(self.pool.base).map(|segment| heap[segment].first),
+        };
+        Ok(gap.expect("the bytes are in the pool, and free"))
+    }
+}
+
+impl Policy for Program {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = request.size;
+        let align = request.align.unwrap_or(1);
+        if align == 0 {
+            return Err(Refusal::AlignmentZero);
+        }
+        if size == 0 {
+            host.report(|_| Event::NoBytes);
+            return Ok(None);
+        }
+        self.last_id += 1;
+        let given = match self.ask(host, Question::Alloc { id: self.last_id, size, align }) {
+            Some(Answer::Block { offset, size: stated }) => Span { segment: 0, offset, size: stated.unwrap_or(size) },
+            Some(Answer::Oom | Answer::Ok) => return Err(Refusal::OutOfMemory { size, wanted: None }),
+            None => return Err(Refusal::Halted),
+        };
+        let gap = self.check(&host.heap, given, size, align).map_err(|flaw| {
+            host.halt = Some(Halt::Wrong { block: given, flaw });
+            Refusal::Halted
+        })?;
+        host.report(|heap| Event::Give { block: given, gap: heap.span(gap) });
+        host.heap.unfile(gap);
+        let carved = host.carve(gap, self.pool.base + given.offset, given.size);
+        for rest in carved.leftovers() {
+            file(host, rest);
+        }
+        self.live.insert(given.offset, Given { id: self.last_id, block: carved.block });
+        self.pool.note_taken(&host.heap, carved.block);
+        Ok(Some(carved.block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        let freed = host.heap.span(block);
+        let given = self.live.remove(&freed.offset).expect("only a block that was given is freed");
+        self.ask(host, Question::Free { id: given.id });
+        // These merges are ours, and say nothing of the program's.
+        let observed = std::mem::replace(&mut host.observed, false);
+        let gap = host.free_and_merge(block);
+        host.observed = observed;
+        host.report(|heap| Event::TakeBack { block: freed, gap: heap.span(gap) });
+        file(host, gap);
+    }
+
+    fn bin_name(&self, _bin: BinId) -> String {
+        "not handed out".into()
+    }
+
+    fn merging(&self) -> Merging {
+        Merging::Unknown
+    }
+
+    fn lists_by_address(&self) -> bool {
+        true
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        Some(self.pool.marker())
+    }
+
+    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Declined }
+    }
+
+    fn exchange(&self, number: usize) -> Option<Exchange> {
+        self.place.exchange(number)
+    }
+
+    fn rest(&self) {
+        self.place.end_process();
+    }
+}

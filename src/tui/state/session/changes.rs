@@ -1,0 +1,168 @@
+//! Changes to a session's run, and saving them.
+
+use std::path::PathBuf;
+
+use super::{NO_BUFFER, Session, Wish, start};
+use crate::alloc::Spec;
+use crate::base::count_of;
+use crate::engine::{Choices, Subject};
+use crate::format::scenario;
+use crate::tui::state::selection::Selection;
+use crate::tui::state::*;
+
+impl Session {
+    pub(super) fn change(&mut self, command: ChangeCommand) -> Result<Wish, String> {
+        let choices = self.run().setup.choices.clone();
+        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Subject::Allocator);
+        Ok(match command {
+            ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
+            ChangeCommand::FreePicked => {
+                let picked = self.picked().filter(|pick| pick.block(self.chart()).is_some());
+                let tenant = picked.and_then(|pick| pick.tenant).ok_or(NO_BUFFER)?;
+                let name = self.workload().buffer_name(tenant.buffer, tenant.born);
+                start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })
+            }
+            ChangeCommand::Allocators(specs) => {
+                self.rerun(Choices { subjects: subjects(specs).collect(), ..choices }, Purpose::Edit)
+            }
+            ChangeCommand::Capacity(capacity) => {
+                self.rerun(Choices { capacity: Some(capacity), ..choices }, Purpose::Edit)
+            }
+            ChangeCommand::WhatIf(specs) => {
+                let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
+                self.rerun(Choices { subjects, ..choices }, Purpose::Look(1))
+            }
+            ChangeCommand::Rule(options) => self.change_rule(&options)?,
+            ChangeCommand::Programs(programs) => self.rerun(Choices { programs, ..choices }, Purpose::Look(usize::MAX)),
+            ChangeCommand::Reload(stamp) => {
+                let is_on_disk = self.files.source.as_ref().is_some_and(|path| path.is_file());
+                if is_on_disk && stamp != std::mem::replace(&mut self.files.seen, stamp) {
+                    start(Work::Reload { path: self.files.source.clone().unwrap_or_default(), choices })
+                } else {
+                    // Only a program has changed, so typed steps can stay.
+                    self.rerun(choices.afresh(), Purpose::Look(self.lane_index()))
+                }
+            }
+            ChangeCommand::Undo => self.travel(Way::Back).ok_or("There is nothing to undo.")?,
+            ChangeCommand::Redo => self.travel(Way::Forward).ok_or("There is nothing to redo.")?,
+            ChangeCommand::UndoAll => {
+                while self.travel(Way::Back).is_some() {}
+                Wish::Nothing
+            }
+        })
+    }
+
+    fn change_rule(&mut self, options: &str) -> Result<Wish, String> {
+        let setup = &self.run().setup;
+        let changed = Subject::Allocator(self.machine().spec.with_options(options)?);
+        let mut subjects = setup.subjects[..setup.subjects.len() - setup.choices.programs.len()].to_vec();
+        if let Some(lane) = subjects.iter().position(|subject| *subject == changed) {
+            self.look_into(lane);
+            return Ok(Wish::Say(format!("{changed} is running already.")));
+        }
+        if !self.machine().spec.can_replay() {
+            return Err("This allocator can be shown, but not replayed.".into());
+        }
+        let lane = self.lane_index() + 1;
+        subjects.insert(lane, changed);
+        Ok(self.rerun(Choices { subjects, ..setup.choices.clone() }, Purpose::Look(lane)))
+    }
+
+    fn rerun(&self, choices: Choices, purpose: Purpose) -> Wish {
+        start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, purpose })
+    }
+
+    fn travel(&mut self, way: Way) -> Option<Wish> {
+        if !self.revisions.travel(way) {
+            return None;
+        }
+        self.start_on_another_run();
+        Some(Wish::Nothing)
+    }
+
+    pub(super) fn switch_to(&self, choices: Choices) -> Wish {
+        Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
+    }
+
+    pub(super) fn save(&self, path: Option<PathBuf>) -> Result<Wish, String> {
+        let own = self.files.saves_to.clone();
+        let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
+        Ok(start(Work::Save { setup: self.run().setup.clone(), path, may_replace: MayReplace::Own(own) }))
+    }
+
+    pub(in crate::tui::state) fn note_saved(&mut self, target: SaveTarget) {
+        if self.files.source.as_ref() == Some(&target.path) {
+            // The watcher need not tell us of our own write.
+            self.files.seen = target.stamp;
+        }
+        self.files.saves_to = Some(target);
+        self.saved_choices = self.run().setup.choices.clone();
+        self.revisions.note_saved();
+    }
+
+    pub(in crate::tui::state) fn adopt_fork(&mut self, revision: Revision) -> Wish {
+        let dropped = self.run().steps() - self.run().position();
+        let noun = format!("later {}", self.workload().step_noun());
+        self.push(revision, true);
+        self.show_stop();
+        match dropped {
+            0 => Wish::Nothing,
+            _ => {
+                Wish::Say(format!("The run forks here, without its {}. u brings them back.", count_of(dropped, &noun)))
+            }
+        }
+    }
+
+    pub(in crate::tui::state) fn adopt_rerun(&mut self, mut revision: Revision, purpose: Purpose) {
+        let old = &self.run().setup;
+        let new = &revision.run().setup;
+        let is_edit = purpose == Purpose::Edit && (old.subjects != new.subjects || old.budget != new.budget);
+        revision.seek(self.run().position());
+        let last = revision.run().lanes.len() - 1;
+        self.push(revision, is_edit);
+        self.look_into(if let Purpose::Look(lane) = purpose { lane.min(last) } else { 0 });
+        self.show_stop();
+    }
+
+    /// What the user chose stays chosen, and what came from the file follows the file.
+    pub(in crate::tui::state) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Wish {
+        let had_changes = self.has_unsaved_changes();
+        revision.seek(self.run().position());
+        self.push(revision, true);
+        self.files = files;
+        self.show_stop();
+        if self.run().setup.choices
+            == (Choices { programs: self.run().setup.choices.programs.clone(), ..self.saved_choices.clone() })
+        {
+            self.revisions.note_saved();
+        }
+        Wish::Say(if had_changes { "Reloaded. u brings back the run as you had it." } else { "Reloaded." }.into())
+    }
+
+    fn show_stop(&mut self) {
+        if let Some((lane, position)) = self.run().first_stop() {
+            self.look_into(lane);
+            self.seek(position);
+        }
+    }
+
+    fn push(&mut self, mut revision: Revision, is_edit: bool) {
+        if revision.run().setup.subjects == self.run().setup.subjects {
+            revision.look_into(self.lane_index());
+        }
+        self.revisions.push(revision, is_edit);
+        self.start_on_another_run();
+    }
+
+    /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
+    pub(super) fn start_on_another_run(&mut self) {
+        if !self.panels().contains(&self.view.focus) {
+            self.view.focus = Panel::Map;
+        }
+        self.selection = Selection::default();
+        self.playback.is_playing = false;
+        self.view.folds.picked = None;
+        self.view.reveal = true;
+        self.retell();
+    }
+}
