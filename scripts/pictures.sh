@@ -12,4 +12,6 @@ picture tour mock-oom --size 124x38 --animate 3 \
 picture oom mock-oom --size 120x36 --keys 'tab tab down down'
 picture merge merges --size 110x36 --at 10 --animate 1.5 --keys . --keys . --keys . --keys . --keys . --keys .
 picture overrun overrun --size 100x28 --at 5
+# A program that places each block 1 MiB too low.
+picture overlap fits -a textbook --size 110x30 --program "sh -c 'for a in ok 0 3145728; do read l; echo \$a; done'"
 picture all-five all-five --size 120x40 --at 9
