@@ -11,9 +11,7 @@ fn every_lesson_is_compiled_in_and_proves_itself() {
     for file in in_project("scenarios").read_dir().unwrap().flatten() {
         let report =
             Desk::new().run(&format!("run {} --verify", file.path().file_stem().unwrap().display())).succeeded().out;
-        // A workload has no words, and so no claims to prove.
-        let is_lesson = std::fs::read_to_string(file.path()).unwrap().contains("Note(");
-        assert_eq!(report.ends_with("passed, 0 failed.\n"), is_lesson, "{report}");
+        assert!(report.ends_with("passed, 0 failed.\n"), "{report}");
     }
 }
 

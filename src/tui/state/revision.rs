@@ -48,6 +48,8 @@ impl Revision {
         facts.forewarnings = forewarnings(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
         let found = partings(&run.setup, &Progress::default()).unwrap_or_default();
         facts.partings = found.into_iter().flatten().map(|parting| parting.step + 1).collect();
+        // A workload's notes are about other allocators, and a program needs the room.
+        facts.is_lesson &= run.setup.choices.programs.is_empty() || !facts.questions.is_empty();
         let is_as_recorded = run.lanes[0].machine.is_following() && run.workload().stated_totals().is_some();
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
