@@ -197,5 +197,6 @@ fn a_rule_is_changed_beside_the_old_run_and_d_goes_to_where_they_part() {
     for keys in ["--keys d", "--keys 'G d'", "--keys :compare --keys d"] {
         assert!(screen(keys).contains("step 49/"), "{keys}");
     }
+    assert!(screen("--keys 'd d'").contains("step 57/"), "there first fit alone takes more of the pool");
     assert!(!screen("--keys u").contains("textbook,fit:best"));
 }

@@ -84,12 +84,20 @@ fn a_wrong_answer_stops_the_run_with_a_failed_check() {
 }
 
 #[test]
+fn an_overlap_comes_with_the_history_of_its_bytes() {
+    let screen = desk().run("screenshot two.ron --program 'sh parrot.sh 0 100 ok 95' --size 200x50").out;
+    for line in ["1: a got 0..100", "2: b got 100..200", "3: a gave back 0..100"] {
+        assert!(screen.contains(line), "{screen}");
+    }
+}
+
+#[test]
 fn a_program_that_gives_no_answer_is_an_error_with_its_last_words() {
     let desk = desk();
     for (program, message) in [
-        ("sh parrot.sh 0", "before it answered `alloc 2 100 4`. Its last words:\n  no more to say"),
+        ("sh parrot.sh 0", "before it answered `alloc 1 100 4`. Its last words:\n  no more to say"),
         ("sh parrot.sh 0.5", "with `0.5`, and not with `OFFSET`"),
-        ("yes ok", "answered `alloc 1 100 1` with `ok`"),
+        ("yes ok", "answered `alloc 0 100 1` with `ok`"),
         ("./absent", "cannot be started"),
         ("sleep 60", "no answer to `start 1000` in 5 s"),
     ] {
@@ -110,9 +118,9 @@ fn answers_are_kept_and_a_fork_starts_the_program_afresh() {
         desk.run(&format!("screenshot two.ron --program 'sh parrot.sh 0 100 ok 0' {keys}")).succeeded();
         desk.read("log")
     };
-    let once = "started\nstart 1000\nalloc 1 100 1\nalloc 2 100 4\nfree 1\nalloc 3 10 1\n";
+    let once = "started\nstart 1000\nalloc 0 100 1\nalloc 1 100 4\nfree 0\nalloc 2 10 1\n";
     assert_eq!(log("--keys 'G left left g right E esc' --keys :compare"), once);
-    let again = once.replace("3 10", "3 20");
+    let again = once.replace("2 10", "2 20");
     assert_eq!(log("--at 3 --keys ':alloc d 20' --keys 'g G left u G ctrl-r g G'"), format!("{once}{again}"));
 }
 
@@ -121,7 +129,7 @@ fn a_program_that_answers_otherwise_the_second_time_is_told_so() {
     let desk = desk();
     desk.write("fickle.sh", "test -e log && exec sh parrot.sh 500; exec sh parrot.sh 0 100 ok 0");
     let screen = desk.run("screenshot two.ron --program 'sh fickle.sh' --at 3 --keys ':alloc d 20' --size 200x50").out;
-    assert!(screen.contains("answered `alloc 1 100 1` otherwise than before"), "{screen}");
+    assert!(screen.contains("answered `alloc 0 100 1` otherwise than before"), "{screen}");
 }
 
 #[test]

@@ -21,6 +21,8 @@ impl StepFlags {
     pub const RESERVE: Self = Self(16);
     pub const RELEASE: Self = Self(32);
     pub const HAZARD: Self = Self(64);
+    /// A pool's high-water mark rose, which for it is what a new segment is for others.
+    pub const RISE: Self = Self(128);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
@@ -43,6 +45,7 @@ impl StepFlags {
         machine.host.events.iter().fold(status, |flags, event| match event {
             Event::Split { .. } => flags.with(Self::SPLIT),
             Event::Merge { .. } => flags.with(Self::MERGE),
+            Event::TakeBack { block, gap } if block != gap => flags.with(Self::MERGE),
             Event::Reserve { .. } | Event::Map { .. } => flags.with(Self::RESERVE),
             Event::Release { .. } | Event::Unmap { .. } => flags.with(Self::RELEASE),
             _ => flags,
@@ -119,6 +122,9 @@ impl History {
     }
 
     fn note_high_water(&mut self, high_water: u64, machine: &Machine) {
+        if machine.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
+            self.flags[machine.position] = self.flags[machine.position].with(StepFlags::RISE);
+        }
         self.high_water.push(high_water as f32);
         self.plans = machine.policy().plans();
         for event in &machine.host.events {

@@ -73,10 +73,12 @@ impl Run {
         }
     }
 
-    /// Whether at this position one lane reserved memory or failed, and another did not.
+    /// Whether at this position one lane grew or failed, and another did not.
     pub fn differs_at(&self, position: usize) -> bool {
+        let are_pools = self.lanes.iter().all(|lane| lane.machine.has_pool());
+        let growth = if are_pools { StepFlags::RISE } else { StepFlags::RESERVE };
         let key = |lane: &Lane| {
-            [StepFlags::RESERVE, StepFlags::OOM, StepFlags::REJECTED].map(|flag| lane.history.flags(position).has(flag))
+            [growth, StepFlags::OOM, StepFlags::REJECTED].map(|flag| lane.history.flags(position).has(flag))
         };
         self.lanes.iter().any(|lane| key(lane) != key(&self.lanes[0]))
     }

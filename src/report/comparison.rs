@@ -6,6 +6,7 @@ use super::{Passage, Tone, caveats, percent, place, spaced, step_name};
 use crate::analysis::{Comparison, Deed, Overhead, Parting, Replay, Showing};
 use crate::base::{Bytes, Count, Precise};
 use crate::device::Budget;
+use crate::heap::Span;
 use crate::workload::{Status, Workload};
 
 pub(super) const ONLY_SO_FAR: &str =
@@ -71,7 +72,7 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
     let errors = found.results.iter().filter_map(|result| result.replay.error.as_ref());
     let mut notes: Vec<Passage> = errors.map(|error| Tone::Warning.says(error)).collect();
     if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
-        notes.push(Tone::Dim.says("* The high-water mark, of a pool that is reserved whole or a plan that is not."));
+        notes.push(Tone::Dim.says("* The high-water mark: the highest end of any block, in one pool or plan."));
     }
     notes.push(Tone::Dim.says("Searched counts the free blocks that plain lists would have looked at."));
     if workload.ends_at_oom() {
@@ -140,21 +141,26 @@ fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
                 workload.step_noun(),
                 Count(*step as u64 + 1),
                 step_name(workload, *step),
-                deed(*own),
-                deed(*first)
+                deed(*own, *first),
+                deed(*first, *own)
             ),
         }));
     }
     passages
 }
 
-fn deed(deed: Deed) -> String {
+fn deed(deed: Deed, other: Deed) -> String {
     match (deed.status, deed.block) {
         (Status::Oom, _) => "runs out of memory".into(),
         (Status::Rejected, _) => "is rejected".into(),
         (Status::Ok, Some(block)) => {
             let source = if deed.asks_device { ", fresh from the device" } else { "" };
-            format!("gives {} at {}{source}", Precise(block.size), place(block))
+            let spelt = |block: Span| format!("{} at {}", Precise(block.size), place(block));
+            if other.block.is_some_and(|other| other != block && spelt(other) == spelt(block)) {
+                format!("gives {} bytes at offset {}{source}", block.size, block.offset)
+            } else {
+                format!("gives {}{source}", spelt(block))
+            }
         }
         (Status::Ok, None) if deed.asks_device => "takes memory from the device".into(),
         (Status::Ok, None) => "takes none".into(),

@@ -36,6 +36,7 @@ pub use live::{Pulse, forewarning, time_of_day};
 pub use names::{
     blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, step_name, tenant_name,
 };
+pub use program::provenance;
 pub use ranks::{rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use scorecard::scorecard;
 pub use shrunk::annotate;

@@ -32,7 +32,7 @@ pub const KIND: Kind = Kind {
         "Each answer is checked, and a wrong one stops the run.",
     ],
     examples: &[],
-    configure: |_| Err("a program has no options here; give them in its command".into()),
+    configure: |_| Err("its options go in its command. To change another allocator, press `a` first".into()),
     framework: None,
     tunables: None,
 };
@@ -49,7 +49,7 @@ struct Program {
     pool: FixedPool,
     /// By offset.
     live: BTreeMap<u64, Given>,
-    last_id: u64,
+    next_id: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ impl Program {
         host.heap.add_bin();
         let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, None)?)?;
         file(host, block);
-        let mut program = Self { place, pool, live: BTreeMap::new(), last_id: 0 };
+        let mut program = Self { place, pool, live: BTreeMap::new(), next_id: 0 };
         program.ask(host, Question::Start { pool: program.pool.size });
         Ok(program)
     }
@@ -129,8 +129,9 @@ impl Policy for Program {
             host.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        self.last_id += 1;
-        let given = match self.ask(host, Question::Alloc { id: self.last_id, size, align }) {
+        let id = self.next_id;
+        self.next_id += 1;
+        let given = match self.ask(host, Question::Alloc { id, size, align }) {
             Some(Answer::Block { offset, size: stated }) => Span { segment: 0, offset, size: stated.unwrap_or(size) },
             Some(Answer::Oom | Answer::Ok) => return Err(Refusal::OutOfMemory { size, wanted: None }),
             None => return Err(Refusal::Halted),
@@ -145,7 +146,7 @@ impl Policy for Program {
         for rest in carved.leftovers() {
             file(host, rest);
         }
-        self.live.insert(given.offset, Given { id: self.last_id, block: carved.block });
+        self.live.insert(given.offset, Given { id, block: carved.block });
         self.pool.note_taken(&host.heap, carved.block);
         Ok(Some(carved.block))
     }

@@ -137,9 +137,9 @@ const TIME: &[Binding] = table! {
     Inspecting [] "the next OOM, or the one before" { "o" => next(Landmark::Oom, Forward), "O" => next(Landmark::Oom, Back) }
     Inspecting [] "likewise a split (a cut)" { "c" => next(Landmark::Split, Forward), "C" => next(Landmark::Split, Back) }
     Inspecting [] "likewise a merge" { "m" => next(Landmark::Merge, Forward), "M" => next(Landmark::Merge, Back) }
-    Inspecting [] "likewise a new segment (a reservation)" { "r" => next(Landmark::Reserve, Forward), "R" => next(Landmark::Reserve, Back) }
+    Inspecting [] "likewise a new segment (a reservation), or a rise of a pool's high-water mark" { "r" => next(Landmark::Reserve, Forward), "R" => next(Landmark::Reserve, Back) }
     Inspecting [] "likewise a fault: a hazard or a rejection" { "f" => next(Landmark::Fault, Forward), "F" => next(Landmark::Fault, Back) }
-    Inspecting [SideBySide 2 "differ"] "likewise a step where two allocators first part, or one reserves or fails and another does not"
+    Inspecting [SideBySide 2 "differ"] "likewise a step where two allocators first part, or one grows or fails and another does not"
         { "d" => next(Landmark::Difference, Forward), "D" => next(Landmark::Difference, Back) }
 };
 

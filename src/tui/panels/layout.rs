@@ -4,6 +4,7 @@ use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
 use super::{launch, lesson, timeline};
+use crate::alloc::Halt;
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
 
@@ -164,7 +165,9 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
 /// ```
 fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
     let width = if is_tall { area.width - side } else { area.width };
-    let height = why_rows(session, width).max(area.height / 3).min(area.height * 3 / 5);
+    let has_block = matches!(session.machine().halt(), Some(Halt::Wrong { .. }));
+    let most = if has_block { area.height * 3 / 5 } else { area.height.saturating_sub(5) };
+    let height = why_rows(session, width).max(area.height / 3).min(most);
     let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };
     rows([(Fill(1), One(Panel::Map)), (holding(height), words)])
 }

@@ -193,7 +193,9 @@ impl Revision {
             Landmark::Oom => (flagged(StepFlags::OOM), "OOM"),
             Landmark::Split => (flagged(StepFlags::SPLIT), "split"),
             Landmark::Merge => (flagged(StepFlags::MERGE), "merge"),
-            Landmark::Reserve => (flagged(StepFlags::RESERVE), "new segment"),
+            Landmark::Reserve => {
+                (flagged(StepFlags::RESERVE.with(StepFlags::RISE)), "new segment or rise of the high-water mark")
+            }
             Landmark::Fault => (flagged(StepFlags::HAZARD.with(StepFlags::REJECTED)), "hazard or rejection"),
             Landmark::Phase => (self.nearest(self.facts.job.phases.iter().map(|phase| phase.start), way), "phase"),
             Landmark::Iteration => (self.nearest(self.facts.job.iteration_starts().into_iter(), way), "iteration"),

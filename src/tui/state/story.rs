@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::facts::Facts;
-use crate::analysis::{Holdings, Oom, Verdict};
+use crate::alloc::{Flaw, Halt};
+use crate::analysis::{Holdings, Oom, Verdict, handovers};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
 use crate::report::{self, Passage, Tone};
@@ -14,6 +15,8 @@ use crate::workload::Workload;
 const MOST_BLOCKS: usize = 20_000;
 /// How many earlier steps of a short scenario are retold.
 const RETOLD: usize = 10;
+/// The history of an overlap takes a replay, on the screen's thread.
+const MOST_RETRACED: usize = 200_000;
 
 #[derive(Default)]
 pub struct Story {
@@ -63,6 +66,13 @@ impl Story {
         story.passages.extend(failed_checks(run, lane));
         story.essential = story.passages.len();
 
+        if let Some(&Halt::Wrong { block, flaw: Flaw::Overlap { .. } }) = lane.machine.halt()
+            && position <= MOST_RETRACED
+            && let Ok(found) = handovers(&run.setup, &lane.subject, block, position)
+        {
+            story.passages.extend(report::provenance(&found, workload));
+            story.essential = story.passages.len();
+        }
         story.passages.extend(rest_of_lead);
         match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
             Some(verdict) => story.add_section(report::evidence(&verdict, workload)),

@@ -129,7 +129,7 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
         (_, Some(Fate::Chosen)) => ("✓", "chosen", Paint::Step),
         (Change::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
         (Change::Arrives, _) => ("+", "filed", Paint::Good),
-        (Change::Leaves, _) if is_given => ("✓", "chosen", Paint::Step),
+        (Change::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
         (Change::Leaves, _) if is_released => ("-", "released", Paint::Warning),
         (Change::Leaves, _) => ("-", "merged", Paint::Step),
         (_, Some(Fate::TooSmall)) => ("✕", "too small", Paint::Bad),

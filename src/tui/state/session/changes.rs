@@ -143,6 +143,7 @@ impl Session {
         if let Some((lane, position)) = self.run().first_stop() {
             self.look_into(lane);
             self.seek(position);
+            self.view.focus = Panel::Why;
         }
     }
 

@@ -223,6 +223,9 @@ impl Session {
             view.colouring = Colouring::Role;
             view.focus = if revision.run().lanes.len() == 1 { Panel::Tree } else { Panel::Map };
         }
+        if revision.run().first_stop().is_some() {
+            view.focus = Panel::Why;
+        }
         Self {
             playback: Playback::for_steps(revision.run().steps()),
             saved_choices: revision.run().setup.choices.clone(),
