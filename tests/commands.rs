@@ -43,7 +43,7 @@ fn exit_statuses() {
 #[test]
 fn all_is_every_allocator() {
     let results = Desk::new().run("compare merges -a all --format json").json();
-    assert_eq!(results["results"].as_array().unwrap().len(), 7);
+    assert_eq!(results["results"].as_array().unwrap().len(), 8);
 }
 
 #[test]
@@ -118,10 +118,10 @@ fn a_log_is_explained_and_never_replayed_on_another_allocator_unasked() {
     );
     let report = desk.run("explain tf.log").succeeded().out;
     assert!(report.starts_with("Out of memory: fragmentation") && !report.contains("tune"), "{report}");
-    for command in ["tune tf.log", "compare tf.log", "run tf.log --capacity 1GiB"] {
-        let output = desk.run(command);
-        assert!(output.status == Some(1) && output.err.contains("cannot replay"), "{command}: {}", output.err);
-    }
+    assert!(report.contains("in 1 block of 512 B") && report.contains("A dump has no history"), "{report}");
+    let tuned = desk.run("tune tf.log");
+    assert!(tuned.status == Some(1) && tuned.err.contains("no history"), "{}", tuned.err);
+    assert!(desk.run("compare tf.log -a tf-bfc -a torch").out.contains("flatters any allocator"));
     // The log's heap is a live one: a step can free a chunk, and the request then fits.
     let screen = desk.run("screenshot tf.log --keys ':free old0' --keys ':alloc again 1024'").succeeded().out;
     assert!(screen.contains("The 2 KiB block is split after 1 KiB"), "{screen}");

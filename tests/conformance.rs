@@ -17,7 +17,7 @@ fn spec(header: &Value) -> String {
     let options = header["options"].as_object().unwrap().iter().map(|(key, value)| match key.as_str() {
         "conf" => value.as_str().unwrap().into(),
         "memory_fraction" => format!("per_process_memory_fraction:{value}"),
-        _ => format!("{key}:{value}"),
+        _ => format!("{key}:{}", value.to_string().trim_matches('"')),
     });
     format!("{},{}", header["allocator"].as_str().unwrap(), options.collect::<Vec<_>>().join(","))
 }
@@ -69,6 +69,11 @@ fn paddle_best_fit() {
 #[test]
 fn tf_arena() {
     conforms("tf-arena");
+}
+
+#[test]
+fn tf_bfc() {
+    conforms("tf-bfc");
 }
 
 #[test]

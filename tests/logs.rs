@@ -97,3 +97,46 @@ fn a_request_that_the_limit_had_room_for_is_not_blamed_on_what_is_live() {
     desk.write("job.log", dump("GPU_0_bfc", 0x7000, 2048).join("\n").replace("limit_: 2304", "limit_: 1000000"));
     assert_eq!(desk.run("explain job.log --format json").json()["devices"][0]["ooms"][0]["diagnosis"], "unknown");
 }
+
+#[test]
+fn the_ops_of_a_dump_are_kept() {
+    let desk = Desk::new();
+    let log = dump("GPU_0_bfc", 0x7000, 2048).join("\n");
+    let log = log.replace("1024)", "1024)requested by op model/dense/MatMul");
+    desk.write("job.log", log.replace("2048 next", "2048 by op model/embed/Gather action_count 4 step 1 next"));
+    assert_eq!(desk.run("explain job.log --format json").json()["devices"][0]["ooms"][0]["op"], "model/dense/MatMul");
+    let report = desk.run("explain job.log").out;
+    assert!(report.contains("2 KiB  100%  model/embed/Gather"), "{report}");
+}
+
+#[test]
+fn an_old_release_gives_its_limit_among_the_statistics() {
+    let desk = Desk::new();
+    let mut lines = dump("GPU_0_bfc", 0x7000, 2048);
+    lines.pop();
+    for (limit, diagnosis) in [(2304, "too_much_live"), (1_000_000, "unknown")] {
+        desk.write("job.log", format!("{}\nLimit:      {limit}\nInUse:      2048\n", lines.join("\n")));
+        assert_eq!(desk.run("explain job.log --format json").json()["devices"][0]["ooms"][0]["diagnosis"], diagnosis);
+    }
+}
+
+#[test]
+fn a_message_that_repeats_a_dump_is_the_same_oom_and_lends_it_its_traceback() {
+    let desk = Desk::new();
+    let error = |shape: &str| {
+        format!(
+            "\nTraceback (most recent call last):\n  File \"fit.py\", line 31, in main\n    model.fit(x)\n\
+             ResourceExhaustedError: OOM when allocating tensor with shape[{shape}] and type float on /job:localhost/\
+             replica:0/task:0/device:GPU:0 by allocator GPU_0_bfc\n"
+        )
+    };
+    let ooms = |shape: &str| {
+        desk.write("job.log", dump("GPU_0_bfc", 0x7000, 2048).join("\n") + &error(shape));
+        let report = desk.run("explain job.log --format json").json();
+        let devices = report["devices"].as_array().unwrap().iter();
+        devices.flat_map(|device| device["ooms"].as_array().unwrap().clone()).collect::<Vec<_>>()
+    };
+    let same = ooms("16,16");
+    assert_eq!((same.len(), same[0]["frame"].as_str()), (1, Some("fit.py:31")));
+    assert_eq!(ooms("1024,1024").len(), 2);
+}

@@ -267,6 +267,12 @@ pub enum Sizing {
         quarter: u64,
     },
     Commit,
+    WholeLimit,
+    Doubling,
+    /// After this many refusals, each of a tenth more than the next.
+    BackedOff {
+        times: u32,
+    },
     SmallPool,
     LargePool,
     RoundedRequest,

@@ -29,16 +29,30 @@ pub struct Framework {
     pub name: &'static str,
     /// The option that limits a process to a share of the device. A policy that has one enforces every limit itself.
     pub limit_option: Option<&'static str>,
+    /// The option that limits it to a number of bytes.
+    pub size_limit_option: Option<&'static str>,
     /// The call by which a program sets that limit.
     pub limit_call: Option<&'static str>,
     /// The lines that make a program write a file with a history. Empty if `record` has no hook for it.
     pub recording_code: &'static [&'static str],
+    /// Set if its users have no history to replay, and so get advice that was not tried.
+    pub remedies: Option<&'static Remedies>,
+}
+
+/// Each follows "In general,".
+pub struct Remedies {
+    pub for_scattered_segments: &'static str,
+    pub for_fragmentation: &'static str,
+    pub for_more_room: &'static str,
+    pub for_a_puzzle: &'static str,
 }
 
 /// What `tune` searches.
 pub struct Tunables {
-    /// The environment variable by which a job takes the options.
-    pub variable: &'static str,
+    /// The environment variable by which a job takes the options as they are, if there is one.
+    pub variable: Option<&'static str>,
+    /// What a user does to give a job these options.
+    pub how_to_set: fn(&str) -> String,
     /// The setting that helps most often.
     pub first_to_try: &'static str,
     /// The settings to try one at a time on a workload, the most promising first.

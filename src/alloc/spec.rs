@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Host, KINDS, Kind, LOGGED_KINDS, Policy, Start, Tunables, program};
+use super::{Host, KINDS, Kind, Policy, Start, Tunables, program};
 use crate::base::{parse_size, unknown};
 
 #[derive(Clone)]
@@ -82,7 +82,7 @@ impl Spec {
     /// The SPEC that a recording names. A file may be newer than we are, so options that we do not know are left out.
     pub fn recorded(text: &str) -> Self {
         let (name, options) = text.split_once(',').unwrap_or((text, ""));
-        let kind = KINDS.into_iter().chain(LOGGED_KINDS).find(|kind| kind.name == name);
+        let kind = KINDS.into_iter().find(|kind| kind.name == name);
         let kind = kind.expect("readers name only allocators that are in a table");
         if let Ok(whole) = Self::new(kind, options) {
             return whole;
@@ -93,15 +93,10 @@ impl Spec {
 
     /// A whole SPEC, or bare options for `kind`, perhaps with the `VARIABLE=` that a user would put before them.
     pub fn parse_setting(text: &str, kind: &'static Kind) -> Result<Self, String> {
-        let assignment = kind.tunables.map(|tunables| format!("{}=", tunables.variable));
+        let assignment = kind.tunables.and_then(|tunables| tunables.variable).map(|variable| format!("{variable}="));
         let text = assignment.and_then(|assignment| text.strip_prefix(&assignment)).unwrap_or(text);
         let starts_with_option = split_options(text).next().is_some_and(|first| first.contains(':'));
         if starts_with_option { Self::new(kind, text) } else { Self::parse(text) }
-    }
-
-    /// Whether the policy is exact enough to be given requests. If not, it can only show a heap that was logged.
-    pub fn can_replay(&self) -> bool {
-        !LOGGED_KINDS.iter().any(|kind| kind.name == self.kind.name)
     }
 
     pub fn is_same_kind(&self, other: &Self) -> bool {
@@ -135,13 +130,19 @@ impl Spec {
         Self::new(self.kind, &format!("{},{options}", kept.join(",")))
     }
 
-    /// The same, less the option that limits it to a share of the device.
+    /// The same, less the option that limits it.
     pub fn without_limit(&self) -> Self {
-        self.limit_option().map_or_else(|| self.clone(), |key| self.without(key))
+        let key = self.kind.framework.and_then(|framework| framework.limit_option.or(framework.size_limit_option));
+        key.map_or_else(|| self.clone(), |key| self.without(key))
     }
 
     /// The same, limited to `limit` bytes of a device of `capacity`. It is unchanged if it has no option for that.
     pub fn with_limit(&self, limit: u64, capacity: u64) -> Self {
+        if let Some(key) =
+            self.kind.framework.and_then(|framework| framework.size_limit_option).filter(|_| limit < capacity)
+        {
+            return self.with_options(&format!("{key}:{limit}")).unwrap_or(self.clone());
+        }
         let Some(key) = self.limit_option().filter(|_| limit < capacity) else { return self.clone() };
         // The half byte makes the share give exactly `limit` again, once it is truncated.
         let share = (limit as f64 + 0.5) / capacity as f64;

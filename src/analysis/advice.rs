@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Diagnosis, Oom, Outlook, UnderLimit};
+use crate::alloc::Framework;
 use crate::workload::Role;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +50,8 @@ pub enum Remedy {
     MindThePool,
     UseOneStream,
     FindOutMore,
+    /// In that framework's own terms.
+    OfFramework(&'static str),
     /// What replays under other settings have shown.
     Settings(Outlook),
 }
@@ -65,7 +68,23 @@ pub fn is_worth_replaying(diagnosis: Diagnosis, oom: &Oom) -> bool {
 }
 
 /// For an allocator that real jobs use. Whether a setting helps is not among these, since only a replay can say.
-pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice> {
+pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &Framework) -> Vec<Advice> {
+    let Some(remedies) = framework.remedies else { return for_any_framework(diagnosis, oom, grows) };
+    let own = match diagnosis {
+        Diagnosis::Unknown(_) => return vec![Remedy::OfFramework(remedies.for_a_puzzle).because(Basis::General)],
+        Diagnosis::Fragmentation { .. } if oom.segments > 1 => Some(remedies.for_scattered_segments),
+        Diagnosis::Fragmentation { .. } => Some(remedies.for_fragmentation),
+        Diagnosis::TooMuchLive { .. } | Diagnosis::RequestTooLarge { than_card: false } => {
+            Some(remedies.for_more_room).filter(|_| oom.is_recorded)
+        }
+        _ => None,
+    };
+    let mut advice = for_any_framework(diagnosis, oom, false);
+    advice.extend(own.map(|text| Remedy::OfFramework(text).because(Basis::General)));
+    advice
+}
+
+fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice> {
     let lighten = || if grows { vec![Remedy::StopTheGrowth.because(Basis::General)] } else { lighten(oom) };
     let general = |remedy: Remedy| vec![remedy.because(Basis::General)];
     match diagnosis {

@@ -65,6 +65,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     if let Some(last) = verdicts.last_mut()
         && spec.tunables().is_some()
         && !workload.evidence.has_gaps()
+        && !(workload.evidence.is_state() && workload.last_oom().is_some())
         && is_worth_replaying(last.diagnosis, &last.oom)
     {
         let outlook = Trial::new(setup, progress)?.outlook()?;

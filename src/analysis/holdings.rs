@@ -49,11 +49,22 @@ pub struct Holder {
     pub example: Option<Tenant>,
     /// Its live bytes.
     pub by_stack: BTreeMap<StackId, u64>,
+    /// How many live blocks there are of each size, if they are older than the file. Nothing else tells those apart.
+    pub by_size: BTreeMap<u64, u64>,
 }
 
 impl Holder {
     fn new(blame: Blame) -> Self {
-        Self { blame, live: 0, pending: 0, pinned: 0, blocks: 0, example: None, by_stack: BTreeMap::new() }
+        Self {
+            blame,
+            live: 0,
+            pending: 0,
+            pinned: 0,
+            blocks: 0,
+            example: None,
+            by_stack: BTreeMap::new(),
+            by_size: BTreeMap::new(),
+        }
     }
 
     fn add(&mut self, block: &Block) {
@@ -62,6 +73,9 @@ impl Holder {
         } else {
             self.live += block.size;
             self.blocks += 1;
+            if self.blame == Blame::Older {
+                *self.by_size.entry(block.size).or_default() += 1;
+            }
             *self.by_stack.entry(block.tenant.map_or(StackId::EMPTY, |tenant| tenant.stack)).or_default() += block.size;
         }
         if block.tenant.map(|tenant| tenant.requested) > self.example.map(|tenant| tenant.requested) {

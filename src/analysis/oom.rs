@@ -47,6 +47,9 @@ pub struct Oom {
     pub cached_free: u64,
     pub largest_free_block: u64,
     pub free_blocks: usize,
+    pub segments: usize,
+    /// Whether a real program met it, and not a replay.
+    pub is_recorded: bool,
     pub cause: Cause,
     /// The limit on the process, if it is known exactly.
     pub limit: Option<u64>,
@@ -164,6 +167,8 @@ impl Oom {
             cached_free,
             largest_free_block: machine.largest_free(),
             free_blocks: machine.free_blocks(),
+            segments: machine.heap().segments().len(),
+            is_recorded: recorded.is_some() && machine.is_following(),
             cause,
             limit,
             card_total: machine.host.device.budget().card.and(workload.evidence.card_total()),

@@ -74,7 +74,10 @@ impl<'a> Trial<'a> {
         let kind = own.as_ref().map_or(USUALLY_TUNED, |spec| spec.kind);
         let tunables = kind.tunables.expect("only a kind with settings is chosen");
         let mut budget = setup.budget;
-        if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && spec.limit_share().is_some())
+        let has_limit = |spec: &Spec| {
+            spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
+        };
+        if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
             && let Ok(machine) = setup.start(&Subject::Allocator(spec.clone()))
         {
             budget.limit = machine.policy().limit();

@@ -120,6 +120,9 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     if !workload.has_requests() {
         return Err(Error::NoRequests);
     }
+    if workload.evidence.is_dump() {
+        return Err(Error::NoHistory);
+    }
     let mut results = search.try_all("Trying each setting", search.trial.singles())?;
     results.extend(search.try_all("Trying pairs of settings", search.pairs_of_the_best(&results))?);
     results.sort_by_key(Candidate::rank);

@@ -90,7 +90,7 @@ impl Verdict {
     /// `growth` is that of the whole run, so it belongs only with the last OOM.
     pub fn of(oom: Oom, spec: &Spec, growth: &[Growth], workload: &Workload) -> Self {
         let diagnosis = Diagnosis::of(&oom);
-        let has_advice = spec.kind.framework.is_some() && spec.tunables().is_some();
+        let framework = spec.kind.framework.filter(|_| !workload.evidence.is_host_memory());
         let concern = concern(diagnosis);
         let growth =
             growth.first().filter(|growth| concern != Concern::Neither && growth.bytes >= oom.live / 20).cloned();
@@ -105,7 +105,8 @@ impl Verdict {
                 || !matches!(diagnosis, Diagnosis::MoreToCome { .. })
                     && !oom.is_direct
                     && oom.cached_free + oom.stranded + oom.pending >= oom.request / 4,
-            advice: if has_advice { advice::advise(diagnosis, &oom, growth.is_some()) } else { Vec::new() },
+            advice: framework
+                .map_or_else(Vec::new, |framework| advice::advise(diagnosis, &oom, growth.is_some(), framework)),
             growth,
             oom,
         }
@@ -150,7 +151,8 @@ fn concern(diagnosis: Diagnosis) -> Concern {
 
 fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> {
     let detail = oom.detail.as_ref()?;
-    let has_no_names = workload.evidence.is_state() && workload.stacks.is_empty();
+    let has_no_names =
+        workload.evidence.is_state() && detail.holdings.holders.iter().all(|holder| holder.blame.line().is_none());
     match concern {
         _ if has_no_names => return None,
         Concern::Neither => return None,

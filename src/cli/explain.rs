@@ -10,7 +10,7 @@ use super::output::{Format, show, with_progress};
 use crate::analysis::{Explanation, Moment, explain, moment_at};
 use crate::base::count_of;
 use crate::engine::Setup;
-use crate::report::json::Devices;
+use crate::report::json::{AnyDevice, Devices};
 use crate::report::{self, Commands, Passage, Tone};
 
 #[derive(clap::Args)]
@@ -41,6 +41,14 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
     }
     let gpus = input.read()?;
     let choices = input.flags.choices().with_program_first();
+    let mut messages = gpus[0].evidence.messages().to_vec();
+    messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
+    let message_json = || report::json::messages(&messages, &gpus[0]).into_iter().map(AnyDevice::WithMessages);
+    if gpus[0].evidence.is_summary() && at.is_none() && choices.subjects.is_empty() && choices.capacity.is_none() {
+        ensure!(!messages.is_empty(), "{}: no message names that GPU", input.name());
+        let text = || report::message::messages(&messages, &gpus[0]);
+        return Ok(show(*format, text, || Devices { devices: message_json().collect() })?);
+    }
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
     input.warn_of_other_allocators("explain", &main_setup);
 
@@ -60,14 +68,13 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         let at = at.map(|position| moment_at(&setup, &found.job, position)).transpose()?;
         devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
-    Ok(show(*format, || text(&devices, &main_setup), || json(&devices))?)
+    let others = || report::message::other_messages(&messages.iter().collect::<Vec<_>>(), &gpus[0]);
+    let json = || Devices { devices: devices.iter().map(json).chain(message_json()).collect() };
+    Ok(show(*format, || report::spaced([text(&devices, &main_setup), others()]), json)?)
 }
 
-fn json(devices: &[Explained]) -> Devices<'_> {
-    let devices = devices.iter().map(|device| {
-        report::json::explanation(&device.found, device.at.as_ref(), &device.setup.workload, &device.commands)
-    });
-    Devices { devices: devices.collect() }
+fn json(Explained { setup, found, at, commands }: &Explained) -> AnyDevice<'_> {
+    AnyDevice::WithHeap(Box::new(report::json::explanation(found, at.as_ref(), &setup.workload, commands)))
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.

@@ -14,7 +14,7 @@ use crate::format::Limits;
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
 
-pub const FILE_HELP: &str = "A scenario, a PyTorch snapshot or live file, a TensorFlow OOM log or a MiniMalloc CSV; `-` for standard input; or a built-in name";
+pub const FILE_HELP: &str = "A log with an OOM, a PyTorch snapshot, page or live file, a scenario or a MiniMalloc CSV; `-` for standard input; or a built-in name";
 
 #[derive(Args)]
 pub struct Input {
@@ -70,7 +70,7 @@ impl Named {
 }
 
 impl SetupFlags {
-    fn specs(&self) -> Vec<Spec> {
+    pub fn specs(&self) -> Vec<Spec> {
         self.allocators.iter().flat_map(|named| named.0.clone()).collect()
     }
 

@@ -33,6 +33,7 @@ const CHECK_FAILED: u8 = 3;
 const EXAMPLES: &str = "\
 Examples:
   vramscope                                          the lessons, a sandbox and an example OOM
+  vramscope explain slurm-123.out                    a first answer, from the error message alone
   vramscope record -o oom.pickle -- python train.py  get a snapshot of any PyTorch job
   vramscope record --live -o run.pickle -- …         watch it while it runs
   vramscope explain oom.pickle                       why it ran out of memory
@@ -80,7 +81,7 @@ enum Command {
                       vramscope compare workloads --program 'python3 mine.py'"
     )]
     Compare(compare::Arguments),
-    /// Search PyTorch's settings, and rank them by the memory that they need
+    /// Search an allocator's settings (PyTorch's, or with -a tf-bfc those of TensorFlow and JAX), and rank them by the memory that they need
     #[command(after_help = "Example:\n  vramscope tune mock-oom")]
     Tune(tune::Arguments),
     /// Find the largest batch or length that fits, from recordings at two values

@@ -15,13 +15,26 @@ pub fn reader(limits: Limits, progress: &Progress) -> Reader<'_> {
 
 /// Reads a path, `-` or a built-in name. Returns a workload for each GPU, and at least one.
 pub fn open(path: &Path, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
+    settled(&path.display().to_string(), reader(limits, progress).open(path)?, progress)
+}
+
+/// The same, for text that is in no file. `name` is what to call it.
+pub fn open_text(name: &str, text: &str, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
+    let read = reader(limits, progress).read_bytes(text.as_bytes());
+    let mut workloads = read.map_err(|fault| Problem { file: name.into(), fault })?;
+    for workload in workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
+        workload.title = name.into();
+    }
+    settled(name, workloads, progress)
+}
+
+fn settled(name: &str, workloads: Vec<Workload>, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
     let mut gpus = Vec::new();
-    for workload in reader(limits, progress).open(path)? {
-        let settled = settle(workload, progress).map_err(|cancelled| Problem {
-            file: path.display().to_string(),
-            fault: Fault::new(cancelled.to_string()),
-        })?;
-        gpus.push(Arc::new(settled));
+    for workload in workloads {
+        let settled = settle(workload, progress);
+        gpus.push(Arc::new(
+            settled.map_err(|cancelled| Problem { file: name.into(), fault: Fault::new(cancelled.to_string()) })?,
+        ));
     }
     Ok(gpus)
 }

@@ -105,12 +105,15 @@ pub struct Setup {
 impl Setup {
     /// `gpus` holds a file's workloads, one for each GPU.
     pub fn new(gpus: &[Arc<Workload>], choices: &Choices) -> Result<Self, Error> {
-        let index = choose_gpu(gpus, choices)?;
+        let index = if gpus[0].evidence.is_summary() { 0 } else { choose_gpu(gpus, choices)? };
         Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
     /// For a workload that is already chosen.
     pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
+        if workload.evidence.is_summary() {
+            return Err(Error::OnlyMessages);
+        }
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
         subjects.extend(choices.programs.iter().cloned().map(Subject::Allocator));
         if workload.evidence.has_gaps() && subjects.iter().any(|subject| *subject != Subject::Recorded) {
@@ -221,11 +224,7 @@ fn own_subjects(workload: &Workload) -> Vec<Subject> {
 }
 
 fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
-    let spec = subject.spec(workload);
-    if workload.evidence.has_gaps() {
-        return Err(Error::HasGaps);
-    }
-    if spec.can_replay() { Ok(spec) } else { Err(Error::NoModel(spec.kind.source)) }
+    if workload.evidence.has_gaps() { Err(Error::HasGaps) } else { Ok(subject.spec(workload)) }
 }
 
 /// The device that the file names, or for a recording what its program could get at its last OOM.

@@ -1,8 +1,8 @@
 //! One reader for each kind of file, and the scenario writer. A file's kind is told by its content.
 
 mod archive;
-mod bfc_log;
 mod builtin;
+mod log;
 mod minimalloc;
 mod output;
 mod problem;
@@ -90,6 +90,9 @@ impl Reader<'_> {
         if snapshot::live::looks_like(head) {
             return snapshot::live::read(source);
         }
+        if snapshot::page::looks_like(head) {
+            return snapshot::page::read(source);
+        }
         let is_json = snapshot::looks_like_json(head);
         if is_json && snapshot::has_own_key(head) {
             return snapshot::read_json(source);
@@ -100,7 +103,17 @@ impl Reader<'_> {
             return Err(Fault::new(UNKNOWN_KIND));
         }
         let mut bytes = Vec::new();
-        source.read_to_end(&mut bytes)?;
+        if (&mut source).take(LONG_TEXT).read_to_end(&mut bytes)? as u64 == LONG_TEXT {
+            let start = String::from_utf8_lossy(&bytes);
+            let first_line = start.lines().next().unwrap_or_default();
+            if is_json && serde_json::from_str::<serde_json::Value>(first_line).is_ok() {
+                return found_in_log(log::read(log::JsonLines::new(io::BufReader::new(bytes.chain(source))))?);
+            }
+            if !is_json && !scenario::is_surely(&start) && minimalloc::find_header(&start).is_none() {
+                return found_in_log(log::read(bytes.chain(source))?);
+            }
+            source.read_to_end(&mut bytes)?;
+        }
         if is_json { read_other_json(&bytes) } else { self.read_text(&bytes) }
     }
 
@@ -119,24 +132,22 @@ impl Reader<'_> {
             };
             match scenario {
                 Ok(workload) => Ok(vec![workload]),
+                Err(fault) if scenario::is_surely(&text) => Err(fault),
                 // Some launchers start each line with a bracket, as in `(pid=7)`.
-                Err(_) if bfc_log::has_chunk(&text) => bfc_log::read(&text),
-                Err(fault) => Err(fault),
+                Err(fault) => found_in_log(log::read(bytes)?).map_err(|_| fault),
             }
-        } else if bfc_log::has_chunk(&text) {
-            bfc_log::read(&text)
-        } else if let Some(header) = minimalloc::find_header(&text) {
-            Ok(vec![minimalloc::read(&text, &header, self.limits)?])
-        } else if bfc_log::looks_like(&text) {
-            bfc_log::read(&text)
-        } else if text.contains("CUDA out of memory") {
-            Err(Fault::new(
-                "PyTorch's error message holds no map of the memory; get one with `vramscope record -- python …`",
-            ))
         } else {
-            Err(Fault::new(UNKNOWN_KIND))
+            let found = log::read(bytes)?;
+            match minimalloc::find_header(&text).filter(|_| found.is_empty()) {
+                Some(header) => Ok(vec![minimalloc::read(&text, &header, self.limits)?]),
+                None => found_in_log(found),
+            }
         }
     }
+}
+
+fn found_in_log(workloads: Vec<Workload>) -> Result<Vec<Workload>, Fault> {
+    if workloads.is_empty() { Err(Fault::new(UNKNOWN_KIND)) } else { Ok(workloads) }
 }
 
 /// Whether a file starts as a snapshot or a live file does. A folder may also hold checkpoints, which must not be read.
@@ -154,12 +165,17 @@ pub fn is_recording(path: &Path) -> bool {
 
 /// JSON that does not open as a snapshot does. It may be one all the same.
 fn read_other_json(bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
-    let text = String::from_utf8_lossy(bytes);
-    if bfc_log::looks_like(&text) { bfc_log::read(&bfc_log::unwrap(&text)) } else { snapshot::read_json(bytes) }
+    let found = log::read(log::unwrap(&String::from_utf8_lossy(bytes)).as_bytes())?;
+    // A message may also stand under a key that we do not know.
+    let found = if found.is_empty() { log::read(bytes)? } else { found };
+    if found.is_empty() { snapshot::read_json(bytes) } else { Ok(found) }
 }
 
-const UNKNOWN_KIND: &str = "this is not a scenario (`Scenario(steps: […])`), a PyTorch memory snapshot or live file, \
-                            a TensorFlow OOM log or a CSV with the columns id, lower, upper and size";
+/// A longer text is told by its start, and if it is a log, it is never held whole.
+const LONG_TEXT: u64 = 1 << 20;
+
+const UNKNOWN_KIND: &str = "no OOM message is in this, and it is not a scenario (`Scenario(steps: […])`), a PyTorch \
+                            memory snapshot or live file, or a CSV with the columns id, lower, upper and size";
 
 #[cfg(test)]
 mod tests;

@@ -37,6 +37,8 @@ pub fn scenario(dice: &mut Dice) -> String {
         "textbook,fit:next,merge:false,pool:48MiB",
         "textbook,fit:worst,min_split:512,round:4,pool:48MiB",
         "buddy,min:4,pool:48MiB",
+        "tf-bfc,limit:48MiB",
+        "tf-bfc,allow_growth:true,garbage_collection:true,limit:2GiB",
         "torch",
         "torch,expandable_segments:True",
         "torch,max_split_size_mb:21,roundup_power2_divisions:4",
@@ -229,4 +231,51 @@ pub fn live(dice: &mut Dice) -> String {
         text += &format!("{{\"time\":{time},\"{key}\":[[{gpu},\"{action}\",{address},{size},{stream},{stack}]]}}\n");
     }
     text
+}
+
+pub fn log(dice: &mut Dice) -> String {
+    const PIECES: [&str; 30] = [
+        "CUDA out of memory. Tried to allocate {}. GPU 1 has a total capacity of {} of which {} is free. ",
+        "CUDA out of memory. Tried to allocate {} (GPU 0; {} total capacity; {} already allocated; {} free; ",
+        "{} reserved in total by PyTorch)",
+        "Of the allocated memory {} is allocated by PyTorch, and {} is reserved by PyTorch but unallocated. ",
+        "this process has {} memory in use. ",
+        "Process 7 has {} memory in use. ",
+        "{} allowed; ",
+        "with {} allocated in private pools",
+        "MPS backend out of memory (MPS allocated: {}, other allocations: {}, max allowed: {}). Tried to allocate {}",
+        "Allocation on device 0 would exceed allowed memory.\nCurrently allocated: {}\nRequested: {}\nDevice limit: {}\n",
+        "Free (according to CUDA): {}",
+        "Out of memory error on GPU 0. Cannot allocate {} memory, {} memory has been allocated and available memory is only {}",
+        "OOM when allocating tensor with shape[4294967296,4294967296,3] and type float",
+        "OOM when allocating tensor with shape[4,4] and type half by allocator cpu",
+        "Out of memory while trying to allocate {}",
+        "CUDA error: out of memory",
+        "Allocator (GPU_0_bfc) ran out of memory trying to allocate {}requested by op é\n",
+        "BFCAllocator dump for GPU_0_bfc\nNext region of size 1024\n",
+        "InUse at 400 of size 256 by op a/b action_count 0 step 0 next 1\n",
+        "Free  at 500 of size 768 next 2\n",
+        "Summary of in-use Chunks\nLimit: 4096\n",
+        "Traceback (most recent call last):\n",
+        "  File \"a.py\", line 3, in f\n",
+        "  File \"site-packages/torch/x.py\", line 99999999999, in backward\n",
+        "\n[rank3]: ",
+        "\n[rank18446744073709551615]: ",
+        "\n# ",
+        "\r",
+        "\x1b[31m",
+        "│é",
+    ];
+    let mut log = String::new();
+    while !dice.0.is_empty() {
+        for (index, words) in dice.pick(&PIECES).split("{}").enumerate() {
+            if index > 0 {
+                let number =
+                    dice.pick(&["0", "2.00", "20.00", "7.5", "79.14", "1.99", "17179869184.00", "2147483647.99", "."]);
+                log += &format!("{number} {}", dice.pick(&["GiB", "GiB", "MiB", "bytes", "EB"]));
+            }
+            log += words;
+        }
+    }
+    log
 }

@@ -31,8 +31,23 @@ pub fn pickle(bytes: &[u8]) {
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
 pub fn text(bytes: &[u8]) {
     for workload in read(bytes).unwrap_or_default().into_iter().take(3) {
-        exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
+        if !workload.evidence.messages().is_empty() {
+            report::message::messages(workload.evidence.messages(), &workload);
+            report::json::messages(workload.evidence.messages(), &workload);
+        }
+        if !workload.evidence.is_summary() {
+            exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
+        }
     }
+}
+
+/// A log made of pieces of messages, tracebacks and dumps, in any order and with any figures.
+pub fn log(bytes: &[u8]) {
+    let log = generate::log(&mut Dice(bytes));
+    text(log.as_bytes());
+    let mut app = Inspector::opened(None, Preferences::default()).expect("no file is read");
+    app.paste(&log);
+    app.picture(40 + (bytes.len() % 60) as u16, 12 + (bytes.len() % 19) as u16);
 }
 
 pub fn snapshot(bytes: &[u8]) {
@@ -203,6 +218,11 @@ mod tests {
     }
 
     #[test]
+    fn a_log_of_any_pieces_is_read_or_refused() {
+        seeded(log, 300);
+    }
+
+    #[test]
     fn the_places_of_a_job_may_come_in_any_order() {
         seeded(job, 300);
     }
@@ -279,6 +299,8 @@ mod tests {
             ("pickle", pickle as fn(&[u8])),
             ("snapshot", snapshot),
             ("job", job),
+            ("live", live),
+            ("log", log),
             ("text", text),
             ("line", line),
             ("engine", engine),

@@ -88,6 +88,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
              allocation, as under WSL. `vramscope record` notes the limit and the card, and nvidia-smi shows other processes."
                 .into()
         }
+        Remedy::OfFramework(text) => (*text).into(),
         Remedy::Settings(outlook) => return settings(opening, outlook, workload, commands),
     };
     format!("{opening}, {remedy}")

@@ -69,6 +69,12 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
             Bytes(evidence.older_bytes())
         )));
     }
+    if evidence.is_dump() {
+        passages.push(Tone::Warning.says(
+            "A dump has no history. It cannot show how the heap came to be so, what the job would have asked next, or \
+             whether another setting would have helped. A replay packs its chunks afresh, which flatters any allocator.",
+        ));
+    }
     if evidence.has_gaps() {
         passages.push(Tone::Warning.says(
             "The file has gaps, where only the heap at each look is exact. So a peak between two looks is missed, there are no \

@@ -2,12 +2,10 @@
 
 use super::diagnosis::pool_name;
 use crate::analysis::{Condition, Cure};
-use crate::base::shell_word;
 
 /// What to put before the job's command.
 pub fn assignment(cure: &Cure) -> String {
-    let variable = cure.spec.tunables().map_or("", |tunables| tunables.variable);
-    if cure.line.is_empty() { format!("{variable}=''") } else { format!("{variable}={}", shell_word(&cure.line)) }
+    cure.spec.tunables().map_or_else(|| cure.line.clone(), |tunables| (tunables.how_to_set)(&cure.line))
 }
 
 /// A sentence for each thing that it depends on.

@@ -4,7 +4,7 @@ use super::diagnosis::pool_name;
 use super::job::{roles, site_name};
 use super::names::holder_row;
 use super::{Passage, Tone, blame_name, capitalised, percent, spaced};
-use crate::analysis::{Holder, Holdings, Share};
+use crate::analysis::{Blame, Holder, Holdings, Share};
 use crate::base::{Bytes, count_of};
 use crate::job::{Makeup, Site};
 use crate::workload::{LineId, Workload};
@@ -17,7 +17,8 @@ const PARTS: usize = 12;
 /// The lines whose live blocks keep free memory from being released.
 pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
     let pinners = holdings.pinners();
-    if pinners.is_empty() {
+    let says_nothing = matches!(pinners[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
+    if pinners.is_empty() || says_nothing {
         return Vec::new();
     }
     let mut passages = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
@@ -53,6 +54,14 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
             for (site, line) in library_sites(holder, workload) {
                 passages.push(Tone::Dim.row(row(site.bytes, format!("  in {}", site_name(workload, line)))));
             }
+            for (size, count) in main_sizes(holder).into_iter().filter(|_| workload.evidence.is_dump()) {
+                passages.push(
+                    Tone::Dim.row(row(
+                        size * count,
+                        format!("  in {} of {}", count_of(count as usize, "block"), Bytes(size)),
+                    )),
+                );
+            }
         }
     }
     if !rest.is_empty() {
@@ -85,6 +94,14 @@ fn library_sites(holder: &Holder, workload: &Workload) -> Vec<(Site, LineId)> {
         return Vec::new();
     }
     sites.into_iter().filter_map(|site| Some((site, site.line?))).take(ROWS).collect()
+}
+
+/// The sizes that come to most, each with its number of blocks.
+fn main_sizes(holder: &Holder) -> Vec<(u64, u64)> {
+    let mut sizes: Vec<(u64, u64)> = holder.by_size.iter().map(|(&size, &count)| (size, count)).collect();
+    sizes.sort_by_key(|&(size, count)| std::cmp::Reverse(size * count));
+    sizes.truncate(ROWS);
+    sizes
 }
 
 fn shares(shares: impl Iterator<Item = (String, Share)>) -> Passage {

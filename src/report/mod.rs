@@ -14,6 +14,7 @@ mod job;
 pub mod json;
 mod launch;
 mod live;
+pub mod message;
 mod names;
 mod program;
 mod ranks;

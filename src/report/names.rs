@@ -108,6 +108,10 @@ pub fn floats(values: &[f32], most: usize) -> String {
 /// The file with its last folder, and the number.
 pub fn line_name(workload: &Workload, line: LineId) -> String {
     let full = workload.stacks.line(line).to_string();
+    if workload.stacks.line(line).number.is_none() {
+        // A label, such as an op's name, is no path.
+        return shorten(&full, 100).into();
+    }
     shorten(full.rmatch_indices(['/', '\\']).nth(1).map_or(&*full, |(at, _)| &full[at + 1..]), 100).into()
 }
 

@@ -36,6 +36,9 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
         passages.push(culprit(who, &verdict.oom, workload));
     }
     passages.push(Tone::Plain.says(attainable(verdict, workload)));
+    if let Some(op) = workload.evidence.failed_op().filter(|_| verdict.oom.is_recorded) {
+        passages.push(Tone::Plain.says(format!("The op that asked is {op}.")));
+    }
     if let Some(from) = verdict.source {
         passages.push(Tone::Plain.says(source(from, &verdict.oom, workload)));
     }

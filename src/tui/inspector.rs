@@ -99,6 +99,12 @@ impl Inspector {
     }
 
     #[cfg(any(test, fuzzing))]
+    pub fn paste(&mut self, text: &str) {
+        self.handle(Event::Paste(text.into()));
+        self.do_work_here();
+    }
+
+    #[cfg(any(test, fuzzing))]
     pub fn has_overlay(&self) -> bool {
         self.app.has_overlay()
     }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Census, Live, Pools, Process, RecordedSegment, Recording, Request, Version};
+use super::{Ceiling, Census, Live, Message, Pools, Process, RecordedSegment, Recording, Request, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -17,19 +17,21 @@ pub enum Evidence {
     Trace(Arc<Recording>),
     /// One heap of a program's allocator, without the requests that led to it.
     State(Arc<Recording>),
+    /// Error messages, in the order of their log. There is at least one, and nothing can be run.
+    Summary(Arc<[Message]>),
 }
 
 impl Evidence {
     pub(super) fn recording(&self) -> Option<&Recording> {
         match self {
-            Self::Script | Self::Lifetimes => None,
+            Self::Script | Self::Lifetimes | Self::Summary(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
         }
     }
 
     pub fn recording_mut(&mut self) -> Option<&mut Recording> {
         match self {
-            Self::Script | Self::Lifetimes => None,
+            Self::Script | Self::Lifetimes | Self::Summary(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(Arc::make_mut(recording)),
         }
     }
@@ -47,11 +49,31 @@ impl Evidence {
         matches!(self, Self::State(_))
     }
 
+    pub fn is_dump(&self) -> bool {
+        self.recording().is_some_and(|recording| recording.is_dump)
+    }
+
+    pub fn is_summary(&self) -> bool {
+        matches!(self, Self::Summary(_))
+    }
+
+    /// The OOMs of which there is only a message. A log with dumps may have some too.
+    pub fn messages(&self) -> &[Message] {
+        match self {
+            Self::Summary(messages) => messages,
+            _ => self.recording().map_or(&[], |recording| &recording.messages),
+        }
+    }
+
+    pub fn failed_op(&self) -> Option<&str> {
+        self.recording()?.failed_op.as_deref()
+    }
+
     /// Whether it is of a process that never put anything on a GPU.
     pub fn is_blank(&self) -> bool {
         match self {
             Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty(),
-            Self::Script | Self::Lifetimes | Self::Trace(_) => false,
+            Self::Script | Self::Lifetimes | Self::Trace(_) | Self::Summary(_) => false,
         }
     }
 

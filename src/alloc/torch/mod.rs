@@ -42,6 +42,8 @@ pub const KIND: Kind = Kind {
     framework: Some(&Framework {
         name: "PyTorch",
         limit_option: Some("per_process_memory_fraction"),
+        size_limit_option: None,
+        remedies: None,
         limit_call: Some("set_per_process_memory_fraction"),
         recording_code: &[
             "torch.cuda.memory._record_memory_history(max_entries=200_000)  # first",

@@ -1,9 +1,10 @@
 //! Which of PyTorch's settings are worth a search, and which releases and systems take them.
 
 use crate::alloc::{Spec, Suspicion, Tunables};
-use crate::base::MIB;
+use crate::base::{MIB, shell_word};
 use crate::workload::{Step, Version, Workload};
 
+const VARIABLE: &str = "PYTORCH_CUDA_ALLOC_CONF";
 const EXPANDABLE: &str = "expandable_segments:True";
 const SPLIT_LIMITS: [u64; 6] = [32, 64, 128, 256, 512, 1024];
 const DIVISIONS: [u64; 3] = [4, 8, 16];
@@ -14,7 +15,8 @@ const COLLECTOR: &str = "garbage_collection_threshold:0.8,per_process_memory_fra
 const NEW_KEYS: [&str; 2] = ["large_segment_size_mb", "per_process_memory_fraction"];
 
 pub const TUNABLES: Tunables = Tunables {
-    variable: "PYTORCH_CUDA_ALLOC_CONF",
+    variable: Some(VARIABLE),
+    how_to_set: |options| format!("{VARIABLE}={}", if options.is_empty() { "''".into() } else { shell_word(options) }),
     first_to_try: EXPANDABLE,
     singles,
     // Expandable segments and a split limit together crash older versions, and gain nothing in newer ones.

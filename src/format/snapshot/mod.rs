@@ -3,6 +3,7 @@
 mod circumstances;
 mod json;
 pub mod live;
+pub mod page;
 mod pickle;
 mod process;
 mod rebuild;

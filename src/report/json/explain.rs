@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::messages::MessagesJson;
 use crate::alloc::ModelCheck;
 use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Moment, Reserved, Share, Source, Verdict};
 use crate::engine::Shortage;
@@ -12,7 +13,14 @@ use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
 
 #[derive(Serialize)]
 pub struct Devices<'a> {
-    pub devices: Vec<DeviceJson<'a>>,
+    pub devices: Vec<AnyDevice<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum AnyDevice<'a> {
+    WithHeap(Box<DeviceJson<'a>>),
+    WithMessages(MessagesJson<'a>),
 }
 
 #[derive(Serialize)]
@@ -124,6 +132,7 @@ struct OomJson {
     verdict: String,
     advice: Vec<AdviceJson>,
     frame: Option<String>,
+    op: Option<String>,
     shortfall: u64,
     survived: bool,
     #[serde(flatten)]
@@ -286,6 +295,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         verdict: headline(verdict, workload).text,
         advice: advice.collect(),
         frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
+        op: workload.evidence.failed_op().filter(|_| oom.is_recorded).map(String::from),
         shortfall: oom.floor(),
         survived: oom.survived,
         phase: oom.phase.into(),

@@ -3,12 +3,14 @@
 mod difference;
 mod explain;
 mod fit;
+mod messages;
 mod replays;
 mod step;
 mod stop;
 
 pub use difference::difference;
-pub use explain::{Devices, explanation};
+pub use explain::{AnyDevice, Devices, explanation};
 pub use fit::{Recording, fitting};
+pub use messages::messages;
 pub use replays::{WorkloadJson, comparison, scorecard, tuning};
 pub use step::step;

@@ -101,7 +101,8 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Reading [Usually 0 "scroll"] "" { "↑ k" => Command::Pager(Pager::Scroll(Back)), "↓ j" => Command::Pager(Pager::Scroll(Forward)) }
     Reading [] "" { "pgup" => Command::Pager(Pager::ScrollFar(Back)), "pgdn space" => Command::Pager(Pager::ScrollFar(Forward)) }
     Reading [] "" { "d" => Command::Follow }
-    Reading [Usually 0 "close"] "" { "esc q ? enter" => Command::Escape }
+    Reading [Usually 0 "close"] "" { "esc ? enter" => Command::Escape }
+    Reading [] "" { "q" => Command::Close }
     Waiting [Usually 0 "cancel"] "" { "esc" => Command::Escape }
     Waiting [Usually 0 "quit"] "" { "q" => Command::Quit }
     AskedFits [Usually 0 "it fits"] "" { "y" => Command::Session(Session::Answer(Reply::Yes)) }

@@ -65,6 +65,9 @@ pub fn commands(event: &Event, app: &App, targets: &[Target<Command>]) -> Option
     match event {
         Event::Key(key) => for_digit(*key, contexts(app)).or_else(|| Some(for_key(*key, app).into_iter().collect())),
         Event::Mouse(mouse) => for_mouse(*mouse, app, targets),
+        Event::Paste(text) if app.session().is_none() && matches!(app.overlay(), Overlay::None | Overlay::Pager(_)) => {
+            Some(vec![Command::Paste(text.clone())])
+        }
         Event::Paste(text) => Some(vec![Command::Line(LineCommand::Edit(Edit::Insert(text.clone())))]),
         Event::FocusGained | Event::FocusLost | Event::Resize(..) => None,
     }

@@ -47,7 +47,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
         Style::new().bold(),
     );
     let command = canvas.painted("vramscope record -o oom.pickle -- python train.py", Paint::Good);
-    canvas.line(row(inside, 1), &[canvas.dim("For your own job: "), command]);
+    canvas.line(row(inside, 1), &[canvas.dim("Paste an OOM here, or run "), command]);
 
     progress(canvas, Rect { width: area.width - 2, ..row(area, 0) }, home);
 

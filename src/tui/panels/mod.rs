@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bins;
+mod card_bar;
 mod chain;
 mod difference;
 mod fill;

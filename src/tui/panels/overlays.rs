@@ -3,9 +3,9 @@
 use ratatui::layout::{Constraint, Margin, Rect};
 use ratatui::widgets::{Clear, Widget};
 
-use super::{Canvas, frame};
+use super::{Canvas, card_bar, frame};
 use crate::base::Progress;
-use crate::tui::draw::{Paint, Styled, lay_out, row, width_of};
+use crate::tui::draw::{Paint, Styled, below, lay_out, row, width_of};
 use crate::tui::state::{Command, Fitted, Pager, PagerCommand};
 
 /// A long page of prose is set in two columns, if each can be this wide.
@@ -13,10 +13,22 @@ const COLUMN: u16 = 76;
 const WIDEST_LINE: u16 = 140;
 
 pub fn pager(canvas: &mut Canvas, area: Rect, pager: &Pager, fitted: &mut Fitted) {
-    let inside = frame(canvas, area, Paint::Accent);
+    let mut inside = frame(canvas, area, Paint::Accent);
     tabs(canvas, row(area, 0).inner(Margin::new(1, 0)), pager);
 
-    let passages = &pager.pages()[pager.current()].passages;
+    let page = &pager.pages()[pager.current()];
+    let mut passages = &page.passages[..];
+    // On a very short screen the words matter more.
+    if let Some(card) = page.card.as_ref().filter(|_| inside.height >= 16) {
+        let top = Rect { width: inside.width.min(WIDEST_LINE), ..inside };
+        let rest = canvas.paragraph(top, &passages[0].text, canvas.theme.tone(passages[0].tone));
+        let rest = card_bar::draw(canvas, below(rest, 1), card);
+        inside = Rect { width: inside.width, ..rest };
+        passages = &passages[1..];
+    }
+    if inside.is_empty() {
+        return;
+    }
     let height = usize::from(inside.height);
     let is_long_prose = passages.len() > height && !passages.iter().any(|passage| passage.is_row);
     let columns = if is_long_prose { (inside.width / COLUMN).clamp(1, 2) } else { 1 };
@@ -36,7 +48,11 @@ pub fn pager(canvas: &mut Canvas, area: Rect, pager: &Pager, fitted: &mut Fitted
 }
 
 fn tabs(canvas: &mut Canvas, mut border: Rect, pager: &Pager) {
-    for (index, page) in pager.pages().iter().enumerate() {
+    // The current one is always in sight.
+    let width_from =
+        |first: usize| pager.pages()[first..=pager.current()].iter().map(|page| page.title.len() + 2).sum::<usize>();
+    let first = (0..pager.current()).find(|&first| width_from(first) <= border.width.into()).unwrap_or(pager.current());
+    for (index, page) in pager.pages().iter().enumerate().skip(first) {
         let style = if index == pager.current() {
             canvas.theme.solid(Paint::Accent).bold()
         } else {

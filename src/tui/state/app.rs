@@ -221,6 +221,11 @@ impl App {
             Command::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
             Command::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
             Command::Open(path) => self.open(Some(path)),
+            Command::Paste(text) => self.carry_out(Deed::Start(Box::new(Work::Paste(text)))),
+            Command::Close => match &self.overlay {
+                Overlay::Pager(pager) if pager.is_the_file => self.carry_out(Deed::Quit),
+                _ => self.back_out(),
+            },
             Command::Sandbox => self.open(None),
             Command::Confirm => self.confirm(),
             Command::Leave { stops_job } => {
@@ -426,6 +431,14 @@ impl App {
             }
             (Outcome::Baseline(baseline), Screen::Session(session)) => session.compare_with(Some(baseline)),
             (Outcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
+            (Outcome::Messages(pages), screen) => {
+                let mut pager = Pager::new(pages);
+                pager.is_the_file = matches!(screen, Screen::Starting);
+                if pager.is_the_file {
+                    self.screen = Screen::Home;
+                }
+                self.raise(Overlay::Pager(pager));
+            }
             (Outcome::NotSaved { setup, path, clash }, _) => {
                 let text = match clash {
                     Clash::Exists => format!("{} exists. Replace it?", path.display()),

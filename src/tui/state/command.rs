@@ -21,6 +21,10 @@ pub enum Command {
     Prompt(&'static str),
     Open(PathBuf),
     Sandbox,
+    /// Into the start screen.
+    Paste(String),
+    /// `q` on a page.
+    Close,
     /// A yes to the question that is up.
     Confirm,
     /// To the question of our job: whether to stop it.

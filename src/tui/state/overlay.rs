@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::{PagerCommand, Prompt, Work};
 use crate::base::Progress;
 use crate::report::Passage;
+use crate::report::message::CardBar;
 
 pub enum Overlay {
     None,
@@ -51,11 +52,13 @@ pub struct Page {
     pub passages: Vec<Passage>,
     /// A position that it names.
     pub leads_to: Option<usize>,
+    /// It stands after the first passage.
+    pub card: Option<CardBar>,
 }
 
 impl Page {
     pub fn new(title: &str, passages: Vec<Passage>) -> Self {
-        Self { title: title.into(), passages, leads_to: None }
+        Self { title: title.into(), passages, leads_to: None, card: None }
     }
 }
 
@@ -65,11 +68,13 @@ pub struct Pager {
     pages: Vec<Page>,
     current: usize,
     scroll: usize,
+    /// Whether it is what the program was started on, so that `q` quits.
+    pub(super) is_the_file: bool,
 }
 
 impl Pager {
     pub(super) fn new(pages: Vec<Page>) -> Self {
-        Self { pages, current: 0, scroll: 0 }
+        Self { pages, current: 0, scroll: 0, is_the_file: false }
     }
 
     pub fn pages(&self) -> &[Page] {

@@ -15,6 +15,8 @@ pub enum Work {
         path: Option<PathBuf>,
         choices: Choices,
     },
+    /// Reads what was pasted into the start screen.
+    Paste(String),
     /// Reads the files of a job, and runs the rank that failed, or else the fullest.
     Gather(Group),
     /// Runs one row of the ranks.
@@ -105,6 +107,8 @@ pub enum Outcome {
     },
     Appended(Revision),
     Report(Page),
+    /// The file has only error messages. Each has a page.
+    Messages(Vec<Page>),
     Saved {
         path: PathBuf,
         stamp: Option<Stamp>,

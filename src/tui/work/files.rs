@@ -33,6 +33,21 @@ pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Resul
     })
 }
 
+/// A terminal pastes a line end as a carriage return. Dropping a file on it pastes the file's path.
+pub fn pasted(text: &str, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
+    if let Some([path]) = shlex::split(text).as_deref()
+        && Path::new(path).is_file()
+    {
+        return read(Some(path.into()), limits, progress);
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(Files {
+        gpus: engine::open_text("what was pasted", &text, limits, progress)?,
+        is_external: true,
+        ..Files::default()
+    })
+}
+
 /// Writing a scenario again keeps all but its comments.
 fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
     let is_plain = |text: String| scenario::looks_like(&text) && !text.contains("//") && !text.contains("/*");

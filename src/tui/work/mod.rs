@@ -12,13 +12,15 @@ pub use card::{CardLink, CardMessage};
 pub use files::stamp;
 use ranks::Loaded;
 
-use super::state::{Baseline, Group, Outcome, Page, Revision, Work};
-use crate::analysis::{compare, explain, peak, tune};
+use super::state::{Baseline, Files, Group, Outcome, Page, Revision, Work};
+use crate::analysis::{MessageVerdict, compare, explain, leading, peak, tune};
 use crate::base::Progress;
 use crate::engine::{self, Choices, Run, Setup, reader};
 use crate::format::{Limits, scenario};
 use crate::job::Job;
+use crate::report::message::{self, CardBar};
 use crate::report::{self, Commands, Tone};
+use crate::workload::Workload;
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -52,10 +54,8 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
             let name = format!("the peak of {}", setup.workload.title);
             Outcome::Baseline(Baseline { name, makeup, workload: setup.workload })
         }
-        Work::Open { path, choices } => {
-            let files = files::read(path, limits, progress)?;
-            Outcome::Opened { revision: files::run(&files, &choices, progress)?, files }
-        }
+        Work::Open { path, choices } => opened(files::read(path, limits, progress)?, &choices, progress)?,
+        Work::Paste(text) => opened(files::pasted(&text, limits, progress)?, &Choices::default(), progress)?,
         Work::Reload { path, choices } => {
             let files = files::read(Some(path), limits, progress)?;
             Outcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
@@ -76,6 +76,27 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
         Work::Tune { setup } => Outcome::Report(tuning_page(&setup, progress)?),
         Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
     })
+}
+
+fn opened(files: Files, choices: &Choices, progress: &Progress) -> Result<Outcome, Failure> {
+    Ok(match &files.gpus[..] {
+        [only] if only.evidence.is_summary() => Outcome::Messages(message_pages(only)),
+        _ => Outcome::Opened { revision: files::run(&files, choices, progress)?, files },
+    })
+}
+
+/// The leading one first, and then the others from the last back.
+fn message_pages(workload: &Workload) -> Vec<Page> {
+    let all = workload.evidence.messages();
+    let lead = leading(all);
+    let page = |index: usize| {
+        let verdict = MessageVerdict::of(&all[index], &workload.stacks);
+        let next = message::next_step(&verdict, workload);
+        let sections = [vec![message::headline(&verdict)], message::details(&verdict, workload), vec![next]];
+        let title = if all.len() == 1 { "The error message".into() } else { format!("Line {}", all[index].line) };
+        Page { card: CardBar::of(&verdict), ..Page::new(&title, report::spaced(sections)) }
+    };
+    [lead].into_iter().chain((0..all.len()).rev().filter(|&index| index != lead)).map(page).collect()
 }
 
 fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<Revision, Failure> {

@@ -60,9 +60,6 @@ impl Session {
             self.look_into(lane);
             return Ok(Wish::Say(format!("{changed} is running already.")));
         }
-        if !self.machine().spec.can_replay() {
-            return Err("This allocator can be shown, but not replayed.".into());
-        }
         let lane = self.lane_index() + 1;
         subjects.insert(lane, changed);
         Ok(self.rerun(Choices { subjects, ..setup.choices.clone() }, Purpose::Look(lane)))

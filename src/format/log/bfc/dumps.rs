@@ -8,17 +8,18 @@ use super::lines::{Chunk, Line, Statement, Writer};
 const MOST_OPEN: usize = 16;
 
 #[derive(Default)]
-pub struct Dump {
+pub struct Dump<'a> {
     pub writer: Writer,
     /// Such as `GPU_0_bfc`. Empty if the log does not say.
     pub allocator: String,
     pub request: Option<u64>,
+    pub op: Option<&'a str>,
     pub limit: Option<u64>,
     /// Each region's size, by the address of its first chunk.
     pub regions: BTreeMap<u64, u64>,
     /// A region whose first chunk is yet to come.
     pub announced: Option<u64>,
-    pub chunks: BTreeMap<u64, Chunk>,
+    pub chunks: BTreeMap<u64, Chunk<'a>>,
     pub has_summary: bool,
     /// Whether some line could as well have been another dump's.
     pub is_entangled: bool,
@@ -28,12 +29,12 @@ pub struct Dump {
     region_end: u64,
 }
 
-impl Dump {
+impl<'a> Dump<'a> {
     fn is_between_regions(&self) -> bool {
         !self.has_summary && self.announced.is_none() && self.next_address.is_none()
     }
 
-    fn add(&mut self, chunk: Chunk) {
+    fn add(&mut self, chunk: Chunk<'a>) {
         if let Some(size) = self.announced.take() {
             self.regions.insert(chunk.address, size);
             self.region_end = chunk.address + size;
@@ -56,17 +57,21 @@ pub fn sort(lines: Vec<Line>) -> Vec<Dump> {
 }
 
 /// Takes one line of one writer.
-struct Sorter<'a> {
-    dumps: &'a mut Vec<Dump>,
+struct Sorter<'a, 'text> {
+    dumps: &'a mut Vec<Dump<'text>>,
     /// The writer's latest dumps, oldest first.
     open: &'a mut Vec<usize>,
     writer: Writer,
 }
 
-impl Sorter<'_> {
-    fn take(mut self, statement: Statement) {
+impl<'text> Sorter<'_, 'text> {
+    fn take(mut self, statement: Statement<'text>) {
         match statement {
-            Statement::Request { allocator, size } => self.start(allocator).request = Some(size),
+            Statement::Request { allocator, size, op } => {
+                let dump = self.start(allocator);
+                dump.request = Some(size);
+                dump.op = op;
+            }
             Statement::Opening { allocator } => {
                 let is_asked = |dump: &Dump| dump.allocator == allocator && !dump.has_opening && dump.chunks.is_empty();
                 match self.all(is_asked).last() {
@@ -93,7 +98,7 @@ impl Sorter<'_> {
         }
     }
 
-    fn start(&mut self, allocator: &str) -> &mut Dump {
+    fn start(&mut self, allocator: &str) -> &mut Dump<'text> {
         if self.open.len() == MOST_OPEN {
             self.open.remove(0);
         }
@@ -106,7 +111,7 @@ impl Sorter<'_> {
     }
 
     /// The dump that waits for such a line. If none does, lines are missing, and it is the latest's.
-    fn owner(&mut self, is_waiting: impl Fn(&Dump) -> bool) -> &mut Dump {
+    fn owner(&mut self, is_waiting: impl Fn(&Dump) -> bool) -> &mut Dump<'text> {
         let waiting = self.all(is_waiting);
         if waiting.len() > 1 {
             for &index in &waiting {

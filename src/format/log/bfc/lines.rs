@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use crate::base::parse_size;
+use crate::format::log::context::rank_of;
+use crate::format::log::pattern;
 
 const GRAIN: u64 = 256;
 const LARGEST: u64 = 1 << 50;
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the patterns are fixed")
-}
+/// One of these stands in each line that [`statement`] reads.
+pub const CLUES: [&str; 6] =
+    ["of size", "trying to allocate", "BFCAllocator dump", "Summary of in-use", "memory_limit_", "Limit:"];
 
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:Allocator \(([^)]*)\) ran|[Rr]an) out.*trying to allocate ([\d.]+ ?\w*B)(?: \(rounded to (\d+)\))?")
@@ -31,23 +33,22 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         r"\x1b\[[\d;]*\w|\d{4}-\d\d-\d\dT?|\d+:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?|\d+\.\d+s\b|\d{10,}(?:\.\d+)?",
     )
 });
-/// As Slurm, torchrun, Open MPI and MPICH mark a rank's lines.
-static RANK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)rank[ _:=]*(\d+)|^(\d+):$|^\[\d+,(\d+)\]|^\[(?:default)?(\d+)\]:?$"));
 
 #[derive(Clone, Copy)]
-pub struct Chunk {
+pub struct Chunk<'a> {
     pub address: u64,
     pub size: u64,
     pub is_in_use: bool,
+    /// Only some builds log it.
+    pub op: Option<&'a str>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Statement<'a> {
-    Request { allocator: &'a str, size: u64 },
+    Request { allocator: &'a str, size: u64, op: Option<&'a str> },
     Opening { allocator: &'a str },
     Region { size: u64 },
-    Chunk(Chunk),
+    Chunk(Chunk<'a>),
     Summary,
     Limit(u64),
 }
@@ -61,7 +62,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn rank(&self) -> Option<u64> {
-        RANK.captures(&self.prefix)?.iter().skip(1).flatten().next()?.as_str().parse().ok()
+        rank_of(&self.prefix)
     }
 }
 
@@ -70,14 +71,34 @@ pub struct Line<'a> {
     pub statement: Statement<'a>,
 }
 
-pub fn has_chunk(text: &str) -> bool {
-    text.contains("of size") && text.lines().any(|line| matches!(statement(line), Some((_, Statement::Chunk(_)))))
+/// A quick test, for a line that has a clue. Many lines of a job say "of size".
+pub fn may_be_of_a_dump(line: &str) -> bool {
+    match line.split_once("of size") {
+        Some((before, _)) => {
+            before.ends_with("region ") || ["InUse", "Free", "Chunk "].iter().any(|word| before.contains(word))
+        }
+        None => !line.contains("Limit:") || stated_limit(line).is_some(),
+    }
+}
+
+/// From the statistics that end a dump, with the place where the line starts.
+fn stated_limit(line: &str) -> Option<(usize, u64)> {
+    let (before, figure) = line.split_once("Limit: ")?;
+    Some((before.len(), figure.trim().parse().ok().filter(|limit| (GRAIN..LARGEST).contains(limit))?))
+}
+
+fn op_of(line: &str) -> Option<&str> {
+    let (_, rest) = line.split_once("by op ")?;
+    rest.split(char::is_whitespace).next().filter(|op| !op.is_empty() && !matches!(*op, "UNUSED" | "unknown"))
 }
 
 pub fn read(text: &str) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
+    // Older releases give the limit only among the statistics.
+    let is_old = !text.contains("memory_limit_");
     for line in text.split(['\n', '\r']) {
-        if let Some((start, statement)) = statement(line) {
+        let limit = stated_limit(line).filter(|_| is_old).map(|(start, limit)| (start, Statement::Limit(limit)));
+        if let Some((start, statement)) = limit.or_else(|| statement(line)) {
             lines.push(Line { writer: writer(&line[..start]), statement });
         }
     }
@@ -95,7 +116,7 @@ fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
         let rounded = found.get(3).and_then(|rounded| rounded.as_str().parse().ok());
         let size = rounded.or_else(|| parse_size(&found[2]).ok()?.checked_next_multiple_of(GRAIN))?;
         let allocator = found.get(1).map_or("", |name| name.as_str());
-        Some((start(&found), Statement::Request { allocator, size }))
+        Some((start(&found), Statement::Request { allocator, size, op: op_of(line) }))
     } else if line.contains("BFCAllocator dump") {
         let found = OPENING.captures(line)?;
         Some((start(&found), Statement::Opening { allocator: found.get(1)?.as_str() }))
@@ -110,7 +131,7 @@ fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
     } else if line.contains("of size") {
         let found = CHUNK.captures(line)?;
         let address = u64::from_str_radix(&found[2], 16).ok().filter(|address| address.leading_zeros() > 0)?;
-        let chunk = Chunk { address, size: size(&found[3])?, is_in_use: &found[1] != "Free" };
+        let chunk = Chunk { address, size: size(&found[3])?, is_in_use: &found[1] != "Free", op: op_of(line) };
         Some((start(&found), Statement::Chunk(chunk)))
     } else {
         None

@@ -2,44 +2,46 @@
 
 mod dumps;
 mod lines;
-mod wrapped;
 
 use std::sync::Arc;
 
 use dumps::Dump;
 use indexmap::IndexMap;
-pub use lines::has_chunk;
-pub use wrapped::unwrap;
+pub use lines::{CLUES, may_be_of_a_dump};
 
-use super::Fault;
 use crate::base::{Bytes, count_of, shorten};
 use crate::workload::*;
 
-pub fn looks_like(text: &str) -> bool {
-    ["bfc_allocator", "Next region of size", "ran out of memory trying to allocate"]
-        .iter()
-        .any(|words| text.contains(words))
+pub struct Dumps {
+    /// One for each allocator of each process, from its last dump. Their stacks are yet to be set.
+    pub workloads: Vec<Workload>,
+    /// Of every dump, and `None` for one that has lost that line.
+    pub requests: Vec<Option<u64>>,
 }
 
-/// A workload for each allocator of each process, from its last dump.
-pub fn read(text: &str) -> Result<Vec<Workload>, Fault> {
+pub fn read(text: &str, stacks: &mut Stacks) -> Dumps {
     let mut by_owner = IndexMap::<_, Vec<Dump>>::new();
     for (index, dump) in dumps::sort(lines::read(text)).into_iter().enumerate() {
         // Dumps that overlap are of different processes, whatever their names.
         let owner = (dump.writer.prefix.clone(), dump.allocator.clone(), dump.is_entangled.then_some(index));
         by_owner.entry(owner).or_default().push(dump);
     }
-    if by_owner.is_empty() {
-        return Err(Fault::new(
-            "the log has no dump of chunks (`InUse at …`), or the dump is incomplete; \
-             the allocator logs one at level INFO, so run the job with TF_CPP_MIN_LOG_LEVEL=0",
-        ));
-    }
     let has_several_writers = by_owner.keys().any(|(prefix, ..)| *prefix != by_owner[0][0].writer.prefix);
-    Ok(by_owner.values().map(|dumps| workload(dumps, has_several_writers)).collect())
+    Dumps {
+        workloads: by_owner.values().map(|dumps| workload(dumps, has_several_writers, stacks)).collect(),
+        requests: by_owner.values().flatten().map(|dump| dump.request).collect(),
+    }
 }
 
-fn workload(dumps: &[Dump], has_several_writers: bool) -> Workload {
+/// One region of all the limit is the default. One that grows on demand starts with a small power of two.
+fn spec(dump: &Dump) -> String {
+    let limit = dump.limit.map(|limit| format!(",limit:{limit}")).unwrap_or_default();
+    let first = dump.regions.values().min();
+    let has_grown = first.zip(dump.limit).is_some_and(|(&first, limit)| first < limit / 2 && first.is_power_of_two());
+    format!("tf-bfc{limit}{}", if has_grown { ",allow_growth:true" } else { "" })
+}
+
+fn workload(dumps: &[Dump], has_several_writers: bool, stacks: &mut Stacks) -> Workload {
     let dump = &dumps[dumps.len() - 1];
     let mut warnings = Vec::new();
     if dumps.len() > 1 {
@@ -54,7 +56,9 @@ fn workload(dumps: &[Dump], has_several_writers: bool) -> Workload {
     }
     let mut recording = Recording {
         gpu: gpu_of(&dump.allocator),
-        spec: "tf-bfc".into(),
+        spec: spec(dump),
+        is_dump: true,
+        failed_op: dump.op.map(|op| shorten(op, 200).into()),
         writer: has_several_writers
             .then(|| shorten(&dump.writer.prefix, 60).into())
             .filter(|name: &String| !name.is_empty()),
@@ -62,7 +66,7 @@ fn workload(dumps: &[Dump], has_several_writers: bool) -> Workload {
         process: Process { rank: dump.writer.rank(), limit: dump.limit, ..Process::default() },
         ..Recording::default()
     };
-    let mut buffers = lay_out(dump, &mut recording, &mut warnings);
+    let mut buffers = lay_out(dump, &mut recording, stacks, &mut warnings);
     let mut steps = Vec::new();
     if let Some(size) = dump.request {
         steps.push(Step::Recorded(Record {
@@ -103,12 +107,12 @@ fn is_for_host(allocator: &str) -> bool {
 }
 
 /// Fills in the recording's segments and totals. Returns the number of blocks.
-fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -> usize {
+fn lay_out(dump: &Dump, recording: &mut Recording, stacks: &mut Stacks, warnings: &mut Vec<String>) -> usize {
     let mut buffers = 0;
     let mut end = 0;
     let mut listed = 0u64;
     let totals = &mut recording.at_dump;
-    for &lines::Chunk { address, size, is_in_use } in dump.chunks.values() {
+    for &lines::Chunk { address, size, is_in_use, op } in dump.chunks.values() {
         if address < end {
             continue;
         }
@@ -122,7 +126,7 @@ fn lay_out(dump: &Dump, recording: &mut Recording, warnings: &mut Vec<String>) -
         listed += size;
         if is_in_use {
             let buffer = BufferId::new(buffers);
-            let stack = StackId::EMPTY;
+            let stack = op.map_or(StackId::EMPTY, |op| stacks.intern_label(&shorten(op, 200)));
             segment.blocks.push(RecordedBlock {
                 address,
                 size: Some(size),

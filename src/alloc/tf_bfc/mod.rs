@@ -1,0 +1,229 @@
+//! The BFC allocator of TensorFlow and JAX: best fit over regions that never merge, each twice as large as the last.
+
+mod settings;
+
+use std::sync::Arc;
+
+use settings::{FRAMEWORK, Settings, TUNABLES};
+
+use super::{Choice, Cut, Event, Host, Kind, Marker, Obstacle, Policy, Reclaim, Refusal, Sizing};
+use crate::base::{Bytes, MIB};
+use crate::heap::{Backing, BinId, BlockId, Entry, Heap};
+use crate::workload::{Birth, RecordedSegment, Request, Step};
+
+const GRAIN: u64 = 256;
+const BINS: usize = 21;
+const FIRST_REGION: u64 = 2 * MIB;
+const USUAL_SLACK: u64 = 128 * MIB;
+
+pub const KIND: Kind = Kind {
+    name: "tf-bfc",
+    source: "the BFC allocator of TensorFlow and JAX",
+    rules: &[
+        "A request is rounded up to a multiple of 256 bytes. The smallest free chunk that fits wins, and among equals the lowest.",
+        "If none fits, it takes a region: all of its `limit`, or with `allow_growth` 2 MiB at first and twice as much each time.",
+        "If the device refuses, it asks for a tenth less, again and again. Then, with `garbage_collection`, it releases the regions that are wholly free, and tries once more.",
+        "A chunk is split if the rest is as large as the request, or 128 MiB. Otherwise the buffer gets all of it.",
+        "A freed chunk merges with its free neighbours, but never across regions.",
+    ],
+    examples: &["allow_growth:true", "garbage_collection:true", "fragmentation_fraction:0.001", "limit:1GiB"],
+    configure: |options| {
+        let settings = Settings::parse(options)?;
+        Ok(Arc::new(move |host| Ok(Box::new(TfBfc::new(host, settings)))))
+    },
+    framework: Some(&FRAMEWORK),
+    tunables: Some(&TUNABLES),
+};
+
+#[derive(Clone)]
+struct TfBfc {
+    settings: Settings,
+    limit: u64,
+    /// A chunk is split if the rest is as large as the request, or as this.
+    slack: u64,
+    /// The size of the next region.
+    target: u64,
+    /// With its regions laid end to end. It tells nothing of one that grows on demand, or of a heap that was logged.
+    high_water: Option<u64>,
+}
+
+fn bin_of(size: u64) -> usize {
+    ((size / GRAIN).max(1).ilog2() as usize).min(BINS - 1)
+}
+
+fn file(host: &mut Host, block: BlockId) {
+    host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), host.heap[block].address);
+}
+
+fn search(host: &mut Host, size: u64) -> Option<Entry> {
+    let found = (bin_of(size)..BINS).find_map(|bin| host.heap.bin(BinId::new(bin)).at_least(size, 0));
+    let last = found.map_or(BINS - 1, |entry| bin_of(entry.size));
+    host.report_search(BinId::new(bin_of(size)), BinId::new(last), size, found.is_some());
+    found
+}
+
+/// A tenth less, in the original's 32-bit floats.
+fn backed_off(size: u64) -> u64 {
+    ((size as f32 * 0.9) as u64).next_multiple_of(GRAIN).min(size - GRAIN)
+}
+
+impl TfBfc {
+    fn new(host: &mut Host, settings: Settings) -> Self {
+        for _ in 0..BINS {
+            host.heap.add_bin();
+        }
+        let limit = settings.limit.unwrap_or(host.device.budget().total());
+        let first = if settings.allows_growth { limit.min(FIRST_REGION) } else { limit };
+        let share = settings.fragmentation_fraction;
+        Self {
+            settings,
+            limit,
+            slack: if share > 0.0 { (share * limit as f64) as u64 } else { USUAL_SLACK },
+            target: first.max(1).next_multiple_of(GRAIN),
+            high_water: (!settings.allows_growth).then_some(0),
+        }
+    }
+
+    /// The error is the least that it asked the device for, or would have.
+    fn grow(&mut self, host: &mut Host, need: u64) -> Result<BlockId, u64> {
+        let reserved = host.device.reserved();
+        let room = self.limit.saturating_sub(reserved) / GRAIN * GRAIN;
+        if need > room {
+            host.report(|_| Event::OverLimit { size: need, reserved, limit: self.limit });
+            return Err(need);
+        }
+        let has_doubled = self.target < need;
+        while self.target < need {
+            self.target = self.target.saturating_mul(2);
+        }
+        let first = self.target.min(room);
+        let mut rule = if self.settings.allows_growth { Sizing::Doubling } else { Sizing::WholeLimit };
+        let mut size = first;
+        if !host.device.can_give(size) {
+            host.report_refusal(size, rule);
+            let mut times = 0;
+            while !host.device.can_give(size) && backed_off(size) >= need {
+                size = backed_off(size);
+                times += 1;
+            }
+            if times == 0 {
+                return Err(size);
+            }
+            rule = Sizing::BackedOff { times };
+        }
+        let block = host.reserve(size, rule).ok_or(size)?;
+        host.heap.segment_mut(host.heap[block].segment).stamp = reserved;
+        if !has_doubled {
+            self.target = self.target.saturating_mul(2);
+        }
+        Ok(block)
+    }
+
+    /// Releases the regions that are wholly free, if that could make room. Returns whether it has.
+    fn collect(&self, host: &mut Host, need: u64) -> bool {
+        let idle = host.heap.idle_bytes();
+        let unused = self.limit.saturating_sub(host.device.reserved());
+        if !self.settings.collects_garbage || idle == 0 || idle + unused < need {
+            return false;
+        }
+        host.report(|_| Event::Reclaim { rule: Reclaim::Retry });
+        let mut regions = host.heap.idle_segments().to_vec();
+        regions.sort_by_key(|&region| host.heap[region].number);
+        for region in regions {
+            host.release(region);
+        }
+        true
+    }
+
+    fn find(&mut self, host: &mut Host, need: u64) -> Result<BlockId, u64> {
+        if let Some(chunk) = search(host, need) {
+            host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: Choice::SmallestThenLowest });
+            host.heap.unfile(chunk.block);
+            return Ok(chunk.block);
+        }
+        match self.grow(host, need) {
+            Err(_) if self.collect(host, need) => self.grow(host, need),
+            grown => grown,
+        }
+    }
+}
+
+impl Policy for TfBfc {
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
+        if size == 0 {
+            host.report(|_| Event::NoBytes);
+            return Ok(None);
+        }
+        host.report_rounding(request.size, size, GRAIN);
+        let found = self.find(host, size);
+        // One that has all of the device cannot grow.
+        let block =
+            found.map_err(|asked| Refusal::OutOfMemory { size, wanted: (host.device.free() > 0).then_some(asked) })?;
+        let least = size.min(self.slack).max(1);
+        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, Cut::RestAtLeast(least)) {
+            file(host, rest);
+        }
+        if let Some(high_water) = &mut self.high_water {
+            *high_water = (host.heap.segment_of(block).stamp + host.heap.span(block).end()).max(*high_water);
+        }
+        Ok(Some(block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        let merged = host.free_and_merge(block);
+        file(host, merged);
+    }
+
+    fn bin_name(&self, bin: BinId) -> String {
+        format!("≥ {}", Bytes(GRAIN << bin.index()))
+    }
+
+    fn rounded(&self, requested: u64) -> Option<u64> {
+        requested.checked_next_multiple_of(GRAIN)
+    }
+
+    fn limit(&self) -> Option<u64> {
+        self.settings.limit
+    }
+
+    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+        self.high_water.map(|offset| Marker::HighWater { segment: 0, offset })
+    }
+
+    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Unknown }
+    }
+
+    fn restore(&mut self, host: &mut Host, regions: &[RecordedSegment]) -> bool {
+        self.high_water = None;
+        for region in regions {
+            host.device.charge(region.size);
+            let number = host.device.adopt(region.end());
+            let mut rest = Some(host.heap.add_segment(number, region.address, region.size, Backing::Whole));
+            for (chunk, request) in region.blocks.iter().zip(region.requests()) {
+                let Some(free) = rest else { break };
+                let carved = host.carve(free, chunk.address, chunk.requested);
+                if let Some(gap) = carved.before {
+                    file(host, gap);
+                }
+                host.heap.place(&request, Birth::BEFORE_RECORDING, Some(carved.block));
+                rest = carved.after;
+            }
+            if let Some(tail) = rest {
+                file(host, tail);
+            }
+        }
+        true
+    }
+
+    /// A log's one event is the request that failed.
+    fn follow(&mut self, host: &mut Host, ahead: &[Step], _born: Birth) -> Result<(), Refusal> {
+        let Some(request) = ahead[0].request() else { return Ok(()) };
+        if search(host, request.size).is_some() {
+            // A chunk was freed between the failure and the dump, so this search is not the one that failed.
+            host.events.clear();
+        }
+        Err(Refusal::OutOfMemory { size: request.size, wanted: None })
+    }
+}

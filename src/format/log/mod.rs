@@ -1,0 +1,63 @@
+//! A job's log, or anything pasted from one: the OOM messages in it, and the dumps of TensorFlow's allocator.
+
+mod bfc;
+mod context;
+mod messages;
+mod scan;
+mod wordings;
+mod wrapped;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use messages::{Messages, is_same_request};
+use regex_lite::Regex;
+use scan::{MOST_DUMP_BYTES, Scan};
+pub use wrapped::{JsonLines, unwrap};
+
+use super::Fault;
+use crate::base::{Bytes, count_of};
+use crate::workload::{Evidence, Message, StackId, Step, Workload};
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the patterns are fixed")
+}
+
+/// A workload for each allocator that left a dump, or else one for all the messages. With neither, none.
+pub fn read(log: impl Read) -> Result<Vec<Workload>, Fault> {
+    let Scan { messages, dump_lines, has_lost_dump_lines } = scan::scan(log)?;
+    let Messages { mut ooms, mut stacks, dropped, .. } = messages;
+    let dumps = bfc::read(&dump_lines, &mut stacks);
+    let stacks = Arc::new(stacks);
+    let mut warnings = Vec::new();
+    if dropped > 0 {
+        warnings.push(format!("The log has {} between the first ones and the last.", count_of(dropped, "more OOM")));
+    }
+    if has_lost_dump_lines {
+        warnings.push(format!("Only the last {} of the log's dumps were read.", Bytes(MOST_DUMP_BYTES as u64)));
+    }
+    let mut workloads = dumps.workloads;
+    if workloads.is_empty() {
+        let summary =
+            Workload { evidence: Evidence::Summary(ooms.clone().into()), stacks, warnings, ..Workload::default() };
+        return Ok(if ooms.is_empty() { Vec::new() } else { vec![summary] });
+    }
+    for workload in &mut workloads {
+        workload.stacks = stacks.clone();
+        workload.warnings.extend(warnings.iter().cloned());
+        adopt_message(workload, &ooms);
+    }
+    let has_dump = |oom: &Message| dumps.requests.iter().any(|&request| is_same_request(oom.figures.request, request));
+    ooms.retain(|oom| !(oom.author.uses_bfc() && has_dump(oom)));
+    if let Some(recording) = workloads[0].evidence.recording_mut() {
+        recording.messages = ooms;
+    }
+    Ok(workloads)
+}
+
+/// Gives a dump the traceback of the message that repeats its OOM.
+fn adopt_message(dump: &mut Workload, ooms: &[Message]) {
+    let Some(Step::Recorded(record)) = dump.steps.first_mut() else { return };
+    let is_same = |oom: &&Message| oom.author.uses_bfc() && is_same_request(oom.figures.request, Some(record.size));
+    record.stack = ooms.iter().rfind(is_same).map_or(StackId::EMPTY, |oom| oom.stack);
+}

@@ -1,0 +1,233 @@
+//! OOM messages among a job's output, and the pages that PyTorch writes. The figures are made up.
+
+mod common;
+
+use std::io::Read;
+
+use base64::Engine;
+use common::pty::Terminal;
+use common::{Desk, in_project};
+use serde_json::{Value, json};
+
+const GIB: u64 = 1 << 30;
+const MIB: u64 = 1 << 20;
+
+/// In GiB, on a card of 40. `middle` is what PyTorch says of processes and limits.
+fn message(request: f64, free: f64, middle: &str, live: f64, cached: f64) -> String {
+    format!(
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {request:.2} GiB. GPU 0 has a total capacity of \
+         40.00 GiB of which {free:.2} GiB is free. {middle} Of the allocated memory {live:.2} GiB is allocated by \
+         PyTorch, and {cached:.2} GiB is reserved by PyTorch but unallocated."
+    )
+}
+
+fn full() -> String {
+    message(2.0, 0.5, "Including non-PyTorch memory, this process has 39.25 GiB memory in use.", 38.0, 0.25)
+}
+
+fn ooms(log: impl AsRef<[u8]>) -> Vec<Value> {
+    let desk = Desk::new();
+    desk.write("job.out", log);
+    let report = desk.run("explain job.out --format json").json();
+    report["devices"].as_array().unwrap().iter().flat_map(|device| device["ooms"].as_array().unwrap().clone()).collect()
+}
+
+fn only(log: impl AsRef<[u8]>) -> Value {
+    let [oom] = ooms(log).try_into().unwrap();
+    oom
+}
+
+fn report(log: &str) -> String {
+    let desk = Desk::new();
+    desk.write("job.out", log);
+    desk.run("explain job.out").succeeded().out
+}
+
+#[test]
+fn each_kind_has_its_verdict_its_certainty_and_its_next_step() {
+    let own = |gib: &str| format!("Including non-PyTorch memory, this process has {gib} GiB memory in use.");
+    for (log, diagnosis, certainty, next) in [
+        (full(), "too_much_live", "certain", "vramscope record"),
+        (message(1.0, 0.25, "", 38.0, 1.0), "too_much_live", "likely", "vramscope record"),
+        (message(4.0, 1.0, "", 28.0, 10.0), "fragmentation", "likely", "vramscope record"),
+        (message(2.0, 0.5, &own("15.00"), 14.0, 0.25), "held_elsewhere", "likely", "nvidia-smi"),
+        (message(2.0, 0.5, &own("39.25"), 14.0, 0.25), "held_elsewhere", "likely", "in this process"),
+        (message(2.0, 19.0, "20.00 GiB allowed;", 19.0, 0.5), "limit", "certain", "memory_fraction"),
+        // A limit that the request stays under is not the cause.
+        (message(2.0, 0.5, "30.00 GiB allowed;", 14.0, 0.25), "held_elsewhere", "likely", "nvidia-smi"),
+        (message(2.0, 19.0, &own("17179869184.00"), 19.0, 0.5), "unknown", "unknown", "nvidia-smi"),
+        (message(41.0, 30.0, "", 8.0, 1.0), "request_too_large", "certain", "print the shapes"),
+        (message(1.0, 0.0, "", 55.0, 1.0), "too_much_live", "certain", "vramscope record"),
+        ("RuntimeError: CUDA error: out of memory".into(), "unknown", "unknown", "nvidia-smi"),
+    ] {
+        let oom = only(&log);
+        assert_eq!([&oom["diagnosis"], &oom["certainty"]], [diagnosis, certainty], "{log}");
+        let text = report(&log);
+        assert!(text.lines().last().is_some_and(|last| last.starts_with("Next: ") && last.contains(next)), "{text}");
+    }
+}
+
+#[test]
+fn the_card_is_shared_out_whole() {
+    let parts = |log: String| -> Vec<String> {
+        let describe = |part: &Value| format!("{} {}", part["part"], part["bytes"].as_u64().unwrap() / MIB);
+        only(log)["card"].as_array().unwrap().iter().map(|part| describe(part).replace('"', "")).collect()
+    };
+    assert_eq!(parts(full()), ["live 38912", "cached 256", "own_other 1024", "other_processes 256", "free 512"]);
+    // In a container, the job is among the process ids.
+    let ids = "Process 7 has 20.00 GiB memory in use. Process 8 has 19.25 GiB memory in use.";
+    assert_eq!(
+        parts(message(2.0, 0.5, ids, 18.0, 0.25)),
+        ["live 18432", "cached 256", "own_other 1024", "other_processes 20736", "free 512"]
+    );
+}
+
+#[test]
+fn older_wordings_mean_other_things_by_their_figures() {
+    let old = |last: &str| {
+        only(format!(
+            "CUDA out of memory. Tried to allocate 1.00 GiB (GPU 2; 16.00 GiB total capacity; 9.00 GiB already \
+             allocated; 512.00 MiB free; {last})"
+        ))
+    };
+    assert_eq!(old("5.00 GiB cached")["reserved"], 14 * GIB);
+    assert_eq!(old("14.00 GiB reserved in total by PyTorch")["reserved"], 14 * GIB);
+}
+
+#[test]
+fn other_frameworks_give_their_requests() {
+    for (log, request) in [
+        (
+            "OOM when allocating tensor with shape[8,1024,1024] and type half on /device:GPU:0 by allocator GPU_0_bfc",
+            16,
+        ),
+        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 33554432 bytes.", 32),
+        (
+            "Out of memory error on GPU 1. Cannot allocate 48.000000MB memory on GPU 1, 9.500000GB memory has been allocated and available memory is only 8.000000MB.",
+            48,
+        ),
+        (
+            "MPS backend out of memory (MPS allocated: 8.00 GB, other allocations: 1.00 GB, max allowed: 9.00 GB). Tried to allocate 64.00 MB on private pool.",
+            64,
+        ),
+    ] {
+        assert_eq!(only(log)["request"], request * MIB, "{log}");
+    }
+}
+
+#[test]
+fn how_it_was_pasted_changes_nothing() {
+    let clean = full();
+    let cut = |width: usize, prefix: &str, end: &str| -> String {
+        clean.as_bytes().chunks(width).map(|line| format!("{prefix}{}{end}", String::from_utf8_lossy(line))).collect()
+    };
+    let by_words = |prefix: &str| -> String {
+        clean.split(' ').collect::<Vec<_>>().chunks(9).map(|words| format!("{prefix}{}\n", words.join(" "))).collect()
+    };
+    let utf16: Vec<u8> = format!("\u{feff}{clean}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let mut logs = vec![utf16, [b"\xff\x80 junk\n", clean.as_bytes()].concat()];
+    logs.extend(
+        [
+            cut(80, "", "\n"),
+            cut(61, "", "\r\n"),
+            by_words("# "),
+            by_words("> "),
+            by_words("[rank0]: "),
+            by_words("(Worker pid=41) ERROR 03-04 10:11:12 [core.py:9] "),
+            format!(" 12%|██    | 3/25\r 16%|███   | 4/25\r\x1b[31m{clean}\x1b[0m"),
+            json!({"log": clean, "stream": "stderr"}).to_string() + "\n",
+            format!("{:#}", json!({"cells": [{"outputs": [{"traceback": [clean]}]}]})),
+        ]
+        .map(String::into_bytes),
+    );
+    let expected = only(&clean);
+    for log in logs {
+        let oom = only(&log);
+        assert!(["verdict", "card"].iter().all(|key| oom[key] == expected[key]), "{}", String::from_utf8_lossy(&log));
+    }
+}
+
+#[test]
+fn ranks_that_fail_alike_are_one_oom() {
+    let alike = (0..4).map(|rank| format!("[rank{rank}]: {}\n", full().replace("GPU 0", &format!("GPU {rank}"))));
+    let log = alike.collect::<String>() + &format!("[rank4]: {}\n", message(2.0, 0.5, "", 14.0, 0.25));
+    let found = ooms(&log);
+    assert_eq!((found.len(), &found[0]["count"], &found[0]["ranks"]), (2, &json!(4), &json!([0, 1, 2, 3])));
+    assert!(report(&log).contains("on ranks 0-3 and GPUs 0-3"));
+}
+
+#[test]
+fn a_traceback_gives_the_users_line_and_the_phase() {
+    let torch = "/env/lib/python3.11/site-packages/torch";
+    let traceback = |rank: u32, line: u32, file: &str, function: &str| {
+        [
+            "Traceback (most recent call last):".into(),
+            format!("  File \"train.py\", line {line}, in main"),
+            format!("  File \"{torch}/{file}\", line 90, in {function}"),
+            message(2.0 + f64::from(rank), 0.5, "", 38.0, 0.25),
+        ]
+        .map(|text: String| format!("[rank{rank}]: {text}\n"))
+    };
+    let ranks = [
+        traceback(0, 11, "nn/modules/module.py", "_call_impl"),
+        traceback(1, 12, "_tensor.py", "backward"),
+        traceback(2, 13, "optim/adam.py", "step"),
+    ];
+    let interleaved: String = (0..4).flat_map(|line| ranks.iter().map(move |rank| &*rank[line])).collect();
+    let found: Vec<String> = ooms(interleaved).iter().map(|oom| format!("{} {}", oom["frame"], oom["phase"])).collect();
+    assert_eq!(found, [r#""train.py:11" "forward""#, r#""train.py:12" "backward""#, r#""train.py:13" "optimizer""#]);
+
+    let anothers = format!("{}ValueError: no\n{}", ranks[0][..3].concat().replace("[rank0]: ", ""), full());
+    assert_eq!(only(anothers)["frame"], Value::Null);
+}
+
+#[test]
+fn a_message_is_found_once_wherever_the_readers_window_ends() {
+    for shift in [0, 30, 200, 8 << 10, (8 << 10) + 30, (8 << 10) + 200] {
+        let lines = ((2 << 20) - shift) / 10;
+        let oom = only("step 1234\n".repeat(lines) + &full() + &"\nstep 1234".repeat(9000));
+        assert_eq!([&oom["line"], &oom["count"], &oom["allocated"]], [lines as u64 + 1, 1, 38 * GIB], "{shift}");
+    }
+}
+
+#[test]
+fn commands_that_replay_point_to_explain() {
+    let desk = Desk::new();
+    desk.write("job.out", full());
+    for command in ["tune", "compare", "run"] {
+        let output = desk.run(&format!("{command} job.out"));
+        assert!(output.status == Some(1) && output.err.contains("vramscope explain"), "{}", output.err);
+    }
+}
+
+#[test]
+fn a_message_can_be_pasted_into_the_start_screen() {
+    let desk = Desk::new();
+    let mut terminal = Terminal::open(&desk, "");
+    terminal.wait_for("Paste an OOM").send(&format!("\x1b[200~step 1\r{}\r\x1b[201~", full()));
+    terminal.wait_for("too much is live").wait_for("card 40 GiB").wait_for("Next:");
+}
+
+#[test]
+fn a_shared_page_is_its_snapshot() {
+    let desk = Desk::new();
+    let packed = std::fs::File::open(in_project("tests/data/mock-capacity-oom.pickle.gz")).unwrap();
+    let mut pickle = Vec::new();
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut pickle).unwrap();
+    desk.write("plain.pickle", &pickle);
+    // PyTorch pads it with zeros, so that its base64 needs no `=`.
+    pickle.resize(pickle.len() + 3 - pickle.len() % 3, 0);
+    let files =
+        json!([{"name": "snapshot.pickle", "base64": base64::engine::general_purpose::STANDARD.encode(pickle)}]);
+    let page =
+        format!("\n<!DOCTYPE html>\n<html><script type=\"module\">\nconst local_files = {files}\n</script></html>");
+    desk.write("page.html", &page);
+    let at_end = |file: &str| desk.run(&format!("explain {file} --format json")).json()["devices"][0]["final"].clone();
+    assert!(at_end("page.html").is_object());
+    assert_eq!(at_end("page.html"), at_end("plain.pickle"));
+
+    desk.write("cut.html", &page[..page.len() / 2]);
+    desk.write("empty.html", "<!DOCTYPE html><html></html>");
+    assert!(desk.run("explain cut.html").err.contains("cut.html"));
+    assert!(desk.run("explain empty.html").err.contains("holds no snapshot"));
+}
