@@ -19,6 +19,24 @@ pub fn churn(allocator: &str, live: usize, rounds: usize) -> Workload {
     workload
 }
 
+/// A training log with an OOM after every so many lines. Returns how many it has.
+pub fn log(path: &Path, bytes: u64, lines_between: u64) -> u64 {
+    let mut piece = String::new();
+    for step in 0..lines_between {
+        piece +=
+            &format!("[rank{}]: INFO step {step} loss 2.{step} lr 3e-4 memory 31.2 GiB, batch of size 64\n", step % 8);
+    }
+    piece += "[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 3 has a total capacity of \
+              40.00 GiB of which 1.00 GiB is free. Of the allocated memory 38.00 GiB is allocated by PyTorch, and 5.00 MiB is \
+              reserved by PyTorch but unallocated.\n";
+    let pieces = bytes.div_ceil(piece.len() as u64);
+    let mut file = std::fs::File::create(path).unwrap();
+    for _ in 0..pieces {
+        file.write_all(piece.as_bytes()).unwrap();
+    }
+    pieces
+}
+
 #[derive(Default)]
 pub struct Truth {
     pub events: u64,

@@ -1,6 +1,6 @@
 //! The figures of `docs/performance.md`, on generated input.
 //!
-//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte` or `ranks` measures a part, and
+//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte`, `ranks` or `log` measures a part, and
 //! `cargo bench -F internals -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
 
 mod inputs;
@@ -16,9 +16,15 @@ fn main() {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(opened(path), warmup.parse().unwrap())),
         ["open", path] => open_and_report(path),
+        ["scan", path] => println!("{} {}", opened(path).evidence.messages()[0].count, peak_memory()),
         ref parts => {
-            let all =
-                [("operations", operations as fn()), ("screen", screen), ("gigabyte", gigabyte), ("ranks", ranks)];
+            let all = [
+                ("operations", operations as fn()),
+                ("screen", screen),
+                ("gigabyte", gigabyte),
+                ("ranks", ranks),
+                ("log", log),
+            ];
             all.into_iter()
                 .filter(|(name, _)| parts.is_empty() || parts.contains(name))
                 .for_each(|(_, measure)| measure());
@@ -105,7 +111,7 @@ fn gigabyte() {
     let path = folder.path().join("large.pickle");
     let truth = inputs::snapshot(&path, |_, bytes| bytes >= GIB);
     let start = Instant::now();
-    let figures = open_apart(&path);
+    let figures = apart("open", &path);
     assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
     println!(
         "A snapshot of 1 GiB and {} events opens in {:.1?}, with its totals right",
@@ -126,7 +132,7 @@ fn ranks() {
         std::fs::copy(&first, folder.path().join(format!("run.rank{rank}.pickle"))).unwrap();
     }
     let start = Instant::now();
-    let figures = open_apart(folder.path());
+    let figures = apart("open", folder.path());
     assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
     println!("64 ranks of {} events are summed up, and one opened, in {:.1?}", Count(truth.events), start.elapsed());
     if let Some(&memory) = figures.get(3) {
@@ -134,24 +140,38 @@ fn ranks() {
     }
 }
 
-/// In a process of its own, whose peak memory is that of the opening alone. It gives what `open_and_report` prints.
-fn open_apart(path: &Path) -> Vec<u64> {
-    let output = std::process::Command::new(std::env::current_exe().unwrap()).arg("open").arg(path).output().unwrap();
+fn log() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("job.out");
+    for lines_between in [1_000_000, 1_000] {
+        let messages = inputs::log(&path, GIB, lines_between);
+        let start = Instant::now();
+        let figures = apart("scan", &path);
+        assert_eq!(figures[0], messages);
+        println!("A log of 1 GiB with {} messages is read in {:.1?}", Count(messages), start.elapsed());
+        if let Some(&memory) = figures.get(1) {
+            println!("  peak memory {}", Bytes(memory));
+        }
+    }
+}
+
+/// In a process of its own, whose peak memory is that of the task alone. It gives the numbers that the task prints.
+fn apart(task: &str, path: &Path) -> Vec<u64> {
+    let output = std::process::Command::new(std::env::current_exe().unwrap()).arg(task).arg(path).output().unwrap();
     String::from_utf8(output.stdout).unwrap().split_whitespace().map(|word| word.parse().unwrap()).collect()
 }
 
 fn open_and_report(path: &str) {
     let app = inspector(path.as_ref());
     let end = &app.run().unwrap().lanes[0].end;
+    println!("{} {} {} {}", end.position, end.host.device.peak_reserved(), end.peak_requested, peak_memory());
+}
+
+/// Empty where the system does not tell.
+fn peak_memory() -> String {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| parse_size(line.strip_prefix("VmHWM:")?).ok());
-    println!(
-        "{} {} {} {}",
-        end.position,
-        end.host.device.peak_reserved(),
-        end.peak_requested,
-        peak.map(|peak| peak.to_string()).unwrap_or_default()
-    );
+    peak.map(|peak| peak.to_string()).unwrap_or_default()
 }
 
 fn first_frame(path: &Path) -> Duration {
