@@ -8,6 +8,16 @@ pub use progress::{Cancelled, Progress};
 pub use size::{Bytes, GIB, KIB, MIB, Precise, TIB, exact_size, parse_size};
 pub use words::{Count, count_of, nearest, plain, shell_word, shorten, unknown};
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+pub fn parse_seconds(text: &str) -> Result<std::time::Duration, String> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok();
+    let time = seconds.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or_else(|| format!("`{}` is not a number of seconds, such as 10 or 0.5", shorten(text, 40)))
+}
+
 /// A quick hash with a fixed seed, so that a run is the same every time.
 pub type FastHash = foldhash::fast::FixedState;
 pub type FastMap<K, V> = std::collections::HashMap<K, V, FastHash>;

@@ -1,0 +1,231 @@
+//! Decides what to try next, on one thread at first and on all of them once a problem proves hard.
+//!
+//! Work always goes to the part that reaches highest. A problem that one thread settles gets the same plan every time.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{Builder, Scope};
+use std::time::{Duration, Instant};
+
+use super::first_fit::{self, USUAL_ORDERS};
+use super::part::{Division, Part};
+use super::search::{Outcome, Search};
+use super::{Goal, sweep};
+use crate::base::{Bytes, Progress};
+
+/// A problem is hard once it has taken this long.
+const HARD_AFTER: Duration = Duration::from_millis(500);
+/// The dead ends that the shortest attempt may meet.
+const LEAST_FAILURES: u64 = 100;
+/// A larger part gets no exact search.
+const MOST_SEARCHED: usize = 5000;
+/// Nor does one where a single pass of it would take more steps than this, which is about a second.
+const MOST_PASS_STEPS: u64 = 5_000_000_000;
+/// First fit takes about as long for each buffer as this many of those steps.
+const STEPS_PER_FIT: u64 = 4000;
+/// The search goes one call deeper for each buffer.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Tells every thread when to end.
+pub struct Stop<'a> {
+    started: Instant,
+    time: Duration,
+    progress: &'a Progress,
+    is_settled: AtomicBool,
+}
+
+impl<'a> Stop<'a> {
+    pub fn after(time: Duration, progress: &'a Progress) -> Self {
+        progress.begin("Packing", time.as_millis().try_into().unwrap_or(u64::MAX));
+        Self { started: Instant::now(), time, progress, is_settled: AtomicBool::new(false) }
+    }
+
+    pub fn is_due(&self) -> bool {
+        let taken = self.started.elapsed();
+        self.progress.reach(taken.as_millis() as u64).is_err() || taken >= self.time || self.is_settled.load(Relaxed)
+    }
+}
+
+pub struct Packed {
+    /// For each part.
+    pub offsets: Vec<Vec<u64>>,
+    /// No packing of the whole is lower.
+    pub floor: u64,
+}
+
+/// What first fit made of an order.
+struct Fitted {
+    order: Vec<usize>,
+    offsets: Vec<u64>,
+    top: u64,
+}
+
+/// The best that is known for a part.
+struct Standing {
+    offsets: Vec<u64>,
+    top: u64,
+    fitted: Option<Arc<Fitted>>,
+    turns: u64,
+}
+
+struct Board {
+    standings: Vec<Standing>,
+    /// The top and the index of each part.
+    by_top: BTreeSet<(u64, usize)>,
+    floor: u64,
+}
+
+/// One go at a part.
+struct Turn {
+    part: usize,
+    /// How many the part has had.
+    number: u64,
+    top: u64,
+    /// There is no gain in a top below this.
+    wanted: u64,
+    /// Whether there is none in a top above it either.
+    is_all_or_nothing: bool,
+    fitted: Option<Arc<Fitted>>,
+}
+
+struct Crew<'a> {
+    parts: &'a [Part],
+    goal: Goal,
+    stop: &'a Stop<'a>,
+    board: Mutex<Board>,
+}
+
+pub fn pack(division: &Division, goal: Goal, stop: &Stop) -> Packed {
+    let mut board = Board { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
+    for (index, part) in division.parts.iter().enumerate() {
+        let offsets = sweep::pack(part);
+        let top = part.base + part.height(&offsets);
+        board.standings.push(Standing { offsets, top, fitted: None, turns: 0 });
+        board.by_top.insert((top, index));
+        board.floor = board.floor.max(part.base + part.least_height);
+    }
+    let crew = Crew { parts: &division.parts, goal, stop, board: Mutex::new(board) };
+    std::thread::scope(|scope| crew.hire(scope, goal.threads.saturating_sub(1)));
+    let board = crew.board.into_inner().expect("no holder of the lock panics");
+    Packed { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
+}
+
+/// 1, 1, 2, 1, 1, 2, 4, 1 and so on. Each length of attempt gets the same time in all, so none has to be guessed (Luby, 1993).
+fn luby(mut number: u64) -> u64 {
+    number += 1;
+    while !(number + 1).is_power_of_two() {
+        number -= (1 << number.ilog2()) - 1;
+    }
+    number.div_ceil(2)
+}
+
+/// How many turns of first fit come before the search, which is about what one pass of that costs. Nothing, if it never comes.
+fn turns_before_search(part: &Part) -> Option<u64> {
+    let node_steps: u64 = part.items.iter().map(|item| u64::from(item.width())).sum();
+    let is_small = part.items.len() <= MOST_SEARCHED && node_steps * part.items.len() as u64 <= MOST_PASS_STEPS;
+    is_small.then_some(USUAL_ORDERS as u64 + node_steps / STEPS_PER_FIT)
+}
+
+impl<'a> Crew<'a> {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().expect("no holder of the lock panics")
+    }
+
+    /// Starts a thread, which in time starts `helpers` more.
+    fn hire<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, mut helpers: usize) {
+        let work = move || {
+            let mut search = None;
+            while let Some(turn) = self.next_turn() {
+                if helpers > 0 && self.stop.started.elapsed() > HARD_AFTER {
+                    for _ in 0..std::mem::take(&mut helpers) {
+                        self.hire(scope, 0);
+                    }
+                }
+                self.take(&turn, &mut search);
+            }
+            self.stop.is_settled.store(true, Relaxed);
+        };
+        // With fewer threads, or none, the best so far still stands.
+        if let Err(error) = Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work) {
+            tracing::warn!(%error, "no thread for the search");
+        }
+    }
+
+    fn next_turn(&self) -> Option<Turn> {
+        let mut board = self.board();
+        let &(top, part) = board.by_top.last()?;
+        // Once the capacity is known to be too small, the question is what would do.
+        let capacity = self.goal.capacity.filter(|&capacity| capacity >= board.floor);
+        let wanted = capacity.unwrap_or(board.floor);
+        if top <= wanted || self.stop.is_due() {
+            return None;
+        }
+        let standing = &mut board.standings[part];
+        let number = standing.turns;
+        standing.turns += 1;
+        if number.is_multiple_of(16) || number < 16 {
+            self.stop.progress.remark(format!("best {}, aiming for {}", Bytes(top), Bytes(wanted)));
+        }
+        Some(Turn { part, number, top, wanted, is_all_or_nothing: capacity.is_some(), fitted: standing.fitted.clone() })
+    }
+
+    /// `kept` is this thread's last search, with its part. It remembers where that is tight.
+    fn take(&self, turn: &Turn, kept: &mut Option<(usize, Search<'a>)>) {
+        let part = &self.parts[turn.part];
+        let mut random = fastrand::Rng::with_seed(turn.number);
+        let Some(attempt) = turns_before_search(part).and_then(|before| turn.number.checked_sub(before)) else {
+            return self.fit(turn, &mut random);
+        };
+        kept.take_if(|(index, _)| *index != turn.part);
+        let (_, search) = kept.get_or_insert_with(|| (turn.part, Search::new(part, self.stop)));
+        // The aim takes turns: the least that can be, a little better than the best so far, and somewhere between.
+        let period = if turn.is_all_or_nothing { 8 } else { 3 };
+        let aim = match attempt % period {
+            phase if phase == period - 1 => random.u64(turn.wanted..turn.top),
+            1 if !turn.is_all_or_nothing => turn.top - 1,
+            _ => turn.wanted,
+        };
+        let height = (aim - part.base) / part.grain * part.grain;
+        let length = luby(if turn.is_all_or_nothing { attempt } else { attempt / period });
+        match search.attempt(height, LEAST_FAILURES * length, &mut random) {
+            Outcome::Packed(offsets) => self.offer(turn.part, offsets),
+            Outcome::Impossible => {
+                let mut board = self.board();
+                board.floor = board.floor.max(part.base + height + part.grain);
+            }
+            Outcome::GaveUp if attempt % 4 == 3 => self.fit(turn, &mut random),
+            Outcome::GaveUp => {}
+        }
+    }
+
+    fn fit(&self, turn: &Turn, random: &mut fastrand::Rng) {
+        let part = &self.parts[turn.part];
+        let order = match &turn.fitted {
+            Some(best) if turn.number >= USUAL_ORDERS as u64 => {
+                let height = random.u64(turn.wanted.min(best.top - 1)..best.top).saturating_sub(part.base);
+                first_fit::hastened(part, &best.order, &best.offsets, height, random)
+            }
+            _ => first_fit::usual_order(part, turn.number as usize),
+        };
+        let Some(offsets) = first_fit::pack(part, &order, self.stop) else { return };
+        let top = part.base + part.height(&offsets);
+        self.offer(turn.part, offsets.clone());
+        let fitted = &mut self.board().standings[turn.part].fitted;
+        if fitted.as_ref().is_none_or(|best| top <= best.top) {
+            *fitted = Some(Arc::new(Fitted { order, offsets, top }));
+        }
+    }
+
+    fn offer(&self, index: usize, offsets: Vec<u64>) {
+        let top = self.parts[index].base + self.parts[index].height(&offsets);
+        let mut board = self.board();
+        let old = board.standings[index].top;
+        if top < old {
+            board.by_top.remove(&(old, index));
+            board.by_top.insert((top, index));
+            board.standings[index].top = top;
+            board.standings[index].offsets = offsets;
+        }
+    }
+}
