@@ -3,7 +3,7 @@
 //! The interface is the command line and its JSON, so the only public item is [`main`].
 //! Each module uses only those before it in this list; `docs/architecture.md` says more.
 //!
-//! `base`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `report`, `record`, `tui`, `cli`
+//! `base`, `plan`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `report`, `record`, `tui`, `cli`
 
 mod alloc;
 mod analysis;
@@ -18,6 +18,7 @@ pub mod fuzz;
 mod heap;
 mod job;
 mod launch;
+mod plan;
 mod record;
 mod report;
 mod stage;
@@ -29,12 +30,14 @@ mod workload;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::alloc::{Event, KINDS, Spec};
-    pub use crate::base::{Bytes, Count, GIB, KIB, Progress, parse_size};
+    pub use crate::analysis::plan;
+    pub use crate::base::{Bytes, Count, GIB, KIB, Progress, cores, parse_size};
     pub use crate::device::Budget;
     pub use crate::engine::{Machine, Setup, Subject, reader};
     pub use crate::format::Limits;
     pub use crate::format::scenario::write as write_scenario;
     pub use crate::heap::State;
+    pub use crate::plan::Goal;
     pub use crate::tui::{Inspector, Preferences};
     pub use crate::workload::{BufferId, Request, Step, Workload};
 }

@@ -19,6 +19,41 @@ pub fn churn(allocator: &str, live: usize, rounds: usize) -> Workload {
     workload
 }
 
+/// A network of 48 layers, trained on sequences of random lengths, with at least this many buffers in all.
+pub fn training(buffers: usize) -> Workload {
+    const LAYERS: usize = 48;
+    fn alloc(workload: &mut Workload, size: u64) -> BufferId {
+        let buffer = BufferId::new(workload.buffers.intern(&format!("b{}", workload.buffers.end())));
+        workload.steps.push(Step::Alloc(Request { align: Some(256), ..Request::new(buffer, size) }));
+        buffer
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut workload = Workload::default();
+    let weights: Vec<u64> = (0..4 * LAYERS).map(|_| random.u64(1..=16) << 20).collect();
+    for &size in &weights {
+        alloc(&mut workload, 3 * size);
+    }
+    let mut gradients = Vec::new();
+    while workload.buffers.end() < buffers {
+        let tokens = random.u64(500..4000);
+        let mut activations = Vec::new();
+        for index in 0..weights.len() as u64 {
+            let temporary = alloc(&mut workload, if index % 4 == 1 { tokens * tokens } else { tokens * 4096 });
+            activations.push(alloc(&mut workload, tokens * 2048 * (1 + index % 4)));
+            workload.steps.push(Step::Free(temporary));
+        }
+        workload.steps.extend(gradients.drain(..).map(Step::Free));
+        let mut flowing = alloc(&mut workload, tokens * 8192);
+        for (&size, activation) in weights.iter().zip(activations).rev() {
+            gradients.push(alloc(&mut workload, size));
+            let next = alloc(&mut workload, tokens * 2048 * random.u64(1..=4));
+            workload.steps.extend([Step::Free(std::mem::replace(&mut flowing, next)), Step::Free(activation)]);
+        }
+        workload.steps.push(Step::Free(flowing));
+    }
+    workload
+}
+
 /// A training log with an OOM after every so many lines. Returns how many it has.
 pub fn log(path: &Path, bytes: u64, lines_between: u64) -> u64 {
     let mut piece = String::new();

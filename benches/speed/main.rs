@@ -1,6 +1,6 @@
 //! The figures of `docs/performance.md`, on generated input.
 //!
-//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte`, `ranks` or `log` measures a part, and
+//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte`, `ranks`, `log` or `plan` measures a part, and
 //! `cargo bench -F internals -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
 
 mod inputs;
@@ -24,6 +24,7 @@ fn main() {
                 ("gigabyte", gigabyte),
                 ("ranks", ranks),
                 ("log", log),
+                ("plan", plan_of_training),
             ];
             all.into_iter()
                 .filter(|(name, _)| parts.is_empty() || parts.contains(name))
@@ -103,6 +104,11 @@ fn screen() {
                 app.picture(200, 50);
             });
         }
+        app.perform("V").unwrap();
+        percentiles("a step and its frame in the Packing", || {
+            app.perform("right").unwrap();
+            app.picture(200, 50);
+        });
     }
 }
 
@@ -153,6 +159,19 @@ fn log() {
             println!("  peak memory {}", Bytes(memory));
         }
     }
+}
+
+fn plan_of_training() {
+    let workload = inputs::training(300_000);
+    let goal = Goal { capacity: None, time: Duration::from_secs(10), threads: cores() };
+    let start = Instant::now();
+    let found = plan(&workload, goal, &Progress::default()).unwrap();
+    let excess = 100.0 * (found.size as f64 / found.lower_bound as f64 - 1.0);
+    println!(
+        "A training loop of {} buffers is packed {excess:.2}% over the bound in {:.1?}",
+        Count(found.buffers.len() as u64),
+        start.elapsed()
+    );
 }
 
 /// In a process of its own, whose peak memory is that of the task alone. It gives the numbers that the task prints.

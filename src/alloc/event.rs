@@ -177,7 +177,11 @@ pub enum Event {
     Answer {
         number: usize,
     },
-    /// A program has put the buffer in this part of a gap.
+    /// This place was chosen for the buffer before the first step.
+    Planned {
+        block: Span,
+    },
+    /// A program or a plan has put the buffer in this part of a gap.
     Give {
         block: Span,
         gap: Span,
@@ -319,6 +323,11 @@ pub enum Refusal {
         most: u64,
     },
     AlignmentZero,
+    /// The file's offset for it is that of a live buffer's bytes.
+    Overlaps {
+        offset: u64,
+    },
+    NoOffset,
     /// The host has why.
     Halted,
 }
@@ -335,6 +344,8 @@ impl Refusal {
             Self::AlreadyLive => "already_live",
             Self::NotLive => "not_live",
             Self::TooLarge => "too_large",
+            Self::Overlaps { .. } => "overlap",
+            Self::NoOffset => "no_offset",
             Self::Halted => "halted",
             Self::AlignmentNotPowerOfTwo(_) | Self::AlignmentAbove { .. } | Self::AlignmentZero => "bad_alignment",
         }

@@ -3,6 +3,7 @@
 use super::{Cut, Event, Halt, Sizing};
 use crate::device::{Budget, Sim};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
+use crate::workload::Birth;
 
 #[derive(Clone)]
 pub struct Host {
@@ -14,6 +15,8 @@ pub struct Host {
     pub addresses: Addresses,
     /// The free blocks that all searches so far had to look at, were the bins plain lists.
     pub blocks_searched: u64,
+    /// The step of the request in hand.
+    pub now: Birth,
     /// Set by a program that cannot go on.
     pub halt: Option<Halt>,
 }
@@ -40,6 +43,7 @@ impl Host {
             observed: true,
             addresses: Addresses::Invented,
             blocks_searched: 0,
+            now: Birth::BEFORE_RECORDING,
             halt: None,
         }
     }

@@ -7,6 +7,7 @@ mod ge_caching;
 mod host;
 mod kind;
 mod paddle_best_fit;
+mod planned;
 mod policy;
 mod program;
 mod spec;
@@ -19,11 +20,12 @@ mod torch;
 pub use event::*;
 pub use host::{Addresses, Host};
 pub use kind::{Framework, Kind, Remedies, Start, Suspicion, Tunables};
+pub use planned::{GIVEN as GIVEN_KIND, PLAN as PLAN_KIND};
 pub use policy::{Marker, Merging, ModelCheck, Obstacle, Policy};
 pub use program::{Exchange, Flaw, Halt, KIND as PROGRAM_KIND};
 pub use spec::{Spec, key_of, split_options};
 
-/// The allocators that a SPEC can name.
+/// The allocators that decide as they run. `all` stands for these.
 pub const KINDS: [&Kind; 8] = [
     &ge_caching::KIND,
     &paddle_best_fit::KIND,
@@ -34,6 +36,9 @@ pub const KINDS: [&Kind; 8] = [
     &textbook::KIND,
     &buddy::KIND,
 ];
+
+/// The others that a SPEC can name. Their offsets are all chosen before the first step.
+pub const PLANNED_KINDS: [&Kind; 3] = [&planned::PLAN, &planned::GIVEN, &planned::INTERPRETER];
 
 /// The allocator that is tuned when a workload's own has no settings to search.
 pub const USUALLY_TUNED: &Kind = &torch::KIND;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Event, Exchange, Host, Refusal};
 use crate::heap::{BinId, BlockId, Heap, State};
-use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
+use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream, Workload};
 
 /// Why idle bytes were of no use to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +90,11 @@ pub trait Policy: ClonePolicy + Send + Sync {
     fn free(&mut self, host: &mut Host, block: BlockId);
 
     fn bin_name(&self, bin: BinId) -> String;
+
+    /// Shows it the whole workload before the first step. Only a plan may look.
+    fn foresee(&mut self, _host: &mut Host, _workload: &Workload) -> Result<(), String> {
+        Ok(())
+    }
 
     fn empty_cache(&mut self, host: &mut Host) {
         host.report(|_| Event::NoEffect);

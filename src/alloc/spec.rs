@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Host, KINDS, Kind, Policy, Start, Tunables, program};
+use super::{Host, KINDS, Kind, PLAN_KIND, PLANNED_KINDS, Policy, Start, Tunables, program};
 use crate::base::{parse_size, unknown};
+use crate::workload::Workload;
 
 #[derive(Clone)]
 pub struct Spec {
@@ -21,7 +22,7 @@ impl Spec {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (name, options) = text.split_once(',').unwrap_or((text, ""));
         let name = name.trim().to_lowercase().replace(['_', ' '], "-");
-        match KINDS.into_iter().find(|kind| kind.name == name) {
+        match KINDS.into_iter().chain(PLANNED_KINDS).find(|kind| kind.name == name) {
             Some(kind) => Self::new(kind, options),
             None if name.starts_with(program::KIND.name) => {
                 Err("no SPEC and no file can name a program; only `--program COMMAND` or `:program` can".into())
@@ -99,6 +100,20 @@ impl Spec {
         if starts_with_option { Self::new(kind, text) } else { Self::parse(text) }
     }
 
+    /// Whether where it puts a buffer hangs on the steps to come.
+    pub fn knows_future(&self) -> bool {
+        PLANNED_KINDS.iter().any(|kind| kind.name == self.kind.name)
+    }
+
+    pub fn is_plan(&self) -> bool {
+        self.kind.name == PLAN_KIND.name
+    }
+
+    /// Whether a scenario can name it. A program cannot be named, and a scenario has no offsets to follow.
+    pub fn suits_scenario(&self) -> bool {
+        self.command.is_none() && (self.is_plan() || !self.knows_future())
+    }
+
     pub fn is_same_kind(&self, other: &Self) -> bool {
         self.kind.name == other.kind.name
     }
@@ -163,8 +178,9 @@ impl Spec {
         self.kind.tunables
     }
 
-    pub fn start(&self, host: &mut Host) -> Result<Box<dyn Policy>, String> {
-        (self.start)(host).map_err(|error| format!("{self} cannot start: {error}"))
+    pub fn start(&self, host: &mut Host, workload: &Workload) -> Result<Box<dyn Policy>, String> {
+        let started = (self.start)(host).and_then(|mut policy| policy.foresee(host, workload).map(|()| policy));
+        started.map_err(|error| format!("{self} cannot start: {error}"))
     }
 }
 

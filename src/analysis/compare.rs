@@ -26,6 +26,7 @@ pub struct Comparison {
 /// How one allocator did.
 pub struct Showing {
     pub replay: Replay,
+    pub is_plan: bool,
     pub overhead: Overhead,
     /// Unknown for a program.
     pub blocks_searched: Option<u64>,
@@ -90,5 +91,5 @@ fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(Showing, Tra
     })?;
     let overhead = peak.overhead(replay.footprint());
     let blocks_searched = Some(searched).filter(|_| spec.command().is_none());
-    Ok((Showing { replay, overhead, blocks_searched, parting: None }, trail))
+    Ok((Showing { replay, is_plan: spec.is_plan(), overhead, blocks_searched, parting: None }, trail))
 }

@@ -14,7 +14,7 @@ use crate::format::Limits;
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
 
-pub const FILE_HELP: &str = "A log with an OOM, a PyTorch snapshot, page or live file, a scenario or a MiniMalloc CSV; `-` for standard input; or a built-in name";
+pub const FILE_HELP: &str = "A log with an OOM, a PyTorch snapshot, page or live file, a scenario, a MiniMalloc CSV or a .tflite model; `-` for standard input; or a built-in name";
 
 #[derive(Args)]
 pub struct Input {
@@ -28,6 +28,9 @@ pub struct Input {
 pub struct SetupFlags {
     #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse, help = allocator_help())]
     allocators: Vec<Named>,
+    /// Also run the best packing that can be found, knowing every lifetime. `-a plan,seconds:N` looks for longer
+    #[arg(long)]
+    plan: bool,
     /// An allocator of your own, such as 'python3 mine.py', to run after the others. `vramscope starter` prints one
     #[arg(long = "program", value_name = "COMMAND", value_parser = Spec::program)]
     programs: Vec<Spec>,
@@ -40,6 +43,12 @@ pub struct SetupFlags {
     /// Which dump of a log that has those of several ranks or allocators, as `explain` numbers them
     #[arg(long, value_name = "N", conflicts_with = "gpu")]
     dump: Option<usize>,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(Args)]
+pub struct LimitFlags {
     /// The most steps that a scenario's repeats may come to
     #[arg(long, value_name = "N", help_heading = "Limits", default_value_t = Limits::default().steps as u32, value_parser = value_parser!(u32).range(..1 << 31))]
     max_steps: u32,
@@ -69,6 +78,16 @@ impl Named {
     }
 }
 
+impl LimitFlags {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            steps: self.max_steps as usize,
+            nesting: self.max_nesting as usize,
+            input: self.max_input.unwrap_or(Limits::default().input),
+        }
+    }
+}
+
 impl SetupFlags {
     pub fn specs(&self) -> Vec<Spec> {
         self.allocators.iter().flat_map(|named| named.0.clone()).collect()
@@ -79,16 +98,19 @@ impl SetupFlags {
     }
 
     pub fn limits(&self) -> Limits {
-        Limits {
-            steps: self.max_steps as usize,
-            nesting: self.max_nesting as usize,
-            input: self.max_input.unwrap_or(Limits::default().input),
-        }
+        self.limits.limits()
     }
 
     pub fn choices(&self) -> Choices {
         let subjects = self.specs().into_iter().map(Subject::Allocator).collect();
-        Choices { subjects, programs: self.programs.clone(), capacity: self.capacity, gpu: self.gpu, dump: self.dump }
+        Choices {
+            subjects,
+            with_plan: self.plan,
+            programs: self.programs.clone(),
+            capacity: self.capacity,
+            gpu: self.gpu,
+            dump: self.dump,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod input;
 mod inspect;
 mod log;
 mod output;
+mod plan;
 mod ranks;
 mod record;
 mod run;
@@ -27,7 +28,7 @@ use crate::alloc::Halt;
 use crate::base::plain;
 use crate::engine::{Error, Stop};
 
-/// The exit status when an `Expect`, `--verify`, `--fail-above`, `doctor` or the check of a program's answers finds something.
+/// The exit status when an `Expect`, `--verify`, `--fail-above`, `plan --capacity`, `doctor` or the check of a program's answers finds something.
 const CHECK_FAILED: u8 = 3;
 
 const EXAMPLES: &str = "\
@@ -87,6 +88,11 @@ enum Command {
     /// Find the largest batch or length that fits, from recordings at two values
     #[command(after_help = FIT_HELP)]
     Fit(fit::Arguments),
+    /// Pack the buffers into as few bytes as can be, knowing all their lifetimes
+    #[command(
+        after_help = "Examples:\n  vramscope plan model.tflite\n  vramscope plan buffers.csv --capacity 1MiB -o packed.csv"
+    )]
+    Plan(plan::Arguments),
     /// Cut a run down to a short scenario that ends in the same OOM
     #[command(after_help = "Example:\n  vramscope shrink mock-oom -o small.ron")]
     Shrink(shrink::Arguments),
@@ -124,6 +130,7 @@ impl Arguments {
                 | Command::Tune(tune::Arguments { input, .. })
                 | Command::Shrink(shrink::Arguments { input, .. }),
             ) => Some(&input.file),
+            Some(Command::Plan(arguments)) => Some(&arguments.file),
             Some(Command::Diff(arguments)) => Some(&arguments.before),
             Some(Command::Fit(arguments)) => arguments.runs.first().map(|run| &*run.file),
             Some(
@@ -173,6 +180,7 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Compare(arguments)) => return compare::main(&arguments),
         Some(Command::Tune(arguments)) => tune::main(&arguments)?,
         Some(Command::Fit(arguments)) => return fit::main(&arguments),
+        Some(Command::Plan(arguments)) => return plan::main(&arguments),
         Some(Command::Shrink(arguments)) => shrink::main(&arguments)?,
         Some(Command::Record(arguments)) => return record::main(&arguments),
         Some(Command::Starter { language }) => io::stdout().write_all(language.source().as_bytes())?,

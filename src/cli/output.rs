@@ -106,14 +106,45 @@ pub fn with_progress<T>(job: impl FnOnce(&Progress) -> T) -> T {
     })
 }
 
+/// The first Ctrl-C cancels `progress`, for a job that then has something to show. Any other ends the process.
+pub fn until_interrupted<T>(progress: &Progress, job: impl FnOnce() -> T) -> io::Result<T> {
+    const INTERRUPTED: i32 = 130;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (interrupt, news) = channel::<()>();
+    let finish = interrupt.clone();
+    // The handler stays for the life of the process, and so must this thread.
+    std::thread::spawn(move || {
+        while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
+            if interrupt.send(()).is_err() {
+                std::process::exit(INTERRUPTED);
+            }
+        }
+    });
+    Ok(std::thread::scope(|scope| {
+        scope.spawn(move || {
+            _ = news.recv();
+            progress.cancel();
+        });
+        let result = job();
+        _ = finish.send(());
+        result
+    }))
+}
+
 fn show_bar(progress: &Progress, finished: &Receiver<()>) {
-    const WIDTH: usize = 30;
+    const WIDTH: usize = 24;
     let erase = format!("\r{}", Clear(ClearType::CurrentLine));
     let mut is_shown = false;
     while finished.recv_timeout(Duration::from_millis(150)) == Err(RecvTimeoutError::Timeout) {
         let done = progress.fraction();
         let bar = "█".repeat((done * WIDTH as f64) as usize);
-        _ = write!(io::stderr(), "{erase}{} {bar:░<WIDTH$} {:.0}%", progress.stage(), 100.0 * done);
+        _ = write!(
+            io::stderr(),
+            "{erase}{} {bar:░<WIDTH$} {:.0}%  {}",
+            progress.stage(),
+            100.0 * done,
+            progress.last_remark()
+        );
         is_shown = true;
     }
     if is_shown {

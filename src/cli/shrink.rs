@@ -41,6 +41,10 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     let setup = input.setup_of_one()?;
     input.warn_of_other_allocators("shrink", &setup);
     let workload = &setup.workload;
+    ensure!(
+        !setup.first().spec(workload).knows_future(),
+        "a plan changes with every step that is cut, so it cannot be shrunk"
+    );
     let shrunk = with_progress(|progress| shrink(&setup, progress)).with_context(|| input.name())?;
     let text = scenario::write(&annotate(&shrunk, workload, *anonymous));
 

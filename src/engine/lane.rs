@@ -62,8 +62,12 @@ impl Lane {
         Ok(lane)
     }
 
-    /// The lane of other `steps`, of which the first `kept` are the same as before.
-    pub fn fork(&self, steps: &[Step], kept: usize, progress: &Progress) -> Result<Self, Cancelled> {
+    /// The lane of a setup with other steps, of which the first `kept` are the same as before.
+    pub fn fork(&self, setup: &Setup, kept: usize, progress: &Progress) -> Result<Self, Error> {
+        if self.machine.spec.knows_future() {
+            return Self::build(setup, &self.subject, progress);
+        }
+        let steps = &setup.workload.steps;
         let _span = tracing::info_span!("fork", subject = %self.subject, kept).entered();
         let mut lane = self.clone();
         lane.seek(steps, kept);

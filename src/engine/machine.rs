@@ -72,7 +72,7 @@ impl Machine {
         let spec = subject.spec(workload);
         // An allocator that knows no limits meets one as the end of the device.
         let mut host = Host::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
-        let mut policy = spec.start(&mut host).map_err(Error::Start)?;
+        let mut policy = spec.start(&mut host, workload).map_err(Error::Start)?;
         let mode = Mode::start(&mut host, &mut *policy, workload, subject, older).map_err(Error::Start)?;
         let peak_requested = host.heap.requested_bytes();
         Ok(Self {
@@ -127,6 +127,7 @@ impl Machine {
         if self.host.heap.buffer(request.buffer).life == Life::Live {
             return Err(Refusal::AlreadyLive);
         }
+        self.host.now = born;
         match self.policy.alloc(&mut self.host, request) {
             Ok(block) => self.host.heap.place(request, born, block),
             Err(refusal) => {

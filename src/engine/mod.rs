@@ -50,6 +50,10 @@ pub enum Error {
         "this live file has gaps, and nothing can be predicted across one; the snapshot that `record` saves has none"
     )]
     HasGaps,
+    #[error("this has no requests, and so no lifetimes to pack; `vramscope record` gets a snapshot with a history")]
+    NoLifetimes,
+    #[error(transparent)]
+    Plan(#[from] crate::plan::Error),
     #[error("at step {}, {}", .0.step + 1, .0.halt)]
     Stopped(Stop),
     #[error(transparent)]

@@ -156,7 +156,7 @@ impl Machine {
                 self.policy.hold(&mut self.host, block);
             }
             (Action::FreeRequested, ..) => {}
-            (_, Circumstance::ForRequest, Mode::Deciding { deferred, .. }) => {
+            (_, Circumstance::ForRequest, Mode::Deciding { deferred, .. }) if !self.spec.knows_future() => {
                 deferred.extend(self.host.heap[block].tenant.map(|tenant| (block, tenant)));
             }
             _ => self.policy.complete(&mut self.host, block),

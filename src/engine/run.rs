@@ -27,8 +27,9 @@ impl Run {
         // A plan is committed at a trace's last event, so what a step does can depend on the one after it.
         let kept = self.position().saturating_sub(usize::from(workload.evidence.is_recorded()));
         progress.begin("Running", ((workload.steps.len() - kept) * self.lanes.len()) as u64);
-        let lanes = self.lanes.par_iter().map(|lane| lane.fork(&workload.steps, kept, progress));
-        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, setup: Setup { workload, ..self.setup.clone() } };
+        let setup = Setup { workload, ..self.setup.clone() };
+        let lanes = self.lanes.par_iter().map(|lane| lane.fork(&setup, kept, progress));
+        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, setup };
         run.seek(usize::MAX);
         Ok(run)
     }

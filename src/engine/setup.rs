@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, Machine};
-use crate::alloc::Spec;
+use crate::alloc::{PLAN_KIND, Spec};
 use crate::base::exact_size;
 use crate::device::Budget;
 use crate::workload::{Capacity, Ceiling, Workload};
@@ -20,6 +20,10 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn is_plan(&self) -> bool {
+        matches!(self, Self::Allocator(spec) if spec.is_plan())
+    }
+
     /// The allocator behind it, on a workload.
     pub fn spec(&self, workload: &Workload) -> Spec {
         match self {
@@ -47,6 +51,8 @@ pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
 #[derive(Clone, Default, PartialEq)]
 pub struct Choices {
     pub subjects: Vec<Subject>,
+    /// Whether a plan runs after the subjects.
+    pub with_plan: bool,
     /// They run after the subjects, whether those are chosen or the file's.
     pub programs: Vec<Spec>,
     pub capacity: Option<Capacity>,
@@ -61,9 +67,10 @@ impl Choices {
         Self { programs: self.programs.iter().map(Spec::afresh).collect(), ..self.clone() }
     }
 
-    /// For a command that looks at one allocator. A program comes before the file's own, though not before one that is named.
+    /// For a command that looks at one allocator. A plan or a program comes before the file's own, but after one that is named.
     pub fn with_program_first(mut self) -> Self {
         if self.subjects.is_empty() {
+            self.subjects.extend(self.with_plan.then(|| Subject::Allocator(Spec::plain(&PLAN_KIND))));
             self.subjects.extend(self.programs.drain(..).map(Subject::Allocator));
         }
         self
@@ -115,6 +122,9 @@ impl Setup {
             return Err(Error::OnlyMessages);
         }
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
+        if choices.with_plan && !subjects.iter().any(Subject::is_plan) {
+            subjects.push(Subject::Allocator(Spec::plain(&PLAN_KIND)));
+        }
         subjects.extend(choices.programs.iter().cloned().map(Subject::Allocator));
         if workload.evidence.has_gaps() && subjects.iter().any(|subject| *subject != Subject::Recorded) {
             return Err(Error::HasGaps);
@@ -137,6 +147,10 @@ impl Setup {
         Self::on(Arc::new(workload), Choices::default()).expect("only a choice can be wrong")
     }
 
+    pub fn has_plan(&self) -> bool {
+        self.subjects.iter().any(Subject::is_plan)
+    }
+
     /// The lane that a command about one allocator looks at.
     pub fn first(&self) -> &Subject {
         &self.subjects[0]
@@ -145,7 +159,7 @@ impl Setup {
     /// The same with only one of its lanes.
     pub fn only(&self, lane: usize) -> Self {
         let subjects = vec![self.subjects[lane].clone()];
-        let mut choices = Choices { programs: Vec::new(), ..self.choices.clone() };
+        let mut choices = Choices { with_plan: false, programs: Vec::new(), ..self.choices.clone() };
         choices.subjects = if lane == 0 && choices.subjects.is_empty() { Vec::new() } else { subjects.clone() };
         Self { workload: self.workload.clone(), subjects, budget: self.budget, choices }
     }
@@ -166,7 +180,7 @@ impl Setup {
         let capacity = self.budget.capacity.map(|capacity| capacity - self.budget.held_back);
         let mut allocators = Vec::new();
         let specs = self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok());
-        for spec in specs.filter(|spec| spec.command().is_none()) {
+        for spec in specs.filter(Spec::suits_scenario) {
             allocators.push(match self.budget.limit.zip(capacity) {
                 Some((limit, capacity)) => spec.with_limit(limit, capacity).to_string(),
                 None => spec.to_string(),
@@ -186,6 +200,9 @@ impl Setup {
         }
         if let Some(Capacity(capacity)) = self.choices.capacity {
             flags.extend(["--capacity".into(), capacity.map_or("unlimited".into(), exact_size)]);
+        }
+        if self.choices.with_plan {
+            flags.push("--plan".into());
         }
         let named = self.choices.subjects.iter().filter(|_| self.choices.subjects != [Subject::Recorded]);
         for spec in named.map(|subject| subject.spec(&self.workload)).chain(self.choices.programs.iter().cloned()) {

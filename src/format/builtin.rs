@@ -16,7 +16,7 @@ pub const COURSE: [(&str, &[BuiltIn]); 8] = [
     ("Basics", scenarios!("why-cache", "rounding", "bins", "splits", "merges", "fragmentation")),
     ("Rules to choose", scenarios!("fits", "next-fit", "no-merging", "buddies")),
     ("Caching and best fit", scenarios!("three-quarters", "bins-never-share", "release-and-retry", "best-fit")),
-    ("Arenas", scenarios!("bump", "gap-reuse", "commit")),
+    ("Arenas", scenarios!("bump", "gap-reuse", "commit", "knowing-the-future")),
     ("PyTorch", scenarios!("pinned-segment", "order-matters", "streams", "pending-frees", "expandable-segments")),
     ("TensorFlow and JAX", scenarios!("regions")),
     ("Launches", scenarios!("rebase", "overrun", "use-after-free")),

@@ -1,8 +1,8 @@
 //! MiniMalloc's CSV of buffer lifetimes, as ML compilers export it and as spreadsheets save it again.
 
 use super::{Fault, Limits};
-use crate::base::{parse_size, shorten};
-use crate::workload::{BufferId, Evidence, Names, Request, Step, Workload};
+use crate::base::{count_of, parse_size, shorten};
+use crate::workload::{Entry, Names, Schedule, Workload};
 
 /// A header is looked for this far down, below any title.
 const HEADER_LINES: usize = 20;
@@ -32,6 +32,7 @@ impl Header {
 const LOWER: &[&str] = &["lower", "begin", "start"];
 const UPPER: &[&str] = &["upper", "end"];
 const SIZE: &[&str] = &["size"];
+const OFFSET: &[&str] = &["offset"];
 
 fn rows(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
     let mut builder = csv::ReaderBuilder::new();
@@ -87,6 +88,7 @@ struct Columns {
     id: Option<usize>,
     alignment: Option<usize>,
     gaps: Option<usize>,
+    offset: Option<usize>,
 }
 
 struct Row<'a> {
@@ -134,22 +136,18 @@ fn bytes(cell: &str) -> Result<u64, String> {
     parse_size(cell)
 }
 
-struct TimedStep {
-    time: i128,
-    step: Step,
-}
-
 /// The buffers of the rows so far.
 struct Table {
     columns: Columns,
     names: Names,
-    steps: Vec<TimedStep>,
+    entries: Vec<Entry>,
+    steps: usize,
     total_size: u128,
 }
 
 impl Table {
     fn add(&mut self, row: &Row) -> Result<(), String> {
-        let Columns { lower, upper, size, id, alignment, gaps } = self.columns;
+        let Columns { lower, upper, size, id, alignment, gaps, offset } = self.columns;
         if row.cells.iter().skip(row.header.names.len()).any(|cell| !cell.is_empty()) {
             return Err("this row has more cells than the header; is there a thousands separator in a number?".into());
         }
@@ -177,12 +175,10 @@ impl Table {
             return Err(format!("the id `{}` is on an earlier row too", shorten(&name, 40)));
         }
         let align = alignment.and_then(|alignment| row.cell(alignment)).map(bytes).transpose()?;
-        let request = Request { align, ..Request::new(BufferId::new(index), size) };
-        // An empty lifetime takes no memory.
-        if start < end {
-            self.steps.push(TimedStep { time: start, step: Step::Alloc(request) });
-            self.steps.push(TimedStep { time: end, step: Step::Free(request.buffer) });
-        }
+        // Tools write -1 or nothing for a buffer that has no offset yet.
+        let offset = offset.and_then(|offset| bytes(&row.number(offset).ok()?).ok());
+        self.entries.push(Entry { lower: start, upper: end, size, align, offset });
+        self.steps += if start < end { 2 } else { 0 };
         Ok(())
     }
 
@@ -212,8 +208,9 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
         id: header.column(&["id", "buffer", "buffer_id"]),
         alignment: header.column(&["alignment"]),
         gaps: header.column(&["gaps"]),
+        offset: header.column(OFFSET),
     };
-    let mut table = Table { columns, names: Names::default(), steps: Vec::new(), total_size: 0 };
+    let mut table = Table { columns, names: Names::default(), entries: Vec::new(), steps: 0, total_size: 0 };
     for cells in rows(&text[header.offset..], header.delimiter).skip(1) {
         let cells = cells.map_err(|error| Fault::new(error.to_string()))?;
         let row = Row { cells: &cells, header };
@@ -225,7 +222,7 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
             Fault::new(message).at(text, text.len() - rest.trim_start().len())
         };
         table.add(&row).map_err(fault)?;
-        if table.steps.len() > limits.steps {
+        if table.steps > limits.steps {
             return Err(fault(format!(
                 "the file is over the limit of {} steps; raise that with --max-steps",
                 limits.steps
@@ -235,13 +232,60 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
     if table.names.end() == 0 {
         return Err(Fault::new("there is a header, but no row below it").at(text, header.offset));
     }
-    // A lifetime leaves out its upper end, so at one time the frees come first.
-    table.steps.sort_by_key(|timed| (timed.time, matches!(timed.step, Step::Alloc(_))));
-    Ok(Workload {
-        allocators: ALLOCATORS.map(String::from).into(),
-        steps: table.steps.into_iter().map(|timed| timed.step).chain([Step::Commit]).collect(),
-        buffers: table.names,
-        evidence: Evidence::Lifetimes,
-        ..Workload::default()
-    })
+    let schedule = Schedule { entries: table.entries, ..Schedule::default() };
+    let warnings = doubt_of_offsets(&schedule, &table.names).into_iter().collect();
+    Ok(Workload { allocators: ALLOCATORS.map(String::from).into(), warnings, ..schedule.into_workload(table.names) })
+}
+
+fn doubt_of_offsets(schedule: &Schedule, names: &Names) -> Option<String> {
+    let entries = &schedule.entries;
+    entries.iter().find_map(|entry| entry.offset)?;
+    let name = |index: usize| shorten(names.get(index).unwrap_or_default(), 40);
+    let lacks_offset = |entry: &Entry| entry.takes_room() && entry.offset.is_none();
+    if let Some(first) = entries.iter().position(lacks_offset) {
+        let lacking = count_of(entries.iter().filter(|entry| lacks_offset(entry)).count(), "buffer");
+        return Some(format!(
+            "The file's offsets are not used, since there is none for {lacking}, such as `{}`.",
+            name(first)
+        ));
+    }
+    if let Some(overlap) = schedule.overlap() {
+        let [earlier, later] = [entries[overlap.earlier], entries[overlap.later]];
+        return Some(format!(
+            "The file's offsets overlap: at time {}, `{}` and `{}` both have the byte at {}.",
+            later.lower,
+            name(overlap.earlier),
+            name(overlap.later),
+            earlier.offset.max(later.offset)?
+        ));
+    }
+    let is_misaligned = |entry: &Entry| {
+        entry.offset.zip(entry.align).is_some_and(|(offset, align)| !offset.is_multiple_of(align.max(1)))
+    };
+    let first = entries.iter().position(is_misaligned)?;
+    Some(format!("The file's offset for `{}` is not a multiple of its alignment.", name(first)))
+}
+
+/// Whether it is a CSV with offsets, as [`write`] makes.
+pub fn has_offsets(text: &str) -> bool {
+    find_header(text).is_some_and(|header| header.column(OFFSET).is_some())
+}
+
+/// Each buffer with its id. There is a column of alignments only if some buffer needs one.
+pub fn write<'a>(buffers: impl Iterator<Item = (&'a str, Entry)> + Clone) -> csv::Result<Vec<u8>> {
+    let has_alignments = buffers.clone().any(|(_, entry)| entry.align > Some(1));
+    let mut text = Vec::new();
+    let mut writer = csv::Writer::from_writer(&mut text);
+    let last: &[&str] = if has_alignments { &["alignment", "offset"] } else { &["offset"] };
+    writer.write_record(["id", "lower", "upper", "size"].iter().chain(last))?;
+    for (id, Entry { lower, upper, size, align, offset }) in buffers {
+        if has_alignments {
+            writer.serialize((id, lower, upper, size, align.unwrap_or(1), offset))?;
+        } else {
+            writer.serialize((id, lower, upper, size, offset))?;
+        }
+    }
+    writer.flush()?;
+    drop(writer);
+    Ok(text)
 }

@@ -3,12 +3,13 @@
 mod archive;
 mod builtin;
 mod log;
-mod minimalloc;
+pub mod minimalloc;
 mod output;
 mod problem;
 pub mod scenario;
 mod snapshot;
 mod source;
+mod tflite;
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -83,6 +84,9 @@ impl Reader<'_> {
     fn read(&self, mut source: Source) -> Result<Vec<Workload>, Fault> {
         if matches!(source.head()?, [0x80, 2..=5, ..]) {
             return snapshot::read_pickle(source);
+        }
+        if tflite::looks_like(source.head()?) {
+            return Ok(vec![tflite::read(source)?]);
         }
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let mut source = Source::new(decoded);
@@ -175,7 +179,7 @@ fn read_other_json(bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
 const LONG_TEXT: u64 = 1 << 20;
 
 const UNKNOWN_KIND: &str = "no OOM message is in this, and it is not a scenario (`Scenario(steps: […])`), a PyTorch \
-                            memory snapshot or live file, or a CSV with the columns id, lower, upper and size";
+                            memory snapshot or live file, a .tflite model, or a CSV with the columns id, lower, upper and size";
 
 #[cfg(test)]
 mod tests;

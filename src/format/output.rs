@@ -7,7 +7,7 @@ use std::path::Path;
 use regex_lite::Regex;
 use same_file::Handle;
 
-use super::{scenario, snapshot};
+use super::{minimalloc, scenario, snapshot};
 
 /// A kind of file that vramscope writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub enum Output {
     Scenario,
     Snapshot,
     Log,
+    Plan,
 }
 
 impl Output {
@@ -43,6 +44,7 @@ impl Output {
             Self::Scenario => "a scenario",
             Self::Snapshot => "a memory snapshot",
             Self::Log => "a log of vramscope",
+            Self::Plan => "a CSV with offsets",
         }
     }
 
@@ -52,6 +54,7 @@ impl Output {
         match self {
             Self::Scenario => scenario::is_surely(&text),
             Self::Snapshot => head[0] == 0x80 && snapshot::has_own_key(&head[..head.len().min(FIRST_KEYS)]),
+            Self::Plan => minimalloc::has_offsets(&text),
             Self::Log => {
                 Regex::new(r"^\d{4}-\S+Z +[A-Z]+ .*vramscope(::\w+)+: ").is_ok_and(|line| line.is_match(&text))
             }

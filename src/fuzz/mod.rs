@@ -5,15 +5,17 @@
 mod generate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use generate::Dice;
 
 use crate::alloc::Spec;
-use crate::analysis::{compare, explain, fit};
+use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
 use crate::engine::{Choices, Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
 use crate::heap::BlockOrder;
+use crate::plan::Goal;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
 use crate::workload::{Capacity, Workload};
@@ -26,6 +28,11 @@ fn read(bytes: &[u8]) -> Result<Vec<Workload>, String> {
 
 pub fn pickle(bytes: &[u8]) {
     text(&[b"\x80\x04", bytes].concat());
+}
+
+/// Seed it with `.tflite` files, less their first eight bytes.
+pub fn model(bytes: &[u8]) {
+    text(&[b"\x1c\0\0\0TFL3", bytes].concat());
 }
 
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
@@ -117,8 +124,31 @@ fn exercise(workload: Workload, salt: usize) {
             assert!(error.contains("limit"), "{error}");
         }
     }
+    // What a search does in its time is tested apart, and would slow this a thousandfold.
+    setup.subjects.retain(|subject| !subject.is_plan());
+    if !workload.evidence.has_gaps() {
+        exercise_plan(&setup, salt);
+    }
     for lane in 0..setup.subjects.len() {
         exercise_lane(&setup.only(lane), salt);
+    }
+}
+
+/// A run of a plan never meets a block that is still busy.
+fn exercise_plan(setup: &Setup, salt: usize) {
+    let workload = &setup.workload;
+    let goal = Goal { capacity: None, time: Duration::ZERO, threads: 1 };
+    let Ok(found) = plan(workload, goal, &Progress::default()) else { return };
+    report::planning(&found, workload, Vec::new());
+    let subject = Subject::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
+    let setup = Setup { subjects: vec![subject], ..setup.clone() };
+    let Ok(mut machine) = setup.start(setup.first()) else { return };
+    while machine.position < workload.steps.len() {
+        machine.step(&workload.steps);
+        assert_ne!(machine.reason(), Some("overlap"), "after {} steps", machine.position);
+    }
+    if salt.is_multiple_of(4) {
+        exercise_lane(&setup, salt / 4);
     }
 }
 
@@ -136,6 +166,10 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         report::why(&machine, workload);
         if machine.position == probe {
             assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
+            if let Ok(packing) = packing(setup, setup.first(), &Progress::default()) {
+                let drawn = packing.tiles.iter().filter(|tile| tile.patch.is_live_at(probe));
+                assert_eq!(drawn.map(|tile| tile.tenant.requested).sum::<u64>(), heap.requested_bytes(), "at {probe}");
+            }
         }
         if machine.position == workload.steps.len() {
             break;
@@ -147,7 +181,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     report::explanation(&found, workload, &commands);
     report::json::explanation(&found, None, workload, &commands);
     let mut app = Inspector::showing(run);
-    for keys in ["", ", ,", ",", "t", ["]", "s", "+ +", "-", "v"][salt % 5]] {
+    for keys in ["", ", ,", ",", "t", ["]", "s", "+ +", "-", "v"][salt % 5], "V", "up y +"] {
         app.perform(keys).expect("these are keys");
         app.picture(64 + 40 * (salt % 2) as u16, 20 + 14 * (salt % 2) as u16);
     }
@@ -246,6 +280,22 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_model_is_read_or_refused() {
+        let whole = include_bytes!("../../tests/data/models/random-149.tflite");
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut opened = 0;
+        for _ in 0..400 {
+            let mut damaged = whole.to_vec();
+            for _ in 0..random.usize(1..4) {
+                damaged[random.usize(8..whole.len())] = random.u8(..);
+            }
+            opened += usize::from(read(&damaged).is_ok());
+            text(&damaged);
+        }
+        assert!((40..360).contains(&opened), "{opened} opened");
+    }
+
+    #[test]
     fn random_typed_lines_never_break_the_inspector() {
         let verbs = scenario::VERBS.map(|verb| verb.word);
         let commands = [
@@ -301,6 +351,7 @@ mod tests {
             ("job", job),
             ("live", live),
             ("log", log),
+            ("model", model),
             ("text", text),
             ("line", line),
             ("engine", engine),

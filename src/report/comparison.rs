@@ -74,6 +74,11 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
     if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
         notes.push(Tone::Dim.says("* The high-water mark: the highest end of any block, in one pool or plan."));
     }
+    if found.results.iter().any(|result| result.is_plan) {
+        notes.push(Tone::Dim.says(
+            "The plan knows every lifetime in advance, as no running allocator can. `vramscope plan` says whether it is optimal.",
+        ));
+    }
     notes.push(Tone::Dim.says("Searched counts the free blocks that plain lists would have looked at."));
     if workload.ends_at_oom() {
         notes.push(Tone::Dim.says(ONLY_SO_FAR));

@@ -16,6 +16,7 @@ mod launch;
 mod live;
 pub mod message;
 mod names;
+mod planning;
 mod program;
 mod ranks;
 mod scorecard;
@@ -37,6 +38,7 @@ pub use live::{Pulse, forewarning, time_of_day};
 pub use names::{
     blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, step_name, tenant_name,
 };
+pub use planning::planning;
 pub use program::provenance;
 pub use ranks::{rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use scorecard::scorecard;
@@ -101,7 +103,7 @@ pub fn spaced(sections: impl IntoIterator<Item = Vec<Passage>>) -> Vec<Passage> 
 }
 
 /// A share that reads as 100% or 0% only if it is.
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
         share if part < whole && share >= 99.0 => format!("{:.1}%", share.min(99.9)),
         share if part > 0 && share < 1.0 => format!("{:.1}%", share.max(0.1)),

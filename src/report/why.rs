@@ -139,6 +139,10 @@ fn rejection(refusal: Refusal) -> Option<String> {
         Refusal::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
         Refusal::AlignmentNotPowerOfTwo(align) => format!("an alignment must be a power of two, and {align} is not."),
         Refusal::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
+        Refusal::Overlaps { offset } => {
+            format!("at the file's offset for it, {offset}, it would overlap a live buffer.")
+        }
+        Refusal::NoOffset => "the file has no offset for it.".into(),
         Refusal::Halted => "the program has stopped.".into(),
         Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
     })
@@ -177,6 +181,9 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             place(buddy),
             if free { "is wholly free" } else { "is not wholly free, so they stay apart" }
         ),
+        Event::Planned { block } => {
+            format!("There is no search. Its place was chosen before the first step: {}.", place(block))
+        }
         Event::Answer { .. } => "The program answers.".into(),
         Event::Give { block, gap } if block == gap => format!("That is all of a {} gap.", Precise(gap.size)),
         Event::Give { block, gap } => {

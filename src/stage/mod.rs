@@ -137,7 +137,7 @@ impl StageKind {
             Event::Round { .. } | Event::RoundToPower { .. } => Self::Round,
             Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } => Self::Search,
             Event::Answer { .. } => Self::Ask,
-            Event::Give { .. } => Self::Place,
+            Event::Planned { .. } | Event::Give { .. } => Self::Place,
             Event::Choose { .. } => Self::Choose,
             Event::Pass { .. } => Self::Pass,
             Event::Refuse { .. } | Event::OverLimit { .. } | Event::GiveUp { .. } | Event::SkipFlush { .. } => {

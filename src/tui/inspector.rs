@@ -145,6 +145,9 @@ impl Inspector {
     /// The error says why there is no such panel now.
     pub fn picture_of(&self, panel: Panel, width: u16, height: u16) -> Result<Picture, &'static str> {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        if let Some(session) = self.app.session().filter(|_| panel == Panel::Packing) {
+            session.revision().packings().find(&session.packed_lanes(), &Progress::default());
+        }
         panels::draw_alone(panel, &self.app, self.theme, &mut buffer)?;
         Ok(Picture::new(buffer, self.theme.shade))
     }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Census, Live, Message, Pools, Process, RecordedSegment, Recording, Request, Version};
+use super::{Ceiling, Census, Live, Message, Pools, Process, RecordedSegment, Recording, Request, Schedule, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -12,7 +12,7 @@ pub enum Evidence {
     #[default]
     Script,
     /// Buffers, each with a size and a span of time.
-    Lifetimes,
+    Lifetimes(Arc<Schedule>),
     /// A program's requests, and where its allocator put each one. It may start in mid-run.
     Trace(Arc<Recording>),
     /// One heap of a program's allocator, without the requests that led to it.
@@ -24,14 +24,14 @@ pub enum Evidence {
 impl Evidence {
     pub(super) fn recording(&self) -> Option<&Recording> {
         match self {
-            Self::Script | Self::Lifetimes | Self::Summary(_) => None,
+            Self::Script | Self::Lifetimes(_) | Self::Summary(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
         }
     }
 
     pub fn recording_mut(&mut self) -> Option<&mut Recording> {
         match self {
-            Self::Script | Self::Lifetimes | Self::Summary(_) => None,
+            Self::Script | Self::Lifetimes(_) | Self::Summary(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(Arc::make_mut(recording)),
         }
     }
@@ -39,6 +39,10 @@ impl Evidence {
     /// Whether it says where a real program's blocks were.
     pub fn is_recorded(&self) -> bool {
         self.recording().is_some()
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        if let Self::Lifetimes(schedule) = self { Some(schedule) } else { None }
     }
 
     pub fn is_trace(&self) -> bool {
@@ -73,7 +77,7 @@ impl Evidence {
     pub fn is_blank(&self) -> bool {
         match self {
             Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty(),
-            Self::Script | Self::Lifetimes | Self::Trace(_) | Self::Summary(_) => false,
+            Self::Script | Self::Lifetimes(_) | Self::Trace(_) | Self::Summary(_) => false,
         }
     }
 

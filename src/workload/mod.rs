@@ -1,12 +1,14 @@
 //! Steps as plain data. Every input becomes a [`Workload`].
 
 mod census;
+mod demands;
 mod evidence;
 mod live;
 mod marks;
 mod message;
 mod ops;
 mod recording;
+mod schedule;
 mod stacks;
 mod step;
 mod to_scenario;
@@ -17,12 +19,14 @@ use crate::base::FastHash;
 use indexmap::IndexSet;
 
 pub use census::*;
+pub use demands::Demands;
 pub use evidence::Evidence;
 pub use live::*;
 pub use marks::*;
 pub use message::*;
 pub use ops::*;
 pub use recording::*;
+pub use schedule::*;
 pub use stacks::*;
 pub use step::*;
 
@@ -84,8 +88,11 @@ impl Workload {
         Self { title: "Waiting for the job".into(), evidence: Evidence::State(Arc::new(recording)), ..Self::default() }
     }
 
-    /// Drops everything after the first `steps` steps. Marks that look ahead to a dropped step go with it.
+    /// Drops everything after the first `steps` steps, for others to follow. Marks that look ahead to a dropped step go with it.
     pub fn truncate(&mut self, steps: usize) {
+        if let Evidence::Lifetimes(schedule) = &mut self.evidence {
+            Arc::make_mut(schedule).is_forked = true;
+        }
         if steps < self.steps.len() {
             let stays =
                 |mark: &&Mark| mark.at < steps || (mark.at == steps && matches!(mark.kind, MarkKind::Expect(_)));

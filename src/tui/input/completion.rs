@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::line;
-use crate::alloc::{KINDS, USUALLY_TUNED};
+use crate::alloc::{KINDS, PLAN_KIND, USUALLY_TUNED};
 use crate::format::built_in_names;
 use crate::tui::state::{Prompt, Session};
 use crate::workload::{KernelKind, Step};
@@ -12,7 +12,7 @@ const MOST_CHOICES: usize = 200;
 
 pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
     let (head, word) = prompt.before_cursor().split_at(prompt.word_start());
-    let allocators = KINDS.into_iter().map(|kind| kind.name.to_owned());
+    let allocators = KINDS.into_iter().chain([&PLAN_KIND]).map(|kind| kind.name.to_owned());
     let is_second_word = head.split_whitespace().count() == 1;
     let words: Box<dyn Iterator<Item = String>> = match (head.split_whitespace().next(), session) {
         (_, Some(session)) if prompt.is_search() => Box::new(live_names(session)),

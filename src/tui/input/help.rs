@@ -2,7 +2,7 @@
 
 use super::keys::GROUPS;
 use super::line::COMMANDS;
-use crate::alloc::{KINDS, Kind, PROGRAM_KIND};
+use crate::alloc::{KINDS, Kind, PLAN_KIND, PROGRAM_KIND};
 use crate::format::scenario::VERBS;
 use crate::report::{Passage, Tone, spaced};
 use crate::tui::state::Page;
@@ -18,7 +18,8 @@ const LEGEND: [(&str, &str); 6] = [
 
 pub fn pages() -> Vec<Page> {
     let mut pages = vec![Page::new("Keys", keys()), Page::new("Typing", commands())];
-    pages.extend(KINDS.into_iter().chain([&PROGRAM_KIND]).map(|kind| Page::new(kind.name, allocator(kind))));
+    pages
+        .extend(KINDS.into_iter().chain([&PLAN_KIND, &PROGRAM_KIND]).map(|kind| Page::new(kind.name, allocator(kind))));
     pages
 }
 

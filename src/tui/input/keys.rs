@@ -36,6 +36,10 @@ pub enum Occasion {
     /// In a scenario, whose heap is small enough to be shown stage by stage.
     Staged,
     Job,
+    /// Address against time is shown.
+    Packing,
+    /// The file is a list of lifetimes, and no plan runs.
+    Lifetimes,
     Edited,
     Ranks,
     Running,
@@ -165,7 +169,8 @@ const CHANGES: &[Binding] = table! {
     Inspecting [Edited 4 "undo all"] "undo all changes, back to where you left the file" { "U" => Command::change(Change::UndoAll) }
     Inspecting [SideBySide 2 "allocator"] "look into the next allocator; with only one, choose others" { "a" => Command::Session(Session::NextLane) }
     Inspecting [Recorded 4 "what if"] "what if: another setting or rule, beside this run" { "w" => Command::Session(Session::SuggestWhatIf) }
-    Inspecting [Recorded 4 "tune"] "tune: search PyTorch's settings" { "T" => Command::Session(Session::Tune) }
+    Inspecting [Recorded 4 "tune"] "tune: search the allocator's settings" { "T" => Command::Session(Session::Tune) }
+    Inspecting [Lifetimes 2 "plan"] "plan: the best packing beside this run; again drops it" { "P" => Command::change(Change::Plan) }
     Inspecting [Ranks 1 "ranks"] "all the ranks of the job" { "A" => Command::Ranks(Ranks::Show) }
     Inspecting [] "mark this moment, so that the Tree shows what differs from it; again drops the mark" { "'" => Command::Session(Session::Mark) }
     Inspecting [] "explain: the whole report" { "E" => Command::Session(Session::Explain) }
@@ -176,8 +181,11 @@ const VIEW: &[Binding] = table! {
     Inspecting [Usually 5 "panel"] "focus the next panel, or the one before"
         { "tab" => Command::view(View::FocusNext(Forward)), "shift-tab" => Command::view(View::FocusNext(Back)) }
     Inspecting [Usually 5 "enlarge"] "enlarge the focused panel, or restore it" { "z" => Command::view(View::Enlarge) }
-    Inspecting [Usually 5 "zoom"] "zoom the Map in, or out to the whole card; the Timeline if it has the focus"
+    Inspecting [Usually 5 "zoom"] "zoom the Map in, or out to the whole card; time, if the Timeline or the Packing has the focus"
         { "+ =" => Command::view(View::Zoom(Forward)), "-" => Command::view(View::Zoom(Back)) }
+    Inspecting [Packing 3 "other view"] "the Packing, which is address against time, or the usual panels" { "V" => Command::Session(Session::Packing) }
+    Inspecting [Packing 3 "zoom addresses"] "zoom the Packing's addresses in, or out"
+        { "y" => Command::view(View::ZoomAddresses(Forward)), "Y" => Command::view(View::ZoomAddresses(Back)) }
     Inspecting [Usually 5 "colour"] "colour by state, role, source line, stream or age" { "v" => Command::view(View::Colour) }
     Inspecting [Staged 5 "true scale"] "the true scale, or the one that folds long stretches" { "t" => Command::view(View::TrueScale) }
     Inspecting [] "scroll the Map" { "K" => Command::view(View::ScrollMap(Back)), "J" => Command::view(View::ScrollMap(Forward)) }

@@ -19,14 +19,15 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 18] = [
+pub const COMMANDS: [LineHelp; 19] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is one of each kind, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
     help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
     help("rule", "OPTION…", "change a rule of this allocator, such as fit:best, and keep the old run beside the new"),
     help("program", "[COMMAND]", "run an allocator of your own beside these; with no command, drop it"),
+    help("plan", "", "run the best packing beside these, or drop it"),
     help("compare", "", "rank these allocators, and say where they part"),
-    help("tune", "", "search PyTorch's settings"),
+    help("tune", "", "search the allocator's settings"),
     help("explain", "", "the whole report"),
     help("goto", "N", "go to a step; a bare number does too"),
     help("answer", "NUMBER", "answer a question, with a size or a count"),
@@ -73,6 +74,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         ("rule", _) => Command::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
         ("program", "") => Command::change(ChangeCommand::Programs(Vec::new())),
         ("program", _) => Command::change(ChangeCommand::Programs(vec![program(rest)?])),
+        ("plan", "") => Command::change(ChangeCommand::Plan),
         ("compare", "") => Command::Session(SessionCommand::Compare),
         ("tune", "") => Command::Session(SessionCommand::Tune),
         ("explain", "") => Command::Session(SessionCommand::Explain),

@@ -129,8 +129,7 @@ fn for_mouse(mouse: MouseEvent, app: &App, targets: &[Target<Command>]) -> Optio
 fn for_wheel(way: Way, with_control: bool, panel: Option<Panel>, app: &App) -> Vec<Command> {
     match panel {
         Some(panel) if with_control => {
-            let inwards = if way == Way::Back { Way::Forward } else { Way::Back };
-            vec![Command::view(ViewCommand::Focus(panel)), Command::view(ViewCommand::Zoom(inwards))]
+            vec![Command::view(ViewCommand::Focus(panel)), Command::view(ViewCommand::Zoom(way.opposite()))]
         }
         Some(Panel::Map) => vec![Command::view(ViewCommand::ScrollMap(way))],
         Some(Panel::Why) => vec![Command::view(ViewCommand::ScrollWhy(way))],

@@ -98,6 +98,8 @@ fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
         Occasion::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
         Occasion::Ranks => session.files().several_ranks().is_some(),
         Occasion::Running => session.revision().is_running() && !session.is_at_now(),
+        Occasion::Packing => session.view().shows_packing,
+        Occasion::Lifetimes => session.workload().schedule().is_some() && !session.run().setup.has_plan(),
         Occasion::Edited => session.can_undo(),
         Occasion::Recorded => session.workload().evidence.is_recorded(),
     }

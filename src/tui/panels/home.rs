@@ -89,7 +89,8 @@ fn progress(canvas: &mut Canvas, border: Rect, home: &Home) {
         scores.iter().map(|score| score.right).sum::<usize>(),
         lessons.map(|(_, questions)| questions).sum::<usize>()
     );
-    canvas.line_right(border, &[canvas.painted(text, Paint::Good)]);
+    // The screen's name keeps its place.
+    canvas.line_right(after(border, 12), &[canvas.painted(text, Paint::Good)]);
 }
 
 fn score_label(canvas: &Canvas, score: Score) -> Styled {

@@ -70,6 +70,8 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
         One(focus)
     } else if session.machine().halt().is_some() {
         halted(area, session, side, is_tall)
+    } else if session.view().shows_packing {
+        packed(area, session, is_tall)
     } else if session.shows_job() && is_tall {
         tall_job(area, session)
     } else if session.shows_job() {
@@ -110,11 +112,7 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
 fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
     let lanes = session.run().lanes.len() as u16;
     let is_narrow = area.width < TWO_COLUMNS_FROM;
-    let mut bands = Vec::new();
-    if session.facts().is_lesson {
-        let words = lesson::rows(session, area.width.saturating_sub(4)).min(area.height / 5);
-        bands.push((holding(words), One(Panel::Lesson)));
-    }
+    let mut bands = Vec::from_iter(lesson_band(area, session));
     let map = if lanes > 1 || is_narrow { One(Panel::Map) } else { beside(One(Panel::Map), One(Panel::Bins), side) };
     bands.push((Fill(1), map));
 
@@ -154,6 +152,29 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
         }
     }
     Split::Several(Direction::Vertical, bands)
+}
+
+/// For address against time.
+///
+/// ```text
+///  ┌ Lesson ─────────────┐   if it has notes or questions
+///  ├ Packing ────────────┤
+///  ├ Map ────────┬ Why ──┤   Chain takes the place of Why while a block is looked at
+///  └─────────────┴───────┘
+/// ```
+fn packed(area: Rect, session: &Session, is_tall: bool) -> Split {
+    let mut bands = Vec::from_iter(lesson_band(area, session));
+    bands.push((Fill(1), One(Panel::Packing)));
+    let words = One(if is_inspecting(session) { Panel::Chain } else { Panel::Why });
+    let height = if is_tall { area.height / 5 } else { area.height / 6 };
+    let details = if area.width < TWO_COLUMNS_FROM { words } else { beside(One(Panel::Map), words, area.width / 2) };
+    bands.push((holding(height.max(1)), details));
+    Split::Several(Direction::Vertical, bands)
+}
+
+fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, Split)> {
+    let words = || lesson::rows(session, area.width.saturating_sub(4)).min(area.height / 5);
+    session.facts().is_lesson.then(|| (holding(words()), One(Panel::Lesson)))
 }
 
 /// At a program's wrong answer or its last words, which must be read whole.

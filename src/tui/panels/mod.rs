@@ -16,6 +16,7 @@ mod log;
 mod map;
 mod marks;
 mod overlays;
+mod packing;
 mod ranks;
 mod steps;
 mod timeline;
@@ -68,11 +69,14 @@ pub fn draw(app: &App, theme: Theme, buffer: &mut Buffer) -> Drawn {
 /// One panel on the whole of a buffer, for a handout. The error says why there is no such panel now.
 pub fn draw_alone(panel: Panel, app: &App, theme: Theme, buffer: &mut Buffer) -> Result<(), &'static str> {
     let session = app.session().ok_or("name a file, since the start screen has no panels")?;
-    match panel {
-        _ if session.panels().contains(&panel) && buffer.area.width >= 24 && buffer.area.height >= 3 => {}
-        Panel::Launch if !session.revision().shows_launch() => return Err("this step loads or launches no op"),
-        _ if !session.panels().contains(&panel) => return Err("this file has nothing for that panel"),
-        _ => return Err("a panel needs at least 24x3"),
+    if panel == Panel::Launch && !session.revision().shows_launch() {
+        return Err("this step loads or launches no op");
+    }
+    if panel != Panel::Packing && !session.panels().contains(&panel) {
+        return Err("this file has nothing for that panel");
+    }
+    if buffer.area.width < 24 || buffer.area.height < 3 {
+        return Err("a panel needs at least 24x3");
     }
     let area = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
@@ -154,6 +158,7 @@ fn fill(
     match panel {
         Panel::Lesson => lesson::draw(canvas, inside, session),
         Panel::Map => map::draw(canvas, inside, session, fitted),
+        Panel::Packing => packing::draw(canvas, inside, session),
         Panel::Chain => chain::draw(canvas, inside, session),
         Panel::Launch => launch::draw(canvas, inside, session, measured, fitted),
         Panel::Why => why::draw(canvas, inside, session, measured, fitted),

@@ -163,7 +163,11 @@ impl App {
         };
         self.overlay = Overlay::None;
         match result {
-            Ok(outcome) => self.adopt(outcome),
+            Ok(Outcome::Surveyed) => {}
+            Ok(outcome) => {
+                self.adopt(outcome);
+                self.survey();
+            }
             Err(error) => self.complain(error, line),
         }
     }
@@ -190,6 +194,7 @@ impl App {
             Overlay::None if has_new_ranks && !has_new_oom => self.overlay = Overlay::Ranks(0),
             _ => {}
         }
+        self.survey();
     }
 
     pub fn hear(&mut self, news: CardNews) {
@@ -262,6 +267,7 @@ impl App {
                         self.home.note_score(lesson, session.score());
                     }
                     self.grant(wish);
+                    self.survey();
                 }
                 (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
                 _ => {}
@@ -338,6 +344,13 @@ impl App {
             Wish::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
             Wish::Start(work) => self.carry_out(Deed::Start(work)),
             Wish::Leave(work) => self.leave("Leave", Deed::Start(work)),
+        }
+    }
+
+    /// A packing that is shown but not yet found takes a replay, which is too slow for a frame.
+    fn survey(&mut self) {
+        if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::survey_work) {
+            self.carry_out(Deed::Start(Box::new(work)));
         }
     }
 
@@ -479,6 +492,7 @@ impl App {
             }
             // That comes back another way.
             (Outcome::Refreshed { .. }, _) => {}
+            (Outcome::Surveyed, _) => {}
             // Only a session asks for these, and leaving it cancels them.
             (
                 Outcome::Saved { .. }

@@ -106,6 +106,8 @@ pub enum SessionCommand {
     Mark,
     /// Compares with the peak of another file.
     Diff(PathBuf),
+    /// Shows address against time, or the usual panels again.
+    Packing,
     Explain,
     Tune,
     Compare,
@@ -154,6 +156,7 @@ pub enum ViewCommand {
     FocusNext(Way),
     Enlarge,
     Zoom(Way),
+    ZoomAddresses(Way),
     ScrollMap(Way),
     ScrollWhy(Way),
     Sort,
@@ -173,6 +176,8 @@ pub enum ChangeCommand {
     Rule(String),
     /// In place of the programs that run now.
     Programs(Vec<Spec>),
+    /// Runs a plan beside the others, or drops it.
+    Plan,
     Capacity(Capacity),
     /// The watcher's: the file or a program has changed, and the file is now like this.
     Reload(Option<Stamp>),
@@ -213,6 +218,10 @@ pub enum Way {
 impl Way {
     pub fn sign(self) -> isize {
         if self == Self::Forward { 1 } else { -1 }
+    }
+
+    pub fn opposite(self) -> Self {
+        if self == Self::Forward { Self::Back } else { Self::Forward }
     }
 
     /// The next of `count` things, going round. With none so far, the first in this direction.

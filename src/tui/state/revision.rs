@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 
 use super::facts::Facts;
 use super::story::Story;
-use super::{Landmark, Way};
+use super::{Clock, Landmark, Packings, Way};
 use crate::analysis::{Blame, Holdings, forewarnings, partings};
 use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
@@ -24,6 +24,8 @@ pub struct Revision {
     moment: Moment,
     /// One for each lane, of the whole run.
     outlines: Vec<Option<Outline>>,
+    packings: Packings,
+    clock: OnceCell<Clock>,
     /// One for each lane, of this position.
     stagings: Vec<OnceCell<Option<Staging>>>,
     /// Of this position and lane.
@@ -59,6 +61,8 @@ impl Revision {
         let outline = |lane: &Lane| if is_outlined { Outline::of(&run.setup, lane, run.end()) } else { None };
         Self {
             outlines: run.lanes.iter().map(outline).collect(),
+            packings: Packings::of(&run.setup),
+            clock: OnceCell::new(),
             stagings: run.lanes.iter().map(|_| OnceCell::new()).collect(),
             run,
             facts,
@@ -108,6 +112,19 @@ impl Revision {
 
     pub fn outline(&self, lane: usize) -> Option<&Outline> {
         self.outlines[lane].as_ref()
+    }
+
+    pub fn packings(&self) -> &Packings {
+        &self.packings
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.clock.get_or_init(|| Clock::of(self.workload()))
+    }
+
+    /// Whether some lane's offsets were all chosen beforehand, so that its packing is the main picture.
+    pub fn knows_future(&self) -> bool {
+        self.run.lanes.iter().any(|lane| lane.machine.spec.knows_future())
     }
 
     pub fn staging(&self, lane: usize) -> Option<&Staging> {

@@ -103,6 +103,10 @@ impl Selection {
         self.pick(revision, self.next_block(revision, order, way, |_| true));
     }
 
+    pub fn pick_next_buffer(&mut self, revision: &Revision, way: Way) {
+        self.pick(revision, self.next_block(revision, Order::Address, way, |block| block.tenant.is_some()));
+    }
+
     pub fn pick_next_lit(&mut self, revision: &Revision, order: Order, way: Way) -> Result<(), String> {
         let highlight = self.highlight.as_ref().ok_or("Nothing is lit. Find something with /.")?;
         let is_lit = |block: &Block| {

@@ -3,6 +3,7 @@
 use super::{Folds, Revision, ViewCommand};
 
 const MOST_ZOOM: i32 = 48;
+const MOST_ADDRESS_ZOOM: u32 = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Panel {
@@ -17,10 +18,12 @@ pub enum Panel {
     Timeline,
     Log,
     Lesson,
+    Packing,
 }
 
 impl Panel {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
+        Self::Packing,
         Self::Map,
         Self::Tree,
         Self::Chain,
@@ -72,8 +75,11 @@ pub struct View {
     pub launch_scroll: usize,
     /// Of the Tree, while it shows differences.
     pub tree_scroll: usize,
-    /// Each step halves the part of the run that the Timeline shows.
+    /// Each step halves the part of the run that the Timeline and the Packing show.
     pub time_zoom: u32,
+    /// Likewise the Packing's addresses.
+    pub address_zoom: u32,
+    pub shows_packing: bool,
 }
 
 /// How far a frame could really scroll and zoom. Only a panel knows, since it hangs on the size of the screen.
@@ -99,13 +105,16 @@ impl View {
                 self.enlarged = !self.enlarged;
                 self.reveal = true;
             }
-            ViewCommand::Zoom(way) if self.focus == Panel::Timeline => {
+            ViewCommand::Zoom(way) if matches!(self.focus, Panel::Timeline | Panel::Packing) => {
                 let most = (revision.run().steps() / 8).max(1).ilog2();
                 self.time_zoom = self.time_zoom.saturating_add_signed(way.sign() as i32).min(most);
             }
             ViewCommand::Zoom(way) => {
                 self.zoom = (self.zoom + way.sign() as i32).clamp(-1, MOST_ZOOM);
                 self.reveal = true;
+            }
+            ViewCommand::ZoomAddresses(way) => {
+                self.address_zoom = self.address_zoom.saturating_add_signed(way.sign() as i32).min(MOST_ADDRESS_ZOOM);
             }
             ViewCommand::ScrollMap(way) => {
                 self.map_scroll = self.map_scroll.saturating_add_signed(2 * way.sign() as i64)
@@ -125,6 +134,11 @@ impl View {
         }
     }
 
+    pub(super) fn show_packing(&mut self, is_shown: bool) {
+        self.shows_packing = is_shown;
+        self.focus = if is_shown { Panel::Packing } else { Panel::Map };
+    }
+
     fn sort(&mut self) {
         self.order = match self.order {
             Order::Address => Order::Free,
@@ -141,10 +155,11 @@ impl View {
 
     /// Undoes every zoom and enlargement. Returns whether there was any.
     pub(super) fn zoom_out(&mut self) -> bool {
-        let was_zoomed = self.enlarged || self.zoom != 0 || self.time_zoom != 0;
+        let was_zoomed = self.enlarged || self.zoom != 0 || self.time_zoom != 0 || self.address_zoom != 0;
         self.enlarged = false;
         self.zoom = 0;
         self.time_zoom = 0;
+        self.address_zoom = 0;
         was_zoomed
     }
 

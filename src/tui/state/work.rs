@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Baseline, Files, Group, Page, Revision, SaveTarget, Stamp};
+use super::{Baseline, Files, Group, Packings, Page, Revision, SaveTarget, Stamp};
 use crate::analysis::Loss;
 use crate::base::Progress;
 use crate::engine::{Choices, Run, Setup};
@@ -50,6 +50,11 @@ pub enum Work {
     Append {
         run: Run,
         line: String,
+    },
+    /// Finds the packings of these lanes.
+    Survey {
+        packings: Packings,
+        lanes: Vec<usize>,
     },
     Explain {
         setup: Setup,
@@ -106,6 +111,7 @@ pub enum Outcome {
         purpose: Purpose,
     },
     Appended(Revision),
+    Surveyed,
     Report(Page),
     /// The file has only error messages. Each has a page.
     Messages(Vec<Page>),

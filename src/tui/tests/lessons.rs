@@ -153,7 +153,7 @@ fn the_start_screen_has_the_score_of_first_answers() {
     shows(&mut app, "1 of 2 right");
     press(&mut app, &["G", "esc"]);
     shows(&mut app, "✓ 1/2");
-    shows(&mut app, "1 of 27 lessons done");
+    shows(&mut app, "1 of 28 lessons done");
 }
 
 #[test]

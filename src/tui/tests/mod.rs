@@ -1,6 +1,7 @@
 //! The inspector, driven by keys and clicks with no terminal.
 
 mod lessons;
+mod packing;
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
@@ -59,6 +60,8 @@ fn whole_screens() {
         ("what_if", "mock-oom", &["w enter"], (200, 50)),
         ("job", JOB, &[], (80, 24)),
         ("wide_job", JOB, &["{ )"], (200, 50)),
+        ("packing", "knowing-the-future", &["G"], (80, 24)),
+        ("model", "tests/data/models/branchy.tflite", &["p"], (120, 40)),
         ("help", "", &["? right right"], (80, 24)),
     ] {
         insta::assert_snapshot!(name, app(file, inputs).picture(width, height).text());

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Failure;
+use crate::alloc::{GIVEN_KIND, Spec};
 use crate::analysis::lost_in_saving;
 use crate::base::Progress;
-use crate::engine::{self, Choices, Setup};
+use crate::engine::{self, Choices, Setup, Subject};
 use crate::format::{Limits, Output, scenario, write_atomically};
 use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget, Stamp};
-use crate::workload::{Evidence, Workload};
+use crate::workload::{Evidence, Schedule, Workload};
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let file = path.metadata().ok()?;
@@ -56,7 +57,13 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 
 /// The error names the file.
 pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
-    let built = Setup::new(&files.gpus, &choices.afresh()).and_then(|setup| Revision::build(setup, progress));
+    let mut choices = choices.afresh();
+    let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
+    if choices.subjects.is_empty() && files.gpus[0].schedule().is_some_and(is_packed) {
+        // A CSV that comes with offsets is opened to see them.
+        choices.subjects.push(Subject::Allocator(Spec::plain(&GIVEN_KIND)));
+    }
+    let built = Setup::new(&files.gpus, &choices).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
         Some(path) => format!("{}: {error}", path.display()),
         None => error.to_string(),

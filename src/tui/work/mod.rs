@@ -67,6 +67,10 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
             Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, purpose }
         }
         Work::Append { run, line } => Outcome::Appended(append(&run, &line, limits, progress)?),
+        Work::Survey { packings, lanes } => {
+            packings.find(&lanes, progress);
+            Outcome::Surveyed
+        }
         Work::Explain { setup, file } => {
             let passages =
                 report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));

@@ -11,11 +11,10 @@ use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
 use crate::engine::{StepFlags, Summary};
 use crate::report::time_of_day;
-use crate::tui::draw::{Paint, USED, after, row};
+use crate::tui::draw::{BARS, Paint, USED, after, row};
 use crate::tui::state::{Command, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
-const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const GUTTER: u16 = 11;
 /// With several allocators, it has their names.
 const WIDE_GUTTER: u16 = 26;

@@ -32,6 +32,7 @@ impl Session {
                 let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
                 self.rerun(Choices { subjects, ..choices }, Purpose::Look(1))
             }
+            ChangeCommand::Plan => self.toggle_plan()?,
             ChangeCommand::Rule(options) => self.change_rule(&options)?,
             ChangeCommand::Programs(programs) => self.rerun(Choices { programs, ..choices }, Purpose::Look(usize::MAX)),
             ChangeCommand::Reload(stamp) => {
@@ -65,7 +66,7 @@ impl Session {
         Ok(self.rerun(Choices { subjects, ..setup.choices.clone() }, Purpose::Look(lane)))
     }
 
-    fn rerun(&self, choices: Choices, purpose: Purpose) -> Wish {
+    pub(super) fn rerun(&self, choices: Choices, purpose: Purpose) -> Wish {
         start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, purpose })
     }
 
@@ -147,6 +148,9 @@ impl Session {
     fn push(&mut self, mut revision: Revision, is_edit: bool) {
         if revision.run().setup.subjects == self.run().setup.subjects {
             revision.look_into(self.lane_index());
+        }
+        if revision.knows_future() && !self.revision().knows_future() {
+            self.view.show_packing(true);
         }
         self.revisions.push(revision, is_edit);
         self.start_on_another_run();

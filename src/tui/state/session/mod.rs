@@ -2,6 +2,7 @@
 
 mod changes;
 mod live;
+mod packing;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -105,6 +106,7 @@ impl Session {
             Panel::Launch => self.revision().shows_launch(),
             Panel::Tree => self.facts().job.is_known || self.shows_job() || self.baseline.is_some(),
             Panel::Lesson => self.facts().is_lesson,
+            Panel::Packing => self.view.shows_packing,
             Panel::Log => self.files.log.is_some(),
             Panel::Map | Panel::Chain | Panel::Why | Panel::Bins | Panel::Steps | Panel::Timeline => true,
         };
@@ -223,6 +225,9 @@ impl Session {
             view.colouring = Colouring::Role;
             view.focus = if revision.run().lanes.len() == 1 { Panel::Tree } else { Panel::Map };
         }
+        if revision.knows_future() {
+            view.show_packing(true);
+        }
         if revision.run().first_stop().is_some() {
             view.focus = Panel::Why;
         }
@@ -269,6 +274,7 @@ impl Session {
                 let workload = self.run().setup.workload.clone();
                 self.compare_with(Some(Baseline { name, makeup: self.revision().makeup(), workload }));
             }
+            SessionCommand::Packing => self.view.show_packing(!self.view.shows_packing),
             SessionCommand::Diff(path) => return Ok(start(Work::Baseline(path))),
             SessionCommand::Save(path) => return self.save(path),
             SessionCommand::Explain | SessionCommand::Tune | SessionCommand::Compare if self.question().is_some() => {
@@ -447,6 +453,8 @@ impl Session {
         match panel {
             Panel::Map => self.selection.pick_next_segment(revision, self.view.order, way),
             Panel::Chain => self.selection.pick_next_block(revision, self.view.order, way),
+            // Its addresses rise up the screen.
+            Panel::Packing => self.selection.pick_next_buffer(revision, way.opposite()),
             Panel::Tree if self.baseline.is_some() => {
                 self.view.tree_scroll = self.view.tree_scroll.saturating_add_signed(way.sign())
             }

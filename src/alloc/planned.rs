@@ -1,0 +1,208 @@
+//! Allocators that decide nothing as they run, since every offset was chosen before the first step.
+//!
+//! `plan` chooses the offsets itself. `given` takes those of a CSV, and `interpreter` those of TensorFlow Lite.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::fixed_pool::FixedPool;
+use super::spec::text_options;
+use super::{Event, Host, Kind, Policy, Refusal, Start};
+use crate::base::{Bytes, FastHash, FastMap, Progress, cores, parse_seconds};
+use crate::heap::{BinId, BlockId, Heap, Span};
+use crate::plan::{self, Goal};
+use crate::workload::{Birth, BufferId, Demands, Request, Workload};
+
+const GAPS: BinId = BinId::new(0);
+/// Someone is waiting at the screen, so this is less than `vramscope plan` takes.
+const USUAL_TIME: Duration = Duration::from_secs(2);
+
+pub const PLAN: Kind = Kind {
+    name: "plan",
+    source: "the best packing that a search finds, as `vramscope plan` makes it",
+    rules: &[
+        "It is told every size and lifetime before the first step, as a compiler is, and no running allocator can be.",
+        "It searches for offsets with the lowest top, until one is proven the least or `seconds` (2) have passed.",
+        "It reserves that much once. A request then goes to its offset with no search.",
+        "It takes no account of streams or pools.",
+    ],
+    examples: &["seconds:10"],
+    configure: |options| {
+        let [seconds] = text_options(options, ["seconds"])?;
+        Ok(start(Source::Search { time: seconds.map_or(Ok(USUAL_TIME), parse_seconds)?, last: Arc::default() }))
+    },
+    framework: None,
+    tunables: None,
+};
+
+pub const GIVEN: Kind = Kind {
+    name: "given",
+    source: "the `offset` column of a CSV",
+    rules: &["Each buffer goes where the file says. One that would overlap another is rejected."],
+    examples: &[],
+    configure: |options| text_options(options, []).map(|[]| start(Source::Table)),
+    framework: None,
+    tunables: None,
+};
+
+pub const INTERPRETER: Kind = Kind {
+    name: "interpreter",
+    source: "the plan that TensorFlow Lite's interpreter makes for a model",
+    rules: &[
+        "The inputs go first, and then the other tensors from the largest down.",
+        "Each takes the smallest gap that is free for all of its life, or else goes on top.",
+        "Kernels' scratch is not in the file, and is left out.",
+    ],
+    configure: |options| text_options(options, []).map(|[]| start(Source::Model)),
+    ..GIVEN
+};
+
+#[derive(Clone)]
+enum Source {
+    /// A search that runs out of time can end differently the next time. So all machines of one SPEC share its last result.
+    Search {
+        time: Duration,
+        last: Arc<Mutex<Option<Found>>>,
+    },
+    Table,
+    Model,
+}
+
+struct Found {
+    /// Of the lifetimes.
+    hash: u64,
+    offsets: Arc<Offsets>,
+}
+
+#[derive(Default)]
+struct Offsets {
+    by_request: FastMap<(BufferId, Birth), u64>,
+    size: u64,
+}
+
+fn start(source: Source) -> Start {
+    Arc::new(move |host| {
+        host.heap.add_bin();
+        Ok(Box::new(Planned { source: source.clone(), offsets: Arc::default(), base: 0, live: BTreeMap::new() }))
+    })
+}
+
+impl Source {
+    fn offsets(&self, workload: &Workload) -> Result<Arc<Offsets>, String> {
+        let demands = Demands::of(workload);
+        let Self::Search { time, last } = self else { return self.read(workload, &demands).map(Arc::new) };
+        let hash = FastHash::default().hash_one(&demands);
+        let mut last = last.lock().expect("no holder of the lock panics");
+        if let Some(found) = last.as_ref().filter(|found| found.hash == hash) {
+            return Ok(found.offsets.clone());
+        }
+        let goal = Goal { capacity: None, time: *time, threads: cores() };
+        let plan = plan::pack(&demands.lifetimes, goal, &Progress::default()).map_err(|error| error.to_string())?;
+        let requests = demands.claimants.iter().map(|claimant| (claimant.buffer, claimant.born));
+        let offsets = Arc::new(Offsets { by_request: requests.zip(plan.offsets).collect(), size: plan.size });
+        *last = Some(Found { hash, offsets: offsets.clone() });
+        Ok(offsets)
+    }
+
+    fn read(&self, workload: &Workload, demands: &Demands) -> Result<Offsets, String> {
+        let wants_model = matches!(self, Self::Model);
+        let schedule = workload.evidence.schedule().filter(|schedule| schedule.network.is_some() == wants_model);
+        let Some(schedule) = schedule.filter(|schedule| wants_model || schedule.offsets().is_some()) else {
+            return Err(if wants_model {
+                "it needs a .tflite model"
+            } else {
+                "it needs a CSV with an offset for each buffer"
+            }
+            .into());
+        };
+        let mut offsets = Offsets::default();
+        for (claimant, lifetime) in demands.claimants.iter().zip(&demands.lifetimes) {
+            let entry = schedule.entries.get(claimant.buffer.index()).filter(|entry| entry.size == lifetime.size);
+            if let Some(offset) = entry.filter(|entry| entry.takes_room()).and_then(|entry| entry.offset) {
+                offsets.by_request.insert((claimant.buffer, claimant.born), offset);
+                offsets.size = offsets.size.max(offset.saturating_add(lifetime.size));
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+#[derive(Clone)]
+struct Planned {
+    source: Source,
+    offsets: Arc<Offsets>,
+    /// The address of offset 0.
+    base: u64,
+    /// By address.
+    live: BTreeMap<u64, BlockId>,
+}
+
+fn file(heap: &mut Heap, block: BlockId) {
+    heap.file(block, GAPS, heap[block].address);
+}
+
+impl Policy for Planned {
+    fn foresee(&mut self, host: &mut Host, workload: &Workload) -> Result<(), String> {
+        self.offsets = self.source.offsets(workload)?;
+        let size = self.offsets.size;
+        if size > host.device.free() {
+            return Err(format!("it takes {}, and the device gives {}", Bytes(size), Bytes(host.device.free())));
+        }
+        if size > 0 {
+            let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, Some(size))?)?;
+            self.base = pool.base;
+            file(&mut host.heap, block);
+        }
+        Ok(())
+    }
+
+    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+        let size = request.size;
+        if request.align == Some(0) {
+            return Err(Refusal::AlignmentZero);
+        }
+        if size == 0 {
+            host.report(|_| Event::NoBytes);
+            return Ok(None);
+        }
+        let Some(&offset) = self.offsets.by_request.get(&(request.buffer, host.now)) else {
+            // A search leaves out only a request that the job was refused too, and did without.
+            let is_searched = matches!(self.source, Source::Search { .. });
+            return Err(if is_searched { Refusal::OutOfMemory { size, wanted: None } } else { Refusal::NoOffset });
+        };
+        let address = self.base + offset;
+        let heap = &host.heap;
+        let gap = match self.live.range(..address + size).next_back() {
+            Some((_, &below)) if heap[below].end() > address => return Err(Refusal::Overlaps { offset }),
+            Some((_, &below)) => heap[below].next,
+            None => heap.segment_at(self.base).map(|segment| heap[segment].first),
+        };
+        let gap = gap.expect("the bytes are in the pool, and free");
+        let block = Span { offset, size, ..heap.span(gap) };
+        host.report(|_| Event::Planned { block });
+        host.report(|heap| Event::Give { block, gap: heap.span(gap) });
+        host.heap.unfile(gap);
+        let carved = host.carve(gap, address, size);
+        for rest in carved.leftovers() {
+            file(&mut host.heap, rest);
+        }
+        self.live.insert(address, carved.block);
+        Ok(Some(carved.block))
+    }
+
+    fn free(&mut self, host: &mut Host, block: BlockId) {
+        self.live.remove(&host.heap[block].address);
+        let gap = host.free_and_merge(block);
+        file(&mut host.heap, gap);
+    }
+
+    fn bin_name(&self, _bin: BinId) -> String {
+        "gaps".into()
+    }
+
+    fn lists_by_address(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,259 @@
+//! Where an allocator put every buffer of a run, as rectangles of address against time.
+//!
+//! Segments lie far apart, and come and go. So each is a **strip**, and the strips are stacked as closely as their lives allow.
+
+use std::time::Duration;
+
+use super::lifetimes::lower_bound;
+use crate::alloc::Refusal;
+use crate::base::{FastMap, FastSet, Progress};
+use crate::engine::{Error, Failure, Machine, Setup, Subject};
+use crate::heap::{Backing, BlockId, Segment, State, Tenant};
+use crate::plan::{self, Goal, Lifetime};
+use crate::workload::{Birth, Step, Workload};
+
+/// Live from position `from` until just before `to`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Patch {
+    pub from: u32,
+    pub to: u32,
+    /// Up from the bottom of the picture.
+    pub low: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tile {
+    pub patch: Patch,
+    pub tenant: Tenant,
+    /// In the heap.
+    pub address: u64,
+    strip: usize,
+}
+
+pub struct Packing {
+    /// In order of their beginnings.
+    pub tiles: Vec<Tile>,
+    pub strips: Vec<Patch>,
+    /// Where a file's offsets put a buffer on top of another.
+    pub clashes: Vec<Patch>,
+    pub height: u64,
+    /// The most that it held at once: its reserved bytes, or how far into its one segment it got.
+    pub footprint: u64,
+    pub lower_bound: u64,
+    /// Whether some request got no memory, so that it has less to pack than another.
+    pub has_failures: bool,
+}
+
+/// A cut through a packing at one position.
+pub struct Section {
+    pub used: u64,
+    /// The rest of the strips, or of a single one the rest below its highest tile.
+    pub gaps: u64,
+}
+
+impl Patch {
+    pub fn is_live_at(&self, position: usize) -> bool {
+        (self.from as usize..self.to as usize).contains(&position)
+    }
+}
+
+impl Packing {
+    pub fn find(&self, tenant: Tenant) -> Option<usize> {
+        let first = self.tiles.partition_point(|tile| tile.tenant.born < tenant.born);
+        let mut namesakes = self.tiles[first..].iter().take_while(|tile| tile.tenant.born == tenant.born);
+        Some(first + namesakes.position(|tile| tile.tenant.buffer == tenant.buffer)?)
+    }
+
+    pub fn section(&self, position: usize) -> Section {
+        let mut used = 0;
+        let mut top = 0;
+        for patch in self.tiles.iter().map(|tile| &tile.patch).filter(|patch| patch.is_live_at(position)) {
+            used += patch.size;
+            top = top.max(patch.low + patch.size);
+        }
+        let held = self.strips.iter().filter(|strip| strip.is_live_at(position)).map(|strip| strip.size).sum();
+        Section { used, gaps: if self.strips.len() == 1 { top } else { held }.saturating_sub(used) }
+    }
+}
+
+pub fn packing(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Packing, Error> {
+    let workload = &*setup.workload;
+    let mut machine = setup.start(subject)?.silent();
+    let mut survey = Survey { never: workload.steps.len() as u32 + 1, ..Survey::default() };
+    survey.open.resize(workload.buffers.end(), None);
+    for block in machine.heap().blocks() {
+        survey.see_block(&machine, block);
+    }
+    for (index, step) in workload.steps.iter().enumerate() {
+        progress.tick(index)?;
+        let reserved = machine.reserved();
+        machine.step(&workload.steps);
+        survey.see_step(&machine, step, workload);
+        if machine.reserved() < reserved || machine.heap().segments().len() < survey.held.len() {
+            survey.see_releases(&machine);
+        }
+    }
+    machine.policy().rest();
+    survey.finish(&machine, workload)
+}
+
+/// A tile that has not ended.
+#[derive(Clone, Copy)]
+struct Open {
+    tile: usize,
+    block: BlockId,
+}
+
+#[derive(Default)]
+struct Survey {
+    /// The position after the last.
+    never: u32,
+    tiles: Vec<Tile>,
+    /// For now, `low` is an address.
+    strips: Vec<Patch>,
+    clashes: Vec<Patch>,
+    /// By buffer.
+    open: Vec<Option<Open>>,
+    /// Freed, and still busy.
+    pending: Vec<Open>,
+    /// The strip of each segment that is held, by [`key`].
+    held: FastMap<Option<u32>, usize>,
+    /// The tiles before this one had all ended at the last reset.
+    first_since_reset: usize,
+    repairs: u64,
+    has_failures: bool,
+}
+
+/// A plan is one strip, though each commit gives it a new number.
+fn key(segment: &Segment) -> Option<u32> {
+    (!matches!(segment.backing, Backing::Plan { .. })).then_some(segment.number)
+}
+
+impl Survey {
+    fn see_block(&mut self, machine: &Machine, id: BlockId) {
+        let now = machine.position as u32;
+        let block = &machine.heap()[id];
+        let segment = machine.heap().segment_of(id);
+        if block.state == State::Unmapped {
+            return;
+        }
+        let strip = *self.held.entry(key(segment)).or_insert_with(|| {
+            // An expandable segment is as long as the card, so only the part that is used is drawn.
+            let (low, size) =
+                if segment.is_expandable() { (block.address, 0) } else { (segment.address, segment.size) };
+            self.strips.push(Patch { from: now, to: self.never, low, size });
+            self.strips.len() - 1
+        });
+        let extent = &mut self.strips[strip];
+        let end = block.end().max(extent.low + extent.size);
+        extent.low = extent.low.min(block.address);
+        extent.size = end - extent.low;
+        let Some(tenant) = block.tenant else { return };
+        let patch = Patch { from: now, to: self.never, low: 0, size: block.size };
+        self.tiles.push(Tile { patch, tenant, address: block.address, strip });
+        let open = Open { tile: self.tiles.len() - 1, block: id };
+        if block.state == State::Pending {
+            self.pending.push(open);
+        } else {
+            self.open[tenant.buffer.index()] = Some(open);
+        }
+    }
+
+    fn see_step(&mut self, machine: &Machine, step: &Step, workload: &Workload) {
+        if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
+            self.see_buffer(machine, buffer.index());
+        } else if *step == Step::Reset {
+            for tile in self.first_since_reset..self.tiles.len() {
+                self.see_buffer(machine, self.tiles[tile].tenant.buffer.index());
+            }
+            self.first_since_reset = self.tiles.len();
+        }
+        if machine.heap().count(State::Pending) < self.pending.len() {
+            let mut pending = std::mem::take(&mut self.pending);
+            pending.retain(|&open| !self.end_if_gone(machine, open));
+            self.pending = pending;
+        }
+        let asked = step.request().map(|request| machine.heap().buffer(request.buffer));
+        if let Some(block) =
+            asked.filter(|buffer| buffer.born == Birth::at(machine.position - 1)).and_then(|buffer| buffer.block)
+        {
+            self.see_block(machine, block);
+        }
+        // The repair of a file that contradicts itself can end any buffer.
+        let repairs = machine.model_check().map_or(0, |check| check.repairs);
+        if std::mem::replace(&mut self.repairs, repairs) < repairs {
+            for buffer in 0..self.open.len() {
+                self.see_buffer(machine, buffer);
+            }
+        }
+        let Some(request) = step.request().filter(|_| machine.failure.is_some()) else { return };
+        self.has_failures = true;
+        if let Some(Failure::Allocator(Refusal::Overlaps { offset })) = machine.failure {
+            // Each takes a search of the steps, and a few show what is wrong.
+            const MOST_CLASHES: usize = 1000;
+            if self.clashes.len() < MOST_CLASHES {
+                let to = workload
+                    .end_of(request.buffer, Birth::at(machine.position - 1))
+                    .map_or(self.never, |step| step as u32 + 1);
+                self.clashes.push(Patch { from: machine.position as u32, to, low: offset, size: request.size });
+            }
+        }
+    }
+
+    fn see_buffer(&mut self, machine: &Machine, buffer: usize) {
+        let Some(open) = self.open.get(buffer).copied().flatten() else { return };
+        if self.end_if_gone(machine, open) {
+            self.open[buffer] = None;
+        } else if machine.heap()[open.block].state == State::Pending {
+            self.pending.extend(self.open[buffer].take());
+        }
+    }
+
+    fn end_if_gone(&mut self, machine: &Machine, open: Open) -> bool {
+        let tile = &mut self.tiles[open.tile];
+        let is_gone = machine.heap()[open.block].tenant != Some(tile.tenant);
+        if is_gone {
+            tile.patch.to = machine.position as u32;
+        }
+        is_gone
+    }
+
+    fn see_releases(&mut self, machine: &Machine) {
+        let heap = machine.heap();
+        let kept: FastSet<Option<u32>> = heap.segments().map(|segment| key(&heap[segment])).collect();
+        for (_, strip) in self.held.extract_if(|key, _| !kept.contains(key)) {
+            self.strips[strip].to = machine.position as u32;
+        }
+    }
+
+    fn finish(self, machine: &Machine, workload: &Workload) -> Result<Packing, Error> {
+        let Self { mut tiles, mut strips, clashes, has_failures, .. } = self;
+        let lifetimes: Vec<Lifetime> = strips
+            .iter()
+            .map(|strip| Lifetime { lower: strip.from, upper: strip.to, size: strip.size, align: 1 })
+            .collect();
+        let lows = match strips.len() {
+            1 => vec![0],
+            _ => {
+                plan::pack(&lifetimes, Goal { capacity: None, time: Duration::ZERO, threads: 1 }, &Progress::default())?
+                    .offsets
+            }
+        };
+        for tile in &mut tiles {
+            tile.patch.low = lows[tile.strip] + (tile.address - strips[tile.strip].low);
+        }
+        for (strip, low) in strips.iter_mut().zip(lows) {
+            strip.low = low;
+        }
+        let top = |patch: &Patch| patch.low + patch.size;
+        let mut footprint = machine.host.device.peak_reserved();
+        if machine.high_water().is_some() || machine.spec.knows_future() {
+            // What lies above the highest block of a pool or a plan was never needed.
+            footprint = tiles.iter().map(|tile| &tile.patch).chain(&clashes).map(top).max().unwrap_or(0);
+            strips = vec![Patch { from: 0, to: self.never, low: 0, size: footprint }];
+        }
+        let height = strips.iter().map(top).max().unwrap_or(0);
+        Ok(Packing { tiles, strips, clashes, height, footprint, lower_bound: lower_bound(workload), has_failures })
+    }
+}

@@ -1,0 +1,131 @@
+//! The best packing of a workload's lifetimes, and what it is to be set beside.
+
+use std::cmp::Reverse;
+
+use crate::base::{FastSet, Progress};
+use crate::engine::Error;
+use crate::plan::{self, Goal, Lifetime, Plan};
+use crate::workload::{Demands, Entry, Schedule, StackId, Workload};
+
+/// A buffer as a plan lists it.
+pub struct Planned {
+    /// No other has the same.
+    pub id: String,
+    /// In the file's own time if it has one, and else in positions. It has its offset.
+    pub entry: Entry,
+    pub stack: StackId,
+}
+
+/// The packing that the file came with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rival {
+    Interpreter(u64),
+    Given(u64),
+    /// The most that a recorded job reserved.
+    Recorded(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    Fits,
+    /// It is proven that no packing does.
+    CannotFit,
+    /// The search ended with neither a packing that fits nor a proof.
+    Unknown,
+}
+
+pub struct Planning {
+    pub buffers: Vec<Planned>,
+    pub size: u64,
+    pub lower_bound: u64,
+    /// It is proven that no packing is smaller.
+    pub floor: u64,
+    pub is_optimal: bool,
+    pub capacity: Option<u64>,
+    pub rival: Option<Rival>,
+    /// The indices of the buffers that are live when the most is, the largest first.
+    pub at_peak: Vec<usize>,
+}
+
+impl Planning {
+    pub fn room(&self) -> Option<Room> {
+        Some(match self.capacity? {
+            capacity if self.size <= capacity => Room::Fits,
+            capacity if self.floor > capacity => Room::CannotFit,
+            _ => Room::Unknown,
+        })
+    }
+
+    /// The time at which the most is first live.
+    pub fn peak_time(&self) -> Option<i128> {
+        self.at_peak.iter().map(|&index| self.buffers[index].entry.lower).max()
+    }
+}
+
+pub fn plan(workload: &Workload, goal: Goal, progress: &Progress) -> Result<Planning, Error> {
+    if workload.evidence.has_gaps() {
+        return Err(Error::HasGaps);
+    }
+    if workload.evidence.is_state() || !workload.has_requests() && workload.schedule().is_none() {
+        return Err(Error::NoLifetimes);
+    }
+    let (mut buffers, lifetimes) = match workload.schedule() {
+        Some(schedule) => (listed(workload, schedule), schedule.lifetimes()),
+        None => from_steps(workload),
+    };
+    let mut found = plan::pack(&lifetimes, goal, progress)?;
+    let mut rival = workload.evidence.is_trace().then(|| Rival::Recorded(workload.evidence.peak_reserved()));
+    if let Some(offsets) =
+        workload.schedule().and_then(Schedule::offsets).filter(|offsets| plan::is_sound(&lifetimes, offsets))
+    {
+        let size = plan::highest_end(&lifetimes, &offsets);
+        rival = Some(if workload.network().is_some() { Rival::Interpreter(size) } else { Rival::Given(size) });
+        // A short search may not get as far as the file has.
+        if size < found.size {
+            found = Plan { offsets, size, ..found };
+        }
+    }
+    for (buffer, &offset) in buffers.iter_mut().zip(&found.offsets) {
+        buffer.entry.offset = Some(offset);
+    }
+    let peak = plan::peak(&lifetimes).time;
+    let is_live =
+        |&index: &usize| (lifetimes[index].lower..lifetimes[index].upper).contains(&peak) && lifetimes[index].size > 0;
+    let mut at_peak: Vec<usize> = (0..lifetimes.len()).filter(is_live).collect();
+    at_peak.sort_by_key(|&index| Reverse(lifetimes[index].size));
+    Ok(Planning {
+        buffers,
+        size: found.size,
+        lower_bound: found.lower_bound,
+        floor: found.floor,
+        is_optimal: found.is_optimal(),
+        capacity: goal.capacity,
+        rival,
+        at_peak,
+    })
+}
+
+fn listed(workload: &Workload, schedule: &Schedule) -> Vec<Planned> {
+    let id = |index: usize| match &schedule.network {
+        Some(network) => network.tensors[index].index.to_string(),
+        None => workload.buffers.get(index).unwrap_or_default().into(),
+    };
+    let entries = schedule.entries.iter().enumerate();
+    entries.map(|(index, &entry)| Planned { id: id(index), entry, stack: StackId::EMPTY }).collect()
+}
+
+fn from_steps(workload: &Workload) -> (Vec<Planned>, Vec<Lifetime>) {
+    let Demands { lifetimes, claimants } = Demands::of(workload);
+    let mut taken = FastSet::default();
+    let mut buffers = Vec::new();
+    for (claimant, &Lifetime { lower, upper, size, align }) in claimants.iter().zip(&lifetimes) {
+        let mut id = workload.buffer_name(claimant.buffer, claimant.born);
+        // A scenario can use a name again.
+        while !taken.insert(id.clone()) {
+            id += &format!("@{lower}");
+        }
+        let entry = Entry { lower: lower.into(), upper: upper.into(), size, align: Some(align), offset: None };
+        buffers.push(Planned { id, entry, stack: claimant.stack });
+    }
+    (buffers, lifetimes)
+}

@@ -1,0 +1,153 @@
+//! What TensorFlow Lite's interpreter does with a graph: how long each tensor lives, which share memory, and where each goes.
+
+use std::cmp::Reverse;
+
+use super::operators::{Reuse, reuse};
+use super::schema::{Graph, Operator, Storage};
+
+pub const ALIGNMENT: u64 = 64;
+
+/// A tensor with memory of its own in the arena. It is live from operator `first` to operator `last`, both included.
+#[derive(Clone, Copy)]
+pub struct Resident {
+    pub tensor: usize,
+    pub first: usize,
+    pub last: usize,
+    pub size: u64,
+    pub offset: u64,
+    /// An input is there before the first operator, and after the last.
+    is_input: bool,
+}
+
+pub struct Arena {
+    /// In the order of their tensors.
+    pub residents: Vec<Resident>,
+    /// How many tensors use a resident's memory.
+    pub sharing: usize,
+}
+
+/// What the operators do with one tensor.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    producer: Option<usize>,
+    last_reader: Option<usize>,
+    /// Being an input or an output of the graph counts as one.
+    uses: usize,
+    is_input: bool,
+    is_output: bool,
+    /// The tensor whose memory it has, which may be itself.
+    owner: usize,
+}
+
+pub fn plan(graph: &Graph) -> Arena {
+    let mut usages = usages(graph);
+    for operator in &graph.operators {
+        if let Some(&Some(output)) = operator.outputs.first()
+            && let Some(owner) = donor(graph, &usages, operator, output)
+        {
+            usages[output].owner = owner;
+        }
+    }
+    let end = graph.operators.len().saturating_sub(1);
+    let mut by_tensor: Vec<Option<Resident>> = vec![None; usages.len()];
+    let mut sharing = 0;
+    for (tensor, usage) in
+        usages.iter().enumerate().filter(|&(tensor, _)| graph.tensors[tensor].storage == Storage::Arena)
+    {
+        let Some(first) = usage.is_input.then_some(0).or(usage.producer) else { continue };
+        // Memory is freed by its last reader. So an owner that nothing reads is never freed, and a borrower adds nothing.
+        let if_unread = if usage.owner == tensor { end } else { first };
+        let last =
+            if usage.is_input || usage.is_output { end } else { usage.last_reader.unwrap_or(if_unread).max(first) };
+        let size = graph.tensors[usage.owner].size;
+        let fresh = Resident { tensor: usage.owner, first, last, size, offset: 0, is_input: usage.is_input };
+        let resident = by_tensor[usage.owner].get_or_insert(fresh);
+        resident.first = resident.first.min(first);
+        resident.last = resident.last.max(last);
+        sharing += usize::from(usage.owner != tensor);
+    }
+    let mut residents: Vec<Resident> = by_tensor.into_iter().flatten().collect();
+    place(&mut residents, &usages);
+    Arena { residents, sharing }
+}
+
+fn usages(graph: &Graph) -> Vec<Usage> {
+    let mut usages: Vec<Usage> = (0..graph.tensors.len()).map(|owner| Usage { owner, ..Usage::default() }).collect();
+    for &input in &graph.inputs {
+        usages[input].is_input = true;
+        usages[input].uses += 1;
+    }
+    for &output in &graph.outputs {
+        usages[output].is_output = true;
+        usages[output].uses += 1;
+    }
+    for (index, operator) in graph.operators.iter().enumerate() {
+        for &input in operator.inputs.iter().flatten() {
+            usages[input].last_reader = Some(index);
+            usages[input].uses += 1;
+        }
+        for &output in operator.outputs.iter().flatten() {
+            usages[output].producer.get_or_insert(index);
+        }
+    }
+    usages
+}
+
+/// The tensor whose memory an operator's first output takes.
+fn donor(graph: &Graph, usages: &[Usage], operator: &Operator, output: usize) -> Option<usize> {
+    let wanted = &graph.tensors[output];
+    if usages[output].is_output || usages[output].is_input || wanted.storage != Storage::Arena {
+        return None;
+    }
+    let suits = |&input: &usize| {
+        graph.tensors[input].storage == Storage::Arena
+            && graph.tensors[input].size == wanted.size
+            && !usages[input].is_input
+    };
+    let inputs = |count: usize| operator.inputs.iter().take(count).flatten().copied().filter(suits);
+    match reuse(&operator.name) {
+        Reuse::Never => None,
+        Reuse::Relabels => inputs(1).next().map(|input| usages[input].owner),
+        Reuse::Overwrites(count) => {
+            // A scalar may be broadcast, and so read again after the first write.
+            let input = inputs(count).find(|&input| wanted.size > 4 && usages[input].uses == 1)?;
+            Some(usages[input].owner).filter(|&owner| usages[owner].uses == 1)
+        }
+    }
+}
+
+fn place(residents: &mut [Resident], usages: &[Usage]) {
+    // The interpreter takes a tensor that the first operator makes, and that is never freed, for one that lives throughout.
+    let lives_throughout = |resident: &Resident| {
+        let usage = usages[resident.tensor];
+        resident.is_input || resident.first == 0 && (usage.is_output || usage.last_reader.is_none())
+    };
+    let mut order: Vec<usize> = (0..residents.len()).filter(|&index| residents[index].size > 0).collect();
+    order.sort_by_key(|&index| {
+        let resident = &residents[index];
+        (!lives_throughout(resident)).then_some((Reverse(resident.size), resident.first))
+    });
+    // By offset.
+    let mut placed: Vec<Resident> = Vec::new();
+    for index in order {
+        let offset = best_gap(&placed, &residents[index]);
+        residents[index].offset = offset;
+        placed.insert(placed.partition_point(|other| other.offset <= offset), residents[index]);
+    }
+}
+
+/// The interpreter measures a new gap after its padding, and the best so far before.
+fn best_gap(placed: &[Resident], new: &Resident) -> u64 {
+    let mut best = None;
+    let mut best_length = u64::MAX;
+    let mut start: u64 = 0;
+    for other in placed.iter().filter(|other| other.first <= new.last && new.first <= other.last) {
+        let padded = start.next_multiple_of(ALIGNMENT);
+        if padded + new.size <= other.offset && other.offset - padded < best_length {
+            best = Some(padded);
+            best_length = other.offset - start;
+        }
+        start = start.max(other.offset + other.size);
+    }
+    best.unwrap_or(start.next_multiple_of(ALIGNMENT))
+}

@@ -1,0 +1,92 @@
+//! A TensorFlow Lite model, as the lifetimes of the tensors in its arena.
+
+mod arena;
+mod operators;
+mod schema;
+
+use std::io::Read;
+
+use schema::{Graph, Storage};
+
+use super::Fault;
+use crate::base::{Bytes, count_of, shorten};
+use crate::workload::{Entry, Names, Network, Schedule, Tensor, Workload};
+
+pub fn looks_like(head: &[u8]) -> bool {
+    // The first four bytes are a small offset, which no text starts with.
+    head.get(3..8) == Some(b"\0TFL3")
+}
+
+pub fn read(source: impl Read) -> Result<Workload, Fault> {
+    // A flatbuffer is no longer than this. What follows it is weights.
+    const LONGEST: u64 = 1 << 31;
+    let mut bytes = Vec::new();
+    source.take(LONGEST).read_to_end(&mut bytes)?;
+    let graph = schema::read(&bytes)?;
+    let arena = arena::plan(&graph);
+    let operators = graph.operators.iter().map(|operator| operator.name.clone()).collect();
+    let mut network = Network { operators, tensors: Vec::new(), sharing: arena.sharing };
+    let mut names = Names::default();
+    let mut entries = Vec::new();
+    for resident in &arena.residents {
+        let name = &graph.tensors[resident.tensor].name;
+        names.intern(&short_name(resident.tensor, name));
+        network.tensors.push(Tensor { index: resident.tensor, name: name.clone() });
+        entries.push(Entry {
+            lower: resident.first as i128,
+            upper: resident.last as i128 + 1,
+            size: resident.size,
+            align: Some(arena::ALIGNMENT),
+            offset: Some(resident.offset),
+        });
+    }
+    let schedule = Schedule { entries, network: Some(network), is_forked: false };
+    Ok(Workload {
+        allocators: vec!["interpreter".into(), "plan".into()],
+        warnings: left_out(&graph),
+        ..schedule.into_workload(names)
+    })
+}
+
+/// The index, and the end of the name. A converter gives a fused tensor the paths of all that went into it.
+fn short_name(index: usize, name: &str) -> String {
+    let path = name.split(';').next().unwrap_or_default();
+    let start = path.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
+    if path.is_empty() { format!("tensor{index}") } else { format!("{index}:{}", shorten(&path[start..], 40)) }
+}
+
+fn left_out(graph: &Graph) -> Vec<String> {
+    let stored = |storage: Storage| graph.tensors.iter().filter(move |tensor| tensor.storage == storage);
+    let mut notes = Vec::new();
+    if let Some(first) = stored(Storage::Arena).find(|tensor| tensor.is_dynamic) {
+        notes.push(format!(
+            "The model has dynamic shapes, in {}, such as `{}`. Each counts at the shape in the file, which has 1 for a dimension that is not fixed, so a larger input needs more.",
+            count_of(stored(Storage::Arena).filter(|tensor| tensor.is_dynamic).count(), "tensor"),
+            shorten(&first.name, 60)
+        ));
+    }
+    if graph.other_subgraphs > 0 {
+        notes.push(format!(
+            "Only the main subgraph is counted. The model has {} more, such as the body of a loop, and each has an arena of its own.",
+            graph.other_subgraphs
+        ));
+    }
+    if let count @ 1.. = stored(Storage::Unsized).count() {
+        notes.push(format!(
+            "This leaves out {} whose size is not in the file, such as strings.",
+            count_of(count, "tensor")
+        ));
+    }
+    let is_used = |name: &&str| graph.operators.iter().any(|operator| operator.name == *name);
+    let suspects: Vec<&str> = operators::WITH_SCRATCH.into_iter().filter(is_used).collect();
+    let such_as =
+        if suspects.is_empty() { String::new() } else { format!(", such as {} here,", suspects.join(" and ")) };
+    let variables = match stored(Storage::Variable).map(|tensor| tensor.size).sum() {
+        0 => String::new(),
+        bytes => format!(", {} of variables", Bytes(bytes)),
+    };
+    notes.push(format!(
+        "These sizes are an estimate from the file. Some kernels{such_as} add scratch memory, which can make the real arena several times as large. Weights{variables} and delegates are left out too."
+    ));
+    notes
+}

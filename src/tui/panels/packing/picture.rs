@@ -1,0 +1,139 @@
+//! One allocator's rectangles, with their names, the bound and the cursor.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::raster::{Raster, Spot};
+use super::window::{LEVELS, Window};
+use crate::analysis::{Packing, Tile};
+use crate::base::Bytes;
+use crate::report::tenant_name;
+use crate::tui::draw::{BARS, HUES, Paint, Theme, role_hue};
+use crate::tui::panels::Canvas;
+use crate::tui::state::{Colouring, Command, Session, TimeCommand};
+
+/// What tells neighbours apart with no colour.
+const TEXTURES: [char; 3] = ['█', '▒', '▓'];
+
+pub struct Picture<'a> {
+    pub session: &'a Session,
+    pub lane: usize,
+    pub packing: &'a Packing,
+    pub window: &'a Window<'a>,
+    pub picked: Option<usize>,
+    pub area: Rect,
+}
+
+impl Picture<'_> {
+    pub fn draw(&self, canvas: &mut Canvas) {
+        let position = self.session.run().position();
+        let hides_future = self.session.revision().hides_future();
+        let raster =
+            Raster::of(self.packing, self.window, if hides_future { position } else { usize::MAX }, self.picked);
+        let cursor = self.window.column_of(position).round().min(self.window.columns as f64 - 1.0);
+        let columns = if hides_future { (cursor + 2.0) as usize } else { usize::MAX }.min(self.window.columns);
+        for column in 0..columns {
+            self.column(canvas, &raster, column, column as f64 == cursor);
+        }
+        for &index in &raster.shown {
+            self.label(canvas, index, columns);
+        }
+    }
+
+    /// `row` counts from the bottom.
+    fn cell(&self, column: usize, row: usize) -> Rect {
+        Rect::new(self.area.x + column as u16, self.area.bottom() - 1 - row as u16, 1, 1)
+    }
+
+    /// A buffer has one colour on every allocator, so that the eye can find it again.
+    fn paint(&self, spot: Spot) -> Option<Paint> {
+        let index = match spot {
+            Spot::Outside => return None,
+            Spot::Gap => return Some(Paint::FreeGround),
+            Spot::Clash => return Some(Paint::Bad),
+            Spot::Tile(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
+            Spot::Tile(index) => index as usize,
+        };
+        Some(match self.session.view().colouring {
+            Colouring::Role => {
+                Paint::Hue(role_hue(self.session.facts().job.role(self.packing.tiles[index].tenant)), index % 2 == 1)
+            }
+            // The last hue is grey.
+            _ => Paint::Hue(index % (HUES - 1), index / (HUES - 1) % 2 == 1),
+        })
+    }
+
+    fn texture(&self, spot: Spot) -> char {
+        match spot {
+            Spot::Outside => ' ',
+            Spot::Gap => '·',
+            Spot::Clash => '╳',
+            Spot::Tile(index) if self.picked == Some(index as usize) => '▚',
+            Spot::Tile(index) => TEXTURES[index as usize % TEXTURES.len()],
+        }
+    }
+
+    fn over(&self, theme: Theme, paint: Paint, ground: Spot) -> Style {
+        self.paint(ground).map_or(theme.text(paint), |ground| theme.on(paint, ground))
+    }
+
+    fn column(&self, canvas: &mut Canvas, raster: &Raster, column: usize, has_cursor: bool) {
+        let theme = canvas.theme;
+        let position = self.window.clock.position(self.window.time_at(column as f64 + 0.5));
+        let whole = Rect { x: self.area.x + column as u16, width: 1, ..self.area };
+        canvas.on_click(whole, Command::time(TimeCommand::Seek(position)));
+        let above_bound = self.window.row_of(self.packing.lower_bound).round();
+        let is_wanted =
+            |spot| spot == Spot::Clash || self.picked.is_some_and(|picked| spot == Spot::Tile(picked as u32));
+        for row in 0..self.window.rows {
+            let split = raster.split(column, row, is_wanted);
+            let main = split.main();
+            let (symbol, style) = match self.paint(split.lower) {
+                _ if has_cursor => {
+                    ('│', self.over(theme, if let Spot::Tile(_) = main { Paint::OnSolid } else { Paint::Picked }, main))
+                }
+                _ if row as f64 == above_bound => ('▁', self.over(theme, Paint::Picked, main)),
+                _ if theme.is_mono() || theme.ascii => {
+                    (self.texture(main), theme.text(self.paint(main).unwrap_or(Paint::Dim)))
+                }
+                Some(lower) if split.eighths < LEVELS => (BARS[split.eighths], self.over(theme, lower, split.upper)),
+                // No character fills the top of a cell by eighths, so the colours change places.
+                None if split.eighths < LEVELS => (
+                    BARS[split.eighths],
+                    self.paint(split.upper).map_or(Style::new(), |upper| theme.text(upper).reversed()),
+                ),
+                _ => (' ', self.over(theme, Paint::Dim, main)),
+            };
+            let cell = self.cell(column, row);
+            canvas.cell(cell.x, cell.y, symbol, style);
+            if let Spot::Tile(index) = main {
+                canvas.on_click(cell, Command::pick_at(self.lane, self.packing.tiles[index as usize].address));
+            }
+        }
+    }
+
+    /// Its name and its size, as far as they fit in the cells that are wholly its own.
+    fn label(&self, canvas: &mut Canvas, index: usize, columns_shown: usize) {
+        let Tile { patch, tenant, .. } = &self.packing.tiles[index];
+        let columns = self.window.columns_of(patch);
+        let width = columns.end.min(columns_shown).saturating_sub(columns.start);
+        let levels = self.window.levels_of(patch);
+        let rows = levels.start.div_ceil(LEVELS)..levels.end / LEVELS;
+        if width < 3 || rows.is_empty() {
+            return;
+        }
+        let name = tenant_name(self.session.workload(), *tenant);
+        // A tensor's name starts with its number.
+        let names = [&*name, name.split(':').next().unwrap_or_default()];
+        let Some(name) = names.into_iter().find(|name| name.width() < width) else { return };
+        let size = Bytes(tenant.requested).to_string();
+        let lines = if rows.len() > 1 && size.len() < width { &[name, &size][..] } else { &[name] };
+        let style = canvas.theme.solid(self.paint(Spot::Tile(index as u32)).unwrap_or(Paint::Dim));
+        let top = rows.start + (rows.len() + lines.len()) / 2 - 1;
+        for (down, line) in lines.iter().enumerate() {
+            let start = self.cell(columns.start + (width - line.width()) / 2, top - down);
+            canvas.put(Rect { width: line.width() as u16, ..start }, line, style);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What lies at the middle of each column and level. A frame reads each tile once, and most of a long run's are too thin to show.
+
+use std::ops::Range;
+
+use super::window::{LEVELS, Window};
+use crate::analysis::Packing;
+
+/// Up to this many, a tile that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
+const MOST_DOTTED: usize = 2000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spot {
+    Outside,
+    /// In a strip, and in no tile.
+    Gap,
+    Tile(u32),
+    Clash,
+}
+
+/// As one character can show it: `lower` for some eighths, and `upper` above.
+pub struct Split {
+    pub lower: Spot,
+    pub upper: Spot,
+    pub eighths: usize,
+}
+
+impl Split {
+    pub fn main(&self) -> Spot {
+        if self.eighths * 2 >= LEVELS { self.lower } else { self.upper }
+    }
+}
+
+pub struct Raster {
+    levels: usize,
+    /// Column by column, each from the bottom.
+    spots: Vec<Spot>,
+    /// The tiles that show.
+    pub shown: Vec<usize>,
+}
+
+impl Raster {
+    /// Only what has begun by `last_position` is drawn. The `picked` tile always shows.
+    pub fn of(packing: &Packing, window: &Window, last_position: usize, picked: Option<usize>) -> Self {
+        let levels = window.rows * LEVELS;
+        let mut raster = Self { levels, spots: vec![Spot::Outside; window.columns * levels], shown: Vec::new() };
+        let begun = packing.tiles.partition_point(|tile| tile.patch.from as usize <= last_position);
+        for strip in &packing.strips {
+            raster.fill(window.columns_of(strip), window.levels_of(strip), Spot::Gap);
+        }
+        for (index, tile) in packing.tiles[..begun].iter().enumerate() {
+            let columns = window.columns_of(&tile.patch);
+            if !columns.is_empty() {
+                raster.fill(columns, window.levels_of(&tile.patch), Spot::Tile(index as u32));
+                raster.shown.push(index);
+            }
+        }
+        let dotted = if begun <= MOST_DOTTED { 0..begun } else { 0..0 };
+        for index in dotted.chain(picked) {
+            let patch = &packing.tiles[index].patch;
+            let is_hidden = window.columns_of(patch).is_empty() || window.levels_of(patch).is_empty();
+            if let Some((columns, levels)) = window.at_least_a_dot(patch).filter(|_| is_hidden) {
+                raster.fill(columns, levels, Spot::Tile(index as u32));
+            }
+        }
+        for (columns, levels) in packing.clashes.iter().filter_map(|clash| window.at_least_a_dot(clash)) {
+            raster.fill(columns, levels, Spot::Clash);
+        }
+        raster
+    }
+
+    fn fill(&mut self, columns: Range<usize>, levels: Range<usize>, spot: Spot) {
+        for column in columns {
+            self.spots[column * self.levels..][levels.clone()].fill(spot);
+        }
+    }
+
+    /// The two spots that fill most of a cell, or one that `is_wanted` however thin. `row` counts from the bottom.
+    pub fn split(&self, column: usize, row: usize, is_wanted: impl Fn(Spot) -> bool) -> Split {
+        let cell = &self.spots[column * self.levels + row * LEVELS..][..LEVELS];
+        let count = |spot: Spot| cell.iter().filter(|&&own| own == spot).count();
+        let first_of = |spot: Spot| cell.iter().take_while(|&&own| own != spot).count();
+        let spots = || cell.chunk_by(|a, b| a == b).map(|run| run[0]);
+        let main = spots().max_by_key(|&spot| count(spot)).unwrap_or(cell[0]);
+        let Some(other) = spots().filter(|&spot| spot != main).max_by_key(|&spot| (is_wanted(spot), count(spot)))
+        else {
+            return Split { lower: main, upper: main, eighths: LEVELS };
+        };
+        // The lesser keeps its thickness, and moves to the nearer edge.
+        if 2 * first_of(other) + count(other) < LEVELS {
+            Split { lower: other, upper: main, eighths: count(other) }
+        } else {
+            Split { lower: main, upper: other, eighths: LEVELS - count(other) }
+        }
+    }
+}

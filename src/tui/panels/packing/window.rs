@@ -1,0 +1,115 @@
+//! The part of a packing that is in sight, and how it maps to columns and rows.
+
+use std::ops::Range;
+
+use crate::analysis::Patch;
+use crate::tui::state::Clock;
+
+/// A cell is this many levels high, since a block character can end at any eighth.
+pub const LEVELS: usize = 8;
+
+pub struct Window<'a> {
+    pub clock: &'a Clock,
+    pub columns: usize,
+    pub rows: usize,
+    start: f64,
+    columns_per_time: f64,
+    bottom: f64,
+    bytes_per_row: f64,
+}
+
+/// What to show along one axis.
+pub struct Zoom {
+    pub centre: f64,
+    /// Each halves what is shown.
+    pub steps: u32,
+}
+
+impl Zoom {
+    /// Of all from 0 to `whole`. It moves by quarters of itself, so that the picture mostly holds still.
+    fn range(&self, whole: f64) -> Range<f64> {
+        let length = whole / 2f64.powi(self.steps as i32);
+        let quarter = length / 4.0;
+        let start = (((self.centre - length / 2.0) / quarter).round() * quarter).clamp(0.0, whole - length);
+        start..start + length
+    }
+}
+
+/// The cells whose middles lie in a range.
+#[inline]
+fn covered(range: Range<f64>, count: usize) -> Range<usize> {
+    ((range.start + 0.5) as usize).min(count)..((range.end + 0.5) as usize).min(count)
+}
+
+impl<'a> Window<'a> {
+    /// The scale is stretched a little, to put `bound` exactly between two rows.
+    pub fn new(
+        clock: &'a Clock,
+        columns: usize,
+        rows: usize,
+        time: Zoom,
+        address: Zoom,
+        height: u64,
+        bound: u64,
+    ) -> Self {
+        let times = time.range(clock.end());
+        let bytes = address.range(height.max(bound).max(1) as f64);
+        let mut bytes_per_row = (bytes.end - bytes.start) / rows as f64;
+        let to_bound = bound as f64 - bytes.start;
+        let rows_below = (to_bound / bytes_per_row).floor().min(rows as f64 - 1.0);
+        if rows_below >= 2.0 && bound as f64 <= bytes.end {
+            bytes_per_row = to_bound / rows_below;
+        }
+        let columns_per_time = columns as f64 / (times.end - times.start);
+        Self { clock, columns, rows, start: times.start, columns_per_time, bottom: bytes.start, bytes_per_row }
+    }
+
+    #[inline]
+    pub fn column_of(&self, position: usize) -> f64 {
+        (self.clock.time(position) - self.start) * self.columns_per_time
+    }
+
+    pub fn time_at(&self, column: f64) -> f64 {
+        self.start + column / self.columns_per_time
+    }
+
+    pub fn column_at(&self, time: f64) -> f64 {
+        (time - self.start) * self.columns_per_time
+    }
+
+    /// Up from the bottom.
+    #[inline]
+    pub fn row_of(&self, bytes: u64) -> f64 {
+        (bytes as f64 - self.bottom) / self.bytes_per_row
+    }
+
+    pub fn bytes_at(&self, row: usize) -> u64 {
+        (self.bottom + row as f64 * self.bytes_per_row).round() as u64
+    }
+
+    #[inline]
+    pub fn columns_of(&self, patch: &Patch) -> Range<usize> {
+        covered(self.column_of(patch.from as usize)..self.column_of(patch.to as usize), self.columns)
+    }
+
+    #[inline]
+    pub fn levels_of(&self, patch: &Patch) -> Range<usize> {
+        let level = |bytes: u64| self.row_of(bytes) * LEVELS as f64;
+        covered(level(patch.low)..level(patch.low + patch.size), self.rows * LEVELS)
+    }
+
+    /// The same two, but at least one of each if any of it is in sight.
+    pub fn at_least_a_dot(&self, patch: &Patch) -> Option<(Range<usize>, Range<usize>)> {
+        let widened = |cells: Range<usize>, middle: f64, count: usize| match cells.is_empty() {
+            true => (0.0..count as f64).contains(&middle).then(|| middle as usize..middle as usize + 1),
+            false => Some(cells),
+        };
+        let column = self.column_of(patch.from as usize).midpoint(self.column_of(patch.to as usize));
+        let level = self.row_of(patch.low + patch.size / 2) * LEVELS as f64;
+        widened(self.columns_of(patch), column, self.columns).zip(widened(
+            self.levels_of(patch),
+            level,
+            self.rows * LEVELS,
+        ))
+    }
+}

@@ -1,0 +1,40 @@
+//! Which packings a session shows, and bringing a plan to stand beside them.
+
+use super::{Session, Wish};
+use crate::engine::Choices;
+use crate::tui::state::{Purpose, Work};
+
+impl Session {
+    /// The lane that is looked into, and one to set beside it: the plan if there is one. They are in their order.
+    pub fn packed_lanes(&self) -> Vec<usize> {
+        let own = self.lane_index();
+        let lanes = &self.run().lanes;
+        let others = || (0..lanes.len()).filter(|&lane| lane != own);
+        let partner = others().find(|&lane| lanes[lane].subject.is_plan()).or(others().next());
+        let mut shown: Vec<usize> = partner.into_iter().chain([own]).collect();
+        shown.sort_unstable();
+        shown
+    }
+
+    pub(in crate::tui::state) fn survey_work(&self) -> Option<Work> {
+        let packings = self.view.shows_packing.then(|| self.revision().packings())?;
+        let lanes = self.packed_lanes();
+        lanes.iter().any(|&lane| !packings.is_at_hand(lane)).then(|| Work::Survey { packings: packings.clone(), lanes })
+    }
+
+    pub(super) fn toggle_plan(&mut self) -> Result<Wish, String> {
+        let setup = &self.run().setup;
+        let mut choices = Choices { with_plan: true, ..setup.choices.clone() };
+        if setup.has_plan() {
+            let others = setup.subjects[..setup.subjects.len() - choices.programs.len()]
+                .iter()
+                .filter(|subject| !subject.is_plan());
+            choices.with_plan = false;
+            choices.subjects = others.cloned().collect();
+            if choices.subjects.is_empty() {
+                return Err("The plan is all that runs here. `:allocator` chooses others.".into());
+            }
+        }
+        Ok(self.rerun(choices, Purpose::Look(self.lane_index())))
+    }
+}
