@@ -14,4 +14,5 @@ picture merge merges --size 110x36 --at 10 --animate 1.5 --keys . --keys . --key
 picture overrun overrun --size 100x28 --at 5
 # A program that places each block 1 MiB too low.
 picture overlap fits -a textbook --size 110x30 --program "sh -c 'for a in ok 0 3145728; do read l; echo \$a; done'"
+picture plan tests/data/models/branchy.tflite --size 150x36 --keys p --panel packing
 picture all-five all-five --size 120x40 --at 9
