@@ -193,7 +193,7 @@ fn a_rule_is_changed_beside_the_old_run_and_d_goes_to_where_they_part() {
             .out
     };
     assert!(screen("").contains("▸ textbook,fit:best") && screen("").contains("textbook,fit:first"));
-    assert!(screen("--keys :compare").contains("parts from textbook,fit:first at step 49"));
+    assert!(screen("--keys :compare").contains("diverges from textbook,fit:first at step 49"));
     for keys in ["--keys d", "--keys 'G d'", "--keys :compare --keys d"] {
         assert!(screen(keys).contains("step 49/"), "{keys}");
     }

@@ -160,7 +160,7 @@ fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Resul
 fn rows_of(path: &Path, limits: Limits) -> Result<Vec<RankRow>, Problem> {
     let gpus = engine::open(path, limits, &Progress::default())?;
     if !gpus[0].evidence.is_recorded() {
-        return Err(problem(path, "this is no recording of a job, and only those can be looked at together"));
+        return Err(problem(path, "this is not a recording of a job, and only recordings can be opened together"));
     }
     let used = (0..gpus.len()).filter(|&index| !gpus[index].evidence.is_blank());
     used.map(|index| row(path, &gpus, index).map_err(|error| problem(path, error))).collect()

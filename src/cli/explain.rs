@@ -36,7 +36,7 @@ struct Explained {
 
 pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
     if !more.is_empty() || input.file.is_dir() {
-        ensure!(at.is_none(), "--at is for one file; name the rank's own");
+        ensure!(at.is_none(), "--at is for one file; name that rank's file");
         return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
     }
     let gpus = input.read()?;

@@ -15,7 +15,7 @@ use crate::report::{self, Commands, Passage, Tone};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
     if flags.choices() != Choices::default() {
-        bail!("--allocator, --program, --capacity, --gpu and --dump are for one file; name the rank's own");
+        bail!("--allocator, --program, --capacity, --gpu and --dump are for one file; name that rank's file");
     }
     let found = with_progress(|progress| ranks(paths, flags.limits(), progress))?;
     let Some(lead) = found.lead() else {

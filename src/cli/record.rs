@@ -111,7 +111,7 @@ pub fn timed_out(outcome: &Outcome, seconds: u64) -> String {
     let cause = if outcome.started == 0 {
         "No process had yet used a GPU through PyTorch"
     } else {
-        "An iteration is a step of an optimizer, or with none a backward pass or a call of a module"
+        "An iteration is an optimizer step or, if there is no optimizer, a backward pass or a module call"
     };
     format!("no iteration ended for {seconds} s, so the program was stopped. {cause}. --time-limit allows longer")
 }

@@ -25,13 +25,13 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
     };
     let remedy = match &advice.remedy {
         Remedy::HoldLess { bytes } if verdict.oom.to_come().is_some() && *bytes > verdict.oom.floor() => format!(
-            "counting what is still to come, the job must hold at least {} less{}. That is a floor: the trace ends here, \
+            "counting what is still to come, the job must hold at least {} less{}. That is a minimum: the trace ends here, \
              and the job may need much more further on.",
             Bytes(*bytes),
             assumption(verdict.oom.to_come())
         ),
         Remedy::HoldLess { bytes } if workload.ends_at_oom() => format!(
-            "the job must hold at least {} less here. That is a floor: the trace ends here, and the job may need much more \
+            "the job must hold at least {} less here. That is a minimum: the trace ends here, and the job may need much more \
              further on.",
             Bytes(*bytes)
         ),
@@ -47,12 +47,12 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             let card = verdict.oom.card_total.map(|total| format!(" --capacity {}", exact_size(total))).unwrap_or_default();
             return format!(
                 "Next, for the largest batch that fits the whole job: `vramscope fit{card} --values {value},{} -- YOUR COMMAND`, \
-                 with {{}} in place of the batch.",
+                 with {{}} in place of the batch size.",
                 2 * value
             );
         }
         Remedy::StopTheGrowth => {
-            "a leak is a list that keeps tensors with their graphs: keep `.item()` or `.detach()`, and evaluate under \
+            "a leak comes from a list that keeps tensors with their autograd graphs: store `.item()` or `.detach()`, and evaluate under \
              `torch.no_grad()`. A cache that grows by design needs a bound."
                 .into()
         }
@@ -66,7 +66,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             text
         }
         Remedy::FreeTheCard => {
-            "that is another process, or a library with an allocator of its own. nvidia-smi lists the processes.".into()
+            "the holder is another process, or a library with its own allocator. nvidia-smi lists the processes.".into()
         }
         Remedy::RaiseLimit => {
             let call = verdict.spec.kind.framework.and_then(|framework| framework.limit_call);
@@ -79,12 +79,12 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         }
         Remedy::MindThePool => {
             "it helps to call `empty_cache` before a pool or a graph capture is entered, to make its largest request \
-             first, and to delete it when it has served."
+             first, and to delete it when it is no longer needed."
                 .into()
         }
         Remedy::UseOneStream => "each stream has a cache of its own, so it helps to allocate on one stream.".into(),
         Remedy::FindOutMore => {
-            "that comes of another process that took memory just then, of a limit that changed, or of a cap on one \
+            "such a failure comes from another process that took memory just then, a limit that changed, or a cap on one \
              allocation, as under WSL. `vramscope record` notes the limit and the card, and nvidia-smi shows other processes."
                 .into()
         }
@@ -98,7 +98,7 @@ fn lighten(role: Role, oom: &Oom) -> &'static str {
     let (trains, recomputes) = oom.job.as_ref().map_or((false, false), |job| (job.trains, job.recomputes));
     match role {
         Role::Activations if !trains && oom.detail.as_ref().is_some_and(|detail| detail.makeup.keeps_graph()) => {
-            "activations shrink with a smaller batch or shorter inputs. Each layer keeps its own, as for a backward pass: \
+            "activations shrink with a smaller batch or shorter inputs. Each layer's activations are kept, as if for a backward pass: \
              if the job does not train, run it under `torch.no_grad()`."
         }
         Role::Activations if !trains => {

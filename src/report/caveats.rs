@@ -31,15 +31,15 @@ pub fn unfaithful(why: Unfaithful) -> &'static str {
              would override one from outside, and a replay keeps one setting throughout."
         }
         Unfaithful::DoesNotFail => {
-            "Whether a setting would help is unknown, since a replay of the job's own does not fail as the job did."
+            "Whether a setting would help is unknown, since a replay with the job's own setting does not fail as the job did."
         }
         Unfaithful::FailsEarlier => {
-            "Whether a setting would help is unknown, since a replay of the job's own fails earlier than the job did. \
+            "Whether a setting would help is unknown, since a replay with the job's own setting fails earlier than the job did. \
              The job may have had more of the card then."
         }
         Unfaithful::StartsTooLate => {
-            "Whether a setting would help is unknown. A replay must pack the blocks that are older than the history \
-             afresh, and that alone gets the job's own setting past. Record a longer history, with `--max-events`."
+            "Whether a setting would help is unknown. A replay must repack the blocks that are older than the history, \
+             and that alone avoids the OOM, even with the job's own setting. Record a longer history, with `--max-events`."
         }
     }
 }
@@ -77,13 +77,14 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
     }
     if evidence.has_gaps() {
         passages.push(Tone::Warning.says(
-            "The file has gaps, where only the heap at each look is exact. So a peak between two looks is missed, there are no \
+            "The file has gaps, where the heap was only looked at now and then. So a peak between two looks is missed, there are no \
              iterations, and nothing is predicted. The snapshot that `record` saves at an OOM or at the end has no gaps.",
         ));
     }
     if model.allocations > 0 {
         let allocations = count_of(model.allocations as usize, "allocation");
-        let count = format!("The model puts {} of {allocations} at the recorded address.", Count(model.matched));
+        let count =
+            format!("The allocator model puts {} of {allocations} at the recorded address.", Count(model.matched));
         if model.is_poor() {
             passages.push(Tone::Warning.says(count + " That is a poor match, so predictions are rough."));
         } else {

@@ -79,7 +79,7 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
             "The plan knows every lifetime in advance, as no running allocator can. `vramscope plan` says whether it is optimal.",
         ));
     }
-    notes.push(Tone::Dim.says("Searched counts the free blocks that plain lists would have looked at."));
+    notes.push(Tone::Dim.says("Searched: how many free blocks were looked at, if each bin were a plain list."));
     if workload.ends_at_oom() {
         notes.push(Tone::Dim.says(ONLY_SO_FAR));
     }
@@ -142,7 +142,7 @@ fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
         passages.push(Tone::Plain.says(match &other.parting {
             None => format!("{own_name} puts every block where {first_name} does."),
             Some(Parting { step, first, own }) => format!(
-                "{own_name} parts from {first_name} at {} {}, {}: it {}. The other {}.",
+                "{own_name} diverges from {first_name} at {} {}, {}: it {}. The other {}.",
                 workload.step_noun(),
                 Count(*step as u64 + 1),
                 step_name(workload, *step),
@@ -168,6 +168,6 @@ fn deed(deed: Deed, other: Deed) -> String {
             }
         }
         (Status::Ok, None) if deed.asks_device => "takes memory from the device".into(),
-        (Status::Ok, None) => "takes none".into(),
+        (Status::Ok, None) => "takes nothing from the device".into(),
     }
 }

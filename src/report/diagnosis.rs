@@ -19,7 +19,7 @@ pub fn kind(diagnosis: Diagnosis) -> String {
         Diagnosis::PendingFrees(_) => "freed memory was waiting for another stream".into(),
         Diagnosis::Stranded { .. } => "stranded memory".into(),
         Diagnosis::TooMuchLive { .. } | Diagnosis::MoreToCome { .. } => "too much is live".into(),
-        Diagnosis::Padding { is_heavy: false, .. } => "just too much is live".into(),
+        Diagnosis::Padding { is_heavy: false, .. } => "slightly too much is live".into(),
         Diagnosis::Padding { is_heavy: true, .. } => "fragmentation inside live blocks".into(),
         Diagnosis::NoRoomForSegment { unit: Unit::Segment, .. } => "no room for a segment".into(),
         Diagnosis::NoRoomForSegment { unit: Unit::Pages, .. } => "no room for a page".into(),
@@ -40,7 +40,7 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
     match diagnosis {
         Diagnosis::RequestTooLarge { than_card } => too_large(oom, than_card),
         Diagnosis::HeldElsewhere { bytes } => format!(
-            "{} of it is outside this allocator, and without that there would have been room for {request}.",
+            "{} of the card is held outside this allocator. Without that there would have been room for {request}.",
             Bytes(bytes)
         ),
         Diagnosis::Limit { limit, under_it } => under_limit(oom, limit, under_it),
@@ -76,7 +76,7 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             format!("A request for {request} needs {} of whole pages, and {left}.", Bytes(size))
         }
         Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. } => format!(
-            "{request} must come straight from it, beside the {} that is held, and it has {} left.",
+            "{request} must come straight from the device, which has given {} already and has {} left.",
             Bytes(oom.reserved),
             Bytes(oom.device_free)
         ),
@@ -97,7 +97,7 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             format!("{request} was needed. A block of {} is free, but {}.", Bytes(size), obstacle(why))
         }
         Diagnosis::Fragmentation { passed_over: None } if oom.wanted.is_none() => format!(
-            "{request} was needed in one piece. {cached} is free in {}, the largest of {largest}.",
+            "{request} was needed in one piece. {cached} is free in {}, and the largest is {largest}.",
             count_of(oom.free_blocks, "block")
         ),
         Diagnosis::Fragmentation { passed_over: None } => {
@@ -121,8 +121,8 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             Bytes(block)
         ),
         Diagnosis::Unknown(Puzzle::Declined(gap)) => format!(
-            "The program answered `oom` to {request}, though {} at a stretch is not handed out. Only it knows why: it may \
-             round, keep sizes apart, or not have merged that stretch.",
+            "The program answered `oom` to {request}, though there is a gap of {}. Only it knows why: it may round \
+             sizes up, keep different sizes apart, or not have merged the blocks in that gap.",
             Bytes(gap)
         ),
         Diagnosis::Unknown(Puzzle::NoCheckHolds) if oom.wanted.is_none() => format!(
@@ -158,7 +158,7 @@ fn device_left(oom: &Oom) -> String {
         }
         Shortage::NotRetried => {
             format!(
-                "the device has {left} left only since blocks were released for it, after which it was not tried again"
+                "the device has {left} left only because blocks were then released, and the request was not tried again"
             )
         }
         Shortage::Full | Shortage::Limit(_) | Shortage::Unexplained => format!("the device has {left} left"),
@@ -227,7 +227,7 @@ pub fn obstacle(obstacle: Obstacle) -> String {
         Obstacle::OtherStream(stream) => format!("kept for stream {stream}"),
         Obstacle::OtherPool(pool) => format!("in {}", pool_name(pool)),
         Obstacle::OtherBin => "kept for another class of sizes".into(),
-        Obstacle::Oversize => "kept whole by the split limit".into(),
+        Obstacle::Oversize => "kept whole by max_split_size_mb".into(),
         Obstacle::TurnedOff => "in an expandable segment, and the program has turned those off".into(),
         Obstacle::Pending => "pending on another stream".into(),
         Obstacle::Stranded => "stranded".into(),

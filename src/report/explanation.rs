@@ -140,10 +140,9 @@ fn growing(growth: &[Growth], workload: &Workload) -> Vec<Passage> {
     if growth.is_empty() {
         return Vec::new();
     }
-    let mut passages = vec![
-        Tone::Heading
-            .says("Keeps growing (a leak, or a cache that grows by design; the first line leads to the others)"),
-    ];
+    let mut passages = vec![Tone::Heading.says(
+        "Keeps growing (a leak, or a cache that grows by design; the others are reached through the first line)",
+    )];
     for growth in growth.iter().take(LISTED) {
         let row = format!("{:>11}  {}", Bytes(growth.bytes), line_name(workload, growth.line));
         passages.push(Tone::Plain.row(row).about(Blame::Line(growth.line)));

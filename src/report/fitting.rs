@@ -3,7 +3,7 @@
 use super::cure::{assignment, provisos};
 use super::{Passage, Tone, line_name, spaced};
 use crate::analysis::{Doubt, Fit, Fitting};
-use crate::base::{Bytes, Count, count_of};
+use crate::base::{Bytes, count_of};
 use crate::workload::Workload;
 
 /// `knob` is what a value is called, such as `--batch`. `workload` is the larger run.
@@ -95,18 +95,18 @@ fn assumptions(found: &Fit) -> Vec<Passage> {
     if let Some(iterations) = found.iterations.filter(|_| found.repeats > 0) {
         let recorded = count_of(iterations, "iteration");
         sentences.push(format!(
-            "The replay has the {recorded} recorded, and {} repeats of one.",
-            Count(found.repeats as u64)
+            "The replay runs the {recorded} recorded, and repeats one of them {}.",
+            count_of(found.repeats, "time")
         ));
     }
     sentences.push(match found.room.outside {
         Some(0) => {
-            "`record` saw nothing on the card outside the allocator, so nothing is allowed for a context.".into()
+            "`record` saw nothing on the card outside the allocator, so nothing is set aside for a CUDA context.".into()
         }
         Some(bytes) => {
             format!("{} of the card is left for the context and other processes, as `record` saw.", Bytes(bytes))
         }
-        None => "Nothing is allowed for the CUDA context, which the files do not show. On a real card it takes some \
+        None => "Nothing is set aside for the CUDA context, which the files do not show. On a real card it takes some \
                  hundreds of MiB, so name a --capacity that much smaller."
             .into(),
     });
@@ -117,7 +117,7 @@ fn assumptions(found: &Fit) -> Vec<Passage> {
 pub fn doubt(doubt: &Doubt) -> String {
     match doubt {
         Doubt::PoorMatch(share) => format!(
-            "the runs do not match. {:.1}% of the peak is in blocks that have no counterpart or no steady law, as when the \
+            "the runs do not match. {:.1}% of the peak is in blocks that are missing from one run or scale irregularly, as when the \
              job loops over its samples or draws its inputs at random.",
             100.0 * share
         ),

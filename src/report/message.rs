@@ -96,7 +96,7 @@ pub fn part_name(part: CardPart) -> &'static str {
         CardPart::Cached => "cached",
         CardPart::OwnOther => "this process's other memory",
         CardPart::OtherProcesses => "other processes, and the driver",
-        CardPart::Outside => "outside the allocator: the context, and other processes",
+        CardPart::Outside => "outside the allocator: the GPU context, and other processes",
         CardPart::Unknown => "not told apart by the message",
         CardPart::Free => "free",
     }
@@ -163,7 +163,7 @@ fn account(verdict: &MessageVerdict) -> String {
     let cached = bytes(verdict.part(CardPart::Cached));
     match verdict.reading {
         Reading::RequestTooLarge if figures.is_over_an_exabyte => {
-            "It is for over an exabyte, as from a size that is negative or has overflowed.".into()
+            "It asks for over an exabyte, as happens when a size is negative or has overflowed.".into()
         }
         Reading::RequestTooLarge => match figures.total {
             Some(total) if live.0 > total => format!(
@@ -192,7 +192,7 @@ fn account(verdict: &MessageVerdict) -> String {
             bytes(figures.total)
         ),
         Reading::HeldElsewhere { outside } => format!(
-            "{} of it is outside PyTorch's allocator, where up to about 2 GiB is usual. Without the excess there would have \
+            "{} of the card is outside PyTorch's allocator, where up to about 2 GiB is usual. Without the excess there would have \
              been room for {request}.",
             Bytes(outside)
         ),
@@ -212,7 +212,7 @@ fn account(verdict: &MessageVerdict) -> String {
             )
         }
         Reading::Fragmentation => format!(
-            "{request} was needed in one piece. {cached} is cached and {free} is free, which would do together. A message \
+            "{request} was needed in one piece. {cached} is cached and {free} is free, which together would be enough. A message \
              cannot show the largest free block."
         ),
         Reading::HadRoom => format!("A request for {request} failed with {free} free, and no limit accounts for that."),
@@ -241,9 +241,9 @@ fn too_little(message: &Message) -> String {
             Bytes(total)
         ),
         (_, Some((total, live)), None) => {
-            format!("{asked} with {} of {} live. It does not say how much was free.", Bytes(live), Bytes(total))
+            format!("{asked} with {} of {} live. The message does not say how much was free.", Bytes(live), Bytes(total))
         }
-        (Author::TensorFlow | Author::Xla, ..) => format!("{asked}. It says nothing of what the allocator held."),
+        (Author::TensorFlow | Author::Xla, ..) => format!("{asked}. The message does not say what the allocator held."),
         _ => format!("{asked}. The figures that would tell are missing, or cut off."),
     }
 }
@@ -290,12 +290,12 @@ pub fn details(verdict: &MessageVerdict, workload: &Workload) -> Vec<Passage> {
     if message.count > 1 {
         let first = Count(message.line as u64);
         sentences.push(format!(
-            "The log has it {} from line {first}{}. The figures are the first's.",
+            "This OOM appears {} from line {first} of the log{}. The figures are from the first.",
             count_of(message.count, "time"),
             whose(message)
         ));
     } else if message.line > 1 {
-        sentences.push(format!("It is at line {}{}.", Count(message.line as u64), whose(message)));
+        sentences.push(format!("The message is at line {} of the log{}.", Count(message.line as u64), whose(message)));
     }
     let warnings =
         workload.warnings.iter().filter(|_| workload.evidence.is_summary()).map(|warning| Tone::Warning.says(warning));
@@ -326,7 +326,7 @@ fn holders(verdict: &MessageVerdict) -> Vec<String> {
     others.sort_by_key(|process| std::cmp::Reverse(process.bytes));
     if !others.is_empty() {
         let each: Vec<String> =
-            others.iter().take(4).map(|process| format!("{} has {}", process.pid, Bytes(process.bytes))).collect();
+            others.iter().take(4).map(|process| format!("PID {} has {}", process.pid, Bytes(process.bytes))).collect();
         let theirs: u64 = others.iter().map(|process| process.bytes).sum();
         let knows_its_own = verdict.part(CardPart::OtherProcesses).is_some();
         let would_do = knows_its_own && verdict.message.figures.request.is_some_and(|request| theirs >= request);
@@ -366,7 +366,7 @@ pub fn next_step(verdict: &MessageVerdict, workload: &Workload) -> Passage {
     let text = match verdict.next {
         NextStep::Record => {
             let gain = match verdict.reading {
-                Reading::Fragmentation => "settles it, and tries whether a setting such as expandable_segments cures it",
+                Reading::Fragmentation => "confirms or rules out fragmentation, and tests settings such as expandable_segments",
                 Reading::Unknown => "gives the whole picture",
                 _ => "says what the memory is and which lines hold it, and leads to the largest batch that fits",
             };

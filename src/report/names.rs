@@ -139,7 +139,7 @@ pub fn surroundings(workload: &Workload, all: &[StackId]) -> Option<String> {
         callers.splice(2..callers.len() - 1, ["…".into()]);
     }
     if !callers.is_empty() {
-        parts.push(format!("from {}", callers.join(" < ")));
+        parts.push(format!("called from {}", callers.join(" < ")));
     }
     (!parts.is_empty()).then(|| parts.join(", "))
 }

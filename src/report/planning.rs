@@ -76,8 +76,8 @@ fn saving(found: &Planning, workload: &Workload) -> Option<Passage> {
         }
     };
     Some(Tone::Plain.says(match size - found.size {
-        0 => format!("It saves nothing on {whose}."),
-        saved => format!("It saves {}, or {}, on {whose}.", Bytes(saved), percent(saved, size)),
+        0 => format!("It is no smaller than {whose}."),
+        saved => format!("It saves {}, or {}, compared with {whose}.", Bytes(saved), percent(saved, size)),
     }))
 }
 

@@ -74,7 +74,7 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Passage> {
         }));
     }
     if let Some(more @ 1..) = ranks.oddities.len().checked_sub(LISTED) {
-        passages.push(Tone::Warning.says(format!("And {more} more hold memory on another rank's GPU.")));
+        passages.push(Tone::Warning.says(format!("Memory on another rank's GPU is also held by {more} more.")));
     }
     passages
 }

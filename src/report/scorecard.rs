@@ -29,7 +29,8 @@ pub fn scorecard(scores: &[Score], names: &[String]) -> Vec<Passage> {
         )));
     }
     let key = (1..).zip(names).map(|(number, name)| Tone::Dim.row(format!("[{number}] {name}"))).collect();
-    let more = Tone::Dim.says("`compare` on one workload says where the memory went, and where the allocators part.");
+    let more =
+        Tone::Dim.says("`compare` on one workload says where the memory went, and where the allocators diverge.");
     spaced([vec![lead], table, key, vec![more]])
 }
 

@@ -65,9 +65,9 @@ fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
     let passage = match &found.conclusion {
         Conclusion::Recommend { cure, gain } => return recommendation(cure, *gain, found, workload),
         Conclusion::KeepAsItIs => Tone::Good
-            .says("Keep the setting as it is: no other needs over 1% less, or as little and reserves much less."),
+            .says("Keep the setting as it is: no other needs over 1% less memory, or needs about the same and reserves much less."),
         Conclusion::RequestTooLarge { bytes } => Tone::Bad.says(format!(
-            "One request, for {}, is larger than all that there is. It must be smaller, whatever the setting.",
+            "One request, for {}, is larger than all the available memory. It must be smaller, whatever the setting.",
             Bytes(*bytes)
         )),
         Conclusion::NoneGetsPast { excess } => {
@@ -75,7 +75,7 @@ fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
             if let Some(excess) = excess {
                 text += &format!(" The best needs {} more than there is.", Bytes(*excess));
                 if workload.ends_at_oom() {
-                    text += " That is a floor: the trace ends at the OOM, and the job may need much more further on.";
+                    text += " That is a minimum: the trace ends at the OOM, and the job may need much more further on.";
                 }
             }
             Tone::Bad.says(text)
@@ -105,7 +105,7 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
         Gain::GetsPast { spare: None } => "gets past the failure".into(),
         Gain::GetsPast { spare: Some(0) } => "gets past the failure with nothing to spare".into(),
         Gain::GetsPast { spare: Some(spare) } => format!("gets past the failure with {} to spare", Bytes(spare)),
-        Gain::NeedsLess { bytes } => format!("needs {} less than the job's own", Bytes(bytes)),
+        Gain::NeedsLess { bytes } => format!("needs {} less than the job's own setting", Bytes(bytes)),
         Gain::ReservesLess { before, after } => format!("reserves {} in place of {}", Bytes(after), Bytes(before)),
     };
     let default = if cure.line.is_empty() { ", the default," } else { "" };

@@ -92,7 +92,7 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Passage {
         Culprit::HoldsMost(holder) => {
             let who = holder_phrase(workload, holder);
             Tone::Warning
-                .says(format!("Of {} live, the most is {who}: {}.", Bytes(oom.live), Bytes(holder.live)))
+                .says(format!("Of {} live, {who} accounts for the most: {}.", Bytes(oom.live), Bytes(holder.live)))
                 .about(holder.blame)
         }
         Culprit::Site { role, site } => {
@@ -134,7 +134,7 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
     if oom.wanted.is_none() {
         return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.live));
     }
-    let but = if matches!(oom.shortage, Shortage::Limit(_)) { " but for the limit" } else { "" };
+    let but = if matches!(oom.shortage, Shortage::Limit(_)) { " without the limit" } else { "" };
     let mut text = format!(
         "{who} could get {}{but}: {} reserved and {} free on the device.",
         Bytes(oom.attainable()),

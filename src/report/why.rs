@@ -29,7 +29,7 @@ pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
     let record = machine.last_step(workload)?.record()?;
     (machine.failure.is_none() && record.action == Action::Oom).then(|| {
         Tone::Good.says(
-            "The job failed here, and this allocator gets past. The trace has no more of the buffer, so it is freed at once.",
+            "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
         )
     })
 }
@@ -72,13 +72,13 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
 fn why_nothing_happened(record: &Record) -> &'static str {
     match record.action {
         _ if record.circumstance == Circumstance::Bridged => {
-            "This is in a gap: it leads to the next exact heap, and is not what the allocator did."
+            "The file has a gap here. This event only leads to the heap as next seen, and is not what the allocator did."
         }
         Action::Snapshot => "The program took a snapshot here.",
         Action::Annotate => "The program attached a note to a tensor here.",
         Action::PassedOver => "This event is passed over.",
         Action::Ignored => "This event makes no sense, and is left out.",
-        action if action.frees() => "Here the block is already free, or has yet to be.",
+        action if action.frees() => "Here the block is already free, or is freed later.",
         _ => "That was the recorded allocator's own move. This one makes its own.",
     }
 }
@@ -294,7 +294,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } if left == block.size => {
-            "Nothing is planned above it, so it is no gap, but the plan's free end.".into()
+            "Nothing is planned above it, so it joins the free space at the end of the plan.".into()
         }
         Event::Free { block } => {
             format!("The {} block at {} is free again. It stays reserved.", Precise(block.size), place(block))
@@ -402,7 +402,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
         Event::Complete { block } => format!("The wait for the pending {} block is over.", Bytes(block.size)),
         Event::Synchronize { stream } => format!("All work on stream {stream} so far is finished."),
         Event::Stray { block } => format!(
-            "The trace puts it in a {} block at {}. The model would not have, so it gives no reasons.",
+            "The trace puts it in a {} block at {}. The allocator model would not have, so it gives no reasons.",
             Bytes(block.size),
             place(block)
         ),
@@ -443,11 +443,11 @@ fn sizing(rule: Sizing) -> String {
         Sizing::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
         Sizing::WholeLimit => ": all that its limit allows".into(),
         Sizing::Doubling => ": the size doubles for each region, as far as the limit allows".into(),
-        Sizing::BackedOff { times } => format!(": it has asked for a tenth less {}", count_of(times as usize, "time")),
+        Sizing::BackedOff { times } => format!(": the size was cut by a tenth {}", count_of(times as usize, "time")),
         Sizing::Commit => " for the plan".into(),
         Sizing::SmallPool => ": the size for requests up to 1 MiB".into(),
         Sizing::LargePool => ": the size for requests between 1 and 10 MiB".into(),
-        Sizing::RoundedRequest => ": the request, rounded up to 2 MiB".into(),
+        Sizing::RoundedRequest => ": the request, rounded up to a multiple of 2 MiB".into(),
         Sizing::Pages => " of pages".into(),
         Sizing::Scratch => " as the stream's scratch".into(),
         Sizing::Recorded => String::new(),

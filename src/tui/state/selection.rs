@@ -108,7 +108,7 @@ impl Selection {
     }
 
     pub fn pick_next_lit(&mut self, revision: &Revision, order: Order, way: Way) -> Result<(), String> {
-        let highlight = self.highlight.as_ref().ok_or("Nothing is lit. Find something with /.")?;
+        let highlight = self.highlight.as_ref().ok_or("Nothing is highlighted. Find something with /.")?;
         let is_lit = |block: &Block| {
             highlight.covers(block, revision.machine().heap(), revision.workload(), &revision.facts().job)
         };
