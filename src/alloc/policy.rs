@@ -203,6 +203,11 @@ pub trait Policy: ClonePolicy + Send + Sync {
         false
     }
 
+    /// Whether it learns of the device's size only by being refused. Its run then holds for any size that would answer alike.
+    fn is_blind_to_capacity(&self) -> bool {
+        false
+    }
+
     /// Whether it grows by mapping pages, and not by whole segments.
     fn maps_pages(&self) -> bool {
         false

@@ -1,5 +1,6 @@
 //! Everything that `explain` finds in one run.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use super::advice::is_worth_replaying;
@@ -15,6 +16,7 @@ use crate::workload::{Status, Totals};
 
 /// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
 const DETAIL_BUDGET: usize = 2_000_000;
+const STEPS_BETWEEN_COPIES: usize = 1 << 15;
 
 pub struct Explanation {
     pub subject: Subject,
@@ -118,12 +120,19 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
     let mut ooms = Vec::new();
     let mut walked = 0;
     let mut peak_position = 0;
+    // The peak is known only at the end, and is then replayed from the copy before it.
+    let mut latest_copy = Rc::new(start.clone());
+    let mut before_peak = latest_copy.clone();
     while machine.position < workload.steps.len() {
         progress.tick(machine.position)?;
         let peak = machine.peak_requested;
         machine.step(&workload.steps);
         if machine.peak_requested > peak {
             peak_position = machine.position;
+            before_peak = latest_copy.clone();
+        }
+        if machine.position % STEPS_BETWEEN_COPIES == 0 && machine.heap().block_count() < STEPS_BETWEEN_COPIES {
+            latest_copy = Rc::new(machine.clone());
         }
         if machine.status() == Status::Oom {
             walked += 64 + machine.heap().block_count();
@@ -139,7 +148,7 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
 
     // Only now is it known where the peak and the last OOM are.
     let state_at = |position: usize| {
-        let mut again = start.clone();
+        let mut again = if before_peak.position <= position { &*before_peak } else { &start }.clone();
         again.run_to(&workload.steps, position);
         again
     };

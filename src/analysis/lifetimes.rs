@@ -4,7 +4,7 @@ use crate::workload::{Action, Request, StackId, Step, Workload};
 
 pub struct Lifetimes {
     held: Vec<Option<(StackId, u64)>>,
-    /// The slots filled since the last reset, so that one need not look at them all.
+    /// The slots filled since the last reset, so that one need not look at them all. A recording has no resets.
     filled: Option<Vec<usize>>,
     /// By stack. Wide, since nothing has refused these requests yet.
     pub by_stack: Vec<u128>,
@@ -15,7 +15,7 @@ impl Lifetimes {
     pub fn at_start(workload: &Workload) -> Self {
         let mut lifetimes = Self {
             held: vec![None; workload.buffers.end()],
-            filled: workload.steps.contains(&Step::Reset).then(Vec::new),
+            filled: (!workload.is_whole_recording()).then(Vec::new),
             by_stack: vec![0; workload.stacks.count()],
             total: 0,
         };

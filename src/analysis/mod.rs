@@ -17,6 +17,7 @@ mod overhead;
 mod packing;
 mod parting;
 mod planning;
+mod probes;
 mod provenance;
 mod ranks;
 mod replay;

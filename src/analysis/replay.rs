@@ -97,7 +97,7 @@ pub(super) fn check_model(workload: &Workload) -> Option<ModelCheck> {
     machine.model_check()
 }
 
-/// Runs to the first failure. Of the OOMs that the program survived, only the last counts as one.
+/// Runs to the first failure.
 pub(super) fn replay(
     workload: &Workload,
     spec: &Spec,
@@ -119,6 +119,15 @@ pub(super) fn replay_watched(
     run(Machine::start(workload, &Subject::Allocator(spec.clone()), budget), workload, spec, progress, watch)
 }
 
+/// Of the OOMs that the program survived, only the last ends a replay.
+#[inline]
+pub(super) fn has_failed_for_good(machine: &Machine, workload: &Workload, last_oom: Option<usize>) -> bool {
+    let index = machine.position - 1;
+    let is_survived =
+        || workload.steps[index].record().is_some_and(|record| record.circumstance == Circumstance::Survived);
+    machine.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
+}
+
 fn run(
     started: Result<Machine, engine::Error>,
     workload: &Workload,
@@ -128,13 +137,13 @@ fn run(
 ) -> Result<Replay, Cancelled> {
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
     let mut machine = match started {
-        Ok(machine) => machine.silent(),
+        Ok(machine) => machine.placing_only(),
         Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
     };
     let last_oom = workload.last_oom();
     result.plans = machine.policy().plans();
     watch(&machine);
-    for (index, step) in workload.steps.iter().enumerate() {
+    for index in 0..workload.steps.len() {
         progress.tick(index)?;
         machine.step(&workload.steps);
         watch(&machine);
@@ -145,10 +154,7 @@ fn run(
         if machine.host.halt.is_some() {
             break;
         }
-        if machine.status() == Status::Oom
-            && (last_oom == Some(index)
-                || step.record().is_none_or(|record| record.circumstance != Circumstance::Survived))
-        {
+        if has_failed_for_good(&machine, workload, last_oom) {
             // A commit that fails is no request, so it counts as the last one before it.
             let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
             result.oom_at_allocation = Some(requests.saturating_sub(1) as u64);

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::lifetimes::lower_bound;
+use super::probes::Probes;
 use super::replay::{check_model, unfaithful};
 use super::trial::{Prospect, Trial};
 use super::{Cure, Growth, Oom, Replay, Unfaithful, growth};
@@ -24,8 +25,9 @@ pub struct Candidate {
     pub replay: Replay,
     /// Within that capacity if the replay passes, and beyond it if not.
     pub min_capacity: Option<u64>,
-    /// Set if it has a key that the job's PyTorch is not known to take.
-    pub needs_torch: Option<&'static str>,
+    /// Set if it has a key that the job's release of its framework is not known to take.
+    #[serde(rename = "needs_torch")]
+    pub needs_version: Option<&'static str>,
     /// Whether it is the setting that the file names.
     pub recorded: bool,
     /// Whether it is the one that the others are measured against: the file's, unless the user named another.
@@ -247,7 +249,7 @@ impl Search<'_> {
         let replay = trial.replay(&spec, trial.budget)?;
         let candidate = Candidate {
             min_capacity: self.min_capacity(&spec, replay.passes())?,
-            needs_torch: trial.needs_version(&spec),
+            needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
             is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),
             prospect: trial.prospect(&spec, &replay)?,
@@ -259,23 +261,22 @@ impl Search<'_> {
     }
 
     /// Whether a setting passes with this much: under a limit of that size, if the job has one, or else on such a device.
-    fn passes_with(&self, spec: &Spec, bytes: u64) -> Result<bool, Cancelled> {
+    fn passes_with(&self, spec: &Spec, probes: &mut Probes, bytes: u64) -> Result<bool, Cancelled> {
         let own = self.trial.budget;
-        let replay = if own.limit.is_some() && own.limit == own.available() {
+        if own.limit.is_some() && own.limit == own.available() {
             let budget = Budget { limit: Some(bytes), ..Budget::of(own.capacity.max(Some(bytes))) };
-            self.trial.replay(&spec.without_limit(), budget)?
-        } else if own.limit.is_some() {
-            self.trial.replay(&spec.without_limit(), Budget::of(Some(bytes)))?
-        } else {
-            self.trial.replay(spec, Budget::of(Some(bytes)))?
-        };
-        Ok(replay.passes())
+            return Ok(self.trial.replay(spec, budget)?.passes());
+        }
+        self.trial.progress.advance(0)?;
+        Ok(probes.passes(bytes))
     }
 
     /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so there may be several boundaries. This
     /// finds one on the side of the job's own capacity that agrees with whether it `passes` there.
     fn min_capacity(&self, spec: &Spec, passes: bool) -> Result<Option<u64>, Cancelled> {
         let Some(mut fails) = self.lower_bound.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
+        let spec = &if self.trial.budget.limit.is_some() { spec.without_limit() } else { spec.clone() };
+        let mut probes = Probes::new(self.trial.workload, spec.clone());
         let available = self.trial.budget.available();
         let known_to_pass = available.filter(|_| passes);
         if let Some(available) = available.filter(|_| !passes) {
@@ -287,14 +288,15 @@ impl Search<'_> {
             match known_to_pass {
                 Some(bytes) if cells.saturating_mul(GRID) >= bytes => break bytes.div_ceil(GRID),
                 _ if cells > Capacity::MOST / GRID => return Ok(None),
-                _ if self.passes_with(spec, cells * GRID)? => break cells,
+                _ if self.passes_with(spec, &mut probes, cells * GRID)? => break cells,
                 _ => fails = cells,
             }
             stride *= 2;
         };
         while suffices > fails + 1 {
+            probes.narrow_to(fails * GRID..suffices * GRID);
             let middle = fails.midpoint(suffices);
-            if self.passes_with(spec, middle * GRID)? {
+            if self.passes_with(spec, &mut probes, middle * GRID)? {
                 suffices = middle;
             } else {
                 fails = middle;

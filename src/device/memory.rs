@@ -77,6 +77,20 @@ impl Memory {
         }
     }
 
+    /// Repeats four bytes from `address`, which is a multiple of four. The pages that it covers whole are one page, shared.
+    pub(super) fn fill(&mut self, address: u64, size: u64, pattern: [u8; 4]) {
+        let range = address..address + size;
+        let full: Arc<[u8; PAGE as usize]> = Arc::new(std::array::from_fn(|index| pattern[index % pattern.len()]));
+        for page in pages_of(&range) {
+            let Overlap { address: start, within } = overlap(page, &range);
+            if within.len() == full.len() {
+                self.pages.insert(page, full.clone());
+            } else {
+                self.write(start, &full[within]);
+            }
+        }
+    }
+
     /// Copies from the start of one reservation to the start of another, which both begin on a page.
     pub(super) fn share(&mut self, from: u64, to: u64, size: u64) {
         let shared = self.pages.range(pages_of(&(from..from + size)));
@@ -103,6 +117,15 @@ mod tests {
         assert_eq!(memory.read(PAGE - 3, 6), [0, 1, 2, 9, 4, 0]);
         assert_eq!(copy.read(PAGE - 3, 6), [0, 1, 2, 3, 4, 0]);
         assert_eq!(memory.footprint(), 2 * PAGE);
+    }
+
+    #[test]
+    fn a_write_into_filled_pages_changes_only_its_own() {
+        let mut memory = Memory::default();
+        memory.fill(4, 3 * PAGE, [1, 2, 3, 4]);
+        memory.write(PAGE, &[9]);
+        let words = [2, PAGE, 2 * PAGE, 3 * PAGE + 2].map(|address| memory.read(address, 4));
+        assert_eq!(words, [[0, 0, 1, 2], [9, 2, 3, 4], [1, 2, 3, 4], [3, 4, 0, 0]]);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The simulated device: a byte budget, and addresses that ascend and are never used twice, unless a recording
 //! says where a segment was.
 
+use std::ops::Range;
+
 use crate::base::FastMap;
 
 use super::{Call, Memory, kernels, to_bytes, to_floats};
@@ -54,6 +56,8 @@ pub struct Reservation {
 #[derive(Clone)]
 pub struct Sim {
     budget: Budget,
+    /// The capacities at which every request for memory so far would have had the same answer.
+    alike: Range<u64>,
     reserved: u64,
     peak_reserved: u64,
     allocations: u64,
@@ -61,6 +65,7 @@ pub struct Sim {
     synchronizations: FastMap<Stream, u64>,
     memory: Memory,
     work: u64,
+    computes: bool,
     /// The calls that a real card has yet to follow. `None` when there is no card.
     journal: Option<Vec<Call>>,
 }
@@ -69,6 +74,7 @@ impl Sim {
     pub fn new(budget: Budget) -> Self {
         Self {
             budget,
+            alike: 0..u64::MAX,
             reserved: 0,
             peak_reserved: 0,
             allocations: 0,
@@ -76,6 +82,7 @@ impl Sim {
             synchronizations: FastMap::default(),
             memory: Memory::default(),
             work: 0,
+            computes: true,
             journal: None,
         }
     }
@@ -106,9 +113,40 @@ impl Sim {
         size <= self.free().saturating_sub(self.budget.held_back)
     }
 
+    fn gives(&mut self, size: u64) -> bool {
+        self.has_free(size) && self.can_give(size)
+    }
+
+    /// An answer that a run depends on, so it narrows the capacities that are alike.
+    pub fn has_free(&mut self, size: u64) -> bool {
+        let needed = self.reserved.saturating_add(size);
+        let fits = size <= self.free();
+        if fits {
+            self.alike.start = self.alike.start.max(needed);
+        } else {
+            self.alike.end = self.alike.end.min(needed);
+        }
+        fits
+    }
+
+    pub fn capacities_alike(&self) -> Range<u64> {
+        self.alike.clone()
+    }
+
+    /// Goes on as a device of another size, which must be one of those.
+    pub fn resize(&mut self, capacity: u64) {
+        debug_assert!(self.alike.contains(&capacity));
+        self.budget = Budget::of(Some(capacity));
+    }
+
+    /// For a run of which only the placements matter. Kernels then write zeros, and take no time.
+    pub fn skip_kernels(&mut self) {
+        self.computes = false;
+    }
+
     /// At `address` if there is one, which the caller knows to be unused.
     pub fn reserve(&mut self, size: u64, address: Option<u64>) -> Option<Reservation> {
-        if !self.can_give(size) {
+        if !self.gives(size) {
             return None;
         }
         let reservation = match address {
@@ -135,7 +173,7 @@ impl Sim {
 
     /// All or nothing.
     pub fn map(&mut self, address: u64, size: u64) -> bool {
-        let fits = self.can_give(size);
+        let fits = self.gives(size);
         if fits {
             self.charge(size);
             self.log(|| Call::Map { address, size });
@@ -209,11 +247,20 @@ impl Sim {
 
     /// Reads every source before it writes.
     pub fn run(&mut self, stream: Stream, kernel: Kernel, args: &[u64]) {
-        if let Some((_, extents)) = kernel.extents().split_last() {
-            let sources =
-                args.iter().zip(extents).map(|(&address, count)| to_floats(&self.memory.read(address, count * FLOAT)));
-            let results = kernels::compute(kernel, &sources.collect::<Vec<_>>());
-            self.memory.write(args[extents.len()], &to_bytes(&results));
+        match (kernel, kernel.extents().split_last()) {
+            (_, None) => {}
+            (Kernel::Fill { n, value }, _) => self.memory.fill(args[0], n * FLOAT, value.to_le_bytes()),
+            (_, Some((results, sources))) if !self.computes => {
+                self.memory.fill(args[sources.len()], results * FLOAT, [0; 4])
+            }
+            (_, Some((_, extents))) => {
+                let sources = args
+                    .iter()
+                    .zip(extents)
+                    .map(|(&address, count)| to_floats(&self.memory.read(address, count * FLOAT)));
+                let results = kernels::compute(kernel, &sources.collect::<Vec<_>>());
+                self.memory.write(args[extents.len()], &to_bytes(&results));
+            }
         }
         self.work += kernels::work_of(kernel);
         self.log(|| Call::Run { stream, kernel, args: args.into() });

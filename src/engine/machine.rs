@@ -94,6 +94,12 @@ impl Machine {
         self
     }
 
+    /// For a replay of which only the placements matter.
+    pub fn placing_only(mut self) -> Self {
+        self.host.device.skip_kernels();
+        self.silent()
+    }
+
     /// Takes steps until `position` of them are behind it.
     pub fn run_to(&mut self, steps: &[Step], position: usize) {
         while self.position < position {
@@ -102,18 +108,20 @@ impl Machine {
     }
 
     /// Takes the next step of `steps`.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, steps: &[Step]) {
         self.host.events.clear();
         self.effect = None;
         let born = Birth::at(self.position);
-        self.failure = match &steps[self.position] {
-            _ if self.host.halt.is_some() => None,
-            Step::Recorded(record) => self.replay(record, &steps[self.position..], born).err().map(Failure::Allocator),
-            Step::Alloc(request) => self.alloc(request, born).err().map(Failure::Allocator),
-            Step::Free(buffer) => self.free(*buffer).err().map(Failure::Allocator),
-            step => self.other(step, born).err(),
-        };
+        self.failure = None;
+        // The result is stored only if it is a failure. A copy of it at every step would be much of a step's time.
+        match &steps[self.position] {
+            _ if self.host.halt.is_some() => {}
+            Step::Recorded(record) => self.replay(record, &steps[self.position..], born),
+            Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
+            Step::Free(buffer) => self.free(*buffer).unwrap_or_else(|refusal| self.refuse(refusal)),
+            step => self.failure = self.other(step, born).err(),
+        }
         self.position += 1;
         if self.host.halt.is_some() {
             self.failure = Some(Failure::Allocator(Refusal::Halted));
@@ -122,7 +130,12 @@ impl Machine {
         self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
     }
 
-    #[inline]
+    #[cold]
+    pub(super) fn refuse(&mut self, refusal: Refusal) {
+        self.failure = Some(Failure::Allocator(refusal));
+    }
+
+    #[inline(always)]
     pub(super) fn alloc(&mut self, request: &Request, born: Birth) -> Result<(), Refusal> {
         if self.host.heap.buffer(request.buffer).life == Life::Live {
             return Err(Refusal::AlreadyLive);
@@ -160,6 +173,7 @@ impl Machine {
     }
 
     /// The steps that are rare enough to be kept off the hot path.
+    #[inline(never)]
     fn other(&mut self, step: &Step, born: Birth) -> Result<(), Failure> {
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(Failure::Allocator),

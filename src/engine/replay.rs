@@ -71,7 +71,7 @@ fn start_in_mid_run(
 ) -> Result<(), String> {
     let evidence = &workload.evidence;
     let held = evidence.starting_heap().iter().map(|segment| segment.size).fold(0, u64::saturating_add);
-    if is_own && held <= host.device.free() && policy.restore(host, evidence.starting_heap()) {
+    if is_own && host.device.has_free(held) && policy.restore(host, evidence.starting_heap()) {
         return Ok(());
     }
     for request in evidence.older_requests() {
@@ -91,36 +91,41 @@ fn start_in_mid_run(
 
 impl Machine {
     /// `ahead` starts with the record.
-    #[inline]
-    pub(super) fn replay(&mut self, record: &Record, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
-        if let Mode::Deciding { plans, .. } = self.mode {
-            self.decide(record, born)?;
-            let is_last_event = || ahead.get(1).and_then(Step::record).is_none();
-            return if plans && is_last_event() { self.commit(born) } else { Ok(()) };
+    #[inline(always)]
+    pub(super) fn replay(&mut self, record: &Record, ahead: &[Step], born: Birth) {
+        // A third of a trace's events only announce the next.
+        if record.action == Action::FreeRequested && record.circumstance == Circumstance::Plain && !self.host.observed {
+            return;
         }
-        if !record.action.frees() || record.circumstance == Circumstance::ForRequest {
-            self.policy.follow(&mut self.host, ahead, born)?;
+        if let Mode::Deciding { plans, .. } = self.mode {
+            self.decide(record, born);
+            if plans && self.failure.is_none() && ahead.get(1).and_then(Step::record).is_none() {
+                self.commit(born).unwrap_or_else(|refusal| self.refuse(refusal));
+            }
+            return;
+        }
+        if (!record.action.frees() || record.circumstance == Circumstance::ForRequest)
+            && let Err(refusal) = self.policy.follow(&mut self.host, ahead, born)
+        {
+            return self.refuse(refusal);
         }
         if let Some(buffer) = record.buffer.filter(|_| record.action.frees()) {
             self.replay_free(record, buffer);
         }
-        Ok(())
     }
 
-    #[inline]
-    fn decide(&mut self, record: &Record, born: Birth) -> Result<(), Refusal> {
+    #[inline(always)]
+    fn decide(&mut self, record: &Record, born: Birth) {
         match (record.action, record.buffer) {
             (Action::Alloc, Some(buffer)) => {
                 // A file that lacks a free hands the same slot out again.
                 _ = self.free(buffer);
-                let result = self.alloc(&record.request(), born);
+                self.alloc(&record.request(), born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
-                return result;
             }
             (Action::Oom, _) => {
-                let result = self.try_and_free(record, born);
+                self.try_and_free(record, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
-                return result;
             }
             (Action::FreeRequested | Action::FreeCompleted, Some(buffer)) => self.replay_free(record, buffer),
             (Action::SegmentAlloc, _) if self.host.addresses != Addresses::Invented => {
@@ -133,10 +138,10 @@ impl Machine {
             _ if record.circumstance == Circumstance::EmptyCache => self.policy.empty_cache(&mut self.host),
             _ => {}
         }
-        Ok(())
     }
 
     /// The program never got this buffer, so it holds it for no time.
+    #[cold]
     fn try_and_free(&mut self, record: &Record, born: Birth) -> Result<(), Refusal> {
         let request = record.request();
         self.alloc(&request, born)?;
@@ -144,7 +149,7 @@ impl Machine {
         self.free(request.buffer)
     }
 
-    #[inline]
+    #[inline(always)]
     fn replay_free(&mut self, record: &Record, buffer: BufferId) {
         let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
         match (record.action, record.circumstance, &mut self.mode) {
@@ -163,9 +168,12 @@ impl Machine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete_deferred(&mut self) {
         let Mode::Deciding { deferred, .. } = &mut self.mode else { return };
+        if deferred.is_empty() {
+            return;
+        }
         for (block, tenant) in deferred.drain(..) {
             // A retry may have completed it already.
             if self.host.heap[block].tenant == Some(tenant) {

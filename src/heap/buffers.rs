@@ -38,7 +38,7 @@ impl Heap {
     }
 
     /// Makes a buffer live, in a free block that is in no bin. A buffer of no bytes may have no block.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, request: &Request, born: Birth, block: Option<BlockId>) {
         let Request { buffer, size: requested, stack, stream, .. } = *request;
         let address = block.map(|block| self[block].address);
@@ -73,7 +73,7 @@ impl Heap {
     }
 
     /// Takes the buffer out of a block, which goes into `state`.
-    #[inline]
+    #[inline(always)]
     pub fn vacate(&mut self, block: BlockId, state: State) {
         self.evict(block);
         self.set_state(block, state);

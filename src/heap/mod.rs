@@ -10,7 +10,9 @@
 
 mod buffers;
 mod chart;
+mod largest;
 mod parts;
+mod runs;
 mod size_index;
 mod verify;
 
@@ -19,7 +21,9 @@ use std::ops::{Index, Range};
 
 use buffers::Buffers;
 pub use chart::{BlockOrder, Chart};
+use largest::Tournament;
 pub use parts::*;
+use runs::LongestRuns;
 pub use size_index::{Entry, SizeIndex};
 
 use crate::workload::{Pool, Stream};
@@ -35,10 +39,13 @@ pub struct Heap {
     spare_segments: Vec<SegmentId>,
     by_address: BTreeMap<u64, SegmentId>,
     bins: Vec<SizeIndex>,
+    tournament: Tournament,
     /// Segments that are one filed block, in no order, so that emptying a cache visits only those.
     idle: Vec<SegmentId>,
     idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
+    /// Kept only once there have been many holes.
+    longest_runs: Option<LongestRuns>,
     /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
     filed_by_address: Option<BTreeMap<u64, BlockId>>,
     bytes: [u64; State::ALL.len()],
@@ -183,10 +190,6 @@ impl Heap {
         self.bytes(State::Used) + self.bytes(State::Pending)
     }
 
-    pub fn largest_filed(&self) -> u64 {
-        self.bins.iter().filter_map(SizeIndex::largest).map(|entry| entry.size).max().unwrap_or(0)
-    }
-
     /// Roughly the host memory that a copy takes.
     pub fn footprint(&self) -> usize {
         size_of_val(&*self.blocks)
@@ -198,11 +201,6 @@ impl Heap {
 
 /// Changing. A block must be out of its bin before it is cut, joined or given another state.
 impl Heap {
-    pub fn add_bin(&mut self) -> BinId {
-        self.bins.push(SizeIndex::default());
-        BinId::new(self.bins.len() - 1)
-    }
-
     /// Returns the segment's one block, which is unmapped if the segment is expandable, and else free but not filed.
     pub fn add_segment(&mut self, number: u32, address: u64, size: u64, backing: Backing) -> BlockId {
         let id = self.spare_segments.pop().unwrap_or(SegmentId::new(self.segments.len()));
@@ -302,7 +300,7 @@ impl Heap {
     }
 
     /// Cuts a block after `size` bytes, and returns the rest, which has the same state and no buffer.
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, id: BlockId, size: u64) -> BlockId {
         let block = &self[id];
         debug_assert!(block.bin.is_none() && size <= block.size);
@@ -327,13 +325,13 @@ impl Heap {
         block.next = Some(rest);
         self.counts[state as usize] += 1;
         if state == State::Unmapped {
-            self.unmapped.insert(address, rest);
+            self.note_hole(address, rest);
         }
         rest
     }
 
     /// Lets `left` take over `right`, its neighbour in the same state.
-    #[inline]
+    #[inline(always)]
     pub fn join(&mut self, left: BlockId, right: BlockId) {
         let Block { address, size, next, segment, state, .. } = self[right];
         debug_assert!(self[left].next == Some(right) && self[left].state == state);
@@ -352,7 +350,7 @@ impl Heap {
         self.spare_blocks.push(right);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_state(&mut self, block: BlockId, state: State) {
         debug_assert!(self[block].bin.is_none());
         self.count_out(block);
@@ -365,7 +363,7 @@ impl Heap {
     }
 
     /// Puts a free block where searches find it. Among blocks of one size, the lowest `tie` comes first.
-    #[inline]
+    #[inline(always)]
     pub fn file(&mut self, id: BlockId, bin: BinId, tie: u64) {
         let block = &mut self.blocks[id.index()];
         debug_assert!(block.state == State::Free && block.bin.is_none());
@@ -380,10 +378,14 @@ impl Heap {
         if let Some(index) = &mut self.filed_by_address {
             index.insert(block.address, id);
         }
+        if self.longest_runs.is_some() {
+            self.doubt_runs_beside(id);
+        }
+        self.note_change_in(bin);
     }
 
     /// Takes a block out of its bin, if it is in one.
-    #[inline]
+    #[inline(always)]
     pub fn unfile(&mut self, id: BlockId) {
         let block = &mut self.blocks[id.index()];
         let Some(bin) = block.bin.take() else { return };
@@ -398,6 +400,7 @@ impl Heap {
         if let Some(index) = &mut self.filed_by_address {
             index.remove(&block.address);
         }
+        self.note_change_in(bin);
     }
 
     #[inline]
@@ -419,7 +422,7 @@ impl Heap {
             State::Free => self.segments[segment.index()].free += size,
             State::Unmapped => {
                 self.segments[segment.index()].unmapped += size;
-                self.unmapped.insert(address, id);
+                self.note_hole(address, id);
             }
             _ => {}
         }

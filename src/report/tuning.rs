@@ -46,7 +46,7 @@ fn row(result: &Candidate, found: &Tuning, workload: &Workload) -> Passage {
     if result.recorded {
         setting += "  (as it ran)";
     }
-    if let Some(version) = result.needs_torch {
+    if let Some(version) = result.needs_version {
         let framework = result.spec.kind.framework.map_or("version", |framework| framework.name);
         setting += &format!("  (needs {framework} {version})");
     }

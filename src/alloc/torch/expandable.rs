@@ -26,16 +26,6 @@ pub fn first_outside_pages(heap: &Heap, bin: BinId, size: u64) -> Option<Entry> 
     heap.bin(bin).from(size).find(|entry| !heap.segment_of(entry.block).is_expandable())
 }
 
-/// The lowest place from which free and unmapped blocks run on for `size` bytes.
-pub fn growth_start(heap: &Heap, bin: BinId, size: u64) -> Option<BlockId> {
-    let holes = heap.unmapped_blocks().filter(|&hole| heap.segment_of(hole).bin == Some(bin));
-    let mut starts = holes.map(|hole| heap[hole].prev.filter(|&prev| heap[prev].state == State::Free).unwrap_or(hole));
-    starts.find(|&start| {
-        let mut run = heap.chain_from(start).take_while(|&block| !heap[block].state.is_busy());
-        run.any(|block| heap[block].end() - heap[start].address >= size)
-    })
-}
-
 /// Whole pages at the low end of a hole.
 pub struct Mapping {
     pub hole: BlockId,
@@ -54,9 +44,9 @@ pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<Mapping> {
 }
 
 /// The pages that would have to be mapped for `size` bytes.
-pub fn missing_pages(heap: &Heap, bin: BinId, size: u64, page: u64) -> u64 {
+pub fn missing_pages(heap: &mut Heap, bin: BinId, size: u64, page: u64) -> u64 {
     let whole_pages = |bytes: u64| bytes.checked_next_multiple_of(page).unwrap_or(u64::MAX);
-    let Some(start) = growth_start(heap, bin, size) else { return whole_pages(size) };
+    let Some(start) = heap.lowest_run(bin, size) else { return whole_pages(size) };
     let end = heap[start].address + size;
     let run = heap.chain_from(start).map(|block| &heap[block]).take_while(|block| block.address < end);
     let holes = run.filter(|block| block.state == State::Unmapped);
@@ -73,7 +63,7 @@ pub struct IdlePages {
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
     pub(super) fn expand(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut block = growth_start(&host.heap, bin, size).or_else(|| self.reserve_range(host, bin, size))?;
+        let mut block = host.heap.lowest_run(bin, size).or_else(|| self.reserve_range(host, bin, size))?;
         while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {

@@ -114,7 +114,7 @@ impl Torch {
         self.bins[bin.index()]
     }
 
-    #[inline]
+    #[inline(always)]
     fn bin(&mut self, host: &mut Host, key: BinKey) -> BinId {
         if (key.pool, key.stream) == (Pool(0), Stream(0)) && self.bins.len() >= 2 {
             return BinId::new(usize::from(!key.small));
@@ -124,7 +124,7 @@ impl Torch {
     }
 
     /// Rounds a request and finds its bin.
-    #[inline]
+    #[inline(always)]
     fn classify(&mut self, host: &mut Host, request: &Request) -> Result<(u64, BinId), Refusal> {
         let Rounded { size, multiple } = self.settings.round(request.size).ok_or(Refusal::TooLarge)?;
         host.report_rounding(request.size, size, multiple);
@@ -138,7 +138,7 @@ impl Torch {
     }
 
     /// The cached block for a rounded request. It stays in its bin.
-    #[inline]
+    #[inline(always)]
     fn search(&self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
         let mut best = host.heap.bin(bin).at_least(size, 0);
         if self.has_stale_pages {
@@ -215,7 +215,7 @@ impl Torch {
     }
 
     /// What a rounded request needs from the device, if no free block serves it.
-    fn missing(&self, heap: &Heap, bin: BinId, size: u64) -> u64 {
+    fn missing(&self, heap: &mut Heap, bin: BinId, size: u64) -> u64 {
         if self.settings.expandable {
             expandable::missing_pages(heap, bin, size, self.settings.page(self.key(bin).small))
         } else {
@@ -233,7 +233,7 @@ impl Torch {
     }
 
     /// Gives a rounded request the low end of a block, or all of it.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, host: &mut Host, block: BlockId, size: u64) {
         host.heap.unfile(block);
         let Splitting { is_split, rule } = if self.pools.splits(host.heap.segment_of(block).pool) {
@@ -246,7 +246,7 @@ impl Torch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn file(&self, host: &mut Host, block: BlockId) {
         let segment = host.heap.segment_mut(host.heap[block].segment);
         segment.stamp = self.clock;
@@ -254,7 +254,7 @@ impl Torch {
         host.heap.file(block, bin, host.heap[block].address);
     }
 
-    #[inline]
+    #[inline(always)]
     fn return_to_cache(&self, host: &mut Host, block: BlockId) {
         let merged = host.free_and_merge(block);
         self.file(host, merged);
@@ -281,8 +281,8 @@ impl Policy for Torch {
         }
         let (size, bin) = self.classify(host, request)?;
         let found = self.search(host, bin, size).or_else(|| self.grow(host, bin, size));
-        let block =
-            found.ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.missing(&host.heap, bin, size)) })?;
+        let block = found
+            .ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.missing(&mut host.heap, bin, size)) })?;
         self.take(host, block, size);
         Ok(Some(block))
     }
@@ -394,6 +394,10 @@ impl Policy for Torch {
 
     fn caps_requests(&self) -> bool {
         self.settings.expandable && self.settings.range != Range::Full
+    }
+
+    fn is_blind_to_capacity(&self) -> bool {
+        self.limit.is_none() && !self.settings.gives_up && !self.settings.expandable
     }
 
     fn maps_pages(&self) -> bool {

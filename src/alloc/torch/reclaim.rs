@@ -64,11 +64,9 @@ impl Torch {
             return false;
         }
         let wanted = size.max(limit);
-        let oversize = host.heap.bin(bin).from(limit).filter(|entry| host.heap[entry.block].is_whole_segment());
-        let mut oversize: Vec<_> = oversize.collect();
-        if let Some(enough) = oversize.iter().position(|entry| entry.size >= wanted) {
-            oversize.truncate(enough + 1);
-        }
+        let whole_from = |size: u64| host.heap.bin(bin).from(size).filter(|entry| host.heap[entry.block].is_whole_segment());
+        // One block that is enough, or else the largest ones.
+        let mut oversize = whole_from(wanted).next().map_or_else(|| whole_from(limit).collect(), |enough| vec![enough]);
         if !oversize.is_empty() {
             host.report(|_| Event::Reclaim { rule: Reclaim::Oversize });
         }

@@ -107,7 +107,7 @@ impl Tracker {
             let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&host.heap);
             self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
             if torch.settings.expandable {
-                wanted = torch.missing(&host.heap, forecast.bin, size);
+                wanted = torch.missing(&mut host.heap, forecast.bin, size);
                 rule = Sizing::Pages;
             }
             if forecast.is_cached {
@@ -256,19 +256,19 @@ fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Foreca
 
 /// When a split limit makes the search fail, an expandable segment may "grow" into a free block that is large enough.
 #[cold]
-fn room_before_hole(torch: &Torch, host: &Host, bin: BinId, size: u64) -> Option<BlockId> {
-    let heap = &host.heap;
+fn room_before_hole(torch: &Torch, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    let heap = &mut host.heap;
     if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
         return None;
     }
-    let start = expandable::growth_start(heap, bin, size)?;
+    let start = heap.lowest_run(bin, size)?;
     (heap[start].state == State::Free && heap[start].size >= size).then_some(start)
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
-fn expected_mapping(torch: &Torch, host: &Host, forecast: &Forecast, record: &Record) -> Option<u64> {
-    let heap = &host.heap;
-    let Some(start) = expandable::growth_start(heap, forecast.bin, forecast.size) else {
+fn expected_mapping(torch: &Torch, host: &mut Host, forecast: &Forecast, record: &Record) -> Option<u64> {
+    let heap = &mut host.heap;
+    let Some(start) = heap.lowest_run(forecast.bin, forecast.size) else {
         let page = torch.settings.page(torch.key(forecast.bin).small);
         return (forecast.size.checked_next_multiple_of(page) == Some(record.size)).then_some(record.address);
     };

@@ -19,12 +19,11 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
             capacity = Some(reserved.min(LARGEST_SIZE) + record.device_free());
         }
     }
-    let mut went_on = false;
-    for record in records(steps).rev() {
-        if went_on && record.action == Action::Oom {
+    let last_request = steps.iter().rposition(|step| step.request().is_some());
+    for &oom in recording.ooms.iter().filter(|&&oom| Some(oom) < last_request) {
+        if let Step::Recorded(record) = &mut steps[oom] {
             record.circumstance = Circumstance::Survived;
         }
-        went_on |= matches!(record.action, Action::Alloc | Action::Oom);
     }
 
     let has_late_frees = has_late_frees(steps);

@@ -9,6 +9,10 @@ use crate::format::Fault;
 const WINDOW: usize = 1 << 16;
 /// Longer strings are skipped: no name or path is near this.
 const LONGEST_TEXT: u64 = MIB;
+/// Of the opcodes that are skimmed.
+const LONGEST_OPERAND: usize = 8;
+/// After this many entries of the memo, the values are counted against their limit.
+const COUNT_EVERY: usize = 1 << 20;
 const NOT_IN_MEMO: u32 = u32::MAX;
 
 /// The opcodes, under their names in Python's `pickletools`.
@@ -160,6 +164,7 @@ struct Unpickler<'a, R> {
 impl<R: Read> Unpickler<'_, R> {
     fn run(&mut self) -> Parsed<Value> {
         loop {
+            self.skim();
             let opcode = self.window.number::<1>()? as u8;
             let value = match opcode {
                 op::BINGET => self.window.number::<1>().and_then(|index| self.recall(index))?,
@@ -190,6 +195,54 @@ impl<R: Read> Unpickler<'_, R> {
             };
             self.stack.push(value);
         }
+    }
+
+    /// Takes the opcodes that are nearly all of an event, for as long as they come. It leaves to [`Self::run`] any other, any
+    /// that the window cuts, and any fault. So it needs no more than a slice and two lists, which stay in registers.
+    #[inline(always)]
+    fn skim(&mut self) {
+        let mut rest = &self.window.bytes[self.window.at..];
+        let mut stack = std::mem::take(&mut self.stack);
+        let mut memo = std::mem::take(&mut self.memo);
+        while let Some(&[opcode, ref operand @ ..]) = rest.first_chunk::<{ 1 + LONGEST_OPERAND }>()
+            && !memo.len().is_multiple_of(COUNT_EVERY)
+        {
+            let wide = u64::from_le_bytes(std::array::from_fn(|index| operand[index]));
+            let (value, length) = match opcode {
+                op::BINGET if let Some(&handle) = memo.get(wide as u8 as usize) => (Value::Shared(handle), 1),
+                op::LONG_BINGET if let Some(&handle) = memo.get(wide as u32 as usize) => (Value::Shared(handle), 4),
+                op::BININT1 => (Value::Integer(wide & 0xff), 1),
+                op::BININT2 => (Value::Integer(wide & 0xffff), 2),
+                op::BININT => (Value::Integer(wide as i32 as u64), 4),
+                op::LONG1 if let length @ 1..=7 = usize::from(operand[0]) => {
+                    let unused = 64 - 8 * length;
+                    (Value::Integer(((wide >> 8 << unused) as i64 >> unused) as u64), 1 + length)
+                }
+                op::EMPTY_LIST | op::EMPTY_DICT if operand[0] == op::MEMOIZE => {
+                    memo.push(Handle::EMPTY);
+                    (Value::Fresh { memo: memo.len() as u32 - 1 }, 1)
+                }
+                op::SHORT_BINUNICODE
+                    if let length @ ..=6 = usize::from(operand[0])
+                        && operand[1 + length] == op::MEMOIZE =>
+                {
+                    let handle = self.values.short_text(&operand[1..=length]);
+                    memo.push(handle);
+                    (Value::Shared(handle), 2 + length)
+                }
+                op::MARK => {
+                    self.marks.push(stack.len());
+                    rest = &rest[1..];
+                    continue;
+                }
+                _ => break,
+            };
+            stack.push(value);
+            rest = &rest[1 + length..];
+        }
+        self.window.at = self.window.bytes.len() - rest.len();
+        self.stack = stack;
+        self.memo = memo;
     }
 
     /// The opcodes that push nothing.
@@ -246,7 +299,7 @@ impl<R: Read> Unpickler<'_, R> {
         } else {
             return Err(damaged("it numbers more values than it has bytes"));
         }
-        if index.is_multiple_of(1 << 20) && self.values.is_full() {
+        if (index as usize).is_multiple_of(COUNT_EVERY) && self.values.is_full() {
             Err(damaged("it holds over 250 million values"))
         } else {
             Ok(())

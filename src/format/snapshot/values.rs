@@ -138,6 +138,7 @@ pub struct Values {
     /// Every event may have its own copy of a pool's id, so equal pairs of numbers share one list.
     pairs: FastMap<[u64; 2], Handle>,
     frames: Vec<FrameId>,
+    last_short_text: (u64, Handle),
     /// How many items lists and dicts were given. An honest file cannot mean more things than this.
     pub items: usize,
 }
@@ -156,6 +157,7 @@ impl Default for Values {
             optimizer_steps: 0,
             pairs: FastMap::default(),
             frames: Vec::new(),
+            last_short_text: (0, Handle::OPAQUE),
             items: 0,
         }
     }
@@ -172,6 +174,16 @@ impl Values {
     #[inline]
     pub fn text(&mut self, text: &str) -> Handle {
         Handle::new(Table::Text, self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0))
+    }
+
+    /// For fewer than eight bytes. Each event has its own copy of a word such as "N/A", so the last one is remembered.
+    #[inline]
+    pub fn short_text(&mut self, bytes: &[u8]) -> Handle {
+        let spelling = bytes.iter().fold(1, |spelling, &byte| spelling << 8 | u64::from(byte));
+        if self.last_short_text.0 != spelling {
+            self.last_short_text = (spelling, self.text(&String::from_utf8_lossy(bytes)));
+        }
+        self.last_short_text.1
     }
 
     /// A dict, from its keys and values in turn.

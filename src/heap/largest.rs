@@ -1,0 +1,53 @@
+//! The largest free block among many bins. With a pair of bins for each of a thousand streams, no step can look at them all.
+
+use super::{BinId, Heap, SizeIndex};
+
+/// With no more bins than this, they are all looked at.
+const FEW_BINS: usize = 32;
+
+/// A binary tree in which node `n` has the greater of nodes `2n` and `2n + 1`. The second half is the bins. Empty for few bins.
+#[derive(Clone, Default)]
+pub(super) struct Tournament(Vec<u64>);
+
+fn largest_of(bin: &SizeIndex) -> u64 {
+    bin.largest().map_or(0, |entry| entry.size)
+}
+
+impl Heap {
+    #[inline]
+    pub fn largest_filed(&self) -> u64 {
+        match self.tournament.0.get(1) {
+            Some(&largest) => largest,
+            None => self.bins.iter().map(largest_of).max().unwrap_or(0),
+        }
+    }
+
+    pub fn add_bin(&mut self) -> BinId {
+        self.bins.push(SizeIndex::default());
+        if self.bins.len() > FEW_BINS.max(self.tournament.0.len() / 2) {
+            self.tournament.0 = vec![0; 2 * self.bins.len().next_power_of_two()];
+            for bin in self.bins() {
+                self.replay_matches(bin);
+            }
+        }
+        BinId::new(self.bins.len() - 1)
+    }
+
+    #[inline(always)]
+    pub(super) fn note_change_in(&mut self, bin: BinId) {
+        if !self.tournament.0.is_empty() {
+            self.replay_matches(bin);
+        }
+    }
+
+    #[inline(never)]
+    fn replay_matches(&mut self, bin: BinId) {
+        let nodes = &mut self.tournament.0;
+        let mut node = nodes.len() / 2 + bin.index();
+        nodes[node] = largest_of(&self.bins[bin.index()]);
+        while node > 1 {
+            node /= 2;
+            nodes[node] = nodes[2 * node].max(nodes[2 * node + 1]);
+        }
+    }
+}
