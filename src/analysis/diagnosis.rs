@@ -11,7 +11,7 @@ use crate::engine::{Limit, Shortage};
 use crate::workload::{Pool, Stream};
 
 /// A context and its libraries take up to about this much of a card, outside any allocator.
-const ORDINARY_OVERHEAD: u64 = 2 * GIB;
+pub(super) const ORDINARY_OVERHEAD: u64 = 2 * GIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagnosis {

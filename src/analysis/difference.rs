@@ -23,7 +23,26 @@ pub struct Change {
     pub after: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trend {
+    Same,
+    New,
+    Larger,
+    Smaller,
+    Gone,
+}
+
 impl Change {
+    pub fn trend(self) -> Trend {
+        match self {
+            _ if self.before == self.after => Trend::Same,
+            Self { before: 0, .. } => Trend::New,
+            Self { after: 0, .. } => Trend::Gone,
+            _ if self.after > self.before => Trend::Larger,
+            _ => Trend::Smaller,
+        }
+    }
+
     pub fn size(self) -> u64 {
         self.before.abs_diff(self.after)
     }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
+use super::Cause;
+use super::diagnosis::ORDINARY_OVERHEAD;
 use crate::base::{GIB, MIB};
 use crate::job::PhaseKind;
 use crate::workload::{Author, Backend, Figures, Message, Owner, ProcessUse, Stacks};
 
-/// A context and its libraries take up to about this much of a card.
-const ORDINARY_OVERHEAD: u64 = 2 * GIB;
 /// Each figure is rounded to a hundredth of a GiB, and a sum has several.
 const MARGIN: u64 = 16 * MIB;
 /// No card has this much.
@@ -103,6 +103,22 @@ impl Reading {
 }
 
 impl<'a> MessageVerdict<'a> {
+    pub fn cached_free(&self) -> Option<u64> {
+        Some(self.message.figures.reserved?.saturating_sub(self.message.figures.allocated?))
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        if let Reading::Limit { .. } = self.reading {
+            return Some(Cause::Limit);
+        }
+        let figures = &self.message.figures;
+        Some(if self.cached_free()? + figures.free? >= figures.request? {
+            Cause::Fragmentation
+        } else {
+            Cause::Capacity
+        })
+    }
+
     pub fn of(message: &'a Message, stacks: &Stacks) -> Self {
         let (reading, certainty) =
             CHECKS.iter().find_map(|check| check(message)).unwrap_or((Reading::Unknown, Certainty::Unknown));

@@ -26,7 +26,7 @@ pub enum Rival {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Room {
+pub enum Feasibility {
     Fits,
     /// It is proven that no packing does.
     CannotFit,
@@ -48,11 +48,11 @@ pub struct Planning {
 }
 
 impl Planning {
-    pub fn room(&self) -> Option<Room> {
+    pub fn feasibility(&self) -> Option<Feasibility> {
         Some(match self.capacity? {
-            capacity if self.size <= capacity => Room::Fits,
-            capacity if self.floor > capacity => Room::CannotFit,
-            _ => Room::Unknown,
+            capacity if self.size <= capacity => Feasibility::Fits,
+            capacity if self.floor > capacity => Feasibility::CannotFit,
+            _ => Feasibility::Unknown,
         })
     }
 

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::replay::{replay, unfaithful};
 use super::{Replay, Unfaithful};
-use crate::alloc::{Kind, Spec, Tunables, USUALLY_TUNED, key_of, split_options};
+use crate::alloc::{Kind, Spec, Tunables, key_of, split_options};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{Error, Setup, Subject, recorded_spec};
@@ -71,7 +71,7 @@ impl<'a> Trial<'a> {
     pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, Error> {
         let workload = &*setup.workload;
         let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
-        let kind = own.as_ref().map_or(USUALLY_TUNED, |spec| spec.kind);
+        let kind = setup.tuned_kind();
         let tunables = kind.tunables.expect("only a kind with settings is chosen");
         let mut budget = setup.budget;
         let has_limit = |spec: &Spec| {

@@ -79,7 +79,8 @@ impl Source {
 
 /// In a trace, the line of the last request before `step` that has a stack.
 pub fn last_line_before(workload: &Workload, step: usize) -> Option<LineId> {
-    if !workload.evidence.is_trace() {
+    let is_typed = workload.steps.get(step).is_some_and(|step| step.record().is_none());
+    if !workload.evidence.is_trace() || is_typed {
         return None;
     }
     let earlier = workload.steps[step.saturating_sub(LOOK_BACK)..step].iter().rev().filter_map(Step::request);

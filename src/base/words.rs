@@ -64,7 +64,12 @@ impl fmt::Display for Count {
 
 /// "1 block", "2,048 blocks".
 pub fn count_of(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", Count(number as u64), if number == 1 { "" } else { "s" })
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", Count(number as u64))
 }
 
 #[cfg(test)]

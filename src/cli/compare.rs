@@ -47,8 +47,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     for Compared { name, found, .. } in &all {
         for replay in found.results.iter().map(|result| &result.replay) {
             if let Some(stop) = &replay.stop {
-                let own = report_stop(name, &replay.allocator, stop);
-                status = if status == ExitCode::FAILURE { status } else { own };
+                status = report_stop(name, &replay.allocator, stop, status);
             }
         }
     }

@@ -29,17 +29,20 @@ pub struct Arguments {
     flags: SetupFlags,
 }
 
-fn read(file: &Path, flags: &SetupFlags) -> Result<(Setup, Peak)> {
+fn read(file: &Path, flags: &SetupFlags, usual_gpu: Option<u32>) -> Result<(Setup, Peak)> {
     let name = || file.display().to_string();
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
-    let setup = Setup::new(&gpus, &flags.choices().afresh().with_program_first()).with_context(name)?;
+    let setup = Setup::new(&gpus, &flags.choices().afresh().with_program_first().preferring(usual_gpu, &gpus))
+        .with_context(name)?;
     let peak = with_progress(|progress| peak(&setup, &Job::of(&setup.workload), progress)).with_context(name)?;
     Ok((setup, peak))
 }
 
 pub fn main(Arguments { before, after, fail_above, format, flags }: &Arguments) -> Result<ExitCode> {
-    let (before, old) = read(before, flags)?;
-    let (after, new) = read(after, flags)?;
+    let later_file = after;
+    let (after, new) = read(after, flags, None)?;
+    let (before, old) = read(before, flags, Some(after.workload.evidence.gpu()))?;
+    flags.warn_of_other_allocators("diff", later_file, &after);
     let (before, after) = (&*before.workload, &*after.workload);
     let found = Difference::between(
         Side { makeup: &old.moment.makeup, stacks: &before.stacks },
@@ -49,11 +52,7 @@ pub fn main(Arguments { before, after, fail_above, format, flags }: &Arguments) 
     let reserved = Change { before: old.reserved, after: new.reserved };
     show(
         *format,
-        || {
-            let mut text = report::difference(&found, requested, reserved, before, after);
-            text.splice(2..2, report::moved_peak(old.moment.phase, new.moment.phase));
-            text
-        },
+        || report::difference(&found, requested, reserved, [old.moment.phase, new.moment.phase], before, after),
         || json::difference(&found, requested, reserved, before, after),
     )?;
     let rise = new.requested.saturating_sub(old.requested);

@@ -50,7 +50,7 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         return Ok(show(*format, text, || Devices { devices: message_json().collect() })?);
     }
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
-    input.warn_of_other_allocators("explain", &main_setup);
+    input.flags.warn_of_other_allocators("explain", &input.file, &main_setup);
 
     let steps = main_setup.workload.steps.len();
     if let Some(at) = at.filter(|&at| at > steps) {

@@ -85,8 +85,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let folder = recordings_folder(arguments.keep.as_deref())?;
         for value in values {
             match trial(arguments, value, values[0], &folder) {
-                Ok(Trial::Recorded(run)) => runs.push(run),
-                Ok(Trial::Interrupted(code)) => return Ok(code),
+                Ok(Sample::Recorded(run)) => runs.push(run),
+                Ok(Sample::Interrupted(code)) => return Ok(code),
                 Err(error) => {
                     // This succeeds only if there is nothing to keep.
                     _ = std::fs::remove_dir(&folder);
@@ -129,8 +129,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 /// The GPU that was asked for, or else `usual` if the file has it, or else the fullest.
 fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workload>> {
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
-    let usual = usual.filter(|&gpu| gpus.iter().any(|workload| workload.evidence.gpu() == gpu));
-    let choices = Choices { gpu: flags.choices().gpu.or(usual), ..Choices::default() };
+    let Choices { gpu, dump, .. } = flags.choices();
+    let choices = Choices { gpu, dump, ..Choices::default() }.preferring(usual, &gpus);
     let workload = Setup::new(&gpus, &choices).with_context(|| file.display().to_string())?.workload;
     ensure!(!workload.evidence.has_gaps(), "{}: {}", file.display(), engine::Error::HasGaps);
     Ok(workload)
@@ -160,13 +160,13 @@ fn recordings_folder(chosen: Option<&Path>) -> Result<PathBuf> {
     Ok(tempfile::Builder::new().prefix("fit-").tempdir_in(&parent).with_context(cannot)?.keep())
 }
 
-enum Trial {
+enum Sample {
     Recorded(Run),
     /// By a signal, which ends us too.
     Interrupted(ExitCode),
 }
 
-fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Result<Trial> {
+fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Result<Sample> {
     let fill = |word: &OsString| {
         word.to_str().map_or(word.clone(), |text| text.replace(PLACEHOLDER, &value.to_string()).into())
     };
@@ -198,11 +198,11 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
         ensure!(status.success() || status.code().is_none(), "the program failed at {value} ({status})");
         if !status.success() {
             remark(&[Tone::Warning.says(format!("vramscope: the program was ended at {value} ({status})."))]);
-            return Ok(Trial::Interrupted(pass_on_status(status).into()));
+            return Ok(Sample::Interrupted(pass_on_status(status).into()));
         }
     }
     let (_, file) = fullest.with_context(|| format!("the run at {value} left no recording"))?;
-    Ok(Trial::Recorded(Run { value, file: file.clone() }))
+    Ok(Sample::Recorded(Run { value, file: file.clone() }))
 }
 
 fn out_of_memory(value: u64, smallest: u64, file: &Path) -> String {

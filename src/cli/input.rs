@@ -1,13 +1,13 @@
 //! The flags that say what to read and what to run it on, which every command shares.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
 use super::output::{remark, with_progress};
-use crate::alloc::{KINDS, Spec};
+use crate::alloc::{KINDS, PLAN_KIND, Spec};
 use crate::base::parse_size;
 use crate::engine::{self, Choices, Setup, Subject};
 use crate::format::Limits;
@@ -93,6 +93,30 @@ impl SetupFlags {
         self.allocators.iter().flat_map(|named| named.0.clone()).collect()
     }
 
+    /// For several files, each of which is followed as it was recorded.
+    pub fn ensure_none(&self) -> Result<()> {
+        ensure!(
+            self.choices() == Choices::default(),
+            "--allocator, --plan, --program, --capacity, --gpu and --dump are for one file; name that rank's file"
+        );
+        Ok(())
+    }
+
+    /// For a command that looks at one allocator: says so, if several were named.
+    pub fn warn_of_other_allocators(&self, command: &str, file: &Path, setup: &Setup) {
+        let plan = Vec::from_iter(self.plan.then(|| Spec::plain(&PLAN_KIND)));
+        let [first, others @ ..] = &[self.specs(), plan, self.programs.clone()].concat()[..] else { return };
+        if others.is_empty() {
+            return;
+        }
+        let others: Vec<String> = others.iter().map(Spec::to_string).collect();
+        remark(&[Tone::Warning.says(format!(
+            "warning: `{command}` looks at one allocator, {first}, and leaves out {}. To see them all: `{}`",
+            others.join(" and "),
+            Commands::new(file, setup).line("compare")
+        ))]);
+    }
+
     pub fn has_program(&self) -> bool {
         !self.programs.is_empty()
     }
@@ -131,19 +155,5 @@ impl Input {
     /// For a command that looks at one allocator.
     pub fn setup_of_one(&self) -> Result<Setup> {
         Setup::new(&self.read()?, &self.flags.choices().with_program_first()).with_context(|| self.name())
-    }
-
-    /// For a command that looks at one allocator: says so, if several were named.
-    pub fn warn_of_other_allocators(&self, command: &str, setup: &Setup) {
-        let [first, others @ ..] = &[self.flags.specs(), self.flags.programs.clone()].concat()[..] else { return };
-        if others.is_empty() {
-            return;
-        }
-        let others: Vec<String> = others.iter().map(Spec::to_string).collect();
-        remark(&[Tone::Warning.says(format!(
-            "warning: `{command}` looks at one allocator, {first}, and leaves out {}. To see them all: `{}`",
-            others.join(" and "),
-            Commands::new(&self.file, setup).line("compare")
-        ))]);
     }
 }

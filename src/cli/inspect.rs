@@ -2,12 +2,14 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use ratatui::layout::Size;
 
 use super::input::{FILE_HELP, SetupFlags};
 use super::run::take_card;
+use crate::base::{count_of, parse_seconds};
 use crate::engine::{DeviceChoice, Setup};
 use crate::record::Detached;
 use crate::tui::{self, Exit, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
@@ -73,8 +75,8 @@ pub struct Screenshot {
     #[arg(long, value_name = "KEYS")]
     keys: Vec<String>,
     /// Make the SVG an animation, with a frame before and after each --keys, each shown this long
-    #[arg(long, value_name = "SECONDS")]
-    animate: Option<f32>,
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    animate: Option<Duration>,
     /// Accepted for symmetry: a screenshot never takes the GPU
     #[arg(long, value_enum, hide = true)]
     device: Option<DeviceChoice>,
@@ -99,6 +101,11 @@ impl Shared {
         }
     }
 
+    fn check(&self) -> Result<()> {
+        let are_ranks = !self.more.is_empty() || self.file.as_ref().is_some_and(|file| file.is_dir());
+        if are_ranks { self.flags.ensure_none() } else { Ok(()) }
+    }
+
     /// With its file loaded, for a picture.
     fn opened(&self, shade: Shade) -> Result<Inspector> {
         Inspector::opened(self.file.clone(), self.preferences(shade)).map_err(|error| anyhow!(error))
@@ -106,6 +113,7 @@ impl Shared {
 }
 
 pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<()> {
+    shared.check()?;
     if *device == DeviceChoice::Cuda {
         // Better an error now than a warning on the screen.
         take_card(*device, &Setup::as_written(Workload::sandbox()))?;
@@ -142,11 +150,12 @@ pub fn follow(job: Detached) -> Result<Exit> {
 }
 
 pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {
+    shared.check()?;
     let mut inspector =
         shared.opened(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
     if let (Some(at), Some(run)) = (*at, inspector.run()) {
         if at > run.steps() {
-            bail!("--at {at} is past the end: there are {} {}s", run.steps(), run.workload().step_noun());
+            bail!("--at {at} is past the end: there are {}", count_of(run.steps(), run.workload().step_noun()));
         }
         inspector.seek(at);
     }
@@ -168,7 +177,7 @@ pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .
     let output = match (format, animate) {
         (Format::Text, _) => frames[last].text(),
         (Format::Svg, None) => animation(&frames[last..], 0.0),
-        (Format::Svg, Some(seconds)) => animation(&frames, *seconds),
+        (Format::Svg, Some(time)) => animation(&frames, time.as_secs_f32()),
     };
     Ok(io::stdout().write_all(output.as_bytes())?)
 }

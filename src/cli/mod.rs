@@ -144,12 +144,13 @@ impl Arguments {
     }
 }
 
-/// Says why a program stopped. A wrong answer is a failed check, and no answer is an error.
-fn report_stop(file: &str, allocator: &str, stop: &Stop) -> ExitCode {
+/// Says why a program stopped, and returns the exit status, which was `so_far`. A wrong answer is a failed check, and no answer
+/// is an error, which outweighs that.
+fn report_stop(file: &str, allocator: &str, stop: &Stop, so_far: ExitCode) -> ExitCode {
     print_error(&format!("{file}: {allocator}: {}", Error::Stopped(stop.clone())));
     match stop.halt {
-        Halt::Wrong { .. } => CHECK_FAILED.into(),
-        Halt::Broken(_) => ExitCode::FAILURE,
+        Halt::Wrong { .. } if so_far != ExitCode::FAILURE => CHECK_FAILED.into(),
+        Halt::Wrong { .. } | Halt::Broken(_) => ExitCode::FAILURE,
     }
 }
 

@@ -47,7 +47,9 @@ impl<W: Write + IsTerminal> Printer<W> {
                 Tone::Warning => ContentStyle::new().dark_yellow(),
                 Tone::Bad => ContentStyle::new().dark_red().bold(),
             };
+            let hanging = " ".repeat(passage.indent.min(width / 2));
             let wrapping = textwrap::Options::new(width - indent)
+                .subsequent_indent(&hanging)
                 .word_splitter(textwrap::WordSplitter::NoHyphenation)
                 .word_separator(textwrap::WordSeparator::AsciiSpace);
             for line in if passage.is_row { vec![text.clone()] } else { textwrap::wrap(&text, wrapping) } {

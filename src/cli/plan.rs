@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::CHECK_FAILED;
 use super::input::LimitFlags;
 use super::output::{Format, show, until_interrupted, with_progress};
-use crate::analysis::{Room, plan};
+use crate::analysis::{Feasibility, plan};
 use crate::base::{cores, parse_seconds, shell_word};
 use crate::engine::{self, Choices, Setup};
 use crate::format::{Output, minimalloc, write_atomically};
@@ -67,9 +67,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     }
     let next = vec![next_step(arguments, &setup)];
     show(arguments.format, || report::planning(&found, workload, next), || json::planning(&found, workload))?;
-    Ok(match found.room() {
-        None | Some(Room::Fits) => ExitCode::SUCCESS,
-        Some(Room::CannotFit | Room::Unknown) => CHECK_FAILED.into(),
+    Ok(match found.feasibility() {
+        None | Some(Feasibility::Fits) => ExitCode::SUCCESS,
+        Some(Feasibility::CannotFit | Feasibility::Unknown) => CHECK_FAILED.into(),
     })
 }
 

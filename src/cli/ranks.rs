@@ -10,17 +10,14 @@ use super::input::SetupFlags;
 use super::output::{Format, show, with_progress};
 use crate::analysis::{Explanation, RankRow, Ranks, explain, ranks};
 use crate::base::Progress;
-use crate::engine::{self, Choices, Setup};
+use crate::engine::{self, Setup};
 use crate::report::{self, Commands, Passage, Tone};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
-    if flags.choices() != Choices::default() {
-        bail!("--allocator, --program, --capacity, --gpu and --dump are for one file; name that rank's file");
-    }
+    flags.ensure_none()?;
     let found = with_progress(|progress| ranks(paths, flags.limits(), progress))?;
     let Some(lead) = found.lead() else {
-        let skipped: Vec<String> = report::skipped_files(&found).into_iter().map(|passage| passage.text).collect();
-        bail!("there is no recording of a GPU in {}. {}", paths[0].display(), skipped.join(" "));
+        bail!(report::no_recording(&found, &paths[0]));
     };
     match format {
         Format::Text => {

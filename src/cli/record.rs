@@ -151,7 +151,7 @@ pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
         };
         passages.push(warn(format!("nothing was recorded: {reason}.")));
     } else if let Some(silent @ 1..) = outcome.started.checked_sub(outcome.written.len()) {
-        let processes = count_of(silent, "other process").replace("processs", "processes");
+        let processes = count_of(silent, "other process");
         passages
             .push(warn(format!("{processes} left no snapshot, as happens when a launcher stops them with SIGTERM.")));
     }

@@ -100,7 +100,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut status = if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() };
     remark(&failures);
     for (machine, stop) in halted {
-        status = super::report_stop(&name, &machine.spec.to_string(), &stop);
+        status = super::report_stop(&name, &machine.spec.to_string(), &stop, status);
     }
     Ok(status)
 }

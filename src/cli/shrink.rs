@@ -39,7 +39,7 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     let check = || Output::Scenario.check(output, Some(&input.file)).with_context(|| format!("cannot write {name}"));
     check()?;
     let setup = input.setup_of_one()?;
-    input.warn_of_other_allocators("shrink", &setup);
+    input.flags.warn_of_other_allocators("shrink", &input.file, &setup);
     let workload = &setup.workload;
     ensure!(
         !setup.first().spec(workload).knows_future(),

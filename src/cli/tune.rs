@@ -4,9 +4,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
 use super::output::{Format, remark, show, with_progress};
-use crate::alloc::USUALLY_TUNED;
 use crate::analysis::tune;
-use crate::report::{self, Tone};
+use crate::report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,10 +21,9 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
         "a program has no settings for `tune` to search; `compare` ranks it beside others"
     );
     let setup = input.setup()?;
-    input.warn_of_other_allocators("tune", &setup);
-    if let Some(spec) = input.flags.specs().first().filter(|spec| spec.tunables().is_none()) {
-        let tuned = USUALLY_TUNED.name;
-        remark(&[Tone::Warning.says(format!("warning: {spec} has no settings to search, so these are {tuned}'s."))]);
+    input.flags.warn_of_other_allocators("tune", &input.file, &setup);
+    if !input.flags.specs().is_empty() {
+        remark(report::borrowed_settings(&setup).as_slice());
     }
     let found = with_progress(|progress| tune(&setup, progress)).with_context(|| input.name())?;
     let workload = &setup.workload;

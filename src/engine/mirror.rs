@@ -127,10 +127,8 @@ fn image(machine: &Machine) -> Vec<Call> {
     let mut calls = Vec::new();
     for id in heap.segments() {
         let segment = &heap[id];
-        let (address, size) = match segment.backing {
-            Backing::Plan { address, size } => (address, size),
-            Backing::Whole | Backing::Pages { .. } => (segment.address, segment.size),
-        };
+        let address = segment.on_device().start;
+        let size = segment.on_device().end - address;
         if let Backing::Pages { page } = segment.backing {
             calls.push(Call::ReserveRange { address, size, page });
             calls.extend(

@@ -5,10 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, Machine};
-use crate::alloc::{PLAN_KIND, Spec};
+use crate::alloc::{GIVEN_KIND, Kind, PLAN_KIND, Spec, USUALLY_TUNED};
 use crate::base::exact_size;
 use crate::device::Budget;
-use crate::workload::{Capacity, Ceiling, Workload};
+use crate::workload::{Capacity, Ceiling, Schedule, Workload};
 
 /// What a lane runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +72,23 @@ impl Choices {
         if self.subjects.is_empty() {
             self.subjects.extend(self.with_plan.then(|| Subject::Allocator(Spec::plain(&PLAN_KIND))));
             self.subjects.extend(self.programs.drain(..).map(Subject::Allocator));
+        }
+        self
+    }
+
+    /// For the inspector. A CSV that comes with offsets is opened to see them, unless allocators are named.
+    pub fn with_offsets_of(mut self, workload: &Workload) -> Self {
+        let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
+        if self.subjects.is_empty() && workload.schedule().is_some_and(is_packed) {
+            self.subjects.push(Subject::Allocator(Spec::plain(&GIVEN_KIND)));
+        }
+        self
+    }
+
+    /// For a second file that is set beside a first. Unless one is named, it is the first's GPU, if this file has that.
+    pub fn preferring(mut self, gpu: Option<u32>, gpus: &[Arc<Workload>]) -> Self {
+        if self.gpu.is_none() && self.dump.is_none() {
+            self.gpu = gpu.filter(|&gpu| gpus.iter().any(|workload| workload.evidence.gpu() == gpu));
         }
         self
     }
@@ -145,6 +162,17 @@ impl Setup {
     /// As the file itself says.
     pub fn as_written(workload: Workload) -> Self {
         Self::on(Arc::new(workload), Choices::default()).expect("only a choice can be wrong")
+    }
+
+    /// Those before the user's programs.
+    pub fn built_in_subjects(&self) -> &[Subject] {
+        &self.subjects[..self.subjects.len() - self.choices.programs.len()]
+    }
+
+    /// Whose settings are searched or tried: the first allocator's, if it has any.
+    pub fn tuned_kind(&self) -> &'static Kind {
+        let own = self.first().spec(&self.workload).kind;
+        if own.tunables.is_some() { own } else { USUALLY_TUNED }
     }
 
     pub fn has_plan(&self) -> bool {

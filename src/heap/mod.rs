@@ -11,8 +11,8 @@
 mod buffers;
 mod chart;
 mod largest;
+mod openings;
 mod parts;
-mod runs;
 mod size_index;
 mod verify;
 
@@ -22,8 +22,8 @@ use std::ops::{Index, Range};
 use buffers::Buffers;
 pub use chart::{BlockOrder, Chart};
 use largest::Tournament;
+use openings::LongestOpenings;
 pub use parts::*;
-use runs::LongestRuns;
 pub use size_index::{Entry, SizeIndex};
 
 use crate::workload::{Pool, Stream};
@@ -45,7 +45,7 @@ pub struct Heap {
     idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
     /// Kept only once there have been many holes.
-    longest_runs: Option<LongestRuns>,
+    longest_openings: Option<LongestOpenings>,
     /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
     filed_by_address: Option<BTreeMap<u64, BlockId>>,
     bytes: [u64; State::ALL.len()],
@@ -378,8 +378,8 @@ impl Heap {
         if let Some(index) = &mut self.filed_by_address {
             index.insert(block.address, id);
         }
-        if self.longest_runs.is_some() {
-            self.doubt_runs_beside(id);
+        if self.longest_openings.is_some() {
+            self.doubt_openings_beside(id);
         }
         self.note_change_in(bin);
     }

@@ -1,5 +1,7 @@
 //! The blocks, segments and buffers that a heap is made of.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use crate::base::id_type;
@@ -138,6 +140,14 @@ impl Segment {
 
     pub fn is_expandable(&self) -> bool {
         matches!(self.backing, Backing::Pages { .. })
+    }
+
+    /// Where it is on the device. A plan's own addresses are only offsets.
+    pub fn on_device(&self) -> Range<u64> {
+        match self.backing {
+            Backing::Plan { address, size } => address..address + size,
+            Backing::Whole | Backing::Pages { .. } => self.address..self.end(),
+        }
     }
 
     /// The bytes that it holds from the device.

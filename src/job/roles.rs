@@ -107,7 +107,7 @@ fn by_place_alone(life: &Life) -> Role {
 }
 
 /// A phase, as far as it was seen.
-struct Span {
+struct Stretch {
     lives: std::ops::Range<usize>,
     /// The step after its last.
     end: usize,
@@ -116,12 +116,12 @@ struct Span {
 }
 
 impl Assigner<'_> {
-    fn span(&self, index: usize) -> Span {
+    fn span(&self, index: usize) -> Stretch {
         let end = self.phases.get(index + 1).map_or(self.workload.steps.len(), |next| next.start);
         let lives = self.lives.first_from(self.phases[index].start)..self.lives.first_from(end);
         match self.lives.all[lives.clone()].last() {
-            Some(last) if last.has_failed => Span { lives, end: last.start(), is_cut: true },
-            _ => Span { lives, end, is_cut: false },
+            Some(last) if last.has_failed => Stretch { lives, end: last.start(), is_cut: true },
+            _ => Stretch { lives, end, is_cut: false },
         }
     }
 
@@ -130,7 +130,7 @@ impl Assigner<'_> {
         life.reaches(self.lives.own().last().map_or(0, Life::start).min(self.lives.horizon))
     }
 
-    fn set_up(&mut self, span: &Span) {
+    fn set_up(&mut self, span: &Stretch) {
         for index in span.lives.clone() {
             if self.roles[index] == Role::Unknown && !self.lives.all[index].reaches(span.end) && self.phases.len() > 1 {
                 self.roles[index] = Role::Temporaries;
@@ -139,7 +139,7 @@ impl Assigner<'_> {
     }
 
     /// What outlives a forward or an optimizer phase is what that phase is for.
-    fn kept_or_not(&mut self, kind: PhaseKind, span: &Span) {
+    fn kept_or_not(&mut self, kind: PhaseKind, span: &Stretch) {
         for index in span.lives.clone() {
             let life = &self.lives.all[index];
             let kept = match life.place {
@@ -162,7 +162,7 @@ impl Assigner<'_> {
     }
 
     /// Returns whether the trace shows where the pass ended, and so which blocks are gradients.
-    fn backward(&mut self, span: &Span) -> bool {
+    fn backward(&mut self, span: &Stretch) -> bool {
         let own = &self.lives.all[span.lives.clone()];
         let last = own.iter().rfind(|life| matches!(life.place, Place::Backward | Place::Blank)).map_or(0, Life::start);
         let is_outside = |step: &usize| {
@@ -291,7 +291,7 @@ impl Assigner<'_> {
     }
 
     /// Where a backward pass was not seen to end, a gradient is what it still holds in the size of a weight that has none.
-    fn gradients_by_size(&mut self, spans: &[Span]) {
+    fn gradients_by_size(&mut self, spans: &[Stretch]) {
         let mut weights = Sizes::default();
         let mut earlier = Vec::new();
         for (life, role) in self.lives.all.iter().zip(&self.roles) {

@@ -28,14 +28,14 @@ const STEPS_PER_FIT: u64 = 4000;
 const STACK_BYTES: usize = 64 << 20;
 
 /// Tells every thread when to end.
-pub struct Stop<'a> {
+pub struct Deadline<'a> {
     started: Instant,
     time: Duration,
     progress: &'a Progress,
     is_settled: AtomicBool,
 }
 
-impl<'a> Stop<'a> {
+impl<'a> Deadline<'a> {
     pub fn after(time: Duration, progress: &'a Progress) -> Self {
         progress.begin("Packing", time.as_millis().try_into().unwrap_or(u64::MAX));
         Self { started: Instant::now(), time, progress, is_settled: AtomicBool::new(false) }
@@ -92,11 +92,11 @@ struct Turn {
 struct Crew<'a> {
     parts: &'a [Part],
     goal: Goal,
-    stop: &'a Stop<'a>,
+    deadline: &'a Deadline<'a>,
     board: Mutex<Board>,
 }
 
-pub fn pack(division: &Division, goal: Goal, stop: &Stop) -> Packed {
+pub fn pack(division: &Division, goal: Goal, deadline: &Deadline) -> Packed {
     let mut board = Board { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
         let offsets = sweep::pack(part);
@@ -105,7 +105,7 @@ pub fn pack(division: &Division, goal: Goal, stop: &Stop) -> Packed {
         board.by_top.insert((top, index));
         board.floor = board.floor.max(part.base + part.least_height);
     }
-    let crew = Crew { parts: &division.parts, goal, stop, board: Mutex::new(board) };
+    let crew = Crew { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
     std::thread::scope(|scope| crew.hire(scope, goal.threads.saturating_sub(1)));
     let board = crew.board.into_inner().expect("no holder of the lock panics");
     Packed { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
@@ -137,14 +137,14 @@ impl<'a> Crew<'a> {
         let work = move || {
             let mut search = None;
             while let Some(turn) = self.next_turn() {
-                if helpers > 0 && self.stop.started.elapsed() > HARD_AFTER {
+                if helpers > 0 && self.deadline.started.elapsed() > HARD_AFTER {
                     for _ in 0..std::mem::take(&mut helpers) {
                         self.hire(scope, 0);
                     }
                 }
                 self.take(&turn, &mut search);
             }
-            self.stop.is_settled.store(true, Relaxed);
+            self.deadline.is_settled.store(true, Relaxed);
         };
         // With fewer threads, or none, the best so far still stands.
         if let Err(error) = Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work) {
@@ -158,14 +158,14 @@ impl<'a> Crew<'a> {
         // Once the capacity is known to be too small, the question is what would do.
         let capacity = self.goal.capacity.filter(|&capacity| capacity >= board.floor);
         let wanted = capacity.unwrap_or(board.floor);
-        if top <= wanted || self.stop.is_due() {
+        if top <= wanted || self.deadline.is_due() {
             return None;
         }
         let standing = &mut board.standings[part];
         let number = standing.turns;
         standing.turns += 1;
         if number.is_multiple_of(16) || number < 16 {
-            self.stop.progress.remark(format!("best {}, aiming for {}", Bytes(top), Bytes(wanted)));
+            self.deadline.progress.remark(format!("best {}, aiming for {}", Bytes(top), Bytes(wanted)));
         }
         Some(Turn { part, number, top, wanted, is_all_or_nothing: capacity.is_some(), fitted: standing.fitted.clone() })
     }
@@ -178,7 +178,7 @@ impl<'a> Crew<'a> {
             return self.fit(turn, &mut random);
         };
         kept.take_if(|(index, _)| *index != turn.part);
-        let (_, search) = kept.get_or_insert_with(|| (turn.part, Search::new(part, self.stop)));
+        let (_, search) = kept.get_or_insert_with(|| (turn.part, Search::new(part, self.deadline)));
         // The aim takes turns: the least that can be, a little better than the best so far, and somewhere between.
         let period = if turn.is_all_or_nothing { 8 } else { 3 };
         let aim = match attempt % period {
@@ -208,7 +208,7 @@ impl<'a> Crew<'a> {
             }
             _ => first_fit::usual_order(part, turn.number as usize),
         };
-        let Some(offsets) = first_fit::pack(part, &order, self.stop) else { return };
+        let Some(offsets) = first_fit::pack(part, &order, self.deadline) else { return };
         let top = part.base + part.height(&offsets);
         self.offer(turn.part, offsets.clone());
         let fitted = &mut self.board().standings[turn.part].fitted;

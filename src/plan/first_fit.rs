@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::crew::Stop;
+use super::crew::Deadline;
 use super::part::{Item, Part};
 
 /// How many orders [`usual_order`] has.
@@ -36,11 +36,11 @@ pub fn hastened(part: &Part, order: &[usize], offsets: &[u64], height: u64, rand
 }
 
 /// Nothing, if it is stopped first.
-pub fn pack(part: &Part, order: &[usize], stop: &Stop) -> Option<Vec<u64>> {
+pub fn pack(part: &Part, order: &[usize], deadline: &Deadline) -> Option<Vec<u64>> {
     let mut taken = Taken::new(part.loads.len());
     let mut offsets = vec![0; order.len()];
     for (count, &index) in order.iter().enumerate() {
-        if count % 256 == 255 && stop.is_due() {
+        if count % 256 == 255 && deadline.is_due() {
             return None;
         }
         offsets[index] = taken.place(&part.items[index]);
@@ -49,26 +49,26 @@ pub fn pack(part: &Part, order: &[usize], stop: &Stop) -> Option<Vec<u64>> {
 }
 
 #[derive(Clone, Copy)]
-struct Run {
+struct Extent {
     start: u64,
     end: u64,
 }
 
 /// Bytes in order, with those that touch joined. A thousand buffers in a stack are then one entry.
 #[derive(Clone, Default)]
-struct Runs(Vec<Run>);
+struct Extents(Vec<Extent>);
 
-impl Runs {
+impl Extents {
     /// Returns whether any of it is new.
-    fn add(&mut self, new: Run) -> bool {
-        let first = self.0.partition_point(|run| run.end < new.start);
-        let count = self.0[first..].iter().take_while(|run| run.start <= new.end).count();
+    fn add(&mut self, new: Extent) -> bool {
+        let first = self.0.partition_point(|extent| extent.end < new.start);
+        let count = self.0[first..].iter().take_while(|extent| extent.start <= new.end).count();
         if count == 0 {
             self.0.insert(first, new);
             return true;
         }
         let old = self.0[first];
-        self.0[first] = Run { start: new.start.min(old.start), end: new.end.max(self.0[first + count - 1].end) };
+        self.0[first] = Extent { start: new.start.min(old.start), end: new.end.max(self.0[first + count - 1].end) };
         self.0.drain(first + 1..first + count);
         new.start < old.start || new.end > old.end
     }
@@ -79,9 +79,9 @@ impl Runs {
 struct Taken {
     leaves: usize,
     /// By the buffers that belong to each node.
-    throughout: Vec<Runs>,
+    throughout: Vec<Extents>,
     /// By those that belong to it or to any node under it.
-    sometime: Vec<Runs>,
+    sometime: Vec<Extents>,
     /// The nodes of the buffer in hand, and those above them.
     own: Vec<usize>,
     above: Vec<usize>,
@@ -90,7 +90,7 @@ struct Taken {
 impl Taken {
     fn new(sections: usize) -> Self {
         let leaves = sections.next_power_of_two();
-        let nodes = vec![Runs::default(); 2 * leaves];
+        let nodes = vec![Extents::default(); 2 * leaves];
         Self { leaves, throughout: nodes.clone(), sometime: nodes, own: Vec::new(), above: Vec::new() }
     }
 
@@ -111,34 +111,35 @@ impl Taken {
         self.above.clear();
         self.find_nodes(1, 0, self.leaves, item);
         let offset = self.lowest_free(item);
-        let run = Run { start: offset, end: offset + item.stride };
+        let extent = Extent { start: offset, end: offset + item.stride };
         for &node in &self.own {
-            self.throughout[node].add(run);
+            self.throughout[node].add(extent);
             // What a node has, those above it have too.
             let mut node = node;
-            while node > 0 && self.sometime[node].add(run) {
+            while node > 0 && self.sometime[node].add(extent) {
                 node /= 2;
             }
         }
         offset
     }
 
-    /// Rises past each run in the way, until no node has one.
+    /// Rises past each extent in the way, until no node has one.
     fn lowest_free(&self, item: &Item) -> u64 {
         let own = self.own.iter().map(|&node| &self.sometime[node]);
         let above = self.above.iter().map(|&node| &self.throughout[node]);
-        let mut ahead: Vec<&[Run]> = own.chain(above).map(|runs| &runs.0[..]).filter(|runs| !runs.is_empty()).collect();
+        let mut ahead: Vec<&[Extent]> =
+            own.chain(above).map(|extents| &extents.0[..]).filter(|extents| !extents.is_empty()).collect();
         let mut offset = 0;
         loop {
             let before = offset;
-            for runs in &mut ahead {
-                while let [run, later @ ..] = *runs
-                    && run.start < offset + item.stride
+            for extents in &mut ahead {
+                while let [extent, later @ ..] = *extents
+                    && extent.start < offset + item.stride
                 {
-                    if run.end > offset {
-                        offset = aligned(run.end, item.align);
+                    if extent.end > offset {
+                        offset = aligned(extent.end, item.align);
                     }
-                    *runs = later;
+                    *extents = later;
                 }
             }
             if offset == before {

@@ -35,7 +35,7 @@ impl Lifetime {
     }
 }
 
-/// When to stop.
+/// When to deadline.
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
     /// Any packing within this is good enough. Without it, only the least is.
@@ -73,7 +73,7 @@ pub enum Error {
 /// The best packing that is found in time. Cancelling `progress` also ends the work, with the best so far.
 pub fn pack(lifetimes: &[Lifetime], goal: Goal, progress: &Progress) -> Result<Plan, Error> {
     let _span = tracing::info_span!("plan", buffers = lifetimes.len()).entered();
-    let stop = crew::Stop::after(goal.time, progress);
+    let deadline = crew::Deadline::after(goal.time, progress);
     if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>()
         > MOST_BYTES
     {
@@ -81,7 +81,7 @@ pub fn pack(lifetimes: &[Lifetime], goal: Goal, progress: &Progress) -> Result<P
     }
     let mut offsets = vec![0; lifetimes.len()];
     let division = part::divide(lifetimes, &mut offsets);
-    let packed = crew::pack(&division, goal, &stop);
+    let packed = crew::pack(&division, goal, &deadline);
     for (part, own) in division.parts.iter().zip(packed.offsets) {
         for (item, offset) in part.items.iter().zip(own) {
             offsets[item.index] = part.base + offset;

@@ -11,7 +11,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::crew::Stop;
+use super::crew::Deadline;
 use super::first_fit::aligned;
 use super::part::{Item, Part};
 
@@ -53,7 +53,7 @@ impl Footing {
 pub struct Search<'a> {
     part: &'a Part,
     items: &'a [Item],
-    stop: &'a Stop<'a>,
+    deadline: &'a Deadline<'a>,
     /// For each buffer, the load of its fullest section as a share of the fullest of all.
     tightness: Vec<f32>,
     /// For each section, how often it has overflowed of late.
@@ -82,7 +82,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(part: &'a Part, stop: &'a Stop<'a>) -> Self {
+    pub fn new(part: &'a Part, deadline: &'a Deadline<'a>) -> Self {
         let items = &part.items[..];
         let sections = part.loads.len();
         let fullest = |range: Range<usize>| part.loads[range].iter().copied().max().unwrap_or(1) as f32;
@@ -90,7 +90,7 @@ impl<'a> Search<'a> {
         Self {
             part,
             items,
-            stop,
+            deadline,
             tightness: items.iter().map(|item| fullest(item.sections()) / peak).collect(),
             weights: vec![0.0; sections],
             height: 0,
@@ -179,7 +179,7 @@ impl<'a> Search<'a> {
     fn solve(&mut self, members: &mut [usize], sections: Range<usize>) -> Ending {
         loop {
             self.nodes += 1;
-            if self.failures_left == 0 || self.nodes.is_multiple_of(64) && self.stop.is_due() {
+            if self.failures_left == 0 || self.nodes.is_multiple_of(64) && self.deadline.is_due() {
                 return Ending::GaveUp;
             }
             if !self.find_lows(members) || !self.has_room(members, sections.clone()) {

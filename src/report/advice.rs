@@ -60,7 +60,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             let mut text = String::from(
                 "holding less cannot make room: this one tensor must be smaller. Check its shape, or compute it in pieces.",
             );
-            if verdict.oom.card_total.is_none() && workload.evidence.is_recorded() {
+            if verdict.oom.card_total.is_none() && verdict.oom.is_recorded {
                 text += " If the card itself is large enough, something else holds the rest of it: see nvidia-smi.";
             }
             text

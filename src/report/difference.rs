@@ -2,7 +2,7 @@
 
 use super::job::phase_name;
 use super::{Passage, Tone, percent, role_name, site_name, spaced};
-use crate::analysis::{Change, Difference, SiteChange};
+use crate::analysis::{Change, Difference, SiteChange, Trend};
 use crate::base::{Bytes, count_of};
 use crate::job::Phase;
 use crate::workload::{Role, Workload};
@@ -43,6 +43,7 @@ pub fn difference(
     found: &Difference,
     requested: Change,
     reserved: Change,
+    phases: [Option<Phase>; 2],
     before: &Workload,
     after: &Workload,
 ) -> Vec<Passage> {
@@ -60,6 +61,7 @@ pub fn difference(
         }
     };
     let mut lead = vec![Tone::Heading.says(peak("requested", requested)), Tone::Plain.says(peak("reserved", reserved))];
+    lead.extend(moved_peak(phases));
     for (name, workload) in [("earlier", before), ("later", after)] {
         let doubt = if workload.ends_at_oom() {
             "ends at an OOM"
@@ -79,8 +81,10 @@ pub fn difference(
         let rows = found.roles.iter().map(|role| Tone::Plain.row(row(role.bytes, role_name(role.role))));
         sections.push([heading("By role, at each run's peak")].into_iter().chain(rows).collect());
     }
-    for title in ["New", "Larger", "Smaller", "Gone"] {
-        let sites: Vec<&SiteChange> = found.sites.iter().filter(|site| kind(site.bytes) == Some(title)).collect();
+    for (trend, title) in
+        [(Trend::New, "New"), (Trend::Larger, "Larger"), (Trend::Smaller, "Smaller"), (Trend::Gone, "Gone")]
+    {
+        let sites: Vec<&SiteChange> = found.sites.iter().filter(|site| site.bytes.trend() == trend).collect();
         let (listed, others) = sites.split_at(sites.len().min(LISTED));
         let mut rows = Vec::from_iter(listed.first().map(|_| heading(title)));
         rows.extend(listed.iter().map(|site| Tone::Plain.row(row(site.bytes, &site_change_name(site, before, after)))));
@@ -94,19 +98,8 @@ pub fn difference(
     spaced(sections)
 }
 
-/// The title that it is listed under.
-fn kind(bytes: Change) -> Option<&'static str> {
-    match bytes {
-        _ if bytes.size() == 0 => None,
-        Change { before: 0, .. } => Some("New"),
-        Change { after: 0, .. } => Some("Gone"),
-        _ if bytes.after > bytes.before => Some("Larger"),
-        _ => Some("Smaller"),
-    }
-}
-
 /// Otherwise a reader would wonder where the gradients or the activations have gone.
-pub fn moved_peak(before: Option<Phase>, after: Option<Phase>) -> Option<Passage> {
+fn moved_peak([before, after]: [Option<Phase>; 2]) -> Option<Passage> {
     let (before, after) = before.zip(after).filter(|(before, after)| before.kind != after.kind)?;
     Some(Tone::Plain.says(format!(
         "The peak has moved from {} to {}.",

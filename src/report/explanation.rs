@@ -10,7 +10,7 @@ use super::{
     Commands, Passage, Pulse, Tone, capitalised, caveats, evidence, forewarning, headline, job, lead, line_name,
     missing_history, percent, spaced, time_of_day,
 };
-use crate::analysis::{Blame, Explanation, Forewarning, Growth, Moment, Verdict};
+use crate::analysis::{Blame, Explanation, Growth, Moment, Remark, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::job::Job;
 use crate::workload::Workload;
@@ -61,12 +61,7 @@ pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) ->
     let suspects: Vec<Passage> = found.suspects.iter().map(suspect).collect();
     match found.verdicts.last() {
         Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
-        None => {
-            let mut passages = no_oom(found, workload);
-            let after_heading = passages.len().min(1 + usize::from(found.job.is_known));
-            passages.splice(after_heading..after_heading, suspects);
-            [passages, missing_history(workload)].concat()
-        }
+        None => [no_oom(found, suspects, workload), missing_history(workload)].concat(),
     }
 }
 
@@ -172,7 +167,7 @@ fn totals(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+fn no_oom(found: &Explanation, suspects: Vec<Passage>, workload: &Workload) -> Vec<Passage> {
     let end = &found.at_end;
     let opening = if workload.evidence.is_recorded() { "No OOM is recorded." } else { "No step runs out of memory." };
     let share = match end.reserved {
@@ -187,6 +182,7 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     if peak.moment.position == 0 {
         passages.push(Tone::Heading.says(format!("{opening} {share}")));
         passages.extend(split.filter(|_| workload.steps.is_empty()));
+        passages.extend(suspects);
     } else {
         let place = peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
         let (used, reserved) = (Bytes(peak.requested), Bytes(peak.reserved));
@@ -194,37 +190,32 @@ fn no_oom(found: &Explanation, workload: &Workload) -> Vec<Passage> {
             Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
         );
         passages.extend(split);
+        passages.extend(suspects);
         if peak.moment.reserved.total > 0 {
             passages.push(job::reserved("at that peak", peak.moment.reserved));
         }
         passages.push(Tone::Plain.says(share));
     }
-    if peak.moment.held.pending() > peak.moment.held.live() / 10 {
-        passages.push(Tone::Warning.says(format!(
-            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`.",
-            Bytes(peak.moment.held.pending())
-        )));
-    }
-    let padding = (peak.moment.held.live() + peak.moment.held.pending()).saturating_sub(peak.requested);
-    if padding > peak.reserved / 4 && workload.evidence.is_recorded() {
-        let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(padding));
-        let mut rules = workload.evidence.pools().into_iter().flat_map(|pools| &pools.rules);
-        if let Some((&pool, _)) = rules.find(|(_, rules)| rules.no_split) {
-            text += &format!(" In {} no segment is split, as with `no_split=True`.", pool_name(pool));
-        }
-        passages.push(Tone::Warning.says(text));
-    }
-    let is_foretold = found.forewarnings.iter().any(|warning| matches!(warning, Forewarning::Filling { .. }));
-    if let Some(growth) = found.growth.first().filter(|_| !is_foretold) {
-        passages.push(Tone::Warning.says(capitalised(&keeps_growing(growth, workload))));
-    }
-    let holdings = &found.held_at_end;
-    let idle = end.reserved.saturating_sub(holdings.live() + holdings.pending() + holdings.pinned());
-    let has_pools = holdings.by_pool.keys().any(|pool| pool.is_private());
-    if peak.moment.position > 0 && found.model.is_some() && !has_pools && idle > end.reserved / 20 {
-        passages.push(
-            Tone::Plain.says(format!("At the end {} is only cached, and could go back to the device.", Bytes(idle))),
-        );
-    }
+    passages.extend(found.remarks(workload).into_iter().map(|found| remark(found, workload)));
     passages
+}
+
+fn remark(remark: Remark, workload: &Workload) -> Passage {
+    match remark {
+        Remark::Pending(bytes) => Tone::Warning.says(format!(
+            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`.",
+            Bytes(bytes)
+        )),
+        Remark::Padding { bytes, unsplit_pool } => {
+            let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(bytes));
+            if let Some(pool) = unsplit_pool {
+                text += &format!(" In {} no segment is split, as with `no_split=True`.", pool_name(pool));
+            }
+            Tone::Warning.says(text)
+        }
+        Remark::Growing(growth) => Tone::Warning.says(capitalised(&keeps_growing(growth, workload))),
+        Remark::Idle(bytes) => {
+            Tone::Plain.says(format!("At the end {} is only cached, and could go back to the device.", Bytes(bytes)))
+        }
+    }
 }

@@ -29,7 +29,7 @@ mod why;
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history};
 pub use commands::{Commands, file_argument};
 pub use comparison::comparison;
-pub use difference::{change, difference, moved_peak, site_change_name};
+pub use difference::{change, difference, site_change_name};
 pub use explanation::{explanation, moment, summary};
 pub use fitting::fitting;
 pub use holders::{held, pinned};
@@ -40,11 +40,11 @@ pub use names::{
 };
 pub use planning::planning;
 pub use program::provenance;
-pub use ranks::{rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
+pub use ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use scorecard::scorecard;
 pub use shrunk::annotate;
 pub use stages::stage;
-pub use tuning::tuning;
+pub use tuning::{borrowed_settings, tuning};
 pub use verdict::{evidence, headline, lead};
 pub use why::{after_moves, before_moves, failed_check, place, why};
 

@@ -1,7 +1,7 @@
 //! The text of `plan`.
 
 use super::{Passage, Tone, line_name, percent, spaced};
-use crate::analysis::{Planning, Rival, Room};
+use crate::analysis::{Feasibility, Planning, Rival};
 use crate::base::{Bytes, Count, count_of, shorten};
 use crate::workload::Workload;
 
@@ -21,7 +21,7 @@ pub fn planning(found: &Planning, workload: &Workload, next: Vec<Passage>) -> Ve
             Tone::Dim.says("The trace ends at the OOM. The plan has the request that failed, and nothing after it."),
         );
     }
-    let lead = [room(found), Some(result(found, workload)), saving(found, workload)];
+    let lead = [feasibility(found), Some(result(found, workload)), saving(found, workload)];
     spaced([lead.into_iter().flatten().collect(), table(found), peak(found, workload), notes, next])
 }
 
@@ -34,12 +34,12 @@ fn noun(workload: &Workload) -> &'static str {
     if workload.network().is_some() { "tensor" } else { "buffer" }
 }
 
-fn room(found: &Planning) -> Option<Passage> {
+fn feasibility(found: &Planning) -> Option<Passage> {
     let capacity = exactly(found.capacity?);
-    Some(match found.room()? {
-        Room::Fits => Tone::Good.says(format!("It fits in {capacity}.")),
-        Room::CannotFit => Tone::Bad.says(format!("No packing fits in {capacity}.")),
-        Room::Unknown => {
+    Some(match found.feasibility()? {
+        Feasibility::Fits => Tone::Good.says(format!("It fits in {capacity}.")),
+        Feasibility::CannotFit => Tone::Bad.says(format!("No packing fits in {capacity}.")),
+        Feasibility::Unknown => {
             Tone::Warning.says(format!("No packing was found that fits in {capacity}. Whether one exists is unknown."))
         }
     })
@@ -50,7 +50,7 @@ fn result(found: &Planning, workload: &Workload) -> Passage {
         "That is optimal, since all of it is live at once.".into()
     } else if found.is_optimal {
         "That is optimal: it is proven that no packing is smaller, though it is above the lower bound.".into()
-    } else if found.room() == Some(Room::Fits) {
+    } else if found.feasibility() == Some(Feasibility::Fits) {
         "A smaller one may exist, and without --capacity the search goes on.".into()
     } else {
         format!("That is the best found in the time. At most {} more could be saved.", Bytes(found.size - found.floor))

@@ -134,3 +134,8 @@ pub fn skipped_files(ranks: &Ranks) -> Vec<Passage> {
     };
     by_reason.into_iter().map(sentence).collect()
 }
+
+pub fn no_recording(found: &Ranks, place: &std::path::Path) -> String {
+    let skipped: Vec<String> = skipped_files(found).into_iter().map(|passage| passage.text).collect();
+    format!("there is no recording of a GPU in {}. {}", place.display(), skipped.join(" "))
+}

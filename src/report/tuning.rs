@@ -6,6 +6,7 @@ use super::cure::{assignment, provisos};
 use super::{Passage, Tone, caveats, line_name, spaced};
 use crate::analysis::{Candidate, Conclusion, Cure, Gain, Tuning};
 use crate::base::{Bytes, Count, count_of};
+use crate::engine::Setup;
 use crate::workload::Workload;
 
 /// A terminal is read from the bottom and a page from the top, so each puts these in its own order.
@@ -118,4 +119,13 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
     }
     passages.push(Tone::Good.row(assignment(cure)));
     passages
+}
+
+/// For an allocator that has no settings of its own.
+pub fn borrowed_settings(setup: &Setup) -> Option<Passage> {
+    let spec = Some(setup.first().spec(&setup.workload)).filter(|spec| spec.tunables().is_none())?;
+    Some(
+        Tone::Warning
+            .says(format!("warning: {spec} has no settings to search, so these are {}'s.", setup.tuned_kind().name)),
+    )
 }

@@ -164,6 +164,11 @@ impl Evidence {
         self.recording()?.live.as_ref()
     }
 
+    /// Whether it is a live file whose job has not said that it ended.
+    pub fn is_running(&self) -> bool {
+        self.live().is_some_and(|live| !live.has_ended)
+    }
+
     /// If so, nothing can be predicted from it.
     pub fn has_gaps(&self) -> bool {
         self.live().is_some_and(|live| !live.gaps.is_empty())

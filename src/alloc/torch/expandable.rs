@@ -46,7 +46,7 @@ pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<Mapping> {
 /// The pages that would have to be mapped for `size` bytes.
 pub fn missing_pages(heap: &mut Heap, bin: BinId, size: u64, page: u64) -> u64 {
     let whole_pages = |bytes: u64| bytes.checked_next_multiple_of(page).unwrap_or(u64::MAX);
-    let Some(start) = heap.lowest_run(bin, size) else { return whole_pages(size) };
+    let Some(start) = heap.lowest_opening(bin, size) else { return whole_pages(size) };
     let end = heap[start].address + size;
     let run = heap.chain_from(start).map(|block| &heap[block]).take_while(|block| block.address < end);
     let holes = run.filter(|block| block.state == State::Unmapped);
@@ -63,7 +63,7 @@ pub struct IdlePages {
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
     pub(super) fn expand(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut block = host.heap.lowest_run(bin, size).or_else(|| self.reserve_range(host, bin, size))?;
+        let mut block = host.heap.lowest_opening(bin, size).or_else(|| self.reserve_range(host, bin, size))?;
         while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {

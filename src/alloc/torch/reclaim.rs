@@ -64,7 +64,8 @@ impl Torch {
             return false;
         }
         let wanted = size.max(limit);
-        let whole_from = |size: u64| host.heap.bin(bin).from(size).filter(|entry| host.heap[entry.block].is_whole_segment());
+        let whole_from =
+            |size: u64| host.heap.bin(bin).from(size).filter(|entry| host.heap[entry.block].is_whole_segment());
         // One block that is enough, or else the largest ones.
         let mut oversize = whole_from(wanted).next().map_or_else(|| whole_from(limit).collect(), |enough| vec![enough]);
         if !oversize.is_empty() {

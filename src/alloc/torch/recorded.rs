@@ -261,14 +261,14 @@ fn room_before_hole(torch: &Torch, host: &mut Host, bin: BinId, size: u64) -> Op
     if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
         return None;
     }
-    let start = heap.lowest_run(bin, size)?;
+    let start = heap.lowest_opening(bin, size)?;
     (heap[start].state == State::Free && heap[start].size >= size).then_some(start)
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
 fn expected_mapping(torch: &Torch, host: &mut Host, forecast: &Forecast, record: &Record) -> Option<u64> {
     let heap = &mut host.heap;
-    let Some(start) = heap.lowest_run(forecast.bin, forecast.size) else {
+    let Some(start) = heap.lowest_opening(forecast.bin, forecast.size) else {
         let page = torch.settings.page(torch.key(forecast.bin).small);
         return (forecast.size.checked_next_multiple_of(page) == Some(record.size)).then_some(record.address);
     };

@@ -27,7 +27,7 @@ pub fn settle(mut workload: Workload, progress: &Progress) -> Result<Workload, C
         return Ok(workload);
     }
 
-    let mut best = Reading::of(workload, progress)?;
+    let mut best = Interpretation::of(workload, progress)?;
     if let Some(guess) = with_deleted_pools.filter(|_| !best.is_perfect()) {
         best.consider(guess, progress)?;
     }
@@ -76,7 +76,7 @@ fn last_private_pool(workload: &Workload, index: usize) -> Option<Pool> {
 }
 
 /// One way to read the file, and how well the model then accounts for it.
-struct Reading {
+struct Interpretation {
     workload: Workload,
     check: ModelCheck,
     /// How far the bytes that are allocated at the end are from those that the file states.
@@ -86,7 +86,7 @@ struct Reading {
     at_last_oom: Option<Machine>,
 }
 
-impl Reading {
+impl Interpretation {
     fn of(workload: Workload, progress: &Progress) -> Result<Self, Cancelled> {
         progress.begin("Following the trace", workload.steps.len() as u64);
         let started = Machine::start(&workload, &Subject::Recorded, Budget::default());

@@ -69,9 +69,9 @@ pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
     let mut machine = Unpickler { window, values, stack: Vec::new(), marks: Vec::new(), memo: Vec::new() };
     machine.run().map_err(|stop| {
         let mut fault = match *stop {
-            Stop::Io(error) => Fault::from(error),
-            Stop::Damaged(what) => Fault::new(format!("the pickle is damaged: {what}")),
-            Stop::Object(class) => Fault::new(format!(
+            Trouble::Io(error) => Fault::from(error),
+            Trouble::Damaged(what) => Fault::new(format!("the pickle is damaged: {what}")),
+            Trouble::Object(class) => Fault::new(format!(
                 "it holds a pickled Python object, `{}`; a memory snapshot is plain data, and vramscope runs no code",
                 shorten(&class, 100)
             )),
@@ -81,18 +81,18 @@ pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
     })
 }
 
-enum Stop {
+enum Trouble {
     Io(io::Error),
     Damaged(&'static str),
     Object(String),
 }
 
 /// Boxed, so that the result of every small read fits in registers.
-type Parsed<T> = Result<T, Box<Stop>>;
+type Parsed<T> = Result<T, Box<Trouble>>;
 
 #[cold]
-fn damaged(what: &'static str) -> Box<Stop> {
-    Box::new(Stop::Damaged(what))
+fn damaged(what: &'static str) -> Box<Trouble> {
+    Box::new(Trouble::Damaged(what))
 }
 
 struct Window<R> {
@@ -131,8 +131,8 @@ impl<R: Read> Window<R> {
         self.passed += std::mem::take(&mut self.at) as u64;
         let wanted = count.max(WINDOW);
         self.bytes.reserve(wanted);
-        (&mut self.source).take(wanted as u64).read_to_end(&mut self.bytes).map_err(Stop::Io)?;
-        if self.bytes.len() < count { Err(Box::new(Stop::Io(io::ErrorKind::UnexpectedEof.into()))) } else { Ok(()) }
+        (&mut self.source).take(wanted as u64).read_to_end(&mut self.bytes).map_err(Trouble::Io)?;
+        if self.bytes.len() < count { Err(Box::new(Trouble::Io(io::ErrorKind::UnexpectedEof.into()))) } else { Ok(()) }
     }
 
     fn skip(&mut self, mut count: u64) -> Parsed<Value> {
@@ -264,10 +264,10 @@ impl<R: Read> Unpickler<'_, R> {
             op::POP_MARK | op::ADDITEMS => self.since_mark().map(|start| self.stack.truncate(start)),
             op::PROTO => self.window.number::<1>().map(drop),
             op::FRAME => self.window.number::<8>().map(drop),
-            op::GLOBAL => Err(Box::new(Stop::Object(format!("{}.{}", self.window.line()?, self.window.line()?)))),
+            op::GLOBAL => Err(Box::new(Trouble::Object(format!("{}.{}", self.window.line()?, self.window.line()?)))),
             op::STACK_GLOBAL => {
                 let names = self.stack[self.last(2)?..].iter().filter_map(|&name| self.values.as_text(name));
-                Err(Box::new(Stop::Object(names.collect::<Vec<_>>().join("."))))
+                Err(Box::new(Trouble::Object(names.collect::<Vec<_>>().join("."))))
             }
             _ => Err(damaged("this is no opcode of plain data")),
         }

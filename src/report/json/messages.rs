@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::analysis::{Basis, CardPart, Cause, Certainty, MessageVerdict, Reading};
+use crate::analysis::{Basis, CardPart, Cause, Certainty, MessageVerdict};
 use crate::job::PhaseKind;
 use crate::report::message::{headline, next_step};
 use crate::workload::{Message, Workload};
@@ -89,13 +89,6 @@ pub fn messages<'a>(all: &'a [Message], workload: &'a Workload) -> Vec<MessagesJ
 fn oom<'a>(message: &'a Message, workload: &Workload) -> OomJson<'a> {
     let verdict = MessageVerdict::of(message, &workload.stacks);
     let figures = &message.figures;
-    let cached_free = figures.reserved.zip(figures.allocated).map(|(reserved, live)| reserved.saturating_sub(live));
-    let cause = match (verdict.reading, cached_free, figures.free.zip(figures.request)) {
-        (Reading::Limit { .. }, ..) => Some(Cause::Limit),
-        (_, Some(cached), Some((free, request))) if cached + free >= request => Some(Cause::Fragmentation),
-        (_, Some(_), Some(_)) => Some(Cause::Capacity),
-        _ => None,
-    };
     OomJson {
         event: None,
         request: figures.request,
@@ -104,9 +97,9 @@ fn oom<'a>(message: &'a Message, workload: &Workload) -> OomJson<'a> {
         allocated: figures.allocated,
         total: figures.total,
         limit: figures.limit,
-        cached_free,
+        cached_free: verdict.cached_free(),
         largest_free_block: None,
-        cause,
+        cause: verdict.cause(),
         diagnosis: verdict.reading.name(),
         certainty: verdict.certainty,
         verdict: headline(&verdict).text,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Planning, Rival, Room};
+use crate::analysis::{Feasibility, Planning, Rival};
 use crate::workload::Workload;
 
 #[derive(Serialize)]
@@ -48,7 +48,7 @@ pub fn planning<'a>(found: &'a Planning, workload: &'a Workload) -> PlanJson<'a>
         proven_bound: found.floor,
         size: found.size,
         optimal: found.is_optimal,
-        fits: found.room().map(|room| room == Room::Fits),
+        fits: found.feasibility().map(|room| room == Feasibility::Fits),
         interpreter: if let Some(Rival::Interpreter(size)) = found.rival { Some(size) } else { None },
         given: if let Some(Rival::Given(size)) = found.rival { Some(size) } else { None },
         peak_reserved: if let Some(Rival::Recorded(size)) = found.rival { Some(size) } else { None },

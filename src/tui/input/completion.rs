@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::line;
-use crate::alloc::{KINDS, PLAN_KIND, USUALLY_TUNED};
+use crate::alloc::{KINDS, PLAN_KIND};
 use crate::format::built_in_names;
 use crate::tui::state::{Prompt, Session};
 use crate::workload::{KernelKind, Step};
@@ -18,7 +18,7 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (_, Some(session)) if prompt.is_search() => Box::new(live_names(session)),
         (None, _) => Box::new(line::verbs().map(String::from)),
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
-        (Some("what-if"), _) => Box::new(settings().into_iter().chain(allocators)),
+        (Some("what-if"), _) => Box::new(settings(session).into_iter().chain(allocators)),
         (Some("rule"), Some(session)) => {
             Box::new(session.machine().spec.kind.examples.iter().map(|&option| option.to_owned()))
         }
@@ -37,8 +37,10 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
     words.filter(|choice| choice.starts_with(word)).take(MOST_CHOICES).collect()
 }
 
-fn settings() -> Vec<String> {
-    let Some(tunables) = USUALLY_TUNED.tunables else { return Vec::new() };
+fn settings(session: Option<&Session>) -> Vec<String> {
+    let Some(tunables) = session.and_then(|session| session.run().setup.tuned_kind().tunables) else {
+        return Vec::new();
+    };
     let keys = tunables.searched_keys.iter().filter(|key| !tunables.first_to_try.starts_with(**key));
     [tunables.first_to_try.to_owned()].into_iter().chain(keys.map(|key| format!("{key}:"))).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::alloc::{Spec, USUALLY_TUNED};
+use crate::alloc::Spec;
 use crate::base::unknown;
 use crate::format::scenario::{VERBS, squeeze};
 use crate::tui::state::{ChangeCommand, Command, Reply, SessionCommand, TimeCommand};
@@ -22,7 +22,7 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
 pub const COMMANDS: [LineHelp; 19] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is one of each kind, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
-    help("what-if", "SETTING…", "PyTorch settings or SPECs, beside the first run"),
+    help("what-if", "SETTING…", "settings or SPECs, beside the first run"),
     help("rule", "OPTION…", "change a rule of this allocator, such as fit:best, and keep the old run beside the new"),
     help("program", "[COMMAND]", "run an allocator of your own beside these; with no command, drop it"),
     help("plan", "", "run the best packing beside these, or drop it"),
@@ -68,9 +68,7 @@ pub fn parse(line: &str) -> Result<Command, String> {
         }
         ("capacity" | "whatif" | "open" | "diff" | "answer" | "rule", "") => return Err(misused()),
         ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
-        ("whatif", _) => {
-            Command::change(ChangeCommand::WhatIf(specs(rest, |text| Spec::parse_setting(text, USUALLY_TUNED))?))
-        }
+        ("whatif", _) => Command::change(ChangeCommand::WhatIf(specs(rest, |text| Ok(text.to_owned()))?)),
         ("rule", _) => Command::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
         ("program", "") => Command::change(ChangeCommand::Programs(Vec::new())),
         ("program", _) => Command::change(ChangeCommand::Programs(vec![program(rest)?])),

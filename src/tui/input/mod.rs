@@ -22,7 +22,7 @@ use crate::workload::Question;
 pub fn contexts(app: &App) -> &'static [Context] {
     match (app.overlay(), app.session().map(Session::question)) {
         (Overlay::Prompt(_), _) => &[],
-        (Overlay::Question(_), _) => &[Context::Confirming],
+        (Overlay::Confirmation(_), _) => &[Context::Confirming],
         (Overlay::Leaving, _) => &[Context::Leaving],
         (Overlay::Ranks(_), _) => &[Context::AmongRanks, Context::Always],
         (Overlay::Pager(_), _) => &[Context::Reading],
@@ -78,7 +78,7 @@ fn for_key(key: KeyEvent, app: &App) -> Option<Command> {
     match app.overlay() {
         Overlay::Prompt(prompt) => for_prompt(key, prompt, app.session()),
         // Any other key is a no. Otherwise a later `y`, perhaps a letter of some name, would count as a yes.
-        Overlay::Question(_) => bound.or(Some(Command::Escape)),
+        Overlay::Confirmation(_) => bound.or(Some(Command::Escape)),
         Overlay::None | Overlay::Pager(_) | Overlay::Busy(_) | Overlay::Ranks(_) | Overlay::Leaving => bound,
     }
 }

@@ -1,6 +1,6 @@
 //! The letter and the colour by which Launch and the Map both know each argument.
 
-use crate::heap::{Backing, Heap, Span};
+use crate::heap::{Heap, Span};
 use crate::launch::{Effect, Operand, Slot};
 use crate::tui::draw::Paint;
 use crate::workload::FLOAT;
@@ -61,11 +61,8 @@ pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
 fn argument_in(slot: &Slot, index: usize, heap: &Heap) -> Option<Argument> {
     let device_address = slot.address?;
     let span = heap.segments().map(|segment| &heap[segment]).find_map(|segment| {
-        let (base, size) = match segment.backing {
-            Backing::Plan { address, size } => (address, size),
-            Backing::Whole | Backing::Pages { .. } => (segment.address, segment.size),
-        };
-        let offset = device_address.checked_sub(base).filter(|&offset| offset < size)?;
+        let held = segment.on_device();
+        let offset = held.contains(&device_address).then(|| device_address - held.start)?;
         Some(Span { segment: segment.number, offset, size: 0 })
     })?;
     Some(Argument {

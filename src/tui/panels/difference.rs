@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
-use crate::analysis::{Change, Difference, Side};
+use crate::analysis::{Change, Difference, Side, Trend};
 use crate::base::shorten;
 use crate::report::{change, role_name, site_change_name};
 use crate::tui::draw::{Paint, Styled, role_paint};
@@ -26,10 +26,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, baseline: &Basel
     for role in &found.roles {
         lines.push(vec![figure(role.bytes), canvas.strong(role_name(role.role), role_paint(role.role))]);
         for site in role.sites.iter().filter(|site| site.bytes.size() > 0).take(SITES_OF_A_ROLE) {
-            let word = match site.bytes {
-                Change { before: 0, .. } => "  new ",
-                Change { after: 0, .. } => " gone ",
-                _ => "      ",
+            let word = match site.bytes.trend() {
+                Trend::New => "  new ",
+                Trend::Gone => " gone ",
+                Trend::Same | Trend::Larger | Trend::Smaller => "      ",
             };
             lines.push(vec![
                 figure(site.bytes),

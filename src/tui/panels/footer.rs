@@ -24,7 +24,7 @@ pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
             }
             typed(canvas, last, prompt);
         }
-        (Overlay::Question(question), _) => {
+        (Overlay::Confirmation(question), _) => {
             banner(canvas, above, &question.text, canvas.theme.strong(Paint::Warning));
             hints(canvas, last, app);
         }

@@ -109,7 +109,7 @@ fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut Fitted) {
     }
     match app.overlay() {
         // What lies under these takes no clicks.
-        Overlay::Prompt(_) | Overlay::Question(_) | Overlay::Leaving => canvas.targets.clear(),
+        Overlay::Prompt(_) | Overlay::Confirmation(_) | Overlay::Leaving => canvas.targets.clear(),
         Overlay::Busy(busy) if app.shows_progress() => overlays::progress(canvas, area, &busy.progress),
         Overlay::Busy(_) | Overlay::Pager(_) | Overlay::Ranks(_) | Overlay::None => {}
     }

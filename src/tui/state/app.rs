@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::overlay::{Busy, Deed, Question};
+use super::overlay::{Busy, Confirmation, Intent};
 use super::session::Wish;
 use super::*;
 use crate::analysis::Loss;
@@ -125,7 +125,7 @@ impl App {
         };
         if let Some(work) = opening {
             app.screen = Screen::Starting;
-            app.carry_out(Deed::Start(Box::new(work)));
+            app.carry_out(Intent::Start(Box::new(work)));
         }
         app
     }
@@ -219,16 +219,16 @@ impl App {
 
     fn try_apply(&mut self, command: Command) -> Result<(), String> {
         match command {
-            Command::Quit => self.leave("Quit", Deed::Quit),
+            Command::Quit => self.leave("Quit", Intent::Quit),
             Command::Interrupt => self.interrupt(),
             Command::Suspend => self.wants_suspend = true,
             Command::Escape => self.back_out(),
             Command::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
             Command::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
             Command::Open(path) => self.open(Some(path)),
-            Command::Paste(text) => self.carry_out(Deed::Start(Box::new(Work::Paste(text)))),
+            Command::Paste(text) => self.carry_out(Intent::Start(Box::new(Work::Paste(text)))),
             Command::Close => match &self.overlay {
-                Overlay::Pager(pager) if pager.is_the_file => self.carry_out(Deed::Quit),
+                Overlay::Pager(pager) if pager.is_the_file => self.carry_out(Intent::Quit),
                 _ => self.back_out(),
             },
             Command::Sandbox => self.open(None),
@@ -288,7 +288,7 @@ impl App {
             }
             (RanksCommand::Enter(row), &Overlay::Ranks(chosen)) => {
                 let work = Work::Enter { files: session.files().clone(), row: row.unwrap_or(chosen).min(count - 1) };
-                self.leave("Leave", Deed::Start(Box::new(work)));
+                self.leave("Leave", Intent::Start(Box::new(work)));
             }
             (RanksCommand::Choose(_) | RanksCommand::Enter(_), _) => {}
         }
@@ -342,52 +342,52 @@ impl App {
             Wish::Nothing => {}
             Wish::Say(text) => self.say(text),
             Wish::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
-            Wish::Start(work) => self.carry_out(Deed::Start(work)),
-            Wish::Leave(work) => self.leave("Leave", Deed::Start(work)),
+            Wish::Start(work) => self.carry_out(Intent::Start(work)),
+            Wish::Leave(work) => self.leave("Leave", Intent::Start(work)),
         }
     }
 
     /// A packing that is shown but not yet found takes a replay, which is too slow for a frame.
     fn survey(&mut self) {
         if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::survey_work) {
-            self.carry_out(Deed::Start(Box::new(work)));
+            self.carry_out(Intent::Start(Box::new(work)));
         }
     }
 
     fn open(&mut self, path: Option<PathBuf>) {
         let work = Work::Open { path, choices: self.first_choices.clone() };
-        self.leave("Leave", Deed::Start(Box::new(work)));
+        self.leave("Leave", Intent::Start(Box::new(work)));
     }
 
     /// Does something that ends the session, but asks first if that would lose changes.
-    fn leave(&mut self, verb: &str, deed: Deed) {
+    fn leave(&mut self, verb: &str, intent: Intent) {
         if self.session().is_some_and(Session::has_unsaved_changes) {
-            self.ask(format!("{verb}, and lose your changes? `:save FILE` keeps them."), deed);
+            self.ask(format!("{verb}, and lose your changes? `:save FILE` keeps them."), intent);
         } else {
-            self.carry_out(deed);
+            self.carry_out(intent);
         }
     }
 
-    fn ask(&mut self, text: String, if_yes: Deed) {
-        self.raise(Overlay::Question(Question { text, if_yes }));
+    fn ask(&mut self, text: String, if_yes: Intent) {
+        self.raise(Overlay::Confirmation(Confirmation { text, if_yes }));
     }
 
     fn confirm(&mut self) {
         match std::mem::replace(&mut self.overlay, Overlay::None) {
-            Overlay::Question(question) => self.carry_out(question.if_yes),
+            Overlay::Confirmation(question) => self.carry_out(question.if_yes),
             other => self.overlay = other,
         }
     }
 
-    fn carry_out(&mut self, deed: Deed) {
-        match deed {
-            Deed::Quit if self.job.as_ref().is_some_and(|job| job.ending().is_none()) => self.raise(Overlay::Leaving),
-            Deed::Quit => {
+    fn carry_out(&mut self, intent: Intent) {
+        match intent {
+            Intent::Quit if self.job.as_ref().is_some_and(|job| job.ending().is_none()) => self.raise(Overlay::Leaving),
+            Intent::Quit => {
                 self.raise(Overlay::None);
                 self.exit = Some(Exit::Quit);
             }
-            Deed::GoHome => self.screen = Screen::Home,
-            Deed::Start(work) => {
+            Intent::GoHome => self.screen = Screen::Home,
+            Intent::Start(work) => {
                 let progress = Arc::new(Progress::default());
                 self.raise(Overlay::Busy(Busy { progress: progress.clone(), started: Instant::now(), line: None }));
                 self.ticket = Some(Ticket { work: *work, progress });
@@ -398,10 +398,10 @@ impl App {
     fn interrupt(&mut self) {
         match &self.overlay {
             Overlay::Prompt(_) => self.raise(Overlay::None),
-            Overlay::Question(Question { if_yes: Deed::Quit, .. }) => self.end_now(),
+            Overlay::Confirmation(Confirmation { if_yes: Intent::Quit, .. }) => self.end_now(),
             Overlay::Leaving => self.exit = Some(Exit::Quit),
-            Overlay::None | Overlay::Ranks(_) | Overlay::Question(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
-                self.leave("Quit", Deed::Quit)
+            Overlay::None | Overlay::Ranks(_) | Overlay::Confirmation(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
+                self.leave("Quit", Intent::Quit)
             }
         }
     }
@@ -415,9 +415,9 @@ impl App {
             return;
         }
         if session.files().is_external && !session.has_unsaved_changes() {
-            self.ask("Close this file, and go to the start screen?".into(), Deed::GoHome);
+            self.ask("Close this file, and go to the start screen?".into(), Intent::GoHome);
         } else {
-            self.leave("Go to the start screen", Deed::GoHome);
+            self.leave("Go to the start screen", Intent::GoHome);
         }
     }
 
@@ -432,9 +432,10 @@ impl App {
                 let warning = workload.warnings.first().filter(|_| !workload.evidence.is_recorded());
                 self.message = warning.map(|warning| Tone::Warning.says(warning));
                 let has_ranks = files.several_ranks().is_some();
+                let gpu = workload.evidence.gpu();
                 self.screen = Screen::Session(Box::new(Session::new(revision, files)));
                 if let Some(path) = self.first_baseline.take() {
-                    self.carry_out(Deed::Start(Box::new(Work::Baseline(path))));
+                    self.carry_out(Intent::Start(Box::new(Work::Baseline { path, gpu })));
                 } else if has_ranks {
                     self.overlay = Overlay::Ranks(0);
                 }
@@ -459,9 +460,9 @@ impl App {
                         format!("Another program has changed {}. Replace it, and lose that?", path.display())
                     }
                 };
-                self.ask(text, Deed::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
+                self.ask(text, Intent::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
             }
-            (Outcome::Saved { path, stamp, steps, loss, lacks_program }, Screen::Session(session)) => {
+            (Outcome::Saved { path, stamp, steps, loss, lacks_program, lacks_offsets }, Screen::Session(session)) => {
                 let steps = count_of(steps, "step");
                 let file = path.display();
                 // What is lost comes first, since a narrow footer cuts the end off.
@@ -474,6 +475,9 @@ impl App {
                 };
                 if lacks_program {
                     told += " The program is left out, since opening a file never runs one.";
+                }
+                if lacks_offsets {
+                    told += " The file's own offsets are left out, since a scenario has none.";
                 }
                 session.note_saved(SaveTarget { path, stamp });
                 self.say(told);

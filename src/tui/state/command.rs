@@ -171,7 +171,8 @@ pub enum ChangeCommand {
     Append(String),
     FreePicked,
     Allocators(Vec<Spec>),
-    WhatIf(Vec<Spec>),
+    /// Settings or SPECs, as they were typed.
+    WhatIf(Vec<String>),
     /// Options for the allocator that is looked into. The result runs beside it.
     Rule(String),
     /// In place of the programs that run now.

@@ -48,7 +48,7 @@ impl Files {
 
     /// Whether there may be more to read later.
     pub fn may_grow(&self) -> bool {
-        let is_running = |workload: &Arc<Workload>| workload.evidence.live().is_some_and(|live| !live.has_ended);
+        let is_running = |workload: &Arc<Workload>| workload.evidence.is_running();
         let has_running_rank = self.ranks.iter().flat_map(|ranks| &ranks.rows).any(|row| row.running_at.is_some());
         let is_on_disk = self.source.as_ref().is_some_and(|path| path.as_os_str() != "-");
         self.own_job().is_some() || has_running_rank || is_on_disk && self.gpus.iter().any(is_running)

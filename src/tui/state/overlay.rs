@@ -11,7 +11,7 @@ use crate::report::message::CardBar;
 pub enum Overlay {
     None,
     Prompt(Prompt),
-    Question(Question),
+    Confirmation(Confirmation),
     Pager(Pager),
     Busy(Busy),
     /// The ranks of the job, with the index of the chosen row.
@@ -21,12 +21,12 @@ pub enum Overlay {
 }
 
 /// Asked before something is lost.
-pub struct Question {
+pub struct Confirmation {
     pub text: String,
-    pub(super) if_yes: Deed,
+    pub(super) if_yes: Intent,
 }
 
-pub(super) enum Deed {
+pub(super) enum Intent {
     Quit,
     GoHome,
     Start(Box<Work>),

@@ -188,7 +188,7 @@ impl Revision {
 
     /// Whether it is of a live file whose job has not said that it ended.
     pub fn is_running(&self) -> bool {
-        self.workload().evidence.live().is_some_and(|live| !live.has_ended)
+        self.workload().evidence.is_running()
     }
 
     /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.
@@ -284,7 +284,7 @@ impl Revision {
 
     /// Looks into the first program, if there is any, and goes to where one stops.
     pub(super) fn turn_to_program(&mut self) {
-        let first = self.run.lanes.len() - self.run.setup.choices.programs.len();
+        let first = self.run.setup.built_in_subjects().len();
         self.look_into(first);
         if let Some((lane, position)) = self.run.first_stop() {
             self.look_into(lane);

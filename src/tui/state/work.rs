@@ -29,8 +29,11 @@ pub enum Work {
         files: Files,
         choices: Choices,
     },
-    /// Finds the peak of another run.
-    Baseline(PathBuf),
+    /// Finds the peak of another run, on this GPU if it has that.
+    Baseline {
+        path: PathBuf,
+        gpu: u32,
+    },
     Reload {
         path: PathBuf,
         choices: Choices,
@@ -121,6 +124,7 @@ pub enum Outcome {
         steps: usize,
         loss: Option<Loss>,
         lacks_program: bool,
+        lacks_offsets: bool,
     },
     /// Nothing was written, since that would lose something.
     NotSaved {

@@ -341,3 +341,21 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
         }
     }
 }
+
+#[test]
+fn the_suggested_what_if_is_for_the_allocator_that_runs() {
+    let app = app("churn", &[":allocator tf-bfc", "w enter"]);
+    assert!(app.run().unwrap().lanes[1].subject.to_string().starts_with("tf-bfc,"));
+}
+
+#[test]
+fn a_typed_request_is_blamed_on_no_line_and_no_file() {
+    let report = app("mock-oom", &[":215", ":alloc x 900MiB", "E"]).picture(200, 50).text();
+    assert!(report.contains("vramscope tune FILE") && !report.contains("backward pass"), "{report}");
+}
+
+#[test]
+fn another_gpu_keeps_the_allocators() {
+    let app = app("mock-oom", &[":what-if buddy", ":gpu 0"]);
+    assert_eq!(app.run().unwrap().lanes.len(), 2);
+}

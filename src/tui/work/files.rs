@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Failure;
-use crate::alloc::{GIVEN_KIND, Spec};
 use crate::analysis::lost_in_saving;
 use crate::base::Progress;
-use crate::engine::{self, Choices, Setup, Subject};
+use crate::engine::{self, Choices, Setup};
 use crate::format::{Limits, Output, scenario, write_atomically};
 use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget, Stamp};
-use crate::workload::{Evidence, Schedule, Workload};
+use crate::workload::{Evidence, Workload};
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let file = path.metadata().ok()?;
@@ -57,12 +56,7 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 
 /// The error names the file.
 pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
-    let mut choices = choices.afresh();
-    let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
-    if choices.subjects.is_empty() && files.gpus[0].schedule().is_some_and(is_packed) {
-        // A CSV that comes with offsets is opened to see them.
-        choices.subjects.push(Subject::Allocator(Spec::plain(&GIVEN_KIND)));
-    }
+    let choices = choices.afresh().with_offsets_of(&files.gpus[0]);
     let built = Setup::new(&files.gpus, &choices).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
         Some(path) => format!("{}: {error}", path.display()),
@@ -87,7 +81,8 @@ pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Pr
     }
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     let lacks_program = !setup.choices.programs.is_empty();
-    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss, lacks_program })
+    let lacks_offsets = setup.built_in_subjects().iter().any(|subject| !subject.spec(&setup.workload).suits_scenario());
+    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss, lacks_program, lacks_offsets })
 }
 
 fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {

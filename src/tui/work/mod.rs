@@ -48,8 +48,9 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
                 ranks::refresh(&files, &choices, limits, progress)?.ok_or("nothing is new")?;
             Outcome::Refreshed { revision, files }
         }
-        Work::Baseline(path) => {
-            let setup = Setup::new(&engine::open(&path, limits, progress)?, &Choices::default())?;
+        Work::Baseline { path, gpu } => {
+            let gpus = engine::open(&path, limits, progress)?;
+            let setup = Setup::new(&gpus, &Choices::default().preferring(Some(gpu), &gpus))?;
             let makeup = peak(&setup, &Job::of(&setup.workload), progress)?.moment.makeup;
             let name = format!("the peak of {}", setup.workload.title);
             Outcome::Baseline(Baseline { name, makeup, workload: setup.workload })
@@ -113,6 +114,7 @@ fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<
 fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
     let found = tune(setup, progress)?;
     let mut text = report::tuning(&found, &setup.workload);
+    text.conclusion.splice(0..0, report::borrowed_settings(setup));
     if let Some(chosen) = found.recommended() {
         text.conclusion.push(Tone::Dim.says(format!("To watch it beside this run, type `:what-if {}`.", chosen.spec)));
     }

@@ -45,10 +45,7 @@ pub fn gather(
             let files = Files { gpus: vec![Arc::new(Workload::awaited())], log: tail(&job.log()), ..around };
             Ok(Loaded { revision: files::run(&files, &Choices::default(), progress)?, files })
         }
-        (None, None) => {
-            let skipped: Vec<String> = report::skipped_files(&found).into_iter().map(|passage| passage.text).collect();
-            Err(format!("there is no recording of a GPU in {}. {}", paths[0].display(), skipped.join(" ")).into())
-        }
+        (None, None) => Err(report::no_recording(&found, &paths[0]).into()),
     }
 }
 

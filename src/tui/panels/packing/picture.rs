@@ -124,9 +124,10 @@ impl Picture<'_> {
             return;
         }
         let name = tenant_name(self.session.workload(), *tenant);
-        // A tensor's name starts with its number.
-        let names = [&*name, name.split(':').next().unwrap_or_default()];
-        let Some(name) = names.into_iter().find(|name| name.width() < width) else { return };
+        let tensors = self.session.workload().network().map(|network| &network.tensors);
+        let number = tensors.map(|tensors| tensors[tenant.buffer.index()].index.to_string());
+        let names = [Some(&*name), number.as_deref()];
+        let Some(name) = names.into_iter().flatten().find(|name| name.width() < width) else { return };
         let size = Bytes(tenant.requested).to_string();
         let lines = if rows.len() > 1 && size.len() < width { &[name, &size][..] } else { &[name] };
         let style = canvas.theme.solid(self.paint(Spot::Tile(index as u32)).unwrap_or(Paint::Dim));

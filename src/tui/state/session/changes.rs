@@ -28,7 +28,10 @@ impl Session {
             ChangeCommand::Capacity(capacity) => {
                 self.rerun(Choices { capacity: Some(capacity), ..choices }, Purpose::Edit)
             }
-            ChangeCommand::WhatIf(specs) => {
+            ChangeCommand::WhatIf(settings) => {
+                let kind = self.run().setup.tuned_kind();
+                let specs =
+                    settings.iter().map(|setting| Spec::parse_setting(setting, kind)).collect::<Result<_, _>>()?;
                 let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
                 self.rerun(Choices { subjects, ..choices }, Purpose::Look(1))
             }
@@ -56,7 +59,7 @@ impl Session {
     fn change_rule(&mut self, options: &str) -> Result<Wish, String> {
         let setup = &self.run().setup;
         let changed = Subject::Allocator(self.machine().spec.with_options(options)?);
-        let mut subjects = setup.subjects[..setup.subjects.len() - setup.choices.programs.len()].to_vec();
+        let mut subjects = setup.built_in_subjects().to_vec();
         if let Some(lane) = subjects.iter().position(|subject| *subject == changed) {
             self.look_into(lane);
             return Ok(Wish::Say(format!("{changed} is running already.")));
@@ -78,7 +81,9 @@ impl Session {
         Some(Wish::Nothing)
     }
 
-    pub(super) fn switch_to(&self, choices: Choices) -> Wish {
+    /// The allocators and the capacity stay as they were chosen.
+    pub(super) fn switch_to(&self, gpu: Option<u32>, dump: Option<usize>) -> Wish {
+        let choices = Choices { gpu, dump, ..self.run().setup.choices.clone() };
         Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
     }
 
@@ -127,7 +132,7 @@ impl Session {
         let had_changes = self.has_unsaved_changes();
         revision.seek(self.run().position());
         self.push(revision, true);
-        self.files = files;
+        self.files = Files { group: self.files.group.take(), ranks: self.files.ranks.take(), ..files };
         self.show_stop();
         if self.run().setup.choices
             == (Choices { programs: self.run().setup.choices.programs.clone(), ..self.saved_choices.clone() })

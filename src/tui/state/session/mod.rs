@@ -6,6 +6,7 @@ mod packing;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::facts::Facts;
@@ -15,7 +16,6 @@ use super::quiz::{Answer, Grade};
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
-use crate::alloc::USUALLY_TUNED;
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::{Choices, Lane, Machine, Run};
 use crate::format::lesson_after;
@@ -266,8 +266,8 @@ impl Session {
                     })));
                 }
             }
-            SessionCommand::Gpu(gpu) => return Ok(self.switch_to(Choices { gpu: Some(gpu), ..Choices::default() })),
-            SessionCommand::Dump(dump) => return Ok(self.switch_to(Choices { dump: Some(dump), ..Choices::default() })),
+            SessionCommand::Gpu(gpu) => return Ok(self.switch_to(Some(gpu), None)),
+            SessionCommand::Dump(dump) => return Ok(self.switch_to(None, Some(dump))),
             SessionCommand::Mark if self.baseline.is_some() => self.compare_with(None),
             SessionCommand::Mark => {
                 let name = format!("{} {}", self.workload().step_noun(), Count(self.run().position() as u64));
@@ -275,20 +275,24 @@ impl Session {
                 self.compare_with(Some(Baseline { name, makeup: self.revision().makeup(), workload }));
             }
             SessionCommand::Packing => self.view.show_packing(!self.view.shows_packing),
-            SessionCommand::Diff(path) => return Ok(start(Work::Baseline(path))),
+            SessionCommand::Diff(path) => {
+                return Ok(start(Work::Baseline { path, gpu: self.workload().evidence.gpu() }));
+            }
             SessionCommand::Save(path) => return self.save(path),
             SessionCommand::Explain | SessionCommand::Tune | SessionCommand::Compare if self.question().is_some() => {
                 return Err("That report would tell the answer. Answer first, or skip with →.".into());
             }
             SessionCommand::Explain => {
-                let file = self.files.source.clone().unwrap_or_default();
+                // After a typed step, a command that named the file would be about another run.
+                let is_as_read = self.files.gpus.iter().any(|own| Arc::ptr_eq(own, &self.run().setup.workload));
+                let file = self.files.source.clone().filter(|_| is_as_read).unwrap_or_default();
                 return Ok(start(Work::Explain { setup: self.run().setup.only(self.lane_index()), file }));
             }
             SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.clone() })),
             SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.clone() })),
             SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Wish::Prompt(line)),
             SessionCommand::SuggestWhatIf => {
-                let tunables = self.run().setup.first().spec(self.workload()).tunables().or(USUALLY_TUNED.tunables);
+                let tunables = self.run().setup.tuned_kind().tunables;
                 return Ok(Wish::Prompt(format!(":what-if {}", tunables.map_or("", |tunables| tunables.first_to_try))));
             }
         }

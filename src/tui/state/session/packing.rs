@@ -26,9 +26,7 @@ impl Session {
         let setup = &self.run().setup;
         let mut choices = Choices { with_plan: true, ..setup.choices.clone() };
         if setup.has_plan() {
-            let others = setup.subjects[..setup.subjects.len() - choices.programs.len()]
-                .iter()
-                .filter(|subject| !subject.is_plan());
+            let others = setup.built_in_subjects().iter().filter(|subject| !subject.is_plan());
             choices.with_plan = false;
             choices.subjects = others.cloned().collect();
             if choices.subjects.is_empty() {
