@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod explain;
 mod fit;
+mod help;
 mod input;
 mod inspect;
 mod log;
@@ -22,7 +23,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::alloc::Halt;
 use crate::base::plain;
@@ -70,25 +71,27 @@ enum Command {
     /// Run a scenario and print every step
     #[command(after_help = "Example:\n  vramscope run merges --allocator torch --capacity 64MiB --verify")]
     Run(run::Arguments),
-    /// Give the totals, and for each OOM the verdict and the lines to blame
+    /// Say why it failed, what the memory is, and which lines to blame
     #[command(after_help = "Example:\n  vramscope explain mock-oom")]
     Explain(explain::Arguments),
-    /// Say what changed between two runs' peaks, by role and by site
+    /// Say what changed between the peaks of two runs
     #[command(after_help = "Example:\n  vramscope diff before.pickle after.pickle --fail-above 256MiB")]
     Diff(diff::Arguments),
-    /// Rank allocators or settings on the same requests; several workloads give a scorecard
+    /// Rank allocators or settings on one workload, or on several
     #[command(
         after_help = "Examples:\n  vramscope compare mock-oom --allocator torch --allocator torch,expandable_segments:True\n  \
                       vramscope compare workloads --program 'python3 mine.py'"
     )]
     Compare(compare::Arguments),
-    /// Search an allocator's settings (PyTorch's, or with -a tf-bfc those of TensorFlow and JAX), and rank them by the memory that they need
-    #[command(after_help = "Example:\n  vramscope tune mock-oom")]
+    /// Find the allocator setting that needs the least memory
+    #[command(
+        after_help = "Examples:\n  vramscope tune mock-oom             PyTorch's settings\n  vramscope tune serving -a tf-bfc    those of TensorFlow and JAX"
+    )]
     Tune(tune::Arguments),
-    /// Find the largest batch or length that fits, from recordings at two values
+    /// Find the largest batch or length that fits, from two short runs
     #[command(after_help = FIT_HELP)]
     Fit(fit::Arguments),
-    /// Pack the buffers into as few bytes as can be, knowing all their lifetimes
+    /// Find the tightest packing of buffers whose lifetimes are known
     #[command(
         after_help = "Examples:\n  vramscope plan model.tflite\n  vramscope plan buffers.csv --capacity 1MiB -o packed.csv"
     )]
@@ -99,15 +102,18 @@ enum Command {
     /// Print one frame of the inspector, as text or SVG
     #[command(after_help = "Example:\n  vramscope screenshot merges --at 11 --format svg > merges.svg")]
     Screenshot(inspect::Screenshot),
-    /// Run a PyTorch program as it is, and save a snapshot of its memory
+    /// Run a PyTorch program as it is, and save or watch its memory
     #[command(after_help = "Example:\n  vramscope record -o oom.pickle -- torchrun --nproc-per-node 2 train.py")]
     Record(record::Arguments),
     /// Print a small allocator to start your own from, for --program
     #[command(
         after_help = "Example:\n  vramscope starter python > mine.py\n  vramscope churn --program 'python3 mine.py' --watch"
     )]
-    Starter { language: starter::Language },
-    /// Find the GPU, and test the CUDA device against the simulated one
+    Starter {
+        #[arg(value_name = "python|c")]
+        language: starter::Language,
+    },
+    /// Find the GPU, and test it against the simulated one
     Doctor(doctor::Arguments),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(vramscope completions bash)")]
@@ -161,7 +167,9 @@ fn print_error(text: &str) {
 }
 
 pub fn main() -> ExitCode {
-    dispatch(Arguments::parse()).unwrap_or_else(|error| {
+    let arguments =
+        Arguments::from_arg_matches(&help::grouped_parser().get_matches()).unwrap_or_else(|error| error.exit());
+    dispatch(arguments).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
@@ -192,20 +200,7 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Arguments::command(), "vramscope", &mut script);
             io::stdout().write_all(&script)?;
         }
-        Some(Command::Man) => man_page(&mut io::stdout())?,
+        Some(Command::Man) => help::man_page(&mut io::stdout())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// One page, with the options of every subcommand.
-fn man_page(out: &mut dyn Write) -> io::Result<()> {
-    let command = Arguments::command();
-    clap_mangen::Man::new(command.clone()).render(out)?;
-    for subcommand in command.get_subcommands().filter(|subcommand| subcommand.get_arguments().next().is_some()) {
-        let mut section = Vec::new();
-        clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut section)?;
-        let heading = format!(".SH \"VRAMSCOPE {}\"", subcommand.get_name().to_uppercase());
-        out.write_all(String::from_utf8_lossy(&section).replace(".SH OPTIONS", &heading).as_bytes())?;
-    }
-    Ok(())
 }

@@ -1,0 +1,64 @@
+//! The first page of `--help`, and the man page.
+
+use std::io::{self, Write};
+
+use clap::{Command, CommandFactory};
+
+use super::Arguments;
+
+/// The commands, by what a person is trying to do.
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("After an out-of-memory error", &["explain", "record", "fit", "tune", "diff", "shrink"]),
+    ("To learn or teach how allocators work", &["run", "screenshot"]),
+    ("To build or choose an allocator", &["starter", "compare", "plan"]),
+    ("To set up", &["doctor", "completions", "man"]),
+];
+
+/// The parser, with its commands listed in groups. Clap has only one list of them, so that is hidden and these stand in its place.
+pub fn grouped_parser() -> Command {
+    let mut parser = Arguments::command();
+    let heading = *parser.get_styles().get_header();
+    let literal = *parser.get_styles().get_literal();
+    let mut list = String::from("With no command it opens the inspector, on FILE or on the lessons.\n");
+    for (title, names) in GROUPS {
+        list += &format!("\n{heading}{title}:{heading:#}\n");
+        for command in names.iter().filter_map(|name| parser.find_subcommand(name)) {
+            list += &format!(
+                "  {literal}{:<12}{literal:#} {}\n",
+                command.get_name(),
+                command.get_about().unwrap_or_default()
+            );
+        }
+    }
+    parser = parser.override_usage("vramscope [OPTIONS] [FILE]...\n       vramscope COMMAND ...");
+    let template = format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{list}\n{{all-args}}{{after-help}}");
+    parser.mut_subcommands(|command| command.hide(true)).help_template(template)
+}
+
+/// One page, with the options of every subcommand.
+pub fn man_page(out: &mut dyn Write) -> io::Result<()> {
+    let command = Arguments::command();
+    clap_mangen::Man::new(command.clone()).render(out)?;
+    for subcommand in command.get_subcommands().filter(|subcommand| subcommand.get_arguments().next().is_some()) {
+        let mut section = Vec::new();
+        clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut section)?;
+        let heading = format!(".SH \"VRAMSCOPE {}\"", subcommand.get_name().to_uppercase());
+        out.write_all(String::from_utf8_lossy(&section).replace(".SH OPTIONS", &heading).as_bytes())?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_one_group() {
+        let mut listed: Vec<&str> = GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        let parser = Arguments::command();
+        let mut all: Vec<&str> = parser.get_subcommands().map(Command::get_name).collect();
+        listed.sort_unstable();
+        all.sort_unstable();
+        assert_eq!(listed, all);
+    }
+}
