@@ -98,7 +98,9 @@ fn screen() {
             app.picture(200, 50);
         });
         app.seek(steps / 2);
-        for (what, key) in [("a step and its frame", "right"), ("a pick and its frame", "]")] {
+        for (what, key) in
+            [("a step and its frame", "right"), ("a step back and its frame", "left"), ("a pick and its frame", "]")]
+        {
             percentiles(what, || {
                 app.perform(key).unwrap();
                 app.picture(200, 50);

@@ -16,6 +16,8 @@ const FIRST_INTERVAL: u64 = 8192;
 const WORK_PER_STEP: u64 = 256;
 /// Checkpoints of a large heap stand further apart, so that taking them costs no more than the steps between.
 const BYTES_PER_STEP: usize = 1024;
+/// How far back the nearby copy is. It is made only after a replay of over `FIRST_INTERVAL` steps.
+const NEARBY_STEPS: usize = 2048;
 /// The largest heap that is kept as it was before the last step, in blocks and in bytes.
 const MOST_BLOCKS_KEPT: usize = 4096;
 const MOST_BYTES_KEPT: usize = 4 << 20;
@@ -33,6 +35,8 @@ pub struct Lane {
     /// In step order. The first is before any step.
     checkpoints: Vec<Arc<Machine>>,
     interval: u64,
+    /// A little before the last position that took a long replay to reach, so that a step back does not take another.
+    nearby: Option<Arc<Machine>>,
     /// For the chart, once one is asked for at this position.
     order: OnceLock<Arc<BlockOrder>>,
 }
@@ -56,6 +60,7 @@ impl Lane {
             end: start.clone(),
             checkpoints: vec![start],
             interval: FIRST_INTERVAL,
+            nearby: None,
             order: OnceLock::new(),
         };
         lane.run_to_end(&setup.workload.steps, history, progress)?;
@@ -71,6 +76,7 @@ impl Lane {
         let _span = tracing::info_span!("fork", subject = %self.subject, kept).entered();
         let mut lane = self.clone();
         lane.seek(steps, kept);
+        lane.nearby = None;
         lane.checkpoints.retain(|checkpoint| checkpoint.position <= kept);
         lane.run_to_end(steps, self.history.prefix(kept + 1), progress)?;
         Ok(lane)
@@ -131,10 +137,19 @@ impl Lane {
         let previous = position.saturating_sub(1);
         let checkpoint =
             &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.position <= previous) - 1];
+        let checkpoint = self
+            .nearby
+            .as_ref()
+            .filter(|nearby| (checkpoint.position..=previous).contains(&nearby.position))
+            .unwrap_or(checkpoint);
         if !(checkpoint.position..=previous).contains(&self.machine.position) {
             self.machine = Machine::clone(checkpoint);
         }
         self.machine.host.observed = false;
+        if previous - self.machine.position > FIRST_INTERVAL as usize {
+            self.machine.run_to(steps, previous - NEARBY_STEPS);
+            self.nearby = Some(Arc::new(self.machine.clone()));
+        }
         self.machine.run_to(steps, previous);
         self.machine.host.observed = true;
         if position > 0 {
