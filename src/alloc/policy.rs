@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Event, Exchange, Host, Refusal};
+use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream, Workload};
 
@@ -205,6 +206,11 @@ pub trait Policy: ClonePolicy + Send + Sync {
 
     /// Whether it learns of the device's size only by being refused. Its run then holds for any size that would answer alike.
     fn is_blind_to_capacity(&self) -> bool {
+        false
+    }
+
+    /// Takes note that the device has changed its size. Returns whether it can.
+    fn adapt(&mut self, _budget: Budget) -> bool {
         false
     }
 

@@ -68,13 +68,28 @@ impl Lifetimes {
 
 /// The most bytes that the program needs at once, its last failed request included. No allocator does with less.
 pub fn lower_bound(workload: &Workload) -> u64 {
+    greatest_need(workload).bytes
+}
+
+#[derive(Clone, Copy)]
+pub struct Need {
+    pub bytes: u64,
+    pub position: usize,
+}
+
+/// The lower bound, and where it is first reached.
+pub fn greatest_need(workload: &Workload) -> Need {
     let last_oom = workload.last_oom();
     let mut lifetimes = Lifetimes::at_start(workload);
     let mut most = lifetimes.total;
+    let mut position = 0;
     for (index, step) in workload.steps.iter().enumerate() {
         lifetimes.follow(step, |_, _| {});
         let failed = step.request().filter(|_| Some(index) == last_oom).map_or(0, |request| request.size);
-        most = most.max(lifetimes.total + u128::from(failed));
+        if lifetimes.total + u128::from(failed) > most {
+            most = lifetimes.total + u128::from(failed);
+            position = index + 1;
+        }
     }
-    most.try_into().unwrap_or(u64::MAX)
+    Need { bytes: most.try_into().unwrap_or(u64::MAX), position }
 }

@@ -1,6 +1,7 @@
 //! Turns a run into findings. Everything that a report says is decided here, as data, and `report` only words it.
 
 mod advice;
+mod capacity;
 mod compare;
 mod diagnosis;
 mod difference;

@@ -3,20 +3,17 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::lifetimes::lower_bound;
-use super::probes::Probes;
-use super::replay::{check_model, unfaithful};
+use super::capacity::least_capacity;
+use super::lifetimes::{Need, greatest_need};
+use super::replay::{check_model, replay_watched, unfaithful};
 use super::trial::{Prospect, Trial};
 use super::{Cure, Growth, Oom, Replay, Unfaithful, growth};
 use crate::alloc::{ModelCheck, Spec};
-use crate::base::{Cancelled, MIB, Progress};
+use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Setup, Subject, recorded_spec};
+use crate::engine::{Error, Machine, Setup, Subject, recorded_spec};
 use crate::job::Job;
 use crate::workload::Capacity;
-
-/// The capacities that are tried are multiples of this.
-const GRID: u64 = 2 * MIB;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
@@ -112,32 +109,46 @@ impl Tuning {
 
 struct Search<'a> {
     trial: Trial<'a>,
-    lower_bound: u64,
+    need: Need,
 }
 
 pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     let _span = tracing::info_span!("tune").entered();
     let workload = &*setup.workload;
-    let search = Search { trial: Trial::new(setup, progress)?, lower_bound: lower_bound(workload) };
+    let search = Search { trial: Trial::new(setup, progress)?, need: greatest_need(workload) };
     if !workload.has_requests() {
         return Err(Error::NoRequests);
     }
     if workload.evidence.is_dump() {
         return Err(Error::NoHistory);
     }
-    let mut results = search.try_all("Trying each setting", search.trial.singles())?;
-    results.extend(search.try_all("Trying pairs of settings", search.pairs_of_the_best(&results))?);
+    let settings = || -> Result<_, Cancelled> {
+        let mut results = search.try_all("Trying each setting", search.trial.singles())?;
+        results.extend(search.try_all("Trying pairs of settings", search.pairs_of_the_best(&results))?);
+        Ok(results)
+    };
+    let about_the_job = || {
+        let job = Job::of(workload);
+        (growth(workload, &job), later_need(setup, &job))
+    };
+    let (results, ((growth, later_need), model)) =
+        rayon::join(settings, || rayon::join(about_the_job, || check_model(workload)));
+    let mut results = results?;
     results.sort_by_key(Candidate::rank);
 
     let conclusion = match unfaithful(workload, &Progress::default())? {
         Some(why) => Conclusion::CannotTell(why),
         None => search.conclude(&results),
     };
-    let job = Job::of(workload);
-    let (growth, model) = rayon::join(|| growth(workload, &job), || check_model(workload));
-    let later_need = later_need(setup, &job);
-    let Search { trial: Trial { budget, .. }, lower_bound } = search;
-    Ok(Tuning { budget, lower_bound, results, conclusion, growth, later_need, model })
+    Ok(Tuning {
+        budget: search.trial.budget,
+        lower_bound: search.need.bytes,
+        results,
+        conclusion,
+        growth,
+        later_need,
+        model,
+    })
 }
 
 fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
@@ -246,9 +257,12 @@ impl Search<'_> {
     fn candidate(&self, spec: Spec) -> Result<Candidate, Cancelled> {
         let _span = tracing::debug_span!("setting", %spec).entered();
         let trial = &self.trial;
-        let replay = trial.replay(&spec, trial.budget)?;
+        trial.progress.advance(0)?;
+        let mut most_pinned = 0;
+        let watch = |machine: &Machine| most_pinned = most_pinned.max(machine.unreleasable());
+        let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
         let candidate = Candidate {
-            min_capacity: self.min_capacity(&spec, replay.passes())?,
+            min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.need)?,
             needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
             is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),
@@ -258,50 +272,5 @@ impl Search<'_> {
         };
         trial.progress.advance(1)?;
         Ok(candidate)
-    }
-
-    /// Whether a setting passes with this much: under a limit of that size, if the job has one, or else on such a device.
-    fn passes_with(&self, spec: &Spec, probes: &mut Probes, bytes: u64) -> Result<bool, Cancelled> {
-        let own = self.trial.budget;
-        if own.limit.is_some() && own.limit == own.available() {
-            let budget = Budget { limit: Some(bytes), ..Budget::of(own.capacity.max(Some(bytes))) };
-            return Ok(self.trial.replay(spec, budget)?.passes());
-        }
-        self.trial.progress.advance(0)?;
-        Ok(probes.passes(bytes))
-    }
-
-    /// Gallops up from what cannot suffice, then bisects. More memory can hurt, so there may be several boundaries. This
-    /// finds one on the side of the job's own capacity that agrees with whether it `passes` there.
-    fn min_capacity(&self, spec: &Spec, passes: bool) -> Result<Option<u64>, Cancelled> {
-        let Some(mut fails) = self.lower_bound.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
-        let spec = &if self.trial.budget.limit.is_some() { spec.without_limit() } else { spec.clone() };
-        let mut probes = Probes::new(self.trial.workload, spec.clone());
-        let available = self.trial.budget.available();
-        let known_to_pass = available.filter(|_| passes);
-        if let Some(available) = available.filter(|_| !passes) {
-            fails = fails.max(available / GRID);
-        }
-        let mut stride = (fails / 32).max(1);
-        let mut suffices = loop {
-            let cells = fails + stride;
-            match known_to_pass {
-                Some(bytes) if cells.saturating_mul(GRID) >= bytes => break bytes.div_ceil(GRID),
-                _ if cells > Capacity::MOST / GRID => return Ok(None),
-                _ if self.passes_with(spec, &mut probes, cells * GRID)? => break cells,
-                _ => fails = cells,
-            }
-            stride *= 2;
-        };
-        while suffices > fails + 1 {
-            probes.narrow_to(fails * GRID..suffices * GRID);
-            let middle = fails.midpoint(suffices);
-            if self.passes_with(spec, &mut probes, middle * GRID)? {
-                suffices = middle;
-            } else {
-                fails = middle;
-            }
-        }
-        Ok(Some((suffices * GRID).min(known_to_pass.unwrap_or(u64::MAX))))
     }
 }

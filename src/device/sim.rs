@@ -133,9 +133,7 @@ impl Sim {
         self.alike.clone()
     }
 
-    /// Goes on as a device of another size, which must be one of those.
     pub fn resize(&mut self, capacity: u64) {
-        debug_assert!(self.alike.contains(&capacity));
         self.budget = Budget::of(Some(capacity));
     }
 

@@ -100,6 +100,12 @@ impl Machine {
         self.silent()
     }
 
+    /// Goes on with a device of another size, if its policy can.
+    pub fn resize(&mut self, capacity: u64) -> bool {
+        self.host.device.resize(capacity);
+        self.policy.adapt(self.host.device.budget())
+    }
+
     /// Takes steps until `position` of them are behind it.
     pub fn run_to(&mut self, steps: &[Step], position: usize) {
         while self.position < position {
@@ -266,6 +272,12 @@ impl Machine {
     #[inline]
     pub fn reserved(&self) -> u64 {
         self.host.device.reserved()
+    }
+
+    /// Reserved, in segments that are not wholly free.
+    #[inline]
+    pub fn unreleasable(&self) -> u64 {
+        self.reserved().saturating_sub(self.heap().idle_bytes())
     }
 
     /// Reserved, and neither busy nor stranded.

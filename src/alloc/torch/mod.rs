@@ -19,6 +19,7 @@ use recorded::Tracker;
 use settings::{NewSegment, Range, Rounded, SMALL_REQUEST, Settings, Splitting};
 
 use super::{Choice, Cut, Event, Framework, Host, Kind, ModelCheck, Obstacle, Policy, Reclaim, Refusal};
+use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
 
@@ -89,12 +90,9 @@ struct Torch {
 
 impl Torch {
     fn new(host: &mut Host, settings: Settings) -> Self {
-        let budget = host.device.budget();
-        let limit = settings.memory_fraction.map(|fraction| (fraction * budget.total() as f64) as u64);
-        let limit = [limit, budget.limit].into_iter().flatten().min();
         let mut torch = Self {
             settings,
-            limit,
+            limit: None,
             bins: IndexSet::default(),
             clock: 0,
             pending: PendingFrees::default(),
@@ -104,6 +102,7 @@ impl Torch {
             has_stale_pages: false,
             tracker: Tracker::default(),
         };
+        torch.adapt(host.device.budget());
         for small in [true, false] {
             torch.bin(host, BinKey { pool: Pool(0), stream: Stream(0), small });
         }
@@ -398,6 +397,12 @@ impl Policy for Torch {
 
     fn is_blind_to_capacity(&self) -> bool {
         self.limit.is_none() && !self.settings.gives_up && !self.settings.expandable
+    }
+
+    fn adapt(&mut self, budget: Budget) -> bool {
+        let own = self.settings.memory_fraction.map(|fraction| (fraction * budget.total() as f64) as u64);
+        self.limit = [own, budget.limit].into_iter().flatten().min();
+        true
     }
 
     fn maps_pages(&self) -> bool {
