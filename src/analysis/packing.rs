@@ -121,7 +121,8 @@ struct Survey {
     held: FastMap<Option<u32>, usize>,
     /// The tiles before this one had all ended at the last reset.
     first_since_reset: usize,
-    repairs: u64,
+    /// The bytes that the buffers of the open and pending tiles asked for.
+    requested: u64,
     has_failures: bool,
 }
 
@@ -152,6 +153,7 @@ impl Survey {
         let Some(tenant) = block.tenant else { return };
         let patch = Patch { from: now, to: self.never, low: 0, size: block.size };
         self.tiles.push(Tile { patch, tenant, address: block.address, strip });
+        self.requested += tenant.requested;
         let open = Open { tile: self.tiles.len() - 1, block: id };
         if block.state == State::Pending {
             self.pending.push(open);
@@ -170,9 +172,7 @@ impl Survey {
             self.first_since_reset = self.tiles.len();
         }
         if machine.heap().count(State::Pending) < self.pending.len() {
-            let mut pending = std::mem::take(&mut self.pending);
-            pending.retain(|&open| !self.end_if_gone(machine, open));
-            self.pending = pending;
+            self.see_pending(machine);
         }
         let asked = step.request().map(|request| machine.heap().buffer(request.buffer));
         if let Some(block) =
@@ -180,9 +180,9 @@ impl Survey {
         {
             self.see_block(machine, block);
         }
-        // The repair of a file that contradicts itself can end any buffer.
-        let repairs = machine.model_check().map_or(0, |check| check.repairs);
-        if std::mem::replace(&mut self.repairs, repairs) < repairs {
+        // In a file that contradicts itself, a step can end buffers that it does not name.
+        if self.requested > machine.heap().requested_bytes() {
+            self.see_pending(machine);
             for buffer in 0..self.open.len() {
                 self.see_buffer(machine, buffer);
             }
@@ -201,6 +201,12 @@ impl Survey {
         }
     }
 
+    fn see_pending(&mut self, machine: &Machine) {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.retain(|&open| !self.end_if_gone(machine, open));
+        self.pending = pending;
+    }
+
     fn see_buffer(&mut self, machine: &Machine, buffer: usize) {
         let Some(open) = self.open.get(buffer).copied().flatten() else { return };
         if self.end_if_gone(machine, open) {
@@ -215,6 +221,7 @@ impl Survey {
         let is_gone = machine.heap()[open.block].tenant != Some(tile.tenant);
         if is_gone {
             tile.patch.to = machine.position as u32;
+            self.requested -= tile.tenant.requested;
         }
         is_gone
     }
