@@ -67,7 +67,7 @@ impl<'a> Probes<'a> {
         });
     }
 
-    /// If it fails, a suggestion is looked for only below `enough`.
+    /// If it fails, its suggestion is at most `enough`.
     pub fn run(&mut self, capacity: u64, enough: u64) -> Probe {
         let _span = tracing::trace_span!("replay", spec = %self.subject, capacity).entered();
         let Some(mut runner) = self.resume(capacity) else { return Probe { passes: false, suggestion: None } };
@@ -108,7 +108,10 @@ impl<'a> Probes<'a> {
             let ceiling = machine.policy().limit().unwrap_or(capacity).min(capacity);
             let lacking =
                 machine.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
-            capacity = capacity.checked_add(lacking).filter(|&raised| raised < enough.min(Capacity::MOST))?;
+            capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MOST)?;
+            if capacity >= enough {
+                return Some(enough);
+            }
             if !machine.resize(capacity) {
                 break;
             }
