@@ -447,7 +447,7 @@ fn sizing(rule: Sizing) -> String {
         Sizing::Commit => " for the plan".into(),
         Sizing::SmallPool => ": the size for requests up to 1 MiB".into(),
         Sizing::LargePool => ": the size for requests between 1 and 10 MiB".into(),
-        Sizing::RoundedRequest => ": the request, rounded up to a multiple of 2 MiB".into(),
+        Sizing::RoundedRequest => ": the request, in steps of 2 MiB".into(),
         Sizing::Pages => " of pages".into(),
         Sizing::Scratch => " as the stream's scratch".into(),
         Sizing::Recorded => String::new(),
