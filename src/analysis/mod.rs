@@ -44,7 +44,7 @@ pub use message::{CardPart, Certainty, MessageVerdict, NextStep, Reading, leadin
 pub use moment::{Moment, Reserved};
 pub use oom::{Cause, IdleBin, Oom, PoolClue};
 pub use overhead::Overhead;
-pub use packing::{Packing, Patch, Tile, packing};
+pub use packing::{Packing, Patch, Section, Tile, packing};
 pub use parting::{Deed, Parting, partings};
 pub use planning::{Feasibility, Planning, Rival, plan};
 pub use provenance::{Handover, handovers};

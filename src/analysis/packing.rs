@@ -65,15 +65,19 @@ impl Packing {
         Some(first + namesakes.position(|tile| tile.tenant.buffer == tenant.buffer)?)
     }
 
-    pub fn section(&self, position: usize) -> Section {
-        let mut used = 0;
-        let mut top = 0;
-        for patch in self.tiles.iter().map(|tile| &tile.patch).filter(|patch| patch.is_live_at(position)) {
-            used += patch.size;
-            top = top.max(patch.low + patch.size);
-        }
-        let held = self.strips.iter().filter(|strip| strip.is_live_at(position)).map(|strip| strip.size).sum();
-        Section { used, gaps: if self.strips.len() == 1 { top } else { held }.saturating_sub(used) }
+    /// `machine` is of the same subject. Its heap has the answer, which spares a frame a pass over every tile.
+    pub fn section(&self, machine: &Machine) -> Section {
+        let heap = machine.heap();
+        let used = heap.busy_bytes();
+        let held = match (&self.strips[..], self.tiles.first()) {
+            ([_], Some(tile)) => {
+                heap.highest_busy_end().map_or(0, |end| (end + tile.patch.low).saturating_sub(tile.address))
+            }
+            (strips, _) => {
+                strips.iter().filter(|strip| strip.is_live_at(machine.position)).map(|strip| strip.size).sum()
+            }
+        };
+        Section { used, gaps: held.saturating_sub(used) }
     }
 }
 

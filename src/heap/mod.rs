@@ -190,6 +190,12 @@ impl Heap {
         self.bytes(State::Used) + self.bytes(State::Pending)
     }
 
+    pub fn highest_busy_end(&self) -> Option<u64> {
+        let backwards = |segment: SegmentId| std::iter::successors(Some(self[segment].last), |&block| self[block].prev);
+        let highest = self.segments().rev().flat_map(backwards).find(|&block| self[block].state.is_busy())?;
+        Some(self[highest].end())
+    }
+
     /// Roughly the host memory that a copy takes.
     pub fn footprint(&self) -> usize {
         size_of_val(&*self.blocks)

@@ -1,5 +1,7 @@
 //! The time axis of a packing: a file's own time if it has one, and else the position.
 
+use std::ops::Range;
+
 use crate::workload::Workload;
 
 #[derive(Clone, Default)]
@@ -34,6 +36,11 @@ impl Clock {
     #[inline]
     pub fn time(&self, position: usize) -> f64 {
         self.times.get(position).copied().unwrap_or(position as f64)
+    }
+
+    /// Those that have a time.
+    pub fn positions(&self) -> Range<usize> {
+        0..self.steps + 2
     }
 
     pub fn end(&self) -> f64 {

@@ -18,7 +18,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use window::{Window, Zoom};
 
 use super::{Canvas, Caption, legend_entry};
-use crate::analysis::Packing;
+use crate::analysis::{Packing, Section};
 use crate::base::{Bytes, Count};
 use crate::report::{percent, role_name};
 use crate::tui::draw::{Paint, Styled, after, below, role_paint, row, width_of};
@@ -60,7 +60,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         Picture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
         times(canvas, line(plot.bottom()), &window);
         if rows_below > 1 {
-            canvas.line(line(plot.bottom() + 1), &at_cursor(canvas, session, packing));
+            canvas
+                .line(line(plot.bottom() + 1), &at_cursor(canvas, packing.section(&session.run().lanes[lane].machine)));
         }
     }
     caption(canvas, session, &packings)
@@ -144,8 +145,7 @@ fn times(canvas: &mut Canvas, area: Rect, window: &Window) {
     }
 }
 
-fn at_cursor(canvas: &Canvas, session: &Session, packing: &Packing) -> Vec<Styled> {
-    let section = packing.section(session.run().position());
+fn at_cursor(canvas: &Canvas, section: Section) -> Vec<Styled> {
     vec![
         canvas.dim("now "),
         Styled::plain(Bytes(section.used)),

@@ -36,7 +36,7 @@ impl Picture<'_> {
         for column in 0..columns {
             self.column(canvas, &raster, column, column as f64 == cursor);
         }
-        for &index in &raster.shown {
+        for &index in &raster.tall {
             self.label(canvas, index, columns);
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::window::{LEVELS, Window};
-use crate::analysis::Packing;
+use crate::analysis::{Packing, Tile};
 
 /// Up to this many, a tile that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
 const MOST_DOTTED: usize = 2000;
@@ -34,26 +34,20 @@ pub struct Raster {
     levels: usize,
     /// Column by column, each from the bottom.
     spots: Vec<Spot>,
-    /// The tiles that show.
-    pub shown: Vec<usize>,
+    /// The tiles that show, and are high enough for a label.
+    pub tall: Vec<usize>,
 }
 
 impl Raster {
     /// Only what has begun by `last_position` is drawn. The `picked` tile always shows.
     pub fn of(packing: &Packing, window: &Window, last_position: usize, picked: Option<usize>) -> Self {
         let levels = window.rows * LEVELS;
-        let mut raster = Self { levels, spots: vec![Spot::Outside; window.columns * levels], shown: Vec::new() };
+        let mut raster = Self { levels, spots: vec![Spot::Outside; window.columns * levels], tall: Vec::new() };
         let begun = packing.tiles.partition_point(|tile| tile.patch.from as usize <= last_position);
         for strip in &packing.strips {
             raster.fill(window.columns_of(strip), window.levels_of(strip), Spot::Gap);
         }
-        for (index, tile) in packing.tiles[..begun].iter().enumerate() {
-            let columns = window.columns_of(&tile.patch);
-            if !columns.is_empty() {
-                raster.fill(columns, window.levels_of(&tile.patch), Spot::Tile(index as u32));
-                raster.shown.push(index);
-            }
-        }
+        raster.lay(&packing.tiles[..begun], window);
         let dotted = if begun <= MOST_DOTTED { 0..begun } else { 0..0 };
         for index in dotted.chain(picked) {
             let patch = &packing.tiles[index].patch;
@@ -66,6 +60,24 @@ impl Raster {
             raster.fill(columns, levels, Spot::Clash);
         }
         raster
+    }
+
+    /// Tiles come in order of their beginnings, so one comparison passes over each that ends before the next middle.
+    fn lay(&mut self, tiles: &[Tile], window: &Window) {
+        let mut next = 0;
+        for column in 0..window.columns {
+            let past_middle = window.first_position_past(column);
+            while let Some(Tile { patch, .. }) = tiles.get(next).filter(|tile| tile.patch.from < past_middle) {
+                let levels = if patch.to < past_middle { 0..0 } else { window.levels_of(patch) };
+                if levels.len() >= LEVELS {
+                    self.tall.push(next);
+                }
+                if !levels.is_empty() {
+                    self.fill(window.columns_of(patch), levels, Spot::Tile(next as u32));
+                }
+                next += 1;
+            }
+        }
     }
 
     fn fill(&mut self, columns: Range<usize>, levels: Range<usize>, spot: Spot) {

@@ -69,6 +69,20 @@ impl<'a> Window<'a> {
         (self.clock.time(position) - self.start) * self.columns_per_time
     }
 
+    /// The first position that lies past the middle of a column.
+    pub fn first_position_past(&self, column: usize) -> u32 {
+        let mut unsure = self.clock.positions();
+        while !unsure.is_empty() {
+            let position = unsure.start.midpoint(unsure.end);
+            if self.column_of(position) < column as f64 + 0.5 {
+                unsure.start = position + 1;
+            } else {
+                unsure.end = position;
+            }
+        }
+        unsure.start as u32
+    }
+
     pub fn time_at(&self, column: f64) -> f64 {
         self.start + column / self.columns_per_time
     }
