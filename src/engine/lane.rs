@@ -18,6 +18,8 @@ const WORK_PER_STEP: u64 = 256;
 const BYTES_PER_STEP: usize = 1024;
 /// How far back the nearby copy is. It is made only after a replay of over `FIRST_INTERVAL` steps.
 const NEARBY_STEPS: usize = 2048;
+/// A seek fetches the blocks of this many steps at once.
+const WARMED_STEPS: usize = 128;
 /// The largest heap that is kept as it was before the last step, in blocks and in bytes.
 const MOST_BLOCKS_KEPT: usize = 4096;
 const MOST_BYTES_KEPT: usize = 4 << 20;
@@ -43,6 +45,14 @@ pub struct Lane {
 
 fn effort(machine: &Machine) -> u64 {
     machine.position as u64 + machine.host.device.work() / WORK_PER_STEP
+}
+
+/// Replays up to `position` on a fresh copy, of which little is in the processor's cache.
+fn catch_up(machine: &mut Machine, steps: &[Step], position: usize) {
+    for batch in steps[machine.position..position].chunks(WARMED_STEPS) {
+        machine.heap().warm(batch.iter().filter_map(Step::freed));
+        machine.run_to(steps, machine.position + batch.len());
+    }
 }
 
 impl Lane {
@@ -147,10 +157,10 @@ impl Lane {
         }
         self.machine.host.observed = false;
         if previous - self.machine.position > FIRST_INTERVAL as usize {
-            self.machine.run_to(steps, previous - NEARBY_STEPS);
+            catch_up(&mut self.machine, steps, previous - NEARBY_STEPS);
             self.nearby = Some(Arc::new(self.machine.clone()));
         }
-        self.machine.run_to(steps, previous);
+        catch_up(&mut self.machine, steps, previous);
         self.machine.host.observed = true;
         if position > 0 {
             if self.has_small_heap() {

@@ -1,5 +1,7 @@
 //! Which buffer lives in which block.
 
+use std::hint::black_box;
+
 use super::{BlockId, Buffer, Heap, Life, Origin, State, Tenant};
 use crate::workload::{Birth, BufferId, Request};
 
@@ -29,6 +31,17 @@ impl Heap {
     #[inline]
     pub fn buffer(&self, id: BufferId) -> Buffer {
         self.buffers.table.get(id.index()).copied().unwrap_or_default()
+    }
+
+    /// Brings these buffers' blocks and their neighbours into the cache. In a large heap a free waits for three misses in a
+    /// row, and here those of many buffers overlap.
+    pub fn warm(&self, buffers: impl Iterator<Item = BufferId>) {
+        let blocks: Vec<BlockId> = buffers.filter_map(|buffer| self.buffer(buffer).block).collect();
+        let links: Vec<[BlockId; 2]> =
+            blocks.iter().map(|&id| [self[id].prev.unwrap_or(id), self[id].next.unwrap_or(id)]).collect();
+        for &id in blocks.iter().chain(links.as_flattened()) {
+            black_box((self[id].address, self[id].state, self[id].tenant.is_some()));
+        }
     }
 
     /// The bytes that the buffers in busy blocks asked for.
