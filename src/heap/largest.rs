@@ -51,3 +51,29 @@ impl Heap {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::heap::{Backing, BinId, BlockId, Heap};
+
+    #[test]
+    fn the_largest_of_many_bins_is_the_largest_block_filed() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut heap = Heap::default();
+        let mut filed: Vec<BlockId> = Vec::new();
+        for round in 0..3000 {
+            if round % 20 == 0 {
+                heap.add_bin();
+            }
+            if !filed.is_empty() && random.bool() {
+                heap.unfile(filed.swap_remove(random.usize(..filed.len())));
+            } else {
+                let address = u64::from(round) << 20;
+                let block = heap.add_segment(round, address, random.u64(1..1 << 20), Backing::Whole);
+                heap.file(block, BinId::new(random.usize(..heap.bins().len())), address);
+                filed.push(block);
+            }
+            assert_eq!(heap.largest_filed(), filed.iter().map(|&block| heap[block].size).max().unwrap_or(0));
+        }
+    }
+}

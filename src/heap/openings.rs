@@ -99,3 +99,42 @@ impl Heap {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::base::{GIB, MIB};
+    use crate::engine::Setup;
+    use crate::workload::{BufferId, Request, Step, Stream, Workload};
+
+    #[test]
+    fn the_index_finds_the_opening_that_a_look_at_every_hole_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let allocators = vec!["torch,expandable_segments:True".into()];
+        let mut workload = Workload { allocators, capacity: Some(200 * GIB), ..Workload::default() };
+        let mut live: Vec<BufferId> = Vec::new();
+        for round in 0..3000 {
+            if round % 50 == 49 {
+                workload.steps.push(Step::EmptyCache);
+            } else if round > 600 && random.bool() {
+                workload.steps.push(Step::Free(live.swap_remove(random.usize(..live.len()))));
+            } else {
+                let buffer = BufferId::new(workload.buffers.intern(&format!("b{round}")));
+                let request = Request::new(buffer, random.u64(2..200) * MIB);
+                workload.steps.push(Step::Alloc(Request { stream: Stream(random.bool().into()), ..request }));
+                live.push(buffer);
+            }
+        }
+        let setup = Setup::as_written(workload);
+        let mut machine = setup.start(setup.first()).unwrap();
+        while machine.position < setup.workload.steps.len() {
+            machine.step(&setup.workload.steps);
+            let heap = &mut machine.host.heap;
+            for bin in heap.bins() {
+                let size = random.u64(2..600) * MIB;
+                let plain = heap.search_holes(heap.unmapped_blocks(), bin, size).ok();
+                assert_eq!(heap.lowest_opening(bin, size), plain, "after {} steps", machine.position);
+            }
+        }
+        assert!(machine.heap().longest_openings.is_some());
+    }
+}
