@@ -1,5 +1,7 @@
 //! The text of `compare`, and the words for a replay that `tune` shares.
 
+use indexmap::IndexMap;
+
 use super::caveats::unfaithful;
 use super::diagnosis::pool_name;
 use super::{Passage, Tone, caveats, percent, place, spaced, step_name};
@@ -134,24 +136,38 @@ fn overheads(found: &Comparison) -> Vec<Passage> {
     passages
 }
 
+/// Allocators that part from the first at the same step, and in the same way, share a sentence.
 fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
     let [first, others @ ..] = &found.results[..] else { return Vec::new() };
-    let mut passages = Vec::new();
+    let first_name = &first.replay.allocator;
+    let mut names_by_parting: IndexMap<Option<String>, Vec<&str>> = IndexMap::new();
     for other in others.iter().filter(|other| first.replay.error.is_none() && other.replay.error.is_none()) {
-        let (own_name, first_name) = (&other.replay.allocator, &first.replay.allocator);
-        passages.push(Tone::Plain.says(match &other.parting {
-            None => format!("{own_name} puts every block where {first_name} does."),
-            Some(Parting { step, first, own }) => format!(
-                "{own_name} diverges from {first_name} at {} {}, {}: it {}. The other {}.",
-                workload.step_noun(),
-                Count(*step as u64 + 1),
-                step_name(workload, *step),
-                deed(*own, *first),
-                deed(*first, *own)
-            ),
-        }));
+        let parting = other.parting.as_ref().map(|parting| parting_at(parting, workload));
+        names_by_parting.entry(parting).or_default().push(&other.replay.allocator);
+    }
+    let mut passages = Vec::new();
+    for (parting, names) in names_by_parting {
+        let mut text = match parting {
+            None => format!("{} puts every block where {first_name} does.", names[0]),
+            Some(parting) => format!("{} diverges from {first_name} at {parting}", names[0]),
+        };
+        if names.len() > 1 {
+            text += &format!(" The same goes for {}.", names[1..].join("; "));
+        }
+        passages.push(Tone::Plain.says(text));
     }
     passages
+}
+
+fn parting_at(Parting { step, first, own }: &Parting, workload: &Workload) -> String {
+    format!(
+        "{} {}, {}: it {}. The other {}.",
+        workload.step_noun(),
+        Count(*step as u64 + 1),
+        step_name(workload, *step),
+        deed(*own, *first),
+        deed(*first, *own)
+    )
 }
 
 fn deed(deed: Deed, other: Deed) -> String {
