@@ -44,7 +44,9 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
     let mut messages = gpus[0].evidence.messages().to_vec();
     messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
     let message_json = || report::json::messages(&messages, &gpus[0]).into_iter().map(AnyDevice::WithMessages);
-    if gpus[0].evidence.is_summary() && at.is_none() && choices.subjects.is_empty() && choices.capacity.is_none() {
+    let wants_heap =
+        at.is_some() || !choices.subjects.is_empty() || choices.capacity.is_some() || choices.dump.is_some();
+    if gpus[0].evidence.is_summary() && !wants_heap {
         ensure!(!messages.is_empty(), "{}: no message names that GPU", input.name());
         let text = || report::message::messages(&messages, &gpus[0]);
         return Ok(show(*format, text, || Devices { devices: message_json().collect() })?);

@@ -1,10 +1,13 @@
 //! The first page of `--help`, and the man page.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use clap::{Command, CommandFactory};
 
 use super::Arguments;
+use crate::base::nearest;
+use crate::format::built_in_names;
 
 /// The commands, by what a person is trying to do.
 const GROUPS: [(&str, &[&str]); 4] = [
@@ -35,6 +38,14 @@ pub fn grouped_parser() -> Command {
     parser.mut_subcommands(|command| command.hide(true)).help_template(template)
 }
 
+/// A first word that is no command is taken as a file, so the parser cannot catch a slip.
+pub fn mistyped_command(file: &Path) -> Option<&'static str> {
+    let word = file.to_str().filter(|word| !file.exists() && word.chars().all(char::is_alphabetic))?;
+    let commands = || GROUPS.iter().flat_map(|(_, names)| names.iter().copied());
+    let meant = nearest(word, commands().chain(built_in_names()))?;
+    commands().find(|&command| command == meant)
+}
+
 /// One page, with the options of every subcommand.
 pub fn man_page(out: &mut dyn Write) -> io::Result<()> {
     let command = Arguments::command();
@@ -51,6 +62,15 @@ pub fn man_page(out: &mut dyn Write) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slip_of_a_command_is_caught_and_a_built_in_name_is_not() {
+        assert_eq!(mistyped_command("explian".as_ref()), Some("explain"));
+        assert_eq!(mistyped_command("tune.pickle".as_ref()), None);
+        for name in built_in_names() {
+            assert_eq!(mistyped_command(name.as_ref()), None, "{name}");
+        }
+    }
 
     #[test]
     fn every_command_is_in_one_group() {

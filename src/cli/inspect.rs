@@ -8,10 +8,12 @@ use anyhow::{Result, anyhow, bail};
 use ratatui::layout::Size;
 
 use super::input::{FILE_HELP, SetupFlags};
+use super::output::remark;
 use super::run::take_card;
 use crate::base::{count_of, parse_seconds};
 use crate::engine::{DeviceChoice, Setup};
 use crate::record::Detached;
+use crate::report::Tone;
 use crate::tui::{self, Exit, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
@@ -114,6 +116,11 @@ impl Shared {
 
 pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<()> {
     shared.check()?;
+    if let Some(file) = &shared.file
+        && let Some(command) = super::help::mistyped_command(file)
+    {
+        bail!("{}: there is no such file or command; did you mean `vramscope {command}`?", file.display());
+    }
     if *device == DeviceChoice::Cuda {
         // Better an error now than a warning on the screen.
         take_card(*device, &Setup::as_written(Workload::sandbox()))?;
@@ -151,6 +158,9 @@ pub fn follow(job: Detached) -> Result<Exit> {
 
 pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {
     shared.check()?;
+    if animate.is_some() && *format == Format::Text {
+        remark(&[Tone::Warning.says("vramscope: --animate does nothing without --format svg.")]);
+    }
     let mut inspector =
         shared.opened(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
     if let (Some(at), Some(run)) = (*at, inspector.run()) {

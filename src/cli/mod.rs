@@ -42,7 +42,7 @@ Examples:
   vramscope tune oom.pickle                          the setting that cures it
   vramscope fit --values 2,4 -- python train.py {}   the largest batch that fits
   vramscope oom.pickle                               step through it
-  vramscope explain mock-oom                         the same on a built-in snapshot, from a mock driver
+  vramscope explain mock-oom                         try it on a snapshot from a mock driver
 
 Exit status: 0 done (an OOM is a result), 1 error, 2 bad usage, 3 a check failed.";
 
