@@ -2,8 +2,9 @@
 
 use super::{BinId, Heap, SizeIndex};
 
-/// With no more bins than this, they are all looked at.
-const FEW_BINS: usize = 32;
+/// With no more bins than this, they are all looked at. Keeping the tree doubles the cost of a step, so an allocator with a bin
+/// for each bit length of a size must stay below it.
+const FEW_BINS: usize = u64::BITS as usize + 1;
 
 /// A binary tree in which node `n` has the greater of nodes `2n` and `2n + 1`. The second half is the bins. Empty for few bins.
 #[derive(Clone, Default)]
