@@ -148,6 +148,12 @@ fn how_it_was_pasted_changes_nothing() {
 }
 
 #[test]
+fn no_break_spaces_are_spaces() {
+    let message = "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 33554432 bytes.";
+    assert_eq!(only(message.replace(' ', "\u{a0}"))["request"], 32 * MIB);
+}
+
+#[test]
 fn ranks_that_fail_alike_are_one_oom() {
     let alike = (0..4).map(|rank| format!("[rank{rank}]: {}\n", full().replace("GPU 0", &format!("GPU {rank}"))));
     let log = alike.collect::<String>() + &format!("[rank4]: {}\n", message(2.0, 0.5, "", 14.0, 0.25));

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 use memchr::{memchr_iter, memchr2, memrchr2};
 
 use super::messages::Messages;
@@ -15,6 +15,7 @@ const STRIDE: usize = 1 << 20;
 /// What is further from a clue than this is taken as another line, as after a progress bar.
 const LONGEST_PREFIX: usize = 600;
 const LONGEST_DUMP_LINE: usize = 1000;
+const NO_BREAK_SPACE: &str = "\u{a0}";
 /// The lines of dumps that are kept. Past it, the oldest go.
 pub const MOST_DUMP_BYTES: usize = 24 << 20;
 
@@ -55,6 +56,18 @@ impl Window {
         self.lines + 1
     }
 
+    /// Text that is copied from a web page or a chat has no-break spaces, which would hide the clues.
+    fn make_spaces_plain(&mut self, from: usize) {
+        let rest = self.bytes.split_off(from);
+        let mut copied = 0;
+        for at in memmem::find_iter(&rest, NO_BREAK_SPACE) {
+            self.bytes.extend_from_slice(&rest[copied..at]);
+            self.bytes.push(b' ');
+            copied = at + NO_BREAK_SPACE.len();
+        }
+        self.bytes.extend_from_slice(&rest[copied..]);
+    }
+
     fn forget(&mut self, count: usize) {
         self.line_number(count);
         self.bytes.drain(..count);
@@ -80,6 +93,7 @@ pub fn scan(mut log: impl Read) -> io::Result<Scan> {
     let mut searched = 0;
     loop {
         let is_last = (&mut log).take(STRIDE as u64).read_to_end(&mut window.bytes)? < STRIDE;
+        window.make_spaces_plain(searched);
         let end = if is_last { window.bytes.len() } else { window.bytes.len() - AHEAD };
         for at in find_all(&dump_clues, &window.bytes, searched, end) {
             scan.take_dump_line(&mut window, at);
