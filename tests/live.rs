@@ -79,6 +79,16 @@ fn a_file_can_be_cut_at_any_byte_and_a_rerun_keeps_its_oom() {
 }
 
 #[test]
+fn lines_that_end_in_cr_alone_are_not_taken_for_an_empty_run() {
+    let desk = Desk::new();
+    let job = running_job(1024, &[vec![("segment_alloc", 0, 20), ("alloc", 0, 20)]]);
+    desk.write("cr.live", job.replace('\n', "\r"));
+    assert!(desk.run("explain cr.live").err.contains("end in CR alone"));
+    desk.write("crlf.live", job.replace('\n', "\r\n"));
+    assert_eq!(explained(&desk, "crlf.live")["peak"]["requested"], 20 << 20);
+}
+
+#[test]
 fn a_live_file_that_cannot_be_written_does_the_job_no_harm() {
     let desk = desk_with_python();
     desk.write(

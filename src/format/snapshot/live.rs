@@ -91,6 +91,9 @@ pub fn read(source: impl Read) -> Result<Vec<Workload>, Fault> {
         text.clear();
         source.read_until(b'\n', &mut text)?;
         if !text.ends_with(b"\n") {
+            if text.trim_ascii_end().contains(&b'\r') {
+                return Err(Fault::new("the lines of this live file end in CR alone; save it with LF line ends"));
+            }
             break;
         }
         if text.trim_ascii().is_empty() {
