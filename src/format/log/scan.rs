@@ -58,7 +58,8 @@ impl Window {
 
     /// Text that is copied from a web page or a chat has no-break spaces, which would hide the clues.
     fn make_spaces_plain(&mut self, from: usize) {
-        let rest = self.bytes.split_off(from);
+        let Some(first) = memmem::find(&self.bytes[from..], NO_BREAK_SPACE.as_bytes()) else { return };
+        let rest = self.bytes.split_off(from + first);
         let mut copied = 0;
         for at in memmem::find_iter(&rest, NO_BREAK_SPACE) {
             self.bytes.extend_from_slice(&rest[copied..at]);
