@@ -138,3 +138,14 @@ fn the_log_times_each_stage_down_to_the_level_asked_for() {
     };
     assert_eq!(["warn", "info", "debug", "trace"].map(timed), [0, 2, 3, 4]);
 }
+
+#[test]
+fn a_history_that_cannot_be_followed_is_not_taken_for_an_unused_gpu() {
+    let desk = Desk::new();
+    let event = |action: &str| format!(r#"{{"action": "{action}", "addr": 4096, "size": 512, "pool_id": [0, 0]}}"#);
+    // The segment is gone at the dump, and no event says so.
+    let events = ["segment_alloc", "alloc", "free_requested", "free_completed"].map(event).join(",");
+    desk.write("s.json", format!(r#"{{"segments": [], "device_traces": [[{events}]]}}"#));
+    let report = desk.run("explain s.json").succeeded().out;
+    assert!(report.contains("no `segment_free` events") && report.contains("no usable history"), "{report}");
+}

@@ -17,9 +17,10 @@ pub fn missing_history(workload: &Workload) -> Vec<Passage> {
     if !workload.evidence.is_state() || code.is_empty() {
         return Vec::new();
     }
-    let mut passages = vec![Tone::Good.says(
-        "The file has no history. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:",
-    )];
+    let history = if workload.evidence.has_passed_over() { "usable history" } else { "history" };
+    let mut passages = vec![Tone::Good.says(format!(
+        "The file has no {history}. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"
+    ))];
     passages.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
     passages
 }

@@ -76,7 +76,7 @@ impl Evidence {
     /// Whether it is of a process that never put anything on a GPU.
     pub fn is_blank(&self) -> bool {
         match self {
-            Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty(),
+            Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty() && !state.has_passed_over,
             Self::Script | Self::Lifetimes(_) | Self::Trace(_) | Self::Summary(_) => false,
         }
     }
@@ -140,6 +140,10 @@ impl Evidence {
 
     pub fn changes_settings(&self) -> bool {
         self.recording().is_some_and(|recording| recording.changes_settings)
+    }
+
+    pub fn has_passed_over(&self) -> bool {
+        self.recording().is_some_and(|recording| recording.has_passed_over)
     }
 
     pub fn pools(&self) -> Option<&Pools> {

@@ -115,6 +115,8 @@ pub struct Recording {
     pub at_dump: Totals,
     /// How many events the file has.
     pub events: usize,
+    /// Whether some of those could not be used, so that what is left may show less than the program did.
+    pub has_passed_over: bool,
     /// The index of each `oom` event, in order.
     pub ooms: Vec<usize>,
     pub peak_reserved: u64,

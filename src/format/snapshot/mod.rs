@@ -72,6 +72,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
             gpu,
             version: Some(version),
             events: steps.len(),
+            has_passed_over: steps.iter().filter_map(Step::record).any(|record| record.action == Action::PassedOver),
             at_dump: dump.totals,
             pools: process::pools(&values, top, version, &dump, &steps),
             process,
