@@ -115,7 +115,7 @@ pub struct Recording {
     pub at_dump: Totals,
     /// How many events the file has.
     pub events: usize,
-    /// Whether some of those could not be used, so that what is left may show less than the program did.
+    /// For a state: whether the file has events that could not be used.
     pub has_passed_over: bool,
     /// The index of each `oom` event, in order.
     pub ooms: Vec<usize>,

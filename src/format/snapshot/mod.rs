@@ -72,7 +72,6 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
             gpu,
             version: Some(version),
             events: steps.len(),
-            has_passed_over: steps.iter().filter_map(Step::record).any(|record| record.action == Action::PassedOver),
             at_dump: dump.totals,
             pools: process::pools(&values, top, version, &dump, &steps),
             process,
@@ -87,6 +86,8 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
         let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
         let is_history = |record: &Record| record.action == Action::Alloc || record.action.frees();
         let has_history = steps.iter().filter_map(Step::record).any(is_history);
+        recording.has_passed_over =
+            !has_history && steps.iter().filter_map(Step::record).any(|record| record.action == Action::PassedOver);
         let recording = Arc::new(recording);
         workloads.push(Workload {
             capacity,
