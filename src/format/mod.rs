@@ -1,5 +1,6 @@
 //! One reader for each kind of file, and the scenario writer. A file's kind is told by its content.
 
+mod ahead;
 mod archive;
 mod builtin;
 mod log;

@@ -22,6 +22,7 @@ use segments::Dump;
 use values::{Value, Values};
 
 use super::Fault;
+use super::ahead::read_ahead;
 use crate::workload::{Action, Evidence, Names, Record, Recording, Step, Workload};
 
 const OVERSHARED: &str = "it names the same segments or events over and over, which no snapshot does";
@@ -36,7 +37,7 @@ pub fn has_own_key(head: &[u8]) -> bool {
 
 pub fn read_pickle(source: impl Read) -> Result<Vec<Workload>, Fault> {
     let mut values = Values::default();
-    pickle::read(source, &mut values).and_then(|top| interpret(values, top))
+    read_ahead(source, |bytes| pickle::read(bytes, &mut values)).and_then(|top| interpret(values, top))
 }
 
 pub fn read_json(source: impl Read) -> Result<Vec<Workload>, Fault> {
@@ -129,4 +130,35 @@ fn take_traces(values: &mut Values, top: Value) -> Result<BTreeMap<u32, Vec<Step
         (gpu, trace)
     });
     Ok(split.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufReader;
+
+    use super::*;
+
+    /// With one byte at hand nothing can be skimmed, and with a few hundred some events are cut.
+    #[test]
+    fn a_pickle_reads_the_same_however_its_bytes_arrive() {
+        let mut files = 0;
+        for entry in std::fs::read_dir("tests/data").unwrap() {
+            let path = entry.unwrap().path();
+            if !path.to_string_lossy().ends_with(".pickle.gz") {
+                continue;
+            }
+            let mut bytes = Vec::new();
+            flate2::read::GzDecoder::new(std::fs::File::open(&path).unwrap()).read_to_end(&mut bytes).unwrap();
+            let read = |at_hand: usize| {
+                let mut values = Values::default();
+                let top = pickle::read(BufReader::with_capacity(at_hand, &bytes[..]), &mut values).unwrap();
+                let workload = interpret(values, top).unwrap().swap_remove(0);
+                (workload.steps, workload.stacks.count(), workload.warnings)
+            };
+            let unskimmed = read(1);
+            assert!(read(333) == unskimmed && read(bytes.len()) == unskimmed, "{}", path.display());
+            files += 1;
+        }
+        assert!(files > 5);
+    }
 }

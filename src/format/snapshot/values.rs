@@ -61,6 +61,7 @@ pub struct Handle(u32);
 impl Handle {
     pub const OPAQUE: Self = Self::new(Table::Opaque, 0);
     pub const EMPTY: Self = Self::new(Table::Empty, 0);
+    pub const ACTION: Self = Self::new(Table::Text, ACTION);
     const INDEX_BITS: u32 = 29;
 
     #[inline]
@@ -114,6 +115,23 @@ impl Value {
     }
 }
 
+/// Of a dict, the values of the keys that are in [`WORDS`].
+#[derive(Default)]
+pub struct Fields {
+    known: [Option<Value>; KEYS],
+    pairs: usize,
+}
+
+impl Fields {
+    #[inline]
+    pub fn set(&mut self, key: Value, value: Value) {
+        self.pairs += 1;
+        if let Some(slot) = key.index_in(Table::Text).and_then(|key| self.known.get_mut(key)) {
+            *slot = Some(value);
+        }
+    }
+}
+
 #[derive(Default)]
 struct List {
     /// Runs of [`Values::events`].
@@ -157,7 +175,7 @@ impl Default for Values {
             optimizer_steps: 0,
             pairs: FastMap::default(),
             frames: Vec::new(),
-            last_short_text: (0, Handle::OPAQUE),
+            last_short_text: (u64::MAX, Handle::OPAQUE),
             items: 0,
         }
     }
@@ -176,12 +194,13 @@ impl Values {
         Handle::new(Table::Text, self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0))
     }
 
-    /// For fewer than eight bytes. Each event has its own copy of a word such as "N/A", so the last one is remembered.
+    /// `spelling` is a length below eight, and then as many bytes, from the low end. Each event has its own copy of a word such as
+    /// "N/A", so the last one is remembered.
     #[inline]
-    pub fn short_text(&mut self, bytes: &[u8]) -> Handle {
-        let spelling = bytes.iter().fold(1, |spelling, &byte| spelling << 8 | u64::from(byte));
+    pub fn short_text(&mut self, spelling: u64) -> Handle {
         if self.last_short_text.0 != spelling {
-            self.last_short_text = (spelling, self.text(&String::from_utf8_lossy(bytes)));
+            let [length, bytes @ ..] = spelling.to_le_bytes();
+            self.last_short_text = (spelling, self.text(&String::from_utf8_lossy(&bytes[..length.into()])));
         }
         self.last_short_text.1
     }
@@ -189,18 +208,16 @@ impl Values {
     /// A dict, from its keys and values in turn.
     #[inline]
     pub fn dict(&mut self, pairs: &[Value]) -> Handle {
-        self.items += pairs.len();
-        let mut known = [None; KEYS];
+        let mut fields = Fields::default();
         for pair in pairs.chunks_exact(2) {
-            if let Some(slot) = pair[0].index_in(Table::Text).and_then(|key| known.get_mut(key)) {
-                *slot = Some(pair[1]);
-            }
+            fields.set(pair[0], pair[1]);
         }
-        if let Some(action) = known[ACTION] {
-            let record = self.record(action, &known);
-            self.events.push(Step::Recorded(record));
-            Handle::new(Table::Event, self.events.len() - 1)
-        } else if let Some(file) = known[FILE].and_then(|file| self.shared_text(file)) {
+        let known = &fields.known;
+        if known[ACTION].is_some() {
+            return self.event(&fields);
+        }
+        self.items += pairs.len();
+        if let Some(file) = known[FILE].and_then(|file| self.shared_text(file)) {
             let function = known[FUNCTION].and_then(|name| self.shared_text(name)).unwrap_or_default();
             let line = known[LINE].and_then(Value::integer).and_then(|line| line.try_into().ok()).unwrap_or(0);
             Handle::new(Table::Frame, self.stacks.intern_frame(file, line, function).index())
@@ -215,10 +232,19 @@ impl Values {
         }
     }
 
-    #[inline]
-    fn record(&mut self, action: Value, known: &[Option<Value>; KEYS]) -> Record {
+    /// A dict that has the key `action`.
+    #[inline(always)]
+    pub fn event(&mut self, fields: &Fields) -> Handle {
+        self.items += 2 * fields.pairs;
+        let record = self.record(&fields.known);
+        self.events.push(Step::Recorded(record));
+        Handle::new(Table::Event, self.events.len() - 1)
+    }
+
+    #[inline(always)]
+    fn record(&mut self, known: &[Option<Value>; KEYS]) -> Record {
         let number = |key: usize| known[key].and_then(Value::integer);
-        let word = action.index_in(Table::Text);
+        let word = known[ACTION].and_then(|action| action.index_in(Table::Text));
         let action = word.map(|word| ACTIONS.get(word.wrapping_sub(KEYS)).copied().unwrap_or(Action::PassedOver));
         let (action, address, size) = match (action, number(ADDRESS), number(SIZE)) {
             (Some(Action::Oom), _, Some(size)) => {
@@ -256,13 +282,11 @@ impl Values {
 
     #[inline]
     pub fn list(&mut self, items: &[Value]) -> Handle {
-        self.frames.clear();
-        self.frames.extend(items.iter().map_while(|item| item.index_in(Table::Frame)).map(FrameId::new));
+        let handle = |item: &Value| if let Value::Shared(handle) = *item { handle } else { Handle::OPAQUE };
         if items.is_empty() {
             Handle::EMPTY
-        } else if self.frames.len() == items.len() {
-            self.frames.truncate(DEEPEST_STACK);
-            Handle::new(Table::Stack, self.stacks.intern(&self.frames).index())
+        } else if let Some(stack) = self.stack_of(items.iter().map(handle)) {
+            stack
         } else if let [Value::Integer(first), Value::Integer(second)] = *items {
             if let Some(&known) = self.pairs.get(&[first, second]) {
                 return known;
@@ -273,6 +297,17 @@ impl Values {
         } else {
             self.new_list(items)
         }
+    }
+
+    /// A list, if it has items and all are frames.
+    #[inline(always)]
+    pub fn stack_of(&mut self, items: impl Iterator<Item = Handle>) -> Option<Handle> {
+        self.frames.clear();
+        for item in items {
+            self.frames.push(FrameId::new(item.index_in(Table::Frame)?));
+        }
+        self.frames.truncate(DEEPEST_STACK);
+        (!self.frames.is_empty()).then(|| Handle::new(Table::Stack, self.stacks.intern(&self.frames).index()))
     }
 
     fn new_list(&mut self, items: &[Value]) -> Handle {

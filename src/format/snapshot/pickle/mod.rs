@@ -1,71 +1,25 @@
 //! A streaming reader of pickle protocols 2 to 5. It knows plain data only, and never executes anything.
 
-use std::io::{self, Read};
+mod op;
+mod skim;
+
+use std::io::{self, BufRead};
+
+use skim::Skimmer;
 
 use super::values::{Handle, Value, Values};
 use crate::base::{Count, MIB, shorten};
 use crate::format::Fault;
 
-const WINDOW: usize = 1 << 16;
 /// Longer strings are skipped: no name or path is near this.
 const LONGEST_TEXT: u64 = MIB;
-/// Of the opcodes that are skimmed.
-const LONGEST_OPERAND: usize = 8;
-/// After this many entries of the memo, the values are counted against their limit.
-const COUNT_EVERY: usize = 1 << 20;
+/// After this many bytes, the values are counted against their limit.
+const COUNT_EVERY: u64 = MIB;
 const NOT_IN_MEMO: u32 = u32::MAX;
 
-/// The opcodes, under their names in Python's `pickletools`.
-mod op {
-    pub const MARK: u8 = b'(';
-    pub const EMPTY_TUPLE: u8 = b')';
-    pub const STOP: u8 = b'.';
-    pub const POP: u8 = b'0';
-    pub const POP_MARK: u8 = b'1';
-    pub const BINBYTES: u8 = b'B';
-    pub const SHORT_BINBYTES: u8 = b'C';
-    pub const BINFLOAT: u8 = b'G';
-    pub const BININT: u8 = b'J';
-    pub const BININT1: u8 = b'K';
-    pub const BININT2: u8 = b'M';
-    pub const NONE: u8 = b'N';
-    pub const BINSTRING: u8 = b'T';
-    pub const SHORT_BINSTRING: u8 = b'U';
-    pub const BINUNICODE: u8 = b'X';
-    pub const EMPTY_LIST: u8 = b']';
-    pub const APPEND: u8 = b'a';
-    pub const GLOBAL: u8 = b'c';
-    pub const APPENDS: u8 = b'e';
-    pub const BINGET: u8 = b'h';
-    pub const LONG_BINGET: u8 = b'j';
-    pub const BINPUT: u8 = b'q';
-    pub const LONG_BINPUT: u8 = b'r';
-    pub const SETITEM: u8 = b's';
-    pub const TUPLE: u8 = b't';
-    pub const SETITEMS: u8 = b'u';
-    pub const EMPTY_DICT: u8 = b'}';
-    pub const PROTO: u8 = 0x80;
-    pub const TUPLE1: u8 = 0x85;
-    pub const TUPLE3: u8 = 0x87;
-    pub const NEWTRUE: u8 = 0x88;
-    pub const NEWFALSE: u8 = 0x89;
-    pub const LONG1: u8 = 0x8a;
-    pub const LONG4: u8 = 0x8b;
-    pub const SHORT_BINUNICODE: u8 = 0x8c;
-    pub const BINUNICODE8: u8 = 0x8d;
-    pub const BINBYTES8: u8 = 0x8e;
-    pub const EMPTY_SET: u8 = 0x8f;
-    pub const ADDITEMS: u8 = 0x90;
-    pub const FROZENSET: u8 = 0x91;
-    pub const STACK_GLOBAL: u8 = 0x93;
-    pub const MEMOIZE: u8 = 0x94;
-    pub const FRAME: u8 = 0x95;
-    pub const BYTEARRAY8: u8 = 0x96;
-}
-
 /// Returns the value that the pickle holds.
-pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
-    let window = Window { source, bytes: Vec::new(), at: 0, passed: 0 };
+pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, Fault> {
+    let window = Window { source, lent: 0, gathered: Vec::new(), position: 0 };
     let mut machine = Unpickler { window, values, stack: Vec::new(), marks: Vec::new(), memo: Vec::new() };
     machine.run().map_err(|stop| {
         let mut fault = match *stop {
@@ -76,7 +30,7 @@ pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
                 shorten(&class, 100)
             )),
         };
-        fault.message += &format!(" (at byte {})", Count(machine.window.position()));
+        fault.message += &format!(" (at byte {})", Count(machine.window.position));
         fault
     })
 }
@@ -97,24 +51,35 @@ fn damaged(what: &'static str) -> Box<Trouble> {
 
 struct Window<R> {
     source: R,
-    bytes: Vec<u8>,
-    at: usize,
-    /// How many bytes came before the window.
-    passed: u64,
+    /// Bytes that are taken, and still in the source's buffer.
+    lent: usize,
+    /// For an operand that the end of that buffer cuts.
+    gathered: Vec<u8>,
+    position: u64,
 }
 
-impl<R: Read> Window<R> {
-    fn position(&self) -> u64 {
-        self.passed + self.at as u64
+impl<R: BufRead> Window<R> {
+    /// What can be had without waiting.
+    #[inline(always)]
+    fn at_hand(&mut self) -> Parsed<&[u8]> {
+        self.source.consume(std::mem::take(&mut self.lent));
+        self.source.fill_buf().map_err(|error| Box::new(Trouble::Io(error)))
+    }
+
+    /// Passes some of what is at hand.
+    #[inline(always)]
+    fn pass(&mut self, count: usize) {
+        self.lent = count;
+        self.position += count as u64;
     }
 
     #[inline(always)]
     fn take(&mut self, count: usize) -> Parsed<&[u8]> {
-        if self.at + count > self.bytes.len() {
-            self.refill(count)?;
+        if self.at_hand()?.len() < count {
+            return self.gather(count);
         }
-        self.at += count;
-        Ok(&self.bytes[self.at - count..self.at])
+        self.pass(count);
+        Ok(&self.source.fill_buf().map_err(Trouble::Io)?[..count])
     }
 
     /// A little-endian integer of `N` bytes.
@@ -126,18 +91,16 @@ impl<R: Read> Window<R> {
     }
 
     #[cold]
-    fn refill(&mut self, count: usize) -> Parsed<()> {
-        self.bytes.drain(..self.at);
-        self.passed += std::mem::take(&mut self.at) as u64;
-        let wanted = count.max(WINDOW);
-        self.bytes.reserve(wanted);
-        (&mut self.source).take(wanted as u64).read_to_end(&mut self.bytes).map_err(Trouble::Io)?;
-        if self.bytes.len() < count { Err(Box::new(Trouble::Io(io::ErrorKind::UnexpectedEof.into()))) } else { Ok(()) }
+    fn gather(&mut self, count: usize) -> Parsed<&[u8]> {
+        self.gathered.resize(count, 0);
+        self.source.read_exact(&mut self.gathered).map_err(Trouble::Io)?;
+        self.position += count as u64;
+        Ok(&self.gathered)
     }
 
     fn skip(&mut self, mut count: u64) -> Parsed<Value> {
         while count > 0 {
-            count -= self.take(count.min(WINDOW as u64) as usize)?.len() as u64;
+            count -= self.take(count.min(LONGEST_TEXT) as usize)?.len() as u64;
         }
         Ok(Value::OPAQUE)
     }
@@ -161,10 +124,17 @@ struct Unpickler<'a, R> {
     memo: Vec<Handle>,
 }
 
-impl<R: Read> Unpickler<'_, R> {
+impl<R: BufRead> Unpickler<'_, R> {
     fn run(&mut self) -> Parsed<Value> {
+        let mut next_count = COUNT_EVERY;
         loop {
-            self.skim();
+            self.skim()?;
+            if self.window.position >= next_count {
+                if self.values.is_full() {
+                    return Err(damaged("it holds over 250 million values"));
+                }
+                next_count += COUNT_EVERY;
+            }
             let opcode = self.window.number::<1>()? as u8;
             let value = match opcode {
                 op::BINGET => self.window.number::<1>().and_then(|index| self.recall(index))?,
@@ -197,52 +167,13 @@ impl<R: Read> Unpickler<'_, R> {
         }
     }
 
-    /// Takes the opcodes that are nearly all of an event, for as long as they come. It leaves to [`Self::run`] any other, any
-    /// that the window cuts, and any fault. So it needs no more than a slice and two lists, which stay in registers.
     #[inline(always)]
-    fn skim(&mut self) {
-        let mut rest = &self.window.bytes[self.window.at..];
-        let mut stack = std::mem::take(&mut self.stack);
-        let mut memo = std::mem::take(&mut self.memo);
-        while let Some(&[opcode, ref operand @ ..]) = rest.first_chunk::<{ 1 + LONGEST_OPERAND }>()
-            && !memo.len().is_multiple_of(COUNT_EVERY)
-        {
-            let wide = u64::from_le_bytes(std::array::from_fn(|index| operand[index]));
-            let (value, length) = match opcode {
-                op::BINGET if let Some(&handle) = memo.get(wide as u8 as usize) => (Value::Shared(handle), 1),
-                op::LONG_BINGET if let Some(&handle) = memo.get(wide as u32 as usize) => (Value::Shared(handle), 4),
-                op::BININT1 => (Value::Integer(wide & 0xff), 1),
-                op::BININT2 => (Value::Integer(wide & 0xffff), 2),
-                op::BININT => (Value::Integer(wide as i32 as u64), 4),
-                op::LONG1 if let length @ 1..=7 = usize::from(operand[0]) => {
-                    let unused = 64 - 8 * length;
-                    (Value::Integer(((wide >> 8 << unused) as i64 >> unused) as u64), 1 + length)
-                }
-                op::EMPTY_LIST | op::EMPTY_DICT if operand[0] == op::MEMOIZE => {
-                    memo.push(Handle::EMPTY);
-                    (Value::Fresh { memo: memo.len() as u32 - 1 }, 1)
-                }
-                op::SHORT_BINUNICODE
-                    if let length @ ..=6 = usize::from(operand[0])
-                        && operand[1 + length] == op::MEMOIZE =>
-                {
-                    let handle = self.values.short_text(&operand[1..=length]);
-                    memo.push(handle);
-                    (Value::Shared(handle), 2 + length)
-                }
-                op::MARK => {
-                    self.marks.push(stack.len());
-                    rest = &rest[1..];
-                    continue;
-                }
-                _ => break,
-            };
-            stack.push(value);
-            rest = &rest[1 + length..];
-        }
-        self.window.at = self.window.bytes.len() - rest.len();
-        self.stack = stack;
-        self.memo = memo;
+    fn skim(&mut self) -> Parsed<()> {
+        let mut skimmer = Skimmer { values: self.values, memo: &mut self.memo };
+        let bytes = self.window.at_hand()?;
+        let count = bytes.len() - skimmer.skim(bytes, &mut self.stack, &mut self.marks).len();
+        self.window.pass(count);
+        Ok(())
     }
 
     /// The opcodes that push nothing.
@@ -293,17 +224,13 @@ impl<R: Read> Unpickler<'_, R> {
         };
         if index == self.memo.len() as u64 {
             self.memo.push(handle);
-        } else if index <= self.window.position() {
+        } else if index <= self.window.position {
             self.memo.resize(self.memo.len().max(index as usize + 1), Handle::OPAQUE);
             self.memo[index as usize] = handle;
         } else {
             return Err(damaged("it numbers more values than it has bytes"));
         }
-        if (index as usize).is_multiple_of(COUNT_EVERY) && self.values.is_full() {
-            Err(damaged("it holds over 250 million values"))
-        } else {
-            Ok(())
-        }
+        Ok(())
     }
 
     #[inline(always)]
