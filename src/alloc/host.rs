@@ -52,13 +52,9 @@ impl Host {
     #[inline(always)]
     pub fn report(&mut self, event: impl FnOnce(&Heap) -> Event) {
         if self.observed {
-            self.push_event(event);
+            std::hint::cold_path();
+            self.events.push(event(&self.heap));
         }
-    }
-
-    #[inline(never)]
-    fn push_event(&mut self, event: impl FnOnce(&Heap) -> Event) {
-        self.events.push(event(&self.heap));
     }
 
     #[inline]

@@ -3,8 +3,6 @@
 //! Sizes fall into 64 classes for each power of two. Bitmaps say which classes hold anything, and the least entry of each
 //! class is kept apart from the others, since that is mostly all there is. The others are a short list, or a tree if
 //! there are many.
-//!
-//! The block that was filed last is often the next to be split or merged, so it waits outside the classes.
 
 use std::collections::BTreeSet;
 
@@ -40,6 +38,7 @@ enum Others {
 }
 
 impl Others {
+    #[inline(always)]
     fn insert(&mut self, entry: Entry) {
         match self {
             Self::List(list) if list.len() < LONGEST_LIST => {
@@ -51,38 +50,65 @@ impl Others {
                 }
                 list[place] = entry;
             }
+            _ => self.insert_in_tree(entry),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_in_tree(&mut self, entry: Entry) {
+        match self {
             Self::List(list) => *self = Self::Tree(list.drain(..).chain([entry]).collect()),
             Self::Tree(tree) => _ = tree.insert(entry),
         }
     }
 
-    /// Takes out this entry, or with none the least. Returns it.
-    fn take(&mut self, entry: Option<Entry>) -> Entry {
-        let taken = match (&mut *self, entry) {
-            (Self::List(list), None) => list.pop(),
-            (Self::List(list), Some(entry)) => {
+    #[inline(always)]
+    fn take_least(&mut self) -> Entry {
+        let least = match self {
+            Self::List(list) => list.pop(),
+            Self::Tree(_) => self.take_from_tree(BTreeSet::pop_first),
+        };
+        least.expect("a crowded class has others")
+    }
+
+    fn remove(&mut self, entry: Entry) {
+        let removed = match self {
+            Self::List(list) => {
                 list.iter().rposition(|other| other.block == entry.block).map(|place| list.remove(place))
             }
-            (Self::Tree(tree), None) => tree.pop_first(),
-            (Self::Tree(tree), Some(entry)) => tree.take(&entry),
+            Self::Tree(_) => self.take_from_tree(|tree| tree.take(&entry)),
         };
-        if let Self::Tree(tree) = self
-            && tree.len() < LONGEST_LIST / 4
-        {
+        removed.expect("the block is filed");
+    }
+
+    /// A tree that has become small turns back into a list.
+    #[inline(never)]
+    fn take_from_tree(&mut self, take: impl FnOnce(&mut BTreeSet<Entry>) -> Option<Entry>) -> Option<Entry> {
+        let Self::Tree(tree) = self else { return None };
+        let taken = take(tree);
+        if tree.len() < LONGEST_LIST / 4 {
             *self = Self::List(tree.iter().rev().copied().collect());
         }
-        taken.expect("the block is filed")
+        taken
     }
 
     fn is_empty(&self) -> bool {
         matches!(self, Self::List(list) if list.is_empty())
     }
 
-    fn at_least(&self, wanted: Entry) -> Option<Entry> {
+    fn at_least(&self, wanted: Entry) -> Option<&Entry> {
         match self {
             Self::List(list) if list.first()?.key() < wanted.key() => None,
-            Self::List(list) => list.iter().rev().find(|entry| entry.key() >= wanted.key()).copied(),
-            Self::Tree(tree) => tree.range(wanted..).next().copied(),
+            Self::List(list) => list.iter().rev().find(|entry| entry.key() >= wanted.key()),
+            Self::Tree(tree) => tree.range(wanted..).next(),
+        }
+    }
+
+    #[inline]
+    fn last(&self) -> Option<Entry> {
+        match self {
+            Self::List(list) => list.first().copied(),
+            Self::Tree(tree) => tree.last().copied(),
         }
     }
 
@@ -113,25 +139,30 @@ impl Level {
         Box::new(Self { occupied: 0, crowded: 0, least: [filler; CLASSES], others: Vec::new() })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn crowd(&mut self, class: usize, mut entry: Entry) {
         if entry.key() < self.least[class].key() {
             std::mem::swap(&mut entry, &mut self.least[class]);
         }
-        if self.others.is_empty() {
-            self.others.resize(CLASSES, Others::List(Vec::new()));
-        }
-        self.others[class].insert(entry);
+        self.others_mut(class).insert(entry);
         self.crowded |= 1 << class;
     }
 
-    #[inline(never)]
+    #[inline(always)]
+    fn others_mut(&mut self, class: usize) -> &mut Others {
+        if self.others.is_empty() {
+            self.others.resize(CLASSES, Others::List(Vec::new()));
+        }
+        &mut self.others[class]
+    }
+
+    #[inline(always)]
     fn thin_out(&mut self, class: usize, entry: Entry) {
         let others = &mut self.others[class];
         if self.least[class].block == entry.block {
-            self.least[class] = others.take(None);
+            self.least[class] = others.take_least();
         } else {
-            others.take(Some(entry));
+            others.remove(entry);
         }
         self.crowded &= !(u64::from(others.is_empty()) << class);
     }
@@ -149,8 +180,6 @@ impl Level {
 
 #[derive(Clone)]
 pub struct SizeIndex {
-    /// It is in no class.
-    latest: Option<Entry>,
     occupied: u64,
     count: usize,
     bytes: u64,
@@ -159,17 +188,17 @@ pub struct SizeIndex {
 
 impl Default for SizeIndex {
     fn default() -> Self {
-        Self { latest: None, occupied: 0, levels: [const { None }; LEVELS], count: 0, bytes: 0 }
+        Self { occupied: 0, levels: [const { None }; LEVELS], count: 0, bytes: 0 }
     }
 }
 
 /// The level of a size, which is its power of two, and its class within that.
 #[inline]
 fn place(size: u64) -> (usize, usize) {
-    match (size | 1).ilog2().checked_sub(CLASS_BITS) {
-        None => (0, size as usize),
-        Some(shift) => (shift as usize + 1, (size >> shift) as usize % CLASSES),
-    }
+    // The leading 1 of a size carries into the level, so small sizes need no branch.
+    let shift = (size | CLASSES as u64).ilog2() - CLASS_BITS;
+    let rank = ((shift as usize) << CLASS_BITS) + (size >> shift) as usize;
+    (rank / CLASSES, rank % CLASSES)
 }
 
 /// The lowest set bit above bit `index`.
@@ -180,11 +209,31 @@ fn next_above(bits: u64, index: usize) -> Option<usize> {
 }
 
 impl SizeIndex {
+    /// Much quicker than inserting each.
+    pub(super) fn from_largest_first(entries: &[Entry]) -> Self {
+        let mut index = Self::default();
+        for same_class in entries.chunk_by(|a, b| place(a.size) == place(b.size)) {
+            let (&least, others) = same_class.split_last().expect("a chunk is never empty");
+            index.insert(least);
+            let (level_index, class) = place(least.size);
+            if let Some(level) = index.levels[level_index].as_mut().filter(|_| !others.is_empty()) {
+                *level.others_mut(class) = if others.len() <= LONGEST_LIST {
+                    Others::List(others.into())
+                } else {
+                    Others::Tree(others.iter().rev().copied().collect())
+                };
+                level.crowded |= 1 << class;
+                index.count += others.len();
+                index.bytes += others.iter().map(|entry| entry.size).sum::<u64>();
+            }
+        }
+        index
+    }
+
     #[inline(always)]
     pub(super) fn insert(&mut self, entry: Entry) {
         self.count += 1;
         self.bytes += entry.size;
-        let Some(entry) = self.latest.replace(entry) else { return };
         let (level_index, class) = place(entry.size);
         let level = self.levels[level_index].get_or_insert_with(|| Level::new(entry));
         if level.occupied & 1 << class != 0 {
@@ -199,9 +248,6 @@ impl SizeIndex {
     pub(super) fn remove(&mut self, entry: Entry) {
         self.count -= 1;
         self.bytes -= entry.size;
-        if self.latest.take_if(|latest| latest.block == entry.block).is_some() {
-            return;
-        }
         let (level_index, class) = place(entry.size);
         let level = self.levels[level_index].as_mut().expect("the block is filed");
         if level.crowded & 1 << class != 0 {
@@ -214,32 +260,25 @@ impl SizeIndex {
     /// The least entry that is not below `(size, tie)`.
     #[inline(always)]
     pub fn at_least(&self, size: u64, tie: u64) -> Option<Entry> {
-        let wanted = Entry { size, tie, block: BlockId::new(0) };
-        let classed = self.classed_at_least(wanted);
-        match self.latest {
-            Some(latest) if (wanted.key()..classed.map_or(u128::MAX, Entry::key)).contains(&latest.key()) => {
-                Some(latest)
-            }
-            _ => classed,
-        }
+        self.first_from(Entry { size, tie, block: BlockId::new(0) }).copied()
     }
 
     #[inline(always)]
-    fn classed_at_least(&self, wanted: Entry) -> Option<Entry> {
+    fn first_from(&self, wanted: Entry) -> Option<&Entry> {
         let (level_index, class) = place(wanted.size);
         if let Some(level) = &self.levels[level_index] {
             if level.occupied & 1 << class != 0 && level.least[class].key() >= wanted.key() {
-                return Some(level.least[class]);
+                return Some(&level.least[class]);
             }
             if let Some(entry) = level.others(class).and_then(|others| others.at_least(wanted)) {
                 return Some(entry);
             }
             if let Some(class) = next_above(level.occupied, class) {
-                return Some(level.least[class]);
+                return Some(&level.least[class]);
             }
         }
         let level = self.levels[next_above(self.occupied, level_index)?].as_ref()?;
-        Some(level.least[level.occupied.trailing_zeros() as usize % CLASSES])
+        Some(&level.least[level.occupied.trailing_zeros() as usize % CLASSES])
     }
 
     #[inline]
@@ -254,23 +293,15 @@ impl SizeIndex {
 
     #[inline]
     pub fn largest(&self) -> Option<Entry> {
-        let Some(level) = self.occupied.checked_ilog2().and_then(|index| self.levels[index as usize].as_ref()) else {
-            return self.latest;
-        };
+        let level = self.levels[self.occupied.checked_ilog2()? as usize].as_ref()?;
         let class = level.occupied.ilog2() as usize;
-        let classed = level.others(class).and_then(|others| others.greatest().next()).unwrap_or(level.least[class]);
-        Some(self.latest.filter(|latest| latest.key() > classed.key()).unwrap_or(classed))
+        Some(level.others(class).and_then(Others::last).unwrap_or(level.least[class]))
     }
 
-    /// Largest first.
-    pub fn largest_few(&self, count: usize) -> Vec<Entry> {
-        let classed = self.levels.iter().flatten().rev().flat_map(|level| {
+    pub fn largest_first(&self) -> impl Iterator<Item = Entry> {
+        self.levels.iter().flatten().rev().flat_map(|level| {
             (0..CLASSES).rev().filter(|class| level.occupied & 1 << class != 0).flat_map(|class| level.entries(class))
-        });
-        let mut entries: Vec<Entry> = classed.take(count).chain(self.latest).collect();
-        entries.sort_by(|a, b| b.cmp(a));
-        entries.truncate(count);
-        entries
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -285,7 +316,7 @@ impl SizeIndex {
     pub(super) fn footprint(&self) -> usize {
         size_of::<Self>()
             + self.levels.iter().flatten().map(|level| size_of::<Level>() + size_of_val(&*level.others)).sum::<usize>()
-            + 2 * self.count * size_of::<Entry>()
+            + 2 * self.count() * size_of::<Entry>()
     }
 }
 
@@ -297,13 +328,17 @@ mod tests {
     fn agrees_with_a_plain_tree() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut index = SizeIndex::default();
-        let mut tree = BTreeSet::new();
+        let mut tree: BTreeSet<Entry> = BTreeSet::new();
         for round in 0..20_000 {
             // Few distinct sizes, so that classes turn into trees and back.
             let size = random.u64(..8) << [0, 5, 9, 40][random.usize(..4)];
             let found = tree.range(Entry { size, tie: 0, block: BlockId::new(0) }..).next().copied();
             assert_eq!(index.at_least(size, 0), found);
             assert_eq!(index.largest(), tree.last().copied());
+            if round % 1000 == 0 {
+                index = SizeIndex::from_largest_first(&index.largest_first().collect::<Vec<_>>());
+                assert_eq!((index.count(), index.bytes()), (tree.len(), tree.iter().map(|entry| entry.size).sum()));
+            }
             match found {
                 Some(entry) if random.u32(..20_000) < round => {
                     index.remove(entry);
@@ -316,7 +351,7 @@ mod tests {
                 }
             }
         }
-        assert!(index.largest_few(50).iter().eq(tree.iter().rev().take(50)));
+        assert!(index.largest_first().eq(tree.iter().rev().copied()));
         assert!(index.from(0).eq(tree));
     }
 }

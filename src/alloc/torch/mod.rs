@@ -130,8 +130,8 @@ impl Torch {
         let key = BinKey::of(request, size);
         if key.pool.is_private() {
             self.pools.note_use(key.pool);
-        } else if !key.small {
-            self.clock += 1;
+        } else {
+            self.clock += u64::from(!key.small);
         }
         Ok((size, self.bin(host, key)))
     }

@@ -160,7 +160,11 @@ impl Settings {
     pub fn round(&self, size: u64) -> Option<Rounded> {
         let slot = ((size / MIB).max(1).ilog2() as usize).min(DIVISION_SLOTS - 1);
         let divisions = self.divisions[slot];
-        let multiple = if divisions > 1 && size > GRAIN * divisions { (1 << size.ilog2()) / divisions } else { GRAIN };
+        let multiple = if divisions > 1 && size > GRAIN * divisions {
+            1 << size.ilog2() >> divisions.trailing_zeros()
+        } else {
+            GRAIN
+        };
         // Every multiple is a power of two, and a mask is much cheaper than a division.
         Some(Rounded { size: size.max(1).checked_add(multiple - 1)? & !(multiple - 1), multiple })
     }

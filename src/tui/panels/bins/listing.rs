@@ -76,7 +76,7 @@ pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
 
 fn of_heap(heap: &Heap, id: BinId, most: usize) -> Bin {
     let blocks = heap.bin(id);
-    let filed = blocks.largest_few(most).into_iter().filter_map(|entry| Filed::of(heap, entry.block));
+    let filed = blocks.largest_first().take(most).filter_map(|entry| Filed::of(heap, entry.block));
     let entries = filed.map(|filed| Entry { filed, change: Change::Stays, fate: None }).collect();
     Bin { id, is_searched: false, count: blocks.count(), bytes: blocks.bytes(), entries }
 }
