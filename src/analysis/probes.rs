@@ -2,6 +2,9 @@
 //!
 //! Two such runs are the same until one device refuses what the other gives. A search tries ever closer sizes, so each run can
 //! start where an earlier one was still the same.
+//!
+//! Nearly every run that fails does so by the peak. So a long run at first stops just after it, and only the one that a search
+//! ends on is finished.
 
 use std::ops::Range;
 
@@ -22,6 +25,7 @@ const LONG_RUN: usize = 200_000;
 const MOST_RAISES: usize = 10_000;
 
 pub struct Probe {
+    /// As far as it went.
     pub passes: bool,
     /// A capacity that is likely to be near the least. It is only a guess, and proves nothing.
     pub suggestion: Option<u64>,
@@ -40,13 +44,19 @@ pub struct Probes<'a> {
     subject: Subject,
     /// The position at which the most is live.
     peak: usize,
+    /// The position at which runs stop.
+    horizon: usize,
+    /// The last run that got to the horizon, if that is before the end.
+    unfinished: Option<Runner>,
     /// Each is the furthest that a run got with its range of capacities.
     kept: Vec<Runner>,
 }
 
 impl<'a> Probes<'a> {
     pub fn new(workload: &'a Workload, spec: Spec, peak: usize) -> Self {
-        Self { workload, subject: Subject::Allocator(spec), peak, kept: Vec::new() }
+        let steps = workload.steps.len();
+        let horizon = if steps >= LONG_RUN { steps.min(peak + steps / LEGS) } else { steps };
+        Self { workload, subject: Subject::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
     }
 
     pub fn suggests(&self) -> bool {
@@ -70,17 +80,34 @@ impl<'a> Probes<'a> {
     /// If it fails, its suggestion is at most `enough`.
     pub fn run(&mut self, capacity: u64, enough: u64) -> Probe {
         let _span = tracing::trace_span!("replay", spec = %self.subject, capacity).entered();
-        let Some(mut runner) = self.resume(capacity) else { return Probe { passes: false, suggestion: None } };
+        match self.resume(capacity) {
+            Some(runner) => self.run_on(runner, capacity, enough),
+            None => Probe { passes: false, suggestion: None },
+        }
+    }
+
+    /// Takes the last run that passed on to the end, if it stopped short. Every later run is whole.
+    pub fn finish(&mut self, enough: u64) -> Option<Probe> {
+        self.horizon = self.workload.steps.len();
+        let runner = self.unfinished.take()?;
+        let capacity = runner.machine.host.device.budget().capacity?;
+        let _span = tracing::trace_span!("finish", spec = %self.subject, capacity).entered();
+        Some(self.run_on(runner, capacity, enough))
+    }
+
+    fn run_on(&mut self, mut runner: Runner, capacity: u64, enough: u64) -> Probe {
         let steps = self.workload.steps.len();
-        while runner.machine.position < steps {
-            let end = (runner.machine.position + (steps / LEGS).max(SHORTEST_LEG)).min(steps);
+        while runner.machine.position < self.horizon {
+            let end = (runner.machine.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
             if !self.advance(&mut runner, end) {
                 let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
                 return Probe { passes: false, suggestion };
             }
             self.keep(&runner);
         }
-        Probe { passes: true, suggestion: self.suggests().then_some(runner.most_pinned) }
+        let suggestion = self.suggests().then_some(runner.most_pinned);
+        self.unfinished = Some(runner).filter(|runner| runner.machine.position < steps);
+        Probe { passes: true, suggestion }
     }
 
     /// Returns whether it gets there.

@@ -122,18 +122,20 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     if workload.evidence.is_dump() {
         return Err(Error::NoHistory);
     }
-    let settings = || -> Result<_, Cancelled> {
-        let mut results = search.try_all("Trying each setting", search.trial.singles())?;
-        results.extend(search.try_all("Trying pairs of settings", search.pairs_of_the_best(&results))?);
-        Ok(results)
-    };
+    // The pairs wait for the settings that they are made of. All other work goes beside them, so that no thread idles.
+    let (in_pairs, mut later): (Vec<_>, Vec<_>) =
+        search.trial.singles().into_iter().partition(|spec| search.is_in_a_pair(spec));
+    let mut results = search.try_all("Trying each setting", in_pairs)?;
+    later.extend(search.pairs_of_the_best(&results));
     let about_the_job = || {
         let job = Job::of(workload);
         (growth(workload, &job), later_need(setup, &job))
     };
-    let (results, ((growth, later_need), model)) =
-        rayon::join(settings, || rayon::join(about_the_job, || check_model(workload)));
-    let mut results = results?;
+    let (more, ((growth, later_need), model)) = rayon::join(
+        || search.try_all("Trying pairs of settings", later),
+        || rayon::join(about_the_job, || check_model(workload)),
+    );
+    results.extend(more?);
     results.sort_by_key(Candidate::rank);
 
     let conclusion = match unfaithful(workload, &Progress::default())? {
@@ -228,6 +230,10 @@ impl Search<'_> {
             }
         }
         contenders
+    }
+
+    fn is_in_a_pair(&self, spec: &Spec) -> bool {
+        self.trial.tunables.pairs.as_flattened().iter().any(|key| spec.has_key(key))
     }
 
     fn pairs_of_the_best(&self, singles: &[Candidate]) -> Vec<Spec> {
