@@ -198,6 +198,10 @@ impl Policy for Planned {
         file(&mut host.heap, gap);
     }
 
+    fn footprint(&self) -> usize {
+        2 * self.live.len() * size_of::<(u64, BlockId)>()
+    }
+
     fn bin_name(&self, _bin: BinId) -> String {
         "gaps".into()
     }

@@ -235,6 +235,11 @@ pub trait Policy: ClonePolicy + Send + Sync {
         None
     }
 
+    /// Roughly the host memory that a copy of it takes, if that grows with the heap.
+    fn footprint(&self) -> usize {
+        0
+    }
+
     /// No more steps are coming for now, so a program's process can end.
     fn rest(&self) {}
 

@@ -244,6 +244,10 @@ impl Policy for TfliteArena {
         "gaps".into()
     }
 
+    fn footprint(&self) -> usize {
+        self.indexes.iter().map(|index| 2 * index.gaps.len() * size_of::<AlignedGap>()).sum()
+    }
+
     fn plans(&self) -> bool {
         true
     }

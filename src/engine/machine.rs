@@ -1,4 +1,4 @@
-//! One allocator at one point of a workload. A copy of it is a checkpoint.
+//! One allocator at one point of a workload.
 
 use std::sync::Arc;
 
@@ -364,6 +364,7 @@ impl Machine {
 
     /// Roughly the host memory that a copy keeps alive.
     pub fn footprint(&self) -> usize {
-        self.heap().footprint() + self.launcher.footprint() + self.host.device.memory().footprint() as usize
+        let written = self.host.device.memory().footprint() as usize;
+        self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + written
     }
 }

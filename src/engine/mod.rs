@@ -1,5 +1,6 @@
 //! Runs a workload on one or more allocators: step, seek and fork.
 
+mod checkpoints;
 mod device_choice;
 mod expect;
 mod history;

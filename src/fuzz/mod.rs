@@ -14,11 +14,11 @@ use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
 use crate::engine::{Choices, Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
-use crate::heap::BlockOrder;
+use crate::heap::{Block, BlockId, BlockOrder, Heap};
 use crate::plan::Goal;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
-use crate::workload::{Capacity, Workload};
+use crate::workload::{BufferId, Capacity, Workload};
 
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
 
@@ -163,6 +163,12 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         assert_eq!(machine.verify(), Ok(()), "on {} after {} steps", setup.first(), machine.position);
         let heap = machine.heap();
         assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
+        if machine.position % 8 == probe % 8 {
+            let unpacked = heap.pack().unpack(run.lanes[0].end.heap().clone());
+            assert_eq!(contents(&unpacked, workload), contents(heap, workload), "packing changed the heap");
+            machine.host.heap = unpacked;
+        }
+        let heap = machine.heap();
         report::why(&machine, workload);
         if machine.position == probe {
             assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
@@ -176,6 +182,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         }
         machine.step(&workload.steps);
     }
+    assert_eq!(portrait(&machine), portrait(&run.lanes[0].end), "packing changed the run");
     let found = explain(setup, &Progress::default()).expect("it has just started");
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
@@ -196,6 +203,18 @@ pub(crate) fn portrait(machine: &Machine) -> String {
         .map(|block| (block.address, block.size, block.state, block.tenant))
         .collect();
     format!("{blocks:?} {:?} {:?} {:?} {}", machine.host.events, machine.failure, machine.effect, machine.reserved())
+}
+
+/// All that can be read off a heap's blocks, bins and buffers.
+fn contents(heap: &Heap, workload: &Workload) -> impl PartialEq + std::fmt::Debug + use<> {
+    let block = |id: BlockId| {
+        let Block { address, size, segment, prev, next, state, origin, stream, tenant, bin, .. } = heap[id];
+        (id, address, size, segment, prev, next, state, origin, stream, tenant, bin.map(|bin| (bin, heap[id].tie())))
+    };
+    let blocks: Vec<_> = heap.blocks().map(block).collect();
+    let bins: Vec<Vec<_>> = heap.bins().map(|bin| heap.bin(bin).from(0).collect()).collect();
+    let buffers: Vec<_> = (0..workload.buffers.end()).map(|index| heap.buffer(BufferId::new(index))).collect();
+    (blocks, bins, buffers)
 }
 
 /// A sandbox on one allocator, after these lines.

@@ -7,10 +7,10 @@ use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
-    table: Vec<Buffer>,
+    pub table: Vec<Buffer>,
     /// Live buffers with no block. A reset has to end them too, and cannot find them in a chain.
-    blockless: Vec<BufferId>,
-    requested: u64,
+    pub blockless: Vec<BufferId>,
+    pub requested: u64,
 }
 
 impl Buffers {

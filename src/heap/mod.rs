@@ -12,7 +12,9 @@ mod buffers;
 mod chart;
 mod largest;
 mod openings;
+mod packed;
 mod parts;
+mod rows;
 mod size_index;
 mod verify;
 
@@ -23,10 +25,11 @@ use buffers::Buffers;
 pub use chart::{BlockOrder, Chart};
 use largest::Tournament;
 use openings::LongestOpenings;
+pub use packed::PackedHeap;
 pub use parts::*;
 pub use size_index::{Entry, SizeIndex};
 
-use crate::workload::{Pool, Stream};
+use crate::workload::Pool;
 
 /// A chain is walked this far for an address before the heap starts to index its free blocks by address.
 const LONGEST_WALK: usize = 128;
@@ -198,7 +201,10 @@ impl Heap {
 
     /// Roughly the host memory that a copy takes.
     pub fn footprint(&self) -> usize {
+        let indexed = self.unmapped.len() + self.filed_by_address.as_ref().map_or(0, BTreeMap::len);
         size_of_val(&*self.blocks)
+            + size_of_val(&*self.spare_blocks)
+            + 2 * indexed * size_of::<(u64, BlockId)>()
             + 2 * size_of_val(&*self.segments)
             + self.bins.iter().map(SizeIndex::footprint).sum::<usize>()
             + self.buffers.footprint()
@@ -210,19 +216,8 @@ impl Heap {
     /// Returns the segment's one block, which is unmapped if the segment is expandable, and else free but not filed.
     pub fn add_segment(&mut self, number: u32, address: u64, size: u64, backing: Backing) -> BlockId {
         let id = self.spare_segments.pop().unwrap_or(SegmentId::new(self.segments.len()));
-        let block = self.insert_block(Block {
-            address,
-            size,
-            segment: id,
-            prev: None,
-            next: None,
-            state: if matches!(backing, Backing::Pages { .. }) { State::Unmapped } else { State::Free },
-            origin: Origin::Ordinary,
-            stream: Stream(0),
-            tenant: None,
-            bin: None,
-            tie: 0,
-        });
+        let state = if matches!(backing, Backing::Pages { .. }) { State::Unmapped } else { State::Free };
+        let block = self.insert_block(Block { address, size, segment: id, state, ..Block::SPARE });
         let segment = Segment {
             number,
             address,

@@ -55,7 +55,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub const COUNT: usize = 4;
+    pub const ALL: [Self; 4] = [Self::Ordinary, Self::Padding, Self::AbandonedTail, Self::Scratch];
 }
 
 /// The buffer in a block.
@@ -85,6 +85,21 @@ pub struct Block {
 }
 
 impl Block {
+    /// In a slot that no chain leads to.
+    pub(super) const SPARE: Self = Self {
+        address: 0,
+        size: 0,
+        segment: SegmentId::new(0),
+        prev: None,
+        next: None,
+        state: State::Free,
+        origin: Origin::Ordinary,
+        stream: Stream(0),
+        tenant: None,
+        bin: None,
+        tie: 0,
+    };
+
     /// Among the blocks of one size in its bin, the lowest comes first.
     pub fn tie(&self) -> u64 {
         self.tie
@@ -186,8 +201,12 @@ pub enum Life {
     Freed,
 }
 
+impl Life {
+    pub(super) const ALL: [Self; 3] = [Self::NeverPlaced, Self::Live, Self::Freed];
+}
+
 /// What a name refers to now. A freed buffer keeps its address, as a dangling pointer would.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Buffer {
     pub life: Life,
     pub born: Birth,

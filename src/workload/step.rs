@@ -57,6 +57,16 @@ impl Birth {
         Self(step as u32 + 1)
     }
 
+    /// The inverse of [`Self::position`].
+    pub fn before(position: usize) -> Self {
+        Self(position as u32)
+    }
+
+    /// The first position at which the buffer is there.
+    pub fn position(self) -> usize {
+        self.0 as usize
+    }
+
     pub fn step(self) -> Option<usize> {
         (self.0 as usize).checked_sub(1)
     }

@@ -163,6 +163,10 @@ impl Policy for Program {
         file(host, gap);
     }
 
+    fn footprint(&self) -> usize {
+        2 * self.live.len() * size_of::<(u64, Given)>()
+    }
+
     fn bin_name(&self, _bin: BinId) -> String {
         "not handed out".into()
     }

@@ -52,6 +52,10 @@ impl FreeList {
         (Some(found.block), passed + 1)
     }
 
+    pub fn footprint(&self) -> usize {
+        count(&self.root) * size_of::<Node>()
+    }
+
     /// How many blocks end at or below an address.
     fn ending_by(&self, address: u64) -> usize {
         let mut below = 0;

@@ -176,6 +176,10 @@ impl Policy for Textbook {
         self.file(host, block);
     }
 
+    fn footprint(&self) -> usize {
+        self.by_address.as_ref().map_or(0, FreeList::footprint)
+    }
+
     fn bin_name(&self, _bin: BinId) -> String {
         "free list".into()
     }

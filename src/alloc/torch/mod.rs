@@ -328,6 +328,10 @@ impl Policy for Torch {
         self.return_to_cache(host, block);
     }
 
+    fn footprint(&self) -> usize {
+        2 * self.bins.len() * size_of::<(u64, BinKey)>() + self.pending.footprint()
+    }
+
     fn bin_name(&self, bin: BinId) -> String {
         let BinKey { pool, stream, small } = self.key(bin);
         let mut name = String::from(if small { "small" } else { "large" });

@@ -52,6 +52,10 @@ impl PendingFrees {
         }
     }
 
+    pub fn footprint(&self) -> usize {
+        64 * (self.users.len() + self.waiting.len())
+    }
+
     #[inline]
     pub fn has_events(&self) -> bool {
         !self.events.is_empty()

@@ -1,0 +1,105 @@
+//! The copies of a machine that a lane keeps, and how far apart they stand.
+
+use std::sync::Arc;
+
+use super::Machine;
+use crate::heap::PackedHeap;
+
+/// The memory that one lane's checkpoints may take. Past it, every other one goes.
+const BUDGET: usize = 256 << 20;
+/// They are spaced to take this much over a whole run. Kernels and forks can make it more.
+const AIM: usize = BUDGET / 4 * 3;
+/// The least effort between two, until the budget doubles it.
+const FIRST_INTERVAL: u64 = 8192;
+/// This much of a kernel's work takes about as long as a step.
+const WORK_PER_STEP: u64 = 256;
+
+pub struct Checkpoint {
+    /// Its heap is empty.
+    machine: Machine,
+    heap: PackedHeap,
+    footprint: usize,
+}
+
+impl Checkpoint {
+    /// The machine is left as it was.
+    pub fn of(machine: &mut Machine) -> Self {
+        let heap = std::mem::take(&mut machine.host.heap);
+        let copy = machine.clone();
+        let packed = heap.pack();
+        machine.host.heap = heap;
+        Self { footprint: copy.footprint() + packed.footprint(), machine: copy, heap: packed }
+    }
+
+    pub fn position(&self) -> usize {
+        self.machine.position
+    }
+
+    pub fn restore(&self, machine: &mut Machine) {
+        let old = std::mem::take(&mut machine.host.heap);
+        *machine = self.machine.clone();
+        machine.host.heap = self.heap.unpack(old);
+    }
+}
+
+#[derive(Clone)]
+pub struct Checkpoints {
+    /// In step order. The first is before any step.
+    all: Vec<Arc<Checkpoint>>,
+    interval: u64,
+    /// The effort at which the next is taken.
+    due: u64,
+}
+
+fn effort(machine: &Machine) -> u64 {
+    machine.position as u64 + machine.host.device.work() / WORK_PER_STEP
+}
+
+impl Checkpoints {
+    /// `steps` is the length of the whole run, here and below.
+    pub fn new(start: &mut Machine, steps: usize) -> Self {
+        let mut checkpoints = Self { all: Vec::new(), interval: FIRST_INTERVAL, due: 0 };
+        checkpoints.take(start, steps);
+        checkpoints
+    }
+
+    /// For each step of a run that goes where it has not been.
+    #[inline]
+    pub fn take_if_due(&mut self, machine: &mut Machine, steps: usize) {
+        if effort(machine) >= self.due {
+            self.take(machine, steps);
+        }
+    }
+
+    fn take(&mut self, machine: &mut Machine, steps: usize) {
+        self.all.push(Arc::new(Checkpoint::of(machine)));
+        while self.footprint() > BUDGET && self.all.len() > 1 {
+            self.all = self.all.iter().step_by(2).cloned().collect();
+            self.interval = self.interval.saturating_mul(2).min(u32::MAX.into());
+        }
+        self.due = effort(machine) + self.spacing(steps);
+    }
+
+    fn spacing(&self, steps: usize) -> u64 {
+        self.interval.max(steps as u64 * self.last().footprint as u64 / AIM as u64)
+    }
+
+    fn last(&self) -> &Checkpoint {
+        self.all.last().expect("the start is always kept")
+    }
+
+    /// Forgets those after a position, from which the run now goes another way.
+    pub fn truncate(&mut self, position: usize, steps: usize) {
+        self.all.retain(|checkpoint| checkpoint.position() <= position);
+        self.due = effort(&self.last().machine) + self.spacing(steps);
+    }
+
+    /// The last one at or before a position.
+    pub fn before(&self, position: usize) -> &Checkpoint {
+        &self.all[self.all.partition_point(|checkpoint| checkpoint.position() <= position) - 1]
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.all.iter().map(|checkpoint| checkpoint.footprint).sum()
+    }
+}
