@@ -96,9 +96,11 @@ impl Skimmer<'_> {
         }
         self.memo.push(Handle::EMPTY);
         let memo = &*self.memo;
-        let stack = self.values.stack_of(std::iter::from_fn(|| recalled(memo, rest)))?;
+        // Any other end makes it no list of frames, so that half a stack is never kept.
+        let next = || recalled(memo, rest).or_else(|| (!skip(rest, &[op::APPENDS])).then_some(Handle::OPAQUE));
+        let stack = self.values.stack_of(std::iter::from_fn(next))?;
         *self.memo.last_mut()? = stack;
-        skip(rest, &[op::APPENDS]).then_some(Value::Shared(stack))
+        Some(Value::Shared(stack))
     }
 
     #[inline(always)]
