@@ -1,4 +1,4 @@
-//! A heap at rest, in a sixth of the memory, so that a long run can keep many.
+//! A heap at rest, in a fraction of the memory, so that a long run can keep many.
 //!
 //! Blocks are listed in address order, which gives their addresses, links and segments. A live buffer is known from its block.
 //! Every id stays as it was, since policies hold some.
