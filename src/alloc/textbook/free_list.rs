@@ -3,6 +3,7 @@
 //! It is a treap: a search tree by address, which random priorities keep shallow. Each node knows the largest block
 //! and the number of blocks under it, so no operation walks the list.
 
+use std::cmp::Ordering;
 use std::hash::BuildHasher;
 
 use crate::heap::BlockId;
@@ -32,14 +33,11 @@ impl FreeList {
     pub fn insert(&mut self, address: u64, size: u64, block: BlockId) {
         let priority = foldhash::quality::FixedState::default().hash_one(address);
         let node = Node { address, size, block, priority, lower: None, higher: None, largest: size, count: 1 };
-        let (lower, higher) = split(self.root.take(), address);
-        self.root = join(join(lower, Some(Box::new(node))), higher);
+        self.root = insert(self.root.take(), Box::new(node));
     }
 
     pub fn remove(&mut self, address: u64) {
-        let (lower, rest) = split(self.root.take(), address);
-        let (_, higher) = split(rest, address + 1);
-        self.root = join(lower, higher);
+        self.root = remove(self.root.take(), address);
     }
 
     /// The first block of at least `size` that ends after `from`, or else the first of all. With it, how many are looked at.
@@ -93,6 +91,32 @@ fn recounted(mut node: Box<Node>) -> Tree {
     node.largest = node.size.max(largest(&node.lower)).max(largest(&node.higher));
     node.count = 1 + count(&node.lower) + count(&node.higher);
     Some(node)
+}
+
+fn insert(tree: Tree, mut new: Box<Node>) -> Tree {
+    match tree {
+        Some(mut node) if node.priority >= new.priority => {
+            node.largest = node.largest.max(new.size);
+            node.count += 1;
+            let side = if new.address < node.address { &mut node.lower } else { &mut node.higher };
+            *side = insert(side.take(), new);
+            Some(node)
+        }
+        below => {
+            (new.lower, new.higher) = split(below, new.address);
+            recounted(new)
+        }
+    }
+}
+
+fn remove(tree: Tree, address: u64) -> Tree {
+    let mut node = tree?;
+    match address.cmp(&node.address) {
+        Ordering::Less => node.lower = remove(node.lower.take(), address),
+        Ordering::Greater => node.higher = remove(node.higher.take(), address),
+        Ordering::Equal => return join(node.lower, node.higher),
+    }
+    recounted(node)
 }
 
 /// Into the blocks below an address, and the rest.
