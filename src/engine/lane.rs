@@ -11,8 +11,10 @@ use crate::workload::Step;
 
 /// A seek that replays more steps than this leaves a checkpoint nearby.
 const LONG_REPLAY: usize = 32_768;
-/// How far back that one is.
-const NEARBY_STEPS: usize = 2048;
+/// A short move back does so sooner, since another is likely to follow.
+const LONG_REPLAY_BACK: usize = 2 * NEARBY_STEPS;
+/// How far back that checkpoint is.
+const NEARBY_STEPS: usize = 1024;
 /// A seek fetches the blocks of this many steps at once.
 const WARMED_STEPS: usize = 128;
 /// The largest heap that is kept as it was before the last step, in blocks and in bytes.
@@ -115,6 +117,8 @@ impl Lane {
         }
         self.order.take();
         self.before = None;
+        let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.machine.position);
+        let long_replay = if is_short_move_back { LONG_REPLAY_BACK } else { LONG_REPLAY };
         let previous = position.saturating_sub(1);
         let checkpoint = self.checkpoints.before(previous);
         let nearby =
@@ -124,7 +128,7 @@ impl Lane {
             checkpoint.restore(&mut self.machine);
         }
         self.machine.host.observed = false;
-        if previous - self.machine.position > LONG_REPLAY {
+        if previous - self.machine.position > long_replay {
             catch_up(&mut self.machine, steps, previous - NEARBY_STEPS);
             self.nearby = Some(Arc::new(Checkpoint::of(&mut self.machine)));
         }
