@@ -1,7 +1,9 @@
 //! The figures of `docs/performance.md`, on generated input.
 //!
-//! `cargo bench -F internals` measures all. `cargo bench -F internals -- operations`, `screen`, `gigabyte`, `ranks`, `log` or `plan` measures a part, and
-//! `cargo bench -F internals -- file SCENARIO WARMUP` times the steps of any scenario that come after its first WARMUP.
+//! `cargo bench -F internals` measures all. After a `--`, it takes:
+//! - `operations`, `screen`, `gigabyte`, `ranks`, `log` or `plan`, for that part;
+//! - `seeks SPEC`, for the screen with one allocator;
+//! - `file SCENARIO WARMUP`, for the steps of any scenario that come after its first WARMUP.
 
 mod inputs;
 
@@ -15,6 +17,7 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(opened(path), warmup.parse().unwrap())),
+        ["seeks", allocator] => crowded_screen(allocator),
         ["open", path] => open_and_report(path),
         ["scan", path] => println!("{} {}", opened(path).evidence.messages()[0].count, peak_memory()),
         ref parts => {
@@ -75,43 +78,48 @@ fn percentiles(what: &str, mut action: impl FnMut()) {
     };
     let mut times: Vec<Duration> = (0..500).map(time).collect();
     times.sort();
-    println!("  {what:<34} median {:5.1?}, 99th percentile {:5.1?}", times[250], times[494]);
+    println!("  {what:<34} median {:5.1?}, 99th percentile {:5.1?}, worst {:5.1?}", times[250], times[494], times[499]);
 }
 
 fn screen() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut inputs = vec![(folder.path().join("trace"), "A trace of a million events".to_owned())];
-    inputs::snapshot(&inputs[0].0, |events, _| events >= 1_000_000);
-    for allocator in ["torch", "paddle-best-fit"] {
-        let path = folder.path().join(allocator);
-        std::fs::write(&path, write_scenario(&inputs::churn(allocator, 100_000, 450_000))).unwrap();
-        inputs.push((path, format!("A million steps over 100,000 live blocks on {allocator}")));
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    inputs::snapshot(trace.path(), |events, _| events >= 1_000_000);
+    time_actions("A trace of a million events", trace.path());
+    for kind in KINDS {
+        crowded_screen(kind.name);
     }
-    for (path, title) in inputs {
-        let mut app = inspector(&path);
-        let mut random = fastrand::Rng::with_seed(1);
-        let run = app.run().unwrap();
-        println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));
-        let steps = run.steps();
-        percentiles("a seek to any step, and its frame", || {
-            app.seek(random.usize(..=steps));
+}
+
+fn crowded_screen(allocator: &str) {
+    let scenario = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&scenario, write_scenario(&inputs::churn(allocator, 100_000, 450_000))).unwrap();
+    time_actions(&format!("A million steps over 100,000 live blocks on {allocator}"), scenario.path());
+}
+
+fn time_actions(title: &str, path: &Path) {
+    let mut app = inspector(path);
+    let mut random = fastrand::Rng::with_seed(1);
+    let run = app.run().unwrap();
+    println!("{title}, at 200x50; checkpoints take {}", Bytes(run.lanes[0].checkpoint_bytes() as u64));
+    let steps = run.steps();
+    percentiles("a seek to any step, and its frame", || {
+        app.seek(random.usize(..=steps));
+        app.picture(200, 50);
+    });
+    app.seek(steps / 2);
+    for (what, key) in
+        [("a step and its frame", "right"), ("a step back and its frame", "left"), ("a pick and its frame", "]")]
+    {
+        percentiles(what, || {
+            app.perform(key).unwrap();
             app.picture(200, 50);
         });
-        app.seek(steps / 2);
-        for (what, key) in
-            [("a step and its frame", "right"), ("a step back and its frame", "left"), ("a pick and its frame", "]")]
-        {
-            percentiles(what, || {
-                app.perform(key).unwrap();
-                app.picture(200, 50);
-            });
-        }
-        app.perform("V").unwrap();
-        percentiles("a step and its frame in the Packing", || {
-            app.perform("right").unwrap();
-            app.picture(200, 50);
-        });
     }
+    app.perform("V").unwrap();
+    percentiles("a step and its frame in the Packing", || {
+        app.perform("right").unwrap();
+        app.picture(200, 50);
+    });
 }
 
 fn gigabyte() {
