@@ -58,8 +58,9 @@ impl Origin {
     pub const ALL: [Self; 4] = [Self::Ordinary, Self::Padding, Self::AbandonedTail, Self::Scratch];
 }
 
-/// The buffer in a block.
+/// The buffer in a block. It has no padding, so that a `Block` fits its cache line.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(Rust, packed(4))]
 pub struct Tenant {
     pub buffer: BufferId,
     pub born: Birth,
@@ -67,7 +68,9 @@ pub struct Tenant {
     pub stack: StackId,
 }
 
+/// Each is one cache line: in a large heap, most of the time goes in fetching them.
 #[derive(Clone, Debug)]
+#[repr(align(64))]
 pub struct Block {
     pub address: u64,
     pub size: u64,
@@ -83,6 +86,8 @@ pub struct Block {
     pub bin: Option<BinId>,
     pub(super) tie: u64,
 }
+
+const _: () = assert!(size_of::<Block>() == 64);
 
 impl Block {
     /// In a slot that no chain leads to.

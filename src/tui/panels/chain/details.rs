@@ -48,7 +48,7 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
 fn sizes(machine: &Machine, block: &Block, is_wide: bool) -> String {
     let nearly_all = block.size - block.size / 100;
     let would_look_the_same =
-        block.tenant.is_some_and(|tenant| (nearly_all + 1..block.size).contains(&tenant.requested));
+        block.tenant.is_some_and(|tenant| nearly_all < tenant.requested && tenant.requested < block.size);
     let show =
         |size: u64| if is_wide || would_look_the_same { format!("{} B", Count(size)) } else { Bytes(size).to_string() };
     match (block.tenant, block.bin) {
