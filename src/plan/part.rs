@@ -72,7 +72,7 @@ pub fn divide(lifetimes: &[Lifetime], offsets: &mut [u64]) -> Division {
     let mut indices: Vec<usize> = (0..lifetimes.len()).filter(|&index| lifetimes[index].takes_room()).collect();
     indices.sort_by_key(|&index| lifetimes[index].lower);
     let mut divider = Divider { lifetimes, offsets, division: Division { parts: Vec::new(), settled: 0 } };
-    divider.split(&indices, 0, 0);
+    divider.split(&mut indices, 0, 0);
     divider.division
 }
 
@@ -83,8 +83,8 @@ struct Divider<'a> {
 }
 
 impl Divider<'_> {
-    /// `indices` are in order of their beginnings.
-    fn split(&mut self, mut indices: &[usize], base: u64, level: usize) {
+    /// `indices` are in order of their beginnings. Every level works in that one list, and overwrites it.
+    fn split(&mut self, mut indices: &mut [usize], base: u64, level: usize) {
         while let Some(&first) = indices.first() {
             let Lifetime { lower, mut upper, .. } = self.lifetimes[first];
             let mut count = 1;
@@ -92,17 +92,19 @@ impl Divider<'_> {
                 upper = upper.max(self.lifetimes[indices[count]].upper);
                 count += 1;
             }
-            self.peel(&indices[..count], lower..upper, base, level);
-            indices = &indices[count..];
+            let (stretch, later) = indices.split_at_mut(count);
+            self.peel(stretch, lower..upper, base, level);
+            indices = later;
         }
     }
 
-    fn peel(&mut self, indices: &[usize], span: Range<u32>, mut base: u64, level: usize) {
+    fn peel(&mut self, indices: &mut [usize], span: Range<u32>, mut base: u64, level: usize) {
         let lifetimes = self.lifetimes;
         let widest = indices.iter().map(|&index| lifetimes[index].align).max().unwrap_or(1);
         let divides_widest = indices.iter().all(|&index| widest.is_multiple_of(lifetimes[index].align));
-        let mut rest = Vec::new();
-        for &index in indices {
+        let mut kept = 0;
+        for place in 0..indices.len() {
+            let index = indices[place];
             let Lifetime { lower, upper, size, .. } = lifetimes[index];
             // A buffer that padding would follow may be better off at the top, where none does.
             let keeps_alignment = divides_widest && size.is_multiple_of(widest) || indices.len() == 1;
@@ -110,14 +112,15 @@ impl Divider<'_> {
                 self.offsets[index] = base;
                 base += size;
             } else {
-                rest.push(index);
+                indices[kept] = index;
+                kept += 1;
             }
         }
         self.division.settled = self.division.settled.max(base);
-        if rest.len() < indices.len() && level < MOST_LEVELS {
-            self.split(&rest, base, level + 1);
-        } else if !rest.is_empty() {
-            self.division.parts.push(Part::new(lifetimes, &rest, base));
+        if kept < indices.len() && level < MOST_LEVELS {
+            self.split(&mut indices[..kept], base, level + 1);
+        } else if kept > 0 {
+            self.division.parts.push(Part::new(lifetimes, &indices[..kept], base));
         }
     }
 }
