@@ -84,6 +84,18 @@ fn fit_shows_each_command_and_keeps_its_recordings_but_not_the_arguments() {
     assert!(!String::from_utf8_lossy(&kept).contains("hunter2"));
     let again = desk.run("fit 1=kept/1.pickle 2=kept/2.pickle --capacity 8GiB").succeeded();
     assert!(again.out.starts_with("Value 15 fits in 8 GiB."), "{}", again.out);
+    assert!(!again.out.contains("the peak moves"), "{}", again.out);
+}
+
+#[test]
+fn fit_says_why_the_fixed_part_differs_between_values() {
+    let desk = Desk::new();
+    for (name, copy) in [("mock-adamw-2", "small"), ("mock-adamw", "large")] {
+        std::fs::copy(in_project(&format!("tests/data/jobs/{name}.pickle.gz")), desk.path(copy)).unwrap();
+    }
+    // At 2 the peak is in the optimizer's step, where nothing that grows is live.
+    let output = desk.run("fit 2=small 4=large --capacity 2GiB").succeeded();
+    assert!(output.out.contains("1.61 GiB         0 B") && output.out.contains("the peak moves"), "{}", output.out);
 }
 
 #[test]

@@ -65,6 +65,11 @@ fn memory(found: &Fit, knob: &str) -> Vec<Passage> {
         let tone = if sample.reserved.is_some() { Tone::Plain } else { Tone::Dim };
         rows.push(tone.row(columns([&sample.value.to_string(), &fixed, &growing, &live, &reserved])));
     }
+    if found.samples.iter().any(|sample| sample.live.fixed != found.samples[0].live.fixed) {
+        rows.push(
+            Tone::Dim.says("Each row is that value's peak. Fixed differs because the peak moves to another moment."),
+        );
+    }
     rows
 }
 
