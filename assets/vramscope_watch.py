@@ -8,6 +8,8 @@ from typing import Any, Callable, Dict, List
 # Seconds between two looks for the live file: the least, and the most at which its events are still copied one by one.
 LEAST_INTERVAL, MOST_EXACT_INTERVAL = 0.5, 2.0
 SHORT_HISTORY = 10_000
+# Copying an event took 10 to 25 microseconds, by the depth of its stack. This leaves room for a faster processor.
+LEAST_SECONDS_PER_EVENT = 5e-6
 # A census walks all of Python's objects, so it gets this part of the live file's budget.
 CENSUS_SHARE, LEAST_CENSUS_INTERVAL = 0.15, 10.0
 
@@ -65,6 +67,8 @@ class Watcher:
 
     def look(self) -> None:
         memory = self.recorder.torch.cuda.memory
+        if self.file.is_exact and self.would_stall():
+            self.file.is_exact = False
         if not self.file.is_exact and self.has_traceless_look:
             try:
                 segments = memory.memory_snapshot(include_traces=False)
@@ -77,6 +81,16 @@ class Watcher:
         traces = snapshot["device_traces"] if self.file.is_exact else []
         segments = snapshot["segments"]
         self.file.add(segments, traces, dict(self.settings(snapshot), cards=self.cards(segments)))
+
+    def would_stall(self) -> bool:
+        """Whether so many events have come that copying them would hold up the job, and be the last exact look anyway."""
+        events = 0
+        for card in self.file.facts.get("cards", []):
+            counts = self.recorder.torch.cuda.memory.memory_stats_as_nested_dict(card["device"])["allocation"]["all"]
+            # A free is requested, and then completed.
+            events += counts["allocated"] + 2 * counts["freed"]
+        seconds = (events - sum(self.file.written.values())) * LEAST_SECONDS_PER_EVENT
+        return events >= SHORT_HISTORY and bool(seconds > MOST_EXACT_INTERVAL * self.share)
 
     def settings(self, snapshot: Dict[str, Any]) -> Dict[str, Any]:
         settings = snapshot.get("allocator_settings", {})

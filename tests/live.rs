@@ -103,6 +103,28 @@ fn a_live_file_that_cannot_be_written_does_the_job_no_harm() {
     );
 }
 
+/// Between two looks, it makes tens of thousands of events and then keeps a block of 2 MiB and 7 bytes.
+const BURST: &str = "import sys, time, torch
+def wait_for(text):
+    while text not in open('run.live').read(): time.sleep(0.02)
+torch.empty(1)
+wait_for('cards')
+torch.TOTAL = 8 << 20
+sys.setswitchinterval(100)
+for _ in range(8000): torch.free(torch.empty(1))
+torch.empty((2 << 20) + 7)
+wait_for('2097159')
+";
+
+#[test]
+fn a_burst_of_events_is_not_copied_while_the_job_waits() {
+    let desk = desk_with_python();
+    desk.write("job.py", BURST);
+    desk.run("record --live -o run.pickle -- python3 job.py").succeeded();
+    assert!(desk.read("run.live").contains("\"gap\"") && !desk.read("run.live").contains("free_completed"));
+    assert_eq!(explained(&desk, "run.live")["final"]["requested"], (4 << 20) + 7);
+}
+
 /// Looks at random heaps, of whole or of expandable segments, and prints the last one's totals and the highest peak.
 const RANDOM_HEAPS: &str = "import json, random, sys
 import vramscope_live as live

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 __version__ = "2.11.0"
 SEGMENT, TOTAL = 2 << 20, 4 << 20
 deferred, observers, segments, events, dumps, history = [], [], [], [], [], {}
+counts = dict(allocated=0, freed=0)
 addresses = itertools.count(1 << 40, 1 << 40)
 
 
@@ -37,6 +38,7 @@ def empty(size):
             observer(0, size, TOTAL, 0)
         raise MemoryError("CUDA out of memory")
     address = next(addresses)
+    counts["allocated"] += 1
     log(action="segment_alloc", addr=address, size=size)
     log(action="alloc", addr=address, size=size)
     block = dict(address=address, size=size, requested_size=size, state="active_allocated", frames=[])
@@ -45,6 +47,7 @@ def empty(size):
 
 
 def free(tensor):
+    counts["freed"] += 1
     for action in "free_requested", "free_completed", "segment_free":
         log(action=action, addr=tensor.address, size=tensor.numel())
     segments[:] = [segment for segment in segments if segment["address"] != tensor.address]
@@ -79,5 +82,10 @@ cuda = SimpleNamespace(
     mem_get_info=lambda device: (TOTAL - reserved(), TOTAL),
     memory_reserved=reserved,
     get_device_properties=lambda device: SimpleNamespace(name="Fake GPU", total_memory=TOTAL),
-    memory=SimpleNamespace(_record_memory_history=history.update, _snapshot=snapshot, MemPool=MemPool),
+    memory=SimpleNamespace(
+        _record_memory_history=history.update,
+        _snapshot=snapshot,
+        memory_stats_as_nested_dict=lambda device: dict(allocation=dict(all=counts)),
+        MemPool=MemPool,
+    ),
 )
