@@ -83,7 +83,7 @@ class Watcher:
         self.file.add(segments, traces, dict(self.settings(snapshot), cards=self.cards(segments)))
 
     def would_stall(self) -> bool:
-        """Whether so many events have come that copying them would hold up the job, and be the last exact look anyway."""
+        """Whether copying the new events would hold up the job, only to be the last exact look."""
         events = 0
         for card in self.file.facts.get("cards", []):
             counts = self.recorder.torch.cuda.memory.memory_stats_as_nested_dict(card["device"])["allocation"]["all"]
