@@ -4,12 +4,12 @@ mod free_list;
 
 use std::sync::Arc;
 
-use free_list::FreeList;
+use free_list::{FreeList, Hole};
 
 use super::fixed_pool::FixedPool;
 use super::spec::{size_option, text_options, word_option};
 use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
-use crate::heap::{BinId, BlockId, Heap, State};
+use crate::heap::{BinId, Block, BlockId, Heap, State};
 use crate::workload::Request;
 
 const LIST: BinId = BinId::new(0);
@@ -78,18 +78,26 @@ impl Rules {
 struct Textbook {
     rules: Rules,
     pool: FixedPool,
-    /// The bin is ordered by size, so first and next fit also keep its blocks here.
+    /// The bin is ordered by size, so first and next fit also keep its blocks here, from their first search on.
     by_address: Option<FreeList>,
     /// The offset at which a walk starts. Only next fit moves it.
     rover: u64,
+}
+
+fn hole(block: &Block) -> Hole {
+    Hole { address: block.address, size: block.size }
+}
+
+fn free_list(heap: &Heap) -> FreeList {
+    let filed = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
+    FreeList::of(&filed.map(hole).collect::<Vec<_>>())
 }
 
 impl Textbook {
     fn new(host: &mut Host, rules: Rules) -> Result<Self, String> {
         host.heap.add_bin();
         let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, rules.pool)?)?;
-        let by_address = matches!(rules.fit, Fit::First | Fit::Next).then(FreeList::default);
-        let mut policy = Self { rules, pool, by_address, rover: 0 };
+        let mut policy = Self { rules, pool, by_address: None, rover: 0 };
         policy.file(host, block);
         Ok(policy)
     }
@@ -97,20 +105,23 @@ impl Textbook {
     fn file(&mut self, host: &mut Host, block: BlockId) {
         host.heap.file(block, LIST, host.heap[block].address);
         if let Some(list) = &mut self.by_address {
-            list.insert(host.heap[block].address, host.heap[block].size, block);
+            list.insert(hole(&host.heap[block]));
         }
     }
 
     fn unfile(&mut self, host: &mut Host, block: BlockId) {
         host.heap.unfile(block);
         if let Some(list) = &mut self.by_address {
-            list.remove(host.heap[block].address);
+            list.remove(hole(&host.heap[block]));
         }
     }
 
-    fn search(&self, host: &mut Host, size: u64) -> Option<BlockId> {
-        if let Some(list) = &self.by_address {
+    fn search(&mut self, host: &mut Host, size: u64) -> Option<BlockId> {
+        if matches!(self.rules.fit, Fit::First | Fit::Next) {
+            let list = self.by_address.get_or_insert_with(|| free_list(&host.heap));
             let (found, blocks) = list.walk(self.pool.base + self.rover, size);
+            let found = found.and_then(|hole| host.heap.bin(LIST).at_least(hole.size, hole.address));
+            let found = found.map(|entry| entry.block);
             host.blocks_searched += blocks as u64;
             host.report(|heap| Event::Walk {
                 from: self.rover,
