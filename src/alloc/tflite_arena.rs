@@ -39,7 +39,22 @@ struct TfliteArena {
     /// Its last block is always free, even when empty: the tail after the highest live buffer.
     plan: SegmentId,
     high_water: u64,
+    alignments: Alignments,
     indexes: Vec<AlignedGaps>,
+}
+
+/// Of the buffers placed since the last reset.
+#[derive(Clone, Copy, PartialEq)]
+enum Alignments {
+    None,
+    All(u64),
+    Mixed,
+}
+
+impl Alignments {
+    fn with(self, align: u64) -> Self {
+        if self == Self::None || self == Self::All(align) { Self::All(align) } else { Self::Mixed }
+    }
 }
 
 /// The gaps by what one alignment leaves of them. Small tensors leave thousands of gaps that padding makes useless,
@@ -99,10 +114,20 @@ impl TfliteArena {
     fn new(host: &mut Host, alignment: u64) -> Self {
         host.heap.add_bin();
         let tail = host.heap.add_segment(0, 0, 0, Backing::Plan { address: 0, size: 0 });
-        Self { alignment, plan: host.heap[tail].segment, high_water: 0, indexes: Vec::new() }
+        Self {
+            alignment,
+            plan: host.heap[tail].segment,
+            high_water: 0,
+            alignments: Alignments::None,
+            indexes: Vec::new(),
+        }
     }
 
     fn smallest_fit(&mut self, heap: &Heap, size: u64, align: u64) -> Option<BlockId> {
+        if self.alignments == Alignments::All(align) {
+            // Every gap ends where a buffer starts, so what padding leaves of it is its size rounded down.
+            return heap.bin(GAPS).at_least(size.next_multiple_of(align), 0).map(|gap| gap.block);
+        }
         if let Some(index) = self.indexes.iter().find(|index| index.align == align) {
             return index.smallest_fit(size);
         }
@@ -169,6 +194,7 @@ impl Policy for TfliteArena {
         if end > LONGEST_PLAN {
             return Err(Refusal::TooLarge);
         }
+        self.alignments = self.alignments.with(align);
         host.report_search(GAPS, GAPS, size, gap.is_some());
         if gap.is_some() {
             host.report(|heap| Event::Choose { block: heap.span(block), rule: Choice::SmallestGap });
@@ -236,6 +262,7 @@ impl Policy for TfliteArena {
         let tail = host.heap.add_segment(number, 0, 0, backing);
         self.plan = host.heap[tail].segment;
         self.high_water = 0;
+        self.alignments = Alignments::None;
         self.indexes.clear();
         self.fit_extent(&mut host.heap);
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
+use crate::alloc::Event;
 use crate::base::Progress;
 use crate::fuzz::{opened, portrait, typed};
 use crate::launch::{HazardKind, Operand};
@@ -30,11 +31,7 @@ fn end(allocator: &str, lines: &str) -> Arc<Machine> {
 fn the_cases_of_the_originals_own_tests() {
     let preferred = end("ge-caching", "repeat 3 alloc a{i} 8MiB\nrepeat 3 free a{i}\nalloc b 8MiB prefer=a1");
     assert!(
-        preferred
-            .host
-            .events
-            .iter()
-            .any(|event| matches!(event, crate::alloc::Event::Choose { block, .. } if block.segment == 1))
+        preferred.host.events.iter().any(|event| matches!(event, Event::Choose { block, .. } if block.segment == 1))
     );
 
     let three =
@@ -131,6 +128,19 @@ fn seeking_across_checkpoints_equals_replaying() {
             assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
         }
     }
+}
+
+#[test]
+fn one_alignment_for_all_takes_the_gaps_that_a_search_of_each_would() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut lines = String::from("repeat 100 alloc b{i} 70\n");
+    for _ in 0..500 {
+        let name = random.usize(..100);
+        lines += &format!("free b{name}\nalloc b{name} {}\n", random.u64(1..300));
+    }
+    // A buffer of another alignment, though it is gone at once, makes it look at each gap.
+    let searched = offsets("tflite-arena", &format!("alloc odd 1 align=1\nfree odd\n{lines}"));
+    assert_eq!(offsets("tflite-arena", &format!("alloc even 1\nfree even\n{lines}")), searched);
 }
 
 #[test]
