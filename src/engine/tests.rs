@@ -131,6 +131,15 @@ fn seeking_across_checkpoints_equals_replaying() {
 }
 
 #[test]
+fn a_flush_ends_pending_frees_from_the_lowest_up() {
+    // The block for `c` is made last, and lies between the other two.
+    let lines = "alloc a 1024\nalloc b 512\nfree a\nalloc a 512\nalloc c 512\nrecord_stream a 1\nrecord_stream b 1\n\
+                 record_stream c 1\nfree b\nfree c\nfree a\nempty_cache";
+    let completed = |event: &Event| if let Event::Complete { block } = event { Some(block.offset) } else { None };
+    assert_eq!(end("torch", lines).host.events.iter().filter_map(completed).collect::<Vec<_>>(), [0, 512, 1024]);
+}
+
+#[test]
 fn one_alignment_for_all_takes_the_gaps_that_a_search_of_each_would() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut lines = String::from("repeat 100 alloc b{i} 70\n");

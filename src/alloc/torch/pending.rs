@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::base::FastMap;
 
 use crate::device::Sim;
-use crate::heap::BlockId;
+use crate::heap::{BlockId, Heap};
 use crate::workload::Stream;
 
 #[derive(Clone, Default)]
@@ -79,18 +79,25 @@ impl PendingFrees {
     }
 
     /// Waits for the events of some blocks, and returns those blocks.
-    pub fn wait_for(&mut self, is_chosen: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
+    pub fn wait_for(&mut self, heap: &Heap, is_chosen: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
         for queue in self.events.values_mut() {
             queue.retain(|&(_, block)| !is_chosen(block));
         }
-        self.waiting.extract_if(.., |&block, _| is_chosen(block)).map(|(block, _)| block).collect()
+        lowest_first(heap, self.waiting.extract_if(.., |&block, _| is_chosen(block)).map(|(block, _)| block))
     }
 
     /// Waits for every event, and returns every pending block.
-    pub fn wait(&mut self, device: &mut Sim) -> Vec<BlockId> {
+    pub fn wait(&mut self, heap: &Heap, device: &mut Sim) -> Vec<BlockId> {
         for stream in std::mem::take(&mut self.events).into_keys() {
             device.synchronize(stream);
         }
-        std::mem::take(&mut self.waiting).into_keys().collect()
+        lowest_first(heap, std::mem::take(&mut self.waiting).into_keys())
     }
+}
+
+/// The order of ids means nothing, and must not show in a step's events.
+fn lowest_first(heap: &Heap, blocks: impl Iterator<Item = BlockId>) -> Vec<BlockId> {
+    let mut blocks: Vec<BlockId> = blocks.collect();
+    blocks.sort_unstable_by_key(|&block| heap[block].address);
+    blocks
 }

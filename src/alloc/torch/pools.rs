@@ -68,7 +68,7 @@ impl Torch {
     pub(super) fn drop_pool(&mut self, host: &mut Host, pool: Pool) {
         self.pools.deleted.insert(pool);
         host.report(|_| Event::Reclaim { rule: Reclaim::PoolDeleted });
-        let pending = self.pending.wait_for(|block| host.heap.segment_of(block).pool == pool);
+        let pending = self.pending.wait_for(&host.heap, |block| host.heap.segment_of(block).pool == pool);
         self.finish_pending(host, pending);
         self.release_idle(host, |other| other == pool);
     }

@@ -20,7 +20,7 @@ impl Torch {
     /// Waits for pending frees, then gives back all that it can. This is also all that `empty_cache` does.
     pub(super) fn flush(&mut self, host: &mut Host, rule: Reclaim) {
         host.report(|_| Event::Reclaim { rule });
-        let pending = self.pending.wait(&mut host.device);
+        let pending = self.pending.wait(&host.heap, &mut host.device);
         self.finish_pending(host, pending);
 
         let pools = self.pools.clone();
