@@ -64,7 +64,7 @@ impl Heap {
     pub fn pack(&self) -> PackedHeap {
         let table = &self.buffers.table;
         let mut is_in_block = vec![false; table.len()];
-        let mut blocks = RowWriter::default();
+        let mut blocks = RowWriter::new();
         for (id, block) in BlockOrder::of(self).chart(self).blocks() {
             let Block { state, origin, stream, .. } = *block;
             let mut labels = Labels { state, origin, has_tenant: false, is_named: false, stream };
@@ -81,7 +81,7 @@ impl Heap {
             blocks.push([id.index() as u64, block.size, labels.bits(), buffer, born, requested, stack]);
         }
 
-        let mut other_buffers = RowWriter::default();
+        let mut other_buffers = RowWriter::new();
         let mut previous = 0;
         for (index, buffer) in table.iter().enumerate().filter(|&(index, _)| !is_in_block[index]) {
             other_buffers.push([
@@ -97,7 +97,7 @@ impl Heap {
         }
 
         let pack_bin = |bin: &SizeIndex| {
-            let mut rows = RowWriter::default();
+            let mut rows = RowWriter::new();
             bin.largest_first().for_each(|entry| rows.push([entry.size, entry.tie, entry.block.index() as u64]));
             rows.finish()
         };
