@@ -53,6 +53,20 @@ fn both_starters_are_first_fit_and_align() {
 }
 
 #[test]
+fn a_seek_past_a_checkpoint_shows_the_heap_that_the_program_made() {
+    let desk = desk();
+    let steps = r#"Repeat(times: 40, steps: [Alloc(name: "a{i}", size: 64)]), Repeat(times: 110, steps: [
+        Repeat(times: 40, steps: [Free("a{i}"), Alloc(name: "a{i}", size: Random(min: 1, max: 900, seed: 1))])])"#;
+    desk.write("long.ron", format!(r#"Scenario(allocators: ["textbook"], capacity: "64KiB", steps: [{steps}])"#));
+    let chain = |allocator: &str| {
+        let shown = desk.run(&format!("screenshot long.ron {allocator} --at 8701 --panel chain --size 200x50"));
+        // Their bins have other names.
+        shown.succeeded().out.lines().filter(|line| !line.contains("in bin")).collect::<Vec<_>>().join("\n")
+    };
+    assert_eq!(chain("--program 'python3 mine.py'"), chain("-a textbook"));
+}
+
+#[test]
 fn a_wrong_answer_stops_the_run_with_a_failed_check() {
     let desk = desk();
     for (answers, reason) in [

@@ -11,7 +11,7 @@ use super::fixed_pool::FixedPool;
 use super::spec::text_options;
 use super::{Event, Host, Kind, Policy, Refusal, Start};
 use crate::base::{Bytes, FastHash, FastMap, Progress, cores, parse_seconds};
-use crate::heap::{BinId, BlockId, Heap, Span};
+use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::plan::{self, Goal};
 use crate::workload::{Birth, BufferId, Demands, Request, Workload};
 
@@ -196,6 +196,10 @@ impl Policy for Planned {
         self.live.remove(&host.heap[block].address);
         let gap = host.free_and_merge(block);
         file(&mut host.heap, gap);
+    }
+
+    fn renumber(&mut self, ids: &NewIds) {
+        self.live = ids.in_map(&self.live);
     }
 
     fn footprint(&self) -> usize {

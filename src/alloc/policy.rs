@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Event, Exchange, Host, Refusal};
 use crate::device::Budget;
-use crate::heap::{BinId, BlockId, Heap, State};
+use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream, Workload};
 
 /// Why idle bytes were of no use to a request.
@@ -234,6 +234,9 @@ pub trait Policy: ClonePolicy + Send + Sync {
     fn exchange(&self, _number: usize) -> Option<Exchange> {
         None
     }
+
+    /// Its copy goes into a checkpoint, where blocks have new ids. A policy that keeps any from step to step must change them.
+    fn renumber(&mut self, _ids: &NewIds) {}
 
     /// Roughly the host memory that a copy of it takes, if that grows with the heap.
     fn footprint(&self) -> usize {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::spec::size_options;
 use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal, Sizing};
-use crate::heap::{Backing, BinId, Block, BlockId, Heap, Origin, SegmentId};
+use crate::heap::{Backing, BinId, Block, BlockId, Heap, NewIds, Origin, SegmentId};
 use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
@@ -269,6 +269,12 @@ impl Policy for TfliteArena {
 
     fn bin_name(&self, _bin: BinId) -> String {
         "gaps".into()
+    }
+
+    fn renumber(&mut self, ids: &NewIds) {
+        for index in &mut self.indexes {
+            index.gaps = index.gaps.iter().map(|&gap| AlignedGap { block: ids.of(gap.block), ..gap }).collect();
+        }
     }
 
     fn footprint(&self) -> usize {

@@ -25,8 +25,10 @@ impl Checkpoint {
     /// The machine is left as it was.
     pub fn of(machine: &mut Machine) -> Self {
         let heap = std::mem::take(&mut machine.host.heap);
-        let copy = machine.clone();
-        let packed = heap.pack();
+        let mut copy = machine.clone();
+        let (packed, ids) = heap.pack();
+        copy.policy.renumber(&ids);
+        copy.mode.renumber(&ids);
         machine.host.heap = heap;
         Self { footprint: copy.footprint() + packed.footprint(), machine: copy, heap: packed }
     }

@@ -14,6 +14,8 @@ mod settle;
 mod setup;
 mod shortage;
 
+#[cfg(any(test, fuzzing))]
+pub use checkpoints::Checkpoint;
 pub use device_choice::DeviceChoice;
 pub use expect::{Check, checks};
 pub use history::{Sample, StepFlags, Summary};

@@ -3,7 +3,7 @@
 use super::{Machine, Subject, recorded_spec};
 use crate::alloc::{Addresses, Event, Host, Policy, Refusal, Spec};
 use crate::base::Bytes;
-use crate::heap::{BlockId, State, Tenant};
+use crate::heap::{BlockId, NewIds, State, Tenant};
 use crate::workload::{Action, Birth, BufferId, Circumstance, Record, Step, Workload};
 
 /// What a machine does with recorded events.
@@ -59,6 +59,12 @@ impl Mode {
             host.addresses = Addresses::Awaited;
         }
         Ok(Self::Deciding { deferred: Vec::new(), plans: policy.plans() })
+    }
+
+    pub fn renumber(&mut self, ids: &NewIds) {
+        if let Self::Deciding { deferred, .. } = self {
+            *deferred = deferred.iter().filter_map(|&(block, tenant)| Some((ids.get(block)?, tenant))).collect();
+        }
     }
 }
 

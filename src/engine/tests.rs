@@ -131,6 +131,34 @@ fn seeking_across_checkpoints_equals_replaying() {
 }
 
 #[test]
+fn a_checkpoint_at_any_step_changes_no_later_one() {
+    // Small buffers of several alignments make an arena index its gaps, and shared ones leave frees pending.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut lines = String::from("repeat 200 alloc b{i} 1\n");
+    for round in 0..600 {
+        let name = format!("b{}", random.usize(..200));
+        if round % 3 == 0 {
+            lines += &format!("record_stream b{} {}\n", random.usize(..200), random.u8(1..3));
+        }
+        lines += &format!("free {name}\nalloc {name} {} align={}\n", random.u64(1..100), [4, 64][round % 2]);
+        lines += ["", "sync 1\n", "empty_cache\n"][usize::from(round % 50 == 0) + usize::from(round % 100 == 0)];
+    }
+    for allocator in crate::alloc::KINDS.iter().map(|kind| kind.name).chain(["textbook,fit:next", "plan,seconds:0"]) {
+        let setup = Setup::as_written(typed(allocator, &lines));
+        let steps = &setup.workload.steps;
+        let mut plain = setup.start(setup.first()).unwrap();
+        let mut restored = plain.clone();
+        while plain.position < steps.len() {
+            Checkpoint::of(&mut restored).restore(&mut restored);
+            plain.step(steps);
+            restored.step(steps);
+            assert_eq!(restored.host.events, plain.host.events, "{allocator} at {}", plain.position);
+        }
+        assert!(portrait(&restored) == portrait(&plain), "{allocator}");
+    }
+}
+
+#[test]
 fn a_flush_ends_pending_frees_from_the_lowest_up() {
     // The block for `c` is made last, and lies between the other two.
     let lines = "alloc a 1024\nalloc b 512\nfree a\nalloc a 512\nalloc c 512\nrecord_stream a 1\nrecord_stream b 1\n\

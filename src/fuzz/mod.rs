@@ -12,9 +12,9 @@ use generate::Dice;
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
-use crate::engine::{Choices, Machine, Run, Setup, Subject, reader, settle};
+use crate::engine::{Checkpoint, Choices, Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
-use crate::heap::{Block, BlockId, BlockOrder, Heap};
+use crate::heap::{Block, BlockId, BlockOrder, Buffer, Heap};
 use crate::plan::Goal;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
@@ -146,6 +146,9 @@ fn exercise_plan(setup: &Setup, salt: usize) {
     while machine.position < workload.steps.len() {
         machine.step(&workload.steps);
         assert_ne!(machine.reason(), Some("overlap"), "after {} steps", machine.position);
+        if machine.position % 8 == salt % 8 {
+            Checkpoint::of(&mut machine).restore(&mut machine);
+        }
     }
     if salt.is_multiple_of(4) {
         exercise_lane(&setup, salt / 4);
@@ -156,6 +159,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     let workload = &setup.workload;
     let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return };
     let mut machine = setup.start(setup.first()).expect("it has just started");
+    let mut never_packed = machine.clone();
     let probe = salt % (workload.steps.len() + 1);
     run.seek(usize::MAX);
     run.seek(probe);
@@ -163,10 +167,13 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         assert_eq!(machine.verify(), Ok(()), "on {} after {} steps", setup.first(), machine.position);
         let heap = machine.heap();
         assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
+        assert_eq!(machine.host.events, never_packed.host.events, "a checkpoint changed a step");
         if machine.position % 8 == probe % 8 {
-            let unpacked = heap.pack().unpack(run.lanes[0].end.heap().clone());
-            assert_eq!(contents(&unpacked, workload), contents(heap, workload), "packing changed the heap");
-            machine.host.heap = unpacked;
+            let checkpoint = Checkpoint::of(&mut machine);
+            machine = Machine::clone(&run.lanes[0].end);
+            checkpoint.restore(&mut machine);
+            let [restored, plain] = [&machine, &never_packed].map(|machine| contents(machine.heap(), workload));
+            assert_eq!(restored, plain, "a checkpoint changed the heap");
         }
         let heap = machine.heap();
         report::why(&machine, workload);
@@ -181,8 +188,9 @@ fn exercise_lane(setup: &Setup, salt: usize) {
             break;
         }
         machine.step(&workload.steps);
+        never_packed.step(&workload.steps);
     }
-    assert_eq!(portrait(&machine), portrait(&run.lanes[0].end), "packing changed the run");
+    assert_eq!(portrait(&machine), portrait(&run.lanes[0].end), "a checkpoint changed the run");
     let found = explain(setup, &Progress::default()).expect("it has just started");
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
@@ -205,16 +213,24 @@ pub(crate) fn portrait(machine: &Machine) -> String {
     format!("{blocks:?} {:?} {:?} {:?} {}", machine.host.events, machine.failure, machine.effect, machine.reserved())
 }
 
-/// All that can be read off a heap's blocks, bins and buffers.
+/// All that can be read off a heap's blocks, bins and buffers. A checkpoint changes ids, so a block is known by its span.
 fn contents(heap: &Heap, workload: &Workload) -> impl PartialEq + std::fmt::Debug + use<> {
+    let span = |id: BlockId| heap.span(id);
     let block = |id: BlockId| {
-        let Block { address, size, segment, prev, next, state, origin, stream, tenant, bin, .. } = heap[id];
-        (id, address, size, segment, prev, next, state, origin, stream, tenant, bin.map(|bin| (bin, heap[id].tie())))
+        let Block { address, segment, prev, next, state, origin, stream, tenant, bin, .. } = heap[id];
+        let filing = bin.map(|bin| (bin, heap[id].tie()));
+        (span(id), address, segment, prev.map(span), next.map(span), state, origin, stream, tenant, filing)
+    };
+    let entries = |bin| heap.bin(bin).from(0).map(|entry| (entry.size, entry.tie, span(entry.block))).collect();
+    let buffer = |index| {
+        let buffer = heap.buffer(BufferId::new(index));
+        (Buffer { block: None, ..buffer }, buffer.block.map(span))
     };
     let blocks: Vec<_> = heap.blocks().map(block).collect();
-    let bins: Vec<Vec<_>> = heap.bins().map(|bin| heap.bin(bin).from(0).collect()).collect();
-    let buffers: Vec<_> = (0..workload.buffers.end()).map(|index| heap.buffer(BufferId::new(index))).collect();
-    (blocks, bins, buffers)
+    let holes: Vec<_> = heap.unmapped_blocks().map(span).collect();
+    let bins: Vec<Vec<_>> = heap.bins().map(entries).collect();
+    let buffers: Vec<_> = (0..workload.buffers.end()).map(buffer).collect();
+    (blocks, holes, bins, buffers)
 }
 
 /// A sandbox on one allocator, after these lines.

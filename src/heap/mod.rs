@@ -25,7 +25,7 @@ use buffers::Buffers;
 pub use chart::{BlockOrder, Chart};
 use largest::Tournament;
 use openings::LongestOpenings;
-pub use packed::PackedHeap;
+pub use packed::{NewIds, PackedHeap};
 pub use parts::*;
 pub use size_index::{Entry, SizeIndex};
 

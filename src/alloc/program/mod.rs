@@ -17,7 +17,7 @@ use transcript::Place;
 
 use super::fixed_pool::FixedPool;
 use super::{Event, Host, Kind, Marker, Merging, Obstacle, Policy, Refusal, Start};
-use crate::heap::{BinId, BlockId, Heap, Span};
+use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
@@ -161,6 +161,12 @@ impl Policy for Program {
         host.observed = observed;
         host.report(|heap| Event::TakeBack { block: freed, gap: heap.span(gap) });
         file(host, gap);
+    }
+
+    fn renumber(&mut self, ids: &NewIds) {
+        for given in self.live.values_mut() {
+            given.block = ids.of(given.block);
+        }
     }
 
     fn footprint(&self) -> usize {

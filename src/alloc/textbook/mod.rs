@@ -9,7 +9,7 @@ use free_list::{FreeList, Hole};
 use super::fixed_pool::FixedPool;
 use super::spec::{size_option, text_options, word_option};
 use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
-use crate::heap::{BinId, Block, BlockId, Heap, State};
+use crate::heap::{BinId, Block, BlockId, Heap, NewIds, State};
 use crate::workload::Request;
 
 const LIST: BinId = BinId::new(0);
@@ -185,6 +185,11 @@ impl Policy for Textbook {
             host.report(|heap| Event::Unmerged { block: heap.span(block) });
         }
         self.file(host, block);
+    }
+
+    fn renumber(&mut self, _ids: &NewIds) {
+        // It would take as much of a checkpoint as the heap does, and is soon made again.
+        self.by_address = None;
     }
 
     fn footprint(&self) -> usize {

@@ -20,7 +20,7 @@ use settings::{NewSegment, Range, Rounded, SMALL_REQUEST, Settings, Splitting};
 
 use super::{Choice, Cut, Event, Framework, Host, Kind, ModelCheck, Obstacle, Policy, Reclaim, Refusal};
 use crate::device::Budget;
-use crate::heap::{BinId, BlockId, Heap, State};
+use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
 
 pub const KIND: Kind = Kind {
@@ -326,6 +326,10 @@ impl Policy for Torch {
     fn complete(&mut self, host: &mut Host, block: BlockId) {
         self.pending.forget(block);
         self.return_to_cache(host, block);
+    }
+
+    fn renumber(&mut self, ids: &NewIds) {
+        self.pending.renumber(ids);
     }
 
     fn footprint(&self) -> usize {

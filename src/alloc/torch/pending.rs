@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::base::FastMap;
 
 use crate::device::Sim;
-use crate::heap::{BlockId, Heap};
+use crate::heap::{BlockId, Heap, NewIds};
 use crate::workload::Stream;
 
 #[derive(Clone, Default)]
@@ -49,6 +49,14 @@ impl PendingFrees {
     pub fn forget(&mut self, block: BlockId) {
         if !self.waiting.is_empty() {
             self.waiting.remove(&block);
+        }
+    }
+
+    pub fn renumber(&mut self, ids: &NewIds) {
+        self.users = self.users.drain().map(|(block, streams)| (ids.of(block), streams)).collect();
+        self.waiting = self.waiting.iter().map(|(&block, &events)| (ids.of(block), events)).collect();
+        for (_, block) in self.events.values_mut().flatten() {
+            *block = ids.of(*block);
         }
     }
 
