@@ -12,6 +12,7 @@ mod buffers;
 mod chart;
 mod largest;
 mod openings;
+mod others;
 mod packed;
 mod parts;
 mod rows;

@@ -1,17 +1,14 @@
 //! An ordered set of free blocks, tuned for "the least one of at least this size".
 //!
 //! Sizes fall into 64 classes for each power of two. Bitmaps say which classes hold anything, and the least entry of each
-//! class is kept apart from the others, since that is mostly all there is. The others are a short list, or a tree if
-//! there are many.
-
-use std::collections::BTreeSet;
+//! class is kept apart from the others, since that is mostly all there is.
 
 use super::BlockId;
+use super::others::Others;
 
 const CLASS_BITS: u32 = 6;
 const CLASSES: usize = 1 << CLASS_BITS;
 const LEVELS: usize = (u64::BITS - CLASS_BITS + 1) as usize;
-const LONGEST_LIST: usize = 64;
 
 /// Ordered by size, then by the policy's tie-break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,101 +21,8 @@ pub struct Entry {
 impl Entry {
     /// No two in a bin have the same, and it is compared with no branch.
     #[inline]
-    fn key(self) -> u128 {
+    pub(super) fn key(self) -> u128 {
         u128::from(self.size) << 64 | u128::from(self.tie)
-    }
-}
-
-/// The entries of a class other than its least.
-#[derive(Clone)]
-enum Others {
-    /// In descending order: the least entry is taken most often, and leaves from the end.
-    List(Vec<Entry>),
-    Tree(BTreeSet<Entry>),
-}
-
-impl Others {
-    #[inline(always)]
-    fn insert(&mut self, entry: Entry) {
-        match self {
-            Self::List(list) if list.len() < LONGEST_LIST => {
-                let mut place = list.len();
-                list.push(entry);
-                while place > 0 && list[place - 1].key() < entry.key() {
-                    list[place] = list[place - 1];
-                    place -= 1;
-                }
-                list[place] = entry;
-            }
-            _ => self.insert_in_tree(entry),
-        }
-    }
-
-    #[inline(never)]
-    fn insert_in_tree(&mut self, entry: Entry) {
-        match self {
-            Self::List(list) => *self = Self::Tree(list.drain(..).chain([entry]).collect()),
-            Self::Tree(tree) => _ = tree.insert(entry),
-        }
-    }
-
-    #[inline(always)]
-    fn take_least(&mut self) -> Entry {
-        let least = match self {
-            Self::List(list) => list.pop(),
-            Self::Tree(_) => self.take_from_tree(BTreeSet::pop_first),
-        };
-        least.expect("a crowded class has others")
-    }
-
-    fn remove(&mut self, entry: Entry) {
-        let removed = match self {
-            Self::List(list) => {
-                list.iter().rposition(|other| other.block == entry.block).map(|place| list.remove(place))
-            }
-            Self::Tree(_) => self.take_from_tree(|tree| tree.take(&entry)),
-        };
-        removed.expect("the block is filed");
-    }
-
-    /// A tree that has become small turns back into a list.
-    #[inline(never)]
-    fn take_from_tree(&mut self, take: impl FnOnce(&mut BTreeSet<Entry>) -> Option<Entry>) -> Option<Entry> {
-        let Self::Tree(tree) = self else { return None };
-        let taken = take(tree);
-        if tree.len() < LONGEST_LIST / 4 {
-            *self = Self::List(tree.iter().rev().copied().collect());
-        }
-        taken
-    }
-
-    fn is_empty(&self) -> bool {
-        matches!(self, Self::List(list) if list.is_empty())
-    }
-
-    fn at_least(&self, wanted: Entry) -> Option<&Entry> {
-        match self {
-            Self::List(list) if list.first()?.key() < wanted.key() => None,
-            Self::List(list) => list.iter().rev().find(|entry| entry.key() >= wanted.key()),
-            Self::Tree(tree) => tree.range(wanted..).next(),
-        }
-    }
-
-    #[inline]
-    fn last(&self) -> Option<Entry> {
-        match self {
-            Self::List(list) => list.first().copied(),
-            Self::Tree(tree) => tree.last().copied(),
-        }
-    }
-
-    /// Greatest first.
-    fn greatest(&self) -> impl Iterator<Item = Entry> {
-        let (list, tree) = match self {
-            Self::List(list) => (&list[..], None),
-            Self::Tree(tree) => (&[][..], Some(tree.iter().rev())),
-        };
-        list.iter().chain(tree.into_iter().flatten()).copied()
     }
 }
 
@@ -151,7 +55,7 @@ impl Level {
     #[inline(always)]
     fn others_mut(&mut self, class: usize) -> &mut Others {
         if self.others.is_empty() {
-            self.others.resize(CLASSES, Others::List(Vec::new()));
+            self.others.resize(CLASSES, Others::default());
         }
         &mut self.others[class]
     }
@@ -217,11 +121,7 @@ impl SizeIndex {
             index.insert(least);
             let (level_index, class) = place(least.size);
             if let Some(level) = index.levels[level_index].as_mut().filter(|_| !others.is_empty()) {
-                *level.others_mut(class) = if others.len() <= LONGEST_LIST {
-                    Others::List(others.into())
-                } else {
-                    Others::Tree(others.iter().rev().copied().collect())
-                };
+                *level.others_mut(class) = Others::from_greatest_first(others);
                 level.crowded |= 1 << class;
                 index.count += others.len();
                 index.bytes += others.iter().map(|entry| entry.size).sum::<u64>();
@@ -322,6 +222,8 @@ impl SizeIndex {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]

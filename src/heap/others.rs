@@ -1,0 +1,151 @@
+//! The entries of one class of a bin, other than its least: a short list, or many of them in a tree.
+//!
+//! A tree of single entries would do, but making and dropping one takes a fifth of a seek in a large heap.
+
+use std::collections::BTreeMap;
+
+use super::Entry;
+
+const LONGEST_LIST: usize = 64;
+
+/// In descending order: the least entry is taken most often, and leaves from the end.
+type List = Vec<Entry>;
+
+#[derive(Clone)]
+pub(super) enum Others {
+    List(List),
+    /// None is empty. Each is under a key that is above all the entries of those before it, and above none of its own.
+    Tree(BTreeMap<u128, List>),
+}
+
+impl Default for Others {
+    fn default() -> Self {
+        Self::List(List::new())
+    }
+}
+
+#[inline(always)]
+fn insert_in(list: &mut List, entry: Entry) {
+    let mut place = list.len();
+    list.push(entry);
+    while place > 0 && list[place - 1].key() < entry.key() {
+        list[place] = list[place - 1];
+        place -= 1;
+    }
+    list[place] = entry;
+}
+
+fn remove_from(list: &mut List, entry: Entry) {
+    list.remove(list.iter().rposition(|other| other.block == entry.block).expect("the block is filed"));
+}
+
+fn at_least_in(list: &List, wanted: Entry) -> Option<&Entry> {
+    if list.first()?.key() < wanted.key() {
+        return None;
+    }
+    list.iter().rev().find(|entry| entry.key() >= wanted.key())
+}
+
+/// A list of a tree, with its key. It has room to grow without moving.
+fn leaf(entries: &[Entry]) -> (u128, List) {
+    let mut list = List::with_capacity(LONGEST_LIST + 1);
+    list.extend_from_slice(entries);
+    (entries[entries.len() - 1].key(), list)
+}
+
+impl Others {
+    pub fn from_greatest_first(entries: &[Entry]) -> Self {
+        if entries.len() <= LONGEST_LIST {
+            return Self::List(entries.into());
+        }
+        Self::Tree(entries.rchunks(LONGEST_LIST / 4 * 3).map(leaf).collect())
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, entry: Entry) {
+        match self {
+            Self::List(list) if list.len() < LONGEST_LIST => insert_in(list, entry),
+            _ => self.insert_in_tree(entry),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_in_tree(&mut self, entry: Entry) {
+        match self {
+            Self::List(list) => {
+                insert_in(list, entry);
+                *self = Self::from_greatest_first(list);
+            }
+            Self::Tree(tree) => {
+                let list = match tree.range_mut(..=entry.key()).next_back() {
+                    Some((_, list)) => list,
+                    None => tree.entry(0).or_default(),
+                };
+                insert_in(list, entry);
+                if list.len() > LONGEST_LIST {
+                    let (key, greater) = leaf(list.drain(..LONGEST_LIST / 2).as_slice());
+                    tree.insert(key, greater);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_least(&mut self) -> Entry {
+        let least = match self {
+            Self::List(list) => list.pop(),
+            Self::Tree(tree) => {
+                tree.values().next().and_then(|list| list.last().copied()).inspect(|&least| self.remove(least))
+            }
+        };
+        least.expect("a crowded class has others")
+    }
+
+    #[inline(never)]
+    pub fn remove(&mut self, entry: Entry) {
+        match self {
+            Self::List(list) => remove_from(list, entry),
+            Self::Tree(tree) => {
+                let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is filed");
+                remove_from(list, entry);
+                if list.is_empty() {
+                    tree.remove(&key);
+                }
+                if tree.len() == 1 {
+                    *self = Self::List(tree.pop_first().expect("there is one").1);
+                }
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::List(list) if list.is_empty())
+    }
+
+    pub fn at_least(&self, wanted: Entry) -> Option<&Entry> {
+        match self {
+            Self::List(list) => at_least_in(list, wanted),
+            Self::Tree(tree) => {
+                let own = tree.range(..=wanted.key()).next_back().and_then(|(_, list)| at_least_in(list, wanted));
+                own.or_else(|| tree.range(wanted.key()..).find(|&(&key, _)| key > wanted.key())?.1.last())
+            }
+        }
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<Entry> {
+        match self {
+            Self::List(list) => list.first().copied(),
+            Self::Tree(tree) => tree.values().next_back()?.first().copied(),
+        }
+    }
+
+    /// Greatest first.
+    pub fn greatest(&self) -> impl Iterator<Item = Entry> {
+        let (list, tree) = match self {
+            Self::List(list) => (Some(list), None),
+            Self::Tree(tree) => (None, Some(tree.values().rev())),
+        };
+        list.into_iter().chain(tree.into_iter().flatten()).flatten().copied()
+    }
+}
