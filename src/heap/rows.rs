@@ -1,13 +1,15 @@
 //! A table of numbers, in few bits. Within a batch of rows, a column keeps only the bits in which its numbers differ.
 
 const BATCH: usize = 256;
-const WORD_BITS: usize = u64::BITS as usize;
+const WORD: usize = size_of::<u64>();
+/// A code must lie within the word that starts at its first byte. A wider one than this takes the whole word.
+const WIDEST_CODE: u32 = u64::BITS - 8;
 
 pub(super) struct Rows<const N: usize> {
     /// One for each batch.
     codings: Vec<[Coding; N]>,
-    /// Batch after batch, and in each, column after column. A number is read from two words, so a spare one is at the end.
-    words: Vec<u64>,
+    /// Batch after batch, and in each, column after column. A code is read as a whole word, so a spare one is at the end.
+    bytes: Vec<u8>,
     count: usize,
 }
 
@@ -27,45 +29,46 @@ impl Coding {
             return Self { least, shift: 0, width: 0 };
         }
         let shift = bits.trailing_zeros();
-        Self { least, shift: shift as u8, width: (bits.ilog2() + 1 - shift) as u8 }
+        let width = bits.ilog2() + 1 - shift;
+        Self { least, shift: shift as u8, width: if width > WIDEST_CODE { u64::BITS } else { width } as u8 }
     }
 
-    /// How many words hold the codes of `count` numbers.
-    fn words(self, count: usize) -> usize {
-        (count * usize::from(self.width)).div_ceil(WORD_BITS)
+    /// How many bytes hold the codes of `count` numbers.
+    fn length(self, count: usize) -> usize {
+        (count * usize::from(self.width)).div_ceil(8)
     }
 
-    fn write(self, numbers: &[u64], words: &mut Vec<u64>) {
+    fn write(self, numbers: &[u64], bytes: &mut Vec<u8>) {
         if self.width == 0 {
             return;
         }
-        let mut waiting = 0u128;
+        let mut at = bytes.len();
+        let end = at + self.length(numbers.len());
+        bytes.resize(end + WORD, 0);
+        let mut waiting = 0;
         let mut waiting_bits = 0;
         for number in numbers {
-            waiting |= u128::from((number - self.least) >> self.shift) << waiting_bits;
-            waiting_bits += usize::from(self.width);
-            if waiting_bits >= WORD_BITS {
-                words.push(waiting as u64);
-                waiting >>= WORD_BITS;
-                waiting_bits -= WORD_BITS;
-            }
+            waiting |= (number - self.least) >> self.shift << waiting_bits;
+            waiting_bits += u32::from(self.width);
+            bytes[at..at + WORD].copy_from_slice(&waiting.to_le_bytes());
+            at += waiting_bits as usize / 8;
+            waiting = waiting.unbounded_shr(waiting_bits / 8 * 8);
+            waiting_bits %= 8;
         }
-        if waiting_bits > 0 {
-            words.push(waiting as u64);
-        }
+        bytes.truncate(end);
     }
 
-    fn read(self, words: &[u64], numbers: &mut [u64]) {
+    fn read(self, bytes: &[u8], numbers: &mut [u64]) {
         if self.width == 0 {
             return numbers.fill(self.least);
         }
-        let width = usize::from(self.width);
-        let mask = u64::MAX >> (WORD_BITS - width);
-        for (index, number) in numbers.iter_mut().enumerate() {
-            let bit = index * width;
-            let pair = &words[bit / WORD_BITS..][..2];
-            let both = u128::from(pair[1]) << WORD_BITS | u128::from(pair[0]);
-            *number = self.least + (((both >> (bit % WORD_BITS)) as u64 & mask) << self.shift);
+        let mask = u64::MAX >> (u64::BITS - u32::from(self.width));
+        let unit = 1 << self.shift;
+        let mut bit = 0;
+        for number in numbers {
+            let word = bytes[bit / 8..bit / 8 + WORD].try_into().expect("the range is one word long");
+            *number = self.least + (u64::from_le_bytes(word) >> (bit % 8) & mask) * unit;
+            bit += usize::from(self.width);
         }
     }
 }
@@ -79,7 +82,7 @@ pub(super) struct RowWriter<const N: usize> {
 
 impl<const N: usize> RowWriter<N> {
     pub fn new() -> Self {
-        Self { rows: Rows { codings: Vec::new(), words: Vec::new(), count: 0 }, batch: [[0; BATCH]; N], in_batch: 0 }
+        Self { rows: Rows { codings: Vec::new(), bytes: Vec::new(), count: 0 }, batch: [[0; BATCH]; N], in_batch: 0 }
     }
 
     #[inline]
@@ -97,8 +100,8 @@ impl<const N: usize> RowWriter<N> {
         if self.in_batch > 0 {
             self.write_batch();
         }
-        self.rows.words.push(0);
-        self.rows.words.shrink_to_fit();
+        self.rows.bytes.extend([0; WORD]);
+        self.rows.bytes.shrink_to_fit();
         self.rows.codings.shrink_to_fit();
         self.rows
     }
@@ -107,7 +110,7 @@ impl<const N: usize> RowWriter<N> {
         let columns = self.batch.each_ref().map(|column| &column[..self.in_batch]);
         let codings = columns.map(Coding::of);
         for (coding, column) in codings.iter().zip(columns) {
-            coding.write(column, &mut self.rows.words);
+            coding.write(column, &mut self.rows.bytes);
         }
         self.rows.codings.push(codings);
         self.rows.count += self.in_batch;
@@ -119,19 +122,19 @@ impl<const N: usize> Rows<N> {
     #[inline]
     pub fn for_each(&self, mut take: impl FnMut([u64; N])) {
         let mut batch = [[0; BATCH]; N];
-        let mut words = &self.words[..];
+        let mut bytes = &self.bytes[..];
         for (index, codings) in self.codings.iter().enumerate() {
             let count = BATCH.min(self.count - index * BATCH);
             for (coding, column) in codings.iter().zip(&mut batch) {
-                coding.read(words, &mut column[..count]);
-                words = &words[coding.words(count)..];
+                coding.read(bytes, &mut column[..count]);
+                bytes = &bytes[coding.length(count)..];
             }
             (0..count).for_each(|row| take(std::array::from_fn(|column| batch[column][row])));
         }
     }
 
     pub fn footprint(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.codings) + size_of_val(&*self.words)
+        size_of::<Self>() + size_of_val(&*self.codings) + self.bytes.len()
     }
 }
 
@@ -164,6 +167,6 @@ mod tests {
     fn what_all_numbers_share_takes_no_room() {
         let mut random = fastrand::Rng::with_seed(1);
         let rows: Vec<[u64; 2]> = (0..8 * BATCH).map(|_| [u64::MAX, (1 << 40) + 512 * random.u64(..128)]).collect();
-        assert_eq!(written(&rows).words.len(), rows.len() * 7 / WORD_BITS + 1);
+        assert_eq!(written(&rows).bytes.len(), rows.len() * 7 / 8 + WORD);
     }
 }
