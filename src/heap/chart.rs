@@ -46,16 +46,12 @@ impl<'a> Chart<'a> {
         &self.order.blocks[self.order.chains[segment.index()].clone()]
     }
 
-    /// The blocks of a segment that end above `address`.
-    pub fn blocks_from(self, segment: SegmentId, address: u64) -> impl Iterator<Item = (BlockId, &'a Block)> {
-        self.fetch(self.chain_from(segment, address))
-    }
-
     pub fn block_at(self, address: u64) -> Option<BlockId> {
         self.chain_from(self.heap.segment_at(address)?, address).first().copied()
     }
 
-    fn chain_from(self, segment: SegmentId, address: u64) -> &'a [BlockId] {
+    /// The blocks of a segment that end above `address`.
+    pub fn chain_from(self, segment: SegmentId, address: u64) -> &'a [BlockId] {
         let chain = self.chain(segment);
         let ends_below = |block: &BlockId| self.heap[*block].end() <= address;
         // Most callers want a whole chain, and a search would miss the cache several times for each.

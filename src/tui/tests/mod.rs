@@ -78,6 +78,20 @@ fn a_tiny_live_block_shows_in_a_huge_free_one() {
 }
 
 #[test]
+fn among_many_blocks_in_a_cell_the_picked_one_shows_and_the_free_share_is_drawn() {
+    // Every cell has dozens of blocks, and a quarter of its bytes are free.
+    let fill = r#":Repeat(times: 20000, steps: [Alloc(name: "a{i}", size: 48), Alloc(name: "b{i}", size: 16)])"#;
+    let mut app = sandbox(&[":allocator paddle-best-fit,pool:1280000", fill, ":repeat 20000 free b{i}"]);
+    let map = app.picture_of(Panel::Map, 80, 12).unwrap().text();
+    assert!(map.matches('▊').count() > 400 && !map.contains(['▌', '▋', '▉']), "{map}");
+
+    let emphasised = |app: &Inspector| app.picture_of(Panel::Map, 80, 12).unwrap().text().matches('▓').count();
+    let before = emphasised(&app);
+    press(&mut app, &["/a7777", "enter"]);
+    assert!(emphasised(&app) > before);
+}
+
+#[test]
 fn a_step_typed_in_the_past_forks_and_undo_comes_back() {
     let mut app = app("merges", &[":3", ":alloc mine 1MiB"]);
     shows(&mut app, "step 4/4");

@@ -1,18 +1,11 @@
 //! What each cell holds, and the character that shows it. Nothing live is ever drawn as nothing.
 
-use std::ops::Range;
-
 use ratatui::style::Style;
 
-use super::flow::{Content, Flow, Tier};
-use super::palette::{Look, Palette};
-use crate::heap::{BlockId, Chart, State};
+use super::flow::Content;
+use super::palette::Look;
+use crate::heap::{BlockId, State};
 use crate::tui::draw::{EIGHTHS, Paint, Theme};
-
-/// Rounding must neither spill a block into the next cell nor lose one that is tiny.
-const SLACK: f64 = 1e-7;
-/// A block of this many cells may have room for a label.
-const WIDE_FROM: f64 = 3.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
@@ -26,27 +19,24 @@ pub struct Cell {
     /// The block that most wants to be seen. It gives the colour, and a click picks it.
     pub chief: Option<Part>,
     /// Set where no block is, but a strip is.
-    other: Option<Content>,
+    pub other: Option<Content>,
 }
 
 /// What a cell has of one block.
 #[derive(Clone, Copy)]
 pub struct Part {
     pub block: BlockId,
-    look: Look,
-    share: f32,
-}
-
-/// A block that is wide enough for a label, and the cells that it covers whole.
-pub struct Wide {
-    pub block: BlockId,
     pub look: Look,
-    pub cells: Range<usize>,
+    pub share: f32,
 }
 
-pub struct Survey {
-    pub cells: Vec<Cell>,
-    pub wide: Vec<Wide>,
+/// What a cell has of several blocks in a row, none of which is its first.
+pub struct Crowd {
+    pub blocks: u32,
+    pub solid: f32,
+    pub covered: f32,
+    pub chief: Part,
+    pub last: Look,
 }
 
 pub struct Glyph {
@@ -54,73 +44,22 @@ pub struct Glyph {
     pub style: Style,
 }
 
-impl Survey {
-    /// The `count` cells from cell `first` of a flow.
-    pub fn of(flow: &Flow, chart: Chart, palette: &Palette, first: f64, count: usize) -> Self {
-        let mut survey = Self { cells: vec![Cell::default(); count], wide: Vec::new() };
-        let end = count as f64;
-        // Used blocks take turns at two shades, so that neighbours can be told apart.
-        let mut is_odd = false;
-        for strip in &flow.strips {
-            let start = strip.at - first;
-            let length = strip.size as f64 / flow.scale;
-            if start >= end || start + length.max(1.0) <= 0.0 {
-                continue;
-            }
-            let Content::Blocks(segment) = strip.content else {
-                for cell in &mut survey.cells[start.max(0.0).ceil() as usize..(start + length).ceil().min(end) as usize]
-                {
-                    cell.other = Some(strip.content);
-                }
-                continue;
-            };
-            // A segment smaller than a cell has the cell to itself, unless they lie end to end.
-            let stretch = if flow.tier == Tier::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
-            let per_byte = 1.0 / (flow.scale * stretch);
-            for (id, block) in chart.blocks_from(segment, strip.address) {
-                let from = start + (block.address - strip.address) as f64 * per_byte;
-                let size = block.size.min(strip.size.saturating_sub(block.address - strip.address));
-                let to = (from + size as f64 * per_byte).min(end);
-                if block.state == State::Unmapped || from >= end {
-                    break;
-                }
-                is_odd ^= block.state == State::Used;
-                if to > 0.0 && size > 0 {
-                    survey.add(id, palette.look(id, block, is_odd), from.max(0.0), to);
-                }
-            }
-        }
-        survey
-    }
-
-    /// `from` and `to` are in cells.
-    #[inline]
-    fn add(&mut self, block: BlockId, look: Look, from: f64, to: f64) {
-        let count = self.cells.len();
-        let first = ((from + SLACK) as usize).min(count - 1);
-        let end = ((to - SLACK) as usize + 1).clamp(first + 1, count);
-        for (index, cell) in (first..).zip(&mut self.cells[first..end]) {
-            let share = to.min(index as f64 + 1.0) - from.max(index as f64);
-            cell.add(Part { block, look, share: share.max(1e-9) as f32 });
-        }
-        if to - from >= WIDE_FROM {
-            self.wide.push(Wide { block, look, cells: (from - SLACK).ceil() as usize..to as usize });
-        }
-    }
-}
-
 impl Cell {
     #[inline]
-    fn add(&mut self, part: Part) {
-        if !part.look.is_free() {
-            self.solid += part.share;
-        }
-        self.covered += part.share;
-        self.blocks += 1;
+    pub fn add(&mut self, part: Part) {
+        let solid = if part.look.is_free() { 0.0 } else { part.share };
         self.first.get_or_insert(part);
-        self.last = Some(part.look);
-        if self.chief.is_none_or(|chief| (part.look.rank, part.share) > (chief.look.rank, chief.share)) {
-            self.chief = Some(part);
+        self.add_crowd(Crowd { blocks: 1, solid, covered: part.share, chief: part, last: part.look });
+    }
+
+    #[inline]
+    pub fn add_crowd(&mut self, crowd: Crowd) {
+        self.solid += crowd.solid;
+        self.covered += crowd.covered;
+        self.blocks += crowd.blocks;
+        self.last = Some(crowd.last);
+        if self.chief.is_none_or(|chief| (crowd.chief.look.rank, crowd.chief.share) > (chief.look.rank, chief.share)) {
+            self.chief = Some(crowd.chief);
         }
     }
 

@@ -6,9 +6,9 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::cells::Wide;
 use super::flow::{Content, Strip, Tier};
 use super::sheet::Sheet;
+use super::survey::Wide;
 use crate::base::Bytes;
 use crate::engine::Machine;
 use crate::heap::{Backing, Block, Origin, Segment, State};

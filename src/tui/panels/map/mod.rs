@@ -11,6 +11,7 @@ mod flow;
 mod labels;
 mod palette;
 mod sheet;
+mod survey;
 
 use diagram::{Diagram, Scale};
 use flow::{Arrangement, Content, Flow, Room, Strip, Tier, strips};

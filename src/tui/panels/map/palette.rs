@@ -47,6 +47,19 @@ pub enum Rank {
     Picked,
 }
 
+impl Rank {
+    /// While nothing is lit, picked or stepped on.
+    #[inline]
+    fn usual(state: State) -> Self {
+        match state {
+            State::Free => Self::Free,
+            State::Stranded => Self::Dull,
+            State::Used | State::Unmapped => Self::Used,
+            State::Pending => Self::Pending,
+        }
+    }
+}
+
 impl Look {
     pub const USED: Self = Self { state: State::Used, paint: USED, rank: Rank::Used };
 
@@ -98,19 +111,29 @@ impl<'a> Palette<'a> {
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> Look {
         let is_lit =
             self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload, self.job));
+        let usual = Rank::usual(block.state);
         let (paint, rank) = match (block.state, is_lit) {
             _ if self.picked == Some(id) => (Paint::Picked, Rank::Picked),
             // The line under a free block says enough, and a tint would make it look used.
-            (State::Free, None) if self.has_annotations => (Paint::Free, Rank::Free),
+            (State::Free, None) if self.has_annotations => (Paint::Free, usual),
             (_, None) if self.stepped == Some(id) => (Paint::Step, Rank::Stepped),
             (_, Some(true)) => (Paint::Warning, Rank::Lit),
-            (State::Free, _) => (Paint::Free, Rank::Free),
+            (State::Free, _) => (Paint::Free, usual),
             (_, Some(false)) => (Paint::Unlit, Rank::Dull),
-            (State::Pending, None) => (Paint::Pending, Rank::Pending),
-            (State::Stranded, None) => (Paint::Stranded, Rank::Dull),
-            (State::Used | State::Unmapped, None) => (Paint::Hue(self.hue(block), is_odd), Rank::Used),
+            (State::Pending, None) => (Paint::Pending, usual),
+            (State::Stranded, None) => (Paint::Stranded, usual),
+            (State::Used | State::Unmapped, None) => (Paint::Hue(self.hue(block), is_odd), usual),
         };
         Look { state: block.state, paint, rank }
+    }
+
+    /// That of its look, for much less than the whole look takes.
+    #[inline]
+    pub fn rank(&self, id: BlockId, block: &Block) -> Rank {
+        if self.highlight.is_none() && self.picked != Some(id) && self.stepped != Some(id) {
+            return Rank::usual(block.state);
+        }
+        self.look(id, block, false).rank
     }
 
     #[inline]

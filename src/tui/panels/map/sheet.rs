@@ -6,10 +6,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::annotations::{Annotation, annotations};
-use super::cells::{Survey, Wide};
 use super::flow::{Content, Flow};
 use super::labels;
 use super::palette::Palette;
+use super::survey::{Survey, Wide};
 use crate::engine::Machine;
 use crate::stage::Piece;
 use crate::tui::draw::Paint;
