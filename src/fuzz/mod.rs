@@ -14,7 +14,7 @@ use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
 use crate::engine::{Checkpoint, Choices, Machine, Run, Setup, Subject, reader, settle};
 use crate::format::{Limits, scenario};
-use crate::heap::{Block, BlockId, BlockOrder, Buffer, Heap};
+use crate::heap::{Block, BlockId, BlockOrder, Buffer, Heap, Origin, State};
 use crate::plan::Goal;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
@@ -166,7 +166,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     loop {
         assert_eq!(machine.verify(), Ok(()), "on {} after {} steps", setup.first(), machine.position);
         let heap = machine.heap();
-        assert!(heap.blocks().eq(BlockOrder::of(heap).chart(heap).blocks().map(|(id, _)| id)));
+        check_chart(heap);
         assert_eq!(machine.host.events, never_packed.host.events, "a checkpoint changed a step");
         if machine.position % 8 == probe % 8 {
             let checkpoint = Checkpoint::of(&mut machine);
@@ -199,6 +199,18 @@ fn exercise_lane(setup: &Setup, salt: usize) {
     for keys in ["", ", ,", ",", "t", ["]", "s", "+ +", "-", "v"][salt % 5], "V", "up y +"] {
         app.perform(keys).expect("these are keys");
         app.picture(64 + 40 * (salt % 2) as u16, 20 + 14 * (salt % 2) as u16);
+    }
+}
+
+fn check_chart(heap: &Heap) {
+    let order = BlockOrder::of(heap);
+    let chart = order.chart(heap);
+    assert!(heap.blocks().eq(chart.blocks().map(|(id, _)| id)));
+    for state in State::ALL {
+        for origin in Origin::ALL {
+            let own = chart.blocks().filter(|(_, block)| block.state == state && block.origin == origin);
+            assert_eq!(chart.bytes(state, origin), own.map(|(_, block)| block.size).sum::<u64>());
+        }
     }
 }
 

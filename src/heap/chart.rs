@@ -4,13 +4,15 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use super::{Block, BlockId, Heap, SegmentId};
+use super::{Block, BlockId, Heap, Origin, SegmentId, State};
 
 /// True of a heap until it next changes.
 pub struct BlockOrder {
     blocks: Vec<BlockId>,
     /// By segment, its part of `blocks`.
     chains: Vec<Range<usize>>,
+    /// By state and origin.
+    bytes: [[u64; Origin::ALL.len()]; State::ALL.len()],
 }
 
 #[derive(Clone, Copy)]
@@ -21,15 +23,26 @@ pub struct Chart<'a> {
 
 impl BlockOrder {
     pub fn of(heap: &Heap) -> Self {
+        // One pass reads every slot, and spare ones are then taken out of the sums. Their old sizes can make one wrap meanwhile.
+        let mut bytes = [[0u64; Origin::ALL.len()]; State::ALL.len()];
+        let link = |block: &Block| {
+            let total = &mut bytes[block.state as usize][block.origin as usize];
+            *total = total.wrapping_add(block.size);
+            block.next
+        };
         // The links alone are small enough to stay in the cache.
-        let links: Vec<Option<BlockId>> = heap.blocks.iter().map(|block| block.next).collect();
+        let links: Vec<Option<BlockId>> = heap.blocks.iter().map(link).collect();
+        for block in heap.spare_blocks.iter().map(|&id| &heap[id]) {
+            let total = &mut bytes[block.state as usize][block.origin as usize];
+            *total = total.wrapping_sub(block.size);
+        }
         let (mut blocks, mut chains) = (Vec::with_capacity(heap.block_count()), vec![0..0; heap.segments.len()]);
         for segment in heap.segments() {
             let start = blocks.len();
             blocks.extend(std::iter::successors(Some(heap[segment].first), |block| links[block.index()]));
             chains[segment.index()] = start..blocks.len();
         }
-        Self { blocks, chains }
+        Self { blocks, chains, bytes }
     }
 
     pub fn chart<'a>(&'a self, heap: &'a Heap) -> Chart<'a> {
@@ -40,6 +53,14 @@ impl BlockOrder {
 impl<'a> Chart<'a> {
     pub fn blocks(self) -> impl Iterator<Item = (BlockId, &'a Block)> {
         self.fetch(&self.order.blocks)
+    }
+
+    pub(super) fn ids(self) -> &'a [BlockId] {
+        &self.order.blocks
+    }
+
+    pub fn bytes(self, state: State, origin: Origin) -> u64 {
+        self.order.bytes[state as usize][origin as usize]
     }
 
     pub fn chain(self, segment: SegmentId) -> &'a [BlockId] {
@@ -59,7 +80,7 @@ impl<'a> Chart<'a> {
     }
 
     /// Touches a batch of blocks before it yields them. With no branch between the loads, their cache misses overlap.
-    fn fetch(self, ids: &'a [BlockId]) -> impl Iterator<Item = (BlockId, &'a Block)> {
+    pub(super) fn fetch(self, ids: &'a [BlockId]) -> impl Iterator<Item = (BlockId, &'a Block)> {
         ids.chunks(64).flat_map(move |batch| {
             let blocks = batch.iter().map(move |&id| (id, &self.heap[id]));
             black_box(blocks.clone().fold(0, |bits, (_, block)| bits ^ block.address ^ block.state as u64));

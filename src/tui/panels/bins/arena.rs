@@ -3,7 +3,7 @@
 use crate::alloc::Marker;
 use crate::base::{Bytes, Precise};
 use crate::engine::Lane;
-use crate::heap::State;
+use crate::heap::{Origin, State};
 use crate::tui::draw::Styled;
 use crate::tui::panels::Canvas;
 use crate::tui::panels::waste::Waste;
@@ -18,11 +18,15 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<Figure> {
     let heap = machine.heap();
     let figure = |label: &str, value: String| Figure { label: vec![canvas.dim(label)], value };
     let lost = |waste: Waste| {
-        let blocks = lane.chart().blocks().filter(|(_, block)| block.state != State::Used);
-        let own = blocks.filter(|(_, block)| Waste::of(block.state, block.origin) == Some(waste));
+        let mut bytes = 0;
+        for state in State::ALL {
+            for origin in Origin::ALL.into_iter().filter(|&origin| Waste::of(state, origin) == Some(waste)) {
+                bytes += lane.chart().bytes(state, origin);
+            }
+        }
         Figure {
             label: vec![canvas.painted(waste.texture(), waste.paint()), canvas.dim(format!(" {}", waste.name()))],
-            value: Bytes(own.map(|(_, block)| block.size).sum()).to_string(),
+            value: Bytes(bytes).to_string(),
         }
     };
     match machine.policy().marker(heap) {
