@@ -7,7 +7,10 @@ use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
-    pub table: Vec<Buffer>,
+    /// By name, the block of a buffer that is live in one. Its tenant says the rest.
+    pub homes: Vec<Option<BlockId>>,
+    /// By name, what is known of one that has no home. For the others it is out of date, and a checkpoint need not restore it.
+    pub homeless: Vec<Buffer>,
     /// Live buffers with no block. A reset has to end them too, and cannot find them in a chain.
     pub blockless: Vec<BufferId>,
     pub requested: u64,
@@ -15,28 +18,50 @@ pub(super) struct Buffers {
 
 impl Buffers {
     pub(super) fn footprint(&self) -> usize {
-        size_of_val(&*self.table) + size_of_val(&*self.blockless)
+        size_of_val(&*self.homes) + size_of_val(&*self.homeless) + size_of_val(&*self.blockless)
     }
 
     #[inline]
-    fn slot(&mut self, id: BufferId) -> &mut Buffer {
-        if id.index() >= self.table.len() {
-            self.table.resize(id.index() + 1, Buffer::default());
+    fn home(&self, id: BufferId) -> Option<BlockId> {
+        *self.homes.get(id.index())?
+    }
+
+    #[inline]
+    fn set_home(&mut self, id: BufferId, home: Option<BlockId>) {
+        if id.index() >= self.homes.len() {
+            self.homes.resize(id.index() + 1, None);
+            self.homeless.resize(id.index() + 1, Buffer::default());
         }
-        &mut self.table[id.index()]
+        self.homes[id.index()] = home;
+    }
+
+    #[inline]
+    fn set_homeless(&mut self, id: BufferId, buffer: Buffer) {
+        self.set_home(id, None);
+        self.homeless[id.index()] = buffer;
     }
 }
 
 impl Heap {
     #[inline]
     pub fn buffer(&self, id: BufferId) -> Buffer {
-        self.buffers.table.get(id.index()).copied().unwrap_or_default()
+        match self.buffers.home(id) {
+            Some(home) => self.buffer_in(home),
+            None => self.buffers.homeless.get(id.index()).copied().unwrap_or_default(),
+        }
     }
 
-    /// Brings these buffers' blocks and their neighbours into the cache. In a large heap a free waits for three misses in a
+    #[inline]
+    fn buffer_in(&self, home: BlockId) -> Buffer {
+        let block = &self[home];
+        let Tenant { born, requested, .. } = block.tenant.expect("a home has its tenant");
+        Buffer { life: Life::Live, born, block: Some(home), address: Some(block.address), requested }
+    }
+
+    /// Brings these buffers' blocks and their neighbours into the cache. In a large heap a free waits for several misses in a
     /// row, and here those of many buffers overlap.
     pub fn warm(&self, buffers: impl Iterator<Item = BufferId>) {
-        let blocks: Vec<BlockId> = buffers.filter_map(|buffer| self.buffer(buffer).block).collect();
+        let blocks: Vec<BlockId> = buffers.filter_map(|buffer| self.buffers.home(buffer)).collect();
         let links: Vec<[BlockId; 2]> =
             blocks.iter().map(|&id| [self[id].prev.unwrap_or(id), self[id].next.unwrap_or(id)]).collect();
         for &id in blocks.iter().chain(links.as_flattened()) {
@@ -54,9 +79,11 @@ impl Heap {
     #[inline(always)]
     pub fn place(&mut self, request: &Request, born: Birth, block: Option<BlockId>) {
         let Request { buffer, size: requested, stack, stream, .. } = *request;
-        let address = block.map(|block| self[block].address);
-        *self.buffers.slot(buffer) = Buffer { life: Life::Live, born, block, address, requested };
-        let Some(id) = block else { return self.buffers.blockless.push(buffer) };
+        let Some(id) = block else {
+            self.buffers.set_homeless(buffer, Buffer { life: Life::Live, born, block, address: None, requested });
+            return self.buffers.blockless.push(buffer);
+        };
+        self.buffers.set_home(buffer, block);
         self.set_state(id, State::Used);
         let block = &mut self.blocks[id.index()];
         block.tenant = Some(Tenant { buffer, born, requested, stack });
@@ -67,19 +94,19 @@ impl Heap {
 
     /// Notes that a request got no memory. Its name now stands for a null pointer.
     pub fn leave_unplaced(&mut self, request: &Request, born: Birth) {
-        *self.buffers.slot(request.buffer) = Buffer { born, requested: request.size, ..Buffer::default() };
+        self.buffers.set_homeless(request.buffer, Buffer { born, requested: request.size, ..Buffer::default() });
     }
 
     /// Ends a name. Its block stays busy until the policy vacates it.
     #[inline]
     pub fn retire(&mut self, buffer: BufferId) {
-        self.buffers.slot(buffer).life = Life::Freed;
+        self.buffers.set_homeless(buffer, Buffer { life: Life::Freed, ..self.buffer(buffer) });
     }
 
     pub fn retire_blockless(&mut self) {
         for id in self.buffers.blockless.drain(..) {
-            let buffer = &mut self.buffers.table[id.index()];
-            if buffer.life == Life::Live && buffer.block.is_none() {
+            let buffer = &mut self.buffers.homeless[id.index()];
+            if buffer.life == Life::Live {
                 buffer.life = Life::Freed;
             }
         }
@@ -94,13 +121,16 @@ impl Heap {
 
     #[inline]
     pub(super) fn evict(&mut self, block: BlockId) {
-        let Some(tenant) = self.blocks[block.index()].tenant.take() else { return };
+        let Some(tenant) = self[block].tenant else { return };
+        if self.buffers.home(tenant.buffer) == Some(block) {
+            self.retire(tenant.buffer);
+        }
+        self.blocks[block.index()].tenant = None;
         self.buffers.requested -= tenant.requested;
         // While the block was pending, the name may have gone to a new buffer.
-        let buffer = &mut self.buffers.table[tenant.buffer.index()];
+        let buffer = &mut self.buffers.homeless[tenant.buffer.index()];
         if buffer.block == Some(block) {
             buffer.block = None;
-            buffer.life = Life::Freed;
         }
     }
 }

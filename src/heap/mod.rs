@@ -16,6 +16,7 @@ mod others;
 mod packed;
 mod parts;
 mod rows;
+mod sheaf;
 mod size_index;
 mod verify;
 

@@ -1,0 +1,108 @@
+//! Some blocks in a row of a packed heap. Their order gives their addresses, links and segments.
+
+use super::rows::{RowWriter, Rows};
+use super::{BinId, Block, BlockId, Entry, Heap, Origin, SegmentId, State, Tenant};
+use crate::workload::{Birth, BufferId, StackId, Stream};
+
+pub(super) struct Sheaf {
+    blocks: Rows<4>,
+    /// A row of these two starts with how far its block is from that of the row before.
+    tenants: Rows<6>,
+    filed: Rows<5>,
+}
+
+impl Sheaf {
+    /// So many stay in the processor's cache while one table after another is unpacked onto them.
+    pub const MOST_BLOCKS: usize = 4096;
+
+    /// `places` has, by block, where its entry stands among those of all bins.
+    pub fn of<'a>(heap: &Heap, sheaf: impl Iterator<Item = (BlockId, &'a Block)>, places: &[u32]) -> Self {
+        let mut blocks = RowWriter::new();
+        let mut tenants = RowWriter::new();
+        let mut filed = RowWriter::new();
+        let mut last_tenant = 0;
+        let mut last_filed = 0;
+        for (index, (id, block)) in (0..).zip(sheaf) {
+            blocks.push([block.size, block.state as u64, block.origin as u64, block.stream.0.into()]);
+            if let Some(tenant) = block.tenant {
+                // While a block is pending, its name may stand for nothing, or for a newer buffer.
+                let is_home = heap.buffers.homes[tenant.buffer.index()] == Some(id);
+                tenants.push([
+                    index - last_tenant,
+                    tenant.buffer.index() as u64,
+                    tenant.born.position() as u64,
+                    block.size.wrapping_sub(tenant.requested),
+                    tenant.stack.index() as u64,
+                    is_home.into(),
+                ]);
+                last_tenant = index;
+            }
+            if let Some(bin) = block.bin {
+                // Most policies break ties by address, which need not be kept twice.
+                let is_address = block.tie == block.address;
+                let tie = if is_address { 0 } else { block.tie };
+                filed.push([index - last_filed, bin.index() as u64, places[id.index()].into(), is_address.into(), tie]);
+                last_filed = index;
+            }
+        }
+        Self { blocks: blocks.finish(), tenants: tenants.finish(), filed: filed.finish() }
+    }
+
+    /// Goes on from the last of `blocks`. `segments` are those of `heap` that have yet to be begun.
+    pub fn unpack_blocks(&self, blocks: &mut Vec<Block>, heap: &Heap, segments: &mut impl Iterator<Item = SegmentId>) {
+        let before = blocks.last().unwrap_or(&Block::SPARE);
+        let mut prev = before.next.map(|next| BlockId::new(next.index() - 1));
+        let mut segment = before.segment;
+        let mut address = before.end();
+        let mut last = prev.map(|_| heap[segment].last);
+        self.blocks.for_each(|[size, state, origin, stream]| {
+            if prev.is_none() {
+                segment = segments.next().expect("every block is in a segment");
+                address = heap[segment].address;
+                last = Some(heap[segment].last);
+            }
+            let id = BlockId::new(blocks.len());
+            let next = (Some(id) != last).then(|| BlockId::new(id.index() + 1));
+            let state = State::ALL[state as usize];
+            let origin = Origin::ALL[origin as usize];
+            let stream = Stream(stream as u16);
+            blocks.push(Block { address, size, segment, prev, next, state, origin, stream, ..Block::SPARE });
+            address += size;
+            prev = next.and(Some(id));
+        });
+    }
+
+    /// `first` is the index of its own first block, here and below.
+    pub fn unpack_tenants(&self, first: usize, blocks: &mut [Block], homes: &mut [Option<BlockId>]) {
+        let mut index = first;
+        self.tenants.for_each(|[gap, buffer, born, slack, stack, is_home]| {
+            index += gap as usize;
+            let block = &mut blocks[index];
+            let tenant = Tenant {
+                buffer: BufferId::new(buffer as usize),
+                born: Birth::before(born as usize),
+                requested: block.size.wrapping_sub(slack),
+                stack: StackId::new(stack as usize),
+            };
+            block.tenant = Some(tenant);
+            if is_home != 0 {
+                homes[buffer as usize] = Some(BlockId::new(index));
+            }
+        });
+    }
+
+    pub fn unpack_filed(&self, first: usize, blocks: &mut [Block], entries: &mut [Entry]) {
+        let mut index = first;
+        self.filed.for_each(|[gap, bin, place, is_address, tie]| {
+            index += gap as usize;
+            let block = &mut blocks[index];
+            block.bin = Some(BinId::new(bin as usize));
+            block.tie = if is_address != 0 { block.address } else { tie };
+            entries[place as usize] = Entry { size: block.size, tie: block.tie, block: BlockId::new(index) };
+        });
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.blocks.footprint() + self.tenants.footprint() + self.filed.footprint()
+    }
+}
