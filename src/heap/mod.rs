@@ -207,7 +207,8 @@ impl Heap {
         size_of_val(&*self.blocks)
             + size_of_val(&*self.spare_blocks)
             + 2 * indexed * size_of::<(u64, BlockId)>()
-            + 2 * size_of_val(&*self.segments)
+            + size_of_val(&*self.segments)
+            + 2 * self.by_address.len() * size_of::<(u64, SegmentId)>()
             + self.bins.iter().map(SizeIndex::footprint).sum::<usize>()
             + self.buffers.footprint()
     }
