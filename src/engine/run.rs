@@ -13,13 +13,19 @@ pub struct Run {
     pub setup: Setup,
     /// One for each of the setup's subjects.
     pub lanes: Vec<Lane>,
+    /// Found once, so that a frame need not look back over a million steps.
+    leads: Arc<[Lead]>,
 }
 
 impl Run {
+    fn new(lanes: Vec<Lane>, setup: Setup) -> Self {
+        Self { leads: leads(&lanes, setup.workload.steps.len()).into(), lanes, setup }
+    }
+
     pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
         progress.begin("Running", (setup.workload.steps.len() * setup.subjects.len()) as u64);
         let lanes = setup.subjects.par_iter().map(|subject| Lane::build(&setup, subject, progress));
-        Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, setup })
+        Ok(Self::new(lanes.collect::<Result<_, _>>()?, setup))
     }
 
     /// The run of a workload that has the same steps as this one up to the position, and others after it. It stands at its end.
@@ -29,7 +35,7 @@ impl Run {
         progress.begin("Running", ((workload.steps.len() - kept) * self.lanes.len()) as u64);
         let setup = Setup { workload, ..self.setup.clone() };
         let lanes = self.lanes.par_iter().map(|lane| lane.fork(&setup, kept, progress));
-        let mut run = Self { lanes: lanes.collect::<Result<_, _>>()?, setup };
+        let mut run = Self::new(lanes.collect::<Result<_, _>>()?, setup);
         run.seek(usize::MAX);
         Ok(run)
     }
@@ -93,22 +99,40 @@ impl Run {
 
     /// The lane that alone reserves least now. One that does so by failing is no winner.
     pub fn leanest(&self) -> Option<Leanest<'_>> {
-        if self.lanes.len() == 1 {
-            return None;
-        }
-        let leads = |index: usize, at: usize| {
-            let own = self.lanes[index].history.need(at);
-            self.lanes.iter().enumerate().all(|(other, lane)| other == index || lane.history.need(at) > own)
-        };
         let now = self.position();
-        let leader = (0..self.lanes.len()).find(|&index| leads(index, now))?;
-        let lane = &self.lanes[leader];
-        if lane.history.summary(0..now + 1).flags.has(StepFlags::OOM) {
-            return None;
-        }
-        let since = (0..now).rfind(|&at| !leads(leader, at)).map_or(0, |at| at + 1);
-        Some(Leanest { lane, since })
+        let lead = self.leads[..self.leads.partition_point(|lead| lead.since <= now)].last()?;
+        let lane = &self.lanes[lead.lane?];
+        let has_failed = lane.history.summary(0..now + 1).flags.has(StepFlags::OOM);
+        (!has_failed).then_some(Leanest { lane, since: lead.since })
     }
+}
+
+/// The lane that alone reserves least, if one does, from a position until the next lead's.
+struct Lead {
+    since: usize,
+    lane: Option<usize>,
+}
+
+fn leads(lanes: &[Lane], steps: usize) -> Vec<Lead> {
+    let mut leads: Vec<Lead> = Vec::new();
+    if lanes.len() == 1 {
+        return leads;
+    }
+    for position in 0..=steps {
+        let mut least = f32::INFINITY;
+        let mut leader = None;
+        for (index, lane) in lanes.iter().enumerate() {
+            let need = lane.history.need(position);
+            if need <= least {
+                leader = (need < least).then_some(index);
+                least = need;
+            }
+        }
+        if leads.last().is_none_or(|lead| lead.lane != leader) {
+            leads.push(Lead { since: position, lane: leader });
+        }
+    }
+    leads
 }
 
 pub struct Leanest<'a> {
