@@ -66,9 +66,20 @@ impl Run {
 
     pub fn seek(&mut self, position: usize) {
         let position = position.min(self.end());
-        for lane in &mut self.lanes {
-            lane.seek(&self.setup.workload.steps, position);
-        }
+        let steps = &self.setup.workload.steps;
+        let is_next = position == self.position() + 1;
+        let (first, others) = self.lanes.split_first_mut().expect("a run has a lane");
+        // These threads are its own, since rayon's may all be at slow work, for which the screen must not wait.
+        std::thread::scope(|scope| {
+            for lane in others {
+                if is_next || lane.has_small_heap() {
+                    lane.seek(steps, position);
+                } else {
+                    scope.spawn(move || lane.seek(steps, position));
+                }
+            }
+            first.seek(steps, position);
+        });
     }
 
     /// The nearest position after or before this one that passes a test.
