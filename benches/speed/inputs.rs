@@ -141,8 +141,7 @@ impl Pickler {
 }
 
 /// A loop that keeps about 2,000 tensors of up to 32 MiB, until `is_done` of its events and bytes.
-pub fn snapshot(path: &Path, is_done: impl Fn(u64, u64) -> bool) -> Truth {
-    const LIVE: usize = 2_000;
+pub fn snapshot(path: &Path, live: usize, is_done: impl Fn(u64, u64) -> bool) -> Truth {
     let mut file = std::fs::File::create(path).unwrap();
     let mut out = Pickler::new();
     let mut written = 0;
@@ -161,10 +160,11 @@ pub fn snapshot(path: &Path, is_done: impl Fn(u64, u64) -> bool) -> Truth {
     while !is_done(truth.events, written) {
         out.raw(b"(");
         for _ in 0..333 {
-            let buffer = BufferId::new(random.usize(..LIVE));
+            let buffer = BufferId::new(random.usize(..live));
             let old = machine.heap().buffer(buffer);
             let site = buffer.index() % 500;
-            let size = random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)];
+            // More blocks are smaller, so that they would still fit a card.
+            let size = (random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)]) * 2_000 / live as u64;
             if let Some(address) = old.address {
                 ["free_requested", "free_completed"]
                     .into_iter()

@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -F internals` measures all. After a `--`, it takes:
 //! - `operations`, `screen`, `gigabyte`, `ranks`, `log` or `plan`, for that part;
-//! - `seeks SPEC`, for the screen with one allocator;
+//! - `seeks SPEC`, `seeks trace` or `seeks FILE`, for the screen on one large input;
 //! - `file SCENARIO WARMUP`, for the steps of any scenario that come after its first WARMUP.
 
 mod inputs;
@@ -17,6 +17,8 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["file", path, warmup] => println!("{:.1}", nanoseconds_per_step(opened(path), warmup.parse().unwrap())),
+        ["seeks", "trace"] => trace_screen(100_000),
+        ["seeks", path] if Path::new(path).is_file() => time_actions(path, path.as_ref()),
         ["seeks", allocator] => crowded_screen(allocator),
         ["open", path] => open_and_report(path),
         ["scan", path] => println!("{} {}", opened(path).evidence.messages()[0].count, peak_memory()),
@@ -82,12 +84,17 @@ fn percentiles(what: &str, mut action: impl FnMut()) {
 }
 
 fn screen() {
-    let trace = tempfile::NamedTempFile::new().unwrap();
-    inputs::snapshot(trace.path(), |events, _| events >= 1_000_000);
-    time_actions("A trace of a million events", trace.path());
+    trace_screen(2_000);
+    trace_screen(100_000);
     for kind in KINDS {
         crowded_screen(kind.name);
     }
+}
+
+fn trace_screen(live: usize) {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    inputs::snapshot(trace.path(), live, |events, _| events >= 1_000_000);
+    time_actions(&format!("A trace of a million events over {} live blocks", Count(live as u64)), trace.path());
 }
 
 fn crowded_screen(allocator: &str) {
@@ -125,7 +132,7 @@ fn time_actions(title: &str, path: &Path) {
 fn gigabyte() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("large.pickle");
-    let truth = inputs::snapshot(&path, |_, bytes| bytes >= GIB);
+    let truth = inputs::snapshot(&path, 2_000, |_, bytes| bytes >= GIB);
     let start = Instant::now();
     let figures = apart("open", &path);
     assert_eq!(figures[..3], [truth.events, truth.peak_reserved, truth.peak_requested]);
@@ -143,7 +150,7 @@ fn gigabyte() {
 fn ranks() {
     let folder = tempfile::tempdir().unwrap();
     let first = folder.path().join("run.rank0.pickle");
-    let truth = inputs::snapshot(&first, |events, _| events >= 200_000);
+    let truth = inputs::snapshot(&first, 2_000, |events, _| events >= 200_000);
     for rank in 1..64 {
         std::fs::copy(&first, folder.path().join(format!("run.rank{rank}.pickle"))).unwrap();
     }
