@@ -157,7 +157,7 @@ impl Machine {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn free(&mut self, buffer: BufferId) -> Result<(), Refusal> {
         let block = self.live_block(buffer)?;
         self.host.heap.retire(buffer);

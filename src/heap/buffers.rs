@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::{BlockId, Buffer, Heap, Life, Origin, State, Tenant};
+use super::{Block, BlockId, Buffer, Heap, Life, Origin, State, Tenant};
 use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
@@ -26,16 +26,21 @@ impl Buffers {
         *self.homes.get(id.index())?
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_home(&mut self, id: BufferId, home: Option<BlockId>) {
         if id.index() >= self.homes.len() {
-            self.homes.resize(id.index() + 1, None);
-            self.homeless.resize(id.index() + 1, Buffer::default());
+            self.make_room_for(id);
         }
         self.homes[id.index()] = home;
     }
 
-    #[inline]
+    #[cold]
+    fn make_room_for(&mut self, id: BufferId) {
+        self.homes.resize(id.index() + 1, None);
+        self.homeless.resize(id.index() + 1, Buffer::default());
+    }
+
+    #[inline(always)]
     fn set_homeless(&mut self, id: BufferId, buffer: Buffer) {
         self.set_home(id, None);
         self.homeless[id.index()] = buffer;
@@ -43,19 +48,14 @@ impl Buffers {
 }
 
 impl Heap {
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&self, id: BufferId) -> Buffer {
-        match self.buffers.home(id) {
-            Some(home) => self.buffer_in(home),
-            None => self.buffers.homeless.get(id.index()).copied().unwrap_or_default(),
-        }
-    }
-
-    #[inline]
-    fn buffer_in(&self, home: BlockId) -> Buffer {
-        let block = &self[home];
-        let Tenant { born, requested, .. } = block.tenant.expect("a home has its tenant");
-        Buffer { life: Life::Live, born, block: Some(home), address: Some(block.address), requested }
+        let Some(home) = self.buffers.home(id) else {
+            return self.buffers.homeless.get(id.index()).copied().unwrap_or_default();
+        };
+        let Block { address, tenant, .. } = self[home];
+        let Tenant { born, requested, .. } = tenant.expect("a home has its tenant");
+        Buffer { life: Life::Live, born, block: Some(home), address: Some(address), requested }
     }
 
     /// Brings these buffers' blocks and their neighbours into the cache. In a large heap a free waits for several misses in a
@@ -98,7 +98,7 @@ impl Heap {
     }
 
     /// Ends a name. Its block stays busy until the policy vacates it.
-    #[inline]
+    #[inline(always)]
     pub fn retire(&mut self, buffer: BufferId) {
         self.buffers.set_homeless(buffer, Buffer { life: Life::Freed, ..self.buffer(buffer) });
     }
@@ -119,18 +119,19 @@ impl Heap {
         self.set_state(block, state);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn evict(&mut self, block: BlockId) {
-        let Some(tenant) = self[block].tenant else { return };
-        if self.buffers.home(tenant.buffer) == Some(block) {
-            self.retire(tenant.buffer);
-        }
-        self.blocks[block.index()].tenant = None;
-        self.buffers.requested -= tenant.requested;
+        let Block { address, tenant, .. } = &mut self.blocks[block.index()];
+        let Some(Tenant { buffer, born, requested, .. }) = tenant.take() else { return };
+        self.buffers.requested -= requested;
+        let home = &mut self.buffers.homes[buffer.index()];
+        let homeless = &mut self.buffers.homeless[buffer.index()];
         // While the block was pending, the name may have gone to a new buffer.
-        let buffer = &mut self.buffers.homeless[tenant.buffer.index()];
-        if buffer.block == Some(block) {
-            buffer.block = None;
+        if *home == Some(block) {
+            *home = None;
+            *homeless = Buffer { life: Life::Freed, born, block: None, address: Some(*address), requested };
+        } else if homeless.block == Some(block) {
+            homeless.block = None;
         }
     }
 }

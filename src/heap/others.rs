@@ -35,6 +35,7 @@ fn insert_in(list: &mut List, entry: Entry) {
     list[place] = entry;
 }
 
+#[inline(always)]
 fn remove_from(list: &mut List, entry: Entry) {
     list.remove(list.iter().rposition(|other| other.block == entry.block).expect("the block is filed"));
 }
@@ -94,27 +95,34 @@ impl Others {
     pub fn take_least(&mut self) -> Entry {
         let least = match self {
             Self::List(list) => list.pop(),
-            Self::Tree(tree) => {
-                tree.values().next().and_then(|list| list.last().copied()).inspect(|&least| self.remove(least))
-            }
+            Self::Tree(tree) => tree
+                .values()
+                .next()
+                .and_then(|list| list.last().copied())
+                .inspect(|&least| self.remove_from_tree(least)),
         };
         least.expect("a crowded class has others")
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn remove(&mut self, entry: Entry) {
         match self {
             Self::List(list) => remove_from(list, entry),
-            Self::Tree(tree) => {
-                let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is filed");
-                remove_from(list, entry);
-                if list.is_empty() {
-                    tree.remove(&key);
-                }
-                if tree.len() == 1 {
-                    *self = Self::List(tree.pop_first().expect("there is one").1);
-                }
-            }
+            Self::Tree(_) => self.remove_from_tree(entry),
+        }
+    }
+
+    /// A tree that is down to one list turns back into that.
+    #[inline(never)]
+    fn remove_from_tree(&mut self, entry: Entry) {
+        let Self::Tree(tree) = self else { return };
+        let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is filed");
+        remove_from(list, entry);
+        if list.is_empty() {
+            tree.remove(&key);
+        }
+        if tree.len() == 1 {
+            *self = Self::List(tree.pop_first().expect("there is one").1);
         }
     }
 
