@@ -10,6 +10,7 @@ const FEW_BINS: usize = u64::BITS as usize + 1;
 #[derive(Clone, Default)]
 pub(super) struct Tournament(Vec<u64>);
 
+#[inline(always)]
 fn largest_of(bin: &SizeIndex) -> u64 {
     bin.largest().map_or(0, |entry| entry.size)
 }
@@ -19,7 +20,12 @@ impl Heap {
     pub fn largest_filed(&self) -> u64 {
         match self.tournament.0.get(1) {
             Some(&largest) => largest,
-            None => self.bins.iter().map(largest_of).max().unwrap_or(0),
+            None => {
+                // A run's history asks at every step. Only a bin that reaches the highest power of two need be opened.
+                let levels = self.bins.iter().fold(0, |levels, bin| levels | bin.levels());
+                let Some(top) = levels.checked_ilog2() else { return 0 };
+                self.bins.iter().filter(|bin| bin.levels() >> top != 0).map(largest_of).max().unwrap_or(0)
+            }
         }
     }
 

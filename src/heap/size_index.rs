@@ -191,7 +191,13 @@ impl SizeIndex {
         std::iter::successors(self.at_least(size, 0), |entry| self.after(*entry))
     }
 
+    /// A bit for each power of two that holds an entry, the higher for larger sizes.
     #[inline]
+    pub(super) fn levels(&self) -> u64 {
+        self.occupied
+    }
+
+    #[inline(always)]
     pub fn largest(&self) -> Option<Entry> {
         let level = self.levels[self.occupied.checked_ilog2()? as usize].as_ref()?;
         let class = level.occupied.ilog2() as usize;
