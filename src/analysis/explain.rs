@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::advice::is_worth_replaying;
 use super::suspects::suspects;
 use super::trial::Trial;
-use super::{Basis, Forewarning, Growth, Holdings, Moment, Oom, Remedy, Suspect, Verdict, forewarnings, growth};
+use super::{Basis, Forewarning, Growth, Holdings, Oom, Remedy, Stocktake, Suspect, Verdict, forewarnings, growth};
 use crate::alloc::ModelCheck;
 use crate::base::Progress;
 use crate::engine::{Error, Machine, Setup, Subject};
@@ -37,7 +37,7 @@ pub struct Peak {
     pub reserved: u64,
     pub requested: u64,
     /// Where the most is requested.
-    pub moment: Moment,
+    pub moment: Stocktake,
 }
 
 /// What one pass over the steps finds.
@@ -107,10 +107,10 @@ pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error
 }
 
 /// After this many steps of the setup's first lane.
-pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<Moment, Error> {
+pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<Stocktake, Error> {
     let mut machine = setup.start(setup.first())?.silent();
     machine.run_to(&setup.workload.steps, position);
-    Ok(Moment::of(&machine, &setup.workload, job))
+    Ok(Stocktake::of(&machine, &setup.workload, job))
 }
 
 fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<Pass, Error> {
@@ -158,7 +158,7 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
     let peak = Peak {
         reserved: machine.host.device.peak_reserved(),
         requested: machine.peak_requested,
-        moment: Moment::of(&state_at(peak_position), workload, job()),
+        moment: Stocktake::of(&state_at(peak_position), workload, job()),
     };
     Ok(Pass { end: machine, peak, ooms })
 }

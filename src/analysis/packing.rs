@@ -84,7 +84,7 @@ impl Packing {
 pub fn packing(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Packing, Error> {
     let workload = &*setup.workload;
     let mut machine = setup.start(subject)?.silent();
-    let mut survey = Survey { never: workload.steps.len() as u32 + 1, ..Survey::default() };
+    let mut survey = Tiler { never: workload.steps.len() as u32 + 1, ..Tiler::default() };
     survey.open.resize(workload.buffers.end(), None);
     for block in machine.heap().blocks() {
         survey.see_block(&machine, block);
@@ -110,7 +110,7 @@ struct Open {
 }
 
 #[derive(Default)]
-struct Survey {
+struct Tiler {
     /// The position after the last.
     never: u32,
     tiles: Vec<Tile>,
@@ -135,7 +135,7 @@ fn key(segment: &Segment) -> Option<u32> {
     (!matches!(segment.backing, Backing::Plan { .. })).then_some(segment.number)
 }
 
-impl Survey {
+impl Tiler {
     fn see_block(&mut self, machine: &Machine, id: BlockId) {
         let now = machine.position as u32;
         let block = &machine.heap()[id];

@@ -3,7 +3,7 @@
 use super::{Comparison, Showing};
 
 /// One allocator's.
-pub struct Score<'a> {
+pub struct Standing<'a> {
     /// One for each workload.
     pub showings: Vec<&'a Showing>,
     pub utilisations: Vec<f64>,
@@ -13,7 +13,7 @@ pub struct Score<'a> {
     pub rank: usize,
 }
 
-impl Score<'_> {
+impl Standing<'_> {
     pub fn allocator(&self) -> &str {
         &self.showings[0].replay.allocator
     }
@@ -24,13 +24,13 @@ impl Score<'_> {
 }
 
 /// The best first. There must be a comparison, and all must be of the same allocators in the same order.
-pub fn scorecard<'a>(comparisons: &[&'a Comparison]) -> Vec<Score<'a>> {
+pub fn scorecard<'a>(comparisons: &[&'a Comparison]) -> Vec<Standing<'a>> {
     let mut scores = Vec::new();
     for index in 0..comparisons[0].results.len() {
         let utilisations: Vec<f64> = comparisons.iter().map(|found| found.utilisation(&found.results[index])).collect();
         let score = utilisations.iter().sum::<f64>() / comparisons.len() as f64;
         let showings = comparisons.iter().map(|found| &found.results[index]).collect();
-        scores.push(Score { showings, utilisations, score, rank: 0 });
+        scores.push(Standing { showings, utilisations, score, rank: 0 });
     }
     scores.sort_by(|a, b| b.score.total_cmp(&a.score));
     for index in 0..scores.len() {

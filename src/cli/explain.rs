@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
 use super::output::{Format, show, with_progress};
-use crate::analysis::{Explanation, Moment, explain, moment_at};
+use crate::analysis::{Explanation, Stocktake, explain, moment_at};
 use crate::base::count_of;
 use crate::engine::Setup;
 use crate::report::json::{AnyDevice, Devices};
@@ -30,7 +30,7 @@ pub struct Arguments {
 struct Explained {
     setup: Setup,
     found: Explanation,
-    at: Option<Moment>,
+    at: Option<Stocktake>,
     commands: Commands,
 }
 

@@ -15,7 +15,7 @@ use super::record::{TIME_LIMIT, timed_out, warnings};
 use crate::analysis::fit;
 use crate::base::shell_word;
 use crate::engine::{self, Choices, Setup};
-use crate::record::{Ending, Options, Stop, pass_on_status, record};
+use crate::record::{Ending, Options, StopRule, pass_on_status, record};
 use crate::report::{self, Tone, json};
 use crate::workload::Workload;
 
@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Two recordings of three or more whole iterations, each with its value, such as 2=small.pickle 4=large.pickle
     #[arg(value_name = "VALUE=FILE", value_parser = parse_run, num_args = 2, required_unless_present = "values")]
     #[arg(conflicts_with_all = ["values", "command", "keep", "iterations", "time_limit"])]
-    pub runs: Vec<Run>,
+    pub runs: Vec<ValuedFile>,
     /// Make the recordings: run the program at these two values, such as 2,4
     #[arg(long, value_name = "A,B", value_parser = parse_values, requires = "command")]
     values: Option<[u64; 2]>,
@@ -52,7 +52,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone)]
-pub struct Run {
+pub struct ValuedFile {
     value: u64,
     pub file: PathBuf,
 }
@@ -62,9 +62,9 @@ fn parse_value(text: &str) -> Result<u64, String> {
     value.ok_or_else(|| format!("`{text}` is not a whole number from 1 up"))
 }
 
-fn parse_run(text: &str) -> Result<Run, String> {
+fn parse_run(text: &str) -> Result<ValuedFile, String> {
     let (value, file) = text.split_once('=').ok_or("put the value before the file, as in 2=small.pickle")?;
-    Ok(Run { value: parse_value(value)?, file: file.into() })
+    Ok(ValuedFile { value: parse_value(value)?, file: file.into() })
 }
 
 fn parse_values(text: &str) -> Result<[u64; 2], String> {
@@ -161,7 +161,7 @@ fn recordings_folder(chosen: Option<&Path>) -> Result<PathBuf> {
 }
 
 enum Sample {
-    Recorded(Run),
+    Recorded(ValuedFile),
     /// By a signal, which ends us too.
     Interrupted(ExitCode),
 }
@@ -178,7 +178,7 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
         shown.join(" ")
     ))]);
 
-    let stop = Stop { iterations: arguments.iterations, time_limit: Duration::from_secs(arguments.time_limit) };
+    let stop = StopRule { iterations: arguments.iterations, time_limit: Duration::from_secs(arguments.time_limit) };
     let output = folder.join(format!("{value}.pickle"));
     let options =
         Options { output: &output, max_events: MAX_EVENTS, stop: Some(stop), diverts_output: true, live_share: None };
@@ -202,7 +202,7 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
         }
     }
     let (_, file) = fullest.with_context(|| format!("the run at {value} left no recording"))?;
-    Ok(Sample::Recorded(Run { value, file: file.clone() }))
+    Ok(Sample::Recorded(ValuedFile { value, file: file.clone() }))
 }
 
 fn out_of_memory(value: u64, smallest: u64, file: &Path) -> String {

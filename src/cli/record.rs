@@ -14,7 +14,7 @@ use crate::base::{count_of, shell_word};
 use crate::engine::{self, Choices, Setup};
 use crate::format::Limits;
 use crate::record::{
-    Detached, Ending, Options, Outcome, Stop, check_output, leave_terminal, log_of, pass_on_status, record,
+    Detached, Ending, Options, Outcome, StopRule, check_output, leave_terminal, log_of, pass_on_status, record,
 };
 use crate::report::{self, Commands, Passage, Tone};
 use crate::tui::Exit;
@@ -57,7 +57,7 @@ pub fn main(
         return watch(output);
     }
     leave_terminal();
-    let stop = iterations.map(|iterations| Stop { iterations, time_limit: Duration::from_secs(*time_limit) });
+    let stop = iterations.map(|iterations| StopRule { iterations, time_limit: Duration::from_secs(*time_limit) });
     let live_share = live.then(|| f64::from(*live_budget) / 100.0);
     let options = Options { output, max_events: *max_events, stop, diverts_output: false, live_share };
     let outcome = record(&command[0], &command[1..], &options)?;

@@ -32,7 +32,7 @@ pub fn index_at(phases: &[Phase], step: usize) -> Option<usize> {
 }
 
 /// A stretch of requests, as indices of the trace's own lives.
-struct Run {
+struct PhaseLives {
     kind: PhaseKind,
     lives: Range<usize>,
 }
@@ -56,15 +56,15 @@ pub fn find(workload: &Workload, lives: &Lives, places: &[Place]) -> Vec<Phase> 
     number(own, &runs, workload.evidence.optimizer_steps(), workload.evidence.starts_in_mid_run())
 }
 
-fn runs_of(own: &[Life], trains: bool, in_mid_run: bool, stacks: usize) -> Vec<Run> {
+fn runs_of(own: &[Life], trains: bool, in_mid_run: bool, stacks: usize) -> Vec<PhaseLives> {
     let first = own.iter().position(|life| match life.place {
         Place::Forward | Place::Recompute | Place::Backward => true,
         Place::Optimizer | Place::Blank => in_mid_run && trains,
         _ => false,
     });
-    let Some(first) = first else { return vec![Run { kind: PhaseKind::Setup, lives: 0..own.len() }] };
+    let Some(first) = first else { return vec![PhaseLives { kind: PhaseKind::Setup, lives: 0..own.len() }] };
     let set_up = end_of_set_up(own, first, stacks);
-    let mut runs = Vec::from_iter((set_up > 0).then_some(Run { kind: PhaseKind::Setup, lives: 0..set_up }));
+    let mut runs = Vec::from_iter((set_up > 0).then_some(PhaseLives { kind: PhaseKind::Setup, lives: 0..set_up }));
     // Requests of no particular place wait here for the phase that they lead into.
     let mut waiting = set_up;
     let mut in_forward = vec![false; stacks];
@@ -74,7 +74,7 @@ fn runs_of(own: &[Life], trains: bool, in_mid_run: bool, stacks: usize) -> Vec<R
         Some(last) if last.kind == kind && !(kind == PhaseKind::Forward && own[lives.start - 1].has_failed) => {
             last.lives.end = lives.end
         }
-        _ => runs.push(Run { kind, lives }),
+        _ => runs.push(PhaseLives { kind, lives }),
     };
     let mut last_kind = PhaseKind::Forward;
     for (index, life) in own.iter().enumerate().skip(set_up) {
@@ -114,8 +114,8 @@ fn end_of_set_up(own: &[Life], first: usize, stacks: usize) -> usize {
 }
 
 /// An optimizer that steps from the hooks of gradients is part of the backward pass.
-fn join_steps_inside_backward(runs: Vec<Run>) -> Vec<Run> {
-    let mut joined: Vec<Run> = Vec::new();
+fn join_steps_inside_backward(runs: Vec<PhaseLives>) -> Vec<PhaseLives> {
+    let mut joined: Vec<PhaseLives> = Vec::new();
     for run in runs {
         if let [.., backward, step] = &mut joined[..]
             && [backward.kind, step.kind, run.kind] == [PhaseKind::Backward, PhaseKind::Optimizer, PhaseKind::Backward]
@@ -130,7 +130,7 @@ fn join_steps_inside_backward(runs: Vec<Run>) -> Vec<Run> {
 }
 
 /// Splits forward requests where the model is entered by the same stack again.
-fn passes(own: &[Life], range: Range<usize>) -> Vec<Run> {
+fn passes(own: &[Life], range: Range<usize>) -> Vec<PhaseLives> {
     let mut cuts = vec![range.start];
     // The stacks by which the model was entered since the last cut, and where each such pass began.
     let mut entries = HashMap::<StackId, usize>::new();
@@ -157,7 +157,7 @@ fn passes(own: &[Life], range: Range<usize>) -> Vec<Run> {
         last = Some(index);
     }
     cuts.push(range.end);
-    cuts.windows(2).map(|ends| Run { kind: PhaseKind::Forward, lives: ends[0]..ends[1] }).collect()
+    cuts.windows(2).map(|ends| PhaseLives { kind: PhaseKind::Forward, lives: ends[0]..ends[1] }).collect()
 }
 
 #[derive(Default)]
@@ -186,8 +186,8 @@ fn frees_outside(own: &[Life], last: usize, next: usize) -> bool {
 }
 
 /// A model that is called in a loop, for one backward pass, makes one forward phase.
-fn join_passes_of_one_backward(own: &[Life], runs: Vec<Run>) -> Vec<Run> {
-    let mut joined: Vec<Run> = Vec::new();
+fn join_passes_of_one_backward(own: &[Life], runs: Vec<PhaseLives>) -> Vec<PhaseLives> {
+    let mut joined: Vec<PhaseLives> = Vec::new();
     for run in runs {
         let steps = own[run.lives.start].start()..own.get(run.lives.end).map_or(usize::MAX, Life::start);
         while run.kind == PhaseKind::Backward
@@ -218,9 +218,9 @@ fn is_mostly_freed(lives: &[Life], from: usize, steps: &Range<usize>) -> bool {
 }
 
 /// Gradients can be summed over several passes, so a backward pass ends an iteration only on a sign of a step.
-fn number(own: &[Life], runs: &[Run], noted_steps: usize, in_mid_run: bool) -> Vec<Phase> {
+fn number(own: &[Life], runs: &[PhaseLives], noted_steps: usize, in_mid_run: bool) -> Vec<Phase> {
     let step_of = |index: usize| own.get(index).map_or(usize::MAX, Life::start);
-    let backwards: Vec<&Run> = runs.iter().filter(|run| run.kind == PhaseKind::Backward).collect();
+    let backwards: Vec<&PhaseLives> = runs.iter().filter(|run| run.kind == PhaseKind::Backward).collect();
     let mut phases: Vec<Phase> = Vec::new();
     let mut iteration = 0;
     // Backward passes: those of the whole trace so far, and those of this iteration.

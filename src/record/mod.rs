@@ -14,7 +14,7 @@ use std::{env, fs, io};
 pub use detached::{Detached, leave_terminal, log_of};
 #[cfg(unix)]
 pub use signals::pass_on_status;
-pub use stop::{Ending, Stop};
+pub use stop::{Ending, StopRule};
 
 use crate::format::Output;
 
@@ -39,7 +39,7 @@ pub enum Error {
 pub struct Options<'a> {
     pub output: &'a Path,
     pub max_events: u64,
-    pub stop: Option<Stop>,
+    pub stop: Option<StopRule>,
     /// Whether the program's output goes to standard error, out of the way of ours.
     pub diverts_output: bool,
     /// With a live file, the share of the job's time that it may take.

@@ -12,7 +12,7 @@ const POLL: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
-pub struct Stop {
+pub struct StopRule {
     pub iterations: u64,
     /// The longest wait for the first iteration, or for the next.
     pub time_limit: Duration,
@@ -27,7 +27,7 @@ pub enum Ending {
 }
 
 /// `folder` is where the hook leaves its notes.
-pub fn wait(child: &mut Child, stop: Stop, folder: &Path) -> io::Result<Ending> {
+pub fn wait(child: &mut Child, stop: StopRule, folder: &Path) -> io::Result<Ending> {
     let ending = watch(child, stop, folder);
     // SIGKILL, since a handler of SIGTERM may write a checkpoint or queue the job again.
     kill_descendants();
@@ -36,7 +36,7 @@ pub fn wait(child: &mut Child, stop: Stop, folder: &Path) -> io::Result<Ending> 
     ending
 }
 
-fn watch(child: &mut Child, stop: Stop, folder: &Path) -> io::Result<Ending> {
+fn watch(child: &mut Child, stop: StopRule, folder: &Path) -> io::Result<Ending> {
     let count = |kind: &str| read_notes(folder, kind).map(|notes| notes.len());
     let mut iterations = 0;
     let mut last_iteration = Instant::now();

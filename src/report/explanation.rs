@@ -10,7 +10,7 @@ use super::{
     Commands, Passage, Pulse, Tone, capitalised, caveats, evidence, forewarning, headline, job, lead, line_name,
     missing_history, percent, spaced, time_of_day,
 };
-use crate::analysis::{Blame, Explanation, Growth, Moment, Remark, Verdict};
+use crate::analysis::{Blame, Explanation, Growth, Remark, Stocktake, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::job::Job;
 use crate::workload::Workload;
@@ -80,7 +80,7 @@ fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
 }
 
 /// The report of `--at`.
-pub fn moment(at: &Moment, job: &Job, workload: &Workload) -> Vec<Passage> {
+pub fn moment(at: &Stocktake, job: &Job, workload: &Workload) -> Vec<Passage> {
     let steps = count_of(at.position, workload.step_noun());
     let place = at.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
     let mut lead = vec![Tone::Heading.says(format!("After {steps}{place}: {} is live.", Bytes(at.reserved.live)))];

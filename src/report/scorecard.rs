@@ -2,10 +2,10 @@
 
 use super::comparison::searched;
 use super::{Passage, Tone, spaced};
-use crate::analysis::{Score, Showing};
+use crate::analysis::{Showing, Standing};
 
 /// `names` are those of the workloads.
-pub fn scorecard(scores: &[Score], names: &[String]) -> Vec<Passage> {
+pub fn scorecard(scores: &[Standing], names: &[String]) -> Vec<Passage> {
     let lead = Tone::Heading.says(
         "Ranked by score: the mean, over the workloads, of the most that is live as a percentage of the most that is held. \
          A failure counts as 0.",

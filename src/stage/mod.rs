@@ -14,7 +14,7 @@ use std::ops::Range;
 pub use outline::{Outline, Reach};
 pub use scene::{Filed, Piece, Scene, Tract};
 pub use search::{Fate, Search};
-pub use totals::Totals;
+pub use totals::SceneTotals;
 
 use crate::alloc::{Event, Merging};
 use crate::engine::{Lane, Machine};

@@ -6,7 +6,7 @@ use crate::engine::Machine;
 use crate::heap::State;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
+pub struct SceneTotals {
     pub reserved: u64,
     pub used: u64,
     pub pending: u64,
@@ -17,7 +17,7 @@ pub struct Totals {
     pub wasted_inside: u64,
 }
 
-impl Totals {
+impl SceneTotals {
     pub fn of(machine: &Machine) -> Self {
         let heap = machine.heap();
         Self {

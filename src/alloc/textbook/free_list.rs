@@ -11,18 +11,18 @@ pub struct FreeList {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Hole {
+pub struct FreeBlock {
     pub address: u64,
     pub size: u64,
 }
 
 #[derive(Clone)]
 enum Node {
-    Leaf(Vec<Hole>),
+    Leaf(Vec<FreeBlock>),
     Inner(Vec<Branch>),
 }
 
-/// A node that is not empty, and the figures of the holes under it.
+/// A node that is not empty, and the figures of the blocks under it.
 #[derive(Clone)]
 struct Branch {
     end: u64,
@@ -31,18 +31,18 @@ struct Branch {
     node: Node,
 }
 
-impl Hole {
+impl FreeBlock {
     fn end(self) -> u64 {
         self.address + self.size
     }
 }
 
 impl FreeList {
-    /// `holes` are in address order.
-    pub fn of(holes: &[Hole]) -> Self {
+    /// `blocks` are in address order.
+    pub fn of(blocks: &[FreeBlock]) -> Self {
         // Nodes start with room to grow.
         const PARTS: usize = MOST_PARTS / 4 * 3;
-        let mut level: Vec<Branch> = holes.chunks(PARTS).map(|holes| Branch::to(Node::Leaf(holes.into()))).collect();
+        let mut level: Vec<Branch> = blocks.chunks(PARTS).map(|blocks| Branch::to(Node::Leaf(blocks.into()))).collect();
         while level.len() > 1 {
             let parents = level.len().div_ceil(PARTS);
             let mut children = level.into_iter();
@@ -51,22 +51,22 @@ impl FreeList {
         Self { root: level.pop().map(|branch| branch.node).unwrap_or_default() }
     }
 
-    pub fn insert(&mut self, hole: Hole) {
-        if let Some(upper) = self.root.insert(hole) {
+    pub fn insert(&mut self, block: FreeBlock) {
+        if let Some(upper) = self.root.insert(block) {
             let lower = std::mem::take(&mut self.root);
             self.root = Node::Inner(vec![Branch::to(lower), Branch::to(upper)]);
         }
     }
 
-    pub fn remove(&mut self, hole: Hole) {
-        self.root.remove(hole);
+    pub fn remove(&mut self, block: FreeBlock) {
+        self.root.remove(block);
         if self.root.parts() == 0 {
             self.root = Node::default();
         }
     }
 
-    /// The first hole of at least `size` that ends after `from`, or else the first of all. With it, how many are looked at.
-    pub fn walk(&self, from: u64, size: u64) -> (Option<Hole>, usize) {
+    /// The first block of at least `size` that ends after `from`, or else the first of all. With it, how many are looked at.
+    pub fn walk(&self, from: u64, size: u64) -> (Option<FreeBlock>, usize) {
         let all = self.root.count();
         let Some(found) = self.root.first_fit(from, size).or_else(|| self.root.first_fit(0, size)) else {
             return (None, all);
@@ -76,7 +76,7 @@ impl FreeList {
     }
 
     pub fn footprint(&self) -> usize {
-        2 * self.root.count() * size_of::<Hole>()
+        2 * self.root.count() * size_of::<FreeBlock>()
     }
 }
 
@@ -97,43 +97,43 @@ fn branch_for(branches: &[Branch], address: u64) -> usize {
     branches.iter().filter(|branch| branch.end <= address).count()
 }
 
-fn hole_for(holes: &[Hole], address: u64) -> usize {
-    holes.iter().filter(|hole| hole.end() <= address).count()
+fn place_for(blocks: &[FreeBlock], address: u64) -> usize {
+    blocks.iter().filter(|block| block.end() <= address).count()
 }
 
 impl Node {
     fn parts(&self) -> usize {
         match self {
-            Self::Leaf(holes) => holes.len(),
+            Self::Leaf(blocks) => blocks.len(),
             Self::Inner(branches) => branches.len(),
         }
     }
 
     fn end(&self) -> u64 {
         match self {
-            Self::Leaf(holes) => holes.last().map_or(0, |hole| hole.end()),
+            Self::Leaf(blocks) => blocks.last().map_or(0, |block| block.end()),
             Self::Inner(branches) => branches.last().map_or(0, |branch| branch.end),
         }
     }
 
     fn largest(&self) -> u64 {
         match self {
-            Self::Leaf(holes) => holes.iter().map(|hole| hole.size).max().unwrap_or(0),
+            Self::Leaf(blocks) => blocks.iter().map(|block| block.size).max().unwrap_or(0),
             Self::Inner(branches) => branches.iter().map(|branch| branch.largest).max().unwrap_or(0),
         }
     }
 
     fn count(&self) -> usize {
         match self {
-            Self::Leaf(holes) => holes.len(),
+            Self::Leaf(blocks) => blocks.len(),
             Self::Inner(branches) => branches.iter().map(|branch| branch.count).sum(),
         }
     }
 
-    /// How many holes end at or below an address.
+    /// How many blocks end at or below an address.
     fn ending_by(&self, address: u64) -> usize {
         match self {
-            Self::Leaf(holes) => hole_for(holes, address),
+            Self::Leaf(blocks) => place_for(blocks, address),
             Self::Inner(branches) => {
                 let mut below = 0;
                 for branch in branches {
@@ -147,9 +147,9 @@ impl Node {
         }
     }
 
-    fn first_fit(&self, from: u64, size: u64) -> Option<Hole> {
+    fn first_fit(&self, from: u64, size: u64) -> Option<FreeBlock> {
         match self {
-            Self::Leaf(holes) => holes.iter().copied().find(|hole| hole.size >= size && hole.end() > from),
+            Self::Leaf(blocks) => blocks.iter().copied().find(|block| block.size >= size && block.end() > from),
             Self::Inner(branches) => branches
                 .iter()
                 .filter(|branch| branch.largest >= size && branch.end > from)
@@ -158,21 +158,21 @@ impl Node {
     }
 
     /// Returns its upper half, if it has grown too large.
-    fn insert(&mut self, hole: Hole) -> Option<Self> {
+    fn insert(&mut self, block: FreeBlock) -> Option<Self> {
         match self {
-            Self::Leaf(holes) => {
-                holes.insert(hole_for(holes, hole.address), hole);
-                (holes.len() > MOST_PARTS).then(|| Self::Leaf(holes.split_off(MOST_PARTS / 2)))
+            Self::Leaf(blocks) => {
+                blocks.insert(place_for(blocks, block.address), block);
+                (blocks.len() > MOST_PARTS).then(|| Self::Leaf(blocks.split_off(MOST_PARTS / 2)))
             }
             Self::Inner(branches) => {
-                let index = branch_for(branches, hole.address).min(branches.len() - 1);
+                let index = branch_for(branches, block.address).min(branches.len() - 1);
                 let branch = &mut branches[index];
-                if let Some(upper) = branch.node.insert(hole) {
+                if let Some(upper) = branch.node.insert(block) {
                     *branch = Branch::to(std::mem::take(&mut branch.node));
                     branches.insert(index + 1, Branch::to(upper));
                 } else {
-                    branch.end = branch.end.max(hole.end());
-                    branch.largest = branch.largest.max(hole.size);
+                    branch.end = branch.end.max(block.end());
+                    branch.largest = branch.largest.max(block.size);
                     branch.count += 1;
                 }
                 (branches.len() > MOST_PARTS).then(|| Self::Inner(branches.split_off(MOST_PARTS / 2)))
@@ -180,18 +180,18 @@ impl Node {
         }
     }
 
-    fn remove(&mut self, hole: Hole) {
+    fn remove(&mut self, block: FreeBlock) {
         match self {
-            Self::Leaf(holes) => _ = holes.remove(hole_for(holes, hole.address)),
+            Self::Leaf(blocks) => _ = blocks.remove(place_for(blocks, block.address)),
             Self::Inner(branches) => {
-                let index = branch_for(branches, hole.address);
+                let index = branch_for(branches, block.address);
                 let branch = &mut branches[index];
-                branch.node.remove(hole);
+                branch.node.remove(block);
                 branch.count -= 1;
                 branch.end = branch.node.end();
                 if branch.count == 0 {
                     branches.remove(index);
-                } else if branch.largest == hole.size {
+                } else if branch.largest == block.size {
                     branch.largest = branch.node.largest();
                 }
             }
@@ -210,34 +210,34 @@ mod tests {
         const SLOTS: u64 = 1500;
         let mut random = fastrand::Rng::with_seed(1);
         let mut list = FreeList::default();
-        let mut holes: BTreeMap<u64, Hole> = BTreeMap::new();
+        let mut blocks: BTreeMap<u64, FreeBlock> = BTreeMap::new();
         for round in 0..9_000 {
             // It fills until the tree has three levels, drains to nothing, and fills again.
             let is_draining = (4_000..6_000).contains(&round);
             let address = 16 * random.u64(..SLOTS);
-            let near = holes.range(address..).chain(&holes).next().map(|(_, &hole)| hole);
+            let near = blocks.range(address..).chain(&blocks).next().map(|(_, &block)| block);
             match near {
-                Some(hole) if is_draining || (hole.address == address && round % 4 == 0) => {
-                    holes.remove(&hole.address);
-                    list.remove(hole);
+                Some(block) if is_draining || (block.address == address && round % 4 == 0) => {
+                    blocks.remove(&block.address);
+                    list.remove(block);
                 }
-                _ if is_draining || holes.contains_key(&address) => {}
+                _ if is_draining || blocks.contains_key(&address) => {}
                 _ => {
                     // Large ones are rare, so that walks are long.
-                    let hole = Hole { address, size: 16 - u64::from(random.u64(1..1 << 16).ilog2()) };
-                    holes.insert(address, hole);
-                    list.insert(hole);
+                    let block = FreeBlock { address, size: 16 - u64::from(random.u64(1..1 << 16).ilog2()) };
+                    blocks.insert(address, block);
+                    list.insert(block);
                 }
             }
-            let mut order: Vec<Hole> = holes.values().copied().collect();
+            let mut order: Vec<FreeBlock> = blocks.values().copied().collect();
             if round % 3_500 == 0 {
                 list = FreeList::of(&order);
             }
             let from = random.u64(..17 * SLOTS);
             let wanted = random.u64(1..=17);
-            let passed = order.partition_point(|hole| hole.end() <= from);
+            let passed = order.partition_point(|block| block.end() <= from);
             order.rotate_left(passed);
-            let expected = match order.iter().position(|hole| hole.size >= wanted) {
+            let expected = match order.iter().position(|block| block.size >= wanted) {
                 Some(index) => (Some(order[index]), index + 1),
                 None => (None, order.len()),
             };

@@ -4,7 +4,7 @@ mod free_list;
 
 use std::sync::Arc;
 
-use free_list::{FreeList, Hole};
+use free_list::{FreeBlock, FreeList};
 
 use super::fixed_pool::FixedPool;
 use super::spec::{size_option, text_options, word_option};
@@ -84,13 +84,13 @@ struct Textbook {
     rover: u64,
 }
 
-fn hole(block: &Block) -> Hole {
-    Hole { address: block.address, size: block.size }
+fn listed(block: &Block) -> FreeBlock {
+    FreeBlock { address: block.address, size: block.size }
 }
 
 fn free_list(heap: &Heap) -> FreeList {
     let filed = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
-    FreeList::of(&filed.map(hole).collect::<Vec<_>>())
+    FreeList::of(&filed.map(listed).collect::<Vec<_>>())
 }
 
 impl Textbook {
@@ -105,14 +105,14 @@ impl Textbook {
     fn file(&mut self, host: &mut Host, block: BlockId) {
         host.heap.file(block, LIST, host.heap[block].address);
         if let Some(list) = &mut self.by_address {
-            list.insert(hole(&host.heap[block]));
+            list.insert(listed(&host.heap[block]));
         }
     }
 
     fn unfile(&mut self, host: &mut Host, block: BlockId) {
         host.heap.unfile(block);
         if let Some(list) = &mut self.by_address {
-            list.remove(hole(&host.heap[block]));
+            list.remove(listed(&host.heap[block]));
         }
     }
 
@@ -120,7 +120,7 @@ impl Textbook {
         if matches!(self.rules.fit, Fit::First | Fit::Next) {
             let list = self.by_address.get_or_insert_with(|| free_list(&host.heap));
             let (found, blocks) = list.walk(self.pool.base + self.rover, size);
-            let found = found.and_then(|hole| host.heap.bin(LIST).at_least(hole.size, hole.address));
+            let found = found.and_then(|listed| host.heap.bin(LIST).at_least(listed.size, listed.address));
             let found = found.map(|entry| entry.block);
             host.blocks_searched += blocks as u64;
             host.report(|heap| Event::Walk {

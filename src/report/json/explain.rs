@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::messages::MessagesJson;
 use crate::alloc::ModelCheck;
-use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Moment, Reserved, Share, Source, Verdict};
+use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Reserved, Share, Source, Stocktake, Verdict};
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
@@ -217,7 +217,7 @@ struct GrowthJson {
 /// One entry of `devices`.
 pub fn explanation<'a>(
     found: &Explanation,
-    at: Option<&Moment>,
+    at: Option<&Stocktake>,
     workload: &'a Workload,
     commands: &Commands,
 ) -> DeviceJson<'a> {
@@ -265,7 +265,7 @@ pub fn explanation<'a>(
     }
 }
 
-fn moment(moment: &Moment, workload: &Workload) -> MomentJson {
+fn moment(moment: &Stocktake, workload: &Workload) -> MomentJson {
     let live = live(&moment.held, &moment.makeup, workload);
     MomentJson { phase: moment.phase.into(), reserved_by_state: moment.reserved, live }
 }

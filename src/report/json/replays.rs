@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::stop::{StopJson, stop_json};
 use crate::alloc::ModelCheck;
-use crate::analysis::{Candidate, Comparison, Conclusion, Overhead, Replay, Score, Tuning, Unfaithful};
+use crate::analysis::{Candidate, Comparison, Conclusion, Overhead, Replay, Standing, Tuning, Unfaithful};
 use crate::device::Budget;
 use crate::workload::Workload;
 
@@ -98,7 +98,7 @@ pub struct WorkloadJson<'a> {
     pub comparison: ReplaysJson<ShowingJson<'a>>,
 }
 
-pub fn scorecard<'a>(scores: &'a [Score], workloads: Vec<WorkloadJson<'a>>) -> ScorecardJson<'a> {
+pub fn scorecard<'a>(scores: &'a [Standing], workloads: Vec<WorkloadJson<'a>>) -> ScorecardJson<'a> {
     let rows = scores.iter().map(|score| ScoreJson {
         allocator: score.allocator(),
         rank: score.rank,

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
 use crate::report::{Pulse, time_of_day};
-use crate::stage::Totals;
+use crate::stage::SceneTotals;
 use crate::tui::draw::{Paint, Styled, USED, row, width_of};
 use crate::tui::state::{CardStatus, Session};
 
@@ -91,7 +91,7 @@ fn device(session: &Session, card: Option<&CardStatus>) -> String {
     }
 }
 
-fn totals(canvas: &mut Canvas, area: Rect, totals: Totals) {
+fn totals(canvas: &mut Canvas, area: Rect, totals: SceneTotals) {
     let figure =
         |label: &str, bytes: u64, style: Style| vec![canvas.dim(label), Styled::new(Bytes(bytes), style.bold())];
     let if_any = |label: &str, bytes: u64, paint: Paint| {

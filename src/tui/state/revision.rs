@@ -12,7 +12,7 @@ use crate::base::Progress;
 use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
 use crate::heap::Chart;
 use crate::job::{Makeup, Tree};
-use crate::stage::{Moment, Outline, Staging, Still, Totals};
+use crate::stage::{Moment, Outline, SceneTotals, Staging, Still};
 use crate::workload::{Asked, Question, Workload};
 
 pub struct Revision {
@@ -141,10 +141,10 @@ impl Revision {
         Some(self.staging(lane)?.still(moment))
     }
 
-    pub fn totals(&self, lane: usize) -> Totals {
+    pub fn totals(&self, lane: usize) -> SceneTotals {
         let settled = self.settled(lane);
         let still = if settled.position < self.position() { self.still(lane) } else { None };
-        still.map_or_else(|| Totals::of(settled), |still| Totals::midway(&still, settled.reserved()))
+        still.map_or_else(|| SceneTotals::of(settled), |still| SceneTotals::midway(&still, settled.reserved()))
     }
 
     /// The latest machine that this moment has reached: in the middle of a step, the one before it.

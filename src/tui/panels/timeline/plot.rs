@@ -13,7 +13,7 @@ use crate::tui::state::Session;
 const IDLE_POOL: f32 = 4.0;
 
 /// One lane in one column.
-struct Reading {
+struct LaneColumn {
     x: u16,
     most: Sample,
     high_water: Option<f32>,
@@ -22,14 +22,14 @@ struct Reading {
     has_failed: bool,
 }
 
-fn readings(lane: &Lane, columns: &[Column], session: &Session) -> Vec<Reading> {
+fn readings(lane: &Lane, columns: &[Column], session: &Session) -> Vec<LaneColumn> {
     let now = session.run().position();
     let known = if session.revision().hides_future() { now + 1 } else { usize::MAX };
     let mut readings = Vec::new();
     for column in columns.iter().filter(|column| column.positions.start < known) {
         let positions = column.positions.start..column.positions.end.min(known);
         let summary = lane.history.summary(positions.clone());
-        readings.push(Reading {
+        readings.push(LaneColumn {
             x: column.x,
             most: summary.most,
             high_water: lane.history.high_water(positions.end - 1),
@@ -41,8 +41,8 @@ fn readings(lane: &Lane, columns: &[Column], session: &Session) -> Vec<Reading> 
     readings
 }
 
-fn top(lane: &Lane, readings: &[Reading]) -> f32 {
-    let most = |bytes: fn(&Reading) -> f32| readings.iter().map(bytes).fold(0.0, f32::max);
+fn top(lane: &Lane, readings: &[LaneColumn]) -> f32 {
+    let most = |bytes: fn(&LaneColumn) -> f32| readings.iter().map(bytes).fold(0.0, f32::max);
     let high_water = most(|reading| reading.high_water.unwrap_or(0.0).max(reading.most.used));
     let held = most(|reading| reading.spike.unwrap_or(0.0).max(reading.most.reserved));
     if lane.machine.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
@@ -57,7 +57,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
     let lanes = &session.run().lanes;
     let count = lanes.len().min(area.height.into());
     let first = (session.lane_index() + 1).saturating_sub(count.max(1));
-    let shown: Vec<(&Lane, Vec<Reading>)> =
+    let shown: Vec<(&Lane, Vec<LaneColumn>)> =
         lanes[first..first + count].iter().map(|lane| (lane, readings(lane, columns, session))).collect();
     let top = shown.iter().map(|(lane, readings)| top(lane, readings)).fold(0.0, f32::max);
     let height = area.height / count.max(1) as u16;
@@ -87,7 +87,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
     }
 
     let is_mono = canvas.theme.is_mono();
-    let any = |test: fn(&Reading) -> bool| shown.iter().flat_map(|(_, readings)| readings).any(test);
+    let any = |test: fn(&LaneColumn) -> bool| shown.iter().flat_map(|(_, readings)| readings).any(test);
     if is_thin {
         caption.legend.push(legend_entry(canvas, "▄", Paint::Dim, "reserved"));
     } else {
@@ -107,19 +107,19 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
 }
 
 /// One row has room for one figure: what is reserved, or for a plan or a pool, its high-water mark.
-fn line_column(canvas: &mut Canvas, y: u16, reading: &Reading, top: f32) {
+fn line_column(canvas: &mut Canvas, y: u16, reading: &LaneColumn, top: f32) {
     let eighths = (reading.high_water.unwrap_or(reading.most.reserved) / top * 8.0).ceil().min(8.0) as usize;
     let (symbol, paint) = match reading {
-        Reading { has_failed: true, .. } => ('✕', Paint::Bad),
-        Reading { spike: Some(_), .. } => ('┃', Paint::Warning),
-        Reading { is_past: false, .. } => (BARS[eighths], Paint::Free),
-        Reading { high_water: Some(_), .. } => (BARS[eighths], Paint::Step),
+        LaneColumn { has_failed: true, .. } => ('✕', Paint::Bad),
+        LaneColumn { spike: Some(_), .. } => ('┃', Paint::Warning),
+        LaneColumn { is_past: false, .. } => (BARS[eighths], Paint::Free),
+        LaneColumn { high_water: Some(_), .. } => (BARS[eighths], Paint::Step),
         _ => (BARS[eighths], Paint::Dim),
     };
     canvas.cell(reading.x, y, symbol, canvas.theme.text(paint));
 }
 
-fn column(canvas: &mut Canvas, chart: Rect, reading: &Reading, top: f32, is_alone: bool) {
+fn column(canvas: &mut Canvas, chart: Rect, reading: &LaneColumn, top: f32, is_alone: bool) {
     let theme = canvas.theme;
     let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).ceil() as usize;
     let fill = if reading.is_past { USED } else { Paint::Unlit };

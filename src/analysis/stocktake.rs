@@ -8,7 +8,7 @@ use crate::workload::Workload;
 use serde::Serialize;
 
 #[derive(Clone, Debug)]
-pub struct Moment {
+pub struct Stocktake {
     /// How many steps come before it.
     pub position: usize,
     pub phase: Option<Phase>,
@@ -33,7 +33,7 @@ pub struct Reserved {
     pub cached: u64,
 }
 
-impl Moment {
+impl Stocktake {
     pub fn of(machine: &Machine, workload: &Workload, job: &Job) -> Self {
         let makeup = Makeup::of(machine, workload, job);
         let held = Holdings::of(machine.heap(), &workload.stacks);
