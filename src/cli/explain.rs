@@ -103,7 +103,7 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Passage> {
         } else if !is_main(setup) && found.verdicts.is_empty() {
             passages = vec![Tone::Plain.says(format!("{} For more, add --gpu {}.", passages[0].text, evidence.gpu()))];
         }
-        if devices.len() > 1 || owner != "GPU 0" {
+        if devices.len() > 1 || setup.choices.dump.is_some() || !evidence.has_usual_owner() {
             passages[0].text.insert_str(0, &format!("{owner}: "));
         }
         sections.push(passages);

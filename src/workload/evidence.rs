@@ -99,6 +99,11 @@ impl Evidence {
         self.recording().is_some_and(|recording| recording.host_allocator.is_some())
     }
 
+    /// Whether its owner is the one that a reader takes for granted: GPU 0 of the only process.
+    pub fn has_usual_owner(&self) -> bool {
+        self.gpu() == 0 && !self.is_host_memory() && self.recording().is_none_or(|recording| recording.writer.is_none())
+    }
+
     /// Whose memory it is, among those of its file: "GPU 0", "rank 1, GPU 0" or "host memory (gpu_host_bfc)".
     pub fn owner(&self) -> String {
         let Some(recording) = self.recording() else { return "GPU 0".into() };
