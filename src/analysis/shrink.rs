@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::{Blame, Cause, Oom, ooms};
+use super::{Blame, Cause, Oom, Verdict, ooms};
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
@@ -123,12 +123,21 @@ fn limit_of(oom: &Oom) -> Option<u64> {
 
 impl Shrunk {
     /// What a scenario that is made from this one fails on.
-    pub fn setup_of(&self, scenario: &Workload) -> Setup {
+    fn setup_of(&self, scenario: &Workload) -> Setup {
         let mut setup = Setup::as_written(scenario.clone());
         if let Some(program) = &self.program {
             setup.subjects = vec![Subject::Allocator(program.clone())];
         }
         setup
+    }
+
+    /// On the last step of a scenario that is made from this one.
+    pub fn verdict_on(&self, scenario: &Workload) -> Option<Verdict> {
+        let setup = self.setup_of(scenario);
+        let mut machine = setup.start(setup.first()).ok()?;
+        machine.run_to(&scenario.steps, scenario.steps.len());
+        let oom = Oom::in_detail(&machine, scenario, &Job::default())?;
+        Some(Verdict::of(oom, &setup.first().spec(scenario), &[], scenario))
     }
 
     /// Whether a scenario's last step, and no other, fails as the original did.

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{blame_name, headline};
-use crate::analysis::{Oom, Shrunk, Verdict};
+use crate::analysis::{Oom, Shrunk};
 use crate::base::{Bytes, Count};
-use crate::job::Job;
 use crate::workload::*;
 
 /// With `anonymous`, nothing in the result comes from the names of files, functions or buffers.
@@ -18,12 +17,10 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     scenario.summary =
         format!("{steps} steps that fail as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
 
-    let setup = shrunk.setup_of(&scenario);
-    let Ok(mut machine) = setup.start(setup.first()) else { return scenario };
-    machine.run_to(&scenario.steps, steps);
-    let Some(oom) = Oom::in_detail(&machine, &scenario, &Job::default()) else { return scenario };
+    let Some(verdict) = shrunk.verdict_on(&scenario) else { return scenario };
+    let oom = &verdict.oom;
     let expected = Expectation {
-        allocator: Some(setup.first().to_string()),
+        allocator: Some(verdict.spec.to_string()),
         status: Some(Status::Oom),
         largest_free_block: Some(oom.largest_free_block),
         ..Expectation::default()
@@ -34,8 +31,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
         Bytes(oom.device_free)
     );
     let mut marks = vec![note(0, opening)];
-    marks.extend(notes_on_pins(&oom, &scenario));
-    let verdict = Verdict::of(oom, &setup.first().spec(&scenario), &[], &scenario);
+    marks.extend(notes_on_pins(oom, &scenario));
     marks.push(note(steps - 1, headline(&verdict, &scenario).text));
     marks.sort_by_key(|mark| mark.at);
     if shrunk.program.is_some() {
