@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::input::SetupFlags;
 use super::output::{Format, show, with_progress};
 use crate::analysis::{Explanation, RankRow, Ranks, explain, ranks};
 use crate::base::Progress;
 use crate::engine::{self, Setup};
-use crate::report::{self, Commands, Passage, Tone};
+use crate::report::{self, Commands, Passage, Tone, json};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
     flags.ensure_none()?;
@@ -26,16 +26,7 @@ pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()>
         }
         Format::Json => {
             let devices = found.rows.par_iter().map(|row| device(row, flags)).collect::<Result<Vec<Value>>>()?;
-            let skipped = found
-                .skipped
-                .iter()
-                .map(|(file, why)| json!({"file": file.to_string_lossy(), "reason": report::why_skipped(why)}));
-            let findings: Vec<String> = report::ranks_lead(&found).into_iter().map(|passage| passage.text).collect();
-            show(
-                format,
-                Vec::new,
-                || json!({"devices": devices, "findings": findings, "skipped": skipped.collect::<Vec<_>>()}),
-            )?;
+            show(format, Vec::new, || json::ranks(&found, devices))?;
         }
     }
     Ok(())
@@ -62,7 +53,5 @@ fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags) -> Result<Vec<Passage
 fn device(row: &RankRow, flags: &SetupFlags) -> Result<Value> {
     let (setup, found) = explained(row, flags)?;
     let commands = Commands::new(&row.file, &setup);
-    let mut device = serde_json::to_value(report::json::explanation(&found, None, &setup.workload, &commands))?;
-    device["file"] = row.file.to_string_lossy().into();
-    Ok(device)
+    Ok(json::rank(row, json::explanation(&found, None, &setup.workload, &commands))?)
 }
