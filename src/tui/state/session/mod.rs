@@ -1,28 +1,27 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
 mod changes;
+mod lesson;
 mod live;
 mod packing;
+mod picking;
+mod time;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::facts::Facts;
-use super::highlight::Query;
 use super::playback::Playback;
-use super::quiz::{Answer, Grade};
+use super::quiz::Grade;
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
-use crate::base::{Bytes, Count, count_of};
+use crate::base::Count;
 use crate::engine::{Choices, Lane, Machine, Run};
-use crate::format::lesson_after;
 use crate::heap::{BlockId, Chart};
-use crate::job;
-use crate::report::{Passage, Tone};
-use crate::workload::{Asked, Question, Workload};
+use crate::report::Passage;
+use crate::workload::Workload;
 
 const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
 
@@ -143,55 +142,9 @@ impl Session {
         self.playback.dwell(self.revision())
     }
 
-    pub fn question(&self) -> Option<&Question> {
-        self.asked().map(|asked| asked.question)
-    }
-
-    /// No step follows a question at the very end, so only its answer closes it.
-    fn asked(&self) -> Option<Asked<'_>> {
-        let position = self.run().position();
-        self.revision()
-            .question()
-            .filter(|_| position < self.run().steps() || !self.first_answers.contains_key(&position))
-    }
-
-    /// Whether it runs on what its file says, for which a lesson's words were written.
-    pub fn is_as_written(&self) -> bool {
-        let setup = &self.run().setup;
-        setup.budget.capacity == self.workload().capacity
-            && self.workload().allocators.first() == Some(&setup.first().to_string())
-    }
-
     /// What Why shows.
     pub fn passages(&self) -> &[Passage] {
         &self.revision().story().passages
-    }
-
-    /// What Lesson shows. In the middle of a step, the note after it would tell how it ends.
-    pub fn lesson(&self) -> Vec<Passage> {
-        let revision = self.revision();
-        let position = revision.position() - usize::from(revision.stage().is_some());
-        let grade = self.grade.as_ref().map(Grade::passage);
-        let mut words = lesson_words(self.workload(), position, self.asked());
-        // A grade is news, and takes the place of a note that is not.
-        words.retain(|passage| grade.is_none() || passage.tone != Tone::Dim);
-        grade.into_iter().chain(words).collect()
-    }
-
-    pub fn score(&self) -> Score {
-        let questions = &self.facts().questions;
-        let is_right = |(at, right): &(&usize, &bool)| **right && questions.binary_search(at).is_ok();
-        Score {
-            right: self.first_answers.iter().filter(is_right).count(),
-            questions: questions.len(),
-            finished: self.run().position() == self.run().steps(),
-        }
-    }
-
-    /// The name of the built-in lesson that has been begun, while it is unchanged.
-    pub fn lesson_in_hand(&self) -> Option<&str> {
-        let is_begun = self.facts().is_lesson && self.run().position() > 0 && self.is_as_written();
-        self.files.source.as_deref()?.to_str().filter(|_| is_begun && !self.files.is_external && !self.can_undo())
     }
 
     pub fn has_unsaved_changes(&self) -> bool {
@@ -200,12 +153,6 @@ impl Session {
 
     pub fn can_undo(&self) -> bool {
         self.revisions.can_undo()
-    }
-
-    /// The lesson after this one, once this one is over.
-    pub fn next_lesson(&self) -> Option<&'static str> {
-        let name = self.files.source.as_deref().and_then(Path::to_str)?;
-        lesson_after(name).filter(|_| self.run().position() == self.run().steps())
     }
 }
 
@@ -326,20 +273,6 @@ impl Session {
         self.view.fit(fitted);
     }
 
-    fn seek(&mut self, position: usize) {
-        self.revisions.current_mut().seek(position);
-        self.is_at_now = position == usize::MAX;
-        self.view.reveal = true;
-        self.retell();
-    }
-
-    fn move_by_stage(&mut self, way: Way) {
-        self.revisions.current_mut().move_by_stage(way);
-        self.is_at_now = false;
-        self.view.reveal = true;
-        self.retell();
-    }
-
     /// After anything that changes what Why says.
     fn retell(&mut self) {
         self.grade = None;
@@ -354,93 +287,6 @@ impl Session {
         }
     }
 
-    fn move_in_time(&mut self, command: TimeCommand) -> Result<Wish, String> {
-        let position = self.run().position();
-        let steps = self.run().end();
-        match command {
-            TimeCommand::Step(Way::Forward)
-                if self.run().first_stop().is_some() && position == steps && self.revision().stage().is_none() =>
-            {
-                return Err("The program has stopped here, so there is no next step. `:program` alone drops it.".into());
-            }
-            // From the middle of a step, forward finishes it.
-            TimeCommand::Step(Way::Forward) if self.revision().stage().is_some() => self.seek(position),
-            TimeCommand::Stage(way) => self.move_by_stage(way),
-            TimeCommand::ToStage(index) => self.revisions.current_mut().show_stage(Some(index)),
-            TimeCommand::Step(way) => self.seek(position.saturating_add_signed(way.sign())),
-            TimeCommand::Leap(way) => {
-                self.seek(position.saturating_add_signed(way.sign() * (steps / 20).max(5) as isize))
-            }
-            TimeCommand::Seek(position) => self.seek(position),
-            TimeCommand::Next(landmark, way) => self.seek(self.revision().find(landmark, way)?),
-            TimeCommand::Peak => self.seek(self.run().peak(self.lane_index())),
-            TimeCommand::ToAllocation => {
-                let buffer = self.selection.current_buffer(self.revision()).ok_or(NO_BUFFER)?;
-                let born = buffer.tenant.and_then(|tenant| tenant.born.step());
-                self.seek(born.ok_or("It was allocated before the recording began.")? + 1);
-                self.selection.hold(buffer);
-            }
-            TimeCommand::ToFree => {
-                let buffer = self.selection.current_buffer(self.revision()).ok_or(NO_BUFFER)?;
-                self.seek(buffer.end.ok_or("It is never freed.")? + 1);
-                self.selection.hold(buffer);
-            }
-            TimeCommand::Play if self.files.may_grow() && position == steps => self.is_at_now = !self.is_at_now,
-            TimeCommand::Play => {
-                self.playback.is_playing = !self.playback.is_playing;
-                if self.playback.is_playing && position == steps && self.revision().stage().is_none() {
-                    self.seek(0);
-                }
-            }
-            TimeCommand::PlayOn => {
-                if self.playback.shows_stages() {
-                    self.move_by_stage(Way::Forward);
-                } else {
-                    self.seek(self.playback.next_position(self.revision()));
-                }
-                self.playback.stop_if_due(self.revisions.current());
-            }
-            TimeCommand::Speed(way) => {
-                self.playback.change_speed(way);
-                let pace = count_of(self.playback.steps_per_second(), self.workload().step_noun());
-                return Ok(Wish::Say(format!("Play takes {pace} a second.")));
-            }
-        }
-        Ok(Wish::Nothing)
-    }
-
-    fn pick(&mut self, command: PickCommand) -> Result<Wish, String> {
-        let order = self.view.order;
-        self.view.reveal = true;
-        match command {
-            PickCommand::NextBlock(way) => self.selection.pick_next_block(self.revisions.current(), order, way),
-            PickCommand::At { lane, address } => {
-                self.look_into(lane);
-                let block = address.and_then(|address| self.chart().block_at(address));
-                self.selection.pick(self.revisions.current(), block);
-            }
-            PickCommand::Light(highlight) => _ = self.selection.light(self.revisions.current(), highlight),
-            PickCommand::Branch(path) if self.view.folds.picked.as_ref() != Some(&path) => self.pick_branch(&path),
-            PickCommand::Fold if self.view.folds.picked.is_none() => self.pick_next_branch(Way::Forward),
-            PickCommand::Branch(_) | PickCommand::Fold => {
-                if !self.view.folds.toggle(self.revisions.current().tree()) {
-                    return Err("There is nothing under that row.".into());
-                }
-            }
-            PickCommand::NextLit(way) => self.selection.pick_next_lit(self.revisions.current(), order, way)?,
-            PickCommand::Find(text) => {
-                let query = Highlight::Query(Query::new(&text, self.workload()));
-                let found = self.selection.light(self.revisions.current(), query);
-                if found.blocks == 0 {
-                    return Err(format!("No block here matches \"{text}\"."));
-                }
-                let blocks = count_of(found.blocks, "block");
-                return Ok(Wish::Say(format!("Found {blocks}, {} in all. n goes to the next.", Bytes(found.bytes))));
-            }
-        }
-        Ok(Wish::Nothing)
-    }
-
     fn rearrange(&mut self, command: ViewCommand) {
         let panels = self.panels();
         self.view.apply(command, self.revisions.current(), &panels);
@@ -450,72 +296,5 @@ impl Session {
         if command == ViewCommand::Sort && self.view.order != Order::Address {
             self.selection.pick_first_segment(self.revisions.current(), self.view.order);
         }
-    }
-
-    fn move_in(&mut self, panel: Panel, way: Way) {
-        let revision = self.revisions.current();
-        match panel {
-            Panel::Map => self.selection.pick_next_segment(revision, self.view.order, way),
-            Panel::Chain => self.selection.pick_next_block(revision, self.view.order, way),
-            // Its addresses rise up the screen.
-            Panel::Packing => self.selection.pick_next_buffer(revision, way.opposite()),
-            Panel::Tree if self.baseline.is_some() => {
-                self.view.tree_scroll = self.view.tree_scroll.saturating_add_signed(way.sign())
-            }
-            Panel::Tree => self.pick_next_branch(way),
-            Panel::Bins => self.selection.light_next_bin(revision, way),
-            Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
-            Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log => {
-                self.seek(self.run().position().saturating_add_signed(way.sign()))
-            }
-            Panel::Why => self.pick_next_passage(way),
-        }
-        self.view.reveal = true;
-    }
-
-    fn pick_next_branch(&mut self, way: Way) {
-        let folds = &self.view.folds;
-        let rows = folds.rows(self.revisions.current().tree(), folds.height);
-        let current = rows.iter().position(|row| Some(&row.branch.path) == folds.picked.as_ref());
-        if let Some(path) = rows.get(way.turn(current, rows.len())).map(|row| row.branch.path.clone()) {
-            self.pick_branch(&path);
-        }
-    }
-
-    fn pick_branch(&mut self, path: &job::Path) {
-        let revision = self.revisions.current();
-        let rows = self.view.folds.rows(revision.tree(), self.view.folds.height);
-        let Some(row) = rows.iter().find(|row| row.branch.path == *path) else { return };
-        self.selection.light(revision, Highlight::Branch { role: path.role, stacks: row.branch.stacks.clone() });
-        self.view.folds.picked = Some(path.clone());
-        self.view.focus = Panel::Tree;
-    }
-
-    fn pick_next_passage(&mut self, way: Way) {
-        let rows: Vec<_> = self.passages().iter().enumerate().filter(|(_, passage)| !passage.is_blank()).collect();
-        let current = rows.iter().position(|&(row, _)| Some(row) == self.view.why_row);
-        let Some(&(row, passage)) = rows.get(way.turn(current, rows.len())) else { return };
-        match passage.blame {
-            Some(blame) => _ = self.selection.light(self.revisions.current(), Highlight::Blame(blame)),
-            None => self.selection.put_out(),
-        }
-        self.view.why_row = Some(row);
-    }
-
-    /// Takes the step that was asked about, and grades the answer.
-    fn answer(&mut self, reply: Reply) -> Result<(), String> {
-        let question = self.question().ok_or("No question is open.")?.clone();
-        // A question is about the first allocator, whichever is being looked into.
-        self.look_into(0);
-        let before = self.lane().clone();
-        let picked = self.picked().and_then(|pick| pick.block(before.chart()));
-        let answer = Answer::new(&question, reply, picked)?;
-        let is_unseen = self.furthest == self.run().position();
-        self.selection.drop_pick();
-        self.seek(self.run().position() + 1);
-        let grade = answer.grade(&before, self.machine(), self.workload());
-        self.first_answers.entry(before.machine.position).or_insert(grade.is_right && is_unseen);
-        self.grade = Some(grade);
-        Ok(())
     }
 }
