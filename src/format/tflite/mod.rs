@@ -90,3 +90,24 @@ fn left_out(graph: &Graph) -> Vec<String> {
     ));
     notes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_arena_leaves_out_is_said_only_of_a_model_that_has_it() {
+        let mut graph = schema::read(&std::fs::read("tests/data/models/branchy.tflite").unwrap()).unwrap();
+        let plain = left_out(&graph).concat();
+        assert!(!plain.contains("dynamic") && !plain.contains("subgraph"), "{plain}");
+
+        // A constant takes no room in the arena, whatever its shape.
+        for storage in [Storage::Constant, Storage::Arena, Storage::Arena] {
+            graph.tensors.push(schema::Tensor { name: "tokens".into(), size: 4, storage, is_dynamic: true });
+        }
+        graph.other_subgraphs = 3;
+        let notes = left_out(&graph).concat();
+        assert!(notes.contains("dynamic shapes, in 2 tensors, such as `tokens`"), "{notes}");
+        assert!(notes.contains("The model has 3 more"), "{notes}");
+    }
+}
