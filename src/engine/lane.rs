@@ -101,9 +101,10 @@ impl Lane {
         self.checkpoints.footprint()
     }
 
+    /// Spare slots do not count. A checkpoint drops them, and a step must look the same however it was reached.
     pub fn has_small_heap(&self) -> bool {
         let heap = self.machine.heap();
-        heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() <= MOST_BYTES_KEPT
+        heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MOST_BYTES_KEPT
     }
 
     pub fn chart(&self) -> Chart<'_> {
@@ -136,6 +137,9 @@ impl Lane {
         self.machine.host.observed = true;
         if position > 0 {
             if self.has_small_heap() {
+                if self.machine.heap().spare_footprint() > MOST_BYTES_KEPT {
+                    Checkpoint::of(&mut self.machine).restore(&mut self.machine);
+                }
                 self.before = Some(Arc::new(self.machine.clone()));
             }
             self.machine.step(steps);

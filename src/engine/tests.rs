@@ -159,6 +159,16 @@ fn a_checkpoint_at_any_step_changes_no_later_one() {
 }
 
 #[test]
+fn a_heap_that_was_once_large_has_stages_however_a_step_is_reached() {
+    let mut run = run(typed("paddle-best-fit", "repeat 70000 alloc a{i} 1\nreset\nalloc b 1\nalloc c 1"));
+    for position in [70_000, 70_001, 70_002, 70_003, 70_002] {
+        run.seek(position);
+        assert_eq!(run.lanes[0].before.is_some(), position > 70_001, "at {position}");
+    }
+    assert_eq!(run.lanes[0].before.as_ref().unwrap().heap().spare_footprint(), 0);
+}
+
+#[test]
 fn a_flush_ends_pending_frees_from_the_lowest_up() {
     // The block for `c` is made last, and lies between the other two.
     let lines = "alloc a 1024\nalloc b 512\nfree a\nalloc a 512\nalloc c 512\nrecord_stream a 1\nrecord_stream b 1\n\

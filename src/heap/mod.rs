@@ -212,6 +212,11 @@ impl Heap {
             + self.bins.iter().map(SizeIndex::footprint).sum::<usize>()
             + self.buffers.footprint()
     }
+
+    /// The part of its footprint that is slots of blocks that are gone.
+    pub fn spare_footprint(&self) -> usize {
+        self.spare_blocks.len() * (size_of::<Block>() + size_of::<BlockId>())
+    }
 }
 
 /// Changing. A block must be out of its bin before it is cut, joined or given another state.
