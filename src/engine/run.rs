@@ -67,12 +67,12 @@ impl Run {
     pub fn seek(&mut self, position: usize) {
         let position = position.min(self.end());
         let steps = &self.setup.workload.steps;
-        let is_next = position == self.position() + 1;
+        let is_quick = (self.position()..=self.position() + 1).contains(&position);
         let (first, others) = self.lanes.split_first_mut().expect("a run has a lane");
         // These threads are its own, since rayon's may all be at slow work, for which the screen must not wait.
         std::thread::scope(|scope| {
             for lane in others {
-                if is_next || lane.has_small_heap() {
+                if is_quick {
                     lane.seek(steps, position);
                 } else {
                     scope.spawn(move || lane.seek(steps, position));
