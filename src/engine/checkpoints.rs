@@ -11,6 +11,8 @@ const BUDGET: usize = 256 << 20;
 const AIM: usize = BUDGET / 4 * 3;
 /// The least effort between two, until the budget doubles it.
 const FIRST_INTERVAL: u64 = 8192;
+/// In a heap of more blocks than this, steps miss the processor's cache, so the least effort is halved.
+const MANY_BLOCKS: usize = 1 << 16;
 /// This much of a kernel's work takes about as long as a step.
 const WORK_PER_STEP: u64 = 256;
 
@@ -83,7 +85,9 @@ impl Checkpoints {
     }
 
     fn spacing(&self, steps: usize) -> u64 {
-        self.interval.max(steps as u64 * self.last().footprint as u64 / AIM as u64)
+        let last = self.last();
+        let least = if last.heap.block_count() > MANY_BLOCKS { self.interval / 2 } else { self.interval };
+        least.max(steps as u64 * last.footprint as u64 / AIM as u64)
     }
 
     fn last(&self) -> &Checkpoint {

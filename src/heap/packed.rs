@@ -158,6 +158,10 @@ impl PackedHeap {
         });
     }
 
+    pub fn block_count(&self) -> usize {
+        self.rest.block_count()
+    }
+
     /// Roughly the host memory that it takes.
     pub fn footprint(&self) -> usize {
         self.rest.footprint()
