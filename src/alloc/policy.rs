@@ -235,7 +235,8 @@ pub trait Policy: ClonePolicy + Send + Sync {
         None
     }
 
-    /// Its copy goes into a checkpoint, where blocks have new ids. A policy that keeps any from step to step must change them.
+    /// Called on the copy that goes into a checkpoint, where blocks have new ids. A policy must change each id that it keeps from
+    /// step to step. It may also drop an index that it can make again from the heap.
     fn renumber(&mut self, _ids: &NewIds) {}
 
     /// Roughly the host memory that a copy of it takes, if that grows with the heap.

@@ -7,9 +7,10 @@ use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
-    /// By name, the block of a buffer that is live in one. Its tenant says the rest.
+    /// By `BufferId`, its **home**: the block in which it is live. The block's tenant says the rest.
     pub homes: Vec<Option<BlockId>>,
-    /// By name, what is known of one that has no home. For the others it is out of date, and a checkpoint need not restore it.
+    /// By `BufferId`, a buffer that is freed, pending, unplaced or of no bytes. An entry is out of date while its buffer has a
+    /// home, so a checkpoint need not restore it.
     pub homeless: Vec<Buffer>,
     /// Live buffers with no block. A reset has to end them too, and cannot find them in a chain.
     pub blockless: Vec<BufferId>,

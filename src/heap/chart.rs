@@ -23,7 +23,7 @@ pub struct Chart<'a> {
 
 impl BlockOrder {
     pub fn of(heap: &Heap) -> Self {
-        // One pass reads every slot, and spare ones are then taken out of the sums. Their old sizes can make one wrap meanwhile.
+        // One pass adds up every slot, and the spare ones are then taken out again. Until then a sum may wrap.
         let mut bytes = [[0u64; Origin::ALL.len()]; State::ALL.len()];
         let link = |block: &Block| {
             let total = &mut bytes[block.state as usize][block.origin as usize];

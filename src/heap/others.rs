@@ -14,7 +14,7 @@ type List = Vec<Entry>;
 #[derive(Clone)]
 pub(super) enum Others {
     List(List),
-    /// None is empty. Each is under a key that is above all the entries of those before it, and above none of its own.
+    /// No list is empty. Its key is at most its least entry, and above every entry of the lists before it.
     Tree(BTreeMap<u128, List>),
 }
 
@@ -141,15 +141,14 @@ impl Others {
     }
 
     #[inline]
-    pub fn last(&self) -> Option<Entry> {
+    pub fn greatest(&self) -> Option<Entry> {
         match self {
             Self::List(list) => list.first().copied(),
             Self::Tree(tree) => tree.values().next_back()?.first().copied(),
         }
     }
 
-    /// Greatest first.
-    pub fn greatest(&self) -> impl Iterator<Item = Entry> {
+    pub fn greatest_first(&self) -> impl Iterator<Item = Entry> {
         let (list, tree) = match self {
             Self::List(list) => (Some(list), None),
             Self::Tree(tree) => (None, Some(tree.values().rev())),

@@ -17,7 +17,7 @@ pub struct PackedHeap {
     sheaves: Vec<Sheaf>,
     buffer_slots: usize,
     homeless: Rows<7>,
-    /// How many entries each has.
+    /// How many entries each bin has.
     bin_counts: Vec<usize>,
 }
 

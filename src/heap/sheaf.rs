@@ -1,13 +1,15 @@
-//! Some blocks in a row of a packed heap. Their order gives their addresses, links and segments.
+//! Consecutive blocks of a packed heap. Their order gives their addresses, links and segments.
 
 use super::rows::{RowWriter, Rows};
 use super::{BinId, Block, BlockId, Entry, Heap, Origin, SegmentId, State, Tenant};
 use crate::workload::{Birth, BufferId, StackId, Stream};
 
 pub(super) struct Sheaf {
+    /// Size, state, origin and stream.
     blocks: Rows<4>,
-    /// A row of these two starts with how far its block is from that of the row before.
+    /// The distance in blocks from the last tenant, then buffer, birth, slack, stack, and whether the block is its home.
     tenants: Rows<6>,
+    /// The distance from the last filed block, then bin, place among all entries, whether the tie is its address, or else the tie.
     filed: Rows<5>,
 }
 

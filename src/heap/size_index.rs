@@ -78,7 +78,7 @@ impl Level {
 
     /// Greatest first.
     fn entries(&self, class: usize) -> impl Iterator<Item = Entry> {
-        self.others(class).into_iter().flat_map(Others::greatest).chain([self.least[class]])
+        self.others(class).into_iter().flat_map(Others::greatest_first).chain([self.least[class]])
     }
 }
 
@@ -201,7 +201,7 @@ impl SizeIndex {
     pub fn largest(&self) -> Option<Entry> {
         let level = self.levels[self.occupied.checked_ilog2()? as usize].as_ref()?;
         let class = level.occupied.ilog2() as usize;
-        Some(level.others(class).and_then(Others::last).unwrap_or(level.least[class]))
+        Some(level.others(class).and_then(Others::greatest).unwrap_or(level.least[class]))
     }
 
     pub fn largest_first(&self) -> impl Iterator<Item = Entry> {

@@ -2,7 +2,7 @@
 //!
 //! It is a B-tree. Each branch knows the largest block and the number of blocks under it, so no operation walks the list.
 
-/// A node with more than this is halved. None is ever merged, though an empty one goes.
+/// A node with more than this is halved. Nodes are never merged, though an empty one goes.
 const MOST_PARTS: usize = 32;
 
 #[derive(Clone, Default)]
@@ -92,7 +92,7 @@ impl Default for Node {
     }
 }
 
-/// The index of the first branch that ends after an address. To count has no branch to mispredict, as a search has.
+/// The index of the first branch that ends after an address. Among so few, counting is quicker than a binary search.
 fn branch_for(branches: &[Branch], address: u64) -> usize {
     branches.iter().filter(|branch| branch.end <= address).count()
 }

@@ -29,6 +29,7 @@ struct Forecast {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Expected {
+    /// It is made and used within one step, so no checkpoint has to change its id.
     Cached(BlockId, u64),
     /// The search fails, and the allocator has yet to grow.
     NewMemory,

@@ -30,7 +30,7 @@ pub struct Part {
     pub share: f32,
 }
 
-/// What a cell has of several blocks in a row, none of which is its first.
+/// What a cell has of some consecutive blocks.
 pub struct Crowd {
     pub blocks: u32,
     pub solid: f32,

@@ -127,7 +127,7 @@ impl<'a> Palette<'a> {
         Look { state: block.state, paint, rank }
     }
 
-    /// That of its look, for much less than the whole look takes.
+    /// The rank of the block's look. This is much quicker than finding the whole look.
     #[inline]
     pub fn rank(&self, id: BlockId, block: &Block) -> Rank {
         if self.highlight.is_none() && self.picked != Some(id) && self.stepped != Some(id) {
