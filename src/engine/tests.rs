@@ -114,15 +114,16 @@ fn a_read_past_what_was_written_is_a_hazard() {
     );
 }
 
-const CHURN: &str = "Repeat(times: 5000, steps: [Alloc(name: \"a{i}\", size: Random(min: 1, max: \"64KiB\", seed: 1)), \
+const CHURN: &str = "Repeat(times: 6000, steps: [Alloc(name: \"a{i}\", size: Random(min: 1, max: \"64KiB\", seed: 1)), \
                      Alloc(name: \"b\", size: Random(min: 1, max: \"64KiB\", seed: 2)), Free(\"b\")])";
 
 #[test]
 fn seeking_across_checkpoints_equals_replaying() {
     for allocator in crate::alloc::KINDS {
         let mut run = run(typed(allocator.name, CHURN));
-        for position in [15_000, 4_097, 4_096, 4_095, 9_000, 8_999, 0] {
+        for position in [18_000, 8_193, 8_192, 8_191, 9_000, 8_999, 0] {
             run.seek(position);
+            assert_eq!(run.lanes[0].machine.verify(), Ok(()));
             let mut replayed = Machine::start(&run.setup.workload, &run.lanes[0].subject, run.setup.budget).unwrap();
             (0..position).for_each(|_| replayed.step(&run.setup.workload.steps));
             assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
