@@ -279,7 +279,7 @@ impl Heap {
             self.segments[segment.index()].last = prev;
             self.segments[segment.index()].size = end - self[segment].address;
             self.spare_blocks.push(last);
-            return;
+            return self.refile(prev);
         }
         self.blocks[last.index()].size = end - self[last].address;
         self.segments[segment.index()].size = end - self[segment].address;
@@ -303,6 +303,7 @@ impl Heap {
         grown.address = address;
         grown.size += size;
         self.count_in(lead);
+        self.refile(first);
         if self[first].state == State::Unmapped {
             self.join(lead, first);
         }
@@ -410,6 +411,14 @@ impl Heap {
             index.remove(&block.address);
         }
         self.note_change_in(bin);
+    }
+
+    /// After a block has gained or lost a neighbour, since its segment is idle only while the block is all of it.
+    fn refile(&mut self, block: BlockId) {
+        if let Some(bin) = self[block].bin {
+            self.unfile(block);
+            self.file(block, bin, self[block].tie);
+        }
     }
 
     #[inline]

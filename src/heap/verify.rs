@@ -49,6 +49,8 @@ impl Heap {
             }
         }
         require!(filed == self.bins.iter().map(|bin| bin.count()).sum::<usize>(), "a bin holds a block that is gone");
+        let idle: u64 = self.idle.iter().map(|&segment| self[segment].size).sum();
+        require!(idle == self.idle_bytes, "the total of idle bytes is wrong");
         require!(requested == self.requested_bytes(), "the total of requested bytes is wrong");
         for state in State::ALL {
             let sizes = self.blocks().filter(|&block| self[block].state == state).map(|block| self[block].size);
@@ -79,6 +81,8 @@ impl Heap {
             prev = Some(block_id);
         }
         require!(address == segment.end() && prev == Some(segment.last), "the chain of segment #{number} ends early");
+        let is_idle = segment.first == segment.last && self[segment.first].bin.is_some();
+        require!(segment.idle_slot.is_some() == is_idle, "segment #{number} is wrongly counted as idle or not");
         require!(free == segment.free, "the free bytes of segment #{number} are miscounted");
         Ok(())
     }
