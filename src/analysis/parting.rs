@@ -20,7 +20,7 @@ pub struct Parting {
 }
 
 /// All of a step in which allocators can differ.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deed {
     pub status: Status,
     pub block: Option<Span>,
@@ -39,6 +39,14 @@ impl Deed {
             asks_device: machine.host.device.allocations() > calls,
         }
     }
+
+    /// Most steps place nothing, and need no hash to be told apart.
+    #[inline]
+    fn digest(self) -> u32 {
+        let outcome = (self.status as u32) << 1 | u32::from(self.asks_device);
+        let Some(block) = self.block else { return outcome };
+        outcome ^ foldhash::quality::FixedState::default().hash_one(block) as u32
+    }
 }
 
 /// A hash of each step's deed, so that replays can run apart and be compared afterwards.
@@ -49,11 +57,10 @@ pub(super) struct Trail {
 }
 
 impl Trail {
-    #[inline]
+    #[inline(always)]
     pub fn see(&mut self, machine: &Machine, workload: &Workload) {
         if machine.position > 0 {
-            let deed = Deed::of(machine, workload, self.calls);
-            self.hashes.push(foldhash::quality::FixedState::default().hash_one(deed) as u32);
+            self.hashes.push(Deed::of(machine, workload, self.calls).digest());
         }
         self.calls = machine.host.device.allocations();
     }
