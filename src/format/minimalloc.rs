@@ -70,6 +70,22 @@ fn unquote(cell: &str) -> &str {
     cell.trim_matches('"').trim()
 }
 
+/// Whether a spreadsheet would evaluate the cell, once any apostrophes at its start are gone. A negative number is safe.
+fn is_formula(cell: &str) -> bool {
+    let bare = cell.trim_start_matches('\'');
+    bare.trim_start().starts_with(['=', '+', '-', '@']) && bare.parse::<i64>().is_err()
+}
+
+/// An apostrophe makes a cell text.
+fn as_text(id: &str) -> String {
+    if is_formula(id) { format!("'{id}") } else { id.into() }
+}
+
+/// The opposite of [`as_text`].
+fn id_in(cell: &str) -> String {
+    cell.strip_prefix('\'').filter(|id| is_formula(id)).unwrap_or(cell).into()
+}
+
 /// Spells out `9.95328E+05`. A spreadsheet writes a long number so with its last digits dropped, and that is refused.
 fn without_exponent(cell: &str) -> Result<String, String> {
     let parts = cell.split_once(['e', 'E']).and_then(|(digits, power)| Some((digits, power.parse::<usize>().ok()?)));
@@ -170,7 +186,7 @@ impl Table {
             return Err(format!("this buffer ends at {end}, before it starts at {start}"));
         }
         let index = self.names.end();
-        let name = id.and_then(|id| row.cell(id)).map_or_else(|| format!("row{}", index + 1), String::from);
+        let name = id.and_then(|id| row.cell(id)).map_or_else(|| format!("row{}", index + 1), id_in);
         if self.names.intern(&name) < index {
             return Err(format!("the id `{}` is on an earlier row too", shorten(&name, 40)));
         }
@@ -275,14 +291,17 @@ pub fn has_offsets(text: &str) -> bool {
 pub fn write<'a>(buffers: impl Iterator<Item = (&'a str, Entry)> + Clone) -> csv::Result<Vec<u8>> {
     let has_alignments = buffers.clone().any(|(_, entry)| entry.align > Some(1));
     let mut text = Vec::new();
-    let mut writer = csv::Writer::from_writer(&mut text);
+    // Where a spreadsheet takes one of these for the separator, a formula could start after it.
+    let has_separator = buffers.clone().any(|(id, _)| id.contains([';', '\t']));
+    let quotes = if has_separator { csv::QuoteStyle::NonNumeric } else { csv::QuoteStyle::Necessary };
+    let mut writer = csv::WriterBuilder::new().quote_style(quotes).from_writer(&mut text);
     let last: &[&str] = if has_alignments { &["alignment", "offset"] } else { &["offset"] };
     writer.write_record(["id", "lower", "upper", "size"].iter().chain(last))?;
     for (id, Entry { lower, upper, size, align, offset }) in buffers {
         if has_alignments {
-            writer.serialize((id, lower, upper, size, align.unwrap_or(1), offset))?;
+            writer.serialize((as_text(id), lower, upper, size, align.unwrap_or(1), offset))?;
         } else {
-            writer.serialize((id, lower, upper, size, offset))?;
+            writer.serialize((as_text(id), lower, upper, size, offset))?;
         }
     }
     writer.flush()?;
