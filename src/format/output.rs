@@ -1,11 +1,12 @@
 //! Writes files without losing any. An output replaces only an empty file or one of its own kind, and never the input.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use regex_lite::Regex;
 use same_file::Handle;
+use tempfile::NamedTempFile;
 
 use super::{minimalloc, scenario, snapshot};
 
@@ -77,18 +78,44 @@ fn is_same_file(path: &Path, input: &Path) -> bool {
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let existing = path.symlink_metadata().ok();
-    if existing.as_ref().is_some_and(|old| !old.is_file() || has_other_names(old)) {
+    if existing.as_ref().is_some_and(|old| !old.is_file()) {
         return fs::write(path, content);
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().prefix(".vramscope").make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = existing {
+    if let Some(old) = &existing {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(content)?;
     file.as_file().sync_all()?;
+    if existing.is_some_and(|old| has_other_names(&old)) {
+        return write_in_place(&path, content, file);
+    }
     file.persist(&path)?;
     Ok(())
+}
+
+/// For a hard link, which a rename would part from its other names. `copy` is a whole copy of the content.
+fn write_in_place(path: &Path, content: &[u8], copy: NamedTempFile) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    let old_length = file.seek(SeekFrom::End(0))?;
+    let (over_old, beyond_old) = content.split_at(content.len().min(old_length as usize));
+    // All the room is taken before any old byte is touched.
+    if let Err(error) = file.write_all(beyond_old).and_then(|()| file.sync_all()) {
+        file.set_len(old_length)?;
+        return Err(error);
+    }
+    let mut overwrite = || {
+        file.rewind()?;
+        file.write_all(over_old)?;
+        file.set_len(content.len() as u64)?;
+        file.sync_all()
+    };
+    // A file system that copies on write can fail even so.
+    overwrite().map_err(|error| match copy.keep() {
+        Ok((_, kept)) => io::Error::other(format!("{error}; the new content is whole in {}", kept.display())),
+        Err(_) => error,
+    })
 }
 
 #[cfg(unix)]
