@@ -107,11 +107,9 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<Exit, S
     panic::set_hook(usual_hook);
 
     let app = &inspector.app;
-    if let Some(session) = app
-        .session()
-        .filter(|session| session.has_unsaved_changes() && !matches!(app.exit(), Some(Exit::Quit | Exit::StopJob)))
-    {
-        _ = match recovery::save(&session.run().setup) {
+    let has_asked = matches!(app.exit(), Some(Exit::Quit | Exit::StopJob));
+    if let Some(setup) = app.session().and_then(Session::unsaved).filter(|_| !has_asked) {
+        _ = match recovery::save(setup) {
             Ok(path) => writeln!(io::stderr(), "Your unsaved steps are in {}", path.display()),
             Err(error) => writeln!(io::stderr(), "Your unsaved steps could not be kept: {error}"),
         };

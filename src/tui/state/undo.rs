@@ -1,6 +1,7 @@
 //! The run that is shown, the ones that undo and redo can bring back, and which of them is on disk.
 
 use super::{Revision, Way};
+use crate::engine::Setup;
 
 /// The runs kept for undo may hold this many steps in all.
 const MOST_STEPS: usize = 4_000_000;
@@ -13,6 +14,8 @@ pub struct UndoStack {
     edits: u64,
     /// The edit that a file holds.
     saved: u64,
+    /// Unsaved runs that a reload has taken the place of, each with its edit.
+    displaced: Vec<(u64, Setup)>,
 }
 
 struct Entry {
@@ -23,7 +26,14 @@ struct Entry {
 
 impl UndoStack {
     pub fn new(revision: Revision) -> Self {
-        Self { current: Entry { revision, edit: 0 }, undo: Vec::new(), redo: Vec::new(), edits: 0, saved: 0 }
+        Self {
+            current: Entry { revision, edit: 0 },
+            undo: Vec::new(),
+            redo: Vec::new(),
+            edits: 0,
+            saved: 0,
+            displaced: Vec::new(),
+        }
     }
 
     pub fn current(&self) -> &Revision {
@@ -42,8 +52,19 @@ impl UndoStack {
         self.current.edit == self.saved
     }
 
+    /// The latest run that no file holds, whether it is shown or a reload has displaced it.
+    pub fn unsaved(&self) -> Option<&Setup> {
+        let displaced = self.displaced.last().map(|(_, setup)| setup);
+        (!self.is_saved()).then_some(&self.current.revision.run().setup).or(displaced)
+    }
+
     pub fn note_saved(&mut self) {
         self.saved = self.current.edit;
+    }
+
+    /// The user did not ask for what comes next, so this run must not go without a question.
+    pub fn note_displaced(&mut self) {
+        self.displaced.push((self.current.edit, self.current.revision.run().setup.clone()));
     }
 
     /// Shows another run, and keeps this one for undo.
@@ -70,6 +91,8 @@ impl UndoStack {
         };
         let Some(other) = from.pop() else { return false };
         to.push(std::mem::replace(&mut self.current, other));
+        // Once it is back on the screen, it is the user's to save or to leave.
+        self.displaced.retain(|&(edit, _)| edit != self.current.edit);
         true
     }
 }

@@ -322,6 +322,8 @@ impl App {
     fn leave(&mut self, verb: &str, intent: Intent) {
         if self.session().is_some_and(Session::has_unsaved_changes) {
             self.ask(format!("{verb}, and lose your changes? `:save FILE` keeps them."), intent);
+        } else if self.session().and_then(Session::unsaved).is_some() {
+            self.ask(format!("{verb}, and lose your changes from before the reload? `u` brings them back."), intent);
         } else {
             self.carry_out(intent);
         }
@@ -373,7 +375,7 @@ impl App {
         if session.back_out() {
             return;
         }
-        if session.files().is_external && !session.has_unsaved_changes() {
+        if session.files().is_external && session.unsaved().is_none() {
             self.ask("Close this file, and go to the start screen?".into(), Intent::GoHome);
         } else {
             self.leave("Go to the start screen", Intent::GoHome);

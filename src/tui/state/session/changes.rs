@@ -130,6 +130,9 @@ impl Session {
     /// What the user chose stays chosen, and what came from the file follows the file.
     pub(in crate::tui::state) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Wish {
         let had_changes = self.has_unsaved_changes();
+        if had_changes {
+            self.revisions.note_displaced();
+        }
         revision.seek(self.run().position());
         self.push(revision, true);
         self.files = Files { group: self.files.group.take(), ranks: self.files.ranks.take(), ..files };

@@ -18,7 +18,7 @@ use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
 use crate::base::Count;
-use crate::engine::{Choices, Lane, Machine, Run};
+use crate::engine::{Choices, Lane, Machine, Run, Setup};
 use crate::heap::{BlockId, Chart};
 use crate::report::Passage;
 use crate::workload::Workload;
@@ -149,6 +149,11 @@ impl Session {
 
     pub fn has_unsaved_changes(&self) -> bool {
         !self.revisions.is_saved()
+    }
+
+    /// The run that would be lost with the session. After a reload, it is not the one that is shown.
+    pub fn unsaved(&self) -> Option<&Setup> {
+        self.revisions.unsaved()
     }
 
     pub fn can_undo(&self) -> bool {
