@@ -59,3 +59,45 @@ fn a_link_or_a_device_is_written_through() {
     assert_eq!(desk.read("not-yet.ron"), desk.read("first.ron"));
     assert!(desk.run("shrink mock-oom -o /dev/stdout").succeeded().out.contains(&desk.read("first.ron")));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_hard_link_is_left_whole_when_there_is_no_room() {
+    let desk = Desk::new();
+    desk.write("first.ron", SCENARIO);
+    std::fs::hard_link(desk.path("first.ron"), desk.path("hard.ron")).unwrap();
+    let line =
+        format!("trap '' XFSZ; ulimit -f 1; {} screenshot mock-oom --keys ':save hard.ron' --keys y", common::BINARY);
+    let output = std::process::Command::new("sh").args(["-c", &line]).current_dir(&desk.folder).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("cannot write"));
+    assert_eq!(desk.read("first.ron"), SCENARIO);
+}
+
+#[test]
+fn what_is_made_to_be_shared_names_no_home_folder() {
+    let desk = Desk::new();
+    desk.write("in.ron", r#"(capacity: 1, steps: [Alloc(name: "a", size: 512, frame: "/home/ann/job.py:3")])"#);
+    desk.run("shrink in.ron -o small.ron").succeeded();
+    let input = desk.path("in.ron").display().to_string();
+    let home = desk.folder.path().display().to_string();
+    let saved = desk.run(&format!("screenshot {input} --at 1 --keys ':save {home}/saved.ron'")).succeeded().out;
+    assert!(saved.contains("to ~/saved.ron"), "{saved}");
+    for text in [desk.read("small.ron"), desk.read("saved.ron"), saved] {
+        assert!(text.contains("job.py:3") && !text.contains("ann/") && !text.contains(&home), "{text}");
+    }
+}
+
+#[test]
+fn a_plans_ids_are_no_formulas_and_are_read_back_as_they_were() {
+    let desk = Desk::new();
+    let ids = ["=1+1", "@a", "+b", "-c", "'=d", "e;=f", "-7", "'g"];
+    let rows: String =
+        ids.iter().map(|id| format!("{}{id},0,2,4\n", if id.starts_with("'=") { "'" } else { "" })).collect();
+    desk.write("in.csv", format!("id,lower,upper,size\n{rows}"));
+    desk.run("plan in.csv -o out.csv").succeeded();
+    let written: Vec<String> =
+        desk.read("out.csv").lines().skip(1).map(|row| row.split(',').next().unwrap().into()).collect();
+    assert_eq!(written.join(" "), r#""'=1+1" "'@a" "'+b" "'-c" "''=d" "e;=f" -7 "'g""#);
+    let found = desk.run("plan out.csv --format json").json();
+    assert!(found["buffers"].as_array().unwrap().iter().map(|buffer| &buffer["id"]).eq(ids.iter()), "{found}");
+}

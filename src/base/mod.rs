@@ -1,15 +1,22 @@
 //! Small things that every layer shares.
 
+mod home;
 mod progress;
 mod size;
 mod words;
 
+pub use home::without_homes;
 pub use progress::{Cancelled, Progress};
 pub use size::{Bytes, GIB, KIB, MIB, Precise, TIB, exact_size, parse_size};
 pub use words::{Count, count_of, nearest, plain, shell_word, shorten, unknown};
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Seconds since 1970.
+pub fn now() -> f64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 pub fn parse_seconds(text: &str) -> Result<std::time::Duration, String> {

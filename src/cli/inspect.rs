@@ -94,7 +94,7 @@ fn parse_screen(text: &str) -> Result<Size, &'static str> {
 impl Shared {
     fn preferences(&self, shade: Shade) -> Preferences {
         Preferences {
-            theme: Theme { shade, ascii: self.ascii },
+            theme: Theme { shade, ascii: self.ascii, hides_homes: false },
             limits: self.flags.limits(),
             choices: self.flags.choices(),
             remembers: true,
@@ -110,7 +110,9 @@ impl Shared {
 
     /// With its file loaded, for a picture.
     fn opened(&self, shade: Shade) -> Result<Inspector> {
-        Inspector::opened(self.file.clone(), self.preferences(shade)).map_err(|error| anyhow!(error))
+        let mut preferences = self.preferences(shade);
+        preferences.theme.hides_homes = true;
+        Inspector::opened(self.file.clone(), preferences).map_err(|error| anyhow!(error))
     }
 }
 

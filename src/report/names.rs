@@ -1,7 +1,7 @@
 //! What steps, buffers and source lines are called.
 
 use crate::analysis::{Blame, Holder, last_line_before};
-use crate::base::{Bytes, Count, count_of, shorten};
+use crate::base::{Bytes, Count, count_of, shorten, without_homes};
 use crate::heap::{Block, Origin, State, Tenant};
 use crate::launch::Operand;
 use crate::stage::Piece;
@@ -113,7 +113,8 @@ pub fn floats(values: &[f32], most: usize) -> String {
 
 /// The file with its last folder, and the number.
 pub fn line_name(workload: &Workload, line: LineId) -> String {
-    let full = workload.stacks.line(line).to_string();
+    // The last folder may be a person's name.
+    let full = without_homes(&workload.stacks.line(line).to_string()).into_owned();
     if workload.stacks.line(line).number.is_none() {
         // A label, such as an op's name, is no path.
         return shorten(&full, 100).into();

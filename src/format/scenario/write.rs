@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::VERSION;
 use super::syntax::{Draw, Item, Size, Sizes};
+use crate::base::without_homes;
 use crate::workload::*;
 
 /// Any value as RON, on one line.
@@ -29,6 +30,8 @@ pub fn write(workload: &Workload) -> String {
     let capacity = workload.capacity.map_or_else(|| quoted("unlimited"), |capacity| spell(&Size(capacity)));
     text += &format!("    capacity: {capacity},\n    steps: [\n");
 
+    // A scenario is made to be shared.
+    let frames: Vec<Box<str>> = workload.stacks.lines().map(|line| without_homes(&line.to_string()).into()).collect();
     let mut repeats = workload.repeats.iter().peekable();
     let mut next_step = 0;
     let mut next_mark = 0;
@@ -44,7 +47,7 @@ pub fn write(workload: &Workload) -> String {
             spell(&item_of_mark(&mark.kind))
         } else if let Some(step) = workload.steps.get(next_step) {
             next_step += 1;
-            spell(&item_of_step(workload, step))
+            spell(&item_of_step(workload, &frames, step))
         } else {
             return text + "    ],\n)\n";
         };
@@ -52,7 +55,8 @@ pub fn write(workload: &Workload) -> String {
     }
 }
 
-fn item_of_step(workload: &Workload, step: &Step) -> Item {
+/// `frames` has the label of each source line.
+fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
     let name = |buffer: &BufferId| workload.buffer_name(*buffer, Birth::BEFORE_RECORDING).into_boxed_str();
     match step {
         Step::Alloc(request) => Item::Alloc {
@@ -62,7 +66,7 @@ fn item_of_step(workload: &Workload, step: &Step) -> Item {
             stream: request.stream,
             pool: request.pool,
             prefer: request.prefer.as_ref().map(name),
-            frame: workload.stacks.blame(request.stack).map(|line| workload.stacks.line(line).to_string().into()),
+            frame: workload.stacks.blame(request.stack).map(|line| frames[line.index()].clone()),
         },
         Step::Free(buffer) => Item::Free(name(buffer)),
         Step::EmptyCache => Item::EmptyCache,

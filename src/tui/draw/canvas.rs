@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::theme::{Paint, Theme};
-use crate::base::plain;
+use crate::base::{plain, without_homes};
 use crate::report::Passage;
 
 /// A run of text in one style.
@@ -122,7 +122,8 @@ impl<Action> Canvas<'_, Action> {
         if area.is_empty() {
             return Rect::ZERO;
         }
-        let text = plain(text);
+        let shown = if self.theme.hides_homes { without_homes(text) } else { text.into() };
+        let text = plain(&shown);
         let (end, _) = self.buffer.set_stringn(area.x, area.y, &text, area.width.into(), style);
         if text.trim_end().width() > area.width.into() && end > area.x {
             self.buffer[(end - 1, area.y)].set_char('…');

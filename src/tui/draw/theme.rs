@@ -18,6 +18,8 @@ pub enum Shade {
 pub struct Theme {
     pub shade: Shade,
     pub ascii: bool,
+    /// For a picture, which is made to be shared. On a screen, a path must be fit to copy.
+    pub hides_homes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

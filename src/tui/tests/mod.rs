@@ -15,7 +15,7 @@ use super::*;
 const JOB: &str = "tests/data/jobs/mock-oom-second-forward.pickle.gz";
 
 fn app(file: &str, inputs: &[&str]) -> Inspector {
-    let preferences = Preferences { theme: Theme { shade: Shade::Mono, ascii: false }, ..Preferences::default() };
+    let preferences = Preferences { theme: Theme { shade: Shade::Mono, ..Theme::default() }, ..Preferences::default() };
     let mut app = Inspector::opened((!file.is_empty()).then(|| file.into()), preferences).unwrap();
     press(&mut app, inputs);
     app
@@ -372,4 +372,23 @@ fn a_typed_request_is_blamed_on_no_line_and_no_file() {
 fn another_gpu_keeps_the_allocators() {
     let app = app("mock-oom", &[":what-if buddy", ":gpu 0"]);
     assert_eq!(app.run().unwrap().lanes.len(), 2);
+}
+
+#[test]
+fn typed_steps_that_a_reload_displaces_are_not_lost_without_a_question() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("watched.ron");
+    std::fs::write(&path, "Scenario(steps: [Commit])").unwrap();
+    let mut app = app(path.to_str().unwrap(), &[":alloc a 1"]);
+    for steps in ["Commit, Reset", "Reset"] {
+        std::fs::write(&path, format!("Scenario(steps: [{steps}])")).unwrap();
+        assert!(app.reload_if_changed());
+        app.do_work_here();
+    }
+    app.perform("q").unwrap();
+    assert!(app.app.exit().is_none() && app.picture(120, 24).text().contains("from before the reload"));
+    app.perform("esc u u").unwrap();
+    app.perform(&format!(":save {}", folder.path().join("mine.ron").display())).unwrap();
+    app.perform("q").unwrap();
+    assert_eq!(app.app.exit(), Some(&Exit::Quit));
 }
