@@ -66,11 +66,12 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     }
     if let Some(last) = verdicts.last_mut()
         && spec.tunables().is_some()
-        && !workload.evidence.has_gaps()
         && !(workload.evidence.is_state() && workload.last_oom().is_some())
         && is_worth_replaying(last.diagnosis, &last.oom)
+        && let Ok(replayed) = setup.without_gaps()
+        && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
     {
-        let outlook = Trial::new(setup, progress)?.outlook()?;
+        let outlook = Trial::new(&replayed, progress)?.outlook()?;
         // No setting outlasts a leak, so that is dealt with first.
         let place = usize::from(last.growth.is_some()).min(last.advice.len());
         last.advice.insert(place, Remedy::Settings(outlook).because(Basis::Replay));

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::lifetimes::Lifetimes;
 use crate::job::{Job, PhaseKind};
-use crate::workload::{LineId, Role, StackId, Stacks, Workload};
+use crate::workload::{LineId, Live, Role, StackId, Stacks, Workload};
 
 const FIFTHS: usize = 5;
 /// A long run is looked at twice: its last iterations one by one, and all of them in this many parts.
@@ -37,22 +37,47 @@ struct Rise {
 pub fn growth(workload: &Workload, job: &Job) -> Vec<Growth> {
     // What is freed after the last request is the program's end, or its unwinding.
     let end = workload.steps.iter().rposition(|step| step.request().is_some()).map_or(0, |last| last + 1);
+    match workload.evidence.live().filter(|live| !live.gaps.is_empty()) {
+        Some(live) => across_gaps(workload, job, live, end),
+        None => without_gaps(workload, job, end),
+    }
+}
+
+/// A slow leak shows over all of the time, and a recent one in the iterations since the last gap.
+fn across_gaps(workload: &Workload, job: &Job, live: &Live, end: usize) -> Vec<Growth> {
+    let (Some(first), Some(last)) = (live.time_at(0), live.time_at(end)) else { return Vec::new() };
+    let cut = |part: usize| live.position_at(first + (last - first) * part as f64 / FIFTHS as f64).min(end);
+    let is_loading = end > 0 && job.role_at(end - 1) == Role::Weights;
+    let overall =
+        if is_loading { Vec::new() } else { over(workload, &Vec::from_iter((0..FIFTHS).map(cut)), end, None) };
+    let mut starts = job.iteration_starts();
+    starts.retain(|&start| live.gaps.last().is_none_or(|gap| gap.end < start));
+    larger(overall, by_iterations(workload, &starts, end))
+}
+
+fn without_gaps(workload: &Workload, job: &Job, end: usize) -> Vec<Growth> {
     if job.phases.iter().all(|phase| phase.kind == PhaseKind::Setup) {
         // A model that is being loaded grows by design.
         let is_loading = end > 0 && job.role_at(end - 1) == Role::Weights;
         let cuts: Vec<usize> = (0..FIFTHS).map(|part| end * part / FIFTHS).collect();
         return if is_loading { Vec::new() } else { over(workload, &cuts, end, None) };
     }
-    let starts = job.iteration_starts();
+    by_iterations(workload, &job.iteration_starts(), end)
+}
+
+fn by_iterations(workload: &Workload, starts: &[usize], end: usize) -> Vec<Growth> {
     let latest = over(workload, &starts[starts.len().saturating_sub(MOST_PARTS)..], end, Some(1));
     if starts.len() <= MOST_PARTS {
         return latest;
     }
     let stride = starts.len().div_ceil(MOST_PARTS);
     let cuts: Vec<usize> = starts.iter().copied().skip(starts.len() % stride).step_by(stride).collect();
-    let overall = over(workload, &cuts, end, Some(stride));
+    larger(over(workload, &cuts, end, Some(stride)), latest)
+}
+
+fn larger(one: Vec<Growth>, other: Vec<Growth>) -> Vec<Growth> {
     let bytes = |growth: &[Growth]| growth.first().map(|first| first.bytes);
-    if bytes(&overall) >= bytes(&latest) { overall } else { latest }
+    if bytes(&one) >= bytes(&other) { one } else { other }
 }
 
 /// Each part starts at one of `cuts`, and has `stride` iterations.

@@ -13,6 +13,8 @@ pub enum Loss {
     EarlierOoms(usize),
     /// The scenario does not fail, or not at the same request.
     Oom,
+    /// Of a live file with gaps, only one stretch is kept.
+    OtherStretches,
 }
 
 /// `saved` is the scenario of `setup`.

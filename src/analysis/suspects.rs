@@ -26,10 +26,8 @@ pub fn suspects(setup: &Setup, progress: &Progress) -> Result<Vec<Suspect>, Canc
     let spec = setup.first().spec(workload);
     let Some(tunables) = spec.tunables() else { return Ok(Vec::new()) };
     let has_limit = setup.budget.limit.is_some() || spec.limit_share().is_some();
-    let can_replay = workload.has_requests()
-        && !workload.evidence.has_gaps()
-        && !workload.evidence.starts_in_mid_run()
-        && !workload.evidence.changes_settings();
+    let can_replay =
+        workload.has_requests() && !workload.evidence.lacks_events() && !workload.evidence.changes_settings();
     let mut found = Vec::new();
     for Suspicion { key, reason } in (tunables.suspicions)(&spec, has_limit) {
         let Some(option) = spec.option(key) else { continue };

@@ -73,8 +73,8 @@ fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
     for file in files(arguments) {
         let name = file.display().to_string();
         let gpus = with_progress(|progress| engine::open(&file, flags.limits(), progress))?;
-        let setup = Setup::new(&gpus, &flags.choices().afresh()).with_context(|| name.clone())?;
-        setups.push((name, setup));
+        let setup = Setup::new(&gpus, &flags.choices().afresh()).and_then(|setup| setup.without_gaps());
+        setups.push((name.clone(), setup.context(name)?));
     }
     if setups.len() == 1 || !flags.choices().subjects.is_empty() {
         return Ok(setups);

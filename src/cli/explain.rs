@@ -1,15 +1,15 @@
 //! `vramscope explain`: the totals and the verdict, for each GPU of a file.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
-use super::output::{Format, show, with_progress};
+use super::output::{Format, remark, show, with_progress};
 use crate::analysis::{Explanation, Stocktake, explain, moment_at};
-use crate::base::count_of;
+use crate::base::{count_of, shell_word};
 use crate::engine::Setup;
+use crate::format::fellows;
 use crate::report::json::{AnyDevice, Devices};
 use crate::report::{self, Commands, Passage, Tone};
 
@@ -35,11 +35,14 @@ struct Explained {
 }
 
 pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
-    if !more.is_empty() || input.file.is_dir() {
+    if !more.is_empty() || input.is_several() {
         ensure!(at.is_none(), "--at is for one file; name that rank's file");
         return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
     }
     let gpus = input.read()?;
+    if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
+        mention_fellows(&input.file);
+    }
     let choices = input.flags.choices().with_program_first();
     let mut messages = gpus[0].evidence.messages().to_vec();
     messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
@@ -66,13 +69,30 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         let setup = Setup::new(&gpus, &choices.picking(&gpus, index))?.only(0);
         let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
         // Each GPU counts its own events, so a number is a moment of only one.
-        let at = at.filter(|_| Arc::ptr_eq(&setup.workload, &main_setup.workload));
+        let at = at.filter(|_| is_same_gpu(&setup, &main_setup));
         let at = at.map(|position| moment_at(&setup, &found.job, position)).transpose()?;
         devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
     let others = || report::message::other_messages(&messages.iter().collect::<Vec<_>>(), &gpus[0]);
     let json = || Devices { devices: devices.iter().map(json).chain(message_json()).collect() };
     Ok(show(*format, || report::spaced([text(&devices, &main_setup), others()]), json)?)
+}
+
+/// They may be of the same job, or of a later run that has left this file behind.
+fn mention_fellows(file: &Path) {
+    let others = if file.exists() { fellows(file) } else { Vec::new() };
+    let Some(first) = others.first() else { return };
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    remark(&[Tone::Warning.says(format!(
+        "vramscope: other processes or runs have {} beside this one, such as {}. For the latest run: `vramscope explain {}`",
+        count_of(others.len(), "file"),
+        first.display(),
+        shell_word(&report::file_argument(folder))
+    ))]);
+}
+
+fn is_same_gpu(one: &Setup, other: &Setup) -> bool {
+    (one.choices.gpu, one.choices.dump) == (other.choices.gpu, other.choices.dump)
 }
 
 fn json(Explained { setup, found, at, commands }: &Explained) -> AnyDevice<'_> {
@@ -84,7 +104,7 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Passage> {
     if devices.is_empty() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }
-    let is_main = |setup: &Setup| Arc::ptr_eq(&setup.workload, &main.workload);
+    let is_main = |setup: &Setup| is_same_gpu(setup, main);
     let mut ordered: Vec<&Explained> = devices.iter().collect();
     ordered.sort_by_key(|device| (!is_main(&device.setup), device.found.verdicts.is_empty()));
     if ordered[0].at.is_some() {

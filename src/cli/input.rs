@@ -10,7 +10,7 @@ use super::output::{remark, with_progress};
 use crate::alloc::{KINDS, PLAN_KIND, Spec};
 use crate::base::parse_size;
 use crate::engine::{self, Choices, Setup, Subject};
-use crate::format::Limits;
+use crate::format::{Limits, fellows, is_group};
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
 
@@ -143,6 +143,11 @@ impl Input {
         self.file.display().to_string()
     }
 
+    /// Whether it is a folder, or the name that several processes of a job share.
+    pub fn is_several(&self) -> bool {
+        self.file.is_dir() || is_group(&self.file) && fellows(&self.file).len() > 1
+    }
+
     /// A workload for each GPU of the file.
     pub fn read(&self) -> Result<Vec<Arc<Workload>>> {
         Ok(with_progress(|progress| engine::open(&self.file, self.flags.limits(), progress))?)
@@ -152,8 +157,9 @@ impl Input {
         Setup::new(&self.read()?, &self.flags.choices()).with_context(|| self.name())
     }
 
-    /// For a command that looks at one allocator.
+    /// For a command that replays the requests, on one allocator.
     pub fn setup_of_one(&self) -> Result<Setup> {
-        Setup::new(&self.read()?, &self.flags.choices().with_program_first()).with_context(|| self.name())
+        let setup = Setup::new(&self.read()?, &self.flags.choices().with_program_first());
+        setup.and_then(|setup| setup.without_gaps()).with_context(|| self.name())
     }
 }

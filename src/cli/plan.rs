@@ -50,7 +50,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         Output::Plan.check(output, Some(file)).with_context(|| cannot_write(output))?;
     }
     let gpus = with_progress(|progress| engine::open(file, arguments.limits.limits(), progress))?;
-    let setup = Setup::new(&gpus, &Choices { gpu: arguments.gpu, ..Choices::default() }).with_context(name)?;
+    let setup = Setup::new(&gpus, &Choices { gpu: arguments.gpu, ..Choices::default() });
+    let setup = setup.and_then(|setup| setup.without_gaps()).with_context(name)?;
     let workload = &*setup.workload;
     let goal = Goal {
         capacity: arguments.capacity.and_then(|capacity| capacity.0),

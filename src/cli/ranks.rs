@@ -15,7 +15,7 @@ use crate::report::{self, Commands, Passage, Tone, json};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
     flags.ensure_none()?;
-    let found = with_progress(|progress| ranks(paths, flags.limits(), progress))?;
+    let found = with_progress(|progress| ranks(paths, None, flags.limits(), progress))?;
     let Some(lead) = found.lead() else {
         bail!(report::no_recording(&found, &paths[0]));
     };

@@ -20,7 +20,7 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
         !input.flags.has_program(),
         "a program has no settings for `tune` to search; `compare` ranks it beside others"
     );
-    let setup = input.setup()?;
+    let setup = input.setup_of_one()?;
     input.flags.warn_of_other_allocators("tune", &input.file, &setup);
     if !input.flags.specs().is_empty() {
         remark(report::borrowed_settings(&setup).as_slice());

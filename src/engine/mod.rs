@@ -22,7 +22,7 @@ pub use history::{Sample, StepFlags, Summary};
 pub use lane::Lane;
 pub use machine::{Failure, Machine, Stop};
 pub use mirror::{Measured, Mirror};
-pub use open::{open, open_text, reader};
+pub use open::{follow, open, open_text, reader};
 pub use replay::OlderBlocks;
 pub use run::Run;
 #[cfg(any(test, fuzzing))]
@@ -49,9 +49,7 @@ pub enum Error {
     NoHistory,
     #[error("there are no requests to replay; `vramscope record` gets a snapshot with a history")]
     NoRequests,
-    #[error(
-        "this live file has gaps, and nothing can be predicted across one; the snapshot that `record` saves has none"
-    )]
+    #[error("this live file has gaps where a replay needs events; the snapshot that `record` saves has none")]
     HasGaps,
     #[error("this has no requests, and so no lifetimes to pack; `vramscope record` gets a snapshot with a history")]
     NoLifetimes,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::settle::settle;
 use crate::alloc::Spec;
 use crate::base::Progress;
-use crate::format::{Fault, Limits, Problem, Reader};
+use crate::format::{Fault, Limits, Problem, Reader, Tails};
 use crate::workload::Workload;
 
 pub fn reader(limits: Limits, progress: &Progress) -> Reader<'_> {
@@ -15,7 +15,17 @@ pub fn reader(limits: Limits, progress: &Progress) -> Reader<'_> {
 
 /// Reads a path, `-` or a built-in name. Returns a workload for each GPU, and at least one.
 pub fn open(path: &Path, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
-    settled(&path.display().to_string(), reader(limits, progress).open(path)?, progress)
+    follow(path, None, limits, progress)
+}
+
+/// The same, but of a live file that `tails` has seen, only what was appended is read.
+pub fn follow(
+    path: &Path,
+    tails: Option<&Tails>,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<Vec<Arc<Workload>>, Problem> {
+    settled(&path.display().to_string(), reader(limits, progress).open(path, tails)?, progress)
 }
 
 /// The same, for text that is in no file. `name` is what to call it.

@@ -143,9 +143,8 @@ impl Setup {
             subjects.push(Subject::Allocator(Spec::plain(&PLAN_KIND)));
         }
         subjects.extend(choices.programs.iter().cloned().map(Subject::Allocator));
-        if workload.evidence.has_gaps() && subjects.iter().any(|subject| *subject != Subject::Recorded) {
-            return Err(Error::HasGaps);
-        }
+        let is_replayed = choices.capacity.is_some() || subjects.iter().any(|subject| *subject != Subject::Recorded);
+        let workload = if is_replayed { without_gaps(workload)? } else { workload };
         let budget = match choices.capacity {
             Some(Capacity(capacity)) => Budget::of(capacity),
             None => own_budget(&workload),
@@ -157,6 +156,14 @@ impl Setup {
             }
         }
         Ok(Self { workload, subjects, budget, choices })
+    }
+
+    /// For a prediction. Nothing can be replayed across a gap, so of a live file that has one this takes a stretch.
+    pub fn without_gaps(&self) -> Result<Self, Error> {
+        if !self.workload.evidence.has_gaps() {
+            return Ok(self.clone());
+        }
+        Self::on(without_gaps(self.workload.clone())?, self.choices.clone())
     }
 
     /// As the file itself says.
@@ -266,6 +273,14 @@ fn own_subjects(workload: &Workload) -> Vec<Subject> {
     }
     let parse = |spec: &String| Spec::parse(spec).expect("readers check their SPECs");
     workload.allocators.iter().map(parse).map(Subject::Allocator).collect()
+}
+
+fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, Error> {
+    if workload.evidence.has_gaps() {
+        workload.best_stretch().map(Arc::new).ok_or(Error::HasGaps)
+    } else {
+        Ok(workload)
+    }
 }
 
 fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {

@@ -3,6 +3,7 @@
 mod ahead;
 mod archive;
 mod builtin;
+mod fellows;
 mod log;
 pub mod minimalloc;
 mod output;
@@ -10,15 +11,19 @@ mod problem;
 pub mod scenario;
 mod snapshot;
 mod source;
+mod stamp;
 mod tflite;
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
+pub use fellows::{fellows, is_group, members, without_process_tags};
 pub use output::{Output, write_atomically};
 pub use problem::{Fault, Problem};
+pub use snapshot::live::{Tails, run_of as run_of_live_file};
 use source::Source;
+pub use stamp::Stamp;
 
 use crate::base::{GIB, Progress, nearest};
 use crate::workload::Workload;
@@ -49,17 +54,27 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// Reads a path, `-` or the name of a built-in file. Returns at least one workload: a snapshot has one for each GPU.
-    pub fn open(&self, path: &Path) -> Result<Vec<Workload>, Problem> {
+    /// Of a live file that `tails` has seen, only what was appended is read.
+    pub fn open(&self, path: &Path, tails: Option<&Tails>) -> Result<Vec<Workload>, Problem> {
         let name = path.to_string_lossy();
         let _span = tracing::info_span!("read", file = ?name).entered();
         let built_in = builtin::find(&name).filter(|_| !path.is_file());
-        let source = match built_in {
+        if built_in.is_none() && !path.exists() && name != "-" {
+            match &fellows(path)[..] {
+                [] => {}
+                [only] => return self.open(only, tails),
+                several => return Err(Problem { file: name.into(), fault: one_for_each_process(several) }),
+            }
+        }
+        let source = || match built_in {
             Some(bytes) => Source::from_bytes(bytes, self),
             None if name == "-" => Source::from_stream(io::stdin(), self),
             None => Source::from_file(path, self),
         };
+        let followed = tails.and_then(|tails| tails.read(path, self.limits.input));
+        let read = followed.unwrap_or_else(|| self.read(source()?));
         let name = if name == "-" { problem::STANDARD_INPUT.into() } else { name };
-        let mut workloads = source.and_then(|source| self.read(source)).map_err(|mut fault| {
+        let mut workloads = read.map_err(|mut fault| {
             if built_in.is_none()
                 && !path.exists()
                 && let Some(similar) = nearest(&name, builtin::names())
@@ -149,6 +164,11 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+fn one_for_each_process(files: &[PathBuf]) -> Fault {
+    let (count, first) = (files.len(), files[0].display());
+    Fault::new(format!("the job's processes have {count} files in its place; name one, such as {first}"))
 }
 
 fn found_in_log(workloads: Vec<Workload>) -> Result<Vec<Workload>, Fault> {

@@ -223,12 +223,14 @@ pub fn live(dice: &mut Dice) -> String {
     let mut text = String::from("{\"vramscope_live\":1}\n{\"frames\":[[\"a.py\",1,\"forward\"]],\"stacks\":[[0]]}\n");
     text += "{\"cards\":[{\"device\":0,\"total\":67108864}],\"tensors\":[[0,1048576,\"weights\"]]}\n";
     for _ in 0..dice.roll(60) {
-        let key = ["events", "gap"][dice.roll(2)];
+        let key = ["events", "events", "events", "gap"][dice.roll(4)];
         let action = ACTIONS[dice.roll(ACTIONS.len())];
         let (time, gpu, address, size) =
             (dice.roll(100), dice.roll(9) / 8, dice.roll(8) << 20, SIZES[dice.roll(SIZES.len())]);
         let (stream, stack) = (dice.roll(2), dice.roll(2));
-        text += &format!("{{\"time\":{time},\"{key}\":[[{gpu},\"{action}\",{address},{size},{stream},{stack}]]}}\n");
+        let (pool, thinned) = (["", "", ",[0,1]"][dice.roll(3)], dice.roll(8) == 7);
+        let event = format!("[{gpu},\"{action}\",{address},{size},{stream},{stack}{pool}]");
+        text += &format!("{{\"time\":{time},\"thinned\":{thinned},\"{key}\":[{event}]}}\n");
     }
     text
 }

@@ -113,6 +113,9 @@ pub fn line(bytes: &[u8]) {
 }
 
 fn exercise(workload: Workload, salt: usize) {
+    if let Some(stretch) = workload.best_stretch().filter(|_| workload.evidence.has_gaps()) {
+        exercise(stretch, salt);
+    }
     let mut setup = Setup::as_written(workload);
     setup.subjects.truncate(2);
     let workload = setup.workload.clone();
@@ -268,7 +271,7 @@ pub(crate) fn random_scenario(seed: u64) -> Workload {
 pub(crate) fn opened(name: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    settle(reader.open(name.as_ref()).unwrap().swap_remove(0), &progress).unwrap()
+    settle(reader.open(name.as_ref(), None).unwrap().swap_remove(0), &progress).unwrap()
 }
 
 #[cfg(test)]

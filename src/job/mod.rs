@@ -2,6 +2,7 @@
 //!
 //! All of it is read from stacks and lifetimes. Where those do not tell, the role is `Unknown` and there are no phases.
 
+mod gaps;
 mod history;
 mod lives;
 mod makeup;
@@ -14,6 +15,7 @@ mod to_come;
 mod tree;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 pub use history::RoleHistory;
 pub use makeup::{ByRole, Makeup, Site};
@@ -25,12 +27,14 @@ pub use tree::{Branch, Label, Path, Tree};
 
 use crate::heap::Tenant;
 use crate::workload::{Birth, BufferId, Role, Workload};
+use lives::Lives;
 use places::Place;
 
 #[derive(Clone, Default)]
 pub struct Job {
-    /// In order. They cover the whole trace, if there are any.
+    /// In order. They cover the whole trace but for its gaps, if there are any.
     pub phases: Vec<Phase>,
+    gaps: Vec<Range<usize>>,
     /// By step: the role of the block that it allocates, or that the program lets go of.
     roles: Vec<Role>,
     older: HashMap<BufferId, Role>,
@@ -49,13 +53,23 @@ impl Job {
         }
         let _span = tracing::debug_span!("job").entered();
         let places = places::of_stacks(&workload.stacks);
-        let lives = lives::read(workload, &places);
-        // The order of the events in a gap is made up, and so would be any phase that was read from it.
-        let phases = if workload.evidence.has_gaps() { Vec::new() } else { phases::find(workload, &lives, &places) };
-        let roles = roles::assign(workload, &lives, &phases, &places);
+        match workload.evidence.live().filter(|live| !live.gaps.is_empty()) {
+            Some(live) => gaps::job_of(workload, live, &places),
+            None => Self::of_whole_trace(workload, &places),
+        }
+    }
 
+    fn of_whole_trace(workload: &Workload, places: &[Place]) -> Self {
+        let lives = lives::read(workload, places);
+        let phases = phases::find(workload, &lives, places);
+        let roles = roles::assign(workload, &lives, &phases, places);
+        Self::with_roles(workload, &lives, &roles, phases)
+    }
+
+    /// `roles` has one for each life.
+    fn with_roles(workload: &Workload, lives: &Lives, roles: &[Role], phases: Vec<Phase>) -> Self {
         let mut job = Self { phases, roles: vec![Role::Unknown; workload.steps.len()], ..Self::default() };
-        for (life, role) in lives.all.iter().zip(roles) {
+        for (life, &role) in lives.all.iter().zip(roles) {
             match life.born.step() {
                 Some(step) => job.roles[step] = role,
                 None => _ = job.older.insert(life.buffer, role),
@@ -92,12 +106,15 @@ impl Job {
 
     /// The phase that a step is in.
     pub fn phase_at(&self, step: usize) -> Option<Phase> {
-        phases::index_at(&self.phases, step).map(|index| self.phases[index])
+        let phase = self.phases[phases::index_at(&self.phases, step)?];
+        let last_gap = self.gaps[..self.gaps.partition_point(|gap| gap.start <= step)].last();
+        last_gap.is_none_or(|gap| gap.end <= phase.start).then_some(phase)
     }
 
     /// How many iterations the trace touches, if it is recognised as a job.
     pub fn iterations(&self) -> Option<usize> {
-        Some(self.phases.last()?.iteration.map_or(0, |last| last + 1))
+        let last = self.phases.iter().rev().find_map(|phase| phase.iteration);
+        (!self.phases.is_empty()).then(|| last.map_or(0, |last| last + 1))
     }
 
     /// The first step of each iteration.

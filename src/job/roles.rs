@@ -68,14 +68,6 @@ pub fn assign(workload: &Workload, lives: &Lives, phases: &[Phase], places: &[Pl
         usual: vec![None; places.len()],
         gradients: Sizes::default(),
     };
-    if workload.evidence.has_gaps() {
-        // Only its lifetime tells an activation from a temporary or a leak.
-        for role in assigner.roles.iter_mut().filter(|role| **role == Role::Activations) {
-            *role = Role::Unknown;
-        }
-        assigner.census();
-        return assigner.roles;
-    }
     let mut unclear = Vec::new();
     for (index, phase) in phases.iter().enumerate() {
         let span = assigner.span(index);
@@ -92,11 +84,11 @@ pub fn assign(workload: &Workload, lives: &Lives, phases: &[Phase], places: &[Pl
     assigner.gradients_by_size(&unclear);
     assigner.gradients_of_no_weight();
     assigner.long_lived_activations();
-    assigner.census();
+    apply_census(workload, lives, &mut assigner.roles);
     assigner.roles
 }
 
-fn by_place_alone(life: &Life) -> Role {
+pub fn by_place_alone(life: &Life) -> Role {
     match life.place {
         Place::Loading => Role::Weights,
         Place::Buckets => Role::Gradients,
@@ -351,22 +343,22 @@ impl Assigner<'_> {
             }
         }
     }
+}
 
-    /// What the program names has that role, and what it leaves out has not.
-    fn census(&mut self) {
-        let Some(census) = self.workload.evidence.census() else { return };
-        let knows_model = !census.is_partial && census.tensors.values().any(|tensor| tensor.role == Role::Weights);
-        for (life, role) in self.lives.all.iter().zip(&mut self.roles) {
-            *role = match (self.lives.noted(life, self.workload), *role) {
-                (Some(tensor), _) => tensor.role,
-                _ if !knows_model || !self.lives.was_counted(life) || life.place == Place::Buckets => continue,
-                (None, Role::Weights) => Role::Unknown,
-                (None, Role::Gradients) if self.workload.ends_at_oom() => Role::Temporaries,
-                (None, Role::Gradients) => Role::Unknown,
-                (None, Role::Optimizer) if census.optimizer.is_some() => Role::Unknown,
-                (None, other) => other,
-            };
-        }
+/// What the program names has that role, and what it leaves out has not.
+pub fn apply_census(workload: &Workload, lives: &Lives, roles: &mut [Role]) {
+    let Some(census) = workload.evidence.census() else { return };
+    let knows_model = !census.is_partial && census.tensors.values().any(|tensor| tensor.role == Role::Weights);
+    for (life, role) in lives.all.iter().zip(roles) {
+        *role = match (lives.noted(life, workload), *role) {
+            (Some(tensor), _) => tensor.role,
+            _ if !knows_model || !lives.was_counted(life) || life.place == Place::Buckets => continue,
+            (None, Role::Weights) => Role::Unknown,
+            (None, Role::Gradients) if workload.ends_at_oom() => Role::Temporaries,
+            (None, Role::Gradients) => Role::Unknown,
+            (None, Role::Optimizer) if census.optimizer.is_some() => Role::Unknown,
+            (None, other) => other,
+        };
     }
 }
 

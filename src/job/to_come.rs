@@ -27,7 +27,7 @@ impl ToCome {
     pub fn at(step: usize, makeup: &Makeup, job: &Job, workload: &Workload) -> Option<Self> {
         let phase = job.phase_at(step).filter(|phase| phase.iteration == Some(0))?;
         let live = &makeup.by_role;
-        if workload.evidence.starts_in_mid_run() || job.iterations() > Some(1) {
+        if workload.evidence.lacks_events() || job.iterations() > Some(1) {
             return None;
         }
         let (trained, full_state, ground) = match workload.evidence.census().filter(|census| !census.is_partial) {

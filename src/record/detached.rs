@@ -7,7 +7,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+
+use crate::base::now;
+use crate::format::{fellows, run_of_live_file, without_process_tags};
 
 pub(super) const MARK: &str = "VRAMSCOPE_DETACHED";
 
@@ -15,24 +17,21 @@ pub(super) const MARK: &str = "VRAMSCOPE_DETACHED";
 pub struct Detached {
     /// The snapshot's name, from which the live files get theirs.
     output: PathBuf,
-    since: SystemTime,
+    run: u64,
     pub pid: u32,
     ending: Arc<OnceLock<ExitStatus>>,
 }
 
 /// The log that goes with a snapshot's name, or with that of any rank's live file.
 pub fn log_of(file: &Path) -> PathBuf {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let is_tag = |part: &&str| {
-        ["rank", "pid"].iter().any(|tag| part.strip_prefix(tag).is_some_and(|rest| rest.parse::<u32>().is_ok()))
-    };
-    let parts: Vec<&str> = stem
-        .split('.')
-        .enumerate()
-        .filter(|(index, part)| *index == 0 || !is_tag(part))
-        .map(|(_, part)| part)
-        .collect();
-    file.with_file_name(parts.join(".") + ".live.log")
+    without_process_tags(file).with_extension("live.log")
+}
+
+/// What tells this run's files from any other's: when it started, in milliseconds since 1970. The screen that started a
+/// detached run has chosen it.
+pub fn run_id() -> u64 {
+    let given = std::env::var(MARK).ok().and_then(|text| text.parse().ok());
+    given.unwrap_or_else(|| (now() * 1000.0) as u64)
 }
 
 /// For the detached process, as its first act.
@@ -48,15 +47,14 @@ impl Detached {
         // An earlier run's log may be the only account of its failure, so it is added to.
         let mut log = File::options().create(true).append(true).open(log_of(output))?;
         writeln!(log, "vramscope: a run starts here.")?;
-        // By the clock of the file system, which may be another machine's.
-        let since = log.metadata()?.modified()?;
+        let run = run_id();
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(std::env::args_os().skip(1)).env(MARK, "1");
+        command.args(std::env::args_os().skip(1)).env(MARK, run.to_string());
         if std::env::var_os("PYTHONUNBUFFERED").is_none() {
             command.env("PYTHONUNBUFFERED", "1");
         }
         let mut child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
-        let detached = Self { output: output.into(), since, pid: child.id(), ending: Arc::default() };
+        let detached = Self { output: output.into(), run, pid: child.id(), ending: Arc::default() };
         let ending = detached.ending.clone();
         std::thread::spawn(move || child.wait().map(|status| ending.set(status)));
         Ok(detached)
@@ -72,15 +70,9 @@ impl Detached {
 
     /// Those that this run has written to.
     pub fn live_files(&self) -> Vec<PathBuf> {
-        let folder = self.output.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let entries = folder.unwrap_or(Path::new(".")).read_dir().into_iter().flatten().flatten();
-        let is_own = |file: &PathBuf| {
-            let is_fresh = || file.metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= self.since);
-            file.extension().is_some_and(|end| end == "live") && log_of(file) == self.log() && is_fresh()
-        };
-        let mut files: Vec<PathBuf> =
-            entries.map(|entry| self.output.with_file_name(entry.file_name())).filter(is_own).collect();
-        files.sort();
+        let usual = self.output.with_extension("live");
+        let mut files = [vec![usual.clone()], fellows(&usual)].concat();
+        files.retain(|file| file.is_file() && run_of_live_file(file) == Some(self.run));
         files
     }
 

@@ -1,11 +1,11 @@
 //! What a file lacks, and how far it and the model can be trusted.
 
-use super::{Passage, Tone};
+use super::{Passage, Tone, time_of_day};
 use crate::alloc::ModelCheck;
 use crate::analysis::{Harm, Suspect, Unfaithful};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::recorded_spec;
-use crate::workload::Workload;
+use crate::workload::{Live, Workload};
 
 pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: its process had put nothing on a GPU. \
     To get one with both, run the job as `vramscope record -o oom.pickle -- python train.py`.";
@@ -56,6 +56,24 @@ pub fn suspect(Suspect { option, reason, harm }: &Suspect) -> Passage {
     Tone::Warning.says(format!("The setting {option} {reason}.{shown}"))
 }
 
+fn missing_events(live: &Live) -> Vec<Passage> {
+    let mut passages = Vec::new();
+    if let Some(until) = live.time_at(live.thinned_until).filter(|_| live.thinned_until > 0) {
+        passages.push(Tone::Dim.says(format!(
+            "To stay small, the file keeps only some heaps from before {}, the peak among them.",
+            time_of_day(until)
+        )));
+    }
+    if live.losses() > 0 {
+        passages.push(Tone::Warning.says(format!(
+            "The file has {}, where the heap was only sampled. A peak between two samples is missed, and a gap has no \
+             iterations. `--live-budget` keeps up with a faster job, from PyTorch 2.8 on.",
+            count_of(live.losses(), "gap")
+        )));
+    }
+    passages
+}
+
 pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
     let evidence = &workload.evidence;
     let model = model.unwrap_or_default();
@@ -76,12 +94,7 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
              whether another setting would have helped. A replay packs its chunks afresh, which flatters any allocator.",
         ));
     }
-    if evidence.has_gaps() {
-        passages.push(Tone::Warning.says(
-            "The file has gaps, where the heap was only looked at now and then. So a peak between two looks is missed, there are no \
-             iterations, and nothing is predicted. The snapshot that `record` saves at an OOM or at the end has no gaps.",
-        ));
-    }
+    passages.extend(evidence.live().into_iter().flat_map(missing_events));
     if model.allocations > 0 {
         let allocations = count_of(model.allocations as usize, "allocation");
         let count =

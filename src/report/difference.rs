@@ -65,7 +65,7 @@ pub fn difference(
     for (name, workload) in [("earlier", before), ("later", after)] {
         let doubt = if workload.ends_at_oom() {
             "ends at an OOM"
-        } else if workload.evidence.has_gaps() {
+        } else if workload.evidence.live().is_some_and(|live| live.losses() > 0) {
             "has gaps"
         } else if workload.evidence.starts_in_mid_run() {
             "lacks the start of its history"

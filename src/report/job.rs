@@ -35,7 +35,7 @@ pub fn when(phase: Phase, workload: &Workload) -> String {
         return format!("during {part}");
     }
     let number = Count(phase.iteration.unwrap_or(0) as u64 + 1);
-    match (number.0, workload.evidence.starts_in_mid_run()) {
+    match (number.0, workload.evidence.lacks_events()) {
         (1, false) => format!("in {part} of the first iteration"),
         (_, false) => format!("in {part} of iteration {number}"),
         (_, true) => format!("in {part} of recorded iteration {number}"),

@@ -1,31 +1,29 @@
 //! A running job in words: whether it still is running, and what it is heading for.
 
 use std::fmt;
-use std::time::SystemTime;
 
 use chrono::{DateTime, Local};
 
 use super::{Passage, Tone, line_name};
 use crate::analysis::{Blame, Forewarning};
-use crate::base::Bytes;
+use crate::base::{Bytes, now};
 use crate::workload::{Live, Workload};
 
-/// A job within its budget is looked at more often than this.
+/// A job within its budget writes a line more often than this.
 const SILENT_FROM_SECONDS: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pulse {
     Live,
-    /// For this many seconds. It may have been killed, or be stuck, or have a heap that is slow to look at.
+    /// For this many seconds. It may have been killed, or be stuck.
     Silent(f64),
     Ended,
 }
 
 impl Pulse {
-    /// `running_at` is the time of the last look, unless the job has said that it ended.
+    /// `running_at` is when the job last had news, unless it has said that it ended.
     pub fn of(running_at: Option<f64>) -> Self {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        match running_at.map(|then| now - then) {
+        match running_at.map(|then| now() - then) {
             None => Self::Ended,
             Some(seconds @ SILENT_FROM_SECONDS..) => Self::Silent(seconds),
             Some(_) => Self::Live,

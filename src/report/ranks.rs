@@ -116,6 +116,7 @@ pub fn why_skipped(skipped: &Skipped) -> String {
         Skipped::NoRecording => "not a snapshot or a live file".into(),
         Skipped::Unreadable(why) => shorten(why, 120).into(),
         Skipped::EarlierRun => "of an earlier run".into(),
+        Skipped::UnknownRun => "it does not say which run it is of".into(),
         Skipped::SameProcess => "another file is of the same process".into(),
         Skipped::Blank => "nothing on a GPU".into(),
     }

@@ -9,12 +9,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::draw::{Picture, Target, Theme};
-use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, Stamp, TimeCommand, Work};
+use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, TimeCommand, Work};
 use super::{input, panels, work};
 use crate::alloc::Spec;
 use crate::base::Progress;
 use crate::engine::{Choices, Run};
-use crate::format::Limits;
+use crate::format::{Limits, Stamp};
 use crate::record::Detached;
 
 /// What the command line asked for.
@@ -209,7 +209,7 @@ impl Inspector {
     /// Reads the file again if it has been written to, or a program has. Returns whether it does.
     pub(super) fn reload_if_changed(&mut self) -> bool {
         let Some(session) = self.app.session().filter(|_| !self.app.has_overlay()) else { return false };
-        let now = session.files().source.as_deref().and_then(work::stamp);
+        let now = session.files().source.as_deref().and_then(Stamp::of);
         let mut has_changed = now.is_some() && now != session.files().seen;
         for (path, stamp) in stamps(&session.run().setup.choices.programs) {
             has_changed |= self.program_files.insert(path, stamp).is_some_and(|old| old != stamp);
@@ -224,5 +224,5 @@ impl Inspector {
 /// Of each word of the programs that names a file.
 fn stamps(programs: &[Spec]) -> impl Iterator<Item = (PathBuf, Stamp)> {
     let files = programs.iter().flat_map(Spec::paths).filter(|path| path.is_file());
-    files.filter_map(|path| work::stamp(&path).map(|stamp| (path, stamp)))
+    files.filter_map(|path| Stamp::of(&path).map(|stamp| (path, stamp)))
 }

@@ -29,6 +29,10 @@ impl Role {
         Self::Temporaries,
     ];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.name() == name)
+    }
+
     /// In JSON, and in `record`'s notes.
     pub fn name(self) -> &'static str {
         match self {
@@ -46,7 +50,7 @@ impl Role {
 /// The program's real parameters, gradients and optimizer state, when its snapshot was saved.
 #[derive(Clone, Debug, Default)]
 pub struct Census {
-    /// A live file's has only weights and state, and may be some seconds old.
+    /// Whether the program may have had more. A live file goes on after its census.
     pub is_partial: bool,
     /// By address.
     pub tensors: BTreeMap<u64, NotedTensor>,

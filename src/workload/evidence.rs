@@ -178,7 +178,12 @@ impl Evidence {
         self.live().is_some_and(|live| !live.has_ended)
     }
 
-    /// If so, nothing can be predicted from it.
+    /// Whether its events may begin after the program's did, or leave some out, so that iterations cannot be counted.
+    pub fn lacks_events(&self) -> bool {
+        self.starts_in_mid_run() || self.has_gaps()
+    }
+
+    /// If so, predictions need one of its stretches.
     pub fn has_gaps(&self) -> bool {
         self.live().is_some_and(|live| !live.gaps.is_empty())
     }

@@ -3,6 +3,7 @@
 mod census;
 mod demands;
 mod evidence;
+mod layout;
 mod live;
 mod marks;
 mod message;
@@ -11,6 +12,7 @@ mod recording;
 mod schedule;
 mod stacks;
 mod step;
+mod stretch;
 mod to_scenario;
 
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use indexmap::IndexSet;
 pub use census::*;
 pub use demands::Demands;
 pub use evidence::Evidence;
+pub use layout::Layout;
 pub use live::*;
 pub use marks::*;
 pub use message::*;

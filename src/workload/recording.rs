@@ -96,6 +96,16 @@ impl Record {
     pub fn device_free(&self) -> u64 {
         self.address
     }
+
+    /// What is reserved after it, given what was before.
+    #[inline]
+    pub fn reserved_after(&self, reserved: u64) -> u64 {
+        match self.action {
+            action if action.grows() => reserved.saturating_add(self.size),
+            action if action.shrinks() => reserved.saturating_sub(self.size),
+            _ => reserved,
+        }
+    }
 }
 
 /// What a trace or a state holds beside its steps. Readers fill it in, and all others ask the [`Evidence`](super::Evidence).
@@ -201,6 +211,9 @@ pub struct Process {
     /// When it last ran out of memory, in seconds since 1970.
     #[serde(skip)]
     pub failed_at: Option<f64>,
+    /// When it wrote the file, likewise.
+    #[serde(skip)]
+    pub seen_at: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

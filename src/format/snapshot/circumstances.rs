@@ -12,7 +12,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let mut reserved = at_start;
     recording.peak_reserved = at_start;
     for (index, record) in records(steps).enumerate() {
-        reserved = after(reserved, record);
+        reserved = record.reserved_after(reserved);
         recording.peak_reserved = recording.peak_reserved.max(reserved);
         if record.action == Action::Oom {
             recording.ooms.push(index);
@@ -52,7 +52,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         if let Step::Recorded(record) = &mut steps[index] {
             record.circumstance = circumstance;
         }
-        reserved = after(reserved, &record);
+        reserved = record.reserved_after(reserved);
         if run_start < index && matches!(record.action, Action::Alloc | Action::Oom) {
             let had_room = |size: u64| reserved_before_run.saturating_add(size) <= recording.peak_reserved;
             claim_for_request(&mut steps[run_start..index], &record, stacks, had_room);
@@ -64,15 +64,6 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         }
     }
     capacity
-}
-
-#[inline]
-fn after(reserved: u64, record: &Record) -> u64 {
-    match record.action {
-        action if action.grows() => reserved.saturating_add(record.size),
-        action if action.shrinks() => reserved.saturating_sub(record.size),
-        _ => reserved,
-    }
 }
 
 /// Marks the end of `run` that came after the request's search had failed.

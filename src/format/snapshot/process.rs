@@ -10,9 +10,9 @@ use crate::workload::{Census, Method, NotedTensor, Pool, PoolRules, Pools, Proce
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
 /// No list under that key is longer, but for that of tensors.
-const MOST_ENTRIES: usize = 256;
-const MOST_TENSORS: usize = 100_000;
-const LONGEST_NAME: usize = 300;
+pub const MOST_ENTRIES: usize = 256;
+pub const MOST_TENSORS: usize = 100_000;
+pub const LONGEST_NAME: usize = 300;
 
 pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
     let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
@@ -22,6 +22,7 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
     let total = values.number(device, "total");
     let allowed = values.number(device, "limit");
     let limit = allowed.filter(|&allowed| total.is_some_and(|total| allowed < total));
+    let time = |key: &str| if let Some(Value::Float(time)) = values.get(extra, key) { Some(time) } else { None };
     Process {
         torch: values.string(extra, "torch").map(String::from),
         card: values.string(device, "card").map(String::from),
@@ -34,14 +35,15 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
         census: values.get(device, "census").map(|noted| census(values, noted)),
         run: values.number(extra, "run"),
         pid: values.number(extra, "pid"),
-        failed_at: if let Some(Value::Float(time)) = values.get(extra, "failed_at") { Some(time) } else { None },
+        failed_at: time("failed_at"),
+        seen_at: time("saved_at"),
     }
 }
 
 fn census(values: &Values, noted: Value) -> Census {
     let name = |entry: Value, key: &str| values.string(entry, key).map(|name| shorten(name, LONGEST_NAME).into_owned());
     let tensor = |&entry: &Value| {
-        let role = Role::ALL.into_iter().find(|role| values.string(entry, "role") == Some(role.name()))?;
+        let role = Role::named(values.string(entry, "role")?)?;
         Some((values.number(entry, "address")?, NotedTensor { role, name: name(entry, "name") }))
     };
     let method = |&entry: &Value| {
@@ -59,41 +61,53 @@ fn census(values: &Values, noted: Value) -> Census {
     }
 }
 
-/// The release that `record` noted. Failing that, the keys that came with 2.9 and after 2.11 give a bound.
-pub fn version(values: &Values, top: Value, process: &Process) -> Version {
-    let stated = process.torch.as_deref().unwrap_or("");
-    let numbers: Vec<u32> = stated.split('.').map_while(|part| part.parse().ok()).collect();
-    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
+/// The release that `record` noted, if it is one that a bound can tell from older ones.
+pub fn stated_version(process: &Process) -> Option<Version> {
+    let numbers: Vec<u32> = process.torch.as_ref()?.split('.').map_while(|part| part.parse().ok()).collect();
     match numbers[..] {
-        [major, minor, ..] if (major, minor) >= (2, 9) => Version::AtLeast(major, minor),
-        _ if values.names_pools => Version::AtLeast(2, 12),
-        _ if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
-        _ => Version::AtMost(2, 8),
+        [major, minor, ..] if (major, minor) >= (2, 9) => Some(Version::AtLeast(major, minor)),
+        _ => None,
     }
 }
 
-/// The rules that are likeliest for the release, and those that `record` noted. The events may yet show others.
-pub fn pools(values: &Values, top: Value, version: Version, dump: &Dump, steps: &[Step]) -> Pools {
+/// Failing a stated one, the keys that came with 2.9 and after 2.11 give a bound.
+pub fn version(values: &Values, top: Value, process: &Process) -> Version {
+    let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
+    match stated_version(process) {
+        Some(version) => version,
+        None if values.names_pools => Version::AtLeast(2, 12),
+        None if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
+        None => Version::AtMost(2, 8),
+    }
+}
+
+/// The private ones among `used`, with the rules that are likeliest for the release.
+pub fn usual_pools(values: &Values, version: Version, used: impl Iterator<Item = Pool>) -> Pools {
     let usual = PoolRules { flushes: version.is_at_least(2, 12), ..PoolRules::default() };
     let mut rules = BTreeMap::new();
     if values.pools.len() > 1 {
-        let of_events = steps.iter().filter_map(Step::record).map(|record| record.pool);
-        for pool in dump.segments.iter().map(|segment| segment.pool).chain(of_events).filter(|pool| pool.is_private()) {
+        for pool in used.filter(|pool| pool.is_private()) {
             rules.insert(pool, usual);
-        }
-    }
-    let extra = values.get(top, EXTRA_KEY).unwrap_or(Value::OPAQUE);
-    for &noted in values.items(values.get(extra, "pools")).iter().take(MOST_ENTRIES) {
-        if let Some(rules) = known_pool(values, noted).and_then(|pool| rules.get_mut(&pool)) {
-            rules.no_split = values.number(noted, "no_split") == Some(1);
-            rules.use_on_oom = values.number(noted, "use_on_oom") == Some(1);
         }
     }
     Pools { rules, are_named: values.names_pools, doubt: None }
 }
 
+/// With the rules that `record` noted. The events may yet show others.
+pub fn pools(values: &Values, top: Value, version: Version, dump: &Dump, steps: &[Step]) -> Pools {
+    let of_events = steps.iter().filter_map(Step::record).map(|record| record.pool);
+    let mut pools = usual_pools(values, version, dump.segments.iter().map(|segment| segment.pool).chain(of_events));
+    let extra = values.get(top, EXTRA_KEY).unwrap_or(Value::OPAQUE);
+    for &noted in values.items(values.get(extra, "pools")).iter().take(MOST_ENTRIES) {
+        if let Some(rules) = known_pool(values, noted).and_then(|pool| pools.rules.get_mut(&pool)) {
+            rules.no_split = values.number(noted, "no_split") == Some(1);
+            rules.use_on_oom = values.number(noted, "use_on_oom") == Some(1);
+        }
+    }
+    pools
+}
+
 fn known_pool(values: &Values, noted: Value) -> Option<Pool> {
     let [first, second] = *values.items(values.get(noted, "id")) else { return None };
-    let index = values.pools.get_index_of(&[first.integer()?, second.integer()?])?;
-    Some(Pool(index.try_into().ok()?))
+    values.known_pool([first.integer()?, second.integer()?])
 }

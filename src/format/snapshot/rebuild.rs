@@ -7,8 +7,8 @@ use std::collections::hash_map::Entry;
 use crate::base::FastMap;
 
 use super::segments::Dump;
-use crate::base::{MIB, count_of};
-use crate::workload::{Action, BufferId, Record, RecordedBlock, RecordedSegment, StackId, Step, Stream};
+use crate::base::count_of;
+use crate::workload::{Action, BufferId, Layout, Record, RecordedBlock, RecordedSegment, StackId, Step, Stream};
 
 pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Record> {
     steps.iter_mut().filter_map(|step| match step {
@@ -66,17 +66,7 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names
             layout.undo(record);
         }
     }
-    let mut homeless = 0;
-    layout.join_mapped_runs();
-    for block in slots.older.into_values() {
-        let is_after = |segment: &&mut RecordedSegment| {
-            segment.blocks.last().is_none_or(|last| last.address + last.requested <= block.address)
-        };
-        match layout.containing(block.address).filter(is_after) {
-            Some(segment) => segment.blocks.push(block),
-            None => homeless += 1,
-        }
-    }
+    let homeless = layout.fill(slots.older.into_values());
 
     let findings = [
         (dump.senseless, "entry", "of `segments` with impossible numbers, left out"),
@@ -90,7 +80,7 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names
         let counted = count_of(count, noun).replace("entrys", "entries");
         warnings.push(format!("The file contradicts itself: {counted} {what}."));
     }
-    Start { segments: layout.segments.into_values().collect(), buffers: slots.count, warnings }
+    Start { segments: layout.into_segments(), buffers: slots.count, warnings }
 }
 
 /// For a trace that starts with an empty heap: fills in each event's buffer, and returns how many slots they take.
@@ -193,78 +183,6 @@ impl Slots {
                 _ = self.older.insert(block.address, RecordedBlock { buffer: Self::unused(&mut self.count), ..block })
             }
             _ => {}
-        }
-    }
-}
-
-/// The segments at some point of the trace, without their blocks.
-#[derive(Default)]
-struct Layout {
-    segments: BTreeMap<u64, RecordedSegment>,
-    overlaps: usize,
-}
-
-impl Layout {
-    fn containing(&mut self, address: u64) -> Option<&mut RecordedSegment> {
-        self.segments
-            .range_mut(..=address)
-            .next_back()
-            .map(|(_, segment)| segment)
-            .filter(|segment| address < segment.end())
-    }
-
-    fn insert(&mut self, segment: RecordedSegment) {
-        self.overlaps += self.cut_out(segment.address, segment.end());
-        self.segments.insert(segment.address, segment);
-    }
-
-    /// Removes what lies from `start` to `end`, and returns how many segments that touched.
-    fn cut_out(&mut self, start: u64, end: u64) -> usize {
-        let mut touched = 0;
-        while let Some((&address, _)) =
-            self.segments.range(..end).next_back().filter(|(_, segment)| segment.end() > start)
-        {
-            let segment = self.segments.remove(&address).expect("it was just found");
-            touched += 1;
-            for (from, to) in [(address, start), (end, segment.end())] {
-                if segment.expandable && from < to {
-                    self.segments.insert(from, RecordedSegment { address: from, size: to - from, ..segment.clone() });
-                }
-            }
-        }
-        touched
-    }
-
-    #[inline]
-    fn undo(&mut self, record: &Record) {
-        let Record { action, address, size, stream, .. } = *record;
-        if action.grows() {
-            self.cut_out(address, address + size);
-        } else if action.shrinks() {
-            let expandable = action == Action::SegmentUnmap;
-            let mut beside = |address| {
-                self.containing(address)
-                    .filter(|other| expandable && other.expandable)
-                    .map(|other| (other.small, other.pool))
-            };
-            // Large pages are 20 MiB unless a setting says otherwise.
-            let by_size = if expandable { !size.is_multiple_of(20 * MIB) } else { size <= 2 * MIB };
-            let (small, pool) =
-                beside(address.wrapping_sub(1)).or_else(|| beside(address + size)).unwrap_or((by_size, record.pool));
-            self.insert(RecordedSegment { address, size, stream, pool, small, expandable, blocks: Vec::new() });
-        }
-    }
-
-    /// A block can lie across pages that were mapped at different times.
-    fn join_mapped_runs(&mut self) {
-        for segment in std::mem::take(&mut self.segments).into_values() {
-            let continues = |last: &&mut RecordedSegment| {
-                last.expandable && segment.expandable && last.end() == segment.address && last.stream == segment.stream
-            };
-            match self.segments.values_mut().next_back().filter(continues) {
-                Some(last) => last.size += segment.size,
-                None => _ = self.segments.insert(segment.address, segment),
-            }
         }
     }
 }

@@ -267,12 +267,17 @@ impl Values {
     #[inline]
     pub fn pool(&mut self, id: Option<Value>) -> Pool {
         let [first, second] = *self.items(id) else { return Pool(0) };
-        match [first.integer(), second.integer()] {
-            [Some(0), Some(0)] | [None, _] | [_, None] => Pool(0),
-            [Some(first), Some(second)] => {
-                Pool(self.pools.insert_full([first, second]).0.try_into().unwrap_or(u16::MAX))
-            }
-        }
+        first.integer().zip(second.integer()).map_or(Pool(0), |id| self.pool_with_id(id.into()))
+    }
+
+    #[inline]
+    pub fn pool_with_id(&mut self, id: [u64; 2]) -> Pool {
+        if id == [0, 0] { Pool(0) } else { Pool(self.pools.insert_full(id).0.try_into().unwrap_or(u16::MAX)) }
+    }
+
+    /// If some event or segment has it.
+    pub fn known_pool(&self, id: [u64; 2]) -> Option<Pool> {
+        Some(Pool(self.pools.get_index_of(&id)?.try_into().ok()?))
     }
 
     #[inline]

@@ -53,6 +53,7 @@ struct LiveFileJson {
     last_seen: f64,
     ended: bool,
     gaps: usize,
+    thinned_events: usize,
     forewarnings: Vec<String>,
 }
 
@@ -238,7 +239,8 @@ pub fn explanation<'a>(
         live_file: workload.evidence.live().map(|live| LiveFileJson {
             last_seen: live.last_seen,
             ended: live.has_ended,
-            gaps: live.gaps.len(),
+            gaps: live.losses(),
+            thinned_events: live.thinned_until,
             forewarnings: found.forewarnings.iter().map(|warning| forewarning(warning, workload).text).collect(),
         }),
         at_end: found.at_end,

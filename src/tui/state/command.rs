@@ -3,8 +3,9 @@
 
 use std::path::PathBuf;
 
-use super::{Highlight, Panel, Reply, Stamp};
+use super::{Highlight, Panel, Reply};
 use crate::alloc::Spec;
+use crate::format::Stamp;
 use crate::job::Path;
 use crate::workload::Capacity;
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use crate::analysis::Ranks;
+use crate::format::{Stamp, Tails};
 use crate::record::Detached;
 use crate::workload::Workload;
 
@@ -26,6 +26,8 @@ pub struct Files {
     pub log: Option<Vec<String>>,
     /// Of all that a running job may write to, as they were before it was last read again.
     pub stamps: Vec<Option<Stamp>>,
+    /// What has been read of its live files.
+    pub tails: Arc<Tails>,
 }
 
 /// The files of one job.
@@ -60,13 +62,6 @@ impl Files {
             None => self.gpus.iter().map(|workload| workload.oom_count()).sum(),
         }
     }
-}
-
-/// Enough to tell that a file has been written to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub modified: SystemTime,
-    pub length: u64,
 }
 
 /// Where a bare `:save` writes, and that file as it was when it last held the run.

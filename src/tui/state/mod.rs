@@ -32,7 +32,7 @@ pub use baseline::Baseline;
 pub use card::{CardNews, CardReadings, CardStatus};
 pub use clock::Clock;
 pub use command::*;
-pub use files::{Files, Group, SaveTarget, Stamp};
+pub use files::{Files, Group, SaveTarget};
 pub use highlight::Highlight;
 pub use home::Home;
 pub use lesson::{Score, Scores, words as lesson_words};

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Baseline, Files, Group, Packings, Page, Revision, SaveTarget, Stamp};
+use super::{Baseline, Files, Group, Packings, Page, Revision, SaveTarget};
 use crate::analysis::Loss;
 use crate::base::Progress;
 use crate::engine::{Choices, Run, Setup};
+use crate::format::Stamp;
 use crate::workload::Workload;
 
 pub enum Work {

@@ -4,24 +4,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Failure;
-use crate::analysis::lost_in_saving;
+use crate::analysis::{Loss, lost_in_saving};
 use crate::base::Progress;
 use crate::engine::{self, Choices, Setup};
-use crate::format::{Limits, Output, scenario, write_atomically};
-use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget, Stamp};
+use crate::format::{Limits, Output, Stamp, Tails, scenario, write_atomically};
+use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget};
 use crate::workload::{Evidence, Workload};
-
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    let file = path.metadata().ok()?;
-    Some(Stamp { modified: file.modified().ok()?, length: file.len() })
-}
 
 /// With no path, the sandbox.
 pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
-    let Some(path) = path else { return Ok(Files { gpus: vec![Arc::new(Workload::sandbox())], ..Files::default() }) };
+    match path {
+        Some(path) => follow(path, Arc::default(), limits, progress),
+        None => Ok(Files { gpus: vec![Arc::new(Workload::sandbox())], ..Files::default() }),
+    }
+}
+
+pub fn follow(path: PathBuf, tails: Arc<Tails>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
     // Taken first, so that a write during the read counts as a change.
-    let seen = stamp(&path);
-    let gpus = engine::open(&path, limits, progress)?;
+    let seen = Stamp::of(&path);
+    let gpus = engine::follow(&path, Some(&tails), limits, progress)?;
     Ok(Files {
         is_external: path.is_file() || path.as_os_str() == "-",
         seen,
@@ -29,6 +30,7 @@ pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Resul
         log: gpus[0].evidence.live().and_then(|_| super::ranks::log_beside(&path)),
         source: Some(path),
         gpus,
+        tails,
         ..Files::default()
     })
 }
@@ -66,12 +68,11 @@ pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revi
 
 pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Progress) -> Result<Outcome, Failure> {
     progress.begin("Saving", 0);
-    if setup.workload.evidence.has_gaps() {
-        return Err(engine::Error::HasGaps.into());
-    }
-    let written = setup.to_scenario();
+    let replayed = setup.without_gaps()?;
+    let written = replayed.to_scenario();
     let text = scenario::write(&written);
-    let loss = lost_in_saving(&setup, &written, progress)?;
+    let loss = lost_in_saving(&replayed, &written, progress)?;
+    let loss = loss.or(setup.workload.evidence.has_gaps().then_some(Loss::OtherStretches));
     // These are asked as late as can be, since a long run takes a while to spell out.
     progress.advance(0)?;
     let cannot_write = |error| format!("cannot write {}: {error}", path.display());
@@ -82,7 +83,7 @@ pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Pr
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     let lacks_program = !setup.choices.programs.is_empty();
     let lacks_offsets = setup.built_in_subjects().iter().any(|subject| !subject.spec(&setup.workload).suits_scenario());
-    Ok(Outcome::Saved { stamp: stamp(&path), path, steps: written.steps.len(), loss, lacks_program, lacks_offsets })
+    Ok(Outcome::Saved { stamp: Stamp::of(&path), path, steps: written.steps.len(), loss, lacks_program, lacks_offsets })
 }
 
 fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {
@@ -90,7 +91,7 @@ fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {
     match may_replace {
         MayReplace::Confirmed => None,
         MayReplace::Own(Some(own)) if own.path.canonicalize().is_ok_and(|own| own == existing) => {
-            (own.stamp != stamp(path)).then_some(Clash::Changed)
+            (own.stamp != Stamp::of(path)).then_some(Clash::Changed)
         }
         MayReplace::Own(_) => Some(Clash::Exists),
     }

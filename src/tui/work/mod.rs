@@ -9,14 +9,13 @@ pub mod scores;
 use std::sync::Arc;
 
 pub use card::{CardLink, CardMessage};
-pub use files::stamp;
 use ranks::Loaded;
 
 use super::state::{Baseline, Files, Group, Outcome, Page, Revision, Work};
 use crate::analysis::{MessageVerdict, compare, explain, leading, peak, tune};
 use crate::base::Progress;
 use crate::engine::{self, Choices, Run, Setup, reader};
-use crate::format::{Limits, scenario};
+use crate::format::{Limits, is_group, scenario};
 use crate::job::Job;
 use crate::report::message::{self, CardBar};
 use crate::report::{self, Commands, Tone};
@@ -31,8 +30,10 @@ pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcom
 
 fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, Failure> {
     Ok(match work {
-        Work::Open { path: Some(folder), .. } if folder.is_dir() => {
-            return try_to_perform(Work::Gather(Group::Paths(vec![folder])), limits, progress);
+        Work::Open { path: Some(group), choices }
+            if group.is_dir() || choices == Choices::default() && is_group(&group) =>
+        {
+            return try_to_perform(Work::Gather(Group::Paths(vec![group])), limits, progress);
         }
         Work::Gather(group) => {
             let Loaded { revision, files } = ranks::gather(group, None, limits, progress)?;
@@ -77,8 +78,8 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
                 report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
             Outcome::Report(Page::new("Explain", passages))
         }
-        Work::Compare { setup } => Outcome::Report(comparison_page(&setup, progress)?),
-        Work::Tune { setup } => Outcome::Report(tuning_page(&setup, progress)?),
+        Work::Compare { setup } => Outcome::Report(comparison_page(&setup.without_gaps()?, progress)?),
+        Work::Tune { setup } => Outcome::Report(tuning_page(&setup.without_gaps()?, progress)?),
         Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
     })
 }

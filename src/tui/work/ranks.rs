@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Failure, files};
-use crate::analysis::{RankRow, ranks};
+use crate::analysis::{Following, RankRow, ranks};
 use crate::base::Progress;
 use crate::engine::Choices;
-use crate::format::Limits;
+use crate::format::{Limits, Stamp, is_group, members};
 use crate::record::log_of;
 use crate::report;
 use crate::tui::state::{Files, Group, Revision};
@@ -33,8 +33,10 @@ pub fn gather(
         Group::Paths(paths) => paths.clone(),
         Group::Own(job) => job.live_files(),
     };
-    let found = Arc::new(ranks(&paths, limits, progress)?);
-    let around = Files { group: Some(group), ranks: Some(found.clone()), ..Files::default() };
+    let tails = shown.map(|(files, _)| files.tails.clone()).unwrap_or_default();
+    let earlier = shown.and_then(|(files, _)| files.ranks.as_deref());
+    let found = Arc::new(ranks(&paths, Some(Following { tails: &tails, earlier }), limits, progress)?);
+    let around = Files { group: Some(group), ranks: Some(found.clone()), tails, ..Files::default() };
     let kept = shown.filter(|(files, _)| around.ooms() <= files.ooms()).and_then(|(files, choices)| {
         let own = found.rows.iter().filter(|row| Some(&row.file) == files.source.as_ref());
         own.filter(|row| choices.gpu.is_none_or(|gpu| gpu == row.gpu)).max_by_key(|row| row.peak_requested)
@@ -50,21 +52,21 @@ pub fn gather(
 }
 
 pub fn enter(around: &Files, row: &RankRow, limits: Limits, progress: &Progress) -> Result<Loaded, Failure> {
-    let own = files::read(Some(row.file.clone()), limits, progress)?;
+    let own = files::follow(row.file.clone(), around.tails.clone(), limits, progress)?;
     let files = Files { group: around.group.clone(), ranks: around.ranks.clone(), ..own };
     Ok(Loaded { revision: files::run(&files, &row.choices, progress)?, files })
 }
 
 /// `None` if nothing has been written since the last time.
 pub fn refresh(old: &Files, choices: &Choices, limits: Limits, progress: &Progress) -> Result<Option<Loaded>, Failure> {
-    let stamps: Vec<_> = watched(old).iter().map(|path| files::stamp(path)).collect();
+    let stamps: Vec<_> = watched(old).iter().map(|path| Stamp::of(path)).collect();
     if stamps == old.stamps {
         return Ok(None);
     }
     let mut loaded = if let Some(group) = old.group.clone() {
         gather(group, Some((old, choices)), limits, progress)?
     } else {
-        let files = files::read(old.source.clone(), limits, progress)?;
+        let files = files::follow(old.source.clone().unwrap_or_default(), old.tails.clone(), limits, progress)?;
         let choices = if files.ooms() > old.ooms() { &Choices { gpu: None, ..choices.clone() } } else { choices };
         Loaded { revision: files::run(&files, choices, progress)?, files }
     };
@@ -77,7 +79,7 @@ fn watched(files: &Files) -> Vec<PathBuf> {
         None => Vec::from_iter(files.source.clone()),
         Some(Group::Own(job)) => [job.live_files(), vec![job.log()]].concat(),
         Some(Group::Paths(paths)) => {
-            let inside = paths.iter().flat_map(|path| path.read_dir()).flatten().flatten().map(|entry| entry.path());
+            let inside = paths.iter().filter(|path| is_group(path)).flat_map(|group| members(group)).flatten();
             paths.iter().cloned().chain(inside).collect()
         }
     };

@@ -101,6 +101,7 @@ impl App {
                 let mut told = match loss {
                     None => format!("Saved {steps} to {file}."),
                     Some(Loss::Oom) => format!("Saved, but a replay does not have the same OOM: {steps} in {file}."),
+                    Some(Loss::OtherStretches) => format!("Saved one stretch that has no gap: {steps} in {file}."),
                     Some(Loss::EarlierOoms(count)) => {
                         format!("Saved with the last OOM, but not {count} caught before it: {steps} in {file}.")
                     }

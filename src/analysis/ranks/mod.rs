@@ -1,23 +1,22 @@
 //! The processes of one job, from a file each: a row for each rank and GPU, and what is odd among them.
 
+mod latest;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
 use super::{growth, moment_at};
 use crate::base::{MIB, Progress};
 use crate::engine::{self, Choices, Error, Setup};
-use crate::format::{Fault, Limits, Problem, is_recording};
+use crate::format::{Fault, Limits, Problem, Stamp, Tails, is_group, is_recording, members};
 use crate::job::{ByRole, Job};
 use crate::workload::{Process, SourceLine, Workload};
 
 const SPARK_POINTS: usize = 16;
-/// A snapshot says more than a live file, so it is preferred unless the job went on this much longer.
-const SNAPSHOT_BONUS: Duration = Duration::from_secs(15);
 /// A rank is far above the others if it has a fifth more, and at least this.
 const LEAST_EXCESS: u64 = 16 * MIB;
 
@@ -26,6 +25,15 @@ pub struct Ranks {
     pub rows: Vec<RankRow>,
     pub skipped: Vec<(PathBuf, Skipped)>,
     pub oddities: Vec<Oddity>,
+    /// All that were read, so that one which has not changed need not be read again.
+    read: Vec<File>,
+}
+
+/// For a job that is read again and again while it runs.
+#[derive(Clone, Copy)]
+pub struct Following<'a> {
+    pub tails: &'a Tails,
+    pub earlier: Option<&'a Ranks>,
 }
 
 /// One process on one GPU. It keeps nothing of the trace, so that many fit in memory.
@@ -44,7 +52,7 @@ pub struct RankRow {
     pub ooms: usize,
     pub failed_request: Option<u64>,
     pub growing: Option<SourceLine>,
-    /// For a live file that has not ended, the time of its last look.
+    /// For a live file that has not ended, when it last had news.
     pub running_at: Option<f64>,
     is_live: bool,
     /// At the peak.
@@ -56,6 +64,7 @@ pub enum Skipped {
     NoRecording,
     Unreadable(String),
     EarlierRun,
+    UnknownRun,
     SameProcess,
     Blank,
 }
@@ -73,10 +82,12 @@ pub enum Oddity {
     },
 }
 
+#[derive(Clone)]
 struct File {
     path: PathBuf,
-    is_in_folder: bool,
-    modified: SystemTime,
+    /// Whether it was not itself named.
+    is_found: bool,
+    stamp: Option<Stamp>,
     /// Never empty.
     rows: Vec<RankRow>,
 }
@@ -93,30 +104,39 @@ impl Ranks {
     }
 }
 
-/// `paths` are files and folders. A file that is named and cannot be read is an error, and one in a folder is skipped.
-pub fn ranks(paths: &[PathBuf], limits: Limits, progress: &Progress) -> Result<Ranks, Problem> {
+/// `paths` are files and groups of them. A file that is named and cannot be read is an error, and one that is only found
+/// is skipped.
+pub fn ranks(
+    paths: &[PathBuf],
+    following: Option<Following>,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<Ranks, Problem> {
     let _span = tracing::info_span!("ranks").entered();
     let mut skipped = Vec::new();
     let candidates = candidates(paths, &mut skipped)?;
     progress.begin("Reading", candidates.len() as u64);
-    let read = |(path, is_in_folder): (PathBuf, bool)| {
+    let earlier = following.and_then(|following| following.earlier).map_or(&[][..], |ranks| &ranks.read);
+    let read = |(path, is_found): (PathBuf, bool)| {
+        let stamp = Stamp::of(&path);
         let cancelled = progress.advance(1).map_err(|cancelled| problem(&path, cancelled));
-        let rows = cancelled.and_then(|()| rows_of(&path, limits));
-        (path, is_in_folder, rows)
+        let rows =
+            cancelled.and_then(|()| match earlier.iter().find(|file| file.path == path && file.stamp == stamp) {
+                Some(unchanged) => Ok(unchanged.rows.clone()),
+                None => rows_of(&path, following.map(|following| following.tails), limits),
+            });
+        (File { path, is_found, stamp, rows: Vec::new() }, rows)
     };
     let mut files = Vec::new();
-    for (path, is_in_folder, rows) in candidates.into_par_iter().map(read).collect::<Vec<_>>() {
+    for (file, rows) in candidates.into_par_iter().map(read).collect::<Vec<_>>() {
         match rows {
-            Ok(rows) if rows.is_empty() => skipped.push((path, Skipped::Blank)),
-            Ok(rows) => {
-                let modified = path.metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-                files.push(File { path, is_in_folder, modified, rows });
-            }
-            Err(problem) if is_in_folder => skipped.push((path, Skipped::Unreadable(problem.fault.message))),
+            Ok(rows) if rows.is_empty() => skipped.push((file.path, Skipped::Blank)),
+            Ok(rows) => files.push(File { rows, ..file }),
+            Err(problem) if file.is_found => skipped.push((file.path, Skipped::Unreadable(problem.fault.message))),
             Err(problem) => return Err(problem),
         }
     }
-    let mut rows: Vec<RankRow> = choose(files, &mut skipped).into_iter().flat_map(|file| file.rows).collect();
+    let mut rows: Vec<RankRow> = latest::choose(&files, &mut skipped).into_iter().flat_map(|file| file.rows).collect();
     rows.sort_by(|a, b| (a.process.rank, &a.file, a.gpu).cmp(&(b.process.rank, &b.file, b.gpu)));
     let failed_at = |index: &usize| rows[*index].process.failed_at.unwrap_or(f64::MAX);
     if let Some(first) =
@@ -125,23 +145,22 @@ pub fn ranks(paths: &[PathBuf], limits: Limits, progress: &Progress) -> Result<R
         rows[..=first].rotate_right(1);
     }
     skipped.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(Ranks { oddities: oddities(&rows), rows, skipped })
+    Ok(Ranks { oddities: oddities(&rows), rows, skipped, read: files })
 }
 
 fn problem(path: &Path, error: impl ToString) -> Problem {
     Problem { file: path.display().to_string(), fault: Fault::new(error.to_string()) }
 }
 
-/// Each with whether it was only found in a folder.
+/// Each with whether it was only found.
 fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Result<Vec<(PathBuf, bool)>, Problem> {
     let mut candidates = Vec::new();
     for path in paths {
-        if !path.is_dir() {
+        if !is_group(path) {
             candidates.push((path.clone(), false));
             continue;
         }
-        let entries = path.read_dir().map_err(|error| problem(path, error))?;
-        for file in entries.flatten().map(|entry| entry.path()).filter(|file| file.is_file()) {
+        for file in members(path).map_err(|error| problem(path, error))? {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             if name.split('.').skip(1).any(|part| part == "previous") {
                 skipped.push((file, Skipped::EarlierRun));
@@ -157,8 +176,8 @@ fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Resul
     Ok(candidates)
 }
 
-fn rows_of(path: &Path, limits: Limits) -> Result<Vec<RankRow>, Problem> {
-    let gpus = engine::open(path, limits, &Progress::default())?;
+fn rows_of(path: &Path, tails: Option<&Tails>, limits: Limits) -> Result<Vec<RankRow>, Problem> {
+    let gpus = engine::follow(path, tails, limits, &Progress::default())?;
     if !gpus[0].evidence.is_recorded() {
         return Err(problem(path, "this is not a recording of a job, and only recordings can be opened together"));
     }
@@ -208,40 +227,6 @@ fn row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<RankRow, Err
             .filter_map(|site| Some((line(site.line?), site.bytes)))
             .collect(),
     })
-}
-
-/// One file for each process. Of a folder's, only those of the latest run.
-fn choose(mut files: Vec<File>, skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File> {
-    // A file that does not say when its run began is earlier only if it was written before the latest began.
-    let began = |file: &File| {
-        file.rows[0].process.run.map(|run| SystemTime::UNIX_EPOCH + Duration::from_millis(run.min(1 << 48)))
-    };
-    let latest = files.iter().filter(|file| file.is_in_folder).filter_map(began).max();
-    let is_earlier = |file: &File| {
-        // On several machines each has a `record` of its own, so a run that was still going then is the same one.
-        let is_superseded =
-            |other: &File| began(other) > began(file) && other.rows[0].process.rank == file.rows[0].process.rank;
-        file.is_in_folder && began(file) < latest && (Some(file.modified) < latest || files.iter().any(is_superseded))
-    };
-    let earlier: Vec<PathBuf> = files.iter().filter(|file| is_earlier(file)).map(|file| file.path.clone()).collect();
-    files.retain(|file| !earlier.contains(&file.path));
-    skipped.extend(earlier.into_iter().map(|path| (path, Skipped::EarlierRun)));
-
-    let worth = |file: &File| {
-        let bonus = if file.rows[0].is_live { Duration::ZERO } else { SNAPSHOT_BONUS };
-        (file.rows.iter().any(|row| row.ooms > 0), file.modified + bonus)
-    };
-    files.sort_by_key(|file| Reverse(worth(file)));
-    let mut taken = BTreeSet::new();
-    files.retain(|file| {
-        let Process { run: Some(run), pid: Some(pid), .. } = file.rows[0].process else { return true };
-        let is_first = taken.insert((run, pid));
-        if !is_first {
-            skipped.push((file.path.clone(), Skipped::SameProcess));
-        }
-        is_first
-    });
-    files
 }
 
 fn oddities(rows: &[RankRow]) -> Vec<Oddity> {

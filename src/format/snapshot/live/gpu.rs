@@ -1,0 +1,67 @@
+//! What a live file has said so far of one GPU.
+
+use std::collections::BTreeMap;
+
+use crate::workload::*;
+
+#[derive(Default)]
+pub struct Gpu {
+    pub steps: Vec<Step>,
+    pub live: Live,
+    pub census: Option<Census>,
+    pub oom_stack: Option<StackId>,
+    /// By address, the end and the pool of each private segment.
+    private: BTreeMap<u64, (u64, Pool)>,
+}
+
+impl Gpu {
+    /// Unless the file `names_pools`, only the event that makes a segment has its pool.
+    pub fn add(&mut self, mut record: Record, tick: Tick, names_pools: bool) {
+        if record.action.grows() {
+            self.note_segment(&record);
+        } else if record.action == Action::Oom {
+            self.oom_stack = None;
+        } else if !names_pools
+            && let Some((_, &(end, pool))) = self.private.range(..=record.address).next_back()
+            && record.address < end
+        {
+            record.pool = pool;
+        }
+        if let Some(census) = &mut self.census {
+            census.is_partial = true;
+            if record.action.frees() {
+                census.tensors.remove(&record.address);
+            }
+        }
+        self.steps.push(Step::Recorded(record));
+        self.live.ticks.pop_if(|last| last.time == tick.time);
+        self.live.ticks.push(Tick { position: self.steps.len(), ..tick });
+    }
+
+    fn note_segment(&mut self, record: &Record) {
+        let end = record.address + record.size;
+        // An address can come back in another pool.
+        while let Some((&start, &(old_end, pool))) = self.private.range(..end).next_back()
+            && old_end > record.address
+            && pool != record.pool
+        {
+            self.private.remove(&start);
+        }
+        if record.pool.is_private() {
+            self.private.insert(record.address, (end, record.pool));
+        }
+    }
+
+    /// The events from `start` on are made up. There may be none, if the heap came back to what it was.
+    pub fn note_gap(&mut self, start: usize, is_thinned: bool) {
+        let end = self.steps.len();
+        if end == 0 {
+            return;
+        }
+        let start = self.live.gaps.pop_if(|last| last.end == start).map_or(start, |last| last.start);
+        self.live.gaps.push(start..end);
+        if is_thinned {
+            self.live.thinned_until = end;
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One line of a live file, as JSON. Version 2 only adds to version 1, so this reads both.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::base::shorten;
+use crate::format::snapshot::process::{LONGEST_NAME, MOST_ENTRIES, MOST_TENSORS};
+use crate::format::snapshot::values::LARGEST_SIZE;
+use crate::workload::{Census, Method, NotedTensor, Role};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Line {
+    pub vramscope_live: Option<u64>,
+    pub torch: Option<String>,
+    pub rank: Option<u64>,
+    pub run: Option<u64>,
+    pub pid: Option<u64>,
+    pub time: Option<f64>,
+    pub renumber: bool,
+    pub frames: Vec<(Arc<str>, i64, Arc<str>)>,
+    pub stacks: Vec<Vec<usize>>,
+    pub gap: Option<Vec<Event>>,
+    pub thinned: bool,
+    pub events: Vec<Event>,
+    pub conf: Option<String>,
+    pub cards: Option<Vec<Card>>,
+    pub pools: Option<Vec<NotedPool>>,
+    pub names_pools: bool,
+    pub optimizer_steps: Option<usize>,
+    /// Only in version 1: a GPU, an address and a role.
+    pub tensors: Option<Vec<(u32, u64, String)>>,
+    pub noted: Vec<Noted>,
+    pub failed_at: Option<f64>,
+    pub end: bool,
+}
+
+/// A list of these, in this order.
+#[derive(Deserialize)]
+pub struct Event {
+    pub gpu: u32,
+    pub word: Word,
+    pub address: u64,
+    pub size: u64,
+    /// A handle may be printed signed.
+    pub stream: serde_json::Number,
+    pub stack: usize,
+    #[serde(default)]
+    pub pool: [u64; 2],
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Word {
+    Alloc,
+    FreeRequested,
+    FreeCompleted,
+    SegmentAlloc,
+    SegmentFree,
+    SegmentMap,
+    SegmentUnmap,
+    Oom,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Card {
+    pub device: u32,
+    pub card: Option<String>,
+    pub total: Option<u64>,
+    pub limit: Option<u64>,
+    pub outside: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NotedPool {
+    pub id: [u64; 2],
+    pub no_split: bool,
+    pub use_on_oom: bool,
+}
+
+/// What `record` found of one GPU as it saved a snapshot.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Noted {
+    pub device: u32,
+    pub oom_frames: Option<Vec<Frame>>,
+    pub census: Option<NotedCensus>,
+}
+
+#[derive(Deserialize)]
+pub struct Frame {
+    pub filename: Arc<str>,
+    pub line: Option<i64>,
+    pub name: Arc<str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NotedCensus {
+    tensors: Vec<Tensor>,
+    trained: u64,
+    optimizer: Option<String>,
+    full_state: Option<u64>,
+    methods: Vec<Forward>,
+}
+
+#[derive(Deserialize)]
+struct Tensor {
+    address: u64,
+    role: String,
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Forward {
+    file: String,
+    first: u32,
+    last: u32,
+    name: String,
+}
+
+impl From<NotedCensus> for Census {
+    fn from(noted: NotedCensus) -> Self {
+        let short = |name: String| shorten(&name, LONGEST_NAME).into_owned();
+        let tensor = |Tensor { address, role, name }| {
+            Some((address, NotedTensor { role: Role::named(&role)?, name: name.map(short) }))
+        };
+        let method =
+            |Forward { file, first, last, name }| Method { file: short(file), lines: first..=last, name: short(name) };
+        Self {
+            is_partial: false,
+            tensors: noted.tensors.into_iter().take(MOST_TENSORS).filter_map(tensor).collect(),
+            trained: noted.trained.min(LARGEST_SIZE),
+            optimizer: noted.optimizer.map(short),
+            full_state: noted.full_state.filter(|&size| size <= LARGEST_SIZE),
+            methods: noted.methods.into_iter().take(MOST_ENTRIES).map(method).collect(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The job of a live file with gaps. The order of the events in a gap is made up, so each stretch between two is read
+//! as a trace of its own.
+
+use std::collections::HashMap;
+
+use super::lives::{self, Lives};
+use super::places::Place;
+use super::{Job, Phase, roles};
+use crate::workload::{Birth, BufferId, Live, Role, StackId, Workload};
+
+/// Each takes a pass over the heap, so in a file with more only the latest are read.
+const MAX_STRETCHES: usize = 64;
+
+pub fn job_of(workload: &Workload, live: &Live, places: &[Place]) -> Job {
+    let lives = lives::read(workload, places);
+    let mut ranges = live.stretches(workload.steps.len());
+    ranges.drain(..ranges.len().saturating_sub(MAX_STRETCHES));
+
+    let mut roles = vec![Role::Unknown; lives.all.len()];
+    let mut phases: Vec<Phase> = Vec::new();
+    let mut iterations = 0;
+    // The latest life of each buffer, among those before `next`.
+    let mut latest: HashMap<BufferId, usize> = HashMap::new();
+    let mut next = 0;
+    for (stretch, range) in workload.stretches(ranges.clone()).zip(ranges) {
+        let job = Job::of_whole_trace(&stretch, places);
+        let first = lives.first_from(range.start);
+        latest.extend((next..first).map(|index| (lives.all[index].buffer, index)));
+        next = first;
+        for (buffer, &role) in &job.older {
+            if let Some(&index) = latest.get(buffer).filter(|&&index| roles[index] == Role::Unknown) {
+                roles[index] = role;
+            }
+        }
+        let own = first..lives.first_from(range.end);
+        for (life, role) in lives.all[own.clone()].iter().zip(&mut roles[own]) {
+            *role = job.role_at(life.start() - range.start);
+        }
+        for phase in &job.phases {
+            let iteration = phase.iteration.map(|iteration| iterations + iteration);
+            phases.push(Phase { start: range.start + phase.start, iteration, ..*phase });
+        }
+        iterations += job.iterations().unwrap_or(0);
+    }
+    fill_in_gaps(&mut roles, &lives, live);
+    roles::apply_census(workload, &lives, &mut roles);
+    Job { gaps: live.gaps.clone(), ..Job::with_roles(workload, &lives, &roles, phases) }
+}
+
+/// A block that was only sampled has the role of its stack, if that always had the same one.
+fn fill_in_gaps(roles: &mut [Role], lives: &Lives, live: &Live) {
+    let is_sampled = |born: Birth| born.step().is_none_or(|step| live.has_gap_in(step..step + 1));
+    let mut usual: HashMap<StackId, Role> = HashMap::new();
+    for (life, &role) in lives.all.iter().zip(&*roles).filter(|(life, _)| !is_sampled(life.born)) {
+        let agreed = usual.entry(life.stack).or_insert(role);
+        if *agreed != role {
+            *agreed = Role::Unknown;
+        }
+    }
+    for (life, role) in lives.all.iter().zip(roles).filter(|(life, _)| is_sampled(life.born)) {
+        let by_stack = usual.get(&life.stack).copied().filter(|_| life.place != Place::Blank);
+        // Only its lifetime tells an activation from a temporary or a leak.
+        let by_place = Some(roles::by_place_alone(life)).filter(|&role| role != Role::Activations);
+        if *role == Role::Unknown {
+            *role = by_stack.or(by_place).unwrap_or_default();
+        }
+    }
+}

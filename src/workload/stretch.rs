@@ -1,0 +1,133 @@
+//! The events between two gaps of a live file, as a trace of their own that starts in mid-run.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::*;
+use crate::base::{Count, MIB};
+
+impl Workload {
+    /// The one that predictions are made from: that of the last OOM, or else the longest. Only one with requests will do.
+    pub fn best_stretch(&self) -> Option<Self> {
+        let live = self.evidence.live()?;
+        let allocates = |range: &Range<usize>| {
+            self.steps[range.clone()]
+                .iter()
+                .any(|step| step.record().is_none_or(|record| record.action == Action::Alloc))
+        };
+        let usable: Vec<Range<usize>> = live.stretches(self.steps.len()).into_iter().filter(allocates).collect();
+        let range = match usable.iter().find(|range| self.last_oom().is_some_and(|oom| range.contains(&oom))) {
+            Some(range) => range,
+            None if self.ends_at_oom() => return None,
+            None => usable.iter().max_by_key(|range| range.len())?,
+        };
+        let mut stretch = self.stretches(vec![range.clone()]).next()?;
+        stretch.warnings.push(format!(
+            "The live file lacks some of the run's events, so this is of its events {} to {} alone, counted from 1 again.",
+            Count(range.start as u64 + 1),
+            Count(range.end as u64)
+        ));
+        Some(stretch)
+    }
+
+    /// A trace for each of these ranges of steps, which are in order. Buffers keep their ids.
+    pub fn stretches(&self, ranges: Vec<Range<usize>>) -> impl Iterator<Item = Self> {
+        let mut heap = RecordedHeap::default();
+        let mut position = 0;
+        ranges.into_iter().filter_map(move |range| {
+            for record in self.steps[position..range.start].iter().filter_map(Step::record) {
+                heap.apply(record);
+            }
+            position = range.start;
+            self.stretch(range, heap.segments())
+        })
+    }
+
+    fn stretch(&self, range: Range<usize>, start: Vec<RecordedSegment>) -> Option<Self> {
+        let whole = self.evidence.recording()?;
+        let live = whole.live.as_ref()?;
+        let steps = self.steps[range.clone()].to_vec();
+        let has_last_oom = self.last_oom().is_some_and(|oom| range.contains(&oom));
+        let end = range.end.min(whole.events);
+        let mut recording = Recording {
+            events: end.saturating_sub(range.start),
+            ooms: whole.ooms.iter().filter(|oom| range.contains(oom)).map(|oom| oom - range.start).collect(),
+            peak_reserved: peak_reserved(&start, &steps),
+            optimizer_steps: live.optimizer_steps_in(range.clone()),
+            live: Some(live.within(range)),
+            start,
+            ..whole.clone()
+        };
+        if end < whole.events {
+            recording.process.census = None;
+        }
+        if !has_last_oom {
+            // What is known of the device is from that OOM.
+            recording.ceiling = Ceiling::default();
+            recording.pools.doubt = None;
+            recording.process.oom_stack = None;
+        }
+        Some(Self {
+            title: self.title.clone(),
+            capacity: self.capacity.filter(|_| has_last_oom || !recording.ooms.is_empty()),
+            steps,
+            buffers: self.buffers.clone(),
+            stacks: self.stacks.clone(),
+            evidence: Evidence::Trace(Arc::new(recording)),
+            warnings: self.warnings.clone(),
+            ..Self::default()
+        })
+    }
+}
+
+fn peak_reserved(start: &[RecordedSegment], steps: &[Step]) -> u64 {
+    let mut reserved = start.iter().map(|segment| segment.size).fold(0, u64::saturating_add);
+    let mut peak = reserved;
+    for record in steps.iter().filter_map(Step::record) {
+        reserved = record.reserved_after(reserved);
+        peak = peak.max(reserved);
+    }
+    peak
+}
+
+/// A heap, as its events state it. Where they contradict each other, the later one holds.
+#[derive(Default)]
+struct RecordedHeap {
+    layout: Layout,
+    blocks: BTreeMap<u64, RecordedBlock>,
+}
+
+impl RecordedHeap {
+    fn apply(&mut self, record: &Record) {
+        let Record { action, address, size, stream, pool, stack, .. } = *record;
+        match (action, record.buffer) {
+            (Action::Alloc, Some(buffer)) => {
+                let block = RecordedBlock { address, size: None, requested: size, buffer, stack, pending: false };
+                self.blocks.insert(address, block);
+            }
+            (Action::FreeRequested, _) => _ = self.blocks.entry(address).and_modify(|block| block.pending = true),
+            (Action::FreeCompleted, _) => _ = self.blocks.remove(&address),
+            _ if action.shrinks() => _ = self.layout.cut_out(address, address + size),
+            _ if action.grows() => {
+                let (small, expandable) = (size <= 2 * MIB, action == Action::SegmentMap);
+                self.layout.insert(RecordedSegment {
+                    address,
+                    size,
+                    stream,
+                    pool,
+                    small,
+                    expandable,
+                    blocks: Vec::new(),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn segments(&self) -> Vec<RecordedSegment> {
+        let mut layout = self.layout.clone();
+        layout.fill(self.blocks.values().copied());
+        layout.into_segments()
+    }
+}
