@@ -10,7 +10,7 @@ use serde_json::json;
 
 /// It trains for ever, on a card of 4 GiB. Its argument is its batch, and each sample takes 512 MiB.
 const TRAINER: &str = "import os, sys, torch
-torch.TOTAL = 4 << 30
+torch._C.TOTAL = 4 << 30
 open('pids', 'a').write(f'{os.getpid()} ')
 weight = torch.empty(2 << 20)
 model = torch.nn.Module(embedding=weight)
@@ -116,7 +116,7 @@ fn a_program_with_no_place_for_the_value_is_not_run() {
 fn a_leak_that_starts_after_five_healthy_iterations_is_found() {
     let desk = desk_with_python();
     let program = "import torch
-torch.TOTAL = 4 << 30
+torch._C.TOTAL = 4 << 30
 def forward(size): return torch.empty(size)
 for step in range(12):
     torch.free(forward(64 << 20))

@@ -6,7 +6,7 @@ mod common;
 use std::process::Command;
 
 use common::pty::Terminal;
-use common::{Desk, desk_with_python, in_project};
+use common::{Desk, desk_with_python, in_project, record};
 use serde_json::Value;
 
 /// Each file that appears lets it take another block. The third does not fit.
@@ -88,68 +88,194 @@ fn lines_that_end_in_cr_alone_are_not_taken_for_an_empty_run() {
     assert_eq!(explained(&desk, "crlf.live")["peak"]["requested"], 20 << 20);
 }
 
+/// `settle` keeps a block of a new size, and waits until some live file has it. Threads switch only at such waits, since
+/// the stand-in's calls are Python, which a switch could split.
+const HELPERS: &str = "import glob, os, sys, time
+torch._C.TOTAL = 1 << 40
+sys.setswitchinterval(100)
+sizes = iter(range((2 << 20) + 1, 3 << 20))
+def has(name, text):
+    try: return text in open(name).read()
+    except OSError: return False
+def settle():
+    size = next(sizes); torch.empty(size)
+    while not any(has(name, f',{size},') for name in glob.glob('*.live')): time.sleep(0.02)
+def forward(): return torch.empty(64 << 20)
+def train(iterations):
+    for _ in range(iterations): kept = forward(); torch.autograd.backward(); torch.free(kept)
+def burst(count):
+    for _ in range(count): torch.free(torch.empty(1))
+";
+
+fn live_run(desk: &Desk, flags: &str, program: &str) -> (Value, common::Output) {
+    let output = record(desk, &format!("--live {flags}"), &format!("{HELPERS}{program}"));
+    assert!(!output.err.contains("Error:") || output.err.contains("MemoryError"), "{}", output.err);
+    (explained(desk, "out.live"), output)
+}
+
+#[test]
+fn drains_lose_nothing_and_the_programs_own_dump_has_them_all() {
+    let program = "train(2); settle()
+torch._C.during_snapshot.append(lambda: torch.empty(3 << 20))
+train(2); settle()
+torch.cuda.reset_accumulated_memory_stats()
+train(2); settle()
+dump = torch.cuda.memory._snapshot()['device_traces'][0]
+print(len(dump), dump[0]['frames'][0]['name'])";
+    for old in ["", "1"] {
+        let desk = desk_with_python().with("FAKE_OLD_TORCH", old);
+        let (live, output) = live_run(&desk, "", program);
+        assert_eq!(
+            (output.out.lines().last(), &live["live_file"]["gaps"]),
+            (Some("68 forward"), &0.into()),
+            "old: {old}"
+        );
+        let saved = explained(&desk, "out.pickle");
+        for key in ["events", "iterations", "peak", "final"] {
+            assert_eq!(live[key], saved[key], "{key}");
+        }
+    }
+}
+
+#[test]
+fn events_that_vanish_from_the_ring_make_a_gap() {
+    let (live, _) = live_run(&desk_with_python(), "", "settle(); burst(3); torch._C.rings[0].clear(); settle()");
+    assert_eq!((&live["live_file"]["gaps"], &live["final"]["requested"]), (&1.into(), &((4 << 20) + 3).into()));
+}
+
+#[test]
+fn a_burst_is_not_copied_while_the_job_waits_and_spoils_only_its_own_stretch() {
+    let desk = desk_with_python();
+    let program = "train(2); settle(); burst(12_000); settle(); train(4); settle(); torch.empty(1 << 41)";
+    let (live, _) = live_run(&desk, "--live-budget 1", program);
+    assert!(desk.read("out.live").matches("free_completed").count() < 100);
+    assert_eq!((&live["live_file"]["gaps"], &live["repairs"]), (&1.into(), &0.into()));
+    assert!(
+        live["iterations"].as_u64() >= Some(2) && live["peak"]["live_by_role"]["activations"] == 64 << 20,
+        "{live}"
+    );
+    assert_eq!(live["ooms"][0]["request"], 1_u64 << 41);
+    assert!(explained(&desk, "out.pickle")["events"].as_u64() > Some(60_000), "the snapshot has the burst");
+}
+
+#[test]
+fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
+    let desk = Desk::new();
+    let pass = r#"[0,"alloc",4294967296,8388608,0,1],[0,"alloc",4303355904,4194304,0,0],[0,"free_completed",4294967296,8388608,0,0],[0,"free_completed",4303355904,4194304,0,0]"#;
+    let lines = [
+        r#"{"vramscope_live":2}"#.to_owned(),
+        r#"{"frames":[["a.py",7,"forward"]],"stacks":[[0]],"events":[[0,"segment_alloc",4294967296,20971520,0,0]]}"#
+            .into(),
+        format!(r#"{{"time":1,"events":[{pass}]}}"#),
+        r#"{"time":2,"gap":[[0,"alloc",4311744512,4194304,0,1]]}"#.into(),
+        format!(r#"{{"time":3,"events":[{pass},{pass},{pass}]}}"#),
+        r#"{"time":4,"gap":[],"end":true}"#.into(),
+    ];
+    desk.write("run.live", lines.join("\n") + "\n");
+    let found = explained(&desk, "run.live");
+    assert_eq!((&found["live_file"]["gaps"], &found["iterations"]), (&2.into(), &4.into()));
+    assert_eq!(found["peak"]["live_by_role"]["activations"], 12 << 20);
+    assert!(desk.run("explain run.live --at 6 --format json").json()["devices"][0]["at"]["phase"].is_null());
+    for command in ["tune run.live", "compare run.live", "explain run.live -a buddy"] {
+        let text = desk.run(command).succeeded().out.replace('\n', " ");
+        assert!(text.contains("its events 7 to 18 alone"), "{command}: {text}");
+    }
+    assert_eq!(desk.run("plan run.live --format json").json()["lower_bound"], 16 << 20);
+    assert!(desk.run("screenshot run.live --keys ':save a.ron'").out.contains("Saved one stretch that has no gap"));
+}
+
+#[test]
+fn a_private_pool_is_told_apart() {
+    let desk = desk_with_python();
+    let program = "torch.cuda.memory.MemPool(); torch.empty(8 << 20, pool=(0, 1)); settle(); torch.empty(1 << 41)";
+    let (live, _) = live_run(&desk, "", program);
+    let pools = &live["ooms"][0]["live_by_pool"];
+    assert!(
+        pools.as_array().unwrap().len() == 2 && *pools == explained(&desk, "out.pickle")["ooms"][0]["live_by_pool"]
+    );
+}
+
+#[test]
+fn a_file_that_is_deleted_or_emptied_comes_back_whole() {
+    let program = "settle(); os.remove('out.live'); settle(); open('out.live', 'w').close(); settle()";
+    let (live, _) = live_run(&desk_with_python(), "", program);
+    assert_eq!((&live["events"], &live["live_file"]["gaps"]), (&6.into(), &0.into()));
+}
+
+#[test]
+fn two_runs_with_one_name_keep_a_file_each() {
+    let desk = desk_with_python();
+    desk.write("other.py", "import torch; torch.empty(1)");
+    let other = format!("os.system('{} record --live -o out.pickle -- python3 other.py')", common::BINARY);
+    let (live, output) = live_run(&desk, "", &format!("settle(); {other}; settle()"));
+    let others = output.err.split("the run is in ").nth(1).unwrap().lines().next().unwrap();
+    assert_eq!((&live["events"], &explained(&desk, others)["events"]), (&4.into(), &2.into()), "{}", output.err);
+
+    // As a run on another machine does, which cannot tell that this one is alive.
+    let takes_name =
+        r#"settle(); open('new', 'w').write('{"vramscope_live":2,"pid":1}\n'); os.rename('new', 'out.live'); settle()"#;
+    let output = record(&desk, "--live", &format!("{HELPERS}{takes_name}"));
+    assert_eq!(desk.read("out.live").lines().count(), 1);
+    let moved = output.err.split_whitespace().find(|word| word.starts_with("out.pid")).unwrap();
+    assert_eq!(explained(&desk, moved)["events"], 4);
+}
+
 #[test]
 fn a_live_file_that_cannot_be_written_does_the_job_no_harm() {
     let desk = desk_with_python();
-    desk.write(
-        "job.py",
-        "import os, torch\ntorch.empty(1)\nos.remove('run.live'); os.mkdir('run.live')\ntorch.empty(1)\n",
-    );
-    let output = desk.run("record --live -o run.pickle -- python3 job.py").succeeded();
+    std::fs::create_dir(desk.path("out")).unwrap();
+    let program = "import os, shutil, time, torch
+torch.empty(1)
+while not os.path.exists('out/run.live'): time.sleep(0.02)
+shutil.rmtree('out')
+while not any(name.startswith('failed') for name in os.listdir(os.environ['PYTHONPATH'].split(':')[0])): time.sleep(0.02)
+os.mkdir('out'); torch.empty(1)";
+    desk.write("job.py", program);
+    let output = desk.run("record --live -o out/run.pickle -- python3 job.py").succeeded();
     assert!(
-        output.err.contains("the live file ends here") && output.err.contains("saved run.pickle"),
+        output.err.contains("could not be written") && output.err.contains("saved out/run.pickle"),
         "{}",
         output.err
     );
+    assert_eq!(explained(&desk, "out/run.live")["events"], 4);
 }
 
-/// Between two looks, it makes tens of thousands of events and then keeps a block of 2 MiB and 7 bytes.
-const BURST: &str = "import sys, time, torch
-def wait_for(text):
-    while text not in open('run.live').read(): time.sleep(0.02)
-torch.empty(1)
-wait_for('cards')
-torch.TOTAL = 8 << 20
-sys.setswitchinterval(100)
-for _ in range(8000): torch.free(torch.empty(1))
-torch.empty((2 << 20) + 7)
-wait_for('2097159')
-";
-
-#[test]
-fn a_burst_of_events_is_not_copied_while_the_job_waits() {
-    let desk = desk_with_python();
-    desk.write("job.py", BURST);
-    desk.run("record --live -o run.pickle -- python3 job.py").succeeded();
-    assert!(desk.read("run.live").contains("\"gap\"") && !desk.read("run.live").contains("free_completed"));
-    assert_eq!(explained(&desk, "run.live")["final"]["requested"], (4 << 20) + 7);
-}
-
-/// Looks at random heaps, of whole or of expandable segments, and prints the last one's totals and the highest peak.
+/// Samples random heaps, of whole or of expandable segments. After each it follows some events, and checks that undoing
+/// a bridge leads back. It prints the last heap's totals and the highest peak.
 const RANDOM_HEAPS: &str = "import json, random, sys
-import vramscope_live as live
-live.MOST_BYTES = 60_000
+from vramscope import live_text
+from vramscope.events import Event, Stacks
+from vramscope.heap import Heap, bridge
+live_text.PART_BYTES = 15_000
 random.seed(1)
 expandable, MIB = sys.argv[1] == 'pages', 1 << 20
-file = live.LiveFile('run.live', {}, 1)
-peak = 0
-for look in range(600):
+text, stacks, peak = live_text.LiveText(), Stacks(), 0
+def random_heap(layout):
+    global peak
+    dice = random.Random(layout)
     segments = []
-    for slot in random.sample(range(6), 4):
+    for slot in dice.sample(range(6), 4):
         small = slot < 3
         unit, count = (128 << 10, 16) if small else (2 * MIB, 10)
-        count *= random.choice([1, 2]) if expandable or not small else 1
+        count *= dice.choice([1, 2]) if expandable or not small else 1
         states = random.choices(['inactive', 'active_allocated', 'active_pending_free'], [9, 9, 1], k=count)
         frames = [dict(filename='a.py', line=slot, name='f')]
         blocks = [dict(state=state, size=unit, requested_size=unit, frames=frames) for state in states]
         kind = 'small' if small else 'large'
         segments.append(dict(device=0, address=(1 + slot // 3 << 40) + slot * 40 * MIB * (1 + slot // 3), total_size=unit * count,
                              stream=0, segment_type=kind, is_expandable=expandable, blocks=blocks))
-    oom = dict(action='oom', size=1 << 30, device_free=0, stream=0)
-    file.add(segments, [[oom]], dict(failed_at=1.0) if look == 101 else {})
     requested = sum(block['size'] for each in segments for block in each['blocks'] if block['state'] != 'inactive')
     peak = max(peak, requested)
-print(json.dumps([sum(each['total_size'] for each in segments), requested, peak]))
+    return Heap.of(segments, stacks), sum(each['total_size'] for each in segments), requested
+for time in range(300):
+    (sampled, *_), (heap, reserved, requested) = random_heap(time), random_heap(time)
+    events = bridge(sampled, heap) + [Event(0, 'oom', 0, 1 << 30, 0, (), (0, 0))] * (time == 101)
+    heap.undo(bridge(text.heap, heap))
+    assert bridge(text.heap, heap) == []
+    text.add(time, {}, {}, sampled, [events])
+    text.make_room()
+open('run.live', 'wb').write(b'{\"vramscope_live\":2}\\n' + b''.join(text.lines()))
+print(json.dumps([reserved, requested, peak]))
 ";
 
 #[test]
@@ -164,15 +290,15 @@ fn across_gaps_the_heap_is_exact_and_thinning_keeps_the_peak_and_the_oom() {
         let output = python.output().unwrap();
         let truth: Value = serde_json::from_slice(&output.stdout)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-        assert!(desk.read("run.live").len() < 70_000);
+        assert!(desk.read("run.live").len() < 100_000);
         let found = explained(&desk, "run.live");
         let totals = [&found["final"]["reserved"], &found["final"]["requested"], &found["peak"]["requested"]];
         assert_eq!(serde_json::json!(totals), truth, "{kind}");
         assert_eq!(found["repairs"], 0, "{kind}");
         assert_eq!(found["ooms"].as_array().unwrap().len(), 1);
-        for command in ["tune run.live", "compare run.live -a torch", "shrink run.live -o small.ron"] {
-            assert!(desk.run(command).err.contains("has gaps"), "{command}");
-        }
+        assert!(
+            found["live_file"]["thinned_events"].as_u64() > Some(0) && found["live_file"]["gaps"].as_u64() < Some(20)
+        );
     }
 }
 

@@ -6,12 +6,7 @@ mod common;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use common::{Desk, Output, desk_with_python};
-
-fn record(desk: &Desk, flags: &str, program: &str) -> Output {
-    desk.write("job.py", format!("import torch\n{program}"));
-    desk.run(&format!("record -o out.pickle {flags} -- python3 job.py"))
-}
+use common::{Desk, desk_with_python, record};
 
 fn ooms(desk: &Desk, file: &str) -> usize {
     desk.run(&format!("explain {file} --format json")).json()["devices"][0]["ooms"].as_array().unwrap().len()
@@ -80,10 +75,85 @@ fn each_rank_gets_a_file() {
     assert!(desk.path("out.rank0.pickle").exists() && !desk.path("out.pickle").exists());
 }
 
+fn failed_request(desk: &Desk, file: &str) -> u64 {
+    desk.run(&format!("explain {file} --format json")).json()["devices"][0]["ooms"][0]["request"].as_u64().unwrap()
+        >> 20
+}
+
+#[test]
+fn no_rerun_loses_an_earlier_oom() {
+    let desk = desk_with_python();
+    record(&desk, "", "torch.empty(5 << 20)");
+    std::fs::hard_link(desk.path("out.pickle"), desk.path("backup")).unwrap();
+    for mib in [6, 7] {
+        record(&desk, "", &format!("try: torch.empty({mib} << 20)\nexcept MemoryError: torch.empty(1)")).succeeded();
+    }
+    let files = ["backup", "out.previous.1.pickle", "out.previous.pickle", "out.pickle"];
+    assert_eq!(files.map(|file| failed_request(&desk, file)), [5, 5, 6, 7]);
+}
+
+#[test]
+fn a_run_leaves_the_snapshot_of_one_beside_it_alone() {
+    let desk = desk_with_python();
+    desk.write("other.py", "import time, torch; time.sleep(0.1); torch.empty(5 << 20)");
+    let other = format!("'{} record -o out.pickle -- python3 other.py'", common::BINARY);
+    let output = record(&desk, "", &format!("import os; torch.empty(1); os.system({other}); torch.empty(6 << 20)"));
+    let own = output.err.rsplit("saved ").next().unwrap().lines().next().unwrap();
+    assert_eq!((failed_request(&desk, "out.pickle"), failed_request(&desk, own)), (5, 6), "{}", output.err);
+}
+
+#[test]
+fn a_snapshot_outlives_the_clearing_of_its_folder_and_of_the_hooks() {
+    let desk = desk_with_python();
+    std::fs::create_dir(desk.path("out")).unwrap();
+    let program = "import os, shutil, torch
+shutil.rmtree('out'); shutil.rmtree(os.environ['PYTHONPATH'].split(':')[0])
+try: torch.empty(5 << 20)
+finally: exit(7)";
+    desk.write("job.py", program);
+    assert_eq!(desk.run("record -o out/run.pickle -- python3 job.py").status, Some(7));
+    assert_eq!(failed_request(&desk, "out/run.pickle"), 5);
+}
+
+#[test]
+fn the_programs_own_history_calls_lose_no_oom() {
+    let desk = desk_with_python();
+    let program = "from torch.cuda.memory import _record_memory_history as history
+history(); torch.empty(1); history(enabled=None); torch.empty(5 << 20)";
+    record(&desk, "", program);
+    assert_eq!(desk.run("explain out.pickle --format json").json()["devices"][0]["events"], 3);
+}
+
+#[test]
+fn workers_under_sbatch_have_their_groups_ranks_and_are_found_by_the_name_given() {
+    let desk = desk_with_python().with("SLURM_PROCID", "0").with("SLURM_NTASKS", "1");
+    let program = "import multiprocessing, os, time
+from torch.distributed.distributed_c10d import destroy_process_group, init_process_group
+def work(rank):
+    torch.empty(1, device=rank)
+    while not any(f':{os.getpid()},' in open(name).readline() for name in os.listdir() if name.endswith('.live')): time.sleep(0.02)
+    init_process_group(rank, 2); destroy_process_group()
+    if rank: torch.empty(5 << 20, device=rank)
+for rank in 0, 1:
+    worker = multiprocessing.get_context('fork').Process(target=work, args=(rank,)); worker.start(); worker.join()";
+    record(&desk, "--live", program).succeeded();
+    let mut names: Vec<_> = desk.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["job.py", "out.rank0.live", "out.rank0.pickle", "out.rank1.live", "out.rank1.pickle"]);
+    for name in ["out.pickle", "out.live"] {
+        let text = desk.run(&format!("explain {name}")).succeeded().out;
+        assert!(text.starts_with("Rank 1 ran out of memory on GPU 1"), "{text}");
+    }
+    assert!(desk.run("screenshot out.pickle").succeeded().out.starts_with("╭ Ranks"));
+    assert!(desk.run("tune out.pickle").err.contains("2 files in its place; name one, such as out.rank0.pickle"));
+    std::fs::remove_file(desk.path("out.rank0.pickle")).unwrap();
+    desk.run("tune out.pickle").succeeded();
+}
+
 #[test]
 fn a_failure_in_the_hook_leaves_the_program_alone() {
     let desk = desk_with_python();
-    let output = record(&desk, "", "del torch._C\ntorch.empty(1)\nprint('done')").succeeded();
+    let output = record(&desk, "", "del torch._C._cuda_getDeviceCount\ntorch.empty(1)\nprint('done')").succeeded();
     assert!(output.out == "done\n" && output.err.contains("the hook failed"), "{}", output.err);
 }
 
@@ -109,7 +179,7 @@ fn caught_ooms_share_a_save_and_the_last_outlives_a_kill() {
     let desk = desk_with_python();
     let wait_and_die = "import os, time
 fail(50)
-print(len(torch.dumps) < 10, flush=True)
+print(len(torch._C.snapshots) < 10, flush=True)
 while open('out.pickle', 'rb').read().count(b'J\\x00\\x00\\x80\\x00') < 50 and time.process_time() < 5: time.sleep(0.05)
 os.kill(os.getpid(), 9)";
     let output = record(&desk, "", &format!("{FAIL}{wait_and_die}"));

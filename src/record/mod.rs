@@ -1,6 +1,7 @@
 //! Runs a program with the recording hook, `assets/sitecustomize.py`, which reports back through small files.
 
 mod detached;
+mod hook;
 #[cfg(unix)]
 mod signals;
 mod stop;
@@ -8,7 +9,6 @@ mod stop;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::time::SystemTime;
 use std::{env, fs, io};
 
 pub use detached::{Detached, leave_terminal, log_of};
@@ -17,14 +17,6 @@ pub use signals::pass_on_status;
 pub use stop::{Ending, StopRule};
 
 use crate::format::Output;
-
-const HOOK: [(&str, &str); 5] = [
-    ("sitecustomize.py", include_str!("../../assets/sitecustomize.py")),
-    ("vramscope_census.py", include_str!("../../assets/vramscope_census.py")),
-    ("vramscope_iterations.py", include_str!("../../assets/vramscope_iterations.py")),
-    ("vramscope_live.py", include_str!("../../assets/vramscope_live.py")),
-    ("vramscope_watch.py", include_str!("../../assets/vramscope_watch.py")),
-];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -68,9 +60,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
 
     let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
-    for (name, source) in HOOK {
-        fs::write(folder.path().join(name), source)?;
-    }
+    hook::unpack(folder.path())?;
     let inherited = env::var_os("PYTHONPATH").filter(|paths| !paths.is_empty());
     let paths = [folder.path().into()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
     let mut command = Command::new(program);
@@ -78,7 +68,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     command.env("VRAMSCOPE_OUT", &out).env("VRAMSCOPE_MAX_EVENTS", max_events.to_string());
     command.env("VRAMSCOPE_ITERATIONS", stop.map_or(0, |stop| stop.iterations).to_string());
     command.env("VRAMSCOPE_LIVE_SHARE", live_share.unwrap_or(0.0).to_string());
-    command.env("VRAMSCOPE_RUN", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis().to_string());
+    command.env("VRAMSCOPE_RUN", detached::run_id().to_string());
     command.env_remove(detached::MARK);
     if diverts_output {
         command.stdout(io::stderr());

@@ -99,3 +99,9 @@ pub fn desk_with_python() -> Desk {
         .with("PYTHONPATH", &format!("{}:.", in_project("tests/fake").display()))
         .with("PYTHONDONTWRITEBYTECODE", "1")
 }
+
+/// Records a program, after its `import torch`, into `out.pickle`.
+pub fn record(desk: &Desk, flags: &str, program: &str) -> Output {
+    desk.write("job.py", format!("import torch\n{program}"));
+    desk.run(&format!("record -o out.pickle {flags} -- python3 job.py"))
+}

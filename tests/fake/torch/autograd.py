@@ -1,5 +1,5 @@
-import torch
+from . import _C
 
 
 def backward(*tensors):
-    torch.free(torch.empty(1))
+    _C.free(_C.empty(1))

@@ -1,18 +1,23 @@
 from types import SimpleNamespace
 
+from .optim.optimizer import registrar
+
+hooks = []
+modules = SimpleNamespace(module=SimpleNamespace(register_module_forward_pre_hook=registrar(hooks)))
+
 
 class Parameter:
     pass
 
 
 class Module:
-    def __init__(self, **weights):
-        self._modules = {}
-        self.named_parameters, self.named_buffers = weights.items, tuple
+    def __init__(self, forward=None, **weights):
+        self._modules, self._parameters, self.forward = {}, weights, forward
+        self.parameters = weights.values
 
+    def _call_impl(self):
+        for hook in hooks:
+            hook(self, ())
+        return self.forward()
 
-def register(hook, always_call=False):
-    return SimpleNamespace(remove=lambda: None)
-
-
-modules = SimpleNamespace(module=SimpleNamespace(register_module_forward_pre_hook=register, register_module_forward_hook=register))
+    __call__ = _call_impl

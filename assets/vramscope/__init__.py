@@ -1,0 +1,14 @@
+"""The recorder that runs inside a PyTorch program. The program must do just what it would have done without it.
+
+startup       waits for `import torch`, with `imports`
+channel       what `vramscope record` asks for, and the notes that go back to it
+recorder      saves a snapshot at an OOM and at exit
+worker        the thread that does all of the recorder's work, within an `allowance` of time
+history       the latest `events`, in the ring of PyTorch's `allocator` or drained from it
+interpreter   keeps the collector and the other threads out of the way
+census, cards, pools, rank
+              what a snapshot lacks
+files         names that take no other run's evidence
+sampler       keeps the `live_file` up to date, which follows a `heap`
+iterations    counts for `--iterations`, and hides from `compiled` code
+"""

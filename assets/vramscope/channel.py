@@ -1,0 +1,60 @@
+"""What `vramscope record` asks of the hook, through the environment, and what it is told, through small files."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Options:
+    """Read as Python starts, since a program may change its environment."""
+
+    def __init__(self) -> None:
+        self.output = os.environ["VRAMSCOPE_OUT"]
+        self.max_events = int(os.environ["VRAMSCOPE_MAX_EVENTS"])
+        # When `record` started, in milliseconds. It tells this run's files from another's.
+        self.run = int(os.environ["VRAMSCOPE_RUN"])
+        # These two are 0 if they are not wanted.
+        self.iterations = int(os.environ["VRAMSCOPE_ITERATIONS"])
+        self.live_share = float(os.environ["VRAMSCOPE_LIVE_SHARE"])
+
+
+class Channel:
+    """The folder may be gone, since a job can outlive `record`."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.failures: set[str] = set()
+
+    def is_open(self) -> bool:
+        return os.path.isdir(self.folder)
+
+    def note(self, kind: str, text: str = "") -> None:
+        try:
+            with open(os.path.join(self.folder, f"{kind}.{os.getpid()}"), "ab", buffering=0) as notes:
+                notes.write(os.fsencode(text) + b"\0")
+        except OSError:
+            pass
+
+    def fail(self, text: str) -> None:
+        if text not in self.failures:
+            self.failures.add(text)
+            self.note("failed", text)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """An exception of ours must never reach the program."""
+        try:
+            action()
+        except Exception as error:
+            self.fail(f"{type(error).__name__}: {error}")
+
+    def is_first_with(self, name: str) -> bool:
+        """Whether no process of this run has asked for that name before."""
+        try:
+            os.close(os.open(os.path.join(self.folder, f"claim.{name}"), os.O_CREAT | os.O_EXCL))
+        except OSError as error:
+            return not isinstance(error, FileExistsError)
+        return True

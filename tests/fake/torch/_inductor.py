@@ -1,0 +1,1 @@
+print("Inductor is imported, and reads its settings")
