@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -131,9 +131,8 @@ fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workl
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
     let Choices { gpu, dump, .. } = flags.choices();
     let choices = Choices { gpu, dump, ..Choices::default() }.preferring(usual, &gpus);
-    let workload = Setup::new(&gpus, &choices).with_context(|| file.display().to_string())?.workload;
-    ensure!(!workload.evidence.has_gaps(), "{}: {}", file.display(), engine::Error::HasGaps);
-    Ok(workload)
+    let setup = Setup::new(&gpus, &choices).and_then(|setup| setup.without_gaps());
+    Ok(setup.with_context(|| file.display().to_string())?.workload)
 }
 
 /// What to call a value: the flag that takes it, if there is one.
@@ -185,6 +184,10 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
     let outcome = record(&command[0], &command[1..], &options)?;
     ensure!(outcome.ending != Ending::TimedOut, timed_out(&outcome, arguments.time_limit));
     remark(&warnings(&outcome));
+    // The program may have caught it and ended well, but its recording is cut short all the same.
+    if let Some(status) = outcome.interruption {
+        return Ok(interrupted(value, status));
+    }
 
     let mut fullest: Option<(u64, &PathBuf)> = None;
     for file in &outcome.written {
@@ -197,12 +200,18 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
     if let Ending::Exited(status) = outcome.ending {
         ensure!(status.success() || status.code().is_none(), "the program failed at {value} ({status})");
         if !status.success() {
-            remark(&[Tone::Warning.says(format!("vramscope: the program was ended at {value} ({status})."))]);
-            return Ok(Sample::Interrupted(pass_on_status(status).into()));
+            return Ok(interrupted(value, status));
         }
     }
     let (_, file) = fullest.with_context(|| format!("the run at {value} left no recording"))?;
     Ok(Sample::Recorded(ValuedFile { value, file: file.clone() }))
+}
+
+fn interrupted(value: u64, status: ExitStatus) -> Sample {
+    remark(&[
+        Tone::Warning.says(format!("vramscope: the run at {value} was ended early ({status}), so there is no answer."))
+    ]);
+    Sample::Interrupted(pass_on_status(status).into())
 }
 
 fn out_of_memory(value: u64, smallest: u64, file: &Path) -> String {

@@ -1,14 +1,18 @@
-//! Runs a program with the recording hook, `assets/sitecustomize.py`, which reports back through small files.
+//! Runs a program with the recording hook, `assets/vramscope/`, which reports back through small files.
 
+#[cfg(target_os = "linux")]
+mod descendants;
 mod detached;
 mod hook;
 #[cfg(unix)]
 mod signals;
 mod stop;
+#[cfg(unix)]
+mod witness;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::{env, fs, io};
 
 pub use detached::{Detached, leave_terminal, log_of};
@@ -40,6 +44,8 @@ pub struct Options<'a> {
 
 pub struct Outcome {
     pub ending: Ending,
+    /// The signal, if one asked us to end while the program ran. The program may have caught it.
+    pub interruption: Option<ExitStatus>,
     /// Whether any Python process loaded the hook.
     pub loaded: bool,
     /// Whether some process was left to another `record`, inside this one.
@@ -73,33 +79,30 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     if diverts_output {
         command.stdout(io::stderr());
     }
-    if stop.is_some() {
-        stop::adopt_orphans()?;
-    }
-    let wait = |child: &mut Child| match stop {
-        Some(stop) => stop::wait(child, stop, folder.path()),
+    let stop = stop.map(|stop| stop::Descendants::adopt(folder.path()).map(|all| (stop, all))).transpose()?;
+    let wait = |child: &mut Child| match &stop {
+        Some((stop, descendants)) => stop::wait(child, *stop, folder.path(), descendants),
         None => child.wait().map(Ending::Exited),
     };
     #[cfg(unix)]
-    let ending = signals::run(&mut command, wait);
+    let ran = signals::run(&mut command, stop.is_none(), wait).map(|ran| (ran.ending, ran.interruption));
     #[cfg(not(unix))]
-    let ending = command.spawn().and_then(|mut child| wait(&mut child));
-    let ending = ending.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
+    let ran = command.spawn().and_then(|mut child| wait(&mut child)).map(|ending| (ending, None));
+    let (ending, interruption) =
+        ran.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
 
     let notes = |kind: &str| read_notes(folder.path(), kind);
-    let here = env::current_dir()?;
+    let here = env::current_dir().unwrap_or_default();
+    // A process that learns its rank late gives up its first name.
     let paths = |kind: &str| {
-        io::Result::Ok(
-            distinct(notes(kind)?)
-                .iter()
-                .map(|path| Path::new(path).strip_prefix(&here).unwrap_or(Path::new(path)).into())
-                .collect(),
-        )
+        let paths = distinct(notes(kind)?).into_iter().map(PathBuf::from).filter(|path| path.exists());
+        io::Result::Ok(paths.map(|path| path.strip_prefix(&here).unwrap_or(&path).into()).collect())
     };
     let loaded = !notes("loaded")?.is_empty();
     let started = notes("started")?.len();
     Ok(Outcome {
         ending,
+        interruption,
         loaded,
         nested: !notes("nested")?.is_empty(),
         started,
@@ -124,7 +127,8 @@ pub fn check_output(path: &Path) -> io::Result<()> {
 /// Each process keeps a file of each kind, and ends each note with a NUL.
 fn read_notes(folder: &Path, kind: &str) -> io::Result<Vec<String>> {
     let mut notes = Vec::new();
-    for entry in fs::read_dir(folder)? {
+    // In a run of weeks, the folder may have been cleaned away. The program's status must still be passed on.
+    for entry in fs::read_dir(folder).into_iter().flatten() {
         let path = entry?.path();
         if path.file_stem().is_some_and(|stem| stem == kind) {
             notes.extend(String::from_utf8_lossy(&fs::read(path)?).split_terminator('\0').map(String::from));
