@@ -182,6 +182,9 @@ fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
     }
     assert_eq!(desk.run("plan run.live --format json").json()["lower_bound"], 16 << 20);
     assert!(desk.run("screenshot run.live --keys ':save a.ron'").out.contains("Saved one stretch that has no gap"));
+    desk.run("screenshot run.live --at 5 --keys ':alloc mine 1' --keys ':save b.ron'").succeeded();
+    desk.run("screenshot run.live --at 6 --keys ':alloc mine 1' --keys ':save c.ron'").succeeded();
+    assert!(desk.read("b.ron").contains("mine") && desk.read("c.ron").contains("mine"));
 }
 
 #[test]

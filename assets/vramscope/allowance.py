@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from contextlib import contextmanager
-from time import monotonic, thread_time
-from typing import Iterator
+from time import monotonic
+from typing import Callable, Iterator
 
 
 class Allowance:
-    def __init__(self, share: float, max_saved: float) -> None:
+    def __init__(self, share: float, max_saved: float, clock: Callable[[], float]) -> None:
+        """`clock` is what the work is timed by."""
+        self.clock = clock
         self.share = share
         self.max_saved = max_saved
         self.saved = max_saved
@@ -27,10 +29,9 @@ class Allowance:
 
     @contextmanager
     def spending(self) -> Iterator[None]:
-        """Only this thread's own time counts, since the job runs on while it waits for a disk."""
-        balance, began, before = self.balance(), monotonic(), thread_time()
+        balance, began, before = self.balance(), monotonic(), self.clock()
         try:
             yield
         finally:
-            self.saved = balance - (thread_time() - before)
+            self.saved = balance - (self.clock() - before)
             self.spent_at = began

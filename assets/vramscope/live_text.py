@@ -130,7 +130,7 @@ class LiveText:
         self.position += len(gap) + 1
         self.requested = self.heap.requested()
         for device, requested in self.requested.items():
-            if requested > self.peak(device):
+            if self.is_new_peak(device, requested):
                 self.peaks[device] = requested, self.sample_after([])
         return gap
 
@@ -142,7 +142,7 @@ class LiveText:
         changes = [SIGNS.get(event.action, 0) * event.size for event in events]
         requested = list(accumulate(changes, initial=self.requested[device]))
         most = max(requested)
-        if most > self.peak(device):
+        if self.is_new_peak(device, most):
             self.peaks[device] = most, self.sample_after(events[: requested.index(most)])
         actions = [event.action for event in events]
         if "oom" in actions:
@@ -152,8 +152,12 @@ class LiveText:
         self.requested[device] = requested[-1]
         self.position += len(events)
 
-    def peak(self, device: int) -> int:
-        return self.peaks[device][0] if device in self.peaks else 0
+    def is_new_peak(self, device: int, requested: int) -> bool:
+        """An equal one in a later part counts, since a peak among its events says more than a thinned one."""
+        if device not in self.peaks:
+            return requested > 0
+        most, sample = self.peaks[device]
+        return requested > most or requested == most and sample.position < self.parts[-1].start.position
 
     def sample_after(self, events: list[Event]) -> Sample:
         heap = self.heap.copy()

@@ -37,7 +37,7 @@ from .worker import Worker
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
 MIN_PAUSE, MAX_PAUSE = 1.0, 3.0
 # A job that goes on catching OOMs gives their saves this share of its time, once they have had these seconds.
-SAVING_SHARE, SAVING_SECONDS = 0.02, 10.0
+SAVING_SHARE, SAVING_SECONDS = 0.05, 10.0
 # Seconds that a process waits for vramscope to stop it.
 MAX_STOP_WAIT = 120
 # Where a thread waits for the backward pass, by the release.
@@ -89,7 +89,7 @@ class Recorder:
         self.saved_failure: float | None = None
         self.has_saved_census = False
         self.next_save = 0.0
-        self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS)
+        self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
 
     def start(self) -> None:

@@ -57,8 +57,11 @@ class Sampler:
         self.history = history
         self.cards = cards
         self.file = file
-        self.allowance = Allowance(share, share * SAVED_SECONDS)
+        # The job runs on while this thread waits for a disk.
+        self.allowance = Allowance(share, share * SAVED_SECONDS, thread_time)
         self.seconds_each = FIRST_GUESS_SECONDS
+        # Whether drains are given up for now, and whether the file's events have stopped leading to the next drain's.
+        self.is_behind = False
         self.is_in_gap = False
         # When the file last caught up with the allocator, and the counters then.
         self.caught_up_at = monotonic()
@@ -74,7 +77,7 @@ class Sampler:
         rate = sum(now.events_since(old) for now, old in zip(counters, earlier)) / max(monotonic() - then, 0.1)
         is_calm = rate * self.seconds_each <= CALM * self.allowance.share
 
-        if not self.is_in_gap:
+        if not self.is_behind:
             if counters == self.counters:
                 self.caught_up_at = monotonic()
                 return self.write(facts)
@@ -85,7 +88,7 @@ class Sampler:
                 return self.drain(facts, with_heap)
             if is_short and monotonic() - self.caught_up_at < MAX_LAG_SECONDS:
                 return self.write(facts)
-            self.is_in_gap = True
+            self.is_behind = True
         if is_calm and self.history.allocator.can_clear and self.allowance.balance() > 0:
             return self.drain(facts, with_heap=True)
 
@@ -126,7 +129,8 @@ class Sampler:
         if drain.names_pools:
             self.facts.update(names_pools=True)
         self.is_in_gap |= not drain.is_whole
-        if self.is_in_gap and not has_heap:
+        self.is_behind = self.is_in_gap and not has_heap
+        if self.is_behind:
             return self.add(facts, notes, None, [])
 
         events = drain.events
@@ -150,6 +154,7 @@ class Sampler:
             snapshot = self.history.allocator.snapshot(Part.HEAP)
             self.note_settings(snapshot)
             self.note_caught_up(counters)
+            self.is_in_gap = True
             line = self.add(facts, {}, Heap.of(snapshot["segments"], self.history.stacks), [])
             del snapshot
             self.file.write(line, is_urgent=False)

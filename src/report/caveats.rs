@@ -58,9 +58,9 @@ pub fn suspect(Suspect { option, reason, harm }: &Suspect) -> Passage {
 
 fn missing_events(live: &Live) -> Vec<Passage> {
     let mut passages = Vec::new();
-    if let Some(until) = live.time_at(live.thinned_until).filter(|_| live.thinned_until > 0) {
+    if let Some(until) = live.thinned_at {
         passages.push(Tone::Dim.says(format!(
-            "To stay small, the file keeps only some heaps from before {}, the peak among them.",
+            "To stay small, the file keeps only a few heaps from before {}. That hides no peak.",
             time_of_day(until)
         )));
     }

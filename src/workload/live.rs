@@ -10,6 +10,8 @@ pub struct Live {
     pub gaps: Vec<Range<usize>>,
     /// Up to this position the gaps are from thinning, which keeps a long run's file small.
     pub thinned_until: usize,
+    /// The time of that position, if anything was thinned.
+    pub thinned_at: Option<f64>,
     /// The time of the last line, with or without events.
     pub last_seen: f64,
     /// When we saw that line come, by our own clock, if we did.
@@ -69,10 +71,19 @@ impl Live {
         starts.zip(ends).map(|(start, end)| start..end).filter(|range| !range.is_empty()).collect()
     }
 
+    /// For a fork, whose steps from there on are the user's.
+    pub fn cut_gaps_at(&mut self, position: usize) {
+        self.gaps.retain(|gap| gap.start < position);
+        if let Some(last) = self.gaps.last_mut() {
+            last.end = last.end.min(position);
+        }
+        self.thinned_until = self.thinned_until.min(position);
+    }
+
     /// For one stretch, as a trace of its own.
     pub fn within(&self, steps: Range<usize>) -> Self {
         let own = self.ticks.iter().filter(|tick| tick.position > steps.start && tick.position <= steps.end);
         let ticks = own.map(|tick| Tick { position: tick.position - steps.start, ..*tick }).collect();
-        Self { ticks, gaps: Vec::new(), thinned_until: 0, ..*self }
+        Self { ticks, gaps: Vec::new(), thinned_until: 0, thinned_at: None, ..*self }
     }
 }

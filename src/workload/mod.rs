@@ -97,6 +97,11 @@ impl Workload {
             Arc::make_mut(schedule).is_forked = true;
         }
         if steps < self.steps.len() {
+            if self.evidence.has_gaps()
+                && let Some(live) = self.evidence.recording_mut().and_then(|recording| recording.live.as_mut())
+            {
+                live.cut_gaps_at(steps);
+            }
             let stays =
                 |mark: &&Mark| mark.at < steps || (mark.at == steps && matches!(mark.kind, MarkKind::Expect(_)));
             let marks = self.marks.iter().take_while(stays).count();

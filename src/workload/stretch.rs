@@ -8,16 +8,14 @@ use super::*;
 use crate::base::{Count, MIB};
 
 impl Workload {
-    /// The one that predictions are made from: that of the last OOM, or else the longest. Only one with requests will do.
+    /// The one that predictions are made from: that with the steps that were typed, or that of the last OOM, or else the
+    /// longest. Only one with requests will do.
     pub fn best_stretch(&self) -> Option<Self> {
-        let live = self.evidence.live()?;
-        let allocates = |range: &Range<usize>| {
-            self.steps[range.clone()]
-                .iter()
-                .any(|step| step.record().is_none_or(|record| record.action == Action::Alloc))
-        };
-        let usable: Vec<Range<usize>> = live.stretches(self.steps.len()).into_iter().filter(allocates).collect();
+        let mut usable = self.evidence.live()?.stretches(self.steps.len());
+        let is_request = |step: &Step| step.record().is_none_or(|record| record.action == Action::Alloc);
+        usable.retain(|range| self.steps[range.clone()].iter().any(is_request));
         let range = match usable.iter().find(|range| self.last_oom().is_some_and(|oom| range.contains(&oom))) {
+            _ if !self.is_whole_recording() => usable.last()?,
             Some(range) => range,
             None if self.ends_at_oom() => return None,
             None => usable.iter().max_by_key(|range| range.len())?,

@@ -53,14 +53,15 @@ impl Gpu {
     }
 
     /// The events from `start` on are made up. There may be none, if the heap came back to what it was.
-    pub fn note_gap(&mut self, start: usize, is_thinned: bool) {
+    pub fn note_gap(&mut self, start: usize, thinned_at: Option<f64>) {
         let end = self.steps.len();
         if end == 0 {
             return;
         }
         let start = self.live.gaps.pop_if(|last| last.end == start).map_or(start, |last| last.start);
         self.live.gaps.push(start..end);
-        if is_thinned {
+        if thinned_at.is_some() {
+            self.live.thinned_at = thinned_at;
             self.live.thinned_until = end;
         }
     }

@@ -117,7 +117,7 @@ impl Content {
                 self.add(event, true)?;
             }
             for (id, gpu) in &mut self.gpus {
-                gpu.note_gap(starts.get(id).copied().unwrap_or(0), line.thinned);
+                gpu.note_gap(starts.get(id).copied().unwrap_or(0), line.thinned.then_some(self.time));
             }
         }
         for event in line.events {
