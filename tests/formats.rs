@@ -56,3 +56,33 @@ fn a_live_file_of_version_1_is_read_whole() {
     assert_eq!(device["model"]["matched"], device["model"]["allocations"]);
     assert_eq!(device["peak"]["live_by_role"]["weights"], 2 * 4 * 4096 * 4097);
 }
+
+/// From the same mock driver: three iterations, a burst that makes a gap, three more, and an OOM in the backward pass.
+#[test]
+fn a_live_file_of_version_2_is_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-live-2.live.gz"), desk.path("frozen")).unwrap();
+    let device = &desk.run("explain frozen --format json").json()["devices"][0];
+    assert_eq!([&device["events"], &device["iterations"], &device["live_file"]["gaps"]], [10_295, 7, 1]);
+    let oom = &device["ooms"][0];
+    assert_eq!([&oom["frame"], &oom["phase"], &oom["named_tensors"][0]["name"]], ["job.py:7", "backward", "0.weight"]);
+    assert_eq!(oom["live_by_pool"][1], json!({"pool": 1, "bytes": 12 << 20}));
+    assert_eq!(device["model"]["matched"], device["model"]["allocations"]);
+}
+
+/// Likewise, with parts of 20 kB: a job that leaks, and whose sixth batch is its peak.
+#[test]
+fn a_thinned_live_file_keeps_its_peak_and_its_leak() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-live-2-thinned.live.gz"), desk.path("frozen")).unwrap();
+    let device = &desk.run("explain frozen --format json").json()["devices"][0];
+    assert_eq!([&device["live_file"]["gaps"], &device["live_file"]["thinned_events"]], [0, 224]);
+    // The snapshot of the same run, which has every event, gives these too.
+    assert_eq!(
+        (&device["peak"]["requested"], &device["growth"][0]["frame"]),
+        (&json!(3_437_256_712_u64), &json!("job.py:8"))
+    );
+    let roles = &device["peak"]["live_by_role"];
+    // cuBLAS's workspace has the stack of a temporary, and is none.
+    assert_eq!([&roles["weights"], &roles["temporaries"]].map(|bytes| bytes.as_u64().unwrap() >> 20), [16, 0]);
+}

@@ -174,7 +174,7 @@ fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
     desk.write("run.live", lines.join("\n") + "\n");
     let found = explained(&desk, "run.live");
     assert_eq!((&found["live_file"]["gaps"], &found["iterations"]), (&2.into(), &4.into()));
-    assert_eq!(found["peak"]["live_by_role"]["activations"], 12 << 20);
+    assert_eq!(found["peak"]["live_by_role"]["activations"], 12 << 20, "{found}");
     assert!(desk.run("explain run.live --at 6 --format json").json()["devices"][0]["at"]["phase"].is_null());
     for command in ["tune run.live", "compare run.live", "explain run.live -a buddy"] {
         let text = desk.run(command).succeeded().out.replace('\n', " ");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::lives::{self, Lives};
 use super::places::Place;
-use super::{Job, Phase, roles};
+use super::{ByRole, Job, Phase, roles};
 use crate::workload::{Birth, BufferId, Live, Role, StackId, Workload};
 
 /// Each takes a pass over the heap, so in a file with more only the latest are read.
@@ -47,20 +47,21 @@ pub fn job_of(workload: &Workload, live: &Live, places: &[Place]) -> Job {
     Job { gaps: live.gaps.clone(), ..Job::with_roles(workload, &lives, &roles, phases) }
 }
 
-/// A block that was only sampled has the role of its stack, if that always had the same one.
+/// A block that was only sampled has the role that nearly all of its stack's have. The ends of a stretch blur a few.
 fn fill_in_gaps(roles: &mut [Role], lives: &Lives, live: &Live) {
     let is_sampled = |born: Birth| born.step().is_none_or(|step| live.has_gap_in(step..step + 1));
-    let mut usual: HashMap<StackId, Role> = HashMap::new();
+    let mut counts: HashMap<StackId, ByRole> = HashMap::new();
     for (life, &role) in lives.all.iter().zip(&*roles).filter(|(life, _)| !is_sampled(life.born)) {
-        let agreed = usual.entry(life.stack).or_insert(role);
-        if *agreed != role {
-            *agreed = Role::Unknown;
-        }
+        counts.entry(life.stack).or_default()[role] += 1;
     }
+    let usual = |counts: &ByRole| Role::ALL.into_iter().find(|&role| counts[role] * 10 >= counts.total() * 9);
     for (life, role) in lives.all.iter().zip(roles).filter(|(life, _)| is_sampled(life.born)) {
-        let by_stack = usual.get(&life.stack).copied().filter(|_| life.place != Place::Blank);
-        // Only its lifetime tells an activation from a temporary or a leak.
-        let by_place = Some(roles::by_place_alone(life)).filter(|&role| role != Role::Activations);
+        // A line that makes activations may also make a workspace, or leak.
+        let is_brief = live.lines_between(life.start(), life.end().unwrap_or(usize::MAX)) <= 1;
+        let is_fleeting = |role: Role| matches!(role, Role::Activations | Role::Temporaries);
+        let by_stack = counts.get(&life.stack).and_then(usual);
+        let by_stack = by_stack.filter(|&role| life.place != Place::Blank && (is_brief || !is_fleeting(role)));
+        let by_place = Some(roles::by_place_alone(life)).filter(|&role| !is_fleeting(role));
         if *role == Role::Unknown {
             *role = by_stack.or(by_place).unwrap_or_default();
         }

@@ -67,7 +67,7 @@ fn missing_events(live: &Live) -> Vec<Passage> {
     if live.losses() > 0 {
         passages.push(Tone::Warning.says(format!(
             "The file has {}, where the heap was only sampled. A peak between two samples is missed, and a gap has no \
-             iterations. `--live-budget` keeps up with a faster job, from PyTorch 2.8 on.",
+             iterations. A higher `--live-budget` keeps up with a faster job, from PyTorch 2.8 on.",
             count_of(live.losses(), "gap")
         )));
     }

@@ -45,6 +45,12 @@ impl Live {
         self.tick_at(position).map(|tick| tick.time)
     }
 
+    /// How many lines with events the second of these steps is after the first. One past the end counts as the last.
+    pub fn lines_between(&self, first: usize, second: usize) -> usize {
+        let line = |step: usize| self.ticks.partition_point(|tick| tick.position <= step);
+        line(second).min(self.ticks.len().saturating_sub(1)).saturating_sub(line(first))
+    }
+
     pub fn position_at(&self, time: f64) -> usize {
         self.ticks[..self.ticks.partition_point(|tick| tick.time <= time)].last().map_or(0, |tick| tick.position)
     }
