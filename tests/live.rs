@@ -164,7 +164,7 @@ fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
     let pass = r#"[0,"alloc",4294967296,8388608,0,1],[0,"alloc",4303355904,4194304,0,0],[0,"free_completed",4294967296,8388608,0,0],[0,"free_completed",4303355904,4194304,0,0]"#;
     let lines = [
         r#"{"vramscope_live":2}"#.to_owned(),
-        r#"{"frames":[["a.py",7,"forward"]],"stacks":[[0]],"events":[[0,"segment_alloc",4294967296,20971520,0,0]]}"#
+        r#"{"frames":[["a.py",7,"forward"],["a.py",18446744073709551615,"f"]],"stacks":[[0]],"events":[[0,"segment_alloc",4294967296,20971520,0,0]]}"#
             .into(),
         format!(r#"{{"time":1,"events":[{pass}]}}"#),
         r#"{"time":2,"gap":[[0,"alloc",4311744512,4194304,0,1]]}"#.into(),

@@ -14,11 +14,13 @@ impl Workload {
         let mut usable = self.evidence.live()?.stretches(self.steps.len());
         let is_request = |step: &Step| step.record().is_none_or(|record| record.action == Action::Alloc);
         usable.retain(|range| self.steps[range.clone()].iter().any(is_request));
-        let range = match usable.iter().find(|range| self.last_oom().is_some_and(|oom| range.contains(&oom))) {
-            _ if !self.is_whole_recording() => usable.last()?,
-            Some(range) => range,
-            None if self.ends_at_oom() => return None,
-            None => usable.iter().max_by_key(|range| range.len())?,
+        let with_oom = usable.iter().find(|range| self.last_oom().is_some_and(|oom| range.contains(&oom)));
+        let range = if !self.is_whole_recording() {
+            usable.last()?
+        } else if with_oom.is_some() || self.ends_at_oom() {
+            with_oom?
+        } else {
+            usable.iter().max_by_key(|range| range.len())?
         };
         let mut stretch = self.stretches(vec![range.clone()]).next()?;
         stretch.warnings.push(format!(

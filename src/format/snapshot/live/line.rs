@@ -19,7 +19,7 @@ pub struct Line {
     pub pid: Option<u64>,
     pub time: Option<f64>,
     pub renumber: bool,
-    pub frames: Vec<(Arc<str>, i64, Arc<str>)>,
+    pub frames: Vec<(Arc<str>, LineNumber, Arc<str>)>,
     pub stacks: Vec<Vec<usize>>,
     pub gap: Option<Vec<Event>>,
     pub thinned: bool,
@@ -34,6 +34,16 @@ pub struct Line {
     pub noted: Vec<Noted>,
     pub failed_at: Option<f64>,
     pub end: bool,
+}
+
+/// Python has none for some instructions, and PyTorch then gives -1 as an unsigned number.
+#[derive(Deserialize)]
+pub struct LineNumber(Option<serde_json::Number>);
+
+impl LineNumber {
+    pub fn or_zero(&self) -> u32 {
+        self.0.as_ref().and_then(|number| number.as_u64()?.try_into().ok()).unwrap_or(0)
+    }
 }
 
 /// A list of these, in this order.
@@ -93,7 +103,7 @@ pub struct Noted {
 #[derive(Deserialize)]
 pub struct Frame {
     pub filename: Arc<str>,
-    pub line: Option<i64>,
+    pub line: LineNumber,
     pub name: Arc<str>,
 }
 

@@ -104,7 +104,7 @@ impl Content {
             self.stacks.clear();
         }
         for (file, number, function) in line.frames {
-            self.frames.push(self.values.stacks.intern_frame(file, number.try_into().unwrap_or(0), function));
+            self.frames.push(self.values.stacks.intern_frame(file, number.or_zero(), function));
         }
         for stack in line.stacks {
             let frames = stack.iter().take(DEEPEST_STACK).map(|&frame| self.frames.get(frame).copied());
@@ -174,9 +174,7 @@ impl Content {
         }
         if let Some(frames) = noted.oom_frames {
             let stacks = &mut self.values.stacks;
-            let intern = |frame: line::Frame| {
-                stacks.intern_frame(frame.filename, frame.line.unwrap_or(0).try_into().unwrap_or(0), frame.name)
-            };
+            let intern = |frame: line::Frame| stacks.intern_frame(frame.filename, frame.line.or_zero(), frame.name);
             let frames: Vec<FrameId> = frames.into_iter().take(DEEPEST_STACK).map(intern).collect();
             gpu.oom_stack = Some(stacks.intern(&frames));
         }
