@@ -68,17 +68,19 @@ fn the_latest_run_is_told_by_what_the_files_say() {
     std::fs::create_dir(desk.path("job")).unwrap();
     let process =
         |rank: u32, run: u32, saved_at: f64| json!({"rank": rank, "run": run, "pid": 1, "saved_at": saved_at});
-    // Two machines began the latest run a second apart. The earlier run's file is written last, as a copy may be.
+    // Two machines began the latest run a second apart, each with a parent of no rank. The earlier run's file is written last, as a copy may be.
     for (name, extra) in [
         ("a.rank0", process(0, 100_000, 500.5)),
         ("a.rank1", process(1, 101_000, 500.5)),
         ("a.rank3", process(3, 90_000, 99.5)),
+        ("a.pid5", json!({"run": 100_000, "pid": 5, "saved_at": 500.5})),
+        ("a.pid1", json!({"run": 101_000, "pid": 5, "saved_at": 500.5})),
         ("own", json!({})),
     ] {
-        desk.write(&format!("job/{name}.json"), snapshot(extra, &[(0, 100, "f", 3)], !name.ends_with(['0', '1'])));
+        desk.write(&format!("job/{name}.json"), snapshot(extra, &[(0, 100, "f", 3)], !name.ends_with(['0', '1', '5'])));
     }
     let text = desk.run("explain job").succeeded().out;
-    assert!(text.starts_with("No OOM is recorded in 2 files"), "{text}");
+    assert!(text.starts_with("No OOM is recorded in 4 files"), "{text}");
     assert!(text.contains("earlier run: a.rank3.json") && text.contains("which run it is of: own.json"), "{text}");
 }
 

@@ -50,8 +50,8 @@ pub fn choose(files: &[File], skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File
     chosen.sort_by(|a, b| has_oom(b).cmp(&has_oom(a)).then(reach(b).total_cmp(&reach(a))));
     let mut taken = BTreeSet::new();
     chosen.retain(|file| {
-        let &Process { run: Some(run), pid: Some(pid), .. } = file.process() else { return true };
-        let is_first = taken.insert((run, pid));
+        let &Process { run: Some(run), pid: Some(pid), rank, .. } = file.process() else { return true };
+        let is_first = taken.insert((run, pid, rank));
         if !is_first {
             skipped.push((file.path.clone(), Skipped::SameProcess));
         }
@@ -61,11 +61,12 @@ pub fn choose(files: &[File], skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File
 }
 
 /// Whether the `record` that `began` then is of an earlier run than the `latest`. On several machines each has a `record`
-/// of its own, so one that was still going at that time is of the same run, unless a later one has one of its ranks.
+/// of its own, so one that was still going at that time is of the same run, unless later ones have all its ranks.
 fn is_over(began: f64, latest: f64, files: &[&File]) -> bool {
     let own = || files.iter().filter(|file| file.began() == Some(began));
-    let ranks: BTreeSet<Option<u64>> = own().map(|file| file.process().rank).collect();
-    let is_replaced = files.iter().any(|file| file.began() > Some(began) && ranks.contains(&file.process().rank));
+    let later: BTreeSet<Option<u64>> =
+        files.iter().filter(|file| file.began() > Some(began)).map(|file| file.process().rank).collect();
+    let is_replaced = own().all(|file| later.contains(&file.process().rank));
     let last_seen = own().filter_map(|file| file.last_seen()).reduce(f64::max);
     began < latest && (is_replaced || last_seen.unwrap_or(began + START_TOGETHER) < latest)
 }
