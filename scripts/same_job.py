@@ -2,7 +2,8 @@
 
     python3 scripts/same_job.py target/release/vramscope [PYTHON]
 
-The job has threads, `DataLoader` workers and caught OOMs, and one of its tensors takes most of the card.
+The job has threads, `DataLoader` workers and caught OOMs, and it fits only if its large tensors are freed on time,
+one of them by the collector.
 """
 
 from __future__ import annotations
@@ -41,6 +42,9 @@ for epoch in range(6):
             try: torch.empty(2 * card, dtype=torch.uint8, device="cuda")
             except torch.cuda.OutOfMemoryError: pass
         loss.backward(); optimizer.step(); optimizer.zero_grad()
+        gc.collect(0)
+        cycle = [torch.empty(card // 2, dtype=torch.uint8, device="cuda")]; cycle.append(cycle); del cycle
+        work = [[] for _ in range(3000)]; del work
         asked.put(True); answered.get(timeout=60); time.sleep(0.15)
 asked.put(False)
 for thread in set(threading.enumerate()) - {threading.current_thread()}: thread.join()

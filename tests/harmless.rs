@@ -45,6 +45,37 @@ fn no_object_of_a_running_thread_is_held() {
     }
 }
 
+/// It counts the moments at which it ran with no collector, and the collections of the youngest objects that it met.
+const WATCHES_THE_COLLECTOR: &str = "
+import gc, time
+for _ in range(300): torch.free(torch.empty(1))
+gc.collect(); gc.set_threshold(2000)
+before, unguarded = gc.get_stats()[0]['collections'], 0
+fail(); fail()
+while torch._C.snapshots.count(None) < 2: unguarded += gc.get_threshold()[0] == 0; time.sleep(0.0005)
+print(unguarded, gc.get_stats()[0]['collections'] - before)
+";
+
+#[test]
+fn the_job_neither_runs_without_its_collector_nor_meets_ours() {
+    assert_eq!(record(&desk_with_python(), "", &format!("{FAIL}{WATCHES_THE_COLLECTOR}")).succeeded().out, "0 0\n");
+}
+
+#[test]
+fn a_thread_that_keeps_the_gil_is_not_given_a_long_turn() {
+    let program = "import sys, threading
+longest, is_over = 0, False
+def spin():
+    global longest
+    while not is_over: longest = max(longest, sys.getswitchinterval())
+torch.empty(1)
+threads = [threading.Thread(target=spin) for _ in range(4)]
+for thread in threads: thread.start()
+fail(); is_over = True
+print(longest)";
+    assert_eq!(record(&desk_with_python(), "", &format!("{FAIL}{program}")).succeeded().out, "0.005\n");
+}
+
 #[test]
 fn the_driver_is_asked_only_of_gpus_in_use_and_only_while_the_job_waits() {
     let program = "import time
@@ -106,6 +137,7 @@ def train(): model(); torch.autograd.backward(); optimizer.step()
         ("run = torch.nn.Module(lambda: (helper(), helper()), weight=weight)", 3),
         ("optimizer = torch.optim.Adam([weight]); run = torch.compile(train)", 2),
         ("optimizer = torch.optim.Adam([weight]); run = lambda: (helper(), helper(), train())", 2),
+        ("optimizer = torch.optim.Adam([weight]); train(); run = lambda: (helper(), optimizer.step())", 1),
     ] {
         let program = format!("{start}{setup}\nfor _ in range(9): run(); print(flush=True)");
         let output = record(&desk_with_python(), "--iterations 3", &program).succeeded();

@@ -188,6 +188,30 @@ os.kill(os.getpid(), 9)";
 }
 
 #[test]
+fn a_fatal_oom_just_after_a_caught_one_is_saved_or_said_to_be_missing() {
+    let start = "import multiprocessing, os
+def work(end):
+    import torch
+    try: torch.empty(8 << 20)
+    except MemoryError: pass
+    try: torch.empty(5 << 20)
+    finally: end()
+";
+    for (ending, saved) in [
+        ("work(lambda: os._exit(3))", 2),
+        ("multiprocessing.get_context('fork').Process(target=work, args=(int,)).start()", 2),
+        ("work(lambda: os.kill(os.getpid(), 9))", 1),
+    ] {
+        let desk = desk_with_python();
+        desk.write("job.py", format!("{start}{ending}"));
+        let is_said = desk.run("record -o out.pickle -- python3 job.py").err.contains("before its last OOM was saved");
+        // On a slow machine the second comes late enough to be saved at once.
+        let found = ooms(&desk, "out.pickle");
+        assert!(found >= saved && is_said == (found == 1), "{ending}: {found}, {is_said}");
+    }
+}
+
+#[test]
 fn inside_another_record_the_inner_one_records() {
     let desk = desk_with_python();
     desk.write("job.py", "import torch; torch.empty(1); exit(7)");

@@ -56,8 +56,9 @@ class Allocator:
         memory = torch.cuda.memory
         self.record = torch._C._cuda_record_memory_history
         self.can_clear = "clear_history" in inspect.signature(memory._record_memory_history_impl).parameters
-        self.snapshot_options = inspect.signature(memory.memory_snapshot).parameters
-        self.has_heap_alone = "include_traces" in self.snapshot_options
+        snapshot_options = inspect.signature(memory.memory_snapshot).parameters
+        self.has_events_alone = "mempool_id" in snapshot_options
+        self.has_heap_alone = "include_traces" in snapshot_options
         self.clear: Callable[[], None] | None = None
         self.devices = range(0)
 
@@ -85,7 +86,7 @@ class Allocator:
     def snapshot_call(self, part: Part) -> Callable[[], Entry]:
         """It is good for one call."""
         take: Callable[..., Entry] = torch._C._cuda_memorySnapshot
-        if "mempool_id" not in self.snapshot_options:
+        if not self.has_events_alone:
             return take
         if part is Part.EVENTS:
             argument: tuple[int, ...] = NO_POOL
@@ -122,7 +123,7 @@ class Allocator:
             tries += 1
             before = [stats(device) for device in self.devices]
             # Once Inductor is loaded, a snapshot runs Python for each new frame, and other threads then get their turn.
-            # What a last try loses, the counters show at the next drain.
+            # So this is `if counters() == before: clear()`, but in C. What a last try loses, the next drain notices.
             is_unchanged = partial(all, map(eq, before, map(stats, self.devices)))
             may_finish = [True] if tries == DRAIN_TRIES else calls([is_unchanged])
             finished: list[bool] = []

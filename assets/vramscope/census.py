@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import gc
 import inspect
+import sys
 from functools import partial
 from itertools import chain, compress, repeat
 from time import monotonic
@@ -20,6 +21,7 @@ from .interpreter import calls
 # A smaller tensor is noted without its name.
 NAMED_FROM = 1 << 20
 MAX_METHODS = 256
+SECONDS_FOR_TENSORS, SECONDS_PER_OBJECT = 0.1, 1e-7
 # How many numbers an optimizer keeps for each weight, before its options.
 COPIES = dict(SGD=0, Adagrad=1, RMSprop=1, ASGD=1, Adam=2, AdamW=2, Adamax=2, NAdam=2, RAdam=2, Adadelta=2, Rprop=2)
 
@@ -32,6 +34,11 @@ class Storage(NamedTuple):
 
 class OutOfTime(Exception):
     pass
+
+
+def expected_seconds() -> float:
+    """Most of it goes on passing over Python's other objects."""
+    return SECONDS_FOR_TENSORS + sys.getallocatedblocks() * SECONDS_PER_OBJECT
 
 
 def take_census(devices: Iterable[int], deadline: float) -> dict[int, dict[str, Any]]:
@@ -77,6 +84,7 @@ class Census:
         self.modules: list[Any] = []
         self.parameters: list[Any] = []
         self.optimizers: list[Any] = []
+        self.check_time()
         for found in instances_of(torch.nn.Module, torch.nn.Parameter, torch.optim.Optimizer):
             self.check_time()
             if issubclass(type(found), torch.nn.Parameter):

@@ -48,9 +48,12 @@ def events_of(device: int, trace: list[Entry], stacks: list[Stack]) -> list[Even
     return events
 
 
+def dumps(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
 def spell_frame(file: str, line: int, function: str) -> str:
-    # A path that is not UTF-8 has halves of surrogate pairs, which JSON must not.
-    return sys.intern(json.dumps([file.encode(errors="replace").decode(), line, function], separators=(",", ":")))
+    return sys.intern(dumps([file, line, function]))
 
 
 class Stacks:

@@ -150,6 +150,11 @@ class History:
         unread = [now.events_since(earlier) for now, earlier in zip(counters, self.counters)]
         return sum(min(count + self.passed[device], self.ring_size) for device, count in enumerate(unread))
 
+    def size(self, counters: list[Counters]) -> int:
+        """About how many events and blocks a snapshot would now have."""
+        kept = sum(each.count for each in self.kept.values())
+        return kept + self.in_ring(counters) + sum(each.blocks for each in counters)
+
     def drain(self, with_heap: bool) -> Drain:
         with self.lock:
             snapshot, counters = self.allocator.drain(Part.ALL if with_heap else Part.EVENTS)

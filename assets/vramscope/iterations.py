@@ -16,7 +16,7 @@ import weakref
 from collections import Counter
 from contextlib import ExitStack
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import torch
 
@@ -44,16 +44,22 @@ def replace(hooks: ExitStack, owner: Any, name: str, value: object) -> None:
     hooks.callback(lambda: setattr(owner, name, original) if getattr(owner, name) is value else None)
 
 
-def is_inside_call(own_calls: int) -> bool:
-    """Whether this thread is in an optimizer's step, or in more calls of modules than that."""
+class Callers(NamedTuple):
+    """How many of each this thread is inside."""
+
+    module_calls: int
+    steps: int
+
+
+def callers() -> Callers:
     frame: FrameType | None = sys._getframe(1)
+    module_calls = steps = 0
     while frame:
         code = frame.f_code
-        own_calls -= code.co_name == "_call_impl"
-        if own_calls < 0 or code.co_name == "wrapper" and code.co_filename.endswith("optimizer.py"):
-            return True
+        module_calls += code.co_name == "_call_impl"
+        steps += code.co_name == "wrapper" and code.co_filename.endswith("optimizer.py")
         frame = frame.f_back
-    return False
+    return Callers(module_calls, steps)
 
 
 def writes_to(optimizer: Any) -> int:
@@ -118,14 +124,10 @@ class Iterations:
         self.module_hooks.close()
 
     def at_step(self, optimizer: Any, _args: object, _kwargs: object) -> None:
-        groups = id(optimizer.param_groups)
-        self.stepped_eagerly.add(groups)
         # A subclass that calls `super().step()` comes here twice, and so does a wrapper.
-        if getattr(self.thread, "stepped", None) == (groups, self.backward_passes):
-            return
-        if self.backward_passes:
-            self.thread.stepped = groups, self.backward_passes
-        self.count_step(groups)
+        if callers().steps <= 1:
+            self.stepped_eagerly.add(id(optimizer.param_groups))
+            self.count_step(id(optimizer.param_groups))
 
     def count_step(self, groups: int) -> None:
         self.steps[groups] += 1
@@ -138,7 +140,7 @@ class Iterations:
         self.backward_passes += 1
 
     def at_module_call(self, module: Any, _args: object) -> None:
-        if self.backward_passes or is_inside_call(own_calls=1):
+        if self.backward_passes or callers().module_calls > 1:
             return
         # A transform of the data is a module too.
         if any(parameter.is_cuda for parameter in module.parameters()):
@@ -152,7 +154,7 @@ class Iterations:
     def enter_compiled(self, function: int) -> Callable[[], None]:
         if getattr(self.thread, "is_in_compiled", False):
             return lambda: None
-        is_outermost = not is_inside_call(own_calls=0)
+        is_outermost = not any(callers())
         if is_outermost and not self.has_optimizer and not self.backward_passes and torch.cuda.is_initialized():
             self.count_call(self.compiled_calls, function)
         writes = self.writes() if is_outermost else {}

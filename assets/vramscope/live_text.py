@@ -6,13 +6,13 @@ stays of them is a few of their heaps.
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from .events import DEFAULT_POOL, Entry, Event, Stack
+from .events import DEFAULT_POOL, Entry, Event, Stack, dumps
 from .heap import Heap, bridge
+from .interpreter import job_paused
 
 VERSION = 2
 PART_BYTES = 4 << 20
@@ -21,6 +21,7 @@ MAX_PARTS = 4
 PARTS_KEPT = 2
 MAX_SAMPLES = 32
 MAX_OOMS = 16
+SECONDS_PER_THINNED_BLOCK = 5e-6
 SIGNS = dict(alloc=1, free_completed=-1)
 
 
@@ -30,10 +31,6 @@ class Sample(NamedTuple):
     time: float
     heap: Heap
     oom: Event | None = None
-
-
-def dumps(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def listed(key: str, items: list[str]) -> str:
@@ -60,7 +57,8 @@ class Part:
             pairs.append(listed("events", self.rows(events, frames, stacks)))
         if stacks:
             pairs += [listed("frames", frames), listed("stacks", stacks)]
-        text = ("{" + ",".join(pairs) + "}\n").encode()
+        # A path that is not UTF-8 has halves of surrogate pairs, which JSON must not.
+        text = ("{" + ",".join(pairs) + "}\n").encode(errors="replace")
         self.lines.append(text)
         self.size += len(text)
         return text
@@ -177,27 +175,28 @@ class LiveText:
             self.parts_gone += 1
         while len(self.samples) > MAX_SAMPLES:
             self.halve_samples()
-        part = self.thin()
-        while part.size > PART_BYTES and self.samples:
-            self.halve_samples()
-            part = self.thin()
-        self.thinned = part.lines
+        heaps = len(self.samples) + len(self.ooms) + len(self.peaks) + 1
+        with job_paused(heaps * len(self.heap.blocks) * SECONDS_PER_THINNED_BLOCK):
+            self.thinned = self.thin()
+            while sum(map(len, self.thinned)) > PART_BYTES and self.samples:
+                self.halve_samples()
+                self.thinned = self.thin()
         return True
 
     def halve_samples(self) -> None:
         self.samples = self.samples[::2] if len(self.samples) > 1 else []
         self.stride *= 2
 
-    def thin(self) -> Part:
+    def thin(self) -> list[bytes]:
         """What leads up to the first whole part."""
         end = self.parts[0].start
         samples = self.samples + self.ooms + [sample for _, sample in self.peaks.values()]
         earlier = sorted((each for each in samples if each.position <= end.position), key=lambda each: each.position)
         part = Part(Sample(0, 0.0, Heap()))
-        part.add(self.facts, None, [])
+        part.add(dict(self.facts, optimizer_steps=0), None, [])
         heap = part.start.heap
         for sample in [*earlier, end]:
             line = dict(time=sample.time, thinned=True)
             part.add(line, bridge(heap, sample.heap), [sample.oom] if sample.oom else [])
             heap = sample.heap
-        return part
+        return part.lines

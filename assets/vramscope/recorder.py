@@ -6,6 +6,7 @@ The program's threads run the methods whose names start with `at_`, and `start` 
 from __future__ import annotations
 
 import atexit
+import functools
 import multiprocessing.util
 import os
 import pickle
@@ -14,20 +15,20 @@ from _thread import get_ident
 from contextlib import suppress
 from threading import main_thread
 from time import monotonic, sleep, time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
 from .allocator import Counters
 from .allowance import Allowance
 from .cards import Cards
-from .census import take_census
+from .census import expected_seconds, take_census
 from .channel import Channel, Options
 from .compiled import hide_from_dynamo
 from .events import Entry, Frames
 from .files import SnapshotFile, tagged
 from .history import History
-from .interpreter import collector_paused, threads_paused
+from .interpreter import job_paused
 from .live_file import LiveFile
 from .pools import watch_pools
 from .rank import Rank, RankFinder
@@ -38,6 +39,8 @@ from .worker import Worker
 MIN_PAUSE, MAX_PAUSE = 1.0, 3.0
 # A job that goes on catching OOMs gives their saves this share of its time, once they have had these seconds.
 SAVING_SHARE, SAVING_SECONDS = 0.05, 10.0
+# What it takes to read one event or block, and to pickle it.
+SECONDS_PER_SAVED = 1e-5
 # Seconds that a process waits for vramscope to stop it.
 MAX_STOP_WAIT = 120
 # Where a thread waits for the backward pass, by the release.
@@ -50,6 +53,12 @@ class Failure(NamedTuple):
     limit: int
     # In the backward pass its event has no frames, but the main thread is still at the `.backward()` line.
     main_frames: Frames
+
+
+class Snapshot(NamedTuple):
+    content: bytes
+    # For each GPU that has run out of memory, how each request in its history ended.
+    requests: list[list[str]]
 
 
 def frames_of_waiting_main_thread() -> Frames:
@@ -80,14 +89,14 @@ class Recorder:
         self.rank = RankFinder(channel)
         self.worker = Worker(channel, self.tick)
         self.sampler: Sampler | None = None
-        self.imported_by = os.getpid()
-        self.names: dict[Rank, str] = {}
+        self.tags: dict[Rank, list[str]] = {}
         self.file: SnapshotFile | None = None
         self.failures: dict[int, Failure] = {}
         self.failed_at: float | None = None
         # The `failed_at` of the last save, and whether that save has a census.
         self.saved_failure: float | None = None
         self.has_saved_census = False
+        self.has_deferred = False
         self.next_save = 0.0
         self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
@@ -100,16 +109,35 @@ class Recorder:
         self.channel.attempt(lambda: hide_from_dynamo(self.at_oom))
         torch._C._cuda_attach_out_of_memory_observer(self.at_oom)
         atexit.register(self.at_exit)
-        if os.getpid() != self.imported_by:
-            # A forked worker of `multiprocessing` skips `atexit`.
+        if multiprocessing.parent_process() and multiprocessing.get_start_method(allow_none=True) != "spawn":
+            # A forked worker skips `atexit`.
             multiprocessing.util.Finalize(None, self.at_exit, exitpriority=0)
+        self.save_before_hard_exit()
         self.channel.note("started")
+
+    def save_before_hard_exit(self) -> None:
+        """Only an OOM that waits to be saved holds it up. The file would else end with an earlier one."""
+        leave = os._exit
+
+        @functools.wraps(leave)
+        def save_and_leave(status: int) -> NoReturn:
+            try:
+                if self.failed_at != self.saved_failure:
+                    self.at_exit()
+            finally:
+                leave(status)
+
+        os._exit = save_and_leave
 
     def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
         self.failures[device] = Failure(limit, frames_of_waiting_main_thread())
         self.failed_at = time()
         if self.is_save_due() and os.getpid() == self.history.pid:
             self.worker.call(lambda: self.save_oom(is_job_waiting=True))
+        elif not self.has_deferred:
+            # Should the job be killed first, `record` can say that its files lack an OOM.
+            self.has_deferred = True
+            self.channel.note("deferred")
 
     def at_exit(self) -> None:
         if os.getpid() == self.history.pid:
@@ -143,74 +171,80 @@ class Recorder:
         began, failed_at = monotonic(), self.failed_at
         try:
             with self.saving.spending():
-                with collector_paused():
-                    snapshot = self.snapshot(is_job_waiting, is_last=False)
-                    # By now a short history may have lost it, and the earlier file is then the only evidence.
-                    has_oom = any("oom" in each for each in self.failed_requests(snapshot))
-                    content = pickle.dumps(snapshot, protocol=4)
-                    del snapshot
-                if has_oom:
-                    self.own_file().save(content)
+                snapshot = self.snapshot(is_job_waiting, is_last=False)
+                # By now a short history may have lost it, and the earlier file is then the only evidence.
+                if any("oom" in each for each in snapshot.requests):
+                    self.own_file().save(snapshot.content)
                     self.has_saved_census = is_job_waiting
-                self.saved_failure = failed_at
+                self.note_saved(failed_at)
         finally:
             self.next_save = monotonic() + min(max(4 * (monotonic() - began), MIN_PAUSE), MAX_PAUSE)
 
+    def note_saved(self, failed_at: float | None) -> None:
+        self.saved_failure = failed_at
+        if self.has_deferred and failed_at == self.failed_at:
+            self.has_deferred = False
+            self.channel.note("caught_up")
+
     def end(self) -> None:
         self.has_ended = True
-        with collector_paused():
-            snapshot = self.snapshot(is_job_waiting=True, is_last=True)
-        if not snapshot["vramscope"]["devices"]:
+        failed_at = self.failed_at
+        snapshot = self.snapshot(is_job_waiting=True, is_last=True)
+        if not self.cards.known:
             return
-        failed = self.failed_requests(snapshot)
         file = self.own_file()
-        if file.path and not all("oom" in each for each in failed):
-            file = SnapshotFile(self.channel, tagged(file.path, "exit"), self.options.run / 1000)
-        elif file.is_in_place() and self.has_saved_census and self.saved_failure == self.failed_at:
-            if any(each[-1] == "oom" for each in failed):
-                # The OOM was the end, and the snapshot taken then is the better one.
-                return
-        file.save(pickle.dumps(snapshot, protocol=4))
+        has_lost_an_oom = not all("oom" in each for each in snapshot.requests)
+        ends_at_oom = any(each[-1:] == ["oom"] for each in snapshot.requests)
+        is_oom_saved = self.saved_failure == failed_at and self.has_saved_census and file.is_in_place()
+        if file.path and has_lost_an_oom:
+            SnapshotFile(self.channel, tagged(file.path, "exit"), self.options.run / 1000).save(snapshot.content)
+        # If the OOM was the end, the snapshot taken then is the better one.
+        elif not (ends_at_oom and is_oom_saved):
+            file.save(snapshot.content)
+            self.has_saved_census = True
+        self.note_saved(failed_at)
 
-    def failed_requests(self, snapshot: Entry) -> list[list[str]]:
-        """For each GPU that has run out of memory."""
-        return [requests(snapshot["device_traces"][device]) for device in list(self.failures)]
-
-    def snapshot(self, is_job_waiting: bool, is_last: bool) -> Entry:
+    def snapshot(self, is_job_waiting: bool, is_last: bool) -> Snapshot:
         """Unless the job waits for it, neither its objects nor the driver may be touched."""
         failures = dict(self.failures)
-        for device, counters in enumerate(self.history.allocator.counters()):
-            if counters != Counters() or device in failures:
+        counters = self.history.allocator.counters()
+        for device, each in enumerate(counters):
+            if each != Counters() or device in failures:
                 self.cards.add(device)
-        for device, failure in failures.items():
-            self.cards.known[device]["limit"] = failure.limit
-        census: dict[int, Entry] = {}
-        if is_job_waiting and self.cards.known:
-            self.channel.attempt(self.cards.measure)
-            with threads_paused() as deadline:
-                self.channel.attempt(lambda: census.update(take_census(self.cards.known, deadline)))
-                snapshot = self.history.snapshot()
-        else:
-            snapshot = self.history.snapshot()
-
         noted: dict[int, Entry] = {device: dict(device=device) for device in self.cards.known}
         for device, failure in failures.items():
+            self.cards.known[device]["limit"] = failure.limit
             noted[device]["oom_frames"] = failure.main_frames
-        for device, found in census.items():
-            noted[device]["census"] = found
+        takes_census = is_job_waiting and bool(noted)
+        if takes_census:
+            self.channel.attempt(self.cards.measure)
+
+        seconds = self.history.size(counters) * SECONDS_PER_SAVED + (expected_seconds() if takes_census else 0)
+        with self.history.lock, job_paused(seconds) as deadline:
+            if takes_census:
+                self.channel.attempt(lambda: self.add_census(noted, deadline))
+            snapshot = self.pickled(noted, list(failures))
+        self.channel.attempt(lambda: self.update_live_file(dict(noted=list(noted.values()), end=is_last)))
+        return snapshot
+
+    def add_census(self, noted: dict[int, Entry], deadline: float) -> None:
+        for device, census in take_census(noted, deadline).items():
+            noted[device]["census"] = census
+
+    def pickled(self, noted: dict[int, Entry], failed_devices: list[int]) -> Snapshot:
+        snapshot = self.history.snapshot()
         devices = [dict(card, **noted[card["device"]]) for card in self.cards.listed()]
         # What tells this file from any other comes last.
         snapshot["vramscope"] = dict(devices=devices, **self.facts(), **self.identity(), saved_at=time())
-        notes = dict(noted=list(noted.values()), end=is_last)
-        self.channel.attempt(lambda: self.update_live_file(notes))
-        return snapshot
+        traces = [snapshot["device_traces"][device] for device in failed_devices]
+        return Snapshot(pickle.dumps(snapshot, protocol=4), [requests(trace) for trace in traces])
 
     def update_live_file(self, notes: dict[str, Any] | None) -> None:
         """With notes, it must catch up now. After a fault of ours its heap is not to be trusted, so it ends there."""
         sampler, self.sampler = self.sampler, None
         if not sampler:
             return
-        sampler.file.set_name(os.path.splitext(self.name())[0] + ".live", self.identity())
+        sampler.file.set_name(self.own_name(os.path.splitext(self.options.output)[0] + ".live"), self.identity())
         if notes is None:
             sampler.tick(self.facts())
         else:
@@ -223,16 +257,15 @@ class Recorder:
     def identity(self) -> dict[str, Any]:
         return dict(torch=str(torch.__version__), rank=self.rank.find().number, run=self.options.run, pid=os.getpid())
 
-    def name(self) -> str:
+    def own_name(self, path: str) -> str:
         """No two processes of a run have the same, even if one has ended before the other starts."""
         rank = self.rank.find()
-        if rank not in self.names:
-            name = self.options.output if rank.is_alone else tagged(self.options.output, f"rank{rank.number}")
-            claim = "alone" if rank.is_alone else str(rank.number)
-            is_own = name in self.names.values() or self.channel.is_first_with(claim)
-            self.names[rank] = name if is_own else tagged(name, f"pid{os.getpid()}")
-        return self.names[rank]
+        if rank not in self.tags:
+            tags = [] if rank.is_alone else [f"rank{rank.number}"]
+            is_first = tags in self.tags.values() or self.channel.is_first_with("".join(tags) or "alone")
+            self.tags[rank] = tags if is_first else [*tags, f"pid{os.getpid()}"]
+        return functools.reduce(tagged, self.tags[rank], path)
 
     def own_file(self) -> SnapshotFile:
-        self.file = self.file or SnapshotFile(self.channel, self.name(), self.options.run / 1000)
+        self.file = self.file or SnapshotFile(self.channel, self.own_name(self.options.output), self.options.run / 1000)
         return self.file

@@ -6,6 +6,7 @@ PyTorch's ring, for the snapshot, and only the heap is sampled until the job slo
 
 from __future__ import annotations
 
+from enum import Enum
 from time import monotonic, thread_time, time
 from typing import Any
 
@@ -15,7 +16,7 @@ from .cards import Cards
 from .events import DEFAULT_POOL, Entry, Event
 from .heap import Heap
 from .history import Drain, History
-from .interpreter import collector_paused
+from .interpreter import job_paused
 from .live_file import LiveFile
 
 # A burst may use the share of this many seconds.
@@ -28,6 +29,14 @@ FIRST_GUESS_SECONDS = 6e-6
 # A gap ends when the job's events would take no more than this part of the share.
 CALM = 0.8
 COUNTED = ("alloc", "free_requested", "free_completed", "oom")
+
+
+class State(Enum):
+    DRAINING = 1
+    # Drains are too dear for now, but one could still close the distance.
+    BEHIND = 2
+    # The file's events no longer lead to those of the next drain.
+    IN_GAP = 3
 
 
 def last_counted(events: list[Event], count: int) -> list[Event]:
@@ -60,9 +69,7 @@ class Sampler:
         # The job runs on while this thread waits for a disk.
         self.allowance = Allowance(share, share * SAVED_SECONDS, thread_time)
         self.seconds_each = FIRST_GUESS_SECONDS
-        # Whether drains are given up for now, and whether the file's events have stopped leading to the next drain's.
-        self.is_behind = False
-        self.is_in_gap = False
+        self.state = State.DRAINING
         # When the file last caught up with the allocator, and the counters then.
         self.caught_up_at = monotonic()
         self.counters = history.counters
@@ -77,49 +84,50 @@ class Sampler:
         rate = sum(now.events_since(old) for now, old in zip(counters, earlier)) / max(monotonic() - then, 0.1)
         is_calm = rate * self.seconds_each <= CALM * self.allowance.share
 
-        if not self.is_behind:
+        if self.state is State.DRAINING:
             if counters == self.counters:
                 self.caught_up_at = monotonic()
                 return self.write(facts)
             with_heap = self.has_changed_segments(counters)
-            cost = self.cost(self.history.in_ring(counters), with_heap)
+            cost = self.seconds_each * self.items(self.history.in_ring(counters), with_heap)
             is_short = cost < 2 * self.allowance.max_saved
             if is_short and self.allowance.covers(cost):
                 return self.drain(facts, with_heap)
             if is_short and monotonic() - self.caught_up_at < MAX_LAG_SECONDS:
                 return self.write(facts)
-            self.is_behind = True
+            self.state = State.BEHIND
         if is_calm and self.history.allocator.can_clear and self.allowance.balance() > 0:
             return self.drain(facts, with_heap=True)
 
         # A sample must not pass an OOM, whose events come when it is saved.
         awaits_save = any(now.ooms > old.ooms for now, old in zip(counters, self.counters))
         unwanted = 0 if self.history.allocator.has_heap_alone else self.history.in_ring(counters)
+        cost = self.seconds_each * self.items(unwanted, with_heap=True)
         # Twice, so that the rest of the share pays off any debt.
-        is_covered = self.allowance.covers(2 * self.cost(unwanted, with_heap=True))
-        if counters != self.counters and is_covered and not awaits_save:
-            return self.sample(facts, counters)
+        if counters != self.counters and self.allowance.covers(2 * cost) and not awaits_save:
+            return self.sample(facts, counters, cost)
         return self.write(facts)
 
     def has_changed_segments(self, counters: list[Counters]) -> bool:
         return any(now.bytes_taken != old.bytes_taken for now, old in zip(counters, self.counters))
 
-    def cost(self, events: int, with_heap: bool) -> float:
-        blocks = sum(each.blocks for each in self.last_tick[1])
-        is_heap_read = with_heap or "mempool_id" not in self.history.allocator.snapshot_options
-        return self.seconds_each * (events + (blocks if is_heap_read else 0))
+    def items(self, events: int, with_heap: bool) -> int:
+        """The events and the blocks that a snapshot will have."""
+        is_heap_read = with_heap or not self.history.allocator.has_events_alone
+        return events + (sum(each.blocks for each in self.last_tick[1]) if is_heap_read else 0)
 
     def catch_up(self, facts: dict[str, Any], notes: dict[str, Any]) -> None:
         """At an OOM or at the end, whatever it costs."""
         self.drain(facts, with_heap=True, notes=notes)
 
     def drain(self, facts: dict[str, Any], with_heap: bool, notes: dict[str, Any] | None = None) -> None:
-        expected = self.cost(self.history.in_ring(self.last_tick[1]), with_heap) / self.seconds_each
-        with self.allowance.spending(), collector_paused():
-            began = thread_time()
-            line = self.add_drain(self.history.drain(with_heap), with_heap, facts, notes or {})
-            if expected >= MIN_MEASURED and notes is None:
-                self.seconds_each += ((thread_time() - began) / expected - self.seconds_each) / 4
+        items = self.items(self.history.in_ring(self.history.allocator.counters()), with_heap)
+        with self.allowance.spending():
+            with self.history.lock, job_paused(items * self.seconds_each):
+                began = thread_time()
+                line = self.add_drain(self.history.drain(with_heap), with_heap, facts, notes or {})
+                if items >= MIN_MEASURED and notes is None:
+                    self.seconds_each += ((thread_time() - began) / items - self.seconds_each) / 4
             self.file.write(line, is_urgent=notes is not None)
 
     def add_drain(self, drain: Drain, has_heap: bool, facts: dict[str, Any], notes: dict[str, Any]) -> bytes:
@@ -128,9 +136,9 @@ class Sampler:
         self.facts.update(optimizer_steps=self.optimizer_steps)
         if drain.names_pools:
             self.facts.update(names_pools=True)
-        self.is_in_gap |= not drain.is_whole
-        self.is_behind = self.is_in_gap and not has_heap
-        if self.is_behind:
+        if not drain.is_whole:
+            self.state = State.IN_GAP
+        if self.state is State.IN_GAP and not has_heap:
             return self.add(facts, notes, None, [])
 
         events = drain.events
@@ -138,25 +146,26 @@ class Sampler:
         if not drain.names_pools:
             events = [with_pools(own, segments) for own in events]
         after_gap = None
-        if self.is_in_gap:
+        if self.state is State.IN_GAP:
             # The events since the last sample are at hand, so the gap ends where they begin.
             counts = [now.events_since(old) for now, old in zip(drain.counters, self.counters)]
             events = [last_counted(own, count) for own, count in zip(events, counts)]
             after_gap = Heap.of(segments, self.history.stacks)
             for own in events:
                 after_gap.undo(own)
-            self.is_in_gap = False
+        self.state = State.DRAINING
         self.note_caught_up(drain.counters)
         return self.add(facts, notes, after_gap, events)
 
-    def sample(self, facts: dict[str, Any], counters: list[Counters]) -> None:
-        with self.allowance.spending(), collector_paused():
-            snapshot = self.history.allocator.snapshot(Part.HEAP)
-            self.note_settings(snapshot)
-            self.note_caught_up(counters)
-            self.is_in_gap = True
-            line = self.add(facts, {}, Heap.of(snapshot["segments"], self.history.stacks), [])
-            del snapshot
+    def sample(self, facts: dict[str, Any], counters: list[Counters], cost: float) -> None:
+        with self.allowance.spending():
+            with job_paused(cost):
+                snapshot = self.history.allocator.snapshot(Part.HEAP)
+                self.note_settings(snapshot)
+                self.note_caught_up(counters)
+                self.state = State.IN_GAP
+                line = self.add(facts, {}, Heap.of(snapshot["segments"], self.history.stacks), [])
+                del snapshot
             self.file.write(line, is_urgent=False)
 
     def write(self, facts: dict[str, Any]) -> None:

@@ -130,6 +130,11 @@ pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
             .iter()
             .map(|path| warn(format!("an earlier file had an OOM, so it is kept as {}.", path.display()))),
     );
+    if outcome.lacks_an_oom {
+        passages.push(warn(
+            "the job was killed before its last OOM was saved, so the files end with an earlier one.".into(),
+        ));
+    }
     if !outcome.live.is_empty() {
         let files: Vec<String> = outcome.live.iter().take(4).map(|path| path.display().to_string()).collect();
         let more = if outcome.live.len() > files.len() { " and others" } else { "" };

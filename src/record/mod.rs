@@ -56,6 +56,8 @@ pub struct Outcome {
     pub live: Vec<PathBuf>,
     /// Earlier snapshots of an OOM, moved out of the way.
     pub kept: Vec<PathBuf>,
+    /// Whether some process was killed while an OOM waited to be saved.
+    pub lacks_an_oom: bool,
     pub failures: Vec<String>,
 }
 
@@ -109,6 +111,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
         written: paths("wrote")?,
         live: paths("live")?,
         kept: paths("kept")?,
+        lacks_an_oom: notes("deferred")?.len() > notes("caught_up")?.len(),
         failures: distinct(notes("failed")?),
     })
 }
