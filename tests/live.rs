@@ -138,6 +138,15 @@ print(len(dump), dump[0]['frames'][0]['name'])";
 }
 
 #[test]
+fn a_job_whose_counters_come_back_to_the_same_is_not_taken_for_idle() {
+    let program = "for count in 1, 2:
+    torch.cuda.reset_accumulated_memory_stats(); burst(1)
+    while not has('out.live', '') or open('out.live').read().count('segment_free') < count: time.sleep(0.02)";
+    let (live, _) = live_run(&desk_with_python(), "", program);
+    assert_eq!([&live["events"], &live["live_file"]["gaps"]], [10, 0]);
+}
+
+#[test]
 fn events_that_vanish_from_the_ring_make_a_gap() {
     let (live, _) = live_run(&desk_with_python(), "", "settle(); burst(3); torch._C.rings[0].clear(); settle()");
     assert_eq!((&live["live_file"]["gaps"], &live["final"]["requested"]), (&1.into(), &((4 << 20) + 3).into()));

@@ -23,6 +23,8 @@ from .live_file import LiveFile
 SAVED_SECONDS = 5.0
 # Events wait this long for a drain that the share covers.
 MAX_LAG_SECONDS = 3.0
+# A job that seems idle is drained this often.
+IDLE_SECONDS = 1.2
 # The cost of one event or block is measured on no fewer than this many.
 MIN_MEASURED = 500
 FIRST_GUESS_SECONDS = 6e-6
@@ -85,8 +87,11 @@ class Sampler:
         is_calm = rate * self.seconds_each <= CALM * self.allowance.share
 
         if self.state is State.DRAINING:
-            if counters == self.counters:
+            # A program that resets the counters at each step can look idle, so a drain that is cheap is still made.
+            if counters == self.counters and not self.history.allocator.has_events_alone:
                 self.caught_up_at = monotonic()
+                return self.write(facts)
+            if counters == self.counters and monotonic() - self.caught_up_at < IDLE_SECONDS:
                 return self.write(facts)
             with_heap = self.has_changed_segments(counters)
             cost = self.seconds_each * self.items(self.history.in_ring(counters), with_heap)
@@ -125,6 +130,8 @@ class Sampler:
         with self.allowance.spending():
             with self.history.lock, job_paused(items * self.seconds_each):
                 began = thread_time()
+                # The job has run on since that was decided.
+                with_heap = with_heap or self.has_changed_segments(self.history.allocator.counters())
                 line = self.add_drain(self.history.drain(with_heap), with_heap, facts, notes or {})
                 if items >= MIN_MEASURED and notes is None:
                     self.seconds_each += ((thread_time() - began) / items - self.seconds_each) / 4
