@@ -43,8 +43,9 @@ pub fn run<T>(
     let (ignored, heeded): (Vec<i32>, Vec<i32>) = RELAYED.into_iter().partition(|&signal| is_ignored(signal));
     LazyLock::force(&IS_IDLE);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(&heeded)?;
-    let mut child = command.spawn()?;
+    // First, or a signal just after the start would end us and leave the program running.
     IS_IDLE.store(false, Ordering::SeqCst);
+    let mut child = command.spawn().inspect_err(|_| IS_IDLE.store(true, Ordering::SeqCst))?;
     let handle = signals.handle();
     // The program may have a handler for one all the same.
     for &signal in ignored.iter().filter(|_| runs_alone) {
