@@ -115,6 +115,14 @@ fail()";
 }
 
 #[test]
+fn a_function_that_the_recorder_wraps_can_still_be_sent_to_a_worker() {
+    let program = "import os, pickle
+torch.empty(1)
+print([pickle.loads(pickle.dumps(each)) is each for each in (os._exit, torch.cuda.memory._snapshot)])";
+    assert_eq!(record(&desk_with_python(), "", program).succeeded().out, "[True, True]\n");
+}
+
+#[test]
 fn what_a_signal_handler_raises_during_a_save_reaches_the_program() {
     let program = "import os, signal, time
 def time_is_up(*_): raise TimeoutError

@@ -127,6 +127,8 @@ class Recorder:
             finally:
                 leave(status)
 
+        # Pickle looks a function up by this, and `posix` has the original.
+        save_and_leave.__module__ = "os"
         os._exit = save_and_leave
 
     def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
