@@ -36,7 +36,7 @@ from .sampler import Sampler
 from .worker import Worker
 
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
-MIN_PAUSE, MAX_PAUSE = 1.0, 3.0
+MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL = 1.0, 3.0
 # A job that goes on catching OOMs gives their saves this share of its time, once they have had these seconds.
 SAVING_SHARE, SAVING_SECONDS = 0.05, 10.0
 # What it takes to read one event or block, and to pickle it.
@@ -180,7 +180,7 @@ class Recorder:
                     self.has_saved_census = is_job_waiting
                 self.note_saved(failed_at)
         finally:
-            self.next_save = monotonic() + min(max(4 * (monotonic() - began), MIN_PAUSE), MAX_PAUSE)
+            self.next_save = monotonic() + min(max(4 * (monotonic() - began), MIN_SAVE_INTERVAL), MAX_SAVE_INTERVAL)
 
     def note_saved(self, failed_at: float | None) -> None:
         self.saved_failure = failed_at
