@@ -147,6 +147,17 @@ fn a_job_whose_counters_come_back_to_the_same_is_not_taken_for_idle() {
 }
 
 #[test]
+fn a_limit_that_the_program_sets_is_in_the_file_before_any_save() {
+    let program = "import json
+torch.empty(1); torch._C._cuda_setMemoryFraction(0.75, 0); settle()
+lines = [json.loads(line) for line in open('out.live') if line.endswith('\\n')]
+card = [line['cards'] for line in lines if line.get('cards')][-1][0]
+print(card['limit'] / card['total'])";
+    let (_, output) = live_run(&desk_with_python(), "", program);
+    assert_eq!(output.out, "0.75\n");
+}
+
+#[test]
 fn events_that_vanish_from_the_ring_make_a_gap() {
     let (live, _) = live_run(&desk_with_python(), "", "settle(); burst(3); torch._C.rings[0].clear(); settle()");
     assert_eq!((&live["live_file"]["gaps"], &live["final"]["requested"]), (&1.into(), &((4 << 20) + 3).into()));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -10,6 +11,18 @@ import torch
 class Cards:
     def __init__(self) -> None:
         self.known: dict[int, dict[str, Any]] = {}
+        self.fractions: dict[int, float] = {}
+
+    def watch_fractions(self) -> None:
+        """A warning needs the limit long before a save, and to ask PyTorch for it may reach the driver."""
+        set_fraction = torch._C._cuda_setMemoryFraction
+
+        @functools.wraps(set_fraction)
+        def set_and_remember(fraction: float, device: int) -> None:
+            set_fraction(fraction, device)
+            self.fractions[device] = fraction
+
+        torch._C._cuda_setMemoryFraction = set_and_remember
 
     def add(self, device: int) -> None:
         """PyTorch has these at hand, so the driver is not asked."""
@@ -26,4 +39,8 @@ class Cards:
                 card["limit"] = round(torch.cuda.get_per_process_memory_fraction(device) * total)
 
     def listed(self) -> list[dict[str, Any]]:
-        return [dict(self.known[device]) for device in sorted(self.known)]
+        cards = [dict(self.known[device]) for device in sorted(self.known)]
+        for card in cards:
+            if card["device"] in self.fractions:
+                card.setdefault("limit", round(self.fractions[card["device"]] * card["total"]))
+        return cards

@@ -103,6 +103,7 @@ class Recorder:
 
     def start(self) -> None:
         self.history.start()
+        self.channel.attempt(self.cards.watch_fractions)
         if self.options.live_share:
             self.sampler = Sampler(self.history, self.cards, LiveFile(self.channel), self.options.live_share)
         self.worker.start()

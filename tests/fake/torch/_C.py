@@ -78,6 +78,10 @@ def _cuda_getDeviceCount():
     return len(rings)
 
 
+def _cuda_setMemoryFraction(fraction, device):
+    pass
+
+
 def _cuda_memoryStats(device):
     def stat(allocated, freed, current):
         return dict(all=dict(allocated=counts[device][allocated], freed=counts[device][freed], current=busy[device][current]))
