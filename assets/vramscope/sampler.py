@@ -87,12 +87,12 @@ class Sampler:
         is_calm = rate * self.seconds_each <= CALM * self.allowance.share
 
         if self.state is State.DRAINING:
-            # A program that resets the counters at each step can look idle, so a drain that is cheap is still made.
-            if counters == self.counters and not self.history.allocator.has_events_alone:
-                self.caught_up_at = monotonic()
-                return self.write(facts)
-            if counters == self.counters and monotonic() - self.caught_up_at < IDLE_SECONDS:
-                return self.write(facts)
+            if counters == self.counters:
+                # A program that resets the counters at each step can look idle, so a drain that is cheap is still made.
+                if not self.history.allocator.has_events_alone:
+                    self.caught_up_at = monotonic()
+                if monotonic() - self.caught_up_at < IDLE_SECONDS:
+                    return self.write(facts)
             with_heap = self.has_changed_segments(counters)
             cost = self.seconds_each * self.items(self.history.in_ring(counters), with_heap)
             is_short = cost < 2 * self.allowance.max_saved
