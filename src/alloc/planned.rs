@@ -13,7 +13,7 @@ use super::{Event, Host, Kind, Policy, Refusal, Start};
 use crate::base::{Bytes, FastHash, FastMap, Progress, cores, parse_seconds};
 use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::plan::{self, Goal};
-use crate::workload::{Birth, BufferId, Demands, Request, Workload};
+use crate::workload::{Allocation, Allocations, Birth, BufferId, Request, Workload};
 
 const GAPS: BinId = BinId::new(0);
 /// Someone is waiting at the screen, so this is less than `vramscope plan` takes.
@@ -26,7 +26,7 @@ pub const PLAN: Kind = Kind {
         "It is told every size and lifetime before the first step, as a compiler is, and no running allocator can be.",
         "It searches for offsets with the lowest top, until one is proven the least or `seconds` (2) have passed.",
         "It reserves that much once. A request then goes to its offset with no search.",
-        "It takes no account of streams or pools.",
+        "It takes no account of pools, and waits for other streams at each free.",
     ],
     examples: &["seconds:10"],
     configure: |options| {
@@ -91,22 +91,22 @@ fn start(source: Source) -> Start {
 
 impl Source {
     fn offsets(&self, workload: &Workload) -> Result<Arc<Offsets>, String> {
-        let demands = Demands::of(workload);
-        let Self::Search { time, last } = self else { return self.read(workload, &demands).map(Arc::new) };
-        let hash = FastHash::default().hash_one(&demands);
+        let (rows, lifetimes) = Allocations::of(workload).lifetimes(workload);
+        let Self::Search { time, last } = self else { return self.read(workload, &rows).map(Arc::new) };
+        let hash = FastHash::default().hash_one((&rows, &lifetimes));
         let mut last = last.lock().expect("no holder of the lock panics");
         if let Some(found) = last.as_ref().filter(|found| found.hash == hash) {
             return Ok(found.offsets.clone());
         }
         let goal = Goal { capacity: None, time: *time, threads: cores() };
-        let plan = plan::pack(&demands.lifetimes, goal, &Progress::default()).map_err(|error| error.to_string())?;
-        let requests = demands.claimants.iter().map(|claimant| (claimant.buffer, claimant.born));
+        let plan = plan::pack(&lifetimes, goal, &Progress::default()).map_err(|error| error.to_string())?;
+        let requests = rows.iter().map(|row| (row.buffer, row.born));
         let offsets = Arc::new(Offsets { by_request: requests.zip(plan.offsets).collect(), size: plan.size });
         *last = Some(Found { hash, offsets: offsets.clone() });
         Ok(offsets)
     }
 
-    fn read(&self, workload: &Workload, demands: &Demands) -> Result<Offsets, String> {
+    fn read(&self, workload: &Workload, rows: &[Allocation]) -> Result<Offsets, String> {
         let wants_model = matches!(self, Self::Model);
         let schedule = workload.evidence.schedule().filter(|schedule| schedule.network.is_some() == wants_model);
         let Some(schedule) = schedule.filter(|schedule| wants_model || schedule.offsets().is_some()) else {
@@ -118,11 +118,11 @@ impl Source {
             .into());
         };
         let mut offsets = Offsets::default();
-        for (claimant, lifetime) in demands.claimants.iter().zip(&demands.lifetimes) {
-            let entry = schedule.entries.get(claimant.buffer.index()).filter(|entry| entry.size == lifetime.size);
+        for row in rows {
+            let entry = schedule.entries.get(row.buffer.index()).filter(|entry| entry.size == row.size);
             if let Some(offset) = entry.filter(|entry| entry.takes_room()).and_then(|entry| entry.offset) {
-                offsets.by_request.insert((claimant.buffer, claimant.born), offset);
-                offsets.size = offsets.size.max(offset.saturating_add(lifetime.size));
+                offsets.by_request.insert((row.buffer, row.born), offset);
+                offsets.size = offsets.size.max(offset.saturating_add(row.size));
             }
         }
         Ok(offsets)

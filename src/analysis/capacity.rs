@@ -5,13 +5,12 @@
 
 use std::ops::Range;
 
-use super::lifetimes::Need;
 use super::probes::{Probe, Probes};
 use super::trial::Trial;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, MIB};
 use crate::device::Budget;
-use crate::workload::Capacity;
+use crate::workload::{Capacity, LowerBound};
 
 /// The capacities that are tried are multiples of this, and are counted in such cells.
 const GRID: u64 = 2 * MIB;
@@ -24,17 +23,17 @@ pub fn least_capacity(
     trial: &Trial,
     spec: &Spec,
     most_pinned: Option<u64>,
-    need: Need,
+    bound: LowerBound,
 ) -> Result<Option<u64>, Cancelled> {
     let passes = most_pinned.is_some();
-    let Some(mut fails) = need.bytes.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
+    let Some(mut fails) = bound.bytes.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
     let own = trial.budget;
     let known_to_pass = own.available().filter(|_| passes);
     if let Some(available) = own.available().filter(|_| !passes) {
         fails = fails.max(available / GRID);
     }
     let spec = if own.limit.is_some() { spec.without_limit() } else { spec.clone() };
-    let probes = Probes::new(trial.workload, spec.clone(), need.position);
+    let probes = Probes::new(trial.workload, spec.clone(), bound.position);
     let is_limited = own.limit.is_some() && own.limit == own.available();
 
     let ample = known_to_pass.map_or(u64::MAX, |bytes| bytes.div_ceil(GRID));

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::lifetimes::lower_bound;
 use super::overhead::PeakWatch;
 use super::parting::{self, Trail};
 use super::replay::{check_model, replay_watched, unfaithful};
@@ -13,6 +12,7 @@ use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{Error, Setup};
+use crate::workload::lower_bound;
 
 pub struct Comparison {
     pub budget: Budget,
@@ -70,7 +70,7 @@ pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> 
     let specs = setup.specs()?;
     progress.begin("Replaying", (workload.steps.len() * specs.len()) as u64);
     let replays = || specs.par_iter().map(|spec| show(setup, spec, progress)).collect::<Result<(Vec<_>, Vec<_>), _>>();
-    let (shown, (lower_bound, model)) = rayon::join(replays, || (lower_bound(workload), check_model(workload)));
+    let (shown, (lower_bound, model)) = rayon::join(replays, || (lower_bound(workload).bytes, check_model(workload)));
     let (mut results, trails) = shown?;
     for (result, parting) in results.iter_mut().zip(parting::among(setup, &specs, &trails)) {
         result.parting = parting;

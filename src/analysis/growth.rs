@@ -6,9 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lifetimes::Lifetimes;
 use crate::job::{Job, PhaseKind};
-use crate::workload::{LineId, Live, Role, StackId, Stacks, Workload};
+use crate::workload::{Change, LineId, Live, Role, StackId, Stacks, Workload, scan};
 
 const FIFTHS: usize = 5;
 /// A long run is looked at twice: its last iterations one by one, and all of them in this many parts.
@@ -85,22 +84,7 @@ fn over(workload: &Workload, cuts: &[usize], end: usize, stride: Option<usize>) 
     if cuts.len() < 3 {
         return Vec::new();
     }
-    let mut lifetimes = Lifetimes::at_start(workload);
-    let mut peak = 0;
-    for step in &workload.steps[..cuts[0]] {
-        lifetimes.follow(step, |_, _| {});
-        peak = peak.max(lifetimes.total);
-    }
-    let mut floors = Vec::new();
-    for (part, &start) in cuts.iter().enumerate() {
-        let mut least = lifetimes.by_stack.clone();
-        for step in &workload.steps[start..cuts.get(part + 1).copied().unwrap_or(end).max(start)] {
-            lifetimes.follow(step, |stack, bytes| least[stack.index()] = least[stack.index()].min(bytes));
-            peak = peak.max(lifetimes.total);
-        }
-        floors.push(least);
-    }
-
+    let (floors, peak) = floors(workload, cuts, end);
     let stacks = &*workload.stacks;
     let named = (0..stacks.count()).map(StackId::new).filter(|&stack| stacks.blame(stack).is_some());
     let mut rises: Vec<Rise> = named.filter_map(|stack| rise(stack, &floors, stride.is_some())).collect();
@@ -117,6 +101,37 @@ fn over(workload: &Workload, cuts: &[usize], end: usize, stride: Option<usize>) 
         iterations: stride.map(|stride| stride * parts),
     };
     lines(&rises, total, stacks).into_iter().map(growth).collect()
+}
+
+/// For each part, the least that each stack holds in it. Also the most that is live in all, up to step `end`.
+fn floors(workload: &Workload, cuts: &[usize], end: usize) -> (Vec<Vec<u128>>, u128) {
+    let mut by_stack = vec![0; workload.stacks.count()];
+    let (mut total, mut peak) = (0, 0);
+    let mut floors: Vec<Vec<u128>> = Vec::new();
+    scan(workload, |position, change| {
+        while cuts.get(floors.len()).is_some_and(|&cut| cut < position as usize) {
+            floors.push(by_stack.clone());
+        }
+        match change {
+            _ if position as usize > end => {}
+            Change::Alloc(row) if !row.live().is_empty() => {
+                by_stack[row.stack.index()] += u128::from(row.size);
+                total += u128::from(row.size);
+                peak = peak.max(total);
+            }
+            Change::Free(freed) => {
+                let stack = freed.stack.index();
+                by_stack[stack] -= u128::from(freed.size);
+                total -= u128::from(freed.size);
+                if let Some(least) = floors.last_mut() {
+                    least[stack] = least[stack].min(by_stack[stack]);
+                }
+            }
+            Change::Alloc(_) | Change::Complete(..) | Change::Call(_) => {}
+        }
+    });
+    floors.resize(cuts.len(), by_stack);
+    (floors, peak)
 }
 
 /// How far a stack's floor has risen without a pause, up to the end.

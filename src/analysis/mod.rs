@@ -10,7 +10,6 @@ mod fit;
 mod forewarning;
 mod growth;
 mod holdings;
-mod lifetimes;
 mod message;
 mod oom;
 mod overhead;

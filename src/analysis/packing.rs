@@ -4,13 +4,12 @@
 
 use std::time::Duration;
 
-use super::lifetimes::lower_bound;
 use crate::alloc::Refusal;
 use crate::base::{FastMap, FastSet, Progress};
 use crate::engine::{Error, Failure, Machine, Setup, Subject};
 use crate::heap::{Backing, BlockId, Segment, State, Tenant};
 use crate::plan::{self, Goal, Lifetime};
-use crate::workload::{Birth, Step, Workload};
+use crate::workload::{Birth, Step, Workload, lower_bound};
 
 /// Live from position `from` until just before `to`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -265,6 +264,14 @@ impl Tiler {
             strips = vec![Patch { from: 0, to: self.never, low: 0, size: footprint }];
         }
         let height = strips.iter().map(top).max().unwrap_or(0);
-        Ok(Packing { tiles, strips, clashes, height, footprint, lower_bound: lower_bound(workload), has_failures })
+        Ok(Packing {
+            tiles,
+            strips,
+            clashes,
+            height,
+            footprint,
+            lower_bound: lower_bound(workload).bytes,
+            has_failures,
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::base::{FastSet, Progress};
 use crate::engine::Error;
 use crate::plan::{self, Goal, Lifetime, Plan};
-use crate::workload::{Demands, Entry, Schedule, StackId, Workload};
+use crate::workload::{Allocations, Entry, Schedule, StackId, Workload};
 
 /// A buffer as a plan lists it.
 pub struct Planned {
@@ -115,17 +115,17 @@ fn listed(workload: &Workload, schedule: &Schedule) -> Vec<Planned> {
 }
 
 fn from_steps(workload: &Workload) -> (Vec<Planned>, Vec<Lifetime>) {
-    let Demands { lifetimes, claimants } = Demands::of(workload);
+    let (rows, lifetimes) = Allocations::of(workload).lifetimes(workload);
     let mut taken = FastSet::default();
     let mut buffers = Vec::new();
-    for (claimant, &Lifetime { lower, upper, size, align }) in claimants.iter().zip(&lifetimes) {
-        let mut id = workload.buffer_name(claimant.buffer, claimant.born);
+    for (row, &Lifetime { lower, upper, size, align }) in rows.iter().zip(&lifetimes) {
+        let mut id = workload.buffer_name(row.buffer, row.born);
         // A scenario can use a name again.
         while !taken.insert(id.clone()) {
             id += &format!("@{lower}");
         }
         let entry = Entry { lower: lower.into(), upper: upper.into(), size, align: Some(align), offset: None };
-        buffers.push(Planned { id, entry, stack: claimant.stack });
+        buffers.push(Planned { id, entry, stack: row.stack });
     }
     (buffers, lifetimes)
 }

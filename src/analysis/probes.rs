@@ -187,7 +187,7 @@ mod tests {
             ["mock-oom", "tests/data/mock-train-wrapped.pickle.gz", "tests/data/mock-two-stream-tight.pickle.gz"]
         {
             let workload = opened(name);
-            let bound = crate::analysis::lifetimes::lower_bound(&workload) / MIB;
+            let bound = crate::workload::lower_bound(&workload).bytes / MIB;
             for spec in ["torch", "torch,max_split_size_mb:32", "torch,roundup_power2_divisions:4"] {
                 let spec = Spec::parse(spec).unwrap();
                 let mut probes = Probes::new(&workload, spec.clone(), 0);

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::capacity::least_capacity;
-use super::lifetimes::{Need, greatest_need};
 use super::replay::{check_model, replay_watched, unfaithful};
 use super::trial::{Prospect, Trial};
 use super::{Cure, Growth, Oom, Replay, Unfaithful, growth};
@@ -13,7 +12,7 @@ use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{Error, Machine, Setup, Subject, recorded_spec};
 use crate::job::Job;
-use crate::workload::Capacity;
+use crate::workload::{Capacity, LowerBound, lower_bound};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
@@ -109,13 +108,13 @@ impl Tuning {
 
 struct Search<'a> {
     trial: Trial<'a>,
-    need: Need,
+    bound: LowerBound,
 }
 
 pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     let _span = tracing::info_span!("tune").entered();
     let workload = &*setup.workload;
-    let search = Search { trial: Trial::new(setup, progress)?, need: greatest_need(workload) };
+    let search = Search { trial: Trial::new(setup, progress)?, bound: lower_bound(workload) };
     if !workload.has_requests() {
         return Err(Error::NoRequests);
     }
@@ -144,7 +143,7 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     };
     Ok(Tuning {
         budget: search.trial.budget,
-        lower_bound: search.need.bytes,
+        lower_bound: search.bound.bytes,
         results,
         conclusion,
         growth,
@@ -268,7 +267,7 @@ impl Search<'_> {
         let watch = |machine: &Machine| most_pinned = most_pinned.max(machine.unreleasable());
         let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
         let candidate = Candidate {
-            min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.need)?,
+            min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.bound)?,
             needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
             is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),

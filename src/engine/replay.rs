@@ -4,7 +4,7 @@ use super::{Machine, Subject, recorded_spec};
 use crate::alloc::{Addresses, Event, Host, Policy, Refusal, Spec};
 use crate::base::Bytes;
 use crate::heap::{BlockId, NewIds, State, Tenant};
-use crate::workload::{Action, Birth, BufferId, Circumstance, Record, Step, Workload};
+use crate::workload::{Act, Action, Birth, BufferId, Circumstance, Record, Request, Step, Workload};
 
 /// What a machine does with recorded events.
 #[derive(Clone)]
@@ -80,7 +80,10 @@ fn start_in_mid_run(
     if is_own && host.device.has_free(held) && policy.restore(host, evidence.starting_heap()) {
         return Ok(());
     }
-    for request in evidence.older_requests() {
+    for (request, is_pending) in evidence.older_requests() {
+        if is_pending && spec.knows_future() {
+            continue;
+        }
         let Ok(block) = policy.alloc(host, &request) else {
             if let Some(halt) = &host.halt {
                 return Err(format!("for the blocks that were live before the first event, {halt}"));
@@ -91,6 +94,10 @@ fn start_in_mid_run(
             ));
         };
         host.heap.place(&request, Birth::BEFORE_RECORDING, block);
+        if let Some(block) = block.filter(|_| is_pending) {
+            host.heap.retire(request.buffer);
+            policy.hold(host, block);
+        }
     }
     Ok(())
 }
@@ -115,59 +122,63 @@ impl Machine {
         {
             return self.refuse(refusal);
         }
-        if let Some(buffer) = record.buffer.filter(|_| record.action.frees()) {
-            self.replay_free(record, buffer);
+        match record.act() {
+            Some(Act::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(Act::Complete { buffer, .. }) => self.complete(buffer, false),
+            _ => {}
         }
     }
 
     #[inline(always)]
     fn decide(&mut self, record: &Record, born: Birth) {
-        match (record.action, record.buffer) {
-            (Action::Alloc, Some(buffer)) => {
+        match record.act() {
+            Some(Act::Alloc(request)) => {
                 // A file that lacks a free hands the same slot out again.
-                _ = self.free(buffer);
-                self.alloc(&record.request(), born).unwrap_or_else(|refusal| self.refuse(refusal));
+                _ = self.free(request.buffer);
+                self.alloc(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
-            (Action::Oom, _) => {
-                self.try_and_free(record, born).unwrap_or_else(|refusal| self.refuse(refusal));
+            Some(Act::Fail(request)) => {
+                self.try_and_free(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
-            (Action::FreeRequested | Action::FreeCompleted, Some(buffer)) => self.replay_free(record, buffer),
-            (Action::SegmentAlloc, _) if self.host.addresses != Addresses::Invented => {
+            // A plan gives the bytes to another buffer at once, so it must wait for the stream there and then.
+            Some(Act::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
+            Some(Act::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(Act::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
+            Some(Act::DeletePool(pool)) => self.policy.delete_pool(&mut self.host, pool),
+            // Each release of one call repeats it, and finds nothing more.
+            Some(Act::EmptyCache) => self.policy.empty_cache(&mut self.host),
+            None if record.action == Action::SegmentAlloc && self.host.addresses != Addresses::Invented => {
                 self.host.addresses = Addresses::Recorded { address: record.address, size: record.size };
             }
-            _ if record.circumstance == Circumstance::PoolDeleted => {
-                self.policy.delete_pool(&mut self.host, record.pool);
-            }
-            // Each release of one call repeats it, and finds nothing more.
-            _ if record.circumstance == Circumstance::EmptyCache => self.policy.empty_cache(&mut self.host),
-            _ => {}
+            None => {}
         }
     }
 
     /// The program never got this buffer, so it holds it for no time.
     #[cold]
-    fn try_and_free(&mut self, record: &Record, born: Birth) -> Result<(), Refusal> {
-        let request = record.request();
-        self.alloc(&request, born)?;
+    fn try_and_free(&mut self, request: &Request, born: Birth) -> Result<(), Refusal> {
+        self.alloc(request, born)?;
         self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
         self.free(request.buffer)
     }
 
-    #[inline(always)]
-    fn replay_free(&mut self, record: &Record, buffer: BufferId) {
+    fn replay_free(&mut self, buffer: BufferId, waits: bool) {
         let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
-        match (record.action, record.circumstance, &mut self.mode) {
-            (Action::FreeRequested, Circumstance::Plain, _) => {
-                self.host.report(|heap| Event::LetGo { block: heap.span(block) })
-            }
-            (Action::FreeRequested, ..) if self.host.heap[block].state == State::Used => {
-                self.host.heap.retire(buffer);
-                self.policy.hold(&mut self.host, block);
-            }
-            (Action::FreeRequested, ..) => {}
-            (_, Circumstance::ForRequest, Mode::Deciding { deferred, .. }) if !self.spec.knows_future() => {
+        if !waits {
+            self.host.report(|heap| Event::LetGo { block: heap.span(block) });
+        } else if self.host.heap[block].state == State::Used {
+            self.host.heap.retire(buffer);
+            self.policy.hold(&mut self.host, block);
+        }
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, buffer: BufferId, is_forced: bool) {
+        let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
+        match &mut self.mode {
+            Mode::Deciding { deferred, .. } if is_forced => {
                 deferred.extend(self.host.heap[block].tenant.map(|tenant| (block, tenant)));
             }
             _ => self.policy.complete(&mut self.host, block),

@@ -17,8 +17,6 @@ struct Chunk {
 #[derive(Clone, Default)]
 pub struct RoleHistory {
     chunks: Vec<Chunk>,
-    /// The event at which the program lets go of a block. A trace that lacks those has only completions.
-    letting_go: Option<Action>,
 }
 
 impl RoleHistory {
@@ -26,13 +24,10 @@ impl RoleHistory {
         if !job.is_known {
             return Self::default();
         }
-        let mut records = workload.steps.iter().filter_map(|step| step.record());
-        let has_requests = records.any(|record| record.action == Action::FreeRequested);
-        let letting_go = Some(if has_requests { Action::FreeRequested } else { Action::FreeCompleted });
-        let mut history = Self { chunks: Vec::new(), letting_go };
+        let mut history = Self::default();
         let mut now = ByRole::default();
-        for request in workload.evidence.older_requests() {
-            if let Some(&role) = job.older.get(&request.buffer) {
+        for (request, is_pending) in workload.evidence.older_requests() {
+            if let Some(&role) = job.older.get(&request.buffer).filter(|_| !is_pending) {
                 now[role] = now[role].saturating_add(request.size);
             }
         }
@@ -75,12 +70,12 @@ impl RoleHistory {
                 fullest = *now;
                 most = total;
             }
-            let Some(record) = workload.steps.get(position).and_then(|step| step.record()) else { continue };
-            let role = job.roles[position];
+            let Some(&Some(role)) = job.roles.get(position) else { continue };
+            let Some(record) = workload.steps[position].record() else { continue };
             if record.action == Action::Alloc {
                 now[role] = now[role].saturating_add(record.size);
                 total = total.saturating_add(record.size);
-            } else if Some(record.action) == self.letting_go {
+            } else if record.action.frees() {
                 now[role] = now[role].saturating_sub(record.size);
                 total = total.saturating_sub(record.size);
             }

@@ -4,7 +4,7 @@
 
 mod gaps;
 mod history;
-mod lives;
+mod located;
 mod makeup;
 mod matching;
 mod phases;
@@ -27,7 +27,7 @@ pub use tree::{Branch, Label, Path, Tree};
 
 use crate::heap::Tenant;
 use crate::workload::{Birth, BufferId, Role, Workload};
-use lives::Lives;
+use located::Located;
 use places::Place;
 
 #[derive(Clone, Default)]
@@ -35,8 +35,8 @@ pub struct Job {
     /// In order. They cover the whole trace but for its gaps, if there are any.
     pub phases: Vec<Phase>,
     gaps: Vec<Range<usize>>,
-    /// By step: the role of the block that it allocates, or that the program lets go of.
-    roles: Vec<Role>,
+    /// By step: the role of the allocation that it makes or frees.
+    roles: Vec<Option<Role>>,
     older: HashMap<BufferId, Role>,
     /// What the program calls its large tensors.
     names: HashMap<(BufferId, Birth), String>,
@@ -60,44 +60,43 @@ impl Job {
     }
 
     fn of_whole_trace(workload: &Workload, places: &[Place]) -> Self {
-        let lives = lives::read(workload, places);
-        let phases = phases::find(workload, &lives, places);
-        let roles = roles::assign(workload, &lives, &phases, places);
-        Self::with_roles(workload, &lives, &roles, phases)
+        let trace = Located::of(workload, places);
+        let phases = phases::find(&trace);
+        Self::with_roles(&trace, &roles::assign(&trace, &phases), phases)
     }
 
-    /// `roles` has one for each life.
-    fn with_roles(workload: &Workload, lives: &Lives, roles: &[Role], phases: Vec<Phase>) -> Self {
-        let mut job = Self { phases, roles: vec![Role::Unknown; workload.steps.len()], ..Self::default() };
-        for (life, &role) in lives.all.iter().zip(roles) {
-            match life.born.step() {
-                Some(step) => job.roles[step] = role,
-                None => _ = job.older.insert(life.buffer, role),
+    /// `roles` has one for each row.
+    fn with_roles(trace: &Located, roles: &[Role], phases: Vec<Phase>) -> Self {
+        let mut job = Self { phases, roles: vec![None; trace.workload.steps.len()], ..Self::default() };
+        for (row, &role) in trace.table.rows.iter().zip(roles) {
+            match row.born.step() {
+                Some(step) => job.roles[step] = Some(role),
+                None => _ = job.older.insert(row.buffer, role),
             }
-            if let Some(end) = life.end() {
-                job.roles[end] = role;
+            if let Some(end) = row.end() {
+                job.roles[end] = Some(role);
             }
-            if let Some(name) = lives.noted(life, workload).and_then(|tensor| tensor.name.clone()) {
-                job.names.insert((life.buffer, life.born), name);
-            }
-            job.recomputes |= life.place == Place::Recompute;
+            job.recomputes |= trace.place(row) == Place::Recompute;
             job.is_known |= role != Role::Unknown;
+        }
+        for (&index, noted) in &trace.counted {
+            let row = &trace.table.rows[index];
+            job.names.extend(noted.and_then(|tensor| tensor.name.clone()).map(|name| ((row.buffer, row.born), name)));
         }
         job
     }
 
     #[inline]
     pub fn role(&self, tenant: Tenant) -> Role {
-        let role = match tenant.born.step() {
-            Some(step) => self.roles.get(step),
-            None => self.older.get(&tenant.buffer),
-        };
-        role.copied().unwrap_or_default()
+        match tenant.born.step() {
+            Some(step) => self.role_at(step),
+            None => self.older.get(&tenant.buffer).copied().unwrap_or_default(),
+        }
     }
 
     /// The role of what a step asks for or frees.
     pub fn role_at(&self, step: usize) -> Role {
-        self.roles.get(step).copied().unwrap_or_default()
+        self.roles.get(step).copied().flatten().unwrap_or_default()
     }
 
     pub fn name(&self, tenant: Tenant) -> Option<&str> {

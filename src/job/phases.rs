@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::lives::{Life, Lives};
+use super::located::Located;
 use super::places::Place;
-use crate::workload::{StackId, Workload};
+use crate::workload::{Allocation, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,54 +31,55 @@ pub fn index_at(phases: &[Phase], step: usize) -> Option<usize> {
     phases.partition_point(|phase| phase.start <= step).checked_sub(1)
 }
 
-/// A stretch of requests, as indices of the trace's own lives.
-struct PhaseLives {
+/// A run of requests, as indices of the trace's own rows.
+struct PhaseRows {
     kind: PhaseKind,
-    lives: Range<usize>,
+    rows: Range<usize>,
 }
 
 /// None, unless the trace loads a model or runs one.
-pub fn find(workload: &Workload, lives: &Lives, places: &[Place]) -> Vec<Phase> {
-    let own = lives.own();
+pub fn find(trace: &Located) -> Vec<Phase> {
+    let own = trace.own();
     // A stackless request is the backward pass's only in a trace that has stacks.
-    let trains = own.iter().any(|life| matches!(life.place, Place::Forward | Place::Backward | Place::Optimizer));
-    if !trains && own.iter().all(|life| life.place != Place::Loading) {
+    let trains = own.iter().any(|row| matches!(trace.place(row), Place::Forward | Place::Backward | Place::Optimizer));
+    if !trains && own.iter().all(|row| trace.place(row) != Place::Loading) {
         return Vec::new();
     }
     let mut runs = Vec::new();
-    for run in runs_of(own, trains, workload.evidence.starts_in_mid_run(), places.len()) {
+    for run in runs_of(trace, trains) {
         match run.kind {
-            PhaseKind::Forward => runs.extend(passes(own, run.lives)),
+            PhaseKind::Forward => runs.extend(passes(trace, run.rows)),
             _ => runs.push(run),
         }
     }
     let runs = join_passes_of_one_backward(own, runs);
-    number(own, &runs, workload.evidence.optimizer_steps(), workload.evidence.starts_in_mid_run())
+    number(trace, &runs)
 }
 
-fn runs_of(own: &[Life], trains: bool, in_mid_run: bool, stacks: usize) -> Vec<PhaseLives> {
-    let first = own.iter().position(|life| match life.place {
+fn runs_of(trace: &Located, trains: bool) -> Vec<PhaseRows> {
+    let (own, in_mid_run) = (trace.own(), trace.workload.evidence.starts_in_mid_run());
+    let first = own.iter().position(|row| match trace.place(row) {
         Place::Forward | Place::Recompute | Place::Backward => true,
         Place::Optimizer | Place::Blank => in_mid_run && trains,
         _ => false,
     });
-    let Some(first) = first else { return vec![PhaseLives { kind: PhaseKind::Setup, lives: 0..own.len() }] };
-    let set_up = end_of_set_up(own, first, stacks);
-    let mut runs = Vec::from_iter((set_up > 0).then_some(PhaseLives { kind: PhaseKind::Setup, lives: 0..set_up }));
+    let Some(first) = first else { return vec![PhaseRows { kind: PhaseKind::Setup, rows: 0..own.len() }] };
+    let set_up = end_of_set_up(trace, first);
+    let mut runs = Vec::from_iter((set_up > 0).then_some(PhaseRows { kind: PhaseKind::Setup, rows: 0..set_up }));
     // Requests of no particular place wait here for the phase that they lead into.
     let mut waiting = set_up;
-    let mut in_forward = vec![false; stacks];
-    let mut add = |kind: PhaseKind, lives: Range<usize>| match runs.last_mut() {
-        _ if lives.is_empty() => {}
+    let mut in_forward = vec![false; trace.places.len()];
+    let mut add = |kind: PhaseKind, rows: Range<usize>| match runs.last_mut() {
+        _ if rows.is_empty() => {}
         // After a failure, the program starts its pass again.
-        Some(last) if last.kind == kind && !(kind == PhaseKind::Forward && own[lives.start - 1].has_failed) => {
-            last.lives.end = lives.end
+        Some(last) if last.kind == kind && !(kind == PhaseKind::Forward && own[rows.start - 1].has_failed()) => {
+            last.rows.end = rows.end
         }
-        _ => runs.push(PhaseLives { kind, lives }),
+        _ => runs.push(PhaseRows { kind, rows }),
     };
     let mut last_kind = PhaseKind::Forward;
-    for (index, life) in own.iter().enumerate().skip(set_up) {
-        let kind = match life.place {
+    for (index, row) in own.iter().enumerate().skip(set_up) {
+        let kind = match trace.place(row) {
             Place::Forward => PhaseKind::Forward,
             Place::Backward | Place::Recompute | Place::Blank => PhaseKind::Backward,
             Place::Optimizer | Place::OptimizerInit => PhaseKind::Optimizer,
@@ -95,32 +96,33 @@ fn runs_of(own: &[Life], trains: bool, in_mid_run: bool, stacks: usize) -> Vec<P
         last_kind = kind;
     }
     // At the end they lead nowhere, unless they have led into a forward pass before.
-    let is_next_pass = own[waiting..].last().is_some_and(|life| life.has_failed && in_forward[life.stack.index()]);
+    let is_next_pass = own[waiting..].last().is_some_and(|row| row.has_failed() && in_forward[row.stack.index()]);
     add(if is_next_pass { PhaseKind::Forward } else { last_kind }, waiting..own.len());
     join_steps_inside_backward(runs)
 }
 
 /// The first iteration starts with its inputs: what is made just before it, and made again later or soon freed.
-fn end_of_set_up(own: &[Life], first: usize, stacks: usize) -> usize {
-    let mut recurs = vec![false; stacks];
-    for life in &own[first..] {
-        recurs[life.stack.index()] = true;
+fn end_of_set_up(trace: &Located, first: usize) -> usize {
+    let own = trace.own();
+    let mut recurs = vec![false; trace.places.len()];
+    for row in &own[first..] {
+        recurs[row.stack.index()] = true;
     }
-    let is_input = |life: &Life| {
-        let is_used_up = life.end().is_some_and(|end| end > own[first].start()) && life.freed_in == Place::Blank;
-        life.place == Place::Other && (recurs[life.stack.index()] || is_used_up)
+    let is_input = |row: &Allocation| {
+        let is_used_up = row.end().is_some_and(|end| end > own[first].start()) && trace.freed_in(row) == Place::Blank;
+        trace.place(row) == Place::Other && (recurs[row.stack.index()] || is_used_up)
     };
-    own[..first].iter().rposition(|life| !is_input(life)).map_or(0, |last| last + 1)
+    own[..first].iter().rposition(|row| !is_input(row)).map_or(0, |last| last + 1)
 }
 
 /// An optimizer that steps from the hooks of gradients is part of the backward pass.
-fn join_steps_inside_backward(runs: Vec<PhaseLives>) -> Vec<PhaseLives> {
-    let mut joined: Vec<PhaseLives> = Vec::new();
+fn join_steps_inside_backward(runs: Vec<PhaseRows>) -> Vec<PhaseRows> {
+    let mut joined: Vec<PhaseRows> = Vec::new();
     for run in runs {
         if let [.., backward, step] = &mut joined[..]
             && [backward.kind, step.kind, run.kind] == [PhaseKind::Backward, PhaseKind::Optimizer, PhaseKind::Backward]
         {
-            backward.lives.end = run.lives.end;
+            backward.rows.end = run.rows.end;
             joined.pop();
         } else {
             joined.push(run);
@@ -130,16 +132,17 @@ fn join_steps_inside_backward(runs: Vec<PhaseLives>) -> Vec<PhaseLives> {
 }
 
 /// Splits forward requests where the model is entered by the same stack again.
-fn passes(own: &[Life], range: Range<usize>) -> Vec<PhaseLives> {
+fn passes(trace: &Located, range: Range<usize>) -> Vec<PhaseRows> {
+    let own = trace.own();
     let mut cuts = vec![range.start];
     // The stacks by which the model was entered since the last cut, and where each such pass began.
     let mut entries = HashMap::<StackId, usize>::new();
     let mut pass = PassSoFar::default();
     let mut last: Option<usize> = None;
-    for index in range.clone().filter(|&index| own[index].place == Place::Forward) {
+    for index in range.clone().filter(|&index| trace.place(&own[index]) == Place::Forward) {
         let stack = own[index].stack;
         let start = last.map_or(range.start, |last| last + 1);
-        let has_left = last.is_none_or(|last| start < index || frees_outside(own, last, index));
+        let has_left = last.is_none_or(|last| start < index || frees_outside(trace, &own[last], &own[index]));
         // With nothing in between, only a loop over layers that has run its course shows that the model has ended.
         let is_entry = has_left || pass.is_mostly_layers() && entries.contains_key(&stack);
         if is_entry && let Some(earlier) = entries.insert(stack, start) {
@@ -157,7 +160,7 @@ fn passes(own: &[Life], range: Range<usize>) -> Vec<PhaseLives> {
         last = Some(index);
     }
     cuts.push(range.end);
-    cuts.windows(2).map(|ends| PhaseLives { kind: PhaseKind::Forward, lives: ends[0]..ends[1] }).collect()
+    cuts.windows(2).map(|ends| PhaseRows { kind: PhaseKind::Forward, rows: ends[0]..ends[1] }).collect()
 }
 
 #[derive(Default)]
@@ -181,22 +184,22 @@ impl PassSoFar {
 }
 
 /// Whether the result of the last request is dropped outside the model, before the next request.
-fn frees_outside(own: &[Life], last: usize, next: usize) -> bool {
-    own[last].freed_in == Place::Other && own[last].end() < Some(own[next].start())
+fn frees_outside(trace: &Located, last: &Allocation, next: &Allocation) -> bool {
+    last.end() < Some(next.start()) && trace.freed_in(last) == Place::Other
 }
 
 /// A model that is called in a loop, for one backward pass, makes one forward phase.
-fn join_passes_of_one_backward(own: &[Life], runs: Vec<PhaseLives>) -> Vec<PhaseLives> {
-    let mut joined: Vec<PhaseLives> = Vec::new();
+fn join_passes_of_one_backward(own: &[Allocation], runs: Vec<PhaseRows>) -> Vec<PhaseRows> {
+    let mut joined: Vec<PhaseRows> = Vec::new();
     for run in runs {
-        let steps = own[run.lives.start].start()..own.get(run.lives.end).map_or(usize::MAX, Life::start);
+        let steps = own[run.rows.start].start()..own.get(run.rows.end).map_or(usize::MAX, Allocation::start);
         while run.kind == PhaseKind::Backward
             && let [.., earlier, later] = &mut joined[..]
             && earlier.kind == PhaseKind::Forward
             && later.kind == PhaseKind::Forward
-            && is_mostly_freed(&own[earlier.lives.clone()], own[later.lives.end - 1].start(), &steps)
+            && is_mostly_freed(&own[earlier.rows.clone()], own[later.rows.end - 1].start(), &steps)
         {
-            earlier.lives.end = later.lives.end;
+            earlier.rows.end = later.rows.end;
             joined.pop();
         }
         joined.push(run);
@@ -205,22 +208,24 @@ fn join_passes_of_one_backward(own: &[Life], runs: Vec<PhaseLives>) -> Vec<Phase
 }
 
 /// Whether most bytes of those that reach step `from` are freed within `steps`.
-fn is_mostly_freed(lives: &[Life], from: usize, steps: &Range<usize>) -> bool {
+fn is_mostly_freed(rows: &[Allocation], from: usize, steps: &Range<usize>) -> bool {
     let (mut kept, mut freed) = (0u128, 0u128);
-    for life in lives.iter().filter(|life| life.reaches(from)) {
-        if life.end().is_some_and(|end| steps.contains(&end)) {
-            freed += u128::from(life.size);
+    for row in rows.iter().filter(|row| row.reaches(from)) {
+        if row.end().is_some_and(|end| steps.contains(&end)) {
+            freed += u128::from(row.size);
         } else {
-            kept += u128::from(life.size);
+            kept += u128::from(row.size);
         }
     }
     freed > kept
 }
 
 /// Gradients can be summed over several passes, so a backward pass ends an iteration only on a sign of a step.
-fn number(own: &[Life], runs: &[PhaseLives], noted_steps: usize, in_mid_run: bool) -> Vec<Phase> {
-    let step_of = |index: usize| own.get(index).map_or(usize::MAX, Life::start);
-    let backwards: Vec<&PhaseLives> = runs.iter().filter(|run| run.kind == PhaseKind::Backward).collect();
+fn number(trace: &Located, runs: &[PhaseRows]) -> Vec<Phase> {
+    let (own, evidence) = (trace.own(), &trace.workload.evidence);
+    let (noted_steps, in_mid_run) = (evidence.optimizer_steps(), evidence.starts_in_mid_run());
+    let step_of = |index: usize| own.get(index).map_or(usize::MAX, Allocation::start);
+    let backwards: Vec<&PhaseRows> = runs.iter().filter(|run| run.kind == PhaseKind::Backward).collect();
     let mut phases: Vec<Phase> = Vec::new();
     let mut iteration = 0;
     // Backward passes: those of the whole trace so far, and those of this iteration.
@@ -233,10 +238,10 @@ fn number(own: &[Life], runs: &[PhaseLives], noted_steps: usize, in_mid_run: boo
         {
             let has_ended = previous.kind == PhaseKind::Backward && {
                 let first = backwards[seen - passes];
-                let next = backwards.get(seen).map_or(usize::MAX, |next| step_of(next.lives.start));
-                let ended = step_of(first.lives.end - 1);
-                let has_failed = own[backwards[seen - 1].lives.end - 1].has_failed;
-                has_failed || drops_gradients(&own[first.lives.clone()], ended, next)
+                let next = backwards.get(seen).map_or(usize::MAX, |next| step_of(next.rows.start));
+                let ended = step_of(first.rows.end - 1);
+                let has_failed = own[backwards[seen - 1].rows.end - 1].has_failed();
+                has_failed || drops_gradients(trace, &own[first.rows.clone()], ended, next)
             };
             let has_sign = previous.kind != PhaseKind::Backward || has_ended;
             if has_sign && passes > 0 && (iteration > 0 || !in_mid_run) {
@@ -251,24 +256,24 @@ fn number(own: &[Life], runs: &[PhaseLives], noted_steps: usize, in_mid_run: boo
             seen += 1;
             passes += 1;
         }
-        let start = if phases.is_empty() { 0 } else { step_of(run.lives.start) };
+        let start = if phases.is_empty() { 0 } else { step_of(run.rows.start) };
         phases.push(Phase { kind: run.kind, start, iteration: (run.kind != PhaseKind::Setup).then_some(iteration) });
     }
     phases
 }
 
 /// Whether the gradients that a backward pass leaves at step `ended` are gone by step `next`.
-fn drops_gradients(lives: &[Life], ended: usize, next: usize) -> bool {
+fn drops_gradients(trace: &Located, rows: &[Allocation], ended: usize, next: usize) -> bool {
     let (mut dropped, mut kept) = (0u128, 0u128);
     let (mut count, mut kept_count) = (0, 0);
-    for life in lives.iter().filter(|life| life.reaches(ended)) {
+    for row in rows.iter().filter(|row| row.reaches(ended)) {
         count += 1;
-        if life.end().is_none_or(|end| end >= next) {
-            kept += u128::from(life.size);
+        if row.end().is_none_or(|end| end >= next) {
+            kept += u128::from(row.size);
             kept_count += 1;
-        } else if life.freed_in != Place::Blank {
+        } else if trace.freed_in(row) != Place::Blank {
             // What the pass's own thread frees was a temporary.
-            dropped += u128::from(life.size);
+            dropped += u128::from(row.size);
         }
     }
     // A file may not say where any free was made.

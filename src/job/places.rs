@@ -2,7 +2,7 @@
 
 use crate::workload::{Frame, Owner, StackId, Stacks};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     /// A module is being built, moved or loaded.
     Loading,

@@ -112,7 +112,7 @@ impl Scaling {
     }
 
     fn template(workload: &Workload, job: &Job) -> Self {
-        let mut requests: Vec<Request> = workload.evidence.older_requests().collect();
+        let mut requests: Vec<Request> = workload.evidence.older_requests().map(|(request, _)| request).collect();
         let mut deeds: Vec<Deed> = (0..requests.len()).map(Deed::Alloc).collect();
         let mut held = vec![None; workload.buffers.end()];
         for (index, request) in requests.iter().enumerate() {

@@ -128,14 +128,16 @@ impl Evidence {
         !self.starting_heap().is_empty()
     }
 
-    /// The blocks of the starting heap, as the requests that would have made them.
-    pub fn older_requests(&self) -> impl Iterator<Item = Request> {
-        self.starting_heap().iter().flat_map(RecordedSegment::requests)
+    /// The blocks of the starting heap, as the requests that would have made them, and whether each is pending.
+    pub fn older_requests(&self) -> impl Iterator<Item = (Request, bool)> {
+        self.starting_heap()
+            .iter()
+            .flat_map(|segment| segment.requests().zip(segment.blocks.iter().map(|block| block.pending)))
     }
 
     /// The bytes that those requests asked for.
     pub fn older_bytes(&self) -> u64 {
-        self.older_requests().map(|request| request.size).fold(0, u64::saturating_add)
+        self.older_requests().map(|(request, _)| request.size).fold(0, u64::saturating_add)
     }
 
     /// The most that the program was seen to reserve.

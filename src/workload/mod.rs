@@ -1,7 +1,8 @@
 //! Steps as plain data. Every input becomes a [`Workload`].
 
+mod allocations;
 mod census;
-mod demands;
+mod counterparts;
 mod evidence;
 mod layout;
 mod live;
@@ -13,15 +14,15 @@ mod schedule;
 mod stacks;
 mod step;
 mod stretch;
-mod to_scenario;
 
 use std::sync::Arc;
 
 use crate::base::FastHash;
 use indexmap::IndexSet;
 
+pub use allocations::*;
 pub use census::*;
-pub use demands::Demands;
+pub use counterparts::counterparts;
 pub use evidence::Evidence;
 pub use layout::Layout;
 pub use live::*;
@@ -171,6 +172,11 @@ impl Workload {
 impl Workload {
     fn record_at(&self, index: usize) -> Option<&Record> {
         self.steps.get(index)?.record()
+    }
+
+    /// How many steps are events. Those that were typed come after them.
+    pub fn recorded_steps(&self) -> usize {
+        self.steps.partition_point(|step| step.record().is_some())
     }
 
     /// The index of the event at which the recorded program last ran out of memory.

@@ -86,7 +86,43 @@ pub struct Record {
     pub buffer: Option<BufferId>,
 }
 
+/// What a program did in one event. The rest of a trace is what its allocator made of that.
+#[derive(Clone, Copy)]
+pub enum Act {
+    Alloc(Request),
+    /// It asked, and got nothing.
+    Fail(Request),
+    /// Unless it `waits` for another stream, the next event completes it.
+    Free {
+        buffer: BufferId,
+        waits: bool,
+    },
+    /// It `is_forced` if the allocator waited for it, on the way to the next request.
+    Complete {
+        buffer: BufferId,
+        is_forced: bool,
+    },
+    EmptyCache,
+    DeletePool(Pool),
+}
+
 impl Record {
+    /// The table of allocations and a replay both know an event by this alone, so they cannot read it differently.
+    #[inline(always)]
+    pub fn act(&self) -> Option<Act> {
+        Some(match (self.action, self.circumstance) {
+            (Action::Alloc, _) => Act::Alloc(self.request()),
+            (Action::Oom, _) => Act::Fail(self.request()),
+            (Action::FreeRequested, why) => Act::Free { buffer: self.buffer?, waits: why != Circumstance::Plain },
+            (Action::FreeCompleted, why) => {
+                Act::Complete { buffer: self.buffer?, is_forced: why == Circumstance::ForRequest }
+            }
+            (_, Circumstance::PoolDeleted) => Act::DeletePool(self.pool),
+            (_, Circumstance::EmptyCache) => Act::EmptyCache,
+            _ => return None,
+        })
+    }
+
     #[inline]
     pub fn request(&self) -> Request {
         let buffer = self.buffer.expect("readers give every request a buffer");

@@ -26,9 +26,14 @@ pub struct SourceLine {
 }
 
 impl SourceLine {
-    /// The file's name without its folders, and the number.
+    /// Without its folders.
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit(['/', '\\']).next().unwrap_or_default()
+    }
+
+    /// That name, and the number.
     pub fn short(&self) -> String {
-        let name = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
+        let name = self.file_name();
         self.number.map_or_else(|| name.into(), |number| format!("{name}:{number}"))
     }
 }

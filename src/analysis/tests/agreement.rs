@@ -1,4 +1,4 @@
-//! On random tight workloads, nothing that `explain` says is contradicted by `tune` or `compare`.
+//! No command contradicts another, on any fixture or on random tight workloads.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,10 @@ use fastrand::Rng;
 
 use super::*;
 use crate::alloc::Spec;
+use crate::format::built_in_names;
+use crate::heap::State;
+use crate::plan::Goal;
+use crate::workload::{Allocations, lower_bound};
 
 const SETTINGS: [&str; 8] = [
     "torch",
@@ -114,5 +118,79 @@ fn explain_tune_and_compare_tell_one_story() {
     }
     for kind in ["fragmentation", "limit", "other_stream", "private_pool", "request_too_large", "too_much_live"] {
         assert!(kinds.contains(kind), "no workload ends in {kind}");
+    }
+}
+
+/// Every snapshot under `tests/data` that has requests, and every built-in file but the long workloads.
+fn fixtures() -> Vec<Workload> {
+    let files = ["tests/data", "tests/data/jobs"].into_iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
+    let paths = files.map(|file| file.unwrap().path().display().to_string()).filter(|path| path.ends_with(".gz"));
+    let mut workloads: Vec<Workload> =
+        paths.chain(built_in_names().map(String::from)).map(|name| opened(&name)).collect();
+    workloads
+        .retain(|workload| workload.has_requests() && !workload.evidence.is_state() && workload.steps.len() < 12_000);
+    assert!(workloads.len() > 45, "{}", workloads.len());
+    workloads
+}
+
+#[test]
+fn every_command_has_the_same_lower_bound() {
+    let progress = Progress::default();
+    for workload in fixtures() {
+        let (name, setup) = (&workload.title, setup(&workload));
+        let planned =
+            plan(&workload, Goal { capacity: None, time: Default::default(), threads: 1 }, &progress).unwrap();
+        let bound = planned.lower_bound;
+        assert!(bound > 0, "{name}");
+        assert_eq!(compare(&setup, &progress).unwrap().lower_bound, bound, "{name}");
+        assert_eq!(packing(&setup, setup.first(), &progress).unwrap().lower_bound, bound, "{name}");
+        if workload.steps.len() < 3000 {
+            let tuning = tune(&setup, &progress).unwrap();
+            assert_eq!(tuning.lower_bound, bound, "{name}");
+            assert!(tuning.results.iter().all(|result| result.min_capacity.is_none_or(|need| need >= bound)), "{name}");
+        }
+        if workload.evidence.is_trace() {
+            let run = replay::replay(&workload, &Spec::parse("plan,seconds:0").unwrap(), Default::default(), &progress);
+            let run = run.unwrap();
+            assert_eq!((run.peak_requested, run.passes() || workload.last_oom().is_some()), (bound, true), "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_table_has_what_the_heap_has_at_every_position() {
+    for workload in fixtures().into_iter().filter(|workload| workload.evidence.is_trace()) {
+        let setup = setup(&workload);
+        let mut machine = setup.start(setup.first()).unwrap().silent();
+        let table = Allocations::of(&workload);
+        // The heap still has a block at the position between its free and the completion.
+        for position in (0..workload.steps.len()).filter(|&step| workload.steps[step].request().is_some()).step_by(7) {
+            machine.run_to(&workload.steps, position + 1);
+            let heap = machine.heap();
+            let used =
+                heap.blocks().filter(|&block| heap[block].state == State::Used).filter_map(|block| heap[block].tenant);
+            let in_heap: BTreeSet<_> = used.map(|tenant| (tenant.buffer, tenant.born, tenant.requested)).collect();
+            let live = table.rows.iter().filter(|row| row.live().contains(&(position as u32 + 1)));
+            assert_eq!(in_heap, live.map(|row| (row.buffer, row.born, row.size)).collect(), "{}", workload.title);
+        }
+    }
+}
+
+#[test]
+fn a_table_that_is_written_out_replays_as_its_trace_does() {
+    for workload in
+        fixtures().into_iter().filter(|workload| workload.evidence.is_trace() && workload.last_oom().is_none())
+    {
+        let spec = Spec::parse("torch,roundup_power2_divisions:16").unwrap();
+        let bound = lower_bound(&workload).bytes;
+        let written = Allocations::of(&workload).to_workload(&workload);
+        for capacity in [None, Some(bound + bound / 8)] {
+            let [original, copy] = [&workload, &written].map(|workload| {
+                let run =
+                    replay::replay(workload, &spec, crate::device::Budget::of(capacity), &Progress::default()).unwrap();
+                (run.passes(), run.peak_reserved, run.peak_requested)
+            });
+            assert_eq!(copy, original, "{} in {capacity:?}", workload.title);
+        }
     }
 }

@@ -1,0 +1,165 @@
+//! The only reading of steps that decides when an allocation lives. It fills the table.
+//!
+//! A sum over time needs no rows, so it takes the changes as they come, in no more memory than what is live.
+
+use super::{Allocation, NEVER};
+use crate::workload::{Act, Birth, BufferId, Request, StackId, Step, Workload};
+
+/// An allocation whose free has not completed.
+#[derive(Clone, Copy)]
+pub struct Outstanding {
+    pub size: u64,
+    pub stack: StackId,
+    pub(super) row: u32,
+}
+
+pub enum Change {
+    /// The next row, as far as it is known.
+    Alloc(Allocation),
+    Free(Outstanding),
+    /// With whether it did so at once, and was never pending.
+    Complete(Outstanding, bool),
+    Call(Step),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progression {
+    Live,
+    /// Freed, and the next event completes that.
+    Freed,
+    Pending,
+}
+
+struct Scanner<F> {
+    visit: F,
+    position: u32,
+    rows: u32,
+    /// Both by buffer.
+    outstanding: Vec<Option<Outstanding>>,
+    progressions: Vec<Progression>,
+    /// Completions that the next request forces. They happen within it, after its search.
+    forced: Vec<Outstanding>,
+}
+
+/// Tells `visit` of each change, with the first position at which it holds.
+#[inline]
+pub fn scan(workload: &Workload, visit: impl FnMut(u32, Change)) {
+    let buffers = workload.buffers.end();
+    let (outstanding, progressions) = (vec![None; buffers], vec![Progression::Live; buffers]);
+    let mut scanner = Scanner { visit, position: 0, rows: 0, outstanding, progressions, forced: Vec::new() };
+    for (request, is_pending) in workload.evidence.older_requests() {
+        scanner.alloc(&request, !is_pending);
+        scanner.keep(&request, if is_pending { Progression::Pending } else { Progression::Live });
+    }
+    // A reset ends what the steps since the last one made, so that many resets take one pass in all.
+    let mut last_reset = None;
+    for (index, step) in workload.steps.iter().enumerate() {
+        scanner.position += 1;
+        match step {
+            Step::Recorded(record) => record.act().into_iter().for_each(|act| scanner.recorded(act)),
+            // Every allocator rejects these.
+            Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
+            Step::Alloc(request) => scanner.recorded(Act::Alloc(*request)),
+            Step::Free(buffer) if scanner.is_live(*buffer) => scanner.complete(*buffer),
+            Step::Reset => match last_reset.replace(index) {
+                None => (0..buffers).for_each(|buffer| scanner.complete(BufferId::new(buffer))),
+                Some(last) => {
+                    let requests = workload.steps[last..index].iter().filter_map(Step::request);
+                    requests.for_each(|request| scanner.complete(request.buffer));
+                }
+            },
+            _ => {}
+        }
+    }
+}
+
+impl<F: FnMut(u32, Change)> Scanner<F> {
+    #[inline(always)]
+    fn recorded(&mut self, act: Act) {
+        match act {
+            Act::Alloc(request) => {
+                // A file that lacks a free hands the same buffer out again.
+                self.complete(request.buffer);
+                self.alloc(&request, true);
+                self.keep(&request, Progression::Live);
+            }
+            Act::Fail(request) => self.alloc(&request, false),
+            Act::Free { buffer, waits } => {
+                self.free(buffer, if waits { Progression::Pending } else { Progression::Freed })
+            }
+            Act::Complete { buffer, is_forced: true } if !self.is_live(buffer) => {
+                self.forced.extend(self.outstanding[buffer.index()].take())
+            }
+            Act::Complete { buffer, .. } => self.complete(buffer),
+            Act::EmptyCache => (self.visit)(self.position, Change::Call(Step::EmptyCache)),
+            Act::DeletePool(pool) => (self.visit)(self.position, Change::Call(Step::DeletePool(pool))),
+        }
+    }
+
+    #[inline(always)]
+    fn is_live(&self, buffer: BufferId) -> bool {
+        self.outstanding[buffer.index()].is_some() && self.progressions[buffer.index()] == Progression::Live
+    }
+
+    #[inline(always)]
+    fn alloc(&mut self, &Request { size, buffer, stream, pool, stack, .. }: &Request, is_live: bool) {
+        let born = Birth::before(self.position as usize);
+        let freed = if is_live { NEVER } else { self.position };
+        let row = Allocation { size, buffer, stream, pool, stack, born, freed, completed: NEVER };
+        (self.visit)(self.position, Change::Alloc(row));
+        self.rows += 1;
+        while let Some(forced) = self.forced.pop() {
+            (self.visit)(self.position, Change::Complete(forced, false));
+        }
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, &Request { size, buffer, stack, .. }: &Request, progression: Progression) {
+        self.outstanding[buffer.index()] = Some(Outstanding { size, stack, row: self.rows - 1 });
+        self.progressions[buffer.index()] = progression;
+    }
+
+    #[inline(always)]
+    fn free(&mut self, buffer: BufferId, next: Progression) {
+        if let Some(freed) = self.outstanding[buffer.index()].filter(|_| self.is_live(buffer)) {
+            self.progressions[buffer.index()] = next;
+            (self.visit)(self.position, Change::Free(freed));
+        }
+    }
+
+    /// It is freed first, if it is still live.
+    #[inline(always)]
+    fn complete(&mut self, buffer: BufferId) {
+        self.free(buffer, Progression::Freed);
+        if let Some(ended) = self.outstanding[buffer.index()].take() {
+            let at_once = self.progressions[buffer.index()] == Progression::Freed;
+            (self.visit)(self.position, Change::Complete(ended, at_once));
+        }
+    }
+}
+
+/// The most that is live at once, with the last request that failed. No allocator does with less.
+#[derive(Clone, Copy)]
+pub struct LowerBound {
+    pub bytes: u64,
+    /// Where it is first reached.
+    pub position: usize,
+}
+
+pub fn lower_bound(workload: &Workload) -> LowerBound {
+    let last_oom = workload.last_oom().map(Birth::at);
+    // Wide, since nothing has refused these requests yet.
+    let (mut live, mut most, mut position) = (0u128, 0, 0);
+    scan(workload, |now, change| match change {
+        Change::Alloc(row) if !row.live().is_empty() || Some(row.born) == last_oom => {
+            let with_it = live + u128::from(row.size);
+            if with_it > most {
+                (most, position) = (with_it, now as usize);
+            }
+            live = if row.has_failed() { live } else { with_it };
+        }
+        Change::Free(freed) => live -= u128::from(freed.size),
+        Change::Alloc(_) | Change::Complete(..) | Change::Call(_) => {}
+    });
+    LowerBound { bytes: most.try_into().unwrap_or(u64::MAX), position }
+}

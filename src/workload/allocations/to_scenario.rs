@@ -1,0 +1,114 @@
+//! A recorded trace as an ordinary scenario, for saving and shrinking.
+
+use super::{Allocations, Moment};
+use crate::workload::{Birth, BufferId, Mark, Names, PoolRules, Request, Step, Workload};
+
+impl Workload {
+    /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
+    /// Blocks older than the recording come first, and a free that waited for another stream happens when it completed.
+    pub fn to_scenario(&self, count: usize) -> Self {
+        if !self.evidence.is_recorded() {
+            let mut scenario = self.clone();
+            scenario.truncate(count);
+            return scenario;
+        }
+        let current = vec![None; self.buffers.end()];
+        let mut writer =
+            ScenarioWriter { source: self, names: Names::default(), current, steps: Vec::new(), marks: Vec::new() };
+        for (&pool, &rules) in self.evidence.pools().iter().flat_map(|pools| &pools.rules) {
+            if rules != PoolRules::default() {
+                writer.steps.push(Step::CreatePool(pool, rules));
+            }
+        }
+        let recorded = self.recorded_steps().min(count);
+        writer.recorded(recorded, count);
+        for index in recorded..count {
+            writer.copy_marks(index);
+            writer.typed(&self.steps[index], Birth::at(index));
+        }
+        writer.copy_marks(count);
+        let ScenarioWriter { steps, marks, names: buffers, .. } = writer;
+        Self {
+            title: self.title.clone(),
+            capacity: self.capacity,
+            steps,
+            marks,
+            buffers,
+            stacks: self.stacks.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+struct ScenarioWriter<'a> {
+    source: &'a Workload,
+    names: Names,
+    /// What each of the source's buffers is called now.
+    current: Vec<Option<BufferId>>,
+    steps: Vec<Step>,
+    marks: Vec<Mark>,
+}
+
+impl ScenarioWriter<'_> {
+    /// Those up to a position that are not copied yet.
+    fn copy_marks(&mut self, position: usize) {
+        let due = self.source.marks[self.marks.len()..].iter().take_while(|mark| mark.at <= position);
+        self.marks.extend(due.map(|mark| Mark { at: self.steps.len(), ..mark.clone() }));
+    }
+
+    fn name(&mut self, buffer: BufferId, born: Birth) -> BufferId {
+        BufferId::new(self.names.intern(&self.source.buffer_name(buffer, born)))
+    }
+
+    fn request(&mut self, request: Request, born: Birth) -> BufferId {
+        let prefer = request.prefer.and_then(|buffer| self.current[buffer.index()]);
+        let buffer = self.name(request.buffer, born);
+        self.current[request.buffer.index()] = Some(buffer);
+        self.steps.push(Step::Alloc(Request { buffer, prefer, ..request }));
+        buffer
+    }
+
+    /// Up to position `end`, in a scenario that ends at `count`.
+    fn recorded(&mut self, end: usize, count: usize) {
+        let table = Allocations::of(self.source);
+        let last_oom = self.source.last_oom().map(Birth::at);
+        let mut names = vec![None; table.rows.len()];
+        for &(position, moment) in table.moments().iter().take_while(|(position, _)| *position as usize <= end) {
+            if let Some(step) = (position as usize).checked_sub(1) {
+                self.copy_marks(step);
+            }
+            let is_last = position as usize == count && position > 0;
+            match moment {
+                Moment::Alloc(index) => {
+                    let row = &table.rows[index];
+                    // A replay goes by the last OOM, and passes over those before it.
+                    if !row.has_failed() || is_last || Some(row.born) == last_oom {
+                        names[index] = Some(self.request(row.request(), row.born));
+                    }
+                    if is_last {
+                        break;
+                    } else if row.has_failed() && !self.source.ends_at_oom() {
+                        self.steps.extend(names[index].map(Step::Free));
+                    }
+                }
+                Moment::Free(index) if table.rows[index].was_pending() => {}
+                Moment::Free(index) | Moment::Complete(index) => self.steps.extend(names[index].map(Step::Free)),
+                // Each release of one call repeats it.
+                Moment::Call(index) if self.steps.last() == Some(&table.calls[index].1) => {}
+                Moment::Call(index) => self.steps.push(table.calls[index].1.clone()),
+            }
+        }
+    }
+
+    fn typed(&mut self, step: &Step, born: Birth) {
+        if let Step::Alloc(request) = step {
+            self.request(*request, born);
+            return;
+        }
+        let mut step = step.clone();
+        for buffer in step.buffers_mut() {
+            *buffer = self.current[buffer.index()].unwrap_or_else(|| self.name(*buffer, born));
+        }
+        self.steps.push(step);
+    }
+}
