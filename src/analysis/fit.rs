@@ -144,13 +144,13 @@ pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progr
         room,
         better: better(&results, &trial),
         samples,
-        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.peak(large.value)]),
+        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.recorded.peak(large.value)]),
         growth: growth(large.workload, &job).into_iter().next(),
         at_largest,
         is_as_recorded: recorded_spec(large.workload).as_ref() == Some(&first.spec),
         results,
         iterations: job.iterations(),
-        repeats: scaling.repeats(),
+        repeats: scaling.repeats,
         trains: job.has_backward(),
     })
 }
@@ -203,7 +203,7 @@ fn doubts(small: &Recorded, large: &Recorded, job: &Job, peaks: [Parts; 2]) -> V
 }
 
 struct Search<'a> {
-    scaling: &'a Scaling,
+    scaling: &'a Scaling<'a>,
     budget: Budget,
     progress: &'a Progress,
 }
@@ -217,12 +217,13 @@ impl Search<'_> {
 
     fn fitting(&self, spec: Spec) -> Result<Fitting, Error> {
         let available = self.budget.available().unwrap_or(Capacity::MOST);
-        let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.peak(value).total() <= available))?;
-        let fits = |value: u64| self.passes(&self.scaling.at(value), &spec);
+        let by_live_bytes =
+            bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
+        let fits = |value: u64| self.passes(&self.scaling.recorded.at(value), &spec);
         let boundary = bisect(0, by_live_bytes + 1, fits)?;
-        let reach = (STEPS_OF_SCAN / self.scaling.steps().max(1)) as u64;
+        let reach = (STEPS_OF_SCAN / self.scaling.recorded.steps().max(1)) as u64;
 
-        let lasts = |value: u64| self.passes(&self.scaling.prolonged(value), &spec);
+        let lasts = |value: u64| self.passes(&self.scaling.prolonged.at(value), &spec);
         let (mut largest, mut lasting) = (None, None);
         let mut false_hopes = 0;
         for value in (1..=by_live_bytes.min(boundary + reach)).rev() {
@@ -246,8 +247,8 @@ impl Search<'_> {
     }
 
     fn sample(&self, spec: &Spec, value: u64) -> Result<Sample, Cancelled> {
-        let run = replay(&self.scaling.at(value), spec, self.budget, &Progress::default())?;
-        Ok(Sample { value, live: self.scaling.peak(value), reserved: run.passes().then_some(run.footprint()) })
+        let run = replay(&self.scaling.recorded.at(value), spec, self.budget, &Progress::default())?;
+        Ok(Sample { value, live: self.scaling.recorded.peak(value), reserved: run.passes().then_some(run.footprint()) })
     }
 }
 

@@ -1,8 +1,12 @@
-//! Pairs the requests of two runs of one job, which differ in a knob such as the batch.
+//! Pairs the allocations of two runs of one job, which differ in a knob such as the batch.
+//!
+//! The program may have been edited in between, or run by another Python. So as in `diff`, an allocation is known by the
+//! function that made it, and its line only as far as that can be followed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::workload::{Owner, StackId, Stacks};
+use super::places::{self, Place};
+use crate::workload::{Allocation, Allocations, LineId, Owner, StackId, Workload, counterparts};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
 const MOST_CELLS: usize = 60_000_000;
@@ -21,28 +25,109 @@ pub enum Mismatch {
     Reversed,
 }
 
-/// One request of a run.
+/// An allocation, in terms that hold across both runs.
 #[derive(Clone, Copy)]
-pub struct Item {
-    /// Equal for equal stacks, across both runs.
-    pub stack: usize,
-    pub size: u64,
+struct Signature {
+    /// Numbers its function and its place in the job. 0 is for those with no stack.
+    origin: usize,
+    /// Of its site, as the larger run has it.
+    line: Option<LineId>,
+    size: u64,
 }
 
-/// Numbers stacks by their text, so that those of two files compare.
-#[derive(Default)]
-pub struct StackNumbers(HashMap<Vec<String>, usize>);
+/// For each row of the larger run, the size of its counterpart in the smaller. `ratio` is that of the knob's values.
+pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Result<Vec<Option<u64>>, Mismatch> {
+    let [(small_run, small_table), (large_run, large_table)] = runs;
+    let moved = counterparts(&small_run.stacks, &large_run.stacks);
+    let mut origins = HashMap::from([((None, Place::Blank), 0)]);
+    let small = signatures(small_run, small_table, &mut origins, |line| moved.get(&line).copied());
+    let large = signatures(large_run, large_table, &mut origins, Some);
 
-impl StackNumbers {
-    /// By stack. Native frames are left out, since a library picks its kernels by size.
-    pub fn of(&mut self, stacks: &Stacks) -> Vec<usize> {
-        let lines: Vec<String> = stacks.lines().map(|line| line.short()).collect();
-        let mut number = |stack: usize| {
-            let frames = stacks.frames(StackId::new(stack)).filter(|frame| frame.owner != Owner::Native);
-            let next = self.0.len();
-            *self.0.entry(frames.map(|frame| lines[frame.line.index()].clone()).collect()).or_insert(next)
-        };
-        (0..stacks.count()).map(&mut number).collect()
+    // The order of the blocks that are older than a trace is that of their addresses, which says nothing.
+    let ([small_kept, small_rest @ ..], [large_kept, large_rest @ ..]) = (groups(small_table), groups(large_table));
+    let mut sizes = vec![None; large.len()];
+    let mut unpaired = BTreeMap::<u64, usize>::new();
+    for &index in &small_kept {
+        *unpaired.entry(small[index].size).or_default() += 1;
+    }
+    for power in 0..=2 {
+        for &index in &large_kept {
+            let wanted = (large[index].size as f64 / ratio.powi(power)).round() as u64;
+            if let Some(count @ 1..) = unpaired.get_mut(&wanted).filter(|_| sizes[index].is_none()) {
+                *count -= 1;
+                sizes[index] = Some(wanted);
+            }
+        }
+    }
+    for (small_rows, large_rows) in small_rest.iter().zip(&large_rest) {
+        let picked = |all: &[Signature], rows: &[usize]| Vec::from_iter(rows.iter().map(|&index| all[index]));
+        for (&index, pair) in
+            large_rows.iter().zip(pair(&picked(&small, small_rows), &picked(&large, large_rows), ratio))
+        {
+            sizes[index] = pair.map(|pair| small[small_rows[pair]].size);
+        }
+    }
+    check_same_job(&small, &large, &sizes, ratio)?;
+    check_growth(&large, &sizes)?;
+    Ok(sizes)
+}
+
+/// A file's name and a function in it, and a place.
+type Origins<'a> = HashMap<(Option<(&'a str, &'a str)>, Place), usize>;
+
+fn signatures<'a>(
+    workload: &'a Workload,
+    table: &Allocations,
+    origins: &mut Origins<'a>,
+    moved: impl Fn(LineId) -> Option<LineId>,
+) -> Vec<Signature> {
+    let stacks = &*workload.stacks;
+    let mut by_stack = Vec::new();
+    for (stack, place) in (0..).map(StackId::new).zip(places::of_stacks(stacks)) {
+        // Generated code is named after its shapes, and only some Pythons give a comprehension a frame.
+        let frame =
+            stacks.frames(stack).find(|frame| frame.owner >= Owner::Library && !frame.function.ends_with("comp>"));
+        let function = frame.map(|frame| (stacks.line(frame.line).file_name(), frame.function));
+        let next = origins.len();
+        let origin = *origins.entry((function, place)).or_insert(next);
+        by_stack.push(Signature { origin, line: stacks.site(stack).and_then(|site| moved(site.line)), size: 0 });
+    }
+    table.rows.iter().map(|row| Signature { size: row.size, ..by_stack[row.stack.index()] }).collect()
+}
+
+/// The older rows that are never freed, those that are in the order of their frees, and the trace's own.
+fn groups(table: &Allocations) -> [Vec<usize>; 3] {
+    let older = table.first_from(0);
+    let (kept, mut freed): (Vec<_>, Vec<_>) = (0..older).partition(|&index| table.rows[index].is_never_freed());
+    freed.sort_by_key(|&index| Allocation::end(&table.rows[index]));
+    [kept, freed, (older..table.rows.len()).collect()]
+}
+
+/// Most allocations must be from a line that both runs have, or else have a counterpart whose size follows the knob.
+fn check_same_job(small: &[Signature], large: &[Signature], sizes: &[Option<u64>], ratio: f64) -> Result<(), Mismatch> {
+    let lines: HashSet<_> = small.iter().map(|each| (each.origin, each.line)).collect();
+    // Those with no stack all look alike, so they count only in a file that has no others.
+    let has_stacks = large.iter().any(|each| each.origin > 0);
+    let (mut telling, mut shared) = (0, 0);
+    for (each, size) in large.iter().zip(sizes).filter(|(each, _)| each.origin > 0 || !has_stacks) {
+        let follows = size.is_some_and(|size| power(size, each.size, ratio).is_some());
+        telling += 1;
+        shared += usize::from(follows || lines.contains(&(each.origin, each.line)));
+    }
+    if shared * 2 > telling { Ok(()) } else { Err(Mismatch::Unrelated(100 * shared / telling.max(1))) }
+}
+
+fn check_growth(large: &[Signature], sizes: &[Option<u64>]) -> Result<(), Mismatch> {
+    let (mut grown, mut shrunk) = (0u128, 0u128);
+    for (each, before) in large.iter().zip(sizes) {
+        let before = before.unwrap_or(each.size);
+        grown += u128::from(each.size.saturating_sub(before));
+        shrunk += u128::from(before.saturating_sub(each.size));
+    }
+    match (grown, shrunk) {
+        (0, 0) => Err(Mismatch::NothingGrows),
+        _ if shrunk > grown => Err(Mismatch::Reversed),
+        _ => Ok(()),
     }
 }
 
@@ -55,21 +140,23 @@ pub fn power(small: u64, large: u64, ratio: f64) -> Option<i32> {
     (1..=2).find(|&power| (growth / ratio.powi(power) - 1.0).abs() < TOLERANCE.min((ratio - 1.0) / 4.0))
 }
 
-/// For each request of `large`, the index of its counterpart in `small`.
-pub fn pair(small: &[Item], large: &[Item], ratio: f64) -> Vec<Option<usize>> {
-    if small.iter().map(|item| item.stack).eq(large.iter().map(|item| item.stack)) {
+/// For each of `large`, the index of its counterpart in `small`. Both keep their order.
+fn pair(small: &[Signature], large: &[Signature], ratio: f64) -> Vec<Option<usize>> {
+    let place = |each: &Signature| (each.origin, each.line);
+    if small.iter().any(|each| each.origin > 0) && small.iter().map(place).eq(large.iter().map(place)) {
         return (0..large.len()).map(Some).collect();
     }
-    let score = |a: Item, b: Item| {
-        let power = (a.stack == b.stack).then(|| power(a.size, b.size, ratio))?;
+    let score = |a: Signature, b: Signature| {
+        let power = (a.origin == b.origin).then(|| power(a.size, b.size, ratio))?;
         // The backward pass has no stacks, so only its sizes tell a request from the scratch beside it.
-        Some(match power {
+        let by_size = match power {
             Some(power) if (a.size as f64 * ratio.powi(power) - b.size as f64).abs() >= 0.5 => 3,
             // Where a square is one of two readings, it is the less likely, and the costlier if it is wrong.
             Some(2) => 5,
             Some(_) => 6,
-            None => 1,
-        })
+            None => (a.line == b.line).then_some(1)?,
+        };
+        Some(if a.line == b.line { 2 * by_size } else { by_size })
     };
     align(small, large, score)
 }
@@ -82,7 +169,11 @@ enum Move {
 }
 
 /// The common subsequence with the highest score, within a band around the diagonal.
-fn align(small: &[Item], large: &[Item], score: impl Fn(Item, Item) -> Option<u32>) -> Vec<Option<usize>> {
+fn align(
+    small: &[Signature],
+    large: &[Signature],
+    score: impl Fn(Signature, Signature) -> Option<u32>,
+) -> Vec<Option<usize>> {
     let reach = (small.len().abs_diff(large.len()) + SLACK).min(MOST_CELLS / 2 / large.len().max(1)).max(1);
     let width = 2 * reach + 1;
     // Row `i` has taken `i` of the large run. Its cells have taken from `first(i)` of the small one on.

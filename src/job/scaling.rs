@@ -1,11 +1,10 @@
-//! A job's requests at any value of a knob, from its runs at two.
+//! A job's allocations at any value of a knob: an edit of its table, from its runs at two values.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
 
 use super::Job;
-use super::matching::{self, Item, Mismatch, StackNumbers};
-use crate::workload::{Action, BufferId, Capacity, Circumstance, Names, Pool, Request, Step, Workload};
+use super::matching::{self, Mismatch};
+use crate::workload::{Allocation, Allocations, Capacity, Workload};
 
 /// A longer run is tried by repeating an iteration up to this many times, and within this many steps.
 const MOST_REPEATS: usize = 30;
@@ -53,15 +52,6 @@ impl Law {
     }
 }
 
-/// One thing that the program does. A block is known by the index of its request.
-#[derive(Clone, Copy)]
-enum Deed {
-    Alloc(usize),
-    Free(usize),
-    EmptyCache,
-    DeletePool(Pool),
-}
-
 /// What is live at a peak.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Parts {
@@ -77,241 +67,84 @@ impl Parts {
     }
 }
 
-pub struct Scaling {
-    /// The larger run's.
-    requests: Vec<Request>,
+/// A table with a law for each row.
+pub struct Scalable<'a> {
+    source: &'a Workload,
+    table: Allocations,
     laws: Vec<Law>,
-    opening: Vec<Step>,
-    deeds: Vec<Deed>,
-    /// The deeds of the last iteration that has another after it, if that is not the first.
-    steady: Option<Range<usize>>,
 }
 
-impl Scaling {
-    /// `job` is the larger run's.
-    pub fn new(small: &Recorded, large: &Recorded, job: &Job) -> Result<Self, Mismatch> {
-        let mut scaling = Self::template(large.workload, job);
-        let others = Self::template(small.workload, &Job::default()).requests;
-        let mut numbers = StackNumbers::default();
-        let mut items = |requests: &[Request], workload: &Workload| -> Vec<Item> {
-            let numbers = numbers.of(&workload.stacks);
-            requests.iter().map(|request| Item { stack: numbers[request.stack.index()], size: request.size }).collect()
-        };
-        let (low, high) = (items(&others, small.workload), items(&scaling.requests, large.workload));
-        let values = [small.value as f64, large.value as f64];
-        let pairs = matching::pair(&low, &high, values[1] / values[0]);
-        check_kinship(&low, &high, &pairs, &scaling.requests, large.workload)?;
+pub struct Scaling<'a> {
+    /// The larger run.
+    pub recorded: Scalable<'a>,
+    /// The same, with a steady iteration repeated. A cache goes on shifting for a while, and can fail late.
+    pub prolonged: Scalable<'a>,
+    pub repeats: usize,
+}
 
-        let laws: Vec<Option<Law>> = high
-            .iter()
-            .zip(&pairs)
-            .map(|(item, pair)| pair.map(|pair| Law::through(values, low[pair].size, item.size)))
-            .collect();
-        scaling.laws = fill_in(&high, &laws, small.value == 1);
-        Ok(scaling)
+impl<'a> Scaling<'a> {
+    /// `job` is the larger run's.
+    pub fn new(small: &Recorded, large: &Recorded<'a>, job: &Job) -> Result<Self, Mismatch> {
+        let source = large.workload;
+        let table = Allocations::of(source);
+        let values = [small.value as f64, large.value as f64];
+        let runs = [(small.workload, &Allocations::of(small.workload)), (source, &table)];
+        let sizes = matching::counterpart_sizes(runs, values[1] / values[0])?;
+        let laws = table.rows.iter().zip(sizes).map(|(row, size)| Some(Law::through(values, size?, row.size)));
+        let laws = fill_in(&table.rows, &Vec::from_iter(laws), small.value == 1);
+
+        // The last iteration that has another after it, if that is not the first.
+        let steady = if let [_, .., start, end] = job.iteration_starts()[..] { start..end } else { 0..0 };
+        let repeats = MOST_REPEATED_STEPS.checked_div(steady.len()).unwrap_or(0).min(MOST_REPEATS);
+        let (longer, origins) = table.repeated(steady, repeats);
+        let prolonged = Scalable { source, table: longer, laws: origins.into_iter().map(|row| laws[row]).collect() };
+        Ok(Self { recorded: Scalable { source, table, laws }, prolonged, repeats })
+    }
+}
+
+impl Scalable<'_> {
+    fn table_at(&self, value: u64) -> Allocations {
+        self.table.resized(self.laws.iter().map(|law| law.at(value)))
     }
 
-    fn template(workload: &Workload, job: &Job) -> Self {
-        let mut requests: Vec<Request> = workload.evidence.older_requests().map(|(request, _)| request).collect();
-        let mut deeds: Vec<Deed> = (0..requests.len()).map(Deed::Alloc).collect();
-        let mut held = vec![None; workload.buffers.end()];
-        for (index, request) in requests.iter().enumerate() {
-            held[request.buffer.index()] = Some(index);
-        }
-        let starts = job.iteration_starts();
-        let mut marks = Vec::new();
-        for (step, record) in
-            workload.steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.record()?)))
-        {
-            if starts.binary_search(&step).is_ok() {
-                marks.push(deeds.len());
-            }
-            match (record.action, record.buffer, record.circumstance) {
-                (Action::Alloc, Some(buffer), _) => {
-                    deeds.extend(held[buffer.index()].replace(requests.len()).map(Deed::Free));
-                    deeds.push(Deed::Alloc(requests.len()));
-                    requests.push(record.request());
-                }
-                (Action::FreeCompleted, Some(buffer), _) => deeds.extend(held[buffer.index()].take().map(Deed::Free)),
-                (.., Circumstance::PoolDeleted) => deeds.push(Deed::DeletePool(record.pool)),
-                (.., Circumstance::EmptyCache) => deeds.push(Deed::EmptyCache),
-                _ => {}
-            }
-        }
-        let pools = workload.evidence.pools().into_iter().flat_map(|pools| &pools.rules);
-        let opening = pools.map(|(&pool, &rules)| Step::CreatePool(pool, rules)).collect();
-        let steady = if let [_, .., start, end] = marks[..] { Some(start..end) } else { None };
-        Self { requests, laws: Vec::new(), opening, deeds, steady }
+    pub fn at(&self, value: u64) -> Workload {
+        self.table_at(value).to_workload(self.source)
+    }
+
+    /// About how many steps that has.
+    pub fn steps(&self) -> usize {
+        2 * self.laws.len()
     }
 
     /// What is live where the most is.
     pub fn peak(&self, value: u64) -> Parts {
-        let (mut now, mut peak) = (Parts::default(), Parts::default());
-        for &deed in &self.deeds {
-            let (Deed::Alloc(index) | Deed::Free(index)) = deed else { continue };
-            let law = self.laws[index];
-            let change = if matches!(deed, Deed::Alloc(_)) { u64::saturating_add } else { u64::saturating_sub };
-            let part = if law.grows() { &mut now.growing } else { &mut now.fixed };
-            *part = change(*part, law.at(value));
-            if !law.is_sure {
-                now.guessed = change(now.guessed, law.at(value));
-            }
-            if now.total() > peak.total() {
-                peak = now;
-            }
+        let table = self.table_at(value);
+        let position = table.fullest();
+        let mut peak = Parts::default();
+        for (row, law) in table.rows.iter().zip(&self.laws).filter(|(row, _)| row.live().contains(&position)) {
+            let part = if law.grows() { &mut peak.growing } else { &mut peak.fixed };
+            *part = part.saturating_add(row.size);
+            peak.guessed = peak.guessed.saturating_add(if law.is_sure { 0 } else { row.size });
         }
         peak
     }
-
-    /// About how many steps [`Self::at`] has.
-    pub fn steps(&self) -> usize {
-        self.deeds.len()
-    }
-
-    /// The recorded iterations.
-    pub fn at(&self, value: u64) -> Workload {
-        let mut writer = Writer::new(self, value);
-        writer.write(&self.deeds);
-        writer.finish()
-    }
-
-    /// How many iterations [`Self::prolonged`] adds.
-    pub fn repeats(&self) -> usize {
-        self.steady.as_ref().map_or(0, |steady| (MOST_REPEATED_STEPS / steady.len().max(1)).min(MOST_REPEATS))
-    }
-
-    /// The same, with a steady iteration repeated. A cache goes on shifting for a while, and can fail late.
-    pub fn prolonged(&self, value: u64) -> Workload {
-        let Some(steady) = self.steady.clone() else { return self.at(value) };
-        let round = &self.deeds[steady.clone()];
-        let handed_on = self.handed_on(round);
-        let mut writer = Writer::new(self, value);
-        writer.write(&self.deeds[..steady.end]);
-        for _ in 0..self.repeats() {
-            for &(left, found) in &handed_on {
-                writer.slots[found] = writer.slots[left].take();
-            }
-            writer.write(round);
-        }
-        writer.write(&self.deeds[steady.end..]);
-        writer.finish()
-    }
-
-    /// Pairs each block that an iteration leaves behind with the one of the same stack that it found, and freed.
-    fn handed_on(&self, round: &[Deed]) -> Vec<(usize, usize)> {
-        let (mut made, mut freed) = (Vec::new(), Vec::new());
-        for &deed in round {
-            match deed {
-                Deed::Alloc(index) => made.push(index),
-                Deed::Free(index) => freed.push(index),
-                Deed::EmptyCache | Deed::DeletePool(_) => {}
-            }
-        }
-        freed.sort();
-        let mut found = HashMap::<_, VecDeque<usize>>::new();
-        for &index in freed.iter().filter(|index| made.binary_search(index).is_err()) {
-            found.entry(self.requests[index].stack).or_default().push_back(index);
-        }
-        made.retain(|index| freed.binary_search(index).is_err());
-        made.into_iter()
-            .filter_map(|left| Some((left, found.get_mut(&self.requests[left].stack)?.pop_front()?)))
-            .collect()
-    }
 }
 
-/// A request with no counterpart borrows the law of another of its size, or else stays as it is.
-fn fill_in(items: &[Item], laws: &[Option<Law>], is_from_one: bool) -> Vec<Law> {
+/// A row with no counterpart borrows the law of another of its size, or else stays as it is.
+fn fill_in(rows: &[Allocation], laws: &[Option<Law>], is_from_one: bool) -> Vec<Law> {
     let mut by_size = HashMap::new();
     let mut steady = HashSet::new();
-    for (item, law) in items.iter().zip(laws) {
+    for (row, law) in rows.iter().zip(laws) {
         match *law {
-            Some(law) if law.is_sure && law.grows() => _ = by_size.insert(item.size, law),
-            Some(law) if law.is_sure => _ = steady.insert((item.stack, item.size)),
+            Some(law) if law.is_sure && law.grows() => _ = by_size.insert(row.size, law),
+            Some(law) if law.is_sure => _ = steady.insert((row.stack, row.size)),
             _ => {}
         }
     }
-    let guess = |item: &Item| match by_size.get(&item.size) {
+    let guess = |row: &Allocation| match by_size.get(&row.size) {
         // A batch of one does without some copies. But more of a line's steady requests are a loop over the samples.
-        Some(&law) => Law { is_sure: is_from_one && !steady.contains(&(item.stack, item.size)), ..law },
-        None => Law::constant(item.size, false),
+        Some(&law) => Law { is_sure: is_from_one && !steady.contains(&(row.stack, row.size)), ..law },
+        None => Law::constant(row.size, false),
     };
-    items.iter().zip(laws).map(|(item, law)| law.unwrap_or_else(|| guess(item))).collect()
-}
-
-/// Fails unless most requests have a counterpart, and some of them grow.
-fn check_kinship(
-    low: &[Item],
-    high: &[Item],
-    pairs: &[Option<usize>],
-    requests: &[Request],
-    workload: &Workload,
-) -> Result<(), Mismatch> {
-    // Requests with no stack all look alike, so they count only in a file that has no others.
-    let is_telling =
-        |index: &usize| workload.stacks.is_empty() || workload.stacks.blame(requests[*index].stack).is_some();
-    let stacks_of_low: HashSet<usize> = low.iter().map(|item| item.stack).collect();
-    let telling = (0..high.len()).filter(is_telling).count();
-    let shared = (0..high.len()).filter(is_telling).filter(|&index| stacks_of_low.contains(&high[index].stack)).count();
-    if shared * 2 <= telling {
-        return Err(Mismatch::Unrelated(100 * shared / telling.max(1)));
-    }
-    let (mut grown, mut shrunk) = (0u128, 0u128);
-    for (item, pair) in high.iter().zip(pairs) {
-        let before = pair.map_or(item.size, |pair| low[pair].size);
-        grown += u128::from(item.size.saturating_sub(before));
-        shrunk += u128::from(before.saturating_sub(item.size));
-    }
-    match (grown, shrunk) {
-        (0, 0) => Err(Mismatch::NothingGrows),
-        _ if shrunk > grown => Err(Mismatch::Reversed),
-        _ => Ok(()),
-    }
-}
-
-/// Turns deeds into steps, and uses each buffer again once it is free.
-struct Writer<'a> {
-    scaling: &'a Scaling,
-    value: u64,
-    steps: Vec<Step>,
-    /// By request, the buffer that it has now.
-    slots: Vec<Option<BufferId>>,
-    spare: Vec<BufferId>,
-    count: usize,
-}
-
-impl<'a> Writer<'a> {
-    fn new(scaling: &'a Scaling, value: u64) -> Self {
-        let slots = vec![None; scaling.requests.len()];
-        Self { scaling, value, steps: scaling.opening.clone(), slots, spare: Vec::new(), count: 0 }
-    }
-
-    fn write(&mut self, deeds: &[Deed]) {
-        for &deed in deeds {
-            match deed {
-                // A repeated iteration does not make again what it made once and kept.
-                Deed::Alloc(index) if self.slots[index].is_some() => {}
-                Deed::Alloc(index) => {
-                    let buffer = self.spare.pop().unwrap_or(BufferId::new(self.count));
-                    self.count = self.count.max(buffer.index() + 1);
-                    self.slots[index] = Some(buffer);
-                    let Request { stream, pool, .. } = self.scaling.requests[index];
-                    let size = self.scaling.laws[index].at(self.value);
-                    self.steps.push(Step::Alloc(Request { stream, pool, ..Request::new(buffer, size) }));
-                }
-                Deed::Free(index) => {
-                    if let Some(buffer) = self.slots[index].take() {
-                        self.spare.push(buffer);
-                        self.steps.push(Step::Free(buffer));
-                    }
-                }
-                Deed::EmptyCache => self.steps.push(Step::EmptyCache),
-                Deed::DeletePool(pool) => self.steps.push(Step::DeletePool(pool)),
-            }
-        }
-    }
-
-    fn finish(mut self) -> Workload {
-        self.steps.push(Step::Commit);
-        Workload { steps: self.steps, buffers: Names::after_unnamed(self.count), ..Workload::default() }
-    }
+    rows.iter().zip(laws).map(|(row, law)| law.unwrap_or_else(|| guess(row))).collect()
 }
