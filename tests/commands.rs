@@ -51,7 +51,7 @@ fn one_panel_can_be_had_alone() {
     let desk = Desk::new();
     let map = desk.run("screenshot merges --at 11 --panel Map --size 90x16").succeeded().out;
     assert!(map.starts_with("╭ Map") && map.contains("merge") && !map.contains("Why"), "{map}");
-    assert!(desk.run("screenshot merges --panel launch").err.contains("launches no op"));
+    desk.run("screenshot merges --panel launch").refused("launches no op");
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_log_is_explained_and_never_replayed_on_another_allocator_unasked() {
     assert!(report.contains("in 1 block of 512 B") && report.contains("A dump has no history"), "{report}");
     let tuned = desk.run("tune tf.log");
     assert!(tuned.status == Some(1) && tuned.err.contains("no history"), "{}", tuned.err);
-    assert!(desk.run("compare tf.log -a tf-bfc -a torch").out.contains("flatters any allocator"));
+    assert!(desk.run("compare tf.log -a tf-bfc -a torch").succeeded().out.contains("flatters any allocator"));
     // The log's heap is a live one: a step can free a chunk, and the request then fits.
     let screen = desk.run("screenshot tf.log --keys ':free old0' --keys ':alloc again 1024'").succeeded().out;
     assert!(screen.contains("The 2 KiB block is split after 1 KiB"), "{screen}");

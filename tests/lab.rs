@@ -59,7 +59,7 @@ fn ge_caching_splits_at_its_ratio() {
             json!([[0, block]])
         );
     }
-    assert!(Desk::new().run("run merges -a ge-caching,split_ratio:75").err.contains("from 0 to 1"));
+    assert!(Desk::new().run("run merges -a ge-caching,split_ratio:75").exited(2).err.contains("from 0 to 1"));
 }
 
 /// Marks depend on them. If this fails, change the code back, and not the sums.
@@ -126,8 +126,7 @@ fn a_bad_or_endless_churn_is_refused_with_its_place() {
         ("count: 1, size: \"4KiB\", lifetime: Fixed(1)", "Fixed("),
     ] {
         desk.write("bad.ron", format!("Scenario(steps: [\nChurn({fields})])"));
-        let error = desk.run("run bad.ron").err;
-        assert!(error.contains("bad.ron:2:") && error.contains(message), "{error}");
+        desk.run("run bad.ron").refused("bad.ron:2:").refused(message);
     }
 }
 

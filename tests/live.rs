@@ -52,7 +52,9 @@ fn the_screen_follows_the_job_into_its_oom_and_the_job_outlives_the_screen() {
 fn quitting_can_stop_the_job() {
     let desk = desk_with_job();
     let mut terminal = Terminal::open(&desk, "record --live -o run.pickle -- python3 job.py");
-    terminal.wait_for("used 2 MiB").send("q").wait_for("stop it").send("s").wait_for("told to stop").ends();
+    terminal.wait_for("used 2 MiB").send("q").wait_for("stop it").send("s").wait_for("told to stop");
+    // The job's status is passed on if it has ended by then.
+    assert!(matches!(terminal.ends(), 0 | 143));
     // The last that `record` does is to say where the run is.
     Terminal::open(&desk, "run.live").wait_for("the run is in run.live");
     assert!(!is_running(&desk));
@@ -83,7 +85,7 @@ fn lines_that_end_in_cr_alone_are_not_taken_for_an_empty_run() {
     let desk = Desk::new();
     let job = running_job(1024, &[vec![("segment_alloc", 0, 20), ("alloc", 0, 20)]]);
     desk.write("cr.live", job.replace('\n', "\r"));
-    assert!(desk.run("explain cr.live").err.contains("end in CR alone"));
+    desk.run("explain cr.live").refused("end in CR alone");
     desk.write("crlf.live", job.replace('\n', "\r\n"));
     assert_eq!(explained(&desk, "crlf.live")["peak"]["requested"], 20 << 20);
 }
@@ -110,7 +112,9 @@ def burst(count):
 fn live_run(desk: &Desk, flags: &str, program: &str) -> (Value, common::Output) {
     let output = record(desk, &format!("--live {flags}"), &format!("{HELPERS}{program}"));
     assert!(!output.err.contains("Error:") || output.err.contains("MemoryError"), "{}", output.err);
-    (explained(desk, "out.live"), output)
+    let live = explained(desk, "out.live");
+    let has_oom = live["ooms"][0].is_object();
+    (live, output.exited(has_oom.into()))
 }
 
 #[test]
@@ -201,7 +205,12 @@ fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
         assert!(text.contains("its events 7 to 18 alone"), "{command}: {text}");
     }
     assert_eq!(desk.run("plan run.live --format json").json()["lower_bound"], 16 << 20);
-    assert!(desk.run("screenshot run.live --keys ':save a.ron'").out.contains("Saved one stretch that has no gap"));
+    assert!(
+        desk.run("screenshot run.live --keys ':save a.ron'")
+            .succeeded()
+            .out
+            .contains("Saved one stretch that has no gap")
+    );
     desk.run("screenshot run.live --at 5 --keys ':alloc mine 1' --keys ':save b.ron'").succeeded();
     desk.run("screenshot run.live --at 6 --keys ':alloc mine 1' --keys ':save c.ron'").succeeded();
     assert!(desk.read("b.ron").contains("mine") && desk.read("c.ron").contains("mine"));
@@ -237,7 +246,7 @@ fn two_runs_with_one_name_keep_a_file_each() {
     // As a run on another machine does, which cannot tell that this one is alive.
     let takes_name =
         r#"settle(); open('new', 'w').write('{"vramscope_live":2,"pid":1}\n'); os.rename('new', 'out.live'); settle()"#;
-    let output = record(&desk, "--live", &format!("{HELPERS}{takes_name}"));
+    let output = record(&desk, "--live", &format!("{HELPERS}{takes_name}")).succeeded();
     assert_eq!(desk.read("out.live").lines().count(), 1);
     let moved = output.err.split_whitespace().find(|word| word.starts_with("out.pid")).unwrap();
     assert_eq!(explained(&desk, moved)["events"], 4);
@@ -349,7 +358,7 @@ fn a_running_job_is_warned_of_what_it_is_heading_for() {
     let text = desk.run("explain leak.live").succeeded().out;
     assert!(text.contains("a.py:7 allocates keeps growing") && text.contains("about 50 s from full"), "{text}");
     desk.write("ended.live", running_job(2000, &leak) + "{\"end\":true}\n");
-    assert!(!desk.run("explain ended.live").out.contains("from full"));
+    assert!(!desk.run("explain ended.live").succeeded().out.contains("from full"));
 
     let mut sinking = vec![vec![("segment_alloc", 0, 200)]];
     for at in (0..120).step_by(4) {
@@ -362,6 +371,6 @@ fn a_running_job_is_warned_of_what_it_is_heading_for() {
     }
     for (card, is_warned) in [(210, true), (2000, false)] {
         desk.write("sinking.live", running_job(card, &sinking));
-        assert_eq!(desk.run("explain sinking.live").out.contains("largest free block has sunk"), is_warned);
+        assert_eq!(desk.run("explain sinking.live").succeeded().out.contains("largest free block has sunk"), is_warned);
     }
 }

@@ -57,7 +57,7 @@ fn each_rank_can_be_opened() {
     assert!(desk.run("explain job.log").succeeded().out.contains("Rank 0, GPU 0 (--dump 1): Out of memory"));
     assert!(desk.run("screenshot job.log --dump 1").succeeded().out.contains("rank 0, GPU 0 (of 2)"));
     assert!(desk.run("screenshot job.log --dump 1 --keys ':dump 2'").succeeded().out.contains("rank 1, GPU 0"));
-    assert!(desk.run("explain job.log --dump 3").err.contains("from 1 to 2"));
+    desk.run("explain job.log --dump 3").refused("from 1 to 2");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn the_ops_of_a_dump_are_kept() {
     let log = log.replace("1024)", "1024)requested by op model/dense/MatMul");
     desk.write("job.log", log.replace("2048 next", "2048 by op model/embed/Gather action_count 4 step 1 next"));
     assert_eq!(desk.run("explain job.log --format json").json()["devices"][0]["ooms"][0]["op"], "model/dense/MatMul");
-    let report = desk.run("explain job.log").out;
+    let report = desk.run("explain job.log").succeeded().out;
     assert!(report.contains("2 KiB  100%  model/embed/Gather"), "{report}");
 }
 

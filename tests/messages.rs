@@ -234,6 +234,6 @@ fn a_shared_page_is_its_snapshot() {
 
     desk.write("cut.html", &page[..page.len() / 2]);
     desk.write("empty.html", "<!DOCTYPE html><html></html>");
-    assert!(desk.run("explain cut.html").err.contains("cut.html"));
-    assert!(desk.run("explain empty.html").err.contains("holds no snapshot"));
+    desk.run("explain cut.html").refused("cut.html");
+    desk.run("explain empty.html").refused("holds no snapshot");
 }

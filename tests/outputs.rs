@@ -15,8 +15,7 @@ fn a_file_of_another_kind_is_refused_and_kept() {
             let output = desk.run(command);
             assert!(output.status == Some(1) && output.err.contains("would be lost"), "{command}: {}", output.err);
         }
-        let screen = desk.run("screenshot merges --keys ':save mine'");
-        assert!((screen.out + &screen.err).contains("would be lost"));
+        assert!(desk.run("screenshot merges --keys ':save mine'").succeeded().out.contains("would be lost"));
         assert_eq!(desk.read("mine"), content);
     }
 }
@@ -38,7 +37,7 @@ fn the_input_is_refused_by_any_name() {
     desk.write("in.ron", SCENARIO);
     std::fs::hard_link(desk.path("in.ron"), desk.path("alias.ron")).unwrap();
     for command in ["shrink in.ron -o ./in.ron", "shrink in.ron -o alias.ron", "explain in.ron --log in.ron"] {
-        assert!(desk.run(command).err.contains("it is the input"), "{command}");
+        desk.run(command).refused("it is the input");
     }
     let piped = desk.command("shrink - -o in.ron").stdin(std::fs::File::open(desk.path("in.ron")).unwrap()).output();
     assert!(String::from_utf8_lossy(&piped.unwrap().stderr).contains("it is the input"));

@@ -31,8 +31,8 @@ fn a_written_plan_opens_as_a_packing_and_never_replaces_its_input() {
     assert!(desk.run("screenshot out.csv").succeeded().out.contains("given  5 B, at the bound"));
 
     desk.run("plan in.csv -o out.csv").succeeded();
-    assert!(desk.run("plan in.csv -o in.csv").err.contains("it is the input"));
-    assert!(desk.run("plan out.csv -o in.csv").err.contains("would be lost"));
+    desk.run("plan in.csv -o in.csv").refused("it is the input");
+    desk.run("plan out.csv -o in.csv").refused("would be lost");
     assert_eq!(desk.read("in.csv"), FOUR);
 }
 

@@ -99,7 +99,7 @@ fn a_wrong_answer_stops_the_run_with_a_failed_check() {
 
 #[test]
 fn an_overlap_comes_with_the_history_of_its_bytes() {
-    let screen = desk().run("screenshot two.ron --program 'sh parrot.sh 0 100 ok 95' --size 200x50").out;
+    let screen = desk().run("screenshot two.ron --program 'sh parrot.sh 0 100 ok 95' --size 200x50").succeeded().out;
     for line in ["1: a got 0..100", "2: b got 100..200", "3: a gave back 0..100"] {
         assert!(screen.contains(line), "{screen}");
     }
@@ -142,7 +142,10 @@ fn answers_are_kept_and_a_fork_starts_the_program_afresh() {
 fn a_program_that_answers_otherwise_the_second_time_is_told_so() {
     let desk = desk();
     desk.write("fickle.sh", "test -e log && exec sh parrot.sh 500; exec sh parrot.sh 0 100 ok 0");
-    let screen = desk.run("screenshot two.ron --program 'sh fickle.sh' --at 3 --keys ':alloc d 20' --size 200x50").out;
+    let screen = desk
+        .run("screenshot two.ron --program 'sh fickle.sh' --at 3 --keys ':alloc d 20' --size 200x50")
+        .succeeded()
+        .out;
     assert!(screen.contains("answered `alloc 0 100 1` otherwise than before"), "{screen}");
 }
 
@@ -155,12 +158,13 @@ fn a_refusal_with_room_to_spare_is_not_called_fragmentation() {
 #[test]
 fn no_file_names_a_program_and_a_save_says_so() {
     let desk = desk();
-    let screen = desk.run("screenshot two.ron --keys ':program python3 mine.py' --keys ':save saved.ron'").out;
+    let screen =
+        desk.run("screenshot two.ron --keys ':program python3 mine.py' --keys ':save saved.ron'").succeeded().out;
     assert!(screen.contains("The program is left out") && screen.contains("▸ program:python3 mine.py"), "{screen}");
     assert!(!desk.read("saved.ron").contains("mine.py"));
     for spec in ["program:sh parrot.sh", "program,sh parrot.sh"] {
         desk.write("bad.ron", TWO.replace("textbook", spec));
-        assert!(desk.run("run bad.ron").err.contains("no file can name a program"));
+        desk.run("run bad.ron").refused("no file can name a program");
     }
     assert_eq!(desk.read("log"), "");
 }
@@ -174,7 +178,10 @@ fn an_oom_of_a_program_is_shrunk_on_that_program() {
             .out
             .contains("leaves the program out")
     );
-    assert_eq!(last_line(&desk.run("run small.ron --program 'python3 mine.py' --format jsonl").out)["status"], "oom");
+    assert_eq!(
+        last_line(&desk.run("run small.ron --program 'python3 mine.py' --format jsonl").succeeded().out)["status"],
+        "oom"
+    );
 }
 
 #[test]

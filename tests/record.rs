@@ -83,7 +83,7 @@ fn failed_request(desk: &Desk, file: &str) -> u64 {
 #[test]
 fn no_rerun_loses_an_earlier_oom() {
     let desk = desk_with_python();
-    record(&desk, "", "torch.empty(5 << 20)");
+    record(&desk, "", "torch.empty(5 << 20)").refused("MemoryError");
     std::fs::hard_link(desk.path("out.pickle"), desk.path("backup")).unwrap();
     for mib in [6, 7] {
         record(&desk, "", &format!("try: torch.empty({mib} << 20)\nexcept MemoryError: torch.empty(1)")).succeeded();
@@ -120,7 +120,7 @@ fn the_programs_own_history_calls_lose_no_oom() {
     let desk = desk_with_python();
     let program = "from torch.cuda.memory import _record_memory_history as history
 history(); torch.empty(1); history(enabled=None); torch.empty(5 << 20)";
-    record(&desk, "", program);
+    record(&desk, "", program).refused("MemoryError");
     assert_eq!(desk.run("explain out.pickle --format json").json()["devices"][0]["events"], 3);
 }
 
@@ -145,7 +145,7 @@ for rank in 0, 1:
         assert!(text.starts_with("Rank 1 ran out of memory on GPU 1"), "{text}");
     }
     assert!(desk.run("screenshot out.pickle").succeeded().out.starts_with("╭ Ranks"));
-    assert!(desk.run("tune out.pickle").err.contains("2 files in its place; name one, such as out.rank0.pickle"));
+    desk.run("tune out.pickle").refused("2 files in its place; name one, such as out.rank0.pickle");
     std::fs::remove_file(desk.path("out.rank0.pickle")).unwrap();
     desk.run("tune out.pickle").succeeded();
 }

@@ -91,7 +91,7 @@ fn the_first_to_fail_leads_and_what_is_odd_is_said() {
     assert!(text.starts_with("Rank 1 ran out of memory on GPU 1"), "{text}");
     assert!(text.contains("500 MiB against 100 MiB. Of the excess, 400 MiB at train.py:9."), "{text}");
     assert!(text.contains("Rank 1 also holds 20 MiB on GPU 0"), "{text}");
-    assert!(desk.run("explain job/a.rank0.json job/broken.json").err.contains("broken.json: the file is truncated"));
+    desk.run("explain job/a.rank0.json job/broken.json").refused("broken.json: the file is truncated");
 
     assert!(desk.run("screenshot job").succeeded().out.starts_with("╭ Ranks"));
     let inside = desk.run("screenshot job --keys 'down enter'").succeeded().out;
@@ -118,7 +118,7 @@ fn lines_that_an_edit_has_moved_are_matched_by_their_function() {
         json!([["/ci/2/train.py:17", 0, 64], ["/ci/1/train.py:30", 50, 0], ["/ci/2/train.py:12", 20, 26]])
     );
     assert!(sites.len() == 6 && sites[3..].iter().all(|site| site[1] == site[2]), "{sites:?}");
-    assert!(desk.run("diff before after").out.contains("train.py:12 (f), was line 11"));
+    assert!(desk.run("diff before after").succeeded().out.contains("train.py:12 (f), was line 11"));
 
     for (arguments, status) in [
         ("before after --fail-above 19MiB", 3),

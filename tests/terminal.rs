@@ -48,8 +48,8 @@ fn a_signal_gives_the_terminal_back_and_keeps_unsaved_steps() {
             .send(":alloc precious 1MiB\r")
             .wait_for("step 1/1")
             .signal(signal)
-            .wait_for("Your unsaved steps are in")
-            .ends();
+            .wait_for("Your unsaved steps are in");
+        assert_eq!(terminal.ends(), 0);
         let mut again = Terminal::open(&desk, "");
         again.wait_for("Recovered steps").send("jj\r").wait_for("alloc precious");
     }

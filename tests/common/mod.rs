@@ -28,9 +28,21 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn succeeded(self) -> Self {
-        assert_eq!(self.status, Some(0), "{}{}", self.out, self.err);
+    #[track_caller]
+    pub fn exited(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}{}", self.out, self.err);
         self
+    }
+
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        self.exited(0)
+    }
+
+    #[track_caller]
+    pub fn refused(self, cause: &str) -> Self {
+        assert!(self.err.contains(cause), "no `{cause}` in: {}", self.err);
+        self.exited(1)
     }
 
     pub fn json(self) -> Value {
@@ -72,13 +84,14 @@ impl Desk {
         command
     }
 
+    /// A panic on any thread, or death by a signal, fails the test.
+    #[track_caller]
     pub fn run(&self, arguments: &str) -> Output {
         let output = self.command(arguments).output().unwrap();
-        Output {
-            status: output.status.code(),
-            out: String::from_utf8(output.stdout).unwrap(),
-            err: String::from_utf8(output.stderr).unwrap(),
-        }
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let status = output.status.code();
+        assert!(status.is_some() && !err.contains("panicked at"), "`{arguments}` crashed, {}: {err}", output.status);
+        Output { status, out, err }
     }
 
     /// One object for each of the steps, with the heap verified after each.

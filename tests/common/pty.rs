@@ -79,6 +79,7 @@ impl Terminal {
     }
 
     /// Waits for the end, checks that the terminal is as it was, and returns the exit status.
+    #[must_use]
     pub fn ends(&mut self) -> u32 {
         self.wait_until("the terminal to be given back", |screen| {
             !screen.alternate_screen()
