@@ -37,7 +37,7 @@ fn exit_statuses() {
             output.err
         );
     }
-    assert_eq!(desk.run("doctor").status, Some(3));
+    assert!(desk.run("doctor").exited(3).out.contains("FAIL  GPU"));
 }
 
 #[test]

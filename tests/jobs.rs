@@ -139,5 +139,5 @@ fn explain_reports_on_any_moment() {
     let mut parts = moment["reserved_by_state"].as_object().unwrap().clone();
     let total = parts.remove("total").unwrap();
     assert_eq!(parts.values().map(|bytes| bytes.as_u64().unwrap()).sum::<u64>(), total);
-    assert_eq!(at(1 << 20).status, Some(1));
+    at(1 << 20).refused("past the end");
 }

@@ -36,8 +36,7 @@ fn a_signal_reaches_the_program() {
 
 #[test]
 fn an_output_that_cannot_be_written_is_refused_before_the_job_starts() {
-    let output = Desk::new().run("record -o no/such/out.pickle -- echo started");
-    assert_eq!((output.status, &*output.out), (Some(1), ""));
+    assert_eq!(Desk::new().run("record -o no/such/out.pickle -- echo started").refused("cannot write no/such").out, "");
 }
 
 #[test]
@@ -227,8 +226,8 @@ fn only_a_snapshot_is_replaced_and_a_link_stays_a_link() {
     desk.write("job.py", "import torch; torch.empty(1)");
     desk.write("model.pickle", b"\x80\x04}\x94\x8c\x07weights\x94K\x01s.");
     for output in ["job.py", "model.pickle", "/dev/null"] {
-        let refused = desk.run(&format!("record -o {output} -- echo started"));
-        assert_eq!((refused.status, &*refused.out), (Some(1), ""), "{output}");
+        let cause = format!("cannot write {output}");
+        assert_eq!(desk.run(&format!("record -o {output} -- echo started")).refused(&cause).out, "");
     }
 
     std::os::unix::fs::symlink("real.pickle", desk.path("link.pickle")).unwrap();
