@@ -242,6 +242,6 @@ fn only_the_jobs_own_processes_are_killed() {
     assert!(shell.wait().unwrap().success());
     desk.write("over", "");
     // All of them have this pipe, so it ends only if the job's `sleep` has been killed.
-    output.read_to_end(&mut Vec::new()).unwrap();
+    common::in_time(|| output.read_to_end(&mut Vec::new()).unwrap());
     assert!(desk.path("child").exists() && desk.path("orphan").exists());
 }

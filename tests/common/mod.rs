@@ -5,6 +5,7 @@ pub mod pty;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -13,6 +14,15 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_vramscope");
 
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A process that is left behind holds its pipes open, so a wait for their end would outlast its `sleep 600` and miss it.
+#[track_caller]
+pub fn in_time<T>(wait: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = wait();
+    assert!(start.elapsed() < Duration::from_secs(500), "it hung, or left a process behind");
+    result
 }
 
 /// An empty folder to run in, and the environment to run with.
@@ -87,7 +97,7 @@ impl Desk {
     /// A panic on any thread, or death by a signal, fails the test.
     #[track_caller]
     pub fn run(&self, arguments: &str) -> Output {
-        let output = self.command(arguments).output().unwrap();
+        let output = in_time(|| self.command(arguments).output().unwrap());
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         let status = output.status.code();
         assert!(status.is_some() && !err.contains("panicked at"), "`{arguments}` crashed, {}: {err}", output.status);
