@@ -152,7 +152,8 @@ for rank in 0, 1:
 #[test]
 fn a_failure_in_the_hook_leaves_the_program_alone() {
     let desk = desk_with_python();
-    let output = record(&desk, "", "del torch._C._cuda_getDeviceCount\ntorch.empty(1)\nprint('done')").succeeded();
+    desk.write("job.py", "import torch\ndel torch._C._cuda_getDeviceCount\ntorch.empty(1)\nprint('done')");
+    let output = desk.run("record -o out.pickle -- python3 job.py").succeeded();
     assert!(output.out == "done\n" && output.err.contains("the hook failed"), "{}", output.err);
 }
 
@@ -168,8 +169,7 @@ fn threads_that_run_out_together_leave_one_whole_file() {
     let desk = desk_with_python();
     let threads =
         "import threading\ntorch.empty(1)\nfor _ in range(4): threading.Thread(target=fail, args=(25,)).start()";
-    let output = record(&desk, "", &format!("{FAIL}{threads}")).succeeded();
-    assert!(!output.err.contains("hook failed"), "{}", output.err);
+    record(&desk, "", &format!("{FAIL}{threads}")).succeeded();
     assert_eq!(ooms(&desk, "out.pickle"), 100);
 }
 

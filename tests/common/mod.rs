@@ -123,8 +123,10 @@ pub fn desk_with_python() -> Desk {
         .with("PYTHONDONTWRITEBYTECODE", "1")
 }
 
-/// Records a program, after its `import torch`, into `out.pickle`.
+/// Records a program, after its `import torch`, into `out.pickle`. The status is the program's even if the hook fails.
 pub fn record(desk: &Desk, flags: &str, program: &str) -> Output {
     desk.write("job.py", format!("import torch\n{program}"));
-    desk.run(&format!("record -o out.pickle {flags} -- python3 job.py"))
+    let output = desk.run(&format!("record -o out.pickle {flags} -- python3 job.py"));
+    assert!(!["hook failed", "nothing was recorded"].iter().any(|words| output.err.contains(words)), "{}", output.err);
+    output
 }
