@@ -22,7 +22,9 @@ static LIBRARY_FOLDER: LazyLock<String> = LazyLock::new(|| {
 });
 
 fn desk_with_card() -> Desk {
-    Desk::new().with("LD_LIBRARY_PATH", &LIBRARY_FOLDER).with("FAKE_CUDA_LOG", "calls.log")
+    let desk = Desk::new().with("LD_LIBRARY_PATH", &LIBRARY_FOLDER).with("FAKE_CUDA_LOG", "calls.log");
+    desk.write("calls.log", "");
+    desk
 }
 
 /// The calls that start with a word. Nothing may have leaked or been misused.

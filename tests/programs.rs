@@ -166,7 +166,7 @@ fn no_file_names_a_program_and_a_save_says_so() {
         desk.write("bad.ron", TWO.replace("textbook", spec));
         desk.run("run bad.ron").refused("no file can name a program");
     }
-    assert_eq!(desk.read("log"), "");
+    assert!(!desk.path("log").exists());
 }
 
 #[test]

@@ -83,8 +83,9 @@ impl Desk {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    #[track_caller]
     pub fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+        std::fs::read_to_string(self.path(name)).expect(name)
     }
 
     /// The arguments are split as a shell would.
