@@ -53,7 +53,7 @@ fn a_live_file_of_version_1_is_read_whole() {
         (&json!(128 << 20), &json!("leak.py:6"))
     );
     assert_eq!((&device["job"]["total"], &device["live_file"]["ended"]), (&json!(3_u64 << 30), &json!(true)));
-    assert_eq!(device["model"]["matched"], device["model"]["allocations"]);
+    assert_eq!(device["model"]["matched"], device["model"]["allocations"].as_u64().unwrap());
     assert_eq!(device["peak"]["live_by_role"]["weights"], 2 * 4 * 4096 * 4097);
 }
 
@@ -67,7 +67,7 @@ fn a_live_file_of_version_2_is_read_whole() {
     let oom = &device["ooms"][0];
     assert_eq!([&oom["frame"], &oom["phase"], &oom["named_tensors"][0]["name"]], ["job.py:7", "backward", "0.weight"]);
     assert_eq!(oom["live_by_pool"][1], json!({"pool": 1, "bytes": 12 << 20}));
-    assert_eq!(device["model"]["matched"], device["model"]["allocations"]);
+    assert_eq!(device["model"]["matched"], device["model"]["allocations"].as_u64().unwrap());
 }
 
 /// Likewise, with parts of 20 kB: a job that leaks, and whose sixth batch is its peak.

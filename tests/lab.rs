@@ -97,7 +97,7 @@ fn each_fit_is_defeated_by_its_workload() {
         let found = Desk::new().run(&format!("compare defeats-{fit}-fit --format json")).json();
         let [loser, winner] = &found["results"].as_array().unwrap()[..] else { panic!() };
         assert_eq!(loser["allocator"], format!("textbook,fit:{fit}"));
-        assert!(loser["utilisation"].as_f64() < Some(0.85) && winner["utilisation"] == 1.0, "{found}");
+        assert!(loser["utilisation"].as_f64().unwrap() < 0.85 && winner["utilisation"] == 1.0, "{found}");
     }
 }
 

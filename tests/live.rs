@@ -137,6 +137,7 @@ print(len(dump), dump[0]['frames'][0]['name'])";
         let saved = explained(&desk, "out.pickle");
         for key in ["events", "iterations", "peak", "final"] {
             assert_eq!(live[key], saved[key], "{key}");
+            assert!(!live[key].is_null(), "{key}");
         }
     }
 }
@@ -199,7 +200,8 @@ fn a_stretch_between_gaps_has_roles_and_can_be_replayed() {
     let found = explained(&desk, "run.live");
     assert_eq!((&found["live_file"]["gaps"], &found["iterations"]), (&2.into(), &4.into()));
     assert_eq!(found["peak"]["live_by_role"]["activations"], 12 << 20, "{found}");
-    assert!(desk.run("explain run.live --at 6 --format json").json()["devices"][0]["at"]["phase"].is_null());
+    let phase = |at: u32| explained(&desk, &format!("run.live --at {at}"))["at"]["phase"].take();
+    assert_eq!([phase(6), phase(7)], [Value::Null, "forward".into()]);
     for command in ["tune run.live", "compare run.live", "explain run.live -a buddy"] {
         let text = desk.run(command).succeeded().out.replace('\n', " ");
         assert!(text.contains("its events 7 to 18 alone"), "{command}: {text}");
@@ -329,7 +331,8 @@ fn across_gaps_the_heap_is_exact_and_thinning_keeps_the_peak_and_the_oom() {
         assert_eq!(found["repairs"], 0, "{kind}");
         assert_eq!(found["ooms"].as_array().unwrap().len(), 1);
         assert!(
-            found["live_file"]["thinned_events"].as_u64() > Some(0) && found["live_file"]["gaps"].as_u64() < Some(20)
+            found["live_file"]["thinned_events"].as_u64() > Some(0)
+                && found["live_file"]["gaps"].as_u64().unwrap() < 20
         );
     }
 }

@@ -143,7 +143,11 @@ fn how_it_was_pasted_changes_nothing() {
     let expected = only(&clean);
     for log in logs {
         let oom = only(&log);
-        assert!(["verdict", "card"].iter().all(|key| oom[key] == expected[key]), "{}", String::from_utf8_lossy(&log));
+        assert!(
+            ["verdict", "card"].iter().all(|key| oom.get(key).unwrap() == &expected[key]),
+            "{}",
+            String::from_utf8_lossy(&log)
+        );
     }
 }
 

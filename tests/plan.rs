@@ -70,7 +70,10 @@ fn a_model_has_the_interpreters_lifetimes_and_arena() {
         };
         assert_eq!(found["buffers"].as_array().unwrap().iter().map(tensor).collect::<Value>(), facts["tensors"]);
         assert_eq!(found["interpreter"], facts["arena"], "{name}");
-        assert!(found["size"].as_u64() <= facts["arena"].as_u64() && found["optimal"] == true, "{name}");
+        assert!(
+            found["size"].as_u64().unwrap() <= facts["arena"].as_u64().unwrap() && found["optimal"] == true,
+            "{name}"
+        );
         assert!(found["warnings"].to_string().contains("scratch"));
     }
 }

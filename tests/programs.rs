@@ -44,7 +44,8 @@ fn both_starters_are_first_fit_and_align() {
         let found = desk.run(&format!("compare churn fits -a textbook --program {program} --format json")).json();
         for workload in found["workloads"].as_array().unwrap() {
             let [own, theirs] = &workload["results"].as_array().unwrap()[..] else { panic!() };
-            assert_eq!((&theirs["parts_at_step"], &theirs["most_held"]), (&Value::Null, &own["most_held"]));
+            assert_eq!(theirs.get("parts_at_step"), Some(&Value::Null));
+            assert_eq!(theirs["most_held"], own["most_held"].as_u64().unwrap());
         }
         let steps = desk.run(&format!("run aligned.ron --program {program} --verify --format json")).json();
         assert_eq!(steps[3]["offset"], 128);
