@@ -11,7 +11,7 @@ fn every_lesson_is_compiled_in_and_proves_itself() {
     for file in in_project("scenarios").read_dir().unwrap().flatten() {
         let report =
             Desk::new().run(&format!("run {} --verify", file.path().file_stem().unwrap().display())).succeeded().out;
-        assert!(report.ends_with("passed, 0 failed.\n"), "{report}");
+        assert!(report.ends_with("passed, 0 failed.\n") && !report.contains("\n0 checks"), "{report}");
     }
 }
 

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 fn lines(path: &Path) -> Vec<Value> {
     let text = BufReader::new(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()));
-    text.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect()
+    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
+    assert!(lines.len() > 1, "{path:?} has no cases");
+    lines
 }
 
 fn spec(header: &Value) -> String {

@@ -56,7 +56,8 @@ fn doctor_passes_on_a_sound_card() {
     assert!(report.contains("Fake GPU") && report.contains("expandable") && report.contains("free memory"), "{report}");
     assert!(calls(&desk, "launch").contains(&"launch vs_matmul 2x256".into()));
     assert_eq!(calls(&desk, "module").len(), 1);
-    assert_eq!(calls(&desk, "map").len(), calls(&desk, "unmap").len());
+    let [maps, unmaps] = ["map", "unmap"].map(|word| calls(&desk, word).len());
+    assert!(maps > 0 && maps == unmaps, "{maps} maps, {unmaps} unmaps");
 }
 
 #[test]
@@ -77,6 +78,7 @@ fn doctor_finds_what_is_broken() {
 
 #[test]
 fn lessons_give_the_same_results_on_both_devices() {
+    let mut timed = 0;
     for lesson in ["rebase", "overrun", "use-after-free", "commit", "all-five", "expandable-segments", "pending-frees"]
     {
         let desk = desk_with_card();
@@ -86,10 +88,12 @@ fn lessons_give_the_same_results_on_both_devices() {
             cuda.as_array_mut().unwrap().iter_mut().filter_map(|step| step.get_mut("profile")?.as_array_mut()).flatten()
         {
             assert_eq!(std::mem::replace(&mut task["milliseconds"], Value::Null), 0.25);
+            timed += 1;
         }
         assert_eq!(cuda, sim);
         assert!(!calls(&desk, "alloc").is_empty());
     }
+    assert!(timed > 0);
 }
 
 #[test]
@@ -105,7 +109,7 @@ fn the_log_times_each_call_of_the_driver() {
     desk.run("run why-cache --log run.log --log-level trace").succeeded();
     let log = desk.read("run.log");
     let timed = log.lines().filter(|line| line.contains("driver{call=\"cuMemAlloc\"}") && line.contains("time.busy"));
-    assert_eq!(timed.count(), calls(&desk, "alloc").len());
+    assert_eq!([timed.count(), calls(&desk, "alloc").len()], [2, 2]);
 }
 
 #[test]

@@ -161,6 +161,7 @@ fn overhead_is_split_at_the_peak_and_adds_up() {
     );
     assert_eq!(desk.run("compare idle.ron --format json").json()["results"][0]["overhead"]["idle"], 512 << 10);
 
+    let mut summed = 0;
     for file in ["workloads", "all-five commit mock-oom pending-frees rebase"] {
         for workload in
             desk.run(&format!("compare {file} -a all --format json")).json()["workloads"].as_array().unwrap()
@@ -168,9 +169,11 @@ fn overhead_is_split_at_the_peak_and_adds_up() {
             for result in workload["results"].as_array().unwrap().iter().filter(|result| result["utilisation"] != 0.0) {
                 let parts = result["overhead"].as_object().unwrap().values().map(|bytes| bytes.as_u64().unwrap());
                 assert_eq!(parts.sum::<u64>(), result["most_held"], "{}: {result}", workload["file"]);
+                summed += 1;
             }
         }
     }
+    assert!(summed > 50, "{summed}");
 }
 
 #[test]
@@ -197,5 +200,6 @@ fn a_rule_is_changed_beside_the_old_run_and_d_goes_to_where_they_part() {
         assert!(screen(keys).contains("step 49/"), "{keys}");
     }
     assert!(screen("--keys 'd d'").contains("step 57/"), "there first fit alone takes more of the pool");
-    assert!(!screen("--keys u").contains("textbook,fit:best"));
+    let undone = screen("--keys u");
+    assert!(undone.contains("textbook,fit:first") && !undone.contains("textbook,fit:best"), "{undone}");
 }

@@ -173,7 +173,7 @@ fn a_burst_is_not_copied_while_the_job_waits_and_spoils_only_its_own_stretch() {
     let desk = desk_with_python();
     let program = "train(2); settle(); burst(12_000); settle(); train(4); settle(); torch.empty(1 << 41)";
     let (live, _) = live_run(&desk, "--live-budget 1", program);
-    assert!(desk.read("out.live").matches("free_completed").count() < 100);
+    assert!((1..100).contains(&desk.read("out.live").matches("free_completed").count()));
     assert_eq!((&live["live_file"]["gaps"], &live["repairs"]), (&1.into(), &0.into()));
     assert!(
         live["iterations"].as_u64() >= Some(2) && live["peak"]["live_by_role"]["activations"] == 64 << 20,
@@ -361,7 +361,8 @@ fn a_running_job_is_warned_of_what_it_is_heading_for() {
     let text = desk.run("explain leak.live").succeeded().out;
     assert!(text.contains("a.py:7 allocates keeps growing") && text.contains("about 50 s from full"), "{text}");
     desk.write("ended.live", running_job(2000, &leak) + "{\"end\":true}\n");
-    assert!(!desk.run("explain ended.live").succeeded().out.contains("from full"));
+    let text = desk.run("explain ended.live").succeeded().out;
+    assert!(text.contains("a.py:7") && !text.contains("from full"), "{text}");
 
     let mut sinking = vec![vec![("segment_alloc", 0, 200)]];
     for at in (0..120).step_by(4) {

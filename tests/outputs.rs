@@ -28,6 +28,7 @@ fn an_empty_file_or_an_earlier_output_is_replaced() {
     for _ in 0..2 {
         let output = desk.run("shrink mock-oom -o 'my small.ron' --log run.log").succeeded();
         assert!(output.out.contains("`vramscope 'my small.ron'`"), "{}", output.out);
+        assert!(desk.read("my small.ron").contains("Alloc(") && desk.read("run.log").contains("mock-oom"));
     }
 }
 
@@ -54,7 +55,7 @@ fn a_link_or_a_device_is_written_through() {
     for output in ["soft.ron", "hard.ron"] {
         desk.run(&format!("shrink mock-oom -o {output}")).succeeded();
     }
-    assert!(desk.path("soft.ron").is_symlink());
+    assert!(desk.path("soft.ron").is_symlink() && desk.read("not-yet.ron").contains("Alloc("));
     assert_eq!(desk.read("not-yet.ron"), desk.read("first.ron"));
     assert!(desk.run("shrink mock-oom -o /dev/stdout").succeeded().out.contains(&desk.read("first.ron")));
 }

@@ -42,8 +42,8 @@ fn both_starters_are_first_fit_and_align() {
     desk.write("aligned.ron", TWO.replace("align: 4", "align: 64"));
     for program in ["'python3 mine.py'", "./mine"] {
         let found = desk.run(&format!("compare churn fits -a textbook --program {program} --format json")).json();
-        for workload in found["workloads"].as_array().unwrap() {
-            let [own, theirs] = &workload["results"].as_array().unwrap()[..] else { panic!() };
+        for index in 0..2 {
+            let [own, theirs] = &found["workloads"][index]["results"].as_array().unwrap()[..] else { panic!() };
             assert_eq!(theirs.get("parts_at_step"), Some(&Value::Null));
             assert_eq!(theirs["most_held"], own["most_held"].as_u64().unwrap());
         }
@@ -64,7 +64,9 @@ fn a_seek_past_a_checkpoint_shows_the_heap_that_the_program_made() {
         // Their bins have other names.
         shown.succeeded().out.lines().filter(|line| !line.contains("in bin")).collect::<Vec<_>>().join("\n")
     };
-    assert_eq!(chain("--program 'python3 mine.py'"), chain("-a textbook"));
+    let expected = chain("-a textbook");
+    assert!(expected.contains("⇄"), "{expected}");
+    assert_eq!(chain("--program 'python3 mine.py'"), expected);
 }
 
 #[test]
