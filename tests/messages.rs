@@ -238,6 +238,6 @@ fn a_shared_page_is_its_snapshot() {
 
     desk.write("cut.html", &page[..page.len() / 2]);
     desk.write("empty.html", "<!DOCTYPE html><html></html>");
-    desk.run("explain cut.html").refused("cut.html");
+    desk.run("explain cut.html").refused("truncated");
     desk.run("explain empty.html").refused("holds no snapshot");
 }

@@ -17,7 +17,7 @@ pub fn read(page: impl Read) -> Result<Vec<Workload>, Fault> {
     let mut page = BufReader::with_capacity(1 << 16, page);
     loop {
         let mut word = Vec::new();
-        let mut string = UpToQuote(&mut page);
+        let mut string = UpToQuote { source: &mut page, must_close: false };
         (&mut string).take(8).read_to_end(&mut word)?;
         if page.skip_until(b'"')? == 0 {
             return Err(Fault::new(
@@ -26,20 +26,29 @@ pub fn read(page: impl Read) -> Result<Vec<Workload>, Fault> {
         }
         if word == b"base64" {
             page.skip_until(b'"')?;
-            return super::read_pickle(DecoderReader::new(UpToQuote(&mut page), &STANDARD));
+            return super::read_pickle(DecoderReader::new(
+                UpToQuote { source: &mut page, must_close: true },
+                &STANDARD,
+            ));
         }
     }
 }
 
-struct UpToQuote<R>(R);
+struct UpToQuote<R> {
+    source: R,
+    must_close: bool,
+}
 
 impl<R: BufRead> Read for UpToQuote<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let ready = self.0.fill_buf()?;
+        let ready = self.source.fill_buf()?;
+        if ready.is_empty() && self.must_close {
+            return Err(io::Error::other("the page is truncated: it ends inside its snapshot"));
+        }
         let ready = &ready[..ready.len().min(buffer.len())];
         let count = memchr::memchr(b'"', ready).unwrap_or(ready.len());
         buffer[..count].copy_from_slice(&ready[..count]);
-        self.0.consume(count);
+        self.source.consume(count);
         Ok(count)
     }
 }
