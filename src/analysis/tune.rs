@@ -183,7 +183,14 @@ impl Search<'_> {
             return self.improve_on(baseline, results);
         }
         let available = self.trial.budget.available().unwrap_or(Capacity::MOST);
-        if let Some(Contender { candidate, cure }) = simplest_near_best(self.contenders(results), Candidate::need) {
+        // `explain` names the first single setting that gets past, so that is the one here too. A pair is the last resort.
+        let singles = self.trial.singles();
+        let order = |cure: &Cure| singles.iter().position(|single| *single == cure.spec);
+        let first = self
+            .contenders(results)
+            .into_iter()
+            .min_by_key(|Contender { cure, .. }| (order(cure).is_none(), cure.doubts(), order(cure)));
+        if let Some(Contender { candidate, cure }) = first {
             let spare = cure.condition.is_none().then(|| available.saturating_sub(candidate.need()));
             return Conclusion::Recommend { cure, gain: Gain::GetsPast { spare } };
         }

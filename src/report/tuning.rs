@@ -109,6 +109,17 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
         Gain::NeedsLess { bytes } => format!("needs {} less than the job's own setting", Bytes(bytes)),
         Gain::ReservesLess { before, after } => format!("reserves {} in place of {}", Bytes(after), Bytes(before)),
     };
+    let own = found.results.iter().find(|result| result.spec == cure.spec).and_then(|result| result.min_capacity);
+    let best = &found.results[0];
+    if let (Some(own), Some(least), true) = (own, best.min_capacity, best.passes())
+        && least < own - own / 100
+    {
+        passages.push(Tone::Plain.says(format!(
+            "If the setting below is not enough, {} needs {} less.",
+            best.spec,
+            Bytes(own - least)
+        )));
+    }
     let default = if cure.line.is_empty() { ", the default," } else { "" };
     let provisos = provisos(cure);
     if provisos.is_empty() {

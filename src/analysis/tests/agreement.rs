@@ -87,6 +87,7 @@ fn check_advice(verdict: &Verdict, tuning: &Tuning, workload: &Workload) {
         match &advice.remedy {
             Remedy::Settings(Outlook::Cure(cure)) => {
                 assert!(gets_past(workload, &cure.line) && passing().any(|result| result.spec == cure.spec));
+                assert_eq!(tuning.recommended(), Some(cure));
                 is_settled = true;
             }
             Remedy::Settings(Outlook::NoCure { .. }) => {
@@ -104,6 +105,7 @@ fn check_advice(verdict: &Verdict, tuning: &Tuning, workload: &Workload) {
 #[test]
 fn explain_tune_and_compare_tell_one_story() {
     let mut kinds = BTreeSet::new();
+    let mut cures = 0;
     for seed in 0..400 {
         let Some(workload) = tight_workload(&mut Rng::with_seed(seed)) else { continue };
         // Shown if an assertion fails.
@@ -114,8 +116,10 @@ fn explain_tune_and_compare_tell_one_story() {
         check_advice(&verdict, &tuning, &workload);
         assert!(tuning.recommended().is_none_or(|cure| gets_past(&workload, &cure.line)));
         assert_ne!(verdict.diagnosis.name(), "unknown", "in a script, all is known: {:?}", verdict.oom);
+        cures += usize::from(tuning.recommended().is_some());
         kinds.insert(verdict.diagnosis.name());
     }
+    assert!(cures > 20, "{cures}");
     for kind in ["fragmentation", "limit", "other_stream", "private_pool", "request_too_large", "too_much_live"] {
         assert!(kinds.contains(kind), "no workload ends in {kind}");
     }
