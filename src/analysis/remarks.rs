@@ -1,11 +1,14 @@
 //! What stands out in a run that did not fail.
 
 use super::{Explanation, Forewarning, Growth};
-use crate::workload::{Pool, Workload};
+use crate::workload::{Pool, Workload, lower_bound};
 
 pub enum Remark<'a> {
     /// At the peak, this much had been freed and waited for another stream.
-    Pending(u64),
+    Pending {
+        bytes: u64,
+        lower_bound: u64,
+    },
     /// At the peak, blocks were this much larger than their requests. A pool that splits nothing may be why.
     Padding {
         bytes: u64,
@@ -21,7 +24,7 @@ impl Explanation {
         let mut remarks = Vec::new();
         let at_peak = &self.peak.moment.held;
         if at_peak.pending() > at_peak.live() / 10 {
-            remarks.push(Remark::Pending(at_peak.pending()));
+            remarks.push(Remark::Pending { bytes: at_peak.pending(), lower_bound: lower_bound(workload).bytes });
         }
         let padding = (at_peak.live() + at_peak.pending()).saturating_sub(self.peak.requested);
         if padding > self.peak.reserved / 4 && workload.evidence.is_recorded() {

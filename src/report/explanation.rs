@@ -202,9 +202,11 @@ fn no_oom(found: &Explanation, suspects: Vec<Passage>, workload: &Workload) -> V
 
 fn remark(remark: Remark, workload: &Workload) -> Passage {
     match remark {
-        Remark::Pending(bytes) => Tone::Warning.says(format!(
-            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`.",
-            Bytes(bytes)
+        Remark::Pending { bytes, lower_bound } => Tone::Warning.says(format!(
+            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`. \
+             Without that, the most that is live at once is {}.",
+            Bytes(bytes),
+            Bytes(lower_bound)
         )),
         Remark::Padding { bytes, unsplit_pool } => {
             let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(bytes));

@@ -13,7 +13,7 @@ pub fn planning(found: &Planning, workload: &Workload, next: Vec<Passage>) -> Ve
     let mut notes: Vec<Passage> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if workload.evidence.is_trace() {
         notes.push(Tone::Dim.says(
-            "A plan knows every lifetime in advance and ignores streams and pools, so no real allocator is likely to match it.",
+            "A plan knows every lifetime in advance, ignores pools, and waits for other streams at each free, so no real allocator is likely to match it.",
         ));
     }
     if workload.ends_at_oom() {
