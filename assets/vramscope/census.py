@@ -78,6 +78,12 @@ def members(module: Any, table: str) -> list[tuple[str, Any]]:
     return [(name, member) for name, member in vars(module).get(table, {}).items() if member is not None]
 
 
+def local_shard(tensor: Any) -> Any:
+    """A `DTensor`'s own part, which it keeps in a slot. Of any other tensor, all of it."""
+    slot = getattr(type(tensor), "_local_tensor", None)
+    return slot.__get__(tensor) if inspect.ismemberdescriptor(slot) else vars(tensor).get("_local_tensor", tensor)
+
+
 class Census:
     def __init__(self, deadline: float) -> None:
         self.deadline = deadline
@@ -104,8 +110,8 @@ class Census:
         self.check_time()
         if not issubclass(type(tensor), torch.Tensor):
             return None
-        tensor = vars(tensor).get("_local_tensor", tensor)
         try:
+            tensor = local_shard(tensor)
             if tensor._python_dispatch or not tensor.is_cuda:
                 return None
             size = tensor.numel() * tensor.element_size()
@@ -134,9 +140,12 @@ class Census:
         stepped = [tensor for each in self.optimizers for group in each.param_groups for tensor in group["params"]]
         for weight in weights:
             yield "weights", names.get(id(weight)), weight
+            # While FSDP has gathered a flat parameter, this is its own part of it.
+            yield "weights", None, vars(weight).get("_local_shard")
         for tensor in stepped:
-            # Beside real parameters, what else an optimizer steps is its own copy of them.
-            yield "optimizer" if weights else "weights", None, tensor
+            # Beside real parameters and their shards, what else an optimizer steps is its own copy of them.
+            is_copy = weights and local_shard(tensor) is tensor
+            yield "optimizer" if is_copy else "weights", None, tensor
         for tensor in weights + stepped:
             name = names.get(id(tensor))
             if tensor.is_leaf:
