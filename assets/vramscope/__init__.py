@@ -6,7 +6,7 @@ recorder      saves a snapshot at an OOM and at exit
 worker        the thread that does all of the recorder's work, within an `allowance` of time
 history       the latest `events`, in the ring of PyTorch's `allocator` or drained from it
 interpreter   keeps the collector and the other threads out of the way
-census, cards, pools, rank
+census, cards, packages, pools, rank
               what a snapshot lacks
 files         names that take no other run's evidence
 sampler       keeps the `live_file` up to date, which follows a `heap`

@@ -30,6 +30,7 @@ from .files import SnapshotFile, tagged
 from .history import History
 from .interpreter import job_paused
 from .live_file import LiveFile
+from .packages import installed_packages
 from .pools import watch_pools
 from .rank import Rank, RankFinder
 from .sampler import Sampler
@@ -53,6 +54,7 @@ class Failure(NamedTuple):
     limit: int
     # In the backward pass its event has no frames, but the main thread is still at the `.backward()` line.
     main_frames: Frames
+    is_grad_off: bool
 
 
 class Snapshot(NamedTuple):
@@ -100,6 +102,7 @@ class Recorder:
         self.next_save = 0.0
         self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
+        self.packages: list[str] = []
 
     def start(self) -> None:
         self.history.start()
@@ -133,7 +136,7 @@ class Recorder:
         os._exit = save_and_leave
 
     def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
-        self.failures[device] = Failure(limit, frames_of_waiting_main_thread())
+        self.failures[device] = Failure(limit, frames_of_waiting_main_thread(), not torch.is_grad_enabled())
         self.failed_at = time()
         if self.is_save_due() and os.getpid() == self.history.pid:
             self.worker.call(lambda: self.save_oom(is_job_waiting=True))
@@ -210,6 +213,7 @@ class Recorder:
     def snapshot(self, is_job_waiting: bool, is_last: bool) -> Snapshot:
         """Unless the job waits for it, neither its objects nor the driver may be touched."""
         failures = dict(self.failures)
+        self.channel.attempt(self.find_packages)
         counters = self.history.allocator.counters()
         for device, each in enumerate(counters):
             if each != Counters() or device in failures:
@@ -217,7 +221,7 @@ class Recorder:
         noted: dict[int, Entry] = {device: dict(device=device) for device in self.cards.known}
         for device, failure in failures.items():
             self.cards.known[device]["limit"] = failure.limit
-            noted[device]["oom_frames"] = failure.main_frames
+            noted[device].update(oom_frames=failure.main_frames, grad_off=failure.is_grad_off)
         takes_census = is_job_waiting and bool(noted)
         if takes_census:
             self.channel.attempt(self.cards.measure)
@@ -249,13 +253,18 @@ class Recorder:
             return
         sampler.file.set_name(self.own_name(os.path.splitext(self.options.output)[0] + ".live"), self.identity())
         if notes is None:
+            self.channel.attempt(self.find_packages)
             sampler.tick(self.facts())
         else:
             sampler.catch_up(self.facts(), notes)
         self.sampler = sampler
 
+    def find_packages(self) -> None:
+        """It reads files, so it is done before the job is paused."""
+        self.packages = installed_packages()
+
     def facts(self) -> dict[str, Any]:
-        return dict(pools=list(self.pools), failed_at=self.failed_at)
+        return dict(pools=list(self.pools), failed_at=self.failed_at, packages=self.packages)
 
     def identity(self) -> dict[str, Any]:
         return dict(torch=str(torch.__version__), rank=self.rank.find().number, run=self.options.run, pid=os.getpid())

@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 
 use super::located::Located;
-use super::places::Place;
+use super::places::{Place, StackPlace};
 use super::{ByRole, Job, Phase, roles};
 use crate::workload::{Birth, BufferId, Live, Role, StackId, Workload};
 
 /// Each takes a pass over the heap, so in a file with more only the latest are read.
 const MAX_STRETCHES: usize = 64;
 
-pub fn job_of(workload: &Workload, live: &Live, places: &[Place]) -> Job {
+pub fn job_of(workload: &Workload, live: &Live, places: &[StackPlace]) -> Job {
     let trace = Located::of(workload, places);
     let mut ranges = live.stretches(workload.steps.len());
     ranges.drain(..ranges.len().saturating_sub(MAX_STRETCHES));

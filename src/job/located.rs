@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::places::Place;
+use super::places::{Hint, Place, StackPlace};
 use crate::workload::{Allocation, Allocations, NotedTensor, Workload};
 
 pub struct Located<'a> {
@@ -10,7 +10,7 @@ pub struct Located<'a> {
     /// Without any that were typed.
     pub table: Allocations,
     /// By stack.
-    pub places: &'a [Place],
+    pub places: &'a [StackPlace],
     /// How many rows are older than the trace.
     pub older: usize,
     /// How many steps tell of the job. After a fatal OOM, frees only unwind its stack.
@@ -20,7 +20,7 @@ pub struct Located<'a> {
 }
 
 impl<'a> Located<'a> {
-    pub fn of(workload: &'a Workload, places: &'a [Place]) -> Self {
+    pub fn of(workload: &'a Workload, places: &'a [StackPlace]) -> Self {
         let mut table = Allocations::of(workload);
         table.rows.truncate(table.first_from(workload.recorded_steps()));
         let mut counted = BTreeMap::new();
@@ -43,14 +43,18 @@ impl<'a> Located<'a> {
 
     #[inline]
     pub fn place(&self, row: &Allocation) -> Place {
-        self.places[row.stack.index()]
+        self.places[row.stack.index()].place
+    }
+
+    pub fn hint(&self, row: &Allocation) -> Option<Hint> {
+        self.places[row.stack.index()].hint
     }
 
     /// `Blank` if the file does not say.
     pub fn freed_in(&self, row: &Allocation) -> Place {
         let free = row.end().and_then(|end| self.workload.steps[end].record());
         // With `context="alloc"`, a free only repeats the stack of its allocation.
-        free.filter(|free| free.stack != row.stack).map_or(Place::Blank, |free| self.places[free.stack.index()])
+        free.filter(|free| free.stack != row.stack).map_or(Place::Blank, |free| self.places[free.stack.index()].place)
     }
 
     /// Whether nothing but the end of the program frees it.

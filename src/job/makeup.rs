@@ -116,7 +116,8 @@ impl Makeup {
             let (bytes, blocks) = groups.entry((role, tenant.stack)).or_default();
             *bytes += tenant.requested;
             *blocks += 1;
-            makeup.repeated_stacks += usize::from(role == Role::Activations && *blocks == 2);
+            makeup.repeated_stacks +=
+                usize::from(matches!(role, Role::Activations | Role::Temporaries) && *blocks == 2);
             if job.name(tenant).is_some() {
                 named.push(tenant);
             }

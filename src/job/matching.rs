@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::places::{self, Place};
+use super::places::{self, Place, StackPlace};
 use crate::workload::{Allocation, Allocations, LineId, Owner, StackId, Workload, counterparts};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
@@ -83,7 +83,7 @@ fn signatures<'a>(
 ) -> Vec<Signature> {
     let stacks = &*workload.stacks;
     let mut by_stack = Vec::new();
-    for (stack, place) in (0..).map(StackId::new).zip(places::of_stacks(stacks)) {
+    for (stack, StackPlace { place, .. }) in (0..).map(StackId::new).zip(places::of_stacks(stacks)) {
         // Generated code is named after its shapes, and only some Pythons give a comprehension a frame.
         let frame =
             stacks.frames(stack).find(|frame| frame.owner >= Owner::Library && !frame.function.ends_with("comp>"));

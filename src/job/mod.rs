@@ -28,7 +28,7 @@ pub use tree::{Branch, Label, Path, Tree};
 use crate::heap::Tenant;
 use crate::workload::{Birth, BufferId, Role, Workload};
 use located::Located;
-use places::Place;
+use places::{Place, StackPlace};
 
 #[derive(Clone, Default)]
 pub struct Job {
@@ -59,7 +59,7 @@ impl Job {
         }
     }
 
-    fn of_whole_trace(workload: &Workload, places: &[Place]) -> Self {
+    fn of_whole_trace(workload: &Workload, places: &[StackPlace]) -> Self {
         let trace = Located::of(workload, places);
         let phases = phases::find(&trace);
         Self::with_roles(&trace, &roles::assign(&trace, &phases), phases)

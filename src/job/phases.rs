@@ -112,7 +112,22 @@ fn end_of_set_up(trace: &Located, first: usize) -> usize {
         let is_used_up = row.end().is_some_and(|end| end > own[first].start()) && trace.freed_in(row) == Place::Blank;
         trace.place(row) == Place::Other && (recurs[row.stack.index()] || is_used_up)
     };
-    own[..first].iter().rposition(|row| !is_input(row)).map_or(0, |last| last + 1)
+    let inputs_from = |first: usize| own[..first].iter().rposition(|row| !is_input(row)).map_or(0, |last| last + 1);
+    if !matches!(trace.place(&own[first]), Place::Backward | Place::Blank) {
+        return inputs_from(first);
+    }
+    // A forward pass with no `Module` has no frames of its own. It begins with the first block that the backward pass frees.
+    let next = own[first..].iter().find(|row| !matches!(trace.place(row), Place::Backward | Place::Blank));
+    let backward = own[first].start()..next.map_or(trace.horizon, Allocation::start);
+    let is_saved = |row: &Allocation| {
+        row.end().is_some_and(|end| backward.contains(&end))
+            && matches!(trace.freed_in(row), Place::Blank | Place::Backward)
+    };
+    let loaded = own[..first].iter().rposition(|row| trace.place(row) != Place::Other).map_or(0, |last| last + 1);
+    let Some(saved) = (loaded..first).find(|&index| is_saved(&own[index])) else { return inputs_from(first) };
+    // With what that line made on the way to it.
+    let is_on_the_way = |row: &Allocation| !row.reaches(backward.start) || row.stack == own[saved].stack;
+    inputs_from(own[..saved].iter().rposition(|row| !is_on_the_way(row)).map_or(0, |last| last + 1).max(loaded))
 }
 
 /// An optimizer that steps from the hooks of gradients is part of the backward pass.

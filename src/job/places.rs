@@ -23,16 +23,68 @@ pub enum Place {
     Blank,
 }
 
+/// What a stack says of its blocks, beyond their place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// A layer that has a matrix of weights is running.
+    Layer,
+    /// FSDP gathers the shards of some weights.
+    Gathered,
+    /// FSDP sums gradients, and cuts them into shards.
+    Reduced,
+    /// Native frames name a library's workspace.
+    Workspace,
+}
+
+#[derive(Clone, Copy)]
+pub struct StackPlace {
+    pub place: Place,
+    pub hint: Option<Hint>,
+}
+
 /// By stack.
-pub fn of_stacks(stacks: &Stacks) -> Vec<Place> {
+pub fn of_stacks(stacks: &Stacks) -> Vec<StackPlace> {
     let files: Vec<String> = stacks.lines().map(|line| line.file.replace('\\', "/")).collect();
-    let place = |stack: usize| {
-        let frames = stacks.frames(StackId::new(stack));
-        let is_python = frames.clone().any(|frame| frame.owner != Owner::Native);
-        let marks = frames.filter_map(|frame| mark(frame, &files[frame.line.index()]));
-        marks.reduce(within).unwrap_or(if is_python { Place::Other } else { Place::Blank })
+    let of_stack = |stack: usize| {
+        let frames: Vec<_> =
+            stacks.frames(StackId::new(stack)).map(|frame| (frame, &*files[frame.line.index()])).collect();
+        StackPlace { place: place(&frames), hint: frames.iter().find_map(|&(frame, file)| hint(frame, file)) }
     };
-    (0..stacks.count()).map(place).collect()
+    (0..stacks.count()).map(of_stack).collect()
+}
+
+/// Each frame comes with its file, innermost first.
+fn place(frames: &[(Frame, &str)]) -> Place {
+    // Compiled code is called `forward` whatever it computes, so only its callers tell.
+    let compiled =
+        frames.iter().rposition(|(_, file)| file.contains("torch/_functorch/") && file.contains("aot_autograd"));
+    let (inside, callers) = frames.split_at(compiled.map_or(0, |outermost| outermost + 1));
+    if inside.iter().any(|(frame, _)| frame.function == "backward") {
+        return Place::Backward;
+    }
+    match callers.iter().filter_map(|&(frame, file)| mark(frame, file)).reduce(within) {
+        Some(place) => place,
+        None if compiled.is_some() => Place::Forward,
+        None if frames.iter().any(|(frame, _)| frame.owner != Owner::Native) => Place::Other,
+        None => Place::Blank,
+    }
+}
+
+fn hint(frame: Frame, file: &str) -> Option<Hint> {
+    let is_fsdp = file.contains("torch/distributed/") && file.contains("/fsdp/");
+    let is_layer =
+        ["/linear.py", "/conv.py", "/sparse.py", "/pytorch_utils.py"].iter().any(|name| file.ends_with(name));
+    Some(match frame.function {
+        name if frame.owner == Owner::Native && name.contains("at::cuda::get") && name.contains("Workspace") => {
+            Hint::Workspace
+        }
+        name if frame.owner == Owner::Native && name.contains("getCurrentCUDABlasHandle") => Hint::Workspace,
+        "unshard" | "wait_for_unshard" | "init_flat_param_attributes" if is_fsdp => Hint::Gathered,
+        "foreach_reduce" | "_reduce_grad" if is_fsdp => Hint::Reduced,
+        "forward" if is_layer => Hint::Layer,
+        "einsum" | "multi_head_attention_forward" => Hint::Layer,
+        _ => return None,
+    })
 }
 
 /// What one frame tells.
@@ -46,6 +98,9 @@ fn mark(frame: Frame, file: &str) -> Option<Place> {
         "_init_group" | "__init__" | "load_state_dict" if is_in("torch/optim/") => Place::OptimizerInit,
         _ if is_in("torch/optim/") || is_in("torch/nn/utils/clip_grad") => Place::Optimizer,
         "backward" | "unpack_hook" | "_engine_run_backward" => Place::Backward,
+        // Its hooks run on the backward pass's thread, with no caller.
+        name if is_in("/fsdp/") && name.contains("backward") && !name.contains("register") => Place::Backward,
+        "__init__" | "fully_shard" if is_in("/fsdp/") => Place::Loading,
         "grad" if is_in("torch/autograd/") => Place::Backward,
         "_ddp_init_helper" if is_in("torch/nn/parallel/") => Place::Buckets,
         "_call_impl" | "forward" => Place::Forward,

@@ -54,13 +54,39 @@ fn weights_gradients_and_state_are_exact() {
 
 #[test]
 fn what_the_stacks_do_not_tell_is_unknown_and_has_no_wrong_role() {
-    for (name, truth) in
-        [("by-hand", [180_000_000, 120_000_000, 180_000_000]), ("gan", [248_452_292, 146_976_288, 248_452_292])]
-    {
-        let found = lasting(roles(&explained(&mock(name))));
-        assert!(found.iter().zip(truth).all(|(&found, truth)| found <= truth), "{name}: {found:?}");
-    }
+    // The update by hand has 180,000,000 bytes of state.
+    assert_eq!(lasting(roles(&explained(&mock("by-hand")))), [180_000_000, 120_000_000, 0]);
+    assert_eq!(lasting(roles(&explained(&mock("gan")))), [248_452_292, 146_976_288, 248_452_292]);
     assert_eq!(roles(&explained(&mock("by-hand")))[Role::Unknown], 180_000_000);
+}
+
+/// Its model has 254 MiB of weights, and a quarter of that on each of FSDP's four ranks. All are in whole MiB.
+#[test]
+fn roles_survive_mid_run_recordings_compilation_and_sharding() {
+    for (name, expected) in [
+        ("compile-mid", [254, 0, 509, 65, 0]),
+        ("kept-mid", [254, 254, 509, 65, 0]),
+        ("infer-mid", [254, 0, 0, 33, 0]),
+        // More blocks stay than the layers account for: a cache in one, and an optimizer's state in the other.
+        ("infer-mid-static", [0, 0, 0, 33, 638]),
+        ("eval-mid", [0, 0, 0, 65, 763]),
+        ("func", [24, 0, 48, 64, 0]),
+        ("matmul", [0, 0, 0, 32, 268]),
+        // Beside the shards, the root's weights are gathered.
+        ("fsdp1", [126, 0, 127, 65, 0]),
+        ("fsdp2", [126, 0, 127, 65, 0]),
+    ] {
+        let roles = roles(&explained(&mock(name)));
+        let found = [Role::Weights, Role::Gradients, Role::Optimizer, Role::Workspace, Role::Unknown]
+            .map(|role| roles[role] >> 20);
+        assert_eq!(found, expected, "{name}");
+    }
+}
+
+#[test]
+fn a_pass_has_activations_only_if_a_backward_pass_may_follow() {
+    let activations = |name| roles(&explained(&mock(name)))[Role::Activations] >> 20;
+    assert_eq!(["functional-forward", "infer-oom", "infer-oom-first"].map(activations), [512, 0, 0]);
 }
 
 #[test]
@@ -105,11 +131,14 @@ fn the_history_and_the_tree_agree_with_the_heap() {
             let makeup = Makeup::of(&machine, workload, &job);
             let here = machine.position..machine.position + 1;
             assert_eq!(history.fullest(here, &job, workload), makeup.by_role, "{name} at {}", machine.position);
-            for branch in &Tree::of(&makeup, &workload.stacks).roles {
+            let tree = Tree::of(&makeup, &workload.stacks);
+            assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), makeup.by_role.total());
+            for branch in &tree.roles {
                 assert_eq!(branch.bytes, makeup.by_role[branch.path.role]);
                 check(branch);
             }
         }
+        assert!(history.fullest(0..workload.steps.len(), &job, workload)[Role::Activations] > 0);
     }
 }
 
@@ -135,6 +164,18 @@ fn the_largest_value_is_the_one_that_reruns_found() {
 }
 
 #[test]
+fn runs_match_across_an_edit_another_python_and_older_blocks() {
+    for (name, expected) in [("line-moved", 1745), ("other-python", 2207), ("old-blocks", 2207)] {
+        let found = fitted([(128, &format!("{name}-128")), (512, &format!("{name}-512"))], 8 * GIB).unwrap();
+        assert!(
+            found.results[0].largest.unwrap().abs_diff(expected) <= expected / 50,
+            "{name}: {:?}",
+            found.results[0]
+        );
+    }
+}
+
+#[test]
 fn a_loop_over_the_samples_makes_the_answer_rough() {
     let found = fitted([(2, "chunked-2"), (4, "chunked-4")], 8 * GIB).unwrap();
     assert!(matches!(found.doubts[..], [Doubt::PoorMatch(_)]), "{:?}", found.doubts);
@@ -143,7 +184,11 @@ fn a_loop_over_the_samples_makes_the_answer_rough() {
 #[test]
 fn on_a_card_too_small_for_the_fixed_part_nothing_fits() {
     let found = fitted([(2, "adamw-2"), (4, "adamw")], GIB).unwrap();
-    assert!(found.results.iter().all(|result| result.largest.is_none()) && found.better.is_none());
+    assert!(
+        found.results.len() > 1
+            && found.results.iter().all(|result| result.largest.is_none())
+            && found.better.is_none()
+    );
 }
 
 #[test]

@@ -36,8 +36,8 @@ impl ToCome {
             }
             _ => {
                 let whole_passes = job.phases.windows(2).filter(|pair| pair[0].kind == PhaseKind::Backward).count();
-                let is_training = job.has_backward() || makeup.keeps_graph();
-                if !is_training || whole_passes == 0 && has_adapters(workload) {
+                let is_training = job.has_backward() || makeup.keeps_graph() && !workload.fails_with_grad_off(step);
+                if !is_training || whole_passes == 0 && trains_only_some(workload) {
                     return None;
                 }
                 let trained = if whole_passes > 0 { live[Role::Gradients] } else { live[Role::Weights] };
@@ -55,10 +55,9 @@ impl ToCome {
     }
 }
 
-/// With LoRA and its like, nearly all weights are frozen.
-fn has_adapters(workload: &Workload) -> bool {
-    workload
-        .stacks
-        .lines()
-        .any(|line| line.file.split(['/', '\\']).any(|part| part == "peft" || part.starts_with("lora")))
+/// With LoRA and its like, nearly all weights are frozen. With FSDP, most are gathered copies of other ranks' shards.
+fn trains_only_some(workload: &Workload) -> bool {
+    workload.stacks.lines().any(|line| {
+        line.file.split(['/', '\\']).any(|part| matches!(part, "peft" | "fsdp") || part.starts_with("lora"))
+    })
 }

@@ -27,6 +27,7 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "iterations",
     "live_file",
     "live_text",
+    "packages",
     "pools",
     "rank",
     "recorder",

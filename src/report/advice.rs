@@ -97,8 +97,10 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
 fn lighten(role: Role, oom: &Oom) -> &'static str {
     let (trains, recomputes) = oom.job.as_ref().map_or((false, false), |job| (job.trains, job.recomputes));
     match role {
-        Role::Activations if !trains && oom.detail.as_ref().is_some_and(|detail| detail.makeup.keeps_graph()) => {
-            "activations shrink with a smaller batch or shorter inputs. Each layer's activations are kept, as if for a backward pass: \
+        Role::Activations | Role::Temporaries
+            if !trains && oom.detail.as_ref().is_some_and(|detail| detail.makeup.keeps_graph()) =>
+        {
+            "a pass shrinks with a smaller batch or shorter inputs. Each layer's results are kept, as if for a backward pass: \
              if the job does not train, run it under `torch.no_grad()`."
         }
         Role::Activations if !trains => {

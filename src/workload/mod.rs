@@ -215,6 +215,16 @@ impl Workload {
         recording.process.oom_stack.filter(|_| recording.ooms.last() == Some(&oom) && self.record_at(oom).is_some())
     }
 
+    /// Whether `record` saw that autograd was off at an OOM. It is also off inside a `Function`, whose inputs are kept all the same.
+    pub fn fails_with_grad_off(&self, oom: usize) -> bool {
+        let is_in_function =
+            |frame: Frame| frame.function == "apply" && self.stacks.line(frame.line).file_name() == "function.py";
+        self.evidence
+            .recording()
+            .is_some_and(|recording| recording.process.is_grad_off && recording.ooms.last() == Some(&oom))
+            && self.record_at(oom).is_some_and(|record| !self.stacks.frames(record.stack).any(is_in_function))
+    }
+
     /// Whether it has all the events of its file, and no other steps.
     pub fn is_whole_recording(&self) -> bool {
         self.evidence.recording().is_some_and(|recording| {

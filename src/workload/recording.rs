@@ -235,6 +235,9 @@ pub struct Process {
     /// Where the main thread was at the last OOM.
     #[serde(skip)]
     pub oom_stack: Option<StackId>,
+    /// Whether autograd was off at the last OOM.
+    #[serde(skip)]
+    pub is_grad_off: bool,
     /// What was in use on the card outside the allocator: the context, and any other process.
     pub outside: Option<u64>,
     #[serde(skip)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::base::FastHash;
+use crate::base::{FastHash, FastSet};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::base::id_type;
@@ -136,10 +136,31 @@ impl Stacks {
         if let Some(index) = self.stacks.get_index_of(frames) {
             return StackId::new(index);
         }
-        // The innermost frame of the best kind there is.
+        StackId::new(self.stacks.insert_full(frames.into(), self.line_to_blame(frames)).0)
+    }
+
+    /// The innermost frame of the best kind there is.
+    fn line_to_blame(&self, frames: &[FrameId]) -> Option<LineId> {
         let best = frames.iter().rev().map(|&frame| self.frame(frame)).max_by_key(|frame| frame.owner);
-        let line = best.filter(|frame| frame.owner != Owner::Native).map(|frame| frame.line);
-        StackId::new(self.stacks.insert_full(frames.into(), line).0)
+        best.filter(|frame| frame.owner != Owner::Native).map(|frame| frame.line)
+    }
+
+    /// Takes these folders and files for installed packages, though their paths do not show it.
+    pub fn with_packages(mut self, packages: &[String]) -> Self {
+        let packages: FastSet<&str> = packages.iter().map(String::as_str).collect();
+        if packages.is_empty() {
+            return self;
+        }
+        for (line, owner) in self.lines.iter_mut().filter(|(_, owner)| **owner == Owner::User) {
+            let folders = line.file.match_indices(['/', '\\']).map(|(end, _)| &line.file[..end]);
+            if let Some(package) = folders.chain([&*line.file]).find(|path| packages.contains(path)) {
+                *owner =
+                    if package.rsplit(['/', '\\']).next() == Some("torch") { Owner::Torch } else { Owner::Library };
+            }
+        }
+        let blamed: Vec<_> = self.stacks.keys().map(|frames| self.line_to_blame(frames)).collect();
+        self.stacks.values_mut().zip(blamed).for_each(|(line, blamed)| *line = blamed);
+        self
     }
 
     /// A stack of one frame, from a scenario's `frame: "file:line"`. It is the user's, whatever it looks like.

@@ -67,6 +67,7 @@ impl Workload {
             recording.ceiling = Ceiling::default();
             recording.pools.doubt = None;
             recording.process.oom_stack = None;
+            recording.process.is_grad_off = false;
         }
         Some(Self {
             title: self.title.clone(),

@@ -60,7 +60,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
     if dumps.is_empty() {
         dumps.insert(0, Dump::default());
     }
-    let stacks = Arc::new(std::mem::take(&mut values.stacks));
+    let stacks = Arc::new(std::mem::take(&mut values.stacks).with_packages(&process::packages(&values, top)));
     let handles: Vec<u64> = values.streams.iter().copied().collect();
     let mut workloads = Vec::new();
     for (gpu, dump) in dumps {

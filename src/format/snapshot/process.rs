@@ -31,6 +31,7 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
         is_unlimited: allowed.is_some() && total.is_some() && limit.is_none(),
         rank: values.number(extra, "rank"),
         oom_stack: values.get(device, "oom_frames").map(Values::stack),
+        is_grad_off: values.number(device, "grad_off") == Some(1),
         outside: values.number(device, "outside"),
         census: values.get(device, "census").map(|noted| census(values, noted)),
         run: values.number(extra, "run"),
@@ -38,6 +39,12 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
         failed_at: time("failed_at"),
         seen_at: time("saved_at"),
     }
+}
+
+/// The folders and modules that `record` found to be installed packages.
+pub fn packages(values: &Values, top: Value) -> Vec<String> {
+    let noted = values.items(values.get(top, EXTRA_KEY).and_then(|extra| values.get(extra, "packages")));
+    noted.iter().filter_map(|&path| values.as_text(path)).map(String::from).collect()
 }
 
 fn census(values: &Values, noted: Value) -> Census {

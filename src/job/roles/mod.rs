@@ -1,48 +1,20 @@
 //! Gives each block its role: by where it was made and how long it lived, then by its size, and last by the census.
 
+mod sizes;
+mod workspaces;
+
 use std::collections::HashMap;
 
 use super::located::Located;
 use super::phases::{Phase, PhaseKind, index_at};
-use super::places::Place;
-use crate::base::MIB;
+use super::places::{Hint, Place};
 use crate::workload::{Allocation, Owner, Role, Workload};
+use sizes::Sizes;
 
-/// cuBLAS's workspace before Hopper. No tensor is likely to have this size.
-const CUBLAS: u64 = 8_519_680;
-/// cuBLAS's from Hopper on, and cuBLASLt's. Tensors often have these.
-const ROUND_WORKSPACES: [u64; 2] = [32 * MIB, MIB];
 /// What a forward pass keeps for this many backward passes is no activation.
 const BACKWARDS_OUTLIVED: usize = 3;
-/// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
-const MOST_STATE_COPIES: usize = 2;
-
-/// How many blocks there are of each size.
-#[derive(Clone, Default)]
-struct Sizes(HashMap<u64, usize>);
-
-impl Sizes {
-    fn add(&mut self, size: u64) {
-        *self.0.entry(size).or_default() += 1;
-    }
-
-    fn count(&self, size: u64) -> usize {
-        self.0.get(&size).copied().unwrap_or(0)
-    }
-
-    fn has(&self, size: u64) -> bool {
-        self.count(size) > 0
-    }
-
-    /// Takes one out, if one is left.
-    fn claim(&mut self, size: u64) -> bool {
-        self.0.get_mut(&size).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
-    }
-
-    fn bytes(&self) -> u128 {
-        self.0.iter().map(|(&size, &count)| u128::from(size) * count as u128).sum()
-    }
-}
+/// With gradients off, a stack that holds this many equal blocks at once is filling a cache, layer by layer.
+const BLOCKS_OF_A_CACHE: usize = 3;
 
 struct Assigner<'a> {
     trace: &'a Located<'a>,
@@ -69,17 +41,25 @@ pub fn assign(trace: &Located, phases: &[Phase]) -> Vec<Role> {
         let span = assigner.span(index);
         match phase.kind {
             PhaseKind::Setup => assigner.set_up(&span),
-            PhaseKind::Forward | PhaseKind::Optimizer => assigner.kept_or_not(phase.kind, &span),
+            PhaseKind::Forward | PhaseKind::Optimizer => assigner.kept_or_not(index, &span),
             PhaseKind::Backward if assigner.backward(&span) => {}
             PhaseKind::Backward => unclear.push(span),
         }
     }
     assigner.older_blocks();
     assigner.workspaces();
+    assigner.kept_gradients(&unclear);
     assigner.match_with_gradients();
+    assigner.older_workspaces();
+    assigner.frozen_weights();
     assigner.gradients_by_size(&unclear);
     assigner.gradients_of_no_weight();
     assigner.long_lived_activations();
+    for (row, role) in trace.table.rows.iter().zip(&mut assigner.roles) {
+        if trace.hint(row) == Some(Hint::Gathered) {
+            *role = Role::Weights;
+        }
+    }
     apply_census(trace, &mut assigner.roles);
     assigner.roles
 }
@@ -109,8 +89,18 @@ impl Assigner<'_> {
         let rows = self.trace.table.first_from(self.phases[index].start)..self.trace.table.first_from(end);
         match self.trace.table.rows[rows.clone()].last() {
             Some(last) if last.has_failed() => PhaseSpan { rows, end: last.start(), is_cut: true },
-            _ => PhaseSpan { rows, end, is_cut: false },
+            _ => PhaseSpan { end: self.next_pass(index, rows.end).unwrap_or(end), rows, is_cut: false },
         }
+    }
+
+    /// Where the model is entered again, if no backward pass comes first. A result that is dropped by then was not kept.
+    fn next_pass(&self, phase: usize, from_row: usize) -> Option<usize> {
+        if self.phases.get(phase..phase + 2)?.iter().any(|phase| phase.kind != PhaseKind::Forward) {
+            return None;
+        }
+        let end = self.phases.get(phase + 2).map_or(usize::MAX, |later| later.start);
+        let mut next = self.trace.table.rows[from_row..].iter().take_while(|row| row.start() < end);
+        next.find(|row| self.trace.place(row) == Place::Forward).map(Allocation::start)
     }
 
     fn set_up(&mut self, span: &PhaseSpan) {
@@ -125,7 +115,16 @@ impl Assigner<'_> {
     }
 
     /// What outlives a forward or an optimizer phase is what that phase is for.
-    fn kept_or_not(&mut self, kind: PhaseKind, span: &PhaseSpan) {
+    fn kept_or_not(&mut self, phase: usize, span: &PhaseSpan) {
+        let kind = self.phases[phase].kind;
+        let rows = &self.trace.table.rows[span.rows.clone()];
+        let is_grad_off =
+            span.is_cut && rows.last().is_some_and(|failed| self.trace.workload.fails_with_grad_off(failed.start()));
+        let is_inference = is_grad_off || span.is_cut && self.repeats_with_no_backward(phase);
+        let mut held = HashMap::<_, usize>::new();
+        for row in rows.iter().filter(|row| is_grad_off && row.reaches(span.end)) {
+            *held.entry((row.stack, row.size)).or_default() += 1;
+        }
         for index in span.rows.clone() {
             let row = &self.trace.table.rows[index];
             let kept = match self.trace.place(row) {
@@ -139,12 +138,30 @@ impl Assigner<'_> {
                 *usual.insert(Role::Temporaries)
             } else if !span.is_cut {
                 *usual.insert(kept)
+            } else if kind == PhaseKind::Forward && is_inference {
+                let is_cache = !is_grad_off || held.get(&(row.stack, row.size)) >= Some(&BLOCKS_OF_A_CACHE);
+                usual.unwrap_or(if is_cache { kept } else { Role::Temporaries })
             } else if kind == PhaseKind::Forward {
                 kept
             } else {
                 usual.unwrap_or_else(|| first_seen_in_optimizer(row, self.trace.workload))
             };
         }
+    }
+
+    /// In a job that also trains, one such pass before this may only be a first part of the model.
+    fn repeats_with_no_backward(&self, phase: usize) -> bool {
+        let passes = 1 + usize::from(self.phases.iter().any(|phase| phase.kind == PhaseKind::Backward));
+        phase >= passes && (phase - passes..phase).all(|earlier| self.is_pass_that_keeps_little(earlier))
+    }
+
+    fn is_pass_that_keeps_little(&self, phase: usize) -> bool {
+        let span = self.span(phase);
+        let rows = self.trace.table.rows[span.rows].iter().filter(|row| self.trace.place(row) == Place::Forward);
+        let bytes = |row: &Allocation| u128::from(row.size);
+        self.phases[phase].kind == PhaseKind::Forward
+            && !span.is_cut
+            && 4 * rows.clone().filter(|row| row.reaches(span.end)).map(bytes).sum::<u128>() < rows.map(bytes).sum()
     }
 
     /// Returns whether the trace shows where the pass ended, and so which blocks are gradients.
@@ -157,7 +174,7 @@ impl Assigner<'_> {
         let is_outside = |step: &usize| {
             self.trace.workload.steps[*step].record().is_some_and(|record| {
                 !matches!(
-                    self.trace.places[record.stack.index()],
+                    self.trace.places[record.stack.index()].place,
                     Place::Blank | Place::Backward | Place::Recompute | Place::Forward
                 )
             })
@@ -205,128 +222,6 @@ impl Assigner<'_> {
         }
     }
 
-    fn workspaces(&mut self) {
-        let mut has_cublas = false;
-        for (index, row) in self.trace.table.rows.iter().enumerate() {
-            if row.size == CUBLAS && self.trace.lasts(row) && !self.phases.is_empty() {
-                self.roles[index] = Role::Workspace;
-                has_cublas = true;
-            }
-        }
-        // A block of a round size is told only by staying while those around it go.
-        let has_later_iteration = self.phases.last().is_some_and(|last| last.iteration > Some(0));
-        if !has_later_iteration && self.gradients.0.is_empty() {
-            return;
-        }
-        for kind in [PhaseKind::Forward, PhaseKind::Backward] {
-            let Some(first) = self.phases.iter().position(|phase| phase.kind == kind) else { continue };
-            for &size in &ROUND_WORKSPACES[usize::from(has_cublas)..] {
-                let may_be_gradient = kind == PhaseKind::Backward && !has_later_iteration && {
-                    let is_weight = |(row, role): &(&Allocation, &Role)| row.size == size && **role == Role::Weights;
-                    self.trace.table.rows.iter().zip(&self.roles).filter(is_weight).count()
-                        >= self.gradients.count(size)
-                };
-                let is_it = |&index: &usize| {
-                    self.trace.table.rows[index].size == size && self.trace.lasts(&self.trace.table.rows[index])
-                };
-                if let Some(index) = self.span(first).rows.find(is_it).filter(|_| !may_be_gradient) {
-                    if self.roles[index] == Role::Gradients {
-                        self.gradients.claim(size);
-                    }
-                    self.roles[index] = Role::Workspace;
-                }
-            }
-        }
-    }
-
-    /// Of the blocks that stay and have no role, one copy of the gradients' sizes is the weights, and the next are the
-    /// optimizer's.
-    fn match_with_gradients(&mut self) {
-        let mut weights = self.gradients.clone();
-        let mut state_seen = 0;
-        let mut unexplained = Vec::new();
-        for (index, row) in self.trace.table.rows.iter().enumerate().filter(|(_, row)| self.trace.lasts(row)) {
-            match self.roles[index] {
-                Role::Weights => _ = weights.claim(row.size),
-                Role::Optimizer => state_seen += u128::from(row.size),
-                Role::Unknown if self.gradients.has(row.size) => unexplained.push(index),
-                _ => {}
-            }
-        }
-        let steps = self.trace.workload.evidence.optimizer_steps() > 0
-            || self.phases.iter().any(|phase| phase.kind == PhaseKind::Optimizer);
-        // In a trace from the start, state is made under the optimizer's frames, and would have been seen.
-        let may_be_state = steps && state_seen * 100 < self.gradients.bytes() && self.trace.older > 0;
-        let mut spare = Sizes::default();
-        let mut others = Vec::new();
-        for index in unexplained {
-            let size = self.trace.table.rows[index].size;
-            if weights.claim(size) {
-                self.roles[index] = Role::Weights;
-            } else if may_be_state && index < self.trace.older {
-                spare.add(size);
-                others.push(index);
-            }
-        }
-        // An optimizer keeps as many copies of each weight, so what one size has beyond the usual is something else.
-        let sizes = self.gradients.0.iter().filter(|(_, count)| **count > 0);
-        let mut copies: Vec<usize> = sizes.clone().map(|(&size, &count)| spare.count(size) / count).collect();
-        copies.sort();
-        let usual = copies.get(copies.len() / 2).copied().unwrap_or(0).min(MOST_STATE_COPIES);
-        let mut state = Sizes(sizes.map(|(&size, &count)| (size, usual * count)).collect());
-        for index in others {
-            if state.claim(self.trace.table.rows[index].size) {
-                self.roles[index] = Role::Optimizer;
-            }
-        }
-    }
-
-    /// Where a backward pass was not seen to end, a gradient is what it still holds in the size of a weight that has none.
-    fn gradients_by_size(&mut self, spans: &[PhaseSpan]) {
-        let mut weights = Sizes::default();
-        let mut earlier = Vec::new();
-        for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
-            match role {
-                Role::Weights if self.trace.lasts(row) => weights.add(row.size),
-                Role::Gradients if self.trace.place(row) != Place::Buckets => earlier.push(*row),
-                _ => {}
-            }
-        }
-        // From the last, which matters most, and as far as a bound on the work allows.
-        let affordable = 20_000_000 / (earlier.len() + weights.0.len() + 1);
-        for span in spans.iter().rev().take(affordable.max(1)) {
-            let Some(last) = self.trace.table.rows[span.rows.clone()].last().map(Allocation::start) else { continue };
-            let mut unclaimed = if self.gradients.0.is_empty() { weights.clone() } else { self.gradients.clone() };
-            for row in earlier.iter().filter(|row| row.start() < last && row.reaches(last)) {
-                unclaimed.claim(row.size);
-            }
-            for index in span.rows.clone() {
-                let row = &self.trace.table.rows[index];
-                if self.roles[index] == Role::Temporaries && row.reaches(last) && unclaimed.claim(row.size) {
-                    self.roles[index] = Role::Gradients;
-                    if self.trace.lasts(row) {
-                        earlier.push(*row);
-                    }
-                }
-            }
-        }
-    }
-
-    /// A backward pass also leaves a graph behind, if it is asked to make one. A gradient has the size of what stays.
-    fn gradients_of_no_weight(&mut self) {
-        let mut staying = Sizes::default();
-        for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
-            if matches!(role, Role::Weights | Role::Unknown) && self.trace.lasts(row) {
-                staying.add(row.size);
-            }
-        }
-        for (row, role) in self.trace.table.rows.iter().zip(&mut self.roles) {
-            if *role == Role::Gradients && self.trace.place(row) != Place::Buckets && !staying.has(row.size) {
-                *role = Role::Unknown;
-            }
-        }
-    }
-
     fn long_lived_activations(&mut self) {
         let backwards: Vec<usize> =
             self.phases.iter().filter(|phase| phase.kind == PhaseKind::Backward).map(|phase| phase.start).collect();
@@ -349,9 +244,12 @@ pub fn apply_census(trace: &Located, roles: &mut [Role]) {
     let Some(census) = trace.workload.evidence.census() else { return };
     let knows_model = !census.is_partial && census.tensors.values().any(|tensor| tensor.role == Role::Weights);
     for (&index, noted) in &trace.counted {
+        let row = &trace.table.rows[index];
         roles[index] = match (noted, roles[index]) {
             (Some(tensor), _) => tensor.role,
-            _ if !knows_model || trace.place(&trace.table.rows[index]) == Place::Buckets => continue,
+            _ if !knows_model || trace.place(row) == Place::Buckets || trace.hint(row) == Some(Hint::Gathered) => {
+                continue;
+            }
             (None, Role::Weights) => Role::Unknown,
             (None, Role::Gradients) if trace.workload.ends_at_oom() => Role::Temporaries,
             (None, Role::Gradients) => Role::Unknown,

@@ -13,5 +13,9 @@ def __getattr__(name):
     return importlib.import_module("torch._inductor")
 
 
+def is_grad_enabled():
+    return True
+
+
 def compile(function):
     return importlib.import_module("torch._dynamo.eval_frame").OptimizeContext()(function)

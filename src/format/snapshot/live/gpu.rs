@@ -10,6 +10,7 @@ pub struct Gpu {
     pub live: Live,
     pub census: Option<Census>,
     pub oom_stack: Option<StackId>,
+    pub is_grad_off: bool,
     /// By address, the end and the pool of each private segment.
     private: BTreeMap<u64, (u64, Pool)>,
 }
@@ -21,6 +22,7 @@ impl Gpu {
             self.note_segment(&record);
         } else if record.action == Action::Oom {
             self.oom_stack = None;
+            self.is_grad_off = false;
         } else if !names_pools
             && let Some((_, &(end, pool))) = self.private.range(..=record.address).next_back()
             && record.address < end

@@ -27,6 +27,7 @@ pub struct Line {
     pub conf: Option<String>,
     pub cards: Option<Vec<Card>>,
     pub pools: Option<Vec<NotedPool>>,
+    pub packages: Option<Vec<String>>,
     pub names_pools: bool,
     pub optimizer_steps: Option<usize>,
     /// Only in version 1: a GPU, an address and a role.
@@ -97,6 +98,7 @@ pub struct NotedPool {
 pub struct Noted {
     pub device: u32,
     pub oom_frames: Option<Vec<Frame>>,
+    pub grad_off: bool,
     pub census: Option<NotedCensus>,
 }
 

@@ -57,6 +57,7 @@ struct Content {
     conf: String,
     cards: Vec<Card>,
     pools: Vec<NotedPool>,
+    packages: Vec<String>,
     optimizer_steps: usize,
     time: f64,
     has_ended: bool,
@@ -149,6 +150,9 @@ impl Content {
         if let Some(pools) = line.pools.take() {
             self.pools = pools;
         }
+        if let Some(packages) = line.packages.take() {
+            self.packages = packages;
+        }
         self.optimizer_steps = line.optimizer_steps.unwrap_or(self.optimizer_steps);
         self.values.names_pools |= line.names_pools;
         self.process.failed_at = line.failed_at.or(self.process.failed_at);
@@ -173,6 +177,7 @@ impl Content {
             gpu.census = Some(census.into());
         }
         if let Some(frames) = noted.oom_frames {
+            gpu.is_grad_off = noted.grad_off;
             let stacks = &mut self.values.stacks;
             let intern = |frame: line::Frame| stacks.intern_frame(frame.filename, frame.line.or_zero(), frame.name);
             let frames: Vec<FrameId> = frames.into_iter().take(DEEPEST_STACK).map(intern).collect();
@@ -213,8 +218,13 @@ impl Content {
 
     fn process_on(&self, id: u32, gpu: &Gpu) -> Process {
         let census = gpu.census.clone();
-        let mut process =
-            Process { census, oom_stack: gpu.oom_stack, seen_at: Some(self.time), ..self.process.clone() };
+        let mut process = Process {
+            census,
+            oom_stack: gpu.oom_stack,
+            is_grad_off: gpu.is_grad_off,
+            seen_at: Some(self.time),
+            ..self.process.clone()
+        };
         if let Some(card) = self.cards.iter().find(|card| card.device == id) {
             process.card = card.card.clone();
             process.total = card.total;
@@ -239,7 +249,7 @@ impl Content {
 
     /// `heard_at` is when we saw the file grow, if we did.
     fn workloads(&self, heard_at: Option<f64>) -> Vec<Workload> {
-        let stacks = Arc::new(self.values.stacks.clone());
+        let stacks = Arc::new(self.values.stacks.clone().with_packages(&self.packages));
         let workload = |(&id, gpu): (&u32, &Gpu)| self.workload(id, gpu, &stacks, heard_at);
         if self.gpus.is_empty() {
             vec![workload((&0, &Gpu::default()))]

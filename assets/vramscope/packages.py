@@ -1,0 +1,31 @@
+"""Finds the installed packages that a path does not give away, as after `pip install --target`."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import sys
+
+USUAL_FOLDERS = ("site-packages", "dist-packages")
+
+
+def installed_packages() -> list[str]:
+    """Their folders, or the file of one that is a single module. The program's own code may lie beside them."""
+    folders = [each for each in list(sys.path) if type(each) is str and os.path.basename(each) not in USUAL_FOLDERS]
+    return [package for folder in folders for package in installed_in(folder)]
+
+
+@functools.lru_cache(maxsize=None)
+def installed_in(folder: str) -> list[str]:
+    """An installer lists the files of each in a `RECORD`. That of an editable one has none of its code."""
+    names = set()
+    for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "RECORD")):
+        try:
+            with open(record, encoding="utf-8", errors="replace") as rows:
+                paths = [row.partition(",")[0] for row in rows]
+        except OSError:
+            continue
+        names.update(path.partition("/")[0] for path in paths if path.endswith(".py") and not path.startswith(".."))
+    # A frame has the path as it was imported, which newer Pythons make absolute.
+    return sorted({os.path.join(each, name) for name in names for each in (folder, os.path.abspath(folder))})

@@ -1,0 +1,212 @@
+//! Roles that only sizes can tell. A weight, its gradient and each copy of its optimizer's state have one size.
+
+use std::collections::HashMap;
+
+use super::{Assigner, PhaseSpan};
+use crate::base::KIB;
+use crate::job::PhaseKind;
+use crate::job::places::{Hint, Place};
+use crate::workload::{Allocation, Role};
+
+/// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
+const MOST_STATE_COPIES: usize = 2;
+/// A smaller block may be a bias or a table of a layer, and not its matrix.
+const LEAST_MATRIX: u64 = 256 * KIB;
+
+/// How many blocks there are of each size.
+#[derive(Clone, Default)]
+pub struct Sizes(pub HashMap<u64, usize>);
+
+impl Sizes {
+    pub fn add(&mut self, size: u64) {
+        *self.0.entry(size).or_default() += 1;
+    }
+
+    pub fn count(&self, size: u64) -> usize {
+        self.0.get(&size).copied().unwrap_or(0)
+    }
+
+    pub fn has(&self, size: u64) -> bool {
+        self.count(size) > 0
+    }
+
+    /// Takes one out, if one is left.
+    pub fn claim(&mut self, size: u64) -> bool {
+        self.0.get_mut(&size).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    }
+
+    fn bytes(&self) -> u128 {
+        self.0.iter().map(|(&size, &count)| u128::from(size) * count as u128).sum()
+    }
+}
+
+impl Assigner<'_> {
+    /// Whether it was there before the trace, stays to its end, and has no role yet.
+    fn is_older_and_unknown(&self, index: usize) -> bool {
+        index < self.trace.older
+            && self.roles[index] == Role::Unknown
+            && self.trace.lasts(&self.trace.table.rows[index])
+    }
+
+    /// With no `zero_grad`, a backward pass adds each gradient to an older one and frees it. The older blocks are then
+    /// whole copies of those sizes: the weights, the gradients, and any state.
+    pub(super) fn kept_gradients(&mut self, spans: &[PhaseSpan]) {
+        let Some(span) = spans.iter().rfind(|span| !span.is_cut).filter(|_| self.gradients.0.is_empty()) else {
+            return;
+        };
+        let rows = &self.trace.table.rows;
+        let candidates: Vec<usize> = (0..self.trace.older).filter(|&index| self.is_older_and_unknown(index)).collect();
+        let (mut older, mut made) = (Sizes::default(), Sizes::default());
+        candidates.iter().for_each(|&index| older.add(rows[index].size));
+        rows[span.rows.clone()].iter().for_each(|row| made.add(row.size));
+        let explained = |copies: &usize| {
+            let whole = made.0.iter().filter(|&(&size, &count)| older.count(size) == copies * count);
+            whole.map(|(&size, &count)| u128::from(size) * count as u128).sum::<u128>()
+        };
+        let Some(copies) = (2..=3 + MOST_STATE_COPIES).max_by_key(explained).filter(|copies| explained(copies) > 0)
+        else {
+            return;
+        };
+        self.gradients =
+            Sizes(made.0.iter().map(|(&size, &count)| (size, count.min(older.count(size) / copies))).collect());
+        // Beside Adam's state, three copies leave none for gradients, which are then in buckets or not kept at all.
+        if copies == 3 && self.trace.workload.stacks.lines().any(|line| line.file_name().starts_with("adam")) {
+            return;
+        }
+        let mut unclaimed = self.gradients.clone();
+        for index in candidates.into_iter().rev().filter(|&index| unclaimed.claim(rows[index].size)) {
+            self.roles[index] = Role::Gradients;
+        }
+    }
+
+    /// Weights that get no gradients, as in inference, are told by their number: a pass calls a layer for each matrix.
+    /// If more blocks stay than that, some are state, a cache or data, and none of them is named.
+    pub(super) fn frozen_weights(&mut self) {
+        let rows = &self.trace.table.rows;
+        let unknown: Vec<usize> = (0..self.trace.older)
+            .filter(|&index| rows[index].size >= LEAST_MATRIX && self.is_older_and_unknown(index))
+            .collect();
+        if unknown.is_empty() {
+            return;
+        }
+        // A call's own scratch is gone before the next request.
+        let is_result = |&index: &usize| {
+            self.trace.hint(&rows[index]) == Some(Hint::Layer)
+                && rows.get(index + 1).is_none_or(|next| rows[index].reaches(next.start()))
+        };
+        let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
+        let calls = passes.map(|index| self.span(index).rows.filter(is_result).count()).max().unwrap_or(0);
+        let mut matrices = Sizes::default();
+        for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.size >= LEAST_MATRIX && self.trace.lasts(row))
+        {
+            if self.is_older_and_unknown(index) || self.roles[index] == Role::Weights {
+                matrices.add(row.size);
+            }
+        }
+        // A size that is there only once or twice, as an embedding's is, shows that there are no three copies of all.
+        let is_rare = |size: u64| matrices.count(size) < 3;
+        let all: usize = matrices.0.values().sum();
+        let repeated: usize = matrices.0.iter().filter(|(size, _)| !is_rare(**size)).map(|(_, count)| count).sum();
+        if repeated > calls || repeated == all && all < calls {
+            return;
+        }
+        for index in unknown {
+            let may_be_data = all > calls || all < calls && 2 * u128::from(rows[index].size) > matrices.bytes();
+            if !(is_rare(rows[index].size) && may_be_data) {
+                self.roles[index] = Role::Weights;
+            }
+        }
+    }
+
+    /// Of the blocks that stay and have no role, one copy of the gradients' sizes is the weights, and the next are the
+    /// optimizer's.
+    pub(super) fn match_with_gradients(&mut self) {
+        let mut weights = self.gradients.clone();
+        let mut state_seen = 0;
+        let mut unexplained = Vec::new();
+        for (index, row) in self.trace.table.rows.iter().enumerate().filter(|(_, row)| self.trace.lasts(row)) {
+            match self.roles[index] {
+                Role::Weights => _ = weights.claim(row.size),
+                Role::Optimizer => state_seen += u128::from(row.size),
+                Role::Unknown if self.gradients.has(row.size) => unexplained.push(index),
+                _ => {}
+            }
+        }
+        let steps = self.trace.workload.evidence.optimizer_steps() > 0
+            || self.phases.iter().any(|phase| phase.kind == PhaseKind::Optimizer);
+        // In a trace from the start, state is made under the optimizer's frames, and would have been seen.
+        let may_be_state = steps && state_seen * 100 < self.gradients.bytes() && self.trace.older > 0;
+        let mut spare = Sizes::default();
+        let mut others = Vec::new();
+        for index in unexplained {
+            let size = self.trace.table.rows[index].size;
+            if weights.claim(size) {
+                self.roles[index] = Role::Weights;
+            } else if may_be_state && index < self.trace.older {
+                spare.add(size);
+                others.push(index);
+            }
+        }
+        // An optimizer keeps as many copies of each weight, so what one size has beyond the usual is something else.
+        let sizes = self.gradients.0.iter().filter(|(_, count)| **count > 0);
+        let mut copies: Vec<usize> = sizes.clone().map(|(&size, &count)| spare.count(size) / count).collect();
+        copies.sort();
+        let usual = copies.get(copies.len() / 2).copied().unwrap_or(0).min(MOST_STATE_COPIES);
+        let mut state = Sizes(sizes.map(|(&size, &count)| (size, usual * count)).collect());
+        for index in others {
+            if state.claim(self.trace.table.rows[index].size) {
+                self.roles[index] = Role::Optimizer;
+            }
+        }
+    }
+
+    /// Where a backward pass was not seen to end, a gradient is what it still holds in the size of a weight that has none.
+    pub(super) fn gradients_by_size(&mut self, spans: &[PhaseSpan]) {
+        let mut weights = Sizes::default();
+        let mut earlier = Vec::new();
+        for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
+            match role {
+                Role::Weights if self.trace.lasts(row) => weights.add(row.size),
+                Role::Gradients if self.trace.place(row) != Place::Buckets => earlier.push(*row),
+                _ => {}
+            }
+        }
+        // From the last, which matters most, and as far as a bound on the work allows.
+        let affordable = 20_000_000 / (earlier.len() + weights.0.len() + 1);
+        for span in spans.iter().rev().take(affordable.max(1)) {
+            let Some(last) = self.trace.table.rows[span.rows.clone()].last().map(Allocation::start) else { continue };
+            let mut unclaimed = if self.gradients.0.is_empty() { weights.clone() } else { self.gradients.clone() };
+            for row in earlier.iter().filter(|row| row.start() < last && row.reaches(last)) {
+                unclaimed.claim(row.size);
+            }
+            for index in span.rows.clone() {
+                let row = &self.trace.table.rows[index];
+                if self.roles[index] == Role::Temporaries && row.reaches(last) && unclaimed.claim(row.size) {
+                    self.roles[index] = Role::Gradients;
+                    if self.trace.lasts(row) {
+                        earlier.push(*row);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A backward pass also leaves a graph behind, if it is asked to make one. A gradient has the size of what stays.
+    pub(super) fn gradients_of_no_weight(&mut self) {
+        let mut staying = Sizes::default();
+        for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
+            if matches!(role, Role::Weights | Role::Unknown) && self.trace.lasts(row) {
+                staying.add(row.size);
+            }
+        }
+        for (row, role) in self.trace.table.rows.iter().zip(&mut self.roles) {
+            if *role == Role::Gradients
+                && self.trace.place(row) != Place::Buckets
+                && self.trace.hint(row) != Some(Hint::Reduced)
+                && !staying.has(row.size)
+            {
+                *role = Role::Unknown;
+            }
+        }
+    }
+}
