@@ -41,7 +41,7 @@ fn main() {
 fn opened(path: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    reader.open(path.as_ref(), None).unwrap().swap_remove(0)
+    reader.open(path.as_ref(), None).unwrap().workloads.swap_remove(0)
 }
 
 /// The best of five runs, with the silent observer.

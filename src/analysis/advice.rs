@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Diagnosis, Oom, Outlook, UnderLimit};
+use super::{Diagnosis, DiagnosisKind, Oom, Outlook, UnderLimit};
 use crate::alloc::Framework;
-use crate::workload::Role;
+use crate::workload::{Backend, Role, StackId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
@@ -28,8 +28,7 @@ pub enum Remedy {
     HoldLess {
         bytes: u64,
     },
-    /// A smaller batch, checkpointing or lower precision.
-    LightenTheJob,
+    Basic(BasicRemedy),
     /// What lowers the largest role.
     Lighten(Role),
     /// The weights, gradients and optimizer state alone come to this, which is too much.
@@ -42,9 +41,6 @@ pub enum Remedy {
     },
     /// Look at what the growing line keeps.
     StopTheGrowth,
-    ShrinkTheRequest,
-    FreeTheCard,
-    RaiseLimit,
     WaitForTheStream,
     /// Give memory back before a pool is entered, or when it has served.
     MindThePool,
@@ -54,6 +50,29 @@ pub enum Remedy {
     OfFramework(&'static str),
     /// What replays under other settings have shown.
     Settings(Outlook),
+}
+
+/// Those that need no heap, and so serve an error message too.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BasicRemedy {
+    /// It `may_be_crowded` if the card's size is unknown, so that something else may hold the rest.
+    ShrinkTheRequest {
+        stack: StackId,
+        may_be_crowded: bool,
+    },
+    ListProcesses(Backend),
+    FindTheLibrary,
+    RaiseLimit {
+        call: &'static str,
+    },
+    LightenTheJob,
+    HoldLessOnMps,
+    /// To settle this diagnosis.
+    Record(DiagnosisKind),
+    /// `record` needs PyTorch's own allocator.
+    RecordNatively,
+    LogTheDump,
+    CheckTheHost,
 }
 
 impl Remedy {
@@ -69,7 +88,7 @@ pub fn is_worth_replaying(diagnosis: Diagnosis, oom: &Oom) -> bool {
 
 /// For an allocator that real jobs use. Whether a setting helps is not among these, since only a replay can say.
 pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &Framework) -> Vec<Advice> {
-    let Some(remedies) = framework.remedies else { return for_any_framework(diagnosis, oom, grows) };
+    let Some(remedies) = framework.remedies else { return for_any_framework(diagnosis, oom, grows, framework) };
     let own = match diagnosis {
         Diagnosis::Unknown(_) => return vec![Remedy::OfFramework(remedies.for_a_puzzle).because(Basis::General)],
         Diagnosis::Fragmentation { .. } if oom.segments > 1 => Some(remedies.for_scattered_segments),
@@ -79,17 +98,23 @@ pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &Framewor
         }
         _ => None,
     };
-    let mut advice = for_any_framework(diagnosis, oom, false);
+    let mut advice = for_any_framework(diagnosis, oom, false, framework);
     advice.extend(own.map(|text| Remedy::OfFramework(text).because(Basis::General)));
     advice
 }
 
-fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice> {
+fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &Framework) -> Vec<Advice> {
     let lighten = || if grows { vec![Remedy::StopTheGrowth.because(Basis::General)] } else { lighten(oom) };
     let general = |remedy: Remedy| vec![remedy.because(Basis::General)];
     match diagnosis {
-        Diagnosis::RequestTooLarge { .. } => vec![Remedy::ShrinkTheRequest.because(Basis::Arithmetic)],
-        Diagnosis::HeldElsewhere { .. } => general(Remedy::FreeTheCard),
+        Diagnosis::RequestTooLarge { .. } => {
+            let may_be_crowded = oom.card_total.is_none() && oom.is_recorded;
+            vec![
+                Remedy::Basic(BasicRemedy::ShrinkTheRequest { stack: oom.stack, may_be_crowded })
+                    .because(Basis::Arithmetic),
+            ]
+        }
+        Diagnosis::HeldElsewhere { .. } => general(Remedy::Basic(BasicRemedy::ListProcesses(Backend::Cuda))),
         Diagnosis::TooMuchLive { floor } => {
             let bytes = floor.max(oom.later_need().unwrap_or(0).saturating_sub(oom.allowed()));
             [vec![Remedy::HoldLess { bytes }.because(Basis::Arithmetic)], lighten()].concat()
@@ -98,7 +123,10 @@ fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice
             [vec![Remedy::HoldLess { bytes: need - oom.allowed() }.because(Basis::Arithmetic)], lighten()].concat()
         }
         Diagnosis::Limit { under_it: UnderLimit::Fragmented, .. } => Vec::new(),
-        Diagnosis::Limit { .. } => vec![Remedy::RaiseLimit.because(Basis::Arithmetic)],
+        Diagnosis::Limit { .. } => vec![
+            Remedy::Basic(BasicRemedy::RaiseLimit { call: framework.limit_call.unwrap_or("a setting") })
+                .because(Basis::Arithmetic),
+        ],
         Diagnosis::PendingFrees(_) => general(Remedy::WaitForTheStream),
         Diagnosis::InsidePool { .. } | Diagnosis::IdleInPool { .. } => general(Remedy::MindThePool),
         Diagnosis::OtherStream { .. } => general(Remedy::UseOneStream),
@@ -117,7 +145,9 @@ fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool) -> Vec<Advice
 
 /// Fitted to the largest role, counting what is still to come.
 fn lighten(oom: &Oom) -> Vec<Advice> {
-    let Some(mut roles) = oom.roles().copied() else { return vec![Remedy::LightenTheJob.because(Basis::General)] };
+    let Some(mut roles) = oom.roles().copied() else {
+        return vec![Remedy::Basic(BasicRemedy::LightenTheJob).because(Basis::General)];
+    };
     if let Some(to_come) = oom.to_come() {
         roles[Role::Gradients] += to_come.gradients;
         roles[Role::Optimizer] += to_come.state.unwrap_or(0);
@@ -130,7 +160,12 @@ fn lighten(oom: &Oom) -> Vec<Advice> {
         ranked.retain(|role| matches!(role, Role::Weights | Role::Gradients | Role::Optimizer));
         advice.push(Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic));
     }
-    advice.push(ranked.first().map_or(Remedy::LightenTheJob, |&role| Remedy::Lighten(role)).because(Basis::General));
+    advice.push(
+        ranked
+            .first()
+            .map_or(Remedy::Basic(BasicRemedy::LightenTheJob), |&role| Remedy::Lighten(role))
+            .because(Basis::General),
+    );
     if fixed <= oom.allowed() && is_in_iteration {
         advice.push(fit(oom));
     }

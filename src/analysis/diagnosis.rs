@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::{IdleBin, Oom};
 use crate::alloc::Obstacle;
 use crate::base::GIB;
@@ -12,6 +14,23 @@ use crate::workload::{Pool, Stream};
 
 /// A context and its libraries take up to about this much of a card, outside any allocator.
 pub(super) const ORDINARY_OVERHEAD: u64 = 2 * GIB;
+
+/// The `diagnosis` in JSON. A heap and an error message each have checks of their own, which end in one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiagnosisKind {
+    RequestTooLarge,
+    HeldElsewhere,
+    Limit,
+    PendingFrees,
+    Stranded,
+    TooMuchLive,
+    NoRoomForSegment,
+    PrivatePool,
+    OtherStream,
+    Fragmentation,
+    Unknown,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Diagnosis {
@@ -140,22 +159,21 @@ impl Diagnosis {
         CHECKS.iter().find_map(|check| check(oom)).unwrap_or(Self::Unknown(Puzzle::NoCheckHolds))
     }
 
-    /// The `diagnosis` in JSON.
-    pub fn name(self) -> &'static str {
+    pub fn kind(self) -> DiagnosisKind {
         match self {
-            Self::RequestTooLarge { .. } => "request_too_large",
-            Self::HeldElsewhere { .. } => "held_elsewhere",
-            Self::Limit { .. } => "limit",
-            Self::PendingFrees(_) => "pending_frees",
-            Self::Stranded { .. } => "stranded",
+            Self::RequestTooLarge { .. } => DiagnosisKind::RequestTooLarge,
+            Self::HeldElsewhere { .. } => DiagnosisKind::HeldElsewhere,
+            Self::Limit { .. } => DiagnosisKind::Limit,
+            Self::PendingFrees(_) => DiagnosisKind::PendingFrees,
+            Self::Stranded { .. } => DiagnosisKind::Stranded,
             Self::TooMuchLive { .. } | Self::MoreToCome { .. } | Self::Padding { is_heavy: false, .. } => {
-                "too_much_live"
+                DiagnosisKind::TooMuchLive
             }
-            Self::NoRoomForSegment { .. } => "no_room_for_segment",
-            Self::InsidePool { .. } | Self::IdleInPool { .. } => "private_pool",
-            Self::OtherStream { .. } => "other_stream",
-            Self::Fragmentation { .. } | Self::Padding { is_heavy: true, .. } => "fragmentation",
-            Self::Unknown(_) => "unknown",
+            Self::NoRoomForSegment { .. } => DiagnosisKind::NoRoomForSegment,
+            Self::InsidePool { .. } | Self::IdleInPool { .. } => DiagnosisKind::PrivatePool,
+            Self::OtherStream { .. } => DiagnosisKind::OtherStream,
+            Self::Fragmentation { .. } | Self::Padding { is_heavy: true, .. } => DiagnosisKind::Fragmentation,
+            Self::Unknown(_) => DiagnosisKind::Unknown,
         }
     }
 }

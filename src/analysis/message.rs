@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Cause;
 use super::diagnosis::ORDINARY_OVERHEAD;
+use super::{BasicRemedy, Cause, DiagnosisKind};
 use crate::base::{GIB, MIB};
 use crate::job::PhaseKind;
 use crate::workload::{Author, Backend, Figures, Message, Owner, ProcessUse, Stacks};
@@ -12,6 +12,7 @@ use crate::workload::{Author, Backend, Figures, Message, Owner, ProcessUse, Stac
 const MARGIN: u64 = 16 * MIB;
 /// No card has this much.
 const ABSURD_REQUEST: u64 = 1024 * GIB;
+const TORCH_LIMIT: &str = "`set_per_process_memory_fraction`, or that option in PYTORCH_CUDA_ALLOC_CONF";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
@@ -46,20 +47,6 @@ pub enum Certainty {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NextStep {
-    Record,
-    /// `record` needs PyTorch's own allocator.
-    RecordNatively,
-    ListProcesses,
-    FindTheLibrary,
-    CheckTheShape,
-    RaiseLimit,
-    HoldLess,
-    LogTheDump,
-    CheckTheHost,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CardPart {
@@ -80,7 +67,7 @@ pub struct MessageVerdict<'a> {
     pub message: &'a Message,
     pub reading: Reading,
     pub certainty: Certainty,
-    pub next: NextStep,
+    pub next: BasicRemedy,
     /// The card from end to end. After a spill it comes to more than the card.
     pub card: Vec<(CardPart, u64)>,
     /// The process id that is probably the job's own, as seen from outside its container.
@@ -89,15 +76,14 @@ pub struct MessageVerdict<'a> {
 }
 
 impl Reading {
-    /// The `diagnosis` in JSON.
-    pub fn name(self) -> &'static str {
+    pub fn kind(self) -> DiagnosisKind {
         match self {
-            Self::RequestTooLarge => "request_too_large",
-            Self::Limit { .. } => "limit",
-            Self::Spilled | Self::TooMuchLive { .. } | Self::NearlyAllLive => "too_much_live",
-            Self::HeldElsewhere { .. } => "held_elsewhere",
-            Self::Fragmentation => "fragmentation",
-            Self::HadRoom | Self::Unknown => "unknown",
+            Self::RequestTooLarge => DiagnosisKind::RequestTooLarge,
+            Self::Limit { .. } => DiagnosisKind::Limit,
+            Self::Spilled | Self::TooMuchLive { .. } | Self::NearlyAllLive => DiagnosisKind::TooMuchLive,
+            Self::HeldElsewhere { .. } => DiagnosisKind::HeldElsewhere,
+            Self::Fragmentation => DiagnosisKind::Fragmentation,
+            Self::HadRoom | Self::Unknown => DiagnosisKind::Unknown,
         }
     }
 }
@@ -134,7 +120,7 @@ impl<'a> MessageVerdict<'a> {
         };
         let is_its_own = verdict.part(CardPart::OwnOther) > verdict.part(CardPart::OtherProcesses);
         if is_its_own && matches!(reading, Reading::HeldElsewhere { .. }) {
-            verdict.next = NextStep::FindTheLibrary;
+            verdict.next = BasicRemedy::FindTheLibrary;
         }
         verdict
     }
@@ -235,21 +221,22 @@ fn fragmentation(message: &Message) -> Found {
     Some((if is_large { Reading::Fragmentation } else { Reading::NearlyAllLive }, Certainty::Likely))
 }
 
-fn next_step(reading: Reading, message: &Message) -> NextStep {
+fn next_step(reading: Reading, message: &Message) -> BasicRemedy {
+    let list_processes = BasicRemedy::ListProcesses(message.backend);
     match (reading, message.author, message.backend) {
-        (Reading::RequestTooLarge, ..) => NextStep::CheckTheShape,
-        _ if message.is_host_memory => NextStep::CheckTheHost,
-        (_, Author::Mps, _) => NextStep::HoldLess,
-        (Reading::Limit { .. }, ..) => NextStep::RaiseLimit,
+        (Reading::RequestTooLarge, ..) => BasicRemedy::ShrinkTheRequest { stack: message.stack, may_be_crowded: false },
+        _ if message.is_host_memory => BasicRemedy::CheckTheHost,
+        (_, Author::Mps, _) => BasicRemedy::HoldLessOnMps,
+        (Reading::Limit { .. }, ..) => BasicRemedy::RaiseLimit { call: TORCH_LIMIT },
         (Reading::HeldElsewhere { .. } | Reading::HadRoom, ..) | (_, Author::Driver | Author::Paddle, _) => {
-            NextStep::ListProcesses
+            list_processes
         }
-        (_, Author::TensorFlow | Author::Xla, _) => NextStep::LogTheDump,
-        (Reading::Unknown, Author::MallocAsync, _) if message.figures.total.is_some() => NextStep::ListProcesses,
-        (_, Author::MallocAsync, _) => NextStep::RecordNatively,
-        (_, _, Backend::Cuda | Backend::Hip) => NextStep::Record,
-        (Reading::Unknown, _, Backend::Xpu | Backend::Npu) => NextStep::ListProcesses,
-        (_, _, Backend::Xpu | Backend::Npu) => NextStep::HoldLess,
+        (_, Author::TensorFlow | Author::Xla, _) => BasicRemedy::LogTheDump,
+        (Reading::Unknown, Author::MallocAsync, _) if message.figures.total.is_some() => list_processes,
+        (_, Author::MallocAsync, _) => BasicRemedy::RecordNatively,
+        (_, _, Backend::Cuda | Backend::Hip) => BasicRemedy::Record(reading.kind()),
+        (Reading::Unknown, _, Backend::Xpu | Backend::Npu) => list_processes,
+        (_, _, Backend::Xpu | Backend::Npu) => BasicRemedy::LightenTheJob,
     }
 }
 

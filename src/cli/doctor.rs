@@ -71,7 +71,7 @@ fn examine(cuda: &mut Cuda, findings: &mut Findings) -> Result<()> {
     let card = cuda.card();
     findings.add("GPU", Ok(format!("{}, {}, driver for CUDA {}", card.name, Bytes(card.total), card.driver)));
     let read = reader(Limits::default(), &Progress::default()).read_bytes(SCENARIO);
-    let setup = Setup::as_written(read.map_err(|fault| anyhow!(fault.message))?.swap_remove(0));
+    let setup = Setup::as_written(read.map_err(|fault| anyhow!(fault.message))?.workloads.swap_remove(0));
     let lanes: Vec<Setup> = (0..setup.subjects.len()).map(|lane| setup.only(lane)).collect();
     for lane in &lanes {
         findings.add(lane.first(), agree(cuda, lane));

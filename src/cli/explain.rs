@@ -8,7 +8,7 @@ use super::input::Input;
 use super::output::{Format, remark, show, with_progress};
 use crate::analysis::{Explanation, Stocktake, explain, moment_at};
 use crate::base::{count_of, shell_word};
-use crate::engine::Setup;
+use crate::engine::{Opened, Setup};
 use crate::format::fellows;
 use crate::report::json::{AnyDevice, Devices};
 use crate::report::{self, Commands, Passage, Tone};
@@ -39,20 +39,22 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         ensure!(at.is_none(), "--at is for one file; name that rank's file");
         return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
     }
-    let gpus = input.read()?;
-    if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
-        mention_fellows(&input.file);
-    }
+    let mut opened = with_progress(|progress| Opened::file(&input.file, None, input.flags.limits(), progress))?;
     let choices = input.flags.choices().with_program_first();
-    let mut messages = gpus[0].evidence.messages().to_vec();
-    messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
-    let message_json = || report::json::messages(&messages, &gpus[0]).into_iter().map(AnyDevice::WithMessages);
+    let mut log = opened.log.take();
+    if let Some(log) = &mut log {
+        log.messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
+    }
+    let message_json = || log.iter().flat_map(report::json::messages).map(AnyDevice::WithMessages);
     let wants_heap =
         at.is_some() || !choices.subjects.is_empty() || choices.capacity.is_some() || choices.dump.is_some();
-    if gpus[0].evidence.is_summary() && !wants_heap {
-        ensure!(!messages.is_empty(), "{}: no message names that GPU", input.name());
-        let text = || report::message::messages(&messages, &gpus[0]);
-        return Ok(show(*format, text, || Devices { devices: message_json().collect() })?);
+    if let Some(log) = log.as_ref().filter(|_| opened.gpus.is_empty() && !wants_heap) {
+        ensure!(!log.messages.is_empty(), "{}: no message names that GPU", input.name());
+        return Ok(show(*format, || report::message::messages(log), || Devices { devices: message_json().collect() })?);
+    }
+    let gpus = opened.runnable()?;
+    if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
+        mention_fellows(&input.file);
     }
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
     input.flags.warn_of_other_allocators("explain", &input.file, &main_setup);
@@ -73,7 +75,7 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         let at = at.map(|position| moment_at(&setup, &found.job, position)).transpose()?;
         devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
-    let others = || report::message::other_messages(&messages.iter().collect::<Vec<_>>(), &gpus[0]);
+    let others = || log.as_ref().map_or_else(Vec::new, |log| report::message::other_messages(log, None));
     let json = || Devices { devices: devices.iter().map(json).chain(message_json()).collect() };
     Ok(show(*format, || report::spaced([text(&devices, &main_setup), others()]), json)?)
 }

@@ -149,7 +149,7 @@ impl Input {
     }
 
     /// A workload for each GPU of the file.
-    pub fn read(&self) -> Result<Vec<Arc<Workload>>> {
+    fn read(&self) -> Result<Vec<Arc<Workload>>> {
         Ok(with_progress(|progress| engine::open(&self.file, self.flags.limits(), progress))?)
     }
 

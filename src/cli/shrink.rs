@@ -52,7 +52,7 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
         .read_bytes(text.as_bytes())
         .map_err(|fault| anyhow!(fault.message))?;
     ensure!(
-        shrunk.is_reproduced_by(&written[0]),
+        shrunk.is_reproduced_by(&written.workloads[0]),
         "the shrunk scenario does not end in the same OOM, so it is not written"
     );
     // Shrinking takes a while, and something else may be there by now.
@@ -60,7 +60,7 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     write_atomically(output, text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
 
     let before = shrunk.original.event + 1;
-    let after = written[0].steps.len();
+    let after = written.workloads[0].steps.len();
     let command = shrunk.program.as_ref().and_then(|program| program.command());
     let (flag, caveat) = match command {
         Some(command) => (format!(" --program {}", shell_word(command)), " The file leaves the program out."),

@@ -22,7 +22,7 @@ pub use history::{Sample, StepFlags, Summary};
 pub use lane::Lane;
 pub use machine::{Failure, Machine, Stop};
 pub use mirror::{Measured, Mirror};
-pub use open::{follow, open, open_text, reader};
+pub use open::{ONLY_MESSAGES, Opened, open, reader};
 pub use replay::OlderBlocks;
 pub use run::Run;
 #[cfg(any(test, fuzzing))]
@@ -41,8 +41,6 @@ pub enum Error {
     NoSuchGpu { asked: u32, known: String },
     #[error("there is no dump {asked} in this file; they count from 1 to {count}")]
     NoSuchDump { asked: usize, count: usize },
-    #[error("an error message has only a few totals, and no blocks to run. `vramscope explain` says what it shows")]
-    OnlyMessages,
     #[error(
         "a dump is one heap with no history, so what another setting would have done cannot be predicted from it. `vramscope explain` says what it shows"
     )]

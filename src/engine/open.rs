@@ -5,46 +5,57 @@ use std::sync::Arc;
 
 use super::settle::settle;
 use crate::alloc::Spec;
-use crate::base::Progress;
-use crate::format::{Fault, Limits, Problem, Reader, Tails};
-use crate::workload::Workload;
+use crate::base::{Cancelled, Progress};
+use crate::format::{Contents, Fault, Limits, Problem, Reader, Tails};
+use crate::workload::{MessageLog, Workload};
 
 pub fn reader(limits: Limits, progress: &Progress) -> Reader<'_> {
     Reader { limits, progress, check_spec: Spec::check }
 }
 
-/// Reads a path, `-` or a built-in name. Returns a workload for each GPU, and at least one.
+pub const ONLY_MESSAGES: &str =
+    "an error message has only a few totals, and no blocks to run. `vramscope explain` says what it shows";
+
+/// A file's contents, with what its recordings leave unsaid filled in.
+pub struct Opened {
+    pub name: String,
+    pub gpus: Vec<Arc<Workload>>,
+    pub log: Option<MessageLog>,
+}
+
+impl Opened {
+    /// Reads a path, `-` or a built-in name. Of a live file that `tails` has seen, only what was appended is read.
+    pub fn file(path: &Path, tails: Option<&Tails>, limits: Limits, progress: &Progress) -> Result<Self, Problem> {
+        Self::of(&path.display().to_string(), reader(limits, progress).open(path, tails)?, progress)
+    }
+
+    /// `name` is what to call it.
+    pub fn text(name: &str, text: &str, limits: Limits, progress: &Progress) -> Result<Self, Problem> {
+        let read = reader(limits, progress).read_bytes(text.as_bytes());
+        let mut contents = read.map_err(|fault| Problem { file: name.into(), fault })?;
+        for workload in contents.workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
+            workload.title = name.into();
+        }
+        Self::of(name, contents, progress)
+    }
+
+    fn of(name: &str, Contents { workloads, log }: Contents, progress: &Progress) -> Result<Self, Problem> {
+        let gpus: Result<_, Cancelled> =
+            workloads.into_iter().map(|workload| settle(workload, progress).map(Arc::new)).collect();
+        let gpus = gpus.map_err(|cancelled| Problem { file: name.into(), fault: Fault::new(cancelled.to_string()) })?;
+        Ok(Self { name: name.into(), gpus, log })
+    }
+
+    /// A workload for each GPU, and at least one.
+    pub fn runnable(self) -> Result<Vec<Arc<Workload>>, Problem> {
+        if self.gpus.is_empty() {
+            Err(Problem { file: self.name, fault: Fault::new(ONLY_MESSAGES) })
+        } else {
+            Ok(self.gpus)
+        }
+    }
+}
+
 pub fn open(path: &Path, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
-    follow(path, None, limits, progress)
-}
-
-/// The same, but of a live file that `tails` has seen, only what was appended is read.
-pub fn follow(
-    path: &Path,
-    tails: Option<&Tails>,
-    limits: Limits,
-    progress: &Progress,
-) -> Result<Vec<Arc<Workload>>, Problem> {
-    settled(&path.display().to_string(), reader(limits, progress).open(path, tails)?, progress)
-}
-
-/// The same, for text that is in no file. `name` is what to call it.
-pub fn open_text(name: &str, text: &str, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
-    let read = reader(limits, progress).read_bytes(text.as_bytes());
-    let mut workloads = read.map_err(|fault| Problem { file: name.into(), fault })?;
-    for workload in workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
-        workload.title = name.into();
-    }
-    settled(name, workloads, progress)
-}
-
-fn settled(name: &str, workloads: Vec<Workload>, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
-    let mut gpus = Vec::new();
-    for workload in workloads {
-        let settled = settle(workload, progress);
-        gpus.push(Arc::new(
-            settled.map_err(|cancelled| Problem { file: name.into(), fault: Fault::new(cancelled.to_string()) })?,
-        ));
-    }
-    Ok(gpus)
+    Opened::file(path, None, limits, progress)?.runnable()
 }

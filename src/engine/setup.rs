@@ -129,15 +129,12 @@ pub struct Setup {
 impl Setup {
     /// `gpus` holds a file's workloads, one for each GPU.
     pub fn new(gpus: &[Arc<Workload>], choices: &Choices) -> Result<Self, Error> {
-        let index = if gpus[0].evidence.is_summary() { 0 } else { choose_gpu(gpus, choices)? };
+        let index = choose_gpu(gpus, choices)?;
         Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
     /// For a workload that is already chosen.
     pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
-        if workload.evidence.is_summary() {
-            return Err(Error::OnlyMessages);
-        }
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
         if choices.with_plan && !subjects.iter().any(Subject::is_plan) {
             subjects.push(Subject::Allocator(Spec::plain(&PLAN_KIND)));

@@ -26,7 +26,7 @@ use source::Source;
 pub use stamp::Stamp;
 
 use crate::base::{GIB, Progress, nearest};
-use crate::workload::Workload;
+use crate::workload::{MessageLog, Workload};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -44,6 +44,23 @@ impl Default for Limits {
     }
 }
 
+/// What a file holds.
+pub struct Contents {
+    /// A snapshot has one for each GPU. Only a log may have none.
+    pub workloads: Vec<Workload>,
+    pub log: Option<MessageLog>,
+}
+
+impl Contents {
+    fn of(workloads: Vec<Workload>) -> Self {
+        Self { workloads, log: None }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.log.is_none()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub limits: Limits,
@@ -53,9 +70,9 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Reads a path, `-` or the name of a built-in file. Returns at least one workload: a snapshot has one for each GPU.
+    /// Reads a path, `-` or the name of a built-in file.
     /// Of a live file that `tails` has seen, only what was appended is read.
-    pub fn open(&self, path: &Path, tails: Option<&Tails>) -> Result<Vec<Workload>, Problem> {
+    pub fn open(&self, path: &Path, tails: Option<&Tails>) -> Result<Contents, Problem> {
         let name = path.to_string_lossy();
         let _span = tracing::info_span!("read", file = ?name).entered();
         let built_in = builtin::find(&name).filter(|_| !path.is_file());
@@ -72,9 +89,9 @@ impl Reader<'_> {
             None => Source::from_file(path, self),
         };
         let followed = tails.and_then(|tails| tails.read(path, self.limits.input));
-        let read = followed.unwrap_or_else(|| self.read(source()?));
+        let read = followed.map_or_else(|| self.read(source()?), |read| read.map(Contents::of));
         let name = if name == "-" { problem::STANDARD_INPUT.into() } else { name };
-        let mut workloads = read.map_err(|mut fault| {
+        let mut contents = read.map_err(|mut fault| {
             if built_in.is_none()
                 && !path.exists()
                 && let Some(similar) = nearest(&name, builtin::names())
@@ -83,6 +100,7 @@ impl Reader<'_> {
             }
             Problem { file: name.to_string(), fault }
         })?;
+        let workloads = &mut contents.workloads;
         if built_in.is_some() && name == EXAMPLE_SNAPSHOT.0 {
             builtin::label_example(&mut workloads[0]);
         }
@@ -90,32 +108,32 @@ impl Reader<'_> {
             workload.title = Path::new(&*name).file_name().unwrap_or_default().to_string_lossy().into();
         }
         tracing::info!(steps = workloads.iter().map(|workload| workload.steps.len()).sum::<usize>());
-        Ok(workloads)
+        Ok(contents)
     }
 
-    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
+    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Contents, Fault> {
         self.read(Source::from_bytes(bytes, self)?)
     }
 
-    fn read(&self, mut source: Source) -> Result<Vec<Workload>, Fault> {
+    fn read(&self, mut source: Source) -> Result<Contents, Fault> {
         if matches!(source.head()?, [0x80, 2..=5, ..]) {
-            return snapshot::read_pickle(source);
+            return snapshot::read_pickle(source).map(Contents::of);
         }
         if tflite::looks_like(source.head()?) {
-            return Ok(vec![tflite::read(source)?]);
+            return Ok(Contents::of(vec![tflite::read(source)?]));
         }
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let mut source = Source::new(decoded);
         let head = source.head()?;
         if snapshot::live::looks_like(head) {
-            return snapshot::live::read(source);
+            return snapshot::live::read(source).map(Contents::of);
         }
         if snapshot::page::looks_like(head) {
-            return snapshot::page::read(source);
+            return snapshot::page::read(source).map(Contents::of);
         }
         let is_json = snapshot::looks_like_json(head);
         if is_json && snapshot::has_own_key(head) {
-            return snapshot::read_json(source);
+            return snapshot::read_json(source).map(Contents::of);
         }
         // A job's log can hold any bytes among its lines, but no text file is mostly control characters.
         let is_odd = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && !matches!(byte, 8 | 27);
@@ -137,7 +155,7 @@ impl Reader<'_> {
         if is_json { read_other_json(&bytes) } else { self.read_text(&bytes) }
     }
 
-    fn read_text(&self, bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
+    fn read_text(&self, bytes: &[u8]) -> Result<Contents, Fault> {
         let text = String::from_utf8_lossy(bytes);
         if text.trim().is_empty() {
             Err(Fault::new("the file is empty"))
@@ -151,7 +169,7 @@ impl Reader<'_> {
                 }
             };
             match scenario {
-                Ok(workload) => Ok(vec![workload]),
+                Ok(workload) => Ok(Contents::of(vec![workload])),
                 Err(fault) if scenario::is_surely(&text) => Err(fault),
                 // Some launchers start each line with a bracket, as in `(pid=7)`.
                 Err(fault) => found_in_log(log::read(bytes)?).map_err(|_| fault),
@@ -159,7 +177,7 @@ impl Reader<'_> {
         } else {
             let found = log::read(bytes)?;
             match minimalloc::find_header(&text).filter(|_| found.is_empty()) {
-                Some(header) => Ok(vec![minimalloc::read(&text, &header, self.limits)?]),
+                Some(header) => Ok(Contents::of(vec![minimalloc::read(&text, &header, self.limits)?])),
                 None => found_in_log(found),
             }
         }
@@ -171,8 +189,8 @@ fn one_for_each_process(files: &[PathBuf]) -> Fault {
     Fault::new(format!("the job's processes have {count} files in its place; name one, such as {first}"))
 }
 
-fn found_in_log(workloads: Vec<Workload>) -> Result<Vec<Workload>, Fault> {
-    if workloads.is_empty() { Err(Fault::new(UNKNOWN_KIND)) } else { Ok(workloads) }
+fn found_in_log(found: Contents) -> Result<Contents, Fault> {
+    if found.is_empty() { Err(Fault::new(UNKNOWN_KIND)) } else { Ok(found) }
 }
 
 /// Whether a file starts as a snapshot or a live file does. A folder may also hold checkpoints, which must not be read.
@@ -189,11 +207,11 @@ pub fn is_recording(path: &Path) -> bool {
 }
 
 /// JSON that does not open as a snapshot does. It may be one all the same.
-fn read_other_json(bytes: &[u8]) -> Result<Vec<Workload>, Fault> {
+fn read_other_json(bytes: &[u8]) -> Result<Contents, Fault> {
     let found = log::read(log::unwrap(&String::from_utf8_lossy(bytes)).as_bytes())?;
     // A message may also stand under a key that we do not know.
     let found = if found.is_empty() { log::read(bytes)? } else { found };
-    if found.is_empty() { snapshot::read_json(bytes) } else { Ok(found) }
+    if found.is_empty() { snapshot::read_json(bytes).map(Contents::of) } else { Ok(found) }
 }
 
 /// A longer text is told by its start, and if it is a log, it is never held whole.

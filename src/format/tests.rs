@@ -10,7 +10,7 @@ fn read_within(limits: Limits, bytes: &[u8]) -> Result<Workload, String> {
     let reader = Reader { limits, progress: &Progress::default(), check_spec: Spec::check };
     reader
         .read_bytes(bytes)
-        .map(|mut all| all.swap_remove(0))
+        .map(|mut all| all.workloads.swap_remove(0))
         .map_err(|fault| Problem { file: "f".into(), fault }.to_string())
 }
 

@@ -23,7 +23,10 @@ use crate::workload::{BufferId, Capacity, Workload};
 const LIMITS: Limits = Limits { steps: 2_000, nesting: 8, input: MIB };
 
 fn read(bytes: &[u8]) -> Result<Vec<Workload>, String> {
-    reader(LIMITS, &Progress::default()).read_bytes(bytes).map_err(|fault| fault.message)
+    reader(LIMITS, &Progress::default())
+        .read_bytes(bytes)
+        .map(|contents| contents.workloads)
+        .map_err(|fault| fault.message)
 }
 
 pub fn pickle(bytes: &[u8]) {
@@ -37,14 +40,13 @@ pub fn model(bytes: &[u8]) {
 
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
 pub fn text(bytes: &[u8]) {
-    for workload in read(bytes).unwrap_or_default().into_iter().take(3) {
-        if !workload.evidence.messages().is_empty() {
-            report::message::messages(workload.evidence.messages(), &workload);
-            report::json::messages(workload.evidence.messages(), &workload);
-        }
-        if !workload.evidence.is_summary() {
-            exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
-        }
+    let Ok(contents) = reader(LIMITS, &Progress::default()).read_bytes(bytes) else { return };
+    if let Some(log) = &contents.log {
+        report::message::messages(log);
+        report::json::messages(log);
+    }
+    for workload in contents.workloads.into_iter().take(3) {
+        exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
     }
 }
 
@@ -271,7 +273,7 @@ pub(crate) fn random_scenario(seed: u64) -> Workload {
 pub(crate) fn opened(name: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    settle(reader.open(name.as_ref(), None).unwrap().swap_remove(0), &progress).unwrap()
+    settle(reader.open(name.as_ref(), None).unwrap().workloads.swap_remove(0), &progress).unwrap()
 }
 
 #[cfg(test)]

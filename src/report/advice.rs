@@ -3,11 +3,11 @@
 use super::caveats::unfaithful;
 use super::cure::{assignment, provisos};
 use super::job::assumption;
-use super::{Commands, Passage, Tone};
-use crate::analysis::{Advice, Basis, Oom, Outlook, Remedy, Verdict};
+use super::{Commands, Passage, Tone, line_name};
+use crate::analysis::{Advice, BasicRemedy, Basis, DiagnosisKind, Oom, Outlook, Remedy, Verdict};
 use crate::base::{Bytes, count_of, exact_size};
 use crate::job::PhaseKind;
-use crate::workload::{Role, Workload};
+use crate::workload::{Backend, Role, Stacks, Workload};
 
 pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Passage> {
     let tone = |advice: &Advice| match advice.remedy {
@@ -36,7 +36,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             Bytes(*bytes)
         ),
         Remedy::HoldLess { bytes } => format!("the job must hold at least {} less here.", Bytes(*bytes)),
-        Remedy::LightenTheJob => "a smaller batch, checkpointing or lower precision lowers what is live.".into(),
+        Remedy::Basic(remedy) => basic_remedy(*remedy, &workload.stacks),
         Remedy::Lighten(role) => lighten(*role, &verdict.oom).into(),
         Remedy::NoBatchFits { fixed } => format!(
             "no batch is small enough: weights, gradients and optimizer state alone come to {}{}.",
@@ -55,22 +55,6 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             "a leak comes from a list that keeps tensors with their autograd graphs: store `.item()` or `.detach()`, and evaluate under \
              `torch.no_grad()`. A cache that grows by design needs a bound."
                 .into()
-        }
-        Remedy::ShrinkTheRequest => {
-            let mut text = String::from(
-                "holding less cannot make room: this one tensor must be smaller. Check its shape, or compute it in pieces.",
-            );
-            if verdict.oom.card_total.is_none() && verdict.oom.is_recorded {
-                text += " If the card itself is large enough, something else holds the rest of it: see nvidia-smi.";
-            }
-            text
-        }
-        Remedy::FreeTheCard => {
-            "the holder is another process, or a library with its own allocator. nvidia-smi lists the processes.".into()
-        }
-        Remedy::RaiseLimit => {
-            let call = verdict.spec.kind.framework.and_then(|framework| framework.limit_call);
-            format!("a higher limit ({}) would have let this request through.", call.unwrap_or("a setting"))
         }
         Remedy::WaitForTheStream => {
             "a tensor that `record_stream` has marked stays pending until the other stream catches up. Synchronise that \
@@ -92,6 +76,57 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         Remedy::Settings(outlook) => return settings(opening, outlook, workload, commands),
     };
     format!("{opening}, {remedy}")
+}
+
+pub fn basic_remedy(remedy: BasicRemedy, stacks: &Stacks) -> String {
+    const RECORD: &str = "`vramscope record -o oom.pickle -- YOUR COMMAND`";
+    match remedy {
+        BasicRemedy::ShrinkTheRequest { stack, may_be_crowded } => {
+            let line = stacks.blame(stack).map(|line| format!(" at {}", line_name(stacks, line))).unwrap_or_default();
+            let crowd = " If the card itself is large enough, something else holds the rest of it: see nvidia-smi.";
+            format!(
+                "this one tensor must be smaller, whatever else is freed. Print the shapes{line}, or compute it in pieces.{}",
+                if may_be_crowded { crowd } else { "" }
+            )
+        }
+        BasicRemedy::ListProcesses(backend) => {
+            let tool = match backend {
+                Backend::Cuda => "nvidia-smi",
+                Backend::Hip => "rocm-smi --showpids",
+                Backend::Xpu => "xpu-smi ps",
+                Backend::Npu => "npu-smi info",
+            };
+            format!("run `{tool}` before the job and while it runs, to see whether it or another process holds the card.")
+        }
+        BasicRemedy::FindTheLibrary => {
+            "look in this process for a library with an allocator of its own, such as NCCL, CuPy, TensorFlow or JAX. Print \
+             `torch.cuda.mem_get_info()` before and after each starts."
+                .into()
+        }
+        BasicRemedy::RaiseLimit { call } => format!("raise the limit ({call}). A higher one would have let this request through."),
+        BasicRemedy::LightenTheJob => "try a smaller batch, checkpointing or lower precision, which lower what is live.".into(),
+        BasicRemedy::HoldLessOnMps => {
+            "hold less, with a smaller batch or lower precision. PYTORCH_MPS_HIGH_WATERMARK_RATIO raises the limit, but that \
+             memory is the system's too."
+                .into()
+        }
+        BasicRemedy::Record(DiagnosisKind::Fragmentation) => {
+            format!("{RECORD} confirms or rules out fragmentation, and tests settings such as expandable_segments.")
+        }
+        BasicRemedy::Record(DiagnosisKind::Unknown) => format!("{RECORD} gives the whole picture."),
+        BasicRemedy::Record(_) => {
+            format!("{RECORD} says what the memory is and which lines hold it, and leads to the largest batch that fits.")
+        }
+        BasicRemedy::RecordNatively => {
+            format!("take backend:cudaMallocAsync out of PYTORCH_CUDA_ALLOC_CONF for one run. Then {RECORD} says what the memory is.")
+        }
+        BasicRemedy::LogTheDump => {
+            "run it again with TF_CPP_MIN_LOG_LEVEL=0, and give `vramscope explain` the whole log. The allocator then lists \
+             every chunk, which settles it."
+                .into()
+        }
+        BasicRemedy::CheckTheHost => "run `free -h` while the job runs, and see how much memory the job was given.".into(),
+    }
 }
 
 fn lighten(role: Role, oom: &Oom) -> &'static str {

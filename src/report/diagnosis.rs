@@ -2,33 +2,40 @@
 
 use super::job::assumption;
 use crate::alloc::Obstacle;
-use crate::analysis::{Diagnosis, Oom, PassedOver, PoolClue, Puzzle, UnderLimit, Unit, Wait};
+use crate::analysis::{Diagnosis, DiagnosisKind, Oom, PassedOver, PoolClue, Puzzle, UnderLimit, Unit, Wait};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::{Limit, Shortage};
 use crate::workload::Pool;
 
 /// What follows "Out of memory:".
+pub fn kind_name(kind: DiagnosisKind) -> &'static str {
+    match kind {
+        DiagnosisKind::RequestTooLarge => "the request is too large",
+        DiagnosisKind::HeldElsewhere => "something else holds the card",
+        DiagnosisKind::Limit => "a limit on this process",
+        DiagnosisKind::PendingFrees => "freed memory was waiting for another stream",
+        DiagnosisKind::Stranded => "stranded memory",
+        DiagnosisKind::TooMuchLive => "too much is live",
+        DiagnosisKind::NoRoomForSegment => "no room for a segment",
+        DiagnosisKind::PrivatePool => "idle memory in a private pool",
+        DiagnosisKind::OtherStream => "idle memory on another stream",
+        DiagnosisKind::Fragmentation => "fragmentation",
+        DiagnosisKind::Unknown => "the cause is unknown",
+    }
+}
+
+/// The same, with what a heap can add.
 pub fn kind(diagnosis: Diagnosis) -> String {
     match diagnosis {
-        Diagnosis::RequestTooLarge { .. } => "the request is too large".into(),
-        Diagnosis::HeldElsewhere { .. } => "something else holds the card".into(),
-        Diagnosis::Limit { limit, .. } => match limit.exact() {
-            Some(bytes) => format!("a limit of {} on this process", Bytes(bytes)),
-            None => "a limit on this process".into(),
-        },
-        Diagnosis::PendingFrees(_) => "freed memory was waiting for another stream".into(),
-        Diagnosis::Stranded { .. } => "stranded memory".into(),
-        Diagnosis::TooMuchLive { .. } | Diagnosis::MoreToCome { .. } => "too much is live".into(),
+        Diagnosis::Limit { limit, .. } if let Some(bytes) = limit.exact() => {
+            format!("a limit of {} on this process", Bytes(bytes))
+        }
         Diagnosis::Padding { is_heavy: false, .. } => "slightly too much is live".into(),
         Diagnosis::Padding { is_heavy: true, .. } => "fragmentation inside live blocks".into(),
-        Diagnosis::NoRoomForSegment { unit: Unit::Segment, .. } => "no room for a segment".into(),
         Diagnosis::NoRoomForSegment { unit: Unit::Pages, .. } => "no room for a page".into(),
         Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. } => "no room on the device".into(),
         Diagnosis::InsidePool { .. } => "the request is inside a private pool".into(),
-        Diagnosis::IdleInPool { .. } => "idle memory in a private pool".into(),
-        Diagnosis::OtherStream { .. } => "idle memory on another stream".into(),
-        Diagnosis::Fragmentation { .. } => "fragmentation".into(),
-        Diagnosis::Unknown(_) => "the cause is unknown".into(),
+        _ => kind_name(diagnosis.kind()).into(),
     }
 }
 

@@ -139,7 +139,7 @@ fn growing(growth: &[Growth], workload: &Workload) -> Vec<Passage> {
         "Keeps growing (a leak, or a cache that grows by design; the others are reached through the first line)",
     )];
     for growth in growth.iter().take(LISTED) {
-        let row = format!("{:>11}  {}", Bytes(growth.bytes), line_name(workload, growth.line));
+        let row = format!("{:>11}  {}", Bytes(growth.bytes), line_name(&workload.stacks, growth.line));
         passages.push(Tone::Plain.row(row).about(Blame::Line(growth.line)));
     }
     passages

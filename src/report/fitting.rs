@@ -11,7 +11,7 @@ pub fn fitting(found: &Fit, knob: &str, workload: &Workload) -> Vec<Passage> {
     let mut lead = answer(found, knob);
     lead.extend(found.doubts.iter().map(|each| Tone::Warning.says(format!("This is rough: {}", doubt(each)))));
     if let Some(growth) = &found.growth {
-        let line = line_name(workload, growth.line);
+        let line = line_name(&workload.stacks, growth.line);
         lead.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a longer run needs more.")));
     }
     spaced([lead, memory(found, knob), settings(found), assumptions(found)])

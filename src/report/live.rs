@@ -60,7 +60,7 @@ pub fn forewarning(warning: &Forewarning, workload: &Workload) -> Passage {
     match *warning {
         Forewarning::Filling { ref growth, bytes_per_second, seconds_left } => {
             let rate = Bytes((bytes_per_second * 60.0) as u64);
-            let mut text = format!("What {} allocates keeps growing, by {rate} a minute.", line_name(workload, growth.line));
+            let mut text = format!("What {} allocates keeps growing, by {rate} a minute.", line_name(&workload.stacks, growth.line));
             if let Some(seconds) = seconds_left {
                 let left = duration(seconds);
                 text += &match Pulse::of(workload.evidence.live().and_then(Live::running_at)) {

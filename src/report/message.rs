@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use super::advice::basic_remedy;
+use super::diagnosis::kind_name;
 use super::job::phase_name;
 use super::names::surroundings;
 use super::{Passage, Tone, line_name, percent, spaced};
-use crate::analysis::{CardPart, Certainty, MessageVerdict, NextStep, Reading, leading, least_request};
+use crate::analysis::{
+    BasicRemedy, CardPart, Certainty, DiagnosisKind, MessageVerdict, Reading, leading, least_request,
+};
 use crate::base::{Bytes, Count, MIB, count_of};
 use crate::job::PhaseKind;
-use crate::workload::{Author, Backend, Figures, Message, Workload};
+use crate::workload::{Author, Figures, Message, MessageLog};
 
 const BAR_WIDTH: u64 = 56;
 /// Of the other OOMs of a log, the last ones.
 const LISTED: usize = 12;
-const RECORD: &str = "`vramscope record -o oom.pickle -- YOUR COMMAND`";
 
 /// The card as one bar.
 #[derive(Clone)]
@@ -103,28 +106,29 @@ pub fn part_name(part: CardPart) -> &'static str {
 }
 
 /// All of a log's messages. It ends on the one next step.
-pub fn messages(all: &[Message], workload: &Workload) -> Vec<Passage> {
-    let index = leading(all);
-    let verdict = MessageVerdict::of(&all[index], &workload.stacks);
-    let others: Vec<&Message> = all[..index].iter().chain(&all[index + 1..]).collect();
+pub fn messages(log: &MessageLog) -> Vec<Passage> {
+    let index = leading(&log.messages);
+    let verdict = MessageVerdict::of(&log.messages[index], &log.stacks);
     let bar = CardBar::of(&verdict).map(|bar| bar.rows()).unwrap_or_default();
     spaced([
         vec![headline(&verdict)],
         bar,
-        details(&verdict, workload),
-        other_messages(&others, workload),
-        vec![next_step(&verdict, workload)],
+        details(&verdict, log),
+        other_messages(log, Some(index)),
+        vec![next_step(&verdict, log)],
     ])
 }
 
-/// A line for each.
-pub fn other_messages(others: &[&Message], workload: &Workload) -> Vec<Passage> {
+/// A line for each but the one that leads.
+pub fn other_messages(log: &MessageLog, lead: Option<usize>) -> Vec<Passage> {
+    let others: Vec<&Message> =
+        (0..).zip(&log.messages).filter(|(index, _)| Some(*index) != lead).map(|(_, each)| each).collect();
     if others.is_empty() {
         return Vec::new();
     }
     let mut passages = vec![Tone::Heading.says(format!("The log has {}:", count_of(others.len(), "other OOM")))];
     for message in &others[others.len().saturating_sub(LISTED)..] {
-        let verdict = MessageVerdict::of(message, &workload.stacks);
+        let verdict = MessageVerdict::of(message, &log.stacks);
         let request = message.figures.request.map(|request| format!(", for {}", Bytes(request))).unwrap_or_default();
         let times = if message.count > 1 { format!(", {}", count_of(message.count, "time")) } else { String::new() };
         let text =
@@ -145,13 +149,9 @@ pub fn headline(verdict: &MessageVerdict) -> Passage {
 }
 
 fn kind(verdict: &MessageVerdict) -> String {
-    let kind = match verdict.reading {
-        Reading::RequestTooLarge => "the request is too large",
-        Reading::Limit { .. } => "a limit on this process",
-        Reading::Spilled | Reading::TooMuchLive { .. } | Reading::NearlyAllLive => "too much is live",
-        Reading::HeldElsewhere { .. } => "something else holds the card",
-        Reading::Fragmentation => "fragmentation",
-        Reading::HadRoom | Reading::Unknown => "the message does not show why",
+    let kind = match verdict.reading.kind() {
+        DiagnosisKind::Unknown => "the message does not show why",
+        kind => kind_name(kind),
     };
     if verdict.certainty == Certainty::Likely { format!("most likely, {kind}") } else { kind.into() }
 }
@@ -249,15 +249,15 @@ fn too_little(message: &Message) -> String {
 }
 
 /// What else the message and its surroundings show, and how far to trust the verdict.
-pub fn details(verdict: &MessageVerdict, workload: &Workload) -> Vec<Passage> {
+pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Passage> {
     let message = verdict.message;
     let figures = &message.figures;
     let mut sentences = vec![certainty(verdict)];
-    if let Some(line) = workload.stacks.blame(message.stack) {
-        let around = surroundings(workload, &[message.stack]).map(|text| format!(" ({text})")).unwrap_or_default();
+    if let Some(line) = log.stacks.blame(message.stack) {
+        let around = surroundings(&log.stacks, &[message.stack]).map(|text| format!(" ({text})")).unwrap_or_default();
         sentences.push(format!(
             "The request came from {}{around}. The memory may have been taken elsewhere.",
-            line_name(workload, line)
+            line_name(&log.stacks, line)
         ));
     }
     sentences.extend(message.tensor.iter().map(|tensor| format!("The tensor is {tensor}.")));
@@ -297,8 +297,7 @@ pub fn details(verdict: &MessageVerdict, workload: &Workload) -> Vec<Passage> {
     } else if message.line > 1 {
         sentences.push(format!("The message is at line {} of the log{}.", Count(message.line as u64), whose(message)));
     }
-    let warnings =
-        workload.warnings.iter().filter(|_| workload.evidence.is_summary()).map(|warning| Tone::Warning.says(warning));
+    let warnings = log.warnings.iter().map(|warning| Tone::Warning.says(warning));
     sentences.into_iter().map(|sentence| Tone::Plain.says(sentence)).chain(warnings).collect()
 }
 
@@ -333,7 +332,7 @@ fn holders(verdict: &MessageVerdict) -> Vec<String> {
         let room = if would_do { " That would have covered this request." } else { "" };
         sentences.push(format!("Of the other processes, {}.{room}", each.join(", ")));
     }
-    if let Some(own) = verdict.part(CardPart::OwnOther).filter(|_| verdict.next == NextStep::FindTheLibrary) {
+    if let Some(own) = verdict.part(CardPart::OwnOther).filter(|_| verdict.next == BasicRemedy::FindTheLibrary) {
         sentences.push(format!("{} of what is outside the allocator is this process's own.", Bytes(own)));
     }
     sentences
@@ -361,52 +360,6 @@ fn listed<T: Copy + Into<u64>>(noun: &str, numbers: &BTreeSet<T>) -> Option<Stri
     }
 }
 
-pub fn next_step(verdict: &MessageVerdict, workload: &Workload) -> Passage {
-    let message = verdict.message;
-    let text = match verdict.next {
-        NextStep::Record => {
-            let gain = match verdict.reading {
-                Reading::Fragmentation => "confirms or rules out fragmentation, and tests settings such as expandable_segments",
-                Reading::Unknown => "gives the whole picture",
-                _ => "says what the memory is and which lines hold it, and leads to the largest batch that fits",
-            };
-            format!("{RECORD} {gain}.")
-        }
-        NextStep::RecordNatively => {
-            format!("take backend:cudaMallocAsync out of PYTORCH_CUDA_ALLOC_CONF for one run. Then {RECORD} says what the memory is.")
-        }
-        NextStep::ListProcesses => {
-            let tool = match message.backend {
-                Backend::Cuda => "nvidia-smi",
-                Backend::Hip => "rocm-smi --showpids",
-                Backend::Xpu => "xpu-smi ps",
-                Backend::Npu => "npu-smi info",
-            };
-            format!("run `{tool}` before the job and while it runs, to see who holds the card.")
-        }
-        NextStep::FindTheLibrary => {
-            "look in this process for a library with an allocator of its own, such as NCCL, CuPy, TensorFlow or JAX. Print \
-             `torch.cuda.mem_get_info()` before and after each starts."
-                .into()
-        }
-        NextStep::CheckTheShape => {
-            let line = workload.stacks.blame(message.stack).map(|line| format!("at {}", line_name(workload, line)));
-            let place = line.unwrap_or("on the last line of your own in the traceback".into());
-            format!("print the shapes {place}. This one tensor must be smaller, whatever else is freed.")
-        }
-        NextStep::RaiseLimit => "find the call of `set_per_process_memory_fraction`, or that option in PYTORCH_CUDA_ALLOC_CONF, and raise it.".into(),
-        NextStep::HoldLess if message.author == Author::Mps => {
-            "hold less, with a smaller batch or lower precision. PYTORCH_MPS_HIGH_WATERMARK_RATIO raises the limit, but that \
-             memory is the system's too."
-                .into()
-        }
-        NextStep::HoldLess => "try a smaller batch. `vramscope record` cannot record this back end.".into(),
-        NextStep::LogTheDump => {
-            "run it again with TF_CPP_MIN_LOG_LEVEL=0, and give `vramscope explain` the whole log. The allocator then lists \
-             every chunk, which settles it."
-                .into()
-        }
-        NextStep::CheckTheHost => "run `free -h` while the job runs, and see how much memory the job was given.".into(),
-    };
-    Tone::Good.says(format!("Next: {text}"))
+pub fn next_step(verdict: &MessageVerdict, log: &MessageLog) -> Passage {
+    Tone::Good.says(format!("Next: {}", basic_remedy(verdict.next, &log.stacks)))
 }

@@ -5,7 +5,7 @@ use crate::base::{Bytes, Count, count_of, shorten, without_homes};
 use crate::heap::{Block, Origin, State, Tenant};
 use crate::launch::Operand;
 use crate::stage::Piece;
-use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Step, Workload};
+use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Stacks, Step, Workload};
 
 /// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
@@ -112,10 +112,10 @@ pub fn floats(values: &[f32], most: usize) -> String {
 }
 
 /// The file with its last folder, and the number.
-pub fn line_name(workload: &Workload, line: LineId) -> String {
+pub fn line_name(stacks: &Stacks, line: LineId) -> String {
     // The last folder may be a person's name.
-    let full = without_homes(&workload.stacks.line(line).to_string()).into_owned();
-    if workload.stacks.line(line).number.is_none() {
+    let full = without_homes(&stacks.line(line).to_string()).into_owned();
+    if stacks.line(line).number.is_none() {
         // A label, such as an op's name, is no path.
         return shorten(&full, 100).into();
     }
@@ -123,8 +123,7 @@ pub fn line_name(workload: &Workload, line: LineId) -> String {
 }
 
 /// The library that these stacks' line called into, and the lines that called it. Each only if it is true of them all.
-pub fn surroundings(workload: &Workload, all: &[StackId]) -> Option<String> {
-    let stacks = &workload.stacks;
+pub fn surroundings(stacks: &Stacks, all: &[StackId]) -> Option<String> {
     let (&first, others) = all.split_first()?;
     let short = |line: LineId| shorten(&stacks.line(line).short(), 60).into_owned();
     let mut parts = Vec::new();
@@ -151,12 +150,12 @@ pub fn missing_stack(workload: &Workload, step: usize) -> Option<String> {
 }
 
 pub fn backward_guess(workload: &Workload, line_before: LineId) -> String {
-    format!("probably the backward pass, after {}", line_name(workload, line_before))
+    format!("probably the backward pass, after {}", line_name(&workload.stacks, line_before))
 }
 
 pub fn blame_name(workload: &Workload, blame: Blame) -> String {
     match blame {
-        Blame::Line(line) => line_name(workload, line),
+        Blame::Line(line) => line_name(&workload.stacks, line),
         Blame::Scratch => "op scratch".into(),
         Blame::Older if workload.evidence.is_trace() => "older than the recording".into(),
         Blame::Older | Blame::NoStack => "no stack".into(),
@@ -190,7 +189,7 @@ pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
 pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
     let context = holder.example.and_then(|tenant| match holder.blame {
         Blame::NoStack => missing_stack(workload, tenant.born.step()?),
-        _ => surroundings(workload, &holder.by_stack.keys().copied().collect::<Vec<_>>()),
+        _ => surroundings(&workload.stacks, &holder.by_stack.keys().copied().collect::<Vec<_>>()),
     });
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();
     let blocks = if holder.blocks == 0 { "pending".into() } else { count_of(holder.blocks, "block") };

@@ -121,7 +121,7 @@ fn peak(found: &Planning, workload: &Workload) -> Vec<Passage> {
                 network.operator(buffer.entry.lower),
                 buffer.entry.upper - 1
             ),
-            (None, Some(line)) => format!("{}, from {}", shorten(&buffer.id, 60), line_name(workload, line)),
+            (None, Some(line)) => format!("{}, from {}", shorten(&buffer.id, 60), line_name(&workload.stacks, line)),
             (None, None) => shorten(&buffer.id, 60).into(),
         };
         rows.push(Tone::Plain.row(format!("{:>11}  {about}", Bytes(buffer.entry.size))));

@@ -92,7 +92,7 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
         passages.push(Tone::Dim.says(ONLY_SO_FAR));
     }
     if let Some(growth) = found.growth.first() {
-        let line = line_name(workload, growth.line);
+        let line = line_name(&workload.stacks, growth.line);
         passages.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a cure may not last.")));
     }
     if let Some(need) = found.later_need.filter(|&need| found.budget.available().is_some_and(|most| need > most)) {

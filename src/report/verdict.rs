@@ -71,7 +71,7 @@ pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
 pub fn keeps_growing(growth: &Growth, workload: &Workload) -> String {
     format!(
         "what {} allocates keeps growing, by {} in {}.",
-        line_name(workload, growth.line),
+        line_name(&workload.stacks, growth.line),
         Bytes(growth.bytes),
         growth.iterations.map_or(count_of(growth.steps, workload.step_noun()), |count| count_of(count, "iteration"))
     )
@@ -150,12 +150,12 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
 
 fn source(source: Source, oom: &Oom, workload: &Workload) -> String {
     let origin = match source {
-        Source::Stack { line, stack } => match surroundings(workload, &[stack]) {
-            Some(around) => format!("came from {} ({around})", line_name(workload, line)),
-            None => format!("came from {}", line_name(workload, line)),
+        Source::Stack { line, stack } => match surroundings(&workload.stacks, &[stack]) {
+            Some(around) => format!("came from {} ({around})", line_name(&workload.stacks, line)),
+            None => format!("came from {}", line_name(&workload.stacks, line)),
         },
         Source::BackwardPassOf(line) => {
-            format!("came from the backward pass that {} started", line_name(workload, line))
+            format!("came from the backward pass that {} started", line_name(&workload.stacks, line))
         }
         Source::ProbablyBackwardAfter(line) => format!("has no stack: {}", backward_guess(workload, line)),
     };

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Census, Live, Message, Pools, Process, RecordedSegment, Recording, Request, Schedule, Version};
+use super::{Ceiling, Census, Live, Pools, Process, RecordedSegment, Recording, Request, Schedule, Version};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -17,21 +17,19 @@ pub enum Evidence {
     Trace(Arc<Recording>),
     /// One heap of a program's allocator, without the requests that led to it.
     State(Arc<Recording>),
-    /// Error messages, in the order of their log. There is at least one, and nothing can be run.
-    Summary(Arc<[Message]>),
 }
 
 impl Evidence {
     pub(super) fn recording(&self) -> Option<&Recording> {
         match self {
-            Self::Script | Self::Lifetimes(_) | Self::Summary(_) => None,
+            Self::Script | Self::Lifetimes(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
         }
     }
 
     pub fn recording_mut(&mut self) -> Option<&mut Recording> {
         match self {
-            Self::Script | Self::Lifetimes(_) | Self::Summary(_) => None,
+            Self::Script | Self::Lifetimes(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(Arc::make_mut(recording)),
         }
     }
@@ -57,18 +55,6 @@ impl Evidence {
         self.recording().is_some_and(|recording| recording.is_dump)
     }
 
-    pub fn is_summary(&self) -> bool {
-        matches!(self, Self::Summary(_))
-    }
-
-    /// The OOMs of which there is only a message. A log with dumps may have some too.
-    pub fn messages(&self) -> &[Message] {
-        match self {
-            Self::Summary(messages) => messages,
-            _ => self.recording().map_or(&[], |recording| &recording.messages),
-        }
-    }
-
     pub fn failed_op(&self) -> Option<&str> {
         self.recording()?.failed_op.as_deref()
     }
@@ -77,7 +63,7 @@ impl Evidence {
     pub fn is_blank(&self) -> bool {
         match self {
             Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty() && !state.has_passed_over,
-            Self::Script | Self::Lifetimes(_) | Self::Trace(_) | Self::Summary(_) => false,
+            Self::Script | Self::Lifetimes(_) | Self::Trace(_) => false,
         }
     }
 

@@ -1,8 +1,18 @@
 //! What an error message says of an OOM: a few totals, and no heap.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::StackId;
+use super::{StackId, Stacks};
+
+/// The OOMs of a log of which there is only a message. They have no steps, so nothing can be run.
+#[derive(Clone)]
+pub struct MessageLog {
+    /// In the log's order. Never empty.
+    pub messages: Vec<Message>,
+    pub stacks: Arc<Stacks>,
+    pub warnings: Vec<String>,
+}
 
 /// Who wrote a message, which decides what its figures mean and what can be done next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BufferId, Census, Live, Message, Pool, PoolRules, Request, StackId, Stream};
+use super::{BufferId, Census, Live, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -178,8 +178,6 @@ pub struct Recording {
     pub failed_op: Option<String>,
     /// Whether it is the heap that an allocator listed in a log as it failed.
     pub is_dump: bool,
-    /// The other OOMs of its log. Only its first dump has them.
-    pub messages: Vec<Message>,
 }
 
 /// What is known or inferred of a program's private pools.

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::{growth, moment_at};
 use crate::base::{MIB, Progress};
-use crate::engine::{self, Choices, Error, Setup};
+use crate::engine::{Choices, Error, Opened, Setup};
 use crate::format::{Fault, Limits, Problem, Stamp, Tails, is_group, is_recording, members};
 use crate::job::{ByRole, Job};
 use crate::workload::{Process, SourceLine, Workload};
@@ -177,8 +177,8 @@ fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Resul
 }
 
 fn rows_of(path: &Path, tails: Option<&Tails>, limits: Limits) -> Result<Vec<RankRow>, Problem> {
-    let gpus = engine::follow(path, tails, limits, &Progress::default())?;
-    if !gpus[0].evidence.is_recorded() {
+    let gpus = Opened::file(path, tails, limits, &Progress::default())?.gpus;
+    if !gpus.first().is_some_and(|gpu| gpu.evidence.is_recorded()) {
         return Err(problem(path, "this is not a recording of a job, and only recordings can be opened together"));
     }
     let used = (0..gpus.len()).filter(|&index| !gpus[index].evidence.is_blank());

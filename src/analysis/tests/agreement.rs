@@ -95,7 +95,9 @@ fn check_advice(verdict: &Verdict, tuning: &Tuning, workload: &Workload) {
                 is_settled = true;
             }
             Remedy::HoldLess { bytes } => assert!(tuning.results[0].min_capacity.unwrap() >= available + bytes),
-            Remedy::ShrinkTheRequest => assert!(matches!(tuning.conclusion, Conclusion::RequestTooLarge { .. })),
+            Remedy::Basic(BasicRemedy::ShrinkTheRequest { .. }) => {
+                assert!(matches!(tuning.conclusion, Conclusion::RequestTooLarge { .. }))
+            }
             _ => {}
         }
     }
@@ -115,13 +117,20 @@ fn explain_tune_and_compare_tell_one_story() {
         check_table(&tuning);
         check_advice(&verdict, &tuning, &workload);
         assert!(tuning.recommended().is_none_or(|cure| gets_past(&workload, &cure.line)));
-        assert_ne!(verdict.diagnosis.name(), "unknown", "in a script, all is known: {:?}", verdict.oom);
+        assert_ne!(verdict.diagnosis.kind(), DiagnosisKind::Unknown, "in a script, all is known: {:?}", verdict.oom);
         cures += usize::from(tuning.recommended().is_some());
-        kinds.insert(verdict.diagnosis.name());
+        kinds.insert(verdict.diagnosis.kind());
     }
     assert!(cures > 20, "{cures}");
-    for kind in ["fragmentation", "limit", "other_stream", "private_pool", "request_too_large", "too_much_live"] {
-        assert!(kinds.contains(kind), "no workload ends in {kind}");
+    for kind in [
+        DiagnosisKind::Fragmentation,
+        DiagnosisKind::Limit,
+        DiagnosisKind::OtherStream,
+        DiagnosisKind::PrivatePool,
+        DiagnosisKind::RequestTooLarge,
+        DiagnosisKind::TooMuchLive,
+    ] {
+        assert!(kinds.contains(&kind), "no workload ends in {kind:?}");
     }
 }
 

@@ -19,8 +19,8 @@ fn whole_report(workload: &Workload) -> String {
     text(&report::explanation(&explained(workload), workload, &report::Commands::new("f".as_ref(), &setup(workload))))
 }
 
-fn diagnosis(workload: &Workload) -> &'static str {
-    explained(workload).verdicts.last().unwrap().diagnosis.name()
+fn diagnosis(workload: &Workload) -> DiagnosisKind {
+    explained(workload).verdicts.last().unwrap().diagnosis.kind()
 }
 
 fn tuned(workload: &Workload) -> Tuning {
@@ -41,7 +41,7 @@ fn failure(request: u64, device_free: u64, more: Value) -> Workload {
     snapshot.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
     let progress = Progress::default();
     let read = reader(Limits::default(), &progress).read_bytes(snapshot.to_string().as_bytes());
-    settle(read.unwrap().swap_remove(0), &progress).unwrap()
+    settle(read.unwrap().workloads.swap_remove(0), &progress).unwrap()
 }
 
 fn noted(total: u64, limit: u64) -> Value {
@@ -51,15 +51,15 @@ fn noted(total: u64, limit: u64) -> Value {
 #[test]
 fn each_case_has_its_diagnosis_and_the_cure_that_a_rerun_had() {
     for (name, kind, words, cure) in [
-        ("late-free", "pending_frees", "may succeed a moment later", Some("expandable_segments:True")),
-        ("inside-pool-2.11", "private_pool", "does not name the request's pool", None),
-        ("inside-pool-2.16", "private_pool", "is free outside the pool", Some("expandable_segments:True")),
-        ("either-pool", "private_pool", "either is possible", None),
-        ("fraction", "limit", "at least 400 MiB and under 790 MiB", None),
-        ("fraction", "limit", "gets past this request. That holds only if the limit is high enough", None),
-        ("no-completions", "too_much_live", "no `free_completed` events", None),
-        ("no-segments", "too_much_live", "only its end is used", None),
-        ("setting-turned-off", "fragmentation", "changes its allocator's settings", None),
+        ("late-free", DiagnosisKind::PendingFrees, "may succeed a moment later", Some("expandable_segments:True")),
+        ("inside-pool-2.11", DiagnosisKind::PrivatePool, "does not name the request's pool", None),
+        ("inside-pool-2.16", DiagnosisKind::PrivatePool, "is free outside the pool", Some("expandable_segments:True")),
+        ("either-pool", DiagnosisKind::PrivatePool, "either is possible", None),
+        ("fraction", DiagnosisKind::Limit, "at least 400 MiB and under 790 MiB", None),
+        ("fraction", DiagnosisKind::Limit, "gets past this request. That holds only if the limit is high enough", None),
+        ("no-completions", DiagnosisKind::TooMuchLive, "no `free_completed` events", None),
+        ("no-segments", DiagnosisKind::TooMuchLive, "only its end is used", None),
+        ("setting-turned-off", DiagnosisKind::Fragmentation, "changes its allocator's settings", None),
     ] {
         let workload = case(name);
         let report = whole_report(&workload);
@@ -87,11 +87,14 @@ fn the_rules_of_pools_are_inferred_well_enough_to_replay() {
 #[test]
 fn a_limit_is_blamed_only_on_evidence() {
     let limit_of = |workload: &Workload| (diagnosis(workload), setup(workload).budget.limit);
-    assert_eq!(limit_of(&failure(1024, 13 * MIB, Value::Null)), ("no_room_for_segment", None));
-    assert_eq!(limit_of(&failure(1024, 40 * MIB, Value::Null)), ("unknown", None));
-    assert_eq!(limit_of(&failure(1024, GIB, Value::Null)), ("limit", Some(200 * MIB)));
-    assert_eq!(limit_of(&failure(1024, GIB, noted(1300 * MIB, 1300 * MIB))), ("unknown", None));
-    assert_eq!(limit_of(&failure(1024, 13 * MIB, noted(213 * MIB, 201 * MIB))), ("limit", Some(201 * MIB)));
+    assert_eq!(limit_of(&failure(1024, 13 * MIB, Value::Null)), (DiagnosisKind::NoRoomForSegment, None));
+    assert_eq!(limit_of(&failure(1024, 40 * MIB, Value::Null)), (DiagnosisKind::Unknown, None));
+    assert_eq!(limit_of(&failure(1024, GIB, Value::Null)), (DiagnosisKind::Limit, Some(200 * MIB)));
+    assert_eq!(limit_of(&failure(1024, GIB, noted(1300 * MIB, 1300 * MIB))), (DiagnosisKind::Unknown, None));
+    assert_eq!(
+        limit_of(&failure(1024, 13 * MIB, noted(213 * MIB, 201 * MIB))),
+        (DiagnosisKind::Limit, Some(201 * MIB))
+    );
 }
 
 #[test]
@@ -111,10 +114,10 @@ fn nothing_is_recommended_for_a_failure_that_no_replay_has() {
 
 #[test]
 fn a_request_is_measured_against_the_card() {
-    assert_eq!(diagnosis(&failure(GIB, 100 * MIB, noted(16 * GIB, 16 * GIB))), "held_elsewhere");
-    assert_eq!(diagnosis(&failure(150 * MIB, 100 * MIB, noted(320 * MIB, 320 * MIB))), "too_much_live");
+    assert_eq!(diagnosis(&failure(GIB, 100 * MIB, noted(16 * GIB, 16 * GIB))), DiagnosisKind::HeldElsewhere);
+    assert_eq!(diagnosis(&failure(150 * MIB, 100 * MIB, noted(320 * MIB, 320 * MIB))), DiagnosisKind::TooMuchLive);
     let huge = failure(20 * GIB, 100 * MIB, noted(16 * GIB, 16 * GIB));
-    assert_eq!(diagnosis(&huge), "request_too_large");
+    assert_eq!(diagnosis(&huge), DiagnosisKind::RequestTooLarge);
     assert!(whole_report(&huge).contains("5,368,709,120 elements") && !whole_report(&huge).contains("must hold"));
 }
 

@@ -15,16 +15,16 @@ use regex_lite::Regex;
 use scan::{MOST_DUMP_BYTES, Scan};
 pub use wrapped::{JsonLines, unwrap};
 
-use super::Fault;
+use super::{Contents, Fault};
 use crate::base::{Bytes, count_of};
-use crate::workload::{Evidence, Message, StackId, Step, Workload};
+use crate::workload::{Message, MessageLog, StackId, Step, Workload};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the patterns are fixed")
 }
 
-/// A workload for each allocator that left a dump, or else one for all the messages. With neither, none.
-pub fn read(log: impl Read) -> Result<Vec<Workload>, Fault> {
+/// It has a workload for each allocator that left a dump, and may be empty.
+pub fn read(log: impl Read) -> Result<Contents, Fault> {
     let Scan { messages, dump_lines, has_lost_dump_lines } = scan::scan(log)?;
     let Messages { mut ooms, mut stacks, dropped, .. } = messages;
     let dumps = bfc::read(&dump_lines, &mut stacks);
@@ -37,11 +37,6 @@ pub fn read(log: impl Read) -> Result<Vec<Workload>, Fault> {
         warnings.push(format!("Only the last {} of the log's dumps were read.", Bytes(MOST_DUMP_BYTES as u64)));
     }
     let mut workloads = dumps.workloads;
-    if workloads.is_empty() {
-        let summary =
-            Workload { evidence: Evidence::Summary(ooms.clone().into()), stacks, warnings, ..Workload::default() };
-        return Ok(if ooms.is_empty() { Vec::new() } else { vec![summary] });
-    }
     for workload in &mut workloads {
         workload.stacks = stacks.clone();
         workload.warnings.extend(warnings.iter().cloned());
@@ -49,10 +44,10 @@ pub fn read(log: impl Read) -> Result<Vec<Workload>, Fault> {
     }
     let has_dump = |oom: &Message| dumps.requests.iter().any(|&request| is_same_request(oom.figures.request, request));
     ooms.retain(|oom| !(oom.author.uses_bfc() && has_dump(oom)));
-    if let Some(recording) = workloads[0].evidence.recording_mut() {
-        recording.messages = ooms;
+    if !workloads.is_empty() {
+        warnings.clear();
     }
-    Ok(workloads)
+    Ok(Contents { workloads, log: (!ooms.is_empty()).then_some(MessageLog { messages: ooms, stacks, warnings }) })
 }
 
 /// Gives a dump the traceback of the message that repeats its OOM.

@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::messages::MessagesJson;
 use crate::alloc::ModelCheck;
-use crate::analysis::{Basis, Blame, Cause, Explanation, Holdings, Reserved, Share, Source, Stocktake, Verdict};
+use crate::analysis::{
+    Basis, Blame, Cause, DiagnosisKind, Explanation, Holdings, Reserved, Share, Source, Stocktake, Verdict,
+};
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
@@ -129,7 +131,7 @@ struct OomJson {
     cached_free: u64,
     largest_free_block: u64,
     cause: Cause,
-    diagnosis: &'static str,
+    diagnosis: DiagnosisKind,
     verdict: String,
     advice: Vec<AdviceJson>,
     frame: Option<String>,
@@ -293,7 +295,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         cached_free: oom.cached_free,
         largest_free_block: oom.largest_free_block,
         cause: oom.cause,
-        diagnosis: verdict.diagnosis.name(),
+        diagnosis: verdict.diagnosis.kind(),
         verdict: headline(verdict, workload).text,
         advice: advice.collect(),
         frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),

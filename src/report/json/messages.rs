@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::analysis::{Basis, CardPart, Cause, Certainty, MessageVerdict};
+use crate::analysis::{Basis, CardPart, Cause, Certainty, DiagnosisKind, MessageVerdict};
 use crate::job::PhaseKind;
 use crate::report::message::{headline, next_step};
-use crate::workload::{Message, Workload};
+use crate::workload::{Message, MessageLog};
 
 #[derive(Serialize)]
 pub struct MessagesJson<'a> {
@@ -38,7 +38,7 @@ struct OomJson<'a> {
     cached_free: Option<u64>,
     largest_free_block: Option<()>,
     cause: Option<Cause>,
-    diagnosis: &'static str,
+    diagnosis: DiagnosisKind,
     certainty: Certainty,
     verdict: String,
     advice: [AdviceJson; 1],
@@ -65,10 +65,10 @@ struct PartJson {
 }
 
 /// An entry of `devices` for each GPU that a message is first of.
-pub fn messages<'a>(all: &'a [Message], workload: &'a Workload) -> Vec<MessagesJson<'a>> {
+pub fn messages(log: &MessageLog) -> Vec<MessagesJson<'_>> {
     let mut by_device = BTreeMap::<_, Vec<OomJson>>::new();
-    for message in all {
-        by_device.entry((message.is_host_memory, message.gpu.unwrap_or(0))).or_default().push(oom(message, workload));
+    for message in &log.messages {
+        by_device.entry((message.is_host_memory, message.gpu.unwrap_or(0))).or_default().push(oom(message, log));
     }
     let device = |((host_memory, device), ooms)| MessagesJson {
         device,
@@ -81,13 +81,13 @@ pub fn messages<'a>(all: &'a [Message], workload: &'a Workload) -> Vec<MessagesJ
         model: None,
         growth: [],
         ooms,
-        warnings: &workload.warnings,
+        warnings: &log.warnings,
     };
     by_device.into_iter().map(device).collect()
 }
 
-fn oom<'a>(message: &'a Message, workload: &Workload) -> OomJson<'a> {
-    let verdict = MessageVerdict::of(message, &workload.stacks);
+fn oom<'a>(message: &'a Message, log: &MessageLog) -> OomJson<'a> {
+    let verdict = MessageVerdict::of(message, &log.stacks);
     let figures = &message.figures;
     OomJson {
         event: None,
@@ -100,11 +100,11 @@ fn oom<'a>(message: &'a Message, workload: &Workload) -> OomJson<'a> {
         cached_free: verdict.cached_free(),
         largest_free_block: None,
         cause: verdict.cause(),
-        diagnosis: verdict.reading.name(),
+        diagnosis: verdict.reading.kind(),
         certainty: verdict.certainty,
         verdict: headline(&verdict).text,
-        advice: [AdviceJson { basis: Basis::General, text: next_step(&verdict, workload).text }],
-        frame: workload.stacks.blame(message.stack).map(|line| workload.stacks.line(line).to_string()),
+        advice: [AdviceJson { basis: Basis::General, text: next_step(&verdict, log).text }],
+        frame: log.stacks.blame(message.stack).map(|line| log.stacks.line(line).to_string()),
         op: message.op.as_deref(),
         phase: verdict.phase,
         card: verdict.card.iter().map(|&(part, bytes)| PartJson { part, bytes }).collect(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::analysis::Ranks;
 use crate::format::{Stamp, Tails};
 use crate::record::Detached;
-use crate::workload::Workload;
+use crate::workload::{MessageLog, Workload};
 
 #[derive(Clone, Default)]
 pub struct Files {
@@ -19,6 +19,8 @@ pub struct Files {
     pub saves_to: Option<SaveTarget>,
     /// A workload for each GPU.
     pub gpus: Vec<Arc<Workload>>,
+    /// If there is no workload, these are all that there is to show.
+    pub messages: Option<MessageLog>,
     /// What the source is one of, and a row for each rank and GPU of that.
     pub group: Option<Group>,
     pub ranks: Option<Arc<Ranks>>,

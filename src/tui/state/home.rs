@@ -129,5 +129,5 @@ fn workloads() -> impl Iterator<Item = MenuItem> {
 }
 
 fn read(built_in: &[u8]) -> Workload {
-    reader(Limits::default(), &Progress::default()).read_bytes(built_in).expect("it is tested").swap_remove(0)
+    reader(Limits::default(), &Progress::default()).read_bytes(built_in).expect("it is tested").workloads.swap_remove(0)
 }

@@ -125,7 +125,7 @@ fn opening(workload: &Workload) -> Vec<Passage> {
 
 fn heading(workload: &Workload, position: usize) -> Passage {
     let line = workload.steps[position - 1].request().and_then(|request| workload.stacks.blame(request.stack));
-    let source = line.map(|line| format!(", at {}", report::line_name(workload, line))).unwrap_or_default();
+    let source = line.map(|line| format!(", at {}", report::line_name(&workload.stacks, line))).unwrap_or_default();
     Tone::Heading.says(format!("{}: {}{source}", Count(position as u64), report::step_name(workload, position - 1)))
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Failure;
 use crate::analysis::{Loss, lost_in_saving};
 use crate::base::Progress;
-use crate::engine::{self, Choices, Setup};
+use crate::engine::{Choices, ONLY_MESSAGES, Opened, Setup};
 use crate::format::{Limits, Output, Stamp, Tails, scenario, write_atomically};
 use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget};
 use crate::workload::{Evidence, Workload};
@@ -22,14 +22,18 @@ pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Resul
 pub fn follow(path: PathBuf, tails: Arc<Tails>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
     // Taken first, so that a write during the read counts as a change.
     let seen = Stamp::of(&path);
-    let gpus = engine::follow(&path, Some(&tails), limits, progress)?;
+    let Opened { gpus, log: messages, .. } = Opened::file(&path, Some(&tails), limits, progress)?;
+    let first = gpus.first();
     Ok(Files {
         is_external: path.is_file() || path.as_os_str() == "-",
         seen,
-        saves_to: can_be_rewritten(&path, &gpus[0]).then(|| SaveTarget { path: path.clone(), stamp: seen }),
-        log: gpus[0].evidence.live().and_then(|_| super::ranks::log_beside(&path)),
+        saves_to: first
+            .is_some_and(|first| can_be_rewritten(&path, first))
+            .then(|| SaveTarget { path: path.clone(), stamp: seen }),
+        log: first.and_then(|first| first.evidence.live()).and_then(|_| super::ranks::log_beside(&path)),
         source: Some(path),
         gpus,
+        messages,
         tails,
         ..Files::default()
     })
@@ -43,11 +47,8 @@ pub fn pasted(text: &str, limits: Limits, progress: &Progress) -> Result<Files, 
         return read(Some(path.into()), limits, progress);
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    Ok(Files {
-        gpus: engine::open_text("what was pasted", &text, limits, progress)?,
-        is_external: true,
-        ..Files::default()
-    })
+    let Opened { gpus, log: messages, .. } = Opened::text("what was pasted", &text, limits, progress)?;
+    Ok(Files { gpus, messages, is_external: true, ..Files::default() })
 }
 
 /// Writing a scenario again keeps all but its comments.
@@ -58,7 +59,7 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 
 /// The error names the file.
 pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
-    let choices = choices.afresh().with_offsets_of(&files.gpus[0]);
+    let choices = choices.afresh().with_offsets_of(files.gpus.first().ok_or(ONLY_MESSAGES)?);
     let built = Setup::new(&files.gpus, &choices).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
         Some(path) => format!("{}: {error}", path.display()),

@@ -19,7 +19,7 @@ use crate::format::{Limits, is_group, scenario};
 use crate::job::Job;
 use crate::report::message::{self, CardBar};
 use crate::report::{self, Commands, Tone};
-use crate::workload::Workload;
+use crate::workload::MessageLog;
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -85,20 +85,20 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Out
 }
 
 fn opened(files: Files, choices: &Choices, progress: &Progress) -> Result<Outcome, Failure> {
-    Ok(match &files.gpus[..] {
-        [only] if only.evidence.is_summary() => Outcome::Messages(message_pages(only)),
+    Ok(match &files.messages {
+        Some(log) if files.gpus.is_empty() => Outcome::Messages(message_pages(log)),
         _ => Outcome::Opened { revision: files::run(&files, choices, progress)?, files },
     })
 }
 
 /// The leading one first, and then the others from the last back.
-fn message_pages(workload: &Workload) -> Vec<Page> {
-    let all = workload.evidence.messages();
+fn message_pages(log: &MessageLog) -> Vec<Page> {
+    let all = &log.messages;
     let lead = leading(all);
     let page = |index: usize| {
-        let verdict = MessageVerdict::of(&all[index], &workload.stacks);
-        let next = message::next_step(&verdict, workload);
-        let sections = [vec![message::headline(&verdict)], message::details(&verdict, workload), vec![next]];
+        let verdict = MessageVerdict::of(&all[index], &log.stacks);
+        let next = message::next_step(&verdict, log);
+        let sections = [vec![message::headline(&verdict)], message::details(&verdict, log), vec![next]];
         let title = if all.len() == 1 { "The error message".into() } else { format!("Line {}", all[index].line) };
         Page { card: CardBar::of(&verdict), ..Page::new(&title, report::spaced(sections)) }
     };

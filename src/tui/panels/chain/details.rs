@@ -109,7 +109,7 @@ fn stack(canvas: &Canvas, workload: &Workload, tenant: Tenant) -> Vec<Vec<Styled
     let frames = stacks.frames(tenant.stack).skip_while(|frame| frame.line != blamed);
     let mut lines = Vec::new();
     for frame in frames.filter(|frame| frame.owner >= Owner::Runtime || frame.line == blamed).take(FRAMES_SHOWN) {
-        let name = line_name(workload, frame.line);
+        let name = line_name(&workload.stacks, frame.line);
         let mut context = if frame.function.is_empty() { String::new() } else { format!(" in {}", frame.function) };
         if !lines.is_empty() {
             lines.push(vec![canvas.dim(format!("   {name}{context}"))]);
