@@ -250,7 +250,35 @@ impl Scene {
             Event::ReserveRange { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Unmapped), end),
             Event::Release { segment, .. } => self.tracts.retain(|tract| tract.key() != Some(segment)),
             Event::Search { .. } => self.file_what_has_come_free(),
-            _ => {}
+            // These change no block. Each is named, so that a new event must be given its place.
+            Event::Round { .. }
+            | Event::RoundToPower { .. }
+            | Event::Walk { .. }
+            | Event::Choose { .. }
+            | Event::Pass { .. }
+            | Event::Buddy { .. }
+            | Event::Unmerged { .. }
+            | Event::Refuse { .. }
+            | Event::OverLimit { .. }
+            | Event::Reclaim { .. }
+            | Event::NothingToRelease
+            | Event::Commit { .. }
+            | Event::Copy { .. }
+            | Event::Reset { .. }
+            | Event::NoBytes
+            | Event::NoEffect
+            | Event::Share { .. }
+            | Event::Complete { .. }
+            | Event::Synchronize { .. }
+            | Event::CreatePool { .. }
+            | Event::Borrow { .. }
+            | Event::SkipFlush { .. }
+            | Event::GiveUp { .. }
+            | Event::Answer { .. }
+            | Event::Planned { .. }
+            | Event::Stray { .. }
+            | Event::Repair { .. }
+            | Event::LetGo { .. } => {}
         }
     }
 
