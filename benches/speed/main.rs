@@ -21,7 +21,10 @@ fn main() {
         ["seeks", path] if Path::new(path).is_file() => time_actions(path, path.as_ref()),
         ["seeks", allocator] => crowded_screen(allocator),
         ["open", path] => open_and_report(path),
-        ["scan", path] => println!("{} {}", opened(path).evidence.messages()[0].count, peak_memory()),
+        ["scan", path] => {
+            let contents = reader(Limits::default(), &Progress::default()).open(path.as_ref(), None).unwrap();
+            println!("{} {}", contents.log.unwrap().messages[0].count, peak_memory())
+        }
         ref parts => {
             let all = [
                 ("operations", operations as fn()),

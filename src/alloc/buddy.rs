@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::fixed_pool::FixedPool;
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Landmarks, Merging, Policy, Properties, Refusal};
 use crate::base::Bytes;
+use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::Request;
 
@@ -22,7 +23,7 @@ pub const KIND: Kind = Kind {
     examples: &["min:4KiB", "pool:64MiB"],
     configure: |options| {
         let [min, pool] = size_options(options, ["min", "pool"])?;
-        Ok(Arc::new(move |host| Ok(Box::new(Buddy::new(host, min.unwrap_or(1), pool)?))))
+        Ok(Arc::new(move |host, _| Ok(Box::new(Buddy::new(host, min.unwrap_or(1), pool)?))))
     },
     framework: None,
     tunables: None,
@@ -106,11 +107,11 @@ impl Policy for Buddy {
         Bytes(1 << bin.index()).to_string()
     }
 
-    fn merging(&self) -> Merging {
-        Merging::Buddy
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties { merging: Merging::Buddy, ..Properties::default() }
     }
 
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        Some(self.pool.marker())
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        self.pool.marker().into()
     }
 }

@@ -28,7 +28,7 @@ pub const KIND: Kind = Kind {
     configure: |options| {
         let [ratio] = text_options(options, ["split_ratio"])?;
         let ratio = ratio.map_or(Ok(USUAL_RATIO), parse_ratio)?;
-        Ok(Arc::new(move |host| {
+        Ok(Arc::new(move |host, _| {
             for _ in BIN_LIMITS {
                 host.heap.add_bin();
             }

@@ -17,8 +17,18 @@ pub struct Host {
     pub blocks_searched: u64,
     /// The step of the request in hand.
     pub now: Birth,
+    pub attempt: Attempt,
     /// Set by a program that cannot go on.
     pub halt: Option<Halt>,
+}
+
+/// What a policy notes of its last attempt to grow, for the verdict if that failed.
+#[derive(Clone, Copy, Default)]
+pub struct Attempt {
+    /// The segment with which a limit is tested, even where fewer pages would do.
+    pub segment: Option<u64>,
+    /// It released memory, and then failed without asking the device again.
+    pub has_skipped_retry: bool,
 }
 
 /// Where new segments go. Addresses decide ties between equal blocks, so a replay of a job's own setting puts segments
@@ -44,6 +54,7 @@ impl Host {
             addresses: Addresses::Invented,
             blocks_searched: 0,
             now: Birth::BEFORE_RECORDING,
+            attempt: Attempt::default(),
             halt: None,
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Host, Policy, Spec};
 use crate::workload::Workload;
 
-/// Sets a policy up on an empty heap, or says why the device is too small for it.
-pub type Start = Arc<dyn Fn(&mut Host) -> Result<Box<dyn Policy>, String> + Send + Sync>;
+/// Sets a policy up on an empty heap, or says why the device is too small for it. Only a plan may look at the workload.
+pub type Start = Arc<dyn Fn(&mut Host, &Workload) -> Result<Box<dyn Policy>, String> + Send + Sync>;
 
 pub struct Kind {
     pub name: &'static str,

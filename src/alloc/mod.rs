@@ -3,6 +3,7 @@
 mod buddy;
 mod event;
 mod fixed_pool;
+mod follow;
 mod ge_caching;
 mod host;
 mod kind;
@@ -18,10 +19,11 @@ mod tflite_arena;
 mod torch;
 
 pub use event::*;
-pub use host::{Addresses, Host};
+pub use follow::{Follow, ModelCheck};
+pub use host::{Addresses, Attempt, Host};
 pub use kind::{Framework, Kind, Remedies, Start, Suspicion, Tunables};
 pub use planned::{GIVEN as GIVEN_KIND, PLAN as PLAN_KIND};
-pub use policy::{Marker, Merging, ModelCheck, Obstacle, Policy};
+pub use policy::{Landmarks, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
 pub use program::{Exchange, Flaw, Halt, KIND as PROGRAM_KIND};
 pub use spec::{Spec, key_of, split_options};
 

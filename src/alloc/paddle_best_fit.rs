@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fixed_pool::FixedPool;
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Landmarks, Policy, Refusal};
 use crate::base::Bytes;
 use crate::heap::{BinId, BlockId, Heap};
 use crate::workload::Request;
@@ -22,7 +22,7 @@ pub const KIND: Kind = Kind {
     examples: &["pool:64MiB"],
     configure: |options| {
         let [pool] = size_options(options, ["pool"])?;
-        Ok(Arc::new(move |host| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
+        Ok(Arc::new(move |host, _| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
     },
     framework: None,
     tunables: None,
@@ -87,7 +87,7 @@ impl Policy for PaddleBestFit {
         format!("< {}", Bytes(1 << bin.index()))
     }
 
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        Some(self.pool.marker())
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        self.pool.marker().into()
     }
 }

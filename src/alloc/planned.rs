@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use super::fixed_pool::FixedPool;
 use super::spec::text_options;
-use super::{Event, Host, Kind, Policy, Refusal, Start};
+use super::{Event, Host, Kind, Policy, Properties, Refusal, Start};
 use crate::base::{Bytes, FastHash, FastMap, Progress, cores, parse_seconds};
+use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::plan::{self, Goal};
 use crate::workload::{Allocation, Allocations, Birth, BufferId, Request, Workload};
@@ -83,10 +84,7 @@ struct Offsets {
 }
 
 fn start(source: Source) -> Start {
-    Arc::new(move |host| {
-        host.heap.add_bin();
-        Ok(Box::new(Planned { source: source.clone(), offsets: Arc::default(), base: 0, live: BTreeMap::new() }))
-    })
+    Arc::new(move |host, workload| Ok(Box::new(Planned::new(host, source.offsets(workload)?, &source)?)))
 }
 
 impl Source {
@@ -143,21 +141,24 @@ fn file(heap: &mut Heap, block: BlockId) {
     heap.file(block, GAPS, heap[block].address);
 }
 
-impl Policy for Planned {
-    fn foresee(&mut self, host: &mut Host, workload: &Workload) -> Result<(), String> {
-        self.offsets = self.source.offsets(workload)?;
-        let size = self.offsets.size;
+impl Planned {
+    fn new(host: &mut Host, offsets: Arc<Offsets>, source: &Source) -> Result<Self, String> {
+        host.heap.add_bin();
+        let size = offsets.size;
         if size > host.device.free() {
             return Err(format!("it takes {}, and the device gives {}", Bytes(size), Bytes(host.device.free())));
         }
+        let mut planned = Self { source: source.clone(), offsets, base: 0, live: BTreeMap::new() };
         if size > 0 {
             let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, Some(size))?)?;
-            self.base = pool.base;
+            planned.base = pool.base;
             file(&mut host.heap, block);
         }
-        Ok(())
+        Ok(planned)
     }
+}
 
+impl Policy for Planned {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
         let size = request.size;
         if request.align == Some(0) {
@@ -210,7 +211,7 @@ impl Policy for Planned {
         "gaps".into()
     }
 
-    fn lists_by_address(&self) -> bool {
-        true
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties { lists_by_address: true, ..Properties::default() }
     }
 }

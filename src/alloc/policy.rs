@@ -1,11 +1,11 @@
 //! What an allocator must do, and what it may do, to be hosted.
 
-use serde::Serialize;
+use std::any::Any;
 
-use super::{Event, Exchange, Host, Refusal};
+use super::{Event, Follow, Host, Refusal};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
-use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream, Workload};
+use crate::workload::{Pool, PoolRules, Request, Stream};
 
 /// Why idle bytes were of no use to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,26 +46,6 @@ impl Obstacle {
     }
 }
 
-/// How well a policy has predicted the trace that it follows.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct ModelCheck {
-    pub allocations: u64,
-    /// The allocations that the policy puts at their recorded address.
-    pub matched: u64,
-    /// The events that contradicted earlier ones.
-    #[serde(skip)]
-    pub repairs: u64,
-    /// The failures and releases that the policy cannot account for.
-    #[serde(skip)]
-    pub surprises: u64,
-}
-
-impl ModelCheck {
-    pub fn is_poor(self) -> bool {
-        self.matched * 100 < self.allocations * 99
-    }
-}
-
 /// A place that an arena keeps track of.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Marker {
@@ -73,9 +53,26 @@ pub enum Marker {
     HighWater { segment: u32, offset: u64 },
 }
 
+/// The places in a heap that an allocator keeps track of, beside its bins.
+#[derive(Clone, Copy, Default)]
+pub struct Landmarks {
+    pub marker: Option<Marker>,
+    /// An arena's free end. It is not a gap, so it is in no bin.
+    pub tail: Option<BlockId>,
+    /// The offset from which its next search starts, if that moves.
+    pub rover: Option<u64>,
+}
+
+impl From<Marker> for Landmarks {
+    fn from(marker: Marker) -> Self {
+        Self { marker: Some(marker), ..Self::default() }
+    }
+}
+
 /// What a freed block joins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Merging {
+    #[default]
     Neighbours,
     Buddy,
     Nothing,
@@ -83,19 +80,34 @@ pub enum Merging {
     Unknown,
 }
 
+/// What follows from an allocator's settings, whatever it is asked.
+#[derive(Clone, Copy, Default)]
+pub struct Properties {
+    /// Buffers get their memory only from a commit.
+    pub plans: bool,
+    pub merging: Merging,
+    /// Its free blocks are in address order, and not by size.
+    pub lists_by_address: bool,
+    /// It grows by mapping pages, and not by whole segments.
+    pub maps_pages: bool,
+    /// The most that it lets itself reserve.
+    pub limit: Option<u64>,
+    /// A setting other than a limit can fail a request that the device has room for.
+    pub caps_requests: bool,
+    /// It can go on after the device has changed its size.
+    pub can_resize: bool,
+    /// It learns of the device's size only by being refused. Its run then holds for any size that would answer alike.
+    pub is_blind_to_capacity: bool,
+}
+
 /// The decisions of one allocator. Only the first three methods have no default.
-pub trait Policy: ClonePolicy + Send + Sync {
+pub trait Policy: ClonePolicy + Any + Send + Sync {
     /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal>;
 
     fn free(&mut self, host: &mut Host, block: BlockId);
 
     fn bin_name(&self, bin: BinId) -> String;
-
-    /// Shows it the whole workload before the first step. Only a plan may look.
-    fn foresee(&mut self, _host: &mut Host, _workload: &Workload) -> Result<(), String> {
-        Ok(())
-    }
 
     fn empty_cache(&mut self, host: &mut Host) {
         host.report(|_| Event::NoEffect);
@@ -113,54 +125,8 @@ pub trait Policy: ClonePolicy + Send + Sync {
         }
     }
 
-    fn record_stream(&mut self, host: &mut Host, _block: BlockId, _stream: Stream) {
-        host.report(|_| Event::NoEffect);
-    }
-
-    /// A pool that is used without this has the default rules.
-    fn create_pool(&mut self, host: &mut Host, _pool: Pool, _rules: PoolRules) {
-        host.report(|_| Event::NoEffect);
-    }
-
-    fn delete_pool(&mut self, host: &mut Host, _pool: Pool) {
-        host.report(|_| Event::NoEffect);
-    }
-
-    /// A trace says that this freed block stays busy until [`Policy::complete`].
-    fn hold(&mut self, host: &mut Host, block: BlockId) {
-        host.heap.set_state(block, State::Pending);
-        host.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
-    }
-
-    fn complete(&mut self, host: &mut Host, block: BlockId) {
-        self.free(host, block);
-    }
-
-    /// Whether buffers get their memory only from a commit.
-    fn plans(&self) -> bool {
-        false
-    }
-
-    fn merging(&self) -> Merging {
-        Merging::Neighbours
-    }
-
-    /// Whether its free blocks are in address order, and not by size.
-    fn lists_by_address(&self) -> bool {
-        false
-    }
-
-    /// The offset from which its next search starts, if that moves.
-    fn rover(&self) -> Option<u64> {
-        None
-    }
-
-    /// An arena's free end. It is not a gap, so it is in no bin.
-    fn tail(&self, _heap: &Heap) -> Option<BlockId> {
-        None
-    }
-
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
+    /// What it rounds a request to, if it can then leave more than that in the block.
+    fn rounded(&self, _requested: u64) -> Option<u64> {
         None
     }
 
@@ -169,70 +135,12 @@ pub trait Policy: ClonePolicy + Send + Sync {
         if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::OtherBin }
     }
 
-    /// The most that it lets itself reserve, if that is set.
-    fn limit(&self) -> Option<u64> {
-        None
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties::default()
     }
 
-    /// The segment that it would ask the device for, if no free block served a rounded request.
-    fn segment_for(&self, _size: u64) -> Option<u64> {
-        None
-    }
-
-    /// What it rounds a request to, if it can then leave more than that in the block.
-    fn rounded(&self, _requested: u64) -> Option<u64> {
-        None
-    }
-
-    /// The least request that it rounds to `size`. A recorded OOM states only the rounded size.
-    fn least_request(&self, size: u64) -> u64 {
-        size
-    }
-
-    /// The least that a limit can have been, for the events that it has followed to have happened.
-    fn least_limit(&self, host: &Host) -> u64 {
-        host.device.peak_reserved()
-    }
-
-    /// Whether the last request released memory, and then failed without asking the device again.
-    fn has_skipped_retry(&self) -> bool {
-        false
-    }
-
-    /// Whether a setting other than a limit can fail a request that the device has room for.
-    fn caps_requests(&self) -> bool {
-        false
-    }
-
-    /// Whether it learns of the device's size only by being refused. Its run then holds for any size that would answer alike.
-    fn is_blind_to_capacity(&self) -> bool {
-        false
-    }
-
-    /// Takes note that the device has changed its size. Returns whether it can.
-    fn adapt(&mut self, _budget: Budget) -> bool {
-        false
-    }
-
-    /// Whether it grows by mapping pages, and not by whole segments.
-    fn maps_pages(&self) -> bool {
-        false
-    }
-
-    /// Builds a recorded heap on an empty one, and says whether it can. Only a policy that a reader names needs to.
-    fn restore(&mut self, _host: &mut Host, _segments: &[RecordedSegment]) -> bool {
-        false
-    }
-
-    /// Does what the recorded event that `ahead` starts with says, whatever the policy would have done.
-    /// The engine applies frees itself. Only a policy that a reader names is asked to do this.
-    fn follow(&mut self, _host: &mut Host, _ahead: &[Step], _born: Birth) -> Result<(), Refusal> {
-        Ok(())
-    }
-
-    /// For a program, the line that [`Event::Answer`] numbers, and its answer.
-    fn exchange(&self, _number: usize) -> Option<Exchange> {
-        None
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        Landmarks::default()
     }
 
     /// Called on the copy that goes into a checkpoint, where blocks have new ids. A policy must change each id that it keeps from
@@ -244,12 +152,50 @@ pub trait Policy: ClonePolicy + Send + Sync {
         0
     }
 
-    /// No more steps are coming for now, so a program's process can end.
-    fn rest(&self) {}
-
-    /// How its own decisions compare with the events that it has followed.
-    fn model_check(&self) -> Option<ModelCheck> {
+    fn streams_and_pools(&mut self) -> Option<&mut dyn StreamsAndPools> {
         None
+    }
+
+    fn follower(&self) -> Option<&dyn Follow> {
+        None
+    }
+
+    fn follower_mut(&mut self) -> Option<&mut dyn Follow> {
+        None
+    }
+}
+
+/// For an allocator that knows of other streams and of private pools. To the rest, these steps mean nothing.
+pub trait StreamsAndPools {
+    fn record_stream(&mut self, host: &mut Host, block: BlockId, stream: Stream);
+
+    /// A trace says that this freed block is pending, or that it no longer is.
+    fn set_pending(&mut self, block: BlockId, is_pending: bool);
+
+    /// A pool that is used without this has the default rules.
+    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules);
+
+    fn delete_pool(&mut self, host: &mut Host, pool: Pool);
+}
+
+/// A trace says when its frees wait and complete, so that is the same for every allocator.
+impl dyn Policy {
+    pub fn hold(&mut self, host: &mut Host, block: BlockId) {
+        if let Some(streams) = self.streams_and_pools() {
+            streams.set_pending(block, true);
+        }
+        host.heap.set_state(block, State::Pending);
+        host.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
+    }
+
+    #[inline(always)]
+    pub fn complete(&mut self, host: &mut Host, block: BlockId) {
+        if host.heap[block].state == State::Pending
+            && let Some(streams) = self.streams_and_pools()
+        {
+            streams.set_pending(block, false);
+        }
+        self.free(host, block);
     }
 }
 

@@ -179,8 +179,7 @@ impl Spec {
     }
 
     pub fn start(&self, host: &mut Host, workload: &Workload) -> Result<Box<dyn Policy>, String> {
-        let started = (self.start)(host).and_then(|mut policy| policy.foresee(host, workload).map(|()| policy));
-        started.map_err(|error| format!("{self} cannot start: {error}"))
+        (self.start)(host, workload).map_err(|error| format!("{self} cannot start: {error}"))
     }
 }
 

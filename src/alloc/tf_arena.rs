@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Event, Host, Kind, Marker, Policy, Refusal, Sizing};
+use super::{Event, Host, Kind, Landmarks, Marker, Policy, Refusal, Sizing};
 use crate::base::{Bytes, MIB};
 use crate::heap::{BinId, BlockId, Heap, Origin, SegmentId, State};
 use crate::workload::Request;
@@ -24,7 +24,7 @@ pub const KIND: Kind = Kind {
     examples: &["block_size:1MiB"],
     configure: |options| match size_options(options, ["block_size"])? {
         [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
-        [block_size] => Ok(Arc::new(move |host| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),
+        [block_size] => Ok(Arc::new(move |host, _| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),
     },
     framework: None,
     tunables: None,
@@ -90,7 +90,7 @@ impl Policy for TfArena {
             host.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        let tail = self.tail(&host.heap);
+        let tail = self.landmarks(&host.heap).tail;
         if let Some(tail) = tail.filter(|&tail| align == 1 && size < host.heap[tail].size) {
             return Ok(Some(bump(host, tail, size)));
         }
@@ -150,12 +150,9 @@ impl Policy for TfArena {
         unreachable!("an arena adds no bins")
     }
 
-    fn tail(&self, heap: &Heap) -> Option<BlockId> {
-        Some(heap[self.current].last).filter(|&last| heap[last].state == State::Free)
-    }
-
-    fn marker(&self, heap: &Heap) -> Option<Marker> {
+    fn landmarks(&self, heap: &Heap) -> Landmarks {
         let segment = &heap[self.current];
-        Some(Marker::Cursor { segment: segment.number, offset: segment.size - segment.free })
+        let cursor = Marker::Cursor { segment: segment.number, offset: segment.size - segment.free };
+        Landmarks { tail: Some(segment.last).filter(|&last| heap[last].state == State::Free), ..cursor.into() }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Marker, Policy, Refusal, Sizing};
+use super::{Choice, Cut, Event, Host, Kind, Landmarks, Marker, Policy, Properties, Refusal, Sizing};
+use crate::device::Budget;
 use crate::heap::{Backing, BinId, Block, BlockId, Heap, NewIds, Origin, SegmentId};
 use crate::workload::Request;
 
@@ -27,7 +28,7 @@ pub const KIND: Kind = Kind {
     examples: &["alignment:64"],
     configure: |options| match size_options(options, ["alignment"])? {
         [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
-        [alignment] => Ok(Arc::new(move |host| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),
+        [alignment] => Ok(Arc::new(move |host, _| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),
     },
     framework: None,
     tunables: None,
@@ -281,15 +282,14 @@ impl Policy for TfliteArena {
         self.indexes.iter().map(|index| 2 * index.gaps.len() * size_of::<AlignedGap>()).sum()
     }
 
-    fn plans(&self) -> bool {
-        true
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties { plans: true, ..Properties::default() }
     }
 
-    fn tail(&self, heap: &Heap) -> Option<BlockId> {
-        Some(heap[self.plan].last)
-    }
-
-    fn marker(&self, heap: &Heap) -> Option<Marker> {
-        Some(Marker::HighWater { segment: heap[self.plan].number, offset: self.high_water })
+    fn landmarks(&self, heap: &Heap) -> Landmarks {
+        Landmarks {
+            tail: Some(heap[self.plan].last),
+            ..Marker::HighWater { segment: heap[self.plan].number, offset: self.high_water }.into()
+        }
     }
 }

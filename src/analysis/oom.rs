@@ -137,13 +137,13 @@ impl Oom {
             _ => Cause::Capacity,
         };
         let asked = match (recorded, request) {
-            (Some(_), _) if machine.is_following() => machine.policy().least_request(size),
-            (_, Some(request)) if !machine.policy().plans() => request.size,
+            (Some(_), _) if machine.is_following() => machine.follower().least_request(size),
+            (_, Some(request)) if !machine.properties().plans => request.size,
             _ => size,
         };
         let limit = match workload.evidence.process() {
             Some(process) if machine.is_following() => process.limit,
-            _ => machine.policy().limit(),
+            _ => machine.properties().limit,
         };
         let pool = request.map(|request| request.pool).unwrap_or_default();
         let pool_clue = match workload.pool_in_doubt() {
@@ -178,8 +178,8 @@ impl Oom {
             pool_clue,
             survived: machine.is_following()
                 && recorded.is_some_and(|record| record.circumstance == Circumstance::Survived),
-            maps_pages: machine.policy().maps_pages(),
-            is_direct: request.is_none() || machine.policy().plans(),
+            maps_pages: machine.properties().maps_pages,
+            is_direct: request.is_none() || machine.properties().plans,
             bins: idle_bins(machine, request, size),
             detail: None,
             phase: None,
@@ -293,7 +293,7 @@ fn detail(machine: &Machine, workload: &Workload, job: &Job, request: Option<Req
     obstacles.sort_by_key(|total| Reverse(total.bytes));
 
     // For any other, a live neighbour may not be what keeps a block small.
-    let merges_freely = machine.policy().merging() == Merging::Neighbours;
+    let merges_freely = machine.properties().merging == Merging::Neighbours;
     let neighbour = idle.first().filter(|_| merges_freely).and_then(|&block| {
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)

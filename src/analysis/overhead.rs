@@ -38,7 +38,7 @@ impl PeakWatch {
         let padding = machine.internal_waste();
         // A stream's scratch is live too, but lies outside any pool or plan.
         let live = if high_water.is_some() { self.requested } else { heap.busy_bytes() - padding };
-        let tail = machine.policy().tail(heap).map_or(0, |tail| heap[tail].size);
+        let tail = machine.landmarks().tail.map_or(0, |tail| heap[tail].size);
         let idle = if high_water.is_some() { 0 } else { heap.idle_bytes() + tail };
         self.then = Overhead { live, padding, holes: held.saturating_sub(live + padding + idle), idle };
     }

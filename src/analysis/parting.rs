@@ -35,7 +35,7 @@ impl Deed {
         Self {
             status: machine.status(),
             // A plan changes its number at each commit.
-            block: block.map(|block| if machine.policy().plans() { Span { segment: 0, ..block } } else { block }),
+            block: block.map(|block| if machine.properties().plans { Span { segment: 0, ..block } } else { block }),
             asks_device: machine.host.device.allocations() > calls,
         }
     }

@@ -66,7 +66,7 @@ impl<'a> Probes<'a> {
     /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
     pub fn trusts_pins(&self) -> bool {
         Machine::start(self.workload, &self.subject, Budget::default())
-            .is_ok_and(|machine| !machine.policy().maps_pages())
+            .is_ok_and(|machine| !machine.properties().maps_pages)
     }
 
     /// Forgets the runs that hold for none of these capacities.
@@ -132,7 +132,7 @@ impl<'a> Probes<'a> {
             let Some(Failure::Allocator(Refusal::OutOfMemory { wanted: Some(wanted), .. })) = machine.failure else {
                 break;
             };
-            let ceiling = machine.policy().limit().unwrap_or(capacity).min(capacity);
+            let ceiling = machine.properties().limit.unwrap_or(capacity).min(capacity);
             let lacking =
                 machine.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
             capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MOST)?;
@@ -166,7 +166,7 @@ impl<'a> Probes<'a> {
         self.kept.pop_if(|last| {
             last.machine.position < machine.position && last.machine.host.device.capacities_alike() == alike
         });
-        if machine.policy().is_blind_to_capacity() && machine.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
+        if machine.properties().is_blind_to_capacity && machine.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
             self.kept.push(runner.clone());
         }
     }

@@ -141,7 +141,7 @@ fn run(
         Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
     };
     let last_oom = workload.last_oom();
-    result.plans = machine.policy().plans();
+    result.plans = machine.properties().plans;
     watch(&machine);
     for index in 0..workload.steps.len() {
         progress.tick(index)?;

@@ -80,7 +80,7 @@ impl<'a> Trial<'a> {
         if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
             && let Ok(machine) = setup.start(&Subject::Allocator(spec.clone()))
         {
-            budget.limit = machine.policy().limit();
+            budget.limit = machine.properties().limit;
         }
         let doubt = workload.pool_in_doubt().zip(workload.last_oom());
         let inside_pool = doubt.map(|(pool, oom)| (pool, workload.with_request_in(oom, pool)));

@@ -59,5 +59,5 @@ impl DeviceChoice {
 }
 
 fn maps_pages(setup: &Setup) -> bool {
-    setup.subjects.iter().any(|subject| setup.start(subject).is_ok_and(|machine| machine.policy().maps_pages()))
+    setup.subjects.iter().any(|subject| setup.start(subject).is_ok_and(|machine| machine.properties().maps_pages))
 }

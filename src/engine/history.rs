@@ -126,7 +126,7 @@ impl History {
             self.flags[machine.position] = self.flags[machine.position].with(StepFlags::RISE);
         }
         self.high_water.push(high_water as f32);
-        self.plans = machine.policy().plans();
+        self.plans = machine.properties().plans;
         for event in &machine.host.events {
             if let Event::Copy { size } = event {
                 self.spikes.push((machine.position, (machine.reserved() + size) as f32));

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::replay::{Mode, OlderBlocks};
 use super::{Error, Subject};
-use crate::alloc::{Event, Halt, Host, Marker, Merging, ModelCheck, Policy, Refusal, Spec};
+use crate::alloc::{
+    Event, Follow, Halt, Host, Landmarks, Marker, Merging, ModelCheck, Policy, Properties, Refusal, Spec,
+    StreamsAndPools,
+};
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, Heap, Life, Span, State};
 use crate::launch::{Effect, Launcher, Rejection};
@@ -103,7 +106,7 @@ impl Machine {
     /// Goes on with a device of another size, if its policy can.
     pub fn resize(&mut self, capacity: u64) -> bool {
         self.host.device.resize(capacity);
-        self.policy.adapt(self.host.device.budget())
+        self.properties().can_resize
     }
 
     /// Takes steps until `position` of them are behind it.
@@ -200,18 +203,25 @@ impl Machine {
             Step::Commit => self.commit(born)?,
             Step::Reset => self.reset(),
             Step::RecordStream(buffer, stream) => match self.live_block(buffer)? {
-                Some(block) => self.policy.record_stream(&mut self.host, block, stream),
+                Some(block) => self.with_streams(|policy, host| policy.record_stream(host, block, stream)),
                 None => self.host.report(|_| Event::NoBytes),
             },
             Step::Sync(stream) => {
                 self.host.device.synchronize(stream);
                 self.host.report(|_| Event::Synchronize { stream });
             }
-            Step::CreatePool(pool, rules) => self.policy.create_pool(&mut self.host, pool, rules),
-            Step::DeletePool(pool) => self.policy.delete_pool(&mut self.host, pool),
+            Step::CreatePool(pool, rules) => self.with_streams(|policy, host| policy.create_pool(host, pool, rules)),
+            Step::DeletePool(pool) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
             _ => unreachable!("the callers take every other step"),
         }
         Ok(())
+    }
+
+    pub(super) fn with_streams(&mut self, call: impl FnOnce(&mut dyn StreamsAndPools, &mut Host)) {
+        match self.policy.streams_and_pools() {
+            Some(policy) => call(policy, &mut self.host),
+            None => self.host.report(|_| Event::NoEffect),
+        }
     }
 
     fn reset(&mut self) {
@@ -240,6 +250,20 @@ impl Machine {
         &*self.policy
     }
 
+    #[inline]
+    pub fn properties(&self) -> Properties {
+        self.policy.properties(self.host.device.budget())
+    }
+
+    #[inline]
+    pub fn landmarks(&self) -> Landmarks {
+        self.policy.landmarks(self.heap())
+    }
+
+    pub fn follower(&self) -> &dyn Follow {
+        self.policy.follower().expect("a reader names only an allocator that can follow its file")
+    }
+
     pub fn stop(&self) -> Option<Stop> {
         Some(Stop { step: self.halted_at? - 1, halt: self.host.halt.clone()? })
     }
@@ -261,7 +285,7 @@ impl Machine {
 
     /// How the policy fares against the trace, if this machine follows one.
     pub fn model_check(&self) -> Option<ModelCheck> {
-        self.policy.model_check().filter(|_| self.is_following())
+        self.policy.follower().filter(|_| self.is_following())?.model_check()
     }
 
     /// Whether it puts blocks where a recording says, and decides nothing.
@@ -287,7 +311,7 @@ impl Machine {
 
     #[inline]
     pub fn largest_free(&self) -> u64 {
-        self.heap().largest_filed().max(self.policy.tail(self.heap()).map_or(0, |tail| self.heap()[tail].size))
+        self.heap().largest_filed().max(self.landmarks().tail.map_or(0, |tail| self.heap()[tail].size))
     }
 
     /// In busy blocks, and beyond what their buffers asked for.
@@ -296,23 +320,23 @@ impl Machine {
     }
 
     pub fn free_blocks(&self) -> usize {
-        let has_empty_tail = self.policy.tail(self.heap()).is_some_and(|tail| self.heap()[tail].size == 0);
+        let has_empty_tail = self.landmarks().tail.is_some_and(|tail| self.heap()[tail].size == 0);
         self.heap().count(State::Free) - usize::from(has_empty_tail)
     }
 
     pub fn high_water(&self) -> Option<u64> {
-        if let Some(Marker::HighWater { offset, .. }) = self.policy.marker(self.heap()) { Some(offset) } else { None }
+        if let Some(Marker::HighWater { offset, .. }) = self.landmarks().marker { Some(offset) } else { None }
     }
 
     /// Whether it took all its memory at the start.
     pub fn has_pool(&self) -> bool {
-        self.high_water().is_some() && !self.policy.plans()
+        self.high_water().is_some() && !self.properties().plans
     }
 
     /// The high-water mark of an allocator that plans.
     #[inline]
     pub fn planned(&self) -> Option<u64> {
-        self.policy.plans().then(|| self.high_water()).flatten()
+        self.properties().plans.then(|| self.high_water()).flatten()
     }
 
     #[inline]
@@ -354,12 +378,12 @@ impl Machine {
         if backed != self.reserved() {
             return Err(format!("the segments hold {backed} bytes, and the device counts {}", self.reserved()));
         }
-        let must_merge = |low: Span, high: Span| match self.policy.merging() {
+        let must_merge = |low: Span, high: Span| match self.properties().merging {
             Merging::Neighbours | Merging::Unknown => true,
             Merging::Buddy => low.buddy() == high,
             Merging::Nothing => false,
         };
-        heap.verify(|block| self.policy.tail(heap) != Some(block), must_merge)
+        heap.verify(|block| self.landmarks().tail != Some(block), must_merge)
     }
 
     /// Roughly the host memory that a copy keeps alive.

@@ -38,11 +38,16 @@ impl Mode {
         older: OlderBlocks,
     ) -> Result<Self, String> {
         for (&pool, &rules) in workload.evidence.pools().iter().flat_map(|pools| &pools.rules) {
-            policy.create_pool(host, pool, rules);
+            if let Some(policy) = policy.streams_and_pools() {
+                policy.create_pool(host, pool, rules);
+            }
             host.events.clear();
         }
         let Subject::Allocator(spec) = subject else {
-            policy.restore(host, workload.evidence.starting_heap());
+            policy
+                .follower_mut()
+                .ok_or("its allocator cannot follow a recording")?
+                .restore(host, workload.evidence.starting_heap());
             host.events.clear();
             return Ok(Self::Following);
         };
@@ -58,7 +63,7 @@ impl Mode {
         if is_own {
             host.addresses = Addresses::Awaited;
         }
-        Ok(Self::Deciding { deferred: Vec::new(), plans: policy.plans() })
+        Ok(Self::Deciding { deferred: Vec::new(), plans: policy.properties(host.device.budget()).plans })
     }
 
     pub fn renumber(&mut self, ids: &NewIds) {
@@ -77,7 +82,8 @@ fn start_in_mid_run(
 ) -> Result<(), String> {
     let evidence = &workload.evidence;
     let held = evidence.starting_heap().iter().map(|segment| segment.size).fold(0, u64::saturating_add);
-    if is_own && host.device.has_free(held) && policy.restore(host, evidence.starting_heap()) {
+    if let Some(follower) = policy.follower_mut().filter(|_| is_own && host.device.has_free(held)) {
+        follower.restore(host, evidence.starting_heap());
         return Ok(());
     }
     for (request, is_pending) in evidence.older_requests() {
@@ -118,7 +124,8 @@ impl Machine {
             return;
         }
         if (!record.action.frees() || record.circumstance == Circumstance::ForRequest)
-            && let Err(refusal) = self.policy.follow(&mut self.host, ahead, born)
+            && let Some(follower) = self.policy.follower_mut()
+            && let Err(refusal) = follower.follow(&mut self.host, ahead, born)
         {
             return self.refuse(refusal);
         }
@@ -146,7 +153,7 @@ impl Machine {
             Some(Act::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
             Some(Act::Free { buffer, waits }) => self.replay_free(buffer, waits),
             Some(Act::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
-            Some(Act::DeletePool(pool)) => self.policy.delete_pool(&mut self.host, pool),
+            Some(Act::DeletePool(pool)) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
             // Each release of one call repeats it, and finds nothing more.
             Some(Act::EmptyCache) => self.policy.empty_cache(&mut self.host),
             None if record.action == Action::SegmentAlloc && self.host.addresses != Addresses::Invented => {

@@ -59,15 +59,14 @@ impl Refused {
         let step = machine.last_step(workload)?;
         let recorded = step.record().filter(|record| record.action == Action::Oom && machine.is_following());
         let device_free = recorded.map_or(machine.host.device.free(), |record| record.device_free());
-        // A limit is tested against this, even where fewer pages would do.
-        let total = machine.reserved().saturating_add(machine.policy().segment_for(size).unwrap_or(asked));
+        let total = machine.reserved().saturating_add(machine.host.attempt.segment.unwrap_or(asked));
         let is_in_pool = step.request().is_some_and(|request| request.pool.is_private());
-        let is_allowed = machine.policy().limit().is_none_or(|limit| total <= limit);
+        let is_allowed = machine.properties().limit.is_none_or(|limit| total <= limit);
         let shortage = match device_free.checked_sub(asked) {
             None => Shortage::Full,
-            Some(_) if machine.policy().has_skipped_retry() && is_in_pool && is_allowed => Shortage::NotRetried,
+            Some(_) if machine.host.attempt.has_skipped_retry && is_in_pool && is_allowed => Shortage::NotRetried,
             Some(spare) if recorded.is_some() => as_recorded(machine, workload, total, spare),
-            Some(_) => match machine.policy().limit() {
+            Some(_) => match machine.properties().limit {
                 Some(limit) if total > limit => Shortage::Limit(Limit::exactly(limit)),
                 _ if !machine.host.device.can_give(asked) => Shortage::HeldBack,
                 _ => Shortage::Unexplained,
@@ -88,8 +87,8 @@ fn as_recorded(machine: &Machine, workload: &Workload, total: u64, spare: u64) -
         return Shortage::HeldBack;
     }
     let is_ruled_out = noted.is_some() || process.is_some_and(|process| process.is_unlimited);
-    let has_other_cause = machine.policy().caps_requests() || machine.policy().has_skipped_retry();
+    let has_other_cause = machine.properties().caps_requests || machine.host.attempt.has_skipped_retry;
     let is_likely = spare >= WIDE_MARGIN && !has_other_cause || machine.spec.limit_share().is_some();
-    let limit = Limit { least: machine.policy().least_limit(&machine.host), most: total - 1 };
+    let limit = Limit { least: machine.follower().least_limit(&machine.host), most: total - 1 };
     if is_likely && !is_ruled_out && limit.least <= limit.most { Shortage::Limit(limit) } else { Shortage::Unexplained }
 }

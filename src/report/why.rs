@@ -208,7 +208,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             };
             let wanted = beside(size, largest);
             let largest = beside(largest, size);
-            let noun = if machine.policy().plans() { "gap" } else { "free block" };
+            let noun = if machine.properties().plans { "gap" } else { "free block" };
             match (found, blocks) {
                 (true, _) => {
                     format!("A search of {bins} for {wanted} has {} to look at.", count_of(blocks, noun))
@@ -290,7 +290,7 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
-        Event::Free { block } if machine.policy().plans() => {
+        Event::Free { block } if machine.properties().plans => {
             format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } if left == block.size => {

@@ -202,7 +202,7 @@ impl Staging {
         staging.filed = staging.after.filed();
         staging.filed.retain(|filed| !filed.is_among(&known));
         if staging.events.len() <= MOST_EVENTS {
-            staging.find_stages(after.policy().merging());
+            staging.find_stages(after.properties().merging);
         }
         staging
     }

@@ -62,7 +62,7 @@ impl Outline {
             }
             outline.most_blocks = outline.most_blocks.max(heap.block_count());
             let has_grown = lane.history.flags(machine.position).has(StepFlags::RESERVE);
-            if has_grown || machine.position == 0 || machine.policy().plans() {
+            if has_grown || machine.position == 0 || machine.properties().plans {
                 outline.note_segments(&machine, &mut most_held);
             }
             if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure {

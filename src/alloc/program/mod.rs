@@ -7,6 +7,7 @@ mod process;
 mod protocol;
 mod transcript;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ pub use transcript::Exchange;
 use transcript::Place;
 
 use super::fixed_pool::FixedPool;
-use super::{Event, Host, Kind, Marker, Merging, Obstacle, Policy, Refusal, Start};
+use super::{Event, Host, Kind, Landmarks, Merging, Obstacle, Policy, Properties, Refusal, Start};
+use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::workload::Request;
 
@@ -40,7 +42,7 @@ pub const KIND: Kind = Kind {
 /// `words` must not be empty. All machines that are started from the result share its answers.
 pub fn start(words: Arc<[String]>) -> Start {
     let beginning = Place::new(words);
-    Arc::new(move |host| Ok(Box::new(Program::new(host, beginning.clone())?)))
+    Arc::new(move |host, _| Ok(Box::new(Program::new(host, beginning.clone())?)))
 }
 
 #[derive(Clone)]
@@ -118,6 +120,21 @@ impl Program {
     }
 }
 
+/// These mean something only for a program.
+impl dyn Policy {
+    /// The line that [`Event::Answer`] numbers, and its answer.
+    pub fn exchange(&self, number: usize) -> Option<Exchange> {
+        (self as &dyn Any).downcast_ref::<Program>()?.place.exchange(number)
+    }
+
+    /// No more steps are coming for now, so its process can end.
+    pub fn rest(&self) {
+        if let Some(program) = (self as &dyn Any).downcast_ref::<Program>() {
+            program.place.end_process();
+        }
+    }
+}
+
 impl Policy for Program {
     fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
         let size = request.size;
@@ -177,27 +194,15 @@ impl Policy for Program {
         "not handed out".into()
     }
 
-    fn merging(&self) -> Merging {
-        Merging::Unknown
-    }
-
-    fn lists_by_address(&self) -> bool {
-        true
-    }
-
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        Some(self.pool.marker())
-    }
-
     fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
         if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Declined }
     }
 
-    fn exchange(&self, number: usize) -> Option<Exchange> {
-        self.place.exchange(number)
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties { merging: Merging::Unknown, lists_by_address: true, ..Properties::default() }
     }
 
-    fn rest(&self) {
-        self.place.end_process();
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        self.pool.marker().into()
     }
 }

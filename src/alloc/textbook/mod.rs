@@ -8,7 +8,8 @@ use free_list::{FreeBlock, FreeList};
 
 use super::fixed_pool::FixedPool;
 use super::spec::{size_option, text_options, word_option};
-use super::{Choice, Cut, Event, Host, Kind, Marker, Merging, Policy, Refusal};
+use super::{Choice, Cut, Event, Host, Kind, Landmarks, Merging, Policy, Properties, Refusal};
+use crate::device::Budget;
 use crate::heap::{BinId, Block, BlockId, Heap, NewIds, State};
 use crate::workload::Request;
 
@@ -36,7 +37,7 @@ pub const KIND: Kind = Kind {
     ],
     configure: |options| {
         let rules = Rules::parse(options)?;
-        Ok(Arc::new(move |host| Ok(Box::new(Textbook::new(host, rules)?))))
+        Ok(Arc::new(move |host, _| Ok(Box::new(Textbook::new(host, rules)?))))
     },
     framework: None,
     tunables: None,
@@ -200,23 +201,19 @@ impl Policy for Textbook {
         "free list".into()
     }
 
-    fn merging(&self) -> Merging {
-        if self.rules.merges { Merging::Neighbours } else { Merging::Nothing }
-    }
-
-    fn lists_by_address(&self) -> bool {
-        true
-    }
-
-    fn rover(&self) -> Option<u64> {
-        (self.rules.fit == Fit::Next).then_some(self.rover)
-    }
-
     fn rounded(&self, requested: u64) -> Option<u64> {
         requested.checked_next_multiple_of(self.rules.grain)
     }
 
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        Some(self.pool.marker())
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties {
+            merging: if self.rules.merges { Merging::Neighbours } else { Merging::Nothing },
+            lists_by_address: true,
+            ..Properties::default()
+        }
+    }
+
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        Landmarks { rover: (self.rules.fit == Fit::Next).then_some(self.rover), ..self.pool.marker().into() }
     }
 }

@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use settings::{FRAMEWORK, Settings, TUNABLES};
 
-use super::{Choice, Cut, Event, Host, Kind, Marker, Obstacle, Policy, Reclaim, Refusal, Sizing};
+use super::{
+    Choice, Cut, Event, Follow, Host, Kind, Landmarks, Marker, Obstacle, Policy, Properties, Reclaim, Refusal, Sizing,
+};
 use crate::base::{Bytes, MIB};
+use crate::device::Budget;
 use crate::heap::{Backing, BinId, BlockId, Entry, Heap};
 use crate::workload::{Birth, RecordedSegment, Request, Step};
 
@@ -29,7 +32,7 @@ pub const KIND: Kind = Kind {
     examples: &["allow_growth:true", "garbage_collection:true", "fragmentation_fraction:0.001", "limit:1GiB"],
     configure: |options| {
         let settings = Settings::parse(options)?;
-        Ok(Arc::new(move |host| Ok(Box::new(TfBfc::new(host, settings)))))
+        Ok(Arc::new(move |host, _| Ok(Box::new(TfBfc::new(host, settings)))))
     },
     framework: Some(&FRAMEWORK),
     tunables: Some(&TUNABLES),
@@ -183,19 +186,32 @@ impl Policy for TfBfc {
         requested.checked_next_multiple_of(GRAIN)
     }
 
-    fn limit(&self) -> Option<u64> {
-        self.settings.limit
-    }
-
-    fn marker(&self, _heap: &Heap) -> Option<Marker> {
-        self.high_water.map(|offset| Marker::HighWater { segment: 0, offset })
-    }
-
     fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
         if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Unknown }
     }
 
-    fn restore(&mut self, host: &mut Host, regions: &[RecordedSegment]) -> bool {
+    fn follower(&self) -> Option<&dyn Follow> {
+        Some(self)
+    }
+
+    fn follower_mut(&mut self) -> Option<&mut dyn Follow> {
+        Some(self)
+    }
+
+    fn properties(&self, _budget: Budget) -> Properties {
+        Properties { limit: self.settings.limit, ..Properties::default() }
+    }
+
+    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+        Landmarks {
+            marker: self.high_water.map(|offset| Marker::HighWater { segment: 0, offset }),
+            ..Landmarks::default()
+        }
+    }
+}
+
+impl Follow for TfBfc {
+    fn restore(&mut self, host: &mut Host, regions: &[RecordedSegment]) {
         self.high_water = None;
         for region in regions {
             host.device.charge(region.size);
@@ -214,7 +230,6 @@ impl Policy for TfBfc {
                 file(host, tail);
             }
         }
-        true
     }
 
     /// A log's one event is the request that failed.

@@ -18,10 +18,13 @@ use pools::Pools;
 use recorded::Tracker;
 use settings::{NewSegment, Range, Rounded, SMALL_REQUEST, Settings, Splitting};
 
-use super::{Choice, Cut, Event, Framework, Host, Kind, ModelCheck, Obstacle, Policy, Reclaim, Refusal};
+use super::{
+    Attempt, Choice, Cut, Event, Follow, Framework, Host, Kind, Obstacle, Policy, Properties, Reclaim, Refusal,
+    StreamsAndPools,
+};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
-use crate::workload::{Birth, Pool, PoolRules, RecordedSegment, Request, Step, Stream};
+use crate::workload::{Pool, Request, Stream};
 
 pub const KIND: Kind = Kind {
     name: "torch",
@@ -38,7 +41,7 @@ pub const KIND: Kind = Kind {
     examples: &["expandable_segments:True", "max_split_size_mb:128"],
     configure: |options| {
         let settings = Settings::parse(options)?;
-        Ok(Arc::new(move |host| Ok(Box::new(Torch::new(host, settings.clone())))))
+        Ok(Arc::new(move |host, _| Ok(Box::new(Torch::new(host, settings.clone())))))
     },
     framework: Some(&Framework {
         name: "PyTorch",
@@ -72,7 +75,6 @@ impl BinKey {
 #[derive(Clone)]
 struct Torch {
     settings: Settings,
-    limit: Option<u64>,
     /// In the order of the heap's bins.
     bins: IndexSet<BinKey, FastHash>,
     /// Counts searches of the default large pool. Garbage collection measures age in these.
@@ -81,8 +83,6 @@ struct Torch {
     pools: Pools,
     /// Whether the last retry waited for pending frees. The cache is not searched again after that.
     has_waited: bool,
-    /// Whether the last request released oversize blocks in a pool that has no flush, and so no last attempt.
-    has_skipped_retry: bool,
     /// Whether a recorded program has turned expandable segments off, which leaves their free blocks unused.
     has_stale_pages: bool,
     tracker: Tracker,
@@ -92,21 +92,23 @@ impl Torch {
     fn new(host: &mut Host, settings: Settings) -> Self {
         let mut torch = Self {
             settings,
-            limit: None,
             bins: IndexSet::default(),
             clock: 0,
             pending: PendingFrees::default(),
             pools: Pools::default(),
             has_waited: false,
-            has_skipped_retry: false,
             has_stale_pages: false,
             tracker: Tracker::default(),
         };
-        torch.adapt(host.device.budget());
         for small in [true, false] {
             torch.bin(host, BinKey { pool: Pool(0), stream: Stream(0), small });
         }
         torch
+    }
+
+    fn limit(&self, budget: Budget) -> Option<u64> {
+        let own = self.settings.memory_fraction.map(|fraction| (fraction * budget.total() as f64) as u64);
+        [own, budget.limit].into_iter().flatten().min()
     }
 
     fn key(&self, bin: BinId) -> BinKey {
@@ -160,7 +162,7 @@ impl Torch {
     #[cold]
     fn grow(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
         self.has_waited = false;
-        self.has_skipped_retry = false;
+        host.attempt = Attempt { segment: Some(self.settings.segment_for(size).size), has_skipped_retry: false };
         self.collect_garbage(host);
         if self.gives_up(host, size) {
             return None;
@@ -176,7 +178,7 @@ impl Torch {
         }
         let pool = self.key(bin).pool;
         if !self.pools.flushes(pool) {
-            self.has_skipped_retry = host.device.reserved() < reserved;
+            host.attempt.has_skipped_retry = host.device.reserved() < reserved;
             host.report(|_| Event::SkipFlush { pool });
             return None;
         }
@@ -190,7 +192,7 @@ impl Torch {
         let size = self.settings.segment_for(size).size;
         let reserved = host.device.reserved();
         let is_over = reserved.saturating_add(size) > host.device.budget().total();
-        let gives_up = self.settings.gives_up && self.limit.is_none() && is_over;
+        let gives_up = self.settings.gives_up && self.limit(host.device.budget()).is_none() && is_over;
         if gives_up {
             host.report(|_| Event::GiveUp { size, reserved });
         }
@@ -200,7 +202,7 @@ impl Torch {
     fn attempt(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
         let NewSegment { size: wanted, rule } = self.settings.segment_for(size);
         let reserved = host.device.reserved();
-        if let Some(limit) = self.limit.filter(|&limit| reserved.saturating_add(wanted) > limit) {
+        if let Some(limit) = self.limit(host.device.budget()).filter(|&limit| reserved.saturating_add(wanted) > limit) {
             host.report(|_| Event::OverLimit { size: wanted, reserved, limit });
             return None;
         }
@@ -300,34 +302,6 @@ impl Policy for Torch {
         self.flush(host, Reclaim::Asked);
     }
 
-    fn record_stream(&mut self, host: &mut Host, block: BlockId, stream: Stream) {
-        let own = host.heap[block].stream == stream;
-        if !own {
-            self.pending.add_user(block, stream);
-        }
-        host.report(|_| Event::Share { stream, own });
-    }
-
-    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules) {
-        self.pools.create(pool, rules);
-        host.report(|_| Event::CreatePool { pool });
-    }
-
-    fn delete_pool(&mut self, host: &mut Host, pool: Pool) {
-        self.drop_pool(host, pool);
-    }
-
-    fn hold(&mut self, host: &mut Host, block: BlockId) {
-        self.pending.hold(block);
-        host.heap.set_state(block, State::Pending);
-        host.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
-    }
-
-    fn complete(&mut self, host: &mut Host, block: BlockId) {
-        self.pending.forget(block);
-        self.return_to_cache(host, block);
-    }
-
     fn renumber(&mut self, ids: &NewIds) {
         self.pending.renumber(ids);
     }
@@ -373,63 +347,31 @@ impl Policy for Torch {
         }
     }
 
-    fn limit(&self) -> Option<u64> {
-        self.limit
-    }
-
-    fn segment_for(&self, size: u64) -> Option<u64> {
-        Some(self.settings.segment_for(size).size)
-    }
-
     fn rounded(&self, requested: u64) -> Option<u64> {
         self.settings.round(requested).map(|rounded| rounded.size)
     }
 
-    fn least_request(&self, size: u64) -> u64 {
-        self.settings.least_request(size)
+    fn properties(&self, budget: Budget) -> Properties {
+        let (limit, maps_pages) = (self.limit(budget), self.settings.expandable);
+        Properties {
+            maps_pages,
+            limit,
+            caps_requests: maps_pages && self.settings.range != Range::Full,
+            can_resize: true,
+            is_blind_to_capacity: limit.is_none() && !self.settings.gives_up && !maps_pages,
+            ..Properties::default()
+        }
     }
 
-    fn least_limit(&self, host: &Host) -> u64 {
-        // The limit is tested with a segment's size, and whole pages can come to more.
-        let overshoot = if self.settings.expandable { self.settings.large_segment } else { 0 };
-        self.tracker.allowed.max(host.device.peak_reserved().saturating_sub(overshoot))
+    fn streams_and_pools(&mut self) -> Option<&mut dyn StreamsAndPools> {
+        Some(self)
     }
 
-    fn has_skipped_retry(&self) -> bool {
-        self.has_skipped_retry
+    fn follower(&self) -> Option<&dyn Follow> {
+        Some(self)
     }
 
-    fn caps_requests(&self) -> bool {
-        self.settings.expandable && self.settings.range != Range::Full
-    }
-
-    fn is_blind_to_capacity(&self) -> bool {
-        self.limit.is_none() && !self.settings.gives_up && !self.settings.expandable
-    }
-
-    fn adapt(&mut self, budget: Budget) -> bool {
-        let own = self.settings.memory_fraction.map(|fraction| (fraction * budget.total() as f64) as u64);
-        self.limit = [own, budget.limit].into_iter().flatten().min();
-        true
-    }
-
-    fn maps_pages(&self) -> bool {
-        self.settings.expandable
-    }
-
-    fn restore(&mut self, host: &mut Host, segments: &[RecordedSegment]) -> bool {
-        self.rebuild(host, segments);
-        true
-    }
-
-    fn follow(&mut self, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
-        let mut tracker = self.tracker;
-        let result = tracker.apply(self, host, ahead, born);
-        self.tracker = tracker;
-        result
-    }
-
-    fn model_check(&self) -> Option<ModelCheck> {
-        Some(self.tracker.check)
+    fn follower_mut(&mut self) -> Option<&mut dyn Follow> {
+        Some(self)
     }
 }

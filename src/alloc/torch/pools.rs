@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BinKey, Torch};
-use crate::alloc::{Event, Host, Reclaim};
+use crate::alloc::{Event, Host, Reclaim, StreamsAndPools};
 use crate::heap::{BinId, BlockId};
-use crate::workload::{Pool, PoolRules};
+use crate::workload::{Pool, PoolRules, Stream};
 
 #[derive(Clone, Default)]
 pub struct Pools {
@@ -64,8 +64,27 @@ impl Torch {
         }
         None
     }
+}
 
-    pub(super) fn drop_pool(&mut self, host: &mut Host, pool: Pool) {
+impl StreamsAndPools for Torch {
+    fn record_stream(&mut self, host: &mut Host, block: BlockId, stream: Stream) {
+        let own = host.heap[block].stream == stream;
+        if !own {
+            self.pending.add_user(block, stream);
+        }
+        host.report(|_| Event::Share { stream, own });
+    }
+
+    fn set_pending(&mut self, block: BlockId, is_pending: bool) {
+        if is_pending { self.pending.hold(block) } else { self.pending.forget(block) }
+    }
+
+    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules) {
+        self.pools.create(pool, rules);
+        host.report(|_| Event::CreatePool { pool });
+    }
+
+    fn delete_pool(&mut self, host: &mut Host, pool: Pool) {
         self.pools.deleted.insert(pool);
         host.report(|_| Event::Reclaim { rule: Reclaim::PoolDeleted });
         let pending = self.pending.wait_for(&host.heap, |block| host.heap.segment_of(block).pool == pool);

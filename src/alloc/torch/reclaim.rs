@@ -80,7 +80,9 @@ impl Torch {
 
     /// Above the threshold, releases the large segments that have been idle for at least the average time.
     pub(super) fn collect_garbage(&self, host: &mut Host) {
-        let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit) else { return };
+        let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit(host.device.budget())) else {
+            return;
+        };
         let threshold = (share * limit as f64) as u64;
         let mut candidates = Self::idle_segments(&host.heap, |pool| !pool.is_private());
         candidates.retain(|&segment| !self.is_small(&host.heap, segment));

@@ -5,9 +5,9 @@
 use super::restore::{Cleared, Mended};
 use super::settings::NewSegment;
 use super::{BinKey, Torch, expandable};
-use crate::alloc::{Event, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
+use crate::alloc::{Event, Follow, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
 use crate::heap::{BinId, BlockId, State};
-use crate::workload::{Action, Birth, Circumstance, Record, Step};
+use crate::workload::{Action, Birth, Circumstance, Record, RecordedSegment, Step};
 
 #[derive(Clone, Copy, Default)]
 pub struct Tracker {
@@ -37,6 +37,33 @@ enum Expected {
     Grown(u64),
     /// The trace has left the model's path.
     Astray,
+}
+
+impl Follow for Torch {
+    fn restore(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
+        self.rebuild(host, segments);
+    }
+
+    fn follow(&mut self, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
+        let mut tracker = self.tracker;
+        let result = tracker.apply(self, host, ahead, born);
+        self.tracker = tracker;
+        result
+    }
+
+    fn model_check(&self) -> Option<ModelCheck> {
+        Some(self.tracker.check)
+    }
+
+    fn least_request(&self, size: u64) -> u64 {
+        self.settings.least_request(size)
+    }
+
+    fn least_limit(&self, host: &Host) -> u64 {
+        // The limit is tested with a segment's size, and whole pages can come to more.
+        let overshoot = if self.settings.expandable { self.settings.large_segment } else { 0 };
+        self.tracker.allowed.max(host.device.peak_reserved().saturating_sub(overshoot))
+    }
 }
 
 impl Tracker {
@@ -104,6 +131,7 @@ impl Tracker {
     fn fail(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Refusal {
         let size = record.size;
         let NewSegment { size: mut wanted, mut rule } = torch.settings.segment_for(size);
+        host.attempt.segment = Some(wanted);
         if let Some(forecast) = self.forecast.take() {
             let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&host.heap);
             self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
@@ -146,7 +174,7 @@ impl Tracker {
     #[inline]
     fn alloc(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) -> Mended {
         self.check.allocations += 1;
-        torch.has_skipped_retry = false;
+        host.attempt.has_skipped_retry = false;
         let Some(Forecast { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
         let request = record.request();
         let mut mended = None;
@@ -285,7 +313,7 @@ fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
     };
     host.report(|_| Event::Reclaim { rule });
     // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.
-    torch.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
+    host.attempt.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
     let Some(segment) = host.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
     match (record.action, host.heap[segment].is_expandable()) {
         (Action::SegmentFree, false) => torch.drop_segment(host, segment),

@@ -52,7 +52,7 @@ impl Torch {
                 host.heap.place(&request, Birth::BEFORE_RECORDING, Some(placed));
                 if block.pending {
                     host.heap.retire(block.buffer);
-                    self.hold(host, placed);
+                    <dyn Policy>::hold(self, host, placed);
                 }
                 rest = carved.after.unwrap_or(placed);
             }
@@ -143,7 +143,7 @@ impl Torch {
                 let slack = host.heap.split(block, address - host.heap[block].address);
                 self.return_to_cache(host, slack);
             } else {
-                self.complete(host, block);
+                <dyn Policy>::complete(self, host, block);
                 mended = Some(Repair::MissingFree);
             }
         }

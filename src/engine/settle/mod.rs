@@ -236,7 +236,7 @@ impl Interpretation {
         }
         if let (None, Some(share)) = (ceiling.card, machine.spec.limit_share()) {
             // The share is of the whole card, which is larger than what the allocator could get.
-            let least = (machine.policy().least_limit(&machine.host) as f64 / share).ceil() as u64;
+            let least = (machine.follower().least_limit(&machine.host) as f64 / share).ceil() as u64;
             ceiling.card = workload.capacity.max(Some(least.saturating_add(1)));
         }
         ceiling

@@ -242,7 +242,7 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
         | Event::Hold { block, .. }
         | Event::LetGo { block }
         | Event::Map { block } => Some(block),
-        Event::Reserve { segment, size, .. } if !machine.policy().plans() => Some(Span { segment, offset: 0, size }),
+        Event::Reserve { segment, size, .. } if !machine.properties().plans => Some(Span { segment, offset: 0, size }),
         _ => None,
     });
     lane.chart().block_at(address_of(machine.heap(), touched.or(acted_on)?)?)

@@ -29,15 +29,15 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<Figure> {
             value: Bytes(bytes).to_string(),
         }
     };
-    match machine.policy().marker(heap) {
+    match machine.landmarks().marker {
         Some(Marker::Cursor { segment, offset }) => vec![
             figure("cursor", format!("#{segment}+{}", Bytes(offset))),
-            figure("left", Bytes(machine.policy().tail(heap).map_or(0, |tail| heap[tail].size)).to_string()),
+            figure("left", Bytes(machine.landmarks().tail.map_or(0, |tail| heap[tail].size)).to_string()),
             lost(Waste::Stranded),
             lost(Waste::Padding),
             lost(Waste::Abandoned),
         ],
-        Some(Marker::HighWater { offset, .. }) if machine.policy().plans() => vec![
+        Some(Marker::HighWater { offset, .. }) if machine.properties().plans => vec![
             figure("high water", Precise(offset).to_string()),
             figure("committed", Bytes(heap.segments().next().map_or(0, |plan| heap[plan].backed())).to_string()),
             lost(Waste::Padding),

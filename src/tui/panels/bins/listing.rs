@@ -66,7 +66,7 @@ pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
     all.sort_by_key(Entry::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
     // What the search met comes first, in the order that it did.
-    let by_address = machine.policy().lists_by_address();
+    let by_address = machine.properties().lists_by_address;
     all.sort_by_key(|entry| (entry.change == Change::Arrives, by_address.then_some(entry.filed.offset), entry.filed));
     for bin in &mut bins {
         bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();

@@ -49,17 +49,17 @@ pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
     if let Some(block) = palette.picked {
         all.range(heap.span(block), '═', "", Paint::Picked);
     }
-    match machine.policy().marker(heap) {
+    match machine.landmarks().marker {
         Some(Marker::Cursor { segment, offset }) => all.point(segment, offset, "cursor", Paint::Accent),
-        Some(Marker::HighWater { segment, offset }) if machine.policy().plans() => {
+        Some(Marker::HighWater { segment, offset }) if machine.properties().plans => {
             all.point(segment, offset, "high water", Paint::Accent)
         }
         Some(Marker::HighWater { .. }) | None => {}
     }
-    if let Some(offset) = machine.policy().rover() {
+    if let Some(offset) = machine.landmarks().rover {
         all.point(0, offset, "rover", Paint::Accent);
     }
-    if let (Merging::Buddy, Some(block)) = (machine.policy().merging(), palette.picked.or(palette.stepped))
+    if let (Merging::Buddy, Some(block)) = (machine.properties().merging, palette.picked.or(palette.stepped))
         && !heap[block].is_whole_segment()
     {
         all.range(heap.span(block).buddy(), '╌', "its buddy", Paint::Accent);

@@ -97,7 +97,7 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
         let mut own: Vec<Pointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
         let candidates = candidates.extract_if(.., is_own).collect();
-        let has_pairs = machine.policy().merging() == Merging::Buddy && tract.number == 0;
+        let has_pairs = machine.properties().merging == Merging::Buddy && tract.number == 0;
         figures.push(Figure {
             tract: tract.clone(),
             is_released: false,

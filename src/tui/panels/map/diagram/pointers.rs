@@ -104,7 +104,7 @@ pub fn hazards(effect: &Effect) -> Vec<Pointer> {
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
 pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
     let mut pointers = Vec::new();
-    match (machine.policy().marker(machine.heap()), tract.committed()) {
+    match (machine.landmarks().marker, tract.committed()) {
         (Some(Marker::Cursor { segment, offset }), _) => {
             pointers.push(Pointer::new(point(segment, offset), Shape::Point('▲'), "cursor", Paint::Accent));
         }
@@ -117,7 +117,7 @@ pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
         }
         _ => {}
     }
-    if let Some(offset) = machine.policy().rover() {
+    if let Some(offset) = machine.landmarks().rover {
         pointers.push(Pointer::new(point(0, offset), Shape::Point('▲'), "rover", Paint::Accent));
     }
     pointers
