@@ -63,6 +63,7 @@ pub struct Sim {
     allocations: u64,
     next: Reservation,
     synchronizations: FastMap<Stream, u64>,
+    synchronized: u64,
     memory: Memory,
     work: u64,
     computes: bool,
@@ -80,6 +81,7 @@ impl Sim {
             allocations: 0,
             next: Reservation { number: 0, address: FIRST_ADDRESS },
             synchronizations: FastMap::default(),
+            synchronized: 0,
             memory: Memory::default(),
             work: 0,
             computes: true,
@@ -208,7 +210,13 @@ impl Sim {
     /// Waits for everything queued on a stream so far.
     pub fn synchronize(&mut self, stream: Stream) {
         *self.synchronizations.entry(stream).or_default() += 1;
+        self.synchronized += 1;
         self.log(|| Call::Synchronize(stream));
+    }
+
+    /// How often any stream has been.
+    pub fn synchronized(&self) -> u64 {
+        self.synchronized
     }
 
     /// A stamp for work queued now. The work has finished once the stream's stamp differs.

@@ -29,6 +29,23 @@ impl Heap {
         }
     }
 
+    /// Those that have a free block of at least this size.
+    pub fn bins_reaching(&self, size: u64) -> Vec<BinId> {
+        let nodes = &self.tournament.0;
+        if nodes.is_empty() {
+            return self.bins().filter(|bin| largest_of(&self.bins[bin.index()]) >= size).collect();
+        }
+        let (mut found, mut waiting) = (Vec::new(), vec![1_usize]);
+        while let Some(node) = waiting.pop() {
+            match node.checked_sub(nodes.len() / 2) {
+                _ if nodes[node] < size.max(1) => {}
+                Some(bin) => found.push(BinId::new(bin)),
+                None => waiting.extend([2 * node, 2 * node + 1]),
+            }
+        }
+        found
+    }
+
     pub fn add_bin(&mut self) -> BinId {
         self.bins.push(SizeIndex::default());
         if self.bins.len() > FEW_BINS.max(self.tournament.0.len() / 2) {

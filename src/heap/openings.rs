@@ -10,17 +10,10 @@ const FEW_HOLES: usize = 32;
 const ZONE_BITS: u32 = 30;
 const UNKNOWN: u64 = u64::MAX;
 
-/// By zone, a length that no opening exceeds, counting one in the zone of the hole by which it last grew. A search passes over
-/// the zones that cannot serve, and measures the others anew.
+/// By bin and zone, a length that no opening exceeds, counting one in the zone of the hole by which it last grew. A search
+/// passes over the zones that cannot serve, and measures the others anew. A new segment has no bin yet.
 #[derive(Clone, Default)]
-pub(super) struct LongestOpenings(BTreeMap<u64, u64>);
-
-impl LongestOpenings {
-    /// The opening of the hole at this address may have grown.
-    pub fn doubt(&mut self, address: u64) {
-        self.0.insert(address >> ZONE_BITS, UNKNOWN);
-    }
-}
+pub(super) struct LongestOpenings(BTreeMap<(Option<BinId>, u64), u64>);
 
 struct Opening {
     first: BlockId,
@@ -35,13 +28,18 @@ impl Heap {
             return self.search_holes(self.unmapped_blocks(), bin, size).ok();
         }
         let all_in_doubt =
-            || LongestOpenings(self.unmapped.keys().map(|address| (address >> ZONE_BITS, UNKNOWN)).collect());
+            || LongestOpenings(self.unmapped.keys().map(|address| ((None, address >> ZONE_BITS), UNKNOWN)).collect());
         let mut openings = self.longest_openings.take().unwrap_or_else(all_in_doubt);
+        while let Some(((_, zone), _)) =
+            openings.0.first_entry().filter(|first| first.key().0.is_none()).map(|first| first.remove_entry())
+        {
+            let bins = self.holes_in(zone).filter_map(|hole| self.segment_of(hole).bin);
+            openings.0.extend(bins.map(|bin| ((Some(bin), zone), UNKNOWN)));
+        }
         let mut found = None;
-        for (&zone, longest) in openings.0.iter_mut().filter(|(_, longest)| **longest >= size) {
-            let holes =
-                self.unmapped.range(zone << ZONE_BITS..).take_while(|&(address, _)| address >> ZONE_BITS == zone);
-            match self.search_holes(holes.map(|(_, &hole)| hole), bin, size) {
+        let own = openings.0.range_mut((Some(bin), 0)..=(Some(bin), u64::MAX));
+        for (&(_, zone), longest) in own.filter(|(_, longest)| **longest >= size) {
+            match self.search_holes(self.holes_in(zone), bin, size) {
                 Ok(first) => {
                     found = Some(first);
                     break;
@@ -53,16 +51,22 @@ impl Heap {
         found
     }
 
-    /// `holes` are in address order. If none will do, it gives the length of their longest opening, of whatever bin.
+    fn holes_in(&self, zone: u64) -> impl Iterator<Item = BlockId> {
+        let holes =
+            self.unmapped.range(zone << ZONE_BITS..).take_while(move |&(address, _)| address >> ZONE_BITS == zone);
+        holes.map(|(_, &hole)| hole)
+    }
+
+    /// `holes` are in address order. If none of the bin's will do, it gives the length of their longest opening.
     fn search_holes(&self, holes: impl Iterator<Item = BlockId>, bin: BinId, size: u64) -> Result<BlockId, u64> {
         let mut longest = 0;
         let mut measured_to = 0;
         for hole in holes {
-            if self[hole].address < measured_to {
+            if self[hole].address < measured_to || self.segment_of(hole).bin != Some(bin) {
                 continue;
             }
             let opening = self.opening_around(hole);
-            if opening.length >= size && self.segment_of(hole).bin == Some(bin) {
+            if opening.length >= size {
                 return Ok(opening.first);
             }
             longest = longest.max(opening.length);
@@ -82,8 +86,14 @@ impl Heap {
     #[inline(never)]
     pub(super) fn note_hole(&mut self, address: u64, hole: BlockId) {
         self.unmapped.insert(address, hole);
+        self.doubt_opening(address, hole);
+    }
+
+    /// The opening of this hole may have grown.
+    fn doubt_opening(&mut self, address: u64, hole: BlockId) {
         if let Some(openings) = &mut self.longest_openings {
-            openings.doubt(address);
+            let bin = self.segments[self.blocks[hole.index()].segment.index()].bin;
+            openings.0.insert((bin, address >> ZONE_BITS), UNKNOWN);
         }
     }
 
@@ -91,10 +101,8 @@ impl Heap {
     #[inline(never)]
     pub(super) fn doubt_openings_beside(&mut self, block: BlockId) {
         for neighbour in [self[block].prev, self[block].next].into_iter().flatten() {
-            let neighbour = &self.blocks[neighbour.index()];
-            if let Some(openings) = self.longest_openings.as_mut().filter(|_| neighbour.state == super::State::Unmapped)
-            {
-                openings.doubt(neighbour.address);
+            if self[neighbour].state == super::State::Unmapped {
+                self.doubt_opening(self[neighbour].address, neighbour);
             }
         }
     }
@@ -126,6 +134,7 @@ mod tests {
         }
         let setup = Setup::as_written(workload);
         let mut machine = setup.start(setup.first()).unwrap();
+        let mut found = 0;
         while machine.position < setup.workload.steps.len() {
             machine.step(&setup.workload.steps);
             let heap = &mut machine.host.heap;
@@ -133,8 +142,9 @@ mod tests {
                 let size = random.u64(2..600) * MIB;
                 let plain = heap.search_holes(heap.unmapped_blocks(), bin, size).ok();
                 assert_eq!(heap.lowest_opening(bin, size), plain, "after {} steps", machine.position);
+                found += usize::from(plain.is_some());
             }
         }
-        assert!(machine.heap().longest_openings.is_some());
+        assert!(found > 100 && machine.heap().longest_openings.is_some());
     }
 }

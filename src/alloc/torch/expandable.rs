@@ -119,7 +119,8 @@ impl Torch {
         if !self.settings.expandable && heap.unmapped_blocks().next().is_none() {
             return found;
         }
-        let mut bins: Vec<_> = heap.bins().filter(|&bin| is_chosen(self.key(bin).pool)).collect();
+        let mut bins = heap.bins_reaching(self.settings.page(true).min(self.settings.page(false)));
+        bins.retain(|&bin| is_chosen(self.key(bin).pool));
         bins.sort_by_key(|&bin| (self.key(bin).pool, self.key(bin).small, self.key(bin).stream));
         for bin in bins {
             let page = self.settings.page(self.key(bin).small);

@@ -16,6 +16,8 @@ pub struct PendingFrees {
     events: BTreeMap<Stream, VecDeque<(u64, BlockId)>>,
     /// How many events each pending block still waits for.
     waiting: BTreeMap<BlockId, usize>,
+    /// The device's count of synchronisations at the last poll. Until that changes, no event finishes.
+    polled_at: u64,
 }
 
 impl PendingFrees {
@@ -72,6 +74,9 @@ impl PendingFrees {
     /// The blocks whose events have all finished.
     pub fn poll(&mut self, device: &Sim) -> Vec<BlockId> {
         let mut finished = Vec::new();
+        if std::mem::replace(&mut self.polled_at, device.synchronized()) == self.polled_at {
+            return finished;
+        }
         self.events.retain(|&stream, queue| {
             while let Some((_, block)) = queue.pop_front_if(|(stamp, _)| *stamp != device.stamp(stream)) {
                 let left = self.waiting.get_mut(&block).expect("a block with an event is waiting");

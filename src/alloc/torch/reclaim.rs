@@ -23,8 +23,7 @@ impl Torch {
         let pending = self.pending.wait(&host.heap, &mut host.device);
         self.finish_pending(host, pending);
 
-        let pools = self.pools.clone();
-        self.release_idle(host, |pool| pools.is_flushed(pool));
+        self.release_idle(host, |pool| self.pools.is_flushed(pool));
     }
 
     /// Gives back the wholly free segments and pages of some pools.
