@@ -99,7 +99,7 @@ struct Crew<'a> {
 pub fn pack(division: &Division, goal: Goal, deadline: &Deadline) -> Packed {
     let mut board = Board { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
-        let offsets = sweep::pack(part);
+        let offsets = sweep::pack_chain(part).unwrap_or_else(|| sweep::pack(part));
         let top = part.base + part.height(&offsets);
         board.standings.push(Standing { offsets, top, fitted: None, turns: 0 });
         board.by_top.insert((top, index));

@@ -1,6 +1,7 @@
 //! What TensorFlow Lite's interpreter does with a graph: how long each tensor lives, which share memory, and where each goes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::operators::{Reuse, reuse};
 use super::schema::{Graph, Operator, Storage};
@@ -128,20 +129,51 @@ fn place(residents: &mut [Resident], usages: &[Usage]) {
         (!lives_throughout(resident)).then_some((Reverse(resident.size), resident.first))
     });
     // By offset.
-    let mut placed: Vec<Resident> = Vec::new();
+    let mut placed = Placed::default();
     for index in order {
-        let offset = best_gap(&placed, &residents[index]);
-        residents[index].offset = offset;
-        placed.insert(placed.partition_point(|other| other.offset <= offset), residents[index]);
+        residents[index].offset = match placed.few_beside(&residents[index]) {
+            Some(few) => best_gap(few.into_iter(), &residents[index]),
+            None => best_gap(placed.by_offset.values().flatten(), &residents[index]),
+        };
+        placed.add(residents[index]);
     }
 }
 
-/// The interpreter measures a new gap after its padding, and the best so far before.
-fn best_gap(placed: &[Resident], new: &Resident) -> u64 {
+#[derive(Default)]
+struct Placed {
+    by_offset: BTreeMap<u64, Vec<Resident>>,
+    /// By the bits that its span takes, its first operator, and its turn. One of few bits cannot begin long before what it meets.
+    by_time: BTreeMap<(u32, usize, usize), Resident>,
+}
+
+impl Placed {
+    fn add(&mut self, new: Resident) {
+        self.by_offset.entry(new.offset).or_default().push(new);
+        let bits = (new.last - new.first + 1).next_power_of_two().ilog2();
+        self.by_time.insert((bits, new.first, self.by_time.len()), new);
+    }
+
+    /// In order of offset, some that include all which are live beside `new`. Nothing, if sorting those would cost more than a look at all.
+    fn few_beside(&self, new: &Resident) -> Option<Vec<&Resident>> {
+        let most = self.by_time.len() / 32;
+        let near = (0..=self.by_time.last_key_value()?.0.0).flat_map(|bits| {
+            self.by_time.range((bits, new.first.saturating_sub(1 << bits), 0)..(bits, new.last + 1, 0))
+        });
+        let mut few: Vec<_> = near.take(most + 1).collect();
+        if few.len() > most {
+            return None;
+        }
+        few.sort_by_key(|((.., turn), other)| (other.offset, *turn));
+        Some(few.into_iter().map(|(_, other)| other).collect())
+    }
+}
+
+/// `placed` are in order of offset.
+fn best_gap<'a>(placed: impl Iterator<Item = &'a Resident>, new: &Resident) -> u64 {
     let mut best = None;
     let mut best_length = u64::MAX;
     let mut start: u64 = 0;
-    for other in placed.iter().filter(|other| other.first <= new.last && new.first <= other.last) {
+    for other in placed.filter(|other| other.first <= new.last && new.first <= other.last) {
         let padded = start.next_multiple_of(ALIGNMENT);
         if padded + new.size <= other.offset && other.offset - padded < best_length {
             best = Some(padded);
