@@ -87,8 +87,10 @@ mod tests {
 
     #[test]
     fn doubtful_sizes_are_refused() {
-        for text in ["1,5GiB", "4 parsecs", "", "-1", "16EiB"] {
-            assert!(parse_size(text).is_err(), "{text}");
+        let usual = "a number and a unit";
+        for (text, why) in [("1,5GiB", "a comma"), ("4 parsecs", usual), ("", usual), ("-1", usual), ("16EiB", "2^64")]
+        {
+            assert!(parse_size(text).unwrap_err().contains(why), "{text}");
         }
     }
 

@@ -58,6 +58,7 @@ fn a_scenario_reads_the_same_however_it_is_saved() {
         utf16(SCENARIO),
         gzip(SCENARIO.as_bytes()),
     ];
+    assert_eq!(steps(SCENARIO).len(), 2);
     variants.into_iter().for_each(|variant| assert_eq!(steps(variant), steps(SCENARIO)));
 }
 
@@ -182,6 +183,7 @@ fn a_snapshot_opens_from_a_zip_archive() {
     let mut pickle = Vec::new();
     flate2::read::GzDecoder::new(EXAMPLE_SNAPSHOT.1).read_to_end(&mut pickle).unwrap();
     let as_torch_saves = zip(CompressionMethod::STORE, &[("oom/version", b"3"), ("oom/data.pkl", &pickle)]);
+    assert!(steps(&pickle).len() > 200);
     assert_eq!(steps(&as_torch_saves), steps(&pickle));
     assert_eq!(steps(zip(CompressionMethod::DEFLATE, &[("oom.pickle", &pickle)])), steps(&pickle));
 

@@ -1,6 +1,6 @@
 //! What the fuzz targets do with their bytes. The tests do the same with seeded ones, and with every finding.
 //!
-//! This is in no ordinary build.
+//! This is in no ordinary build. Most return whether their input got as far as the checks, so that a test can ask for enough that do.
 
 mod generate;
 
@@ -29,79 +29,83 @@ fn read(bytes: &[u8]) -> Result<Vec<Workload>, String> {
         .map_err(|fault| fault.message)
 }
 
-pub fn pickle(bytes: &[u8]) {
-    text(&[b"\x80\x04", bytes].concat());
+pub fn pickle(bytes: &[u8]) -> bool {
+    text(&[b"\x80\x04", bytes].concat())
 }
 
 /// Seed it with `.tflite` files, less their first eight bytes.
-pub fn model(bytes: &[u8]) {
-    text(&[b"\x1c\0\0\0TFL3", bytes].concat());
+pub fn model(bytes: &[u8]) -> bool {
+    text(&[b"\x1c\0\0\0TFL3", bytes].concat())
 }
 
 /// Any file. With seeds of those kinds: logs, CSV and scenarios.
-pub fn text(bytes: &[u8]) {
-    let Ok(contents) = reader(LIMITS, &Progress::default()).read_bytes(bytes) else { return };
+pub fn text(bytes: &[u8]) -> bool {
+    let Ok(contents) = reader(LIMITS, &Progress::default()).read_bytes(bytes) else { return false };
     if let Some(log) = &contents.log {
         report::message::messages(log);
         report::json::messages(log);
     }
+    let mut is_checked = contents.log.is_some();
     for workload in contents.workloads.into_iter().take(3) {
-        exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
+        is_checked |= exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
     }
+    is_checked
 }
 
 /// A log made of pieces of messages, tracebacks and dumps, in any order and with any figures.
-pub fn log(bytes: &[u8]) {
+pub fn log(bytes: &[u8]) -> bool {
     let log = generate::log(&mut Dice(bytes));
-    text(log.as_bytes());
     let mut app = Inspector::opened(None, Preferences::default()).expect("no file is read");
     app.paste(&log);
     app.picture(40 + (bytes.len() % 60) as u16, 12 + (bytes.len() % 19) as u16);
+    text(log.as_bytes())
 }
 
-pub fn snapshot(bytes: &[u8]) {
-    text(generate::snapshot(&mut Dice(bytes)).as_bytes());
+pub fn snapshot(bytes: &[u8]) -> bool {
+    text(generate::snapshot(&mut Dice(bytes)).as_bytes())
 }
 
 /// A live file that contradicts itself, and is cut short.
-pub fn live(bytes: &[u8]) {
+pub fn live(bytes: &[u8]) -> bool {
     let file = generate::live(&mut Dice(bytes));
-    text(&file.as_bytes()[..file.len() - bytes.len() % 7]);
+    text(&file.as_bytes()[..file.len() - bytes.len() % 7])
 }
 
 /// One job at two batches.
-pub fn job(bytes: &[u8]) {
+pub fn job(bytes: &[u8]) -> bool {
     let run = |batch| {
         let workload = read(generate::job(&mut Dice(bytes), batch).as_bytes()).ok()?.pop()?;
         Some(Arc::new(settle(workload, &Progress::default()).expect("nothing cancels it")))
     };
-    let (Some(small), Some(large)) = (run(2), run(4)) else { return };
+    let (Some(small), Some(large)) = (run(2), run(4)) else { return false };
     let choices = Choices {
         subjects: vec![Subject::Allocator(Spec::parse("torch").expect("it is valid"))],
         capacity: Some(Capacity(Some(4096 * MIB))),
         ..Choices::default()
     };
-    if let Ok(found) = fit([(2, &small), (4, &large)], &choices, &Progress::default()) {
+    let fitted = fit([(2, &small), (4, &large)], &choices, &Progress::default());
+    if let Ok(found) = &fitted {
         assert!(found.results[0].lasting <= found.results[0].largest);
-        report::fitting(&found, "Value", &large);
+        report::fitting(found, "Value", &large);
     }
-    exercise(Arc::unwrap_or_clone(large), bytes.len());
+    exercise(Arc::unwrap_or_clone(large), bytes.len()) && fitted.is_ok()
 }
 
-pub fn engine(bytes: &[u8]) {
+pub fn engine(bytes: &[u8]) -> bool {
     let workload = read(generate::scenario(&mut Dice(bytes)).as_bytes())
         .expect("the generator writes valid scenarios")
         .swap_remove(0);
     let again = read(scenario::write(&workload).as_bytes()).expect("what is saved can be opened").swap_remove(0);
     assert_eq!(workload.steps, again.steps);
-    exercise(workload, bytes.len());
+    exercise(workload, bytes.len())
 }
 
 /// Lines typed into the sandbox.
-pub fn line(bytes: &[u8]) {
+pub fn line(bytes: &[u8]) -> bool {
     let mut app =
         Inspector::opened(None, Preferences { limits: LIMITS, ..Preferences::default() }).expect("no file is read");
     app.perform("down enter").expect("these keys open the sandbox");
+    let mut is_checked = false;
     for line in String::from_utf8_lossy(bytes).lines().take(12) {
         if line.is_empty() || touches_files(&line.replace(char::is_control, " ")) {
             continue;
@@ -111,10 +115,12 @@ pub fn line(bytes: &[u8]) {
         if app.has_overlay() {
             app.perform("esc").expect("it is a key");
         }
+        is_checked = true;
     }
+    is_checked
 }
 
-fn exercise(workload: Workload, salt: usize) {
+fn exercise(workload: Workload, salt: usize) -> bool {
     if let Some(stretch) = workload.best_stretch().filter(|_| workload.evidence.has_gaps()) {
         exercise(stretch, salt);
     }
@@ -131,23 +137,20 @@ fn exercise(workload: Workload, salt: usize) {
     }
     // What a search does in its time is tested apart, and would slow this a thousandfold.
     setup.subjects.retain(|subject| !subject.is_plan());
-    if !workload.evidence.has_gaps() {
-        exercise_plan(&setup, salt);
-    }
-    for lane in 0..setup.subjects.len() {
-        exercise_lane(&setup.only(lane), salt);
-    }
+    let is_planned = workload.evidence.has_gaps() || exercise_plan(&setup, salt) || workload.evidence.is_state();
+    let lanes = (0..setup.subjects.len()).filter(|&lane| exercise_lane(&setup.only(lane), salt)).count();
+    is_planned && lanes > 0
 }
 
 /// A run of a plan never meets a block that is still busy.
-fn exercise_plan(setup: &Setup, salt: usize) {
+fn exercise_plan(setup: &Setup, salt: usize) -> bool {
     let workload = &setup.workload;
     let goal = Goal { capacity: None, time: Duration::ZERO, threads: 1 };
-    let Ok(found) = plan(workload, goal, &Progress::default()) else { return };
+    let Ok(found) = plan(workload, goal, &Progress::default()) else { return false };
     report::planning(&found, workload, Vec::new());
     let subject = Subject::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
     let setup = Setup { subjects: vec![subject], ..setup.clone() };
-    let Ok(mut machine) = setup.start(setup.first()) else { return };
+    let Ok(mut machine) = setup.start(setup.first()) else { return false };
     while machine.position < workload.steps.len() {
         machine.step(&workload.steps);
         assert_ne!(machine.reason(), Some("overlap"), "after {} steps", machine.position);
@@ -158,11 +161,12 @@ fn exercise_plan(setup: &Setup, salt: usize) {
     if salt.is_multiple_of(4) {
         exercise_lane(&setup, salt / 4);
     }
+    true
 }
 
-fn exercise_lane(setup: &Setup, salt: usize) {
+fn exercise_lane(setup: &Setup, salt: usize) -> bool {
     let workload = &setup.workload;
-    let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return };
+    let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return false };
     let mut machine = setup.start(setup.first()).expect("it has just started");
     let mut never_packed = machine.clone();
     let probe = salt % (workload.steps.len() + 1);
@@ -205,6 +209,7 @@ fn exercise_lane(setup: &Setup, salt: usize) {
         app.perform(keys).expect("these are keys");
         app.picture(64 + 40 * (salt % 2) as u16, 20 + 14 * (salt % 2) as u16);
     }
+    true
 }
 
 fn check_chart(heap: &Heap) {
@@ -281,11 +286,13 @@ mod tests {
     use super::*;
     use crate::format::EXAMPLE_SNAPSHOT;
 
-    fn seeded(target: fn(&[u8]), rounds: u64) {
+    fn seeded(target: fn(&[u8]) -> bool, rounds: u64) {
+        let mut checked = 0;
         for seed in 0..rounds {
             let mut random = fastrand::Rng::with_seed(seed);
-            target(&(0..random.usize(..1200)).map(|_| random.u8(..)).collect::<Vec<_>>());
+            checked += u64::from(target(&(0..random.usize(..1200)).map(|_| random.u8(..)).collect::<Vec<_>>()));
         }
+        assert!(checked > rounds / 5, "only {checked} got as far as the checks");
     }
 
     #[test]
@@ -391,14 +398,14 @@ mod tests {
                 }
                 lines.push('\n');
             }
-            line(lines.as_bytes());
+            assert!(line(lines.as_bytes()));
         }
     }
 
     #[test]
     fn what_fuzzing_found_stays_mended() {
         let targets = [
-            ("pickle", pickle as fn(&[u8])),
+            ("pickle", pickle as fn(&[u8]) -> bool),
             ("snapshot", snapshot),
             ("job", job),
             ("live", live),

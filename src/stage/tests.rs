@@ -83,9 +83,9 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
             |tract: &Tract| -> Vec<_> { tract.pieces.iter().map(|own| (own.range(), own.state, own.tenant)).collect() };
         scene.tracts.iter().map(|tract| (tract.number, pieces(tract))).collect()
     };
-    let lessons = built_in_names().map(opened);
-    let mut compared = 0;
-    for mut run in lessons.chain((0..150).map(random_scenario)).filter_map(run) {
+    let lessons = built_in_names().map(|name| run(opened(name)).unwrap());
+    let (mut compared, mut filed) = (0, 0);
+    for mut run in lessons.chain((0..150).map(random_scenario).filter_map(run)) {
         for position in 1..=run.steps() {
             run.seek(position);
             for lane in &run.lanes {
@@ -96,11 +96,12 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
                     assert_eq!(shape(&played), shape(&staging.after), "{}: {:?}", lane.subject, staging.events);
                     compared += 1;
                 }
+                filed += staging.filed.len();
                 assert!(staging.filed.iter().all(|filed| {
                     staging.after.numbered(filed.segment).unwrap().piece_at(filed.offset).unwrap().state == State::Free
                 }));
             }
         }
     }
-    assert!(compared > 5_000, "{compared}");
+    assert!(compared > 5_000 && filed > 500, "{compared}");
 }

@@ -97,7 +97,8 @@ fn a_plan_that_is_never_committed_does_not_win_with_nothing() {
 #[test]
 fn a_healthy_loop_does_not_grow() {
     for name in ["two-stream-tight", "train-wrapped"] {
-        assert_eq!(explained(&mock(name)).growth, []);
+        let found = explained(&mock(name));
+        assert!(found.job.iterations() >= Some(4) && found.growth.is_empty(), "{name}");
     }
 }
 
@@ -133,13 +134,11 @@ fn tune_finds_a_cure_and_a_true_boundary() {
 #[test]
 fn tune_promises_nothing_that_the_job_cannot_have() {
     let tuned = |name| tune(&setup(&mock(name)), &Progress::default()).unwrap();
-    assert!(tuned("capacity-oom").recommended().is_none());
-    assert!(
-        tuned("torch-2.1.2-oom")
-            .results
-            .iter()
-            .all(|result| !result.spec.options.contains("large_segment") && !result.spec.options.contains("fraction"))
-    );
+    assert!(matches!(tuned("capacity-oom").conclusion, Conclusion::NoneGetsPast { .. }));
+    let results = tuned("torch-2.1.2-oom").results;
+    let is_new =
+        |result: &Candidate| result.spec.options.contains("large_segment") || result.spec.options.contains("fraction");
+    assert!(results.len() > 5 && !results.iter().any(is_new));
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn the_rules_of_pools_are_inferred_well_enough_to_replay() {
         let found = explained(&workload);
         let model = found.model.unwrap();
         assert_eq!((model.matched, model.surprises, model.repairs), (model.allocations, 0, 0), "{name}");
-        assert_eq!(workload.warnings, [""; 0], "{name}");
+        assert!(model.allocations >= 4 && workload.warnings.is_empty(), "{name}");
         let tight = Workload { capacity: Some(found.peak.reserved), ..workload.clone() };
         let replay = &compare(&setup(&tight), &Progress::default()).unwrap().results[0].replay;
         let grown = workload.steps.iter().filter(|step| step.op() == "segment_alloc").count() as u64;
@@ -168,7 +168,7 @@ fn no_setting_gets_past_by_dropping_the_limit() {
             "alloc a 90MiB\nfree a\nalloc b 2MiB\nalloc c 89MiB\nalloc d 40MiB",
         )
     };
-    assert_eq!(tuned(&workload).recommended(), None);
+    assert!(matches!(tuned(&workload).conclusion, Conclusion::NoneGetsPast { .. }));
 }
 
 #[test]

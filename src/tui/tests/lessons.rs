@@ -120,7 +120,8 @@ fn nothing_tells_the_answer_to_an_open_question() {
     let cursor = column_of("▲", &timeline);
     let beyond: String = timeline.lines().skip(1).flat_map(|line| line.chars().skip(cursor + 4)).collect();
     assert!(beyond.chars().all(|symbol| " │─╯".contains(symbol)), "{timeline}");
-    assert!(!panel(&app, Panel::Steps).contains("OOM"));
+    let steps = panel(&app, Panel::Steps);
+    assert!(steps.contains("alloc next 5 MiB") && !steps.contains("OOM"), "{steps}");
     press(&mut app, &["n"]);
     shows(&mut app, "Which of these");
     assert!(!panel(&app, Panel::Steps).contains("free r2"));

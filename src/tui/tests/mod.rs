@@ -370,7 +370,13 @@ fn a_typed_request_is_blamed_on_no_line_and_no_file() {
 
 #[test]
 fn another_gpu_keeps_the_allocators() {
-    let app = app("mock-oom", &[":what-if buddy", ":gpu 0"]);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("two.json");
+    let trace = |size: u64| serde_json::json!([{"action": "alloc", "addr": 1 << 30, "size": size}]);
+    std::fs::write(&path, serde_json::json!({"segments": [], "device_traces": [trace(1024), trace(512)]}).to_string())
+        .unwrap();
+    let app = app(path.to_str().unwrap(), &[":what-if buddy", ":gpu 1"]);
+    assert_eq!(app.run().unwrap().workload().evidence.gpu(), 1);
     assert_eq!(app.run().unwrap().lanes.len(), 2);
 }
 
