@@ -55,8 +55,8 @@ fn a_package_that_was_installed_beside_the_program_is_not_its_own_code() {
     let desk = desk_with_python();
     std::fs::create_dir(desk.path("kit-1.0.dist-info")).unwrap();
     desk.write("kit-1.0.dist-info/RECORD", "kit.py,sha256=a,1\nkit-1.0.dist-info/RECORD,,\n");
-    desk.write("kit.py", "import torch\ndef grab(size): return torch.empty(size)");
-    desk.write("mine.py", "import kit\ndef load(): return kit.grab(8 << 20)");
+    desk.write("kit.py", "import torch\ndef forward(size): return torch.empty(size)");
+    desk.write("mine.py", "import kit\ndef load(): return kit.forward(8 << 20)");
     desk.write("job.py", "import mine\nmine.load()");
     _ = desk.run("record -o out.pickle --live -- python3 job.py");
     for file in ["out.pickle", "out.live"] {

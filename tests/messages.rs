@@ -56,7 +56,7 @@ fn each_kind_has_its_verdict_its_certainty_and_its_next_step() {
         // A limit that the request stays under is not the cause.
         (message(2.0, 0.5, "30.00 GiB allowed;", 14.0, 0.25), "held_elsewhere", "likely", "nvidia-smi"),
         (message(2.0, 19.0, &own("17179869184.00"), 19.0, 0.5), "unknown", "unknown", "nvidia-smi"),
-        (message(41.0, 30.0, "", 8.0, 1.0), "request_too_large", "certain", "print the shapes"),
+        (message(41.0, 30.0, "", 8.0, 1.0), "request_too_large", "certain", "Print the shapes"),
         (message(1.0, 0.0, "", 55.0, 1.0), "too_much_live", "certain", "vramscope record"),
         ("RuntimeError: CUDA error: out of memory".into(), "unknown", "unknown", "nvidia-smi"),
     ] {

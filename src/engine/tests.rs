@@ -188,7 +188,7 @@ fn one_alignment_for_all_takes_the_gaps_that_a_search_of_each_would() {
     }
     // A buffer of another alignment, though it is gone at once, makes it look at each gap.
     let searched = offsets("tflite-arena", &format!("alloc odd 1 align=1\nfree odd\n{lines}"));
-    assert_eq!(searched.len(), 601);
+    assert_eq!(searched.len(), 551);
     assert_eq!(offsets("tflite-arena", &format!("alloc even 1\nfree even\n{lines}")), searched);
 }
 

@@ -150,7 +150,8 @@ fn exercise_plan(setup: &Setup, salt: usize) -> bool {
     report::planning(&found, workload, Vec::new());
     let subject = Subject::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
     let setup = Setup { subjects: vec![subject], ..setup.clone() };
-    let Ok(mut machine) = setup.start(setup.first()) else { return false };
+    // It may not fit the device on which the job failed.
+    let Ok(mut machine) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
     while machine.position < workload.steps.len() {
         machine.step(&workload.steps);
         assert_ne!(machine.reason(), Some("overlap"), "after {} steps", machine.position);

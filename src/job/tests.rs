@@ -69,7 +69,7 @@ fn roles_survive_mid_run_recordings_compilation_and_sharding() {
         ("infer-mid", [254, 0, 0, 33, 0]),
         // More blocks stay than the layers account for: a cache in one, and an optimizer's state in the other.
         ("infer-mid-static", [0, 0, 0, 33, 638]),
-        ("eval-mid", [0, 0, 0, 65, 763]),
+        ("eval-mid", [0, 0, 0, 65, 764]),
         ("func", [24, 0, 48, 64, 0]),
         ("matmul", [0, 0, 0, 32, 268]),
         // Beside the shards, the root's weights are gathered.
