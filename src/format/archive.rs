@@ -7,7 +7,7 @@ use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive};
 
 use super::Fault;
-use super::source::Limited;
+use super::limited::Limited;
 
 /// `._*` are the files that macOS adds.
 pub const UNTAR: &str = "tar --exclude='._*' -xOf";

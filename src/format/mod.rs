@@ -4,6 +4,7 @@ mod ahead;
 mod archive;
 mod builtin;
 mod fellows;
+mod limited;
 mod log;
 pub mod minimalloc;
 mod output;

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
+use super::limited::Limited;
 use super::{Fault, Reader, archive};
-use crate::base::{Bytes, Progress};
+use crate::base::Progress;
 
 const MOST_WRAPPINGS: usize = 4;
 const HEAD: u64 = 512;
@@ -86,27 +87,6 @@ impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.stream.read(buffer)?;
         self.progress.advance(count as u64).map_err(io::Error::other)?;
-        Ok(count)
-    }
-}
-
-pub struct Limited<R> {
-    stream: R,
-    left: u64,
-    limit: u64,
-}
-
-impl<R> Limited<R> {
-    pub fn new(stream: R, limit: u64) -> Self {
-        Self { stream, left: limit, limit }
-    }
-}
-
-impl<R: Read> Read for Limited<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.stream.read(buffer)?;
-        let too_long = || format!("it holds more than the limit of {}; raise that with --max-input", Bytes(self.limit));
-        self.left = self.left.checked_sub(count as u64).ok_or_else(|| io::Error::other(too_long()))?;
         Ok(count)
     }
 }

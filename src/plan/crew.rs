@@ -3,16 +3,17 @@
 //! Work always goes to the part that reaches highest. A problem that one thread settles gets the same plan every time.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{Builder, Scope};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::deadline::Deadline;
 use super::first_fit::{self, USUAL_ORDERS};
 use super::part::{Division, Part};
 use super::search::{Outcome, Search};
 use super::{Goal, sweep};
-use crate::base::{Bytes, Progress};
+use crate::base::Bytes;
 
 /// A problem is hard once it has taken this long.
 const HARD_AFTER: Duration = Duration::from_millis(500);
@@ -26,26 +27,6 @@ const MOST_PASS_STEPS: u64 = 5_000_000_000;
 const STEPS_PER_FIT: u64 = 4000;
 /// The search goes one call deeper for each buffer.
 const STACK_BYTES: usize = 64 << 20;
-
-/// Tells every thread when to end.
-pub struct Deadline<'a> {
-    started: Instant,
-    time: Duration,
-    progress: &'a Progress,
-    is_settled: AtomicBool,
-}
-
-impl<'a> Deadline<'a> {
-    pub fn after(time: Duration, progress: &'a Progress) -> Self {
-        progress.begin("Packing", time.as_millis().try_into().unwrap_or(u64::MAX));
-        Self { started: Instant::now(), time, progress, is_settled: AtomicBool::new(false) }
-    }
-
-    pub fn is_due(&self) -> bool {
-        let taken = self.started.elapsed();
-        self.progress.reach(taken.as_millis() as u64).is_err() || taken >= self.time || self.is_settled.load(Relaxed)
-    }
-}
 
 pub struct Packed {
     /// For each part.

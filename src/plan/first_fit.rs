@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::crew::Deadline;
+use super::deadline::Deadline;
 use super::part::{Item, Part};
 
 /// How many orders [`usual_order`] has.

@@ -4,6 +4,7 @@
 //! [`first_fit`], and if it is small enough, the exact [`search`]. The [`crew`] decides what to try next.
 
 mod crew;
+mod deadline;
 mod first_fit;
 mod part;
 mod search;
@@ -35,7 +36,7 @@ impl Lifetime {
     }
 }
 
-/// When to deadline.
+/// When to stop.
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
     /// Any packing within this is good enough. Without it, only the least is.
@@ -73,7 +74,7 @@ pub enum Error {
 /// The best packing that is found in time. Cancelling `progress` also ends the work, with the best so far.
 pub fn pack(lifetimes: &[Lifetime], goal: Goal, progress: &Progress) -> Result<Plan, Error> {
     let _span = tracing::info_span!("plan", buffers = lifetimes.len()).entered();
-    let deadline = crew::Deadline::after(goal.time, progress);
+    let deadline = deadline::Deadline::after(goal.time, progress);
     if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>()
         > MOST_BYTES
     {

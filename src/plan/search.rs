@@ -11,7 +11,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::crew::Deadline;
+use super::deadline::Deadline;
 use super::first_fit::aligned;
 use super::part::{Item, Part};
 

@@ -1,7 +1,6 @@
 //! Launches, their rejections and their hazards, in words.
 
-use super::why::place;
-use super::{Passage, Tone, floats, operand_name};
+use super::{Passage, Tone, floats, operand_name, place};
 use crate::base::{Bytes, Count, count_of};
 use crate::device::{MOST_WORK, MOST_WRITTEN};
 use crate::launch::{Access, Effect, Hazard, HazardKind, Rejection};

@@ -36,7 +36,8 @@ pub use holders::{held, pinned};
 pub use job::{role_name, site_name, when};
 pub use live::{Pulse, forewarning, time_of_day};
 pub use names::{
-    blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, step_name, tenant_name,
+    blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, place, step_name,
+    tenant_name,
 };
 pub use planning::planning;
 pub use program::provenance;
@@ -46,7 +47,7 @@ pub use shrunk::annotate;
 pub use stages::stage;
 pub use tuning::{borrowed_settings, tuning};
 pub use verdict::{evidence, headline, lead};
-pub use why::{after_moves, before_moves, failed_check, place, why};
+pub use why::{after_moves, before_moves, failed_check, why};
 
 use crate::analysis::Blame;
 

@@ -1,8 +1,8 @@
 //! What steps, buffers and source lines are called.
 
 use crate::analysis::{Blame, Holder, last_line_before};
-use crate::base::{Bytes, Count, count_of, shorten, without_homes};
-use crate::heap::{Block, Origin, State, Tenant};
+use crate::base::{Bytes, Count, Precise, count_of, shorten, without_homes};
+use crate::heap::{Block, Origin, Span, State, Tenant};
 use crate::launch::Operand;
 use crate::stage::Piece;
 use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Stacks, Step, Workload};
@@ -194,4 +194,11 @@ pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();
     let blocks = if holder.blocks == 0 { "pending".into() } else { count_of(holder.blocks, "block") };
     format!("{}  ({blocks}{context})", holder_name(workload, holder))
+}
+
+pub fn place(span: Span) -> String {
+    match span.offset {
+        0 => format!("the start of #{}", span.segment),
+        offset => format!("#{}+{}", span.segment, Precise(offset)),
+    }
 }

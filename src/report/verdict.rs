@@ -2,7 +2,7 @@
 
 use super::holders::{live, pinned};
 use super::names::{backward_guess, holder_phrase, surroundings};
-use super::why::place;
+use super::place;
 use super::{Passage, Tone, diagnosis, job, line_name, percent, spaced, tenant_name};
 use crate::analysis::{Blame, Culprit, Growth, Oom, Source, Verdict};
 use crate::base::{Bytes, Count, count_of};

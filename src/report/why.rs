@@ -1,6 +1,6 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
-use super::{Passage, Tone, launch, program};
+use super::{Passage, Tone, launch, place, program};
 use crate::alloc::{Choice, Cut, Event, Pass, Ratio, Reclaim, Refusal, Repair, Sizing};
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{Check, Failure, Machine};
@@ -146,13 +146,6 @@ fn rejection(refusal: Refusal) -> Option<String> {
         Refusal::Halted => "the program has stopped.".into(),
         Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
     })
-}
-
-pub fn place(span: Span) -> String {
-    match span.offset {
-        0 => format!("the start of #{}", span.segment),
-        offset => format!("#{}+{}", span.segment, Precise(offset)),
-    }
 }
 
 /// A size that stands beside another. It is in bytes if the two would otherwise look the same.

@@ -2,30 +2,7 @@
 //!
 //! Saved files and marks depend on every draw. So the generator is spelt out, uses only whole numbers, and never changes.
 
-use serde::{Deserialize, Serialize};
-
-use super::syntax::{Item, Size, split_mix};
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub enum Distribution {
-    Fixed(Size),
-    Uniform {
-        min: Size,
-        max: Size,
-    },
-    /// Each doubling is as likely as any other.
-    LogUniform {
-        min: Size,
-        max: Size,
-    },
-    Exponential {
-        mean: Size,
-    },
-    OneOf(Vec<Size>),
-    /// Each with its weight.
-    Mix(Vec<(u32, Distribution)>),
-}
+use super::syntax::{Distribution, Item, Size, split_mix};
 
 pub struct Churn<'a> {
     /// Each buffer is called this, and its number.

@@ -2,8 +2,8 @@
 
 use serde::de::DeserializeOwned;
 
-use super::churn::Distribution;
 use super::expand::Expander;
+use super::syntax::Distribution;
 use super::syntax::{Draw, Item, Size, Sizes};
 use super::write::spell;
 use crate::base::{parse_size, unknown};

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::churn::Distribution;
 use crate::base::{exact_size, parse_size};
 use crate::workload::{Capacity, KernelKind, Pool, Quantity, Status, Stream, Task};
 
@@ -214,6 +213,27 @@ impl Draw {
     pub fn at(self, step: usize) -> u64 {
         self.min + split_mix(self.seed, step as u64 + 1) % (self.max - self.min).saturating_add(1)
     }
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub enum Distribution {
+    Fixed(Size),
+    Uniform {
+        min: Size,
+        max: Size,
+    },
+    /// Each doubling is as likely as any other.
+    LogUniform {
+        min: Size,
+        max: Size,
+    },
+    Exponential {
+        mean: Size,
+    },
+    OneOf(Vec<Size>),
+    /// Each with its weight.
+    Mix(Vec<(u32, Distribution)>),
 }
 
 /// One number of a seed's series. This is SplitMix64, spelt out because saved files depend on every bit of it.

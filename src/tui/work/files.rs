@@ -1,5 +1,7 @@
 //! Reading a session's file, and saving its run.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,8 +10,11 @@ use crate::analysis::{Loss, lost_in_saving};
 use crate::base::Progress;
 use crate::engine::{Choices, ONLY_MESSAGES, Opened, Setup};
 use crate::format::{Limits, Output, Stamp, Tails, scenario, write_atomically};
+use crate::record::log_of;
 use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget};
 use crate::workload::{Evidence, Workload};
+
+const LOG_BYTES: u64 = 32 << 10;
 
 /// With no path, the sandbox.
 pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
@@ -30,7 +35,7 @@ pub fn follow(path: PathBuf, tails: Arc<Tails>, limits: Limits, progress: &Progr
         saves_to: first
             .is_some_and(|first| can_be_rewritten(&path, first))
             .then(|| SaveTarget { path: path.clone(), stamp: seen }),
-        log: first.and_then(|first| first.evidence.live()).and_then(|_| super::ranks::log_beside(&path)),
+        log: first.and_then(|first| first.evidence.live()).and_then(|_| tail(&log_of(&path))),
         source: Some(path),
         gpus,
         messages,
@@ -96,4 +101,14 @@ fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {
         }
         MayReplace::Own(_) => Some(Clash::Exists),
     }
+}
+
+pub fn tail(path: &Path) -> Option<Vec<String>> {
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(LOG_BYTES))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(LOG_BYTES).read_to_end(&mut bytes).ok()?;
+    // A progress bar rewrites its line after a carriage return.
+    let latest = |line: &str| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default().to_owned();
+    Some(String::from_utf8_lossy(&bytes).lines().map(latest).collect())
 }

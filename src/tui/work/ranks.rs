@@ -1,8 +1,7 @@
 //! Reading the files of a job, and reading them again while it runs.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Failure, files};
@@ -14,8 +13,6 @@ use crate::record::log_of;
 use crate::report;
 use crate::tui::state::{Files, Group, Revision};
 use crate::workload::Workload;
-
-const LOG_BYTES: u64 = 32 << 10;
 
 pub struct Loaded {
     pub files: Files,
@@ -44,7 +41,7 @@ pub fn gather(
     match (kept.or(found.lead()), around.own_job()) {
         (Some(row), _) => enter(&around, row, limits, progress),
         (None, Some(job)) => {
-            let files = Files { gpus: vec![Arc::new(Workload::awaited())], log: tail(&job.log()), ..around };
+            let files = Files { gpus: vec![Arc::new(Workload::awaited())], log: files::tail(&job.log()), ..around };
             Ok(Loaded { revision: files::run(&files, &Choices::default(), progress)?, files })
         }
         (None, None) => Err(report::no_recording(&found, &paths[0]).into()),
@@ -85,18 +82,4 @@ fn watched(files: &Files) -> Vec<PathBuf> {
     };
     paths.extend(files.source.as_deref().map(log_of));
     paths
-}
-
-pub fn log_beside(live_file: &Path) -> Option<Vec<String>> {
-    tail(&log_of(live_file))
-}
-
-fn tail(path: &Path) -> Option<Vec<String>> {
-    let mut file = File::open(path).ok()?;
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(LOG_BYTES))).ok()?;
-    let mut bytes = Vec::new();
-    file.take(LOG_BYTES).read_to_end(&mut bytes).ok()?;
-    // A progress bar rewrites its line after a carriage return.
-    let latest = |line: &str| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or_default().to_owned();
-    Some(String::from_utf8_lossy(&bytes).lines().map(latest).collect())
 }

@@ -1,7 +1,7 @@
 //! The main picture: every segment of every allocator, on one scale.
 //!
-//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, and `sheet`
-//! draws the rows with their `labels` and the `annotations` under them.
+//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, `sheet`
+//! puts it on the screen, and `rows` draws it, with their `labels` and the `annotations` under them.
 
 mod annotations;
 mod cells;
@@ -10,6 +10,7 @@ mod diagram;
 mod flow;
 mod labels;
 mod palette;
+mod rows;
 mod sheet;
 mod survey;
 

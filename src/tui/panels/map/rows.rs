@@ -1,0 +1,110 @@
+//! Draws the rows of the map, with their labels and annotations.
+
+use std::ops::Range;
+
+use super::annotations::{Annotation, annotations};
+use super::flow::Content;
+use super::labels;
+use super::palette::Palette;
+use super::survey::{Survey, Wide};
+use crate::engine::Machine;
+use crate::stage::Piece;
+use crate::tui::draw::Paint;
+use crate::tui::panels::Canvas;
+use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::waste::Waste;
+use crate::tui::state::{Command, Session};
+
+use super::sheet::Sheet;
+
+impl Sheet<'_> {
+    pub fn draw(&self, canvas: &mut Canvas, session: &Session, lane: usize) {
+        if self.count() == 0 || self.area.width < self.flow.width {
+            return;
+        }
+        let shown = &session.run().lanes[lane];
+        let machine = &shown.machine;
+        let mut palette = Palette::new(session, lane);
+        palette.has_annotations = self.pitch > self.thickness;
+        let survey = Survey::of(self.flow, shown.chart(), &palette, self.first_cell(), self.count());
+        for (index, cell) in survey.cells.iter().enumerate() {
+            if let Some(glyph) = cell.glyph(canvas.theme) {
+                self.fill(canvas, index, glyph.symbol, glyph.style);
+            }
+            if let Some(chief) = cell.chief {
+                canvas.on_click(self.bar(index), Command::pick_at(lane, machine.heap()[chief.block].address));
+            }
+        }
+        let annotations = annotations(machine, &palette);
+        for annotation in &annotations {
+            let Some(symbol) = annotation.overprint else { continue };
+            for cell in self.cells_of(annotation.address, annotation.size) {
+                self.fill(canvas, cell, symbol, canvas.theme.text(annotation.paint));
+            }
+        }
+        for wide in &survey.wide {
+            let rest = Wide { cells: self.draw_waste(canvas, wide, machine), ..*wide };
+            labels::of_block(canvas, self, &machine.heap()[wide.block], &rest, session.workload());
+        }
+        let picked = palette.picked.map(|block| Content::Blocks(machine.heap()[block].segment));
+        let strips = labels::Strips { sheet: self, machine, order: session.view().order, picked };
+        for strip in &self.flow.strips {
+            strips.label(canvas, strip);
+        }
+        if palette.has_annotations {
+            self.annotate(canvas, &annotations);
+        }
+    }
+
+    /// Gives a wide block's waste its texture. Returns the cells that are left for its label.
+    fn draw_waste(&self, canvas: &mut Canvas, wide: &Wide, machine: &Machine) -> Range<usize> {
+        let block = &machine.heap()[wide.block];
+        let mut cover = |cells: Range<usize>, waste: Waste| {
+            for cell in cells {
+                self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::FreeGround));
+            }
+        };
+        if let Some(waste) = Waste::of(block.state, block.origin).filter(|_| !wide.look.is_emphasised()) {
+            cover(wide.cells.clone(), waste);
+        }
+        let mut rest = wide.cells.clone();
+        // Where a block runs off the screen, its end is not in sight.
+        if rest.end < self.count() {
+            for (waste, bytes) in
+                Waste::inside(&Piece::of(machine.heap(), wide.block), machine.policy()).into_iter().rev()
+            {
+                let start = rest.end.saturating_sub((bytes as f64 / self.flow.scale) as usize).max(rest.start);
+                cover(start..rest.end, waste);
+                rest.end = start;
+            }
+        }
+        rest
+    }
+
+    /// The most important get the best places.
+    fn annotate(&self, canvas: &mut Canvas, annotations: &[Annotation]) {
+        let width = usize::from(self.flow.width);
+        let mut rows: Vec<MarkRow> =
+            (0..self.rows() as usize).map(|row| MarkRow::new(self.under(row * width))).collect();
+        for annotation in annotations.iter().rev() {
+            let cells = self.cells_of(annotation.address, annotation.size);
+            let shape =
+                if annotation.size == 0 { Shape::Point(annotation.symbol) } else { Shape::Line(annotation.symbol) };
+            let mut labels = Vec::from_iter((!annotation.label.is_empty()).then(|| annotation.label.replace('_', " ")));
+            let mut start = cells.start;
+            while start < cells.end {
+                let row = start / width;
+                let end = cells.end.min((row + 1) * width);
+                let columns = (start - row * width) as u16..(end - row * width) as u16;
+                rows[row].draw(
+                    canvas,
+                    columns,
+                    shape,
+                    &std::mem::take(&mut labels),
+                    canvas.theme.strong(annotation.paint),
+                );
+                start = end;
+            }
+        }
+    }
+}
