@@ -3,7 +3,7 @@
 //! The interface is the command line and its JSON, so the only public item is [`main`].
 //! Each module uses only those before it in this list; `docs/architecture.md` says more.
 //!
-//! `base`, `plan`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `report`, `record`, `tui`, `cli`
+//! `base`, `plan`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `ranks`, `report`, `record`, `tui`, `cli`
 
 mod alloc;
 mod analysis;
@@ -19,6 +19,7 @@ mod heap;
 mod job;
 mod launch;
 mod plan;
+mod ranks;
 mod record;
 mod report;
 mod stage;

@@ -46,7 +46,7 @@ pub use packing::{Packing, Patch, Section, Tile, packing};
 pub use parting::{Deed, Parting, partings};
 pub use planning::{Feasibility, Planning, Rival, plan};
 pub use provenance::{Handover, handovers};
-pub use ranks::{Following, Oddity, RankRow, Ranks, Skipped, ranks};
+pub use ranks::{Oddity, RankRow, oddities, rank_row};
 pub use remarks::Remark;
 pub use replay::{Replay, Unfaithful};
 pub use saved::{Loss, lost_in_saving};

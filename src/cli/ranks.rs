@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::input::SetupFlags;
 use super::output::{Format, show, with_progress};
-use crate::analysis::{Explanation, RankRow, Ranks, explain, ranks};
+use crate::analysis::{Explanation, RankRow, explain};
 use crate::base::Progress;
 use crate::engine::{self, Setup};
+use crate::ranks::{Ranks, ranks};
 use crate::report::{self, Commands, Passage, Tone, json};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {

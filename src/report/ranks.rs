@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Passage, Pulse, Tone, capitalised, percent, time_of_day};
-use crate::analysis::{Oddity, RankRow, Ranks, Skipped};
+use crate::analysis::{Oddity, RankRow};
 use crate::base::{Bytes, count_of, shorten};
+use crate::ranks::{Ranks, Skipped};
 use crate::workload::Role;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::explain::DeviceJson;
-use crate::analysis::{RankRow, Ranks};
+use crate::analysis::RankRow;
+use crate::ranks::Ranks;
 use crate::report::{ranks_lead, why_skipped};
 
 #[derive(Serialize)]

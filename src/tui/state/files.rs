@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::analysis::Ranks;
 use crate::format::{Stamp, Tails};
+use crate::ranks::Ranks;
 use crate::record::Detached;
 use crate::workload::{MessageLog, Workload};
 

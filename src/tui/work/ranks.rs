@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Failure, files};
-use crate::analysis::{Following, RankRow, ranks};
+use crate::analysis::RankRow;
 use crate::base::Progress;
 use crate::engine::Choices;
 use crate::format::{Limits, Stamp, is_group, members};
+use crate::ranks::{Following, ranks};
 use crate::record::log_of;
 use crate::report;
 use crate::tui::state::{Files, Group, Revision};
