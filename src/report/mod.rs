@@ -1,53 +1,39 @@
 //! Events and findings in words and as JSON, for the screen and the command line alike. Nothing is decided here.
 
-mod advice;
+mod changes;
+mod failure;
+mod holders;
+mod packing;
+mod steps;
+mod what_if;
+pub use failure::message;
 mod caveats;
 mod commands;
-mod comparison;
-mod cure;
-mod diagnosis;
-mod difference;
-mod explanation;
-mod fitting;
-mod holders;
-mod job;
 pub mod json;
-mod launch;
-mod live;
-pub mod message;
 mod names;
-mod planning;
-mod program;
-mod ranks;
-mod scorecard;
-mod shrunk;
-mod stages;
-mod tuning;
-mod verdict;
-mod why;
 
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history};
+pub use changes::difference::{change, difference, site_change_name};
+pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use commands::{Commands, file_argument};
-pub use comparison::comparison;
-pub use difference::{change, difference, site_change_name};
-pub use explanation::{explanation, moment, summary};
-pub use fitting::fitting;
-pub use holders::{held, pinned};
-pub use job::{role_name, site_name, when};
-pub use live::{Pulse, forewarning, time_of_day};
+pub use failure::explanation::{explanation, moment, summary};
+pub use failure::live::{Pulse, forewarning, time_of_day};
+pub use failure::shrunk::annotate;
+pub use failure::verdict::{evidence, headline, lead};
+pub use holders::job::{role_name, site_name, when};
+pub use holders::tables::{held, pinned};
 pub use names::{
     blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, place, step_name,
     tenant_name,
 };
-pub use planning::planning;
-pub use program::provenance;
-pub use ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
-pub use scorecard::scorecard;
-pub use shrunk::annotate;
-pub use stages::stage;
-pub use tuning::{borrowed_settings, tuning};
-pub use verdict::{evidence, headline, lead};
-pub use why::{after_moves, before_moves, failed_check, why};
+pub use packing::planning::planning;
+pub use steps::program::provenance;
+pub use steps::stages::stage;
+pub use steps::why::{after_moves, before_moves, failed_check, why};
+pub use what_if::comparison::comparison;
+pub use what_if::fitting::fitting;
+pub use what_if::scorecard::scorecard;
+pub use what_if::tuning::{borrowed_settings, tuning};
 
 use crate::analysis::Blame;
 

@@ -163,7 +163,12 @@ fn every_command_has_the_same_lower_bound() {
             assert!(tuning.results.iter().all(|result| result.min_capacity.is_none_or(|need| need >= bound)), "{name}");
         }
         if workload.evidence.is_trace() {
-            let run = replay::replay(&workload, &Spec::parse("plan,seconds:0").unwrap(), Default::default(), &progress);
+            let run = what_if::replay::replay(
+                &workload,
+                &Spec::parse("plan,seconds:0").unwrap(),
+                Default::default(),
+                &progress,
+            );
             let run = run.unwrap();
             assert_eq!((run.peak_requested, run.passes() || workload.last_oom().is_some()), (bound, true), "{name}");
         }
@@ -200,7 +205,8 @@ fn a_table_that_is_written_out_replays_as_its_trace_does() {
         for capacity in [None, Some(bound + bound / 8)] {
             let [original, copy] = [&workload, &written].map(|workload| {
                 let run =
-                    replay::replay(workload, &spec, crate::device::Budget::of(capacity), &Progress::default()).unwrap();
+                    what_if::replay::replay(workload, &spec, crate::device::Budget::of(capacity), &Progress::default())
+                        .unwrap();
                 (run.passes(), run.peak_reserved, run.peak_requested)
             });
             assert_eq!(copy, original, "{} in {capacity:?}", workload.title);

@@ -1,6 +1,5 @@
 //! Reading the files of a job, and reading them again while it runs.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -1,0 +1,167 @@
+//! Everything that `explain` finds in one run.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use super::advice::is_worth_replaying;
+use crate::alloc::ModelCheck;
+use crate::analysis::what_if::suspects::suspects;
+use crate::analysis::what_if::trial::Trial;
+use crate::analysis::{
+    Basis, Forewarning, Growth, Holdings, Oom, Remedy, Stocktake, Suspect, Verdict, forewarnings, growth,
+};
+use crate::base::Progress;
+use crate::engine::{Error, Machine, Setup, Subject};
+use crate::heap::State;
+use crate::job::Job;
+use crate::workload::{Status, Totals};
+
+/// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
+const DETAIL_BUDGET: usize = 2_000_000;
+const STEPS_BETWEEN_COPIES: usize = 1 << 15;
+
+pub struct Explanation {
+    pub subject: Subject,
+    pub at_end: Totals,
+    pub held_at_end: Holdings,
+    pub peak: Peak,
+    /// One for each OOM, in step order.
+    pub verdicts: Vec<Verdict>,
+    pub growth: Vec<Growth>,
+    pub forewarnings: Vec<Forewarning>,
+    pub job: Job,
+    pub suspects: Vec<Suspect>,
+    /// For a trace that is followed as it was recorded.
+    pub model: Option<ModelCheck>,
+}
+
+pub struct Peak {
+    pub reserved: u64,
+    pub requested: u64,
+    /// Where the most is requested.
+    pub moment: Stocktake,
+}
+
+/// What one pass over the steps finds.
+struct Pass {
+    end: Machine,
+    peak: Peak,
+    ooms: Vec<Oom>,
+}
+
+/// For the setup's first lane.
+pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
+    let workload = &*setup.workload;
+    let _span = tracing::info_span!("explain", subject = %setup.first()).entered();
+    progress.begin("Replaying", workload.steps.len() as u64);
+    // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
+    let job = LazyLock::new(|| Job::of(workload));
+    let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
+    let Pass { end, peak, ooms } = pass?;
+
+    let spec = setup.first().spec(workload);
+    let count = ooms.len();
+    let mut verdicts = Vec::with_capacity(count);
+    for (index, oom) in ooms.into_iter().enumerate() {
+        let growth = if index + 1 == count { &growth[..] } else { &[] };
+        verdicts.push(Verdict::of(oom, &spec, growth, workload));
+    }
+    if let Some(last) = verdicts.last_mut()
+        && spec.tunables().is_some()
+        && !(workload.evidence.is_state() && workload.last_oom().is_some())
+        && is_worth_replaying(last.diagnosis, &last.oom)
+        && let Ok(replayed) = setup.without_gaps()
+        && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
+    {
+        let outlook = Trial::new(&replayed, progress)?.outlook()?;
+        // No setting outlasts a leak, so that is dealt with first.
+        let place = usize::from(last.growth.is_some()).min(last.advice.len());
+        last.advice.insert(place, Remedy::Settings(outlook).because(Basis::Replay));
+    }
+    let replayed = Totals {
+        reserved: end.reserved(),
+        allocated: end.heap().bytes(State::Used),
+        requested: end.heap().requested_bytes(),
+        largest_free_block: end.largest_free(),
+    };
+    Ok(Explanation {
+        subject: setup.first().clone(),
+        at_end: workload.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
+        held_at_end: Holdings::of(end.heap(), &workload.stacks),
+        peak,
+        verdicts,
+        forewarnings: forewarnings(setup, &growth, progress)?,
+        growth,
+        job: job.clone(),
+        suspects: suspects(setup, progress)?,
+        model: end.model_check(),
+    })
+}
+
+/// Every OOM of the setup's first lane. The last has its details.
+pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, Error> {
+    let unknown = Job::default();
+    Ok(run(setup, &|| &unknown, progress)?.ooms)
+}
+
+/// Of the setup's first lane.
+pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error> {
+    Ok(run(setup, &|| job, progress)?.peak)
+}
+
+/// After this many steps of the setup's first lane.
+pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<Stocktake, Error> {
+    let mut machine = setup.start(setup.first())?.silent();
+    machine.run_to(&setup.workload.steps, position);
+    Ok(Stocktake::of(&machine, &setup.workload, job))
+}
+
+fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<Pass, Error> {
+    let workload = &*setup.workload;
+    let start = setup.start(setup.first())?.silent();
+    let mut machine = start.clone();
+    let mut ooms = Vec::new();
+    let mut walked = 0;
+    let mut peak_position = 0;
+    // The peak is known only at the end, and is then replayed from the copy before it.
+    let mut latest_copy = Rc::new(start.clone());
+    let mut before_peak = latest_copy.clone();
+    while machine.position < workload.steps.len() {
+        progress.tick(machine.position)?;
+        let peak = machine.peak_requested;
+        machine.step(&workload.steps);
+        if machine.peak_requested > peak {
+            peak_position = machine.position;
+            before_peak = latest_copy.clone();
+        }
+        if machine.position % STEPS_BETWEEN_COPIES == 0 && machine.heap().block_count() < STEPS_BETWEEN_COPIES {
+            latest_copy = Rc::new(machine.clone());
+        }
+        if machine.status() == Status::Oom {
+            walked += 64 + machine.heap().block_count();
+            if walked <= DETAIL_BUDGET {
+                ooms.extend(Oom::in_detail(&machine, workload, job()));
+            } else {
+                ooms.extend(Oom::of(&machine, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
+            }
+        }
+    }
+
+    machine.ensure_not_stopped()?;
+
+    // Only now is it known where the peak and the last OOM are.
+    let state_at = |position: usize| {
+        let mut again = if before_peak.position <= position { &*before_peak } else { &start }.clone();
+        again.run_to(&workload.steps, position);
+        again
+    };
+    if let Some(last) = ooms.pop_if(|last| last.detail.is_none()) {
+        ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload, job()));
+    }
+    let peak = Peak {
+        reserved: machine.host.device.peak_reserved(),
+        requested: machine.peak_requested,
+        moment: Stocktake::of(&state_at(peak_position), workload, job()),
+    };
+    Ok(Pass { end: machine, peak, ooms })
+}

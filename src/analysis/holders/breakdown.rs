@@ -1,0 +1,56 @@
+//! One moment of a run, as a job: where in which iteration it is, and what the memory is.
+
+use crate::analysis::Holdings;
+use crate::engine::Machine;
+use crate::heap::State;
+use crate::job::{Job, Makeup, Phase};
+use crate::workload::Workload;
+use serde::Serialize;
+
+#[derive(Clone, Debug)]
+pub struct Stocktake {
+    /// How many steps come before it.
+    pub position: usize,
+    pub phase: Option<Phase>,
+    pub makeup: Makeup,
+    pub held: Holdings,
+    pub reserved: Reserved,
+}
+
+/// What the reserved bytes are. The parts add up to `total`.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Reserved {
+    pub total: u64,
+    /// Asked for, and not yet freed.
+    pub live: u64,
+    /// In live blocks, beyond what was asked for.
+    pub padding: u64,
+    pub pending: u64,
+    pub stranded: u64,
+    /// Free, in segments that a live block keeps from the device.
+    pub pinned: u64,
+    /// Free, and not kept by any block.
+    pub cached: u64,
+}
+
+impl Stocktake {
+    pub fn of(machine: &Machine, workload: &Workload, job: &Job) -> Self {
+        let makeup = Makeup::of(machine, workload, job);
+        let held = Holdings::of(machine.heap(), &workload.stacks);
+        let total = machine.reserved();
+        let live = makeup.by_role.total();
+        let stranded = machine.heap().bytes(State::Stranded);
+        let taken = held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.pinned());
+        let reserved = Reserved {
+            total,
+            live,
+            padding: held.live().saturating_sub(live),
+            pending: held.pending(),
+            stranded,
+            pinned: held.pinned(),
+            cached: total.saturating_sub(taken),
+        };
+        let phase = machine.position.checked_sub(1).and_then(|step| job.phase_at(step));
+        Self { position: machine.position, phase, makeup, held, reserved }
+    }
+}

@@ -1,0 +1,4 @@
+//! How does it pack?
+
+pub mod layout;
+pub mod planning;

@@ -1,0 +1,3 @@
+//! What did the allocator do in one step?
+
+pub mod provenance;

@@ -1,0 +1,266 @@
+//! The largest value of a knob that fits a card: two runs are matched, scaled to each value tried, and replayed.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::replay::{check_model, replay};
+use super::trial::{Prospect, Trial};
+use crate::alloc::Spec;
+use crate::analysis::{Cure, Growth, growth};
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::engine::{self, Choices, Error, Setup, recorded_spec};
+use crate::job::{Job, Mismatch, Parts, Recorded, Scaling};
+use crate::workload::{Capacity, Workload};
+
+/// With fewer, the optimizer's state or the cache that it leaves has not yet been seen beside the activations.
+const WHOLE_ITERATIONS: usize = 3;
+const LARGEST_VALUE: u64 = 1 << 32;
+/// A larger value can fit where a smaller one fails, since it packs differently. So each setting tries values one by one
+/// past the first boundary, until it has replayed this many steps.
+const STEPS_OF_SCAN: usize = 4_000_000;
+/// How many values that fit and do not last are passed one by one, before a bisection.
+const MOST_FALSE_HOPES: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FitError {
+    #[error("the run at {0} has no history of allocations; `vramscope record` gets one")]
+    NoHistory(u64),
+    #[error("the run at {0} ends out of memory, so it does not show a whole iteration; record at smaller values")]
+    EndsAtOom(u64),
+    #[error("the recordings do not say how large the card is; name its size with --capacity")]
+    NoCapacity,
+    #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    #[error(transparent)]
+    Engine(#[from] engine::Error),
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}
+
+/// The memory that there is.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub capacity: u64,
+    /// What `record` saw in use outside the allocator. If it is unknown, nothing is taken off.
+    pub outside: Option<u64>,
+    pub limit: Option<u64>,
+}
+
+impl Room {
+    fn budget(self) -> Budget {
+        let usable = self.capacity.saturating_sub(self.outside.unwrap_or(0));
+        Budget { limit: self.limit, card: Some(self.capacity), ..Budget::of(Some(usable)) }
+    }
+}
+
+/// What one setting allows.
+#[derive(Clone, Debug)]
+pub struct Fitting {
+    pub spec: Spec,
+    /// For the iterations that were recorded.
+    pub largest: Option<u64>,
+    /// For those and the repeats.
+    pub lasting: Option<u64>,
+    /// A smaller value that was seen to fail.
+    pub hole: Option<u64>,
+}
+
+/// The memory at one value, under the first setting.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub value: u64,
+    pub live: Parts,
+    /// The most that is reserved on this card. `None` if it does not fit.
+    pub reserved: Option<u64>,
+}
+
+/// Why the answer is rough.
+#[derive(Clone, Debug)]
+pub enum Doubt {
+    /// This share of the peak is in blocks whose size was guessed.
+    PoorMatch(f64),
+    FewIterations(Option<usize>),
+    StartsInMidRun,
+    PoorModel,
+}
+
+pub struct Fit {
+    pub room: Room,
+    /// The first is the one asked about.
+    pub results: Vec<Fitting>,
+    /// A setting that allows more than the first, and the index of its result.
+    pub better: Option<(usize, Cure)>,
+    pub samples: Vec<Sample>,
+    /// At the largest value, or at 1.
+    pub at_largest: Sample,
+    pub doubts: Vec<Doubt>,
+    /// A line that keeps growing through the larger run.
+    pub growth: Option<Growth>,
+    pub iterations: Option<usize>,
+    pub repeats: usize,
+    pub trains: bool,
+    /// Whether the first setting is the one that the job ran with.
+    pub is_as_recorded: bool,
+}
+
+/// Each run comes with its value, the smaller first.
+pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progress) -> Result<Fit, FitError> {
+    let _span = tracing::info_span!("fit").entered();
+    for (value, workload) in runs {
+        if !workload.evidence.is_trace() {
+            return Err(FitError::NoHistory(value));
+        }
+        if workload.ends_at_oom() {
+            return Err(FitError::EndsAtOom(value));
+        }
+    }
+    let [small, large] = runs.map(|(value, workload)| Recorded { value, workload });
+    let job = Job::of(large.workload);
+    let scaling = Scaling::new(&small, &large, &job)?;
+    let room = room(large.workload, choices)?;
+    let search = Search { scaling: &scaling, budget: room.budget(), progress };
+
+    let named =
+        Choices { subjects: choices.subjects.clone(), programs: choices.programs.clone(), ..Choices::default() };
+    let setup = Setup::on(runs[1].1.clone(), named)?;
+    let trial = Trial::new(&setup, progress)?;
+    let mut specs = setup.specs()?;
+    if choices.subjects.is_empty() {
+        specs.extend(trial.singles().into_iter().filter(|spec| recorded_spec(large.workload).as_ref() != Some(spec)));
+    }
+    progress.begin("Trying each setting", specs.len() as u64);
+    let results: Vec<Fitting> = specs.into_par_iter().map(|spec| search.fitting(spec)).collect::<Result<_, _>>()?;
+
+    let first = &results[0];
+    let largest = first.lasting.or(first.largest).unwrap_or(1);
+    let mut values = vec![small.value, large.value, largest.div_ceil(2), largest, first.largest.unwrap_or(0) + 1];
+    values.sort();
+    values.dedup();
+    let samples = values.into_iter().map(|value| search.sample(&first.spec, value)).collect::<Result<_, _>>()?;
+    let at_largest = search.sample(&first.spec, largest)?;
+    Ok(Fit {
+        room,
+        better: better(&results, &trial),
+        samples,
+        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.recorded.peak(large.value)]),
+        growth: growth(large.workload, &job).into_iter().next(),
+        at_largest,
+        is_as_recorded: recorded_spec(large.workload).as_ref() == Some(&first.spec),
+        results,
+        iterations: job.iterations(),
+        repeats: scaling.repeats,
+        trains: job.has_backward(),
+    })
+}
+
+fn room(workload: &Workload, choices: &Choices) -> Result<Room, FitError> {
+    let process = workload.evidence.process().cloned().unwrap_or_default();
+    let capacity = match choices.capacity {
+        Some(Capacity(capacity)) => capacity,
+        None => process.total,
+    };
+    let capacity = capacity.ok_or(FitError::NoCapacity)?.min(Capacity::MOST);
+    // A limit is a share of the card that it was set on.
+    Ok(Room { capacity, outside: process.outside, limit: process.limit.filter(|_| process.total == Some(capacity)) })
+}
+
+/// Of those that allow the most, the one with the fewest doubts.
+fn better(results: &[Fitting], trial: &Trial) -> Option<(usize, Cure)> {
+    let mut best: Option<(usize, Cure)> = None;
+    for (index, result) in results.iter().enumerate() {
+        let is_tunable = result.spec.tunables().is_some();
+        let Some(cure) = trial.cure(&result.spec, Prospect::Yes).filter(|cure| is_tunable && cure.objection.is_none())
+        else {
+            continue;
+        };
+        let to_beat = best.as_ref().map_or(0, |(index, _)| *index);
+        let is_plainer = best.as_ref().is_some_and(|(_, best)| cure.doubts() < best.doubts());
+        if result.lasting > results[to_beat].lasting || result.lasting == results[to_beat].lasting && is_plainer {
+            best = Some((index, cure));
+        }
+    }
+    best
+}
+
+fn doubts(small: &Recorded, large: &Recorded, job: &Job, peaks: [Parts; 2]) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
+    let guessed = peaks.map(|peak| peak.guessed as f64 / peak.total().max(1) as f64).into_iter().fold(0.0, f64::max);
+    if guessed > 0.005 {
+        doubts.push(Doubt::PoorMatch(guessed));
+    }
+    if job.iterations() < Some(WHOLE_ITERATIONS) {
+        doubts.push(Doubt::FewIterations(job.iterations()));
+    }
+    if [small, large].iter().any(|run| run.workload.evidence.starts_in_mid_run()) {
+        doubts.push(Doubt::StartsInMidRun);
+    }
+    if check_model(large.workload).is_some_and(|model| model.is_poor()) {
+        doubts.push(Doubt::PoorModel);
+    }
+    doubts
+}
+
+struct Search<'a> {
+    scaling: &'a Scaling<'a>,
+    budget: Budget,
+    progress: &'a Progress,
+}
+
+impl Search<'_> {
+    fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, Error> {
+        self.progress.advance(0)?;
+        let run = replay(workload, spec, self.budget, &Progress::default())?;
+        run.stop.clone().map_or(Ok(run.passes()), |stop| Err(Error::Stopped(stop)))
+    }
+
+    fn fitting(&self, spec: Spec) -> Result<Fitting, Error> {
+        let available = self.budget.available().unwrap_or(Capacity::MOST);
+        let by_live_bytes =
+            bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
+        let fits = |value: u64| self.passes(&self.scaling.recorded.at(value), &spec);
+        let boundary = bisect(0, by_live_bytes + 1, fits)?;
+        let reach = (STEPS_OF_SCAN / self.scaling.recorded.steps().max(1)) as u64;
+
+        let lasts = |value: u64| self.passes(&self.scaling.prolonged.at(value), &spec);
+        let (mut largest, mut lasting) = (None, None);
+        let mut false_hopes = 0;
+        for value in (1..=by_live_bytes.min(boundary + reach)).rev() {
+            if !fits(value)? {
+                continue;
+            }
+            largest = largest.or(Some(value));
+            if lasts(value)? {
+                lasting = Some(value);
+                break;
+            }
+            false_hopes += 1;
+            if false_hopes == MOST_FALSE_HOPES {
+                lasting = Some(bisect(0, value, |value| Ok(fits(value)? && lasts(value)?))?).filter(|&value| value > 0);
+                break;
+            }
+        }
+        self.progress.advance(1)?;
+        let hole = Some(boundary + 1).filter(|&hole| Some(hole) < lasting);
+        Ok(Fitting { spec, largest, lasting, hole })
+    }
+
+    fn sample(&self, spec: &Spec, value: u64) -> Result<Sample, Cancelled> {
+        let run = replay(&self.scaling.recorded.at(value), spec, self.budget, &Progress::default())?;
+        Ok(Sample { value, live: self.scaling.recorded.peak(value), reserved: run.passes().then_some(run.footprint()) })
+    }
+}
+
+/// A value that passes while the next does not. `passing` is taken to pass, and `failing` to fail.
+fn bisect(mut passing: u64, mut failing: u64, passes: impl Fn(u64) -> Result<bool, Error>) -> Result<u64, Error> {
+    while passing + 1 < failing {
+        let middle = passing.midpoint(failing);
+        if passes(middle)? {
+            passing = middle;
+        } else {
+            failing = middle;
+        }
+    }
+    Ok(passing)
+}

@@ -1,0 +1,13 @@
+//! What would have happened otherwise: with another allocator, setting, capacity or batch?
+
+pub mod capacity;
+pub mod compare;
+pub mod divergence;
+pub mod fit;
+pub mod overhead;
+pub mod probes;
+pub mod replay;
+pub mod scorecard;
+pub mod suspects;
+pub mod trial;
+pub mod tune;

@@ -1,0 +1,204 @@
+//! Replays of one setting on devices of several sizes. They share what they can, and on a long run each suggests the next size.
+//!
+//! Two such runs are the same until one device refuses what the other gives. A search tries ever closer sizes, so each run can
+//! start where an earlier one was still the same.
+//!
+//! Nearly every run that fails does so by the peak. So a long run at first stops just after it, and only the one that a search
+//! ends on is finished.
+
+use std::ops::Range;
+
+use super::replay::has_failed_for_good;
+use crate::alloc::{Refusal, Spec};
+use crate::device::Budget;
+use crate::engine::{Failure, Machine, Subject};
+use crate::workload::{Capacity, Workload};
+
+/// A run is cut into this many legs, unless they would be shorter than the least.
+const LEGS: usize = 48;
+const SHORTEST_LEG: usize = 64;
+/// For all the machines that are kept.
+const MOST_BYTES: usize = 32 << 20;
+/// A shorter run is bisected in little time, so it gets no suggestions.
+const LONG_RUN: usize = 200_000;
+/// A suggestion that takes more raises of the capacity than this is given up.
+const MOST_RAISES: usize = 10_000;
+
+pub struct Probe {
+    /// As far as it went.
+    pub passes: bool,
+    /// A capacity that is likely to be near the least. It is only a guess, and proves nothing.
+    pub suggestion: Option<u64>,
+}
+
+/// A machine in mid-run.
+#[derive(Clone)]
+struct Runner {
+    machine: Machine,
+    /// The most that it has held and could not have given back.
+    most_pinned: u64,
+}
+
+pub struct Probes<'a> {
+    workload: &'a Workload,
+    subject: Subject,
+    /// The position at which the most is live.
+    peak: usize,
+    /// The position at which runs stop.
+    horizon: usize,
+    /// The last run that got to the horizon, if that is before the end.
+    unfinished: Option<Runner>,
+    /// Each is the furthest that a run got with its range of capacities.
+    kept: Vec<Runner>,
+}
+
+impl<'a> Probes<'a> {
+    pub fn new(workload: &'a Workload, spec: Spec, peak: usize) -> Self {
+        let steps = workload.steps.len();
+        let horizon = if steps >= LONG_RUN { steps.min(peak + steps / LEGS) } else { steps };
+        Self { workload, subject: Subject::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
+    }
+
+    pub fn suggests(&self) -> bool {
+        self.workload.steps.len() >= LONG_RUN
+    }
+
+    /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
+    pub fn trusts_pins(&self) -> bool {
+        Machine::start(self.workload, &self.subject, Budget::default())
+            .is_ok_and(|machine| !machine.properties().maps_pages)
+    }
+
+    /// Forgets the runs that hold for none of these capacities.
+    pub fn narrow_to(&mut self, capacities: Range<u64>) {
+        self.kept.retain(|runner| {
+            let alike = runner.machine.host.device.capacities_alike();
+            alike.start < capacities.end && capacities.start < alike.end
+        });
+    }
+
+    /// If it fails, its suggestion is at most `enough`.
+    pub fn run(&mut self, capacity: u64, enough: u64) -> Probe {
+        let _span = tracing::trace_span!("replay", spec = %self.subject, capacity).entered();
+        match self.resume(capacity) {
+            Some(runner) => self.run_on(runner, capacity, enough),
+            None => Probe { passes: false, suggestion: None },
+        }
+    }
+
+    /// Takes the last run that passed on to the end, if it stopped short. Every later run is whole.
+    pub fn finish(&mut self, enough: u64) -> Option<Probe> {
+        self.horizon = self.workload.steps.len();
+        let runner = self.unfinished.take()?;
+        let capacity = runner.machine.host.device.budget().capacity?;
+        let _span = tracing::trace_span!("finish", spec = %self.subject, capacity).entered();
+        Some(self.run_on(runner, capacity, enough))
+    }
+
+    fn run_on(&mut self, mut runner: Runner, capacity: u64, enough: u64) -> Probe {
+        let steps = self.workload.steps.len();
+        while runner.machine.position < self.horizon {
+            let end = (runner.machine.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
+            if !self.advance(&mut runner, end) {
+                let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
+                return Probe { passes: false, suggestion };
+            }
+            self.keep(&runner);
+        }
+        let suggestion = self.suggests().then_some(runner.most_pinned);
+        self.unfinished = Some(runner).filter(|runner| runner.machine.position < steps);
+        Probe { passes: true, suggestion }
+    }
+
+    /// Returns whether it gets there.
+    fn advance(&self, runner: &mut Runner, position: usize) -> bool {
+        let last_oom = self.workload.last_oom();
+        let Runner { machine, most_pinned } = runner;
+        while machine.position < position {
+            machine.step(&self.workload.steps);
+            *most_pinned = (*most_pinned).max(machine.unreleasable());
+            if machine.failure.is_some() && has_failed_for_good(machine, self.workload, last_oom) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Takes a run that has failed on past the peak, with a device that grows by what each failed request lacks.
+    fn stretch(&self, mut runner: Runner, mut capacity: u64, enough: u64) -> Option<u64> {
+        let end = if runner.machine.position <= self.peak { self.peak } else { self.workload.steps.len() };
+        for _ in 0..MOST_RAISES {
+            let machine = &mut runner.machine;
+            let Some(Failure::Allocator(Refusal::OutOfMemory { wanted: Some(wanted), .. })) = machine.failure else {
+                break;
+            };
+            let ceiling = machine.properties().limit.unwrap_or(capacity).min(capacity);
+            let lacking =
+                machine.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
+            capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MOST)?;
+            if capacity >= enough {
+                return Some(enough);
+            }
+            if !machine.resize(capacity) {
+                break;
+            }
+            machine.position -= 1;
+            if self.advance(&mut runner, end) {
+                return Some(capacity);
+            }
+        }
+        None
+    }
+
+    fn resume(&self, capacity: u64) -> Option<Runner> {
+        let usable =
+            self.kept.iter().filter(|runner| runner.machine.host.device.capacities_alike().contains(&capacity));
+        let Some(mut runner) = usable.max_by_key(|runner| runner.machine.position).cloned() else {
+            let machine = Machine::start(self.workload, &self.subject, Budget::of(Some(capacity))).ok()?;
+            return Some(Runner { machine: machine.placing_only(), most_pinned: 0 });
+        };
+        runner.machine.resize(capacity).then_some(runner)
+    }
+
+    fn keep(&mut self, runner: &Runner) {
+        let machine = &runner.machine;
+        let alike = machine.host.device.capacities_alike();
+        self.kept.pop_if(|last| {
+            last.machine.position < machine.position && last.machine.host.device.capacities_alike() == alike
+        });
+        if machine.properties().is_blind_to_capacity && machine.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
+            self.kept.push(runner.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::what_if::replay::replay;
+    use crate::base::{MIB, Progress};
+    use crate::fuzz::opened;
+
+    #[test]
+    fn a_run_that_starts_from_another_ends_as_a_fresh_one_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut outcomes = [0; 2];
+        for name in
+            ["mock-oom", "tests/data/mock-train-wrapped.pickle.gz", "tests/data/mock-two-stream-tight.pickle.gz"]
+        {
+            let workload = opened(name);
+            let bound = crate::workload::lower_bound(&workload).bytes / MIB;
+            for spec in ["torch", "torch,max_split_size_mb:32", "torch,roundup_power2_divisions:4"] {
+                let spec = Spec::parse(spec).unwrap();
+                let mut probes = Probes::new(&workload, spec.clone(), 0);
+                for _ in 0..25 {
+                    let capacity = random.u64(bound..bound * 5 / 4) * MIB;
+                    let fresh = replay(&workload, &spec, Budget::of(Some(capacity)), &Progress::default()).unwrap();
+                    assert_eq!(probes.run(capacity, u64::MAX).passes, fresh.passes(), "{name} on {spec} in {capacity}");
+                    outcomes[usize::from(fresh.passes())] += 1;
+                }
+            }
+        }
+        assert!(outcomes[0] > 20 && outcomes[1] > 20, "{outcomes:?}");
+    }
+}

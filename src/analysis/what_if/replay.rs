@@ -1,0 +1,170 @@
+//! One replay of a workload's requests, and whether replays of a recording can be trusted.
+
+use serde::Serialize;
+
+use crate::alloc::{ModelCheck, Spec};
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::engine::{self, Machine, OlderBlocks, Stop, Subject, own_budget, recorded_spec};
+use crate::workload::{Circumstance, Status, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Replay {
+    pub allocator: String,
+    pub peak_reserved: u64,
+    pub peak_requested: u64,
+    /// How far into its pool or plan an allocator got, if it has one.
+    pub high_water: Option<u64>,
+    pub device_allocations: u64,
+    /// Among the requests, the index of the first that fails.
+    pub oom_at_allocation: Option<u64>,
+    /// Among the steps, the index of the same.
+    pub oom_at_step: Option<usize>,
+    /// Why it could not even start.
+    pub error: Option<String>,
+    /// For a program that could not go on.
+    #[serde(skip)]
+    pub stop: Option<Stop>,
+    #[serde(skip)]
+    plans: bool,
+}
+
+impl Replay {
+    pub fn passes(&self) -> bool {
+        self.oom_at_allocation.is_none() && self.stop.is_none()
+    }
+
+    /// The high-water mark, where what was reserved says nothing: a pool is reserved whole at the start, and a plan that
+    /// is never committed reserves nothing.
+    pub fn telling_mark(&self) -> Option<u64> {
+        self.high_water.filter(|_| !self.plans || self.is_uncommitted())
+    }
+
+    /// The most memory that it took up.
+    pub fn footprint(&self) -> u64 {
+        self.telling_mark().unwrap_or(self.peak_reserved)
+    }
+
+    pub fn is_uncommitted(&self) -> bool {
+        self.passes() && self.high_water > Some(self.peak_reserved)
+    }
+}
+
+/// Why replays cannot say what would have cured a recorded OOM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfaithful {
+    /// The program sets its own settings, and would override ours.
+    ChangesSettings,
+    /// The recorded setting gets past the request at which the job failed.
+    DoesNotFail,
+    FailsEarlier,
+    /// Other settings must pack the blocks that are older than the trace afresh, and that alone gets the recorded one past.
+    StartsTooLate,
+}
+
+pub fn unfaithful(workload: &Workload, progress: &Progress) -> Result<Option<Unfaithful>, Cancelled> {
+    if workload.evidence.changes_settings() {
+        return Ok(Some(Unfaithful::ChangesSettings));
+    }
+    let (Some(spec), Some(last_oom)) = (recorded_spec(workload), workload.last_oom()) else { return Ok(None) };
+    let budget = own_budget(workload);
+    let own = replay(workload, &spec, budget, progress)?;
+    if own.passes() {
+        return Ok(Some(Unfaithful::DoesNotFail));
+    }
+    if own.oom_at_step != Some(last_oom) {
+        return Ok(Some(if own.oom_at_step > Some(last_oom) {
+            Unfaithful::DoesNotFail
+        } else {
+            Unfaithful::FailsEarlier
+        }));
+    }
+    if !workload.evidence.starts_in_mid_run() {
+        return Ok(None);
+    }
+    let afresh = Machine::start_with(workload, &Subject::Allocator(spec.clone()), budget, OlderBlocks::Afresh);
+    Ok(run(afresh, workload, &spec, progress, |_| {})?.passes().then_some(Unfaithful::StartsTooLate))
+}
+
+/// How many of a trace's placements the model reproduces.
+pub fn check_model(workload: &Workload) -> Option<ModelCheck> {
+    if !workload.evidence.is_recorded() {
+        return None;
+    }
+    let mut machine = Machine::start(workload, &Subject::Recorded, Budget::default()).ok()?.silent();
+    machine.run_to(&workload.steps, workload.steps.len());
+    machine.model_check()
+}
+
+/// Runs to the first failure.
+pub fn replay(workload: &Workload, spec: &Spec, budget: Budget, progress: &Progress) -> Result<Replay, Cancelled> {
+    replay_watched(workload, spec, budget, progress, |_| {})
+}
+
+/// The same, with a look at the machine before its first step and after each.
+pub fn replay_watched(
+    workload: &Workload,
+    spec: &Spec,
+    budget: Budget,
+    progress: &Progress,
+    watch: impl FnMut(&Machine),
+) -> Result<Replay, Cancelled> {
+    let _span = tracing::trace_span!("replay", %spec, capacity = budget.capacity).entered();
+    run(Machine::start(workload, &Subject::Allocator(spec.clone()), budget), workload, spec, progress, watch)
+}
+
+/// Of the OOMs that the program survived, only the last ends a replay.
+#[inline]
+pub fn has_failed_for_good(machine: &Machine, workload: &Workload, last_oom: Option<usize>) -> bool {
+    let index = machine.position - 1;
+    let is_survived =
+        || workload.steps[index].record().is_some_and(|record| record.circumstance == Circumstance::Survived);
+    machine.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
+}
+
+fn run(
+    started: Result<Machine, engine::Error>,
+    workload: &Workload,
+    spec: &Spec,
+    progress: &Progress,
+    mut watch: impl FnMut(&Machine),
+) -> Result<Replay, Cancelled> {
+    let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
+    let mut machine = match started {
+        Ok(machine) => machine.placing_only(),
+        Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
+    };
+    let last_oom = workload.last_oom();
+    result.plans = machine.properties().plans;
+    watch(&machine);
+    for index in 0..workload.steps.len() {
+        progress.tick(index)?;
+        machine.step(&workload.steps);
+        watch(&machine);
+        if result.plans {
+            // A reset takes the mark back to zero.
+            result.high_water = result.high_water.max(machine.high_water());
+        }
+        if machine.host.halt.is_some() {
+            break;
+        }
+        if has_failed_for_good(&machine, workload, last_oom) {
+            // A commit that fails is no request, so it counts as the last one before it.
+            let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
+            result.oom_at_allocation = Some(requests.saturating_sub(1) as u64);
+            result.oom_at_step = Some(index);
+            break;
+        }
+    }
+    machine.policy().rest();
+    let device = &machine.host.device;
+    Ok(Replay {
+        peak_reserved: device.peak_reserved(),
+        peak_requested: machine.peak_requested,
+        high_water: result.high_water.max(machine.high_water()),
+        device_allocations: device.allocations(),
+        stop: machine.stop(),
+        ..result
+    })
+}

@@ -1,0 +1,190 @@
+//! Tries a job under other settings. `explain` and `tune` both do so through this, so they cannot disagree.
+
+use rayon::prelude::*;
+
+use super::replay::{replay, unfaithful};
+use crate::alloc::{Kind, Spec, Tunables, key_of, split_options};
+use crate::analysis::{Replay, Unfaithful};
+use crate::base::{Cancelled, Progress};
+use crate::device::Budget;
+use crate::engine::{Error, Setup, Subject, recorded_spec};
+use crate::workload::{Pool, Workload};
+
+pub struct Trial<'a> {
+    pub workload: &'a Workload,
+    /// It has the job's limit, so that no setting gets past by dropping that.
+    pub budget: Budget,
+    pub kind: &'static Kind,
+    pub tunables: &'static Tunables,
+    /// The setting that the run has, if it is of this kind.
+    pub own: Option<Spec>,
+    pub progress: &'a Progress,
+    /// The same trace with its last failed request inside a private pool, if the file cannot tell where that was.
+    inside_pool: Option<(Pool, Workload)>,
+}
+
+/// Whether a setting gets past the failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prospect {
+    Yes,
+    OnlyIf(Condition),
+    No,
+}
+
+/// Something about the failure that the file does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Inside(Pool),
+    Outside(Pool),
+    /// The limit on the process was above the least that it can have been.
+    HigherLimit,
+}
+
+/// What trying each setting alone has shown.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outlook {
+    Cure(Cure),
+    NoCure { tried: usize },
+    CannotTell(Unfaithful),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cure {
+    pub spec: Spec,
+    /// The setting, with the job's options that the search leaves alone.
+    pub line: String,
+    pub condition: Option<Condition>,
+    /// The release that it needs, unless the job is known to have it.
+    pub needs_version: Option<&'static str>,
+    /// Why the job may be unable to use it.
+    pub objection: Option<&'static str>,
+}
+
+impl Cure {
+    /// Lower is better.
+    pub fn doubts(&self) -> [bool; 3] {
+        [self.condition.is_some(), self.objection.is_some(), self.needs_version.is_some()]
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, Error> {
+        let workload = &*setup.workload;
+        let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
+        let kind = setup.tuned_kind();
+        let tunables = kind.tunables.expect("only a kind with settings is chosen");
+        let mut budget = setup.budget;
+        let has_limit = |spec: &Spec| {
+            spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
+        };
+        if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
+            && let Ok(machine) = setup.start(&Subject::Allocator(spec.clone()))
+        {
+            budget.limit = machine.properties().limit;
+        }
+        let doubt = workload.pool_in_doubt().zip(workload.last_oom());
+        let inside_pool = doubt.map(|(pool, oom)| (pool, workload.with_request_in(oom, pool)));
+        Ok(Self { workload, budget, kind, tunables, own, progress, inside_pool })
+    }
+
+    /// The default, each setting that the kind offers, and the job's own.
+    pub fn singles(&self) -> Vec<Spec> {
+        let mut specs = vec![Spec::plain(self.kind)];
+        for options in (self.tunables.singles)(self.workload) {
+            specs.extend(Spec::new(self.kind, &options));
+        }
+        let recorded = recorded_spec(self.workload).filter(|spec| spec.is_same_kind(&specs[0]));
+        for spec in [recorded, self.own.clone()].into_iter().flatten() {
+            if !specs.contains(&spec) {
+                specs.push(spec);
+            }
+        }
+        specs
+    }
+
+    pub fn replay(&self, spec: &Spec, budget: Budget) -> Result<Replay, Cancelled> {
+        self.progress.advance(0)?;
+        replay(self.workload, spec, budget, &Progress::default())
+    }
+
+    /// `outside` is its replay at the job's own budget.
+    pub fn prospect(&self, spec: &Spec, outside: &Replay) -> Result<Prospect, Cancelled> {
+        if !outside.passes() && self.passes_under_highest_limit(spec)? {
+            return Ok(Prospect::OnlyIf(Condition::HigherLimit));
+        }
+        let Some((pool, workload)) = &self.inside_pool else {
+            return Ok(if outside.passes() { Prospect::Yes } else { Prospect::No });
+        };
+        let inside = replay(workload, spec, self.budget, &Progress::default())?;
+        Ok(match (outside.passes(), inside.passes()) {
+            (true, true) => Prospect::Yes,
+            (true, false) => Prospect::OnlyIf(Condition::Outside(*pool)),
+            (false, true) => Prospect::OnlyIf(Condition::Inside(*pool)),
+            (false, false) => Prospect::No,
+        })
+    }
+
+    fn passes_under_highest_limit(&self, spec: &Spec) -> Result<bool, Cancelled> {
+        let ceiling = self.workload.evidence.ceiling();
+        if ceiling.highest_limit.is_none() || self.budget.limit != ceiling.limit {
+            return Ok(false);
+        }
+        Ok(self.replay(&spec.without_limit(), Budget { limit: ceiling.highest_limit, ..self.budget })?.passes())
+    }
+
+    pub fn cure(&self, spec: &Spec, prospect: Prospect) -> Option<Cure> {
+        let condition = match prospect {
+            Prospect::Yes => None,
+            Prospect::OnlyIf(condition) => Some(condition),
+            Prospect::No => return None,
+        };
+        Some(Cure {
+            spec: spec.clone(),
+            line: self.line_for(spec),
+            condition,
+            needs_version: self.needs_version(spec),
+            objection: (self.tunables.objection)(spec, self.workload),
+        })
+    }
+
+    pub fn needs_version(&self, spec: &Spec) -> Option<&'static str> {
+        (self.tunables.needs_version)(spec, self.workload).filter(|_| self.own.as_ref() != Some(spec))
+    }
+
+    /// The first setting that gets past, for a run that fails.
+    pub fn outlook(&self) -> Result<Outlook, Cancelled> {
+        if let Some(why) = unfaithful(self.workload, &Progress::default())? {
+            return Ok(Outlook::CannotTell(why));
+        }
+        let mut specs = self.singles();
+        specs.retain(|spec| self.own.as_ref() != Some(spec));
+        self.progress.begin("Trying each setting", specs.len() as u64);
+        let mut best: Option<Cure> = None;
+        // A few at a time, since the first ones mostly do.
+        for batch in specs.chunks(rayon::current_num_threads()) {
+            let cures = batch.par_iter().map(|spec| {
+                let prospect = self.prospect(spec, &self.replay(spec, self.budget)?)?;
+                self.progress.advance(1)?;
+                Ok(self.cure(spec, prospect))
+            });
+            let cures: Vec<Option<Cure>> = cures.collect::<Result<_, Cancelled>>()?;
+            best = best.into_iter().chain(cures.into_iter().flatten()).min_by_key(Cure::doubts);
+            if best.as_ref().is_some_and(|cure| !cure.doubts().contains(&true)) {
+                break;
+            }
+        }
+        Ok(best.map_or(Outlook::NoCure { tried: specs.len() }, Outlook::Cure))
+    }
+
+    /// The chosen options, and those of the job's that the search leaves alone. Its limit is one of those.
+    fn line_for(&self, chosen: &Spec) -> String {
+        let own = self.own.as_ref().map(Spec::to_string).unwrap_or_default();
+        let is_as_recorded = self.own.is_none() || self.own == recorded_spec(self.workload);
+        let stated = self.workload.evidence.spec().filter(|_| is_as_recorded).unwrap_or(&own);
+        // After the allocator's name.
+        let options = split_options(stated).skip(1);
+        let kept: Vec<&str> = options.filter(|option| !self.tunables.searched_keys.contains(&key_of(option))).collect();
+        let new = chosen.each_option().filter(|option| !kept.iter().any(|kept| key_of(kept) == key_of(option)));
+        new.chain(kept.iter().copied()).collect::<Vec<_>>().join(",")
+    }
+}

@@ -1,0 +1,224 @@
+//! The text of `explain`, for one GPU.
+
+use super::advice::advice;
+use super::diagnosis::pool_name;
+use super::verdict::keeps_growing;
+use crate::analysis::{Blame, Explanation, Growth, Remark, Stocktake, Verdict};
+use crate::base::{Bytes, Count, count_of};
+use crate::job::Job;
+use crate::report::caveats::suspect;
+use crate::report::holders::job;
+use crate::report::holders::tables::{live, pinned};
+use crate::report::names::holder_phrase;
+use crate::report::{
+    Commands, Passage, Pulse, Tone, capitalised, caveats, evidence, forewarning, headline, lead, line_name,
+    missing_history, percent, spaced, time_of_day,
+};
+use crate::workload::Workload;
+
+/// How many earlier OOMs and growing lines are listed.
+const LISTED: usize = 6;
+
+pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+    let mut sections = vec![pulse(found, workload)];
+    sections.extend(match found.verdicts.split_last() {
+        Some((last, earlier)) => vec![
+            summary(found, workload, commands),
+            evidence(last, workload),
+            earlier_ooms(earlier, workload),
+            growing(&found.growth, workload),
+            if is_near_peak(last, found) { Vec::new() } else { at_peak(found, workload) },
+        ],
+        None => vec![
+            summary(found, workload, commands),
+            at_peak(found, workload),
+            growing(&found.growth, workload),
+            at_end(found, workload),
+        ],
+    });
+    // The verdict leads, whatever has become of the job.
+    sections.swap(0, 1);
+    sections.push([totals(found, workload), caveats(workload, found.model)].concat());
+    spaced(sections)
+}
+
+/// For a live file.
+fn pulse(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let Some(live) = workload.evidence.live() else { return Vec::new() };
+    let seen = time_of_day(live.last_seen);
+    let state = match Pulse::of(live.running_at()) {
+        Pulse::Ended => format!("The job ended at {seen}."),
+        Pulse::Live => format!("The job is running, as of {seen}."),
+        silent @ Pulse::Silent(_) => {
+            format!("The job was last seen at {seen}, and has been {silent}. It may have been killed.")
+        }
+    };
+    let warnings = found.forewarnings.iter().map(|warning| forewarning(warning, workload));
+    [Tone::Plain.says(state)].into_iter().chain(warnings).collect()
+}
+
+/// The first section: what happened, and what to do.
+pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+    let suspects: Vec<Passage> = found.suspects.iter().map(suspect).collect();
+    match found.verdicts.last() {
+        Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
+        None => [no_oom(found, suspects, workload), missing_history(workload)].concat(),
+    }
+}
+
+/// If so, the tables of the peak would only repeat those of the OOM.
+fn is_near_peak(last: &Verdict, found: &Explanation) -> bool {
+    last.oom.live.abs_diff(found.peak.moment.held.live()) <= last.oom.live / 20
+}
+
+fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let peak = &found.peak.moment;
+    if peak.position == 0 {
+        return Vec::new();
+    }
+    let title = format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64));
+    live(&title, &peak.held, Some(&peak.makeup).filter(|_| found.job.is_known), workload)
+}
+
+/// The report of `--at`.
+pub fn moment(at: &Stocktake, job: &Job, workload: &Workload) -> Vec<Passage> {
+    let steps = count_of(at.position, workload.step_noun());
+    let place = at.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+    let mut lead = vec![Tone::Heading.says(format!("After {steps}{place}: {} is live.", Bytes(at.reserved.live)))];
+    let makeup = Some(&at.makeup).filter(|_| job.is_known && at.reserved.live > 0);
+    lead.extend(makeup.map(|makeup| job::split(&makeup.by_role)));
+    if at.reserved.total > 0 {
+        lead.push(job::reserved("then", at.reserved));
+    }
+    spaced([lead, live("Live then", &at.held, makeup, workload), pinned(&at.held, workload), caveats(workload, None)])
+}
+
+/// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
+fn at_end(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let holdings = &found.held_at_end;
+    let is_all_there_is = found.peak.moment.position == 0;
+    let makeup = Some(&found.peak.moment.makeup).filter(|_| found.job.is_known && workload.steps.is_empty());
+    let live = if is_all_there_is { live("Live at the end", holdings, makeup, workload) } else { Vec::new() };
+    let mut pins = Vec::new();
+    // A file whose segments disagree with its trace has blocks that are live only by the trace.
+    if let Some(worst) = holdings.pinners().first()
+        && found.at_end.allocated > 0
+        && (is_all_there_is || holdings.pinned() > found.peak.reserved / 10)
+    {
+        pins.push(Tone::Plain.says(format!(
+            "At the end, live blocks keep {} of free memory from being released. Most to blame is {}, with {}.",
+            Bytes(holdings.pinned()),
+            holder_phrase(workload, worst),
+            Bytes(worst.pinned)
+        )));
+        pins.extend(pinned(holdings, workload));
+    }
+    spaced([pins, live])
+}
+
+fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Passage> {
+    if earlier.is_empty() {
+        return Vec::new();
+    }
+    let mut passages = vec![Tone::Heading.says(format!("Before it: {}", count_of(earlier.len(), "other OOM")))];
+    for verdict in &earlier[earlier.len().saturating_sub(LISTED)..] {
+        let number = Count(verdict.oom.event as u64 + 1);
+        passages.push(Tone::Plain.says(format!(
+            "  {} {number}: {}",
+            workload.step_noun(),
+            headline(verdict, workload).text
+        )));
+    }
+    passages
+}
+
+fn growing(growth: &[Growth], workload: &Workload) -> Vec<Passage> {
+    if growth.is_empty() {
+        return Vec::new();
+    }
+    let mut passages = vec![Tone::Heading.says(
+        "Keeps growing (a leak, or a cache that grows by design; the others are reached through the first line)",
+    )];
+    for growth in growth.iter().take(LISTED) {
+        let row = format!("{:>11}  {}", Bytes(growth.bytes), line_name(&workload.stacks, growth.line));
+        passages.push(Tone::Plain.row(row).about(Blame::Line(growth.line)));
+    }
+    passages
+}
+
+fn totals(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+    let end = &found.at_end;
+    let mut passages = vec![Tone::Dim.says(format!(
+        "At the end: {} reserved, {} allocated, largest free block {}.",
+        Bytes(end.reserved),
+        Bytes(end.allocated),
+        Bytes(end.largest_free_block)
+    ))];
+    if !workload.evidence.is_state() {
+        let peak = &found.peak;
+        passages.push(Tone::Dim.says(format!(
+            "At most: {} reserved, {} requested.",
+            Bytes(peak.reserved),
+            Bytes(peak.requested)
+        )));
+        if !found.verdicts.is_empty() && peak.moment.reserved.total > 0 {
+            passages.push(Passage { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
+        }
+    }
+    passages
+}
+
+fn no_oom(found: &Explanation, suspects: Vec<Passage>, workload: &Workload) -> Vec<Passage> {
+    let end = &found.at_end;
+    let opening = if workload.evidence.is_recorded() { "No OOM is recorded." } else { "No step runs out of memory." };
+    let share = match end.reserved {
+        0 => "Nothing is reserved at the end.".into(),
+        reserved => {
+            format!("At the end {} of the {} reserved is live.", percent(end.allocated, reserved), Bytes(reserved))
+        }
+    };
+    let peak = &found.peak;
+    let split = (found.job.is_known && peak.moment.reserved.live > 0).then(|| job::split(&peak.moment.makeup.by_role));
+    let mut passages = Vec::new();
+    if peak.moment.position == 0 {
+        passages.push(Tone::Heading.says(format!("{opening} {share}")));
+        passages.extend(split.filter(|_| workload.steps.is_empty()));
+        passages.extend(suspects);
+    } else {
+        let place = peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+        let (used, reserved) = (Bytes(peak.requested), Bytes(peak.reserved));
+        passages.push(
+            Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
+        );
+        passages.extend(split);
+        passages.extend(suspects);
+        if peak.moment.reserved.total > 0 {
+            passages.push(job::reserved("at that peak", peak.moment.reserved));
+        }
+        passages.push(Tone::Plain.says(share));
+    }
+    passages.extend(found.remarks(workload).into_iter().map(|found| remark(found, workload)));
+    passages
+}
+
+fn remark(remark: Remark, workload: &Workload) -> Passage {
+    match remark {
+        Remark::Pending { bytes, lower_bound } => Tone::Warning.says(format!(
+            "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`. \
+             Without that, the most that is live at once is {}.",
+            Bytes(bytes),
+            Bytes(lower_bound)
+        )),
+        Remark::Padding { bytes, unsplit_pool } => {
+            let mut text = format!("At the peak, blocks were {} larger than what was asked for.", Bytes(bytes));
+            if let Some(pool) = unsplit_pool {
+                text += &format!(" In {} no segment is split, as with `no_split=True`.", pool_name(pool));
+            }
+            Tone::Warning.says(text)
+        }
+        Remark::Growing(growth) => Tone::Warning.says(capitalised(&keeps_growing(growth, workload))),
+        Remark::Idle(bytes) => {
+            Tone::Plain.says(format!("At the end {} is only cached, and could go back to the device.", Bytes(bytes)))
+        }
+    }
+}

@@ -1,0 +1,370 @@
+//! The JSON of `explain`.
+
+use serde::Serialize;
+
+use super::advice;
+use super::message_json::MessagesJson;
+use crate::alloc::ModelCheck;
+use crate::analysis::{
+    Basis, Blame, Cause, DiagnosisKind, Explanation, Holdings, Reserved, Share, Source, Stocktake, Verdict,
+};
+use crate::engine::Shortage;
+use crate::heap::Span;
+use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
+use crate::report::{Commands, blame_name, forewarning, headline};
+use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
+
+#[derive(Serialize)]
+pub struct Devices<'a> {
+    pub devices: Vec<AnyDevice<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum AnyDevice<'a> {
+    WithHeap(Box<DeviceJson<'a>>),
+    WithMessages(MessagesJson<'a>),
+}
+
+#[derive(Serialize)]
+pub struct DeviceJson<'a> {
+    device: u32,
+    owner: String,
+    host_memory: bool,
+    allocator: String,
+    events: usize,
+    partial: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    live_file: Option<LiveFileJson>,
+    #[serde(rename = "final")]
+    at_end: Totals,
+    iterations: Option<usize>,
+    peak: PeakJson,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<AtJson>,
+    pinned_by: Vec<PinJson>,
+    ooms: Vec<OomJson>,
+    growth: Vec<GrowthJson>,
+    model: Option<ModelCheck>,
+    repairs: u64,
+    warnings: &'a [String],
+    job: Option<&'a Process>,
+}
+
+#[derive(Serialize)]
+struct LiveFileJson {
+    last_seen: f64,
+    ended: bool,
+    gaps: usize,
+    thinned_events: usize,
+    forewarnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct PeakJson {
+    reserved: u64,
+    requested: u64,
+    event: Option<usize>,
+    #[serde(flatten)]
+    moment: MomentJson,
+}
+
+#[derive(Serialize)]
+struct AtJson {
+    position: usize,
+    reserved: u64,
+    requested: u64,
+    #[serde(flatten)]
+    moment: MomentJson,
+}
+
+#[derive(Serialize)]
+struct MomentJson {
+    #[serde(flatten)]
+    phase: PhaseJson,
+    reserved_by_state: Reserved,
+    #[serde(flatten)]
+    live: LiveJson,
+}
+
+#[derive(Serialize)]
+struct PhaseJson {
+    iteration: Option<usize>,
+    phase: Option<PhaseKind>,
+}
+
+impl From<Option<Phase>> for PhaseJson {
+    fn from(phase: Option<Phase>) -> Self {
+        Self { iteration: phase.and_then(|phase| phase.iteration), phase: phase.map(|phase| phase.kind) }
+    }
+}
+
+#[derive(Serialize)]
+struct ToComeJson {
+    gradients: u64,
+    optimizer: Option<u64>,
+    assumed: bool,
+}
+
+#[derive(Serialize)]
+struct SiteJson {
+    frame: Option<String>,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct TensorJson {
+    name: String,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct OomJson {
+    event: usize,
+    request: u64,
+    device_free: u64,
+    reserved: u64,
+    allocated: u64,
+    pending: u64,
+    total: Option<u64>,
+    limit: Option<u64>,
+    limit_bounds: Option<[u64; 2]>,
+    cached_free: u64,
+    largest_free_block: u64,
+    cause: Cause,
+    diagnosis: DiagnosisKind,
+    verdict: String,
+    advice: Vec<AdviceJson>,
+    frame: Option<String>,
+    op: Option<String>,
+    shortfall: u64,
+    survived: bool,
+    #[serde(flatten)]
+    phase: PhaseJson,
+    to_come: Option<ToComeJson>,
+    #[serde(flatten)]
+    live: LiveJson,
+    pinned_by: Option<Vec<PinJson>>,
+    idle_blocks: Vec<IdleJson>,
+}
+
+#[derive(Serialize)]
+struct AdviceJson {
+    basis: Basis,
+    text: String,
+}
+
+/// The lists are `null` for an OOM whose heap was not walked.
+#[derive(Default, Serialize)]
+struct LiveJson {
+    live_by: Option<Vec<HolderJson>>,
+    live_by_role: Option<ByRole>,
+    live_by_site: Option<Vec<SiteJson>>,
+    named_tensors: Option<Vec<TensorJson>>,
+    live_by_stream: Option<Vec<StreamJson>>,
+    live_by_pool: Option<Vec<PoolJson>>,
+    reserved_by_stream: Option<Vec<StreamJson>>,
+    reserved_by_pool: Option<Vec<PoolJson>>,
+    pending_by: Option<Vec<PendingJson>>,
+}
+
+#[derive(Serialize)]
+struct HolderJson {
+    frame: Option<String>,
+    label: String,
+    bytes: u64,
+    blocks: usize,
+}
+
+#[derive(Serialize)]
+struct PendingJson {
+    frame: Option<String>,
+    label: String,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct StreamJson {
+    stream: Stream,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct PoolJson {
+    pool: Pool,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct PinJson {
+    frame: Option<String>,
+    label: String,
+    live: u64,
+    pinned: u64,
+}
+
+#[derive(Serialize)]
+struct IdleJson {
+    #[serde(flatten)]
+    span: Span,
+    obstacle: &'static str,
+}
+
+#[derive(Serialize)]
+struct GrowthJson {
+    frame: String,
+    bytes: u64,
+    events: usize,
+    iterations: Option<usize>,
+}
+
+/// One entry of `devices`.
+pub fn explanation<'a>(
+    found: &Explanation,
+    at: Option<&Stocktake>,
+    workload: &'a Workload,
+    commands: &Commands,
+) -> DeviceJson<'a> {
+    let peak = &found.peak;
+    let growth = found.growth.iter().map(|growth| GrowthJson {
+        frame: frame(workload, growth.line),
+        bytes: growth.bytes,
+        events: growth.steps,
+        iterations: growth.iterations,
+    });
+    DeviceJson {
+        device: workload.evidence.gpu(),
+        owner: workload.evidence.owner(),
+        host_memory: workload.evidence.is_host_memory(),
+        allocator: found.subject.to_string(),
+        events: workload.steps.len(),
+        partial: workload.evidence.starts_in_mid_run(),
+        live_file: workload.evidence.live().map(|live| LiveFileJson {
+            last_seen: live.last_seen,
+            ended: live.has_ended,
+            gaps: live.losses(),
+            thinned_events: live.thinned_until,
+            forewarnings: found.forewarnings.iter().map(|warning| forewarning(warning, workload).text).collect(),
+        }),
+        at_end: found.at_end,
+        peak: PeakJson {
+            reserved: peak.reserved,
+            requested: peak.requested,
+            event: peak.moment.position.checked_sub(1),
+            moment: moment(&peak.moment, workload),
+        },
+        iterations: found.job.iterations(),
+        at: at.map(|at| AtJson {
+            position: at.position,
+            reserved: at.reserved.total,
+            requested: at.reserved.live,
+            moment: moment(at, workload),
+        }),
+        pinned_by: pins(&found.held_at_end, workload),
+        ooms: found.verdicts.iter().map(|verdict| oom(verdict, workload, commands)).collect(),
+        growth: growth.collect(),
+        model: found.model,
+        repairs: found.model.map_or(0, |model| model.repairs),
+        warnings: &workload.warnings,
+        job: workload.evidence.process(),
+    }
+}
+
+fn moment(moment: &Stocktake, workload: &Workload) -> MomentJson {
+    let live = live(&moment.held, &moment.makeup, workload);
+    MomentJson { phase: moment.phase.into(), reserved_by_state: moment.reserved, live }
+}
+
+fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
+    let oom = &verdict.oom;
+    let holdings = oom.detail.as_ref().map(|detail| &detail.holdings);
+    let idle = oom.detail.iter().flat_map(|detail| &detail.largest);
+    let advice = verdict
+        .advice
+        .iter()
+        .map(|each| AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, workload, commands) });
+    OomJson {
+        event: oom.event,
+        request: oom.request,
+        device_free: oom.device_free,
+        reserved: oom.reserved,
+        allocated: oom.live,
+        pending: oom.pending,
+        total: oom.card_total,
+        limit: oom.limit,
+        limit_bounds: if let Shortage::Limit(limit) = oom.shortage { Some([limit.least, limit.most]) } else { None },
+        cached_free: oom.cached_free,
+        largest_free_block: oom.largest_free_block,
+        cause: oom.cause,
+        diagnosis: verdict.diagnosis.kind(),
+        verdict: headline(verdict, workload).text,
+        advice: advice.collect(),
+        frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
+        op: workload.evidence.failed_op().filter(|_| oom.is_recorded).map(String::from),
+        shortfall: oom.floor(),
+        survived: oom.survived,
+        phase: oom.phase.into(),
+        to_come: oom.to_come().map(|to_come| ToComeJson {
+            gradients: to_come.gradients,
+            optimizer: to_come.state,
+            assumed: matches!(to_come.ground, Ground::Assumed { .. }),
+        }),
+        live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.makeup, workload)).unwrap_or_default(),
+        pinned_by: holdings.map(|holdings| pins(holdings, workload)),
+        idle_blocks: idle.map(|block| IdleJson { span: block.span, obstacle: block.obstacle.name() }).collect(),
+    }
+}
+
+fn frame(workload: &Workload, line: LineId) -> String {
+    workload.stacks.line(line).to_string()
+}
+
+fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
+    blame.line().map(|line| frame(workload, line))
+}
+
+fn live(holdings: &Holdings, makeup: &Makeup, workload: &Workload) -> LiveJson {
+    let sites = makeup.sites(None, &workload.stacks).into_iter();
+    let sites = sites.map(|site| SiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
+    let named = makeup.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
+    let holders = holdings.living().iter().map(|holder| HolderJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        bytes: holder.live,
+        blocks: holder.blocks,
+    });
+    let pending = holdings.waiting().into_iter().map(|holder| PendingJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        bytes: holder.pending,
+    });
+    let by_stream = |part: fn(&Share) -> u64| {
+        let shares = holdings.by_stream.iter().map(|(&stream, share)| StreamJson { stream, bytes: part(share) });
+        Some(shares.filter(|share| share.bytes > 0).collect())
+    };
+    let by_pool = |part: fn(&Share) -> u64| {
+        let shares = holdings.by_pool.iter().map(|(&pool, share)| PoolJson { pool, bytes: part(share) });
+        Some(shares.filter(|share| share.bytes > 0).collect())
+    };
+    LiveJson {
+        live_by: Some(holders.collect()),
+        live_by_role: Some(makeup.by_role),
+        live_by_site: Some(sites.collect()),
+        named_tensors: Some(named.collect()),
+        live_by_stream: by_stream(|share| share.live),
+        live_by_pool: by_pool(|share| share.live),
+        reserved_by_stream: by_stream(|share| share.reserved),
+        reserved_by_pool: by_pool(|share| share.reserved),
+        pending_by: Some(pending.collect()),
+    }
+}
+
+fn pins(holdings: &Holdings, workload: &Workload) -> Vec<PinJson> {
+    let pins = holdings.pinners().into_iter().map(|holder| PinJson {
+        frame: blamed_frame(workload, holder.blame),
+        label: blame_name(workload, holder.blame),
+        live: holder.live + holder.pending,
+        pinned: holder.pinned,
+    });
+    pins.collect()
+}

@@ -1,0 +1,166 @@
+//! One OOM's verdict in words.
+
+use super::diagnosis;
+use crate::analysis::{Blame, Culprit, Growth, Oom, Source, Verdict};
+use crate::base::{Bytes, Count, count_of};
+use crate::engine::Shortage;
+use crate::report::holders::job;
+use crate::report::holders::tables::{live, pinned};
+use crate::report::names::{backward_guess, holder_phrase, surroundings};
+use crate::report::place;
+use crate::report::{Passage, Tone, line_name, percent, spaced, tenant_name};
+use crate::workload::Workload;
+
+/// The first passage of [`lead`].
+pub fn headline(verdict: &Verdict, workload: &Workload) -> Passage {
+    let place = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
+    match &verdict.growth {
+        Some(growth) => Tone::Bad
+            .says(format!("Out of memory{place}: {}", keeps_growing(growth, workload)))
+            .about(Blame::Line(growth.line)),
+        None => Tone::Bad.says(format!("Out of memory{place}: {}", diagnosed(verdict))),
+    }
+}
+
+/// The verdict in a few sentences, the most important first.
+pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
+    let mut passages = vec![headline(verdict, workload)];
+    passages.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
+    passages.extend(verdict.oom.to_come().map(job::to_come));
+    if verdict.growth.is_some() {
+        passages.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
+    }
+    if workload.evidence.is_host_memory() {
+        passages.push(Tone::Warning.says("This is host memory, not a GPU's: a larger card would not help."));
+    }
+    passages.extend(diagnosis::pool_clue(&verdict.oom).map(|clue| Tone::Plain.says(clue)));
+    if let Some(who) = &verdict.culprit {
+        passages.push(culprit(who, &verdict.oom, workload));
+    }
+    passages.push(Tone::Plain.says(attainable(verdict, workload)));
+    if let Some(op) = workload.evidence.failed_op().filter(|_| verdict.oom.is_recorded) {
+        passages.push(Tone::Plain.says(format!("The op that asked is {op}.")));
+    }
+    if let Some(from) = verdict.source {
+        passages.push(Tone::Plain.says(source(from, &verdict.oom, workload)));
+    }
+    passages
+}
+
+/// The lists behind the verdict: who holds what, and why idle memory was of no use.
+pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
+    let Some(detail) = &verdict.oom.detail else { return Vec::new() };
+    let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.makeup), workload);
+    if !verdict.idle_matters {
+        return live;
+    }
+    let pins = pinned(&detail.holdings, workload);
+    let mut idle = Vec::new();
+    if !detail.obstacles.is_empty() {
+        let totals = detail.obstacles.iter().take(4);
+        let totals: Vec<String> =
+            totals.map(|total| format!("{} {}", Bytes(total.bytes), diagnosis::obstacle(total.obstacle))).collect();
+        idle.push(Tone::Heading.says(format!("Why idle memory was of no use: {}", totals.join(", "))));
+    }
+    for block in &detail.largest {
+        let why = diagnosis::obstacle(block.obstacle);
+        idle.push(Tone::Plain.row(format!("{:>11}  at {}: {why}", Bytes(block.span.size), place(block.span))));
+    }
+    spaced(if verdict.is_about_packing() { [pins, live, idle] } else { [live, pins, idle] })
+}
+
+/// A sentence, but for its capital.
+pub fn keeps_growing(growth: &Growth, workload: &Workload) -> String {
+    format!(
+        "what {} allocates keeps growing, by {} in {}.",
+        line_name(&workload.stacks, growth.line),
+        Bytes(growth.bytes),
+        growth.iterations.map_or(count_of(growth.steps, workload.step_noun()), |count| count_of(count, "iteration"))
+    )
+}
+
+fn diagnosed(verdict: &Verdict) -> String {
+    let oom = &verdict.oom;
+    let mut text = format!("{}. {}", diagnosis::kind(verdict.diagnosis), diagnosis::account(verdict.diagnosis, oom));
+    if verdict.is_tight {
+        let share = percent(oom.live.saturating_add(oom.request), oom.allowed());
+        text += &format!(" It needs {share} of what it could get, so there is almost nothing to spare.");
+    }
+    text
+}
+
+fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Passage {
+    match culprit {
+        Culprit::HoldsMost(holder) => {
+            let who = holder_phrase(workload, holder);
+            Tone::Warning
+                .says(format!("Of {} live, {who} accounts for the most: {}.", Bytes(oom.live), Bytes(holder.live)))
+                .about(holder.blame)
+        }
+        Culprit::Site { role, site } => {
+            let name = site.line.map(|line| job::site_name(workload, line)).unwrap_or_default();
+            Tone::Warning.says(format!(
+                "The largest part of the {}: {name}, {}.",
+                job::role_name(*role),
+                Bytes(site.bytes)
+            ))
+        }
+        Culprit::PinsMost(holder) => {
+            let text = format!(
+                "Most to blame is {}: its {} keeps {} of free memory from being released.",
+                holder_phrase(workload, holder),
+                Bytes(holder.live + holder.pending),
+                Bytes(holder.pinned)
+            );
+            Tone::Warning.says(text).about(holder.blame)
+        }
+        Culprit::Neighbour { segment, tenant } => {
+            let buffer = format!("{} ({})", tenant_name(workload, *tenant), Bytes(tenant.requested));
+            let text = match oom.wanted {
+                Some(_) => format!("Segment #{segment} cannot be released: {buffer} lives in it."),
+                None => format!("The largest free block cannot merge any further: {buffer} lives beside it."),
+            };
+            Tone::Warning.says(text).about(Blame::NoStack)
+        }
+    }
+}
+
+fn attainable(verdict: &Verdict, workload: &Workload) -> String {
+    let oom = &verdict.oom;
+    let framework = verdict.spec.kind.framework.filter(|_| workload.evidence.is_recorded());
+    let who = framework.map_or("The allocator", |framework| framework.name);
+    if let Some(limit) = oom.limit.filter(|&limit| oom.wanted.is_none() && limit > oom.reserved) {
+        let (reserved, live) = (Bytes(oom.reserved), Bytes(oom.live));
+        return format!("{who} has {reserved} of its limit of {}; {live} is live.", Bytes(limit));
+    }
+    if oom.wanted.is_none() {
+        return format!("{who} has {} and cannot grow; {} of it is live.", Bytes(oom.reserved), Bytes(oom.live));
+    }
+    let but = if matches!(oom.shortage, Shortage::Limit(_)) { " without the limit" } else { "" };
+    let mut text = format!(
+        "{who} could get {}{but}: {} reserved and {} free on the device.",
+        Bytes(oom.attainable()),
+        Bytes(oom.reserved),
+        Bytes(oom.device_free)
+    );
+    if let Some(total) = oom.card_total.filter(|&total| oom.attainable() < total - total / 10) {
+        let elsewhere = Bytes(total - oom.attainable());
+        text += &format!(" The card has {}, of which {elsewhere} is outside {who}'s cache.", Bytes(total));
+    }
+    text
+}
+
+fn source(source: Source, oom: &Oom, workload: &Workload) -> String {
+    let origin = match source {
+        Source::Stack { line, stack } => match surroundings(&workload.stacks, &[stack]) {
+            Some(around) => format!("came from {} ({around})", line_name(&workload.stacks, line)),
+            None => format!("came from {}", line_name(&workload.stacks, line)),
+        },
+        Source::BackwardPassOf(line) => {
+            format!("came from the backward pass that {} started", line_name(&workload.stacks, line))
+        }
+        Source::ProbablyBackwardAfter(line) => format!("has no stack: {}", backward_guess(workload, line)),
+    };
+    let sequel = if oom.survived { " The program caught the error and went on." } else { "" };
+    format!("The request, {} {}, {origin}.{sequel}", workload.step_noun(), Count(oom.event as u64 + 1))
+}

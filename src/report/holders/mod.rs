@@ -1,0 +1,4 @@
+//! Who holds the memory, and is it growing?
+
+pub mod job;
+pub mod tables;

@@ -1,0 +1,113 @@
+//! Tables of who holds a heap's memory.
+
+use super::job::{roles, site_name};
+use crate::analysis::{Blame, Holder, Holdings, Share};
+use crate::base::{Bytes, count_of};
+use crate::job::{Makeup, Site};
+use crate::report::failure::diagnosis::pool_name;
+use crate::report::names::holder_row;
+use crate::report::{Passage, Tone, blame_name, capitalised, percent, spaced};
+use crate::workload::{LineId, Workload};
+
+/// How many lines each table names.
+const ROWS: usize = 5;
+/// How many streams or pools are named.
+const PARTS: usize = 12;
+
+/// The lines whose live blocks keep free memory from being released.
+pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
+    let pinners = holdings.pinners();
+    let says_nothing = matches!(pinners[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
+    if pinners.is_empty() || says_nothing {
+        return Vec::new();
+    }
+    let mut passages = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
+    for holder in pinners.iter().take(ROWS) {
+        let row = format!(
+            "{:>11} {:>11}  {}",
+            Bytes(holder.pinned),
+            Bytes(holder.live + holder.pending),
+            holder_row(workload, holder)
+        );
+        passages.push(Tone::Plain.row(row).about(holder.blame));
+    }
+    passages
+}
+
+/// What is live, by role if that is known, and then by line.
+pub fn live(title: &str, holdings: &Holdings, makeup: Option<&Makeup>, workload: &Workload) -> Vec<Passage> {
+    match makeup {
+        Some(makeup) => spaced([roles(title, makeup, workload), held("By line, with padding", holdings, workload)]),
+        None => held(title, holdings, workload),
+    }
+}
+
+/// What is live, by line, and by stream and pool if there are several.
+pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
+    let total = holdings.live();
+    let row = |bytes: u64, name: String| format!("{:>11} {:>5}  {name}", Bytes(bytes), percent(bytes, total));
+    let mut passages = vec![Tone::Heading.says(format!("{title}: {}", Bytes(total)))];
+    let (shown, rest) = holdings.living().split_at(holdings.living().len().min(ROWS));
+    for holder in shown {
+        passages.push(Tone::Plain.row(row(holder.live, holder_row(workload, holder))).about(holder.blame));
+        if holder.live >= total / 4 {
+            for (site, line) in library_sites(holder, workload) {
+                passages.push(Tone::Dim.row(row(site.bytes, format!("  in {}", site_name(workload, line)))));
+            }
+            for (size, count) in main_sizes(holder).into_iter().filter(|_| workload.evidence.is_dump()) {
+                passages.push(
+                    Tone::Dim.row(row(
+                        size * count,
+                        format!("  in {} of {}", count_of(count as usize, "block"), Bytes(size)),
+                    )),
+                );
+            }
+        }
+    }
+    if !rest.is_empty() {
+        passages
+            .push(Tone::Dim.row(row(rest.iter().map(|holder| holder.live).sum(), count_of(rest.len(), "other line"))));
+    }
+    if holdings.by_stream.len() > 1 {
+        passages.push(shares(holdings.by_stream.iter().map(|(stream, share)| (format!("stream {stream}"), *share))));
+    }
+    if holdings.by_pool.keys().any(|pool| pool.is_private()) {
+        passages.push(shares(holdings.by_pool.iter().map(|(&pool, share)| (pool_name(pool), *share))));
+    }
+    if holdings.pending() > 0 {
+        let pending = Bytes(holdings.pending());
+        passages.push(
+            Tone::Heading.says(format!("Pending, freed but waiting for another stream (record_stream): {pending}")),
+        );
+        for holder in holdings.waiting().into_iter().take(ROWS) {
+            let name = blame_name(workload, holder.blame);
+            passages.push(Tone::Plain.row(format!("{:>11}        {name}", Bytes(holder.pending))).about(holder.blame));
+        }
+    }
+    passages
+}
+
+/// The main places that a line reaches inside libraries, if there are several.
+fn library_sites(holder: &Holder, workload: &Workload) -> Vec<(Site, LineId)> {
+    let sites = Site::gather(holder.by_stack.iter().map(|(&stack, &bytes)| (stack, bytes)), &workload.stacks);
+    if sites.len() < 2 {
+        return Vec::new();
+    }
+    sites.into_iter().filter_map(|site| Some((site, site.line?))).take(ROWS).collect()
+}
+
+/// The sizes that come to most, each with its number of blocks.
+fn main_sizes(holder: &Holder) -> Vec<(u64, u64)> {
+    let mut sizes: Vec<(u64, u64)> = holder.by_size.iter().map(|(&size, &count)| (size, count)).collect();
+    sizes.sort_by_key(|&(size, count)| std::cmp::Reverse(size * count));
+    sizes.truncate(ROWS);
+    sizes
+}
+
+fn shares(shares: impl Iterator<Item = (String, Share)>) -> Passage {
+    let parts = shares.take(PARTS).map(|(owner, Share { live, reserved })| match reserved {
+        0 => format!("{owner} has {} live", Bytes(live)),
+        _ => format!("{owner} has {} live of {} reserved", Bytes(live), Bytes(reserved)),
+    });
+    Passage { indent: 2, ..Tone::Dim.says(format!("  {}.", capitalised(&parts.collect::<Vec<_>>().join("; ")))) }
+}

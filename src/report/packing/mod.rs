@@ -1,0 +1,4 @@
+//! How does it pack?
+
+pub mod json;
+pub mod planning;

@@ -1,0 +1,151 @@
+//! The JSON of `run`: one step on one allocator.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::stop_json::{StopJson, stop_json};
+use crate::alloc::Event;
+use crate::device::{THREADS, blocks_for};
+use crate::engine::{Check, Failure, Machine, Measured, Subject};
+use crate::heap::Span;
+use crate::launch::{Access, Effect};
+use crate::report::operand_name;
+use crate::workload::{Stream, Workload};
+
+#[derive(Serialize)]
+pub struct StepJson<'a> {
+    step: usize,
+    allocator: String,
+    op: &'static str,
+    status: &'static str,
+    segment: Option<u32>,
+    offset: Option<u64>,
+    block_size: Option<u64>,
+    reserved: u64,
+    high_water: Option<u64>,
+    events: &'a [Event],
+    #[serde(flatten)]
+    failure: Option<FailureJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comment: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stopped: Option<StopJson>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failed_checks: Vec<&'a Check>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<&'a [f32]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hazards: Option<Vec<HazardJson>>,
+    #[serde(flatten)]
+    launch: Option<LaunchJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FailureJson {
+    reason: &'static str,
+    index: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct HazardJson {
+    kind: &'static str,
+    buffer: String,
+    victim: Option<String>,
+    access: Access,
+    bytes: Span,
+}
+
+#[derive(Serialize)]
+struct LaunchJson<'a> {
+    rebased: bool,
+    profile: Vec<TaskJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct TaskJson<'a> {
+    op: &'a str,
+    task: usize,
+    stream: Stream,
+    block_dim: u64,
+    threads: u64,
+    shape_type: &'static str,
+    kernel: String,
+    milliseconds: Option<f32>,
+}
+
+/// The machine's last step.
+pub fn step<'a>(
+    machine: &'a Machine,
+    workload: &Workload,
+    subject: &Subject,
+    checks: &'a [Check],
+    card: Option<&Measured>,
+) -> StepJson<'a> {
+    let placement = machine.placement(workload);
+    let effect = machine.effect.as_deref();
+    let failure = machine.failure.map(|failure| FailureJson {
+        reason: machine.reason().unwrap_or(failure.reason()),
+        index: match failure {
+            Failure::Launch(rejection) => rejection.index(),
+            Failure::Allocator(_) => None,
+        },
+    });
+    StepJson {
+        step: machine.position - 1,
+        allocator: subject.to_string(),
+        op: workload.steps[machine.position - 1].op(),
+        status: machine.status().name(),
+        segment: placement.segment,
+        offset: placement.offset,
+        block_size: placement.block_size,
+        reserved: machine.reserved(),
+        high_water: machine.high_water(),
+        events: &machine.host.events,
+        failure,
+        comment: comment(machine),
+        stopped: machine.stop().map(|stop| stop_json(&stop, workload)),
+        failed_checks: checks.iter().filter(|check| !check.holds()).collect(),
+        values: effect.and_then(|effect| effect.values.as_deref()),
+        hazards: effect.and_then(|effect| hazards(effect, workload)),
+        launch: effect.and_then(|effect| launch(effect, card)),
+    }
+}
+
+/// What a program said after its last answer in the step.
+fn comment(machine: &Machine) -> Option<Arc<str>> {
+    machine.host.events.iter().rev().find_map(|event| match *event {
+        Event::Answer { number } => machine.policy().exchange(number)?.comment,
+        _ => None,
+    })
+}
+
+/// A launch always has the list, and another step only if it did harm.
+fn hazards(effect: &Effect, workload: &Workload) -> Option<Vec<HazardJson>> {
+    if effect.rebased.is_none() && effect.hazards.is_empty() {
+        return None;
+    }
+    let hazards = effect.hazards.iter().map(|hazard| HazardJson {
+        kind: hazard.kind.name(),
+        buffer: operand_name(workload, hazard.buffer),
+        victim: hazard.victim.map(|victim| operand_name(workload, victim)),
+        access: hazard.access,
+        bytes: hazard.bytes,
+    });
+    Some(hazards.collect())
+}
+
+fn launch<'a>(effect: &'a Effect, card: Option<&Measured>) -> Option<LaunchJson<'a>> {
+    let op = effect.op.as_deref()?;
+    let profile = effect.tasks.iter().enumerate().map(|(index, task)| TaskJson {
+        op: &op.name,
+        task: index,
+        stream: op.stream,
+        block_dim: blocks_for(task.kernel),
+        threads: THREADS,
+        shape_type: op.form.name(),
+        kernel: task.kernel.to_string(),
+        milliseconds: card.and_then(|card| card.milliseconds.get(index).copied()),
+    });
+    Some(LaunchJson { rebased: effect.rebased?, profile: profile.collect() })
+}

@@ -1,0 +1,113 @@
+//! Launches, their rejections and their hazards, in words.
+
+use crate::base::{Bytes, Count, count_of};
+use crate::device::{MOST_WORK, MOST_WRITTEN};
+use crate::launch::{Access, Effect, Hazard, HazardKind, Rejection};
+use crate::report::{Passage, Tone, floats, operand_name, place};
+use crate::workload::Workload;
+
+pub fn effect(effect: &Effect, workload: &Workload) -> Vec<Passage> {
+    let mut passages: Vec<Passage> =
+        effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, workload))).collect();
+    if effect.rebased == Some(true) {
+        passages.push(
+            Tone::Warning
+                .says("The stream's scratch has moved since this op last saw it, so its argument table is rebased."),
+        );
+    }
+    passages.push(Tone::Plain.says(match (&effect.op, effect.rebased, &effect.values) {
+        (Some(op), Some(_), _) => {
+            let kernels: Vec<String> =
+                effect.tasks.iter().take(8).map(|task| format!("{:?}", task.kernel.kind())).collect();
+            format!(
+                "The arguments pass, and stream {} runs {}: {}.",
+                op.stream,
+                count_of(effect.tasks.len(), "task"),
+                kernels.join(", ")
+            )
+        }
+        (Some(op), None, _) if op.scratch.is_empty() => {
+            format!("The op is loaded on stream {}. It needs no scratch.", op.stream)
+        }
+        (Some(op), None, _) => {
+            format!("The op is loaded, and points into the scratch that all ops of stream {} share.", op.stream)
+        }
+        (None, _, Some(values)) => format!("Values: {}", floats(values, values.len())),
+        (None, _, None) => format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum())),
+    }));
+    passages
+}
+
+fn hazard(hazard: &Hazard, workload: &Workload) -> String {
+    let buffer = operand_name(workload, hazard.buffer);
+    let victim = hazard.victim.map(|victim| operand_name(workload, victim));
+    let bytes = format!("{} at {}", Bytes(hazard.bytes.size), place(hazard.bytes));
+    let verb = if hazard.access == Access::Write { "writes" } else { "reads" };
+    let owner = victim
+        .as_ref()
+        .map_or("No live buffer is there, this time.".into(), |victim| format!("They belong to {victim}."));
+    match hazard.kind {
+        HazardKind::Overrun => format!("Overrun: the launch {verb} {bytes}, past the end of {buffer}. {owner}"),
+        HazardKind::UseAfterFree if hazard.bytes.size == 0 => {
+            format!("Use after free: {buffer} was freed, and is passed to the launch.")
+        }
+        HazardKind::UseAfterFree => {
+            format!("Use after free: {buffer} was freed, and the launch {verb} its {bytes}. {owner}")
+        }
+        HazardKind::UninitializedRead => {
+            format!("Uninitialised read: the launch reads {bytes} of {buffer}, which nothing has written.")
+        }
+        HazardKind::StreamRace(stream) => format!(
+            "Stream race: {} reuses {bytes}, and stream {stream} may still be running on them as {buffer}. Sync first, or use record_stream.",
+            victim.unwrap_or_default()
+        ),
+    }
+}
+
+pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
+    let name = |operand| operand_name(workload, operand);
+    let short = |side, index, size, expected| {
+        format!("{side} {index} has {size} B, and the op expects {expected} B. That is beyond the slack of its check.")
+    };
+    match rejection {
+        Rejection::NotLoaded => "the op is not loaded.".into(),
+        Rejection::InputCount { given, expected } => {
+            format!("the op takes {}, not {given}.", count_of(expected, "input"))
+        }
+        Rejection::OutputCount { given, expected } => {
+            format!("the op takes {}, not {given}.", count_of(expected, "output"))
+        }
+        Rejection::InputSize { index, size, expected } => short("input", index, size, expected),
+        Rejection::OutputSize { index, size, expected } => short("output", index, size, expected),
+        Rejection::InputShapes { given, expected } => {
+            format!("{} came with {}.", count_of(expected, "input"), count_of(given, "shape"))
+        }
+        Rejection::OutputShapes { given, expected } => {
+            format!("{} came with {}.", count_of(expected, "output"), count_of(given, "shape"))
+        }
+        Rejection::BadShape => {
+            "the shapes do not suit the kernel. Matmul takes [m, k], [k, n] and [m, n]; the others take equal counts."
+                .into()
+        }
+        Rejection::NoBuffer(operand) => format!("{} was never given memory, so its pointer is null.", name(operand)),
+        Rejection::NotCommitted(operand) => format!("{} is only planned. Commit first.", name(operand)),
+        Rejection::Misaligned { operand, offset } => {
+            format!("{} is at offset {offset}, not a multiple of 4. A GPU would fault on its floats.", name(operand))
+        }
+        Rejection::OutOfSegment { operand, size: None } => {
+            format!("the segment of {} has gone back to the device. A GPU would fault.", name(operand))
+        }
+        Rejection::OutOfSegment { operand, size: Some(size) } => {
+            format!("{} from the start of {} would leave its segment. A GPU would fault.", Bytes(size), name(operand))
+        }
+        Rejection::NotLive => "that buffer was freed.".into(),
+        Rejection::TooLong { size, room } => format!("the values take {size} B, and the buffer has {room} B."),
+        Rejection::TooMuchMemory => format!(
+            "the simulator holds at most {} of written bytes, and one argument may be no larger.",
+            Bytes(MOST_WRITTEN)
+        ),
+        Rejection::TooMuchWork => {
+            format!("the kernels of one run may take at most {} floats and multiplications.", Count(MOST_WORK))
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! What did the allocator do in one step?
+
+pub mod json;
+pub mod launch;
+pub mod program;
+pub mod stages;
+pub mod stop_json;
+pub mod why;

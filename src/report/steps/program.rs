@@ -1,0 +1,58 @@
+//! A hosted program in words: what it was asked, what it said, and why it stopped.
+
+use crate::alloc::{Exchange, Flaw, Halt};
+use crate::analysis::Handover;
+use crate::engine::Machine;
+use crate::heap::Span;
+use crate::report::{Passage, Tone, capitalised, tenant_name};
+use crate::workload::{Birth, Step, Workload};
+
+const MOST_HANDOVERS: usize = 12;
+const SKETCH_WIDTH: u128 = 24;
+
+pub fn exchange(exchange: &Exchange) -> Vec<Passage> {
+    let Ok(answer) = exchange.answer else { return Vec::new() };
+    let mut passages = vec![Tone::Plain.says(format!("To `{}` the program answers `{answer}`.", exchange.question))];
+    passages.extend(exchange.comment.iter().map(|comment| Tone::Good.says(format!("It says: {comment}"))));
+    passages
+}
+
+/// For the step at which it halted.
+pub fn halt(halt: &Halt, machine: &Machine, workload: &Workload) -> Vec<Passage> {
+    let text = halt.to_string();
+    let mut lines = text.lines();
+    let mut passages = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
+    // Python underlines parts of a line, which costs rows that its last line needs.
+    passages.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
+    if let Halt::Wrong { block, flaw: Flaw::Overlap { victim, tenant, id } } = *halt {
+        let request = machine.last_step(workload).and_then(Step::request);
+        let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(machine.position - 1)));
+        let both = block.offset.min(victim.offset)..block.end().max(victim.end());
+        let born = tenant.born.step().map(|step| format!(" since {} {}", workload.step_noun(), step + 1));
+        passages.push(Tone::Bad.row(sketch(block, &both, &format!("{}, new", name.unwrap_or_default()))));
+        let old = format!("{} (id {id}), live{}", tenant_name(workload, tenant), born.unwrap_or_default());
+        passages.push(Tone::Plain.row(sketch(victim, &both, &old)));
+    }
+    passages.push(Tone::Dim.says("The run stops here."));
+    passages
+}
+
+/// The latest first.
+pub fn provenance(handovers: &[Handover], workload: &Workload) -> Vec<Passage> {
+    let mut passages = vec![Tone::Heading.says("Who has had the bytes of the new block. `:goto N` goes to a step.")];
+    for Handover { step, block, tenant, is_free } in handovers.iter().rev().take(MOST_HANDOVERS) {
+        let verb = if *is_free { "gave back" } else { "got" };
+        let name = tenant_name(workload, *tenant);
+        passages.push(Tone::Plain.row(format!("  {}: {name} {verb} {}..{}", step + 1, block.offset, block.end())));
+    }
+    passages
+}
+
+/// One of two blocks, on a scale that has just the two. However small they are in the pool, their overlap shows.
+fn sketch(block: Span, both: &std::ops::Range<u64>, name: &str) -> String {
+    let scaled = |offset: u64| u128::from(offset - both.start) * SKETCH_WIDTH;
+    let length = u128::from(both.end - both.start);
+    let cells = scaled(block.offset) / length..scaled(block.end()).div_ceil(length);
+    let bar: String = (0..SKETCH_WIDTH).map(|cell| if cells.contains(&cell) { '█' } else { '·' }).collect();
+    format!("  {bar} {}..{} {name}", block.offset, block.end())
+}

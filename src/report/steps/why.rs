@@ -1,0 +1,454 @@
+//! What the allocator did in one step, with the numbers and the rule.
+
+use super::launch;
+use super::program;
+use crate::alloc::{Choice, Cut, Event, Pass, Ratio, Reclaim, Refusal, Repair, Sizing};
+use crate::base::{Bytes, Precise, count_of};
+use crate::engine::{Check, Failure, Machine};
+use crate::heap::{BinId, Span};
+use crate::report::{Passage, Tone, place};
+use crate::workload::{Action, Circumstance, Record, Step, Workload};
+
+/// A reset or a flush can do thousands of things. The rest are counted.
+const MOST_EVENTS: usize = 24;
+
+/// For the machine's last step. An OOM's verdict is not among them.
+pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+    let mut passages = Vec::from_iter(before_moves(machine, workload));
+    passages.extend(events(&machine.host.events, machine));
+    passages.extend(after_moves(machine, workload));
+    if let Some(record) = machine.last_step(workload).and_then(Step::record)
+        && passages.is_empty()
+        && machine.failure.is_none()
+    {
+        passages.push(Tone::Dim.says(why_nothing_happened(record)));
+    }
+    passages
+}
+
+/// What goes before the sentences of the step's events.
+pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
+    let record = machine.last_step(workload)?.record()?;
+    (machine.failure.is_none() && record.action == Action::Oom).then(|| {
+        Tone::Good.says(
+            "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
+        )
+    })
+}
+
+/// What goes after them: why it was rejected, or what a launch did.
+pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+    let step = machine.last_step(workload);
+    if let Some(halt) = machine.halt() {
+        return program::halt(halt, machine, workload);
+    }
+    let mut passages = Vec::new();
+    match machine.failure {
+        Some(Failure::Allocator(refusal)) => {
+            if let Some(text) = rejection(refusal) {
+                passages.push(Tone::Bad.says(format!("Rejected: {text}")));
+            }
+            if machine.has_pool() && matches!(step, Some(Step::Load(_))) {
+                let advice = match machine.spec.command() {
+                    Some(_) => "A program's pool is all of the device, and leaves it no room.".into(),
+                    None => {
+                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", machine.spec.kind.name)
+                    }
+                };
+                passages
+                    .push(Tone::Warning.says(format!("Scratch comes from the device, not from the pool. {advice}")));
+            }
+        }
+        Some(Failure::Launch(rejection)) => {
+            passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
+        }
+        None => {
+            if let Some(effect) = &machine.effect {
+                passages.extend(launch::effect(effect, workload));
+            }
+        }
+    }
+    passages
+}
+
+fn why_nothing_happened(record: &Record) -> &'static str {
+    match record.action {
+        _ if record.circumstance == Circumstance::Bridged => {
+            "The file has a gap here. This event only leads to the heap as next seen, and is not what the allocator did."
+        }
+        Action::Snapshot => "The program took a snapshot here.",
+        Action::Annotate => "The program attached a note to a tensor here.",
+        Action::PassedOver => "This event is passed over.",
+        Action::Ignored => "This event makes no sense, and is left out.",
+        action if action.frees() => "Here the block is already free, or is freed later.",
+        _ => "That was the recorded allocator's own move. This one makes its own.",
+    }
+}
+
+/// A sentence for each, but one for a run of releases or halvings, and a count for what is too many to read.
+pub fn events(events: &[Event], machine: &Machine) -> Vec<Passage> {
+    let is_same_move = |a: &Event, b: &Event| {
+        matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
+            || a.is_halving() && b.is_halving()
+    };
+    let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
+    let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
+    let mut passages: Vec<Passage> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
+    if let Some((last, between)) = hidden.split_last() {
+        if !between.is_empty() {
+            passages.push(Tone::Dim.says(format!("… and {} more.", between.len())));
+        }
+        passages.extend(run_of_events(last, machine));
+    }
+    passages
+}
+
+fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
+    match run {
+        [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
+            vec![Tone::Warning.says(sentence(event, machine))]
+        }
+        [Event::Answer { number }] => machine.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
+        [Event::Split { block, .. }, _, .., Event::Split { taken, .. }] => vec![Tone::Plain.says(format!(
+            "The {} block is halved {} times, down to {}. Each high half stays free, as the low half's buddy.",
+            Precise(block.size),
+            run.len(),
+            Precise(*taken)
+        ))],
+        [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
+        [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
+        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, machine))).collect(),
+    }
+}
+
+fn given_back(run: &[Event], noun: &str, verb: &str) -> Passage {
+    let size = |event: &Event| match *event {
+        Event::Release { size, .. } | Event::Unmap { block: Span { size, .. } } => size,
+        _ => 0,
+    };
+    Tone::Plain.says(format!(
+        "{} {verb}: {} goes back to the device.",
+        count_of(run.len(), noun),
+        Bytes(run.iter().map(size).sum())
+    ))
+}
+
+fn rejection(refusal: Refusal) -> Option<String> {
+    Some(match refusal {
+        Refusal::OutOfMemory { .. } => return None,
+        Refusal::AlreadyLive => "that name is still live. Free it first, or use another.".into(),
+        Refusal::NotLive => "that name is not live: it was freed already, or never got memory.".into(),
+        Refusal::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
+        Refusal::AlignmentNotPowerOfTwo(align) => format!("an alignment must be a power of two, and {align} is not."),
+        Refusal::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
+        Refusal::Overlaps { offset } => {
+            format!("at the file's offset for it, {offset}, it would overlap a live buffer.")
+        }
+        Refusal::NoOffset => "the file has no offset for it.".into(),
+        Refusal::Halted => "the program has stopped.".into(),
+        Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
+    })
+}
+
+/// A size that stands beside another. It is in bytes if the two would otherwise look the same.
+fn beside(size: u64, other: u64) -> String {
+    let figure = |size: u64| Bytes(size).to_string().split(' ').next().and_then(|number| number.parse::<f64>().ok());
+    if size != other && figure(size) == figure(other) { format!("{size} B") } else { Bytes(size).to_string() }
+}
+
+fn sentence(event: &Event, machine: &Machine) -> String {
+    match *event {
+        Event::Round { requested, rounded, multiple } => {
+            format!(
+                "{} is rounded up to {}, a multiple of {}.",
+                beside(requested, rounded),
+                beside(rounded, requested),
+                Bytes(multiple)
+            )
+        }
+        Event::RoundToPower { requested, rounded } => {
+            format!("{} is rounded up to {}, a power of two.", beside(requested, rounded), beside(rounded, requested))
+        }
+        Event::Walk { from, size, blocks, found } => walk(from, size, blocks, found),
+        Event::Buddy { block, buddy, free } => format!(
+            "The buddy of this {} block is at {}, and {}.",
+            Precise(block.size),
+            place(buddy),
+            if free { "is wholly free" } else { "is not wholly free, so they stay apart" }
+        ),
+        Event::Planned { block } => {
+            format!("There is no search. Its place was chosen before the first step: {}.", place(block))
+        }
+        Event::Answer { .. } => "The program answers.".into(),
+        Event::Give { block, gap } if block == gap => format!("That is all of a {} gap.", Precise(gap.size)),
+        Event::Give { block, gap } => {
+            format!("That is {} of a {} gap at {}.", Precise(block.size), Precise(gap.size), place(gap))
+        }
+        Event::TakeBack { block, gap } if block == gap => {
+            format!("The {} block at {} is no longer handed out.", Precise(block.size), place(block))
+        }
+        Event::TakeBack { block, gap } => format!(
+            "The {} block at {} is no longer handed out. With its neighbours that is a gap of {}, if the program merges them.",
+            Precise(block.size),
+            place(block),
+            Precise(gap.size)
+        ),
+        Event::Unmerged { .. } => "Merging is off, so it stays apart from the free block beside it.".into(),
+        Event::Search { bin, last_bin, size, blocks, largest, found } => {
+            let name = |bin| machine.policy().bin_name(BinId::new(bin));
+            let bins = if bin == last_bin {
+                format!("bin \"{}\"", name(bin))
+            } else {
+                format!("bins \"{}\" to \"{}\"", name(bin), name(last_bin))
+            };
+            let wanted = beside(size, largest);
+            let largest = beside(largest, size);
+            let noun = if machine.properties().plans { "gap" } else { "free block" };
+            match (found, blocks) {
+                (true, _) => {
+                    format!("A search of {bins} for {wanted} has {} to look at.", count_of(blocks, noun))
+                }
+                (false, 0) => format!("A search of {bins} for {wanted} finds no {noun} at all."),
+                (false, 1) => format!("A search of {bins} for {wanted} finds only a block of {largest}."),
+                (false, _) => {
+                    format!("A search of {bins} for {wanted} fails: the largest of its {blocks} blocks has {largest}.")
+                }
+            }
+        }
+        Event::Choose { block, rule } => {
+            let reason = match rule {
+                Choice::SmallestThenLowest => "the smallest that fits, and of equals the lowest",
+                Choice::SmallestThenOldest => "the smallest that fits, and of equals the one free longest",
+                Choice::FirstFit => "the lowest that fits",
+                Choice::NextFit => "the first from the rover that fits",
+                Choice::LargestThenLowest => "the largest, and of equals the lowest",
+                Choice::Preferred => "it is the preferred one",
+                Choice::SmallestGap => "the smallest gap that fits, measured before padding",
+                Choice::LeastReach => "a smaller one is left alone, since it can still grow",
+            };
+            format!("The {} block at {} is chosen: {reason}.", Precise(block.size), place(block))
+        }
+        Event::Pass { block, rule } => {
+            let reason = match rule {
+                Pass::BelowPreferred => "it lies below the preferred address".into(),
+                Pass::Oversize { limit } => {
+                    format!("from {} up, blocks are kept for requests that large", Precise(limit))
+                }
+                Pass::TooMuchSlack { slack } => {
+                    format!("it cannot be split, and would waste {} or more", Precise(slack))
+                }
+            };
+            format!("The {} block at {} is passed over: {reason}.", Precise(block.size), place(block))
+        }
+        Event::Split { block, taken, rule } => {
+            let whole = Precise(block.size);
+            let rest = Precise(block.size - taken);
+            let taken = Precise(taken);
+            match rule {
+                Cut::ThreeQuarters => {
+                    format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
+                }
+                Cut::Ratio(Ratio { numerator, denominator }) => format!(
+                    "{taken} is at most {numerator}/{denominator} of this {whole} block, so it is split. {rest} stays free."
+                ),
+                Cut::Halve => {
+                    format!("The {whole} block is halved. The high {rest} stays free, as the low half's buddy.")
+                }
+                Cut::RestAtLeast(least) => format!(
+                    "The {whole} block is split after {taken}, since the rest, {rest}, is at least {}.",
+                    Precise(least)
+                ),
+                Cut::RestAbove(least) => format!(
+                    "The {whole} block is split after {taken}, since the rest, {rest}, is over {}.",
+                    Precise(least)
+                ),
+                Cut::Always | Cut::SplitLimit(_) | Cut::NoSplitPool => {
+                    format!("The {whole} block is split: {taken} is taken, and {rest} stays free.")
+                }
+            }
+        }
+        Event::Whole { block, needed, rule } => {
+            let whole = Precise(block.size);
+            let rest = Precise(block.size - needed);
+            let needed = Precise(needed);
+            let reason = match rule {
+                _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
+                Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
+                Cut::Ratio(Ratio { numerator, denominator }) => {
+                    format!("{needed} is over {numerator}/{denominator} of this {whole} block")
+                }
+                Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Precise(limit)),
+                Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Precise(least)),
+                Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Precise(least)),
+                Cut::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
+                Cut::Always | Cut::Halve => format!("This {whole} block cannot be cut"),
+            };
+            format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
+        }
+        Event::Free { block } if machine.properties().plans => {
+            format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
+        }
+        Event::Merge { block, left } if left == block.size => {
+            "Nothing is planned above it, so it joins the free space at the end of the plan.".into()
+        }
+        Event::Free { block } => {
+            format!("The {} block at {} is free again. It stays reserved.", Precise(block.size), place(block))
+        }
+        Event::Merge { block, left } => {
+            format!(
+                "Free neighbours of {} and {} merge into {}.",
+                Precise(left),
+                Precise(block.size - left),
+                Precise(block.size)
+            )
+        }
+        Event::Reserve { segment, size, rule } => {
+            format!("Segment #{segment} of {} is reserved from the device{}.", Bytes(size), sizing(rule))
+        }
+        Event::ReserveRange { segment, size, page } => {
+            format!("Segment #{segment} gets {} of addresses, to be mapped in pages of {}.", Bytes(size), Bytes(page))
+        }
+        Event::Refuse { size, device_free, rule } => {
+            format!(
+                "The device has {} left, and refuses {}{}.",
+                beside(device_free, size),
+                beside(size, device_free),
+                sizing(rule)
+            )
+        }
+        Event::OverLimit { size, reserved, limit } => {
+            format!("{} more on top of {} would pass the limit of {}.", Bytes(size), Bytes(reserved), Bytes(limit))
+        }
+        Event::GiveUp { size, reserved } => format!(
+            "{} more on top of {} would not fit on the card, and throw_on_cudamalloc_oom allows no retry.",
+            Bytes(size),
+            Bytes(reserved)
+        ),
+        Event::CreatePool { pool } => format!("Private pool {} has no segments until something asks for one.", pool.0),
+        Event::Borrow { pool } => format!("Private pool {} lends its free blocks, so it is searched.", pool.0),
+        Event::SkipFlush { pool } => {
+            format!("The request is inside private pool {}, so the cache is not flushed for it.", pool.0)
+        }
+        Event::Reclaim { rule: Reclaim::PoolDeleted } => {
+            "The pool is deleted, so its free memory can go back to the device.".into()
+        }
+        Event::Reclaim { rule: Reclaim::Asked } => "The program empties the cache.".into(),
+        Event::Reclaim { rule: Reclaim::Retry } => "The allocator gives back what it can, to try again.".into(),
+        Event::Reclaim { rule: Reclaim::Oversize } => "Idle oversize blocks are given back first, to try again.".into(),
+        Event::Reclaim { rule: Reclaim::Garbage { threshold } } => {
+            format!("Over {} is reserved, so the segments that have been idle longest are collected.", Bytes(threshold))
+        }
+        Event::Release { segment, size } => {
+            format!("Segment #{segment} is released: {} goes back to the device.", Bytes(size))
+        }
+        Event::NothingToRelease => "Nothing can be released: no segment is wholly free.".into(),
+        Event::Map { block } => format!("{} of pages is mapped at {}.", Bytes(block.size), place(block)),
+        Event::Unmap { block } => {
+            format!("{} of free pages at {} is unmapped, and goes back to the device.", Bytes(block.size), place(block))
+        }
+        Event::Pad { block, align } => {
+            format!("{} of padding brings the offset to a multiple of {align}.", Bytes(block.size))
+        }
+        Event::Bump { block, remaining } => {
+            format!(
+                "The buffer goes at the cursor, {}, which moves on by {}. {} is left.",
+                place(block),
+                Bytes(block.size),
+                Bytes(remaining)
+            )
+        }
+        Event::Abandon { block } => format!(
+            "The last {} of #{} is too short, and is abandoned until a reset.",
+            Bytes(block.size),
+            block.segment
+        ),
+        Event::Strand { block } => {
+            format!("An arena takes nothing back: these {} are stranded until a reset.", Bytes(block.size))
+        }
+        Event::Append { block, high_water } => {
+            format!(
+                "It is planned after the highest live buffer, at offset {}. The high-water mark is {}.",
+                Bytes(block.offset),
+                Bytes(high_water)
+            )
+        }
+        Event::Commit { high_water, needed, held } => {
+            let shown = beside(needed, high_water);
+            let high_water = beside(high_water, needed);
+            let outcome = match held {
+                0 => "There is no buffer yet.".into(),
+                _ if needed <= held => format!("The buffer has {}, which is enough.", Bytes(held)),
+                _ => format!("The buffer has only {}, and stays until the new one is filled.", beside(held, needed)),
+            };
+            format!("The plan needs {shown}: its high-water mark of {high_water}, and twice the alignment. {outcome}")
+        }
+        Event::Copy { size } => format!("{} is copied from the old buffer to the new.", Bytes(size)),
+        Event::Reset { buffers } => format!("The reset ends {}.", count_of(buffers, "live buffer")),
+        Event::NoBytes => "A buffer of no bytes has no block.".into(),
+        Event::NoEffect => "This step means nothing to this allocator.".into(),
+        Event::Share { stream, own: true } => format!("Stream {stream} is the block's own, so nothing changes."),
+        Event::Share { stream, own: false } => {
+            format!("Stream {stream} uses the block too, so its free will wait for that stream.")
+        }
+        Event::Hold { block, streams } => {
+            let others = if streams > 1 { format!("{streams} other streams") } else { "another stream".into() };
+            format!("The {} block is pending: {others} may still be using it.", Bytes(block.size))
+        }
+        Event::Complete { block } => format!("The wait for the pending {} block is over.", Bytes(block.size)),
+        Event::Synchronize { stream } => format!("All work on stream {stream} so far is finished."),
+        Event::Stray { block } => format!(
+            "The trace puts it in a {} block at {}. The allocator model would not have, so it gives no reasons.",
+            Bytes(block.size),
+            place(block)
+        ),
+        Event::Repair { rule: Repair::MissingFree } => {
+            "The file hands out memory that it never freed. The earlier buffer is ended.".into()
+        }
+        Event::Repair { rule: Repair::MissingSegment } => {
+            "The file never reserved this memory. A segment is made for it.".into()
+        }
+        Event::Repair { rule: Repair::Dropped } => "This event contradicts the ones before it, and is left out.".into(),
+        Event::LetGo { block } => format!(
+            "The program lets go of the {} block at {}. The next event frees it.",
+            Bytes(block.size),
+            place(block)
+        ),
+    }
+}
+
+fn walk(from: u64, size: u64, blocks: usize, found: Option<Span>) -> String {
+    let start = if from == 0 { "its start".into() } else { format!("the rover, at {},", Precise(from)) };
+    let outcome = match (found, blocks) {
+        (None, 0) => "finds no free block at all".into(),
+        (None, 1) => "fails: its one block is too small".into(),
+        (None, _) => format!("fails: all its {} are too small", count_of(blocks, "block")),
+        (Some(_), 1) => "stops at the first block that it meets".into(),
+        (Some(_), 2) => "passes 1 block that is too small".into(),
+        (Some(_), _) => format!("passes {} that are too small", count_of(blocks - 1, "block")),
+    };
+    let round = if found.is_some_and(|block| block.end() <= from) { " goes round to the start, and" } else { "" };
+    format!("A walk of the free list from {start} for {}{round} {outcome}.", Precise(size))
+}
+
+fn sizing(rule: Sizing) -> String {
+    match rule {
+        Sizing::BinLimit => ": a bin grows by its own limit".into(),
+        Sizing::Pool => ": it is the pool, and never grows".into(),
+        Sizing::ArenaBlock => ": one block of the arena".into(),
+        Sizing::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
+        Sizing::WholeLimit => ": all that its limit allows".into(),
+        Sizing::Doubling => ": the size doubles for each region, as far as the limit allows".into(),
+        Sizing::BackedOff { times } => format!(": the size was cut by a tenth {}", count_of(times as usize, "time")),
+        Sizing::Commit => " for the plan".into(),
+        Sizing::SmallPool => ": the size for requests up to 1 MiB".into(),
+        Sizing::LargePool => ": the size for requests between 1 and 10 MiB".into(),
+        Sizing::RoundedRequest => ": the request, in steps of 2 MiB".into(),
+        Sizing::Pages => " of pages".into(),
+        Sizing::Scratch => " as the stream's scratch".into(),
+        Sizing::Recorded => String::new(),
+    }
+}
+
+pub fn failed_check(check: &Check) -> String {
+    format!("Expect failed: {} is {}, not {}.", check.key, check.found, check.expected)
+}

@@ -1,0 +1,189 @@
+//! The text of `compare`, and the words for a replay that `tune` shares.
+
+use indexmap::IndexMap;
+
+use crate::analysis::{Comparison, Deed, Overhead, Parting, Replay, Showing};
+use crate::base::{Bytes, Count, Precise};
+use crate::device::Budget;
+use crate::heap::Span;
+use crate::report::caveats::unfaithful;
+use crate::report::failure::diagnosis::pool_name;
+use crate::report::{Passage, Tone, caveats, percent, place, spaced, step_name};
+use crate::workload::{Status, Workload};
+
+pub const ONLY_SO_FAR: &str =
+    "The trace ends at the OOM, so a replay shows only that a setting gets past that request.";
+
+pub fn device(budget: Budget, workload: &Workload) -> String {
+    let Some(capacity) = budget.capacity else { return "a device with no limit".into() };
+    match budget.available().filter(|&available| available < capacity) {
+        None => format!("a device of {}", Bytes(capacity)),
+        Some(limit) if budget.limit == Some(limit) && workload.evidence.ceiling().highest_limit.is_some() => format!(
+            "a device of {}, with its limit taken as {}, the least that it can have been",
+            Bytes(capacity),
+            Bytes(limit)
+        ),
+        Some(limit) if budget.limit == Some(limit) => {
+            format!("a device of {}, limited to {}", Bytes(capacity), Bytes(limit))
+        }
+        Some(given) => format!("a device of {}, whose driver gave no more than {}", Bytes(capacity), Bytes(given)),
+    }
+}
+
+pub fn outcome(replay: &Replay, workload: &Workload) -> String {
+    if let Some(stop) = &replay.stop {
+        return format!(
+            "{} at {} {}",
+            stop.halt.reason().replace('_', " "),
+            workload.step_noun(),
+            Count(stop.step as u64 + 1)
+        );
+    }
+    match replay.oom_at_step {
+        Some(step) => format!("OOM at {} {}", workload.step_noun(), Count(step as u64 + 1)),
+        None if !replay.passes() => "cannot start".into(),
+        None if replay.is_uncommitted() => "not committed".into(),
+        None if workload.last_oom().is_some() => "gets past".into(),
+        None => "finishes".into(),
+    }
+}
+
+pub fn doubt(workload: &Workload) -> Option<Passage> {
+    let pool = pool_name(workload.pool_in_doubt()?);
+    Some(Tone::Warning.says(format!("The table takes the failed request as outside {pool}. It may have been inside.")))
+}
+
+pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
+    let heading = Tone::Heading.says(format!(
+        "On {}. The lower bound is {}: the most that is live at once.",
+        device(found.budget, workload),
+        Bytes(found.lower_bound)
+    ));
+    let mut table = Vec::new();
+    if found.results.len() > 1 {
+        table.push(
+            Tone::Plain.says("Ranked by the most memory held at once. Any that fail come last, by how far they got."),
+        );
+    }
+    let outcomes = found.results.iter().map(|result| outcome(&result.replay, workload).len());
+    let width = outcomes.max().unwrap_or(0);
+    let titles = ["Most held", "Over bound", "Searched", "Driver calls", "Result", "Allocator"];
+    table.push(Tone::Heading.row(columns(titles, width)));
+    table.extend(found.ranked().into_iter().map(|result| row(result, found.lower_bound, width, workload)));
+
+    let errors = found.results.iter().filter_map(|result| result.replay.error.as_ref());
+    let mut notes: Vec<Passage> = errors.map(|error| Tone::Warning.says(error)).collect();
+    if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
+        notes.push(Tone::Dim.says("* The high-water mark: the highest end of any block, in one pool or plan."));
+    }
+    if found.results.iter().any(|result| result.is_plan) {
+        notes.push(Tone::Dim.says(
+            "The plan knows every lifetime in advance, as no running allocator can. `vramscope plan` says whether it is optimal.",
+        ));
+    }
+    notes.push(Tone::Dim.says("Searched: how many free blocks were looked at, if each bin were a plain list."));
+    if workload.ends_at_oom() {
+        notes.push(Tone::Dim.says(ONLY_SO_FAR));
+    }
+    notes.extend(found.unfaithful.map(|why| Tone::Warning.says(unfaithful(why))));
+    notes.extend(doubt(workload));
+    notes.extend(caveats(workload, found.model));
+    spaced([vec![heading], table, overheads(found), partings(found, workload), notes])
+}
+
+fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width: usize) -> String {
+    format!("{peak:>11} {excess:>11} {searched:>9} {calls:>13}  {result:<width$}  {allocator}")
+}
+
+fn row(showing: &Showing, lower_bound: u64, width: usize, workload: &Workload) -> Passage {
+    let replay = &showing.replay;
+    let peak = replay.footprint();
+    let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
+    let calls = Count(replay.device_allocations).to_string();
+    let (tone, excess) = if replay.passes() {
+        (Tone::Plain, format!("+{}", percent(peak.saturating_sub(lower_bound), lower_bound)))
+    } else {
+        (Tone::Bad, "-".into())
+    };
+    let result = outcome(replay, workload);
+    tone.row(columns([&shown, &excess, &searched(showing.blocks_searched), &calls, &result, &replay.allocator], width))
+}
+
+pub fn searched(blocks: Option<u64>) -> String {
+    blocks.map_or("unknown".into(), |blocks| Count(blocks).to_string())
+}
+
+/// A bar for each, all on one scale. Live bytes are left out, since they would dwarf the rest.
+fn overheads(found: &Comparison) -> Vec<Passage> {
+    const WIDTH: u64 = 20;
+    let parts = |overhead: Overhead| [("▒", overhead.padding), ("█", overhead.holes), ("░", overhead.idle)];
+    let total = |showing: &Showing| parts(showing.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
+    let finishers: Vec<&Showing> = found.ranked().into_iter().filter(|showing| showing.replay.passes()).collect();
+    let Some(most @ 1..) = finishers.iter().map(|showing| total(showing)).max() else { return Vec::new() };
+    let line = |bar: &str, [padding, holes, idle]: [&str; 3], allocator: &str| {
+        format!("{bar:<width$} {padding:>10} {holes:>10} {idle:>12}  {allocator}", width = WIDTH as usize + 2)
+    };
+    let mut passages =
+        vec![Tone::Heading.row(line("Overhead at its peak", ["▒ Padding", "█ Holes", "░ Idle cache"], "Allocator"))];
+    for showing in finishers {
+        let parts = parts(showing.overhead);
+        let cells =
+            |bytes: u64| ((bytes as f64 / most as f64 * WIDTH as f64).round() as usize).max(usize::from(bytes > 0));
+        let bar: String = parts.iter().map(|&(texture, bytes)| texture.repeat(cells(bytes))).collect();
+        let figures = parts.map(|(_, bytes)| Bytes(bytes).to_string());
+        passages.push(Tone::Plain.row(line(&bar, figures.each_ref().map(String::as_str), &showing.replay.allocator)));
+    }
+    passages
+}
+
+/// Allocators that part from the first at the same step, and in the same way, share a sentence.
+fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
+    let [first, others @ ..] = &found.results[..] else { return Vec::new() };
+    let first_name = &first.replay.allocator;
+    let mut names_by_parting: IndexMap<Option<String>, Vec<&str>> = IndexMap::new();
+    for other in others.iter().filter(|other| first.replay.error.is_none() && other.replay.error.is_none()) {
+        let parting = other.parting.as_ref().map(|parting| parting_at(parting, workload));
+        names_by_parting.entry(parting).or_default().push(&other.replay.allocator);
+    }
+    let mut passages = Vec::new();
+    for (parting, names) in names_by_parting {
+        let mut text = match parting {
+            None => format!("{} puts every block where {first_name} does.", names[0]),
+            Some(parting) => format!("{} diverges from {first_name} at {parting}", names[0]),
+        };
+        if names.len() > 1 {
+            text += &format!(" The same goes for {}.", names[1..].join("; "));
+        }
+        passages.push(Tone::Plain.says(text));
+    }
+    passages
+}
+
+fn parting_at(Parting { step, first, own }: &Parting, workload: &Workload) -> String {
+    format!(
+        "{} {}, {}: it {}. The other {}.",
+        workload.step_noun(),
+        Count(*step as u64 + 1),
+        step_name(workload, *step),
+        deed(*own, *first),
+        deed(*first, *own)
+    )
+}
+
+fn deed(deed: Deed, other: Deed) -> String {
+    match (deed.status, deed.block) {
+        (Status::Oom, _) => "runs out of memory".into(),
+        (Status::Rejected, _) => "is rejected".into(),
+        (Status::Ok, Some(block)) => {
+            let source = if deed.asks_device { ", fresh from the device" } else { "" };
+            let spelt = |block: Span| format!("{} at {}", Precise(block.size), place(block));
+            if other.block.is_some_and(|other| other != block && spelt(other) == spelt(block)) {
+                format!("gives {} bytes at offset {}{source}", block.size, block.offset)
+            } else {
+                format!("gives {}{source}", spelt(block))
+            }
+        }
+        (Status::Ok, None) if deed.asks_device => "takes memory from the device".into(),
+        (Status::Ok, None) => "takes nothing from the device".into(),
+    }
+}

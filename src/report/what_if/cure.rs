@@ -1,0 +1,28 @@
+//! A setting that helps, in the words that `explain` and `tune` share.
+
+use crate::analysis::{Condition, Cure};
+use crate::report::failure::diagnosis::pool_name;
+
+/// What to put before the job's command.
+pub fn assignment(cure: &Cure) -> String {
+    cure.spec.tunables().map_or_else(|| cure.line.clone(), |tunables| (tunables.how_to_set)(&cure.line))
+}
+
+/// A sentence for each thing that it depends on.
+pub fn provisos(cure: &Cure) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if let Some(condition) = cure.condition {
+        let fact = match condition {
+            Condition::Inside(pool) => format!("the request was inside {}", pool_name(pool)),
+            Condition::Outside(pool) => format!("the request was outside {}", pool_name(pool)),
+            Condition::HigherLimit => "the limit is high enough".into(),
+        };
+        sentences.push(format!("That holds only if {fact}, which the file does not say."));
+    }
+    if let Some(version) = cure.needs_version {
+        let framework = cure.spec.kind.framework.map_or("version", |framework| framework.name);
+        sentences.push(format!("It needs {framework} {version} or later."));
+    }
+    sentences.extend(cure.objection.map(String::from));
+    sentences
+}

@@ -1,0 +1,120 @@
+//! The JSON of `compare` and `tune`.
+
+use serde::Serialize;
+
+use crate::alloc::ModelCheck;
+use crate::analysis::{Candidate, Comparison, Conclusion, Overhead, Replay, Standing, Tuning, Unfaithful};
+use crate::device::Budget;
+use crate::report::steps::stop_json::{StopJson, stop_json};
+use crate::workload::Workload;
+
+#[derive(Serialize)]
+pub struct ReplaysJson<T> {
+    capacity: Option<u64>,
+    limit: Option<u64>,
+    lower_bound: u64,
+    partial: bool,
+    model: Option<ModelCheck>,
+    unfaithful: Option<Unfaithful>,
+    results: Vec<ResultJson<T>>,
+}
+
+#[derive(Serialize)]
+struct ResultJson<T> {
+    #[serde(flatten)]
+    result: T,
+    /// Repeated, so that a result that is copied out alone still says how far to trust it.
+    partial: bool,
+}
+
+#[derive(Serialize)]
+pub struct TuningJson<'a> {
+    #[serde(flatten)]
+    replays: ReplaysJson<&'a Candidate>,
+    recommended: Option<String>,
+    conf: Option<&'a str>,
+}
+
+fn replays<T>(
+    results: impl IntoIterator<Item = T>,
+    budget: Budget,
+    lower_bound: u64,
+    model: Option<ModelCheck>,
+    unfaithful: Option<Unfaithful>,
+    workload: &Workload,
+) -> ReplaysJson<T> {
+    let partial = workload.evidence.starts_in_mid_run();
+    let results = results.into_iter().map(|result| ResultJson { result, partial }).collect();
+    ReplaysJson { capacity: budget.capacity, limit: budget.limit, lower_bound, partial, model, unfaithful, results }
+}
+
+#[derive(Serialize)]
+pub struct ShowingJson<'a> {
+    #[serde(flatten)]
+    replay: &'a Replay,
+    rank: usize,
+    most_held: u64,
+    utilisation: f64,
+    overhead: Overhead,
+    blocks_searched: Option<u64>,
+    parts_at_step: Option<usize>,
+    stopped: Option<StopJson>,
+}
+
+pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson<ShowingJson<'a>> {
+    let results = found.results.iter().map(|showing| ShowingJson {
+        replay: &showing.replay,
+        rank: found.rank(showing),
+        most_held: showing.replay.footprint(),
+        utilisation: found.utilisation(showing),
+        overhead: showing.overhead,
+        blocks_searched: showing.blocks_searched,
+        parts_at_step: showing.parting.as_ref().map(|parting| parting.step),
+        stopped: showing.replay.stop.as_ref().map(|stop| stop_json(stop, workload)),
+    });
+    replays(results, found.budget, found.lower_bound, found.model, found.unfaithful, workload)
+}
+
+#[derive(Serialize)]
+pub struct ScorecardJson<'a> {
+    scorecard: Vec<ScoreJson<'a>>,
+    workloads: Vec<WorkloadJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct ScoreJson<'a> {
+    allocator: &'a str,
+    rank: usize,
+    score: f64,
+    failures: usize,
+    utilisations: &'a [f64],
+    blocks_searched: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct WorkloadJson<'a> {
+    pub file: &'a str,
+    #[serde(flatten)]
+    pub comparison: ReplaysJson<ShowingJson<'a>>,
+}
+
+pub fn scorecard<'a>(scores: &'a [Standing], workloads: Vec<WorkloadJson<'a>>) -> ScorecardJson<'a> {
+    let rows = scores.iter().map(|score| ScoreJson {
+        allocator: score.allocator(),
+        rank: score.rank,
+        score: score.score,
+        failures: score.showings.iter().filter(|showing| !showing.replay.passes()).count(),
+        utilisations: &score.utilisations,
+        blocks_searched: score.blocks_searched(),
+    });
+    ScorecardJson { scorecard: rows.collect(), workloads }
+}
+
+pub fn tuning<'a>(found: &'a Tuning, workload: &Workload) -> TuningJson<'a> {
+    let unfaithful = if let Conclusion::CannotTell(why) = found.conclusion { Some(why) } else { None };
+    TuningJson {
+        replays: replays(&found.results, found.budget, found.lower_bound, found.model, unfaithful, workload),
+        recommended: found.recommended().map(|chosen| chosen.spec.to_string()),
+        conf: found.recommended().map(|chosen| &*chosen.line),
+    }
+}

@@ -1,0 +1,9 @@
+//! What would have happened otherwise: with another allocator, setting, capacity or batch?
+
+pub mod comparison;
+pub mod cure;
+pub mod fit_json;
+pub mod fitting;
+pub mod json;
+pub mod scorecard;
+pub mod tuning;
