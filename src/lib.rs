@@ -34,11 +34,11 @@ pub mod internals {
     pub use crate::analysis::plan;
     pub use crate::base::{Bytes, Count, GIB, KIB, Progress, cores, parse_size};
     pub use crate::device::Budget;
-    pub use crate::engine::{Machine, Setup, Subject, reader};
+    pub use crate::engine::{Placer, Setup, Simulator, reader};
     pub use crate::format::Limits;
     pub use crate::format::scenario::write as write_scenario;
     pub use crate::heap::State;
-    pub use crate::plan::Goal;
+    pub use crate::plan::PlanGoal;
     pub use crate::tui::{Inspector, Preferences};
     pub use crate::workload::{BufferId, Request, Step, Workload};
 }

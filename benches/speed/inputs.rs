@@ -146,13 +146,13 @@ pub fn snapshot(path: &Path, live: usize, is_done: impl Fn(u64, u64) -> bool) ->
     let mut out = Pickler::new();
     let mut written = 0;
     let mut machine =
-        Machine::start(&Workload::default(), &Subject::Allocator(Spec::parse("torch").unwrap()), Budget::default())
+        Simulator::start(&Workload::default(), &Placer::Allocator(Spec::parse("torch").unwrap()), Budget::default())
             .unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let mut truth = Truth::default();
     let mut requested = 0;
     let mut reserved = 0;
-    let take = |machine: &mut Machine, step: Step| {
+    let take = |machine: &mut Simulator, step: Step| {
         machine.position = 0;
         machine.step(&[step]);
     };

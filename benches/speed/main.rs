@@ -183,7 +183,7 @@ fn log() {
 
 fn plan_of_training() {
     let workload = inputs::training(300_000);
-    let goal = Goal { capacity: None, time: Duration::from_secs(10), threads: cores() };
+    let goal = PlanGoal { capacity: None, time: Duration::from_secs(10), threads: cores() };
     let start = Instant::now();
     let found = plan(&workload, goal, &Progress::default()).unwrap();
     let excess = 100.0 * (found.size as f64 / found.lower_bound as f64 - 1.0);

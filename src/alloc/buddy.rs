@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::fixed_pool::FixedPool;
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Landmarks, Merging, Policy, Properties, Refusal};
+use super::{
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, HeapMarkers, Merging, Policy, Properties, SplitRule,
+};
 use crate::base::Bytes;
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::Request;
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "buddy",
     source: "the binary buddy system",
     rules: &[
@@ -39,12 +41,12 @@ fn bin_of(size: u64) -> BinId {
     BinId::new(size.ilog2() as usize)
 }
 
-fn file(host: &mut Host, block: BlockId) {
+fn file(host: &mut AllocContext, block: BlockId) {
     host.heap.file(block, bin_of(host.heap[block].size), host.heap[block].address);
 }
 
 impl Buddy {
-    fn new(host: &mut Host, least: u64, pool: Option<u64>) -> Result<Self, String> {
+    fn new(host: &mut AllocContext, least: u64, pool: Option<u64>) -> Result<Self, String> {
         let order = FixedPool::size_on(host, pool)?.ilog2();
         for _ in 0..=order {
             host.heap.add_bin();
@@ -56,8 +58,8 @@ impl Buddy {
 }
 
 impl Policy for Buddy {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let size = request.size.max(self.least).checked_next_power_of_two().ok_or(Refusal::TooLarge)?;
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+        let size = request.size.max(self.least).checked_next_power_of_two().ok_or(AllocError::TooLarge)?;
         if size != request.size {
             host.report(|_| Event::RoundToPower { requested: request.size, rounded: size });
         }
@@ -66,21 +68,21 @@ impl Policy for Buddy {
         let last = bin_of(found.map_or(self.pool.size, |entry| entry.size));
         host.report_search(first, last, size, found.is_some());
 
-        let block = found.ok_or(Refusal::OutOfMemory { size, wanted: None })?.block;
-        host.report(|heap| Event::Choose { block: heap.span(block), rule: Choice::SmallestThenLowest });
+        let block = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?.block;
+        host.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestThenLowest });
         host.heap.unfile(block);
         while host.heap[block].size > size {
             let half = host.heap[block].size / 2;
-            host.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: Cut::Halve });
+            host.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: SplitRule::Halve });
             let high = host.heap.split(block, half);
             file(host, high);
         }
-        host.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: Cut::Halve });
+        host.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: SplitRule::Halve });
         self.pool.note_taken(&host.heap, block);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, mut block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, mut block: BlockId) {
         host.report(|heap| Event::Free { block: heap.span(block) });
         host.heap.vacate(block, State::Free);
         while host.heap[block].size < self.pool.size {
@@ -111,7 +113,7 @@ impl Policy for Buddy {
         Properties { merging: Merging::Buddy, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

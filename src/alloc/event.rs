@@ -36,24 +36,24 @@ pub enum Event {
     },
     Choose {
         block: Span,
-        rule: Choice,
+        rule: FitRule,
     },
     /// A block that is large enough is not taken.
     Pass {
         block: Span,
-        rule: Pass,
+        rule: PassOverRule,
     },
     /// `block` is cut after `taken` bytes.
     Split {
         block: Span,
         taken: u64,
-        rule: Cut,
+        rule: SplitRule,
     },
     /// The buffer gets all of `block`, though it needs only `needed`.
     Whole {
         block: Span,
         needed: u64,
-        rule: Cut,
+        rule: SplitRule,
     },
     Free {
         block: Span,
@@ -76,7 +76,7 @@ pub enum Event {
     Reserve {
         segment: u32,
         size: u64,
-        rule: Sizing,
+        rule: SegmentSizeRule,
     },
     /// Addresses for an expandable segment, with no memory yet.
     ReserveRange {
@@ -87,7 +87,7 @@ pub enum Event {
     Refuse {
         size: u64,
         device_free: u64,
-        rule: Sizing,
+        rule: SegmentSizeRule,
     },
     OverLimit {
         size: u64,
@@ -96,7 +96,7 @@ pub enum Event {
     },
     /// Cached memory is about to be given back.
     Reclaim {
-        rule: Reclaim,
+        rule: ReleaseReason,
     },
     Release {
         segment: u32,
@@ -207,7 +207,7 @@ pub enum Event {
 
 impl Event {
     pub fn is_halving(&self) -> bool {
-        matches!(self, Self::Split { rule: Cut::Halve, .. })
+        matches!(self, Self::Split { rule: SplitRule::Halve, .. })
     }
 
     pub fn is_search(&self) -> bool {
@@ -217,7 +217,7 @@ impl Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Choice {
+pub enum FitRule {
     SmallestThenLowest,
     SmallestThenOldest,
     Preferred,
@@ -232,7 +232,7 @@ pub enum Choice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Pass {
+pub enum PassOverRule {
     BelowPreferred,
     Oversize { limit: u64 },
     TooMuchSlack { slack: u64 },
@@ -241,7 +241,7 @@ pub enum Pass {
 /// The rule that decides whether a block is split.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cut {
+pub enum SplitRule {
     Always,
     ThreeQuarters,
     Ratio(Ratio),
@@ -262,7 +262,7 @@ pub struct Ratio {
 /// The rule that sizes a new segment.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sizing {
+pub enum SegmentSizeRule {
     BinLimit,
     Pool,
     ArenaBlock,
@@ -287,7 +287,7 @@ pub enum Sizing {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reclaim {
+pub enum ReleaseReason {
     Asked,
     Retry,
     Oversize,
@@ -308,7 +308,7 @@ pub enum Repair {
 
 /// Why a step did not succeed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum AllocError {
     /// `size` is the request as rounded, and `wanted` what the device was asked for: `None` if the policy cannot grow.
     OutOfMemory {
         size: u64,
@@ -332,7 +332,7 @@ pub enum Refusal {
     Halted,
 }
 
-impl Refusal {
+impl AllocError {
     pub fn status(self) -> Status {
         if matches!(self, Self::OutOfMemory { .. }) { Status::Oom } else { Status::Rejected }
     }

@@ -1,6 +1,6 @@
 //! What the allocators share that take one pool at the start, and never grow.
 
-use super::{Host, Marker, Sizing};
+use super::{AllocContext, Marker, SegmentSizeRule};
 use crate::base::Bytes;
 use crate::heap::{BlockId, Heap};
 
@@ -13,7 +13,7 @@ pub struct FixedPool {
 
 impl FixedPool {
     /// All of the device, unless `asked` says otherwise.
-    pub fn size_on(host: &Host, asked: Option<u64>) -> Result<u64, String> {
+    pub fn size_on(host: &AllocContext, asked: Option<u64>) -> Result<u64, String> {
         match asked.unwrap_or(host.device.budget().total()) {
             size @ 1..0x8000_0000_0000_0000 => Ok(size),
             _ => Err("the pool must be at least 1 byte, and under 2^63".into()),
@@ -21,9 +21,9 @@ impl FixedPool {
     }
 
     /// Returns it with its one free block, which is in no bin yet.
-    pub fn reserve(host: &mut Host, size: u64) -> Result<(Self, BlockId), String> {
+    pub fn reserve(host: &mut AllocContext, size: u64) -> Result<(Self, BlockId), String> {
         let too_large = |free| format!("a pool of {} does not fit in a capacity of {}", Bytes(size), Bytes(free));
-        let block = host.reserve(size, Sizing::Pool).ok_or_else(|| too_large(host.device.free()))?;
+        let block = host.reserve(size, SegmentSizeRule::Pool).ok_or_else(|| too_large(host.device.free()))?;
         Ok((Self { base: host.heap[block].address, size, high_water: 0 }, block))
     }
 

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::spec::text_options;
-use super::{Choice, Cut, Event, Host, Kind, Pass, Policy, Ratio, Reclaim, Refusal, Sizing};
+use super::{
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, PassOverRule, Policy, Ratio, ReleaseReason,
+    SegmentSizeRule, SplitRule,
+};
 use crate::base::{Bytes, GIB, KIB, MIB};
 use crate::heap::{BinId, BlockId};
 use crate::workload::Request;
@@ -13,7 +16,7 @@ const USUAL_RATIO: Ratio = Ratio { numerator: 3, denominator: 4 };
 const FINEST_RATIO: u32 = 10_000;
 const BIN_LIMITS: [u64; 8] = [512 * KIB, 8 * MIB, 32 * MIB, 128 * MIB, GIB, 4 * GIB, 16 * GIB, 26 * GIB];
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "ge-caching",
     source: "GraphEngine's CachingAllocator",
     rules: &[
@@ -62,8 +65,8 @@ fn parse_ratio(text: &str) -> Result<Ratio, String> {
 }
 
 impl Policy for GeCaching {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+        let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
         host.report_rounding(request.size, size, GRAIN);
         let bin = BinId::new(BIN_LIMITS.iter().position(|&limit| size <= limit).unwrap_or(BIN_LIMITS.len() - 1));
         let preferred = request.prefer.and_then(|buffer| host.heap.buffer(buffer).address);
@@ -72,7 +75,7 @@ impl Policy for GeCaching {
             Some(block) => block,
             None => {
                 let limit = BIN_LIMITS[bin.index()];
-                let out_of_memory = Refusal::OutOfMemory { size, wanted: Some(limit.max(size)) };
+                let out_of_memory = AllocError::OutOfMemory { size, wanted: Some(limit.max(size)) };
                 let block = grow(host, limit).ok_or(out_of_memory)?;
                 host.heap.segment_mut(host.heap[block].segment).bin = Some(bin);
                 if size > limit {
@@ -87,20 +90,20 @@ impl Policy for GeCaching {
         let Ratio { numerator, denominator } = self.ratio;
         let whole = host.heap[block].size;
         let split = size < whole && size * u64::from(denominator) <= whole * u64::from(numerator);
-        let rule = if self.ratio == USUAL_RATIO { Cut::ThreeQuarters } else { Cut::Ratio(self.ratio) };
+        let rule = if self.ratio == USUAL_RATIO { SplitRule::ThreeQuarters } else { SplitRule::Ratio(self.ratio) };
         if let Some(rest) = host.cut(block, size, split, rule) {
             file(host, rest);
         }
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         let merged = host.free_and_merge(block);
         file(host, merged);
     }
 
-    fn empty_cache(&mut self, host: &mut Host) {
-        release_cache(host, Reclaim::Asked);
+    fn empty_cache(&mut self, host: &mut AllocContext) {
+        release_cache(host, ReleaseReason::Asked);
     }
 
     fn rounded(&self, requested: u64) -> Option<u64> {
@@ -114,29 +117,29 @@ impl Policy for GeCaching {
 
 /// Takes the best block out of `bin`. Exact fits below a preferred address are skipped.
 #[inline]
-fn search(host: &mut Host, bin: BinId, size: u64, preferred: Option<u64>) -> Option<BlockId> {
+fn search(host: &mut AllocContext, bin: BinId, size: u64, preferred: Option<u64>) -> Option<BlockId> {
     let found = host.heap.bin(bin).at_least(size, preferred.map_or(0, |address| address.saturating_sub(1)));
     host.report_search(bin, bin, size, found.is_some());
     if preferred.is_some()
         && let Some(skipped) = host.heap.bin(bin).at_least(size, 0).filter(|&best| Some(best) != found)
     {
-        host.report(|heap| Event::Pass { block: heap.span(skipped.block), rule: Pass::BelowPreferred });
+        host.report(|heap| Event::Pass { block: heap.span(skipped.block), rule: PassOverRule::BelowPreferred });
     }
     let entry = found?;
-    let rule = if preferred == Some(entry.tie) { Choice::Preferred } else { Choice::SmallestThenLowest };
+    let rule = if preferred == Some(entry.tie) { FitRule::Preferred } else { FitRule::SmallestThenLowest };
     host.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
     host.heap.unfile(entry.block);
     Some(entry.block)
 }
 
-fn grow(host: &mut Host, size: u64) -> Option<BlockId> {
-    host.reserve(size, Sizing::BinLimit).or_else(|| {
-        release_cache(host, Reclaim::Retry);
-        host.reserve(size, Sizing::BinLimit)
+fn grow(host: &mut AllocContext, size: u64) -> Option<BlockId> {
+    host.reserve(size, SegmentSizeRule::BinLimit).or_else(|| {
+        release_cache(host, ReleaseReason::Retry);
+        host.reserve(size, SegmentSizeRule::BinLimit)
     })
 }
 
-fn release_cache(host: &mut Host, rule: Reclaim) {
+fn release_cache(host: &mut AllocContext, rule: ReleaseReason) {
     host.report(|_| Event::Reclaim { rule });
     let mut idle = host.heap.idle_segments().to_vec();
     idle.sort_by_key(|&segment| host.heap[segment].number);
@@ -150,7 +153,7 @@ fn release_cache(host: &mut Host, rule: Reclaim) {
 
 /// A block stays in its segment's bin, however small it is.
 #[inline]
-fn file(host: &mut Host, block: BlockId) {
+fn file(host: &mut AllocContext, block: BlockId) {
     let bin = host.heap.segment_of(block).bin.expect("every segment is reserved for a bin");
     host.heap.file(block, bin, host.heap[block].address);
 }

@@ -1,30 +1,30 @@
 //! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
-use super::{Cut, Event, Halt, Sizing};
-use crate::device::{Budget, Sim};
+use super::{Event, ProgramFailure, SegmentSizeRule, SplitRule};
+use crate::device::{Budget, SimDevice};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
 use crate::workload::Birth;
 
 #[derive(Clone)]
-pub struct Host {
+pub struct AllocContext {
     pub heap: Heap,
-    pub device: Sim,
+    pub device: SimDevice,
     /// What the current step has done so far. Stays empty unless `observed`.
     pub events: Vec<Event>,
     pub observed: bool,
-    pub addresses: Addresses,
+    pub addresses: SegmentAddresses,
     /// The free blocks that all searches so far had to look at, were the bins plain lists.
     pub blocks_searched: u64,
     /// The step of the request in hand.
     pub now: Birth,
-    pub attempt: Attempt,
+    pub attempt: GrowthAttempt,
     /// Set by a program that cannot go on.
-    pub halt: Option<Halt>,
+    pub halt: Option<ProgramFailure>,
 }
 
 /// What a policy notes of its last attempt to grow, for the verdict if that failed.
 #[derive(Clone, Copy, Default)]
-pub struct Attempt {
+pub struct GrowthAttempt {
     /// The segment with which a limit is tested, even where fewer pages would do.
     pub segment: Option<u64>,
     /// It released memory, and then failed without asking the device again.
@@ -34,7 +34,7 @@ pub struct Attempt {
 /// Where new segments go. Addresses decide ties between equal blocks, so a replay of a job's own setting puts segments
 /// where the job's driver did, for as long as it asks for the same ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Addresses {
+pub enum SegmentAddresses {
     Invented,
     /// The recording has not named the next one yet.
     Awaited,
@@ -44,17 +44,17 @@ pub enum Addresses {
     },
 }
 
-impl Host {
+impl AllocContext {
     pub fn new(budget: Budget) -> Self {
         Self {
             heap: Heap::default(),
-            device: Sim::new(budget),
+            device: SimDevice::new(budget),
             events: Vec::new(),
             observed: true,
-            addresses: Addresses::Invented,
+            addresses: SegmentAddresses::Invented,
             blocks_searched: 0,
             now: Birth::BEFORE_RECORDING,
-            attempt: Attempt::default(),
+            attempt: GrowthAttempt::default(),
             halt: None,
         }
     }
@@ -87,25 +87,25 @@ impl Host {
     }
 
     /// Takes a segment from the device, and returns its one free block, which is in no bin yet.
-    pub fn reserve(&mut self, size: u64, rule: Sizing) -> Option<BlockId> {
+    pub fn reserve(&mut self, size: u64, rule: SegmentSizeRule) -> Option<BlockId> {
         let recorded = self.recorded_address(size);
         let Some(reservation) = self.device.reserve(size, recorded) else {
             self.report_refusal(size, rule);
             return None;
         };
-        self.addresses = if recorded.is_some() { Addresses::Awaited } else { Addresses::Invented };
+        self.addresses = if recorded.is_some() { SegmentAddresses::Awaited } else { SegmentAddresses::Invented };
         self.report(|_| Event::Reserve { segment: reservation.number, size, rule });
         Some(self.heap.add_segment(reservation.number, reservation.address, size, Backing::Whole))
     }
 
     fn recorded_address(&self, wanted: u64) -> Option<u64> {
-        let Addresses::Recorded { address, size } = self.addresses else { return None };
+        let SegmentAddresses::Recorded { address, size } = self.addresses else { return None };
         let below = self.heap.segment_below(address + size - 1);
         let is_unused = below.is_none_or(|segment| self.heap[segment].end() <= address);
         (size == wanted && is_unused).then_some(address)
     }
 
-    pub fn report_refusal(&mut self, size: u64, rule: Sizing) {
+    pub fn report_refusal(&mut self, size: u64, rule: SegmentSizeRule) {
         let device_free = self.device.free();
         self.report(|_| Event::Refuse { size, device_free, rule });
     }
@@ -123,7 +123,7 @@ impl Host {
 
     /// Cuts a buffer's `size` bytes off the low end of a block if `split`, and returns the rest for the policy to file.
     #[inline(always)]
-    pub fn cut(&mut self, block: BlockId, size: u64, split: bool, rule: Cut) -> Option<BlockId> {
+    pub fn cut(&mut self, block: BlockId, size: u64, split: bool, rule: SplitRule) -> Option<BlockId> {
         if split {
             self.report(|heap| Event::Split { block: heap.span(block), taken: size, rule });
             return Some(self.heap.split(block, size));

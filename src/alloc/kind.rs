@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Host, Policy, Spec};
+use super::{AllocContext, Policy, Spec};
 use crate::workload::Workload;
 
 /// Sets a policy up on an empty heap, or says why the device is too small for it. Only a plan may look at the workload.
-pub type Start = Arc<dyn Fn(&mut Host, &Workload) -> Result<Box<dyn Policy>, String> + Send + Sync>;
+pub type PolicyFactory = Arc<dyn Fn(&mut AllocContext, &Workload) -> Result<Box<dyn Policy>, String> + Send + Sync>;
 
-pub struct Kind {
+pub struct AllocatorInfo {
     pub name: &'static str,
     /// The code that it is a model of.
     pub source: &'static str,
@@ -17,7 +17,7 @@ pub struct Kind {
     /// Options as they are typed, for the help and for completion.
     pub examples: &'static [&'static str],
     /// Reads what follows the name's comma in a SPEC.
-    pub configure: fn(&str) -> Result<Start, String>,
+    pub configure: fn(&str) -> Result<PolicyFactory, String>,
     /// Set for an allocator that real jobs run on, and whose recordings we read.
     pub framework: Option<&'static Framework>,
     /// Set for an allocator that has settings worth a search.
@@ -36,11 +36,11 @@ pub struct Framework {
     /// The lines that make a program write a file with a history. Empty if `record` has no hook for it.
     pub recording_code: &'static [&'static str],
     /// Set if its users have no history to replay, and so get advice that was not tried.
-    pub remedies: Option<&'static Remedies>,
+    pub remedies: Option<&'static FrameworkAdvice>,
 }
 
 /// Each follows "In general,".
-pub struct Remedies {
+pub struct FrameworkAdvice {
     pub for_scattered_segments: &'static str,
     pub for_fragmentation: &'static str,
     pub for_more_room: &'static str,
@@ -66,10 +66,10 @@ pub struct Tunables {
     /// Why the job may be unable to use a setting, whatever a replay says.
     pub objection: fn(&Spec, &Workload) -> Option<&'static str>,
     /// The options of a SPEC that do harm or nothing, given whether the job is known to have a limit.
-    pub suspicions: fn(&Spec, bool) -> Vec<Suspicion>,
+    pub suspicions: fn(&Spec, bool) -> Vec<SuspectOption>,
 }
 
-pub struct Suspicion {
+pub struct SuspectOption {
     pub key: &'static str,
     /// What follows the option in a sentence.
     pub reason: &'static str,

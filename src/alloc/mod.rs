@@ -1,4 +1,4 @@
-//! The allocators. Each is a short [`Policy`] over the one heap, and a [`Kind`] that describes it.
+//! The allocators. Each is a short [`Policy`] over the one heap, and a [`AllocatorInfo`] that describes it.
 
 mod buddy;
 mod event;
@@ -20,15 +20,15 @@ mod torch;
 
 pub use event::*;
 pub use follow::{Follow, ModelCheck};
-pub use host::{Addresses, Attempt, Host};
-pub use kind::{Framework, Kind, Remedies, Start, Suspicion, Tunables};
+pub use host::{AllocContext, GrowthAttempt, SegmentAddresses};
+pub use kind::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
 pub use planned::{GIVEN as GIVEN_KIND, PLAN as PLAN_KIND};
-pub use policy::{Landmarks, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
-pub use program::{Exchange, Flaw, Halt, KIND as PROGRAM_KIND};
+pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
+pub use program::{BadAnswer, Exchange, KIND as PROGRAM_KIND, ProgramFailure};
 pub use spec::{Spec, key_of, split_options};
 
 /// The allocators that decide as they run. `all` stands for these.
-pub const KINDS: [&Kind; 8] = [
+pub const KINDS: [&AllocatorInfo; 8] = [
     &ge_caching::KIND,
     &paddle_best_fit::KIND,
     &tf_arena::KIND,
@@ -40,7 +40,7 @@ pub const KINDS: [&Kind; 8] = [
 ];
 
 /// The others that a SPEC can name. Their offsets are all chosen before the first step.
-pub const PLANNED_KINDS: [&Kind; 3] = [&planned::PLAN, &planned::GIVEN, &planned::INTERPRETER];
+pub const PLANNED_KINDS: [&AllocatorInfo; 3] = [&planned::PLAN, &planned::GIVEN, &planned::INTERPRETER];
 
 /// The allocator that is tuned when a workload's own has no settings to search.
-pub const USUALLY_TUNED: &Kind = &torch::KIND;
+pub const USUALLY_TUNED: &AllocatorInfo = &torch::KIND;

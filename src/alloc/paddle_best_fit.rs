@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::fixed_pool::FixedPool;
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Landmarks, Policy, Refusal};
+use super::{AllocContext, AllocError, AllocatorInfo, Event, FitRule, HeapMarkers, Policy, SplitRule};
 use crate::base::Bytes;
 use crate::heap::{BinId, BlockId, Heap};
 use crate::workload::Request;
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "paddle-best-fit",
     source: "PaddlePaddle's BestFitAllocator",
     rules: &[
@@ -40,7 +40,7 @@ fn bin_of(size: u64) -> usize {
 }
 
 impl PaddleBestFit {
-    fn new(host: &mut Host, pool: Option<u64>) -> Result<Self, String> {
+    fn new(host: &mut AllocContext, pool: Option<u64>) -> Result<Self, String> {
         let size = FixedPool::size_on(host, pool)?;
         for _ in 0..=bin_of(size) {
             host.heap.add_bin();
@@ -52,14 +52,14 @@ impl PaddleBestFit {
     }
 
     #[inline]
-    fn file(&mut self, host: &mut Host, block: BlockId) {
+    fn file(&mut self, host: &mut AllocContext, block: BlockId) {
         self.clock += 1;
         host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), self.clock);
     }
 }
 
 impl Policy for PaddleBestFit {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let top = host.heap.bins().len() - 1;
         let first = bin_of(size).min(top);
@@ -68,17 +68,17 @@ impl Policy for PaddleBestFit {
         let last = found.map_or(top, |entry| bin_of(entry.size));
         host.report_search(BinId::new(first), BinId::new(last), size, found.is_some());
 
-        let chunk = found.ok_or(Refusal::OutOfMemory { size, wanted: None })?;
-        host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: Choice::SmallestThenOldest });
+        let chunk = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?;
+        host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenOldest });
         host.heap.unfile(chunk.block);
-        if let Some(rest) = host.cut(chunk.block, size, chunk.size > size, Cut::Always) {
+        if let Some(rest) = host.cut(chunk.block, size, chunk.size > size, SplitRule::Always) {
             self.file(host, rest);
         }
         self.pool.note_taken(&host.heap, chunk.block);
         Ok(Some(chunk.block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         let merged = host.free_and_merge(block);
         self.file(host, merged);
     }
@@ -87,7 +87,7 @@ impl Policy for PaddleBestFit {
         format!("< {}", Bytes(1 << bin.index()))
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

@@ -9,18 +9,18 @@ use std::time::Duration;
 
 use super::fixed_pool::FixedPool;
 use super::spec::text_options;
-use super::{Event, Host, Kind, Policy, Properties, Refusal, Start};
+use super::{AllocContext, AllocError, AllocatorInfo, Event, Policy, PolicyFactory, Properties};
 use crate::base::{Bytes, FastHash, FastMap, Progress, cores, parse_seconds};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
-use crate::plan::{self, Goal};
+use crate::plan::{self, PlanGoal};
 use crate::workload::{Allocation, Allocations, Birth, BufferId, Request, Workload};
 
 const GAPS: BinId = BinId::new(0);
 /// Someone is waiting at the screen, so this is less than `vramscope plan` takes.
 const USUAL_TIME: Duration = Duration::from_secs(2);
 
-pub const PLAN: Kind = Kind {
+pub const PLAN: AllocatorInfo = AllocatorInfo {
     name: "plan",
     source: "the best packing that a search finds, as `vramscope plan` makes it",
     rules: &[
@@ -32,23 +32,23 @@ pub const PLAN: Kind = Kind {
     examples: &["seconds:10"],
     configure: |options| {
         let [seconds] = text_options(options, ["seconds"])?;
-        Ok(start(Source::Search { time: seconds.map_or(Ok(USUAL_TIME), parse_seconds)?, last: Arc::default() }))
+        Ok(start(OffsetSource::Search { time: seconds.map_or(Ok(USUAL_TIME), parse_seconds)?, last: Arc::default() }))
     },
     framework: None,
     tunables: None,
 };
 
-pub const GIVEN: Kind = Kind {
+pub const GIVEN: AllocatorInfo = AllocatorInfo {
     name: "given",
     source: "the `offset` column of a CSV",
     rules: &["Each buffer goes where the file says. One that would overlap another is rejected."],
     examples: &[],
-    configure: |options| text_options(options, []).map(|[]| start(Source::Table)),
+    configure: |options| text_options(options, []).map(|[]| start(OffsetSource::Table)),
     framework: None,
     tunables: None,
 };
 
-pub const INTERPRETER: Kind = Kind {
+pub const INTERPRETER: AllocatorInfo = AllocatorInfo {
     name: "interpreter",
     source: "the plan that TensorFlow Lite's interpreter makes for a model",
     rules: &[
@@ -56,22 +56,22 @@ pub const INTERPRETER: Kind = Kind {
         "Each takes the smallest gap that is free for all of its life, or else goes on top.",
         "Kernels' scratch is not in the file, and is left out.",
     ],
-    configure: |options| text_options(options, []).map(|[]| start(Source::Model)),
+    configure: |options| text_options(options, []).map(|[]| start(OffsetSource::Model)),
     ..GIVEN
 };
 
 #[derive(Clone)]
-enum Source {
+enum OffsetSource {
     /// A search that runs out of time can end differently the next time. So all machines of one SPEC share its last result.
     Search {
         time: Duration,
-        last: Arc<Mutex<Option<Found>>>,
+        last: Arc<Mutex<Option<CachedPlan>>>,
     },
     Table,
     Model,
 }
 
-struct Found {
+struct CachedPlan {
     /// Of the lifetimes.
     hash: u64,
     offsets: Arc<Offsets>,
@@ -83,11 +83,11 @@ struct Offsets {
     size: u64,
 }
 
-fn start(source: Source) -> Start {
-    Arc::new(move |host, workload| Ok(Box::new(Planned::new(host, source.offsets(workload)?, &source)?)))
+fn start(source: OffsetSource) -> PolicyFactory {
+    Arc::new(move |host, workload| Ok(Box::new(PlannedPolicy::new(host, source.offsets(workload)?, &source)?)))
 }
 
-impl Source {
+impl OffsetSource {
     fn offsets(&self, workload: &Workload) -> Result<Arc<Offsets>, String> {
         let (rows, lifetimes) = Allocations::of(workload).lifetimes(workload);
         let Self::Search { time, last } = self else { return self.read(workload, &rows).map(Arc::new) };
@@ -96,11 +96,11 @@ impl Source {
         if let Some(found) = last.as_ref().filter(|found| found.hash == hash) {
             return Ok(found.offsets.clone());
         }
-        let goal = Goal { capacity: None, time: *time, threads: cores() };
+        let goal = PlanGoal { capacity: None, time: *time, threads: cores() };
         let plan = plan::pack(&lifetimes, goal, &Progress::default()).map_err(|error| error.to_string())?;
         let requests = rows.iter().map(|row| (row.buffer, row.born));
         let offsets = Arc::new(Offsets { by_request: requests.zip(plan.offsets).collect(), size: plan.size });
-        *last = Some(Found { hash, offsets: offsets.clone() });
+        *last = Some(CachedPlan { hash, offsets: offsets.clone() });
         Ok(offsets)
     }
 
@@ -128,8 +128,8 @@ impl Source {
 }
 
 #[derive(Clone)]
-struct Planned {
-    source: Source,
+struct PlannedPolicy {
+    source: OffsetSource,
     offsets: Arc<Offsets>,
     /// The address of offset 0.
     base: u64,
@@ -141,8 +141,8 @@ fn file(heap: &mut Heap, block: BlockId) {
     heap.file(block, GAPS, heap[block].address);
 }
 
-impl Planned {
-    fn new(host: &mut Host, offsets: Arc<Offsets>, source: &Source) -> Result<Self, String> {
+impl PlannedPolicy {
+    fn new(host: &mut AllocContext, offsets: Arc<Offsets>, source: &OffsetSource) -> Result<Self, String> {
         host.heap.add_bin();
         let size = offsets.size;
         if size > host.device.free() {
@@ -158,11 +158,11 @@ impl Planned {
     }
 }
 
-impl Policy for Planned {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+impl Policy for PlannedPolicy {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         if request.align == Some(0) {
-            return Err(Refusal::AlignmentZero);
+            return Err(AllocError::AlignmentZero);
         }
         if size == 0 {
             host.report(|_| Event::NoBytes);
@@ -170,13 +170,17 @@ impl Policy for Planned {
         }
         let Some(&offset) = self.offsets.by_request.get(&(request.buffer, host.now)) else {
             // A search leaves out only a request that the job was refused too, and did without.
-            let is_searched = matches!(self.source, Source::Search { .. });
-            return Err(if is_searched { Refusal::OutOfMemory { size, wanted: None } } else { Refusal::NoOffset });
+            let is_searched = matches!(self.source, OffsetSource::Search { .. });
+            return Err(if is_searched {
+                AllocError::OutOfMemory { size, wanted: None }
+            } else {
+                AllocError::NoOffset
+            });
         };
         let address = self.base + offset;
         let heap = &host.heap;
         let gap = match self.live.range(..address + size).next_back() {
-            Some((_, &below)) if heap[below].end() > address => return Err(Refusal::Overlaps { offset }),
+            Some((_, &below)) if heap[below].end() > address => return Err(AllocError::Overlaps { offset }),
             Some((_, &below)) => heap[below].next,
             None => heap.segment_at(self.base).map(|segment| heap[segment].first),
         };
@@ -193,7 +197,7 @@ impl Policy for Planned {
         Ok(Some(carved.block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         self.live.remove(&host.heap[block].address);
         let gap = host.free_and_merge(block);
         file(&mut host.heap, gap);

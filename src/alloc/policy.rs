@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::{Event, Follow, Host, Refusal};
+use super::{AllocContext, AllocError, Event, Follow};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Pool, PoolRules, Request, Stream};
@@ -55,7 +55,7 @@ pub enum Marker {
 
 /// The places in a heap that an allocator keeps track of, beside its bins.
 #[derive(Clone, Copy, Default)]
-pub struct Landmarks {
+pub struct HeapMarkers {
     pub marker: Option<Marker>,
     /// An arena's free end. It is not a gap, so it is in no bin.
     pub tail: Option<BlockId>,
@@ -63,7 +63,7 @@ pub struct Landmarks {
     pub rover: Option<u64>,
 }
 
-impl From<Marker> for Landmarks {
+impl From<Marker> for HeapMarkers {
     fn from(marker: Marker) -> Self {
         Self { marker: Some(marker), ..Self::default() }
     }
@@ -103,23 +103,23 @@ pub struct Properties {
 /// The decisions of one allocator. Only the first three methods have no default.
 pub trait Policy: ClonePolicy + Any + Send + Sync {
     /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal>;
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError>;
 
-    fn free(&mut self, host: &mut Host, block: BlockId);
+    fn free(&mut self, host: &mut AllocContext, block: BlockId);
 
     fn bin_name(&self, bin: BinId) -> String;
 
-    fn empty_cache(&mut self, host: &mut Host) {
+    fn empty_cache(&mut self, host: &mut AllocContext) {
         host.report(|_| Event::NoEffect);
     }
 
-    fn commit(&mut self, host: &mut Host) -> Result<(), Refusal> {
+    fn commit(&mut self, host: &mut AllocContext) -> Result<(), AllocError> {
         host.report(|_| Event::NoEffect);
         Ok(())
     }
 
     /// Ends every buffer. `live` holds their blocks, in address order.
-    fn reset(&mut self, host: &mut Host, live: &[BlockId]) {
+    fn reset(&mut self, host: &mut AllocContext, live: &[BlockId]) {
         for &block in live {
             self.free(host, block);
         }
@@ -139,8 +139,8 @@ pub trait Policy: ClonePolicy + Any + Send + Sync {
         Properties::default()
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
-        Landmarks::default()
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+        HeapMarkers::default()
     }
 
     /// Called on the copy that goes into a checkpoint, where blocks have new ids. A policy must change each id that it keeps from
@@ -167,20 +167,20 @@ pub trait Policy: ClonePolicy + Any + Send + Sync {
 
 /// For an allocator that knows of other streams and of private pools. To the rest, these steps mean nothing.
 pub trait StreamsAndPools {
-    fn record_stream(&mut self, host: &mut Host, block: BlockId, stream: Stream);
+    fn record_stream(&mut self, host: &mut AllocContext, block: BlockId, stream: Stream);
 
     /// A trace says that this freed block is pending, or that it no longer is.
     fn set_pending(&mut self, block: BlockId, is_pending: bool);
 
     /// A pool that is used without this has the default rules.
-    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules);
+    fn create_pool(&mut self, host: &mut AllocContext, pool: Pool, rules: PoolRules);
 
-    fn delete_pool(&mut self, host: &mut Host, pool: Pool);
+    fn delete_pool(&mut self, host: &mut AllocContext, pool: Pool);
 }
 
 /// A trace says when its frees wait and complete, so that is the same for every allocator.
 impl dyn Policy {
-    pub fn hold(&mut self, host: &mut Host, block: BlockId) {
+    pub fn hold(&mut self, host: &mut AllocContext, block: BlockId) {
         if let Some(streams) = self.streams_and_pools() {
             streams.set_pending(block, true);
         }
@@ -189,7 +189,7 @@ impl dyn Policy {
     }
 
     #[inline(always)]
-    pub fn complete(&mut self, host: &mut Host, block: BlockId) {
+    pub fn complete(&mut self, host: &mut AllocContext, block: BlockId) {
         if host.heap[block].state == State::Pending
             && let Some(streams) = self.streams_and_pools()
         {

@@ -4,18 +4,18 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Host, KINDS, Kind, PLAN_KIND, PLANNED_KINDS, Policy, Start, Tunables, program};
+use super::{AllocContext, AllocatorInfo, KINDS, PLAN_KIND, PLANNED_KINDS, Policy, PolicyFactory, Tunables, program};
 use crate::base::{parse_size, unknown};
 use crate::workload::Workload;
 
 #[derive(Clone)]
 pub struct Spec {
-    pub kind: &'static Kind,
+    pub kind: &'static AllocatorInfo,
     /// Without white space.
     pub options: String,
     /// For a program, what the user typed to run it.
     command: Option<Arc<str>>,
-    start: Start,
+    start: PolicyFactory,
 }
 
 impl Spec {
@@ -31,7 +31,7 @@ impl Spec {
         }
     }
 
-    pub fn new(kind: &'static Kind, options: &str) -> Result<Self, String> {
+    pub fn new(kind: &'static AllocatorInfo, options: &str) -> Result<Self, String> {
         let options: String = options.split_whitespace().collect();
         let start = (kind.configure)(&options).map_err(|error| format!("{}: {error}", kind.name))?;
         Ok(Self { kind, options: options.trim_matches(',').into(), command: None, start })
@@ -62,7 +62,7 @@ impl Spec {
     }
 
     /// An allocator with no options.
-    pub fn plain(kind: &'static Kind) -> Self {
+    pub fn plain(kind: &'static AllocatorInfo) -> Self {
         Self::new(kind, "").expect("every option has a default")
     }
 
@@ -93,7 +93,7 @@ impl Spec {
     }
 
     /// A whole SPEC, or bare options for `kind`, perhaps with the `VARIABLE=` that a user would put before them.
-    pub fn parse_setting(text: &str, kind: &'static Kind) -> Result<Self, String> {
+    pub fn parse_setting(text: &str, kind: &'static AllocatorInfo) -> Result<Self, String> {
         let assignment = kind.tunables.and_then(|tunables| tunables.variable).map(|variable| format!("{variable}="));
         let text = assignment.and_then(|assignment| text.strip_prefix(&assignment)).unwrap_or(text);
         let starts_with_option = split_options(text).next().is_some_and(|first| first.contains(':'));
@@ -178,7 +178,7 @@ impl Spec {
         self.kind.tunables
     }
 
-    pub fn start(&self, host: &mut Host, workload: &Workload) -> Result<Box<dyn Policy>, String> {
+    pub fn start(&self, host: &mut AllocContext, workload: &Workload) -> Result<Box<dyn Policy>, String> {
         (self.start)(host, workload).map_err(|error| format!("{self} cannot start: {error}"))
     }
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Event, Host, Kind, Landmarks, Marker, Policy, Refusal, Sizing};
+use super::{AllocContext, AllocError, AllocatorInfo, Event, HeapMarkers, Marker, Policy, SegmentSizeRule};
 use crate::base::{Bytes, MIB};
-use crate::heap::{BinId, BlockId, Heap, Origin, SegmentId, State};
+use crate::heap::{BinId, BlockId, BlockOrigin, Heap, SegmentId, State};
 use crate::workload::Request;
 
 const LEAST_ALIGNMENT: u64 = 8;
 const MOST_ALIGNMENT: u64 = MIB;
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "tf-arena",
     source: "TensorFlow's core::Arena",
     rules: &[
@@ -41,10 +41,11 @@ struct TfArena {
 }
 
 impl TfArena {
-    fn new(host: &mut Host, block_size: u64) -> Result<Self, String> {
+    fn new(host: &mut AllocContext, block_size: u64) -> Result<Self, String> {
         let too_large =
             |free| format!("a block of {} does not fit in a capacity of {}", Bytes(block_size), Bytes(free));
-        let block = host.reserve(block_size, Sizing::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
+        let block =
+            host.reserve(block_size, SegmentSizeRule::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
         let first = host.heap[block].segment;
         Ok(Self { block_size, first, current: first, later: Vec::new() })
     }
@@ -52,23 +53,24 @@ impl TfArena {
     /// Reserves at least `size` bytes for a request of `requested`.
     fn grow(
         &mut self,
-        host: &mut Host,
+        host: &mut AllocContext,
         size: u64,
         requested: u64,
         align: u64,
-        rule: Sizing,
-    ) -> Result<BlockId, Refusal> {
+        rule: SegmentSizeRule,
+    ) -> Result<BlockId, AllocError> {
         let align = align.max(LEAST_ALIGNMENT);
-        let rounded = if size > align { size.checked_next_multiple_of(align).ok_or(Refusal::TooLarge)? } else { size };
+        let rounded =
+            if size > align { size.checked_next_multiple_of(align).ok_or(AllocError::TooLarge)? } else { size };
         host.report_rounding(size, rounded, align);
         let block =
-            host.reserve(rounded, rule).ok_or(Refusal::OutOfMemory { size: requested, wanted: Some(rounded) })?;
+            host.reserve(rounded, rule).ok_or(AllocError::OutOfMemory { size: requested, wanted: Some(rounded) })?;
         self.later.push(host.heap[block].segment);
         Ok(block)
     }
 }
 
-fn bump(host: &mut Host, tail: BlockId, size: u64) -> BlockId {
+fn bump(host: &mut AllocContext, tail: BlockId, size: u64) -> BlockId {
     let remaining = host.heap[tail].size - size;
     if remaining > 0 {
         host.heap.split(tail, size);
@@ -77,13 +79,13 @@ fn bump(host: &mut Host, tail: BlockId, size: u64) -> BlockId {
     tail
 }
 
-fn strand(host: &mut Host, block: BlockId, origin: Origin) {
+fn strand(host: &mut AllocContext, block: BlockId, origin: BlockOrigin) {
     host.heap.set_state(block, State::Stranded);
     host.heap.set_origin(block, origin);
 }
 
 impl Policy for TfArena {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(1);
         if size == 0 {
@@ -95,14 +97,14 @@ impl Policy for TfArena {
             return Ok(Some(bump(host, tail, size)));
         }
         if !align.is_power_of_two() {
-            return Err(Refusal::AlignmentNotPowerOfTwo(align));
+            return Err(AllocError::AlignmentNotPowerOfTwo(align));
         }
         if align > MOST_ALIGNMENT {
-            return Err(Refusal::AlignmentAbove { align, most: MOST_ALIGNMENT });
+            return Err(AllocError::AlignmentAbove { align, most: MOST_ALIGNMENT });
         }
         let quarter = self.block_size / 4;
         if size > quarter {
-            return self.grow(host, size, size, align, Sizing::OwnBlock { quarter }).map(Some);
+            return self.grow(host, size, size, align, SegmentSizeRule::OwnBlock { quarter }).map(Some);
         }
 
         if let Some(mut tail) = tail {
@@ -111,35 +113,35 @@ impl Policy for TfArena {
                 if padding > 0 {
                     let padded = tail;
                     tail = host.heap.split(padded, padding);
-                    strand(host, padded, Origin::Padding);
+                    strand(host, padded, BlockOrigin::Padding);
                     host.report(|heap| Event::Pad { block: heap.span(padded), align });
                 }
                 return Ok(Some(bump(host, tail, size)));
             }
         }
         // The old segment is given up only once the new one is certain, so that a failure changes nothing.
-        let fresh = self.grow(host, self.block_size, size, align, Sizing::ArenaBlock)?;
+        let fresh = self.grow(host, self.block_size, size, align, SegmentSizeRule::ArenaBlock)?;
         if let Some(tail) = tail {
-            strand(host, tail, Origin::AbandonedTail);
+            strand(host, tail, BlockOrigin::AbandonedTail);
             host.report(|heap| Event::Abandon { block: heap.span(tail) });
         }
         self.current = host.heap[fresh].segment;
         Ok(Some(bump(host, fresh, size)))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         host.heap.vacate(block, State::Stranded);
         host.report(|heap| Event::Strand { block: heap.span(block) });
     }
 
-    fn reset(&mut self, host: &mut Host, _live: &[BlockId]) {
+    fn reset(&mut self, host: &mut AllocContext, _live: &[BlockId]) {
         for segment in self.later.drain(..) {
             host.release(segment);
         }
         self.current = self.first;
         let whole = host.heap[self.first].first;
         host.heap.vacate(whole, State::Free);
-        host.heap.set_origin(whole, Origin::Ordinary);
+        host.heap.set_origin(whole, BlockOrigin::Ordinary);
         while let Some(next) = host.heap[whole].next {
             host.heap.vacate(next, State::Free);
             host.heap.join(whole, next);
@@ -150,9 +152,9 @@ impl Policy for TfArena {
         unreachable!("an arena adds no bins")
     }
 
-    fn landmarks(&self, heap: &Heap) -> Landmarks {
+    fn landmarks(&self, heap: &Heap) -> HeapMarkers {
         let segment = &heap[self.current];
         let cursor = Marker::Cursor { segment: segment.number, offset: segment.size - segment.free };
-        Landmarks { tail: Some(segment.last).filter(|&last| heap[last].state == State::Free), ..cursor.into() }
+        HeapMarkers { tail: Some(segment.last).filter(|&last| heap[last].state == State::Free), ..cursor.into() }
     }
 }

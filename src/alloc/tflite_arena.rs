@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::spec::size_options;
-use super::{Choice, Cut, Event, Host, Kind, Landmarks, Marker, Policy, Properties, Refusal, Sizing};
+use super::{
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, HeapMarkers, Marker, Policy, Properties, SegmentSizeRule,
+    SplitRule,
+};
 use crate::device::Budget;
-use crate::heap::{Backing, BinId, Block, BlockId, Heap, NewIds, Origin, SegmentId};
+use crate::heap::{Backing, BinId, Block, BlockId, BlockOrigin, Heap, NewIds, SegmentId};
 use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
@@ -15,7 +18,7 @@ const LONGEST_PLAN: u64 = 1 << 62;
 /// A search that passes over this many gaps makes an index for its alignment.
 const MOST_MISFITS: usize = 24;
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "tflite-arena",
     source: "TensorFlow Lite's SimpleMemoryArena",
     rules: &[
@@ -112,7 +115,7 @@ impl AlignedGaps {
 }
 
 impl TfliteArena {
-    fn new(host: &mut Host, alignment: u64) -> Self {
+    fn new(host: &mut AllocContext, alignment: u64) -> Self {
         host.heap.add_bin();
         let tail = host.heap.add_segment(0, 0, 0, Backing::Plan { address: 0, size: 0 });
         Self {
@@ -175,13 +178,13 @@ impl TfliteArena {
 }
 
 impl Policy for TfliteArena {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(self.alignment);
         match (align, size) {
-            (0, _) => return Err(Refusal::AlignmentZero),
-            _ if align > self.alignment => return Err(Refusal::AlignmentAbove { align, most: self.alignment }),
-            (_, LONGEST_PLAN..) => return Err(Refusal::TooLarge),
+            (0, _) => return Err(AllocError::AlignmentZero),
+            _ if align > self.alignment => return Err(AllocError::AlignmentAbove { align, most: self.alignment }),
+            (_, LONGEST_PLAN..) => return Err(AllocError::TooLarge),
             (_, 0) => {
                 host.report(|_| Event::NoBytes);
                 return Ok(None);
@@ -193,12 +196,12 @@ impl Policy for TfliteArena {
         let padding = padding(&host.heap[block], align);
         let end = host.heap[block].address + padding + size;
         if end > LONGEST_PLAN {
-            return Err(Refusal::TooLarge);
+            return Err(AllocError::TooLarge);
         }
         self.alignments = self.alignments.with(align);
         host.report_search(GAPS, GAPS, size, gap.is_some());
         if gap.is_some() {
-            host.report(|heap| Event::Choose { block: heap.span(block), rule: Choice::SmallestGap });
+            host.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestGap });
             self.unfile(&mut host.heap, block);
         } else if end > self.high_water {
             self.high_water = end;
@@ -208,20 +211,20 @@ impl Policy for TfliteArena {
         if padding > 0 {
             let padded = block;
             block = host.heap.split(padded, padding);
-            host.heap.set_origin(padded, Origin::Padding);
+            host.heap.set_origin(padded, BlockOrigin::Padding);
             host.report(|heap| Event::Pad { block: heap.span(padded), align });
             self.file(&mut host.heap, padded);
         }
         if gap.is_none() {
             host.heap.split(block, size);
             host.report(|heap| Event::Append { block: heap.span(block), high_water: self.high_water });
-        } else if let Some(rest) = host.cut(block, size, host.heap[block].size > size, Cut::Always) {
+        } else if let Some(rest) = host.cut(block, size, host.heap[block].size > size, SplitRule::Always) {
             self.file(&mut host.heap, rest);
         }
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         for neighbour in [host.heap[block].prev, host.heap[block].next].into_iter().flatten() {
             self.unfile(&mut host.heap, neighbour);
         }
@@ -229,7 +232,7 @@ impl Policy for TfliteArena {
         self.file(&mut host.heap, merged);
     }
 
-    fn commit(&mut self, host: &mut Host) -> Result<(), Refusal> {
+    fn commit(&mut self, host: &mut AllocContext) -> Result<(), AllocError> {
         let Backing::Plan { address: old, size: held } = host.heap[self.plan].backing else {
             unreachable!("it is a plan")
         };
@@ -239,10 +242,10 @@ impl Policy for TfliteArena {
             return Ok(());
         }
         let Some(new) = host.device.reserve(needed, None) else {
-            host.report_refusal(needed, Sizing::Commit);
-            return Err(Refusal::OutOfMemory { size: needed, wanted: Some(needed) });
+            host.report_refusal(needed, SegmentSizeRule::Commit);
+            return Err(AllocError::OutOfMemory { size: needed, wanted: Some(needed) });
         };
-        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: Sizing::Commit });
+        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: SegmentSizeRule::Commit });
         if held > 0 {
             host.report(|_| Event::Copy { size: held });
             host.device.copy(old, new.address, held);
@@ -256,7 +259,7 @@ impl Policy for TfliteArena {
         Ok(())
     }
 
-    fn reset(&mut self, host: &mut Host, _live: &[BlockId]) {
+    fn reset(&mut self, host: &mut AllocContext, _live: &[BlockId]) {
         let number = host.heap[self.plan].number;
         let backing = host.heap[self.plan].backing;
         host.heap.remove_segment(self.plan);
@@ -286,8 +289,8 @@ impl Policy for TfliteArena {
         Properties { plans: true, ..Properties::default() }
     }
 
-    fn landmarks(&self, heap: &Heap) -> Landmarks {
-        Landmarks {
+    fn landmarks(&self, heap: &Heap) -> HeapMarkers {
+        HeapMarkers {
             tail: Some(heap[self.plan].last),
             ..Marker::HighWater { segment: heap[self.plan].number, offset: self.high_water }.into()
         }

@@ -9,7 +9,7 @@ use super::input::Input;
 use super::output::{Format, show, with_progress};
 use super::report_stop;
 use crate::analysis::{Comparison, compare, scorecard};
-use crate::engine::{self, Choices, Setup, Subject};
+use crate::engine::{self, Placer, Setup, SetupChoices};
 use crate::format::{ALL_WORKLOADS, WORKLOADS};
 use crate::report::{self, json};
 
@@ -82,14 +82,15 @@ fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
     let mut subjects = Vec::new();
     for (name, setup) in &setups {
         let own = setup.specs().with_context(|| name.clone())?.into_iter().filter(|spec| spec.command().is_none());
-        for subject in own.map(Subject::Allocator) {
+        for subject in own.map(Placer::Allocator) {
             if !subjects.contains(&subject) {
                 subjects.push(subject);
             }
         }
     }
     for (_, setup) in &mut setups {
-        *setup = Setup::on(setup.workload.clone(), Choices { subjects: subjects.clone(), ..setup.choices.clone() })?;
+        *setup =
+            Setup::on(setup.workload.clone(), SetupChoices { subjects: subjects.clone(), ..setup.choices.clone() })?;
     }
     Ok(setups)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::CHECK_FAILED;
 use super::input::SetupFlags;
 use super::output::{Format, remark, show, with_progress};
-use crate::analysis::{Change, Difference, Peak, Side, peak};
+use crate::analysis::{ByteChange, ComparedRun, Difference, Peak, peak};
 use crate::base::{Bytes, parse_size};
 use crate::engine::{self, Setup};
 use crate::job::Job;
@@ -45,11 +45,11 @@ pub fn main(Arguments { before, after, fail_above, format, flags }: &Arguments) 
     flags.warn_of_other_allocators("diff", later_file, &after);
     let (before, after) = (&*before.workload, &*after.workload);
     let found = Difference::between(
-        Side { makeup: &old.moment.makeup, stacks: &before.stacks },
-        Side { makeup: &new.moment.makeup, stacks: &after.stacks },
+        ComparedRun { makeup: &old.moment.makeup, stacks: &before.stacks },
+        ComparedRun { makeup: &new.moment.makeup, stacks: &after.stacks },
     );
-    let requested = Change { before: old.requested, after: new.requested };
-    let reserved = Change { before: old.reserved, after: new.reserved };
+    let requested = ByteChange { before: old.requested, after: new.requested };
+    let reserved = ByteChange { before: old.reserved, after: new.reserved };
     show(
         *format,
         || report::difference(&found, requested, reserved, [old.moment.phase, new.moment.phase], before, after),

@@ -9,9 +9,9 @@ use super::CHECK_FAILED;
 use super::output::{Format, show};
 use crate::base::{Bytes, Progress};
 use crate::device::{Cuda, to_bytes};
-use crate::engine::{Mirror, Setup, reader};
+use crate::engine::{GpuMirror, Setup, reader};
 use crate::format::Limits;
-use crate::report::{Passage, Tone, step_name};
+use crate::report::{Paragraph, Tone, step_name};
 
 const SCENARIO: &[u8] = include_bytes!("../../assets/doctor.ron");
 const ADVICE: &str = "Use --device sim, and report this with the card and the driver";
@@ -47,7 +47,7 @@ impl Findings {
 }
 
 impl Finding {
-    fn line(&self) -> Passage {
+    fn line(&self) -> Paragraph {
         let Self { check, ok, detail } = self;
         if *ok {
             Tone::Good.says(format!("ok    {check}: {detail}"))
@@ -86,7 +86,7 @@ fn examine(cuda: &mut Cuda, findings: &mut Findings) -> Result<()> {
 /// Runs every step on both devices. The card is read at the simulator's offsets, so equal bytes mean equal placements.
 fn agree(cuda: &mut Cuda, lane: &Setup) -> Result<String> {
     let workload = &lane.workload;
-    let mut mirror = Mirror::new(cuda, lane)?;
+    let mut mirror = GpuMirror::new(cuda, lane)?;
     let mut kernels = Vec::new();
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));

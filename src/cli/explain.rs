@@ -6,12 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
 use super::output::{Format, remark, show, with_progress};
-use crate::analysis::{Explanation, Stocktake, explain, moment_at};
+use crate::analysis::{Explanation, MemoryBreakdown, explain, moment_at};
 use crate::base::{count_of, shell_word};
-use crate::engine::{Opened, Setup};
+use crate::engine::{OpenedFile, Setup};
 use crate::format::fellows;
 use crate::report::json::{AnyDevice, Devices};
-use crate::report::{self, Commands, Passage, Tone};
+use crate::report::{self, Commands, Paragraph, Tone};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +30,7 @@ pub struct Arguments {
 struct Explained {
     setup: Setup,
     found: Explanation,
-    at: Option<Stocktake>,
+    at: Option<MemoryBreakdown>,
     commands: Commands,
 }
 
@@ -39,7 +39,7 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         ensure!(at.is_none(), "--at is for one file; name that rank's file");
         return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
     }
-    let mut opened = with_progress(|progress| Opened::file(&input.file, None, input.flags.limits(), progress))?;
+    let mut opened = with_progress(|progress| OpenedFile::file(&input.file, None, input.flags.limits(), progress))?;
     let choices = input.flags.choices().with_program_first();
     let mut log = opened.log.take();
     if let Some(log) = &mut log {
@@ -102,7 +102,7 @@ fn json(Explained { setup, found, at, commands }: &Explained) -> AnyDevice<'_> {
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
-fn text(devices: &[Explained], main: &Setup) -> Vec<Passage> {
+fn text(devices: &[Explained], main: &Setup) -> Vec<Paragraph> {
     if devices.is_empty() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }

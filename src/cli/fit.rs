@@ -14,8 +14,8 @@ use super::output::{Format, remark, show, with_progress};
 use super::record::{TIME_LIMIT, timed_out, warnings};
 use crate::analysis::fit;
 use crate::base::shell_word;
-use crate::engine::{self, Choices, Setup};
-use crate::record::{Ending, Options, StopRule, pass_on_status, record};
+use crate::engine::{self, Setup, SetupChoices};
+use crate::record::{JobEnding, RecordOptions, StopRule, pass_on_status, record};
 use crate::report::{self, Tone, json};
 use crate::workload::Workload;
 
@@ -85,8 +85,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let folder = recordings_folder(arguments.keep.as_deref())?;
         for value in values {
             match trial(arguments, value, values[0], &folder) {
-                Ok(Sample::Recorded(run)) => runs.push(run),
-                Ok(Sample::Interrupted(code)) => return Ok(code),
+                Ok(SampleRun::Recorded(run)) => runs.push(run),
+                Ok(SampleRun::Interrupted(code)) => return Ok(code),
                 Err(error) => {
                     // This succeeds only if there is nothing to keep.
                     _ = std::fs::remove_dir(&folder);
@@ -121,7 +121,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         ]);
     }
     let files: Vec<_> =
-        runs.iter().map(|run| json::Recording { value: run.value, file: run.file.display().to_string() }).collect();
+        runs.iter().map(|run| json::RecordingJson { value: run.value, file: run.file.display().to_string() }).collect();
     show(arguments.format, || text, || json::fitting(&found, &files, &larger))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -129,8 +129,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 /// The GPU that was asked for, or else `usual` if the file has it, or else the fullest.
 fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workload>> {
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
-    let Choices { gpu, dump, .. } = flags.choices();
-    let choices = Choices { gpu, dump, ..Choices::default() }.preferring(usual, &gpus);
+    let SetupChoices { gpu, dump, .. } = flags.choices();
+    let choices = SetupChoices { gpu, dump, ..SetupChoices::default() }.preferring(usual, &gpus);
     let setup = Setup::new(&gpus, &choices).and_then(|setup| setup.without_gaps());
     Ok(setup.with_context(|| file.display().to_string())?.workload)
 }
@@ -159,13 +159,13 @@ fn recordings_folder(chosen: Option<&Path>) -> Result<PathBuf> {
     Ok(tempfile::Builder::new().prefix("fit-").tempdir_in(&parent).with_context(cannot)?.keep())
 }
 
-enum Sample {
+enum SampleRun {
     Recorded(ValuedFile),
     /// By a signal, which ends us too.
     Interrupted(ExitCode),
 }
 
-fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Result<Sample> {
+fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Result<SampleRun> {
     let fill = |word: &OsString| {
         word.to_str().map_or(word.clone(), |text| text.replace(PLACEHOLDER, &value.to_string()).into())
     };
@@ -179,10 +179,15 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
 
     let stop = StopRule { iterations: arguments.iterations, time_limit: Duration::from_secs(arguments.time_limit) };
     let output = folder.join(format!("{value}.pickle"));
-    let options =
-        Options { output: &output, max_events: MAX_EVENTS, stop: Some(stop), diverts_output: true, live_share: None };
+    let options = RecordOptions {
+        output: &output,
+        max_events: MAX_EVENTS,
+        stop: Some(stop),
+        diverts_output: true,
+        live_share: None,
+    };
     let outcome = record(&command[0], &command[1..], &options)?;
-    ensure!(outcome.ending != Ending::TimedOut, timed_out(&outcome, arguments.time_limit));
+    ensure!(outcome.ending != JobEnding::TimedOut, timed_out(&outcome, arguments.time_limit));
     remark(&warnings(&outcome));
     // The program may have caught it and ended well, but its recording is cut short all the same.
     if let Some(status) = outcome.interruption {
@@ -197,21 +202,21 @@ fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Res
         }
         fullest = fullest.max(Some((workload.evidence.peak_reserved(), file)));
     }
-    if let Ending::Exited(status) = outcome.ending {
+    if let JobEnding::Exited(status) = outcome.ending {
         ensure!(status.success() || status.code().is_none(), "the program failed at {value} ({status})");
         if !status.success() {
             return Ok(interrupted(value, status));
         }
     }
     let (_, file) = fullest.with_context(|| format!("the run at {value} left no recording"))?;
-    Ok(Sample::Recorded(ValuedFile { value, file: file.clone() }))
+    Ok(SampleRun::Recorded(ValuedFile { value, file: file.clone() }))
 }
 
-fn interrupted(value: u64, status: ExitStatus) -> Sample {
+fn interrupted(value: u64, status: ExitStatus) -> SampleRun {
     remark(&[
         Tone::Warning.says(format!("vramscope: the run at {value} was ended early ({status}), so there is no answer."))
     ]);
-    Sample::Interrupted(pass_on_status(status).into())
+    SampleRun::Interrupted(pass_on_status(status).into())
 }
 
 fn out_of_memory(value: u64, smallest: u64, file: &Path) -> String {

@@ -9,7 +9,7 @@ use clap::{Args, value_parser};
 use super::output::{remark, with_progress};
 use crate::alloc::{KINDS, PLAN_KIND, Spec};
 use crate::base::parse_size;
-use crate::engine::{self, Choices, Setup, Subject};
+use crate::engine::{self, Placer, Setup, SetupChoices};
 use crate::format::{Limits, fellows, is_group};
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
@@ -26,8 +26,8 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct SetupFlags {
-    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = Named::parse, help = allocator_help())]
-    allocators: Vec<Named>,
+    #[arg(long = "allocator", short = 'a', value_name = "SPEC", value_parser = NamedAllocators::parse, help = allocator_help())]
+    allocators: Vec<NamedAllocators>,
     /// Also run the best packing that can be found, knowing every lifetime. `-a plan,seconds:N` looks for longer
     #[arg(long)]
     plan: bool,
@@ -70,9 +70,9 @@ fn allocator_help() -> String {
 
 /// What one `--allocator` names.
 #[derive(Clone)]
-struct Named(Vec<Spec>);
+struct NamedAllocators(Vec<Spec>);
 
-impl Named {
+impl NamedAllocators {
     fn parse(text: &str) -> Result<Self, String> {
         Spec::parse_or_all(text).map(Self)
     }
@@ -96,7 +96,7 @@ impl SetupFlags {
     /// For several files, each of which is followed as it was recorded.
     pub fn ensure_none(&self) -> Result<()> {
         ensure!(
-            self.choices() == Choices::default(),
+            self.choices() == SetupChoices::default(),
             "--allocator, --plan, --program, --capacity, --gpu and --dump are for one file; name that rank's file"
         );
         Ok(())
@@ -125,9 +125,9 @@ impl SetupFlags {
         self.limits.limits()
     }
 
-    pub fn choices(&self) -> Choices {
-        let subjects = self.specs().into_iter().map(Subject::Allocator).collect();
-        Choices {
+    pub fn choices(&self) -> SetupChoices {
+        let subjects = self.specs().into_iter().map(Placer::Allocator).collect();
+        SetupChoices {
             subjects,
             with_plan: self.plan,
             programs: self.programs.clone(),

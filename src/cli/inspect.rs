@@ -12,13 +12,13 @@ use super::output::remark;
 use super::run::take_card;
 use crate::base::{count_of, parse_seconds};
 use crate::engine::{DeviceChoice, Setup};
-use crate::record::Detached;
+use crate::record::DetachedJob;
 use crate::report::Tone;
-use crate::tui::{self, Exit, Inspector, Panel, Preferences, Shade, TerminalOptions, Theme, animation};
+use crate::tui::{self, ColourMode, Exit, Inspector, Panel, Preferences, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
-pub struct Shared {
+pub struct InspectFlags {
     #[arg(help = FILE_HELP)]
     pub file: Option<PathBuf>,
     /// More recordings of the same job. With these or a folder, there is a row for each rank and GPU
@@ -29,7 +29,7 @@ pub struct Shared {
     diff: Option<PathBuf>,
     /// [default: as the terminal says]
     #[arg(long, value_enum, env = "VRAMSCOPE_THEME")]
-    theme: Option<Shade>,
+    theme: Option<ColourMode>,
     /// Draw with ASCII alone
     #[arg(long, env = "VRAMSCOPE_ASCII", value_parser = clap::builder::FalseyValueParser::new())]
     ascii: bool,
@@ -40,7 +40,7 @@ pub struct Shared {
 #[derive(clap::Args)]
 pub struct Inspect {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: InspectFlags,
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     /// Run again whenever the file is saved, or one that a word of --program names
@@ -52,7 +52,7 @@ pub struct Inspect {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum PictureFormat {
     #[default]
     Text,
     Svg,
@@ -61,9 +61,9 @@ enum Format {
 #[derive(clap::Args)]
 pub struct Screenshot {
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: InspectFlags,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: PictureFormat,
     /// Columns and rows
     #[arg(long, value_name = "WxH", default_value = "120x40", value_parser = parse_screen)]
     size: Size,
@@ -91,8 +91,8 @@ fn parse_screen(text: &str) -> Result<Size, &'static str> {
     Ok(Size { width: side(width)?, height: side(height)? })
 }
 
-impl Shared {
-    fn preferences(&self, shade: Shade) -> Preferences {
+impl InspectFlags {
+    fn preferences(&self, shade: ColourMode) -> Preferences {
         Preferences {
             theme: Theme { shade, ascii: self.ascii, hides_homes: false },
             limits: self.flags.limits(),
@@ -109,7 +109,7 @@ impl Shared {
     }
 
     /// With its file loaded, for a picture.
-    fn opened(&self, shade: Shade) -> Result<Inspector> {
+    fn opened(&self, shade: ColourMode) -> Result<Inspector> {
         let mut preferences = self.preferences(shade);
         preferences.theme.hides_homes = true;
         Inspector::opened(self.file.clone(), preferences).map_err(|error| anyhow!(error))
@@ -128,7 +128,7 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
         take_card(*device, &Setup::as_written(Workload::sandbox()))?;
     }
     if !io::stdout().is_terminal() {
-        return Ok(io::stdout().write_all(shared.opened(Shade::Mono)?.picture(120, 40).text().as_bytes())?);
+        return Ok(io::stdout().write_all(shared.opened(ColourMode::Mono)?.picture(120, 40).text().as_bytes())?);
     }
     let shade = chosen_shade(shared.theme);
     let inspector = Inspector::new(shared.file.clone(), shared.preferences(shade.unwrap_or_default()));
@@ -137,19 +137,19 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
 }
 
 /// `None` leaves it to the terminal.
-fn chosen_shade(theme: Option<Shade>) -> Option<Shade> {
+fn chosen_shade(theme: Option<ColourMode>) -> Option<ColourMode> {
     let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let shade = theme.or(wants_no_colour.then_some(Shade::Mono));
-    crossterm::style::force_color_output(shade != Some(Shade::Mono));
+    let shade = theme.or(wants_no_colour.then_some(ColourMode::Mono));
+    crossterm::style::force_color_output(shade != Some(ColourMode::Mono));
     shade
 }
 
 /// The screen of `record --live`. The job has the GPU, and has the command line too, so only the environment sets the look.
-pub fn follow(job: Detached) -> Result<Exit> {
+pub fn follow(job: DetachedJob) -> Result<Exit> {
     #[derive(clap::Parser)]
     struct Defaults {
         #[command(flatten)]
-        shared: Shared,
+        shared: InspectFlags,
     }
     let Defaults { shared } = clap::Parser::try_parse_from(["vramscope"])?;
     let shade = chosen_shade(shared.theme);
@@ -160,11 +160,14 @@ pub fn follow(job: Detached) -> Result<Exit> {
 
 pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {
     shared.check()?;
-    if animate.is_some() && *format == Format::Text {
+    if animate.is_some() && *format == PictureFormat::Text {
         remark(&[Tone::Warning.says("vramscope: --animate does nothing without --format svg.")]);
     }
-    let mut inspector =
-        shared.opened(if *format == Format::Text { Shade::Mono } else { shared.theme.unwrap_or_default() })?;
+    let mut inspector = shared.opened(if *format == PictureFormat::Text {
+        ColourMode::Mono
+    } else {
+        shared.theme.unwrap_or_default()
+    })?;
     if let (Some(at), Some(run)) = (*at, inspector.run()) {
         if at > run.steps() {
             bail!("--at {at} is past the end: there are {}", count_of(run.steps(), run.workload().step_noun()));
@@ -187,9 +190,9 @@ pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .
     let frames: Vec<_> = frames.into_iter().flatten().collect();
     let last = frames.len() - 1;
     let output = match (format, animate) {
-        (Format::Text, _) => frames[last].text(),
-        (Format::Svg, None) => animation(&frames[last..], 0.0),
-        (Format::Svg, Some(time)) => animation(&frames, time.as_secs_f32()),
+        (PictureFormat::Text, _) => frames[last].text(),
+        (PictureFormat::Svg, None) => animation(&frames[last..], 0.0),
+        (PictureFormat::Svg, Some(time)) => animation(&frames, time.as_secs_f32()),
     };
     Ok(io::stdout().write_all(output.as_bytes())?)
 }

@@ -16,11 +16,11 @@ pub struct LogFlags {
     /// How much to log
     #[arg(long, global = true, value_enum, value_name = "LEVEL", default_value_t, requires = "log")]
     #[arg(display_order = 101)]
-    log_level: Level,
+    log_level: LogLevel,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Level {
+enum LogLevel {
     Error,
     Warn,
     // Reading, running and searching, with their times.
@@ -39,11 +39,11 @@ impl LogFlags {
         let file = Output::Log.check(path, input).and_then(|()| File::create(path));
         let file = file.with_context(|| format!("cannot write the log {}", path.display()))?;
         let level = match self.log_level {
-            Level::Error => tracing::Level::ERROR,
-            Level::Warn => tracing::Level::WARN,
-            Level::Info => tracing::Level::INFO,
-            Level::Debug => tracing::Level::DEBUG,
-            Level::Trace => tracing::Level::TRACE,
+            LogLevel::Error => tracing::Level::ERROR,
+            LogLevel::Warn => tracing::Level::WARN,
+            LogLevel::Info => tracing::Level::INFO,
+            LogLevel::Debug => tracing::Level::DEBUG,
+            LogLevel::Trace => tracing::Level::TRACE,
         };
         // A span's line is written when it closes, and has the time that it took.
         tracing_subscriber::fmt().with_writer(file).with_max_level(level).with_span_events(FmtSpan::CLOSE).init();

@@ -9,7 +9,7 @@ use crossterm::terminal::{Clear, ClearType};
 use serde::Serialize;
 
 use crate::base::{Progress, plain};
-use crate::report::{Passage, Tone};
+use crate::report::{Paragraph, Tone};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -32,7 +32,7 @@ impl<W: Write + IsTerminal> Printer<W> {
         Self { out: io::BufWriter::new(out), width }
     }
 
-    pub fn print(&mut self, indent: usize, passages: &[Passage]) -> io::Result<()> {
+    pub fn print(&mut self, indent: usize, passages: &[Paragraph]) -> io::Result<()> {
         for passage in passages {
             let text = plain(&passage.text);
             let Some(width) = self.width else {
@@ -78,7 +78,7 @@ impl<W: Write + IsTerminal> Printer<W> {
 /// Prints one finding, in the format asked for.
 pub fn show<J: Serialize>(
     format: Format,
-    text: impl FnOnce() -> Vec<Passage>,
+    text: impl FnOnce() -> Vec<Paragraph>,
     json: impl FnOnce() -> J,
 ) -> io::Result<()> {
     let mut printer = Printer::new(io::stdout());
@@ -90,7 +90,7 @@ pub fn show<J: Serialize>(
 }
 
 /// To standard error, which may be gone.
-pub fn remark(passages: &[Passage]) {
+pub fn remark(passages: &[Paragraph]) {
     let mut printer = Printer::new(io::stderr());
     _ = printer.print(0, passages).and_then(|()| printer.finish());
 }

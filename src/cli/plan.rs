@@ -11,10 +11,10 @@ use super::input::LimitFlags;
 use super::output::{Format, show, until_interrupted, with_progress};
 use crate::analysis::{Feasibility, plan};
 use crate::base::{cores, parse_seconds, shell_word};
-use crate::engine::{self, Choices, Setup};
+use crate::engine::{self, Setup, SetupChoices};
 use crate::format::{Output, minimalloc, write_atomically};
-use crate::plan::Goal;
-use crate::report::{self, Passage, Tone, file_argument, json};
+use crate::plan::PlanGoal;
+use crate::report::{self, Paragraph, Tone, file_argument, json};
 use crate::workload::Capacity;
 
 #[derive(clap::Args)]
@@ -50,10 +50,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         Output::Plan.check(output, Some(file)).with_context(|| cannot_write(output))?;
     }
     let gpus = with_progress(|progress| engine::open(file, arguments.limits.limits(), progress))?;
-    let setup = Setup::new(&gpus, &Choices { gpu: arguments.gpu, ..Choices::default() });
+    let setup = Setup::new(&gpus, &SetupChoices { gpu: arguments.gpu, ..SetupChoices::default() });
     let setup = setup.and_then(|setup| setup.without_gaps()).with_context(name)?;
     let workload = &*setup.workload;
-    let goal = Goal {
+    let goal = PlanGoal {
         capacity: arguments.capacity.and_then(|capacity| capacity.0),
         time: arguments.seconds,
         threads: arguments.threads.map_or(usize::MAX, |threads| threads as usize).min(cores()),
@@ -74,7 +74,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     })
 }
 
-fn next_step(Arguments { file, output, .. }: &Arguments, setup: &Setup) -> Passage {
+fn next_step(Arguments { file, output, .. }: &Arguments, setup: &Setup) -> Paragraph {
     let opening = |file: &PathBuf| format!("vramscope {}", shell_word(&file_argument(file)));
     if let Some(output) = output {
         return Tone::Good.says(format!("The plan is in {}. To see it: `{}`", output.display(), opening(output)));

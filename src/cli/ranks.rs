@@ -12,7 +12,7 @@ use crate::analysis::{Explanation, RankRow, explain};
 use crate::base::Progress;
 use crate::engine::{self, Setup};
 use crate::ranks::{Ranks, ranks};
-use crate::report::{self, Commands, Passage, Tone, json};
+use crate::report::{self, Commands, Paragraph, Tone, json};
 
 pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
     flags.ensure_none()?;
@@ -42,7 +42,7 @@ fn explained(row: &RankRow, flags: &SetupFlags) -> Result<(Setup, Explanation)> 
     Ok((setup, found))
 }
 
-fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags) -> Result<Vec<Passage>> {
+fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags) -> Result<Vec<Paragraph>> {
     let (setup, explanation) = explained(lead, flags)?;
     let commands = Commands::new(&lead.file, &setup);
     let mut detail = report::summary(&explanation, &setup.workload, &commands);

@@ -11,12 +11,13 @@ use anyhow::{Context, Result, bail};
 use super::output::{remark, with_progress};
 use crate::analysis::explain;
 use crate::base::{count_of, shell_word};
-use crate::engine::{self, Choices, Setup};
+use crate::engine::{self, Setup, SetupChoices};
 use crate::format::Limits;
 use crate::record::{
-    Detached, Ending, Options, Outcome, StopRule, check_output, leave_terminal, log_of, pass_on_status, record,
+    DetachedJob, JobEnding, RecordOptions, RecordOutcome, StopRule, check_output, leave_terminal, log_of,
+    pass_on_status, record,
 };
-use crate::report::{self, Commands, Passage, Tone};
+use crate::report::{self, Commands, Paragraph, Tone};
 use crate::tui::Exit;
 
 #[derive(clap::Args)]
@@ -59,9 +60,9 @@ pub fn main(
     leave_terminal();
     let stop = iterations.map(|iterations| StopRule { iterations, time_limit: Duration::from_secs(*time_limit) });
     let live_share = live.then(|| f64::from(*live_budget) / 100.0);
-    let options = Options { output, max_events: *max_events, stop, diverts_output: false, live_share };
+    let options = RecordOptions { output, max_events: *max_events, stop, diverts_output: false, live_share };
     let outcome = record(&command[0], &command[1..], &options)?;
-    if outcome.ending == Ending::TimedOut {
+    if outcome.ending == JobEnding::TimedOut {
         remark(&warnings(&outcome)[..outcome.failures.len()]);
         bail!(timed_out(&outcome, *time_limit));
     }
@@ -73,7 +74,7 @@ pub fn main(
     }
     remark(&passages);
     Ok(match outcome.ending {
-        Ending::Exited(status) => pass_on_status(status).into(),
+        JobEnding::Exited(status) => pass_on_status(status).into(),
         _ if outcome.written.is_empty() => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })
@@ -81,7 +82,7 @@ pub fn main(
 
 fn watch(output: &Path) -> Result<ExitCode> {
     check_output(&std::path::absolute(output)?).with_context(|| format!("cannot write {}", output.display()))?;
-    let job = Detached::start(output)
+    let job = DetachedJob::start(output)
         .with_context(|| format!("cannot start the job, with {} for its log", log_of(output).display()))?;
     let shown = super::inspect::follow(job.clone());
     let files = job.live_files();
@@ -107,7 +108,7 @@ fn watch(output: &Path) -> Result<ExitCode> {
     Ok(job.ending().map_or(ExitCode::SUCCESS, |status| pass_on_status(status).into()))
 }
 
-pub fn timed_out(outcome: &Outcome, seconds: u64) -> String {
+pub fn timed_out(outcome: &RecordOutcome, seconds: u64) -> String {
     let cause = if outcome.started == 0 {
         "No process had yet used a GPU through PyTorch"
     } else {
@@ -117,9 +118,9 @@ pub fn timed_out(outcome: &Outcome, seconds: u64) -> String {
 }
 
 /// The hook's failures come first.
-pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
+pub fn warnings(outcome: &RecordOutcome) -> Vec<Paragraph> {
     let warn = |text: String| Tone::Warning.says(format!("vramscope: {text}"));
-    let mut passages: Vec<Passage> = outcome
+    let mut passages: Vec<Paragraph> = outcome
         .failures
         .iter()
         .map(|failure| warn(format!("the hook failed, and the program went on: {failure}")))
@@ -141,15 +142,15 @@ pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
         passages.push(Tone::Heading.says(format!("vramscope: the run is in {}{more}", files.join(", "))));
     } else if outcome.written.is_empty() {
         let reason = match outcome {
-            Outcome { loaded: false, .. } => {
+            RecordOutcome { loaded: false, .. } => {
                 "the hook never loaded. It comes in through PYTHONPATH, which python -I, -E and -S ignore, and which a wrapper, \
                  sudo or a container can replace. Run vramscope inside those"
             }
             _ if !outcome.failures.is_empty() => "see above",
-            Outcome { nested: true, .. } => {
+            RecordOutcome { nested: true, .. } => {
                 "the program runs another `vramscope record`, and that one does the recording"
             }
-            Outcome { started: 0, .. } => "no process used a GPU through PyTorch",
+            RecordOutcome { started: 0, .. } => "no process used a GPU through PyTorch",
             _ => {
                 "no process allocated on a GPU, or it was killed before it could save. SIGTERM, SIGKILL and os._exit leave no snapshot"
             }
@@ -163,11 +164,11 @@ pub fn warnings(outcome: &Outcome) -> Vec<Passage> {
     passages
 }
 
-fn verdicts(path: &Path) -> Result<Vec<Passage>> {
+fn verdicts(path: &Path) -> Result<Vec<Paragraph>> {
     let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
     let mut passages = Vec::new();
     for (index, workload) in gpus.iter().enumerate().filter(|(_, workload)| workload.last_oom().is_some()) {
-        let setup = Setup::new(&gpus, &Choices::default().picking(&gpus, index))?;
+        let setup = Setup::new(&gpus, &SetupChoices::default().picking(&gpus, index))?;
         let found = with_progress(|progress| explain(&setup, progress))?;
         passages.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
     }

@@ -11,13 +11,13 @@ use super::output::{Printer, remark};
 use crate::analysis::{Oom, Verdict};
 use crate::base::{Bytes, count_of};
 use crate::device::Cuda;
-use crate::engine::{Check, DeviceChoice, Machine, Measured, Mirror, Setup, Subject, checks};
+use crate::engine::{DeviceChoice, ExpectCheck, GpuMeasurement, GpuMirror, Placer, Setup, Simulator, checks};
 use crate::job::Job;
-use crate::report::{self, Passage, Tone};
+use crate::report::{self, Paragraph, Tone};
 use crate::workload::{MarkKind, Workload};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum RunFormat {
     #[default]
     Text,
     /// One array
@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: RunFormat,
     /// Check the heap's invariants after every step
     #[arg(long)]
     verify: bool,
@@ -55,7 +55,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     }
     let mut cuda = take_card(arguments.device, &setup)?;
     let device = cuda.as_ref().map_or("sim".into(), |cuda| cuda.card().name.clone());
-    let mut mirror = cuda.as_mut().map(|cuda| Mirror::new(cuda, &setup)).transpose()?;
+    let mut mirror = cuda.as_mut().map(|cuda| GpuMirror::new(cuda, &setup)).transpose()?;
 
     let mut printer = StepPrinter::new(arguments.format, workload);
     printer.begin(&setup, &device)?;
@@ -119,7 +119,7 @@ pub fn take_card(choice: DeviceChoice, setup: &Setup) -> Result<Option<Cuda>> {
 
 struct StepPrinter<'a> {
     out: Printer<io::Stdout>,
-    format: Format,
+    format: RunFormat,
     workload: &'a Workload,
     ooms: usize,
     job: Job,
@@ -127,7 +127,7 @@ struct StepPrinter<'a> {
 }
 
 impl<'a> StepPrinter<'a> {
-    fn new(format: Format, workload: &'a Workload) -> Self {
+    fn new(format: RunFormat, workload: &'a Workload) -> Self {
         Self {
             out: Printer::new(io::stdout()),
             format,
@@ -139,7 +139,7 @@ impl<'a> StepPrinter<'a> {
     }
 
     fn begin(&mut self, setup: &Setup, device: &str) -> io::Result<()> {
-        if self.format != Format::Text {
+        if self.format != RunFormat::Text {
             return Ok(());
         }
         let capacity = setup.budget.capacity.map_or("no limit".into(), |capacity| Bytes(capacity).to_string());
@@ -150,16 +150,16 @@ impl<'a> StepPrinter<'a> {
 
     /// The notes before a step, and then the step.
     fn announce(&mut self, index: usize) -> io::Result<()> {
-        if self.format != Format::Text {
+        if self.format != RunFormat::Text {
             return Ok(());
         }
         for mark in self.workload.marks_at(index) {
             if let MarkKind::Note(text) = &mark.kind {
-                self.out.print(0, &[Passage::blank(), Tone::Good.says(&**text)])?;
+                self.out.print(0, &[Paragraph::blank(), Tone::Good.says(&**text)])?;
             }
         }
         if let Some(asked) = self.workload.question_at(index) {
-            self.out.print(0, &[Passage::blank(), Tone::Good.says(asked.text)])?;
+            self.out.print(0, &[Paragraph::blank(), Tone::Good.says(asked.text)])?;
             self.out.print(0, report::choices(asked.question).map(|text| Tone::Good.says(text)).as_slice())?;
         }
         if index < self.workload.steps.len() {
@@ -172,15 +172,17 @@ impl<'a> StepPrinter<'a> {
     /// What one allocator made of the step.
     fn print(
         &mut self,
-        machine: &Machine,
-        subject: &Subject,
-        checks: &[Check],
-        card: Option<&Measured>,
+        machine: &Simulator,
+        subject: &Placer,
+        checks: &[ExpectCheck],
+        card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         match self.format {
-            Format::Text => return self.print_text(machine, subject, checks, card),
-            Format::Json => self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "," } else { "[" })])?,
-            Format::Jsonl => {}
+            RunFormat::Text => return self.print_text(machine, subject, checks, card),
+            RunFormat::Json => {
+                self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "," } else { "[" })])?
+            }
+            RunFormat::Jsonl => {}
         }
         self.has_printed_a_step = true;
         self.out.json(&report::json::step(machine, self.workload, subject, checks, card), false)
@@ -188,10 +190,10 @@ impl<'a> StepPrinter<'a> {
 
     fn print_text(
         &mut self,
-        machine: &Machine,
-        subject: &Subject,
-        checks: &[Check],
-        card: Option<&Measured>,
+        machine: &Simulator,
+        subject: &Placer,
+        checks: &[ExpectCheck],
+        card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         let workload = self.workload;
         let place = match machine.placed(workload) {
@@ -232,11 +234,11 @@ impl<'a> StepPrinter<'a> {
         if is_whole {
             self.announce(self.workload.steps.len())?;
         }
-        if self.format == Format::Text && passed + failed > 0 {
+        if self.format == RunFormat::Text && passed + failed > 0 {
             let summary = format!("{} passed, {failed} failed.", count_of(passed, "check"));
-            self.out.print(0, &[Passage::blank(), Tone::Heading.says(summary)])?;
+            self.out.print(0, &[Paragraph::blank(), Tone::Heading.says(summary)])?;
         }
-        if self.format == Format::Json {
+        if self.format == RunFormat::Json {
             self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "]" } else { "[]" })])?;
         }
         self.out.finish()

@@ -28,7 +28,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Written {
+struct ShrunkJson {
     output: String,
     events: usize,
     steps: usize,
@@ -75,6 +75,6 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
     Ok(show(
         *format,
         || vec![Tone::Plain.says(told)],
-        || Written { output: name.to_string(), events: before, steps: after },
+        || ShrunkJson { output: name.to_string(), events: before, steps: after },
     )?)
 }

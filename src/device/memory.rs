@@ -11,7 +11,7 @@ const PAGE: u64 = 16 << 10;
 pub const MOST_WRITTEN: u64 = 256 * MIB;
 
 #[derive(Clone, Default)]
-pub struct Memory {
+pub struct DeviceMemory {
     pages: BTreeMap<u64, Arc<[u8; PAGE as usize]>>,
 }
 
@@ -20,19 +20,19 @@ fn pages_of(bytes: &Range<u64>) -> Range<u64> {
 }
 
 /// The part of a page that lies in some bytes.
-struct Overlap {
+struct PageOverlap {
     address: u64,
     /// As indices into the page.
     within: Range<usize>,
 }
 
-fn overlap(page: u64, bytes: &Range<u64>) -> Overlap {
+fn overlap(page: u64, bytes: &Range<u64>) -> PageOverlap {
     let start = bytes.start.max(page * PAGE);
     let end = bytes.end.min((page + 1) * PAGE);
-    Overlap { address: start, within: (start - page * PAGE) as usize..(end - page * PAGE) as usize }
+    PageOverlap { address: start, within: (start - page * PAGE) as usize..(end - page * PAGE) as usize }
 }
 
-impl Memory {
+impl DeviceMemory {
     pub fn footprint(&self) -> u64 {
         self.pages.len() as u64 * PAGE
     }
@@ -54,7 +54,7 @@ impl Memory {
     /// The runs of `bytes` that may differ from zero.
     pub fn written(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
         self.pages.range(pages_of(&bytes)).map(move |(&page, content)| {
-            let Overlap { address, within } = overlap(page, &bytes);
+            let PageOverlap { address, within } = overlap(page, &bytes);
             (address, &content[within])
         })
     }
@@ -70,7 +70,7 @@ impl Memory {
     pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
         let range = address..address + bytes.len() as u64;
         for page in pages_of(&range) {
-            let Overlap { address: start, within } = overlap(page, &range);
+            let PageOverlap { address: start, within } = overlap(page, &range);
             let content = self.pages.entry(page).or_insert_with(|| Arc::new([0; PAGE as usize]));
             let source = &bytes[(start - address) as usize..][..within.len()];
             Arc::make_mut(content)[within].copy_from_slice(source);
@@ -82,7 +82,7 @@ impl Memory {
         let range = address..address + size;
         let full: Arc<[u8; PAGE as usize]> = Arc::new(std::array::from_fn(|index| pattern[index % pattern.len()]));
         for page in pages_of(&range) {
-            let Overlap { address: start, within } = overlap(page, &range);
+            let PageOverlap { address: start, within } = overlap(page, &range);
             if within.len() == full.len() {
                 self.pages.insert(page, full.clone());
             } else {
@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_write_across_pages_reads_back_and_spares_copies() {
-        let mut memory = Memory::default();
+        let mut memory = DeviceMemory::default();
         memory.write(PAGE - 2, &[1, 2, 3, 4]);
         let copy = memory.clone();
         memory.write(PAGE, &[9]);
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_write_into_filled_pages_changes_only_its_own() {
-        let mut memory = Memory::default();
+        let mut memory = DeviceMemory::default();
         memory.fill(4, 3 * PAGE, [1, 2, 3, 4]);
         memory.write(PAGE, &[9]);
         let words = [2, PAGE, 2 * PAGE, 3 * PAGE + 2].map(|address| memory.read(address, 4));
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_page_counts_once_against_the_limit() {
-        let mut memory = Memory::default();
+        let mut memory = DeviceMemory::default();
         memory.write(0, &[1]);
         assert!(memory.has_room(&[0..MOST_WRITTEN, 4..MOST_WRITTEN]));
         assert!(!memory.has_room(&[0..4, PAGE..MOST_WRITTEN + 1]));

@@ -1,23 +1,23 @@
 //! Where memory comes from, and where kernels run.
 //!
-//! Allocators only ever talk to [`Sim`], so a run places the same everywhere. When a real card takes part, `Sim` also
-//! writes down each [`Call`], and [`Cuda`] carries the calls out.
+//! Allocators only ever talk to [`SimDevice`], so a run places the same everywhere. When a real card takes part, `SimDevice` also
+//! writes down each [`DeviceCall`], and [`Cuda`] carries the calls out.
 
 mod cuda;
 mod kernels;
 mod memory;
 mod sim;
 
-pub use cuda::{Cuda, DeviceError, Reply};
+pub use cuda::{Cuda, DeviceError, DeviceReply};
 pub use kernels::{THREADS, blocks_for, work_of};
-pub use memory::{MOST_WRITTEN, Memory};
-pub use sim::{Budget, MOST_WORK, Sim};
+pub use memory::{DeviceMemory, MOST_WRITTEN};
+pub use sim::{Budget, MOST_WORK, SimDevice};
 
 use crate::workload::{Kernel, Stream};
 
 /// One thing asked of the device. Addresses are the simulated ones.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Call {
+pub enum DeviceCall {
     Reserve {
         address: u64,
         size: u64,

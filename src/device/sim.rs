@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::base::FastMap;
 
-use super::{Call, Memory, kernels, to_bytes, to_floats};
+use super::{DeviceCall, DeviceMemory, kernels, to_bytes, to_floats};
 use crate::base::{MIB, TIB};
 use crate::workload::{Capacity, FLOAT, Kernel, Stream};
 
@@ -54,7 +54,7 @@ pub struct Reservation {
 }
 
 #[derive(Clone)]
-pub struct Sim {
+pub struct SimDevice {
     budget: Budget,
     /// The capacities at which every request for memory so far would have had the same answer.
     alike: Range<u64>,
@@ -64,14 +64,14 @@ pub struct Sim {
     next: Reservation,
     synchronizations: FastMap<Stream, u64>,
     synchronized: u64,
-    memory: Memory,
+    memory: DeviceMemory,
     work: u64,
     computes: bool,
     /// The calls that a real card has yet to follow. `None` when there is no card.
-    journal: Option<Vec<Call>>,
+    journal: Option<Vec<DeviceCall>>,
 }
 
-impl Sim {
+impl SimDevice {
     pub fn new(budget: Budget) -> Self {
         Self {
             budget,
@@ -82,7 +82,7 @@ impl Sim {
             next: Reservation { number: 0, address: FIRST_ADDRESS },
             synchronizations: FastMap::default(),
             synchronized: 0,
-            memory: Memory::default(),
+            memory: DeviceMemory::default(),
             work: 0,
             computes: true,
             journal: None,
@@ -154,13 +154,13 @@ impl Sim {
             None => self.take_addresses(size)?,
         };
         self.charge(size);
-        self.log(|| Call::Reserve { address: reservation.address, size });
+        self.log(|| DeviceCall::Reserve { address: reservation.address, size });
         Some(reservation)
     }
 
     pub fn reserve_range(&mut self, size: u64, page: u64) -> Option<Reservation> {
         let reservation = self.take_addresses(size)?;
-        self.log(|| Call::ReserveRange { address: reservation.address, size, page });
+        self.log(|| DeviceCall::ReserveRange { address: reservation.address, size, page });
         Some(reservation)
     }
 
@@ -168,7 +168,7 @@ impl Sim {
     pub fn release(&mut self, address: u64, backed: u64) {
         self.reserved -= backed;
         self.memory.forget(address, backed);
-        self.log(|| Call::Release { address });
+        self.log(|| DeviceCall::Release { address });
     }
 
     /// All or nothing.
@@ -176,7 +176,7 @@ impl Sim {
         let fits = self.gives(size);
         if fits {
             self.charge(size);
-            self.log(|| Call::Map { address, size });
+            self.log(|| DeviceCall::Map { address, size });
         }
         fits
     }
@@ -184,7 +184,7 @@ impl Sim {
     pub fn unmap(&mut self, address: u64, size: u64) {
         self.reserved -= size;
         self.memory.forget(address, size);
-        self.log(|| Call::Unmap { address, size });
+        self.log(|| DeviceCall::Unmap { address, size });
     }
 
     /// Numbers a segment that a recording placed, and keeps later ones above its `end`.
@@ -211,7 +211,7 @@ impl Sim {
     pub fn synchronize(&mut self, stream: Stream) {
         *self.synchronizations.entry(stream).or_default() += 1;
         self.synchronized += 1;
-        self.log(|| Call::Synchronize(stream));
+        self.log(|| DeviceCall::Synchronize(stream));
     }
 
     /// How often any stream has been.
@@ -224,7 +224,7 @@ impl Sim {
         self.synchronizations.get(&stream).copied().unwrap_or(0)
     }
 
-    pub fn memory(&self) -> &Memory {
+    pub fn memory(&self) -> &DeviceMemory {
         &self.memory
     }
 
@@ -237,18 +237,18 @@ impl Sim {
     pub fn write(&mut self, address: u64, values: &[f32]) {
         let bytes = to_bytes(values);
         self.memory.write(address, &bytes);
-        self.log(|| Call::Write { address, bytes });
+        self.log(|| DeviceCall::Write { address, bytes });
     }
 
     pub fn read(&mut self, address: u64, count: u64) -> Vec<f32> {
-        self.log(|| Call::Read { address, size: count * FLOAT });
+        self.log(|| DeviceCall::Read { address, size: count * FLOAT });
         to_floats(&self.memory.read(address, count * FLOAT))
     }
 
     /// From the start of one reservation to the start of another.
     pub fn copy(&mut self, from: u64, to: u64, size: u64) {
         self.memory.share(from, to, size);
-        self.log(|| Call::Copy { from, to, size });
+        self.log(|| DeviceCall::Copy { from, to, size });
     }
 
     /// Reads every source before it writes.
@@ -269,15 +269,15 @@ impl Sim {
             }
         }
         self.work += kernels::work_of(kernel);
-        self.log(|| Call::Run { stream, kernel, args: args.into() });
+        self.log(|| DeviceCall::Run { stream, kernel, args: args.into() });
     }
 
     /// Returns the calls since the last time, and keeps a journal from now on.
-    pub fn take_journal(&mut self) -> Vec<Call> {
+    pub fn take_journal(&mut self) -> Vec<DeviceCall> {
         self.journal.replace(Vec::new()).unwrap_or_default()
     }
 
-    fn log(&mut self, call: impl FnOnce() -> Call) {
+    fn log(&mut self, call: impl FnOnce() -> DeviceCall) {
         if let Some(journal) = &mut self.journal {
             journal.push(call());
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Machine;
+use super::Simulator;
 use crate::heap::PackedHeap;
 
 /// The memory that one lane's checkpoints may take. Past it, every other one goes.
@@ -18,14 +18,14 @@ const WORK_PER_STEP: u64 = 256;
 
 pub struct Checkpoint {
     /// Its heap is empty.
-    machine: Machine,
+    machine: Simulator,
     heap: PackedHeap,
     footprint: usize,
 }
 
 impl Checkpoint {
     /// The machine is left as it was.
-    pub fn of(machine: &mut Machine) -> Self {
+    pub fn of(machine: &mut Simulator) -> Self {
         let heap = std::mem::take(&mut machine.host.heap);
         let mut copy = machine.clone();
         let (packed, ids) = heap.pack();
@@ -39,7 +39,7 @@ impl Checkpoint {
         self.machine.position
     }
 
-    pub fn restore(&self, machine: &mut Machine) {
+    pub fn restore(&self, machine: &mut Simulator) {
         let old = std::mem::take(&mut machine.host.heap);
         *machine = self.machine.clone();
         machine.host.heap = self.heap.unpack(old);
@@ -55,13 +55,13 @@ pub struct Checkpoints {
     due: u64,
 }
 
-fn effort(machine: &Machine) -> u64 {
+fn effort(machine: &Simulator) -> u64 {
     machine.position as u64 + machine.host.device.work() / WORK_PER_STEP
 }
 
 impl Checkpoints {
     /// `steps` is the length of the whole run, here and below.
-    pub fn new(start: &mut Machine, steps: usize) -> Self {
+    pub fn new(start: &mut Simulator, steps: usize) -> Self {
         let mut checkpoints = Self { all: Vec::new(), interval: FIRST_INTERVAL, due: 0 };
         checkpoints.take(start, steps);
         checkpoints
@@ -69,13 +69,13 @@ impl Checkpoints {
 
     /// For each step of a run that goes where it has not been.
     #[inline]
-    pub fn take_if_due(&mut self, machine: &mut Machine, steps: usize) {
+    pub fn take_if_due(&mut self, machine: &mut Simulator, steps: usize) {
         if effort(machine) >= self.due {
             self.take(machine, steps);
         }
     }
 
-    fn take(&mut self, machine: &mut Machine, steps: usize) {
+    fn take(&mut self, machine: &mut Simulator, steps: usize) {
         self.all.push(Arc::new(Checkpoint::of(machine)));
         while self.footprint() > BUDGET && self.all.len() > 1 {
             self.all = self.all.iter().step_by(2).cloned().collect();

@@ -2,24 +2,24 @@
 
 use serde::Serialize;
 
-use super::{Machine, Subject};
+use super::{Placer, Simulator};
 use crate::workload::{Expectation, MarkKind, Workload};
 
 #[derive(Serialize)]
-pub struct Check {
+pub struct ExpectCheck {
     pub key: &'static str,
     pub expected: String,
     pub found: String,
 }
 
-impl Check {
+impl ExpectCheck {
     pub fn holds(&self) -> bool {
         self.expected == self.found
     }
 }
 
 /// What the scenario expects of this allocator after the machine's last step.
-pub fn checks(workload: &Workload, subject: &Subject, machine: &Machine) -> Vec<Check> {
+pub fn checks(workload: &Workload, subject: &Placer, machine: &Simulator) -> Vec<ExpectCheck> {
     let expectations = workload.marks_at(machine.position).iter().filter_map(|mark| match &mark.kind {
         MarkKind::Expect(expected) => Some(expected),
         _ => None,
@@ -29,9 +29,9 @@ pub fn checks(workload: &Workload, subject: &Subject, machine: &Machine) -> Vec<
     own.flat_map(|expected| compare(expected, workload, machine)).collect()
 }
 
-fn compare(expected: &Expectation, workload: &Workload, machine: &Machine) -> Vec<Check> {
-    fn check<T: ToString>(key: &'static str, expected: Option<T>, found: Option<T>) -> Option<Check> {
-        Some(Check {
+fn compare(expected: &Expectation, workload: &Workload, machine: &Simulator) -> Vec<ExpectCheck> {
+    fn check<T: ToString>(key: &'static str, expected: Option<T>, found: Option<T>) -> Option<ExpectCheck> {
+        Some(ExpectCheck {
             key,
             expected: expected?.to_string(),
             found: found.map_or_else(|| "none".into(), |found| found.to_string()),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Machine;
+use super::Simulator;
 use crate::alloc::Event;
 use crate::workload::Status;
 
@@ -33,7 +33,7 @@ impl StepFlags {
     }
 
     #[inline]
-    pub fn of(machine: &Machine) -> Self {
+    pub fn of(machine: &Simulator) -> Self {
         let status = match machine.status() {
             Status::Ok if machine.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
             Status::Ok => Self(0),
@@ -55,13 +55,13 @@ impl StepFlags {
 
 /// Bytes, to seven digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sample {
+pub struct UsageSample {
     pub reserved: f32,
     pub used: f32,
     pub largest_free: f32,
 }
 
-impl Sample {
+impl UsageSample {
     fn max(self, other: Self) -> Self {
         Self {
             reserved: self.reserved.max(other.reserved),
@@ -73,12 +73,12 @@ impl Sample {
 
 /// Of a stretch of positions: the greatest of each number, and all the flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Summary {
-    pub most: Sample,
+pub struct UsageSummary {
+    pub most: UsageSample,
     pub flags: StepFlags,
 }
 
-impl Summary {
+impl UsageSummary {
     fn with(self, other: Self) -> Self {
         Self { most: self.most.max(other.most), flags: self.flags.with(other.flags) }
     }
@@ -86,8 +86,8 @@ impl Summary {
 
 /// Entry `n` is the state after `n` steps.
 #[derive(Clone, Default)]
-pub struct History {
-    samples: Vec<Sample>,
+pub struct UsageHistory {
+    samples: Vec<UsageSample>,
     flags: Vec<StepFlags>,
     /// Of a plan or a pool. Empty for any other allocator.
     high_water: Vec<f32>,
@@ -95,18 +95,18 @@ pub struct History {
     /// Each commit that held its old buffer beside its new one: its position, and the two together.
     spikes: Vec<(usize, f32)>,
     /// The summary of each whole chunk, so that a frame need not read a million samples.
-    coarse: Vec<Summary>,
+    coarse: Vec<UsageSummary>,
 }
 
-impl History {
+impl UsageHistory {
     pub(super) fn reserve(&mut self, more: usize) {
         self.samples.reserve_exact(more);
         self.flags.reserve_exact(more);
     }
 
     #[inline]
-    pub(super) fn push(&mut self, machine: &Machine) {
-        self.samples.push(Sample {
+    pub(super) fn push(&mut self, machine: &Simulator) {
+        self.samples.push(UsageSample {
             reserved: machine.reserved() as f32,
             used: machine.heap().busy_bytes() as f32,
             largest_free: machine.largest_free() as f32,
@@ -121,7 +121,7 @@ impl History {
         }
     }
 
-    fn note_high_water(&mut self, high_water: u64, machine: &Machine) {
+    fn note_high_water(&mut self, high_water: u64, machine: &Simulator) {
         if machine.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
             self.flags[machine.position] = self.flags[machine.position].with(StepFlags::RISE);
         }
@@ -167,11 +167,11 @@ impl History {
         self.spikes[first..end].last().map(|&(_, bytes)| bytes)
     }
 
-    pub fn samples(&self) -> &[Sample] {
+    pub fn samples(&self) -> &[UsageSample] {
         &self.samples
     }
 
-    pub fn summary(&self, positions: Range<usize>) -> Summary {
+    pub fn summary(&self, positions: Range<usize>) -> UsageSummary {
         let chunks = positions.start.div_ceil(CHUNK)..positions.end / CHUNK;
         if chunks.is_empty() {
             return self.read_each(positions);
@@ -179,11 +179,11 @@ impl History {
         let ends = self
             .read_each(positions.start..chunks.start * CHUNK)
             .with(self.read_each(chunks.end * CHUNK..positions.end));
-        self.coarse[chunks].iter().copied().fold(ends, Summary::with)
+        self.coarse[chunks].iter().copied().fold(ends, UsageSummary::with)
     }
 
-    fn read_each(&self, positions: Range<usize>) -> Summary {
-        let each = positions.map(|position| Summary { most: self.samples[position], flags: self.flags[position] });
-        each.fold(Summary::default(), Summary::with)
+    fn read_each(&self, positions: Range<usize>) -> UsageSummary {
+        let each = positions.map(|position| UsageSummary { most: self.samples[position], flags: self.flags[position] });
+        each.fold(UsageSummary::default(), UsageSummary::with)
     }
 }

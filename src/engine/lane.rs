@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::checkpoints::{Checkpoint, Checkpoints};
-use super::history::History;
-use super::{Error, Machine, Setup, Subject};
+use super::history::UsageHistory;
+use super::{Error, Placer, Setup, Simulator};
 use crate::base::{Cancelled, Progress};
-use crate::heap::{BlockOrder, Chart};
+use crate::heap::{BlockOrder, SortedBlocks};
 use crate::workload::Step;
 
 /// A seek that replays more steps than this leaves a checkpoint nearby.
@@ -23,14 +23,14 @@ const MOST_BYTES_KEPT: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Lane {
-    pub subject: Subject,
+    pub subject: Placer,
     /// At the run's position.
-    pub machine: Machine,
+    pub machine: Simulator,
     /// One step earlier, if the heap is small enough to copy at every step.
-    pub before: Option<Arc<Machine>>,
-    pub history: Arc<History>,
+    pub before: Option<Arc<Simulator>>,
+    pub history: Arc<UsageHistory>,
     /// After the last step.
-    pub end: Arc<Machine>,
+    pub end: Arc<Simulator>,
     checkpoints: Checkpoints,
     /// A little before the last position that took a long replay to reach, so that a step back does not take another.
     nearby: Option<Arc<Checkpoint>>,
@@ -39,7 +39,7 @@ pub struct Lane {
 }
 
 /// Replays up to `position` on a fresh copy, of which little is in the processor's cache.
-fn catch_up(machine: &mut Machine, steps: &[Step], position: usize) {
+fn catch_up(machine: &mut Simulator, steps: &[Step], position: usize) {
     for batch in steps[machine.position..position].chunks(WARMED_STEPS) {
         machine.heap().warm(batch.iter().filter_map(Step::freed));
         machine.run_to(steps, machine.position + batch.len());
@@ -47,10 +47,10 @@ fn catch_up(machine: &mut Machine, steps: &[Step], position: usize) {
 }
 
 impl Lane {
-    pub fn build(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Self, Error> {
+    pub fn build(setup: &Setup, subject: &Placer, progress: &Progress) -> Result<Self, Error> {
         let _span = tracing::info_span!("run", %subject).entered();
         let mut machine = setup.start(subject)?;
-        let mut history = History::default();
+        let mut history = UsageHistory::default();
         history.push(&machine);
         let mut lane = Self {
             subject: subject.clone(),
@@ -81,7 +81,7 @@ impl Lane {
         Ok(lane)
     }
 
-    fn run_to_end(&mut self, steps: &[Step], mut history: History, progress: &Progress) -> Result<(), Cancelled> {
+    fn run_to_end(&mut self, steps: &[Step], mut history: UsageHistory, progress: &Progress) -> Result<(), Cancelled> {
         let mut machine = self.machine.clone();
         history.reserve(steps.len() - machine.position);
         while machine.position < steps.len() {
@@ -107,7 +107,7 @@ impl Lane {
         heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MOST_BYTES_KEPT
     }
 
-    pub fn chart(&self) -> Chart<'_> {
+    pub fn chart(&self) -> SortedBlocks<'_> {
         let heap = self.machine.heap();
         self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).chart(heap)
     }

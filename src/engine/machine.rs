@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use super::replay::{Mode, OlderBlocks};
-use super::{Error, Subject};
+use super::replay::{OlderBlocks, TraceMode};
+use super::{Error, Placer};
 use crate::alloc::{
-    Event, Follow, Halt, Host, Landmarks, Marker, Merging, ModelCheck, Policy, Properties, Refusal, Spec,
-    StreamsAndPools,
+    AllocContext, AllocError, Event, Follow, HeapMarkers, Marker, Merging, ModelCheck, Policy, ProgramFailure,
+    Properties, Spec, StreamsAndPools,
 };
 use crate::device::Budget;
-use crate::heap::{Backing, BlockId, Heap, Life, Span, State};
-use crate::launch::{Effect, Launcher, Rejection};
+use crate::heap::{Backing, BlockId, BufferState, Heap, Span, State};
+use crate::launch::{LaunchEffect, Launcher, Rejection};
 use crate::workload::{Birth, BufferId, Request, Status, Step, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Failure {
-    Allocator(Refusal),
+pub enum StepFailure {
+    Allocator(AllocError),
     Launch(Rejection),
 }
 
-impl Failure {
+impl StepFailure {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Allocator(refusal) => refusal.reason(),
@@ -37,46 +37,47 @@ pub struct Placement {
 }
 
 #[derive(Clone)]
-pub struct Machine {
-    pub host: Host,
+pub struct Simulator {
+    pub host: AllocContext,
     /// The allocator behind the policy.
     pub spec: Arc<Spec>,
     pub(super) policy: Box<dyn Policy>,
-    pub(super) mode: Mode,
+    pub(super) mode: TraceMode,
     launcher: Launcher,
     /// How many steps it has taken.
     pub position: usize,
     pub peak_requested: u64,
     /// These two, and the host's events, tell of the last step.
-    pub failure: Option<Failure>,
-    pub effect: Option<Arc<Effect>>,
+    pub failure: Option<StepFailure>,
+    pub effect: Option<Arc<LaunchEffect>>,
     /// The position after the step at which a program halted. It rejects every step from there on.
     halted_at: Option<usize>,
 }
 
 /// Where a program's run stopped, and why.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stop {
+pub struct ProgramStop {
     pub step: usize,
-    pub halt: Halt,
+    pub halt: ProgramFailure,
 }
 
-impl Machine {
-    pub fn start(workload: &Workload, subject: &Subject, budget: Budget) -> Result<Self, Error> {
+impl Simulator {
+    pub fn start(workload: &Workload, subject: &Placer, budget: Budget) -> Result<Self, Error> {
         Self::start_with(workload, subject, budget, OlderBlocks::InPlaceIfOwn)
     }
 
     pub fn start_with(
         workload: &Workload,
-        subject: &Subject,
+        subject: &Placer,
         budget: Budget,
         older: OlderBlocks,
     ) -> Result<Self, Error> {
         let spec = subject.spec(workload);
         // An allocator that knows no limits meets one as the end of the device.
-        let mut host = Host::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
+        let mut host =
+            AllocContext::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
         let mut policy = spec.start(&mut host, workload).map_err(Error::Start)?;
-        let mode = Mode::start(&mut host, &mut *policy, workload, subject, older).map_err(Error::Start)?;
+        let mode = TraceMode::start(&mut host, &mut *policy, workload, subject, older).map_err(Error::Start)?;
         let peak_requested = host.heap.requested_bytes();
         Ok(Self {
             host,
@@ -133,21 +134,21 @@ impl Machine {
         }
         self.position += 1;
         if self.host.halt.is_some() {
-            self.failure = Some(Failure::Allocator(Refusal::Halted));
+            self.failure = Some(StepFailure::Allocator(AllocError::Halted));
             self.halted_at.get_or_insert(self.position);
         }
         self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
     }
 
     #[cold]
-    pub(super) fn refuse(&mut self, refusal: Refusal) {
-        self.failure = Some(Failure::Allocator(refusal));
+    pub(super) fn refuse(&mut self, refusal: AllocError) {
+        self.failure = Some(StepFailure::Allocator(refusal));
     }
 
     #[inline(always)]
-    pub(super) fn alloc(&mut self, request: &Request, born: Birth) -> Result<(), Refusal> {
-        if self.host.heap.buffer(request.buffer).life == Life::Live {
-            return Err(Refusal::AlreadyLive);
+    pub(super) fn alloc(&mut self, request: &Request, born: Birth) -> Result<(), AllocError> {
+        if self.host.heap.buffer(request.buffer).life == BufferState::Live {
+            return Err(AllocError::AlreadyLive);
         }
         self.host.now = born;
         match self.policy.alloc(&mut self.host, request) {
@@ -161,7 +162,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(super) fn free(&mut self, buffer: BufferId) -> Result<(), Refusal> {
+    pub(super) fn free(&mut self, buffer: BufferId) -> Result<(), AllocError> {
         let block = self.live_block(buffer)?;
         self.host.heap.retire(buffer);
         match block {
@@ -172,32 +173,32 @@ impl Machine {
     }
 
     #[inline]
-    pub(super) fn live_block(&self, buffer: BufferId) -> Result<Option<BlockId>, Refusal> {
+    pub(super) fn live_block(&self, buffer: BufferId) -> Result<Option<BlockId>, AllocError> {
         let buffer = self.host.heap.buffer(buffer);
-        if buffer.life == Life::Live { Ok(buffer.block) } else { Err(Refusal::NotLive) }
+        if buffer.life == BufferState::Live { Ok(buffer.block) } else { Err(AllocError::NotLive) }
     }
 
-    pub(super) fn commit(&mut self, now: Birth) -> Result<(), Refusal> {
+    pub(super) fn commit(&mut self, now: Birth) -> Result<(), AllocError> {
         self.policy.commit(&mut self.host).map(|()| self.launcher.note_commit(now))
     }
 
     /// The steps that are rare enough to be kept off the hot path.
     #[inline(never)]
-    fn other(&mut self, step: &Step, born: Birth) -> Result<(), Failure> {
+    fn other(&mut self, step: &Step, born: Birth) -> Result<(), StepFailure> {
         let effect = match step {
-            Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(Failure::Allocator),
-            Step::Launch(launch) => self.launcher.launch(&mut self.host, launch).map_err(Failure::Launch),
+            Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(StepFailure::Allocator),
+            Step::Launch(launch) => self.launcher.launch(&mut self.host, launch).map_err(StepFailure::Launch),
             Step::Write(buffer, values) => {
-                self.launcher.write(&mut self.host, *buffer, values).map_err(Failure::Launch)
+                self.launcher.write(&mut self.host, *buffer, values).map_err(StepFailure::Launch)
             }
-            Step::Read(buffer) => self.launcher.read(&mut self.host, *buffer).map_err(Failure::Launch),
-            _ => return self.control(step, born).map_err(Failure::Allocator),
+            Step::Read(buffer) => self.launcher.read(&mut self.host, *buffer).map_err(StepFailure::Launch),
+            _ => return self.control(step, born).map_err(StepFailure::Allocator),
         };
         self.effect = Some(Arc::new(effect?));
         Ok(())
     }
 
-    fn control(&mut self, step: &Step, born: Birth) -> Result<(), Refusal> {
+    fn control(&mut self, step: &Step, born: Birth) -> Result<(), AllocError> {
         match *step {
             Step::EmptyCache => self.policy.empty_cache(&mut self.host),
             Step::Commit => self.commit(born)?,
@@ -217,7 +218,7 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn with_streams(&mut self, call: impl FnOnce(&mut dyn StreamsAndPools, &mut Host)) {
+    pub(super) fn with_streams(&mut self, call: impl FnOnce(&mut dyn StreamsAndPools, &mut AllocContext)) {
         match self.policy.streams_and_pools() {
             Some(policy) => call(policy, &mut self.host),
             None => self.host.report(|_| Event::NoEffect),
@@ -240,7 +241,7 @@ impl Machine {
 }
 
 /// What can be read off it.
-impl Machine {
+impl Simulator {
     #[inline]
     pub fn heap(&self) -> &Heap {
         &self.host.heap
@@ -256,7 +257,7 @@ impl Machine {
     }
 
     #[inline]
-    pub fn landmarks(&self) -> Landmarks {
+    pub fn landmarks(&self) -> HeapMarkers {
         self.policy.landmarks(self.heap())
     }
 
@@ -264,12 +265,12 @@ impl Machine {
         self.policy.follower().expect("a reader names only an allocator that can follow its file")
     }
 
-    pub fn stop(&self) -> Option<Stop> {
-        Some(Stop { step: self.halted_at? - 1, halt: self.host.halt.clone()? })
+    pub fn stop(&self) -> Option<ProgramStop> {
+        Some(ProgramStop { step: self.halted_at? - 1, halt: self.host.halt.clone()? })
     }
 
     /// Why a program halted, if it did at the last step.
-    pub fn halt(&self) -> Option<&Halt> {
+    pub fn halt(&self) -> Option<&ProgramFailure> {
         self.host.halt.as_ref().filter(|_| self.halted_at == Some(self.position))
     }
 
@@ -280,7 +281,7 @@ impl Machine {
 
     /// The `reason` of the last step's failure, in JSON.
     pub fn reason(&self) -> Option<&'static str> {
-        self.halt().map(Halt::reason).or(self.failure.map(Failure::reason))
+        self.halt().map(ProgramFailure::reason).or(self.failure.map(StepFailure::reason))
     }
 
     /// How the policy fares against the trace, if this machine follows one.
@@ -290,7 +291,7 @@ impl Machine {
 
     /// Whether it puts blocks where a recording says, and decides nothing.
     pub fn is_following(&self) -> bool {
-        matches!(self.mode, Mode::Following)
+        matches!(self.mode, TraceMode::Following)
     }
 
     #[inline]
@@ -343,8 +344,8 @@ impl Machine {
     pub fn status(&self) -> Status {
         match self.failure {
             None => Status::Ok,
-            Some(Failure::Allocator(refusal)) => refusal.status(),
-            Some(Failure::Launch(_)) => Status::Rejected,
+            Some(StepFailure::Allocator(refusal)) => refusal.status(),
+            Some(StepFailure::Launch(_)) => Status::Rejected,
         }
     }
 

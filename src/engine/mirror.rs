@@ -2,37 +2,37 @@
 
 use std::sync::Arc;
 
-use super::{Error, Machine, Setup};
-use crate::device::{Call, Cuda, DeviceError, Reply, to_floats};
+use super::{Error, Setup, Simulator};
+use crate::device::{Cuda, DeviceCall, DeviceError, DeviceReply, to_floats};
 use crate::heap::Backing;
 use crate::workload::Workload;
 
 /// What the card said of one step.
 #[derive(Clone, Debug, Default)]
-pub struct Measured {
+pub struct GpuMeasurement {
     pub values: Option<Vec<f32>>,
     /// For each task.
     pub milliseconds: Vec<f32>,
 }
 
-impl Measured {
+impl GpuMeasurement {
     /// Puts the card's values in place of the simulator's.
-    pub fn overlay(&self, machine: &mut Machine) {
+    pub fn overlay(&self, machine: &mut Simulator) {
         if let (Some(effect), Some(_)) = (&mut machine.effect, &self.values) {
             Arc::make_mut(effect).values.clone_from(&self.values);
         }
     }
 }
 
-pub struct Mirror<'a> {
+pub struct GpuMirror<'a> {
     cuda: &'a mut Cuda,
     workload: Arc<Workload>,
-    machines: Vec<Machine>,
+    machines: Vec<Simulator>,
     /// Whether the card has yet to be given the machines' state.
     is_stale: bool,
 }
 
-impl<'a> Mirror<'a> {
+impl<'a> GpuMirror<'a> {
     pub fn new(cuda: &'a mut Cuda, setup: &Setup) -> Result<Self, Error> {
         Ok(Self { cuda, workload: setup.workload.clone(), machines: silent_machines(setup, 0)?, is_stale: true })
     }
@@ -41,7 +41,7 @@ impl<'a> Mirror<'a> {
         self.cuda
     }
 
-    pub fn machines(&self) -> &[Machine] {
+    pub fn machines(&self) -> &[Simulator] {
         &self.machines
     }
 
@@ -75,16 +75,16 @@ impl<'a> Mirror<'a> {
     }
 
     /// Takes the next step on every allocator.
-    pub fn step(&mut self) -> Result<Vec<Measured>, DeviceError> {
+    pub fn step(&mut self) -> Result<Vec<GpuMeasurement>, DeviceError> {
         self.catch_up()?;
         let mut results = Vec::new();
         for (space, machine) in self.machines.iter_mut().enumerate() {
             machine.step(&self.workload.steps);
-            let mut measured = Measured::default();
+            let mut measured = GpuMeasurement::default();
             for call in machine.host.device.take_journal() {
                 match self.cuda.apply(space, &call)? {
-                    Some(Reply::Bytes(bytes)) => measured.values = Some(to_floats(&bytes)),
-                    Some(Reply::Milliseconds(time)) => measured.milliseconds.push(time),
+                    Some(DeviceReply::Bytes(bytes)) => measured.values = Some(to_floats(&bytes)),
+                    Some(DeviceReply::Milliseconds(time)) => measured.milliseconds.push(time),
                     None => {}
                 }
             }
@@ -97,9 +97,9 @@ impl<'a> Mirror<'a> {
     pub fn holds_same_bytes(&mut self) -> Result<bool, DeviceError> {
         for (space, machine) in self.machines.iter().enumerate() {
             for call in image(machine) {
-                if let Call::Write { address, bytes } = call
-                    && self.cuda.apply(space, &Call::Read { address, size: bytes.len() as u64 })?
-                        != Some(Reply::Bytes(bytes))
+                if let DeviceCall::Write { address, bytes } = call
+                    && self.cuda.apply(space, &DeviceCall::Read { address, size: bytes.len() as u64 })?
+                        != Some(DeviceReply::Bytes(bytes))
                 {
                     return Ok(false);
                 }
@@ -110,7 +110,7 @@ impl<'a> Mirror<'a> {
 }
 
 /// After `position` steps, with their journals open.
-fn silent_machines(setup: &Setup, position: usize) -> Result<Vec<Machine>, Error> {
+fn silent_machines(setup: &Setup, position: usize) -> Result<Vec<Simulator>, Error> {
     let mut machines = Vec::new();
     for subject in &setup.subjects {
         let mut machine = setup.start(subject)?.silent();
@@ -122,7 +122,7 @@ fn silent_machines(setup: &Setup, position: usize) -> Result<Vec<Machine>, Error
 }
 
 /// The calls that build a machine's memory from nothing.
-fn image(machine: &Machine) -> Vec<Call> {
+fn image(machine: &Simulator) -> Vec<DeviceCall> {
     let heap = machine.heap();
     let mut calls = Vec::new();
     for id in heap.segments() {
@@ -130,15 +130,17 @@ fn image(machine: &Machine) -> Vec<Call> {
         let address = segment.on_device().start;
         let size = segment.on_device().end - address;
         if let Backing::Pages { page } = segment.backing {
-            calls.push(Call::ReserveRange { address, size, page });
+            calls.push(DeviceCall::ReserveRange { address, size, page });
             calls.extend(
-                heap.mapped_runs(id).into_iter().map(|run| Call::Map { address: run.start, size: run.end - run.start }),
+                heap.mapped_runs(id)
+                    .into_iter()
+                    .map(|run| DeviceCall::Map { address: run.start, size: run.end - run.start }),
             );
         } else if size > 0 {
-            calls.push(Call::Reserve { address, size });
+            calls.push(DeviceCall::Reserve { address, size });
         }
         let written = machine.host.device.memory().written(address..address + size);
-        calls.extend(written.map(|(address, bytes)| Call::Write { address, bytes: bytes.into() }));
+        calls.extend(written.map(|(address, bytes)| DeviceCall::Write { address, bytes: bytes.into() }));
     }
     calls
 }

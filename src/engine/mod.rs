@@ -17,18 +17,18 @@ mod shortage;
 #[cfg(any(test, fuzzing))]
 pub use checkpoints::Checkpoint;
 pub use device_choice::DeviceChoice;
-pub use expect::{Check, checks};
-pub use history::{Sample, StepFlags, Summary};
+pub use expect::{ExpectCheck, checks};
+pub use history::{StepFlags, UsageSample, UsageSummary};
 pub use lane::Lane;
-pub use machine::{Failure, Machine, Stop};
-pub use mirror::{Measured, Mirror};
-pub use open::{ONLY_MESSAGES, Opened, open, reader};
+pub use machine::{ProgramStop, Simulator, StepFailure};
+pub use mirror::{GpuMeasurement, GpuMirror};
+pub use open::{ONLY_MESSAGES, OpenedFile, open, reader};
 pub use replay::OlderBlocks;
 pub use run::Run;
 #[cfg(any(test, fuzzing))]
 pub use settle::settle;
-pub use setup::{Choices, Setup, Subject, own_budget, recorded_spec};
-pub use shortage::{Limit, Refused, Shortage};
+pub use setup::{Placer, Setup, SetupChoices, own_budget, recorded_spec};
+pub use shortage::{FailedRequest, ProcessLimit, Shortage};
 
 use crate::base::Cancelled;
 
@@ -54,7 +54,7 @@ pub enum Error {
     #[error(transparent)]
     Plan(#[from] crate::plan::Error),
     #[error("at step {}, {}", .0.step + 1, .0.halt)]
-    Stopped(Stop),
+    Stopped(ProgramStop),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }

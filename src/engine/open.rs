@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::settle::settle;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
-use crate::format::{Contents, Fault, Limits, Problem, Reader, Tails};
+use crate::format::{Contents, FileError, Limits, ReadError, Reader, TailedFiles};
 use crate::workload::{MessageLog, Workload};
 
 pub fn reader(limits: Limits, progress: &Progress) -> Reader<'_> {
@@ -17,45 +17,51 @@ pub const ONLY_MESSAGES: &str =
     "an error message has only a few totals, and no blocks to run. `vramscope explain` says what it shows";
 
 /// A file's contents, with what its recordings leave unsaid filled in.
-pub struct Opened {
+pub struct OpenedFile {
     pub name: String,
     pub gpus: Vec<Arc<Workload>>,
     pub log: Option<MessageLog>,
 }
 
-impl Opened {
+impl OpenedFile {
     /// Reads a path, `-` or a built-in name. Of a live file that `tails` has seen, only what was appended is read.
-    pub fn file(path: &Path, tails: Option<&Tails>, limits: Limits, progress: &Progress) -> Result<Self, Problem> {
+    pub fn file(
+        path: &Path,
+        tails: Option<&TailedFiles>,
+        limits: Limits,
+        progress: &Progress,
+    ) -> Result<Self, FileError> {
         Self::of(&path.display().to_string(), reader(limits, progress).open(path, tails)?, progress)
     }
 
     /// `name` is what to call it.
-    pub fn text(name: &str, text: &str, limits: Limits, progress: &Progress) -> Result<Self, Problem> {
+    pub fn text(name: &str, text: &str, limits: Limits, progress: &Progress) -> Result<Self, FileError> {
         let read = reader(limits, progress).read_bytes(text.as_bytes());
-        let mut contents = read.map_err(|fault| Problem { file: name.into(), fault })?;
+        let mut contents = read.map_err(|fault| FileError { file: name.into(), fault })?;
         for workload in contents.workloads.iter_mut().filter(|workload| workload.title.is_empty()) {
             workload.title = name.into();
         }
         Self::of(name, contents, progress)
     }
 
-    fn of(name: &str, Contents { workloads, log }: Contents, progress: &Progress) -> Result<Self, Problem> {
+    fn of(name: &str, Contents { workloads, log }: Contents, progress: &Progress) -> Result<Self, FileError> {
         let gpus: Result<_, Cancelled> =
             workloads.into_iter().map(|workload| settle(workload, progress).map(Arc::new)).collect();
-        let gpus = gpus.map_err(|cancelled| Problem { file: name.into(), fault: Fault::new(cancelled.to_string()) })?;
+        let gpus =
+            gpus.map_err(|cancelled| FileError { file: name.into(), fault: ReadError::new(cancelled.to_string()) })?;
         Ok(Self { name: name.into(), gpus, log })
     }
 
     /// A workload for each GPU, and at least one.
-    pub fn runnable(self) -> Result<Vec<Arc<Workload>>, Problem> {
+    pub fn runnable(self) -> Result<Vec<Arc<Workload>>, FileError> {
         if self.gpus.is_empty() {
-            Err(Problem { file: self.name, fault: Fault::new(ONLY_MESSAGES) })
+            Err(FileError { file: self.name, fault: ReadError::new(ONLY_MESSAGES) })
         } else {
             Ok(self.gpus)
         }
     }
 }
 
-pub fn open(path: &Path, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, Problem> {
-    Opened::file(path, None, limits, progress)?.runnable()
+pub fn open(path: &Path, limits: Limits, progress: &Progress) -> Result<Vec<Arc<Workload>>, FileError> {
+    OpenedFile::file(path, None, limits, progress)?.runnable()
 }

@@ -1,20 +1,20 @@
 //! A trace's events, either followed as they were recorded or put as requests to some other allocator.
 
-use super::{Machine, Subject, recorded_spec};
-use crate::alloc::{Addresses, Event, Host, Policy, Refusal, Spec};
+use super::{Placer, Simulator, recorded_spec};
+use crate::alloc::{AllocContext, AllocError, Event, Policy, SegmentAddresses, Spec};
 use crate::base::Bytes;
-use crate::heap::{BlockId, NewIds, State, Tenant};
-use crate::workload::{Act, Action, Birth, BufferId, Circumstance, Record, Request, Step, Workload};
+use crate::heap::{AllocationInfo, BlockId, NewIds, State};
+use crate::workload::{Action, Birth, BufferId, EventCause, ProgramOp, Request, Step, TraceEntry, Workload};
 
 /// What a machine does with recorded events.
 #[derive(Clone)]
-pub enum Mode {
+pub enum TraceMode {
     /// It does as they say.
     Following,
     /// It takes the program's requests from them, and its policy decides.
     Deciding {
         /// Completions that the recorded allocator forced for the next request. They come after that request's search.
-        deferred: Vec<(BlockId, Tenant)>,
+        deferred: Vec<(BlockId, AllocationInfo)>,
         /// A plan is made of the whole trace, and committed once.
         plans: bool,
     },
@@ -28,13 +28,13 @@ pub enum OlderBlocks {
     Afresh,
 }
 
-impl Mode {
+impl TraceMode {
     /// Gives a fresh policy the heap that the workload starts from.
     pub fn start(
-        host: &mut Host,
+        host: &mut AllocContext,
         policy: &mut dyn Policy,
         workload: &Workload,
-        subject: &Subject,
+        subject: &Placer,
         older: OlderBlocks,
     ) -> Result<Self, String> {
         for (&pool, &rules) in workload.evidence.pools().iter().flat_map(|pools| &pools.rules) {
@@ -43,7 +43,7 @@ impl Mode {
             }
             host.events.clear();
         }
-        let Subject::Allocator(spec) = subject else {
+        let Placer::Allocator(spec) = subject else {
             policy
                 .follower_mut()
                 .ok_or("its allocator cannot follow a recording")?
@@ -61,7 +61,7 @@ impl Mode {
             host.blocks_searched = 0;
         }
         if is_own {
-            host.addresses = Addresses::Awaited;
+            host.addresses = SegmentAddresses::Awaited;
         }
         Ok(Self::Deciding { deferred: Vec::new(), plans: policy.properties(host.device.budget()).plans })
     }
@@ -74,7 +74,7 @@ impl Mode {
 }
 
 fn start_in_mid_run(
-    host: &mut Host,
+    host: &mut AllocContext,
     policy: &mut dyn Policy,
     spec: &Spec,
     is_own: bool,
@@ -108,56 +108,56 @@ fn start_in_mid_run(
     Ok(())
 }
 
-impl Machine {
+impl Simulator {
     /// `ahead` starts with the record.
     #[inline(always)]
-    pub(super) fn replay(&mut self, record: &Record, ahead: &[Step], born: Birth) {
+    pub(super) fn replay(&mut self, record: &TraceEntry, ahead: &[Step], born: Birth) {
         // A third of a trace's events only announce the next.
-        if record.action == Action::FreeRequested && record.circumstance == Circumstance::Plain && !self.host.observed {
+        if record.action == Action::FreeRequested && record.circumstance == EventCause::Plain && !self.host.observed {
             return;
         }
-        if let Mode::Deciding { plans, .. } = self.mode {
+        if let TraceMode::Deciding { plans, .. } = self.mode {
             self.decide(record, born);
             if plans && self.failure.is_none() && ahead.get(1).and_then(Step::record).is_none() {
                 self.commit(born).unwrap_or_else(|refusal| self.refuse(refusal));
             }
             return;
         }
-        if (!record.action.frees() || record.circumstance == Circumstance::ForRequest)
+        if (!record.action.frees() || record.circumstance == EventCause::ForRequest)
             && let Some(follower) = self.policy.follower_mut()
             && let Err(refusal) = follower.follow(&mut self.host, ahead, born)
         {
             return self.refuse(refusal);
         }
         match record.act() {
-            Some(Act::Free { buffer, waits }) => self.replay_free(buffer, waits),
-            Some(Act::Complete { buffer, .. }) => self.complete(buffer, false),
+            Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(ProgramOp::Complete { buffer, .. }) => self.complete(buffer, false),
             _ => {}
         }
     }
 
     #[inline(always)]
-    fn decide(&mut self, record: &Record, born: Birth) {
+    fn decide(&mut self, record: &TraceEntry, born: Birth) {
         match record.act() {
-            Some(Act::Alloc(request)) => {
+            Some(ProgramOp::Alloc(request)) => {
                 // A file that lacks a free hands the same slot out again.
                 _ = self.free(request.buffer);
                 self.alloc(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
-            Some(Act::Fail(request)) => {
+            Some(ProgramOp::Fail(request)) => {
                 self.try_and_free(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
             // A plan gives the bytes to another buffer at once, so it must wait for the stream there and then.
-            Some(Act::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
-            Some(Act::Free { buffer, waits }) => self.replay_free(buffer, waits),
-            Some(Act::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
-            Some(Act::DeletePool(pool)) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
+            Some(ProgramOp::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
+            Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(ProgramOp::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
+            Some(ProgramOp::DeletePool(pool)) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
             // Each release of one call repeats it, and finds nothing more.
-            Some(Act::EmptyCache) => self.policy.empty_cache(&mut self.host),
-            None if record.action == Action::SegmentAlloc && self.host.addresses != Addresses::Invented => {
-                self.host.addresses = Addresses::Recorded { address: record.address, size: record.size };
+            Some(ProgramOp::EmptyCache) => self.policy.empty_cache(&mut self.host),
+            None if record.action == Action::SegmentAlloc && self.host.addresses != SegmentAddresses::Invented => {
+                self.host.addresses = SegmentAddresses::Recorded { address: record.address, size: record.size };
             }
             None => {}
         }
@@ -165,7 +165,7 @@ impl Machine {
 
     /// The program never got this buffer, so it holds it for no time.
     #[cold]
-    fn try_and_free(&mut self, request: &Request, born: Birth) -> Result<(), Refusal> {
+    fn try_and_free(&mut self, request: &Request, born: Birth) -> Result<(), AllocError> {
         self.alloc(request, born)?;
         self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
         self.free(request.buffer)
@@ -185,7 +185,7 @@ impl Machine {
     fn complete(&mut self, buffer: BufferId, is_forced: bool) {
         let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
         match &mut self.mode {
-            Mode::Deciding { deferred, .. } if is_forced => {
+            TraceMode::Deciding { deferred, .. } if is_forced => {
                 deferred.extend(self.host.heap[block].tenant.map(|tenant| (block, tenant)));
             }
             _ => self.policy.complete(&mut self.host, block),
@@ -194,7 +194,7 @@ impl Machine {
 
     #[inline(always)]
     fn complete_deferred(&mut self) {
-        let Mode::Deciding { deferred, .. } = &mut self.mode else { return };
+        let TraceMode::Deciding { deferred, .. } = &mut self.mode else { return };
         if deferred.is_empty() {
             return;
         }

@@ -14,7 +14,7 @@ pub struct Run {
     /// One for each of the setup's subjects.
     pub lanes: Vec<Lane>,
     /// Found once, so that a frame need not look back over a million steps.
-    leads: Arc<[Lead]>,
+    leads: Arc<[LeanestSince]>,
 }
 
 impl Run {
@@ -119,13 +119,13 @@ impl Run {
 }
 
 /// The lane that alone reserves least, if one does, from a position until the next lead's.
-struct Lead {
+struct LeanestSince {
     since: usize,
     lane: Option<usize>,
 }
 
-fn leads(lanes: &[Lane], steps: usize) -> Vec<Lead> {
-    let mut leads: Vec<Lead> = Vec::new();
+fn leads(lanes: &[Lane], steps: usize) -> Vec<LeanestSince> {
+    let mut leads: Vec<LeanestSince> = Vec::new();
     if lanes.len() == 1 {
         return leads;
     }
@@ -140,7 +140,7 @@ fn leads(lanes: &[Lane], steps: usize) -> Vec<Lead> {
             }
         }
         if leads.last().is_none_or(|lead| lead.lane != leader) {
-            leads.push(Lead { since: position, lane: leader });
+            leads.push(LeanestSince { since: position, lane: leader });
         }
     }
     leads

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Error, Machine};
-use crate::alloc::{GIVEN_KIND, Kind, PLAN_KIND, Spec, USUALLY_TUNED};
+use super::{Error, Simulator};
+use crate::alloc::{AllocatorInfo, GIVEN_KIND, PLAN_KIND, Spec, USUALLY_TUNED};
 use crate::base::exact_size;
 use crate::device::Budget;
-use crate::workload::{Capacity, Ceiling, Schedule, Workload};
+use crate::workload::{Capacity, MemoryLimits, Schedule, Workload};
 
 /// What a lane runs.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
+pub enum Placer {
     /// The program's own allocator: every block goes where the file says.
     Recorded,
     /// An allocator that is given the requests, and decides for itself.
     Allocator(Spec),
 }
 
-impl Subject {
+impl Placer {
     pub fn is_plan(&self) -> bool {
         matches!(self, Self::Allocator(spec) if spec.is_plan())
     }
@@ -33,7 +33,7 @@ impl Subject {
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for Placer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Recorded => f.pad("recorded"),
@@ -49,8 +49,8 @@ pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
 
 /// What the user asked for. Whatever is left out comes from the file.
 #[derive(Clone, Default, PartialEq)]
-pub struct Choices {
-    pub subjects: Vec<Subject>,
+pub struct SetupChoices {
+    pub subjects: Vec<Placer>,
     /// Whether a plan runs after the subjects.
     pub with_plan: bool,
     /// They run after the subjects, whether those are chosen or the file's.
@@ -61,7 +61,7 @@ pub struct Choices {
     pub dump: Option<usize>,
 }
 
-impl Choices {
+impl SetupChoices {
     /// The same, with each program to be asked anew.
     pub fn afresh(&self) -> Self {
         Self { programs: self.programs.iter().map(Spec::afresh).collect(), ..self.clone() }
@@ -70,8 +70,8 @@ impl Choices {
     /// For a command that looks at one allocator. A plan or a program comes before the file's own, but after one that is named.
     pub fn with_program_first(mut self) -> Self {
         if self.subjects.is_empty() {
-            self.subjects.extend(self.with_plan.then(|| Subject::Allocator(Spec::plain(&PLAN_KIND))));
-            self.subjects.extend(self.programs.drain(..).map(Subject::Allocator));
+            self.subjects.extend(self.with_plan.then(|| Placer::Allocator(Spec::plain(&PLAN_KIND))));
+            self.subjects.extend(self.programs.drain(..).map(Placer::Allocator));
         }
         self
     }
@@ -80,7 +80,7 @@ impl Choices {
     pub fn with_offsets_of(mut self, workload: &Workload) -> Self {
         let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
         if self.subjects.is_empty() && workload.schedule().is_some_and(is_packed) {
-            self.subjects.push(Subject::Allocator(Spec::plain(&GIVEN_KIND)));
+            self.subjects.push(Placer::Allocator(Spec::plain(&GIVEN_KIND)));
         }
         self
     }
@@ -119,28 +119,28 @@ impl Choices {
 pub struct Setup {
     pub workload: Arc<Workload>,
     /// One for each lane. Never empty.
-    pub subjects: Vec<Subject>,
+    pub subjects: Vec<Placer>,
     /// Each lane has all of it to itself.
     pub budget: Budget,
     /// What it was made from. The GPU is named if the file has several.
-    pub choices: Choices,
+    pub choices: SetupChoices,
 }
 
 impl Setup {
     /// `gpus` holds a file's workloads, one for each GPU.
-    pub fn new(gpus: &[Arc<Workload>], choices: &Choices) -> Result<Self, Error> {
+    pub fn new(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<Self, Error> {
         let index = choose_gpu(gpus, choices)?;
         Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
     /// For a workload that is already chosen.
-    pub fn on(workload: Arc<Workload>, choices: Choices) -> Result<Self, Error> {
+    pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, Error> {
         let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
-        if choices.with_plan && !subjects.iter().any(Subject::is_plan) {
-            subjects.push(Subject::Allocator(Spec::plain(&PLAN_KIND)));
+        if choices.with_plan && !subjects.iter().any(Placer::is_plan) {
+            subjects.push(Placer::Allocator(Spec::plain(&PLAN_KIND)));
         }
-        subjects.extend(choices.programs.iter().cloned().map(Subject::Allocator));
-        let is_replayed = choices.capacity.is_some() || subjects.iter().any(|subject| *subject != Subject::Recorded);
+        subjects.extend(choices.programs.iter().cloned().map(Placer::Allocator));
+        let is_replayed = choices.capacity.is_some() || subjects.iter().any(|subject| *subject != Placer::Recorded);
         let workload = if is_replayed { without_gaps(workload)? } else { workload };
         let budget = match choices.capacity {
             Some(Capacity(capacity)) => Budget::of(capacity),
@@ -149,7 +149,7 @@ impl Setup {
         if choices.capacity.is_some() {
             // A recording is of the device that it ran on. To see another, its requests must be replayed.
             for subject in &mut subjects {
-                *subject = Subject::Allocator(replayable(subject, &workload)?);
+                *subject = Placer::Allocator(replayable(subject, &workload)?);
             }
         }
         Ok(Self { workload, subjects, budget, choices })
@@ -165,33 +165,33 @@ impl Setup {
 
     /// As the file itself says.
     pub fn as_written(workload: Workload) -> Self {
-        Self::on(Arc::new(workload), Choices::default()).expect("only a choice can be wrong")
+        Self::on(Arc::new(workload), SetupChoices::default()).expect("only a choice can be wrong")
     }
 
     /// Those before the user's programs.
-    pub fn built_in_subjects(&self) -> &[Subject] {
+    pub fn built_in_subjects(&self) -> &[Placer] {
         &self.subjects[..self.subjects.len() - self.choices.programs.len()]
     }
 
     /// Whose settings are searched or tried: the first allocator's, if it has any.
-    pub fn tuned_kind(&self) -> &'static Kind {
+    pub fn tuned_kind(&self) -> &'static AllocatorInfo {
         let own = self.first().spec(&self.workload).kind;
         if own.tunables.is_some() { own } else { USUALLY_TUNED }
     }
 
     pub fn has_plan(&self) -> bool {
-        self.subjects.iter().any(Subject::is_plan)
+        self.subjects.iter().any(Placer::is_plan)
     }
 
     /// The lane that a command about one allocator looks at.
-    pub fn first(&self) -> &Subject {
+    pub fn first(&self) -> &Placer {
         &self.subjects[0]
     }
 
     /// The same with only one of its lanes.
     pub fn only(&self, lane: usize) -> Self {
         let subjects = vec![self.subjects[lane].clone()];
-        let mut choices = Choices { with_plan: false, programs: Vec::new(), ..self.choices.clone() };
+        let mut choices = SetupChoices { with_plan: false, programs: Vec::new(), ..self.choices.clone() };
         choices.subjects = if lane == 0 && choices.subjects.is_empty() { Vec::new() } else { subjects.clone() };
         Self { workload: self.workload.clone(), subjects, budget: self.budget, choices }
     }
@@ -202,8 +202,8 @@ impl Setup {
     }
 
     /// A lane before its first step.
-    pub fn start(&self, subject: &Subject) -> Result<Machine, Error> {
-        Machine::start(&self.workload, subject, self.budget)
+    pub fn start(&self, subject: &Placer) -> Result<Simulator, Error> {
+        Simulator::start(&self.workload, subject, self.budget)
     }
 
     /// All of the run, as a file that replays it. No file can name a program, so those are left out.
@@ -236,7 +236,7 @@ impl Setup {
         if self.choices.with_plan {
             flags.push("--plan".into());
         }
-        let named = self.choices.subjects.iter().filter(|_| self.choices.subjects != [Subject::Recorded]);
+        let named = self.choices.subjects.iter().filter(|_| self.choices.subjects != [Placer::Recorded]);
         for spec in named.map(|subject| subject.spec(&self.workload)).chain(self.choices.programs.iter().cloned()) {
             flags.extend(match spec.command() {
                 Some(command) => ["--program".into(), command.into()],
@@ -248,7 +248,7 @@ impl Setup {
 }
 
 /// Of those asked for, one that ran out of memory, or else the fullest.
-fn choose_gpu(gpus: &[Arc<Workload>], choices: &Choices) -> Result<usize, Error> {
+fn choose_gpu(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<usize, Error> {
     let interest = |&index: &usize| {
         let workload = &gpus[index];
         (workload.last_oom().is_some(), !workload.evidence.is_host_memory(), workload.evidence.peak_reserved())
@@ -264,12 +264,12 @@ fn choose_gpu(gpus: &[Arc<Workload>], choices: &Choices) -> Result<usize, Error>
     })
 }
 
-fn own_subjects(workload: &Workload) -> Vec<Subject> {
+fn own_subjects(workload: &Workload) -> Vec<Placer> {
     if workload.evidence.is_recorded() {
-        return vec![Subject::Recorded];
+        return vec![Placer::Recorded];
     }
     let parse = |spec: &String| Spec::parse(spec).expect("readers check their SPECs");
-    workload.allocators.iter().map(parse).map(Subject::Allocator).collect()
+    workload.allocators.iter().map(parse).map(Placer::Allocator).collect()
 }
 
 fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, Error> {
@@ -280,7 +280,7 @@ fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, Error> {
     }
 }
 
-fn replayable(subject: &Subject, workload: &Workload) -> Result<Spec, Error> {
+fn replayable(subject: &Placer, workload: &Workload) -> Result<Spec, Error> {
     if workload.evidence.has_gaps() { Err(Error::HasGaps) } else { Ok(subject.spec(workload)) }
 }
 
@@ -289,6 +289,6 @@ pub fn own_budget(workload: &Workload) -> Budget {
     if workload.last_oom().is_none() {
         return Budget::of(workload.capacity);
     }
-    let Ceiling { limit, card, held_back, .. } = workload.evidence.ceiling();
+    let MemoryLimits { limit, card, held_back, .. } = workload.evidence.ceiling();
     Budget { capacity: workload.capacity, limit, card, held_back }
 }

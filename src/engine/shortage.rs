@@ -1,7 +1,7 @@
 //! Why an allocator could not get more memory. A file says how much was free, and seldom why that was not enough.
 
-use super::{Failure, Machine};
-use crate::alloc::Refusal;
+use super::{Simulator, StepFailure};
+use crate::alloc::AllocError;
 use crate::base::MIB;
 use crate::workload::{Action, Workload};
 
@@ -16,7 +16,7 @@ pub enum Shortage {
     Full,
     /// The driver refused, though it reported a little more free than was asked for.
     HeldBack,
-    Limit(Limit),
+    Limit(ProcessLimit),
     /// There is room only because memory has since been released, and a request in this pool is not tried again.
     NotRetried,
     /// There was room, and nothing that we know of accounts for the failure.
@@ -25,12 +25,12 @@ pub enum Shortage {
 
 /// A limit on the process. Unless it was noted, a file only bounds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
+pub struct ProcessLimit {
     pub least: u64,
     pub most: u64,
 }
 
-impl Limit {
+impl ProcessLimit {
     pub fn exactly(bytes: u64) -> Self {
         Self { least: bytes, most: bytes }
     }
@@ -42,7 +42,7 @@ impl Limit {
 
 /// A request that has just run out of memory.
 #[derive(Clone, Copy, Debug)]
-pub struct Refused {
+pub struct FailedRequest {
     /// As the allocator rounded it.
     pub size: u64,
     /// What the device was asked for. `None` for an allocator that cannot grow.
@@ -51,10 +51,12 @@ pub struct Refused {
     pub shortage: Shortage,
 }
 
-impl Refused {
+impl FailedRequest {
     /// If the machine's last step ran out of memory.
-    pub fn of(machine: &Machine, workload: &Workload) -> Option<Self> {
-        let Some(Failure::Allocator(Refusal::OutOfMemory { size, wanted })) = machine.failure else { return None };
+    pub fn of(machine: &Simulator, workload: &Workload) -> Option<Self> {
+        let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, wanted })) = machine.failure else {
+            return None;
+        };
         let Some(asked) = wanted else { return Some(Self { size, wanted, device_free: 0, shortage: Shortage::Full }) };
         let step = machine.last_step(workload)?;
         let recorded = step.record().filter(|record| record.action == Action::Oom && machine.is_following());
@@ -67,7 +69,7 @@ impl Refused {
             Some(_) if machine.host.attempt.has_skipped_retry && is_in_pool && is_allowed => Shortage::NotRetried,
             Some(spare) if recorded.is_some() => as_recorded(machine, workload, total, spare),
             Some(_) => match machine.properties().limit {
-                Some(limit) if total > limit => Shortage::Limit(Limit::exactly(limit)),
+                Some(limit) if total > limit => Shortage::Limit(ProcessLimit::exactly(limit)),
                 _ if !machine.host.device.can_give(asked) => Shortage::HeldBack,
                 _ => Shortage::Unexplained,
             },
@@ -77,11 +79,11 @@ impl Refused {
 }
 
 /// `total` is what would have been reserved, and `spare` what would still have been free.
-fn as_recorded(machine: &Machine, workload: &Workload, total: u64, spare: u64) -> Shortage {
+fn as_recorded(machine: &Simulator, workload: &Workload, total: u64, spare: u64) -> Shortage {
     let process = workload.evidence.process();
     let noted = process.and_then(|process| process.limit);
     if let Some(limit) = noted.filter(|&limit| total > limit) {
-        return Shortage::Limit(Limit::exactly(limit));
+        return Shortage::Limit(ProcessLimit::exactly(limit));
     }
     if spare <= DRIVER_MAY_KEEP {
         return Shortage::HeldBack;
@@ -89,6 +91,6 @@ fn as_recorded(machine: &Machine, workload: &Workload, total: u64, spare: u64) -
     let is_ruled_out = noted.is_some() || process.is_some_and(|process| process.is_unlimited);
     let has_other_cause = machine.properties().caps_requests || machine.host.attempt.has_skipped_retry;
     let is_likely = spare >= WIDE_MARGIN && !has_other_cause || machine.spec.limit_share().is_some();
-    let limit = Limit { least: machine.follower().least_limit(&machine.host), most: total - 1 };
+    let limit = ProcessLimit { least: machine.follower().least_limit(&machine.host), most: total - 1 };
     if is_likely && !is_ruled_out && limit.least <= limit.most { Shortage::Limit(limit) } else { Shortage::Unexplained }
 }

@@ -23,7 +23,7 @@ fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
     (1..=lines.lines().count()).filter_map(offset).collect()
 }
 
-fn end(allocator: &str, lines: &str) -> Arc<Machine> {
+fn end(allocator: &str, lines: &str) -> Arc<Simulator> {
     run(typed(allocator, lines)).lanes[0].end.clone()
 }
 
@@ -61,7 +61,7 @@ fn what_would_corrupt_an_original_is_refused() {
         ("tflite-arena", "alloc a 18446744073709551615", "too_large"),
         ("tflite-arena", "alloc a 8\ncommit\nalloc b 8\nwrite b 1", "not_committed"),
     ] {
-        assert_eq!(end(allocator, lines).failure.map(Failure::reason), Some(reason), "{allocator}: {lines}");
+        assert_eq!(end(allocator, lines).failure.map(StepFailure::reason), Some(reason), "{allocator}: {lines}");
     }
 }
 
@@ -81,7 +81,7 @@ fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
         ("torch", "alloc a 1GiB", 1 << 28, "sim_limit"),
     ] {
         let machine = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
-        assert_eq!(machine.failure.map(Failure::reason), Some(reason), "{allocator}");
+        assert_eq!(machine.failure.map(StepFailure::reason), Some(reason), "{allocator}");
         assert_eq!(machine.host.device.memory().footprint(), 0);
     }
 }
@@ -124,7 +124,7 @@ fn seeking_across_checkpoints_equals_replaying() {
         for position in [18_000, 8_193, 8_192, 8_191, 9_000, 8_999, 0] {
             run.seek(position);
             assert_eq!(run.lanes[0].machine.verify(), Ok(()));
-            let mut replayed = Machine::start(&run.setup.workload, &run.lanes[0].subject, run.setup.budget).unwrap();
+            let mut replayed = Simulator::start(&run.setup.workload, &run.lanes[0].subject, run.setup.budget).unwrap();
             (0..position).for_each(|_| replayed.step(&run.setup.workload.steps));
             assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
         }
@@ -207,7 +207,7 @@ fn a_fork_equals_a_run_from_the_start() {
 
 #[test]
 fn a_capacity_turns_a_recording_into_a_replay_for_every_command() {
-    let choices = Choices { capacity: Some(Capacity(Some(80 << 30))), ..Choices::default() };
+    let choices = SetupChoices { capacity: Some(Capacity(Some(80 << 30))), ..SetupChoices::default() };
     let setup = Setup::on(Arc::new(opened("mock-oom")), choices).unwrap();
     assert_eq!(setup.first().to_string(), "torch");
     assert_eq!(setup.flags(), ["--capacity", "80GiB"]);

@@ -8,11 +8,11 @@ const CHUNK: usize = 256 << 10;
 const CHUNKS: usize = 4;
 
 /// Calls `parse` with the bytes of `source`. An error of the source comes after all the bytes before it.
-pub fn read_ahead<T: Send>(mut source: impl Read, parse: impl FnOnce(Ahead) -> T + Send) -> T {
+pub fn read_ahead<T: Send>(mut source: impl Read, parse: impl FnOnce(ReadAhead) -> T + Send) -> T {
     let (fill, filled) = channel();
     let (spend, spent) = channel();
     std::thread::scope(|scope| {
-        let parser = scope.spawn(|| parse(Ahead { chunk: Vec::new(), at: 0, filled, spend }));
+        let parser = scope.spawn(|| parse(ReadAhead { chunk: Vec::new(), at: 0, filled, spend }));
         // The parser drops its ends of the channels when it is done, which ends this loop too.
         for mut chunk in std::iter::repeat_n(Vec::new(), CHUNKS - 1).chain(spent) {
             chunk.clear();
@@ -30,14 +30,14 @@ pub fn read_ahead<T: Send>(mut source: impl Read, parse: impl FnOnce(Ahead) -> T
     })
 }
 
-pub struct Ahead {
+pub struct ReadAhead {
     chunk: Vec<u8>,
     at: usize,
     filled: Receiver<io::Result<Vec<u8>>>,
     spend: Sender<Vec<u8>>,
 }
 
-impl Ahead {
+impl ReadAhead {
     /// At the end of the source, the chunk stays spent.
     #[cold]
     fn fetch(&mut self) -> io::Result<()> {
@@ -51,7 +51,7 @@ impl Ahead {
     }
 }
 
-impl BufRead for Ahead {
+impl BufRead for ReadAhead {
     #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.at == self.chunk.len() {
@@ -66,7 +66,7 @@ impl BufRead for Ahead {
     }
 }
 
-impl Read for Ahead {
+impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);

@@ -6,14 +6,14 @@ use std::io::{self, Read, Seek};
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive};
 
-use super::Fault;
+use super::ReadError;
 use super::limited::Limited;
 
 /// `._*` are the files that macOS adds.
 pub const UNTAR: &str = "tar --exclude='._*' -xOf";
 
 /// Fails on an archive or a compression that another program must undo.
-pub fn refuse_unread(head: &[u8]) -> Result<(), Fault> {
+pub fn refuse_unread(head: &[u8]) -> Result<(), ReadError> {
     let (name, command) = match infer::get(head).map_or("", |kind| kind.extension()) {
         "xz" => ("compressed with xz", "xz -dc"),
         "zst" => ("compressed with zstd", "zstd -dc"),
@@ -27,13 +27,13 @@ pub fn refuse_unread(head: &[u8]) -> Result<(), Fault> {
         "rar" => ("a rar archive", "unrar p -inul"),
         _ => return Ok(()),
     };
-    Err(Fault::new(format!("this is {name}, which vramscope does not read")).unpacked_by(command))
+    Err(ReadError::new(format!("this is {name}, which vramscope does not read")).unpacked_by(command))
 }
 
 /// The pickle that `torch.save` wrote, or the only file. An archive's index is at its end, so both it and what it holds go
 /// through temporary files instead of memory.
-pub fn extract(mut source: impl Read, limit: u64) -> Result<File, Fault> {
-    let broken = |error| Fault::new(format!("the zip archive is truncated or damaged ({error})"));
+pub fn extract(mut source: impl Read, limit: u64) -> Result<File, ReadError> {
+    let broken = |error| ReadError::new(format!("the zip archive is truncated or damaged ({error})"));
     let mut copy = tempfile::tempfile()?;
     io::copy(&mut source, &mut copy)?;
     let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
@@ -55,14 +55,14 @@ pub fn extract(mut source: impl Read, limit: u64) -> Result<File, Fault> {
         files += 1;
     }
     let Some((place, method)) = chosen.filter(|_| files == 1) else {
-        return Err(Fault::new(format!("this zip archive holds {files} files, not one; unpack it first")));
+        return Err(ReadError::new(format!("this zip archive holds {files} files, not one; unpack it first")));
     };
 
     let entry = archive.get_entry(place).map_err(broken)?;
     let content: Box<dyn Read> = match method {
         CompressionMethod::STORE => Box::new(entry.reader()),
         CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
-        _ => return Err(Fault::new("this zip archive is not compressed with deflate").unpacked_by("7z e -so")),
+        _ => return Err(ReadError::new("this zip archive is not compressed with deflate").unpacked_by("7z e -so")),
     };
     let mut file = tempfile::tempfile()?;
     io::copy(&mut Limited::new(entry.verifying_reader(content), limit), &mut file)?;

@@ -1,21 +1,21 @@
 //! MiniMalloc's CSV of buffer lifetimes, as ML compilers export it and as spreadsheets save it again.
 
-use super::{Fault, Limits};
+use super::{Limits, ReadError};
 use crate::base::{count_of, parse_size, shorten};
-use crate::workload::{Entry, Names, Schedule, Workload};
+use crate::workload::{BufferNames, Schedule, ScheduledBuffer, Workload};
 
 /// A header is looked for this far down, below any title.
 const HEADER_LINES: usize = 20;
 const ALLOCATORS: [&str; 5] = ["tflite-arena", "paddle-best-fit", "ge-caching", "torch", "tf-arena"];
 
-pub struct Header {
+pub struct CsvHeader {
     /// Where its line starts.
     offset: usize,
     delimiter: u8,
     names: Vec<String>,
 }
 
-impl Header {
+impl CsvHeader {
     fn read(line: &str, offset: usize, delimiter: u8) -> Option<Self> {
         let cells = rows(line, delimiter).next()?.ok()?;
         let names = cells.iter().map(|name| unquote(name).to_lowercase().replace(' ', "_")).collect();
@@ -46,13 +46,13 @@ fn rows(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
 }
 
 /// The first line that names at least two of the columns.
-pub fn find_header(text: &str) -> Option<Header> {
+pub fn find_header(text: &str) -> Option<CsvHeader> {
     const LONGEST_HEADER: usize = 1000;
     let mut offset = 0;
     let mut lines_tried = 0;
     for line in text.split_inclusive(['\n', '\r']) {
         if !line.trim().is_empty() && line.len() < LONGEST_HEADER {
-            if let Some(header) = b",;\t|".iter().find_map(|&delimiter| Header::read(line, offset, delimiter)) {
+            if let Some(header) = b",;\t|".iter().find_map(|&delimiter| CsvHeader::read(line, offset, delimiter)) {
                 return Some(header);
             }
             lines_tried += 1;
@@ -97,7 +97,7 @@ fn without_exponent(cell: &str) -> Result<String, String> {
 }
 
 /// Where each column is.
-struct Columns {
+struct CsvColumns {
     lower: usize,
     upper: usize,
     size: usize,
@@ -107,12 +107,12 @@ struct Columns {
     offset: Option<usize>,
 }
 
-struct Row<'a> {
+struct CsvRow<'a> {
     cells: &'a csv::StringRecord,
-    header: &'a Header,
+    header: &'a CsvHeader,
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     fn is_filler(&self) -> bool {
         let is_comment = self.cells.len() == 1 && self.cells[0].starts_with(['#', '`']);
         is_comment || self.cells.iter().all(str::is_empty)
@@ -153,17 +153,17 @@ fn bytes(cell: &str) -> Result<u64, String> {
 }
 
 /// The buffers of the rows so far.
-struct Table {
-    columns: Columns,
-    names: Names,
-    entries: Vec<Entry>,
+struct CsvTable {
+    columns: CsvColumns,
+    names: BufferNames,
+    entries: Vec<ScheduledBuffer>,
     steps: usize,
     total_size: u128,
 }
 
-impl Table {
-    fn add(&mut self, row: &Row) -> Result<(), String> {
-        let Columns { lower, upper, size, id, alignment, gaps, offset } = self.columns;
+impl CsvTable {
+    fn add(&mut self, row: &CsvRow) -> Result<(), String> {
+        let CsvColumns { lower, upper, size, id, alignment, gaps, offset } = self.columns;
         if row.cells.iter().skip(row.header.names.len()).any(|cell| !cell.is_empty()) {
             return Err("this row has more cells than the header; is there a thousands separator in a number?".into());
         }
@@ -193,13 +193,13 @@ impl Table {
         let align = alignment.and_then(|alignment| row.cell(alignment)).map(bytes).transpose()?;
         // Tools write -1 or nothing for a buffer that has no offset yet.
         let offset = offset.and_then(|offset| bytes(&row.number(offset).ok()?).ok());
-        self.entries.push(Entry { lower: start, upper: end, size, align, offset });
+        self.entries.push(ScheduledBuffer { lower: start, upper: end, size, align, offset });
         self.steps += if start < end { 2 } else { 0 };
         Ok(())
     }
 
     /// A buffer can be called `sum` too, so a spreadsheet's total must also add up.
-    fn is_row_of_totals(&self, row: &Row, size: u64) -> bool {
+    fn is_row_of_totals(&self, row: &CsvRow, size: u64) -> bool {
         let is_labelled_so = match self.columns.id {
             Some(id) => row
                 .cell(id)
@@ -211,13 +211,13 @@ impl Table {
     }
 }
 
-pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fault> {
+pub fn read(text: &str, header: &CsvHeader, limits: Limits) -> Result<Workload, ReadError> {
     let required = |names: &[&str]| {
         header
             .column(names)
-            .ok_or_else(|| Fault::new(format!("the header has no `{}` column", names[0])).at(text, header.offset))
+            .ok_or_else(|| ReadError::new(format!("the header has no `{}` column", names[0])).at(text, header.offset))
     };
-    let columns = Columns {
+    let columns = CsvColumns {
         lower: required(LOWER)?,
         upper: required(UPPER)?,
         size: required(SIZE)?,
@@ -226,16 +226,16 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
         gaps: header.column(&["gaps"]),
         offset: header.column(OFFSET),
     };
-    let mut table = Table { columns, names: Names::default(), entries: Vec::new(), steps: 0, total_size: 0 };
+    let mut table = CsvTable { columns, names: BufferNames::default(), entries: Vec::new(), steps: 0, total_size: 0 };
     for cells in rows(&text[header.offset..], header.delimiter).skip(1) {
-        let cells = cells.map_err(|error| Fault::new(error.to_string()))?;
-        let row = Row { cells: &cells, header };
+        let cells = cells.map_err(|error| ReadError::new(error.to_string()))?;
+        let row = CsvRow { cells: &cells, header };
         if row.is_filler() {
             continue;
         }
         let fault = |message: String| {
             let rest = &text[header.offset + cells.position().map_or(0, |position| position.byte() as usize)..];
-            Fault::new(message).at(text, text.len() - rest.trim_start().len())
+            ReadError::new(message).at(text, text.len() - rest.trim_start().len())
         };
         table.add(&row).map_err(fault)?;
         if table.steps > limits.steps {
@@ -246,18 +246,18 @@ pub fn read(text: &str, header: &Header, limits: Limits) -> Result<Workload, Fau
         }
     }
     if table.names.end() == 0 {
-        return Err(Fault::new("there is a header, but no row below it").at(text, header.offset));
+        return Err(ReadError::new("there is a header, but no row below it").at(text, header.offset));
     }
     let schedule = Schedule { entries: table.entries, ..Schedule::default() };
     let warnings = doubt_of_offsets(&schedule, &table.names).into_iter().collect();
     Ok(Workload { allocators: ALLOCATORS.map(String::from).into(), warnings, ..schedule.into_workload(table.names) })
 }
 
-fn doubt_of_offsets(schedule: &Schedule, names: &Names) -> Option<String> {
+fn doubt_of_offsets(schedule: &Schedule, names: &BufferNames) -> Option<String> {
     let entries = &schedule.entries;
     entries.iter().find_map(|entry| entry.offset)?;
     let name = |index: usize| shorten(names.get(index).unwrap_or_default(), 40);
-    let lacks_offset = |entry: &Entry| entry.takes_room() && entry.offset.is_none();
+    let lacks_offset = |entry: &ScheduledBuffer| entry.takes_room() && entry.offset.is_none();
     if let Some(first) = entries.iter().position(lacks_offset) {
         let lacking = count_of(entries.iter().filter(|entry| lacks_offset(entry)).count(), "buffer");
         return Some(format!(
@@ -275,7 +275,7 @@ fn doubt_of_offsets(schedule: &Schedule, names: &Names) -> Option<String> {
             earlier.offset.max(later.offset)?
         ));
     }
-    let is_misaligned = |entry: &Entry| {
+    let is_misaligned = |entry: &ScheduledBuffer| {
         entry.offset.zip(entry.align).is_some_and(|(offset, align)| !offset.is_multiple_of(align.max(1)))
     };
     let first = entries.iter().position(is_misaligned)?;
@@ -288,7 +288,7 @@ pub fn has_offsets(text: &str) -> bool {
 }
 
 /// Each buffer with its id. There is a column of alignments only if some buffer needs one.
-pub fn write<'a>(buffers: impl Iterator<Item = (&'a str, Entry)> + Clone) -> csv::Result<Vec<u8>> {
+pub fn write<'a>(buffers: impl Iterator<Item = (&'a str, ScheduledBuffer)> + Clone) -> csv::Result<Vec<u8>> {
     let has_alignments = buffers.clone().any(|(_, entry)| entry.align > Some(1));
     let mut text = Vec::new();
     // Where a spreadsheet takes one of these for the separator, a formula could start after it.
@@ -297,7 +297,7 @@ pub fn write<'a>(buffers: impl Iterator<Item = (&'a str, Entry)> + Clone) -> csv
     let mut writer = csv::WriterBuilder::new().quote_style(quotes).from_writer(&mut text);
     let last: &[&str] = if has_alignments { &["alignment", "offset"] } else { &["offset"] };
     writer.write_record(["id", "lower", "upper", "size"].iter().chain(last))?;
-    for (id, Entry { lower, upper, size, align, offset }) in buffers {
+    for (id, ScheduledBuffer { lower, upper, size, align, offset }) in buffers {
         if has_alignments {
             writer.serialize((as_text(id), lower, upper, size, align.unwrap_or(1), offset))?;
         } else {

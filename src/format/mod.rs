@@ -21,10 +21,10 @@ use std::path::{Path, PathBuf};
 pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
 pub use fellows::{fellows, is_group, members, without_process_tags};
 pub use output::{Output, write_atomically};
-pub use problem::{Fault, Problem};
-pub use snapshot::live::{Tails, run_of as run_of_live_file};
-use source::Source;
-pub use stamp::Stamp;
+pub use problem::{FileError, ReadError};
+pub use snapshot::live::{TailedFiles, run_of as run_of_live_file};
+use source::ByteSource;
+pub use stamp::FileStamp;
 
 use crate::base::{GIB, Progress, nearest};
 use crate::workload::{MessageLog, Workload};
@@ -73,7 +73,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// Reads a path, `-` or the name of a built-in file.
     /// Of a live file that `tails` has seen, only what was appended is read.
-    pub fn open(&self, path: &Path, tails: Option<&Tails>) -> Result<Contents, Problem> {
+    pub fn open(&self, path: &Path, tails: Option<&TailedFiles>) -> Result<Contents, FileError> {
         let name = path.to_string_lossy();
         let _span = tracing::info_span!("read", file = ?name).entered();
         let built_in = builtin::find(&name).filter(|_| !path.is_file());
@@ -81,13 +81,13 @@ impl Reader<'_> {
             match &fellows(path)[..] {
                 [] => {}
                 [only] => return self.open(only, tails),
-                several => return Err(Problem { file: name.into(), fault: one_for_each_process(several) }),
+                several => return Err(FileError { file: name.into(), fault: one_for_each_process(several) }),
             }
         }
         let source = || match built_in {
-            Some(bytes) => Source::from_bytes(bytes, self),
-            None if name == "-" => Source::from_stream(io::stdin(), self),
-            None => Source::from_file(path, self),
+            Some(bytes) => ByteSource::from_bytes(bytes, self),
+            None if name == "-" => ByteSource::from_stream(io::stdin(), self),
+            None => ByteSource::from_file(path, self),
         };
         let followed = tails.and_then(|tails| tails.read(path, self.limits.input));
         let read = followed.map_or_else(|| self.read(source()?), |read| read.map(Contents::of));
@@ -99,7 +99,7 @@ impl Reader<'_> {
             {
                 fault.message += &format!("; did you mean the built-in `{similar}`?");
             }
-            Problem { file: name.to_string(), fault }
+            FileError { file: name.to_string(), fault }
         })?;
         let workloads = &mut contents.workloads;
         if built_in.is_some() && name == EXAMPLE_SNAPSHOT.0 {
@@ -112,11 +112,11 @@ impl Reader<'_> {
         Ok(contents)
     }
 
-    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Contents, Fault> {
-        self.read(Source::from_bytes(bytes, self)?)
+    pub fn read_bytes(&self, bytes: &[u8]) -> Result<Contents, ReadError> {
+        self.read(ByteSource::from_bytes(bytes, self)?)
     }
 
-    fn read(&self, mut source: Source) -> Result<Contents, Fault> {
+    fn read(&self, mut source: ByteSource) -> Result<Contents, ReadError> {
         if matches!(source.head()?, [0x80, 2..=5, ..]) {
             return snapshot::read_pickle(source).map(Contents::of);
         }
@@ -124,7 +124,7 @@ impl Reader<'_> {
             return Ok(Contents::of(vec![tflite::read(source)?]));
         }
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-        let mut source = Source::new(decoded);
+        let mut source = ByteSource::new(decoded);
         let head = source.head()?;
         if snapshot::live::looks_like(head) {
             return snapshot::live::read(source).map(Contents::of);
@@ -139,7 +139,7 @@ impl Reader<'_> {
         // A job's log can hold any bytes among its lines, but no text file is mostly control characters.
         let is_odd = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && !matches!(byte, 8 | 27);
         if head.iter().filter(is_odd).count() > head.len() / 16 {
-            return Err(Fault::new(UNKNOWN_KIND));
+            return Err(ReadError::new(UNKNOWN_KIND));
         }
         let mut bytes = Vec::new();
         if (&mut source).take(LONG_TEXT).read_to_end(&mut bytes)? as u64 == LONG_TEXT {
@@ -156,17 +156,17 @@ impl Reader<'_> {
         if is_json { read_other_json(&bytes) } else { self.read_text(&bytes) }
     }
 
-    fn read_text(&self, bytes: &[u8]) -> Result<Contents, Fault> {
+    fn read_text(&self, bytes: &[u8]) -> Result<Contents, ReadError> {
         let text = String::from_utf8_lossy(bytes);
         if text.trim().is_empty() {
-            Err(Fault::new("the file is empty"))
+            Err(ReadError::new("the file is empty"))
         } else if text.starts_with("version https://git-lfs") {
-            Err(Fault::new("this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"))
+            Err(ReadError::new("this is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"))
         } else if scenario::looks_like(&text) {
             let scenario = match std::str::from_utf8(bytes) {
                 Ok(text) => scenario::read(text, self),
                 Err(error) => {
-                    Err(Fault::new("this is not UTF-8; save the file as UTF-8").at(&text, error.valid_up_to()))
+                    Err(ReadError::new("this is not UTF-8; save the file as UTF-8").at(&text, error.valid_up_to()))
                 }
             };
             match scenario {
@@ -185,21 +185,21 @@ impl Reader<'_> {
     }
 }
 
-fn one_for_each_process(files: &[PathBuf]) -> Fault {
+fn one_for_each_process(files: &[PathBuf]) -> ReadError {
     let (count, first) = (files.len(), files[0].display());
-    Fault::new(format!("the job's processes have {count} files in its place; name one, such as {first}"))
+    ReadError::new(format!("the job's processes have {count} files in its place; name one, such as {first}"))
 }
 
-fn found_in_log(found: Contents) -> Result<Contents, Fault> {
-    if found.is_empty() { Err(Fault::new(UNKNOWN_KIND)) } else { Ok(found) }
+fn found_in_log(found: Contents) -> Result<Contents, ReadError> {
+    if found.is_empty() { Err(ReadError::new(UNKNOWN_KIND)) } else { Ok(found) }
 }
 
 /// Whether a file starts as a snapshot or a live file does. A folder may also hold checkpoints, which must not be read.
 pub fn is_recording(path: &Path) -> bool {
     let Ok(file) = std::fs::File::open(path) else { return false };
-    let mut source = Source::new(file);
+    let mut source = ByteSource::new(file);
     if source.head().is_ok_and(|head| head.starts_with(b"\x1f\x8b")) {
-        source = Source::new(flate2::read::MultiGzDecoder::new(source));
+        source = ByteSource::new(flate2::read::MultiGzDecoder::new(source));
     }
     source.head().is_ok_and(|head| {
         let is_data = head.starts_with(&[0x80]) || snapshot::looks_like_json(head);
@@ -208,7 +208,7 @@ pub fn is_recording(path: &Path) -> bool {
 }
 
 /// JSON that does not open as a snapshot does. It may be one all the same.
-fn read_other_json(bytes: &[u8]) -> Result<Contents, Fault> {
+fn read_other_json(bytes: &[u8]) -> Result<Contents, ReadError> {
     let found = log::read(log::unwrap(&String::from_utf8_lossy(bytes)).as_bytes())?;
     // A message may also stand under a key that we do not know.
     let found = if found.is_empty() { log::read(bytes)? } else { found };

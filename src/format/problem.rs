@@ -10,15 +10,15 @@ use crate::base::{Cancelled, plain, shell_word, shorten};
 pub const STANDARD_INPUT: &str = "standard input";
 
 #[derive(Debug)]
-pub struct Fault {
+pub struct ReadError {
     pub message: String,
-    place: Option<Box<Place>>,
+    place: Option<Box<TextPosition>>,
     /// A command that, given the file, prints what we can read.
     unpacker: Option<&'static str>,
 }
 
 #[derive(Debug)]
-struct Place {
+struct TextPosition {
     line: usize,
     column: usize,
     /// The line's text on either side of the place.
@@ -26,7 +26,7 @@ struct Place {
     after: String,
 }
 
-impl Fault {
+impl ReadError {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), place: None, unpacker: None }
     }
@@ -42,7 +42,7 @@ impl Fault {
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let column = before[start..].chars().count();
         let show = |text: &str| plain(&text.replace('\t', " ")).into_owned();
-        self.place = Some(Box::new(Place {
+        self.place = Some(Box::new(TextPosition {
             line: before.matches('\n').count() + 1,
             column: column + 1,
             before: show(&before[start..].chars().skip(column.saturating_sub(CONTEXT)).collect::<String>()),
@@ -54,7 +54,7 @@ impl Fault {
     /// A sentence, for a fault that does not stop the file from opening.
     pub fn as_warning(&self) -> String {
         match self.place.as_deref() {
-            Some(Place { line, column, .. }) => format!("At line {line}, column {column}, {}.", self.message),
+            Some(TextPosition { line, column, .. }) => format!("At line {line}, column {column}, {}.", self.message),
             None => format!("In this file, {}.", self.message),
         }
     }
@@ -67,7 +67,7 @@ impl Fault {
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         Self::new(match error.kind() {
             io::ErrorKind::UnexpectedEof => "the file is truncated: its writer or a copy was cut short".into(),
@@ -77,19 +77,19 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl From<Cancelled> for Fault {
+impl From<Cancelled> for ReadError {
     fn from(cancelled: Cancelled) -> Self {
         Self::new(cancelled.to_string())
     }
 }
 
 #[derive(Debug)]
-pub struct Problem {
+pub struct FileError {
     pub file: String,
-    pub fault: Fault,
+    pub fault: ReadError,
 }
 
-impl Problem {
+impl FileError {
     /// The start of a pipe that unpacks the file.
     fn pipe(&self) -> Option<String> {
         let unpacker = self.fault.unpacker?;
@@ -105,16 +105,16 @@ impl Problem {
     }
 }
 
-impl std::error::Error for Problem {}
+impl std::error::Error for FileError {}
 
-impl fmt::Display for Problem {
+impl fmt::Display for FileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = plain(&self.file);
         let mut message = plain(&shorten(&self.fault.message, 600)).into_owned();
         if let Some(pipe) = self.pipe() {
             message += &format!("; pipe it in: `{} | vramscope explain -`", plain(&pipe));
         }
-        let Some(Place { line, column, before, after }) = self.fault.place.as_deref() else {
+        let Some(TextPosition { line, column, before, after }) = self.fault.place.as_deref() else {
             return write!(f, "{file}: {message}");
         };
         write!(f, "{file}:{line}:{column}: {message}\n  | {before}{after}\n  | {}^", " ".repeat(before.width()))

@@ -7,7 +7,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 
 use super::limited::Limited;
-use super::{Fault, Reader, archive};
+use super::{ReadError, Reader, archive};
 use crate::base::Progress;
 
 const MOST_WRAPPINGS: usize = 4;
@@ -16,30 +16,30 @@ const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
 
 /// A stream whose first bytes can be looked at before they are read.
-pub struct Source<'a> {
+pub struct ByteSource<'a> {
     head: Cursor<Vec<u8>>,
     rest: Box<dyn Read + 'a>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ByteSource<'a> {
     pub fn new(stream: impl Read + 'a) -> Self {
         Self { head: Cursor::default(), rest: Box::new(stream) }
     }
 
-    pub fn from_file(path: &Path, reader: &Reader<'a>) -> Result<Self, Fault> {
+    pub fn from_file(path: &Path, reader: &Reader<'a>) -> Result<Self, ReadError> {
         let file = File::open(path)?;
         if file.metadata()?.is_dir() {
-            return Err(Fault::new("this is a folder; name a file in it"));
+            return Err(ReadError::new("this is a folder; name a file in it"));
         }
         reader.progress.begin("Reading", file.metadata()?.len());
         Self::unwrap(file, reader)
     }
 
-    pub fn from_bytes(bytes: &'a [u8], reader: &Reader<'a>) -> Result<Self, Fault> {
+    pub fn from_bytes(bytes: &'a [u8], reader: &Reader<'a>) -> Result<Self, ReadError> {
         Self::unwrap(bytes, reader)
     }
 
-    pub fn from_stream(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, Fault> {
+    pub fn from_stream(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, ReadError> {
         reader.progress.begin("Reading", 0);
         Self::unwrap(stream, reader)
     }
@@ -51,7 +51,7 @@ impl<'a> Source<'a> {
         Ok(self.head.get_ref())
     }
 
-    fn unwrap(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, Fault> {
+    fn unwrap(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, ReadError> {
         let limit = reader.limits.input;
         let mut source = Self::new(Metered { stream, progress: reader.progress });
         for _ in 0..MOST_WRAPPINGS {
@@ -65,11 +65,11 @@ impl<'a> Source<'a> {
                 return archive::refuse_unread(head).map(|()| source);
             }
         }
-        Err(Fault::new("this is an archive inside several others; unpack it first"))
+        Err(ReadError::new("this is an archive inside several others; unpack it first"))
     }
 }
 
-impl Read for Source<'_> {
+impl Read for ByteSource<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.head.read(buffer)? {
             0 => self.rest.read(buffer),

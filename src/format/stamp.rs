@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::SystemTime;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileStamp {
     modified: SystemTime,
     length: u64,
 }
 
-impl Stamp {
+impl FileStamp {
     /// `None` for all but a plain file.
     pub fn of(path: &Path) -> Option<Self> {
         // NFS answers `stat` from a cache for up to a minute, but asks the server about a file that is opened.

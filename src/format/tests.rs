@@ -11,7 +11,7 @@ fn read_within(limits: Limits, bytes: &[u8]) -> Result<Workload, String> {
     reader
         .read_bytes(bytes)
         .map(|mut all| all.workloads.swap_remove(0))
-        .map_err(|fault| Problem { file: "f".into(), fault }.to_string())
+        .map_err(|fault| FileError { file: "f".into(), fault }.to_string())
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Workload, String> {

@@ -12,10 +12,10 @@ use generate::Dice;
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
-use crate::engine::{Checkpoint, Choices, Machine, Run, Setup, Subject, reader, settle};
+use crate::engine::{Checkpoint, Placer, Run, Setup, SetupChoices, Simulator, reader, settle};
 use crate::format::{Limits, scenario};
-use crate::heap::{Block, BlockId, BlockOrder, Buffer, Heap, Origin, State};
-use crate::plan::Goal;
+use crate::heap::{Block, BlockId, BlockOrder, BlockOrigin, Buffer, Heap, State};
+use crate::plan::PlanGoal;
 use crate::report::{self, Commands};
 use crate::tui::{Inspector, Preferences, touches_files};
 use crate::workload::{BufferId, Capacity, Workload};
@@ -78,10 +78,10 @@ pub fn job(bytes: &[u8]) -> bool {
         Some(Arc::new(settle(workload, &Progress::default()).expect("nothing cancels it")))
     };
     let (Some(small), Some(large)) = (run(2), run(4)) else { return false };
-    let choices = Choices {
-        subjects: vec![Subject::Allocator(Spec::parse("torch").expect("it is valid"))],
+    let choices = SetupChoices {
+        subjects: vec![Placer::Allocator(Spec::parse("torch").expect("it is valid"))],
         capacity: Some(Capacity(Some(4096 * MIB))),
-        ..Choices::default()
+        ..SetupChoices::default()
     };
     let fitted = fit([(2, &small), (4, &large)], &choices, &Progress::default());
     if let Ok(found) = &fitted {
@@ -129,7 +129,7 @@ fn exercise(workload: Workload, salt: usize) -> bool {
     let workload = setup.workload.clone();
     if workload.evidence.is_recorded() && !workload.evidence.has_gaps() {
         let others = ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"];
-        setup.subjects.push(Subject::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
+        setup.subjects.push(Placer::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
         report::comparison(&compare(&setup.only(1), &Progress::default()).expect("it can be replayed"), &workload);
         if let Err(error) = read(scenario::write(&workload.to_scenario(workload.steps.len())).as_bytes()) {
             assert!(error.contains("limit"), "{error}");
@@ -145,10 +145,10 @@ fn exercise(workload: Workload, salt: usize) -> bool {
 /// A run of a plan never meets a block that is still busy.
 fn exercise_plan(setup: &Setup, salt: usize) -> bool {
     let workload = &setup.workload;
-    let goal = Goal { capacity: None, time: Duration::ZERO, threads: 1 };
+    let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
     let Ok(found) = plan(workload, goal, &Progress::default()) else { return false };
     report::planning(&found, workload, Vec::new());
-    let subject = Subject::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
+    let subject = Placer::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
     let setup = Setup { subjects: vec![subject], ..setup.clone() };
     // It may not fit the device on which the job failed.
     let Ok(mut machine) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
@@ -180,7 +180,7 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
         assert_eq!(machine.host.events, never_packed.host.events, "a checkpoint changed a step");
         if machine.position % 8 == probe % 8 {
             let checkpoint = Checkpoint::of(&mut machine);
-            machine = Machine::clone(&run.lanes[0].end);
+            machine = Simulator::clone(&run.lanes[0].end);
             checkpoint.restore(&mut machine);
             let [restored, plain] = [&machine, &never_packed].map(|machine| contents(machine.heap(), workload));
             assert_eq!(restored, plain, "a checkpoint changed the heap");
@@ -218,7 +218,7 @@ fn check_chart(heap: &Heap) {
     let chart = order.chart(heap);
     assert!(heap.blocks().eq(chart.blocks().map(|(id, _)| id)));
     for state in State::ALL {
-        for origin in Origin::ALL {
+        for origin in BlockOrigin::ALL {
             let own = chart.blocks().filter(|(_, block)| block.state == state && block.origin == origin);
             assert_eq!(chart.bytes(state, origin), own.map(|(_, block)| block.size).sum::<u64>());
         }
@@ -226,7 +226,7 @@ fn check_chart(heap: &Heap) {
 }
 
 /// All that can be seen of a machine.
-pub(crate) fn portrait(machine: &Machine) -> String {
+pub(crate) fn portrait(machine: &Simulator) -> String {
     let blocks: Vec<_> = machine
         .heap()
         .blocks()

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::{Block, BlockId, Buffer, Heap, Life, Origin, State, Tenant};
+use super::{AllocationInfo, Block, BlockId, BlockOrigin, Buffer, BufferState, Heap, State};
 use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
@@ -55,8 +55,8 @@ impl Heap {
             return self.buffers.homeless.get(id.index()).copied().unwrap_or_default();
         };
         let Block { address, tenant, .. } = self[home];
-        let Tenant { born, requested, .. } = tenant.expect("a home has its tenant");
-        Buffer { life: Life::Live, born, block: Some(home), address: Some(address), requested }
+        let AllocationInfo { born, requested, .. } = tenant.expect("a home has its tenant");
+        Buffer { life: BufferState::Live, born, block: Some(home), address: Some(address), requested }
     }
 
     /// Brings these buffers' blocks and their neighbours into the cache. In a large heap a free waits for several misses in a
@@ -81,15 +81,16 @@ impl Heap {
     pub fn place(&mut self, request: &Request, born: Birth, block: Option<BlockId>) {
         let Request { buffer, size: requested, stack, stream, .. } = *request;
         let Some(id) = block else {
-            self.buffers.set_homeless(buffer, Buffer { life: Life::Live, born, block, address: None, requested });
+            self.buffers
+                .set_homeless(buffer, Buffer { life: BufferState::Live, born, block, address: None, requested });
             return self.buffers.blockless.push(buffer);
         };
         self.buffers.set_home(buffer, block);
         self.set_state(id, State::Used);
         let block = &mut self.blocks[id.index()];
-        block.tenant = Some(Tenant { buffer, born, requested, stack });
+        block.tenant = Some(AllocationInfo { buffer, born, requested, stack });
         block.stream = stream;
-        block.origin = Origin::Ordinary;
+        block.origin = BlockOrigin::Ordinary;
         self.buffers.requested += requested;
     }
 
@@ -101,14 +102,14 @@ impl Heap {
     /// Ends a name. Its block stays busy until the policy vacates it.
     #[inline(always)]
     pub fn retire(&mut self, buffer: BufferId) {
-        self.buffers.set_homeless(buffer, Buffer { life: Life::Freed, ..self.buffer(buffer) });
+        self.buffers.set_homeless(buffer, Buffer { life: BufferState::Freed, ..self.buffer(buffer) });
     }
 
     pub fn retire_blockless(&mut self) {
         for id in self.buffers.blockless.drain(..) {
             let buffer = &mut self.buffers.homeless[id.index()];
-            if buffer.life == Life::Live {
-                buffer.life = Life::Freed;
+            if buffer.life == BufferState::Live {
+                buffer.life = BufferState::Freed;
             }
         }
     }
@@ -123,14 +124,14 @@ impl Heap {
     #[inline(always)]
     pub(super) fn evict(&mut self, block: BlockId) {
         let Block { address, tenant, .. } = &mut self.blocks[block.index()];
-        let Some(Tenant { buffer, born, requested, .. }) = tenant.take() else { return };
+        let Some(AllocationInfo { buffer, born, requested, .. }) = tenant.take() else { return };
         self.buffers.requested -= requested;
         let home = &mut self.buffers.homes[buffer.index()];
         let homeless = &mut self.buffers.homeless[buffer.index()];
         // While the block was pending, the name may have gone to a new buffer.
         if *home == Some(block) {
             *home = None;
-            *homeless = Buffer { life: Life::Freed, born, block: None, address: Some(*address), requested };
+            *homeless = Buffer { life: BufferState::Freed, born, block: None, address: Some(*address), requested };
         } else if homeless.block == Some(block) {
             homeless.block = None;
         }

@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use super::{Block, BlockId, Heap, Origin, SegmentId, State};
+use super::{Block, BlockId, BlockOrigin, Heap, SegmentId, State};
 
 /// True of a heap until it next changes.
 pub struct BlockOrder {
@@ -12,11 +12,11 @@ pub struct BlockOrder {
     /// By segment, its part of `blocks`.
     chains: Vec<Range<usize>>,
     /// By state and origin.
-    bytes: [[u64; Origin::ALL.len()]; State::ALL.len()],
+    bytes: [[u64; BlockOrigin::ALL.len()]; State::ALL.len()],
 }
 
 #[derive(Clone, Copy)]
-pub struct Chart<'a> {
+pub struct SortedBlocks<'a> {
     pub heap: &'a Heap,
     order: &'a BlockOrder,
 }
@@ -24,7 +24,7 @@ pub struct Chart<'a> {
 impl BlockOrder {
     pub fn of(heap: &Heap) -> Self {
         // One pass adds up every slot, and the spare ones are then taken out again. Until then a sum may wrap.
-        let mut bytes = [[0u64; Origin::ALL.len()]; State::ALL.len()];
+        let mut bytes = [[0u64; BlockOrigin::ALL.len()]; State::ALL.len()];
         let link = |block: &Block| {
             let total = &mut bytes[block.state as usize][block.origin as usize];
             *total = total.wrapping_add(block.size);
@@ -45,12 +45,12 @@ impl BlockOrder {
         Self { blocks, chains, bytes }
     }
 
-    pub fn chart<'a>(&'a self, heap: &'a Heap) -> Chart<'a> {
-        Chart { heap, order: self }
+    pub fn chart<'a>(&'a self, heap: &'a Heap) -> SortedBlocks<'a> {
+        SortedBlocks { heap, order: self }
     }
 }
 
-impl<'a> Chart<'a> {
+impl<'a> SortedBlocks<'a> {
     pub fn blocks(self) -> impl Iterator<Item = (BlockId, &'a Block)> {
         self.fetch(&self.order.blocks)
     }
@@ -59,7 +59,7 @@ impl<'a> Chart<'a> {
         &self.order.blocks
     }
 
-    pub fn bytes(self, state: State, origin: Origin) -> u64 {
+    pub fn bytes(self, state: State, origin: BlockOrigin) -> u64 {
         self.order.bytes[state as usize][origin as usize]
     }
 

@@ -8,7 +8,7 @@ const FEW_BINS: usize = u64::BITS as usize + 1;
 
 /// A binary tree in which node `n` has the greater of nodes `2n` and `2n + 1`. The second half is the bins. Empty for few bins.
 #[derive(Clone, Default)]
-pub(super) struct Tournament(Vec<u64>);
+pub(super) struct MaxTree(Vec<u64>);
 
 #[inline(always)]
 fn largest_of(bin: &SizeIndex) -> u64 {

@@ -24,12 +24,12 @@ use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 
 use buffers::Buffers;
-pub use chart::{BlockOrder, Chart};
-use largest::Tournament;
-use openings::LongestOpenings;
+pub use chart::{BlockOrder, SortedBlocks};
+use largest::MaxTree;
+use openings::LongestRanges;
 pub use packed::{NewIds, PackedHeap};
 pub use parts::*;
-pub use size_index::{Entry, SizeIndex};
+pub use size_index::{BinEntry, SizeIndex};
 
 use crate::workload::Pool;
 
@@ -44,13 +44,13 @@ pub struct Heap {
     spare_segments: Vec<SegmentId>,
     by_address: BTreeMap<u64, SegmentId>,
     bins: Vec<SizeIndex>,
-    tournament: Tournament,
+    tournament: MaxTree,
     /// Segments that are one filed block, in no order, so that emptying a cache visits only those.
     idle: Vec<SegmentId>,
     idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
     /// Kept only once there have been many holes.
-    longest_openings: Option<LongestOpenings>,
+    longest_openings: Option<LongestRanges>,
     /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
     filed_by_address: Option<BTreeMap<u64, BlockId>>,
     bytes: [u64; State::ALL.len()],
@@ -322,7 +322,7 @@ impl Heap {
             address,
             size: block.size - size,
             prev: Some(id),
-            origin: Origin::Ordinary,
+            origin: BlockOrigin::Ordinary,
             tenant: None,
             ..*block
         });
@@ -352,7 +352,7 @@ impl Heap {
         let block = &mut self.blocks[left.index()];
         block.size += size;
         block.next = next;
-        block.origin = Origin::Ordinary;
+        block.origin = BlockOrigin::Ordinary;
         self.counts[state as usize] -= 1;
         if state == State::Unmapped {
             self.unmapped.remove(&address);
@@ -368,7 +368,7 @@ impl Heap {
         self.count_in(block);
     }
 
-    pub fn set_origin(&mut self, block: BlockId, origin: Origin) {
+    pub fn set_origin(&mut self, block: BlockId, origin: BlockOrigin) {
         self.blocks[block.index()].origin = origin;
     }
 
@@ -379,7 +379,7 @@ impl Heap {
         debug_assert!(block.state == State::Free && block.bin.is_none());
         block.bin = Some(bin);
         block.tie = tie;
-        self.bins[bin.index()].insert(Entry { size: block.size, tie, block: id });
+        self.bins[bin.index()].insert(BinEntry { size: block.size, tie, block: id });
         if block.is_whole_segment() {
             self.segments[block.segment.index()].idle_slot = Some(self.idle.len() as u32);
             self.idle.push(block.segment);
@@ -399,7 +399,7 @@ impl Heap {
     pub fn unfile(&mut self, id: BlockId) {
         let block = &mut self.blocks[id.index()];
         let Some(bin) = block.bin.take() else { return };
-        self.bins[bin.index()].remove(Entry { size: block.size, tie: block.tie, block: id });
+        self.bins[bin.index()].remove(BinEntry { size: block.size, tie: block.tie, block: id });
         if let Some(slot) = self.segments[block.segment.index()].idle_slot.take() {
             self.idle.swap_remove(slot as usize);
             self.idle_bytes -= block.size;

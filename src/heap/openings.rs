@@ -13,9 +13,9 @@ const UNKNOWN: u64 = u64::MAX;
 /// By bin and zone, a length that no opening exceeds, counting one in the zone of the hole by which it last grew. A search
 /// passes over the zones that cannot serve, and measures the others anew. A new segment has no bin yet.
 #[derive(Clone, Default)]
-pub(super) struct LongestOpenings(BTreeMap<(Option<BinId>, u64), u64>);
+pub(super) struct LongestRanges(BTreeMap<(Option<BinId>, u64), u64>);
 
-struct Opening {
+struct GrowableRange {
     first: BlockId,
     end: u64,
     length: u64,
@@ -28,7 +28,7 @@ impl Heap {
             return self.search_holes(self.unmapped_blocks(), bin, size).ok();
         }
         let all_in_doubt =
-            || LongestOpenings(self.unmapped.keys().map(|address| ((None, address >> ZONE_BITS), UNKNOWN)).collect());
+            || LongestRanges(self.unmapped.keys().map(|address| ((None, address >> ZONE_BITS), UNKNOWN)).collect());
         let mut openings = self.longest_openings.take().unwrap_or_else(all_in_doubt);
         while let Some(((_, zone), _)) =
             openings.0.first_entry().filter(|first| first.key().0.is_none()).map(|first| first.remove_entry())
@@ -75,12 +75,12 @@ impl Heap {
         Err(longest)
     }
 
-    fn opening_around(&self, hole: BlockId) -> Opening {
+    fn opening_around(&self, hole: BlockId) -> GrowableRange {
         let is_idle = |&block: &BlockId| !self[block].state.is_busy();
         let first =
             std::iter::successors(Some(hole), |&block| self[block].prev).take_while(is_idle).last().unwrap_or(hole);
         let end = self[self.chain_from(hole).take_while(is_idle).last().unwrap_or(hole)].end();
-        Opening { first, end, length: end - self[first].address }
+        GrowableRange { first, end, length: end - self[first].address }
     }
 
     #[inline(never)]

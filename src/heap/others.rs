@@ -4,28 +4,28 @@
 
 use std::collections::BTreeMap;
 
-use super::Entry;
+use super::BinEntry;
 
 const LONGEST_LIST: usize = 64;
 
 /// In descending order: the least entry is taken most often, and leaves from the end.
-type List = Vec<Entry>;
+type SortedEntries = Vec<BinEntry>;
 
 #[derive(Clone)]
-pub(super) enum Others {
-    List(List),
+pub(super) enum ClassEntries {
+    List(SortedEntries),
     /// No list is empty. Its key is at most its least entry, and above every entry of the lists before it.
-    Tree(BTreeMap<u128, List>),
+    Tree(BTreeMap<u128, SortedEntries>),
 }
 
-impl Default for Others {
+impl Default for ClassEntries {
     fn default() -> Self {
-        Self::List(List::new())
+        Self::List(SortedEntries::new())
     }
 }
 
 #[inline(always)]
-fn insert_in(list: &mut List, entry: Entry) {
+fn insert_in(list: &mut SortedEntries, entry: BinEntry) {
     let mut place = list.len();
     list.push(entry);
     while place > 0 && list[place - 1].key() < entry.key() {
@@ -36,11 +36,11 @@ fn insert_in(list: &mut List, entry: Entry) {
 }
 
 #[inline(always)]
-fn remove_from(list: &mut List, entry: Entry) {
+fn remove_from(list: &mut SortedEntries, entry: BinEntry) {
     list.remove(list.iter().rposition(|other| other.block == entry.block).expect("the block is filed"));
 }
 
-fn at_least_in(list: &List, wanted: Entry) -> Option<&Entry> {
+fn at_least_in(list: &SortedEntries, wanted: BinEntry) -> Option<&BinEntry> {
     if list.first()?.key() < wanted.key() {
         return None;
     }
@@ -48,14 +48,14 @@ fn at_least_in(list: &List, wanted: Entry) -> Option<&Entry> {
 }
 
 /// A list of a tree, with its key. It has room to grow without moving.
-fn leaf(entries: &[Entry]) -> (u128, List) {
-    let mut list = List::with_capacity(LONGEST_LIST + 1);
+fn leaf(entries: &[BinEntry]) -> (u128, SortedEntries) {
+    let mut list = SortedEntries::with_capacity(LONGEST_LIST + 1);
     list.extend_from_slice(entries);
     (entries[entries.len() - 1].key(), list)
 }
 
-impl Others {
-    pub fn from_greatest_first(entries: &[Entry]) -> Self {
+impl ClassEntries {
+    pub fn from_greatest_first(entries: &[BinEntry]) -> Self {
         if entries.len() <= LONGEST_LIST {
             return Self::List(entries.into());
         }
@@ -63,7 +63,7 @@ impl Others {
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, entry: Entry) {
+    pub fn insert(&mut self, entry: BinEntry) {
         match self {
             Self::List(list) if list.len() < LONGEST_LIST => insert_in(list, entry),
             _ => self.insert_in_tree(entry),
@@ -71,7 +71,7 @@ impl Others {
     }
 
     #[inline(never)]
-    fn insert_in_tree(&mut self, entry: Entry) {
+    fn insert_in_tree(&mut self, entry: BinEntry) {
         match self {
             Self::List(list) => {
                 insert_in(list, entry);
@@ -92,7 +92,7 @@ impl Others {
     }
 
     #[inline(always)]
-    pub fn take_least(&mut self) -> Entry {
+    pub fn take_least(&mut self) -> BinEntry {
         let least = match self {
             Self::List(list) => list.pop(),
             Self::Tree(tree) => tree
@@ -105,7 +105,7 @@ impl Others {
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, entry: Entry) {
+    pub fn remove(&mut self, entry: BinEntry) {
         match self {
             Self::List(list) => remove_from(list, entry),
             Self::Tree(_) => self.remove_from_tree(entry),
@@ -114,7 +114,7 @@ impl Others {
 
     /// A tree that is down to one list turns back into that.
     #[inline(never)]
-    fn remove_from_tree(&mut self, entry: Entry) {
+    fn remove_from_tree(&mut self, entry: BinEntry) {
         let Self::Tree(tree) = self else { return };
         let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is filed");
         remove_from(list, entry);
@@ -130,7 +130,7 @@ impl Others {
         matches!(self, Self::List(list) if list.is_empty())
     }
 
-    pub fn at_least(&self, wanted: Entry) -> Option<&Entry> {
+    pub fn at_least(&self, wanted: BinEntry) -> Option<&BinEntry> {
         match self {
             Self::List(list) => at_least_in(list, wanted),
             Self::Tree(tree) => {
@@ -141,14 +141,14 @@ impl Others {
     }
 
     #[inline]
-    pub fn greatest(&self) -> Option<Entry> {
+    pub fn greatest(&self) -> Option<BinEntry> {
         match self {
             Self::List(list) => list.first().copied(),
             Self::Tree(tree) => tree.values().next_back()?.first().copied(),
         }
     }
 
-    pub fn greatest_first(&self) -> impl Iterator<Item = Entry> {
+    pub fn greatest_first(&self) -> impl Iterator<Item = BinEntry> {
         let (list, tree) = match self {
             Self::List(list) => (Some(list), None),
             Self::Tree(tree) => (None, Some(tree.values().rev())),

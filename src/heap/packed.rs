@@ -6,17 +6,17 @@
 use std::collections::BTreeMap;
 
 use super::buffers::Buffers;
-use super::rows::{RowWriter, Rows};
-use super::sheaf::Sheaf;
-use super::{BlockId, BlockOrder, Buffer, Entry, Heap, Life, SizeIndex};
+use super::rows::{PackedRows, RowWriter};
+use super::sheaf::PackedChunk;
+use super::{BinEntry, BlockId, BlockOrder, Buffer, BufferState, Heap, SizeIndex};
 use crate::workload::Birth;
 
 pub struct PackedHeap {
     /// With no blocks, buffers or bins.
     rest: Heap,
-    sheaves: Vec<Sheaf>,
+    sheaves: Vec<PackedChunk>,
     buffer_slots: usize,
-    homeless: Rows<7>,
+    homeless: PackedRows<7>,
     /// How many entries each bin has.
     bin_counts: Vec<usize>,
 }
@@ -54,10 +54,10 @@ impl Heap {
         for (place, entry) in (0..).zip(self.bins.iter().flat_map(SizeIndex::largest_first)) {
             places[entry.block.index()] = place;
         }
-        let pack_sheaf = |blocks| Sheaf::of(self, chart.fetch(blocks), &places);
+        let pack_sheaf = |blocks| PackedChunk::of(self, chart.fetch(blocks), &places);
         let packed = PackedHeap {
             rest: self.without_tables(&ids),
-            sheaves: chart.ids().chunks(Sheaf::MOST_BLOCKS).map(pack_sheaf).collect(),
+            sheaves: chart.ids().chunks(PackedChunk::MOST_BLOCKS).map(pack_sheaf).collect(),
             buffer_slots: self.buffers.homes.len(),
             homeless: self.pack_homeless(&ids),
             bin_counts: self.bins.iter().map(SizeIndex::count).collect(),
@@ -65,7 +65,7 @@ impl Heap {
         (packed, ids)
     }
 
-    fn pack_homeless(&self, ids: &NewIds) -> Rows<7> {
+    fn pack_homeless(&self, ids: &NewIds) -> PackedRows<7> {
         let mut rows = RowWriter::new();
         let mut previous = 0;
         for (index, _) in self.buffers.homes.iter().enumerate().filter(|(_, home)| home.is_none()) {
@@ -122,7 +122,7 @@ impl PackedHeap {
         homes.clear();
         homes.resize(self.buffer_slots, None);
         homeless.resize(self.buffer_slots, Buffer::default());
-        let mut entries = vec![Entry { size: 0, tie: 0, block: BlockId::new(0) }; self.bin_counts.iter().sum()];
+        let mut entries = vec![BinEntry { size: 0, tie: 0, block: BlockId::new(0) }; self.bin_counts.iter().sum()];
         let mut segments = self.rest.segments();
         for sheaf in &self.sheaves {
             let first = blocks.len();
@@ -149,7 +149,7 @@ impl PackedHeap {
         self.homeless.for_each(|[gap, life, born, block, has_address, address, requested]| {
             index += gap as usize;
             buffers[index] = Buffer {
-                life: Life::ALL[life as usize],
+                life: BufferState::ALL[life as usize],
                 born: Birth::before(born as usize),
                 block: (block as usize).checked_sub(1).map(BlockId::new),
                 address: (has_address != 0).then_some(address),
@@ -165,7 +165,7 @@ impl PackedHeap {
     /// Roughly the host memory that it takes.
     pub fn footprint(&self) -> usize {
         self.rest.footprint()
-            + self.sheaves.iter().map(Sheaf::footprint).sum::<usize>()
+            + self.sheaves.iter().map(PackedChunk::footprint).sum::<usize>()
             + self.homeless.footprint()
             + size_of_val(&*self.bin_counts)
     }

@@ -46,7 +46,7 @@ impl State {
 
 /// How a block that holds no buffer came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum BlockOrigin {
     Ordinary,
     Padding,
     AbandonedTail,
@@ -54,14 +54,14 @@ pub enum Origin {
     Scratch,
 }
 
-impl Origin {
+impl BlockOrigin {
     pub const ALL: [Self; 4] = [Self::Ordinary, Self::Padding, Self::AbandonedTail, Self::Scratch];
 }
 
 /// The buffer in a block. It has no padding, so that a `Block` fits its cache line.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(Rust, packed(4))]
-pub struct Tenant {
+pub struct AllocationInfo {
     pub buffer: BufferId,
     pub born: Birth,
     pub requested: u64,
@@ -78,10 +78,10 @@ pub struct Block {
     pub prev: Option<BlockId>,
     pub next: Option<BlockId>,
     pub state: State,
-    pub origin: Origin,
+    pub origin: BlockOrigin,
     /// The stream of the request that took it.
     pub stream: Stream,
-    pub tenant: Option<Tenant>,
+    pub tenant: Option<AllocationInfo>,
     /// Set exactly while the block is in that bin.
     pub bin: Option<BinId>,
     pub(super) tie: u64,
@@ -98,7 +98,7 @@ impl Block {
         prev: None,
         next: None,
         state: State::Free,
-        origin: Origin::Ordinary,
+        origin: BlockOrigin::Ordinary,
         stream: Stream(0),
         tenant: None,
         bin: None,
@@ -199,21 +199,21 @@ impl Span {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Life {
+pub enum BufferState {
     #[default]
     NeverPlaced,
     Live,
     Freed,
 }
 
-impl Life {
+impl BufferState {
     pub(super) const ALL: [Self; 3] = [Self::NeverPlaced, Self::Live, Self::Freed];
 }
 
 /// What a name refers to now. A freed buffer keeps its address, as a dangling pointer would.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Buffer {
-    pub life: Life,
+    pub life: BufferState,
     pub born: Birth,
     pub block: Option<BlockId>,
     pub address: Option<u64>,

@@ -5,7 +5,7 @@ const WORD: usize = size_of::<u64>();
 /// A code must lie within the word that starts at its first byte. A wider one than this takes the whole word.
 const WIDEST_CODE: u32 = u64::BITS - 8;
 
-pub(super) struct Rows<const N: usize> {
+pub(super) struct PackedRows<const N: usize> {
     /// One for each batch.
     codings: Vec<[Coding; N]>,
     /// Batch after batch, and in each, column after column. A code is read as a whole word, so a spare one is at the end.
@@ -74,7 +74,7 @@ impl Coding {
 }
 
 pub(super) struct RowWriter<const N: usize> {
-    rows: Rows<N>,
+    rows: PackedRows<N>,
     /// By column.
     batch: [[u64; BATCH]; N],
     in_batch: usize,
@@ -82,7 +82,11 @@ pub(super) struct RowWriter<const N: usize> {
 
 impl<const N: usize> RowWriter<N> {
     pub fn new() -> Self {
-        Self { rows: Rows { codings: Vec::new(), bytes: Vec::new(), count: 0 }, batch: [[0; BATCH]; N], in_batch: 0 }
+        Self {
+            rows: PackedRows { codings: Vec::new(), bytes: Vec::new(), count: 0 },
+            batch: [[0; BATCH]; N],
+            in_batch: 0,
+        }
     }
 
     #[inline]
@@ -96,7 +100,7 @@ impl<const N: usize> RowWriter<N> {
         }
     }
 
-    pub fn finish(mut self) -> Rows<N> {
+    pub fn finish(mut self) -> PackedRows<N> {
         if self.in_batch > 0 {
             self.write_batch();
         }
@@ -118,7 +122,7 @@ impl<const N: usize> RowWriter<N> {
     }
 }
 
-impl<const N: usize> Rows<N> {
+impl<const N: usize> PackedRows<N> {
     #[inline]
     pub fn for_each(&self, mut take: impl FnMut([u64; N])) {
         let mut batch = [[0; BATCH]; N];
@@ -142,7 +146,7 @@ impl<const N: usize> Rows<N> {
 mod tests {
     use super::*;
 
-    fn written<const N: usize>(rows: &[[u64; N]]) -> Rows<N> {
+    fn written<const N: usize>(rows: &[[u64; N]]) -> PackedRows<N> {
         let mut writer = RowWriter::new();
         for &row in rows {
             writer.push(row);

@@ -1,19 +1,19 @@
 //! Consecutive blocks of a packed heap. Their order gives their addresses, links and segments.
 
-use super::rows::{RowWriter, Rows};
-use super::{BinId, Block, BlockId, Entry, Heap, Origin, SegmentId, State, Tenant};
+use super::rows::{PackedRows, RowWriter};
+use super::{AllocationInfo, BinEntry, BinId, Block, BlockId, BlockOrigin, Heap, SegmentId, State};
 use crate::workload::{Birth, BufferId, StackId, Stream};
 
-pub(super) struct Sheaf {
+pub(super) struct PackedChunk {
     /// Size, state, origin and stream.
-    blocks: Rows<4>,
+    blocks: PackedRows<4>,
     /// The distance in blocks from the last tenant, then buffer, birth, slack, stack, and whether the block is its home.
-    tenants: Rows<6>,
+    tenants: PackedRows<6>,
     /// The distance from the last filed block, then bin, place among all entries, whether the tie is its address, or else the tie.
-    filed: Rows<5>,
+    filed: PackedRows<5>,
 }
 
-impl Sheaf {
+impl PackedChunk {
     /// So many stay in the processor's cache while one table after another is unpacked onto them.
     pub const MOST_BLOCKS: usize = 4096;
 
@@ -66,7 +66,7 @@ impl Sheaf {
             let id = BlockId::new(blocks.len());
             let next = (Some(id) != last).then(|| BlockId::new(id.index() + 1));
             let state = State::ALL[state as usize];
-            let origin = Origin::ALL[origin as usize];
+            let origin = BlockOrigin::ALL[origin as usize];
             let stream = Stream(stream as u16);
             blocks.push(Block { address, size, segment, prev, next, state, origin, stream, ..Block::SPARE });
             address += size;
@@ -80,7 +80,7 @@ impl Sheaf {
         self.tenants.for_each(|[gap, buffer, born, slack, stack, is_home]| {
             index += gap as usize;
             let block = &mut blocks[index];
-            let tenant = Tenant {
+            let tenant = AllocationInfo {
                 buffer: BufferId::new(buffer as usize),
                 born: Birth::before(born as usize),
                 requested: block.size.wrapping_sub(slack),
@@ -93,14 +93,14 @@ impl Sheaf {
         });
     }
 
-    pub fn unpack_filed(&self, first: usize, blocks: &mut [Block], entries: &mut [Entry]) {
+    pub fn unpack_filed(&self, first: usize, blocks: &mut [Block], entries: &mut [BinEntry]) {
         let mut index = first;
         self.filed.for_each(|[gap, bin, place, is_address, tie]| {
             index += gap as usize;
             let block = &mut blocks[index];
             block.bin = Some(BinId::new(bin as usize));
             block.tie = if is_address != 0 { block.address } else { tie };
-            entries[place as usize] = Entry { size: block.size, tie: block.tie, block: BlockId::new(index) };
+            entries[place as usize] = BinEntry { size: block.size, tie: block.tie, block: BlockId::new(index) };
         });
     }
 

@@ -4,7 +4,7 @@
 //! class is kept apart from the others, since that is mostly all there is.
 
 use super::BlockId;
-use super::others::Others;
+use super::others::ClassEntries;
 
 const CLASS_BITS: u32 = 6;
 const CLASSES: usize = 1 << CLASS_BITS;
@@ -12,13 +12,13 @@ const LEVELS: usize = (u64::BITS - CLASS_BITS + 1) as usize;
 
 /// Ordered by size, then by the policy's tie-break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct BinEntry {
     pub size: u64,
     pub tie: u64,
     pub block: BlockId,
 }
 
-impl Entry {
+impl BinEntry {
     /// No two in a bin have the same, and it is compared with no branch.
     #[inline]
     pub(super) fn key(self) -> u128 {
@@ -28,23 +28,23 @@ impl Entry {
 
 /// The classes of one power of two.
 #[derive(Clone)]
-struct Level {
+struct SizeClasses {
     occupied: u64,
     /// The classes with more than one entry.
     crowded: u64,
-    least: [Entry; CLASSES],
+    least: [BinEntry; CLASSES],
     /// By class. Empty until some class is crowded.
-    others: Vec<Others>,
+    others: Vec<ClassEntries>,
 }
 
-impl Level {
+impl SizeClasses {
     #[cold]
-    fn new(filler: Entry) -> Box<Self> {
+    fn new(filler: BinEntry) -> Box<Self> {
         Box::new(Self { occupied: 0, crowded: 0, least: [filler; CLASSES], others: Vec::new() })
     }
 
     #[inline(always)]
-    fn crowd(&mut self, class: usize, mut entry: Entry) {
+    fn crowd(&mut self, class: usize, mut entry: BinEntry) {
         if entry.key() < self.least[class].key() {
             std::mem::swap(&mut entry, &mut self.least[class]);
         }
@@ -53,15 +53,15 @@ impl Level {
     }
 
     #[inline(always)]
-    fn others_mut(&mut self, class: usize) -> &mut Others {
+    fn others_mut(&mut self, class: usize) -> &mut ClassEntries {
         if self.others.is_empty() {
-            self.others.resize(CLASSES, Others::default());
+            self.others.resize(CLASSES, ClassEntries::default());
         }
         &mut self.others[class]
     }
 
     #[inline(always)]
-    fn thin_out(&mut self, class: usize, entry: Entry) {
+    fn thin_out(&mut self, class: usize, entry: BinEntry) {
         let others = &mut self.others[class];
         if self.least[class].block == entry.block {
             self.least[class] = others.take_least();
@@ -72,13 +72,13 @@ impl Level {
     }
 
     #[inline]
-    fn others(&self, class: usize) -> Option<&Others> {
+    fn others(&self, class: usize) -> Option<&ClassEntries> {
         (self.crowded & 1 << class != 0).then(|| &self.others[class])
     }
 
     /// Greatest first.
-    fn entries(&self, class: usize) -> impl Iterator<Item = Entry> {
-        self.others(class).into_iter().flat_map(Others::greatest_first).chain([self.least[class]])
+    fn entries(&self, class: usize) -> impl Iterator<Item = BinEntry> {
+        self.others(class).into_iter().flat_map(ClassEntries::greatest_first).chain([self.least[class]])
     }
 }
 
@@ -87,7 +87,7 @@ pub struct SizeIndex {
     occupied: u64,
     count: usize,
     bytes: u64,
-    levels: [Option<Box<Level>>; LEVELS],
+    levels: [Option<Box<SizeClasses>>; LEVELS],
 }
 
 impl Default for SizeIndex {
@@ -114,14 +114,14 @@ fn next_above(bits: u64, index: usize) -> Option<usize> {
 
 impl SizeIndex {
     /// Much quicker than inserting each.
-    pub(super) fn from_largest_first(entries: &[Entry]) -> Self {
+    pub(super) fn from_largest_first(entries: &[BinEntry]) -> Self {
         let mut index = Self::default();
         for same_class in entries.chunk_by(|a, b| place(a.size) == place(b.size)) {
             let (&least, others) = same_class.split_last().expect("a chunk is never empty");
             index.insert(least);
             let (level_index, class) = place(least.size);
             if let Some(level) = index.levels[level_index].as_mut().filter(|_| !others.is_empty()) {
-                *level.others_mut(class) = Others::from_greatest_first(others);
+                *level.others_mut(class) = ClassEntries::from_greatest_first(others);
                 level.crowded |= 1 << class;
                 index.count += others.len();
                 index.bytes += others.iter().map(|entry| entry.size).sum::<u64>();
@@ -131,11 +131,11 @@ impl SizeIndex {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, entry: Entry) {
+    pub(super) fn insert(&mut self, entry: BinEntry) {
         self.count += 1;
         self.bytes += entry.size;
         let (level_index, class) = place(entry.size);
-        let level = self.levels[level_index].get_or_insert_with(|| Level::new(entry));
+        let level = self.levels[level_index].get_or_insert_with(|| SizeClasses::new(entry));
         if level.occupied & 1 << class != 0 {
             return level.crowd(class, entry);
         }
@@ -145,7 +145,7 @@ impl SizeIndex {
     }
 
     #[inline(always)]
-    pub(super) fn remove(&mut self, entry: Entry) {
+    pub(super) fn remove(&mut self, entry: BinEntry) {
         self.count -= 1;
         self.bytes -= entry.size;
         let (level_index, class) = place(entry.size);
@@ -159,12 +159,12 @@ impl SizeIndex {
 
     /// The least entry that is not below `(size, tie)`.
     #[inline(always)]
-    pub fn at_least(&self, size: u64, tie: u64) -> Option<Entry> {
-        self.first_from(Entry { size, tie, block: BlockId::new(0) }).copied()
+    pub fn at_least(&self, size: u64, tie: u64) -> Option<BinEntry> {
+        self.first_from(BinEntry { size, tie, block: BlockId::new(0) }).copied()
     }
 
     #[inline(always)]
-    fn first_from(&self, wanted: Entry) -> Option<&Entry> {
+    fn first_from(&self, wanted: BinEntry) -> Option<&BinEntry> {
         let (level_index, class) = place(wanted.size);
         if let Some(level) = &self.levels[level_index] {
             if level.occupied & 1 << class != 0 && level.least[class].key() >= wanted.key() {
@@ -182,12 +182,12 @@ impl SizeIndex {
     }
 
     #[inline]
-    pub fn after(&self, entry: Entry) -> Option<Entry> {
+    pub fn after(&self, entry: BinEntry) -> Option<BinEntry> {
         self.at_least(entry.size, entry.tie + 1)
     }
 
     /// The entries of at least `size`, in order.
-    pub fn from(&self, size: u64) -> impl Iterator<Item = Entry> {
+    pub fn from(&self, size: u64) -> impl Iterator<Item = BinEntry> {
         std::iter::successors(self.at_least(size, 0), |entry| self.after(*entry))
     }
 
@@ -198,13 +198,13 @@ impl SizeIndex {
     }
 
     #[inline(always)]
-    pub fn largest(&self) -> Option<Entry> {
+    pub fn largest(&self) -> Option<BinEntry> {
         let level = self.levels[self.occupied.checked_ilog2()? as usize].as_ref()?;
         let class = level.occupied.ilog2() as usize;
-        Some(level.others(class).and_then(Others::greatest).unwrap_or(level.least[class]))
+        Some(level.others(class).and_then(ClassEntries::greatest).unwrap_or(level.least[class]))
     }
 
-    pub fn largest_first(&self) -> impl Iterator<Item = Entry> {
+    pub fn largest_first(&self) -> impl Iterator<Item = BinEntry> {
         self.levels.iter().flatten().rev().flat_map(|level| {
             (0..CLASSES).rev().filter(|class| level.occupied & 1 << class != 0).flat_map(|class| level.entries(class))
         })
@@ -221,8 +221,13 @@ impl SizeIndex {
     /// Roughly the host memory that a copy takes.
     pub(super) fn footprint(&self) -> usize {
         size_of::<Self>()
-            + self.levels.iter().flatten().map(|level| size_of::<Level>() + size_of_val(&*level.others)).sum::<usize>()
-            + 2 * self.count() * size_of::<Entry>()
+            + self
+                .levels
+                .iter()
+                .flatten()
+                .map(|level| size_of::<SizeClasses>() + size_of_val(&*level.others))
+                .sum::<usize>()
+            + 2 * self.count() * size_of::<BinEntry>()
     }
 }
 
@@ -236,11 +241,11 @@ mod tests {
     fn agrees_with_a_plain_tree() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut index = SizeIndex::default();
-        let mut tree: BTreeSet<Entry> = BTreeSet::new();
+        let mut tree: BTreeSet<BinEntry> = BTreeSet::new();
         for round in 0..20_000 {
             // Few distinct sizes, so that classes turn into trees and back.
             let size = random.u64(..8) << [0, 5, 9, 40][random.usize(..4)];
-            let found = tree.range(Entry { size, tie: 0, block: BlockId::new(0) }..).next().copied();
+            let found = tree.range(BinEntry { size, tie: 0, block: BlockId::new(0) }..).next().copied();
             assert_eq!(index.at_least(size, 0), found);
             assert_eq!(index.largest(), tree.last().copied());
             if round % 1000 == 0 {
@@ -253,7 +258,7 @@ mod tests {
                     tree.remove(&entry);
                 }
                 _ => {
-                    let entry = Entry { size, tie: random.u64(..1 << 60), block: BlockId::new(round as usize) };
+                    let entry = BinEntry { size, tie: random.u64(..1 << 60), block: BlockId::new(round as usize) };
                     index.insert(entry);
                     tree.insert(entry);
                 }

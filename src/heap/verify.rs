@@ -1,6 +1,6 @@
 //! The heap's invariants, checked from scratch.
 
-use super::{BlockId, Heap, Life, SegmentId, Span, State};
+use super::{BlockId, BufferState, Heap, SegmentId, Span, State};
 
 macro_rules! require {
     ($holds:expr, $($message:tt)+) => {
@@ -43,7 +43,7 @@ impl Heap {
             if let Some(tenant) = block.tenant {
                 require!(block.state.is_busy() && tenant.requested <= block.size, "{span:?} cannot hold its buffer");
                 let buffer = self.buffer(tenant.buffer);
-                let is_named = buffer.life == Life::Live && buffer.block == Some(id);
+                let is_named = buffer.life == BufferState::Live && buffer.block == Some(id);
                 require!(is_named == (block.state == State::Used), "{span:?} and its buffer disagree");
                 requested += tenant.requested;
             }

@@ -3,16 +3,16 @@
 
 use std::collections::HashMap;
 
-use super::located::Located;
-use super::places::{Place, StackPlace};
+use super::located::JobTrace;
+use super::places::{JobPlace, StackPlace};
 use super::{ByRole, Job, Phase, roles};
-use crate::workload::{Birth, BufferId, Live, Role, StackId, Workload};
+use crate::workload::{Birth, BufferId, LiveInfo, Role, StackId, Workload};
 
 /// Each takes a pass over the heap, so in a file with more only the latest are read.
 const MAX_STRETCHES: usize = 64;
 
-pub fn job_of(workload: &Workload, live: &Live, places: &[StackPlace]) -> Job {
-    let trace = Located::of(workload, places);
+pub fn job_of(workload: &Workload, live: &LiveInfo, places: &[StackPlace]) -> Job {
+    let trace = JobTrace::of(workload, places);
     let mut ranges = live.stretches(workload.steps.len());
     ranges.drain(..ranges.len().saturating_sub(MAX_STRETCHES));
 
@@ -48,7 +48,7 @@ pub fn job_of(workload: &Workload, live: &Live, places: &[StackPlace]) -> Job {
 }
 
 /// A block that was only sampled has the role that nearly all of its stack's have. The ends of a stretch blur a few.
-fn fill_in_gaps(roles: &mut [Role], trace: &Located, live: &Live) {
+fn fill_in_gaps(roles: &mut [Role], trace: &JobTrace, live: &LiveInfo) {
     let is_sampled = |born: Birth| born.step().is_none_or(|step| live.has_gap_in(step..step + 1));
     let mut counts: HashMap<StackId, ByRole> = HashMap::new();
     for (row, &role) in trace.table.rows.iter().zip(&*roles).filter(|(row, _)| !is_sampled(row.born)) {
@@ -60,7 +60,7 @@ fn fill_in_gaps(roles: &mut [Role], trace: &Located, live: &Live) {
         let is_brief = live.lines_between(row.start(), row.end().unwrap_or(usize::MAX)) <= 1;
         let is_fleeting = |role: Role| matches!(role, Role::Activations | Role::Temporaries);
         let by_stack = counts.get(&row.stack).and_then(usual);
-        let by_stack = by_stack.filter(|&role| trace.place(row) != Place::Blank && (is_brief || !is_fleeting(role)));
+        let by_stack = by_stack.filter(|&role| trace.place(row) != JobPlace::Blank && (is_brief || !is_fleeting(role)));
         let by_place = Some(roles::by_place_alone(trace.place(row))).filter(|&role| !is_fleeting(role));
         if *role == Role::Unknown {
             *role = by_stack.or(by_place).unwrap_or_default();

@@ -9,14 +9,14 @@ use crate::workload::{Action, Workload};
 const CHUNK: usize = 64;
 
 #[derive(Clone, Copy, Default)]
-struct Chunk {
+struct HistoryChunk {
     first: ByRole,
     fullest: ByRole,
 }
 
 #[derive(Clone, Default)]
 pub struct RoleHistory {
-    chunks: Vec<Chunk>,
+    chunks: Vec<HistoryChunk>,
 }
 
 impl RoleHistory {
@@ -34,7 +34,7 @@ impl RoleHistory {
         for start in (0..=workload.steps.len()).step_by(CHUNK) {
             let first = now;
             let fullest = history.scan(&mut now, start..start + CHUNK, job, workload);
-            history.chunks.push(Chunk { first, fullest });
+            history.chunks.push(HistoryChunk { first, fullest });
         }
         history
     }

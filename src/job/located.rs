@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::places::{Hint, Place, StackPlace};
+use super::places::{JobPlace, StackHint, StackPlace};
 use crate::workload::{Allocation, Allocations, NotedTensor, Workload};
 
-pub struct Located<'a> {
+pub struct JobTrace<'a> {
     pub workload: &'a Workload,
     /// Without any that were typed.
     pub table: Allocations,
@@ -19,7 +19,7 @@ pub struct Located<'a> {
     pub counted: BTreeMap<usize, Option<&'a NotedTensor>>,
 }
 
-impl<'a> Located<'a> {
+impl<'a> JobTrace<'a> {
     pub fn of(workload: &'a Workload, places: &'a [StackPlace]) -> Self {
         let mut table = Allocations::of(workload);
         table.rows.truncate(table.first_from(workload.recorded_steps()));
@@ -42,19 +42,20 @@ impl<'a> Located<'a> {
     }
 
     #[inline]
-    pub fn place(&self, row: &Allocation) -> Place {
+    pub fn place(&self, row: &Allocation) -> JobPlace {
         self.places[row.stack.index()].place
     }
 
-    pub fn hint(&self, row: &Allocation) -> Option<Hint> {
+    pub fn hint(&self, row: &Allocation) -> Option<StackHint> {
         self.places[row.stack.index()].hint
     }
 
     /// `Blank` if the file does not say.
-    pub fn freed_in(&self, row: &Allocation) -> Place {
+    pub fn freed_in(&self, row: &Allocation) -> JobPlace {
         let free = row.end().and_then(|end| self.workload.steps[end].record());
         // With `context="alloc"`, a free only repeats the stack of its allocation.
-        free.filter(|free| free.stack != row.stack).map_or(Place::Blank, |free| self.places[free.stack.index()].place)
+        free.filter(|free| free.stack != row.stack)
+            .map_or(JobPlace::Blank, |free| self.places[free.stack.index()].place)
     }
 
     /// Whether nothing but the end of the program frees it.

@@ -8,8 +8,8 @@ use serde::{Serialize, Serializer};
 
 use super::Job;
 use crate::base::FastMap;
-use crate::engine::Machine;
-use crate::heap::{State, Tenant};
+use crate::engine::Simulator;
+use crate::heap::{AllocationInfo, State};
 use crate::workload::{Action, LineId, Role, StackId, Stacks, Workload};
 
 /// How many named tensors are kept.
@@ -56,7 +56,7 @@ impl ByRole {
 
 /// The blocks of one role and one stack.
 #[derive(Clone, Copy, Debug)]
-pub struct Group {
+pub struct StackGroup {
     pub role: Role,
     pub stack: StackId,
     pub bytes: u64,
@@ -64,13 +64,13 @@ pub struct Group {
 
 /// The blocks with one innermost Python frame outside `torch`.
 #[derive(Clone, Copy, Debug)]
-pub struct Site {
+pub struct CallSite {
     /// `None` for those with no such frame.
     pub line: Option<LineId>,
     pub bytes: u64,
 }
 
-impl Site {
+impl CallSite {
     /// Most bytes first.
     pub fn gather(by_stack: impl Iterator<Item = (StackId, u64)>, stacks: &Stacks) -> Vec<Self> {
         let mut sites = BTreeMap::new();
@@ -91,24 +91,24 @@ pub struct NamedTensor {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Makeup {
+pub struct RoleBreakdown {
     pub by_role: ByRole,
-    pub groups: Vec<Group>,
+    pub groups: Vec<StackGroup>,
     /// The largest that the program named.
     pub named: Vec<NamedTensor>,
     /// How many stacks of a forward pass have several live blocks.
     repeated_stacks: usize,
 }
 
-impl Makeup {
-    pub fn of(machine: &Machine, workload: &Workload, job: &Job) -> Self {
+impl RoleBreakdown {
+    pub fn of(machine: &Simulator, workload: &Workload, job: &Job) -> Self {
         let heap = machine.heap();
         // The program has let go of this one, and the next event frees its block.
         let last = machine.last_step(workload).and_then(|step| step.record());
         let let_go = last.filter(|record| record.action == Action::FreeRequested).and_then(|record| record.buffer);
         let mut makeup = Self::default();
         let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();
-        let mut named: Vec<Tenant> = Vec::new();
+        let mut named: Vec<AllocationInfo> = Vec::new();
         for block in heap.blocks().map(|id| &heap[id]).filter(|block| block.state == State::Used) {
             let Some(tenant) = block.tenant.filter(|tenant| Some(tenant.buffer) != let_go) else { continue };
             let role = job.role(tenant);
@@ -122,7 +122,8 @@ impl Makeup {
                 named.push(tenant);
             }
         }
-        makeup.groups = groups.into_iter().map(|((role, stack), (bytes, _))| Group { role, stack, bytes }).collect();
+        makeup.groups =
+            groups.into_iter().map(|((role, stack), (bytes, _))| StackGroup { role, stack, bytes }).collect();
         makeup.groups.sort_by_key(|group| (group.role, group.stack));
         named.sort_by_key(|tenant| Reverse(tenant.requested));
         for &tenant in named.iter().take(NAMED) {
@@ -139,8 +140,8 @@ impl Makeup {
     }
 
     /// Of one role, or of all. Most bytes first.
-    pub fn sites(&self, role: Option<Role>, stacks: &Stacks) -> Vec<Site> {
+    pub fn sites(&self, role: Option<Role>, stacks: &Stacks) -> Vec<CallSite> {
         let groups = self.groups.iter().filter(|group| role.is_none_or(|role| role == group.role));
-        Site::gather(groups.map(|group| (group.stack, group.bytes)), stacks)
+        CallSite::gather(groups.map(|group| (group.stack, group.bytes)), stacks)
     }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::places::{self, Place, StackPlace};
-use crate::workload::{Allocation, Allocations, LineId, Owner, StackId, Workload, counterparts};
+use super::places::{self, JobPlace, StackPlace};
+use crate::workload::{Allocation, Allocations, FrameKind, LineId, StackId, Workload, counterparts};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
 const MOST_CELLS: usize = 60_000_000;
@@ -16,7 +16,7 @@ const SLACK: usize = 64;
 const TOLERANCE: f64 = 0.03;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Mismatch {
+pub enum RunMismatch {
     #[error("these are not runs of the same job: only {0}% of their allocations come from the same places")]
     Unrelated(usize),
     #[error("no allocation is larger at the larger value, so the knob does not seem to reach the job")]
@@ -27,7 +27,7 @@ pub enum Mismatch {
 
 /// An allocation, in terms that hold across both runs.
 #[derive(Clone, Copy)]
-struct Signature {
+struct AllocationKey {
     /// Numbers its function and its place in the job. 0 is for those with no stack.
     origin: usize,
     /// Of its site, as the larger run has it.
@@ -36,10 +36,10 @@ struct Signature {
 }
 
 /// For each row of the larger run, the size of its counterpart in the smaller. `ratio` is that of the knob's values.
-pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Result<Vec<Option<u64>>, Mismatch> {
+pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Result<Vec<Option<u64>>, RunMismatch> {
     let [(small_run, small_table), (large_run, large_table)] = runs;
     let moved = counterparts(&small_run.stacks, &large_run.stacks);
-    let mut origins = HashMap::from([((None, Place::Blank), 0)]);
+    let mut origins = HashMap::from([((None, JobPlace::Blank), 0)]);
     let small = signatures(small_run, small_table, &mut origins, |line| moved.get(&line).copied());
     let large = signatures(large_run, large_table, &mut origins, Some);
 
@@ -60,7 +60,7 @@ pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Re
         }
     }
     for (small_rows, large_rows) in small_rest.iter().zip(&large_rest) {
-        let picked = |all: &[Signature], rows: &[usize]| Vec::from_iter(rows.iter().map(|&index| all[index]));
+        let picked = |all: &[AllocationKey], rows: &[usize]| Vec::from_iter(rows.iter().map(|&index| all[index]));
         for (&index, pair) in
             large_rows.iter().zip(pair(&picked(&small, small_rows), &picked(&large, large_rows), ratio))
         {
@@ -73,26 +73,26 @@ pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Re
 }
 
 /// A file's name and a function in it, and a place.
-type Origins<'a> = HashMap<(Option<(&'a str, &'a str)>, Place), usize>;
+type Origins<'a> = HashMap<(Option<(&'a str, &'a str)>, JobPlace), usize>;
 
 fn signatures<'a>(
     workload: &'a Workload,
     table: &Allocations,
     origins: &mut Origins<'a>,
     moved: impl Fn(LineId) -> Option<LineId>,
-) -> Vec<Signature> {
+) -> Vec<AllocationKey> {
     let stacks = &*workload.stacks;
     let mut by_stack = Vec::new();
     for (stack, StackPlace { place, .. }) in (0..).map(StackId::new).zip(places::of_stacks(stacks)) {
         // Generated code is named after its shapes, and only some Pythons give a comprehension a frame.
         let frame =
-            stacks.frames(stack).find(|frame| frame.owner >= Owner::Library && !frame.function.ends_with("comp>"));
+            stacks.frames(stack).find(|frame| frame.owner >= FrameKind::Library && !frame.function.ends_with("comp>"));
         let function = frame.map(|frame| (stacks.line(frame.line).file_name(), frame.function));
         let next = origins.len();
         let origin = *origins.entry((function, place)).or_insert(next);
-        by_stack.push(Signature { origin, line: stacks.site(stack).and_then(|site| moved(site.line)), size: 0 });
+        by_stack.push(AllocationKey { origin, line: stacks.site(stack).and_then(|site| moved(site.line)), size: 0 });
     }
-    table.rows.iter().map(|row| Signature { size: row.size, ..by_stack[row.stack.index()] }).collect()
+    table.rows.iter().map(|row| AllocationKey { size: row.size, ..by_stack[row.stack.index()] }).collect()
 }
 
 /// The older rows that are never freed, those that are in the order of their frees, and the trace's own.
@@ -104,7 +104,12 @@ fn groups(table: &Allocations) -> [Vec<usize>; 3] {
 }
 
 /// Most allocations must be from a line that both runs have, or else have a counterpart whose size follows the knob.
-fn check_same_job(small: &[Signature], large: &[Signature], sizes: &[Option<u64>], ratio: f64) -> Result<(), Mismatch> {
+fn check_same_job(
+    small: &[AllocationKey],
+    large: &[AllocationKey],
+    sizes: &[Option<u64>],
+    ratio: f64,
+) -> Result<(), RunMismatch> {
     let lines: HashSet<_> = small.iter().map(|each| (each.origin, each.line)).collect();
     // Those with no stack all look alike, so they count only in a file that has no others.
     let has_stacks = large.iter().any(|each| each.origin > 0);
@@ -114,10 +119,10 @@ fn check_same_job(small: &[Signature], large: &[Signature], sizes: &[Option<u64>
         telling += 1;
         shared += usize::from(follows || lines.contains(&(each.origin, each.line)));
     }
-    if shared * 2 > telling { Ok(()) } else { Err(Mismatch::Unrelated(100 * shared / telling.max(1))) }
+    if shared * 2 > telling { Ok(()) } else { Err(RunMismatch::Unrelated(100 * shared / telling.max(1))) }
 }
 
-fn check_growth(large: &[Signature], sizes: &[Option<u64>]) -> Result<(), Mismatch> {
+fn check_growth(large: &[AllocationKey], sizes: &[Option<u64>]) -> Result<(), RunMismatch> {
     let (mut grown, mut shrunk) = (0u128, 0u128);
     for (each, before) in large.iter().zip(sizes) {
         let before = before.unwrap_or(each.size);
@@ -125,8 +130,8 @@ fn check_growth(large: &[Signature], sizes: &[Option<u64>]) -> Result<(), Mismat
         shrunk += u128::from(before.saturating_sub(each.size));
     }
     match (grown, shrunk) {
-        (0, 0) => Err(Mismatch::NothingGrows),
-        _ if shrunk > grown => Err(Mismatch::Reversed),
+        (0, 0) => Err(RunMismatch::NothingGrows),
+        _ if shrunk > grown => Err(RunMismatch::Reversed),
         _ => Ok(()),
     }
 }
@@ -141,12 +146,12 @@ pub fn power(small: u64, large: u64, ratio: f64) -> Option<i32> {
 }
 
 /// For each of `large`, the index of its counterpart in `small`. Both keep their order.
-fn pair(small: &[Signature], large: &[Signature], ratio: f64) -> Vec<Option<usize>> {
-    let place = |each: &Signature| (each.origin, each.line);
+fn pair(small: &[AllocationKey], large: &[AllocationKey], ratio: f64) -> Vec<Option<usize>> {
+    let place = |each: &AllocationKey| (each.origin, each.line);
     if small.iter().any(|each| each.origin > 0) && small.iter().map(place).eq(large.iter().map(place)) {
         return (0..large.len()).map(Some).collect();
     }
-    let score = |a: Signature, b: Signature| {
+    let score = |a: AllocationKey, b: AllocationKey| {
         let power = (a.origin == b.origin).then(|| power(a.size, b.size, ratio))?;
         // The backward pass has no stacks, so only its sizes tell a request from the scratch beside it.
         let by_size = match power {
@@ -162,7 +167,7 @@ fn pair(small: &[Signature], large: &[Signature], ratio: f64) -> Vec<Option<usiz
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Move {
+enum AlignmentMove {
     Pair,
     SkipLarge,
     SkipSmall,
@@ -170,16 +175,16 @@ enum Move {
 
 /// The common subsequence with the highest score, within a band around the diagonal.
 fn align(
-    small: &[Signature],
-    large: &[Signature],
-    score: impl Fn(Signature, Signature) -> Option<u32>,
+    small: &[AllocationKey],
+    large: &[AllocationKey],
+    score: impl Fn(AllocationKey, AllocationKey) -> Option<u32>,
 ) -> Vec<Option<usize>> {
     let reach = (small.len().abs_diff(large.len()) + SLACK).min(MOST_CELLS / 2 / large.len().max(1)).max(1);
     let width = 2 * reach + 1;
     // Row `i` has taken `i` of the large run. Its cells have taken from `first(i)` of the small one on.
     let first = |row: usize| (row * small.len() / large.len().max(1)).saturating_sub(reach);
     let last = |row: usize| (first(row) + width - 1).min(small.len());
-    let mut moves = vec![Move::SkipLarge; (large.len() + 1) * width];
+    let mut moves = vec![AlignmentMove::SkipLarge; (large.len() + 1) * width];
     let mut above = vec![0; width];
     for row in 1..=large.len() {
         let (start, start_above, end_above) = (first(row), first(row - 1), last(row - 1));
@@ -187,15 +192,15 @@ fn align(
         let from_above = |column: usize| above[column.min(end_above) - start_above];
         let mut scores = vec![0; width];
         for column in start..=last(row) {
-            let mut best = (from_above(column), Move::SkipLarge);
+            let mut best = (from_above(column), AlignmentMove::SkipLarge);
             if column > start && scores[column - start - 1] > best.0 {
-                best = (scores[column - start - 1], Move::SkipSmall);
+                best = (scores[column - start - 1], AlignmentMove::SkipSmall);
             }
             if column > start_above
                 && let Some(gain) = score(small[column - 1], large[row - 1])
                 && from_above(column - 1) + gain > best.0
             {
-                best = (from_above(column - 1) + gain, Move::Pair);
+                best = (from_above(column - 1) + gain, AlignmentMove::Pair);
             }
             (scores[column - start], moves[row * width + column - start]) = best;
         }
@@ -207,13 +212,13 @@ fn align(
     while row > 0 {
         column = column.min(last(row));
         match moves[row * width + column - first(row)] {
-            Move::Pair => {
+            AlignmentMove::Pair => {
                 row -= 1;
                 column -= 1;
                 pairs[row] = Some(column);
             }
-            Move::SkipLarge => row -= 1,
-            Move::SkipSmall => column -= 1,
+            AlignmentMove::SkipLarge => row -= 1,
+            AlignmentMove::SkipSmall => column -= 1,
         }
     }
     pairs

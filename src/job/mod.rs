@@ -18,17 +18,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub use history::RoleHistory;
-pub use makeup::{ByRole, Makeup, Site};
-pub use matching::Mismatch;
+pub use makeup::{ByRole, CallSite, RoleBreakdown};
+pub use matching::RunMismatch;
 pub use phases::{Phase, PhaseKind};
-pub use scaling::{Parts, Recorded, Scaling};
-pub use to_come::{Ground, ToCome};
-pub use tree::{Branch, Label, Path, Tree};
+pub use scaling::{RecordedRun, ScaledBytes, Scaling};
+pub use to_come::{EstimateBasis, StillToCome};
+pub use tree::{BranchLabel, BranchPath, CallBranch, CallTree};
 
-use crate::heap::Tenant;
+use crate::heap::AllocationInfo;
 use crate::workload::{Birth, BufferId, Role, Workload};
-use located::Located;
-use places::{Place, StackPlace};
+use located::JobTrace;
+use places::{JobPlace, StackPlace};
 
 #[derive(Clone, Default)]
 pub struct Job {
@@ -60,13 +60,13 @@ impl Job {
     }
 
     fn of_whole_trace(workload: &Workload, places: &[StackPlace]) -> Self {
-        let trace = Located::of(workload, places);
+        let trace = JobTrace::of(workload, places);
         let phases = phases::find(&trace);
         Self::with_roles(&trace, &roles::assign(&trace, &phases), phases)
     }
 
     /// `roles` has one for each row.
-    fn with_roles(trace: &Located, roles: &[Role], phases: Vec<Phase>) -> Self {
+    fn with_roles(trace: &JobTrace, roles: &[Role], phases: Vec<Phase>) -> Self {
         let mut job = Self { phases, roles: vec![None; trace.workload.steps.len()], ..Self::default() };
         for (row, &role) in trace.table.rows.iter().zip(roles) {
             match row.born.step() {
@@ -76,7 +76,7 @@ impl Job {
             if let Some(end) = row.end() {
                 job.roles[end] = Some(role);
             }
-            job.recomputes |= trace.place(row) == Place::Recompute;
+            job.recomputes |= trace.place(row) == JobPlace::Recompute;
             job.is_known |= role != Role::Unknown;
         }
         for (&index, noted) in &trace.counted {
@@ -87,7 +87,7 @@ impl Job {
     }
 
     #[inline]
-    pub fn role(&self, tenant: Tenant) -> Role {
+    pub fn role(&self, tenant: AllocationInfo) -> Role {
         match tenant.born.step() {
             Some(step) => self.role_at(step),
             None => self.older.get(&tenant.buffer).copied().unwrap_or_default(),
@@ -99,7 +99,7 @@ impl Job {
         self.roles.get(step).copied().flatten().unwrap_or_default()
     }
 
-    pub fn name(&self, tenant: Tenant) -> Option<&str> {
+    pub fn name(&self, tenant: AllocationInfo) -> Option<&str> {
         self.names.get(&(tenant.buffer, tenant.born)).map(String::as_str)
     }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::located::Located;
-use super::places::Place;
+use super::located::JobTrace;
+use super::places::JobPlace;
 use crate::workload::{Allocation, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -38,11 +38,12 @@ struct PhaseRows {
 }
 
 /// None, unless the trace loads a model or runs one.
-pub fn find(trace: &Located) -> Vec<Phase> {
+pub fn find(trace: &JobTrace) -> Vec<Phase> {
     let own = trace.own();
     // A stackless request is the backward pass's only in a trace that has stacks.
-    let trains = own.iter().any(|row| matches!(trace.place(row), Place::Forward | Place::Backward | Place::Optimizer));
-    if !trains && own.iter().all(|row| trace.place(row) != Place::Loading) {
+    let trains =
+        own.iter().any(|row| matches!(trace.place(row), JobPlace::Forward | JobPlace::Backward | JobPlace::Optimizer));
+    if !trains && own.iter().all(|row| trace.place(row) != JobPlace::Loading) {
         return Vec::new();
     }
     let mut runs = Vec::new();
@@ -56,11 +57,11 @@ pub fn find(trace: &Located) -> Vec<Phase> {
     number(trace, &runs)
 }
 
-fn runs_of(trace: &Located, trains: bool) -> Vec<PhaseRows> {
+fn runs_of(trace: &JobTrace, trains: bool) -> Vec<PhaseRows> {
     let (own, in_mid_run) = (trace.own(), trace.workload.evidence.starts_in_mid_run());
     let first = own.iter().position(|row| match trace.place(row) {
-        Place::Forward | Place::Recompute | Place::Backward => true,
-        Place::Optimizer | Place::Blank => in_mid_run && trains,
+        JobPlace::Forward | JobPlace::Recompute | JobPlace::Backward => true,
+        JobPlace::Optimizer | JobPlace::Blank => in_mid_run && trains,
         _ => false,
     });
     let Some(first) = first else { return vec![PhaseRows { kind: PhaseKind::Setup, rows: 0..own.len() }] };
@@ -80,10 +81,10 @@ fn runs_of(trace: &Located, trains: bool) -> Vec<PhaseRows> {
     let mut last_kind = PhaseKind::Forward;
     for (index, row) in own.iter().enumerate().skip(set_up) {
         let kind = match trace.place(row) {
-            Place::Forward => PhaseKind::Forward,
-            Place::Backward | Place::Recompute | Place::Blank => PhaseKind::Backward,
-            Place::Optimizer | Place::OptimizerInit => PhaseKind::Optimizer,
-            Place::Loading | Place::Buckets | Place::ZeroGrad | Place::Other => continue,
+            JobPlace::Forward => PhaseKind::Forward,
+            JobPlace::Backward | JobPlace::Recompute | JobPlace::Blank => PhaseKind::Backward,
+            JobPlace::Optimizer | JobPlace::OptimizerInit => PhaseKind::Optimizer,
+            JobPlace::Loading | JobPlace::Buckets | JobPlace::ZeroGrad | JobPlace::Other => continue,
         };
         let before =
             if kind == PhaseKind::Optimizer && last_kind != PhaseKind::Forward { kind } else { PhaseKind::Forward };
@@ -102,28 +103,29 @@ fn runs_of(trace: &Located, trains: bool) -> Vec<PhaseRows> {
 }
 
 /// The first iteration starts with its inputs: what is made just before it, and made again later or soon freed.
-fn end_of_set_up(trace: &Located, first: usize) -> usize {
+fn end_of_set_up(trace: &JobTrace, first: usize) -> usize {
     let own = trace.own();
     let mut recurs = vec![false; trace.places.len()];
     for row in &own[first..] {
         recurs[row.stack.index()] = true;
     }
     let is_input = |row: &Allocation| {
-        let is_used_up = row.end().is_some_and(|end| end > own[first].start()) && trace.freed_in(row) == Place::Blank;
-        trace.place(row) == Place::Other && (recurs[row.stack.index()] || is_used_up)
+        let is_used_up =
+            row.end().is_some_and(|end| end > own[first].start()) && trace.freed_in(row) == JobPlace::Blank;
+        trace.place(row) == JobPlace::Other && (recurs[row.stack.index()] || is_used_up)
     };
     let inputs_from = |first: usize| own[..first].iter().rposition(|row| !is_input(row)).map_or(0, |last| last + 1);
-    if !matches!(trace.place(&own[first]), Place::Backward | Place::Blank) {
+    if !matches!(trace.place(&own[first]), JobPlace::Backward | JobPlace::Blank) {
         return inputs_from(first);
     }
     // A forward pass with no `Module` has no frames of its own. It begins with the first block that the backward pass frees.
-    let next = own[first..].iter().find(|row| !matches!(trace.place(row), Place::Backward | Place::Blank));
+    let next = own[first..].iter().find(|row| !matches!(trace.place(row), JobPlace::Backward | JobPlace::Blank));
     let backward = own[first].start()..next.map_or(trace.horizon, Allocation::start);
     let is_saved = |row: &Allocation| {
         row.end().is_some_and(|end| backward.contains(&end))
-            && matches!(trace.freed_in(row), Place::Blank | Place::Backward)
+            && matches!(trace.freed_in(row), JobPlace::Blank | JobPlace::Backward)
     };
-    let loaded = own[..first].iter().rposition(|row| trace.place(row) != Place::Other).map_or(0, |last| last + 1);
+    let loaded = own[..first].iter().rposition(|row| trace.place(row) != JobPlace::Other).map_or(0, |last| last + 1);
     let Some(saved) = (loaded..first).find(|&index| is_saved(&own[index])) else { return inputs_from(first) };
     // With what that line made on the way to it.
     let is_on_the_way = |row: &Allocation| !row.reaches(backward.start) || row.stack == own[saved].stack;
@@ -147,14 +149,14 @@ fn join_steps_inside_backward(runs: Vec<PhaseRows>) -> Vec<PhaseRows> {
 }
 
 /// Splits forward requests where the model is entered by the same stack again.
-fn passes(trace: &Located, range: Range<usize>) -> Vec<PhaseRows> {
+fn passes(trace: &JobTrace, range: Range<usize>) -> Vec<PhaseRows> {
     let own = trace.own();
     let mut cuts = vec![range.start];
     // The stacks by which the model was entered since the last cut, and where each such pass began.
     let mut entries = HashMap::<StackId, usize>::new();
     let mut pass = PassSoFar::default();
     let mut last: Option<usize> = None;
-    for index in range.clone().filter(|&index| trace.place(&own[index]) == Place::Forward) {
+    for index in range.clone().filter(|&index| trace.place(&own[index]) == JobPlace::Forward) {
         let stack = own[index].stack;
         let start = last.map_or(range.start, |last| last + 1);
         let has_left = last.is_none_or(|last| start < index || frees_outside(trace, &own[last], &own[index]));
@@ -199,8 +201,8 @@ impl PassSoFar {
 }
 
 /// Whether the result of the last request is dropped outside the model, before the next request.
-fn frees_outside(trace: &Located, last: &Allocation, next: &Allocation) -> bool {
-    last.end() < Some(next.start()) && trace.freed_in(last) == Place::Other
+fn frees_outside(trace: &JobTrace, last: &Allocation, next: &Allocation) -> bool {
+    last.end() < Some(next.start()) && trace.freed_in(last) == JobPlace::Other
 }
 
 /// A model that is called in a loop, for one backward pass, makes one forward phase.
@@ -236,7 +238,7 @@ fn is_mostly_freed(rows: &[Allocation], from: usize, steps: &Range<usize>) -> bo
 }
 
 /// Gradients can be summed over several passes, so a backward pass ends an iteration only on a sign of a step.
-fn number(trace: &Located, runs: &[PhaseRows]) -> Vec<Phase> {
+fn number(trace: &JobTrace, runs: &[PhaseRows]) -> Vec<Phase> {
     let (own, evidence) = (trace.own(), &trace.workload.evidence);
     let (noted_steps, in_mid_run) = (evidence.optimizer_steps(), evidence.starts_in_mid_run());
     let step_of = |index: usize| own.get(index).map_or(usize::MAX, Allocation::start);
@@ -278,7 +280,7 @@ fn number(trace: &Located, runs: &[PhaseRows]) -> Vec<Phase> {
 }
 
 /// Whether the gradients that a backward pass leaves at step `ended` are gone by step `next`.
-fn drops_gradients(trace: &Located, rows: &[Allocation], ended: usize, next: usize) -> bool {
+fn drops_gradients(trace: &JobTrace, rows: &[Allocation], ended: usize, next: usize) -> bool {
     let (mut dropped, mut kept) = (0u128, 0u128);
     let (mut count, mut kept_count) = (0, 0);
     for row in rows.iter().filter(|row| row.reaches(ended)) {
@@ -286,7 +288,7 @@ fn drops_gradients(trace: &Located, rows: &[Allocation], ended: usize, next: usi
         if row.end().is_none_or(|end| end >= next) {
             kept += u128::from(row.size);
             kept_count += 1;
-        } else if trace.freed_in(row) != Place::Blank {
+        } else if trace.freed_in(row) != JobPlace::Blank {
             // What the pass's own thread frees was a temporary.
             dropped += u128::from(row.size);
         }

@@ -1,9 +1,9 @@
 //! Where in a job a stack is, by the frames of PyTorch and of the libraries around it.
 
-use crate::workload::{Frame, Owner, StackId, Stacks};
+use crate::workload::{Frame, FrameKind, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum JobPlace {
     /// A module is being built, moved or loaded.
     Loading,
     /// `DistributedDataParallel` makes the buffers in which it sums gradients.
@@ -25,7 +25,7 @@ pub enum Place {
 
 /// What a stack says of its blocks, beyond their place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hint {
+pub enum StackHint {
     /// A layer that has a matrix of weights is running.
     Layer,
     /// FSDP gathers the shards of some weights.
@@ -38,8 +38,8 @@ pub enum Hint {
 
 #[derive(Clone, Copy)]
 pub struct StackPlace {
-    pub place: Place,
-    pub hint: Option<Hint>,
+    pub place: JobPlace,
+    pub hint: Option<StackHint>,
 }
 
 /// By stack.
@@ -54,70 +54,70 @@ pub fn of_stacks(stacks: &Stacks) -> Vec<StackPlace> {
 }
 
 /// Each frame comes with its file, innermost first.
-fn place(frames: &[(Frame, &str)]) -> Place {
+fn place(frames: &[(Frame, &str)]) -> JobPlace {
     // Compiled code is called `forward` whatever it computes, so only its callers tell.
     let compiled =
         frames.iter().rposition(|(_, file)| file.contains("torch/_functorch/") && file.contains("aot_autograd"));
     let (inside, callers) = frames.split_at(compiled.map_or(0, |outermost| outermost + 1));
     if inside.iter().any(|(frame, _)| frame.function == "backward") {
-        return Place::Backward;
+        return JobPlace::Backward;
     }
     match callers.iter().filter_map(|&(frame, file)| mark(frame, file)).reduce(within) {
         Some(place) => place,
-        None if compiled.is_some() => Place::Forward,
-        None if frames.iter().any(|(frame, _)| frame.owner != Owner::Native) => Place::Other,
-        None => Place::Blank,
+        None if compiled.is_some() => JobPlace::Forward,
+        None if frames.iter().any(|(frame, _)| frame.owner != FrameKind::Native) => JobPlace::Other,
+        None => JobPlace::Blank,
     }
 }
 
-fn hint(frame: Frame, file: &str) -> Option<Hint> {
+fn hint(frame: Frame, file: &str) -> Option<StackHint> {
     let is_fsdp = file.contains("torch/distributed/") && file.contains("/fsdp/");
     let is_layer =
         ["/linear.py", "/conv.py", "/sparse.py", "/pytorch_utils.py"].iter().any(|name| file.ends_with(name));
     Some(match frame.function {
-        name if frame.owner == Owner::Native && name.contains("at::cuda::get") && name.contains("Workspace") => {
-            Hint::Workspace
+        name if frame.owner == FrameKind::Native && name.contains("at::cuda::get") && name.contains("Workspace") => {
+            StackHint::Workspace
         }
-        name if frame.owner == Owner::Native && name.contains("getCurrentCUDABlasHandle") => Hint::Workspace,
-        "unshard" | "wait_for_unshard" | "init_flat_param_attributes" if is_fsdp => Hint::Gathered,
-        "foreach_reduce" | "_reduce_grad" if is_fsdp => Hint::Reduced,
-        "forward" if is_layer => Hint::Layer,
-        "einsum" | "multi_head_attention_forward" => Hint::Layer,
+        name if frame.owner == FrameKind::Native && name.contains("getCurrentCUDABlasHandle") => StackHint::Workspace,
+        "unshard" | "wait_for_unshard" | "init_flat_param_attributes" if is_fsdp => StackHint::Gathered,
+        "foreach_reduce" | "_reduce_grad" if is_fsdp => StackHint::Reduced,
+        "forward" if is_layer => StackHint::Layer,
+        "einsum" | "multi_head_attention_forward" => StackHint::Layer,
         _ => return None,
     })
 }
 
 /// What one frame tells.
-fn mark(frame: Frame, file: &str) -> Option<Place> {
-    if frame.owner == Owner::Native {
-        return frame.function.contains("autograd::Engine").then_some(Place::Backward);
+fn mark(frame: Frame, file: &str) -> Option<JobPlace> {
+    if frame.owner == FrameKind::Native {
+        return frame.function.contains("autograd::Engine").then_some(JobPlace::Backward);
     }
     let is_in = |folder: &str| file.contains(folder);
     Some(match frame.function {
-        "zero_grad" => Place::ZeroGrad,
-        "_init_group" | "__init__" | "load_state_dict" if is_in("torch/optim/") => Place::OptimizerInit,
-        _ if is_in("torch/optim/") || is_in("torch/nn/utils/clip_grad") => Place::Optimizer,
-        "backward" | "unpack_hook" | "_engine_run_backward" => Place::Backward,
+        "zero_grad" => JobPlace::ZeroGrad,
+        "_init_group" | "__init__" | "load_state_dict" if is_in("torch/optim/") => JobPlace::OptimizerInit,
+        _ if is_in("torch/optim/") || is_in("torch/nn/utils/clip_grad") => JobPlace::Optimizer,
+        "backward" | "unpack_hook" | "_engine_run_backward" => JobPlace::Backward,
         // Its hooks run on the backward pass's thread, with no caller.
-        name if is_in("/fsdp/") && name.contains("backward") && !name.contains("register") => Place::Backward,
-        "__init__" | "fully_shard" if is_in("/fsdp/") => Place::Loading,
-        "grad" if is_in("torch/autograd/") => Place::Backward,
-        "_ddp_init_helper" if is_in("torch/nn/parallel/") => Place::Buckets,
-        "_call_impl" | "forward" => Place::Forward,
-        "_apply" | "__init__" | "__deepcopy__" | "load_state_dict" if is_in("torch/nn/") => Place::Loading,
-        "from_pretrained" => Place::Loading,
+        name if is_in("/fsdp/") && name.contains("backward") && !name.contains("register") => JobPlace::Backward,
+        "__init__" | "fully_shard" if is_in("/fsdp/") => JobPlace::Loading,
+        "grad" if is_in("torch/autograd/") => JobPlace::Backward,
+        "_ddp_init_helper" if is_in("torch/nn/parallel/") => JobPlace::Buckets,
+        "_call_impl" | "forward" => JobPlace::Forward,
+        "_apply" | "__init__" | "__deepcopy__" | "load_state_dict" if is_in("torch/nn/") => JobPlace::Loading,
+        "from_pretrained" => JobPlace::Loading,
         // Its worker threads have no other sign.
-        _ if is_in("transformers/core_model_loading") => Place::Loading,
+        _ if is_in("transformers/core_model_loading") => JobPlace::Loading,
         _ => return None,
     })
 }
 
 /// The inner mark mostly wins: a closure runs whole passes inside an optimizer's step.
-fn within(inner: Place, outer: Place) -> Place {
+fn within(inner: JobPlace, outer: JobPlace) -> JobPlace {
     match (inner, outer) {
-        (Place::Forward, Place::Backward) => Place::Recompute,
-        (Place::Loading, Place::Forward | Place::Backward | Place::Buckets) => outer,
-        (Place::Optimizer, Place::OptimizerInit | Place::ZeroGrad) => outer,
+        (JobPlace::Forward, JobPlace::Backward) => JobPlace::Recompute,
+        (JobPlace::Loading, JobPlace::Forward | JobPlace::Backward | JobPlace::Buckets) => outer,
+        (JobPlace::Optimizer, JobPlace::OptimizerInit | JobPlace::ZeroGrad) => outer,
         _ => inner,
     }
 }

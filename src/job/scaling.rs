@@ -3,21 +3,21 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Job;
-use super::matching::{self, Mismatch};
+use super::matching::{self, RunMismatch};
 use crate::workload::{Allocation, Allocations, Capacity, Workload};
 
 /// A longer run is tried by repeating an iteration up to this many times, and within this many steps.
 const MOST_REPEATS: usize = 30;
 const MOST_REPEATED_STEPS: usize = 300_000;
 
-pub struct Recorded<'a> {
+pub struct RecordedRun<'a> {
     pub value: u64,
     pub workload: &'a Workload,
 }
 
 /// How a size follows the knob: a polynomial through both recorded sizes.
 #[derive(Clone, Copy, Debug)]
-struct Law {
+struct SizeModel {
     fixed: f64,
     linear: f64,
     square: f64,
@@ -25,7 +25,7 @@ struct Law {
     is_sure: bool,
 }
 
-impl Law {
+impl SizeModel {
     fn constant(size: u64, is_sure: bool) -> Self {
         Self { fixed: size as f64, linear: 0.0, square: 0.0, is_sure }
     }
@@ -54,55 +54,56 @@ impl Law {
 
 /// What is live at a peak.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Parts {
+pub struct ScaledBytes {
     pub fixed: u64,
     pub growing: u64,
     /// Of both, the bytes whose size at this value is a guess.
     pub guessed: u64,
 }
 
-impl Parts {
+impl ScaledBytes {
     pub fn total(self) -> u64 {
         self.fixed.saturating_add(self.growing)
     }
 }
 
 /// A table with a law for each row.
-pub struct Scalable<'a> {
+pub struct ScalableTable<'a> {
     source: &'a Workload,
     table: Allocations,
-    laws: Vec<Law>,
+    laws: Vec<SizeModel>,
 }
 
 pub struct Scaling<'a> {
     /// The larger run.
-    pub recorded: Scalable<'a>,
+    pub recorded: ScalableTable<'a>,
     /// The same, with a steady iteration repeated. A cache goes on shifting for a while, and can fail late.
-    pub prolonged: Scalable<'a>,
+    pub prolonged: ScalableTable<'a>,
     pub repeats: usize,
 }
 
 impl<'a> Scaling<'a> {
     /// `job` is the larger run's.
-    pub fn new(small: &Recorded, large: &Recorded<'a>, job: &Job) -> Result<Self, Mismatch> {
+    pub fn new(small: &RecordedRun, large: &RecordedRun<'a>, job: &Job) -> Result<Self, RunMismatch> {
         let source = large.workload;
         let table = Allocations::of(source);
         let values = [small.value as f64, large.value as f64];
         let runs = [(small.workload, &Allocations::of(small.workload)), (source, &table)];
         let sizes = matching::counterpart_sizes(runs, values[1] / values[0])?;
-        let laws = table.rows.iter().zip(sizes).map(|(row, size)| Some(Law::through(values, size?, row.size)));
+        let laws = table.rows.iter().zip(sizes).map(|(row, size)| Some(SizeModel::through(values, size?, row.size)));
         let laws = fill_in(&table.rows, &Vec::from_iter(laws), small.value == 1);
 
         // The last iteration that has another after it, if that is not the first.
         let steady = if let [_, .., start, end] = job.iteration_starts()[..] { start..end } else { 0..0 };
         let repeats = MOST_REPEATED_STEPS.checked_div(steady.len()).unwrap_or(0).min(MOST_REPEATS);
         let (longer, origins) = table.repeated(steady, repeats);
-        let prolonged = Scalable { source, table: longer, laws: origins.into_iter().map(|row| laws[row]).collect() };
-        Ok(Self { recorded: Scalable { source, table, laws }, prolonged, repeats })
+        let prolonged =
+            ScalableTable { source, table: longer, laws: origins.into_iter().map(|row| laws[row]).collect() };
+        Ok(Self { recorded: ScalableTable { source, table, laws }, prolonged, repeats })
     }
 }
 
-impl Scalable<'_> {
+impl ScalableTable<'_> {
     fn table_at(&self, value: u64) -> Allocations {
         self.table.resized(self.laws.iter().map(|law| law.at(value)))
     }
@@ -117,10 +118,10 @@ impl Scalable<'_> {
     }
 
     /// What is live where the most is.
-    pub fn peak(&self, value: u64) -> Parts {
+    pub fn peak(&self, value: u64) -> ScaledBytes {
         let table = self.table_at(value);
         let position = table.fullest();
-        let mut peak = Parts::default();
+        let mut peak = ScaledBytes::default();
         for (row, law) in table.rows.iter().zip(&self.laws).filter(|(row, _)| row.live().contains(&position)) {
             let part = if law.grows() { &mut peak.growing } else { &mut peak.fixed };
             *part = part.saturating_add(row.size);
@@ -131,7 +132,7 @@ impl Scalable<'_> {
 }
 
 /// A row with no counterpart borrows the law of another of its size, or else stays as it is.
-fn fill_in(rows: &[Allocation], laws: &[Option<Law>], is_from_one: bool) -> Vec<Law> {
+fn fill_in(rows: &[Allocation], laws: &[Option<SizeModel>], is_from_one: bool) -> Vec<SizeModel> {
     let mut by_size = HashMap::new();
     let mut steady = HashSet::new();
     for (row, law) in rows.iter().zip(laws) {
@@ -143,8 +144,8 @@ fn fill_in(rows: &[Allocation], laws: &[Option<Law>], is_from_one: bool) -> Vec<
     }
     let guess = |row: &Allocation| match by_size.get(&row.size) {
         // A batch of one does without some copies. But more of a line's steady requests are a loop over the samples.
-        Some(&law) => Law { is_sure: is_from_one && !steady.contains(&(row.stack, row.size)), ..law },
-        None => Law::constant(row.size, false),
+        Some(&law) => SizeModel { is_sure: is_from_one && !steady.contains(&(row.stack, row.size)), ..law },
+        None => SizeModel::constant(row.size, false),
     };
     rows.iter().zip(laws).map(|(row, law)| law.unwrap_or_else(|| guess(row))).collect()
 }

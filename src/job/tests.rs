@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::analysis::{Doubt, Explanation, Fit, explain, fit};
+use crate::analysis::{Explanation, FitCaveat, FitResult, explain, fit};
 use crate::base::{GIB, Progress};
-use crate::engine::{Choices, Setup};
+use crate::engine::{Setup, SetupChoices};
 use crate::fuzz::opened;
 use crate::workload::Capacity;
 
@@ -114,7 +114,7 @@ fn one_pass_or_a_cache_filled_at_once_is_no_leak() {
 
 #[test]
 fn the_history_and_the_tree_agree_with_the_heap() {
-    fn check(branch: &Branch) {
+    fn check(branch: &CallBranch) {
         if !branch.children.is_empty() {
             assert_eq!(branch.children.iter().map(|child| child.bytes).sum::<u64>(), branch.bytes);
         }
@@ -128,10 +128,10 @@ fn the_history_and_the_tree_agree_with_the_heap() {
         let mut machine = setup.start(setup.first()).unwrap();
         while machine.position < workload.steps.len() {
             machine.step(&workload.steps);
-            let makeup = Makeup::of(&machine, workload, &job);
+            let makeup = RoleBreakdown::of(&machine, workload, &job);
             let here = machine.position..machine.position + 1;
             assert_eq!(history.fullest(here, &job, workload), makeup.by_role, "{name} at {}", machine.position);
-            let tree = Tree::of(&makeup, &workload.stacks);
+            let tree = CallTree::of(&makeup, &workload.stacks);
             assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), makeup.by_role.total());
             for branch in &tree.roles {
                 assert_eq!(branch.bytes, makeup.by_role[branch.path.role]);
@@ -142,9 +142,9 @@ fn the_history_and_the_tree_agree_with_the_heap() {
     }
 }
 
-fn fitted(runs: [(u64, &str); 2], capacity: u64) -> Result<Fit, String> {
+fn fitted(runs: [(u64, &str); 2], capacity: u64) -> Result<FitResult, String> {
     let [small, large] = runs.map(|(value, name)| (value, Arc::new(mock(name))));
-    let choices = Choices { capacity: Some(Capacity(Some(capacity))), ..Choices::default() };
+    let choices = SetupChoices { capacity: Some(Capacity(Some(capacity))), ..SetupChoices::default() };
     fit([(small.0, &small.1), (large.0, &large.1)], &choices, &Progress::default()).map_err(|error| error.to_string())
 }
 
@@ -178,7 +178,7 @@ fn runs_match_across_an_edit_another_python_and_older_blocks() {
 #[test]
 fn a_loop_over_the_samples_makes_the_answer_rough() {
     let found = fitted([(2, "chunked-2"), (4, "chunked-4")], 8 * GIB).unwrap();
-    assert!(matches!(found.doubts[..], [Doubt::PoorMatch(_)]), "{:?}", found.doubts);
+    assert!(matches!(found.doubts[..], [FitCaveat::PoorMatch(_)]), "{:?}", found.doubts);
 }
 
 #[test]

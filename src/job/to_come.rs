@@ -1,30 +1,30 @@
 //! What a training job that fails in its first iteration has not yet allocated.
 
-use super::{Job, Makeup, PhaseKind};
+use super::{Job, PhaseKind, RoleBreakdown};
 use crate::workload::{Role, Workload};
 
 /// Adam keeps two numbers for each weight.
 const ADAM_COPIES: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct ToCome {
+pub struct StillToCome {
     pub gradients: u64,
     /// `None` for an optimizer whose state is not known.
     pub state: Option<u64>,
-    pub ground: Ground,
+    pub ground: EstimateBasis,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ground {
+pub enum EstimateBasis {
     /// The program named its trained weights, and this optimizer.
     Noted(String),
     /// Adam is assumed, and unless a whole backward pass was seen, that every weight is trained.
     Assumed { all_are_trained: bool },
 }
 
-impl ToCome {
+impl StillToCome {
     /// For an OOM at `step`.
-    pub fn at(step: usize, makeup: &Makeup, job: &Job, workload: &Workload) -> Option<Self> {
+    pub fn at(step: usize, makeup: &RoleBreakdown, job: &Job, workload: &Workload) -> Option<Self> {
         let phase = job.phase_at(step).filter(|phase| phase.iteration == Some(0))?;
         let live = &makeup.by_role;
         if workload.evidence.lacks_events() || job.iterations() > Some(1) {
@@ -32,7 +32,7 @@ impl ToCome {
         }
         let (trained, full_state, ground) = match workload.evidence.census().filter(|census| !census.is_partial) {
             Some(census) if census.trained > 0 || live[Role::Weights] > 0 && census.optimizer.is_none() => {
-                (census.trained, census.full_state, Ground::Noted(census.optimizer.clone()?))
+                (census.trained, census.full_state, EstimateBasis::Noted(census.optimizer.clone()?))
             }
             _ => {
                 let whole_passes = job.phases.windows(2).filter(|pair| pair[0].kind == PhaseKind::Backward).count();
@@ -44,7 +44,7 @@ impl ToCome {
                 (
                     trained,
                     Some(trained.saturating_mul(ADAM_COPIES)),
-                    Ground::Assumed { all_are_trained: whole_passes == 0 },
+                    EstimateBasis::Assumed { all_are_trained: whole_passes == 0 },
                 )
             }
         };

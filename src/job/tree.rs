@@ -5,8 +5,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Makeup;
-use crate::workload::{LineId, Owner, Role, StackId, Stacks};
+use super::RoleBreakdown;
+use crate::workload::{FrameKind, LineId, Role, StackId, Stacks};
 
 /// A branch with less than one part in this many of its parent goes among the others.
 const SMALL: u64 = 25;
@@ -14,7 +14,7 @@ const SMALL: u64 = 25;
 const DEEPEST: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Label {
+pub enum BranchLabel {
     Role,
     Line(LineId),
     /// Blocks with no frame below their parent's.
@@ -25,31 +25,31 @@ pub enum Label {
 
 /// What tells a branch from the others, at any moment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Path {
+pub struct BranchPath {
     pub role: Role,
     /// From below the role.
-    pub labels: Vec<Label>,
+    pub labels: Vec<BranchLabel>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Branch {
-    pub path: Path,
+pub struct CallBranch {
+    pub path: BranchPath,
     pub bytes: u64,
     /// In order.
     pub stacks: Vec<StackId>,
     /// Most bytes first.
-    pub children: Vec<Branch>,
+    pub children: Vec<CallBranch>,
 }
 
-impl Branch {
-    pub fn label(&self) -> Label {
-        self.path.labels.last().copied().unwrap_or(Label::Role)
+impl CallBranch {
+    pub fn label(&self) -> BranchLabel {
+        self.path.labels.last().copied().unwrap_or(BranchLabel::Role)
     }
 }
 
-pub struct Tree {
+pub struct CallTree {
     /// Most bytes first.
-    pub roles: Vec<Branch>,
+    pub roles: Vec<CallBranch>,
 }
 
 /// One stack's blocks, with its lines from the outermost.
@@ -59,25 +59,25 @@ struct Leaf {
     lines: Vec<LineId>,
 }
 
-impl Tree {
-    pub fn of(makeup: &Makeup, stacks: &Stacks) -> Self {
+impl CallTree {
+    pub fn of(makeup: &RoleBreakdown, stacks: &Stacks) -> Self {
         let mut roles = Vec::new();
         for role in makeup.by_role.ranked() {
             let mut leaves = Vec::new();
             for group in makeup.groups.iter().filter(|group| group.role == role) {
-                let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= Owner::Library);
+                let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= FrameKind::Library);
                 let mut lines: Vec<LineId> = frames.map(|frame| frame.line).collect();
                 lines.reverse();
                 leaves.push(Leaf { stack: group.stack, bytes: group.bytes, lines });
             }
-            roles.push(branch(Path { role, labels: Vec::new() }, &leaves.iter().collect::<Vec<_>>(), Some(0)));
+            roles.push(branch(BranchPath { role, labels: Vec::new() }, &leaves.iter().collect::<Vec<_>>(), Some(0)));
         }
         Self { roles }
     }
 }
 
 /// The leaves share their first `shared` lines. With `None` the branch is not divided.
-fn branch(path: Path, leaves: &[&Leaf], shared: Option<usize>) -> Branch {
+fn branch(path: BranchPath, leaves: &[&Leaf], shared: Option<usize>) -> CallBranch {
     let bytes = leaves.iter().map(|leaf| leaf.bytes).sum();
     let mut stacks: Vec<StackId> = leaves.iter().map(|leaf| leaf.stack).collect();
     stacks.sort();
@@ -85,11 +85,11 @@ fn branch(path: Path, leaves: &[&Leaf], shared: Option<usize>) -> Branch {
         Some(shared) if path.labels.len() < DEEPEST => children(&path, leaves, shared, bytes),
         _ => Vec::new(),
     };
-    Branch { path, bytes, stacks, children }
+    CallBranch { path, bytes, stacks, children }
 }
 
-fn children(parent: &Path, leaves: &[&Leaf], mut depth: usize, total: u64) -> Vec<Branch> {
-    let path = |label: Label| Path { role: parent.role, labels: [&parent.labels[..], &[label]].concat() };
+fn children(parent: &BranchPath, leaves: &[&Leaf], mut depth: usize, total: u64) -> Vec<CallBranch> {
+    let path = |label: BranchLabel| BranchPath { role: parent.role, labels: [&parent.labels[..], &[label]].concat() };
     let first_depth = depth;
     let mut small = Vec::new();
     let mut large = divide(leaves, depth, total, &mut small);
@@ -110,15 +110,15 @@ fn children(parent: &Path, leaves: &[&Leaf], mut depth: usize, total: u64) -> Ve
     let mut children = Vec::new();
     for (line, leaves) in large {
         children.push(match line {
-            Some(line) => branch(path(Label::Line(line)), &leaves, Some(depth + 1)),
+            Some(line) => branch(path(BranchLabel::Line(line)), &leaves, Some(depth + 1)),
             // They end at the last of the lines that were passed over.
-            None if depth > first_depth => branch(path(Label::Line(leaves[0].lines[depth - 1])), &leaves, None),
-            None => branch(path(Label::NoFrame), &leaves, None),
+            None if depth > first_depth => branch(path(BranchLabel::Line(leaves[0].lines[depth - 1])), &leaves, None),
+            None => branch(path(BranchLabel::NoFrame), &leaves, None),
         });
     }
     children.sort_by_key(|child| Reverse(child.bytes));
     if !small.is_empty() {
-        children.push(branch(path(Label::Others), &small, None));
+        children.push(branch(path(BranchLabel::Others), &small, None));
     }
     children
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::heap::{Span, Tenant};
+use crate::heap::{AllocationInfo, Span};
 use crate::workload::{Arg, Birth, BufferId, Kernel, Op, Stream};
 
 #[derive(Clone, Debug, Default)]
-pub struct Effect {
+pub struct LaunchEffect {
     pub op: Option<Arc<Op>>,
     /// Set for a launch.
     pub rebased: Option<bool>,
@@ -22,11 +22,11 @@ pub struct Effect {
 #[derive(Clone, Debug)]
 pub struct TaskRun {
     pub kernel: Kernel,
-    pub slots: Vec<Slot>,
+    pub slots: Vec<ArgSlot>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Slot {
+pub struct ArgSlot {
     pub arg: Arg,
     /// These two are unknown until a launch gives the op its buffers.
     pub operand: Option<Operand>,
@@ -41,8 +41,8 @@ pub enum Operand {
     Scratch(usize),
 }
 
-impl From<Tenant> for Operand {
-    fn from(tenant: Tenant) -> Self {
+impl From<AllocationInfo> for Operand {
+    fn from(tenant: AllocationInfo) -> Self {
         Self::Buffer(tenant.buffer, tenant.born)
     }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use crate::base::FastMap;
 
-use super::{Access, Effect, Hazard, HazardKind, Operand, Pointer};
-use crate::alloc::Host;
+use super::{Access, DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
+use crate::alloc::AllocContext;
 use crate::heap::State;
 use crate::workload::{Birth, BufferId, Stream};
 
@@ -18,18 +18,18 @@ const MOST_HAZARDS: usize = 256;
 pub struct HazardFinder {
     /// How many bytes of each buffer have been written. Every write starts at the first.
     written: FastMap<BufferId, (Birth, u64)>,
-    in_flight: BTreeMap<Stream, Flights>,
+    in_flight: BTreeMap<Stream, InFlight>,
 }
 
 /// What a stream's launches have used since it was last synchronised.
 #[derive(Clone, Default)]
-struct Flights {
+struct InFlight {
     stamp: u64,
     /// The end and the owner of each run of device addresses. They never overlap.
     runs: BTreeMap<u64, (u64, Operand)>,
 }
 
-impl Flights {
+impl InFlight {
     fn overlapping(&self, bytes: &Range<u64>) -> Vec<(Range<u64>, Operand)> {
         let below = self.runs.range(..bytes.end).rev().map(|(&start, &(end, operand))| (start..end, operand));
         below.take_while(|(run, _)| run.end > bytes.start).collect()
@@ -37,7 +37,7 @@ impl Flights {
 }
 
 /// Tasks repeat each other's faults, so each is told once, and as a write if any task wrote.
-fn add(effect: &mut Effect, hazard: Hazard) {
+fn add(effect: &mut LaunchEffect, hazard: Hazard) {
     let is_room = effect.hazards.len() < MOST_HAZARDS;
     let is_same =
         |other: &&mut Hazard| (other.kind, other.buffer, other.victim) == (hazard.kind, hazard.buffer, hazard.victim);
@@ -49,7 +49,7 @@ fn add(effect: &mut Effect, hazard: Hazard) {
 }
 
 /// To pass a freed buffer is a fault even if no task touches it.
-pub fn note_if_dangling(pointer: &Pointer, effect: &mut Effect) {
+pub fn note_if_dangling(pointer: &DevicePointer, effect: &mut LaunchEffect) {
     let kind = HazardKind::UseAfterFree;
     let buffer = pointer.operand;
     if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
@@ -65,12 +65,12 @@ impl HazardFinder {
     /// Notes an access to the first `size` bytes at a pointer, and what is wrong with it.
     pub fn touch(
         &mut self,
-        host: &mut Host,
-        pointer: &Pointer,
+        host: &mut AllocContext,
+        pointer: &DevicePointer,
         size: u64,
         access: Access,
         stream: Stream,
-        effect: &mut Effect,
+        effect: &mut LaunchEffect,
     ) {
         if size == 0 {
             return;
@@ -114,14 +114,14 @@ impl HazardFinder {
         }
     }
 
-    pub fn note_in_flight(&mut self, host: &Host, pointer: &Pointer, size: u64, stream: Stream) {
+    pub fn note_in_flight(&mut self, host: &AllocContext, pointer: &DevicePointer, size: u64, stream: Stream) {
         let bytes = pointer.range(size.min(pointer.size));
         if bytes.is_empty() || pointer.is_dangling || matches!(pointer.operand, Operand::Scratch(_)) {
             return;
         }
         let flights = self.in_flight.entry(stream).or_default();
         if flights.stamp != host.device.stamp(stream) {
-            *flights = Flights { stamp: host.device.stamp(stream), runs: BTreeMap::new() };
+            *flights = InFlight { stamp: host.device.stamp(stream), runs: BTreeMap::new() };
         }
         for (run, owner) in flights.overlapping(&bytes) {
             flights.runs.remove(&run.start);
@@ -133,7 +133,7 @@ impl HazardFinder {
 }
 
 /// The other live buffers in these bytes after a pointer, and the bytes that lie in each.
-fn victims(host: &mut Host, pointer: &Pointer, bytes: Range<u64>) -> Vec<(Operand, Range<u64>)> {
+fn victims(host: &mut AllocContext, pointer: &DevicePointer, bytes: Range<u64>) -> Vec<(Operand, Range<u64>)> {
     let blocks = pointer.blocks(&mut host.heap, bytes.end).into_iter().map(|block| &host.heap[block]);
     let hits = blocks.filter(|block| block.state == State::Used).filter_map(|block| {
         let tenant = block.tenant?;

@@ -14,14 +14,14 @@ use std::sync::Arc;
 use crate::base::FastMap;
 pub use effect::*;
 use hazards::HazardFinder;
-use pointer::Pointer;
+use pointer::DevicePointer;
 pub use pointer::device_address;
 pub use rejection::Rejection;
 use scratch::Scratch;
 
-use crate::alloc::{Host, Refusal};
+use crate::alloc::{AllocContext, AllocError};
 use crate::device::{MOST_WORK, MOST_WRITTEN, work_of};
-use crate::heap::{Heap, Life};
+use crate::heap::{BufferState, Heap};
 use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Op, OpForm, Task};
 
 /// How many floats a `Read` returns.
@@ -29,7 +29,7 @@ const MOST_VALUES: u64 = 64;
 
 #[derive(Clone, Default)]
 pub struct Launcher {
-    ops: FastMap<Arc<str>, Loaded>,
+    ops: FastMap<Arc<str>, LoadedOp>,
     scratch: Scratch,
     hazards: HazardFinder,
     /// A planned buffer has memory only if it is older than this.
@@ -37,7 +37,7 @@ pub struct Launcher {
 }
 
 #[derive(Clone)]
-struct Loaded {
+struct LoadedOp {
     op: Arc<Op>,
     /// The scratch base that its argument table was last written from.
     base: Option<u64>,
@@ -53,16 +53,16 @@ impl Launcher {
     }
 
     pub fn footprint(&self) -> usize {
-        self.ops.len() * 2 * size_of::<Loaded>() + self.hazards.footprint()
+        self.ops.len() * 2 * size_of::<LoadedOp>() + self.hazards.footprint()
     }
 
-    pub fn load(&mut self, host: &mut Host, op: &Arc<Op>) -> Result<Effect, Refusal> {
+    pub fn load(&mut self, host: &mut AllocContext, op: &Arc<Op>) -> Result<LaunchEffect, AllocError> {
         let base = self.scratch.provide(host, op)?;
-        self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
+        self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
         let slot = |&arg: &Arg| {
             let address =
                 if let Arg::Scratch(index) = arg { base.map(|base| base + scratch::offset(op, index)) } else { None };
-            Slot { arg, operand: None, address, before_rebase: None }
+            ArgSlot { arg, operand: None, address, before_rebase: None }
         };
         let tasks = match &op.form {
             OpForm::Static { tasks, .. } => tasks
@@ -71,10 +71,15 @@ impl Launcher {
                 .collect(),
             OpForm::Dynamic { .. } => Vec::new(),
         };
-        Ok(Effect { op: Some(op.clone()), tasks, ..Effect::default() })
+        Ok(LaunchEffect { op: Some(op.clone()), tasks, ..LaunchEffect::default() })
     }
 
-    pub fn write(&mut self, host: &mut Host, buffer: BufferId, values: &[f32]) -> Result<Effect, Rejection> {
+    pub fn write(
+        &mut self,
+        host: &mut AllocContext,
+        buffer: BufferId,
+        values: &[f32],
+    ) -> Result<LaunchEffect, Rejection> {
         let pointer = self.live_pointer(host, buffer)?;
         let size = values.len() as u64 * FLOAT;
         if size > pointer.size {
@@ -85,30 +90,33 @@ impl Launcher {
         }
         host.device.write(pointer.device, values);
         let stream = host.heap.buffer(buffer).block.map(|block| host.heap[block].stream).unwrap_or_default();
-        let mut effect = Effect::default();
+        let mut effect = LaunchEffect::default();
         self.hazards.touch(host, &pointer, size, Access::Write, stream, &mut effect);
         Ok(effect)
     }
 
-    pub fn read(&mut self, host: &mut Host, buffer: BufferId) -> Result<Effect, Rejection> {
+    pub fn read(&mut self, host: &mut AllocContext, buffer: BufferId) -> Result<LaunchEffect, Rejection> {
         let pointer = self.live_pointer(host, buffer)?;
         let count = (pointer.size / FLOAT).min(MOST_VALUES);
         let touches = vec![(pointer.span(0..count * FLOAT), Access::Read)];
-        Ok(Effect { values: Some(host.device.read(pointer.device, count)), touches, ..Effect::default() })
+        Ok(LaunchEffect { values: Some(host.device.read(pointer.device, count)), touches, ..LaunchEffect::default() })
     }
 
-    fn live_pointer(&self, host: &mut Host, buffer: BufferId) -> Result<Pointer, Rejection> {
-        if host.heap.buffer(buffer).life == Life::Freed {
+    fn live_pointer(&self, host: &mut AllocContext, buffer: BufferId) -> Result<DevicePointer, Rejection> {
+        if host.heap.buffer(buffer).life == BufferState::Freed {
             return Err(Rejection::NotLive);
         }
-        Pointer::of_buffer(&host.heap, buffer, self.last_commit)
+        DevicePointer::of_buffer(&host.heap, buffer, self.last_commit)
     }
 
-    pub fn launch(&mut self, host: &mut Host, launch: &Launch) -> Result<Effect, Rejection> {
-        let Loaded { op, base: last_base } = self.ops.get(&launch.op).ok_or(Rejection::NotLoaded)?.clone();
+    pub fn launch(&mut self, host: &mut AllocContext, launch: &Launch) -> Result<LaunchEffect, Rejection> {
+        let LoadedOp { op, base: last_base } = self.ops.get(&launch.op).ok_or(Rejection::NotLoaded)?.clone();
         let tasks = validate::tasks(&op, launch, &host.heap)?;
         let resolve = |buffers: &[BufferId]| -> Result<Vec<_>, _> {
-            buffers.iter().map(|&buffer| Pointer::of_buffer(&host.heap, buffer, self.last_commit)?.aligned()).collect()
+            buffers
+                .iter()
+                .map(|&buffer| DevicePointer::of_buffer(&host.heap, buffer, self.last_commit)?.aligned())
+                .collect()
         };
         let inputs = resolve(&launch.inputs)?;
         let outputs = resolve(&launch.outputs)?;
@@ -123,10 +131,10 @@ impl Launcher {
         // A dynamic op keeps no table, so it has nothing to rebase.
         let base = self.scratch.base(&host.heap, &op);
         let rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
-        self.ops.insert(op.name.clone(), Loaded { op: op.clone(), base });
-        let mut effect = Effect { op: Some(op.clone()), rebased: Some(rebased), ..Effect::default() };
+        self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
+        let mut effect = LaunchEffect { op: Some(op.clone()), rebased: Some(rebased), ..LaunchEffect::default() };
         for task in tasks.iter() {
-            for Touch { arg, size, access } in touches(task) {
+            for MemoryAccess { arg, size, access } in touches(task) {
                 self.hazards.touch(host, pointer(arg), size, access, op.stream, &mut effect);
                 self.hazards.note_in_flight(host, pointer(arg), size, op.stream);
             }
@@ -137,7 +145,7 @@ impl Launcher {
                     Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
                     _ => None,
                 };
-                Slot { arg, operand: Some(pointer(arg).operand), address: Some(pointer(arg).device), before_rebase }
+                ArgSlot { arg, operand: Some(pointer(arg).operand), address: Some(pointer(arg).device), before_rebase }
             });
             effect.tasks.push(TaskRun { kernel: task.kernel, slots: slots.collect() });
         }
@@ -149,9 +157,13 @@ impl Launcher {
 }
 
 /// Whether the tasks stay inside their segments, and within what the simulator can hold and do.
-fn check_tasks<'a>(host: &mut Host, tasks: &[Task], pointer: impl Fn(Arg) -> &'a Pointer) -> Result<(), Rejection> {
+fn check_tasks<'a>(
+    host: &mut AllocContext,
+    tasks: &[Task],
+    pointer: impl Fn(Arg) -> &'a DevicePointer,
+) -> Result<(), Rejection> {
     let mut written = Vec::new();
-    for Touch { arg, size, access } in tasks.iter().flat_map(touches) {
+    for MemoryAccess { arg, size, access } in tasks.iter().flat_map(touches) {
         pointer(arg).check_range(&mut host.heap, size)?;
         if size > MOST_WRITTEN {
             return Err(Rejection::TooMuchMemory);
@@ -167,15 +179,15 @@ fn check_tasks<'a>(host: &mut Host, tasks: &[Task], pointer: impl Fn(Arg) -> &'a
 }
 
 /// The bytes that a task reads or writes through one argument.
-struct Touch {
+struct MemoryAccess {
     arg: Arg,
     size: u64,
     access: Access,
 }
 
-fn touches(task: &Task) -> impl Iterator<Item = Touch> {
+fn touches(task: &Task) -> impl Iterator<Item = MemoryAccess> {
     task.kernel.extents().into_iter().zip(&task.args).enumerate().map(|(index, (floats, &arg))| {
         let access = if index + 1 == task.args.len() { Access::Write } else { Access::Read };
-        Touch { arg, size: floats.saturating_mul(FLOAT), access }
+        MemoryAccess { arg, size: floats.saturating_mul(FLOAT), access }
     })
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::{Operand, Rejection};
-use crate::heap::{Backing, BlockId, Heap, Life, SegmentId, Span, State};
+use crate::heap::{Backing, BlockId, BufferState, Heap, SegmentId, Span, State};
 use crate::workload::{Birth, BufferId, FLOAT};
 
 #[derive(Clone, Copy)]
-pub struct Pointer {
+pub struct DevicePointer {
     pub operand: Operand,
     /// In the heap, where a plan's addresses are offsets.
     pub address: u64,
@@ -30,7 +30,7 @@ pub fn device_address(heap: &Heap, segment: SegmentId, address: u64) -> Option<u
     }
 }
 
-impl Pointer {
+impl DevicePointer {
     pub fn of_buffer(heap: &Heap, id: BufferId, last_commit: Birth) -> Result<Self, Rejection> {
         let buffer = heap.buffer(id);
         let operand = Operand::Buffer(id, buffer.born);
@@ -41,7 +41,7 @@ impl Pointer {
             return Err(Rejection::NotCommitted(operand));
         }
         let pointer = Self::within(heap, segment, operand, address, buffer.requested)?;
-        Ok(Self { is_dangling: buffer.life == Life::Freed, block: buffer.block, ..pointer })
+        Ok(Self { is_dangling: buffer.life == BufferState::Freed, block: buffer.block, ..pointer })
     }
 
     pub fn within(heap: &Heap, id: SegmentId, operand: Operand, address: u64, size: u64) -> Result<Self, Rejection> {

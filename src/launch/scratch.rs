@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Operand, Pointer, Rejection};
-use crate::alloc::{Event, Host, Refusal, Sizing};
-use crate::heap::{Heap, Origin, SegmentId, State};
+use super::{DevicePointer, Operand, Rejection};
+use crate::alloc::{AllocContext, AllocError, Event, SegmentSizeRule};
+use crate::heap::{BlockOrigin, Heap, SegmentId, State};
 use crate::workload::{FLOAT, Op, Stream};
 
 #[derive(Clone, Default)]
@@ -35,7 +35,7 @@ impl Scratch {
     }
 
     /// Makes the stream's buffer large enough for an op, and returns its base. To grow, it frees first and copies nothing.
-    pub fn provide(&mut self, host: &mut Host, op: &Op) -> Result<Option<u64>, Refusal> {
+    pub fn provide(&mut self, host: &mut AllocContext, op: &Op) -> Result<Option<u64>, AllocError> {
         let stream = op.stream;
         let size = offset(op, op.scratch.len());
         if size > self.segments.get(&stream).map_or(0, |&segment| host.heap[segment].size) {
@@ -44,9 +44,11 @@ impl Scratch {
                 host.report(|_| Event::Synchronize { stream });
                 host.release(old);
             }
-            let block = host.reserve(size, Sizing::Scratch).ok_or(Refusal::OutOfMemory { size, wanted: Some(size) })?;
+            let block = host
+                .reserve(size, SegmentSizeRule::Scratch)
+                .ok_or(AllocError::OutOfMemory { size, wanted: Some(size) })?;
             host.heap.set_state(block, State::Used);
-            host.heap.set_origin(block, Origin::Scratch);
+            host.heap.set_origin(block, BlockOrigin::Scratch);
             let segment = host.heap[block].segment;
             host.heap.segment_mut(segment).stream = Some(stream);
             self.segments.insert(stream, segment);
@@ -54,11 +56,11 @@ impl Scratch {
         Ok(self.base(&host.heap, op))
     }
 
-    pub fn pointers(&self, heap: &Heap, op: &Op) -> Result<Vec<Pointer>, Rejection> {
+    pub fn pointers(&self, heap: &Heap, op: &Op) -> Result<Vec<DevicePointer>, Rejection> {
         let pieces = op.scratch.iter().zip(offsets(op)).enumerate().map(|(index, (&size, offset))| {
             let operand = Operand::Scratch(index);
             let segment = *self.segments.get(&op.stream).ok_or(Rejection::NoBuffer(operand))?;
-            Pointer::within(heap, segment, operand, heap[segment].address + offset, size)
+            DevicePointer::within(heap, segment, operand, heap[segment].address + offset, size)
         });
         pieces.collect()
     }

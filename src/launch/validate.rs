@@ -13,11 +13,11 @@ pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Ta
     match &op.form {
         OpForm::Static { inputs, outputs, tasks } => {
             input_count(launch, inputs.len())?;
-            if let Some(Short { index, size, expected }) = first_too_short(&launch.inputs, inputs, heap) {
+            if let Some(ShortBuffer { index, size, expected }) = first_too_short(&launch.inputs, inputs, heap) {
                 return Err(Rejection::InputSize { index, size, expected });
             }
             output_count(launch, outputs.len())?;
-            if let Some(Short { index, size, expected }) = first_too_short(&launch.outputs, outputs, heap) {
+            if let Some(ShortBuffer { index, size, expected }) = first_too_short(&launch.outputs, outputs, heap) {
                 return Err(Rejection::OutputSize { index, size, expected });
             }
             Ok(tasks.into())
@@ -54,18 +54,18 @@ fn output_count(launch: &Launch, expected: usize) -> Result<(), Rejection> {
 }
 
 /// A buffer that is smaller than its op expects.
-struct Short {
+struct ShortBuffer {
     index: usize,
     size: u64,
     expected: u64,
 }
 
 /// The original's slack lets a buffer through that is up to 63 bytes short.
-fn first_too_short(buffers: &[BufferId], expected: &[u64], heap: &Heap) -> Option<Short> {
+fn first_too_short(buffers: &[BufferId], expected: &[u64], heap: &Heap) -> Option<ShortBuffer> {
     for (index, (&buffer, &expected)) in buffers.iter().zip(expected).enumerate() {
         let size = heap.buffer(buffer).requested;
         if size.div_ceil(GRAIN).saturating_add(1).saturating_mul(GRAIN) < expected {
-            return Some(Short { index, size, expected });
+            return Some(ShortBuffer { index, size, expected });
         }
     }
     None

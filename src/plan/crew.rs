@@ -11,8 +11,8 @@ use std::time::Duration;
 use super::deadline::Deadline;
 use super::first_fit::{self, USUAL_ORDERS};
 use super::part::{Division, Part};
-use super::search::{Outcome, Search};
-use super::{Goal, sweep};
+use super::search::{AttemptOutcome, ExactSearch};
+use super::{PlanGoal, sweep};
 use crate::base::Bytes;
 
 /// A problem is hard once it has taken this long.
@@ -28,7 +28,7 @@ const STEPS_PER_FIT: u64 = 4000;
 /// The search goes one call deeper for each buffer.
 const STACK_BYTES: usize = 64 << 20;
 
-pub struct Packed {
+pub struct PartOffsets {
     /// For each part.
     pub offsets: Vec<Vec<u64>>,
     /// No packing of the whole is lower.
@@ -36,29 +36,29 @@ pub struct Packed {
 }
 
 /// What first fit made of an order.
-struct Fitted {
+struct FirstFitResult {
     order: Vec<usize>,
     offsets: Vec<u64>,
     top: u64,
 }
 
 /// The best that is known for a part.
-struct Standing {
+struct PartBest {
     offsets: Vec<u64>,
     top: u64,
-    fitted: Option<Arc<Fitted>>,
+    fitted: Option<Arc<FirstFitResult>>,
     turns: u64,
 }
 
-struct Board {
-    standings: Vec<Standing>,
+struct SharedBests {
+    standings: Vec<PartBest>,
     /// The top and the index of each part.
     by_top: BTreeSet<(u64, usize)>,
     floor: u64,
 }
 
 /// One go at a part.
-struct Turn {
+struct PartAttempt {
     part: usize,
     /// How many the part has had.
     number: u64,
@@ -67,29 +67,29 @@ struct Turn {
     wanted: u64,
     /// Whether there is none in a top above it either.
     is_all_or_nothing: bool,
-    fitted: Option<Arc<Fitted>>,
+    fitted: Option<Arc<FirstFitResult>>,
 }
 
-struct Crew<'a> {
+struct WorkerPool<'a> {
     parts: &'a [Part],
-    goal: Goal,
+    goal: PlanGoal,
     deadline: &'a Deadline<'a>,
-    board: Mutex<Board>,
+    board: Mutex<SharedBests>,
 }
 
-pub fn pack(division: &Division, goal: Goal, deadline: &Deadline) -> Packed {
-    let mut board = Board { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
+pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOffsets {
+    let mut board = SharedBests { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
         let offsets = sweep::pack_chain(part).unwrap_or_else(|| sweep::pack(part));
         let top = part.base + part.height(&offsets);
-        board.standings.push(Standing { offsets, top, fitted: None, turns: 0 });
+        board.standings.push(PartBest { offsets, top, fitted: None, turns: 0 });
         board.by_top.insert((top, index));
         board.floor = board.floor.max(part.base + part.least_height);
     }
-    let crew = Crew { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
+    let crew = WorkerPool { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
     std::thread::scope(|scope| crew.hire(scope, goal.threads.saturating_sub(1)));
     let board = crew.board.into_inner().expect("no holder of the lock panics");
-    Packed { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
+    PartOffsets { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
 }
 
 /// 1, 1, 2, 1, 1, 2, 4, 1 and so on. Each length of attempt gets the same time in all, so none has to be guessed (Luby, 1993).
@@ -108,8 +108,8 @@ fn turns_before_search(part: &Part) -> Option<u64> {
     is_small.then_some(USUAL_ORDERS as u64 + node_steps / STEPS_PER_FIT)
 }
 
-impl<'a> Crew<'a> {
-    fn board(&self) -> MutexGuard<'_, Board> {
+impl<'a> WorkerPool<'a> {
+    fn board(&self) -> MutexGuard<'_, SharedBests> {
         self.board.lock().expect("no holder of the lock panics")
     }
 
@@ -133,7 +133,7 @@ impl<'a> Crew<'a> {
         }
     }
 
-    fn next_turn(&self) -> Option<Turn> {
+    fn next_turn(&self) -> Option<PartAttempt> {
         let mut board = self.board();
         let &(top, part) = board.by_top.last()?;
         // Once the capacity is known to be too small, the question is what would do.
@@ -148,18 +148,25 @@ impl<'a> Crew<'a> {
         if number.is_multiple_of(16) || number < 16 {
             self.deadline.progress.remark(format!("best {}, aiming for {}", Bytes(top), Bytes(wanted)));
         }
-        Some(Turn { part, number, top, wanted, is_all_or_nothing: capacity.is_some(), fitted: standing.fitted.clone() })
+        Some(PartAttempt {
+            part,
+            number,
+            top,
+            wanted,
+            is_all_or_nothing: capacity.is_some(),
+            fitted: standing.fitted.clone(),
+        })
     }
 
     /// `kept` is this thread's last search, with its part. It remembers where that is tight.
-    fn take(&self, turn: &Turn, kept: &mut Option<(usize, Search<'a>)>) {
+    fn take(&self, turn: &PartAttempt, kept: &mut Option<(usize, ExactSearch<'a>)>) {
         let part = &self.parts[turn.part];
         let mut random = fastrand::Rng::with_seed(turn.number);
         let Some(attempt) = turns_before_search(part).and_then(|before| turn.number.checked_sub(before)) else {
             return self.fit(turn, &mut random);
         };
         kept.take_if(|(index, _)| *index != turn.part);
-        let (_, search) = kept.get_or_insert_with(|| (turn.part, Search::new(part, self.deadline)));
+        let (_, search) = kept.get_or_insert_with(|| (turn.part, ExactSearch::new(part, self.deadline)));
         // The aim takes turns: the least that can be, a little better than the best so far, and somewhere between.
         let period = if turn.is_all_or_nothing { 8 } else { 3 };
         let aim = match attempt % period {
@@ -170,17 +177,17 @@ impl<'a> Crew<'a> {
         let height = (aim - part.base) / part.grain * part.grain;
         let length = luby(if turn.is_all_or_nothing { attempt } else { attempt / period });
         match search.attempt(height, LEAST_FAILURES * length, &mut random) {
-            Outcome::Packed(offsets) => self.offer(turn.part, offsets),
-            Outcome::Impossible => {
+            AttemptOutcome::Packed(offsets) => self.offer(turn.part, offsets),
+            AttemptOutcome::Impossible => {
                 let mut board = self.board();
                 board.floor = board.floor.max(part.base + height + part.grain);
             }
-            Outcome::GaveUp if attempt % 4 == 3 => self.fit(turn, &mut random),
-            Outcome::GaveUp => {}
+            AttemptOutcome::GaveUp if attempt % 4 == 3 => self.fit(turn, &mut random),
+            AttemptOutcome::GaveUp => {}
         }
     }
 
-    fn fit(&self, turn: &Turn, random: &mut fastrand::Rng) {
+    fn fit(&self, turn: &PartAttempt, random: &mut fastrand::Rng) {
         let part = &self.parts[turn.part];
         let order = match &turn.fitted {
             Some(best) if turn.number >= USUAL_ORDERS as u64 => {
@@ -194,7 +201,7 @@ impl<'a> Crew<'a> {
         self.offer(turn.part, offsets.clone());
         let fitted = &mut self.board().standings[turn.part].fitted;
         if fitted.as_ref().is_none_or(|best| top <= best.top) {
-            *fitted = Some(Arc::new(Fitted { order, offsets, top }));
+            *fitted = Some(Arc::new(FirstFitResult { order, offsets, top }));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::deadline::Deadline;
-use super::part::{Item, Part};
+use super::part::{Part, PartBuffer};
 
 /// How many orders [`usual_order`] has.
 pub const USUAL_ORDERS: usize = 3;
@@ -37,7 +37,7 @@ pub fn hastened(part: &Part, order: &[usize], offsets: &[u64], height: u64, rand
 
 /// Nothing, if it is stopped first.
 pub fn pack(part: &Part, order: &[usize], deadline: &Deadline) -> Option<Vec<u64>> {
-    let mut taken = Taken::new(part.loads.len());
+    let mut taken = Occupancy::new(part.loads.len());
     let mut offsets = vec![0; order.len()];
     for (count, &index) in order.iter().enumerate() {
         if count % 256 == 255 && deadline.is_due() {
@@ -76,7 +76,7 @@ impl Extents {
 
 /// What is taken, in a binary tree over the sections. Node 1 is the root, and the children of `n` are `2n` and `2n + 1`.
 /// A buffer belongs to the fewest nodes that make up its life.
-struct Taken {
+struct Occupancy {
     leaves: usize,
     /// By the buffers that belong to each node.
     throughout: Vec<Extents>,
@@ -87,14 +87,14 @@ struct Taken {
     above: Vec<usize>,
 }
 
-impl Taken {
+impl Occupancy {
     fn new(sections: usize) -> Self {
         let leaves = sections.next_power_of_two();
         let nodes = vec![Extents::default(); 2 * leaves];
         Self { leaves, throughout: nodes.clone(), sometime: nodes, own: Vec::new(), above: Vec::new() }
     }
 
-    fn find_nodes(&mut self, node: usize, first: usize, end: usize, item: &Item) {
+    fn find_nodes(&mut self, node: usize, first: usize, end: usize, item: &PartBuffer) {
         let wanted = item.sections();
         if wanted.start <= first && end <= wanted.end {
             self.own.push(node);
@@ -106,7 +106,7 @@ impl Taken {
         }
     }
 
-    fn place(&mut self, item: &Item) -> u64 {
+    fn place(&mut self, item: &PartBuffer) -> u64 {
         self.own.clear();
         self.above.clear();
         self.find_nodes(1, 0, self.leaves, item);
@@ -124,7 +124,7 @@ impl Taken {
     }
 
     /// Rises past each extent in the way, until no node has one.
-    fn lowest_free(&self, item: &Item) -> u64 {
+    fn lowest_free(&self, item: &PartBuffer) -> u64 {
         let own = self.own.iter().map(|&node| &self.sometime[node]);
         let above = self.above.iter().map(|&node| &self.throughout[node]);
         let mut ahead: Vec<&[Extent]> =

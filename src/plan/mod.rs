@@ -38,7 +38,7 @@ impl Lifetime {
 
 /// When to stop.
 #[derive(Clone, Copy, Debug)]
-pub struct Goal {
+pub struct PlanGoal {
     /// Any packing within this is good enough. Without it, only the least is.
     pub capacity: Option<u64>,
     pub time: Duration,
@@ -72,7 +72,7 @@ pub enum Error {
 }
 
 /// The best packing that is found in time. Cancelling `progress` also ends the work, with the best so far.
-pub fn pack(lifetimes: &[Lifetime], goal: Goal, progress: &Progress) -> Result<Plan, Error> {
+pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Result<Plan, Error> {
     let _span = tracing::info_span!("plan", buffers = lifetimes.len()).entered();
     let deadline = deadline::Deadline::after(goal.time, progress);
     if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>()
@@ -102,19 +102,19 @@ pub fn highest_end(lifetimes: &[Lifetime], offsets: &[u64]) -> u64 {
 
 /// The first time at which the most is live.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Peak {
+pub struct LivePeak {
     pub time: u32,
     pub bytes: u64,
 }
 
-pub fn peak(lifetimes: &[Lifetime]) -> Peak {
-    let mut peak = Peak::default();
+pub fn peak(lifetimes: &[Lifetime]) -> LivePeak {
+    let mut peak = LivePeak::default();
     let mut live: u128 = 0;
     for change in changes(lifetimes) {
         let size = u128::from(lifetimes[change.index].size);
         live = if change.begins { live + size } else { live - size };
         if live > u128::from(peak.bytes) {
-            peak = Peak { time: change.time, bytes: live.try_into().unwrap_or(u64::MAX) };
+            peak = LivePeak { time: change.time, bytes: live.try_into().unwrap_or(u64::MAX) };
         }
     }
     peak
@@ -122,18 +122,18 @@ pub fn peak(lifetimes: &[Lifetime]) -> Peak {
 
 /// Ordered by its fields in turn, so at one time the ends come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Change {
+struct Endpoint {
     time: u32,
     begins: bool,
     index: usize,
 }
 
 /// Each beginning and each end of a lifetime that takes room, in order.
-fn changes(lifetimes: &[Lifetime]) -> Vec<Change> {
+fn changes(lifetimes: &[Lifetime]) -> Vec<Endpoint> {
     let mut changes = Vec::with_capacity(2 * lifetimes.len());
     for (index, lifetime) in lifetimes.iter().enumerate().filter(|(_, lifetime)| lifetime.takes_room()) {
-        changes.push(Change { time: lifetime.lower, begins: true, index });
-        changes.push(Change { time: lifetime.upper, begins: false, index });
+        changes.push(Endpoint { time: lifetime.lower, begins: true, index });
+        changes.push(Endpoint { time: lifetime.upper, begins: false, index });
     }
     changes.sort_unstable();
     changes

@@ -13,7 +13,7 @@ const MOST_LEVELS: usize = 64;
 
 /// A buffer of a part.
 #[derive(Clone, Copy, Debug)]
-pub struct Item {
+pub struct PartBuffer {
     /// Among the whole problem's lifetimes.
     pub index: usize,
     pub first: u32,
@@ -25,7 +25,7 @@ pub struct Item {
     pub align: u64,
 }
 
-impl Item {
+impl PartBuffer {
     pub fn sections(&self) -> Range<usize> {
         self.first as usize..self.end as usize
     }
@@ -44,7 +44,7 @@ pub struct Part {
     /// Its offsets count from here, which is a multiple of every alignment in it.
     pub base: u64,
     /// By first section.
-    pub items: Vec<Item>,
+    pub items: Vec<PartBuffer>,
     /// In each section, the strides of all that is live.
     pub loads: Vec<u64>,
     /// It divides every alignment.
@@ -132,7 +132,7 @@ impl Part {
         let unit = lifetimes.iter().fold(0, |unit, lifetime| gcd(unit, lifetime.align));
         let mut items = Vec::new();
         for (&index, &Lifetime { size, align, .. }) in indices.iter().zip(&lifetimes) {
-            items.push(Item { index, first: 0, end: 0, size, stride: size.next_multiple_of(unit), align });
+            items.push(PartBuffer { index, first: 0, end: 0, size, stride: size.next_multiple_of(unit), align });
         }
         let mut loads = Vec::new();
         let mut least_height = 0;

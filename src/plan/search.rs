@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use super::deadline::Deadline;
 use super::first_fit::aligned;
-use super::part::{Item, Part};
+use super::part::{Part, PartBuffer};
 
 /// What a section's weight keeps from one attempt to the next.
 const MEMORY: f32 = 0.8;
@@ -21,7 +21,7 @@ const MEMORY: f32 = 0.8;
 const NOISE: f32 = 0.3;
 const NO_BAR: u64 = u64::MAX;
 
-pub enum Outcome {
+pub enum AttemptOutcome {
     Packed(Vec<u64>),
     /// It is proven that nothing fits under the height.
     Impossible,
@@ -29,7 +29,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+enum SearchEnd {
     Solved,
     Failed,
     GaveUp,
@@ -37,22 +37,22 @@ enum Ending {
 
 /// Where a buffer stands.
 #[derive(Clone, Copy)]
-struct Footing {
+struct Support {
     /// The lowest offset above all placed buffers that it meets. Once it is placed, its offset.
     rest: u64,
     /// An offset at which it is known to be in no packing.
     bar: u64,
 }
 
-impl Footing {
+impl Support {
     fn is_barred(self) -> bool {
         self.rest == self.bar
     }
 }
 
-pub struct Search<'a> {
+pub struct ExactSearch<'a> {
     part: &'a Part,
-    items: &'a [Item],
+    items: &'a [PartBuffer],
     deadline: &'a Deadline<'a>,
     /// For each buffer, the load of its fullest section as a share of the fullest of all.
     tightness: Vec<f32>,
@@ -65,9 +65,9 @@ pub struct Search<'a> {
     has_ragged_top: bool,
     failures_left: u64,
     ranks: Vec<f32>,
-    footings: Vec<Footing>,
+    footings: Vec<Support>,
     /// Earlier footings, to go back to.
-    trail: Vec<(usize, Footing)>,
+    trail: Vec<(usize, Support)>,
     nodes: u64,
 
     // Of one node.
@@ -81,7 +81,7 @@ pub struct Search<'a> {
     arrivals: Vec<i32>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ExactSearch<'a> {
     pub fn new(part: &'a Part, deadline: &'a Deadline<'a>) -> Self {
         let items = &part.items[..];
         let sections = part.loads.len();
@@ -109,23 +109,23 @@ impl<'a> Search<'a> {
     }
 
     /// Gives up after this many dead ends.
-    pub fn attempt(&mut self, height: u64, failures: u64, random: &mut fastrand::Rng) -> Outcome {
+    pub fn attempt(&mut self, height: u64, failures: u64, random: &mut fastrand::Rng) -> AttemptOutcome {
         if self.items.iter().any(|item| item.size > height) {
-            return Outcome::Impossible;
+            return AttemptOutcome::Impossible;
         }
         self.height = height;
         self.has_ragged_top = self.items.iter().any(|item| self.ceiling(item) > height);
         self.failures_left = failures;
-        self.footings = vec![Footing { rest: 0, bar: NO_BAR }; self.items.len()];
+        self.footings = vec![Support { rest: 0, bar: NO_BAR }; self.items.len()];
         self.trail.clear();
         for weight in &mut self.weights {
             *weight *= MEMORY;
         }
         self.rank_anew(random);
         match self.solve_apart(&mut (0..self.items.len()).collect::<Vec<_>>()) {
-            Ending::Solved => Outcome::Packed(self.footings.iter().map(|footing| footing.rest).collect()),
-            Ending::Failed => Outcome::Impossible,
-            Ending::GaveUp => Outcome::GaveUp,
+            SearchEnd::Solved => AttemptOutcome::Packed(self.footings.iter().map(|footing| footing.rest).collect()),
+            SearchEnd::Failed => AttemptOutcome::Impossible,
+            SearchEnd::GaveUp => AttemptOutcome::GaveUp,
         }
     }
 
@@ -141,13 +141,13 @@ impl<'a> Search<'a> {
     }
 
     /// How high a buffer's stride can reach. Its padding may stick out above the height.
-    fn ceiling(&self, item: &Item) -> u64 {
+    fn ceiling(&self, item: &PartBuffer) -> u64 {
         (self.height - item.size) / self.part.unit * self.part.unit + item.stride
     }
 
     /// `members` are unplaced, and in order of their first sections. Those on the two sides of a gap are solved apart, and
     /// the side that has failed most goes first.
-    fn solve_apart(&mut self, members: &mut [usize]) -> Ending {
+    fn solve_apart(&mut self, members: &mut [usize]) -> SearchEnd {
         struct Group {
             members: Range<usize>,
             sections: Range<usize>,
@@ -168,23 +168,23 @@ impl<'a> Search<'a> {
         }
         for group in groups {
             let ending = self.solve(&mut members[group.members], group.sections);
-            if ending != Ending::Solved {
+            if ending != SearchEnd::Solved {
                 return ending;
             }
         }
-        Ending::Solved
+        SearchEnd::Solved
     }
 
     /// On a failure, the caller takes the footings back.
-    fn solve(&mut self, members: &mut [usize], sections: Range<usize>) -> Ending {
+    fn solve(&mut self, members: &mut [usize], sections: Range<usize>) -> SearchEnd {
         loop {
             self.nodes += 1;
             if self.failures_left == 0 || self.nodes.is_multiple_of(64) && self.deadline.is_due() {
-                return Ending::GaveUp;
+                return SearchEnd::GaveUp;
             }
             if !self.find_lows(members) || !self.has_room(members, sections.clone()) {
                 self.failures_left -= 1;
-                return Ending::Failed;
+                return SearchEnd::Failed;
             }
             let place = self.choose(members, sections.clone());
             let chosen = members[place];
@@ -193,7 +193,7 @@ impl<'a> Search<'a> {
             self.put(chosen, &members[1..]);
             let ending = self.solve_apart(&mut members[1..]);
             members[..=place].rotate_left(1);
-            if ending != Ending::Failed {
+            if ending != SearchEnd::Failed {
                 return ending;
             }
             for (index, footing) in self.trail.drain(mark..).rev() {
@@ -203,7 +203,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn change(&mut self, index: usize, footing: Footing) {
+    fn change(&mut self, index: usize, footing: Support) {
         self.trail.push((index, std::mem::replace(&mut self.footings[index], footing)));
     }
 
@@ -220,7 +220,7 @@ impl<'a> Search<'a> {
             // Two buffers with one span can change places. So one that is barred from under the other is barred from on it.
             let can_swap = item.sections() == placed.sections() && self.part.is_uniform && !self.has_ragged_top;
             let bar = if can_swap && old.bar == offset { top } else { old.bar };
-            self.change(other, Footing { rest: aligned(top, item.align), bar });
+            self.change(other, Support { rest: aligned(top, item.align), bar });
         }
     }
 
@@ -231,7 +231,7 @@ impl<'a> Search<'a> {
         for &member in members {
             let item = &self.items[member];
             if item.sections() == model.sections() && item.size == model.size && item.align == model.align {
-                self.change(member, Footing { rest, bar: rest });
+                self.change(member, Support { rest, bar: rest });
             }
         }
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::part::Part;
 
 #[derive(Default)]
-struct Gaps {
+struct FreeGaps {
     /// The end of each, by its start.
     by_start: BTreeMap<u64, u64>,
     /// The length and the start of each.
@@ -15,7 +15,7 @@ struct Gaps {
     top: u64,
 }
 
-impl Gaps {
+impl FreeGaps {
     fn remove(&mut self, start: u64) -> Option<u64> {
         let end = self.by_start.remove(&start)?;
         self.by_length.remove(&(end - start, start));
@@ -58,7 +58,7 @@ pub fn pack(part: &Part) -> Vec<u64> {
     let mut departures = arrivals.clone();
     departures.sort_by_key(|&index| items[index].end);
     let mut departures = departures.into_iter().peekable();
-    let mut gaps = Gaps::default();
+    let mut gaps = FreeGaps::default();
     let mut offsets = vec![0; items.len()];
     for index in arrivals {
         let item = &items[index];

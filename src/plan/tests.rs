@@ -4,7 +4,7 @@ use super::*;
 
 fn solve(lifetimes: &[Lifetime], capacity: Option<u64>) -> Plan {
     // Far more than any of these needs. Each ends by a proof.
-    pack(lifetimes, Goal { capacity, time: Duration::from_secs(600), threads: 2 }, &Progress::default()).unwrap()
+    pack(lifetimes, PlanGoal { capacity, time: Duration::from_secs(600), threads: 2 }, &Progress::default()).unwrap()
 }
 
 /// Every packing with no needless gap comes from stacking the buffers in some order.
@@ -88,7 +88,7 @@ fn a_jigsaw_is_put_back_with_no_gap() {
 
 #[test]
 fn with_no_time_there_is_still_a_packing_and_no_claim() {
-    let goal = Goal { capacity: None, time: Duration::ZERO, threads: 1 };
+    let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
     let plan = pack(&jigsaw(3000, 1), goal, &Progress::default()).unwrap();
     assert_eq!((plan.lower_bound, plan.floor), (1024, 1024));
     assert!(plan.size > 1024 && !plan.is_optimal());
@@ -105,6 +105,6 @@ fn the_check_finds_an_overlap_only_while_both_are_live() {
 #[test]
 fn sizes_that_would_wrap_are_refused() {
     let huge = [Lifetime { lower: 0, upper: 1, size: u64::MAX, align: 1 }; 2];
-    let goal = Goal { capacity: None, time: Duration::ZERO, threads: 1 };
+    let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
     assert!(matches!(pack(&huge, goal, &Progress::default()), Err(Error::TooLarge)));
 }

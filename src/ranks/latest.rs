@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{File, Skipped};
-use crate::workload::Process;
+use super::{RankFile, SkipReason};
+use crate::workload::ProcessInfo;
 
 /// A snapshot says more than a live file, so it is preferred unless the job went on this many seconds longer.
 const SNAPSHOT_BONUS: f64 = 15.0;
 /// If a file has no time but its run's start, it is of a run that began within this many seconds of that.
 const START_TOGETHER: f64 = 120.0;
 
-impl File {
-    fn process(&self) -> &Process {
+impl RankFile {
+    fn process(&self) -> &ProcessInfo {
         &self.rows[0].process
     }
 
@@ -28,32 +28,32 @@ impl File {
 }
 
 /// One file for each process. Of those that were only found, only the latest run's.
-pub fn choose(files: &[File], skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File> {
-    let found: Vec<&File> = files.iter().filter(|file| file.is_found).collect();
+pub fn choose(files: &[RankFile], skipped: &mut Vec<(PathBuf, SkipReason)>) -> Vec<RankFile> {
+    let found: Vec<&RankFile> = files.iter().filter(|file| file.is_found).collect();
     let latest = found.iter().filter_map(|file| file.began()).reduce(f64::max);
     let mut chosen = Vec::new();
     for file in files {
         match (latest.filter(|_| file.is_found), file.began()) {
-            (Some(_), None) => skipped.push((file.path.clone(), Skipped::UnknownRun)),
+            (Some(_), None) => skipped.push((file.path.clone(), SkipReason::UnknownRun)),
             (Some(latest), Some(began)) if is_over(began, latest, &found) => {
-                skipped.push((file.path.clone(), Skipped::EarlierRun));
+                skipped.push((file.path.clone(), SkipReason::EarlierRun));
             }
             _ => chosen.push(file.clone()),
         }
     }
 
-    let has_oom = |file: &File| file.rows.iter().any(|row| row.ooms > 0);
-    let reach = |file: &File| match file.last_seen() {
+    let has_oom = |file: &RankFile| file.rows.iter().any(|row| row.ooms > 0);
+    let reach = |file: &RankFile| match file.last_seen() {
         time if file.rows[0].is_live => time.unwrap_or(0.0),
         time => time.map_or(f64::MAX, |time| time + SNAPSHOT_BONUS),
     };
     chosen.sort_by(|a, b| has_oom(b).cmp(&has_oom(a)).then(reach(b).total_cmp(&reach(a))));
     let mut taken = BTreeSet::new();
     chosen.retain(|file| {
-        let &Process { run: Some(run), pid: Some(pid), rank, .. } = file.process() else { return true };
+        let &ProcessInfo { run: Some(run), pid: Some(pid), rank, .. } = file.process() else { return true };
         let is_first = taken.insert((run, pid, rank));
         if !is_first {
-            skipped.push((file.path.clone(), Skipped::SameProcess));
+            skipped.push((file.path.clone(), SkipReason::SameProcess));
         }
         is_first
     });
@@ -62,7 +62,7 @@ pub fn choose(files: &[File], skipped: &mut Vec<(PathBuf, Skipped)>) -> Vec<File
 
 /// Whether the `record` that `began` then is of an earlier run than the `latest`. On several machines each has a `record`
 /// of its own, so one that was still going at that time is of the same run, unless later ones have all its ranks.
-fn is_over(began: f64, latest: f64, files: &[&File]) -> bool {
+fn is_over(began: f64, latest: f64, files: &[&RankFile]) -> bool {
     let own = || files.iter().filter(|file| file.began() == Some(began));
     let later: BTreeSet<Option<u64>> =
         files.iter().filter(|file| file.began() > Some(began)).map(|file| file.process().rank).collect();

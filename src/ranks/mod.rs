@@ -7,29 +7,29 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::analysis::{Oddity, RankRow, oddities, rank_row};
+use crate::analysis::{RankAnomaly, RankRow, oddities, rank_row};
 use crate::base::Progress;
-use crate::engine::Opened;
-use crate::format::{Fault, Limits, Problem, Stamp, Tails, is_group, is_recording, members};
+use crate::engine::OpenedFile;
+use crate::format::{FileError, FileStamp, Limits, ReadError, TailedFiles, is_group, is_recording, members};
 
 pub struct Ranks {
     /// The one that failed first comes first. The rest are in the order of their ranks.
     pub rows: Vec<RankRow>,
-    pub skipped: Vec<(PathBuf, Skipped)>,
-    pub oddities: Vec<Oddity>,
+    pub skipped: Vec<(PathBuf, SkipReason)>,
+    pub oddities: Vec<RankAnomaly>,
     /// All that were read, so that one which has not changed need not be read again.
-    read: Vec<File>,
+    read: Vec<RankFile>,
 }
 
 /// For a job that is read again and again while it runs.
 #[derive(Clone, Copy)]
-pub struct Following<'a> {
-    pub tails: &'a Tails,
+pub struct EarlierRead<'a> {
+    pub tails: &'a TailedFiles,
     pub earlier: Option<&'a Ranks>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Skipped {
+pub enum SkipReason {
     NoRecording,
     Unreadable(String),
     EarlierRun,
@@ -39,11 +39,11 @@ pub enum Skipped {
 }
 
 #[derive(Clone)]
-struct File {
+struct RankFile {
     path: PathBuf,
     /// Whether it was not itself named.
     is_found: bool,
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
     /// Never empty.
     rows: Vec<RankRow>,
 }
@@ -64,31 +64,31 @@ impl Ranks {
 /// is skipped.
 pub fn ranks(
     paths: &[PathBuf],
-    following: Option<Following>,
+    following: Option<EarlierRead>,
     limits: Limits,
     progress: &Progress,
-) -> Result<Ranks, Problem> {
+) -> Result<Ranks, FileError> {
     let _span = tracing::info_span!("ranks").entered();
     let mut skipped = Vec::new();
     let candidates = candidates(paths, &mut skipped)?;
     progress.begin("Reading", candidates.len() as u64);
     let earlier = following.and_then(|following| following.earlier).map_or(&[][..], |ranks| &ranks.read);
     let read = |(path, is_found): (PathBuf, bool)| {
-        let stamp = Stamp::of(&path);
+        let stamp = FileStamp::of(&path);
         let cancelled = progress.advance(1).map_err(|cancelled| problem(&path, cancelled));
         let rows =
             cancelled.and_then(|()| match earlier.iter().find(|file| file.path == path && file.stamp == stamp) {
                 Some(unchanged) => Ok(unchanged.rows.clone()),
                 None => rows_of(&path, following.map(|following| following.tails), limits),
             });
-        (File { path, is_found, stamp, rows: Vec::new() }, rows)
+        (RankFile { path, is_found, stamp, rows: Vec::new() }, rows)
     };
     let mut files = Vec::new();
     for (file, rows) in candidates.into_par_iter().map(read).collect::<Vec<_>>() {
         match rows {
-            Ok(rows) if rows.is_empty() => skipped.push((file.path, Skipped::Blank)),
-            Ok(rows) => files.push(File { rows, ..file }),
-            Err(problem) if file.is_found => skipped.push((file.path, Skipped::Unreadable(problem.fault.message))),
+            Ok(rows) if rows.is_empty() => skipped.push((file.path, SkipReason::Blank)),
+            Ok(rows) => files.push(RankFile { rows, ..file }),
+            Err(problem) if file.is_found => skipped.push((file.path, SkipReason::Unreadable(problem.fault.message))),
             Err(problem) => return Err(problem),
         }
     }
@@ -104,12 +104,12 @@ pub fn ranks(
     Ok(Ranks { oddities: oddities(&rows), rows, skipped, read: files })
 }
 
-fn problem(path: &Path, error: impl ToString) -> Problem {
-    Problem { file: path.display().to_string(), fault: Fault::new(error.to_string()) }
+fn problem(path: &Path, error: impl ToString) -> FileError {
+    FileError { file: path.display().to_string(), fault: ReadError::new(error.to_string()) }
 }
 
 /// Each with whether it was only found.
-fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Result<Vec<(PathBuf, bool)>, Problem> {
+fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, SkipReason)>) -> Result<Vec<(PathBuf, bool)>, FileError> {
     let mut candidates = Vec::new();
     for path in paths {
         if !is_group(path) {
@@ -119,9 +119,9 @@ fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Resul
         for file in members(path).map_err(|error| problem(path, error))? {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             if name.split('.').skip(1).any(|part| part == "previous") {
-                skipped.push((file, Skipped::EarlierRun));
+                skipped.push((file, SkipReason::EarlierRun));
             } else if name.ends_with(".part") || !is_recording(&file) {
-                skipped.push((file, Skipped::NoRecording));
+                skipped.push((file, SkipReason::NoRecording));
             } else {
                 candidates.push((file, true));
             }
@@ -132,8 +132,8 @@ fn candidates(paths: &[PathBuf], skipped: &mut Vec<(PathBuf, Skipped)>) -> Resul
     Ok(candidates)
 }
 
-fn rows_of(path: &Path, tails: Option<&Tails>, limits: Limits) -> Result<Vec<RankRow>, Problem> {
-    let gpus = Opened::file(path, tails, limits, &Progress::default())?.gpus;
+fn rows_of(path: &Path, tails: Option<&TailedFiles>, limits: Limits) -> Result<Vec<RankRow>, FileError> {
+    let gpus = OpenedFile::file(path, tails, limits, &Progress::default())?.gpus;
     if !gpus.first().is_some_and(|gpu| gpu.evidence.is_recorded()) {
         return Err(problem(path, "this is not a recording of a job, and only recordings can be opened together"));
     }

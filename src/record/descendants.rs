@@ -22,14 +22,14 @@ pub struct Descendants {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Process {
+struct ProcessId {
     pid: i32,
     /// An id can be used again, but not with the same time.
     start_time: u64,
 }
 
-struct Listed {
-    process: Process,
+struct ListedProcess {
+    process: ProcessId,
     parent: i32,
 }
 
@@ -37,7 +37,7 @@ impl Descendants {
     /// Before the program starts.
     pub fn adopt(mark: &Path) -> io::Result<Self> {
         set_child_subreaper(Some(getpid()))?;
-        Ok(Self { mark: mark.into(), has_bystanders: living().iter().any(Listed::is_our_child) })
+        Ok(Self { mark: mark.into(), has_bystanders: living().iter().any(ListedProcess::is_our_child) })
     }
 
     /// `program` is its first process, unless that has been waited for.
@@ -48,12 +48,12 @@ impl Descendants {
         // One may start another just as it is killed.
         while quiet_rounds < 2 && Instant::now() < deadline {
             let all = living();
-            let is_root = |listed: &&Listed| {
+            let is_root = |listed: &&ListedProcess| {
                 let pid = listed.process.pid;
                 let is_programs = || !self.has_bystanders || program == Some(pid.cast_unsigned()) || self.marks(pid);
                 doomed.contains(&listed.process) || listed.is_our_child() && is_programs()
             };
-            let mut found: Vec<Process> = all.iter().filter(is_root).map(|listed| listed.process).collect();
+            let mut found: Vec<ProcessId> = all.iter().filter(is_root).map(|listed| listed.process).collect();
             quiet_rounds = if found.is_empty() { quiet_rounds + 1 } else { 0 };
             while let Some(process) = found.pop() {
                 doomed.insert(process);
@@ -73,7 +73,7 @@ impl Descendants {
     }
 }
 
-impl Listed {
+impl ListedProcess {
     fn is_our_child(&self) -> bool {
         self.parent.cast_unsigned() == std::process::id()
     }
@@ -88,10 +88,10 @@ impl Listed {
         if (*state, *threads) == ("Z", "1") {
             return None;
         }
-        Some(Self { process: Process { pid, start_time: start_time.parse().ok()? }, parent: parent.parse().ok()? })
+        Some(Self { process: ProcessId { pid, start_time: start_time.parse().ok()? }, parent: parent.parse().ok()? })
     }
 }
 
-fn living() -> Vec<Listed> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(Listed::read).collect()
+fn living() -> Vec<ListedProcess> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(ListedProcess::read).collect()
 }

@@ -14,7 +14,7 @@ use crate::format::{fellows, run_of_live_file, without_process_tags};
 pub(super) const MARK: &str = "VRAMSCOPE_DETACHED";
 
 #[derive(Clone, Debug)]
-pub struct Detached {
+pub struct DetachedJob {
     /// The snapshot's name, from which the live files get theirs.
     output: PathBuf,
     run: u64,
@@ -42,7 +42,7 @@ pub fn leave_terminal() {
     }
 }
 
-impl Detached {
+impl DetachedJob {
     pub fn start(output: &Path) -> io::Result<Self> {
         // An earlier run's log may be the only account of its failure, so it is added to.
         let mut log = File::options().create(true).append(true).open(log_of(output))?;

@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::{env, fs, io};
 
-pub use detached::{Detached, leave_terminal, log_of};
+pub use detached::{DetachedJob, leave_terminal, log_of};
 #[cfg(unix)]
 pub use signals::pass_on_status;
-pub use stop::{Ending, StopRule};
+pub use stop::{JobEnding, StopRule};
 
 use crate::format::Output;
 
@@ -32,7 +32,7 @@ pub enum Error {
     Hook(#[from] io::Error),
 }
 
-pub struct Options<'a> {
+pub struct RecordOptions<'a> {
     pub output: &'a Path,
     pub max_events: u64,
     pub stop: Option<StopRule>,
@@ -42,8 +42,8 @@ pub struct Options<'a> {
     pub live_share: Option<f64>,
 }
 
-pub struct Outcome {
-    pub ending: Ending,
+pub struct RecordOutcome {
+    pub ending: JobEnding,
     /// The signal, if one asked us to end while the program ran. The program may have caught it.
     pub interruption: Option<ExitStatus>,
     /// Whether any Python process loaded the hook.
@@ -61,8 +61,8 @@ pub struct Outcome {
     pub failures: Vec<String>,
 }
 
-pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> Result<Outcome, Error> {
-    let &Options { output, max_events, stop, diverts_output, live_share } = options;
+pub fn record(program: &OsString, arguments: &[OsString], options: &RecordOptions) -> Result<RecordOutcome, Error> {
+    let &RecordOptions { output, max_events, stop, diverts_output, live_share } = options;
     let out = std::path::absolute(output)?;
     // Better to find out now than after hours of training.
     check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
@@ -84,7 +84,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     let stop = stop.map(|stop| stop::Descendants::adopt(folder.path()).map(|all| (stop, all))).transpose()?;
     let wait = |child: &mut Child| match &stop {
         Some((stop, descendants)) => stop::wait(child, *stop, folder.path(), descendants),
-        None => child.wait().map(Ending::Exited),
+        None => child.wait().map(JobEnding::Exited),
     };
     #[cfg(unix)]
     let ran = signals::run(&mut command, stop.is_none(), wait).map(|ran| (ran.ending, ran.interruption));
@@ -102,7 +102,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &Options) -> 
     };
     let loaded = !notes("loaded")?.is_empty();
     let started = notes("started")?.len();
-    Ok(Outcome {
+    Ok(RecordOutcome {
         ending,
         interruption,
         loaded,

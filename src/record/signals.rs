@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SI
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::witness::{Group, Witness};
+use super::witness::{JobGroup, SignalWitness};
 
 /// Those that people and schedulers send to a job, and that would end this process.
 const RELAYED: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
@@ -28,7 +28,7 @@ static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     is_idle
 });
 
-pub struct Relayed<T> {
+pub struct RelayedEnding<T> {
     pub ending: T,
     /// A signal that asked us to end while the program ran, as an exit status.
     pub interruption: Option<ExitStatus>,
@@ -39,7 +39,7 @@ pub fn run<T>(
     command: &mut Command,
     runs_alone: bool,
     wait: impl FnOnce(&mut Child) -> io::Result<T>,
-) -> io::Result<Relayed<T>> {
+) -> io::Result<RelayedEnding<T>> {
     let (ignored, heeded): (Vec<i32>, Vec<i32>) = RELAYED.into_iter().partition(|&signal| is_ignored(signal));
     LazyLock::force(&IS_IDLE);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(&heeded)?;
@@ -52,7 +52,8 @@ pub fn run<T>(
         handle.add_signal(signal)?;
     }
     let words: Vec<OsString> = [command.get_program()].into_iter().chain(command.get_args()).map(Into::into).collect();
-    let [in_our_group, apart] = [Group::Ours, Group::Apart].map(|group| Witness::start(&RELAYED, &words, group).ok());
+    let [in_our_group, apart] =
+        [JobGroup::Ours, JobGroup::Apart].map(|group| SignalWitness::start(&RELAYED, &words, group).ok());
     let pid = Pid::from_child(&child);
     let interruption = Mutex::new(None);
     let ending = std::thread::scope(|scope| {
@@ -82,7 +83,7 @@ pub fn run<T>(
     IS_IDLE.store(true, Ordering::SeqCst);
     let interruption = interruption.into_inner().expect("no holder panics");
     let late = late.filter(|signal| heeded.contains(signal)).map(ExitStatus::from_raw);
-    Ok(Relayed { ending: ending?, interruption: interruption.or(late) })
+    Ok(RelayedEnding { ending: ending?, interruption: interruption.or(late) })
 }
 
 /// Whether it was ignored when this process first asked. Only Linux tells.

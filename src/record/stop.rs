@@ -21,7 +21,7 @@ pub struct StopRule {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum JobEnding {
     Exited(ExitStatus),
     /// It did its iterations, and was stopped.
     Stopped,
@@ -29,7 +29,7 @@ pub enum Ending {
 }
 
 /// `folder` is where the hook leaves its notes.
-pub fn wait(child: &mut Child, stop: StopRule, folder: &Path, descendants: &Descendants) -> io::Result<Ending> {
+pub fn wait(child: &mut Child, stop: StopRule, folder: &Path, descendants: &Descendants) -> io::Result<JobEnding> {
     let ending = watch(child, stop, folder);
     // SIGKILL, since a handler of SIGTERM may write a checkpoint or queue the job again.
     descendants.kill(matches!(child.try_wait(), Ok(None)).then_some(child.id()));
@@ -38,25 +38,25 @@ pub fn wait(child: &mut Child, stop: StopRule, folder: &Path, descendants: &Desc
     ending
 }
 
-fn watch(child: &mut Child, stop: StopRule, folder: &Path) -> io::Result<Ending> {
+fn watch(child: &mut Child, stop: StopRule, folder: &Path) -> io::Result<JobEnding> {
     let count = |kind: &str| read_notes(folder, kind).map(|notes| notes.len());
     let mut iterations = 0;
     let mut last_iteration = Instant::now();
     let mut first_done: Option<Instant> = None;
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ending::Exited(status));
+            return Ok(JobEnding::Exited(status));
         }
         let done = count("done")?;
         if done > 0 && (done >= count("started")? || first_done.get_or_insert_with(Instant::now).elapsed() > GRACE) {
-            return Ok(Ending::Stopped);
+            return Ok(JobEnding::Stopped);
         }
         let seen = count("iteration")?;
         if seen > iterations {
             iterations = seen;
             last_iteration = Instant::now();
         } else if done == 0 && last_iteration.elapsed() > stop.time_limit {
-            return Ok(Ending::TimedOut);
+            return Ok(JobEnding::TimedOut);
         }
         std::thread::sleep(POLL);
     }

@@ -15,39 +15,39 @@ const WINDOW: Duration = Duration::from_millis(500);
 
 /// A process group.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Group {
+pub enum JobGroup {
     Ours,
     /// As that of a program which has left ours.
     Apart,
 }
 
-pub struct Witness {
+pub struct SignalWitness {
     shell: Child,
-    sightings: Arc<Sightings>,
+    sightings: Arc<SeenSignals>,
 }
 
 #[derive(Default)]
-struct Sightings {
+struct SeenSignals {
     /// The latest of each signal.
     list: Mutex<Vec<(i32, Instant)>>,
     has_grown: Condvar,
 }
 
-impl Witness {
+impl SignalWitness {
     /// It is a shell with the program's `words` for arguments. So `pkill -f train.py` finds it as it finds the program,
     /// and `pkill vramscope` finds neither.
-    pub fn start(signals: &[i32], words: &[OsString], group: Group) -> io::Result<Self> {
+    pub fn start(signals: &[i32], words: &[OsString], group: JobGroup) -> io::Result<Self> {
         let traps: String = signals.iter().map(|signal| format!("trap 'echo {signal}; woke=1' {signal}; ")).collect();
         // It ends with its input, which is when we do.
         let script = traps + "while woke=; read _ || [ \"$woke\" ]; do :; done";
         let mut command = Command::new("/bin/sh");
         command.arg("-c").arg(script).args(words).env_clear();
-        if group == Group::Apart {
+        if group == JobGroup::Apart {
             command.process_group(0);
         }
         let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let output = BufReader::new(shell.stdout.take().expect("it is piped"));
-        let sightings = Arc::new(Sightings::default());
+        let sightings = Arc::new(SeenSignals::default());
         let shared = sightings.clone();
         std::thread::spawn(move || {
             for signal in output.lines().map_while(|line| line.ok()?.parse().ok()) {
@@ -70,7 +70,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for SignalWitness {
     fn drop(&mut self) {
         _ = self.shell.kill();
         _ = self.shell.wait();

@@ -1,17 +1,17 @@
 //! What a file lacks, and how far it and the model can be trusted.
 
-use super::{Passage, Tone, time_of_day};
+use super::{Paragraph, Tone, time_of_day};
 use crate::alloc::ModelCheck;
-use crate::analysis::{Harm, Suspect, Unfaithful};
+use crate::analysis::{Harm, HarmfulOption, ReplayMismatch};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::recorded_spec;
-use crate::workload::{Live, Workload};
+use crate::workload::{LiveInfo, Workload};
 
 pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: its process had put nothing on a GPU. \
     To get one with both, run the job as `vramscope record -o oom.pickle -- python train.py`.";
 
 /// How to get a history, if the file has none and could have had one.
-pub fn missing_history(workload: &Workload) -> Vec<Passage> {
+pub fn missing_history(workload: &Workload) -> Vec<Paragraph> {
     let framework = recorded_spec(workload).and_then(|spec| spec.kind.framework);
     let code = framework.map_or(&[][..], |framework| framework.recording_code);
     if !workload.evidence.is_state() || code.is_empty() {
@@ -25,27 +25,27 @@ pub fn missing_history(workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-pub fn unfaithful(why: Unfaithful) -> &'static str {
+pub fn unfaithful(why: ReplayMismatch) -> &'static str {
     match why {
-        Unfaithful::ChangesSettings => {
+        ReplayMismatch::ChangesSettings => {
             "Whether a setting would help is unknown. The program changes its allocator's settings as it runs, which \
              would override one from outside, and a replay keeps one setting throughout."
         }
-        Unfaithful::DoesNotFail => {
+        ReplayMismatch::DoesNotFail => {
             "Whether a setting would help is unknown, since a replay with the job's own setting does not fail as the job did."
         }
-        Unfaithful::FailsEarlier => {
+        ReplayMismatch::FailsEarlier => {
             "Whether a setting would help is unknown, since a replay with the job's own setting fails earlier than the job did. \
              The job may have had more of the card then."
         }
-        Unfaithful::StartsTooLate => {
+        ReplayMismatch::StartsTooLate => {
             "Whether a setting would help is unknown. A replay must repack the blocks that are older than the history, \
              and that alone avoids the OOM, even with the job's own setting. Record a longer history, with `--max-events`."
         }
     }
 }
 
-pub fn suspect(Suspect { option, reason, harm }: &Suspect) -> Passage {
+pub fn suspect(HarmfulOption { option, reason, harm }: &HarmfulOption) -> Paragraph {
     let shown = match *harm {
         Some(Harm::Fails) => " A replay without it does not run out of memory.".into(),
         Some(Harm::Reserves { with, without }) => {
@@ -56,7 +56,7 @@ pub fn suspect(Suspect { option, reason, harm }: &Suspect) -> Passage {
     Tone::Warning.says(format!("The setting {option} {reason}.{shown}"))
 }
 
-fn missing_events(live: &Live) -> Vec<Passage> {
+fn missing_events(live: &LiveInfo) -> Vec<Paragraph> {
     let mut passages = Vec::new();
     if let Some(until) = live.thinned_at {
         passages.push(Tone::Dim.says(format!(
@@ -74,10 +74,10 @@ fn missing_events(live: &Live) -> Vec<Passage> {
     passages
 }
 
-pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Passage> {
+pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Paragraph> {
     let evidence = &workload.evidence;
     let model = model.unwrap_or_default();
-    let mut passages: Vec<Passage> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    let mut passages: Vec<Paragraph> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if model.repairs > 0 {
         let events = count_of(model.repairs as usize, "event");
         passages.push(Tone::Warning.says(format!("The file contradicts itself: {events} had to be repaired.")));

@@ -17,7 +17,7 @@ pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use commands::{Commands, file_argument};
 pub use failure::explanation::{explanation, moment, summary};
-pub use failure::live::{Pulse, forewarning, time_of_day};
+pub use failure::live::{Liveness, forewarning, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};
 pub use holders::job::{role_name, site_name, when};
@@ -49,7 +49,7 @@ pub enum Tone {
 
 /// A paragraph, or a row of a table. Its text may come from a file, so whoever prints it makes it plain first.
 #[derive(Clone, Debug)]
-pub struct Passage {
+pub struct Paragraph {
     pub tone: Tone,
     pub text: String,
     /// A row is never wrapped.
@@ -61,16 +61,16 @@ pub struct Passage {
 }
 
 impl Tone {
-    pub fn says(self, text: impl Into<String>) -> Passage {
-        Passage { tone: self, text: text.into(), is_row: false, indent: 0, blame: None }
+    pub fn says(self, text: impl Into<String>) -> Paragraph {
+        Paragraph { tone: self, text: text.into(), is_row: false, indent: 0, blame: None }
     }
 
-    pub fn row(self, text: impl Into<String>) -> Passage {
-        Passage { is_row: true, ..self.says(text) }
+    pub fn row(self, text: impl Into<String>) -> Paragraph {
+        Paragraph { is_row: true, ..self.says(text) }
     }
 }
 
-impl Passage {
+impl Paragraph {
     pub fn blank() -> Self {
         Tone::Plain.says("")
     }
@@ -85,8 +85,8 @@ impl Passage {
 }
 
 /// The sections that have anything, with a blank line between.
-pub fn spaced(sections: impl IntoIterator<Item = Vec<Passage>>) -> Vec<Passage> {
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join(&Passage::blank())
+pub fn spaced(sections: impl IntoIterator<Item = Vec<Paragraph>>) -> Vec<Paragraph> {
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join(&Paragraph::blank())
 }
 
 /// A share that reads as 100% or 0% only if it is.

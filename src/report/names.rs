@@ -2,15 +2,15 @@
 
 use crate::analysis::{Blame, Holder, last_line_before};
 use crate::base::{Bytes, Count, Precise, count_of, shorten, without_homes};
-use crate::heap::{Block, Origin, Span, State, Tenant};
+use crate::heap::{AllocationInfo, Block, BlockOrigin, Span, State};
 use crate::launch::Operand;
-use crate::stage::Piece;
+use crate::stage::BlockView;
 use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Stacks, Step, Workload};
 
 /// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
 
-pub fn tenant_name(workload: &Workload, tenant: Tenant) -> String {
+pub fn tenant_name(workload: &Workload, tenant: AllocationInfo) -> String {
     operand_name(workload, tenant.into())
 }
 
@@ -18,17 +18,17 @@ pub fn block_name(block: &Block, workload: &Workload) -> String {
     content_name(block.tenant, block.origin, block.state, workload)
 }
 
-pub fn piece_name(piece: &Piece, workload: &Workload) -> String {
+pub fn piece_name(piece: &BlockView, workload: &Workload) -> String {
     content_name(piece.tenant, piece.origin, piece.state, workload)
 }
 
-fn content_name(tenant: Option<Tenant>, origin: Origin, state: State, workload: &Workload) -> String {
+fn content_name(tenant: Option<AllocationInfo>, origin: BlockOrigin, state: State, workload: &Workload) -> String {
     match (tenant, origin) {
         (Some(tenant), _) => tenant_name(workload, tenant),
-        (None, Origin::Scratch) => "scratch".into(),
-        (None, Origin::Padding) => "padding".into(),
-        (None, Origin::AbandonedTail) => "abandoned".into(),
-        (None, Origin::Ordinary) => state.name().into(),
+        (None, BlockOrigin::Scratch) => "scratch".into(),
+        (None, BlockOrigin::Padding) => "padding".into(),
+        (None, BlockOrigin::AbandonedTail) => "abandoned".into(),
+        (None, BlockOrigin::Ordinary) => state.name().into(),
     }
 }
 

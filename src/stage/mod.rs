@@ -11,13 +11,13 @@ mod totals;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use outline::{Outline, Reach};
-pub use scene::{Filed, Piece, Scene, Tract};
-pub use search::{Fate, Search};
-pub use totals::SceneTotals;
+pub use outline::{RunExtents, SegmentExtent};
+pub use scene::{BinnedBlock, BlockView, HeapView, SegmentView};
+pub use search::{SearchProgress, SearchVerdict};
+pub use totals::HeapViewTotals;
 
 use crate::alloc::{Event, Merging};
-use crate::engine::{Lane, Machine};
+use crate::engine::{Lane, Simulator};
 use crate::heap::Span;
 
 /// A step with more is a reset or a flush of a large heap, and is shown only whole.
@@ -46,9 +46,9 @@ pub enum StageKind {
     Free,
     /// At a neighbour of the block that was freed. At a segment's end there is none.
     Look {
-        side: Side,
+        side: MergeSide,
         freed: Span,
-        neighbour: Option<Piece>,
+        neighbour: Option<BlockView>,
     },
     LookAtBuddy {
         buddy: Span,
@@ -61,7 +61,7 @@ pub enum StageKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub enum MergeSide {
     Left,
     Right,
 }
@@ -74,35 +74,35 @@ pub struct Stage {
 }
 
 /// The last step of one lane.
-pub struct Staging {
+pub struct StepStages {
     pub stages: Vec<Stage>,
     /// The blocks that the step has put in a bin.
-    pub filed: Vec<Filed>,
-    before: Scene,
-    after: Scene,
+    pub filed: Vec<BinnedBlock>,
+    before: HeapView,
+    after: HeapView,
     events: Vec<Event>,
 }
 
 /// How far into a step the screen is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum StagePosition {
     Start,
     Stage(usize),
     Whole,
 }
 
 /// What is to be seen at one moment of a step.
-pub struct Still<'a> {
-    pub before: &'a Scene,
-    pub now: Cow<'a, Scene>,
+pub struct StageView<'a> {
+    pub before: &'a HeapView,
+    pub now: Cow<'a, HeapView>,
     /// So far.
     pub events: &'a [Event],
     pub stage: Option<StageKind>,
     /// Whether `now` is the heap after the step.
     pub is_over: bool,
     /// The blocks that the step has put in a bin so far.
-    pub filed: &'a [Filed],
-    staging: &'a Staging,
+    pub filed: &'a [BinnedBlock],
+    staging: &'a StepStages,
 }
 
 impl StageKind {
@@ -124,8 +124,8 @@ impl StageKind {
             Self::Abandon => "abandon",
             Self::Copy => "copy",
             Self::Free => "free",
-            Self::Look { side: Side::Left, .. } => "look left",
-            Self::Look { side: Side::Right, .. } => "look right",
+            Self::Look { side: MergeSide::Left, .. } => "look left",
+            Self::Look { side: MergeSide::Right, .. } => "look right",
             Self::Merge => "merge",
             Self::File => "file",
             Self::Note => "check",
@@ -174,11 +174,11 @@ impl StageKind {
     }
 }
 
-impl Staging {
+impl StepStages {
     /// `None` for a heap that is too large to have been kept.
     pub fn of(lane: &Lane) -> Option<Self> {
         if lane.machine.position == 0 && lane.has_small_heap() {
-            let scene = Scene::of(lane.machine.heap());
+            let scene = HeapView::of(lane.machine.heap());
             return Some(Self {
                 stages: Vec::new(),
                 filed: Vec::new(),
@@ -190,12 +190,12 @@ impl Staging {
         Some(Self::between(lane.before.as_ref()?, &lane.machine))
     }
 
-    fn between(before: &Machine, after: &Machine) -> Self {
+    fn between(before: &Simulator, after: &Simulator) -> Self {
         let mut staging = Self {
             stages: Vec::new(),
             filed: Vec::new(),
-            before: Scene::of(before.heap()),
-            after: Scene::of(after.heap()),
+            before: HeapView::of(before.heap()),
+            after: HeapView::of(after.heap()),
             events: after.host.events.clone(),
         };
         let known = staging.searched().filed();
@@ -223,9 +223,10 @@ impl Staging {
             }
             if let (Event::Free { block }, 1, Merging::Neighbours) = (*event, frees, merging) {
                 let tract = self.before.numbered(block.segment);
-                for (side, offset) in
-                    [(Side::Left, block.offset.checked_sub(1)), (Side::Right, Some(block.offset + block.size))]
-                {
+                for (side, offset) in [
+                    (MergeSide::Left, block.offset.checked_sub(1)),
+                    (MergeSide::Right, Some(block.offset + block.size)),
+                ] {
                     let neighbour = tract.zip(offset).and_then(|(tract, offset)| tract.piece_at(offset)).copied();
                     let kind = StageKind::Look { side, freed: block, neighbour };
                     self.stages.push(Stage { kind, events: index + 1..index + 1 });
@@ -238,7 +239,7 @@ impl Staging {
         }
     }
 
-    fn played(&self, count: usize) -> Cow<'_, Scene> {
+    fn played(&self, count: usize) -> Cow<'_, HeapView> {
         let mut scene = Cow::Borrowed(&self.before);
         for &event in &self.events[..count] {
             scene.to_mut().play(event, &self.after);
@@ -247,20 +248,20 @@ impl Staging {
     }
 
     /// The heap as the step's first search met it, or as it was before a step that has none.
-    fn searched(&self) -> Cow<'_, Scene> {
+    fn searched(&self) -> Cow<'_, HeapView> {
         let search = self.events.iter().take(MOST_EVENTS).position(Event::is_search);
         self.played(search.map_or(0, |search| search + 1))
     }
 
-    pub fn still(&self, moment: Moment) -> Still<'_> {
+    pub fn still(&self, moment: StagePosition) -> StageView<'_> {
         let (stage, count, is_over) = match moment {
-            Moment::Start => (None, 0, false),
-            Moment::Stage(index) if let Some(stage) = self.stages.get(index) => {
+            StagePosition::Start => (None, 0, false),
+            StagePosition::Stage(index) if let Some(stage) = self.stages.get(index) => {
                 (Some(stage.kind), stage.events.end, index + 1 == self.stages.len())
             }
-            Moment::Stage(_) | Moment::Whole => (None, self.events.len(), true),
+            StagePosition::Stage(_) | StagePosition::Whole => (None, self.events.len(), true),
         };
-        Still {
+        StageView {
             before: &self.before,
             now: if is_over { Cow::Borrowed(&self.after) } else { self.played(count) },
             events: &self.events[..count],
@@ -272,15 +273,15 @@ impl Staging {
     }
 }
 
-impl Still<'_> {
+impl StageView<'_> {
     /// The bins as the step found them. Once it has searched, that is as the search did.
-    pub fn found(&self) -> Vec<Filed> {
+    pub fn found(&self) -> Vec<BinnedBlock> {
         let has_searched = self.events.iter().any(Event::is_search);
         if has_searched { self.staging.searched().filed() } else { self.before.filed() }
     }
 
     /// A tract as it was before it was cut. For a new one, that is as it came from the device.
-    pub fn uncut(&self, key: Option<u32>) -> Option<Tract> {
+    pub fn uncut(&self, key: Option<u32>) -> Option<SegmentView> {
         if let Some(tract) = self.before.keyed(key) {
             return Some(tract.clone());
         }

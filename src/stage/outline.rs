@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::alloc::{Halt, Refusal};
-use crate::engine::{Failure, Lane, Machine, Setup, StepFlags};
+use crate::alloc::{AllocError, ProgramFailure};
+use crate::engine::{Lane, Setup, Simulator, StepFailure, StepFlags};
 use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
 
 /// The run is made once more, so it must be quick.
@@ -13,9 +13,9 @@ const MOST_WORK: u64 = 1 << 22;
 const MOST_SEGMENTS: usize = 256;
 
 #[derive(Clone, Default)]
-pub struct Outline {
-    /// By [`Tract::key`](super::Tract::key).
-    pub segments: BTreeMap<Option<u32>, Reach>,
+pub struct RunExtents {
+    /// By [`SegmentView::key`](super::Tract::key).
+    pub segments: BTreeMap<Option<u32>, SegmentExtent>,
     /// Its segments when they hold most, and when there are most of them.
     pub fullest: Vec<Option<u32>>,
     pub most_crowded: Vec<Option<u32>>,
@@ -27,7 +27,7 @@ pub struct Outline {
 }
 
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct SegmentExtent {
     /// The most that it spans.
     pub extent: u64,
     /// No buffer ever lies beyond this.
@@ -40,7 +40,7 @@ fn key(heap: &Heap, segment: SegmentId) -> Option<u32> {
     (!matches!(heap[segment].backing, Backing::Plan { .. })).then_some(heap[segment].number)
 }
 
-impl Outline {
+impl RunExtents {
     /// Of the steps up to `end`. `None` if those are too many, or have too many segments.
     pub fn of(setup: &Setup, lane: &Lane, end: usize) -> Option<Self> {
         let workload = &*setup.workload;
@@ -65,10 +65,10 @@ impl Outline {
             if has_grown || machine.position == 0 || machine.properties().plans {
                 outline.note_segments(&machine, &mut most_held);
             }
-            if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure {
+            if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = machine.failure {
                 outline.refused = outline.refused.max(size);
             }
-            if let Some(&Halt::Wrong { block, .. }) = machine.halt()
+            if let Some(&ProgramFailure::Wrong { block, .. }) = machine.halt()
                 && let Some(reach) = outline.segments.get_mut(&Some(block.segment))
             {
                 // No fold may hide it.
@@ -88,7 +88,7 @@ impl Outline {
         }
     }
 
-    pub fn reach(&self, heap: &Heap, segment: SegmentId) -> Option<&Reach> {
+    pub fn reach(&self, heap: &Heap, segment: SegmentId) -> Option<&SegmentExtent> {
         self.segments.get(&key(heap, segment))
     }
 
@@ -100,7 +100,7 @@ impl Outline {
         reach.borders.extend([span.offset, span.offset + span.size]);
     }
 
-    fn note_segments(&mut self, machine: &Machine, most_held: &mut u64) {
+    fn note_segments(&mut self, machine: &Simulator, most_held: &mut u64) {
         let heap = machine.heap();
         for id in heap.segments() {
             let last = &heap[heap[id].last];

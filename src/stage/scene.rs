@@ -2,36 +2,36 @@
 
 use std::ops::Range;
 
-use crate::alloc::{Event, Sizing};
-use crate::heap::{Backing, BinId, BlockId, Heap, Origin, Span, State, Tenant};
+use crate::alloc::{Event, SegmentSizeRule};
+use crate::heap::{AllocationInfo, Backing, BinId, BlockId, BlockOrigin, Heap, Span, State};
 use crate::workload::Stream;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scene {
+pub struct HeapView {
     /// In address order.
-    pub tracts: Vec<Tract>,
+    pub tracts: Vec<SegmentView>,
 }
 
 /// A segment in a scene.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tract {
+pub struct SegmentView {
     pub number: u32,
     pub address: u64,
     pub backing: Backing,
     pub bin: Option<BinId>,
     pub stream: Option<Stream>,
     /// End to end from offset 0. None is empty.
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<BlockView>,
 }
 
 /// A block in a scene.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Piece {
+pub struct BlockView {
     pub offset: u64,
     pub size: u64,
     pub state: State,
-    pub origin: Origin,
-    pub tenant: Option<Tenant>,
+    pub origin: BlockOrigin,
+    pub tenant: Option<AllocationInfo>,
     pub bin: Option<BinId>,
     pub tie: u64,
     /// In the heap that the scene was made from, unless an event has changed the piece.
@@ -40,7 +40,7 @@ pub struct Piece {
 
 /// A free block in its bin. Ordered as a search meets them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Filed {
+pub struct BinnedBlock {
     pub bin: BinId,
     pub size: u64,
     pub tie: u64,
@@ -48,7 +48,7 @@ pub struct Filed {
     pub offset: u64,
 }
 
-impl Filed {
+impl BinnedBlock {
     pub fn of(heap: &Heap, block: BlockId) -> Option<Self> {
         let Span { segment, offset, size } = heap.span(block);
         Some(Self { bin: heap[block].bin?, size, tie: heap[block].tie(), segment, offset })
@@ -65,7 +65,7 @@ impl Filed {
     }
 }
 
-impl Piece {
+impl BlockView {
     pub fn of(heap: &Heap, id: BlockId) -> Self {
         let block = &heap[id];
         Self {
@@ -81,7 +81,7 @@ impl Piece {
     }
 
     fn new(offset: u64, size: u64, state: State) -> Self {
-        Self { offset, size, state, origin: Origin::Ordinary, tenant: None, bin: None, tie: 0, id: None }
+        Self { offset, size, state, origin: BlockOrigin::Ordinary, tenant: None, bin: None, tie: 0, id: None }
     }
 
     pub fn end(&self) -> u64 {
@@ -98,7 +98,7 @@ impl Piece {
     }
 }
 
-impl Tract {
+impl SegmentView {
     /// What it is known by from step to step. A plan changes its number at each commit, and so has none.
     pub fn key(&self) -> Option<u32> {
         self.committed().is_none().then_some(self.number)
@@ -110,24 +110,24 @@ impl Tract {
     }
 
     /// Its pieces, but for the addresses at its end that are not mapped.
-    pub fn mapped(&self) -> &[Piece] {
+    pub fn mapped(&self) -> &[BlockView] {
         let last = self.pieces.iter().rposition(|piece| piece.state != State::Unmapped);
         &self.pieces[..last.map_or(0, |last| last + 1)]
     }
 
     pub fn extent(&self) -> u64 {
-        self.mapped().last().map_or(0, Piece::end)
+        self.mapped().last().map_or(0, BlockView::end)
     }
 
-    pub fn span(&self, piece: &Piece) -> Span {
+    pub fn span(&self, piece: &BlockView) -> Span {
         Span { segment: self.number, offset: piece.offset, size: piece.size }
     }
 
-    pub fn piece_at(&self, offset: u64) -> Option<&Piece> {
+    pub fn piece_at(&self, offset: u64) -> Option<&BlockView> {
         self.pieces.get(self.pieces.partition_point(|piece| piece.end() <= offset))
     }
 
-    pub fn has(&self, piece: &Piece) -> bool {
+    pub fn has(&self, piece: &BlockView) -> bool {
         self.piece_at(piece.offset).is_some_and(|own| own.is_like(piece))
     }
 
@@ -142,23 +142,26 @@ impl Tract {
 
     /// Only a plan grows so.
     fn extend_to(&mut self, end: u64) {
-        let old_end = self.pieces.last().map_or(0, Piece::end);
+        let old_end = self.pieces.last().map_or(0, BlockView::end);
         match self.pieces.last_mut() {
             _ if end <= old_end => {}
-            Some(last) if last.state == State::Free && last.origin == Origin::Ordinary => last.size = end - last.offset,
-            _ => self.pieces.push(Piece::new(old_end, end - old_end, State::Free)),
+            Some(last) if last.state == State::Free && last.origin == BlockOrigin::Ordinary => {
+                last.size = end - last.offset
+            }
+            _ => self.pieces.push(BlockView::new(old_end, end - old_end, State::Free)),
         }
     }
 
     /// Puts a piece in place of whatever lies there.
-    fn put(&mut self, piece: Piece) {
+    fn put(&mut self, piece: BlockView) {
         self.extend_to(piece.end());
         let first = self.pieces.partition_point(|own| own.end() <= piece.offset);
         let end = self.pieces.partition_point(|own| own.offset < piece.end());
-        let rest = |of: Piece, offset: u64, end: u64| Piece { offset, size: end - offset, bin: None, id: None, ..of };
+        let rest =
+            |of: BlockView, offset: u64, end: u64| BlockView { offset, size: end - offset, bin: None, id: None, ..of };
         let low = rest(self.pieces[first], self.pieces[first].offset, piece.offset);
         let high = rest(self.pieces[end - 1], piece.end(), self.pieces[end - 1].end());
-        let high = Piece { origin: Origin::Ordinary, ..high };
+        let high = BlockView { origin: BlockOrigin::Ordinary, ..high };
         self.pieces.splice(first..end, [low, piece, high].into_iter().filter(|piece| piece.size > 0));
         self.pieces.dedup_by(|next, first| {
             let are_one_hole = first.state == State::Unmapped && next.state == State::Unmapped;
@@ -168,37 +171,37 @@ impl Tract {
     }
 }
 
-impl Scene {
+impl HeapView {
     pub fn of(heap: &Heap) -> Self {
         let mut tracts = Vec::new();
         for id in heap.segments() {
             let segment = &heap[id];
-            tracts.push(Tract {
+            tracts.push(SegmentView {
                 number: segment.number,
                 address: segment.address,
                 backing: segment.backing,
                 bin: segment.bin,
                 stream: segment.stream,
-                pieces: heap.chain(id).map(|block| Piece::of(heap, block)).filter(|piece| piece.size > 0).collect(),
+                pieces: heap.chain(id).map(|block| BlockView::of(heap, block)).filter(|piece| piece.size > 0).collect(),
             });
         }
         Self { tracts }
     }
 
-    pub fn numbered(&self, number: u32) -> Option<&Tract> {
+    pub fn numbered(&self, number: u32) -> Option<&SegmentView> {
         // Until its first commit, a plan can have the same number as a stream's scratch, which comes after it.
         self.tracts.iter().find(|tract| tract.number == number)
     }
 
-    pub fn keyed(&self, key: Option<u32>) -> Option<&Tract> {
+    pub fn keyed(&self, key: Option<u32>) -> Option<&SegmentView> {
         self.tracts.iter().find(|tract| tract.key() == key)
     }
 
-    pub fn filed(&self) -> Vec<Filed> {
+    pub fn filed(&self) -> Vec<BinnedBlock> {
         let mut filed = Vec::new();
         for tract in &self.tracts {
-            for &Piece { offset, size, bin, tie, .. } in &tract.pieces {
-                filed.extend(bin.map(|bin| Filed { bin, size, tie, segment: tract.number, offset }));
+            for &BlockView { offset, size, bin, tie, .. } in &tract.pieces {
+                filed.extend(bin.map(|bin| BinnedBlock { bin, size, tie, segment: tract.number, offset }));
             }
         }
         filed.sort_unstable();
@@ -211,9 +214,9 @@ impl Scene {
             let piece = end.numbered(span.segment).and_then(|tract| tract.piece_at(span.offset));
             piece.copied().filter(|piece| piece.offset == span.offset)
         };
-        let taken = |span: Span| Piece {
+        let taken = |span: Span| BlockView {
             tenant: like_at_end(span).and_then(|piece| piece.tenant),
-            ..Piece::new(span.offset, span.size, State::Used)
+            ..BlockView::new(span.offset, span.size, State::Used)
         };
         match event {
             Event::Split { block, taken: size, .. } if event.is_halving() => {
@@ -230,24 +233,28 @@ impl Scene {
             Event::Strand { block } => self.set(block, State::Stranded),
             Event::Pad { block, .. } | Event::Abandon { block } | Event::Hold { block, .. } => {
                 if let Some(piece) = like_at_end(block) {
-                    self.put(block, Piece { bin: None, id: None, ..piece });
+                    self.put(block, BlockView { bin: None, id: None, ..piece });
                 }
             }
-            Event::Reserve { segment, size, rule: Sizing::Commit } => {
+            Event::Reserve { segment, size, rule: SegmentSizeRule::Commit } => {
                 if let Some(plan) = self.tracts.iter_mut().find(|tract| tract.key().is_none()) {
                     plan.number = segment;
                     plan.backing = end.keyed(None).map_or(plan.backing, |plan| plan.backing);
                     plan.extend_to(size);
                 }
             }
-            Event::Reserve { segment, size, rule: Sizing::Scratch } => {
-                self.add(segment, Piece { origin: Origin::Scratch, ..Piece::new(0, size, State::Used) }, end)
-            }
-            Event::Reserve { segment, size, rule: Sizing::OwnBlock { .. } } => {
+            Event::Reserve { segment, size, rule: SegmentSizeRule::Scratch } => self.add(
+                segment,
+                BlockView { origin: BlockOrigin::Scratch, ..BlockView::new(0, size, State::Used) },
+                end,
+            ),
+            Event::Reserve { segment, size, rule: SegmentSizeRule::OwnBlock { .. } } => {
                 self.add(segment, taken(Span { segment, offset: 0, size }), end)
             }
-            Event::Reserve { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Free), end),
-            Event::ReserveRange { segment, size, .. } => self.add(segment, Piece::new(0, size, State::Unmapped), end),
+            Event::Reserve { segment, size, .. } => self.add(segment, BlockView::new(0, size, State::Free), end),
+            Event::ReserveRange { segment, size, .. } => {
+                self.add(segment, BlockView::new(0, size, State::Unmapped), end)
+            }
             Event::Release { segment, .. } => self.tracts.retain(|tract| tract.key() != Some(segment)),
             Event::Search { .. } => self.file_what_has_come_free(),
             // These change no block. Each is named, so that a new event must be given its place.
@@ -283,21 +290,21 @@ impl Scene {
     }
 
     fn set(&mut self, span: Span, state: State) {
-        self.put(span, Piece::new(span.offset, span.size, state));
+        self.put(span, BlockView::new(span.offset, span.size, state));
     }
 
-    fn put(&mut self, span: Span, piece: Piece) {
+    fn put(&mut self, span: Span, piece: BlockView) {
         let tract = self.tracts.iter_mut().find(|tract| tract.number == span.segment);
         if let Some(tract) = tract.filter(|_| piece.size > 0) {
             tract.put(piece);
         }
     }
 
-    fn add(&mut self, number: u32, piece: Piece, end: &Self) {
+    fn add(&mut self, number: u32, piece: BlockView, end: &Self) {
         let tract = match end.keyed(Some(number)) {
-            Some(tract) => Tract { pieces: vec![piece], ..*tract },
+            Some(tract) => SegmentView { pieces: vec![piece], ..*tract },
             // It goes back before the step is over.
-            None => Tract {
+            None => SegmentView {
                 number,
                 address: u64::MAX,
                 backing: Backing::Whole,

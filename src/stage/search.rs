@@ -1,12 +1,12 @@
 //! What a step's search made of each free block.
 
-use super::Filed;
-use crate::alloc::{Choice, Event};
+use super::BinnedBlock;
+use crate::alloc::{Event, FitRule};
 use crate::heap::Span;
 
 /// As far as it has come.
 #[derive(Clone, Copy, Default)]
-pub struct Search {
+pub struct SearchProgress {
     pub first_bin: usize,
     pub last_bin: usize,
     pub size: u64,
@@ -14,19 +14,19 @@ pub struct Search {
     pub chosen: Option<Span>,
     passed: Option<Span>,
     prefers_larger: bool,
-    walked: Option<Walked>,
+    walked: Option<WalkRange>,
 }
 
 /// The offsets at which a walk of a free list started and stopped.
 #[derive(Clone, Copy)]
-struct Walked {
+struct WalkRange {
     from: u64,
     to: u64,
     has_gone_round: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum SearchVerdict {
     /// It is in a bin that was not searched.
     Unseen,
     /// A walk of the list stopped before it.
@@ -44,7 +44,7 @@ pub enum Fate {
     PassedOver,
 }
 
-impl Search {
+impl SearchProgress {
     /// The first among some events.
     pub fn among(events: &[Event]) -> Option<Self> {
         let mut search: Option<Self> = None;
@@ -55,12 +55,12 @@ impl Search {
                 }
                 (Event::Walk { from, size, found, .. }, None) => {
                     let walked =
-                        found.map(|block| Walked { from, to: block.offset, has_gone_round: block.end() <= from });
+                        found.map(|block| WalkRange { from, to: block.offset, has_gone_round: block.end() <= from });
                     search = Some(Self { size, found: found.is_some(), walked, ..Self::default() });
                 }
                 (Event::Choose { block, rule }, Some(search)) => {
                     search.chosen = Some(block);
-                    search.prefers_larger = rule == Choice::LargestThenLowest;
+                    search.prefers_larger = rule == FitRule::LargestThenLowest;
                 }
                 (Event::Pass { block, .. }, Some(search)) => search.passed = Some(block),
                 _ => {}
@@ -73,24 +73,24 @@ impl Search {
         (self.first_bin..=self.last_bin).contains(&index)
     }
 
-    fn has_reached(&self, block: Filed) -> bool {
-        let Some(Walked { from, to, has_gone_round }) = self.walked else { return true };
+    fn has_reached(&self, block: BinnedBlock) -> bool {
+        let Some(WalkRange { from, to, has_gone_round }) = self.walked else { return true };
         let is_after_start = block.span().end() > from;
         if has_gone_round { is_after_start || block.offset <= to } else { is_after_start && block.offset <= to }
     }
 
-    pub fn fate(&self, block: Filed) -> Fate {
+    pub fn fate(&self, block: BinnedBlock) -> SearchVerdict {
         match self.chosen {
-            Some(chosen) if chosen == block.span() => Fate::Chosen,
-            _ if !self.has_bin(block.bin.index()) => Fate::Unseen,
-            _ if !self.has_reached(block) => Fate::NotReached,
-            _ if block.size < self.size => Fate::TooSmall,
-            _ if !self.found || self.passed == Some(block.span()) => Fate::PassedOver,
-            None => Fate::Fits,
-            Some(chosen) if block.size == chosen.size => Fate::Tied,
-            Some(chosen) if block.size > chosen.size => Fate::Larger,
-            Some(_) if self.prefers_larger => Fate::Smaller,
-            Some(_) => Fate::PassedOver,
+            Some(chosen) if chosen == block.span() => SearchVerdict::Chosen,
+            _ if !self.has_bin(block.bin.index()) => SearchVerdict::Unseen,
+            _ if !self.has_reached(block) => SearchVerdict::NotReached,
+            _ if block.size < self.size => SearchVerdict::TooSmall,
+            _ if !self.found || self.passed == Some(block.span()) => SearchVerdict::PassedOver,
+            None => SearchVerdict::Fits,
+            Some(chosen) if block.size == chosen.size => SearchVerdict::Tied,
+            Some(chosen) if block.size > chosen.size => SearchVerdict::Larger,
+            Some(_) if self.prefers_larger => SearchVerdict::Smaller,
+            Some(_) => SearchVerdict::PassedOver,
         }
     }
 }

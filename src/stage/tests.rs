@@ -12,10 +12,10 @@ fn run(workload: Workload) -> Option<Run> {
     Run::build(Setup::as_written(workload), &Progress::default()).ok()
 }
 
-fn last_step(allocator: &str, lines: &str) -> Staging {
+fn last_step(allocator: &str, lines: &str) -> StepStages {
     let mut run = run(typed(allocator, &lines.replace("; ", "\n"))).unwrap();
     run.seek(usize::MAX);
-    Staging::of(&run.lanes[0]).unwrap()
+    StepStages::of(&run.lanes[0]).unwrap()
 }
 
 #[test]
@@ -45,11 +45,19 @@ fn a_search_is_shown_on_the_bins_as_it_found_them() {
     let staging = last_step("paddle-best-fit", &format!("{holes}; free a; free b; free d; free c; alloc new 6"));
     let fates = |moment| {
         let still = staging.still(moment);
-        let search = Search::among(still.events).unwrap();
+        let search = SearchProgress::among(still.events).unwrap();
         still.found().into_iter().take(4).map(|filed| (filed.offset, search.fate(filed))).collect::<Vec<_>>()
     };
-    assert_eq!(fates(Moment::Stage(0)), [(0, Fate::Unseen), (4, Fate::TooSmall), (17, Fate::Fits), (10, Fate::Fits)]);
-    assert_eq!(fates(Moment::Whole)[2..], [(17, Fate::Chosen), (10, Fate::Tied)]);
+    assert_eq!(
+        fates(StagePosition::Stage(0)),
+        [
+            (0, SearchVerdict::Unseen),
+            (4, SearchVerdict::TooSmall),
+            (17, SearchVerdict::Fits),
+            (10, SearchVerdict::Fits)
+        ]
+    );
+    assert_eq!(fates(StagePosition::Whole)[2..], [(17, SearchVerdict::Chosen), (10, SearchVerdict::Tied)]);
 }
 
 #[test]
@@ -58,29 +66,36 @@ fn a_walk_reaches_only_the_blocks_from_its_start_to_its_choice() {
     let steps = format!("{holes}; free d; alloc d 2; free d; free a; free b; free c; alloc new 3");
     let fates = |fit: &str| {
         let staging = last_step(&format!("textbook,fit:{fit},pool:20"), &steps);
-        let still = staging.still(Moment::Whole);
+        let still = staging.still(StagePosition::Whole);
         let mut found = still.found();
         found.sort_by_key(|filed| filed.offset);
-        found.into_iter().map(|filed| Search::among(still.events).unwrap().fate(filed)).collect::<Vec<_>>()
+        found.into_iter().map(|filed| SearchProgress::among(still.events).unwrap().fate(filed)).collect::<Vec<_>>()
     };
-    assert_eq!(fates("first"), [Fate::Chosen, Fate::NotReached, Fate::NotReached, Fate::NotReached]);
-    assert_eq!(fates("worst"), [Fate::Smaller, Fate::Chosen, Fate::TooSmall, Fate::TooSmall]);
+    assert_eq!(
+        fates("first"),
+        [SearchVerdict::Chosen, SearchVerdict::NotReached, SearchVerdict::NotReached, SearchVerdict::NotReached]
+    );
+    assert_eq!(
+        fates("worst"),
+        [SearchVerdict::Smaller, SearchVerdict::Chosen, SearchVerdict::TooSmall, SearchVerdict::TooSmall]
+    );
 }
 
 #[test]
 fn a_block_that_comes_free_just_before_the_search_is_among_those_it_sees() {
     let staging = last_step("torch", "alloc a 20MiB; record_stream a 1; free a; sync 1; alloc b 20MiB");
-    let still = staging.still(Moment::Whole);
-    let search = Search::among(still.events).unwrap();
-    assert_eq!(still.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(), [Fate::Chosen]);
+    let still = staging.still(StagePosition::Whole);
+    let search = SearchProgress::among(still.events).unwrap();
+    assert_eq!(still.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(), [SearchVerdict::Chosen]);
 }
 
 /// Were it not so, the last stage would jump.
 #[test]
 fn playing_a_steps_events_gives_the_heap_after_it() {
-    let shape = |scene: &Scene| -> Vec<_> {
-        let pieces =
-            |tract: &Tract| -> Vec<_> { tract.pieces.iter().map(|own| (own.range(), own.state, own.tenant)).collect() };
+    let shape = |scene: &HeapView| -> Vec<_> {
+        let pieces = |tract: &SegmentView| -> Vec<_> {
+            tract.pieces.iter().map(|own| (own.range(), own.state, own.tenant)).collect()
+        };
         scene.tracts.iter().map(|tract| (tract.number, pieces(tract))).collect()
     };
     let lessons = built_in_names().map(|name| run(opened(name)).unwrap());
@@ -89,7 +104,7 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
         for position in 1..=run.steps() {
             run.seek(position);
             for lane in &run.lanes {
-                let staging = Staging::of(lane).unwrap();
+                let staging = StepStages::of(lane).unwrap();
                 // An arena reports its reset as one event.
                 if !matches!(staging.events.first(), Some(Event::Reset { .. })) {
                     let played = staging.played(staging.events.len());

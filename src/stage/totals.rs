@@ -1,12 +1,12 @@
 //! The figures of a heap, which in the middle of a step no machine has.
 
-use super::Still;
+use super::StageView;
 use crate::alloc::Event;
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::State;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SceneTotals {
+pub struct HeapViewTotals {
     pub reserved: u64,
     pub used: u64,
     pub pending: u64,
@@ -17,8 +17,8 @@ pub struct SceneTotals {
     pub wasted_inside: u64,
 }
 
-impl SceneTotals {
-    pub fn of(machine: &Machine) -> Self {
+impl HeapViewTotals {
+    pub fn of(machine: &Simulator) -> Self {
         let heap = machine.heap();
         Self {
             reserved: machine.reserved(),
@@ -33,7 +33,7 @@ impl SceneTotals {
     }
 
     /// `reserved` is what was before the step.
-    pub fn midway(still: &Still, reserved: u64) -> Self {
+    pub fn midway(still: &StageView, reserved: u64) -> Self {
         let mut totals = Self { reserved, ..Self::default() };
         for event in still.events {
             totals.reserved = match *event {

@@ -8,14 +8,16 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::draw::{Picture, Target, Theme};
-use super::state::{App, ChangeCommand, Command, Exit, Group, Home, Outcome, Panel, Scores, TimeCommand, Work};
+use super::draw::{ClickTarget, RenderedFrame, Theme};
+use super::state::{
+    App, AppCommand, ChangeCommand, Exit, Home, JobFiles, Panel, Scores, TimeCommand, Work, WorkOutcome,
+};
 use super::{input, panels, work};
 use crate::alloc::Spec;
 use crate::base::Progress;
-use crate::engine::{Choices, Run};
-use crate::format::{Limits, Stamp};
-use crate::record::Detached;
+use crate::engine::{Run, SetupChoices};
+use crate::format::{FileStamp, Limits};
+use crate::record::DetachedJob;
 
 /// What the command line asked for.
 #[derive(Clone, Default)]
@@ -23,7 +25,7 @@ pub struct Preferences {
     pub theme: Theme,
     pub limits: Limits,
     /// For the first file only.
-    pub choices: Choices,
+    pub choices: SetupChoices,
     /// Whether the start screen shows what earlier runs of the program left: scores, and steps that they could not save.
     pub remembers: bool,
     /// The other files of the same job.
@@ -37,11 +39,11 @@ pub struct Inspector {
     pub(super) theme: Theme,
     pub(super) limits: Limits,
     /// What a click does where, as of the last frame.
-    targets: Vec<Target<Command>>,
+    targets: Vec<ClickTarget<AppCommand>>,
     /// Keys that came while work was under way.
     typed_ahead: VecDeque<Event>,
     /// The files that the words of the programs name, as they were when last looked at.
-    program_files: HashMap<PathBuf, Stamp>,
+    program_files: HashMap<PathBuf, FileStamp>,
 }
 
 impl Inspector {
@@ -49,13 +51,13 @@ impl Inspector {
     pub fn new(file: Option<PathBuf>, preferences: Preferences) -> Self {
         let opening = file.map(|file| match &preferences.more_files[..] {
             [] => Work::Open { path: Some(file), choices: preferences.choices.clone() },
-            more => Work::Gather(Group::Paths([&[file], more].concat())),
+            more => Work::Gather(JobFiles::Paths([&[file], more].concat())),
         });
         Self::opening(opening, preferences)
     }
 
-    pub fn following(job: Detached, preferences: Preferences) -> Self {
-        Self::opening(Some(Work::Gather(Group::Own(job))), preferences)
+    pub fn following(job: DetachedJob, preferences: Preferences) -> Self {
+        Self::opening(Some(Work::Gather(JobFiles::Own(job))), preferences)
     }
 
     fn opening(work: Option<Work>, preferences: Preferences) -> Self {
@@ -93,7 +95,7 @@ impl Inspector {
         let ticket = inspector.app.take_ticket().expect("a file is being opened");
         let position = run.position();
         inspector
-            .finish(&ticket.progress, Ok(Outcome::Opened { revision: Revision::of(run), files: Files::default() }));
+            .finish(&ticket.progress, Ok(WorkOutcome::Opened { revision: Revision::of(run), files: Files::default() }));
         inspector.seek(position);
         inspector
     }
@@ -115,7 +117,7 @@ impl Inspector {
     }
 
     pub fn seek(&mut self, position: usize) {
-        self.app.apply(Command::time(TimeCommand::Seek(position)));
+        self.app.apply(AppCommand::time(TimeCommand::Seek(position)));
     }
 
     /// Presses each key that a word names, or types a whole `:` or `/` line. Any work is done on this thread.
@@ -136,20 +138,20 @@ impl Inspector {
         Ok(())
     }
 
-    pub fn picture(&mut self, width: u16, height: u16) -> Picture {
+    pub fn picture(&mut self, width: u16, height: u16) -> RenderedFrame {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         self.draw(&mut buffer);
-        Picture::new(buffer, self.theme.shade)
+        RenderedFrame::new(buffer, self.theme.shade)
     }
 
     /// The error says why there is no such panel now.
-    pub fn picture_of(&self, panel: Panel, width: u16, height: u16) -> Result<Picture, &'static str> {
+    pub fn picture_of(&self, panel: Panel, width: u16, height: u16) -> Result<RenderedFrame, &'static str> {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         if let Some(session) = self.app.session().filter(|_| panel == Panel::Packing) {
             session.revision().packings().find(&session.packed_lanes(), &Progress::default());
         }
         panels::draw_alone(panel, &self.app, self.theme, &mut buffer)?;
-        Ok(Picture::new(buffer, self.theme.shade))
+        Ok(RenderedFrame::new(buffer, self.theme.shade))
     }
 
     pub(super) fn draw(&mut self, buffer: &mut Buffer) {
@@ -184,9 +186,9 @@ impl Inspector {
     }
 
     /// Takes the result of work, and then the keys that waited for it.
-    pub(super) fn finish(&mut self, progress: &Arc<Progress>, result: Result<Outcome, String>) {
+    pub(super) fn finish(&mut self, progress: &Arc<Progress>, result: Result<WorkOutcome, String>) {
         // Keys that were typed on the belief that the work would succeed must not answer a question that it raises.
-        let went_as_hoped = !matches!(result, Err(_) | Ok(Outcome::NotSaved { .. }));
+        let went_as_hoped = !matches!(result, Err(_) | Ok(WorkOutcome::NotSaved { .. }));
         self.app.finish(progress, result);
         if !went_as_hoped && !self.app.is_busy() {
             self.typed_ahead.clear();
@@ -209,20 +211,20 @@ impl Inspector {
     /// Reads the file again if it has been written to, or a program has. Returns whether it does.
     pub(super) fn reload_if_changed(&mut self) -> bool {
         let Some(session) = self.app.session().filter(|_| !self.app.has_overlay()) else { return false };
-        let now = session.files().source.as_deref().and_then(Stamp::of);
+        let now = session.files().source.as_deref().and_then(FileStamp::of);
         let mut has_changed = now.is_some() && now != session.files().seen;
         for (path, stamp) in stamps(&session.run().setup.choices.programs) {
             has_changed |= self.program_files.insert(path, stamp).is_some_and(|old| old != stamp);
         }
         if has_changed {
-            self.app.apply(Command::change(ChangeCommand::Reload(now)));
+            self.app.apply(AppCommand::change(ChangeCommand::Reload(now)));
         }
         has_changed
     }
 }
 
 /// Of each word of the programs that names a file.
-fn stamps(programs: &[Spec]) -> impl Iterator<Item = (PathBuf, Stamp)> {
+fn stamps(programs: &[Spec]) -> impl Iterator<Item = (PathBuf, FileStamp)> {
     let files = programs.iter().flat_map(Spec::paths).filter(|path| path.is_file());
-    files.filter_map(|path| Stamp::of(&path).map(|stamp| (path, stamp)))
+    files.filter_map(|path| FileStamp::of(&path).map(|stamp| (path, stamp)))
 }

@@ -18,7 +18,7 @@ mod state;
 mod terminal;
 mod work;
 
-pub use draw::{Shade, Theme, animation};
+pub use draw::{ColourMode, Theme, animation};
 #[cfg(any(test, fuzzing))]
 pub use input::touches_files;
 pub use inspector::{Inspector, Preferences};

@@ -17,9 +17,9 @@ use ratatui::backend::CrosstermBackend;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
-use super::draw::Shade;
+use super::draw::ColourMode;
 use super::inspector::Inspector;
-use super::state::{Command, Exit, Files, Outcome, Session, TimeCommand};
+use super::state::{AppCommand, Exit, Files, Session, TimeCommand, WorkOutcome};
 use super::work::{self, CardLink, CardMessage, recovery, scores};
 use crate::base::Progress;
 use crate::engine::DeviceChoice;
@@ -49,17 +49,17 @@ pub struct TerminalOptions {
 }
 
 /// All that can wake the loop, but for the clock.
-enum Message {
+enum LoopMessage {
     Input(io::Result<Event>),
     /// The outer error is a panic of the work's thread.
     Done {
         progress: Arc<Progress>,
-        result: Box<std::thread::Result<Result<Outcome, String>>>,
+        result: Box<std::thread::Result<Result<WorkOutcome, String>>>,
     },
     /// A running job has been read again. The files are those that were shown when that began.
     Refreshed {
         asked_of: Box<Files>,
-        result: Box<std::thread::Result<Result<Outcome, String>>>,
+        result: Box<std::thread::Result<Result<WorkOutcome, String>>>,
         took: Duration,
     },
     Card(CardMessage),
@@ -70,7 +70,7 @@ struct EventLoop<'a> {
     inspector: &'a mut Inspector,
     card: &'a mut CardLink,
     options: TerminalOptions,
-    sender: UnboundedSender<Message>,
+    sender: UnboundedSender<LoopMessage>,
     /// When play takes its next step.
     next_step: Option<Instant>,
     next_watch: Instant,
@@ -84,7 +84,7 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<Exit, S
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
     let (sender, messages) = unbounded_channel();
     let card_sender = sender.clone();
-    let mut card = CardLink::new(options.device, move |message| _ = card_sender.send(Message::Card(message)));
+    let mut card = CardLink::new(options.device, move |message| _ = card_sender.send(LoopMessage::Card(message)));
     let event_loop = EventLoop {
         inspector: &mut inspector,
         card: &mut card,
@@ -127,7 +127,7 @@ pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<Exit, S
 }
 
 impl EventLoop<'_> {
-    async fn serve(mut self, mut messages: UnboundedReceiver<Message>) -> io::Result<()> {
+    async fn serve(mut self, mut messages: UnboundedReceiver<LoopMessage>) -> io::Result<()> {
         forward_signals(&self.sender)?;
         // Dropping a terminal that is gone would panic as it complains.
         let mut terminal = ManuallyDrop::new(take_over(self.options.mouse)?);
@@ -135,7 +135,7 @@ impl EventLoop<'_> {
         terminal.draw(|frame| self.inspector.draw(frame.buffer_mut()))?;
         // The answer comes as input, so this must be over before anything else reads that.
         if self.options.ask_shade && is_terminal_light() {
-            self.inspector.theme.shade = Shade::Light;
+            self.inspector.theme.shade = ColourMode::Light;
         }
         forward_input(self.sender.clone());
 
@@ -172,24 +172,24 @@ impl EventLoop<'_> {
         Ok(())
     }
 
-    fn take(&mut self, message: Message) -> io::Result<()> {
+    fn take(&mut self, message: LoopMessage) -> io::Result<()> {
         match message {
-            Message::Input(Ok(Event::Mouse(mouse))) if mouse.kind == MouseEventKind::Moved => return Ok(()),
-            Message::Input(event) => self.inspector.handle(event?),
-            Message::Done { progress, result } => match *result {
+            LoopMessage::Input(Ok(Event::Mouse(mouse))) if mouse.kind == MouseEventKind::Moved => return Ok(()),
+            LoopMessage::Input(event) => self.inspector.handle(event?),
+            LoopMessage::Done { progress, result } => match *result {
                 Ok(result) => self.inspector.finish(&progress, result),
                 Err(cause) => panic::resume_unwind(cause),
             },
-            Message::Refreshed { asked_of, result, took } => {
+            LoopMessage::Refreshed { asked_of, result, took } => {
                 self.next_refresh = Some(Instant::now() + REFRESH_TICK.max(2 * took));
                 self.inspector.app.take_refresh(&asked_of, result.unwrap_or_else(|cause| panic::resume_unwind(cause)));
             }
-            Message::Card(message) => {
+            LoopMessage::Card(message) => {
                 if let Some(news) = self.card.open(message) {
                     self.inspector.app.hear(news);
                 }
             }
-            Message::Signal => self.inspector.app.end_now(),
+            LoopMessage::Signal => self.inspector.app.end_now(),
         }
         self.needs_frame = true;
         Ok(())
@@ -214,7 +214,7 @@ impl EventLoop<'_> {
         if self.next_step.take_if(|due| *due <= now).is_some()
             && self.inspector.app.session().and_then(Session::dwell).is_some()
         {
-            self.inspector.app.apply(Command::time(TimeCommand::PlayOn));
+            self.inspector.app.apply(AppCommand::time(TimeCommand::PlayOn));
             self.needs_frame = true;
         }
         if self.options.watch && self.next_watch <= now {
@@ -236,7 +236,7 @@ impl EventLoop<'_> {
         let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
             let started = Instant::now();
             let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(work, limits, &Progress::default())));
-            _ = sender.send(Message::Refreshed { asked_of, result: Box::new(result), took: started.elapsed() });
+            _ = sender.send(LoopMessage::Refreshed { asked_of, result: Box::new(result), took: started.elapsed() });
         });
         self.next_refresh = spawned.is_err().then(|| Instant::now() + REFRESH_TICK);
     }
@@ -248,7 +248,7 @@ impl EventLoop<'_> {
         let limits = self.inspector.limits;
         let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
             let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(ticket.work, limits, &ticket.progress)));
-            _ = sender.send(Message::Done { progress: ticket.progress, result: Box::new(result) });
+            _ = sender.send(LoopMessage::Done { progress: ticket.progress, result: Box::new(result) });
         });
         if let Err(error) = spawned {
             self.inspector.finish(&progress, Err(format!("cannot start a thread: {error}")));
@@ -277,12 +277,12 @@ fn is_terminal_light() -> bool {
 }
 
 /// The thread ends with the process, or when the terminal fails.
-fn forward_input(sender: UnboundedSender<Message>) {
+fn forward_input(sender: UnboundedSender<LoopMessage>) {
     std::thread::spawn(move || {
         loop {
             let event = crossterm::event::read();
             let has_failed = event.is_err();
-            if sender.send(Message::Input(event)).is_err() || has_failed {
+            if sender.send(LoopMessage::Input(event)).is_err() || has_failed {
                 return;
             }
         }
@@ -290,7 +290,7 @@ fn forward_input(sender: UnboundedSender<Message>) {
 }
 
 /// Makes a message of each signal that asks the program to end.
-fn forward_signals(sender: &UnboundedSender<Message>) -> io::Result<()> {
+fn forward_signals(sender: &UnboundedSender<LoopMessage>) -> io::Result<()> {
     #[cfg(unix)]
     let signals = {
         use tokio::signal::unix::{SignalKind, signal};
@@ -303,7 +303,7 @@ fn forward_signals(sender: &UnboundedSender<Message>) -> io::Result<()> {
         let sender = sender.clone();
         tokio::spawn(async move {
             signal.recv().await;
-            _ = sender.send(Message::Signal);
+            _ = sender.send(LoopMessage::Signal);
         });
     }
     Ok(())

@@ -60,7 +60,7 @@ pub struct Census {
     pub optimizer: Option<String>,
     /// What that optimizer's state comes to once it has stepped, if its class is known.
     pub full_state: Option<u64>,
-    pub methods: Vec<Method>,
+    pub methods: Vec<ForwardMethod>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ pub struct NotedTensor {
 
 /// A module's `forward`. A stack has only the function's name, and not its class.
 #[derive(Clone, Debug)]
-pub struct Method {
+pub struct ForwardMethod {
     pub file: String,
     pub lines: RangeInclusive<u32>,
     pub name: String,

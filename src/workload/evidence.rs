@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use super::{Ceiling, Census, Live, Pools, Process, RecordedSegment, Recording, Request, Schedule, Version};
+use super::{
+    Census, LiveInfo, MemoryLimits, PoolInfo, ProcessInfo, RecordedSegment, Recording, Request, Schedule, VersionBound,
+};
 
 #[derive(Clone, Default)]
 pub enum Evidence {
@@ -73,7 +75,7 @@ impl Evidence {
     }
 
     /// What is known of the release of that allocator's framework.
-    pub fn version(&self) -> Option<Version> {
+    pub fn version(&self) -> Option<VersionBound> {
         self.recording()?.version
     }
 
@@ -139,7 +141,7 @@ impl Evidence {
         self.recording().is_some_and(|recording| recording.has_passed_over)
     }
 
-    pub fn pools(&self) -> Option<&Pools> {
+    pub fn pools(&self) -> Option<&PoolInfo> {
         self.recording().map(|recording| &recording.pools)
     }
 
@@ -148,16 +150,16 @@ impl Evidence {
         self.pools().is_some_and(|pools| pools.are_named)
     }
 
-    pub fn ceiling(&self) -> Ceiling {
+    pub fn ceiling(&self) -> MemoryLimits {
         self.recording().map(|recording| recording.ceiling).unwrap_or_default()
     }
 
     /// What is known of the process and its card.
-    pub fn process(&self) -> Option<&Process> {
+    pub fn process(&self) -> Option<&ProcessInfo> {
         self.recording().map(|recording| &recording.process)
     }
 
-    pub fn live(&self) -> Option<&Live> {
+    pub fn live(&self) -> Option<&LiveInfo> {
         self.recording()?.live.as_ref()
     }
 

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, Record, RecordedBlock, RecordedSegment};
+use super::{Action, RecordedBlock, RecordedSegment, TraceEntry};
 use crate::base::MIB;
 
 #[derive(Clone, Default)]
-pub struct Layout {
+pub struct SegmentLayout {
     segments: BTreeMap<u64, RecordedSegment>,
     /// How many segments were lost to others that overlap them.
     pub overlaps: usize,
 }
 
-impl Layout {
+impl SegmentLayout {
     pub fn containing(&mut self, address: u64) -> Option<&mut RecordedSegment> {
         self.segments
             .range_mut(..=address)
@@ -44,8 +44,8 @@ impl Layout {
     }
 
     #[inline]
-    pub fn undo(&mut self, record: &Record) {
-        let Record { action, address, size, stream, .. } = *record;
+    pub fn undo(&mut self, record: &TraceEntry) {
+        let TraceEntry { action, address, size, stream, .. } = *record;
         if action.grows() {
             self.cut_out(address, address + size);
         } else if action.shrinks() {

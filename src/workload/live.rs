@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
-pub struct Live {
+pub struct LiveInfo {
     /// One for each line that has events, in order.
-    pub ticks: Vec<Tick>,
+    pub ticks: Vec<LiveTimestamp>,
     /// Events that only lead from one exact heap to the next. What really happened there is unknown. A gap may be empty.
     pub gaps: Vec<Range<usize>>,
     /// Up to this position the gaps are from thinning, which keeps a long run's file small.
@@ -21,7 +21,7 @@ pub struct Live {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Tick {
+pub struct LiveTimestamp {
     /// How many events there were by then.
     pub position: usize,
     /// Seconds since 1970.
@@ -30,13 +30,13 @@ pub struct Tick {
     pub optimizer_steps: usize,
 }
 
-impl Live {
+impl LiveInfo {
     /// When the job last had news, unless it has said that it ended.
     pub fn running_at(&self) -> Option<f64> {
         (!self.has_ended).then_some(self.heard_at.unwrap_or(self.last_seen))
     }
 
-    fn tick_at(&self, position: usize) -> Option<&Tick> {
+    fn tick_at(&self, position: usize) -> Option<&LiveTimestamp> {
         self.ticks.get(self.ticks.partition_point(|tick| tick.position < position))
     }
 
@@ -89,7 +89,7 @@ impl Live {
     /// For one stretch, as a trace of its own.
     pub fn within(&self, steps: Range<usize>) -> Self {
         let own = self.ticks.iter().filter(|tick| tick.position > steps.start && tick.position <= steps.end);
-        let ticks = own.map(|tick| Tick { position: tick.position - steps.start, ..*tick }).collect();
+        let ticks = own.map(|tick| LiveTimestamp { position: tick.position - steps.start, ..*tick }).collect();
         Self { ticks, gaps: Vec::new(), thinned_until: 0, thinned_at: None, ..*self }
     }
 }

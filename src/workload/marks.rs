@@ -72,7 +72,7 @@ impl Question {
 
 /// A question that can be answered where it stands.
 #[derive(Clone, Copy)]
-pub struct Asked<'a> {
+pub struct AskedQuestion<'a> {
     pub question: &'a Question,
     pub text: &'a str,
     /// Its index among all the marks.
@@ -81,11 +81,11 @@ pub struct Asked<'a> {
 
 impl Workload {
     /// The question that is asked after `at` steps. Of several, that is the last.
-    pub fn question_at(&self, at: usize) -> Option<Asked<'_>> {
+    pub fn question_at(&self, at: usize) -> Option<AskedQuestion<'_>> {
         let first = self.marks.partition_point(|mark| mark.at < at);
         self.marks_at(at).iter().enumerate().rev().find_map(|(index, mark)| match &mark.kind {
             MarkKind::Ask(question, text) if question.objection(self.steps.get(at)).is_none() => {
-                Some(Asked { question, text, mark: first + index })
+                Some(AskedQuestion { question, text, mark: first + index })
             }
             MarkKind::Ask(..) | MarkKind::Note(_) | MarkKind::Expect(_) => None,
         })

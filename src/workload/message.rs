@@ -16,7 +16,7 @@ pub struct MessageLog {
 
 /// Who wrote a message, which decides what its figures mean and what can be done next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Author {
+pub enum MessageSource {
     /// PyTorch's own allocator, on any back end but Apple's.
     Caching,
     /// PyTorch, with `backend:cudaMallocAsync`.
@@ -31,7 +31,7 @@ pub enum Author {
     Paddle,
 }
 
-impl Author {
+impl MessageSource {
     /// Whether it speaks for the BFC allocator, which tells of one OOM in several messages.
     pub fn uses_bfc(self) -> bool {
         matches!(self, Self::TensorFlow | Self::Xla)
@@ -49,7 +49,7 @@ pub enum Backend {
 
 /// In bytes. Most are printed with two decimals of a unit, and so are not exact.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Figures {
+pub struct MessageFigures {
     pub request: Option<u64>,
     /// The request is too large to be printed.
     pub is_over_an_exabyte: bool,
@@ -79,12 +79,12 @@ pub struct ProcessUse {
 /// One OOM, with all the messages that repeat it.
 #[derive(Clone, Debug)]
 pub struct Message {
-    pub author: Author,
+    pub author: MessageSource,
     pub backend: Backend,
     pub is_host_memory: bool,
     /// These are of its first message.
     pub gpu: Option<u32>,
-    pub figures: Figures,
+    pub figures: MessageFigures,
     pub line: usize,
     /// The tensor that was asked for, as the message spells it.
     pub tensor: Option<String>,

@@ -24,7 +24,7 @@ pub use allocations::*;
 pub use census::*;
 pub use counterparts::counterparts;
 pub use evidence::Evidence;
-pub use layout::Layout;
+pub use layout::SegmentLayout;
 pub use live::*;
 pub use marks::*;
 pub use message::*;
@@ -69,7 +69,7 @@ pub struct Workload {
     /// Notes, checks and questions, in step order. They are not steps, and positions do not count them.
     pub marks: Vec<Mark>,
     pub repeats: Vec<RepeatSource>,
-    pub buffers: Names,
+    pub buffers: BufferNames,
     pub stacks: Arc<Stacks>,
     pub evidence: Evidence,
     /// What the reader found wrong with the file, or wants its user to know.
@@ -88,7 +88,7 @@ impl Workload {
 
     /// Stands for a job that has not yet written its live file.
     pub fn awaited() -> Self {
-        let recording = Recording { spec: "torch".into(), live: Some(Live::default()), ..Recording::default() };
+        let recording = Recording { spec: "torch".into(), live: Some(LiveInfo::default()), ..Recording::default() };
         Self { title: "Waiting for the job".into(), evidence: Evidence::State(Arc::new(recording)), ..Self::default() }
     }
 
@@ -170,7 +170,7 @@ impl Workload {
 
 /// What the file says of its events. A fork drops events, so each of these holds only while its events are there.
 impl Workload {
-    fn record_at(&self, index: usize) -> Option<&Record> {
+    fn record_at(&self, index: usize) -> Option<&TraceEntry> {
         self.steps.get(index)?.record()
     }
 
@@ -192,7 +192,7 @@ impl Workload {
     /// Whether the program stopped at its last OOM, so that nothing is known of what it would have asked next.
     pub fn ends_at_oom(&self) -> bool {
         let last = self.last_oom().and_then(|index| self.record_at(index));
-        last.is_some_and(|record| record.circumstance != Circumstance::Survived)
+        last.is_some_and(|record| record.circumstance != EventCause::Survived)
     }
 
     /// The private pool that the last failed request may have been inside, if the file cannot tell.
@@ -241,12 +241,12 @@ impl Workload {
 
 /// Interned names. The first `unnamed` indices belong to a trace's buffers.
 #[derive(Clone, Default)]
-pub struct Names {
+pub struct BufferNames {
     unnamed: usize,
     names: IndexSet<Box<str>, FastHash>,
 }
 
-impl Names {
+impl BufferNames {
     pub fn after_unnamed(unnamed: usize) -> Self {
         Self { unnamed, ..Self::default() }
     }

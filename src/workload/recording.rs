@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BufferId, Census, Live, Pool, PoolRules, Request, StackId, Stream};
+use super::{BufferId, Census, LiveInfo, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -57,7 +57,7 @@ impl Action {
 
 /// Why an event happened, as far as the events around it tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Circumstance {
+pub enum EventCause {
     Plain,
     /// A free that waited for another stream: its request and its completion are apart.
     Late,
@@ -74,9 +74,9 @@ pub enum Circumstance {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Record {
+pub struct TraceEntry {
     pub action: Action,
-    pub circumstance: Circumstance,
+    pub circumstance: EventCause,
     /// For an `oom`, which has no address, the bytes that were free on the device.
     pub address: u64,
     pub size: u64,
@@ -88,7 +88,7 @@ pub struct Record {
 
 /// What a program did in one event. The rest of a trace is what its allocator made of that.
 #[derive(Clone, Copy)]
-pub enum Act {
+pub enum ProgramOp {
     Alloc(Request),
     /// It asked, and got nothing.
     Fail(Request),
@@ -106,19 +106,19 @@ pub enum Act {
     DeletePool(Pool),
 }
 
-impl Record {
+impl TraceEntry {
     /// The table of allocations and a replay both know an event by this alone, so they cannot read it differently.
     #[inline(always)]
-    pub fn act(&self) -> Option<Act> {
+    pub fn act(&self) -> Option<ProgramOp> {
         Some(match (self.action, self.circumstance) {
-            (Action::Alloc, _) => Act::Alloc(self.request()),
-            (Action::Oom, _) => Act::Fail(self.request()),
-            (Action::FreeRequested, why) => Act::Free { buffer: self.buffer?, waits: why != Circumstance::Plain },
+            (Action::Alloc, _) => ProgramOp::Alloc(self.request()),
+            (Action::Oom, _) => ProgramOp::Fail(self.request()),
+            (Action::FreeRequested, why) => ProgramOp::Free { buffer: self.buffer?, waits: why != EventCause::Plain },
             (Action::FreeCompleted, why) => {
-                Act::Complete { buffer: self.buffer?, is_forced: why == Circumstance::ForRequest }
+                ProgramOp::Complete { buffer: self.buffer?, is_forced: why == EventCause::ForRequest }
             }
-            (_, Circumstance::PoolDeleted) => Act::DeletePool(self.pool),
-            (_, Circumstance::EmptyCache) => Act::EmptyCache,
+            (_, EventCause::PoolDeleted) => ProgramOp::DeletePool(self.pool),
+            (_, EventCause::EmptyCache) => ProgramOp::EmptyCache,
             _ => return None,
         })
     }
@@ -154,7 +154,7 @@ pub struct Recording {
     pub host_allocator: Option<String>,
     /// The allocator that made it, with its settings.
     pub spec: String,
-    pub version: Option<Version>,
+    pub version: Option<VersionBound>,
     /// The heap before the first event, in address order.
     pub start: Vec<RecordedSegment>,
     /// The totals at the dump, as the file states them.
@@ -166,14 +166,14 @@ pub struct Recording {
     /// The index of each `oom` event, in order.
     pub ooms: Vec<usize>,
     pub peak_reserved: u64,
-    pub process: Process,
+    pub process: ProcessInfo,
     /// Whether the program changes its allocator's settings as it runs. `spec` then has the last ones.
     pub changes_settings: bool,
     /// How many steps of an optimizer the file mentions. They are not among its events.
     pub optimizer_steps: usize,
-    pub pools: Pools,
-    pub ceiling: Ceiling,
-    pub live: Option<Live>,
+    pub pools: PoolInfo,
+    pub ceiling: MemoryLimits,
+    pub live: Option<LiveInfo>,
     /// The op whose request failed, if the file names it.
     pub failed_op: Option<String>,
     /// Whether it is the heap that an allocator listed in a log as it failed.
@@ -182,7 +182,7 @@ pub struct Recording {
 
 /// What is known or inferred of a program's private pools.
 #[derive(Clone, Debug, Default)]
-pub struct Pools {
+pub struct PoolInfo {
     /// For each one.
     pub rules: BTreeMap<Pool, PoolRules>,
     /// Whether each event states its pool. If not, it follows from the address, and for an OOM only from signs.
@@ -193,7 +193,7 @@ pub struct Pools {
 
 /// What stopped the program at its last OOM, beside the memory that was free.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Ceiling {
+pub struct MemoryLimits {
     /// The limit on the process. If the file does not state it, the least that it can have been.
     pub limit: Option<u64>,
     /// The most that it can have been, if the file does not state it.
@@ -206,12 +206,12 @@ pub struct Ceiling {
 
 /// A bound on a framework's release, as its major and minor number. Few files state it, but their keys give it away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
+pub enum VersionBound {
     AtMost(u32, u32),
     AtLeast(u32, u32),
 }
 
-impl Version {
+impl VersionBound {
     /// Whether the release is known to be this one or a later one.
     pub fn is_at_least(self, major: u32, minor: u32) -> bool {
         matches!(self, Self::AtLeast(own_major, own_minor) if (own_major, own_minor) >= (major, minor))
@@ -220,7 +220,7 @@ impl Version {
 
 /// What snapshots lack, and `vramscope record` adds.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Process {
+pub struct ProcessInfo {
     pub torch: Option<String>,
     pub card: Option<String>,
     pub total: Option<u64>,

@@ -1,11 +1,11 @@
 //! Buffers as a compiler lists them: each with a size, a span in the file's own time, and perhaps an offset.
 
-use super::{BufferId, Evidence, Names, Request, Step, Workload};
+use super::{BufferId, BufferNames, Evidence, Request, Step, Workload};
 use crate::plan::{Lifetime, Overlap, find_overlap};
 
 /// One buffer. It is live from `lower` until just before `upper`.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
+pub struct ScheduledBuffer {
     /// Wide, so that one past the latest time is a time too.
     pub lower: i128,
     pub upper: i128,
@@ -18,29 +18,29 @@ pub struct Entry {
 #[derive(Clone, Default)]
 pub struct Schedule {
     /// By buffer.
-    pub entries: Vec<Entry>,
-    pub network: Option<Network>,
+    pub entries: Vec<ScheduledBuffer>,
+    pub network: Option<ModelInfo>,
     /// Whether steps have been typed, which have no time of the file's.
     pub is_forked: bool,
 }
 
 /// What a model file says beyond its lifetimes. Its time counts operators.
 #[derive(Clone, Default)]
-pub struct Network {
+pub struct ModelInfo {
     pub operators: Vec<String>,
     /// By buffer.
-    pub tensors: Vec<Tensor>,
+    pub tensors: Vec<ModelTensor>,
     /// How many more tensors there are that reuse the memory of one of those.
     pub sharing: usize,
 }
 
 #[derive(Clone)]
-pub struct Tensor {
+pub struct ModelTensor {
     pub index: usize,
     pub name: String,
 }
 
-impl Entry {
+impl ScheduledBuffer {
     pub fn takes_room(&self) -> bool {
         self.size > 0 && self.lower < self.upper
     }
@@ -48,7 +48,7 @@ impl Entry {
 
 impl Schedule {
     /// `names` has one for each entry.
-    pub fn into_workload(self, names: Names) -> Workload {
+    pub fn into_workload(self, names: BufferNames) -> Workload {
         let mut timed = Vec::new();
         for (index, entry) in self.entries.iter().enumerate().filter(|(_, entry)| entry.lower < entry.upper) {
             let buffer = BufferId::new(index);
@@ -79,7 +79,7 @@ impl Schedule {
         let mut times: Vec<i128> = self.entries.iter().flat_map(|entry| [entry.lower, entry.upper]).collect();
         times.sort_unstable();
         let number = |time: i128| times.partition_point(|&earlier| earlier < time) as u32;
-        let lifetime = |entry: &Entry| Lifetime {
+        let lifetime = |entry: &ScheduledBuffer| Lifetime {
             lower: number(entry.lower),
             upper: number(entry.upper),
             size: entry.size,
@@ -100,7 +100,7 @@ impl Schedule {
     }
 }
 
-impl Network {
+impl ModelInfo {
     /// "operator 3 (CONV_2D)"
     pub fn operator(&self, time: i128) -> String {
         match usize::try_from(time).ok().and_then(|index| self.operators.get(index)) {
@@ -116,7 +116,7 @@ impl Workload {
         self.evidence.schedule().filter(|schedule| !schedule.is_forked)
     }
 
-    pub fn network(&self) -> Option<&Network> {
+    pub fn network(&self) -> Option<&ModelInfo> {
         self.schedule()?.network.as_ref()
     }
 }

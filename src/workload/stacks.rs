@@ -47,7 +47,7 @@ impl fmt::Display for SourceLine {
 
 /// Whose code a frame is in, from the least to the most worth naming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Owner {
+pub enum FrameKind {
     Native,
     Torch,
     /// The standard library, or generated code.
@@ -56,7 +56,7 @@ pub enum Owner {
     User,
 }
 
-impl Owner {
+impl FrameKind {
     fn of(file: &str) -> Self {
         let path = file.replace('\\', "/").to_lowercase();
         let parts: Vec<&str> = path.split('/').collect();
@@ -106,12 +106,12 @@ fn is_standard_library(folders: &[&str], is_windows: bool) -> bool {
 pub struct Frame<'a> {
     pub line: LineId,
     pub function: &'a str,
-    pub owner: Owner,
+    pub owner: FrameKind,
 }
 
 #[derive(Clone)]
 pub struct Stacks {
-    lines: IndexMap<SourceLine, Owner, FastHash>,
+    lines: IndexMap<SourceLine, FrameKind, FastHash>,
     frames: IndexSet<(LineId, Arc<str>), FastHash>,
     /// Frames are innermost first. Beside each stack is the line to name.
     stacks: IndexMap<Box<[FrameId]>, Option<LineId>, FastHash>,
@@ -128,7 +128,7 @@ impl Stacks {
     pub fn intern_frame(&mut self, file: Arc<str>, number: u32, function: Arc<str>) -> FrameId {
         let entry = self.lines.entry(SourceLine { file, number: Some(number) });
         let line = LineId::new(entry.index());
-        entry.or_insert_with_key(|line| Owner::of(&line.file));
+        entry.or_insert_with_key(|line| FrameKind::of(&line.file));
         FrameId::new(self.frames.insert_full((line, function)).0)
     }
 
@@ -142,7 +142,7 @@ impl Stacks {
     /// The innermost frame of the best kind there is.
     fn line_to_blame(&self, frames: &[FrameId]) -> Option<LineId> {
         let best = frames.iter().rev().map(|&frame| self.frame(frame)).max_by_key(|frame| frame.owner);
-        best.filter(|frame| frame.owner != Owner::Native).map(|frame| frame.line)
+        best.filter(|frame| frame.owner != FrameKind::Native).map(|frame| frame.line)
     }
 
     /// Takes these folders and files for installed packages, though their paths do not show it.
@@ -151,11 +151,14 @@ impl Stacks {
         if packages.is_empty() {
             return self;
         }
-        for (line, owner) in self.lines.iter_mut().filter(|(_, owner)| **owner == Owner::User) {
+        for (line, owner) in self.lines.iter_mut().filter(|(_, owner)| **owner == FrameKind::User) {
             let folders = line.file.match_indices(['/', '\\']).map(|(end, _)| &line.file[..end]);
             if let Some(package) = folders.chain([&*line.file]).find(|path| packages.contains(path)) {
-                *owner =
-                    if package.rsplit(['/', '\\']).next() == Some("torch") { Owner::Torch } else { Owner::Library };
+                *owner = if package.rsplit(['/', '\\']).next() == Some("torch") {
+                    FrameKind::Torch
+                } else {
+                    FrameKind::Library
+                };
             }
         }
         let blamed: Vec<_> = self.stacks.keys().map(|frames| self.line_to_blame(frames)).collect();
@@ -169,7 +172,7 @@ impl Stacks {
             text.parse::<u32>().ok().filter(|number| number.to_string() == text).map(|number| (file, Some(number)))
         });
         let (file, number) = numbered.unwrap_or((label, None));
-        let line = LineId::new(self.lines.insert_full(SourceLine { file: file.into(), number }, Owner::User).0);
+        let line = LineId::new(self.lines.insert_full(SourceLine { file: file.into(), number }, FrameKind::User).0);
         let frame = FrameId::new(self.frames.insert_full((line, "".into())).0);
         self.intern(&[frame])
     }
@@ -203,7 +206,7 @@ impl Stacks {
 
     /// The innermost Python frame outside `torch`.
     pub fn site(&self, stack: StackId) -> Option<Frame<'_>> {
-        self.frames(stack).find(|frame| frame.owner >= Owner::Runtime)
+        self.frames(stack).find(|frame| frame.owner >= FrameKind::Runtime)
     }
 
     /// The site, if the user's line called into another library.
@@ -244,21 +247,21 @@ mod tests {
     #[test]
     fn paths_are_told_apart() {
         for (path, owner) in [
-            ("train.py", Owner::User),
-            ("/srv/app/lib/model.py", Owner::User),
-            (r"C:\work\app\lib\model.py", Owner::User),
-            ("<ipython-input-3-9f>", Owner::User),
-            ("/usr/lib/python3/dist-packages/transformers/gpt2.py", Owner::Library),
-            (r"C:\env\Lib\site-packages\torch\nn\linear.py", Owner::Torch),
-            ("/usr/lib/python3.11/copy.py", Owner::Runtime),
-            (r"C:\uv\python\cpython-3.10-windows\lib\copy.py", Owner::Runtime),
-            (r"C:\anaconda3\envs\ml\Lib\copy.py", Owner::Runtime),
-            ("/tmp/torchinductor_me/ab/cab.py", Owner::Runtime),
-            ("<frozen runpy>", Owner::Runtime),
-            ("CUDACachingAllocator.cpp", Owner::Native),
-            ("??", Owner::Native),
+            ("train.py", FrameKind::User),
+            ("/srv/app/lib/model.py", FrameKind::User),
+            (r"C:\work\app\lib\model.py", FrameKind::User),
+            ("<ipython-input-3-9f>", FrameKind::User),
+            ("/usr/lib/python3/dist-packages/transformers/gpt2.py", FrameKind::Library),
+            (r"C:\env\Lib\site-packages\torch\nn\linear.py", FrameKind::Torch),
+            ("/usr/lib/python3.11/copy.py", FrameKind::Runtime),
+            (r"C:\uv\python\cpython-3.10-windows\lib\copy.py", FrameKind::Runtime),
+            (r"C:\anaconda3\envs\ml\Lib\copy.py", FrameKind::Runtime),
+            ("/tmp/torchinductor_me/ab/cab.py", FrameKind::Runtime),
+            ("<frozen runpy>", FrameKind::Runtime),
+            ("CUDACachingAllocator.cpp", FrameKind::Native),
+            ("??", FrameKind::Native),
         ] {
-            assert_eq!(Owner::of(path), owner, "{path}");
+            assert_eq!(FrameKind::of(path), owner, "{path}");
         }
     }
 

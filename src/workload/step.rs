@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Launch, Op, OpForm, Record, StackId};
+use super::{Action, Launch, Op, OpForm, StackId, TraceEntry};
 use crate::base::id_type;
 
 id_type! {
@@ -104,7 +104,7 @@ pub enum Step {
     Read(BufferId),
     Load(Arc<Op>),
     Launch(Arc<Launch>),
-    Recorded(Record),
+    Recorded(TraceEntry),
 }
 
 impl Step {
@@ -140,7 +140,7 @@ impl Step {
     }
 
     #[inline]
-    pub fn record(&self) -> Option<&Record> {
+    pub fn record(&self) -> Option<&TraceEntry> {
         match self {
             Self::Recorded(record) => Some(record),
             _ => None,

@@ -64,7 +64,7 @@ impl Workload {
         }
         if !has_last_oom {
             // What is known of the device is from that OOM.
-            recording.ceiling = Ceiling::default();
+            recording.ceiling = MemoryLimits::default();
             recording.pools.doubt = None;
             recording.process.oom_stack = None;
             recording.process.is_grad_off = false;
@@ -95,13 +95,13 @@ fn peak_reserved(start: &[RecordedSegment], steps: &[Step]) -> u64 {
 /// A heap, as its events state it. Where they contradict each other, the later one holds.
 #[derive(Default)]
 struct RecordedHeap {
-    layout: Layout,
+    layout: SegmentLayout,
     blocks: BTreeMap<u64, RecordedBlock>,
 }
 
 impl RecordedHeap {
-    fn apply(&mut self, record: &Record) {
-        let Record { action, address, size, stream, pool, stack, .. } = *record;
+    fn apply(&mut self, record: &TraceEntry) {
+        let TraceEntry { action, address, size, stream, pool, stack, .. } = *record;
         match (action, record.buffer) {
             (Action::Alloc, Some(buffer)) => {
                 let block = RecordedBlock { address, size: None, requested: size, buffer, stack, pending: false };

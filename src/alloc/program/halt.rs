@@ -3,24 +3,24 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::heap::{Span, Tenant};
+use crate::heap::{AllocationInfo, Span};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Halt {
+pub enum ProgramFailure {
     /// It gave this block, which no allocator may.
     Wrong {
         block: Span,
-        flaw: Flaw,
+        flaw: BadAnswer,
     },
-    Broken(Arc<Breakdown>),
+    Broken(Arc<ProtocolError>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
+pub enum BadAnswer {
     /// The lowest live block that it overlaps, and the id by which the program knows that.
     Overlap {
         victim: Span,
-        tenant: Tenant,
+        tenant: AllocationInfo,
         id: u64,
     },
     Misaligned {
@@ -36,35 +36,35 @@ pub enum Flaw {
 
 /// It gave no answer that we can read.
 #[derive(Debug, PartialEq)]
-pub struct Breakdown {
+pub struct ProtocolError {
     /// What follows "the program" in a sentence.
     pub cause: String,
     /// The end of its standard error.
     pub last_words: Vec<String>,
 }
 
-impl Halt {
+impl ProgramFailure {
     /// The `reason` in JSON.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Wrong { flaw: Flaw::Overlap { .. }, .. } => "overlap",
-            Self::Wrong { flaw: Flaw::Misaligned { .. }, .. } => "misaligned",
-            Self::Wrong { flaw: Flaw::OutOfPool { .. }, .. } => "out_of_pool",
-            Self::Wrong { flaw: Flaw::TooSmall { .. }, .. } => "too_small",
+            Self::Wrong { flaw: BadAnswer::Overlap { .. }, .. } => "overlap",
+            Self::Wrong { flaw: BadAnswer::Misaligned { .. }, .. } => "misaligned",
+            Self::Wrong { flaw: BadAnswer::OutOfPool { .. }, .. } => "out_of_pool",
+            Self::Wrong { flaw: BadAnswer::TooSmall { .. }, .. } => "too_small",
             Self::Broken(_) => "no_answer",
         }
     }
 
     /// The bytes that two blocks would share.
     pub fn collision(&self) -> Option<Span> {
-        let Self::Wrong { block, flaw: Flaw::Overlap { victim, .. } } = *self else { return None };
+        let Self::Wrong { block, flaw: BadAnswer::Overlap { victim, .. } } = *self else { return None };
         let offset = block.offset.max(victim.offset);
         Some(Span { offset, size: block.end().min(victim.end()) - offset, ..block })
     }
 }
 
 /// In exact bytes, as the program has them.
-impl fmt::Display for Halt {
+impl fmt::Display for ProgramFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (block, flaw) = match self {
             Self::Wrong { block, flaw } => (block, flaw),
@@ -78,16 +78,16 @@ impl fmt::Display for Halt {
         };
         write!(f, "the program gave {} bytes at offset {}, ", block.size, block.offset)?;
         match flaw {
-            Flaw::Overlap { victim, id, .. } => {
+            BadAnswer::Overlap { victim, id, .. } => {
                 write!(
                     f,
                     "which overlap the {} bytes at offset {} that it gave to id {id}.",
                     victim.size, victim.offset
                 )
             }
-            Flaw::Misaligned { align } => write!(f, "which is no multiple of the alignment, {align}."),
-            Flaw::OutOfPool { pool } => write!(f, "which run past the end of the pool, at {pool}."),
-            Flaw::TooSmall { asked } => write!(f, "and was asked for {asked}."),
+            BadAnswer::Misaligned { align } => write!(f, "which is no multiple of the alignment, {align}."),
+            BadAnswer::OutOfPool { pool } => write!(f, "which run past the end of the pool, at {pool}."),
+            BadAnswer::TooSmall { asked } => write!(f, "and was asked for {asked}."),
         }
     }
 }

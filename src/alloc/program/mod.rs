@@ -11,20 +11,22 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use halt::{Flaw, Halt};
-use protocol::{Answer, Question};
+pub use halt::{BadAnswer, ProgramFailure};
+use protocol::{ProgramAnswer, ProgramRequest};
 pub use transcript::Exchange;
-use transcript::Place;
+use transcript::TranscriptCursor;
 
 use super::fixed_pool::FixedPool;
-use super::{Event, Host, Kind, Landmarks, Merging, Obstacle, Policy, Properties, Refusal, Start};
+use super::{
+    AllocContext, AllocError, AllocatorInfo, Event, HeapMarkers, Merging, Obstacle, Policy, PolicyFactory, Properties,
+};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, Span};
 use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "program",
     source: "an allocator of your own, named by `--program` or `:program`",
     rules: &[
@@ -40,43 +42,43 @@ pub const KIND: Kind = Kind {
 };
 
 /// `words` must not be empty. All machines that are started from the result share its answers.
-pub fn start(words: Arc<[String]>) -> Start {
-    let beginning = Place::new(words);
+pub fn start(words: Arc<[String]>) -> PolicyFactory {
+    let beginning = TranscriptCursor::new(words);
     Arc::new(move |host, _| Ok(Box::new(Program::new(host, beginning.clone())?)))
 }
 
 #[derive(Clone)]
 struct Program {
-    place: Place,
+    place: TranscriptCursor,
     pool: FixedPool,
     /// By offset.
-    live: BTreeMap<u64, Given>,
+    live: BTreeMap<u64, GivenBlock>,
     next_id: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Given {
+struct GivenBlock {
     id: u64,
     block: BlockId,
 }
 
-fn file(host: &mut Host, block: BlockId) {
+fn file(host: &mut AllocContext, block: BlockId) {
     host.heap.file(block, GAPS, host.heap[block].address);
 }
 
 impl Program {
     /// If the program fails here, that comes out at the first step, where there is room to show its last words.
-    fn new(host: &mut Host, place: Place) -> Result<Self, String> {
+    fn new(host: &mut AllocContext, place: TranscriptCursor) -> Result<Self, String> {
         host.heap.add_bin();
         let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, None)?)?;
         file(host, block);
         let mut program = Self { place, pool, live: BTreeMap::new(), next_id: 0 };
-        program.ask(host, Question::Start { pool: program.pool.size });
+        program.ask(host, ProgramRequest::Start { pool: program.pool.size });
         Ok(program)
     }
 
     /// `None` once it has halted.
-    fn ask(&mut self, host: &mut Host, question: Question) -> Option<Answer> {
+    fn ask(&mut self, host: &mut AllocContext, question: ProgramRequest) -> Option<ProgramAnswer> {
         if host.halt.is_some() {
             return None;
         }
@@ -87,29 +89,30 @@ impl Program {
                 Some(answer)
             }
             Err(breakdown) => {
-                host.halt = Some(Halt::Broken(breakdown));
+                host.halt = Some(ProgramFailure::Broken(breakdown));
                 None
             }
         }
     }
 
     /// The free block in which an answer lies.
-    fn check(&self, heap: &Heap, given: Span, asked: u64, align: u64) -> Result<BlockId, Flaw> {
+    fn check(&self, heap: &Heap, given: Span, asked: u64, align: u64) -> Result<BlockId, BadAnswer> {
         if given.size < asked {
-            return Err(Flaw::TooSmall { asked });
+            return Err(BadAnswer::TooSmall { asked });
         }
         if given.end() > self.pool.size {
-            return Err(Flaw::OutOfPool { pool: self.pool.size });
+            return Err(BadAnswer::OutOfPool { pool: self.pool.size });
         }
         let below = self.live.range(..given.offset).next_back().map(|(_, below)| below);
         let above = self.live.range(given.offset..given.end()).next().map(|(_, above)| above);
-        if let Some(&Given { id, block }) = below.filter(|below| heap.span(below.block).end() > given.offset).or(above)
+        if let Some(&GivenBlock { id, block }) =
+            below.filter(|below| heap.span(below.block).end() > given.offset).or(above)
         {
             let tenant = heap[block].tenant.expect("a block that was given has its buffer");
-            return Err(Flaw::Overlap { victim: heap.span(block), tenant, id });
+            return Err(BadAnswer::Overlap { victim: heap.span(block), tenant, id });
         }
         if !given.offset.is_multiple_of(align) {
-            return Err(Flaw::Misaligned { align });
+            return Err(BadAnswer::Misaligned { align });
         }
         // Free bytes that touch are one block here, so it is the one after the live block below.
         let gap = match below {
@@ -136,11 +139,11 @@ impl dyn Policy {
 }
 
 impl Policy for Program {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(1);
         if align == 0 {
-            return Err(Refusal::AlignmentZero);
+            return Err(AllocError::AlignmentZero);
         }
         if size == 0 {
             host.report(|_| Event::NoBytes);
@@ -148,14 +151,16 @@ impl Policy for Program {
         }
         let id = self.next_id;
         self.next_id += 1;
-        let given = match self.ask(host, Question::Alloc { id, size, align }) {
-            Some(Answer::Block { offset, size: stated }) => Span { segment: 0, offset, size: stated.unwrap_or(size) },
-            Some(Answer::Oom | Answer::Ok) => return Err(Refusal::OutOfMemory { size, wanted: None }),
-            None => return Err(Refusal::Halted),
+        let given = match self.ask(host, ProgramRequest::Alloc { id, size, align }) {
+            Some(ProgramAnswer::Block { offset, size: stated }) => {
+                Span { segment: 0, offset, size: stated.unwrap_or(size) }
+            }
+            Some(ProgramAnswer::Oom | ProgramAnswer::Ok) => return Err(AllocError::OutOfMemory { size, wanted: None }),
+            None => return Err(AllocError::Halted),
         };
         let gap = self.check(&host.heap, given, size, align).map_err(|flaw| {
-            host.halt = Some(Halt::Wrong { block: given, flaw });
-            Refusal::Halted
+            host.halt = Some(ProgramFailure::Wrong { block: given, flaw });
+            AllocError::Halted
         })?;
         host.report(|heap| Event::Give { block: given, gap: heap.span(gap) });
         host.heap.unfile(gap);
@@ -163,15 +168,15 @@ impl Policy for Program {
         for rest in carved.leftovers() {
             file(host, rest);
         }
-        self.live.insert(given.offset, Given { id, block: carved.block });
+        self.live.insert(given.offset, GivenBlock { id, block: carved.block });
         self.pool.note_taken(&host.heap, carved.block);
         Ok(Some(carved.block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         let freed = host.heap.span(block);
         let given = self.live.remove(&freed.offset).expect("only a block that was given is freed");
-        self.ask(host, Question::Free { id: given.id });
+        self.ask(host, ProgramRequest::Free { id: given.id });
         // These merges are ours, and say nothing of the program's.
         let observed = std::mem::replace(&mut host.observed, false);
         let gap = host.free_and_merge(block);
@@ -187,7 +192,7 @@ impl Policy for Program {
     }
 
     fn footprint(&self) -> usize {
-        2 * self.live.len() * size_of::<(u64, Given)>()
+        2 * self.live.len() * size_of::<(u64, GivenBlock)>()
     }
 
     fn bin_name(&self, _bin: BinId) -> String {
@@ -202,7 +207,7 @@ impl Policy for Program {
         Properties { merging: Merging::Unknown, lists_by_address: true, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

@@ -14,9 +14,9 @@ const GRACE: Duration = Duration::from_millis(300);
 const LONGEST_LINE: u64 = 4096;
 const LAST_LINES: usize = 12;
 
-pub struct Process {
+pub struct ChildProcess {
     child: Child,
-    group: Group,
+    group: ProgramGroup,
     /// Dropping it closes the program's input.
     questions: Option<Sender<String>>,
     answers: Receiver<String>,
@@ -25,15 +25,15 @@ pub struct Process {
 }
 
 /// Why a line got no answer.
-pub enum Silence {
+pub enum NoAnswer {
     TooSlow,
     /// With no status, it has closed its output and still runs.
     Ended(Option<ExitStatus>),
 }
 
-impl Process {
+impl ChildProcess {
     pub fn start(words: &[String]) -> io::Result<Self> {
-        let group = Group::new()?;
+        let group = ProgramGroup::new()?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env("PYTHONUNBUFFERED", "1");
         group.admit(&mut command);
@@ -67,7 +67,7 @@ impl Process {
         Ok(Self { child, group, questions: Some(questions), answers, last_words, listener })
     }
 
-    pub fn ask(&mut self, line: &str) -> Result<String, Silence> {
+    pub fn ask(&mut self, line: &str) -> Result<String, NoAnswer> {
         if let Some(questions) = &self.questions {
             _ = questions.send(format!("{line}\n"));
         }
@@ -75,11 +75,11 @@ impl Process {
             Ok(answer) => Ok(answer),
             // A child of its own may still hold its output open.
             Err(RecvTimeoutError::Timeout) => {
-                Err(self.status().map_or(Silence::TooSlow, |status| Silence::Ended(Some(status))))
+                Err(self.status().map_or(NoAnswer::TooSlow, |status| NoAnswer::Ended(Some(status))))
             }
             Err(RecvTimeoutError::Disconnected) => {
                 wait_until(|| self.status().is_some());
-                Err(Silence::Ended(self.status()))
+                Err(NoAnswer::Ended(self.status()))
             }
         }
     }
@@ -102,7 +102,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for ChildProcess {
     fn drop(&mut self) {
         self.questions = None;
         wait_until(|| self.status().is_some());
@@ -125,10 +125,10 @@ fn wait_until(mut is_done: impl FnMut() -> bool) {
 
 /// A process group whose leader kills it when its own input closes, which happens however we end, SIGKILL included.
 #[cfg(unix)]
-struct Group(Child);
+struct ProgramGroup(Child);
 
 #[cfg(unix)]
-impl Group {
+impl ProgramGroup {
     fn new() -> io::Result<Self> {
         use std::os::unix::process::CommandExt;
         let mut leader = Command::new("/bin/sh");
@@ -150,7 +150,7 @@ impl Group {
 }
 
 #[cfg(unix)]
-impl Drop for Group {
+impl Drop for ProgramGroup {
     fn drop(&mut self) {
         self.kill();
         _ = self.0.wait();
@@ -159,10 +159,10 @@ impl Drop for Group {
 
 /// Elsewhere only the program itself is ended.
 #[cfg(not(unix))]
-struct Group;
+struct ProgramGroup;
 
 #[cfg(not(unix))]
-impl Group {
+impl ProgramGroup {
     fn new() -> io::Result<Self> {
         Ok(Self)
     }

@@ -3,30 +3,32 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Question {
+pub enum ProgramRequest {
     Start { pool: u64 },
     Alloc { id: u64, size: u64, align: u64 },
     Free { id: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
+pub enum ProgramAnswer {
     Ok,
     Oom,
     Block { offset: u64, size: Option<u64> },
 }
 
-impl Question {
+impl ProgramRequest {
     /// `text` is a line without its comment.
-    pub fn read_answer(self, text: &str) -> Option<Answer> {
+    pub fn read_answer(self, text: &str) -> Option<ProgramAnswer> {
         let words: Vec<&str> = text.split_whitespace().collect();
         match (self, &words[..]) {
-            (Self::Alloc { .. }, [word]) if word.eq_ignore_ascii_case("oom") => Some(Answer::Oom),
-            (Self::Alloc { .. }, [offset]) => Some(Answer::Block { offset: offset.parse().ok()?, size: None }),
+            (Self::Alloc { .. }, [word]) if word.eq_ignore_ascii_case("oom") => Some(ProgramAnswer::Oom),
+            (Self::Alloc { .. }, [offset]) => Some(ProgramAnswer::Block { offset: offset.parse().ok()?, size: None }),
             (Self::Alloc { .. }, [offset, size]) => {
-                Some(Answer::Block { offset: offset.parse().ok()?, size: Some(size.parse().ok()?) })
+                Some(ProgramAnswer::Block { offset: offset.parse().ok()?, size: Some(size.parse().ok()?) })
             }
-            (Self::Start { .. } | Self::Free { .. }, [word]) if word.eq_ignore_ascii_case("ok") => Some(Answer::Ok),
+            (Self::Start { .. } | Self::Free { .. }, [word]) if word.eq_ignore_ascii_case("ok") => {
+                Some(ProgramAnswer::Ok)
+            }
             _ => None,
         }
     }
@@ -39,7 +41,7 @@ impl Question {
     }
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for ProgramRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Start { pool } => write!(f, "start {pool}"),
@@ -49,7 +51,7 @@ impl fmt::Display for Question {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for ProgramAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ok => f.write_str("ok"),

@@ -5,21 +5,21 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::halt::Breakdown;
-use super::process::{PATIENCE, Process, Silence};
-use super::protocol::{Answer, Question};
+use super::halt::ProtocolError;
+use super::process::{ChildProcess, NoAnswer, PATIENCE};
+use super::protocol::{ProgramAnswer, ProgramRequest};
 use crate::base::shorten;
 
 #[derive(Clone)]
 pub struct Exchange {
-    pub question: Question,
-    pub answer: Result<Answer, Arc<Breakdown>>,
+    pub question: ProgramRequest,
+    pub answer: Result<ProgramAnswer, Arc<ProtocolError>>,
     /// What followed a `#`.
     pub comment: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct TranscriptCursor {
     transcript: Arc<Transcript>,
     pub asked: usize,
 }
@@ -29,16 +29,16 @@ struct Transcript {
     /// It only grows. Its lock is never held while the program thinks, so the screen can always read it.
     exchanges: Mutex<Vec<Exchange>>,
     /// If there is one, it has been through all the exchanges.
-    process: Mutex<Option<Process>>,
-    branches: Mutex<Vec<Branch>>,
+    process: Mutex<Option<ChildProcess>>,
+    branches: Mutex<Vec<TranscriptBranch>>,
     /// Older checkpoints reach this transcript through it.
     _trunk: Option<Arc<Transcript>>,
 }
 
 /// It lasts as long as some machine is in it.
-struct Branch {
+struct TranscriptBranch {
     at: usize,
-    question: Question,
+    question: ProgramRequest,
     transcript: Weak<Transcript>,
 }
 
@@ -46,13 +46,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no holder panics")
 }
 
-impl Place {
+impl TranscriptCursor {
     /// At the start of an empty transcript. Nothing runs until the first question.
     pub fn new(words: Arc<[String]>) -> Self {
         Self { transcript: Transcript::new(words, Vec::new(), None), asked: 0 }
     }
 
-    pub fn ask(&mut self, question: Question) -> Exchange {
+    pub fn ask(&mut self, question: ProgramRequest) -> Exchange {
         loop {
             match self.exchange(self.asked) {
                 Some(kept) if kept.question == question => {
@@ -80,7 +80,7 @@ impl Transcript {
         Arc::new(Self { words, exchanges, process: Mutex::default(), branches: Mutex::default(), _trunk: trunk })
     }
 
-    fn branch(self: &Arc<Self>, at: usize, question: Question) -> Arc<Self> {
+    fn branch(self: &Arc<Self>, at: usize, question: ProgramRequest) -> Arc<Self> {
         let mut branches = lock(&self.branches);
         branches.retain(|branch| branch.transcript.strong_count() > 0);
         let same = branches.iter().find(|branch| branch.at == at && branch.question == question);
@@ -88,30 +88,30 @@ impl Transcript {
             return known;
         }
         let transcript = Self::new(self.words.clone(), lock(&self.exchanges)[..at].into(), Some(self.clone()));
-        branches.push(Branch { at, question, transcript: Arc::downgrade(&transcript) });
+        branches.push(TranscriptBranch { at, question, transcript: Arc::downgrade(&transcript) });
         transcript
     }
 
     /// Adds exchange `number`, unless another thread has just done so.
-    fn extend(&self, number: usize, question: Question) {
+    fn extend(&self, number: usize, question: ProgramRequest) {
         let mut process = lock(&self.process);
         if lock(&self.exchanges).len() > number {
             return;
         }
         let exchange = self.put(&mut process, question).unwrap_or_else(|cause| {
-            let last_words = process.take().map(Process::last_words).unwrap_or_default();
-            Exchange { question, answer: Err(Arc::new(Breakdown { cause, last_words })), comment: None }
+            let last_words = process.take().map(ChildProcess::last_words).unwrap_or_default();
+            Exchange { question, answer: Err(Arc::new(ProtocolError { cause, last_words })), comment: None }
         });
         lock(&self.exchanges).push(exchange);
     }
 
     /// The error follows "the program".
-    fn put(&self, process: &mut Option<Process>, question: Question) -> Result<Exchange, String> {
+    fn put(&self, process: &mut Option<ChildProcess>, question: ProgramRequest) -> Result<Exchange, String> {
         if let Some(running) = process {
             return exchange(running, question);
         }
-        let started =
-            Process::start(&self.words).map_err(|error| format!("cannot be started: {}: {error}", self.words[0]))?;
+        let started = ChildProcess::start(&self.words)
+            .map_err(|error| format!("cannot be started: {}: {error}", self.words[0]))?;
         let running = process.insert(started);
         let earlier = lock(&self.exchanges).clone();
         for kept in earlier {
@@ -127,14 +127,14 @@ impl Transcript {
     }
 }
 
-fn exchange(process: &mut Process, question: Question) -> Result<Exchange, String> {
+fn exchange(process: &mut ChildProcess, question: ProgramRequest) -> Result<Exchange, String> {
     let line = process.ask(&question.to_string()).map_err(|silence| match silence {
-        Silence::TooSlow => format!(
+        NoAnswer::TooSlow => format!(
             "gave no answer to `{question}` in {} s. Each answer is one whole line, and must be flushed",
             PATIENCE.as_secs()
         ),
-        Silence::Ended(Some(status)) => format!("ended ({status}) before it answered `{question}`"),
-        Silence::Ended(None) => format!("closed its input or output before it answered `{question}`"),
+        NoAnswer::Ended(Some(status)) => format!("ended ({status}) before it answered `{question}`"),
+        NoAnswer::Ended(None) => format!("closed its input or output before it answered `{question}`"),
     })?;
     let (text, comment) = line.split_once('#').unwrap_or((&line, ""));
     let answer = question.read_answer(text).ok_or_else(|| {

@@ -19,12 +19,12 @@ pub struct FreeBlock {
 #[derive(Clone)]
 enum Node {
     Leaf(Vec<FreeBlock>),
-    Inner(Vec<Branch>),
+    Inner(Vec<Subtree>),
 }
 
 /// A node that is not empty, and the figures of the blocks under it.
 #[derive(Clone)]
-struct Branch {
+struct Subtree {
     end: u64,
     largest: u64,
     count: usize,
@@ -42,11 +42,12 @@ impl FreeList {
     pub fn of(blocks: &[FreeBlock]) -> Self {
         // Nodes start with room to grow.
         const PARTS: usize = MOST_PARTS / 4 * 3;
-        let mut level: Vec<Branch> = blocks.chunks(PARTS).map(|blocks| Branch::to(Node::Leaf(blocks.into()))).collect();
+        let mut level: Vec<Subtree> =
+            blocks.chunks(PARTS).map(|blocks| Subtree::to(Node::Leaf(blocks.into()))).collect();
         while level.len() > 1 {
             let parents = level.len().div_ceil(PARTS);
             let mut children = level.into_iter();
-            level = (0..parents).map(|_| Branch::to(Node::Inner(children.by_ref().take(PARTS).collect()))).collect();
+            level = (0..parents).map(|_| Subtree::to(Node::Inner(children.by_ref().take(PARTS).collect()))).collect();
         }
         Self { root: level.pop().map(|branch| branch.node).unwrap_or_default() }
     }
@@ -54,7 +55,7 @@ impl FreeList {
     pub fn insert(&mut self, block: FreeBlock) {
         if let Some(upper) = self.root.insert(block) {
             let lower = std::mem::take(&mut self.root);
-            self.root = Node::Inner(vec![Branch::to(lower), Branch::to(upper)]);
+            self.root = Node::Inner(vec![Subtree::to(lower), Subtree::to(upper)]);
         }
     }
 
@@ -80,7 +81,7 @@ impl FreeList {
     }
 }
 
-impl Branch {
+impl Subtree {
     fn to(node: Node) -> Self {
         Self { end: node.end(), largest: node.largest(), count: node.count(), node }
     }
@@ -93,7 +94,7 @@ impl Default for Node {
 }
 
 /// The index of the first branch that ends after an address. Among so few, counting is quicker than a binary search.
-fn branch_for(branches: &[Branch], address: u64) -> usize {
+fn branch_for(branches: &[Subtree], address: u64) -> usize {
     branches.iter().filter(|branch| branch.end <= address).count()
 }
 
@@ -168,8 +169,8 @@ impl Node {
                 let index = branch_for(branches, block.address).min(branches.len() - 1);
                 let branch = &mut branches[index];
                 if let Some(upper) = branch.node.insert(block) {
-                    *branch = Branch::to(std::mem::take(&mut branch.node));
-                    branches.insert(index + 1, Branch::to(upper));
+                    *branch = Subtree::to(std::mem::take(&mut branch.node));
+                    branches.insert(index + 1, Subtree::to(upper));
                 } else {
                     branch.end = branch.end.max(block.end());
                     branch.largest = branch.largest.max(block.size);

@@ -8,14 +8,16 @@ use free_list::{FreeBlock, FreeList};
 
 use super::fixed_pool::FixedPool;
 use super::spec::{size_option, text_options, word_option};
-use super::{Choice, Cut, Event, Host, Kind, Landmarks, Merging, Policy, Properties, Refusal};
+use super::{
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, HeapMarkers, Merging, Policy, Properties, SplitRule,
+};
 use crate::device::Budget;
 use crate::heap::{BinId, Block, BlockId, Heap, NewIds, State};
 use crate::workload::Request;
 
 const LIST: BinId = BinId::new(0);
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "textbook",
     source: "one free list, with the rules that you choose",
     rules: &[
@@ -36,7 +38,7 @@ pub const KIND: Kind = Kind {
         "pool:64MiB",
     ],
     configure: |options| {
-        let rules = Rules::parse(options)?;
+        let rules = TextbookRules::parse(options)?;
         Ok(Arc::new(move |host, _| Ok(Box::new(Textbook::new(host, rules)?))))
     },
     framework: None,
@@ -44,7 +46,7 @@ pub const KIND: Kind = Kind {
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fit {
+enum FitStrategy {
     First,
     Next,
     Best,
@@ -52,19 +54,24 @@ enum Fit {
 }
 
 #[derive(Clone, Copy)]
-struct Rules {
-    fit: Fit,
+struct TextbookRules {
+    fit: FitStrategy,
     merges: bool,
     least_rest: u64,
     grain: u64,
     pool: Option<u64>,
 }
 
-impl Rules {
+impl TextbookRules {
     fn parse(options: &str) -> Result<Self, String> {
         let [fit, merge, min_split, round, pool] =
             text_options(options, ["fit", "merge", "min_split", "round", "pool"])?;
-        let fits = [("first", Fit::First), ("next", Fit::Next), ("best", Fit::Best), ("worst", Fit::Worst)];
+        let fits = [
+            ("first", FitStrategy::First),
+            ("next", FitStrategy::Next),
+            ("best", FitStrategy::Best),
+            ("worst", FitStrategy::Worst),
+        ];
         Ok(Self {
             fit: word_option("fit", fit, &fits)?,
             merges: word_option("merge", merge, &[("true", true), ("false", false), ("on", true), ("off", false)])?,
@@ -77,7 +84,7 @@ impl Rules {
 
 #[derive(Clone)]
 struct Textbook {
-    rules: Rules,
+    rules: TextbookRules,
     pool: FixedPool,
     /// The bin is ordered by size, so first and next fit also keep its blocks here, from their first search on.
     by_address: Option<FreeList>,
@@ -95,7 +102,7 @@ fn free_list(heap: &Heap) -> FreeList {
 }
 
 impl Textbook {
-    fn new(host: &mut Host, rules: Rules) -> Result<Self, String> {
+    fn new(host: &mut AllocContext, rules: TextbookRules) -> Result<Self, String> {
         host.heap.add_bin();
         let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, rules.pool)?)?;
         let mut policy = Self { rules, pool, by_address: None, rover: 0 };
@@ -103,22 +110,22 @@ impl Textbook {
         Ok(policy)
     }
 
-    fn file(&mut self, host: &mut Host, block: BlockId) {
+    fn file(&mut self, host: &mut AllocContext, block: BlockId) {
         host.heap.file(block, LIST, host.heap[block].address);
         if let Some(list) = &mut self.by_address {
             list.insert(listed(&host.heap[block]));
         }
     }
 
-    fn unfile(&mut self, host: &mut Host, block: BlockId) {
+    fn unfile(&mut self, host: &mut AllocContext, block: BlockId) {
         host.heap.unfile(block);
         if let Some(list) = &mut self.by_address {
             list.remove(listed(&host.heap[block]));
         }
     }
 
-    fn search(&mut self, host: &mut Host, size: u64) -> Option<BlockId> {
-        if matches!(self.rules.fit, Fit::First | Fit::Next) {
+    fn search(&mut self, host: &mut AllocContext, size: u64) -> Option<BlockId> {
+        if matches!(self.rules.fit, FitStrategy::First | FitStrategy::Next) {
             let list = self.by_address.get_or_insert_with(|| free_list(&host.heap));
             let (found, blocks) = list.walk(self.pool.base + self.rover, size);
             let found = found.and_then(|listed| host.heap.bin(LIST).at_least(listed.size, listed.address));
@@ -134,43 +141,43 @@ impl Textbook {
         }
         let bin = host.heap.bin(LIST);
         let largest = bin.largest().map_or(0, |entry| entry.size);
-        let found = bin.at_least(if self.rules.fit == Fit::Worst { size.max(largest) } else { size }, 0);
+        let found = bin.at_least(if self.rules.fit == FitStrategy::Worst { size.max(largest) } else { size }, 0);
         host.report_search(LIST, LIST, size, found.is_some());
         found.map(|entry| entry.block)
     }
 }
 
 impl Policy for Textbook {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+        let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
         if size == 0 {
             host.report(|_| Event::NoBytes);
             return Ok(None);
         }
         host.report_rounding(request.size, size, self.rules.grain);
-        let block = self.search(host, size).ok_or(Refusal::OutOfMemory { size, wanted: None })?;
+        let block = self.search(host, size).ok_or(AllocError::OutOfMemory { size, wanted: None })?;
         let rule = match self.rules.fit {
-            Fit::First => Choice::FirstFit,
-            Fit::Next => Choice::NextFit,
-            Fit::Best => Choice::SmallestThenLowest,
-            Fit::Worst => Choice::LargestThenLowest,
+            FitStrategy::First => FitRule::FirstFit,
+            FitStrategy::Next => FitRule::NextFit,
+            FitStrategy::Best => FitRule::SmallestThenLowest,
+            FitStrategy::Worst => FitRule::LargestThenLowest,
         };
         host.report(|heap| Event::Choose { block: heap.span(block), rule });
         self.unfile(host, block);
 
         let least = self.rules.least_rest;
-        let rule = if least == 1 { Cut::Always } else { Cut::RestAtLeast(least) };
+        let rule = if least == 1 { SplitRule::Always } else { SplitRule::RestAtLeast(least) };
         if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, rule) {
             self.file(host, rest);
         }
-        if self.rules.fit == Fit::Next {
+        if self.rules.fit == FitStrategy::Next {
             self.rover = host.heap.span(block).end();
         }
         self.pool.note_taken(&host.heap, block);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         let neighbours = [host.heap[block].prev, host.heap[block].next];
         let free = neighbours.map(|neighbour| neighbour.filter(|&other| host.heap[other].state == State::Free));
         if self.rules.merges {
@@ -213,7 +220,7 @@ impl Policy for Textbook {
         }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
-        Landmarks { rover: (self.rules.fit == Fit::Next).then_some(self.rover), ..self.pool.marker().into() }
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+        HeapMarkers { rover: (self.rules.fit == FitStrategy::Next).then_some(self.rover), ..self.pool.marker().into() }
     }
 }

@@ -4,14 +4,15 @@ mod settings;
 
 use std::sync::Arc;
 
-use settings::{FRAMEWORK, Settings, TUNABLES};
+use settings::{BfcSettings, FRAMEWORK, TUNABLES};
 
 use super::{
-    Choice, Cut, Event, Follow, Host, Kind, Landmarks, Marker, Obstacle, Policy, Properties, Reclaim, Refusal, Sizing,
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, Follow, HeapMarkers, Marker, Obstacle, Policy, Properties,
+    ReleaseReason, SegmentSizeRule, SplitRule,
 };
 use crate::base::{Bytes, MIB};
 use crate::device::Budget;
-use crate::heap::{Backing, BinId, BlockId, Entry, Heap};
+use crate::heap::{Backing, BinEntry, BinId, BlockId, Heap};
 use crate::workload::{Birth, RecordedSegment, Request, Step};
 
 const GRAIN: u64 = 256;
@@ -19,7 +20,7 @@ const BINS: usize = 21;
 const FIRST_REGION: u64 = 2 * MIB;
 const USUAL_SLACK: u64 = 128 * MIB;
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "tf-bfc",
     source: "the BFC allocator of TensorFlow and JAX",
     rules: &[
@@ -31,7 +32,7 @@ pub const KIND: Kind = Kind {
     ],
     examples: &["allow_growth:true", "garbage_collection:true", "fragmentation_fraction:0.001", "limit:1GiB"],
     configure: |options| {
-        let settings = Settings::parse(options)?;
+        let settings = BfcSettings::parse(options)?;
         Ok(Arc::new(move |host, _| Ok(Box::new(TfBfc::new(host, settings)))))
     },
     framework: Some(&FRAMEWORK),
@@ -40,7 +41,7 @@ pub const KIND: Kind = Kind {
 
 #[derive(Clone)]
 struct TfBfc {
-    settings: Settings,
+    settings: BfcSettings,
     limit: u64,
     /// A chunk is split if the rest is as large as the request, or as this.
     slack: u64,
@@ -54,11 +55,11 @@ fn bin_of(size: u64) -> usize {
     ((size / GRAIN).max(1).ilog2() as usize).min(BINS - 1)
 }
 
-fn file(host: &mut Host, block: BlockId) {
+fn file(host: &mut AllocContext, block: BlockId) {
     host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), host.heap[block].address);
 }
 
-fn search(host: &mut Host, size: u64) -> Option<Entry> {
+fn search(host: &mut AllocContext, size: u64) -> Option<BinEntry> {
     let found = (bin_of(size)..BINS).find_map(|bin| host.heap.bin(BinId::new(bin)).at_least(size, 0));
     let last = found.map_or(BINS - 1, |entry| bin_of(entry.size));
     host.report_search(BinId::new(bin_of(size)), BinId::new(last), size, found.is_some());
@@ -71,7 +72,7 @@ fn backed_off(size: u64) -> u64 {
 }
 
 impl TfBfc {
-    fn new(host: &mut Host, settings: Settings) -> Self {
+    fn new(host: &mut AllocContext, settings: BfcSettings) -> Self {
         for _ in 0..BINS {
             host.heap.add_bin();
         }
@@ -88,7 +89,7 @@ impl TfBfc {
     }
 
     /// The error is the least that it asked the device for, or would have.
-    fn grow(&mut self, host: &mut Host, need: u64) -> Result<BlockId, u64> {
+    fn grow(&mut self, host: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
         let reserved = host.device.reserved();
         let room = self.limit.saturating_sub(reserved) / GRAIN * GRAIN;
         if need > room {
@@ -100,7 +101,8 @@ impl TfBfc {
             self.target = self.target.saturating_mul(2);
         }
         let first = self.target.min(room);
-        let mut rule = if self.settings.allows_growth { Sizing::Doubling } else { Sizing::WholeLimit };
+        let mut rule =
+            if self.settings.allows_growth { SegmentSizeRule::Doubling } else { SegmentSizeRule::WholeLimit };
         let mut size = first;
         if !host.device.can_give(size) {
             host.report_refusal(size, rule);
@@ -112,7 +114,7 @@ impl TfBfc {
             if times == 0 {
                 return Err(size);
             }
-            rule = Sizing::BackedOff { times };
+            rule = SegmentSizeRule::BackedOff { times };
         }
         let block = host.reserve(size, rule).ok_or(size)?;
         host.heap.segment_mut(host.heap[block].segment).stamp = reserved;
@@ -123,13 +125,13 @@ impl TfBfc {
     }
 
     /// Releases the regions that are wholly free, if that could make room. Returns whether it has.
-    fn collect(&self, host: &mut Host, need: u64) -> bool {
+    fn collect(&self, host: &mut AllocContext, need: u64) -> bool {
         let idle = host.heap.idle_bytes();
         let unused = self.limit.saturating_sub(host.device.reserved());
         if !self.settings.collects_garbage || idle == 0 || idle + unused < need {
             return false;
         }
-        host.report(|_| Event::Reclaim { rule: Reclaim::Retry });
+        host.report(|_| Event::Reclaim { rule: ReleaseReason::Retry });
         let mut regions = host.heap.idle_segments().to_vec();
         regions.sort_by_key(|&region| host.heap[region].number);
         for region in regions {
@@ -138,9 +140,9 @@ impl TfBfc {
         true
     }
 
-    fn find(&mut self, host: &mut Host, need: u64) -> Result<BlockId, u64> {
+    fn find(&mut self, host: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
         if let Some(chunk) = search(host, need) {
-            host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: Choice::SmallestThenLowest });
+            host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenLowest });
             host.heap.unfile(chunk.block);
             return Ok(chunk.block);
         }
@@ -152,8 +154,8 @@ impl TfBfc {
 }
 
 impl Policy for TfBfc {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
-        let size = self.rounded(request.size).ok_or(Refusal::TooLarge)?;
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+        let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
         if size == 0 {
             host.report(|_| Event::NoBytes);
             return Ok(None);
@@ -161,10 +163,11 @@ impl Policy for TfBfc {
         host.report_rounding(request.size, size, GRAIN);
         let found = self.find(host, size);
         // One that has all of the device cannot grow.
-        let block =
-            found.map_err(|asked| Refusal::OutOfMemory { size, wanted: (host.device.free() > 0).then_some(asked) })?;
+        let block = found
+            .map_err(|asked| AllocError::OutOfMemory { size, wanted: (host.device.free() > 0).then_some(asked) })?;
         let least = size.min(self.slack).max(1);
-        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, Cut::RestAtLeast(least)) {
+        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, SplitRule::RestAtLeast(least))
+        {
             file(host, rest);
         }
         if let Some(high_water) = &mut self.high_water {
@@ -173,7 +176,7 @@ impl Policy for TfBfc {
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         let merged = host.free_and_merge(block);
         file(host, merged);
     }
@@ -202,16 +205,16 @@ impl Policy for TfBfc {
         Properties { limit: self.settings.limit, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> Landmarks {
-        Landmarks {
+    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+        HeapMarkers {
             marker: self.high_water.map(|offset| Marker::HighWater { segment: 0, offset }),
-            ..Landmarks::default()
+            ..HeapMarkers::default()
         }
     }
 }
 
 impl Follow for TfBfc {
-    fn restore(&mut self, host: &mut Host, regions: &[RecordedSegment]) {
+    fn restore(&mut self, host: &mut AllocContext, regions: &[RecordedSegment]) {
         self.high_water = None;
         for region in regions {
             host.device.charge(region.size);
@@ -233,12 +236,12 @@ impl Follow for TfBfc {
     }
 
     /// A log's one event is the request that failed.
-    fn follow(&mut self, host: &mut Host, ahead: &[Step], _born: Birth) -> Result<(), Refusal> {
+    fn follow(&mut self, host: &mut AllocContext, ahead: &[Step], _born: Birth) -> Result<(), AllocError> {
         let Some(request) = ahead[0].request() else { return Ok(()) };
         if search(host, request.size).is_some() {
             // A chunk was freed between the failure and the dump, so this search is not the one that failed.
             host.events.clear();
         }
-        Err(Refusal::OutOfMemory { size: request.size, wanted: None })
+        Err(AllocError::OutOfMemory { size: request.size, wanted: None })
     }
 }

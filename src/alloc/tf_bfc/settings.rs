@@ -1,18 +1,18 @@
 //! The options of `tf-bfc`, and what the users of TensorFlow and JAX call them.
 
 use crate::alloc::spec::{size_option, text_options, word_option};
-use crate::alloc::{Framework, Remedies, Spec, Tunables};
+use crate::alloc::{Framework, FrameworkAdvice, Spec, Tunables};
 use crate::workload::{Capacity, Workload};
 
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct BfcSettings {
     pub limit: Option<u64>,
     pub allows_growth: bool,
     pub collects_garbage: bool,
     pub fragmentation_fraction: f64,
 }
 
-impl Settings {
+impl BfcSettings {
     pub fn parse(options: &str) -> Result<Self, String> {
         let keys = ["limit", "allow_growth", "garbage_collection", "fragmentation_fraction"];
         let [limit, growth, collection, fraction] = text_options(options, keys)?;
@@ -34,7 +34,7 @@ pub const FRAMEWORK: Framework = Framework {
     size_limit_option: Some("limit"),
     limit_call: Some("XLA_CLIENT_MEM_FRACTION in JAX, or `memory_limit` in TensorFlow"),
     recording_code: &[],
-    remedies: Some(&Remedies {
+    remedies: Some(&FrameworkAdvice {
         for_scattered_segments: "free bytes in different regions never merge, so one region packs better than several. Turn \
             growth off: in TensorFlow, unset TF_FORCE_GPU_ALLOW_GROWTH and drop `set_memory_growth`; in JAX, set \
             XLA_PYTHON_CLIENT_PREALLOCATE=true.",
@@ -67,7 +67,7 @@ fn singles(_workload: &Workload) -> Vec<String> {
 }
 
 fn how_to_set(options: &str) -> String {
-    let Ok(settings) = Settings::parse(options) else { return options.into() };
+    let Ok(settings) = BfcSettings::parse(options) else { return options.into() };
     let grows = settings.allows_growth;
     let mut text = format!("TF_FORCE_GPU_ALLOW_GROWTH={grows}");
     // With one region there is nothing to collect.
@@ -86,10 +86,10 @@ fn how_to_set(options: &str) -> String {
     text
 }
 
-fn is_only_tensorflows(settings: Settings) -> bool {
+fn is_only_tensorflows(settings: BfcSettings) -> bool {
     settings.collects_garbage || settings.fragmentation_fraction > 0.0
 }
 
 fn objection(spec: &Spec, _workload: &Workload) -> Option<&'static str> {
-    Settings::parse(&spec.options).is_ok_and(is_only_tensorflows).then_some("JAX has no way to set that.")
+    BfcSettings::parse(&spec.options).is_ok_and(is_only_tensorflows).then_some("JAX has no way to set that.")
 }

@@ -1,14 +1,14 @@
 //! Expandable segments: a long range of addresses, backed page by page.
 
 use super::Torch;
-use super::settings::Range;
-use crate::alloc::{Event, Host, Sizing};
-use crate::heap::{Backing, BinId, BlockId, Entry, Heap, State};
+use super::settings::VirtualRange;
+use crate::alloc::{AllocContext, Event, SegmentSizeRule};
+use crate::heap::{Backing, BinEntry, BinId, BlockId, Heap, State};
 use crate::workload::Pool;
 
 /// Steps past a best fit that could still grow, to a larger block that has less room to.
-pub fn least_reach(heap: &Heap, bin: BinId, mut best: Entry) -> Entry {
-    let reach = |entry: Entry| {
+pub fn least_reach(heap: &Heap, bin: BinId, mut best: BinEntry) -> BinEntry {
+    let reach = |entry: BinEntry| {
         let hole = heap[entry.block].next.filter(|&next| heap[next].state == State::Unmapped);
         entry.size + hole.map_or(0, |hole| heap[hole].size)
     };
@@ -22,7 +22,7 @@ pub fn least_reach(heap: &Heap, bin: BinId, mut best: Entry) -> Entry {
 
 /// The best fit among the blocks of ordinary segments.
 #[cold]
-pub fn first_outside_pages(heap: &Heap, bin: BinId, size: u64) -> Option<Entry> {
+pub fn first_outside_pages(heap: &Heap, bin: BinId, size: u64) -> Option<BinEntry> {
     heap.bin(bin).from(size).find(|entry| !heap.segment_of(entry.block).is_expandable())
 }
 
@@ -62,12 +62,12 @@ pub struct IdlePages {
 
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
-    pub(super) fn expand(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    pub(super) fn expand(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let mut block = host.heap.lowest_opening(bin, size).or_else(|| self.reserve_range(host, bin, size))?;
         while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
             let address = host.heap[hole].address;
             if !host.device.map(address, bytes) {
-                host.report_refusal(bytes, Sizing::Pages);
+                host.report_refusal(bytes, SegmentSizeRule::Pages);
                 return None;
             }
             block = self.mark_mapped(host, hole, address, bytes);
@@ -75,10 +75,10 @@ impl Torch {
         Some(block).filter(|&block| host.heap[block].size >= size)
     }
 
-    fn reserve_range(&mut self, host: &mut Host, bin: BinId, request: u64) -> Option<BlockId> {
+    fn reserve_range(&mut self, host: &mut AllocContext, bin: BinId, request: u64) -> Option<BlockId> {
         let page = self.settings.page(self.key(bin).small);
         let size = self.settings.range.bytes(host.device.budget().total()).max(1).checked_next_multiple_of(page)?;
-        if request > size && self.settings.range != Range::Full {
+        if request > size && self.settings.range != VirtualRange::Full {
             return None;
         }
         let range = host.device.reserve_range(size, page)?;
@@ -89,7 +89,7 @@ impl Torch {
     }
 
     /// Turns part of a hole into free memory, and returns the filed block that it ends up in.
-    pub(super) fn mark_mapped(&self, host: &mut Host, hole: BlockId, address: u64, size: u64) -> BlockId {
+    pub(super) fn mark_mapped(&self, host: &mut AllocContext, hole: BlockId, address: u64, size: u64) -> BlockId {
         let mapped = host.carve(hole, address, size).block;
         host.heap.set_state(mapped, State::Free);
         host.report(|heap| Event::Map { block: heap.span(mapped) });
@@ -99,7 +99,7 @@ impl Torch {
     }
 
     /// Gives back part of a free block, and returns the hole that it ends up in.
-    pub(super) fn unmap(&self, host: &mut Host, block: BlockId, address: u64, size: u64) -> BlockId {
+    pub(super) fn unmap(&self, host: &mut AllocContext, block: BlockId, address: u64, size: u64) -> BlockId {
         host.heap.unfile(block);
         let carved = host.carve(block, address, size);
         let hole = carved.block;

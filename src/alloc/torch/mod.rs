@@ -14,19 +14,19 @@ use std::sync::Arc;
 use crate::base::FastHash;
 use indexmap::IndexSet;
 use pending::PendingFrees;
-use pools::Pools;
-use recorded::Tracker;
-use settings::{NewSegment, Range, Rounded, SMALL_REQUEST, Settings, Splitting};
+use pools::PrivatePools;
+use recorded::FollowState;
+use settings::{NewSegment, Rounded, SMALL_REQUEST, Splitting, TorchSettings, VirtualRange};
 
 use super::{
-    Attempt, Choice, Cut, Event, Follow, Framework, Host, Kind, Obstacle, Policy, Properties, Reclaim, Refusal,
-    StreamsAndPools,
+    AllocContext, AllocError, AllocatorInfo, Event, FitRule, Follow, Framework, GrowthAttempt, Obstacle, Policy,
+    Properties, ReleaseReason, SplitRule, StreamsAndPools,
 };
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Pool, Request, Stream};
 
-pub const KIND: Kind = Kind {
+pub const KIND: AllocatorInfo = AllocatorInfo {
     name: "torch",
     source: "PyTorch's CUDA caching allocator",
     rules: &[
@@ -40,7 +40,7 @@ pub const KIND: Kind = Kind {
     ],
     examples: &["expandable_segments:True", "max_split_size_mb:128"],
     configure: |options| {
-        let settings = Settings::parse(options)?;
+        let settings = TorchSettings::parse(options)?;
         Ok(Arc::new(move |host, _| Ok(Box::new(Torch::new(host, settings.clone())))))
     },
     framework: Some(&Framework {
@@ -74,31 +74,31 @@ impl BinKey {
 
 #[derive(Clone)]
 struct Torch {
-    settings: Settings,
+    settings: TorchSettings,
     /// In the order of the heap's bins.
     bins: IndexSet<BinKey, FastHash>,
     /// Counts searches of the default large pool. Garbage collection measures age in these.
     clock: u64,
     pending: PendingFrees,
-    pools: Pools,
+    pools: PrivatePools,
     /// Whether the last retry waited for pending frees. The cache is not searched again after that.
     has_waited: bool,
     /// Whether a recorded program has turned expandable segments off, which leaves their free blocks unused.
     has_stale_pages: bool,
-    tracker: Tracker,
+    tracker: FollowState,
 }
 
 impl Torch {
-    fn new(host: &mut Host, settings: Settings) -> Self {
+    fn new(host: &mut AllocContext, settings: TorchSettings) -> Self {
         let mut torch = Self {
             settings,
             bins: IndexSet::default(),
             clock: 0,
             pending: PendingFrees::default(),
-            pools: Pools::default(),
+            pools: PrivatePools::default(),
             has_waited: false,
             has_stale_pages: false,
-            tracker: Tracker::default(),
+            tracker: FollowState::default(),
         };
         for small in [true, false] {
             torch.bin(host, BinKey { pool: Pool(0), stream: Stream(0), small });
@@ -116,7 +116,7 @@ impl Torch {
     }
 
     #[inline(always)]
-    fn bin(&mut self, host: &mut Host, key: BinKey) -> BinId {
+    fn bin(&mut self, host: &mut AllocContext, key: BinKey) -> BinId {
         if (key.pool, key.stream) == (Pool(0), Stream(0)) && self.bins.len() >= 2 {
             return BinId::new(usize::from(!key.small));
         }
@@ -126,8 +126,8 @@ impl Torch {
 
     /// Rounds a request and finds its bin.
     #[inline(always)]
-    fn classify(&mut self, host: &mut Host, request: &Request) -> Result<(u64, BinId), Refusal> {
-        let Rounded { size, multiple } = self.settings.round(request.size).ok_or(Refusal::TooLarge)?;
+    fn classify(&mut self, host: &mut AllocContext, request: &Request) -> Result<(u64, BinId), AllocError> {
+        let Rounded { size, multiple } = self.settings.round(request.size).ok_or(AllocError::TooLarge)?;
         host.report_rounding(request.size, size, multiple);
         let key = BinKey::of(request, size);
         if key.pool.is_private() {
@@ -140,7 +140,7 @@ impl Torch {
 
     /// The cached block for a rounded request. It stays in its bin.
     #[inline(always)]
-    fn search(&self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    fn search(&self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let mut best = host.heap.bin(bin).at_least(size, 0);
         if self.has_stale_pages {
             best = expandable::first_outside_pages(&host.heap, bin, size);
@@ -153,16 +153,16 @@ impl Torch {
             host.report(|heap| Event::Pass { block: heap.span(entry.block), rule });
             return None;
         }
-        let rule = if entry == best { Choice::SmallestThenLowest } else { Choice::LeastReach };
+        let rule = if entry == best { FitRule::SmallestThenLowest } else { FitRule::LeastReach };
         host.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
         Some(entry.block)
     }
 
     /// The retry ladder. Returns a filed block that is large enough.
     #[cold]
-    fn grow(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    fn grow(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         self.has_waited = false;
-        host.attempt = Attempt { segment: Some(self.settings.segment_for(size).size), has_skipped_retry: false };
+        host.attempt = GrowthAttempt { segment: Some(self.settings.segment_for(size).size), has_skipped_retry: false };
         self.collect_garbage(host);
         if self.gives_up(host, size) {
             return None;
@@ -183,12 +183,12 @@ impl Torch {
             return None;
         }
         self.has_waited = host.heap.count(State::Pending) > 0;
-        self.flush(host, Reclaim::Retry);
+        self.flush(host, ReleaseReason::Retry);
         self.attempt(host, bin, size)
     }
 
     /// A limit is tested first, and what passes it fits on the card.
-    fn gives_up(&self, host: &mut Host, size: u64) -> bool {
+    fn gives_up(&self, host: &mut AllocContext, size: u64) -> bool {
         let size = self.settings.segment_for(size).size;
         let reserved = host.device.reserved();
         let is_over = reserved.saturating_add(size) > host.device.budget().total();
@@ -199,7 +199,7 @@ impl Torch {
         gives_up
     }
 
-    fn attempt(&mut self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    fn attempt(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let NewSegment { size: wanted, rule } = self.settings.segment_for(size);
         let reserved = host.device.reserved();
         if let Some(limit) = self.limit(host.device.budget()).filter(|&limit| reserved.saturating_add(wanted) > limit) {
@@ -225,7 +225,7 @@ impl Torch {
     }
 
     /// Ties a new segment to its bin.
-    fn label(&self, host: &mut Host, block: BlockId, bin: BinId) {
+    fn label(&self, host: &mut AllocContext, block: BlockId, bin: BinId) {
         let key = self.key(bin);
         let segment = host.heap.segment_mut(host.heap[block].segment);
         segment.bin = Some(bin);
@@ -235,12 +235,12 @@ impl Torch {
 
     /// Gives a rounded request the low end of a block, or all of it.
     #[inline(always)]
-    fn take(&mut self, host: &mut Host, block: BlockId, size: u64) {
+    fn take(&mut self, host: &mut AllocContext, block: BlockId, size: u64) {
         host.heap.unfile(block);
         let Splitting { is_split, rule } = if self.pools.splits(host.heap.segment_of(block).pool) {
             self.settings.split(size, host.heap[block].size)
         } else {
-            Splitting { is_split: false, rule: Cut::NoSplitPool }
+            Splitting { is_split: false, rule: SplitRule::NoSplitPool }
         };
         if let Some(rest) = host.cut(block, size, is_split, rule) {
             self.file(host, rest);
@@ -248,7 +248,7 @@ impl Torch {
     }
 
     #[inline(always)]
-    fn file(&self, host: &mut Host, block: BlockId) {
+    fn file(&self, host: &mut AllocContext, block: BlockId) {
         let segment = host.heap.segment_mut(host.heap[block].segment);
         segment.stamp = self.clock;
         let bin = segment.bin.expect("every segment is labelled");
@@ -256,12 +256,12 @@ impl Torch {
     }
 
     #[inline(always)]
-    fn return_to_cache(&self, host: &mut Host, block: BlockId) {
+    fn return_to_cache(&self, host: &mut AllocContext, block: BlockId) {
         let merged = host.free_and_merge(block);
         self.file(host, merged);
     }
 
-    fn finish_pending(&self, host: &mut Host, blocks: Vec<BlockId>) {
+    fn finish_pending(&self, host: &mut AllocContext, blocks: Vec<BlockId>) {
         for block in blocks {
             host.report(|heap| Event::Complete { block: heap.span(block) });
             self.return_to_cache(host, block);
@@ -270,7 +270,7 @@ impl Torch {
 }
 
 impl Policy for Torch {
-    fn alloc(&mut self, host: &mut Host, request: &Request) -> Result<Option<BlockId>, Refusal> {
+    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         if request.size == 0 {
             host.report(|_| Event::NoBytes);
             return Ok(None);
@@ -283,12 +283,12 @@ impl Policy for Torch {
         let (size, bin) = self.classify(host, request)?;
         let found = self.search(host, bin, size).or_else(|| self.grow(host, bin, size));
         let block = found
-            .ok_or_else(|| Refusal::OutOfMemory { size, wanted: Some(self.missing(&mut host.heap, bin, size)) })?;
+            .ok_or_else(|| AllocError::OutOfMemory { size, wanted: Some(self.missing(&mut host.heap, bin, size)) })?;
         self.take(host, block, size);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut Host, block: BlockId) {
+    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
         match self.pending.record_events(block, &host.device) {
             0 => self.return_to_cache(host, block),
             streams => {
@@ -298,8 +298,8 @@ impl Policy for Torch {
         }
     }
 
-    fn empty_cache(&mut self, host: &mut Host) {
-        self.flush(host, Reclaim::Asked);
+    fn empty_cache(&mut self, host: &mut AllocContext) {
+        self.flush(host, ReleaseReason::Asked);
     }
 
     fn renumber(&mut self, ids: &NewIds) {
@@ -356,7 +356,7 @@ impl Policy for Torch {
         Properties {
             maps_pages,
             limit,
-            caps_requests: maps_pages && self.settings.range != Range::Full,
+            caps_requests: maps_pages && self.settings.range != VirtualRange::Full,
             can_resize: true,
             is_blind_to_capacity: limit.is_none() && !self.settings.gives_up && !maps_pages,
             ..Properties::default()

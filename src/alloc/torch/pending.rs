@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::base::FastMap;
 
-use crate::device::Sim;
+use crate::device::SimDevice;
 use crate::heap::{BlockId, Heap, NewIds};
 use crate::workload::Stream;
 
@@ -30,7 +30,7 @@ impl PendingFrees {
 
     /// At a free, records an event on each stream that used the block. Returns how many there are.
     #[inline]
-    pub fn record_events(&mut self, block: BlockId, device: &Sim) -> usize {
+    pub fn record_events(&mut self, block: BlockId, device: &SimDevice) -> usize {
         if self.users.is_empty() {
             return 0;
         }
@@ -72,7 +72,7 @@ impl PendingFrees {
     }
 
     /// The blocks whose events have all finished.
-    pub fn poll(&mut self, device: &Sim) -> Vec<BlockId> {
+    pub fn poll(&mut self, device: &SimDevice) -> Vec<BlockId> {
         let mut finished = Vec::new();
         if std::mem::replace(&mut self.polled_at, device.synchronized()) == self.polled_at {
             return finished;
@@ -100,7 +100,7 @@ impl PendingFrees {
     }
 
     /// Waits for every event, and returns every pending block.
-    pub fn wait(&mut self, heap: &Heap, device: &mut Sim) -> Vec<BlockId> {
+    pub fn wait(&mut self, heap: &Heap, device: &mut SimDevice) -> Vec<BlockId> {
         for stream in std::mem::take(&mut self.events).into_keys() {
             device.synchronize(stream);
         }

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{BinKey, Torch};
-use crate::alloc::{Event, Host, Reclaim, StreamsAndPools};
+use crate::alloc::{AllocContext, Event, ReleaseReason, StreamsAndPools};
 use crate::heap::{BinId, BlockId};
 use crate::workload::{Pool, PoolRules, Stream};
 
 #[derive(Clone, Default)]
-pub struct Pools {
+pub struct PrivatePools {
     rules: BTreeMap<Pool, PoolRules>,
     /// These keep their live blocks, and a flush takes the rest as it comes free.
     deleted: BTreeSet<Pool>,
 }
 
-impl Pools {
+impl PrivatePools {
     pub fn create(&mut self, pool: Pool, rules: PoolRules) {
         self.rules.insert(pool, rules);
         self.note_use(pool);
@@ -50,7 +50,7 @@ impl Pools {
 
 impl Torch {
     /// A block that a private pool lends to a request of the default pool. Expandable segments are never lent.
-    pub(super) fn borrow(&self, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+    pub(super) fn borrow(&self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let key = self.key(bin);
         if key.pool.is_private() || self.settings.expandable {
             return None;
@@ -67,7 +67,7 @@ impl Torch {
 }
 
 impl StreamsAndPools for Torch {
-    fn record_stream(&mut self, host: &mut Host, block: BlockId, stream: Stream) {
+    fn record_stream(&mut self, host: &mut AllocContext, block: BlockId, stream: Stream) {
         let own = host.heap[block].stream == stream;
         if !own {
             self.pending.add_user(block, stream);
@@ -79,14 +79,14 @@ impl StreamsAndPools for Torch {
         if is_pending { self.pending.hold(block) } else { self.pending.forget(block) }
     }
 
-    fn create_pool(&mut self, host: &mut Host, pool: Pool, rules: PoolRules) {
+    fn create_pool(&mut self, host: &mut AllocContext, pool: Pool, rules: PoolRules) {
         self.pools.create(pool, rules);
         host.report(|_| Event::CreatePool { pool });
     }
 
-    fn delete_pool(&mut self, host: &mut Host, pool: Pool) {
+    fn delete_pool(&mut self, host: &mut AllocContext, pool: Pool) {
         self.pools.deleted.insert(pool);
-        host.report(|_| Event::Reclaim { rule: Reclaim::PoolDeleted });
+        host.report(|_| Event::Reclaim { rule: ReleaseReason::PoolDeleted });
         let pending = self.pending.wait_for(&host.heap, |block| host.heap.segment_of(block).pool == pool);
         self.finish_pending(host, pending);
         self.release_idle(host, |other| other == pool);

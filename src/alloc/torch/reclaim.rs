@@ -2,7 +2,7 @@
 //! collection.
 
 use super::Torch;
-use crate::alloc::{Event, Host, Reclaim};
+use crate::alloc::{AllocContext, Event, ReleaseReason};
 use crate::heap::{BinId, Heap, SegmentId, State};
 use crate::workload::Pool;
 
@@ -18,7 +18,7 @@ impl Torch {
     }
 
     /// Waits for pending frees, then gives back all that it can. This is also all that `empty_cache` does.
-    pub(super) fn flush(&mut self, host: &mut Host, rule: Reclaim) {
+    pub(super) fn flush(&mut self, host: &mut AllocContext, rule: ReleaseReason) {
         host.report(|_| Event::Reclaim { rule });
         let pending = self.pending.wait(&host.heap, &mut host.device);
         self.finish_pending(host, pending);
@@ -27,7 +27,7 @@ impl Torch {
     }
 
     /// Gives back the wholly free segments and pages of some pools.
-    pub(super) fn release_idle(&self, host: &mut Host, is_chosen: impl Fn(Pool) -> bool) {
+    pub(super) fn release_idle(&self, host: &mut AllocContext, is_chosen: impl Fn(Pool) -> bool) {
         let before = host.device.reserved();
         let mut idle = Self::idle_segments(&host.heap, &is_chosen);
         idle.sort_by_key(|&id| {
@@ -57,7 +57,7 @@ impl Torch {
     }
 
     /// Releases oversize blocks of one bin, and says whether they came to enough for another attempt.
-    pub(super) fn release_oversize(&self, host: &mut Host, bin: BinId, size: u64) -> bool {
+    pub(super) fn release_oversize(&self, host: &mut AllocContext, bin: BinId, size: u64) -> bool {
         let limit = self.settings.split_limit;
         if limit == u64::MAX || self.settings.expandable {
             return false;
@@ -68,7 +68,7 @@ impl Torch {
         // One block that is enough, or else the largest ones.
         let mut oversize = whole_from(wanted).next().map_or_else(|| whole_from(limit).collect(), |enough| vec![enough]);
         if !oversize.is_empty() {
-            host.report(|_| Event::Reclaim { rule: Reclaim::Oversize });
+            host.report(|_| Event::Reclaim { rule: ReleaseReason::Oversize });
         }
         let mut released = 0;
         while let Some(entry) = oversize.pop_if(|_| released < wanted) {
@@ -78,7 +78,7 @@ impl Torch {
     }
 
     /// Above the threshold, releases the large segments that have been idle for at least the average time.
-    pub(super) fn collect_garbage(&self, host: &mut Host) {
+    pub(super) fn collect_garbage(&self, host: &mut AllocContext) {
         let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit(host.device.budget())) else {
             return;
         };
@@ -87,7 +87,7 @@ impl Torch {
         candidates.retain(|&segment| !self.is_small(&host.heap, segment));
         candidates.sort_by_key(|&segment| host.heap[segment].number);
         if host.device.reserved() > threshold && !candidates.is_empty() {
-            host.report(|_| Event::Reclaim { rule: Reclaim::Garbage { threshold } });
+            host.report(|_| Event::Reclaim { rule: ReleaseReason::Garbage { threshold } });
         }
         while host.device.reserved() > threshold && !candidates.is_empty() {
             let age = |heap: &Heap, segment: SegmentId| self.clock - heap[segment].stamp;

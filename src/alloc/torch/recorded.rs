@@ -2,24 +2,24 @@
 //!
 //! The heap stays as recorded, so one miss does not cause the next.
 
-use super::restore::{Cleared, Mended};
+use super::restore::{Cleared, Repaired};
 use super::settings::NewSegment;
 use super::{BinKey, Torch, expandable};
-use crate::alloc::{Event, Follow, Host, ModelCheck, Reclaim, Refusal, Repair, Sizing};
+use crate::alloc::{AllocContext, AllocError, Event, Follow, ModelCheck, ReleaseReason, Repair, SegmentSizeRule};
 use crate::heap::{BinId, BlockId, State};
-use crate::workload::{Action, Birth, Circumstance, Record, RecordedSegment, Step};
+use crate::workload::{Action, Birth, EventCause, RecordedSegment, Step, TraceEntry};
 
 #[derive(Clone, Copy, Default)]
-pub struct Tracker {
+pub struct FollowState {
     pub check: ModelCheck,
     /// Set from the first event that a request caused until the request itself.
-    forecast: Option<Forecast>,
+    forecast: Option<Prediction>,
     /// The most that a limit was seen to allow.
     pub allowed: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Forecast {
+struct Prediction {
     bin: BinId,
     size: u64,
     expected: Expected,
@@ -40,11 +40,11 @@ enum Expected {
 }
 
 impl Follow for Torch {
-    fn restore(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
+    fn restore(&mut self, host: &mut AllocContext, segments: &[RecordedSegment]) {
         self.rebuild(host, segments);
     }
 
-    fn follow(&mut self, host: &mut Host, ahead: &[Step], born: Birth) -> Result<(), Refusal> {
+    fn follow(&mut self, host: &mut AllocContext, ahead: &[Step], born: Birth) -> Result<(), AllocError> {
         let mut tracker = self.tracker;
         let result = tracker.apply(self, host, ahead, born);
         self.tracker = tracker;
@@ -59,29 +59,29 @@ impl Follow for Torch {
         self.settings.least_request(size)
     }
 
-    fn least_limit(&self, host: &Host) -> u64 {
+    fn least_limit(&self, host: &AllocContext) -> u64 {
         // The limit is tested with a segment's size, and whole pages can come to more.
         let overshoot = if self.settings.expandable { self.settings.large_segment } else { 0 };
         self.tracker.allowed.max(host.device.peak_reserved().saturating_sub(overshoot))
     }
 }
 
-impl Tracker {
+impl FollowState {
     /// Applies any event but a free, which needs no model. `ahead` starts with this one.
     pub(super) fn apply(
         &mut self,
         torch: &mut Torch,
-        host: &mut Host,
+        host: &mut AllocContext,
         ahead: &[Step],
         born: Birth,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AllocError> {
         let record = ahead[0].record().expect("the step is a recorded one");
-        if record.circumstance == Circumstance::Bridged {
+        if record.circumstance == EventCause::Bridged {
             self.bridge(torch, host, record, born);
             return Ok(());
         }
         let is_request = matches!(record.action, Action::Alloc | Action::Oom);
-        if self.forecast.is_none() && (is_request || record.circumstance == Circumstance::ForRequest) {
+        if self.forecast.is_none() && (is_request || record.circumstance == EventCause::ForRequest) {
             self.forecast = forecast(torch, host, ahead);
         }
         let mended = match record.action {
@@ -107,14 +107,18 @@ impl Tracker {
 
     /// An event of a gap is no decision of the allocator's, so the model is neither asked nor scored, and gives no reasons.
     #[cold]
-    fn bridge(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) {
+    fn bridge(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry, born: Birth) {
         self.forecast = None;
         let check = self.check;
         let mended = match record.action {
             Action::Alloc => {
                 let classified = torch.classify(host, &record.request()).ok();
-                self.forecast =
-                    classified.map(|(size, bin)| Forecast { bin, size, expected: Expected::Astray, is_cached: false });
+                self.forecast = classified.map(|(size, bin)| Prediction {
+                    bin,
+                    size,
+                    expected: Expected::Astray,
+                    is_cached: false,
+                });
                 self.alloc(torch, host, record, born)
             }
             action if action.grows() => self.grow(torch, host, record),
@@ -128,7 +132,7 @@ impl Tracker {
         }
     }
 
-    fn fail(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Refusal {
+    fn fail(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> AllocError {
         let size = record.size;
         let NewSegment { size: mut wanted, mut rule } = torch.settings.segment_for(size);
         host.attempt.segment = Some(wanted);
@@ -137,7 +141,7 @@ impl Tracker {
             self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
             if torch.settings.expandable {
                 wanted = torch.missing(&mut host.heap, forecast.bin, size);
-                rule = Sizing::Pages;
+                rule = SegmentSizeRule::Pages;
             }
             if forecast.is_cached {
                 // The model's reasons would be for a placement that did not happen.
@@ -147,18 +151,18 @@ impl Tracker {
         if record.device_free() < wanted {
             host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
         }
-        Refusal::OutOfMemory { size, wanted: Some(wanted) }
+        AllocError::OutOfMemory { size, wanted: Some(wanted) }
     }
 
     /// Whether the release that has just been applied cannot be what the trace is read to say.
-    fn is_odd_release(&self, torch: &Torch, host: &Host, ahead: &[Step]) -> bool {
+    fn is_odd_release(&self, torch: &Torch, host: &AllocContext, ahead: &[Step]) -> bool {
         let record = ahead[0].record().expect("the step is a recorded one");
         match (record.circumstance, self.forecast) {
-            (Circumstance::EmptyCache, _) => {
+            (EventCause::EmptyCache, _) => {
                 let goes_on = ahead.get(1).and_then(Step::record).is_some_and(|next| next.action.shrinks());
                 !goes_on && torch.has_something_to_flush(&host.heap)
             }
-            (Circumstance::ForRequest, Some(forecast)) => {
+            (EventCause::ForRequest, Some(forecast)) => {
                 let pool = torch.key(forecast.bin).pool;
                 record.pool != pool && !torch.pools.flushes(pool) && torch.settings.garbage_threshold.is_none()
             }
@@ -166,16 +170,16 @@ impl Tracker {
         }
     }
 
-    fn note_repair(&mut self, host: &mut Host, rule: Repair) {
+    fn note_repair(&mut self, host: &mut AllocContext, rule: Repair) {
         self.check.repairs += 1;
         host.report(|_| Event::Repair { rule });
     }
 
     #[inline]
-    fn alloc(&mut self, torch: &mut Torch, host: &mut Host, record: &Record, born: Birth) -> Mended {
+    fn alloc(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry, born: Birth) -> Repaired {
         self.check.allocations += 1;
         host.attempt.has_skipped_retry = false;
-        let Some(Forecast { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
+        let Some(Prediction { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
         let request = record.request();
         let mut mended = None;
         // A reader gives a slot to a second buffer only if the first one's address is allocated again.
@@ -203,8 +207,7 @@ impl Tracker {
                     return Some(Repair::Dropped);
                 };
                 mended = mended.or(cleared);
-                let block =
-                    torch.take_at(host, free, record.address, size, record.circumstance == Circumstance::Bridged);
+                let block = torch.take_at(host, free, record.address, size, record.circumstance == EventCause::Bridged);
                 if !is_expected {
                     // The model's reasons would be for a placement that did not happen.
                     host.events.clear();
@@ -217,14 +220,14 @@ impl Tracker {
         mended
     }
 
-    fn grow(&mut self, torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
+    fn grow(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> Repaired {
         let is_mapping = record.action == Action::SegmentMap;
         if !record.pool.is_private() {
             // The program may change this as it runs, and only its segments show when.
             torch.settings.expandable = is_mapping;
             torch.has_stale_pages = !is_mapping && host.heap.unmapped_blocks().next().is_some();
         }
-        let mut rule = Sizing::Recorded;
+        let mut rule = SegmentSizeRule::Recorded;
         let bin = match &mut self.forecast {
             Some(forecast) => {
                 if forecast.expected == Expected::NewMemory {
@@ -267,7 +270,7 @@ impl Tracker {
 
 /// Searches for the next request as the model would, before anything that the request caused.
 #[inline]
-fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Forecast> {
+fn forecast(torch: &mut Torch, host: &mut AllocContext, ahead: &[Step]) -> Option<Prediction> {
     let request = ahead.iter().find_map(Step::request)?;
     let (size, bin) = torch.classify(host, &request).ok()?;
     torch.has_waited = false;
@@ -280,12 +283,12 @@ fn forecast(torch: &mut Torch, host: &mut Host, ahead: &[Step]) -> Option<Foreca
         }
         None => Expected::NewMemory,
     };
-    Some(Forecast { bin, size, expected, is_cached: found.is_some() })
+    Some(Prediction { bin, size, expected, is_cached: found.is_some() })
 }
 
 /// When a split limit makes the search fail, an expandable segment may "grow" into a free block that is large enough.
 #[cold]
-fn room_before_hole(torch: &Torch, host: &mut Host, bin: BinId, size: u64) -> Option<BlockId> {
+fn room_before_hole(torch: &Torch, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
     let heap = &mut host.heap;
     if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
         return None;
@@ -295,7 +298,7 @@ fn room_before_hole(torch: &Torch, host: &mut Host, bin: BinId, size: u64) -> Op
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
-fn expected_mapping(torch: &Torch, host: &mut Host, forecast: &Forecast, record: &Record) -> Option<u64> {
+fn expected_mapping(torch: &Torch, host: &mut AllocContext, forecast: &Prediction, record: &TraceEntry) -> Option<u64> {
     let heap = &mut host.heap;
     let Some(start) = heap.lowest_opening(forecast.bin, forecast.size) else {
         let page = torch.settings.page(torch.key(forecast.bin).small);
@@ -305,11 +308,11 @@ fn expected_mapping(torch: &Torch, host: &mut Host, forecast: &Forecast, record:
     (heap[next.hole].address == record.address && next.size == record.size).then_some(heap[start].address)
 }
 
-fn shrink(torch: &mut Torch, host: &mut Host, record: &Record) -> Mended {
+fn shrink(torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> Repaired {
     let rule = match record.circumstance {
-        Circumstance::EmptyCache => Reclaim::Asked,
-        Circumstance::PoolDeleted => Reclaim::PoolDeleted,
-        _ => Reclaim::Retry,
+        EventCause::EmptyCache => ReleaseReason::Asked,
+        EventCause::PoolDeleted => ReleaseReason::PoolDeleted,
+        _ => ReleaseReason::Retry,
     };
     host.report(|_| Event::Reclaim { rule });
     // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.

@@ -3,7 +3,7 @@
 //! A later event is believed over an earlier one, so the heap never holds an overlap.
 
 use super::{BinKey, SMALL_REQUEST, Torch};
-use crate::alloc::{Event, Host, Policy, Repair, Sizing};
+use crate::alloc::{AllocContext, Event, Policy, Repair, SegmentSizeRule};
 use crate::base::TIB;
 use crate::heap::{Backing, BinId, Block, BlockId, SegmentId, State};
 use crate::workload::{Birth, RecordedBlock, RecordedSegment, Request};
@@ -12,17 +12,17 @@ use crate::workload::{Birth, RecordedBlock, RecordedSegment, Request};
 const ASSUMED_RANGE: u64 = TIB;
 
 /// What had to be mended to apply an event.
-pub type Mended = Option<Repair>;
+pub type Repaired = Option<Repair>;
 
 /// A free block, and what had to be mended to make it free.
 pub struct Cleared {
     pub block: BlockId,
-    pub mended: Mended,
+    pub mended: Repaired,
 }
 
 impl Torch {
     /// Builds the heap that a trace starts from.
-    pub(super) fn rebuild(&mut self, host: &mut Host, segments: &[RecordedSegment]) {
+    pub(super) fn rebuild(&mut self, host: &mut AllocContext, segments: &[RecordedSegment]) {
         for segment in segments {
             let bin = self.bin(host, BinKey { pool: segment.pool, stream: segment.stream, small: segment.small });
             if segment.expandable {
@@ -65,20 +65,21 @@ impl Torch {
         if segment.expandable || self.settings.split(size, room).is_split { size } else { room }
     }
 
-    pub(super) fn adopt_segment(&mut self, host: &mut Host, bin: BinId, address: u64, size: u64) -> Mended {
+    pub(super) fn adopt_segment(&mut self, host: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
         let mended = self.clear_addresses(host, address, address + size);
         let number = host.device.adopt(address + size);
         host.device.charge(size);
         let block = host.heap.add_segment(number, address, size, Backing::Whole);
         self.label(host, block, bin);
         self.file(host, block);
-        host.report(|_| Event::Reserve { segment: number, size, rule: Sizing::Recorded });
+        host.report(|_| Event::Reserve { segment: number, size, rule: SegmentSizeRule::Recorded });
         mended
     }
 
-    pub(super) fn adopt_mapping(&mut self, host: &mut Host, bin: BinId, address: u64, size: u64) -> Mended {
-        let is_ours =
-            |host: &Host, segment: SegmentId| host.heap[segment].bin == Some(bin) && host.heap[segment].is_expandable();
+    pub(super) fn adopt_mapping(&mut self, host: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
+        let is_ours = |host: &AllocContext, segment: SegmentId| {
+            host.heap[segment].bin == Some(bin) && host.heap[segment].is_expandable()
+        };
         let mut mended = None;
         if !host.heap.segment_at(address).is_some_and(|segment| is_ours(host, segment)) {
             mended = self.clear_addresses(host, address, address + 1);
@@ -103,7 +104,7 @@ impl Torch {
     }
 
     /// Makes room for a new segment. Cutting short the assumed end of an expandable range is no repair.
-    fn clear_addresses(&mut self, host: &mut Host, start: u64, end: u64) -> Mended {
+    fn clear_addresses(&mut self, host: &mut AllocContext, start: u64, end: u64) -> Repaired {
         let mut mended = None;
         while let Some(segment) = host.heap.segment_below(end - 1).filter(|&segment| host.heap[segment].end() > start) {
             let last = &host.heap[host.heap[segment].last];
@@ -117,7 +118,7 @@ impl Torch {
         mended
     }
 
-    pub(super) fn drop_segment(&mut self, host: &mut Host, segment: SegmentId) -> Mended {
+    pub(super) fn drop_segment(&mut self, host: &mut AllocContext, segment: SegmentId) -> Repaired {
         let busy: Vec<_> = host.heap.chain(segment).filter(|&block| host.heap[block].state.is_busy()).collect();
         for &block in &busy {
             self.pending.forget(block);
@@ -127,7 +128,7 @@ impl Torch {
     }
 
     /// The free block that covers `size` bytes at `address`, after ending whatever buffers were in the way.
-    pub(super) fn clear_bytes(&mut self, host: &mut Host, address: u64, size: u64) -> Option<Cleared> {
+    pub(super) fn clear_bytes(&mut self, host: &mut AllocContext, address: u64, size: u64) -> Option<Cleared> {
         let mut mended = None;
         loop {
             let first = host.heap.block_at(address)?;
@@ -152,7 +153,7 @@ impl Torch {
     /// Places a buffer at its recorded address, inside the free block that covers it.
     pub(super) fn take_at(
         &mut self,
-        host: &mut Host,
+        host: &mut AllocContext,
         mut block: BlockId,
         address: u64,
         size: u64,

@@ -1,6 +1,6 @@
 //! `PYTORCH_CUDA_ALLOC_CONF`, and the sizes that follow from it.
 
-use crate::alloc::{Cut, Pass, Sizing, split_options};
+use crate::alloc::{PassOverRule, SegmentSizeRule, SplitRule, split_options};
 use crate::base::{GIB, MIB, shorten, unknown};
 
 pub const GRAIN: u64 = 512;
@@ -32,7 +32,7 @@ const KEYS: [&str; 19] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct TorchSettings {
     pub large_segment: u64,
     /// Blocks of this size and more are oversize. `u64::MAX` when it is not set.
     pub split_limit: u64,
@@ -42,21 +42,21 @@ pub struct Settings {
     pub garbage_threshold: Option<f64>,
     pub memory_fraction: Option<f64>,
     pub expandable: bool,
-    pub range: Range,
+    pub range: VirtualRange,
     /// A segment that would not fit on the card fails the request at once, with no retry.
     pub gives_up: bool,
 }
 
 /// How many addresses an expandable segment takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Range {
+pub enum VirtualRange {
     /// An eighth more than the card. No setting makes it longer.
     Full,
     ShareOfCard(f64),
     Gibibytes(f64),
 }
 
-impl Range {
+impl VirtualRange {
     fn parse(text: &str) -> Option<Self> {
         let positive = |text: &str| text.parse().ok().filter(|&number: &f64| number > 0.0);
         match text.strip_suffix(['G', 'g']) {
@@ -75,7 +75,7 @@ impl Range {
     }
 }
 
-impl Default for Settings {
+impl Default for TorchSettings {
     fn default() -> Self {
         Self {
             large_segment: 20 * MIB,
@@ -85,13 +85,13 @@ impl Default for Settings {
             garbage_threshold: None,
             memory_fraction: None,
             expandable: false,
-            range: Range::Full,
+            range: VirtualRange::Full,
             gives_up: false,
         }
     }
 }
 
-impl Settings {
+impl TorchSettings {
     pub fn parse(conf: &str) -> Result<Self, String> {
         let conf: String = conf.split_whitespace().collect();
         let mut pairs = Vec::new();
@@ -145,7 +145,8 @@ impl Settings {
             }
             "expandable_segments" => self.expandable = switch()?,
             "expandable_segments_reserve" => {
-                self.range = Range::parse(value).ok_or("a share of the card such as 0.5, or a size such as 40G")?;
+                self.range =
+                    VirtualRange::parse(value).ok_or("a share of the card such as 0.5, or a size such as 40G")?;
             }
             "throw_on_cudamalloc_oom" => self.gives_up = switch()?,
             "backend" if value != "native" => return Err("`native`, the only backend that is modelled".into()),
@@ -172,13 +173,13 @@ impl Settings {
     /// The segment that a rounded request would need.
     pub fn segment_for(&self, size: u64) -> NewSegment {
         if size <= SMALL_REQUEST {
-            NewSegment { size: SMALL_SEGMENT, rule: Sizing::SmallPool }
+            NewSegment { size: SMALL_SEGMENT, rule: SegmentSizeRule::SmallPool }
         } else if size < OWN_SEGMENT {
-            NewSegment { size: self.large_segment, rule: Sizing::LargePool }
+            NewSegment { size: self.large_segment, rule: SegmentSizeRule::LargePool }
         } else {
             NewSegment {
                 size: size.checked_next_multiple_of(SMALL_SEGMENT).unwrap_or(u64::MAX),
-                rule: Sizing::RoundedRequest,
+                rule: SegmentSizeRule::RoundedRequest,
             }
         }
     }
@@ -189,11 +190,12 @@ impl Settings {
 
     /// Why a block of `available` bytes is not given to a rounded request, though it is large enough.
     #[inline]
-    pub fn objection(&self, size: u64, available: u64) -> Option<Pass> {
+    pub fn objection(&self, size: u64, available: u64) -> Option<PassOverRule> {
         if size < self.split_limit {
-            (available >= self.split_limit).then_some(Pass::Oversize { limit: self.split_limit })
+            (available >= self.split_limit).then_some(PassOverRule::Oversize { limit: self.split_limit })
         } else {
-            (available - size >= self.oversize_slack).then_some(Pass::TooMuchSlack { slack: self.oversize_slack })
+            (available - size >= self.oversize_slack)
+                .then_some(PassOverRule::TooMuchSlack { slack: self.oversize_slack })
         }
     }
 
@@ -208,11 +210,11 @@ impl Settings {
     pub fn split(&self, size: u64, available: u64) -> Splitting {
         let rest = available - size;
         if size <= SMALL_REQUEST || self.expandable {
-            Splitting { is_split: rest >= GRAIN, rule: Cut::RestAtLeast(GRAIN) }
+            Splitting { is_split: rest >= GRAIN, rule: SplitRule::RestAtLeast(GRAIN) }
         } else if size >= self.split_limit {
-            Splitting { is_split: false, rule: Cut::SplitLimit(self.split_limit) }
+            Splitting { is_split: false, rule: SplitRule::SplitLimit(self.split_limit) }
         } else {
-            Splitting { is_split: rest > SMALL_REQUEST, rule: Cut::RestAbove(SMALL_REQUEST) }
+            Splitting { is_split: rest > SMALL_REQUEST, rule: SplitRule::RestAbove(SMALL_REQUEST) }
         }
     }
 }
@@ -224,12 +226,12 @@ pub struct Rounded {
 
 pub struct NewSegment {
     pub size: u64,
-    pub rule: Sizing,
+    pub rule: SegmentSizeRule,
 }
 
 pub struct Splitting {
     pub is_split: bool,
-    pub rule: Cut,
+    pub rule: SplitRule,
 }
 
 fn parse_divisions(value: &str) -> Option<[u64; DIVISION_SLOTS]> {
@@ -257,7 +259,8 @@ mod tests {
 
     #[test]
     fn a_division_list_sets_only_its_own_slots() {
-        let settings = Settings::parse("roundup_power2_divisions:[4:8, 32:2, >:4],expandable_segments:True").unwrap();
+        let settings =
+            TorchSettings::parse("roundup_power2_divisions:[4:8, 32:2, >:4],expandable_segments:True").unwrap();
         assert_eq!(settings.divisions[..8], [8, 8, 8, 0, 0, 2, 4, 4]);
         assert!(settings.expandable);
     }
@@ -271,7 +274,7 @@ mod tests {
             ("max_split_size_mb:30,large_segment_size_mb:40", "at least 40"),
             ("backend:cudaMallocAsync", "`native`"),
         ] {
-            assert!(Settings::parse(conf).unwrap_err().contains(advice), "{conf}");
+            assert!(TorchSettings::parse(conf).unwrap_err().contains(advice), "{conf}");
         }
     }
 }

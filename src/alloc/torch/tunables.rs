@@ -1,8 +1,8 @@
 //! Which of PyTorch's settings are worth a search, and which releases and systems take them.
 
-use crate::alloc::{Spec, Suspicion, Tunables};
+use crate::alloc::{Spec, SuspectOption, Tunables};
 use crate::base::{MIB, shell_word};
-use crate::workload::{Step, Version, Workload};
+use crate::workload::{Step, VersionBound, Workload};
 
 const VARIABLE: &str = "PYTORCH_CUDA_ALLOC_CONF";
 const EXPANDABLE: &str = "expandable_segments:True";
@@ -50,7 +50,7 @@ fn singles(workload: &Workload) -> Vec<String> {
         }
     }
     settings.extend(DIVISIONS.map(|count| format!("roundup_power2_divisions:{count}")));
-    if !matches!(workload.evidence.version(), Some(Version::AtMost(..))) {
+    if !matches!(workload.evidence.version(), Some(VersionBound::AtMost(..))) {
         settings.extend(SEGMENT_SIZES.map(|size| format!("large_segment_size_mb:{size}")));
         settings.push(COLLECTOR.into());
     }
@@ -68,23 +68,23 @@ fn objection(spec: &Spec, workload: &Workload) -> Option<&'static str> {
         .then_some("The job's paths are Windows ones, and PyTorch has no expandable segments there.")
 }
 
-fn suspicions(spec: &Spec, has_limit: bool) -> Vec<Suspicion> {
+fn suspicions(spec: &Spec, has_limit: bool) -> Vec<SuspectOption> {
     let mut found = Vec::new();
     if spec.option("expandable_segments") == Some(EXPANDABLE) {
         let reason =
             "beside expandable segments keeps small requests out of large free blocks, so new pages are mapped instead";
-        found.push(Suspicion { key: "max_split_size_mb", reason });
+        found.push(SuspectOption { key: "max_split_size_mb", reason });
         let reason = "caps each expandable segment, so a larger request fails however much is free";
-        found.push(Suspicion { key: "expandable_segments_reserve", reason });
+        found.push(SuspectOption { key: "expandable_segments_reserve", reason });
     }
     if !has_limit {
         let reason = "does nothing unless the program also sets a memory fraction, and the file shows none";
-        found.push(Suspicion { key: "garbage_collection_threshold", reason });
+        found.push(SuspectOption { key: "garbage_collection_threshold", reason });
     }
     if !has_limit && spec.option("throw_on_cudamalloc_oom") == Some("throw_on_cudamalloc_oom:True") {
         let reason = "fails a request that would overfill the card without first releasing the cache, and such a failure \
                       leaves no event in a history";
-        found.push(Suspicion { key: "throw_on_cudamalloc_oom", reason });
+        found.push(SuspectOption { key: "throw_on_cudamalloc_oom", reason });
     }
     found
 }

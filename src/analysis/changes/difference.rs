@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::job::Makeup;
+use crate::job::RoleBreakdown;
 use crate::workload::{LineId, Role, Stacks, counterparts};
 
 #[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub makeup: &'a Makeup,
+pub struct ComparedRun<'a> {
+    pub makeup: &'a RoleBreakdown,
     pub stacks: &'a Stacks,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Change {
+pub struct ByteChange {
     pub before: u64,
     pub after: u64,
 }
@@ -29,7 +29,7 @@ pub enum Trend {
     Gone,
 }
 
-impl Change {
+impl ByteChange {
     pub fn trend(self) -> Trend {
         match self {
             _ if self.before == self.after => Trend::Same,
@@ -50,7 +50,7 @@ impl Change {
 pub struct SiteChange {
     pub line_before: Option<LineId>,
     pub line_after: Option<LineId>,
-    pub bytes: Change,
+    pub bytes: ByteChange,
 }
 
 /// Each list has the largest change first.
@@ -61,23 +61,23 @@ pub struct Difference {
 
 pub struct RoleChange {
     pub role: Role,
-    pub bytes: Change,
+    pub bytes: ByteChange,
     pub sites: Vec<SiteChange>,
 }
 
 impl Difference {
-    pub fn between(before: Side, after: Side) -> Self {
+    pub fn between(before: ComparedRun, after: ComparedRun) -> Self {
         let counterparts = counterparts(before.stacks, after.stacks);
         let sites = |role: Option<Role>| {
             let mut changes = BTreeMap::new();
             let origins: BTreeMap<LineId, LineId> = counterparts.iter().map(|(&old, &new)| (new, old)).collect();
             for site in before.makeup.sites(role, before.stacks) {
                 let key = (site.line, site.line.and_then(|line| counterparts.get(&line).copied()));
-                changes.entry(key).or_insert(Change::default()).before += site.bytes;
+                changes.entry(key).or_insert(ByteChange::default()).before += site.bytes;
             }
             for site in after.makeup.sites(role, after.stacks) {
                 let key = (site.line.and_then(|line| origins.get(&line).copied()), site.line);
-                changes.entry(key).or_insert(Change::default()).after += site.bytes;
+                changes.entry(key).or_insert(ByteChange::default()).after += site.bytes;
             }
             let mut sites: Vec<SiteChange> = changes
                 .into_iter()
@@ -88,8 +88,8 @@ impl Difference {
         };
         let mut roles = Vec::new();
         for role in Role::ALL {
-            let bytes = Change { before: before.makeup.by_role[role], after: after.makeup.by_role[role] };
-            if bytes != Change::default() {
+            let bytes = ByteChange { before: before.makeup.by_role[role], after: after.makeup.by_role[role] };
+            if bytes != ByteChange::default() {
                 roles.push(RoleChange { role, bytes, sites: sites(Some(role)) });
             }
         }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::analysis::{growth, moment_at};
 use crate::base::MIB;
-use crate::engine::{Choices, Error, Setup};
+use crate::engine::{Error, Setup, SetupChoices};
 use crate::job::{ByRole, Job};
-use crate::workload::{Process, SourceLine, Workload};
+use crate::workload::{ProcessInfo, SourceLine, Workload};
 
 const SPARK_POINTS: usize = 16;
 /// A rank is far above the others if it has a fifth more, and at least this.
@@ -21,8 +21,8 @@ pub struct RankRow {
     pub file: PathBuf,
     pub gpu: u32,
     /// What picks it out of its file.
-    pub choices: Choices,
-    pub process: Process,
+    pub choices: SetupChoices,
+    pub process: ProcessInfo,
     pub peak_requested: u64,
     pub peak_reserved: u64,
     pub by_role: ByRole,
@@ -39,7 +39,7 @@ pub struct RankRow {
 }
 
 /// Each names its row.
-pub enum Oddity {
+pub enum RankAnomaly {
     /// `usual` is the median of the other processes, and `lines` are where most of the excess is.
     FarAbove {
         row: usize,
@@ -52,7 +52,7 @@ pub enum Oddity {
 }
 
 pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<RankRow, Error> {
-    let choices = Choices::default().picking(gpus, index);
+    let choices = SetupChoices::default().picking(gpus, index);
     let setup = Setup::new(gpus, &choices)?;
     let workload = &*setup.workload;
     let steps = workload.steps.len();
@@ -77,7 +77,7 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
         file: path.into(),
         gpu: workload.evidence.gpu(),
         choices,
-        process: Process { census: None, ..workload.evidence.process().cloned().unwrap_or_default() },
+        process: ProcessInfo { census: None, ..workload.evidence.process().cloned().unwrap_or_default() },
         peak_requested: machine.peak_requested,
         peak_reserved: machine.host.device.peak_reserved(),
         by_role: makeup.by_role,
@@ -95,7 +95,7 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
     })
 }
 
-pub fn oddities(rows: &[RankRow]) -> Vec<Oddity> {
+pub fn oddities(rows: &[RankRow]) -> Vec<RankAnomaly> {
     // A process's own GPU is the one on which it has most.
     let mut own: BTreeMap<&Path, usize> = BTreeMap::new();
     for (index, row) in rows.iter().enumerate() {
@@ -119,13 +119,13 @@ pub fn oddities(rows: &[RankRow]) -> Vec<Oddity> {
             let mut lines: Vec<_> = excess.filter(|&(_, bytes)| bytes >= lead / 10).collect();
             lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
             lines.truncate(3);
-            oddities.push(Oddity::FarAbove { row: *top, usual: usual.peak_requested, lines });
+            oddities.push(RankAnomaly::FarAbove { row: *top, usual: usual.peak_requested, lines });
         }
     }
     for (index, row) in rows.iter().enumerate().filter(|(index, row)| !main.contains(index) && row.peak_reserved > 0) {
         let is_owner = |&other: &usize| rows[other].gpu == row.gpu && rows[other].process.rank != row.process.rank;
         if row.process.rank.is_some() && main.iter().any(is_owner) {
-            oddities.push(Oddity::OnAnothersGpu { row: index });
+            oddities.push(RankAnomaly::OnAnothersGpu { row: index });
         }
     }
     oddities

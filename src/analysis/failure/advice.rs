@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::alloc::Framework;
-use crate::analysis::{Diagnosis, DiagnosisKind, Oom, Outlook, UnderLimit};
+use crate::analysis::{Diagnosis, DiagnosisKind, Oom, TrialOutcome, UnderLimit};
 use crate::workload::{Backend, Role, StackId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ pub enum Remedy {
     /// In that framework's own terms.
     OfFramework(&'static str),
     /// What replays under other settings have shown.
-    Settings(Outlook),
+    Settings(TrialOutcome),
 }
 
 /// Those that need no heap, and so serve an error message too.

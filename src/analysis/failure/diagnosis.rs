@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::alloc::Obstacle;
 use crate::analysis::{IdleBin, Oom};
 use crate::base::GIB;
-use crate::engine::{Limit, Shortage};
+use crate::engine::{ProcessLimit, Shortage};
 use crate::workload::{Pool, Stream};
 
 /// A context and its libraries take up to about this much of a card, outside any allocator.
@@ -44,10 +44,10 @@ pub enum Diagnosis {
     },
     /// The device had room, and the process was not allowed it.
     Limit {
-        limit: Limit,
+        limit: ProcessLimit,
         under_it: UnderLimit,
     },
-    PendingFrees(Wait),
+    PendingFrees(PendingWait),
     /// An arena holds enough, in bytes that only a reset brings back.
     Stranded {
         bytes: u64,
@@ -68,7 +68,7 @@ pub enum Diagnosis {
     },
     /// There would be room for the request, but not for the `size` that the allocator had to take for it.
     NoRoomForSegment {
-        unit: Unit,
+        unit: GrowthUnit,
         size: u64,
     },
     /// The request is inside a private pool, which cannot use the `idle` bytes of the others.
@@ -89,7 +89,7 @@ pub enum Diagnosis {
     Fragmentation {
         passed_over: Option<PassedOver>,
     },
-    Unknown(Puzzle),
+    Unknown(UnknownReason),
 }
 
 /// Why the memory that a limit allowed was not enough.
@@ -101,7 +101,7 @@ pub enum UnderLimit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
+pub enum PendingWait {
     /// These bytes were still pending when the request failed.
     GoesOn { bytes: u64 },
     /// The retry waited for them, and a block of this size came free after the cache had been searched.
@@ -110,7 +110,7 @@ pub enum Wait {
 
 /// What an allocator takes from the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
+pub enum GrowthUnit {
     Segment,
     Pages,
     /// A plan's buffer or a stream's scratch, which cached memory can never serve.
@@ -125,7 +125,7 @@ pub struct PassedOver {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Puzzle {
+pub enum UnknownReason {
     DeviceHadRoom,
     /// A log's allocator was allowed this much more, which would have served.
     LimitHadRoom(u64),
@@ -156,7 +156,7 @@ const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 15] = [
 
 impl Diagnosis {
     pub fn of(oom: &Oom) -> Self {
-        CHECKS.iter().find_map(|check| check(oom)).unwrap_or(Self::Unknown(Puzzle::NoCheckHolds))
+        CHECKS.iter().find_map(|check| check(oom)).unwrap_or(Self::Unknown(UnknownReason::NoCheckHolds))
     }
 
     pub fn kind(self) -> DiagnosisKind {
@@ -190,16 +190,16 @@ fn request_too_large(oom: &Oom) -> Option<Diagnosis> {
 /// The request should not have failed, so whatever else is true of the heap is not why it did.
 fn puzzle(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Unknown) {
-        return Some(Diagnosis::Unknown(Puzzle::BlockWouldServe(bin.largest)));
+        return Some(Diagnosis::Unknown(UnknownReason::BlockWouldServe(bin.largest)));
     }
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Declined) {
-        return Some(Diagnosis::Unknown(Puzzle::Declined(bin.largest)));
+        return Some(Diagnosis::Unknown(UnknownReason::Declined(bin.largest)));
     }
     let room = oom.limit.map_or(0, |limit| limit.saturating_sub(oom.reserved));
     if oom.wanted.is_none() && room >= oom.request {
-        return Some(Diagnosis::Unknown(Puzzle::LimitHadRoom(room)));
+        return Some(Diagnosis::Unknown(UnknownReason::LimitHadRoom(room)));
     }
-    (oom.shortage == Shortage::Unexplained).then_some(Diagnosis::Unknown(Puzzle::DeviceHadRoom))
+    (oom.shortage == Shortage::Unexplained).then_some(Diagnosis::Unknown(UnknownReason::DeviceHadRoom))
 }
 
 fn held_elsewhere(oom: &Oom) -> Option<Diagnosis> {
@@ -225,16 +225,16 @@ fn limit(oom: &Oom) -> Option<Diagnosis> {
 }
 
 fn direct(oom: &Oom) -> Option<Diagnosis> {
-    oom.is_direct.then_some(Diagnosis::NoRoomForSegment { unit: Unit::Direct, size: oom.request })
+    oom.is_direct.then_some(Diagnosis::NoRoomForSegment { unit: GrowthUnit::Direct, size: oom.request })
 }
 
 fn pending_frees(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Pending) {
-        return Some(Diagnosis::PendingFrees(Wait::EndedTooLate { block: bin.largest }));
+        return Some(Diagnosis::PendingFrees(PendingWait::EndedTooLate { block: bin.largest }));
     }
     let would_cover = (1..=oom.pending).contains(&oom.shortfall());
     let is_most_of_idle = oom.pending >= oom.request && oom.pending > oom.cached_free;
-    (would_cover || is_most_of_idle).then_some(Diagnosis::PendingFrees(Wait::GoesOn { bytes: oom.pending }))
+    (would_cover || is_most_of_idle).then_some(Diagnosis::PendingFrees(PendingWait::GoesOn { bytes: oom.pending }))
 }
 
 fn stranded(oom: &Oom) -> Option<Diagnosis> {
@@ -256,7 +256,7 @@ fn padding(oom: &Oom) -> Option<Diagnosis> {
 }
 
 fn no_room_for_segment(oom: &Oom) -> Option<Diagnosis> {
-    let unit = if oom.maps_pages { Unit::Pages } else { Unit::Segment };
+    let unit = if oom.maps_pages { GrowthUnit::Pages } else { GrowthUnit::Segment };
     let size = oom.wanted?;
     let is_cause =
         oom.device_free >= oom.request && oom.cached_free < oom.request && oom.shortage != Shortage::NotRetried;

@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use super::advice::is_worth_replaying;
 use crate::alloc::ModelCheck;
 use crate::analysis::what_if::suspects::suspects;
-use crate::analysis::what_if::trial::Trial;
+use crate::analysis::what_if::trial::SettingsTrial;
 use crate::analysis::{
-    Basis, Forewarning, Growth, Holdings, Oom, Remedy, Stocktake, Suspect, Verdict, forewarnings, growth,
+    Basis, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Oom, Remedy, Verdict, forewarnings, growth,
 };
 use crate::base::Progress;
-use crate::engine::{Error, Machine, Setup, Subject};
+use crate::engine::{Error, Placer, Setup, Simulator};
 use crate::heap::State;
 use crate::job::Job;
 use crate::workload::{Status, Totals};
@@ -21,16 +21,16 @@ const DETAIL_BUDGET: usize = 2_000_000;
 const STEPS_BETWEEN_COPIES: usize = 1 << 15;
 
 pub struct Explanation {
-    pub subject: Subject,
+    pub subject: Placer,
     pub at_end: Totals,
     pub held_at_end: Holdings,
     pub peak: Peak,
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
-    pub forewarnings: Vec<Forewarning>,
+    pub forewarnings: Vec<Forecast>,
     pub job: Job,
-    pub suspects: Vec<Suspect>,
+    pub suspects: Vec<HarmfulOption>,
     /// For a trace that is followed as it was recorded.
     pub model: Option<ModelCheck>,
 }
@@ -39,12 +39,12 @@ pub struct Peak {
     pub reserved: u64,
     pub requested: u64,
     /// Where the most is requested.
-    pub moment: Stocktake,
+    pub moment: MemoryBreakdown,
 }
 
 /// What one pass over the steps finds.
-struct Pass {
-    end: Machine,
+struct ExplainPass {
+    end: Simulator,
     peak: Peak,
     ooms: Vec<Oom>,
 }
@@ -57,7 +57,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
     // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
     let job = LazyLock::new(|| Job::of(workload));
     let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
-    let Pass { end, peak, ooms } = pass?;
+    let ExplainPass { end, peak, ooms } = pass?;
 
     let spec = setup.first().spec(workload);
     let count = ooms.len();
@@ -73,7 +73,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         && let Ok(replayed) = setup.without_gaps()
         && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
     {
-        let outlook = Trial::new(&replayed, progress)?.outlook()?;
+        let outlook = SettingsTrial::new(&replayed, progress)?.outlook()?;
         // No setting outlasts a leak, so that is dealt with first.
         let place = usize::from(last.growth.is_some()).min(last.advice.len());
         last.advice.insert(place, Remedy::Settings(outlook).because(Basis::Replay));
@@ -110,13 +110,13 @@ pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error
 }
 
 /// After this many steps of the setup's first lane.
-pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<Stocktake, Error> {
+pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, Error> {
     let mut machine = setup.start(setup.first())?.silent();
     machine.run_to(&setup.workload.steps, position);
-    Ok(Stocktake::of(&machine, &setup.workload, job))
+    Ok(MemoryBreakdown::of(&machine, &setup.workload, job))
 }
 
-fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<Pass, Error> {
+fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, Error> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
     let mut machine = start.clone();
@@ -161,7 +161,7 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
     let peak = Peak {
         reserved: machine.host.device.peak_reserved(),
         requested: machine.peak_requested,
-        moment: Stocktake::of(&state_at(peak_position), workload, job()),
+        moment: MemoryBreakdown::of(&state_at(peak_position), workload, job()),
     };
-    Ok(Pass { end: machine, peak, ooms })
+    Ok(ExplainPass { end: machine, peak, ooms })
 }

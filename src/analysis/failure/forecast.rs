@@ -2,7 +2,7 @@
 
 use crate::analysis::Growth;
 use crate::base::Progress;
-use crate::engine::{Error, Setup, Subject};
+use crate::engine::{Error, Placer, Setup};
 use crate::workload::Workload;
 
 /// A rise in fewer seconds may be the job's start.
@@ -10,7 +10,7 @@ const LEAST_SECONDS: f64 = 3.0;
 const PARTS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Forewarning {
+pub enum Forecast {
     /// `seconds_left` is until the peak reaches all that the job can have, if that is known.
     Filling { growth: Growth, bytes_per_second: f64, seconds_left: Option<f64> },
     /// The device cannot give a segment for the largest request, and the largest free block keeps sinking toward it.
@@ -19,7 +19,7 @@ pub enum Forewarning {
 
 /// The most of each in a quarter of the run.
 #[derive(Clone, Copy, Default)]
-struct Part {
+struct RunQuarter {
     largest_free: u64,
     request: u64,
 }
@@ -31,15 +31,15 @@ fn ceiling(workload: &Workload) -> Option<u64> {
 }
 
 /// None, unless the workload is of a live file whose job has neither ended nor failed for good.
-pub fn forewarnings(setup: &Setup, growth: &[Growth], progress: &Progress) -> Result<Vec<Forewarning>, Error> {
+pub fn forewarnings(setup: &Setup, growth: &[Growth], progress: &Progress) -> Result<Vec<Forecast>, Error> {
     let workload = &*setup.workload;
     let steps = workload.steps.len();
-    let is_running = *setup.first() == Subject::Recorded && workload.is_whole_recording() && !workload.ends_at_oom();
+    let is_running = *setup.first() == Placer::Recorded && workload.is_whole_recording() && !workload.ends_at_oom();
     let Some(live) = workload.evidence.live().filter(|live| is_running && !live.has_ended) else {
         return Ok(Vec::new());
     };
     let mut machine = setup.start(setup.first())?.silent();
-    let mut parts = [Part::default(); PARTS];
+    let mut parts = [RunQuarter::default(); PARTS];
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
         machine.step(&workload.steps);
@@ -56,17 +56,13 @@ pub fn forewarnings(setup: &Setup, growth: &[Growth], progress: &Progress) -> Re
         let bytes_per_second = growth.bytes as f64 / (live.last_seen - since);
         let seconds_left =
             ceiling(workload).map(|most| most.saturating_sub(machine.peak_requested) as f64 / bytes_per_second);
-        found.push(Forewarning::Filling { growth: growth.clone(), bytes_per_second, seconds_left });
+        found.push(Forecast::Filling { growth: growth.clone(), bytes_per_second, seconds_left });
     }
     let [_, earlier, between, now] = parts;
     let is_sinking = earlier.largest_free > between.largest_free && between.largest_free > now.largest_free;
     let is_full = ceiling(workload).is_some_and(|most| most.saturating_sub(machine.reserved()) < now.request);
     if is_sinking && is_full && now.largest_free / 2 < now.request {
-        found.push(Forewarning::Narrowing {
-            earlier: earlier.largest_free,
-            now: now.largest_free,
-            request: now.request,
-        });
+        found.push(Forecast::Narrowing { earlier: earlier.largest_free, now: now.largest_free, request: now.request });
     }
     Ok(found)
 }

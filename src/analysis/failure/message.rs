@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::diagnosis::ORDINARY_OVERHEAD;
-use crate::analysis::{BasicRemedy, Cause, DiagnosisKind};
+use crate::analysis::{ArithmeticCause, BasicRemedy, DiagnosisKind};
 use crate::base::{GIB, MIB};
 use crate::job::PhaseKind;
-use crate::workload::{Author, Backend, Figures, Message, Owner, ProcessUse, Stacks};
+use crate::workload::{Backend, FrameKind, Message, MessageFigures, MessageSource, ProcessUse, Stacks};
 
 /// Each figure is rounded to a hundredth of a GiB, and a sum has several.
 const MARGIN: u64 = 16 * MIB;
@@ -15,7 +15,7 @@ const ABSURD_REQUEST: u64 = 1024 * GIB;
 const TORCH_LIMIT: &str = "`set_per_process_memory_fraction`, or that option in PYTORCH_CUDA_ALLOC_CONF";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
+pub enum MessageDiagnosis {
     RequestTooLarge,
     /// With `is_fragmented`, what is live and the request would fit under it.
     Limit {
@@ -65,7 +65,7 @@ pub enum CardPart {
 
 pub struct MessageVerdict<'a> {
     pub message: &'a Message,
-    pub reading: Reading,
+    pub reading: MessageDiagnosis,
     pub certainty: Certainty,
     pub next: BasicRemedy,
     /// The card from end to end. After a spill it comes to more than the card.
@@ -75,7 +75,7 @@ pub struct MessageVerdict<'a> {
     pub phase: Option<PhaseKind>,
 }
 
-impl Reading {
+impl MessageDiagnosis {
     pub fn kind(self) -> DiagnosisKind {
         match self {
             Self::RequestTooLarge => DiagnosisKind::RequestTooLarge,
@@ -93,21 +93,21 @@ impl<'a> MessageVerdict<'a> {
         Some(self.message.figures.reserved?.saturating_sub(self.message.figures.allocated?))
     }
 
-    pub fn cause(&self) -> Option<Cause> {
-        if let Reading::Limit { .. } = self.reading {
-            return Some(Cause::Limit);
+    pub fn cause(&self) -> Option<ArithmeticCause> {
+        if let MessageDiagnosis::Limit { .. } = self.reading {
+            return Some(ArithmeticCause::Limit);
         }
         let figures = &self.message.figures;
         Some(if self.cached_free()? + figures.free? >= figures.request? {
-            Cause::Fragmentation
+            ArithmeticCause::Fragmentation
         } else {
-            Cause::Capacity
+            ArithmeticCause::Capacity
         })
     }
 
     pub fn of(message: &'a Message, stacks: &Stacks) -> Self {
         let (reading, certainty) =
-            CHECKS.iter().find_map(|check| check(message)).unwrap_or((Reading::Unknown, Certainty::Unknown));
+            CHECKS.iter().find_map(|check| check(message)).unwrap_or((MessageDiagnosis::Unknown, Certainty::Unknown));
         let own = probably_own(&message.figures);
         let mut verdict = Self {
             message,
@@ -119,7 +119,7 @@ impl<'a> MessageVerdict<'a> {
             phase: phase(message, stacks),
         };
         let is_its_own = verdict.part(CardPart::OwnOther) > verdict.part(CardPart::OtherProcesses);
-        if is_its_own && matches!(reading, Reading::HeldElsewhere { .. }) {
+        if is_its_own && matches!(reading, MessageDiagnosis::HeldElsewhere { .. }) {
             verdict.next = BasicRemedy::FindTheLibrary;
         }
         verdict
@@ -139,37 +139,37 @@ pub fn leading(messages: &[Message]) -> usize {
     (0..messages.len()).max_by_key(interest).unwrap_or(0)
 }
 
-type Found = Option<(Reading, Certainty)>;
+type CheckResult = Option<(MessageDiagnosis, Certainty)>;
 
-const CHECKS: [fn(&Message) -> Found; 7] =
+const CHECKS: [fn(&Message) -> CheckResult; 7] =
     [too_large, limit, spilled, had_room, held_elsewhere, too_much_live, fragmentation];
 
 /// PyTorch prints the segment that it wanted. This is the least that the tensor can have been.
 pub fn least_request(message: &Message) -> Option<u64> {
     let request = message.figures.request?;
     Some(match request {
-        _ if message.author != Author::Caching => request,
+        _ if message.author != MessageSource::Caching => request,
         _ if request == 2 * MIB => 1,
         _ if request == 20 * MIB => MIB,
         _ => request.saturating_sub(2 * MIB),
     })
 }
 
-fn too_large(message: &Message) -> Found {
-    let Figures { request, total, is_over_an_exabyte, .. } = message.figures;
+fn too_large(message: &Message) -> CheckResult {
+    let MessageFigures { request, total, is_over_an_exabyte, .. } = message.figures;
     match (request, total) {
-        _ if is_over_an_exabyte => Some((Reading::RequestTooLarge, Certainty::Certain)),
+        _ if is_over_an_exabyte => Some((MessageDiagnosis::RequestTooLarge, Certainty::Certain)),
         (Some(request), Some(total)) => {
             // A driver that spills is not bound by the card.
             let certainty = if spilled(message).is_some() { Certainty::Likely } else { Certainty::Certain };
-            (request > total).then_some((Reading::RequestTooLarge, certainty))
+            (request > total).then_some((MessageDiagnosis::RequestTooLarge, certainty))
         }
-        (Some(ABSURD_REQUEST..), None) => Some((Reading::RequestTooLarge, Certainty::Likely)),
+        (Some(ABSURD_REQUEST..), None) => Some((MessageDiagnosis::RequestTooLarge, Certainty::Likely)),
         _ => None,
     }
 }
 
-fn limit(message: &Message) -> Found {
+fn limit(message: &Message) -> CheckResult {
     let figures = &message.figures;
     let (limit, request, live) = (figures.limit?, figures.request?, figures.allocated?);
     let held = figures.reserved.unwrap_or(live) + figures.other_allocations.unwrap_or(0);
@@ -177,71 +177,76 @@ fn limit(message: &Message) -> Found {
     let had_room = figures.free.is_none_or(|free| free >= request);
     let is_fragmented = figures.reserved.is_some() && live + request + MARGIN <= limit;
     let certainty = if held + request > limit + MARGIN { Certainty::Certain } else { Certainty::Likely };
-    (held + request + MARGIN > limit && had_room).then_some((Reading::Limit { is_fragmented }, certainty))
+    (held + request + MARGIN > limit && had_room).then_some((MessageDiagnosis::Limit { is_fragmented }, certainty))
 }
 
-fn spilled(message: &Message) -> Found {
-    (message.figures.allocated? > message.figures.total?).then_some((Reading::Spilled, Certainty::Certain))
+fn spilled(message: &Message) -> CheckResult {
+    (message.figures.allocated? > message.figures.total?).then_some((MessageDiagnosis::Spilled, Certainty::Certain))
 }
 
-fn had_room(message: &Message) -> Found {
+fn had_room(message: &Message) -> CheckResult {
     let figures = &message.figures;
     // A card refuses memory with a little still free.
     let little = (64 * MIB).max(figures.total.unwrap_or(0) / 100);
-    (figures.free? > figures.request? + little).then_some((Reading::HadRoom, Certainty::Unknown))
+    (figures.free? > figures.request? + little).then_some((MessageDiagnosis::HadRoom, Certainty::Unknown))
 }
 
-fn held_elsewhere(message: &Message) -> Found {
+fn held_elsewhere(message: &Message) -> CheckResult {
     let figures = &message.figures;
     let (total, free) = (figures.total?, figures.free?);
     let outside = total.checked_sub(free + figures.reserved?)?;
     let unusual = outside.saturating_sub(ORDINARY_OVERHEAD.min(total / 2));
     let is_cause = unusual > (total / 10).min(4 * GIB) && unusual + free >= figures.request?;
-    is_cause.then_some((Reading::HeldElsewhere { outside }, Certainty::Likely))
+    is_cause.then_some((MessageDiagnosis::HeldElsewhere { outside }, Certainty::Likely))
 }
 
-fn too_much_live(message: &Message) -> Found {
+fn too_much_live(message: &Message) -> CheckResult {
     let figures = &message.figures;
     let attainable = figures.reserved.zip(figures.free).map(|(reserved, free)| reserved + free).or(figures.total)?;
     let shortfall =
         (figures.allocated? + least_request(message)?).checked_sub(attainable).filter(|&bytes| bytes > 0)?;
     // What a private pool has free is counted as allocated.
     let doubt = MARGIN + figures.in_private_pools.unwrap_or(0);
-    Some((Reading::TooMuchLive { shortfall }, if shortfall > doubt { Certainty::Certain } else { Certainty::Likely }))
+    Some((
+        MessageDiagnosis::TooMuchLive { shortfall },
+        if shortfall > doubt { Certainty::Certain } else { Certainty::Likely },
+    ))
 }
 
-fn fragmentation(message: &Message) -> Found {
+fn fragmentation(message: &Message) -> CheckResult {
     let figures = &message.figures;
     let (live, free) = figures.allocated.zip(figures.free).filter(|_| figures.request.is_some())?;
     let Some(reserved) = figures.reserved else {
         let rest = figures.total?.saturating_sub(live + free);
-        return (rest <= ORDINARY_OVERHEAD.min(live / 4)).then_some((Reading::NearlyAllLive, Certainty::Likely));
+        return (rest <= ORDINARY_OVERHEAD.min(live / 4))
+            .then_some((MessageDiagnosis::NearlyAllLive, Certainty::Likely));
     };
     let is_large = reserved.saturating_sub(live) >= (reserved + free) / 20;
-    Some((if is_large { Reading::Fragmentation } else { Reading::NearlyAllLive }, Certainty::Likely))
+    Some((if is_large { MessageDiagnosis::Fragmentation } else { MessageDiagnosis::NearlyAllLive }, Certainty::Likely))
 }
 
-fn next_step(reading: Reading, message: &Message) -> BasicRemedy {
+fn next_step(reading: MessageDiagnosis, message: &Message) -> BasicRemedy {
     let list_processes = BasicRemedy::ListProcesses(message.backend);
     match (reading, message.author, message.backend) {
-        (Reading::RequestTooLarge, ..) => BasicRemedy::ShrinkTheRequest { stack: message.stack, may_be_crowded: false },
-        _ if message.is_host_memory => BasicRemedy::CheckTheHost,
-        (_, Author::Mps, _) => BasicRemedy::HoldLessOnMps,
-        (Reading::Limit { .. }, ..) => BasicRemedy::RaiseLimit { call: TORCH_LIMIT },
-        (Reading::HeldElsewhere { .. } | Reading::HadRoom, ..) | (_, Author::Driver | Author::Paddle, _) => {
-            list_processes
+        (MessageDiagnosis::RequestTooLarge, ..) => {
+            BasicRemedy::ShrinkTheRequest { stack: message.stack, may_be_crowded: false }
         }
-        (_, Author::TensorFlow | Author::Xla, _) => BasicRemedy::LogTheDump,
-        (Reading::Unknown, Author::MallocAsync, _) if message.figures.total.is_some() => list_processes,
-        (_, Author::MallocAsync, _) => BasicRemedy::RecordNatively,
+        _ if message.is_host_memory => BasicRemedy::CheckTheHost,
+        (_, MessageSource::Mps, _) => BasicRemedy::HoldLessOnMps,
+        (MessageDiagnosis::Limit { .. }, ..) => BasicRemedy::RaiseLimit { call: TORCH_LIMIT },
+        (MessageDiagnosis::HeldElsewhere { .. } | MessageDiagnosis::HadRoom, ..)
+        | (_, MessageSource::Driver | MessageSource::Paddle, _) => list_processes,
+        (_, MessageSource::TensorFlow | MessageSource::Xla, _) => BasicRemedy::LogTheDump,
+        (MessageDiagnosis::Unknown, MessageSource::MallocAsync, _) if message.figures.total.is_some() => list_processes,
+        (_, MessageSource::MallocAsync, _) => BasicRemedy::RecordNatively,
         (_, _, Backend::Cuda | Backend::Hip) => BasicRemedy::Record(reading.kind()),
-        (Reading::Unknown, _, Backend::Xpu | Backend::Npu) => list_processes,
+        (MessageDiagnosis::Unknown, _, Backend::Xpu | Backend::Npu) => list_processes,
         (_, _, Backend::Xpu | Backend::Npu) => BasicRemedy::LightenTheJob,
     }
 }
 
 /// Of the process ids, the one that holds just more than the allocator does.
-fn probably_own(figures: &Figures) -> Option<ProcessUse> {
+fn probably_own(figures: &MessageFigures) -> Option<ProcessUse> {
     let reserved = figures.reserved.filter(|_| figures.own_process.is_none())?;
     let near = reserved.saturating_sub(MARGIN)..=reserved + ORDINARY_OVERHEAD.max(reserved / 10);
     figures
@@ -253,7 +258,7 @@ fn probably_own(figures: &Figures) -> Option<ProcessUse> {
 }
 
 /// `own` is all that this process holds.
-fn card(figures: &Figures, own: Option<u64>) -> Vec<(CardPart, u64)> {
+fn card(figures: &MessageFigures, own: Option<u64>) -> Vec<(CardPart, u64)> {
     let Some(whole) = figures.total.or(figures.limit) else { return Vec::new() };
     let live = figures.allocated.unwrap_or(0);
     let cached = figures.reserved.map_or(0, |reserved| reserved.saturating_sub(live));
@@ -278,7 +283,7 @@ fn card(figures: &Figures, own: Option<u64>) -> Vec<(CardPart, u64)> {
 /// From PyTorch's own frames. A backward pass may run a forward one again, so the outermost counts.
 fn phase(message: &Message, stacks: &Stacks) -> Option<PhaseKind> {
     let mut phase = None;
-    for frame in stacks.frames(message.stack).filter(|frame| frame.owner == Owner::Torch) {
+    for frame in stacks.frames(message.stack).filter(|frame| frame.owner == FrameKind::Torch) {
         let is_in_optimizer = stacks.line(frame.line).file.replace('\\', "/").contains("torch/optim/");
         phase = match frame.function.rsplit('.').next().unwrap_or_default() {
             "backward" | "_engine_run_backward" => Some(PhaseKind::Backward),

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use crate::alloc::{Merging, Obstacle};
 use crate::analysis::Holdings;
-use crate::engine::{Machine, Refused, Shortage};
-use crate::heap::{BlockId, Span, State, Tenant};
-use crate::job::{ByRole, Job, Makeup, Phase, PhaseKind, ToCome};
-use crate::workload::{Action, Circumstance, Pool, Request, Role, StackId, Stream, Workload};
+use crate::engine::{FailedRequest, Shortage, Simulator};
+use crate::heap::{AllocationInfo, BlockId, Span, State};
+use crate::job::{ByRole, Job, Phase, PhaseKind, RoleBreakdown, StillToCome};
+use crate::workload::{Action, EventCause, Pool, Request, Role, StackId, Stream, Workload};
 
 /// How many of the largest idle blocks are listed.
 const LISTED: usize = 5;
@@ -18,7 +18,7 @@ const LISTED: usize = 5;
 /// What plain arithmetic says. It often misleads, so reports go by the [`Diagnosis`](crate::analysis::Diagnosis).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum ArithmeticCause {
     Fragmentation,
     Capacity,
     Limit,
@@ -50,7 +50,7 @@ pub struct Oom {
     pub segments: usize,
     /// Whether a real program met it, and not a replay.
     pub is_recorded: bool,
-    pub cause: Cause,
+    pub cause: ArithmeticCause,
     /// The limit on the process, if it is known exactly.
     pub limit: Option<u64>,
     /// The size of the card, if the file states it and the run is on that card.
@@ -67,7 +67,7 @@ pub struct Oom {
     /// The free memory of each bin that has any, most first.
     pub bins: Vec<IdleBin>,
     /// This takes a walk of the heap, so not every one of thousands of OOMs has it.
-    pub detail: Option<Detail>,
+    pub detail: Option<OomDetail>,
     pub phase: Option<Phase>,
     /// For an OOM in the details of a recognised job.
     pub job: Option<JobDetail>,
@@ -75,7 +75,7 @@ pub struct Oom {
 
 #[derive(Clone, Debug)]
 pub struct JobDetail {
-    pub to_come: Option<ToCome>,
+    pub to_come: Option<StillToCome>,
     pub trains: bool,
     pub recomputes: bool,
 }
@@ -99,15 +99,15 @@ pub struct IdleBin {
 }
 
 #[derive(Clone, Debug)]
-pub struct Detail {
+pub struct OomDetail {
     pub holdings: Holdings,
-    pub makeup: Makeup,
+    pub makeup: RoleBreakdown,
     /// All idle bytes, by what stood in the way. Most first.
     pub obstacles: Vec<IdleTotal>,
     /// Largest first.
     pub largest: Vec<IdleBlock>,
     /// A busy block beside the largest idle one.
-    pub neighbour: Option<Tenant>,
+    pub neighbour: Option<AllocationInfo>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -123,18 +123,18 @@ pub struct IdleBlock {
 }
 
 impl Oom {
-    /// If the machine's last step ran out of memory. It has no [`Detail`].
-    pub fn of(machine: &Machine, workload: &Workload) -> Option<Self> {
-        let Refused { size, wanted, device_free, shortage } = Refused::of(machine, workload)?;
+    /// If the machine's last step ran out of memory. It has no [`OomDetail`].
+    pub fn of(machine: &Simulator, workload: &Workload) -> Option<Self> {
+        let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(machine, workload)?;
         let event = machine.position - 1;
         let step = machine.last_step(workload)?;
         let request = step.request();
         let recorded = step.record().filter(|record| record.action == Action::Oom);
         let cached_free = machine.cached_free();
         let cause = match shortage {
-            Shortage::Limit(_) => Cause::Limit,
-            _ if cached_free.saturating_add(device_free) >= size => Cause::Fragmentation,
-            _ => Cause::Capacity,
+            Shortage::Limit(_) => ArithmeticCause::Limit,
+            _ if cached_free.saturating_add(device_free) >= size => ArithmeticCause::Fragmentation,
+            _ => ArithmeticCause::Capacity,
         };
         let asked = match (recorded, request) {
             (Some(_), _) if machine.is_following() => machine.follower().least_request(size),
@@ -177,7 +177,7 @@ impl Oom {
             pool,
             pool_clue,
             survived: machine.is_following()
-                && recorded.is_some_and(|record| record.circumstance == Circumstance::Survived),
+                && recorded.is_some_and(|record| record.circumstance == EventCause::Survived),
             maps_pages: machine.properties().maps_pages,
             is_direct: request.is_none() || machine.properties().plans,
             bins: idle_bins(machine, request, size),
@@ -187,19 +187,19 @@ impl Oom {
         })
     }
 
-    /// The same, with its [`Detail`].
-    pub fn in_detail(machine: &Machine, workload: &Workload, job: &Job) -> Option<Self> {
+    /// The same, with its [`OomDetail`].
+    pub fn in_detail(machine: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
         let oom = Self::of(machine, workload)?;
         let request = workload.steps[oom.event].request();
         let detail = detail(machine, workload, job, request, oom.request);
         let of_job = job.is_known.then(|| {
-            let to_come = ToCome::at(oom.event, &detail.makeup, job, workload);
+            let to_come = StillToCome::at(oom.event, &detail.makeup, job, workload);
             JobDetail { trains: job.has_backward() || to_come.is_some(), to_come, recomputes: job.recomputes }
         });
         Some(Self { detail: Some(detail), phase: job.phase_at(oom.event), job: of_job, ..oom })
     }
 
-    pub fn to_come(&self) -> Option<&ToCome> {
+    pub fn to_come(&self) -> Option<&StillToCome> {
         self.job.as_ref()?.to_come.as_ref()
     }
 
@@ -259,7 +259,7 @@ impl Oom {
     }
 }
 
-fn idle_bins(machine: &Machine, request: Option<Request>, size: u64) -> Vec<IdleBin> {
+fn idle_bins(machine: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {
     let heap = machine.heap();
     let mut bins = Vec::new();
     for bin in heap.bins().map(|bin| heap.bin(bin)) {
@@ -272,7 +272,7 @@ fn idle_bins(machine: &Machine, request: Option<Request>, size: u64) -> Vec<Idle
     bins
 }
 
-fn detail(machine: &Machine, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> Detail {
+fn detail(machine: &Simulator, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> OomDetail {
     let heap = machine.heap();
     let is_idle = |&block: &BlockId| {
         matches!(heap[block].state, State::Free | State::Pending | State::Stranded) && heap[block].size > 0
@@ -298,11 +298,11 @@ fn detail(machine: &Machine, workload: &Workload, job: &Job, request: Option<Req
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)
     });
-    let makeup = Makeup::of(machine, workload, job);
-    Detail { holdings: Holdings::of(heap, &workload.stacks), makeup, obstacles, largest, neighbour }
+    let makeup = RoleBreakdown::of(machine, workload, job);
+    OomDetail { holdings: Holdings::of(heap, &workload.stacks), makeup, obstacles, largest, neighbour }
 }
 
-fn obstacle(machine: &Machine, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
+fn obstacle(machine: &Simulator, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
     let block = &machine.heap()[id];
     match (block.state, request) {
         (State::Pending, _) => Obstacle::Pending,

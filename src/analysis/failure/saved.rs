@@ -8,7 +8,7 @@ use crate::engine::{Error, Setup};
 use crate::workload::{Action, Step, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
+pub enum SaveLoss {
     /// The last OOM is kept, but not this many before it that the program caught.
     EarlierOoms(usize),
     /// The scenario does not fail, or not at the same request.
@@ -18,21 +18,21 @@ pub enum Loss {
 }
 
 /// `saved` is the scenario of `setup`.
-pub fn lost_in_saving(setup: &Setup, saved: &Workload, progress: &Progress) -> Result<Option<Loss>, Error> {
+pub fn lost_in_saving(setup: &Setup, saved: &Workload, progress: &Progress) -> Result<Option<SaveLoss>, Error> {
     if setup.workload.last_oom().is_none() {
         return Ok(None);
     }
     let before = ooms(setup, progress)?;
     let Some(last) = before.last() else { return Ok(None) };
     if saved.allocators.is_empty() {
-        return Ok(Some(Loss::Oom));
+        return Ok(Some(SaveLoss::Oom));
     }
     let after = ooms(&Setup::as_written(saved.clone()), progress)?;
     let is_caught = |step: &&Step| step.record().is_some_and(|record| record.action == Action::Oom);
     let earlier = setup.workload.steps[..last.event].iter().filter(is_caught).count();
     Ok(match &after[..] {
         _ if after.iter().map(|oom| oom.request).eq(before.iter().map(|oom| oom.request)) => None,
-        [only] if only.request == last.request && earlier > 0 => Some(Loss::EarlierOoms(earlier)),
-        _ => Some(Loss::Oom),
+        [only] if only.request == last.request && earlier > 0 => Some(SaveLoss::EarlierOoms(earlier)),
+        _ => Some(SaveLoss::Oom),
     })
 }

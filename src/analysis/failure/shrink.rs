@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::alloc::Spec;
-use crate::analysis::{Blame, Cause, Oom, Verdict, ooms};
+use crate::analysis::{ArithmeticCause, Blame, Oom, Verdict, ooms};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Choices, Machine, Setup, Shortage, Subject};
+use crate::engine::{self, Placer, Setup, SetupChoices, Shortage, Simulator};
 use crate::job::Job;
 use crate::workload::{BufferId, Capacity, Status, Step, Workload};
 
@@ -50,7 +50,7 @@ pub struct Shrunk {
 
 struct Shrinker<'a> {
     scenario: Workload,
-    subject: Subject,
+    subject: Placer,
     budget: Budget,
     target: &'a Oom,
     /// The line that must still be to blame.
@@ -68,7 +68,7 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
     let capacity = setup.budget.capacity.map_or(target.attainable(), |capacity| capacity - setup.budget.held_back);
     let budget = Budget { limit: limit_of(&target), ..Budget::of(Some(capacity)) };
-    let subject = Subject::Allocator(spec.clone());
+    let subject = Placer::Allocator(spec.clone());
     let mut shrinker = Shrinker {
         scenario,
         subject,
@@ -108,7 +108,7 @@ fn last_oom(setup: &Setup, progress: &Progress) -> Result<Oom, Error> {
     if setup.budget.held_back > 0 {
         // No scenario has a driver that refuses what it reports as free, so those bytes are left out of the device.
         let capacity = Some(Capacity(setup.budget.available()));
-        setup = Setup::on(setup.workload, Choices { capacity, ..setup.choices })?;
+        setup = Setup::on(setup.workload, SetupChoices { capacity, ..setup.choices })?;
     }
     ooms(&setup, progress)?.pop().ok_or(Error::NoOom)
 }
@@ -126,7 +126,7 @@ impl Shrunk {
     fn setup_of(&self, scenario: &Workload) -> Setup {
         let mut setup = Setup::as_written(scenario.clone());
         if let Some(program) = &self.program {
-            setup.subjects = vec![Subject::Allocator(program.clone())];
+            setup.subjects = vec![Placer::Allocator(program.clone())];
         }
         setup
     }
@@ -156,7 +156,7 @@ fn is_same(a: &Oom, b: &Oom) -> bool {
 /// Worst first.
 fn culprits(oom: &Oom) -> Vec<Blame> {
     let Some(detail) = &oom.detail else { return Vec::new() };
-    let holders = if oom.cause == Cause::Fragmentation {
+    let holders = if oom.cause == ArithmeticCause::Fragmentation {
         detail.holdings.pinners()
     } else {
         detail.holdings.holders.iter().collect()
@@ -165,8 +165,8 @@ fn culprits(oom: &Oom) -> Vec<Blame> {
 }
 
 /// The state after `steps`, unless one before the last fails.
-fn run(scenario: &Workload, subject: &Subject, budget: Budget, steps: &[Step]) -> Option<Machine> {
-    let mut machine = Machine::start(scenario, subject, budget).ok()?.silent();
+fn run(scenario: &Workload, subject: &Placer, budget: Budget, steps: &[Step]) -> Option<Simulator> {
+    let mut machine = Simulator::start(scenario, subject, budget).ok()?.silent();
     for _ in steps {
         if machine.failure.is_some() {
             return None;
@@ -196,7 +196,7 @@ impl Shrinker<'_> {
     /// Earlier steps that fail cannot stay, and changed next to nothing.
     fn drop_failures(&mut self) -> Result<(), Error> {
         let steps = &self.scenario.steps;
-        let mut machine = Machine::start(&self.scenario, &self.subject, self.budget)?.silent();
+        let mut machine = Simulator::start(&self.scenario, &self.subject, self.budget)?.silent();
         let mut kept = Vec::new();
         for step in steps {
             machine.step(steps);
@@ -347,7 +347,8 @@ impl Shrinker<'_> {
 
     /// The steps of all the buffers that ever lived in each segment. Without them, the other segments fill as before.
     fn segments(&self) -> Vec<Vec<usize>> {
-        let Ok(mut machine) = Machine::start(&self.scenario, &self.subject, self.budget).map(Machine::silent) else {
+        let Ok(mut machine) = Simulator::start(&self.scenario, &self.subject, self.budget).map(Simulator::silent)
+        else {
             return Vec::new();
         };
         let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
@@ -365,7 +366,7 @@ impl Shrinker<'_> {
     /// Adopts these steps if some capacity makes them end in the same OOM.
     fn attempt(&mut self, steps: Vec<Step>) -> Result<bool, Cancelled> {
         self.progress.advance(0)?;
-        let is_program = matches!(&self.subject, Subject::Allocator(spec) if spec.command().is_some());
+        let is_program = matches!(&self.subject, Placer::Allocator(spec) if spec.command().is_some());
         let length = steps.len() as u64;
         self.effort += if is_program { PROGRAM_START + 3 * length * PROGRAM_STEP } else { 3 * length };
         let previous = std::mem::replace(&mut self.scenario.steps, steps);

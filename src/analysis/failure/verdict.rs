@@ -2,9 +2,9 @@
 
 use super::advice;
 use crate::alloc::Spec;
-use crate::analysis::{Advice, Blame, Diagnosis, Growth, Holder, Oom, UnderLimit, Unit};
-use crate::heap::Tenant;
-use crate::job::Site;
+use crate::analysis::{Advice, Blame, Diagnosis, Growth, GrowthUnit, Holder, Oom, UnderLimit};
+use crate::heap::AllocationInfo;
+use crate::job::CallSite;
 use crate::workload::{LineId, Role, StackId, Step, Workload};
 
 /// How far back a trace is searched for a stack. The search is made for every row of every frame.
@@ -19,7 +19,7 @@ pub struct Verdict {
     /// A line that keeps growing, by enough to matter more than how the last request failed.
     pub growth: Option<Growth>,
     pub culprit: Option<Culprit>,
-    pub source: Option<Source>,
+    pub source: Option<RequestOrigin>,
     /// Whether the request would just fit, but only with nearly perfect packing.
     pub is_tight: bool,
     /// Whether the idle memory is large enough to be part of the story.
@@ -34,20 +34,20 @@ pub enum Culprit {
     /// The site that holds the most of the largest role.
     Site {
         role: Role,
-        site: Site,
+        site: CallSite,
     },
     /// Its live blocks keep the most free memory from going back to the device.
     PinsMost(Holder),
     /// For a scenario with no source lines: the buffer beside the largest free block.
     Neighbour {
         segment: u32,
-        tenant: Tenant,
+        tenant: AllocationInfo,
     },
 }
 
 /// Where the request came from.
 #[derive(Clone, Copy, Debug)]
-pub enum Source {
+pub enum RequestOrigin {
     Stack {
         line: LineId,
         stack: StackId,
@@ -58,7 +58,7 @@ pub enum Source {
     ProbablyBackwardAfter(LineId),
 }
 
-impl Source {
+impl RequestOrigin {
     fn of(oom: &Oom, workload: &Workload) -> Option<Self> {
         if let Some(line) = workload.stacks.blame(oom.stack) {
             return Some(Self::Stack { line, stack: oom.stack });
@@ -100,7 +100,7 @@ impl Verdict {
             spec: spec.clone(),
             diagnosis,
             culprit: culprit(&oom, concern, workload),
-            source: Source::of(&oom, workload),
+            source: RequestOrigin::of(&oom, workload),
             is_tight: oom.is_tight() && oom.free() >= oom.request && concern == Concern::Packing,
             // Beside a real shortfall, pins of a few MiB are beside the point.
             idle_matters: concern == Concern::Packing
@@ -141,9 +141,9 @@ fn concern(diagnosis: Diagnosis) -> Concern {
         | Diagnosis::TooMuchLive { .. }
         | Diagnosis::MoreToCome { .. }
         | Diagnosis::Padding { .. }
-        | Diagnosis::NoRoomForSegment { unit: Unit::Segment | Unit::Pages, .. } => Concern::Amount,
+        | Diagnosis::NoRoomForSegment { unit: GrowthUnit::Segment | GrowthUnit::Pages, .. } => Concern::Amount,
         Diagnosis::Limit { under_it: UnderLimit::RequestTooLarge, .. }
-        | Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. }
+        | Diagnosis::NoRoomForSegment { unit: GrowthUnit::Direct, .. }
         | Diagnosis::RequestTooLarge { .. }
         | Diagnosis::HeldElsewhere { .. }
         | Diagnosis::PendingFrees(_)

@@ -1,25 +1,25 @@
 //! One moment of a run, as a job: where in which iteration it is, and what the memory is.
 
 use crate::analysis::Holdings;
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::State;
-use crate::job::{Job, Makeup, Phase};
+use crate::job::{Job, Phase, RoleBreakdown};
 use crate::workload::Workload;
 use serde::Serialize;
 
 #[derive(Clone, Debug)]
-pub struct Stocktake {
+pub struct MemoryBreakdown {
     /// How many steps come before it.
     pub position: usize,
     pub phase: Option<Phase>,
-    pub makeup: Makeup,
+    pub makeup: RoleBreakdown,
     pub held: Holdings,
-    pub reserved: Reserved,
+    pub reserved: ReservedBreakdown,
 }
 
 /// What the reserved bytes are. The parts add up to `total`.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Reserved {
+pub struct ReservedBreakdown {
     pub total: u64,
     /// Asked for, and not yet freed.
     pub live: u64,
@@ -33,15 +33,15 @@ pub struct Reserved {
     pub cached: u64,
 }
 
-impl Stocktake {
-    pub fn of(machine: &Machine, workload: &Workload, job: &Job) -> Self {
-        let makeup = Makeup::of(machine, workload, job);
+impl MemoryBreakdown {
+    pub fn of(machine: &Simulator, workload: &Workload, job: &Job) -> Self {
+        let makeup = RoleBreakdown::of(machine, workload, job);
         let held = Holdings::of(machine.heap(), &workload.stacks);
         let total = machine.reserved();
         let live = makeup.by_role.total();
         let stranded = machine.heap().bytes(State::Stranded);
         let taken = held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.pinned());
-        let reserved = Reserved {
+        let reserved = ReservedBreakdown {
             total,
             live,
             padding: held.live().saturating_sub(live),

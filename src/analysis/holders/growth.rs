@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::job::{Job, PhaseKind};
-use crate::workload::{Change, LineId, Live, Role, StackId, Stacks, Workload, scan};
+use crate::workload::{AllocationChange, LineId, LiveInfo, Role, StackId, Stacks, Workload, scan};
 
 const FIFTHS: usize = 5;
 /// A long run is looked at twice: its last iterations one by one, and all of them in this many parts.
@@ -25,7 +25,7 @@ pub struct Growth {
     pub iterations: Option<usize>,
 }
 
-struct Rise {
+struct StackGrowth {
     stack: StackId,
     bytes: u128,
     /// How many parts it took.
@@ -43,7 +43,7 @@ pub fn growth(workload: &Workload, job: &Job) -> Vec<Growth> {
 }
 
 /// A slow leak shows over all of the time, and a recent one in the iterations since the last gap.
-fn across_gaps(workload: &Workload, job: &Job, live: &Live, end: usize) -> Vec<Growth> {
+fn across_gaps(workload: &Workload, job: &Job, live: &LiveInfo, end: usize) -> Vec<Growth> {
     let (Some(first), Some(last)) = (live.time_at(0), live.time_at(end)) else { return Vec::new() };
     let cut = |part: usize| live.position_at(first + (last - first) * part as f64 / FIFTHS as f64).min(end);
     let is_loading = end > 0 && job.role_at(end - 1) == Role::Weights;
@@ -87,7 +87,7 @@ fn over(workload: &Workload, cuts: &[usize], end: usize, stride: Option<usize>) 
     let (floors, peak) = floors(workload, cuts, end);
     let stacks = &*workload.stacks;
     let named = (0..stacks.count()).map(StackId::new).filter(|&stack| stacks.blame(stack).is_some());
-    let mut rises: Vec<Rise> = named.filter_map(|stack| rise(stack, &floors, stride.is_some())).collect();
+    let mut rises: Vec<StackGrowth> = named.filter_map(|stack| rise(stack, &floors, stride.is_some())).collect();
     rises.sort_by_key(|rise| Reverse(rise.bytes));
     let total: u128 = rises.iter().map(|rise| rise.bytes).sum();
     if total == 0 || total * 100 < peak {
@@ -114,12 +114,12 @@ fn floors(workload: &Workload, cuts: &[usize], end: usize) -> (Vec<Vec<u128>>, u
         }
         match change {
             _ if position as usize > end => {}
-            Change::Alloc(row) if !row.live().is_empty() => {
+            AllocationChange::Alloc(row) if !row.live().is_empty() => {
                 by_stack[row.stack.index()] += u128::from(row.size);
                 total += u128::from(row.size);
                 peak = peak.max(total);
             }
-            Change::Free(freed) => {
+            AllocationChange::Free(freed) => {
                 let stack = freed.stack.index();
                 by_stack[stack] -= u128::from(freed.size);
                 total -= u128::from(freed.size);
@@ -127,7 +127,7 @@ fn floors(workload: &Workload, cuts: &[usize], end: usize) -> (Vec<Vec<u128>>, u
                     least[stack] = least[stack].min(by_stack[stack]);
                 }
             }
-            Change::Alloc(_) | Change::Complete(..) | Change::Call(_) => {}
+            AllocationChange::Alloc(_) | AllocationChange::Complete(..) | AllocationChange::Call(_) => {}
         }
     });
     floors.resize(cuts.len(), by_stack);
@@ -135,7 +135,7 @@ fn floors(workload: &Workload, cuts: &[usize], end: usize) -> (Vec<Vec<u128>>, u
 }
 
 /// How far a stack's floor has risen without a pause, up to the end.
-fn rise(stack: StackId, floors: &[Vec<u128>], by_iterations: bool) -> Option<Rise> {
+fn rise(stack: StackId, floors: &[Vec<u128>], by_iterations: bool) -> Option<StackGrowth> {
     let floor = |back: usize| floors[floors.len() - 1 - back][stack.index()];
     let parts = (1..floors.len()).take_while(|&back| floor(back) < floor(back - 1)).count();
     let grows = if by_iterations {
@@ -150,13 +150,13 @@ fn rise(stack: StackId, floors: &[Vec<u128>], by_iterations: bool) -> Option<Ris
     // A cache that is filled at once and then creeps has grown only by the creeping.
     let starts_with_leap = by_iterations && floor(parts - 1) - floor(parts) > 2 * (floor(0) - floor(parts - 1));
     let parts = parts - usize::from(starts_with_leap);
-    Some(Rise { stack, bytes: floor(0) - floor(parts), parts })
+    Some(StackGrowth { stack, bytes: floor(0) - floor(parts), parts })
 }
 
-fn lines(rises: &[Rise], total: u128, stacks: &Stacks) -> Vec<(LineId, u128)> {
+fn lines(rises: &[StackGrowth], total: u128, stacks: &Stacks) -> Vec<(LineId, u128)> {
     let mut through: BTreeMap<LineId, u128> = BTreeMap::new();
     let mut own: BTreeMap<LineId, u128> = BTreeMap::new();
-    for &Rise { stack, bytes, .. } in rises {
+    for &StackGrowth { stack, bytes, .. } in rises {
         // A line that recurs in a stack counts once.
         for line in path(stacks, stack).collect::<BTreeSet<_>>() {
             *through.entry(line).or_default() += bytes;

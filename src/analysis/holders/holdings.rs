@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::heap::{Backing, Block, Heap, Segment, State, Tenant};
+use crate::heap::{AllocationInfo, Backing, Block, Heap, Segment, State};
 use crate::workload::{Birth, LineId, Pool, StackId, Stacks, Stream};
 
 /// Whom a busy block is charged to.
@@ -46,7 +46,7 @@ pub struct Holder {
     /// The live ones.
     pub blocks: usize,
     /// The buffer in its largest block.
-    pub example: Option<Tenant>,
+    pub example: Option<AllocationInfo>,
     /// Its live bytes.
     pub by_stack: BTreeMap<StackId, u64>,
     /// How many live blocks there are of each size, if they are older than the file. Nothing else tells those apart.
@@ -88,15 +88,15 @@ impl Holder {
 pub struct Holdings {
     /// Most live bytes first.
     pub holders: Vec<Holder>,
-    pub by_stream: BTreeMap<Stream, Share>,
-    pub by_pool: BTreeMap<Pool, Share>,
+    pub by_stream: BTreeMap<Stream, HeapShare>,
+    pub by_pool: BTreeMap<Pool, HeapShare>,
     /// The holders' shares of this are rounded down.
     pinned: u64,
 }
 
 /// The part of a heap that one stream or pool has.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Share {
+pub struct HeapShare {
     pub live: u64,
     /// An allocator that lets streams share segments has none for any of them.
     pub reserved: u64,

@@ -4,16 +4,16 @@
 
 use std::time::Duration;
 
-use crate::alloc::Refusal;
+use crate::alloc::AllocError;
 use crate::base::{FastMap, FastSet, Progress};
-use crate::engine::{Error, Failure, Machine, Setup, Subject};
-use crate::heap::{Backing, BlockId, Segment, State, Tenant};
-use crate::plan::{self, Goal, Lifetime};
+use crate::engine::{Error, Placer, Setup, Simulator, StepFailure};
+use crate::heap::{AllocationInfo, Backing, BlockId, Segment, State};
+use crate::plan::{self, Lifetime, PlanGoal};
 use crate::workload::{Birth, Step, Workload, lower_bound};
 
 /// Live from position `from` until just before `to`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Patch {
+pub struct Rectangle {
     pub from: u32,
     pub to: u32,
     /// Up from the bottom of the picture.
@@ -22,9 +22,9 @@ pub struct Patch {
 }
 
 #[derive(Clone, Copy)]
-pub struct Tile {
-    pub patch: Patch,
-    pub tenant: Tenant,
+pub struct PlacedBuffer {
+    pub patch: Rectangle,
+    pub tenant: AllocationInfo,
     /// In the heap.
     pub address: u64,
     strip: usize,
@@ -32,10 +32,10 @@ pub struct Tile {
 
 pub struct Packing {
     /// In order of their beginnings.
-    pub tiles: Vec<Tile>,
-    pub strips: Vec<Patch>,
+    pub tiles: Vec<PlacedBuffer>,
+    pub strips: Vec<Rectangle>,
     /// Where a file's offsets put a buffer on top of another.
-    pub clashes: Vec<Patch>,
+    pub clashes: Vec<Rectangle>,
     pub height: u64,
     /// The most that it held at once: its reserved bytes, or how far into its one segment it got.
     pub footprint: u64,
@@ -45,27 +45,27 @@ pub struct Packing {
 }
 
 /// A cut through a packing at one position.
-pub struct Section {
+pub struct CrossSection {
     pub used: u64,
     /// The rest of the strips, or of a single one the rest below its highest tile.
     pub gaps: u64,
 }
 
-impl Patch {
+impl Rectangle {
     pub fn is_live_at(&self, position: usize) -> bool {
         (self.from as usize..self.to as usize).contains(&position)
     }
 }
 
 impl Packing {
-    pub fn find(&self, tenant: Tenant) -> Option<usize> {
+    pub fn find(&self, tenant: AllocationInfo) -> Option<usize> {
         let first = self.tiles.partition_point(|tile| tile.tenant.born < tenant.born);
         let mut namesakes = self.tiles[first..].iter().take_while(|tile| tile.tenant.born == tenant.born);
         Some(first + namesakes.position(|tile| tile.tenant.buffer == tenant.buffer)?)
     }
 
     /// `machine` is of the same subject. Its heap has the answer, which spares a frame a pass over every tile.
-    pub fn section(&self, machine: &Machine) -> Section {
+    pub fn section(&self, machine: &Simulator) -> CrossSection {
         let heap = machine.heap();
         let used = heap.busy_bytes();
         let held = match (&self.strips[..], self.tiles.first()) {
@@ -76,14 +76,14 @@ impl Packing {
                 strips.iter().filter(|strip| strip.is_live_at(machine.position)).map(|strip| strip.size).sum()
             }
         };
-        Section { used, gaps: held.saturating_sub(used) }
+        CrossSection { used, gaps: held.saturating_sub(used) }
     }
 }
 
-pub fn packing(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<Packing, Error> {
+pub fn packing(setup: &Setup, subject: &Placer, progress: &Progress) -> Result<Packing, Error> {
     let workload = &*setup.workload;
     let mut machine = setup.start(subject)?.silent();
-    let mut survey = Tiler { never: workload.steps.len() as u32 + 1, ..Tiler::default() };
+    let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
     survey.open.resize(workload.buffers.end(), None);
     for block in machine.heap().blocks() {
         survey.see_block(&machine, block);
@@ -103,23 +103,23 @@ pub fn packing(setup: &Setup, subject: &Subject, progress: &Progress) -> Result<
 
 /// A tile that has not ended.
 #[derive(Clone, Copy)]
-struct Open {
+struct OpenRectangle {
     tile: usize,
     block: BlockId,
 }
 
 #[derive(Default)]
-struct Tiler {
+struct PackingBuilder {
     /// The position after the last.
     never: u32,
-    tiles: Vec<Tile>,
+    tiles: Vec<PlacedBuffer>,
     /// For now, `low` is an address.
-    strips: Vec<Patch>,
-    clashes: Vec<Patch>,
+    strips: Vec<Rectangle>,
+    clashes: Vec<Rectangle>,
     /// By buffer.
-    open: Vec<Option<Open>>,
+    open: Vec<Option<OpenRectangle>>,
     /// Freed, and still busy.
-    pending: Vec<Open>,
+    pending: Vec<OpenRectangle>,
     /// The strip of each segment that is held, by [`key`].
     held: FastMap<Option<u32>, usize>,
     /// The tiles before this one had all ended at the last reset.
@@ -134,8 +134,8 @@ fn key(segment: &Segment) -> Option<u32> {
     (!matches!(segment.backing, Backing::Plan { .. })).then_some(segment.number)
 }
 
-impl Tiler {
-    fn see_block(&mut self, machine: &Machine, id: BlockId) {
+impl PackingBuilder {
+    fn see_block(&mut self, machine: &Simulator, id: BlockId) {
         let now = machine.position as u32;
         let block = &machine.heap()[id];
         let segment = machine.heap().segment_of(id);
@@ -146,7 +146,7 @@ impl Tiler {
             // An expandable segment is as long as the card, so only the part that is used is drawn.
             let (low, size) =
                 if segment.is_expandable() { (block.address, 0) } else { (segment.address, segment.size) };
-            self.strips.push(Patch { from: now, to: self.never, low, size });
+            self.strips.push(Rectangle { from: now, to: self.never, low, size });
             self.strips.len() - 1
         });
         let extent = &mut self.strips[strip];
@@ -154,10 +154,10 @@ impl Tiler {
         extent.low = extent.low.min(block.address);
         extent.size = end - extent.low;
         let Some(tenant) = block.tenant else { return };
-        let patch = Patch { from: now, to: self.never, low: 0, size: block.size };
-        self.tiles.push(Tile { patch, tenant, address: block.address, strip });
+        let patch = Rectangle { from: now, to: self.never, low: 0, size: block.size };
+        self.tiles.push(PlacedBuffer { patch, tenant, address: block.address, strip });
         self.requested += tenant.requested;
-        let open = Open { tile: self.tiles.len() - 1, block: id };
+        let open = OpenRectangle { tile: self.tiles.len() - 1, block: id };
         if block.state == State::Pending {
             self.pending.push(open);
         } else {
@@ -165,7 +165,7 @@ impl Tiler {
         }
     }
 
-    fn see_step(&mut self, machine: &Machine, step: &Step, workload: &Workload) {
+    fn see_step(&mut self, machine: &Simulator, step: &Step, workload: &Workload) {
         if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
             self.see_buffer(machine, buffer.index());
         } else if *step == Step::Reset {
@@ -192,25 +192,25 @@ impl Tiler {
         }
         let Some(request) = step.request().filter(|_| machine.failure.is_some()) else { return };
         self.has_failures = true;
-        if let Some(Failure::Allocator(Refusal::Overlaps { offset })) = machine.failure {
+        if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = machine.failure {
             // Each takes a search of the steps, and a few show what is wrong.
             const MOST_CLASHES: usize = 1000;
             if self.clashes.len() < MOST_CLASHES {
                 let to = workload
                     .end_of(request.buffer, Birth::at(machine.position - 1))
                     .map_or(self.never, |step| step as u32 + 1);
-                self.clashes.push(Patch { from: machine.position as u32, to, low: offset, size: request.size });
+                self.clashes.push(Rectangle { from: machine.position as u32, to, low: offset, size: request.size });
             }
         }
     }
 
-    fn see_pending(&mut self, machine: &Machine) {
+    fn see_pending(&mut self, machine: &Simulator) {
         let mut pending = std::mem::take(&mut self.pending);
         pending.retain(|&open| !self.end_if_gone(machine, open));
         self.pending = pending;
     }
 
-    fn see_buffer(&mut self, machine: &Machine, buffer: usize) {
+    fn see_buffer(&mut self, machine: &Simulator, buffer: usize) {
         let Some(open) = self.open.get(buffer).copied().flatten() else { return };
         if self.end_if_gone(machine, open) {
             self.open[buffer] = None;
@@ -219,7 +219,7 @@ impl Tiler {
         }
     }
 
-    fn end_if_gone(&mut self, machine: &Machine, open: Open) -> bool {
+    fn end_if_gone(&mut self, machine: &Simulator, open: OpenRectangle) -> bool {
         let tile = &mut self.tiles[open.tile];
         let is_gone = machine.heap()[open.block].tenant != Some(tile.tenant);
         if is_gone {
@@ -229,7 +229,7 @@ impl Tiler {
         is_gone
     }
 
-    fn see_releases(&mut self, machine: &Machine) {
+    fn see_releases(&mut self, machine: &Simulator) {
         let heap = machine.heap();
         let kept: FastSet<Option<u32>> = heap.segments().map(|segment| key(&heap[segment])).collect();
         for (_, strip) in self.held.extract_if(|key, _| !kept.contains(key)) {
@@ -237,7 +237,7 @@ impl Tiler {
         }
     }
 
-    fn finish(self, machine: &Machine, workload: &Workload) -> Result<Packing, Error> {
+    fn finish(self, machine: &Simulator, workload: &Workload) -> Result<Packing, Error> {
         let Self { mut tiles, mut strips, clashes, has_failures, .. } = self;
         let lifetimes: Vec<Lifetime> = strips
             .iter()
@@ -246,8 +246,12 @@ impl Tiler {
         let lows = match strips.len() {
             1 => vec![0],
             _ => {
-                plan::pack(&lifetimes, Goal { capacity: None, time: Duration::ZERO, threads: 1 }, &Progress::default())?
-                    .offsets
+                plan::pack(
+                    &lifetimes,
+                    PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 },
+                    &Progress::default(),
+                )?
+                .offsets
             }
         };
         for tile in &mut tiles {
@@ -256,12 +260,12 @@ impl Tiler {
         for (strip, low) in strips.iter_mut().zip(lows) {
             strip.low = low;
         }
-        let top = |patch: &Patch| patch.low + patch.size;
+        let top = |patch: &Rectangle| patch.low + patch.size;
         let mut footprint = machine.host.device.peak_reserved();
         if machine.high_water().is_some() || machine.spec.knows_future() {
             // What lies above the highest block of a pool or a plan was never needed.
             footprint = tiles.iter().map(|tile| &tile.patch).chain(&clashes).map(top).max().unwrap_or(0);
-            strips = vec![Patch { from: 0, to: self.never, low: 0, size: footprint }];
+            strips = vec![Rectangle { from: 0, to: self.never, low: 0, size: footprint }];
         }
         let height = strips.iter().map(top).max().unwrap_or(0);
         Ok(Packing {

@@ -4,21 +4,21 @@ use std::cmp::Reverse;
 
 use crate::base::{FastSet, Progress};
 use crate::engine::Error;
-use crate::plan::{self, Goal, Lifetime, Plan};
-use crate::workload::{Allocations, Entry, Schedule, StackId, Workload};
+use crate::plan::{self, Lifetime, Plan, PlanGoal};
+use crate::workload::{Allocations, Schedule, ScheduledBuffer, StackId, Workload};
 
 /// A buffer as a plan lists it.
-pub struct Planned {
+pub struct PlannedBuffer {
     /// No other has the same.
     pub id: String,
     /// In the file's own time if it has one, and else in positions. It has its offset.
-    pub entry: Entry,
+    pub entry: ScheduledBuffer,
     pub stack: StackId,
 }
 
 /// The packing that the file came with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rival {
+pub enum ExistingPacking {
     Interpreter(u64),
     Given(u64),
     /// The most that a recorded job reserved.
@@ -34,20 +34,20 @@ pub enum Feasibility {
     Unknown,
 }
 
-pub struct Planning {
-    pub buffers: Vec<Planned>,
+pub struct PlanResult {
+    pub buffers: Vec<PlannedBuffer>,
     pub size: u64,
     pub lower_bound: u64,
     /// It is proven that no packing is smaller.
     pub floor: u64,
     pub is_optimal: bool,
     pub capacity: Option<u64>,
-    pub rival: Option<Rival>,
+    pub rival: Option<ExistingPacking>,
     /// The indices of the buffers that are live when the most is, the largest first.
     pub at_peak: Vec<usize>,
 }
 
-impl Planning {
+impl PlanResult {
     pub fn feasibility(&self) -> Option<Feasibility> {
         Some(match self.capacity? {
             capacity if self.size <= capacity => Feasibility::Fits,
@@ -62,7 +62,7 @@ impl Planning {
     }
 }
 
-pub fn plan(workload: &Workload, goal: Goal, progress: &Progress) -> Result<Planning, Error> {
+pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<PlanResult, Error> {
     if workload.evidence.has_gaps() {
         return Err(Error::HasGaps);
     }
@@ -74,12 +74,16 @@ pub fn plan(workload: &Workload, goal: Goal, progress: &Progress) -> Result<Plan
         None => from_steps(workload),
     };
     let mut found = plan::pack(&lifetimes, goal, progress)?;
-    let mut rival = workload.evidence.is_trace().then(|| Rival::Recorded(workload.evidence.peak_reserved()));
+    let mut rival = workload.evidence.is_trace().then(|| ExistingPacking::Recorded(workload.evidence.peak_reserved()));
     if let Some(offsets) =
         workload.schedule().and_then(Schedule::offsets).filter(|offsets| plan::is_sound(&lifetimes, offsets))
     {
         let size = plan::highest_end(&lifetimes, &offsets);
-        rival = Some(if workload.network().is_some() { Rival::Interpreter(size) } else { Rival::Given(size) });
+        rival = Some(if workload.network().is_some() {
+            ExistingPacking::Interpreter(size)
+        } else {
+            ExistingPacking::Given(size)
+        });
         // A short search may not get as far as the file has.
         if size < found.size {
             found = Plan { offsets, size, ..found };
@@ -93,7 +97,7 @@ pub fn plan(workload: &Workload, goal: Goal, progress: &Progress) -> Result<Plan
         |&index: &usize| (lifetimes[index].lower..lifetimes[index].upper).contains(&peak) && lifetimes[index].size > 0;
     let mut at_peak: Vec<usize> = (0..lifetimes.len()).filter(is_live).collect();
     at_peak.sort_by_key(|&index| Reverse(lifetimes[index].size));
-    Ok(Planning {
+    Ok(PlanResult {
         buffers,
         size: found.size,
         lower_bound: found.lower_bound,
@@ -105,16 +109,16 @@ pub fn plan(workload: &Workload, goal: Goal, progress: &Progress) -> Result<Plan
     })
 }
 
-fn listed(workload: &Workload, schedule: &Schedule) -> Vec<Planned> {
+fn listed(workload: &Workload, schedule: &Schedule) -> Vec<PlannedBuffer> {
     let id = |index: usize| match &schedule.network {
         Some(network) => network.tensors[index].index.to_string(),
         None => workload.buffers.get(index).unwrap_or_default().into(),
     };
     let entries = schedule.entries.iter().enumerate();
-    entries.map(|(index, &entry)| Planned { id: id(index), entry, stack: StackId::EMPTY }).collect()
+    entries.map(|(index, &entry)| PlannedBuffer { id: id(index), entry, stack: StackId::EMPTY }).collect()
 }
 
-fn from_steps(workload: &Workload) -> (Vec<Planned>, Vec<Lifetime>) {
+fn from_steps(workload: &Workload) -> (Vec<PlannedBuffer>, Vec<Lifetime>) {
     let (rows, lifetimes) = Allocations::of(workload).lifetimes(workload);
     let mut taken = FastSet::default();
     let mut buffers = Vec::new();
@@ -124,8 +128,9 @@ fn from_steps(workload: &Workload) -> (Vec<Planned>, Vec<Lifetime>) {
         while !taken.insert(id.clone()) {
             id += &format!("@{lower}");
         }
-        let entry = Entry { lower: lower.into(), upper: upper.into(), size, align: Some(align), offset: None };
-        buffers.push(Planned { id, entry, stack: row.stack });
+        let entry =
+            ScheduledBuffer { lower: lower.into(), upper: upper.into(), size, align: Some(align), offset: None };
+        buffers.push(PlannedBuffer { id, entry, stack: row.stack });
     }
     (buffers, lifetimes)
 }

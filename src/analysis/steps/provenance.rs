@@ -1,18 +1,18 @@
 //! Who has had some bytes. A program's mistake is often older than the overlap that shows it.
 
-use crate::engine::{Error, Setup, Subject};
-use crate::heap::{Span, Tenant};
+use crate::engine::{Error, Placer, Setup};
+use crate::heap::{AllocationInfo, Span};
 
 /// A step at which a block over those bytes was given, or was freed.
-pub struct Handover {
+pub struct OwnershipChange {
     pub step: usize,
     pub block: Span,
-    pub tenant: Tenant,
+    pub tenant: AllocationInfo,
     pub is_free: bool,
 }
 
 /// Among the first `steps` steps, in their order.
-pub fn handovers(setup: &Setup, subject: &Subject, bytes: Span, steps: usize) -> Result<Vec<Handover>, Error> {
+pub fn handovers(setup: &Setup, subject: &Placer, bytes: Span, steps: usize) -> Result<Vec<OwnershipChange>, Error> {
     let workload = &*setup.workload;
     let mut machine = setup.start(subject)?.silent();
     let mut found = Vec::new();
@@ -25,7 +25,7 @@ pub fn handovers(setup: &Setup, subject: &Subject, bytes: Span, steps: usize) ->
             && block.offset < bytes.end()
             && bytes.offset < block.end()
         {
-            found.push(Handover { step, block, tenant, is_free: before.is_some() });
+            found.push(OwnershipChange { step, block, tenant, is_free: before.is_some() });
         }
     }
     Ok(found)

@@ -8,7 +8,7 @@ use super::*;
 use crate::alloc::Spec;
 use crate::format::built_in_names;
 use crate::heap::State;
-use crate::plan::Goal;
+use crate::plan::PlanGoal;
 use crate::workload::{Allocations, lower_bound};
 
 const SETTINGS: [&str; 8] = [
@@ -58,8 +58,8 @@ fn tight_workload(random: &mut Rng) -> Option<Workload> {
 
 /// Whether the line that a user would paste gets through `compare`.
 fn gets_past(workload: &Workload, line: &str) -> bool {
-    let subjects = vec![Subject::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
-    let setup = Setup::on(workload.clone().into(), Choices { subjects, ..Choices::default() }).unwrap();
+    let subjects = vec![Placer::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
+    let setup = Setup::on(workload.clone().into(), SetupChoices { subjects, ..SetupChoices::default() }).unwrap();
     compare(&setup, &Progress::default()).unwrap().results[0].replay.passes()
 }
 
@@ -73,7 +73,7 @@ fn check_table(tuning: &Tuning) {
     match &tuning.conclusion {
         Conclusion::Recommend { .. } => {}
         Conclusion::NoneGetsPast { .. } | Conclusion::RequestTooLarge { .. } => {
-            assert!(!tuning.results.iter().any(Candidate::passes))
+            assert!(!tuning.results.iter().any(SettingResult::passes))
         }
         Conclusion::KeepAsItIs | Conclusion::CannotTell(_) => panic!("a script that fails is a failure"),
     }
@@ -85,12 +85,12 @@ fn check_advice(verdict: &Verdict, tuning: &Tuning, workload: &Workload) {
     let mut is_settled = false;
     for advice in &verdict.advice {
         match &advice.remedy {
-            Remedy::Settings(Outlook::Cure(cure)) => {
+            Remedy::Settings(TrialOutcome::Cure(cure)) => {
                 assert!(gets_past(workload, &cure.line) && passing().any(|result| result.spec == cure.spec));
                 assert_eq!(tuning.recommended(), Some(cure));
                 is_settled = true;
             }
-            Remedy::Settings(Outlook::NoCure { .. }) => {
+            Remedy::Settings(TrialOutcome::NoCure { .. }) => {
                 assert!(passing().all(|result| result.spec.each_option().count() == 2), "only a pair is left to try");
                 is_settled = true;
             }
@@ -152,7 +152,7 @@ fn every_command_has_the_same_lower_bound() {
     for workload in fixtures() {
         let (name, setup) = (&workload.title, setup(&workload));
         let planned =
-            plan(&workload, Goal { capacity: None, time: Default::default(), threads: 1 }, &progress).unwrap();
+            plan(&workload, PlanGoal { capacity: None, time: Default::default(), threads: 1 }, &progress).unwrap();
         let bound = planned.lower_bound;
         assert!(bound > 0, "{name}");
         assert_eq!(compare(&setup, &progress).unwrap().lower_bound, bound, "{name}");

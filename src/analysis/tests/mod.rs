@@ -5,7 +5,7 @@ mod verdicts;
 
 use super::*;
 use crate::base::{MIB, Progress};
-use crate::engine::{Choices, Setup, Subject};
+use crate::engine::{Placer, Setup, SetupChoices};
 use crate::format::scenario;
 use crate::fuzz::{opened, typed};
 use crate::report;
@@ -121,8 +121,8 @@ fn tune_finds_a_cure_and_a_true_boundary() {
     let found = tune(&setup(&workload), &progress).unwrap();
     let best = found.results.iter().find(|result| result.spec == found.recommended().unwrap().spec).unwrap();
     let fails_in = |capacity: u64| {
-        let subjects = vec![Subject::Allocator(best.spec.clone())];
-        let choices = Choices { subjects, capacity: Some(Capacity(Some(capacity))), ..Choices::default() };
+        let subjects = vec![Placer::Allocator(best.spec.clone())];
+        let choices = SetupChoices { subjects, capacity: Some(Capacity(Some(capacity))), ..SetupChoices::default() };
         compare(&Setup::on(workload.clone().into(), choices).unwrap(), &progress).unwrap().results[0]
             .replay
             .oom_at_allocation
@@ -136,8 +136,9 @@ fn tune_promises_nothing_that_the_job_cannot_have() {
     let tuned = |name| tune(&setup(&mock(name)), &Progress::default()).unwrap();
     assert!(matches!(tuned("capacity-oom").conclusion, Conclusion::NoneGetsPast { .. }));
     let results = tuned("torch-2.1.2-oom").results;
-    let is_new =
-        |result: &Candidate| result.spec.options.contains("large_segment") || result.spec.options.contains("fraction");
+    let is_new = |result: &SettingResult| {
+        result.spec.options.contains("large_segment") || result.spec.options.contains("fraction")
+    };
     assert!(results.len() > 5 && !results.iter().any(is_new));
 }
 

@@ -11,7 +11,7 @@ fn case(name: &str) -> Workload {
     mock(&format!("case-{name}"))
 }
 
-fn text(passages: &[report::Passage]) -> String {
+fn text(passages: &[report::Paragraph]) -> String {
     passages.iter().map(|passage| &*passage.text).collect::<Vec<_>>().join("\n")
 }
 
@@ -109,7 +109,7 @@ fn a_refusal_with_a_little_free_is_replayed_and_shrunk() {
 #[test]
 fn nothing_is_recommended_for_a_failure_that_no_replay_has() {
     let conclusion = tuned(&failure(1024, 40 * MIB, Value::Null)).conclusion;
-    assert!(matches!(conclusion, Conclusion::CannotTell(Unfaithful::DoesNotFail)));
+    assert!(matches!(conclusion, Conclusion::CannotTell(ReplayMismatch::DoesNotFail)));
 }
 
 #[test]
@@ -182,6 +182,6 @@ fn a_save_keeps_the_oom_or_says_what_it_lost() {
     {
         assert_eq!(loss(&workload), None, "{}", workload.title);
     }
-    assert_eq!(loss(&case("caught-twice")), Some(Loss::EarlierOoms(1)));
-    assert_eq!(loss(&failure(1024, 40 * MIB, Value::Null)), Some(Loss::Oom));
+    assert_eq!(loss(&case("caught-twice")), Some(SaveLoss::EarlierOoms(1)));
+    assert_eq!(loss(&failure(1024, 40 * MIB, Value::Null)), Some(SaveLoss::Oom));
 }

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::probes::{Probe, Probes};
-use super::trial::Trial;
+use super::probes::{CapacityProbe, CapacityProbes};
+use super::trial::SettingsTrial;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, MIB};
 use crate::device::Budget;
@@ -20,7 +20,7 @@ const MOST_SUGGESTIONS: usize = 9;
 /// Follows the replays' suggestions where it has any. Otherwise it gallops up from what cannot suffice, and then bisects.
 /// `most_pinned` is from the replay at the job's own capacity, if that passes.
 pub fn least_capacity(
-    trial: &Trial,
+    trial: &SettingsTrial,
     spec: &Spec,
     most_pinned: Option<u64>,
     bound: LowerBound,
@@ -33,31 +33,31 @@ pub fn least_capacity(
         fails = fails.max(available / GRID);
     }
     let spec = if own.limit.is_some() { spec.without_limit() } else { spec.clone() };
-    let probes = Probes::new(trial.workload, spec.clone(), bound.position);
+    let probes = CapacityProbes::new(trial.workload, spec.clone(), bound.position);
     let is_limited = own.limit.is_some() && own.limit == own.available();
 
     let ample = known_to_pass.map_or(u64::MAX, |bytes| bytes.div_ceil(GRID));
     let first = most_pinned.filter(|_| probes.trusts_pins()).map_or(0, |bytes| bytes.div_ceil(GRID).min(ample - 1));
     let suggested = (probes.suggests() && !is_limited).then_some(first.max(fails + 1));
-    let mut search = Search { trial, spec, probes, is_limited };
+    let mut search = CapacitySearch { trial, spec, probes, is_limited };
     let mut found = search.boundary(fails..ample, suggested)?;
     if let Some(cells) = found
-        && let Some(Probe { passes: false, suggestion }) = search.probes.finish(ample.saturating_mul(GRID))
+        && let Some(CapacityProbe { passes: false, suggestion }) = search.probes.finish(ample.saturating_mul(GRID))
     {
         found = search.boundary(cells..ample, suggestion.map(|bytes| bytes.div_ceil(GRID).min(ample - 1)))?;
     }
     Ok(found.map(|cells| cells.saturating_mul(GRID).min(known_to_pass.unwrap_or(u64::MAX))))
 }
 
-struct Search<'a> {
-    trial: &'a Trial<'a>,
+struct CapacitySearch<'a> {
+    trial: &'a SettingsTrial<'a>,
     spec: Spec,
-    probes: Probes<'a>,
+    probes: CapacityProbes<'a>,
     /// The job's limit is what would be raised, so that is what is searched.
     is_limited: bool,
 }
 
-impl Search<'_> {
+impl CapacitySearch<'_> {
     /// In cells. The range starts at a capacity that fails, and ends at one that suffices.
     fn boundary(&mut self, between: Range<u64>, mut suggested: Option<u64>) -> Result<Option<u64>, Cancelled> {
         let Range { start: mut fails, end: mut suffices } = between;
@@ -85,11 +85,11 @@ impl Search<'_> {
         Ok(Some(suffices))
     }
 
-    fn probe(&mut self, capacity: u64, between: Range<u64>) -> Result<Probe, Cancelled> {
+    fn probe(&mut self, capacity: u64, between: Range<u64>) -> Result<CapacityProbe, Cancelled> {
         self.trial.progress.advance(0)?;
         if self.is_limited {
             let budget = Budget { limit: Some(capacity), ..Budget::of(self.trial.budget.capacity.max(Some(capacity))) };
-            return Ok(Probe { passes: self.trial.replay(&self.spec, budget)?.passes(), suggestion: None });
+            return Ok(CapacityProbe { passes: self.trial.replay(&self.spec, budget)?.passes(), suggestion: None });
         }
         let enough = between.end;
         self.probes.narrow_to(between);

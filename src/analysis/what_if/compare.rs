@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::divergence::{self, Trail};
-use super::overhead::PeakWatch;
+use super::divergence::{self, OutcomeHashes};
+use super::overhead::PeakTracker;
 use super::replay::{check_model, replay_watched, unfaithful};
 use crate::alloc::{ModelCheck, Spec};
-use crate::analysis::{Overhead, Parting, Replay, Unfaithful};
+use crate::analysis::{Divergence, Overhead, Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{Error, Setup};
@@ -18,23 +18,23 @@ pub struct Comparison {
     pub budget: Budget,
     pub lower_bound: u64,
     /// In the order given.
-    pub results: Vec<Showing>,
+    pub results: Vec<ComparisonRow>,
     pub model: Option<ModelCheck>,
-    pub unfaithful: Option<Unfaithful>,
+    pub unfaithful: Option<ReplayMismatch>,
 }
 
 /// How one allocator did.
-pub struct Showing {
+pub struct ComparisonRow {
     pub replay: Replay,
     pub is_plan: bool,
     pub overhead: Overhead,
     /// Unknown for a program.
     pub blocks_searched: Option<u64>,
     /// From the first allocator.
-    pub parting: Option<Parting>,
+    pub parting: Option<Divergence>,
 }
 
-impl Showing {
+impl ComparisonRow {
     /// The least footprint is best. One that fails has shown no footprint, so those come last, by how far they got.
     fn standing(&self) -> impl Ord {
         let replay = &self.replay;
@@ -43,19 +43,19 @@ impl Showing {
 }
 
 impl Comparison {
-    pub fn ranked(&self) -> Vec<&Showing> {
-        let mut ranked: Vec<&Showing> = self.results.iter().collect();
+    pub fn ranked(&self) -> Vec<&ComparisonRow> {
+        let mut ranked: Vec<&ComparisonRow> = self.results.iter().collect();
         ranked.sort_by(|a, b| a.standing().cmp(&b.standing()));
         ranked
     }
 
     /// From 1. Equals share one.
-    pub fn rank(&self, showing: &Showing) -> usize {
+    pub fn rank(&self, showing: &ComparisonRow) -> usize {
         1 + self.results.iter().filter(|other| other.standing() < showing.standing()).count()
     }
 
     /// The lower bound as a share of what it held, and 0 if it failed.
-    pub fn utilisation(&self, showing: &Showing) -> f64 {
+    pub fn utilisation(&self, showing: &ComparisonRow) -> f64 {
         match showing.replay.footprint() {
             _ if !showing.replay.passes() => 0.0,
             0 => 1.0,
@@ -79,10 +79,10 @@ pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> 
     Ok(Comparison { budget: setup.budget, lower_bound, results, model, unfaithful })
 }
 
-fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(Showing, Trail), Cancelled> {
+fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(ComparisonRow, OutcomeHashes), Cancelled> {
     let workload = &*setup.workload;
-    let mut peak = PeakWatch::default();
-    let mut trail = Trail::default();
+    let mut peak = PeakTracker::default();
+    let mut trail = OutcomeHashes::default();
     let mut searched = 0;
     let replay = replay_watched(workload, spec, setup.budget, progress, |machine| {
         peak.see(machine);
@@ -91,5 +91,5 @@ fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(Showing, Tra
     })?;
     let overhead = peak.overhead(replay.footprint());
     let blocks_searched = Some(searched).filter(|_| spec.command().is_none());
-    Ok((Showing { replay, is_plan: spec.is_plan(), overhead, blocks_searched, parting: None }, trail))
+    Ok((ComparisonRow { replay, is_plan: spec.is_plan(), overhead, blocks_searched, parting: None }, trail))
 }

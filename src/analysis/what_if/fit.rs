@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::replay::{check_model, replay};
-use super::trial::{Prospect, Trial};
+use super::trial::{PassesOom, SettingsTrial};
 use crate::alloc::Spec;
 use crate::analysis::{Cure, Growth, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Choices, Error, Setup, recorded_spec};
-use crate::job::{Job, Mismatch, Parts, Recorded, Scaling};
+use crate::engine::{self, Error, Setup, SetupChoices, recorded_spec};
+use crate::job::{Job, RecordedRun, RunMismatch, ScaledBytes, Scaling};
 use crate::workload::{Capacity, Workload};
 
 /// With fewer, the optimizer's state or the cache that it leaves has not yet been seen beside the activations.
@@ -32,7 +32,7 @@ pub enum FitError {
     #[error("the recordings do not say how large the card is; name its size with --capacity")]
     NoCapacity,
     #[error(transparent)]
-    Mismatch(#[from] Mismatch),
+    Mismatch(#[from] RunMismatch),
     #[error(transparent)]
     Engine(#[from] engine::Error),
     #[error(transparent)]
@@ -41,14 +41,14 @@ pub enum FitError {
 
 /// The memory that there is.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct CardBudget {
     pub capacity: u64,
     /// What `record` saw in use outside the allocator. If it is unknown, nothing is taken off.
     pub outside: Option<u64>,
     pub limit: Option<u64>,
 }
 
-impl Room {
+impl CardBudget {
     fn budget(self) -> Budget {
         let usable = self.capacity.saturating_sub(self.outside.unwrap_or(0));
         Budget { limit: self.limit, card: Some(self.capacity), ..Budget::of(Some(usable)) }
@@ -57,7 +57,7 @@ impl Room {
 
 /// What one setting allows.
 #[derive(Clone, Debug)]
-pub struct Fitting {
+pub struct SettingFit {
     pub spec: Spec,
     /// For the iterations that were recorded.
     pub largest: Option<u64>,
@@ -69,16 +69,16 @@ pub struct Fitting {
 
 /// The memory at one value, under the first setting.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct FitSample {
     pub value: u64,
-    pub live: Parts,
+    pub live: ScaledBytes,
     /// The most that is reserved on this card. `None` if it does not fit.
     pub reserved: Option<u64>,
 }
 
 /// Why the answer is rough.
 #[derive(Clone, Debug)]
-pub enum Doubt {
+pub enum FitCaveat {
     /// This share of the peak is in blocks whose size was guessed.
     PoorMatch(f64),
     FewIterations(Option<usize>),
@@ -86,16 +86,16 @@ pub enum Doubt {
     PoorModel,
 }
 
-pub struct Fit {
-    pub room: Room,
+pub struct FitResult {
+    pub room: CardBudget,
     /// The first is the one asked about.
-    pub results: Vec<Fitting>,
+    pub results: Vec<SettingFit>,
     /// A setting that allows more than the first, and the index of its result.
     pub better: Option<(usize, Cure)>,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<FitSample>,
     /// At the largest value, or at 1.
-    pub at_largest: Sample,
-    pub doubts: Vec<Doubt>,
+    pub at_largest: FitSample,
+    pub doubts: Vec<FitCaveat>,
     /// A line that keeps growing through the larger run.
     pub growth: Option<Growth>,
     pub iterations: Option<usize>,
@@ -106,7 +106,11 @@ pub struct Fit {
 }
 
 /// Each run comes with its value, the smaller first.
-pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progress) -> Result<Fit, FitError> {
+pub fn fit(
+    runs: [(u64, &Arc<Workload>); 2],
+    choices: &SetupChoices,
+    progress: &Progress,
+) -> Result<FitResult, FitError> {
     let _span = tracing::info_span!("fit").entered();
     for (value, workload) in runs {
         if !workload.evidence.is_trace() {
@@ -116,22 +120,25 @@ pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progr
             return Err(FitError::EndsAtOom(value));
         }
     }
-    let [small, large] = runs.map(|(value, workload)| Recorded { value, workload });
+    let [small, large] = runs.map(|(value, workload)| RecordedRun { value, workload });
     let job = Job::of(large.workload);
     let scaling = Scaling::new(&small, &large, &job)?;
     let room = room(large.workload, choices)?;
-    let search = Search { scaling: &scaling, budget: room.budget(), progress };
+    let search = ValueSearch { scaling: &scaling, budget: room.budget(), progress };
 
-    let named =
-        Choices { subjects: choices.subjects.clone(), programs: choices.programs.clone(), ..Choices::default() };
+    let named = SetupChoices {
+        subjects: choices.subjects.clone(),
+        programs: choices.programs.clone(),
+        ..SetupChoices::default()
+    };
     let setup = Setup::on(runs[1].1.clone(), named)?;
-    let trial = Trial::new(&setup, progress)?;
+    let trial = SettingsTrial::new(&setup, progress)?;
     let mut specs = setup.specs()?;
     if choices.subjects.is_empty() {
         specs.extend(trial.singles().into_iter().filter(|spec| recorded_spec(large.workload).as_ref() != Some(spec)));
     }
     progress.begin("Trying each setting", specs.len() as u64);
-    let results: Vec<Fitting> = specs.into_par_iter().map(|spec| search.fitting(spec)).collect::<Result<_, _>>()?;
+    let results: Vec<SettingFit> = specs.into_par_iter().map(|spec| search.fitting(spec)).collect::<Result<_, _>>()?;
 
     let first = &results[0];
     let largest = first.lasting.or(first.largest).unwrap_or(1);
@@ -140,7 +147,7 @@ pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progr
     values.dedup();
     let samples = values.into_iter().map(|value| search.sample(&first.spec, value)).collect::<Result<_, _>>()?;
     let at_largest = search.sample(&first.spec, largest)?;
-    Ok(Fit {
+    Ok(FitResult {
         room,
         better: better(&results, &trial),
         samples,
@@ -155,7 +162,7 @@ pub fn fit(runs: [(u64, &Arc<Workload>); 2], choices: &Choices, progress: &Progr
     })
 }
 
-fn room(workload: &Workload, choices: &Choices) -> Result<Room, FitError> {
+fn room(workload: &Workload, choices: &SetupChoices) -> Result<CardBudget, FitError> {
     let process = workload.evidence.process().cloned().unwrap_or_default();
     let capacity = match choices.capacity {
         Some(Capacity(capacity)) => capacity,
@@ -163,15 +170,19 @@ fn room(workload: &Workload, choices: &Choices) -> Result<Room, FitError> {
     };
     let capacity = capacity.ok_or(FitError::NoCapacity)?.min(Capacity::MOST);
     // A limit is a share of the card that it was set on.
-    Ok(Room { capacity, outside: process.outside, limit: process.limit.filter(|_| process.total == Some(capacity)) })
+    Ok(CardBudget {
+        capacity,
+        outside: process.outside,
+        limit: process.limit.filter(|_| process.total == Some(capacity)),
+    })
 }
 
 /// Of those that allow the most, the one with the fewest doubts.
-fn better(results: &[Fitting], trial: &Trial) -> Option<(usize, Cure)> {
+fn better(results: &[SettingFit], trial: &SettingsTrial) -> Option<(usize, Cure)> {
     let mut best: Option<(usize, Cure)> = None;
     for (index, result) in results.iter().enumerate() {
         let is_tunable = result.spec.tunables().is_some();
-        let Some(cure) = trial.cure(&result.spec, Prospect::Yes).filter(|cure| is_tunable && cure.objection.is_none())
+        let Some(cure) = trial.cure(&result.spec, PassesOom::Yes).filter(|cure| is_tunable && cure.objection.is_none())
         else {
             continue;
         };
@@ -184,38 +195,38 @@ fn better(results: &[Fitting], trial: &Trial) -> Option<(usize, Cure)> {
     best
 }
 
-fn doubts(small: &Recorded, large: &Recorded, job: &Job, peaks: [Parts; 2]) -> Vec<Doubt> {
+fn doubts(small: &RecordedRun, large: &RecordedRun, job: &Job, peaks: [ScaledBytes; 2]) -> Vec<FitCaveat> {
     let mut doubts = Vec::new();
     let guessed = peaks.map(|peak| peak.guessed as f64 / peak.total().max(1) as f64).into_iter().fold(0.0, f64::max);
     if guessed > 0.005 {
-        doubts.push(Doubt::PoorMatch(guessed));
+        doubts.push(FitCaveat::PoorMatch(guessed));
     }
     if job.iterations() < Some(WHOLE_ITERATIONS) {
-        doubts.push(Doubt::FewIterations(job.iterations()));
+        doubts.push(FitCaveat::FewIterations(job.iterations()));
     }
     if [small, large].iter().any(|run| run.workload.evidence.starts_in_mid_run()) {
-        doubts.push(Doubt::StartsInMidRun);
+        doubts.push(FitCaveat::StartsInMidRun);
     }
     if check_model(large.workload).is_some_and(|model| model.is_poor()) {
-        doubts.push(Doubt::PoorModel);
+        doubts.push(FitCaveat::PoorModel);
     }
     doubts
 }
 
-struct Search<'a> {
+struct ValueSearch<'a> {
     scaling: &'a Scaling<'a>,
     budget: Budget,
     progress: &'a Progress,
 }
 
-impl Search<'_> {
+impl ValueSearch<'_> {
     fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, Error> {
         self.progress.advance(0)?;
         let run = replay(workload, spec, self.budget, &Progress::default())?;
         run.stop.clone().map_or(Ok(run.passes()), |stop| Err(Error::Stopped(stop)))
     }
 
-    fn fitting(&self, spec: Spec) -> Result<Fitting, Error> {
+    fn fitting(&self, spec: Spec) -> Result<SettingFit, Error> {
         let available = self.budget.available().unwrap_or(Capacity::MOST);
         let by_live_bytes =
             bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
@@ -243,12 +254,16 @@ impl Search<'_> {
         }
         self.progress.advance(1)?;
         let hole = Some(boundary + 1).filter(|&hole| Some(hole) < lasting);
-        Ok(Fitting { spec, largest, lasting, hole })
+        Ok(SettingFit { spec, largest, lasting, hole })
     }
 
-    fn sample(&self, spec: &Spec, value: u64) -> Result<Sample, Cancelled> {
+    fn sample(&self, spec: &Spec, value: u64) -> Result<FitSample, Cancelled> {
         let run = replay(&self.scaling.recorded.at(value), spec, self.budget, &Progress::default())?;
-        Ok(Sample { value, live: self.scaling.recorded.peak(value), reserved: run.passes().then_some(run.footprint()) })
+        Ok(FitSample {
+            value,
+            live: self.scaling.recorded.peak(value),
+            reserved: run.passes().then_some(run.footprint()),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::engine::Machine;
+use crate::engine::Simulator;
 
 /// The parts add up to the most that it held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -18,15 +18,15 @@ pub struct Overhead {
 
 /// Finds the peak: of the moments at which most is held, the one with the most live.
 #[derive(Default)]
-pub struct PeakWatch {
+pub struct PeakTracker {
     held: u64,
     requested: u64,
     then: Overhead,
 }
 
-impl PeakWatch {
+impl PeakTracker {
     #[inline]
-    pub fn see(&mut self, machine: &Machine) {
+    pub fn see(&mut self, machine: &Simulator) {
         let high_water = machine.high_water();
         let held = high_water.unwrap_or(machine.reserved());
         let heap = machine.heap();

@@ -9,9 +9,9 @@
 use std::ops::Range;
 
 use super::replay::has_failed_for_good;
-use crate::alloc::{Refusal, Spec};
+use crate::alloc::{AllocError, Spec};
 use crate::device::Budget;
-use crate::engine::{Failure, Machine, Subject};
+use crate::engine::{Placer, Simulator, StepFailure};
 use crate::workload::{Capacity, Workload};
 
 /// A run is cut into this many legs, unless they would be shorter than the least.
@@ -24,7 +24,7 @@ const LONG_RUN: usize = 200_000;
 /// A suggestion that takes more raises of the capacity than this is given up.
 const MOST_RAISES: usize = 10_000;
 
-pub struct Probe {
+pub struct CapacityProbe {
     /// As far as it went.
     pub passes: bool,
     /// A capacity that is likely to be near the least. It is only a guess, and proves nothing.
@@ -33,30 +33,30 @@ pub struct Probe {
 
 /// A machine in mid-run.
 #[derive(Clone)]
-struct Runner {
-    machine: Machine,
+struct ProbeRun {
+    machine: Simulator,
     /// The most that it has held and could not have given back.
     most_pinned: u64,
 }
 
-pub struct Probes<'a> {
+pub struct CapacityProbes<'a> {
     workload: &'a Workload,
-    subject: Subject,
+    subject: Placer,
     /// The position at which the most is live.
     peak: usize,
     /// The position at which runs stop.
     horizon: usize,
     /// The last run that got to the horizon, if that is before the end.
-    unfinished: Option<Runner>,
+    unfinished: Option<ProbeRun>,
     /// Each is the furthest that a run got with its range of capacities.
-    kept: Vec<Runner>,
+    kept: Vec<ProbeRun>,
 }
 
-impl<'a> Probes<'a> {
+impl<'a> CapacityProbes<'a> {
     pub fn new(workload: &'a Workload, spec: Spec, peak: usize) -> Self {
         let steps = workload.steps.len();
         let horizon = if steps >= LONG_RUN { steps.min(peak + steps / LEGS) } else { steps };
-        Self { workload, subject: Subject::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
+        Self { workload, subject: Placer::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
     }
 
     pub fn suggests(&self) -> bool {
@@ -65,7 +65,7 @@ impl<'a> Probes<'a> {
 
     /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
     pub fn trusts_pins(&self) -> bool {
-        Machine::start(self.workload, &self.subject, Budget::default())
+        Simulator::start(self.workload, &self.subject, Budget::default())
             .is_ok_and(|machine| !machine.properties().maps_pages)
     }
 
@@ -78,16 +78,16 @@ impl<'a> Probes<'a> {
     }
 
     /// If it fails, its suggestion is at most `enough`.
-    pub fn run(&mut self, capacity: u64, enough: u64) -> Probe {
+    pub fn run(&mut self, capacity: u64, enough: u64) -> CapacityProbe {
         let _span = tracing::trace_span!("replay", spec = %self.subject, capacity).entered();
         match self.resume(capacity) {
             Some(runner) => self.run_on(runner, capacity, enough),
-            None => Probe { passes: false, suggestion: None },
+            None => CapacityProbe { passes: false, suggestion: None },
         }
     }
 
     /// Takes the last run that passed on to the end, if it stopped short. Every later run is whole.
-    pub fn finish(&mut self, enough: u64) -> Option<Probe> {
+    pub fn finish(&mut self, enough: u64) -> Option<CapacityProbe> {
         self.horizon = self.workload.steps.len();
         let runner = self.unfinished.take()?;
         let capacity = runner.machine.host.device.budget().capacity?;
@@ -95,25 +95,25 @@ impl<'a> Probes<'a> {
         Some(self.run_on(runner, capacity, enough))
     }
 
-    fn run_on(&mut self, mut runner: Runner, capacity: u64, enough: u64) -> Probe {
+    fn run_on(&mut self, mut runner: ProbeRun, capacity: u64, enough: u64) -> CapacityProbe {
         let steps = self.workload.steps.len();
         while runner.machine.position < self.horizon {
             let end = (runner.machine.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
             if !self.advance(&mut runner, end) {
                 let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
-                return Probe { passes: false, suggestion };
+                return CapacityProbe { passes: false, suggestion };
             }
             self.keep(&runner);
         }
         let suggestion = self.suggests().then_some(runner.most_pinned);
         self.unfinished = Some(runner).filter(|runner| runner.machine.position < steps);
-        Probe { passes: true, suggestion }
+        CapacityProbe { passes: true, suggestion }
     }
 
     /// Returns whether it gets there.
-    fn advance(&self, runner: &mut Runner, position: usize) -> bool {
+    fn advance(&self, runner: &mut ProbeRun, position: usize) -> bool {
         let last_oom = self.workload.last_oom();
-        let Runner { machine, most_pinned } = runner;
+        let ProbeRun { machine, most_pinned } = runner;
         while machine.position < position {
             machine.step(&self.workload.steps);
             *most_pinned = (*most_pinned).max(machine.unreleasable());
@@ -125,11 +125,12 @@ impl<'a> Probes<'a> {
     }
 
     /// Takes a run that has failed on past the peak, with a device that grows by what each failed request lacks.
-    fn stretch(&self, mut runner: Runner, mut capacity: u64, enough: u64) -> Option<u64> {
+    fn stretch(&self, mut runner: ProbeRun, mut capacity: u64, enough: u64) -> Option<u64> {
         let end = if runner.machine.position <= self.peak { self.peak } else { self.workload.steps.len() };
         for _ in 0..MOST_RAISES {
             let machine = &mut runner.machine;
-            let Some(Failure::Allocator(Refusal::OutOfMemory { wanted: Some(wanted), .. })) = machine.failure else {
+            let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = machine.failure
+            else {
                 break;
             };
             let ceiling = machine.properties().limit.unwrap_or(capacity).min(capacity);
@@ -150,17 +151,17 @@ impl<'a> Probes<'a> {
         None
     }
 
-    fn resume(&self, capacity: u64) -> Option<Runner> {
+    fn resume(&self, capacity: u64) -> Option<ProbeRun> {
         let usable =
             self.kept.iter().filter(|runner| runner.machine.host.device.capacities_alike().contains(&capacity));
         let Some(mut runner) = usable.max_by_key(|runner| runner.machine.position).cloned() else {
-            let machine = Machine::start(self.workload, &self.subject, Budget::of(Some(capacity))).ok()?;
-            return Some(Runner { machine: machine.placing_only(), most_pinned: 0 });
+            let machine = Simulator::start(self.workload, &self.subject, Budget::of(Some(capacity))).ok()?;
+            return Some(ProbeRun { machine: machine.placing_only(), most_pinned: 0 });
         };
         runner.machine.resize(capacity).then_some(runner)
     }
 
-    fn keep(&mut self, runner: &Runner) {
+    fn keep(&mut self, runner: &ProbeRun) {
         let machine = &runner.machine;
         let alike = machine.host.device.capacities_alike();
         self.kept.pop_if(|last| {
@@ -190,7 +191,7 @@ mod tests {
             let bound = crate::workload::lower_bound(&workload).bytes / MIB;
             for spec in ["torch", "torch,max_split_size_mb:32", "torch,roundup_power2_divisions:4"] {
                 let spec = Spec::parse(spec).unwrap();
-                let mut probes = Probes::new(&workload, spec.clone(), 0);
+                let mut probes = CapacityProbes::new(&workload, spec.clone(), 0);
                 for _ in 0..25 {
                     let capacity = random.u64(bound..bound * 5 / 4) * MIB;
                     let fresh = replay(&workload, &spec, Budget::of(Some(capacity)), &Progress::default()).unwrap();

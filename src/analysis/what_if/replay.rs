@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::alloc::{ModelCheck, Spec};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Machine, OlderBlocks, Stop, Subject, own_budget, recorded_spec};
-use crate::workload::{Circumstance, Status, Workload};
+use crate::engine::{self, OlderBlocks, Placer, ProgramStop, Simulator, own_budget, recorded_spec};
+use crate::workload::{EventCause, Status, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Replay {
@@ -24,7 +24,7 @@ pub struct Replay {
     pub error: Option<String>,
     /// For a program that could not go on.
     #[serde(skip)]
-    pub stop: Option<Stop>,
+    pub stop: Option<ProgramStop>,
     #[serde(skip)]
     plans: bool,
 }
@@ -53,7 +53,7 @@ impl Replay {
 /// Why replays cannot say what would have cured a recorded OOM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Unfaithful {
+pub enum ReplayMismatch {
     /// The program sets its own settings, and would override ours.
     ChangesSettings,
     /// The recorded setting gets past the request at which the job failed.
@@ -63,28 +63,28 @@ pub enum Unfaithful {
     StartsTooLate,
 }
 
-pub fn unfaithful(workload: &Workload, progress: &Progress) -> Result<Option<Unfaithful>, Cancelled> {
+pub fn unfaithful(workload: &Workload, progress: &Progress) -> Result<Option<ReplayMismatch>, Cancelled> {
     if workload.evidence.changes_settings() {
-        return Ok(Some(Unfaithful::ChangesSettings));
+        return Ok(Some(ReplayMismatch::ChangesSettings));
     }
     let (Some(spec), Some(last_oom)) = (recorded_spec(workload), workload.last_oom()) else { return Ok(None) };
     let budget = own_budget(workload);
     let own = replay(workload, &spec, budget, progress)?;
     if own.passes() {
-        return Ok(Some(Unfaithful::DoesNotFail));
+        return Ok(Some(ReplayMismatch::DoesNotFail));
     }
     if own.oom_at_step != Some(last_oom) {
         return Ok(Some(if own.oom_at_step > Some(last_oom) {
-            Unfaithful::DoesNotFail
+            ReplayMismatch::DoesNotFail
         } else {
-            Unfaithful::FailsEarlier
+            ReplayMismatch::FailsEarlier
         }));
     }
     if !workload.evidence.starts_in_mid_run() {
         return Ok(None);
     }
-    let afresh = Machine::start_with(workload, &Subject::Allocator(spec.clone()), budget, OlderBlocks::Afresh);
-    Ok(run(afresh, workload, &spec, progress, |_| {})?.passes().then_some(Unfaithful::StartsTooLate))
+    let afresh = Simulator::start_with(workload, &Placer::Allocator(spec.clone()), budget, OlderBlocks::Afresh);
+    Ok(run(afresh, workload, &spec, progress, |_| {})?.passes().then_some(ReplayMismatch::StartsTooLate))
 }
 
 /// How many of a trace's placements the model reproduces.
@@ -92,7 +92,7 @@ pub fn check_model(workload: &Workload) -> Option<ModelCheck> {
     if !workload.evidence.is_recorded() {
         return None;
     }
-    let mut machine = Machine::start(workload, &Subject::Recorded, Budget::default()).ok()?.silent();
+    let mut machine = Simulator::start(workload, &Placer::Recorded, Budget::default()).ok()?.silent();
     machine.run_to(&workload.steps, workload.steps.len());
     machine.model_check()
 }
@@ -108,27 +108,27 @@ pub fn replay_watched(
     spec: &Spec,
     budget: Budget,
     progress: &Progress,
-    watch: impl FnMut(&Machine),
+    watch: impl FnMut(&Simulator),
 ) -> Result<Replay, Cancelled> {
     let _span = tracing::trace_span!("replay", %spec, capacity = budget.capacity).entered();
-    run(Machine::start(workload, &Subject::Allocator(spec.clone()), budget), workload, spec, progress, watch)
+    run(Simulator::start(workload, &Placer::Allocator(spec.clone()), budget), workload, spec, progress, watch)
 }
 
 /// Of the OOMs that the program survived, only the last ends a replay.
 #[inline]
-pub fn has_failed_for_good(machine: &Machine, workload: &Workload, last_oom: Option<usize>) -> bool {
+pub fn has_failed_for_good(machine: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
     let index = machine.position - 1;
     let is_survived =
-        || workload.steps[index].record().is_some_and(|record| record.circumstance == Circumstance::Survived);
+        || workload.steps[index].record().is_some_and(|record| record.circumstance == EventCause::Survived);
     machine.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
 }
 
 fn run(
-    started: Result<Machine, engine::Error>,
+    started: Result<Simulator, engine::Error>,
     workload: &Workload,
     spec: &Spec,
     progress: &Progress,
-    mut watch: impl FnMut(&Machine),
+    mut watch: impl FnMut(&Simulator),
 ) -> Result<Replay, Cancelled> {
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
     let mut machine = match started {

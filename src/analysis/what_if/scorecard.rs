@@ -1,11 +1,11 @@
 //! Several workloads on the same allocators, summed up in one score for each.
 
-use crate::analysis::{Comparison, Showing};
+use crate::analysis::{Comparison, ComparisonRow};
 
 /// One allocator's.
-pub struct Standing<'a> {
+pub struct ScorecardRow<'a> {
     /// One for each workload.
-    pub showings: Vec<&'a Showing>,
+    pub showings: Vec<&'a ComparisonRow>,
     pub utilisations: Vec<f64>,
     /// Their mean.
     pub score: f64,
@@ -13,7 +13,7 @@ pub struct Standing<'a> {
     pub rank: usize,
 }
 
-impl Standing<'_> {
+impl ScorecardRow<'_> {
     pub fn allocator(&self) -> &str {
         &self.showings[0].replay.allocator
     }
@@ -24,13 +24,13 @@ impl Standing<'_> {
 }
 
 /// The best first. There must be a comparison, and all must be of the same allocators in the same order.
-pub fn scorecard<'a>(comparisons: &[&'a Comparison]) -> Vec<Standing<'a>> {
+pub fn scorecard<'a>(comparisons: &[&'a Comparison]) -> Vec<ScorecardRow<'a>> {
     let mut scores = Vec::new();
     for index in 0..comparisons[0].results.len() {
         let utilisations: Vec<f64> = comparisons.iter().map(|found| found.utilisation(&found.results[index])).collect();
         let score = utilisations.iter().sum::<f64>() / comparisons.len() as f64;
         let showings = comparisons.iter().map(|found| &found.results[index]).collect();
-        scores.push(Standing { showings, utilisations, score, rank: 0 });
+        scores.push(ScorecardRow { showings, utilisations, score, rank: 0 });
     }
     scores.sort_by(|a, b| b.score.total_cmp(&a.score));
     for index in 0..scores.len() {

@@ -1,12 +1,12 @@
 //! Options of a job that are known to do harm, or nothing, and what a replay without each shows.
 
 use super::replay::replay;
-use crate::alloc::Suspicion;
+use crate::alloc::SuspectOption;
 use crate::analysis::Replay;
 use crate::base::{Cancelled, Progress};
 use crate::engine::Setup;
 
-pub struct Suspect {
+pub struct HarmfulOption {
     /// As `key:value`.
     pub option: String,
     pub reason: &'static str,
@@ -21,7 +21,7 @@ pub enum Harm {
 }
 
 /// For the setup's first lane.
-pub fn suspects(setup: &Setup, progress: &Progress) -> Result<Vec<Suspect>, Cancelled> {
+pub fn suspects(setup: &Setup, progress: &Progress) -> Result<Vec<HarmfulOption>, Cancelled> {
     let workload = &*setup.workload;
     let spec = setup.first().spec(workload);
     let Some(tunables) = spec.tunables() else { return Ok(Vec::new()) };
@@ -29,14 +29,14 @@ pub fn suspects(setup: &Setup, progress: &Progress) -> Result<Vec<Suspect>, Canc
     let can_replay =
         workload.has_requests() && !workload.evidence.lacks_events() && !workload.evidence.changes_settings();
     let mut found = Vec::new();
-    for Suspicion { key, reason } in (tunables.suspicions)(&spec, has_limit) {
+    for SuspectOption { key, reason } in (tunables.suspicions)(&spec, has_limit) {
         let Some(option) = spec.option(key) else { continue };
         let mut harm = None;
         if can_replay {
             let with = replay(workload, &spec, setup.budget, progress)?;
             harm = harm_shown(&with, &replay(workload, &spec.without(key), setup.budget, progress)?);
         }
-        found.push(Suspect { option: option.into(), reason, harm });
+        found.push(HarmfulOption { option: option.into(), reason, harm });
     }
     Ok(found)
 }

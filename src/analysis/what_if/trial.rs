@@ -3,18 +3,18 @@
 use rayon::prelude::*;
 
 use super::replay::{replay, unfaithful};
-use crate::alloc::{Kind, Spec, Tunables, key_of, split_options};
-use crate::analysis::{Replay, Unfaithful};
+use crate::alloc::{AllocatorInfo, Spec, Tunables, key_of, split_options};
+use crate::analysis::{Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Setup, Subject, recorded_spec};
+use crate::engine::{Error, Placer, Setup, recorded_spec};
 use crate::workload::{Pool, Workload};
 
-pub struct Trial<'a> {
+pub struct SettingsTrial<'a> {
     pub workload: &'a Workload,
     /// It has the job's limit, so that no setting gets past by dropping that.
     pub budget: Budget,
-    pub kind: &'static Kind,
+    pub kind: &'static AllocatorInfo,
     pub tunables: &'static Tunables,
     /// The setting that the run has, if it is of this kind.
     pub own: Option<Spec>,
@@ -25,15 +25,15 @@ pub struct Trial<'a> {
 
 /// Whether a setting gets past the failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prospect {
+pub enum PassesOom {
     Yes,
-    OnlyIf(Condition),
+    OnlyIf(CureCondition),
     No,
 }
 
 /// Something about the failure that the file does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
+pub enum CureCondition {
     Inside(Pool),
     Outside(Pool),
     /// The limit on the process was above the least that it can have been.
@@ -42,10 +42,10 @@ pub enum Condition {
 
 /// What trying each setting alone has shown.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outlook {
+pub enum TrialOutcome {
     Cure(Cure),
     NoCure { tried: usize },
-    CannotTell(Unfaithful),
+    CannotTell(ReplayMismatch),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,7 @@ pub struct Cure {
     pub spec: Spec,
     /// The setting, with the job's options that the search leaves alone.
     pub line: String,
-    pub condition: Option<Condition>,
+    pub condition: Option<CureCondition>,
     /// The release that it needs, unless the job is known to have it.
     pub needs_version: Option<&'static str>,
     /// Why the job may be unable to use it.
@@ -67,7 +67,7 @@ impl Cure {
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> SettingsTrial<'a> {
     pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, Error> {
         let workload = &*setup.workload;
         let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
@@ -78,7 +78,7 @@ impl<'a> Trial<'a> {
             spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
         };
         if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
-            && let Ok(machine) = setup.start(&Subject::Allocator(spec.clone()))
+            && let Ok(machine) = setup.start(&Placer::Allocator(spec.clone()))
         {
             budget.limit = machine.properties().limit;
         }
@@ -108,19 +108,19 @@ impl<'a> Trial<'a> {
     }
 
     /// `outside` is its replay at the job's own budget.
-    pub fn prospect(&self, spec: &Spec, outside: &Replay) -> Result<Prospect, Cancelled> {
+    pub fn prospect(&self, spec: &Spec, outside: &Replay) -> Result<PassesOom, Cancelled> {
         if !outside.passes() && self.passes_under_highest_limit(spec)? {
-            return Ok(Prospect::OnlyIf(Condition::HigherLimit));
+            return Ok(PassesOom::OnlyIf(CureCondition::HigherLimit));
         }
         let Some((pool, workload)) = &self.inside_pool else {
-            return Ok(if outside.passes() { Prospect::Yes } else { Prospect::No });
+            return Ok(if outside.passes() { PassesOom::Yes } else { PassesOom::No });
         };
         let inside = replay(workload, spec, self.budget, &Progress::default())?;
         Ok(match (outside.passes(), inside.passes()) {
-            (true, true) => Prospect::Yes,
-            (true, false) => Prospect::OnlyIf(Condition::Outside(*pool)),
-            (false, true) => Prospect::OnlyIf(Condition::Inside(*pool)),
-            (false, false) => Prospect::No,
+            (true, true) => PassesOom::Yes,
+            (true, false) => PassesOom::OnlyIf(CureCondition::Outside(*pool)),
+            (false, true) => PassesOom::OnlyIf(CureCondition::Inside(*pool)),
+            (false, false) => PassesOom::No,
         })
     }
 
@@ -132,11 +132,11 @@ impl<'a> Trial<'a> {
         Ok(self.replay(&spec.without_limit(), Budget { limit: ceiling.highest_limit, ..self.budget })?.passes())
     }
 
-    pub fn cure(&self, spec: &Spec, prospect: Prospect) -> Option<Cure> {
+    pub fn cure(&self, spec: &Spec, prospect: PassesOom) -> Option<Cure> {
         let condition = match prospect {
-            Prospect::Yes => None,
-            Prospect::OnlyIf(condition) => Some(condition),
-            Prospect::No => return None,
+            PassesOom::Yes => None,
+            PassesOom::OnlyIf(condition) => Some(condition),
+            PassesOom::No => return None,
         };
         Some(Cure {
             spec: spec.clone(),
@@ -152,9 +152,9 @@ impl<'a> Trial<'a> {
     }
 
     /// The first setting that gets past, for a run that fails.
-    pub fn outlook(&self) -> Result<Outlook, Cancelled> {
+    pub fn outlook(&self) -> Result<TrialOutcome, Cancelled> {
         if let Some(why) = unfaithful(self.workload, &Progress::default())? {
-            return Ok(Outlook::CannotTell(why));
+            return Ok(TrialOutcome::CannotTell(why));
         }
         let mut specs = self.singles();
         specs.retain(|spec| self.own.as_ref() != Some(spec));
@@ -173,7 +173,7 @@ impl<'a> Trial<'a> {
                 break;
             }
         }
-        Ok(best.map_or(Outlook::NoCure { tried: specs.len() }, Outlook::Cure))
+        Ok(best.map_or(TrialOutcome::NoCure { tried: specs.len() }, TrialOutcome::Cure))
     }
 
     /// The chosen options, and those of the job's that the search leaves alone. Its limit is one of those.

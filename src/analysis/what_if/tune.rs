@@ -1,21 +1,21 @@
-//! A search of an allocator's settings for the one that needs the least memory. Its `Kind` says which to try.
+//! A search of an allocator's settings for the one that needs the least memory. Its `AllocatorInfo` says which to try.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::capacity::least_capacity;
 use super::replay::{check_model, replay_watched, unfaithful};
-use super::trial::{Prospect, Trial};
+use super::trial::{PassesOom, SettingsTrial};
 use crate::alloc::{ModelCheck, Spec};
-use crate::analysis::{Cure, Growth, Oom, Replay, Unfaithful, growth};
+use crate::analysis::{Cure, Growth, Oom, Replay, ReplayMismatch, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Machine, Setup, Subject, recorded_spec};
+use crate::engine::{Error, Placer, Setup, Simulator, recorded_spec};
 use crate::job::Job;
 use crate::workload::{Capacity, LowerBound, lower_bound};
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Candidate {
+pub struct SettingResult {
     /// At the job's own capacity.
     #[serde(flatten)]
     pub replay: Replay,
@@ -30,12 +30,12 @@ pub struct Candidate {
     #[serde(skip)]
     pub is_baseline: bool,
     #[serde(skip)]
-    pub prospect: Prospect,
+    pub prospect: PassesOom,
     #[serde(skip)]
     pub spec: Spec,
 }
 
-impl Candidate {
+impl SettingResult {
     pub fn passes(&self) -> bool {
         self.replay.passes()
     }
@@ -54,7 +54,7 @@ pub struct Tuning {
     pub budget: Budget,
     pub lower_bound: u64,
     /// Best first.
-    pub results: Vec<Candidate>,
+    pub results: Vec<SettingResult>,
     pub conclusion: Conclusion,
     pub growth: Vec<Growth>,
     /// For an OOM in the first iteration: the least that the job needs with what is still to come.
@@ -77,7 +77,7 @@ pub enum Conclusion {
     RequestTooLarge {
         bytes: u64,
     },
-    CannotTell(Unfaithful),
+    CannotTell(ReplayMismatch),
 }
 
 /// What a recommended setting does for the job.
@@ -106,15 +106,15 @@ impl Tuning {
     }
 }
 
-struct Search<'a> {
-    trial: Trial<'a>,
+struct SettingSearch<'a> {
+    trial: SettingsTrial<'a>,
     bound: LowerBound,
 }
 
 pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     let _span = tracing::info_span!("tune").entered();
     let workload = &*setup.workload;
-    let search = Search { trial: Trial::new(setup, progress)?, bound: lower_bound(workload) };
+    let search = SettingSearch { trial: SettingsTrial::new(setup, progress)?, bound: lower_bound(workload) };
     if !workload.has_requests() {
         return Err(Error::NoRequests);
     }
@@ -135,7 +135,7 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
         || rayon::join(about_the_job, || check_model(workload)),
     );
     results.extend(more?);
-    results.sort_by_key(Candidate::rank);
+    results.sort_by_key(SettingResult::rank);
 
     let conclusion = match unfaithful(workload, &Progress::default())? {
         Some(why) => Conclusion::CannotTell(why),
@@ -155,20 +155,20 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
 fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
     let workload = &*setup.workload;
     let last = workload.last_oom().filter(|_| job.iterations() == Some(1))?;
-    let mut machine = setup.start(&Subject::Recorded).ok()?.silent();
+    let mut machine = setup.start(&Placer::Recorded).ok()?.silent();
     machine.run_to(&workload.steps, last + 1);
     Oom::in_detail(&machine, workload, job)?.later_need()
 }
 
 /// A setting that gets past, beside its figures.
 struct Contender<'a> {
-    candidate: &'a Candidate,
+    candidate: &'a SettingResult,
     cure: Cure,
 }
 
 /// Of the least doubtful, and of those within 1% of the best by some measure, the one with the fewest options. Among equals
 /// it is the first.
-fn simplest_near_best(mut contenders: Vec<Contender<'_>>, measure: fn(&Candidate) -> u64) -> Option<Contender<'_>> {
+fn simplest_near_best(mut contenders: Vec<Contender<'_>>, measure: fn(&SettingResult) -> u64) -> Option<Contender<'_>> {
     let fewest = contenders.iter().map(|contender| contender.cure.doubts()).min()?;
     contenders.retain(|contender| contender.cure.doubts() == fewest);
     let least = contenders.iter().map(|contender| measure(contender.candidate)).min()?;
@@ -176,10 +176,10 @@ fn simplest_near_best(mut contenders: Vec<Contender<'_>>, measure: fn(&Candidate
     near.min_by_key(|contender| contender.cure.spec.each_option().count())
 }
 
-impl Search<'_> {
-    fn conclude(&self, results: &[Candidate]) -> Conclusion {
+impl SettingSearch<'_> {
+    fn conclude(&self, results: &[SettingResult]) -> Conclusion {
         let baseline = results.iter().find(|result| result.is_baseline).expect("the baseline is among the singles");
-        if baseline.prospect == Prospect::Yes {
+        if baseline.prospect == PassesOom::Yes {
             return self.improve_on(baseline, results);
         }
         let available = self.trial.budget.available().unwrap_or(Capacity::MOST);
@@ -204,14 +204,14 @@ impl Search<'_> {
     }
 
     /// For a run that does not fail: a setting that needs over 1% less, or else one that reserves over a fifth less.
-    fn improve_on(&self, baseline: &Candidate, results: &[Candidate]) -> Conclusion {
+    fn improve_on(&self, baseline: &SettingResult, results: &[SettingResult]) -> Conclusion {
         let need = baseline.need();
         let reserved = baseline.replay.peak_reserved;
         let mut contenders = self.contenders(results);
         contenders.retain(|contender| contender.cure.condition.is_none());
         let (leaner, mut level): (Vec<_>, Vec<_>) =
             contenders.into_iter().partition(|contender| contender.candidate.need() < need - need / 100);
-        if let Some(Contender { candidate, cure }) = simplest_near_best(leaner, Candidate::need) {
+        if let Some(Contender { candidate, cure }) = simplest_near_best(leaner, SettingResult::need) {
             return Conclusion::Recommend { cure, gain: Gain::NeedsLess { bytes: need - candidate.need() } };
         }
         level.retain(|Contender { candidate, .. }| {
@@ -228,7 +228,7 @@ impl Search<'_> {
     }
 
     /// The other settings that get past.
-    fn contenders<'a>(&self, results: &'a [Candidate]) -> Vec<Contender<'a>> {
+    fn contenders<'a>(&self, results: &'a [SettingResult]) -> Vec<Contender<'a>> {
         let mut contenders = Vec::new();
         for candidate in results.iter().filter(|result| !result.is_baseline) {
             if let Some(cure) = self.trial.cure(&candidate.spec, candidate.prospect) {
@@ -242,7 +242,7 @@ impl Search<'_> {
         self.trial.tunables.pairs.as_flattened().iter().any(|key| spec.has_key(key))
     }
 
-    fn pairs_of_the_best(&self, singles: &[Candidate]) -> Vec<Spec> {
+    fn pairs_of_the_best(&self, singles: &[SettingResult]) -> Vec<Spec> {
         let best = |key: &str| {
             let family =
                 singles.iter().filter(|single| single.spec.has_key(key) && single.spec.each_option().count() == 1);
@@ -261,19 +261,19 @@ impl Search<'_> {
         specs
     }
 
-    fn try_all(&self, stage: &'static str, specs: Vec<Spec>) -> Result<Vec<Candidate>, Cancelled> {
+    fn try_all(&self, stage: &'static str, specs: Vec<Spec>) -> Result<Vec<SettingResult>, Cancelled> {
         self.trial.progress.begin(stage, specs.len() as u64);
         specs.into_par_iter().with_max_len(1).map(|spec| self.candidate(spec)).collect()
     }
 
-    fn candidate(&self, spec: Spec) -> Result<Candidate, Cancelled> {
+    fn candidate(&self, spec: Spec) -> Result<SettingResult, Cancelled> {
         let _span = tracing::debug_span!("setting", %spec).entered();
         let trial = &self.trial;
         trial.progress.advance(0)?;
         let mut most_pinned = 0;
-        let watch = |machine: &Machine| most_pinned = most_pinned.max(machine.unreleasable());
+        let watch = |machine: &Simulator| most_pinned = most_pinned.max(machine.unreleasable());
         let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
-        let candidate = Candidate {
+        let candidate = SettingResult {
             min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.bound)?,
             needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),

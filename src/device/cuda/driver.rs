@@ -1,6 +1,6 @@
 //! Safe operations on one card: its memory, its streams and our kernels.
 //!
-//! Every handle here comes from the driver, belongs to the one [`Context`], and is destroyed once. The context is current
+//! Every handle here comes from the driver, belongs to the one [`CudaContext`], and is destroyed once. The context is current
 //! on the thread that opened it, and its raw handles keep it from moving to another. A device pointer is never
 //! dereferenced on the host, so a wrong one can at worst fail the call.
 
@@ -19,7 +19,7 @@ const PTX: &str = include_str!("../../../assets/kernels.ptx");
 const NO_FLAGS: u32 = 0;
 
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Card {
+pub struct CardInfo {
     pub name: String,
     pub total: u64,
     /// The latest CUDA version that the driver supports.
@@ -38,12 +38,12 @@ struct MemoryInfo {
 }
 
 /// How a kernel is declared in `assets/kernels.cu`. Each parameter has 64 bits.
-struct Signature {
+struct KernelSignature {
     name: &'static CStr,
     parameters: usize,
 }
 
-impl Signature {
+impl KernelSignature {
     fn of(kernel: KernelKind) -> Self {
         match kernel {
             KernelKind::Fill => Self { name: c"vs_fill", parameters: 3 },
@@ -62,8 +62,8 @@ impl Signature {
     }
 }
 
-pub struct Context {
-    pub card: Card,
+pub struct CudaContext {
+    pub card: CardInfo,
     api: Api,
     device: sys::CUdevice,
     /// Null only while the context is being opened.
@@ -73,12 +73,12 @@ pub struct Context {
     events: Vec<sys::CUevent>,
 }
 
-impl Context {
+impl CudaContext {
     /// Also loads the kernels, so that a driver that cannot run them says so before any step is taken.
     pub fn open() -> Result<Self, DeviceError> {
         let api = Api::load()?;
         let device = first_device(api)?;
-        let card = Card { name: device_name(api, device)?, total: 0, driver: driver_version(api)? };
+        let card = CardInfo { name: device_name(api, device)?, total: 0, driver: driver_version(api)? };
         let mut handle = null_mut();
         // SAFETY: It writes one handle.
         unsafe { api.cuDevicePrimaryCtxRetain(&mut handle, device) }?;
@@ -246,7 +246,7 @@ impl Context {
         stream: Stream,
         parameters: &mut [u64],
     ) -> Result<f32, DeviceError> {
-        let signature = Signature::checked(kernel, parameters.len())?;
+        let signature = KernelSignature::checked(kernel, parameters.len())?;
         let api = self.api;
         let mut function = null_mut();
         // SAFETY: The module is loaded, the name ends in a NUL, and the call writes one handle.
@@ -277,7 +277,7 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for CudaContext {
     fn drop(&mut self) {
         // After a device error these may fail too, and there is nothing more to be done then.
         // SAFETY: Each handle is this context's own, and is never used again.
@@ -333,12 +333,12 @@ mod tests {
     fn a_launch_needs_as_many_parameters_as_the_ptx_declares() {
         use KernelKind::*;
         for kernel in [Fill, Copy, Add, Relu, Matmul, Noop] {
-            let entry = format!(".entry {}(", Signature::of(kernel).name.to_str().unwrap());
+            let entry = format!(".entry {}(", KernelSignature::of(kernel).name.to_str().unwrap());
             let (_, rest) = PTX.split_once(&entry).unwrap();
             let declared = rest.split_once(')').unwrap().0.matches(".param .u64").count();
-            assert!(Signature::checked(kernel, declared).is_ok(), "{kernel:?}");
-            assert!(Signature::checked(kernel, declared + 1).is_err(), "{kernel:?}");
+            assert!(KernelSignature::checked(kernel, declared).is_ok(), "{kernel:?}");
+            assert!(KernelSignature::checked(kernel, declared + 1).is_err(), "{kernel:?}");
         }
-        assert!(Signature::checked(Matmul, 5).is_err());
+        assert!(KernelSignature::checked(Matmul, 5).is_err());
     }
 }

@@ -8,11 +8,11 @@ mod error;
 
 use std::collections::BTreeMap;
 
-pub use driver::Card;
-use driver::{Context, Pages};
+pub use driver::CardInfo;
+use driver::{CudaContext, Pages};
 pub use error::DeviceError;
 
-use super::{Call, blocks_for};
+use super::{DeviceCall, blocks_for};
 use crate::base::MIB;
 use crate::workload::{FLOAT, Kernel, Stream};
 
@@ -20,7 +20,7 @@ use crate::workload::{FLOAT, Kernel, Stream};
 const SMALLEST_PAGE: u64 = 2 * MIB;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
+pub enum DeviceReply {
     Bytes(Vec<u8>),
     Milliseconds(f32),
 }
@@ -33,7 +33,7 @@ struct Region {
 }
 
 pub struct Cuda {
-    context: Context,
+    context: CudaContext,
     /// By space and simulated address. Each allocator has a space, since their simulated addresses are the same.
     regions: BTreeMap<(usize, u64), Region>,
 }
@@ -41,10 +41,10 @@ pub struct Cuda {
 impl Cuda {
     /// Takes the first card that the driver shows.
     pub fn open() -> Result<Self, DeviceError> {
-        Ok(Self { context: Context::open()?, regions: BTreeMap::new() })
+        Ok(Self { context: CudaContext::open()?, regions: BTreeMap::new() })
     }
 
-    pub fn card(&self) -> &Card {
+    pub fn card(&self) -> &CardInfo {
         &self.context.card
     }
 
@@ -63,42 +63,42 @@ impl Cuda {
         mapped.and(freed)
     }
 
-    pub fn apply(&mut self, space: usize, call: &Call) -> Result<Option<Reply>, DeviceError> {
+    pub fn apply(&mut self, space: usize, call: &DeviceCall) -> Result<Option<DeviceReply>, DeviceError> {
         match *call {
-            Call::Reserve { address, size } => {
+            DeviceCall::Reserve { address, size } => {
                 let pointer = self.context.allocate(size)?;
                 self.regions.insert((space, address), Region { pointer, size, pages: None });
                 self.context.zero(pointer, size)?;
             }
-            Call::ReserveRange { address, size, page } => {
+            DeviceCall::ReserveRange { address, size, page } => {
                 let (pointer, pages) = self.context.reserve_addresses(size, page)?;
                 self.regions.insert((space, address), Region { pointer, size, pages: Some(pages) });
             }
-            Call::Release { address } => {
+            DeviceCall::Release { address } => {
                 let region = self.regions.remove(&(space, address)).ok_or(DeviceError::Unowned)?;
                 self.release(region)?;
             }
-            Call::Map { address, size } | Call::Unmap { address, size } => {
+            DeviceCall::Map { address, size } | DeviceCall::Unmap { address, size } => {
                 let pointer = self.pointer(space, address, size)?;
                 let region = self.regions.range_mut(..=(space, address)).next_back();
                 let pages = region.and_then(|(_, region)| region.pages.as_mut()).ok_or(DeviceError::Unowned)?;
                 match call {
-                    Call::Map { .. } => self.context.map(pages, pointer, size)?,
+                    DeviceCall::Map { .. } => self.context.map(pages, pointer, size)?,
                     _ => self.context.unmap(pages, pointer, size)?,
                 }
             }
-            Call::Synchronize(stream) => self.context.synchronize(stream)?,
-            Call::Write { address, ref bytes } => {
+            DeviceCall::Synchronize(stream) => self.context.synchronize(stream)?,
+            DeviceCall::Write { address, ref bytes } => {
                 self.context.write(self.pointer(space, address, bytes.len() as u64)?, bytes)?
             }
-            Call::Read { address, size } => {
-                return Ok(Some(Reply::Bytes(self.context.read(self.pointer(space, address, size)?, size)?)));
+            DeviceCall::Read { address, size } => {
+                return Ok(Some(DeviceReply::Bytes(self.context.read(self.pointer(space, address, size)?, size)?)));
             }
-            Call::Copy { from, to, size } => {
+            DeviceCall::Copy { from, to, size } => {
                 self.context.copy(self.pointer(space, from, size)?, self.pointer(space, to, size)?, size)?
             }
-            Call::Run { stream, kernel, ref args } => {
-                return Ok(Some(Reply::Milliseconds(self.run(space, stream, kernel, args)?)));
+            DeviceCall::Run { stream, kernel, ref args } => {
+                return Ok(Some(DeviceReply::Milliseconds(self.run(space, stream, kernel, args)?)));
             }
         }
         Ok(None)

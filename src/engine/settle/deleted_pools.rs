@@ -5,18 +5,18 @@
 use std::collections::BTreeMap;
 
 use super::unused_pool;
-use crate::workload::{Action, Circumstance, Pool, Record, StackId, Step, Workload};
+use crate::workload::{Action, EventCause, Pool, StackId, Step, TraceEntry, Workload};
 
 /// Where a pool's memory ends, by the address at which it starts.
 #[derive(Default)]
-struct Claims(BTreeMap<u64, Claim>);
+struct PoolRanges(BTreeMap<u64, PoolRange>);
 
-struct Claim {
+struct PoolRange {
     end: u64,
     pool: Pool,
 }
 
-impl Claims {
+impl PoolRanges {
     fn pool_at(&self, address: u64) -> Option<Pool> {
         let (_, claim) = self.0.range(..=address).next_back()?;
         (address < claim.end).then_some(claim.pool)
@@ -25,8 +25,8 @@ impl Claims {
 
 /// The workload with each run of such releases taken as the deletion of a pool, if it has any.
 pub fn guess(workload: &Workload) -> Option<Workload> {
-    let is_suspect = |record: &Record| {
-        record.circumstance == Circumstance::EmptyCache
+    let is_suspect = |record: &TraceEntry| {
+        record.circumstance == EventCause::EmptyCache
             && record.stack != StackId::EMPTY
             && !workload.stacks.calls_empty_cache(record.stack)
     };
@@ -36,7 +36,7 @@ pub fn guess(workload: &Workload) -> Option<Workload> {
     let mut guess = workload.clone();
     let mut next = unused_pool(workload);
     let mut pools = Vec::new();
-    let mut claims = Claims::default();
+    let mut claims = PoolRanges::default();
     let mut deleting = None;
     for step in guess.steps.iter_mut().rev() {
         let Step::Recorded(record) = step else { continue };
@@ -46,8 +46,8 @@ pub fn guess(workload: &Workload) -> Option<Workload> {
                 pools.push(pool);
                 next = Pool(next.0.checked_add(1)?);
             }
-            claims.0.insert(record.address, Claim { end: record.address + record.size, pool });
-            record.circumstance = Circumstance::PoolDeleted;
+            claims.0.insert(record.address, PoolRange { end: record.address + record.size, pool });
+            record.circumstance = EventCause::PoolDeleted;
         } else {
             deleting = None;
         }

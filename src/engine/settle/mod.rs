@@ -5,12 +5,12 @@
 
 mod deleted_pools;
 
-use super::{Machine, Refused, Shortage, Subject, recorded_spec};
+use super::{FailedRequest, Placer, Shortage, Simulator, recorded_spec};
 use crate::alloc::{ModelCheck, Spec, split_options};
 use crate::base::{Cancelled, MIB, Progress, shorten};
 use crate::device::Budget;
 use crate::heap::State;
-use crate::workload::{Action, Ceiling, Circumstance, Pool, PoolRules, StackId, Step, Workload};
+use crate::workload::{Action, EventCause, MemoryLimits, Pool, PoolRules, StackId, Step, Workload};
 
 /// Each guess at a pool's rules takes a pass over the trace. They stop after about this many events in all.
 const MOST_EFFORT: usize = 16_000_000;
@@ -83,16 +83,16 @@ struct Interpretation {
     discrepancy: u64,
     /// The OOMs that the model cannot account for.
     odd_failures: Vec<usize>,
-    at_last_oom: Option<Machine>,
+    at_last_oom: Option<Simulator>,
 }
 
 impl Interpretation {
     fn of(workload: Workload, progress: &Progress) -> Result<Self, Cancelled> {
         progress.begin("Following the trace", workload.steps.len() as u64);
-        let started = Machine::start(&workload, &Subject::Recorded, Budget::default());
+        let started = Simulator::start(&workload, &Placer::Recorded, Budget::default());
         let mut machine = started.expect("a recorded allocator starts on a device with no limit").silent();
         let last_oom = workload.last_oom();
-        let surprises = |machine: &Machine| machine.model_check().unwrap_or_default().surprises;
+        let surprises = |machine: &Simulator| machine.model_check().unwrap_or_default().surprises;
         let mut odd_failures = Vec::new();
         let mut at_last_oom = None;
         for (index, step) in workload.steps.iter().enumerate() {
@@ -192,7 +192,7 @@ impl Interpretation {
                 && record.buffer == free.buffer
             {
                 let is_completion = record.action == Action::FreeCompleted;
-                record.circumstance = if is_completion { Circumstance::ForRequest } else { Circumstance::Late };
+                record.circumstance = if is_completion { EventCause::ForRequest } else { EventCause::Late };
             }
         }
         Ok(Self::of(guess, progress)?.faults() < self.faults())
@@ -208,7 +208,7 @@ impl Interpretation {
         let Some(pool) = last_private_pool(workload, index) else { return Ok(None) };
         let mut earlier = workload.steps[..index].iter().rev().filter_map(Step::record);
         let previous =
-            earlier.find(|record| record.action == Action::Alloc || record.circumstance == Circumstance::EmptyCache);
+            earlier.find(|record| record.action == Action::Alloc || record.circumstance == EventCause::EmptyCache);
         let is_still_inside = previous.is_some_and(|record| record.pool == pool);
         let heap = machine.heap();
         let idle: u64 = heap.segments().filter(|&id| heap[id].pool == pool).map(|id| heap[id].free).sum();
@@ -219,17 +219,18 @@ impl Interpretation {
         Ok((inside.faults() <= self.faults()).then_some(pool))
     }
 
-    fn ceiling(&self) -> Ceiling {
+    fn ceiling(&self) -> MemoryLimits {
         let workload = &self.workload;
-        let Some(machine) = &self.at_last_oom else { return Ceiling::default() };
+        let Some(machine) = &self.at_last_oom else { return MemoryLimits::default() };
         let noted = workload.evidence.process().and_then(|process| process.limit);
-        let mut ceiling = Ceiling { limit: noted, card: workload.evidence.card_total(), ..Ceiling::default() };
-        match Refused::of(machine, workload) {
-            Some(Refused { shortage: Shortage::Limit(limit), .. }) => {
+        let mut ceiling =
+            MemoryLimits { limit: noted, card: workload.evidence.card_total(), ..MemoryLimits::default() };
+        match FailedRequest::of(machine, workload) {
+            Some(FailedRequest { shortage: Shortage::Limit(limit), .. }) => {
                 ceiling.limit = Some(limit.least);
                 ceiling.highest_limit = Some(limit.most).filter(|&most| most > limit.least);
             }
-            Some(Refused { shortage: Shortage::HeldBack, wanted: Some(wanted), device_free, .. }) => {
+            Some(FailedRequest { shortage: Shortage::HeldBack, wanted: Some(wanted), device_free, .. }) => {
                 ceiling.held_back = (device_free - wanted + GRANULE).min(device_free);
             }
             _ => {}

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::context::{bare, rank_of, traceback, unwrapped};
-use super::wordings::{self, Said};
+use super::wordings::{self, ParsedMessage};
 use crate::base::shorten;
-use crate::workload::{Author, Message, StackId, Stacks};
+use crate::workload::{Message, MessageSource, StackId, Stacks};
 
 /// Past this many, each new one takes the place of the latest.
 const MOST_OOMS: usize = 200;
@@ -17,7 +17,7 @@ const MOST_SEARCHES: usize = 8;
 const MOST_TRACEBACKS: usize = 2000;
 
 #[derive(Default)]
-pub struct Messages {
+pub struct MessageCollector {
     pub ooms: Vec<Message>,
     pub stacks: Stacks,
     /// How many were left out for want of room.
@@ -30,7 +30,7 @@ pub fn is_same_request(a: Option<u64>, b: Option<u64>) -> bool {
     a.zip(b).is_none_or(|(a, b)| a.abs_diff(b) < 256.max(a / 150))
 }
 
-fn repeats(said: &Said, oom: &Message) -> bool {
+fn repeats(said: &ParsedMessage, oom: &Message) -> bool {
     let (new, old) = (&said.figures, &oom.figures);
     if said.is_host_memory != oom.is_host_memory {
         return false;
@@ -54,7 +54,7 @@ fn op_of(line: &str) -> Option<String> {
     Some(shorten(rest.split_whitespace().next()?.trim_end_matches(']'), 200).into())
 }
 
-impl Messages {
+impl MessageCollector {
     /// Takes those that start on the first line of `text`, and returns how many bytes of it they take.
     pub fn take<'a>(&mut self, text: &str, line: usize, before: impl Fn() -> Cow<'a, str>) -> Option<usize> {
         let first = bare(text.split(['\n', '\r']).next()?);
@@ -76,7 +76,7 @@ impl Messages {
     }
 
     /// The index of its OOM.
-    fn place(&mut self, said: Said, line: usize) -> usize {
+    fn place(&mut self, said: ParsedMessage, line: usize) -> usize {
         if let Some(index) = self.ooms.iter().rposition(|oom| repeats(&said, oom)) {
             let oom = &mut self.ooms[index];
             oom.gpus.extend(said.gpu.filter(|_| oom.gpus.len() < MOST_RANKS));
@@ -84,7 +84,7 @@ impl Messages {
             oom.tensor = oom.tensor.take().or(said.tensor);
             oom.figures.request = oom.figures.request.or(said.figures.request);
             oom.figures.program_total = oom.figures.program_total.or(said.figures.program_total);
-            if said.author == Author::Xla {
+            if said.author == MessageSource::Xla {
                 // The allocator's own line reads the same under either framework.
                 oom.author = said.author;
             }
@@ -94,7 +94,7 @@ impl Messages {
             self.ooms.pop();
             self.dropped += 1;
         }
-        let Said { author, backend, is_host_memory, gpu, figures, tensor } = said;
+        let ParsedMessage { author, backend, is_host_memory, gpu, figures, tensor } = said;
         self.ooms.push(Message {
             author,
             backend,

@@ -10,12 +10,12 @@ mod wrapped;
 use std::io::Read;
 use std::sync::Arc;
 
-use messages::{Messages, is_same_request};
+use messages::{MessageCollector, is_same_request};
 use regex_lite::Regex;
-use scan::{MOST_DUMP_BYTES, Scan};
+use scan::{LogScan, MOST_DUMP_BYTES};
 pub use wrapped::{JsonLines, unwrap};
 
-use super::{Contents, Fault};
+use super::{Contents, ReadError};
 use crate::base::{Bytes, count_of};
 use crate::workload::{Message, MessageLog, StackId, Step, Workload};
 
@@ -24,9 +24,9 @@ fn pattern(source: &str) -> Regex {
 }
 
 /// It has a workload for each allocator that left a dump, and may be empty.
-pub fn read(log: impl Read) -> Result<Contents, Fault> {
-    let Scan { messages, dump_lines, has_lost_dump_lines } = scan::scan(log)?;
-    let Messages { mut ooms, mut stacks, dropped, .. } = messages;
+pub fn read(log: impl Read) -> Result<Contents, ReadError> {
+    let LogScan { messages, dump_lines, has_lost_dump_lines } = scan::scan(log)?;
+    let MessageCollector { mut ooms, mut stacks, dropped, .. } = messages;
     let dumps = bfc::read(&dump_lines, &mut stacks);
     let stacks = Arc::new(stacks);
     let mut warnings = Vec::new();

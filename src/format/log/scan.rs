@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use memchr::memmem::{self, Finder};
 use memchr::{memchr_iter, memchr2, memrchr2};
 
-use super::messages::Messages;
+use super::messages::MessageCollector;
 use super::{bfc, wordings};
 
 /// The window has this much before a clue, for its traceback, and this much after, for the rest of its message.
@@ -20,13 +20,13 @@ const NO_BREAK_SPACE: &str = "\u{a0}";
 pub const MOST_DUMP_BYTES: usize = 24 << 20;
 
 #[derive(Default)]
-pub struct Scan {
-    pub messages: Messages,
+pub struct LogScan {
+    pub messages: MessageCollector,
     pub dump_lines: String,
     pub has_lost_dump_lines: bool,
 }
 
-struct Window {
+struct LogWindow {
     bytes: Vec<u8>,
     /// How many line ends there are before `counted`.
     lines: usize,
@@ -36,7 +36,7 @@ struct Window {
     dumps_end: usize,
 }
 
-impl Window {
+impl LogWindow {
     fn line_start(&self, at: usize, least: usize) -> usize {
         let least = least.max(at.saturating_sub(LONGEST_PREFIX));
         memrchr2(b'\n', b'\r', &self.bytes[least..at]).map_or(least, |end| least + end + 1)
@@ -86,11 +86,11 @@ fn find_all(finders: &[Finder], bytes: &[u8], from: usize, to: usize) -> Vec<usi
     places
 }
 
-pub fn scan(mut log: impl Read) -> io::Result<Scan> {
+pub fn scan(mut log: impl Read) -> io::Result<LogScan> {
     let message_clues = wordings::CLUES.map(Finder::new);
     let dump_clues = bfc::CLUES.map(Finder::new);
-    let mut scan = Scan::default();
-    let mut window = Window { bytes: Vec::new(), lines: 0, counted: 0, messages_end: 0, dumps_end: 0 };
+    let mut scan = LogScan::default();
+    let mut window = LogWindow { bytes: Vec::new(), lines: 0, counted: 0, messages_end: 0, dumps_end: 0 };
     let mut searched = 0;
     loop {
         let is_last = (&mut log).take(STRIDE as u64).read_to_end(&mut window.bytes)? < STRIDE;
@@ -110,8 +110,8 @@ pub fn scan(mut log: impl Read) -> io::Result<Scan> {
     }
 }
 
-impl Scan {
-    fn take_dump_line(&mut self, window: &mut Window, at: usize) {
+impl LogScan {
+    fn take_dump_line(&mut self, window: &mut LogWindow, at: usize) {
         if at < window.dumps_end {
             return;
         }
@@ -129,7 +129,7 @@ impl Scan {
         self.dump_lines.push('\n');
     }
 
-    fn take_messages(&mut self, window: &mut Window, at: usize) {
+    fn take_messages(&mut self, window: &mut LogWindow, at: usize) {
         if at < window.messages_end {
             return;
         }

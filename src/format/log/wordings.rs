@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use crate::base::parse_size;
-use crate::workload::{Author, Backend, Figures, ProcessUse};
+use crate::workload::{Backend, MessageFigures, MessageSource, ProcessUse};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Figure {
+enum FigureKind {
     Request,
     Gpu,
     Total,
@@ -26,29 +26,29 @@ enum Figure {
     InUse,
     ProgramTotal,
 }
-use Figure::*;
+use FigureKind::*;
 
 struct Wording {
-    author: Author,
+    author: MessageSource,
     /// Any of these starts it. Where two overlap, the earlier in the table wins.
     openings: &'static [&'static str],
     /// Words that follow the opening in something that is no such message.
     unless: Option<&'static str>,
     /// `{}` stands for the figure. Of the phrases for one figure, the first that is found counts.
-    figures: &'static [(Figure, &'static str)],
+    figures: &'static [(FigureKind, &'static str)],
 }
 
 const fn wording(
-    author: Author,
+    author: MessageSource,
     openings: &'static [&'static str],
-    figures: &'static [(Figure, &'static str)],
+    figures: &'static [(FigureKind, &'static str)],
 ) -> Wording {
     Wording { author, openings, unless: None, figures }
 }
 
 const WORDINGS: [Wording; 11] = [
     wording(
-        Author::Mps,
+        MessageSource::Mps,
         &["MPS backend out of memory"],
         &[
             (Request, "Tried to allocate {}"),
@@ -58,7 +58,7 @@ const WORDINGS: [Wording; 11] = [
         ],
     ),
     wording(
-        Author::Caching,
+        MessageSource::Caching,
         &["out of memory. Tried to allocate", "Error: CUDA out of memory", "Error: HIP out of memory"],
         &[
             (Request, "Tried to allocate {}"),
@@ -82,7 +82,7 @@ const WORDINGS: [Wording; 11] = [
         ],
     ),
     wording(
-        Author::MallocAsync,
+        MessageSource::MallocAsync,
         &["Error: Allocation on device", "Allocation on device # would exceed allowed memory"],
         &[
             (Gpu, "on device {}"),
@@ -94,12 +94,12 @@ const WORDINGS: [Wording; 11] = [
         ],
     ),
     wording(
-        Author::Host,
+        MessageSource::Host,
         &["DefaultCPUAllocator: can't allocate memory", "DefaultCPUAllocator: not enough memory"],
         &[(Request, "tried to allocate {}")],
     ),
     wording(
-        Author::Driver,
+        MessageSource::Driver,
         &[
             "CUDA error: out of memory",
             "HIP error: out of memory",
@@ -112,18 +112,22 @@ const WORDINGS: [Wording; 11] = [
         ],
         &[],
     ),
-    wording(Author::TensorFlow, &["OOM when allocating tensor"], &[(Gpu, "device:GPU:{}"), (Gpu, "allocator GPU_{}")]),
+    wording(
+        MessageSource::TensorFlow,
+        &["OOM when allocating tensor"],
+        &[(Gpu, "device:GPU:{}"), (Gpu, "allocator GPU_{}")],
+    ),
     Wording {
         // With that, the allocator only warns that it could have used more.
         unless: Some("with freed_by_count"),
         ..wording(
-            Author::TensorFlow,
+            MessageSource::TensorFlow,
             &["ran out of memory trying to allocate"],
             &[(Request, "(rounded to {}"), (Request, "trying to allocate {}"), (Gpu, "(GPU_{}")],
         )
     },
     wording(
-        Author::TensorFlow,
+        MessageSource::TensorFlow,
         &[
             "failed to allocate memory [Op:",
             "ExhaustedError: failed to allocate memory",
@@ -132,17 +136,17 @@ const WORDINGS: [Wording; 11] = [
         &[(Gpu, "device:GPU:{}")],
     ),
     wording(
-        Author::Xla,
+        MessageSource::Xla,
         &["Out of memory while trying to allocate #", "Out of memory allocating #"],
         &[(Request, "to allocate {}"), (Request, "allocating {}"), (ProgramTotal, "total allocation: {}")],
     ),
     wording(
-        Author::Xla,
+        MessageSource::Xla,
         &["Failed to allocate request for #"],
         &[(Request, "iB ({}"), (Request, "request for {}"), (Gpu, "device ordinal {}")],
     ),
     wording(
-        Author::Paddle,
+        MessageSource::Paddle,
         &["Out of memory error on GPU"],
         &[
             (Gpu, "error on GPU {}"),
@@ -179,16 +183,16 @@ pub fn squeeze(text: &str) -> String {
 }
 
 /// What one message says.
-pub struct Said {
-    pub author: Author,
+pub struct ParsedMessage {
+    pub author: MessageSource,
     pub backend: Backend,
     pub is_host_memory: bool,
     pub gpu: Option<u32>,
-    pub figures: Figures,
+    pub figures: MessageFigures,
     pub tensor: Option<String>,
 }
 
-struct Opening {
+struct WordingStart {
     place: Range<usize>,
     wording: usize,
 }
@@ -204,12 +208,12 @@ fn places<'a>(text: &'a str, phrase: &'a str) -> impl Iterator<Item = Range<usiz
     })
 }
 
-fn openings(text: &str) -> Vec<Opening> {
-    let mut found: Vec<Opening> = Vec::new();
+fn openings(text: &str) -> Vec<WordingStart> {
+    let mut found: Vec<WordingStart> = Vec::new();
     for (wording, [phrases, _]) in SQUEEZED.iter().enumerate() {
         for place in phrases.iter().flat_map(|phrase| places(text, phrase)) {
             if found.iter().all(|other| other.place.end <= place.start || place.end <= other.place.start) {
-                found.push(Opening { place, wording });
+                found.push(WordingStart { place, wording });
             }
         }
     }
@@ -222,7 +226,7 @@ pub fn has_opening(text: &str) -> bool {
     SQUEEZED.iter().flat_map(|[phrases, _]| phrases).any(|phrase| places(text, phrase).next().is_some())
 }
 
-pub fn read(text: &str) -> Vec<Said> {
+pub fn read(text: &str) -> Vec<ParsedMessage> {
     let openings = openings(text);
     let mut messages = Vec::new();
     for (index, opening) in openings.iter().enumerate() {
@@ -237,29 +241,29 @@ pub fn read(text: &str) -> Vec<Said> {
 }
 
 /// `before` is what stands before the opening, where some name their device.
-fn read_one(wording: usize, before: &str, text: &str) -> Said {
+fn read_one(wording: usize, before: &str, text: &str) -> ParsedMessage {
     let Wording { author, figures, .. } = WORDINGS[wording];
-    let phrases = |wanted: Figure| {
+    let phrases = |wanted: FigureKind| {
         let all = figures.iter().zip(&SQUEEZED[wording][1]);
         all.filter(move |((figure, _), _)| *figure == wanted).map(|(_, phrase)| phrase.as_str())
     };
-    let size = |figure: Figure| phrases(figure).find_map(|phrase| size_at(text, phrase));
+    let size = |figure: FigureKind| phrases(figure).find_map(|phrase| size_at(text, phrase));
     let gpu = |text: &str| phrases(Gpu).find_map(|phrase| number_after(text, phrase.trim_end_matches("{}")));
-    let sum = |a: Figure, b: Figure| size(a)?.checked_add(size(b)?);
-    let tensor = Tensor::of(text).filter(|_| author == Author::TensorFlow);
+    let sum = |a: FigureKind, b: FigureKind| size(a)?.checked_add(size(b)?);
+    let tensor = MessageTensor::of(text).filter(|_| author == MessageSource::TensorFlow);
     let named = [before, &text[..text.floor_char_boundary(300)]].concat();
     let is_host = ["allocatorcpu", "allocator(cpu", "mklcpu", "_host_bfc"].iter().any(|name| named.contains(name));
     let backends =
         [("hipout", Backend::Hip), ("hiperror", Backend::Hip), ("xpuout", Backend::Xpu), ("npuout", Backend::Npu)];
-    Said {
+    ParsedMessage {
         author,
         backend: backends
             .into_iter()
             .find(|(name, _)| named.contains(name))
             .map_or(Backend::Cuda, |(_, backend)| backend),
-        is_host_memory: author == Author::Host || author.uses_bfc() && is_host,
+        is_host_memory: author == MessageSource::Host || author.uses_bfc() && is_host,
         gpu: gpu(text).or_else(|| gpu(before).filter(|_| author.uses_bfc())).and_then(|gpu| gpu.try_into().ok()),
-        figures: Figures {
+        figures: MessageFigures {
             request: size(Request).or_else(|| tensor.as_ref()?.bytes),
             is_over_an_exabyte: text.contains("allocatemorethan1eb"),
             total: size(Total).or_else(|| sum(InUse, Free)),
@@ -318,13 +322,13 @@ fn processes(text: &str) -> Vec<ProcessUse> {
     places(text, "process#has").filter_map(used).collect()
 }
 
-struct Tensor {
+struct MessageTensor {
     name: String,
     /// Unknown without its type.
     bytes: Option<u64>,
 }
 
-impl Tensor {
+impl MessageTensor {
     fn of(text: &str) -> Option<Self> {
         /// A name that starts with another comes before it.
         const TYPES: [(&str, u64); 17] = [

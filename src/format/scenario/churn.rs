@@ -18,26 +18,26 @@ pub struct Churn<'a> {
     keep: bool,
 }
 
-pub enum Move {
+pub enum ChurnStep {
     Alloc { name: String, size: u64 },
     Free { name: String },
 }
 
 /// One buffer, with all its replacements.
 #[derive(Clone, Copy)]
-pub struct Life {
+pub struct ChurnBuffer {
     number: u64,
     size: u64,
     /// It is freed after the request of this number.
     last: u64,
 }
 
-struct Dice {
+struct ChurnRandom {
     seed: u64,
     throws: u64,
 }
 
-impl Dice {
+impl ChurnRandom {
     fn bits(&mut self) -> u64 {
         self.throws += 1;
         split_mix(self.seed, self.throws)
@@ -97,7 +97,7 @@ impl Distribution {
         if let Self::Mix(parts) = self { parts.iter().map(|(_, part)| 1 + part.breadth()).sum() } else { 0 }
     }
 
-    fn draw(&self, dice: &mut Dice) -> u64 {
+    fn draw(&self, dice: &mut ChurnRandom) -> u64 {
         match self {
             Self::Fixed(value) => value.0,
             Self::Uniform { min, max } => min.0 + dice.up_to(max.0 - min.0),
@@ -130,12 +130,12 @@ impl<'a> Churn<'a> {
     }
 
     /// `rounds` are those of the repeats around it, so that each round draws anew.
-    pub fn lives(&self, rounds: &[u64]) -> Result<Vec<Life>, &'static str> {
+    pub fn lives(&self, rounds: &[u64]) -> Result<Vec<ChurnBuffer>, &'static str> {
         self.size.check().and(self.lifetime.check())?;
         let seed = rounds.iter().fold(self.seed, |seed, &round| split_mix(seed, round));
         // With dice of their own, the sizes stay as they are when the lifetimes are changed.
-        let [mut sizes, mut lifetimes] = [1, 2].map(|stream| Dice { seed: split_mix(seed, stream), throws: 0 });
-        let life = |number: u64| Life {
+        let [mut sizes, mut lifetimes] = [1, 2].map(|stream| ChurnRandom { seed: split_mix(seed, stream), throws: 0 });
+        let life = |number: u64| ChurnBuffer {
             number,
             size: self.size.draw(&mut sizes).max(1),
             last: number.saturating_add(self.lifetime.draw(&mut lifetimes)),
@@ -144,41 +144,41 @@ impl<'a> Churn<'a> {
     }
 
     /// What growth adds to its weight.
-    pub fn weight_of_growth(&self, lives: &[Life]) -> usize {
-        let rounds = |life: &Life| (life.last.min(u64::from(self.count) - 1) - life.number) as usize;
+    pub fn weight_of_growth(&self, lives: &[ChurnBuffer]) -> usize {
+        let rounds = |life: &ChurnBuffer| (life.last.min(u64::from(self.count) - 1) - life.number) as usize;
         let each = 2 + self.name.len() / 64;
         self.growth.map_or(0, |_| lives.iter().map(rounds).fold(0, usize::saturating_add).saturating_mul(each))
     }
 
     /// Buffers that end together are freed oldest first.
-    pub fn moves(&self, lives: &[Life], mut make: impl FnMut(Move)) {
+    pub fn moves(&self, lives: &[ChurnBuffer], mut make: impl FnMut(ChurnStep)) {
         // A buffer and its replacement are live together, so they take turns at two names.
-        let name = |life: &Life, now: u64| {
+        let name = |life: &ChurnBuffer, now: u64| {
             let is_odd = self.growth.is_some() && (now - life.number) % 2 == 1;
             format!("{}{}{}", self.name, life.number, if is_odd { "b" } else { "" })
         };
         let mut ends = lives.to_vec();
         ends.sort_by_key(|life| life.last);
         let mut ends = ends.into_iter().peekable();
-        let mut growing: Vec<Life> = Vec::new();
+        let mut growing: Vec<ChurnBuffer> = Vec::new();
         for life in lives {
             let now = life.number;
-            make(Move::Alloc { name: name(life, now), size: life.size });
+            make(ChurnStep::Alloc { name: name(life, now), size: life.size });
             if let Some(Size(growth)) = self.growth {
                 for older in &mut growing {
                     older.size = older.size.saturating_add(growth);
-                    make(Move::Alloc { name: name(older, now), size: older.size });
-                    make(Move::Free { name: name(older, now - 1) });
+                    make(ChurnStep::Alloc { name: name(older, now), size: older.size });
+                    make(ChurnStep::Free { name: name(older, now - 1) });
                 }
                 growing.push(*life);
                 growing.retain(|life| life.last > now);
             }
             while let Some(ended) = ends.next_if(|life| life.last == now) {
-                make(Move::Free { name: name(&ended, now) });
+                make(ChurnStep::Free { name: name(&ended, now) });
             }
         }
         for rest in ends.filter(|_| !self.keep) {
-            make(Move::Free { name: name(&rest, u64::from(self.count) - 1) });
+            make(ChurnStep::Free { name: name(&rest, u64::from(self.count) - 1) });
         }
     }
 }
@@ -189,7 +189,7 @@ mod tests {
 
     fn draws(text: &str) -> Vec<u64> {
         let distribution: Distribution = ron::from_str(text).unwrap();
-        let mut dice = Dice { seed: 1, throws: 0 };
+        let mut dice = ChurnRandom { seed: 1, throws: 0 };
         (0..20_000).map(|_| distribution.draw(&mut dice)).collect()
     }
 

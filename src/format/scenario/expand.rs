@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::base::FastSet;
 
 use super::bare_kernel::BareKernels;
-use super::churn::{Churn, Move};
+use super::churn::{Churn, ChurnStep};
 use super::syntax::{Item, Size};
 use crate::base::{Count, nearest, shorten};
 use crate::format::Reader;
@@ -17,7 +17,7 @@ const COUNTERS: [&str; 3] = ["{i}", "{j}", "{k}"];
 /// A file with more is wrong in one way throughout.
 const MOST_WARNINGS: usize = 10;
 
-pub struct Mistake {
+pub struct ScenarioError {
     pub message: String,
     /// Text to point at, inside the item.
     pub word: String,
@@ -117,7 +117,7 @@ impl<'a> Expander<'a> {
     }
 
     /// Adds one outermost item. `source` is how it was written.
-    pub fn add<'s>(&mut self, item: &Item, source: impl FnOnce() -> Option<&'s str>) -> Result<(), Mistake> {
+    pub fn add<'s>(&mut self, item: &Item, source: impl FnOnce() -> Option<&'s str>) -> Result<(), ScenarioError> {
         let limits = self.reader.limits;
         if depth(item) > limits.nesting {
             return Err(self.mistake(
@@ -142,7 +142,7 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn weigh(&mut self, more: usize) -> Result<(), Mistake> {
+    fn weigh(&mut self, more: usize) -> Result<(), ScenarioError> {
         self.weight = self.weight.saturating_add(more);
         if self.weight <= self.reader.limits.steps {
             return Ok(());
@@ -155,11 +155,11 @@ impl<'a> Expander<'a> {
     }
 
     /// Checks that every name that was used is defined somewhere. Returns the mistakes that are worth only a warning.
-    pub fn finish(self) -> Result<Vec<Mistake>, Mistake> {
+    pub fn finish(self) -> Result<Vec<ScenarioError>, ScenarioError> {
         let undefined = |what: &str, name: &str, item: usize, similar: Option<&str>| {
             let advice =
                 similar.map(|similar| format!("; did you mean `{}`?", shorten(similar, 60))).unwrap_or_default();
-            Err(Mistake {
+            Err(ScenarioError {
                 message: format!("no step {what} `{}`{advice}", shorten(name, 60)),
                 word: format!("\"{name}\""),
                 item,
@@ -181,8 +181,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    fn mistake(&self, message: String, word: &str) -> Mistake {
-        Mistake { message, word: word.into(), item: self.item }
+    fn mistake(&self, message: String, word: &str) -> ScenarioError {
+        ScenarioError { message, word: word.into(), item: self.item }
     }
 
     fn spell<'t>(&self, name: &'t str) -> Cow<'t, str> {
@@ -213,7 +213,7 @@ impl<'a> Expander<'a> {
         buffer
     }
 
-    fn expand(&mut self, item: &Item) -> Result<(), Mistake> {
+    fn expand(&mut self, item: &Item) -> Result<(), ScenarioError> {
         let step = match item {
             Item::Alloc { name, size, align, stream, pool, prefer, frame } => {
                 let frame = frame.as_deref().map(|frame| self.spell(frame));
@@ -307,7 +307,7 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn repeat(&mut self, times: u64, items: &[Item]) -> Result<(), Mistake> {
+    fn repeat(&mut self, times: u64, items: &[Item]) -> Result<(), ScenarioError> {
         if items.is_empty() {
             return Ok(());
         }
@@ -321,28 +321,28 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn churn(&mut self, churn: &Churn) -> Result<(), Mistake> {
+    fn churn(&mut self, churn: &Churn) -> Result<(), ScenarioError> {
         let lives = churn.lives(&self.rounds).map_err(|message| self.mistake(message.into(), "Churn"))?;
         self.weigh(churn.weight_of_growth(&lives))?;
         churn.moves(&lives, |made| {
             let step = match made {
-                Move::Alloc { name, size } => Step::Alloc(Request::new(self.buffer(&name, true), size)),
-                Move::Free { name } => Step::Free(self.buffer(&name, false)),
+                ChurnStep::Alloc { name, size } => Step::Alloc(Request::new(self.buffer(&name, true), size)),
+                ChurnStep::Free { name } => Step::Free(self.buffer(&name, false)),
             };
             self.workload.steps.push(step);
         });
         Ok(())
     }
 
-    fn ask(&mut self, question: Question, text: &Arc<str>) -> Result<(), Mistake> {
+    fn ask(&mut self, question: Question, text: &Arc<str>) -> Result<(), ScenarioError> {
         self.questions.push((self.workload.marks.len(), self.item));
         self.mark(MarkKind::Ask(question, text.clone()))
     }
 
     /// One for each outermost item that has a question which will not be asked.
-    fn unasked(&self) -> Vec<Mistake> {
+    fn unasked(&self) -> Vec<ScenarioError> {
         let workload = &*self.workload;
-        let mut mistakes: Vec<Mistake> = Vec::new();
+        let mut mistakes: Vec<ScenarioError> = Vec::new();
         for &(index, item) in &self.questions {
             let Mark { at, kind: MarkKind::Ask(question, _) } = &workload.marks[index] else { continue };
             if mistakes.len() == MOST_WARNINGS || mistakes.last().is_some_and(|last| last.item == item) {
@@ -353,7 +353,7 @@ impl<'a> Expander<'a> {
             if let Some(why) =
                 objection.or_else(|| is_passed_over().then_some("another follows it before the same step"))
             {
-                mistakes.push(Mistake {
+                mistakes.push(ScenarioError {
                     message: format!("this question is not asked: {why}"),
                     word: "Ask".into(),
                     item,
@@ -363,7 +363,7 @@ impl<'a> Expander<'a> {
         mistakes
     }
 
-    fn mark(&mut self, kind: MarkKind) -> Result<(), Mistake> {
+    fn mark(&mut self, kind: MarkKind) -> Result<(), ScenarioError> {
         let at = self.workload.steps.len();
         if at == 0 && matches!(kind, MarkKind::Expect(_)) {
             return Err(self.mistake("an Expect checks the step before it, and there is none".into(), "Expect"));
@@ -373,7 +373,7 @@ impl<'a> Expander<'a> {
     }
 
     /// A bare name stands for the scenario's one allocator of that name, whatever its options.
-    fn allocator(&self, written: &str) -> Result<String, Mistake> {
+    fn allocator(&self, written: &str) -> Result<String, ScenarioError> {
         let spec = (self.reader.check_spec)(written).map_err(|message| self.mistake(message, written))?;
         let mut same_name = self.workload.allocators.iter().filter(|own| own.split(',').next() == Some(&spec));
         Ok(match (same_name.next(), same_name.next()) {
@@ -382,7 +382,7 @@ impl<'a> Expander<'a> {
         })
     }
 
-    fn launch(&mut self, mut launch: Launch) -> Result<Step, Mistake> {
+    fn launch(&mut self, mut launch: Launch) -> Result<Step, ScenarioError> {
         if let Some(kernels) = &mut self.bare_kernels {
             let written = launch.clone();
             let op =
@@ -399,7 +399,7 @@ impl<'a> Expander<'a> {
         Ok(Step::Launch(Arc::new(launch)))
     }
 
-    fn load(&mut self, op: Op) -> Result<Step, Mistake> {
+    fn load(&mut self, op: Op) -> Result<Step, ScenarioError> {
         let arity = |kind: KernelKind, given: usize| match kind.sources() {
             Some(sources) if given != sources + 1 => Err(self.mistake(
                 format!("{kind:?} takes {sources} to read and then 1 to write, not {given} arguments"),

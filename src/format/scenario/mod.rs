@@ -9,14 +9,14 @@ mod write;
 
 use std::cell::OnceCell;
 
-use expand::{Expander, Mistake};
+use expand::{Expander, ScenarioError};
 pub use line::{VERBS, append_line, squeeze};
 use ron::error::SpannedError;
 use ron::value::RawValue;
 use serde::Deserialize;
 pub use write::{quoted, write};
 
-use super::{Fault, Limits, Reader};
+use super::{Limits, ReadError, Reader};
 use crate::base::unknown;
 use crate::workload::{DEFAULT_ALLOCATOR, DEFAULT_CAPACITY, Workload};
 
@@ -50,18 +50,18 @@ pub fn is_surely(text: &str) -> bool {
 /// Where things are, found by a second parse that only a mistake or a `Repeat` pays for.
 #[derive(Deserialize)]
 #[serde(rename = "Scenario")]
-struct Outline<'a> {
+struct ScenarioSpans<'a> {
     #[serde(borrow)]
     steps: Vec<&'a RawValue>,
 }
 
-pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
+pub fn read(text: &str, reader: &Reader) -> Result<Workload, ReadError> {
     let options = options(reader.limits);
     let later = |version: u64| {
         let message = format!(
             "this file is of format version {version}, and this vramscope reads version {VERSION}; get a newer one"
         );
-        Fault::new(message).at(text, text.find("version").unwrap_or(0))
+        ReadError::new(message).at(text, text.find("version").unwrap_or(0))
     };
     let scenario: syntax::Scenario = options.from_str(text).map_err(|error| {
         // A later version may well have words that this one lacks.
@@ -80,7 +80,7 @@ pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
     }
     let check = |spec: &String| {
         (reader.check_spec)(spec)
-            .map_err(|message| Fault::new(message).at(text, text.find(&format!("\"{spec}\"")).unwrap_or(0)))
+            .map_err(|message| ReadError::new(message).at(text, text.find(&format!("\"{spec}\"")).unwrap_or(0)))
     };
     let mut workload = Workload {
         title: scenario.title,
@@ -95,13 +95,13 @@ pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
 
     let outline = OnceCell::new();
     let source = |item: usize| {
-        let outline = outline.get_or_init(|| options.from_str::<Outline>(text).ok());
+        let outline = outline.get_or_init(|| options.from_str::<ScenarioSpans>(text).ok());
         outline.as_ref()?.steps.get(item).map(|raw| raw.trim().get_ron())
     };
-    let locate = |Mistake { message, word, item }| match source(item) {
-        Some(source) => Fault::new(message)
+    let locate = |ScenarioError { message, word, item }| match source(item) {
+        Some(source) => ReadError::new(message)
             .at(text, source.as_ptr().addr() - text.as_ptr().addr() + source.find(&word).unwrap_or(0)),
-        None => Fault::new(message),
+        None => ReadError::new(message),
     };
     let mut expander = Expander::new(&mut workload, reader);
     for (index, item) in scenario.steps.into_iter().enumerate() {
@@ -112,14 +112,14 @@ pub fn read(text: &str, reader: &Reader) -> Result<Workload, Fault> {
     Ok(workload)
 }
 
-fn syntax_fault(error: &SpannedError, text: &str) -> Fault {
+fn syntax_fault(error: &SpannedError, text: &str) -> ReadError {
     let SpannedError { code, span } = error;
     let is_about_a_word = matches!(
         code,
         ron::Error::NoSuchEnumVariant { .. } | ron::Error::NoSuchStructField { .. } | ron::Error::Message(_)
     );
     let place = if is_about_a_word && span.start.line == span.end.line { span.start } else { span.end };
-    Fault::new(explain(code)).at_line(text, place.line, place.col)
+    ReadError::new(explain(code)).at_line(text, place.line, place.col)
 }
 
 fn explain(error: &ron::Error) -> String {

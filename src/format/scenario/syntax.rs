@@ -171,7 +171,7 @@ fn is_plain_zero(value: &f32) -> bool {
 }
 
 /// Every way to write where a size may stand. Each of the types below takes some of them.
-enum Written {
+enum WrittenValue {
     Bytes(u64),
     Unlimited,
     Range(Draw),
@@ -179,21 +179,21 @@ enum Written {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "WrittenValue")]
 pub struct Size(pub u64);
 
 /// `None` is no limit.
 #[derive(Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "WrittenValue")]
 pub struct WrittenCapacity(pub Option<u64>);
 
 #[derive(Default, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "WrittenValue")]
 pub struct Sizes(pub Vec<u64>);
 
 /// A size, or a seeded range of them.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "WrittenValue")]
 pub struct Draw {
     min: u64,
     max: u64,
@@ -206,7 +206,7 @@ impl Draw {
     }
 
     pub fn between(min: u64, max: u64, seed: u64) -> Result<Self, &'static str> {
-        Self::try_from(Written::Range(Self { min, max, seed }))
+        Self::try_from(WrittenValue::Range(Self { min, max, seed }))
     }
 
     /// The size for one step.
@@ -246,49 +246,49 @@ pub fn split_mix(seed: u64, index: u64) -> u64 {
 
 const ONE_SIZE: &str = "one size is expected here, such as 512 or \"4MiB\"";
 
-impl TryFrom<Written> for Size {
+impl TryFrom<WrittenValue> for Size {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
-        if let Written::Bytes(size) = written { Ok(Self(size)) } else { Err(ONE_SIZE) }
+    fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
+        if let WrittenValue::Bytes(size) = written { Ok(Self(size)) } else { Err(ONE_SIZE) }
     }
 }
 
-impl TryFrom<Written> for WrittenCapacity {
+impl TryFrom<WrittenValue> for WrittenCapacity {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
+    fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
         match written {
-            Written::Unlimited => Ok(Self(None)),
+            WrittenValue::Unlimited => Ok(Self(None)),
             _ => Ok(Self(Capacity::of(Size::try_from(written)?.0)?.0)),
         }
     }
 }
 
-impl TryFrom<Written> for Sizes {
+impl TryFrom<WrittenValue> for Sizes {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
+    fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
         match written {
-            Written::List(sizes) => Ok(Self(sizes.iter().map(|size| size.0).collect())),
+            WrittenValue::List(sizes) => Ok(Self(sizes.iter().map(|size| size.0).collect())),
             _ => Size::try_from(written).map(|size| Self(vec![size.0])),
         }
     }
 }
 
-impl TryFrom<Written> for Draw {
+impl TryFrom<WrittenValue> for Draw {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
+    fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
         match written {
-            Written::Range(draw) if draw.min > draw.max => Err("`min` is above `max`"),
-            Written::Range(draw) => Ok(draw),
+            WrittenValue::Range(draw) if draw.min > draw.max => Err("`min` is above `max`"),
+            WrittenValue::Range(draw) => Ok(draw),
             _ => Size::try_from(written).map(|Size(size)| Self::exactly(size)),
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Written {
+impl<'de> Deserialize<'de> for WrittenValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(WrittenVisitor)
     }
@@ -297,31 +297,31 @@ impl<'de> Deserialize<'de> for Written {
 struct WrittenVisitor;
 
 impl<'de> Visitor<'de> for WrittenVisitor {
-    type Value = Written;
+    type Value = WrittenValue;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a whole number of bytes under 2^64, or a size in quotes such as \"4MiB\"")
     }
 
-    fn visit_u64<E>(self, size: u64) -> Result<Written, E> {
-        Ok(Written::Bytes(size))
+    fn visit_u64<E>(self, size: u64) -> Result<WrittenValue, E> {
+        Ok(WrittenValue::Bytes(size))
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Written, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<WrittenValue, E> {
         if text.eq_ignore_ascii_case("unlimited") {
-            Ok(Written::Unlimited)
+            Ok(WrittenValue::Unlimited)
         } else {
-            parse_size(text).map(Written::Bytes).map_err(E::custom)
+            parse_size(text).map(WrittenValue::Bytes).map_err(E::custom)
         }
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, sizes: A) -> Result<Written, A::Error> {
-        Vec::deserialize(value::SeqAccessDeserializer::new(sizes)).map(Written::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, sizes: A) -> Result<WrittenValue, A::Error> {
+        Vec::deserialize(value::SeqAccessDeserializer::new(sizes)).map(WrittenValue::List)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Written, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<WrittenValue, A::Error> {
         let Random { min, max, seed } = Random::deserialize(value::MapAccessDeserializer::new(fields))?;
-        Ok(Written::Range(Draw { min: min.0, max: max.0, seed }))
+        Ok(WrittenValue::Range(Draw { min: min.0, max: max.0, seed }))
     }
 }
 

@@ -3,9 +3,9 @@
 
 use super::rebuild::{has_late_frees, records};
 use super::values::LARGEST_SIZE;
-use crate::workload::{Action, Circumstance, Record, Recording, StackId, Stacks, Step};
+use crate::workload::{Action, EventCause, Recording, StackId, Stacks, Step, TraceEntry};
 
-/// Gives each event its [`Circumstance`]. Returns what the allocator could have had at the last OOM, if there is one.
+/// Gives each event its [`EventCause`]. Returns what the allocator could have had at the last OOM, if there is one.
 pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) -> Option<u64> {
     let at_start = recording.start.iter().fold(0, |total: u64, segment| total.saturating_add(segment.size));
     let mut capacity = None;
@@ -22,7 +22,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let last_request = steps.iter().rposition(|step| step.request().is_some());
     for &oom in recording.ooms.iter().filter(|&&oom| Some(oom) < last_request) {
         if let Step::Recorded(record) = &mut steps[oom] {
-            record.circumstance = Circumstance::Survived;
+            record.circumstance = EventCause::Survived;
         }
     }
 
@@ -34,7 +34,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let mut index = 0;
     while let Some(&record) = steps.get(index).and_then(Step::record) {
         // A completion has the stack of whatever brought it about.
-        let completes_at_once = |next: &Record| {
+        let completes_at_once = |next: &TraceEntry| {
             next.action == Action::FreeCompleted
                 && next.buffer == record.buffer
                 && (next.stack == record.stack || next.stack == StackId::EMPTY)
@@ -42,11 +42,11 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         let circumstance = match record.action {
             Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
                 index += 1;
-                Circumstance::Plain
+                EventCause::Plain
             }
-            Action::FreeRequested | Action::FreeCompleted if has_late_frees => Circumstance::Late,
-            Action::SegmentFree | Action::SegmentUnmap if record.pool.is_private() => Circumstance::PoolDeleted,
-            Action::SegmentFree | Action::SegmentUnmap => Circumstance::EmptyCache,
+            Action::FreeRequested | Action::FreeCompleted if has_late_frees => EventCause::Late,
+            Action::SegmentFree | Action::SegmentUnmap if record.pool.is_private() => EventCause::PoolDeleted,
+            Action::SegmentFree | Action::SegmentUnmap => EventCause::EmptyCache,
             _ => record.circumstance,
         };
         if let Step::Recorded(record) = &mut steps[index] {
@@ -67,14 +67,14 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
 }
 
 /// Marks the end of `run` that came after the request's search had failed.
-fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_room: impl Fn(u64) -> bool) {
+fn claim_for_request(run: &mut [Step], request: &TraceEntry, stacks: &Stacks, had_room: impl Fn(u64) -> bool) {
     let grown: u64 =
         records(run).filter(|record| record.action.grows()).map(|record| record.size).fold(0, u64::saturating_add);
     let failed = request.action == Action::Oom;
     let mut flushed = failed;
     for record in records(run).rev() {
         let is_the_allocators = match record.action {
-            Action::FreeCompleted => flushed && record.circumstance == Circumstance::Late,
+            Action::FreeCompleted => flushed && record.circumstance == EventCause::Late,
             action if action.grows() => true,
             _ if (grown == 0 && !failed) || stacks.calls_empty_cache(record.stack) => false,
             _ if record.stack != StackId::EMPTY => record.stack == request.stack,
@@ -86,8 +86,8 @@ fn claim_for_request(run: &mut [Step], request: &Record, stacks: &Stacks, had_ro
         }
         flushed |= record.action.shrinks();
         // Only a request inside a pool can take that pool's memory while it lives.
-        if record.circumstance != Circumstance::PoolDeleted || record.pool == request.pool {
-            record.circumstance = Circumstance::ForRequest;
+        if record.circumstance != EventCause::PoolDeleted || record.pool == request.pool {
+            record.circumstance = EventCause::ForRequest;
         }
     }
 }

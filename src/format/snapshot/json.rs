@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::values::{Value, Values};
-use crate::format::Fault;
+use crate::format::ReadError;
 
 /// Long lists are handed over in batches, as a pickle does it.
 const BATCH: usize = 1000;
@@ -19,14 +19,14 @@ pub fn looks_like_json(head: &[u8]) -> bool {
     )
 }
 
-pub fn read(source: impl Read, values: &mut Values) -> Result<Value, Fault> {
+pub fn read(source: impl Read, values: &mut Values) -> Result<Value, ReadError> {
     let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, source));
     Collect(values).deserialize(&mut json).map_err(|error| match error.classify() {
         serde_json::error::Category::Io => std::io::Error::from(error).into(),
         serde_json::error::Category::Eof => {
-            Fault::new(format!("the file is truncated: its JSON ends at line {}", error.line()))
+            ReadError::new(format!("the file is truncated: its JSON ends at line {}", error.line()))
         }
-        _ => Fault::new(format!("the JSON is not valid: {error}")),
+        _ => ReadError::new(format!("the JSON is not valid: {error}")),
     })
 }
 

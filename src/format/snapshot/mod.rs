@@ -18,12 +18,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use json::looks_like_json;
-use segments::Dump;
+use segments::SegmentDump;
 use values::{Value, Values};
 
-use super::Fault;
+use super::ReadError;
 use super::ahead::read_ahead;
-use crate::workload::{Action, Evidence, Names, Record, Recording, Step, Workload};
+use crate::workload::{Action, BufferNames, Evidence, Recording, Step, TraceEntry, Workload};
 
 const OVERSHARED: &str = "it names the same segments or events over and over, which no snapshot does";
 
@@ -35,22 +35,22 @@ pub fn has_own_key(head: &[u8]) -> bool {
     keys.iter().any(|key| if is_pickle { text.contains(key) } else { text.contains(&format!("\"{key}\"")) })
 }
 
-pub fn read_pickle(source: impl Read) -> Result<Vec<Workload>, Fault> {
+pub fn read_pickle(source: impl Read) -> Result<Vec<Workload>, ReadError> {
     let mut values = Values::default();
     read_ahead(source, |bytes| pickle::read(bytes, &mut values)).and_then(|top| interpret(values, top))
 }
 
-pub fn read_json(source: impl Read) -> Result<Vec<Workload>, Fault> {
+pub fn read_json(source: impl Read) -> Result<Vec<Workload>, ReadError> {
     let mut values = Values::default();
     json::read(source, &mut values).and_then(|top| interpret(values, top))
 }
 
-fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
+fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError> {
     let is_segment = |&item: &Value| values.get(item, "total_size").is_some();
     let is_bare_list = top.is_list() && values.items(Some(top)).iter().all(is_segment);
     let segments = if is_bare_list { Some(top) } else { values.get(top, "segments") };
     let Some(segments) = segments.filter(|segments| segments.is_list()) else {
-        return Err(Fault::new("it has no list of `segments`, so it is not a PyTorch memory snapshot"));
+        return Err(ReadError::new("it has no list of `segments`, so it is not a PyTorch memory snapshot"));
     };
     let mut dumps = segments::read(&mut values, segments)?;
     let mut traces = take_traces(&mut values, top)?;
@@ -58,7 +58,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
         dumps.entry(gpu).or_default();
     }
     if dumps.is_empty() {
-        dumps.insert(0, Dump::default());
+        dumps.insert(0, SegmentDump::default());
     }
     let stacks = Arc::new(std::mem::take(&mut values.stacks).with_packages(&process::packages(&values, top)));
     let handles: Vec<u64> = values.streams.iter().copied().collect();
@@ -85,7 +85,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
         recording.changes_settings = settings.are_changed;
         recording.start = start.segments;
         let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
-        let is_history = |record: &Record| record.action == Action::Alloc || record.action.frees();
+        let is_history = |record: &TraceEntry| record.action == Action::Alloc || record.action.frees();
         let has_history = steps.iter().filter_map(Step::record).any(is_history);
         recording.has_passed_over =
             !has_history && steps.iter().filter_map(Step::record).any(|record| record.action == Action::PassedOver);
@@ -93,7 +93,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
         workloads.push(Workload {
             capacity,
             steps,
-            buffers: Names::after_unnamed(start.buffers),
+            buffers: BufferNames::after_unnamed(start.buffers),
             stacks: stacks.clone(),
             evidence: if has_history { Evidence::Trace(recording) } else { Evidence::State(recording) },
             warnings: [notes, start.warnings].concat(),
@@ -104,7 +104,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, Fault> {
 }
 
 /// Moves each GPU's events out of the common table, without holding two copies of a long trace.
-fn take_traces(values: &mut Values, top: Value) -> Result<BTreeMap<u32, Vec<Step>>, Fault> {
+fn take_traces(values: &mut Values, top: Value) -> Result<BTreeMap<u32, Vec<Step>>, ReadError> {
     let mut events = std::mem::take(&mut values.events);
     let lists = values.items(values.get(top, "device_traces"));
     let mut traces: Vec<(u32, &[Range<usize>])> = Vec::new();
@@ -113,7 +113,7 @@ fn take_traces(values: &mut Values, top: Value) -> Result<BTreeMap<u32, Vec<Step
     {
         total += runs.iter().map(Range::len).sum::<usize>();
         if total > values.items {
-            return Err(Fault::new(OVERSHARED));
+            return Err(ReadError::new(OVERSHARED));
         }
         traces.push((gpu, runs));
     }

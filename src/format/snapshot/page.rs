@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use base64::engine::general_purpose::STANDARD;
 use base64::read::DecoderReader;
 
-use crate::format::Fault;
+use crate::format::ReadError;
 use crate::workload::Workload;
 
 pub fn looks_like(head: &[u8]) -> bool {
@@ -13,14 +13,14 @@ pub fn looks_like(head: &[u8]) -> bool {
     [&b"<!doctype html"[..], b"<html", b"<script"].iter().any(|opening| start.starts_with(opening))
 }
 
-pub fn read(page: impl Read) -> Result<Vec<Workload>, Fault> {
+pub fn read(page: impl Read) -> Result<Vec<Workload>, ReadError> {
     let mut page = BufReader::with_capacity(1 << 16, page);
     loop {
         let mut word = Vec::new();
         let mut string = UpToQuote { source: &mut page, must_close: false };
         (&mut string).take(8).read_to_end(&mut word)?;
         if page.skip_until(b'"')? == 0 {
-            return Err(Fault::new(
+            return Err(ReadError::new(
                 "this page holds no snapshot. Those of PyTorch's `_memory_viz trace_plot` and `segment_plot` do, from 2.1 on",
             ));
         }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::segments::Dump;
+use super::segments::SegmentDump;
 use super::values::{LARGEST_SIZE, Value, Values};
 use crate::base::shorten;
-use crate::workload::{Census, Method, NotedTensor, Pool, PoolRules, Pools, Process, Role, Step, Version};
+use crate::workload::{
+    Census, ForwardMethod, NotedTensor, Pool, PoolInfo, PoolRules, ProcessInfo, Role, Step, VersionBound,
+};
 
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
@@ -14,8 +16,8 @@ pub const MOST_ENTRIES: usize = 256;
 pub const MOST_TENSORS: usize = 100_000;
 pub const LONGEST_NAME: usize = 300;
 
-pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
-    let Some(extra) = values.get(top, EXTRA_KEY) else { return Process::default() };
+pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
+    let Some(extra) = values.get(top, EXTRA_KEY) else { return ProcessInfo::default() };
     let mut devices = values.items(values.get(extra, "devices")).iter().take(MOST_ENTRIES);
     let device =
         devices.find(|&&device| values.number(device, "device") == Some(gpu.into())).copied().unwrap_or(Value::OPAQUE);
@@ -23,7 +25,7 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> Process {
     let allowed = values.number(device, "limit");
     let limit = allowed.filter(|&allowed| total.is_some_and(|total| allowed < total));
     let time = |key: &str| if let Some(Value::Float(time)) = values.get(extra, key) { Some(time) } else { None };
-    Process {
+    ProcessInfo {
         torch: values.string(extra, "torch").map(String::from),
         card: values.string(device, "card").map(String::from),
         total,
@@ -55,7 +57,11 @@ fn census(values: &Values, noted: Value) -> Census {
     };
     let method = |&entry: &Value| {
         let line = |key: &str| values.number(entry, key)?.try_into().ok();
-        Some(Method { file: name(entry, "file")?, lines: line("first")?..=line("last")?, name: name(entry, "name")? })
+        Some(ForwardMethod {
+            file: name(entry, "file")?,
+            lines: line("first")?..=line("last")?,
+            name: name(entry, "name")?,
+        })
     };
     let size = |key: &str| values.number(noted, key).filter(|&size| size <= LARGEST_SIZE);
     Census {
@@ -69,27 +75,27 @@ fn census(values: &Values, noted: Value) -> Census {
 }
 
 /// The release that `record` noted, if it is one that a bound can tell from older ones.
-pub fn stated_version(process: &Process) -> Option<Version> {
+pub fn stated_version(process: &ProcessInfo) -> Option<VersionBound> {
     let numbers: Vec<u32> = process.torch.as_ref()?.split('.').map_while(|part| part.parse().ok()).collect();
     match numbers[..] {
-        [major, minor, ..] if (major, minor) >= (2, 9) => Some(Version::AtLeast(major, minor)),
+        [major, minor, ..] if (major, minor) >= (2, 9) => Some(VersionBound::AtLeast(major, minor)),
         _ => None,
     }
 }
 
 /// Failing a stated one, the keys that came with 2.9 and after 2.11 give a bound.
-pub fn version(values: &Values, top: Value, process: &Process) -> Version {
+pub fn version(values: &Values, top: Value, process: &ProcessInfo) -> VersionBound {
     let settings = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
     match stated_version(process) {
         Some(version) => version,
-        None if values.names_pools => Version::AtLeast(2, 12),
-        None if values.get(settings, "graph_capture_record_stream_reuse").is_some() => Version::AtLeast(2, 9),
-        None => Version::AtMost(2, 8),
+        None if values.names_pools => VersionBound::AtLeast(2, 12),
+        None if values.get(settings, "graph_capture_record_stream_reuse").is_some() => VersionBound::AtLeast(2, 9),
+        None => VersionBound::AtMost(2, 8),
     }
 }
 
 /// The private ones among `used`, with the rules that are likeliest for the release.
-pub fn usual_pools(values: &Values, version: Version, used: impl Iterator<Item = Pool>) -> Pools {
+pub fn usual_pools(values: &Values, version: VersionBound, used: impl Iterator<Item = Pool>) -> PoolInfo {
     let usual = PoolRules { flushes: version.is_at_least(2, 12), ..PoolRules::default() };
     let mut rules = BTreeMap::new();
     if values.pools.len() > 1 {
@@ -97,11 +103,11 @@ pub fn usual_pools(values: &Values, version: Version, used: impl Iterator<Item =
             rules.insert(pool, usual);
         }
     }
-    Pools { rules, are_named: values.names_pools, doubt: None }
+    PoolInfo { rules, are_named: values.names_pools, doubt: None }
 }
 
 /// With the rules that `record` noted. The events may yet show others.
-pub fn pools(values: &Values, top: Value, version: Version, dump: &Dump, steps: &[Step]) -> Pools {
+pub fn pools(values: &Values, top: Value, version: VersionBound, dump: &SegmentDump, steps: &[Step]) -> PoolInfo {
     let of_events = steps.iter().filter_map(Step::record).map(|record| record.pool);
     let mut pools = usual_pools(values, version, dump.segments.iter().map(|segment| segment.pool).chain(of_events));
     let extra = values.get(top, EXTRA_KEY).unwrap_or(Value::OPAQUE);

@@ -6,11 +6,13 @@ use std::collections::hash_map::Entry;
 
 use crate::base::FastMap;
 
-use super::segments::Dump;
+use super::segments::SegmentDump;
 use crate::base::count_of;
-use crate::workload::{Action, BufferId, Layout, Record, RecordedBlock, RecordedSegment, StackId, Step, Stream};
+use crate::workload::{
+    Action, BufferId, RecordedBlock, RecordedSegment, SegmentLayout, StackId, Step, Stream, TraceEntry,
+};
 
-pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Record> {
+pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut TraceEntry> {
     steps.iter_mut().filter_map(|step| match step {
         Step::Recorded(record) => Some(record),
         _ => None,
@@ -18,7 +20,7 @@ pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut Recor
 }
 
 /// What undoing a trace finds.
-pub struct Start {
+pub struct TraceStart {
     /// The heap before the first event, in address order.
     pub segments: Vec<RecordedSegment>,
     /// How many buffer slots the trace takes.
@@ -27,7 +29,7 @@ pub struct Start {
 }
 
 /// Also fills in each event's buffer, and its pool unless the file `names_pools`.
-pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names_pools: bool) -> Start {
+pub fn start_of_trace(mut dump: SegmentDump, steps: &mut [Step], handles: &[u64], names_pools: bool) -> TraceStart {
     number_streams(&mut dump, steps, handles);
     let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
     let mut ignored = 0;
@@ -39,7 +41,7 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names
         slots.note_survivor(block);
     }
 
-    let mut layout = Layout::default();
+    let mut layout = SegmentLayout::default();
     let has_private_pool = dump.segments.iter().any(|segment| segment.pool.is_private());
     for segment in dump.segments {
         layout.insert(segment);
@@ -80,12 +82,12 @@ pub fn start_of_trace(mut dump: Dump, steps: &mut [Step], handles: &[u64], names
         let counted = count_of(count, noun).replace("entrys", "entries");
         warnings.push(format!("The file contradicts itself: {counted} {what}."));
     }
-    Start { segments: layout.into_segments(), buffers: slots.count, warnings }
+    TraceStart { segments: layout.into_segments(), buffers: slots.count, warnings }
 }
 
 /// For a trace that starts with an empty heap: fills in each event's buffer, and returns how many slots they take.
 pub fn from_empty(steps: &mut [Step], handles: &[u64]) -> usize {
-    number_streams(&mut Dump::default(), steps, handles);
+    number_streams(&mut SegmentDump::default(), steps, handles);
     let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
     for record in records(steps) {
         slots.follow(record);
@@ -96,12 +98,12 @@ pub fn from_empty(steps: &mut [Step], handles: &[u64]) -> usize {
 /// Whether the trace tells the program's frees from their completions. If not, a completion is the whole free.
 pub fn has_late_frees(steps: &[Step]) -> bool {
     let mut records = steps.iter().filter_map(Step::record);
-    let is_late = |record: &Record| record.action == Action::FreeRequested;
+    let is_late = |record: &TraceEntry| record.action == Action::FreeRequested;
     records.any(is_late)
 }
 
 /// Numbers this GPU's streams from 1 in the order of their handles. The default stream is 0.
-fn number_streams(dump: &mut Dump, steps: &mut [Step], handles: &[u64]) {
+fn number_streams(dump: &mut SegmentDump, steps: &mut [Step], handles: &[u64]) {
     if handles.len() == 1 {
         return;
     }
@@ -133,7 +135,7 @@ impl Slots {
     }
 
     #[inline]
-    fn follow(&mut self, record: &mut Record) {
+    fn follow(&mut self, record: &mut TraceEntry) {
         let any = || self.spare.pop().unwrap_or_else(|| Self::unused(&mut self.count));
         match record.action {
             Action::Alloc => record.buffer = Some(*self.live.entry(record.address).or_insert_with(any)),

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::OVERSHARED;
 use super::values::{LARGEST_SIZE, LAST_ADDRESS, Value, Values};
 use crate::base::MIB;
-use crate::format::Fault;
+use crate::format::ReadError;
 use crate::workload::{BufferId, RecordedBlock, RecordedSegment, StackId, Totals};
 
 #[derive(Default)]
-pub struct Dump {
+pub struct SegmentDump {
     /// In the file's order. Their blocks have no buffers yet.
     pub segments: Vec<RecordedSegment>,
     pub totals: Totals,
@@ -17,8 +17,8 @@ pub struct Dump {
     pub senseless: usize,
 }
 
-pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, Dump>, Fault> {
-    let mut dumps = BTreeMap::<u32, Dump>::new();
+pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, SegmentDump>, ReadError> {
+    let mut dumps = BTreeMap::<u32, SegmentDump>::new();
     let mut blocks_seen = 0;
     for item in values.items(Some(list)).to_vec() {
         let gpu = values.number(item, "device").and_then(|gpu| gpu.try_into().ok()).unwrap_or(0);
@@ -41,7 +41,7 @@ pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, Dump>, Fau
         let blocks = values.items(values.get(item, "blocks"));
         blocks_seen += blocks.len();
         if blocks_seen > values.items {
-            return Err(Fault::new(OVERSHARED));
+            return Err(ReadError::new(OVERSHARED));
         }
         read_blocks(values, blocks, &mut segment, dump);
 
@@ -58,7 +58,7 @@ pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, Dump>, Fau
     Ok(dumps)
 }
 
-fn read_blocks(values: &Values, blocks: &[Value], segment: &mut RecordedSegment, dump: &mut Dump) {
+fn read_blocks(values: &Values, blocks: &[Value], segment: &mut RecordedSegment, dump: &mut SegmentDump) {
     let mut end = segment.address;
     for &block in blocks {
         // In the old layout a block has no address, and its stack is in its history.

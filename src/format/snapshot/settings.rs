@@ -7,24 +7,29 @@ use crate::workload::{Action, Step};
 const EXPANDABLE: &str = "expandable_segments:True";
 const NOT_EXPANDABLE: &str = "expandable_segments:False";
 
-pub struct Settings {
+pub struct RecordedSettings {
     /// Those in force at the end.
     pub conf: String,
     pub are_changed: bool,
 }
 
 /// `has_pages_at_dump` is `None` if the dump has no segments.
-pub fn read(values: &Values, top: Value, has_pages_at_dump: Option<bool>, steps: &[Step]) -> Settings {
+pub fn read(values: &Values, top: Value, has_pages_at_dump: Option<bool>, steps: &[Step]) -> RecordedSettings {
     let fields = values.get(top, "allocator_settings").unwrap_or(Value::OPAQUE);
     let stated = values.string(fields, "PYTORCH_CUDA_ALLOC_CONF").or(values.string(fields, "PYTORCH_ALLOC_CONF"));
     corrected(stated.unwrap_or(""), values.number(fields, "max_split_size"), has_pages_at_dump, steps)
 }
 
-pub fn corrected(stated: &str, split_limit: Option<u64>, has_pages_at_dump: Option<bool>, steps: &[Step]) -> Settings {
+pub fn corrected(
+    stated: &str,
+    split_limit: Option<u64>,
+    has_pages_at_dump: Option<bool>,
+    steps: &[Step],
+) -> RecordedSettings {
     let stated: String = stated.split_whitespace().collect();
     let mut options: Vec<String> = stated.split(',').filter(|option| !option.is_empty()).map(String::from).collect();
 
-    let growth = Growth::of(steps);
+    let growth = PoolGrowth::of(steps);
     let is_expandable = match growth.last {
         Some(action) => action == Action::SegmentMap,
         None => has_pages_at_dump == Some(true) || growth.has_pages,
@@ -42,12 +47,12 @@ pub fn corrected(stated: &str, split_limit: Option<u64>, has_pages_at_dump: Opti
     {
         options.push(format!("max_split_size_mb:{}", limit / MIB));
     }
-    Settings { conf: options.join(","), are_changed: growth.is_mixed || is_turned_off }
+    RecordedSettings { conf: options.join(","), are_changed: growth.is_mixed || is_turned_off }
 }
 
 /// How the default pool got its memory. A private one may have an allocator of its own.
 #[derive(Default)]
-struct Growth {
+struct PoolGrowth {
     last: Option<Action>,
     /// Both by whole segments and by pages.
     is_mixed: bool,
@@ -55,7 +60,7 @@ struct Growth {
     has_pages: bool,
 }
 
-impl Growth {
+impl PoolGrowth {
     fn of(steps: &[Step]) -> Self {
         let mut growth = Self::default();
         for record in steps.iter().filter_map(Step::record) {

@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use super::rebuild::records;
-use super::segments::Dump;
+use super::segments::SegmentDump;
 use crate::base::count_of;
-use crate::workload::{Action, Step, Version};
+use crate::workload::{Action, Step, VersionBound};
 
 /// Makes the history one that can be followed, and returns what its reader should be told.
-pub fn make_up_for(steps: &mut [Step], dump: &Dump, version: Version) -> Vec<String> {
+pub fn make_up_for(steps: &mut [Step], dump: &SegmentDump, version: VersionBound) -> Vec<String> {
     let mut notes = Vec::new();
     let unknown = records(steps).filter(|record| record.action == Action::PassedOver).count();
     if unknown > 0 {
@@ -47,7 +47,7 @@ fn all_survive(steps: &[Step], action: Action, mut survivors: BTreeSet<u64>) -> 
     made.all(|record| survivors.remove(&record.address))
 }
 
-fn missing_kind(steps: &[Step], dump: &Dump) -> Option<&'static str> {
+fn missing_kind(steps: &[Step], dump: &SegmentDump) -> Option<&'static str> {
     let blocks = || dump.segments.iter().flat_map(|segment| &segment.blocks).map(|block| block.address).collect();
     let segments = || dump.segments.iter().map(|segment| segment.address).collect();
     let has_frees = has(steps, Action::FreeRequested) || has(steps, Action::FreeCompleted);
@@ -71,7 +71,7 @@ fn is_any_address_freed_twice(steps: &[Step]) -> bool {
 }
 
 /// With neither kind of segment event, the segments that came and went leave only this trace.
-fn has_allocation_outside_segments(steps: &[Step], dump: &Dump) -> bool {
+fn has_allocation_outside_segments(steps: &[Step], dump: &SegmentDump) -> bool {
     if has(steps, Action::SegmentFree) || has(steps, Action::SegmentMap) || has(steps, Action::SegmentUnmap) {
         return false;
     }
@@ -93,7 +93,7 @@ fn keep_from_last_oom(steps: &mut [Step]) {
 }
 
 /// If no free ever completes, those that the dump does not show as pending are made to. Returns whether there were any.
-fn complete_frees(steps: &mut [Step], dump: &Dump) -> bool {
+fn complete_frees(steps: &mut [Step], dump: &SegmentDump) -> bool {
     if has(steps, Action::FreeCompleted) {
         return false;
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::base::{FastHash, FastMap};
 use indexmap::IndexSet;
 
-use crate::workload::{Action, Circumstance, FrameId, Pool, Record, StackId, Stacks, Step, Stream};
+use crate::workload::{Action, EventCause, FrameId, Pool, StackId, Stacks, Step, Stream, TraceEntry};
 
 /// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
 pub const LARGEST_SIZE: u64 = 1 << 50;
@@ -42,7 +42,7 @@ const ACTIONS: [Action; WORDS.len() - KEYS] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Table {
+pub enum ValueTable {
     /// None, bytes, or anything else that no reader looks into.
     Opaque,
     Text,
@@ -59,18 +59,18 @@ pub enum Table {
 pub struct Handle(u32);
 
 impl Handle {
-    pub const OPAQUE: Self = Self::new(Table::Opaque, 0);
-    pub const EMPTY: Self = Self::new(Table::Empty, 0);
-    pub const ACTION: Self = Self::new(Table::Text, ACTION);
+    pub const OPAQUE: Self = Self::new(ValueTable::Opaque, 0);
+    pub const EMPTY: Self = Self::new(ValueTable::Empty, 0);
+    pub const ACTION: Self = Self::new(ValueTable::Text, ACTION);
     const INDEX_BITS: u32 = 29;
 
     #[inline]
-    const fn new(table: Table, index: usize) -> Self {
+    const fn new(table: ValueTable, index: usize) -> Self {
         Self((table as u32) << Self::INDEX_BITS | index as u32)
     }
 
     #[inline]
-    fn index_in(self, table: Table) -> Option<usize> {
+    fn index_in(self, table: ValueTable) -> Option<usize> {
         let index = self.0 ^ (table as u32) << Self::INDEX_BITS;
         (index < 1 << Self::INDEX_BITS).then_some(index as usize)
     }
@@ -92,7 +92,7 @@ impl Value {
     pub const OPAQUE: Self = Self::Shared(Handle::OPAQUE);
 
     #[inline]
-    fn index_in(self, table: Table) -> Option<usize> {
+    fn index_in(self, table: ValueTable) -> Option<usize> {
         match self {
             Self::Shared(handle) => handle.index_in(table),
             _ => None,
@@ -111,29 +111,29 @@ impl Value {
 
     pub fn is_list(self) -> bool {
         matches!(self, Self::Fresh { .. })
-            || [Table::List, Table::Empty].iter().any(|&table| self.index_in(table).is_some())
+            || [ValueTable::List, ValueTable::Empty].iter().any(|&table| self.index_in(table).is_some())
     }
 }
 
 /// Of a dict, the values of the keys that are in [`WORDS`].
 #[derive(Default)]
-pub struct Fields {
+pub struct DictFields {
     known: [Option<Value>; KEYS],
     pairs: usize,
 }
 
-impl Fields {
+impl DictFields {
     #[inline]
     pub fn set(&mut self, key: Value, value: Value) {
         self.pairs += 1;
-        if let Some(slot) = key.index_in(Table::Text).and_then(|key| self.known.get_mut(key)) {
+        if let Some(slot) = key.index_in(ValueTable::Text).and_then(|key| self.known.get_mut(key)) {
             *slot = Some(value);
         }
     }
 }
 
 #[derive(Default)]
-struct List {
+struct ValueList {
     /// Runs of [`Values::events`].
     events: Vec<Range<usize>>,
     others: Vec<Value>,
@@ -141,7 +141,7 @@ struct List {
 
 pub struct Values {
     texts: IndexSet<Arc<str>, FastHash>,
-    lists: Vec<List>,
+    lists: Vec<ValueList>,
     dicts: Vec<Vec<Value>>,
     pub events: Vec<Step>,
     pub stacks: Stacks,
@@ -191,7 +191,10 @@ impl Values {
 
     #[inline]
     pub fn text(&mut self, text: &str) -> Handle {
-        Handle::new(Table::Text, self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0))
+        Handle::new(
+            ValueTable::Text,
+            self.texts.get_index_of(text).unwrap_or_else(|| self.texts.insert_full(text.into()).0),
+        )
     }
 
     /// `spelling` is a length below eight, and then as many bytes, from the low end. Each event has its own copy of a word such as
@@ -208,7 +211,7 @@ impl Values {
     /// A dict, from its keys and values in turn.
     #[inline]
     pub fn dict(&mut self, pairs: &[Value]) -> Handle {
-        let mut fields = Fields::default();
+        let mut fields = DictFields::default();
         for pair in pairs.chunks_exact(2) {
             fields.set(pair[0], pair[1]);
         }
@@ -220,7 +223,7 @@ impl Values {
         if let Some(file) = known[FILE].and_then(|file| self.shared_text(file)) {
             let function = known[FUNCTION].and_then(|name| self.shared_text(name)).unwrap_or_default();
             let line = known[LINE].and_then(Value::integer).and_then(|line| line.try_into().ok()).unwrap_or(0);
-            Handle::new(Table::Frame, self.stacks.intern_frame(file, line, function).index())
+            Handle::new(ValueTable::Frame, self.stacks.intern_frame(file, line, function).index())
         } else if known[STAGE].is_some() {
             let text = |key: usize| known[key].and_then(|value| self.as_text(value)).unwrap_or("");
             let is_step = text(STAGE) == "START" && text(FUNCTION).starts_with("Optimizer.step#");
@@ -228,23 +231,23 @@ impl Values {
             Handle::OPAQUE
         } else {
             self.dicts.push(pairs.to_vec());
-            Handle::new(Table::Dict, self.dicts.len() - 1)
+            Handle::new(ValueTable::Dict, self.dicts.len() - 1)
         }
     }
 
     /// A dict that has the key `action`.
     #[inline(always)]
-    pub fn event(&mut self, fields: &Fields) -> Handle {
+    pub fn event(&mut self, fields: &DictFields) -> Handle {
         self.items += 2 * fields.pairs;
         let record = self.record(&fields.known);
         self.events.push(Step::Recorded(record));
-        Handle::new(Table::Event, self.events.len() - 1)
+        Handle::new(ValueTable::Event, self.events.len() - 1)
     }
 
     #[inline(always)]
-    fn record(&mut self, known: &[Option<Value>; KEYS]) -> Record {
+    fn record(&mut self, known: &[Option<Value>; KEYS]) -> TraceEntry {
         let number = |key: usize| known[key].and_then(Value::integer);
-        let word = known[ACTION].and_then(|action| action.index_in(Table::Text));
+        let word = known[ACTION].and_then(|action| action.index_in(ValueTable::Text));
         let action = word.map(|word| ACTIONS.get(word.wrapping_sub(KEYS)).copied().unwrap_or(Action::PassedOver));
         let (action, address, size) = match (action, number(ADDRESS), number(SIZE)) {
             (Some(Action::Oom), _, Some(size)) => {
@@ -260,7 +263,7 @@ impl Values {
         let stack = known[FRAMES].map_or(StackId::EMPTY, Self::stack);
         self.names_pools |= known[POOL].is_some();
         let pool = self.pool(known[POOL]);
-        Record { action, circumstance: Circumstance::Plain, address, size, stream, pool, stack, buffer: None }
+        TraceEntry { action, circumstance: EventCause::Plain, address, size, stream, pool, stack, buffer: None }
     }
 
     /// What is no pair of numbers is the default pool.
@@ -309,25 +312,25 @@ impl Values {
     pub fn stack_of(&mut self, items: impl Iterator<Item = Handle>) -> Option<Handle> {
         self.frames.clear();
         for item in items {
-            self.frames.push(FrameId::new(item.index_in(Table::Frame)?));
+            self.frames.push(FrameId::new(item.index_in(ValueTable::Frame)?));
         }
         self.frames.truncate(DEEPEST_STACK);
-        (!self.frames.is_empty()).then(|| Handle::new(Table::Stack, self.stacks.intern(&self.frames).index()))
+        (!self.frames.is_empty()).then(|| Handle::new(ValueTable::Stack, self.stacks.intern(&self.frames).index()))
     }
 
     fn new_list(&mut self, items: &[Value]) -> Handle {
-        self.lists.push(List::default());
-        let list = Handle::new(Table::List, self.lists.len() - 1);
+        self.lists.push(ValueList::default());
+        let list = Handle::new(ValueTable::List, self.lists.len() - 1);
         self.append(list, items);
         list
     }
 
     /// Adds to a list. A stack is left as it is: only its outermost frames, beyond the thousandth, come in a second batch.
     pub fn append(&mut self, list: Handle, items: &[Value]) {
-        let Some(list) = list.index_in(Table::List).map(|index| &mut self.lists[index]) else { return };
+        let Some(list) = list.index_in(ValueTable::List).map(|index| &mut self.lists[index]) else { return };
         self.items += items.len();
         for &item in items {
-            match (item.index_in(Table::Event), list.events.last_mut()) {
+            match (item.index_in(ValueTable::Event), list.events.last_mut()) {
                 (Some(event), Some(run)) if run.end == event => run.end += 1,
                 (Some(event), _) => list.events.push(event..event + 1),
                 (None, _) => list.others.push(item),
@@ -336,7 +339,7 @@ impl Values {
     }
 
     pub fn insert(&mut self, dict: Handle, pairs: &[Value]) {
-        if let Some(index) = dict.index_in(Table::Dict) {
+        if let Some(index) = dict.index_in(ValueTable::Dict) {
             self.items += pairs.len();
             self.dicts[index].extend(pairs);
         }
@@ -348,8 +351,8 @@ impl Values {
     pub fn get(&self, dict: Value, key: &str) -> Option<Value> {
         let key = self.texts.get_index_of(key)?;
         // A real dict has a dozen keys. The bound keeps a huge one that is shared many times from taking long.
-        let mut pairs = self.dicts[dict.index_in(Table::Dict)?].chunks_exact(2).take(256);
-        pairs.find(|pair| pair[0].index_in(Table::Text) == Some(key)).map(|pair| pair[1])
+        let mut pairs = self.dicts[dict.index_in(ValueTable::Dict)?].chunks_exact(2).take(256);
+        pairs.find(|pair| pair[0].index_in(ValueTable::Text) == Some(key)).map(|pair| pair[1])
     }
 
     pub fn number(&self, dict: Value, key: &str) -> Option<u64> {
@@ -361,23 +364,23 @@ impl Values {
     }
 
     pub fn as_text(&self, value: Value) -> Option<&str> {
-        Some(&self.texts[value.index_in(Table::Text)?])
+        Some(&self.texts[value.index_in(ValueTable::Text)?])
     }
 
     fn shared_text(&self, value: Value) -> Option<Arc<str>> {
-        Some(self.texts[value.index_in(Table::Text)?].clone())
+        Some(self.texts[value.index_in(ValueTable::Text)?].clone())
     }
 
     pub fn items(&self, list: Option<Value>) -> &[Value] {
-        list.and_then(|list| list.index_in(Table::List)).map_or(&[], |index| &self.lists[index].others)
+        list.and_then(|list| list.index_in(ValueTable::List)).map_or(&[], |index| &self.lists[index].others)
     }
 
     pub fn event_runs(&self, list: Value) -> &[Range<usize>] {
-        list.index_in(Table::List).map_or(&[], |index| &self.lists[index].events)
+        list.index_in(ValueTable::List).map_or(&[], |index| &self.lists[index].events)
     }
 
     #[inline]
     pub fn stack(frames: Value) -> StackId {
-        frames.index_in(Table::Stack).map_or(StackId::EMPTY, StackId::new)
+        frames.index_in(ValueTable::Stack).map_or(StackId::EMPTY, StackId::new)
     }
 }

@@ -10,7 +10,7 @@ pub const ALIGNMENT: u64 = 64;
 
 /// A tensor with memory of its own in the arena. It is live from operator `first` to operator `last`, both included.
 #[derive(Clone, Copy)]
-pub struct Resident {
+pub struct ArenaTensor {
     pub tensor: usize,
     pub first: usize,
     pub last: usize,
@@ -22,14 +22,14 @@ pub struct Resident {
 
 pub struct Arena {
     /// In the order of their tensors.
-    pub residents: Vec<Resident>,
+    pub residents: Vec<ArenaTensor>,
     /// How many tensors use a resident's memory.
     pub sharing: usize,
 }
 
 /// What the operators do with one tensor.
 #[derive(Clone, Copy, Default)]
-struct Usage {
+struct TensorUsage {
     producer: Option<usize>,
     last_reader: Option<usize>,
     /// Being an input or an output of the graph counts as one.
@@ -50,7 +50,7 @@ pub fn plan(graph: &Graph) -> Arena {
         }
     }
     let end = graph.operators.len().saturating_sub(1);
-    let mut by_tensor: Vec<Option<Resident>> = vec![None; usages.len()];
+    let mut by_tensor: Vec<Option<ArenaTensor>> = vec![None; usages.len()];
     let mut sharing = 0;
     for (tensor, usage) in
         usages.iter().enumerate().filter(|&(tensor, _)| graph.tensors[tensor].storage == Storage::Arena)
@@ -61,19 +61,20 @@ pub fn plan(graph: &Graph) -> Arena {
         let last =
             if usage.is_input || usage.is_output { end } else { usage.last_reader.unwrap_or(if_unread).max(first) };
         let size = graph.tensors[usage.owner].size;
-        let fresh = Resident { tensor: usage.owner, first, last, size, offset: 0, is_input: usage.is_input };
+        let fresh = ArenaTensor { tensor: usage.owner, first, last, size, offset: 0, is_input: usage.is_input };
         let resident = by_tensor[usage.owner].get_or_insert(fresh);
         resident.first = resident.first.min(first);
         resident.last = resident.last.max(last);
         sharing += usize::from(usage.owner != tensor);
     }
-    let mut residents: Vec<Resident> = by_tensor.into_iter().flatten().collect();
+    let mut residents: Vec<ArenaTensor> = by_tensor.into_iter().flatten().collect();
     place(&mut residents, &usages);
     Arena { residents, sharing }
 }
 
-fn usages(graph: &Graph) -> Vec<Usage> {
-    let mut usages: Vec<Usage> = (0..graph.tensors.len()).map(|owner| Usage { owner, ..Usage::default() }).collect();
+fn usages(graph: &Graph) -> Vec<TensorUsage> {
+    let mut usages: Vec<TensorUsage> =
+        (0..graph.tensors.len()).map(|owner| TensorUsage { owner, ..TensorUsage::default() }).collect();
     for &input in &graph.inputs {
         usages[input].is_input = true;
         usages[input].uses += 1;
@@ -95,7 +96,7 @@ fn usages(graph: &Graph) -> Vec<Usage> {
 }
 
 /// The tensor whose memory an operator's first output takes.
-fn donor(graph: &Graph, usages: &[Usage], operator: &Operator, output: usize) -> Option<usize> {
+fn donor(graph: &Graph, usages: &[TensorUsage], operator: &Operator, output: usize) -> Option<usize> {
     let wanted = &graph.tensors[output];
     if usages[output].is_output || usages[output].is_input || wanted.storage != Storage::Arena {
         return None;
@@ -117,9 +118,9 @@ fn donor(graph: &Graph, usages: &[Usage], operator: &Operator, output: usize) ->
     }
 }
 
-fn place(residents: &mut [Resident], usages: &[Usage]) {
+fn place(residents: &mut [ArenaTensor], usages: &[TensorUsage]) {
     // The interpreter takes a tensor that the first operator makes, and that is never freed, for one that lives throughout.
-    let lives_throughout = |resident: &Resident| {
+    let lives_throughout = |resident: &ArenaTensor| {
         let usage = usages[resident.tensor];
         resident.is_input || resident.first == 0 && (usage.is_output || usage.last_reader.is_none())
     };
@@ -129,7 +130,7 @@ fn place(residents: &mut [Resident], usages: &[Usage]) {
         (!lives_throughout(resident)).then_some((Reverse(resident.size), resident.first))
     });
     // By offset.
-    let mut placed = Placed::default();
+    let mut placed = PlacedTensors::default();
     for index in order {
         residents[index].offset = match placed.few_beside(&residents[index]) {
             Some(few) => best_gap(few.into_iter(), &residents[index]),
@@ -140,21 +141,21 @@ fn place(residents: &mut [Resident], usages: &[Usage]) {
 }
 
 #[derive(Default)]
-struct Placed {
-    by_offset: BTreeMap<u64, Vec<Resident>>,
+struct PlacedTensors {
+    by_offset: BTreeMap<u64, Vec<ArenaTensor>>,
     /// By the bits that its span takes, its first operator, and its turn. One of few bits cannot begin long before what it meets.
-    by_time: BTreeMap<(u32, usize, usize), Resident>,
+    by_time: BTreeMap<(u32, usize, usize), ArenaTensor>,
 }
 
-impl Placed {
-    fn add(&mut self, new: Resident) {
+impl PlacedTensors {
+    fn add(&mut self, new: ArenaTensor) {
         self.by_offset.entry(new.offset).or_default().push(new);
         let bits = (new.last - new.first + 1).next_power_of_two().ilog2();
         self.by_time.insert((bits, new.first, self.by_time.len()), new);
     }
 
     /// In order of offset, some that include all which are live beside `new`. Nothing, if sorting those would cost more than a look at all.
-    fn few_beside(&self, new: &Resident) -> Option<Vec<&Resident>> {
+    fn few_beside(&self, new: &ArenaTensor) -> Option<Vec<&ArenaTensor>> {
         let most = self.by_time.len() / 32;
         let near = (0..=self.by_time.last_key_value()?.0.0).flat_map(|bits| {
             self.by_time.range((bits, new.first.saturating_sub(1 << bits), 0)..(bits, new.last + 1, 0))
@@ -169,7 +170,7 @@ impl Placed {
 }
 
 /// `placed` are in order of offset.
-fn best_gap<'a>(placed: impl Iterator<Item = &'a Resident>, new: &Resident) -> u64 {
+fn best_gap<'a>(placed: impl Iterator<Item = &'a ArenaTensor>, new: &ArenaTensor) -> u64 {
     let mut best = None;
     let mut best_length = u64::MAX;
     let mut start: u64 = 0;

@@ -8,16 +8,16 @@ use std::io::Read;
 
 use schema::{Graph, Storage};
 
-use super::Fault;
+use super::ReadError;
 use crate::base::{Bytes, count_of, shorten};
-use crate::workload::{Entry, Names, Network, Schedule, Tensor, Workload};
+use crate::workload::{BufferNames, ModelInfo, ModelTensor, Schedule, ScheduledBuffer, Workload};
 
 pub fn looks_like(head: &[u8]) -> bool {
     // The first four bytes are a small offset, which no text starts with.
     head.get(3..8) == Some(b"\0TFL3")
 }
 
-pub fn read(source: impl Read) -> Result<Workload, Fault> {
+pub fn read(source: impl Read) -> Result<Workload, ReadError> {
     // A flatbuffer is no longer than this. What follows it is weights.
     const LONGEST: u64 = 1 << 31;
     let mut bytes = Vec::new();
@@ -25,14 +25,14 @@ pub fn read(source: impl Read) -> Result<Workload, Fault> {
     let graph = schema::read(&bytes)?;
     let arena = arena::plan(&graph);
     let operators = graph.operators.iter().map(|operator| operator.name.clone()).collect();
-    let mut network = Network { operators, tensors: Vec::new(), sharing: arena.sharing };
-    let mut names = Names::default();
+    let mut network = ModelInfo { operators, tensors: Vec::new(), sharing: arena.sharing };
+    let mut names = BufferNames::default();
     let mut entries = Vec::new();
     for resident in &arena.residents {
         let name = &graph.tensors[resident.tensor].name;
         names.intern(&short_name(resident.tensor, name));
-        network.tensors.push(Tensor { index: resident.tensor, name: name.clone() });
-        entries.push(Entry {
+        network.tensors.push(ModelTensor { index: resident.tensor, name: name.clone() });
+        entries.push(ScheduledBuffer {
             lower: resident.first as i128,
             upper: resident.last as i128 + 1,
             size: resident.size,

@@ -6,7 +6,7 @@ use planus::{SliceWithStartOffset, TableRead, Vector};
 
 use super::operators;
 use crate::base::{Count, shorten};
-use crate::format::Fault;
+use crate::format::ReadError;
 
 /// The interpreter's plan takes time with the square of the tensors.
 const MOST_TENSORS: usize = 50_000;
@@ -50,45 +50,45 @@ pub struct Graph {
     pub other_subgraphs: usize,
 }
 
-fn damaged(what: impl std::fmt::Display) -> Fault {
-    Fault::new(format!("this TensorFlow Lite model is damaged or cut short: {what}"))
+fn damaged(what: impl std::fmt::Display) -> ReadError {
+    ReadError::new(format!("this TensorFlow Lite model is damaged or cut short: {what}"))
 }
 
 /// A vector of tables.
 #[derive(Clone, Copy)]
-struct Tables<'a> {
+struct FlatTables<'a> {
     start: SliceWithStartOffset<'a>,
     count: usize,
 }
 
-impl<'a> TableRead<'a> for Tables<'a> {
+impl<'a> TableRead<'a> for FlatTables<'a> {
     fn from_buffer(buffer: SliceWithStartOffset<'a>, offset: usize) -> Result<Self, ErrorKind> {
         let count = <Vector<u32>>::from_buffer(buffer, offset)?.len();
         Ok(Self { start: buffer.advance(offset + u32::from_buffer(buffer, offset)? as usize + 4)?, count })
     }
 }
 
-impl<'a> Tables<'a> {
-    fn get(self, index: usize, kind: &'static str) -> Result<Fields<'a>, Fault> {
+impl<'a> FlatTables<'a> {
+    fn get(self, index: usize, kind: &'static str) -> Result<FlatTable<'a>, ReadError> {
         if index >= self.count {
             return Err(damaged(format!("it names {kind} {index}, and has only {}", self.count)));
         }
         let table = Table::from_buffer(self.start, 4 * index);
         let place = self.start.offset_from_start + 4 * index;
-        Ok(Fields {
+        Ok(FlatTable {
             table: table.map_err(|_| damaged(format!("{kind} {index} cannot be read, at byte {place}")))?,
             kind,
         })
     }
 }
 
-struct Fields<'a> {
+struct FlatTable<'a> {
     table: Table<'a>,
     kind: &'static str,
 }
 
-impl<'a> Fields<'a> {
-    fn get<T: TableRead<'a>>(&self, number: usize, name: &'static str) -> Result<Option<T>, Fault> {
+impl<'a> FlatTable<'a> {
+    fn get<T: TableRead<'a>>(&self, number: usize, name: &'static str) -> Result<Option<T>, ReadError> {
         self.table.access(number, self.kind, name).map_err(|error| {
             damaged(format!(
                 "the `{name}` of the {} at byte {} cannot be read",
@@ -97,16 +97,16 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn required<T: TableRead<'a>>(&self, number: usize, name: &'static str) -> Result<T, Fault> {
+    fn required<T: TableRead<'a>>(&self, number: usize, name: &'static str) -> Result<T, ReadError> {
         self.get(number, name)?.ok_or_else(|| damaged(format!("a {} has no `{name}`", self.kind)))
     }
 
-    fn text(&self, number: usize, name: &'static str) -> Result<String, Fault> {
+    fn text(&self, number: usize, name: &'static str) -> Result<String, ReadError> {
         let bytes: &[u8] = self.get(number, name)?.unwrap_or_default();
         Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_NAME)]).into())
     }
 
-    fn numbers(&self, number: usize, name: &'static str, most: usize) -> Result<Vec<i32>, Fault> {
+    fn numbers(&self, number: usize, name: &'static str, most: usize) -> Result<Vec<i32>, ReadError> {
         match self.get::<Vector<i32>>(number, name)? {
             Some(numbers) if numbers.len() > most => {
                 Err(damaged(format!("a {}'s `{name}` is far too long", self.kind)))
@@ -116,16 +116,16 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub fn read(bytes: &[u8]) -> Result<Graph, Fault> {
-    let root = Tables { start: SliceWithStartOffset { buffer: bytes, offset_from_start: 0 }, count: 1 };
+pub fn read(bytes: &[u8]) -> Result<Graph, ReadError> {
+    let root = FlatTables { start: SliceWithStartOffset { buffer: bytes, offset_from_start: 0 }, count: 1 };
     let model = root.get(0, "model")?;
-    let subgraphs: Tables = model.required(2, "subgraphs")?;
+    let subgraphs: FlatTables = model.required(2, "subgraphs")?;
     let graph = subgraphs.get(0, "subgraph")?;
-    let none = Tables { count: 0, ..root };
-    let tensors: Tables = graph.required(0, "tensors")?;
+    let none = FlatTables { count: 0, ..root };
+    let tensors: FlatTables = graph.required(0, "tensors")?;
     let steps = graph.get(3, "operators")?.unwrap_or(none);
     if tensors.count.max(steps.count) > MOST_TENSORS {
-        return Err(Fault::new(format!(
+        return Err(ReadError::new(format!(
             "the model is over the limit of {} tensors or operators",
             Count(MOST_TENSORS as u64)
         )));
@@ -134,16 +134,17 @@ pub fn read(bytes: &[u8]) -> Result<Graph, Fault> {
     let codes = model.get(1, "operator_codes")?.unwrap_or(none);
 
     let mut operands_left = MOST_OPERANDS;
-    let mut operands = |fields: &Fields, number: usize, name: &'static str| -> Result<Vec<Option<usize>>, Fault> {
-        let indices = fields.numbers(number, name, operands_left)?;
-        operands_left -= indices.len();
-        let operand = |index: i32| match usize::try_from(index) {
-            Ok(known) if known < tensors.count => Ok(Some(known)),
-            _ if index == -1 => Ok(None),
-            _ => Err(damaged(format!("it names tensor {index}, and has only {}", tensors.count))),
+    let mut operands =
+        |fields: &FlatTable, number: usize, name: &'static str| -> Result<Vec<Option<usize>>, ReadError> {
+            let indices = fields.numbers(number, name, operands_left)?;
+            operands_left -= indices.len();
+            let operand = |index: i32| match usize::try_from(index) {
+                Ok(known) if known < tensors.count => Ok(Some(known)),
+                _ if index == -1 => Ok(None),
+                _ => Err(damaged(format!("it names tensor {index}, and has only {}", tensors.count))),
+            };
+            indices.into_iter().map(operand).collect()
         };
-        indices.into_iter().map(operand).collect()
-    };
     let mut operators = Vec::new();
     for index in 0..steps.count {
         let fields = steps.get(index, "operator")?;
@@ -162,7 +163,7 @@ pub fn read(bytes: &[u8]) -> Result<Graph, Fault> {
     })
 }
 
-fn operator_name(code: &Fields) -> Result<String, Fault> {
+fn operator_name(code: &FlatTable) -> Result<String, ReadError> {
     // The code was once a byte. The wider field came later, and an old file leaves it at 0.
     let narrow = code.get::<i8>(0, "deprecated_builtin_code")?.unwrap_or(0);
     let name = operators::name(code.get(3, "builtin_code")?.unwrap_or(0).max(i32::from(narrow)));
@@ -172,7 +173,7 @@ fn operator_name(code: &Fields) -> Result<String, Fault> {
 /// By a type's code. 0 is a type with no fixed width.
 const BITS: [u64; 23] = [32, 16, 32, 8, 64, 0, 8, 16, 64, 8, 64, 128, 64, 0, 0, 32, 16, 4, 16, 2, 4, 8, 8];
 
-fn tensor(fields: &Fields, buffers: Tables) -> Result<Tensor, Fault> {
+fn tensor(fields: &FlatTable, buffers: FlatTables) -> Result<Tensor, ReadError> {
     let name = fields.text(3, "name")?;
     let bits = BITS.get(usize::from(fields.get::<u8>(1, "type")?.unwrap_or(0))).copied().unwrap_or(0);
     let shape = fields.numbers(0, "shape", MOST_DIMENSIONS)?;
@@ -199,7 +200,7 @@ fn tensor(fields: &Fields, buffers: Tables) -> Result<Tensor, Fault> {
 }
 
 /// A model of over 2 GiB keeps its weights after the flatbuffer, or in another file.
-fn has_data(tensor: &Fields, buffers: Tables) -> Result<bool, Fault> {
+fn has_data(tensor: &FlatTable, buffers: FlatTables) -> Result<bool, ReadError> {
     let index = tensor.get::<u32>(2, "buffer")?.unwrap_or(0) as usize;
     if index == 0 {
         return Ok(tensor.get::<u32>(10, "external_buffer")? > Some(0));

@@ -5,36 +5,36 @@ mod workspaces;
 
 use std::collections::HashMap;
 
-use super::located::Located;
+use super::located::JobTrace;
 use super::phases::{Phase, PhaseKind, index_at};
-use super::places::{Hint, Place};
-use crate::workload::{Allocation, Owner, Role, Workload};
-use sizes::Sizes;
+use super::places::{JobPlace, StackHint};
+use crate::workload::{Allocation, FrameKind, Role, Workload};
+use sizes::SizeCounts;
 
 /// What a forward pass keeps for this many backward passes is no activation.
 const BACKWARDS_OUTLIVED: usize = 3;
 /// With gradients off, a stack that holds this many equal blocks at once is filling a cache, layer by layer.
 const BLOCKS_OF_A_CACHE: usize = 3;
 
-struct Assigner<'a> {
-    trace: &'a Located<'a>,
+struct RoleAssigner<'a> {
+    trace: &'a JobTrace<'a>,
     phases: &'a [Phase],
     /// One for each row.
     roles: Vec<Role>,
     /// By stack, the role of its latest block whose whole life was seen.
     usual: Vec<Option<Role>>,
     /// The gradients that each backward pass added, at the most of each size.
-    gradients: Sizes,
+    gradients: SizeCounts,
 }
 
 /// One for each row.
-pub fn assign(trace: &Located, phases: &[Phase]) -> Vec<Role> {
-    let mut assigner = Assigner {
+pub fn assign(trace: &JobTrace, phases: &[Phase]) -> Vec<Role> {
+    let mut assigner = RoleAssigner {
         trace,
         phases,
         roles: trace.table.rows.iter().map(|row| by_place_alone(trace.place(row))).collect(),
         usual: vec![None; trace.places.len()],
-        gradients: Sizes::default(),
+        gradients: SizeCounts::default(),
     };
     let mut unclear = Vec::new();
     for (index, phase) in phases.iter().enumerate() {
@@ -56,7 +56,7 @@ pub fn assign(trace: &Located, phases: &[Phase]) -> Vec<Role> {
     assigner.gradients_of_no_weight();
     assigner.long_lived_activations();
     for (row, role) in trace.table.rows.iter().zip(&mut assigner.roles) {
-        if trace.hint(row) == Some(Hint::Gathered) {
+        if trace.hint(row) == Some(StackHint::Gathered) {
             *role = Role::Weights;
         }
     }
@@ -64,13 +64,15 @@ pub fn assign(trace: &Located, phases: &[Phase]) -> Vec<Role> {
     assigner.roles
 }
 
-pub fn by_place_alone(place: Place) -> Role {
+pub fn by_place_alone(place: JobPlace) -> Role {
     match place {
-        Place::Loading => Role::Weights,
-        Place::Buckets => Role::Gradients,
-        Place::OptimizerInit => Role::Optimizer,
-        Place::Forward | Place::Recompute => Role::Activations,
-        Place::Backward | Place::Optimizer | Place::ZeroGrad | Place::Other | Place::Blank => Role::Unknown,
+        JobPlace::Loading => Role::Weights,
+        JobPlace::Buckets => Role::Gradients,
+        JobPlace::OptimizerInit => Role::Optimizer,
+        JobPlace::Forward | JobPlace::Recompute => Role::Activations,
+        JobPlace::Backward | JobPlace::Optimizer | JobPlace::ZeroGrad | JobPlace::Other | JobPlace::Blank => {
+            Role::Unknown
+        }
     }
 }
 
@@ -83,7 +85,7 @@ struct PhaseSpan {
     is_cut: bool,
 }
 
-impl Assigner<'_> {
+impl RoleAssigner<'_> {
     fn span(&self, index: usize) -> PhaseSpan {
         let end = self.phases.get(index + 1).map_or(self.trace.workload.steps.len(), |next| next.start);
         let rows = self.trace.table.first_from(self.phases[index].start)..self.trace.table.first_from(end);
@@ -100,7 +102,7 @@ impl Assigner<'_> {
         }
         let end = self.phases.get(phase + 2).map_or(usize::MAX, |later| later.start);
         let mut next = self.trace.table.rows[from_row..].iter().take_while(|row| row.start() < end);
-        next.find(|row| self.trace.place(row) == Place::Forward).map(Allocation::start)
+        next.find(|row| self.trace.place(row) == JobPlace::Forward).map(Allocation::start)
     }
 
     fn set_up(&mut self, span: &PhaseSpan) {
@@ -128,8 +130,8 @@ impl Assigner<'_> {
         for index in span.rows.clone() {
             let row = &self.trace.table.rows[index];
             let kept = match self.trace.place(row) {
-                Place::Loading | Place::Buckets | Place::OptimizerInit => continue,
-                Place::Optimizer => Role::Optimizer,
+                JobPlace::Loading | JobPlace::Buckets | JobPlace::OptimizerInit => continue,
+                JobPlace::Optimizer => Role::Optimizer,
                 _ if kind == PhaseKind::Forward => Role::Activations,
                 _ => Role::Unknown,
             };
@@ -157,7 +159,7 @@ impl Assigner<'_> {
 
     fn is_pass_that_keeps_little(&self, phase: usize) -> bool {
         let span = self.span(phase);
-        let rows = self.trace.table.rows[span.rows].iter().filter(|row| self.trace.place(row) == Place::Forward);
+        let rows = self.trace.table.rows[span.rows].iter().filter(|row| self.trace.place(row) == JobPlace::Forward);
         let bytes = |row: &Allocation| u128::from(row.size);
         self.phases[phase].kind == PhaseKind::Forward
             && !span.is_cut
@@ -169,26 +171,26 @@ impl Assigner<'_> {
         let own = &self.trace.table.rows[span.rows.clone()];
         let last = own
             .iter()
-            .rfind(|row| matches!(self.trace.place(row), Place::Backward | Place::Blank))
+            .rfind(|row| matches!(self.trace.place(row), JobPlace::Backward | JobPlace::Blank))
             .map_or(0, Allocation::start);
         let is_outside = |step: &usize| {
             self.trace.workload.steps[*step].record().is_some_and(|record| {
                 !matches!(
                     self.trace.places[record.stack.index()].place,
-                    Place::Blank | Place::Backward | Place::Recompute | Place::Forward
+                    JobPlace::Blank | JobPlace::Backward | JobPlace::Recompute | JobPlace::Forward
                 )
             })
         };
         let end = (last..span.end).find(is_outside).unwrap_or(span.end);
-        let mut added = Sizes::default();
+        let mut added = SizeCounts::default();
         for index in span.rows.clone() {
             let row = &self.trace.table.rows[index];
             self.roles[index] = match self.trace.place(row) {
-                Place::Loading | Place::Buckets | Place::OptimizerInit | Place::Recompute => continue,
+                JobPlace::Loading | JobPlace::Buckets | JobPlace::OptimizerInit | JobPlace::Recompute => continue,
                 _ if !row.reaches(end) || span.is_cut => Role::Temporaries,
-                Place::Optimizer => Role::Optimizer,
-                Place::Backward | Place::Blank => Role::Gradients,
-                Place::Forward | Place::ZeroGrad | Place::Other => Role::Temporaries,
+                JobPlace::Optimizer => Role::Optimizer,
+                JobPlace::Backward | JobPlace::Blank => Role::Gradients,
+                JobPlace::Forward | JobPlace::ZeroGrad | JobPlace::Other => Role::Temporaries,
             };
             if self.roles[index] == Role::Gradients {
                 added.add(row.size);
@@ -207,15 +209,16 @@ impl Assigner<'_> {
         let first_backward = self.phases.iter().position(|phase| phase.kind == PhaseKind::Backward);
         for (row, role) in self.trace.table.rows[..self.trace.older].iter().zip(&mut self.roles) {
             let freed_in = row.end().filter(|&end| end < self.trace.horizon).and_then(|end| index_at(self.phases, end));
-            let is_in_backward = matches!(self.trace.freed_in(row), Place::Blank | Place::Backward | Place::Recompute);
+            let is_in_backward =
+                matches!(self.trace.freed_in(row), JobPlace::Blank | JobPlace::Backward | JobPlace::Recompute);
             *role = match (self.trace.freed_in(row), freed_in) {
                 _ if *role != Role::Unknown => continue,
-                (_, None) if self.trace.place(row) == Place::Optimizer => Role::Optimizer,
+                (_, None) if self.trace.place(row) == JobPlace::Optimizer => Role::Optimizer,
                 (_, None) => continue,
-                (Place::ZeroGrad, _) => Role::Gradients,
+                (JobPlace::ZeroGrad, _) => Role::Gradients,
                 // An optimizer that makes its state anew at each step frees the old one.
-                (Place::Optimizer, Some(1..)) if self.gradients.has(row.size) => Role::Optimizer,
-                (Place::Optimizer | Place::Forward, Some(0)) => Role::Temporaries,
+                (JobPlace::Optimizer, Some(1..)) if self.gradients.has(row.size) => Role::Optimizer,
+                (JobPlace::Optimizer | JobPlace::Forward, Some(0)) => Role::Temporaries,
                 (_, phase) if phase == first_backward && is_in_backward => Role::Activations,
                 _ => continue,
             };
@@ -240,14 +243,17 @@ impl Assigner<'_> {
 }
 
 /// What the program names has that role, and what it leaves out has not.
-pub fn apply_census(trace: &Located, roles: &mut [Role]) {
+pub fn apply_census(trace: &JobTrace, roles: &mut [Role]) {
     let Some(census) = trace.workload.evidence.census() else { return };
     let knows_model = !census.is_partial && census.tensors.values().any(|tensor| tensor.role == Role::Weights);
     for (&index, noted) in &trace.counted {
         let row = &trace.table.rows[index];
         roles[index] = match (noted, roles[index]) {
             (Some(tensor), _) => tensor.role,
-            _ if !knows_model || trace.place(row) == Place::Buckets || trace.hint(row) == Some(Hint::Gathered) => {
+            _ if !knows_model
+                || trace.place(row) == JobPlace::Buckets
+                || trace.hint(row) == Some(StackHint::Gathered) =>
+            {
                 continue;
             }
             (None, Role::Weights) => Role::Unknown,
@@ -262,7 +268,7 @@ pub fn apply_census(trace: &Located, roles: &mut [Role]) {
 /// For a block of an optimizer's first step, which failed. PyTorch's own make their state in `_init_group`, but for SGD.
 fn first_seen_in_optimizer(row: &Allocation, workload: &Workload) -> Role {
     let stacks = &workload.stacks;
-    let innermost = stacks.frames(row.stack).find(|frame| frame.owner != Owner::Native);
+    let innermost = stacks.frames(row.stack).find(|frame| frame.owner != FrameKind::Native);
     let file = innermost.map(|frame| stacks.line(frame.line).file.replace('\\', "/")).unwrap_or_default();
     if file.contains("torch/optim/") && !file.ends_with("sgd.py") { Role::Temporaries } else { Role::Unknown }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Assigner, PhaseSpan};
+use super::{PhaseSpan, RoleAssigner};
 use crate::base::KIB;
 use crate::job::PhaseKind;
-use crate::job::places::{Hint, Place};
+use crate::job::places::{JobPlace, StackHint};
 use crate::workload::{Allocation, Role};
 
 /// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
@@ -15,9 +15,9 @@ const LEAST_MATRIX: u64 = 256 * KIB;
 
 /// How many blocks there are of each size.
 #[derive(Clone, Default)]
-pub struct Sizes(pub HashMap<u64, usize>);
+pub struct SizeCounts(pub HashMap<u64, usize>);
 
-impl Sizes {
+impl SizeCounts {
     pub fn add(&mut self, size: u64) {
         *self.0.entry(size).or_default() += 1;
     }
@@ -40,7 +40,7 @@ impl Sizes {
     }
 }
 
-impl Assigner<'_> {
+impl RoleAssigner<'_> {
     /// Whether it was there before the trace, stays to its end, and has no role yet.
     fn is_older_and_unknown(&self, index: usize) -> bool {
         index < self.trace.older
@@ -56,7 +56,7 @@ impl Assigner<'_> {
         };
         let rows = &self.trace.table.rows;
         let candidates: Vec<usize> = (0..self.trace.older).filter(|&index| self.is_older_and_unknown(index)).collect();
-        let (mut older, mut made) = (Sizes::default(), Sizes::default());
+        let (mut older, mut made) = (SizeCounts::default(), SizeCounts::default());
         candidates.iter().for_each(|&index| older.add(rows[index].size));
         rows[span.rows.clone()].iter().for_each(|row| made.add(row.size));
         let explained = |copies: &usize| {
@@ -68,7 +68,7 @@ impl Assigner<'_> {
             return;
         };
         self.gradients =
-            Sizes(made.0.iter().map(|(&size, &count)| (size, count.min(older.count(size) / copies))).collect());
+            SizeCounts(made.0.iter().map(|(&size, &count)| (size, count.min(older.count(size) / copies))).collect());
         // Beside Adam's state, three copies leave none for gradients, which are then in buckets or not kept at all.
         if copies == 3 && self.trace.workload.stacks.lines().any(|line| line.file_name().starts_with("adam")) {
             return;
@@ -91,12 +91,12 @@ impl Assigner<'_> {
         }
         // A call's own scratch is gone before the next request.
         let is_result = |&index: &usize| {
-            self.trace.hint(&rows[index]) == Some(Hint::Layer)
+            self.trace.hint(&rows[index]) == Some(StackHint::Layer)
                 && rows.get(index + 1).is_none_or(|next| rows[index].reaches(next.start()))
         };
         let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
         let calls = passes.map(|index| self.span(index).rows.filter(is_result).count()).max().unwrap_or(0);
-        let mut matrices = Sizes::default();
+        let mut matrices = SizeCounts::default();
         for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.size >= LEAST_MATRIX && self.trace.lasts(row))
         {
             if self.is_older_and_unknown(index) || self.roles[index] == Role::Weights {
@@ -136,7 +136,7 @@ impl Assigner<'_> {
             || self.phases.iter().any(|phase| phase.kind == PhaseKind::Optimizer);
         // In a trace from the start, state is made under the optimizer's frames, and would have been seen.
         let may_be_state = steps && state_seen * 100 < self.gradients.bytes() && self.trace.older > 0;
-        let mut spare = Sizes::default();
+        let mut spare = SizeCounts::default();
         let mut others = Vec::new();
         for index in unexplained {
             let size = self.trace.table.rows[index].size;
@@ -152,7 +152,7 @@ impl Assigner<'_> {
         let mut copies: Vec<usize> = sizes.clone().map(|(&size, &count)| spare.count(size) / count).collect();
         copies.sort();
         let usual = copies.get(copies.len() / 2).copied().unwrap_or(0).min(MOST_STATE_COPIES);
-        let mut state = Sizes(sizes.map(|(&size, &count)| (size, usual * count)).collect());
+        let mut state = SizeCounts(sizes.map(|(&size, &count)| (size, usual * count)).collect());
         for index in others {
             if state.claim(self.trace.table.rows[index].size) {
                 self.roles[index] = Role::Optimizer;
@@ -162,12 +162,12 @@ impl Assigner<'_> {
 
     /// Where a backward pass was not seen to end, a gradient is what it still holds in the size of a weight that has none.
     pub(super) fn gradients_by_size(&mut self, spans: &[PhaseSpan]) {
-        let mut weights = Sizes::default();
+        let mut weights = SizeCounts::default();
         let mut earlier = Vec::new();
         for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
             match role {
                 Role::Weights if self.trace.lasts(row) => weights.add(row.size),
-                Role::Gradients if self.trace.place(row) != Place::Buckets => earlier.push(*row),
+                Role::Gradients if self.trace.place(row) != JobPlace::Buckets => earlier.push(*row),
                 _ => {}
             }
         }
@@ -193,7 +193,7 @@ impl Assigner<'_> {
 
     /// A backward pass also leaves a graph behind, if it is asked to make one. A gradient has the size of what stays.
     pub(super) fn gradients_of_no_weight(&mut self) {
-        let mut staying = Sizes::default();
+        let mut staying = SizeCounts::default();
         for (row, role) in self.trace.table.rows.iter().zip(&self.roles) {
             if matches!(role, Role::Weights | Role::Unknown) && self.trace.lasts(row) {
                 staying.add(row.size);
@@ -201,8 +201,8 @@ impl Assigner<'_> {
         }
         for (row, role) in self.trace.table.rows.iter().zip(&mut self.roles) {
             if *role == Role::Gradients
-                && self.trace.place(row) != Place::Buckets
-                && self.trace.hint(row) != Some(Hint::Reduced)
+                && self.trace.place(row) != JobPlace::Buckets
+                && self.trace.hint(row) != Some(StackHint::Reduced)
                 && !staying.has(row.size)
             {
                 *role = Role::Unknown;

@@ -1,20 +1,20 @@
 //! The workspaces of cuBLAS and cuBLASLt. Each thread makes its own at its first product on a stream, and never frees it.
 
-use super::Assigner;
+use super::RoleAssigner;
 use crate::base::MIB;
 use crate::job::PhaseKind;
-use crate::job::places::{Hint, Place};
+use crate::job::places::{JobPlace, StackHint};
 use crate::workload::{Allocation, Role};
 
 /// cuBLAS's workspace before Hopper. No tensor is likely to have this size.
 const CUBLAS: u64 = 8_519_680;
 /// cuBLAS's from Hopper on, and cuBLASLt's. Tensors often have these.
 const ROUND_WORKSPACES: [u64; 2] = [32 * MIB, MIB];
-impl Assigner<'_> {
+impl RoleAssigner<'_> {
     pub(super) fn workspaces(&mut self) {
         let mut has_cublas = false;
         for (row, role) in self.trace.table.rows.iter().zip(&mut self.roles) {
-            if (row.size == CUBLAS || self.trace.hint(row) == Some(Hint::Workspace)) && self.trace.lasts(row) {
+            if (row.size == CUBLAS || self.trace.hint(row) == Some(StackHint::Workspace)) && self.trace.lasts(row) {
                 *role = Role::Workspace;
                 has_cublas |= row.size == CUBLAS;
             }
@@ -64,7 +64,10 @@ impl Assigner<'_> {
             let is_alone = rows.iter().filter(|row| (row.stack, row.size) == (stack, size)).count() == 1;
             // So small a one is believed only beside the other.
             let is_paired = size > MIB || self.roles[index - 1..].iter().take(3).any(|&role| role == Role::Workspace);
-            if rows[index - 1].stack == stack && is_alone && is_paired && self.trace.place(&rows[index]) != Place::Blank
+            if rows[index - 1].stack == stack
+                && is_alone
+                && is_paired
+                && self.trace.place(&rows[index]) != JobPlace::Blank
             {
                 self.roles[index] = Role::Workspace;
             }
@@ -75,7 +78,7 @@ impl Assigner<'_> {
     pub(super) fn older_workspaces(&mut self) {
         let rows = &self.trace.table.rows;
         if self.trace.older == 0
-            || self.gradients.0.is_empty() && rows.iter().all(|row| self.trace.hint(row) != Some(Hint::Layer))
+            || self.gradients.0.is_empty() && rows.iter().all(|row| self.trace.hint(row) != Some(StackHint::Layer))
         {
             return;
         }

@@ -1,16 +1,16 @@
 //! The text of `diff`.
 
-use crate::analysis::{Change, Difference, SiteChange, Trend};
+use crate::analysis::{ByteChange, Difference, SiteChange, Trend};
 use crate::base::{Bytes, count_of};
 use crate::job::Phase;
 use crate::report::holders::job::phase_name;
-use crate::report::{Passage, Tone, percent, role_name, site_name, spaced};
+use crate::report::{Paragraph, Tone, percent, role_name, site_name, spaced};
 use crate::workload::{Role, Workload};
 
 const LISTED: usize = 8;
 
 /// Such as `+1.5 GiB`.
-pub fn change(bytes: Change) -> String {
+pub fn change(bytes: ByteChange) -> String {
     match bytes.size() {
         0 => "same".into(),
         size => format!("{}{}", if bytes.after > bytes.before { '+' } else { '-' }, Bytes(size)),
@@ -31,23 +31,23 @@ pub fn site_change_name(site: &SiteChange, before: &Workload, after: &Workload) 
     }
 }
 
-fn row(bytes: Change, name: &str) -> String {
+fn row(bytes: ByteChange, name: &str) -> String {
     format!("{:>12} {:>11} {:>11}  {name}", change(bytes), Bytes(bytes.before), Bytes(bytes.after))
 }
 
-fn heading(title: &str) -> Passage {
+fn heading(title: &str) -> Paragraph {
     Tone::Heading.row(format!("{:>12} {:>11} {:>11}  {title}", "Change", "Before", "After"))
 }
 
 pub fn difference(
     found: &Difference,
-    requested: Change,
-    reserved: Change,
+    requested: ByteChange,
+    reserved: ByteChange,
     phases: [Option<Phase>; 2],
     before: &Workload,
     after: &Workload,
-) -> Vec<Passage> {
-    let peak = |noun: &str, bytes: Change| match bytes.size() {
+) -> Vec<Paragraph> {
+    let peak = |noun: &str, bytes: ByteChange| match bytes.size() {
         0 => format!("The peak {noun} is the same: {}.", Bytes(bytes.after)),
         size => {
             let verb = if bytes.after > bytes.before { "rose" } else { "fell" };
@@ -89,8 +89,8 @@ pub fn difference(
         let mut rows = Vec::from_iter(listed.first().map(|_| heading(title)));
         rows.extend(listed.iter().map(|site| Tone::Plain.row(row(site.bytes, &site_change_name(site, before, after)))));
         if !others.is_empty() {
-            let sum = |bytes: fn(Change) -> u64| others.iter().map(|site| bytes(site.bytes)).sum();
-            let bytes = Change { before: sum(|bytes| bytes.before), after: sum(|bytes| bytes.after) };
+            let sum = |bytes: fn(ByteChange) -> u64| others.iter().map(|site| bytes(site.bytes)).sum();
+            let bytes = ByteChange { before: sum(|bytes| bytes.before), after: sum(|bytes| bytes.after) };
             rows.push(Tone::Dim.row(row(bytes, &count_of(others.len(), "other site"))));
         }
         sections.push(rows);
@@ -99,7 +99,7 @@ pub fn difference(
 }
 
 /// Otherwise a reader would wonder where the gradients or the activations have gone.
-fn moved_peak([before, after]: [Option<Phase>; 2]) -> Option<Passage> {
+fn moved_peak([before, after]: [Option<Phase>; 2]) -> Option<Paragraph> {
     let (before, after) = before.zip(after).filter(|(before, after)| before.kind != after.kind)?;
     Some(Tone::Plain.says(format!(
         "The peak has moved from {} to {}.",

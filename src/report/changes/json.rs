@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Change, Difference};
+use crate::analysis::{ByteChange, Difference};
 use crate::workload::Workload;
 
 #[derive(Serialize)]
@@ -14,15 +14,15 @@ pub struct DifferenceJson {
 
 #[derive(Serialize)]
 struct PeakJson {
-    requested: Change,
-    reserved: Change,
+    requested: ByteChange,
+    reserved: ByteChange,
 }
 
 #[derive(Serialize)]
 struct RoleJson {
     role: &'static str,
     #[serde(flatten)]
-    bytes: Change,
+    bytes: ByteChange,
 }
 
 #[derive(Serialize)]
@@ -30,13 +30,13 @@ struct SiteJson {
     frame: Option<String>,
     frame_before: Option<String>,
     #[serde(flatten)]
-    bytes: Change,
+    bytes: ByteChange,
 }
 
 pub fn difference(
     found: &Difference,
-    requested: Change,
-    reserved: Change,
+    requested: ByteChange,
+    reserved: ByteChange,
     before: &Workload,
     after: &Workload,
 ) -> DifferenceJson {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::analysis::{Oddity, RankRow};
+use crate::analysis::{RankAnomaly, RankRow};
 use crate::base::{Bytes, count_of, shorten};
-use crate::ranks::{Ranks, Skipped};
-use crate::report::{Passage, Pulse, Tone, capitalised, percent, time_of_day};
+use crate::ranks::{Ranks, SkipReason};
+use crate::report::{Liveness, Paragraph, Tone, capitalised, percent, time_of_day};
 use crate::workload::Role;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -26,7 +26,7 @@ fn at_start(row: &RankRow) -> String {
 }
 
 /// Which failed, and what is odd.
-pub fn ranks_lead(ranks: &Ranks) -> Vec<Passage> {
+pub fn ranks_lead(ranks: &Ranks) -> Vec<Paragraph> {
     let failed: Vec<&RankRow> = ranks.rows.iter().filter(|row| row.ooms > 0).collect();
     let mut passages = vec![match failed[..] {
         [] => Tone::Heading.says(format!("No OOM is recorded in {}.", count_of(ranks.files(), "file"))),
@@ -44,13 +44,13 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Passage> {
             Tone::Bad.says(text)
         }
     }];
-    if ranks.rows.iter().all(|row| matches!(Pulse::of(row.running_at), Pulse::Silent(_))) {
+    if ranks.rows.iter().all(|row| matches!(Liveness::of(row.running_at), Liveness::Silent(_))) {
         passages
             .push(Tone::Bad.says("Every process has gone silent with no word of its end, as when a job is killed."));
     }
     for oddity in ranks.oddities.iter().take(LISTED) {
         passages.push(Tone::Warning.says(match oddity {
-            Oddity::FarAbove { row, usual, lines } => {
+            RankAnomaly::FarAbove { row, usual, lines } => {
                 let row = &ranks.rows[*row];
                 let each: Vec<String> =
                     lines.iter().map(|(line, bytes)| format!("{} at {}", Bytes(*bytes), line.short())).collect();
@@ -63,7 +63,7 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Passage> {
                     Bytes(*usual)
                 )
             }
-            Oddity::OnAnothersGpu { row } => {
+            RankAnomaly::OnAnothersGpu { row } => {
                 let row = &ranks.rows[*row];
                 format!(
                     "{} also holds {} on GPU {}, which is another rank's.",
@@ -81,7 +81,7 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Passage> {
 }
 
 /// A heading, and then a passage for each row. The sparklines share one scale.
-pub fn ranks_table(ranks: &Ranks) -> Vec<Passage> {
+pub fn ranks_table(ranks: &Ranks) -> Vec<Paragraph> {
     let width = ranks.rows.iter().map(|row| rank_name(row).chars().count()).max().unwrap_or(0);
     let top = ranks.rows.iter().map(|row| row.peak_requested).max().unwrap_or(0).max(1);
     let columns = |[name, gpu, peak, reserved, spark, rest]: [&str; 6]| {
@@ -102,7 +102,7 @@ pub fn ranks_table(ranks: &Ranks) -> Vec<Passage> {
 /// The most urgent first, since a narrow screen cuts the end off.
 fn remarks(row: &RankRow) -> String {
     let mut remarks = Vec::from_iter((row.ooms > 0).then(|| "OOM".to_owned()));
-    remarks.extend(row.running_at.map(|time| Pulse::of(Some(time)).to_string()));
+    remarks.extend(row.running_at.map(|time| Liveness::of(Some(time)).to_string()));
     remarks.extend(row.growing.iter().map(|line| format!("{} grows", line.short())));
     let total = row.by_role.total();
     let roles = row.by_role.ranked().into_iter().filter(|&role| row.by_role[role] >= total / 10).take(3);
@@ -112,19 +112,19 @@ fn remarks(row: &RankRow) -> String {
     remarks.join(", ")
 }
 
-pub fn why_skipped(skipped: &Skipped) -> String {
+pub fn why_skipped(skipped: &SkipReason) -> String {
     match skipped {
-        Skipped::NoRecording => "not a snapshot or a live file".into(),
-        Skipped::Unreadable(why) => shorten(why, 120).into(),
-        Skipped::EarlierRun => "of an earlier run".into(),
-        Skipped::UnknownRun => "it does not say which run it is of".into(),
-        Skipped::SameProcess => "another file is of the same process".into(),
-        Skipped::Blank => "nothing on a GPU".into(),
+        SkipReason::NoRecording => "not a snapshot or a live file".into(),
+        SkipReason::Unreadable(why) => shorten(why, 120).into(),
+        SkipReason::EarlierRun => "of an earlier run".into(),
+        SkipReason::UnknownRun => "it does not say which run it is of".into(),
+        SkipReason::SameProcess => "another file is of the same process".into(),
+        SkipReason::Blank => "nothing on a GPU".into(),
     }
 }
 
 /// By reason.
-pub fn skipped_files(ranks: &Ranks) -> Vec<Passage> {
+pub fn skipped_files(ranks: &Ranks) -> Vec<Paragraph> {
     let mut by_reason = BTreeMap::<String, Vec<String>>::new();
     for (path, why) in &ranks.skipped {
         by_reason.entry(why_skipped(why)).or_default().push(file_name(path));

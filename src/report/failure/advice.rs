@@ -1,17 +1,17 @@
 //! Advice in words. Each sentence opens with its basis, so that a reader knows how far to trust it.
 
-use crate::analysis::{Advice, BasicRemedy, Basis, DiagnosisKind, Oom, Outlook, Remedy, Verdict};
+use crate::analysis::{Advice, BasicRemedy, Basis, DiagnosisKind, Oom, Remedy, TrialOutcome, Verdict};
 use crate::base::{Bytes, count_of, exact_size};
 use crate::job::PhaseKind;
 use crate::report::caveats::unfaithful;
 use crate::report::holders::job::assumption;
 use crate::report::what_if::cure::{assignment, provisos};
-use crate::report::{Commands, Passage, Tone, line_name};
+use crate::report::{Commands, Paragraph, Tone, line_name};
 use crate::workload::{Backend, Role, Stacks, Workload};
 
-pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let tone = |advice: &Advice| match advice.remedy {
-        Remedy::Settings(Outlook::CannotTell(_) | Outlook::NoCure { .. }) => Tone::Warning,
+        Remedy::Settings(TrialOutcome::CannotTell(_) | TrialOutcome::NoCure { .. }) => Tone::Warning,
         _ => Tone::Good,
     };
     verdict.advice.iter().map(|advice| tone(advice).says(sentence(advice, verdict, workload, commands))).collect()
@@ -163,10 +163,10 @@ fn lighten(role: Role, oom: &Oom) -> &'static str {
     }
 }
 
-fn settings(opening: &str, outlook: &Outlook, workload: &Workload, commands: &Commands) -> String {
+fn settings(opening: &str, outlook: &TrialOutcome, workload: &Workload, commands: &Commands) -> String {
     let tune = commands.line("tune");
     match outlook {
-        Outlook::Cure(cure) => {
+        TrialOutcome::Cure(cure) => {
             let outcome = if workload.last_oom().is_some() { "gets past this request" } else { "avoids running out" };
             let default = if cure.line.is_empty() { ", the default," } else { "" };
             let mut sentences = vec![format!("{opening}, {}{default} {outcome}.", assignment(cure))];
@@ -174,10 +174,10 @@ fn settings(opening: &str, outlook: &Outlook, workload: &Workload, commands: &Co
             sentences.push(format!("Next: `{tune}` ranks the settings, with what each has to spare."));
             sentences.join(" ")
         }
-        Outlook::NoCure { tried } => format!(
+        TrialOutcome::NoCure { tried } => format!(
             "{opening}, each of {} runs out of memory too. Next: `{tune}` also tries pairs, and says what each would need.",
             count_of(*tried, "other setting")
         ),
-        Outlook::CannotTell(why) => unfaithful(*why).into(),
+        TrialOutcome::CannotTell(why) => unfaithful(*why).into(),
     }
 }

@@ -1,9 +1,11 @@
 //! Each diagnosis in words: a name for its kind, and a sentence or two with the numbers that show it.
 
 use crate::alloc::Obstacle;
-use crate::analysis::{Diagnosis, DiagnosisKind, Oom, PassedOver, PoolClue, Puzzle, UnderLimit, Unit, Wait};
+use crate::analysis::{
+    Diagnosis, DiagnosisKind, GrowthUnit, Oom, PassedOver, PendingWait, PoolClue, UnderLimit, UnknownReason,
+};
 use crate::base::{Bytes, Count, count_of};
-use crate::engine::{Limit, Shortage};
+use crate::engine::{ProcessLimit, Shortage};
 use crate::report::holders::job::assumption;
 use crate::workload::Pool;
 
@@ -32,8 +34,8 @@ pub fn kind(diagnosis: Diagnosis) -> String {
         }
         Diagnosis::Padding { is_heavy: false, .. } => "slightly too much is live".into(),
         Diagnosis::Padding { is_heavy: true, .. } => "fragmentation inside live blocks".into(),
-        Diagnosis::NoRoomForSegment { unit: Unit::Pages, .. } => "no room for a page".into(),
-        Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. } => "no room on the device".into(),
+        Diagnosis::NoRoomForSegment { unit: GrowthUnit::Pages, .. } => "no room for a page".into(),
+        Diagnosis::NoRoomForSegment { unit: GrowthUnit::Direct, .. } => "no room on the device".into(),
         Diagnosis::InsidePool { .. } => "the request is inside a private pool".into(),
         _ => kind_name(diagnosis.kind()).into(),
     }
@@ -51,11 +53,11 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             Bytes(bytes)
         ),
         Diagnosis::Limit { limit, under_it } => under_limit(oom, limit, under_it),
-        Diagnosis::PendingFrees(Wait::GoesOn { bytes }) => format!(
+        Diagnosis::PendingFrees(PendingWait::GoesOn { bytes }) => format!(
             "{} is pending: it is freed, but another stream may still be using it. {request} does not fit beside it.",
             Bytes(bytes)
         ),
-        Diagnosis::PendingFrees(Wait::EndedTooLate { block }) => format!(
+        Diagnosis::PendingFrees(PendingWait::EndedTooLate { block }) => format!(
             "A block of {} would hold the {request}, but was still pending when the cache was searched. The allocator \
              then waited for it, and did not search again. The same request may succeed a moment later.",
             Bytes(block)
@@ -76,13 +78,13 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             Bytes(shortfall),
             Bytes(oom.padding + oom.request.saturating_sub(oom.asked))
         ),
-        Diagnosis::NoRoomForSegment { unit: Unit::Segment, size } => {
+        Diagnosis::NoRoomForSegment { unit: GrowthUnit::Segment, size } => {
             format!("A request for {request} needs a whole {} segment, and {left}.", Bytes(size))
         }
-        Diagnosis::NoRoomForSegment { unit: Unit::Pages, size } => {
+        Diagnosis::NoRoomForSegment { unit: GrowthUnit::Pages, size } => {
             format!("A request for {request} needs {} of whole pages, and {left}.", Bytes(size))
         }
-        Diagnosis::NoRoomForSegment { unit: Unit::Direct, .. } => format!(
+        Diagnosis::NoRoomForSegment { unit: GrowthUnit::Direct, .. } => format!(
             "{request} must come straight from the device, which has given {} already and has {} left.",
             Bytes(oom.reserved),
             Bytes(oom.device_free)
@@ -110,32 +112,32 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
         Diagnosis::Fragmentation { passed_over: None } => {
             format!("{request} was needed in one piece. {cached} is cached in pieces of at most {largest}, and {left}.")
         }
-        Diagnosis::Unknown(Puzzle::DeviceHadRoom) => format!(
+        Diagnosis::Unknown(UnknownReason::DeviceHadRoom) => format!(
             "A request for {request} failed though {left}, and the file shows no limit that would account for it."
         ),
-        Diagnosis::Unknown(Puzzle::LimitHadRoom(room)) => format!(
+        Diagnosis::Unknown(UnknownReason::LimitHadRoom(room)) => format!(
             "A request for {request} failed though the allocator's limit left it {} more. So it was refused that memory, \
              and the log does not say what held it.",
             Bytes(room)
         ),
-        Diagnosis::Unknown(Puzzle::BlockWouldServe(block)) if oom.wanted.is_none() => format!(
+        Diagnosis::Unknown(UnknownReason::BlockWouldServe(block)) if oom.wanted.is_none() => format!(
             "A request for {request} failed, though a block of {} is free. It may have been freed just after the failure.",
             Bytes(block)
         ),
-        Diagnosis::Unknown(Puzzle::BlockWouldServe(block)) => format!(
+        Diagnosis::Unknown(UnknownReason::BlockWouldServe(block)) => format!(
             "A request for {request} failed though a block of {} is free, which by the allocator's rules would have \
              served. It may have come free only after the search, or the request may have been inside a private pool.",
             Bytes(block)
         ),
-        Diagnosis::Unknown(Puzzle::Declined(gap)) => format!(
+        Diagnosis::Unknown(UnknownReason::Declined(gap)) => format!(
             "The program answered `oom` to {request}, though there is a gap of {}. Only it knows why: it may round \
              sizes up, keep different sizes apart, or not have merged the blocks in that gap.",
             Bytes(gap)
         ),
-        Diagnosis::Unknown(Puzzle::NoCheckHolds) if oom.wanted.is_none() => format!(
+        Diagnosis::Unknown(UnknownReason::NoCheckHolds) if oom.wanted.is_none() => format!(
             "A request for {request} failed with {cached} free. The file does not say why the allocator could take no more."
         ),
-        Diagnosis::Unknown(Puzzle::NoCheckHolds) => {
+        Diagnosis::Unknown(UnknownReason::NoCheckHolds) => {
             format!("A request for {request} failed with {cached} cached, and {left}.")
         }
     }
@@ -189,7 +191,7 @@ fn too_large(oom: &Oom, than_card: bool) -> String {
     )
 }
 
-fn under_limit(oom: &Oom, limit: Limit, under_it: UnderLimit) -> String {
+fn under_limit(oom: &Oom, limit: ProcessLimit, under_it: UnderLimit) -> String {
     let request = Bytes(oom.request);
     let cached = Bytes(oom.cached_free);
     let mut text = format!("The device had room for {request}.");

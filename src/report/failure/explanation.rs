@@ -3,7 +3,7 @@
 use super::advice::advice;
 use super::diagnosis::pool_name;
 use super::verdict::keeps_growing;
-use crate::analysis::{Blame, Explanation, Growth, Remark, Stocktake, Verdict};
+use crate::analysis::{Blame, Explanation, Growth, MemoryBreakdown, Remark, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::job::Job;
 use crate::report::caveats::suspect;
@@ -11,7 +11,7 @@ use crate::report::holders::job;
 use crate::report::holders::tables::{live, pinned};
 use crate::report::names::holder_phrase;
 use crate::report::{
-    Commands, Passage, Pulse, Tone, capitalised, caveats, evidence, forewarning, headline, lead, line_name,
+    Commands, Liveness, Paragraph, Tone, capitalised, caveats, evidence, forewarning, headline, lead, line_name,
     missing_history, percent, spaced, time_of_day,
 };
 use crate::workload::Workload;
@@ -19,7 +19,7 @@ use crate::workload::Workload;
 /// How many earlier OOMs and growing lines are listed.
 const LISTED: usize = 6;
 
-pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
+pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let mut sections = vec![pulse(found, workload)];
     sections.extend(match found.verdicts.split_last() {
         Some((last, earlier)) => vec![
@@ -43,13 +43,13 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
 }
 
 /// For a live file.
-fn pulse(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+fn pulse(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let Some(live) = workload.evidence.live() else { return Vec::new() };
     let seen = time_of_day(live.last_seen);
-    let state = match Pulse::of(live.running_at()) {
-        Pulse::Ended => format!("The job ended at {seen}."),
-        Pulse::Live => format!("The job is running, as of {seen}."),
-        silent @ Pulse::Silent(_) => {
+    let state = match Liveness::of(live.running_at()) {
+        Liveness::Ended => format!("The job ended at {seen}."),
+        Liveness::Live => format!("The job is running, as of {seen}."),
+        silent @ Liveness::Silent(_) => {
             format!("The job was last seen at {seen}, and has been {silent}. It may have been killed.")
         }
     };
@@ -58,8 +58,8 @@ fn pulse(found: &Explanation, workload: &Workload) -> Vec<Passage> {
 }
 
 /// The first section: what happened, and what to do.
-pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Passage> {
-    let suspects: Vec<Passage> = found.suspects.iter().map(suspect).collect();
+pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
+    let suspects: Vec<Paragraph> = found.suspects.iter().map(suspect).collect();
     match found.verdicts.last() {
         Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
         None => [no_oom(found, suspects, workload), missing_history(workload)].concat(),
@@ -71,7 +71,7 @@ fn is_near_peak(last: &Verdict, found: &Explanation) -> bool {
     last.oom.live.abs_diff(found.peak.moment.held.live()) <= last.oom.live / 20
 }
 
-fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let peak = &found.peak.moment;
     if peak.position == 0 {
         return Vec::new();
@@ -81,7 +81,7 @@ fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Passage> {
 }
 
 /// The report of `--at`.
-pub fn moment(at: &Stocktake, job: &Job, workload: &Workload) -> Vec<Passage> {
+pub fn moment(at: &MemoryBreakdown, job: &Job, workload: &Workload) -> Vec<Paragraph> {
     let steps = count_of(at.position, workload.step_noun());
     let place = at.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
     let mut lead = vec![Tone::Heading.says(format!("After {steps}{place}: {} is live.", Bytes(at.reserved.live)))];
@@ -94,7 +94,7 @@ pub fn moment(at: &Stocktake, job: &Job, workload: &Workload) -> Vec<Passage> {
 }
 
 /// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
-fn at_end(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+fn at_end(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let holdings = &found.held_at_end;
     let is_all_there_is = found.peak.moment.position == 0;
     let makeup = Some(&found.peak.moment.makeup).filter(|_| found.job.is_known && workload.steps.is_empty());
@@ -116,7 +116,7 @@ fn at_end(found: &Explanation, workload: &Workload) -> Vec<Passage> {
     spaced([pins, live])
 }
 
-fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Passage> {
+fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Paragraph> {
     if earlier.is_empty() {
         return Vec::new();
     }
@@ -132,7 +132,7 @@ fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn growing(growth: &[Growth], workload: &Workload) -> Vec<Passage> {
+fn growing(growth: &[Growth], workload: &Workload) -> Vec<Paragraph> {
     if growth.is_empty() {
         return Vec::new();
     }
@@ -146,7 +146,7 @@ fn growing(growth: &[Growth], workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn totals(found: &Explanation, workload: &Workload) -> Vec<Passage> {
+fn totals(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let end = &found.at_end;
     let mut passages = vec![Tone::Dim.says(format!(
         "At the end: {} reserved, {} allocated, largest free block {}.",
@@ -162,13 +162,13 @@ fn totals(found: &Explanation, workload: &Workload) -> Vec<Passage> {
             Bytes(peak.requested)
         )));
         if !found.verdicts.is_empty() && peak.moment.reserved.total > 0 {
-            passages.push(Passage { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
+            passages.push(Paragraph { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
         }
     }
     passages
 }
 
-fn no_oom(found: &Explanation, suspects: Vec<Passage>, workload: &Workload) -> Vec<Passage> {
+fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) -> Vec<Paragraph> {
     let end = &found.at_end;
     let opening = if workload.evidence.is_recorded() { "No OOM is recorded." } else { "No step runs out of memory." };
     let share = match end.reserved {
@@ -201,7 +201,7 @@ fn no_oom(found: &Explanation, suspects: Vec<Passage>, workload: &Workload) -> V
     passages
 }
 
-fn remark(remark: Remark, workload: &Workload) -> Passage {
+fn remark(remark: Remark, workload: &Workload) -> Paragraph {
     match remark {
         Remark::Pending { bytes, lower_bound } => Tone::Warning.says(format!(
             "At the peak, {} had been freed and was pending: it waited for another stream, because of `record_stream`. \

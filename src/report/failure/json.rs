@@ -6,13 +6,14 @@ use super::advice;
 use super::message_json::MessagesJson;
 use crate::alloc::ModelCheck;
 use crate::analysis::{
-    Basis, Blame, Cause, DiagnosisKind, Explanation, Holdings, Reserved, Share, Source, Stocktake, Verdict,
+    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, HeapShare, Holdings, MemoryBreakdown, RequestOrigin,
+    ReservedBreakdown, Verdict,
 };
 use crate::engine::Shortage;
 use crate::heap::Span;
-use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind};
+use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown};
 use crate::report::{Commands, blame_name, forewarning, headline};
-use crate::workload::{LineId, Pool, Process, Stream, Totals, Workload};
+use crate::workload::{LineId, Pool, ProcessInfo, Stream, Totals, Workload};
 
 #[derive(Serialize)]
 pub struct Devices<'a> {
@@ -39,16 +40,16 @@ pub struct DeviceJson<'a> {
     #[serde(rename = "final")]
     at_end: Totals,
     iterations: Option<usize>,
-    peak: PeakJson,
+    peak: DevicePeakJson,
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<AtJson>,
-    pinned_by: Vec<PinJson>,
+    pinned_by: Vec<NonReleasableJson>,
     ooms: Vec<OomJson>,
     growth: Vec<GrowthJson>,
     model: Option<ModelCheck>,
     repairs: u64,
     warnings: &'a [String],
-    job: Option<&'a Process>,
+    job: Option<&'a ProcessInfo>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +62,7 @@ struct LiveFileJson {
 }
 
 #[derive(Serialize)]
-struct PeakJson {
+struct DevicePeakJson {
     reserved: u64,
     requested: u64,
     event: Option<usize>,
@@ -82,7 +83,7 @@ struct AtJson {
 struct MomentJson {
     #[serde(flatten)]
     phase: PhaseJson,
-    reserved_by_state: Reserved,
+    reserved_by_state: ReservedBreakdown,
     #[serde(flatten)]
     live: LiveJson,
 }
@@ -107,7 +108,7 @@ struct ToComeJson {
 }
 
 #[derive(Serialize)]
-struct SiteJson {
+struct LiveSiteJson {
     frame: Option<String>,
     bytes: u64,
 }
@@ -131,7 +132,7 @@ struct OomJson {
     limit_bounds: Option<[u64; 2]>,
     cached_free: u64,
     largest_free_block: u64,
-    cause: Cause,
+    cause: ArithmeticCause,
     diagnosis: DiagnosisKind,
     verdict: String,
     advice: Vec<AdviceJson>,
@@ -144,7 +145,7 @@ struct OomJson {
     to_come: Option<ToComeJson>,
     #[serde(flatten)]
     live: LiveJson,
-    pinned_by: Option<Vec<PinJson>>,
+    pinned_by: Option<Vec<NonReleasableJson>>,
     idle_blocks: Vec<IdleJson>,
 }
 
@@ -159,7 +160,7 @@ struct AdviceJson {
 struct LiveJson {
     live_by: Option<Vec<HolderJson>>,
     live_by_role: Option<ByRole>,
-    live_by_site: Option<Vec<SiteJson>>,
+    live_by_site: Option<Vec<LiveSiteJson>>,
     named_tensors: Option<Vec<TensorJson>>,
     live_by_stream: Option<Vec<StreamJson>>,
     live_by_pool: Option<Vec<PoolJson>>,
@@ -196,7 +197,7 @@ struct PoolJson {
 }
 
 #[derive(Serialize)]
-struct PinJson {
+struct NonReleasableJson {
     frame: Option<String>,
     label: String,
     live: u64,
@@ -221,7 +222,7 @@ struct GrowthJson {
 /// One entry of `devices`.
 pub fn explanation<'a>(
     found: &Explanation,
-    at: Option<&Stocktake>,
+    at: Option<&MemoryBreakdown>,
     workload: &'a Workload,
     commands: &Commands,
 ) -> DeviceJson<'a> {
@@ -247,7 +248,7 @@ pub fn explanation<'a>(
             forewarnings: found.forewarnings.iter().map(|warning| forewarning(warning, workload).text).collect(),
         }),
         at_end: found.at_end,
-        peak: PeakJson {
+        peak: DevicePeakJson {
             reserved: peak.reserved,
             requested: peak.requested,
             event: peak.moment.position.checked_sub(1),
@@ -270,7 +271,7 @@ pub fn explanation<'a>(
     }
 }
 
-fn moment(moment: &Stocktake, workload: &Workload) -> MomentJson {
+fn moment(moment: &MemoryBreakdown, workload: &Workload) -> MomentJson {
     let live = live(&moment.held, &moment.makeup, workload);
     MomentJson { phase: moment.phase.into(), reserved_by_state: moment.reserved, live }
 }
@@ -299,7 +300,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         diagnosis: verdict.diagnosis.kind(),
         verdict: headline(verdict, workload).text,
         advice: advice.collect(),
-        frame: verdict.source.and_then(Source::line).map(|line| frame(workload, line)),
+        frame: verdict.source.and_then(RequestOrigin::line).map(|line| frame(workload, line)),
         op: workload.evidence.failed_op().filter(|_| oom.is_recorded).map(String::from),
         shortfall: oom.floor(),
         survived: oom.survived,
@@ -307,7 +308,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         to_come: oom.to_come().map(|to_come| ToComeJson {
             gradients: to_come.gradients,
             optimizer: to_come.state,
-            assumed: matches!(to_come.ground, Ground::Assumed { .. }),
+            assumed: matches!(to_come.ground, EstimateBasis::Assumed { .. }),
         }),
         live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.makeup, workload)).unwrap_or_default(),
         pinned_by: holdings.map(|holdings| pins(holdings, workload)),
@@ -323,9 +324,10 @@ fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
     blame.line().map(|line| frame(workload, line))
 }
 
-fn live(holdings: &Holdings, makeup: &Makeup, workload: &Workload) -> LiveJson {
+fn live(holdings: &Holdings, makeup: &RoleBreakdown, workload: &Workload) -> LiveJson {
     let sites = makeup.sites(None, &workload.stacks).into_iter();
-    let sites = sites.map(|site| SiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
+    let sites =
+        sites.map(|site| LiveSiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
     let named = makeup.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
     let holders = holdings.living().iter().map(|holder| HolderJson {
         frame: blamed_frame(workload, holder.blame),
@@ -338,11 +340,11 @@ fn live(holdings: &Holdings, makeup: &Makeup, workload: &Workload) -> LiveJson {
         label: blame_name(workload, holder.blame),
         bytes: holder.pending,
     });
-    let by_stream = |part: fn(&Share) -> u64| {
+    let by_stream = |part: fn(&HeapShare) -> u64| {
         let shares = holdings.by_stream.iter().map(|(&stream, share)| StreamJson { stream, bytes: part(share) });
         Some(shares.filter(|share| share.bytes > 0).collect())
     };
-    let by_pool = |part: fn(&Share) -> u64| {
+    let by_pool = |part: fn(&HeapShare) -> u64| {
         let shares = holdings.by_pool.iter().map(|(&pool, share)| PoolJson { pool, bytes: part(share) });
         Some(shares.filter(|share| share.bytes > 0).collect())
     };
@@ -359,8 +361,8 @@ fn live(holdings: &Holdings, makeup: &Makeup, workload: &Workload) -> LiveJson {
     }
 }
 
-fn pins(holdings: &Holdings, workload: &Workload) -> Vec<PinJson> {
-    let pins = holdings.pinners().into_iter().map(|holder| PinJson {
+fn pins(holdings: &Holdings, workload: &Workload) -> Vec<NonReleasableJson> {
+    let pins = holdings.pinners().into_iter().map(|holder| NonReleasableJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
         live: holder.live + holder.pending,

@@ -4,23 +4,23 @@ use std::fmt;
 
 use chrono::{DateTime, Local};
 
-use crate::analysis::{Blame, Forewarning};
+use crate::analysis::{Blame, Forecast};
 use crate::base::{Bytes, now};
-use crate::report::{Passage, Tone, line_name};
-use crate::workload::{Live, Workload};
+use crate::report::{Paragraph, Tone, line_name};
+use crate::workload::{LiveInfo, Workload};
 
 /// A job within its budget writes a line more often than this.
 const SILENT_FROM_SECONDS: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pulse {
+pub enum Liveness {
     Live,
     /// For this many seconds. It may have been killed, or be stuck.
     Silent(f64),
     Ended,
 }
 
-impl Pulse {
+impl Liveness {
     /// `running_at` is when the job last had news, unless it has said that it ended.
     pub fn of(running_at: Option<f64>) -> Self {
         match running_at.map(|then| now() - then) {
@@ -31,7 +31,7 @@ impl Pulse {
     }
 }
 
-impl fmt::Display for Pulse {
+impl fmt::Display for Liveness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Live => f.write_str("live"),
@@ -56,21 +56,21 @@ pub fn time_of_day(time: f64) -> String {
         .map_or("?".into(), |time| time.with_timezone(&Local).format("%T").to_string())
 }
 
-pub fn forewarning(warning: &Forewarning, workload: &Workload) -> Passage {
+pub fn forewarning(warning: &Forecast, workload: &Workload) -> Paragraph {
     match *warning {
-        Forewarning::Filling { ref growth, bytes_per_second, seconds_left } => {
+        Forecast::Filling { ref growth, bytes_per_second, seconds_left } => {
             let rate = Bytes((bytes_per_second * 60.0) as u64);
             let mut text = format!("What {} allocates keeps growing, by {rate} a minute.", line_name(&workload.stacks, growth.line));
             if let Some(seconds) = seconds_left {
                 let left = duration(seconds);
-                text += &match Pulse::of(workload.evidence.live().and_then(Live::running_at)) {
-                    Pulse::Live => format!(" At that rate the card is full in about {left}, or sooner."),
+                text += &match Liveness::of(workload.evidence.live().and_then(LiveInfo::running_at)) {
+                    Liveness::Live => format!(" At that rate the card is full in about {left}, or sooner."),
                     _ => format!(" When it was last seen, the card was at most about {left} from full."),
                 };
             }
             Tone::Warning.says(text).about(Blame::Line(growth.line))
         }
-        Forewarning::Narrowing { earlier, now, request } => Tone::Warning.says(format!(
+        Forecast::Narrowing { earlier, now, request } => Tone::Warning.says(format!(
             "The largest free block has sunk from {} to {}. The largest recent request is {}, which the device can no longer give.",
             Bytes(earlier),
             Bytes(now),

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::advice::basic_remedy;
 use super::diagnosis::kind_name;
 use crate::analysis::{
-    BasicRemedy, CardPart, Certainty, DiagnosisKind, MessageVerdict, Reading, leading, least_request,
+    BasicRemedy, CardPart, Certainty, DiagnosisKind, MessageDiagnosis, MessageVerdict, leading, least_request,
 };
 use crate::base::{Bytes, Count, MIB, count_of};
 use crate::job::PhaseKind;
 use crate::report::holders::job::phase_name;
 use crate::report::names::surroundings;
-use crate::report::{Passage, Tone, line_name, percent, spaced};
-use crate::workload::{Author, Figures, Message, MessageLog};
+use crate::report::{Paragraph, Tone, line_name, percent, spaced};
+use crate::workload::{Message, MessageFigures, MessageLog, MessageSource};
 
 const BAR_WIDTH: u64 = 56;
 /// Of the other OOMs of a log, the last ones.
@@ -65,7 +65,7 @@ impl CardBar {
         }
     }
 
-    fn rows(&self) -> Vec<Passage> {
+    fn rows(&self) -> Vec<Paragraph> {
         let widths = self.widths(BAR_WIDTH);
         let bar: String =
             self.parts.iter().zip(widths).map(|(&(part, _), width)| texture(part).repeat(width as usize)).collect();
@@ -106,7 +106,7 @@ pub fn part_name(part: CardPart) -> &'static str {
 }
 
 /// All of a log's messages. It ends on the one next step.
-pub fn messages(log: &MessageLog) -> Vec<Passage> {
+pub fn messages(log: &MessageLog) -> Vec<Paragraph> {
     let index = leading(&log.messages);
     let verdict = MessageVerdict::of(&log.messages[index], &log.stacks);
     let bar = CardBar::of(&verdict).map(|bar| bar.rows()).unwrap_or_default();
@@ -120,7 +120,7 @@ pub fn messages(log: &MessageLog) -> Vec<Passage> {
 }
 
 /// A line for each but the one that leads.
-pub fn other_messages(log: &MessageLog, lead: Option<usize>) -> Vec<Passage> {
+pub fn other_messages(log: &MessageLog, lead: Option<usize>) -> Vec<Paragraph> {
     let others: Vec<&Message> =
         (0..).zip(&log.messages).filter(|(index, _)| Some(*index) != lead).map(|(_, each)| each).collect();
     if others.is_empty() {
@@ -133,12 +133,12 @@ pub fn other_messages(log: &MessageLog, lead: Option<usize>) -> Vec<Passage> {
         let times = if message.count > 1 { format!(", {}", count_of(message.count, "time")) } else { String::new() };
         let text =
             format!("  line {}{request}{}{times}: {}", Count(message.line as u64), whose(message), kind(&verdict));
-        passages.push(Passage { indent: 4, ..Tone::Plain.says(text) });
+        passages.push(Paragraph { indent: 4, ..Tone::Plain.says(text) });
     }
     passages
 }
 
-pub fn headline(verdict: &MessageVerdict) -> Passage {
+pub fn headline(verdict: &MessageVerdict) -> Paragraph {
     let phase = match verdict.phase {
         Some(PhaseKind::Setup) => " during set-up".into(),
         Some(phase) => format!(" in {}", phase_name(phase)),
@@ -162,10 +162,10 @@ fn account(verdict: &MessageVerdict) -> String {
     let (request, live, free) = (bytes(figures.request), bytes(figures.allocated), bytes(figures.free));
     let cached = bytes(verdict.part(CardPart::Cached));
     match verdict.reading {
-        Reading::RequestTooLarge if figures.is_over_an_exabyte => {
+        MessageDiagnosis::RequestTooLarge if figures.is_over_an_exabyte => {
             "It asks for over an exabyte, as happens when a size is negative or has overflowed.".into()
         }
-        Reading::RequestTooLarge => match figures.total {
+        MessageDiagnosis::RequestTooLarge => match figures.total {
             Some(total) if live.0 > total => format!(
                 "{request} is more than the whole {} card, and the {live} that is live has already spilled into system memory.",
                 Bytes(total)
@@ -173,7 +173,7 @@ fn account(verdict: &MessageVerdict) -> String {
             Some(total) => format!("{request} is more than the whole {} card.", Bytes(total)),
             None => format!("{request} in one piece is far more than a card has."),
         },
-        Reading::Limit { is_fragmented } => {
+        MessageDiagnosis::Limit { is_fragmented } => {
             let held = Bytes(figures.reserved.unwrap_or(live.0) + figures.other_allocations.unwrap_or(0));
             let mut text = format!(
                 "{request} on top of the {held} that it holds would pass its limit of {}.",
@@ -186,23 +186,23 @@ fn account(verdict: &MessageVerdict) -> String {
             }
             text
         }
-        Reading::Spilled => format!(
+        MessageDiagnosis::Spilled => format!(
             "{live} is live on a card of {}. That happens where the driver spills into system memory, as under Windows and \
              WSL, and the job was probably slow before it failed.",
             bytes(figures.total)
         ),
-        Reading::HeldElsewhere { outside } => format!(
+        MessageDiagnosis::HeldElsewhere { outside } => format!(
             "{} of the card is outside PyTorch's allocator, where up to about 2 GiB is usual. Without the excess there would have \
              been room for {request}.",
             Bytes(outside)
         ),
-        Reading::TooMuchLive { shortfall } => {
+        MessageDiagnosis::TooMuchLive { shortfall } => {
             format!(
                 "With {live} live, a request for {request} is about {} short, however the blocks are packed.",
                 Bytes(shortfall)
             )
         }
-        Reading::NearlyAllLive => {
+        MessageDiagnosis::NearlyAllLive => {
             let attainable = figures.reserved.map_or(figures.total.unwrap_or(0), |reserved| reserved + free.0);
             format!(
                 "{} of all that PyTorch could get is live. Better packing might find this {request}, but would leave about {} \
@@ -211,31 +211,33 @@ fn account(verdict: &MessageVerdict) -> String {
                 Bytes(attainable.saturating_sub(live.0 + request.0))
             )
         }
-        Reading::Fragmentation => format!(
+        MessageDiagnosis::Fragmentation => format!(
             "{request} was needed in one piece. {cached} is cached and {free} is free, which together would be enough. A message \
              cannot show the largest free block."
         ),
-        Reading::HadRoom => format!("A request for {request} failed with {free} free, and no limit accounts for that."),
-        Reading::Unknown => too_little(verdict.message),
+        MessageDiagnosis::HadRoom => {
+            format!("A request for {request} failed with {free} free, and no limit accounts for that.")
+        }
+        MessageDiagnosis::Unknown => too_little(verdict.message),
     }
 }
 
 fn too_little(message: &Message) -> String {
-    let Figures { request, total, free, allocated, .. } = message.figures;
+    let MessageFigures { request, total, free, allocated, .. } = message.figures;
     let asked = match request {
         Some(request) => format!("A request for {} failed", Bytes(request)),
         None => "A request failed".into(),
     };
     match (message.author, total.zip(allocated), free) {
         _ if message.is_host_memory => format!("{asked} in the host's memory, so a larger card would not help."),
-        (Author::Driver, ..) => "This one is from the driver or a library, outside the framework's allocator, and has no figures. \
+        (MessageSource::Driver, ..) => "This one is from the driver or a library, outside the framework's allocator, and has no figures. \
                                  Usually the card was already full, of another process's memory or of the allocator's cache."
             .into(),
-        (Author::Paddle, _, Some(free)) => format!(
+        (MessageSource::Paddle, _, Some(free)) => format!(
             "{asked} with {} free. Paddle counts all that is in use on the card together, whichever process has it.",
             Bytes(free)
         ),
-        (Author::MallocAsync, Some((total, live)), _) => format!(
+        (MessageSource::MallocAsync, Some((total, live)), _) => format!(
             "{asked} with only {} of {} live. The rest is another process's, or is kept by the driver's own pool.",
             Bytes(live),
             Bytes(total)
@@ -243,13 +245,13 @@ fn too_little(message: &Message) -> String {
         (_, Some((total, live)), None) => {
             format!("{asked} with {} of {} live. The message does not say how much was free.", Bytes(live), Bytes(total))
         }
-        (Author::TensorFlow | Author::Xla, ..) => format!("{asked}. The message does not say what the allocator held."),
+        (MessageSource::TensorFlow | MessageSource::Xla, ..) => format!("{asked}. The message does not say what the allocator held."),
         _ => format!("{asked}. The figures that would tell are missing, or cut off."),
     }
 }
 
 /// What else the message and its surroundings show, and how far to trust the verdict.
-pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Passage> {
+pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Paragraph> {
     let message = verdict.message;
     let figures = &message.figures;
     let mut sentences = vec![certainty(verdict)];
@@ -273,7 +275,7 @@ pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Passage> {
     }
     sentences.extend(holders(verdict));
     let cached = verdict.part(CardPart::Cached).unwrap_or(0);
-    if matches!(verdict.reading, Reading::HeldElsewhere { .. })
+    if matches!(verdict.reading, MessageDiagnosis::HeldElsewhere { .. })
         && figures.request.is_some_and(|request| cached >= request.max(256 * MIB))
     {
         sentences.push(format!(
@@ -305,7 +307,7 @@ fn certainty(verdict: &MessageVerdict) -> String {
     match (verdict.certainty, verdict.reading) {
         (Certainty::Certain, _) => "How sure: it follows from the message's figures.",
         (Certainty::Likely, _) => "How sure: the figures point to it, and do not prove it.",
-        (Certainty::Unknown, Reading::HadRoom) => {
+        (Certainty::Unknown, MessageDiagnosis::HadRoom) => {
             "How sure: unknown. Windows and WSL can do that. So can a cap on one allocation, or another process that \
              held the memory just then."
         }
@@ -360,6 +362,6 @@ fn listed<T: Copy + Into<u64>>(noun: &str, numbers: &BTreeSet<T>) -> Option<Stri
     }
 }
 
-pub fn next_step(verdict: &MessageVerdict, log: &MessageLog) -> Passage {
+pub fn next_step(verdict: &MessageVerdict, log: &MessageLog) -> Paragraph {
     Tone::Good.says(format!("Next: {}", basic_remedy(verdict.next, &log.stacks)))
 }

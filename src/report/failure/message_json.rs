@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::analysis::{Basis, CardPart, Cause, Certainty, DiagnosisKind, MessageVerdict};
+use crate::analysis::{ArithmeticCause, Basis, CardPart, Certainty, DiagnosisKind, MessageVerdict};
 use crate::job::PhaseKind;
 use crate::report::failure::message::{headline, next_step};
 use crate::workload::{Message, MessageLog};
@@ -22,12 +22,12 @@ pub struct MessagesJson<'a> {
     peak: Option<()>,
     model: Option<()>,
     growth: [(); 0],
-    ooms: Vec<OomJson<'a>>,
+    ooms: Vec<MessageOomJson<'a>>,
     warnings: &'a [String],
 }
 
 #[derive(Serialize)]
-struct OomJson<'a> {
+struct MessageOomJson<'a> {
     event: Option<()>,
     request: Option<u64>,
     device_free: Option<u64>,
@@ -37,11 +37,11 @@ struct OomJson<'a> {
     limit: Option<u64>,
     cached_free: Option<u64>,
     largest_free_block: Option<()>,
-    cause: Option<Cause>,
+    cause: Option<ArithmeticCause>,
     diagnosis: DiagnosisKind,
     certainty: Certainty,
     verdict: String,
-    advice: [AdviceJson; 1],
+    advice: [NextStepJson; 1],
     frame: Option<String>,
     op: Option<&'a str>,
     phase: Option<PhaseKind>,
@@ -53,7 +53,7 @@ struct OomJson<'a> {
 }
 
 #[derive(Serialize)]
-struct AdviceJson {
+struct NextStepJson {
     basis: Basis,
     text: String,
 }
@@ -66,7 +66,7 @@ struct PartJson {
 
 /// An entry of `devices` for each GPU that a message is first of.
 pub fn messages(log: &MessageLog) -> Vec<MessagesJson<'_>> {
-    let mut by_device = BTreeMap::<_, Vec<OomJson>>::new();
+    let mut by_device = BTreeMap::<_, Vec<MessageOomJson>>::new();
     for message in &log.messages {
         by_device.entry((message.is_host_memory, message.gpu.unwrap_or(0))).or_default().push(oom(message, log));
     }
@@ -86,10 +86,10 @@ pub fn messages(log: &MessageLog) -> Vec<MessagesJson<'_>> {
     by_device.into_iter().map(device).collect()
 }
 
-fn oom<'a>(message: &'a Message, log: &MessageLog) -> OomJson<'a> {
+fn oom<'a>(message: &'a Message, log: &MessageLog) -> MessageOomJson<'a> {
     let verdict = MessageVerdict::of(message, &log.stacks);
     let figures = &message.figures;
-    OomJson {
+    MessageOomJson {
         event: None,
         request: figures.request,
         device_free: figures.free,
@@ -103,7 +103,7 @@ fn oom<'a>(message: &'a Message, log: &MessageLog) -> OomJson<'a> {
         diagnosis: verdict.reading.kind(),
         certainty: verdict.certainty,
         verdict: headline(&verdict).text,
-        advice: [AdviceJson { basis: Basis::General, text: next_step(&verdict, log).text }],
+        advice: [NextStepJson { basis: Basis::General, text: next_step(&verdict, log).text }],
         frame: log.stacks.blame(message.stack).map(|line| log.stacks.line(line).to_string()),
         op: message.op.as_deref(),
         phase: verdict.phase,

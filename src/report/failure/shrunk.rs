@@ -71,7 +71,7 @@ struct Renamer<'a> {
     plain: &'a Workload,
     is_from_trace: bool,
     anonymous: bool,
-    buffers: Names,
+    buffers: BufferNames,
     stacks: Stacks,
     /// The source lines in the order of their first request, which is what numbers them in an anonymous file.
     lines: Vec<LineId>,
@@ -87,7 +87,7 @@ impl<'a> Renamer<'a> {
             plain,
             is_from_trace,
             anonymous,
-            buffers: Names::default(),
+            buffers: BufferNames::default(),
             stacks: Stacks::default(),
             lines: Vec::new(),
             uses: HashMap::new(),

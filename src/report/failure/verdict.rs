@@ -1,18 +1,18 @@
 //! One OOM's verdict in words.
 
 use super::diagnosis;
-use crate::analysis::{Blame, Culprit, Growth, Oom, Source, Verdict};
+use crate::analysis::{Blame, Culprit, Growth, Oom, RequestOrigin, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Shortage;
 use crate::report::holders::job;
 use crate::report::holders::tables::{live, pinned};
 use crate::report::names::{backward_guess, holder_phrase, surroundings};
 use crate::report::place;
-use crate::report::{Passage, Tone, line_name, percent, spaced, tenant_name};
+use crate::report::{Paragraph, Tone, line_name, percent, spaced, tenant_name};
 use crate::workload::Workload;
 
 /// The first passage of [`lead`].
-pub fn headline(verdict: &Verdict, workload: &Workload) -> Passage {
+pub fn headline(verdict: &Verdict, workload: &Workload) -> Paragraph {
     let place = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
     match &verdict.growth {
         Some(growth) => Tone::Bad
@@ -23,7 +23,7 @@ pub fn headline(verdict: &Verdict, workload: &Workload) -> Passage {
 }
 
 /// The verdict in a few sentences, the most important first.
-pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
+pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let mut passages = vec![headline(verdict, workload)];
     passages.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
     passages.extend(verdict.oom.to_come().map(job::to_come));
@@ -48,7 +48,7 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
 }
 
 /// The lists behind the verdict: who holds what, and why idle memory was of no use.
-pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Passage> {
+pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let Some(detail) = &verdict.oom.detail else { return Vec::new() };
     let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.makeup), workload);
     if !verdict.idle_matters {
@@ -89,7 +89,7 @@ fn diagnosed(verdict: &Verdict) -> String {
     text
 }
 
-fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Passage {
+fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Paragraph {
     match culprit {
         Culprit::HoldsMost(holder) => {
             let who = holder_phrase(workload, holder);
@@ -150,16 +150,16 @@ fn attainable(verdict: &Verdict, workload: &Workload) -> String {
     text
 }
 
-fn source(source: Source, oom: &Oom, workload: &Workload) -> String {
+fn source(source: RequestOrigin, oom: &Oom, workload: &Workload) -> String {
     let origin = match source {
-        Source::Stack { line, stack } => match surroundings(&workload.stacks, &[stack]) {
+        RequestOrigin::Stack { line, stack } => match surroundings(&workload.stacks, &[stack]) {
             Some(around) => format!("came from {} ({around})", line_name(&workload.stacks, line)),
             None => format!("came from {}", line_name(&workload.stacks, line)),
         },
-        Source::BackwardPassOf(line) => {
+        RequestOrigin::BackwardPassOf(line) => {
             format!("came from the backward pass that {} started", line_name(&workload.stacks, line))
         }
-        Source::ProbablyBackwardAfter(line) => format!("has no stack: {}", backward_guess(workload, line)),
+        RequestOrigin::ProbablyBackwardAfter(line) => format!("has no stack: {}", backward_guess(workload, line)),
     };
     let sequel = if oom.survived { " The program caught the error and went on." } else { "" };
     format!("The request, {} {}, {origin}.{sequel}", workload.step_noun(), Count(oom.event as u64 + 1))

@@ -1,9 +1,9 @@
 //! A job in words: where in it a moment is, what its memory is, and what was still to come.
 
-use crate::analysis::Reserved;
+use crate::analysis::ReservedBreakdown;
 use crate::base::{Bytes, Count, shorten};
-use crate::job::{ByRole, Ground, Makeup, Phase, PhaseKind, ToCome};
-use crate::report::{Passage, Tone, percent};
+use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown, StillToCome};
+use crate::report::{Paragraph, Tone, percent};
 use crate::workload::{LineId, Role, Workload};
 
 /// All that is live gets this many cells of bar.
@@ -43,7 +43,7 @@ pub fn when(phase: Phase, workload: &Workload) -> String {
 }
 
 /// The main roles on one line, each with a bar.
-pub fn split(by_role: &ByRole) -> Passage {
+pub fn split(by_role: &ByRole) -> Paragraph {
     let total = by_role.total().max(1);
     let mut line = String::new();
     for role in by_role.ranked().into_iter().filter(|&role| by_role[role] >= total / 50) {
@@ -58,7 +58,7 @@ pub fn split(by_role: &ByRole) -> Passage {
 }
 
 /// Every role that has more than a trace, with its main site, and then the largest tensors that the program named.
-pub fn roles(title: &str, makeup: &Makeup, workload: &Workload) -> Vec<Passage> {
+pub fn roles(title: &str, makeup: &RoleBreakdown, workload: &Workload) -> Vec<Paragraph> {
     let total = makeup.by_role.total();
     let mut passages = vec![Tone::Heading.says(format!("{title}: {} asked for", Bytes(total)))];
     for role in makeup.by_role.ranked().into_iter().filter(|&role| makeup.by_role[role] >= total / 2000) {
@@ -78,7 +78,7 @@ pub fn roles(title: &str, makeup: &Makeup, workload: &Workload) -> Vec<Passage> 
     if !makeup.named.is_empty() {
         let each = makeup.named.iter().map(|tensor| format!("{} {}", shorten(&tensor.name, 80), Bytes(tensor.bytes)));
         let text = format!("  The largest with names: {}.", each.collect::<Vec<_>>().join(", "));
-        passages.push(Passage { indent: 2, ..Tone::Dim.says(text) });
+        passages.push(Paragraph { indent: 2, ..Tone::Dim.says(text) });
     }
     passages
 }
@@ -96,36 +96,39 @@ pub fn site_name(workload: &Workload, line: LineId) -> String {
     }
 }
 
-pub fn to_come(to_come: &ToCome) -> Passage {
+pub fn to_come(to_come: &StillToCome) -> Paragraph {
     let mut parts = Vec::new();
     if to_come.gradients > 0 {
         parts.push(format!("{} of gradients", Bytes(to_come.gradients)));
     }
     let optimizer = match &to_come.ground {
-        Ground::Noted(name) => shorten(name, 60),
-        Ground::Assumed { .. } => "Adam".into(),
+        EstimateBasis::Noted(name) => shorten(name, 60),
+        EstimateBasis::Assumed { .. } => "Adam".into(),
     };
     match to_come.state {
         Some(0) => {}
         Some(bytes) => parts.push(format!("the optimizer's state ({} for {optimizer})", Bytes(bytes))),
         None => parts.push(format!("the optimizer's state (of unknown size for {optimizer})")),
     }
-    let condition =
-        if to_come.ground == (Ground::Assumed { all_are_trained: true }) { ", if every weight is trained" } else { "" };
+    let condition = if to_come.ground == (EstimateBasis::Assumed { all_are_trained: true }) {
+        ", if every weight is trained"
+    } else {
+        ""
+    };
     Tone::Warning.says(format!("Still to come{condition}: {}.", parts.join(", and ")))
 }
 
 /// What a figure that counts on it must say, such as " if it trains with Adam".
-pub fn assumption(to_come: Option<&ToCome>) -> &'static str {
+pub fn assumption(to_come: Option<&StillToCome>) -> &'static str {
     match to_come.map(|to_come| &to_come.ground) {
-        Some(Ground::Assumed { all_are_trained: true }) => " if it trains every weight with Adam",
-        Some(Ground::Assumed { all_are_trained: false }) => " if it trains with Adam",
-        Some(Ground::Noted(_)) | None => "",
+        Some(EstimateBasis::Assumed { all_are_trained: true }) => " if it trains every weight with Adam",
+        Some(EstimateBasis::Assumed { all_are_trained: false }) => " if it trains with Adam",
+        Some(EstimateBasis::Noted(_)) | None => "",
     }
 }
 
 /// `moment` is such as "at the peak".
-pub fn reserved(moment: &str, reserved: Reserved) -> Passage {
+pub fn reserved(moment: &str, reserved: ReservedBreakdown) -> Paragraph {
     let parts = [
         (reserved.live, "live"),
         (reserved.padding, "padding"),

@@ -1,12 +1,12 @@
 //! Tables of who holds a heap's memory.
 
 use super::job::{roles, site_name};
-use crate::analysis::{Blame, Holder, Holdings, Share};
+use crate::analysis::{Blame, HeapShare, Holder, Holdings};
 use crate::base::{Bytes, count_of};
-use crate::job::{Makeup, Site};
+use crate::job::{CallSite, RoleBreakdown};
 use crate::report::failure::diagnosis::pool_name;
 use crate::report::names::holder_row;
-use crate::report::{Passage, Tone, blame_name, capitalised, percent, spaced};
+use crate::report::{Paragraph, Tone, blame_name, capitalised, percent, spaced};
 use crate::workload::{LineId, Workload};
 
 /// How many lines each table names.
@@ -15,7 +15,7 @@ const ROWS: usize = 5;
 const PARTS: usize = 12;
 
 /// The lines whose live blocks keep free memory from being released.
-pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
+pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
     let pinners = holdings.pinners();
     let says_nothing = matches!(pinners[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
     if pinners.is_empty() || says_nothing {
@@ -35,7 +35,7 @@ pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
 }
 
 /// What is live, by role if that is known, and then by line.
-pub fn live(title: &str, holdings: &Holdings, makeup: Option<&Makeup>, workload: &Workload) -> Vec<Passage> {
+pub fn live(title: &str, holdings: &Holdings, makeup: Option<&RoleBreakdown>, workload: &Workload) -> Vec<Paragraph> {
     match makeup {
         Some(makeup) => spaced([roles(title, makeup, workload), held("By line, with padding", holdings, workload)]),
         None => held(title, holdings, workload),
@@ -43,7 +43,7 @@ pub fn live(title: &str, holdings: &Holdings, makeup: Option<&Makeup>, workload:
 }
 
 /// What is live, by line, and by stream and pool if there are several.
-pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passage> {
+pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
     let total = holdings.live();
     let row = |bytes: u64, name: String| format!("{:>11} {:>5}  {name}", Bytes(bytes), percent(bytes, total));
     let mut passages = vec![Tone::Heading.says(format!("{title}: {}", Bytes(total)))];
@@ -88,8 +88,8 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Passag
 }
 
 /// The main places that a line reaches inside libraries, if there are several.
-fn library_sites(holder: &Holder, workload: &Workload) -> Vec<(Site, LineId)> {
-    let sites = Site::gather(holder.by_stack.iter().map(|(&stack, &bytes)| (stack, bytes)), &workload.stacks);
+fn library_sites(holder: &Holder, workload: &Workload) -> Vec<(CallSite, LineId)> {
+    let sites = CallSite::gather(holder.by_stack.iter().map(|(&stack, &bytes)| (stack, bytes)), &workload.stacks);
     if sites.len() < 2 {
         return Vec::new();
     }
@@ -104,10 +104,10 @@ fn main_sizes(holder: &Holder) -> Vec<(u64, u64)> {
     sizes
 }
 
-fn shares(shares: impl Iterator<Item = (String, Share)>) -> Passage {
-    let parts = shares.take(PARTS).map(|(owner, Share { live, reserved })| match reserved {
+fn shares(shares: impl Iterator<Item = (String, HeapShare)>) -> Paragraph {
+    let parts = shares.take(PARTS).map(|(owner, HeapShare { live, reserved })| match reserved {
         0 => format!("{owner} has {} live", Bytes(live)),
         _ => format!("{owner} has {} live of {} reserved", Bytes(live), Bytes(reserved)),
     });
-    Passage { indent: 2, ..Tone::Dim.says(format!("  {}.", capitalised(&parts.collect::<Vec<_>>().join("; ")))) }
+    Paragraph { indent: 2, ..Tone::Dim.says(format!("  {}.", capitalised(&parts.collect::<Vec<_>>().join("; ")))) }
 }

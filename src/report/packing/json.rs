@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Feasibility, Planning, Rival};
+use crate::analysis::{ExistingPacking, Feasibility, PlanResult};
 use crate::workload::Workload;
 
 #[derive(Serialize)]
@@ -34,7 +34,7 @@ struct BufferJson<'a> {
     offset: Option<u64>,
 }
 
-pub fn planning<'a>(found: &'a Planning, workload: &'a Workload) -> PlanJson<'a> {
+pub fn planning<'a>(found: &'a PlanResult, workload: &'a Workload) -> PlanJson<'a> {
     let buffers = found.buffers.iter().enumerate().map(|(index, buffer)| BufferJson {
         id: &buffer.id,
         name: workload.network().map(|network| &*network.tensors[index].name),
@@ -49,9 +49,9 @@ pub fn planning<'a>(found: &'a Planning, workload: &'a Workload) -> PlanJson<'a>
         size: found.size,
         optimal: found.is_optimal,
         fits: found.feasibility().map(|room| room == Feasibility::Fits),
-        interpreter: if let Some(Rival::Interpreter(size)) = found.rival { Some(size) } else { None },
-        given: if let Some(Rival::Given(size)) = found.rival { Some(size) } else { None },
-        peak_reserved: if let Some(Rival::Recorded(size)) = found.rival { Some(size) } else { None },
+        interpreter: if let Some(ExistingPacking::Interpreter(size)) = found.rival { Some(size) } else { None },
+        given: if let Some(ExistingPacking::Given(size)) = found.rival { Some(size) } else { None },
+        peak_reserved: if let Some(ExistingPacking::Recorded(size)) = found.rival { Some(size) } else { None },
         at_peak: found.at_peak.iter().map(|&index| &*found.buffers[index].id).collect(),
         warnings: &workload.warnings,
         buffers: buffers.collect(),

@@ -1,16 +1,16 @@
 //! The text of `plan`.
 
-use crate::analysis::{Feasibility, Planning, Rival};
+use crate::analysis::{ExistingPacking, Feasibility, PlanResult};
 use crate::base::{Bytes, Count, count_of, shorten};
-use crate::report::{Passage, Tone, line_name, percent, spaced};
+use crate::report::{Paragraph, Tone, line_name, percent, spaced};
 use crate::workload::Workload;
 
 /// How many of the buffers at the peak are named.
 const MOST_NAMED: usize = 8;
 
 /// `next` is what to say last.
-pub fn planning(found: &Planning, workload: &Workload, next: Vec<Passage>) -> Vec<Passage> {
-    let mut notes: Vec<Passage> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+pub fn planning(found: &PlanResult, workload: &Workload, next: Vec<Paragraph>) -> Vec<Paragraph> {
+    let mut notes: Vec<Paragraph> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if workload.evidence.is_trace() {
         notes.push(Tone::Dim.says(
             "A plan knows every lifetime in advance, ignores pools, and waits for other streams at each free, so no real allocator is likely to match it.",
@@ -34,7 +34,7 @@ fn noun(workload: &Workload) -> &'static str {
     if workload.network().is_some() { "tensor" } else { "buffer" }
 }
 
-fn feasibility(found: &Planning) -> Option<Passage> {
+fn feasibility(found: &PlanResult) -> Option<Paragraph> {
     let capacity = exactly(found.capacity?);
     Some(match found.feasibility()? {
         Feasibility::Fits => Tone::Good.says(format!("It fits in {capacity}.")),
@@ -45,7 +45,7 @@ fn feasibility(found: &Planning) -> Option<Passage> {
     })
 }
 
-fn result(found: &Planning, workload: &Workload) -> Passage {
+fn result(found: &PlanResult, workload: &Workload) -> Paragraph {
     let verdict = if found.size == found.lower_bound {
         "That is optimal, since all of it is live at once.".into()
     } else if found.is_optimal {
@@ -59,13 +59,13 @@ fn result(found: &Planning, workload: &Workload) -> Passage {
     Tone::Heading.says(format!("The plan packs {buffers} into {}. {verdict}", exactly(found.size)))
 }
 
-fn saving(found: &Planning, workload: &Workload) -> Option<Passage> {
+fn saving(found: &PlanResult, workload: &Workload) -> Option<Paragraph> {
     let (size, whose) = match found.rival? {
-        Rival::Interpreter(size) => (size, "the interpreter's own plan"),
-        Rival::Given(size) => (size, "the file's own offsets"),
+        ExistingPacking::Interpreter(size) => (size, "the interpreter's own plan"),
+        ExistingPacking::Given(size) => (size, "the file's own offsets"),
         // What the job reserved before it failed is not what it needed.
-        Rival::Recorded(_) if workload.last_oom().is_some() => return None,
-        Rival::Recorded(size) => {
+        ExistingPacking::Recorded(_) if workload.last_oom().is_some() => return None,
+        ExistingPacking::Recorded(size) => {
             let most = size.saturating_sub(found.lower_bound);
             let text = format!(
                 "No allocator could save more than {}, or {} of what the job reserved.",
@@ -81,7 +81,7 @@ fn saving(found: &Planning, workload: &Workload) -> Option<Passage> {
     }))
 }
 
-fn table(found: &Planning) -> Vec<Passage> {
+fn table(found: &PlanResult) -> Vec<Paragraph> {
     let row = |size: u64, name: &str| {
         let excess = match size.checked_sub(found.lower_bound) {
             Some(excess) => format!("+{}", percent(excess, found.lower_bound)),
@@ -95,14 +95,14 @@ fn table(found: &Planning) -> Vec<Passage> {
         row(found.size, "This plan"),
     ];
     rows.extend(found.rival.map(|rival| match rival {
-        Rival::Interpreter(size) => row(size, "The plan of TensorFlow Lite's interpreter"),
-        Rival::Given(size) => row(size, "The file's own offsets"),
-        Rival::Recorded(size) => row(size, "The most that the job reserved"),
+        ExistingPacking::Interpreter(size) => row(size, "The plan of TensorFlow Lite's interpreter"),
+        ExistingPacking::Given(size) => row(size, "The file's own offsets"),
+        ExistingPacking::Recorded(size) => row(size, "The most that the job reserved"),
     }));
     rows
 }
 
-fn peak(found: &Planning, workload: &Workload) -> Vec<Passage> {
+fn peak(found: &PlanResult, workload: &Workload) -> Vec<Paragraph> {
     let Some(time) = found.peak_time() else { return Vec::new() };
     let when = match workload.network() {
         Some(network) => network.operator(time),

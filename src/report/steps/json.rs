@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::stop_json::{StopJson, stop_json};
 use crate::alloc::Event;
 use crate::device::{THREADS, blocks_for};
-use crate::engine::{Check, Failure, Machine, Measured, Subject};
+use crate::engine::{ExpectCheck, GpuMeasurement, Placer, Simulator, StepFailure};
 use crate::heap::Span;
-use crate::launch::{Access, Effect};
+use crate::launch::{Access, LaunchEffect};
 use crate::report::operand_name;
 use crate::workload::{Stream, Workload};
 
@@ -32,7 +32,7 @@ pub struct StepJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped: Option<StopJson>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    failed_checks: Vec<&'a Check>,
+    failed_checks: Vec<&'a ExpectCheck>,
     #[serde(skip_serializing_if = "Option::is_none")]
     values: Option<&'a [f32]>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,19 +76,19 @@ struct TaskJson<'a> {
 
 /// The machine's last step.
 pub fn step<'a>(
-    machine: &'a Machine,
+    machine: &'a Simulator,
     workload: &Workload,
-    subject: &Subject,
-    checks: &'a [Check],
-    card: Option<&Measured>,
+    subject: &Placer,
+    checks: &'a [ExpectCheck],
+    card: Option<&GpuMeasurement>,
 ) -> StepJson<'a> {
     let placement = machine.placement(workload);
     let effect = machine.effect.as_deref();
     let failure = machine.failure.map(|failure| FailureJson {
         reason: machine.reason().unwrap_or(failure.reason()),
         index: match failure {
-            Failure::Launch(rejection) => rejection.index(),
-            Failure::Allocator(_) => None,
+            StepFailure::Launch(rejection) => rejection.index(),
+            StepFailure::Allocator(_) => None,
         },
     });
     StepJson {
@@ -113,7 +113,7 @@ pub fn step<'a>(
 }
 
 /// What a program said after its last answer in the step.
-fn comment(machine: &Machine) -> Option<Arc<str>> {
+fn comment(machine: &Simulator) -> Option<Arc<str>> {
     machine.host.events.iter().rev().find_map(|event| match *event {
         Event::Answer { number } => machine.policy().exchange(number)?.comment,
         _ => None,
@@ -121,7 +121,7 @@ fn comment(machine: &Machine) -> Option<Arc<str>> {
 }
 
 /// A launch always has the list, and another step only if it did harm.
-fn hazards(effect: &Effect, workload: &Workload) -> Option<Vec<HazardJson>> {
+fn hazards(effect: &LaunchEffect, workload: &Workload) -> Option<Vec<HazardJson>> {
     if effect.rebased.is_none() && effect.hazards.is_empty() {
         return None;
     }
@@ -135,7 +135,7 @@ fn hazards(effect: &Effect, workload: &Workload) -> Option<Vec<HazardJson>> {
     Some(hazards.collect())
 }
 
-fn launch<'a>(effect: &'a Effect, card: Option<&Measured>) -> Option<LaunchJson<'a>> {
+fn launch<'a>(effect: &'a LaunchEffect, card: Option<&GpuMeasurement>) -> Option<LaunchJson<'a>> {
     let op = effect.op.as_deref()?;
     let profile = effect.tasks.iter().enumerate().map(|(index, task)| TaskJson {
         op: &op.name,

@@ -2,12 +2,12 @@
 
 use crate::base::{Bytes, Count, count_of};
 use crate::device::{MOST_WORK, MOST_WRITTEN};
-use crate::launch::{Access, Effect, Hazard, HazardKind, Rejection};
-use crate::report::{Passage, Tone, floats, operand_name, place};
+use crate::launch::{Access, Hazard, HazardKind, LaunchEffect, Rejection};
+use crate::report::{Paragraph, Tone, floats, operand_name, place};
 use crate::workload::Workload;
 
-pub fn effect(effect: &Effect, workload: &Workload) -> Vec<Passage> {
-    let mut passages: Vec<Passage> =
+pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
+    let mut passages: Vec<Paragraph> =
         effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, workload))).collect();
     if effect.rebased == Some(true) {
         passages.push(

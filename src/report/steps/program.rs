@@ -1,16 +1,16 @@
 //! A hosted program in words: what it was asked, what it said, and why it stopped.
 
-use crate::alloc::{Exchange, Flaw, Halt};
-use crate::analysis::Handover;
-use crate::engine::Machine;
+use crate::alloc::{BadAnswer, Exchange, ProgramFailure};
+use crate::analysis::OwnershipChange;
+use crate::engine::Simulator;
 use crate::heap::Span;
-use crate::report::{Passage, Tone, capitalised, tenant_name};
+use crate::report::{Paragraph, Tone, capitalised, tenant_name};
 use crate::workload::{Birth, Step, Workload};
 
 const MOST_HANDOVERS: usize = 12;
 const SKETCH_WIDTH: u128 = 24;
 
-pub fn exchange(exchange: &Exchange) -> Vec<Passage> {
+pub fn exchange(exchange: &Exchange) -> Vec<Paragraph> {
     let Ok(answer) = exchange.answer else { return Vec::new() };
     let mut passages = vec![Tone::Plain.says(format!("To `{}` the program answers `{answer}`.", exchange.question))];
     passages.extend(exchange.comment.iter().map(|comment| Tone::Good.says(format!("It says: {comment}"))));
@@ -18,13 +18,13 @@ pub fn exchange(exchange: &Exchange) -> Vec<Passage> {
 }
 
 /// For the step at which it halted.
-pub fn halt(halt: &Halt, machine: &Machine, workload: &Workload) -> Vec<Passage> {
+pub fn halt(halt: &ProgramFailure, machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = halt.to_string();
     let mut lines = text.lines();
     let mut passages = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
     // Python underlines parts of a line, which costs rows that its last line needs.
     passages.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
-    if let Halt::Wrong { block, flaw: Flaw::Overlap { victim, tenant, id } } = *halt {
+    if let ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { victim, tenant, id } } = *halt {
         let request = machine.last_step(workload).and_then(Step::request);
         let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(machine.position - 1)));
         let both = block.offset.min(victim.offset)..block.end().max(victim.end());
@@ -38,9 +38,9 @@ pub fn halt(halt: &Halt, machine: &Machine, workload: &Workload) -> Vec<Passage>
 }
 
 /// The latest first.
-pub fn provenance(handovers: &[Handover], workload: &Workload) -> Vec<Passage> {
+pub fn provenance(handovers: &[OwnershipChange], workload: &Workload) -> Vec<Paragraph> {
     let mut passages = vec![Tone::Heading.says("Who has had the bytes of the new block. `:goto N` goes to a step.")];
-    for Handover { step, block, tenant, is_free } in handovers.iter().rev().take(MOST_HANDOVERS) {
+    for OwnershipChange { step, block, tenant, is_free } in handovers.iter().rev().take(MOST_HANDOVERS) {
         let verb = if *is_free { "gave back" } else { "got" };
         let name = tenant_name(workload, *tenant);
         passages.push(Tone::Plain.row(format!("  {}: {name} {verb} {}..{}", step + 1, block.offset, block.end())));

@@ -2,14 +2,14 @@
 
 use super::why;
 use crate::base::{Precise, count_of};
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::State;
-use crate::report::{Passage, Tone, piece_name};
-use crate::stage::{Piece, Side, Stage, StageKind, Staging};
+use crate::report::{Paragraph, Tone, piece_name};
+use crate::stage::{BlockView, MergeSide, Stage, StageKind, StepStages};
 use crate::workload::Workload;
 
 /// `machine` is after the step.
-pub fn stage(stage: &Stage, staging: &Staging, machine: &Machine, workload: &Workload) -> Vec<Passage> {
+pub fn stage(stage: &Stage, staging: &StepStages, machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = match (stage.kind, &staging.filed[..]) {
         (StageKind::Look { side, neighbour, .. }, _) => look(side, neighbour, workload),
         (StageKind::File, [filed]) => {
@@ -21,8 +21,8 @@ pub fn stage(stage: &Stage, staging: &Staging, machine: &Machine, workload: &Wor
     vec![Tone::Plain.says(text)]
 }
 
-fn look(side: Side, neighbour: Option<Piece>, workload: &Workload) -> String {
-    let side = if side == Side::Left { "left" } else { "right" };
+fn look(side: MergeSide, neighbour: Option<BlockView>, workload: &Workload) -> String {
+    let side = if side == MergeSide::Left { "left" } else { "right" };
     match neighbour {
         None => format!("To its {side}, the segment ends."),
         Some(piece) if piece.state == State::Free => format!("To its {side}, {} is free.", Precise(piece.size)),

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::alloc::{Flaw, Halt};
-use crate::engine::Stop;
+use crate::alloc::{BadAnswer, ProgramFailure};
+use crate::engine::ProgramStop;
 use crate::heap::Span;
 use crate::report::tenant_name;
 use crate::workload::{Birth, Workload};
@@ -24,7 +24,7 @@ struct BlockJson {
     size: u64,
 }
 
-pub fn stop_json(stop: &Stop, workload: &Workload) -> StopJson {
+pub fn stop_json(stop: &ProgramStop, workload: &Workload) -> StopJson {
     let named = |span: Span, buffer| BlockJson { buffer, offset: span.offset, size: span.size };
     let mut json = StopJson {
         step: stop.step,
@@ -33,11 +33,11 @@ pub fn stop_json(stop: &Stop, workload: &Workload) -> StopJson {
         block: None,
         victim: None,
     };
-    if let Halt::Wrong { block, flaw } = stop.halt {
+    if let ProgramFailure::Wrong { block, flaw } = stop.halt {
         let request = workload.steps[stop.step].request();
         json.block =
             Some(named(block, request.map(|request| workload.buffer_name(request.buffer, Birth::at(stop.step)))));
-        if let Flaw::Overlap { victim, tenant, .. } = flaw {
+        if let BadAnswer::Overlap { victim, tenant, .. } = flaw {
             json.victim = Some(named(victim, Some(tenant_name(workload, tenant))));
         }
     }

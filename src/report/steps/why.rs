@@ -2,18 +2,20 @@
 
 use super::launch;
 use super::program;
-use crate::alloc::{Choice, Cut, Event, Pass, Ratio, Reclaim, Refusal, Repair, Sizing};
+use crate::alloc::{
+    AllocError, Event, FitRule, PassOverRule, Ratio, ReleaseReason, Repair, SegmentSizeRule, SplitRule,
+};
 use crate::base::{Bytes, Precise, count_of};
-use crate::engine::{Check, Failure, Machine};
+use crate::engine::{ExpectCheck, Simulator, StepFailure};
 use crate::heap::{BinId, Span};
-use crate::report::{Passage, Tone, place};
-use crate::workload::{Action, Circumstance, Record, Step, Workload};
+use crate::report::{Paragraph, Tone, place};
+use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 
 /// A reset or a flush can do thousands of things. The rest are counted.
 const MOST_EVENTS: usize = 24;
 
 /// For the machine's last step. An OOM's verdict is not among them.
-pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+pub fn why(machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let mut passages = Vec::from_iter(before_moves(machine, workload));
     passages.extend(events(&machine.host.events, machine));
     passages.extend(after_moves(machine, workload));
@@ -27,7 +29,7 @@ pub fn why(machine: &Machine, workload: &Workload) -> Vec<Passage> {
 }
 
 /// What goes before the sentences of the step's events.
-pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
+pub fn before_moves(machine: &Simulator, workload: &Workload) -> Option<Paragraph> {
     let record = machine.last_step(workload)?.record()?;
     (machine.failure.is_none() && record.action == Action::Oom).then(|| {
         Tone::Good.says(
@@ -37,14 +39,14 @@ pub fn before_moves(machine: &Machine, workload: &Workload) -> Option<Passage> {
 }
 
 /// What goes after them: why it was rejected, or what a launch did.
-pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
+pub fn after_moves(machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let step = machine.last_step(workload);
     if let Some(halt) = machine.halt() {
         return program::halt(halt, machine, workload);
     }
     let mut passages = Vec::new();
     match machine.failure {
-        Some(Failure::Allocator(refusal)) => {
+        Some(StepFailure::Allocator(refusal)) => {
             if let Some(text) = rejection(refusal) {
                 passages.push(Tone::Bad.says(format!("Rejected: {text}")));
             }
@@ -59,7 +61,7 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
                     .push(Tone::Warning.says(format!("Scratch comes from the device, not from the pool. {advice}")));
             }
         }
-        Some(Failure::Launch(rejection)) => {
+        Some(StepFailure::Launch(rejection)) => {
             passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
         }
         None => {
@@ -71,9 +73,9 @@ pub fn after_moves(machine: &Machine, workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn why_nothing_happened(record: &Record) -> &'static str {
+fn why_nothing_happened(record: &TraceEntry) -> &'static str {
     match record.action {
-        _ if record.circumstance == Circumstance::Bridged => {
+        _ if record.circumstance == EventCause::Bridged => {
             "The file has a gap here. This event only leads to the heap as next seen, and is not what the allocator did."
         }
         Action::Snapshot => "The program took a snapshot here.",
@@ -86,14 +88,14 @@ fn why_nothing_happened(record: &Record) -> &'static str {
 }
 
 /// A sentence for each, but one for a run of releases or halvings, and a count for what is too many to read.
-pub fn events(events: &[Event], machine: &Machine) -> Vec<Passage> {
+pub fn events(events: &[Event], machine: &Simulator) -> Vec<Paragraph> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
             || a.is_halving() && b.is_halving()
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
-    let mut passages: Vec<Passage> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
+    let mut passages: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
     if let Some((last, between)) = hidden.split_last() {
         if !between.is_empty() {
             passages.push(Tone::Dim.says(format!("… and {} more.", between.len())));
@@ -103,7 +105,7 @@ pub fn events(events: &[Event], machine: &Machine) -> Vec<Passage> {
     passages
 }
 
-fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
+fn run_of_events(run: &[Event], machine: &Simulator) -> Vec<Paragraph> {
     match run {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
             vec![Tone::Warning.says(sentence(event, machine))]
@@ -121,7 +123,7 @@ fn run_of_events(run: &[Event], machine: &Machine) -> Vec<Passage> {
     }
 }
 
-fn given_back(run: &[Event], noun: &str, verb: &str) -> Passage {
+fn given_back(run: &[Event], noun: &str, verb: &str) -> Paragraph {
     let size = |event: &Event| match *event {
         Event::Release { size, .. } | Event::Unmap { block: Span { size, .. } } => size,
         _ => 0,
@@ -133,20 +135,22 @@ fn given_back(run: &[Event], noun: &str, verb: &str) -> Passage {
     ))
 }
 
-fn rejection(refusal: Refusal) -> Option<String> {
+fn rejection(refusal: AllocError) -> Option<String> {
     Some(match refusal {
-        Refusal::OutOfMemory { .. } => return None,
-        Refusal::AlreadyLive => "that name is still live. Free it first, or use another.".into(),
-        Refusal::NotLive => "that name is not live: it was freed already, or never got memory.".into(),
-        Refusal::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
-        Refusal::AlignmentNotPowerOfTwo(align) => format!("an alignment must be a power of two, and {align} is not."),
-        Refusal::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
-        Refusal::Overlaps { offset } => {
+        AllocError::OutOfMemory { .. } => return None,
+        AllocError::AlreadyLive => "that name is still live. Free it first, or use another.".into(),
+        AllocError::NotLive => "that name is not live: it was freed already, or never got memory.".into(),
+        AllocError::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
+        AllocError::AlignmentNotPowerOfTwo(align) => {
+            format!("an alignment must be a power of two, and {align} is not.")
+        }
+        AllocError::AlignmentAbove { align, most } => format!("an alignment of {align} is above this arena's {most}."),
+        AllocError::Overlaps { offset } => {
             format!("at the file's offset for it, {offset}, it would overlap a live buffer.")
         }
-        Refusal::NoOffset => "the file has no offset for it.".into(),
-        Refusal::Halted => "the program has stopped.".into(),
-        Refusal::AlignmentZero => "an alignment cannot be 0.".into(),
+        AllocError::NoOffset => "the file has no offset for it.".into(),
+        AllocError::Halted => "the program has stopped.".into(),
+        AllocError::AlignmentZero => "an alignment cannot be 0.".into(),
     })
 }
 
@@ -156,7 +160,7 @@ fn beside(size: u64, other: u64) -> String {
     if size != other && figure(size) == figure(other) { format!("{size} B") } else { Bytes(size).to_string() }
 }
 
-fn sentence(event: &Event, machine: &Machine) -> String {
+fn sentence(event: &Event, machine: &Simulator) -> String {
     match *event {
         Event::Round { requested, rounded, multiple } => {
             format!(
@@ -217,24 +221,24 @@ fn sentence(event: &Event, machine: &Machine) -> String {
         }
         Event::Choose { block, rule } => {
             let reason = match rule {
-                Choice::SmallestThenLowest => "the smallest that fits, and of equals the lowest",
-                Choice::SmallestThenOldest => "the smallest that fits, and of equals the one free longest",
-                Choice::FirstFit => "the lowest that fits",
-                Choice::NextFit => "the first from the rover that fits",
-                Choice::LargestThenLowest => "the largest, and of equals the lowest",
-                Choice::Preferred => "it is the preferred one",
-                Choice::SmallestGap => "the smallest gap that fits, measured before padding",
-                Choice::LeastReach => "a smaller one is left alone, since it can still grow",
+                FitRule::SmallestThenLowest => "the smallest that fits, and of equals the lowest",
+                FitRule::SmallestThenOldest => "the smallest that fits, and of equals the one free longest",
+                FitRule::FirstFit => "the lowest that fits",
+                FitRule::NextFit => "the first from the rover that fits",
+                FitRule::LargestThenLowest => "the largest, and of equals the lowest",
+                FitRule::Preferred => "it is the preferred one",
+                FitRule::SmallestGap => "the smallest gap that fits, measured before padding",
+                FitRule::LeastReach => "a smaller one is left alone, since it can still grow",
             };
             format!("The {} block at {} is chosen: {reason}.", Precise(block.size), place(block))
         }
         Event::Pass { block, rule } => {
             let reason = match rule {
-                Pass::BelowPreferred => "it lies below the preferred address".into(),
-                Pass::Oversize { limit } => {
+                PassOverRule::BelowPreferred => "it lies below the preferred address".into(),
+                PassOverRule::Oversize { limit } => {
                     format!("from {} up, blocks are kept for requests that large", Precise(limit))
                 }
-                Pass::TooMuchSlack { slack } => {
+                PassOverRule::TooMuchSlack { slack } => {
                     format!("it cannot be split, and would waste {} or more", Precise(slack))
                 }
             };
@@ -245,24 +249,24 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             let rest = Precise(block.size - taken);
             let taken = Precise(taken);
             match rule {
-                Cut::ThreeQuarters => {
+                SplitRule::ThreeQuarters => {
                     format!("{taken} is at most 3/4 of this {whole} block, so it is split. {rest} stays free.")
                 }
-                Cut::Ratio(Ratio { numerator, denominator }) => format!(
+                SplitRule::Ratio(Ratio { numerator, denominator }) => format!(
                     "{taken} is at most {numerator}/{denominator} of this {whole} block, so it is split. {rest} stays free."
                 ),
-                Cut::Halve => {
+                SplitRule::Halve => {
                     format!("The {whole} block is halved. The high {rest} stays free, as the low half's buddy.")
                 }
-                Cut::RestAtLeast(least) => format!(
+                SplitRule::RestAtLeast(least) => format!(
                     "The {whole} block is split after {taken}, since the rest, {rest}, is at least {}.",
                     Precise(least)
                 ),
-                Cut::RestAbove(least) => format!(
+                SplitRule::RestAbove(least) => format!(
                     "The {whole} block is split after {taken}, since the rest, {rest}, is over {}.",
                     Precise(least)
                 ),
-                Cut::Always | Cut::SplitLimit(_) | Cut::NoSplitPool => {
+                SplitRule::Always | SplitRule::SplitLimit(_) | SplitRule::NoSplitPool => {
                     format!("The {whole} block is split: {taken} is taken, and {rest} stays free.")
                 }
             }
@@ -273,15 +277,19 @@ fn sentence(event: &Event, machine: &Machine) -> String {
             let needed = Precise(needed);
             let reason = match rule {
                 _ if rest.0 == 0 => return format!("The {whole} block fits exactly, and is taken whole."),
-                Cut::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
-                Cut::Ratio(Ratio { numerator, denominator }) => {
+                SplitRule::ThreeQuarters => format!("{needed} is over 3/4 of this {whole} block"),
+                SplitRule::Ratio(Ratio { numerator, denominator }) => {
                     format!("{needed} is over {numerator}/{denominator} of this {whole} block")
                 }
-                Cut::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Precise(limit)),
-                Cut::RestAbove(least) => format!("The rest of this {whole} block would not be over {}", Precise(least)),
-                Cut::RestAtLeast(least) => format!("The rest of this {whole} block would be under {}", Precise(least)),
-                Cut::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
-                Cut::Always | Cut::Halve => format!("This {whole} block cannot be cut"),
+                SplitRule::SplitLimit(limit) => format!("{needed} reaches max_split_size_mb ({})", Precise(limit)),
+                SplitRule::RestAbove(least) => {
+                    format!("The rest of this {whole} block would not be over {}", Precise(least))
+                }
+                SplitRule::RestAtLeast(least) => {
+                    format!("The rest of this {whole} block would be under {}", Precise(least))
+                }
+                SplitRule::NoSplitPool => format!("This {whole} block is in a pool that never splits"),
+                SplitRule::Always | SplitRule::Halve => format!("This {whole} block cannot be cut"),
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
@@ -329,13 +337,15 @@ fn sentence(event: &Event, machine: &Machine) -> String {
         Event::SkipFlush { pool } => {
             format!("The request is inside private pool {}, so the cache is not flushed for it.", pool.0)
         }
-        Event::Reclaim { rule: Reclaim::PoolDeleted } => {
+        Event::Reclaim { rule: ReleaseReason::PoolDeleted } => {
             "The pool is deleted, so its free memory can go back to the device.".into()
         }
-        Event::Reclaim { rule: Reclaim::Asked } => "The program empties the cache.".into(),
-        Event::Reclaim { rule: Reclaim::Retry } => "The allocator gives back what it can, to try again.".into(),
-        Event::Reclaim { rule: Reclaim::Oversize } => "Idle oversize blocks are given back first, to try again.".into(),
-        Event::Reclaim { rule: Reclaim::Garbage { threshold } } => {
+        Event::Reclaim { rule: ReleaseReason::Asked } => "The program empties the cache.".into(),
+        Event::Reclaim { rule: ReleaseReason::Retry } => "The allocator gives back what it can, to try again.".into(),
+        Event::Reclaim { rule: ReleaseReason::Oversize } => {
+            "Idle oversize blocks are given back first, to try again.".into()
+        }
+        Event::Reclaim { rule: ReleaseReason::Garbage { threshold } } => {
             format!("Over {} is reserved, so the segments that have been idle longest are collected.", Bytes(threshold))
         }
         Event::Release { segment, size } => {
@@ -430,25 +440,27 @@ fn walk(from: u64, size: u64, blocks: usize, found: Option<Span>) -> String {
     format!("A walk of the free list from {start} for {}{round} {outcome}.", Precise(size))
 }
 
-fn sizing(rule: Sizing) -> String {
+fn sizing(rule: SegmentSizeRule) -> String {
     match rule {
-        Sizing::BinLimit => ": a bin grows by its own limit".into(),
-        Sizing::Pool => ": it is the pool, and never grows".into(),
-        Sizing::ArenaBlock => ": one block of the arena".into(),
-        Sizing::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
-        Sizing::WholeLimit => ": all that its limit allows".into(),
-        Sizing::Doubling => ": the size doubles for each region, as far as the limit allows".into(),
-        Sizing::BackedOff { times } => format!(": the size was cut by a tenth {}", count_of(times as usize, "time")),
-        Sizing::Commit => " for the plan".into(),
-        Sizing::SmallPool => ": the size for requests up to 1 MiB".into(),
-        Sizing::LargePool => ": the size for requests between 1 and 10 MiB".into(),
-        Sizing::RoundedRequest => ": the request, in steps of 2 MiB".into(),
-        Sizing::Pages => " of pages".into(),
-        Sizing::Scratch => " as the stream's scratch".into(),
-        Sizing::Recorded => String::new(),
+        SegmentSizeRule::BinLimit => ": a bin grows by its own limit".into(),
+        SegmentSizeRule::Pool => ": it is the pool, and never grows".into(),
+        SegmentSizeRule::ArenaBlock => ": one block of the arena".into(),
+        SegmentSizeRule::OwnBlock { quarter } => format!(": a request over {} gets its own", Bytes(quarter)),
+        SegmentSizeRule::WholeLimit => ": all that its limit allows".into(),
+        SegmentSizeRule::Doubling => ": the size doubles for each region, as far as the limit allows".into(),
+        SegmentSizeRule::BackedOff { times } => {
+            format!(": the size was cut by a tenth {}", count_of(times as usize, "time"))
+        }
+        SegmentSizeRule::Commit => " for the plan".into(),
+        SegmentSizeRule::SmallPool => ": the size for requests up to 1 MiB".into(),
+        SegmentSizeRule::LargePool => ": the size for requests between 1 and 10 MiB".into(),
+        SegmentSizeRule::RoundedRequest => ": the request, in steps of 2 MiB".into(),
+        SegmentSizeRule::Pages => " of pages".into(),
+        SegmentSizeRule::Scratch => " as the stream's scratch".into(),
+        SegmentSizeRule::Recorded => String::new(),
     }
 }
 
-pub fn failed_check(check: &Check) -> String {
+pub fn failed_check(check: &ExpectCheck) -> String {
     format!("Expect failed: {} is {}, not {}.", check.key, check.found, check.expected)
 }

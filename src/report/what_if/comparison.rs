@@ -2,13 +2,13 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::{Comparison, Deed, Overhead, Parting, Replay, Showing};
+use crate::analysis::{Comparison, ComparisonRow, Divergence, Overhead, Replay, StepOutcome};
 use crate::base::{Bytes, Count, Precise};
 use crate::device::Budget;
 use crate::heap::Span;
 use crate::report::caveats::unfaithful;
 use crate::report::failure::diagnosis::pool_name;
-use crate::report::{Passage, Tone, caveats, percent, place, spaced, step_name};
+use crate::report::{Paragraph, Tone, caveats, percent, place, spaced, step_name};
 use crate::workload::{Status, Workload};
 
 pub const ONLY_SO_FAR: &str =
@@ -48,12 +48,12 @@ pub fn outcome(replay: &Replay, workload: &Workload) -> String {
     }
 }
 
-pub fn doubt(workload: &Workload) -> Option<Passage> {
+pub fn doubt(workload: &Workload) -> Option<Paragraph> {
     let pool = pool_name(workload.pool_in_doubt()?);
     Some(Tone::Warning.says(format!("The table takes the failed request as outside {pool}. It may have been inside.")))
 }
 
-pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
+pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     let heading = Tone::Heading.says(format!(
         "On {}. The lower bound is {}: the most that is live at once.",
         device(found.budget, workload),
@@ -72,7 +72,7 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Passage> {
     table.extend(found.ranked().into_iter().map(|result| row(result, found.lower_bound, width, workload)));
 
     let errors = found.results.iter().filter_map(|result| result.replay.error.as_ref());
-    let mut notes: Vec<Passage> = errors.map(|error| Tone::Warning.says(error)).collect();
+    let mut notes: Vec<Paragraph> = errors.map(|error| Tone::Warning.says(error)).collect();
     if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
         notes.push(Tone::Dim.says("* The high-water mark: the highest end of any block, in one pool or plan."));
     }
@@ -95,7 +95,7 @@ fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width:
     format!("{peak:>11} {excess:>11} {searched:>9} {calls:>13}  {result:<width$}  {allocator}")
 }
 
-fn row(showing: &Showing, lower_bound: u64, width: usize, workload: &Workload) -> Passage {
+fn row(showing: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workload) -> Paragraph {
     let replay = &showing.replay;
     let peak = replay.footprint();
     let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
@@ -114,11 +114,11 @@ pub fn searched(blocks: Option<u64>) -> String {
 }
 
 /// A bar for each, all on one scale. Live bytes are left out, since they would dwarf the rest.
-fn overheads(found: &Comparison) -> Vec<Passage> {
+fn overheads(found: &Comparison) -> Vec<Paragraph> {
     const WIDTH: u64 = 20;
     let parts = |overhead: Overhead| [("▒", overhead.padding), ("█", overhead.holes), ("░", overhead.idle)];
-    let total = |showing: &Showing| parts(showing.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
-    let finishers: Vec<&Showing> = found.ranked().into_iter().filter(|showing| showing.replay.passes()).collect();
+    let total = |showing: &ComparisonRow| parts(showing.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
+    let finishers: Vec<&ComparisonRow> = found.ranked().into_iter().filter(|showing| showing.replay.passes()).collect();
     let Some(most @ 1..) = finishers.iter().map(|showing| total(showing)).max() else { return Vec::new() };
     let line = |bar: &str, [padding, holes, idle]: [&str; 3], allocator: &str| {
         format!("{bar:<width$} {padding:>10} {holes:>10} {idle:>12}  {allocator}", width = WIDTH as usize + 2)
@@ -137,7 +137,7 @@ fn overheads(found: &Comparison) -> Vec<Passage> {
 }
 
 /// Allocators that part from the first at the same step, and in the same way, share a sentence.
-fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
+fn partings(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     let [first, others @ ..] = &found.results[..] else { return Vec::new() };
     let first_name = &first.replay.allocator;
     let mut names_by_parting: IndexMap<Option<String>, Vec<&str>> = IndexMap::new();
@@ -159,7 +159,7 @@ fn partings(found: &Comparison, workload: &Workload) -> Vec<Passage> {
     passages
 }
 
-fn parting_at(Parting { step, first, own }: &Parting, workload: &Workload) -> String {
+fn parting_at(Divergence { step, first, own }: &Divergence, workload: &Workload) -> String {
     format!(
         "{} {}, {}: it {}. The other {}.",
         workload.step_noun(),
@@ -170,7 +170,7 @@ fn parting_at(Parting { step, first, own }: &Parting, workload: &Workload) -> St
     )
 }
 
-fn deed(deed: Deed, other: Deed) -> String {
+fn deed(deed: StepOutcome, other: StepOutcome) -> String {
     match (deed.status, deed.block) {
         (Status::Oom, _) => "runs out of memory".into(),
         (Status::Rejected, _) => "is rejected".into(),

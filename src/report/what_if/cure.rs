@@ -1,6 +1,6 @@
 //! A setting that helps, in the words that `explain` and `tune` share.
 
-use crate::analysis::{Condition, Cure};
+use crate::analysis::{Cure, CureCondition};
 use crate::report::failure::diagnosis::pool_name;
 
 /// What to put before the job's command.
@@ -13,9 +13,9 @@ pub fn provisos(cure: &Cure) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(condition) = cure.condition {
         let fact = match condition {
-            Condition::Inside(pool) => format!("the request was inside {}", pool_name(pool)),
-            Condition::Outside(pool) => format!("the request was outside {}", pool_name(pool)),
-            Condition::HigherLimit => "the limit is high enough".into(),
+            CureCondition::Inside(pool) => format!("the request was inside {}", pool_name(pool)),
+            CureCondition::Outside(pool) => format!("the request was outside {}", pool_name(pool)),
+            CureCondition::HigherLimit => "the limit is high enough".into(),
         };
         sentences.push(format!("That holds only if {fact}, which the file does not say."));
     }

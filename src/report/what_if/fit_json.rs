@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::Fit;
+use crate::analysis::FitResult;
 use crate::report::what_if::fitting::doubt;
 use crate::workload::Workload;
 
@@ -18,19 +18,19 @@ pub struct FitJson<'a> {
     growing_frame: Option<String>,
     recommended: Option<String>,
     conf: Option<&'a str>,
-    results: Vec<ResultJson>,
+    results: Vec<SettingFitJson>,
     memory: Vec<SampleJson>,
-    recordings: &'a [Recording],
+    recordings: &'a [RecordingJson],
 }
 
 #[derive(Serialize)]
-pub struct Recording {
+pub struct RecordingJson {
     pub value: u64,
     pub file: String,
 }
 
 #[derive(Serialize)]
-struct ResultJson {
+struct SettingFitJson {
     allocator: String,
     largest: Option<u64>,
     lasting: Option<u64>,
@@ -45,8 +45,8 @@ struct SampleJson {
     peak_reserved: Option<u64>,
 }
 
-pub fn fitting<'a>(found: &'a Fit, recordings: &'a [Recording], workload: &Workload) -> FitJson<'a> {
-    let results = found.results.iter().map(|result| ResultJson {
+pub fn fitting<'a>(found: &'a FitResult, recordings: &'a [RecordingJson], workload: &Workload) -> FitJson<'a> {
+    let results = found.results.iter().map(|result| SettingFitJson {
         allocator: result.spec.to_string(),
         largest: result.largest,
         lasting: result.lasting,

@@ -1,13 +1,13 @@
 //! The text of `fit`.
 
 use super::cure::{assignment, provisos};
-use crate::analysis::{Doubt, Fit, Fitting};
+use crate::analysis::{FitCaveat, FitResult, SettingFit};
 use crate::base::{Bytes, count_of};
-use crate::report::{Passage, Tone, line_name, spaced};
+use crate::report::{Paragraph, Tone, line_name, spaced};
 use crate::workload::Workload;
 
 /// `knob` is what a value is called, such as `--batch`. `workload` is the larger run.
-pub fn fitting(found: &Fit, knob: &str, workload: &Workload) -> Vec<Passage> {
+pub fn fitting(found: &FitResult, knob: &str, workload: &Workload) -> Vec<Paragraph> {
     let mut lead = answer(found, knob);
     lead.extend(found.doubts.iter().map(|each| Tone::Warning.says(format!("This is rough: {}", doubt(each)))));
     if let Some(growth) = &found.growth {
@@ -17,7 +17,7 @@ pub fn fitting(found: &Fit, knob: &str, workload: &Workload) -> Vec<Passage> {
     spaced([lead, memory(found, knob), settings(found), assumptions(found)])
 }
 
-fn answer(found: &Fit, knob: &str) -> Vec<Passage> {
+fn answer(found: &FitResult, knob: &str) -> Vec<Paragraph> {
     let first = &found.results[0];
     let card = Bytes(found.room.capacity);
     let better = found.better.as_ref().and_then(|(index, cure)| Some((found.results[*index].lasting?, cure)));
@@ -52,7 +52,7 @@ fn answer(found: &Fit, knob: &str) -> Vec<Passage> {
     passages
 }
 
-fn memory(found: &Fit, knob: &str) -> Vec<Passage> {
+fn memory(found: &FitResult, knob: &str) -> Vec<Paragraph> {
     let width = knob.chars().count().max(8);
     let columns = |cells: [&str; 5]| {
         format!("{:>width$} {:>11} {:>11} {:>11}  {}", cells[0], cells[1], cells[2], cells[3], cells[4])
@@ -73,12 +73,12 @@ fn memory(found: &Fit, knob: &str) -> Vec<Passage> {
     rows
 }
 
-fn settings(found: &Fit) -> Vec<Passage> {
+fn settings(found: &FitResult) -> Vec<Paragraph> {
     if found.results.len() == 1 {
         return Vec::new();
     }
     let value = |value: Option<u64>| value.map_or("none".into(), |value| value.to_string());
-    let mut ranked: Vec<(usize, &Fitting)> = found.results.iter().enumerate().collect();
+    let mut ranked: Vec<(usize, &SettingFit)> = found.results.iter().enumerate().collect();
     ranked.sort_by_key(|(_, result)| std::cmp::Reverse(result.lasting));
     let mut rows = vec![Tone::Heading.row(format!("{:>8}  Setting", "Fits"))];
     for (index, result) in ranked {
@@ -90,7 +90,7 @@ fn settings(found: &Fit) -> Vec<Passage> {
     rows
 }
 
-fn assumptions(found: &Fit) -> Vec<Passage> {
+fn assumptions(found: &FitResult) -> Vec<Paragraph> {
     let mut sentences = vec!["This assumes that the longest input was among those recorded.".to_owned()];
     if !found.trains {
         sentences.push("A cache that grows with each token is counted only as far as the recordings go.".into());
@@ -119,21 +119,21 @@ fn assumptions(found: &Fit) -> Vec<Passage> {
     vec![Tone::Dim.says(sentences.join(" "))]
 }
 
-pub fn doubt(doubt: &Doubt) -> String {
+pub fn doubt(doubt: &FitCaveat) -> String {
     match doubt {
-        Doubt::PoorMatch(share) => format!(
+        FitCaveat::PoorMatch(share) => format!(
             "the runs do not match. {:.1}% of the peak is in blocks that are missing from one run or scale irregularly, as when the \
              job loops over its samples or draws its inputs at random.",
             100.0 * share
         ),
-        Doubt::FewIterations(Some(count)) => {
+        FitCaveat::FewIterations(Some(count)) => {
             format!(
                 "the run has {}, and with fewer than three the answer is often too high.",
                 count_of(*count, "iteration")
             )
         }
-        Doubt::FewIterations(None) => "no iteration is recognised, so the run may not show the job's peak.".into(),
-        Doubt::StartsInMidRun => "a history starts in mid-run, so what the cache held before it is unknown.".into(),
-        Doubt::PoorModel => "the model of the allocator matches this recording poorly.".into(),
+        FitCaveat::FewIterations(None) => "no iteration is recognised, so the run may not show the job's peak.".into(),
+        FitCaveat::StartsInMidRun => "a history starts in mid-run, so what the cache held before it is unknown.".into(),
+        FitCaveat::PoorModel => "the model of the allocator matches this recording poorly.".into(),
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::alloc::ModelCheck;
-use crate::analysis::{Candidate, Comparison, Conclusion, Overhead, Replay, Standing, Tuning, Unfaithful};
+use crate::analysis::{Comparison, Conclusion, Overhead, Replay, ReplayMismatch, ScorecardRow, SettingResult, Tuning};
 use crate::device::Budget;
 use crate::report::steps::stop_json::{StopJson, stop_json};
 use crate::workload::Workload;
@@ -15,7 +15,7 @@ pub struct ReplaysJson<T> {
     lower_bound: u64,
     partial: bool,
     model: Option<ModelCheck>,
-    unfaithful: Option<Unfaithful>,
+    unfaithful: Option<ReplayMismatch>,
     results: Vec<ResultJson<T>>,
 }
 
@@ -30,7 +30,7 @@ struct ResultJson<T> {
 #[derive(Serialize)]
 pub struct TuningJson<'a> {
     #[serde(flatten)]
-    replays: ReplaysJson<&'a Candidate>,
+    replays: ReplaysJson<&'a SettingResult>,
     recommended: Option<String>,
     conf: Option<&'a str>,
 }
@@ -40,7 +40,7 @@ fn replays<T>(
     budget: Budget,
     lower_bound: u64,
     model: Option<ModelCheck>,
-    unfaithful: Option<Unfaithful>,
+    unfaithful: Option<ReplayMismatch>,
     workload: &Workload,
 ) -> ReplaysJson<T> {
     let partial = workload.evidence.starts_in_mid_run();
@@ -49,7 +49,7 @@ fn replays<T>(
 }
 
 #[derive(Serialize)]
-pub struct ShowingJson<'a> {
+pub struct ComparisonRowJson<'a> {
     #[serde(flatten)]
     replay: &'a Replay,
     rank: usize,
@@ -61,8 +61,8 @@ pub struct ShowingJson<'a> {
     stopped: Option<StopJson>,
 }
 
-pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson<ShowingJson<'a>> {
-    let results = found.results.iter().map(|showing| ShowingJson {
+pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson<ComparisonRowJson<'a>> {
+    let results = found.results.iter().map(|showing| ComparisonRowJson {
         replay: &showing.replay,
         rank: found.rank(showing),
         most_held: showing.replay.footprint(),
@@ -95,10 +95,10 @@ struct ScoreJson<'a> {
 pub struct WorkloadJson<'a> {
     pub file: &'a str,
     #[serde(flatten)]
-    pub comparison: ReplaysJson<ShowingJson<'a>>,
+    pub comparison: ReplaysJson<ComparisonRowJson<'a>>,
 }
 
-pub fn scorecard<'a>(scores: &'a [Standing], workloads: Vec<WorkloadJson<'a>>) -> ScorecardJson<'a> {
+pub fn scorecard<'a>(scores: &'a [ScorecardRow], workloads: Vec<WorkloadJson<'a>>) -> ScorecardJson<'a> {
     let rows = scores.iter().map(|score| ScoreJson {
         allocator: score.allocator(),
         rank: score.rank,

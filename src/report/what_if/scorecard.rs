@@ -1,11 +1,11 @@
 //! The text of `compare` on several workloads.
 
 use super::comparison::searched;
-use crate::analysis::{Showing, Standing};
-use crate::report::{Passage, Tone, spaced};
+use crate::analysis::{ComparisonRow, ScorecardRow};
+use crate::report::{Paragraph, Tone, spaced};
 
 /// `names` are those of the workloads.
-pub fn scorecard(scores: &[Standing], names: &[String]) -> Vec<Passage> {
+pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     let lead = Tone::Heading.says(
         "Ranked by score: the mean, over the workloads, of the most that is live as a percentage of the most that is held. \
          A failure counts as 0.",
@@ -34,7 +34,7 @@ pub fn scorecard(scores: &[Standing], names: &[String]) -> Vec<Passage> {
     spaced([vec![lead], table, key, vec![more]])
 }
 
-fn cell(showing: &Showing, utilisation: f64) -> String {
+fn cell(showing: &ComparisonRow, utilisation: f64) -> String {
     let replay = &showing.replay;
     let text = match replay {
         _ if replay.passes() => format!("{:.1}", 100.0 * utilisation),

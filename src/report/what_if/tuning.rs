@@ -2,17 +2,17 @@
 
 use super::comparison::{ONLY_SO_FAR, device, doubt, outcome};
 use super::cure::{assignment, provisos};
-use crate::analysis::{Candidate, Conclusion, Cure, Gain, Tuning};
+use crate::analysis::{Conclusion, Cure, Gain, SettingResult, Tuning};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Setup;
 use crate::report::caveats::unfaithful;
-use crate::report::{Passage, Tone, caveats, line_name, spaced};
+use crate::report::{Paragraph, Tone, caveats, line_name, spaced};
 use crate::workload::Workload;
 
 /// A terminal is read from the bottom and a page from the top, so each puts these in its own order.
 pub struct TuningText {
-    pub table: Vec<Passage>,
-    pub conclusion: Vec<Passage>,
+    pub table: Vec<Paragraph>,
+    pub conclusion: Vec<Paragraph>,
 }
 
 pub fn tuning(found: &Tuning, workload: &Workload) -> TuningText {
@@ -35,7 +35,7 @@ fn columns(needs: &str, second: &str, result: &str, calls: &str, setting: &str) 
     format!("{needs:>10} {second:>11}  {result:<20} {calls:>12}  {setting}")
 }
 
-fn row(result: &Candidate, found: &Tuning, workload: &Workload) -> Passage {
+fn row(result: &SettingResult, found: &Tuning, workload: &Workload) -> Paragraph {
     let needs = result.min_capacity.map_or("unknown".into(), |capacity| Bytes(capacity).to_string());
     let second = match (found.budget.available(), result.min_capacity) {
         (None, _) => Bytes(result.replay.peak_reserved).to_string(),
@@ -62,7 +62,7 @@ fn row(result: &Candidate, found: &Tuning, workload: &Workload) -> Passage {
     tone.row(columns(&needs, &second, &outcome(&result.replay, workload), &calls, &setting))
 }
 
-fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
+fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Paragraph> {
     let passage = match &found.conclusion {
         Conclusion::Recommend { cure, gain } => return recommendation(cure, *gain, found, workload),
         Conclusion::KeepAsItIs => Tone::Good
@@ -86,7 +86,7 @@ fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Passage> {
     vec![passage]
 }
 
-fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) -> Vec<Passage> {
+fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) -> Vec<Paragraph> {
     let mut passages = Vec::new();
     if workload.ends_at_oom() {
         passages.push(Tone::Dim.says(ONLY_SO_FAR));
@@ -133,7 +133,7 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
 }
 
 /// For an allocator that has no settings of its own.
-pub fn borrowed_settings(setup: &Setup) -> Option<Passage> {
+pub fn borrowed_settings(setup: &Setup) -> Option<Paragraph> {
     let spec = Some(setup.first().spec(&setup.workload)).filter(|spec| spec.tunables().is_none())?;
     Some(
         Tone::Warning

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::theme::{Paint, Theme};
 use crate::base::{plain, without_homes};
-use crate::report::Passage;
+use crate::report::Paragraph;
 
 /// A run of text in one style.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Styled {
 }
 
 /// A place that can be clicked, and what that does.
-pub struct Target<Action> {
+pub struct ClickTarget<Action> {
     pub area: Rect,
     pub action: Action,
 }
@@ -40,7 +40,7 @@ pub struct Canvas<'a, Action> {
     pub buffer: &'a mut Buffer,
     pub theme: Theme,
     /// Later entries lie on top.
-    pub targets: Vec<Target<Action>>,
+    pub targets: Vec<ClickTarget<Action>>,
 }
 
 /// One line of wrapped text, and the index of the passage that it is from.
@@ -90,7 +90,7 @@ fn wrap_hanging(text: &str, width: u16, indent: usize) -> Vec<String> {
         .collect()
 }
 
-pub fn lay_out<'a>(passages: impl IntoIterator<Item = &'a Passage>, width: u16) -> Vec<WrappedLine> {
+pub fn lay_out<'a>(passages: impl IntoIterator<Item = &'a Paragraph>, width: u16) -> Vec<WrappedLine> {
     let mut lines = Vec::new();
     for (index, passage) in passages.into_iter().enumerate() {
         let texts = if passage.is_row {
@@ -189,7 +189,7 @@ impl<Action> Canvas<'_, Action> {
     }
 
     pub fn on_click(&mut self, area: Rect, action: Action) {
-        self.targets.push(Target { area, action });
+        self.targets.push(ClickTarget { area, action });
     }
 }
 

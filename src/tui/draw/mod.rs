@@ -5,5 +5,5 @@ mod picture;
 mod theme;
 
 pub use canvas::*;
-pub use picture::{Picture, animation};
-pub use theme::{HUES, Paint, Shade, Theme, USED, role_hue, role_paint, role_texture, to_ascii};
+pub use picture::{RenderedFrame, animation};
+pub use theme::{ColourMode, HUES, Paint, Theme, USED, role_hue, role_paint, role_texture, to_ascii};

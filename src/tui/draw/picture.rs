@@ -7,16 +7,16 @@ use ratatui::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::EIGHTHS;
-use super::theme::Shade;
+use super::theme::ColourMode;
 
 /// A cell, and the margin, in pixels.
 const WIDTH: f32 = 9.0;
 const HEIGHT: f32 = 19.0;
 const MARGIN: f32 = 14.0;
 
-pub struct Picture {
+pub struct RenderedFrame {
     buffer: Buffer,
-    shade: Shade,
+    shade: ColourMode,
 }
 
 /// As SVG spells them.
@@ -33,7 +33,7 @@ struct CellRun<'a> {
 }
 
 /// The frames one after another, for ever. A viewer that cannot animate shows the last.
-pub fn animation(frames: &[Picture], seconds_each: f32) -> String {
+pub fn animation(frames: &[RenderedFrame], seconds_each: f32) -> String {
     let Some(last) = frames.last() else { return String::new() };
     let width = f32::from(last.buffer.area.width) * WIDTH + 2.0 * MARGIN;
     let height = f32::from(last.buffer.area.height) * HEIGHT + 2.0 * MARGIN;
@@ -64,8 +64,8 @@ pub fn animation(frames: &[Picture], seconds_each: f32) -> String {
     svg + "</svg>\n"
 }
 
-impl Picture {
-    pub fn new(buffer: Buffer, shade: Shade) -> Self {
+impl RenderedFrame {
+    pub fn new(buffer: Buffer, shade: ColourMode) -> Self {
         Self { buffer, shade }
     }
 
@@ -90,8 +90,8 @@ impl Picture {
 
     fn defaults(&self) -> Colours {
         match self.shade {
-            Shade::Light => Colours { text: "#24292f".into(), ground: "#ffffff".into() },
-            Shade::Dark | Shade::Mono => Colours { text: "#dfe3ea".into(), ground: "#16181d".into() },
+            ColourMode::Light => Colours { text: "#24292f".into(), ground: "#ffffff".into() },
+            ColourMode::Dark | ColourMode::Mono => Colours { text: "#dfe3ea".into(), ground: "#16181d".into() },
         }
     }
 
@@ -166,24 +166,27 @@ fn words(content: &str, left: f32, top: f32, fill: &str, is_bold: bool) -> Strin
     format!("<text x=\"{x}\" y=\"{y}\" textLength=\"{length}\" fill=\"{fill}\"{weight}>{escaped}</text>\n")
 }
 
-struct Shape {
+struct GlyphShape {
     /// The left, top, width and height of each.
     rectangles: Vec<[f32; 4]>,
     opacity: f32,
 }
 
 /// For a run of one character that is `width` wide, unless a font is to draw it.
-fn shape(symbol: &str, width: f32) -> Option<Shape> {
+fn shape(symbol: &str, width: f32) -> Option<GlyphShape> {
     let symbol = symbol.chars().next()?;
     if let Some(eighths) = EIGHTHS[1..].iter().position(|&bar| bar == symbol) {
-        return Some(Shape { rectangles: vec![[0.0, 0.0, width * (eighths + 1) as f32 / 8.0, HEIGHT]], opacity: 1.0 });
+        return Some(GlyphShape {
+            rectangles: vec![[0.0, 0.0, width * (eighths + 1) as f32 / 8.0, HEIGHT]],
+            opacity: 1.0,
+        });
     }
     if let Some(eighths) = "▁▂▃▄▅▆▇".chars().position(|bar| bar == symbol) {
         let height = HEIGHT * (eighths + 1) as f32 / 8.0;
-        return Some(Shape { rectangles: vec![[0.0, HEIGHT - height, width, height]], opacity: 1.0 });
+        return Some(GlyphShape { rectangles: vec![[0.0, HEIGHT - height, width, height]], opacity: 1.0 });
     }
     if let Some(quarters) = "░▒▓".chars().position(|shade| shade == symbol) {
-        return Some(Shape { rectangles: vec![[0.0, 0.0, width, HEIGHT]], opacity: (quarters + 1) as f32 / 4.0 });
+        return Some(GlyphShape { rectangles: vec![[0.0, 0.0, width, HEIGHT]], opacity: (quarters + 1) as f32 / 4.0 });
     }
     let arms = [
         ("┐┘┤┬┴┼╮╯", [0.0, 9.0, 5.0, 1.0]),
@@ -201,7 +204,7 @@ fn shape(symbol: &str, width: f32) -> Option<Shape> {
     ];
     let parts: Vec<_> =
         arms.into_iter().chain(lines).filter(|(symbols, _)| symbols.contains(symbol)).map(|(_, part)| part).collect();
-    (!parts.is_empty()).then_some(Shape { rectangles: parts, opacity: 1.0 })
+    (!parts.is_empty()).then_some(GlyphShape { rectangles: parts, opacity: 1.0 })
 }
 
 /// The themes use only the colour cube and the greys.

@@ -6,7 +6,7 @@ use crate::report::Tone;
 use crate::workload::Role;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Shade {
+pub enum ColourMode {
     #[default]
     Dark,
     Light,
@@ -16,7 +16,7 @@ pub enum Shade {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Theme {
-    pub shade: Shade,
+    pub shade: ColourMode,
     pub ascii: bool,
     /// For a picture, which is made to be shared. On a screen, a path must be fit to copy.
     pub hides_homes: bool,
@@ -82,7 +82,7 @@ pub fn role_texture(role: Role) -> char {
 
 impl Theme {
     pub fn is_mono(self) -> bool {
-        self.shade == Shade::Mono
+        self.shade == ColourMode::Mono
     }
 
     pub fn colour(self, paint: Paint) -> Color {
@@ -108,9 +108,9 @@ impl Theme {
             Paint::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
         };
         match self.shade {
-            Shade::Dark => Color::Indexed(dark),
-            Shade::Light => Color::Indexed(light),
-            Shade::Mono => Color::Reset,
+            ColourMode::Dark => Color::Indexed(dark),
+            ColourMode::Light => Color::Indexed(light),
+            ColourMode::Mono => Color::Reset,
         }
     }
 

@@ -2,9 +2,9 @@
 
 use super::keys::GROUPS;
 use super::line::COMMANDS;
-use crate::alloc::{KINDS, Kind, PLAN_KIND, PROGRAM_KIND};
+use crate::alloc::{AllocatorInfo, KINDS, PLAN_KIND, PROGRAM_KIND};
 use crate::format::scenario::VERBS;
-use crate::report::{Passage, Tone, spaced};
+use crate::report::{Paragraph, Tone, spaced};
 use crate::tui::state::Page;
 
 const LEGEND: [(&str, &str); 6] = [
@@ -23,15 +23,15 @@ pub fn pages() -> Vec<Page> {
     pages
 }
 
-fn section(title: &str, entries: impl IntoIterator<Item = Passage>) -> Vec<Passage> {
+fn section(title: &str, entries: impl IntoIterator<Item = Paragraph>) -> Vec<Paragraph> {
     [Tone::Heading.says(title)].into_iter().chain(entries).collect()
 }
 
-fn entry(name: &str, width: usize, meaning: &str) -> Passage {
-    Passage { indent: width + 3, ..Tone::Plain.says(format!("  {name:<width$} {meaning}")) }
+fn entry(name: &str, width: usize, meaning: &str) -> Paragraph {
+    Paragraph { indent: width + 3, ..Tone::Plain.says(format!("  {name:<width$} {meaning}")) }
 }
 
-fn keys() -> Vec<Passage> {
+fn keys() -> Vec<Paragraph> {
     let listed = GROUPS.iter().flat_map(|group| group.bindings);
     let width = listed.map(|binding| binding.long().chars().count()).max().unwrap_or(0);
     let mut sections = Vec::new();
@@ -50,7 +50,7 @@ fn keys() -> Vec<Passage> {
     spaced(sections)
 }
 
-fn commands() -> Vec<Passage> {
+fn commands() -> Vec<Paragraph> {
     let steps = VERBS.iter().map(|verb| entry(verb.word, 15, verb.usage));
     let commands =
         COMMANDS.iter().map(|command| entry(&format!("{} {}", command.verb, command.usage), 17, command.meaning));
@@ -61,11 +61,11 @@ fn commands() -> Vec<Passage> {
     ])
 }
 
-fn legend() -> Vec<Passage> {
+fn legend() -> Vec<Paragraph> {
     section("On the Map", LEGEND.iter().map(|(glyph, meaning)| entry(glyph, 11, meaning)))
 }
 
-fn allocator(kind: &Kind) -> Vec<Passage> {
+fn allocator(kind: &AllocatorInfo) -> Vec<Paragraph> {
     let rules = (1..).zip(kind.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
     let options = Tone::Dim.says(format!("Options, as `:rule` takes them: {}", kind.examples.join("  ")));
     spaced([

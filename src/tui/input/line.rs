@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::alloc::Spec;
 use crate::base::unknown;
 use crate::format::scenario::{VERBS, squeeze};
-use crate::tui::state::{ChangeCommand, Command, Reply, SessionCommand, TimeCommand};
+use crate::tui::state::{AppCommand, ChangeCommand, QuizReply, SessionCommand, TimeCommand};
 use crate::workload::Capacity;
 
 /// A command that is not a step.
@@ -54,42 +54,42 @@ pub fn usage(line: &str) -> Option<String> {
     Some(format!("{verb} {usage}"))
 }
 
-pub fn parse(line: &str) -> Result<Command, String> {
+pub fn parse(line: &str) -> Result<AppCommand, String> {
     let line = line.trim();
     let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let rest = rest.trim();
     let misused = || format!("write: {}", usage(line).unwrap_or_default());
     let seek = |text: &str| {
-        text.replace([',', '_'], "").parse().ok().map(|position| Command::time(TimeCommand::Seek(position)))
+        text.replace([',', '_'], "").parse().ok().map(|position| AppCommand::time(TimeCommand::Seek(position)))
     };
     Ok(match (&*squeeze(verb), rest) {
         ("allocator" | "allocators", _) => {
-            Command::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
+            AppCommand::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
         ("capacity" | "whatif" | "open" | "diff" | "answer" | "rule", "") => return Err(misused()),
-        ("capacity", _) => Command::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
-        ("whatif", _) => Command::change(ChangeCommand::WhatIf(specs(rest, |text| Ok(text.to_owned()))?)),
-        ("rule", _) => Command::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
-        ("program", "") => Command::change(ChangeCommand::Programs(Vec::new())),
-        ("program", _) => Command::change(ChangeCommand::Programs(vec![program(rest)?])),
-        ("plan", "") => Command::change(ChangeCommand::Plan),
-        ("compare", "") => Command::Session(SessionCommand::Compare),
-        ("tune", "") => Command::Session(SessionCommand::Tune),
-        ("explain", "") => Command::Session(SessionCommand::Explain),
+        ("capacity", _) => AppCommand::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
+        ("whatif", _) => AppCommand::change(ChangeCommand::WhatIf(specs(rest, |text| Ok(text.to_owned()))?)),
+        ("rule", _) => AppCommand::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
+        ("program", "") => AppCommand::change(ChangeCommand::Programs(Vec::new())),
+        ("program", _) => AppCommand::change(ChangeCommand::Programs(vec![program(rest)?])),
+        ("plan", "") => AppCommand::change(ChangeCommand::Plan),
+        ("compare", "") => AppCommand::Session(SessionCommand::Compare),
+        ("tune", "") => AppCommand::Session(SessionCommand::Tune),
+        ("explain", "") => AppCommand::Session(SessionCommand::Explain),
         ("goto", _) => seek(rest).ok_or_else(misused)?,
-        ("answer", _) => Command::Session(SessionCommand::Answer(Reply::Typed(rest.into()))),
-        ("gpu", _) => Command::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
-        ("dump", _) => Command::Session(SessionCommand::Dump(rest.parse().map_err(|_| misused())?)),
-        ("diff", _) => Command::Session(SessionCommand::Diff(path(rest))),
-        ("open", _) => Command::Open(path(rest)),
-        ("save" | "w", _) => Command::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
-        ("undo", "") => Command::change(ChangeCommand::Undo),
-        ("redo", "") => Command::change(ChangeCommand::Redo),
-        ("help", _) => Command::Help,
-        ("quit" | "q", "") => Command::Quit,
+        ("answer", _) => AppCommand::Session(SessionCommand::Answer(QuizReply::Typed(rest.into()))),
+        ("gpu", _) => AppCommand::Session(SessionCommand::Gpu(rest.parse().map_err(|_| misused())?)),
+        ("dump", _) => AppCommand::Session(SessionCommand::Dump(rest.parse().map_err(|_| misused())?)),
+        ("diff", _) => AppCommand::Session(SessionCommand::Diff(path(rest))),
+        ("open", _) => AppCommand::Open(path(rest)),
+        ("save" | "w", _) => AppCommand::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
+        ("undo", "") => AppCommand::change(ChangeCommand::Undo),
+        ("redo", "") => AppCommand::change(ChangeCommand::Redo),
+        ("help", _) => AppCommand::Help,
+        ("quit" | "q", "") => AppCommand::Quit,
         _ if let Some(command) = seek(line) => command,
         (word, _) if line.contains('(') || VERBS.iter().any(|step| squeeze(step.word) == word) => {
-            Command::change(ChangeCommand::Append(line.into()))
+            AppCommand::change(ChangeCommand::Append(line.into()))
         }
         _ if usage(line).is_some() => return Err(misused()),
         _ => return Err(unknown("step or command", verb, &verbs().collect::<Vec<_>>())),
@@ -123,8 +123,8 @@ pub fn path(text: &str) -> PathBuf {
 pub fn touches_files(line: &str) -> bool {
     matches!(
         parse(line),
-        Ok(Command::Open(_)
-            | Command::Session(
+        Ok(AppCommand::Open(_)
+            | AppCommand::Session(
                 SessionCommand::Save(_) | SessionCommand::Diff(_) | SessionCommand::Change(ChangeCommand::Programs(_))
             ))
     )

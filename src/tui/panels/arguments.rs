@@ -1,7 +1,7 @@
 //! The letter and the colour by which Launch and the Map both know each argument.
 
 use crate::heap::{Heap, Span};
-use crate::launch::{Effect, Operand, Slot};
+use crate::launch::{ArgSlot, LaunchEffect, Operand};
 use crate::tui::draw::Paint;
 use crate::workload::FLOAT;
 
@@ -23,7 +23,7 @@ pub struct Argument {
 }
 
 impl Argument {
-    pub fn is_in(&self, slot: &Slot) -> bool {
+    pub fn is_in(&self, slot: &ArgSlot) -> bool {
         slot.address == Some(self.device_address)
     }
 
@@ -37,7 +37,7 @@ impl Argument {
     }
 }
 
-pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
+pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
     let mut arguments: Vec<Argument> = Vec::new();
     for task in &effect.tasks {
         let extents = task.kernel.extents();
@@ -58,7 +58,7 @@ pub fn arguments(effect: &Effect, heap: &Heap) -> Vec<Argument> {
     arguments
 }
 
-fn argument_in(slot: &Slot, index: usize, heap: &Heap) -> Option<Argument> {
+fn argument_in(slot: &ArgSlot, index: usize, heap: &Heap) -> Option<Argument> {
     let device_address = slot.address?;
     let span = heap.segments().map(|segment| &heap[segment]).find_map(|segment| {
         let held = segment.on_device();

@@ -3,22 +3,28 @@
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
-use crate::analysis::{Change, Difference, Side, Trend};
+use crate::analysis::{ByteChange, ComparedRun, Difference, Trend};
 use crate::base::shorten;
 use crate::report::{change, role_name, site_change_name};
 use crate::tui::draw::{Paint, Styled, role_paint};
-use crate::tui::state::{Baseline, Fitted, Session};
+use crate::tui::state::{Baseline, Session, ViewLimits};
 
 const SITES_OF_A_ROLE: usize = 8;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, baseline: &Baseline, fitted: &mut Fitted) -> Caption {
+pub fn draw(
+    canvas: &mut Canvas,
+    area: Rect,
+    session: &Session,
+    baseline: &Baseline,
+    fitted: &mut ViewLimits,
+) -> Caption {
     let now = session.revision().makeup();
     let workload = session.workload();
     let found = Difference::between(
-        Side { makeup: &baseline.makeup, stacks: &baseline.workload.stacks },
-        Side { makeup: &now, stacks: &workload.stacks },
+        ComparedRun { makeup: &baseline.makeup, stacks: &baseline.workload.stacks },
+        ComparedRun { makeup: &now, stacks: &workload.stacks },
     );
-    let figure = |bytes: Change| {
+    let figure = |bytes: ByteChange| {
         let paint = if bytes.after > bytes.before { Paint::Bad } else { Paint::Good };
         canvas.painted(format!("{:>11} ", change(bytes)), if bytes.size() == 0 { Paint::Dim } else { paint })
     };
@@ -43,7 +49,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, baseline: &Basel
     fitted.tree_scroll = Some(scroll);
     canvas.lines(area, &lines[scroll..]);
 
-    let total = change(Change { before: baseline.makeup.by_role.total(), after: now.by_role.total() });
+    let total = change(ByteChange { before: baseline.makeup.by_role.total(), after: now.by_role.total() });
     let more = (scroll < hidden).then(|| vec![canvas.dim(format!("↓ {} more", hidden - scroll))]);
     Caption { detail: format!("{total} against {}", shorten(&baseline.name, 40)), legend: more.into_iter().collect() }
 }

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Canvas;
 use crate::tui::draw::{Paint, Styled, below, row, width_of, wrap};
-use crate::tui::input::keys::{Binding, Occasion, bindings};
+use crate::tui::input::keys::{Binding, HintCondition, bindings};
 use crate::tui::input::{choices, contexts, usage};
 use crate::tui::state::{App, Overlay, Prompt, Session};
 
@@ -86,27 +86,27 @@ fn typed(canvas: &mut Canvas, area: Rect, prompt: &Prompt) {
     canvas.line(area, &[sigil, Styled::plain(visible), cursor, Styled::plain(rest)]);
 }
 
-fn is_now(occasion: Occasion, session: Option<&Session>) -> bool {
-    let Some(session) = session else { return occasion == Occasion::Usually };
+fn is_now(occasion: HintCondition, session: Option<&Session>) -> bool {
+    let Some(session) = session else { return occasion == HintCondition::Usually };
     match occasion {
-        Occasion::Usually => true,
-        Occasion::LessonOver => session.next_lesson().is_some(),
-        Occasion::Picked => session.picked().is_some() && session.question().is_none(),
-        Occasion::Searched => session.highlight().is_some(),
-        Occasion::SideBySide => session.run().lanes.len() > 1,
-        Occasion::Job => session.facts().job.iterations() > Some(0),
-        Occasion::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
-        Occasion::Ranks => session.files().several_ranks().is_some(),
-        Occasion::Running => session.revision().is_running() && !session.is_at_now(),
-        Occasion::Packing => session.view().shows_packing,
-        Occasion::Lifetimes => session.workload().schedule().is_some() && !session.run().setup.has_plan(),
-        Occasion::Edited => session.can_undo(),
-        Occasion::Recorded => session.workload().evidence.is_recorded(),
+        HintCondition::Usually => true,
+        HintCondition::LessonOver => session.next_lesson().is_some(),
+        HintCondition::Picked => session.picked().is_some() && session.question().is_none(),
+        HintCondition::Searched => session.highlight().is_some(),
+        HintCondition::SideBySide => session.run().lanes.len() > 1,
+        HintCondition::Job => session.facts().job.iterations() > Some(0),
+        HintCondition::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
+        HintCondition::Ranks => session.files().several_ranks().is_some(),
+        HintCondition::Running => session.revision().is_running() && !session.is_at_now(),
+        HintCondition::Packing => session.view().shows_packing,
+        HintCondition::Lifetimes => session.workload().schedule().is_some() && !session.run().setup.has_plan(),
+        HintCondition::Edited => session.can_undo(),
+        HintCondition::Recorded => session.workload().evidence.is_recorded(),
     }
 }
 
 /// A key that the footer would name if it had room.
-struct Candidate {
+struct FooterKey {
     rank: u8,
     /// Its place in the key table.
     order: usize,
@@ -125,7 +125,7 @@ fn hints(canvas: &mut Canvas, area: Rect, app: &App) {
                 canvas.strong(format!(" {}", binding.short()), Paint::Accent),
                 canvas.dim(format!(" {} ", hint.label)),
             ];
-            candidates.push(Candidate { rank: hint.rank, order, binding, text });
+            candidates.push(FooterKey { rank: hint.rank, order, binding, text });
         }
     }
     candidates.sort_by_key(|candidate| candidate.rank);
@@ -139,7 +139,7 @@ fn hints(canvas: &mut Canvas, area: Rect, app: &App) {
     }
     shown.sort_by_key(|candidate| candidate.order);
     let mut rest = area;
-    for Candidate { binding, text, .. } in shown {
+    for FooterKey { binding, text, .. } in shown {
         canvas.on_click(Rect { width: width_of(&text), ..rest }, binding.clicked());
         rest = canvas.line(rest, &text);
     }

@@ -5,8 +5,8 @@ use ratatui::style::Style;
 
 use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
-use crate::report::{Pulse, time_of_day};
-use crate::stage::SceneTotals;
+use crate::report::{Liveness, time_of_day};
+use crate::stage::HeapViewTotals;
 use crate::tui::draw::{Paint, Styled, USED, row, width_of};
 use crate::tui::state::{CardStatus, Session};
 
@@ -53,12 +53,12 @@ pub fn ending(canvas: &Canvas, session: &Session) -> Option<Styled> {
 /// For a live file: whether its job is running, whether the view keeps up, and the time at the cursor.
 fn pulse(canvas: &Canvas, session: &Session) -> Vec<Styled> {
     let Some(live) = session.workload().evidence.live() else { return Vec::new() };
-    let state = ending(canvas, session).unwrap_or_else(|| match Pulse::of(live.running_at()) {
+    let state = ending(canvas, session).unwrap_or_else(|| match Liveness::of(live.running_at()) {
         _ if live.last_seen == 0.0 => canvas.strong(" starting ", Paint::Dim),
-        Pulse::Live if session.is_at_now() => canvas.strong(" • live ", Paint::Good),
-        Pulse::Live => canvas.strong(" frozen ", Paint::Warning),
-        silent @ Pulse::Silent(_) => canvas.strong(format!(" {silent} "), Paint::Bad),
-        Pulse::Ended => canvas.strong(" ended ", Paint::Dim),
+        Liveness::Live if session.is_at_now() => canvas.strong(" • live ", Paint::Good),
+        Liveness::Live => canvas.strong(" frozen ", Paint::Warning),
+        silent @ Liveness::Silent(_) => canvas.strong(format!(" {silent} "), Paint::Bad),
+        Liveness::Ended => canvas.strong(" ended ", Paint::Dim),
     });
     let time = if session.is_at_now() { Some(live.last_seen) } else { live.time_at(session.run().position()) };
     [state].into_iter().chain(time.filter(|&time| time > 0.0).map(|time| canvas.dim(time_of_day(time)))).collect()
@@ -91,7 +91,7 @@ fn device(session: &Session, card: Option<&CardStatus>) -> String {
     }
 }
 
-fn totals(canvas: &mut Canvas, area: Rect, totals: SceneTotals) {
+fn totals(canvas: &mut Canvas, area: Rect, totals: HeapViewTotals) {
     let figure =
         |label: &str, bytes: u64, style: Style| vec![canvas.dim(label), Styled::new(Bytes(bytes), style.bold())];
     let if_any = |label: &str, bytes: u64, paint: Paint| {

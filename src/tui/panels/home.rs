@@ -14,23 +14,23 @@ const AIRY_FROM: u16 = 44;
 const WIDE_FROM: u16 = 100;
 
 #[derive(PartialEq)]
-enum Row {
+enum MenuRow {
     Gap,
     Chapter(&'static str),
     Item(usize),
 }
 
-fn rows(home: &Home, is_airy: bool) -> Vec<Row> {
+fn rows(home: &Home, is_airy: bool) -> Vec<MenuRow> {
     let items = home.items();
     let mut rows = Vec::new();
     for (index, item) in items.iter().enumerate() {
         if index == 0 || items[index - 1].chapter != item.chapter {
             if index > 0 && is_airy {
-                rows.push(Row::Gap);
+                rows.push(MenuRow::Gap);
             }
-            rows.push(Row::Chapter(item.chapter));
+            rows.push(MenuRow::Chapter(item.chapter));
         }
-        rows.push(Row::Item(index));
+        rows.push(MenuRow::Item(index));
     }
     rows
 }
@@ -60,13 +60,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
             theme.text(Paint::Good),
         );
     }
-    let chosen = rows.iter().position(|row| *row == Row::Item(home.chosen())).unwrap_or(0);
+    let chosen = rows.iter().position(|row| *row == MenuRow::Item(home.chosen())).unwrap_or(0);
     let first = window(chosen, rows.len(), list.height.into());
     for (line, content) in list.rows().zip(&rows[first..]) {
         match *content {
-            Row::Gap => {}
-            Row::Chapter(chapter) => _ = canvas.put(line, chapter, theme.strong(Paint::Accent)),
-            Row::Item(index) => item(canvas, line, home, index),
+            MenuRow::Gap => {}
+            MenuRow::Chapter(chapter) => _ = canvas.put(line, chapter, theme.strong(Paint::Accent)),
+            MenuRow::Item(index) => item(canvas, line, home, index),
         }
     }
     if let Some(more @ 1..) = rows.len().checked_sub(first + usize::from(list.height)) {

@@ -6,11 +6,11 @@ use super::arguments::{Argument, arguments};
 use super::{Canvas, Caption};
 use crate::base::count_of;
 use crate::device::blocks_for;
-use crate::engine::Measured;
-use crate::launch::{Operand, Slot};
+use crate::engine::GpuMeasurement;
+use crate::launch::{ArgSlot, Operand};
 use crate::report::operand_name;
 use crate::tui::draw::{Paint, Styled, USED, row};
-use crate::tui::state::{Command, Fitted, Session, address_of};
+use crate::tui::state::{AppCommand, Session, ViewLimits, address_of};
 use crate::workload::Workload;
 
 /// How many rows the whole table takes.
@@ -23,8 +23,8 @@ pub fn draw(
     canvas: &mut Canvas,
     area: Rect,
     session: &Session,
-    card: Option<&Measured>,
-    fitted: &mut Fitted,
+    card: Option<&GpuMeasurement>,
+    fitted: &mut ViewLimits,
 ) -> Caption {
     let Some(effect) = &session.machine().effect else { return Caption::default() };
     let Some(op) = &effect.op else { return Caption::default() };
@@ -54,7 +54,7 @@ pub fn draw(
     fitted.launch_scroll = Some(scroll);
     canvas.lines(area, &lines[scroll..]);
     for (line, address) in targets.into_iter().filter(|&(line, _)| line >= scroll) {
-        canvas.on_click(row(area, line - scroll), Command::pick_at(session.lane_index(), address));
+        canvas.on_click(row(area, line - scroll), AppCommand::pick_at(session.lane_index(), address));
     }
 
     let mut caption =
@@ -68,7 +68,7 @@ pub fn draw(
 fn slot_line(
     canvas: &Canvas,
     number: usize,
-    slot: &Slot,
+    slot: &ArgSlot,
     argument: Option<&Argument>,
     workload: &Workload,
 ) -> Vec<Styled> {

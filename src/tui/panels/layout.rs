@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
 use super::{launch, lesson, timeline};
-use crate::alloc::Halt;
+use crate::alloc::ProgramFailure;
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
 
@@ -18,25 +18,25 @@ const LAUNCH_BESIDE_CHAIN_FROM: u16 = 130;
 const LAUNCH_COLUMNS: u16 = 84;
 const BORDERS: u16 = 2;
 
-pub struct Placed {
+pub struct PlacedPanel {
     pub panel: Panel,
     pub area: Rect,
 }
 
 /// How an area is divided.
-enum Split {
+enum AreaSplit {
     One(Panel),
-    Several(Direction, Vec<(Constraint, Split)>),
+    Several(Direction, Vec<(Constraint, AreaSplit)>),
 }
-use Split::One;
+use AreaSplit::One;
 
-fn rows<const N: usize>(parts: [(Constraint, Split); N]) -> Split {
-    Split::Several(Direction::Vertical, parts.into())
+fn rows<const N: usize>(parts: [(Constraint, AreaSplit); N]) -> AreaSplit {
+    AreaSplit::Several(Direction::Vertical, parts.into())
 }
 
 /// `left` takes all that `right` leaves.
-fn beside(left: Split, right: Split, right_width: u16) -> Split {
-    Split::Several(Direction::Horizontal, vec![(Fill(1), left), (Length(right_width), right)])
+fn beside(left: AreaSplit, right: AreaSplit, right_width: u16) -> AreaSplit {
+    AreaSplit::Several(Direction::Horizontal, vec![(Fill(1), left), (Length(right_width), right)])
 }
 
 /// The height of a panel with this many rows inside it.
@@ -44,10 +44,10 @@ fn holding(rows: u16) -> Constraint {
     Length(rows + BORDERS)
 }
 
-impl Split {
-    fn place(self, area: Rect, placed: &mut Vec<Placed>) {
+impl AreaSplit {
+    fn place(self, area: Rect, placed: &mut Vec<PlacedPanel>) {
         match self {
-            One(panel) => placed.push(Placed { panel, area }),
+            One(panel) => placed.push(PlacedPanel { panel, area }),
             Self::Several(direction, parts) => {
                 let layout = Layout::new(direction, parts.iter().map(|(constraint, _)| *constraint));
                 let areas = layout.spacing(Spacing::Overlap(1)).split(area);
@@ -59,7 +59,7 @@ impl Split {
     }
 }
 
-pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
+pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let has_log = session.files().log.is_some() && !session.view().enlarged && whole.height >= 20;
     let log_rows = has_log.then_some(whole.height / 10);
     let area = Rect { height: whole.height - log_rows.map_or(0, |rows| rows + 1), ..whole };
@@ -109,7 +109,7 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<Placed> {
 ///  ├ Timeline ───┴───────┤
 ///  └─────────────────────┘
 /// ```
-fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
+fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSplit {
     let lanes = session.run().lanes.len() as u16;
     let is_narrow = area.width < TWO_COLUMNS_FROM;
     let mut bands = Vec::from_iter(lesson_band(area, session));
@@ -151,7 +151,7 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
             bands.push((holding((area.height / 12).max(1)), One(Panel::Timeline)));
         }
     }
-    Split::Several(Direction::Vertical, bands)
+    AreaSplit::Several(Direction::Vertical, bands)
 }
 
 /// For address against time.
@@ -162,17 +162,17 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
 ///  ├ Map ────────┬ Why ──┤   Chain takes the place of Why while a block is looked at
 ///  └─────────────┴───────┘
 /// ```
-fn packed(area: Rect, session: &Session, is_tall: bool) -> Split {
+fn packed(area: Rect, session: &Session, is_tall: bool) -> AreaSplit {
     let mut bands = Vec::from_iter(lesson_band(area, session));
     bands.push((Fill(1), One(Panel::Packing)));
     let words = One(if is_inspecting(session) { Panel::Chain } else { Panel::Why });
     let height = if is_tall { area.height / 5 } else { area.height / 6 };
     let details = if area.width < TWO_COLUMNS_FROM { words } else { beside(One(Panel::Map), words, area.width / 2) };
     bands.push((holding(height.max(1)), details));
-    Split::Several(Direction::Vertical, bands)
+    AreaSplit::Several(Direction::Vertical, bands)
 }
 
-fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, Split)> {
+fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, AreaSplit)> {
     let words = || lesson::rows(session, area.width.saturating_sub(4)).min(area.height / 5);
     session.facts().is_lesson.then(|| (holding(words()), One(Panel::Lesson)))
 }
@@ -184,9 +184,9 @@ fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, Split)> {
 ///  ├ Why ────────┬ Steps ┤   on a short screen, Why alone
 ///  └─────────────┴───────┘
 /// ```
-fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
+fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSplit {
     let width = if is_tall { area.width - side } else { area.width };
-    let has_block = matches!(session.machine().halt(), Some(Halt::Wrong { .. }));
+    let has_block = matches!(session.machine().halt(), Some(ProgramFailure::Wrong { .. }));
     let most = if has_block { area.height * 3 / 5 } else { area.height.saturating_sub(5) };
     let height = why_rows(session, width).max(area.height / 3).min(most);
     let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };
@@ -203,7 +203,7 @@ fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> Split {
 ///  ├ Timeline ───┴───────┤    ├ Timeline ───┴───────┤
 ///  └─────────────────────┘    └─────────────────────┘
 /// ```
-fn tall(area: Rect, session: &Session, side: u16) -> Split {
+fn tall(area: Rect, session: &Session, side: u16) -> AreaSplit {
     const BORDER_ROWS: u16 = 5;
     let timeline = area.height / 9 + timeline::stream_lanes(session).len().min(4) as u16;
     let percent = |share: u16| (area.height - BORDER_ROWS - timeline) * share / 100;
@@ -230,7 +230,7 @@ fn tall(area: Rect, session: &Session, side: u16) -> Split {
 ///  ├ Timeline ───────────┤
 ///  └─────────────────────┘
 /// ```
-fn short(area: Rect, session: &Session, side: u16) -> Split {
+fn short(area: Rect, session: &Session, side: u16) -> AreaSplit {
     let heights = ShortHeights::share_out(area, session);
     let is_narrow = area.width < TWO_COLUMNS_FROM;
     let top = if session.run().lanes.len() > 1 || is_narrow {
@@ -260,7 +260,7 @@ fn short(area: Rect, session: &Session, side: u16) -> Split {
 ///  ├ Chain ──────────┼ Bins ┬ … ┤
 ///  └─────────────────┴──────┴───┘
 /// ```
-fn tall_job(area: Rect, session: &Session) -> Split {
+fn tall_job(area: Rect, session: &Session) -> AreaSplit {
     let side = (area.width * 45 / 100).clamp(54, 90);
     let low = if is_inspecting(session) { area.height / 5 } else { area.height / 7 };
     let upper = area.height - low - 1;
@@ -277,7 +277,7 @@ fn tall_job(area: Rect, session: &Session) -> Split {
 ///  ├ Timeline ─┴─────────┤
 ///  └─────────────────────┘
 /// ```
-fn short_job(area: Rect, session: &Session) -> Split {
+fn short_job(area: Rect, session: &Session) -> AreaSplit {
     const BORDER_ROWS: u16 = 4;
     let inside = area.height.saturating_sub(BORDER_ROWS);
     let looks_at_block = is_inspecting(session) && matches!(session.view().focus, Panel::Map | Panel::Chain);

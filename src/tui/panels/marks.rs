@@ -10,7 +10,7 @@ use crate::tui::draw::after;
 use crate::tui::panels::Canvas;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum MarkShape {
     /// On its first cell.
     Point(char),
     /// The same, but left out if its label has no room.
@@ -26,11 +26,11 @@ pub enum Shape {
 
 pub struct MarkRow {
     area: Rect,
-    cells: Vec<Use>,
+    cells: Vec<MarkCell>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Use {
+enum MarkCell {
     Empty,
     /// A point and its label may yet stand on it.
     Line,
@@ -39,16 +39,17 @@ enum Use {
 
 impl MarkRow {
     pub fn new(area: Rect) -> Self {
-        Self { area, cells: vec![Use::Empty; if area.is_empty() { 0 } else { area.width.into() }] }
+        Self { area, cells: vec![MarkCell::Empty; if area.is_empty() { 0 } else { area.width.into() }] }
     }
 
     /// What is drawn first gets the best place. Of the `labels`, the first that fits is used.
-    pub fn draw(&mut self, canvas: &mut Canvas, cells: Range<u16>, shape: Shape, labels: &[String], style: Style) {
+    pub fn draw(&mut self, canvas: &mut Canvas, cells: Range<u16>, shape: MarkShape, labels: &[String], style: Style) {
         let start = usize::from(cells.start);
-        let is_point = !matches!(shape, Shape::Line(_) | Shape::Bracket(..));
+        let is_point = !matches!(shape, MarkShape::Line(_) | MarkShape::Bracket(..));
         let end = if is_point { start + 1 } else { usize::from(cells.end).max(start + 1) };
         let own = start..end.min(self.cells.len());
-        let is_open = |cell: &usize| self.cells[*cell] == Use::Empty || is_point && self.cells[*cell] == Use::Line;
+        let is_open =
+            |cell: &usize| self.cells[*cell] == MarkCell::Empty || is_point && self.cells[*cell] == MarkCell::Line;
         let open: Vec<usize> = own.clone().filter(is_open).collect();
         // A short label inside is clearer than a long one beside, where it stands under something else.
         let inside = labels.iter().find_map(|label| Some((self.place_inside(&own, label.width())?, label)));
@@ -56,10 +57,11 @@ impl MarkRow {
             .clone()
             .or_else(|| labels.iter().find_map(|label| Some((self.place_beside(&own, label.width(), shape)?, label))));
         // A bracket with no room for words still has room for a sign.
-        let sign =
-            labels.last().filter(|last| last.width() == 1 && inside.is_none() && matches!(shape, Shape::Bracket(..)));
+        let sign = labels
+            .last()
+            .filter(|last| last.width() == 1 && inside.is_none() && matches!(shape, MarkShape::Bracket(..)));
         let label = label.filter(|_| sign.is_none());
-        let needs_label = matches!(shape, Shape::Callout(_) | Shape::Tick | Shape::LastTick);
+        let needs_label = matches!(shape, MarkShape::Callout(_) | MarkShape::Tick | MarkShape::LastTick);
         if open.is_empty() || needs_label && label.is_none() {
             return;
         }
@@ -68,26 +70,29 @@ impl MarkRow {
                 _ if let Some(sign) = sign.filter(|_| cell == own.start.midpoint(own.end)) => {
                     sign.chars().next().unwrap_or(' ')
                 }
-                Shape::Bracket(..) if own.len() == 1 => '│',
-                Shape::Bracket(left, _) if cell == own.start => left,
-                Shape::Bracket(_, right) if cell + 1 == own.end => right,
-                Shape::Bracket(..) => '─',
-                Shape::Tick => '▏',
-                Shape::LastTick => '▕',
-                Shape::Point(symbol) | Shape::Callout(symbol) | Shape::Line(symbol) => symbol,
+                MarkShape::Bracket(..) if own.len() == 1 => '│',
+                MarkShape::Bracket(left, _) if cell == own.start => left,
+                MarkShape::Bracket(_, right) if cell + 1 == own.end => right,
+                MarkShape::Bracket(..) => '─',
+                MarkShape::Tick => '▏',
+                MarkShape::LastTick => '▕',
+                MarkShape::Point(symbol) | MarkShape::Callout(symbol) | MarkShape::Line(symbol) => symbol,
             };
             canvas.cell(self.area.x + cell as u16, self.area.y, symbol, style);
-            self.cells[cell] =
-                if is_point || !own.contains(&(cell + 1)) || cell == own.start { Use::Taken } else { Use::Line };
+            self.cells[cell] = if is_point || !own.contains(&(cell + 1)) || cell == own.start {
+                MarkCell::Taken
+            } else {
+                MarkCell::Line
+            };
         }
         if let Some((place, label)) = label {
             let text = match shape {
-                Shape::Tick => label.clone(),
-                Shape::LastTick => format!(" {label}"),
+                MarkShape::Tick => label.clone(),
+                MarkShape::LastTick => format!(" {label}"),
                 _ => format!(" {label} "),
             };
             canvas.put(after(self.area, place.start as u16), &text, style);
-            self.cells[place].fill(Use::Taken);
+            self.cells[place].fill(MarkCell::Taken);
         }
     }
 
@@ -95,18 +100,19 @@ impl MarkRow {
     fn place_inside(&self, own: &Range<usize>, width: usize) -> Option<Range<usize>> {
         let width = width + 2;
         let spare = own.len().checked_sub(width + 2)?;
-        let is_clear = |start: &usize| self.cells[*start..start + width].iter().all(|&cell| cell == Use::Empty);
+        let is_clear = |start: &usize| self.cells[*start..start + width].iter().all(|&cell| cell == MarkCell::Empty);
         let starts = (own.start + 1..=own.start + 1 + spare).filter(is_clear);
         let start = starts.min_by_key(|start| start.abs_diff(own.start + 1 + spare / 2))?;
         Some(start..start + width)
     }
 
-    fn place_beside(&self, own: &Range<usize>, width: usize, shape: Shape) -> Option<Range<usize>> {
-        let width = width + if matches!(shape, Shape::Tick | Shape::LastTick) { 1 } else { 2 };
-        let right = Some(own.end).filter(|_| shape != Shape::LastTick);
-        let left = own.start.checked_sub(width).filter(|_| shape != Shape::Tick);
-        let is_open = |cell: &Use| {
-            *cell == Use::Empty || *cell == Use::Line && matches!(shape, Shape::Point(_) | Shape::Callout(_))
+    fn place_beside(&self, own: &Range<usize>, width: usize, shape: MarkShape) -> Option<Range<usize>> {
+        let width = width + if matches!(shape, MarkShape::Tick | MarkShape::LastTick) { 1 } else { 2 };
+        let right = Some(own.end).filter(|_| shape != MarkShape::LastTick);
+        let left = own.start.checked_sub(width).filter(|_| shape != MarkShape::Tick);
+        let is_open = |cell: &MarkCell| {
+            *cell == MarkCell::Empty
+                || *cell == MarkCell::Line && matches!(shape, MarkShape::Point(_) | MarkShape::Callout(_))
         };
         let is_clear =
             |start: &usize| self.cells.get(*start..start + width).is_some_and(|cells| cells.iter().all(is_open));

@@ -29,19 +29,19 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::symbols::merge::MergeStrategy;
 use ratatui::widgets::{Block, BorderType, Widget};
 
-use super::draw::{self, Paint, Styled, Target, Theme, after, below, row, to_ascii, width_of};
-use super::state::{App, CardReadings, Command, Fitted, Overlay, Panel, Screen, Session, ViewCommand};
-use crate::engine::Measured;
+use super::draw::{self, ClickTarget, Paint, Styled, Theme, after, below, row, to_ascii, width_of};
+use super::state::{App, AppCommand, CardReadings, Overlay, Panel, Screen, Session, ViewCommand, ViewLimits};
+use crate::engine::GpuMeasurement;
 
 const LEAST_WIDTH: u16 = 40;
 const LEAST_HEIGHT: u16 = 12;
 
-type Canvas<'a> = draw::Canvas<'a, Command>;
+type Canvas<'a> = draw::Canvas<'a, AppCommand>;
 
 /// What is learnt by drawing a frame.
 pub struct Drawn {
-    pub targets: Vec<Target<Command>>,
-    pub fitted: Fitted,
+    pub targets: Vec<ClickTarget<AppCommand>>,
+    pub fitted: ViewLimits,
 }
 
 /// What a panel wants on its top border, after its name.
@@ -55,7 +55,7 @@ struct Caption {
 pub fn draw(app: &App, theme: Theme, buffer: &mut Buffer) -> Drawn {
     let screen = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
-    let mut fitted = Fitted::default();
+    let mut fitted = ViewLimits::default();
     if screen.width < LEAST_WIDTH || screen.height < LEAST_HEIGHT {
         canvas.centred(screen, &format!("vramscope needs {LEAST_WIDTH}x{LEAST_HEIGHT}"), theme.text(Paint::Warning));
     } else {
@@ -81,7 +81,7 @@ pub fn draw_alone(panel: Panel, app: &App, theme: Theme, buffer: &mut Buffer) ->
     let area = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
     let inside = frame(&mut canvas, area, Paint::Border);
-    let caption = fill(&mut canvas, panel, inside, session, None, &mut Fitted::default());
+    let caption = fill(&mut canvas, panel, inside, session, None, &mut ViewLimits::default());
     title(&mut canvas, area, panel, false, caption);
     finish(&mut canvas);
     Ok(())
@@ -95,7 +95,7 @@ fn finish(canvas: &mut Canvas) {
     }
 }
 
-fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut Fitted) {
+fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut ViewLimits) {
     if let Overlay::Pager(pager) = app.overlay() {
         return overlays::pager(canvas, area, pager, fitted);
     }
@@ -127,7 +127,7 @@ fn legend_entry(canvas: &Canvas, symbol: &str, paint: Paint, label: &str) -> Vec
     vec![canvas.painted(symbol, paint), canvas.dim(format!(" {label}"))]
 }
 
-fn panels(canvas: &mut Canvas, area: Rect, session: &Session, card: &CardReadings, fitted: &mut Fitted) {
+fn panels(canvas: &mut Canvas, area: Rect, session: &Session, card: &CardReadings, fitted: &mut ViewLimits) {
     header::draw(canvas, area, session, card.status());
     let focus = session.view().focus;
     let mut placed = layout::arrange(below(area, header::ROWS), session);
@@ -138,10 +138,10 @@ fn panels(canvas: &mut Canvas, area: Rect, session: &Session, card: &CardReading
         insides.push(frame(canvas, place.area, if place.panel == focus { Paint::Accent } else { Paint::Border }));
     }
     let measured = card.measured(session.run().position(), session.lane_index());
-    for (layout::Placed { panel, area }, inside) in placed.into_iter().zip(insides) {
+    for (layout::PlacedPanel { panel, area }, inside) in placed.into_iter().zip(insides) {
         // The bottom border is the next panel's, but for the Timeline, whose axis it is.
         let own = Rect { height: area.height.saturating_sub(u16::from(panel != Panel::Timeline)), ..area };
-        canvas.on_click(own.inner(Margin::new(1, 0)), Command::view(ViewCommand::Focus(panel)));
+        canvas.on_click(own.inner(Margin::new(1, 0)), AppCommand::view(ViewCommand::Focus(panel)));
         let caption = fill(canvas, panel, inside, session, measured, fitted);
         title(canvas, area, panel, panel == focus, caption);
     }
@@ -152,8 +152,8 @@ fn fill(
     panel: Panel,
     inside: Rect,
     session: &Session,
-    measured: Option<&Measured>,
-    fitted: &mut Fitted,
+    measured: Option<&GpuMeasurement>,
+    fitted: &mut ViewLimits,
 ) -> Caption {
     match panel {
         Panel::Lesson => lesson::draw(canvas, inside, session),

@@ -6,13 +6,13 @@ use ratatui::widgets::{Clear, Widget};
 use super::{Canvas, card_bar, frame};
 use crate::base::Progress;
 use crate::tui::draw::{Paint, Styled, below, lay_out, row, width_of};
-use crate::tui::state::{Command, Fitted, Pager, PagerCommand};
+use crate::tui::state::{AppCommand, Pager, PagerCommand, ViewLimits};
 
 /// A long page of prose is set in two columns, if each can be this wide.
 const COLUMN: u16 = 76;
 const WIDEST_LINE: u16 = 140;
 
-pub fn pager(canvas: &mut Canvas, area: Rect, pager: &Pager, fitted: &mut Fitted) {
+pub fn pager(canvas: &mut Canvas, area: Rect, pager: &Pager, fitted: &mut ViewLimits) {
     let mut inside = frame(canvas, area, Paint::Accent);
     tabs(canvas, row(area, 0).inner(Margin::new(1, 0)), pager);
 
@@ -59,7 +59,7 @@ fn tabs(canvas: &mut Canvas, mut border: Rect, pager: &Pager) {
             canvas.theme.text(Paint::Dim)
         };
         let tab = [Styled::new(format!(" {} ", page.title), style)];
-        canvas.on_click(Rect { width: width_of(&tab), ..border }, Command::Pager(PagerCommand::TurnTo(index)));
+        canvas.on_click(Rect { width: width_of(&tab), ..border }, AppCommand::Pager(PagerCommand::TurnTo(index)));
         border = canvas.line(border, &tab);
     }
 }

@@ -5,7 +5,7 @@ use ratatui::layout::{Margin, Rect};
 use super::{Canvas, frame, header, log};
 use crate::report::{ranks_lead, ranks_table, skipped_files};
 use crate::tui::draw::{Paint, below, row, window};
-use crate::tui::state::{Command, RanksCommand, Session};
+use crate::tui::state::{AppCommand, RanksCommand, Session};
 
 /// The rows of the log, where the table leaves room for it.
 const LOG_ROWS: u16 = 8;
@@ -27,7 +27,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, chosen: usize) {
     let first = window(chosen, ranks.rows.len(), rest.height.into());
     for (line, (index, passage)) in rest.rows().zip(table[1..].iter().enumerate().skip(first)) {
         canvas.put(line, &passage.text, canvas.theme.tone(passage.tone));
-        canvas.on_click(line, Command::Ranks(RanksCommand::Enter(Some(index))));
+        canvas.on_click(line, AppCommand::Ranks(RanksCommand::Enter(Some(index))));
         if index == chosen {
             canvas.highlight(line);
             canvas.cell(line.x - 1, line.y, '▸', canvas.theme.text(Paint::Accent));

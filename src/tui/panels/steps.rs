@@ -7,7 +7,7 @@ use crate::base::Count;
 use crate::engine::StepFlags;
 use crate::report::step_name;
 use crate::tui::draw::{Paint, Styled, window};
-use crate::tui::state::{Command, Session, TimeCommand};
+use crate::tui::state::{AppCommand, Session, TimeCommand};
 
 /// The most important first.
 const TAGS: [(StepFlags, &str, Paint); 7] = [
@@ -45,7 +45,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             _ => step_name(workload, position - 1),
         };
         canvas.line(rest, &[if position > now { canvas.dim(name) } else { Styled::plain(name) }]);
-        canvas.on_click(line, Command::time(TimeCommand::Seek(position)));
+        canvas.on_click(line, AppCommand::time(TimeCommand::Seek(position)));
         if position == now {
             canvas.highlight(line);
             canvas.cell(line.x - 1, line.y, '▸', canvas.theme.text(Paint::Step));

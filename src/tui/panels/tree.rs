@@ -4,10 +4,10 @@ use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
 use crate::base::Bytes;
-use crate::job::{Branch, Label};
+use crate::job::{BranchLabel, CallBranch};
 use crate::report::{role_name, site_name};
 use crate::tui::draw::{Paint, Styled, after, role_paint, window};
-use crate::tui::state::{Command, Fitted, PickCommand, Session, TreeRow};
+use crate::tui::state::{AppCommand, PickCommand, Session, TreeRow, ViewLimits};
 use crate::workload::{Role, Workload};
 
 const SIZE_COLUMNS: u16 = 11;
@@ -15,7 +15,7 @@ const SIZE_COLUMNS: u16 = 11;
 const BARS_FROM: u16 = 52;
 const BAR_COLUMNS: u16 = 8;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, fitted: &mut Fitted) -> Caption {
+pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, fitted: &mut ViewLimits) -> Caption {
     let height = usize::from(area.height);
     fitted.tree_height = Some(height);
     let tree = session.revision().tree();
@@ -44,12 +44,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, fitted: &mut Fit
         let rest = after(rest, branch.path.labels.len() as u16);
         let name = name(branch, session.workload(), rest.width.saturating_sub(2).into());
         let name = match branch.label() {
-            Label::Role => canvas.strong(name, paint),
-            Label::Line(_) => Styled::plain(name),
-            Label::NoFrame | Label::Others => canvas.dim(name),
+            BranchLabel::Role => canvas.strong(name, paint),
+            BranchLabel::Line(_) => Styled::plain(name),
+            BranchLabel::NoFrame | BranchLabel::Others => canvas.dim(name),
         };
         canvas.line(rest, &[canvas.painted(fold, paint), name]);
-        canvas.on_click(line, Command::pick(PickCommand::Branch(branch.path.clone())));
+        canvas.on_click(line, AppCommand::pick(PickCommand::Branch(branch.path.clone())));
         if picked == Some(index) {
             canvas.highlight(line);
             canvas.cell(line.x - 1, line.y, '▸', canvas.theme.text(Paint::Accent));
@@ -62,16 +62,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, fitted: &mut Fit
     caption
 }
 
-fn name(branch: &Branch, workload: &Workload, room: usize) -> String {
+fn name(branch: &CallBranch, workload: &Workload, room: usize) -> String {
     match branch.label() {
-        Label::Role => role_name(branch.path.role).into(),
-        Label::Line(line) => {
+        BranchLabel::Role => role_name(branch.path.role).into(),
+        BranchLabel::Line(line) => {
             let full = site_name(workload, line);
             if full.chars().count() <= room { full } else { workload.stacks.line(line).short() }
         }
-        Label::NoFrame if branch.path.labels.len() > 1 => "in that line itself".into(),
-        Label::NoFrame if branch.path.role == Role::Temporaries => "no stack, as in a backward pass".into(),
-        Label::NoFrame => "no stack".into(),
-        Label::Others => "smaller ones".into(),
+        BranchLabel::NoFrame if branch.path.labels.len() > 1 => "in that line itself".into(),
+        BranchLabel::NoFrame if branch.path.role == Role::Temporaries => "no stack, as in a backward pass".into(),
+        BranchLabel::NoFrame => "no stack".into(),
+        BranchLabel::Others => "smaller ones".into(),
     }
 }

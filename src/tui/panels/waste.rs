@@ -1,8 +1,8 @@
 //! The kinds of bytes that are held and of no use, each with its texture.
 
 use crate::alloc::Policy;
-use crate::heap::{Origin, State};
-use crate::stage::{Piece, Scene};
+use crate::heap::{BlockOrigin, State};
+use crate::stage::{BlockView, HeapView};
 use crate::tui::draw::Paint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,17 +47,17 @@ impl Waste {
     }
 
     /// The kind that a whole block is, if it is any.
-    pub fn of(state: State, origin: Origin) -> Option<Self> {
+    pub fn of(state: State, origin: BlockOrigin) -> Option<Self> {
         match (origin, state) {
-            (Origin::Padding, _) => Some(Self::Padding),
-            (Origin::AbandonedTail, _) => Some(Self::Abandoned),
+            (BlockOrigin::Padding, _) => Some(Self::Padding),
+            (BlockOrigin::AbandonedTail, _) => Some(Self::Abandoned),
             (_, State::Stranded) => Some(Self::Stranded),
             _ => None,
         }
     }
 
     /// What a used block has after its buffer, in order.
-    pub fn inside(piece: &Piece, policy: &dyn Policy) -> Vec<(Self, u64)> {
+    pub fn inside(piece: &BlockView, policy: &dyn Policy) -> Vec<(Self, u64)> {
         let Some(tenant) = piece.tenant else { return Vec::new() };
         let asked = tenant.requested.min(piece.size);
         let rounded = policy.rounded(asked).unwrap_or(piece.size).clamp(asked, piece.size);
@@ -67,7 +67,7 @@ impl Waste {
     }
 
     /// In the order of [`Self::ALL`].
-    pub fn totals(scene: &Scene, policy: &dyn Policy) -> [u64; 5] {
+    pub fn totals(scene: &HeapView, policy: &dyn Policy) -> [u64; 5] {
         let mut totals = [0; 5];
         for piece in scene.tracts.iter().flat_map(|tract| &tract.pieces) {
             let whole = Self::of(piece.state, piece.origin).map(|waste| (waste, piece.size));

@@ -6,20 +6,20 @@ use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
 use crate::base::shorten;
-use crate::engine::Measured;
-use crate::report::{Passage, Tone, floats};
+use crate::engine::GpuMeasurement;
+use crate::report::{Paragraph, Tone, floats};
 use crate::tui::draw::{Paint, Styled, WrappedLine, lay_out, width_of};
-use crate::tui::state::{Command, Fitted, Highlight, PickCommand, Session, TimeCommand};
+use crate::tui::state::{AppCommand, Highlight, PickCommand, Session, TimeCommand, ViewLimits};
 
 pub fn draw(
     canvas: &mut Canvas,
     area: Rect,
     session: &Session,
-    card: Option<&Measured>,
-    fitted: &mut Fitted,
+    card: Option<&GpuMeasurement>,
+    fitted: &mut ViewLimits,
 ) -> Caption {
     let story = session.revision().story();
-    let mut passages: Vec<Passage> = story.passages.clone();
+    let mut passages: Vec<Paragraph> = story.passages.clone();
     if let (Some(row), Some(values)) = (story.values_row, card.and_then(|card| card.values.as_ref())) {
         passages[row].text = format!("From the GPU: {}", floats(values, values.len()));
     }
@@ -55,9 +55,9 @@ pub fn draw(
             canvas.cell(place.x - 1, place.y, '▸', canvas.theme.text(Paint::Accent));
         }
         if let Some(highlight) = highlight {
-            canvas.on_click(place, Command::pick(PickCommand::Light(highlight)));
+            canvas.on_click(place, AppCommand::pick(PickCommand::Light(highlight)));
         } else if let Some(stage) = story.stage_rows.iter().position(|rows| rows.contains(&line.passage)) {
-            canvas.on_click(place, Command::time(TimeCommand::ToStage(stage)));
+            canvas.on_click(place, AppCommand::time(TimeCommand::ToStage(stage)));
         }
     }
 

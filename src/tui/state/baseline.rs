@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::job::Makeup;
+use crate::job::RoleBreakdown;
 use crate::workload::Workload;
 
 pub struct Baseline {
     /// Such as "event 120".
     pub name: String,
-    pub makeup: Makeup,
+    pub makeup: RoleBreakdown,
     pub workload: Arc<Workload>,
 }

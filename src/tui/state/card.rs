@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::Measured;
+use crate::engine::GpuMeasurement;
 
 #[derive(Default)]
 pub struct CardReadings {
     /// Set while a card follows the run.
     status: Option<CardStatus>,
     /// By position, for each lane.
-    measured: BTreeMap<usize, Vec<Measured>>,
+    measured: BTreeMap<usize, Vec<GpuMeasurement>>,
 }
 
 pub struct CardStatus {
@@ -22,7 +22,7 @@ pub enum CardNews {
     Status(CardStatus),
     Measured {
         position: usize,
-        lanes: Vec<Measured>,
+        lanes: Vec<GpuMeasurement>,
     },
     /// The steps after the first `kept` are no longer the run's.
     Forked {
@@ -39,7 +39,7 @@ impl CardReadings {
         self.status.as_ref()
     }
 
-    pub fn measured(&self, position: usize, lane: usize) -> Option<&Measured> {
+    pub fn measured(&self, position: usize, lane: usize) -> Option<&GpuMeasurement> {
         self.measured.get(&position)?.get(lane)
     }
 

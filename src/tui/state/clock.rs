@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::workload::Workload;
 
 #[derive(Clone, Default)]
-pub struct Clock {
+pub struct TimeAxis {
     /// The file's earliest time, from which the others count.
     origin: i128,
     /// For each position, and one more. Empty if the position is the time.
@@ -13,7 +13,7 @@ pub struct Clock {
     steps: usize,
 }
 
-impl Clock {
+impl TimeAxis {
     pub fn of(workload: &Workload) -> Self {
         let mut clock = Self { steps: workload.steps.len(), ..Self::default() };
         let Some(schedule) = workload.schedule() else { return clock };

@@ -3,14 +3,14 @@
 
 use std::path::PathBuf;
 
-use super::{Highlight, Panel, Reply};
+use super::{Highlight, Panel, QuizReply};
 use crate::alloc::Spec;
-use crate::format::Stamp;
-use crate::job::Path;
+use crate::format::FileStamp;
+use crate::job::BranchPath;
 use crate::workload::Capacity;
 
 #[derive(Clone, PartialEq)]
-pub enum Command {
+pub enum AppCommand {
     Quit,
     /// Ctrl-C.
     Interrupt,
@@ -44,13 +44,13 @@ pub enum Command {
 /// For the line that is being typed.
 #[derive(Clone, PartialEq)]
 pub enum LineCommand {
-    Edit(Edit),
+    Edit(LineEdit),
     /// Enter, with what the line means, or why it means nothing.
-    Submit(Result<Box<Command>, String>),
+    Submit(Result<Box<AppCommand>, String>),
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Edit {
+pub enum LineEdit {
     Insert(String),
     Move(Way),
     MoveToEnd(Way),
@@ -97,7 +97,7 @@ pub enum SessionCommand {
     /// Up or down, in a panel, or in the one that has the focus.
     Move(Option<Panel>, Way),
     /// To a lesson's question.
-    Answer(Reply),
+    Answer(QuizReply),
     NextLesson,
     NextLane,
     Gpu(u32),
@@ -144,7 +144,7 @@ pub enum PickCommand {
     },
     Light(Highlight),
     /// A row of the Tree. One that is picked already opens or closes.
-    Branch(Path),
+    Branch(BranchPath),
     /// Opens or closes the picked row of the Tree.
     Fold,
     Find(String),
@@ -182,14 +182,14 @@ pub enum ChangeCommand {
     Plan,
     Capacity(Capacity),
     /// The watcher's: the file or a program has changed, and the file is now like this.
-    Reload(Option<Stamp>),
+    Reload(Option<FileStamp>),
     Undo,
     Redo,
     UndoAll,
 }
 
 /// Short ways to write a session's commands. They are functions, and not `From`, so that the key table can use them.
-impl Command {
+impl AppCommand {
     pub const fn time(command: TimeCommand) -> Self {
         Self::Session(SessionCommand::Time(command))
     }

@@ -3,19 +3,19 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::analysis::{Forewarning, Growth, growth};
+use crate::analysis::{Forecast, Growth, growth};
 use crate::job::{Job, RoleHistory};
 use crate::workload::{MarkKind, Step, Stream, Workload};
 
 #[derive(Clone, Default)]
-pub struct Facts {
+pub struct WorkloadFacts {
     pub job: Job,
     pub roles: RoleHistory,
     pub growth: Vec<Growth>,
     /// For a job that is followed as it was recorded. The run fills it in.
     pub peak_without_oom: Option<usize>,
     /// Likewise.
-    pub forewarnings: Vec<Forewarning>,
+    pub forewarnings: Vec<Forecast>,
     /// Likewise, the position at which each allocator first parts from the first.
     pub partings: Vec<usize>,
     pub streams: BTreeSet<Stream>,
@@ -26,7 +26,7 @@ pub struct Facts {
     pub is_lesson: bool,
 }
 
-impl Facts {
+impl WorkloadFacts {
     pub fn of(workload: &Workload) -> Self {
         let questions = workload.question_positions();
         let is_lesson =

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::format::{Stamp, Tails};
+use crate::format::{FileStamp, TailedFiles};
 use crate::ranks::Ranks;
-use crate::record::Detached;
+use crate::record::DetachedJob;
 use crate::workload::{MessageLog, Workload};
 
 #[derive(Clone, Default)]
@@ -15,29 +15,29 @@ pub struct Files {
     /// Whether it came from a disk or a pipe, so that it may be slow or impossible to open again.
     pub is_external: bool,
     /// The source as it was when last looked at.
-    pub seen: Option<Stamp>,
+    pub seen: Option<FileStamp>,
     pub saves_to: Option<SaveTarget>,
     /// A workload for each GPU.
     pub gpus: Vec<Arc<Workload>>,
     /// If there is no workload, these are all that there is to show.
     pub messages: Option<MessageLog>,
     /// What the source is one of, and a row for each rank and GPU of that.
-    pub group: Option<Group>,
+    pub group: Option<JobFiles>,
     pub ranks: Option<Arc<Ranks>>,
     /// The last lines of a live job's output.
     pub log: Option<Vec<String>>,
     /// Of all that a running job may write to, as they were before it was last read again.
-    pub stamps: Vec<Option<Stamp>>,
+    pub stamps: Vec<Option<FileStamp>>,
     /// What has been read of its live files.
-    pub tails: Arc<Tails>,
+    pub tails: Arc<TailedFiles>,
 }
 
 /// The files of one job.
 #[derive(Clone)]
-pub enum Group {
+pub enum JobFiles {
     Paths(Vec<PathBuf>),
     /// Those of the job that we started, as they appear.
-    Own(Detached),
+    Own(DetachedJob),
 }
 
 impl Files {
@@ -46,8 +46,8 @@ impl Files {
         self.ranks.as_deref().filter(|ranks| ranks.rows.len() > 1)
     }
 
-    pub fn own_job(&self) -> Option<&Detached> {
-        if let Some(Group::Own(job)) = &self.group { Some(job) } else { None }
+    pub fn own_job(&self) -> Option<&DetachedJob> {
+        if let Some(JobFiles::Own(job)) = &self.group { Some(job) } else { None }
     }
 
     /// Whether there may be more to read later.
@@ -70,5 +70,5 @@ impl Files {
 #[derive(Clone)]
 pub struct SaveTarget {
     pub path: PathBuf,
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<FileStamp>,
 }

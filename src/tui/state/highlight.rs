@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::analysis::Blame;
 use crate::base::parse_size;
-use crate::heap::{BinId, Block, Heap, State, Tenant};
+use crate::heap::{AllocationInfo, BinId, Block, Heap, State};
 use crate::job::Job;
 use crate::workload::{Role, StackId, Workload};
 
@@ -82,7 +82,7 @@ impl Query {
         self.sizes.as_ref().is_some_and(|sizes| sizes.contains(&size))
     }
 
-    fn names(&self, tenant: Tenant, workload: &Workload) -> bool {
+    fn names(&self, tenant: AllocationInfo, workload: &Workload) -> bool {
         if let Some(name) = workload.buffers.get(tenant.buffer.index()) {
             return name.to_lowercase().contains(&self.text);
         }

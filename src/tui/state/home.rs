@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use super::{Command, Files, MenuCommand, Score, Scores, Way};
+use super::{AppCommand, Files, MenuCommand, Score, Scores, Way};
 use crate::base::Progress;
 use crate::engine::reader;
 use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, WORKLOADS};
@@ -13,7 +13,7 @@ pub struct MenuItem {
     pub chapter: &'static str,
     pub title: String,
     pub summary: String,
-    pub command: Command,
+    pub command: AppCommand,
     /// For a lesson, its name and how many questions it has.
     pub lesson: Option<(&'static str, usize)>,
 }
@@ -58,7 +58,7 @@ impl Home {
     }
 
     /// Returns what opens the chosen item, if the command is to open it.
-    pub(super) fn apply(&mut self, command: MenuCommand) -> Option<Command> {
+    pub(super) fn apply(&mut self, command: MenuCommand) -> Option<AppCommand> {
         let count = self.items().len();
         match command {
             MenuCommand::Choose(way) => self.chosen = way.turn(Some(self.chosen), count),
@@ -72,7 +72,7 @@ impl Home {
     /// Coming back to the list finds the cursor on the lesson that was open.
     pub(super) fn remember(&mut self, opened: &Files) {
         let Some(name) = opened.source.clone().filter(|_| !opened.is_external) else { return };
-        let opens_it = Command::Open(name);
+        let opens_it = AppCommand::Open(name);
         if let Some(index) = self.items().iter().position(|item| item.command == opens_it) {
             self.chosen = index;
         }
@@ -91,12 +91,12 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
         item(
             "An OOM to debug",
             "Real PyTorch on a mock driver: why it failed, and the cure.",
-            Command::Open(EXAMPLE_SNAPSHOT.0.into()),
+            AppCommand::Open(EXAMPLE_SNAPSHOT.0.into()),
         ),
-        item("Sandbox", "An empty heap. Type your own steps.", Command::Sandbox),
+        item("Sandbox", "An empty heap. Type your own steps.", AppCommand::Sandbox),
     ];
     for path in recovered {
-        items.push(item("Recovered steps", &path.to_string_lossy(), Command::Open(path.clone())));
+        items.push(item("Recovered steps", &path.to_string_lossy(), AppCommand::Open(path.clone())));
     }
     items
 }
@@ -108,7 +108,7 @@ fn lessons() -> Vec<MenuItem> {
             let lesson = read(bytes);
             let title = format!("{:>2} {}", items.len() + 1, lesson.title);
             let questions = lesson.question_positions().len();
-            let command = Command::Open(name.into());
+            let command = AppCommand::Open(name.into());
             items.push(MenuItem { chapter, title, summary: lesson.summary, command, lesson: Some((name, questions)) });
         }
     }
@@ -122,7 +122,7 @@ fn workloads() -> impl Iterator<Item = MenuItem> {
             chapter: "Workloads to compare on",
             title,
             summary,
-            command: Command::Open(name.into()),
+            command: AppCommand::Open(name.into()),
             lesson: None,
         }
     })

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{self, Passage, Tone};
-use crate::workload::{Asked, MarkKind, Question, Workload};
+use crate::report::{self, Paragraph, Tone};
+use crate::workload::{AskedQuestion, MarkKind, Question, Workload};
 
 /// How many marks back a note is looked for.
 const MARKS_SEARCHED: usize = 1000;
@@ -47,13 +47,13 @@ impl Scores {
 }
 
 /// The notes that stand after `position` steps, and the question. With neither, the latest note stays.
-pub fn words(workload: &Workload, position: usize, asked: Option<Asked>) -> Vec<Passage> {
+pub fn words(workload: &Workload, position: usize, asked: Option<AskedQuestion>) -> Vec<Paragraph> {
     let so_far = &workload.marks[..workload.marks.partition_point(|mark| mark.at <= position)];
     let mut notes = so_far.iter().rev().take(MARKS_SEARCHED).filter_map(|mark| match &mark.kind {
         MarkKind::Note(text) => Some((mark.at, &**text)),
         MarkKind::Expect(_) | MarkKind::Ask(..) => None,
     });
-    let mut passages: Vec<Passage> =
+    let mut passages: Vec<Paragraph> =
         notes.clone().take_while(|&(at, _)| at == position).map(|(_, text)| Tone::Heading.says(text)).collect();
     passages.reverse();
     if let Some(asked) = asked {

@@ -1,7 +1,7 @@
 //! All that the inspector remembers, and what each command does to it.
 //!
 //! Nothing here touches a terminal, a file or a thread. What takes time is handed out as [`Work`], and comes back as an
-//! [`Outcome`]. Others can read the state, and can change it only through [`App`].
+//! [`WorkOutcome`]. Others can read the state, and can change it only through [`App`].
 
 mod app;
 mod baseline;
@@ -30,19 +30,19 @@ mod work;
 pub use app::{App, Exit, Screen};
 pub use baseline::Baseline;
 pub use card::{CardNews, CardReadings, CardStatus};
-pub use clock::Clock;
+pub use clock::TimeAxis;
 pub use command::*;
-pub use files::{Files, Group, SaveTarget};
+pub use files::{Files, JobFiles, SaveTarget};
 pub use highlight::Highlight;
 pub use home::Home;
 pub use lesson::{Score, Scores, words as lesson_words};
 pub use overlay::{Overlay, Page, Pager};
 pub use packings::Packings;
 pub use prompt::Prompt;
-pub use quiz::Reply;
+pub use quiz::QuizReply;
 pub use revision::Revision;
 pub use selection::{address_of, ordered_segments, stepped_block};
 pub use session::Session;
 pub use tree::{Folds, TreeRow};
-pub use view::{Colouring, Fitted, Order, Panel, View};
-pub use work::{Clash, MayReplace, Outcome, Purpose, Ticket, Work};
+pub use view::{Colouring, Order, Panel, View, ViewLimits};
+pub use work::{MayReplace, RerunPurpose, SaveConflict, Work, WorkHandle, WorkOutcome};

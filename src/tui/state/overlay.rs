@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{PagerCommand, Prompt, Work};
 use crate::base::Progress;
-use crate::report::Passage;
+use crate::report::Paragraph;
 use crate::report::message::CardBar;
 
 pub enum Overlay {
@@ -23,10 +23,10 @@ pub enum Overlay {
 /// Asked before something is lost.
 pub struct Confirmation {
     pub text: String,
-    pub(super) if_yes: Intent,
+    pub(super) if_yes: ConfirmedAction,
 }
 
-pub(super) enum Intent {
+pub(super) enum ConfirmedAction {
     Quit,
     GoHome,
     Start(Box<Work>),
@@ -49,7 +49,7 @@ impl Busy {
 
 pub struct Page {
     pub title: String,
-    pub passages: Vec<Passage>,
+    pub passages: Vec<Paragraph>,
     /// A position that it names.
     pub leads_to: Option<usize>,
     /// It stands after the first passage.
@@ -57,7 +57,7 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(title: &str, passages: Vec<Passage>) -> Self {
+    pub fn new(title: &str, passages: Vec<Paragraph>) -> Self {
         Self { title: title.into(), passages, leads_to: None, card: None }
     }
 }

@@ -1,6 +1,6 @@
 //! The `:` and `/` line: editing, history and completion.
 
-use super::{Edit, Way};
+use super::{LineEdit, Way};
 
 #[derive(Clone, Debug, Default)]
 pub struct Prompt {
@@ -69,32 +69,34 @@ impl Prompt {
     }
 
     /// `history` has the earlier lines, with their sigils.
-    pub(super) fn edit(&mut self, edit: Edit, history: &[String]) {
+    pub(super) fn edit(&mut self, edit: LineEdit, history: &[String]) {
         let completion = self.completion.take();
         self.error = None;
         match edit {
-            Edit::Insert(text) => {
+            LineEdit::Insert(text) => {
                 self.before.extend(text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }))
             }
-            Edit::Move(Way::Back) => {
+            LineEdit::Move(Way::Back) => {
                 if let Some(letter) = self.before.pop() {
                     self.after.insert(0, letter);
                 }
             }
-            Edit::Move(Way::Forward) => {
+            LineEdit::Move(Way::Forward) => {
                 if let Some(letter) = self.take_next_letter() {
                     self.before.push(letter);
                 }
             }
-            Edit::MoveToEnd(Way::Back) => self.after.insert_str(0, &std::mem::take(&mut self.before)),
-            Edit::MoveToEnd(Way::Forward) => self.before.push_str(&std::mem::take(&mut self.after)),
-            Edit::Delete(Way::Back) => _ = self.before.pop(),
-            Edit::Delete(Way::Forward) => _ = self.take_next_letter(),
-            Edit::DeleteToEnd(Way::Back) => self.before.clear(),
-            Edit::DeleteToEnd(Way::Forward) => self.after.clear(),
-            Edit::DeleteWord => self.before.truncate(self.before.trim_end().rfind(' ').map_or(0, |space| space + 1)),
-            Edit::Recall(way) => self.recall(way, history),
-            Edit::Complete(choices) => match completion {
+            LineEdit::MoveToEnd(Way::Back) => self.after.insert_str(0, &std::mem::take(&mut self.before)),
+            LineEdit::MoveToEnd(Way::Forward) => self.before.push_str(&std::mem::take(&mut self.after)),
+            LineEdit::Delete(Way::Back) => _ = self.before.pop(),
+            LineEdit::Delete(Way::Forward) => _ = self.take_next_letter(),
+            LineEdit::DeleteToEnd(Way::Back) => self.before.clear(),
+            LineEdit::DeleteToEnd(Way::Forward) => self.after.clear(),
+            LineEdit::DeleteWord => {
+                self.before.truncate(self.before.trim_end().rfind(' ').map_or(0, |space| space + 1))
+            }
+            LineEdit::Recall(way) => self.recall(way, history),
+            LineEdit::Complete(choices) => match completion {
                 Some(Completion { choices, index }) => self.complete(choices, index + 1),
                 None => self.complete(choices, 0),
             },

@@ -1,14 +1,14 @@
 //! Predict, then see: a lesson asks about the next step, and the allocator grades the answer.
 
 use crate::base::{Bytes, KIB, Precise, parse_size};
-use crate::engine::{Lane, Machine};
+use crate::engine::{Lane, Simulator};
 use crate::heap::BlockId;
-use crate::report::{Passage, Tone, place};
+use crate::report::{Paragraph, Tone, place};
 use crate::workload::{Quantity, Question, Status, Workload};
 
 /// What the user pressed or typed.
 #[derive(Clone, PartialEq)]
-pub enum Reply {
+pub enum QuizReply {
     /// To a question of where, this means the picked block.
     Yes,
     /// And this means none of the blocks: new memory, or none at all.
@@ -19,7 +19,7 @@ pub enum Reply {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Answer {
+pub enum QuizAnswer {
     Fits,
     Fails,
     GoesInto(BlockId),
@@ -33,22 +33,22 @@ pub struct Grade {
     truth: String,
 }
 
-impl Answer {
-    pub fn new(question: &Question, reply: Reply, picked: Option<BlockId>) -> Result<Self, String> {
+impl QuizAnswer {
+    pub fn new(question: &Question, reply: QuizReply, picked: Option<BlockId>) -> Result<Self, String> {
         Ok(match (question, reply) {
-            (Question::Fits, Reply::Yes) => Self::Fits,
-            (Question::Fits, Reply::No) => Self::Fails,
+            (Question::Fits, QuizReply::Yes) => Self::Fits,
+            (Question::Fits, QuizReply::No) => Self::Fails,
             (Question::Fits, _) => return Err("Answer this one with y or n.".into()),
-            (Question::Where, Reply::No) => Self::GoesToNewMemory,
+            (Question::Where, QuizReply::No) => Self::GoesToNewMemory,
             (Question::Where, _) => Self::GoesInto(picked.ok_or("Pick a block first, with ↑ ↓ or a click.")?),
-            (Question::Number(Quantity::FreeBlocks), Reply::Typed(text)) if text.parse::<u64>().is_err() => {
+            (Question::Number(Quantity::FreeBlocks), QuizReply::Typed(text)) if text.parse::<u64>().is_err() => {
                 return Err("This one is a count, so type a whole number.".into());
             }
-            (&Question::Number(of), Reply::Typed(text)) => Self::Number { of, value: parse_size(&text)?, text },
-            (Question::Choice { .. }, Reply::Typed(text)) => {
-                return Self::new(question, Reply::Choice(text.parse().unwrap_or(0)), picked);
+            (&Question::Number(of), QuizReply::Typed(text)) => Self::Number { of, value: parse_size(&text)?, text },
+            (Question::Choice { .. }, QuizReply::Typed(text)) => {
+                return Self::new(question, QuizReply::Choice(text.parse().unwrap_or(0)), picked);
             }
-            (Question::Choice { choices, answer }, Reply::Choice(number)) => {
+            (Question::Choice { choices, answer }, QuizReply::Choice(number)) => {
                 let chosen = number.checked_sub(1).and_then(|index| choices.get(index));
                 let chosen = chosen.ok_or(format!("Choose from 1 to {}.", choices.len()))?;
                 Self::Choice { is_right: **chosen == **answer, right: answer.to_string() }
@@ -58,7 +58,7 @@ impl Answer {
     }
 
     /// `before` and `after` are on either side of the step.
-    pub fn grade(self, before: &Lane, after: &Machine, workload: &Workload) -> Grade {
+    pub fn grade(self, before: &Lane, after: &Simulator, workload: &Workload) -> Grade {
         let is_none = matches!(self, Self::GoesToNewMemory | Self::Number { value: 0, .. });
         let no_block = || Grade { is_right: is_none, truth: "it got no block".into() };
         match self {
@@ -96,7 +96,7 @@ impl Answer {
     }
 }
 
-fn measure(quantity: Quantity, machine: &Machine, workload: &Workload) -> Option<u64> {
+fn measure(quantity: Quantity, machine: &Simulator, workload: &Workload) -> Option<u64> {
     let placement = machine.placement(workload);
     match quantity {
         Quantity::Reserved => Some(machine.reserved()),
@@ -116,7 +116,7 @@ fn is_same_size(value: u64, text: &str, size: u64) -> bool {
 }
 
 impl Grade {
-    pub fn passage(&self) -> Passage {
+    pub fn passage(&self) -> Paragraph {
         if self.is_right {
             Tone::Good.says(format!("✓ Right: {}.", self.truth))
         } else {

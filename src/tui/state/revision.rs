@@ -4,49 +4,49 @@
 
 use std::cell::OnceCell;
 
-use super::facts::Facts;
-use super::story::Story;
-use super::{Clock, Landmark, Packings, Way};
+use super::facts::WorkloadFacts;
+use super::story::WhyText;
+use super::{Landmark, Packings, TimeAxis, Way};
 use crate::analysis::{Blame, Holdings, forewarnings, partings};
 use crate::base::Progress;
-use crate::engine::{Error, Lane, Machine, Run, Setup, StepFlags};
-use crate::heap::Chart;
-use crate::job::{Makeup, Tree};
-use crate::stage::{Moment, Outline, SceneTotals, Staging, Still};
-use crate::workload::{Asked, Question, Workload};
+use crate::engine::{Error, Lane, Run, Setup, Simulator, StepFlags};
+use crate::heap::SortedBlocks;
+use crate::job::{CallTree, RoleBreakdown};
+use crate::stage::{HeapViewTotals, RunExtents, StagePosition, StageView, StepStages};
+use crate::workload::{AskedQuestion, Question, Workload};
 
 pub struct Revision {
     run: Run,
-    facts: Facts,
+    facts: WorkloadFacts,
     /// The lane that the panels look into.
     lane: usize,
     /// How much of the last step that lane shows. Until it is all, the others show none of it.
-    moment: Moment,
+    moment: StagePosition,
     /// One for each lane, of the whole run.
-    outlines: Vec<Option<Outline>>,
+    outlines: Vec<Option<RunExtents>>,
     packings: Packings,
-    clock: OnceCell<Clock>,
+    clock: OnceCell<TimeAxis>,
     /// One for each lane, of this position.
-    stagings: Vec<OnceCell<Option<Staging>>>,
+    stagings: Vec<OnceCell<Option<StepStages>>>,
     /// Of this position and lane.
-    story: OnceCell<Story>,
-    tree: OnceCell<Tree>,
+    story: OnceCell<WhyText>,
+    tree: OnceCell<CallTree>,
     main_lines: OnceCell<Vec<Blame>>,
 }
 
 impl Revision {
     pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
         let workload = setup.workload.clone();
-        let (run, facts) = rayon::join(|| Run::build(setup, progress), || Facts::of(&workload));
+        let (run, facts) = rayon::join(|| Run::build(setup, progress), || WorkloadFacts::of(&workload));
         Ok(Self::with_facts(run?, facts))
     }
 
     pub fn of(run: Run) -> Self {
-        let facts = Facts::of(run.workload());
+        let facts = WorkloadFacts::of(run.workload());
         Self::with_facts(run, facts)
     }
 
-    fn with_facts(run: Run, mut facts: Facts) -> Self {
+    fn with_facts(run: Run, mut facts: WorkloadFacts) -> Self {
         facts.forewarnings = forewarnings(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
         let found = partings(&run.setup, &Progress::default()).unwrap_or_default();
         facts.partings = found.into_iter().flatten().map(|parting| parting.step + 1).collect();
@@ -58,7 +58,7 @@ impl Revision {
         }
         // One recording alone is drawn as it is, since its idle memory is often the point.
         let is_outlined = run.lanes.len() > 1 || !run.workload().evidence.is_recorded();
-        let outline = |lane: &Lane| if is_outlined { Outline::of(&run.setup, lane, run.end()) } else { None };
+        let outline = |lane: &Lane| if is_outlined { RunExtents::of(&run.setup, lane, run.end()) } else { None };
         Self {
             outlines: run.lanes.iter().map(outline).collect(),
             packings: Packings::of(&run.setup),
@@ -67,7 +67,7 @@ impl Revision {
             run,
             facts,
             lane: 0,
-            moment: Moment::Whole,
+            moment: StagePosition::Whole,
             story: OnceCell::new(),
             tree: OnceCell::new(),
             main_lines: OnceCell::new(),
@@ -78,7 +78,7 @@ impl Revision {
         &self.run
     }
 
-    pub fn facts(&self) -> &Facts {
+    pub fn facts(&self) -> &WorkloadFacts {
         &self.facts
     }
 
@@ -98,19 +98,19 @@ impl Revision {
         &self.run.lanes[self.lane]
     }
 
-    pub fn machine(&self) -> &Machine {
+    pub fn machine(&self) -> &Simulator {
         &self.lane().machine
     }
 
-    pub fn chart(&self) -> Chart<'_> {
+    pub fn chart(&self) -> SortedBlocks<'_> {
         self.lane().chart()
     }
 
-    pub fn story(&self) -> &Story {
-        self.story.get_or_init(|| Story::tell(&self.run, self.lane(), self.staging(self.lane), &self.facts))
+    pub fn story(&self) -> &WhyText {
+        self.story.get_or_init(|| WhyText::tell(&self.run, self.lane(), self.staging(self.lane), &self.facts))
     }
 
-    pub fn outline(&self, lane: usize) -> Option<&Outline> {
+    pub fn outline(&self, lane: usize) -> Option<&RunExtents> {
         self.outlines[lane].as_ref()
     }
 
@@ -118,8 +118,8 @@ impl Revision {
         &self.packings
     }
 
-    pub fn clock(&self) -> &Clock {
-        self.clock.get_or_init(|| Clock::of(self.workload()))
+    pub fn clock(&self) -> &TimeAxis {
+        self.clock.get_or_init(|| TimeAxis::of(self.workload()))
     }
 
     /// Whether some lane's offsets were all chosen beforehand, so that its packing is the main picture.
@@ -127,39 +127,40 @@ impl Revision {
         self.run.lanes.iter().any(|lane| lane.machine.spec.knows_future())
     }
 
-    pub fn staging(&self, lane: usize) -> Option<&Staging> {
-        self.stagings[lane].get_or_init(|| Staging::of(&self.run.lanes[lane])).as_ref()
+    pub fn staging(&self, lane: usize) -> Option<&StepStages> {
+        self.stagings[lane].get_or_init(|| StepStages::of(&self.run.lanes[lane])).as_ref()
     }
 
     /// The index of the stage that is shown, unless the whole step is.
     pub fn stage(&self) -> Option<usize> {
-        if let Moment::Stage(index) = self.moment { Some(index) } else { None }
+        if let StagePosition::Stage(index) = self.moment { Some(index) } else { None }
     }
 
-    pub fn still(&self, lane: usize) -> Option<Still<'_>> {
-        let moment = if lane == self.lane || self.moment == Moment::Whole { self.moment } else { Moment::Start };
+    pub fn still(&self, lane: usize) -> Option<StageView<'_>> {
+        let moment =
+            if lane == self.lane || self.moment == StagePosition::Whole { self.moment } else { StagePosition::Start };
         Some(self.staging(lane)?.still(moment))
     }
 
-    pub fn totals(&self, lane: usize) -> SceneTotals {
+    pub fn totals(&self, lane: usize) -> HeapViewTotals {
         let settled = self.settled(lane);
         let still = if settled.position < self.position() { self.still(lane) } else { None };
-        still.map_or_else(|| SceneTotals::of(settled), |still| SceneTotals::midway(&still, settled.reserved()))
+        still.map_or_else(|| HeapViewTotals::of(settled), |still| HeapViewTotals::midway(&still, settled.reserved()))
     }
 
     /// The latest machine that this moment has reached: in the middle of a step, the one before it.
-    pub fn settled(&self, lane: usize) -> &Machine {
+    pub fn settled(&self, lane: usize) -> &Simulator {
         let is_last_stage = lane == self.lane && self.stage().is_some_and(|index| index + 1 == self.stage_count());
         let lane = &self.run.lanes[lane];
         match &lane.before {
-            Some(before) if self.moment != Moment::Whole && !is_last_stage => before,
+            Some(before) if self.moment != StagePosition::Whole && !is_last_stage => before,
             _ => &lane.machine,
         }
     }
 
     /// The question about the next step.
-    pub fn question(&self) -> Option<Asked<'_>> {
-        self.workload().question_at(self.position()).filter(|_| self.moment == Moment::Whole)
+    pub fn question(&self) -> Option<AskedQuestion<'_>> {
+        self.workload().question_at(self.position()).filter(|_| self.moment == StagePosition::Whole)
     }
 
     /// The last position whose step may be named. What a lesson does after a question can tell its answer.
@@ -178,12 +179,12 @@ impl Revision {
         self.facts.questions.last().is_some_and(|&last| last >= self.position())
     }
 
-    pub fn makeup(&self) -> Makeup {
-        Makeup::of(self.machine(), self.workload(), &self.facts.job)
+    pub fn makeup(&self) -> RoleBreakdown {
+        RoleBreakdown::of(self.machine(), self.workload(), &self.facts.job)
     }
 
-    pub fn tree(&self) -> &Tree {
-        self.tree.get_or_init(|| Tree::of(&self.makeup(), &self.workload().stacks))
+    pub fn tree(&self) -> &CallTree {
+        self.tree.get_or_init(|| CallTree::of(&self.makeup(), &self.workload().stacks))
     }
 
     /// Whether it is of a live file whose job has not said that it ended.
@@ -238,7 +239,7 @@ impl Revision {
 
     pub(super) fn seek(&mut self, position: usize) {
         self.run.seek(position);
-        self.moment = Moment::Whole;
+        self.moment = StagePosition::Whole;
         self.stagings.fill_with(OnceCell::new);
         self.story.take();
         self.tree.take();
@@ -267,7 +268,8 @@ impl Revision {
 
     /// With none, or one past the last, shows the whole step.
     pub(super) fn show_stage(&mut self, index: Option<usize>) {
-        self.moment = index.filter(|&index| index < self.stage_count()).map_or(Moment::Whole, Moment::Stage);
+        self.moment =
+            index.filter(|&index| index < self.stage_count()).map_or(StagePosition::Whole, StagePosition::Stage);
     }
 
     /// Returns whether that is another lane than before.
@@ -275,7 +277,7 @@ impl Revision {
         let is_other = lane != self.lane && lane < self.run.lanes.len();
         if is_other {
             self.lane = lane;
-            self.moment = Moment::Whole;
+            self.moment = StagePosition::Whole;
             self.story.take();
             self.tree.take();
         }

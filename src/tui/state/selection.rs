@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::{Highlight, Order, Revision, Way};
-use crate::alloc::{Event, Flaw, Halt};
+use crate::alloc::{BadAnswer, Event, ProgramFailure};
 use crate::engine::Lane;
-use crate::heap::{BinId, Block, BlockId, Chart, Heap, SegmentId, Span, State, Tenant};
+use crate::heap::{AllocationInfo, BinId, Block, BlockId, Heap, SegmentId, SortedBlocks, Span, State};
 use crate::workload::Workload;
 
 #[derive(Default)]
@@ -18,13 +18,13 @@ pub struct Selection {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pick {
     pub address: u64,
-    pub tenant: Option<Tenant>,
+    pub tenant: Option<AllocationInfo>,
     /// The step that frees the buffer.
     pub end: Option<usize>,
 }
 
 /// What a highlight covers.
-pub struct Found {
+pub struct HighlightMatches {
     pub blocks: usize,
     pub bytes: u64,
 }
@@ -37,7 +37,7 @@ impl Pick {
     }
 
     /// Where it is in a heap, if it is there.
-    pub fn block(&self, chart: Chart) -> Option<BlockId> {
+    pub fn block(&self, chart: SortedBlocks) -> Option<BlockId> {
         let Some(tenant) = self.tenant else { return chart.block_at(self.address) };
         let buffer = chart.heap.buffer(tenant.buffer);
         if buffer.born == tenant.born { buffer.block } else { None }
@@ -187,9 +187,9 @@ impl Selection {
     }
 
     /// Lights blocks, and picks the largest of them.
-    pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> Found {
+    pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> HighlightMatches {
         let heap = revision.machine().heap();
-        let mut found = Found { blocks: 0, bytes: 0 };
+        let mut found = HighlightMatches { blocks: 0, bytes: 0 };
         let mut largest: Option<BlockId> = None;
         for (id, block) in revision.chart().blocks() {
             if highlight.covers(block, heap, revision.workload(), &revision.facts().job) {
@@ -227,7 +227,7 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
     if let Some(placed) = machine.placed(workload) {
         return Some(placed);
     }
-    if let Some(&Halt::Wrong { flaw: Flaw::Overlap { tenant, .. }, .. }) = machine.halt() {
+    if let Some(&ProgramFailure::Wrong { flaw: BadAnswer::Overlap { tenant, .. }, .. }) = machine.halt() {
         return machine.heap().buffer(tenant.buffer).block;
     }
     if machine.failure.is_some() || machine.position == 0 {

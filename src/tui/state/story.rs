@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::facts::Facts;
-use crate::alloc::{Flaw, Halt};
+use super::facts::WorkloadFacts;
+use crate::alloc::{BadAnswer, ProgramFailure};
 use crate::analysis::{Holdings, Oom, Verdict, handovers};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
-use crate::report::{self, Passage, Tone};
-use crate::stage::Staging;
+use crate::report::{self, Paragraph, Tone};
+use crate::stage::StepStages;
 use crate::workload::Workload;
 
 /// With more blocks than this, a walk of the heap for each frame would be felt.
@@ -19,8 +19,8 @@ const RETOLD: usize = 10;
 const MOST_RETRACED: usize = 200_000;
 
 #[derive(Default)]
-pub struct Story {
-    pub passages: Vec<Passage>,
+pub struct WhyText {
+    pub passages: Vec<Paragraph>,
     /// How many of them the panel should grow to show. The rest fill whatever room there is.
     pub essential: usize,
     /// The passage with the values that a `Read` gave in the simulator. A real card's take its place.
@@ -29,8 +29,8 @@ pub struct Story {
     pub stage_rows: Vec<Range<usize>>,
 }
 
-impl Story {
-    pub(super) fn tell(run: &Run, lane: &Lane, staging: Option<&Staging>, facts: &Facts) -> Self {
+impl WhyText {
+    pub(super) fn tell(run: &Run, lane: &Lane, staging: Option<&StepStages>, facts: &WorkloadFacts) -> Self {
         let workload = run.workload();
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
@@ -66,7 +66,7 @@ impl Story {
         story.passages.extend(failed_checks(run, lane));
         story.essential = story.passages.len();
 
-        if let Some(&Halt::Wrong { block, flaw: Flaw::Overlap { .. } }) = lane.machine.halt()
+        if let Some(&ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.machine.halt()
             && position <= MOST_RETRACED
             && let Ok(found) = handovers(&run.setup, &lane.subject, block, position)
         {
@@ -82,7 +82,7 @@ impl Story {
         story
     }
 
-    fn add_reasons(&mut self, lane: &Lane, staging: Option<&Staging>, workload: &Workload) {
+    fn add_reasons(&mut self, lane: &Lane, staging: Option<&StepStages>, workload: &Workload) {
         let machine = &lane.machine;
         let Some(staging) = staging.filter(|staging| !staging.stages.is_empty()) else {
             return self.passages.extend(report::why(machine, workload));
@@ -96,15 +96,15 @@ impl Story {
         self.passages.extend(report::after_moves(machine, workload));
     }
 
-    fn add_section(&mut self, section: Vec<Passage>) {
+    fn add_section(&mut self, section: Vec<Paragraph>) {
         if !section.is_empty() {
-            self.passages.push(Passage::blank());
+            self.passages.push(Paragraph::blank());
             self.passages.extend(section);
         }
     }
 }
 
-fn opening(workload: &Workload) -> Vec<Passage> {
+fn opening(workload: &Workload) -> Vec<Paragraph> {
     if workload.evidence.is_blank() && workload.evidence.live().is_some() {
         return vec![Tone::Plain.says("The job has put nothing on a GPU so far.")];
     }
@@ -123,14 +123,14 @@ fn opening(workload: &Workload) -> Vec<Passage> {
     }
 }
 
-fn heading(workload: &Workload, position: usize) -> Passage {
+fn heading(workload: &Workload, position: usize) -> Paragraph {
     let line = workload.steps[position - 1].request().and_then(|request| workload.stacks.blame(request.stack));
     let source = line.map(|line| format!(", at {}", report::line_name(&workload.stacks, line))).unwrap_or_default();
     Tone::Heading.says(format!("{}: {}{source}", Count(position as u64), report::step_name(workload, position - 1)))
 }
 
 /// A file's checks hold only for the allocators and the device that they were written for.
-fn failed_checks(run: &Run, lane: &Lane) -> Vec<Passage> {
+fn failed_checks(run: &Run, lane: &Lane) -> Vec<Paragraph> {
     let workload = run.workload();
     if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.subject.to_string()) {
         return Vec::new();
@@ -140,7 +140,7 @@ fn failed_checks(run: &Run, lane: &Lane) -> Vec<Passage> {
 }
 
 /// For a short scenario, the steps before. For anything else, what is live by line.
-fn background(lane: &Lane, workload: &Workload) -> Vec<Passage> {
+fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
     let heap = lane.machine.heap();
     if heap.block_count() > MOST_BLOCKS {
         return Vec::new();

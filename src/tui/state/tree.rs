@@ -2,27 +2,27 @@
 
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use crate::job::{Branch, Path, Tree};
+use crate::job::{BranchPath, CallBranch, CallTree};
 
 #[derive(Clone, Debug, Default)]
 pub struct Folds {
     /// Those that the user has opened or closed. The others open, the largest first, as far as there is room.
-    chosen: HashMap<Path, bool>,
-    pub picked: Option<Path>,
+    chosen: HashMap<BranchPath, bool>,
+    pub picked: Option<BranchPath>,
     /// The panel's rows, when it was last drawn.
     pub height: usize,
 }
 
 pub struct TreeRow<'a> {
-    pub branch: &'a Branch,
+    pub branch: &'a CallBranch,
     pub is_open: bool,
 }
 
 impl Folds {
-    pub fn rows<'a>(&self, tree: &'a Tree, height: usize) -> Vec<TreeRow<'a>> {
+    pub fn rows<'a>(&self, tree: &'a CallTree, height: usize) -> Vec<TreeRow<'a>> {
         let open = self.open_branches(tree, height);
         let mut rows = Vec::new();
-        let mut waiting: Vec<&Branch> = tree.roles.iter().rev().collect();
+        let mut waiting: Vec<&CallBranch> = tree.roles.iter().rev().collect();
         while let Some(branch) = waiting.pop() {
             let is_open = open.contains(&branch.path);
             if is_open {
@@ -33,9 +33,9 @@ impl Folds {
         rows
     }
 
-    fn open_branches<'a>(&self, tree: &'a Tree, height: usize) -> HashSet<&'a Path> {
+    fn open_branches<'a>(&self, tree: &'a CallTree, height: usize) -> HashSet<&'a BranchPath> {
         let total: u64 = tree.roles.iter().map(|role| role.bytes).sum();
-        let mut seen: Vec<&Branch> = tree.roles.iter().collect();
+        let mut seen: Vec<&CallBranch> = tree.roles.iter().collect();
         let mut largest: BinaryHeap<(u64, usize)> =
             seen.iter().enumerate().map(|(index, role)| (role.bytes, index)).collect();
         // Roles with next to nothing come last, and need not be in sight.
@@ -58,7 +58,7 @@ impl Folds {
     }
 
     /// Opens or closes the picked row, and leaves the others as they are. Returns whether it has anything under it.
-    pub(super) fn toggle(&mut self, tree: &Tree) -> bool {
+    pub(super) fn toggle(&mut self, tree: &CallTree) -> bool {
         let rows = self.rows(tree, self.height);
         let is_picked = |row: &TreeRow| Some(&row.branch.path) == self.picked.as_ref();
         if !rows.iter().any(|row| is_picked(row) && !row.branch.children.is_empty()) {

@@ -7,9 +7,9 @@ use crate::engine::Setup;
 const MOST_STEPS: usize = 4_000_000;
 
 pub struct UndoStack {
-    current: Entry,
-    undo: Vec<Entry>,
-    redo: Vec<Entry>,
+    current: UndoEntry,
+    undo: Vec<UndoEntry>,
+    redo: Vec<UndoEntry>,
     /// How many edits have been made, which numbers the next.
     edits: u64,
     /// The edit that a file holds.
@@ -18,7 +18,7 @@ pub struct UndoStack {
     displaced: Vec<(u64, Setup)>,
 }
 
-struct Entry {
+struct UndoEntry {
     revision: Revision,
     /// The last edit that went into it. Entries with the same number differ in nothing that needs saving.
     edit: u64,
@@ -27,7 +27,7 @@ struct Entry {
 impl UndoStack {
     pub fn new(revision: Revision) -> Self {
         Self {
-            current: Entry { revision, edit: 0 },
+            current: UndoEntry { revision, edit: 0 },
             undo: Vec::new(),
             redo: Vec::new(),
             edits: 0,
@@ -71,7 +71,7 @@ impl UndoStack {
     pub fn push(&mut self, revision: Revision, is_edit: bool) {
         self.edits += u64::from(is_edit);
         let edit = if is_edit { self.edits } else { self.current.edit };
-        self.undo.push(std::mem::replace(&mut self.current, Entry { revision, edit }));
+        self.undo.push(std::mem::replace(&mut self.current, UndoEntry { revision, edit }));
         self.redo.clear();
         // The oldest is the file as it was opened, and always stays.
         while self.undo.len() > 2 && self.steps_kept() > MOST_STEPS {

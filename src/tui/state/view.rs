@@ -84,7 +84,7 @@ pub struct View {
 
 /// How far a frame could really scroll and zoom. Only a panel knows, since it hangs on the size of the screen.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Fitted {
+pub struct ViewLimits {
     pub zoom: Option<i32>,
     pub map_scroll: Option<u64>,
     pub why_scroll: Option<usize>,
@@ -173,7 +173,7 @@ impl View {
         }
     }
 
-    pub(super) fn fit(&mut self, fitted: Fitted) {
+    pub(super) fn fit(&mut self, fitted: ViewLimits) {
         self.zoom = fitted.zoom.unwrap_or(self.zoom);
         self.map_scroll = fitted.map_scroll.unwrap_or(self.map_scroll);
         self.why_scroll = fitted.why_scroll.unwrap_or(self.why_scroll);

@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Baseline, Files, Group, Packings, Page, Revision, SaveTarget};
-use crate::analysis::Loss;
+use super::{Baseline, Files, JobFiles, Packings, Page, Revision, SaveTarget};
+use crate::analysis::SaveLoss;
 use crate::base::Progress;
-use crate::engine::{Choices, Run, Setup};
-use crate::format::Stamp;
+use crate::engine::{Run, Setup, SetupChoices};
+use crate::format::FileStamp;
 use crate::workload::Workload;
 
 pub enum Work {
     /// Reads a file, or with none makes the sandbox.
     Open {
         path: Option<PathBuf>,
-        choices: Choices,
+        choices: SetupChoices,
     },
     /// Reads what was pasted into the start screen.
     Paste(String),
     /// Reads the files of a job, and runs the rank that failed, or else the fullest.
-    Gather(Group),
+    Gather(JobFiles),
     /// Runs one row of the ranks.
     Enter {
         files: Files,
@@ -28,7 +28,7 @@ pub enum Work {
     /// Reads a job that is running again. It is done unasked, so it takes no keys and shows no progress.
     Refresh {
         files: Files,
-        choices: Choices,
+        choices: SetupChoices,
     },
     /// Finds the peak of another run, on this GPU if it has that.
     Baseline {
@@ -37,18 +37,18 @@ pub enum Work {
     },
     Reload {
         path: PathBuf,
-        choices: Choices,
+        choices: SetupChoices,
     },
     /// Runs another GPU or dump of a file that is already read.
     SwitchGpu {
         files: Files,
-        choices: Choices,
+        choices: SetupChoices,
     },
     /// The same steps on other allocators or another device.
     Rerun {
         workload: Arc<Workload>,
-        choices: Choices,
-        purpose: Purpose,
+        choices: SetupChoices,
+        purpose: RerunPurpose,
     },
     /// Adds typed steps at the run's position, in place of the later ones.
     Append {
@@ -78,7 +78,7 @@ pub enum Work {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum RerunPurpose {
     Edit,
     /// Into this lane, or the last. It leaves nothing to save.
     Look(usize),
@@ -92,7 +92,7 @@ pub enum MayReplace {
     Confirmed,
 }
 
-pub enum Outcome {
+pub enum WorkOutcome {
     Opened {
         revision: Revision,
         files: Files,
@@ -112,7 +112,7 @@ pub enum Outcome {
     },
     Reran {
         revision: Revision,
-        purpose: Purpose,
+        purpose: RerunPurpose,
     },
     Appended(Revision),
     Surveyed,
@@ -121,9 +121,9 @@ pub enum Outcome {
     Messages(Vec<Page>),
     Saved {
         path: PathBuf,
-        stamp: Option<Stamp>,
+        stamp: Option<FileStamp>,
         steps: usize,
-        loss: Option<Loss>,
+        loss: Option<SaveLoss>,
         lacks_program: bool,
         lacks_offsets: bool,
     },
@@ -131,12 +131,12 @@ pub enum Outcome {
     NotSaved {
         setup: Setup,
         path: PathBuf,
-        clash: Clash,
+        clash: SaveConflict,
     },
 }
 
 #[derive(Clone, Copy)]
-pub enum Clash {
+pub enum SaveConflict {
     /// Some other scenario is there, or one whose comments a save would drop.
     Exists,
     /// Another program has written to it since we read it.
@@ -144,7 +144,7 @@ pub enum Clash {
 }
 
 /// Work on its way to a thread. Its outcome comes back with the same `progress`, which tells it from work that was cancelled.
-pub struct Ticket {
+pub struct WorkHandle {
     pub work: Work,
     pub progress: Arc<Progress>,
 }

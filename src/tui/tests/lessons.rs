@@ -2,7 +2,7 @@
 
 use super::{app, press, sandbox, screen, shows};
 use crate::format::COURSE;
-use crate::tui::state::{Command, TimeCommand};
+use crate::tui::state::{AppCommand, TimeCommand};
 use crate::tui::{Inspector, Panel};
 
 fn panel(app: &Inspector, panel: Panel) -> String {
@@ -47,7 +47,7 @@ fn play_shows_the_stages_and_stops_at_a_question() {
     let mut app = app("merges", &[":10", "space"]);
     let mut frames = Vec::new();
     while app.app.session().unwrap().dwell().is_some() {
-        app.app.apply(Command::time(TimeCommand::PlayOn));
+        app.app.apply(AppCommand::time(TimeCommand::PlayOn));
         frames.push(screen(&mut app));
     }
     frames.dedup();

@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventK
 use ratatui::style::{Color, Modifier};
 
 use super::draw::Paint;
-use super::input::keys::{self, Context, bindings};
+use super::input::keys::{self, KeyContext, bindings};
 use super::state::{Exit, Overlay};
 use super::*;
 
@@ -15,7 +15,8 @@ use super::*;
 const JOB: &str = "tests/data/jobs/mock-oom-second-forward.pickle.gz";
 
 fn app(file: &str, inputs: &[&str]) -> Inspector {
-    let preferences = Preferences { theme: Theme { shade: Shade::Mono, ..Theme::default() }, ..Preferences::default() };
+    let preferences =
+        Preferences { theme: Theme { shade: ColourMode::Mono, ..Theme::default() }, ..Preferences::default() };
     let mut app = Inspector::opened((!file.is_empty()).then(|| file.into()), preferences).unwrap();
     press(&mut app, inputs);
     app
@@ -247,7 +248,7 @@ fn each_theme_paints_the_step_the_pick_and_the_verdict() {
     let colours_of = |app: &mut Inspector, symbol: &str| -> Vec<Color> {
         app.picture(80, 24).cells().iter().filter(|cell| cell.symbol() == symbol).map(|cell| cell.fg).collect()
     };
-    for shade in [Shade::Dark, Shade::Light] {
+    for shade in [ColourMode::Dark, ColourMode::Light] {
         let mut lesson = app("merges", &[":3"]);
         lesson.theme.shade = shade;
         let theme = lesson.theme;
@@ -290,7 +291,7 @@ fn ascii_mode_has_a_stand_in_for_every_character() {
 
 #[test]
 fn no_key_means_two_things_at_once() {
-    let usual = bindings().filter(|binding| matches!(binding.context, Context::Inspecting | Context::Always));
+    let usual = bindings().filter(|binding| matches!(binding.context, KeyContext::Inspecting | KeyContext::Always));
     let mut keys: Vec<&str> = usual.flat_map(|binding| binding.keys).flat_map(|(names, _)| names.split(' ')).collect();
     keys.sort_unstable();
     assert!(keys.iter().all(|key| keys::parse(key).is_some()));
@@ -326,7 +327,7 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
     for seed in 0..36 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut app = app(files[seed as usize % files.len()], &[]);
-        app.theme.shade = [Shade::Dark, Shade::Mono][random.usize(..2)];
+        app.theme.shade = [ColourMode::Dark, ColourMode::Mono][random.usize(..2)];
         let mut size = (80, 24);
         for _ in 0..250 {
             match random.u8(..20) {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 
-use super::Failure;
+use super::WorkError;
 use crate::device::Cuda;
-use crate::engine::{DeviceChoice, Mirror, Run, Setup};
+use crate::engine::{DeviceChoice, GpuMirror, Run, Setup};
 use crate::tui::state::{CardNews, CardStatus};
 
 /// The screen's end of the thread.
@@ -126,8 +126,8 @@ impl Worker {
     }
 
     /// Returns once the screen has let go.
-    fn follow(&mut self, cuda: &mut Cuda, setup: &Setup) -> Result<(), Failure> {
-        let mut mirror = Mirror::new(cuda, setup)?;
+    fn follow(&mut self, cuda: &mut Cuda, setup: &Setup) -> Result<(), WorkError> {
+        let mut mirror = GpuMirror::new(cuda, setup)?;
         let mut target = 0;
         loop {
             let instruction = if mirror.position() < target {

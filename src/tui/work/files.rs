@@ -5,29 +5,29 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Failure;
-use crate::analysis::{Loss, lost_in_saving};
+use super::WorkError;
+use crate::analysis::{SaveLoss, lost_in_saving};
 use crate::base::Progress;
-use crate::engine::{Choices, ONLY_MESSAGES, Opened, Setup};
-use crate::format::{Limits, Output, Stamp, Tails, scenario, write_atomically};
+use crate::engine::{ONLY_MESSAGES, OpenedFile, Setup, SetupChoices};
+use crate::format::{FileStamp, Limits, Output, TailedFiles, scenario, write_atomically};
 use crate::record::log_of;
-use crate::tui::state::{Clash, Files, MayReplace, Outcome, Revision, SaveTarget};
+use crate::tui::state::{Files, MayReplace, Revision, SaveConflict, SaveTarget, WorkOutcome};
 use crate::workload::{Evidence, Workload};
 
 const LOG_BYTES: u64 = 32 << 10;
 
 /// With no path, the sandbox.
-pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
+pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, WorkError> {
     match path {
         Some(path) => follow(path, Arc::default(), limits, progress),
         None => Ok(Files { gpus: vec![Arc::new(Workload::sandbox())], ..Files::default() }),
     }
 }
 
-pub fn follow(path: PathBuf, tails: Arc<Tails>, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
+pub fn follow(path: PathBuf, tails: Arc<TailedFiles>, limits: Limits, progress: &Progress) -> Result<Files, WorkError> {
     // Taken first, so that a write during the read counts as a change.
-    let seen = Stamp::of(&path);
-    let Opened { gpus, log: messages, .. } = Opened::file(&path, Some(&tails), limits, progress)?;
+    let seen = FileStamp::of(&path);
+    let OpenedFile { gpus, log: messages, .. } = OpenedFile::file(&path, Some(&tails), limits, progress)?;
     let first = gpus.first();
     Ok(Files {
         is_external: path.is_file() || path.as_os_str() == "-",
@@ -45,14 +45,14 @@ pub fn follow(path: PathBuf, tails: Arc<Tails>, limits: Limits, progress: &Progr
 }
 
 /// A terminal pastes a line end as a carriage return. Dropping a file on it pastes the file's path.
-pub fn pasted(text: &str, limits: Limits, progress: &Progress) -> Result<Files, Failure> {
+pub fn pasted(text: &str, limits: Limits, progress: &Progress) -> Result<Files, WorkError> {
     if let Some([path]) = shlex::split(text).as_deref()
         && Path::new(path).is_file()
     {
         return read(Some(path.into()), limits, progress);
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let Opened { gpus, log: messages, .. } = Opened::text("what was pasted", &text, limits, progress)?;
+    let OpenedFile { gpus, log: messages, .. } = OpenedFile::text("what was pasted", &text, limits, progress)?;
     Ok(Files { gpus, messages, is_external: true, ..Files::default() })
 }
 
@@ -63,7 +63,7 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 }
 
 /// The error names the file.
-pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revision, String> {
+pub fn run(files: &Files, choices: &SetupChoices, progress: &Progress) -> Result<Revision, String> {
     let choices = choices.afresh().with_offsets_of(files.gpus.first().ok_or(ONLY_MESSAGES)?);
     let built = Setup::new(&files.gpus, &choices).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
@@ -72,34 +72,46 @@ pub fn run(files: &Files, choices: &Choices, progress: &Progress) -> Result<Revi
     })
 }
 
-pub fn save(setup: Setup, path: PathBuf, may_replace: &MayReplace, progress: &Progress) -> Result<Outcome, Failure> {
+pub fn save(
+    setup: Setup,
+    path: PathBuf,
+    may_replace: &MayReplace,
+    progress: &Progress,
+) -> Result<WorkOutcome, WorkError> {
     progress.begin("Saving", 0);
     let replayed = setup.without_gaps()?;
     let written = replayed.to_scenario();
     let text = scenario::write(&written);
     let loss = lost_in_saving(&replayed, &written, progress)?;
-    let loss = loss.or(setup.workload.evidence.has_gaps().then_some(Loss::OtherStretches));
+    let loss = loss.or(setup.workload.evidence.has_gaps().then_some(SaveLoss::OtherStretches));
     // These are asked as late as can be, since a long run takes a while to spell out.
     progress.advance(0)?;
     let cannot_write = |error| format!("cannot write {}: {error}", path.display());
     Output::Scenario.check(&path, None).map_err(cannot_write)?;
     if let Some(clash) = clash(&path, may_replace) {
-        return Ok(Outcome::NotSaved { setup, path, clash });
+        return Ok(WorkOutcome::NotSaved { setup, path, clash });
     }
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     let lacks_program = !setup.choices.programs.is_empty();
     let lacks_offsets = setup.built_in_subjects().iter().any(|subject| !subject.spec(&setup.workload).suits_scenario());
-    Ok(Outcome::Saved { stamp: Stamp::of(&path), path, steps: written.steps.len(), loss, lacks_program, lacks_offsets })
+    Ok(WorkOutcome::Saved {
+        stamp: FileStamp::of(&path),
+        path,
+        steps: written.steps.len(),
+        loss,
+        lacks_program,
+        lacks_offsets,
+    })
 }
 
-fn clash(path: &Path, may_replace: &MayReplace) -> Option<Clash> {
+fn clash(path: &Path, may_replace: &MayReplace) -> Option<SaveConflict> {
     let existing = path.canonicalize().ok()?;
     match may_replace {
         MayReplace::Confirmed => None,
         MayReplace::Own(Some(own)) if own.path.canonicalize().is_ok_and(|own| own == existing) => {
-            (own.stamp != Stamp::of(path)).then_some(Clash::Changed)
+            (own.stamp != FileStamp::of(path)).then_some(SaveConflict::Changed)
         }
-        MayReplace::Own(_) => Some(Clash::Exists),
+        MayReplace::Own(_) => Some(SaveConflict::Exists),
     }
 }
 

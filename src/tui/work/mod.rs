@@ -9,85 +9,85 @@ pub mod scores;
 use std::sync::Arc;
 
 pub use card::{CardLink, CardMessage};
-use ranks::Loaded;
+use ranks::LoadedRun;
 
-use super::state::{Baseline, Files, Group, Outcome, Page, Revision, Work};
+use super::state::{Baseline, Files, JobFiles, Page, Revision, Work, WorkOutcome};
 use crate::analysis::{MessageVerdict, compare, explain, leading, peak, tune};
 use crate::base::Progress;
-use crate::engine::{self, Choices, Run, Setup, reader};
+use crate::engine::{self, Run, Setup, SetupChoices, reader};
 use crate::format::{Limits, is_group, scenario};
 use crate::job::Job;
 use crate::report::message::{self, CardBar};
 use crate::report::{self, Commands, Tone};
 use crate::workload::MessageLog;
 
-type Failure = Box<dyn std::error::Error>;
+type WorkError = Box<dyn std::error::Error>;
 
 /// The error is for the user to read.
-pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, String> {
+pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<WorkOutcome, String> {
     try_to_perform(work, limits, progress).map_err(|error| error.to_string())
 }
 
-fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Outcome, Failure> {
+fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<WorkOutcome, WorkError> {
     Ok(match work {
         Work::Open { path: Some(group), choices }
-            if group.is_dir() || choices == Choices::default() && is_group(&group) =>
+            if group.is_dir() || choices == SetupChoices::default() && is_group(&group) =>
         {
-            return try_to_perform(Work::Gather(Group::Paths(vec![group])), limits, progress);
+            return try_to_perform(Work::Gather(JobFiles::Paths(vec![group])), limits, progress);
         }
         Work::Gather(group) => {
-            let Loaded { revision, files } = ranks::gather(group, None, limits, progress)?;
-            Outcome::Opened { revision, files }
+            let LoadedRun { revision, files } = ranks::gather(group, None, limits, progress)?;
+            WorkOutcome::Opened { revision, files }
         }
         Work::Enter { files, row } => {
             let row = files.ranks.as_ref().and_then(|ranks| ranks.rows.get(row)).ok_or("that rank is gone")?;
-            let Loaded { revision, files } = ranks::enter(&files, row, limits, progress)?;
-            Outcome::Entered { revision, files }
+            let LoadedRun { revision, files } = ranks::enter(&files, row, limits, progress)?;
+            WorkOutcome::Entered { revision, files }
         }
         Work::Refresh { files, choices } => {
-            let Loaded { revision, files } =
+            let LoadedRun { revision, files } =
                 ranks::refresh(&files, &choices, limits, progress)?.ok_or("nothing is new")?;
-            Outcome::Refreshed { revision, files }
+            WorkOutcome::Refreshed { revision, files }
         }
         Work::Baseline { path, gpu } => {
             let gpus = engine::open(&path, limits, progress)?;
-            let setup = Setup::new(&gpus, &Choices::default().preferring(Some(gpu), &gpus))?;
+            let setup = Setup::new(&gpus, &SetupChoices::default().preferring(Some(gpu), &gpus))?;
             let makeup = peak(&setup, &Job::of(&setup.workload), progress)?.moment.makeup;
             let name = format!("the peak of {}", setup.workload.title);
-            Outcome::Baseline(Baseline { name, makeup, workload: setup.workload })
+            WorkOutcome::Baseline(Baseline { name, makeup, workload: setup.workload })
         }
         Work::Open { path, choices } => opened(files::read(path, limits, progress)?, &choices, progress)?,
-        Work::Paste(text) => opened(files::pasted(&text, limits, progress)?, &Choices::default(), progress)?,
+        Work::Paste(text) => opened(files::pasted(&text, limits, progress)?, &SetupChoices::default(), progress)?,
         Work::Reload { path, choices } => {
             let files = files::read(Some(path), limits, progress)?;
-            Outcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
+            WorkOutcome::Reloaded { revision: files::run(&files, &choices, progress)?, files }
         }
         Work::SwitchGpu { files, choices } => {
-            Outcome::Entered { revision: files::run(&files, &choices, progress)?, files }
+            WorkOutcome::Entered { revision: files::run(&files, &choices, progress)?, files }
         }
         Work::Rerun { workload, choices, purpose } => {
-            Outcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, purpose }
+            WorkOutcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, purpose }
         }
-        Work::Append { run, line } => Outcome::Appended(append(&run, &line, limits, progress)?),
+        Work::Append { run, line } => WorkOutcome::Appended(append(&run, &line, limits, progress)?),
         Work::Survey { packings, lanes } => {
             packings.find(&lanes, progress);
-            Outcome::Surveyed
+            WorkOutcome::Surveyed
         }
         Work::Explain { setup, file } => {
             let passages =
                 report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
-            Outcome::Report(Page::new("Explain", passages))
+            WorkOutcome::Report(Page::new("Explain", passages))
         }
-        Work::Compare { setup } => Outcome::Report(comparison_page(&setup.without_gaps()?, progress)?),
-        Work::Tune { setup } => Outcome::Report(tuning_page(&setup.without_gaps()?, progress)?),
+        Work::Compare { setup } => WorkOutcome::Report(comparison_page(&setup.without_gaps()?, progress)?),
+        Work::Tune { setup } => WorkOutcome::Report(tuning_page(&setup.without_gaps()?, progress)?),
         Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
     })
 }
 
-fn opened(files: Files, choices: &Choices, progress: &Progress) -> Result<Outcome, Failure> {
+fn opened(files: Files, choices: &SetupChoices, progress: &Progress) -> Result<WorkOutcome, WorkError> {
     Ok(match &files.messages {
-        Some(log) if files.gpus.is_empty() => Outcome::Messages(message_pages(log)),
-        _ => Outcome::Opened { revision: files::run(&files, choices, progress)?, files },
+        Some(log) if files.gpus.is_empty() => WorkOutcome::Messages(message_pages(log)),
+        _ => WorkOutcome::Opened { revision: files::run(&files, choices, progress)?, files },
     })
 }
 
@@ -105,14 +105,14 @@ fn message_pages(log: &MessageLog) -> Vec<Page> {
     [lead].into_iter().chain((0..all.len()).rev().filter(|&index| index != lead)).map(page).collect()
 }
 
-fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<Revision, Failure> {
+fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<Revision, WorkError> {
     let mut workload = run.workload().clone();
     workload.truncate(run.position());
     scenario::append_line(&mut workload, line, &reader(limits, progress))?;
     Ok(Revision::of(run.fork(Arc::new(workload), progress)?))
 }
 
-fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
+fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, WorkError> {
     let found = tune(setup, progress)?;
     let mut text = report::tuning(&found, &setup.workload);
     text.conclusion.splice(0..0, report::borrowed_settings(setup));
@@ -122,7 +122,7 @@ fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
     Ok(Page::new("Tune", report::spaced([text.conclusion, text.table])))
 }
 
-fn comparison_page(setup: &Setup, progress: &Progress) -> Result<Page, Failure> {
+fn comparison_page(setup: &Setup, progress: &Progress) -> Result<Page, WorkError> {
     let found = compare(setup, progress)?;
     let leads_to = found.results.iter().filter_map(|result| Some(result.parting.as_ref()?.step + 1)).min();
     let hint = match leads_to {

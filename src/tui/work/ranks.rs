@@ -3,36 +3,36 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Failure, files};
+use super::{WorkError, files};
 use crate::analysis::RankRow;
 use crate::base::Progress;
-use crate::engine::Choices;
-use crate::format::{Limits, Stamp, is_group, members};
-use crate::ranks::{Following, ranks};
+use crate::engine::SetupChoices;
+use crate::format::{FileStamp, Limits, is_group, members};
+use crate::ranks::{EarlierRead, ranks};
 use crate::record::log_of;
 use crate::report;
-use crate::tui::state::{Files, Group, Revision};
+use crate::tui::state::{Files, JobFiles, Revision};
 use crate::workload::Workload;
 
-pub struct Loaded {
+pub struct LoadedRun {
     pub files: Files,
     pub revision: Revision,
 }
 
 /// `shown` is what is on screen. It stays, unless some rank has run out of memory since.
 pub fn gather(
-    group: Group,
-    shown: Option<(&Files, &Choices)>,
+    group: JobFiles,
+    shown: Option<(&Files, &SetupChoices)>,
     limits: Limits,
     progress: &Progress,
-) -> Result<Loaded, Failure> {
+) -> Result<LoadedRun, WorkError> {
     let paths = match &group {
-        Group::Paths(paths) => paths.clone(),
-        Group::Own(job) => job.live_files(),
+        JobFiles::Paths(paths) => paths.clone(),
+        JobFiles::Own(job) => job.live_files(),
     };
     let tails = shown.map(|(files, _)| files.tails.clone()).unwrap_or_default();
     let earlier = shown.and_then(|(files, _)| files.ranks.as_deref());
-    let found = Arc::new(ranks(&paths, Some(Following { tails: &tails, earlier }), limits, progress)?);
+    let found = Arc::new(ranks(&paths, Some(EarlierRead { tails: &tails, earlier }), limits, progress)?);
     let around = Files { group: Some(group), ranks: Some(found.clone()), tails, ..Files::default() };
     let kept = shown.filter(|(files, _)| around.ooms() <= files.ooms()).and_then(|(files, choices)| {
         let own = found.rows.iter().filter(|row| Some(&row.file) == files.source.as_ref());
@@ -42,21 +42,26 @@ pub fn gather(
         (Some(row), _) => enter(&around, row, limits, progress),
         (None, Some(job)) => {
             let files = Files { gpus: vec![Arc::new(Workload::awaited())], log: files::tail(&job.log()), ..around };
-            Ok(Loaded { revision: files::run(&files, &Choices::default(), progress)?, files })
+            Ok(LoadedRun { revision: files::run(&files, &SetupChoices::default(), progress)?, files })
         }
         (None, None) => Err(report::no_recording(&found, &paths[0]).into()),
     }
 }
 
-pub fn enter(around: &Files, row: &RankRow, limits: Limits, progress: &Progress) -> Result<Loaded, Failure> {
+pub fn enter(around: &Files, row: &RankRow, limits: Limits, progress: &Progress) -> Result<LoadedRun, WorkError> {
     let own = files::follow(row.file.clone(), around.tails.clone(), limits, progress)?;
     let files = Files { group: around.group.clone(), ranks: around.ranks.clone(), ..own };
-    Ok(Loaded { revision: files::run(&files, &row.choices, progress)?, files })
+    Ok(LoadedRun { revision: files::run(&files, &row.choices, progress)?, files })
 }
 
 /// `None` if nothing has been written since the last time.
-pub fn refresh(old: &Files, choices: &Choices, limits: Limits, progress: &Progress) -> Result<Option<Loaded>, Failure> {
-    let stamps: Vec<_> = watched(old).iter().map(|path| Stamp::of(path)).collect();
+pub fn refresh(
+    old: &Files,
+    choices: &SetupChoices,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<Option<LoadedRun>, WorkError> {
+    let stamps: Vec<_> = watched(old).iter().map(|path| FileStamp::of(path)).collect();
     if stamps == old.stamps {
         return Ok(None);
     }
@@ -64,8 +69,8 @@ pub fn refresh(old: &Files, choices: &Choices, limits: Limits, progress: &Progre
         gather(group, Some((old, choices)), limits, progress)?
     } else {
         let files = files::follow(old.source.clone().unwrap_or_default(), old.tails.clone(), limits, progress)?;
-        let choices = if files.ooms() > old.ooms() { &Choices { gpu: None, ..choices.clone() } } else { choices };
-        Loaded { revision: files::run(&files, choices, progress)?, files }
+        let choices = if files.ooms() > old.ooms() { &SetupChoices { gpu: None, ..choices.clone() } } else { choices };
+        LoadedRun { revision: files::run(&files, choices, progress)?, files }
     };
     loaded.files.stamps = stamps;
     Ok(Some(loaded))
@@ -74,8 +79,8 @@ pub fn refresh(old: &Files, choices: &Choices, limits: Limits, progress: &Progre
 fn watched(files: &Files) -> Vec<PathBuf> {
     let mut paths = match &files.group {
         None => Vec::from_iter(files.source.clone()),
-        Some(Group::Own(job)) => [job.live_files(), vec![job.log()]].concat(),
-        Some(Group::Paths(paths)) => {
+        Some(JobFiles::Own(job)) => [job.live_files(), vec![job.log()]].concat(),
+        Some(JobFiles::Paths(paths)) => {
             let inside = paths.iter().filter(|path| is_group(path)).flat_map(|group| members(group)).flatten();
             paths.iter().cloned().chain(inside).collect()
         }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use super::{Allocation, Allocations, Moment};
-use crate::workload::{Action, Birth, BufferId, Circumstance, Names, Record, Step, Workload};
+use super::{Allocation, Allocations, TableEvent};
+use crate::workload::{Action, Birth, BufferId, BufferNames, EventCause, Step, TraceEntry, Workload};
 
 impl Allocations {
     /// `sizes` has one for each row.
@@ -72,13 +72,15 @@ impl Allocations {
         let (mut spare, mut count) = (Vec::new(), 0);
         for &(_, moment) in self.moments() {
             let (index, action, circumstance) = match moment {
-                Moment::Alloc(index) if self.rows[index].has_failed() => (index, Action::Oom, Circumstance::Survived),
-                Moment::Alloc(index) => (index, Action::Alloc, Circumstance::Plain),
-                Moment::Free(index) if self.rows[index].was_pending() => {
-                    (index, Action::FreeRequested, Circumstance::Late)
+                TableEvent::Alloc(index) if self.rows[index].has_failed() => (index, Action::Oom, EventCause::Survived),
+                TableEvent::Alloc(index) => (index, Action::Alloc, EventCause::Plain),
+                TableEvent::Free(index) if self.rows[index].was_pending() => {
+                    (index, Action::FreeRequested, EventCause::Late)
                 }
-                Moment::Free(index) | Moment::Complete(index) => (index, Action::FreeCompleted, Circumstance::Plain),
-                Moment::Call(index) => {
+                TableEvent::Free(index) | TableEvent::Complete(index) => {
+                    (index, Action::FreeCompleted, EventCause::Plain)
+                }
+                TableEvent::Call(index) => {
                     steps.push(self.calls[index].1.clone());
                     continue;
                 }
@@ -92,8 +94,22 @@ impl Allocations {
             }
             let Allocation { size, stream, pool, stack, .. } = self.rows[index];
             let buffer = Some(buffers[index]);
-            steps.push(Step::Recorded(Record { action, circumstance, address: 0, size, stream, pool, stack, buffer }));
+            steps.push(Step::Recorded(TraceEntry {
+                action,
+                circumstance,
+                address: 0,
+                size,
+                stream,
+                pool,
+                stack,
+                buffer,
+            }));
         }
-        Workload { steps, buffers: Names::after_unnamed(count), stacks: source.stacks.clone(), ..Workload::default() }
+        Workload {
+            steps,
+            buffers: BufferNames::after_unnamed(count),
+            stacks: source.stacks.clone(),
+            ..Workload::default()
+        }
     }
 }

@@ -11,7 +11,7 @@ mod to_scenario;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use scan::{Change, LowerBound, lower_bound, scan};
+pub use scan::{AllocationChange, LowerBound, lower_bound, scan};
 
 use super::{Birth, BufferId, Pool, Request, StackId, Step, Stream, Workload};
 use crate::plan::Lifetime;
@@ -79,12 +79,12 @@ pub struct Allocations {
     /// What else a recorded program did, such as `empty_cache`, each with the position after it.
     calls: Vec<(u32, Step)>,
     /// Found when it is first needed, and shared with the edits that change no time.
-    moments: Arc<OnceLock<Vec<(u32, Moment)>>>,
+    moments: Arc<OnceLock<Vec<(u32, TableEvent)>>>,
 }
 
 /// One thing that the table says of a position. Those of one position happen in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Moment {
+enum TableEvent {
     Free(usize),
     Alloc(usize),
     /// Only for a row that was pending.
@@ -96,13 +96,13 @@ impl Allocations {
     pub fn of(workload: &Workload) -> Self {
         let mut table = Self { rows: Vec::with_capacity(workload.steps.len() / 2), ..Self::default() };
         scan(workload, |position, change| match change {
-            Change::Alloc(row) => table.rows.push(row),
-            Change::Free(held) => table.rows[held.row as usize].freed = position,
-            Change::Complete(held, at_once) => {
+            AllocationChange::Alloc(row) => table.rows.push(row),
+            AllocationChange::Free(held) => table.rows[held.row as usize].freed = position,
+            AllocationChange::Complete(held, at_once) => {
                 let row = &mut table.rows[held.row as usize];
                 row.completed = if at_once { row.freed } else { position };
             }
-            Change::Call(call) => table.calls.push((position, call)),
+            AllocationChange::Call(call) => table.calls.push((position, call)),
         });
         table
     }
@@ -137,11 +137,11 @@ impl Allocations {
         let (mut live, mut most, mut fullest) = (0u128, 0, 0);
         for &(position, moment) in self.moments() {
             match moment {
-                Moment::Alloc(index) if !self.rows[index].live().is_empty() => {
+                TableEvent::Alloc(index) if !self.rows[index].live().is_empty() => {
                     live += u128::from(self.rows[index].size)
                 }
-                Moment::Free(index) => live -= u128::from(self.rows[index].size),
-                Moment::Alloc(_) | Moment::Complete(_) | Moment::Call(_) => {}
+                TableEvent::Free(index) => live -= u128::from(self.rows[index].size),
+                TableEvent::Alloc(_) | TableEvent::Complete(_) | TableEvent::Call(_) => {}
             }
             if live > most {
                 (most, fullest) = (live, position);
@@ -151,22 +151,23 @@ impl Allocations {
     }
 
     /// All of it, in order of position.
-    fn moments(&self) -> &[(u32, Moment)] {
+    fn moments(&self) -> &[(u32, TableEvent)] {
         self.moments.get_or_init(|| self.sorted_moments())
     }
 
-    fn sorted_moments(&self) -> Vec<(u32, Moment)> {
+    fn sorted_moments(&self) -> Vec<(u32, TableEvent)> {
         let mut moments = Vec::with_capacity(2 * self.rows.len() + self.calls.len());
         for (index, row) in self.rows.iter().enumerate() {
-            moments.push((row.live().start, Moment::Alloc(index)));
+            moments.push((row.live().start, TableEvent::Alloc(index)));
             if row.end().is_some() {
-                moments.push((row.freed, Moment::Free(index)));
+                moments.push((row.freed, TableEvent::Free(index)));
             }
             if row.was_pending() && row.completed != NEVER {
-                moments.push((row.completed, Moment::Complete(index)));
+                moments.push((row.completed, TableEvent::Complete(index)));
             }
         }
-        moments.extend(self.calls.iter().enumerate().map(|(index, &(position, _))| (position, Moment::Call(index))));
+        moments
+            .extend(self.calls.iter().enumerate().map(|(index, &(position, _))| (position, TableEvent::Call(index))));
         moments.sort();
         moments
     }

@@ -3,27 +3,27 @@
 //! A sum over time needs no rows, so it takes the changes as they come, in no more memory than what is live.
 
 use super::{Allocation, NEVER};
-use crate::workload::{Act, Birth, BufferId, Request, StackId, Step, Workload};
+use crate::workload::{Birth, BufferId, ProgramOp, Request, StackId, Step, Workload};
 
 /// An allocation whose free has not completed.
 #[derive(Clone, Copy)]
-pub struct Outstanding {
+pub struct HeldAllocation {
     pub size: u64,
     pub stack: StackId,
     pub(super) row: u32,
 }
 
-pub enum Change {
+pub enum AllocationChange {
     /// The next row, as far as it is known.
     Alloc(Allocation),
-    Free(Outstanding),
+    Free(HeldAllocation),
     /// With whether it did so at once, and was never pending.
-    Complete(Outstanding, bool),
+    Complete(HeldAllocation, bool),
     Call(Step),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Progression {
+enum FreeState {
     Live,
     /// Freed, and the next event completes that.
     Freed,
@@ -35,21 +35,21 @@ struct Scanner<F> {
     position: u32,
     rows: u32,
     /// Both by buffer.
-    outstanding: Vec<Option<Outstanding>>,
-    progressions: Vec<Progression>,
+    outstanding: Vec<Option<HeldAllocation>>,
+    progressions: Vec<FreeState>,
     /// Completions that the next request forces. They happen within it, after its search.
-    forced: Vec<Outstanding>,
+    forced: Vec<HeldAllocation>,
 }
 
 /// Tells `visit` of each change, with the first position at which it holds.
 #[inline]
-pub fn scan(workload: &Workload, visit: impl FnMut(u32, Change)) {
+pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
     let buffers = workload.buffers.end();
-    let (outstanding, progressions) = (vec![None; buffers], vec![Progression::Live; buffers]);
+    let (outstanding, progressions) = (vec![None; buffers], vec![FreeState::Live; buffers]);
     let mut scanner = Scanner { visit, position: 0, rows: 0, outstanding, progressions, forced: Vec::new() };
     for (request, is_pending) in workload.evidence.older_requests() {
         scanner.alloc(&request, !is_pending);
-        scanner.keep(&request, if is_pending { Progression::Pending } else { Progression::Live });
+        scanner.keep(&request, if is_pending { FreeState::Pending } else { FreeState::Live });
     }
     // A reset ends what the steps since the last one made, so that many resets take one pass in all.
     let mut last_reset = None;
@@ -59,7 +59,7 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, Change)) {
             Step::Recorded(record) => record.act().into_iter().for_each(|act| scanner.recorded(act)),
             // Every allocator rejects these.
             Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
-            Step::Alloc(request) => scanner.recorded(Act::Alloc(*request)),
+            Step::Alloc(request) => scanner.recorded(ProgramOp::Alloc(*request)),
             Step::Free(buffer) if scanner.is_live(*buffer) => scanner.complete(*buffer),
             Step::Reset => match last_reset.replace(index) {
                 None => (0..buffers).for_each(|buffer| scanner.complete(BufferId::new(buffer))),
@@ -73,32 +73,32 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, Change)) {
     }
 }
 
-impl<F: FnMut(u32, Change)> Scanner<F> {
+impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
     #[inline(always)]
-    fn recorded(&mut self, act: Act) {
+    fn recorded(&mut self, act: ProgramOp) {
         match act {
-            Act::Alloc(request) => {
+            ProgramOp::Alloc(request) => {
                 // A file that lacks a free hands the same buffer out again.
                 self.complete(request.buffer);
                 self.alloc(&request, true);
-                self.keep(&request, Progression::Live);
+                self.keep(&request, FreeState::Live);
             }
-            Act::Fail(request) => self.alloc(&request, false),
-            Act::Free { buffer, waits } => {
-                self.free(buffer, if waits { Progression::Pending } else { Progression::Freed })
+            ProgramOp::Fail(request) => self.alloc(&request, false),
+            ProgramOp::Free { buffer, waits } => {
+                self.free(buffer, if waits { FreeState::Pending } else { FreeState::Freed })
             }
-            Act::Complete { buffer, is_forced: true } if !self.is_live(buffer) => {
+            ProgramOp::Complete { buffer, is_forced: true } if !self.is_live(buffer) => {
                 self.forced.extend(self.outstanding[buffer.index()].take())
             }
-            Act::Complete { buffer, .. } => self.complete(buffer),
-            Act::EmptyCache => (self.visit)(self.position, Change::Call(Step::EmptyCache)),
-            Act::DeletePool(pool) => (self.visit)(self.position, Change::Call(Step::DeletePool(pool))),
+            ProgramOp::Complete { buffer, .. } => self.complete(buffer),
+            ProgramOp::EmptyCache => (self.visit)(self.position, AllocationChange::Call(Step::EmptyCache)),
+            ProgramOp::DeletePool(pool) => (self.visit)(self.position, AllocationChange::Call(Step::DeletePool(pool))),
         }
     }
 
     #[inline(always)]
     fn is_live(&self, buffer: BufferId) -> bool {
-        self.outstanding[buffer.index()].is_some() && self.progressions[buffer.index()] == Progression::Live
+        self.outstanding[buffer.index()].is_some() && self.progressions[buffer.index()] == FreeState::Live
     }
 
     #[inline(always)]
@@ -106,34 +106,34 @@ impl<F: FnMut(u32, Change)> Scanner<F> {
         let born = Birth::before(self.position as usize);
         let freed = if is_live { NEVER } else { self.position };
         let row = Allocation { size, buffer, stream, pool, stack, born, freed, completed: NEVER };
-        (self.visit)(self.position, Change::Alloc(row));
+        (self.visit)(self.position, AllocationChange::Alloc(row));
         self.rows += 1;
         while let Some(forced) = self.forced.pop() {
-            (self.visit)(self.position, Change::Complete(forced, false));
+            (self.visit)(self.position, AllocationChange::Complete(forced, false));
         }
     }
 
     #[inline(always)]
-    fn keep(&mut self, &Request { size, buffer, stack, .. }: &Request, progression: Progression) {
-        self.outstanding[buffer.index()] = Some(Outstanding { size, stack, row: self.rows - 1 });
+    fn keep(&mut self, &Request { size, buffer, stack, .. }: &Request, progression: FreeState) {
+        self.outstanding[buffer.index()] = Some(HeldAllocation { size, stack, row: self.rows - 1 });
         self.progressions[buffer.index()] = progression;
     }
 
     #[inline(always)]
-    fn free(&mut self, buffer: BufferId, next: Progression) {
+    fn free(&mut self, buffer: BufferId, next: FreeState) {
         if let Some(freed) = self.outstanding[buffer.index()].filter(|_| self.is_live(buffer)) {
             self.progressions[buffer.index()] = next;
-            (self.visit)(self.position, Change::Free(freed));
+            (self.visit)(self.position, AllocationChange::Free(freed));
         }
     }
 
     /// It is freed first, if it is still live.
     #[inline(always)]
     fn complete(&mut self, buffer: BufferId) {
-        self.free(buffer, Progression::Freed);
+        self.free(buffer, FreeState::Freed);
         if let Some(ended) = self.outstanding[buffer.index()].take() {
-            let at_once = self.progressions[buffer.index()] == Progression::Freed;
-            (self.visit)(self.position, Change::Complete(ended, at_once));
+            let at_once = self.progressions[buffer.index()] == FreeState::Freed;
+            (self.visit)(self.position, AllocationChange::Complete(ended, at_once));
         }
     }
 }
@@ -151,15 +151,15 @@ pub fn lower_bound(workload: &Workload) -> LowerBound {
     // Wide, since nothing has refused these requests yet.
     let (mut live, mut most, mut position) = (0u128, 0, 0);
     scan(workload, |now, change| match change {
-        Change::Alloc(row) if !row.live().is_empty() || Some(row.born) == last_oom => {
+        AllocationChange::Alloc(row) if !row.live().is_empty() || Some(row.born) == last_oom => {
             let with_it = live + u128::from(row.size);
             if with_it > most {
                 (most, position) = (with_it, now as usize);
             }
             live = if row.has_failed() { live } else { with_it };
         }
-        Change::Free(freed) => live -= u128::from(freed.size),
-        Change::Alloc(_) | Change::Complete(..) | Change::Call(_) => {}
+        AllocationChange::Free(freed) => live -= u128::from(freed.size),
+        AllocationChange::Alloc(_) | AllocationChange::Complete(..) | AllocationChange::Call(_) => {}
     });
     LowerBound { bytes: most.try_into().unwrap_or(u64::MAX), position }
 }

@@ -1,7 +1,7 @@
 //! A recorded trace as an ordinary scenario, for saving and shrinking.
 
-use super::{Allocations, Moment};
-use crate::workload::{Birth, BufferId, Mark, Names, PoolRules, Request, Step, Workload};
+use super::{Allocations, TableEvent};
+use crate::workload::{Birth, BufferId, BufferNames, Mark, PoolRules, Request, Step, Workload};
 
 impl Workload {
     /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
@@ -13,8 +13,13 @@ impl Workload {
             return scenario;
         }
         let current = vec![None; self.buffers.end()];
-        let mut writer =
-            ScenarioWriter { source: self, names: Names::default(), current, steps: Vec::new(), marks: Vec::new() };
+        let mut writer = ScenarioWriter {
+            source: self,
+            names: BufferNames::default(),
+            current,
+            steps: Vec::new(),
+            marks: Vec::new(),
+        };
         for (&pool, &rules) in self.evidence.pools().iter().flat_map(|pools| &pools.rules) {
             if rules != PoolRules::default() {
                 writer.steps.push(Step::CreatePool(pool, rules));
@@ -42,7 +47,7 @@ impl Workload {
 
 struct ScenarioWriter<'a> {
     source: &'a Workload,
-    names: Names,
+    names: BufferNames,
     /// What each of the source's buffers is called now.
     current: Vec<Option<BufferId>>,
     steps: Vec<Step>,
@@ -79,7 +84,7 @@ impl ScenarioWriter<'_> {
             }
             let is_last = position as usize == count && position > 0;
             match moment {
-                Moment::Alloc(index) => {
+                TableEvent::Alloc(index) => {
                     let row = &table.rows[index];
                     // A replay goes by the last OOM, and passes over those before it.
                     if !row.has_failed() || is_last || Some(row.born) == last_oom {
@@ -91,11 +96,13 @@ impl ScenarioWriter<'_> {
                         self.steps.extend(names[index].map(Step::Free));
                     }
                 }
-                Moment::Free(index) if table.rows[index].was_pending() => {}
-                Moment::Free(index) | Moment::Complete(index) => self.steps.extend(names[index].map(Step::Free)),
+                TableEvent::Free(index) if table.rows[index].was_pending() => {}
+                TableEvent::Free(index) | TableEvent::Complete(index) => {
+                    self.steps.extend(names[index].map(Step::Free))
+                }
                 // Each release of one call repeats it.
-                Moment::Call(index) if self.steps.last() == Some(&table.calls[index].1) => {}
-                Moment::Call(index) => self.steps.push(table.calls[index].1.clone()),
+                TableEvent::Call(index) if self.steps.last() == Some(&table.calls[index].1) => {}
+                TableEvent::Call(index) => self.steps.push(table.calls[index].1.clone()),
             }
         }
     }

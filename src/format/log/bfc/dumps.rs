@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::lines::{Chunk, Line, Statement, Writer};
+use super::lines::{DumpChunk, DumpLine, LogWriter, Statement};
 
 /// More dumps than this of one writer are not taken to be under way at once.
 const MOST_OPEN: usize = 16;
 
 #[derive(Default)]
-pub struct Dump<'a> {
-    pub writer: Writer,
+pub struct BfcDump<'a> {
+    pub writer: LogWriter,
     /// Such as `GPU_0_bfc`. Empty if the log does not say.
     pub allocator: String,
     pub request: Option<u64>,
@@ -19,7 +19,7 @@ pub struct Dump<'a> {
     pub regions: BTreeMap<u64, u64>,
     /// A region whose first chunk is yet to come.
     pub announced: Option<u64>,
-    pub chunks: BTreeMap<u64, Chunk<'a>>,
+    pub chunks: BTreeMap<u64, DumpChunk<'a>>,
     pub has_summary: bool,
     /// Whether some line could as well have been another dump's.
     pub is_entangled: bool,
@@ -29,12 +29,12 @@ pub struct Dump<'a> {
     region_end: u64,
 }
 
-impl<'a> Dump<'a> {
+impl<'a> BfcDump<'a> {
     fn is_between_regions(&self) -> bool {
         !self.has_summary && self.announced.is_none() && self.next_address.is_none()
     }
 
-    fn add(&mut self, chunk: Chunk<'a>) {
+    fn add(&mut self, chunk: DumpChunk<'a>) {
         if let Some(size) = self.announced.take() {
             self.regions.insert(chunk.address, size);
             self.region_end = chunk.address + size;
@@ -45,26 +45,26 @@ impl<'a> Dump<'a> {
 }
 
 /// In the order in which they start.
-pub fn sort(lines: Vec<Line>) -> Vec<Dump> {
+pub fn sort(lines: Vec<DumpLine>) -> Vec<BfcDump> {
     let mut dumps = Vec::new();
-    let mut open = HashMap::<Writer, Vec<usize>>::new();
-    for Line { writer, statement } in lines {
+    let mut open = HashMap::<LogWriter, Vec<usize>>::new();
+    for DumpLine { writer, statement } in lines {
         let open = open.entry(writer.clone()).or_default();
-        Sorter { dumps: &mut dumps, open, writer }.take(statement);
+        DumpSorter { dumps: &mut dumps, open, writer }.take(statement);
     }
     dumps.retain(|dump| !dump.chunks.is_empty());
     dumps
 }
 
 /// Takes one line of one writer.
-struct Sorter<'a, 'text> {
-    dumps: &'a mut Vec<Dump<'text>>,
+struct DumpSorter<'a, 'text> {
+    dumps: &'a mut Vec<BfcDump<'text>>,
     /// The writer's latest dumps, oldest first.
     open: &'a mut Vec<usize>,
-    writer: Writer,
+    writer: LogWriter,
 }
 
-impl<'text> Sorter<'_, 'text> {
+impl<'text> DumpSorter<'_, 'text> {
     fn take(mut self, statement: Statement<'text>) {
         match statement {
             Statement::Request { allocator, size, op } => {
@@ -73,7 +73,8 @@ impl<'text> Sorter<'_, 'text> {
                 dump.op = op;
             }
             Statement::Opening { allocator } => {
-                let is_asked = |dump: &Dump| dump.allocator == allocator && !dump.has_opening && dump.chunks.is_empty();
+                let is_asked =
+                    |dump: &BfcDump| dump.allocator == allocator && !dump.has_opening && dump.chunks.is_empty();
                 match self.all(is_asked).last() {
                     Some(&index) => self.dumps[index].has_opening = true,
                     None => self.start(allocator).has_opening = true,
@@ -98,20 +99,20 @@ impl<'text> Sorter<'_, 'text> {
         }
     }
 
-    fn start(&mut self, allocator: &str) -> &mut Dump<'text> {
+    fn start(&mut self, allocator: &str) -> &mut BfcDump<'text> {
         if self.open.len() == MOST_OPEN {
             self.open.remove(0);
         }
         self.open.push(self.dumps.len());
-        self.dumps.push_mut(Dump { writer: self.writer.clone(), allocator: allocator.into(), ..Dump::default() })
+        self.dumps.push_mut(BfcDump { writer: self.writer.clone(), allocator: allocator.into(), ..BfcDump::default() })
     }
 
-    fn all(&self, test: impl Fn(&Dump) -> bool) -> Vec<usize> {
+    fn all(&self, test: impl Fn(&BfcDump) -> bool) -> Vec<usize> {
         self.open.iter().copied().filter(|&index| test(&self.dumps[index])).collect()
     }
 
     /// The dump that waits for such a line. If none does, lines are missing, and it is the latest's.
-    fn owner(&mut self, is_waiting: impl Fn(&Dump) -> bool) -> &mut Dump<'text> {
+    fn owner(&mut self, is_waiting: impl Fn(&BfcDump) -> bool) -> &mut BfcDump<'text> {
         let waiting = self.all(is_waiting);
         if waiting.len() > 1 {
             for &index in &waiting {

@@ -35,7 +35,7 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy)]
-pub struct Chunk<'a> {
+pub struct DumpChunk<'a> {
     pub address: u64,
     pub size: u64,
     pub is_in_use: bool,
@@ -48,26 +48,26 @@ pub enum Statement<'a> {
     Request { allocator: &'a str, size: u64, op: Option<&'a str> },
     Opening { allocator: &'a str },
     Region { size: u64 },
-    Chunk(Chunk<'a>),
+    Chunk(DumpChunk<'a>),
     Summary,
     Limit(u64),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Writer {
+pub struct LogWriter {
     /// What a launcher put before the line, such as `1:` or `[rank1]:`.
     pub prefix: String,
     pub thread: Option<u64>,
 }
 
-impl Writer {
+impl LogWriter {
     pub fn rank(&self) -> Option<u64> {
         rank_of(&self.prefix)
     }
 }
 
-pub struct Line<'a> {
-    pub writer: Writer,
+pub struct DumpLine<'a> {
+    pub writer: LogWriter,
     pub statement: Statement<'a>,
 }
 
@@ -92,14 +92,14 @@ fn op_of(line: &str) -> Option<&str> {
     rest.split(char::is_whitespace).next().filter(|op| !op.is_empty() && !matches!(*op, "UNUSED" | "unknown"))
 }
 
-pub fn read(text: &str) -> Vec<Line<'_>> {
+pub fn read(text: &str) -> Vec<DumpLine<'_>> {
     let mut lines = Vec::new();
     // Older releases give the limit only among the statistics.
     let is_old = !text.contains("memory_limit_");
     for line in text.split(['\n', '\r']) {
         let limit = stated_limit(line).filter(|_| is_old).map(|(start, limit)| (start, Statement::Limit(limit)));
         if let Some((start, statement)) = limit.or_else(|| statement(line)) {
-            lines.push(Line { writer: writer(&line[..start]), statement });
+            lines.push(DumpLine { writer: writer(&line[..start]), statement });
         }
     }
     keep_recurring_prefixes(&mut lines);
@@ -131,7 +131,7 @@ fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
     } else if line.contains("of size") {
         let found = CHUNK.captures(line)?;
         let address = u64::from_str_radix(&found[2], 16).ok().filter(|address| address.leading_zeros() > 0)?;
-        let chunk = Chunk { address, size: size(&found[3])?, is_in_use: &found[1] != "Free", op: op_of(line) };
+        let chunk = DumpChunk { address, size: size(&found[3])?, is_in_use: &found[1] != "Free", op: op_of(line) };
         Some((start(&found), Statement::Chunk(chunk)))
     } else {
         None
@@ -139,7 +139,7 @@ fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
 }
 
 /// From what comes before a statement.
-fn writer(before: &str) -> Writer {
+fn writer(before: &str) -> LogWriter {
     const LONGEST_PREFIX: usize = 300;
     let mut prefix = before;
     let mut thread = None;
@@ -153,16 +153,16 @@ fn writer(before: &str) -> Writer {
         }
     }
     let prefix = NOISE.replace_all(&prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)], "");
-    Writer { prefix: prefix.split_whitespace().collect::<Vec<_>>().join(" "), thread }
+    LogWriter { prefix: prefix.split_whitespace().collect::<Vec<_>>().join(" "), thread }
 }
 
 /// A prefix that occurs once has a line number or a progress bar in it. It is cut back to one that recurs.
-fn keep_recurring_prefixes(lines: &mut [Line]) {
+fn keep_recurring_prefixes(lines: &mut [DumpLine]) {
     let mut counts = HashMap::<String, usize>::new();
     for line in lines.iter() {
         *counts.entry(line.writer.prefix.clone()).or_default() += 1;
     }
-    for Line { writer, .. } in lines {
+    for DumpLine { writer, .. } in lines {
         while !writer.prefix.is_empty() && counts.get(&writer.prefix).is_none_or(|&count| count < 2) {
             writer.prefix.pop();
         }

@@ -5,43 +5,43 @@ mod lines;
 
 use std::sync::Arc;
 
-use dumps::Dump;
+use dumps::BfcDump;
 use indexmap::IndexMap;
 pub use lines::{CLUES, may_be_of_a_dump};
 
 use crate::base::{Bytes, count_of, shorten};
 use crate::workload::*;
 
-pub struct Dumps {
+pub struct BfcDumps {
     /// One for each allocator of each process, from its last dump. Their stacks are yet to be set.
     pub workloads: Vec<Workload>,
     /// Of every dump, and `None` for one that has lost that line.
     pub requests: Vec<Option<u64>>,
 }
 
-pub fn read(text: &str, stacks: &mut Stacks) -> Dumps {
-    let mut by_owner = IndexMap::<_, Vec<Dump>>::new();
+pub fn read(text: &str, stacks: &mut Stacks) -> BfcDumps {
+    let mut by_owner = IndexMap::<_, Vec<BfcDump>>::new();
     for (index, dump) in dumps::sort(lines::read(text)).into_iter().enumerate() {
         // Dumps that overlap are of different processes, whatever their names.
         let owner = (dump.writer.prefix.clone(), dump.allocator.clone(), dump.is_entangled.then_some(index));
         by_owner.entry(owner).or_default().push(dump);
     }
     let has_several_writers = by_owner.keys().any(|(prefix, ..)| *prefix != by_owner[0][0].writer.prefix);
-    Dumps {
+    BfcDumps {
         workloads: by_owner.values().map(|dumps| workload(dumps, has_several_writers, stacks)).collect(),
         requests: by_owner.values().flatten().map(|dump| dump.request).collect(),
     }
 }
 
 /// One region of all the limit is the default. One that grows on demand starts with a small power of two.
-fn spec(dump: &Dump) -> String {
+fn spec(dump: &BfcDump) -> String {
     let limit = dump.limit.map(|limit| format!(",limit:{limit}")).unwrap_or_default();
     let first = dump.regions.values().min();
     let has_grown = first.zip(dump.limit).is_some_and(|(&first, limit)| first < limit / 2 && first.is_power_of_two());
     format!("tf-bfc{limit}{}", if has_grown { ",allow_growth:true" } else { "" })
 }
 
-fn workload(dumps: &[Dump], has_several_writers: bool, stacks: &mut Stacks) -> Workload {
+fn workload(dumps: &[BfcDump], has_several_writers: bool, stacks: &mut Stacks) -> Workload {
     let dump = &dumps[dumps.len() - 1];
     let mut warnings = Vec::new();
     if dumps.len() > 1 {
@@ -63,15 +63,15 @@ fn workload(dumps: &[Dump], has_several_writers: bool, stacks: &mut Stacks) -> W
             .then(|| shorten(&dump.writer.prefix, 60).into())
             .filter(|name: &String| !name.is_empty()),
         host_allocator: is_for_host(&dump.allocator).then(|| shorten(&dump.allocator, 60).into()),
-        process: Process { rank: dump.writer.rank(), limit: dump.limit, ..Process::default() },
+        process: ProcessInfo { rank: dump.writer.rank(), limit: dump.limit, ..ProcessInfo::default() },
         ..Recording::default()
     };
     let mut buffers = lay_out(dump, &mut recording, stacks, &mut warnings);
     let mut steps = Vec::new();
     if let Some(size) = dump.request {
-        steps.push(Step::Recorded(Record {
+        steps.push(Step::Recorded(TraceEntry {
             action: Action::Oom,
-            circumstance: Circumstance::Plain,
+            circumstance: EventCause::Plain,
             address: 0,
             size,
             stream: Stream(0),
@@ -88,7 +88,7 @@ fn workload(dumps: &[Dump], has_several_writers: bool, stacks: &mut Stacks) -> W
     Workload {
         capacity: Some(recording.at_dump.reserved),
         steps,
-        buffers: Names::after_unnamed(buffers),
+        buffers: BufferNames::after_unnamed(buffers),
         evidence: Evidence::State(Arc::new(recording)),
         warnings,
         ..Workload::default()
@@ -107,12 +107,12 @@ fn is_for_host(allocator: &str) -> bool {
 }
 
 /// Fills in the recording's segments and totals. Returns the number of blocks.
-fn lay_out(dump: &Dump, recording: &mut Recording, stacks: &mut Stacks, warnings: &mut Vec<String>) -> usize {
+fn lay_out(dump: &BfcDump, recording: &mut Recording, stacks: &mut Stacks, warnings: &mut Vec<String>) -> usize {
     let mut buffers = 0;
     let mut end = 0;
     let mut listed = 0u64;
     let totals = &mut recording.at_dump;
-    for &lines::Chunk { address, size, is_in_use, op } in dump.chunks.values() {
+    for &lines::DumpChunk { address, size, is_in_use, op } in dump.chunks.values() {
         if address < end {
             continue;
         }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::workload::*;
 
 #[derive(Default)]
-pub struct Gpu {
+pub struct LiveGpu {
     pub steps: Vec<Step>,
-    pub live: Live,
+    pub live: LiveInfo,
     pub census: Option<Census>,
     pub oom_stack: Option<StackId>,
     pub is_grad_off: bool,
@@ -15,9 +15,9 @@ pub struct Gpu {
     private: BTreeMap<u64, (u64, Pool)>,
 }
 
-impl Gpu {
+impl LiveGpu {
     /// Unless the file `names_pools`, only the event that makes a segment has its pool.
-    pub fn add(&mut self, mut record: Record, tick: Tick, names_pools: bool) {
+    pub fn add(&mut self, mut record: TraceEntry, tick: LiveTimestamp, names_pools: bool) {
         if record.action.grows() {
             self.note_segment(&record);
         } else if record.action == Action::Oom {
@@ -37,10 +37,10 @@ impl Gpu {
         }
         self.steps.push(Step::Recorded(record));
         self.live.ticks.pop_if(|last| last.time == tick.time);
-        self.live.ticks.push(Tick { position: self.steps.len(), ..tick });
+        self.live.ticks.push(LiveTimestamp { position: self.steps.len(), ..tick });
     }
 
-    fn note_segment(&mut self, record: &Record) {
+    fn note_segment(&mut self, record: &TraceEntry) {
         let end = record.address + record.size;
         // An address can come back in another pool.
         while let Some((&start, &(old_end, pool))) = self.private.range(..end).next_back()

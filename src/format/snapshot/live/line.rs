@@ -7,11 +7,11 @@ use serde::Deserialize;
 use crate::base::shorten;
 use crate::format::snapshot::process::{LONGEST_NAME, MOST_ENTRIES, MOST_TENSORS};
 use crate::format::snapshot::values::LARGEST_SIZE;
-use crate::workload::{Census, Method, NotedTensor, Role};
+use crate::workload::{Census, ForwardMethod, NotedTensor, Role};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Line {
+pub struct LiveLine {
     pub vramscope_live: Option<u64>,
     pub torch: Option<String>,
     pub rank: Option<u64>,
@@ -21,18 +21,18 @@ pub struct Line {
     pub renumber: bool,
     pub frames: Vec<(Arc<str>, LineNumber, Arc<str>)>,
     pub stacks: Vec<Vec<usize>>,
-    pub gap: Option<Vec<Event>>,
+    pub gap: Option<Vec<LiveEvent>>,
     pub thinned: bool,
-    pub events: Vec<Event>,
+    pub events: Vec<LiveEvent>,
     pub conf: Option<String>,
-    pub cards: Option<Vec<Card>>,
+    pub cards: Option<Vec<NotedCard>>,
     pub pools: Option<Vec<NotedPool>>,
     pub packages: Option<Vec<String>>,
     pub names_pools: bool,
     pub optimizer_steps: Option<usize>,
     /// Only in version 1: a GPU, an address and a role.
     pub tensors: Option<Vec<(u32, u64, String)>>,
-    pub noted: Vec<Noted>,
+    pub noted: Vec<NotedDevice>,
     pub failed_at: Option<f64>,
     pub end: bool,
 }
@@ -49,9 +49,9 @@ impl LineNumber {
 
 /// A list of these, in this order.
 #[derive(Deserialize)]
-pub struct Event {
+pub struct LiveEvent {
     pub gpu: u32,
-    pub word: Word,
+    pub word: LiveAction,
     pub address: u64,
     pub size: u64,
     /// A handle may be printed signed.
@@ -63,7 +63,7 @@ pub struct Event {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Word {
+pub enum LiveAction {
     Alloc,
     FreeRequested,
     FreeCompleted,
@@ -76,7 +76,7 @@ pub enum Word {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Card {
+pub struct NotedCard {
     pub device: u32,
     pub card: Option<String>,
     pub total: Option<u64>,
@@ -95,15 +95,15 @@ pub struct NotedPool {
 /// What `record` found of one GPU as it saved a snapshot.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Noted {
+pub struct NotedDevice {
     pub device: u32,
-    pub oom_frames: Option<Vec<Frame>>,
+    pub oom_frames: Option<Vec<NotedFrame>>,
     pub grad_off: bool,
     pub census: Option<NotedCensus>,
 }
 
 #[derive(Deserialize)]
-pub struct Frame {
+pub struct NotedFrame {
     pub filename: Arc<str>,
     pub line: LineNumber,
     pub name: Arc<str>,
@@ -112,22 +112,22 @@ pub struct Frame {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct NotedCensus {
-    tensors: Vec<Tensor>,
+    tensors: Vec<CensusTensor>,
     trained: u64,
     optimizer: Option<String>,
     full_state: Option<u64>,
-    methods: Vec<Forward>,
+    methods: Vec<NotedMethod>,
 }
 
 #[derive(Deserialize)]
-struct Tensor {
+struct CensusTensor {
     address: u64,
     role: String,
     name: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Forward {
+struct NotedMethod {
     file: String,
     first: u32,
     last: u32,
@@ -137,11 +137,14 @@ struct Forward {
 impl From<NotedCensus> for Census {
     fn from(noted: NotedCensus) -> Self {
         let short = |name: String| shorten(&name, LONGEST_NAME).into_owned();
-        let tensor = |Tensor { address, role, name }| {
+        let tensor = |CensusTensor { address, role, name }| {
             Some((address, NotedTensor { role: Role::named(&role)?, name: name.map(short) }))
         };
-        let method =
-            |Forward { file, first, last, name }| Method { file: short(file), lines: first..=last, name: short(name) };
+        let method = |NotedMethod { file, first, last, name }| ForwardMethod {
+            file: short(file),
+            lines: first..=last,
+            name: short(name),
+        };
         Self {
             is_partial: false,
             tensors: noted.tensors.into_iter().take(MOST_TENSORS).filter_map(tensor).collect(),

@@ -10,13 +10,13 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use gpu::Gpu;
-use line::{Card, Event, Line, Noted, NotedPool, Word};
-pub use tail::Tails;
+use gpu::LiveGpu;
+use line::{LiveAction, LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
+pub use tail::TailedFiles;
 
 use super::values::{LARGEST_SIZE, LAST_ADDRESS, Values};
 use super::{circumstances, process, rebuild, settings};
-use crate::format::Fault;
+use crate::format::ReadError;
 use crate::workload::*;
 
 const VERSION: u64 = 2;
@@ -34,28 +34,28 @@ pub fn run_of(path: &Path) -> Option<u64> {
     const LONGEST_HEADER: u64 = 4096;
     let mut header = Vec::new();
     BufReader::new(File::open(path).ok()?.take(LONGEST_HEADER)).read_until(b'\n', &mut header).ok()?;
-    serde_json::from_slice::<Line>(&header).ok()?.run
+    serde_json::from_slice::<LiveLine>(&header).ok()?.run
 }
 
-pub fn read(source: impl Read) -> Result<Vec<Workload>, Fault> {
-    let mut content = Content::default();
+pub fn read(source: impl Read) -> Result<Vec<Workload>, ReadError> {
+    let mut content = LiveContents::default();
     content.read(source)?;
     Ok(content.workloads(None))
 }
 
 /// What the whole lines so far have said.
 #[derive(Default)]
-struct Content {
+struct LiveContents {
     bytes: u64,
     lines: usize,
     values: Values,
     /// By their numbers in the file. Its stacks count from 1.
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
-    gpus: BTreeMap<u32, Gpu>,
-    process: Process,
+    gpus: BTreeMap<u32, LiveGpu>,
+    process: ProcessInfo,
     conf: String,
-    cards: Vec<Card>,
+    cards: Vec<NotedCard>,
     pools: Vec<NotedPool>,
     packages: Vec<String>,
     optimizer_steps: usize,
@@ -63,8 +63,8 @@ struct Content {
     has_ended: bool,
 }
 
-impl Content {
-    fn read(&mut self, source: impl Read) -> Result<(), Fault> {
+impl LiveContents {
+    fn read(&mut self, source: impl Read) -> Result<(), ReadError> {
         let mut source = BufReader::with_capacity(1 << 16, source);
         let mut text = Vec::new();
         loop {
@@ -72,7 +72,9 @@ impl Content {
             source.read_until(b'\n', &mut text)?;
             if !text.ends_with(b"\n") {
                 if text.trim_ascii_end().contains(&b'\r') {
-                    return Err(Fault::new("the lines of this live file end in CR alone; save it with LF line ends"));
+                    return Err(ReadError::new(
+                        "the lines of this live file end in CR alone; save it with LF line ends",
+                    ));
                 }
                 return Ok(());
             }
@@ -82,11 +84,11 @@ impl Content {
                 continue;
             }
             let number = self.lines;
-            let damaged = |why: String| Fault::new(format!("line {number} of this live file is damaged: {why}"));
-            let line: Line =
+            let damaged = |why: String| ReadError::new(format!("line {number} of this live file is damaged: {why}"));
+            let line: LiveLine =
                 serde_json::from_slice(&text).map_err(|error| damaged(error.to_string().replace("line 1 ", "")))?;
             if let Some(version) = line.vramscope_live.filter(|version| !(1..=VERSION).contains(version)) {
-                return Err(Fault::new(format!(
+                return Err(ReadError::new(format!(
                     "this live file is of format version {version}, and this vramscope reads up to {VERSION}; get a newer one"
                 )));
             }
@@ -98,7 +100,7 @@ impl Content {
         self.gpus.values().map(|gpu| gpu.steps.len()).sum()
     }
 
-    fn take(&mut self, mut line: Line) -> Result<(), &'static str> {
+    fn take(&mut self, mut line: LiveLine) -> Result<(), &'static str> {
         self.take_facts(&mut line);
         if line.renumber {
             self.frames.clear();
@@ -134,10 +136,11 @@ impl Content {
     }
 
     /// Those that hold until a later line replaces them.
-    fn take_facts(&mut self, line: &mut Line) {
+    fn take_facts(&mut self, line: &mut LiveLine) {
         if line.vramscope_live.is_some() {
             let torch = line.torch.take();
-            self.process = Process { torch, rank: line.rank, run: line.run, pid: line.pid, ..Process::default() };
+            self.process =
+                ProcessInfo { torch, rank: line.rank, run: line.run, pid: line.pid, ..ProcessInfo::default() };
         }
         // A clock that is set back must not put the events out of order.
         self.time = self.time.max(line.time.unwrap_or(0.0));
@@ -171,7 +174,7 @@ impl Content {
         }
     }
 
-    fn take_noted(&mut self, noted: Noted) {
+    fn take_noted(&mut self, noted: NotedDevice) {
         let Some(gpu) = self.gpus.get_mut(&noted.device) else { return };
         if let Some(census) = noted.census {
             gpu.census = Some(census.into());
@@ -179,29 +182,30 @@ impl Content {
         if let Some(frames) = noted.oom_frames {
             gpu.is_grad_off = noted.grad_off;
             let stacks = &mut self.values.stacks;
-            let intern = |frame: line::Frame| stacks.intern_frame(frame.filename, frame.line.or_zero(), frame.name);
+            let intern =
+                |frame: line::NotedFrame| stacks.intern_frame(frame.filename, frame.line.or_zero(), frame.name);
             let frames: Vec<FrameId> = frames.into_iter().take(DEEPEST_STACK).map(intern).collect();
             gpu.oom_stack = Some(stacks.intern(&frames));
         }
     }
 
-    fn add(&mut self, event: Event, is_in_gap: bool) -> Result<(), &'static str> {
-        let Event { gpu, word, address, size, stream, stack, pool } = event;
+    fn add(&mut self, event: LiveEvent, is_in_gap: bool) -> Result<(), &'static str> {
+        let LiveEvent { gpu, word, address, size, stream, stack, pool } = event;
         let stack = match stack.checked_sub(1) {
             None => StackId::EMPTY,
             Some(index) => *self.stacks.get(index).ok_or("an event has a stack that no line gave")?,
         };
         let action = match word {
-            Word::Oom if !is_in_gap => Action::Oom,
+            LiveAction::Oom if !is_in_gap => Action::Oom,
             _ if address > LAST_ADDRESS || !(1..=LARGEST_SIZE).contains(&size) => Action::Ignored,
-            Word::Oom => Action::Ignored,
-            Word::Alloc => Action::Alloc,
-            Word::FreeRequested => Action::FreeRequested,
-            Word::FreeCompleted => Action::FreeCompleted,
-            Word::SegmentAlloc => Action::SegmentAlloc,
-            Word::SegmentFree => Action::SegmentFree,
-            Word::SegmentMap => Action::SegmentMap,
-            Word::SegmentUnmap => Action::SegmentUnmap,
+            LiveAction::Oom => Action::Ignored,
+            LiveAction::Alloc => Action::Alloc,
+            LiveAction::FreeRequested => Action::FreeRequested,
+            LiveAction::FreeCompleted => Action::FreeCompleted,
+            LiveAction::SegmentAlloc => Action::SegmentAlloc,
+            LiveAction::SegmentFree => Action::SegmentFree,
+            LiveAction::SegmentMap => Action::SegmentMap,
+            LiveAction::SegmentUnmap => Action::SegmentUnmap,
         };
         let address = if action == Action::Oom { address.min(LARGEST_SIZE) } else { address };
         let stream = self.values.stream(stream.as_u64().or(stream.as_i64().map(i64::cast_unsigned)).unwrap_or(0));
@@ -209,16 +213,16 @@ impl Content {
         if self.gpus.len() == MOST_GPUS && !self.gpus.contains_key(&gpu) {
             return Err("it names more GPUs than any machine has");
         }
-        let circumstance = Circumstance::Plain;
-        let record = Record { action, circumstance, address, size, stream, pool, stack, buffer: None };
-        let tick = Tick { position: 0, time: self.time, optimizer_steps: self.optimizer_steps };
+        let circumstance = EventCause::Plain;
+        let record = TraceEntry { action, circumstance, address, size, stream, pool, stack, buffer: None };
+        let tick = LiveTimestamp { position: 0, time: self.time, optimizer_steps: self.optimizer_steps };
         self.gpus.entry(gpu).or_default().add(record, tick, self.values.names_pools);
         Ok(())
     }
 
-    fn process_on(&self, id: u32, gpu: &Gpu) -> Process {
+    fn process_on(&self, id: u32, gpu: &LiveGpu) -> ProcessInfo {
         let census = gpu.census.clone();
-        let mut process = Process {
+        let mut process = ProcessInfo {
             census,
             oom_stack: gpu.oom_stack,
             is_grad_off: gpu.is_grad_off,
@@ -235,7 +239,7 @@ impl Content {
         process
     }
 
-    fn pools_of(&self, steps: &[Step], version: Version) -> Pools {
+    fn pools_of(&self, steps: &[Step], version: VersionBound) -> PoolInfo {
         let used = steps.iter().filter_map(Step::record).map(|record| record.pool);
         let mut pools = process::usual_pools(&self.values, version, used);
         for noted in self.pools.iter().take(process::MOST_ENTRIES) {
@@ -250,18 +254,18 @@ impl Content {
     /// `heard_at` is when we saw the file grow, if we did.
     fn workloads(&self, heard_at: Option<f64>) -> Vec<Workload> {
         let stacks = Arc::new(self.values.stacks.clone().with_packages(&self.packages));
-        let workload = |(&id, gpu): (&u32, &Gpu)| self.workload(id, gpu, &stacks, heard_at);
+        let workload = |(&id, gpu): (&u32, &LiveGpu)| self.workload(id, gpu, &stacks, heard_at);
         if self.gpus.is_empty() {
-            vec![workload((&0, &Gpu::default()))]
+            vec![workload((&0, &LiveGpu::default()))]
         } else {
             self.gpus.iter().map(workload).collect()
         }
     }
 
-    fn workload(&self, id: u32, gpu: &Gpu, stacks: &Arc<Stacks>, heard_at: Option<f64>) -> Workload {
+    fn workload(&self, id: u32, gpu: &LiveGpu, stacks: &Arc<Stacks>, heard_at: Option<f64>) -> Workload {
         let mut steps = gpu.steps.clone();
         let handles: Vec<u64> = self.values.streams.iter().copied().collect();
-        let version = process::stated_version(&self.process).unwrap_or(Version::AtMost(2, 8));
+        let version = process::stated_version(&self.process).unwrap_or(VersionBound::AtMost(2, 8));
         let buffers = rebuild::from_empty(&mut steps, &handles);
         let settings = settings::corrected(&self.conf, None, None, &steps);
         let mut recording = Recording {
@@ -279,17 +283,18 @@ impl Content {
         for gap in &gpu.live.gaps {
             for record in rebuild::records(&mut steps[gap.clone()]) {
                 record.circumstance = match record.circumstance {
-                    Circumstance::Late | Circumstance::ForRequest if record.action.frees() => Circumstance::Late,
-                    _ if record.action.frees() => Circumstance::Plain,
-                    _ => Circumstance::Bridged,
+                    EventCause::Late | EventCause::ForRequest if record.action.frees() => EventCause::Late,
+                    _ if record.action.frees() => EventCause::Plain,
+                    _ => EventCause::Bridged,
                 };
             }
         }
-        recording.live = Some(Live { last_seen: self.time, heard_at, has_ended: self.has_ended, ..gpu.live.clone() });
+        recording.live =
+            Some(LiveInfo { last_seen: self.time, heard_at, has_ended: self.has_ended, ..gpu.live.clone() });
         let recording = Arc::new(recording);
         Workload {
             capacity,
-            buffers: Names::after_unnamed(buffers),
+            buffers: BufferNames::after_unnamed(buffers),
             stacks: stacks.clone(),
             evidence: if steps.is_empty() { Evidence::State(recording) } else { Evidence::Trace(recording) },
             steps,

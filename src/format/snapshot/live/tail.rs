@@ -6,9 +6,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{Content, MAGIC};
+use super::{LiveContents, MAGIC};
 use crate::base::now;
-use crate::format::Fault;
+use crate::format::ReadError;
 use crate::workload::Workload;
 
 /// The files of many ranks would not fit in memory together. Those beyond this many events are read whole each time.
@@ -18,19 +18,19 @@ const MARK_BYTES: u64 = 512;
 
 /// The live files that have been read so far.
 #[derive(Default)]
-pub struct Tails(Mutex<HashMap<PathBuf, Tail>>);
+pub struct TailedFiles(Mutex<HashMap<PathBuf, TailedFile>>);
 
 #[derive(Default)]
-struct Tail {
-    content: Content,
+struct TailedFile {
+    content: LiveContents,
     marks: Vec<u8>,
     /// By our own clock, when the job last had news.
     heard_at: Option<f64>,
 }
 
-impl Tails {
+impl TailedFiles {
     /// `None` for anything but a plain live file of at most `limit` bytes.
-    pub fn read(&self, path: &Path, limit: u64) -> Option<Result<Vec<Workload>, Fault>> {
+    pub fn read(&self, path: &Path, limit: u64) -> Option<Result<Vec<Workload>, ReadError>> {
         let mut file = path.is_file().then(|| File::open(path).ok())??;
         let mut head = [0; MAGIC.len()];
         file.read_exact(&mut head).ok()?;
@@ -46,7 +46,7 @@ impl Tails {
         }))
     }
 
-    fn keep(&self, path: &Path, tail: Tail) {
+    fn keep(&self, path: &Path, tail: TailedFile) {
         let Ok(mut tails) = self.0.lock() else { return };
         if tails.values().chain([&tail]).map(|each| each.content.events()).sum::<usize>() <= MAX_KEPT_EVENTS {
             tails.insert(path.into(), tail);
@@ -54,11 +54,11 @@ impl Tails {
     }
 }
 
-impl Tail {
-    fn read_on(&mut self, mut file: File) -> Result<(), Fault> {
+impl TailedFile {
+    fn read_on(&mut self, mut file: File) -> Result<(), ReadError> {
         let last_seen = (self.content.bytes > 0).then_some(self.content.time);
         if marks(&mut file, self.content.bytes)? != self.marks {
-            self.content = Content::default();
+            self.content = LiveContents::default();
         }
         file.seek(SeekFrom::Start(self.content.bytes))?;
         self.content.read(&file)?;
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn only_what_was_appended_is_read_until_the_file_is_written_anew() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let tails = Tails::default();
+        let tails = TailedFiles::default();
         let read = |text: &str| {
             std::fs::write(&file, text).unwrap();
             tails.read(file.path(), u64::MAX).unwrap().map(|mut gpus| gpus.swap_remove(0))

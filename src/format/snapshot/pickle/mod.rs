@@ -9,7 +9,7 @@ use skim::Skimmer;
 
 use super::values::{Handle, Value, Values};
 use crate::base::{Count, MIB, shorten};
-use crate::format::Fault;
+use crate::format::ReadError;
 
 /// Longer strings are skipped: no name or path is near this.
 const LONGEST_TEXT: u64 = MIB;
@@ -18,14 +18,14 @@ const COUNT_EVERY: u64 = MIB;
 const NOT_IN_MEMO: u32 = u32::MAX;
 
 /// Returns the value that the pickle holds.
-pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, Fault> {
-    let window = Window { source, lent: 0, gathered: Vec::new(), position: 0 };
+pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, ReadError> {
+    let window = PickleWindow { source, lent: 0, gathered: Vec::new(), position: 0 };
     let mut machine = Unpickler { window, values, stack: Vec::new(), marks: Vec::new(), memo: Vec::new() };
     machine.run().map_err(|stop| {
         let mut fault = match *stop {
-            Trouble::Io(error) => Fault::from(error),
-            Trouble::Damaged(what) => Fault::new(format!("the pickle is damaged: {what}")),
-            Trouble::Object(class) => Fault::new(format!(
+            PickleError::Io(error) => ReadError::from(error),
+            PickleError::Damaged(what) => ReadError::new(format!("the pickle is damaged: {what}")),
+            PickleError::Object(class) => ReadError::new(format!(
                 "it holds a pickled Python object, `{}`; a memory snapshot is plain data, and vramscope runs no code",
                 shorten(&class, 100)
             )),
@@ -35,21 +35,21 @@ pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, Fault> {
     })
 }
 
-enum Trouble {
+enum PickleError {
     Io(io::Error),
     Damaged(&'static str),
     Object(String),
 }
 
 /// Boxed, so that the result of every small read fits in registers.
-type Parsed<T> = Result<T, Box<Trouble>>;
+type Parsed<T> = Result<T, Box<PickleError>>;
 
 #[cold]
-fn damaged(what: &'static str) -> Box<Trouble> {
-    Box::new(Trouble::Damaged(what))
+fn damaged(what: &'static str) -> Box<PickleError> {
+    Box::new(PickleError::Damaged(what))
 }
 
-struct Window<R> {
+struct PickleWindow<R> {
     source: R,
     /// Bytes that are taken, and still in the source's buffer.
     lent: usize,
@@ -58,12 +58,12 @@ struct Window<R> {
     position: u64,
 }
 
-impl<R: BufRead> Window<R> {
+impl<R: BufRead> PickleWindow<R> {
     /// What can be had without waiting.
     #[inline(always)]
     fn at_hand(&mut self) -> Parsed<&[u8]> {
         self.source.consume(std::mem::take(&mut self.lent));
-        self.source.fill_buf().map_err(|error| Box::new(Trouble::Io(error)))
+        self.source.fill_buf().map_err(|error| Box::new(PickleError::Io(error)))
     }
 
     /// Passes some of what is at hand.
@@ -79,7 +79,7 @@ impl<R: BufRead> Window<R> {
             return self.gather(count);
         }
         self.pass(count);
-        Ok(&self.source.fill_buf().map_err(Trouble::Io)?[..count])
+        Ok(&self.source.fill_buf().map_err(PickleError::Io)?[..count])
     }
 
     /// A little-endian integer of `N` bytes.
@@ -93,7 +93,7 @@ impl<R: BufRead> Window<R> {
     #[cold]
     fn gather(&mut self, count: usize) -> Parsed<&[u8]> {
         self.gathered.resize(count, 0);
-        self.source.read_exact(&mut self.gathered).map_err(Trouble::Io)?;
+        self.source.read_exact(&mut self.gathered).map_err(PickleError::Io)?;
         self.position += count as u64;
         Ok(&self.gathered)
     }
@@ -117,7 +117,7 @@ impl<R: BufRead> Window<R> {
 }
 
 struct Unpickler<'a, R> {
-    window: Window<R>,
+    window: PickleWindow<R>,
     values: &'a mut Values,
     stack: Vec<Value>,
     marks: Vec<usize>,
@@ -195,10 +195,12 @@ impl<R: BufRead> Unpickler<'_, R> {
             op::POP_MARK | op::ADDITEMS => self.since_mark().map(|start| self.stack.truncate(start)),
             op::PROTO => self.window.number::<1>().map(drop),
             op::FRAME => self.window.number::<8>().map(drop),
-            op::GLOBAL => Err(Box::new(Trouble::Object(format!("{}.{}", self.window.line()?, self.window.line()?)))),
+            op::GLOBAL => {
+                Err(Box::new(PickleError::Object(format!("{}.{}", self.window.line()?, self.window.line()?))))
+            }
             op::STACK_GLOBAL => {
                 let names = self.stack[self.last(2)?..].iter().filter_map(|&name| self.values.as_text(name));
-                Err(Box::new(Trouble::Object(names.collect::<Vec<_>>().join("."))))
+                Err(Box::new(PickleError::Object(names.collect::<Vec<_>>().join("."))))
             }
             _ => Err(damaged("this is no opcode of plain data")),
         }

@@ -4,7 +4,7 @@
 //! no more than a slice, and has no errors of its own.
 
 use super::op;
-use crate::format::snapshot::values::{Fields, Handle, Value, Values};
+use crate::format::snapshot::values::{DictFields, Handle, Value, Values};
 
 pub struct Skimmer<'a> {
     pub values: &'a mut Values,
@@ -42,7 +42,7 @@ impl Skimmer<'_> {
     fn event<'b>(&mut self, mut rest: &'b [u8]) -> Option<(Handle, &'b [u8])> {
         let slot = self.memo.len();
         self.memo.push(Handle::EMPTY);
-        let mut fields = Fields::default();
+        let mut fields = DictFields::default();
         if self.fill(&mut fields, &mut rest).is_none() {
             self.memo.truncate(slot);
             return None;
@@ -53,7 +53,7 @@ impl Skimmer<'_> {
     }
 
     #[inline(always)]
-    fn fill(&mut self, fields: &mut Fields, rest: &mut &[u8]) -> Option<()> {
+    fn fill(&mut self, fields: &mut DictFields, rest: &mut &[u8]) -> Option<()> {
         let mut key = self.recalled(rest).filter(|&key| key == Handle::ACTION)?;
         loop {
             let mut value = match self.scalar(rest) {

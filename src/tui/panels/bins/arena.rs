@@ -3,28 +3,28 @@
 use crate::alloc::Marker;
 use crate::base::{Bytes, Precise};
 use crate::engine::Lane;
-use crate::heap::{Origin, State};
+use crate::heap::{BlockOrigin, State};
 use crate::tui::draw::Styled;
 use crate::tui::panels::Canvas;
 use crate::tui::panels::waste::Waste;
 
-pub struct Figure {
+pub struct ArenaFigure {
     pub label: Vec<Styled>,
     pub value: String,
 }
 
-pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<Figure> {
+pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
     let machine = &lane.machine;
     let heap = machine.heap();
-    let figure = |label: &str, value: String| Figure { label: vec![canvas.dim(label)], value };
+    let figure = |label: &str, value: String| ArenaFigure { label: vec![canvas.dim(label)], value };
     let lost = |waste: Waste| {
         let mut bytes = 0;
         for state in State::ALL {
-            for origin in Origin::ALL.into_iter().filter(|&origin| Waste::of(state, origin) == Some(waste)) {
+            for origin in BlockOrigin::ALL.into_iter().filter(|&origin| Waste::of(state, origin) == Some(waste)) {
                 bytes += lane.chart().bytes(state, origin);
             }
         }
-        Figure {
+        ArenaFigure {
             label: vec![canvas.painted(waste.texture(), waste.paint()), canvas.dim(format!(" {}", waste.name()))],
             value: Bytes(bytes).to_string(),
         }

@@ -2,26 +2,26 @@
 
 use std::cmp::Reverse;
 
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::{BinId, Heap};
-use crate::stage::{Fate, Filed, Search, Still};
+use crate::stage::{BinnedBlock, SearchProgress, SearchVerdict, StageView};
 
 /// With more bins than this, the empty ones are left out.
 const MOST_EMPTY_SHOWN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Change {
+pub enum BinChange {
     Stays,
     Leaves,
     Arrives,
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry {
-    pub filed: Filed,
-    pub change: Change,
+pub struct ListedBlock {
+    pub filed: BinnedBlock,
+    pub change: BinChange,
     /// What the search made of it, if there was one.
-    pub fate: Option<Fate>,
+    pub fate: Option<SearchVerdict>,
 }
 
 pub struct Bin {
@@ -30,24 +30,24 @@ pub struct Bin {
     /// Of all its blocks, even those that are not listed. One that has left does not count.
     pub count: usize,
     pub bytes: u64,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ListedBlock>,
 }
 
-impl Entry {
+impl ListedBlock {
     /// The least is listed first when not all can be.
     fn dullness(&self) -> (bool, u8, Reverse<u64>) {
         let rank = match self.fate {
-            Some(Fate::Chosen) => 0,
-            Some(Fate::Tied | Fate::PassedOver) => 1,
-            Some(Fate::TooSmall | Fate::Fits | Fate::Larger | Fate::Smaller) => 2,
-            Some(Fate::Unseen | Fate::NotReached) | None => 3,
+            Some(SearchVerdict::Chosen) => 0,
+            Some(SearchVerdict::Tied | SearchVerdict::PassedOver) => 1,
+            Some(SearchVerdict::TooSmall | SearchVerdict::Fits | SearchVerdict::Larger | SearchVerdict::Smaller) => 2,
+            Some(SearchVerdict::Unseen | SearchVerdict::NotReached) | None => 3,
         };
-        (self.change == Change::Stays, rank, Reverse(self.filed.size))
+        (self.change == BinChange::Stays, rank, Reverse(self.filed.size))
     }
 }
 
 /// In at most `rows` rows, unless the bins alone take more.
-pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
+pub fn bins(machine: &Simulator, still: Option<&StageView>, rows: usize) -> Vec<Bin> {
     let heap = machine.heap();
     let mut bins = match still {
         Some(still) => of_still(heap, still),
@@ -62,12 +62,14 @@ pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
         let first = bins.iter().find(|bin| bin.is_searched).map(|bin| bin.id);
         bins.retain(|bin| Some(bin.id) == first || !bin.entries.is_empty());
     }
-    let mut all: Vec<Entry> = bins.iter_mut().flat_map(|bin| std::mem::take(&mut bin.entries)).collect();
-    all.sort_by_key(Entry::dullness);
+    let mut all: Vec<ListedBlock> = bins.iter_mut().flat_map(|bin| std::mem::take(&mut bin.entries)).collect();
+    all.sort_by_key(ListedBlock::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
     // What the search met comes first, in the order that it did.
     let by_address = machine.properties().lists_by_address;
-    all.sort_by_key(|entry| (entry.change == Change::Arrives, by_address.then_some(entry.filed.offset), entry.filed));
+    all.sort_by_key(|entry| {
+        (entry.change == BinChange::Arrives, by_address.then_some(entry.filed.offset), entry.filed)
+    });
     for bin in &mut bins {
         bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();
     }
@@ -76,25 +78,27 @@ pub fn bins(machine: &Machine, still: Option<&Still>, rows: usize) -> Vec<Bin> {
 
 fn of_heap(heap: &Heap, id: BinId, most: usize) -> Bin {
     let blocks = heap.bin(id);
-    let filed = blocks.largest_first().take(most).filter_map(|entry| Filed::of(heap, entry.block));
-    let entries = filed.map(|filed| Entry { filed, change: Change::Stays, fate: None }).collect();
+    let filed = blocks.largest_first().take(most).filter_map(|entry| BinnedBlock::of(heap, entry.block));
+    let entries = filed.map(|filed| ListedBlock { filed, change: BinChange::Stays, fate: None }).collect();
     Bin { id, is_searched: false, count: blocks.count(), bytes: blocks.bytes(), entries }
 }
 
-fn of_still(heap: &Heap, still: &Still) -> Vec<Bin> {
-    let search = Search::among(still.events);
+fn of_still(heap: &Heap, still: &StageView) -> Vec<Bin> {
+    let search = SearchProgress::among(still.events);
     let is_searched = |id: BinId| search.is_some_and(|search| search.has_bin(id.index()));
     let empty = |id| Bin { id, is_searched: is_searched(id), count: 0, bytes: 0, entries: Vec::new() };
     let mut bins: Vec<Bin> = heap.bins().map(empty).collect();
     let now = still.now.filed();
-    let found = still.found().into_iter().map(|filed| Entry {
+    let found = still.found().into_iter().map(|filed| ListedBlock {
         filed,
-        change: if filed.is_among(&now) { Change::Stays } else { Change::Leaves },
+        change: if filed.is_among(&now) { BinChange::Stays } else { BinChange::Leaves },
         fate: search.map(|search| search.fate(filed)),
     });
-    for entry in found.chain(still.filed.iter().map(|&filed| Entry { filed, change: Change::Arrives, fate: None })) {
+    for entry in
+        found.chain(still.filed.iter().map(|&filed| ListedBlock { filed, change: BinChange::Arrives, fate: None }))
+    {
         let bin = &mut bins[entry.filed.bin.index()];
-        if entry.change != Change::Leaves {
+        if entry.change != BinChange::Leaves {
             bin.count += 1;
             bin.bytes += entry.filed.size;
         }

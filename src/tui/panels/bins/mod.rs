@@ -3,7 +3,7 @@
 mod arena;
 mod listing;
 
-use listing::{Bin, Change, Entry};
+use listing::{Bin, BinChange, ListedBlock};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
@@ -11,18 +11,18 @@ use super::fill::tight_size;
 use super::{Canvas, Caption};
 use crate::alloc::Event;
 use crate::base::{Bytes, Count, Precise, count_of};
-use crate::engine::Subject;
+use crate::engine::Placer;
 use crate::heap::State;
-use crate::stage::{Fate, Search, Still};
+use crate::stage::{SearchProgress, SearchVerdict, StageView};
 use crate::tui::draw::{Paint, Styled, after, below, row, window, wrap};
-use crate::tui::state::{Command, Highlight, PickCommand, Session, address_of};
+use crate::tui::state::{AppCommand, Highlight, PickCommand, Session, address_of};
 
 /// Below this width there is no room for a rule, or for both a block's place and a word about it.
 const NARROW: u16 = 27;
 
-enum Row<'a> {
+enum BinRow<'a> {
     Bin(&'a Bin),
-    Block(&'a Entry),
+    Block(&'a ListedBlock),
 }
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
@@ -35,15 +35,15 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     if bins.is_empty() && heap.bins().len() > 0 {
         area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
     }
-    for arena::Figure { label, value } in figures {
+    for arena::ArenaFigure { label, value } in figures {
         let rest = canvas.line_right(row(area, 0), &[Styled::plain(format!(" {value}"))]);
         canvas.line(rest, &label);
         area = below(area, 1);
     }
-    let search = still.as_ref().and_then(|still| Search::among(still.events));
+    let search = still.as_ref().and_then(|still| SearchProgress::among(still.events));
     let is_at_rest =
-        search.is_none() && bins.iter().flat_map(|bin| &bin.entries).all(|entry| entry.change == Change::Stays);
-    if let (Subject::Allocator(spec), true) = (&session.lane().subject, is_at_rest) {
+        search.is_none() && bins.iter().flat_map(|bin| &bin.entries).all(|entry| entry.change == BinChange::Stays);
+    if let (Placer::Allocator(spec), true) = (&session.lane().subject, is_at_rest) {
         rules(canvas, below(area, 1), spec.kind.rules);
     }
 
@@ -57,7 +57,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
 }
 
 /// Returns what is left of the area.
-fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&Still>, session: &Session) -> Rect {
+fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&StageView>, session: &Session) -> Rect {
     let heap = session.machine().heap();
     let picked = session.picked().and_then(|pick| pick.block(session.chart()));
     let is_picked = |bin: &Bin| {
@@ -66,28 +66,28 @@ fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&Still>, se
     };
     let mut rows = Vec::new();
     for bin in bins {
-        rows.push(Row::Bin(bin));
-        rows.extend(bin.entries.iter().map(Row::Block));
+        rows.push(BinRow::Bin(bin));
+        rows.extend(bin.entries.iter().map(BinRow::Block));
     }
-    let find = |test: &dyn Fn(&Bin) -> bool| rows.iter().position(|row| matches!(row, Row::Bin(bin) if test(bin)));
+    let find = |test: &dyn Fn(&Bin) -> bool| rows.iter().position(|row| matches!(row, BinRow::Bin(bin) if test(bin)));
     let current = find(&is_picked).or_else(|| find(&|bin| bin.is_searched)).unwrap_or(0);
     let rows = &rows[window(current, rows.len(), area.height.into())..];
 
     for (line, content) in area.rows().zip(rows) {
         match *content {
-            Row::Bin(bin) => {
+            BinRow::Bin(bin) => {
                 heading(canvas, line, bin, session);
                 if is_picked(bin) {
                     canvas.highlight(line);
                 }
             }
-            Row::Block(entry) => {
+            BinRow::Block(entry) => {
                 block(canvas, after(line, 2), entry, still);
-                let Some(address) = address_of(heap, entry.filed.span()).filter(|_| entry.change != Change::Leaves)
+                let Some(address) = address_of(heap, entry.filed.span()).filter(|_| entry.change != BinChange::Leaves)
                 else {
                     continue;
                 };
-                canvas.on_click(line, Command::pick_at(session.lane_index(), address));
+                canvas.on_click(line, AppCommand::pick_at(session.lane_index(), address));
                 if picked.is_some_and(|block| heap[block].address == address) {
                     canvas.highlight(line);
                 }
@@ -104,7 +104,7 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
         Bin { count: 0, .. } => canvas.theme.text(Paint::Dim),
         _ => Style::new().bold(),
     };
-    let staying = bin.entries.iter().filter(|entry| entry.change != Change::Leaves).count();
+    let staying = bin.entries.iter().filter(|entry| entry.change != BinChange::Leaves).count();
     let totals = match bin.count {
         0 if bin.entries.is_empty() => " empty".into(),
         count if count > staying => format!(" {}: {}", Count(count as u64), Bytes(bin.bytes)),
@@ -113,10 +113,10 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
     let rest = canvas.line_right(line, &[canvas.dim(totals)]);
     let rest = canvas.put(rest, if bin.is_searched { " ▸ " } else { "   " }, style);
     canvas.put(rest, &session.machine().policy().bin_name(bin.id), style);
-    canvas.on_click(line, Command::pick(PickCommand::Light(Highlight::Bin(bin.id))));
+    canvas.on_click(line, AppCommand::pick(PickCommand::Light(Highlight::Bin(bin.id))));
 }
 
-fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) {
+fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, still: Option<&StageView>) {
     let filed = entry.filed;
     let is_released = still.is_some_and(|still| {
         let piece = still.now.numbered(filed.segment).and_then(|tract| tract.piece_at(filed.offset));
@@ -126,25 +126,25 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
     let is_given = has(|event| matches!(event, Event::Give { .. }));
     let has_split = is_given || has(|event| matches!(event, Event::Split { .. }));
     let (sign, word, paint) = match (entry.change, entry.fate) {
-        (_, Some(Fate::Chosen)) => ("✓", "chosen", Paint::Step),
-        (Change::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
-        (Change::Arrives, _) => ("+", "filed", Paint::Good),
-        (Change::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
-        (Change::Leaves, _) if is_released => ("-", "released", Paint::Warning),
-        (Change::Leaves, _) => ("-", "merged", Paint::Step),
-        (_, Some(Fate::TooSmall)) => ("✕", "too small", Paint::Bad),
-        (_, Some(Fate::PassedOver)) => ("✕", "passed", Paint::Warning),
-        (_, Some(Fate::Tied)) => ("=", "tied", Paint::Warning),
-        (_, Some(Fate::Fits)) => ("?", "fits", Paint::Good),
-        (_, Some(Fate::Larger)) => (" ", "larger", Paint::Dim),
-        (_, Some(Fate::Smaller)) => (" ", "smaller", Paint::Dim),
-        (_, Some(Fate::Unseen | Fate::NotReached)) => (" ", "not seen", Paint::Unlit),
+        (_, Some(SearchVerdict::Chosen)) => ("✓", "chosen", Paint::Step),
+        (BinChange::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
+        (BinChange::Arrives, _) => ("+", "filed", Paint::Good),
+        (BinChange::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
+        (BinChange::Leaves, _) if is_released => ("-", "released", Paint::Warning),
+        (BinChange::Leaves, _) => ("-", "merged", Paint::Step),
+        (_, Some(SearchVerdict::TooSmall)) => ("✕", "too small", Paint::Bad),
+        (_, Some(SearchVerdict::PassedOver)) => ("✕", "passed", Paint::Warning),
+        (_, Some(SearchVerdict::Tied)) => ("=", "tied", Paint::Warning),
+        (_, Some(SearchVerdict::Fits)) => ("?", "fits", Paint::Good),
+        (_, Some(SearchVerdict::Larger)) => (" ", "larger", Paint::Dim),
+        (_, Some(SearchVerdict::Smaller)) => (" ", "smaller", Paint::Dim),
+        (_, Some(SearchVerdict::Unseen | SearchVerdict::NotReached)) => (" ", "not seen", Paint::Unlit),
         (_, None) => (" ", "", Paint::Dim),
     };
     let size = Precise(filed.size).to_string();
     let place =
         format!(" #{}+{}", filed.segment, if filed.offset == 0 { "0".into() } else { tight_size(filed.offset) });
-    let style = if entry.change == Change::Stays { canvas.theme.text(paint) } else { canvas.theme.strong(paint) };
+    let style = if entry.change == BinChange::Stays { canvas.theme.text(paint) } else { canvas.theme.strong(paint) };
     let rest = canvas.put(line, &format!("{sign} {size}"), if word.is_empty() { Style::new() } else { style });
     // Its place is what tells it from its equals, so that comes before the word.
     let rest = if place.len() <= rest.width.into() { canvas.line(rest, &[canvas.dim(place)]) } else { rest };
@@ -152,18 +152,18 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &Entry, still: Option<&Still>) 
 }
 
 /// A line in the margin, from the blocks that have left their bins to the one that they have become.
-fn path(canvas: &mut Canvas, area: Rect, rows: &[Row]) {
-    let change = |row: &Row| if let Row::Block(entry) = row { entry.change } else { Change::Stays };
-    let is_source = |row: &Row| matches!(row, Row::Block(entry) if entry.change == Change::Leaves && matches!(entry.fate, None | Some(Fate::Chosen)));
-    let arrivals = rows.iter().filter(|row| change(row) == Change::Arrives).count();
+fn path(canvas: &mut Canvas, area: Rect, rows: &[BinRow]) {
+    let change = |row: &BinRow| if let BinRow::Block(entry) = row { entry.change } else { BinChange::Stays };
+    let is_source = |row: &BinRow| matches!(row, BinRow::Block(entry) if entry.change == BinChange::Leaves && matches!(entry.fate, None | Some(SearchVerdict::Chosen)));
+    let arrivals = rows.iter().filter(|row| change(row) == BinChange::Arrives).count();
     if arrivals != 1 || !rows.iter().any(is_source) {
         return;
     }
     let ends: Vec<usize> =
-        (0..rows.len()).filter(|&at| is_source(&rows[at]) || change(&rows[at]) == Change::Arrives).collect();
+        (0..rows.len()).filter(|&at| is_source(&rows[at]) || change(&rows[at]) == BinChange::Arrives).collect();
     let (first, last) = (ends[0], ends[ends.len() - 1]);
     for (index, content) in rows.iter().enumerate().take(last + 1).skip(first) {
-        let arm = if change(content) == Change::Arrives { '▶' } else { '─' };
+        let arm = if change(content) == BinChange::Arrives { '▶' } else { '─' };
         let text = match index {
             _ if index == first => format!("╭{arm}"),
             _ if index == last => format!("╰{arm}"),

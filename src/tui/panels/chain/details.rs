@@ -2,14 +2,14 @@
 
 use crate::base::{Bytes, Count};
 use crate::device::to_floats;
-use crate::engine::Machine;
-use crate::heap::{Block, BlockId, State, Tenant};
+use crate::engine::Simulator;
+use crate::heap::{AllocationInfo, Block, BlockId, State};
 use crate::launch::device_address;
 use crate::report::{block_name, floats, line_name, missing_stack, role_name, tenant_name};
 use crate::tui::draw::{Paint, Styled, role_paint};
 use crate::tui::panels::Canvas;
 use crate::tui::state::Session;
-use crate::workload::{FLOAT, Owner, Workload};
+use crate::workload::{FLOAT, FrameKind, Workload};
 
 const VALUES_SHOWN: usize = 24;
 const FRAMES_SHOWN: usize = 40;
@@ -45,7 +45,7 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
     lines
 }
 
-fn sizes(machine: &Machine, block: &Block, is_wide: bool) -> String {
+fn sizes(machine: &Simulator, block: &Block, is_wide: bool) -> String {
     let nearly_all = block.size - block.size / 100;
     let would_look_the_same =
         block.tenant.is_some_and(|tenant| nearly_all < tenant.requested && tenant.requested < block.size);
@@ -64,7 +64,7 @@ fn sizes(machine: &Machine, block: &Block, is_wide: bool) -> String {
 }
 
 /// Its first floats, once anything has been written near it.
-fn values(machine: &Machine, block: &Block) -> Option<String> {
+fn values(machine: &Simulator, block: &Block) -> Option<String> {
     let size = block.tenant.map_or(block.size, |tenant| tenant.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
     let address = device_address(machine.heap(), block.segment, block.address)?;
     let memory = machine.host.device.memory();
@@ -75,7 +75,7 @@ fn values(machine: &Machine, block: &Block) -> Option<String> {
 }
 
 /// When a buffer comes and goes, and then its stack.
-pub fn life(canvas: &Canvas, session: &Session, tenant: Tenant) -> Vec<Vec<Styled>> {
+pub fn life(canvas: &Canvas, session: &Session, tenant: AllocationInfo) -> Vec<Vec<Styled>> {
     let workload = session.workload();
     let now = session.run().position();
     let at = |step: usize| format!("{} {}", workload.step_noun(), Count(step as u64 + 1));
@@ -100,7 +100,7 @@ pub fn life(canvas: &Canvas, session: &Session, tenant: Tenant) -> Vec<Vec<Style
 }
 
 /// From the line to blame, outwards.
-fn stack(canvas: &Canvas, workload: &Workload, tenant: Tenant) -> Vec<Vec<Styled>> {
+fn stack(canvas: &Canvas, workload: &Workload, tenant: AllocationInfo) -> Vec<Vec<Styled>> {
     let stacks = &workload.stacks;
     let Some(blamed) = stacks.blame(tenant.stack) else {
         let guess = tenant.born.step().and_then(|step| missing_stack(workload, step));
@@ -108,7 +108,7 @@ fn stack(canvas: &Canvas, workload: &Workload, tenant: Tenant) -> Vec<Vec<Styled
     };
     let frames = stacks.frames(tenant.stack).skip_while(|frame| frame.line != blamed);
     let mut lines = Vec::new();
-    for frame in frames.filter(|frame| frame.owner >= Owner::Runtime || frame.line == blamed).take(FRAMES_SHOWN) {
+    for frame in frames.filter(|frame| frame.owner >= FrameKind::Runtime || frame.line == blamed).take(FRAMES_SHOWN) {
         let name = line_name(&workload.stacks, frame.line);
         let mut context = if frame.function.is_empty() { String::new() } else { format!(" in {}", frame.function) };
         if !lines.is_empty() {

@@ -6,13 +6,13 @@ use ratatui::layout::Rect;
 
 use crate::heap::{BlockId, State};
 use crate::report::piece_name;
-use crate::stage::Piece;
+use crate::stage::BlockView;
 use crate::tui::draw::{Paint, Styled, USED, after, below, row};
 use crate::tui::panels::fill::{Fill, name_and_size};
-use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
 use crate::tui::panels::{Canvas, legend_entry};
-use crate::tui::state::{Command, Session};
+use crate::tui::state::{AppCommand, Session};
 
 /// No screen has room for more on one side of the current block.
 const NEIGHBOURS: usize = 12;
@@ -24,29 +24,29 @@ pub struct Links<'a> {
     session: &'a Session,
     /// Of the segment.
     address: u64,
-    now: Vec<Piece>,
+    now: Vec<BlockView>,
     /// Empty unless it differs.
-    before: Vec<Piece>,
+    before: Vec<BlockView>,
     /// The offset that must be in sight.
     centre: u64,
 }
 
 /// The offsets at which the shown boxes start, and where those are on screen.
-struct Columns {
+struct LinkColumns {
     starts: Vec<u64>,
     shown: Range<usize>,
     area: Rect,
 }
 
 /// A link is known by where its two blocks start.
-fn has_link(pieces: &[Piece], pair: &[Piece]) -> bool {
+fn has_link(pieces: &[BlockView], pair: &[BlockView]) -> bool {
     let left = pieces.partition_point(|piece| piece.offset < pair[0].offset);
     pieces.get(left..left + 2).is_some_and(|own| own[0].offset == pair[0].offset && own[1].offset == pair[1].offset)
 }
 
-impl Columns {
+impl LinkColumns {
     /// What a piece has of the area, and after it the room for a link. It is empty if the piece is out of sight.
-    fn of(&self, piece: &Piece) -> Rect {
+    fn of(&self, piece: &BlockView) -> Rect {
         let edge = |offset: u64| {
             let index = self.starts.partition_point(|&start| start < offset).clamp(self.shown.start, self.shown.end);
             ((index - self.shown.start) * usize::from(self.area.width) / self.shown.len()) as u16
@@ -65,7 +65,7 @@ impl<'a> Links<'a> {
         let mut links = Self {
             session,
             address: segment.address,
-            now: near.iter().map(|&block| Piece::of(heap, block)).filter(|piece| piece.size > 0).collect(),
+            now: near.iter().map(|&block| BlockView::of(heap, block)).filter(|piece| piece.size > 0).collect(),
             before: Vec::new(),
             centre: heap.span(blocks[current]).offset,
         };
@@ -122,14 +122,20 @@ impl<'a> Links<'a> {
             for (xs, symbol, label, paint) in [(joined, '▼', "joined", Paint::Good), (cut, '▲', "cut", Paint::Bad)]
             {
                 for column in xs.into_iter().map(|x| x - line.x) {
-                    marks.draw(canvas, column..column, Shape::Point(symbol), &[label.into()], canvas.theme.text(paint));
+                    marks.draw(
+                        canvas,
+                        column..column,
+                        MarkShape::Point(symbol),
+                        &[label.into()],
+                        canvas.theme.text(paint),
+                    );
                 }
             }
         }
         below(lower, thickness.into())
     }
 
-    fn columns(&self, area: Rect, others: &[Piece]) -> Columns {
+    fn columns(&self, area: Rect, others: &[BlockView]) -> LinkColumns {
         let mut starts: Vec<u64> = self.now.iter().chain(others).map(|piece| piece.offset).collect();
         starts.sort_unstable();
         starts.dedup();
@@ -138,16 +144,16 @@ impl<'a> Links<'a> {
         let centre = starts.partition_point(|&start| start < self.centre);
         let lead = if others.is_empty() { count / 2 } else { count.saturating_sub(2) / 2 };
         let first = centre.saturating_sub(lead).min(starts.len().saturating_sub(count));
-        Columns { starts, shown: first..first + count, area }
+        LinkColumns { starts, shown: first..first + count, area }
     }
 
     /// Returns the columns of the links that `others` lack, which are drawn in `changed`.
     fn draw_row(
         &self,
         canvas: &mut Canvas,
-        columns: &Columns,
-        pieces: &[Piece],
-        others: &[Piece],
+        columns: &LinkColumns,
+        pieces: &[BlockView],
+        others: &[BlockView],
         changed: Paint,
     ) -> Vec<u16> {
         let is_before = changed == Paint::Bad;
@@ -174,7 +180,7 @@ impl<'a> Links<'a> {
         changes
     }
 
-    fn draw_box(&self, canvas: &mut Canvas, place: Rect, piece: &Piece, is_changed: bool, is_before: bool) {
+    fn draw_box(&self, canvas: &mut Canvas, place: Rect, piece: &BlockView, is_changed: bool, is_before: bool) {
         let is_picked = self.session.picked().is_some() && piece.offset == self.centre;
         let mut fill = match (piece.state, Waste::of(piece.state, piece.origin)) {
             (_, Some(waste)) => Fill { symbol: waste.texture(), paint: waste.paint() },
@@ -190,6 +196,6 @@ impl<'a> Links<'a> {
         fill.cover(canvas, place);
         let name = piece_name(piece, self.session.workload());
         fill.label(canvas, place, &name_and_size(&name, piece.size, place));
-        canvas.on_click(place, Command::pick_at(self.session.lane_index(), self.address + piece.offset));
+        canvas.on_click(place, AppCommand::pick_at(self.session.lane_index(), self.address + piece.offset));
     }
 }

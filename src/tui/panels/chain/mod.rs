@@ -10,7 +10,7 @@ use crate::base::{Bytes, count_of};
 use crate::heap::{Block, BlockId, State};
 use crate::report::block_name;
 use crate::tui::draw::{Paint, Styled, USED, after, below, row, window};
-use crate::tui::state::{Command, Session};
+use crate::tui::state::{AppCommand, Session};
 
 /// From this width up, the table stands beside the details, and not below them.
 const SIDE_BY_SIDE_FROM: u16 = 110;
@@ -99,7 +99,7 @@ impl Chain<'_> {
                 text.push(canvas.dim(format!("  {}", workload.stacks.line(source).short())));
             }
             canvas.line(line, &text);
-            canvas.on_click(line, Command::pick_at(self.session.lane_index(), block.address));
+            canvas.on_click(line, AppCommand::pick_at(self.session.lane_index(), block.address));
             if index == self.current {
                 canvas.highlight(line);
             }

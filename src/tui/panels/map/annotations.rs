@@ -1,10 +1,10 @@
 //! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
 
 use super::palette::Palette;
-use crate::alloc::{Event, Halt, Marker, Merging};
-use crate::engine::Machine;
+use crate::alloc::{Event, Marker, Merging, ProgramFailure};
+use crate::engine::Simulator;
 use crate::heap::{Backing, Heap, Span};
-use crate::launch::{Access, Effect};
+use crate::launch::{Access, LaunchEffect};
 use crate::tui::draw::Paint;
 use crate::tui::panels::arguments::arguments;
 use crate::tui::state::address_of;
@@ -29,7 +29,7 @@ struct Annotations<'a> {
 }
 
 /// The least important first.
-pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
+pub fn annotations(machine: &Simulator, palette: &Palette) -> Vec<Annotation> {
     let heap = machine.heap();
     let mut all = Annotations { heap, list: Vec::new() };
     if let Some(plan) = heap.segments().next().map(|segment| &heap[segment])
@@ -67,7 +67,7 @@ pub fn annotations(machine: &Machine, palette: &Palette) -> Vec<Annotation> {
     for event in machine.host.events.iter().rev().take(MOST) {
         all.event(*event);
     }
-    if let Some(halt @ &Halt::Wrong { block, .. }) = machine.halt() {
+    if let Some(halt @ &ProgramFailure::Wrong { block, .. }) = machine.halt() {
         let label = halt.reason().replace('_', " ");
         all.add(halt.collision().unwrap_or(block), '▲', &label, Paint::Bad, Some('▞'));
     }
@@ -104,7 +104,7 @@ impl Annotations<'_> {
         }
     }
 
-    fn effect(&mut self, effect: &Effect) {
+    fn effect(&mut self, effect: &LaunchEffect) {
         for argument in arguments(effect, self.heap) {
             let label = format!("{} {}", argument.letter, argument.verb());
             self.add(argument.span, '━', &label, argument.paint, (argument.span.size > 0).then_some('█'));

@@ -2,8 +2,8 @@
 
 use ratatui::style::Style;
 
-use super::flow::Content;
-use super::palette::Look;
+use super::flow::StripContent;
+use super::palette::BlockStyle;
 use crate::heap::{BlockId, State};
 use crate::tui::draw::{EIGHTHS, Paint, Theme};
 
@@ -14,29 +14,29 @@ pub struct Cell {
     /// The share of it that is any block at all.
     covered: f32,
     blocks: u32,
-    first: Option<Part>,
-    last: Option<Look>,
+    first: Option<CellPart>,
+    last: Option<BlockStyle>,
     /// The block that most wants to be seen. It gives the colour, and a click picks it.
-    pub chief: Option<Part>,
+    pub chief: Option<CellPart>,
     /// Set where no block is, but a strip is.
-    pub other: Option<Content>,
+    pub other: Option<StripContent>,
 }
 
 /// What a cell has of one block.
 #[derive(Clone, Copy)]
-pub struct Part {
+pub struct CellPart {
     pub block: BlockId,
-    pub look: Look,
+    pub look: BlockStyle,
     pub share: f32,
 }
 
 /// What a cell has of some consecutive blocks.
-pub struct Crowd {
+pub struct CellBlocks {
     pub blocks: u32,
     pub solid: f32,
     pub covered: f32,
-    pub chief: Part,
-    pub last: Look,
+    pub chief: CellPart,
+    pub last: BlockStyle,
 }
 
 pub struct Glyph {
@@ -46,14 +46,14 @@ pub struct Glyph {
 
 impl Cell {
     #[inline]
-    pub fn add(&mut self, part: Part) {
+    pub fn add(&mut self, part: CellPart) {
         let solid = if part.look.is_free() { 0.0 } else { part.share };
         self.first.get_or_insert(part);
-        self.add_crowd(Crowd { blocks: 1, solid, covered: part.share, chief: part, last: part.look });
+        self.add_crowd(CellBlocks { blocks: 1, solid, covered: part.share, chief: part, last: part.look });
     }
 
     #[inline]
-    pub fn add_crowd(&mut self, crowd: Crowd) {
+    pub fn add_crowd(&mut self, crowd: CellBlocks) {
         self.solid += crowd.solid;
         self.covered += crowd.covered;
         self.blocks += crowd.blocks;
@@ -66,8 +66,8 @@ impl Cell {
     pub fn glyph(&self, theme: Theme) -> Option<Glyph> {
         let (Some(chief), Some(first), Some(last)) = (self.chief, self.first, self.last) else {
             return match self.other? {
-                Content::Wanted => Some(Glyph { symbol: '▒', style: theme.text(Paint::Bad) }),
-                Content::Unreserved | Content::Blocks(_) => {
+                StripContent::Wanted => Some(Glyph { symbol: '▒', style: theme.text(Paint::Bad) }),
+                StripContent::Unreserved | StripContent::Blocks(_) => {
                     Some(Glyph { symbol: '·', style: theme.text(Paint::Border) })
                 }
             };
@@ -78,7 +78,7 @@ impl Cell {
         }
         let has_free = first.look.is_free() || last.is_free() || self.covered - self.solid > 1e-4;
         // Where the chief is a free block, what is live beside it still shows.
-        let solid = [chief, first.look, last].into_iter().find(|look| !look.is_free()).unwrap_or(Look::USED);
+        let solid = [chief, first.look, last].into_iter().find(|look| !look.is_free()).unwrap_or(BlockStyle::USED);
         Some(if solid.state != State::Used && (self.solid >= 0.5 || self.blocks > 2 || !has_free) {
             filled(solid, theme)
         } else if theme.is_mono() && chief.is_emphasised() && !chief.is_free() {
@@ -90,14 +90,14 @@ impl Cell {
         })
     }
 
-    fn with_nothing_free(&self, chief: Look, first: Part, last: Look, theme: Theme) -> Glyph {
+    fn with_nothing_free(&self, chief: BlockStyle, first: CellPart, last: BlockStyle, theme: Theme) -> Glyph {
         if self.covered < 0.94 {
             // The segment ends here.
             return Glyph { symbol: EIGHTHS[eighths(self.covered)], style: theme.text(chief.paint) };
         }
         // Of exactly two blocks, the border between them is shown.
         if self.blocks == 2 && !theme.is_mono() {
-            let paint = |look: Look| if look.state == State::Used { look.paint } else { Paint::FreeGround };
+            let paint = |look: BlockStyle| if look.state == State::Used { look.paint } else { Paint::FreeGround };
             return Glyph { symbol: EIGHTHS[eighths(first.share)], style: theme.on(paint(first.look), paint(last)) };
         }
         if self.blocks == 2 && chief.paint != Paint::Unlit {
@@ -106,7 +106,7 @@ impl Cell {
         filled(chief, theme)
     }
 
-    fn partly_free(&self, solid: Look, is_live_at_right: bool, theme: Theme) -> Glyph {
+    fn partly_free(&self, solid: BlockStyle, is_live_at_right: bool, theme: Theme) -> Glyph {
         if is_live_at_right && theme.is_mono() {
             Glyph { symbol: if self.solid < 0.25 { '▕' } else { '▐' }, style: Style::new() }
         } else if is_live_at_right && !theme.ascii {
@@ -124,7 +124,7 @@ fn eighths(share: f32) -> usize {
 }
 
 /// A whole cell of one look. Without colour, emphasis changes the character, since nothing else would show it.
-fn filled(look: Look, theme: Theme) -> Glyph {
+fn filled(look: BlockStyle, theme: Theme) -> Glyph {
     let textured = |symbol| Glyph { symbol, style: theme.on(look.paint, Paint::FreeGround) };
     let solid = |symbol| Glyph { symbol, style: theme.text(look.paint) };
     match look.state {

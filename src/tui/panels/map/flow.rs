@@ -1,11 +1,11 @@
 //! Lays segments out in rows of cells, like words in a paragraph, at one scale.
 
 use crate::heap::{Heap, SegmentId};
-use crate::stage::{Outline, Reach};
+use crate::stage::{RunExtents, SegmentExtent};
 use crate::tui::state::{Order, ordered_segments};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
-pub enum Tier {
+pub enum MapDensity {
     /// Each segment starts a row, with a label.
     Rows,
     /// Several to a row, a cell apart, and each at least a cell.
@@ -24,7 +24,7 @@ pub enum Arrangement {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
+pub enum StripContent {
     Blocks(SegmentId),
     /// What the device has not handed out.
     Unreserved,
@@ -35,7 +35,7 @@ pub enum Content {
 /// A run of addresses that is drawn in one piece: a segment, or one mapped run of an expandable one.
 #[derive(Clone, Copy, Debug)]
 pub struct Strip {
-    pub content: Content,
+    pub content: StripContent,
     pub address: u64,
     pub size: u64,
     /// Whether unmapped addresses lie between it and the strip before.
@@ -47,33 +47,33 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub fn new(content: Content, address: u64, size: u64) -> Self {
+    pub fn new(content: StripContent, address: u64, size: u64) -> Self {
         Self { content, address, size, follows_hole: false, folded: 0, at: 0.0 }
     }
 }
 
 /// What is drawn of a segment, if the rest is long and no buffer ever lies there.
-fn unfolded(reach: &Reach, outline: &Outline) -> u64 {
+fn unfolded(reach: &SegmentExtent, outline: &RunExtents) -> u64 {
     let kept = reach.used.saturating_add(reach.used / 8).max(outline.usual_size.unwrap_or(1));
     if kept.saturating_mul(2) < reach.extent { kept } else { reach.extent }
 }
 
 /// Stand-ins for some of a lane's segments.
-fn outlined_strips(outline: &Outline, keys: &[Option<u32>], may_fold: bool) -> Vec<Strip> {
+fn outlined_strips(outline: &RunExtents, keys: &[Option<u32>], may_fold: bool) -> Vec<Strip> {
     let reaches = keys.iter().filter_map(|key| outline.segments.get(key));
-    let strip = |reach: &Reach| {
+    let strip = |reach: &SegmentExtent| {
         let size = if may_fold { unfolded(reach, outline) } else { reach.extent };
-        Strip { folded: reach.extent - size, ..Strip::new(Content::Unreserved, 0, size) }
+        Strip { folded: reach.extent - size, ..Strip::new(StripContent::Unreserved, 0, size) }
     };
     reaches.map(strip).collect()
 }
 
 /// With an outline, idle ends are folded.
-pub fn strips(heap: &Heap, order: Order, outline: Option<&Outline>) -> Vec<Strip> {
+pub fn strips(heap: &Heap, order: Order, outline: Option<&RunExtents>) -> Vec<Strip> {
     let mut strips = Vec::new();
     for id in ordered_segments(heap, order) {
         for (index, run) in heap.mapped_runs(id).into_iter().enumerate() {
-            let mut strip = Strip::new(Content::Blocks(id), run.start, run.end - run.start);
+            let mut strip = Strip::new(StripContent::Blocks(id), run.start, run.end - run.start);
             if let Some(outline) = outline.filter(|_| !heap[id].is_expandable())
                 && let Some(reach) = outline.reach(heap, id)
             {
@@ -88,30 +88,30 @@ pub fn strips(heap: &Heap, order: Order, outline: Option<&Outline>) -> Vec<Strip
 
 /// The cells that there are.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct CellArea {
     pub width: u16,
     /// The width that labels at the left would leave.
     pub beside_labels: u16,
     pub rows: u16,
 }
 
-pub struct Flow {
+pub struct MapLayout {
     pub strips: Vec<Strip>,
-    pub tier: Tier,
+    pub tier: MapDensity,
     pub width: u16,
     /// Bytes to a cell.
     pub scale: f64,
     pub rows: u64,
 }
 
-impl Flow {
+impl MapLayout {
     /// The roomiest tier and the finest scale at which the strips fit.
     /// With few blocks, a segment stays on one row; with many, it takes as many as there are.
-    pub fn fit(strips: Vec<Strip>, room: Room, blocks: usize, arrangement: Arrangement) -> Self {
+    pub fn fit(strips: Vec<Strip>, room: CellArea, blocks: usize, arrangement: Arrangement) -> Self {
         let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
         let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
         let rows = u64::from(room.rows.max(1));
-        let mut flow = Self { strips, tier: Tier::Rows, width: room.beside_labels.max(1), scale: 1.0, rows: 0 };
+        let mut flow = Self { strips, tier: MapDensity::Rows, width: room.beside_labels.max(1), scale: 1.0, rows: 0 };
         if arrangement == Arrangement::List {
             let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
             flow.place(largest as f64 / f64::from(flow.width));
@@ -121,26 +121,26 @@ impl Flow {
         if arrangement == Arrangement::Best && starts <= rows && flow.shrink_to(wanted, total) {
             return flow;
         }
-        flow.tier = Tier::Packed;
+        flow.tier = MapDensity::Packed;
         flow.width = room.width.max(1);
         let cells = f64::from(flow.width) * rows as f64;
         // Rows that stand apart are easier to read, and worth half the detail while there is plenty.
         let is_airy = rows >= 4 && cells >= 24.0 * flow.strips.len() as f64 && cells >= 6.0 * blocks as f64;
         if 3.0 * (flow.strips.len() as f64) > cells || !flow.shrink_to(if is_airy { rows / 2 } else { rows }, total) {
-            flow.tier = Tier::Dense;
+            flow.tier = MapDensity::Dense;
             flow.place(total / cells);
         }
         flow
     }
 
     /// With no strips yet, but with a tier and a scale that serve for the whole run, and so hold still.
-    pub fn for_run(outline: &Outline, may_fold: bool, room: Room, arrangement: Arrangement) -> Self {
+    pub fn for_run(outline: &RunExtents, may_fold: bool, room: CellArea, arrangement: Arrangement) -> Self {
         let fit = |keys, arrangement| {
             Self::fit(outlined_strips(outline, keys, may_fold), room, outline.most_blocks, arrangement)
         };
         let crowded = fit(&outline.most_crowded, arrangement);
         let fullest =
-            fit(&outline.fullest, if crowded.tier == Tier::Rows { arrangement } else { Arrangement::Unlabelled });
+            fit(&outline.fullest, if crowded.tier == MapDensity::Rows { arrangement } else { Arrangement::Unlabelled });
         let scale = crowded.scale.max(fullest.scale);
         let tighter = if crowded.tier > fullest.tier { crowded } else { fullest };
         Self { strips: Vec::new(), scale, ..tighter }
@@ -175,14 +175,14 @@ impl Flow {
         let row_start = |at: f64| ((at - SLACK) / width).ceil().max(0.0) * width;
         for strip in &mut self.strips {
             let mut cells = strip.size as f64 / scale;
-            if self.tier != Tier::Dense {
+            if self.tier != MapDensity::Dense {
                 cells = cells.max(1.0);
                 if strip.folded > 0 {
                     cells = (cells - SLACK).ceil() + 1.0;
                 }
                 let spaced = (at - SLACK).ceil() + 1.0;
                 let would_break = spaced + cells > row_start(at) + SLACK && cells <= width + SLACK;
-                let starts_row = if self.tier == Tier::Rows { !strip.follows_hole } else { would_break };
+                let starts_row = if self.tier == MapDensity::Rows { !strip.follows_hole } else { would_break };
                 at = if starts_row { row_start(at) } else { spaced.min(row_start(at)) };
             }
             strip.at = at;
@@ -202,7 +202,9 @@ impl Flow {
     /// The cell, counted along the rows, at which an address is drawn. A strip's end counts as in it.
     pub fn locate(&self, address: u64) -> Option<f64> {
         let real = || {
-            self.strips.iter().filter(|strip| matches!(strip.content, Content::Blocks(_)) && strip.address <= address)
+            self.strips
+                .iter()
+                .filter(|strip| matches!(strip.content, StripContent::Blocks(_)) && strip.address <= address)
         };
         let strip = real()
             .find(|strip| address < strip.address + strip.size)

@@ -6,12 +6,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::flow::{Content, Strip, Tier};
-use super::sheet::Sheet;
-use super::survey::Wide;
+use super::flow::{MapDensity, Strip, StripContent};
+use super::sheet::MapGrid;
+use super::survey::WideBlock;
 use crate::base::Bytes;
-use crate::engine::Machine;
-use crate::heap::{Backing, Block, Origin, Segment, State};
+use crate::engine::Simulator;
+use crate::heap::{Backing, Block, BlockOrigin, Segment, State};
 use crate::report::block_name;
 use crate::tui::draw::{Paint, after};
 use crate::tui::panels::Canvas;
@@ -22,7 +22,7 @@ use crate::workload::Workload;
 const TICK_CELLS: f64 = 14.0;
 
 /// A block's name and size, inside it, as far as they fit.
-pub fn of_block(canvas: &mut Canvas, sheet: &Sheet, block: &Block, wide: &Wide, workload: &Workload) {
+pub fn of_block(canvas: &mut Canvas, sheet: &MapGrid, block: &Block, wide: &WideBlock, workload: &Workload) {
     // A block that wraps is labelled on the first row where it has the most room.
     let mut spot = sheet.spot(wide.cells.start);
     let on_first_row = usize::from(spot.width);
@@ -31,7 +31,7 @@ pub fn of_block(canvas: &mut Canvas, sheet: &Sheet, block: &Block, wide: &Wide, 
         spot = sheet.spot(wide.cells.start + on_first_row);
         room = (wide.cells.len() - on_first_row).min(sheet.flow.width.into());
     }
-    let margin = if sheet.flow.tier == Tier::Rows { 1 } else { 4 };
+    let margin = if sheet.flow.tier == MapDensity::Rows { 1 } else { 4 };
     let mut lines = wordings(block, workload, sheet.thickness);
     lines.retain(|text| text.width() + margin <= room);
     lines.truncate(sheet.thickness.into());
@@ -57,7 +57,7 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
     let line = block.tenant.and_then(|tenant| workload.stacks.blame(tenant.stack));
     let source = line.map(|line| workload.stacks.line(line).short());
     // A trace's buffers say more by their line than by their number, and a free block looks like what it is.
-    let is_plainly_free = block.state == State::Free && block.origin == Origin::Ordinary;
+    let is_plainly_free = block.state == State::Free && block.origin == BlockOrigin::Ordinary;
     let is_nameless = is_plainly_free || block.tenant.is_some() && workload.evidence.is_recorded();
     let name = block_name(block, workload);
     match (is_nameless, source, thickness) {
@@ -71,22 +71,22 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
 }
 
 /// Labels the strips of one sheet.
-pub struct Strips<'a> {
-    pub sheet: &'a Sheet<'a>,
-    pub machine: &'a Machine,
+pub struct StripLabels<'a> {
+    pub sheet: &'a MapGrid<'a>,
+    pub machine: &'a Simulator,
     pub order: Order,
     /// The strips of the picked block's segment.
-    pub picked: Option<Content>,
+    pub picked: Option<StripContent>,
 }
 
-impl Strips<'_> {
+impl StripLabels<'_> {
     pub fn label(&self, canvas: &mut Canvas, strip: &Strip) {
         let sheet = self.sheet;
         let width = f64::from(sheet.flow.width);
         // In visible cells.
         let start = strip.at - sheet.first_cell();
         let end = start + (strip.size as f64 / sheet.flow.scale).max(1.0) - 1e-6;
-        if sheet.flow.tier == Tier::Dense || start >= sheet.count() as f64 || end <= 0.0 {
+        if sheet.flow.tier == MapDensity::Dense || start >= sheet.count() as f64 || end <= 0.0 {
             return;
         }
         if strip.follows_hole && start >= 1.0 && start % width >= 1.0 {
@@ -96,7 +96,7 @@ impl Strips<'_> {
         if strip.folded > 0 && end.ceil() < sheet.count() as f64 {
             sheet.fill(canvas, end.ceil() as usize, '≈', Style::new().bold());
         }
-        if sheet.flow.tier == Tier::Packed {
+        if sheet.flow.tier == MapDensity::Packed {
             return self.label_inside(canvas, strip, start, end);
         }
         let first_row = (start.max(0.0) / width) as usize;
@@ -110,9 +110,11 @@ impl Strips<'_> {
     /// With no room beside the bars, only what is not a segment is named.
     fn label_inside(&self, canvas: &mut Canvas, strip: &Strip, start: f64, end: f64) {
         let label = match strip.content {
-            Content::Blocks(_) => return,
-            Content::Wanted => canvas.strong(format!(" needs {} ", Bytes(strip.size)), Paint::Bad),
-            Content::Unreserved => canvas.strong(format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim),
+            StripContent::Blocks(_) => return,
+            StripContent::Wanted => canvas.strong(format!(" needs {} ", Bytes(strip.size)), Paint::Bad),
+            StripContent::Unreserved => {
+                canvas.strong(format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim)
+            }
         };
         if start >= 0.0 && end - start >= label.text.len() as f64 {
             canvas.line(self.sheet.spot(start as usize), &[label]);
@@ -124,10 +126,10 @@ impl Strips<'_> {
         let sheet = self.sheet;
         let gutter = Rect { x: sheet.area.x, width: (sheet.area.width - sheet.flow.width).saturating_sub(1), ..bar };
         let segment = match strip.content {
-            Content::Blocks(id) => &self.machine.heap()[id],
-            Content::Wanted | Content::Unreserved if offset > 0.0 => return,
-            Content::Wanted => return name_and_size(canvas, gutter, "need", strip.size, Paint::Bad),
-            Content::Unreserved => return name_and_size(canvas, gutter, "left", strip.size, Paint::Dim),
+            StripContent::Blocks(id) => &self.machine.heap()[id],
+            StripContent::Wanted | StripContent::Unreserved if offset > 0.0 => return,
+            StripContent::Wanted => return name_and_size(canvas, gutter, "need", strip.size, Paint::Bad),
+            StripContent::Unreserved => return name_and_size(canvas, gutter, "left", strip.size, Paint::Dim),
         };
         let base = strip.address - segment.address;
         if sheet.pitch >= sheet.thickness + 2 {

@@ -15,19 +15,19 @@ mod sheet;
 mod survey;
 
 use diagram::{Diagram, Scale};
-use flow::{Arrangement, Content, Flow, Room, Strip, Tier, strips};
+use flow::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
-use sheet::Sheet;
+use sheet::MapGrid;
 
 use super::waste::Waste;
 use super::{Canvas, Caption, legend_entry};
-use crate::alloc::Refusal;
+use crate::alloc::AllocError;
 use crate::base::{Bytes, Count, count_of, shorten};
-use crate::engine::Failure;
+use crate::engine::StepFailure;
 use crate::report::step_name;
 use crate::tui::draw::{Paint, Styled, below, row};
-use crate::tui::state::{Command, Fitted, Order, PickCommand, Session};
+use crate::tui::state::{AppCommand, Order, PickCommand, Session, ViewLimits};
 use crate::workload::Status;
 
 /// From this width up, the caption has room for all its parts.
@@ -37,11 +37,11 @@ const WIDE_FROM: u16 = 90;
 struct LaneMap {
     lane: usize,
     area: Rect,
-    flow: Flow,
+    flow: MapLayout,
 }
 
 /// How the map came out, for its caption.
-struct Framing {
+struct MapCaption {
     zoom: i32,
     /// Bytes to a cell.
     scale: f64,
@@ -49,7 +49,7 @@ struct Framing {
     hidden_rows: u64,
 }
 
-pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut Fitted) -> Caption {
+pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut ViewLimits) -> Caption {
     let palette = Palette::new(session, session.lane_index());
     let hues = palette.hue_legend(canvas, session);
     if !hues.is_empty() && area.height > 1 {
@@ -135,7 +135,7 @@ fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap>
         maps.push(LaneMap { lane, area, flow: flow(session, lane, area, Arrangement::Best) });
     }
     // Maps side by side line up only if all have labels or none does.
-    let labelled = maps.iter().filter(|map| map.flow.tier == Tier::Rows).count();
+    let labelled = maps.iter().filter(|map| map.flow.tier == MapDensity::Rows).count();
     if labelled > 0 && labelled < maps.len() {
         for map in &mut maps {
             map.flow = flow(session, map.lane, map.area, Arrangement::Unlabelled);
@@ -144,21 +144,21 @@ fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap>
     maps
 }
 
-fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Framing {
+fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> MapCaption {
     let view = session.view();
     let scales = maps.iter().filter(|map| !map.flow.strips.is_empty()).map(|map| map.flow.scale);
     let fitting = scales.fold(f64::MIN_POSITIVE, f64::max);
     // A byte to a cell is the most detail that there is.
     let zoom = view.zoom.min(fitting.log2().ceil().max(0.0) as i32);
     let scale = (fitting / f64::from(zoom.max(0)).exp2()).max(fitting.min(1.0));
-    let mut framing = Framing { zoom, scale, scroll: view.map_scroll, hidden_rows: 0 };
+    let mut framing = MapCaption { zoom, scale, scroll: view.map_scroll, hidden_rows: 0 };
 
     for LaneMap { lane, area, mut flow } in maps {
-        if flow.tier == Tier::Dense && zoom > 0 {
-            flow.tier = Tier::Packed;
+        if flow.tier == MapDensity::Dense && zoom > 0 {
+            flow.tier = MapDensity::Packed;
         }
         flow.place(scale);
-        let mut sheet = Sheet::new(&flow, area);
+        let mut sheet = MapGrid::new(&flow, area);
         if lane == session.lane_index() {
             let current = session.current_block().filter(|_| view.reveal);
             framing.scroll = sheet.scroll(framing.scroll, current.map(|block| session.machine().heap()[block].address));
@@ -175,7 +175,7 @@ fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Fra
     framing
 }
 
-fn detail(session: &Session, framing: &Framing, width: u16) -> String {
+fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
     let order = session.view().order;
     let segments = session.machine().heap().segments().len();
     let is_wide = width >= WIDE_FROM;
@@ -218,27 +218,27 @@ fn most_blocks(session: &Session) -> usize {
     outlines.map(|outline| outline.map_or(usize::MAX, |outline| outline.most_blocks)).max().unwrap_or(0)
 }
 
-fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> Flow {
+fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> MapLayout {
     let machine = &session.run().lanes[lane].machine;
     let view = session.view();
     let outline = session.revision().outline(lane);
     let may_fold = !view.is_true_scale && view.zoom >= 0;
     let mut strips = strips(machine.heap(), view.order, outline.filter(|_| may_fold));
     // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
-    if let Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) = machine.failure
+    if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = machine.failure
         && strips.len() <= 4 * usize::from(area.height)
         && area.height > 1
         && strips.iter().any(|strip| strip.size.saturating_mul(5) >= size)
     {
-        strips.push(Strip::new(Content::Wanted, 0, size));
+        strips.push(Strip::new(StripContent::Wanted, 0, size));
     }
     if view.zoom < 0
         && let Some(free @ 1..) = device::free(session, machine.reserved())
     {
-        strips.push(Strip::new(Content::Unreserved, 0, free));
+        strips.push(Strip::new(StripContent::Unreserved, 0, free));
     }
     let is_sorted = view.order != Order::Address;
-    let room = Room {
+    let room = CellArea {
         width: area.width,
         beside_labels: area.width.saturating_sub(sheet::gutter(area.width, is_sorted)),
         rows: area.height,
@@ -247,15 +247,15 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
     if let Some(outline) = outline.filter(|outline| view.zoom >= 0 && !is_sorted && !outline.fullest.is_empty()) {
         // With few blocks, allocators that have one row each can be compared by their lengths.
         let is_one_row = session.run().lanes.len() > 2 && most_blocks(session) <= usize::from(room.width) / 3;
-        let own_room = if is_one_row { Room { rows: 1, ..room } } else { room };
-        let mut flow = Flow::for_run(outline, may_fold, own_room, arrangement);
+        let own_room = if is_one_row { CellArea { rows: 1, ..room } } else { room };
+        let mut flow = MapLayout::for_run(outline, may_fold, own_room, arrangement);
         flow.strips = strips.clone();
         flow.place(flow.scale);
         if flow.rows <= room.rows.into() {
             return flow;
         }
     }
-    Flow::fit(strips, room, machine.heap().block_count(), arrangement)
+    MapLayout::fit(strips, room, machine.heap().block_count(), arrangement)
 }
 
 /// With several allocators, gives each a title and a part of the area: columns if they would be wide enough, and else bands.
@@ -307,6 +307,6 @@ fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) 
     let rows = usize::from(title_rows(area));
     let rest = canvas.line_right(row(area, rows - 1), &[canvas.strong(status, Paint::Bad), canvas.dim(totals)]);
     canvas.line(if rows == 1 { rest } else { row(area, 0) }, &[name]);
-    canvas.on_click(row(area, 0), Command::pick(PickCommand::At { lane: index, address: None }));
+    canvas.on_click(row(area, 0), AppCommand::pick(PickCommand::At { lane: index, address: None }));
     below(area, rows)
 }

@@ -1,7 +1,7 @@
 //! The colour of each block, and the legend that says what the colours mean.
 
 use crate::analysis::Blame;
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::{Block, BlockId, State};
 use crate::job::Job;
 use crate::report::{blame_name, role_name};
@@ -29,15 +29,15 @@ const AGES: [AgeBand; 5] = [
 
 /// How a block is drawn.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Look {
+pub struct BlockStyle {
     pub state: State,
     pub paint: Paint,
-    pub rank: Rank,
+    pub rank: DrawPriority,
 }
 
 /// In a cell with several blocks, the last of these shows.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Rank {
+pub enum DrawPriority {
     Free,
     Dull,
     Used,
@@ -47,7 +47,7 @@ pub enum Rank {
     Picked,
 }
 
-impl Rank {
+impl DrawPriority {
     /// While nothing is lit, picked or stepped on.
     #[inline]
     fn usual(state: State) -> Self {
@@ -60,20 +60,20 @@ impl Rank {
     }
 }
 
-impl Look {
-    pub const USED: Self = Self { state: State::Used, paint: USED, rank: Rank::Used };
+impl BlockStyle {
+    pub const USED: Self = Self { state: State::Used, paint: USED, rank: DrawPriority::Used };
 
     pub fn is_free(self) -> bool {
         self.state == State::Free
     }
 
     pub fn is_emphasised(self) -> bool {
-        self.rank >= Rank::Stepped
+        self.rank >= DrawPriority::Stepped
     }
 }
 
 pub struct Palette<'a> {
-    machine: &'a Machine,
+    machine: &'a Simulator,
     workload: &'a Workload,
     job: &'a Job,
     colouring: Colouring,
@@ -108,30 +108,30 @@ impl<'a> Palette<'a> {
     }
 
     #[inline]
-    pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> Look {
+    pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> BlockStyle {
         let is_lit =
             self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload, self.job));
-        let usual = Rank::usual(block.state);
+        let usual = DrawPriority::usual(block.state);
         let (paint, rank) = match (block.state, is_lit) {
-            _ if self.picked == Some(id) => (Paint::Picked, Rank::Picked),
+            _ if self.picked == Some(id) => (Paint::Picked, DrawPriority::Picked),
             // The line under a free block says enough, and a tint would make it look used.
             (State::Free, None) if self.has_annotations => (Paint::Free, usual),
-            (_, None) if self.stepped == Some(id) => (Paint::Step, Rank::Stepped),
-            (_, Some(true)) => (Paint::Warning, Rank::Lit),
+            (_, None) if self.stepped == Some(id) => (Paint::Step, DrawPriority::Stepped),
+            (_, Some(true)) => (Paint::Warning, DrawPriority::Lit),
             (State::Free, _) => (Paint::Free, usual),
-            (_, Some(false)) => (Paint::Unlit, Rank::Dull),
+            (_, Some(false)) => (Paint::Unlit, DrawPriority::Dull),
             (State::Pending, None) => (Paint::Pending, usual),
             (State::Stranded, None) => (Paint::Stranded, usual),
             (State::Used | State::Unmapped, None) => (Paint::Hue(self.hue(block), is_odd), usual),
         };
-        Look { state: block.state, paint, rank }
+        BlockStyle { state: block.state, paint, rank }
     }
 
     /// The rank of the block's look. This is much quicker than finding the whole look.
     #[inline]
-    pub fn rank(&self, id: BlockId, block: &Block) -> Rank {
+    pub fn rank(&self, id: BlockId, block: &Block) -> DrawPriority {
         if self.highlight.is_none() && self.picked != Some(id) && self.stepped != Some(id) {
-            return Rank::usual(block.state);
+            return DrawPriority::usual(block.state);
         }
         self.look(id, block, false).rank
     }

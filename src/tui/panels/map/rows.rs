@@ -3,21 +3,21 @@
 use std::ops::Range;
 
 use super::annotations::{Annotation, annotations};
-use super::flow::Content;
+use super::flow::StripContent;
 use super::labels;
 use super::palette::Palette;
-use super::survey::{Survey, Wide};
-use crate::engine::Machine;
-use crate::stage::Piece;
+use super::survey::{CellContents, WideBlock};
+use crate::engine::Simulator;
+use crate::stage::BlockView;
 use crate::tui::draw::Paint;
 use crate::tui::panels::Canvas;
-use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
-use crate::tui::state::{Command, Session};
+use crate::tui::state::{AppCommand, Session};
 
-use super::sheet::Sheet;
+use super::sheet::MapGrid;
 
-impl Sheet<'_> {
+impl MapGrid<'_> {
     pub fn draw(&self, canvas: &mut Canvas, session: &Session, lane: usize) {
         if self.count() == 0 || self.area.width < self.flow.width {
             return;
@@ -26,13 +26,13 @@ impl Sheet<'_> {
         let machine = &shown.machine;
         let mut palette = Palette::new(session, lane);
         palette.has_annotations = self.pitch > self.thickness;
-        let survey = Survey::of(self.flow, shown.chart(), &palette, self.first_cell(), self.count());
+        let survey = CellContents::of(self.flow, shown.chart(), &palette, self.first_cell(), self.count());
         for (index, cell) in survey.cells.iter().enumerate() {
             if let Some(glyph) = cell.glyph(canvas.theme) {
                 self.fill(canvas, index, glyph.symbol, glyph.style);
             }
             if let Some(chief) = cell.chief {
-                canvas.on_click(self.bar(index), Command::pick_at(lane, machine.heap()[chief.block].address));
+                canvas.on_click(self.bar(index), AppCommand::pick_at(lane, machine.heap()[chief.block].address));
             }
         }
         let annotations = annotations(machine, &palette);
@@ -43,11 +43,11 @@ impl Sheet<'_> {
             }
         }
         for wide in &survey.wide {
-            let rest = Wide { cells: self.draw_waste(canvas, wide, machine), ..*wide };
+            let rest = WideBlock { cells: self.draw_waste(canvas, wide, machine), ..*wide };
             labels::of_block(canvas, self, &machine.heap()[wide.block], &rest, session.workload());
         }
-        let picked = palette.picked.map(|block| Content::Blocks(machine.heap()[block].segment));
-        let strips = labels::Strips { sheet: self, machine, order: session.view().order, picked };
+        let picked = palette.picked.map(|block| StripContent::Blocks(machine.heap()[block].segment));
+        let strips = labels::StripLabels { sheet: self, machine, order: session.view().order, picked };
         for strip in &self.flow.strips {
             strips.label(canvas, strip);
         }
@@ -57,7 +57,7 @@ impl Sheet<'_> {
     }
 
     /// Gives a wide block's waste its texture. Returns the cells that are left for its label.
-    fn draw_waste(&self, canvas: &mut Canvas, wide: &Wide, machine: &Machine) -> Range<usize> {
+    fn draw_waste(&self, canvas: &mut Canvas, wide: &WideBlock, machine: &Simulator) -> Range<usize> {
         let block = &machine.heap()[wide.block];
         let mut cover = |cells: Range<usize>, waste: Waste| {
             for cell in cells {
@@ -71,7 +71,7 @@ impl Sheet<'_> {
         // Where a block runs off the screen, its end is not in sight.
         if rest.end < self.count() {
             for (waste, bytes) in
-                Waste::inside(&Piece::of(machine.heap(), wide.block), machine.policy()).into_iter().rev()
+                Waste::inside(&BlockView::of(machine.heap(), wide.block), machine.policy()).into_iter().rev()
             {
                 let start = rest.end.saturating_sub((bytes as f64 / self.flow.scale) as usize).max(rest.start);
                 cover(start..rest.end, waste);
@@ -88,8 +88,11 @@ impl Sheet<'_> {
             (0..self.rows() as usize).map(|row| MarkRow::new(self.under(row * width))).collect();
         for annotation in annotations.iter().rev() {
             let cells = self.cells_of(annotation.address, annotation.size);
-            let shape =
-                if annotation.size == 0 { Shape::Point(annotation.symbol) } else { Shape::Line(annotation.symbol) };
+            let shape = if annotation.size == 0 {
+                MarkShape::Point(annotation.symbol)
+            } else {
+                MarkShape::Line(annotation.symbol)
+            };
             let mut labels = Vec::from_iter((!annotation.label.is_empty()).then(|| annotation.label.replace('_', " ")));
             let mut start = cells.start;
             while start < cells.end {

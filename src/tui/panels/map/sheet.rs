@@ -5,7 +5,7 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::flow::Flow;
+use super::flow::MapLayout;
 use crate::tui::panels::Canvas;
 
 const THICKEST: u16 = 11;
@@ -21,8 +21,8 @@ pub fn gutter(width: u16, is_list: bool) -> u16 {
     }
 }
 
-pub struct Sheet<'a> {
-    pub flow: &'a Flow,
+pub struct MapGrid<'a> {
+    pub flow: &'a MapLayout,
     pub area: Rect,
     /// Screen rows for each row of the flow.
     pub pitch: u16,
@@ -31,8 +31,8 @@ pub struct Sheet<'a> {
     pub first_row: u64,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(flow: &'a Flow, area: Rect) -> Self {
+impl<'a> MapGrid<'a> {
+    pub fn new(flow: &'a MapLayout, area: Rect) -> Self {
         let pitch = (u64::from(area.height) / flow.rows.max(1)).clamp(1, u64::from(THICKEST) + 3) as u16;
         let thickness = match pitch {
             ..=2 => 1,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::cells::{Cell, Crowd, Part};
-use super::flow::{Content, Flow, Strip, Tier};
-use super::palette::{Look, Palette};
-use crate::heap::{BlockId, Chart, Heap, State};
+use super::cells::{Cell, CellBlocks, CellPart};
+use super::flow::{MapDensity, MapLayout, Strip, StripContent};
+use super::palette::{BlockStyle, Palette};
+use crate::heap::{BlockId, Heap, SortedBlocks, State};
 
 /// Rounding must neither spill a block into the next cell nor lose one that is tiny.
 const SLACK: f64 = 1e-7;
@@ -13,31 +13,31 @@ const LEAST_SHARE: f64 = 1e-9;
 /// A block of this many cells may have room for a label.
 const WIDE_FROM: f64 = 3.0;
 
-pub struct Survey {
+pub struct CellContents {
     pub cells: Vec<Cell>,
-    pub wide: Vec<Wide>,
+    pub wide: Vec<WideBlock>,
 }
 
 /// A block that is wide enough for a label, and the cells that it covers whole.
-pub struct Wide {
+pub struct WideBlock {
     pub block: BlockId,
-    pub look: Look,
+    pub look: BlockStyle,
     pub cells: Range<usize>,
 }
 
-struct Surveyor<'a> {
-    survey: Survey,
+struct CellFiller<'a> {
+    survey: CellContents,
     heap: &'a Heap,
     palette: &'a Palette<'a>,
     /// Used blocks take turns at two shades, so that neighbours can be told apart.
     is_odd: bool,
 }
 
-impl Survey {
+impl CellContents {
     /// The `count` cells from cell `first` of a flow.
-    pub fn of(flow: &Flow, chart: Chart, palette: &Palette, first: f64, count: usize) -> Self {
+    pub fn of(flow: &MapLayout, chart: SortedBlocks, palette: &Palette, first: f64, count: usize) -> Self {
         let survey = Self { cells: vec![Cell::default(); count], wide: Vec::new() };
-        let mut surveyor = Surveyor { survey, heap: chart.heap, palette, is_odd: false };
+        let mut surveyor = CellFiller { survey, heap: chart.heap, palette, is_odd: false };
         let end = count as f64;
         for strip in &flow.strips {
             let start = strip.at - first;
@@ -45,7 +45,7 @@ impl Survey {
             if start >= end || start + length.max(1.0) <= 0.0 {
                 continue;
             }
-            let Content::Blocks(segment) = strip.content else {
+            let StripContent::Blocks(segment) = strip.content else {
                 let cells = start.max(0.0).ceil() as usize..(start + length).ceil().min(end) as usize;
                 for cell in &mut surveyor.survey.cells[cells] {
                     cell.other = Some(strip.content);
@@ -53,7 +53,7 @@ impl Survey {
                 continue;
             };
             // A segment smaller than a cell has the cell to itself, unless they lie end to end.
-            let stretch = if flow.tier == Tier::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
+            let stretch = if flow.tier == MapDensity::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
             surveyor.add_strip(strip, chart.chain_from(segment, strip.address), start, flow.scale * stretch);
         }
         surveyor.survey
@@ -61,22 +61,22 @@ impl Survey {
 
     /// `from` and `to` are in cells. Returns the last cell that the block is in.
     #[inline]
-    fn add(&mut self, block: BlockId, look: Look, from: f64, to: f64) -> usize {
+    fn add(&mut self, block: BlockId, look: BlockStyle, from: f64, to: f64) -> usize {
         let count = self.cells.len();
         let first = ((from + SLACK) as usize).min(count - 1);
         let end = ((to - SLACK) as usize + 1).clamp(first + 1, count);
         for (index, cell) in (first..).zip(&mut self.cells[first..end]) {
             let share = to.min(index as f64 + 1.0) - from.max(index as f64);
-            cell.add(Part { block, look, share: share.max(LEAST_SHARE) as f32 });
+            cell.add(CellPart { block, look, share: share.max(LEAST_SHARE) as f32 });
         }
         if to - from >= WIDE_FROM {
-            self.wide.push(Wide { block, look, cells: (from - SLACK).ceil() as usize..to as usize });
+            self.wide.push(WideBlock { block, look, cells: (from - SLACK).ceil() as usize..to as usize });
         }
         end - 1
     }
 }
 
-impl Surveyor<'_> {
+impl CellFiller<'_> {
     /// The strip starts at cell `start`, and a cell has `scale` bytes of it.
     fn add_strip(&mut self, strip: &Strip, mut chain: &[BlockId], start: f64, scale: f64) {
         let end = self.survey.cells.len() as f64;
@@ -104,7 +104,7 @@ impl Surveyor<'_> {
     /// The blocks at the start of a chain that end by an address. In a large heap nearly all are in such a crowd, so each
     /// gets only a few sums, and just two get a look.
     #[inline]
-    fn crowd(&mut self, chain: &[BlockId], end: u64, per_byte: f64) -> Option<Crowd> {
+    fn crowd(&mut self, chain: &[BlockId], end: u64, per_byte: f64) -> Option<CellBlocks> {
         let (heap, palette) = (self.heap, self.palette);
         let mut is_odd = self.is_odd;
         let mut count = 0;
@@ -132,11 +132,11 @@ impl Surveyor<'_> {
         let share = |bytes: u64| (bytes as f64 * per_byte).max(LEAST_SHARE) as f32;
         let look = palette.look(chief, &heap[chief], is_chief_odd);
         self.is_odd = is_odd;
-        Some(Crowd {
+        Some(CellBlocks {
             blocks: count as u32,
             solid: if solid == 0 { 0.0 } else { share(solid) },
             covered: share(heap[last].end() - heap[chain[0]].address),
-            chief: Part { block: chief, look, share: share(heap[chief].size) },
+            chief: CellPart { block: chief, look, share: share(heap[chief].size) },
             last: palette.look(last, &heap[last], is_odd),
         })
     }

@@ -13,12 +13,12 @@ mod picture;
 mod raster;
 mod window;
 
-use picture::Picture;
+use picture::PackingPicture;
 use ratatui::layout::{Constraint, Layout, Rect};
-use window::{Window, Zoom};
+use window::{PackingWindow, Zoom};
 
 use super::{Canvas, Caption, legend_entry};
-use crate::analysis::{Packing, Section};
+use crate::analysis::{CrossSection, Packing};
 use crate::base::{Bytes, Count};
 use crate::report::{percent, role_name};
 use crate::tui::draw::{Paint, Styled, after, below, role_paint, row, width_of};
@@ -57,7 +57,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         let line = |y: u16| Rect { y, height: 1, ..plot };
         canvas.line(line(area.y), &heading(canvas, session, lane, packing, columns));
         let picked = picked_tile(session, packing);
-        Picture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
+        PackingPicture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
         times(canvas, line(plot.bottom()), &window);
         if rows_below > 1 {
             canvas
@@ -72,7 +72,7 @@ fn picked_tile(session: &Session, packing: &Packing) -> Option<usize> {
 }
 
 /// Time is centred on the cursor, and addresses on the current block.
-fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u16) -> Window<'a> {
+fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u16) -> PackingWindow<'a> {
     let view = session.view();
     let clock = session.revision().clock();
     let time = Zoom { centre: clock.time(session.run().position()), steps: view.time_zoom };
@@ -88,7 +88,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
         }
     }
     let height = packings.iter().map(|packing| packing.height).max().unwrap_or(0);
-    Window::new(clock, columns.into(), rows.into(), time, address, height, packings[0].lower_bound)
+    PackingWindow::new(clock, columns.into(), rows.into(), time, address, height, packings[0].lower_bound)
 }
 
 fn heading(canvas: &Canvas, session: &Session, lane: usize, packing: &Packing, width: u16) -> Vec<Styled> {
@@ -111,7 +111,7 @@ fn heading(canvas: &Canvas, session: &Session, lane: usize, packing: &Packing, w
 }
 
 /// The bound, and round sizes on the rows that they fall in.
-fn addresses(canvas: &mut Canvas, area: Rect, window: &Window, bound: u64) {
+fn addresses(canvas: &mut Canvas, area: Rect, window: &PackingWindow, bound: u64) {
     const ROWS_APART: usize = 3;
     let bound_row = window.row_of(bound).round();
     let step = (window.bytes_at(ROWS_APART) - window.bytes_at(0)).min(1 << 62).next_power_of_two();
@@ -126,7 +126,7 @@ fn addresses(canvas: &mut Canvas, area: Rect, window: &Window, bound: u64) {
     }
 }
 
-fn times(canvas: &mut Canvas, area: Rect, window: &Window) {
+fn times(canvas: &mut Canvas, area: Rect, window: &PackingWindow) {
     let origin = window.clock.origin();
     let label = |time: i128| u64::try_from(time).map_or(time.to_string(), |time| Count(time).to_string());
     let [first, last] = [0, window.columns].map(|column| origin + window.time_at(column as f64).ceil() as i128);
@@ -145,7 +145,7 @@ fn times(canvas: &mut Canvas, area: Rect, window: &Window) {
     }
 }
 
-fn at_cursor(canvas: &Canvas, section: Section) -> Vec<Styled> {
+fn at_cursor(canvas: &Canvas, section: CrossSection) -> Vec<Styled> {
     vec![
         canvas.dim("now "),
         Styled::plain(Bytes(section.used)),

@@ -4,28 +4,28 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::raster::{Raster, Spot};
-use super::window::{LEVELS, Window};
-use crate::analysis::{Packing, Tile};
+use super::raster::{Raster, RasterSpot};
+use super::window::{LEVELS, PackingWindow};
+use crate::analysis::{Packing, PlacedBuffer};
 use crate::base::Bytes;
 use crate::report::tenant_name;
 use crate::tui::draw::{BARS, HUES, Paint, Theme, role_hue};
 use crate::tui::panels::Canvas;
-use crate::tui::state::{Colouring, Command, Session, TimeCommand};
+use crate::tui::state::{AppCommand, Colouring, Session, TimeCommand};
 
 /// What tells neighbours apart with no colour.
 const TEXTURES: [char; 3] = ['█', '▒', '▓'];
 
-pub struct Picture<'a> {
+pub struct PackingPicture<'a> {
     pub session: &'a Session,
     pub lane: usize,
     pub packing: &'a Packing,
-    pub window: &'a Window<'a>,
+    pub window: &'a PackingWindow<'a>,
     pub picked: Option<usize>,
     pub area: Rect,
 }
 
-impl Picture<'_> {
+impl PackingPicture<'_> {
     pub fn draw(&self, canvas: &mut Canvas) {
         let position = self.session.run().position();
         let hides_future = self.session.revision().hides_future();
@@ -47,13 +47,13 @@ impl Picture<'_> {
     }
 
     /// A buffer has one colour on every allocator, so that the eye can find it again.
-    fn paint(&self, spot: Spot) -> Option<Paint> {
+    fn paint(&self, spot: RasterSpot) -> Option<Paint> {
         let index = match spot {
-            Spot::Outside => return None,
-            Spot::Gap => return Some(Paint::FreeGround),
-            Spot::Clash => return Some(Paint::Bad),
-            Spot::Tile(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
-            Spot::Tile(index) => index as usize,
+            RasterSpot::Outside => return None,
+            RasterSpot::Gap => return Some(Paint::FreeGround),
+            RasterSpot::Clash => return Some(Paint::Bad),
+            RasterSpot::Tile(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
+            RasterSpot::Tile(index) => index as usize,
         };
         Some(match self.session.view().colouring {
             Colouring::Role => {
@@ -64,17 +64,17 @@ impl Picture<'_> {
         })
     }
 
-    fn texture(&self, spot: Spot) -> char {
+    fn texture(&self, spot: RasterSpot) -> char {
         match spot {
-            Spot::Outside => ' ',
-            Spot::Gap => '·',
-            Spot::Clash => '╳',
-            Spot::Tile(index) if self.picked == Some(index as usize) => '▚',
-            Spot::Tile(index) => TEXTURES[index as usize % TEXTURES.len()],
+            RasterSpot::Outside => ' ',
+            RasterSpot::Gap => '·',
+            RasterSpot::Clash => '╳',
+            RasterSpot::Tile(index) if self.picked == Some(index as usize) => '▚',
+            RasterSpot::Tile(index) => TEXTURES[index as usize % TEXTURES.len()],
         }
     }
 
-    fn over(&self, theme: Theme, paint: Paint, ground: Spot) -> Style {
+    fn over(&self, theme: Theme, paint: Paint, ground: RasterSpot) -> Style {
         self.paint(ground).map_or(theme.text(paint), |ground| theme.on(paint, ground))
     }
 
@@ -82,17 +82,19 @@ impl Picture<'_> {
         let theme = canvas.theme;
         let position = self.window.clock.position(self.window.time_at(column as f64 + 0.5));
         let whole = Rect { x: self.area.x + column as u16, width: 1, ..self.area };
-        canvas.on_click(whole, Command::time(TimeCommand::Seek(position)));
+        canvas.on_click(whole, AppCommand::time(TimeCommand::Seek(position)));
         let above_bound = self.window.row_of(self.packing.lower_bound).round();
-        let is_wanted =
-            |spot| spot == Spot::Clash || self.picked.is_some_and(|picked| spot == Spot::Tile(picked as u32));
+        let is_wanted = |spot| {
+            spot == RasterSpot::Clash || self.picked.is_some_and(|picked| spot == RasterSpot::Tile(picked as u32))
+        };
         for row in 0..self.window.rows {
             let split = raster.split(column, row, is_wanted);
             let main = split.main();
             let (symbol, style) = match self.paint(split.lower) {
-                _ if has_cursor => {
-                    ('│', self.over(theme, if let Spot::Tile(_) = main { Paint::OnSolid } else { Paint::Picked }, main))
-                }
+                _ if has_cursor => (
+                    '│',
+                    self.over(theme, if let RasterSpot::Tile(_) = main { Paint::OnSolid } else { Paint::Picked }, main),
+                ),
                 _ if row as f64 == above_bound => ('▁', self.over(theme, Paint::Picked, main)),
                 _ if theme.is_mono() || theme.ascii => {
                     (self.texture(main), theme.text(self.paint(main).unwrap_or(Paint::Dim)))
@@ -107,15 +109,15 @@ impl Picture<'_> {
             };
             let cell = self.cell(column, row);
             canvas.cell(cell.x, cell.y, symbol, style);
-            if let Spot::Tile(index) = main {
-                canvas.on_click(cell, Command::pick_at(self.lane, self.packing.tiles[index as usize].address));
+            if let RasterSpot::Tile(index) = main {
+                canvas.on_click(cell, AppCommand::pick_at(self.lane, self.packing.tiles[index as usize].address));
             }
         }
     }
 
     /// Its name and its size, as far as they fit in the cells that are wholly its own.
     fn label(&self, canvas: &mut Canvas, index: usize, columns_shown: usize) {
-        let Tile { patch, tenant, .. } = &self.packing.tiles[index];
+        let PlacedBuffer { patch, tenant, .. } = &self.packing.tiles[index];
         let columns = self.window.columns_of(patch);
         let width = columns.end.min(columns_shown).saturating_sub(columns.start);
         let levels = self.window.levels_of(patch);
@@ -130,7 +132,7 @@ impl Picture<'_> {
         let Some(name) = names.into_iter().flatten().find(|name| name.width() < width) else { return };
         let size = Bytes(tenant.requested).to_string();
         let lines = if rows.len() > 1 && size.len() < width { &[name, &size][..] } else { &[name] };
-        let style = canvas.theme.solid(self.paint(Spot::Tile(index as u32)).unwrap_or(Paint::Dim));
+        let style = canvas.theme.solid(self.paint(RasterSpot::Tile(index as u32)).unwrap_or(Paint::Dim));
         let top = rows.start + (rows.len() + lines.len()) / 2 - 1;
         for (down, line) in lines.iter().enumerate() {
             let start = self.cell(columns.start + (width - line.width()) / 2, top - down);

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::window::{LEVELS, Window};
-use crate::analysis::{Packing, Tile};
+use super::window::{LEVELS, PackingWindow};
+use crate::analysis::{Packing, PlacedBuffer};
 
 /// Up to this many, a tile that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
 const MOST_DOTTED: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Spot {
+pub enum RasterSpot {
     Outside,
     /// In a strip, and in no tile.
     Gap,
@@ -18,14 +18,14 @@ pub enum Spot {
 }
 
 /// As one character can show it: `lower` for some eighths, and `upper` above.
-pub struct Split {
-    pub lower: Spot,
-    pub upper: Spot,
+pub struct SplitCell {
+    pub lower: RasterSpot,
+    pub upper: RasterSpot,
     pub eighths: usize,
 }
 
-impl Split {
-    pub fn main(&self) -> Spot {
+impl SplitCell {
+    pub fn main(&self) -> RasterSpot {
         if self.eighths * 2 >= LEVELS { self.lower } else { self.upper }
     }
 }
@@ -33,19 +33,19 @@ impl Split {
 pub struct Raster {
     levels: usize,
     /// Column by column, each from the bottom.
-    spots: Vec<Spot>,
+    spots: Vec<RasterSpot>,
     /// The tiles that show, and are high enough for a label.
     pub tall: Vec<usize>,
 }
 
 impl Raster {
     /// Only what has begun by `last_position` is drawn. The `picked` tile always shows.
-    pub fn of(packing: &Packing, window: &Window, last_position: usize, picked: Option<usize>) -> Self {
+    pub fn of(packing: &Packing, window: &PackingWindow, last_position: usize, picked: Option<usize>) -> Self {
         let levels = window.rows * LEVELS;
-        let mut raster = Self { levels, spots: vec![Spot::Outside; window.columns * levels], tall: Vec::new() };
+        let mut raster = Self { levels, spots: vec![RasterSpot::Outside; window.columns * levels], tall: Vec::new() };
         let begun = packing.tiles.partition_point(|tile| tile.patch.from as usize <= last_position);
         for strip in &packing.strips {
-            raster.fill(window.columns_of(strip), window.levels_of(strip), Spot::Gap);
+            raster.fill(window.columns_of(strip), window.levels_of(strip), RasterSpot::Gap);
         }
         raster.lay(&packing.tiles[..begun], window);
         let dotted = if begun <= MOST_DOTTED { 0..begun } else { 0..0 };
@@ -53,55 +53,55 @@ impl Raster {
             let patch = &packing.tiles[index].patch;
             let is_hidden = window.columns_of(patch).is_empty() || window.levels_of(patch).is_empty();
             if let Some((columns, levels)) = window.at_least_a_dot(patch).filter(|_| is_hidden) {
-                raster.fill(columns, levels, Spot::Tile(index as u32));
+                raster.fill(columns, levels, RasterSpot::Tile(index as u32));
             }
         }
         for (columns, levels) in packing.clashes.iter().filter_map(|clash| window.at_least_a_dot(clash)) {
-            raster.fill(columns, levels, Spot::Clash);
+            raster.fill(columns, levels, RasterSpot::Clash);
         }
         raster
     }
 
     /// Tiles come in order of their beginnings, so one comparison passes over each that ends before the next middle.
-    fn lay(&mut self, tiles: &[Tile], window: &Window) {
+    fn lay(&mut self, tiles: &[PlacedBuffer], window: &PackingWindow) {
         let mut next = 0;
         for column in 0..window.columns {
             let past_middle = window.first_position_past(column);
-            while let Some(Tile { patch, .. }) = tiles.get(next).filter(|tile| tile.patch.from < past_middle) {
+            while let Some(PlacedBuffer { patch, .. }) = tiles.get(next).filter(|tile| tile.patch.from < past_middle) {
                 let levels = if patch.to < past_middle { 0..0 } else { window.levels_of(patch) };
                 if levels.len() >= LEVELS {
                     self.tall.push(next);
                 }
                 if !levels.is_empty() {
-                    self.fill(window.columns_of(patch), levels, Spot::Tile(next as u32));
+                    self.fill(window.columns_of(patch), levels, RasterSpot::Tile(next as u32));
                 }
                 next += 1;
             }
         }
     }
 
-    fn fill(&mut self, columns: Range<usize>, levels: Range<usize>, spot: Spot) {
+    fn fill(&mut self, columns: Range<usize>, levels: Range<usize>, spot: RasterSpot) {
         for column in columns {
             self.spots[column * self.levels..][levels.clone()].fill(spot);
         }
     }
 
     /// The two spots that fill most of a cell, or one that `is_wanted` however thin. `row` counts from the bottom.
-    pub fn split(&self, column: usize, row: usize, is_wanted: impl Fn(Spot) -> bool) -> Split {
+    pub fn split(&self, column: usize, row: usize, is_wanted: impl Fn(RasterSpot) -> bool) -> SplitCell {
         let cell = &self.spots[column * self.levels + row * LEVELS..][..LEVELS];
-        let count = |spot: Spot| cell.iter().filter(|&&own| own == spot).count();
-        let first_of = |spot: Spot| cell.iter().take_while(|&&own| own != spot).count();
+        let count = |spot: RasterSpot| cell.iter().filter(|&&own| own == spot).count();
+        let first_of = |spot: RasterSpot| cell.iter().take_while(|&&own| own != spot).count();
         let spots = || cell.chunk_by(|a, b| a == b).map(|run| run[0]);
         let main = spots().max_by_key(|&spot| count(spot)).unwrap_or(cell[0]);
         let Some(other) = spots().filter(|&spot| spot != main).max_by_key(|&spot| (is_wanted(spot), count(spot)))
         else {
-            return Split { lower: main, upper: main, eighths: LEVELS };
+            return SplitCell { lower: main, upper: main, eighths: LEVELS };
         };
         // The lesser keeps its thickness, and moves to the nearer edge.
         if 2 * first_of(other) + count(other) < LEVELS {
-            Split { lower: other, upper: main, eighths: count(other) }
+            SplitCell { lower: other, upper: main, eighths: count(other) }
         } else {
-            Split { lower: main, upper: other, eighths: LEVELS - count(other) }
+            SplitCell { lower: main, upper: other, eighths: LEVELS - count(other) }
         }
     }
 }

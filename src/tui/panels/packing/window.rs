@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::analysis::Patch;
-use crate::tui::state::Clock;
+use crate::analysis::Rectangle;
+use crate::tui::state::TimeAxis;
 
 /// A cell is this many levels high, since a block character can end at any eighth.
 pub const LEVELS: usize = 8;
 
-pub struct Window<'a> {
-    pub clock: &'a Clock,
+pub struct PackingWindow<'a> {
+    pub clock: &'a TimeAxis,
     pub columns: usize,
     pub rows: usize,
     start: f64,
@@ -41,10 +41,10 @@ fn covered(range: Range<f64>, count: usize) -> Range<usize> {
     ((range.start + 0.5) as usize).min(count)..((range.end + 0.5) as usize).min(count)
 }
 
-impl<'a> Window<'a> {
+impl<'a> PackingWindow<'a> {
     /// The scale is stretched a little, to put `bound` exactly between two rows.
     pub fn new(
-        clock: &'a Clock,
+        clock: &'a TimeAxis,
         columns: usize,
         rows: usize,
         time: Zoom,
@@ -102,18 +102,18 @@ impl<'a> Window<'a> {
     }
 
     #[inline]
-    pub fn columns_of(&self, patch: &Patch) -> Range<usize> {
+    pub fn columns_of(&self, patch: &Rectangle) -> Range<usize> {
         covered(self.column_of(patch.from as usize)..self.column_of(patch.to as usize), self.columns)
     }
 
     #[inline]
-    pub fn levels_of(&self, patch: &Patch) -> Range<usize> {
+    pub fn levels_of(&self, patch: &Rectangle) -> Range<usize> {
         let level = |bytes: u64| self.row_of(bytes) * LEVELS as f64;
         covered(level(patch.low)..level(patch.low + patch.size), self.rows * LEVELS)
     }
 
     /// The same two, but at least one of each if any of it is in sight.
-    pub fn at_least_a_dot(&self, patch: &Patch) -> Option<(Range<usize>, Range<usize>)> {
+    pub fn at_least_a_dot(&self, patch: &Rectangle) -> Option<(Range<usize>, Range<usize>)> {
         let widened = |cells: Range<usize>, middle: f64, count: usize| match cells.is_empty() {
             true => (0.0..count as f64).contains(&middle).then(|| middle as usize..middle as usize + 1),
             false => Some(cells),

@@ -9,10 +9,10 @@ use ratatui::layout::Rect;
 
 use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
-use crate::engine::{StepFlags, Summary};
+use crate::engine::{StepFlags, UsageSummary};
 use crate::report::time_of_day;
 use crate::tui::draw::{BARS, Paint, USED, after, row};
-use crate::tui::state::{Command, Session, TimeCommand};
+use crate::tui::state::{AppCommand, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
 const GUTTER: u16 = 11;
@@ -26,7 +26,7 @@ const MOST_LANES: usize = 64;
 struct Column {
     x: u16,
     positions: Range<usize>,
-    summary: Summary,
+    summary: UsageSummary,
     /// A short run has several columns for each step, and its marks go in the first.
     is_first: bool,
 }
@@ -85,7 +85,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             canvas.cell(column.x, area.bottom(), '┄', canvas.theme.text(Paint::Border));
         }
         let with_axis = Rect { x: column.x, width: 1, height: area.height + 1, ..area };
-        canvas.on_click(with_axis, Command::time(TimeCommand::Seek(column.positions.start)));
+        canvas.on_click(with_axis, AppCommand::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
     }
     for (index, &stream) in (usize::from(chart.height)..).zip(&streams) {

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::{BARS, Column};
 use crate::base::Bytes;
-use crate::engine::{Lane, Sample, StepFlags};
+use crate::engine::{Lane, StepFlags, UsageSample};
 use crate::tui::draw::{Paint, Styled, USED, after, row};
 use crate::tui::panels::{Canvas, Caption, legend_entry};
 use crate::tui::state::Session;
@@ -15,7 +15,7 @@ const IDLE_POOL: f32 = 4.0;
 /// One lane in one column.
 struct LaneColumn {
     x: u16,
-    most: Sample,
+    most: UsageSample,
     high_water: Option<f32>,
     spike: Option<f32>,
     is_past: bool,

@@ -6,30 +6,30 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::overlay::{Busy, Confirmation, Intent};
-use super::session::Wish;
+use super::overlay::{Busy, Confirmation, ConfirmedAction};
+use super::session::Effect;
 use super::*;
 use crate::base::Progress;
-use crate::engine::Choices;
-use crate::record::Detached;
-use crate::report::{Passage, Tone};
+use crate::engine::SetupChoices;
+use crate::record::DetachedJob;
+use crate::report::{Paragraph, Tone};
 
 pub struct App {
     screen: Screen,
     overlay: Overlay,
     /// Kept while a file is open, so that its cursor stays where it was.
     home: Home,
-    message: Option<Passage>,
+    message: Option<Paragraph>,
     card: CardReadings,
     /// The lines typed so far, each with its `:` or `/`.
     history: Vec<String>,
     /// What the command line chose. It is for the first file only, but for its programs.
-    first_choices: Choices,
+    first_choices: SetupChoices,
     /// Likewise, the other run to compare it with.
     first_baseline: Option<PathBuf>,
-    job: Option<Detached>,
+    job: Option<DetachedJob>,
     help: fn() -> Vec<Page>,
-    ticket: Option<Ticket>,
+    ticket: Option<WorkHandle>,
     wants_suspend: bool,
     exit: Option<Exit>,
 }
@@ -73,7 +73,7 @@ impl App {
         &self.home
     }
 
-    pub fn message(&self) -> Option<&Passage> {
+    pub fn message(&self) -> Option<&Paragraph> {
         self.message.as_ref()
     }
 
@@ -104,7 +104,7 @@ impl App {
     /// On the start screen, or else about to do the work that opens something.
     pub fn new(
         opening: Option<Work>,
-        first_choices: Choices,
+        first_choices: SetupChoices,
         first_baseline: Option<PathBuf>,
         home: Home,
         help: fn() -> Vec<Page>,
@@ -118,7 +118,7 @@ impl App {
             history: Vec::new(),
             first_choices,
             first_baseline,
-            job: if let Some(Work::Gather(Group::Own(job))) = &opening { Some(job.clone()) } else { None },
+            job: if let Some(Work::Gather(JobFiles::Own(job))) = &opening { Some(job.clone()) } else { None },
             help,
             ticket: None,
             wants_suspend: false,
@@ -126,13 +126,13 @@ impl App {
         };
         if let Some(work) = opening {
             app.screen = Screen::Starting;
-            app.carry_out(Intent::Start(Box::new(work)));
+            app.carry_out(ConfirmedAction::Start(Box::new(work)));
         }
         app
     }
 
     /// A command for a part that is not up does nothing.
-    pub fn apply(&mut self, command: Command) {
+    pub fn apply(&mut self, command: AppCommand) {
         if let Err(error) = self.try_apply(command) {
             self.complain(error, None);
         }
@@ -144,7 +144,7 @@ impl App {
     }
 
     /// The work that waits for a thread.
-    pub fn take_ticket(&mut self) -> Option<Ticket> {
+    pub fn take_ticket(&mut self) -> Option<WorkHandle> {
         self.ticket.take()
     }
 
@@ -163,7 +163,7 @@ impl App {
     }
 
     /// Takes over how far the last frame could really scroll and zoom.
-    pub fn fit(&mut self, fitted: Fitted) {
+    pub fn fit(&mut self, fitted: ViewLimits) {
         if let (Overlay::Pager(pager), Some(line)) = (&mut self.overlay, fitted.pager_scroll) {
             pager.scroll_to(line);
         } else if let Screen::Session(session) = &mut self.screen {
@@ -176,50 +176,50 @@ impl App {
         self.exit = Some(Exit::Interrupted);
     }
 
-    fn try_apply(&mut self, command: Command) -> Result<(), String> {
+    fn try_apply(&mut self, command: AppCommand) -> Result<(), String> {
         match command {
-            Command::Quit => self.leave("Quit", Intent::Quit),
-            Command::Interrupt => self.interrupt(),
-            Command::Suspend => self.wants_suspend = true,
-            Command::Escape => self.back_out(),
-            Command::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
-            Command::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
-            Command::Open(path) => self.open(Some(path)),
-            Command::Paste(text) => self.carry_out(Intent::Start(Box::new(Work::Paste(text)))),
-            Command::Close => match &self.overlay {
-                Overlay::Pager(pager) if pager.is_the_file => self.carry_out(Intent::Quit),
+            AppCommand::Quit => self.leave("Quit", ConfirmedAction::Quit),
+            AppCommand::Interrupt => self.interrupt(),
+            AppCommand::Suspend => self.wants_suspend = true,
+            AppCommand::Escape => self.back_out(),
+            AppCommand::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
+            AppCommand::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
+            AppCommand::Open(path) => self.open(Some(path)),
+            AppCommand::Paste(text) => self.carry_out(ConfirmedAction::Start(Box::new(Work::Paste(text)))),
+            AppCommand::Close => match &self.overlay {
+                Overlay::Pager(pager) if pager.is_the_file => self.carry_out(ConfirmedAction::Quit),
                 _ => self.back_out(),
             },
-            Command::Sandbox => self.open(None),
-            Command::Confirm => self.confirm(),
-            Command::Leave { stops_job } => {
+            AppCommand::Sandbox => self.open(None),
+            AppCommand::Confirm => self.confirm(),
+            AppCommand::Leave { stops_job } => {
                 if matches!(self.overlay, Overlay::Leaving) {
                     self.exit = Some(if stops_job { Exit::StopJob } else { Exit::Quit });
                 }
             }
-            Command::Ranks(command) => self.among_ranks(command)?,
-            Command::Line(command) => self.in_line(command),
-            Command::Follow => {
+            AppCommand::Ranks(command) => self.among_ranks(command)?,
+            AppCommand::Line(command) => self.in_line(command),
+            AppCommand::Follow => {
                 if let Overlay::Pager(pager) = &self.overlay
                     && let Some(position) = pager.pages()[pager.current()].leads_to
                 {
                     self.overlay = Overlay::None;
-                    return self.try_apply(Command::time(TimeCommand::Seek(position)));
+                    return self.try_apply(AppCommand::time(TimeCommand::Seek(position)));
                 }
             }
-            Command::Pager(command) => {
+            AppCommand::Pager(command) => {
                 if let Overlay::Pager(pager) = &mut self.overlay {
                     pager.apply(command);
                 }
             }
-            Command::Menu(command) => {
+            AppCommand::Menu(command) => {
                 if let (Screen::Home, Overlay::None) = (&self.screen, &self.overlay)
                     && let Some(opening) = self.home.apply(command)
                 {
                     return self.try_apply(opening);
                 }
             }
-            Command::Session(command) => match (&mut self.screen, &self.overlay) {
+            AppCommand::Session(command) => match (&mut self.screen, &self.overlay) {
                 (Screen::Session(session), Overlay::None) => {
                     let wish = session.apply(command)?;
                     if let Some(lesson) = session.lesson_in_hand() {
@@ -247,7 +247,7 @@ impl App {
             }
             (RanksCommand::Enter(row), &Overlay::Ranks(chosen)) => {
                 let work = Work::Enter { files: session.files().clone(), row: row.unwrap_or(chosen).min(count - 1) };
-                self.leave("Leave", Intent::Start(Box::new(work)));
+                self.leave("Leave", ConfirmedAction::Start(Box::new(work)));
             }
             (RanksCommand::Choose(_) | RanksCommand::Enter(_), _) => {}
         }
@@ -296,30 +296,30 @@ impl App {
         }
     }
 
-    fn grant(&mut self, wish: Wish) {
+    fn grant(&mut self, wish: Effect) {
         match wish {
-            Wish::Nothing => {}
-            Wish::Say(text) => self.say(text),
-            Wish::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
-            Wish::Start(work) => self.carry_out(Intent::Start(work)),
-            Wish::Leave(work) => self.leave("Leave", Intent::Start(work)),
+            Effect::Nothing => {}
+            Effect::Say(text) => self.say(text),
+            Effect::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
+            Effect::Start(work) => self.carry_out(ConfirmedAction::Start(work)),
+            Effect::Leave(work) => self.leave("Leave", ConfirmedAction::Start(work)),
         }
     }
 
     /// A packing that is shown but not yet found takes a replay, which is too slow for a frame.
     fn survey(&mut self) {
         if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::survey_work) {
-            self.carry_out(Intent::Start(Box::new(work)));
+            self.carry_out(ConfirmedAction::Start(Box::new(work)));
         }
     }
 
     fn open(&mut self, path: Option<PathBuf>) {
         let work = Work::Open { path, choices: self.first_choices.clone() };
-        self.leave("Leave", Intent::Start(Box::new(work)));
+        self.leave("Leave", ConfirmedAction::Start(Box::new(work)));
     }
 
     /// Does something that ends the session, but asks first if that would lose changes.
-    fn leave(&mut self, verb: &str, intent: Intent) {
+    fn leave(&mut self, verb: &str, intent: ConfirmedAction) {
         if self.session().is_some_and(Session::has_unsaved_changes) {
             self.ask(format!("{verb}, and lose your changes? `:save FILE` keeps them."), intent);
         } else if self.session().and_then(Session::unsaved).is_some() {
@@ -329,7 +329,7 @@ impl App {
         }
     }
 
-    fn ask(&mut self, text: String, if_yes: Intent) {
+    fn ask(&mut self, text: String, if_yes: ConfirmedAction) {
         self.raise(Overlay::Confirmation(Confirmation { text, if_yes }));
     }
 
@@ -340,18 +340,20 @@ impl App {
         }
     }
 
-    fn carry_out(&mut self, intent: Intent) {
+    fn carry_out(&mut self, intent: ConfirmedAction) {
         match intent {
-            Intent::Quit if self.job.as_ref().is_some_and(|job| job.ending().is_none()) => self.raise(Overlay::Leaving),
-            Intent::Quit => {
+            ConfirmedAction::Quit if self.job.as_ref().is_some_and(|job| job.ending().is_none()) => {
+                self.raise(Overlay::Leaving)
+            }
+            ConfirmedAction::Quit => {
                 self.raise(Overlay::None);
                 self.exit = Some(Exit::Quit);
             }
-            Intent::GoHome => self.screen = Screen::Home,
-            Intent::Start(work) => {
+            ConfirmedAction::GoHome => self.screen = Screen::Home,
+            ConfirmedAction::Start(work) => {
                 let progress = Arc::new(Progress::default());
                 self.raise(Overlay::Busy(Busy { progress: progress.clone(), started: Instant::now(), line: None }));
-                self.ticket = Some(Ticket { work: *work, progress });
+                self.ticket = Some(WorkHandle { work: *work, progress });
             }
         }
     }
@@ -359,10 +361,10 @@ impl App {
     fn interrupt(&mut self) {
         match &self.overlay {
             Overlay::Prompt(_) => self.raise(Overlay::None),
-            Overlay::Confirmation(Confirmation { if_yes: Intent::Quit, .. }) => self.end_now(),
+            Overlay::Confirmation(Confirmation { if_yes: ConfirmedAction::Quit, .. }) => self.end_now(),
             Overlay::Leaving => self.exit = Some(Exit::Quit),
             Overlay::None | Overlay::Ranks(_) | Overlay::Confirmation(_) | Overlay::Pager(_) | Overlay::Busy(_) => {
-                self.leave("Quit", Intent::Quit)
+                self.leave("Quit", ConfirmedAction::Quit)
             }
         }
     }
@@ -376,9 +378,9 @@ impl App {
             return;
         }
         if session.files().is_external && session.unsaved().is_none() {
-            self.ask("Close this file, and go to the start screen?".into(), Intent::GoHome);
+            self.ask("Close this file, and go to the start screen?".into(), ConfirmedAction::GoHome);
         } else {
-            self.leave("Go to the start screen", Intent::GoHome);
+            self.leave("Go to the start screen", ConfirmedAction::GoHome);
         }
     }
 }

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use super::{App, Screen};
-use crate::analysis::Loss;
+use crate::analysis::SaveLoss;
 use crate::base::{Progress, count_of};
-use crate::engine::Choices;
+use crate::engine::SetupChoices;
 use crate::report::Tone;
-use crate::tui::state::overlay::Intent;
+use crate::tui::state::overlay::ConfirmedAction;
 use crate::tui::state::*;
 
 impl App {
     /// Takes the result of the work that had this `progress`, unless that was cancelled.
-    pub fn finish(&mut self, progress: &Arc<Progress>, result: Result<Outcome, String>) {
+    pub fn finish(&mut self, progress: &Arc<Progress>, result: Result<WorkOutcome, String>) {
         let line = match &mut self.overlay {
             Overlay::Busy(busy) if Arc::ptr_eq(&busy.progress, progress) => busy.line.take(),
             _ => return,
         };
         self.overlay = Overlay::None;
         match result {
-            Ok(Outcome::Surveyed) => {}
+            Ok(WorkOutcome::Surveyed) => {}
             Ok(outcome) => {
                 self.adopt(outcome);
                 self.survey();
@@ -34,9 +34,10 @@ impl App {
     }
 
     /// A failure is passed over, since a file may be unreadable for a moment. The header shows how old the view is.
-    pub fn take_refresh(&mut self, asked_of: &Files, result: Result<Outcome, String>) {
+    pub fn take_refresh(&mut self, asked_of: &Files, result: Result<WorkOutcome, String>) {
         let is_busy = self.is_busy();
-        let (Screen::Session(session), Ok(Outcome::Refreshed { revision, files })) = (&mut self.screen, result) else {
+        let (Screen::Session(session), Ok(WorkOutcome::Refreshed { revision, files })) = (&mut self.screen, result)
+        else {
             return;
         };
         if is_busy || session.files().source != asked_of.source || session.files().seen != asked_of.seen {
@@ -53,12 +54,12 @@ impl App {
         self.survey();
     }
 
-    fn adopt(&mut self, outcome: Outcome) {
+    fn adopt(&mut self, outcome: WorkOutcome) {
         match (outcome, &mut self.screen) {
-            (Outcome::Opened { revision, files }, _) => {
+            (WorkOutcome::Opened { revision, files }, _) => {
                 self.home.remember(&files);
                 self.first_choices =
-                    Choices { programs: revision.run().setup.choices.programs.clone(), ..Choices::default() };
+                    SetupChoices { programs: revision.run().setup.choices.programs.clone(), ..SetupChoices::default() };
                 // A recording's warnings are in Why, with its verdict.
                 let workload = revision.workload();
                 let warning = workload.warnings.first().filter(|_| !workload.evidence.is_recorded());
@@ -67,17 +68,17 @@ impl App {
                 let gpu = workload.evidence.gpu();
                 self.screen = Screen::Session(Box::new(Session::new(revision, files)));
                 if let Some(path) = self.first_baseline.take() {
-                    self.carry_out(Intent::Start(Box::new(Work::Baseline { path, gpu })));
+                    self.carry_out(ConfirmedAction::Start(Box::new(Work::Baseline { path, gpu })));
                 } else if has_ranks {
                     self.overlay = Overlay::Ranks(0);
                 }
             }
-            (Outcome::Entered { revision, files }, _) => {
+            (WorkOutcome::Entered { revision, files }, _) => {
                 self.screen = Screen::Session(Box::new(Session::new(revision, files)))
             }
-            (Outcome::Baseline(baseline), Screen::Session(session)) => session.compare_with(Some(baseline)),
-            (Outcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
-            (Outcome::Messages(pages), screen) => {
+            (WorkOutcome::Baseline(baseline), Screen::Session(session)) => session.compare_with(Some(baseline)),
+            (WorkOutcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
+            (WorkOutcome::Messages(pages), screen) => {
                 let mut pager = Pager::new(pages);
                 pager.is_the_file = matches!(screen, Screen::Starting);
                 if pager.is_the_file {
@@ -85,24 +86,32 @@ impl App {
                 }
                 self.raise(Overlay::Pager(pager));
             }
-            (Outcome::NotSaved { setup, path, clash }, _) => {
+            (WorkOutcome::NotSaved { setup, path, clash }, _) => {
                 let text = match clash {
-                    Clash::Exists => format!("{} exists. Replace it?", path.display()),
-                    Clash::Changed => {
+                    SaveConflict::Exists => format!("{} exists. Replace it?", path.display()),
+                    SaveConflict::Changed => {
                         format!("Another program has changed {}. Replace it, and lose that?", path.display())
                     }
                 };
-                self.ask(text, Intent::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })));
+                self.ask(
+                    text,
+                    ConfirmedAction::Start(Box::new(Work::Save { setup, path, may_replace: MayReplace::Confirmed })),
+                );
             }
-            (Outcome::Saved { path, stamp, steps, loss, lacks_program, lacks_offsets }, Screen::Session(session)) => {
+            (
+                WorkOutcome::Saved { path, stamp, steps, loss, lacks_program, lacks_offsets },
+                Screen::Session(session),
+            ) => {
                 let steps = count_of(steps, "step");
                 let file = path.display();
                 // What is lost comes first, since a narrow footer cuts the end off.
                 let mut told = match loss {
                     None => format!("Saved {steps} to {file}."),
-                    Some(Loss::Oom) => format!("Saved, but a replay does not have the same OOM: {steps} in {file}."),
-                    Some(Loss::OtherStretches) => format!("Saved one stretch that has no gap: {steps} in {file}."),
-                    Some(Loss::EarlierOoms(count)) => {
+                    Some(SaveLoss::Oom) => {
+                        format!("Saved, but a replay does not have the same OOM: {steps} in {file}.")
+                    }
+                    Some(SaveLoss::OtherStretches) => format!("Saved one stretch that has no gap: {steps} in {file}."),
+                    Some(SaveLoss::EarlierOoms(count)) => {
                         format!("Saved with the last OOM, but not {count} caught before it: {steps} in {file}.")
                     }
                 };
@@ -115,28 +124,28 @@ impl App {
                 session.note_saved(SaveTarget { path, stamp });
                 self.say(told);
             }
-            (Outcome::Reloaded { revision, files }, Screen::Session(session)) => {
+            (WorkOutcome::Reloaded { revision, files }, Screen::Session(session)) => {
                 let wish = session.adopt_reload(revision, files);
                 self.grant(wish);
             }
-            (Outcome::Appended(revision), Screen::Session(session)) => {
+            (WorkOutcome::Appended(revision), Screen::Session(session)) => {
                 let wish = session.adopt_fork(revision);
                 self.grant(wish);
             }
-            (Outcome::Reran { revision, purpose }, Screen::Session(session)) => {
+            (WorkOutcome::Reran { revision, purpose }, Screen::Session(session)) => {
                 self.first_choices.programs = revision.run().setup.choices.programs.clone();
                 session.adopt_rerun(revision, purpose)
             }
             // That comes back another way.
-            (Outcome::Refreshed { .. }, _) => {}
-            (Outcome::Surveyed, _) => {}
+            (WorkOutcome::Refreshed { .. }, _) => {}
+            (WorkOutcome::Surveyed, _) => {}
             // Only a session asks for these, and leaving it cancels them.
             (
-                Outcome::Saved { .. }
-                | Outcome::Baseline(_)
-                | Outcome::Reloaded { .. }
-                | Outcome::Appended(_)
-                | Outcome::Reran { .. },
+                WorkOutcome::Saved { .. }
+                | WorkOutcome::Baseline(_)
+                | WorkOutcome::Reloaded { .. }
+                | WorkOutcome::Appended(_)
+                | WorkOutcome::Reran { .. },
                 Screen::Starting | Screen::Home,
             ) => {}
         }

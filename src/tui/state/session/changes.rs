@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::{NO_BUFFER, Session, Wish, start};
+use super::{Effect, NO_BUFFER, Session, start};
 use crate::alloc::Spec;
 use crate::base::count_of;
-use crate::engine::{Choices, Subject};
+use crate::engine::{Placer, SetupChoices};
 use crate::format::scenario;
 use crate::tui::state::selection::Selection;
 use crate::tui::state::*;
 
 impl Session {
-    pub(super) fn change(&mut self, command: ChangeCommand) -> Result<Wish, String> {
+    pub(super) fn change(&mut self, command: ChangeCommand) -> Result<Effect, String> {
         let choices = self.run().setup.choices.clone();
-        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Subject::Allocator);
+        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Placer::Allocator);
         Ok(match command {
             ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
             ChangeCommand::FreePicked => {
@@ -23,71 +23,73 @@ impl Session {
                 start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })
             }
             ChangeCommand::Allocators(specs) => {
-                self.rerun(Choices { subjects: subjects(specs).collect(), ..choices }, Purpose::Edit)
+                self.rerun(SetupChoices { subjects: subjects(specs).collect(), ..choices }, RerunPurpose::Edit)
             }
             ChangeCommand::Capacity(capacity) => {
-                self.rerun(Choices { capacity: Some(capacity), ..choices }, Purpose::Edit)
+                self.rerun(SetupChoices { capacity: Some(capacity), ..choices }, RerunPurpose::Edit)
             }
             ChangeCommand::WhatIf(settings) => {
                 let kind = self.run().setup.tuned_kind();
                 let specs =
                     settings.iter().map(|setting| Spec::parse_setting(setting, kind)).collect::<Result<_, _>>()?;
                 let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
-                self.rerun(Choices { subjects, ..choices }, Purpose::Look(1))
+                self.rerun(SetupChoices { subjects, ..choices }, RerunPurpose::Look(1))
             }
             ChangeCommand::Plan => self.toggle_plan()?,
             ChangeCommand::Rule(options) => self.change_rule(&options)?,
-            ChangeCommand::Programs(programs) => self.rerun(Choices { programs, ..choices }, Purpose::Look(usize::MAX)),
+            ChangeCommand::Programs(programs) => {
+                self.rerun(SetupChoices { programs, ..choices }, RerunPurpose::Look(usize::MAX))
+            }
             ChangeCommand::Reload(stamp) => {
                 let is_on_disk = self.files.source.as_ref().is_some_and(|path| path.is_file());
                 if is_on_disk && stamp != std::mem::replace(&mut self.files.seen, stamp) {
                     start(Work::Reload { path: self.files.source.clone().unwrap_or_default(), choices })
                 } else {
                     // Only a program has changed, so typed steps can stay.
-                    self.rerun(choices.afresh(), Purpose::Look(self.lane_index()))
+                    self.rerun(choices.afresh(), RerunPurpose::Look(self.lane_index()))
                 }
             }
             ChangeCommand::Undo => self.travel(Way::Back).ok_or("There is nothing to undo.")?,
             ChangeCommand::Redo => self.travel(Way::Forward).ok_or("There is nothing to redo.")?,
             ChangeCommand::UndoAll => {
                 while self.travel(Way::Back).is_some() {}
-                Wish::Nothing
+                Effect::Nothing
             }
         })
     }
 
-    fn change_rule(&mut self, options: &str) -> Result<Wish, String> {
+    fn change_rule(&mut self, options: &str) -> Result<Effect, String> {
         let setup = &self.run().setup;
-        let changed = Subject::Allocator(self.machine().spec.with_options(options)?);
+        let changed = Placer::Allocator(self.machine().spec.with_options(options)?);
         let mut subjects = setup.built_in_subjects().to_vec();
         if let Some(lane) = subjects.iter().position(|subject| *subject == changed) {
             self.look_into(lane);
-            return Ok(Wish::Say(format!("{changed} is running already.")));
+            return Ok(Effect::Say(format!("{changed} is running already.")));
         }
         let lane = self.lane_index() + 1;
         subjects.insert(lane, changed);
-        Ok(self.rerun(Choices { subjects, ..setup.choices.clone() }, Purpose::Look(lane)))
+        Ok(self.rerun(SetupChoices { subjects, ..setup.choices.clone() }, RerunPurpose::Look(lane)))
     }
 
-    pub(super) fn rerun(&self, choices: Choices, purpose: Purpose) -> Wish {
+    pub(super) fn rerun(&self, choices: SetupChoices, purpose: RerunPurpose) -> Effect {
         start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, purpose })
     }
 
-    fn travel(&mut self, way: Way) -> Option<Wish> {
+    fn travel(&mut self, way: Way) -> Option<Effect> {
         if !self.revisions.travel(way) {
             return None;
         }
         self.start_on_another_run();
-        Some(Wish::Nothing)
+        Some(Effect::Nothing)
     }
 
     /// The allocators and the capacity stay as they were chosen.
-    pub(super) fn switch_to(&self, gpu: Option<u32>, dump: Option<usize>) -> Wish {
-        let choices = Choices { gpu, dump, ..self.run().setup.choices.clone() };
-        Wish::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
+    pub(super) fn switch_to(&self, gpu: Option<u32>, dump: Option<usize>) -> Effect {
+        let choices = SetupChoices { gpu, dump, ..self.run().setup.choices.clone() };
+        Effect::Leave(Box::new(Work::SwitchGpu { files: self.files.clone(), choices }))
     }
 
-    pub(super) fn save(&self, path: Option<PathBuf>) -> Result<Wish, String> {
+    pub(super) fn save(&self, path: Option<PathBuf>) -> Result<Effect, String> {
         let own = self.files.saves_to.clone();
         let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
         Ok(start(Work::Save { setup: self.run().setup.clone(), path, may_replace: MayReplace::Own(own) }))
@@ -103,32 +105,33 @@ impl Session {
         self.revisions.note_saved();
     }
 
-    pub(in crate::tui::state) fn adopt_fork(&mut self, revision: Revision) -> Wish {
+    pub(in crate::tui::state) fn adopt_fork(&mut self, revision: Revision) -> Effect {
         let dropped = self.run().steps() - self.run().position();
         let noun = format!("later {}", self.workload().step_noun());
         self.push(revision, true);
         self.show_stop();
         match dropped {
-            0 => Wish::Nothing,
-            _ => {
-                Wish::Say(format!("The run forks here, without its {}. u brings them back.", count_of(dropped, &noun)))
-            }
+            0 => Effect::Nothing,
+            _ => Effect::Say(format!(
+                "The run forks here, without its {}. u brings them back.",
+                count_of(dropped, &noun)
+            )),
         }
     }
 
-    pub(in crate::tui::state) fn adopt_rerun(&mut self, mut revision: Revision, purpose: Purpose) {
+    pub(in crate::tui::state) fn adopt_rerun(&mut self, mut revision: Revision, purpose: RerunPurpose) {
         let old = &self.run().setup;
         let new = &revision.run().setup;
-        let is_edit = purpose == Purpose::Edit && (old.subjects != new.subjects || old.budget != new.budget);
+        let is_edit = purpose == RerunPurpose::Edit && (old.subjects != new.subjects || old.budget != new.budget);
         revision.seek(self.run().position());
         let last = revision.run().lanes.len() - 1;
         self.push(revision, is_edit);
-        self.look_into(if let Purpose::Look(lane) = purpose { lane.min(last) } else { 0 });
+        self.look_into(if let RerunPurpose::Look(lane) = purpose { lane.min(last) } else { 0 });
         self.show_stop();
     }
 
     /// What the user chose stays chosen, and what came from the file follows the file.
-    pub(in crate::tui::state) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Wish {
+    pub(in crate::tui::state) fn adopt_reload(&mut self, mut revision: Revision, files: Files) -> Effect {
         let had_changes = self.has_unsaved_changes();
         if had_changes {
             self.revisions.note_displaced();
@@ -138,11 +141,11 @@ impl Session {
         self.files = Files { group: self.files.group.take(), ranks: self.files.ranks.take(), ..files };
         self.show_stop();
         if self.run().setup.choices
-            == (Choices { programs: self.run().setup.choices.programs.clone(), ..self.saved_choices.clone() })
+            == (SetupChoices { programs: self.run().setup.choices.programs.clone(), ..self.saved_choices.clone() })
         {
             self.revisions.note_saved();
         }
-        Wish::Say(if had_changes { "Reloaded. u brings back the run as you had it." } else { "Reloaded." }.into())
+        Effect::Say(if had_changes { "Reloaded. u brings back the run as you had it." } else { "Reloaded." }.into())
     }
 
     fn show_stop(&mut self) {

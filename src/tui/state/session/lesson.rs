@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::Session;
 use crate::format::lesson_after;
-use crate::report::{Passage, Tone};
-use crate::tui::state::quiz::{Answer, Grade};
-use crate::tui::state::{Reply, Score, lesson_words};
-use crate::workload::{Asked, Question};
+use crate::report::{Paragraph, Tone};
+use crate::tui::state::quiz::{Grade, QuizAnswer};
+use crate::tui::state::{QuizReply, Score, lesson_words};
+use crate::workload::{AskedQuestion, Question};
 
 impl Session {
     pub fn question(&self) -> Option<&Question> {
@@ -15,7 +15,7 @@ impl Session {
     }
 
     /// No step follows a question at the very end, so only its answer closes it.
-    fn asked(&self) -> Option<Asked<'_>> {
+    fn asked(&self) -> Option<AskedQuestion<'_>> {
         let position = self.run().position();
         self.revision()
             .question()
@@ -30,7 +30,7 @@ impl Session {
     }
 
     /// What Lesson shows. In the middle of a step, the note after it would tell how it ends.
-    pub fn lesson(&self) -> Vec<Passage> {
+    pub fn lesson(&self) -> Vec<Paragraph> {
         let revision = self.revision();
         let position = revision.position() - usize::from(revision.stage().is_some());
         let grade = self.grade.as_ref().map(Grade::passage);
@@ -63,13 +63,13 @@ impl Session {
     }
 
     /// Takes the step that was asked about, and grades the answer.
-    pub(super) fn answer(&mut self, reply: Reply) -> Result<(), String> {
+    pub(super) fn answer(&mut self, reply: QuizReply) -> Result<(), String> {
         let question = self.question().ok_or("No question is open.")?.clone();
         // A question is about the first allocator, whichever is being looked into.
         self.look_into(0);
         let before = self.lane().clone();
         let picked = self.picked().and_then(|pick| pick.block(before.chart()));
-        let answer = Answer::new(&question, reply, picked)?;
+        let answer = QuizAnswer::new(&question, reply, picked)?;
         let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);

@@ -11,16 +11,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::facts::Facts;
+use super::facts::WorkloadFacts;
 use super::playback::Playback;
 use super::quiz::Grade;
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
 use crate::base::Count;
-use crate::engine::{Choices, Lane, Machine, Run, Setup};
-use crate::heap::{BlockId, Chart};
-use crate::report::Passage;
+use crate::engine::{Lane, Run, Setup, SetupChoices, Simulator};
+use crate::heap::{BlockId, SortedBlocks};
+use crate::report::Paragraph;
 use crate::workload::Workload;
 
 const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
@@ -29,7 +29,7 @@ pub struct Session {
     revisions: UndoStack,
     files: Files,
     /// The choices that the file on disk goes with.
-    saved_choices: Choices,
+    saved_choices: SetupChoices,
     view: View,
     selection: Selection,
     playback: Playback,
@@ -45,7 +45,7 @@ pub struct Session {
 }
 
 /// What a command needs from the app around the session.
-pub(super) enum Wish {
+pub(super) enum Effect {
     Nothing,
     Say(String),
     /// Open the `:` line with this typed.
@@ -55,8 +55,8 @@ pub(super) enum Wish {
     Leave(Box<Work>),
 }
 
-fn start(work: Work) -> Wish {
-    Wish::Start(Box::new(work))
+fn start(work: Work) -> Effect {
+    Effect::Start(Box::new(work))
 }
 
 /// Reading.
@@ -69,7 +69,7 @@ impl Session {
         self.revision().run()
     }
 
-    pub fn facts(&self) -> &Facts {
+    pub fn facts(&self) -> &WorkloadFacts {
         self.revision().facts()
     }
 
@@ -85,11 +85,11 @@ impl Session {
         self.revision().lane()
     }
 
-    pub fn machine(&self) -> &Machine {
+    pub fn machine(&self) -> &Simulator {
         self.revision().machine()
     }
 
-    pub fn chart(&self) -> Chart<'_> {
+    pub fn chart(&self) -> SortedBlocks<'_> {
         self.revision().chart()
     }
 
@@ -143,7 +143,7 @@ impl Session {
     }
 
     /// What Why shows.
-    pub fn passages(&self) -> &[Passage] {
+    pub fn passages(&self) -> &[Paragraph] {
         &self.revision().story().passages
     }
 
@@ -199,7 +199,7 @@ impl Session {
     }
 
     /// The error says why the command did nothing.
-    pub(super) fn apply(&mut self, command: SessionCommand) -> Result<Wish, String> {
+    pub(super) fn apply(&mut self, command: SessionCommand) -> Result<Effect, String> {
         let lanes = self.run().lanes.len();
         match command {
             SessionCommand::Time(command) => return self.move_in_time(command),
@@ -208,13 +208,16 @@ impl Session {
             SessionCommand::View(command) => self.rearrange(command),
             SessionCommand::Move(panel, way) => self.move_in(panel.unwrap_or(self.view.focus), way),
             SessionCommand::Answer(reply) => self.answer(reply)?,
-            SessionCommand::NextLane if lanes == 1 => return Ok(Wish::Prompt(":allocator ".into())),
+            SessionCommand::NextLane if lanes == 1 => return Ok(Effect::Prompt(":allocator ".into())),
             SessionCommand::NextLane => self.look_into(Way::Forward.turn(Some(self.lane_index()), lanes)),
             SessionCommand::NextLesson => {
                 if let Some(name) = self.next_lesson() {
-                    return Ok(Wish::Leave(Box::new(Work::Open {
+                    return Ok(Effect::Leave(Box::new(Work::Open {
                         path: Some(name.into()),
-                        choices: Choices { programs: self.run().setup.choices.programs.clone(), ..Choices::default() },
+                        choices: SetupChoices {
+                            programs: self.run().setup.choices.programs.clone(),
+                            ..SetupChoices::default()
+                        },
                     })));
                 }
             }
@@ -242,13 +245,16 @@ impl Session {
             }
             SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.clone() })),
             SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.clone() })),
-            SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Wish::Prompt(line)),
+            SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Effect::Prompt(line)),
             SessionCommand::SuggestWhatIf => {
                 let tunables = self.run().setup.tuned_kind().tunables;
-                return Ok(Wish::Prompt(format!(":what-if {}", tunables.map_or("", |tunables| tunables.first_to_try))));
+                return Ok(Effect::Prompt(format!(
+                    ":what-if {}",
+                    tunables.map_or("", |tunables| tunables.first_to_try)
+                )));
             }
         }
-        Ok(Wish::Nothing)
+        Ok(Effect::Nothing)
     }
 
     /// For an allocator that has rules to change, and no settings that `tune` knows.
@@ -274,7 +280,7 @@ impl Session {
         true
     }
 
-    pub(super) fn fit(&mut self, fitted: Fitted) {
+    pub(super) fn fit(&mut self, fitted: ViewLimits) {
         self.view.fit(fitted);
     }
 

@@ -1,8 +1,8 @@
 //! Which packings a session shows, and bringing a plan to stand beside them.
 
-use super::{Session, Wish};
-use crate::engine::Choices;
-use crate::tui::state::{Purpose, Work};
+use super::{Effect, Session};
+use crate::engine::SetupChoices;
+use crate::tui::state::{RerunPurpose, Work};
 
 impl Session {
     /// The lane that is looked into, and one to set beside it: the plan if there is one. They are in their order.
@@ -22,9 +22,9 @@ impl Session {
         lanes.iter().any(|&lane| !packings.is_at_hand(lane)).then(|| Work::Survey { packings: packings.clone(), lanes })
     }
 
-    pub(super) fn toggle_plan(&mut self) -> Result<Wish, String> {
+    pub(super) fn toggle_plan(&mut self) -> Result<Effect, String> {
         let setup = &self.run().setup;
-        let mut choices = Choices { with_plan: true, ..setup.choices.clone() };
+        let mut choices = SetupChoices { with_plan: true, ..setup.choices.clone() };
         if setup.has_plan() {
             let others = setup.built_in_subjects().iter().filter(|subject| !subject.is_plan());
             choices.with_plan = false;
@@ -33,6 +33,6 @@ impl Session {
                 return Err("The plan is all that runs here. `:allocator` chooses others.".into());
             }
         }
-        Ok(self.rerun(choices, Purpose::Look(self.lane_index())))
+        Ok(self.rerun(choices, RerunPurpose::Look(self.lane_index())))
     }
 }

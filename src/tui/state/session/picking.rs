@@ -1,13 +1,13 @@
 //! What keys and clicks pick in each panel.
 
-use super::{Session, Wish};
+use super::{Effect, Session};
 use crate::base::{Bytes, count_of};
 use crate::job;
 use crate::tui::state::highlight::Query;
 use crate::tui::state::{Highlight, Panel, PickCommand, Way};
 
 impl Session {
-    pub(super) fn pick(&mut self, command: PickCommand) -> Result<Wish, String> {
+    pub(super) fn pick(&mut self, command: PickCommand) -> Result<Effect, String> {
         let order = self.view.order;
         self.view.reveal = true;
         match command {
@@ -33,10 +33,10 @@ impl Session {
                     return Err(format!("No block here matches \"{text}\"."));
                 }
                 let blocks = count_of(found.blocks, "block");
-                return Ok(Wish::Say(format!("Found {blocks}, {} in all. n goes to the next.", Bytes(found.bytes))));
+                return Ok(Effect::Say(format!("Found {blocks}, {} in all. n goes to the next.", Bytes(found.bytes))));
             }
         }
-        Ok(Wish::Nothing)
+        Ok(Effect::Nothing)
     }
 
     pub(super) fn move_in(&mut self, panel: Panel, way: Way) {
@@ -69,7 +69,7 @@ impl Session {
         }
     }
 
-    fn pick_branch(&mut self, path: &job::Path) {
+    fn pick_branch(&mut self, path: &job::BranchPath) {
         let revision = self.revisions.current();
         let rows = self.view.folds.rows(revision.tree(), self.view.folds.height);
         let Some(row) = rows.iter().find(|row| row.branch.path == *path) else { return };

@@ -1,6 +1,6 @@
 //! Moving a session through its run.
 
-use super::{NO_BUFFER, Session, Wish};
+use super::{Effect, NO_BUFFER, Session};
 use crate::base::count_of;
 use crate::tui::state::{TimeCommand, Way};
 
@@ -19,7 +19,7 @@ impl Session {
         self.retell();
     }
 
-    pub(super) fn move_in_time(&mut self, command: TimeCommand) -> Result<Wish, String> {
+    pub(super) fn move_in_time(&mut self, command: TimeCommand) -> Result<Effect, String> {
         let position = self.run().position();
         let steps = self.run().end();
         match command {
@@ -68,9 +68,9 @@ impl Session {
             TimeCommand::Speed(way) => {
                 self.playback.change_speed(way);
                 let pace = count_of(self.playback.steps_per_second(), self.workload().step_noun());
-                return Ok(Wish::Say(format!("Play takes {pace} a second.")));
+                return Ok(Effect::Say(format!("Play takes {pace} a second.")));
             }
         }
-        Ok(Wish::Nothing)
+        Ok(Effect::Nothing)
     }
 }

@@ -6,26 +6,26 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::bar::Bar;
-use super::figure::{Above, Figure, Request};
-use super::pointers::{self, Pointer};
+use super::figure::{AboveBar, SegmentFigure, UnplacedRequest};
+use super::pointers::{self, DiagramPointer};
 use super::{Diagram, Scale, draw_pointers, gutter, is_replaced};
 use crate::base::{Bytes, Precise};
 use crate::heap::{Span, State};
 use crate::launch::Access;
 use crate::report::{floats, operand_name};
-use crate::stage::{Piece, Tract};
+use crate::stage::{BlockView, SegmentView};
 use crate::tui::draw::{Paint, after, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::arguments::arguments;
 use crate::tui::panels::fill::{Fill, size_wordings};
-use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::marks::{MarkRow, MarkShape};
 
 impl Diagram<'_> {
     /// `joint` is the row between `band` and the bar.
     pub(super) fn draw_above(
         &self,
         canvas: &mut Canvas,
-        figure: &Figure,
+        figure: &SegmentFigure,
         bar: &Bar,
         band: Rect,
         joint: Rect,
@@ -34,7 +34,7 @@ impl Diagram<'_> {
         let area = after(band, gutter(band.width));
         let name = match &figure.above {
             None => "",
-            Some(Above::Before(before)) => {
+            Some(AboveBar::Before(before)) => {
                 self.draw_before(canvas, before, bar, area, scale);
                 draw_pointers(canvas, joint, bar, &pointers::moves(self.still.events, bar.tract));
                 if is_replaced(before, bar.tract) {
@@ -45,33 +45,33 @@ impl Diagram<'_> {
                     "before"
                 }
             }
-            Some(Above::Request(request)) => {
+            Some(AboveBar::Request(request)) => {
                 let columns =
                     draw_request(canvas, area, *request, request.over.map_or(0..0, |over| bar.columns(over)), scale);
                 let (symbol, paint) = if request.has_failed { ('✕', Paint::Bad) } else { ('▼', Paint::Step) };
                 let labels = Vec::from_iter(request.has_failed.then(|| "out of memory".to_owned()));
                 let mut marks = MarkRow::new(after(joint, gutter(joint.width)));
                 let middle = columns.start.midpoint(columns.end);
-                marks.draw(canvas, middle..middle, Shape::Point(symbol), &labels, canvas.theme.strong(paint));
+                marks.draw(canvas, middle..middle, MarkShape::Point(symbol), &labels, canvas.theme.strong(paint));
                 "needs"
             }
-            Some(Above::Claim(block)) => {
+            Some(AboveBar::Claim(block)) => {
                 self.draw_claim(canvas, *block, bar, area, joint);
                 "given"
             }
-            Some(Above::Touches) => return self.draw_touches(canvas, bar, area, joint),
+            Some(AboveBar::Touches) => return self.draw_touches(canvas, bar, area, joint),
         };
         canvas.put(band, name, canvas.theme.text(Paint::Dim));
     }
 
     /// What the step has left alone is grey.
-    fn draw_before(&self, canvas: &mut Canvas, before: &Tract, bar: &Bar, area: Rect, scale: Scale) {
+    fn draw_before(&self, canvas: &mut Canvas, before: &SegmentView, bar: &Bar, area: Rect, scale: Scale) {
         let is_replaced = is_replaced(before, bar.tract);
         let mut before = before.clone();
         if is_replaced {
             before.cut_to_committed();
         }
-        let fill = |piece: &Piece| {
+        let fill = |piece: &BlockView| {
             let paint = match (piece.state, is_replaced || bar.tract.has(piece)) {
                 (State::Free, true) => Paint::Free,
                 (State::Free, false) => Paint::Good,
@@ -102,14 +102,14 @@ impl Diagram<'_> {
             canvas,
             joint,
             bar,
-            [&Pointer::new(span, Shape::Line('✕'), halt.reason().replace('_', " "), Paint::Bad)],
+            [&DiagramPointer::new(span, MarkShape::Line('✕'), halt.reason().replace('_', " "), Paint::Bad)],
         );
     }
 
     fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
         let Some(effect) = &self.machine().effect else { return };
         let mut pointers = Vec::new();
-        let mut show = |pointer: Pointer, names: Vec<String>| {
+        let mut show = |pointer: DiagramPointer, names: Vec<String>| {
             if pointer.span.segment == bar.tract.number {
                 let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(pointer.span)) };
                 Fill::solid(pointer.paint).cover(canvas, place);
@@ -127,9 +127,9 @@ impl Diagram<'_> {
             };
             let name =
                 argument.operand.map(|operand| format!("{letter}: {}", operand_name(self.session.workload(), operand)));
-            let pointer = Pointer {
+            let pointer = DiagramPointer {
                 span: argument.span,
-                shape: Shape::Line('▼'),
+                shape: MarkShape::Line('▼'),
                 labels: vec![long, tag],
                 paint: argument.paint,
             };
@@ -139,7 +139,7 @@ impl Diagram<'_> {
             let verb = if access == Access::Read { "read" } else { "write" };
             let values = effect.values.iter().flat_map(|values| [24, 12, 6, 2].map(|most| floats(values, most)));
             show(
-                Pointer::new(span, Shape::Line('▼'), format!("{verb} {}", Bytes(span.size)), Paint::Good),
+                DiagramPointer::new(span, MarkShape::Line('▼'), format!("{verb} {}", Bytes(span.size)), Paint::Good),
                 values.collect(),
             );
         }
@@ -148,7 +148,13 @@ impl Diagram<'_> {
 }
 
 /// Over the columns of the block that it is measured against, as far as there is room. Returns its own.
-pub fn draw_request(canvas: &mut Canvas, area: Rect, request: Request, over: Range<u16>, scale: Scale) -> Range<u16> {
+pub fn draw_request(
+    canvas: &mut Canvas,
+    area: Rect,
+    request: UnplacedRequest,
+    over: Range<u16>,
+    scale: Scale,
+) -> Range<u16> {
     let natural = (request.size as f64 / scale.bytes).round().max(1.0);
     // However the block is folded or rounded, the longer of the two is the larger.
     let length = match request.over {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::stage::{Outline, Reach};
+use crate::stage::{RunExtents, SegmentExtent};
 
 /// With this many cells, a usual block needs no help from folds.
 const ENOUGH_CELLS: f64 = 7.0;
@@ -31,7 +31,7 @@ pub struct Axis {
 }
 
 /// Stretches in which no block ever starts or ends.
-fn long_stretches(reach: &Reach, usual: u64) -> Vec<Range<u64>> {
+fn long_stretches(reach: &SegmentExtent, usual: u64) -> Vec<Range<u64>> {
     let mut stretches = Vec::new();
     let mut start = 0;
     for end in reach.borders.iter().copied().chain([reach.extent]) {
@@ -50,7 +50,7 @@ fn length(stretches: &[Range<u64>]) -> u64 {
 
 impl Scale {
     /// One for all the outlines, so that equal bytes are equally long side by side.
-    pub fn of(outlines: &[&Outline], width: u16, may_fold: bool) -> Self {
+    pub fn of(outlines: &[&RunExtents], width: u16, may_fold: bool) -> Self {
         let cells = f64::from(width);
         let reaches = || outlines.iter().flat_map(|outline| outline.segments.values());
         let longest = reaches().map(|reach| reach.extent).max().unwrap_or(0).max(1);
@@ -77,7 +77,7 @@ impl Scale {
     }
 
     /// The folds share the cells that the rest leaves. A stretch that fits in its share is not folded after all.
-    pub fn axis(self, reach: &Reach) -> Axis {
+    pub fn axis(self, reach: &SegmentExtent) -> Axis {
         let mut folds = self.usual.map(|usual| long_stretches(reach, usual)).unwrap_or_default();
         loop {
             let spare = f64::from(self.width) - (reach.extent - length(&folds)) as f64 / self.bytes;

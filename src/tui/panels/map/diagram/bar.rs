@@ -9,7 +9,7 @@ use super::axis::Axis;
 use crate::alloc::Policy;
 use crate::heap::{Span, State};
 use crate::report::piece_name;
-use crate::stage::{Piece, Tract};
+use crate::stage::{BlockView, SegmentView};
 use crate::tui::draw::{Paint, after, below, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::fill::{Fill, name_and_size, size_wordings};
@@ -20,7 +20,7 @@ use crate::workload::Workload;
 const BREAK_FROM_END: f64 = 3.0;
 
 pub struct Bar<'a> {
-    pub tract: &'a Tract,
+    pub tract: &'a SegmentView,
     pub area: Rect,
     axis: &'a Axis,
     /// The column at which each piece starts, and then the one at which the last ends.
@@ -29,7 +29,7 @@ pub struct Bar<'a> {
 
 impl<'a> Bar<'a> {
     /// Each piece gets at least a cell, which its neighbours give up.
-    pub fn new(tract: &'a Tract, axis: &'a Axis, area: Rect) -> Self {
+    pub fn new(tract: &'a SegmentView, axis: &'a Axis, area: Rect) -> Self {
         let mut edges = vec![0_u16];
         for piece in tract.mapped() {
             edges.push((axis.cell(piece.end()).round() as u16).max(edges[edges.len() - 1].saturating_add(1)));
@@ -87,7 +87,13 @@ impl<'a> Bar<'a> {
     }
 
     /// Returns the pieces that were too narrow to name.
-    pub fn draw(&self, canvas: &mut Canvas, fills: &[Fill], policy: &dyn Policy, workload: &Workload) -> Vec<Piece> {
+    pub fn draw(
+        &self,
+        canvas: &mut Canvas,
+        fills: &[Fill],
+        policy: &dyn Policy,
+        workload: &Workload,
+    ) -> Vec<BlockView> {
         let mut unnamed = Vec::new();
         for (index, (piece, &fill)) in self.tract.mapped().iter().zip(fills).enumerate() {
             let mut area = self.part(self.edges[index]..self.edges[index + 1]);
@@ -121,7 +127,7 @@ impl<'a> Bar<'a> {
     fn fill_in(
         &self,
         canvas: &mut Canvas,
-        piece: &Piece,
+        piece: &BlockView,
         area: Rect,
         fill: Fill,
         policy: &dyn Policy,

@@ -1,10 +1,10 @@
 //! What one allocator's diagram has in it, and how many rows each part gets.
 
-use super::pointers::{self, Pointer};
-use crate::alloc::{Event, Halt, Merging, Refusal};
-use crate::engine::{Failure, Machine};
+use super::pointers::{self, DiagramPointer};
+use crate::alloc::{AllocError, Event, Merging, ProgramFailure};
+use crate::engine::{Simulator, StepFailure};
 use crate::heap::{Span, State};
-use crate::stage::{Search, Still, Tract};
+use crate::stage::{SearchProgress, SegmentView, StageView};
 use crate::tui::panels::arguments::arguments;
 use crate::workload::{Step, Workload};
 
@@ -12,29 +12,29 @@ const THICKEST: u16 = 7;
 const MOST_PAIR_ROWS: u16 = 5;
 
 /// One segment, and what goes with it.
-pub struct Figure {
-    pub tract: Tract,
+pub struct SegmentFigure {
+    pub tract: SegmentView,
     /// It has gone back to the device in this step.
     pub is_released: bool,
     pub is_new: bool,
     /// Whether it is a buddy allocator's pool.
     pub has_pairs: bool,
-    pub above: Option<Above>,
-    pub below: Vec<Pointer>,
+    pub above: Option<AboveBar>,
+    pub below: Vec<DiagramPointer>,
     /// These go below too, but give way to the name of a block that pins them.
-    pub candidates: Vec<Pointer>,
+    pub candidates: Vec<DiagramPointer>,
 }
 
-impl Figure {
+impl SegmentFigure {
     pub fn has_marks(&self) -> bool {
         !self.below.is_empty() || !self.candidates.is_empty()
     }
 }
 
 /// What stands over a bar, with a row of marks between.
-pub enum Above {
-    Before(Tract),
-    Request(Request),
+pub enum AboveBar {
+    Before(SegmentView),
+    Request(UnplacedRequest),
     /// The block of a program's wrong answer.
     Claim(Span),
     /// The bytes that a launch, a read or a write touches.
@@ -43,7 +43,7 @@ pub enum Above {
 
 /// A request that has no block yet, or never gets one.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct UnplacedRequest {
     pub size: u64,
     /// The block that it is measured against.
     pub over: Option<Span>,
@@ -65,10 +65,10 @@ pub struct Heights {
     pub pairs: u16,
 }
 
-pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &Workload) -> Vec<Figure> {
+pub fn figures(still: &StageView, machine: &Simulator, settled: &Simulator, workload: &Workload) -> Vec<SegmentFigure> {
     let effect = machine.effect.as_ref().filter(|_| still.is_over);
     let stream = machine.last_step(workload).and_then(Step::request).map(|request| request.stream);
-    let mut below: Vec<Pointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
+    let mut below: Vec<DiagramPointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
     below.extend(pointers::look(still));
     let request = request(still, machine, workload);
     let mut candidates = pointers::candidates(still, stream, request.is_some_and(|request| request.has_failed));
@@ -82,23 +82,23 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
     for (index, tract) in still.now.tracts.iter().enumerate() {
         let is_new = still.before.keyed(tract.key()).is_none();
         let above = match request {
-            _ if let Some(&Halt::Wrong { block, .. }) = machine.halt()
+            _ if let Some(&ProgramFailure::Wrong { block, .. }) = machine.halt()
                 && still.is_over =>
             {
-                Some(Above::Claim(block))
+                Some(AboveBar::Claim(block))
             }
             Some(request) if request.over.map_or(index == 0, |over| over.segment == tract.number) => {
-                Some(Above::Request(request))
+                Some(AboveBar::Request(request))
             }
-            _ if touched.contains(&tract.number) && !is_new => Some(Above::Touches),
-            _ => still.uncut(tract.key()).filter(|before| differs(before, tract)).map(Above::Before),
+            _ if touched.contains(&tract.number) && !is_new => Some(AboveBar::Touches),
+            _ => still.uncut(tract.key()).filter(|before| differs(before, tract)).map(AboveBar::Before),
         };
-        let is_own = |pointer: &mut Pointer| pointer.span.segment == tract.number;
-        let mut own: Vec<Pointer> = below.extract_if(.., is_own).collect();
+        let is_own = |pointer: &mut DiagramPointer| pointer.span.segment == tract.number;
+        let mut own: Vec<DiagramPointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
         let candidates = candidates.extract_if(.., is_own).collect();
         let has_pairs = machine.properties().merging == Merging::Buddy && tract.number == 0;
-        figures.push(Figure {
+        figures.push(SegmentFigure {
             tract: tract.clone(),
             is_released: false,
             is_new,
@@ -109,7 +109,7 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
         });
     }
     for tract in still.before.tracts.iter().filter(|tract| still.now.keyed(tract.key()).is_none()) {
-        figures.push(Figure {
+        figures.push(SegmentFigure {
             tract: tract.clone(),
             is_released: true,
             is_new: false,
@@ -123,15 +123,15 @@ pub fn figures(still: &Still, machine: &Machine, settled: &Machine, workload: &W
     figures
 }
 
-fn differs(before: &Tract, now: &Tract) -> bool {
+fn differs(before: &SegmentView, now: &SegmentView) -> bool {
     let is_same = before.mapped().len() == now.mapped().len() && now.mapped().iter().all(|piece| before.has(piece));
     (!is_same || before.committed() != now.committed()) && before.extent() > 0
 }
 
 /// The step's request, until it has its block.
-pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<Request> {
+pub fn request(still: &StageView, machine: &Simulator, workload: &Workload) -> Option<UnplacedRequest> {
     let failed = match machine.failure {
-        Some(Failure::Allocator(Refusal::OutOfMemory { size, .. })) if still.is_over => Some(size),
+        Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) if still.is_over => Some(size),
         _ => None,
     };
     let mut size = failed;
@@ -156,17 +156,21 @@ pub fn request(still: &Still, machine: &Machine, workload: &Workload) -> Option<
     let pieces = still.now.tracts.iter().flat_map(|tract| tract.pieces.iter().map(move |piece| (tract, piece)));
     let free = pieces.filter(|(_, piece)| piece.state == State::Free);
     // A block that has just been reserved for it comes first. Of equals, a verdict speaks of the lowest.
-    let is_fresh = |tract: &Tract| still.before.keyed(tract.key()).is_none();
+    let is_fresh = |tract: &SegmentView| still.before.keyed(tract.key()).is_none();
     let best =
         free.rev().max_by_key(|(tract, piece)| (is_fresh(tract), piece.size)).map(|(tract, piece)| tract.span(piece));
     let is_for_a_block = machine.last_step(workload)?.request().is_some();
-    let chosen = Search::among(still.events).and_then(|search| search.chosen);
-    Some(Request { size: size?, over: chosen.or(best).filter(|_| is_for_a_block), has_failed: failed.is_some() })
+    let chosen = SearchProgress::among(still.events).and_then(|search| search.chosen);
+    Some(UnplacedRequest {
+        size: size?,
+        over: chosen.or(best).filter(|_| is_for_a_block),
+        has_failed: failed.is_some(),
+    })
 }
 
 impl Heights {
     /// The roomiest that fit in `rows`. Room for one bar above another is always kept, so that the others hold still.
-    pub fn fit(figures: &[Figure], rows: u16) -> Option<Self> {
+    pub fn fit(figures: &[SegmentFigure], rows: u16) -> Option<Self> {
         // The pairs are the point of a buddy allocator, so they get their rows first.
         let pairs = (rows / 3).min(MOST_PAIR_ROWS);
         let thin = Self { bar: 1, above: 1, has_joint: true, is_airy: false, has_marks: true, has_ruler: false, pairs };
@@ -190,13 +194,13 @@ impl Heights {
         self.above + u16::from(self.has_joint)
     }
 
-    pub fn under(self, figure: &Figure) -> u16 {
+    pub fn under(self, figure: &SegmentFigure) -> u16 {
         u16::from(self.is_airy || self.has_marks && figure.has_marks())
     }
 
-    fn total(self, figures: &[Figure]) -> usize {
-        let pairs = |figure: &Figure| if figure.has_pairs { self.pairs } else { 0 };
-        let rows = |figure: &Figure| {
+    fn total(self, figures: &[SegmentFigure]) -> usize {
+        let pairs = |figure: &SegmentFigure| if figure.has_pairs { self.pairs } else { 0 };
+        let rows = |figure: &SegmentFigure| {
             usize::from(if figure.is_released { 1 } else { self.bar + self.under(figure) + pairs(figure) })
         };
         let overs = figures.iter().filter(|figure| figure.above.is_some()).count().max(1);

@@ -20,24 +20,24 @@ use above::draw_request;
 use axis::Axis;
 pub use axis::Scale;
 use bar::Bar;
-use figure::{Above, Figure, Heights};
-use pointers::Pointer;
+use figure::{AboveBar, Heights, SegmentFigure};
+use pointers::DiagramPointer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::palette::Palette;
-use crate::alloc::Halt;
+use crate::alloc::ProgramFailure;
 use crate::base::{Bytes, Precise};
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::{Span, State};
 use crate::report::piece_name;
-use crate::stage::{Outline, Piece, Reach, Still, Tract};
+use crate::stage::{BlockView, RunExtents, SegmentExtent, SegmentView, StageView};
 use crate::tui::draw::{Paint, Styled, USED, after, below, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::fill::{Fill, tight_size};
-use crate::tui::panels::marks::{MarkRow, Shape};
+use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
-use crate::tui::state::{Command, Session};
+use crate::tui::state::{AppCommand, Session};
 
 /// With more, the blocks are too narrow to name.
 const MOST_BLOCKS: usize = 48;
@@ -46,9 +46,9 @@ const NARROWEST: u16 = 30;
 pub struct Diagram<'a> {
     session: &'a Session,
     lane: usize,
-    outline: &'a Outline,
-    pub still: Still<'a>,
-    figures: Vec<Figure>,
+    outline: &'a RunExtents,
+    pub still: StageView<'a>,
+    figures: Vec<SegmentFigure>,
 }
 
 /// The width of the names to the left of the bars.
@@ -77,13 +77,13 @@ impl<'a> Diagram<'a> {
         Heights::fit(&self.figures, rows.saturating_sub(1)).is_some_and(|heights| heights.has_joint)
     }
 
-    fn machine(&self) -> &'a Machine {
+    fn machine(&self) -> &'a Simulator {
         &self.session.run().lanes[self.lane].machine
     }
 
-    fn axis(&self, tract: &Tract, scale: Scale) -> Axis {
+    fn axis(&self, tract: &SegmentView, scale: Scale) -> Axis {
         // A segment that comes and goes within one step is in no outline.
-        let passing = Reach { extent: tract.extent(), ..Reach::default() };
+        let passing = SegmentExtent { extent: tract.extent(), ..SegmentExtent::default() };
         scale.axis(self.outline.segments.get(&tract.key()).unwrap_or(&passing))
     }
 
@@ -143,13 +143,13 @@ impl<'a> Diagram<'a> {
     }
 
     /// Returns what is left to point at: the picked block, and those too narrow to name.
-    fn draw_bar(&self, canvas: &mut Canvas, figure: &Figure, bar: &Bar, band: Rect) -> Vec<Pointer> {
+    fn draw_bar(&self, canvas: &mut Canvas, figure: &SegmentFigure, bar: &Bar, band: Rect) -> Vec<DiagramPointer> {
         let tract = &figure.tract;
         let workload = self.session.workload();
         let palette = Palette::new(self.session, self.lane);
         let before = self.still.uncut(tract.key());
-        let is_changed = |piece: &Piece| before.as_ref().is_none_or(|before| !before.has(piece));
-        let fill = |piece: &Piece| self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette));
+        let is_changed = |piece: &BlockView| before.as_ref().is_none_or(|before| !before.has(piece));
+        let fill = |piece: &BlockView| self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette));
         let fills: Vec<Fill> = tract.mapped().iter().map(fill).collect();
         let mut unnamed = bar.draw(canvas, &fills, self.machine().policy(), workload);
         self.name_segment(canvas, figure, band);
@@ -158,9 +158,9 @@ impl<'a> Diagram<'a> {
         let mut pointers = Vec::new();
         for piece in tract.mapped().iter().filter(|_| self.still.is_over) {
             let place = bar.part(bar.columns(tract.span(piece)));
-            canvas.on_click(place, Command::pick_at(self.lane, tract.address + piece.offset));
+            canvas.on_click(place, AppCommand::pick_at(self.lane, tract.address + piece.offset));
             if piece.id == palette.picked {
-                pointers.push(Pointer::new(tract.span(piece), Shape::Line('═'), "picked", Paint::Picked));
+                pointers.push(DiagramPointer::new(tract.span(piece), MarkShape::Line('═'), "picked", Paint::Picked));
             }
         }
         unnamed.retain(|piece| {
@@ -171,12 +171,12 @@ impl<'a> Diagram<'a> {
             let name = piece_name(piece, workload);
             let labels = vec![format!("{name} {}", Precise(piece.size)), name];
             let paint = self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette)).paint;
-            pointers.push(Pointer { span: tract.span(piece), shape: Shape::Callout('▲'), labels, paint });
+            pointers.push(DiagramPointer { span: tract.span(piece), shape: MarkShape::Callout('▲'), labels, paint });
         }
         pointers
     }
 
-    fn paint(&self, piece: &Piece, is_changed: bool, palette: &Palette) -> Paint {
+    fn paint(&self, piece: &BlockView, is_changed: bool, palette: &Palette) -> Paint {
         // Only the heap after the step has blocks that can be picked, lit or coloured.
         let id = piece.id.filter(|_| self.still.is_over);
         match (id.map(|id| palette.look(id, &self.machine().heap()[id], false).paint), piece.state) {
@@ -191,10 +191,10 @@ impl<'a> Diagram<'a> {
         }
     }
 
-    fn fill(&self, canvas: &Canvas, piece: &Piece, tract: &Tract, paint: Paint) -> Fill {
+    fn fill(&self, canvas: &Canvas, piece: &BlockView, tract: &SegmentView, paint: Paint) -> Fill {
         let is_emphasised = canvas.theme.is_mono() && matches!(paint, Paint::Step | Paint::Picked | Paint::Warning);
         // A plan that has never been committed says so once, under its bar.
-        let has_memory = self.still.now.keyed(None).and_then(Tract::committed) > Some(0);
+        let has_memory = self.still.now.keyed(None).and_then(SegmentView::committed) > Some(0);
         let symbol = match piece.state {
             _ if let Some(waste) = Waste::of(piece.state, piece.origin) => {
                 let keeps_paint = matches!(paint, Paint::Picked | Paint::Unlit);
@@ -209,14 +209,14 @@ impl<'a> Diagram<'a> {
         Fill { symbol, paint }
     }
 
-    fn name_segment(&self, canvas: &mut Canvas, figure: &Figure, band: Rect) {
+    fn name_segment(&self, canvas: &mut Canvas, figure: &SegmentFigure, band: Rect) {
         let tract = &figure.tract;
         let mut names = vec![vec![Styled::bold(segment_name(tract))]];
         let size = tract.mapped().iter().filter(|piece| piece.state != State::Unmapped).map(|piece| piece.size).sum();
         match &figure.above {
-            Some(Above::Before(before)) if is_replaced(before, tract) => names[0] = vec![Styled::bold("new")],
+            Some(AboveBar::Before(before)) if is_replaced(before, tract) => names[0] = vec![Styled::bold("new")],
             _ if figure.is_new => names[0].push(canvas.strong(" new", Paint::Warning)),
-            Some(Above::Before(_)) if gutter(band.width) > 8 => names[0].push(canvas.dim(" after")),
+            Some(AboveBar::Before(_)) if gutter(band.width) > 8 => names[0].push(canvas.dim(" after")),
             _ => {}
         }
         if band.height == 1 && names[0].len() == 1 && gutter(band.width) > 8 {
@@ -230,7 +230,8 @@ impl<'a> Diagram<'a> {
     /// The bytes of a hazard, or those that a program has given twice. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
         let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
-        let damaged = hazards.chain(self.machine().halt().and_then(Halt::collision)).filter(|_| self.still.is_over);
+        let damaged =
+            hazards.chain(self.machine().halt().and_then(ProgramFailure::collision)).filter(|_| self.still.is_over);
         for bytes in damaged.filter(|bytes| bytes.segment == bar.tract.number && bytes.size > 0) {
             for place in bar.part(bar.columns(bytes)).positions() {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {
@@ -252,22 +253,27 @@ impl<'a> Diagram<'a> {
         for offset in pieces.iter().map(|piece| piece.offset).chain([tract.extent()]) {
             let label = if offset == 0 { "0".into() } else { Precise(offset).to_string() };
             let column = bar.column(offset) - u16::from(offset == tract.extent());
-            let shape = if offset == tract.extent() { Shape::LastTick } else { Shape::Tick };
+            let shape = if offset == tract.extent() { MarkShape::LastTick } else { MarkShape::Tick };
             marks.draw(canvas, column..column, shape, &[label], Style::new());
         }
     }
 }
 
-fn segment_name(tract: &Tract) -> String {
+fn segment_name(tract: &SegmentView) -> String {
     tract.key().map_or("plan".into(), |number| format!("#{number}"))
 }
 
 /// Whether a commit has put a new buffer in place of an old one.
-fn is_replaced(before: &Tract, now: &Tract) -> bool {
+fn is_replaced(before: &SegmentView, now: &SegmentView) -> bool {
     before.committed() > Some(0) && before.committed() != now.committed()
 }
 
-fn draw_pointers<'p>(canvas: &mut Canvas, band: Rect, bar: &Bar, pointers: impl IntoIterator<Item = &'p Pointer>) {
+fn draw_pointers<'p>(
+    canvas: &mut Canvas,
+    band: Rect,
+    bar: &Bar,
+    pointers: impl IntoIterator<Item = &'p DiagramPointer>,
+) {
     let mut marks = MarkRow::new(after(band, gutter(band.width)));
     for pointer in pointers {
         marks.draw(
@@ -280,12 +286,16 @@ fn draw_pointers<'p>(canvas: &mut Canvas, band: Rect, bar: &Bar, pointers: impl 
     }
 }
 
-fn draw_released(canvas: &mut Canvas, band: Rect, tract: &Tract, axis: &Axis) {
+fn draw_released(canvas: &mut Canvas, band: Rect, tract: &SegmentView, axis: &Axis) {
     canvas.line(band, &[canvas.dim(segment_name(tract))]);
     let bar = Bar::new(tract, axis, after(band, gutter(band.width)));
     let whole = Span { segment: tract.number, offset: 0, size: tract.extent() };
-    let mut pointer =
-        Pointer::new(whole, Shape::Line('╌'), format!("{} released to the device", Bytes(whole.size)), Paint::Warning);
+    let mut pointer = DiagramPointer::new(
+        whole,
+        MarkShape::Line('╌'),
+        format!("{} released to the device", Bytes(whole.size)),
+        Paint::Warning,
+    );
     pointer.labels.push("released".into());
     draw_pointers(canvas, band, &bar, [&pointer]);
 }

@@ -11,25 +11,25 @@ use ratatui::layout::Rect;
 
 use super::bar::Bar;
 use crate::heap::Span;
-use crate::stage::Tract;
+use crate::stage::SegmentView;
 use crate::tui::draw::{Paint, row};
 use crate::tui::panels::Canvas;
 
 /// A block that has been halved.
-struct Pair {
+struct BuddyPair {
     span: Span,
     /// 0 if neither half has been halved again.
     height: usize,
 }
 
 /// Adds the pairs within `span`, and returns how many rows they need.
-fn gather(tract: &Tract, span: Span, pairs: &mut Vec<Pair>) -> usize {
+fn gather(tract: &SegmentView, span: Span, pairs: &mut Vec<BuddyPair>) -> usize {
     if tract.piece_at(span.offset).is_none_or(|piece| piece.size >= span.size) {
         return 0;
     }
     let low = Span { size: span.size / 2, ..span };
     let height = gather(tract, low, pairs).max(gather(tract, low.buddy(), pairs));
-    pairs.push(Pair { span, height });
+    pairs.push(BuddyPair { span, height });
     height + 1
 }
 

@@ -2,29 +2,29 @@
 
 use crate::alloc::{Event, Marker};
 use crate::base::{Bytes, Precise};
-use crate::engine::Machine;
+use crate::engine::Simulator;
 use crate::heap::{Span, State};
-use crate::launch::{Effect, Hazard};
-use crate::stage::{Fate, Search, Side, StageKind, Still, Tract};
+use crate::launch::{Hazard, LaunchEffect};
+use crate::stage::{MergeSide, SearchProgress, SearchVerdict, SegmentView, StageKind, StageView};
 use crate::tui::draw::Paint;
-use crate::tui::panels::marks::Shape;
+use crate::tui::panels::marks::MarkShape;
 use crate::workload::Stream;
 
 /// A reset can merge hundreds of blocks.
 const MOST: usize = 16;
-const GATHERS: Shape = Shape::Bracket('╰', '╯');
-const OPENS: Shape = Shape::Bracket('╭', '╮');
+const GATHERS: MarkShape = MarkShape::Bracket('╰', '╯');
+const OPENS: MarkShape = MarkShape::Bracket('╭', '╮');
 
-pub struct Pointer {
+pub struct DiagramPointer {
     pub span: Span,
-    pub shape: Shape,
+    pub shape: MarkShape,
     /// The longest first.
     pub labels: Vec<String>,
     pub paint: Paint,
 }
 
-impl Pointer {
-    pub fn new(span: Span, shape: Shape, label: impl Into<String>, paint: Paint) -> Self {
+impl DiagramPointer {
+    pub fn new(span: Span, shape: MarkShape, label: impl Into<String>, paint: Paint) -> Self {
         Self { span, shape, labels: vec![label.into()], paint }
     }
 
@@ -39,7 +39,7 @@ fn point(segment: u32, offset: u64) -> Span {
 }
 
 /// For the row between a segment as it was and as it is: what turned the one into the other.
-pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
+pub fn moves(events: &[Event], tract: &SegmentView) -> Vec<DiagramPointer> {
     let mut pointers = Vec::new();
     let whole = |size: u64| Span { segment: tract.number, offset: 0, size };
     let is_copied = events.iter().any(|event| matches!(event, Event::Copy { .. }));
@@ -47,13 +47,13 @@ pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
         let (span, shape, label, paint) = match event {
             Event::Split { block, taken, .. } => {
                 let cut = point(block.segment, block.offset + taken);
-                pointers.push(Pointer::new(
+                pointers.push(DiagramPointer::new(
                     cut,
-                    Shape::Point('▼'),
+                    MarkShape::Point('▼'),
                     if event.is_halving() { "halve" } else { "split" },
                     Paint::Step,
                 ));
-                pointers.push(Pointer { span: block, shape: OPENS, labels: Vec::new(), paint: Paint::Step });
+                pointers.push(DiagramPointer { span: block, shape: OPENS, labels: Vec::new(), paint: Paint::Step });
                 continue;
             }
             Event::Whole { .. } if events.iter().any(Event::is_halving) => continue,
@@ -72,21 +72,23 @@ pub fn moves(events: &[Event], tract: &Tract) -> Vec<Pointer> {
             Event::Pad { block, align } => (block, OPENS, format!("pad to {align}"), Paint::Stranded),
             Event::Map { block } => (block, OPENS, format!("map {}", Bytes(block.size)), Paint::Warning),
             Event::Unmap { block } => (block, GATHERS, format!("unmap {}", Bytes(block.size)), Paint::Warning),
-            Event::Copy { size } => (whole(size), Shape::Line('▼'), format!("copy {}", Precise(size)), Paint::Warning),
+            Event::Copy { size } => {
+                (whole(size), MarkShape::Line('▼'), format!("copy {}", Precise(size)), Paint::Warning)
+            }
             Event::Commit { needed, held, .. } if needed > held && !is_copied && tract.committed() == Some(needed) => {
                 (whole(needed), OPENS, "gets memory".into(), Paint::Warning)
             }
             Event::Reset { .. } => (whole(tract.extent()), GATHERS, "reset".into(), Paint::Good),
             _ => continue,
         };
-        pointers.push(Pointer::new(span, shape, label, paint));
+        pointers.push(DiagramPointer::new(span, shape, label, paint));
     }
     pointers.retain(|pointer| pointer.span.segment == tract.number);
     pointers
 }
 
 /// One mark serves for all the victims that lie end to end.
-pub fn hazards(effect: &Effect) -> Vec<Pointer> {
+pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
     let mut hazards: Vec<_> = effect.hazards.iter().copied().filter(|hazard| hazard.bytes.size > 0).collect();
     hazards.dedup_by(|next, first| {
         let goes_on = next.kind == first.kind
@@ -96,55 +98,65 @@ pub fn hazards(effect: &Effect) -> Vec<Pointer> {
         goes_on
     });
     let pointer = |hazard: &Hazard| {
-        Pointer::new(hazard.bytes, Shape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
+        DiagramPointer::new(hazard.bytes, MarkShape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
     };
     hazards.iter().take(MOST).map(pointer).collect()
 }
 
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
-pub fn markers(machine: &Machine, tract: &Tract) -> Vec<Pointer> {
+pub fn markers(machine: &Simulator, tract: &SegmentView) -> Vec<DiagramPointer> {
     let mut pointers = Vec::new();
     match (machine.landmarks().marker, tract.committed()) {
         (Some(Marker::Cursor { segment, offset }), _) => {
-            pointers.push(Pointer::new(point(segment, offset), Shape::Point('▲'), "cursor", Paint::Accent));
+            pointers.push(DiagramPointer::new(point(segment, offset), MarkShape::Point('▲'), "cursor", Paint::Accent));
         }
         (Some(Marker::HighWater { offset, .. }), Some(committed)) => {
-            pointers.push(Pointer::new(point(tract.number, offset), Shape::Point('▲'), "high water", Paint::Accent));
+            pointers.push(DiagramPointer::new(
+                point(tract.number, offset),
+                MarkShape::Point('▲'),
+                "high water",
+                Paint::Accent,
+            ));
             if let Some(size @ 1..) = tract.extent().checked_sub(committed) {
                 let span = Span { segment: tract.number, offset: committed, size };
-                pointers.push(Pointer::new(span, Shape::Line('╌'), "only planned", Paint::Dim));
+                pointers.push(DiagramPointer::new(span, MarkShape::Line('╌'), "only planned", Paint::Dim));
             }
         }
         _ => {}
     }
     if let Some(offset) = machine.landmarks().rover {
-        pointers.push(Pointer::new(point(0, offset), Shape::Point('▲'), "rover", Paint::Accent));
+        pointers.push(DiagramPointer::new(point(0, offset), MarkShape::Point('▲'), "rover", Paint::Accent));
     }
     pointers
 }
 
 /// The neighbour or the buddy that a freed block is looking at.
-pub fn look(still: &Still) -> Option<Pointer> {
+pub fn look(still: &StageView) -> Option<DiagramPointer> {
     if let StageKind::LookAtBuddy { buddy, is_free } = still.stage? {
         let (label, paint) =
             if is_free { ("✓ buddy is free", Paint::Good) } else { ("✕ buddy in use", Paint::Warning) };
-        return Some(Pointer::new(buddy, Shape::Line('▲'), label, paint).or("buddy"));
+        return Some(DiagramPointer::new(buddy, MarkShape::Line('▲'), label, paint).or("buddy"));
     }
     let StageKind::Look { side, freed, neighbour } = still.stage? else { return None };
     let Some(piece) = neighbour else {
-        let offset = if side == Side::Left { freed.offset } else { freed.offset + freed.size };
-        return Some(Pointer::new(point(freed.segment, offset), Shape::Point('▲'), "the end", Paint::Warning));
+        let offset = if side == MergeSide::Left { freed.offset } else { freed.offset + freed.size };
+        return Some(DiagramPointer::new(
+            point(freed.segment, offset),
+            MarkShape::Point('▲'),
+            "the end",
+            Paint::Warning,
+        ));
     };
     let span = Span { offset: piece.offset, size: piece.size, ..freed };
     Some(match piece.state {
-        State::Free => Pointer::new(span, Shape::Line('▲'), "✓ free", Paint::Good),
-        state => Pointer::new(span, Shape::Line('▲'), format!("✕ {}", state.name()), Paint::Warning),
+        State::Free => DiagramPointer::new(span, MarkShape::Line('▲'), "✓ free", Paint::Good),
+        state => DiagramPointer::new(span, MarkShape::Line('▲'), format!("✕ {}", state.name()), Paint::Warning),
     })
 }
 
 /// Why each free block that the search met is still free. `stream` is the request's.
-pub fn candidates(still: &Still, stream: Option<Stream>, has_failed: bool) -> Vec<Pointer> {
-    let Some(search) = Search::among(still.events) else { return Vec::new() };
+pub fn candidates(still: &StageView, stream: Option<Stream>, has_failed: bool) -> Vec<DiagramPointer> {
+    let Some(search) = SearchProgress::among(still.events) else { return Vec::new() };
     let mut pointers = Vec::new();
     for filed in still.found() {
         let Some(tract) = still.now.numbered(filed.segment) else { continue };
@@ -154,29 +166,33 @@ pub fn candidates(still: &Still, stream: Option<Stream>, has_failed: bool) -> Ve
         }
         let other_stream = tract.stream.filter(|&own| Some(own) != stream);
         let (label, shorter, paint) = match search.fate(filed) {
-            Fate::Unseen if search.found || filed.size < search.size && !has_failed => continue,
-            Fate::Unseen if filed.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
-            Fate::Unseen if let Some(own) = other_stream => {
+            SearchVerdict::Unseen if search.found || filed.size < search.size && !has_failed => continue,
+            SearchVerdict::Unseen if filed.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
+            SearchVerdict::Unseen if let Some(own) = other_stream => {
                 (format!("✕ for stream {own} only"), "✕ stream", Paint::Bad)
             }
-            Fate::Unseen => ("✕ in another bin".into(), "✕ bin", Paint::Bad),
-            Fate::TooSmall => ("✕ too small".into(), "✕ small", Paint::Bad),
-            Fate::Fits => ("fits".into(), "✓", Paint::Good),
-            Fate::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
-            Fate::Tied => ("= tied, but second".into(), "= tied", Paint::Warning),
-            Fate::NotReached => ("not reached".into(), "·", Paint::Dim),
-            Fate::Smaller => ("smaller".into(), "<", Paint::Dim),
-            Fate::Larger => ("larger".into(), ">", Paint::Dim),
-            Fate::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
+            SearchVerdict::Unseen => ("✕ in another bin".into(), "✕ bin", Paint::Bad),
+            SearchVerdict::TooSmall => ("✕ too small".into(), "✕ small", Paint::Bad),
+            SearchVerdict::Fits => ("fits".into(), "✓", Paint::Good),
+            SearchVerdict::Chosen => ("✓ chosen".into(), "✓", Paint::Step),
+            SearchVerdict::Tied => ("= tied, but second".into(), "= tied", Paint::Warning),
+            SearchVerdict::NotReached => ("not reached".into(), "·", Paint::Dim),
+            SearchVerdict::Smaller => ("smaller".into(), "<", Paint::Dim),
+            SearchVerdict::Larger => ("larger".into(), ">", Paint::Dim),
+            SearchVerdict::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
         };
         pointers.push(
-            Pointer::new(filed.span(), GATHERS, label, paint).or(shorter).or(&shorter[..shorter.ceil_char_boundary(1)]),
+            DiagramPointer::new(filed.span(), GATHERS, label, paint)
+                .or(shorter)
+                .or(&shorter[..shorter.ceil_char_boundary(1)]),
         );
     }
     for tract in still.now.tracts.iter().filter(|_| !search.found) {
         let would_do = tract.pieces.iter().filter(|piece| piece.state == State::Pending && piece.size >= search.size);
         pointers.extend(
-            would_do.map(|piece| Pointer::new(tract.span(piece), GATHERS, "✕ not free yet", Paint::Bad).or("✕ busy")),
+            would_do.map(|piece| {
+                DiagramPointer::new(tract.span(piece), GATHERS, "✕ not free yet", Paint::Bad).or("✕ busy")
+            }),
         );
     }
     pointers
