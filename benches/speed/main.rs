@@ -53,10 +53,10 @@ fn nanoseconds_per_step(workload: Workload, warmup: usize) -> f64 {
     let steps = &setup.workload.steps;
     let mut best = Duration::MAX;
     for _ in 0..5 {
-        let mut machine = setup.start(setup.first()).unwrap().silent();
-        machine.run_to(steps, warmup);
+        let mut simulator = setup.start(setup.first()).unwrap().silent();
+        simulator.run_to(steps, warmup);
         let start = Instant::now();
-        machine.run_to(steps, steps.len());
+        simulator.run_to(steps, steps.len());
         best = best.min(start.elapsed());
     }
     best.as_nanos() as f64 / (steps.len() - warmup) as f64
@@ -203,7 +203,7 @@ fn apart(task: &str, path: &Path) -> Vec<u64> {
 fn open_and_report(path: &str) {
     let app = inspector(path.as_ref());
     let end = &app.run().unwrap().lanes[0].end;
-    println!("{} {} {} {}", end.position, end.host.device.peak_reserved(), end.peak_requested, peak_memory());
+    println!("{} {} {} {}", end.position, end.ctx.device.peak_reserved(), end.peak_requested, peak_memory());
 }
 
 /// Empty where the system does not tell.

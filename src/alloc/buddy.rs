@@ -25,7 +25,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["min:4KiB", "pool:64MiB"],
     configure: |options| {
         let [min, pool] = size_options(options, ["min", "pool"])?;
-        Ok(Arc::new(move |host, _| Ok(Box::new(Buddy::new(host, min.unwrap_or(1), pool)?))))
+        Ok(Arc::new(move |ctx, _| Ok(Box::new(Buddy::new(ctx, min.unwrap_or(1), pool)?))))
     },
     framework: None,
     tunables: None,
@@ -41,68 +41,68 @@ fn bin_of(size: u64) -> BinId {
     BinId::new(size.ilog2() as usize)
 }
 
-fn file(host: &mut AllocContext, block: BlockId) {
-    host.heap.file(block, bin_of(host.heap[block].size), host.heap[block].address);
+fn file(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.file(block, bin_of(ctx.heap[block].size), ctx.heap[block].address);
 }
 
 impl Buddy {
-    fn new(host: &mut AllocContext, least: u64, pool: Option<u64>) -> Result<Self, String> {
-        let order = FixedPool::size_on(host, pool)?.ilog2();
+    fn new(ctx: &mut AllocContext, least: u64, pool: Option<u64>) -> Result<Self, String> {
+        let order = FixedPool::size_on(ctx, pool)?.ilog2();
         for _ in 0..=order {
-            host.heap.add_bin();
+            ctx.heap.add_bin();
         }
-        let (pool, block) = FixedPool::reserve(host, 1 << order)?;
-        file(host, block);
+        let (pool, block) = FixedPool::reserve(ctx, 1 << order)?;
+        file(ctx, block);
         Ok(Self { pool, least })
     }
 }
 
 impl Policy for Buddy {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size.max(self.least).checked_next_power_of_two().ok_or(AllocError::TooLarge)?;
         if size != request.size {
-            host.report(|_| Event::RoundToPower { requested: request.size, rounded: size });
+            ctx.report(|_| Event::RoundToPower { requested: request.size, rounded: size });
         }
         let first = bin_of(size.min(self.pool.size));
-        let found = host.heap.bins().skip(first.index()).find_map(|bin| host.heap.bin(bin).at_least(size, 0));
+        let found = ctx.heap.bins().skip(first.index()).find_map(|bin| ctx.heap.bin(bin).at_least(size, 0));
         let last = bin_of(found.map_or(self.pool.size, |entry| entry.size));
-        host.report_search(first, last, size, found.is_some());
+        ctx.report_search(first, last, size, found.is_some());
 
         let block = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?.block;
-        host.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestThenLowest });
-        host.heap.unfile(block);
-        while host.heap[block].size > size {
-            let half = host.heap[block].size / 2;
-            host.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: SplitRule::Halve });
-            let high = host.heap.split(block, half);
-            file(host, high);
+        ctx.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestThenLowest });
+        ctx.heap.unfile(block);
+        while ctx.heap[block].size > size {
+            let half = ctx.heap[block].size / 2;
+            ctx.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: SplitRule::Halve });
+            let high = ctx.heap.split(block, half);
+            file(ctx, high);
         }
-        host.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: SplitRule::Halve });
-        self.pool.note_taken(&host.heap, block);
+        ctx.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: SplitRule::Halve });
+        self.pool.note_taken(&ctx.heap, block);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, mut block: BlockId) {
-        host.report(|heap| Event::Free { block: heap.span(block) });
-        host.heap.vacate(block, State::Free);
-        while host.heap[block].size < self.pool.size {
-            let own = host.heap.span(block);
+    fn free(&mut self, ctx: &mut AllocContext, mut block: BlockId) {
+        ctx.report(|heap| Event::Free { block: heap.span(block) });
+        ctx.heap.vacate(block, State::Free);
+        while ctx.heap[block].size < self.pool.size {
+            let own = ctx.heap.span(block);
             let is_low = own.offset < own.buddy().offset;
-            let neighbour = if is_low { host.heap[block].next } else { host.heap[block].prev };
+            let neighbour = if is_low { ctx.heap[block].next } else { ctx.heap[block].prev };
             // A smaller neighbour is only a part of the buddy, which is then in use.
             let buddy =
-                neighbour.filter(|&other| host.heap[other].state == State::Free && host.heap[other].size == own.size);
-            host.report(|_| Event::Buddy { block: own, buddy: own.buddy(), free: buddy.is_some() });
+                neighbour.filter(|&other| ctx.heap[other].state == State::Free && ctx.heap[other].size == own.size);
+            ctx.report(|_| Event::Buddy { block: own, buddy: own.buddy(), free: buddy.is_some() });
             let Some(buddy) = buddy else { break };
-            host.heap.unfile(buddy);
+            ctx.heap.unfile(buddy);
             if is_low {
-                host.merge(block, buddy);
+                ctx.merge(block, buddy);
             } else {
-                host.merge(buddy, block);
+                ctx.merge(buddy, block);
                 block = buddy;
             }
         }
-        file(host, block);
+        file(ctx, block);
     }
 
     fn bin_name(&self, bin: BinId) -> String {
@@ -113,7 +113,7 @@ impl Policy for Buddy {
         Properties { merging: Merging::Buddy, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

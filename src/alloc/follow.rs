@@ -8,10 +8,10 @@ use crate::workload::{Birth, RecordedSegment, Step};
 /// For an allocator that a reader names as the maker of a trace or a state.
 pub trait Follow {
     /// Builds a recorded heap on an empty one.
-    fn restore(&mut self, host: &mut AllocContext, segments: &[RecordedSegment]);
+    fn restore(&mut self, ctx: &mut AllocContext, segments: &[RecordedSegment]);
 
     /// Does what the event that `ahead` starts with says. The engine applies frees itself.
-    fn follow(&mut self, host: &mut AllocContext, ahead: &[Step], born: Birth) -> Result<(), AllocError>;
+    fn follow(&mut self, ctx: &mut AllocContext, ahead: &[Step], born: Birth) -> Result<(), AllocError>;
 
     /// How its own decisions compare with the events that it has followed.
     fn model_check(&self) -> Option<ModelCheck> {
@@ -24,8 +24,8 @@ pub trait Follow {
     }
 
     /// The least that a limit can have been, for those events to have happened.
-    fn least_limit(&self, host: &AllocContext) -> u64 {
-        host.device.peak_reserved()
+    fn least_limit(&self, ctx: &AllocContext) -> u64 {
+        ctx.device.peak_reserved()
     }
 }
 

@@ -31,9 +31,9 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     configure: |options| {
         let [ratio] = text_options(options, ["split_ratio"])?;
         let ratio = ratio.map_or(Ok(USUAL_RATIO), parse_ratio)?;
-        Ok(Arc::new(move |host, _| {
+        Ok(Arc::new(move |ctx, _| {
             for _ in BIN_LIMITS {
-                host.heap.add_bin();
+                ctx.heap.add_bin();
             }
             Ok(Box::new(GeCaching { ratio }))
         }))
@@ -65,45 +65,45 @@ fn parse_ratio(text: &str) -> Result<Ratio, String> {
 }
 
 impl Policy for GeCaching {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
-        host.report_rounding(request.size, size, GRAIN);
+        ctx.report_rounding(request.size, size, GRAIN);
         let bin = BinId::new(BIN_LIMITS.iter().position(|&limit| size <= limit).unwrap_or(BIN_LIMITS.len() - 1));
-        let preferred = request.prefer.and_then(|buffer| host.heap.buffer(buffer).address);
+        let preferred = request.prefer.and_then(|buffer| ctx.heap.buffer(buffer).address);
 
-        let block = match search(host, bin, size, preferred) {
+        let block = match search(ctx, bin, size, preferred) {
             Some(block) => block,
             None => {
                 let limit = BIN_LIMITS[bin.index()];
                 let out_of_memory = AllocError::OutOfMemory { size, wanted: Some(limit.max(size)) };
-                let block = grow(host, limit).ok_or(out_of_memory)?;
-                host.heap.segment_mut(host.heap[block].segment).bin = Some(bin);
+                let block = grow(ctx, limit).ok_or(out_of_memory)?;
+                ctx.heap.segment_mut(ctx.heap[block].segment).bin = Some(bin);
                 if size > limit {
                     // The original keeps a segment that it cannot use.
-                    file(host, block);
-                    host.report_search(bin, bin, size, false);
+                    file(ctx, block);
+                    ctx.report_search(bin, bin, size, false);
                     return Err(out_of_memory);
                 }
                 block
             }
         };
         let Ratio { numerator, denominator } = self.ratio;
-        let whole = host.heap[block].size;
+        let whole = ctx.heap[block].size;
         let split = size < whole && size * u64::from(denominator) <= whole * u64::from(numerator);
         let rule = if self.ratio == USUAL_RATIO { SplitRule::ThreeQuarters } else { SplitRule::Ratio(self.ratio) };
-        if let Some(rest) = host.cut(block, size, split, rule) {
-            file(host, rest);
+        if let Some(rest) = ctx.cut(block, size, split, rule) {
+            file(ctx, rest);
         }
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        let merged = host.free_and_merge(block);
-        file(host, merged);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        let merged = ctx.free_and_merge(block);
+        file(ctx, merged);
     }
 
-    fn empty_cache(&mut self, host: &mut AllocContext) {
-        release_cache(host, ReleaseReason::Asked);
+    fn empty_cache(&mut self, ctx: &mut AllocContext) {
+        release_cache(ctx, ReleaseReason::Asked);
     }
 
     fn rounded(&self, requested: u64) -> Option<u64> {
@@ -117,43 +117,43 @@ impl Policy for GeCaching {
 
 /// Takes the best block out of `bin`. Exact fits below a preferred address are skipped.
 #[inline]
-fn search(host: &mut AllocContext, bin: BinId, size: u64, preferred: Option<u64>) -> Option<BlockId> {
-    let found = host.heap.bin(bin).at_least(size, preferred.map_or(0, |address| address.saturating_sub(1)));
-    host.report_search(bin, bin, size, found.is_some());
+fn search(ctx: &mut AllocContext, bin: BinId, size: u64, preferred: Option<u64>) -> Option<BlockId> {
+    let found = ctx.heap.bin(bin).at_least(size, preferred.map_or(0, |address| address.saturating_sub(1)));
+    ctx.report_search(bin, bin, size, found.is_some());
     if preferred.is_some()
-        && let Some(skipped) = host.heap.bin(bin).at_least(size, 0).filter(|&best| Some(best) != found)
+        && let Some(skipped) = ctx.heap.bin(bin).at_least(size, 0).filter(|&best| Some(best) != found)
     {
-        host.report(|heap| Event::Pass { block: heap.span(skipped.block), rule: PassOverRule::BelowPreferred });
+        ctx.report(|heap| Event::Pass { block: heap.span(skipped.block), rule: PassOverRule::BelowPreferred });
     }
     let entry = found?;
     let rule = if preferred == Some(entry.tie) { FitRule::Preferred } else { FitRule::SmallestThenLowest };
-    host.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
-    host.heap.unfile(entry.block);
+    ctx.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
+    ctx.heap.unfile(entry.block);
     Some(entry.block)
 }
 
-fn grow(host: &mut AllocContext, size: u64) -> Option<BlockId> {
-    host.reserve(size, SegmentSizeRule::BinLimit).or_else(|| {
-        release_cache(host, ReleaseReason::Retry);
-        host.reserve(size, SegmentSizeRule::BinLimit)
+fn grow(ctx: &mut AllocContext, size: u64) -> Option<BlockId> {
+    ctx.reserve(size, SegmentSizeRule::BinLimit).or_else(|| {
+        release_cache(ctx, ReleaseReason::Retry);
+        ctx.reserve(size, SegmentSizeRule::BinLimit)
     })
 }
 
-fn release_cache(host: &mut AllocContext, rule: ReleaseReason) {
-    host.report(|_| Event::Reclaim { rule });
-    let mut idle = host.heap.idle_segments().to_vec();
-    idle.sort_by_key(|&segment| host.heap[segment].number);
+fn release_cache(ctx: &mut AllocContext, rule: ReleaseReason) {
+    ctx.report(|_| Event::Reclaim { rule });
+    let mut idle = ctx.heap.idle_segments().to_vec();
+    idle.sort_by_key(|&segment| ctx.heap[segment].number);
     if idle.is_empty() {
-        host.report(|_| Event::NothingToRelease);
+        ctx.report(|_| Event::NothingToRelease);
     }
     for segment in idle {
-        host.release(segment);
+        ctx.release(segment);
     }
 }
 
 /// A block stays in its segment's bin, however small it is.
 #[inline]
-fn file(host: &mut AllocContext, block: BlockId) {
-    let bin = host.heap.segment_of(block).bin.expect("every segment is reserved for a bin");
-    host.heap.file(block, bin, host.heap[block].address);
+fn file(ctx: &mut AllocContext, block: BlockId) {
+    let bin = ctx.heap.segment_of(block).bin.expect("every segment is reserved for a bin");
+    ctx.heap.file(block, bin, ctx.heap[block].address);
 }

@@ -1,12 +1,12 @@
 //! The allocators. Each is a short [`Policy`] over the one heap, and a [`AllocatorInfo`] that describes it.
 
 mod buddy;
+mod context;
 mod event;
 mod fixed_pool;
 mod follow;
 mod ge_caching;
-mod host;
-mod kind;
+mod info;
 mod paddle_best_fit;
 mod planned;
 mod policy;
@@ -18,10 +18,10 @@ mod tf_bfc;
 mod tflite_arena;
 mod torch;
 
+pub use context::{AllocContext, GrowthAttempt, SegmentAddresses};
 pub use event::*;
 pub use follow::{Follow, ModelCheck};
-pub use host::{AllocContext, GrowthAttempt, SegmentAddresses};
-pub use kind::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
+pub use info::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
 pub use planned::{GIVEN as GIVEN_KIND, PLAN as PLAN_KIND};
 pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
 pub use program::{BadAnswer, Exchange, KIND as PROGRAM_KIND, ProgramFailure};

@@ -22,7 +22,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["pool:64MiB"],
     configure: |options| {
         let [pool] = size_options(options, ["pool"])?;
-        Ok(Arc::new(move |host, _| Ok(Box::new(PaddleBestFit::new(host, pool)?))))
+        Ok(Arc::new(move |ctx, _| Ok(Box::new(PaddleBestFit::new(ctx, pool)?))))
     },
     framework: None,
     tunables: None,
@@ -40,54 +40,54 @@ fn bin_of(size: u64) -> usize {
 }
 
 impl PaddleBestFit {
-    fn new(host: &mut AllocContext, pool: Option<u64>) -> Result<Self, String> {
-        let size = FixedPool::size_on(host, pool)?;
+    fn new(ctx: &mut AllocContext, pool: Option<u64>) -> Result<Self, String> {
+        let size = FixedPool::size_on(ctx, pool)?;
         for _ in 0..=bin_of(size) {
-            host.heap.add_bin();
+            ctx.heap.add_bin();
         }
-        let (pool, block) = FixedPool::reserve(host, size)?;
+        let (pool, block) = FixedPool::reserve(ctx, size)?;
         let mut policy = Self { pool, clock: 0 };
-        policy.file(host, block);
+        policy.file(ctx, block);
         Ok(policy)
     }
 
     #[inline]
-    fn file(&mut self, host: &mut AllocContext, block: BlockId) {
+    fn file(&mut self, ctx: &mut AllocContext, block: BlockId) {
         self.clock += 1;
-        host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), self.clock);
+        ctx.heap.file(block, BinId::new(bin_of(ctx.heap[block].size)), self.clock);
     }
 }
 
 impl Policy for PaddleBestFit {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
-        let top = host.heap.bins().len() - 1;
+        let top = ctx.heap.bins().len() - 1;
         let first = bin_of(size).min(top);
-        let mut occupied = (first..=top).map(|bin| host.heap.bin(BinId::new(bin))).filter(|bin| bin.count() > 0);
+        let mut occupied = (first..=top).map(|bin| ctx.heap.bin(BinId::new(bin))).filter(|bin| bin.count() > 0);
         let found = occupied.find_map(|bin| bin.at_least(size, 0));
         let last = found.map_or(top, |entry| bin_of(entry.size));
-        host.report_search(BinId::new(first), BinId::new(last), size, found.is_some());
+        ctx.report_search(BinId::new(first), BinId::new(last), size, found.is_some());
 
         let chunk = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?;
-        host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenOldest });
-        host.heap.unfile(chunk.block);
-        if let Some(rest) = host.cut(chunk.block, size, chunk.size > size, SplitRule::Always) {
-            self.file(host, rest);
+        ctx.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenOldest });
+        ctx.heap.unfile(chunk.block);
+        if let Some(rest) = ctx.cut(chunk.block, size, chunk.size > size, SplitRule::Always) {
+            self.file(ctx, rest);
         }
-        self.pool.note_taken(&host.heap, chunk.block);
+        self.pool.note_taken(&ctx.heap, chunk.block);
         Ok(Some(chunk.block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        let merged = host.free_and_merge(block);
-        self.file(host, merged);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        let merged = ctx.free_and_merge(block);
+        self.file(ctx, merged);
     }
 
     fn bin_name(&self, bin: BinId) -> String {
         format!("< {}", Bytes(1 << bin.index()))
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

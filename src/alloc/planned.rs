@@ -84,7 +84,7 @@ struct Offsets {
 }
 
 fn start(source: OffsetSource) -> PolicyFactory {
-    Arc::new(move |host, workload| Ok(Box::new(PlannedPolicy::new(host, source.offsets(workload)?, &source)?)))
+    Arc::new(move |ctx, workload| Ok(Box::new(PlannedPolicy::new(ctx, source.offsets(workload)?, &source)?)))
 }
 
 impl OffsetSource {
@@ -142,33 +142,33 @@ fn file(heap: &mut Heap, block: BlockId) {
 }
 
 impl PlannedPolicy {
-    fn new(host: &mut AllocContext, offsets: Arc<Offsets>, source: &OffsetSource) -> Result<Self, String> {
-        host.heap.add_bin();
+    fn new(ctx: &mut AllocContext, offsets: Arc<Offsets>, source: &OffsetSource) -> Result<Self, String> {
+        ctx.heap.add_bin();
         let size = offsets.size;
-        if size > host.device.free() {
-            return Err(format!("it takes {}, and the device gives {}", Bytes(size), Bytes(host.device.free())));
+        if size > ctx.device.free() {
+            return Err(format!("it takes {}, and the device gives {}", Bytes(size), Bytes(ctx.device.free())));
         }
         let mut planned = Self { source: source.clone(), offsets, base: 0, live: BTreeMap::new() };
         if size > 0 {
-            let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, Some(size))?)?;
+            let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, Some(size))?)?;
             planned.base = pool.base;
-            file(&mut host.heap, block);
+            file(&mut ctx.heap, block);
         }
         Ok(planned)
     }
 }
 
 impl Policy for PlannedPolicy {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         if request.align == Some(0) {
             return Err(AllocError::AlignmentZero);
         }
         if size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        let Some(&offset) = self.offsets.by_request.get(&(request.buffer, host.now)) else {
+        let Some(&offset) = self.offsets.by_request.get(&(request.buffer, ctx.now)) else {
             // A search leaves out only a request that the job was refused too, and did without.
             let is_searched = matches!(self.source, OffsetSource::Search { .. });
             return Err(if is_searched {
@@ -178,7 +178,7 @@ impl Policy for PlannedPolicy {
             });
         };
         let address = self.base + offset;
-        let heap = &host.heap;
+        let heap = &ctx.heap;
         let gap = match self.live.range(..address + size).next_back() {
             Some((_, &below)) if heap[below].end() > address => return Err(AllocError::Overlaps { offset }),
             Some((_, &below)) => heap[below].next,
@@ -186,21 +186,21 @@ impl Policy for PlannedPolicy {
         };
         let gap = gap.expect("the bytes are in the pool, and free");
         let block = Span { offset, size, ..heap.span(gap) };
-        host.report(|_| Event::Planned { block });
-        host.report(|heap| Event::Give { block, gap: heap.span(gap) });
-        host.heap.unfile(gap);
-        let carved = host.carve(gap, address, size);
+        ctx.report(|_| Event::Planned { block });
+        ctx.report(|heap| Event::Give { block, gap: heap.span(gap) });
+        ctx.heap.unfile(gap);
+        let carved = ctx.carve(gap, address, size);
         for rest in carved.leftovers() {
-            file(&mut host.heap, rest);
+            file(&mut ctx.heap, rest);
         }
         self.live.insert(address, carved.block);
         Ok(Some(carved.block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        self.live.remove(&host.heap[block].address);
-        let gap = host.free_and_merge(block);
-        file(&mut host.heap, gap);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        self.live.remove(&ctx.heap[block].address);
+        let gap = ctx.free_and_merge(block);
+        file(&mut ctx.heap, gap);
     }
 
     fn renumber(&mut self, ids: &NewIds) {

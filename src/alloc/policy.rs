@@ -103,25 +103,25 @@ pub struct Properties {
 /// The decisions of one allocator. Only the first three methods have no default.
 pub trait Policy: ClonePolicy + Any + Send + Sync {
     /// Finds room, and returns a free block that is in no bin. A request for no bytes may get no block.
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError>;
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError>;
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId);
 
     fn bin_name(&self, bin: BinId) -> String;
 
-    fn empty_cache(&mut self, host: &mut AllocContext) {
-        host.report(|_| Event::NoEffect);
+    fn empty_cache(&mut self, ctx: &mut AllocContext) {
+        ctx.report(|_| Event::NoEffect);
     }
 
-    fn commit(&mut self, host: &mut AllocContext) -> Result<(), AllocError> {
-        host.report(|_| Event::NoEffect);
+    fn commit(&mut self, ctx: &mut AllocContext) -> Result<(), AllocError> {
+        ctx.report(|_| Event::NoEffect);
         Ok(())
     }
 
     /// Ends every buffer. `live` holds their blocks, in address order.
-    fn reset(&mut self, host: &mut AllocContext, live: &[BlockId]) {
+    fn reset(&mut self, ctx: &mut AllocContext, live: &[BlockId]) {
         for &block in live {
-            self.free(host, block);
+            self.free(ctx, block);
         }
     }
 
@@ -139,7 +139,7 @@ pub trait Policy: ClonePolicy + Any + Send + Sync {
         Properties::default()
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         HeapMarkers::default()
     }
 
@@ -167,35 +167,35 @@ pub trait Policy: ClonePolicy + Any + Send + Sync {
 
 /// For an allocator that knows of other streams and of private pools. To the rest, these steps mean nothing.
 pub trait StreamsAndPools {
-    fn record_stream(&mut self, host: &mut AllocContext, block: BlockId, stream: Stream);
+    fn record_stream(&mut self, ctx: &mut AllocContext, block: BlockId, stream: Stream);
 
     /// A trace says that this freed block is pending, or that it no longer is.
     fn set_pending(&mut self, block: BlockId, is_pending: bool);
 
     /// A pool that is used without this has the default rules.
-    fn create_pool(&mut self, host: &mut AllocContext, pool: Pool, rules: PoolRules);
+    fn create_pool(&mut self, ctx: &mut AllocContext, pool: Pool, rules: PoolRules);
 
-    fn delete_pool(&mut self, host: &mut AllocContext, pool: Pool);
+    fn delete_pool(&mut self, ctx: &mut AllocContext, pool: Pool);
 }
 
 /// A trace says when its frees wait and complete, so that is the same for every allocator.
 impl dyn Policy {
-    pub fn hold(&mut self, host: &mut AllocContext, block: BlockId) {
+    pub fn hold(&mut self, ctx: &mut AllocContext, block: BlockId) {
         if let Some(streams) = self.streams_and_pools() {
             streams.set_pending(block, true);
         }
-        host.heap.set_state(block, State::Pending);
-        host.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
+        ctx.heap.set_state(block, State::Pending);
+        ctx.report(|heap| Event::Hold { block: heap.span(block), streams: 0 });
     }
 
     #[inline(always)]
-    pub fn complete(&mut self, host: &mut AllocContext, block: BlockId) {
-        if host.heap[block].state == State::Pending
+    pub fn complete(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        if ctx.heap[block].state == State::Pending
             && let Some(streams) = self.streams_and_pools()
         {
             streams.set_pending(block, false);
         }
-        self.free(host, block);
+        self.free(ctx, block);
     }
 }
 

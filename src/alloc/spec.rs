@@ -178,8 +178,8 @@ impl Spec {
         self.kind.tunables
     }
 
-    pub fn start(&self, host: &mut AllocContext, workload: &Workload) -> Result<Box<dyn Policy>, String> {
-        (self.start)(host, workload).map_err(|error| format!("{self} cannot start: {error}"))
+    pub fn start(&self, ctx: &mut AllocContext, workload: &Workload) -> Result<Box<dyn Policy>, String> {
+        (self.start)(ctx, workload).map_err(|error| format!("{self} cannot start: {error}"))
     }
 }
 

@@ -24,7 +24,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["block_size:1MiB"],
     configure: |options| match size_options(options, ["block_size"])? {
         [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
-        [block_size] => Ok(Arc::new(move |host, _| Ok(Box::new(TfArena::new(host, block_size.unwrap_or(MIB))?)))),
+        [block_size] => Ok(Arc::new(move |ctx, _| Ok(Box::new(TfArena::new(ctx, block_size.unwrap_or(MIB))?)))),
     },
     framework: None,
     tunables: None,
@@ -41,19 +41,18 @@ struct TfArena {
 }
 
 impl TfArena {
-    fn new(host: &mut AllocContext, block_size: u64) -> Result<Self, String> {
+    fn new(ctx: &mut AllocContext, block_size: u64) -> Result<Self, String> {
         let too_large =
             |free| format!("a block of {} does not fit in a capacity of {}", Bytes(block_size), Bytes(free));
-        let block =
-            host.reserve(block_size, SegmentSizeRule::ArenaBlock).ok_or_else(|| too_large(host.device.free()))?;
-        let first = host.heap[block].segment;
+        let block = ctx.reserve(block_size, SegmentSizeRule::ArenaBlock).ok_or_else(|| too_large(ctx.device.free()))?;
+        let first = ctx.heap[block].segment;
         Ok(Self { block_size, first, current: first, later: Vec::new() })
     }
 
     /// Reserves at least `size` bytes for a request of `requested`.
     fn grow(
         &mut self,
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         size: u64,
         requested: u64,
         align: u64,
@@ -62,39 +61,39 @@ impl TfArena {
         let align = align.max(LEAST_ALIGNMENT);
         let rounded =
             if size > align { size.checked_next_multiple_of(align).ok_or(AllocError::TooLarge)? } else { size };
-        host.report_rounding(size, rounded, align);
+        ctx.report_rounding(size, rounded, align);
         let block =
-            host.reserve(rounded, rule).ok_or(AllocError::OutOfMemory { size: requested, wanted: Some(rounded) })?;
-        self.later.push(host.heap[block].segment);
+            ctx.reserve(rounded, rule).ok_or(AllocError::OutOfMemory { size: requested, wanted: Some(rounded) })?;
+        self.later.push(ctx.heap[block].segment);
         Ok(block)
     }
 }
 
-fn bump(host: &mut AllocContext, tail: BlockId, size: u64) -> BlockId {
-    let remaining = host.heap[tail].size - size;
+fn bump(ctx: &mut AllocContext, tail: BlockId, size: u64) -> BlockId {
+    let remaining = ctx.heap[tail].size - size;
     if remaining > 0 {
-        host.heap.split(tail, size);
+        ctx.heap.split(tail, size);
     }
-    host.report(|heap| Event::Bump { block: heap.span(tail), remaining });
+    ctx.report(|heap| Event::Bump { block: heap.span(tail), remaining });
     tail
 }
 
-fn strand(host: &mut AllocContext, block: BlockId, origin: BlockOrigin) {
-    host.heap.set_state(block, State::Stranded);
-    host.heap.set_origin(block, origin);
+fn strand(ctx: &mut AllocContext, block: BlockId, origin: BlockOrigin) {
+    ctx.heap.set_state(block, State::Stranded);
+    ctx.heap.set_origin(block, origin);
 }
 
 impl Policy for TfArena {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(1);
         if size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        let tail = self.landmarks(&host.heap).tail;
-        if let Some(tail) = tail.filter(|&tail| align == 1 && size < host.heap[tail].size) {
-            return Ok(Some(bump(host, tail, size)));
+        let tail = self.markers(&ctx.heap).tail;
+        if let Some(tail) = tail.filter(|&tail| align == 1 && size < ctx.heap[tail].size) {
+            return Ok(Some(bump(ctx, tail, size)));
         }
         if !align.is_power_of_two() {
             return Err(AllocError::AlignmentNotPowerOfTwo(align));
@@ -104,47 +103,47 @@ impl Policy for TfArena {
         }
         let quarter = self.block_size / 4;
         if size > quarter {
-            return self.grow(host, size, size, align, SegmentSizeRule::OwnBlock { quarter }).map(Some);
+            return self.grow(ctx, size, size, align, SegmentSizeRule::OwnBlock { quarter }).map(Some);
         }
 
         if let Some(mut tail) = tail {
-            let padding = host.heap[tail].address.next_multiple_of(align) - host.heap[tail].address;
-            if padding + size <= host.heap[tail].size {
+            let padding = ctx.heap[tail].address.next_multiple_of(align) - ctx.heap[tail].address;
+            if padding + size <= ctx.heap[tail].size {
                 if padding > 0 {
                     let padded = tail;
-                    tail = host.heap.split(padded, padding);
-                    strand(host, padded, BlockOrigin::Padding);
-                    host.report(|heap| Event::Pad { block: heap.span(padded), align });
+                    tail = ctx.heap.split(padded, padding);
+                    strand(ctx, padded, BlockOrigin::Padding);
+                    ctx.report(|heap| Event::Pad { block: heap.span(padded), align });
                 }
-                return Ok(Some(bump(host, tail, size)));
+                return Ok(Some(bump(ctx, tail, size)));
             }
         }
         // The old segment is given up only once the new one is certain, so that a failure changes nothing.
-        let fresh = self.grow(host, self.block_size, size, align, SegmentSizeRule::ArenaBlock)?;
+        let fresh = self.grow(ctx, self.block_size, size, align, SegmentSizeRule::ArenaBlock)?;
         if let Some(tail) = tail {
-            strand(host, tail, BlockOrigin::AbandonedTail);
-            host.report(|heap| Event::Abandon { block: heap.span(tail) });
+            strand(ctx, tail, BlockOrigin::AbandonedTail);
+            ctx.report(|heap| Event::Abandon { block: heap.span(tail) });
         }
-        self.current = host.heap[fresh].segment;
-        Ok(Some(bump(host, fresh, size)))
+        self.current = ctx.heap[fresh].segment;
+        Ok(Some(bump(ctx, fresh, size)))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        host.heap.vacate(block, State::Stranded);
-        host.report(|heap| Event::Strand { block: heap.span(block) });
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        ctx.heap.vacate(block, State::Stranded);
+        ctx.report(|heap| Event::Strand { block: heap.span(block) });
     }
 
-    fn reset(&mut self, host: &mut AllocContext, _live: &[BlockId]) {
+    fn reset(&mut self, ctx: &mut AllocContext, _live: &[BlockId]) {
         for segment in self.later.drain(..) {
-            host.release(segment);
+            ctx.release(segment);
         }
         self.current = self.first;
-        let whole = host.heap[self.first].first;
-        host.heap.vacate(whole, State::Free);
-        host.heap.set_origin(whole, BlockOrigin::Ordinary);
-        while let Some(next) = host.heap[whole].next {
-            host.heap.vacate(next, State::Free);
-            host.heap.join(whole, next);
+        let whole = ctx.heap[self.first].first;
+        ctx.heap.vacate(whole, State::Free);
+        ctx.heap.set_origin(whole, BlockOrigin::Ordinary);
+        while let Some(next) = ctx.heap[whole].next {
+            ctx.heap.vacate(next, State::Free);
+            ctx.heap.join(whole, next);
         }
     }
 
@@ -152,7 +151,7 @@ impl Policy for TfArena {
         unreachable!("an arena adds no bins")
     }
 
-    fn landmarks(&self, heap: &Heap) -> HeapMarkers {
+    fn markers(&self, heap: &Heap) -> HeapMarkers {
         let segment = &heap[self.current];
         let cursor = Marker::Cursor { segment: segment.number, offset: segment.size - segment.free };
         HeapMarkers { tail: Some(segment.last).filter(|&last| heap[last].state == State::Free), ..cursor.into() }

@@ -31,7 +31,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["alignment:64"],
     configure: |options| match size_options(options, ["alignment"])? {
         [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
-        [alignment] => Ok(Arc::new(move |host, _| Ok(Box::new(TfliteArena::new(host, alignment.unwrap_or(64)))))),
+        [alignment] => Ok(Arc::new(move |ctx, _| Ok(Box::new(TfliteArena::new(ctx, alignment.unwrap_or(64)))))),
     },
     framework: None,
     tunables: None,
@@ -115,12 +115,12 @@ impl AlignedGaps {
 }
 
 impl TfliteArena {
-    fn new(host: &mut AllocContext, alignment: u64) -> Self {
-        host.heap.add_bin();
-        let tail = host.heap.add_segment(0, 0, 0, Backing::Plan { address: 0, size: 0 });
+    fn new(ctx: &mut AllocContext, alignment: u64) -> Self {
+        ctx.heap.add_bin();
+        let tail = ctx.heap.add_segment(0, 0, 0, Backing::Plan { address: 0, size: 0 });
         Self {
             alignment,
-            plan: host.heap[tail].segment,
+            plan: ctx.heap[tail].segment,
             high_water: 0,
             alignments: Alignments::None,
             indexes: Vec::new(),
@@ -178,7 +178,7 @@ impl TfliteArena {
 }
 
 impl Policy for TfliteArena {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(self.alignment);
         match (align, size) {
@@ -186,89 +186,89 @@ impl Policy for TfliteArena {
             _ if align > self.alignment => return Err(AllocError::AlignmentAbove { align, most: self.alignment }),
             (_, LONGEST_PLAN..) => return Err(AllocError::TooLarge),
             (_, 0) => {
-                host.report(|_| Event::NoBytes);
+                ctx.report(|_| Event::NoBytes);
                 return Ok(None);
             }
             _ => {}
         }
-        let gap = self.smallest_fit(&host.heap, size, align);
-        let mut block = gap.unwrap_or(host.heap[self.plan].last);
-        let padding = padding(&host.heap[block], align);
-        let end = host.heap[block].address + padding + size;
+        let gap = self.smallest_fit(&ctx.heap, size, align);
+        let mut block = gap.unwrap_or(ctx.heap[self.plan].last);
+        let padding = padding(&ctx.heap[block], align);
+        let end = ctx.heap[block].address + padding + size;
         if end > LONGEST_PLAN {
             return Err(AllocError::TooLarge);
         }
         self.alignments = self.alignments.with(align);
-        host.report_search(GAPS, GAPS, size, gap.is_some());
+        ctx.report_search(GAPS, GAPS, size, gap.is_some());
         if gap.is_some() {
-            host.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestGap });
-            self.unfile(&mut host.heap, block);
+            ctx.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestGap });
+            self.unfile(&mut ctx.heap, block);
         } else if end > self.high_water {
             self.high_water = end;
-            self.fit_extent(&mut host.heap);
+            self.fit_extent(&mut ctx.heap);
         }
 
         if padding > 0 {
             let padded = block;
-            block = host.heap.split(padded, padding);
-            host.heap.set_origin(padded, BlockOrigin::Padding);
-            host.report(|heap| Event::Pad { block: heap.span(padded), align });
-            self.file(&mut host.heap, padded);
+            block = ctx.heap.split(padded, padding);
+            ctx.heap.set_origin(padded, BlockOrigin::Padding);
+            ctx.report(|heap| Event::Pad { block: heap.span(padded), align });
+            self.file(&mut ctx.heap, padded);
         }
         if gap.is_none() {
-            host.heap.split(block, size);
-            host.report(|heap| Event::Append { block: heap.span(block), high_water: self.high_water });
-        } else if let Some(rest) = host.cut(block, size, host.heap[block].size > size, SplitRule::Always) {
-            self.file(&mut host.heap, rest);
+            ctx.heap.split(block, size);
+            ctx.report(|heap| Event::Append { block: heap.span(block), high_water: self.high_water });
+        } else if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size > size, SplitRule::Always) {
+            self.file(&mut ctx.heap, rest);
         }
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        for neighbour in [host.heap[block].prev, host.heap[block].next].into_iter().flatten() {
-            self.unfile(&mut host.heap, neighbour);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        for neighbour in [ctx.heap[block].prev, ctx.heap[block].next].into_iter().flatten() {
+            self.unfile(&mut ctx.heap, neighbour);
         }
-        let merged = host.free_and_merge(block);
-        self.file(&mut host.heap, merged);
+        let merged = ctx.free_and_merge(block);
+        self.file(&mut ctx.heap, merged);
     }
 
-    fn commit(&mut self, host: &mut AllocContext) -> Result<(), AllocError> {
-        let Backing::Plan { address: old, size: held } = host.heap[self.plan].backing else {
+    fn commit(&mut self, ctx: &mut AllocContext) -> Result<(), AllocError> {
+        let Backing::Plan { address: old, size: held } = ctx.heap[self.plan].backing else {
             unreachable!("it is a plan")
         };
         let needed = self.high_water + 2 * self.alignment;
-        host.report(|_| Event::Commit { high_water: self.high_water, needed, held });
+        ctx.report(|_| Event::Commit { high_water: self.high_water, needed, held });
         if needed <= held {
             return Ok(());
         }
-        let Some(new) = host.device.reserve(needed, None) else {
-            host.report_refusal(needed, SegmentSizeRule::Commit);
+        let Some(new) = ctx.device.reserve(needed, None) else {
+            ctx.report_refusal(needed, SegmentSizeRule::Commit);
             return Err(AllocError::OutOfMemory { size: needed, wanted: Some(needed) });
         };
-        host.report(|_| Event::Reserve { segment: new.number, size: needed, rule: SegmentSizeRule::Commit });
+        ctx.report(|_| Event::Reserve { segment: new.number, size: needed, rule: SegmentSizeRule::Commit });
         if held > 0 {
-            host.report(|_| Event::Copy { size: held });
-            host.device.copy(old, new.address, held);
-            host.device.release(old, held);
-            host.report(|heap| Event::Release { segment: heap[self.plan].number, size: held });
+            ctx.report(|_| Event::Copy { size: held });
+            ctx.device.copy(old, new.address, held);
+            ctx.device.release(old, held);
+            ctx.report(|heap| Event::Release { segment: heap[self.plan].number, size: held });
         }
-        let plan = host.heap.segment_mut(self.plan);
+        let plan = ctx.heap.segment_mut(self.plan);
         plan.number = new.number;
         plan.backing = Backing::Plan { address: new.address, size: needed };
-        self.fit_extent(&mut host.heap);
+        self.fit_extent(&mut ctx.heap);
         Ok(())
     }
 
-    fn reset(&mut self, host: &mut AllocContext, _live: &[BlockId]) {
-        let number = host.heap[self.plan].number;
-        let backing = host.heap[self.plan].backing;
-        host.heap.remove_segment(self.plan);
-        let tail = host.heap.add_segment(number, 0, 0, backing);
-        self.plan = host.heap[tail].segment;
+    fn reset(&mut self, ctx: &mut AllocContext, _live: &[BlockId]) {
+        let number = ctx.heap[self.plan].number;
+        let backing = ctx.heap[self.plan].backing;
+        ctx.heap.remove_segment(self.plan);
+        let tail = ctx.heap.add_segment(number, 0, 0, backing);
+        self.plan = ctx.heap[tail].segment;
         self.high_water = 0;
         self.alignments = Alignments::None;
         self.indexes.clear();
-        self.fit_extent(&mut host.heap);
+        self.fit_extent(&mut ctx.heap);
     }
 
     fn bin_name(&self, _bin: BinId) -> String {
@@ -289,7 +289,7 @@ impl Policy for TfliteArena {
         Properties { plans: true, ..Properties::default() }
     }
 
-    fn landmarks(&self, heap: &Heap) -> HeapMarkers {
+    fn markers(&self, heap: &Heap) -> HeapMarkers {
         HeapMarkers {
             tail: Some(heap[self.plan].last),
             ..Marker::HighWater { segment: heap[self.plan].number, offset: self.high_water }.into()

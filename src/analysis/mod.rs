@@ -8,13 +8,13 @@ mod steps;
 mod what_if;
 
 pub use changes::difference::{ByteChange, ComparedRun, Difference, SiteChange, Trend};
-pub use changes::ranks::{RankAnomaly, RankRow, oddities, rank_row};
+pub use changes::ranks::{RankAnomaly, RankRow, anomalies, rank_row};
 pub use failure::advice::{Advice, BasicRemedy, Basis, Remedy};
 pub use failure::diagnosis::{
     Diagnosis, DiagnosisKind, GrowthUnit, PassedOver, PendingWait, UnderLimit, UnknownReason,
 };
 pub use failure::explain::{Explanation, Peak, explain, moment_at, ooms, peak};
-pub use failure::forecast::{Forecast, forewarnings};
+pub use failure::forecast::{Forecast, forecasts};
 pub use failure::message::{CardPart, Certainty, MessageDiagnosis, MessageVerdict, leading, least_request};
 pub use failure::oom::{ArithmeticCause, IdleBin, Oom, PoolClue};
 pub use failure::remarks::Remark;
@@ -26,9 +26,9 @@ pub use holders::growth::{Growth, growth};
 pub use holders::holdings::{Blame, HeapShare, Holder, Holdings};
 pub use packing::layout::{CrossSection, Packing, PlacedBuffer, Rectangle, packing};
 pub use packing::planning::{ExistingPacking, Feasibility, PlanResult, plan};
-pub use steps::provenance::{OwnershipChange, handovers};
+pub use steps::provenance::{OwnershipChange, ownership_changes};
 pub use what_if::compare::{Comparison, ComparisonRow, compare};
-pub use what_if::divergence::{Divergence, StepOutcome, partings};
+pub use what_if::divergence::{Divergence, StepOutcome, divergences};
 pub use what_if::fit::{FitCaveat, FitResult, SettingFit, fit};
 pub use what_if::overhead::Overhead;
 pub use what_if::replay::{Replay, ReplayMismatch};

@@ -76,21 +76,20 @@ fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
         let setup = Setup::new(&gpus, &flags.choices().afresh()).and_then(|setup| setup.without_gaps());
         setups.push((name.clone(), setup.context(name)?));
     }
-    if setups.len() == 1 || !flags.choices().subjects.is_empty() {
+    if setups.len() == 1 || !flags.choices().placers.is_empty() {
         return Ok(setups);
     }
-    let mut subjects = Vec::new();
+    let mut placers = Vec::new();
     for (name, setup) in &setups {
         let own = setup.specs().with_context(|| name.clone())?.into_iter().filter(|spec| spec.command().is_none());
-        for subject in own.map(Placer::Allocator) {
-            if !subjects.contains(&subject) {
-                subjects.push(subject);
+        for placer in own.map(Placer::Allocator) {
+            if !placers.contains(&placer) {
+                placers.push(placer);
             }
         }
     }
     for (_, setup) in &mut setups {
-        *setup =
-            Setup::on(setup.workload.clone(), SetupChoices { subjects: subjects.clone(), ..setup.choices.clone() })?;
+        *setup = Setup::on(setup.workload.clone(), SetupChoices { placers: placers.clone(), ..setup.choices.clone() })?;
     }
     Ok(setups)
 }

@@ -45,8 +45,8 @@ pub fn main(Arguments { before, after, fail_above, format, flags }: &Arguments) 
     flags.warn_of_other_allocators("diff", later_file, &after);
     let (before, after) = (&*before.workload, &*after.workload);
     let found = Difference::between(
-        ComparedRun { makeup: &old.moment.makeup, stacks: &before.stacks },
-        ComparedRun { makeup: &new.moment.makeup, stacks: &after.stacks },
+        ComparedRun { breakdown: &old.moment.breakdown, stacks: &before.stacks },
+        ComparedRun { breakdown: &new.moment.breakdown, stacks: &after.stacks },
     );
     let requested = ByteChange { before: old.requested, after: new.requested };
     let reserved = ByteChange { before: old.reserved, after: new.reserved };

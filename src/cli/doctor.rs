@@ -72,7 +72,7 @@ fn examine(cuda: &mut Cuda, findings: &mut Findings) -> Result<()> {
     findings.add("GPU", Ok(format!("{}, {}, driver for CUDA {}", card.name, Bytes(card.total), card.driver)));
     let read = reader(Limits::default(), &Progress::default()).read_bytes(SCENARIO);
     let setup = Setup::as_written(read.map_err(|fault| anyhow!(fault.message))?.workloads.swap_remove(0));
-    let lanes: Vec<Setup> = (0..setup.subjects.len()).map(|lane| setup.only(lane)).collect();
+    let lanes: Vec<Setup> = (0..setup.placers.len()).map(|lane| setup.only(lane)).collect();
     for lane in &lanes {
         findings.add(lane.first(), agree(cuda, lane));
     }
@@ -91,9 +91,9 @@ fn agree(cuda: &mut Cuda, lane: &Setup) -> Result<String> {
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));
         let measured = mirror.step().map_err(|error| anyhow!("at {step}, {error}"))?.swap_remove(0);
-        let machine = &mirror.machines()[0];
-        ensure!(machine.failure.is_none(), "{step} did not succeed. {ADVICE}");
-        let simulated = machine.effect.as_ref().and_then(|effect| effect.values.as_deref());
+        let simulator = &mirror.simulators()[0];
+        ensure!(simulator.failure.is_none(), "{step} did not succeed. {ADVICE}");
+        let simulated = simulator.effect.as_ref().and_then(|effect| effect.values.as_deref());
         let reads_agree = measured.values.as_deref().map(to_bytes) == simulated.map(to_bytes);
         ensure!(
             reads_agree && mirror.holds_same_bytes()?,

@@ -9,7 +9,7 @@ use super::output::{Format, remark, show, with_progress};
 use crate::analysis::{Explanation, MemoryBreakdown, explain, moment_at};
 use crate::base::{count_of, shell_word};
 use crate::engine::{OpenedFile, Setup};
-use crate::format::fellows;
+use crate::format::siblings;
 use crate::report::json::{AnyDevice, Devices};
 use crate::report::{self, Commands, Paragraph, Tone};
 
@@ -47,14 +47,14 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
     }
     let message_json = || log.iter().flat_map(report::json::messages).map(AnyDevice::WithMessages);
     let wants_heap =
-        at.is_some() || !choices.subjects.is_empty() || choices.capacity.is_some() || choices.dump.is_some();
+        at.is_some() || !choices.placers.is_empty() || choices.capacity.is_some() || choices.dump.is_some();
     if let Some(log) = log.as_ref().filter(|_| opened.gpus.is_empty() && !wants_heap) {
         ensure!(!log.messages.is_empty(), "{}: no message names that GPU", input.name());
         return Ok(show(*format, || report::message::messages(log), || Devices { devices: message_json().collect() })?);
     }
     let gpus = opened.runnable()?;
     if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
-        mention_fellows(&input.file);
+        mention_siblings(&input.file);
     }
     let main_setup = Setup::new(&gpus, &choices).with_context(|| input.name())?;
     input.flags.warn_of_other_allocators("explain", &input.file, &main_setup);
@@ -81,8 +81,8 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
 }
 
 /// They may be of the same job, or of a later run that has left this file behind.
-fn mention_fellows(file: &Path) {
-    let others = if file.exists() { fellows(file) } else { Vec::new() };
+fn mention_siblings(file: &Path) {
+    let others = if file.exists() { siblings(file) } else { Vec::new() };
     let Some(first) = others.first() else { return };
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     remark(&[Tone::Warning.says(format!(
@@ -115,7 +115,7 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Paragraph> {
     let mut sections = Vec::new();
     for Explained { setup, found, at, commands } in ordered {
         let evidence = &setup.workload.evidence;
-        let mut passages = match at {
+        let mut paragraphs = match at {
             Some(at) => report::moment(at, &found.job, &setup.workload),
             None => report::explanation(found, &setup.workload, commands),
         };
@@ -123,12 +123,13 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Paragraph> {
         if let Some(dump) = setup.choices.dump {
             owner += &format!(" (--dump {dump})");
         } else if !is_main(setup) && found.verdicts.is_empty() {
-            passages = vec![Tone::Plain.says(format!("{} For more, add --gpu {}.", passages[0].text, evidence.gpu()))];
+            paragraphs =
+                vec![Tone::Plain.says(format!("{} For more, add --gpu {}.", paragraphs[0].text, evidence.gpu()))];
         }
         if devices.len() > 1 || setup.choices.dump.is_some() || !evidence.has_usual_owner() {
-            passages[0].text.insert_str(0, &format!("{owner}: "));
+            paragraphs[0].text.insert_str(0, &format!("{owner}: "));
         }
-        sections.push(passages);
+        sections.push(paragraphs);
     }
     report::spaced(sections)
 }

@@ -10,7 +10,7 @@ use super::output::{remark, with_progress};
 use crate::alloc::{KINDS, PLAN_KIND, Spec};
 use crate::base::parse_size;
 use crate::engine::{self, Placer, Setup, SetupChoices};
-use crate::format::{Limits, fellows, is_group};
+use crate::format::{Limits, is_group, siblings};
 use crate::report::{Commands, Tone};
 use crate::workload::{Capacity, Workload};
 
@@ -126,9 +126,9 @@ impl SetupFlags {
     }
 
     pub fn choices(&self) -> SetupChoices {
-        let subjects = self.specs().into_iter().map(Placer::Allocator).collect();
+        let placers = self.specs().into_iter().map(Placer::Allocator).collect();
         SetupChoices {
-            subjects,
+            placers,
             with_plan: self.plan,
             programs: self.programs.clone(),
             capacity: self.capacity,
@@ -145,7 +145,7 @@ impl Input {
 
     /// Whether it is a folder, or the name that several processes of a job share.
     pub fn is_several(&self) -> bool {
-        self.file.is_dir() || is_group(&self.file) && fellows(&self.file).len() > 1
+        self.file.is_dir() || is_group(&self.file) && siblings(&self.file).len() > 1
     }
 
     /// A workload for each GPU of the file.

@@ -32,14 +32,14 @@ impl<W: Write + IsTerminal> Printer<W> {
         Self { out: io::BufWriter::new(out), width }
     }
 
-    pub fn print(&mut self, indent: usize, passages: &[Paragraph]) -> io::Result<()> {
-        for passage in passages {
-            let text = plain(&passage.text);
+    pub fn print(&mut self, indent: usize, paragraphs: &[Paragraph]) -> io::Result<()> {
+        for paragraph in paragraphs {
+            let text = plain(&paragraph.text);
             let Some(width) = self.width else {
                 writeln!(self.out, "{:indent$}{text}", "")?;
                 continue;
             };
-            let style = match passage.tone {
+            let style = match paragraph.tone {
                 Tone::Plain => ContentStyle::new(),
                 Tone::Dim => ContentStyle::new().dim(),
                 Tone::Heading => ContentStyle::new().bold(),
@@ -47,12 +47,12 @@ impl<W: Write + IsTerminal> Printer<W> {
                 Tone::Warning => ContentStyle::new().dark_yellow(),
                 Tone::Bad => ContentStyle::new().dark_red().bold(),
             };
-            let hanging = " ".repeat(passage.indent.min(width / 2));
+            let hanging = " ".repeat(paragraph.indent.min(width / 2));
             let wrapping = textwrap::Options::new(width - indent)
                 .subsequent_indent(&hanging)
                 .word_splitter(textwrap::WordSplitter::NoHyphenation)
                 .word_separator(textwrap::WordSeparator::AsciiSpace);
-            for line in if passage.is_row { vec![text.clone()] } else { textwrap::wrap(&text, wrapping) } {
+            for line in if paragraph.is_row { vec![text.clone()] } else { textwrap::wrap(&text, wrapping) } {
                 writeln!(self.out, "{:indent$}{}", "", style.apply(line))?;
             }
         }
@@ -90,9 +90,9 @@ pub fn show<J: Serialize>(
 }
 
 /// To standard error, which may be gone.
-pub fn remark(passages: &[Paragraph]) {
+pub fn remark(paragraphs: &[Paragraph]) {
     let mut printer = Printer::new(io::stderr());
-    _ = printer.print(0, passages).and_then(|()| printer.finish());
+    _ = printer.print(0, paragraphs).and_then(|()| printer.finish());
 }
 
 /// Shows a bar on a terminal, if the job takes long enough for one to be read.

@@ -66,13 +66,13 @@ pub fn main(
         remark(&warnings(&outcome)[..outcome.failures.len()]);
         bail!(timed_out(&outcome, *time_limit));
     }
-    let mut passages = warnings(&outcome);
+    let mut paragraphs = warnings(&outcome);
     for path in &outcome.written {
-        passages.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
-        passages
+        paragraphs.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
+        paragraphs
             .extend(verdicts(path).unwrap_or_else(|error| vec![Tone::Warning.says(format!("vramscope: {error:#}"))]));
     }
-    remark(&passages);
+    remark(&paragraphs);
     Ok(match outcome.ending {
         JobEnding::Exited(status) => pass_on_status(status).into(),
         _ if outcome.written.is_empty() => ExitCode::FAILURE,
@@ -120,26 +120,26 @@ pub fn timed_out(outcome: &RecordOutcome, seconds: u64) -> String {
 /// The hook's failures come first.
 pub fn warnings(outcome: &RecordOutcome) -> Vec<Paragraph> {
     let warn = |text: String| Tone::Warning.says(format!("vramscope: {text}"));
-    let mut passages: Vec<Paragraph> = outcome
+    let mut paragraphs: Vec<Paragraph> = outcome
         .failures
         .iter()
         .map(|failure| warn(format!("the hook failed, and the program went on: {failure}")))
         .collect();
-    passages.extend(
+    paragraphs.extend(
         outcome
             .kept
             .iter()
             .map(|path| warn(format!("an earlier file had an OOM, so it is kept as {}.", path.display()))),
     );
     if outcome.lacks_an_oom {
-        passages.push(warn(
+        paragraphs.push(warn(
             "the job was killed before its last OOM was saved, so the files end with an earlier one.".into(),
         ));
     }
     if !outcome.live.is_empty() {
         let files: Vec<String> = outcome.live.iter().take(4).map(|path| path.display().to_string()).collect();
         let more = if outcome.live.len() > files.len() { " and others" } else { "" };
-        passages.push(Tone::Heading.says(format!("vramscope: the run is in {}{more}", files.join(", "))));
+        paragraphs.push(Tone::Heading.says(format!("vramscope: the run is in {}{more}", files.join(", "))));
     } else if outcome.written.is_empty() {
         let reason = match outcome {
             RecordOutcome { loaded: false, .. } => {
@@ -155,22 +155,22 @@ pub fn warnings(outcome: &RecordOutcome) -> Vec<Paragraph> {
                 "no process allocated on a GPU, or it was killed before it could save. SIGTERM, SIGKILL and os._exit leave no snapshot"
             }
         };
-        passages.push(warn(format!("nothing was recorded: {reason}.")));
+        paragraphs.push(warn(format!("nothing was recorded: {reason}.")));
     } else if let Some(silent @ 1..) = outcome.started.checked_sub(outcome.written.len()) {
         let processes = count_of(silent, "other process");
-        passages
+        paragraphs
             .push(warn(format!("{processes} left no snapshot, as happens when a launcher stops them with SIGTERM.")));
     }
-    passages
+    paragraphs
 }
 
 fn verdicts(path: &Path) -> Result<Vec<Paragraph>> {
     let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
-    let mut passages = Vec::new();
+    let mut paragraphs = Vec::new();
     for (index, workload) in gpus.iter().enumerate().filter(|(_, workload)| workload.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &SetupChoices::default().picking(&gpus, index))?;
         let found = with_progress(|progress| explain(&setup, progress))?;
-        passages.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
+        paragraphs.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
     }
-    Ok(passages)
+    Ok(paragraphs)
 }

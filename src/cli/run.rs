@@ -46,9 +46,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let setup = arguments.input.setup()?;
     let name = arguments.input.name();
     let workload = &*setup.workload;
-    let mut machines = Vec::new();
-    for subject in &setup.subjects {
-        machines.push(setup.start(subject).with_context(|| name.clone())?);
+    let mut simulators = Vec::new();
+    for placer in &setup.placers {
+        simulators.push(setup.start(placer).with_context(|| name.clone())?);
     }
     if !workload.evidence.is_recorded() {
         remark(&workload.warnings.iter().map(|text| Tone::Warning.says(format!("{name}: {text}"))).collect::<Vec<_>>());
@@ -67,16 +67,16 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
             None => Vec::new(),
         };
         printer.announce(index)?;
-        for (lane, (machine, subject)) in machines.iter_mut().zip(&setup.subjects).enumerate() {
-            machine.step(&workload.steps);
+        for (lane, (simulator, placer)) in simulators.iter_mut().zip(&setup.placers).enumerate() {
+            simulator.step(&workload.steps);
             if let Some(measured) = measured.get(lane) {
-                measured.overlay(machine);
+                measured.overlay(simulator);
             }
-            let checks = checks(workload, subject, machine);
-            printer.print(machine, subject, &checks, measured.get(lane))?;
+            let checks = checks(workload, placer, simulator);
+            printer.print(simulator, placer, &checks, measured.get(lane))?;
 
             let mut fail = |what: String| {
-                failures.push(Tone::Bad.says(format!("{name}: after step {} on {subject}: {what}", index + 1)))
+                failures.push(Tone::Bad.says(format!("{name}: after step {} on {placer}: {what}", index + 1)))
             };
             for check in &checks {
                 if check.holds() {
@@ -86,21 +86,21 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                 }
             }
             if arguments.verify
-                && let Err(broken) = machine.verify()
+                && let Err(broken) = simulator.verify()
             {
                 fail(broken);
             }
         }
-        if machines.iter().any(|machine| machine.halt().is_some()) {
+        if simulators.iter().any(|simulator| simulator.halt().is_some()) {
             break;
         }
     }
-    let mut halted = machines.iter().filter_map(|machine| Some((machine, machine.stop()?))).peekable();
+    let mut halted = simulators.iter().filter_map(|simulator| Some((simulator, simulator.stop()?))).peekable();
     printer.end(halted.peek().is_none(), passed, failures.len())?;
     let mut status = if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() };
     remark(&failures);
-    for (machine, stop) in halted {
-        status = super::report_stop(&name, &machine.spec.to_string(), &stop, status);
+    for (simulator, stop) in halted {
+        status = super::report_stop(&name, &simulator.spec.to_string(), &stop, status);
     }
     Ok(status)
 }
@@ -143,7 +143,7 @@ impl<'a> StepPrinter<'a> {
             return Ok(());
         }
         let capacity = setup.budget.capacity.map_or("no limit".into(), |capacity| Bytes(capacity).to_string());
-        let allocators = count_of(setup.subjects.len(), "allocator");
+        let allocators = count_of(setup.placers.len(), "allocator");
         self.out
             .print(0, &[Tone::Heading.says(format!("{}: {allocators} on {device}, {capacity}", self.workload.title))])
     }
@@ -172,52 +172,53 @@ impl<'a> StepPrinter<'a> {
     /// What one allocator made of the step.
     fn print(
         &mut self,
-        machine: &Simulator,
-        subject: &Placer,
+        simulator: &Simulator,
+        placer: &Placer,
         checks: &[ExpectCheck],
         card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         match self.format {
-            RunFormat::Text => return self.print_text(machine, subject, checks, card),
+            RunFormat::Text => return self.print_text(simulator, placer, checks, card),
             RunFormat::Json => {
                 self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "," } else { "[" })])?
             }
             RunFormat::Jsonl => {}
         }
         self.has_printed_a_step = true;
-        self.out.json(&report::json::step(machine, self.workload, subject, checks, card), false)
+        self.out.json(&report::json::step(simulator, self.workload, placer, checks, card), false)
     }
 
     fn print_text(
         &mut self,
-        machine: &Simulator,
-        subject: &Placer,
+        simulator: &Simulator,
+        placer: &Placer,
         checks: &[ExpectCheck],
         card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         let workload = self.workload;
-        let place = match machine.placed(workload) {
-            Some(block) => format!(" at {}", report::place(machine.heap().span(block))),
+        let place = match simulator.placed(workload) {
+            Some(block) => format!(" at {}", report::place(simulator.heap().span(block))),
             None => String::new(),
         };
-        let outcome = format!("{subject}: {}{place}, {} reserved", machine.status().name(), Bytes(machine.reserved()));
-        let tone = if machine.failure.is_none() { Tone::Plain } else { Tone::Bad };
+        let outcome =
+            format!("{placer}: {}{place}, {} reserved", simulator.status().name(), Bytes(simulator.reserved()));
+        let tone = if simulator.failure.is_none() { Tone::Plain } else { Tone::Bad };
         self.out.print(5, &[tone.row(outcome)])?;
 
-        let mut reasons = report::why(machine, workload);
+        let mut reasons = report::why(simulator, workload);
         for reason in &mut reasons {
             if reason.tone == Tone::Plain {
                 reason.tone = Tone::Dim;
             }
         }
         let oom = if self.ooms < DETAILED_OOMS {
-            Oom::in_detail(machine, workload, &self.job)
+            Oom::in_detail(simulator, workload, &self.job)
         } else {
-            Oom::of(machine, workload)
+            Oom::of(simulator, workload)
         };
         if let Some(oom) = oom {
             self.ooms += 1;
-            reasons.extend(report::lead(&Verdict::of(oom, &subject.spec(workload), &[], workload), workload));
+            reasons.extend(report::lead(&Verdict::of(oom, &placer.spec(workload), &[], workload), workload));
         }
         if let Some(card) = card {
             for (task, time) in card.milliseconds.iter().enumerate() {

@@ -19,11 +19,11 @@ pub fn work_of(kernel: Kernel) -> u64 {
 }
 
 pub fn compute(kernel: Kernel, sources: &[Vec<f32>]) -> Vec<f32> {
-    let settle = |sum: f32| if sum.is_nan() { NAN } else { sum };
+    let infer = |sum: f32| if sum.is_nan() { NAN } else { sum };
     match kernel {
         Kernel::Fill { n, value } => vec![value; n as usize],
         Kernel::Copy { .. } => sources[0].clone(),
-        Kernel::Add { .. } => sources[0].iter().zip(&sources[1]).map(|(a, b)| settle(a + b)).collect(),
+        Kernel::Add { .. } => sources[0].iter().zip(&sources[1]).map(|(a, b)| infer(a + b)).collect(),
         Kernel::Relu { .. } => sources[0].iter().map(|&x| if x > 0.0 { x } else { 0.0 }).collect(),
         Kernel::Matmul { n, k, .. } if kernel.results() > 0 => {
             let n = n as usize;
@@ -37,7 +37,7 @@ pub fn compute(kernel: Kernel, sources: &[Vec<f32>]) -> Vec<f32> {
                     }
                 }
             }
-            results.into_iter().map(settle).collect()
+            results.into_iter().map(infer).collect()
         }
         Kernel::Matmul { .. } | Kernel::Noop => Vec::new(),
     }

@@ -18,31 +18,31 @@ const WORK_PER_STEP: u64 = 256;
 
 pub struct Checkpoint {
     /// Its heap is empty.
-    machine: Simulator,
+    simulator: Simulator,
     heap: PackedHeap,
     footprint: usize,
 }
 
 impl Checkpoint {
     /// The machine is left as it was.
-    pub fn of(machine: &mut Simulator) -> Self {
-        let heap = std::mem::take(&mut machine.host.heap);
-        let mut copy = machine.clone();
+    pub fn of(simulator: &mut Simulator) -> Self {
+        let heap = std::mem::take(&mut simulator.ctx.heap);
+        let mut copy = simulator.clone();
         let (packed, ids) = heap.pack();
         copy.policy.renumber(&ids);
         copy.mode.renumber(&ids);
-        machine.host.heap = heap;
-        Self { footprint: copy.footprint() + packed.footprint(), machine: copy, heap: packed }
+        simulator.ctx.heap = heap;
+        Self { footprint: copy.footprint() + packed.footprint(), simulator: copy, heap: packed }
     }
 
     pub fn position(&self) -> usize {
-        self.machine.position
+        self.simulator.position
     }
 
-    pub fn restore(&self, machine: &mut Simulator) {
-        let old = std::mem::take(&mut machine.host.heap);
-        *machine = self.machine.clone();
-        machine.host.heap = self.heap.unpack(old);
+    pub fn restore(&self, simulator: &mut Simulator) {
+        let old = std::mem::take(&mut simulator.ctx.heap);
+        *simulator = self.simulator.clone();
+        simulator.ctx.heap = self.heap.unpack(old);
     }
 }
 
@@ -55,8 +55,8 @@ pub struct Checkpoints {
     due: u64,
 }
 
-fn effort(machine: &Simulator) -> u64 {
-    machine.position as u64 + machine.host.device.work() / WORK_PER_STEP
+fn effort(simulator: &Simulator) -> u64 {
+    simulator.position as u64 + simulator.ctx.device.work() / WORK_PER_STEP
 }
 
 impl Checkpoints {
@@ -69,19 +69,19 @@ impl Checkpoints {
 
     /// For each step of a run that goes where it has not been.
     #[inline]
-    pub fn take_if_due(&mut self, machine: &mut Simulator, steps: usize) {
-        if effort(machine) >= self.due {
-            self.take(machine, steps);
+    pub fn take_if_due(&mut self, simulator: &mut Simulator, steps: usize) {
+        if effort(simulator) >= self.due {
+            self.take(simulator, steps);
         }
     }
 
-    fn take(&mut self, machine: &mut Simulator, steps: usize) {
-        self.all.push(Arc::new(Checkpoint::of(machine)));
+    fn take(&mut self, simulator: &mut Simulator, steps: usize) {
+        self.all.push(Arc::new(Checkpoint::of(simulator)));
         while self.footprint() > BUDGET && self.all.len() > 1 {
             self.all = self.all.iter().step_by(2).cloned().collect();
             self.interval = self.interval.saturating_mul(2).min(u32::MAX.into());
         }
-        self.due = effort(machine) + self.spacing(steps);
+        self.due = effort(simulator) + self.spacing(steps);
     }
 
     fn spacing(&self, steps: usize) -> u64 {
@@ -97,7 +97,7 @@ impl Checkpoints {
     /// Forgets those after a position, from which the run now goes another way.
     pub fn truncate(&mut self, position: usize, steps: usize) {
         self.all.retain(|checkpoint| checkpoint.position() <= position);
-        self.due = effort(&self.last().machine) + self.spacing(steps);
+        self.due = effort(&self.last().simulator) + self.spacing(steps);
     }
 
     /// The last one at or before a position.

@@ -47,7 +47,7 @@ impl DeviceChoice {
         let fits = setup
             .budget
             .capacity
-            .is_some_and(|capacity| capacity.saturating_mul(setup.subjects.len() as u64) <= free / 2);
+            .is_some_and(|capacity| capacity.saturating_mul(setup.placers.len() as u64) <= free / 2);
         if !fits && self != Self::Cuda {
             return Err(NoCard::TooLarge(free));
         }
@@ -59,5 +59,5 @@ impl DeviceChoice {
 }
 
 fn maps_pages(setup: &Setup) -> bool {
-    setup.subjects.iter().any(|subject| setup.start(subject).is_ok_and(|machine| machine.properties().maps_pages))
+    setup.placers.iter().any(|placer| setup.start(placer).is_ok_and(|simulator| simulator.properties().maps_pages))
 }

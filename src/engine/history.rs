@@ -33,16 +33,16 @@ impl StepFlags {
     }
 
     #[inline]
-    pub fn of(machine: &Simulator) -> Self {
-        let status = match machine.status() {
-            Status::Ok if machine.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
+    pub fn of(simulator: &Simulator) -> Self {
+        let status = match simulator.status() {
+            Status::Ok if simulator.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
             Status::Ok => Self(0),
             Status::Oom => Self::OOM,
             // Only the step at which a program halted is of interest.
-            Status::Rejected if machine.host.halt.is_some() && machine.halt().is_none() => Self(0),
+            Status::Rejected if simulator.ctx.halt.is_some() && simulator.halt().is_none() => Self(0),
             Status::Rejected => Self::REJECTED,
         };
-        machine.host.events.iter().fold(status, |flags, event| match event {
+        simulator.ctx.events.iter().fold(status, |flags, event| match event {
             Event::Split { .. } => flags.with(Self::SPLIT),
             Event::Merge { .. } => flags.with(Self::MERGE),
             Event::TakeBack { block, gap } if block != gap => flags.with(Self::MERGE),
@@ -105,15 +105,15 @@ impl UsageHistory {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, machine: &Simulator) {
+    pub(super) fn push(&mut self, simulator: &Simulator) {
         self.samples.push(UsageSample {
-            reserved: machine.reserved() as f32,
-            used: machine.heap().busy_bytes() as f32,
-            largest_free: machine.largest_free() as f32,
+            reserved: simulator.reserved() as f32,
+            used: simulator.heap().busy_bytes() as f32,
+            largest_free: simulator.largest_free() as f32,
         });
-        self.flags.push(StepFlags::of(machine));
-        if let Some(high_water) = machine.high_water() {
-            self.note_high_water(high_water, machine);
+        self.flags.push(StepFlags::of(simulator));
+        if let Some(high_water) = simulator.high_water() {
+            self.note_high_water(high_water, simulator);
         }
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
@@ -121,15 +121,15 @@ impl UsageHistory {
         }
     }
 
-    fn note_high_water(&mut self, high_water: u64, machine: &Simulator) {
-        if machine.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
-            self.flags[machine.position] = self.flags[machine.position].with(StepFlags::RISE);
+    fn note_high_water(&mut self, high_water: u64, simulator: &Simulator) {
+        if simulator.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
+            self.flags[simulator.position] = self.flags[simulator.position].with(StepFlags::RISE);
         }
         self.high_water.push(high_water as f32);
-        self.plans = machine.properties().plans;
-        for event in &machine.host.events {
+        self.plans = simulator.properties().plans;
+        for event in &simulator.ctx.events {
             if let Event::Copy { size } = event {
-                self.spikes.push((machine.position, (machine.reserved() + size) as f32));
+                self.spikes.push((simulator.position, (simulator.reserved() + size) as f32));
             }
         }
     }

@@ -23,9 +23,9 @@ const MOST_BYTES_KEPT: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Lane {
-    pub subject: Placer,
+    pub placer: Placer,
     /// At the run's position.
-    pub machine: Simulator,
+    pub simulator: Simulator,
     /// One step earlier, if the heap is small enough to copy at every step.
     pub before: Option<Arc<Simulator>>,
     pub history: Arc<UsageHistory>,
@@ -39,24 +39,24 @@ pub struct Lane {
 }
 
 /// Replays up to `position` on a fresh copy, of which little is in the processor's cache.
-fn catch_up(machine: &mut Simulator, steps: &[Step], position: usize) {
-    for batch in steps[machine.position..position].chunks(WARMED_STEPS) {
-        machine.heap().warm(batch.iter().filter_map(Step::freed));
-        machine.run_to(steps, machine.position + batch.len());
+fn catch_up(simulator: &mut Simulator, steps: &[Step], position: usize) {
+    for batch in steps[simulator.position..position].chunks(WARMED_STEPS) {
+        simulator.heap().warm(batch.iter().filter_map(Step::freed));
+        simulator.run_to(steps, simulator.position + batch.len());
     }
 }
 
 impl Lane {
-    pub fn build(setup: &Setup, subject: &Placer, progress: &Progress) -> Result<Self, Error> {
-        let _span = tracing::info_span!("run", %subject).entered();
-        let mut machine = setup.start(subject)?;
+    pub fn build(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Self, Error> {
+        let _span = tracing::info_span!("run", %placer).entered();
+        let mut simulator = setup.start(placer)?;
         let mut history = UsageHistory::default();
-        history.push(&machine);
+        history.push(&simulator);
         let mut lane = Self {
-            subject: subject.clone(),
-            checkpoints: Checkpoints::new(&mut machine, setup.workload.steps.len()),
-            end: Arc::new(machine.clone()),
-            machine,
+            placer: placer.clone(),
+            checkpoints: Checkpoints::new(&mut simulator, setup.workload.steps.len()),
+            end: Arc::new(simulator.clone()),
+            simulator,
             before: None,
             history: Arc::default(),
             nearby: None,
@@ -68,11 +68,11 @@ impl Lane {
 
     /// The lane of a setup with other steps, of which the first `kept` are the same as before.
     pub fn fork(&self, setup: &Setup, kept: usize, progress: &Progress) -> Result<Self, Error> {
-        if self.machine.spec.knows_future() {
-            return Self::build(setup, &self.subject, progress);
+        if self.simulator.spec.knows_future() {
+            return Self::build(setup, &self.placer, progress);
         }
         let steps = &setup.workload.steps;
-        let _span = tracing::info_span!("fork", subject = %self.subject, kept).entered();
+        let _span = tracing::info_span!("fork", placer = %self.placer, kept).entered();
         let mut lane = self.clone();
         lane.seek(steps, kept);
         lane.nearby = None;
@@ -82,17 +82,17 @@ impl Lane {
     }
 
     fn run_to_end(&mut self, steps: &[Step], mut history: UsageHistory, progress: &Progress) -> Result<(), Cancelled> {
-        let mut machine = self.machine.clone();
-        history.reserve(steps.len() - machine.position);
-        while machine.position < steps.len() {
-            progress.tick(machine.position)?;
-            machine.step(steps);
-            history.push(&machine);
-            self.checkpoints.take_if_due(&mut machine, steps.len());
+        let mut simulator = self.simulator.clone();
+        history.reserve(steps.len() - simulator.position);
+        while simulator.position < steps.len() {
+            progress.tick(simulator.position)?;
+            simulator.step(steps);
+            history.push(&simulator);
+            self.checkpoints.take_if_due(&mut simulator, steps.len());
         }
-        machine.policy().rest();
+        simulator.policy().rest();
         self.history = Arc::new(history);
-        self.end = Arc::new(machine);
+        self.end = Arc::new(simulator);
         Ok(())
     }
 
@@ -103,46 +103,46 @@ impl Lane {
 
     /// Spare slots do not count. A checkpoint drops them, and a step must look the same however it was reached.
     pub fn has_small_heap(&self) -> bool {
-        let heap = self.machine.heap();
+        let heap = self.simulator.heap();
         heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MOST_BYTES_KEPT
     }
 
     pub fn chart(&self) -> SortedBlocks<'_> {
-        let heap = self.machine.heap();
+        let heap = self.simulator.heap();
         self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).chart(heap)
     }
 
     pub fn seek(&mut self, steps: &[Step], position: usize) {
-        if position == self.machine.position {
+        if position == self.simulator.position {
             return;
         }
         self.order.take();
         self.before = None;
-        let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.machine.position);
+        let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.simulator.position);
         let long_replay = if is_short_move_back { LONG_REPLAY_BACK } else { LONG_REPLAY };
         let previous = position.saturating_sub(1);
         let checkpoint = self.checkpoints.before(previous);
         let nearby =
             self.nearby.as_deref().filter(|nearby| (checkpoint.position()..=previous).contains(&nearby.position()));
         let checkpoint = nearby.unwrap_or(checkpoint);
-        if !(checkpoint.position()..=previous).contains(&self.machine.position) {
-            checkpoint.restore(&mut self.machine);
+        if !(checkpoint.position()..=previous).contains(&self.simulator.position) {
+            checkpoint.restore(&mut self.simulator);
         }
-        self.machine.host.observed = false;
-        if previous - self.machine.position > long_replay {
-            catch_up(&mut self.machine, steps, previous - NEARBY_STEPS);
-            self.nearby = Some(Arc::new(Checkpoint::of(&mut self.machine)));
+        self.simulator.ctx.observed = false;
+        if previous - self.simulator.position > long_replay {
+            catch_up(&mut self.simulator, steps, previous - NEARBY_STEPS);
+            self.nearby = Some(Arc::new(Checkpoint::of(&mut self.simulator)));
         }
-        catch_up(&mut self.machine, steps, previous);
-        self.machine.host.observed = true;
+        catch_up(&mut self.simulator, steps, previous);
+        self.simulator.ctx.observed = true;
         if position > 0 {
             if self.has_small_heap() {
-                if self.machine.heap().spare_footprint() > MOST_BYTES_KEPT {
-                    Checkpoint::of(&mut self.machine).restore(&mut self.machine);
+                if self.simulator.heap().spare_footprint() > MOST_BYTES_KEPT {
+                    Checkpoint::of(&mut self.simulator).restore(&mut self.simulator);
                 }
-                self.before = Some(Arc::new(self.machine.clone()));
+                self.before = Some(Arc::new(self.simulator.clone()));
             }
-            self.machine.step(steps);
+            self.simulator.step(steps);
         }
     }
 }

@@ -4,31 +4,31 @@ mod checkpoints;
 mod device_choice;
 mod expect;
 mod history;
+mod infer;
 mod lane;
-mod machine;
 mod mirror;
 mod open;
 mod replay;
 mod run;
-mod settle;
 mod setup;
 mod shortage;
+mod simulator;
 
 #[cfg(any(test, fuzzing))]
 pub use checkpoints::Checkpoint;
 pub use device_choice::DeviceChoice;
 pub use expect::{ExpectCheck, checks};
 pub use history::{StepFlags, UsageSample, UsageSummary};
+#[cfg(any(test, fuzzing))]
+pub use infer::infer;
 pub use lane::Lane;
-pub use machine::{ProgramStop, Simulator, StepFailure};
 pub use mirror::{GpuMeasurement, GpuMirror};
 pub use open::{ONLY_MESSAGES, OpenedFile, open, reader};
 pub use replay::OlderBlocks;
 pub use run::Run;
-#[cfg(any(test, fuzzing))]
-pub use settle::settle;
 pub use setup::{Placer, Setup, SetupChoices, own_budget, recorded_spec};
 pub use shortage::{FailedRequest, ProcessLimit, Shortage};
+pub use simulator::{ProgramStop, Simulator, StepFailure};
 
 use crate::base::Cancelled;
 

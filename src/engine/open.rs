@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::settle::settle;
+use super::infer::infer;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
 use crate::format::{Contents, FileError, Limits, ReadError, Reader, TailedFiles};
@@ -46,7 +46,7 @@ impl OpenedFile {
 
     fn of(name: &str, Contents { workloads, log }: Contents, progress: &Progress) -> Result<Self, FileError> {
         let gpus: Result<_, Cancelled> =
-            workloads.into_iter().map(|workload| settle(workload, progress).map(Arc::new)).collect();
+            workloads.into_iter().map(|workload| infer(workload, progress).map(Arc::new)).collect();
         let gpus =
             gpus.map_err(|cancelled| FileError { file: name.into(), fault: ReadError::new(cancelled.to_string()) })?;
         Ok(Self { name: name.into(), gpus, log })

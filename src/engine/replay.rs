@@ -31,50 +31,51 @@ pub enum OlderBlocks {
 impl TraceMode {
     /// Gives a fresh policy the heap that the workload starts from.
     pub fn start(
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         policy: &mut dyn Policy,
         workload: &Workload,
-        subject: &Placer,
+        placer: &Placer,
         older: OlderBlocks,
     ) -> Result<Self, String> {
         for (&pool, &rules) in workload.evidence.pools().iter().flat_map(|pools| &pools.rules) {
             if let Some(policy) = policy.streams_and_pools() {
-                policy.create_pool(host, pool, rules);
+                policy.create_pool(ctx, pool, rules);
             }
-            host.events.clear();
+            ctx.events.clear();
         }
-        let Placer::Allocator(spec) = subject else {
+        let Placer::Allocator(spec) = placer else {
             policy
                 .follower_mut()
                 .ok_or("its allocator cannot follow a recording")?
-                .restore(host, workload.evidence.starting_heap());
-            host.events.clear();
+                .restore(ctx, workload.evidence.starting_heap());
+            ctx.events.clear();
             return Ok(Self::Following);
         };
         let is_own = older == OlderBlocks::InPlaceIfOwn && recorded_spec(workload).as_ref() == Some(spec);
         if workload.evidence.starts_in_mid_run() {
-            host.observed = false;
-            start_in_mid_run(host, policy, spec, is_own, workload)?;
-            host.observed = true;
-            host.events.clear();
-            host.device.restart_count();
-            host.blocks_searched = 0;
+            ctx.observed = false;
+            start_in_mid_run(ctx, policy, spec, is_own, workload)?;
+            ctx.observed = true;
+            ctx.events.clear();
+            ctx.device.restart_count();
+            ctx.blocks_searched = 0;
         }
         if is_own {
-            host.addresses = SegmentAddresses::Awaited;
+            ctx.addresses = SegmentAddresses::Awaited;
         }
-        Ok(Self::Deciding { deferred: Vec::new(), plans: policy.properties(host.device.budget()).plans })
+        Ok(Self::Deciding { deferred: Vec::new(), plans: policy.properties(ctx.device.budget()).plans })
     }
 
     pub fn renumber(&mut self, ids: &NewIds) {
         if let Self::Deciding { deferred, .. } = self {
-            *deferred = deferred.iter().filter_map(|&(block, tenant)| Some((ids.get(block)?, tenant))).collect();
+            *deferred =
+                deferred.iter().filter_map(|&(block, allocation)| Some((ids.get(block)?, allocation))).collect();
         }
     }
 }
 
 fn start_in_mid_run(
-    host: &mut AllocContext,
+    ctx: &mut AllocContext,
     policy: &mut dyn Policy,
     spec: &Spec,
     is_own: bool,
@@ -82,16 +83,16 @@ fn start_in_mid_run(
 ) -> Result<(), String> {
     let evidence = &workload.evidence;
     let held = evidence.starting_heap().iter().map(|segment| segment.size).fold(0, u64::saturating_add);
-    if let Some(follower) = policy.follower_mut().filter(|_| is_own && host.device.has_free(held)) {
-        follower.restore(host, evidence.starting_heap());
+    if let Some(follower) = policy.follower_mut().filter(|_| is_own && ctx.device.has_free(held)) {
+        follower.restore(ctx, evidence.starting_heap());
         return Ok(());
     }
     for (request, is_pending) in evidence.older_requests() {
         if is_pending && spec.knows_future() {
             continue;
         }
-        let Ok(block) = policy.alloc(host, &request) else {
-            if let Some(halt) = &host.halt {
+        let Ok(block) = policy.alloc(ctx, &request) else {
+            if let Some(halt) = &ctx.halt {
                 return Err(format!("for the blocks that were live before the first event, {halt}"));
             }
             let older = Bytes(evidence.older_bytes());
@@ -99,10 +100,10 @@ fn start_in_mid_run(
                 "{spec} cannot start: it does not fit the {older} that were live before the first event"
             ));
         };
-        host.heap.place(&request, Birth::BEFORE_RECORDING, block);
+        ctx.heap.place(&request, Birth::BEFORE_RECORDING, block);
         if let Some(block) = block.filter(|_| is_pending) {
-            host.heap.retire(request.buffer);
-            policy.hold(host, block);
+            ctx.heap.retire(request.buffer);
+            policy.hold(ctx, block);
         }
     }
     Ok(())
@@ -113,7 +114,7 @@ impl Simulator {
     #[inline(always)]
     pub(super) fn replay(&mut self, record: &TraceEntry, ahead: &[Step], born: Birth) {
         // A third of a trace's events only announce the next.
-        if record.action == Action::FreeRequested && record.circumstance == EventCause::Plain && !self.host.observed {
+        if record.action == Action::FreeRequested && record.cause == EventCause::Plain && !self.ctx.observed {
             return;
         }
         if let TraceMode::Deciding { plans, .. } = self.mode {
@@ -123,9 +124,9 @@ impl Simulator {
             }
             return;
         }
-        if (!record.action.frees() || record.circumstance == EventCause::ForRequest)
+        if (!record.action.frees() || record.cause == EventCause::ForRequest)
             && let Some(follower) = self.policy.follower_mut()
-            && let Err(refusal) = follower.follow(&mut self.host, ahead, born)
+            && let Err(refusal) = follower.follow(&mut self.ctx, ahead, born)
         {
             return self.refuse(refusal);
         }
@@ -153,11 +154,11 @@ impl Simulator {
             Some(ProgramOp::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
             Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
             Some(ProgramOp::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
-            Some(ProgramOp::DeletePool(pool)) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
+            Some(ProgramOp::DeletePool(pool)) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
             // Each release of one call repeats it, and finds nothing more.
-            Some(ProgramOp::EmptyCache) => self.policy.empty_cache(&mut self.host),
-            None if record.action == Action::SegmentAlloc && self.host.addresses != SegmentAddresses::Invented => {
-                self.host.addresses = SegmentAddresses::Recorded { address: record.address, size: record.size };
+            Some(ProgramOp::EmptyCache) => self.policy.empty_cache(&mut self.ctx),
+            None if record.action == Action::SegmentAlloc && self.ctx.addresses != SegmentAddresses::Invented => {
+                self.ctx.addresses = SegmentAddresses::Recorded { address: record.address, size: record.size };
             }
             None => {}
         }
@@ -167,28 +168,28 @@ impl Simulator {
     #[cold]
     fn try_and_free(&mut self, request: &Request, born: Birth) -> Result<(), AllocError> {
         self.alloc(request, born)?;
-        self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
+        self.peak_requested = self.peak_requested.max(self.ctx.heap.requested_bytes());
         self.free(request.buffer)
     }
 
     fn replay_free(&mut self, buffer: BufferId, waits: bool) {
-        let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
+        let Some(block) = self.ctx.heap.buffer(buffer).block else { return self.ctx.heap.retire(buffer) };
         if !waits {
-            self.host.report(|heap| Event::LetGo { block: heap.span(block) });
-        } else if self.host.heap[block].state == State::Used {
-            self.host.heap.retire(buffer);
-            self.policy.hold(&mut self.host, block);
+            self.ctx.report(|heap| Event::LetGo { block: heap.span(block) });
+        } else if self.ctx.heap[block].state == State::Used {
+            self.ctx.heap.retire(buffer);
+            self.policy.hold(&mut self.ctx, block);
         }
     }
 
     #[inline(always)]
     fn complete(&mut self, buffer: BufferId, is_forced: bool) {
-        let Some(block) = self.host.heap.buffer(buffer).block else { return self.host.heap.retire(buffer) };
+        let Some(block) = self.ctx.heap.buffer(buffer).block else { return self.ctx.heap.retire(buffer) };
         match &mut self.mode {
             TraceMode::Deciding { deferred, .. } if is_forced => {
-                deferred.extend(self.host.heap[block].tenant.map(|tenant| (block, tenant)));
+                deferred.extend(self.ctx.heap[block].allocation.map(|allocation| (block, allocation)));
             }
-            _ => self.policy.complete(&mut self.host, block),
+            _ => self.policy.complete(&mut self.ctx, block),
         }
     }
 
@@ -198,10 +199,10 @@ impl Simulator {
         if deferred.is_empty() {
             return;
         }
-        for (block, tenant) in deferred.drain(..) {
+        for (block, allocation) in deferred.drain(..) {
             // A retry may have completed it already.
-            if self.host.heap[block].tenant == Some(tenant) {
-                self.policy.complete(&mut self.host, block);
+            if self.ctx.heap[block].allocation == Some(allocation) {
+                self.policy.complete(&mut self.ctx, block);
             }
         }
     }

@@ -23,8 +23,8 @@ impl Run {
     }
 
     pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
-        progress.begin("Running", (setup.workload.steps.len() * setup.subjects.len()) as u64);
-        let lanes = setup.subjects.par_iter().map(|subject| Lane::build(&setup, subject, progress));
+        progress.begin("Running", (setup.workload.steps.len() * setup.placers.len()) as u64);
+        let lanes = setup.placers.par_iter().map(|placer| Lane::build(&setup, placer, progress));
         Ok(Self::new(lanes.collect::<Result<_, _>>()?, setup))
     }
 
@@ -46,7 +46,7 @@ impl Run {
 
     /// How many steps have been taken.
     pub fn position(&self) -> usize {
-        self.lanes[0].machine.position
+        self.lanes[0].simulator.position
     }
 
     pub fn steps(&self) -> usize {
@@ -93,7 +93,7 @@ impl Run {
 
     /// Whether at this position one lane grew or failed, and another did not.
     pub fn differs_at(&self, position: usize) -> bool {
-        let are_pools = self.lanes.iter().all(|lane| lane.machine.has_pool());
+        let are_pools = self.lanes.iter().all(|lane| lane.simulator.has_pool());
         let growth = if are_pools { StepFlags::RISE } else { StepFlags::RESERVE };
         let key = |lane: &Lane| {
             [growth, StepFlags::OOM, StepFlags::REJECTED].map(|flag| lane.history.flags(position).has(flag))

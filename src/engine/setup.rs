@@ -50,7 +50,7 @@ pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
 /// What the user asked for. Whatever is left out comes from the file.
 #[derive(Clone, Default, PartialEq)]
 pub struct SetupChoices {
-    pub subjects: Vec<Placer>,
+    pub placers: Vec<Placer>,
     /// Whether a plan runs after the subjects.
     pub with_plan: bool,
     /// They run after the subjects, whether those are chosen or the file's.
@@ -69,9 +69,9 @@ impl SetupChoices {
 
     /// For a command that looks at one allocator. A plan or a program comes before the file's own, but after one that is named.
     pub fn with_program_first(mut self) -> Self {
-        if self.subjects.is_empty() {
-            self.subjects.extend(self.with_plan.then(|| Placer::Allocator(Spec::plain(&PLAN_KIND))));
-            self.subjects.extend(self.programs.drain(..).map(Placer::Allocator));
+        if self.placers.is_empty() {
+            self.placers.extend(self.with_plan.then(|| Placer::Allocator(Spec::plain(&PLAN_KIND))));
+            self.placers.extend(self.programs.drain(..).map(Placer::Allocator));
         }
         self
     }
@@ -79,8 +79,8 @@ impl SetupChoices {
     /// For the inspector. A CSV that comes with offsets is opened to see them, unless allocators are named.
     pub fn with_offsets_of(mut self, workload: &Workload) -> Self {
         let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
-        if self.subjects.is_empty() && workload.schedule().is_some_and(is_packed) {
-            self.subjects.push(Placer::Allocator(Spec::plain(&GIVEN_KIND)));
+        if self.placers.is_empty() && workload.schedule().is_some_and(is_packed) {
+            self.placers.push(Placer::Allocator(Spec::plain(&GIVEN_KIND)));
         }
         self
     }
@@ -119,7 +119,7 @@ impl SetupChoices {
 pub struct Setup {
     pub workload: Arc<Workload>,
     /// One for each lane. Never empty.
-    pub subjects: Vec<Placer>,
+    pub placers: Vec<Placer>,
     /// Each lane has all of it to itself.
     pub budget: Budget,
     /// What it was made from. The GPU is named if the file has several.
@@ -135,12 +135,12 @@ impl Setup {
 
     /// For a workload that is already chosen.
     pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, Error> {
-        let mut subjects = if choices.subjects.is_empty() { own_subjects(&workload) } else { choices.subjects.clone() };
-        if choices.with_plan && !subjects.iter().any(Placer::is_plan) {
-            subjects.push(Placer::Allocator(Spec::plain(&PLAN_KIND)));
+        let mut placers = if choices.placers.is_empty() { own_placers(&workload) } else { choices.placers.clone() };
+        if choices.with_plan && !placers.iter().any(Placer::is_plan) {
+            placers.push(Placer::Allocator(Spec::plain(&PLAN_KIND)));
         }
-        subjects.extend(choices.programs.iter().cloned().map(Placer::Allocator));
-        let is_replayed = choices.capacity.is_some() || subjects.iter().any(|subject| *subject != Placer::Recorded);
+        placers.extend(choices.programs.iter().cloned().map(Placer::Allocator));
+        let is_replayed = choices.capacity.is_some() || placers.iter().any(|placer| *placer != Placer::Recorded);
         let workload = if is_replayed { without_gaps(workload)? } else { workload };
         let budget = match choices.capacity {
             Some(Capacity(capacity)) => Budget::of(capacity),
@@ -148,11 +148,11 @@ impl Setup {
         };
         if choices.capacity.is_some() {
             // A recording is of the device that it ran on. To see another, its requests must be replayed.
-            for subject in &mut subjects {
-                *subject = Placer::Allocator(replayable(subject, &workload)?);
+            for placer in &mut placers {
+                *placer = Placer::Allocator(replayable(placer, &workload)?);
             }
         }
-        Ok(Self { workload, subjects, budget, choices })
+        Ok(Self { workload, placers, budget, choices })
     }
 
     /// For a prediction. Nothing can be replayed across a gap, so of a live file that has one this takes a stretch.
@@ -169,8 +169,8 @@ impl Setup {
     }
 
     /// Those before the user's programs.
-    pub fn built_in_subjects(&self) -> &[Placer] {
-        &self.subjects[..self.subjects.len() - self.choices.programs.len()]
+    pub fn built_in_placers(&self) -> &[Placer] {
+        &self.placers[..self.placers.len() - self.choices.programs.len()]
     }
 
     /// Whose settings are searched or tried: the first allocator's, if it has any.
@@ -180,30 +180,30 @@ impl Setup {
     }
 
     pub fn has_plan(&self) -> bool {
-        self.subjects.iter().any(Placer::is_plan)
+        self.placers.iter().any(Placer::is_plan)
     }
 
     /// The lane that a command about one allocator looks at.
     pub fn first(&self) -> &Placer {
-        &self.subjects[0]
+        &self.placers[0]
     }
 
     /// The same with only one of its lanes.
     pub fn only(&self, lane: usize) -> Self {
-        let subjects = vec![self.subjects[lane].clone()];
+        let placers = vec![self.placers[lane].clone()];
         let mut choices = SetupChoices { with_plan: false, programs: Vec::new(), ..self.choices.clone() };
-        choices.subjects = if lane == 0 && choices.subjects.is_empty() { Vec::new() } else { subjects.clone() };
-        Self { workload: self.workload.clone(), subjects, budget: self.budget, choices }
+        choices.placers = if lane == 0 && choices.placers.is_empty() { Vec::new() } else { placers.clone() };
+        Self { workload: self.workload.clone(), placers, budget: self.budget, choices }
     }
 
     /// The allocator of each lane, for a command that replays. A recorded lane becomes its own setting.
     pub fn specs(&self) -> Result<Vec<Spec>, Error> {
-        self.subjects.iter().map(|subject| replayable(subject, &self.workload)).collect()
+        self.placers.iter().map(|placer| replayable(placer, &self.workload)).collect()
     }
 
     /// A lane before its first step.
-    pub fn start(&self, subject: &Placer) -> Result<Simulator, Error> {
-        Simulator::start(&self.workload, subject, self.budget)
+    pub fn start(&self, placer: &Placer) -> Result<Simulator, Error> {
+        Simulator::start(&self.workload, placer, self.budget)
     }
 
     /// All of the run, as a file that replays it. No file can name a program, so those are left out.
@@ -211,7 +211,7 @@ impl Setup {
         // A file has no limit of its own, nor a driver that holds memory back.
         let capacity = self.budget.capacity.map(|capacity| capacity - self.budget.held_back);
         let mut allocators = Vec::new();
-        let specs = self.subjects.iter().filter_map(|subject| replayable(subject, &self.workload).ok());
+        let specs = self.placers.iter().filter_map(|placer| replayable(placer, &self.workload).ok());
         for spec in specs.filter(Spec::suits_scenario) {
             allocators.push(match self.budget.limit.zip(capacity) {
                 Some((limit, capacity)) => spec.with_limit(limit, capacity).to_string(),
@@ -236,8 +236,8 @@ impl Setup {
         if self.choices.with_plan {
             flags.push("--plan".into());
         }
-        let named = self.choices.subjects.iter().filter(|_| self.choices.subjects != [Placer::Recorded]);
-        for spec in named.map(|subject| subject.spec(&self.workload)).chain(self.choices.programs.iter().cloned()) {
+        let named = self.choices.placers.iter().filter(|_| self.choices.placers != [Placer::Recorded]);
+        for spec in named.map(|placer| placer.spec(&self.workload)).chain(self.choices.programs.iter().cloned()) {
             flags.extend(match spec.command() {
                 Some(command) => ["--program".into(), command.into()],
                 None => ["-a".into(), spec.to_string()],
@@ -264,7 +264,7 @@ fn choose_gpu(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<usize, E
     })
 }
 
-fn own_subjects(workload: &Workload) -> Vec<Placer> {
+fn own_placers(workload: &Workload) -> Vec<Placer> {
     if workload.evidence.is_recorded() {
         return vec![Placer::Recorded];
     }
@@ -280,8 +280,8 @@ fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, Error> {
     }
 }
 
-fn replayable(subject: &Placer, workload: &Workload) -> Result<Spec, Error> {
-    if workload.evidence.has_gaps() { Err(Error::HasGaps) } else { Ok(subject.spec(workload)) }
+fn replayable(placer: &Placer, workload: &Workload) -> Result<Spec, Error> {
+    if workload.evidence.has_gaps() { Err(Error::HasGaps) } else { Ok(placer.spec(workload)) }
 }
 
 /// The device that the file names, or for a recording what its program could get at its last OOM.

@@ -18,7 +18,7 @@ fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
     let mut run = run(typed(allocator, lines));
     let offset = |position| {
         run.seek(position);
-        run.lanes[0].machine.placement(&run.setup.workload).offset
+        run.lanes[0].simulator.placement(&run.setup.workload).offset
     };
     (1..=lines.lines().count()).filter_map(offset).collect()
 }
@@ -31,7 +31,7 @@ fn end(allocator: &str, lines: &str) -> Arc<Simulator> {
 fn the_cases_of_the_originals_own_tests() {
     let preferred = end("ge-caching", "repeat 3 alloc a{i} 8MiB\nrepeat 3 free a{i}\nalloc b 8MiB prefer=a1");
     assert!(
-        preferred.host.events.iter().any(|event| matches!(event, Event::Choose { block, .. } if block.segment == 1))
+        preferred.ctx.events.iter().any(|event| matches!(event, Event::Choose { block, .. } if block.segment == 1))
     );
 
     let three =
@@ -80,16 +80,16 @@ fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
         ("ge-caching", "alloc a 1TiB", 1, "no_buffer"),
         ("torch", "alloc a 1GiB", 1 << 28, "sim_limit"),
     ] {
-        let machine = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
-        assert_eq!(machine.failure.map(StepFailure::reason), Some(reason), "{allocator}");
-        assert_eq!(machine.host.device.memory().footprint(), 0);
+        let simulator = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
+        assert_eq!(simulator.failure.map(StepFailure::reason), Some(reason), "{allocator}");
+        assert_eq!(simulator.ctx.device.memory().footprint(), 0);
     }
 }
 
 #[test]
 fn an_overrun_names_each_victim_and_its_bytes() {
-    let machine = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
-    let hazards = machine.effect.iter().flat_map(|effect| &effect.hazards);
+    let simulator = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
+    let hazards = simulator.effect.iter().flat_map(|effect| &effect.hazards);
     let index = |victim| if let Some(Operand::Buffer(buffer, _)) = victim { buffer.index() } else { usize::MAX };
     let found: Vec<_> =
         hazards.map(|hazard| (hazard.kind, index(hazard.victim), hazard.bytes.offset, hazard.bytes.size)).collect();
@@ -123,10 +123,10 @@ fn seeking_across_checkpoints_equals_replaying() {
         let mut run = run(typed(allocator.name, CHURN));
         for position in [18_000, 8_193, 8_192, 8_191, 9_000, 8_999, 0] {
             run.seek(position);
-            assert_eq!(run.lanes[0].machine.verify(), Ok(()));
-            let mut replayed = Simulator::start(&run.setup.workload, &run.lanes[0].subject, run.setup.budget).unwrap();
+            assert_eq!(run.lanes[0].simulator.verify(), Ok(()));
+            let mut replayed = Simulator::start(&run.setup.workload, &run.lanes[0].placer, run.setup.budget).unwrap();
             (0..position).for_each(|_| replayed.step(&run.setup.workload.steps));
-            assert!(portrait(&run.lanes[0].machine) == portrait(&replayed), "{} at {position}", allocator.name);
+            assert!(portrait(&run.lanes[0].simulator) == portrait(&replayed), "{} at {position}", allocator.name);
         }
     }
 }
@@ -153,7 +153,7 @@ fn a_checkpoint_at_any_step_changes_no_later_one() {
             Checkpoint::of(&mut restored).restore(&mut restored);
             plain.step(steps);
             restored.step(steps);
-            assert_eq!(restored.host.events, plain.host.events, "{allocator} at {}", plain.position);
+            assert_eq!(restored.ctx.events, plain.ctx.events, "{allocator} at {}", plain.position);
         }
         assert!(portrait(&restored) == portrait(&plain), "{allocator}");
     }
@@ -175,7 +175,7 @@ fn a_flush_ends_pending_frees_from_the_lowest_up() {
     let lines = "alloc a 1024\nalloc b 512\nfree a\nalloc a 512\nalloc c 512\nrecord_stream a 1\nrecord_stream b 1\n\
                  record_stream c 1\nfree b\nfree c\nfree a\nempty_cache";
     let completed = |event: &Event| if let Event::Complete { block } = event { Some(block.offset) } else { None };
-    assert_eq!(end("torch", lines).host.events.iter().filter_map(completed).collect::<Vec<_>>(), [0, 512, 1024]);
+    assert_eq!(end("torch", lines).ctx.events.iter().filter_map(completed).collect::<Vec<_>>(), [0, 512, 1024]);
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn a_fork_equals_a_run_from_the_start() {
     workload.steps.push(Step::Reset);
     let forked = original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap();
     let fresh = run(workload);
-    assert!(portrait(&forked.lanes[0].machine) == portrait(&fresh.lanes[0].end));
+    assert!(portrait(&forked.lanes[0].simulator) == portrait(&fresh.lanes[0].end));
     assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
 }
 

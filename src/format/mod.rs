@@ -3,13 +3,13 @@
 mod ahead;
 mod archive;
 mod builtin;
-mod fellows;
 mod limited;
 mod log;
 pub mod minimalloc;
 mod output;
 mod problem;
 pub mod scenario;
+mod siblings;
 mod snapshot;
 mod source;
 mod stamp;
@@ -19,9 +19,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
-pub use fellows::{fellows, is_group, members, without_process_tags};
 pub use output::{Output, write_atomically};
 pub use problem::{FileError, ReadError};
+pub use siblings::{is_group, members, siblings, without_process_tags};
 pub use snapshot::live::{TailedFiles, run_of as run_of_live_file};
 use source::ByteSource;
 pub use stamp::FileStamp;
@@ -78,7 +78,7 @@ impl Reader<'_> {
         let _span = tracing::info_span!("read", file = ?name).entered();
         let built_in = builtin::find(&name).filter(|_| !path.is_file());
         if built_in.is_none() && !path.exists() && name != "-" {
-            match &fellows(path)[..] {
+            match &siblings(path)[..] {
                 [] => {}
                 [only] => return self.open(only, tails),
                 several => return Err(FileError { file: name.into(), fault: one_for_each_process(several) }),

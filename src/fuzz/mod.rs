@@ -12,7 +12,7 @@ use generate::Dice;
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
-use crate::engine::{Checkpoint, Placer, Run, Setup, SetupChoices, Simulator, reader, settle};
+use crate::engine::{Checkpoint, Placer, Run, Setup, SetupChoices, Simulator, infer, reader};
 use crate::format::{Limits, scenario};
 use crate::heap::{Block, BlockId, BlockOrder, BlockOrigin, Buffer, Heap, State};
 use crate::plan::PlanGoal;
@@ -47,7 +47,7 @@ pub fn text(bytes: &[u8]) -> bool {
     }
     let mut is_checked = contents.log.is_some();
     for workload in contents.workloads.into_iter().take(3) {
-        is_checked |= exercise(settle(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
+        is_checked |= exercise(infer(workload, &Progress::default()).expect("nothing cancels it"), bytes.len());
     }
     is_checked
 }
@@ -75,11 +75,11 @@ pub fn live(bytes: &[u8]) -> bool {
 pub fn job(bytes: &[u8]) -> bool {
     let run = |batch| {
         let workload = read(generate::job(&mut Dice(bytes), batch).as_bytes()).ok()?.pop()?;
-        Some(Arc::new(settle(workload, &Progress::default()).expect("nothing cancels it")))
+        Some(Arc::new(infer(workload, &Progress::default()).expect("nothing cancels it")))
     };
     let (Some(small), Some(large)) = (run(2), run(4)) else { return false };
     let choices = SetupChoices {
-        subjects: vec![Placer::Allocator(Spec::parse("torch").expect("it is valid"))],
+        placers: vec![Placer::Allocator(Spec::parse("torch").expect("it is valid"))],
         capacity: Some(Capacity(Some(4096 * MIB))),
         ..SetupChoices::default()
     };
@@ -125,20 +125,20 @@ fn exercise(workload: Workload, salt: usize) -> bool {
         exercise(stretch, salt);
     }
     let mut setup = Setup::as_written(workload);
-    setup.subjects.truncate(2);
+    setup.placers.truncate(2);
     let workload = setup.workload.clone();
     if workload.evidence.is_recorded() && !workload.evidence.has_gaps() {
         let others = ["torch", "torch,expandable_segments:True", "tflite-arena", "paddle-best-fit", "tf-arena"];
-        setup.subjects.push(Placer::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
+        setup.placers.push(Placer::Allocator(Spec::parse(others[salt % others.len()]).expect("it is valid")));
         report::comparison(&compare(&setup.only(1), &Progress::default()).expect("it can be replayed"), &workload);
         if let Err(error) = read(scenario::write(&workload.to_scenario(workload.steps.len())).as_bytes()) {
             assert!(error.contains("limit"), "{error}");
         }
     }
     // What a search does in its time is tested apart, and would slow this a thousandfold.
-    setup.subjects.retain(|subject| !subject.is_plan());
+    setup.placers.retain(|placer| !placer.is_plan());
     let is_planned = workload.evidence.has_gaps() || exercise_plan(&setup, salt) || workload.evidence.is_state();
-    let lanes = (0..setup.subjects.len()).filter(|&lane| exercise_lane(&setup.only(lane), salt)).count();
+    let lanes = (0..setup.placers.len()).filter(|&lane| exercise_lane(&setup.only(lane), salt)).count();
     is_planned && lanes > 0
 }
 
@@ -148,15 +148,15 @@ fn exercise_plan(setup: &Setup, salt: usize) -> bool {
     let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
     let Ok(found) = plan(workload, goal, &Progress::default()) else { return false };
     report::planning(&found, workload, Vec::new());
-    let subject = Placer::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
-    let setup = Setup { subjects: vec![subject], ..setup.clone() };
+    let placer = Placer::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
+    let setup = Setup { placers: vec![placer], ..setup.clone() };
     // It may not fit the device on which the job failed.
-    let Ok(mut machine) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
-    while machine.position < workload.steps.len() {
-        machine.step(&workload.steps);
-        assert_ne!(machine.reason(), Some("overlap"), "after {} steps", machine.position);
-        if machine.position % 8 == salt % 8 {
-            Checkpoint::of(&mut machine).restore(&mut machine);
+    let Ok(mut simulator) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
+    while simulator.position < workload.steps.len() {
+        simulator.step(&workload.steps);
+        assert_ne!(simulator.reason(), Some("overlap"), "after {} steps", simulator.position);
+        if simulator.position % 8 == salt % 8 {
+            Checkpoint::of(&mut simulator).restore(&mut simulator);
         }
     }
     if salt.is_multiple_of(4) {
@@ -168,39 +168,43 @@ fn exercise_plan(setup: &Setup, salt: usize) -> bool {
 fn exercise_lane(setup: &Setup, salt: usize) -> bool {
     let workload = &setup.workload;
     let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return false };
-    let mut machine = setup.start(setup.first()).expect("it has just started");
-    let mut never_packed = machine.clone();
+    let mut simulator = setup.start(setup.first()).expect("it has just started");
+    let mut never_packed = simulator.clone();
     let probe = salt % (workload.steps.len() + 1);
     run.seek(usize::MAX);
     run.seek(probe);
     loop {
-        assert_eq!(machine.verify(), Ok(()), "on {} after {} steps", setup.first(), machine.position);
-        let heap = machine.heap();
+        assert_eq!(simulator.verify(), Ok(()), "on {} after {} steps", setup.first(), simulator.position);
+        let heap = simulator.heap();
         check_chart(heap);
-        assert_eq!(machine.host.events, never_packed.host.events, "a checkpoint changed a step");
-        if machine.position % 8 == probe % 8 {
-            let checkpoint = Checkpoint::of(&mut machine);
-            machine = Simulator::clone(&run.lanes[0].end);
-            checkpoint.restore(&mut machine);
-            let [restored, plain] = [&machine, &never_packed].map(|machine| contents(machine.heap(), workload));
+        assert_eq!(simulator.ctx.events, never_packed.ctx.events, "a checkpoint changed a step");
+        if simulator.position % 8 == probe % 8 {
+            let checkpoint = Checkpoint::of(&mut simulator);
+            simulator = Simulator::clone(&run.lanes[0].end);
+            checkpoint.restore(&mut simulator);
+            let [restored, plain] = [&simulator, &never_packed].map(|simulator| contents(simulator.heap(), workload));
             assert_eq!(restored, plain, "a checkpoint changed the heap");
         }
-        let heap = machine.heap();
-        report::why(&machine, workload);
-        if machine.position == probe {
-            assert_eq!(portrait(&machine), portrait(&run.lanes[0].machine), "seeking differs from replaying");
+        let heap = simulator.heap();
+        report::why(&simulator, workload);
+        if simulator.position == probe {
+            assert_eq!(portrait(&simulator), portrait(&run.lanes[0].simulator), "seeking differs from replaying");
             if let Ok(packing) = packing(setup, setup.first(), &Progress::default()) {
                 let drawn = packing.tiles.iter().filter(|tile| tile.patch.is_live_at(probe));
-                assert_eq!(drawn.map(|tile| tile.tenant.requested).sum::<u64>(), heap.requested_bytes(), "at {probe}");
+                assert_eq!(
+                    drawn.map(|tile| tile.allocation.requested).sum::<u64>(),
+                    heap.requested_bytes(),
+                    "at {probe}"
+                );
             }
         }
-        if machine.position == workload.steps.len() {
+        if simulator.position == workload.steps.len() {
             break;
         }
-        machine.step(&workload.steps);
+        simulator.step(&workload.steps);
         never_packed.step(&workload.steps);
     }
-    assert_eq!(portrait(&machine), portrait(&run.lanes[0].end), "a checkpoint changed the run");
+    assert_eq!(portrait(&simulator), portrait(&run.lanes[0].end), "a checkpoint changed the run");
     let found = explain(setup, &Progress::default()).expect("it has just started");
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
@@ -226,23 +230,29 @@ fn check_chart(heap: &Heap) {
 }
 
 /// All that can be seen of a machine.
-pub(crate) fn portrait(machine: &Simulator) -> String {
-    let blocks: Vec<_> = machine
+pub(crate) fn portrait(simulator: &Simulator) -> String {
+    let blocks: Vec<_> = simulator
         .heap()
         .blocks()
-        .map(|block| &machine.heap()[block])
-        .map(|block| (block.address, block.size, block.state, block.tenant))
+        .map(|block| &simulator.heap()[block])
+        .map(|block| (block.address, block.size, block.state, block.allocation))
         .collect();
-    format!("{blocks:?} {:?} {:?} {:?} {}", machine.host.events, machine.failure, machine.effect, machine.reserved())
+    format!(
+        "{blocks:?} {:?} {:?} {:?} {}",
+        simulator.ctx.events,
+        simulator.failure,
+        simulator.effect,
+        simulator.reserved()
+    )
 }
 
 /// All that can be read off a heap's blocks, bins and buffers. A checkpoint changes ids, so a block is known by its span.
 fn contents(heap: &Heap, workload: &Workload) -> impl PartialEq + std::fmt::Debug + use<> {
     let span = |id: BlockId| heap.span(id);
     let block = |id: BlockId| {
-        let Block { address, segment, prev, next, state, origin, stream, tenant, bin, .. } = heap[id];
+        let Block { address, segment, prev, next, state, origin, stream, allocation, bin, .. } = heap[id];
         let filing = bin.map(|bin| (bin, heap[id].tie()));
-        (span(id), address, segment, prev.map(span), next.map(span), state, origin, stream, tenant, filing)
+        (span(id), address, segment, prev.map(span), next.map(span), state, origin, stream, allocation, filing)
     };
     let entries = |bin| heap.bin(bin).from(0).map(|entry| (entry.size, entry.tie, span(entry.block))).collect();
     let buffer = |index| {
@@ -279,7 +289,7 @@ pub(crate) fn random_scenario(seed: u64) -> Workload {
 pub(crate) fn opened(name: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    settle(reader.open(name.as_ref(), None).unwrap().workloads.swap_remove(0), &progress).unwrap()
+    infer(reader.open(name.as_ref(), None).unwrap().workloads.swap_remove(0), &progress).unwrap()
 }
 
 #[cfg(test)]

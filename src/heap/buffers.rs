@@ -54,8 +54,8 @@ impl Heap {
         let Some(home) = self.buffers.home(id) else {
             return self.buffers.homeless.get(id.index()).copied().unwrap_or_default();
         };
-        let Block { address, tenant, .. } = self[home];
-        let AllocationInfo { born, requested, .. } = tenant.expect("a home has its tenant");
+        let Block { address, allocation, .. } = self[home];
+        let AllocationInfo { born, requested, .. } = allocation.expect("a home has its tenant");
         Buffer { life: BufferState::Live, born, block: Some(home), address: Some(address), requested }
     }
 
@@ -66,7 +66,7 @@ impl Heap {
         let links: Vec<[BlockId; 2]> =
             blocks.iter().map(|&id| [self[id].prev.unwrap_or(id), self[id].next.unwrap_or(id)]).collect();
         for &id in blocks.iter().chain(links.as_flattened()) {
-            black_box((self[id].address, self[id].state, self[id].tenant.is_some()));
+            black_box((self[id].address, self[id].state, self[id].allocation.is_some()));
         }
     }
 
@@ -88,7 +88,7 @@ impl Heap {
         self.buffers.set_home(buffer, block);
         self.set_state(id, State::Used);
         let block = &mut self.blocks[id.index()];
-        block.tenant = Some(AllocationInfo { buffer, born, requested, stack });
+        block.allocation = Some(AllocationInfo { buffer, born, requested, stack });
         block.stream = stream;
         block.origin = BlockOrigin::Ordinary;
         self.buffers.requested += requested;
@@ -123,8 +123,8 @@ impl Heap {
 
     #[inline(always)]
     pub(super) fn evict(&mut self, block: BlockId) {
-        let Block { address, tenant, .. } = &mut self.blocks[block.index()];
-        let Some(AllocationInfo { buffer, born, requested, .. }) = tenant.take() else { return };
+        let Block { address, allocation, .. } = &mut self.blocks[block.index()];
+        let Some(AllocationInfo { buffer, born, requested, .. }) = allocation.take() else { return };
         self.buffers.requested -= requested;
         let home = &mut self.buffers.homes[buffer.index()];
         let homeless = &mut self.buffers.homeless[buffer.index()];

@@ -10,13 +10,13 @@
 
 mod buffers;
 mod chart;
+mod chunk;
+mod growable;
 mod largest;
-mod openings;
 mod others;
 mod packed;
 mod parts;
 mod rows;
-mod sheaf;
 mod size_index;
 mod verify;
 
@@ -25,8 +25,8 @@ use std::ops::{Index, Range};
 
 use buffers::Buffers;
 pub use chart::{BlockOrder, SortedBlocks};
+use growable::LongestRanges;
 use largest::MaxTree;
-use openings::LongestRanges;
 pub use packed::{NewIds, PackedHeap};
 pub use parts::*;
 pub use size_index::{BinEntry, SizeIndex};
@@ -293,7 +293,7 @@ impl Heap {
         let state = State::Unmapped;
         let size = old - address;
         let lead =
-            Block { address, size, prev: None, next: Some(first), state, tenant: None, bin: None, ..self[first] };
+            Block { address, size, prev: None, next: Some(first), state, allocation: None, bin: None, ..self[first] };
         let lead = self.insert_block(lead);
         self.blocks[first.index()].prev = Some(lead);
         self.by_address.remove(&old);
@@ -323,7 +323,7 @@ impl Heap {
             size: block.size - size,
             prev: Some(id),
             origin: BlockOrigin::Ordinary,
-            tenant: None,
+            allocation: None,
             ..*block
         });
         match next {

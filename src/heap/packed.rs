@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 
 use super::buffers::Buffers;
+use super::chunk::PackedChunk;
 use super::rows::{PackedRows, RowWriter};
-use super::sheaf::PackedChunk;
 use super::{BinEntry, BlockId, BlockOrder, Buffer, BufferState, Heap, SizeIndex};
 use crate::workload::Birth;
 
 pub struct PackedHeap {
     /// With no blocks, buffers or bins.
     rest: Heap,
-    sheaves: Vec<PackedChunk>,
+    chunks: Vec<PackedChunk>,
     buffer_slots: usize,
     homeless: PackedRows<7>,
     /// How many entries each bin has.
@@ -54,10 +54,10 @@ impl Heap {
         for (place, entry) in (0..).zip(self.bins.iter().flat_map(SizeIndex::largest_first)) {
             places[entry.block.index()] = place;
         }
-        let pack_sheaf = |blocks| PackedChunk::of(self, chart.fetch(blocks), &places);
+        let pack_chunk = |blocks| PackedChunk::of(self, chart.fetch(blocks), &places);
         let packed = PackedHeap {
             rest: self.without_tables(&ids),
-            sheaves: chart.ids().chunks(PackedChunk::MOST_BLOCKS).map(pack_sheaf).collect(),
+            chunks: chart.ids().chunks(PackedChunk::MOST_BLOCKS).map(pack_chunk).collect(),
             buffer_slots: self.buffers.homes.len(),
             homeless: self.pack_homeless(&ids),
             bin_counts: self.bins.iter().map(SizeIndex::count).collect(),
@@ -124,11 +124,11 @@ impl PackedHeap {
         homeless.resize(self.buffer_slots, Buffer::default());
         let mut entries = vec![BinEntry { size: 0, tie: 0, block: BlockId::new(0) }; self.bin_counts.iter().sum()];
         let mut segments = self.rest.segments();
-        for sheaf in &self.sheaves {
+        for chunk in &self.chunks {
             let first = blocks.len();
-            sheaf.unpack_blocks(&mut blocks, &self.rest, &mut segments);
-            sheaf.unpack_tenants(first, &mut blocks, &mut homes);
-            sheaf.unpack_filed(first, &mut blocks, &mut entries);
+            chunk.unpack_blocks(&mut blocks, &self.rest, &mut segments);
+            chunk.unpack_allocations(first, &mut blocks, &mut homes);
+            chunk.unpack_filed(first, &mut blocks, &mut entries);
         }
         self.unpack_homeless(&mut homeless);
 
@@ -165,7 +165,7 @@ impl PackedHeap {
     /// Roughly the host memory that it takes.
     pub fn footprint(&self) -> usize {
         self.rest.footprint()
-            + self.sheaves.iter().map(PackedChunk::footprint).sum::<usize>()
+            + self.chunks.iter().map(PackedChunk::footprint).sum::<usize>()
             + self.homeless.footprint()
             + size_of_val(&*self.bin_counts)
     }

@@ -81,7 +81,7 @@ pub struct Block {
     pub origin: BlockOrigin,
     /// The stream of the request that took it.
     pub stream: Stream,
-    pub tenant: Option<AllocationInfo>,
+    pub allocation: Option<AllocationInfo>,
     /// Set exactly while the block is in that bin.
     pub bin: Option<BinId>,
     pub(super) tie: u64,
@@ -100,7 +100,7 @@ impl Block {
         state: State::Free,
         origin: BlockOrigin::Ordinary,
         stream: Stream(0),
-        tenant: None,
+        allocation: None,
         bin: None,
         tie: 0,
     };

@@ -40,12 +40,15 @@ impl Heap {
                 require!(found.is_some_and(|entry| entry.block == id), "{span:?} is missing from its bin");
                 filed += 1;
             }
-            if let Some(tenant) = block.tenant {
-                require!(block.state.is_busy() && tenant.requested <= block.size, "{span:?} cannot hold its buffer");
-                let buffer = self.buffer(tenant.buffer);
+            if let Some(allocation) = block.allocation {
+                require!(
+                    block.state.is_busy() && allocation.requested <= block.size,
+                    "{span:?} cannot hold its buffer"
+                );
+                let buffer = self.buffer(allocation.buffer);
                 let is_named = buffer.life == BufferState::Live && buffer.block == Some(id);
                 require!(is_named == (block.state == State::Used), "{span:?} and its buffer disagree");
-                requested += tenant.requested;
+                requested += allocation.requested;
             }
         }
         require!(filed == self.bins.iter().map(|bin| bin.count()).sum::<usize>(), "a bin holds a block that is gone");

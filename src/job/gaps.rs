@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::located::JobTrace;
 use super::places::{JobPlace, StackPlace};
+use super::trace::JobTrace;
 use super::{ByRole, Job, Phase, roles};
 use crate::workload::{Birth, BufferId, LiveInfo, Role, StackId, Workload};
 

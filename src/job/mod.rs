@@ -2,23 +2,23 @@
 //!
 //! All of it is read from stacks and lifetimes. Where those do not tell, the role is `Unknown` and there are no phases.
 
+mod breakdown;
 mod gaps;
 mod history;
-mod located;
-mod makeup;
 mod matching;
 mod phases;
 mod places;
 mod roles;
 mod scaling;
 mod to_come;
+mod trace;
 mod tree;
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+pub use breakdown::{ByRole, CallSite, RoleBreakdown};
 pub use history::RoleHistory;
-pub use makeup::{ByRole, CallSite, RoleBreakdown};
 pub use matching::RunMismatch;
 pub use phases::{Phase, PhaseKind};
 pub use scaling::{RecordedRun, ScaledBytes, Scaling};
@@ -27,8 +27,8 @@ pub use tree::{BranchLabel, BranchPath, CallBranch, CallTree};
 
 use crate::heap::AllocationInfo;
 use crate::workload::{Birth, BufferId, Role, Workload};
-use located::JobTrace;
 use places::{JobPlace, StackPlace};
+use trace::JobTrace;
 
 #[derive(Clone, Default)]
 pub struct Job {
@@ -87,10 +87,10 @@ impl Job {
     }
 
     #[inline]
-    pub fn role(&self, tenant: AllocationInfo) -> Role {
-        match tenant.born.step() {
+    pub fn role(&self, allocation: AllocationInfo) -> Role {
+        match allocation.born.step() {
             Some(step) => self.role_at(step),
-            None => self.older.get(&tenant.buffer).copied().unwrap_or_default(),
+            None => self.older.get(&allocation.buffer).copied().unwrap_or_default(),
         }
     }
 
@@ -99,8 +99,8 @@ impl Job {
         self.roles.get(step).copied().flatten().unwrap_or_default()
     }
 
-    pub fn name(&self, tenant: AllocationInfo) -> Option<&str> {
-        self.names.get(&(tenant.buffer, tenant.born)).map(String::as_str)
+    pub fn name(&self, allocation: AllocationInfo) -> Option<&str> {
+        self.names.get(&(allocation.buffer, allocation.born)).map(String::as_str)
     }
 
     /// The phase that a step is in.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::located::JobTrace;
 use super::places::JobPlace;
+use super::trace::JobTrace;
 use crate::workload::{Allocation, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -25,7 +25,7 @@ fn explained(workload: &Workload) -> Explanation {
 fn roles(found: &Explanation) -> ByRole {
     match found.verdicts.last() {
         Some(verdict) => *verdict.oom.roles().unwrap(),
-        None => found.peak.moment.makeup.by_role,
+        None => found.peak.moment.breakdown.by_role,
     }
 }
 
@@ -125,16 +125,16 @@ fn the_history_and_the_tree_agree_with_the_heap() {
         let workload = &*setup.workload;
         let job = Job::of(workload);
         let history = RoleHistory::of(&job, workload);
-        let mut machine = setup.start(setup.first()).unwrap();
-        while machine.position < workload.steps.len() {
-            machine.step(&workload.steps);
-            let makeup = RoleBreakdown::of(&machine, workload, &job);
-            let here = machine.position..machine.position + 1;
-            assert_eq!(history.fullest(here, &job, workload), makeup.by_role, "{name} at {}", machine.position);
-            let tree = CallTree::of(&makeup, &workload.stacks);
-            assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), makeup.by_role.total());
+        let mut simulator = setup.start(setup.first()).unwrap();
+        while simulator.position < workload.steps.len() {
+            simulator.step(&workload.steps);
+            let breakdown = RoleBreakdown::of(&simulator, workload, &job);
+            let here = simulator.position..simulator.position + 1;
+            assert_eq!(history.fullest(here, &job, workload), breakdown.by_role, "{name} at {}", simulator.position);
+            let tree = CallTree::of(&breakdown, &workload.stacks);
+            assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), breakdown.by_role.total());
             for branch in &tree.roles {
-                assert_eq!(branch.bytes, makeup.by_role[branch.path.role]);
+                assert_eq!(branch.bytes, breakdown.by_role[branch.path.role]);
                 check(branch);
             }
         }

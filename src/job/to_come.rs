@@ -24,9 +24,9 @@ pub enum EstimateBasis {
 
 impl StillToCome {
     /// For an OOM at `step`.
-    pub fn at(step: usize, makeup: &RoleBreakdown, job: &Job, workload: &Workload) -> Option<Self> {
+    pub fn at(step: usize, breakdown: &RoleBreakdown, job: &Job, workload: &Workload) -> Option<Self> {
         let phase = job.phase_at(step).filter(|phase| phase.iteration == Some(0))?;
-        let live = &makeup.by_role;
+        let live = &breakdown.by_role;
         if workload.evidence.lacks_events() || job.iterations() > Some(1) {
             return None;
         }
@@ -36,7 +36,7 @@ impl StillToCome {
             }
             _ => {
                 let whole_passes = job.phases.windows(2).filter(|pair| pair[0].kind == PhaseKind::Backward).count();
-                let is_training = job.has_backward() || makeup.keeps_graph() && !workload.fails_with_grad_off(step);
+                let is_training = job.has_backward() || breakdown.keeps_graph() && !workload.fails_with_grad_off(step);
                 if !is_training || whole_passes == 0 && trains_only_some(workload) {
                     return None;
                 }

@@ -60,11 +60,11 @@ struct Leaf {
 }
 
 impl CallTree {
-    pub fn of(makeup: &RoleBreakdown, stacks: &Stacks) -> Self {
+    pub fn of(breakdown: &RoleBreakdown, stacks: &Stacks) -> Self {
         let mut roles = Vec::new();
-        for role in makeup.by_role.ranked() {
+        for role in breakdown.by_role.ranked() {
             let mut leaves = Vec::new();
-            for group in makeup.groups.iter().filter(|group| group.role == role) {
+            for group in breakdown.groups.iter().filter(|group| group.role == role) {
                 let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= FrameKind::Library);
                 let mut lines: Vec<LineId> = frames.map(|frame| frame.line).collect();
                 lines.reverse();

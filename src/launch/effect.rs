@@ -42,8 +42,8 @@ pub enum Operand {
 }
 
 impl From<AllocationInfo> for Operand {
-    fn from(tenant: AllocationInfo) -> Self {
-        Self::Buffer(tenant.buffer, tenant.born)
+    fn from(allocation: AllocationInfo) -> Self {
+        Self::Buffer(allocation.buffer, allocation.born)
     }
 }
 

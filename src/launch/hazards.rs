@@ -65,7 +65,7 @@ impl HazardFinder {
     /// Notes an access to the first `size` bytes at a pointer, and what is wrong with it.
     pub fn touch(
         &mut self,
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         pointer: &DevicePointer,
         size: u64,
         access: Access,
@@ -85,7 +85,7 @@ impl HazardFinder {
             (HazardKind::Overrun, pointer.size.min(size))
         };
         if own < size {
-            let victims = victims(host, pointer, own..size);
+            let victims = victims(ctx, pointer, own..size);
             if victims.is_empty() {
                 report(kind, pointer.operand, None, own..size);
             }
@@ -103,7 +103,7 @@ impl HazardFinder {
         }
         let bytes = pointer.range(own);
         for (&other, flights) in &self.in_flight {
-            if other != stream && flights.stamp == host.device.stamp(other) {
+            if other != stream && flights.stamp == ctx.device.stamp(other) {
                 for (run, earlier) in
                     flights.overlapping(&bytes).into_iter().filter(|(_, owner)| *owner != pointer.operand)
                 {
@@ -114,14 +114,14 @@ impl HazardFinder {
         }
     }
 
-    pub fn note_in_flight(&mut self, host: &AllocContext, pointer: &DevicePointer, size: u64, stream: Stream) {
+    pub fn note_in_flight(&mut self, ctx: &AllocContext, pointer: &DevicePointer, size: u64, stream: Stream) {
         let bytes = pointer.range(size.min(pointer.size));
         if bytes.is_empty() || pointer.is_dangling || matches!(pointer.operand, Operand::Scratch(_)) {
             return;
         }
         let flights = self.in_flight.entry(stream).or_default();
-        if flights.stamp != host.device.stamp(stream) {
-            *flights = InFlight { stamp: host.device.stamp(stream), runs: BTreeMap::new() };
+        if flights.stamp != ctx.device.stamp(stream) {
+            *flights = InFlight { stamp: ctx.device.stamp(stream), runs: BTreeMap::new() };
         }
         for (run, owner) in flights.overlapping(&bytes) {
             flights.runs.remove(&run.start);
@@ -133,13 +133,13 @@ impl HazardFinder {
 }
 
 /// The other live buffers in these bytes after a pointer, and the bytes that lie in each.
-fn victims(host: &mut AllocContext, pointer: &DevicePointer, bytes: Range<u64>) -> Vec<(Operand, Range<u64>)> {
-    let blocks = pointer.blocks(&mut host.heap, bytes.end).into_iter().map(|block| &host.heap[block]);
+fn victims(ctx: &mut AllocContext, pointer: &DevicePointer, bytes: Range<u64>) -> Vec<(Operand, Range<u64>)> {
+    let blocks = pointer.blocks(&mut ctx.heap, bytes.end).into_iter().map(|block| &ctx.heap[block]);
     let hits = blocks.filter(|block| block.state == State::Used).filter_map(|block| {
-        let tenant = block.tenant?;
+        let allocation = block.allocation?;
         let start = block.address.saturating_sub(pointer.address).max(bytes.start);
-        let end = (block.address + tenant.requested).saturating_sub(pointer.address).min(bytes.end);
-        (start < end).then(|| (tenant.into(), start..end))
+        let end = (block.address + allocation.requested).saturating_sub(pointer.address).min(bytes.end);
+        (start < end).then(|| (allocation.into(), start..end))
     });
     hits.collect()
 }

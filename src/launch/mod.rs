@@ -56,8 +56,8 @@ impl Launcher {
         self.ops.len() * 2 * size_of::<LoadedOp>() + self.hazards.footprint()
     }
 
-    pub fn load(&mut self, host: &mut AllocContext, op: &Arc<Op>) -> Result<LaunchEffect, AllocError> {
-        let base = self.scratch.provide(host, op)?;
+    pub fn load(&mut self, ctx: &mut AllocContext, op: &Arc<Op>) -> Result<LaunchEffect, AllocError> {
+        let base = self.scratch.provide(ctx, op)?;
         self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
         let slot = |&arg: &Arg| {
             let address =
@@ -76,70 +76,70 @@ impl Launcher {
 
     pub fn write(
         &mut self,
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         buffer: BufferId,
         values: &[f32],
     ) -> Result<LaunchEffect, Rejection> {
-        let pointer = self.live_pointer(host, buffer)?;
+        let pointer = self.live_pointer(ctx, buffer)?;
         let size = values.len() as u64 * FLOAT;
         if size > pointer.size {
             return Err(Rejection::TooLong { size, room: pointer.size });
         }
-        if !host.device.memory().has_room(&[pointer.range(size)]) {
+        if !ctx.device.memory().has_room(&[pointer.range(size)]) {
             return Err(Rejection::TooMuchMemory);
         }
-        host.device.write(pointer.device, values);
-        let stream = host.heap.buffer(buffer).block.map(|block| host.heap[block].stream).unwrap_or_default();
+        ctx.device.write(pointer.device, values);
+        let stream = ctx.heap.buffer(buffer).block.map(|block| ctx.heap[block].stream).unwrap_or_default();
         let mut effect = LaunchEffect::default();
-        self.hazards.touch(host, &pointer, size, Access::Write, stream, &mut effect);
+        self.hazards.touch(ctx, &pointer, size, Access::Write, stream, &mut effect);
         Ok(effect)
     }
 
-    pub fn read(&mut self, host: &mut AllocContext, buffer: BufferId) -> Result<LaunchEffect, Rejection> {
-        let pointer = self.live_pointer(host, buffer)?;
+    pub fn read(&mut self, ctx: &mut AllocContext, buffer: BufferId) -> Result<LaunchEffect, Rejection> {
+        let pointer = self.live_pointer(ctx, buffer)?;
         let count = (pointer.size / FLOAT).min(MOST_VALUES);
         let touches = vec![(pointer.span(0..count * FLOAT), Access::Read)];
-        Ok(LaunchEffect { values: Some(host.device.read(pointer.device, count)), touches, ..LaunchEffect::default() })
+        Ok(LaunchEffect { values: Some(ctx.device.read(pointer.device, count)), touches, ..LaunchEffect::default() })
     }
 
-    fn live_pointer(&self, host: &mut AllocContext, buffer: BufferId) -> Result<DevicePointer, Rejection> {
-        if host.heap.buffer(buffer).life == BufferState::Freed {
+    fn live_pointer(&self, ctx: &mut AllocContext, buffer: BufferId) -> Result<DevicePointer, Rejection> {
+        if ctx.heap.buffer(buffer).life == BufferState::Freed {
             return Err(Rejection::NotLive);
         }
-        DevicePointer::of_buffer(&host.heap, buffer, self.last_commit)
+        DevicePointer::of_buffer(&ctx.heap, buffer, self.last_commit)
     }
 
-    pub fn launch(&mut self, host: &mut AllocContext, launch: &Launch) -> Result<LaunchEffect, Rejection> {
+    pub fn launch(&mut self, ctx: &mut AllocContext, launch: &Launch) -> Result<LaunchEffect, Rejection> {
         let LoadedOp { op, base: last_base } = self.ops.get(&launch.op).ok_or(Rejection::NotLoaded)?.clone();
-        let tasks = validate::tasks(&op, launch, &host.heap)?;
+        let tasks = validate::tasks(&op, launch, &ctx.heap)?;
         let resolve = |buffers: &[BufferId]| -> Result<Vec<_>, _> {
             buffers
                 .iter()
-                .map(|&buffer| DevicePointer::of_buffer(&host.heap, buffer, self.last_commit)?.aligned())
+                .map(|&buffer| DevicePointer::of_buffer(&ctx.heap, buffer, self.last_commit)?.aligned())
                 .collect()
         };
         let inputs = resolve(&launch.inputs)?;
         let outputs = resolve(&launch.outputs)?;
-        let scratch = self.scratch.pointers(&host.heap, &op)?;
+        let scratch = self.scratch.pointers(&ctx.heap, &op)?;
         let pointer = |arg: Arg| match arg {
             Arg::Input(index) => &inputs[index],
             Arg::Output(index) => &outputs[index],
             Arg::Scratch(index) => &scratch[index],
         };
-        check_tasks(host, &tasks, pointer)?;
+        check_tasks(ctx, &tasks, pointer)?;
 
         // A dynamic op keeps no table, so it has nothing to rebase.
-        let base = self.scratch.base(&host.heap, &op);
+        let base = self.scratch.base(&ctx.heap, &op);
         let rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
         self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
         let mut effect = LaunchEffect { op: Some(op.clone()), rebased: Some(rebased), ..LaunchEffect::default() };
         for task in tasks.iter() {
             for MemoryAccess { arg, size, access } in touches(task) {
-                self.hazards.touch(host, pointer(arg), size, access, op.stream, &mut effect);
-                self.hazards.note_in_flight(host, pointer(arg), size, op.stream);
+                self.hazards.touch(ctx, pointer(arg), size, access, op.stream, &mut effect);
+                self.hazards.note_in_flight(ctx, pointer(arg), size, op.stream);
             }
             let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
-            host.device.run(op.stream, task.kernel, &addresses);
+            ctx.device.run(op.stream, task.kernel, &addresses);
             let slots = task.args.iter().map(|&arg| {
                 let before_rebase = match arg {
                     Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
@@ -158,13 +158,13 @@ impl Launcher {
 
 /// Whether the tasks stay inside their segments, and within what the simulator can hold and do.
 fn check_tasks<'a>(
-    host: &mut AllocContext,
+    ctx: &mut AllocContext,
     tasks: &[Task],
     pointer: impl Fn(Arg) -> &'a DevicePointer,
 ) -> Result<(), Rejection> {
     let mut written = Vec::new();
     for MemoryAccess { arg, size, access } in tasks.iter().flat_map(touches) {
-        pointer(arg).check_range(&mut host.heap, size)?;
+        pointer(arg).check_range(&mut ctx.heap, size)?;
         if size > MOST_WRITTEN {
             return Err(Rejection::TooMuchMemory);
         }
@@ -172,10 +172,10 @@ fn check_tasks<'a>(
             written.push(pointer(arg).range(size));
         }
     }
-    if tasks.iter().map(|task| work_of(task.kernel)).fold(host.device.work(), u64::saturating_add) > MOST_WORK {
+    if tasks.iter().map(|task| work_of(task.kernel)).fold(ctx.device.work(), u64::saturating_add) > MOST_WORK {
         return Err(Rejection::TooMuchWork);
     }
-    if host.device.memory().has_room(&written) { Ok(()) } else { Err(Rejection::TooMuchMemory) }
+    if ctx.device.memory().has_room(&written) { Ok(()) } else { Err(Rejection::TooMuchMemory) }
 }
 
 /// The bytes that a task reads or writes through one argument.

@@ -35,25 +35,25 @@ impl Scratch {
     }
 
     /// Makes the stream's buffer large enough for an op, and returns its base. To grow, it frees first and copies nothing.
-    pub fn provide(&mut self, host: &mut AllocContext, op: &Op) -> Result<Option<u64>, AllocError> {
+    pub fn provide(&mut self, ctx: &mut AllocContext, op: &Op) -> Result<Option<u64>, AllocError> {
         let stream = op.stream;
         let size = offset(op, op.scratch.len());
-        if size > self.segments.get(&stream).map_or(0, |&segment| host.heap[segment].size) {
+        if size > self.segments.get(&stream).map_or(0, |&segment| ctx.heap[segment].size) {
             if let Some(old) = self.segments.remove(&stream) {
-                host.device.synchronize(stream);
-                host.report(|_| Event::Synchronize { stream });
-                host.release(old);
+                ctx.device.synchronize(stream);
+                ctx.report(|_| Event::Synchronize { stream });
+                ctx.release(old);
             }
-            let block = host
+            let block = ctx
                 .reserve(size, SegmentSizeRule::Scratch)
                 .ok_or(AllocError::OutOfMemory { size, wanted: Some(size) })?;
-            host.heap.set_state(block, State::Used);
-            host.heap.set_origin(block, BlockOrigin::Scratch);
-            let segment = host.heap[block].segment;
-            host.heap.segment_mut(segment).stream = Some(stream);
+            ctx.heap.set_state(block, State::Used);
+            ctx.heap.set_origin(block, BlockOrigin::Scratch);
+            let segment = ctx.heap[block].segment;
+            ctx.heap.segment_mut(segment).stream = Some(stream);
             self.segments.insert(stream, segment);
         }
-        Ok(self.base(&host.heap, op))
+        Ok(self.base(&ctx.heap, op))
     }
 
     pub fn pointers(&self, heap: &Heap, op: &Op) -> Result<Vec<DevicePointer>, Rejection> {

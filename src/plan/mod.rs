@@ -1,15 +1,15 @@
 //! Packs lifetimes offline: every size and span is known before the first offset is chosen. It knows no allocator and no file.
 //!
 //! The problem is cut into [`part`]s that can be packed apart. Each gets an instant packing from [`sweep`], better ones from
-//! [`first_fit`], and if it is small enough, the exact [`search`]. The [`crew`] decides what to try next.
+//! [`first_fit`], and if it is small enough, the exact [`search`]. The [`workers`] decides what to try next.
 
-mod crew;
 mod deadline;
 mod first_fit;
 mod part;
 mod search;
 mod sweep;
 mod verify;
+mod workers;
 
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Resu
     }
     let mut offsets = vec![0; lifetimes.len()];
     let division = part::divide(lifetimes, &mut offsets);
-    let packed = crew::pack(&division, goal, &deadline);
+    let packed = workers::pack(&division, goal, &deadline);
     for (part, own) in division.parts.iter().zip(packed.offsets) {
         for (item, offset) in part.items.iter().zip(own) {
             offsets[item.index] = part.base + offset;

@@ -67,7 +67,7 @@ pub struct ExactSearch<'a> {
     ranks: Vec<f32>,
     footings: Vec<Support>,
     /// Earlier footings, to go back to.
-    trail: Vec<(usize, Support)>,
+    hashes: Vec<(usize, Support)>,
     nodes: u64,
 
     // Of one node.
@@ -98,7 +98,7 @@ impl<'a> ExactSearch<'a> {
             failures_left: 0,
             ranks: vec![0.0; items.len()],
             footings: Vec::new(),
-            trail: Vec::new(),
+            hashes: Vec::new(),
             nodes: 0,
             lows: vec![0; items.len()],
             by_low: Vec::new(),
@@ -117,7 +117,7 @@ impl<'a> ExactSearch<'a> {
         self.has_ragged_top = self.items.iter().any(|item| self.ceiling(item) > height);
         self.failures_left = failures;
         self.footings = vec![Support { rest: 0, bar: NO_BAR }; self.items.len()];
-        self.trail.clear();
+        self.hashes.clear();
         for weight in &mut self.weights {
             *weight *= MEMORY;
         }
@@ -188,7 +188,7 @@ impl<'a> ExactSearch<'a> {
             }
             let place = self.choose(members, sections.clone());
             let chosen = members[place];
-            let mark = self.trail.len();
+            let mark = self.hashes.len();
             members[..=place].rotate_right(1);
             self.put(chosen, &members[1..]);
             let ending = self.solve_apart(&mut members[1..]);
@@ -196,7 +196,7 @@ impl<'a> ExactSearch<'a> {
             if ending != SearchEnd::Failed {
                 return ending;
             }
-            for (index, footing) in self.trail.drain(mark..).rev() {
+            for (index, footing) in self.hashes.drain(mark..).rev() {
                 self.footings[index] = footing;
             }
             self.bar(chosen, members);
@@ -204,7 +204,7 @@ impl<'a> ExactSearch<'a> {
     }
 
     fn change(&mut self, index: usize, footing: Support) {
-        self.trail.push((index, std::mem::replace(&mut self.footings[index], footing)));
+        self.hashes.push((index, std::mem::replace(&mut self.footings[index], footing)));
     }
 
     fn put(&mut self, chosen: usize, others: &[usize]) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::analysis::{RankAnomaly, RankRow, oddities, rank_row};
+use crate::analysis::{RankAnomaly, RankRow, anomalies, rank_row};
 use crate::base::Progress;
 use crate::engine::OpenedFile;
 use crate::format::{FileError, FileStamp, Limits, ReadError, TailedFiles, is_group, is_recording, members};
@@ -16,7 +16,7 @@ pub struct Ranks {
     /// The one that failed first comes first. The rest are in the order of their ranks.
     pub rows: Vec<RankRow>,
     pub skipped: Vec<(PathBuf, SkipReason)>,
-    pub oddities: Vec<RankAnomaly>,
+    pub anomalies: Vec<RankAnomaly>,
     /// All that were read, so that one which has not changed need not be read again.
     read: Vec<RankFile>,
 }
@@ -101,7 +101,7 @@ pub fn ranks(
         rows[..=first].rotate_right(1);
     }
     skipped.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(Ranks { oddities: oddities(&rows), rows, skipped, read: files })
+    Ok(Ranks { anomalies: anomalies(&rows), rows, skipped, read: files })
 }
 
 fn problem(path: &Path, error: impl ToString) -> FileError {

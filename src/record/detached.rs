@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
 
 use crate::base::now;
-use crate::format::{fellows, run_of_live_file, without_process_tags};
+use crate::format::{run_of_live_file, siblings, without_process_tags};
 
 pub(super) const MARK: &str = "VRAMSCOPE_DETACHED";
 
@@ -71,7 +71,7 @@ impl DetachedJob {
     /// Those that this run has written to.
     pub fn live_files(&self) -> Vec<PathBuf> {
         let usual = self.output.with_extension("live");
-        let mut files = [vec![usual.clone()], fellows(&usual)].concat();
+        let mut files = [vec![usual.clone()], siblings(&usual)].concat();
         files.retain(|file| file.is_file() && run_of_live_file(file) == Some(self.run));
         files
     }

@@ -18,14 +18,14 @@ pub fn missing_history(workload: &Workload) -> Vec<Paragraph> {
         return Vec::new();
     }
     let history = if workload.evidence.has_passed_over() { "usable history" } else { "history" };
-    let mut passages = vec![Tone::Good.says(format!(
+    let mut paragraphs = vec![Tone::Good.says(format!(
         "The file has no {history}. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"
     ))];
-    passages.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
-    passages
+    paragraphs.extend(code.iter().map(|line| Tone::Plain.row(format!("  {line}"))));
+    paragraphs
 }
 
-pub fn unfaithful(why: ReplayMismatch) -> &'static str {
+pub fn replay_mismatch(why: ReplayMismatch) -> &'static str {
     match why {
         ReplayMismatch::ChangesSettings => {
             "Whether a setting would help is unknown. The program changes its allocator's settings as it runs, which \
@@ -57,53 +57,53 @@ pub fn suspect(HarmfulOption { option, reason, harm }: &HarmfulOption) -> Paragr
 }
 
 fn missing_events(live: &LiveInfo) -> Vec<Paragraph> {
-    let mut passages = Vec::new();
+    let mut paragraphs = Vec::new();
     if let Some(until) = live.thinned_at {
-        passages.push(Tone::Dim.says(format!(
+        paragraphs.push(Tone::Dim.says(format!(
             "To stay small, the file keeps only a few heaps from before {}. That hides no peak.",
             time_of_day(until)
         )));
     }
     if live.losses() > 0 {
-        passages.push(Tone::Warning.says(format!(
+        paragraphs.push(Tone::Warning.says(format!(
             "The file has {}, where the heap was only sampled. A peak between two samples is missed, and a gap has no \
              iterations. A higher `--live-budget` keeps up with a faster job, from PyTorch 2.8 on.",
             count_of(live.losses(), "gap")
         )));
     }
-    passages
+    paragraphs
 }
 
 pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Paragraph> {
     let evidence = &workload.evidence;
     let model = model.unwrap_or_default();
-    let mut passages: Vec<Paragraph> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    let mut paragraphs: Vec<Paragraph> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
     if model.repairs > 0 {
         let events = count_of(model.repairs as usize, "event");
-        passages.push(Tone::Warning.says(format!("The file contradicts itself: {events} had to be repaired.")));
+        paragraphs.push(Tone::Warning.says(format!("The file contradicts itself: {events} had to be repaired.")));
     }
     if evidence.is_trace() && evidence.starts_in_mid_run() {
-        passages.push(Tone::Warning.says(format!(
+        paragraphs.push(Tone::Warning.says(format!(
             "The history is partial: it starts in mid-run, with {} already live. Predictions from it are rough.",
             Bytes(evidence.older_bytes())
         )));
     }
     if evidence.is_dump() {
-        passages.push(Tone::Warning.says(
+        paragraphs.push(Tone::Warning.says(
             "A dump has no history. It cannot show how the heap came to be so, what the job would have asked next, or \
              whether another setting would have helped. A replay packs its chunks afresh, which flatters any allocator.",
         ));
     }
-    passages.extend(evidence.live().into_iter().flat_map(missing_events));
+    paragraphs.extend(evidence.live().into_iter().flat_map(missing_events));
     if model.allocations > 0 {
         let allocations = count_of(model.allocations as usize, "allocation");
         let count =
             format!("The allocator model puts {} of {allocations} at the recorded address.", Count(model.matched));
         if model.is_poor() {
-            passages.push(Tone::Warning.says(count + " That is a poor match, so predictions are rough."));
+            paragraphs.push(Tone::Warning.says(count + " That is a poor match, so predictions are rough."));
         } else {
-            passages.push(Tone::Dim.says(count));
+            paragraphs.push(Tone::Dim.says(count));
         }
     }
-    passages
+    paragraphs
 }

@@ -17,14 +17,14 @@ pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use commands::{Commands, file_argument};
 pub use failure::explanation::{explanation, moment, summary};
-pub use failure::live::{Liveness, forewarning, time_of_day};
+pub use failure::live::{Liveness, forecast, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};
 pub use holders::job::{role_name, site_name, when};
 pub use holders::tables::{held, pinned};
 pub use names::{
-    blame_name, block_name, choices, floats, line_name, missing_stack, operand_name, piece_name, place, step_name,
-    tenant_name,
+    allocation_name, blame_name, block_name, block_view_name, choices, floats, line_name, missing_stack, operand_name,
+    place, step_name,
 };
 pub use packing::planning::planning;
 pub use steps::program::provenance;

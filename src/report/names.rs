@@ -10,21 +10,21 @@ use crate::workload::{Action, Birth, BufferId, LineId, Question, StackId, Stacks
 /// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
 
-pub fn tenant_name(workload: &Workload, tenant: AllocationInfo) -> String {
-    operand_name(workload, tenant.into())
+pub fn allocation_name(workload: &Workload, allocation: AllocationInfo) -> String {
+    operand_name(workload, allocation.into())
 }
 
 pub fn block_name(block: &Block, workload: &Workload) -> String {
-    content_name(block.tenant, block.origin, block.state, workload)
+    content_name(block.allocation, block.origin, block.state, workload)
 }
 
-pub fn piece_name(piece: &BlockView, workload: &Workload) -> String {
-    content_name(piece.tenant, piece.origin, piece.state, workload)
+pub fn block_view_name(block: &BlockView, workload: &Workload) -> String {
+    content_name(block.allocation, block.origin, block.state, workload)
 }
 
-fn content_name(tenant: Option<AllocationInfo>, origin: BlockOrigin, state: State, workload: &Workload) -> String {
-    match (tenant, origin) {
-        (Some(tenant), _) => tenant_name(workload, tenant),
+fn content_name(allocation: Option<AllocationInfo>, origin: BlockOrigin, state: State, workload: &Workload) -> String {
+    match (allocation, origin) {
+        (Some(allocation), _) => allocation_name(workload, allocation),
         (None, BlockOrigin::Scratch) => "scratch".into(),
         (None, BlockOrigin::Padding) => "padding".into(),
         (None, BlockOrigin::AbandonedTail) => "abandoned".into(),
@@ -165,9 +165,11 @@ pub fn blame_name(workload: &Workload, blame: Blame) -> String {
 /// A scenario's buffers say more by their names than by having no stack.
 fn holder_name(workload: &Workload, holder: &Holder) -> String {
     match (holder.blame, holder.example, holder.blocks) {
-        (Blame::NoStack, Some(tenant), 0 | 1) if !workload.evidence.is_recorded() => tenant_name(workload, tenant),
-        (Blame::NoStack, Some(tenant), blocks) if !workload.evidence.is_recorded() => {
-            format!("{} and {} more", tenant_name(workload, tenant), Count(blocks as u64 - 1))
+        (Blame::NoStack, Some(allocation), 0 | 1) if !workload.evidence.is_recorded() => {
+            allocation_name(workload, allocation)
+        }
+        (Blame::NoStack, Some(allocation), blocks) if !workload.evidence.is_recorded() => {
+            format!("{} and {} more", allocation_name(workload, allocation), Count(blocks as u64 - 1))
         }
         _ => blame_name(workload, holder.blame),
     }
@@ -175,7 +177,7 @@ fn holder_name(workload: &Workload, holder: &Holder) -> String {
 
 /// Its name, to stand in a sentence.
 pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
-    let guess = || holder.example.and_then(|tenant| missing_stack(workload, tenant.born.step()?));
+    let guess = || holder.example.and_then(|allocation| missing_stack(workload, allocation.born.step()?));
     match holder.blame {
         Blame::Older if workload.evidence.is_trace() => "memory older than the recording".into(),
         Blame::NoStack | Blame::Older if workload.evidence.is_recorded() => {
@@ -187,8 +189,8 @@ pub fn holder_phrase(workload: &Workload, holder: &Holder) -> String {
 
 /// Its name, its blocks, and where they came from.
 pub fn holder_row(workload: &Workload, holder: &Holder) -> String {
-    let context = holder.example.and_then(|tenant| match holder.blame {
-        Blame::NoStack => missing_stack(workload, tenant.born.step()?),
+    let context = holder.example.and_then(|allocation| match holder.blame {
+        Blame::NoStack => missing_stack(workload, allocation.born.step()?),
         _ => surroundings(&workload.stacks, &holder.by_stack.keys().copied().collect::<Vec<_>>()),
     });
     let context = context.map(|text| format!("; {text}")).unwrap_or_default();

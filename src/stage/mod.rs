@@ -3,16 +3,16 @@
 //! The stages come from the events that a policy reports, and the heap at each from playing those on the heap before.
 //! So an allocator needs no code of its own here.
 
+mod heap_view;
 mod outline;
-mod scene;
 mod search;
 mod totals;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use heap_view::{BinnedBlock, BlockView, HeapView, SegmentView};
 pub use outline::{RunExtents, SegmentExtent};
-pub use scene::{BinnedBlock, BlockView, HeapView, SegmentView};
 pub use search::{SearchProgress, SearchVerdict};
 pub use totals::HeapViewTotals;
 
@@ -102,7 +102,7 @@ pub struct StageView<'a> {
     pub is_over: bool,
     /// The blocks that the step has put in a bin so far.
     pub filed: &'a [BinnedBlock],
-    staging: &'a StepStages,
+    step_stages: &'a StepStages,
 }
 
 impl StageKind {
@@ -177,34 +177,34 @@ impl StageKind {
 impl StepStages {
     /// `None` for a heap that is too large to have been kept.
     pub fn of(lane: &Lane) -> Option<Self> {
-        if lane.machine.position == 0 && lane.has_small_heap() {
-            let scene = HeapView::of(lane.machine.heap());
+        if lane.simulator.position == 0 && lane.has_small_heap() {
+            let heap_view = HeapView::of(lane.simulator.heap());
             return Some(Self {
                 stages: Vec::new(),
                 filed: Vec::new(),
-                before: scene.clone(),
-                after: scene,
+                before: heap_view.clone(),
+                after: heap_view,
                 events: Vec::new(),
             });
         }
-        Some(Self::between(lane.before.as_ref()?, &lane.machine))
+        Some(Self::between(lane.before.as_ref()?, &lane.simulator))
     }
 
     fn between(before: &Simulator, after: &Simulator) -> Self {
-        let mut staging = Self {
+        let mut step_stages = Self {
             stages: Vec::new(),
             filed: Vec::new(),
             before: HeapView::of(before.heap()),
             after: HeapView::of(after.heap()),
-            events: after.host.events.clone(),
+            events: after.ctx.events.clone(),
         };
-        let known = staging.searched().filed();
-        staging.filed = staging.after.filed();
-        staging.filed.retain(|filed| !filed.is_among(&known));
-        if staging.events.len() <= MOST_EVENTS {
-            staging.find_stages(after.properties().merging);
+        let known = step_stages.searched().filed();
+        step_stages.filed = step_stages.after.filed();
+        step_stages.filed.retain(|filed| !filed.is_among(&known));
+        if step_stages.events.len() <= MOST_EVENTS {
+            step_stages.find_stages(after.properties().merging);
         }
-        staging
+        step_stages
     }
 
     fn find_stages(&mut self, merging: Merging) {
@@ -222,12 +222,12 @@ impl StepStages {
                 _ => self.stages.push(Stage { kind, events: index..index + 1 }),
             }
             if let (Event::Free { block }, 1, Merging::Neighbours) = (*event, frees, merging) {
-                let tract = self.before.numbered(block.segment);
+                let segment = self.before.numbered(block.segment);
                 for (side, offset) in [
                     (MergeSide::Left, block.offset.checked_sub(1)),
                     (MergeSide::Right, Some(block.offset + block.size)),
                 ] {
-                    let neighbour = tract.zip(offset).and_then(|(tract, offset)| tract.piece_at(offset)).copied();
+                    let neighbour = segment.zip(offset).and_then(|(segment, offset)| segment.block_at(offset)).copied();
                     let kind = StageKind::Look { side, freed: block, neighbour };
                     self.stages.push(Stage { kind, events: index + 1..index + 1 });
                 }
@@ -240,11 +240,11 @@ impl StepStages {
     }
 
     fn played(&self, count: usize) -> Cow<'_, HeapView> {
-        let mut scene = Cow::Borrowed(&self.before);
+        let mut heap_view = Cow::Borrowed(&self.before);
         for &event in &self.events[..count] {
-            scene.to_mut().play(event, &self.after);
+            heap_view.to_mut().play(event, &self.after);
         }
-        scene
+        heap_view
     }
 
     /// The heap as the step's first search met it, or as it was before a step that has none.
@@ -253,7 +253,7 @@ impl StepStages {
         self.played(search.map_or(0, |search| search + 1))
     }
 
-    pub fn still(&self, moment: StagePosition) -> StageView<'_> {
+    pub fn stage_view(&self, moment: StagePosition) -> StageView<'_> {
         let (stage, count, is_over) = match moment {
             StagePosition::Start => (None, 0, false),
             StagePosition::Stage(index) if let Some(stage) = self.stages.get(index) => {
@@ -268,7 +268,7 @@ impl StepStages {
             stage,
             is_over,
             filed: if is_over { &self.filed } else { &[] },
-            staging: self,
+            step_stages: self,
         }
     }
 }
@@ -277,17 +277,17 @@ impl StageView<'_> {
     /// The bins as the step found them. Once it has searched, that is as the search did.
     pub fn found(&self) -> Vec<BinnedBlock> {
         let has_searched = self.events.iter().any(Event::is_search);
-        if has_searched { self.staging.searched().filed() } else { self.before.filed() }
+        if has_searched { self.step_stages.searched().filed() } else { self.before.filed() }
     }
 
     /// A tract as it was before it was cut. For a new one, that is as it came from the device.
     pub fn uncut(&self, key: Option<u32>) -> Option<SegmentView> {
-        if let Some(tract) = self.before.keyed(key) {
-            return Some(tract.clone());
+        if let Some(segment) = self.before.keyed(key) {
+            return Some(segment.clone());
         }
         let is_growth = |event: &Event| StageKind::of(event) == StageKind::Grow;
         let grown = self.events.iter().take(MOST_EVENTS).rposition(is_growth)?;
-        self.staging.played(grown + 1).keyed(key).cloned()
+        self.step_stages.played(grown + 1).keyed(key).cloned()
     }
 }
 

@@ -44,47 +44,47 @@ impl RunExtents {
     /// Of the steps up to `end`. `None` if those are too many, or have too many segments.
     pub fn of(setup: &Setup, lane: &Lane, end: usize) -> Option<Self> {
         let workload = &*setup.workload;
-        if end > MOST_STEPS || lane.end.host.device.work() > MOST_WORK {
+        if end > MOST_STEPS || lane.end.ctx.device.work() > MOST_WORK {
             return None;
         }
-        let mut machine = setup.start(&lane.subject).ok()?.silent();
+        let mut simulator = setup.start(&lane.placer).ok()?.silent();
         let mut outline = Self::default();
-        let heap = machine.heap();
+        let heap = simulator.heap();
         for block in heap.blocks().filter(|&block| heap[block].state.is_busy()) {
             outline.note_buffer(heap, block);
         }
         let mut most_held = 0;
         let mut sizes = Vec::new();
         loop {
-            let heap = machine.heap();
+            let heap = simulator.heap();
             if heap.segments().len() > MOST_SEGMENTS {
                 return None;
             }
             outline.most_blocks = outline.most_blocks.max(heap.block_count());
-            let has_grown = lane.history.flags(machine.position).has(StepFlags::RESERVE);
-            if has_grown || machine.position == 0 || machine.properties().plans {
-                outline.note_segments(&machine, &mut most_held);
+            let has_grown = lane.history.flags(simulator.position).has(StepFlags::RESERVE);
+            if has_grown || simulator.position == 0 || simulator.properties().plans {
+                outline.note_segments(&simulator, &mut most_held);
             }
-            if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = machine.failure {
+            if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure {
                 outline.refused = outline.refused.max(size);
             }
-            if let Some(&ProgramFailure::Wrong { block, .. }) = machine.halt()
+            if let Some(&ProgramFailure::Wrong { block, .. }) = simulator.halt()
                 && let Some(reach) = outline.segments.get_mut(&Some(block.segment))
             {
                 // No fold may hide it.
                 reach.used = reach.used.max(block.end().min(reach.extent));
                 reach.borders.extend([block.offset, block.end()].map(|offset| offset.min(reach.extent)));
             }
-            if let Some(block) = machine.placed(workload) {
+            if let Some(block) = simulator.placed(workload) {
                 outline.note_buffer(heap, block);
                 sizes.push(heap[block].size.max(1));
             }
-            if machine.position == end {
+            if simulator.position == end {
                 sizes.sort_unstable();
                 outline.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
                 return Some(outline);
             }
-            machine.step(&workload.steps);
+            simulator.step(&workload.steps);
         }
     }
 
@@ -100,8 +100,8 @@ impl RunExtents {
         reach.borders.extend([span.offset, span.offset + span.size]);
     }
 
-    fn note_segments(&mut self, machine: &Simulator, most_held: &mut u64) {
-        let heap = machine.heap();
+    fn note_segments(&mut self, simulator: &Simulator, most_held: &mut u64) {
+        let heap = simulator.heap();
         for id in heap.segments() {
             let last = &heap[heap[id].last];
             let end = if last.state == State::Unmapped { last.address } else { last.end() };
@@ -111,7 +111,7 @@ impl RunExtents {
         if heap.segments().len() >= self.most_crowded.len() {
             self.most_crowded = heap.segments().map(|id| key(heap, id)).collect();
         }
-        let held = machine.reserved().max(machine.planned().unwrap_or(0));
+        let held = simulator.reserved().max(simulator.planned().unwrap_or(0));
         if held >= *most_held {
             *most_held = held;
             self.fullest = heap.segments().map(|id| key(heap, id)).collect();

@@ -42,11 +42,11 @@ fn a_step_has_its_stages_in_order() {
 #[test]
 fn a_search_is_shown_on_the_bins_as_it_found_them() {
     let holes = "alloc a 3; alloc w 1; alloc b 5; alloc x 1; alloc c 6; alloc y 1; alloc d 6; alloc z 1";
-    let staging = last_step("paddle-best-fit", &format!("{holes}; free a; free b; free d; free c; alloc new 6"));
+    let step_stages = last_step("paddle-best-fit", &format!("{holes}; free a; free b; free d; free c; alloc new 6"));
     let fates = |moment| {
-        let still = staging.still(moment);
-        let search = SearchProgress::among(still.events).unwrap();
-        still.found().into_iter().take(4).map(|filed| (filed.offset, search.fate(filed))).collect::<Vec<_>>()
+        let stage_view = step_stages.stage_view(moment);
+        let search = SearchProgress::among(stage_view.events).unwrap();
+        stage_view.found().into_iter().take(4).map(|filed| (filed.offset, search.fate(filed))).collect::<Vec<_>>()
     };
     assert_eq!(
         fates(StagePosition::Stage(0)),
@@ -65,11 +65,11 @@ fn a_walk_reaches_only_the_blocks_from_its_start_to_its_choice() {
     let holes = "alloc a 3; alloc w 1; alloc b 5; alloc x 1; alloc c 1; alloc y 1; alloc d 2; alloc z 6";
     let steps = format!("{holes}; free d; alloc d 2; free d; free a; free b; free c; alloc new 3");
     let fates = |fit: &str| {
-        let staging = last_step(&format!("textbook,fit:{fit},pool:20"), &steps);
-        let still = staging.still(StagePosition::Whole);
-        let mut found = still.found();
+        let step_stages = last_step(&format!("textbook,fit:{fit},pool:20"), &steps);
+        let stage_view = step_stages.stage_view(StagePosition::Whole);
+        let mut found = stage_view.found();
         found.sort_by_key(|filed| filed.offset);
-        found.into_iter().map(|filed| SearchProgress::among(still.events).unwrap().fate(filed)).collect::<Vec<_>>()
+        found.into_iter().map(|filed| SearchProgress::among(stage_view.events).unwrap().fate(filed)).collect::<Vec<_>>()
     };
     assert_eq!(
         fates("first"),
@@ -83,20 +83,23 @@ fn a_walk_reaches_only_the_blocks_from_its_start_to_its_choice() {
 
 #[test]
 fn a_block_that_comes_free_just_before_the_search_is_among_those_it_sees() {
-    let staging = last_step("torch", "alloc a 20MiB; record_stream a 1; free a; sync 1; alloc b 20MiB");
-    let still = staging.still(StagePosition::Whole);
-    let search = SearchProgress::among(still.events).unwrap();
-    assert_eq!(still.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(), [SearchVerdict::Chosen]);
+    let step_stages = last_step("torch", "alloc a 20MiB; record_stream a 1; free a; sync 1; alloc b 20MiB");
+    let stage_view = step_stages.stage_view(StagePosition::Whole);
+    let search = SearchProgress::among(stage_view.events).unwrap();
+    assert_eq!(
+        stage_view.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(),
+        [SearchVerdict::Chosen]
+    );
 }
 
 /// Were it not so, the last stage would jump.
 #[test]
 fn playing_a_steps_events_gives_the_heap_after_it() {
-    let shape = |scene: &HeapView| -> Vec<_> {
-        let pieces = |tract: &SegmentView| -> Vec<_> {
-            tract.pieces.iter().map(|own| (own.range(), own.state, own.tenant)).collect()
+    let shape = |heap_view: &HeapView| -> Vec<_> {
+        let blocks = |segment: &SegmentView| -> Vec<_> {
+            segment.blocks.iter().map(|own| (own.range(), own.state, own.allocation)).collect()
         };
-        scene.tracts.iter().map(|tract| (tract.number, pieces(tract))).collect()
+        heap_view.segments.iter().map(|segment| (segment.number, blocks(segment))).collect()
     };
     let lessons = built_in_names().map(|name| run(opened(name)).unwrap());
     let (mut compared, mut filed) = (0, 0);
@@ -104,16 +107,17 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
         for position in 1..=run.steps() {
             run.seek(position);
             for lane in &run.lanes {
-                let staging = StepStages::of(lane).unwrap();
+                let step_stages = StepStages::of(lane).unwrap();
                 // An arena reports its reset as one event.
-                if !matches!(staging.events.first(), Some(Event::Reset { .. })) {
-                    let played = staging.played(staging.events.len());
-                    assert_eq!(shape(&played), shape(&staging.after), "{}: {:?}", lane.subject, staging.events);
+                if !matches!(step_stages.events.first(), Some(Event::Reset { .. })) {
+                    let played = step_stages.played(step_stages.events.len());
+                    assert_eq!(shape(&played), shape(&step_stages.after), "{}: {:?}", lane.placer, step_stages.events);
                     compared += 1;
                 }
-                filed += staging.filed.len();
-                assert!(staging.filed.iter().all(|filed| {
-                    staging.after.numbered(filed.segment).unwrap().piece_at(filed.offset).unwrap().state == State::Free
+                filed += step_stages.filed.len();
+                assert!(step_stages.filed.iter().all(|filed| {
+                    step_stages.after.numbered(filed.segment).unwrap().block_at(filed.offset).unwrap().state
+                        == State::Free
                 }));
             }
         }

@@ -18,24 +18,24 @@ pub struct HeapViewTotals {
 }
 
 impl HeapViewTotals {
-    pub fn of(machine: &Simulator) -> Self {
-        let heap = machine.heap();
+    pub fn of(simulator: &Simulator) -> Self {
+        let heap = simulator.heap();
         Self {
-            reserved: machine.reserved(),
+            reserved: simulator.reserved(),
             used: heap.bytes(State::Used),
             pending: heap.bytes(State::Pending),
             stranded: heap.bytes(State::Stranded),
             free: heap.bytes(State::Free),
-            free_blocks: machine.free_blocks(),
-            largest_free: machine.largest_free(),
-            wasted_inside: machine.internal_waste(),
+            free_blocks: simulator.free_blocks(),
+            largest_free: simulator.largest_free(),
+            wasted_inside: simulator.internal_waste(),
         }
     }
 
     /// `reserved` is what was before the step.
-    pub fn midway(still: &StageView, reserved: u64) -> Self {
+    pub fn midway(stage_view: &StageView, reserved: u64) -> Self {
         let mut totals = Self { reserved, ..Self::default() };
-        for event in still.events {
+        for event in stage_view.events {
             totals.reserved = match *event {
                 Event::Reserve { size, .. } => totals.reserved.saturating_add(size),
                 Event::Map { block } => totals.reserved.saturating_add(block.size),
@@ -44,17 +44,18 @@ impl HeapViewTotals {
                 _ => continue,
             };
         }
-        for piece in still.now.tracts.iter().flat_map(|tract| &tract.pieces) {
-            totals.wasted_inside += piece.tenant.map_or(0, |tenant| piece.size.saturating_sub(tenant.requested));
-            match piece.state {
-                State::Used => totals.used += piece.size,
-                State::Pending => totals.pending += piece.size,
-                State::Stranded => totals.stranded += piece.size,
+        for block_view in stage_view.now.segments.iter().flat_map(|segment| &segment.blocks) {
+            totals.wasted_inside +=
+                block_view.allocation.map_or(0, |allocation| block_view.size.saturating_sub(allocation.requested));
+            match block_view.state {
+                State::Used => totals.used += block_view.size,
+                State::Pending => totals.pending += block_view.size,
+                State::Stranded => totals.stranded += block_view.size,
                 State::Unmapped => {}
                 State::Free => {
-                    totals.free += piece.size;
+                    totals.free += block_view.size;
                     totals.free_blocks += 1;
-                    totals.largest_free = totals.largest_free.max(piece.size);
+                    totals.largest_free = totals.largest_free.max(block_view.size);
                 }
             }
         }

@@ -140,7 +140,7 @@ impl EventLoop<'_> {
         forward_input(self.sender.clone());
 
         while self.inspector.app.exit().is_none() {
-            if self.inspector.app.take_wish_to_suspend() {
+            if self.inspector.app.take_effect_to_suspend() {
                 give_back();
                 #[cfg(unix)]
                 signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;

@@ -192,7 +192,7 @@ impl Workload {
     /// Whether the program stopped at its last OOM, so that nothing is known of what it would have asked next.
     pub fn ends_at_oom(&self) -> bool {
         let last = self.last_oom().and_then(|index| self.record_at(index));
-        last.is_some_and(|record| record.circumstance != EventCause::Survived)
+        last.is_some_and(|record| record.cause != EventCause::Survived)
     }
 
     /// The private pool that the last failed request may have been inside, if the file cannot tell.

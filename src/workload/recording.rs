@@ -76,7 +76,7 @@ pub enum EventCause {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TraceEntry {
     pub action: Action,
-    pub circumstance: EventCause,
+    pub cause: EventCause,
     /// For an `oom`, which has no address, the bytes that were free on the device.
     pub address: u64,
     pub size: u64,
@@ -110,7 +110,7 @@ impl TraceEntry {
     /// The table of allocations and a replay both know an event by this alone, so they cannot read it differently.
     #[inline(always)]
     pub fn act(&self) -> Option<ProgramOp> {
-        Some(match (self.action, self.circumstance) {
+        Some(match (self.action, self.cause) {
             (Action::Alloc, _) => ProgramOp::Alloc(self.request()),
             (Action::Oom, _) => ProgramOp::Fail(self.request()),
             (Action::FreeRequested, why) => ProgramOp::Free { buffer: self.buffer?, waits: why != EventCause::Plain },

@@ -20,7 +20,7 @@ pub enum BadAnswer {
     /// The lowest live block that it overlaps, and the id by which the program knows that.
     Overlap {
         victim: Span,
-        tenant: AllocationInfo,
+        allocation: AllocationInfo,
         id: u64,
     },
     Misaligned {

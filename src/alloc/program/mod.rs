@@ -44,7 +44,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
 /// `words` must not be empty. All machines that are started from the result share its answers.
 pub fn start(words: Arc<[String]>) -> PolicyFactory {
     let beginning = TranscriptCursor::new(words);
-    Arc::new(move |host, _| Ok(Box::new(Program::new(host, beginning.clone())?)))
+    Arc::new(move |ctx, _| Ok(Box::new(Program::new(ctx, beginning.clone())?)))
 }
 
 #[derive(Clone)]
@@ -62,34 +62,34 @@ struct GivenBlock {
     block: BlockId,
 }
 
-fn file(host: &mut AllocContext, block: BlockId) {
-    host.heap.file(block, GAPS, host.heap[block].address);
+fn file(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.file(block, GAPS, ctx.heap[block].address);
 }
 
 impl Program {
     /// If the program fails here, that comes out at the first step, where there is room to show its last words.
-    fn new(host: &mut AllocContext, place: TranscriptCursor) -> Result<Self, String> {
-        host.heap.add_bin();
-        let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, None)?)?;
-        file(host, block);
+    fn new(ctx: &mut AllocContext, place: TranscriptCursor) -> Result<Self, String> {
+        ctx.heap.add_bin();
+        let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, None)?)?;
+        file(ctx, block);
         let mut program = Self { place, pool, live: BTreeMap::new(), next_id: 0 };
-        program.ask(host, ProgramRequest::Start { pool: program.pool.size });
+        program.ask(ctx, ProgramRequest::Start { pool: program.pool.size });
         Ok(program)
     }
 
     /// `None` once it has halted.
-    fn ask(&mut self, host: &mut AllocContext, question: ProgramRequest) -> Option<ProgramAnswer> {
-        if host.halt.is_some() {
+    fn ask(&mut self, ctx: &mut AllocContext, question: ProgramRequest) -> Option<ProgramAnswer> {
+        if ctx.halt.is_some() {
             return None;
         }
         let number = self.place.asked;
         match self.place.ask(question).answer {
             Ok(answer) => {
-                host.report(|_| Event::Answer { number });
+                ctx.report(|_| Event::Answer { number });
                 Some(answer)
             }
             Err(breakdown) => {
-                host.halt = Some(ProgramFailure::Broken(breakdown));
+                ctx.halt = Some(ProgramFailure::Broken(breakdown));
                 None
             }
         }
@@ -108,8 +108,8 @@ impl Program {
         if let Some(&GivenBlock { id, block }) =
             below.filter(|below| heap.span(below.block).end() > given.offset).or(above)
         {
-            let tenant = heap[block].tenant.expect("a block that was given has its buffer");
-            return Err(BadAnswer::Overlap { victim: heap.span(block), tenant, id });
+            let allocation = heap[block].allocation.expect("a block that was given has its buffer");
+            return Err(BadAnswer::Overlap { victim: heap.span(block), allocation, id });
         }
         if !given.offset.is_multiple_of(align) {
             return Err(BadAnswer::Misaligned { align });
@@ -139,50 +139,50 @@ impl dyn Policy {
 }
 
 impl Policy for Program {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = request.size;
         let align = request.align.unwrap_or(1);
         if align == 0 {
             return Err(AllocError::AlignmentZero);
         }
         if size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
         let id = self.next_id;
         self.next_id += 1;
-        let given = match self.ask(host, ProgramRequest::Alloc { id, size, align }) {
+        let given = match self.ask(ctx, ProgramRequest::Alloc { id, size, align }) {
             Some(ProgramAnswer::Block { offset, size: stated }) => {
                 Span { segment: 0, offset, size: stated.unwrap_or(size) }
             }
             Some(ProgramAnswer::Oom | ProgramAnswer::Ok) => return Err(AllocError::OutOfMemory { size, wanted: None }),
             None => return Err(AllocError::Halted),
         };
-        let gap = self.check(&host.heap, given, size, align).map_err(|flaw| {
-            host.halt = Some(ProgramFailure::Wrong { block: given, flaw });
+        let gap = self.check(&ctx.heap, given, size, align).map_err(|flaw| {
+            ctx.halt = Some(ProgramFailure::Wrong { block: given, flaw });
             AllocError::Halted
         })?;
-        host.report(|heap| Event::Give { block: given, gap: heap.span(gap) });
-        host.heap.unfile(gap);
-        let carved = host.carve(gap, self.pool.base + given.offset, given.size);
+        ctx.report(|heap| Event::Give { block: given, gap: heap.span(gap) });
+        ctx.heap.unfile(gap);
+        let carved = ctx.carve(gap, self.pool.base + given.offset, given.size);
         for rest in carved.leftovers() {
-            file(host, rest);
+            file(ctx, rest);
         }
         self.live.insert(given.offset, GivenBlock { id, block: carved.block });
-        self.pool.note_taken(&host.heap, carved.block);
+        self.pool.note_taken(&ctx.heap, carved.block);
         Ok(Some(carved.block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        let freed = host.heap.span(block);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        let freed = ctx.heap.span(block);
         let given = self.live.remove(&freed.offset).expect("only a block that was given is freed");
-        self.ask(host, ProgramRequest::Free { id: given.id });
+        self.ask(ctx, ProgramRequest::Free { id: given.id });
         // These merges are ours, and say nothing of the program's.
-        let observed = std::mem::replace(&mut host.observed, false);
-        let gap = host.free_and_merge(block);
-        host.observed = observed;
-        host.report(|heap| Event::TakeBack { block: freed, gap: heap.span(gap) });
-        file(host, gap);
+        let observed = std::mem::replace(&mut ctx.observed, false);
+        let gap = ctx.free_and_merge(block);
+        ctx.observed = observed;
+        ctx.report(|heap| Event::TakeBack { block: freed, gap: heap.span(gap) });
+        file(ctx, gap);
     }
 
     fn renumber(&mut self, ids: &NewIds) {
@@ -207,7 +207,7 @@ impl Policy for Program {
         Properties { merging: Merging::Unknown, lists_by_address: true, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         self.pool.marker().into()
     }
 }

@@ -39,7 +39,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     ],
     configure: |options| {
         let rules = TextbookRules::parse(options)?;
-        Ok(Arc::new(move |host, _| Ok(Box::new(Textbook::new(host, rules)?))))
+        Ok(Arc::new(move |ctx, _| Ok(Box::new(Textbook::new(ctx, rules)?))))
     },
     framework: None,
     tunables: None,
@@ -102,36 +102,36 @@ fn free_list(heap: &Heap) -> FreeList {
 }
 
 impl Textbook {
-    fn new(host: &mut AllocContext, rules: TextbookRules) -> Result<Self, String> {
-        host.heap.add_bin();
-        let (pool, block) = FixedPool::reserve(host, FixedPool::size_on(host, rules.pool)?)?;
+    fn new(ctx: &mut AllocContext, rules: TextbookRules) -> Result<Self, String> {
+        ctx.heap.add_bin();
+        let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, rules.pool)?)?;
         let mut policy = Self { rules, pool, by_address: None, rover: 0 };
-        policy.file(host, block);
+        policy.file(ctx, block);
         Ok(policy)
     }
 
-    fn file(&mut self, host: &mut AllocContext, block: BlockId) {
-        host.heap.file(block, LIST, host.heap[block].address);
+    fn file(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        ctx.heap.file(block, LIST, ctx.heap[block].address);
         if let Some(list) = &mut self.by_address {
-            list.insert(listed(&host.heap[block]));
+            list.insert(listed(&ctx.heap[block]));
         }
     }
 
-    fn unfile(&mut self, host: &mut AllocContext, block: BlockId) {
-        host.heap.unfile(block);
+    fn unfile(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        ctx.heap.unfile(block);
         if let Some(list) = &mut self.by_address {
-            list.remove(listed(&host.heap[block]));
+            list.remove(listed(&ctx.heap[block]));
         }
     }
 
-    fn search(&mut self, host: &mut AllocContext, size: u64) -> Option<BlockId> {
+    fn search(&mut self, ctx: &mut AllocContext, size: u64) -> Option<BlockId> {
         if matches!(self.rules.fit, FitStrategy::First | FitStrategy::Next) {
-            let list = self.by_address.get_or_insert_with(|| free_list(&host.heap));
+            let list = self.by_address.get_or_insert_with(|| free_list(&ctx.heap));
             let (found, blocks) = list.walk(self.pool.base + self.rover, size);
-            let found = found.and_then(|listed| host.heap.bin(LIST).at_least(listed.size, listed.address));
+            let found = found.and_then(|listed| ctx.heap.bin(LIST).at_least(listed.size, listed.address));
             let found = found.map(|entry| entry.block);
-            host.blocks_searched += blocks as u64;
-            host.report(|heap| Event::Walk {
+            ctx.blocks_searched += blocks as u64;
+            ctx.report(|heap| Event::Walk {
                 from: self.rover,
                 size,
                 blocks,
@@ -139,60 +139,60 @@ impl Textbook {
             });
             return found;
         }
-        let bin = host.heap.bin(LIST);
+        let bin = ctx.heap.bin(LIST);
         let largest = bin.largest().map_or(0, |entry| entry.size);
         let found = bin.at_least(if self.rules.fit == FitStrategy::Worst { size.max(largest) } else { size }, 0);
-        host.report_search(LIST, LIST, size, found.is_some());
+        ctx.report_search(LIST, LIST, size, found.is_some());
         found.map(|entry| entry.block)
     }
 }
 
 impl Policy for Textbook {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
         if size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        host.report_rounding(request.size, size, self.rules.grain);
-        let block = self.search(host, size).ok_or(AllocError::OutOfMemory { size, wanted: None })?;
+        ctx.report_rounding(request.size, size, self.rules.grain);
+        let block = self.search(ctx, size).ok_or(AllocError::OutOfMemory { size, wanted: None })?;
         let rule = match self.rules.fit {
             FitStrategy::First => FitRule::FirstFit,
             FitStrategy::Next => FitRule::NextFit,
             FitStrategy::Best => FitRule::SmallestThenLowest,
             FitStrategy::Worst => FitRule::LargestThenLowest,
         };
-        host.report(|heap| Event::Choose { block: heap.span(block), rule });
-        self.unfile(host, block);
+        ctx.report(|heap| Event::Choose { block: heap.span(block), rule });
+        self.unfile(ctx, block);
 
         let least = self.rules.least_rest;
         let rule = if least == 1 { SplitRule::Always } else { SplitRule::RestAtLeast(least) };
-        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, rule) {
-            self.file(host, rest);
+        if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size - size >= least, rule) {
+            self.file(ctx, rest);
         }
         if self.rules.fit == FitStrategy::Next {
-            self.rover = host.heap.span(block).end();
+            self.rover = ctx.heap.span(block).end();
         }
-        self.pool.note_taken(&host.heap, block);
+        self.pool.note_taken(&ctx.heap, block);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        let neighbours = [host.heap[block].prev, host.heap[block].next];
-        let free = neighbours.map(|neighbour| neighbour.filter(|&other| host.heap[other].state == State::Free));
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        let neighbours = [ctx.heap[block].prev, ctx.heap[block].next];
+        let free = neighbours.map(|neighbour| neighbour.filter(|&other| ctx.heap[other].state == State::Free));
         if self.rules.merges {
             for neighbour in free.into_iter().flatten() {
-                self.unfile(host, neighbour);
+                self.unfile(ctx, neighbour);
             }
-            let merged = host.free_and_merge(block);
-            return self.file(host, merged);
+            let merged = ctx.free_and_merge(block);
+            return self.file(ctx, merged);
         }
-        host.report(|heap| Event::Free { block: heap.span(block) });
-        host.heap.vacate(block, State::Free);
+        ctx.report(|heap| Event::Free { block: heap.span(block) });
+        ctx.heap.vacate(block, State::Free);
         if free != [None, None] {
-            host.report(|heap| Event::Unmerged { block: heap.span(block) });
+            ctx.report(|heap| Event::Unmerged { block: heap.span(block) });
         }
-        self.file(host, block);
+        self.file(ctx, block);
     }
 
     fn renumber(&mut self, _ids: &NewIds) {
@@ -220,7 +220,7 @@ impl Policy for Textbook {
         }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         HeapMarkers { rover: (self.rules.fit == FitStrategy::Next).then_some(self.rover), ..self.pool.marker().into() }
     }
 }

@@ -33,7 +33,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["allow_growth:true", "garbage_collection:true", "fragmentation_fraction:0.001", "limit:1GiB"],
     configure: |options| {
         let settings = BfcSettings::parse(options)?;
-        Ok(Arc::new(move |host, _| Ok(Box::new(TfBfc::new(host, settings)))))
+        Ok(Arc::new(move |ctx, _| Ok(Box::new(TfBfc::new(ctx, settings)))))
     },
     framework: Some(&FRAMEWORK),
     tunables: Some(&TUNABLES),
@@ -55,14 +55,14 @@ fn bin_of(size: u64) -> usize {
     ((size / GRAIN).max(1).ilog2() as usize).min(BINS - 1)
 }
 
-fn file(host: &mut AllocContext, block: BlockId) {
-    host.heap.file(block, BinId::new(bin_of(host.heap[block].size)), host.heap[block].address);
+fn file(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.file(block, BinId::new(bin_of(ctx.heap[block].size)), ctx.heap[block].address);
 }
 
-fn search(host: &mut AllocContext, size: u64) -> Option<BinEntry> {
-    let found = (bin_of(size)..BINS).find_map(|bin| host.heap.bin(BinId::new(bin)).at_least(size, 0));
+fn search(ctx: &mut AllocContext, size: u64) -> Option<BinEntry> {
+    let found = (bin_of(size)..BINS).find_map(|bin| ctx.heap.bin(BinId::new(bin)).at_least(size, 0));
     let last = found.map_or(BINS - 1, |entry| bin_of(entry.size));
-    host.report_search(BinId::new(bin_of(size)), BinId::new(last), size, found.is_some());
+    ctx.report_search(BinId::new(bin_of(size)), BinId::new(last), size, found.is_some());
     found
 }
 
@@ -72,11 +72,11 @@ fn backed_off(size: u64) -> u64 {
 }
 
 impl TfBfc {
-    fn new(host: &mut AllocContext, settings: BfcSettings) -> Self {
+    fn new(ctx: &mut AllocContext, settings: BfcSettings) -> Self {
         for _ in 0..BINS {
-            host.heap.add_bin();
+            ctx.heap.add_bin();
         }
-        let limit = settings.limit.unwrap_or(host.device.budget().total());
+        let limit = settings.limit.unwrap_or(ctx.device.budget().total());
         let first = if settings.allows_growth { limit.min(FIRST_REGION) } else { limit };
         let share = settings.fragmentation_fraction;
         Self {
@@ -89,11 +89,11 @@ impl TfBfc {
     }
 
     /// The error is the least that it asked the device for, or would have.
-    fn grow(&mut self, host: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
-        let reserved = host.device.reserved();
+    fn grow(&mut self, ctx: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
+        let reserved = ctx.device.reserved();
         let room = self.limit.saturating_sub(reserved) / GRAIN * GRAIN;
         if need > room {
-            host.report(|_| Event::OverLimit { size: need, reserved, limit: self.limit });
+            ctx.report(|_| Event::OverLimit { size: need, reserved, limit: self.limit });
             return Err(need);
         }
         let has_doubled = self.target < need;
@@ -104,10 +104,10 @@ impl TfBfc {
         let mut rule =
             if self.settings.allows_growth { SegmentSizeRule::Doubling } else { SegmentSizeRule::WholeLimit };
         let mut size = first;
-        if !host.device.can_give(size) {
-            host.report_refusal(size, rule);
+        if !ctx.device.can_give(size) {
+            ctx.report_refusal(size, rule);
             let mut times = 0;
-            while !host.device.can_give(size) && backed_off(size) >= need {
+            while !ctx.device.can_give(size) && backed_off(size) >= need {
                 size = backed_off(size);
                 times += 1;
             }
@@ -116,8 +116,8 @@ impl TfBfc {
             }
             rule = SegmentSizeRule::BackedOff { times };
         }
-        let block = host.reserve(size, rule).ok_or(size)?;
-        host.heap.segment_mut(host.heap[block].segment).stamp = reserved;
+        let block = ctx.reserve(size, rule).ok_or(size)?;
+        ctx.heap.segment_mut(ctx.heap[block].segment).stamp = reserved;
         if !has_doubled {
             self.target = self.target.saturating_mul(2);
         }
@@ -125,60 +125,59 @@ impl TfBfc {
     }
 
     /// Releases the regions that are wholly free, if that could make room. Returns whether it has.
-    fn collect(&self, host: &mut AllocContext, need: u64) -> bool {
-        let idle = host.heap.idle_bytes();
-        let unused = self.limit.saturating_sub(host.device.reserved());
+    fn collect(&self, ctx: &mut AllocContext, need: u64) -> bool {
+        let idle = ctx.heap.idle_bytes();
+        let unused = self.limit.saturating_sub(ctx.device.reserved());
         if !self.settings.collects_garbage || idle == 0 || idle + unused < need {
             return false;
         }
-        host.report(|_| Event::Reclaim { rule: ReleaseReason::Retry });
-        let mut regions = host.heap.idle_segments().to_vec();
-        regions.sort_by_key(|&region| host.heap[region].number);
+        ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Retry });
+        let mut regions = ctx.heap.idle_segments().to_vec();
+        regions.sort_by_key(|&region| ctx.heap[region].number);
         for region in regions {
-            host.release(region);
+            ctx.release(region);
         }
         true
     }
 
-    fn find(&mut self, host: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
-        if let Some(chunk) = search(host, need) {
-            host.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenLowest });
-            host.heap.unfile(chunk.block);
+    fn find(&mut self, ctx: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
+        if let Some(chunk) = search(ctx, need) {
+            ctx.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenLowest });
+            ctx.heap.unfile(chunk.block);
             return Ok(chunk.block);
         }
-        match self.grow(host, need) {
-            Err(_) if self.collect(host, need) => self.grow(host, need),
+        match self.grow(ctx, need) {
+            Err(_) if self.collect(ctx, need) => self.grow(ctx, need),
             grown => grown,
         }
     }
 }
 
 impl Policy for TfBfc {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         let size = self.rounded(request.size).ok_or(AllocError::TooLarge)?;
         if size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        host.report_rounding(request.size, size, GRAIN);
-        let found = self.find(host, size);
+        ctx.report_rounding(request.size, size, GRAIN);
+        let found = self.find(ctx, size);
         // One that has all of the device cannot grow.
         let block = found
-            .map_err(|asked| AllocError::OutOfMemory { size, wanted: (host.device.free() > 0).then_some(asked) })?;
+            .map_err(|asked| AllocError::OutOfMemory { size, wanted: (ctx.device.free() > 0).then_some(asked) })?;
         let least = size.min(self.slack).max(1);
-        if let Some(rest) = host.cut(block, size, host.heap[block].size - size >= least, SplitRule::RestAtLeast(least))
-        {
-            file(host, rest);
+        if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size - size >= least, SplitRule::RestAtLeast(least)) {
+            file(ctx, rest);
         }
         if let Some(high_water) = &mut self.high_water {
-            *high_water = (host.heap.segment_of(block).stamp + host.heap.span(block).end()).max(*high_water);
+            *high_water = (ctx.heap.segment_of(block).stamp + ctx.heap.span(block).end()).max(*high_water);
         }
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        let merged = host.free_and_merge(block);
-        file(host, merged);
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        let merged = ctx.free_and_merge(block);
+        file(ctx, merged);
     }
 
     fn bin_name(&self, bin: BinId) -> String {
@@ -205,7 +204,7 @@ impl Policy for TfBfc {
         Properties { limit: self.settings.limit, ..Properties::default() }
     }
 
-    fn landmarks(&self, _heap: &Heap) -> HeapMarkers {
+    fn markers(&self, _heap: &Heap) -> HeapMarkers {
         HeapMarkers {
             marker: self.high_water.map(|offset| Marker::HighWater { segment: 0, offset }),
             ..HeapMarkers::default()
@@ -214,33 +213,33 @@ impl Policy for TfBfc {
 }
 
 impl Follow for TfBfc {
-    fn restore(&mut self, host: &mut AllocContext, regions: &[RecordedSegment]) {
+    fn restore(&mut self, ctx: &mut AllocContext, regions: &[RecordedSegment]) {
         self.high_water = None;
         for region in regions {
-            host.device.charge(region.size);
-            let number = host.device.adopt(region.end());
-            let mut rest = Some(host.heap.add_segment(number, region.address, region.size, Backing::Whole));
+            ctx.device.charge(region.size);
+            let number = ctx.device.adopt(region.end());
+            let mut rest = Some(ctx.heap.add_segment(number, region.address, region.size, Backing::Whole));
             for (chunk, request) in region.blocks.iter().zip(region.requests()) {
                 let Some(free) = rest else { break };
-                let carved = host.carve(free, chunk.address, chunk.requested);
+                let carved = ctx.carve(free, chunk.address, chunk.requested);
                 if let Some(gap) = carved.before {
-                    file(host, gap);
+                    file(ctx, gap);
                 }
-                host.heap.place(&request, Birth::BEFORE_RECORDING, Some(carved.block));
+                ctx.heap.place(&request, Birth::BEFORE_RECORDING, Some(carved.block));
                 rest = carved.after;
             }
             if let Some(tail) = rest {
-                file(host, tail);
+                file(ctx, tail);
             }
         }
     }
 
     /// A log's one event is the request that failed.
-    fn follow(&mut self, host: &mut AllocContext, ahead: &[Step], _born: Birth) -> Result<(), AllocError> {
+    fn follow(&mut self, ctx: &mut AllocContext, ahead: &[Step], _born: Birth) -> Result<(), AllocError> {
         let Some(request) = ahead[0].request() else { return Ok(()) };
-        if search(host, request.size).is_some() {
+        if search(ctx, request.size).is_some() {
             // A chunk was freed between the failure and the dump, so this search is not the one that failed.
-            host.events.clear();
+            ctx.events.clear();
         }
         Err(AllocError::OutOfMemory { size: request.size, wanted: None })
     }

@@ -62,54 +62,54 @@ pub struct IdlePages {
 
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
-    pub(super) fn expand(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut block = host.heap.lowest_opening(bin, size).or_else(|| self.reserve_range(host, bin, size))?;
-        while let Some(Mapping { hole, size: bytes }) = next_mapping(&host.heap, block, size) {
-            let address = host.heap[hole].address;
-            if !host.device.map(address, bytes) {
-                host.report_refusal(bytes, SegmentSizeRule::Pages);
+    pub(super) fn expand(&mut self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+        let mut block = ctx.heap.lowest_opening(bin, size).or_else(|| self.reserve_range(ctx, bin, size))?;
+        while let Some(Mapping { hole, size: bytes }) = next_mapping(&ctx.heap, block, size) {
+            let address = ctx.heap[hole].address;
+            if !ctx.device.map(address, bytes) {
+                ctx.report_refusal(bytes, SegmentSizeRule::Pages);
                 return None;
             }
-            block = self.mark_mapped(host, hole, address, bytes);
+            block = self.mark_mapped(ctx, hole, address, bytes);
         }
-        Some(block).filter(|&block| host.heap[block].size >= size)
+        Some(block).filter(|&block| ctx.heap[block].size >= size)
     }
 
-    fn reserve_range(&mut self, host: &mut AllocContext, bin: BinId, request: u64) -> Option<BlockId> {
+    fn reserve_range(&mut self, ctx: &mut AllocContext, bin: BinId, request: u64) -> Option<BlockId> {
         let page = self.settings.page(self.key(bin).small);
-        let size = self.settings.range.bytes(host.device.budget().total()).max(1).checked_next_multiple_of(page)?;
+        let size = self.settings.range.bytes(ctx.device.budget().total()).max(1).checked_next_multiple_of(page)?;
         if request > size && self.settings.range != VirtualRange::Full {
             return None;
         }
-        let range = host.device.reserve_range(size, page)?;
-        host.report(|_| Event::ReserveRange { segment: range.number, size, page });
-        let block = host.heap.add_segment(range.number, range.address, size, Backing::Pages { page });
-        self.label(host, block, bin);
+        let range = ctx.device.reserve_range(size, page)?;
+        ctx.report(|_| Event::ReserveRange { segment: range.number, size, page });
+        let block = ctx.heap.add_segment(range.number, range.address, size, Backing::Pages { page });
+        self.label(ctx, block, bin);
         Some(block)
     }
 
     /// Turns part of a hole into free memory, and returns the filed block that it ends up in.
-    pub(super) fn mark_mapped(&self, host: &mut AllocContext, hole: BlockId, address: u64, size: u64) -> BlockId {
-        let mapped = host.carve(hole, address, size).block;
-        host.heap.set_state(mapped, State::Free);
-        host.report(|heap| Event::Map { block: heap.span(mapped) });
-        let merged = host.merge_around(mapped);
-        self.file(host, merged);
+    pub(super) fn mark_mapped(&self, ctx: &mut AllocContext, hole: BlockId, address: u64, size: u64) -> BlockId {
+        let mapped = ctx.carve(hole, address, size).block;
+        ctx.heap.set_state(mapped, State::Free);
+        ctx.report(|heap| Event::Map { block: heap.span(mapped) });
+        let merged = ctx.merge_around(mapped);
+        self.file(ctx, merged);
         merged
     }
 
     /// Gives back part of a free block, and returns the hole that it ends up in.
-    pub(super) fn unmap(&self, host: &mut AllocContext, block: BlockId, address: u64, size: u64) -> BlockId {
-        host.heap.unfile(block);
-        let carved = host.carve(block, address, size);
+    pub(super) fn unmap(&self, ctx: &mut AllocContext, block: BlockId, address: u64, size: u64) -> BlockId {
+        ctx.heap.unfile(block);
+        let carved = ctx.carve(block, address, size);
         let hole = carved.block;
         for end in carved.leftovers() {
-            self.file(host, end);
+            self.file(ctx, end);
         }
-        host.device.unmap(address, size);
-        host.heap.set_state(hole, State::Unmapped);
-        host.report(|heap| Event::Unmap { block: heap.span(hole) });
-        host.merge_around(hole)
+        ctx.device.unmap(address, size);
+        ctx.heap.set_state(hole, State::Unmapped);
+        ctx.report(|heap| Event::Unmap { block: heap.span(hole) });
+        ctx.merge_around(hole)
     }
 
     /// The whole pages inside the free blocks of some pools, in the order in which they are unmapped.

@@ -41,7 +41,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     examples: &["expandable_segments:True", "max_split_size_mb:128"],
     configure: |options| {
         let settings = TorchSettings::parse(options)?;
-        Ok(Arc::new(move |host, _| Ok(Box::new(Torch::new(host, settings.clone())))))
+        Ok(Arc::new(move |ctx, _| Ok(Box::new(Torch::new(ctx, settings.clone())))))
     },
     framework: Some(&Framework {
         name: "PyTorch",
@@ -89,7 +89,7 @@ struct Torch {
 }
 
 impl Torch {
-    fn new(host: &mut AllocContext, settings: TorchSettings) -> Self {
+    fn new(ctx: &mut AllocContext, settings: TorchSettings) -> Self {
         let mut torch = Self {
             settings,
             bins: IndexSet::default(),
@@ -101,7 +101,7 @@ impl Torch {
             tracker: FollowState::default(),
         };
         for small in [true, false] {
-            torch.bin(host, BinKey { pool: Pool(0), stream: Stream(0), small });
+            torch.bin(ctx, BinKey { pool: Pool(0), stream: Stream(0), small });
         }
         torch
     }
@@ -116,102 +116,102 @@ impl Torch {
     }
 
     #[inline(always)]
-    fn bin(&mut self, host: &mut AllocContext, key: BinKey) -> BinId {
+    fn bin(&mut self, ctx: &mut AllocContext, key: BinKey) -> BinId {
         if (key.pool, key.stream) == (Pool(0), Stream(0)) && self.bins.len() >= 2 {
             return BinId::new(usize::from(!key.small));
         }
         let (index, is_new) = self.bins.insert_full(key);
-        if is_new { host.heap.add_bin() } else { BinId::new(index) }
+        if is_new { ctx.heap.add_bin() } else { BinId::new(index) }
     }
 
     /// Rounds a request and finds its bin.
     #[inline(always)]
-    fn classify(&mut self, host: &mut AllocContext, request: &Request) -> Result<(u64, BinId), AllocError> {
+    fn classify(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<(u64, BinId), AllocError> {
         let Rounded { size, multiple } = self.settings.round(request.size).ok_or(AllocError::TooLarge)?;
-        host.report_rounding(request.size, size, multiple);
+        ctx.report_rounding(request.size, size, multiple);
         let key = BinKey::of(request, size);
         if key.pool.is_private() {
             self.pools.note_use(key.pool);
         } else {
             self.clock += u64::from(!key.small);
         }
-        Ok((size, self.bin(host, key)))
+        Ok((size, self.bin(ctx, key)))
     }
 
     /// The cached block for a rounded request. It stays in its bin.
     #[inline(always)]
-    fn search(&self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut best = host.heap.bin(bin).at_least(size, 0);
+    fn search(&self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+        let mut best = ctx.heap.bin(bin).at_least(size, 0);
         if self.has_stale_pages {
-            best = expandable::first_outside_pages(&host.heap, bin, size);
+            best = expandable::first_outside_pages(&ctx.heap, bin, size);
         }
-        host.report_search(bin, bin, size, best.is_some());
+        ctx.report_search(bin, bin, size, best.is_some());
         let best = best?;
-        let entry = if self.settings.expandable { expandable::least_reach(&host.heap, bin, best) } else { best };
+        let entry = if self.settings.expandable { expandable::least_reach(&ctx.heap, bin, best) } else { best };
 
         if let Some(rule) = self.settings.objection(size, entry.size) {
-            host.report(|heap| Event::Pass { block: heap.span(entry.block), rule });
+            ctx.report(|heap| Event::Pass { block: heap.span(entry.block), rule });
             return None;
         }
         let rule = if entry == best { FitRule::SmallestThenLowest } else { FitRule::LeastReach };
-        host.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
+        ctx.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
         Some(entry.block)
     }
 
     /// The retry ladder. Returns a filed block that is large enough.
     #[cold]
-    fn grow(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+    fn grow(&mut self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         self.has_waited = false;
-        host.attempt = GrowthAttempt { segment: Some(self.settings.segment_for(size).size), has_skipped_retry: false };
-        self.collect_garbage(host);
-        if self.gives_up(host, size) {
+        ctx.attempt = GrowthAttempt { segment: Some(self.settings.segment_for(size).size), has_skipped_retry: false };
+        self.collect_garbage(ctx);
+        if self.gives_up(ctx, size) {
             return None;
         }
-        if let Some(block) = self.attempt(host, bin, size).or_else(|| self.borrow(host, bin, size)) {
+        if let Some(block) = self.attempt(ctx, bin, size).or_else(|| self.borrow(ctx, bin, size)) {
             return Some(block);
         }
-        let reserved = host.device.reserved();
-        if self.release_oversize(host, bin, size)
-            && let Some(block) = self.attempt(host, bin, size)
+        let reserved = ctx.device.reserved();
+        if self.release_oversize(ctx, bin, size)
+            && let Some(block) = self.attempt(ctx, bin, size)
         {
             return Some(block);
         }
         let pool = self.key(bin).pool;
         if !self.pools.flushes(pool) {
-            host.attempt.has_skipped_retry = host.device.reserved() < reserved;
-            host.report(|_| Event::SkipFlush { pool });
+            ctx.attempt.has_skipped_retry = ctx.device.reserved() < reserved;
+            ctx.report(|_| Event::SkipFlush { pool });
             return None;
         }
-        self.has_waited = host.heap.count(State::Pending) > 0;
-        self.flush(host, ReleaseReason::Retry);
-        self.attempt(host, bin, size)
+        self.has_waited = ctx.heap.count(State::Pending) > 0;
+        self.flush(ctx, ReleaseReason::Retry);
+        self.attempt(ctx, bin, size)
     }
 
     /// A limit is tested first, and what passes it fits on the card.
-    fn gives_up(&self, host: &mut AllocContext, size: u64) -> bool {
+    fn gives_up(&self, ctx: &mut AllocContext, size: u64) -> bool {
         let size = self.settings.segment_for(size).size;
-        let reserved = host.device.reserved();
-        let is_over = reserved.saturating_add(size) > host.device.budget().total();
-        let gives_up = self.settings.gives_up && self.limit(host.device.budget()).is_none() && is_over;
+        let reserved = ctx.device.reserved();
+        let is_over = reserved.saturating_add(size) > ctx.device.budget().total();
+        let gives_up = self.settings.gives_up && self.limit(ctx.device.budget()).is_none() && is_over;
         if gives_up {
-            host.report(|_| Event::GiveUp { size, reserved });
+            ctx.report(|_| Event::GiveUp { size, reserved });
         }
         gives_up
     }
 
-    fn attempt(&mut self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+    fn attempt(&mut self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let NewSegment { size: wanted, rule } = self.settings.segment_for(size);
-        let reserved = host.device.reserved();
-        if let Some(limit) = self.limit(host.device.budget()).filter(|&limit| reserved.saturating_add(wanted) > limit) {
-            host.report(|_| Event::OverLimit { size: wanted, reserved, limit });
+        let reserved = ctx.device.reserved();
+        if let Some(limit) = self.limit(ctx.device.budget()).filter(|&limit| reserved.saturating_add(wanted) > limit) {
+            ctx.report(|_| Event::OverLimit { size: wanted, reserved, limit });
             return None;
         }
         if self.settings.expandable {
-            return self.expand(host, bin, size);
+            return self.expand(ctx, bin, size);
         }
-        let block = host.reserve(wanted, rule)?;
-        self.label(host, block, bin);
-        self.file(host, block);
+        let block = ctx.reserve(wanted, rule)?;
+        self.label(ctx, block, bin);
+        self.file(ctx, block);
         Some(block)
     }
 
@@ -225,9 +225,9 @@ impl Torch {
     }
 
     /// Ties a new segment to its bin.
-    fn label(&self, host: &mut AllocContext, block: BlockId, bin: BinId) {
+    fn label(&self, ctx: &mut AllocContext, block: BlockId, bin: BinId) {
         let key = self.key(bin);
-        let segment = host.heap.segment_mut(host.heap[block].segment);
+        let segment = ctx.heap.segment_mut(ctx.heap[block].segment);
         segment.bin = Some(bin);
         segment.stream = Some(key.stream);
         segment.pool = key.pool;
@@ -235,71 +235,71 @@ impl Torch {
 
     /// Gives a rounded request the low end of a block, or all of it.
     #[inline(always)]
-    fn take(&mut self, host: &mut AllocContext, block: BlockId, size: u64) {
-        host.heap.unfile(block);
-        let Splitting { is_split, rule } = if self.pools.splits(host.heap.segment_of(block).pool) {
-            self.settings.split(size, host.heap[block].size)
+    fn take(&mut self, ctx: &mut AllocContext, block: BlockId, size: u64) {
+        ctx.heap.unfile(block);
+        let Splitting { is_split, rule } = if self.pools.splits(ctx.heap.segment_of(block).pool) {
+            self.settings.split(size, ctx.heap[block].size)
         } else {
             Splitting { is_split: false, rule: SplitRule::NoSplitPool }
         };
-        if let Some(rest) = host.cut(block, size, is_split, rule) {
-            self.file(host, rest);
+        if let Some(rest) = ctx.cut(block, size, is_split, rule) {
+            self.file(ctx, rest);
         }
     }
 
     #[inline(always)]
-    fn file(&self, host: &mut AllocContext, block: BlockId) {
-        let segment = host.heap.segment_mut(host.heap[block].segment);
+    fn file(&self, ctx: &mut AllocContext, block: BlockId) {
+        let segment = ctx.heap.segment_mut(ctx.heap[block].segment);
         segment.stamp = self.clock;
         let bin = segment.bin.expect("every segment is labelled");
-        host.heap.file(block, bin, host.heap[block].address);
+        ctx.heap.file(block, bin, ctx.heap[block].address);
     }
 
     #[inline(always)]
-    fn return_to_cache(&self, host: &mut AllocContext, block: BlockId) {
-        let merged = host.free_and_merge(block);
-        self.file(host, merged);
+    fn return_to_cache(&self, ctx: &mut AllocContext, block: BlockId) {
+        let merged = ctx.free_and_merge(block);
+        self.file(ctx, merged);
     }
 
-    fn finish_pending(&self, host: &mut AllocContext, blocks: Vec<BlockId>) {
+    fn finish_pending(&self, ctx: &mut AllocContext, blocks: Vec<BlockId>) {
         for block in blocks {
-            host.report(|heap| Event::Complete { block: heap.span(block) });
-            self.return_to_cache(host, block);
+            ctx.report(|heap| Event::Complete { block: heap.span(block) });
+            self.return_to_cache(ctx, block);
         }
     }
 }
 
 impl Policy for Torch {
-    fn alloc(&mut self, host: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
+    fn alloc(&mut self, ctx: &mut AllocContext, request: &Request) -> Result<Option<BlockId>, AllocError> {
         if request.size == 0 {
-            host.report(|_| Event::NoBytes);
+            ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
         if self.pending.has_events() && self.pools.flushes(request.pool) && self.settings.round(request.size).is_some()
         {
-            let finished = self.pending.poll(&host.device);
-            self.finish_pending(host, finished);
+            let finished = self.pending.poll(&ctx.device);
+            self.finish_pending(ctx, finished);
         }
-        let (size, bin) = self.classify(host, request)?;
-        let found = self.search(host, bin, size).or_else(|| self.grow(host, bin, size));
+        let (size, bin) = self.classify(ctx, request)?;
+        let found = self.search(ctx, bin, size).or_else(|| self.grow(ctx, bin, size));
         let block = found
-            .ok_or_else(|| AllocError::OutOfMemory { size, wanted: Some(self.missing(&mut host.heap, bin, size)) })?;
-        self.take(host, block, size);
+            .ok_or_else(|| AllocError::OutOfMemory { size, wanted: Some(self.missing(&mut ctx.heap, bin, size)) })?;
+        self.take(ctx, block, size);
         Ok(Some(block))
     }
 
-    fn free(&mut self, host: &mut AllocContext, block: BlockId) {
-        match self.pending.record_events(block, &host.device) {
-            0 => self.return_to_cache(host, block),
+    fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        match self.pending.record_events(block, &ctx.device) {
+            0 => self.return_to_cache(ctx, block),
             streams => {
-                host.heap.set_state(block, State::Pending);
-                host.report(|heap| Event::Hold { block: heap.span(block), streams });
+                ctx.heap.set_state(block, State::Pending);
+                ctx.report(|heap| Event::Hold { block: heap.span(block), streams });
             }
         }
     }
 
-    fn empty_cache(&mut self, host: &mut AllocContext) {
-        self.flush(host, ReleaseReason::Asked);
+    fn empty_cache(&mut self, ctx: &mut AllocContext) {
+        self.flush(ctx, ReleaseReason::Asked);
     }
 
     fn renumber(&mut self, ids: &NewIds) {

@@ -50,15 +50,15 @@ impl PrivatePools {
 
 impl Torch {
     /// A block that a private pool lends to a request of the default pool. Expandable segments are never lent.
-    pub(super) fn borrow(&self, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+    pub(super) fn borrow(&self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         let key = self.key(bin);
         if key.pool.is_private() || self.settings.expandable {
             return None;
         }
         for pool in self.pools.lenders() {
             let Some(index) = self.bins.get_index_of(&BinKey { pool, ..key }) else { continue };
-            host.report(|_| Event::Borrow { pool });
-            if let Some(block) = self.search(host, BinId::new(index), size) {
+            ctx.report(|_| Event::Borrow { pool });
+            if let Some(block) = self.search(ctx, BinId::new(index), size) {
                 return Some(block);
             }
         }
@@ -67,28 +67,28 @@ impl Torch {
 }
 
 impl StreamsAndPools for Torch {
-    fn record_stream(&mut self, host: &mut AllocContext, block: BlockId, stream: Stream) {
-        let own = host.heap[block].stream == stream;
+    fn record_stream(&mut self, ctx: &mut AllocContext, block: BlockId, stream: Stream) {
+        let own = ctx.heap[block].stream == stream;
         if !own {
             self.pending.add_user(block, stream);
         }
-        host.report(|_| Event::Share { stream, own });
+        ctx.report(|_| Event::Share { stream, own });
     }
 
     fn set_pending(&mut self, block: BlockId, is_pending: bool) {
         if is_pending { self.pending.hold(block) } else { self.pending.forget(block) }
     }
 
-    fn create_pool(&mut self, host: &mut AllocContext, pool: Pool, rules: PoolRules) {
+    fn create_pool(&mut self, ctx: &mut AllocContext, pool: Pool, rules: PoolRules) {
         self.pools.create(pool, rules);
-        host.report(|_| Event::CreatePool { pool });
+        ctx.report(|_| Event::CreatePool { pool });
     }
 
-    fn delete_pool(&mut self, host: &mut AllocContext, pool: Pool) {
+    fn delete_pool(&mut self, ctx: &mut AllocContext, pool: Pool) {
         self.pools.deleted.insert(pool);
-        host.report(|_| Event::Reclaim { rule: ReleaseReason::PoolDeleted });
-        let pending = self.pending.wait_for(&host.heap, |block| host.heap.segment_of(block).pool == pool);
-        self.finish_pending(host, pending);
-        self.release_idle(host, |other| other == pool);
+        ctx.report(|_| Event::Reclaim { rule: ReleaseReason::PoolDeleted });
+        let pending = self.pending.wait_for(&ctx.heap, |block| ctx.heap.segment_of(block).pool == pool);
+        self.finish_pending(ctx, pending);
+        self.release_idle(ctx, |other| other == pool);
     }
 }

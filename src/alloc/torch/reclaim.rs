@@ -18,33 +18,33 @@ impl Torch {
     }
 
     /// Waits for pending frees, then gives back all that it can. This is also all that `empty_cache` does.
-    pub(super) fn flush(&mut self, host: &mut AllocContext, rule: ReleaseReason) {
-        host.report(|_| Event::Reclaim { rule });
-        let pending = self.pending.wait(&host.heap, &mut host.device);
-        self.finish_pending(host, pending);
+    pub(super) fn flush(&mut self, ctx: &mut AllocContext, rule: ReleaseReason) {
+        ctx.report(|_| Event::Reclaim { rule });
+        let pending = self.pending.wait(&ctx.heap, &mut ctx.device);
+        self.finish_pending(ctx, pending);
 
-        self.release_idle(host, |pool| self.pools.is_flushed(pool));
+        self.release_idle(ctx, |pool| self.pools.is_flushed(pool));
     }
 
     /// Gives back the wholly free segments and pages of some pools.
-    pub(super) fn release_idle(&self, host: &mut AllocContext, is_chosen: impl Fn(Pool) -> bool) {
-        let before = host.device.reserved();
-        let mut idle = Self::idle_segments(&host.heap, &is_chosen);
+    pub(super) fn release_idle(&self, ctx: &mut AllocContext, is_chosen: impl Fn(Pool) -> bool) {
+        let before = ctx.device.reserved();
+        let mut idle = Self::idle_segments(&ctx.heap, &is_chosen);
         idle.sort_by_key(|&id| {
-            let segment = &host.heap[id];
-            (segment.pool, self.is_small(&host.heap, id), segment.stream, segment.size, segment.address)
+            let segment = &ctx.heap[id];
+            (segment.pool, self.is_small(&ctx.heap, id), segment.stream, segment.size, segment.address)
         });
         for segment in idle {
-            host.release(segment);
+            ctx.release(segment);
         }
-        for pages in self.idle_pages(&host.heap, &is_chosen) {
-            let hole = self.unmap(host, pages.block, pages.address, pages.size);
-            if host.heap[hole].is_whole_segment() {
-                host.release(host.heap[hole].segment);
+        for pages in self.idle_pages(&ctx.heap, &is_chosen) {
+            let hole = self.unmap(ctx, pages.block, pages.address, pages.size);
+            if ctx.heap[hole].is_whole_segment() {
+                ctx.release(ctx.heap[hole].segment);
             }
         }
-        if host.device.reserved() == before {
-            host.report(|_| Event::NothingToRelease);
+        if ctx.device.reserved() == before {
+            ctx.report(|_| Event::NothingToRelease);
         }
     }
 
@@ -57,46 +57,46 @@ impl Torch {
     }
 
     /// Releases oversize blocks of one bin, and says whether they came to enough for another attempt.
-    pub(super) fn release_oversize(&self, host: &mut AllocContext, bin: BinId, size: u64) -> bool {
+    pub(super) fn release_oversize(&self, ctx: &mut AllocContext, bin: BinId, size: u64) -> bool {
         let limit = self.settings.split_limit;
         if limit == u64::MAX || self.settings.expandable {
             return false;
         }
         let wanted = size.max(limit);
         let whole_from =
-            |size: u64| host.heap.bin(bin).from(size).filter(|entry| host.heap[entry.block].is_whole_segment());
+            |size: u64| ctx.heap.bin(bin).from(size).filter(|entry| ctx.heap[entry.block].is_whole_segment());
         // One block that is enough, or else the largest ones.
         let mut oversize = whole_from(wanted).next().map_or_else(|| whole_from(limit).collect(), |enough| vec![enough]);
         if !oversize.is_empty() {
-            host.report(|_| Event::Reclaim { rule: ReleaseReason::Oversize });
+            ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Oversize });
         }
         let mut released = 0;
         while let Some(entry) = oversize.pop_if(|_| released < wanted) {
-            released += host.release(host.heap[entry.block].segment);
+            released += ctx.release(ctx.heap[entry.block].segment);
         }
         released >= wanted
     }
 
     /// Above the threshold, releases the large segments that have been idle for at least the average time.
-    pub(super) fn collect_garbage(&self, host: &mut AllocContext) {
-        let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit(host.device.budget())) else {
+    pub(super) fn collect_garbage(&self, ctx: &mut AllocContext) {
+        let (Some(share), Some(limit)) = (self.settings.garbage_threshold, self.limit(ctx.device.budget())) else {
             return;
         };
         let threshold = (share * limit as f64) as u64;
-        let mut candidates = Self::idle_segments(&host.heap, |pool| !pool.is_private());
-        candidates.retain(|&segment| !self.is_small(&host.heap, segment));
-        candidates.sort_by_key(|&segment| host.heap[segment].number);
-        if host.device.reserved() > threshold && !candidates.is_empty() {
-            host.report(|_| Event::Reclaim { rule: ReleaseReason::Garbage { threshold } });
+        let mut candidates = Self::idle_segments(&ctx.heap, |pool| !pool.is_private());
+        candidates.retain(|&segment| !self.is_small(&ctx.heap, segment));
+        candidates.sort_by_key(|&segment| ctx.heap[segment].number);
+        if ctx.device.reserved() > threshold && !candidates.is_empty() {
+            ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Garbage { threshold } });
         }
-        while host.device.reserved() > threshold && !candidates.is_empty() {
+        while ctx.device.reserved() > threshold && !candidates.is_empty() {
             let age = |heap: &Heap, segment: SegmentId| self.clock - heap[segment].stamp;
-            let total: u64 = candidates.iter().map(|&segment| age(&host.heap, segment)).sum();
+            let total: u64 = candidates.iter().map(|&segment| age(&ctx.heap, segment)).sum();
             let count = candidates.len() as u64;
             let (old, young): (Vec<_>, Vec<_>) =
-                candidates.iter().partition(|&&segment| age(&host.heap, segment) * count >= total);
+                candidates.iter().partition(|&&segment| age(&ctx.heap, segment) * count >= total);
             for segment in old {
-                host.release(segment);
+                ctx.release(segment);
             }
             candidates = young;
         }

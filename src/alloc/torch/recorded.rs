@@ -40,13 +40,13 @@ enum Expected {
 }
 
 impl Follow for Torch {
-    fn restore(&mut self, host: &mut AllocContext, segments: &[RecordedSegment]) {
-        self.rebuild(host, segments);
+    fn restore(&mut self, ctx: &mut AllocContext, segments: &[RecordedSegment]) {
+        self.rebuild(ctx, segments);
     }
 
-    fn follow(&mut self, host: &mut AllocContext, ahead: &[Step], born: Birth) -> Result<(), AllocError> {
+    fn follow(&mut self, ctx: &mut AllocContext, ahead: &[Step], born: Birth) -> Result<(), AllocError> {
         let mut tracker = self.tracker;
-        let result = tracker.apply(self, host, ahead, born);
+        let result = tracker.apply(self, ctx, ahead, born);
         self.tracker = tracker;
         result
     }
@@ -59,10 +59,10 @@ impl Follow for Torch {
         self.settings.least_request(size)
     }
 
-    fn least_limit(&self, host: &AllocContext) -> u64 {
+    fn least_limit(&self, ctx: &AllocContext) -> u64 {
         // The limit is tested with a segment's size, and whole pages can come to more.
         let overshoot = if self.settings.expandable { self.settings.large_segment } else { 0 };
-        self.tracker.allowed.max(host.device.peak_reserved().saturating_sub(overshoot))
+        self.tracker.allowed.max(ctx.device.peak_reserved().saturating_sub(overshoot))
     }
 }
 
@@ -71,26 +71,26 @@ impl FollowState {
     pub(super) fn apply(
         &mut self,
         torch: &mut Torch,
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         ahead: &[Step],
         born: Birth,
     ) -> Result<(), AllocError> {
         let record = ahead[0].record().expect("the step is a recorded one");
-        if record.circumstance == EventCause::Bridged {
-            self.bridge(torch, host, record, born);
+        if record.cause == EventCause::Bridged {
+            self.bridge(torch, ctx, record, born);
             return Ok(());
         }
         let is_request = matches!(record.action, Action::Alloc | Action::Oom);
-        if self.forecast.is_none() && (is_request || record.circumstance == EventCause::ForRequest) {
-            self.forecast = forecast(torch, host, ahead);
+        if self.forecast.is_none() && (is_request || record.cause == EventCause::ForRequest) {
+            self.forecast = forecast(torch, ctx, ahead);
         }
         let mended = match record.action {
-            Action::Alloc => self.alloc(torch, host, record, born),
-            Action::Oom => return Err(self.fail(torch, host, record)),
-            Action::SegmentAlloc | Action::SegmentMap => self.grow(torch, host, record),
+            Action::Alloc => self.alloc(torch, ctx, record, born),
+            Action::Oom => return Err(self.fail(torch, ctx, record)),
+            Action::SegmentAlloc | Action::SegmentMap => self.grow(torch, ctx, record),
             Action::SegmentFree | Action::SegmentUnmap => {
-                let mended = shrink(torch, host, record);
-                self.check.surprises += u64::from(self.is_odd_release(torch, host, ahead));
+                let mended = shrink(torch, ctx, record);
+                self.check.surprises += u64::from(self.is_odd_release(torch, ctx, ahead));
                 mended
             }
             Action::FreeCompleted => {
@@ -100,67 +100,67 @@ impl FollowState {
             _ => None,
         };
         if let Some(rule) = mended {
-            self.note_repair(host, rule);
+            self.note_repair(ctx, rule);
         }
         Ok(())
     }
 
     /// An event of a gap is no decision of the allocator's, so the model is neither asked nor scored, and gives no reasons.
     #[cold]
-    fn bridge(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry, born: Birth) {
+    fn bridge(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry, born: Birth) {
         self.forecast = None;
         let check = self.check;
         let mended = match record.action {
             Action::Alloc => {
-                let classified = torch.classify(host, &record.request()).ok();
+                let classified = torch.classify(ctx, &record.request()).ok();
                 self.forecast = classified.map(|(size, bin)| Prediction {
                     bin,
                     size,
                     expected: Expected::Astray,
                     is_cached: false,
                 });
-                self.alloc(torch, host, record, born)
+                self.alloc(torch, ctx, record, born)
             }
-            action if action.grows() => self.grow(torch, host, record),
-            action if action.shrinks() => shrink(torch, host, record),
+            action if action.grows() => self.grow(torch, ctx, record),
+            action if action.shrinks() => shrink(torch, ctx, record),
             _ => None,
         };
         self.check = check;
-        host.events.clear();
+        ctx.events.clear();
         if let Some(rule) = mended {
-            self.note_repair(host, rule);
+            self.note_repair(ctx, rule);
         }
     }
 
-    fn fail(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> AllocError {
+    fn fail(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> AllocError {
         let size = record.size;
         let NewSegment { size: mut wanted, mut rule } = torch.settings.segment_for(size);
-        host.attempt.segment = Some(wanted);
+        ctx.attempt.segment = Some(wanted);
         if let Some(forecast) = self.forecast.take() {
-            let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&host.heap);
+            let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&ctx.heap);
             self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
             if torch.settings.expandable {
-                wanted = torch.missing(&mut host.heap, forecast.bin, size);
+                wanted = torch.missing(&mut ctx.heap, forecast.bin, size);
                 rule = SegmentSizeRule::Pages;
             }
             if forecast.is_cached {
                 // The model's reasons would be for a placement that did not happen.
-                host.events.clear();
+                ctx.events.clear();
             }
         }
         if record.device_free() < wanted {
-            host.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
+            ctx.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
         }
         AllocError::OutOfMemory { size, wanted: Some(wanted) }
     }
 
     /// Whether the release that has just been applied cannot be what the trace is read to say.
-    fn is_odd_release(&self, torch: &Torch, host: &AllocContext, ahead: &[Step]) -> bool {
+    fn is_odd_release(&self, torch: &Torch, ctx: &AllocContext, ahead: &[Step]) -> bool {
         let record = ahead[0].record().expect("the step is a recorded one");
-        match (record.circumstance, self.forecast) {
+        match (record.cause, self.forecast) {
             (EventCause::EmptyCache, _) => {
                 let goes_on = ahead.get(1).and_then(Step::record).is_some_and(|next| next.action.shrinks());
-                !goes_on && torch.has_something_to_flush(&host.heap)
+                !goes_on && torch.has_something_to_flush(&ctx.heap)
             }
             (EventCause::ForRequest, Some(forecast)) => {
                 let pool = torch.key(forecast.bin).pool;
@@ -170,22 +170,22 @@ impl FollowState {
         }
     }
 
-    fn note_repair(&mut self, host: &mut AllocContext, rule: Repair) {
+    fn note_repair(&mut self, ctx: &mut AllocContext, rule: Repair) {
         self.check.repairs += 1;
-        host.report(|_| Event::Repair { rule });
+        ctx.report(|_| Event::Repair { rule });
     }
 
     #[inline]
-    fn alloc(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry, born: Birth) -> Repaired {
+    fn alloc(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry, born: Birth) -> Repaired {
         self.check.allocations += 1;
-        host.attempt.has_skipped_retry = false;
+        ctx.attempt.has_skipped_retry = false;
         let Some(Prediction { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
         let request = record.request();
         let mut mended = None;
         // A reader gives a slot to a second buffer only if the first one's address is allocated again.
-        if let Some(stale) = host.heap.buffer(request.buffer).block {
+        if let Some(stale) = ctx.heap.buffer(request.buffer).block {
             torch.pending.forget(stale);
-            torch.return_to_cache(host, stale);
+            torch.return_to_cache(ctx, stale);
             mended = Some(Repair::MissingFree);
         }
         let is_expected =
@@ -193,50 +193,50 @@ impl FollowState {
         self.check.matched += u64::from(is_expected);
         let block = match expected {
             Expected::Cached(block, _) if is_expected && mended.is_none() => {
-                torch.take(host, block, size);
+                torch.take(ctx, block, size);
                 block
             }
             _ => {
-                if host.heap.segment_at(record.address).is_none() {
-                    torch.adopt_segment(host, bin, record.address, size);
+                if ctx.heap.segment_at(record.address).is_none() {
+                    torch.adopt_segment(ctx, bin, record.address, size);
                     mended = Some(Repair::MissingSegment);
                 }
                 let Some(Cleared { block: free, mended: cleared }) =
-                    torch.clear_bytes(host, record.address, record.size.max(1))
+                    torch.clear_bytes(ctx, record.address, record.size.max(1))
                 else {
                     return Some(Repair::Dropped);
                 };
                 mended = mended.or(cleared);
-                let block = torch.take_at(host, free, record.address, size, record.circumstance == EventCause::Bridged);
+                let block = torch.take_at(ctx, free, record.address, size, record.cause == EventCause::Bridged);
                 if !is_expected {
                     // The model's reasons would be for a placement that did not happen.
-                    host.events.clear();
-                    host.report(|heap| Event::Stray { block: heap.span(block) });
+                    ctx.events.clear();
+                    ctx.report(|heap| Event::Stray { block: heap.span(block) });
                 }
                 block
             }
         };
-        host.heap.place(&request, born, Some(block));
+        ctx.heap.place(&request, born, Some(block));
         mended
     }
 
-    fn grow(&mut self, torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> Repaired {
+    fn grow(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> Repaired {
         let is_mapping = record.action == Action::SegmentMap;
         if !record.pool.is_private() {
             // The program may change this as it runs, and only its segments show when.
             torch.settings.expandable = is_mapping;
-            torch.has_stale_pages = !is_mapping && host.heap.unmapped_blocks().next().is_some();
+            torch.has_stale_pages = !is_mapping && ctx.heap.unmapped_blocks().next().is_some();
         }
         let mut rule = SegmentSizeRule::Recorded;
         let bin = match &mut self.forecast {
             Some(forecast) => {
                 if forecast.expected == Expected::NewMemory {
                     let asked = torch.settings.segment_for(forecast.size).size;
-                    self.allowed = self.allowed.max(host.device.reserved().saturating_add(asked));
+                    self.allowed = self.allowed.max(ctx.device.reserved().saturating_add(asked));
                 }
                 let place = match forecast.expected {
                     Expected::NewMemory | Expected::Grown(_) if is_mapping => {
-                        expected_mapping(torch, host, forecast, record)
+                        expected_mapping(torch, ctx, forecast, record)
                     }
                     Expected::NewMemory => {
                         let segment = torch.settings.segment_for(forecast.size);
@@ -254,14 +254,14 @@ impl FollowState {
             }
             None => {
                 let small = record.size <= torch.settings.page(true);
-                torch.bin(host, BinKey { pool: record.pool, stream: record.stream, small })
+                torch.bin(ctx, BinKey { pool: record.pool, stream: record.stream, small })
             }
         };
         if is_mapping {
-            return torch.adopt_mapping(host, bin, record.address, record.size);
+            return torch.adopt_mapping(ctx, bin, record.address, record.size);
         }
-        let mended = torch.adopt_segment(host, bin, record.address, record.size);
-        if let Some(Event::Reserve { rule: reported, .. }) = host.events.last_mut() {
+        let mended = torch.adopt_segment(ctx, bin, record.address, record.size);
+        if let Some(Event::Reserve { rule: reported, .. }) = ctx.events.last_mut() {
             *reported = rule;
         }
         mended
@@ -270,15 +270,15 @@ impl FollowState {
 
 /// Searches for the next request as the model would, before anything that the request caused.
 #[inline]
-fn forecast(torch: &mut Torch, host: &mut AllocContext, ahead: &[Step]) -> Option<Prediction> {
+fn forecast(torch: &mut Torch, ctx: &mut AllocContext, ahead: &[Step]) -> Option<Prediction> {
     let request = ahead.iter().find_map(Step::request)?;
-    let (size, bin) = torch.classify(host, &request).ok()?;
+    let (size, bin) = torch.classify(ctx, &request).ok()?;
     torch.has_waited = false;
-    let found = torch.search(host, bin, size).or_else(|| room_before_hole(torch, host, bin, size));
+    let found = torch.search(ctx, bin, size).or_else(|| room_before_hole(torch, ctx, bin, size));
     let expected = match found {
-        Some(block) if ahead[0].request().is_some() => Expected::Cached(block, host.heap[block].address),
+        Some(block) if ahead[0].request().is_some() => Expected::Cached(block, ctx.heap[block].address),
         Some(_) => {
-            host.events.clear();
+            ctx.events.clear();
             Expected::Astray
         }
         None => Expected::NewMemory,
@@ -288,8 +288,8 @@ fn forecast(torch: &mut Torch, host: &mut AllocContext, ahead: &[Step]) -> Optio
 
 /// When a split limit makes the search fail, an expandable segment may "grow" into a free block that is large enough.
 #[cold]
-fn room_before_hole(torch: &Torch, host: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
-    let heap = &mut host.heap;
+fn room_before_hole(torch: &Torch, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
+    let heap = &mut ctx.heap;
     if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
         return None;
     }
@@ -298,8 +298,8 @@ fn room_before_hole(torch: &Torch, host: &mut AllocContext, bin: BinId, size: u6
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
-fn expected_mapping(torch: &Torch, host: &mut AllocContext, forecast: &Prediction, record: &TraceEntry) -> Option<u64> {
-    let heap = &mut host.heap;
+fn expected_mapping(torch: &Torch, ctx: &mut AllocContext, forecast: &Prediction, record: &TraceEntry) -> Option<u64> {
+    let heap = &mut ctx.heap;
     let Some(start) = heap.lowest_opening(forecast.bin, forecast.size) else {
         let page = torch.settings.page(torch.key(forecast.bin).small);
         return (forecast.size.checked_next_multiple_of(page) == Some(record.size)).then_some(record.address);
@@ -308,25 +308,25 @@ fn expected_mapping(torch: &Torch, host: &mut AllocContext, forecast: &Predictio
     (heap[next.hole].address == record.address && next.size == record.size).then_some(heap[start].address)
 }
 
-fn shrink(torch: &mut Torch, host: &mut AllocContext, record: &TraceEntry) -> Repaired {
-    let rule = match record.circumstance {
+fn shrink(torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> Repaired {
+    let rule = match record.cause {
         EventCause::EmptyCache => ReleaseReason::Asked,
         EventCause::PoolDeleted => ReleaseReason::PoolDeleted,
         _ => ReleaseReason::Retry,
     };
-    host.report(|_| Event::Reclaim { rule });
+    ctx.report(|_| Event::Reclaim { rule });
     // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.
-    host.attempt.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
-    let Some(segment) = host.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
-    match (record.action, host.heap[segment].is_expandable()) {
-        (Action::SegmentFree, false) => torch.drop_segment(host, segment),
+    ctx.attempt.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
+    let Some(segment) = ctx.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
+    match (record.action, ctx.heap[segment].is_expandable()) {
+        (Action::SegmentFree, false) => torch.drop_segment(ctx, segment),
         (Action::SegmentUnmap, true) => {
-            let Some(Cleared { block, mended }) = torch.clear_bytes(host, record.address, record.size) else {
+            let Some(Cleared { block, mended }) = torch.clear_bytes(ctx, record.address, record.size) else {
                 return Some(Repair::Dropped);
             };
-            let hole = torch.unmap(host, block, record.address, record.size);
-            if host.heap[hole].is_whole_segment() {
-                host.release(segment);
+            let hole = torch.unmap(ctx, block, record.address, record.size);
+            if ctx.heap[hole].is_whole_segment() {
+                ctx.release(segment);
             }
             mended
         }

@@ -22,37 +22,36 @@ pub struct Cleared {
 
 impl Torch {
     /// Builds the heap that a trace starts from.
-    pub(super) fn rebuild(&mut self, host: &mut AllocContext, segments: &[RecordedSegment]) {
+    pub(super) fn rebuild(&mut self, ctx: &mut AllocContext, segments: &[RecordedSegment]) {
         for segment in segments {
-            let bin = self.bin(host, BinKey { pool: segment.pool, stream: segment.stream, small: segment.small });
+            let bin = self.bin(ctx, BinKey { pool: segment.pool, stream: segment.stream, small: segment.small });
             if segment.expandable {
-                self.adopt_mapping(host, bin, segment.address, segment.size);
+                self.adopt_mapping(ctx, bin, segment.address, segment.size);
             } else {
-                self.adopt_segment(host, bin, segment.address, segment.size);
+                self.adopt_segment(ctx, bin, segment.address, segment.size);
             }
         }
         for segment in segments {
             // A later segment that contradicts this one may have taken its place.
             let is_intact = |block: &Block| block.state == State::Free && block.end() >= segment.end();
-            let Some(mut rest) = host.heap.block_at(segment.address).filter(|&block| is_intact(&host.heap[block]))
-            else {
+            let Some(mut rest) = ctx.heap.block_at(segment.address).filter(|&block| is_intact(&ctx.heap[block])) else {
                 continue;
             };
             for (index, block) in segment.blocks.iter().enumerate() {
                 let room = segment.blocks.get(index + 1).map_or(segment.end(), |next| next.address) - block.address;
                 let size = block.size.unwrap_or_else(|| self.likely_size(segment, block, room)).min(room);
-                host.heap.unfile(rest);
-                let carved = host.carve(rest, block.address, size);
+                ctx.heap.unfile(rest);
+                let carved = ctx.carve(rest, block.address, size);
                 let placed = carved.block;
                 for end in carved.leftovers() {
-                    self.file(host, end);
+                    self.file(ctx, end);
                 }
                 let request = Request::new(block.buffer, block.requested.min(size));
                 let request = Request { stream: segment.stream, stack: block.stack, ..request };
-                host.heap.place(&request, Birth::BEFORE_RECORDING, Some(placed));
+                ctx.heap.place(&request, Birth::BEFORE_RECORDING, Some(placed));
                 if block.pending {
-                    host.heap.retire(block.buffer);
-                    <dyn Policy>::hold(self, host, placed);
+                    ctx.heap.retire(block.buffer);
+                    <dyn Policy>::hold(self, ctx, placed);
                 }
                 rest = carved.after.unwrap_or(placed);
             }
@@ -65,86 +64,86 @@ impl Torch {
         if segment.expandable || self.settings.split(size, room).is_split { size } else { room }
     }
 
-    pub(super) fn adopt_segment(&mut self, host: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
-        let mended = self.clear_addresses(host, address, address + size);
-        let number = host.device.adopt(address + size);
-        host.device.charge(size);
-        let block = host.heap.add_segment(number, address, size, Backing::Whole);
-        self.label(host, block, bin);
-        self.file(host, block);
-        host.report(|_| Event::Reserve { segment: number, size, rule: SegmentSizeRule::Recorded });
+    pub(super) fn adopt_segment(&mut self, ctx: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
+        let mended = self.clear_addresses(ctx, address, address + size);
+        let number = ctx.device.adopt(address + size);
+        ctx.device.charge(size);
+        let block = ctx.heap.add_segment(number, address, size, Backing::Whole);
+        self.label(ctx, block, bin);
+        self.file(ctx, block);
+        ctx.report(|_| Event::Reserve { segment: number, size, rule: SegmentSizeRule::Recorded });
         mended
     }
 
-    pub(super) fn adopt_mapping(&mut self, host: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
-        let is_ours = |host: &AllocContext, segment: SegmentId| {
-            host.heap[segment].bin == Some(bin) && host.heap[segment].is_expandable()
+    pub(super) fn adopt_mapping(&mut self, ctx: &mut AllocContext, bin: BinId, address: u64, size: u64) -> Repaired {
+        let is_ours = |ctx: &AllocContext, segment: SegmentId| {
+            ctx.heap[segment].bin == Some(bin) && ctx.heap[segment].is_expandable()
         };
         let mut mended = None;
-        if !host.heap.segment_at(address).is_some_and(|segment| is_ours(host, segment)) {
-            mended = self.clear_addresses(host, address, address + 1);
-            let above = host.heap.segment_above(address);
-            let end = above.map_or(u64::MAX, |above| host.heap[above].address).min(address + ASSUMED_RANGE.max(size));
-            match above.filter(|&above| is_ours(host, above) && host.heap[above].address == end) {
-                Some(above) => host.heap.extend_down(above, address),
+        if !ctx.heap.segment_at(address).is_some_and(|segment| is_ours(ctx, segment)) {
+            mended = self.clear_addresses(ctx, address, address + 1);
+            let above = ctx.heap.segment_above(address);
+            let end = above.map_or(u64::MAX, |above| ctx.heap[above].address).min(address + ASSUMED_RANGE.max(size));
+            match above.filter(|&above| is_ours(ctx, above) && ctx.heap[above].address == end) {
+                Some(above) => ctx.heap.extend_down(above, address),
                 None => {
                     let backing = Backing::Pages { page: self.settings.page(self.key(bin).small) };
-                    let block = host.heap.add_segment(host.device.adopt(end), address, end - address, backing);
-                    self.label(host, block, bin);
+                    let block = ctx.heap.add_segment(ctx.device.adopt(end), address, end - address, backing);
+                    self.label(ctx, block, bin);
                 }
             }
         }
-        let hole = host.heap.block_at(address).filter(|&hole| host.heap[hole].state == State::Unmapped);
-        let Some(hole) = hole.filter(|&hole| address + size <= host.heap[hole].end()) else {
+        let hole = ctx.heap.block_at(address).filter(|&hole| ctx.heap[hole].state == State::Unmapped);
+        let Some(hole) = hole.filter(|&hole| address + size <= ctx.heap[hole].end()) else {
             return Some(Repair::Dropped);
         };
-        host.device.charge(size);
-        self.mark_mapped(host, hole, address, size);
+        ctx.device.charge(size);
+        self.mark_mapped(ctx, hole, address, size);
         mended
     }
 
     /// Makes room for a new segment. Cutting short the assumed end of an expandable range is no repair.
-    fn clear_addresses(&mut self, host: &mut AllocContext, start: u64, end: u64) -> Repaired {
+    fn clear_addresses(&mut self, ctx: &mut AllocContext, start: u64, end: u64) -> Repaired {
         let mut mended = None;
-        while let Some(segment) = host.heap.segment_below(end - 1).filter(|&segment| host.heap[segment].end() > start) {
-            let last = &host.heap[host.heap[segment].last];
-            if last.state == State::Unmapped && last.address <= start && host.heap[segment].address < start {
-                host.heap.set_end(segment, start);
+        while let Some(segment) = ctx.heap.segment_below(end - 1).filter(|&segment| ctx.heap[segment].end() > start) {
+            let last = &ctx.heap[ctx.heap[segment].last];
+            if last.state == State::Unmapped && last.address <= start && ctx.heap[segment].address < start {
+                ctx.heap.set_end(segment, start);
             } else {
-                self.drop_segment(host, segment);
+                self.drop_segment(ctx, segment);
                 mended = Some(Repair::MissingFree);
             }
         }
         mended
     }
 
-    pub(super) fn drop_segment(&mut self, host: &mut AllocContext, segment: SegmentId) -> Repaired {
-        let busy: Vec<_> = host.heap.chain(segment).filter(|&block| host.heap[block].state.is_busy()).collect();
+    pub(super) fn drop_segment(&mut self, ctx: &mut AllocContext, segment: SegmentId) -> Repaired {
+        let busy: Vec<_> = ctx.heap.chain(segment).filter(|&block| ctx.heap[block].state.is_busy()).collect();
         for &block in &busy {
             self.pending.forget(block);
         }
-        host.release(segment);
+        ctx.release(segment);
         (!busy.is_empty()).then_some(Repair::MissingFree)
     }
 
     /// The free block that covers `size` bytes at `address`, after ending whatever buffers were in the way.
-    pub(super) fn clear_bytes(&mut self, host: &mut AllocContext, address: u64, size: u64) -> Option<Cleared> {
+    pub(super) fn clear_bytes(&mut self, ctx: &mut AllocContext, address: u64, size: u64) -> Option<Cleared> {
         let mut mended = None;
         loop {
-            let first = host.heap.block_at(address)?;
+            let first = ctx.heap.block_at(address)?;
             let end = address + size;
-            let mut overlapped = host.heap.chain_from(first).take_while(|&block| host.heap[block].address < end);
-            let Some(block) = overlapped.find(|&block| host.heap[block].state != State::Free) else {
-                return (end <= host.heap[first].end()).then_some(Cleared { block: first, mended });
+            let mut overlapped = ctx.heap.chain_from(first).take_while(|&block| ctx.heap[block].address < end);
+            let Some(block) = overlapped.find(|&block| ctx.heap[block].state != State::Free) else {
+                return (end <= ctx.heap[first].end()).then_some(Cleared { block: first, mended });
             };
             drop(overlapped);
-            let tenant = host.heap[block].tenant?;
-            if host.heap[block].address + tenant.requested.max(1) <= address {
+            let allocation = ctx.heap[block].allocation?;
+            if ctx.heap[block].address + allocation.requested.max(1) <= address {
                 // Only slack is in the way: the model gave that buffer more than its allocator had.
-                let slack = host.heap.split(block, address - host.heap[block].address);
-                self.return_to_cache(host, slack);
+                let slack = ctx.heap.split(block, address - ctx.heap[block].address);
+                self.return_to_cache(ctx, slack);
             } else {
-                <dyn Policy>::complete(self, host, block);
+                <dyn Policy>::complete(self, ctx, block);
                 mended = Some(Repair::MissingFree);
             }
         }
@@ -153,7 +152,7 @@ impl Torch {
     /// Places a buffer at its recorded address, inside the free block that covers it.
     pub(super) fn take_at(
         &mut self,
-        host: &mut AllocContext,
+        ctx: &mut AllocContext,
         mut block: BlockId,
         address: u64,
         size: u64,
@@ -162,21 +161,21 @@ impl Torch {
         // Across a gap, blocks come in any order. So only where so small a block cannot be free is it slack.
         let splits_finely = self.settings.expandable || size <= SMALL_REQUEST;
         let most_slack = if is_bridged && splits_finely { 0 } else { SMALL_REQUEST };
-        let lead = address - host.heap[block].address;
+        let lead = address - ctx.heap[block].address;
         if lead > 0 {
-            host.heap.unfile(block);
+            ctx.heap.unfile(block);
             let gap = block;
-            block = host.heap.split(gap, lead);
+            block = ctx.heap.split(gap, lead);
             // PyTorch always takes the low end, so a small gap was slack that the block before it holds.
-            match host.heap[gap].prev.filter(|&prev| lead <= most_slack && host.heap[prev].state.is_busy()) {
+            match ctx.heap[gap].prev.filter(|&prev| lead <= most_slack && ctx.heap[prev].state.is_busy()) {
                 Some(prev) => {
-                    host.heap.set_state(gap, host.heap[prev].state);
-                    host.heap.join(prev, gap);
+                    ctx.heap.set_state(gap, ctx.heap[prev].state);
+                    ctx.heap.join(prev, gap);
                 }
-                None => self.file(host, gap),
+                None => self.file(ctx, gap),
             }
         }
-        self.take(host, block, size.min(host.heap[block].size));
+        self.take(ctx, block, size.min(ctx.heap[block].size));
         block
     }
 }

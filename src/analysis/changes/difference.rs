@@ -10,7 +10,7 @@ use crate::workload::{LineId, Role, Stacks, counterparts};
 
 #[derive(Clone, Copy)]
 pub struct ComparedRun<'a> {
-    pub makeup: &'a RoleBreakdown,
+    pub breakdown: &'a RoleBreakdown,
     pub stacks: &'a Stacks,
 }
 
@@ -71,11 +71,11 @@ impl Difference {
         let sites = |role: Option<Role>| {
             let mut changes = BTreeMap::new();
             let origins: BTreeMap<LineId, LineId> = counterparts.iter().map(|(&old, &new)| (new, old)).collect();
-            for site in before.makeup.sites(role, before.stacks) {
+            for site in before.breakdown.sites(role, before.stacks) {
                 let key = (site.line, site.line.and_then(|line| counterparts.get(&line).copied()));
                 changes.entry(key).or_insert(ByteChange::default()).before += site.bytes;
             }
-            for site in after.makeup.sites(role, after.stacks) {
+            for site in after.breakdown.sites(role, after.stacks) {
                 let key = (site.line.and_then(|line| origins.get(&line).copied()), site.line);
                 changes.entry(key).or_insert(ByteChange::default()).after += site.bytes;
             }
@@ -88,7 +88,7 @@ impl Difference {
         };
         let mut roles = Vec::new();
         for role in Role::ALL {
-            let bytes = ByteChange { before: before.makeup.by_role[role], after: after.makeup.by_role[role] };
+            let bytes = ByteChange { before: before.breakdown.by_role[role], after: after.breakdown.by_role[role] };
             if bytes != ByteChange::default() {
                 roles.push(RoleChange { role, bytes, sites: sites(Some(role)) });
             }

@@ -56,21 +56,21 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
     let setup = Setup::new(gpus, &choices)?;
     let workload = &*setup.workload;
     let steps = workload.steps.len();
-    let mut machine = setup.start(setup.first())?.silent();
-    let mut spark = vec![if steps == 0 { machine.peak_requested } else { 0 }; SPARK_POINTS.min(steps.max(1))];
+    let mut simulator = setup.start(setup.first())?.silent();
+    let mut spark = vec![if steps == 0 { simulator.peak_requested } else { 0 }; SPARK_POINTS.min(steps.max(1))];
     let points = spark.len();
     let mut peak_position = 0;
     for step in 0..steps {
-        let peak = machine.peak_requested;
-        machine.step(&workload.steps);
-        if machine.peak_requested > peak {
-            peak_position = machine.position;
+        let peak = simulator.peak_requested;
+        simulator.step(&workload.steps);
+        if simulator.peak_requested > peak {
+            peak_position = simulator.position;
         }
         let point = &mut spark[step * points / steps];
-        *point = machine.heap().requested_bytes().max(*point);
+        *point = simulator.heap().requested_bytes().max(*point);
     }
     let job = Job::of(workload);
-    let makeup = moment_at(&setup, &job, peak_position)?.makeup;
+    let breakdown = moment_at(&setup, &job, peak_position)?.breakdown;
     let line = |line| workload.stacks.line(line).clone();
     let live = workload.evidence.live();
     Ok(RankRow {
@@ -78,16 +78,16 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
         gpu: workload.evidence.gpu(),
         choices,
         process: ProcessInfo { census: None, ..workload.evidence.process().cloned().unwrap_or_default() },
-        peak_requested: machine.peak_requested,
-        peak_reserved: machine.host.device.peak_reserved(),
-        by_role: makeup.by_role,
+        peak_requested: simulator.peak_requested,
+        peak_reserved: simulator.ctx.device.peak_reserved(),
+        by_role: breakdown.by_role,
         spark,
         ooms: workload.oom_count(),
         failed_request: workload.last_oom().and_then(|oom| workload.steps[oom].request()).map(|request| request.size),
         growing: growth(workload, &job).first().map(|growth| line(growth.line)),
         running_at: live.and_then(|live| live.running_at()),
         is_live: live.is_some(),
-        sites: makeup
+        sites: breakdown
             .sites(None, &workload.stacks)
             .iter()
             .filter_map(|site| Some((line(site.line?), site.bytes)))
@@ -95,7 +95,7 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
     })
 }
 
-pub fn oddities(rows: &[RankRow]) -> Vec<RankAnomaly> {
+pub fn anomalies(rows: &[RankRow]) -> Vec<RankAnomaly> {
     // A process's own GPU is the one on which it has most.
     let mut own: BTreeMap<&Path, usize> = BTreeMap::new();
     for (index, row) in rows.iter().enumerate() {
@@ -107,7 +107,7 @@ pub fn oddities(rows: &[RankRow]) -> Vec<RankAnomaly> {
     let mut main: Vec<usize> = own.into_values().collect();
     main.sort_by_key(|&index| rows[index].peak_requested);
 
-    let mut oddities = Vec::new();
+    let mut anomalies = Vec::new();
     if let [others @ .., next, top] = &main[..] {
         let usual = &rows[*main.get(others.len().div_ceil(2)).unwrap_or(next)];
         let lead = rows[*top].peak_requested - rows[*next].peak_requested;
@@ -119,14 +119,14 @@ pub fn oddities(rows: &[RankRow]) -> Vec<RankAnomaly> {
             let mut lines: Vec<_> = excess.filter(|&(_, bytes)| bytes >= lead / 10).collect();
             lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
             lines.truncate(3);
-            oddities.push(RankAnomaly::FarAbove { row: *top, usual: usual.peak_requested, lines });
+            anomalies.push(RankAnomaly::FarAbove { row: *top, usual: usual.peak_requested, lines });
         }
     }
     for (index, row) in rows.iter().enumerate().filter(|(index, row)| !main.contains(index) && row.peak_reserved > 0) {
         let is_owner = |&other: &usize| rows[other].gpu == row.gpu && rows[other].process.rank != row.process.rank;
         if row.process.rank.is_some() && main.iter().any(is_owner) {
-            oddities.push(RankAnomaly::OnAnothersGpu { row: index });
+            anomalies.push(RankAnomaly::OnAnothersGpu { row: index });
         }
     }
-    oddities
+    anomalies
 }

@@ -8,7 +8,7 @@ use crate::alloc::ModelCheck;
 use crate::analysis::what_if::suspects::suspects;
 use crate::analysis::what_if::trial::SettingsTrial;
 use crate::analysis::{
-    Basis, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Oom, Remedy, Verdict, forewarnings, growth,
+    Basis, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Oom, Remedy, Verdict, forecasts, growth,
 };
 use crate::base::Progress;
 use crate::engine::{Error, Placer, Setup, Simulator};
@@ -21,14 +21,14 @@ const DETAIL_BUDGET: usize = 2_000_000;
 const STEPS_BETWEEN_COPIES: usize = 1 << 15;
 
 pub struct Explanation {
-    pub subject: Placer,
+    pub placer: Placer,
     pub at_end: Totals,
     pub held_at_end: Holdings,
     pub peak: Peak,
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
-    pub forewarnings: Vec<Forecast>,
+    pub forecasts: Vec<Forecast>,
     pub job: Job,
     pub suspects: Vec<HarmfulOption>,
     /// For a trace that is followed as it was recorded.
@@ -52,7 +52,7 @@ struct ExplainPass {
 /// For the setup's first lane.
 pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
     let workload = &*setup.workload;
-    let _span = tracing::info_span!("explain", subject = %setup.first()).entered();
+    let _span = tracing::info_span!("explain", placer = %setup.first()).entered();
     progress.begin("Replaying", workload.steps.len() as u64);
     // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
     let job = LazyLock::new(|| Job::of(workload));
@@ -85,12 +85,12 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         largest_free_block: end.largest_free(),
     };
     Ok(Explanation {
-        subject: setup.first().clone(),
+        placer: setup.first().clone(),
         at_end: workload.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
         held_at_end: Holdings::of(end.heap(), &workload.stacks),
         peak,
         verdicts,
-        forewarnings: forewarnings(setup, &growth, progress)?,
+        forecasts: forecasts(setup, &growth, progress)?,
         growth,
         job: job.clone(),
         suspects: suspects(setup, progress)?,
@@ -111,43 +111,43 @@ pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error
 
 /// After this many steps of the setup's first lane.
 pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, Error> {
-    let mut machine = setup.start(setup.first())?.silent();
-    machine.run_to(&setup.workload.steps, position);
-    Ok(MemoryBreakdown::of(&machine, &setup.workload, job))
+    let mut simulator = setup.start(setup.first())?.silent();
+    simulator.run_to(&setup.workload.steps, position);
+    Ok(MemoryBreakdown::of(&simulator, &setup.workload, job))
 }
 
 fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, Error> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
-    let mut machine = start.clone();
+    let mut simulator = start.clone();
     let mut ooms = Vec::new();
     let mut walked = 0;
     let mut peak_position = 0;
     // The peak is known only at the end, and is then replayed from the copy before it.
     let mut latest_copy = Rc::new(start.clone());
     let mut before_peak = latest_copy.clone();
-    while machine.position < workload.steps.len() {
-        progress.tick(machine.position)?;
-        let peak = machine.peak_requested;
-        machine.step(&workload.steps);
-        if machine.peak_requested > peak {
-            peak_position = machine.position;
+    while simulator.position < workload.steps.len() {
+        progress.tick(simulator.position)?;
+        let peak = simulator.peak_requested;
+        simulator.step(&workload.steps);
+        if simulator.peak_requested > peak {
+            peak_position = simulator.position;
             before_peak = latest_copy.clone();
         }
-        if machine.position % STEPS_BETWEEN_COPIES == 0 && machine.heap().block_count() < STEPS_BETWEEN_COPIES {
-            latest_copy = Rc::new(machine.clone());
+        if simulator.position % STEPS_BETWEEN_COPIES == 0 && simulator.heap().block_count() < STEPS_BETWEEN_COPIES {
+            latest_copy = Rc::new(simulator.clone());
         }
-        if machine.status() == Status::Oom {
-            walked += 64 + machine.heap().block_count();
+        if simulator.status() == Status::Oom {
+            walked += 64 + simulator.heap().block_count();
             if walked <= DETAIL_BUDGET {
-                ooms.extend(Oom::in_detail(&machine, workload, job()));
+                ooms.extend(Oom::in_detail(&simulator, workload, job()));
             } else {
-                ooms.extend(Oom::of(&machine, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
+                ooms.extend(Oom::of(&simulator, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
             }
         }
     }
 
-    machine.ensure_not_stopped()?;
+    simulator.ensure_not_stopped()?;
 
     // Only now is it known where the peak and the last OOM are.
     let state_at = |position: usize| {
@@ -159,9 +159,9 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload, job()));
     }
     let peak = Peak {
-        reserved: machine.host.device.peak_reserved(),
-        requested: machine.peak_requested,
+        reserved: simulator.ctx.device.peak_reserved(),
+        requested: simulator.peak_requested,
         moment: MemoryBreakdown::of(&state_at(peak_position), workload, job()),
     };
-    Ok(ExplainPass { end: machine, peak, ooms })
+    Ok(ExplainPass { end: simulator, peak, ooms })
 }

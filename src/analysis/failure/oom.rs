@@ -101,7 +101,7 @@ pub struct IdleBin {
 #[derive(Clone, Debug)]
 pub struct OomDetail {
     pub holdings: Holdings,
-    pub makeup: RoleBreakdown,
+    pub breakdown: RoleBreakdown,
     /// All idle bytes, by what stood in the way. Most first.
     pub obstacles: Vec<IdleTotal>,
     /// Largest first.
@@ -124,26 +124,26 @@ pub struct IdleBlock {
 
 impl Oom {
     /// If the machine's last step ran out of memory. It has no [`OomDetail`].
-    pub fn of(machine: &Simulator, workload: &Workload) -> Option<Self> {
-        let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(machine, workload)?;
-        let event = machine.position - 1;
-        let step = machine.last_step(workload)?;
+    pub fn of(simulator: &Simulator, workload: &Workload) -> Option<Self> {
+        let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(simulator, workload)?;
+        let event = simulator.position - 1;
+        let step = simulator.last_step(workload)?;
         let request = step.request();
         let recorded = step.record().filter(|record| record.action == Action::Oom);
-        let cached_free = machine.cached_free();
+        let cached_free = simulator.cached_free();
         let cause = match shortage {
             Shortage::Limit(_) => ArithmeticCause::Limit,
             _ if cached_free.saturating_add(device_free) >= size => ArithmeticCause::Fragmentation,
             _ => ArithmeticCause::Capacity,
         };
         let asked = match (recorded, request) {
-            (Some(_), _) if machine.is_following() => machine.follower().least_request(size),
-            (_, Some(request)) if !machine.properties().plans => request.size,
+            (Some(_), _) if simulator.is_following() => simulator.follower().least_request(size),
+            (_, Some(request)) if !simulator.properties().plans => request.size,
             _ => size,
         };
         let limit = match workload.evidence.process() {
-            Some(process) if machine.is_following() => process.limit,
-            _ => machine.properties().limit,
+            Some(process) if simulator.is_following() => process.limit,
+            _ => simulator.properties().limit,
         };
         let pool = request.map(|request| request.pool).unwrap_or_default();
         let pool_clue = match workload.pool_in_doubt() {
@@ -151,7 +151,7 @@ impl Oom {
             _ if pool.is_private() && recorded.is_some() && !workload.evidence.names_pools() => PoolClue::Inferred,
             _ => PoolClue::Stated,
         };
-        let pending = machine.heap().bytes(State::Pending);
+        let pending = simulator.heap().bytes(State::Pending);
         Some(Self {
             event,
             request: size,
@@ -159,28 +159,27 @@ impl Oom {
             wanted,
             device_free,
             shortage,
-            reserved: machine.reserved(),
-            live: machine.heap().busy_bytes() - pending,
+            reserved: simulator.reserved(),
+            live: simulator.heap().busy_bytes() - pending,
             pending,
-            padding: machine.internal_waste(),
-            stranded: machine.heap().bytes(State::Stranded),
+            padding: simulator.internal_waste(),
+            stranded: simulator.heap().bytes(State::Stranded),
             cached_free,
-            largest_free_block: machine.largest_free(),
-            free_blocks: machine.free_blocks(),
-            segments: machine.heap().segments().len(),
-            is_recorded: recorded.is_some() && machine.is_following(),
+            largest_free_block: simulator.largest_free(),
+            free_blocks: simulator.free_blocks(),
+            segments: simulator.heap().segments().len(),
+            is_recorded: recorded.is_some() && simulator.is_following(),
             cause,
             limit,
-            card_total: machine.host.device.budget().card.and(workload.evidence.card_total()),
+            card_total: simulator.ctx.device.budget().card.and(workload.evidence.card_total()),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
             pool,
             pool_clue,
-            survived: machine.is_following()
-                && recorded.is_some_and(|record| record.circumstance == EventCause::Survived),
-            maps_pages: machine.properties().maps_pages,
-            is_direct: request.is_none() || machine.properties().plans,
-            bins: idle_bins(machine, request, size),
+            survived: simulator.is_following() && recorded.is_some_and(|record| record.cause == EventCause::Survived),
+            maps_pages: simulator.properties().maps_pages,
+            is_direct: request.is_none() || simulator.properties().plans,
+            bins: idle_bins(simulator, request, size),
             detail: None,
             phase: None,
             job: None,
@@ -188,12 +187,12 @@ impl Oom {
     }
 
     /// The same, with its [`OomDetail`].
-    pub fn in_detail(machine: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
-        let oom = Self::of(machine, workload)?;
+    pub fn in_detail(simulator: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
+        let oom = Self::of(simulator, workload)?;
         let request = workload.steps[oom.event].request();
-        let detail = detail(machine, workload, job, request, oom.request);
+        let detail = detail(simulator, workload, job, request, oom.request);
         let of_job = job.is_known.then(|| {
-            let to_come = StillToCome::at(oom.event, &detail.makeup, job, workload);
+            let to_come = StillToCome::at(oom.event, &detail.breakdown, job, workload);
             JobDetail { trains: job.has_backward() || to_come.is_some(), to_come, recomputes: job.recomputes }
         });
         Some(Self { detail: Some(detail), phase: job.phase_at(oom.event), job: of_job, ..oom })
@@ -205,7 +204,7 @@ impl Oom {
 
     /// What is live by role, if any role is known.
     pub fn roles(&self) -> Option<&ByRole> {
-        self.job.as_ref().and(self.detail.as_ref()).map(|detail| &detail.makeup.by_role)
+        self.job.as_ref().and(self.detail.as_ref()).map(|detail| &detail.breakdown.by_role)
     }
 
     /// What the job holds whatever its batch: weights, gradients and optimizer state, with those still to come.
@@ -259,12 +258,12 @@ impl Oom {
     }
 }
 
-fn idle_bins(machine: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {
-    let heap = machine.heap();
+fn idle_bins(simulator: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {
+    let heap = simulator.heap();
     let mut bins = Vec::new();
     for bin in heap.bins().map(|bin| heap.bin(bin)) {
         if let Some(largest) = bin.largest() {
-            let obstacle = obstacle(machine, largest.block, request, size);
+            let obstacle = obstacle(simulator, largest.block, request, size);
             bins.push(IdleBin { bytes: bin.bytes(), largest: largest.size, obstacle });
         }
     }
@@ -272,8 +271,8 @@ fn idle_bins(machine: &Simulator, request: Option<Request>, size: u64) -> Vec<Id
     bins
 }
 
-fn detail(machine: &Simulator, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> OomDetail {
-    let heap = machine.heap();
+fn detail(simulator: &Simulator, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> OomDetail {
+    let heap = simulator.heap();
     let is_idle = |&block: &BlockId| {
         matches!(heap[block].state, State::Free | State::Pending | State::Stranded) && heap[block].size > 0
     };
@@ -283,7 +282,7 @@ fn detail(machine: &Simulator, workload: &Workload, job: &Job, request: Option<R
     let mut totals: BTreeMap<Obstacle, u64> = BTreeMap::new();
     let mut largest = Vec::new();
     for &block in &idle {
-        let obstacle = obstacle(machine, block, request, size);
+        let obstacle = obstacle(simulator, block, request, size);
         *totals.entry(obstacle).or_default() += heap[block].size;
         if largest.len() < LISTED {
             largest.push(IdleBlock { span: heap.span(block), obstacle });
@@ -293,21 +292,21 @@ fn detail(machine: &Simulator, workload: &Workload, job: &Job, request: Option<R
     obstacles.sort_by_key(|total| Reverse(total.bytes));
 
     // For any other, a live neighbour may not be what keeps a block small.
-    let merges_freely = machine.properties().merging == Merging::Neighbours;
+    let merges_freely = simulator.properties().merging == Merging::Neighbours;
     let neighbour = idle.first().filter(|_| merges_freely).and_then(|&block| {
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
-        beside.filter_map(|block| heap[block].tenant).min_by_key(|tenant| tenant.requested)
+        beside.filter_map(|block| heap[block].allocation).min_by_key(|allocation| allocation.requested)
     });
-    let makeup = RoleBreakdown::of(machine, workload, job);
-    OomDetail { holdings: Holdings::of(heap, &workload.stacks), makeup, obstacles, largest, neighbour }
+    let breakdown = RoleBreakdown::of(simulator, workload, job);
+    OomDetail { holdings: Holdings::of(heap, &workload.stacks), breakdown, obstacles, largest, neighbour }
 }
 
-fn obstacle(machine: &Simulator, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
-    let block = &machine.heap()[id];
+fn obstacle(simulator: &Simulator, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
+    let block = &simulator.heap()[id];
     match (block.state, request) {
         (State::Pending, _) => Obstacle::Pending,
         (State::Stranded, _) => Obstacle::Stranded,
-        (_, Some(request)) => machine.policy().obstacle(machine.heap(), id, &request, size),
+        (_, Some(request)) => simulator.policy().obstacle(simulator.heap(), id, &request, size),
         (_, None) if block.size < size => Obstacle::TooSmall,
         (_, None) => Obstacle::OtherBin,
     }

@@ -32,7 +32,7 @@ impl Explanation {
             let unsplit_pool = rules.find(|(_, rules)| rules.no_split).map(|(&pool, _)| pool);
             remarks.push(Remark::Padding { bytes: padding, unsplit_pool });
         }
-        let is_foretold = self.forewarnings.iter().any(|warning| matches!(warning, Forecast::Filling { .. }));
+        let is_foretold = self.forecasts.iter().any(|warning| matches!(warning, Forecast::Filling { .. }));
         remarks.extend(self.growth.first().filter(|_| !is_foretold).map(Remark::Growing));
 
         let at_end = &self.held_at_end;

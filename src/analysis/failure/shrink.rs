@@ -50,7 +50,7 @@ pub struct Shrunk {
 
 struct Shrinker<'a> {
     scenario: Workload,
-    subject: Placer,
+    placer: Placer,
     budget: Budget,
     target: &'a Oom,
     /// The line that must still be to blame.
@@ -68,10 +68,10 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
     let capacity = setup.budget.capacity.map_or(target.attainable(), |capacity| capacity - setup.budget.held_back);
     let budget = Budget { limit: limit_of(&target), ..Budget::of(Some(capacity)) };
-    let subject = Placer::Allocator(spec.clone());
+    let placer = Placer::Allocator(spec.clone());
     let mut shrinker = Shrinker {
         scenario,
-        subject,
+        placer,
         budget,
         target: &target,
         culprit: culprits(&target).first().copied(),
@@ -126,7 +126,7 @@ impl Shrunk {
     fn setup_of(&self, scenario: &Workload) -> Setup {
         let mut setup = Setup::as_written(scenario.clone());
         if let Some(program) = &self.program {
-            setup.subjects = vec![Placer::Allocator(program.clone())];
+            setup.placers = vec![Placer::Allocator(program.clone())];
         }
         setup
     }
@@ -134,9 +134,9 @@ impl Shrunk {
     /// On the last step of a scenario that is made from this one.
     pub fn verdict_on(&self, scenario: &Workload) -> Option<Verdict> {
         let setup = self.setup_of(scenario);
-        let mut machine = setup.start(setup.first()).ok()?;
-        machine.run_to(&scenario.steps, scenario.steps.len());
-        let oom = Oom::in_detail(&machine, scenario, &Job::default())?;
+        let mut simulator = setup.start(setup.first()).ok()?;
+        simulator.run_to(&scenario.steps, scenario.steps.len());
+        let oom = Oom::in_detail(&simulator, scenario, &Job::default())?;
         Some(Verdict::of(oom, &setup.first().spec(scenario), &[], scenario))
     }
 
@@ -144,7 +144,7 @@ impl Shrunk {
     pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
         let setup = self.setup_of(scenario);
         let end = run(scenario, setup.first(), setup.budget, &scenario.steps);
-        end.and_then(|machine| Oom::of(&machine, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
+        end.and_then(|simulator| Oom::of(&simulator, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
     }
 }
 
@@ -165,15 +165,15 @@ fn culprits(oom: &Oom) -> Vec<Blame> {
 }
 
 /// The state after `steps`, unless one before the last fails.
-fn run(scenario: &Workload, subject: &Placer, budget: Budget, steps: &[Step]) -> Option<Simulator> {
-    let mut machine = Simulator::start(scenario, subject, budget).ok()?.silent();
+fn run(scenario: &Workload, placer: &Placer, budget: Budget, steps: &[Step]) -> Option<Simulator> {
+    let mut simulator = Simulator::start(scenario, placer, budget).ok()?.silent();
     for _ in steps {
-        if machine.failure.is_some() {
+        if simulator.failure.is_some() {
             return None;
         }
-        machine.step(steps);
+        simulator.step(steps);
     }
-    Some(machine)
+    Some(simulator)
 }
 
 /// Steps that end in the OOM, and the device on which they do.
@@ -196,11 +196,11 @@ impl Shrinker<'_> {
     /// Earlier steps that fail cannot stay, and changed next to nothing.
     fn drop_failures(&mut self) -> Result<(), Error> {
         let steps = &self.scenario.steps;
-        let mut machine = Simulator::start(&self.scenario, &self.subject, self.budget)?.silent();
+        let mut simulator = Simulator::start(&self.scenario, &self.placer, self.budget)?.silent();
         let mut kept = Vec::new();
         for step in steps {
-            machine.step(steps);
-            if machine.status() == Status::Ok || machine.position == steps.len() {
+            simulator.step(steps);
+            if simulator.status() == Status::Ok || simulator.position == steps.len() {
                 kept.push(step.clone());
             }
         }
@@ -347,16 +347,16 @@ impl Shrinker<'_> {
 
     /// The steps of all the buffers that ever lived in each segment. Without them, the other segments fill as before.
     fn segments(&self) -> Vec<Vec<usize>> {
-        let Ok(mut machine) = Simulator::start(&self.scenario, &self.subject, self.budget).map(Simulator::silent)
+        let Ok(mut simulator) = Simulator::start(&self.scenario, &self.placer, self.budget).map(Simulator::silent)
         else {
             return Vec::new();
         };
         let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
         for buffer in self.buffers() {
-            while machine.position <= buffer[0] {
-                machine.step(&self.scenario.steps);
+            while simulator.position <= buffer[0] {
+                simulator.step(&self.scenario.steps);
             }
-            if let Some(segment) = machine.placement(&self.scenario).segment {
+            if let Some(segment) = simulator.placement(&self.scenario).segment {
                 groups.entry(segment).or_default().extend(buffer);
             }
         }
@@ -366,7 +366,7 @@ impl Shrinker<'_> {
     /// Adopts these steps if some capacity makes them end in the same OOM.
     fn attempt(&mut self, steps: Vec<Step>) -> Result<bool, Cancelled> {
         self.progress.advance(0)?;
-        let is_program = matches!(&self.subject, Placer::Allocator(spec) if spec.command().is_some());
+        let is_program = matches!(&self.placer, Placer::Allocator(spec) if spec.command().is_some());
         let length = steps.len() as u64;
         self.effort += if is_program { PROGRAM_START + 3 * length * PROGRAM_STEP } else { 3 * length };
         let previous = std::mem::replace(&mut self.scenario.steps, steps);
@@ -383,15 +383,15 @@ impl Shrinker<'_> {
         let target = self.target;
         // An allocator gives back what it can before it fails, so this is the first guess at what it holds then.
         let flushed = [&scenario.steps[..scenario.steps.len() - 1], &[Step::EmptyCache]].concat();
-        let mut reserved = run(scenario, &self.subject, self.budget, &flushed)?.reserved();
+        let mut reserved = run(scenario, &self.placer, self.budget, &flushed)?.reserved();
         for _ in 0..3 {
             let limit = limit_of(target).map(|limit| reserved + limit.saturating_sub(target.reserved));
             let budget = Budget { limit, ..Budget::of(Some(reserved + target.device_free)) };
-            let machine = run(scenario, &self.subject, budget, &scenario.steps)?;
-            let oom = Oom::of(&machine, scenario)?;
+            let simulator = run(scenario, &self.placer, budget, &scenario.steps)?;
+            let oom = Oom::of(&simulator, scenario)?;
             if is_same(&oom, target) {
                 let is_blamed = |culprit| {
-                    Oom::in_detail(&machine, scenario, &Job::default())
+                    Oom::in_detail(&simulator, scenario, &Job::default())
                         .is_some_and(|oom| culprits(&oom).contains(&culprit))
                 };
                 return self.culprit.is_none_or(is_blamed).then_some(budget);

@@ -41,7 +41,7 @@ pub enum Culprit {
     /// For a scenario with no source lines: the buffer beside the largest free block.
     Neighbour {
         segment: u32,
-        tenant: AllocationInfo,
+        allocation: AllocationInfo,
     },
 }
 
@@ -169,15 +169,15 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
     }
     if worst.blame == Blame::NoStack
         && !workload.evidence.is_recorded()
-        && let (Some(tenant), Some(largest)) = (detail.neighbour, detail.largest.first())
+        && let (Some(allocation), Some(largest)) = (detail.neighbour, detail.largest.first())
     {
-        return Some(Culprit::Neighbour { segment: largest.span.segment, tenant });
+        return Some(Culprit::Neighbour { segment: largest.span.segment, allocation });
     }
     Some(Culprit::PinsMost(worst.clone()))
 }
 
 fn main_site(oom: &Oom, workload: &Workload) -> Option<Culprit> {
     let role = *oom.roles()?.ranked().first().filter(|&&role| role != Role::Unknown)?;
-    let site = *oom.detail.as_ref()?.makeup.sites(Some(role), &workload.stacks).first()?;
+    let site = *oom.detail.as_ref()?.breakdown.sites(Some(role), &workload.stacks).first()?;
     site.line.map(|_| Culprit::Site { role, site })
 }

@@ -12,7 +12,7 @@ pub struct MemoryBreakdown {
     /// How many steps come before it.
     pub position: usize,
     pub phase: Option<Phase>,
-    pub makeup: RoleBreakdown,
+    pub breakdown: RoleBreakdown,
     pub held: Holdings,
     pub reserved: ReservedBreakdown,
 }
@@ -34,12 +34,12 @@ pub struct ReservedBreakdown {
 }
 
 impl MemoryBreakdown {
-    pub fn of(machine: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let makeup = RoleBreakdown::of(machine, workload, job);
-        let held = Holdings::of(machine.heap(), &workload.stacks);
-        let total = machine.reserved();
-        let live = makeup.by_role.total();
-        let stranded = machine.heap().bytes(State::Stranded);
+    pub fn of(simulator: &Simulator, workload: &Workload, job: &Job) -> Self {
+        let breakdown = RoleBreakdown::of(simulator, workload, job);
+        let held = Holdings::of(simulator.heap(), &workload.stacks);
+        let total = simulator.reserved();
+        let live = breakdown.by_role.total();
+        let stranded = simulator.heap().bytes(State::Stranded);
         let taken = held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.pinned());
         let reserved = ReservedBreakdown {
             total,
@@ -50,7 +50,7 @@ impl MemoryBreakdown {
             pinned: held.pinned(),
             cached: total.saturating_sub(taken),
         };
-        let phase = machine.position.checked_sub(1).and_then(|step| job.phase_at(step));
-        Self { position: machine.position, phase, makeup, held, reserved }
+        let phase = simulator.position.checked_sub(1).and_then(|step| job.phase_at(step));
+        Self { position: simulator.position, phase, breakdown, held, reserved }
     }
 }

@@ -27,10 +27,10 @@ impl Blame {
     /// For a busy block.
     #[inline]
     pub fn of(block: &Block, stacks: &Stacks) -> Self {
-        let Some(tenant) = block.tenant else { return Self::Scratch };
-        match stacks.blame(tenant.stack) {
+        let Some(allocation) = block.allocation else { return Self::Scratch };
+        match stacks.blame(allocation.stack) {
             Some(line) => Self::Line(line),
-            None if tenant.born == Birth::BEFORE_RECORDING => Self::Older,
+            None if allocation.born == Birth::BEFORE_RECORDING => Self::Older,
             None => Self::NoStack,
         }
     }
@@ -76,10 +76,14 @@ impl Holder {
             if self.blame == Blame::Older {
                 *self.by_size.entry(block.size).or_default() += 1;
             }
-            *self.by_stack.entry(block.tenant.map_or(StackId::EMPTY, |tenant| tenant.stack)).or_default() += block.size;
+            *self
+                .by_stack
+                .entry(block.allocation.map_or(StackId::EMPTY, |allocation| allocation.stack))
+                .or_default() += block.size;
         }
-        if block.tenant.map(|tenant| tenant.requested) > self.example.map(|tenant| tenant.requested) {
-            self.example = block.tenant;
+        if block.allocation.map(|allocation| allocation.requested) > self.example.map(|allocation| allocation.requested)
+        {
+            self.example = block.allocation;
         }
     }
 }

@@ -24,7 +24,7 @@ pub struct Rectangle {
 #[derive(Clone, Copy)]
 pub struct PlacedBuffer {
     pub patch: Rectangle,
-    pub tenant: AllocationInfo,
+    pub allocation: AllocationInfo,
     /// In the heap.
     pub address: u64,
     strip: usize,
@@ -58,47 +58,47 @@ impl Rectangle {
 }
 
 impl Packing {
-    pub fn find(&self, tenant: AllocationInfo) -> Option<usize> {
-        let first = self.tiles.partition_point(|tile| tile.tenant.born < tenant.born);
-        let mut namesakes = self.tiles[first..].iter().take_while(|tile| tile.tenant.born == tenant.born);
-        Some(first + namesakes.position(|tile| tile.tenant.buffer == tenant.buffer)?)
+    pub fn find(&self, allocation: AllocationInfo) -> Option<usize> {
+        let first = self.tiles.partition_point(|tile| tile.allocation.born < allocation.born);
+        let mut namesakes = self.tiles[first..].iter().take_while(|tile| tile.allocation.born == allocation.born);
+        Some(first + namesakes.position(|tile| tile.allocation.buffer == allocation.buffer)?)
     }
 
-    /// `machine` is of the same subject. Its heap has the answer, which spares a frame a pass over every tile.
-    pub fn section(&self, machine: &Simulator) -> CrossSection {
-        let heap = machine.heap();
+    /// `simulator` is of the same subject. Its heap has the answer, which spares a frame a pass over every tile.
+    pub fn section(&self, simulator: &Simulator) -> CrossSection {
+        let heap = simulator.heap();
         let used = heap.busy_bytes();
         let held = match (&self.strips[..], self.tiles.first()) {
             ([_], Some(tile)) => {
                 heap.highest_busy_end().map_or(0, |end| (end + tile.patch.low).saturating_sub(tile.address))
             }
             (strips, _) => {
-                strips.iter().filter(|strip| strip.is_live_at(machine.position)).map(|strip| strip.size).sum()
+                strips.iter().filter(|strip| strip.is_live_at(simulator.position)).map(|strip| strip.size).sum()
             }
         };
         CrossSection { used, gaps: held.saturating_sub(used) }
     }
 }
 
-pub fn packing(setup: &Setup, subject: &Placer, progress: &Progress) -> Result<Packing, Error> {
+pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Packing, Error> {
     let workload = &*setup.workload;
-    let mut machine = setup.start(subject)?.silent();
+    let mut simulator = setup.start(placer)?.silent();
     let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
     survey.open.resize(workload.buffers.end(), None);
-    for block in machine.heap().blocks() {
-        survey.see_block(&machine, block);
+    for block in simulator.heap().blocks() {
+        survey.see_block(&simulator, block);
     }
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
-        let reserved = machine.reserved();
-        machine.step(&workload.steps);
-        survey.see_step(&machine, step, workload);
-        if machine.reserved() < reserved || machine.heap().segments().len() < survey.held.len() {
-            survey.see_releases(&machine);
+        let reserved = simulator.reserved();
+        simulator.step(&workload.steps);
+        survey.see_step(&simulator, step, workload);
+        if simulator.reserved() < reserved || simulator.heap().segments().len() < survey.held.len() {
+            survey.see_releases(&simulator);
         }
     }
-    machine.policy().rest();
-    survey.finish(&machine, workload)
+    simulator.policy().rest();
+    survey.finish(&simulator, workload)
 }
 
 /// A tile that has not ended.
@@ -135,10 +135,10 @@ fn key(segment: &Segment) -> Option<u32> {
 }
 
 impl PackingBuilder {
-    fn see_block(&mut self, machine: &Simulator, id: BlockId) {
-        let now = machine.position as u32;
-        let block = &machine.heap()[id];
-        let segment = machine.heap().segment_of(id);
+    fn see_block(&mut self, simulator: &Simulator, id: BlockId) {
+        let now = simulator.position as u32;
+        let block = &simulator.heap()[id];
+        let segment = simulator.heap().segment_of(id);
         if block.state == State::Unmapped {
             return;
         }
@@ -153,91 +153,91 @@ impl PackingBuilder {
         let end = block.end().max(extent.low + extent.size);
         extent.low = extent.low.min(block.address);
         extent.size = end - extent.low;
-        let Some(tenant) = block.tenant else { return };
+        let Some(allocation) = block.allocation else { return };
         let patch = Rectangle { from: now, to: self.never, low: 0, size: block.size };
-        self.tiles.push(PlacedBuffer { patch, tenant, address: block.address, strip });
-        self.requested += tenant.requested;
+        self.tiles.push(PlacedBuffer { patch, allocation, address: block.address, strip });
+        self.requested += allocation.requested;
         let open = OpenRectangle { tile: self.tiles.len() - 1, block: id };
         if block.state == State::Pending {
             self.pending.push(open);
         } else {
-            self.open[tenant.buffer.index()] = Some(open);
+            self.open[allocation.buffer.index()] = Some(open);
         }
     }
 
-    fn see_step(&mut self, machine: &Simulator, step: &Step, workload: &Workload) {
+    fn see_step(&mut self, simulator: &Simulator, step: &Step, workload: &Workload) {
         if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
-            self.see_buffer(machine, buffer.index());
+            self.see_buffer(simulator, buffer.index());
         } else if *step == Step::Reset {
             for tile in self.first_since_reset..self.tiles.len() {
-                self.see_buffer(machine, self.tiles[tile].tenant.buffer.index());
+                self.see_buffer(simulator, self.tiles[tile].allocation.buffer.index());
             }
             self.first_since_reset = self.tiles.len();
         }
-        if machine.heap().count(State::Pending) < self.pending.len() {
-            self.see_pending(machine);
+        if simulator.heap().count(State::Pending) < self.pending.len() {
+            self.see_pending(simulator);
         }
-        let asked = step.request().map(|request| machine.heap().buffer(request.buffer));
+        let asked = step.request().map(|request| simulator.heap().buffer(request.buffer));
         if let Some(block) =
-            asked.filter(|buffer| buffer.born == Birth::at(machine.position - 1)).and_then(|buffer| buffer.block)
+            asked.filter(|buffer| buffer.born == Birth::at(simulator.position - 1)).and_then(|buffer| buffer.block)
         {
-            self.see_block(machine, block);
+            self.see_block(simulator, block);
         }
         // In a file that contradicts itself, a step can end buffers that it does not name.
-        if self.requested > machine.heap().requested_bytes() {
-            self.see_pending(machine);
+        if self.requested > simulator.heap().requested_bytes() {
+            self.see_pending(simulator);
             for buffer in 0..self.open.len() {
-                self.see_buffer(machine, buffer);
+                self.see_buffer(simulator, buffer);
             }
         }
-        let Some(request) = step.request().filter(|_| machine.failure.is_some()) else { return };
+        let Some(request) = step.request().filter(|_| simulator.failure.is_some()) else { return };
         self.has_failures = true;
-        if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = machine.failure {
+        if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = simulator.failure {
             // Each takes a search of the steps, and a few show what is wrong.
             const MOST_CLASHES: usize = 1000;
             if self.clashes.len() < MOST_CLASHES {
                 let to = workload
-                    .end_of(request.buffer, Birth::at(machine.position - 1))
+                    .end_of(request.buffer, Birth::at(simulator.position - 1))
                     .map_or(self.never, |step| step as u32 + 1);
-                self.clashes.push(Rectangle { from: machine.position as u32, to, low: offset, size: request.size });
+                self.clashes.push(Rectangle { from: simulator.position as u32, to, low: offset, size: request.size });
             }
         }
     }
 
-    fn see_pending(&mut self, machine: &Simulator) {
+    fn see_pending(&mut self, simulator: &Simulator) {
         let mut pending = std::mem::take(&mut self.pending);
-        pending.retain(|&open| !self.end_if_gone(machine, open));
+        pending.retain(|&open| !self.end_if_gone(simulator, open));
         self.pending = pending;
     }
 
-    fn see_buffer(&mut self, machine: &Simulator, buffer: usize) {
+    fn see_buffer(&mut self, simulator: &Simulator, buffer: usize) {
         let Some(open) = self.open.get(buffer).copied().flatten() else { return };
-        if self.end_if_gone(machine, open) {
+        if self.end_if_gone(simulator, open) {
             self.open[buffer] = None;
-        } else if machine.heap()[open.block].state == State::Pending {
+        } else if simulator.heap()[open.block].state == State::Pending {
             self.pending.extend(self.open[buffer].take());
         }
     }
 
-    fn end_if_gone(&mut self, machine: &Simulator, open: OpenRectangle) -> bool {
+    fn end_if_gone(&mut self, simulator: &Simulator, open: OpenRectangle) -> bool {
         let tile = &mut self.tiles[open.tile];
-        let is_gone = machine.heap()[open.block].tenant != Some(tile.tenant);
+        let is_gone = simulator.heap()[open.block].allocation != Some(tile.allocation);
         if is_gone {
-            tile.patch.to = machine.position as u32;
-            self.requested -= tile.tenant.requested;
+            tile.patch.to = simulator.position as u32;
+            self.requested -= tile.allocation.requested;
         }
         is_gone
     }
 
-    fn see_releases(&mut self, machine: &Simulator) {
-        let heap = machine.heap();
+    fn see_releases(&mut self, simulator: &Simulator) {
+        let heap = simulator.heap();
         let kept: FastSet<Option<u32>> = heap.segments().map(|segment| key(&heap[segment])).collect();
         for (_, strip) in self.held.extract_if(|key, _| !kept.contains(key)) {
-            self.strips[strip].to = machine.position as u32;
+            self.strips[strip].to = simulator.position as u32;
         }
     }
 
-    fn finish(self, machine: &Simulator, workload: &Workload) -> Result<Packing, Error> {
+    fn finish(self, simulator: &Simulator, workload: &Workload) -> Result<Packing, Error> {
         let Self { mut tiles, mut strips, clashes, has_failures, .. } = self;
         let lifetimes: Vec<Lifetime> = strips
             .iter()
@@ -261,8 +261,8 @@ impl PackingBuilder {
             strip.low = low;
         }
         let top = |patch: &Rectangle| patch.low + patch.size;
-        let mut footprint = machine.host.device.peak_reserved();
-        if machine.high_water().is_some() || machine.spec.knows_future() {
+        let mut footprint = simulator.ctx.device.peak_reserved();
+        if simulator.high_water().is_some() || simulator.spec.knows_future() {
             // What lies above the highest block of a pool or a plan was never needed.
             footprint = tiles.iter().map(|tile| &tile.patch).chain(&clashes).map(top).max().unwrap_or(0);
             strips = vec![Rectangle { from: 0, to: self.never, low: 0, size: footprint }];

@@ -42,7 +42,7 @@ pub struct PlanResult {
     pub floor: u64,
     pub is_optimal: bool,
     pub capacity: Option<u64>,
-    pub rival: Option<ExistingPacking>,
+    pub existing: Option<ExistingPacking>,
     /// The indices of the buffers that are live when the most is, the largest first.
     pub at_peak: Vec<usize>,
 }
@@ -74,12 +74,13 @@ pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<
         None => from_steps(workload),
     };
     let mut found = plan::pack(&lifetimes, goal, progress)?;
-    let mut rival = workload.evidence.is_trace().then(|| ExistingPacking::Recorded(workload.evidence.peak_reserved()));
+    let mut existing =
+        workload.evidence.is_trace().then(|| ExistingPacking::Recorded(workload.evidence.peak_reserved()));
     if let Some(offsets) =
         workload.schedule().and_then(Schedule::offsets).filter(|offsets| plan::is_sound(&lifetimes, offsets))
     {
         let size = plan::highest_end(&lifetimes, &offsets);
-        rival = Some(if workload.network().is_some() {
+        existing = Some(if workload.network().is_some() {
             ExistingPacking::Interpreter(size)
         } else {
             ExistingPacking::Given(size)
@@ -104,7 +105,7 @@ pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<
         floor: found.floor,
         is_optimal: found.is_optimal(),
         capacity: goal.capacity,
-        rival,
+        existing,
         at_peak,
     })
 }

@@ -7,25 +7,31 @@ use crate::heap::{AllocationInfo, Span};
 pub struct OwnershipChange {
     pub step: usize,
     pub block: Span,
-    pub tenant: AllocationInfo,
+    pub allocation: AllocationInfo,
     pub is_free: bool,
 }
 
 /// Among the first `steps` steps, in their order.
-pub fn handovers(setup: &Setup, subject: &Placer, bytes: Span, steps: usize) -> Result<Vec<OwnershipChange>, Error> {
+pub fn ownership_changes(
+    setup: &Setup,
+    placer: &Placer,
+    bytes: Span,
+    steps: usize,
+) -> Result<Vec<OwnershipChange>, Error> {
     let workload = &*setup.workload;
-    let mut machine = setup.start(subject)?.silent();
+    let mut simulator = setup.start(placer)?.silent();
     let mut found = Vec::new();
     for (step, content) in workload.steps[..steps].iter().enumerate() {
-        let freed = content.freed().and_then(|buffer| machine.heap().buffer(buffer).block);
-        let before = freed.map(|block| (machine.heap().span(block), machine.heap()[block].tenant));
-        machine.step(&workload.steps);
-        let after = machine.placed(workload).map(|block| (machine.heap().span(block), machine.heap()[block].tenant));
-        if let Some((block, Some(tenant))) = before.or(after)
+        let freed = content.freed().and_then(|buffer| simulator.heap().buffer(buffer).block);
+        let before = freed.map(|block| (simulator.heap().span(block), simulator.heap()[block].allocation));
+        simulator.step(&workload.steps);
+        let after =
+            simulator.placed(workload).map(|block| (simulator.heap().span(block), simulator.heap()[block].allocation));
+        if let Some((block, Some(allocation))) = before.or(after)
             && block.offset < bytes.end()
             && bytes.offset < block.end()
         {
-            found.push(OwnershipChange { step, block, tenant, is_free: before.is_some() });
+            found.push(OwnershipChange { step, block, allocation, is_free: before.is_some() });
         }
     }
     Ok(found)

@@ -58,8 +58,8 @@ fn tight_workload(random: &mut Rng) -> Option<Workload> {
 
 /// Whether the line that a user would paste gets through `compare`.
 fn gets_past(workload: &Workload, line: &str) -> bool {
-    let subjects = vec![Placer::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
-    let setup = Setup::on(workload.clone().into(), SetupChoices { subjects, ..SetupChoices::default() }).unwrap();
+    let placers = vec![Placer::Allocator(Spec::parse(&format!("torch,{line}")).unwrap())];
+    let setup = Setup::on(workload.clone().into(), SetupChoices { placers, ..SetupChoices::default() }).unwrap();
     compare(&setup, &Progress::default()).unwrap().results[0].replay.passes()
 }
 
@@ -179,15 +179,18 @@ fn every_command_has_the_same_lower_bound() {
 fn the_table_has_what_the_heap_has_at_every_position() {
     for workload in fixtures().into_iter().filter(|workload| workload.evidence.is_trace()) {
         let setup = setup(&workload);
-        let mut machine = setup.start(setup.first()).unwrap().silent();
+        let mut simulator = setup.start(setup.first()).unwrap().silent();
         let table = Allocations::of(&workload);
         // The heap still has a block at the position between its free and the completion.
         for position in (0..workload.steps.len()).filter(|&step| workload.steps[step].request().is_some()).step_by(7) {
-            machine.run_to(&workload.steps, position + 1);
-            let heap = machine.heap();
-            let used =
-                heap.blocks().filter(|&block| heap[block].state == State::Used).filter_map(|block| heap[block].tenant);
-            let in_heap: BTreeSet<_> = used.map(|tenant| (tenant.buffer, tenant.born, tenant.requested)).collect();
+            simulator.run_to(&workload.steps, position + 1);
+            let heap = simulator.heap();
+            let used = heap
+                .blocks()
+                .filter(|&block| heap[block].state == State::Used)
+                .filter_map(|block| heap[block].allocation);
+            let in_heap: BTreeSet<_> =
+                used.map(|allocation| (allocation.buffer, allocation.born, allocation.requested)).collect();
             let live = table.rows.iter().filter(|row| row.live().contains(&(position as u32 + 1)));
             assert_eq!(in_heap, live.map(|row| (row.buffer, row.born, row.size)).collect(), "{}", workload.title);
         }

@@ -27,7 +27,7 @@ fn lead(workload: &Workload) -> String {
     report::explanation(&explained(workload), workload, &report::Commands::new("f".as_ref(), &setup(workload)))
         .iter()
         .take(5)
-        .map(|passage| &*passage.text)
+        .map(|paragraph| &*paragraph.text)
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -121,8 +121,8 @@ fn tune_finds_a_cure_and_a_true_boundary() {
     let found = tune(&setup(&workload), &progress).unwrap();
     let best = found.results.iter().find(|result| result.spec == found.recommended().unwrap().spec).unwrap();
     let fails_in = |capacity: u64| {
-        let subjects = vec![Placer::Allocator(best.spec.clone())];
-        let choices = SetupChoices { subjects, capacity: Some(Capacity(Some(capacity))), ..SetupChoices::default() };
+        let placers = vec![Placer::Allocator(best.spec.clone())];
+        let choices = SetupChoices { placers, capacity: Some(Capacity(Some(capacity))), ..SetupChoices::default() };
         compare(&Setup::on(workload.clone().into(), choices).unwrap(), &progress).unwrap().results[0]
             .replay
             .oom_at_allocation

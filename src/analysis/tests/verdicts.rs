@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::GIB;
-use crate::engine::{reader, settle};
+use crate::engine::{infer, reader};
 use crate::format::Limits;
 
 fn case(name: &str) -> Workload {
     mock(&format!("case-{name}"))
 }
 
-fn text(passages: &[report::Paragraph]) -> String {
-    passages.iter().map(|passage| &*passage.text).collect::<Vec<_>>().join("\n")
+fn text(paragraphs: &[report::Paragraph]) -> String {
+    paragraphs.iter().map(|paragraph| &*paragraph.text).collect::<Vec<_>>().join("\n")
 }
 
 fn whole_report(workload: &Workload) -> String {
@@ -41,7 +41,7 @@ fn failure(request: u64, device_free: u64, more: Value) -> Workload {
     snapshot.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
     let progress = Progress::default();
     let read = reader(Limits::default(), &progress).read_bytes(snapshot.to_string().as_bytes());
-    settle(read.unwrap().workloads.swap_remove(0), &progress).unwrap()
+    infer(read.unwrap().workloads.swap_remove(0), &progress).unwrap()
 }
 
 fn noted(total: u64, limit: u64) -> Value {
@@ -101,7 +101,7 @@ fn a_limit_is_blamed_only_on_evidence() {
 fn a_refusal_with_a_little_free_is_replayed_and_shrunk() {
     let workload = failure(1024, 13 * MIB, Value::Null);
     let found = compare(&setup(&workload), &Progress::default()).unwrap();
-    assert_eq!((found.results[0].replay.oom_at_step, found.unfaithful), (Some(2), None));
+    assert_eq!((found.results[0].replay.oom_at_step, found.replay_mismatch), (Some(2), None));
     let shrunk = shrink(&setup(&workload), &Progress::default()).unwrap();
     assert!(shrunk.is_reproduced_by(&shrunk.scenario));
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::divergence::{self, OutcomeHashes};
 use super::overhead::PeakTracker;
-use super::replay::{check_model, replay_watched, unfaithful};
+use super::replay::{check_model, replay_mismatch, replay_watched};
 use crate::alloc::{ModelCheck, Spec};
 use crate::analysis::{Divergence, Overhead, Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
@@ -20,7 +20,7 @@ pub struct Comparison {
     /// In the order given.
     pub results: Vec<ComparisonRow>,
     pub model: Option<ModelCheck>,
-    pub unfaithful: Option<ReplayMismatch>,
+    pub replay_mismatch: Option<ReplayMismatch>,
 }
 
 /// How one allocator did.
@@ -31,7 +31,7 @@ pub struct ComparisonRow {
     /// Unknown for a program.
     pub blocks_searched: Option<u64>,
     /// From the first allocator.
-    pub parting: Option<Divergence>,
+    pub divergence: Option<Divergence>,
 }
 
 impl ComparisonRow {
@@ -50,14 +50,14 @@ impl Comparison {
     }
 
     /// From 1. Equals share one.
-    pub fn rank(&self, showing: &ComparisonRow) -> usize {
-        1 + self.results.iter().filter(|other| other.standing() < showing.standing()).count()
+    pub fn rank(&self, row: &ComparisonRow) -> usize {
+        1 + self.results.iter().filter(|other| other.standing() < row.standing()).count()
     }
 
     /// The lower bound as a share of what it held, and 0 if it failed.
-    pub fn utilisation(&self, showing: &ComparisonRow) -> f64 {
-        match showing.replay.footprint() {
-            _ if !showing.replay.passes() => 0.0,
+    pub fn utilisation(&self, row: &ComparisonRow) -> f64 {
+        match row.replay.footprint() {
+            _ if !row.replay.passes() => 0.0,
             0 => 1.0,
             footprint => (self.lower_bound as f64 / footprint as f64).min(1.0),
         }
@@ -71,25 +71,25 @@ pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> 
     progress.begin("Replaying", (workload.steps.len() * specs.len()) as u64);
     let replays = || specs.par_iter().map(|spec| show(setup, spec, progress)).collect::<Result<(Vec<_>, Vec<_>), _>>();
     let (shown, (lower_bound, model)) = rayon::join(replays, || (lower_bound(workload).bytes, check_model(workload)));
-    let (mut results, trails) = shown?;
-    for (result, parting) in results.iter_mut().zip(divergence::among(setup, &specs, &trails)) {
-        result.parting = parting;
+    let (mut results, all_hashes) = shown?;
+    for (result, divergence) in results.iter_mut().zip(divergence::among(setup, &specs, &all_hashes)) {
+        result.divergence = divergence;
     }
-    let unfaithful = unfaithful(workload, progress)?;
-    Ok(Comparison { budget: setup.budget, lower_bound, results, model, unfaithful })
+    let replay_mismatch = replay_mismatch(workload, progress)?;
+    Ok(Comparison { budget: setup.budget, lower_bound, results, model, replay_mismatch })
 }
 
 fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(ComparisonRow, OutcomeHashes), Cancelled> {
     let workload = &*setup.workload;
     let mut peak = PeakTracker::default();
-    let mut trail = OutcomeHashes::default();
+    let mut hashes = OutcomeHashes::default();
     let mut searched = 0;
-    let replay = replay_watched(workload, spec, setup.budget, progress, |machine| {
-        peak.see(machine);
-        trail.see(machine, workload);
-        searched = machine.host.blocks_searched;
+    let replay = replay_watched(workload, spec, setup.budget, progress, |simulator| {
+        peak.see(simulator);
+        hashes.see(simulator, workload);
+        searched = simulator.ctx.blocks_searched;
     })?;
     let overhead = peak.overhead(replay.footprint());
     let blocks_searched = Some(searched).filter(|_| spec.command().is_none());
-    Ok((ComparisonRow { replay, is_plan: spec.is_plan(), overhead, blocks_searched, parting: None }, trail))
+    Ok((ComparisonRow { replay, is_plan: spec.is_plan(), overhead, blocks_searched, divergence: None }, hashes))
 }

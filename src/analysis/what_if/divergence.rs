@@ -30,13 +30,13 @@ pub struct StepOutcome {
 impl StepOutcome {
     /// `calls` is how often the device had given memory before the machine's last step.
     #[inline]
-    fn of(machine: &Simulator, workload: &Workload, calls: u64) -> Self {
-        let block = machine.placed(workload).map(|block| machine.heap().span(block));
+    fn of(simulator: &Simulator, workload: &Workload, calls: u64) -> Self {
+        let block = simulator.placed(workload).map(|block| simulator.heap().span(block));
         Self {
-            status: machine.status(),
+            status: simulator.status(),
             // A plan changes its number at each commit.
-            block: block.map(|block| if machine.properties().plans { Span { segment: 0, ..block } } else { block }),
-            asks_device: machine.host.device.allocations() > calls,
+            block: block.map(|block| if simulator.properties().plans { Span { segment: 0, ..block } } else { block }),
+            asks_device: simulator.ctx.device.allocations() > calls,
         }
     }
 
@@ -58,44 +58,46 @@ pub struct OutcomeHashes {
 
 impl OutcomeHashes {
     #[inline(always)]
-    pub fn see(&mut self, machine: &Simulator, workload: &Workload) {
-        if machine.position > 0 {
-            self.hashes.push(StepOutcome::of(machine, workload, self.calls).digest());
+    pub fn see(&mut self, simulator: &Simulator, workload: &Workload) {
+        if simulator.position > 0 {
+            self.hashes.push(StepOutcome::of(simulator, workload, self.calls).digest());
         }
-        self.calls = machine.host.device.allocations();
+        self.calls = simulator.ctx.device.allocations();
     }
 }
 
 /// For each of the setup's allocators, where it parts from the first. Replays end at their first failure.
-pub fn partings(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Divergence>>, Error> {
-    if setup.subjects.len() == 1 {
+pub fn divergences(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Divergence>>, Error> {
+    if setup.placers.len() == 1 {
         return Ok(vec![None]);
     }
     let specs = setup.specs()?;
-    let trail = |spec| {
-        let mut trail = OutcomeHashes::default();
-        replay_watched(&setup.workload, spec, setup.budget, progress, |machine| trail.see(machine, &setup.workload))?;
-        Ok(trail)
+    let hashes = |spec| {
+        let mut hashes = OutcomeHashes::default();
+        replay_watched(&setup.workload, spec, setup.budget, progress, |simulator| {
+            hashes.see(simulator, &setup.workload)
+        })?;
+        Ok(hashes)
     };
-    let trails: Vec<OutcomeHashes> = specs.par_iter().map(trail).collect::<Result<_, Cancelled>>()?;
-    Ok(among(setup, &specs, &trails))
+    let all_hashes: Vec<OutcomeHashes> = specs.par_iter().map(hashes).collect::<Result<_, Cancelled>>()?;
+    Ok(among(setup, &specs, &all_hashes))
 }
 
-pub fn among(setup: &Setup, specs: &[Spec], trails: &[OutcomeHashes]) -> Vec<Option<Divergence>> {
-    let parting = |(spec, trail): (&Spec, &OutcomeHashes)| {
-        let step = trails[0].hashes.iter().zip(&trail.hashes).position(|(first, own)| first != own)?;
-        Some(Divergence { step, first: deed_at(setup, &specs[0], step)?, own: deed_at(setup, spec, step)? })
+pub fn among(setup: &Setup, specs: &[Spec], all_hashes: &[OutcomeHashes]) -> Vec<Option<Divergence>> {
+    let divergence = |(spec, hashes): (&Spec, &OutcomeHashes)| {
+        let step = all_hashes[0].hashes.iter().zip(&hashes.hashes).position(|(first, own)| first != own)?;
+        Some(Divergence { step, first: outcome_at(setup, &specs[0], step)?, own: outcome_at(setup, spec, step)? })
     };
-    specs.par_iter().zip(trails).map(parting).collect()
+    specs.par_iter().zip(all_hashes).map(divergence).collect()
 }
 
-fn deed_at(setup: &Setup, spec: &Spec, step: usize) -> Option<StepOutcome> {
+fn outcome_at(setup: &Setup, spec: &Spec, step: usize) -> Option<StepOutcome> {
     let workload = &*setup.workload;
-    let mut machine = setup.start(&Placer::Allocator(spec.clone())).ok()?.silent();
-    machine.run_to(&workload.steps, step);
-    let calls = machine.host.device.allocations();
-    machine.step(&workload.steps);
-    let deed = StepOutcome::of(&machine, workload, calls);
-    machine.policy().rest();
-    Some(deed)
+    let mut simulator = setup.start(&Placer::Allocator(spec.clone())).ok()?.silent();
+    simulator.run_to(&workload.steps, step);
+    let calls = simulator.ctx.device.allocations();
+    simulator.step(&workload.steps);
+    let outcome = StepOutcome::of(&simulator, workload, calls);
+    simulator.policy().rest();
+    Some(outcome)
 }

@@ -127,14 +127,14 @@ pub fn fit(
     let search = ValueSearch { scaling: &scaling, budget: room.budget(), progress };
 
     let named = SetupChoices {
-        subjects: choices.subjects.clone(),
+        placers: choices.placers.clone(),
         programs: choices.programs.clone(),
         ..SetupChoices::default()
     };
     let setup = Setup::on(runs[1].1.clone(), named)?;
     let trial = SettingsTrial::new(&setup, progress)?;
     let mut specs = setup.specs()?;
-    if choices.subjects.is_empty() {
+    if choices.placers.is_empty() {
         specs.extend(trial.singles().into_iter().filter(|spec| recorded_spec(large.workload).as_ref() != Some(spec)));
     }
     progress.begin("Trying each setting", specs.len() as u64);

@@ -34,14 +34,14 @@ pub struct CapacityProbe {
 /// A machine in mid-run.
 #[derive(Clone)]
 struct ProbeRun {
-    machine: Simulator,
+    simulator: Simulator,
     /// The most that it has held and could not have given back.
     most_pinned: u64,
 }
 
 pub struct CapacityProbes<'a> {
     workload: &'a Workload,
-    subject: Placer,
+    placer: Placer,
     /// The position at which the most is live.
     peak: usize,
     /// The position at which runs stop.
@@ -56,7 +56,7 @@ impl<'a> CapacityProbes<'a> {
     pub fn new(workload: &'a Workload, spec: Spec, peak: usize) -> Self {
         let steps = workload.steps.len();
         let horizon = if steps >= LONG_RUN { steps.min(peak + steps / LEGS) } else { steps };
-        Self { workload, subject: Placer::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
+        Self { workload, placer: Placer::Allocator(spec), peak, horizon, unfinished: None, kept: Vec::new() }
     }
 
     pub fn suggests(&self) -> bool {
@@ -65,21 +65,21 @@ impl<'a> CapacityProbes<'a> {
 
     /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
     pub fn trusts_pins(&self) -> bool {
-        Simulator::start(self.workload, &self.subject, Budget::default())
-            .is_ok_and(|machine| !machine.properties().maps_pages)
+        Simulator::start(self.workload, &self.placer, Budget::default())
+            .is_ok_and(|simulator| !simulator.properties().maps_pages)
     }
 
     /// Forgets the runs that hold for none of these capacities.
     pub fn narrow_to(&mut self, capacities: Range<u64>) {
         self.kept.retain(|runner| {
-            let alike = runner.machine.host.device.capacities_alike();
+            let alike = runner.simulator.ctx.device.capacities_alike();
             alike.start < capacities.end && capacities.start < alike.end
         });
     }
 
     /// If it fails, its suggestion is at most `enough`.
     pub fn run(&mut self, capacity: u64, enough: u64) -> CapacityProbe {
-        let _span = tracing::trace_span!("replay", spec = %self.subject, capacity).entered();
+        let _span = tracing::trace_span!("replay", spec = %self.placer, capacity).entered();
         match self.resume(capacity) {
             Some(runner) => self.run_on(runner, capacity, enough),
             None => CapacityProbe { passes: false, suggestion: None },
@@ -90,15 +90,15 @@ impl<'a> CapacityProbes<'a> {
     pub fn finish(&mut self, enough: u64) -> Option<CapacityProbe> {
         self.horizon = self.workload.steps.len();
         let runner = self.unfinished.take()?;
-        let capacity = runner.machine.host.device.budget().capacity?;
-        let _span = tracing::trace_span!("finish", spec = %self.subject, capacity).entered();
+        let capacity = runner.simulator.ctx.device.budget().capacity?;
+        let _span = tracing::trace_span!("finish", spec = %self.placer, capacity).entered();
         Some(self.run_on(runner, capacity, enough))
     }
 
     fn run_on(&mut self, mut runner: ProbeRun, capacity: u64, enough: u64) -> CapacityProbe {
         let steps = self.workload.steps.len();
-        while runner.machine.position < self.horizon {
-            let end = (runner.machine.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
+        while runner.simulator.position < self.horizon {
+            let end = (runner.simulator.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
             if !self.advance(&mut runner, end) {
                 let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
                 return CapacityProbe { passes: false, suggestion };
@@ -106,18 +106,18 @@ impl<'a> CapacityProbes<'a> {
             self.keep(&runner);
         }
         let suggestion = self.suggests().then_some(runner.most_pinned);
-        self.unfinished = Some(runner).filter(|runner| runner.machine.position < steps);
+        self.unfinished = Some(runner).filter(|runner| runner.simulator.position < steps);
         CapacityProbe { passes: true, suggestion }
     }
 
     /// Returns whether it gets there.
     fn advance(&self, runner: &mut ProbeRun, position: usize) -> bool {
         let last_oom = self.workload.last_oom();
-        let ProbeRun { machine, most_pinned } = runner;
-        while machine.position < position {
-            machine.step(&self.workload.steps);
-            *most_pinned = (*most_pinned).max(machine.unreleasable());
-            if machine.failure.is_some() && has_failed_for_good(machine, self.workload, last_oom) {
+        let ProbeRun { simulator, most_pinned } = runner;
+        while simulator.position < position {
+            simulator.step(&self.workload.steps);
+            *most_pinned = (*most_pinned).max(simulator.unreleasable());
+            if simulator.failure.is_some() && has_failed_for_good(simulator, self.workload, last_oom) {
                 return false;
             }
         }
@@ -126,24 +126,24 @@ impl<'a> CapacityProbes<'a> {
 
     /// Takes a run that has failed on past the peak, with a device that grows by what each failed request lacks.
     fn stretch(&self, mut runner: ProbeRun, mut capacity: u64, enough: u64) -> Option<u64> {
-        let end = if runner.machine.position <= self.peak { self.peak } else { self.workload.steps.len() };
+        let end = if runner.simulator.position <= self.peak { self.peak } else { self.workload.steps.len() };
         for _ in 0..MOST_RAISES {
-            let machine = &mut runner.machine;
-            let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = machine.failure
+            let simulator = &mut runner.simulator;
+            let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = simulator.failure
             else {
                 break;
             };
-            let ceiling = machine.properties().limit.unwrap_or(capacity).min(capacity);
+            let ceiling = simulator.properties().limit.unwrap_or(capacity).min(capacity);
             let lacking =
-                machine.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
+                simulator.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
             capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MOST)?;
             if capacity >= enough {
                 return Some(enough);
             }
-            if !machine.resize(capacity) {
+            if !simulator.resize(capacity) {
                 break;
             }
-            machine.position -= 1;
+            simulator.position -= 1;
             if self.advance(&mut runner, end) {
                 return Some(capacity);
             }
@@ -153,21 +153,21 @@ impl<'a> CapacityProbes<'a> {
 
     fn resume(&self, capacity: u64) -> Option<ProbeRun> {
         let usable =
-            self.kept.iter().filter(|runner| runner.machine.host.device.capacities_alike().contains(&capacity));
-        let Some(mut runner) = usable.max_by_key(|runner| runner.machine.position).cloned() else {
-            let machine = Simulator::start(self.workload, &self.subject, Budget::of(Some(capacity))).ok()?;
-            return Some(ProbeRun { machine: machine.placing_only(), most_pinned: 0 });
+            self.kept.iter().filter(|runner| runner.simulator.ctx.device.capacities_alike().contains(&capacity));
+        let Some(mut runner) = usable.max_by_key(|runner| runner.simulator.position).cloned() else {
+            let simulator = Simulator::start(self.workload, &self.placer, Budget::of(Some(capacity))).ok()?;
+            return Some(ProbeRun { simulator: simulator.placing_only(), most_pinned: 0 });
         };
-        runner.machine.resize(capacity).then_some(runner)
+        runner.simulator.resize(capacity).then_some(runner)
     }
 
     fn keep(&mut self, runner: &ProbeRun) {
-        let machine = &runner.machine;
-        let alike = machine.host.device.capacities_alike();
+        let simulator = &runner.simulator;
+        let alike = simulator.ctx.device.capacities_alike();
         self.kept.pop_if(|last| {
-            last.machine.position < machine.position && last.machine.host.device.capacities_alike() == alike
+            last.simulator.position < simulator.position && last.simulator.ctx.device.capacities_alike() == alike
         });
-        if machine.properties().is_blind_to_capacity && machine.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
+        if simulator.properties().is_blind_to_capacity && simulator.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
             self.kept.push(runner.clone());
         }
     }

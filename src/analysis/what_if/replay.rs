@@ -63,7 +63,7 @@ pub enum ReplayMismatch {
     StartsTooLate,
 }
 
-pub fn unfaithful(workload: &Workload, progress: &Progress) -> Result<Option<ReplayMismatch>, Cancelled> {
+pub fn replay_mismatch(workload: &Workload, progress: &Progress) -> Result<Option<ReplayMismatch>, Cancelled> {
     if workload.evidence.changes_settings() {
         return Ok(Some(ReplayMismatch::ChangesSettings));
     }
@@ -92,9 +92,9 @@ pub fn check_model(workload: &Workload) -> Option<ModelCheck> {
     if !workload.evidence.is_recorded() {
         return None;
     }
-    let mut machine = Simulator::start(workload, &Placer::Recorded, Budget::default()).ok()?.silent();
-    machine.run_to(&workload.steps, workload.steps.len());
-    machine.model_check()
+    let mut simulator = Simulator::start(workload, &Placer::Recorded, Budget::default()).ok()?.silent();
+    simulator.run_to(&workload.steps, workload.steps.len());
+    simulator.model_check()
 }
 
 /// Runs to the first failure.
@@ -116,11 +116,10 @@ pub fn replay_watched(
 
 /// Of the OOMs that the program survived, only the last ends a replay.
 #[inline]
-pub fn has_failed_for_good(machine: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
-    let index = machine.position - 1;
-    let is_survived =
-        || workload.steps[index].record().is_some_and(|record| record.circumstance == EventCause::Survived);
-    machine.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
+pub fn has_failed_for_good(simulator: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
+    let index = simulator.position - 1;
+    let is_survived = || workload.steps[index].record().is_some_and(|record| record.cause == EventCause::Survived);
+    simulator.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
 }
 
 fn run(
@@ -131,25 +130,25 @@ fn run(
     mut watch: impl FnMut(&Simulator),
 ) -> Result<Replay, Cancelled> {
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
-    let mut machine = match started {
-        Ok(machine) => machine.placing_only(),
+    let mut simulator = match started {
+        Ok(simulator) => simulator.placing_only(),
         Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
     };
     let last_oom = workload.last_oom();
-    result.plans = machine.properties().plans;
-    watch(&machine);
+    result.plans = simulator.properties().plans;
+    watch(&simulator);
     for index in 0..workload.steps.len() {
         progress.tick(index)?;
-        machine.step(&workload.steps);
-        watch(&machine);
+        simulator.step(&workload.steps);
+        watch(&simulator);
         if result.plans {
             // A reset takes the mark back to zero.
-            result.high_water = result.high_water.max(machine.high_water());
+            result.high_water = result.high_water.max(simulator.high_water());
         }
-        if machine.host.halt.is_some() {
+        if simulator.ctx.halt.is_some() {
             break;
         }
-        if has_failed_for_good(&machine, workload, last_oom) {
+        if has_failed_for_good(&simulator, workload, last_oom) {
             // A commit that fails is no request, so it counts as the last one before it.
             let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
             result.oom_at_allocation = Some(requests.saturating_sub(1) as u64);
@@ -157,14 +156,14 @@ fn run(
             break;
         }
     }
-    machine.policy().rest();
-    let device = &machine.host.device;
+    simulator.policy().rest();
+    let device = &simulator.ctx.device;
     Ok(Replay {
         peak_reserved: device.peak_reserved(),
-        peak_requested: machine.peak_requested,
-        high_water: result.high_water.max(machine.high_water()),
+        peak_requested: simulator.peak_requested,
+        high_water: result.high_water.max(simulator.high_water()),
         device_allocations: device.allocations(),
-        stop: machine.stop(),
+        stop: simulator.stop(),
         ..result
     })
 }

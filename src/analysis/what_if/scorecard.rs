@@ -5,7 +5,7 @@ use crate::analysis::{Comparison, ComparisonRow};
 /// One allocator's.
 pub struct ScorecardRow<'a> {
     /// One for each workload.
-    pub showings: Vec<&'a ComparisonRow>,
+    pub rows: Vec<&'a ComparisonRow>,
     pub utilisations: Vec<f64>,
     /// Their mean.
     pub score: f64,
@@ -15,11 +15,11 @@ pub struct ScorecardRow<'a> {
 
 impl ScorecardRow<'_> {
     pub fn allocator(&self) -> &str {
-        &self.showings[0].replay.allocator
+        &self.rows[0].replay.allocator
     }
 
     pub fn blocks_searched(&self) -> Option<u64> {
-        self.showings.iter().map(|showing| showing.blocks_searched).sum()
+        self.rows.iter().map(|row| row.blocks_searched).sum()
     }
 }
 
@@ -29,8 +29,8 @@ pub fn scorecard<'a>(comparisons: &[&'a Comparison]) -> Vec<ScorecardRow<'a>> {
     for index in 0..comparisons[0].results.len() {
         let utilisations: Vec<f64> = comparisons.iter().map(|found| found.utilisation(&found.results[index])).collect();
         let score = utilisations.iter().sum::<f64>() / comparisons.len() as f64;
-        let showings = comparisons.iter().map(|found| &found.results[index]).collect();
-        scores.push(ScorecardRow { showings, utilisations, score, rank: 0 });
+        let rows = comparisons.iter().map(|found| &found.results[index]).collect();
+        scores.push(ScorecardRow { rows, utilisations, score, rank: 0 });
     }
     scores.sort_by(|a, b| b.score.total_cmp(&a.score));
     for index in 0..scores.len() {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::replay::{replay, unfaithful};
+use super::replay::{replay, replay_mismatch};
 use crate::alloc::{AllocatorInfo, Spec, Tunables, key_of, split_options};
 use crate::analysis::{Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
@@ -78,9 +78,9 @@ impl<'a> SettingsTrial<'a> {
             spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
         };
         if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
-            && let Ok(machine) = setup.start(&Placer::Allocator(spec.clone()))
+            && let Ok(simulator) = setup.start(&Placer::Allocator(spec.clone()))
         {
-            budget.limit = machine.properties().limit;
+            budget.limit = simulator.properties().limit;
         }
         let doubt = workload.pool_in_doubt().zip(workload.last_oom());
         let inside_pool = doubt.map(|(pool, oom)| (pool, workload.with_request_in(oom, pool)));
@@ -153,7 +153,7 @@ impl<'a> SettingsTrial<'a> {
 
     /// The first setting that gets past, for a run that fails.
     pub fn outlook(&self) -> Result<TrialOutcome, Cancelled> {
-        if let Some(why) = unfaithful(self.workload, &Progress::default())? {
+        if let Some(why) = replay_mismatch(self.workload, &Progress::default())? {
             return Ok(TrialOutcome::CannotTell(why));
         }
         let mut specs = self.singles();

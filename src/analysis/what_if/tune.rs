@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::capacity::least_capacity;
-use super::replay::{check_model, replay_watched, unfaithful};
+use super::replay::{check_model, replay_mismatch, replay_watched};
 use super::trial::{PassesOom, SettingsTrial};
 use crate::alloc::{ModelCheck, Spec};
 use crate::analysis::{Cure, Growth, Oom, Replay, ReplayMismatch, growth};
@@ -137,7 +137,7 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
     results.extend(more?);
     results.sort_by_key(SettingResult::rank);
 
-    let conclusion = match unfaithful(workload, &Progress::default())? {
+    let conclusion = match replay_mismatch(workload, &Progress::default())? {
         Some(why) => Conclusion::CannotTell(why),
         None => search.conclude(&results),
     };
@@ -155,9 +155,9 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
 fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
     let workload = &*setup.workload;
     let last = workload.last_oom().filter(|_| job.iterations() == Some(1))?;
-    let mut machine = setup.start(&Placer::Recorded).ok()?.silent();
-    machine.run_to(&workload.steps, last + 1);
-    Oom::in_detail(&machine, workload, job)?.later_need()
+    let mut simulator = setup.start(&Placer::Recorded).ok()?.silent();
+    simulator.run_to(&workload.steps, last + 1);
+    Oom::in_detail(&simulator, workload, job)?.later_need()
 }
 
 /// A setting that gets past, beside its figures.
@@ -271,7 +271,7 @@ impl SettingSearch<'_> {
         let trial = &self.trial;
         trial.progress.advance(0)?;
         let mut most_pinned = 0;
-        let watch = |machine: &Simulator| most_pinned = most_pinned.max(machine.unreleasable());
+        let watch = |simulator: &Simulator| most_pinned = most_pinned.max(simulator.unreleasable());
         let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
         let candidate = SettingResult {
             min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.bound)?,

@@ -1,6 +1,6 @@
 //! PyTorch's memory snapshots: one workload for each GPU.
 
-mod circumstances;
+mod causes;
 mod json;
 pub mod live;
 pub mod page;
@@ -84,7 +84,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError>
         recording.spec = format!("torch,{}", settings.conf);
         recording.changes_settings = settings.are_changed;
         recording.start = start.segments;
-        let capacity = circumstances::assign(&mut recording, &mut steps, &stacks);
+        let capacity = causes::assign(&mut recording, &mut steps, &stacks);
         let is_history = |record: &TraceEntry| record.action == Action::Alloc || record.action.frees();
         let has_history = steps.iter().filter_map(Step::record).any(is_history);
         recording.has_passed_over =

@@ -263,7 +263,7 @@ impl Values {
         let stack = known[FRAMES].map_or(StackId::EMPTY, Self::stack);
         self.names_pools |= known[POOL].is_some();
         let pool = self.pool(known[POOL]);
-        TraceEntry { action, circumstance: EventCause::Plain, address, size, stream, pool, stack, buffer: None }
+        TraceEntry { action, cause: EventCause::Plain, address, size, stream, pool, stack, buffer: None }
     }
 
     /// What is no pair of numbers is the default pool.

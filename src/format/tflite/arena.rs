@@ -22,7 +22,7 @@ pub struct ArenaTensor {
 
 pub struct Arena {
     /// In the order of their tensors.
-    pub residents: Vec<ArenaTensor>,
+    pub arena_tensors: Vec<ArenaTensor>,
     /// How many tensors use a resident's memory.
     pub sharing: usize,
 }
@@ -62,14 +62,14 @@ pub fn plan(graph: &Graph) -> Arena {
             if usage.is_input || usage.is_output { end } else { usage.last_reader.unwrap_or(if_unread).max(first) };
         let size = graph.tensors[usage.owner].size;
         let fresh = ArenaTensor { tensor: usage.owner, first, last, size, offset: 0, is_input: usage.is_input };
-        let resident = by_tensor[usage.owner].get_or_insert(fresh);
-        resident.first = resident.first.min(first);
-        resident.last = resident.last.max(last);
+        let arena_tensor = by_tensor[usage.owner].get_or_insert(fresh);
+        arena_tensor.first = arena_tensor.first.min(first);
+        arena_tensor.last = arena_tensor.last.max(last);
         sharing += usize::from(usage.owner != tensor);
     }
-    let mut residents: Vec<ArenaTensor> = by_tensor.into_iter().flatten().collect();
-    place(&mut residents, &usages);
-    Arena { residents, sharing }
+    let mut arena_tensors: Vec<ArenaTensor> = by_tensor.into_iter().flatten().collect();
+    place(&mut arena_tensors, &usages);
+    Arena { arena_tensors, sharing }
 }
 
 fn usages(graph: &Graph) -> Vec<TensorUsage> {
@@ -118,25 +118,25 @@ fn donor(graph: &Graph, usages: &[TensorUsage], operator: &Operator, output: usi
     }
 }
 
-fn place(residents: &mut [ArenaTensor], usages: &[TensorUsage]) {
+fn place(arena_tensors: &mut [ArenaTensor], usages: &[TensorUsage]) {
     // The interpreter takes a tensor that the first operator makes, and that is never freed, for one that lives throughout.
-    let lives_throughout = |resident: &ArenaTensor| {
-        let usage = usages[resident.tensor];
-        resident.is_input || resident.first == 0 && (usage.is_output || usage.last_reader.is_none())
+    let lives_throughout = |arena_tensor: &ArenaTensor| {
+        let usage = usages[arena_tensor.tensor];
+        arena_tensor.is_input || arena_tensor.first == 0 && (usage.is_output || usage.last_reader.is_none())
     };
-    let mut order: Vec<usize> = (0..residents.len()).filter(|&index| residents[index].size > 0).collect();
+    let mut order: Vec<usize> = (0..arena_tensors.len()).filter(|&index| arena_tensors[index].size > 0).collect();
     order.sort_by_key(|&index| {
-        let resident = &residents[index];
-        (!lives_throughout(resident)).then_some((Reverse(resident.size), resident.first))
+        let arena_tensor = &arena_tensors[index];
+        (!lives_throughout(arena_tensor)).then_some((Reverse(arena_tensor.size), arena_tensor.first))
     });
     // By offset.
     let mut placed = PlacedTensors::default();
     for index in order {
-        residents[index].offset = match placed.few_beside(&residents[index]) {
-            Some(few) => best_gap(few.into_iter(), &residents[index]),
-            None => best_gap(placed.by_offset.values().flatten(), &residents[index]),
+        arena_tensors[index].offset = match placed.few_beside(&arena_tensors[index]) {
+            Some(few) => best_gap(few.into_iter(), &arena_tensors[index]),
+            None => best_gap(placed.by_offset.values().flatten(), &arena_tensors[index]),
         };
-        placed.add(residents[index]);
+        placed.add(arena_tensors[index]);
     }
 }
 

@@ -28,16 +28,16 @@ pub fn read(source: impl Read) -> Result<Workload, ReadError> {
     let mut network = ModelInfo { operators, tensors: Vec::new(), sharing: arena.sharing };
     let mut names = BufferNames::default();
     let mut entries = Vec::new();
-    for resident in &arena.residents {
-        let name = &graph.tensors[resident.tensor].name;
-        names.intern(&short_name(resident.tensor, name));
-        network.tensors.push(ModelTensor { index: resident.tensor, name: name.clone() });
+    for arena_tensor in &arena.arena_tensors {
+        let name = &graph.tensors[arena_tensor.tensor].name;
+        names.intern(&short_name(arena_tensor.tensor, name));
+        network.tensors.push(ModelTensor { index: arena_tensor.tensor, name: name.clone() });
         entries.push(ScheduledBuffer {
-            lower: resident.first as i128,
-            upper: resident.last as i128 + 1,
-            size: resident.size,
+            lower: arena_tensor.first as i128,
+            upper: arena_tensor.last as i128 + 1,
+            size: arena_tensor.size,
             align: Some(arena::ALIGNMENT),
-            offset: Some(resident.offset),
+            offset: Some(arena_tensor.offset),
         });
     }
     let schedule = Schedule { entries, network: Some(network), is_forked: false };

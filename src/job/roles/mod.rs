@@ -5,9 +5,9 @@ mod workspaces;
 
 use std::collections::HashMap;
 
-use super::located::JobTrace;
 use super::phases::{Phase, PhaseKind, index_at};
 use super::places::{JobPlace, StackHint};
+use super::trace::JobTrace;
 use crate::workload::{Allocation, FrameKind, Role, Workload};
 use sizes::SizeCounts;
 

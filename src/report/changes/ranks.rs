@@ -28,7 +28,7 @@ fn at_start(row: &RankRow) -> String {
 /// Which failed, and what is odd.
 pub fn ranks_lead(ranks: &Ranks) -> Vec<Paragraph> {
     let failed: Vec<&RankRow> = ranks.rows.iter().filter(|row| row.ooms > 0).collect();
-    let mut passages = vec![match failed[..] {
+    let mut paragraphs = vec![match failed[..] {
         [] => Tone::Heading.says(format!("No OOM is recorded in {}.", count_of(ranks.files(), "file"))),
         [first, ref others @ ..] => {
             let time = first.process.failed_at.map(|time| format!(" at {}", time_of_day(time))).unwrap_or_default();
@@ -45,11 +45,11 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Paragraph> {
         }
     }];
     if ranks.rows.iter().all(|row| matches!(Liveness::of(row.running_at), Liveness::Silent(_))) {
-        passages
+        paragraphs
             .push(Tone::Bad.says("Every process has gone silent with no word of its end, as when a job is killed."));
     }
-    for oddity in ranks.oddities.iter().take(LISTED) {
-        passages.push(Tone::Warning.says(match oddity {
+    for anomaly in ranks.anomalies.iter().take(LISTED) {
+        paragraphs.push(Tone::Warning.says(match anomaly {
             RankAnomaly::FarAbove { row, usual, lines } => {
                 let row = &ranks.rows[*row];
                 let each: Vec<String> =
@@ -74,10 +74,10 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Paragraph> {
             }
         }));
     }
-    if let Some(more @ 1..) = ranks.oddities.len().checked_sub(LISTED) {
-        passages.push(Tone::Warning.says(format!("Memory on another rank's GPU is also held by {more} more.")));
+    if let Some(more @ 1..) = ranks.anomalies.len().checked_sub(LISTED) {
+        paragraphs.push(Tone::Warning.says(format!("Memory on another rank's GPU is also held by {more} more.")));
     }
-    passages
+    paragraphs
 }
 
 /// A heading, and then a passage for each row. The sparklines share one scale.
@@ -87,16 +87,16 @@ pub fn ranks_table(ranks: &Ranks) -> Vec<Paragraph> {
     let columns = |[name, gpu, peak, reserved, spark, rest]: [&str; 6]| {
         format!("{name:<width$} {gpu:>3} {peak:>10} {reserved:>10}  {spark:<16}  {rest}").trim_end().to_owned()
     };
-    let mut passages = vec![Tone::Heading.row(columns(["", "GPU", "Peak", "Reserved", "Live over time", ""]))];
+    let mut paragraphs = vec![Tone::Heading.row(columns(["", "GPU", "Peak", "Reserved", "Live over time", ""]))];
     for row in &ranks.rows {
         let spark: String =
             row.spark.iter().map(|&bytes| BARS[((bytes as f64 / top as f64 * 8.0) as usize).min(7)]).collect();
         let [gpu, peak, reserved] =
             [row.gpu.to_string(), Bytes(row.peak_requested).to_string(), Bytes(row.peak_reserved).to_string()];
         let tone = if row.ooms > 0 { Tone::Bad } else { Tone::Plain };
-        passages.push(tone.row(columns([&rank_name(row), &gpu, &peak, &reserved, &spark, &remarks(row)])));
+        paragraphs.push(tone.row(columns([&rank_name(row), &gpu, &peak, &reserved, &spark, &remarks(row)])));
     }
-    passages
+    paragraphs
 }
 
 /// The most urgent first, since a narrow screen cuts the end off.
@@ -138,6 +138,6 @@ pub fn skipped_files(ranks: &Ranks) -> Vec<Paragraph> {
 }
 
 pub fn no_recording(found: &Ranks, place: &std::path::Path) -> String {
-    let skipped: Vec<String> = skipped_files(found).into_iter().map(|passage| passage.text).collect();
+    let skipped: Vec<String> = skipped_files(found).into_iter().map(|paragraph| paragraph.text).collect();
     format!("there is no recording of a GPU in {}. {}", place.display(), skipped.join(" "))
 }

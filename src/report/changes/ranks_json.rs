@@ -37,7 +37,7 @@ pub fn ranks(found: &Ranks, devices: Vec<serde_json::Value>) -> RanksJson {
     let skipped = found.skipped.iter();
     RanksJson {
         devices,
-        findings: ranks_lead(found).into_iter().map(|passage| passage.text).collect(),
+        findings: ranks_lead(found).into_iter().map(|paragraph| paragraph.text).collect(),
         skipped: skipped
             .map(|(file, why)| SkippedJson { file: file.to_string_lossy().into(), reason: why_skipped(why) })
             .collect(),

@@ -3,7 +3,7 @@
 use crate::analysis::{Advice, BasicRemedy, Basis, DiagnosisKind, Oom, Remedy, TrialOutcome, Verdict};
 use crate::base::{Bytes, count_of, exact_size};
 use crate::job::PhaseKind;
-use crate::report::caveats::unfaithful;
+use crate::report::caveats::replay_mismatch;
 use crate::report::holders::job::assumption;
 use crate::report::what_if::cure::{assignment, provisos};
 use crate::report::{Commands, Paragraph, Tone, line_name};
@@ -133,7 +133,7 @@ fn lighten(role: Role, oom: &Oom) -> &'static str {
     let (trains, recomputes) = oom.job.as_ref().map_or((false, false), |job| (job.trains, job.recomputes));
     match role {
         Role::Activations | Role::Temporaries
-            if !trains && oom.detail.as_ref().is_some_and(|detail| detail.makeup.keeps_graph()) =>
+            if !trains && oom.detail.as_ref().is_some_and(|detail| detail.breakdown.keeps_graph()) =>
         {
             "a pass shrinks with a smaller batch or shorter inputs. Each layer's results are kept, as if for a backward pass: \
              if the job does not train, run it under `torch.no_grad()`."
@@ -178,6 +178,6 @@ fn settings(opening: &str, outlook: &TrialOutcome, workload: &Workload, commands
             "{opening}, each of {} runs out of memory too. Next: `{tune}` also tries pairs, and says what each would need.",
             count_of(*tried, "other setting")
         ),
-        TrialOutcome::CannotTell(why) => unfaithful(*why).into(),
+        TrialOutcome::CannotTell(why) => replay_mismatch(*why).into(),
     }
 }

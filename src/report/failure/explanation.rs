@@ -11,7 +11,7 @@ use crate::report::holders::job;
 use crate::report::holders::tables::{live, pinned};
 use crate::report::names::holder_phrase;
 use crate::report::{
-    Commands, Liveness, Paragraph, Tone, capitalised, caveats, evidence, forewarning, headline, lead, line_name,
+    Commands, Liveness, Paragraph, Tone, capitalised, caveats, evidence, forecast, headline, lead, line_name,
     missing_history, percent, spaced, time_of_day,
 };
 use crate::workload::Workload;
@@ -53,7 +53,7 @@ fn pulse(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
             format!("The job was last seen at {seen}, and has been {silent}. It may have been killed.")
         }
     };
-    let warnings = found.forewarnings.iter().map(|warning| forewarning(warning, workload));
+    let warnings = found.forecasts.iter().map(|warning| forecast(warning, workload));
     [Tone::Plain.says(state)].into_iter().chain(warnings).collect()
 }
 
@@ -77,7 +77,7 @@ fn at_peak(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
         return Vec::new();
     }
     let title = format!("Live at the peak, {} {}", workload.step_noun(), Count(peak.position as u64));
-    live(&title, &peak.held, Some(&peak.makeup).filter(|_| found.job.is_known), workload)
+    live(&title, &peak.held, Some(&peak.breakdown).filter(|_| found.job.is_known), workload)
 }
 
 /// The report of `--at`.
@@ -85,20 +85,25 @@ pub fn moment(at: &MemoryBreakdown, job: &Job, workload: &Workload) -> Vec<Parag
     let steps = count_of(at.position, workload.step_noun());
     let place = at.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
     let mut lead = vec![Tone::Heading.says(format!("After {steps}{place}: {} is live.", Bytes(at.reserved.live)))];
-    let makeup = Some(&at.makeup).filter(|_| job.is_known && at.reserved.live > 0);
-    lead.extend(makeup.map(|makeup| job::split(&makeup.by_role)));
+    let breakdown = Some(&at.breakdown).filter(|_| job.is_known && at.reserved.live > 0);
+    lead.extend(breakdown.map(|breakdown| job::split(&breakdown.by_role)));
     if at.reserved.total > 0 {
         lead.push(job::reserved("then", at.reserved));
     }
-    spaced([lead, live("Live then", &at.held, makeup, workload), pinned(&at.held, workload), caveats(workload, None)])
+    spaced([
+        lead,
+        live("Live then", &at.held, breakdown, workload),
+        pinned(&at.held, workload),
+        caveats(workload, None),
+    ])
 }
 
 /// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
 fn at_end(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let holdings = &found.held_at_end;
     let is_all_there_is = found.peak.moment.position == 0;
-    let makeup = Some(&found.peak.moment.makeup).filter(|_| found.job.is_known && workload.steps.is_empty());
-    let live = if is_all_there_is { live("Live at the end", holdings, makeup, workload) } else { Vec::new() };
+    let breakdown = Some(&found.peak.moment.breakdown).filter(|_| found.job.is_known && workload.steps.is_empty());
+    let live = if is_all_there_is { live("Live at the end", holdings, breakdown, workload) } else { Vec::new() };
     let mut pins = Vec::new();
     // A file whose segments disagree with its trace has blocks that are live only by the trace.
     if let Some(worst) = holdings.pinners().first()
@@ -120,35 +125,35 @@ fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Paragraph> {
     if earlier.is_empty() {
         return Vec::new();
     }
-    let mut passages = vec![Tone::Heading.says(format!("Before it: {}", count_of(earlier.len(), "other OOM")))];
+    let mut paragraphs = vec![Tone::Heading.says(format!("Before it: {}", count_of(earlier.len(), "other OOM")))];
     for verdict in &earlier[earlier.len().saturating_sub(LISTED)..] {
         let number = Count(verdict.oom.event as u64 + 1);
-        passages.push(Tone::Plain.says(format!(
+        paragraphs.push(Tone::Plain.says(format!(
             "  {} {number}: {}",
             workload.step_noun(),
             headline(verdict, workload).text
         )));
     }
-    passages
+    paragraphs
 }
 
 fn growing(growth: &[Growth], workload: &Workload) -> Vec<Paragraph> {
     if growth.is_empty() {
         return Vec::new();
     }
-    let mut passages = vec![Tone::Heading.says(
+    let mut paragraphs = vec![Tone::Heading.says(
         "Keeps growing (a leak, or a cache that grows by design; the others are reached through the first line)",
     )];
     for growth in growth.iter().take(LISTED) {
         let row = format!("{:>11}  {}", Bytes(growth.bytes), line_name(&workload.stacks, growth.line));
-        passages.push(Tone::Plain.row(row).about(Blame::Line(growth.line)));
+        paragraphs.push(Tone::Plain.row(row).about(Blame::Line(growth.line)));
     }
-    passages
+    paragraphs
 }
 
 fn totals(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let end = &found.at_end;
-    let mut passages = vec![Tone::Dim.says(format!(
+    let mut paragraphs = vec![Tone::Dim.says(format!(
         "At the end: {} reserved, {} allocated, largest free block {}.",
         Bytes(end.reserved),
         Bytes(end.allocated),
@@ -156,16 +161,16 @@ fn totals(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     ))];
     if !workload.evidence.is_state() {
         let peak = &found.peak;
-        passages.push(Tone::Dim.says(format!(
+        paragraphs.push(Tone::Dim.says(format!(
             "At most: {} reserved, {} requested.",
             Bytes(peak.reserved),
             Bytes(peak.requested)
         )));
         if !found.verdicts.is_empty() && peak.moment.reserved.total > 0 {
-            passages.push(Paragraph { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
+            paragraphs.push(Paragraph { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
         }
     }
-    passages
+    paragraphs
 }
 
 fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) -> Vec<Paragraph> {
@@ -178,27 +183,28 @@ fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) ->
         }
     };
     let peak = &found.peak;
-    let split = (found.job.is_known && peak.moment.reserved.live > 0).then(|| job::split(&peak.moment.makeup.by_role));
-    let mut passages = Vec::new();
+    let split =
+        (found.job.is_known && peak.moment.reserved.live > 0).then(|| job::split(&peak.moment.breakdown.by_role));
+    let mut paragraphs = Vec::new();
     if peak.moment.position == 0 {
-        passages.push(Tone::Heading.says(format!("{opening} {share}")));
-        passages.extend(split.filter(|_| workload.steps.is_empty()));
-        passages.extend(suspects);
+        paragraphs.push(Tone::Heading.says(format!("{opening} {share}")));
+        paragraphs.extend(split.filter(|_| workload.steps.is_empty()));
+        paragraphs.extend(suspects);
     } else {
         let place = peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
         let (used, reserved) = (Bytes(peak.requested), Bytes(peak.reserved));
-        passages.push(
+        paragraphs.push(
             Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
         );
-        passages.extend(split);
-        passages.extend(suspects);
+        paragraphs.extend(split);
+        paragraphs.extend(suspects);
         if peak.moment.reserved.total > 0 {
-            passages.push(job::reserved("at that peak", peak.moment.reserved));
+            paragraphs.push(job::reserved("at that peak", peak.moment.reserved));
         }
-        passages.push(Tone::Plain.says(share));
+        paragraphs.push(Tone::Plain.says(share));
     }
-    passages.extend(found.remarks(workload).into_iter().map(|found| remark(found, workload)));
-    passages
+    paragraphs.extend(found.remarks(workload).into_iter().map(|found| remark(found, workload)));
+    paragraphs
 }
 
 fn remark(remark: Remark, workload: &Workload) -> Paragraph {

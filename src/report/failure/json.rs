@@ -12,7 +12,7 @@ use crate::analysis::{
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown};
-use crate::report::{Commands, blame_name, forewarning, headline};
+use crate::report::{Commands, blame_name, forecast, headline};
 use crate::workload::{LineId, Pool, ProcessInfo, Stream, Totals, Workload};
 
 #[derive(Serialize)]
@@ -58,7 +58,8 @@ struct LiveFileJson {
     ended: bool,
     gaps: usize,
     thinned_events: usize,
-    forewarnings: Vec<String>,
+    #[serde(rename = "forewarnings")]
+    forecasts: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -237,7 +238,7 @@ pub fn explanation<'a>(
         device: workload.evidence.gpu(),
         owner: workload.evidence.owner(),
         host_memory: workload.evidence.is_host_memory(),
-        allocator: found.subject.to_string(),
+        allocator: found.placer.to_string(),
         events: workload.steps.len(),
         partial: workload.evidence.starts_in_mid_run(),
         live_file: workload.evidence.live().map(|live| LiveFileJson {
@@ -245,7 +246,7 @@ pub fn explanation<'a>(
             ended: live.has_ended,
             gaps: live.losses(),
             thinned_events: live.thinned_until,
-            forewarnings: found.forewarnings.iter().map(|warning| forewarning(warning, workload).text).collect(),
+            forecasts: found.forecasts.iter().map(|warning| forecast(warning, workload).text).collect(),
         }),
         at_end: found.at_end,
         peak: DevicePeakJson {
@@ -272,7 +273,7 @@ pub fn explanation<'a>(
 }
 
 fn moment(moment: &MemoryBreakdown, workload: &Workload) -> MomentJson {
-    let live = live(&moment.held, &moment.makeup, workload);
+    let live = live(&moment.held, &moment.breakdown, workload);
     MomentJson { phase: moment.phase.into(), reserved_by_state: moment.reserved, live }
 }
 
@@ -310,7 +311,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
             optimizer: to_come.state,
             assumed: matches!(to_come.ground, EstimateBasis::Assumed { .. }),
         }),
-        live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.makeup, workload)).unwrap_or_default(),
+        live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.breakdown, workload)).unwrap_or_default(),
         pinned_by: holdings.map(|holdings| pins(holdings, workload)),
         idle_blocks: idle.map(|block| IdleJson { span: block.span, obstacle: block.obstacle.name() }).collect(),
     }
@@ -324,11 +325,11 @@ fn blamed_frame(workload: &Workload, blame: Blame) -> Option<String> {
     blame.line().map(|line| frame(workload, line))
 }
 
-fn live(holdings: &Holdings, makeup: &RoleBreakdown, workload: &Workload) -> LiveJson {
-    let sites = makeup.sites(None, &workload.stacks).into_iter();
+fn live(holdings: &Holdings, breakdown: &RoleBreakdown, workload: &Workload) -> LiveJson {
+    let sites = breakdown.sites(None, &workload.stacks).into_iter();
     let sites =
         sites.map(|site| LiveSiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
-    let named = makeup.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
+    let named = breakdown.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
     let holders = holdings.living().iter().map(|holder| HolderJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
@@ -350,7 +351,7 @@ fn live(holdings: &Holdings, makeup: &RoleBreakdown, workload: &Workload) -> Liv
     };
     LiveJson {
         live_by: Some(holders.collect()),
-        live_by_role: Some(makeup.by_role),
+        live_by_role: Some(breakdown.by_role),
         live_by_site: Some(sites.collect()),
         named_tensors: Some(named.collect()),
         live_by_stream: by_stream(|share| share.live),

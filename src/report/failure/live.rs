@@ -56,7 +56,7 @@ pub fn time_of_day(time: f64) -> String {
         .map_or("?".into(), |time| time.with_timezone(&Local).format("%T").to_string())
 }
 
-pub fn forewarning(warning: &Forecast, workload: &Workload) -> Paragraph {
+pub fn forecast(warning: &Forecast, workload: &Workload) -> Paragraph {
     match *warning {
         Forecast::Filling { ref growth, bytes_per_second, seconds_left } => {
             let rate = Bytes((bytes_per_second * 60.0) as u64);

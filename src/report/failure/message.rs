@@ -126,16 +126,16 @@ pub fn other_messages(log: &MessageLog, lead: Option<usize>) -> Vec<Paragraph> {
     if others.is_empty() {
         return Vec::new();
     }
-    let mut passages = vec![Tone::Heading.says(format!("The log has {}:", count_of(others.len(), "other OOM")))];
+    let mut paragraphs = vec![Tone::Heading.says(format!("The log has {}:", count_of(others.len(), "other OOM")))];
     for message in &others[others.len().saturating_sub(LISTED)..] {
         let verdict = MessageVerdict::of(message, &log.stacks);
         let request = message.figures.request.map(|request| format!(", for {}", Bytes(request))).unwrap_or_default();
         let times = if message.count > 1 { format!(", {}", count_of(message.count, "time")) } else { String::new() };
         let text =
             format!("  line {}{request}{}{times}: {}", Count(message.line as u64), whose(message), kind(&verdict));
-        passages.push(Paragraph { indent: 4, ..Tone::Plain.says(text) });
+        paragraphs.push(Paragraph { indent: 4, ..Tone::Plain.says(text) });
     }
-    passages
+    paragraphs
 }
 
 pub fn headline(verdict: &MessageVerdict) -> Paragraph {

@@ -8,7 +8,7 @@ use crate::report::holders::job;
 use crate::report::holders::tables::{live, pinned};
 use crate::report::names::{backward_guess, holder_phrase, surroundings};
 use crate::report::place;
-use crate::report::{Paragraph, Tone, line_name, percent, spaced, tenant_name};
+use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, spaced};
 use crate::workload::Workload;
 
 /// The first passage of [`lead`].
@@ -24,33 +24,33 @@ pub fn headline(verdict: &Verdict, workload: &Workload) -> Paragraph {
 
 /// The verdict in a few sentences, the most important first.
 pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
-    let mut passages = vec![headline(verdict, workload)];
-    passages.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
-    passages.extend(verdict.oom.to_come().map(job::to_come));
+    let mut paragraphs = vec![headline(verdict, workload)];
+    paragraphs.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
+    paragraphs.extend(verdict.oom.to_come().map(job::to_come));
     if verdict.growth.is_some() {
-        passages.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
+        paragraphs.push(Tone::Plain.says(format!("Why the last request failed: {}", diagnosed(verdict))));
     }
     if workload.evidence.is_host_memory() {
-        passages.push(Tone::Warning.says("This is host memory, not a GPU's: a larger card would not help."));
+        paragraphs.push(Tone::Warning.says("This is host memory, not a GPU's: a larger card would not help."));
     }
-    passages.extend(diagnosis::pool_clue(&verdict.oom).map(|clue| Tone::Plain.says(clue)));
+    paragraphs.extend(diagnosis::pool_clue(&verdict.oom).map(|clue| Tone::Plain.says(clue)));
     if let Some(who) = &verdict.culprit {
-        passages.push(culprit(who, &verdict.oom, workload));
+        paragraphs.push(culprit(who, &verdict.oom, workload));
     }
-    passages.push(Tone::Plain.says(attainable(verdict, workload)));
+    paragraphs.push(Tone::Plain.says(attainable(verdict, workload)));
     if let Some(op) = workload.evidence.failed_op().filter(|_| verdict.oom.is_recorded) {
-        passages.push(Tone::Plain.says(format!("The op that asked is {op}.")));
+        paragraphs.push(Tone::Plain.says(format!("The op that asked is {op}.")));
     }
     if let Some(from) = verdict.source {
-        passages.push(Tone::Plain.says(source(from, &verdict.oom, workload)));
+        paragraphs.push(Tone::Plain.says(source(from, &verdict.oom, workload)));
     }
-    passages
+    paragraphs
 }
 
 /// The lists behind the verdict: who holds what, and why idle memory was of no use.
 pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let Some(detail) = &verdict.oom.detail else { return Vec::new() };
-    let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.makeup), workload);
+    let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.breakdown), workload);
     if !verdict.idle_matters {
         return live;
     }
@@ -114,8 +114,8 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Paragraph {
             );
             Tone::Warning.says(text).about(holder.blame)
         }
-        Culprit::Neighbour { segment, tenant } => {
-            let buffer = format!("{} ({})", tenant_name(workload, *tenant), Bytes(tenant.requested));
+        Culprit::Neighbour { segment, allocation } => {
+            let buffer = format!("{} ({})", allocation_name(workload, *allocation), Bytes(allocation.requested));
             let text = match oom.wanted {
                 Some(_) => format!("Segment #{segment} cannot be released: {buffer} lives in it."),
                 None => format!("The largest free block cannot merge any further: {buffer} lives beside it."),

@@ -58,12 +58,12 @@ pub fn split(by_role: &ByRole) -> Paragraph {
 }
 
 /// Every role that has more than a trace, with its main site, and then the largest tensors that the program named.
-pub fn roles(title: &str, makeup: &RoleBreakdown, workload: &Workload) -> Vec<Paragraph> {
-    let total = makeup.by_role.total();
-    let mut passages = vec![Tone::Heading.says(format!("{title}: {} asked for", Bytes(total)))];
-    for role in makeup.by_role.ranked().into_iter().filter(|&role| makeup.by_role[role] >= total / 2000) {
-        let bytes = makeup.by_role[role];
-        let main = makeup.sites(Some(role), &workload.stacks).into_iter().find(|site| site.bytes >= bytes / 10);
+pub fn roles(title: &str, breakdown: &RoleBreakdown, workload: &Workload) -> Vec<Paragraph> {
+    let total = breakdown.by_role.total();
+    let mut paragraphs = vec![Tone::Heading.says(format!("{title}: {} asked for", Bytes(total)))];
+    for role in breakdown.by_role.ranked().into_iter().filter(|&role| breakdown.by_role[role] >= total / 2000) {
+        let bytes = breakdown.by_role[role];
+        let main = breakdown.sites(Some(role), &workload.stacks).into_iter().find(|site| site.bytes >= bytes / 10);
         let source = main
             .and_then(|site| Some(format!("{} from {}", percent(site.bytes, bytes), site_name(workload, site.line?))));
         let row = format!(
@@ -73,14 +73,15 @@ pub fn roles(title: &str, makeup: &RoleBreakdown, workload: &Workload) -> Vec<Pa
             role_name(role),
             source.unwrap_or_default()
         );
-        passages.push(Tone::Plain.row(row.trim_end()));
+        paragraphs.push(Tone::Plain.row(row.trim_end()));
     }
-    if !makeup.named.is_empty() {
-        let each = makeup.named.iter().map(|tensor| format!("{} {}", shorten(&tensor.name, 80), Bytes(tensor.bytes)));
+    if !breakdown.named.is_empty() {
+        let each =
+            breakdown.named.iter().map(|tensor| format!("{} {}", shorten(&tensor.name, 80), Bytes(tensor.bytes)));
         let text = format!("  The largest with names: {}.", each.collect::<Vec<_>>().join(", "));
-        passages.push(Paragraph { indent: 2, ..Tone::Dim.says(text) });
+        paragraphs.push(Paragraph { indent: 2, ..Tone::Dim.says(text) });
     }
-    passages
+    paragraphs
 }
 
 /// Such as `modeling_llama.py:164 (LlamaMLP.forward)`.

@@ -21,7 +21,7 @@ pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
     if pinners.is_empty() || says_nothing {
         return Vec::new();
     }
-    let mut passages = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
+    let mut paragraphs = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
     for holder in pinners.iter().take(ROWS) {
         let row = format!(
             "{:>11} {:>11}  {}",
@@ -29,15 +29,22 @@ pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
             Bytes(holder.live + holder.pending),
             holder_row(workload, holder)
         );
-        passages.push(Tone::Plain.row(row).about(holder.blame));
+        paragraphs.push(Tone::Plain.row(row).about(holder.blame));
     }
-    passages
+    paragraphs
 }
 
 /// What is live, by role if that is known, and then by line.
-pub fn live(title: &str, holdings: &Holdings, makeup: Option<&RoleBreakdown>, workload: &Workload) -> Vec<Paragraph> {
-    match makeup {
-        Some(makeup) => spaced([roles(title, makeup, workload), held("By line, with padding", holdings, workload)]),
+pub fn live(
+    title: &str,
+    holdings: &Holdings,
+    breakdown: Option<&RoleBreakdown>,
+    workload: &Workload,
+) -> Vec<Paragraph> {
+    match breakdown {
+        Some(breakdown) => {
+            spaced([roles(title, breakdown, workload), held("By line, with padding", holdings, workload)])
+        }
         None => held(title, holdings, workload),
     }
 }
@@ -46,16 +53,16 @@ pub fn live(title: &str, holdings: &Holdings, makeup: Option<&RoleBreakdown>, wo
 pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
     let total = holdings.live();
     let row = |bytes: u64, name: String| format!("{:>11} {:>5}  {name}", Bytes(bytes), percent(bytes, total));
-    let mut passages = vec![Tone::Heading.says(format!("{title}: {}", Bytes(total)))];
+    let mut paragraphs = vec![Tone::Heading.says(format!("{title}: {}", Bytes(total)))];
     let (shown, rest) = holdings.living().split_at(holdings.living().len().min(ROWS));
     for holder in shown {
-        passages.push(Tone::Plain.row(row(holder.live, holder_row(workload, holder))).about(holder.blame));
+        paragraphs.push(Tone::Plain.row(row(holder.live, holder_row(workload, holder))).about(holder.blame));
         if holder.live >= total / 4 {
             for (site, line) in library_sites(holder, workload) {
-                passages.push(Tone::Dim.row(row(site.bytes, format!("  in {}", site_name(workload, line)))));
+                paragraphs.push(Tone::Dim.row(row(site.bytes, format!("  in {}", site_name(workload, line)))));
             }
             for (size, count) in main_sizes(holder).into_iter().filter(|_| workload.evidence.is_dump()) {
-                passages.push(
+                paragraphs.push(
                     Tone::Dim.row(row(
                         size * count,
                         format!("  in {} of {}", count_of(count as usize, "block"), Bytes(size)),
@@ -65,26 +72,27 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Paragr
         }
     }
     if !rest.is_empty() {
-        passages
+        paragraphs
             .push(Tone::Dim.row(row(rest.iter().map(|holder| holder.live).sum(), count_of(rest.len(), "other line"))));
     }
     if holdings.by_stream.len() > 1 {
-        passages.push(shares(holdings.by_stream.iter().map(|(stream, share)| (format!("stream {stream}"), *share))));
+        paragraphs.push(shares(holdings.by_stream.iter().map(|(stream, share)| (format!("stream {stream}"), *share))));
     }
     if holdings.by_pool.keys().any(|pool| pool.is_private()) {
-        passages.push(shares(holdings.by_pool.iter().map(|(&pool, share)| (pool_name(pool), *share))));
+        paragraphs.push(shares(holdings.by_pool.iter().map(|(&pool, share)| (pool_name(pool), *share))));
     }
     if holdings.pending() > 0 {
         let pending = Bytes(holdings.pending());
-        passages.push(
+        paragraphs.push(
             Tone::Heading.says(format!("Pending, freed but waiting for another stream (record_stream): {pending}")),
         );
         for holder in holdings.waiting().into_iter().take(ROWS) {
             let name = blame_name(workload, holder.blame);
-            passages.push(Tone::Plain.row(format!("{:>11}        {name}", Bytes(holder.pending))).about(holder.blame));
+            paragraphs
+                .push(Tone::Plain.row(format!("{:>11}        {name}", Bytes(holder.pending))).about(holder.blame));
         }
     }
-    passages
+    paragraphs
 }
 
 /// The main places that a line reaches inside libraries, if there are several.

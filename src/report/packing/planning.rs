@@ -60,7 +60,7 @@ fn result(found: &PlanResult, workload: &Workload) -> Paragraph {
 }
 
 fn saving(found: &PlanResult, workload: &Workload) -> Option<Paragraph> {
-    let (size, whose) = match found.rival? {
+    let (size, whose) = match found.existing? {
         ExistingPacking::Interpreter(size) => (size, "the interpreter's own plan"),
         ExistingPacking::Given(size) => (size, "the file's own offsets"),
         // What the job reserved before it failed is not what it needed.
@@ -94,7 +94,7 @@ fn table(found: &PlanResult) -> Vec<Paragraph> {
         row(found.lower_bound, "The lower bound: the most that is live at once"),
         row(found.size, "This plan"),
     ];
-    rows.extend(found.rival.map(|rival| match rival {
+    rows.extend(found.existing.map(|existing| match existing {
         ExistingPacking::Interpreter(size) => row(size, "The plan of TensorFlow Lite's interpreter"),
         ExistingPacking::Given(size) => row(size, "The file's own offsets"),
         ExistingPacking::Recorded(size) => row(size, "The most that the job reserved"),

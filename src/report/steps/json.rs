@@ -76,35 +76,35 @@ struct TaskJson<'a> {
 
 /// The machine's last step.
 pub fn step<'a>(
-    machine: &'a Simulator,
+    simulator: &'a Simulator,
     workload: &Workload,
-    subject: &Placer,
+    placer: &Placer,
     checks: &'a [ExpectCheck],
     card: Option<&GpuMeasurement>,
 ) -> StepJson<'a> {
-    let placement = machine.placement(workload);
-    let effect = machine.effect.as_deref();
-    let failure = machine.failure.map(|failure| FailureJson {
-        reason: machine.reason().unwrap_or(failure.reason()),
+    let placement = simulator.placement(workload);
+    let effect = simulator.effect.as_deref();
+    let failure = simulator.failure.map(|failure| FailureJson {
+        reason: simulator.reason().unwrap_or(failure.reason()),
         index: match failure {
             StepFailure::Launch(rejection) => rejection.index(),
             StepFailure::Allocator(_) => None,
         },
     });
     StepJson {
-        step: machine.position - 1,
-        allocator: subject.to_string(),
-        op: workload.steps[machine.position - 1].op(),
-        status: machine.status().name(),
+        step: simulator.position - 1,
+        allocator: placer.to_string(),
+        op: workload.steps[simulator.position - 1].op(),
+        status: simulator.status().name(),
         segment: placement.segment,
         offset: placement.offset,
         block_size: placement.block_size,
-        reserved: machine.reserved(),
-        high_water: machine.high_water(),
-        events: &machine.host.events,
+        reserved: simulator.reserved(),
+        high_water: simulator.high_water(),
+        events: &simulator.ctx.events,
         failure,
-        comment: comment(machine),
-        stopped: machine.stop().map(|stop| stop_json(&stop, workload)),
+        comment: comment(simulator),
+        stopped: simulator.stop().map(|stop| stop_json(&stop, workload)),
         failed_checks: checks.iter().filter(|check| !check.holds()).collect(),
         values: effect.and_then(|effect| effect.values.as_deref()),
         hazards: effect.and_then(|effect| hazards(effect, workload)),
@@ -113,9 +113,9 @@ pub fn step<'a>(
 }
 
 /// What a program said after its last answer in the step.
-fn comment(machine: &Simulator) -> Option<Arc<str>> {
-    machine.host.events.iter().rev().find_map(|event| match *event {
-        Event::Answer { number } => machine.policy().exchange(number)?.comment,
+fn comment(simulator: &Simulator) -> Option<Arc<str>> {
+    simulator.ctx.events.iter().rev().find_map(|event| match *event {
+        Event::Answer { number } => simulator.policy().exchange(number)?.comment,
         _ => None,
     })
 }

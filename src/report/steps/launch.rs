@@ -7,15 +7,15 @@ use crate::report::{Paragraph, Tone, floats, operand_name, place};
 use crate::workload::Workload;
 
 pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
-    let mut passages: Vec<Paragraph> =
+    let mut paragraphs: Vec<Paragraph> =
         effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, workload))).collect();
     if effect.rebased == Some(true) {
-        passages.push(
+        paragraphs.push(
             Tone::Warning
                 .says("The stream's scratch has moved since this op last saw it, so its argument table is rebased."),
         );
     }
-    passages.push(Tone::Plain.says(match (&effect.op, effect.rebased, &effect.values) {
+    paragraphs.push(Tone::Plain.says(match (&effect.op, effect.rebased, &effect.values) {
         (Some(op), Some(_), _) => {
             let kernels: Vec<String> =
                 effect.tasks.iter().take(8).map(|task| format!("{:?}", task.kernel.kind())).collect();
@@ -35,7 +35,7 @@ pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
         (None, _, Some(values)) => format!("Values: {}", floats(values, values.len())),
         (None, _, None) => format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum())),
     }));
-    passages
+    paragraphs
 }
 
 fn hazard(hazard: &Hazard, workload: &Workload) -> String {

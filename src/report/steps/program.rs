@@ -4,7 +4,7 @@ use crate::alloc::{BadAnswer, Exchange, ProgramFailure};
 use crate::analysis::OwnershipChange;
 use crate::engine::Simulator;
 use crate::heap::Span;
-use crate::report::{Paragraph, Tone, capitalised, tenant_name};
+use crate::report::{Paragraph, Tone, allocation_name, capitalised};
 use crate::workload::{Birth, Step, Workload};
 
 const MOST_HANDOVERS: usize = 12;
@@ -12,40 +12,40 @@ const SKETCH_WIDTH: u128 = 24;
 
 pub fn exchange(exchange: &Exchange) -> Vec<Paragraph> {
     let Ok(answer) = exchange.answer else { return Vec::new() };
-    let mut passages = vec![Tone::Plain.says(format!("To `{}` the program answers `{answer}`.", exchange.question))];
-    passages.extend(exchange.comment.iter().map(|comment| Tone::Good.says(format!("It says: {comment}"))));
-    passages
+    let mut paragraphs = vec![Tone::Plain.says(format!("To `{}` the program answers `{answer}`.", exchange.question))];
+    paragraphs.extend(exchange.comment.iter().map(|comment| Tone::Good.says(format!("It says: {comment}"))));
+    paragraphs
 }
 
 /// For the step at which it halted.
-pub fn halt(halt: &ProgramFailure, machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+pub fn halt(halt: &ProgramFailure, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = halt.to_string();
     let mut lines = text.lines();
-    let mut passages = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
+    let mut paragraphs = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
     // Python underlines parts of a line, which costs rows that its last line needs.
-    passages.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
-    if let ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { victim, tenant, id } } = *halt {
-        let request = machine.last_step(workload).and_then(Step::request);
-        let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(machine.position - 1)));
+    paragraphs.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
+    if let ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { victim, allocation, id } } = *halt {
+        let request = simulator.last_step(workload).and_then(Step::request);
+        let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(simulator.position - 1)));
         let both = block.offset.min(victim.offset)..block.end().max(victim.end());
-        let born = tenant.born.step().map(|step| format!(" since {} {}", workload.step_noun(), step + 1));
-        passages.push(Tone::Bad.row(sketch(block, &both, &format!("{}, new", name.unwrap_or_default()))));
-        let old = format!("{} (id {id}), live{}", tenant_name(workload, tenant), born.unwrap_or_default());
-        passages.push(Tone::Plain.row(sketch(victim, &both, &old)));
+        let born = allocation.born.step().map(|step| format!(" since {} {}", workload.step_noun(), step + 1));
+        paragraphs.push(Tone::Bad.row(sketch(block, &both, &format!("{}, new", name.unwrap_or_default()))));
+        let old = format!("{} (id {id}), live{}", allocation_name(workload, allocation), born.unwrap_or_default());
+        paragraphs.push(Tone::Plain.row(sketch(victim, &both, &old)));
     }
-    passages.push(Tone::Dim.says("The run stops here."));
-    passages
+    paragraphs.push(Tone::Dim.says("The run stops here."));
+    paragraphs
 }
 
 /// The latest first.
-pub fn provenance(handovers: &[OwnershipChange], workload: &Workload) -> Vec<Paragraph> {
-    let mut passages = vec![Tone::Heading.says("Who has had the bytes of the new block. `:goto N` goes to a step.")];
-    for OwnershipChange { step, block, tenant, is_free } in handovers.iter().rev().take(MOST_HANDOVERS) {
+pub fn provenance(ownership_changes: &[OwnershipChange], workload: &Workload) -> Vec<Paragraph> {
+    let mut paragraphs = vec![Tone::Heading.says("Who has had the bytes of the new block. `:goto N` goes to a step.")];
+    for OwnershipChange { step, block, allocation, is_free } in ownership_changes.iter().rev().take(MOST_HANDOVERS) {
         let verb = if *is_free { "gave back" } else { "got" };
-        let name = tenant_name(workload, *tenant);
-        passages.push(Tone::Plain.row(format!("  {}: {name} {verb} {}..{}", step + 1, block.offset, block.end())));
+        let name = allocation_name(workload, *allocation);
+        paragraphs.push(Tone::Plain.row(format!("  {}: {name} {verb} {}..{}", step + 1, block.offset, block.end())));
     }
-    passages
+    paragraphs
 }
 
 /// One of two blocks, on a scale that has just the two. However small they are in the pool, their overlap shows.

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::alloc::{BadAnswer, ProgramFailure};
 use crate::engine::ProgramStop;
 use crate::heap::Span;
-use crate::report::tenant_name;
+use crate::report::allocation_name;
 use crate::workload::{Birth, Workload};
 
 #[derive(Serialize)]
@@ -37,8 +37,8 @@ pub fn stop_json(stop: &ProgramStop, workload: &Workload) -> StopJson {
         let request = workload.steps[stop.step].request();
         json.block =
             Some(named(block, request.map(|request| workload.buffer_name(request.buffer, Birth::at(stop.step)))));
-        if let BadAnswer::Overlap { victim, tenant, .. } = flaw {
-            json.victim = Some(named(victim, Some(tenant_name(workload, tenant))));
+        if let BadAnswer::Overlap { victim, allocation, .. } = flaw {
+            json.victim = Some(named(victim, Some(allocation_name(workload, allocation))));
         }
     }
     json

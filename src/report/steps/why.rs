@@ -15,23 +15,23 @@ use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 const MOST_EVENTS: usize = 24;
 
 /// For the machine's last step. An OOM's verdict is not among them.
-pub fn why(machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
-    let mut passages = Vec::from_iter(before_moves(machine, workload));
-    passages.extend(events(&machine.host.events, machine));
-    passages.extend(after_moves(machine, workload));
-    if let Some(record) = machine.last_step(workload).and_then(Step::record)
-        && passages.is_empty()
-        && machine.failure.is_none()
+pub fn why(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+    let mut paragraphs = Vec::from_iter(before_moves(simulator, workload));
+    paragraphs.extend(events(&simulator.ctx.events, simulator));
+    paragraphs.extend(after_moves(simulator, workload));
+    if let Some(record) = simulator.last_step(workload).and_then(Step::record)
+        && paragraphs.is_empty()
+        && simulator.failure.is_none()
     {
-        passages.push(Tone::Dim.says(why_nothing_happened(record)));
+        paragraphs.push(Tone::Dim.says(why_nothing_happened(record)));
     }
-    passages
+    paragraphs
 }
 
 /// What goes before the sentences of the step's events.
-pub fn before_moves(machine: &Simulator, workload: &Workload) -> Option<Paragraph> {
-    let record = machine.last_step(workload)?.record()?;
-    (machine.failure.is_none() && record.action == Action::Oom).then(|| {
+pub fn before_moves(simulator: &Simulator, workload: &Workload) -> Option<Paragraph> {
+    let record = simulator.last_step(workload)?.record()?;
+    (simulator.failure.is_none() && record.action == Action::Oom).then(|| {
         Tone::Good.says(
             "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
         )
@@ -39,43 +39,43 @@ pub fn before_moves(machine: &Simulator, workload: &Workload) -> Option<Paragrap
 }
 
 /// What goes after them: why it was rejected, or what a launch did.
-pub fn after_moves(machine: &Simulator, workload: &Workload) -> Vec<Paragraph> {
-    let step = machine.last_step(workload);
-    if let Some(halt) = machine.halt() {
-        return program::halt(halt, machine, workload);
+pub fn after_moves(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+    let step = simulator.last_step(workload);
+    if let Some(halt) = simulator.halt() {
+        return program::halt(halt, simulator, workload);
     }
-    let mut passages = Vec::new();
-    match machine.failure {
+    let mut paragraphs = Vec::new();
+    match simulator.failure {
         Some(StepFailure::Allocator(refusal)) => {
             if let Some(text) = rejection(refusal) {
-                passages.push(Tone::Bad.says(format!("Rejected: {text}")));
+                paragraphs.push(Tone::Bad.says(format!("Rejected: {text}")));
             }
-            if machine.has_pool() && matches!(step, Some(Step::Load(_))) {
-                let advice = match machine.spec.command() {
+            if simulator.has_pool() && matches!(step, Some(Step::Load(_))) {
+                let advice = match simulator.spec.command() {
                     Some(_) => "A program's pool is all of the device, and leaves it no room.".into(),
                     None => {
-                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", machine.spec.kind.name)
+                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", simulator.spec.kind.name)
                     }
                 };
-                passages
+                paragraphs
                     .push(Tone::Warning.says(format!("Scratch comes from the device, not from the pool. {advice}")));
             }
         }
         Some(StepFailure::Launch(rejection)) => {
-            passages.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
+            paragraphs.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
         }
         None => {
-            if let Some(effect) = &machine.effect {
-                passages.extend(launch::effect(effect, workload));
+            if let Some(effect) = &simulator.effect {
+                paragraphs.extend(launch::effect(effect, workload));
             }
         }
     }
-    passages
+    paragraphs
 }
 
 fn why_nothing_happened(record: &TraceEntry) -> &'static str {
     match record.action {
-        _ if record.circumstance == EventCause::Bridged => {
+        _ if record.cause == EventCause::Bridged => {
             "The file has a gap here. This event only leads to the heap as next seen, and is not what the allocator did."
         }
         Action::Snapshot => "The program took a snapshot here.",
@@ -88,29 +88,29 @@ fn why_nothing_happened(record: &TraceEntry) -> &'static str {
 }
 
 /// A sentence for each, but one for a run of releases or halvings, and a count for what is too many to read.
-pub fn events(events: &[Event], machine: &Simulator) -> Vec<Paragraph> {
+pub fn events(events: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
             || a.is_halving() && b.is_halving()
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
-    let mut passages: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, machine)).collect();
+    let mut paragraphs: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, simulator)).collect();
     if let Some((last, between)) = hidden.split_last() {
         if !between.is_empty() {
-            passages.push(Tone::Dim.says(format!("… and {} more.", between.len())));
+            paragraphs.push(Tone::Dim.says(format!("… and {} more.", between.len())));
         }
-        passages.extend(run_of_events(last, machine));
+        paragraphs.extend(run_of_events(last, simulator));
     }
-    passages
+    paragraphs
 }
 
-fn run_of_events(run: &[Event], machine: &Simulator) -> Vec<Paragraph> {
+fn run_of_events(run: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
     match run {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
-            vec![Tone::Warning.says(sentence(event, machine))]
+            vec![Tone::Warning.says(sentence(event, simulator))]
         }
-        [Event::Answer { number }] => machine.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
+        [Event::Answer { number }] => simulator.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
         [Event::Split { block, .. }, _, .., Event::Split { taken, .. }] => vec![Tone::Plain.says(format!(
             "The {} block is halved {} times, down to {}. Each high half stays free, as the low half's buddy.",
             Precise(block.size),
@@ -119,7 +119,7 @@ fn run_of_events(run: &[Event], machine: &Simulator) -> Vec<Paragraph> {
         ))],
         [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
         [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
-        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, machine))).collect(),
+        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, simulator))).collect(),
     }
 }
 
@@ -160,7 +160,7 @@ fn beside(size: u64, other: u64) -> String {
     if size != other && figure(size) == figure(other) { format!("{size} B") } else { Bytes(size).to_string() }
 }
 
-fn sentence(event: &Event, machine: &Simulator) -> String {
+fn sentence(event: &Event, simulator: &Simulator) -> String {
     match *event {
         Event::Round { requested, rounded, multiple } => {
             format!(
@@ -199,7 +199,7 @@ fn sentence(event: &Event, machine: &Simulator) -> String {
         ),
         Event::Unmerged { .. } => "Merging is off, so it stays apart from the free block beside it.".into(),
         Event::Search { bin, last_bin, size, blocks, largest, found } => {
-            let name = |bin| machine.policy().bin_name(BinId::new(bin));
+            let name = |bin| simulator.policy().bin_name(BinId::new(bin));
             let bins = if bin == last_bin {
                 format!("bin \"{}\"", name(bin))
             } else {
@@ -207,7 +207,7 @@ fn sentence(event: &Event, machine: &Simulator) -> String {
             };
             let wanted = beside(size, largest);
             let largest = beside(largest, size);
-            let noun = if machine.properties().plans { "gap" } else { "free block" };
+            let noun = if simulator.properties().plans { "gap" } else { "free block" };
             match (found, blocks) {
                 (true, _) => {
                     format!("A search of {bins} for {wanted} has {} to look at.", count_of(blocks, noun))
@@ -293,7 +293,7 @@ fn sentence(event: &Event, machine: &Simulator) -> String {
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
-        Event::Free { block } if machine.properties().plans => {
+        Event::Free { block } if simulator.properties().plans => {
             format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } if left == block.size => {

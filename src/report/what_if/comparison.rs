@@ -6,7 +6,7 @@ use crate::analysis::{Comparison, ComparisonRow, Divergence, Overhead, Replay, S
 use crate::base::{Bytes, Count, Precise};
 use crate::device::Budget;
 use crate::heap::Span;
-use crate::report::caveats::unfaithful;
+use crate::report::caveats::replay_mismatch;
 use crate::report::failure::diagnosis::pool_name;
 use crate::report::{Paragraph, Tone, caveats, percent, place, spaced, step_name};
 use crate::workload::{Status, Workload};
@@ -85,18 +85,18 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     if workload.ends_at_oom() {
         notes.push(Tone::Dim.says(ONLY_SO_FAR));
     }
-    notes.extend(found.unfaithful.map(|why| Tone::Warning.says(unfaithful(why))));
+    notes.extend(found.replay_mismatch.map(|why| Tone::Warning.says(replay_mismatch(why))));
     notes.extend(doubt(workload));
     notes.extend(caveats(workload, found.model));
-    spaced([vec![heading], table, overheads(found), partings(found, workload), notes])
+    spaced([vec![heading], table, overheads(found), divergences(found, workload), notes])
 }
 
 fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width: usize) -> String {
     format!("{peak:>11} {excess:>11} {searched:>9} {calls:>13}  {result:<width$}  {allocator}")
 }
 
-fn row(showing: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workload) -> Paragraph {
-    let replay = &showing.replay;
+fn row(row: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workload) -> Paragraph {
+    let replay = &row.replay;
     let peak = replay.footprint();
     let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
     let calls = Count(replay.device_allocations).to_string();
@@ -106,7 +106,7 @@ fn row(showing: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workl
         (Tone::Bad, "-".into())
     };
     let result = outcome(replay, workload);
-    tone.row(columns([&shown, &excess, &searched(showing.blocks_searched), &calls, &result, &replay.allocator], width))
+    tone.row(columns([&shown, &excess, &searched(row.blocks_searched), &calls, &result, &replay.allocator], width))
 }
 
 pub fn searched(blocks: Option<u64>) -> String {
@@ -117,65 +117,65 @@ pub fn searched(blocks: Option<u64>) -> String {
 fn overheads(found: &Comparison) -> Vec<Paragraph> {
     const WIDTH: u64 = 20;
     let parts = |overhead: Overhead| [("▒", overhead.padding), ("█", overhead.holes), ("░", overhead.idle)];
-    let total = |showing: &ComparisonRow| parts(showing.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
-    let finishers: Vec<&ComparisonRow> = found.ranked().into_iter().filter(|showing| showing.replay.passes()).collect();
-    let Some(most @ 1..) = finishers.iter().map(|showing| total(showing)).max() else { return Vec::new() };
+    let total = |row: &ComparisonRow| parts(row.overhead).iter().map(|(_, bytes)| bytes).sum::<u64>();
+    let finishers: Vec<&ComparisonRow> = found.ranked().into_iter().filter(|row| row.replay.passes()).collect();
+    let Some(most @ 1..) = finishers.iter().map(|row| total(row)).max() else { return Vec::new() };
     let line = |bar: &str, [padding, holes, idle]: [&str; 3], allocator: &str| {
         format!("{bar:<width$} {padding:>10} {holes:>10} {idle:>12}  {allocator}", width = WIDTH as usize + 2)
     };
-    let mut passages =
+    let mut paragraphs =
         vec![Tone::Heading.row(line("Overhead at its peak", ["▒ Padding", "█ Holes", "░ Idle cache"], "Allocator"))];
-    for showing in finishers {
-        let parts = parts(showing.overhead);
+    for row in finishers {
+        let parts = parts(row.overhead);
         let cells =
             |bytes: u64| ((bytes as f64 / most as f64 * WIDTH as f64).round() as usize).max(usize::from(bytes > 0));
         let bar: String = parts.iter().map(|&(texture, bytes)| texture.repeat(cells(bytes))).collect();
         let figures = parts.map(|(_, bytes)| Bytes(bytes).to_string());
-        passages.push(Tone::Plain.row(line(&bar, figures.each_ref().map(String::as_str), &showing.replay.allocator)));
+        paragraphs.push(Tone::Plain.row(line(&bar, figures.each_ref().map(String::as_str), &row.replay.allocator)));
     }
-    passages
+    paragraphs
 }
 
 /// Allocators that part from the first at the same step, and in the same way, share a sentence.
-fn partings(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
+fn divergences(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     let [first, others @ ..] = &found.results[..] else { return Vec::new() };
     let first_name = &first.replay.allocator;
-    let mut names_by_parting: IndexMap<Option<String>, Vec<&str>> = IndexMap::new();
+    let mut names_by_divergence: IndexMap<Option<String>, Vec<&str>> = IndexMap::new();
     for other in others.iter().filter(|other| first.replay.error.is_none() && other.replay.error.is_none()) {
-        let parting = other.parting.as_ref().map(|parting| parting_at(parting, workload));
-        names_by_parting.entry(parting).or_default().push(&other.replay.allocator);
+        let divergence = other.divergence.as_ref().map(|divergence| divergence_at(divergence, workload));
+        names_by_divergence.entry(divergence).or_default().push(&other.replay.allocator);
     }
-    let mut passages = Vec::new();
-    for (parting, names) in names_by_parting {
-        let mut text = match parting {
+    let mut paragraphs = Vec::new();
+    for (divergence, names) in names_by_divergence {
+        let mut text = match divergence {
             None => format!("{} puts every block where {first_name} does.", names[0]),
-            Some(parting) => format!("{} diverges from {first_name} at {parting}", names[0]),
+            Some(divergence) => format!("{} diverges from {first_name} at {divergence}", names[0]),
         };
         if names.len() > 1 {
             text += &format!(" The same goes for {}.", names[1..].join("; "));
         }
-        passages.push(Tone::Plain.says(text));
+        paragraphs.push(Tone::Plain.says(text));
     }
-    passages
+    paragraphs
 }
 
-fn parting_at(Divergence { step, first, own }: &Divergence, workload: &Workload) -> String {
+fn divergence_at(Divergence { step, first, own }: &Divergence, workload: &Workload) -> String {
     format!(
         "{} {}, {}: it {}. The other {}.",
         workload.step_noun(),
         Count(*step as u64 + 1),
         step_name(workload, *step),
-        deed(*own, *first),
-        deed(*first, *own)
+        step_outcome(*own, *first),
+        step_outcome(*first, *own)
     )
 }
 
-fn deed(deed: StepOutcome, other: StepOutcome) -> String {
-    match (deed.status, deed.block) {
+fn step_outcome(outcome: StepOutcome, other: StepOutcome) -> String {
+    match (outcome.status, outcome.block) {
         (Status::Oom, _) => "runs out of memory".into(),
         (Status::Rejected, _) => "is rejected".into(),
         (Status::Ok, Some(block)) => {
-            let source = if deed.asks_device { ", fresh from the device" } else { "" };
+            let source = if outcome.asks_device { ", fresh from the device" } else { "" };
             let spelt = |block: Span| format!("{} at {}", Precise(block.size), place(block));
             if other.block.is_some_and(|other| other != block && spelt(other) == spelt(block)) {
                 format!("gives {} bytes at offset {}{source}", block.size, block.offset)
@@ -183,7 +183,7 @@ fn deed(deed: StepOutcome, other: StepOutcome) -> String {
                 format!("gives {}{source}", spelt(block))
             }
         }
-        (Status::Ok, None) if deed.asks_device => "takes memory from the device".into(),
+        (Status::Ok, None) if outcome.asks_device => "takes memory from the device".into(),
         (Status::Ok, None) => "takes nothing from the device".into(),
     }
 }

@@ -30,26 +30,26 @@ fn answer(found: &FitResult, knob: &str) -> Vec<Paragraph> {
         text += &format!(", {joint} {value}{verb} with {}", assignment(cure));
     }
     let tone = if first.lasting.is_some() || better.is_some() { Tone::Heading } else { Tone::Bad };
-    let mut passages = vec![tone.says(text + ".")];
-    passages.extend(better.iter().flat_map(|(_, cure)| provisos(cure)).map(|proviso| Tone::Warning.says(proviso)));
+    let mut paragraphs = vec![tone.says(text + ".")];
+    paragraphs.extend(better.iter().flat_map(|(_, cure)| provisos(cure)).map(|proviso| Tone::Warning.says(proviso)));
     if let Some(largest) = first.largest.filter(|_| first.largest != first.lasting) {
-        passages.push(Tone::Plain.says(format!(
+        paragraphs.push(Tone::Plain.says(format!(
             "{largest} gets through the iterations that were recorded, and fails in a later one as the cache fragments."
         )));
     }
     if let Some(hole) = first.hole {
-        passages.push(
+        paragraphs.push(
             Tone::Warning.says(format!("Not every smaller value fits: {hole} packs worse, and runs out of memory.")),
         );
     }
     let sample = found.at_largest;
-    passages.push(Tone::Plain.says(format!(
+    paragraphs.push(Tone::Plain.says(format!(
         "At {}, the peak has {} that is fixed and {} that grows with the value.",
         sample.value,
         Bytes(sample.live.fixed),
         Bytes(sample.live.growing)
     )));
-    passages
+    paragraphs
 }
 
 fn memory(found: &FitResult, knob: &str) -> Vec<Paragraph> {

@@ -15,7 +15,8 @@ pub struct ReplaysJson<T> {
     lower_bound: u64,
     partial: bool,
     model: Option<ModelCheck>,
-    unfaithful: Option<ReplayMismatch>,
+    #[serde(rename = "unfaithful")]
+    replay_mismatch: Option<ReplayMismatch>,
     results: Vec<ResultJson<T>>,
 }
 
@@ -40,12 +41,20 @@ fn replays<T>(
     budget: Budget,
     lower_bound: u64,
     model: Option<ModelCheck>,
-    unfaithful: Option<ReplayMismatch>,
+    replay_mismatch: Option<ReplayMismatch>,
     workload: &Workload,
 ) -> ReplaysJson<T> {
     let partial = workload.evidence.starts_in_mid_run();
     let results = results.into_iter().map(|result| ResultJson { result, partial }).collect();
-    ReplaysJson { capacity: budget.capacity, limit: budget.limit, lower_bound, partial, model, unfaithful, results }
+    ReplaysJson {
+        capacity: budget.capacity,
+        limit: budget.limit,
+        lower_bound,
+        partial,
+        model,
+        replay_mismatch,
+        results,
+    }
 }
 
 #[derive(Serialize)]
@@ -62,17 +71,17 @@ pub struct ComparisonRowJson<'a> {
 }
 
 pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson<ComparisonRowJson<'a>> {
-    let results = found.results.iter().map(|showing| ComparisonRowJson {
-        replay: &showing.replay,
-        rank: found.rank(showing),
-        most_held: showing.replay.footprint(),
-        utilisation: found.utilisation(showing),
-        overhead: showing.overhead,
-        blocks_searched: showing.blocks_searched,
-        parts_at_step: showing.parting.as_ref().map(|parting| parting.step),
-        stopped: showing.replay.stop.as_ref().map(|stop| stop_json(stop, workload)),
+    let results = found.results.iter().map(|row| ComparisonRowJson {
+        replay: &row.replay,
+        rank: found.rank(row),
+        most_held: row.replay.footprint(),
+        utilisation: found.utilisation(row),
+        overhead: row.overhead,
+        blocks_searched: row.blocks_searched,
+        parts_at_step: row.divergence.as_ref().map(|divergence| divergence.step),
+        stopped: row.replay.stop.as_ref().map(|stop| stop_json(stop, workload)),
     });
-    replays(results, found.budget, found.lower_bound, found.model, found.unfaithful, workload)
+    replays(results, found.budget, found.lower_bound, found.model, found.replay_mismatch, workload)
 }
 
 #[derive(Serialize)]
@@ -103,7 +112,7 @@ pub fn scorecard<'a>(scores: &'a [ScorecardRow], workloads: Vec<WorkloadJson<'a>
         allocator: score.allocator(),
         rank: score.rank,
         score: score.score,
-        failures: score.showings.iter().filter(|showing| !showing.replay.passes()).count(),
+        failures: score.rows.iter().filter(|row| !row.replay.passes()).count(),
         utilisations: &score.utilisations,
         blocks_searched: score.blocks_searched(),
     });
@@ -111,9 +120,9 @@ pub fn scorecard<'a>(scores: &'a [ScorecardRow], workloads: Vec<WorkloadJson<'a>
 }
 
 pub fn tuning<'a>(found: &'a Tuning, workload: &Workload) -> TuningJson<'a> {
-    let unfaithful = if let Conclusion::CannotTell(why) = found.conclusion { Some(why) } else { None };
+    let replay_mismatch = if let Conclusion::CannotTell(why) = found.conclusion { Some(why) } else { None };
     TuningJson {
-        replays: replays(&found.results, found.budget, found.lower_bound, found.model, unfaithful, workload),
+        replays: replays(&found.results, found.budget, found.lower_bound, found.model, replay_mismatch, workload),
         recommended: found.recommended().map(|chosen| chosen.spec.to_string()),
         conf: found.recommended().map(|chosen| &*chosen.line),
     }

@@ -16,9 +16,8 @@ pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     let numbers = (1..=names.len()).map(|number| format!("{:>6}", format!("[{number}]"))).collect();
     let mut table = vec![Tone::Heading.row(line("", "Score", numbers, "Searched", "Allocator"))];
     for score in scores {
-        let cells =
-            score.showings.iter().zip(&score.utilisations).map(|(showing, &share)| cell(showing, share)).collect();
-        let tone = if score.showings.iter().all(|showing| showing.replay.passes()) { Tone::Plain } else { Tone::Bad };
+        let cells = score.rows.iter().zip(&score.utilisations).map(|(row, &share)| cell(row, share)).collect();
+        let tone = if score.rows.iter().all(|row| row.replay.passes()) { Tone::Plain } else { Tone::Bad };
         let mean = format!("{:.1}", 100.0 * score.score);
         table.push(tone.row(line(
             &score.rank.to_string(),
@@ -34,8 +33,8 @@ pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     spaced([vec![lead], table, key, vec![more]])
 }
 
-fn cell(showing: &ComparisonRow, utilisation: f64) -> String {
-    let replay = &showing.replay;
+fn cell(row: &ComparisonRow, utilisation: f64) -> String {
+    let replay = &row.replay;
     let text = match replay {
         _ if replay.passes() => format!("{:.1}", 100.0 * utilisation),
         _ if replay.stop.is_some() => "stops".into(),

@@ -5,7 +5,7 @@ use super::cure::{assignment, provisos};
 use crate::analysis::{Conclusion, Cure, Gain, SettingResult, Tuning};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Setup;
-use crate::report::caveats::unfaithful;
+use crate::report::caveats::replay_mismatch;
 use crate::report::{Paragraph, Tone, caveats, line_name, spaced};
 use crate::workload::Workload;
 
@@ -63,7 +63,7 @@ fn row(result: &SettingResult, found: &Tuning, workload: &Workload) -> Paragraph
 }
 
 fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Paragraph> {
-    let passage = match &found.conclusion {
+    let paragraph = match &found.conclusion {
         Conclusion::Recommend { cure, gain } => return recommendation(cure, *gain, found, workload),
         Conclusion::KeepAsItIs => Tone::Good
             .says("Keep the setting as it is: no other needs over 1% less memory, or needs about the same and reserves much less."),
@@ -81,22 +81,22 @@ fn conclusion(found: &Tuning, workload: &Workload) -> Vec<Paragraph> {
             }
             Tone::Bad.says(text)
         }
-        Conclusion::CannotTell(why) => Tone::Warning.says(unfaithful(*why)),
+        Conclusion::CannotTell(why) => Tone::Warning.says(replay_mismatch(*why)),
     };
-    vec![passage]
+    vec![paragraph]
 }
 
 fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) -> Vec<Paragraph> {
-    let mut passages = Vec::new();
+    let mut paragraphs = Vec::new();
     if workload.ends_at_oom() {
-        passages.push(Tone::Dim.says(ONLY_SO_FAR));
+        paragraphs.push(Tone::Dim.says(ONLY_SO_FAR));
     }
     if let Some(growth) = found.growth.first() {
         let line = line_name(&workload.stacks, growth.line);
-        passages.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a cure may not last.")));
+        paragraphs.push(Tone::Warning.says(format!("What {line} allocates keeps growing, so a cure may not last.")));
     }
     if let Some(need) = found.later_need.filter(|&need| found.budget.available().is_some_and(|most| need > most)) {
-        passages.push(Tone::Warning.says(format!(
+        paragraphs.push(Tone::Warning.says(format!(
             "No setting is likely to save the job: this is its first iteration, and with what is still to come it needs at \
              least {}. `vramscope explain` says what that assumes, and `vramscope fit` finds a batch that fits.",
             Bytes(need)
@@ -114,7 +114,7 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
     if let (Some(own), Some(least), true) = (own, best.min_capacity, best.passes())
         && least < own - own / 100
     {
-        passages.push(Tone::Plain.says(format!(
+        paragraphs.push(Tone::Plain.says(format!(
             "If the setting below is not enough, {} needs {} less.",
             best.spec,
             Bytes(own - least)
@@ -123,13 +123,13 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
     let default = if cure.line.is_empty() { ", the default," } else { "" };
     let provisos = provisos(cure);
     if provisos.is_empty() {
-        passages.push(Tone::Heading.says(format!("In the replay this setting{default} {gain}:")));
+        paragraphs.push(Tone::Heading.says(format!("In the replay this setting{default} {gain}:")));
     } else {
-        passages.push(Tone::Heading.says(format!("In the replay the setting below{default} {gain}.")));
-        passages.push(Tone::Warning.says(provisos.join(" ")));
+        paragraphs.push(Tone::Heading.says(format!("In the replay the setting below{default} {gain}.")));
+        paragraphs.push(Tone::Warning.says(provisos.join(" ")));
     }
-    passages.push(Tone::Good.row(assignment(cure)));
-    passages
+    paragraphs.push(Tone::Good.row(assignment(cure)));
+    paragraphs
 }
 
 /// For an allocator that has no settings of its own.

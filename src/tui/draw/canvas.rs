@@ -45,7 +45,7 @@ pub struct Canvas<'a, Action> {
 
 /// One line of wrapped text, and the index of the passage that it is from.
 pub struct WrappedLine {
-    pub passage: usize,
+    pub paragraph: usize,
     pub text: String,
 }
 
@@ -90,15 +90,15 @@ fn wrap_hanging(text: &str, width: u16, indent: usize) -> Vec<String> {
         .collect()
 }
 
-pub fn lay_out<'a>(passages: impl IntoIterator<Item = &'a Paragraph>, width: u16) -> Vec<WrappedLine> {
+pub fn lay_out<'a>(paragraphs: impl IntoIterator<Item = &'a Paragraph>, width: u16) -> Vec<WrappedLine> {
     let mut lines = Vec::new();
-    for (index, passage) in passages.into_iter().enumerate() {
-        let texts = if passage.is_row {
-            vec![passage.text.clone()]
+    for (index, paragraph) in paragraphs.into_iter().enumerate() {
+        let texts = if paragraph.is_row {
+            vec![paragraph.text.clone()]
         } else {
-            wrap_hanging(&passage.text, width, passage.indent)
+            wrap_hanging(&paragraph.text, width, paragraph.indent)
         };
-        lines.extend(texts.into_iter().map(|text| WrappedLine { passage: index, text }));
+        lines.extend(texts.into_iter().map(|text| WrappedLine { paragraph: index, text }));
     }
     lines
 }

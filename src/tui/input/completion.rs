@@ -20,7 +20,7 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
         (Some("what-if"), _) => Box::new(settings(session).into_iter().chain(allocators)),
         (Some("rule"), Some(session)) => {
-            Box::new(session.machine().spec.kind.examples.iter().map(|&option| option.to_owned()))
+            Box::new(session.simulator().spec.kind.examples.iter().map(|&option| option.to_owned()))
         }
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
         (Some("save" | "diff" | "program"), _) => Box::new(files(word).into_iter()),
@@ -53,8 +53,8 @@ fn op_names(session: &Session) -> impl Iterator<Item = String> {
 }
 
 fn live_names(session: &Session) -> impl Iterator<Item = String> {
-    let tenants = session.chart().blocks().filter_map(|(_, block)| block.tenant);
-    tenants.map(|tenant| session.workload().buffer_name(tenant.buffer, tenant.born))
+    let tenants = session.chart().blocks().filter_map(|(_, block)| block.allocation);
+    tenants.map(|allocation| session.workload().buffer_name(allocation.buffer, allocation.born))
 }
 
 fn files(word: &str) -> Vec<String> {

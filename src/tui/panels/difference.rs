@@ -18,11 +18,11 @@ pub fn draw(
     baseline: &Baseline,
     fitted: &mut ViewLimits,
 ) -> Caption {
-    let now = session.revision().makeup();
+    let now = session.revision().breakdown();
     let workload = session.workload();
     let found = Difference::between(
-        ComparedRun { makeup: &baseline.makeup, stacks: &baseline.workload.stacks },
-        ComparedRun { makeup: &now, stacks: &workload.stacks },
+        ComparedRun { breakdown: &baseline.breakdown, stacks: &baseline.workload.stacks },
+        ComparedRun { breakdown: &now, stacks: &workload.stacks },
     );
     let figure = |bytes: ByteChange| {
         let paint = if bytes.after > bytes.before { Paint::Bad } else { Paint::Good };
@@ -49,7 +49,7 @@ pub fn draw(
     fitted.tree_scroll = Some(scroll);
     canvas.lines(area, &lines[scroll..]);
 
-    let total = change(ByteChange { before: baseline.makeup.by_role.total(), after: now.by_role.total() });
+    let total = change(ByteChange { before: baseline.breakdown.by_role.total(), after: now.by_role.total() });
     let more = (scroll < hidden).then(|| vec![canvas.dim(format!("↓ {} more", hidden - scroll))]);
     Caption { detail: format!("{total} against {}", shorten(&baseline.name, 40)), legend: more.into_iter().collect() }
 }

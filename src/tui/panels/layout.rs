@@ -68,7 +68,7 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
     let split = if session.view().enlarged {
         One(focus)
-    } else if session.machine().halt().is_some() {
+    } else if session.simulator().halt().is_some() {
         halted(area, session, side, is_tall)
     } else if session.view().shows_packing {
         packed(area, session, is_tall)
@@ -186,7 +186,7 @@ fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, AreaSplit)>
 /// ```
 fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSplit {
     let width = if is_tall { area.width - side } else { area.width };
-    let has_block = matches!(session.machine().halt(), Some(ProgramFailure::Wrong { .. }));
+    let has_block = matches!(session.simulator().halt(), Some(ProgramFailure::Wrong { .. }));
     let most = if has_block { area.height * 3 / 5 } else { area.height.saturating_sub(5) };
     let height = why_rows(session, width).max(area.height / 3).min(most);
     let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };
@@ -345,5 +345,5 @@ fn is_inspecting(session: &Session) -> bool {
 /// The rows that Why needs for what must be read.
 fn why_rows(session: &Session, width: u16) -> u16 {
     let essential = session.revision().story().essential;
-    lay_out(&session.passages()[..essential], width.saturating_sub(4)).len().min(100) as u16
+    lay_out(&session.paragraphs()[..essential], width.saturating_sub(4)).len().min(100) as u16
 }

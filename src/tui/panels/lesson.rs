@@ -26,13 +26,13 @@ pub fn rows(session: &Session, width: u16) -> u16 {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let passages = session.lesson();
-    let lines = lay_out(&passages, area.width);
+    let paragraphs = session.lesson();
+    let lines = lay_out(&paragraphs, area.width);
     let hidden = lines.len().saturating_sub(area.height.into());
     // An open question must not be the part that is cut.
     let first = if session.question().is_some() { hidden } else { 0 };
     for (place, line) in area.rows().zip(&lines[first..]) {
-        canvas.put(place, &line.text, canvas.theme.tone(passages[line.passage].tone));
+        canvas.put(place, &line.text, canvas.theme.tone(paragraphs[line.paragraph].tone));
     }
 
     let mut caption = Caption::default();

@@ -17,29 +17,29 @@ pub fn pager(canvas: &mut Canvas, area: Rect, pager: &Pager, fitted: &mut ViewLi
     tabs(canvas, row(area, 0).inner(Margin::new(1, 0)), pager);
 
     let page = &pager.pages()[pager.current()];
-    let mut passages = &page.passages[..];
+    let mut paragraphs = &page.paragraphs[..];
     // On a very short screen the words matter more.
     if let Some(card) = page.card.as_ref().filter(|_| inside.height >= 16) {
         let top = Rect { width: inside.width.min(WIDEST_LINE), ..inside };
-        let rest = canvas.paragraph(top, &passages[0].text, canvas.theme.tone(passages[0].tone));
+        let rest = canvas.paragraph(top, &paragraphs[0].text, canvas.theme.tone(paragraphs[0].tone));
         let rest = card_bar::draw(canvas, below(rest, 1), card);
         inside = Rect { width: inside.width, ..rest };
-        passages = &passages[1..];
+        paragraphs = &paragraphs[1..];
     }
     if inside.is_empty() {
         return;
     }
     let height = usize::from(inside.height);
-    let is_long_prose = passages.len() > height && !passages.iter().any(|passage| passage.is_row);
+    let is_long_prose = paragraphs.len() > height && !paragraphs.iter().any(|paragraph| paragraph.is_row);
     let columns = if is_long_prose { (inside.width / COLUMN).clamp(1, 2) } else { 1 };
     let width = inside.width / columns - 2 * (columns - 1);
-    let lines = lay_out(passages, width.min(WIDEST_LINE));
+    let lines = lay_out(paragraphs, width.min(WIDEST_LINE));
     let room = height * usize::from(columns);
     let scroll = pager.scroll().min(lines.len().saturating_sub(room));
     fitted.pager_scroll = Some(scroll);
     for (index, line) in lines.iter().skip(scroll).take(room).enumerate() {
         let column = Rect { x: inside.x + (index / height) as u16 * (width + 2), width, ..inside };
-        canvas.put(row(column, index % height), &line.text, canvas.theme.tone(passages[line.passage].tone));
+        canvas.put(row(column, index % height), &line.text, canvas.theme.tone(paragraphs[line.paragraph].tone));
     }
     if let Some(more @ 1..) = lines.len().checked_sub(scroll + room) {
         let border = row(area, usize::from(area.height) - 1).inner(Margin::new(2, 0));

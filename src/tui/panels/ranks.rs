@@ -16,8 +16,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, chosen: usize) {
     let border = row(area, 0).inner(Margin::new(1, 0));
     canvas.put(border, " Ranks ", canvas.theme.solid(Paint::Accent).bold());
     canvas.line_right(border, header::ending(canvas, session).as_slice());
-    for passage in ranks_lead(ranks) {
-        rest = canvas.paragraph(rest, &passage.text, canvas.theme.tone(passage.tone));
+    for paragraph in ranks_lead(ranks) {
+        rest = canvas.paragraph(rest, &paragraph.text, canvas.theme.tone(paragraph.tone));
     }
     rest = below(rest, 1);
 
@@ -25,8 +25,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, chosen: usize) {
     canvas.put(rest, &table[0].text, canvas.theme.tone(table[0].tone));
     rest = below(rest, 1);
     let first = window(chosen, ranks.rows.len(), rest.height.into());
-    for (line, (index, passage)) in rest.rows().zip(table[1..].iter().enumerate().skip(first)) {
-        canvas.put(line, &passage.text, canvas.theme.tone(passage.tone));
+    for (line, (index, paragraph)) in rest.rows().zip(table[1..].iter().enumerate().skip(first)) {
+        canvas.put(line, &paragraph.text, canvas.theme.tone(paragraph.tone));
         canvas.on_click(line, AppCommand::Ranks(RanksCommand::Enter(Some(index))));
         if index == chosen {
             canvas.highlight(line);
@@ -34,8 +34,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, chosen: usize) {
         }
     }
     rest = below(rest, ranks.rows.len() + 1);
-    for passage in skipped_files(ranks) {
-        rest = canvas.paragraph(rest, &passage.text, canvas.theme.tone(passage.tone));
+    for paragraph in skipped_files(ranks) {
+        rest = canvas.paragraph(rest, &paragraph.text, canvas.theme.tone(paragraph.tone));
     }
     if session.files().log.is_some() && rest.height > 2 {
         rest = below(rest, rest.height.saturating_sub(LOG_ROWS + 1).into());

@@ -57,21 +57,21 @@ impl Waste {
     }
 
     /// What a used block has after its buffer, in order.
-    pub fn inside(piece: &BlockView, policy: &dyn Policy) -> Vec<(Self, u64)> {
-        let Some(tenant) = piece.tenant else { return Vec::new() };
-        let asked = tenant.requested.min(piece.size);
-        let rounded = policy.rounded(asked).unwrap_or(piece.size).clamp(asked, piece.size);
-        let mut parts = vec![(Self::Rounding, rounded - asked), (Self::Unsplit, piece.size - rounded)];
+    pub fn inside(block: &BlockView, policy: &dyn Policy) -> Vec<(Self, u64)> {
+        let Some(allocation) = block.allocation else { return Vec::new() };
+        let asked = allocation.requested.min(block.size);
+        let rounded = policy.rounded(asked).unwrap_or(block.size).clamp(asked, block.size);
+        let mut parts = vec![(Self::Rounding, rounded - asked), (Self::Unsplit, block.size - rounded)];
         parts.retain(|&(_, bytes)| bytes > 0);
         parts
     }
 
     /// In the order of [`Self::ALL`].
-    pub fn totals(scene: &HeapView, policy: &dyn Policy) -> [u64; 5] {
+    pub fn totals(heap_view: &HeapView, policy: &dyn Policy) -> [u64; 5] {
         let mut totals = [0; 5];
-        for piece in scene.tracts.iter().flat_map(|tract| &tract.pieces) {
-            let whole = Self::of(piece.state, piece.origin).map(|waste| (waste, piece.size));
-            for (waste, bytes) in Self::inside(piece, policy).into_iter().chain(whole) {
+        for block in heap_view.segments.iter().flat_map(|segment| &segment.blocks) {
+            let whole = Self::of(block.state, block.origin).map(|waste| (waste, block.size));
+            for (waste, bytes) in Self::inside(block, policy).into_iter().chain(whole) {
                 totals[waste as usize] += bytes;
             }
         }

@@ -19,16 +19,16 @@ pub fn draw(
     fitted: &mut ViewLimits,
 ) -> Caption {
     let story = session.revision().story();
-    let mut passages: Vec<Paragraph> = story.passages.clone();
+    let mut paragraphs: Vec<Paragraph> = story.paragraphs.clone();
     if let (Some(row), Some(values)) = (story.values_row, card.and_then(|card| card.values.as_ref())) {
-        passages[row].text = format!("From the GPU: {}", floats(values, values.len()));
+        paragraphs[row].text = format!("From the GPU: {}", floats(values, values.len()));
     }
     let lit = session.revision().stage().and_then(|stage| story.stage_rows.get(stage));
-    let lines = lay_out(&passages, area.width);
+    let lines = lay_out(&paragraphs, area.width);
     let view = session.view();
     let in_sight = lit.cloned().or(view.why_row.filter(|_| view.reveal).map(|row| row..row + 1));
     // In so few rows, the step's name goes on the border.
-    let heading = passages
+    let heading = paragraphs
         .first()
         .filter(|first| area.height <= 3 && first.tone == Tone::Heading && lines.len() > area.height.into());
     let heading = heading.filter(|_| !session.workload().evidence.is_recorded());
@@ -37,18 +37,18 @@ pub fn draw(
     let (shown, hidden) = lines[scroll..].split_at((lines.len() - scroll).min(area.height.into()));
 
     for (index, (place, line)) in area.rows().zip(shown).enumerate() {
-        let passage = &passages[line.passage];
-        let is_cut = index + 1 == shown.len() && hidden.first().is_some_and(|next| next.passage == line.passage);
-        let is_lit = lit.is_some_and(|lit| lit.contains(&line.passage));
+        let paragraph = &paragraphs[line.paragraph];
+        let is_cut = index + 1 == shown.len() && hidden.first().is_some_and(|next| next.paragraph == line.paragraph);
+        let is_lit = lit.is_some_and(|lit| lit.contains(&line.paragraph));
         let style = match lit {
             Some(_) if is_lit => canvas.theme.strong(Paint::Step),
-            Some(lit) if line.passage >= lit.end => canvas.theme.text(Paint::Border),
-            _ => canvas.theme.tone(passage.tone),
+            Some(lit) if line.paragraph >= lit.end => canvas.theme.text(Paint::Border),
+            _ => canvas.theme.tone(paragraph.tone),
         };
         canvas.put(place, &format!("{}{}", line.text, if is_cut { " …" } else { "" }), style);
-        let highlight = passage.blame.map(Highlight::Blame);
+        let highlight = paragraph.blame.map(Highlight::Blame);
         if is_lit
-            || session.view().why_row == Some(line.passage)
+            || session.view().why_row == Some(line.paragraph)
             || highlight.is_some() && highlight.as_ref() == session.highlight()
         {
             canvas.highlight(place);
@@ -56,7 +56,7 @@ pub fn draw(
         }
         if let Some(highlight) = highlight {
             canvas.on_click(place, AppCommand::pick(PickCommand::Light(highlight)));
-        } else if let Some(stage) = story.stage_rows.iter().position(|rows| rows.contains(&line.passage)) {
+        } else if let Some(stage) = story.stage_rows.iter().position(|rows| rows.contains(&line.paragraph)) {
             canvas.on_click(place, AppCommand::time(TimeCommand::ToStage(stage)));
         }
     }
@@ -65,12 +65,12 @@ pub fn draw(
     if let Some(heading) = heading {
         caption.detail = shorten(&heading.text, 30).into();
     } else if session.run().lanes.len() > 1 {
-        caption.detail = format!("on {}", session.lane().subject);
+        caption.detail = format!("on {}", session.lane().placer);
     }
     caption.legend.extend(stages(canvas, session, area.width.saturating_sub(8 + caption.detail.len() as u16)));
     if let Some(next) = hidden.first() {
-        let is_essential = next.passage < story.essential;
-        if is_essential || passages.iter().any(|passage| passage.blame.is_some()) {
+        let is_essential = next.paragraph < story.essential;
+        if is_essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some()) {
             caption.legend.push(vec![canvas.dim(format!("↓ {} more: tab here, then ↓ or z", hidden.len()))]);
         }
     }
@@ -80,7 +80,7 @@ pub fn draw(
 /// The step's stages by name, with the present one lit. If they do not fit in `width`, only that one.
 fn stages(canvas: &Canvas, session: &Session, width: u16) -> Option<Vec<Styled>> {
     let revision = session.revision();
-    let stages = &revision.staging(session.lane_index())?.stages;
+    let stages = &revision.step_stages(session.lane_index())?.stages;
     let mut names = Vec::new();
     for (index, stage) in stages.iter().enumerate() {
         if index > 0 {
@@ -104,9 +104,9 @@ fn stages(canvas: &Canvas, session: &Session, width: u16) -> Option<Vec<Styled>>
 
 /// The first line to show, which is `scroll` unless some passages must be brought into sight.
 fn scroll(mut scroll: usize, in_sight: Option<Range<usize>>, lines: &[WrappedLine], height: usize) -> usize {
-    if let Some(passages) = in_sight {
-        let first = lines.partition_point(|line| line.passage < passages.start);
-        let end = lines.partition_point(|line| line.passage < passages.end);
+    if let Some(paragraphs) = in_sight {
+        let first = lines.partition_point(|line| line.paragraph < paragraphs.start);
+        let end = lines.partition_point(|line| line.paragraph < paragraphs.end);
         scroll = scroll.max(end.saturating_sub(height)).min(first);
     }
     scroll.min(lines.len().saturating_sub(height))

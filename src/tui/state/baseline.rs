@@ -8,6 +8,6 @@ use crate::workload::Workload;
 pub struct Baseline {
     /// Such as "event 120".
     pub name: String,
-    pub makeup: RoleBreakdown,
+    pub breakdown: RoleBreakdown,
     pub workload: Arc<Workload>,
 }

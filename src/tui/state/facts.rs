@@ -15,9 +15,9 @@ pub struct WorkloadFacts {
     /// For a job that is followed as it was recorded. The run fills it in.
     pub peak_without_oom: Option<usize>,
     /// Likewise.
-    pub forewarnings: Vec<Forecast>,
+    pub forecasts: Vec<Forecast>,
     /// Likewise, the position at which each allocator first parts from the first.
-    pub partings: Vec<usize>,
+    pub divergences: Vec<usize>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
     /// The positions at which a question is asked.

@@ -36,8 +36,10 @@ impl Highlight {
         match self {
             Self::Bin(bin) => block.bin == Some(*bin),
             Self::Blame(blame) => block.state.is_busy() && Blame::of(block, &workload.stacks) == *blame,
-            Self::Branch { role, stacks } => block.tenant.is_some_and(|tenant| {
-                block.state == State::Used && job.role(tenant) == *role && stacks.binary_search(&tenant.stack).is_ok()
+            Self::Branch { role, stacks } => block.allocation.is_some_and(|allocation| {
+                block.state == State::Used
+                    && job.role(allocation) == *role
+                    && stacks.binary_search(&allocation.stack).is_ok()
             }),
             Self::Query(query) => block.state != State::Unmapped && query.finds(block, heap, workload),
         }
@@ -72,22 +74,22 @@ impl Query {
         if self.segment == Some(heap[block.segment].number) || self.has_size(block.size) {
             return true;
         }
-        let Some(tenant) = block.tenant else { return false };
-        self.has_size(tenant.requested)
-            || self.stacks.get(tenant.stack.index()) == Some(&true)
-            || self.names(tenant, workload)
+        let Some(allocation) = block.allocation else { return false };
+        self.has_size(allocation.requested)
+            || self.stacks.get(allocation.stack.index()) == Some(&true)
+            || self.names(allocation, workload)
     }
 
     fn has_size(&self, size: u64) -> bool {
         self.sizes.as_ref().is_some_and(|sizes| sizes.contains(&size))
     }
 
-    fn names(&self, tenant: AllocationInfo, workload: &Workload) -> bool {
-        if let Some(name) = workload.buffers.get(tenant.buffer.index()) {
+    fn names(&self, allocation: AllocationInfo, workload: &Workload) -> bool {
+        if let Some(name) = workload.buffers.get(allocation.buffer.index()) {
             return name.to_lowercase().contains(&self.text);
         }
         // A trace's names, such as `t12` and `old3`, have to be made, so only a text like one is compared with them.
         let could_be_made = self.text.starts_with(['t', 'o']) && self.text.ends_with(char::is_numeric);
-        could_be_made && workload.buffer_name(tenant.buffer, tenant.born) == self.text
+        could_be_made && workload.buffer_name(allocation.buffer, allocation.born) == self.text
     }
 }

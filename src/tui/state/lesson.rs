@@ -53,16 +53,16 @@ pub fn words(workload: &Workload, position: usize, asked: Option<AskedQuestion>)
         MarkKind::Note(text) => Some((mark.at, &**text)),
         MarkKind::Expect(_) | MarkKind::Ask(..) => None,
     });
-    let mut passages: Vec<Paragraph> =
+    let mut paragraphs: Vec<Paragraph> =
         notes.clone().take_while(|&(at, _)| at == position).map(|(_, text)| Tone::Heading.says(text)).collect();
-    passages.reverse();
+    paragraphs.reverse();
     if let Some(asked) = asked {
-        passages.push(Tone::Warning.says(format!("? {}{}", asked.text, how_to_answer(asked.question))));
-        passages.extend(report::choices(asked.question).map(|choices| Tone::Warning.says(choices)));
-    } else if passages.is_empty() {
-        passages.extend(notes.next().map(|(_, text)| Tone::Dim.says(format!("Earlier: {text}"))));
+        paragraphs.push(Tone::Warning.says(format!("? {}{}", asked.text, how_to_answer(asked.question))));
+        paragraphs.extend(report::choices(asked.question).map(|choices| Tone::Warning.says(choices)));
+    } else if paragraphs.is_empty() {
+        paragraphs.extend(notes.next().map(|(_, text)| Tone::Dim.says(format!("Earlier: {text}"))));
     }
-    passages
+    paragraphs
 }
 
 fn how_to_answer(question: &Question) -> &'static str {

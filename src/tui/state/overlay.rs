@@ -49,7 +49,7 @@ impl Busy {
 
 pub struct Page {
     pub title: String,
-    pub passages: Vec<Paragraph>,
+    pub paragraphs: Vec<Paragraph>,
     /// A position that it names.
     pub leads_to: Option<usize>,
     /// It stands after the first passage.
@@ -57,8 +57,8 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(title: &str, passages: Vec<Paragraph>) -> Self {
-        Self { title: title.into(), passages, leads_to: None, card: None }
+    pub fn new(title: &str, paragraphs: Vec<Paragraph>) -> Self {
+        Self { title: title.into(), paragraphs, leads_to: None, card: None }
     }
 }
 

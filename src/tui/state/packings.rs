@@ -18,7 +18,7 @@ pub struct Packings {
 
 impl Packings {
     pub(super) fn of(setup: &Setup) -> Self {
-        Self { setup: setup.clone(), found: setup.subjects.iter().map(|_| OnceLock::new()).collect() }
+        Self { setup: setup.clone(), found: setup.placers.iter().map(|_| OnceLock::new()).collect() }
     }
 
     pub(super) fn is_at_hand(&self, lane: usize) -> bool {
@@ -38,7 +38,7 @@ impl Packings {
     pub fn find(&self, lanes: &[usize], progress: &Progress) {
         progress.begin("Drawing", (self.setup.workload.steps.len() * lanes.len()) as u64);
         for &lane in lanes.iter().filter(|&&lane| self.found[lane].get().is_none()) {
-            match packing(&self.setup, &self.setup.subjects[lane], progress) {
+            match packing(&self.setup, &self.setup.placers[lane], progress) {
                 Err(Error::Cancelled(_)) => return,
                 found => _ = self.found[lane].set(found.map_err(|error| error.to_string())),
             }

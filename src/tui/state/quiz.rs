@@ -96,15 +96,15 @@ impl QuizAnswer {
     }
 }
 
-fn measure(quantity: Quantity, machine: &Simulator, workload: &Workload) -> Option<u64> {
-    let placement = machine.placement(workload);
+fn measure(quantity: Quantity, simulator: &Simulator, workload: &Workload) -> Option<u64> {
+    let placement = simulator.placement(workload);
     match quantity {
-        Quantity::Reserved => Some(machine.reserved()),
-        Quantity::LargestFreeBlock => Some(machine.largest_free()),
-        Quantity::FreeBlocks => Some(machine.free_blocks() as u64),
+        Quantity::Reserved => Some(simulator.reserved()),
+        Quantity::LargestFreeBlock => Some(simulator.largest_free()),
+        Quantity::FreeBlocks => Some(simulator.free_blocks() as u64),
         Quantity::BlockSize => placement.block_size,
         Quantity::Offset => placement.offset,
-        Quantity::Waste => Some(placement.block_size? - machine.last_step(workload)?.request()?.size),
+        Quantity::Waste => Some(placement.block_size? - simulator.last_step(workload)?.request()?.size),
     }
 }
 
@@ -116,7 +116,7 @@ fn is_same_size(value: u64, text: &str, size: u64) -> bool {
 }
 
 impl Grade {
-    pub fn passage(&self) -> Paragraph {
+    pub fn paragraph(&self) -> Paragraph {
         if self.is_right {
             Tone::Good.says(format!("✓ Right: {}.", self.truth))
         } else {

@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use super::facts::WorkloadFacts;
 use super::story::WhyText;
 use super::{Landmark, Packings, TimeAxis, Way};
-use crate::analysis::{Blame, Holdings, forewarnings, partings};
+use crate::analysis::{Blame, Holdings, divergences, forecasts};
 use crate::base::Progress;
 use crate::engine::{Error, Lane, Run, Setup, Simulator, StepFlags};
 use crate::heap::SortedBlocks;
@@ -47,12 +47,12 @@ impl Revision {
     }
 
     fn with_facts(run: Run, mut facts: WorkloadFacts) -> Self {
-        facts.forewarnings = forewarnings(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
-        let found = partings(&run.setup, &Progress::default()).unwrap_or_default();
-        facts.partings = found.into_iter().flatten().map(|parting| parting.step + 1).collect();
+        facts.forecasts = forecasts(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
+        let found = divergences(&run.setup, &Progress::default()).unwrap_or_default();
+        facts.divergences = found.into_iter().flatten().map(|divergence| divergence.step + 1).collect();
         // A workload's notes are about other allocators, and a program needs the room.
         facts.is_lesson &= run.setup.choices.programs.is_empty() || !facts.questions.is_empty();
-        let is_as_recorded = run.lanes[0].machine.is_following() && run.workload().stated_totals().is_some();
+        let is_as_recorded = run.lanes[0].simulator.is_following() && run.workload().stated_totals().is_some();
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
         }
@@ -98,8 +98,8 @@ impl Revision {
         &self.run.lanes[self.lane]
     }
 
-    pub fn machine(&self) -> &Simulator {
-        &self.lane().machine
+    pub fn simulator(&self) -> &Simulator {
+        &self.lane().simulator
     }
 
     pub fn chart(&self) -> SortedBlocks<'_> {
@@ -107,7 +107,7 @@ impl Revision {
     }
 
     pub fn story(&self) -> &WhyText {
-        self.story.get_or_init(|| WhyText::tell(&self.run, self.lane(), self.staging(self.lane), &self.facts))
+        self.story.get_or_init(|| WhyText::tell(&self.run, self.lane(), self.step_stages(self.lane), &self.facts))
     }
 
     pub fn outline(&self, lane: usize) -> Option<&RunExtents> {
@@ -124,10 +124,10 @@ impl Revision {
 
     /// Whether some lane's offsets were all chosen beforehand, so that its packing is the main picture.
     pub fn knows_future(&self) -> bool {
-        self.run.lanes.iter().any(|lane| lane.machine.spec.knows_future())
+        self.run.lanes.iter().any(|lane| lane.simulator.spec.knows_future())
     }
 
-    pub fn staging(&self, lane: usize) -> Option<&StepStages> {
+    pub fn step_stages(&self, lane: usize) -> Option<&StepStages> {
         self.stagings[lane].get_or_init(|| StepStages::of(&self.run.lanes[lane])).as_ref()
     }
 
@@ -136,16 +136,19 @@ impl Revision {
         if let StagePosition::Stage(index) = self.moment { Some(index) } else { None }
     }
 
-    pub fn still(&self, lane: usize) -> Option<StageView<'_>> {
+    pub fn stage_view(&self, lane: usize) -> Option<StageView<'_>> {
         let moment =
             if lane == self.lane || self.moment == StagePosition::Whole { self.moment } else { StagePosition::Start };
-        Some(self.staging(lane)?.still(moment))
+        Some(self.step_stages(lane)?.stage_view(moment))
     }
 
     pub fn totals(&self, lane: usize) -> HeapViewTotals {
         let settled = self.settled(lane);
-        let still = if settled.position < self.position() { self.still(lane) } else { None };
-        still.map_or_else(|| HeapViewTotals::of(settled), |still| HeapViewTotals::midway(&still, settled.reserved()))
+        let stage_view = if settled.position < self.position() { self.stage_view(lane) } else { None };
+        stage_view.map_or_else(
+            || HeapViewTotals::of(settled),
+            |stage_view| HeapViewTotals::midway(&stage_view, settled.reserved()),
+        )
     }
 
     /// The latest machine that this moment has reached: in the middle of a step, the one before it.
@@ -154,7 +157,7 @@ impl Revision {
         let lane = &self.run.lanes[lane];
         match &lane.before {
             Some(before) if self.moment != StagePosition::Whole && !is_last_stage => before,
-            _ => &lane.machine,
+            _ => &lane.simulator,
         }
     }
 
@@ -179,12 +182,12 @@ impl Revision {
         self.facts.questions.last().is_some_and(|&last| last >= self.position())
     }
 
-    pub fn makeup(&self) -> RoleBreakdown {
-        RoleBreakdown::of(self.machine(), self.workload(), &self.facts.job)
+    pub fn breakdown(&self) -> RoleBreakdown {
+        RoleBreakdown::of(self.simulator(), self.workload(), &self.facts.job)
     }
 
     pub fn tree(&self) -> &CallTree {
-        self.tree.get_or_init(|| CallTree::of(&self.makeup(), &self.workload().stacks))
+        self.tree.get_or_init(|| CallTree::of(&self.breakdown(), &self.workload().stacks))
     }
 
     /// Whether it is of a live file whose job has not said that it ended.
@@ -194,13 +197,13 @@ impl Revision {
 
     /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.
     pub fn main_lines(&self) -> &[Blame] {
-        let holders = || Holdings::of(self.machine().heap(), &self.workload().stacks).holders;
+        let holders = || Holdings::of(self.simulator().heap(), &self.workload().stacks).holders;
         self.main_lines.get_or_init(|| holders().iter().map(|holder| holder.blame).collect())
     }
 
     /// Whether the last step loaded or launched an op.
     pub fn shows_launch(&self) -> bool {
-        self.machine().effect.as_ref().is_some_and(|effect| effect.op.is_some())
+        self.simulator().effect.as_ref().is_some_and(|effect| effect.op.is_some())
     }
 
     /// The nearest position in a direction whose step is such a landmark.
@@ -218,10 +221,10 @@ impl Revision {
             Landmark::Phase => (self.nearest(self.facts.job.phases.iter().map(|phase| phase.start), way), "phase"),
             Landmark::Iteration => (self.nearest(self.facts.job.iteration_starts().into_iter(), way), "iteration"),
             Landmark::Difference => {
-                let partings = &self.facts.partings;
-                let next = self.run.find(forward, |at| partings.contains(&at) || self.run.differs_at(at));
+                let divergences = &self.facts.divergences;
+                let next = self.run.find(forward, |at| divergences.contains(&at) || self.run.differs_at(at));
                 // From beyond the last, it goes round to the first.
-                let first = partings.iter().copied().min().filter(|&first| forward && first < self.position());
+                let first = divergences.iter().copied().min().filter(|&first| forward && first < self.position());
                 (next.or(first), "step at which the allocators differ")
             }
         };
@@ -247,7 +250,7 @@ impl Revision {
 
     /// A step with one stage is not worth taking apart.
     fn stage_count(&self) -> usize {
-        self.staging(self.lane).map(|staging| staging.stages.len()).filter(|&count| count > 1).unwrap_or(0)
+        self.step_stages(self.lane).map(|step_stages| step_stages.stages.len()).filter(|&count| count > 1).unwrap_or(0)
     }
 
     /// Each step shows its stages in turn, and then itself whole.
@@ -286,7 +289,7 @@ impl Revision {
 
     /// Looks into the first program, if there is any, and goes to where one stops.
     pub(super) fn turn_to_program(&mut self) {
-        let first = self.run.setup.built_in_subjects().len();
+        let first = self.run.setup.built_in_placers().len();
         self.look_into(first);
         if let Some((lane, position)) = self.run.first_stop() {
             self.look_into(lane);

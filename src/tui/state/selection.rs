@@ -18,7 +18,7 @@ pub struct Selection {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pick {
     pub address: u64,
-    pub tenant: Option<AllocationInfo>,
+    pub allocation: Option<AllocationInfo>,
     /// The step that frees the buffer.
     pub end: Option<usize>,
 }
@@ -31,16 +31,17 @@ pub struct HighlightMatches {
 
 impl Pick {
     fn of(revision: &Revision, block: BlockId) -> Self {
-        let block = &revision.machine().heap()[block];
-        let end = block.tenant.and_then(|tenant| revision.workload().end_of(tenant.buffer, tenant.born));
-        Self { address: block.address, tenant: block.tenant, end }
+        let block = &revision.simulator().heap()[block];
+        let end =
+            block.allocation.and_then(|allocation| revision.workload().end_of(allocation.buffer, allocation.born));
+        Self { address: block.address, allocation: block.allocation, end }
     }
 
     /// Where it is in a heap, if it is there.
     pub fn block(&self, chart: SortedBlocks) -> Option<BlockId> {
-        let Some(tenant) = self.tenant else { return chart.block_at(self.address) };
-        let buffer = chart.heap.buffer(tenant.buffer);
-        if buffer.born == tenant.born { buffer.block } else { None }
+        let Some(allocation) = self.allocation else { return chart.block_at(self.address) };
+        let buffer = chart.heap.buffer(allocation.buffer);
+        if buffer.born == allocation.born { buffer.block } else { None }
     }
 }
 
@@ -71,7 +72,7 @@ impl Selection {
     /// The picked buffer, or else the one that the last step allocated.
     pub fn current_buffer(&self, revision: &Revision) -> Option<Pick> {
         let pick = self.picked.or_else(|| Some(Pick::of(revision, self.current_block(revision)?)))?;
-        pick.tenant.is_some().then_some(pick)
+        pick.allocation.is_some().then_some(pick)
     }
 
     pub fn hold(&mut self, pick: Pick) {
@@ -89,7 +90,7 @@ impl Selection {
     /// Bins and addresses are one allocator's own. Buffers and lines are the workload's.
     pub fn keep_what_every_lane_has(&mut self) {
         self.highlight.take_if(|highlight| matches!(highlight, Highlight::Bin(_)));
-        self.picked.take_if(|pick| pick.tenant.is_none());
+        self.picked.take_if(|pick| pick.allocation.is_none());
     }
 
     /// With no block, the pick stays as it is.
@@ -104,13 +105,13 @@ impl Selection {
     }
 
     pub fn pick_next_buffer(&mut self, revision: &Revision, way: Way) {
-        self.pick(revision, self.next_block(revision, Order::Address, way, |block| block.tenant.is_some()));
+        self.pick(revision, self.next_block(revision, Order::Address, way, |block| block.allocation.is_some()));
     }
 
     pub fn pick_next_lit(&mut self, revision: &Revision, order: Order, way: Way) -> Result<(), String> {
         let highlight = self.highlight.as_ref().ok_or("Nothing is highlighted. Find something with /.")?;
         let is_lit = |block: &Block| {
-            highlight.covers(block, revision.machine().heap(), revision.workload(), &revision.facts().job)
+            highlight.covers(block, revision.simulator().heap(), revision.workload(), &revision.facts().job)
         };
         self.pick(revision, self.next_block(revision, order, way, is_lit));
         Ok(())
@@ -124,7 +125,7 @@ impl Selection {
         way: Way,
         test: impl Fn(&Block) -> bool,
     ) -> Option<BlockId> {
-        let heap = revision.machine().heap();
+        let heap = revision.simulator().heap();
         let segments = ordered_segments(heap, order);
         let after = |block: BlockId| {
             let neighbour = if way == Way::Forward { heap[block].next } else { heap[block].prev };
@@ -141,7 +142,7 @@ impl Selection {
         for _ in 0..heap.block_count() {
             let block = &heap[candidate];
             // An empty block has no address of its own to be known by.
-            let can_be_picked = block.state != State::Unmapped && (block.size > 0 || block.tenant.is_some());
+            let can_be_picked = block.state != State::Unmapped && (block.size > 0 || block.allocation.is_some());
             if can_be_picked && test(block) {
                 return Some(candidate);
             }
@@ -151,13 +152,13 @@ impl Selection {
     }
 
     pub fn pick_first_segment(&mut self, revision: &Revision, order: Order) {
-        if let Some(&first) = ordered_segments(revision.machine().heap(), order).first() {
+        if let Some(&first) = ordered_segments(revision.simulator().heap(), order).first() {
             self.pick_in_segment(revision, first);
         }
     }
 
     pub fn pick_next_segment(&mut self, revision: &Revision, order: Order, way: Way) {
-        let heap = revision.machine().heap();
+        let heap = revision.simulator().heap();
         let segments = ordered_segments(heap, order);
         if segments.len() == 1 || self.picked.is_none() {
             return self.pick_next_block(revision, order, way);
@@ -171,14 +172,14 @@ impl Selection {
 
     /// Picks what most wants looking at in a segment: its largest live block.
     fn pick_in_segment(&mut self, revision: &Revision, segment: SegmentId) {
-        let heap = revision.machine().heap();
+        let heap = revision.simulator().heap();
         let blocks =
             revision.chart().chain(segment).iter().copied().filter(|&block| heap[block].state != State::Unmapped);
         self.pick(revision, blocks.min_by_key(|&block| Reverse((heap[block].state.is_busy(), heap[block].size))));
     }
 
     pub fn light_next_bin(&mut self, revision: &Revision, way: Way) {
-        let heap = revision.machine().heap();
+        let heap = revision.simulator().heap();
         let bins: Vec<BinId> = heap.bins().filter(|&bin| heap.bin(bin).count() > 0).collect();
         let current = bins.iter().position(|&bin| self.highlight == Some(Highlight::Bin(bin)));
         if let Some(&bin) = bins.get(way.turn(current, bins.len())) {
@@ -188,7 +189,7 @@ impl Selection {
 
     /// Lights blocks, and picks the largest of them.
     pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> HighlightMatches {
-        let heap = revision.machine().heap();
+        let heap = revision.simulator().heap();
         let mut found = HighlightMatches { blocks: 0, bytes: 0 };
         let mut largest: Option<BlockId> = None;
         for (id, block) in revision.chart().blocks() {
@@ -223,18 +224,18 @@ pub fn ordered_segments(heap: &Heap, order: Order) -> Vec<SegmentId> {
 
 /// The block that the last step acted on.
 pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
-    let machine = &lane.machine;
-    if let Some(placed) = machine.placed(workload) {
+    let simulator = &lane.simulator;
+    if let Some(placed) = simulator.placed(workload) {
         return Some(placed);
     }
-    if let Some(&ProgramFailure::Wrong { flaw: BadAnswer::Overlap { tenant, .. }, .. }) = machine.halt() {
-        return machine.heap().buffer(tenant.buffer).block;
+    if let Some(&ProgramFailure::Wrong { flaw: BadAnswer::Overlap { allocation, .. }, .. }) = simulator.halt() {
+        return simulator.heap().buffer(allocation.buffer).block;
     }
-    if machine.failure.is_some() || machine.position == 0 {
+    if simulator.failure.is_some() || simulator.position == 0 {
         return None;
     }
-    let touched = machine.effect.as_ref().and_then(|effect| effect.touches.last()).map(|(span, _)| *span);
-    let acted_on = machine.host.events.iter().rev().find_map(|event| match *event {
+    let touched = simulator.effect.as_ref().and_then(|effect| effect.touches.last()).map(|(span, _)| *span);
+    let acted_on = simulator.ctx.events.iter().rev().find_map(|event| match *event {
         Event::Free { block }
         | Event::Merge { block, .. }
         | Event::TakeBack { block, .. }
@@ -242,16 +243,18 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
         | Event::Hold { block, .. }
         | Event::LetGo { block }
         | Event::Map { block } => Some(block),
-        Event::Reserve { segment, size, .. } if !machine.properties().plans => Some(Span { segment, offset: 0, size }),
+        Event::Reserve { segment, size, .. } if !simulator.properties().plans => {
+            Some(Span { segment, offset: 0, size })
+        }
         _ => None,
     });
-    lane.chart().block_at(address_of(machine.heap(), touched.or(acted_on)?)?)
+    lane.chart().block_at(address_of(simulator.heap(), touched.or(acted_on)?)?)
 }
 
 fn largest_free_block(lane: &Lane) -> Option<BlockId> {
-    let heap = lane.machine.heap();
+    let heap = lane.simulator.heap();
     let largest = heap.bins().filter_map(|bin| heap.bin(bin).largest()).max()?;
-    if lane.machine.failure.is_none() {
+    if lane.simulator.failure.is_none() {
         return Some(largest.block);
     }
     // Of equals, a verdict speaks of the lowest.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::facts::WorkloadFacts;
 use crate::alloc::{BadAnswer, ProgramFailure};
-use crate::analysis::{Holdings, Oom, Verdict, handovers};
+use crate::analysis::{Holdings, Oom, Verdict, ownership_changes};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
 use crate::report::{self, Paragraph, Tone};
@@ -20,7 +20,7 @@ const MOST_RETRACED: usize = 200_000;
 
 #[derive(Default)]
 pub struct WhyText {
-    pub passages: Vec<Paragraph>,
+    pub paragraphs: Vec<Paragraph>,
     /// How many of them the panel should grow to show. The rest fill whatever room there is.
     pub essential: usize,
     /// The passage with the values that a `Read` gave in the simulator. A real card's take its place.
@@ -30,13 +30,13 @@ pub struct WhyText {
 }
 
 impl WhyText {
-    pub(super) fn tell(run: &Run, lane: &Lane, staging: Option<&StepStages>, facts: &WorkloadFacts) -> Self {
+    pub(super) fn tell(run: &Run, lane: &Lane, step_stages: Option<&StepStages>, facts: &WorkloadFacts) -> Self {
         let workload = run.workload();
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
-        let verdict = Oom::in_detail(&lane.machine, workload, &facts.job).map(|oom| {
+        let verdict = Oom::in_detail(&lane.simulator, workload, &facts.job).map(|oom| {
             let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
-            Verdict::of(oom, &lane.subject.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
+            Verdict::of(oom, &lane.placer.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
         });
         let mut lead = verdict.as_ref().map(|verdict| report::lead(verdict, workload)).unwrap_or_default();
         // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.
@@ -44,36 +44,36 @@ impl WhyText {
 
         let mut story = Self::default();
         if position == run.steps() {
-            story.passages.extend(facts.forewarnings.iter().map(|warning| report::forewarning(warning, workload)));
+            story.paragraphs.extend(facts.forecasts.iter().map(|warning| report::forecast(warning, workload)));
         }
-        if position > 0 && Some(position) == facts.peak_without_oom && lane.machine.is_following() {
-            story.passages.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
+        if position > 0 && Some(position) == facts.peak_without_oom && lane.simulator.is_following() {
+            story.paragraphs.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
         }
         if position == 0 {
-            story.passages.extend(opening(workload));
+            story.paragraphs.extend(opening(workload));
         } else if verdict.is_none() || !is_recorded {
-            story.passages.push(heading(workload, position));
+            story.paragraphs.push(heading(workload, position));
             let phase = facts.job.phase_at(position - 1);
             story
-                .passages
+                .paragraphs
                 .extend(phase.map(|phase| Tone::Dim.says(format!("This is {}.", report::when(phase, workload)))));
         }
-        story.passages.extend(lead);
-        story.add_reasons(lane, staging, workload);
-        if lane.machine.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
-            story.values_row = Some(story.passages.len() - 1);
+        story.paragraphs.extend(lead);
+        story.add_reasons(lane, step_stages, workload);
+        if lane.simulator.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
+            story.values_row = Some(story.paragraphs.len() - 1);
         }
-        story.passages.extend(failed_checks(run, lane));
-        story.essential = story.passages.len();
+        story.paragraphs.extend(failed_checks(run, lane));
+        story.essential = story.paragraphs.len();
 
-        if let Some(&ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.machine.halt()
+        if let Some(&ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.simulator.halt()
             && position <= MOST_RETRACED
-            && let Ok(found) = handovers(&run.setup, &lane.subject, block, position)
+            && let Ok(found) = ownership_changes(&run.setup, &lane.placer, block, position)
         {
-            story.passages.extend(report::provenance(&found, workload));
-            story.essential = story.passages.len();
+            story.paragraphs.extend(report::provenance(&found, workload));
+            story.essential = story.paragraphs.len();
         }
-        story.passages.extend(rest_of_lead);
+        story.paragraphs.extend(rest_of_lead);
         match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
             Some(verdict) => story.add_section(report::evidence(&verdict, workload)),
             None => story.add_section(background(lane, workload)),
@@ -82,24 +82,24 @@ impl WhyText {
         story
     }
 
-    fn add_reasons(&mut self, lane: &Lane, staging: Option<&StepStages>, workload: &Workload) {
-        let machine = &lane.machine;
-        let Some(staging) = staging.filter(|staging| !staging.stages.is_empty()) else {
-            return self.passages.extend(report::why(machine, workload));
+    fn add_reasons(&mut self, lane: &Lane, step_stages: Option<&StepStages>, workload: &Workload) {
+        let simulator = &lane.simulator;
+        let Some(step_stages) = step_stages.filter(|step_stages| !step_stages.stages.is_empty()) else {
+            return self.paragraphs.extend(report::why(simulator, workload));
         };
-        self.passages.extend(report::before_moves(machine, workload));
-        for stage in &staging.stages {
-            let start = self.passages.len();
-            self.passages.extend(report::stage(stage, staging, machine, workload));
-            self.stage_rows.push(start..self.passages.len());
+        self.paragraphs.extend(report::before_moves(simulator, workload));
+        for stage in &step_stages.stages {
+            let start = self.paragraphs.len();
+            self.paragraphs.extend(report::stage(stage, step_stages, simulator, workload));
+            self.stage_rows.push(start..self.paragraphs.len());
         }
-        self.passages.extend(report::after_moves(machine, workload));
+        self.paragraphs.extend(report::after_moves(simulator, workload));
     }
 
     fn add_section(&mut self, section: Vec<Paragraph>) {
         if !section.is_empty() {
-            self.passages.push(Paragraph::blank());
-            self.passages.extend(section);
+            self.paragraphs.push(Paragraph::blank());
+            self.paragraphs.extend(section);
         }
     }
 }
@@ -132,31 +132,31 @@ fn heading(workload: &Workload, position: usize) -> Paragraph {
 /// A file's checks hold only for the allocators and the device that they were written for.
 fn failed_checks(run: &Run, lane: &Lane) -> Vec<Paragraph> {
     let workload = run.workload();
-    if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.subject.to_string()) {
+    if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.placer.to_string()) {
         return Vec::new();
     }
-    let checks = checks(workload, &lane.subject, &lane.machine);
+    let checks = checks(workload, &lane.placer, &lane.simulator);
     checks.iter().filter(|check| !check.holds()).map(|check| Tone::Bad.says(report::failed_check(check))).collect()
 }
 
 /// For a short scenario, the steps before. For anything else, what is live by line.
 fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
-    let heap = lane.machine.heap();
+    let heap = lane.simulator.heap();
     if heap.block_count() > MOST_BLOCKS {
         return Vec::new();
     }
-    let is_quick_to_replay = workload.steps.len() <= 200 && lane.machine.host.device.work() <= 1 << 20;
+    let is_quick_to_replay = workload.steps.len() <= 200 && lane.simulator.ctx.device.work() <= 1 << 20;
     if workload.evidence.is_recorded() || !is_quick_to_replay {
         let holdings = Holdings::of(heap, &workload.stacks);
         return report::spaced([report::held("Live now", &holdings, workload), report::pinned(&holdings, workload)]);
     }
     let mut earlier = lane.clone();
-    let mut passages = Vec::new();
-    for position in (1..lane.machine.position).rev().take(RETOLD) {
+    let mut paragraphs = Vec::new();
+    for position in (1..lane.simulator.position).rev().take(RETOLD) {
         earlier.seek(&workload.steps, position);
         let reasons: Vec<String> =
-            report::why(&earlier.machine, workload).into_iter().map(|reason| reason.text).collect();
-        passages.push(Tone::Dim.says(format!("{}. {}", heading(workload, position).text, reasons.join(" "))));
+            report::why(&earlier.simulator, workload).into_iter().map(|reason| reason.text).collect();
+        paragraphs.push(Tone::Dim.says(format!("{}. {}", heading(workload, position).text, reasons.join(" "))));
     }
-    passages
+    paragraphs
 }

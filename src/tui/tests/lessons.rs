@@ -56,7 +56,7 @@ fn play_shows_the_stages_and_stops_at_a_question() {
 }
 
 #[test]
-fn the_scale_holds_still_and_one_key_unfolds_it() {
+fn the_scale_holds_stage_view_and_one_key_unfolds_it() {
     let mut app = app("rounding", &[":2"]);
     let column = column_of("exact", &panel(&app, Panel::Map));
     for _ in 0..3 {

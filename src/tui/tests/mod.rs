@@ -360,7 +360,7 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
 #[test]
 fn the_suggested_what_if_is_for_the_allocator_that_runs() {
     let app = app("churn", &[":allocator tf-bfc", "w enter"]);
-    assert!(app.run().unwrap().lanes[1].subject.to_string().starts_with("tf-bfc,"));
+    assert!(app.run().unwrap().lanes[1].placer.to_string().starts_with("tf-bfc,"));
 }
 
 #[test]

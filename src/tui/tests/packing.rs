@@ -11,8 +11,8 @@ fn a_click_on_a_rectangle_goes_to_that_time_and_picks_it_everywhere() {
     let kind = MouseEventKind::Down(MouseButton::Left);
     app.handle(Event::Mouse(MouseEvent { kind, column, row: row as u16, modifiers: KeyModifiers::NONE }));
     let session = app.app.session().unwrap();
-    let tenant = session.picked().unwrap().tenant.unwrap();
-    assert_eq!(session.workload().buffer_name(tenant.buffer, tenant.born), "kept");
+    let allocation = session.picked().unwrap().allocation.unwrap();
+    assert_eq!(session.workload().buffer_name(allocation.buffer, allocation.born), "kept");
     assert!(session.picked().unwrap().block(session.chart()).is_some());
 }
 

@@ -56,9 +56,8 @@ impl CardLink {
         let run = run.filter(|run| self.choice != DeviceChoice::Sim && !run.workload().evidence.is_recorded());
         let mut news = None;
         if let Some(thread) = &self.thread
-            && run.is_none_or(|run| {
-                thread.setup.subjects != run.setup.subjects || thread.setup.budget != run.setup.budget
-            })
+            && run
+                .is_none_or(|run| thread.setup.placers != run.setup.placers || thread.setup.budget != run.setup.budget)
         {
             self.release();
             news = Some(CardNews::Released);

@@ -93,7 +93,7 @@ pub fn save(
     }
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     let lacks_program = !setup.choices.programs.is_empty();
-    let lacks_offsets = setup.built_in_subjects().iter().any(|subject| !subject.spec(&setup.workload).suits_scenario());
+    let lacks_offsets = setup.built_in_placers().iter().any(|placer| !placer.spec(&setup.workload).suits_scenario());
     Ok(WorkOutcome::Saved {
         stamp: FileStamp::of(&path),
         path,

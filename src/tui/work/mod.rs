@@ -52,9 +52,9 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Wor
         Work::Baseline { path, gpu } => {
             let gpus = engine::open(&path, limits, progress)?;
             let setup = Setup::new(&gpus, &SetupChoices::default().preferring(Some(gpu), &gpus))?;
-            let makeup = peak(&setup, &Job::of(&setup.workload), progress)?.moment.makeup;
+            let breakdown = peak(&setup, &Job::of(&setup.workload), progress)?.moment.breakdown;
             let name = format!("the peak of {}", setup.workload.title);
-            WorkOutcome::Baseline(Baseline { name, makeup, workload: setup.workload })
+            WorkOutcome::Baseline(Baseline { name, breakdown, workload: setup.workload })
         }
         Work::Open { path, choices } => opened(files::read(path, limits, progress)?, &choices, progress)?,
         Work::Paste(text) => opened(files::pasted(&text, limits, progress)?, &SetupChoices::default(), progress)?,
@@ -74,9 +74,9 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Wor
             WorkOutcome::Surveyed
         }
         Work::Explain { setup, file } => {
-            let passages =
+            let paragraphs =
                 report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
-            WorkOutcome::Report(Page::new("Explain", passages))
+            WorkOutcome::Report(Page::new("Explain", paragraphs))
         }
         Work::Compare { setup } => WorkOutcome::Report(comparison_page(&setup.without_gaps()?, progress)?),
         Work::Tune { setup } => WorkOutcome::Report(tuning_page(&setup.without_gaps()?, progress)?),
@@ -124,11 +124,11 @@ fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, WorkError> {
 
 fn comparison_page(setup: &Setup, progress: &Progress) -> Result<Page, WorkError> {
     let found = compare(setup, progress)?;
-    let leads_to = found.results.iter().filter_map(|result| Some(result.parting.as_ref()?.step + 1)).min();
+    let leads_to = found.results.iter().filter_map(|result| Some(result.divergence.as_ref()?.step + 1)).min();
     let hint = match leads_to {
         Some(_) => "Press d to go to the first step at which they part.",
         None => "Add other allocators with `:allocator`, `:rule` or `:program`.",
     };
-    let passages = report::spaced([report::comparison(&found, &setup.workload), vec![Tone::Good.says(hint)]]);
-    Ok(Page { leads_to, ..Page::new("Compare", passages) })
+    let paragraphs = report::spaced([report::comparison(&found, &setup.workload), vec![Tone::Good.says(hint)]]);
+    Ok(Page { leads_to, ..Page::new("Compare", paragraphs) })
 }

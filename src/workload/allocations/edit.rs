@@ -71,7 +71,7 @@ impl Allocations {
         let mut buffers: Vec<BufferId> = Vec::with_capacity(self.rows.len());
         let (mut spare, mut count) = (Vec::new(), 0);
         for &(_, moment) in self.moments() {
-            let (index, action, circumstance) = match moment {
+            let (index, action, cause) = match moment {
                 TableEvent::Alloc(index) if self.rows[index].has_failed() => (index, Action::Oom, EventCause::Survived),
                 TableEvent::Alloc(index) => (index, Action::Alloc, EventCause::Plain),
                 TableEvent::Free(index) if self.rows[index].was_pending() => {
@@ -94,16 +94,7 @@ impl Allocations {
             }
             let Allocation { size, stream, pool, stack, .. } = self.rows[index];
             let buffer = Some(buffers[index]);
-            steps.push(Step::Recorded(TraceEntry {
-                action,
-                circumstance,
-                address: 0,
-                size,
-                stream,
-                pool,
-                stack,
-                buffer,
-            }));
+            steps.push(Step::Recorded(TraceEntry { action, cause, address: 0, size, stream, pool, stack, buffer }));
         }
         Workload {
             steps,

@@ -71,7 +71,7 @@ fn workload(dumps: &[BfcDump], has_several_writers: bool, stacks: &mut Stacks) -
     if let Some(size) = dump.request {
         steps.push(Step::Recorded(TraceEntry {
             action: Action::Oom,
-            circumstance: EventCause::Plain,
+            cause: EventCause::Plain,
             address: 0,
             size,
             stream: Stream(0),

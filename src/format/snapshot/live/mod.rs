@@ -15,7 +15,7 @@ use line::{LiveAction, LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
 pub use tail::TailedFiles;
 
 use super::values::{LARGEST_SIZE, LAST_ADDRESS, Values};
-use super::{circumstances, process, rebuild, settings};
+use super::{causes, process, rebuild, settings};
 use crate::format::ReadError;
 use crate::workload::*;
 
@@ -213,8 +213,8 @@ impl LiveContents {
         if self.gpus.len() == MOST_GPUS && !self.gpus.contains_key(&gpu) {
             return Err("it names more GPUs than any machine has");
         }
-        let circumstance = EventCause::Plain;
-        let record = TraceEntry { action, circumstance, address, size, stream, pool, stack, buffer: None };
+        let cause = EventCause::Plain;
+        let record = TraceEntry { action, cause, address, size, stream, pool, stack, buffer: None };
         let tick = LiveTimestamp { position: 0, time: self.time, optimizer_steps: self.optimizer_steps };
         self.gpus.entry(gpu).or_default().add(record, tick, self.values.names_pools);
         Ok(())
@@ -279,10 +279,10 @@ impl LiveContents {
             optimizer_steps: self.optimizer_steps,
             ..Recording::default()
         };
-        let capacity = circumstances::assign(&mut recording, &mut steps, stacks);
+        let capacity = causes::assign(&mut recording, &mut steps, stacks);
         for gap in &gpu.live.gaps {
             for record in rebuild::records(&mut steps[gap.clone()]) {
-                record.circumstance = match record.circumstance {
+                record.cause = match record.cause {
                     EventCause::Late | EventCause::ForRequest if record.action.frees() => EventCause::Late,
                     _ if record.action.frees() => EventCause::Plain,
                     _ => EventCause::Bridged,

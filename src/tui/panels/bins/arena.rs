@@ -14,8 +14,8 @@ pub struct ArenaFigure {
 }
 
 pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
-    let machine = &lane.machine;
-    let heap = machine.heap();
+    let simulator = &lane.simulator;
+    let heap = simulator.heap();
     let figure = |label: &str, value: String| ArenaFigure { label: vec![canvas.dim(label)], value };
     let lost = |waste: Waste| {
         let mut bytes = 0;
@@ -29,15 +29,15 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
             value: Bytes(bytes).to_string(),
         }
     };
-    match machine.landmarks().marker {
+    match simulator.markers().marker {
         Some(Marker::Cursor { segment, offset }) => vec![
             figure("cursor", format!("#{segment}+{}", Bytes(offset))),
-            figure("left", Bytes(machine.landmarks().tail.map_or(0, |tail| heap[tail].size)).to_string()),
+            figure("left", Bytes(simulator.markers().tail.map_or(0, |tail| heap[tail].size)).to_string()),
             lost(Waste::Stranded),
             lost(Waste::Padding),
             lost(Waste::Abandoned),
         ],
-        Some(Marker::HighWater { offset, .. }) if machine.properties().plans => vec![
+        Some(Marker::HighWater { offset, .. }) if simulator.properties().plans => vec![
             figure("high water", Precise(offset).to_string()),
             figure("committed", Bytes(heap.segments().next().map_or(0, |plan| heap[plan].backed())).to_string()),
             lost(Waste::Padding),

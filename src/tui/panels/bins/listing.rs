@@ -47,10 +47,10 @@ impl ListedBlock {
 }
 
 /// In at most `rows` rows, unless the bins alone take more.
-pub fn bins(machine: &Simulator, still: Option<&StageView>, rows: usize) -> Vec<Bin> {
-    let heap = machine.heap();
-    let mut bins = match still {
-        Some(still) => of_still(heap, still),
+pub fn bins(simulator: &Simulator, stage_view: Option<&StageView>, rows: usize) -> Vec<Bin> {
+    let heap = simulator.heap();
+    let mut bins = match stage_view {
+        Some(stage_view) => of_stage_view(heap, stage_view),
         None => heap.bins().map(|bin| of_heap(heap, bin, rows)).collect(),
     };
     let wanted = |bins: &[Bin]| bins.iter().map(|bin| 1 + bin.entries.len()).sum::<usize>();
@@ -66,7 +66,7 @@ pub fn bins(machine: &Simulator, still: Option<&StageView>, rows: usize) -> Vec<
     all.sort_by_key(ListedBlock::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
     // What the search met comes first, in the order that it did.
-    let by_address = machine.properties().lists_by_address;
+    let by_address = simulator.properties().lists_by_address;
     all.sort_by_key(|entry| {
         (entry.change == BinChange::Arrives, by_address.then_some(entry.filed.offset), entry.filed)
     });
@@ -83,19 +83,19 @@ fn of_heap(heap: &Heap, id: BinId, most: usize) -> Bin {
     Bin { id, is_searched: false, count: blocks.count(), bytes: blocks.bytes(), entries }
 }
 
-fn of_still(heap: &Heap, still: &StageView) -> Vec<Bin> {
-    let search = SearchProgress::among(still.events);
+fn of_stage_view(heap: &Heap, stage_view: &StageView) -> Vec<Bin> {
+    let search = SearchProgress::among(stage_view.events);
     let is_searched = |id: BinId| search.is_some_and(|search| search.has_bin(id.index()));
     let empty = |id| Bin { id, is_searched: is_searched(id), count: 0, bytes: 0, entries: Vec::new() };
     let mut bins: Vec<Bin> = heap.bins().map(empty).collect();
-    let now = still.now.filed();
-    let found = still.found().into_iter().map(|filed| ListedBlock {
+    let now = stage_view.now.filed();
+    let found = stage_view.found().into_iter().map(|filed| ListedBlock {
         filed,
         change: if filed.is_among(&now) { BinChange::Stays } else { BinChange::Leaves },
         fate: search.map(|search| search.fate(filed)),
     });
     for entry in
-        found.chain(still.filed.iter().map(|&filed| ListedBlock { filed, change: BinChange::Arrives, fate: None }))
+        found.chain(stage_view.filed.iter().map(|&filed| ListedBlock { filed, change: BinChange::Arrives, fate: None }))
     {
         let bin = &mut bins[entry.filed.bin.index()];
         if entry.change != BinChange::Leaves {

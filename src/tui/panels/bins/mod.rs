@@ -26,12 +26,12 @@ enum BinRow<'a> {
 }
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
-    let heap = session.machine().heap();
-    let still = session.revision().still(session.lane_index());
+    let heap = session.simulator().heap();
+    let stage_view = session.revision().stage_view(session.lane_index());
     let figures = arena::figures(canvas, session.lane());
     let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
-    let bins = listing::bins(session.machine(), still.as_ref(), room);
-    area = list(canvas, area, &bins, still.as_ref(), session);
+    let bins = listing::bins(session.simulator(), stage_view.as_ref(), room);
+    area = list(canvas, area, &bins, stage_view.as_ref(), session);
     if bins.is_empty() && heap.bins().len() > 0 {
         area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
     }
@@ -40,10 +40,10 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
         canvas.line(rest, &label);
         area = below(area, 1);
     }
-    let search = still.as_ref().and_then(|still| SearchProgress::among(still.events));
+    let search = stage_view.as_ref().and_then(|stage_view| SearchProgress::among(stage_view.events));
     let is_at_rest =
         search.is_none() && bins.iter().flat_map(|bin| &bin.entries).all(|entry| entry.change == BinChange::Stays);
-    if let (Placer::Allocator(spec), true) = (&session.lane().subject, is_at_rest) {
+    if let (Placer::Allocator(spec), true) = (&session.lane().placer, is_at_rest) {
         rules(canvas, below(area, 1), spec.kind.rules);
     }
 
@@ -57,8 +57,8 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
 }
 
 /// Returns what is left of the area.
-fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&StageView>, session: &Session) -> Rect {
-    let heap = session.machine().heap();
+fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], stage_view: Option<&StageView>, session: &Session) -> Rect {
+    let heap = session.simulator().heap();
     let picked = session.picked().and_then(|pick| pick.block(session.chart()));
     let is_picked = |bin: &Bin| {
         session.highlight() == Some(&Highlight::Bin(bin.id))
@@ -82,7 +82,7 @@ fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], still: Option<&StageView>
                 }
             }
             BinRow::Block(entry) => {
-                block(canvas, after(line, 2), entry, still);
+                block(canvas, after(line, 2), entry, stage_view);
                 let Some(address) = address_of(heap, entry.filed.span()).filter(|_| entry.change != BinChange::Leaves)
                 else {
                     continue;
@@ -112,17 +112,17 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
     };
     let rest = canvas.line_right(line, &[canvas.dim(totals)]);
     let rest = canvas.put(rest, if bin.is_searched { " ▸ " } else { "   " }, style);
-    canvas.put(rest, &session.machine().policy().bin_name(bin.id), style);
+    canvas.put(rest, &session.simulator().policy().bin_name(bin.id), style);
     canvas.on_click(line, AppCommand::pick(PickCommand::Light(Highlight::Bin(bin.id))));
 }
 
-fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, still: Option<&StageView>) {
+fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Option<&StageView>) {
     let filed = entry.filed;
-    let is_released = still.is_some_and(|still| {
-        let piece = still.now.numbered(filed.segment).and_then(|tract| tract.piece_at(filed.offset));
-        piece.is_none_or(|piece| piece.state != State::Free)
+    let is_released = stage_view.is_some_and(|stage_view| {
+        let block = stage_view.now.numbered(filed.segment).and_then(|segment| segment.block_at(filed.offset));
+        block.is_none_or(|block| block.state != State::Free)
     });
-    let has = |test: fn(&Event) -> bool| still.is_some_and(|still| still.events.iter().any(test));
+    let has = |test: fn(&Event) -> bool| stage_view.is_some_and(|stage_view| stage_view.events.iter().any(test));
     let is_given = has(|event| matches!(event, Event::Give { .. }));
     let has_split = is_given || has(|event| matches!(event, Event::Split { .. }));
     let (sign, word, paint) = match (entry.change, entry.fate) {

@@ -5,7 +5,7 @@ use crate::device::to_floats;
 use crate::engine::Simulator;
 use crate::heap::{AllocationInfo, Block, BlockId, State};
 use crate::launch::device_address;
-use crate::report::{block_name, floats, line_name, missing_stack, role_name, tenant_name};
+use crate::report::{allocation_name, block_name, floats, line_name, missing_stack, role_name};
 use crate::tui::draw::{Paint, Styled, role_paint};
 use crate::tui::panels::Canvas;
 use crate::tui::state::Session;
@@ -15,59 +15,61 @@ const VALUES_SHOWN: usize = 24;
 const FRAMES_SHOWN: usize = 40;
 
 pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Vec<Vec<Styled>> {
-    let machine = session.machine();
-    let block = &machine.heap()[id];
-    if let Some(picked) = session.picked().and_then(|pick| pick.tenant)
-        && block.tenant.is_none_or(|own| own.born != picked.born || own.buffer != picked.buffer)
+    let simulator = session.simulator();
+    let block = &simulator.heap()[id];
+    if let Some(picked) = session.picked().and_then(|pick| pick.allocation)
+        && block.allocation.is_none_or(|own| own.born != picked.born || own.buffer != picked.buffer)
     {
-        let name = Styled::bold(tenant_name(session.workload(), picked));
+        let name = Styled::bold(allocation_name(session.workload(), picked));
         let mut lines = vec![vec![name, canvas.dim(format!("  {}, not live now", Bytes(picked.requested)))]];
         lines.extend(life(canvas, session, picked));
         return lines;
     }
 
-    let address = match device_address(machine.heap(), block.segment, block.address) {
+    let address = match device_address(simulator.heap(), block.segment, block.address) {
         Some(address) => format!("{address:#x}"),
         None => "no address yet".into(),
     };
     let mut lines = vec![vec![
         Styled::bold(block_name(block, session.workload())),
         canvas.painted(if block.state == State::Pending { " pending" } else { "" }, Paint::Pending),
-        Styled::plain(format!("  {}", sizes(machine, block, is_wide))),
+        Styled::plain(format!("  {}", sizes(simulator, block, is_wide))),
         canvas.dim(format!("  {address}")),
     ]];
-    if let Some(values) = values(machine, block) {
+    if let Some(values) = values(simulator, block) {
         lines.push(vec![canvas.dim("values "), canvas.painted(values, Paint::Good)]);
     }
-    if let Some(tenant) = block.tenant {
-        lines.extend(life(canvas, session, tenant));
+    if let Some(allocation) = block.allocation {
+        lines.extend(life(canvas, session, allocation));
     }
     lines
 }
 
-fn sizes(machine: &Simulator, block: &Block, is_wide: bool) -> String {
+fn sizes(simulator: &Simulator, block: &Block, is_wide: bool) -> String {
     let nearly_all = block.size - block.size / 100;
-    let would_look_the_same =
-        block.tenant.is_some_and(|tenant| nearly_all < tenant.requested && tenant.requested < block.size);
+    let would_look_the_same = block
+        .allocation
+        .is_some_and(|allocation| nearly_all < allocation.requested && allocation.requested < block.size);
     let show =
         |size: u64| if is_wide || would_look_the_same { format!("{} B", Count(size)) } else { Bytes(size).to_string() };
-    match (block.tenant, block.bin) {
-        (Some(tenant), _) if tenant.requested == block.size => {
+    match (block.allocation, block.bin) {
+        (Some(allocation), _) if allocation.requested == block.size => {
             format!("{}, as asked, stream {}", show(block.size), block.stream)
         }
-        (Some(tenant), _) => {
-            format!("asked {}, given {}, stream {}", show(tenant.requested), show(block.size), block.stream)
+        (Some(allocation), _) => {
+            format!("asked {}, given {}, stream {}", show(allocation.requested), show(block.size), block.stream)
         }
-        (None, Some(bin)) => format!("{}, in bin \"{}\"", show(block.size), machine.policy().bin_name(bin)),
+        (None, Some(bin)) => format!("{}, in bin \"{}\"", show(block.size), simulator.policy().bin_name(bin)),
         (None, None) => show(block.size),
     }
 }
 
 /// Its first floats, once anything has been written near it.
-fn values(machine: &Simulator, block: &Block) -> Option<String> {
-    let size = block.tenant.map_or(block.size, |tenant| tenant.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
-    let address = device_address(machine.heap(), block.segment, block.address)?;
-    let memory = machine.host.device.memory();
+fn values(simulator: &Simulator, block: &Block) -> Option<String> {
+    let size =
+        block.allocation.map_or(block.size, |allocation| allocation.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
+    let address = device_address(simulator.heap(), block.segment, block.address)?;
+    let memory = simulator.ctx.device.memory();
     if size < FLOAT || !block.state.is_busy() || memory.written(address..address + size).next().is_none() {
         return None;
     }
@@ -75,38 +77,38 @@ fn values(machine: &Simulator, block: &Block) -> Option<String> {
 }
 
 /// When a buffer comes and goes, and then its stack.
-pub fn life(canvas: &Canvas, session: &Session, tenant: AllocationInfo) -> Vec<Vec<Styled>> {
+pub fn life(canvas: &Canvas, session: &Session, allocation: AllocationInfo) -> Vec<Vec<Styled>> {
     let workload = session.workload();
     let now = session.run().position();
     let at = |step: usize| format!("{} {}", workload.step_noun(), Count(step as u64 + 1));
-    let mut span = match tenant.born.step() {
+    let mut span = match allocation.born.step() {
         Some(step) if step + 1 < now => format!("allocated at {}, {} ago", at(step), Count((now - step - 1) as u64)),
         Some(step) => format!("allocated at {}", at(step)),
         None => "older than the recording".into(),
     };
     // To find the free takes a search, which is made once, at the pick.
-    if let Some(pick) = session.picked().filter(|pick| pick.tenant.is_some()) {
+    if let Some(pick) = session.picked().filter(|pick| pick.allocation.is_some()) {
         span += &pick.end.map_or("; never freed".into(), |step| format!("; freed at {}", at(step)));
     }
     let mut lines = vec![vec![Styled::plain(span)]];
     let job = &session.facts().job;
     if job.is_known {
-        let role = job.role(tenant);
-        let name = job.name(tenant).map(|name| format!(" {name}")).unwrap_or_default();
+        let role = job.role(allocation);
+        let name = job.name(allocation).map(|name| format!(" {name}")).unwrap_or_default();
         lines[0].insert(0, canvas.painted(format!("{}{name}  ", role_name(role)), role_paint(role)));
     }
-    lines.extend(stack(canvas, workload, tenant));
+    lines.extend(stack(canvas, workload, allocation));
     lines
 }
 
 /// From the line to blame, outwards.
-fn stack(canvas: &Canvas, workload: &Workload, tenant: AllocationInfo) -> Vec<Vec<Styled>> {
+fn stack(canvas: &Canvas, workload: &Workload, allocation: AllocationInfo) -> Vec<Vec<Styled>> {
     let stacks = &workload.stacks;
-    let Some(blamed) = stacks.blame(tenant.stack) else {
-        let guess = tenant.born.step().and_then(|step| missing_stack(workload, step));
+    let Some(blamed) = stacks.blame(allocation.stack) else {
+        let guess = allocation.born.step().and_then(|step| missing_stack(workload, step));
         return guess.map(|guess| vec![vec![canvas.dim(format!("no stack: {guess}"))]]).unwrap_or_default();
     };
-    let frames = stacks.frames(tenant.stack).skip_while(|frame| frame.line != blamed);
+    let frames = stacks.frames(allocation.stack).skip_while(|frame| frame.line != blamed);
     let mut lines = Vec::new();
     for frame in frames.filter(|frame| frame.owner >= FrameKind::Runtime || frame.line == blamed).take(FRAMES_SHOWN) {
         let name = line_name(&workload.stacks, frame.line);
@@ -115,7 +117,7 @@ fn stack(canvas: &Canvas, workload: &Workload, tenant: AllocationInfo) -> Vec<Ve
             lines.push(vec![canvas.dim(format!("   {name}{context}"))]);
             continue;
         }
-        if let Some(library) = stacks.library_line(tenant.stack) {
+        if let Some(library) = stacks.library_line(allocation.stack) {
             context += &format!(", through {}", stacks.line(library).short());
         }
         lines.push(vec![canvas.dim("by "), canvas.painted(name, Paint::Warning), canvas.dim(context)]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 
 use crate::heap::{BlockId, State};
-use crate::report::piece_name;
+use crate::report::block_view_name;
 use crate::stage::BlockView;
 use crate::tui::draw::{Paint, Styled, USED, after, below, row};
 use crate::tui::panels::fill::{Fill, name_and_size};
@@ -39,47 +39,52 @@ struct LinkColumns {
 }
 
 /// A link is known by where its two blocks start.
-fn has_link(pieces: &[BlockView], pair: &[BlockView]) -> bool {
-    let left = pieces.partition_point(|piece| piece.offset < pair[0].offset);
-    pieces.get(left..left + 2).is_some_and(|own| own[0].offset == pair[0].offset && own[1].offset == pair[1].offset)
+fn has_link(blocks: &[BlockView], pair: &[BlockView]) -> bool {
+    let left = blocks.partition_point(|block| block.offset < pair[0].offset);
+    blocks.get(left..left + 2).is_some_and(|own| own[0].offset == pair[0].offset && own[1].offset == pair[1].offset)
 }
 
 impl LinkColumns {
     /// What a piece has of the area, and after it the room for a link. It is empty if the piece is out of sight.
-    fn of(&self, piece: &BlockView) -> Rect {
+    fn of(&self, block: &BlockView) -> Rect {
         let edge = |offset: u64| {
             let index = self.starts.partition_point(|&start| start < offset).clamp(self.shown.start, self.shown.end);
             ((index - self.shown.start) * usize::from(self.area.width) / self.shown.len()) as u16
         };
-        let left = edge(piece.offset);
-        Rect { x: self.area.x + left, width: (edge(piece.end()) - left).saturating_sub(LINK), ..self.area }
+        let left = edge(block.offset);
+        Rect { x: self.area.x + left, width: (edge(block.end()) - left).saturating_sub(LINK), ..self.area }
     }
 }
 
 impl<'a> Links<'a> {
     /// `blocks` are a segment's, after the step.
     pub fn of(session: &'a Session, blocks: &[BlockId], current: usize) -> Self {
-        let heap = session.machine().heap();
+        let heap = session.simulator().heap();
         let segment = heap.segment_of(blocks[current]);
         let near = &blocks[current.saturating_sub(NEIGHBOURS)..blocks.len().min(current + NEIGHBOURS + 1)];
         let mut links = Self {
             session,
             address: segment.address,
-            now: near.iter().map(|&block| BlockView::of(heap, block)).filter(|piece| piece.size > 0).collect(),
+            now: near
+                .iter()
+                .map(|&block| BlockView::of(heap, block))
+                .filter(|block_view| block_view.size > 0)
+                .collect(),
             before: Vec::new(),
             centre: heap.span(blocks[current]).offset,
         };
-        let Some(still) = session.revision().still(session.lane_index()) else { return links };
-        let Some(now) = still.now.tracts.iter().find(|tract| tract.address == segment.address) else {
+        let Some(stage_view) = session.revision().stage_view(session.lane_index()) else { return links };
+        let Some(now) = stage_view.now.segments.iter().find(|segment_view| segment_view.address == segment.address)
+        else {
             links.now.clear();
             return links;
         };
-        links.now = now.pieces.clone();
-        let before = still.uncut(now.key()).filter(|_| session.picked().is_none());
-        if let Some(before) = before.filter(|before| !before.pieces.is_empty())
-            && now.pieces.iter().any(|piece| !before.has(piece))
+        links.now = now.blocks.clone();
+        let before = stage_view.uncut(now.key()).filter(|_| session.picked().is_none());
+        if let Some(before) = before.filter(|before| !before.blocks.is_empty())
+            && now.blocks.iter().any(|block_view| !before.has(block_view))
         {
-            links.before = before.pieces;
+            links.before = before.blocks;
         }
         links
     }
@@ -136,7 +141,7 @@ impl<'a> Links<'a> {
     }
 
     fn columns(&self, area: Rect, others: &[BlockView]) -> LinkColumns {
-        let mut starts: Vec<u64> = self.now.iter().chain(others).map(|piece| piece.offset).collect();
+        let mut starts: Vec<u64> = self.now.iter().chain(others).map(|block| block.offset).collect();
         starts.sort_unstable();
         starts.dedup();
         let count = usize::from(area.width / LEAST_COLUMN).clamp(1, starts.len().max(1));
@@ -152,21 +157,21 @@ impl<'a> Links<'a> {
         &self,
         canvas: &mut Canvas,
         columns: &LinkColumns,
-        pieces: &[BlockView],
+        blocks: &[BlockView],
         others: &[BlockView],
         changed: Paint,
     ) -> Vec<u16> {
         let is_before = changed == Paint::Bad;
         let mut changes = Vec::new();
-        for (index, piece) in pieces.iter().enumerate() {
-            let place = columns.of(piece);
+        for (index, block) in blocks.iter().enumerate() {
+            let place = columns.of(block);
             if place.is_empty() {
                 continue;
             }
-            let other = others.get(others.partition_point(|other| other.offset < piece.offset));
-            let is_changed = other.is_none_or(|other| !other.is_like(piece));
-            self.draw_box(canvas, place, piece, is_changed, is_before);
-            let Some(pair) = pieces.get(index..index + 2) else { continue };
+            let other = others.get(others.partition_point(|other| other.offset < block.offset));
+            let is_changed = other.is_none_or(|other| !other.is_like(block));
+            self.draw_box(canvas, place, block, is_changed, is_before);
+            let Some(pair) = blocks.get(index..index + 2) else { continue };
             let (symbol, style) = match has_link(others, pair) {
                 true => ('⇄', canvas.theme.text(Paint::Dim)),
                 false if is_before => ('✕', canvas.theme.strong(changed)),
@@ -180,9 +185,9 @@ impl<'a> Links<'a> {
         changes
     }
 
-    fn draw_box(&self, canvas: &mut Canvas, place: Rect, piece: &BlockView, is_changed: bool, is_before: bool) {
-        let is_picked = self.session.picked().is_some() && piece.offset == self.centre;
-        let mut fill = match (piece.state, Waste::of(piece.state, piece.origin)) {
+    fn draw_box(&self, canvas: &mut Canvas, place: Rect, block: &BlockView, is_changed: bool, is_before: bool) {
+        let is_picked = self.session.picked().is_some() && block.offset == self.centre;
+        let mut fill = match (block.state, Waste::of(block.state, block.origin)) {
             (_, Some(waste)) => Fill { symbol: waste.texture(), paint: waste.paint() },
             (State::Used, _) if is_changed => Fill::solid(Paint::Step),
             (State::Used, _) => Fill::solid(if is_before { Paint::Unlit } else { USED }),
@@ -194,8 +199,8 @@ impl<'a> Links<'a> {
             fill.paint = Paint::Picked;
         }
         fill.cover(canvas, place);
-        let name = piece_name(piece, self.session.workload());
-        fill.label(canvas, place, &name_and_size(&name, piece.size, place));
-        canvas.on_click(place, AppCommand::pick_at(self.session.lane_index(), self.address + piece.offset));
+        let name = block_view_name(block, self.session.workload());
+        fill.label(canvas, place, &name_and_size(&name, block.size, place));
+        canvas.on_click(place, AppCommand::pick_at(self.session.lane_index(), self.address + block.offset));
     }
 }

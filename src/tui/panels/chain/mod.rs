@@ -27,17 +27,17 @@ struct Chain<'a> {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let heap = session.machine().heap();
+    let heap = session.simulator().heap();
     let Some(current) = session.current_block().filter(|&block| heap.segment_of(block).size > 0) else {
-        match session.picked().and_then(|pick| pick.tenant) {
-            Some(tenant) => canvas.lines(area, &details::life(canvas, session, tenant)),
+        match session.picked().and_then(|pick| pick.allocation) {
+            Some(allocation) => canvas.lines(area, &details::life(canvas, session, allocation)),
             None => canvas.centred(area, "There are no blocks.", canvas.theme.text(Paint::Dim)),
         }
         return Caption::default();
     };
     let blocks = match session.chart().chain(heap[current].segment) {
         // An arena's tail is there even when it is empty.
-        [blocks @ .., tail] if heap[*tail].size == 0 && heap[*tail].tenant.is_none() && *tail != current => blocks,
+        [blocks @ .., tail] if heap[*tail].size == 0 && heap[*tail].allocation.is_none() && *tail != current => blocks,
         blocks => blocks,
     };
     let chain = Chain { session, blocks, current: blocks.iter().position(|&block| block == current).unwrap_or(0) };
@@ -80,7 +80,7 @@ fn paint_of(block: &Block) -> Paint {
 
 impl Chain<'_> {
     fn block(&self, index: usize) -> &Block {
-        &self.session.machine().heap()[self.blocks[index]]
+        &self.session.simulator().heap()[self.blocks[index]]
     }
 
     fn table(&self, canvas: &mut Canvas, area: Rect) {
@@ -90,12 +90,12 @@ impl Chain<'_> {
         let first = window(self.current, self.blocks.len(), rows.height.into());
         for (line, index) in rows.rows().zip(first..self.blocks.len()) {
             let block = self.block(index);
-            let offset = self.session.machine().heap().span(self.blocks[index]).offset;
+            let offset = self.session.simulator().heap().span(self.blocks[index]).offset;
             let mut text = vec![
                 Styled::plain(format!("{:>11} {:>11}  ", Bytes(offset), Bytes(block.size))),
                 canvas.painted(block_name(block, workload), paint_of(block)),
             ];
-            if let Some(source) = block.tenant.and_then(|tenant| workload.stacks.blame(tenant.stack)) {
+            if let Some(source) = block.allocation.and_then(|allocation| workload.stacks.blame(allocation.stack)) {
                 text.push(canvas.dim(format!("  {}", workload.stacks.line(source).short())));
             }
             canvas.line(line, &text);

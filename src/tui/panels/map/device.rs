@@ -15,14 +15,14 @@ pub fn free(session: &Session, reserved: u64) -> Option<u64> {
 
 /// A pool never asks the device again.
 pub fn is_worth_drawing(session: &Session, lane: usize) -> bool {
-    let machine = &session.run().lanes[lane].machine;
-    free(session, 0).is_some() && !machine.has_pool()
+    let simulator = &session.run().lanes[lane].simulator;
+    free(session, 0).is_some() && !simulator.has_pool()
 }
 
 /// The last event so far that did anything.
 fn last_move(session: &Session, lane: usize) -> Option<Event> {
-    let still = session.revision().still(lane)?;
-    still.events.iter().copied().rfind(|event| !matches!(event, Event::Reclaim { .. } | Event::NothingToRelease))
+    let stage_view = session.revision().stage_view(lane)?;
+    stage_view.events.iter().copied().rfind(|event| !matches!(event, Event::Reclaim { .. } | Event::NothingToRelease))
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {

@@ -7,7 +7,7 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::flow::{MapDensity, Strip, StripContent};
-use super::sheet::MapGrid;
+use super::grid::MapGrid;
 use super::survey::WideBlock;
 use crate::base::Bytes;
 use crate::engine::Simulator;
@@ -22,22 +22,22 @@ use crate::workload::Workload;
 const TICK_CELLS: f64 = 14.0;
 
 /// A block's name and size, inside it, as far as they fit.
-pub fn of_block(canvas: &mut Canvas, sheet: &MapGrid, block: &Block, wide: &WideBlock, workload: &Workload) {
+pub fn of_block(canvas: &mut Canvas, grid: &MapGrid, block: &Block, wide: &WideBlock, workload: &Workload) {
     // A block that wraps is labelled on the first row where it has the most room.
-    let mut spot = sheet.spot(wide.cells.start);
+    let mut spot = grid.spot(wide.cells.start);
     let on_first_row = usize::from(spot.width);
     let mut room = wide.cells.len().min(on_first_row);
     if wide.cells.len() > 2 * on_first_row {
-        spot = sheet.spot(wide.cells.start + on_first_row);
-        room = (wide.cells.len() - on_first_row).min(sheet.flow.width.into());
+        spot = grid.spot(wide.cells.start + on_first_row);
+        room = (wide.cells.len() - on_first_row).min(grid.flow.width.into());
     }
-    let margin = if sheet.flow.tier == MapDensity::Rows { 1 } else { 4 };
-    let mut lines = wordings(block, workload, sheet.thickness);
+    let margin = if grid.flow.tier == MapDensity::Rows { 1 } else { 4 };
+    let mut lines = wordings(block, workload, grid.thickness);
     lines.retain(|text| text.width() + margin <= room);
-    lines.truncate(sheet.thickness.into());
+    lines.truncate(grid.thickness.into());
 
     let theme = canvas.theme;
-    let top = spot.y + (sheet.thickness - lines.len() as u16) / 2;
+    let top = spot.y + (grid.thickness - lines.len() as u16) / 2;
     for (y, text) in (top..).zip(&lines) {
         let x = spot.x + ((room - text.width()) / 2) as u16;
         let style = match block.state {
@@ -54,11 +54,11 @@ pub fn of_block(canvas: &mut Canvas, sheet: &MapGrid, block: &Block, wide: &Wide
 /// For a bar of one row, the choices of a label, the best first. For a thicker one, its lines.
 fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
     let size = Bytes(block.size).to_string();
-    let line = block.tenant.and_then(|tenant| workload.stacks.blame(tenant.stack));
+    let line = block.allocation.and_then(|allocation| workload.stacks.blame(allocation.stack));
     let source = line.map(|line| workload.stacks.line(line).short());
     // A trace's buffers say more by their line than by their number, and a free block looks like what it is.
     let is_plainly_free = block.state == State::Free && block.origin == BlockOrigin::Ordinary;
-    let is_nameless = is_plainly_free || block.tenant.is_some() && workload.evidence.is_recorded();
+    let is_nameless = is_plainly_free || block.allocation.is_some() && workload.evidence.is_recorded();
     let name = block_name(block, workload);
     match (is_nameless, source, thickness) {
         (true, None, _) => vec![size],
@@ -72,8 +72,8 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
 
 /// Labels the strips of one sheet.
 pub struct StripLabels<'a> {
-    pub sheet: &'a MapGrid<'a>,
-    pub machine: &'a Simulator,
+    pub grid: &'a MapGrid<'a>,
+    pub simulator: &'a Simulator,
     pub order: Order,
     /// The strips of the picked block's segment.
     pub picked: Option<StripContent>,
@@ -81,29 +81,29 @@ pub struct StripLabels<'a> {
 
 impl StripLabels<'_> {
     pub fn label(&self, canvas: &mut Canvas, strip: &Strip) {
-        let sheet = self.sheet;
-        let width = f64::from(sheet.flow.width);
+        let grid = self.grid;
+        let width = f64::from(grid.flow.width);
         // In visible cells.
-        let start = strip.at - sheet.first_cell();
-        let end = start + (strip.size as f64 / sheet.flow.scale).max(1.0) - 1e-6;
-        if sheet.flow.tier == MapDensity::Dense || start >= sheet.count() as f64 || end <= 0.0 {
+        let start = strip.at - grid.first_cell();
+        let end = start + (strip.size as f64 / grid.flow.scale).max(1.0) - 1e-6;
+        if grid.flow.tier == MapDensity::Dense || start >= grid.count() as f64 || end <= 0.0 {
             return;
         }
         if strip.follows_hole && start >= 1.0 && start % width >= 1.0 {
-            let spot = sheet.spot(start as usize - 1);
-            canvas.cell(spot.x, spot.y + sheet.thickness / 2, '┄', canvas.theme.text(Paint::Dim));
+            let spot = grid.spot(start as usize - 1);
+            canvas.cell(spot.x, spot.y + grid.thickness / 2, '┄', canvas.theme.text(Paint::Dim));
         }
-        if strip.folded > 0 && end.ceil() < sheet.count() as f64 {
-            sheet.fill(canvas, end.ceil() as usize, '≈', Style::new().bold());
+        if strip.folded > 0 && end.ceil() < grid.count() as f64 {
+            grid.fill(canvas, end.ceil() as usize, '≈', Style::new().bold());
         }
-        if sheet.flow.tier == MapDensity::Packed {
+        if grid.flow.tier == MapDensity::Packed {
             return self.label_inside(canvas, strip, start, end);
         }
         let first_row = (start.max(0.0) / width) as usize;
-        let last_row = (end.min(sheet.count() as f64 - 1.0) / width) as usize;
+        let last_row = (end.min(grid.count() as f64 - 1.0) / width) as usize;
         for row in first_row..=last_row {
-            let offset = ((row as f64 * width - start) * sheet.flow.scale).round();
-            self.label_row(canvas, strip, sheet.spot(row * usize::from(sheet.flow.width)), offset);
+            let offset = ((row as f64 * width - start) * grid.flow.scale).round();
+            self.label_row(canvas, strip, grid.spot(row * usize::from(grid.flow.width)), offset);
         }
     }
 
@@ -117,25 +117,25 @@ impl StripLabels<'_> {
             }
         };
         if start >= 0.0 && end - start >= label.text.len() as f64 {
-            canvas.line(self.sheet.spot(start as usize), &[label]);
+            canvas.line(self.grid.spot(start as usize), &[label]);
         }
     }
 
     /// The row's `bar` starts `offset` bytes into the strip. That is below 0 if the strip starts further along it.
     fn label_row(&self, canvas: &mut Canvas, strip: &Strip, bar: Rect, offset: f64) {
-        let sheet = self.sheet;
-        let gutter = Rect { x: sheet.area.x, width: (sheet.area.width - sheet.flow.width).saturating_sub(1), ..bar };
+        let grid = self.grid;
+        let gutter = Rect { x: grid.area.x, width: (grid.area.width - grid.flow.width).saturating_sub(1), ..bar };
         let segment = match strip.content {
-            StripContent::Blocks(id) => &self.machine.heap()[id],
+            StripContent::Blocks(id) => &self.simulator.heap()[id],
             StripContent::Wanted | StripContent::Unreserved if offset > 0.0 => return,
             StripContent::Wanted => return name_and_size(canvas, gutter, "need", strip.size, Paint::Bad),
             StripContent::Unreserved => return name_and_size(canvas, gutter, "left", strip.size, Paint::Dim),
         };
         let base = strip.address - segment.address;
-        if sheet.pitch >= sheet.thickness + 2 {
+        if grid.pitch >= grid.thickness + 2 {
             self.ruler(
                 canvas,
-                Rect { y: bar.y + sheet.thickness + 1, ..bar },
+                Rect { y: bar.y + grid.thickness + 1, ..bar },
                 base as f64 + offset,
                 base..base + strip.size,
             );
@@ -159,15 +159,15 @@ impl StripLabels<'_> {
         };
         rest = canvas.put(rest, &name, if is_picked { canvas.theme.solid(Paint::Picked) } else { Style::new().bold() });
         canvas.line_right(after(rest, 1), &[canvas.dim(Bytes(segment.size - segment.unmapped))]);
-        if let Some(bin) = segment.bin.filter(|_| self.sheet.pitch > 1) {
-            let name = canvas.painted(self.machine.policy().bin_name(bin), Paint::Unlit);
+        if let Some(bin) = segment.bin.filter(|_| self.grid.pitch > 1) {
+            let name = canvas.painted(self.simulator.policy().bin_name(bin), Paint::Unlit);
             canvas.line_right(Rect { y: gutter.y + 1, ..gutter }, &[name]);
         }
     }
 
     /// Ticks at round offsets. The row starts at `offset`, and only those `within` have memory.
     fn ruler(&self, canvas: &mut Canvas, row: Rect, offset: f64, within: Range<u64>) {
-        let scale = self.sheet.flow.scale;
+        let scale = self.grid.flow.scale;
         let stride = ((scale * TICK_CELLS).ceil() as u64).checked_next_power_of_two().unwrap_or(u64::MAX);
         let first = (offset.max(within.start as f64) as u64).next_multiple_of(stride);
         for tick in (first..within.end).step_by(stride as usize) {

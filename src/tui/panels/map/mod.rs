@@ -1,6 +1,6 @@
 //! The main picture: every segment of every allocator, on one scale.
 //!
-//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, `sheet`
+//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, `grid`
 //! puts it on the screen, and `rows` draws it, with their `labels` and the `annotations` under them.
 
 mod annotations;
@@ -8,17 +8,17 @@ mod cells;
 mod device;
 mod diagram;
 mod flow;
+mod grid;
 mod labels;
 mod palette;
 mod rows;
-mod sheet;
 mod survey;
 
 use diagram::{Diagram, Scale};
 use flow::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
+use grid::MapGrid;
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
-use sheet::MapGrid;
 
 use super::waste::Waste;
 use super::{Canvas, Caption, legend_entry};
@@ -112,7 +112,7 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     }
 
     let mut legend = Vec::from_iter(leanest(session).map(|text| vec![canvas.painted(text, Paint::Good)]));
-    let totals = Waste::totals(&diagrams[session.lane_index()].still.now, session.machine().policy());
+    let totals = Waste::totals(&diagrams[session.lane_index()].stage_view.now, session.simulator().policy());
     for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0 && count == 1) {
         let label = format!("{} {}", waste.name(), Bytes(bytes));
         legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
@@ -158,16 +158,17 @@ fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Map
             flow.tier = MapDensity::Packed;
         }
         flow.place(scale);
-        let mut sheet = MapGrid::new(&flow, area);
+        let mut grid = MapGrid::new(&flow, area);
         if lane == session.lane_index() {
             let current = session.current_block().filter(|_| view.reveal);
-            framing.scroll = sheet.scroll(framing.scroll, current.map(|block| session.machine().heap()[block].address));
-            framing.hidden_rows = flow.rows.saturating_sub(sheet.rows());
+            framing.scroll =
+                grid.scroll(framing.scroll, current.map(|block| session.simulator().heap()[block].address));
+            framing.hidden_rows = flow.rows.saturating_sub(grid.rows());
         } else {
-            sheet.scroll(framing.scroll, None);
+            grid.scroll(framing.scroll, None);
         }
         if flow.strips.iter().any(|strip| strip.size > 0) {
-            sheet.draw(canvas, session, lane);
+            grid.draw(canvas, session, lane);
         } else {
             canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Paint::Dim));
         }
@@ -177,7 +178,7 @@ fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Map
 
 fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
     let order = session.view().order;
-    let segments = session.machine().heap().segments().len();
+    let segments = session.simulator().heap().segments().len();
     let is_wide = width >= WIDE_FROM;
     let mut parts = Vec::new();
     if segments > 12 && session.run().lanes.len() == 1 && (is_wide || order == Order::Address && framing.zoom == 0) {
@@ -203,13 +204,13 @@ fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
 /// Which allocator reserves least, and since when.
 fn leanest(session: &Session) -> Option<String> {
     let leanest = session.run().leanest()?;
-    let machine = &leanest.lane.machine;
-    let held = machine.reserved().max(machine.planned().unwrap_or(0));
+    let simulator = &leanest.lane.simulator;
+    let held = simulator.reserved().max(simulator.planned().unwrap_or(0));
     let since = match leanest.since {
         0 => "the start".into(),
         position => format!("{} {}", session.workload().step_noun(), Count(position as u64)),
     };
-    Some(format!("least since {since}: {}, {}", leanest.lane.subject, Bytes(held)))
+    Some(format!("least since {since}: {}, {}", leanest.lane.placer, Bytes(held)))
 }
 
 /// The most that any lane ever has.
@@ -219,13 +220,13 @@ fn most_blocks(session: &Session) -> usize {
 }
 
 fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> MapLayout {
-    let machine = &session.run().lanes[lane].machine;
+    let simulator = &session.run().lanes[lane].simulator;
     let view = session.view();
     let outline = session.revision().outline(lane);
     let may_fold = !view.is_true_scale && view.zoom >= 0;
-    let mut strips = strips(machine.heap(), view.order, outline.filter(|_| may_fold));
+    let mut strips = strips(simulator.heap(), view.order, outline.filter(|_| may_fold));
     // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
-    if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = machine.failure
+    if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure
         && strips.len() <= 4 * usize::from(area.height)
         && area.height > 1
         && strips.iter().any(|strip| strip.size.saturating_mul(5) >= size)
@@ -233,14 +234,14 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         strips.push(Strip::new(StripContent::Wanted, 0, size));
     }
     if view.zoom < 0
-        && let Some(free @ 1..) = device::free(session, machine.reserved())
+        && let Some(free @ 1..) = device::free(session, simulator.reserved())
     {
         strips.push(Strip::new(StripContent::Unreserved, 0, free));
     }
     let is_sorted = view.order != Order::Address;
     let room = CellArea {
         width: area.width,
-        beside_labels: area.width.saturating_sub(sheet::gutter(area.width, is_sorted)),
+        beside_labels: area.width.saturating_sub(grid::gutter(area.width, is_sorted)),
         rows: area.height,
     };
     let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
@@ -255,7 +256,7 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
             return flow;
         }
     }
-    MapLayout::fit(strips, room, machine.heap().block_count(), arrangement)
+    MapLayout::fit(strips, room, simulator.heap().block_count(), arrangement)
 }
 
 /// With several allocators, gives each a title and a part of the area: columns if they would be wide enough, and else bands.
@@ -285,19 +286,19 @@ fn title_rows(area: Rect) -> u16 {
 /// Returns what is left of the area.
 fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) -> Rect {
     let lane = &session.run().lanes[index];
-    let machine = session.revision().settled(index);
+    let simulator = session.revision().settled(index);
     let name = if index == session.lane_index() {
-        canvas.strong(format!("▸ {}", lane.subject), Paint::Accent)
+        canvas.strong(format!("▸ {}", lane.placer), Paint::Accent)
     } else {
-        Styled::bold(format!("  {}", lane.subject))
+        Styled::bold(format!("  {}", lane.placer))
     };
-    let status = match machine.status() {
-        _ if machine.position < lane.machine.position => String::new(),
+    let status = match simulator.status() {
+        _ if simulator.position < lane.simulator.position => String::new(),
         Status::Ok => String::new(),
         failed => format!(" {}", failed.name().to_uppercase()),
     };
     let now = session.revision().totals(index);
-    let mut totals = match machine.planned().filter(|&planned| planned > now.reserved) {
+    let mut totals = match simulator.planned().filter(|&planned| planned > now.reserved) {
         Some(planned) => format!(" {} planned", Bytes(planned)),
         None => format!(" {} reserved", Bytes(now.reserved)),
     };

@@ -73,7 +73,7 @@ impl BlockStyle {
 }
 
 pub struct Palette<'a> {
-    machine: &'a Simulator,
+    simulator: &'a Simulator,
     workload: &'a Workload,
     job: &'a Job,
     colouring: Colouring,
@@ -91,11 +91,11 @@ impl<'a> Palette<'a> {
         // Bins and addresses mean something only in the lane that they were picked in.
         let is_own = lane == session.lane_index();
         let lane = &session.run().lanes[lane];
-        let pick = session.picked().filter(|pick| is_own || pick.tenant.is_some());
+        let pick = session.picked().filter(|pick| is_own || pick.allocation.is_some());
         let colouring = session.view().colouring;
         let lines = if colouring == Colouring::Line { session.revision().main_lines() } else { &[] };
         Self {
-            machine: &lane.machine,
+            simulator: &lane.simulator,
             workload: session.workload(),
             job: &session.facts().job,
             colouring,
@@ -110,7 +110,7 @@ impl<'a> Palette<'a> {
     #[inline]
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> BlockStyle {
         let is_lit =
-            self.highlight.map(|highlight| highlight.covers(block, self.machine.heap(), self.workload, self.job));
+            self.highlight.map(|highlight| highlight.covers(block, self.simulator.heap(), self.workload, self.job));
         let usual = DrawPriority::usual(block.state);
         let (paint, rank) = match (block.state, is_lit) {
             _ if self.picked == Some(id) => (Paint::Picked, DrawPriority::Picked),
@@ -140,15 +140,15 @@ impl<'a> Palette<'a> {
     fn hue(&self, block: &Block) -> usize {
         match self.colouring {
             Colouring::State => 0,
-            Colouring::Role => block.tenant.map_or(REST, |tenant| role_hue(self.job.role(tenant))),
+            Colouring::Role => block.allocation.map_or(REST, |allocation| role_hue(self.job.role(allocation))),
             Colouring::Line => {
                 let blame = Blame::of(block, &self.workload.stacks);
                 self.lines.iter().position(|&line| line == blame).unwrap_or(REST)
             }
             Colouring::Stream => usize::from(block.stream.0).min(REST),
             Colouring::Age => {
-                let Some(born) = block.tenant.and_then(|tenant| tenant.born.step()) else { return REST };
-                AGES.iter().find(|band| self.machine.position - born <= band.most_steps).map_or(0, |band| band.hue)
+                let Some(born) = block.allocation.and_then(|allocation| allocation.born.step()) else { return REST };
+                AGES.iter().find(|band| self.simulator.position - born <= band.most_steps).map_or(0, |band| band.hue)
             }
         }
     }
@@ -161,7 +161,7 @@ impl<'a> Palette<'a> {
             (State::Stranded, "╳", Paint::Stranded),
             (State::Unmapped, "┄", Paint::Dim),
         ] {
-            if with_rare && self.machine.heap().count(state) > 0 {
+            if with_rare && self.simulator.heap().count(state) > 0 {
                 legend.push(swatch(canvas, symbol, paint, state.name()));
             }
         }

@@ -15,7 +15,7 @@ use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
 use crate::tui::state::{AppCommand, Session};
 
-use super::sheet::MapGrid;
+use super::grid::MapGrid;
 
 impl MapGrid<'_> {
     pub fn draw(&self, canvas: &mut Canvas, session: &Session, lane: usize) {
@@ -23,7 +23,7 @@ impl MapGrid<'_> {
             return;
         }
         let shown = &session.run().lanes[lane];
-        let machine = &shown.machine;
+        let simulator = &shown.simulator;
         let mut palette = Palette::new(session, lane);
         palette.has_annotations = self.pitch > self.thickness;
         let survey = CellContents::of(self.flow, shown.chart(), &palette, self.first_cell(), self.count());
@@ -32,10 +32,10 @@ impl MapGrid<'_> {
                 self.fill(canvas, index, glyph.symbol, glyph.style);
             }
             if let Some(chief) = cell.chief {
-                canvas.on_click(self.bar(index), AppCommand::pick_at(lane, machine.heap()[chief.block].address));
+                canvas.on_click(self.bar(index), AppCommand::pick_at(lane, simulator.heap()[chief.block].address));
             }
         }
-        let annotations = annotations(machine, &palette);
+        let annotations = annotations(simulator, &palette);
         for annotation in &annotations {
             let Some(symbol) = annotation.overprint else { continue };
             for cell in self.cells_of(annotation.address, annotation.size) {
@@ -43,11 +43,11 @@ impl MapGrid<'_> {
             }
         }
         for wide in &survey.wide {
-            let rest = WideBlock { cells: self.draw_waste(canvas, wide, machine), ..*wide };
-            labels::of_block(canvas, self, &machine.heap()[wide.block], &rest, session.workload());
+            let rest = WideBlock { cells: self.draw_waste(canvas, wide, simulator), ..*wide };
+            labels::of_block(canvas, self, &simulator.heap()[wide.block], &rest, session.workload());
         }
-        let picked = palette.picked.map(|block| StripContent::Blocks(machine.heap()[block].segment));
-        let strips = labels::StripLabels { sheet: self, machine, order: session.view().order, picked };
+        let picked = palette.picked.map(|block| StripContent::Blocks(simulator.heap()[block].segment));
+        let strips = labels::StripLabels { grid: self, simulator, order: session.view().order, picked };
         for strip in &self.flow.strips {
             strips.label(canvas, strip);
         }
@@ -57,8 +57,8 @@ impl MapGrid<'_> {
     }
 
     /// Gives a wide block's waste its texture. Returns the cells that are left for its label.
-    fn draw_waste(&self, canvas: &mut Canvas, wide: &WideBlock, machine: &Simulator) -> Range<usize> {
-        let block = &machine.heap()[wide.block];
+    fn draw_waste(&self, canvas: &mut Canvas, wide: &WideBlock, simulator: &Simulator) -> Range<usize> {
+        let block = &simulator.heap()[wide.block];
         let mut cover = |cells: Range<usize>, waste: Waste| {
             for cell in cells {
                 self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::FreeGround));
@@ -71,7 +71,7 @@ impl MapGrid<'_> {
         // Where a block runs off the screen, its end is not in sight.
         if rest.end < self.count() {
             for (waste, bytes) in
-                Waste::inside(&BlockView::of(machine.heap(), wide.block), machine.policy()).into_iter().rev()
+                Waste::inside(&BlockView::of(simulator.heap(), wide.block), simulator.policy()).into_iter().rev()
             {
                 let start = rest.end.saturating_sub((bytes as f64 / self.flow.scale) as usize).max(rest.start);
                 cover(start..rest.end, waste);

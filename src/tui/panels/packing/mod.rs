@@ -60,15 +60,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         PackingPicture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
         times(canvas, line(plot.bottom()), &window);
         if rows_below > 1 {
-            canvas
-                .line(line(plot.bottom() + 1), &at_cursor(canvas, packing.section(&session.run().lanes[lane].machine)));
+            canvas.line(
+                line(plot.bottom() + 1),
+                &at_cursor(canvas, packing.section(&session.run().lanes[lane].simulator)),
+            );
         }
     }
     caption(canvas, session, &packings)
 }
 
 fn picked_tile(session: &Session, packing: &Packing) -> Option<usize> {
-    packing.find(session.picked()?.tenant?)
+    packing.find(session.picked()?.allocation?)
 }
 
 /// Time is centred on the cursor, and addresses on the current block.
@@ -80,7 +82,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
     if let Ok(own) = session.revision().packings().get(session.lane_index())
         && address.steps > 0
     {
-        let current = session.current_block().and_then(|block| own.find(session.machine().heap()[block].tenant?));
+        let current = session.current_block().and_then(|block| own.find(session.simulator().heap()[block].allocation?));
         let latest =
             own.tiles.partition_point(|tile| tile.patch.from as usize <= session.run().position()).checked_sub(1);
         if let Some(index) = picked_tile(session, own).or(current).or(latest) {
@@ -92,7 +94,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
 }
 
 fn heading(canvas: &Canvas, session: &Session, lane: usize, packing: &Packing, width: u16) -> Vec<Styled> {
-    let name = &session.run().lanes[lane].subject;
+    let name = &session.run().lanes[lane].placer;
     let name = if lane == session.lane_index() { canvas.strong(name, Paint::Accent) } else { Styled::bold(name) };
     if session.revision().hides_future() {
         return vec![name];

@@ -8,7 +8,7 @@ use super::raster::{Raster, RasterSpot};
 use super::window::{LEVELS, PackingWindow};
 use crate::analysis::{Packing, PlacedBuffer};
 use crate::base::Bytes;
-use crate::report::tenant_name;
+use crate::report::allocation_name;
 use crate::tui::draw::{BARS, HUES, Paint, Theme, role_hue};
 use crate::tui::panels::Canvas;
 use crate::tui::state::{AppCommand, Colouring, Session, TimeCommand};
@@ -56,9 +56,10 @@ impl PackingPicture<'_> {
             RasterSpot::Tile(index) => index as usize,
         };
         Some(match self.session.view().colouring {
-            Colouring::Role => {
-                Paint::Hue(role_hue(self.session.facts().job.role(self.packing.tiles[index].tenant)), index % 2 == 1)
-            }
+            Colouring::Role => Paint::Hue(
+                role_hue(self.session.facts().job.role(self.packing.tiles[index].allocation)),
+                index % 2 == 1,
+            ),
             // The last hue is grey.
             _ => Paint::Hue(index % (HUES - 1), index / (HUES - 1) % 2 == 1),
         })
@@ -117,7 +118,7 @@ impl PackingPicture<'_> {
 
     /// Its name and its size, as far as they fit in the cells that are wholly its own.
     fn label(&self, canvas: &mut Canvas, index: usize, columns_shown: usize) {
-        let PlacedBuffer { patch, tenant, .. } = &self.packing.tiles[index];
+        let PlacedBuffer { patch, allocation, .. } = &self.packing.tiles[index];
         let columns = self.window.columns_of(patch);
         let width = columns.end.min(columns_shown).saturating_sub(columns.start);
         let levels = self.window.levels_of(patch);
@@ -125,12 +126,12 @@ impl PackingPicture<'_> {
         if width < 3 || rows.is_empty() {
             return;
         }
-        let name = tenant_name(self.session.workload(), *tenant);
+        let name = allocation_name(self.session.workload(), *allocation);
         let tensors = self.session.workload().network().map(|network| &network.tensors);
-        let number = tensors.map(|tensors| tensors[tenant.buffer.index()].index.to_string());
+        let number = tensors.map(|tensors| tensors[allocation.buffer.index()].index.to_string());
         let names = [Some(&*name), number.as_deref()];
         let Some(name) = names.into_iter().flatten().find(|name| name.width() < width) else { return };
-        let size = Bytes(tenant.requested).to_string();
+        let size = Bytes(allocation.requested).to_string();
         let lines = if rows.len() > 1 && size.len() < width { &[name, &size][..] } else { &[name] };
         let style = canvas.theme.solid(self.paint(RasterSpot::Tile(index as u32)).unwrap_or(Paint::Dim));
         let top = rows.start + (rows.len() + lines.len()) / 2 - 1;

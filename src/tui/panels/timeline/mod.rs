@@ -187,6 +187,6 @@ fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
 /// The positions at which the picked buffer is live.
 fn picked_life(session: &Session) -> Option<Range<usize>> {
     let pick = session.picked()?;
-    let start = pick.tenant?.born.step().map_or(0, |step| step + 1);
+    let start = pick.allocation?.born.step().map_or(0, |step| step + 1);
     Some(start..pick.end.map_or(usize::MAX, |step| step + 1))
 }

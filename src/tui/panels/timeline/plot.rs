@@ -45,7 +45,7 @@ fn top(lane: &Lane, readings: &[LaneColumn]) -> f32 {
     let most = |bytes: fn(&LaneColumn) -> f32| readings.iter().map(bytes).fold(0.0, f32::max);
     let high_water = most(|reading| reading.high_water.unwrap_or(0.0).max(reading.most.used));
     let held = most(|reading| reading.spike.unwrap_or(0.0).max(reading.most.reserved));
-    if lane.machine.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
+    if lane.simulator.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
         high_water
     } else {
         held.max(high_water)
@@ -72,7 +72,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
             let now = session.run().position();
             let need = lane.history.high_water(now).filter(|_| is_thin).unwrap_or(lane.history.need(now));
             let rest = canvas.line_right(label, &[canvas.dim(format!(" {}", Bytes(need as u64)))]);
-            let name = lane.subject.to_string();
+            let name = lane.placer.to_string();
             let is_current = first + index == session.lane_index();
             canvas.line(rest, &[if is_current { canvas.strong(name, Paint::Accent) } else { Styled::plain(name) }]);
             caption.detail = format!("each up to {}", Bytes(top as u64));

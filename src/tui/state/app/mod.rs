@@ -152,7 +152,7 @@ impl App {
         self.home.take_unsaved_scores()
     }
 
-    pub fn take_wish_to_suspend(&mut self) -> bool {
+    pub fn take_effect_to_suspend(&mut self) -> bool {
         std::mem::take(&mut self.wants_suspend)
     }
 
@@ -221,11 +221,11 @@ impl App {
             }
             AppCommand::Session(command) => match (&mut self.screen, &self.overlay) {
                 (Screen::Session(session), Overlay::None) => {
-                    let wish = session.apply(command)?;
+                    let effect = session.apply(command)?;
                     if let Some(lesson) = session.lesson_in_hand() {
                         self.home.note_score(lesson, session.score());
                     }
-                    self.grant(wish);
+                    self.grant(effect);
                     self.survey();
                 }
                 (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
@@ -296,8 +296,8 @@ impl App {
         }
     }
 
-    fn grant(&mut self, wish: Effect) {
-        match wish {
+    fn grant(&mut self, effect: Effect) {
+        match effect {
             Effect::Nothing => {}
             Effect::Say(text) => self.say(text),
             Effect::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),

@@ -125,12 +125,12 @@ impl App {
                 self.say(told);
             }
             (WorkOutcome::Reloaded { revision, files }, Screen::Session(session)) => {
-                let wish = session.adopt_reload(revision, files);
-                self.grant(wish);
+                let effect = session.adopt_reload(revision, files);
+                self.grant(effect);
             }
             (WorkOutcome::Appended(revision), Screen::Session(session)) => {
-                let wish = session.adopt_fork(revision);
-                self.grant(wish);
+                let effect = session.adopt_fork(revision);
+                self.grant(effect);
             }
             (WorkOutcome::Reran { revision, purpose }, Screen::Session(session)) => {
                 self.first_choices.programs = revision.run().setup.choices.programs.clone();

@@ -13,17 +13,17 @@ use crate::tui::state::*;
 impl Session {
     pub(super) fn change(&mut self, command: ChangeCommand) -> Result<Effect, String> {
         let choices = self.run().setup.choices.clone();
-        let subjects = |specs: Vec<Spec>| specs.into_iter().map(Placer::Allocator);
+        let placers = |specs: Vec<Spec>| specs.into_iter().map(Placer::Allocator);
         Ok(match command {
             ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
             ChangeCommand::FreePicked => {
                 let picked = self.picked().filter(|pick| pick.block(self.chart()).is_some());
-                let tenant = picked.and_then(|pick| pick.tenant).ok_or(NO_BUFFER)?;
-                let name = self.workload().buffer_name(tenant.buffer, tenant.born);
+                let allocation = picked.and_then(|pick| pick.allocation).ok_or(NO_BUFFER)?;
+                let name = self.workload().buffer_name(allocation.buffer, allocation.born);
                 start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })
             }
             ChangeCommand::Allocators(specs) => {
-                self.rerun(SetupChoices { subjects: subjects(specs).collect(), ..choices }, RerunPurpose::Edit)
+                self.rerun(SetupChoices { placers: placers(specs).collect(), ..choices }, RerunPurpose::Edit)
             }
             ChangeCommand::Capacity(capacity) => {
                 self.rerun(SetupChoices { capacity: Some(capacity), ..choices }, RerunPurpose::Edit)
@@ -32,8 +32,8 @@ impl Session {
                 let kind = self.run().setup.tuned_kind();
                 let specs =
                     settings.iter().map(|setting| Spec::parse_setting(setting, kind)).collect::<Result<_, _>>()?;
-                let subjects = [self.run().setup.first().clone()].into_iter().chain(subjects(specs)).collect();
-                self.rerun(SetupChoices { subjects, ..choices }, RerunPurpose::Look(1))
+                let placers = [self.run().setup.first().clone()].into_iter().chain(placers(specs)).collect();
+                self.rerun(SetupChoices { placers, ..choices }, RerunPurpose::Look(1))
             }
             ChangeCommand::Plan => self.toggle_plan()?,
             ChangeCommand::Rule(options) => self.change_rule(&options)?,
@@ -60,15 +60,15 @@ impl Session {
 
     fn change_rule(&mut self, options: &str) -> Result<Effect, String> {
         let setup = &self.run().setup;
-        let changed = Placer::Allocator(self.machine().spec.with_options(options)?);
-        let mut subjects = setup.built_in_subjects().to_vec();
-        if let Some(lane) = subjects.iter().position(|subject| *subject == changed) {
+        let changed = Placer::Allocator(self.simulator().spec.with_options(options)?);
+        let mut placers = setup.built_in_placers().to_vec();
+        if let Some(lane) = placers.iter().position(|placer| *placer == changed) {
             self.look_into(lane);
             return Ok(Effect::Say(format!("{changed} is running already.")));
         }
         let lane = self.lane_index() + 1;
-        subjects.insert(lane, changed);
-        Ok(self.rerun(SetupChoices { subjects, ..setup.choices.clone() }, RerunPurpose::Look(lane)))
+        placers.insert(lane, changed);
+        Ok(self.rerun(SetupChoices { placers, ..setup.choices.clone() }, RerunPurpose::Look(lane)))
     }
 
     pub(super) fn rerun(&self, choices: SetupChoices, purpose: RerunPurpose) -> Effect {
@@ -122,7 +122,7 @@ impl Session {
     pub(in crate::tui::state) fn adopt_rerun(&mut self, mut revision: Revision, purpose: RerunPurpose) {
         let old = &self.run().setup;
         let new = &revision.run().setup;
-        let is_edit = purpose == RerunPurpose::Edit && (old.subjects != new.subjects || old.budget != new.budget);
+        let is_edit = purpose == RerunPurpose::Edit && (old.placers != new.placers || old.budget != new.budget);
         revision.seek(self.run().position());
         let last = revision.run().lanes.len() - 1;
         self.push(revision, is_edit);
@@ -157,7 +157,7 @@ impl Session {
     }
 
     fn push(&mut self, mut revision: Revision, is_edit: bool) {
-        if revision.run().setup.subjects == self.run().setup.subjects {
+        if revision.run().setup.placers == self.run().setup.placers {
             revision.look_into(self.lane_index());
         }
         if revision.knows_future() && !self.revision().knows_future() {

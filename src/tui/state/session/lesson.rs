@@ -33,10 +33,10 @@ impl Session {
     pub fn lesson(&self) -> Vec<Paragraph> {
         let revision = self.revision();
         let position = revision.position() - usize::from(revision.stage().is_some());
-        let grade = self.grade.as_ref().map(Grade::passage);
+        let grade = self.grade.as_ref().map(Grade::paragraph);
         let mut words = lesson_words(self.workload(), position, self.asked());
         // A grade is news, and takes the place of a note that is not.
-        words.retain(|passage| grade.is_none() || passage.tone != Tone::Dim);
+        words.retain(|paragraph| grade.is_none() || paragraph.tone != Tone::Dim);
         grade.into_iter().chain(words).collect()
     }
 
@@ -73,8 +73,8 @@ impl Session {
         let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);
-        let grade = answer.grade(&before, self.machine(), self.workload());
-        self.first_answers.entry(before.machine.position).or_insert(grade.is_right && is_unseen);
+        let grade = answer.grade(&before, self.simulator(), self.workload());
+        self.first_answers.entry(before.simulator.position).or_insert(grade.is_right && is_unseen);
         self.grade = Some(grade);
         Ok(())
     }

@@ -85,8 +85,8 @@ impl Session {
         self.revision().lane()
     }
 
-    pub fn machine(&self) -> &Simulator {
-        self.revision().machine()
+    pub fn simulator(&self) -> &Simulator {
+        self.revision().simulator()
     }
 
     pub fn chart(&self) -> SortedBlocks<'_> {
@@ -143,8 +143,8 @@ impl Session {
     }
 
     /// What Why shows.
-    pub fn passages(&self) -> &[Paragraph] {
-        &self.revision().story().passages
+    pub fn paragraphs(&self) -> &[Paragraph] {
+        &self.revision().story().paragraphs
     }
 
     pub fn has_unsaved_changes(&self) -> bool {
@@ -227,7 +227,7 @@ impl Session {
             SessionCommand::Mark => {
                 let name = format!("{} {}", self.workload().step_noun(), Count(self.run().position() as u64));
                 let workload = self.run().setup.workload.clone();
-                self.compare_with(Some(Baseline { name, makeup: self.revision().makeup(), workload }));
+                self.compare_with(Some(Baseline { name, breakdown: self.revision().breakdown(), workload }));
             }
             SessionCommand::Packing => self.view.show_packing(!self.view.shows_packing),
             SessionCommand::Diff(path) => {
@@ -259,7 +259,7 @@ impl Session {
 
     /// For an allocator that has rules to change, and no settings that `tune` knows.
     fn likely_rule(&self) -> Option<String> {
-        let spec = &self.machine().spec;
+        let spec = &self.simulator().spec;
         let is_new = |example: &&&str| spec.each_option().all(|own| own != **example);
         let example = spec.kind.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
         Some(format!(":rule {example}"))

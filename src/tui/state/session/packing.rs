@@ -10,7 +10,7 @@ impl Session {
         let own = self.lane_index();
         let lanes = &self.run().lanes;
         let others = || (0..lanes.len()).filter(|&lane| lane != own);
-        let partner = others().find(|&lane| lanes[lane].subject.is_plan()).or(others().next());
+        let partner = others().find(|&lane| lanes[lane].placer.is_plan()).or(others().next());
         let mut shown: Vec<usize> = partner.into_iter().chain([own]).collect();
         shown.sort_unstable();
         shown
@@ -26,10 +26,10 @@ impl Session {
         let setup = &self.run().setup;
         let mut choices = SetupChoices { with_plan: true, ..setup.choices.clone() };
         if setup.has_plan() {
-            let others = setup.built_in_subjects().iter().filter(|subject| !subject.is_plan());
+            let others = setup.built_in_placers().iter().filter(|placer| !placer.is_plan());
             choices.with_plan = false;
-            choices.subjects = others.cloned().collect();
-            if choices.subjects.is_empty() {
+            choices.placers = others.cloned().collect();
+            if choices.placers.is_empty() {
                 return Err("The plan is all that runs here. `:allocator` chooses others.".into());
             }
         }

@@ -55,7 +55,7 @@ impl Session {
             Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log => {
                 self.seek(self.run().position().saturating_add_signed(way.sign()))
             }
-            Panel::Why => self.pick_next_passage(way),
+            Panel::Why => self.pick_next_paragraph(way),
         }
         self.view.reveal = true;
     }
@@ -78,11 +78,12 @@ impl Session {
         self.view.focus = Panel::Tree;
     }
 
-    fn pick_next_passage(&mut self, way: Way) {
-        let rows: Vec<_> = self.passages().iter().enumerate().filter(|(_, passage)| !passage.is_blank()).collect();
+    fn pick_next_paragraph(&mut self, way: Way) {
+        let rows: Vec<_> =
+            self.paragraphs().iter().enumerate().filter(|(_, paragraph)| !paragraph.is_blank()).collect();
         let current = rows.iter().position(|&(row, _)| Some(row) == self.view.why_row);
-        let Some(&(row, passage)) = rows.get(way.turn(current, rows.len())) else { return };
-        match passage.blame {
+        let Some(&(row, paragraph)) = rows.get(way.turn(current, rows.len())) else { return };
+        match paragraph.blame {
             Some(blame) => _ = self.selection.light(self.revisions.current(), Highlight::Blame(blame)),
             None => self.selection.put_out(),
         }

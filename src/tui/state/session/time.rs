@@ -41,7 +41,7 @@ impl Session {
             TimeCommand::Peak => self.seek(self.run().peak(self.lane_index())),
             TimeCommand::ToAllocation => {
                 let buffer = self.selection.current_buffer(self.revision()).ok_or(NO_BUFFER)?;
-                let born = buffer.tenant.and_then(|tenant| tenant.born.step());
+                let born = buffer.allocation.and_then(|allocation| allocation.born.step());
                 self.seek(born.ok_or("It was allocated before the recording began.")? + 1);
                 self.selection.hold(buffer);
             }

@@ -36,8 +36,8 @@ impl Diagram<'_> {
             None => "",
             Some(AboveBar::Before(before)) => {
                 self.draw_before(canvas, before, bar, area, scale);
-                draw_pointers(canvas, joint, bar, &pointers::moves(self.still.events, bar.tract));
-                if is_replaced(before, bar.tract) {
+                draw_pointers(canvas, joint, bar, &pointers::moves(self.stage_view.events, bar.segment));
+                if is_replaced(before, bar.segment) {
                     "old"
                 } else if figure.is_new {
                     "fresh"
@@ -66,33 +66,33 @@ impl Diagram<'_> {
 
     /// What the step has left alone is grey.
     fn draw_before(&self, canvas: &mut Canvas, before: &SegmentView, bar: &Bar, area: Rect, scale: Scale) {
-        let is_replaced = is_replaced(before, bar.tract);
+        let is_replaced = is_replaced(before, bar.segment);
         let mut before = before.clone();
         if is_replaced {
             before.cut_to_committed();
         }
-        let fill = |piece: &BlockView| {
-            let paint = match (piece.state, is_replaced || bar.tract.has(piece)) {
+        let fill = |block: &BlockView| {
+            let paint = match (block.state, is_replaced || bar.segment.has(block)) {
                 (State::Free, true) => Paint::Free,
                 (State::Free, false) => Paint::Good,
                 (_, true) => Paint::Unlit,
                 (State::Pending, false) => Paint::Pending,
                 (_, false) => Paint::Step,
             };
-            self.fill(canvas, piece, &before, paint)
+            self.fill(canvas, block, &before, paint)
         };
         let fills: Vec<Fill> = before.mapped().iter().map(fill).collect();
         let axis = self.axis(&before, scale);
         let old = Bar::new(&before, &axis, area);
-        old.draw(canvas, &fills, self.machine().policy(), self.session.workload());
-        if is_replaced && self.still.is_over {
+        old.draw(canvas, &fills, self.simulator().policy(), self.session.workload());
+        if is_replaced && self.stage_view.is_over {
             let beside = after(row(area, usize::from(area.height) / 2), old.column(before.extent()));
             canvas.put(beside, " then released", canvas.theme.strong(Paint::Warning));
         }
     }
 
     fn draw_claim(&self, canvas: &mut Canvas, block: Span, bar: &Bar, area: Rect, joint: Rect) {
-        let Some(halt) = self.machine().halt() else { return };
+        let Some(halt) = self.simulator().halt() else { return };
         let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(block)) };
         let fill = Fill { symbol: '▓', paint: Paint::Bad };
         fill.cover(canvas, place);
@@ -107,17 +107,17 @@ impl Diagram<'_> {
     }
 
     fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
-        let Some(effect) = &self.machine().effect else { return };
+        let Some(effect) = &self.simulator().effect else { return };
         let mut pointers = Vec::new();
         let mut show = |pointer: DiagramPointer, names: Vec<String>| {
-            if pointer.span.segment == bar.tract.number {
+            if pointer.span.segment == bar.segment.number {
                 let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(pointer.span)) };
                 Fill::solid(pointer.paint).cover(canvas, place);
                 Fill::solid(pointer.paint).label(canvas, place, &[names]);
                 pointers.push(pointer);
             }
         };
-        for argument in arguments(effect, self.machine().heap()) {
+        for argument in arguments(effect, self.simulator().heap()) {
             let letter = argument.letter.to_string();
             let tag = format!("{letter} {}", argument.verb());
             let long = match argument.span.size {

@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use super::axis::Axis;
 use crate::alloc::Policy;
 use crate::heap::{Span, State};
-use crate::report::piece_name;
+use crate::report::block_view_name;
 use crate::stage::{BlockView, SegmentView};
 use crate::tui::draw::{Paint, after, below, row};
 use crate::tui::panels::Canvas;
@@ -20,7 +20,7 @@ use crate::workload::Workload;
 const BREAK_FROM_END: f64 = 3.0;
 
 pub struct Bar<'a> {
-    pub tract: &'a SegmentView,
+    pub segment: &'a SegmentView,
     pub area: Rect,
     axis: &'a Axis,
     /// The column at which each piece starts, and then the one at which the last ends.
@@ -29,27 +29,27 @@ pub struct Bar<'a> {
 
 impl<'a> Bar<'a> {
     /// Each piece gets at least a cell, which its neighbours give up.
-    pub fn new(tract: &'a SegmentView, axis: &'a Axis, area: Rect) -> Self {
+    pub fn new(segment: &'a SegmentView, axis: &'a Axis, area: Rect) -> Self {
         let mut edges = vec![0_u16];
-        for piece in tract.mapped() {
-            edges.push((axis.cell(piece.end()).round() as u16).max(edges[edges.len() - 1].saturating_add(1)));
+        for block in segment.mapped() {
+            edges.push((axis.cell(block.end()).round() as u16).max(edges[edges.len() - 1].saturating_add(1)));
         }
         let mut most = area.width;
         for edge in edges.iter_mut().rev() {
             *edge = (*edge).min(most);
             most = edge.saturating_sub(1);
         }
-        Self { tract, area, axis, edges }
+        Self { segment, area, axis, edges }
     }
 
     pub fn column(&self, offset: u64) -> u16 {
-        let pieces = self.tract.mapped();
-        let index = pieces.partition_point(|piece| piece.end() <= offset);
+        let blocks = self.segment.mapped();
+        let index = blocks.partition_point(|block| block.end() <= offset);
         let natural = self.axis.cell(offset).round() as u16;
-        match pieces.get(index) {
-            Some(piece) if piece.offset == offset => self.edges[index],
+        match blocks.get(index) {
+            Some(block) if block.offset == offset => self.edges[index],
             Some(_) => natural.clamp(self.edges[index], self.edges[index + 1]),
-            None if offset == self.tract.extent() => self.edges[index],
+            None if offset == self.segment.extent() => self.edges[index],
             None => natural.clamp(self.edges[index], self.area.width),
         }
     }
@@ -66,8 +66,8 @@ impl<'a> Bar<'a> {
 
     /// One for each block that has any fold in it.
     fn breaks(&self) -> impl Iterator<Item = u16> {
-        self.tract.mapped().iter().filter_map(|piece| {
-            let fold = self.axis.folds.iter().rfind(|fold| piece.offset <= fold.start && fold.end <= piece.end())?;
+        self.segment.mapped().iter().filter_map(|block| {
+            let fold = self.axis.folds.iter().rfind(|fold| block.offset <= fold.start && fold.end <= block.end())?;
             Some((self.axis.cell(fold.end) - BREAK_FROM_END).round() as u16)
         })
     }
@@ -95,9 +95,9 @@ impl<'a> Bar<'a> {
         workload: &Workload,
     ) -> Vec<BlockView> {
         let mut unnamed = Vec::new();
-        for (index, (piece, &fill)) in self.tract.mapped().iter().zip(fills).enumerate() {
+        for (index, (block, &fill)) in self.segment.mapped().iter().zip(fills).enumerate() {
             let mut area = self.part(self.edges[index]..self.edges[index + 1]);
-            if piece.state == State::Unmapped {
+            if block.state == State::Unmapped {
                 let line = row(area, usize::from(area.height) / 2);
                 canvas.put(line, &"┄".repeat(area.width.into()), canvas.theme.text(Paint::Dim));
                 let room = self.room_for_words(line);
@@ -111,8 +111,8 @@ impl<'a> Bar<'a> {
                 border(canvas, Rect { width: 1, ..area }, fill);
                 area = after(area, 1);
             }
-            if !self.fill_in(canvas, piece, area, fill, policy, workload) {
-                unnamed.push(*piece);
+            if !self.fill_in(canvas, block, area, fill, policy, workload) {
+                unnamed.push(*block);
             }
         }
         for column in self.breaks() {
@@ -127,23 +127,23 @@ impl<'a> Bar<'a> {
     fn fill_in(
         &self,
         canvas: &mut Canvas,
-        piece: &BlockView,
+        block: &BlockView,
         area: Rect,
         fill: Fill,
         policy: &dyn Policy,
         workload: &Workload,
     ) -> bool {
         let room = self.room_for_words(area);
-        let name = piece_name(piece, workload);
-        let wastes = Waste::inside(piece, policy);
+        let name = block_view_name(block, workload);
+        let wastes = Waste::inside(block, policy);
         let wasted: u64 = wastes.iter().map(|&(_, bytes)| bytes).sum();
-        let cells_of = |bytes: u64| (bytes as f64 / piece.size as f64 * f64::from(area.width)).round() as u16;
+        let cells_of = |bytes: u64| (bytes as f64 / block.size as f64 * f64::from(area.width)).round() as u16;
         if cells_of(wasted) == 0 {
             let is_bare =
-                piece.state == State::Free && Waste::of(piece.state, piece.origin).is_none() && room.width < 12;
+                block.state == State::Free && Waste::of(block.state, block.origin).is_none() && room.width < 12;
             let mut lines =
-                if is_bare { vec![size_wordings(piece.size)] } else { name_and_size(&name, piece.size, room) };
-            if piece.state == State::Pending {
+                if is_bare { vec![size_wordings(block.size)] } else { name_and_size(&name, block.size, room) };
+            if block.state == State::Pending {
                 lines.insert(usize::from(room.height > 1), vec!["pending".into()]);
             }
             let is_named = fill.label(canvas, room, &lines);
@@ -174,10 +174,10 @@ impl<'a> Bar<'a> {
         }
         let asked = self.room_for_words(asked);
         if lid.is_empty() {
-            return fill.label(canvas, asked, &name_and_size(&name, piece.size - wasted, asked));
+            return fill.label(canvas, asked, &name_and_size(&name, block.size - wasted, asked));
         }
-        fill.label(canvas, asked, &[size_wordings(piece.size - wasted)]);
-        fill.label(canvas, lid, &name_and_size(&name, piece.size, lid))
+        fill.label(canvas, asked, &[size_wordings(block.size - wasted)]);
+        fill.label(canvas, lid, &name_and_size(&name, block.size, lid))
     }
 }
 

@@ -13,7 +13,7 @@ const MOST_PAIR_ROWS: u16 = 5;
 
 /// One segment, and what goes with it.
 pub struct SegmentFigure {
-    pub tract: SegmentView,
+    pub segment: SegmentView,
     /// It has gone back to the device in this step.
     pub is_released: bool,
     pub is_new: bool,
@@ -65,41 +65,46 @@ pub struct Heights {
     pub pairs: u16,
 }
 
-pub fn figures(still: &StageView, machine: &Simulator, settled: &Simulator, workload: &Workload) -> Vec<SegmentFigure> {
-    let effect = machine.effect.as_ref().filter(|_| still.is_over);
-    let stream = machine.last_step(workload).and_then(Step::request).map(|request| request.stream);
+pub fn figures(
+    stage_view: &StageView,
+    simulator: &Simulator,
+    settled: &Simulator,
+    workload: &Workload,
+) -> Vec<SegmentFigure> {
+    let effect = simulator.effect.as_ref().filter(|_| stage_view.is_over);
+    let stream = simulator.last_step(workload).and_then(Step::request).map(|request| request.stream);
     let mut below: Vec<DiagramPointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
-    below.extend(pointers::look(still));
-    let request = request(still, machine, workload);
-    let mut candidates = pointers::candidates(still, stream, request.is_some_and(|request| request.has_failed));
+    below.extend(pointers::look(stage_view));
+    let request = request(stage_view, simulator, workload);
+    let mut candidates = pointers::candidates(stage_view, stream, request.is_some_and(|request| request.has_failed));
     let mut touched: Vec<u32> =
         effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
     touched.extend(
-        effect.iter().flat_map(|effect| arguments(effect, machine.heap())).map(|argument| argument.span.segment),
+        effect.iter().flat_map(|effect| arguments(effect, simulator.heap())).map(|argument| argument.span.segment),
     );
 
     let mut figures = Vec::new();
-    for (index, tract) in still.now.tracts.iter().enumerate() {
-        let is_new = still.before.keyed(tract.key()).is_none();
+    for (index, segment) in stage_view.now.segments.iter().enumerate() {
+        let is_new = stage_view.before.keyed(segment.key()).is_none();
         let above = match request {
-            _ if let Some(&ProgramFailure::Wrong { block, .. }) = machine.halt()
-                && still.is_over =>
+            _ if let Some(&ProgramFailure::Wrong { block, .. }) = simulator.halt()
+                && stage_view.is_over =>
             {
                 Some(AboveBar::Claim(block))
             }
-            Some(request) if request.over.map_or(index == 0, |over| over.segment == tract.number) => {
+            Some(request) if request.over.map_or(index == 0, |over| over.segment == segment.number) => {
                 Some(AboveBar::Request(request))
             }
-            _ if touched.contains(&tract.number) && !is_new => Some(AboveBar::Touches),
-            _ => still.uncut(tract.key()).filter(|before| differs(before, tract)).map(AboveBar::Before),
+            _ if touched.contains(&segment.number) && !is_new => Some(AboveBar::Touches),
+            _ => stage_view.uncut(segment.key()).filter(|before| differs(before, segment)).map(AboveBar::Before),
         };
-        let is_own = |pointer: &mut DiagramPointer| pointer.span.segment == tract.number;
+        let is_own = |pointer: &mut DiagramPointer| pointer.span.segment == segment.number;
         let mut own: Vec<DiagramPointer> = below.extract_if(.., is_own).collect();
-        own.extend(pointers::markers(settled, tract).extract_if(.., is_own));
+        own.extend(pointers::markers(settled, segment).extract_if(.., is_own));
         let candidates = candidates.extract_if(.., is_own).collect();
-        let has_pairs = machine.properties().merging == Merging::Buddy && tract.number == 0;
+        let has_pairs = simulator.properties().merging == Merging::Buddy && segment.number == 0;
         figures.push(SegmentFigure {
-            tract: tract.clone(),
+            segment: segment.clone(),
             is_released: false,
             is_new,
             has_pairs,
@@ -108,9 +113,9 @@ pub fn figures(still: &StageView, machine: &Simulator, settled: &Simulator, work
             candidates,
         });
     }
-    for tract in still.before.tracts.iter().filter(|tract| still.now.keyed(tract.key()).is_none()) {
+    for segment in stage_view.before.segments.iter().filter(|segment| stage_view.now.keyed(segment.key()).is_none()) {
         figures.push(SegmentFigure {
-            tract: tract.clone(),
+            segment: segment.clone(),
             is_released: true,
             is_new: false,
             has_pairs: false,
@@ -119,25 +124,25 @@ pub fn figures(still: &StageView, machine: &Simulator, settled: &Simulator, work
             candidates: Vec::new(),
         });
     }
-    figures.sort_by_key(|figure| figure.tract.address);
+    figures.sort_by_key(|figure| figure.segment.address);
     figures
 }
 
 fn differs(before: &SegmentView, now: &SegmentView) -> bool {
-    let is_same = before.mapped().len() == now.mapped().len() && now.mapped().iter().all(|piece| before.has(piece));
+    let is_same = before.mapped().len() == now.mapped().len() && now.mapped().iter().all(|block| before.has(block));
     (!is_same || before.committed() != now.committed()) && before.extent() > 0
 }
 
 /// The step's request, until it has its block.
-pub fn request(still: &StageView, machine: &Simulator, workload: &Workload) -> Option<UnplacedRequest> {
-    let failed = match machine.failure {
-        Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) if still.is_over => Some(size),
+pub fn request(stage_view: &StageView, simulator: &Simulator, workload: &Workload) -> Option<UnplacedRequest> {
+    let failed = match simulator.failure {
+        Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) if stage_view.is_over => Some(size),
         _ => None,
     };
     let mut size = failed;
-    if !still.is_over && still.stage.is_some() {
-        size = machine.last_step(workload)?.request().map(|request| request.size);
-        for event in still.events {
+    if !stage_view.is_over && stage_view.stage.is_some() {
+        size = simulator.last_step(workload)?.request().map(|request| request.size);
+        for event in stage_view.events {
             match *event {
                 Event::Round { requested, rounded, .. } | Event::RoundToPower { requested, rounded }
                     if size == Some(requested) =>
@@ -153,14 +158,17 @@ pub fn request(still: &StageView, machine: &Simulator, workload: &Workload) -> O
             }
         }
     }
-    let pieces = still.now.tracts.iter().flat_map(|tract| tract.pieces.iter().map(move |piece| (tract, piece)));
-    let free = pieces.filter(|(_, piece)| piece.state == State::Free);
+    let blocks =
+        stage_view.now.segments.iter().flat_map(|segment| segment.blocks.iter().map(move |block| (segment, block)));
+    let free = blocks.filter(|(_, block)| block.state == State::Free);
     // A block that has just been reserved for it comes first. Of equals, a verdict speaks of the lowest.
-    let is_fresh = |tract: &SegmentView| still.before.keyed(tract.key()).is_none();
-    let best =
-        free.rev().max_by_key(|(tract, piece)| (is_fresh(tract), piece.size)).map(|(tract, piece)| tract.span(piece));
-    let is_for_a_block = machine.last_step(workload)?.request().is_some();
-    let chosen = SearchProgress::among(still.events).and_then(|search| search.chosen);
+    let is_fresh = |segment: &SegmentView| stage_view.before.keyed(segment.key()).is_none();
+    let best = free
+        .rev()
+        .max_by_key(|(segment, block)| (is_fresh(segment), block.size))
+        .map(|(segment, block)| segment.span(block));
+    let is_for_a_block = simulator.last_step(workload)?.request().is_some();
+    let chosen = SearchProgress::among(stage_view.events).and_then(|search| search.chosen);
     Some(UnplacedRequest {
         size: size?,
         over: chosen.or(best).filter(|_| is_for_a_block),

@@ -30,7 +30,7 @@ use crate::alloc::ProgramFailure;
 use crate::base::{Bytes, Precise};
 use crate::engine::Simulator;
 use crate::heap::{Span, State};
-use crate::report::piece_name;
+use crate::report::block_view_name;
 use crate::stage::{BlockView, RunExtents, SegmentExtent, SegmentView, StageView};
 use crate::tui::draw::{Paint, Styled, USED, after, below, row};
 use crate::tui::panels::Canvas;
@@ -47,7 +47,7 @@ pub struct Diagram<'a> {
     session: &'a Session,
     lane: usize,
     outline: &'a RunExtents,
-    pub still: StageView<'a>,
+    pub stage_view: StageView<'a>,
     figures: Vec<SegmentFigure>,
 }
 
@@ -62,10 +62,10 @@ impl<'a> Diagram<'a> {
         let revision = session.revision();
         let most = MOST_BLOCKS.min(width.saturating_sub(gutter(width)).into());
         let outline = revision.outline(lane).filter(|outline| outline.most_blocks <= most && width >= NARROWEST)?;
-        let still = revision.still(lane)?;
-        let machine = &session.run().lanes[lane].machine;
-        let figures = figure::figures(&still, machine, revision.settled(lane), session.workload());
-        Some(Self { session, lane, outline, still, figures })
+        let stage_view = revision.stage_view(lane)?;
+        let simulator = &session.run().lanes[lane].simulator;
+        let figures = figure::figures(&stage_view, simulator, revision.settled(lane), session.workload());
+        Some(Self { session, lane, outline, stage_view, figures })
     }
 
     pub fn fits(&self, rows: u16) -> bool {
@@ -77,22 +77,22 @@ impl<'a> Diagram<'a> {
         Heights::fit(&self.figures, rows.saturating_sub(1)).is_some_and(|heights| heights.has_joint)
     }
 
-    fn machine(&self) -> &'a Simulator {
-        &self.session.run().lanes[self.lane].machine
+    fn simulator(&self) -> &'a Simulator {
+        &self.session.run().lanes[self.lane].simulator
     }
 
-    fn axis(&self, tract: &SegmentView, scale: Scale) -> Axis {
+    fn axis(&self, segment: &SegmentView, scale: Scale) -> Axis {
         // A segment that comes and goes within one step is in no outline.
-        let passing = SegmentExtent { extent: tract.extent(), ..SegmentExtent::default() };
-        scale.axis(self.outline.segments.get(&tract.key()).unwrap_or(&passing))
+        let passing = SegmentExtent { extent: segment.extent(), ..SegmentExtent::default() };
+        scale.axis(self.outline.segments.get(&segment.key()).unwrap_or(&passing))
     }
 
     pub fn draw(&self, canvas: &mut Canvas, mut area: Rect, scale: Scale) {
         let Some(heights) = Heights::fit(&self.figures, area.height) else { return };
         let is_alone = self.outline.most_crowded.len() == 1 && self.figures.len() == 1;
-        if self.figures.iter().all(|figure| figure.is_released || figure.tract.extent() == 0) {
+        if self.figures.iter().all(|figure| figure.is_released || figure.segment.extent() == 0) {
             let rest = below(area, self.figures.len());
-            match figure::request(&self.still, self.machine(), self.session.workload()) {
+            match figure::request(&self.stage_view, self.simulator(), self.session.workload()) {
                 Some(request) => {
                     _ = draw_request(canvas, after(row(rest, 0), gutter(area.width)), request, 0..0, scale)
                 }
@@ -102,14 +102,14 @@ impl<'a> Diagram<'a> {
         let ruled = self.figures.iter().rposition(|figure| figure.above.is_some() || figure.is_new);
         let ruled = ruled.or(self.figures.iter().rposition(|figure| !figure.is_released));
         for (index, figure) in self.figures.iter().enumerate() {
-            let axis = self.axis(&figure.tract, scale);
+            let axis = self.axis(&figure.segment, scale);
             let mut take = |rows: u16| {
                 let band = Rect { height: rows.min(area.height), ..area };
                 area = below(area, rows.into());
                 band
             };
             if figure.is_released {
-                draw_released(canvas, take(1), &figure.tract, &axis);
+                draw_released(canvas, take(1), &figure.segment, &axis);
                 continue;
             }
             let has_room_above = figure.above.is_some() || is_alone;
@@ -119,10 +119,10 @@ impl<'a> Diagram<'a> {
             let mut marks = take(heights.under(figure));
             let mut ruler = take(u16::from(heights.has_ruler && ruled == Some(index)));
             let pairs = take(if figure.has_pairs { heights.pairs } else { 0 });
-            if figure.tract.extent() == 0 {
+            if figure.segment.extent() == 0 {
                 continue;
             }
-            let bar = Bar::new(&figure.tract, &axis, after(main, gutter(main.width)));
+            let bar = Bar::new(&figure.segment, &axis, after(main, gutter(main.width)));
             let callouts = self.draw_bar(canvas, figure, &bar, main);
             if !above.is_empty() {
                 self.draw_above(canvas, figure, &bar, above, joint, scale);
@@ -144,42 +144,44 @@ impl<'a> Diagram<'a> {
 
     /// Returns what is left to point at: the picked block, and those too narrow to name.
     fn draw_bar(&self, canvas: &mut Canvas, figure: &SegmentFigure, bar: &Bar, band: Rect) -> Vec<DiagramPointer> {
-        let tract = &figure.tract;
+        let segment = &figure.segment;
         let workload = self.session.workload();
         let palette = Palette::new(self.session, self.lane);
-        let before = self.still.uncut(tract.key());
-        let is_changed = |piece: &BlockView| before.as_ref().is_none_or(|before| !before.has(piece));
-        let fill = |piece: &BlockView| self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette));
-        let fills: Vec<Fill> = tract.mapped().iter().map(fill).collect();
-        let mut unnamed = bar.draw(canvas, &fills, self.machine().policy(), workload);
+        let before = self.stage_view.uncut(segment.key());
+        let is_changed = |block: &BlockView| before.as_ref().is_none_or(|before| !before.has(block));
+        let fill =
+            |block: &BlockView| self.fill(canvas, block, segment, self.paint(block, is_changed(block), &palette));
+        let fills: Vec<Fill> = segment.mapped().iter().map(fill).collect();
+        let mut unnamed = bar.draw(canvas, &fills, self.simulator().policy(), workload);
         self.name_segment(canvas, figure, band);
         self.draw_damage(canvas, bar);
 
         let mut pointers = Vec::new();
-        for piece in tract.mapped().iter().filter(|_| self.still.is_over) {
-            let place = bar.part(bar.columns(tract.span(piece)));
-            canvas.on_click(place, AppCommand::pick_at(self.lane, tract.address + piece.offset));
-            if piece.id == palette.picked {
-                pointers.push(DiagramPointer::new(tract.span(piece), MarkShape::Line('═'), "picked", Paint::Picked));
+        for block in segment.mapped().iter().filter(|_| self.stage_view.is_over) {
+            let place = bar.part(bar.columns(segment.span(block)));
+            canvas.on_click(place, AppCommand::pick_at(self.lane, segment.address + block.offset));
+            if block.id == palette.picked {
+                pointers.push(DiagramPointer::new(segment.span(block), MarkShape::Line('═'), "picked", Paint::Picked));
             }
         }
-        unnamed.retain(|piece| {
-            piece.state != State::Free || is_changed(piece) || Waste::of(piece.state, piece.origin).is_some()
+        unnamed.retain(|block| {
+            block.state != State::Free || is_changed(block) || Waste::of(block.state, block.origin).is_some()
         });
-        unnamed.sort_by_key(|piece| !is_changed(piece));
-        for piece in &unnamed {
-            let name = piece_name(piece, workload);
-            let labels = vec![format!("{name} {}", Precise(piece.size)), name];
-            let paint = self.fill(canvas, piece, tract, self.paint(piece, is_changed(piece), &palette)).paint;
-            pointers.push(DiagramPointer { span: tract.span(piece), shape: MarkShape::Callout('▲'), labels, paint });
+        unnamed.sort_by_key(|block| !is_changed(block));
+        for block in &unnamed {
+            let name = block_view_name(block, workload);
+            let labels = vec![format!("{name} {}", Precise(block.size)), name];
+            let paint = self.fill(canvas, block, segment, self.paint(block, is_changed(block), &palette)).paint;
+            pointers
+                .push(DiagramPointer { span: segment.span(block), shape: MarkShape::Callout('▲'), labels, paint });
         }
         pointers
     }
 
-    fn paint(&self, piece: &BlockView, is_changed: bool, palette: &Palette) -> Paint {
+    fn paint(&self, block: &BlockView, is_changed: bool, palette: &Palette) -> Paint {
         // Only the heap after the step has blocks that can be picked, lit or coloured.
-        let id = piece.id.filter(|_| self.still.is_over);
-        match (id.map(|id| palette.look(id, &self.machine().heap()[id], false).paint), piece.state) {
+        let id = block.id.filter(|_| self.stage_view.is_over);
+        match (id.map(|id| palette.look(id, &self.simulator().heap()[id], false).paint), block.state) {
             (Some(paint @ (Paint::Picked | Paint::Warning | Paint::Unlit)), _) => paint,
             (_, State::Free) if is_changed => Paint::Good,
             (_, State::Free | State::Unmapped) => Paint::Free,
@@ -191,16 +193,16 @@ impl<'a> Diagram<'a> {
         }
     }
 
-    fn fill(&self, canvas: &Canvas, piece: &BlockView, tract: &SegmentView, paint: Paint) -> Fill {
+    fn fill(&self, canvas: &Canvas, block: &BlockView, segment: &SegmentView, paint: Paint) -> Fill {
         let is_emphasised = canvas.theme.is_mono() && matches!(paint, Paint::Step | Paint::Picked | Paint::Warning);
         // A plan that has never been committed says so once, under its bar.
-        let has_memory = self.still.now.keyed(None).and_then(SegmentView::committed) > Some(0);
-        let symbol = match piece.state {
-            _ if let Some(waste) = Waste::of(piece.state, piece.origin) => {
+        let has_memory = self.stage_view.now.keyed(None).and_then(SegmentView::committed) > Some(0);
+        let symbol = match block.state {
+            _ if let Some(waste) = Waste::of(block.state, block.origin) => {
                 let keeps_paint = matches!(paint, Paint::Picked | Paint::Unlit);
                 return Fill { symbol: waste.texture(), paint: if keeps_paint { paint } else { waste.paint() } };
             }
-            State::Used if has_memory && tract.committed().is_some_and(|committed| committed < piece.end()) => '▒',
+            State::Used if has_memory && segment.committed().is_some_and(|committed| committed < block.end()) => '▒',
             State::Used if is_emphasised => '▓',
             State::Used => '█',
             State::Pending => '▚',
@@ -210,11 +212,11 @@ impl<'a> Diagram<'a> {
     }
 
     fn name_segment(&self, canvas: &mut Canvas, figure: &SegmentFigure, band: Rect) {
-        let tract = &figure.tract;
-        let mut names = vec![vec![Styled::bold(segment_name(tract))]];
-        let size = tract.mapped().iter().filter(|piece| piece.state != State::Unmapped).map(|piece| piece.size).sum();
+        let segment = &figure.segment;
+        let mut names = vec![vec![Styled::bold(segment_name(segment))]];
+        let size = segment.mapped().iter().filter(|block| block.state != State::Unmapped).map(|block| block.size).sum();
         match &figure.above {
-            Some(AboveBar::Before(before)) if is_replaced(before, tract) => names[0] = vec![Styled::bold("new")],
+            Some(AboveBar::Before(before)) if is_replaced(before, segment) => names[0] = vec![Styled::bold("new")],
             _ if figure.is_new => names[0].push(canvas.strong(" new", Paint::Warning)),
             Some(AboveBar::Before(_)) if gutter(band.width) > 8 => names[0].push(canvas.dim(" after")),
             _ => {}
@@ -223,16 +225,18 @@ impl<'a> Diagram<'a> {
             names[0].push(canvas.dim(format!(" {}", tight_size(size))));
         }
         names.push(vec![canvas.dim(if gutter(band.width) > 8 { Bytes(size).to_string() } else { tight_size(size) })]);
-        names.extend(tract.bin.map(|bin| vec![canvas.painted(self.machine().policy().bin_name(bin), Paint::Unlit)]));
+        names
+            .extend(segment.bin.map(|bin| vec![canvas.painted(self.simulator().policy().bin_name(bin), Paint::Unlit)]));
         canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
     }
 
     /// The bytes of a hazard, or those that a program has given twice. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
-        let hazards = self.machine().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
-        let damaged =
-            hazards.chain(self.machine().halt().and_then(ProgramFailure::collision)).filter(|_| self.still.is_over);
-        for bytes in damaged.filter(|bytes| bytes.segment == bar.tract.number && bytes.size > 0) {
+        let hazards = self.simulator().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
+        let damaged = hazards
+            .chain(self.simulator().halt().and_then(ProgramFailure::collision))
+            .filter(|_| self.stage_view.is_over);
+        for bytes in damaged.filter(|bytes| bytes.segment == bar.segment.number && bytes.size > 0) {
             for place in bar.part(bar.columns(bytes)).positions() {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {
                     canvas.buffer[place].set_style(canvas.theme.solid(Paint::Bad));
@@ -245,22 +249,22 @@ impl<'a> Diagram<'a> {
 
     /// The offsets at which blocks start, beginning with those that the step has changed.
     fn draw_ruler(&self, canvas: &mut Canvas, band: Rect, bar: &Bar) {
-        let tract = bar.tract;
-        let before = self.still.before.keyed(tract.key());
-        let mut pieces = tract.mapped().to_vec();
-        pieces.sort_by_key(|piece| before.is_some_and(|before| before.has(piece)));
+        let segment = bar.segment;
+        let before = self.stage_view.before.keyed(segment.key());
+        let mut blocks = segment.mapped().to_vec();
+        blocks.sort_by_key(|block| before.is_some_and(|before| before.has(block)));
         let mut marks = MarkRow::new(after(band, gutter(band.width)));
-        for offset in pieces.iter().map(|piece| piece.offset).chain([tract.extent()]) {
+        for offset in blocks.iter().map(|block| block.offset).chain([segment.extent()]) {
             let label = if offset == 0 { "0".into() } else { Precise(offset).to_string() };
-            let column = bar.column(offset) - u16::from(offset == tract.extent());
-            let shape = if offset == tract.extent() { MarkShape::LastTick } else { MarkShape::Tick };
+            let column = bar.column(offset) - u16::from(offset == segment.extent());
+            let shape = if offset == segment.extent() { MarkShape::LastTick } else { MarkShape::Tick };
             marks.draw(canvas, column..column, shape, &[label], Style::new());
         }
     }
 }
 
-fn segment_name(tract: &SegmentView) -> String {
-    tract.key().map_or("plan".into(), |number| format!("#{number}"))
+fn segment_name(segment: &SegmentView) -> String {
+    segment.key().map_or("plan".into(), |number| format!("#{number}"))
 }
 
 /// Whether a commit has put a new buffer in place of an old one.
@@ -286,10 +290,10 @@ fn draw_pointers<'p>(
     }
 }
 
-fn draw_released(canvas: &mut Canvas, band: Rect, tract: &SegmentView, axis: &Axis) {
-    canvas.line(band, &[canvas.dim(segment_name(tract))]);
-    let bar = Bar::new(tract, axis, after(band, gutter(band.width)));
-    let whole = Span { segment: tract.number, offset: 0, size: tract.extent() };
+fn draw_released(canvas: &mut Canvas, band: Rect, segment_view: &SegmentView, axis: &Axis) {
+    canvas.line(band, &[canvas.dim(segment_name(segment_view))]);
+    let bar = Bar::new(segment_view, axis, after(band, gutter(band.width)));
+    let whole = Span { segment: segment_view.number, offset: 0, size: segment_view.extent() };
     let mut pointer = DiagramPointer::new(
         whole,
         MarkShape::Line('╌'),

@@ -23,12 +23,12 @@ struct BuddyPair {
 }
 
 /// Adds the pairs within `span`, and returns how many rows they need.
-fn gather(tract: &SegmentView, span: Span, pairs: &mut Vec<BuddyPair>) -> usize {
-    if tract.piece_at(span.offset).is_none_or(|piece| piece.size >= span.size) {
+fn gather(segment: &SegmentView, span: Span, pairs: &mut Vec<BuddyPair>) -> usize {
+    if segment.block_at(span.offset).is_none_or(|block| block.size >= span.size) {
         return 0;
     }
     let low = Span { size: span.size / 2, ..span };
-    let height = gather(tract, low, pairs).max(gather(tract, low.buddy(), pairs));
+    let height = gather(segment, low, pairs).max(gather(segment, low.buddy(), pairs));
     pairs.push(BuddyPair { span, height });
     height + 1
 }
@@ -36,7 +36,7 @@ fn gather(tract: &SegmentView, span: Span, pairs: &mut Vec<BuddyPair>) -> usize 
 /// The smallest pairs are nearest the bar, and the largest are left out if `band` has too few rows.
 pub fn draw(canvas: &mut Canvas, band: Rect, bar: &Bar) {
     let mut pairs = Vec::new();
-    gather(bar.tract, Span { segment: bar.tract.number, offset: 0, size: bar.tract.extent() }, &mut pairs);
+    gather(bar.segment, Span { segment: bar.segment.number, offset: 0, size: bar.segment.extent() }, &mut pairs);
     for pair in pairs.iter().filter(|pair| pair.height < band.height.into()) {
         let columns = bar.columns(pair.span);
         let middle = bar.column(pair.span.offset + pair.span.size / 2);

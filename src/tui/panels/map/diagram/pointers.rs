@@ -39,9 +39,9 @@ fn point(segment: u32, offset: u64) -> Span {
 }
 
 /// For the row between a segment as it was and as it is: what turned the one into the other.
-pub fn moves(events: &[Event], tract: &SegmentView) -> Vec<DiagramPointer> {
+pub fn moves(events: &[Event], segment_view: &SegmentView) -> Vec<DiagramPointer> {
     let mut pointers = Vec::new();
-    let whole = |size: u64| Span { segment: tract.number, offset: 0, size };
+    let whole = |size: u64| Span { segment: segment_view.number, offset: 0, size };
     let is_copied = events.iter().any(|event| matches!(event, Event::Copy { .. }));
     for &event in events.iter().rev().take(MOST) {
         let (span, shape, label, paint) = match event {
@@ -75,15 +75,17 @@ pub fn moves(events: &[Event], tract: &SegmentView) -> Vec<DiagramPointer> {
             Event::Copy { size } => {
                 (whole(size), MarkShape::Line('▼'), format!("copy {}", Precise(size)), Paint::Warning)
             }
-            Event::Commit { needed, held, .. } if needed > held && !is_copied && tract.committed() == Some(needed) => {
+            Event::Commit { needed, held, .. }
+                if needed > held && !is_copied && segment_view.committed() == Some(needed) =>
+            {
                 (whole(needed), OPENS, "gets memory".into(), Paint::Warning)
             }
-            Event::Reset { .. } => (whole(tract.extent()), GATHERS, "reset".into(), Paint::Good),
+            Event::Reset { .. } => (whole(segment_view.extent()), GATHERS, "reset".into(), Paint::Good),
             _ => continue,
         };
         pointers.push(DiagramPointer::new(span, shape, label, paint));
     }
-    pointers.retain(|pointer| pointer.span.segment == tract.number);
+    pointers.retain(|pointer| pointer.span.segment == segment_view.number);
     pointers
 }
 
@@ -104,41 +106,41 @@ pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
 }
 
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
-pub fn markers(machine: &Simulator, tract: &SegmentView) -> Vec<DiagramPointer> {
+pub fn markers(simulator: &Simulator, segment_view: &SegmentView) -> Vec<DiagramPointer> {
     let mut pointers = Vec::new();
-    match (machine.landmarks().marker, tract.committed()) {
+    match (simulator.markers().marker, segment_view.committed()) {
         (Some(Marker::Cursor { segment, offset }), _) => {
             pointers.push(DiagramPointer::new(point(segment, offset), MarkShape::Point('▲'), "cursor", Paint::Accent));
         }
         (Some(Marker::HighWater { offset, .. }), Some(committed)) => {
             pointers.push(DiagramPointer::new(
-                point(tract.number, offset),
+                point(segment_view.number, offset),
                 MarkShape::Point('▲'),
                 "high water",
                 Paint::Accent,
             ));
-            if let Some(size @ 1..) = tract.extent().checked_sub(committed) {
-                let span = Span { segment: tract.number, offset: committed, size };
+            if let Some(size @ 1..) = segment_view.extent().checked_sub(committed) {
+                let span = Span { segment: segment_view.number, offset: committed, size };
                 pointers.push(DiagramPointer::new(span, MarkShape::Line('╌'), "only planned", Paint::Dim));
             }
         }
         _ => {}
     }
-    if let Some(offset) = machine.landmarks().rover {
+    if let Some(offset) = simulator.markers().rover {
         pointers.push(DiagramPointer::new(point(0, offset), MarkShape::Point('▲'), "rover", Paint::Accent));
     }
     pointers
 }
 
 /// The neighbour or the buddy that a freed block is looking at.
-pub fn look(still: &StageView) -> Option<DiagramPointer> {
-    if let StageKind::LookAtBuddy { buddy, is_free } = still.stage? {
+pub fn look(stage_view: &StageView) -> Option<DiagramPointer> {
+    if let StageKind::LookAtBuddy { buddy, is_free } = stage_view.stage? {
         let (label, paint) =
             if is_free { ("✓ buddy is free", Paint::Good) } else { ("✕ buddy in use", Paint::Warning) };
         return Some(DiagramPointer::new(buddy, MarkShape::Line('▲'), label, paint).or("buddy"));
     }
-    let StageKind::Look { side, freed, neighbour } = still.stage? else { return None };
-    let Some(piece) = neighbour else {
+    let StageKind::Look { side, freed, neighbour } = stage_view.stage? else { return None };
+    let Some(block) = neighbour else {
         let offset = if side == MergeSide::Left { freed.offset } else { freed.offset + freed.size };
         return Some(DiagramPointer::new(
             point(freed.segment, offset),
@@ -147,24 +149,24 @@ pub fn look(still: &StageView) -> Option<DiagramPointer> {
             Paint::Warning,
         ));
     };
-    let span = Span { offset: piece.offset, size: piece.size, ..freed };
-    Some(match piece.state {
+    let span = Span { offset: block.offset, size: block.size, ..freed };
+    Some(match block.state {
         State::Free => DiagramPointer::new(span, MarkShape::Line('▲'), "✓ free", Paint::Good),
         state => DiagramPointer::new(span, MarkShape::Line('▲'), format!("✕ {}", state.name()), Paint::Warning),
     })
 }
 
 /// Why each free block that the search met is still free. `stream` is the request's.
-pub fn candidates(still: &StageView, stream: Option<Stream>, has_failed: bool) -> Vec<DiagramPointer> {
-    let Some(search) = SearchProgress::among(still.events) else { return Vec::new() };
+pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bool) -> Vec<DiagramPointer> {
+    let Some(search) = SearchProgress::among(stage_view.events) else { return Vec::new() };
     let mut pointers = Vec::new();
-    for filed in still.found() {
-        let Some(tract) = still.now.numbered(filed.segment) else { continue };
-        let piece = tract.piece_at(filed.offset);
-        if !piece.is_some_and(|piece| tract.span(piece) == filed.span() && piece.tenant.is_none()) {
+    for filed in stage_view.found() {
+        let Some(segment) = stage_view.now.numbered(filed.segment) else { continue };
+        let block = segment.block_at(filed.offset);
+        if !block.is_some_and(|block| segment.span(block) == filed.span() && block.allocation.is_none()) {
             continue;
         }
-        let other_stream = tract.stream.filter(|&own| Some(own) != stream);
+        let other_stream = segment.stream.filter(|&own| Some(own) != stream);
         let (label, shorter, paint) = match search.fate(filed) {
             SearchVerdict::Unseen if search.found || filed.size < search.size && !has_failed => continue,
             SearchVerdict::Unseen if filed.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
@@ -187,11 +189,11 @@ pub fn candidates(still: &StageView, stream: Option<Stream>, has_failed: bool) -
                 .or(&shorter[..shorter.ceil_char_boundary(1)]),
         );
     }
-    for tract in still.now.tracts.iter().filter(|_| !search.found) {
-        let would_do = tract.pieces.iter().filter(|piece| piece.state == State::Pending && piece.size >= search.size);
+    for segment in stage_view.now.segments.iter().filter(|_| !search.found) {
+        let would_do = segment.blocks.iter().filter(|block| block.state == State::Pending && block.size >= search.size);
         pointers.extend(
-            would_do.map(|piece| {
-                DiagramPointer::new(tract.span(piece), GATHERS, "✕ not free yet", Paint::Bad).or("✕ busy")
+            would_do.map(|block| {
+                DiagramPointer::new(segment.span(block), GATHERS, "✕ not free yet", Paint::Bad).or("✕ busy")
             }),
         );
     }

@@ -13,26 +13,26 @@ pub fn without_process_tags(file: &Path) -> PathBuf {
 }
 
 /// Those beside `path` that have its name but for their tags, in order.
-pub fn fellows(path: &Path) -> Vec<PathBuf> {
+pub fn siblings(path: &Path) -> Vec<PathBuf> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let files = entries.map(|entry| path.with_file_name(entry.file_name()));
-    let mut fellows: Vec<PathBuf> =
+    let mut siblings: Vec<PathBuf> =
         files.filter(|file| file != path && without_process_tags(file) == path && file.is_file()).collect();
-    fellows.sort();
-    fellows
+    siblings.sort();
+    siblings
 }
 
 /// Whether it stands for several files: it is a folder, or there are only its fellows.
 pub fn is_group(path: &Path) -> bool {
     path.is_dir()
-        || !path.exists() && super::builtin::find(&path.to_string_lossy()).is_none() && !fellows(path).is_empty()
+        || !path.exists() && super::builtin::find(&path.to_string_lossy()).is_none() && !siblings(path).is_empty()
 }
 
 /// The files that a folder holds, or that a name stands for.
 pub fn members(group: &Path) -> std::io::Result<Vec<PathBuf>> {
     if !group.is_dir() {
-        return Ok(fellows(group));
+        return Ok(siblings(group));
     }
     Ok(group.read_dir()?.flatten().map(|entry| entry.path()).filter(|file| file.is_file()).collect())
 }

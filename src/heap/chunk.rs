@@ -8,7 +8,7 @@ pub(super) struct PackedChunk {
     /// Size, state, origin and stream.
     blocks: PackedRows<4>,
     /// The distance in blocks from the last tenant, then buffer, birth, slack, stack, and whether the block is its home.
-    tenants: PackedRows<6>,
+    allocations: PackedRows<6>,
     /// The distance from the last filed block, then bin, place among all entries, whether the tie is its address, or else the tie.
     filed: PackedRows<5>,
 }
@@ -18,26 +18,26 @@ impl PackedChunk {
     pub const MOST_BLOCKS: usize = 4096;
 
     /// `places` has, by block, where its entry stands among those of all bins.
-    pub fn of<'a>(heap: &Heap, sheaf: impl Iterator<Item = (BlockId, &'a Block)>, places: &[u32]) -> Self {
+    pub fn of<'a>(heap: &Heap, chunk: impl Iterator<Item = (BlockId, &'a Block)>, places: &[u32]) -> Self {
         let mut blocks = RowWriter::new();
-        let mut tenants = RowWriter::new();
+        let mut allocations = RowWriter::new();
         let mut filed = RowWriter::new();
-        let mut last_tenant = 0;
+        let mut last_allocation = 0;
         let mut last_filed = 0;
-        for (index, (id, block)) in (0..).zip(sheaf) {
+        for (index, (id, block)) in (0..).zip(chunk) {
             blocks.push([block.size, block.state as u64, block.origin as u64, block.stream.0.into()]);
-            if let Some(tenant) = block.tenant {
+            if let Some(allocation) = block.allocation {
                 // While a block is pending, its name may stand for nothing, or for a newer buffer.
-                let is_home = heap.buffers.homes[tenant.buffer.index()] == Some(id);
-                tenants.push([
-                    index - last_tenant,
-                    tenant.buffer.index() as u64,
-                    tenant.born.position() as u64,
-                    block.size.wrapping_sub(tenant.requested),
-                    tenant.stack.index() as u64,
+                let is_home = heap.buffers.homes[allocation.buffer.index()] == Some(id);
+                allocations.push([
+                    index - last_allocation,
+                    allocation.buffer.index() as u64,
+                    allocation.born.position() as u64,
+                    block.size.wrapping_sub(allocation.requested),
+                    allocation.stack.index() as u64,
                     is_home.into(),
                 ]);
-                last_tenant = index;
+                last_allocation = index;
             }
             if let Some(bin) = block.bin {
                 // Most policies break ties by address, which need not be kept twice.
@@ -47,7 +47,7 @@ impl PackedChunk {
                 last_filed = index;
             }
         }
-        Self { blocks: blocks.finish(), tenants: tenants.finish(), filed: filed.finish() }
+        Self { blocks: blocks.finish(), allocations: allocations.finish(), filed: filed.finish() }
     }
 
     /// Goes on from the last of `blocks`. `segments` are those of `heap` that have yet to be begun.
@@ -75,18 +75,18 @@ impl PackedChunk {
     }
 
     /// `first` is the index of its own first block, here and below.
-    pub fn unpack_tenants(&self, first: usize, blocks: &mut [Block], homes: &mut [Option<BlockId>]) {
+    pub fn unpack_allocations(&self, first: usize, blocks: &mut [Block], homes: &mut [Option<BlockId>]) {
         let mut index = first;
-        self.tenants.for_each(|[gap, buffer, born, slack, stack, is_home]| {
+        self.allocations.for_each(|[gap, buffer, born, slack, stack, is_home]| {
             index += gap as usize;
             let block = &mut blocks[index];
-            let tenant = AllocationInfo {
+            let allocation = AllocationInfo {
                 buffer: BufferId::new(buffer as usize),
                 born: Birth::before(born as usize),
                 requested: block.size.wrapping_sub(slack),
                 stack: StackId::new(stack as usize),
             };
-            block.tenant = Some(tenant);
+            block.allocation = Some(allocation);
             if is_home != 0 {
                 homes[buffer as usize] = Some(BlockId::new(index));
             }
@@ -105,6 +105,6 @@ impl PackedChunk {
     }
 
     pub fn footprint(&self) -> usize {
-        self.blocks.footprint() + self.tenants.footprint() + self.filed.footprint()
+        self.blocks.footprint() + self.allocations.footprint() + self.filed.footprint()
     }
 }

@@ -18,7 +18,7 @@ const MOST_POOLS: usize = 64;
 /// What a driver gives is a multiple of this.
 const GRANULE: u64 = 2 * MIB;
 
-pub fn settle(mut workload: Workload, progress: &Progress) -> Result<Workload, Cancelled> {
+pub fn infer(mut workload: Workload, progress: &Progress) -> Result<Workload, Cancelled> {
     let Some(spec) = recorded_spec(&workload) else { return Ok(workload) };
     let _span = tracing::info_span!("settle").entered();
     workload.warnings.extend(unknown_options(&workload, &spec));
@@ -90,29 +90,29 @@ impl Interpretation {
     fn of(workload: Workload, progress: &Progress) -> Result<Self, Cancelled> {
         progress.begin("Following the trace", workload.steps.len() as u64);
         let started = Simulator::start(&workload, &Placer::Recorded, Budget::default());
-        let mut machine = started.expect("a recorded allocator starts on a device with no limit").silent();
+        let mut simulator = started.expect("a recorded allocator starts on a device with no limit").silent();
         let last_oom = workload.last_oom();
-        let surprises = |machine: &Simulator| machine.model_check().unwrap_or_default().surprises;
+        let surprises = |simulator: &Simulator| simulator.model_check().unwrap_or_default().surprises;
         let mut odd_failures = Vec::new();
         let mut at_last_oom = None;
         for (index, step) in workload.steps.iter().enumerate() {
             progress.tick(index)?;
             if step.record().is_none_or(|record| record.action != Action::Oom) {
-                machine.step(&workload.steps);
+                simulator.step(&workload.steps);
                 continue;
             }
-            let before = surprises(&machine);
-            machine.step(&workload.steps);
-            if surprises(&machine) > before {
+            let before = surprises(&simulator);
+            simulator.step(&workload.steps);
+            if surprises(&simulator) > before {
                 odd_failures.push(index);
             }
             if Some(index) == last_oom {
-                at_last_oom = Some(machine.clone());
+                at_last_oom = Some(simulator.clone());
             }
         }
-        let allocated = machine.heap().bytes(State::Used);
+        let allocated = simulator.heap().bytes(State::Used);
         let discrepancy = workload.stated_totals().map_or(0, |stated| stated.allocated.abs_diff(allocated));
-        let check = machine.model_check().unwrap_or_default();
+        let check = simulator.model_check().unwrap_or_default();
         Ok(Self { workload, check, discrepancy, odd_failures, at_last_oom })
     }
 
@@ -192,7 +192,7 @@ impl Interpretation {
                 && record.buffer == free.buffer
             {
                 let is_completion = record.action == Action::FreeCompleted;
-                record.circumstance = if is_completion { EventCause::ForRequest } else { EventCause::Late };
+                record.cause = if is_completion { EventCause::ForRequest } else { EventCause::Late };
             }
         }
         Ok(Self::of(guess, progress)?.faults() < self.faults())
@@ -201,16 +201,15 @@ impl Interpretation {
     /// The pool that the last failed request may as well have been inside, if that would change the story.
     fn doubt(&self, progress: &Progress) -> Result<Option<Pool>, Cancelled> {
         let workload = &self.workload;
-        let (Some(index), Some(machine)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
+        let (Some(index), Some(simulator)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
         let Some(failed) = workload.steps[index].record().filter(|record| !record.pool.is_private()) else {
             return Ok(None);
         };
         let Some(pool) = last_private_pool(workload, index) else { return Ok(None) };
         let mut earlier = workload.steps[..index].iter().rev().filter_map(Step::record);
-        let previous =
-            earlier.find(|record| record.action == Action::Alloc || record.circumstance == EventCause::EmptyCache);
+        let previous = earlier.find(|record| record.action == Action::Alloc || record.cause == EventCause::EmptyCache);
         let is_still_inside = previous.is_some_and(|record| record.pool == pool);
-        let heap = machine.heap();
+        let heap = simulator.heap();
         let idle: u64 = heap.segments().filter(|&id| heap[id].pool == pool).map(|id| heap[id].free).sum();
         if !is_still_inside && idle.saturating_add(failed.device_free()) < failed.size {
             return Ok(None);
@@ -221,11 +220,11 @@ impl Interpretation {
 
     fn ceiling(&self) -> MemoryLimits {
         let workload = &self.workload;
-        let Some(machine) = &self.at_last_oom else { return MemoryLimits::default() };
+        let Some(simulator) = &self.at_last_oom else { return MemoryLimits::default() };
         let noted = workload.evidence.process().and_then(|process| process.limit);
         let mut ceiling =
             MemoryLimits { limit: noted, card: workload.evidence.card_total(), ..MemoryLimits::default() };
-        match FailedRequest::of(machine, workload) {
+        match FailedRequest::of(simulator, workload) {
             Some(FailedRequest { shortage: Shortage::Limit(limit), .. }) => {
                 ceiling.limit = Some(limit.least);
                 ceiling.highest_limit = Some(limit.most).filter(|&most| most > limit.least);
@@ -235,9 +234,9 @@ impl Interpretation {
             }
             _ => {}
         }
-        if let (None, Some(share)) = (ceiling.card, machine.spec.limit_share()) {
+        if let (None, Some(share)) = (ceiling.card, simulator.spec.limit_share()) {
             // The share is of the whole card, which is larger than what the allocator could get.
-            let least = (machine.follower().least_limit(&machine.host) as f64 / share).ceil() as u64;
+            let least = (simulator.follower().least_limit(&simulator.ctx) as f64 / share).ceil() as u64;
             ceiling.card = workload.capacity.max(Some(least.saturating_add(1)));
         }
         ceiling

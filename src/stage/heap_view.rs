@@ -9,7 +9,7 @@ use crate::workload::Stream;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeapView {
     /// In address order.
-    pub tracts: Vec<SegmentView>,
+    pub segments: Vec<SegmentView>,
 }
 
 /// A segment in a scene.
@@ -21,7 +21,7 @@ pub struct SegmentView {
     pub bin: Option<BinId>,
     pub stream: Option<Stream>,
     /// End to end from offset 0. None is empty.
-    pub pieces: Vec<BlockView>,
+    pub blocks: Vec<BlockView>,
 }
 
 /// A block in a scene.
@@ -31,7 +31,7 @@ pub struct BlockView {
     pub size: u64,
     pub state: State,
     pub origin: BlockOrigin,
-    pub tenant: Option<AllocationInfo>,
+    pub allocation: Option<AllocationInfo>,
     pub bin: Option<BinId>,
     pub tie: u64,
     /// In the heap that the scene was made from, unless an event has changed the piece.
@@ -73,7 +73,7 @@ impl BlockView {
             size: block.size,
             state: block.state,
             origin: block.origin,
-            tenant: block.tenant,
+            allocation: block.allocation,
             bin: block.bin,
             tie: block.tie(),
             id: Some(id),
@@ -81,7 +81,7 @@ impl BlockView {
     }
 
     fn new(offset: u64, size: u64, state: State) -> Self {
-        Self { offset, size, state, origin: BlockOrigin::Ordinary, tenant: None, bin: None, tie: 0, id: None }
+        Self { offset, size, state, origin: BlockOrigin::Ordinary, allocation: None, bin: None, tie: 0, id: None }
     }
 
     pub fn end(&self) -> u64 {
@@ -94,7 +94,7 @@ impl BlockView {
 
     /// Whether it is the same stretch, and holds the same.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.range(), self.state, self.tenant) == (other.range(), other.state, other.tenant)
+        (self.range(), self.state, self.allocation) == (other.range(), other.state, other.allocation)
     }
 }
 
@@ -111,59 +111,59 @@ impl SegmentView {
 
     /// Its pieces, but for the addresses at its end that are not mapped.
     pub fn mapped(&self) -> &[BlockView] {
-        let last = self.pieces.iter().rposition(|piece| piece.state != State::Unmapped);
-        &self.pieces[..last.map_or(0, |last| last + 1)]
+        let last = self.blocks.iter().rposition(|block| block.state != State::Unmapped);
+        &self.blocks[..last.map_or(0, |last| last + 1)]
     }
 
     pub fn extent(&self) -> u64 {
         self.mapped().last().map_or(0, BlockView::end)
     }
 
-    pub fn span(&self, piece: &BlockView) -> Span {
-        Span { segment: self.number, offset: piece.offset, size: piece.size }
+    pub fn span(&self, block: &BlockView) -> Span {
+        Span { segment: self.number, offset: block.offset, size: block.size }
     }
 
-    pub fn piece_at(&self, offset: u64) -> Option<&BlockView> {
-        self.pieces.get(self.pieces.partition_point(|piece| piece.end() <= offset))
+    pub fn block_at(&self, offset: u64) -> Option<&BlockView> {
+        self.blocks.get(self.blocks.partition_point(|block| block.end() <= offset))
     }
 
-    pub fn has(&self, piece: &BlockView) -> bool {
-        self.piece_at(piece.offset).is_some_and(|own| own.is_like(piece))
+    pub fn has(&self, block: &BlockView) -> bool {
+        self.block_at(block.offset).is_some_and(|own| own.is_like(block))
     }
 
     /// Leaves of a plan only what has memory.
     pub fn cut_to_committed(&mut self) {
         let Some(end) = self.committed() else { return };
-        self.pieces.retain(|piece| piece.offset < end);
-        if let Some(last) = self.pieces.last_mut() {
+        self.blocks.retain(|block| block.offset < end);
+        if let Some(last) = self.blocks.last_mut() {
             last.size = last.size.min(end - last.offset);
         }
     }
 
     /// Only a plan grows so.
     fn extend_to(&mut self, end: u64) {
-        let old_end = self.pieces.last().map_or(0, BlockView::end);
-        match self.pieces.last_mut() {
+        let old_end = self.blocks.last().map_or(0, BlockView::end);
+        match self.blocks.last_mut() {
             _ if end <= old_end => {}
             Some(last) if last.state == State::Free && last.origin == BlockOrigin::Ordinary => {
                 last.size = end - last.offset
             }
-            _ => self.pieces.push(BlockView::new(old_end, end - old_end, State::Free)),
+            _ => self.blocks.push(BlockView::new(old_end, end - old_end, State::Free)),
         }
     }
 
     /// Puts a piece in place of whatever lies there.
-    fn put(&mut self, piece: BlockView) {
-        self.extend_to(piece.end());
-        let first = self.pieces.partition_point(|own| own.end() <= piece.offset);
-        let end = self.pieces.partition_point(|own| own.offset < piece.end());
+    fn put(&mut self, block: BlockView) {
+        self.extend_to(block.end());
+        let first = self.blocks.partition_point(|own| own.end() <= block.offset);
+        let end = self.blocks.partition_point(|own| own.offset < block.end());
         let rest =
             |of: BlockView, offset: u64, end: u64| BlockView { offset, size: end - offset, bin: None, id: None, ..of };
-        let low = rest(self.pieces[first], self.pieces[first].offset, piece.offset);
-        let high = rest(self.pieces[end - 1], piece.end(), self.pieces[end - 1].end());
+        let low = rest(self.blocks[first], self.blocks[first].offset, block.offset);
+        let high = rest(self.blocks[end - 1], block.end(), self.blocks[end - 1].end());
         let high = BlockView { origin: BlockOrigin::Ordinary, ..high };
-        self.pieces.splice(first..end, [low, piece, high].into_iter().filter(|piece| piece.size > 0));
-        self.pieces.dedup_by(|next, first| {
+        self.blocks.splice(first..end, [low, block, high].into_iter().filter(|block| block.size > 0));
+        self.blocks.dedup_by(|next, first| {
             let are_one_hole = first.state == State::Unmapped && next.state == State::Unmapped;
             first.size += if are_one_hole { next.size } else { 0 };
             are_one_hole
@@ -173,35 +173,39 @@ impl SegmentView {
 
 impl HeapView {
     pub fn of(heap: &Heap) -> Self {
-        let mut tracts = Vec::new();
+        let mut segments = Vec::new();
         for id in heap.segments() {
             let segment = &heap[id];
-            tracts.push(SegmentView {
+            segments.push(SegmentView {
                 number: segment.number,
                 address: segment.address,
                 backing: segment.backing,
                 bin: segment.bin,
                 stream: segment.stream,
-                pieces: heap.chain(id).map(|block| BlockView::of(heap, block)).filter(|piece| piece.size > 0).collect(),
+                blocks: heap
+                    .chain(id)
+                    .map(|block| BlockView::of(heap, block))
+                    .filter(|block_view| block_view.size > 0)
+                    .collect(),
             });
         }
-        Self { tracts }
+        Self { segments }
     }
 
     pub fn numbered(&self, number: u32) -> Option<&SegmentView> {
         // Until its first commit, a plan can have the same number as a stream's scratch, which comes after it.
-        self.tracts.iter().find(|tract| tract.number == number)
+        self.segments.iter().find(|segment| segment.number == number)
     }
 
     pub fn keyed(&self, key: Option<u32>) -> Option<&SegmentView> {
-        self.tracts.iter().find(|tract| tract.key() == key)
+        self.segments.iter().find(|segment| segment.key() == key)
     }
 
     pub fn filed(&self) -> Vec<BinnedBlock> {
         let mut filed = Vec::new();
-        for tract in &self.tracts {
-            for &BlockView { offset, size, bin, tie, .. } in &tract.pieces {
-                filed.extend(bin.map(|bin| BinnedBlock { bin, size, tie, segment: tract.number, offset }));
+        for segment_view in &self.segments {
+            for &BlockView { offset, size, bin, tie, .. } in &segment_view.blocks {
+                filed.extend(bin.map(|bin| BinnedBlock { bin, size, tie, segment: segment_view.number, offset }));
             }
         }
         filed.sort_unstable();
@@ -211,11 +215,11 @@ impl HeapView {
     /// Does what an event says. `end` is the scene after the whole step, which knows what the event leaves out.
     pub(super) fn play(&mut self, event: Event, end: &Self) {
         let like_at_end = |span: Span| {
-            let piece = end.numbered(span.segment).and_then(|tract| tract.piece_at(span.offset));
-            piece.copied().filter(|piece| piece.offset == span.offset)
+            let block_view = end.numbered(span.segment).and_then(|segment_view| segment_view.block_at(span.offset));
+            block_view.copied().filter(|block_view| block_view.offset == span.offset)
         };
         let taken = |span: Span| BlockView {
-            tenant: like_at_end(span).and_then(|piece| piece.tenant),
+            allocation: like_at_end(span).and_then(|block_view| block_view.allocation),
             ..BlockView::new(span.offset, span.size, State::Used)
         };
         match event {
@@ -232,12 +236,12 @@ impl HeapView {
             Event::Unmap { block } => self.set(block, State::Unmapped),
             Event::Strand { block } => self.set(block, State::Stranded),
             Event::Pad { block, .. } | Event::Abandon { block } | Event::Hold { block, .. } => {
-                if let Some(piece) = like_at_end(block) {
-                    self.put(block, BlockView { bin: None, id: None, ..piece });
+                if let Some(block_view) = like_at_end(block) {
+                    self.put(block, BlockView { bin: None, id: None, ..block_view });
                 }
             }
             Event::Reserve { segment, size, rule: SegmentSizeRule::Commit } => {
-                if let Some(plan) = self.tracts.iter_mut().find(|tract| tract.key().is_none()) {
+                if let Some(plan) = self.segments.iter_mut().find(|segment_view| segment_view.key().is_none()) {
                     plan.number = segment;
                     plan.backing = end.keyed(None).map_or(plan.backing, |plan| plan.backing);
                     plan.extend_to(size);
@@ -255,7 +259,7 @@ impl HeapView {
             Event::ReserveRange { segment, size, .. } => {
                 self.add(segment, BlockView::new(0, size, State::Unmapped), end)
             }
-            Event::Release { segment, .. } => self.tracts.retain(|tract| tract.key() != Some(segment)),
+            Event::Release { segment, .. } => self.segments.retain(|segment_view| segment_view.key() != Some(segment)),
             Event::Search { .. } => self.file_what_has_come_free(),
             // These change no block. Each is named, so that a new event must be given its place.
             Event::Round { .. }
@@ -293,16 +297,16 @@ impl HeapView {
         self.put(span, BlockView::new(span.offset, span.size, state));
     }
 
-    fn put(&mut self, span: Span, piece: BlockView) {
-        let tract = self.tracts.iter_mut().find(|tract| tract.number == span.segment);
-        if let Some(tract) = tract.filter(|_| piece.size > 0) {
-            tract.put(piece);
+    fn put(&mut self, span: Span, block: BlockView) {
+        let segment = self.segments.iter_mut().find(|segment| segment.number == span.segment);
+        if let Some(segment) = segment.filter(|_| block.size > 0) {
+            segment.put(block);
         }
     }
 
-    fn add(&mut self, number: u32, piece: BlockView, end: &Self) {
-        let tract = match end.keyed(Some(number)) {
-            Some(tract) => SegmentView { pieces: vec![piece], ..*tract },
+    fn add(&mut self, number: u32, block: BlockView, end: &Self) {
+        let segment = match end.keyed(Some(number)) {
+            Some(segment) => SegmentView { blocks: vec![block], ..*segment },
             // It goes back before the step is over.
             None => SegmentView {
                 number,
@@ -310,18 +314,18 @@ impl HeapView {
                 backing: Backing::Whole,
                 bin: None,
                 stream: None,
-                pieces: vec![piece],
+                blocks: vec![block],
             },
         };
-        self.tracts.insert(self.tracts.partition_point(|own| own.address <= tract.address), tract);
+        self.segments.insert(self.segments.partition_point(|own| own.address <= segment.address), segment);
     }
 
     /// Filing has no event. A pending block that comes free before a search is in its segment's bin by then.
     fn file_what_has_come_free(&mut self) {
-        for tract in &mut self.tracts {
-            for piece in tract.pieces.iter_mut().filter(|piece| piece.state == State::Free && piece.bin.is_none()) {
-                piece.bin = tract.bin;
-                piece.tie = tract.address.saturating_add(piece.offset);
+        for segment in &mut self.segments {
+            for block in segment.blocks.iter_mut().filter(|block| block.state == State::Free && block.bin.is_none()) {
+                block.bin = segment.bin;
+                block.tie = segment.address.saturating_add(block.offset);
             }
         }
     }

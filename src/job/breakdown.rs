@@ -101,37 +101,40 @@ pub struct RoleBreakdown {
 }
 
 impl RoleBreakdown {
-    pub fn of(machine: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let heap = machine.heap();
+    pub fn of(simulator: &Simulator, workload: &Workload, job: &Job) -> Self {
+        let heap = simulator.heap();
         // The program has let go of this one, and the next event frees its block.
-        let last = machine.last_step(workload).and_then(|step| step.record());
+        let last = simulator.last_step(workload).and_then(|step| step.record());
         let let_go = last.filter(|record| record.action == Action::FreeRequested).and_then(|record| record.buffer);
-        let mut makeup = Self::default();
+        let mut breakdown = Self::default();
         let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();
         let mut named: Vec<AllocationInfo> = Vec::new();
         for block in heap.blocks().map(|id| &heap[id]).filter(|block| block.state == State::Used) {
-            let Some(tenant) = block.tenant.filter(|tenant| Some(tenant.buffer) != let_go) else { continue };
-            let role = job.role(tenant);
-            makeup.by_role[role] += tenant.requested;
-            let (bytes, blocks) = groups.entry((role, tenant.stack)).or_default();
-            *bytes += tenant.requested;
+            let Some(allocation) = block.allocation.filter(|allocation| Some(allocation.buffer) != let_go) else {
+                continue;
+            };
+            let role = job.role(allocation);
+            breakdown.by_role[role] += allocation.requested;
+            let (bytes, blocks) = groups.entry((role, allocation.stack)).or_default();
+            *bytes += allocation.requested;
             *blocks += 1;
-            makeup.repeated_stacks +=
+            breakdown.repeated_stacks +=
                 usize::from(matches!(role, Role::Activations | Role::Temporaries) && *blocks == 2);
-            if job.name(tenant).is_some() {
-                named.push(tenant);
+            if job.name(allocation).is_some() {
+                named.push(allocation);
             }
         }
-        makeup.groups =
+        breakdown.groups =
             groups.into_iter().map(|((role, stack), (bytes, _))| StackGroup { role, stack, bytes }).collect();
-        makeup.groups.sort_by_key(|group| (group.role, group.stack));
-        named.sort_by_key(|tenant| Reverse(tenant.requested));
-        for &tenant in named.iter().take(NAMED) {
-            makeup
-                .named
-                .push(NamedTensor { name: job.name(tenant).unwrap_or_default().into(), bytes: tenant.requested });
+        breakdown.groups.sort_by_key(|group| (group.role, group.stack));
+        named.sort_by_key(|allocation| Reverse(allocation.requested));
+        for &allocation in named.iter().take(NAMED) {
+            breakdown.named.push(NamedTensor {
+                name: job.name(allocation).unwrap_or_default().into(),
+                bytes: allocation.requested,
+            });
         }
-        makeup
+        breakdown
     }
 
     /// Whether the forward pass keeps what a backward one would need.

@@ -22,7 +22,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let last_request = steps.iter().rposition(|step| step.request().is_some());
     for &oom in recording.ooms.iter().filter(|&&oom| Some(oom) < last_request) {
         if let Step::Recorded(record) = &mut steps[oom] {
-            record.circumstance = EventCause::Survived;
+            record.cause = EventCause::Survived;
         }
     }
 
@@ -39,7 +39,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
                 && next.buffer == record.buffer
                 && (next.stack == record.stack || next.stack == StackId::EMPTY)
         };
-        let circumstance = match record.action {
+        let cause = match record.action {
             Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
                 index += 1;
                 EventCause::Plain
@@ -47,10 +47,10 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
             Action::FreeRequested | Action::FreeCompleted if has_late_frees => EventCause::Late,
             Action::SegmentFree | Action::SegmentUnmap if record.pool.is_private() => EventCause::PoolDeleted,
             Action::SegmentFree | Action::SegmentUnmap => EventCause::EmptyCache,
-            _ => record.circumstance,
+            _ => record.cause,
         };
         if let Step::Recorded(record) = &mut steps[index] {
-            record.circumstance = circumstance;
+            record.cause = cause;
         }
         reserved = record.reserved_after(reserved);
         if run_start < index && matches!(record.action, Action::Alloc | Action::Oom) {
@@ -74,7 +74,7 @@ fn claim_for_request(run: &mut [Step], request: &TraceEntry, stacks: &Stacks, ha
     let mut flushed = failed;
     for record in records(run).rev() {
         let is_the_allocators = match record.action {
-            Action::FreeCompleted => flushed && record.circumstance == EventCause::Late,
+            Action::FreeCompleted => flushed && record.cause == EventCause::Late,
             action if action.grows() => true,
             _ if (grown == 0 && !failed) || stacks.calls_empty_cache(record.stack) => false,
             _ if record.stack != StackId::EMPTY => record.stack == request.stack,
@@ -86,8 +86,8 @@ fn claim_for_request(run: &mut [Step], request: &TraceEntry, stacks: &Stacks, ha
         }
         flushed |= record.action.shrinks();
         // Only a request inside a pool can take that pool's memory while it lives.
-        if record.circumstance != EventCause::PoolDeleted || record.pool == request.pool {
-            record.circumstance = EventCause::ForRequest;
+        if record.cause != EventCause::PoolDeleted || record.pool == request.pool {
+            record.cause = EventCause::ForRequest;
         }
     }
 }

@@ -38,7 +38,7 @@ pub struct Placement {
 
 #[derive(Clone)]
 pub struct Simulator {
-    pub host: AllocContext,
+    pub ctx: AllocContext,
     /// The allocator behind the policy.
     pub spec: Arc<Spec>,
     pub(super) policy: Box<dyn Policy>,
@@ -62,25 +62,20 @@ pub struct ProgramStop {
 }
 
 impl Simulator {
-    pub fn start(workload: &Workload, subject: &Placer, budget: Budget) -> Result<Self, Error> {
-        Self::start_with(workload, subject, budget, OlderBlocks::InPlaceIfOwn)
+    pub fn start(workload: &Workload, placer: &Placer, budget: Budget) -> Result<Self, Error> {
+        Self::start_with(workload, placer, budget, OlderBlocks::InPlaceIfOwn)
     }
 
-    pub fn start_with(
-        workload: &Workload,
-        subject: &Placer,
-        budget: Budget,
-        older: OlderBlocks,
-    ) -> Result<Self, Error> {
-        let spec = subject.spec(workload);
+    pub fn start_with(workload: &Workload, placer: &Placer, budget: Budget, older: OlderBlocks) -> Result<Self, Error> {
+        let spec = placer.spec(workload);
         // An allocator that knows no limits meets one as the end of the device.
-        let mut host =
+        let mut ctx =
             AllocContext::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
-        let mut policy = spec.start(&mut host, workload).map_err(Error::Start)?;
-        let mode = TraceMode::start(&mut host, &mut *policy, workload, subject, older).map_err(Error::Start)?;
-        let peak_requested = host.heap.requested_bytes();
+        let mut policy = spec.start(&mut ctx, workload).map_err(Error::Start)?;
+        let mode = TraceMode::start(&mut ctx, &mut *policy, workload, placer, older).map_err(Error::Start)?;
+        let peak_requested = ctx.heap.requested_bytes();
         Ok(Self {
-            host,
+            ctx,
             spec: Arc::new(spec),
             policy,
             mode,
@@ -94,19 +89,19 @@ impl Simulator {
     }
 
     pub fn silent(mut self) -> Self {
-        self.host.observed = false;
+        self.ctx.observed = false;
         self
     }
 
     /// For a replay of which only the placements matter.
     pub fn placing_only(mut self) -> Self {
-        self.host.device.skip_kernels();
+        self.ctx.device.skip_kernels();
         self.silent()
     }
 
     /// Goes on with a device of another size, if its policy can.
     pub fn resize(&mut self, capacity: u64) -> bool {
-        self.host.device.resize(capacity);
+        self.ctx.device.resize(capacity);
         self.properties().can_resize
     }
 
@@ -120,24 +115,24 @@ impl Simulator {
     /// Takes the next step of `steps`.
     #[inline(always)]
     pub fn step(&mut self, steps: &[Step]) {
-        self.host.events.clear();
+        self.ctx.events.clear();
         self.effect = None;
         let born = Birth::at(self.position);
         self.failure = None;
         // The result is stored only if it is a failure. A copy of it at every step would be much of a step's time.
         match &steps[self.position] {
-            _ if self.host.halt.is_some() => {}
+            _ if self.ctx.halt.is_some() => {}
             Step::Recorded(record) => self.replay(record, &steps[self.position..], born),
             Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
             Step::Free(buffer) => self.free(*buffer).unwrap_or_else(|refusal| self.refuse(refusal)),
             step => self.failure = self.other(step, born).err(),
         }
         self.position += 1;
-        if self.host.halt.is_some() {
+        if self.ctx.halt.is_some() {
             self.failure = Some(StepFailure::Allocator(AllocError::Halted));
             self.halted_at.get_or_insert(self.position);
         }
-        self.peak_requested = self.peak_requested.max(self.host.heap.requested_bytes());
+        self.peak_requested = self.peak_requested.max(self.ctx.heap.requested_bytes());
     }
 
     #[cold]
@@ -147,14 +142,14 @@ impl Simulator {
 
     #[inline(always)]
     pub(super) fn alloc(&mut self, request: &Request, born: Birth) -> Result<(), AllocError> {
-        if self.host.heap.buffer(request.buffer).life == BufferState::Live {
+        if self.ctx.heap.buffer(request.buffer).life == BufferState::Live {
             return Err(AllocError::AlreadyLive);
         }
-        self.host.now = born;
-        match self.policy.alloc(&mut self.host, request) {
-            Ok(block) => self.host.heap.place(request, born, block),
+        self.ctx.now = born;
+        match self.policy.alloc(&mut self.ctx, request) {
+            Ok(block) => self.ctx.heap.place(request, born, block),
             Err(refusal) => {
-                self.host.heap.leave_unplaced(request, born);
+                self.ctx.heap.leave_unplaced(request, born);
                 return Err(refusal);
             }
         }
@@ -164,34 +159,34 @@ impl Simulator {
     #[inline(always)]
     pub(super) fn free(&mut self, buffer: BufferId) -> Result<(), AllocError> {
         let block = self.live_block(buffer)?;
-        self.host.heap.retire(buffer);
+        self.ctx.heap.retire(buffer);
         match block {
-            Some(block) => self.policy.free(&mut self.host, block),
-            None => self.host.report(|_| Event::NoBytes),
+            Some(block) => self.policy.free(&mut self.ctx, block),
+            None => self.ctx.report(|_| Event::NoBytes),
         }
         Ok(())
     }
 
     #[inline]
     pub(super) fn live_block(&self, buffer: BufferId) -> Result<Option<BlockId>, AllocError> {
-        let buffer = self.host.heap.buffer(buffer);
+        let buffer = self.ctx.heap.buffer(buffer);
         if buffer.life == BufferState::Live { Ok(buffer.block) } else { Err(AllocError::NotLive) }
     }
 
     pub(super) fn commit(&mut self, now: Birth) -> Result<(), AllocError> {
-        self.policy.commit(&mut self.host).map(|()| self.launcher.note_commit(now))
+        self.policy.commit(&mut self.ctx).map(|()| self.launcher.note_commit(now))
     }
 
     /// The steps that are rare enough to be kept off the hot path.
     #[inline(never)]
     fn other(&mut self, step: &Step, born: Birth) -> Result<(), StepFailure> {
         let effect = match step {
-            Step::Load(op) => self.launcher.load(&mut self.host, op).map_err(StepFailure::Allocator),
-            Step::Launch(launch) => self.launcher.launch(&mut self.host, launch).map_err(StepFailure::Launch),
+            Step::Load(op) => self.launcher.load(&mut self.ctx, op).map_err(StepFailure::Allocator),
+            Step::Launch(launch) => self.launcher.launch(&mut self.ctx, launch).map_err(StepFailure::Launch),
             Step::Write(buffer, values) => {
-                self.launcher.write(&mut self.host, *buffer, values).map_err(StepFailure::Launch)
+                self.launcher.write(&mut self.ctx, *buffer, values).map_err(StepFailure::Launch)
             }
-            Step::Read(buffer) => self.launcher.read(&mut self.host, *buffer).map_err(StepFailure::Launch),
+            Step::Read(buffer) => self.launcher.read(&mut self.ctx, *buffer).map_err(StepFailure::Launch),
             _ => return self.control(step, born).map_err(StepFailure::Allocator),
         };
         self.effect = Some(Arc::new(effect?));
@@ -200,19 +195,19 @@ impl Simulator {
 
     fn control(&mut self, step: &Step, born: Birth) -> Result<(), AllocError> {
         match *step {
-            Step::EmptyCache => self.policy.empty_cache(&mut self.host),
+            Step::EmptyCache => self.policy.empty_cache(&mut self.ctx),
             Step::Commit => self.commit(born)?,
             Step::Reset => self.reset(),
             Step::RecordStream(buffer, stream) => match self.live_block(buffer)? {
-                Some(block) => self.with_streams(|policy, host| policy.record_stream(host, block, stream)),
-                None => self.host.report(|_| Event::NoBytes),
+                Some(block) => self.with_streams(|policy, ctx| policy.record_stream(ctx, block, stream)),
+                None => self.ctx.report(|_| Event::NoBytes),
             },
             Step::Sync(stream) => {
-                self.host.device.synchronize(stream);
-                self.host.report(|_| Event::Synchronize { stream });
+                self.ctx.device.synchronize(stream);
+                self.ctx.report(|_| Event::Synchronize { stream });
             }
-            Step::CreatePool(pool, rules) => self.with_streams(|policy, host| policy.create_pool(host, pool, rules)),
-            Step::DeletePool(pool) => self.with_streams(|policy, host| policy.delete_pool(host, pool)),
+            Step::CreatePool(pool, rules) => self.with_streams(|policy, ctx| policy.create_pool(ctx, pool, rules)),
+            Step::DeletePool(pool) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
             _ => unreachable!("the callers take every other step"),
         }
         Ok(())
@@ -220,23 +215,23 @@ impl Simulator {
 
     pub(super) fn with_streams(&mut self, call: impl FnOnce(&mut dyn StreamsAndPools, &mut AllocContext)) {
         match self.policy.streams_and_pools() {
-            Some(policy) => call(policy, &mut self.host),
-            None => self.host.report(|_| Event::NoEffect),
+            Some(policy) => call(policy, &mut self.ctx),
+            None => self.ctx.report(|_| Event::NoEffect),
         }
     }
 
     fn reset(&mut self) {
-        let heap = &mut self.host.heap;
-        let is_live = |&block: &BlockId| heap[block].state == State::Used && heap[block].tenant.is_some();
+        let heap = &mut self.ctx.heap;
+        let is_live = |&block: &BlockId| heap[block].state == State::Used && heap[block].allocation.is_some();
         let live: Vec<BlockId> = heap.blocks().filter(is_live).collect();
         for &block in &live {
-            if let Some(tenant) = heap[block].tenant {
-                heap.retire(tenant.buffer);
+            if let Some(allocation) = heap[block].allocation {
+                heap.retire(allocation.buffer);
             }
         }
         heap.retire_blockless();
-        self.host.report(|_| Event::Reset { buffers: live.len() });
-        self.policy.reset(&mut self.host, &live);
+        self.ctx.report(|_| Event::Reset { buffers: live.len() });
+        self.policy.reset(&mut self.ctx, &live);
     }
 }
 
@@ -244,7 +239,7 @@ impl Simulator {
 impl Simulator {
     #[inline]
     pub fn heap(&self) -> &Heap {
-        &self.host.heap
+        &self.ctx.heap
     }
 
     pub fn policy(&self) -> &dyn Policy {
@@ -253,12 +248,12 @@ impl Simulator {
 
     #[inline]
     pub fn properties(&self) -> Properties {
-        self.policy.properties(self.host.device.budget())
+        self.policy.properties(self.ctx.device.budget())
     }
 
     #[inline]
-    pub fn landmarks(&self) -> HeapMarkers {
-        self.policy.landmarks(self.heap())
+    pub fn markers(&self) -> HeapMarkers {
+        self.policy.markers(self.heap())
     }
 
     pub fn follower(&self) -> &dyn Follow {
@@ -266,12 +261,12 @@ impl Simulator {
     }
 
     pub fn stop(&self) -> Option<ProgramStop> {
-        Some(ProgramStop { step: self.halted_at? - 1, halt: self.host.halt.clone()? })
+        Some(ProgramStop { step: self.halted_at? - 1, halt: self.ctx.halt.clone()? })
     }
 
     /// Why a program halted, if it did at the last step.
     pub fn halt(&self) -> Option<&ProgramFailure> {
-        self.host.halt.as_ref().filter(|_| self.halted_at == Some(self.position))
+        self.ctx.halt.as_ref().filter(|_| self.halted_at == Some(self.position))
     }
 
     /// For a command that can say nothing of a run that has stopped.
@@ -296,7 +291,7 @@ impl Simulator {
 
     #[inline]
     pub fn reserved(&self) -> u64 {
-        self.host.device.reserved()
+        self.ctx.device.reserved()
     }
 
     /// Reserved, in segments that are not wholly free.
@@ -312,7 +307,7 @@ impl Simulator {
 
     #[inline]
     pub fn largest_free(&self) -> u64 {
-        self.heap().largest_filed().max(self.landmarks().tail.map_or(0, |tail| self.heap()[tail].size))
+        self.heap().largest_filed().max(self.markers().tail.map_or(0, |tail| self.heap()[tail].size))
     }
 
     /// In busy blocks, and beyond what their buffers asked for.
@@ -321,12 +316,12 @@ impl Simulator {
     }
 
     pub fn free_blocks(&self) -> usize {
-        let has_empty_tail = self.landmarks().tail.is_some_and(|tail| self.heap()[tail].size == 0);
+        let has_empty_tail = self.markers().tail.is_some_and(|tail| self.heap()[tail].size == 0);
         self.heap().count(State::Free) - usize::from(has_empty_tail)
     }
 
     pub fn high_water(&self) -> Option<u64> {
-        if let Some(Marker::HighWater { offset, .. }) = self.landmarks().marker { Some(offset) } else { None }
+        if let Some(Marker::HighWater { offset, .. }) = self.markers().marker { Some(offset) } else { None }
     }
 
     /// Whether it took all its memory at the start.
@@ -384,12 +379,12 @@ impl Simulator {
             Merging::Buddy => low.buddy() == high,
             Merging::Nothing => false,
         };
-        heap.verify(|block| self.landmarks().tail != Some(block), must_merge)
+        heap.verify(|block| self.markers().tail != Some(block), must_merge)
     }
 
     /// Roughly the host memory that a copy keeps alive.
     pub fn footprint(&self) -> usize {
-        let written = self.host.device.memory().footprint() as usize;
+        let written = self.ctx.device.memory().footprint() as usize;
         self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + written
     }
 }

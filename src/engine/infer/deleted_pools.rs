@@ -26,7 +26,7 @@ impl PoolRanges {
 /// The workload with each run of such releases taken as the deletion of a pool, if it has any.
 pub fn guess(workload: &Workload) -> Option<Workload> {
     let is_suspect = |record: &TraceEntry| {
-        record.circumstance == EventCause::EmptyCache
+        record.cause == EventCause::EmptyCache
             && record.stack != StackId::EMPTY
             && !workload.stacks.calls_empty_cache(record.stack)
     };
@@ -47,7 +47,7 @@ pub fn guess(workload: &Workload) -> Option<Workload> {
                 next = Pool(next.0.checked_add(1)?);
             }
             claims.0.insert(record.address, PoolRange { end: record.address + record.size, pool });
-            record.circumstance = EventCause::PoolDeleted;
+            record.cause = EventCause::PoolDeleted;
         } else {
             deleting = None;
         }

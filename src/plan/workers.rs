@@ -86,9 +86,9 @@ pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOff
         board.by_top.insert((top, index));
         board.floor = board.floor.max(part.base + part.least_height);
     }
-    let crew = WorkerPool { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
-    std::thread::scope(|scope| crew.hire(scope, goal.threads.saturating_sub(1)));
-    let board = crew.board.into_inner().expect("no holder of the lock panics");
+    let workers = WorkerPool { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
+    std::thread::scope(|scope| workers.hire(scope, goal.threads.saturating_sub(1)));
+    let board = workers.board.into_inner().expect("no holder of the lock panics");
     PartOffsets { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
 }
 

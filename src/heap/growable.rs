@@ -133,18 +133,18 @@ mod tests {
             }
         }
         let setup = Setup::as_written(workload);
-        let mut machine = setup.start(setup.first()).unwrap();
+        let mut simulator = setup.start(setup.first()).unwrap();
         let mut found = 0;
-        while machine.position < setup.workload.steps.len() {
-            machine.step(&setup.workload.steps);
-            let heap = &mut machine.host.heap;
+        while simulator.position < setup.workload.steps.len() {
+            simulator.step(&setup.workload.steps);
+            let heap = &mut simulator.ctx.heap;
             for bin in heap.bins() {
                 let size = random.u64(2..600) * MIB;
                 let plain = heap.search_holes(heap.unmapped_blocks(), bin, size).ok();
-                assert_eq!(heap.lowest_opening(bin, size), plain, "after {} steps", machine.position);
+                assert_eq!(heap.lowest_opening(bin, size), plain, "after {} steps", simulator.position);
                 found += usize::from(plain.is_some());
             }
         }
-        assert!(found > 100 && machine.heap().longest_openings.is_some());
+        assert!(found > 100 && simulator.heap().longest_openings.is_some());
     }
 }
