@@ -30,7 +30,7 @@ mod workload;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::alloc::{Event, KINDS, Spec};
+    pub use crate::alloc::{ALLOCATORS, Event, Spec};
     pub use crate::analysis::plan;
     pub use crate::base::{Bytes, Count, GIB, KIB, Progress, cores, parse_size};
     pub use crate::device::Budget;

@@ -64,7 +64,7 @@ fn nanoseconds_per_step(workload: Workload, warmup: usize) -> f64 {
 
 fn operations() {
     println!("ns for each allocation or free, at 100, 10,000 and 100,000 live blocks");
-    for kind in KINDS {
+    for kind in ALLOCATORS {
         let figures = [100, 10_000, 100_000]
             .map(|live| format!("{:6.0}", nanoseconds_per_step(inputs::churn(kind.name, live, 200_000), live)));
         println!("  {:<16}{}", kind.name, figures.concat());
@@ -89,7 +89,7 @@ fn percentiles(what: &str, mut action: impl FnMut()) {
 fn screen() {
     trace_screen(2_000);
     trace_screen(100_000);
-    for kind in KINDS {
+    for kind in ALLOCATORS {
         crowded_screen(kind.name);
     }
 }

@@ -12,7 +12,7 @@ use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, State};
 use crate::workload::Request;
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "buddy",
     source: "the binary buddy system",
     rules: &[
@@ -41,8 +41,8 @@ fn bin_of(size: u64) -> BinId {
     BinId::new(size.ilog2() as usize)
 }
 
-fn file(ctx: &mut AllocContext, block: BlockId) {
-    ctx.heap.file(block, bin_of(ctx.heap[block].size), ctx.heap[block].address);
+fn insert_free(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.insert_free(block, bin_of(ctx.heap[block].size), ctx.heap[block].address);
 }
 
 impl Buddy {
@@ -52,7 +52,7 @@ impl Buddy {
             ctx.heap.add_bin();
         }
         let (pool, block) = FixedPool::reserve(ctx, 1 << order)?;
-        file(ctx, block);
+        insert_free(ctx, block);
         Ok(Self { pool, least })
     }
 }
@@ -70,12 +70,12 @@ impl Policy for Buddy {
 
         let block = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?.block;
         ctx.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestThenLowest });
-        ctx.heap.unfile(block);
+        ctx.heap.remove_free(block);
         while ctx.heap[block].size > size {
             let half = ctx.heap[block].size / 2;
             ctx.report(|heap| Event::Split { block: heap.span(block), taken: half, rule: SplitRule::Halve });
             let high = ctx.heap.split(block, half);
-            file(ctx, high);
+            insert_free(ctx, high);
         }
         ctx.report(|heap| Event::Whole { block: heap.span(block), needed: size, rule: SplitRule::Halve });
         self.pool.note_taken(&ctx.heap, block);
@@ -94,7 +94,7 @@ impl Policy for Buddy {
                 neighbour.filter(|&other| ctx.heap[other].state == State::Free && ctx.heap[other].size == own.size);
             ctx.report(|_| Event::Buddy { block: own, buddy: own.buddy(), free: buddy.is_some() });
             let Some(buddy) = buddy else { break };
-            ctx.heap.unfile(buddy);
+            ctx.heap.remove_free(buddy);
             if is_low {
                 ctx.merge(block, buddy);
             } else {
@@ -102,7 +102,7 @@ impl Policy for Buddy {
                 block = buddy;
             }
         }
-        file(ctx, block);
+        insert_free(ctx, block);
     }
 
     fn bin_name(&self, bin: BinId) -> String {

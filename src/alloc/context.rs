@@ -145,12 +145,12 @@ impl AllocContext {
     pub fn merge_around(&mut self, mut block: BlockId) -> BlockId {
         let state = self.heap[block].state;
         if let Some(prev) = self.heap[block].prev.filter(|&prev| self.heap[prev].state == state) {
-            self.heap.unfile(prev);
+            self.heap.remove_free(prev);
             self.merge(prev, block);
             block = prev;
         }
         if let Some(next) = self.heap[block].next.filter(|&next| self.heap[next].state == state) {
-            self.heap.unfile(next);
+            self.heap.remove_free(next);
             self.merge(block, next);
         }
         block

@@ -16,7 +16,7 @@ const USUAL_RATIO: Ratio = Ratio { numerator: 3, denominator: 4 };
 const FINEST_RATIO: u32 = 10_000;
 const BIN_LIMITS: [u64; 8] = [512 * KIB, 8 * MIB, 32 * MIB, 128 * MIB, GIB, 4 * GIB, 16 * GIB, 26 * GIB];
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "ge-caching",
     source: "GraphEngine's CachingAllocator",
     rules: &[
@@ -80,7 +80,7 @@ impl Policy for GeCaching {
                 ctx.heap.segment_mut(ctx.heap[block].segment).bin = Some(bin);
                 if size > limit {
                     // The original keeps a segment that it cannot use.
-                    file(ctx, block);
+                    insert_free(ctx, block);
                     ctx.report_search(bin, bin, size, false);
                     return Err(out_of_memory);
                 }
@@ -92,14 +92,14 @@ impl Policy for GeCaching {
         let split = size < whole && size * u64::from(denominator) <= whole * u64::from(numerator);
         let rule = if self.ratio == USUAL_RATIO { SplitRule::ThreeQuarters } else { SplitRule::Ratio(self.ratio) };
         if let Some(rest) = ctx.cut(block, size, split, rule) {
-            file(ctx, rest);
+            insert_free(ctx, rest);
         }
         Ok(Some(block))
     }
 
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         let merged = ctx.free_and_merge(block);
-        file(ctx, merged);
+        insert_free(ctx, merged);
     }
 
     fn empty_cache(&mut self, ctx: &mut AllocContext) {
@@ -128,7 +128,7 @@ fn search(ctx: &mut AllocContext, bin: BinId, size: u64, preferred: Option<u64>)
     let entry = found?;
     let rule = if preferred == Some(entry.tie) { FitRule::Preferred } else { FitRule::SmallestThenLowest };
     ctx.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
-    ctx.heap.unfile(entry.block);
+    ctx.heap.remove_free(entry.block);
     Some(entry.block)
 }
 
@@ -153,7 +153,7 @@ fn release_cache(ctx: &mut AllocContext, rule: ReleaseReason) {
 
 /// A block stays in its segment's bin, however small it is.
 #[inline]
-fn file(ctx: &mut AllocContext, block: BlockId) {
+fn insert_free(ctx: &mut AllocContext, block: BlockId) {
     let bin = ctx.heap.segment_of(block).bin.expect("every segment is reserved for a bin");
-    ctx.heap.file(block, bin, ctx.heap[block].address);
+    ctx.heap.insert_free(block, bin, ctx.heap[block].address);
 }

@@ -22,25 +22,25 @@ pub use context::{AllocContext, GrowthAttempt, SegmentAddresses};
 pub use event::*;
 pub use follow::{Follow, ModelCheck};
 pub use info::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
-pub use planned::{GIVEN as GIVEN_KIND, PLAN as PLAN_KIND};
+pub use planned::{GIVEN as GIVEN_ALLOCATOR, PLAN as PLAN_ALLOCATOR};
 pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
-pub use program::{BadAnswer, Exchange, KIND as PROGRAM_KIND, ProgramFailure};
+pub use program::{BadAnswer, Exchange, INFO as PROGRAM_ALLOCATOR, ProgramFailure};
 pub use spec::{Spec, key_of, split_options};
 
 /// The allocators that decide as they run. `all` stands for these.
-pub const KINDS: [&AllocatorInfo; 8] = [
-    &ge_caching::KIND,
-    &paddle_best_fit::KIND,
-    &tf_arena::KIND,
-    &tflite_arena::KIND,
-    &torch::KIND,
-    &tf_bfc::KIND,
-    &textbook::KIND,
-    &buddy::KIND,
+pub const ALLOCATORS: [&AllocatorInfo; 8] = [
+    &ge_caching::INFO,
+    &paddle_best_fit::INFO,
+    &tf_arena::INFO,
+    &tflite_arena::INFO,
+    &torch::INFO,
+    &tf_bfc::INFO,
+    &textbook::INFO,
+    &buddy::INFO,
 ];
 
 /// The others that a SPEC can name. Their offsets are all chosen before the first step.
-pub const PLANNED_KINDS: [&AllocatorInfo; 3] = [&planned::PLAN, &planned::GIVEN, &planned::INTERPRETER];
+pub const PLANNED_ALLOCATORS: [&AllocatorInfo; 3] = [&planned::PLAN, &planned::GIVEN, &planned::INTERPRETER];
 
 /// The allocator that is tuned when a workload's own has no settings to search.
-pub const USUALLY_TUNED: &AllocatorInfo = &torch::KIND;
+pub const USUALLY_TUNED: &AllocatorInfo = &torch::INFO;

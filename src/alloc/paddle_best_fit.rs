@@ -9,7 +9,7 @@ use crate::base::Bytes;
 use crate::heap::{BinId, BlockId, Heap};
 use crate::workload::Request;
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "paddle-best-fit",
     source: "PaddlePaddle's BestFitAllocator",
     rules: &[
@@ -47,14 +47,14 @@ impl PaddleBestFit {
         }
         let (pool, block) = FixedPool::reserve(ctx, size)?;
         let mut policy = Self { pool, clock: 0 };
-        policy.file(ctx, block);
+        policy.insert_free(ctx, block);
         Ok(policy)
     }
 
     #[inline]
-    fn file(&mut self, ctx: &mut AllocContext, block: BlockId) {
+    fn insert_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         self.clock += 1;
-        ctx.heap.file(block, BinId::new(bin_of(ctx.heap[block].size)), self.clock);
+        ctx.heap.insert_free(block, BinId::new(bin_of(ctx.heap[block].size)), self.clock);
     }
 }
 
@@ -70,9 +70,9 @@ impl Policy for PaddleBestFit {
 
         let chunk = found.ok_or(AllocError::OutOfMemory { size, wanted: None })?;
         ctx.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenOldest });
-        ctx.heap.unfile(chunk.block);
+        ctx.heap.remove_free(chunk.block);
         if let Some(rest) = ctx.cut(chunk.block, size, chunk.size > size, SplitRule::Always) {
-            self.file(ctx, rest);
+            self.insert_free(ctx, rest);
         }
         self.pool.note_taken(&ctx.heap, chunk.block);
         Ok(Some(chunk.block))
@@ -80,7 +80,7 @@ impl Policy for PaddleBestFit {
 
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         let merged = ctx.free_and_merge(block);
-        self.file(ctx, merged);
+        self.insert_free(ctx, merged);
     }
 
     fn bin_name(&self, bin: BinId) -> String {

@@ -137,8 +137,8 @@ struct PlannedPolicy {
     live: BTreeMap<u64, BlockId>,
 }
 
-fn file(heap: &mut Heap, block: BlockId) {
-    heap.file(block, GAPS, heap[block].address);
+fn insert_free(heap: &mut Heap, block: BlockId) {
+    heap.insert_free(block, GAPS, heap[block].address);
 }
 
 impl PlannedPolicy {
@@ -152,7 +152,7 @@ impl PlannedPolicy {
         if size > 0 {
             let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, Some(size))?)?;
             planned.base = pool.base;
-            file(&mut ctx.heap, block);
+            insert_free(&mut ctx.heap, block);
         }
         Ok(planned)
     }
@@ -188,10 +188,10 @@ impl Policy for PlannedPolicy {
         let block = Span { offset, size, ..heap.span(gap) };
         ctx.report(|_| Event::Planned { block });
         ctx.report(|heap| Event::Give { block, gap: heap.span(gap) });
-        ctx.heap.unfile(gap);
+        ctx.heap.remove_free(gap);
         let carved = ctx.carve(gap, address, size);
         for rest in carved.leftovers() {
-            file(&mut ctx.heap, rest);
+            insert_free(&mut ctx.heap, rest);
         }
         self.live.insert(address, carved.block);
         Ok(Some(carved.block))
@@ -200,7 +200,7 @@ impl Policy for PlannedPolicy {
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         self.live.remove(&ctx.heap[block].address);
         let gap = ctx.free_and_merge(block);
-        file(&mut ctx.heap, gap);
+        insert_free(&mut ctx.heap, gap);
     }
 
     fn renumber(&mut self, ids: &NewIds) {

@@ -4,13 +4,16 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{AllocContext, AllocatorInfo, KINDS, PLAN_KIND, PLANNED_KINDS, Policy, PolicyFactory, Tunables, program};
+use super::{
+    ALLOCATORS, AllocContext, AllocatorInfo, PLAN_ALLOCATOR, PLANNED_ALLOCATORS, Policy, PolicyFactory, Tunables,
+    program,
+};
 use crate::base::{parse_size, unknown};
 use crate::workload::Workload;
 
 #[derive(Clone)]
 pub struct Spec {
-    pub kind: &'static AllocatorInfo,
+    pub info: &'static AllocatorInfo,
     /// Without white space.
     pub options: String,
     /// For a program, what the user typed to run it.
@@ -22,19 +25,19 @@ impl Spec {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (name, options) = text.split_once(',').unwrap_or((text, ""));
         let name = name.trim().to_lowercase().replace(['_', ' '], "-");
-        match KINDS.into_iter().chain(PLANNED_KINDS).find(|kind| kind.name == name) {
-            Some(kind) => Self::new(kind, options),
-            None if name.starts_with(program::KIND.name) => {
+        match ALLOCATORS.into_iter().chain(PLANNED_ALLOCATORS).find(|info| info.name == name) {
+            Some(info) => Self::new(info, options),
+            None if name.starts_with(program::INFO.name) => {
                 Err("no SPEC and no file can name a program; only `--program COMMAND` or `:program` can".into())
             }
-            None => Err(unknown("allocator", &name, &KINDS.map(|kind| kind.name))),
+            None => Err(unknown("allocator", &name, &ALLOCATORS.map(|info| info.name))),
         }
     }
 
-    pub fn new(kind: &'static AllocatorInfo, options: &str) -> Result<Self, String> {
+    pub fn new(info: &'static AllocatorInfo, options: &str) -> Result<Self, String> {
         let options: String = options.split_whitespace().collect();
-        let start = (kind.configure)(&options).map_err(|error| format!("{}: {error}", kind.name))?;
-        Ok(Self { kind, options: options.trim_matches(',').into(), command: None, start })
+        let start = (info.configure)(&options).map_err(|error| format!("{}: {error}", info.name))?;
+        Ok(Self { info, options: options.trim_matches(',').into(), command: None, start })
     }
 
     /// Only for what the user has typed, and never for a file's text. It is split as a shell would, and no shell runs it.
@@ -44,7 +47,7 @@ impl Spec {
             return Err("name a command, such as 'python3 mine.py'".into());
         }
         let start = program::start(words.into());
-        Ok(Self { kind: &program::KIND, options: String::new(), command: Some(command.trim().into()), start })
+        Ok(Self { info: &program::INFO, options: String::new(), command: Some(command.trim().into()), start })
     }
 
     pub fn command(&self) -> Option<&str> {
@@ -62,14 +65,14 @@ impl Spec {
     }
 
     /// An allocator with no options.
-    pub fn plain(kind: &'static AllocatorInfo) -> Self {
-        Self::new(kind, "").expect("every option has a default")
+    pub fn plain(info: &'static AllocatorInfo) -> Self {
+        Self::new(info, "").expect("every option has a default")
     }
 
     /// One SPEC, or for `all` each allocator with no options.
     pub fn parse_or_all(text: &str) -> Result<Vec<Self>, String> {
         if text.trim().eq_ignore_ascii_case("all") {
-            Ok(KINDS.map(Self::plain).into())
+            Ok(ALLOCATORS.map(Self::plain).into())
         } else {
             Ok(vec![Self::parse(text)?])
         }
@@ -83,30 +86,30 @@ impl Spec {
     /// The SPEC that a recording names. A file may be newer than we are, so options that we do not know are left out.
     pub fn recorded(text: &str) -> Self {
         let (name, options) = text.split_once(',').unwrap_or((text, ""));
-        let kind = KINDS.into_iter().find(|kind| kind.name == name);
-        let kind = kind.expect("readers name only allocators that are in a table");
-        if let Ok(whole) = Self::new(kind, options) {
+        let info = ALLOCATORS.into_iter().find(|info| info.name == name);
+        let info = info.expect("readers name only allocators that are in a table");
+        if let Ok(whole) = Self::new(info, options) {
             return whole;
         }
-        let known: Vec<&str> = split_options(options).filter(|option| Self::new(kind, option).is_ok()).collect();
-        Self::new(kind, &known.join(",")).unwrap_or_else(|_| Self::plain(kind))
+        let known: Vec<&str> = split_options(options).filter(|option| Self::new(info, option).is_ok()).collect();
+        Self::new(info, &known.join(",")).unwrap_or_else(|_| Self::plain(info))
     }
 
-    /// A whole SPEC, or bare options for `kind`, perhaps with the `VARIABLE=` that a user would put before them.
-    pub fn parse_setting(text: &str, kind: &'static AllocatorInfo) -> Result<Self, String> {
-        let assignment = kind.tunables.and_then(|tunables| tunables.variable).map(|variable| format!("{variable}="));
+    /// A whole SPEC, or bare options for `info`, perhaps with the `VARIABLE=` that a user would put before them.
+    pub fn parse_setting(text: &str, info: &'static AllocatorInfo) -> Result<Self, String> {
+        let assignment = info.tunables.and_then(|tunables| tunables.variable).map(|variable| format!("{variable}="));
         let text = assignment.and_then(|assignment| text.strip_prefix(&assignment)).unwrap_or(text);
         let starts_with_option = split_options(text).next().is_some_and(|first| first.contains(':'));
-        if starts_with_option { Self::new(kind, text) } else { Self::parse(text) }
+        if starts_with_option { Self::new(info, text) } else { Self::parse(text) }
     }
 
     /// Whether where it puts a buffer hangs on the steps to come.
     pub fn knows_future(&self) -> bool {
-        PLANNED_KINDS.iter().any(|kind| kind.name == self.kind.name)
+        PLANNED_ALLOCATORS.iter().any(|info| info.name == self.info.name)
     }
 
     pub fn is_plan(&self) -> bool {
-        self.kind.name == PLAN_KIND.name
+        self.info.name == PLAN_ALLOCATOR.name
     }
 
     /// Whether a scenario can name it. A program cannot be named, and a scenario has no offsets to follow.
@@ -114,8 +117,8 @@ impl Spec {
         self.command.is_none() && (self.is_plan() || !self.knows_future())
     }
 
-    pub fn is_same_kind(&self, other: &Self) -> bool {
-        self.kind.name == other.kind.name
+    pub fn is_same_allocator(&self, other: &Self) -> bool {
+        self.info.name == other.info.name
     }
 
     /// Each `key:value`.
@@ -135,33 +138,33 @@ impl Spec {
     /// The same less one option, on which no other may depend.
     pub fn without(&self, key: &str) -> Self {
         let kept: Vec<&str> = self.each_option().filter(|option| key_of(option) != key).collect();
-        Self::new(self.kind, &kept.join(",")).expect("no other option depends on it")
+        Self::new(self.info, &kept.join(",")).expect("no other option depends on it")
     }
 
     /// The same with more options, which replace its own of the same keys.
     pub fn with_options(&self, options: &str) -> Result<Self, String> {
         let is_kept = |own: &&str| !split_options(options).any(|new| key_of(new).eq_ignore_ascii_case(key_of(own)));
         let kept: Vec<&str> = self.each_option().filter(is_kept).collect();
-        Self::new(self.kind, &format!("{},{options}", kept.join(",")))
+        Self::new(self.info, &format!("{},{options}", kept.join(",")))
     }
 
     /// The same, less the option that limits it.
     pub fn without_limit(&self) -> Self {
-        let key = self.kind.framework.and_then(|framework| framework.limit_option.or(framework.size_limit_option));
+        let key = self.info.framework.and_then(|framework| framework.limit_option.or(framework.size_limit_option));
         key.map_or_else(|| self.clone(), |key| self.without(key))
     }
 
     /// The same, limited to `limit` bytes of a device of `capacity`. It is unchanged if it has no option for that.
     pub fn with_limit(&self, limit: u64, capacity: u64) -> Self {
         if let Some(key) =
-            self.kind.framework.and_then(|framework| framework.size_limit_option).filter(|_| limit < capacity)
+            self.info.framework.and_then(|framework| framework.size_limit_option).filter(|_| limit < capacity)
         {
             return self.with_options(&format!("{key}:{limit}")).unwrap_or(self.clone());
         }
         let Some(key) = self.limit_option().filter(|_| limit < capacity) else { return self.clone() };
         // The half byte makes the share give exactly `limit` again, once it is truncated.
         let share = (limit as f64 + 0.5) / capacity as f64;
-        Self::new(self.kind, &format!("{},{key}:{share}", self.without_limit().options)).unwrap_or(self.clone())
+        Self::new(self.info, &format!("{},{key}:{share}", self.without_limit().options)).unwrap_or(self.clone())
     }
 
     /// The share of the device that its options limit it to, if that is less than all.
@@ -171,11 +174,11 @@ impl Spec {
     }
 
     pub fn limit_option(&self) -> Option<&'static str> {
-        self.kind.framework?.limit_option
+        self.info.framework?.limit_option
     }
 
     pub fn tunables(&self) -> Option<&'static Tunables> {
-        self.kind.tunables
+        self.info.tunables
     }
 
     pub fn start(&self, ctx: &mut AllocContext, workload: &Workload) -> Result<Box<dyn Policy>, String> {
@@ -185,13 +188,13 @@ impl Spec {
 
 impl PartialEq for Spec {
     fn eq(&self, other: &Self) -> bool {
-        self.is_same_kind(other) && self.options == other.options && self.command == other.command
+        self.is_same_allocator(other) && self.options == other.options && self.command == other.command
     }
 }
 
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.kind.name)?;
+        f.write_str(self.info.name)?;
         match &self.command {
             Some(command) => write!(f, ":{command}"),
             None if self.options.is_empty() => Ok(()),

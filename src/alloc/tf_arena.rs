@@ -8,10 +8,10 @@ use crate::base::{Bytes, MIB};
 use crate::heap::{BinId, BlockId, BlockOrigin, Heap, SegmentId, State};
 use crate::workload::Request;
 
-const LEAST_ALIGNMENT: u64 = 8;
-const MOST_ALIGNMENT: u64 = MIB;
+const MIN_ALIGNMENT: u64 = 8;
+const MAX_ALIGNMENT: u64 = MIB;
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "tf-arena",
     source: "TensorFlow's core::Arena",
     rules: &[
@@ -23,7 +23,7 @@ pub const KIND: AllocatorInfo = AllocatorInfo {
     ],
     examples: &["block_size:1MiB"],
     configure: |options| match size_options(options, ["block_size"])? {
-        [Some(..=LEAST_ALIGNMENT)] => Err(format!("block_size must be over {LEAST_ALIGNMENT} bytes")),
+        [Some(..=MIN_ALIGNMENT)] => Err(format!("block_size must be over {MIN_ALIGNMENT} bytes")),
         [block_size] => Ok(Arc::new(move |ctx, _| Ok(Box::new(TfArena::new(ctx, block_size.unwrap_or(MIB))?)))),
     },
     framework: None,
@@ -58,7 +58,7 @@ impl TfArena {
         align: u64,
         rule: SegmentSizeRule,
     ) -> Result<BlockId, AllocError> {
-        let align = align.max(LEAST_ALIGNMENT);
+        let align = align.max(MIN_ALIGNMENT);
         let rounded =
             if size > align { size.checked_next_multiple_of(align).ok_or(AllocError::TooLarge)? } else { size };
         ctx.report_rounding(size, rounded, align);
@@ -98,8 +98,8 @@ impl Policy for TfArena {
         if !align.is_power_of_two() {
             return Err(AllocError::AlignmentNotPowerOfTwo(align));
         }
-        if align > MOST_ALIGNMENT {
-            return Err(AllocError::AlignmentAbove { align, most: MOST_ALIGNMENT });
+        if align > MAX_ALIGNMENT {
+            return Err(AllocError::AlignmentAbove { align, most: MAX_ALIGNMENT });
         }
         let quarter = self.block_size / 4;
         if size > quarter {

@@ -16,9 +16,9 @@ const GAPS: BinId = BinId::new(0);
 /// A plan may not end beyond this, so that no sum of offsets wraps.
 const LONGEST_PLAN: u64 = 1 << 62;
 /// A search that passes over this many gaps makes an index for its alignment.
-const MOST_MISFITS: usize = 24;
+const MAX_MISFITS: usize = 24;
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "tflite-arena",
     source: "TensorFlow Lite's SimpleMemoryArena",
     rules: &[
@@ -136,7 +136,7 @@ impl TfliteArena {
             return index.smallest_fit(size);
         }
         let mut candidate = heap.bin(GAPS).at_least(size, 0);
-        for _ in 0..MOST_MISFITS {
+        for _ in 0..MAX_MISFITS {
             let gap = candidate?;
             if padding(&heap[gap.block], align) + size <= gap.size {
                 return Some(gap.block);
@@ -149,9 +149,9 @@ impl TfliteArena {
         self.smallest_fit(heap, size, align)
     }
 
-    fn file(&mut self, heap: &mut Heap, block: BlockId) {
+    fn insert_free(&mut self, heap: &mut Heap, block: BlockId) {
         if heap[block].next.is_some() {
-            heap.file(block, GAPS, heap[block].address);
+            heap.insert_free(block, GAPS, heap[block].address);
             for index in &mut self.indexes {
                 if let Some(key) = index.key(heap, block) {
                     index.gaps.insert(key);
@@ -160,9 +160,9 @@ impl TfliteArena {
         }
     }
 
-    fn unfile(&mut self, heap: &mut Heap, block: BlockId) {
+    fn remove_free(&mut self, heap: &mut Heap, block: BlockId) {
         if heap[block].bin.is_some() {
-            heap.unfile(block);
+            heap.remove_free(block);
             for index in &mut self.indexes {
                 if let Some(key) = index.key(heap, block) {
                     index.gaps.remove(&key);
@@ -202,7 +202,7 @@ impl Policy for TfliteArena {
         ctx.report_search(GAPS, GAPS, size, gap.is_some());
         if gap.is_some() {
             ctx.report(|heap| Event::Choose { block: heap.span(block), rule: FitRule::SmallestGap });
-            self.unfile(&mut ctx.heap, block);
+            self.remove_free(&mut ctx.heap, block);
         } else if end > self.high_water {
             self.high_water = end;
             self.fit_extent(&mut ctx.heap);
@@ -213,23 +213,23 @@ impl Policy for TfliteArena {
             block = ctx.heap.split(padded, padding);
             ctx.heap.set_origin(padded, BlockOrigin::Padding);
             ctx.report(|heap| Event::Pad { block: heap.span(padded), align });
-            self.file(&mut ctx.heap, padded);
+            self.insert_free(&mut ctx.heap, padded);
         }
         if gap.is_none() {
             ctx.heap.split(block, size);
             ctx.report(|heap| Event::Append { block: heap.span(block), high_water: self.high_water });
         } else if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size > size, SplitRule::Always) {
-            self.file(&mut ctx.heap, rest);
+            self.insert_free(&mut ctx.heap, rest);
         }
         Ok(Some(block))
     }
 
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         for neighbour in [ctx.heap[block].prev, ctx.heap[block].next].into_iter().flatten() {
-            self.unfile(&mut ctx.heap, neighbour);
+            self.remove_free(&mut ctx.heap, neighbour);
         }
         let merged = ctx.free_and_merge(block);
-        self.file(&mut ctx.heap, merged);
+        self.insert_free(&mut ctx.heap, merged);
     }
 
     fn commit(&mut self, ctx: &mut AllocContext) -> Result<(), AllocError> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
 use super::output::{remark, with_progress};
-use crate::alloc::{KINDS, PLAN_KIND, Spec};
+use crate::alloc::{ALLOCATORS, PLAN_ALLOCATOR, Spec};
 use crate::base::parse_size;
 use crate::engine::{self, Placer, Setup, SetupChoices};
 use crate::format::{Limits, is_group, siblings};
@@ -64,7 +64,7 @@ fn allocator_help() -> String {
     format!(
         "A name and then its options, such as textbook,fit:best or torch,PYTORCH_CUDA_ALLOC_CONF. The names are {}. \
          Repeat it for several, or say `all`. It replaces the file's",
-        KINDS.map(|kind| kind.name).join(", ")
+        ALLOCATORS.map(|kind| kind.name).join(", ")
     )
 }
 
@@ -104,7 +104,7 @@ impl SetupFlags {
 
     /// For a command that looks at one allocator: says so, if several were named.
     pub fn warn_of_other_allocators(&self, command: &str, file: &Path, setup: &Setup) {
-        let plan = Vec::from_iter(self.plan.then(|| Spec::plain(&PLAN_KIND)));
+        let plan = Vec::from_iter(self.plan.then(|| Spec::plain(&PLAN_ALLOCATOR)));
         let [first, others @ ..] = &[self.specs(), plan, self.programs.clone()].concat()[..] else { return };
         if others.is_empty() {
             return;

@@ -8,7 +8,7 @@ use crate::base::MIB;
 
 const PAGE: u64 = 16 << 10;
 /// The most host memory that one simulated device takes.
-pub const MOST_WRITTEN: u64 = 256 * MIB;
+pub const MAX_WRITTEN: u64 = 256 * MIB;
 
 #[derive(Clone, Default)]
 pub struct DeviceMemory {
@@ -37,7 +37,7 @@ impl DeviceMemory {
         self.pages.len() as u64 * PAGE
     }
 
-    /// Whether all these ranges can be written within [`MOST_WRITTEN`].
+    /// Whether all these ranges can be written within [`MAX_WRITTEN`].
     pub fn has_room(&self, ranges: &[Range<u64>]) -> bool {
         let mut runs: Vec<_> = ranges.iter().map(pages_of).collect();
         runs.sort_by_key(|run| run.start);
@@ -48,7 +48,7 @@ impl DeviceMemory {
             added += new.end - new.start - self.pages.range(new.clone()).count() as u64;
             end = new.end;
         }
-        self.pages.len() as u64 + added <= MOST_WRITTEN / PAGE
+        self.pages.len() as u64 + added <= MAX_WRITTEN / PAGE
     }
 
     /// The runs of `bytes` that may differ from zero.
@@ -132,7 +132,7 @@ mod tests {
     fn a_page_counts_once_against_the_limit() {
         let mut memory = DeviceMemory::default();
         memory.write(0, &[1]);
-        assert!(memory.has_room(&[0..MOST_WRITTEN, 4..MOST_WRITTEN]));
-        assert!(!memory.has_room(&[0..4, PAGE..MOST_WRITTEN + 1]));
+        assert!(memory.has_room(&[0..MAX_WRITTEN, 4..MAX_WRITTEN]));
+        assert!(!memory.has_room(&[0..4, PAGE..MAX_WRITTEN + 1]));
     }
 }

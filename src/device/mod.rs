@@ -10,8 +10,8 @@ mod sim;
 
 pub use cuda::{Cuda, DeviceError, DeviceReply};
 pub use kernels::{THREADS, blocks_for, work_of};
-pub use memory::{DeviceMemory, MOST_WRITTEN};
-pub use sim::{Budget, MOST_WORK, SimDevice};
+pub use memory::{DeviceMemory, MAX_WRITTEN};
+pub use sim::{Budget, MAX_WORK, SimDevice};
 
 use crate::workload::{Kernel, Stream};
 

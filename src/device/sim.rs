@@ -15,7 +15,7 @@ const GRANULE: u64 = 2 * MIB;
 const LAST_ADDRESS: u64 = u64::MAX - (1 << 52);
 
 /// The most floats and multiplications that the kernels of one run may take. That is a few seconds.
-pub const MOST_WORK: u64 = 1 << 32;
+pub const MAX_WORK: u64 = 1 << 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
@@ -108,7 +108,7 @@ impl SimDevice {
     }
 
     pub fn free(&self) -> u64 {
-        self.budget.capacity.unwrap_or(Capacity::MOST).saturating_sub(self.reserved)
+        self.budget.capacity.unwrap_or(Capacity::MAX).saturating_sub(self.reserved)
     }
 
     pub fn can_give(&self, size: u64) -> bool {
@@ -228,7 +228,7 @@ impl SimDevice {
         &self.memory
     }
 
-    /// What the kernels have done so far, as [`MOST_WORK`] counts it.
+    /// What the kernels have done so far, as [`MAX_WORK`] counts it.
     #[inline]
     pub fn work(&self) -> u64 {
         self.work

@@ -18,8 +18,8 @@ const NEARBY_STEPS: usize = 1024;
 /// A seek fetches the blocks of this many steps at once.
 const WARMED_STEPS: usize = 128;
 /// The largest heap that is kept as it was before the last step, in blocks and in bytes.
-const MOST_BLOCKS_KEPT: usize = 4096;
-const MOST_BYTES_KEPT: usize = 4 << 20;
+const MAX_BLOCKS_KEPT: usize = 4096;
+const MAX_BYTES_KEPT: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Lane {
@@ -104,7 +104,7 @@ impl Lane {
     /// Spare slots do not count. A checkpoint drops them, and a step must look the same however it was reached.
     pub fn has_small_heap(&self) -> bool {
         let heap = self.simulator.heap();
-        heap.block_count() <= MOST_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MOST_BYTES_KEPT
+        heap.block_count() <= MAX_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MAX_BYTES_KEPT
     }
 
     pub fn chart(&self) -> SortedBlocks<'_> {
@@ -137,7 +137,7 @@ impl Lane {
         self.simulator.ctx.observed = true;
         if position > 0 {
             if self.has_small_heap() {
-                if self.simulator.heap().spare_footprint() > MOST_BYTES_KEPT {
+                if self.simulator.heap().spare_footprint() > MAX_BYTES_KEPT {
                     Checkpoint::of(&mut self.simulator).restore(&mut self.simulator);
                 }
                 self.before = Some(Arc::new(self.simulator.clone()));

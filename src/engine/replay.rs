@@ -112,25 +112,25 @@ fn start_in_mid_run(
 impl Simulator {
     /// `ahead` starts with the record.
     #[inline(always)]
-    pub(super) fn replay(&mut self, record: &TraceEntry, ahead: &[Step], born: Birth) {
+    pub(super) fn replay(&mut self, entry: &TraceEntry, ahead: &[Step], born: Birth) {
         // A third of a trace's events only announce the next.
-        if record.action == Action::FreeRequested && record.cause == EventCause::Plain && !self.ctx.observed {
+        if entry.action == Action::FreeRequested && entry.cause == EventCause::Plain && !self.ctx.observed {
             return;
         }
         if let TraceMode::Deciding { plans, .. } = self.mode {
-            self.decide(record, born);
-            if plans && self.failure.is_none() && ahead.get(1).and_then(Step::record).is_none() {
+            self.decide(entry, born);
+            if plans && self.failure.is_none() && ahead.get(1).and_then(Step::entry).is_none() {
                 self.commit(born).unwrap_or_else(|refusal| self.refuse(refusal));
             }
             return;
         }
-        if (!record.action.frees() || record.cause == EventCause::ForRequest)
+        if (!entry.action.frees() || entry.cause == EventCause::ForRequest)
             && let Some(follower) = self.policy.follower_mut()
             && let Err(refusal) = follower.follow(&mut self.ctx, ahead, born)
         {
             return self.refuse(refusal);
         }
-        match record.act() {
+        match entry.op() {
             Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
             Some(ProgramOp::Complete { buffer, .. }) => self.complete(buffer, false),
             _ => {}
@@ -138,8 +138,8 @@ impl Simulator {
     }
 
     #[inline(always)]
-    fn decide(&mut self, record: &TraceEntry, born: Birth) {
-        match record.act() {
+    fn decide(&mut self, entry: &TraceEntry, born: Birth) {
+        match entry.op() {
             Some(ProgramOp::Alloc(request)) => {
                 // A file that lacks a free hands the same slot out again.
                 _ = self.free(request.buffer);
@@ -157,8 +157,8 @@ impl Simulator {
             Some(ProgramOp::DeletePool(pool)) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
             // Each release of one call repeats it, and finds nothing more.
             Some(ProgramOp::EmptyCache) => self.policy.empty_cache(&mut self.ctx),
-            None if record.action == Action::SegmentAlloc && self.ctx.addresses != SegmentAddresses::Invented => {
-                self.ctx.addresses = SegmentAddresses::Recorded { address: record.address, size: record.size };
+            None if entry.action == Action::SegmentAlloc && self.ctx.addresses != SegmentAddresses::Invented => {
+                self.ctx.addresses = SegmentAddresses::Recorded { address: entry.address, size: entry.size };
             }
             None => {}
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, Simulator};
-use crate::alloc::{AllocatorInfo, GIVEN_KIND, PLAN_KIND, Spec, USUALLY_TUNED};
+use crate::alloc::{AllocatorInfo, GIVEN_ALLOCATOR, PLAN_ALLOCATOR, Spec, USUALLY_TUNED};
 use crate::base::exact_size;
 use crate::device::Budget;
 use crate::workload::{Capacity, MemoryLimits, Schedule, Workload};
@@ -70,7 +70,7 @@ impl SetupChoices {
     /// For a command that looks at one allocator. A plan or a program comes before the file's own, but after one that is named.
     pub fn with_program_first(mut self) -> Self {
         if self.placers.is_empty() {
-            self.placers.extend(self.with_plan.then(|| Placer::Allocator(Spec::plain(&PLAN_KIND))));
+            self.placers.extend(self.with_plan.then(|| Placer::Allocator(Spec::plain(&PLAN_ALLOCATOR))));
             self.placers.extend(self.programs.drain(..).map(Placer::Allocator));
         }
         self
@@ -80,7 +80,7 @@ impl SetupChoices {
     pub fn with_offsets_of(mut self, workload: &Workload) -> Self {
         let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
         if self.placers.is_empty() && workload.schedule().is_some_and(is_packed) {
-            self.placers.push(Placer::Allocator(Spec::plain(&GIVEN_KIND)));
+            self.placers.push(Placer::Allocator(Spec::plain(&GIVEN_ALLOCATOR)));
         }
         self
     }
@@ -137,7 +137,7 @@ impl Setup {
     pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, Error> {
         let mut placers = if choices.placers.is_empty() { own_placers(&workload) } else { choices.placers.clone() };
         if choices.with_plan && !placers.iter().any(Placer::is_plan) {
-            placers.push(Placer::Allocator(Spec::plain(&PLAN_KIND)));
+            placers.push(Placer::Allocator(Spec::plain(&PLAN_ALLOCATOR)));
         }
         placers.extend(choices.programs.iter().cloned().map(Placer::Allocator));
         let is_replayed = choices.capacity.is_some() || placers.iter().any(|placer| *placer != Placer::Recorded);
@@ -174,8 +174,8 @@ impl Setup {
     }
 
     /// Whose settings are searched or tried: the first allocator's, if it has any.
-    pub fn tuned_kind(&self) -> &'static AllocatorInfo {
-        let own = self.first().spec(&self.workload).kind;
+    pub fn tuned_allocator(&self) -> &'static AllocatorInfo {
+        let own = self.first().spec(&self.workload).info;
         if own.tunables.is_some() { own } else { USUALLY_TUNED }
     }
 

@@ -59,8 +59,8 @@ impl FailedRequest {
         };
         let Some(asked) = wanted else { return Some(Self { size, wanted, device_free: 0, shortage: Shortage::Full }) };
         let step = simulator.last_step(workload)?;
-        let recorded = step.record().filter(|record| record.action == Action::Oom && simulator.is_following());
-        let device_free = recorded.map_or(simulator.ctx.device.free(), |record| record.device_free());
+        let recorded = step.entry().filter(|entry| entry.action == Action::Oom && simulator.is_following());
+        let device_free = recorded.map_or(simulator.ctx.device.free(), |entry| entry.device_free());
         let total = simulator.reserved().saturating_add(simulator.ctx.attempt.segment.unwrap_or(asked));
         let is_in_pool = step.request().is_some_and(|request| request.pool.is_private());
         let is_allowed = simulator.properties().limit.is_none_or(|limit| total <= limit);

@@ -122,7 +122,7 @@ impl Simulator {
         // The result is stored only if it is a failure. A copy of it at every step would be much of a step's time.
         match &steps[self.position] {
             _ if self.ctx.halt.is_some() => {}
-            Step::Recorded(record) => self.replay(record, &steps[self.position..], born),
+            Step::Recorded(entry) => self.replay(entry, &steps[self.position..], born),
             Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
             Step::Free(buffer) => self.free(*buffer).unwrap_or_else(|refusal| self.refuse(refusal)),
             step => self.failure = self.other(step, born).err(),
@@ -307,7 +307,7 @@ impl Simulator {
 
     #[inline]
     pub fn largest_free(&self) -> u64 {
-        self.heap().largest_filed().max(self.markers().tail.map_or(0, |tail| self.heap()[tail].size))
+        self.heap().largest_binned().max(self.markers().tail.map_or(0, |tail| self.heap()[tail].size))
     }
 
     /// In busy blocks, and beyond what their buffers asked for.

@@ -119,7 +119,7 @@ const CHURN: &str = "Repeat(times: 6000, steps: [Alloc(name: \"a{i}\", size: Ran
 
 #[test]
 fn seeking_across_checkpoints_equals_replaying() {
-    for allocator in crate::alloc::KINDS {
+    for allocator in crate::alloc::ALLOCATORS {
         let mut run = run(typed(allocator.name, CHURN));
         for position in [18_000, 8_193, 8_192, 8_191, 9_000, 8_999, 0] {
             run.seek(position);
@@ -144,7 +144,9 @@ fn a_checkpoint_at_any_step_changes_no_later_one() {
         lines += &format!("free {name}\nalloc {name} {} align={}\n", random.u64(1..100), [4, 64][round % 2]);
         lines += ["", "sync 1\n", "empty_cache\n"][usize::from(round % 50 == 0) + usize::from(round % 100 == 0)];
     }
-    for allocator in crate::alloc::KINDS.iter().map(|kind| kind.name).chain(["textbook,fit:next", "plan,seconds:0"]) {
+    for allocator in
+        crate::alloc::ALLOCATORS.iter().map(|kind| kind.name).chain(["textbook,fit:next", "plan,seconds:0"])
+    {
         let setup = Setup::as_written(typed(allocator, &lines));
         let steps = &setup.workload.steps;
         let mut plain = setup.start(setup.first()).unwrap();

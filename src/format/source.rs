@@ -10,7 +10,7 @@ use super::limited::Limited;
 use super::{ReadError, Reader, archive};
 use crate::base::Progress;
 
-const MOST_WRAPPINGS: usize = 4;
+const MAX_WRAPPINGS: usize = 4;
 const HEAD: u64 = 512;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
@@ -54,7 +54,7 @@ impl<'a> ByteSource<'a> {
     fn unwrap(stream: impl Read + 'a, reader: &Reader<'a>) -> Result<Self, ReadError> {
         let limit = reader.limits.input;
         let mut source = Self::new(Metered { stream, progress: reader.progress });
-        for _ in 0..MOST_WRAPPINGS {
+        for _ in 0..MAX_WRAPPINGS {
             source = Self::new(Limited::new(source, limit));
             let head = source.head()?;
             if head.starts_with(GZIP) {

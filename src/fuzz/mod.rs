@@ -251,8 +251,8 @@ fn contents(heap: &Heap, workload: &Workload) -> impl PartialEq + std::fmt::Debu
     let span = |id: BlockId| heap.span(id);
     let block = |id: BlockId| {
         let Block { address, segment, prev, next, state, origin, stream, allocation, bin, .. } = heap[id];
-        let filing = bin.map(|bin| (bin, heap[id].tie()));
-        (span(id), address, segment, prev.map(span), next.map(span), state, origin, stream, allocation, filing)
+        let binning = bin.map(|bin| (bin, heap[id].tie()));
+        (span(id), address, segment, prev.map(span), next.map(span), state, origin, stream, allocation, binning)
     };
     let entries = |bin| heap.bin(bin).from(0).map(|entry| (entry.size, entry.tie, span(entry.block))).collect();
     let buffer = |index| {

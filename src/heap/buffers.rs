@@ -8,10 +8,10 @@ use crate::workload::{Birth, BufferId, Request};
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
     /// By `BufferId`, its **home**: the block in which it is live. The block's tenant says the rest.
-    pub homes: Vec<Option<BlockId>>,
+    pub placed: Vec<Option<BlockId>>,
     /// By `BufferId`, a buffer that is freed, pending, unplaced or of no bytes. An entry is out of date while its buffer has a
     /// home, so a checkpoint need not restore it.
-    pub homeless: Vec<Buffer>,
+    pub unplaced: Vec<Buffer>,
     /// Live buffers with no block. A reset has to end them too, and cannot find them in a chain.
     pub blockless: Vec<BufferId>,
     pub requested: u64,
@@ -19,32 +19,32 @@ pub(super) struct Buffers {
 
 impl Buffers {
     pub(super) fn footprint(&self) -> usize {
-        size_of_val(&*self.homes) + size_of_val(&*self.homeless) + size_of_val(&*self.blockless)
+        size_of_val(&*self.placed) + size_of_val(&*self.unplaced) + size_of_val(&*self.blockless)
     }
 
     #[inline]
     fn home(&self, id: BufferId) -> Option<BlockId> {
-        *self.homes.get(id.index())?
+        *self.placed.get(id.index())?
     }
 
     #[inline(always)]
-    fn set_home(&mut self, id: BufferId, home: Option<BlockId>) {
-        if id.index() >= self.homes.len() {
+    fn set_placed(&mut self, id: BufferId, home: Option<BlockId>) {
+        if id.index() >= self.placed.len() {
             self.make_room_for(id);
         }
-        self.homes[id.index()] = home;
+        self.placed[id.index()] = home;
     }
 
     #[cold]
     fn make_room_for(&mut self, id: BufferId) {
-        self.homes.resize(id.index() + 1, None);
-        self.homeless.resize(id.index() + 1, Buffer::default());
+        self.placed.resize(id.index() + 1, None);
+        self.unplaced.resize(id.index() + 1, Buffer::default());
     }
 
     #[inline(always)]
-    fn set_homeless(&mut self, id: BufferId, buffer: Buffer) {
-        self.set_home(id, None);
-        self.homeless[id.index()] = buffer;
+    fn set_unplaced(&mut self, id: BufferId, buffer: Buffer) {
+        self.set_placed(id, None);
+        self.unplaced[id.index()] = buffer;
     }
 }
 
@@ -52,7 +52,7 @@ impl Heap {
     #[inline(always)]
     pub fn buffer(&self, id: BufferId) -> Buffer {
         let Some(home) = self.buffers.home(id) else {
-            return self.buffers.homeless.get(id.index()).copied().unwrap_or_default();
+            return self.buffers.unplaced.get(id.index()).copied().unwrap_or_default();
         };
         let Block { address, allocation, .. } = self[home];
         let AllocationInfo { born, requested, .. } = allocation.expect("a home has its tenant");
@@ -82,10 +82,10 @@ impl Heap {
         let Request { buffer, size: requested, stack, stream, .. } = *request;
         let Some(id) = block else {
             self.buffers
-                .set_homeless(buffer, Buffer { life: BufferState::Live, born, block, address: None, requested });
+                .set_unplaced(buffer, Buffer { life: BufferState::Live, born, block, address: None, requested });
             return self.buffers.blockless.push(buffer);
         };
-        self.buffers.set_home(buffer, block);
+        self.buffers.set_placed(buffer, block);
         self.set_state(id, State::Used);
         let block = &mut self.blocks[id.index()];
         block.allocation = Some(AllocationInfo { buffer, born, requested, stack });
@@ -96,18 +96,18 @@ impl Heap {
 
     /// Notes that a request got no memory. Its name now stands for a null pointer.
     pub fn leave_unplaced(&mut self, request: &Request, born: Birth) {
-        self.buffers.set_homeless(request.buffer, Buffer { born, requested: request.size, ..Buffer::default() });
+        self.buffers.set_unplaced(request.buffer, Buffer { born, requested: request.size, ..Buffer::default() });
     }
 
     /// Ends a name. Its block stays busy until the policy vacates it.
     #[inline(always)]
     pub fn retire(&mut self, buffer: BufferId) {
-        self.buffers.set_homeless(buffer, Buffer { life: BufferState::Freed, ..self.buffer(buffer) });
+        self.buffers.set_unplaced(buffer, Buffer { life: BufferState::Freed, ..self.buffer(buffer) });
     }
 
     pub fn retire_blockless(&mut self) {
         for id in self.buffers.blockless.drain(..) {
-            let buffer = &mut self.buffers.homeless[id.index()];
+            let buffer = &mut self.buffers.unplaced[id.index()];
             if buffer.life == BufferState::Live {
                 buffer.life = BufferState::Freed;
             }
@@ -126,14 +126,14 @@ impl Heap {
         let Block { address, allocation, .. } = &mut self.blocks[block.index()];
         let Some(AllocationInfo { buffer, born, requested, .. }) = allocation.take() else { return };
         self.buffers.requested -= requested;
-        let home = &mut self.buffers.homes[buffer.index()];
-        let homeless = &mut self.buffers.homeless[buffer.index()];
+        let home = &mut self.buffers.placed[buffer.index()];
+        let unplaced = &mut self.buffers.unplaced[buffer.index()];
         // While the block was pending, the name may have gone to a new buffer.
         if *home == Some(block) {
             *home = None;
-            *homeless = Buffer { life: BufferState::Freed, born, block: None, address: Some(*address), requested };
-        } else if homeless.block == Some(block) {
-            homeless.block = None;
+            *unplaced = Buffer { life: BufferState::Freed, born, block: None, address: Some(*address), requested };
+        } else if unplaced.block == Some(block) {
+            unplaced.block = None;
         }
     }
 }

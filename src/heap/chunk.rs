@@ -10,25 +10,25 @@ pub(super) struct PackedChunk {
     /// The distance in blocks from the last tenant, then buffer, birth, slack, stack, and whether the block is its home.
     allocations: PackedRows<6>,
     /// The distance from the last filed block, then bin, place among all entries, whether the tie is its address, or else the tie.
-    filed: PackedRows<5>,
+    binned: PackedRows<5>,
 }
 
 impl PackedChunk {
     /// So many stay in the processor's cache while one table after another is unpacked onto them.
-    pub const MOST_BLOCKS: usize = 4096;
+    pub const MAX_BLOCKS: usize = 4096;
 
     /// `places` has, by block, where its entry stands among those of all bins.
     pub fn of<'a>(heap: &Heap, chunk: impl Iterator<Item = (BlockId, &'a Block)>, places: &[u32]) -> Self {
         let mut blocks = RowWriter::new();
         let mut allocations = RowWriter::new();
-        let mut filed = RowWriter::new();
+        let mut binned = RowWriter::new();
         let mut last_allocation = 0;
         let mut last_filed = 0;
         for (index, (id, block)) in (0..).zip(chunk) {
             blocks.push([block.size, block.state as u64, block.origin as u64, block.stream.0.into()]);
             if let Some(allocation) = block.allocation {
                 // While a block is pending, its name may stand for nothing, or for a newer buffer.
-                let is_home = heap.buffers.homes[allocation.buffer.index()] == Some(id);
+                let is_home = heap.buffers.placed[allocation.buffer.index()] == Some(id);
                 allocations.push([
                     index - last_allocation,
                     allocation.buffer.index() as u64,
@@ -43,11 +43,17 @@ impl PackedChunk {
                 // Most policies break ties by address, which need not be kept twice.
                 let is_address = block.tie == block.address;
                 let tie = if is_address { 0 } else { block.tie };
-                filed.push([index - last_filed, bin.index() as u64, places[id.index()].into(), is_address.into(), tie]);
+                binned.push([
+                    index - last_filed,
+                    bin.index() as u64,
+                    places[id.index()].into(),
+                    is_address.into(),
+                    tie,
+                ]);
                 last_filed = index;
             }
         }
-        Self { blocks: blocks.finish(), allocations: allocations.finish(), filed: filed.finish() }
+        Self { blocks: blocks.finish(), allocations: allocations.finish(), binned: binned.finish() }
     }
 
     /// Goes on from the last of `blocks`. `segments` are those of `heap` that have yet to be begun.
@@ -75,7 +81,7 @@ impl PackedChunk {
     }
 
     /// `first` is the index of its own first block, here and below.
-    pub fn unpack_allocations(&self, first: usize, blocks: &mut [Block], homes: &mut [Option<BlockId>]) {
+    pub fn unpack_allocations(&self, first: usize, blocks: &mut [Block], placed: &mut [Option<BlockId>]) {
         let mut index = first;
         self.allocations.for_each(|[gap, buffer, born, slack, stack, is_home]| {
             index += gap as usize;
@@ -88,14 +94,14 @@ impl PackedChunk {
             };
             block.allocation = Some(allocation);
             if is_home != 0 {
-                homes[buffer as usize] = Some(BlockId::new(index));
+                placed[buffer as usize] = Some(BlockId::new(index));
             }
         });
     }
 
     pub fn unpack_filed(&self, first: usize, blocks: &mut [Block], entries: &mut [BinEntry]) {
         let mut index = first;
-        self.filed.for_each(|[gap, bin, place, is_address, tie]| {
+        self.binned.for_each(|[gap, bin, place, is_address, tie]| {
             index += gap as usize;
             let block = &mut blocks[index];
             block.bin = Some(BinId::new(bin as usize));
@@ -105,6 +111,6 @@ impl PackedChunk {
     }
 
     pub fn footprint(&self) -> usize {
-        self.blocks.footprint() + self.allocations.footprint() + self.filed.footprint()
+        self.blocks.footprint() + self.allocations.footprint() + self.binned.footprint()
     }
 }

@@ -23,21 +23,21 @@ struct GrowableRange {
 
 impl Heap {
     /// The first block of the lowest opening of a bin's segments that is at least `size` bytes long.
-    pub fn lowest_opening(&mut self, bin: BinId, size: u64) -> Option<BlockId> {
-        if self.longest_openings.is_none() && self.unmapped.len() <= FEW_HOLES {
+    pub fn lowest_growable_range(&mut self, bin: BinId, size: u64) -> Option<BlockId> {
+        if self.longest_ranges.is_none() && self.unmapped.len() <= FEW_HOLES {
             return self.search_holes(self.unmapped_blocks(), bin, size).ok();
         }
         let all_in_doubt =
             || LongestRanges(self.unmapped.keys().map(|address| ((None, address >> ZONE_BITS), UNKNOWN)).collect());
-        let mut openings = self.longest_openings.take().unwrap_or_else(all_in_doubt);
+        let mut ranges = self.longest_ranges.take().unwrap_or_else(all_in_doubt);
         while let Some(((_, zone), _)) =
-            openings.0.first_entry().filter(|first| first.key().0.is_none()).map(|first| first.remove_entry())
+            ranges.0.first_entry().filter(|first| first.key().0.is_none()).map(|first| first.remove_entry())
         {
             let bins = self.holes_in(zone).filter_map(|hole| self.segment_of(hole).bin);
-            openings.0.extend(bins.map(|bin| ((Some(bin), zone), UNKNOWN)));
+            ranges.0.extend(bins.map(|bin| ((Some(bin), zone), UNKNOWN)));
         }
         let mut found = None;
-        let own = openings.0.range_mut((Some(bin), 0)..=(Some(bin), u64::MAX));
+        let own = ranges.0.range_mut((Some(bin), 0)..=(Some(bin), u64::MAX));
         for (&(_, zone), longest) in own.filter(|(_, longest)| **longest >= size) {
             match self.search_holes(self.holes_in(zone), bin, size) {
                 Ok(first) => {
@@ -47,7 +47,7 @@ impl Heap {
                 Err(measured) => *longest = measured,
             }
         }
-        self.longest_openings = Some(openings);
+        self.longest_ranges = Some(ranges);
         found
     }
 
@@ -65,17 +65,17 @@ impl Heap {
             if self[hole].address < measured_to || self.segment_of(hole).bin != Some(bin) {
                 continue;
             }
-            let opening = self.opening_around(hole);
-            if opening.length >= size {
-                return Ok(opening.first);
+            let range = self.range_around(hole);
+            if range.length >= size {
+                return Ok(range.first);
             }
-            longest = longest.max(opening.length);
-            measured_to = opening.end;
+            longest = longest.max(range.length);
+            measured_to = range.end;
         }
         Err(longest)
     }
 
-    fn opening_around(&self, hole: BlockId) -> GrowableRange {
+    fn range_around(&self, hole: BlockId) -> GrowableRange {
         let is_idle = |&block: &BlockId| !self[block].state.is_busy();
         let first =
             std::iter::successors(Some(hole), |&block| self[block].prev).take_while(is_idle).last().unwrap_or(hole);
@@ -86,23 +86,23 @@ impl Heap {
     #[inline(never)]
     pub(super) fn note_hole(&mut self, address: u64, hole: BlockId) {
         self.unmapped.insert(address, hole);
-        self.doubt_opening(address, hole);
+        self.invalidate_range(address, hole);
     }
 
     /// The opening of this hole may have grown.
-    fn doubt_opening(&mut self, address: u64, hole: BlockId) {
-        if let Some(openings) = &mut self.longest_openings {
+    fn invalidate_range(&mut self, address: u64, hole: BlockId) {
+        if let Some(ranges) = &mut self.longest_ranges {
             let bin = self.segments[self.blocks[hole.index()].segment.index()].bin;
-            openings.0.insert((bin, address >> ZONE_BITS), UNKNOWN);
+            ranges.0.insert((bin, address >> ZONE_BITS), UNKNOWN);
         }
     }
 
     /// A block has become free, which lengthens the opening of any hole beside it.
     #[inline(never)]
-    pub(super) fn doubt_openings_beside(&mut self, block: BlockId) {
+    pub(super) fn invalidate_ranges_beside(&mut self, block: BlockId) {
         for neighbour in [self[block].prev, self[block].next].into_iter().flatten() {
             if self[neighbour].state == super::State::Unmapped {
-                self.doubt_opening(self[neighbour].address, neighbour);
+                self.invalidate_range(self[neighbour].address, neighbour);
             }
         }
     }
@@ -141,10 +141,10 @@ mod tests {
             for bin in heap.bins() {
                 let size = random.u64(2..600) * MIB;
                 let plain = heap.search_holes(heap.unmapped_blocks(), bin, size).ok();
-                assert_eq!(heap.lowest_opening(bin, size), plain, "after {} steps", simulator.position);
+                assert_eq!(heap.lowest_growable_range(bin, size), plain, "after {} steps", simulator.position);
                 found += usize::from(plain.is_some());
             }
         }
-        assert!(found > 100 && simulator.heap().longest_openings.is_some());
+        assert!(found > 100 && simulator.heap().longest_ranges.is_some());
     }
 }

@@ -17,8 +17,8 @@ fn largest_of(bin: &SizeIndex) -> u64 {
 
 impl Heap {
     #[inline]
-    pub fn largest_filed(&self) -> u64 {
-        match self.tournament.0.get(1) {
+    pub fn largest_binned(&self) -> u64 {
+        match self.max_tree.0.get(1) {
             Some(&largest) => largest,
             None => {
                 // A run's history asks at every step. Only a bin that reaches the highest power of two need be opened.
@@ -31,7 +31,7 @@ impl Heap {
 
     /// Those that have a free block of at least this size.
     pub fn bins_reaching(&self, size: u64) -> Vec<BinId> {
-        let nodes = &self.tournament.0;
+        let nodes = &self.max_tree.0;
         if nodes.is_empty() {
             return self.bins().filter(|bin| largest_of(&self.bins[bin.index()]) >= size).collect();
         }
@@ -48,10 +48,10 @@ impl Heap {
 
     pub fn add_bin(&mut self) -> BinId {
         self.bins.push(SizeIndex::default());
-        if self.bins.len() > FEW_BINS.max(self.tournament.0.len() / 2) {
-            self.tournament.0 = vec![0; 2 * self.bins.len().next_power_of_two()];
+        if self.bins.len() > FEW_BINS.max(self.max_tree.0.len() / 2) {
+            self.max_tree.0 = vec![0; 2 * self.bins.len().next_power_of_two()];
             for bin in self.bins() {
-                self.replay_matches(bin);
+                self.update_max_tree(bin);
             }
         }
         BinId::new(self.bins.len() - 1)
@@ -59,14 +59,14 @@ impl Heap {
 
     #[inline(always)]
     pub(super) fn note_change_in(&mut self, bin: BinId) {
-        if !self.tournament.0.is_empty() {
-            self.replay_matches(bin);
+        if !self.max_tree.0.is_empty() {
+            self.update_max_tree(bin);
         }
     }
 
     #[inline(never)]
-    fn replay_matches(&mut self, bin: BinId) {
-        let nodes = &mut self.tournament.0;
+    fn update_max_tree(&mut self, bin: BinId) {
+        let nodes = &mut self.max_tree.0;
         let mut node = nodes.len() / 2 + bin.index();
         nodes[node] = largest_of(&self.bins[bin.index()]);
         while node > 1 {
@@ -84,20 +84,20 @@ mod tests {
     fn the_largest_of_many_bins_is_the_largest_block_filed() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut heap = Heap::default();
-        let mut filed: Vec<BlockId> = Vec::new();
+        let mut binned: Vec<BlockId> = Vec::new();
         for round in 0..3000 {
             if round % 20 == 0 {
                 heap.add_bin();
             }
-            if !filed.is_empty() && random.bool() {
-                heap.unfile(filed.swap_remove(random.usize(..filed.len())));
+            if !binned.is_empty() && random.bool() {
+                heap.remove_free(binned.swap_remove(random.usize(..binned.len())));
             } else {
                 let address = u64::from(round) << 20;
                 let block = heap.add_segment(round, address, random.u64(1..1 << 20), Backing::Whole);
-                heap.file(block, BinId::new(random.usize(..heap.bins().len())), address);
-                filed.push(block);
+                heap.insert_free(block, BinId::new(random.usize(..heap.bins().len())), address);
+                binned.push(block);
             }
-            assert_eq!(heap.largest_filed(), filed.iter().map(|&block| heap[block].size).max().unwrap_or(0));
+            assert_eq!(heap.largest_binned(), binned.iter().map(|&block| heap[block].size).max().unwrap_or(0));
         }
     }
 }

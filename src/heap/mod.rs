@@ -44,15 +44,15 @@ pub struct Heap {
     spare_segments: Vec<SegmentId>,
     by_address: BTreeMap<u64, SegmentId>,
     bins: Vec<SizeIndex>,
-    tournament: MaxTree,
+    max_tree: MaxTree,
     /// Segments that are one filed block, in no order, so that emptying a cache visits only those.
     idle: Vec<SegmentId>,
     idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
     /// Kept only once there have been many holes.
-    longest_openings: Option<LongestRanges>,
+    longest_ranges: Option<LongestRanges>,
     /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
-    filed_by_address: Option<BTreeMap<u64, BlockId>>,
+    binned_by_address: Option<BTreeMap<u64, BlockId>>,
     bytes: [u64; State::ALL.len()],
     counts: [usize; State::ALL.len()],
     buffers: Buffers,
@@ -122,12 +122,12 @@ impl Heap {
         if let Some(block) = self.chain(segment).take(LONGEST_WALK).find(|&block| holds(self, block)) {
             return Some(block);
         }
-        if self.filed_by_address.is_none() {
-            let filed = self.blocks().filter(|&block| self[block].bin.is_some());
-            self.filed_by_address = Some(filed.map(|block| (self[block].address, block)).collect());
+        if self.binned_by_address.is_none() {
+            let binned = self.blocks().filter(|&block| self[block].bin.is_some());
+            self.binned_by_address = Some(binned.map(|block| (self[block].address, block)).collect());
         }
-        let nearby =
-            [self.filed_by_address.as_ref()?, &self.unmapped].map(|index| index.range(self[segment].address..=address));
+        let nearby = [self.binned_by_address.as_ref()?, &self.unmapped]
+            .map(|index| index.range(self[segment].address..=address));
         let start = nearby.into_iter().filter_map(|mut below| below.next_back()).max();
         self.chain_from(start.map_or(self[segment].first, |(_, &block)| block)).find(|&block| holds(self, block))
     }
@@ -203,7 +203,7 @@ impl Heap {
 
     /// Roughly the host memory that a copy takes.
     pub fn footprint(&self) -> usize {
-        let indexed = self.unmapped.len() + self.filed_by_address.as_ref().map_or(0, BTreeMap::len);
+        let indexed = self.unmapped.len() + self.binned_by_address.as_ref().map_or(0, BTreeMap::len);
         size_of_val(&*self.blocks)
             + size_of_val(&*self.spare_blocks)
             + 2 * indexed * size_of::<(u64, BlockId)>()
@@ -261,7 +261,7 @@ impl Heap {
         let mut next = Some(self[segment].first);
         while let Some(block) = next {
             next = self[block].next;
-            self.unfile(block);
+            self.remove_free(block);
             self.evict(block);
             self.count_out(block);
             self.spare_blocks.push(block);
@@ -374,7 +374,7 @@ impl Heap {
 
     /// Puts a free block where searches find it. Among blocks of one size, the lowest `tie` comes first.
     #[inline(always)]
-    pub fn file(&mut self, id: BlockId, bin: BinId, tie: u64) {
+    pub fn insert_free(&mut self, id: BlockId, bin: BinId, tie: u64) {
         let block = &mut self.blocks[id.index()];
         debug_assert!(block.state == State::Free && block.bin.is_none());
         block.bin = Some(bin);
@@ -385,18 +385,18 @@ impl Heap {
             self.idle.push(block.segment);
             self.idle_bytes += block.size;
         }
-        if let Some(index) = &mut self.filed_by_address {
+        if let Some(index) = &mut self.binned_by_address {
             index.insert(block.address, id);
         }
-        if self.longest_openings.is_some() {
-            self.doubt_openings_beside(id);
+        if self.longest_ranges.is_some() {
+            self.invalidate_ranges_beside(id);
         }
         self.note_change_in(bin);
     }
 
     /// Takes a block out of its bin, if it is in one.
     #[inline(always)]
-    pub fn unfile(&mut self, id: BlockId) {
+    pub fn remove_free(&mut self, id: BlockId) {
         let block = &mut self.blocks[id.index()];
         let Some(bin) = block.bin.take() else { return };
         self.bins[bin.index()].remove(BinEntry { size: block.size, tie: block.tie, block: id });
@@ -407,7 +407,7 @@ impl Heap {
                 self.segments[moved.index()].idle_slot = Some(slot);
             }
         }
-        if let Some(index) = &mut self.filed_by_address {
+        if let Some(index) = &mut self.binned_by_address {
             index.remove(&block.address);
         }
         self.note_change_in(bin);
@@ -416,8 +416,8 @@ impl Heap {
     /// After a block has gained or lost a neighbour, since its segment is idle only while the block is all of it.
     fn refile(&mut self, block: BlockId) {
         if let Some(bin) = self[block].bin {
-            self.unfile(block);
-            self.file(block, bin, self[block].tie);
+            self.remove_free(block);
+            self.insert_free(block, bin, self[block].tie);
         }
     }
 

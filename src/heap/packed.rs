@@ -16,7 +16,7 @@ pub struct PackedHeap {
     rest: Heap,
     chunks: Vec<PackedChunk>,
     buffer_slots: usize,
-    homeless: PackedRows<7>,
+    unplaced: PackedRows<7>,
     /// How many entries each bin has.
     bin_counts: Vec<usize>,
 }
@@ -57,9 +57,9 @@ impl Heap {
         let pack_chunk = |blocks| PackedChunk::of(self, chart.fetch(blocks), &places);
         let packed = PackedHeap {
             rest: self.without_tables(&ids),
-            chunks: chart.ids().chunks(PackedChunk::MOST_BLOCKS).map(pack_chunk).collect(),
-            buffer_slots: self.buffers.homes.len(),
-            homeless: self.pack_homeless(&ids),
+            chunks: chart.ids().chunks(PackedChunk::MAX_BLOCKS).map(pack_chunk).collect(),
+            buffer_slots: self.buffers.placed.len(),
+            unplaced: self.pack_homeless(&ids),
             bin_counts: self.bins.iter().map(SizeIndex::count).collect(),
         };
         (packed, ids)
@@ -68,8 +68,8 @@ impl Heap {
     fn pack_homeless(&self, ids: &NewIds) -> PackedRows<7> {
         let mut rows = RowWriter::new();
         let mut previous = 0;
-        for (index, _) in self.buffers.homes.iter().enumerate().filter(|(_, home)| home.is_none()) {
-            let buffer = &self.buffers.homeless[index];
+        for (index, _) in self.buffers.placed.iter().enumerate().filter(|(_, home)| home.is_none()) {
+            let buffer = &self.buffers.unplaced[index];
             rows.push([
                 (index - previous) as u64,
                 buffer.life as u64,
@@ -95,19 +95,19 @@ impl Heap {
             spare_blocks: Vec::new(),
             bins: Vec::new(),
             buffers: Buffers {
-                homes: Vec::new(),
-                homeless: Vec::new(),
+                placed: Vec::new(),
+                unplaced: Vec::new(),
                 blockless: self.buffers.blockless.clone(),
                 ..self.buffers
             },
             segments,
             spare_segments: self.spare_segments.clone(),
             by_address: self.by_address.clone(),
-            tournament: self.tournament.clone(),
+            max_tree: self.max_tree.clone(),
             idle: self.idle.clone(),
             unmapped: ids.in_map(&self.unmapped),
-            longest_openings: self.longest_openings.clone(),
-            filed_by_address: self.filed_by_address.as_ref().map(|index| ids.in_map(index)),
+            longest_ranges: self.longest_ranges.clone(),
+            binned_by_address: self.binned_by_address.as_ref().map(|index| ids.in_map(index)),
             ..*self
         }
     }
@@ -118,24 +118,24 @@ impl PackedHeap {
     pub fn unpack(&self, old: Heap) -> Heap {
         let mut blocks = old.blocks;
         blocks.clear();
-        let Buffers { mut homes, mut homeless, .. } = old.buffers;
-        homes.clear();
-        homes.resize(self.buffer_slots, None);
-        homeless.resize(self.buffer_slots, Buffer::default());
+        let Buffers { mut placed, mut unplaced, .. } = old.buffers;
+        placed.clear();
+        placed.resize(self.buffer_slots, None);
+        unplaced.resize(self.buffer_slots, Buffer::default());
         let mut entries = vec![BinEntry { size: 0, tie: 0, block: BlockId::new(0) }; self.bin_counts.iter().sum()];
         let mut segments = self.rest.segments();
         for chunk in &self.chunks {
             let first = blocks.len();
             chunk.unpack_blocks(&mut blocks, &self.rest, &mut segments);
-            chunk.unpack_allocations(first, &mut blocks, &mut homes);
+            chunk.unpack_allocations(first, &mut blocks, &mut placed);
             chunk.unpack_filed(first, &mut blocks, &mut entries);
         }
-        self.unpack_homeless(&mut homeless);
+        self.unpack_homeless(&mut unplaced);
 
         let mut heap = self.rest.clone();
         heap.blocks = blocks;
-        heap.buffers.homes = homes;
-        heap.buffers.homeless = homeless;
+        heap.buffers.placed = placed;
+        heap.buffers.unplaced = unplaced;
         let mut entries = &entries[..];
         for &count in &self.bin_counts {
             heap.bins.push(SizeIndex::from_largest_first(&entries[..count]));
@@ -146,7 +146,7 @@ impl PackedHeap {
 
     fn unpack_homeless(&self, buffers: &mut [Buffer]) {
         let mut index = 0;
-        self.homeless.for_each(|[gap, life, born, block, has_address, address, requested]| {
+        self.unplaced.for_each(|[gap, life, born, block, has_address, address, requested]| {
             index += gap as usize;
             buffers[index] = Buffer {
                 life: BufferState::ALL[life as usize],
@@ -166,7 +166,7 @@ impl PackedHeap {
     pub fn footprint(&self) -> usize {
         self.rest.footprint()
             + self.chunks.iter().map(PackedChunk::footprint).sum::<usize>()
-            + self.homeless.footprint()
+            + self.unplaced.footprint()
             + size_of_val(&*self.bin_counts)
     }
 }

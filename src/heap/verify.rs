@@ -28,7 +28,7 @@ impl Heap {
             }
             self.verify_chain(segment, &must_merge)?;
         }
-        let mut filed = 0;
+        let mut binned = 0;
         let mut requested = 0;
         for id in self.blocks() {
             let block = &self[id];
@@ -38,7 +38,7 @@ impl Heap {
             if let Some(bin) = block.bin {
                 let found = self.bin(bin).at_least(block.size, block.tie);
                 require!(found.is_some_and(|entry| entry.block == id), "{span:?} is missing from its bin");
-                filed += 1;
+                binned += 1;
             }
             if let Some(allocation) = block.allocation {
                 require!(
@@ -51,7 +51,7 @@ impl Heap {
                 requested += allocation.requested;
             }
         }
-        require!(filed == self.bins.iter().map(|bin| bin.count()).sum::<usize>(), "a bin holds a block that is gone");
+        require!(binned == self.bins.iter().map(|bin| bin.count()).sum::<usize>(), "a bin holds a block that is gone");
         let idle: u64 = self.idle.iter().map(|&segment| self[segment].size).sum();
         require!(idle == self.idle_bytes, "the total of idle bytes is wrong");
         require!(requested == self.requested_bytes(), "the total of requested bytes is wrong");

@@ -104,8 +104,8 @@ impl RoleBreakdown {
     pub fn of(simulator: &Simulator, workload: &Workload, job: &Job) -> Self {
         let heap = simulator.heap();
         // The program has let go of this one, and the next event frees its block.
-        let last = simulator.last_step(workload).and_then(|step| step.record());
-        let let_go = last.filter(|record| record.action == Action::FreeRequested).and_then(|record| record.buffer);
+        let last = simulator.last_step(workload).and_then(|step| step.entry());
+        let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
         let mut breakdown = Self::default();
         let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();
         let mut named: Vec<AllocationInfo> = Vec::new();

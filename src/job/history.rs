@@ -71,13 +71,13 @@ impl RoleHistory {
                 most = total;
             }
             let Some(&Some(role)) = job.roles.get(position) else { continue };
-            let Some(record) = workload.steps[position].record() else { continue };
-            if record.action == Action::Alloc {
-                now[role] = now[role].saturating_add(record.size);
-                total = total.saturating_add(record.size);
-            } else if record.action.frees() {
-                now[role] = now[role].saturating_sub(record.size);
-                total = total.saturating_sub(record.size);
+            let Some(entry) = workload.steps[position].entry() else { continue };
+            if entry.action == Action::Alloc {
+                now[role] = now[role].saturating_add(entry.size);
+                total = total.saturating_add(entry.size);
+            } else if entry.action.frees() {
+                now[role] = now[role].saturating_sub(entry.size);
+                total = total.saturating_sub(entry.size);
             }
         }
         fullest

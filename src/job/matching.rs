@@ -9,7 +9,7 @@ use super::places::{self, JobPlace, StackPlace};
 use crate::workload::{Allocation, Allocations, FrameKind, LineId, StackId, Workload, counterparts};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
-const MOST_CELLS: usize = 60_000_000;
+const MAX_CELLS: usize = 60_000_000;
 /// How far it strays from the diagonal, beyond the difference in length.
 const SLACK: usize = 64;
 /// A size follows a power of the knob if it is this near to it. `length - 1` is near enough to `length`.
@@ -179,7 +179,7 @@ fn align(
     large: &[AllocationKey],
     score: impl Fn(AllocationKey, AllocationKey) -> Option<u32>,
 ) -> Vec<Option<usize>> {
-    let reach = (small.len().abs_diff(large.len()) + SLACK).min(MOST_CELLS / 2 / large.len().max(1)).max(1);
+    let reach = (small.len().abs_diff(large.len()) + SLACK).min(MAX_CELLS / 2 / large.len().max(1)).max(1);
     let width = 2 * reach + 1;
     // Row `i` has taken `i` of the large run. Its cells have taken from `first(i)` of the small one on.
     let first = |row: usize| (row * small.len() / large.len().max(1)).saturating_sub(reach);

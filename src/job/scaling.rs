@@ -7,8 +7,8 @@ use super::matching::{self, RunMismatch};
 use crate::workload::{Allocation, Allocations, Capacity, Workload};
 
 /// A longer run is tried by repeating an iteration up to this many times, and within this many steps.
-const MOST_REPEATS: usize = 30;
-const MOST_REPEATED_STEPS: usize = 300_000;
+const MAX_REPEATS: usize = 30;
+const MAX_REPEATED_STEPS: usize = 300_000;
 
 pub struct RecordedRun<'a> {
     pub value: u64,
@@ -44,7 +44,7 @@ impl SizeModel {
 
     fn at(self, value: u64) -> u64 {
         let value = value as f64;
-        ((self.fixed + value * (self.linear + value * self.square)).round() as u64).clamp(1, Capacity::MOST >> 10)
+        ((self.fixed + value * (self.linear + value * self.square)).round() as u64).clamp(1, Capacity::MAX >> 10)
     }
 
     fn grows(self) -> bool {
@@ -71,7 +71,7 @@ impl ScaledBytes {
 pub struct ScalableTable<'a> {
     source: &'a Workload,
     table: Allocations,
-    laws: Vec<SizeModel>,
+    models: Vec<SizeModel>,
 }
 
 pub struct Scaling<'a> {
@@ -90,22 +90,22 @@ impl<'a> Scaling<'a> {
         let values = [small.value as f64, large.value as f64];
         let runs = [(small.workload, &Allocations::of(small.workload)), (source, &table)];
         let sizes = matching::counterpart_sizes(runs, values[1] / values[0])?;
-        let laws = table.rows.iter().zip(sizes).map(|(row, size)| Some(SizeModel::through(values, size?, row.size)));
-        let laws = fill_in(&table.rows, &Vec::from_iter(laws), small.value == 1);
+        let models = table.rows.iter().zip(sizes).map(|(row, size)| Some(SizeModel::through(values, size?, row.size)));
+        let models = fill_in(&table.rows, &Vec::from_iter(models), small.value == 1);
 
         // The last iteration that has another after it, if that is not the first.
         let steady = if let [_, .., start, end] = job.iteration_starts()[..] { start..end } else { 0..0 };
-        let repeats = MOST_REPEATED_STEPS.checked_div(steady.len()).unwrap_or(0).min(MOST_REPEATS);
+        let repeats = MAX_REPEATED_STEPS.checked_div(steady.len()).unwrap_or(0).min(MAX_REPEATS);
         let (longer, origins) = table.repeated(steady, repeats);
         let prolonged =
-            ScalableTable { source, table: longer, laws: origins.into_iter().map(|row| laws[row]).collect() };
-        Ok(Self { recorded: ScalableTable { source, table, laws }, prolonged, repeats })
+            ScalableTable { source, table: longer, models: origins.into_iter().map(|row| models[row]).collect() };
+        Ok(Self { recorded: ScalableTable { source, table, models }, prolonged, repeats })
     }
 }
 
 impl ScalableTable<'_> {
     fn table_at(&self, value: u64) -> Allocations {
-        self.table.resized(self.laws.iter().map(|law| law.at(value)))
+        self.table.resized(self.models.iter().map(|model| model.at(value)))
     }
 
     pub fn at(&self, value: u64) -> Workload {
@@ -114,7 +114,7 @@ impl ScalableTable<'_> {
 
     /// About how many steps that has.
     pub fn steps(&self) -> usize {
-        2 * self.laws.len()
+        2 * self.models.len()
     }
 
     /// What is live where the most is.
@@ -122,30 +122,30 @@ impl ScalableTable<'_> {
         let table = self.table_at(value);
         let position = table.fullest();
         let mut peak = ScaledBytes::default();
-        for (row, law) in table.rows.iter().zip(&self.laws).filter(|(row, _)| row.live().contains(&position)) {
-            let part = if law.grows() { &mut peak.growing } else { &mut peak.fixed };
+        for (row, model) in table.rows.iter().zip(&self.models).filter(|(row, _)| row.live().contains(&position)) {
+            let part = if model.grows() { &mut peak.growing } else { &mut peak.fixed };
             *part = part.saturating_add(row.size);
-            peak.guessed = peak.guessed.saturating_add(if law.is_sure { 0 } else { row.size });
+            peak.guessed = peak.guessed.saturating_add(if model.is_sure { 0 } else { row.size });
         }
         peak
     }
 }
 
 /// A row with no counterpart borrows the law of another of its size, or else stays as it is.
-fn fill_in(rows: &[Allocation], laws: &[Option<SizeModel>], is_from_one: bool) -> Vec<SizeModel> {
+fn fill_in(rows: &[Allocation], models: &[Option<SizeModel>], is_from_one: bool) -> Vec<SizeModel> {
     let mut by_size = HashMap::new();
     let mut steady = HashSet::new();
-    for (row, law) in rows.iter().zip(laws) {
-        match *law {
-            Some(law) if law.is_sure && law.grows() => _ = by_size.insert(row.size, law),
-            Some(law) if law.is_sure => _ = steady.insert((row.stack, row.size)),
+    for (row, model) in rows.iter().zip(models) {
+        match *model {
+            Some(model) if model.is_sure && model.grows() => _ = by_size.insert(row.size, model),
+            Some(model) if model.is_sure => _ = steady.insert((row.stack, row.size)),
             _ => {}
         }
     }
     let guess = |row: &Allocation| match by_size.get(&row.size) {
         // A batch of one does without some copies. But more of a line's steady requests are a loop over the samples.
-        Some(&law) => SizeModel { is_sure: is_from_one && !steady.contains(&(row.stack, row.size)), ..law },
+        Some(&model) => SizeModel { is_sure: is_from_one && !steady.contains(&(row.stack, row.size)), ..model },
         None => SizeModel::constant(row.size, false),
     };
-    rows.iter().zip(laws).map(|(row, law)| law.unwrap_or_else(|| guess(row))).collect()
+    rows.iter().zip(models).map(|(row, model)| model.unwrap_or_else(|| guess(row))).collect()
 }

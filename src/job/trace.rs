@@ -52,7 +52,7 @@ impl<'a> JobTrace<'a> {
 
     /// `Blank` if the file does not say.
     pub fn freed_in(&self, row: &Allocation) -> JobPlace {
-        let free = row.end().and_then(|end| self.workload.steps[end].record());
+        let free = row.end().and_then(|end| self.workload.steps[end].entry());
         // With `context="alloc"`, a free only repeats the stack of its allocation.
         free.filter(|free| free.stack != row.stack)
             .map_or(JobPlace::Blank, |free| self.places[free.stack.index()].place)

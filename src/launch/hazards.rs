@@ -12,7 +12,7 @@ use crate::heap::State;
 use crate::workload::{Birth, BufferId, Stream};
 
 /// One step reports no more than this many.
-const MOST_HAZARDS: usize = 256;
+const MAX_HAZARDS: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct HazardFinder {
@@ -38,7 +38,7 @@ impl InFlight {
 
 /// Tasks repeat each other's faults, so each is told once, and as a write if any task wrote.
 fn add(effect: &mut LaunchEffect, hazard: Hazard) {
-    let is_room = effect.hazards.len() < MOST_HAZARDS;
+    let is_room = effect.hazards.len() < MAX_HAZARDS;
     let is_same =
         |other: &&mut Hazard| (other.kind, other.buffer, other.victim) == (hazard.kind, hazard.buffer, hazard.victim);
     match effect.hazards.iter_mut().find(is_same) {

@@ -20,12 +20,12 @@ pub use rejection::Rejection;
 use scratch::Scratch;
 
 use crate::alloc::{AllocContext, AllocError};
-use crate::device::{MOST_WORK, MOST_WRITTEN, work_of};
+use crate::device::{MAX_WORK, MAX_WRITTEN, work_of};
 use crate::heap::{BufferState, Heap};
 use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Op, OpForm, Task};
 
 /// How many floats a `Read` returns.
-const MOST_VALUES: u64 = 64;
+const MAX_VALUES: u64 = 64;
 
 #[derive(Clone, Default)]
 pub struct Launcher {
@@ -97,7 +97,7 @@ impl Launcher {
 
     pub fn read(&mut self, ctx: &mut AllocContext, buffer: BufferId) -> Result<LaunchEffect, Rejection> {
         let pointer = self.live_pointer(ctx, buffer)?;
-        let count = (pointer.size / FLOAT).min(MOST_VALUES);
+        let count = (pointer.size / FLOAT).min(MAX_VALUES);
         let touches = vec![(pointer.span(0..count * FLOAT), Access::Read)];
         Ok(LaunchEffect { values: Some(ctx.device.read(pointer.device, count)), touches, ..LaunchEffect::default() })
     }
@@ -165,14 +165,14 @@ fn check_tasks<'a>(
     let mut written = Vec::new();
     for MemoryAccess { arg, size, access } in tasks.iter().flat_map(touches) {
         pointer(arg).check_range(&mut ctx.heap, size)?;
-        if size > MOST_WRITTEN {
+        if size > MAX_WRITTEN {
             return Err(Rejection::TooMuchMemory);
         }
         if access == Access::Write {
             written.push(pointer(arg).range(size));
         }
     }
-    if tasks.iter().map(|task| work_of(task.kernel)).fold(ctx.device.work(), u64::saturating_add) > MOST_WORK {
+    if tasks.iter().map(|task| work_of(task.kernel)).fold(ctx.device.work(), u64::saturating_add) > MAX_WORK {
         return Err(Rejection::TooMuchWork);
     }
     if ctx.device.memory().has_room(&written) { Ok(()) } else { Err(Rejection::TooMuchMemory) }

@@ -18,7 +18,7 @@ pub use verify::{Overlap, find_overlap, is_sound};
 use crate::base::Progress;
 
 /// The most that all sizes and alignments may add up to, so that no sum wraps.
-const MOST_BYTES: u128 = 1 << 61;
+const MAX_BYTES: u128 = 1 << 61;
 
 /// A buffer that is live from `lower` until just before `upper`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,8 +75,7 @@ pub enum Error {
 pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Result<Plan, Error> {
     let _span = tracing::info_span!("plan", buffers = lifetimes.len()).entered();
     let deadline = deadline::Deadline::after(goal.time, progress);
-    if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>()
-        > MOST_BYTES
+    if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>() > MAX_BYTES
     {
         return Err(Error::TooLarge);
     }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{Lifetime, changes};
 
 /// Each level reads all of its buffers, so a deep nest of lifetimes is left whole below this.
-const MOST_LEVELS: usize = 64;
+const MAX_LEVELS: usize = 64;
 
 /// A buffer of a part.
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +117,7 @@ impl Divider<'_> {
             }
         }
         self.division.settled = self.division.settled.max(base);
-        if kept < indices.len() && level < MOST_LEVELS {
+        if kept < indices.len() && level < MAX_LEVELS {
             self.split(&mut indices[..kept], base, level + 1);
         } else if kept > 0 {
             self.division.parts.push(Part::new(lifetimes, &indices[..kept], base));

@@ -18,11 +18,11 @@ use crate::base::Bytes;
 /// A problem is hard once it has taken this long.
 const HARD_AFTER: Duration = Duration::from_millis(500);
 /// The dead ends that the shortest attempt may meet.
-const LEAST_FAILURES: u64 = 100;
+const MIN_FAILURES: u64 = 100;
 /// A larger part gets no exact search.
-const MOST_SEARCHED: usize = 5000;
+const MAX_SEARCHED: usize = 5000;
 /// Nor does one where a single pass of it would take more steps than this, which is about a second.
-const MOST_PASS_STEPS: u64 = 5_000_000_000;
+const MAX_PASS_STEPS: u64 = 5_000_000_000;
 /// First fit takes about as long for each buffer as this many of those steps.
 const STEPS_PER_FIT: u64 = 4000;
 /// The search goes one call deeper for each buffer.
@@ -87,7 +87,7 @@ pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOff
         board.floor = board.floor.max(part.base + part.least_height);
     }
     let workers = WorkerPool { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
-    std::thread::scope(|scope| workers.hire(scope, goal.threads.saturating_sub(1)));
+    std::thread::scope(|scope| workers.spawn(scope, goal.threads.saturating_sub(1)));
     let board = workers.board.into_inner().expect("no holder of the lock panics");
     PartOffsets { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
 }
@@ -104,7 +104,7 @@ fn luby(mut number: u64) -> u64 {
 /// How many turns of first fit come before the search, which is about what one pass of that costs. Nothing, if it never comes.
 fn turns_before_search(part: &Part) -> Option<u64> {
     let node_steps: u64 = part.items.iter().map(|item| u64::from(item.width())).sum();
-    let is_small = part.items.len() <= MOST_SEARCHED && node_steps * part.items.len() as u64 <= MOST_PASS_STEPS;
+    let is_small = part.items.len() <= MAX_SEARCHED && node_steps * part.items.len() as u64 <= MAX_PASS_STEPS;
     is_small.then_some(USUAL_ORDERS as u64 + node_steps / STEPS_PER_FIT)
 }
 
@@ -114,13 +114,13 @@ impl<'a> WorkerPool<'a> {
     }
 
     /// Starts a thread, which in time starts `helpers` more.
-    fn hire<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, mut helpers: usize) {
+    fn spawn<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, mut helpers: usize) {
         let work = move || {
             let mut search = None;
             while let Some(turn) = self.next_turn() {
                 if helpers > 0 && self.deadline.started.elapsed() > HARD_AFTER {
                     for _ in 0..std::mem::take(&mut helpers) {
-                        self.hire(scope, 0);
+                        self.spawn(scope, 0);
                     }
                 }
                 self.take(&turn, &mut search);
@@ -176,7 +176,7 @@ impl<'a> WorkerPool<'a> {
         };
         let height = (aim - part.base) / part.grain * part.grain;
         let length = luby(if turn.is_all_or_nothing { attempt } else { attempt / period });
-        match search.attempt(height, LEAST_FAILURES * length, &mut random) {
+        match search.attempt(height, MIN_FAILURES * length, &mut random) {
             AttemptOutcome::Packed(offsets) => self.offer(turn.part, offsets),
             AttemptOutcome::Impossible => {
                 let mut board = self.board();

@@ -12,7 +12,7 @@ pub const BLANK_SNAPSHOT: &str = "The snapshot has no segments and no history: i
 
 /// How to get a history, if the file has none and could have had one.
 pub fn missing_history(workload: &Workload) -> Vec<Paragraph> {
-    let framework = recorded_spec(workload).and_then(|spec| spec.kind.framework);
+    let framework = recorded_spec(workload).and_then(|spec| spec.info.framework);
     let code = framework.map_or(&[][..], |framework| framework.recording_code);
     if !workload.evidence.is_state() || code.is_empty() {
         return Vec::new();

@@ -21,7 +21,7 @@ pub use failure::live::{Liveness, forecast, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};
 pub use holders::job::{role_name, site_name, when};
-pub use holders::tables::{held, pinned};
+pub use holders::tables::{held, non_releasable};
 pub use names::{
     allocation_name, blame_name, block_name, block_view_name, choices, floats, line_name, missing_stack, operand_name,
     place, step_name,

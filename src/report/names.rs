@@ -72,13 +72,13 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
                 ["launch", &shorten(&launch.op, 60), &names(&launch.inputs), "->", &names(&launch.outputs)].join(" ");
             words.trim_end_matches([' ', '-', '>']).replace("  ", " ")
         }
-        Step::Recorded(record) => match (record.action, record.buffer) {
+        Step::Recorded(entry) => match (entry.action, entry.buffer) {
             (Action::Snapshot | Action::Annotate | Action::PassedOver | Action::Ignored, _) => step.op().into(),
-            (Action::Oom, _) => format!("alloc {}", Bytes(record.size)),
-            (Action::FreeRequested, Some(buffer)) => format!("free {} {}", name(&buffer), Bytes(record.size)),
-            (Action::FreeCompleted, Some(buffer)) => format!("freed {} {}", name(&buffer), Bytes(record.size)),
-            (_, Some(buffer)) => format!("alloc {} {}", name(&buffer), Bytes(record.size)),
-            _ => format!("{} {}", step.op(), Bytes(record.size)),
+            (Action::Oom, _) => format!("alloc {}", Bytes(entry.size)),
+            (Action::FreeRequested, Some(buffer)) => format!("free {} {}", name(&buffer), Bytes(entry.size)),
+            (Action::FreeCompleted, Some(buffer)) => format!("freed {} {}", name(&buffer), Bytes(entry.size)),
+            (_, Some(buffer)) => format!("alloc {} {}", name(&buffer), Bytes(entry.size)),
+            _ => format!("{} {}", step.op(), Bytes(entry.size)),
         },
     };
     if let Some((network, schedule)) = workload.network().zip(workload.schedule())

@@ -56,7 +56,7 @@ impl BinnedBlock {
 
     /// `sorted` may be from the other side of a commit, which gives a plan another number.
     pub fn is_among(self, sorted: &[Self]) -> bool {
-        let key = |filed: &Self| (filed.bin, filed.size, filed.tie);
+        let key = |binned: &Self| (binned.bin, binned.size, binned.tie);
         sorted.binary_search_by_key(&key(&self), key).is_ok()
     }
 
@@ -201,15 +201,15 @@ impl HeapView {
         self.segments.iter().find(|segment| segment.key() == key)
     }
 
-    pub fn filed(&self) -> Vec<BinnedBlock> {
-        let mut filed = Vec::new();
+    pub fn binned(&self) -> Vec<BinnedBlock> {
+        let mut binned = Vec::new();
         for segment_view in &self.segments {
             for &BlockView { offset, size, bin, tie, .. } in &segment_view.blocks {
-                filed.extend(bin.map(|bin| BinnedBlock { bin, size, tie, segment: segment_view.number, offset }));
+                binned.extend(bin.map(|bin| BinnedBlock { bin, size, tie, segment: segment_view.number, offset }));
             }
         }
-        filed.sort_unstable();
-        filed
+        binned.sort_unstable();
+        binned
     }
 
     /// Does what an event says. `end` is the scene after the whole step, which knows what the event leaves out.
@@ -260,7 +260,7 @@ impl HeapView {
                 self.add(segment, BlockView::new(0, size, State::Unmapped), end)
             }
             Event::Release { segment, .. } => self.segments.retain(|segment_view| segment_view.key() != Some(segment)),
-            Event::Search { .. } => self.file_what_has_come_free(),
+            Event::Search { .. } => self.bin_what_has_come_free(),
             // These change no block. Each is named, so that a new event must be given its place.
             Event::Round { .. }
             | Event::RoundToPower { .. }
@@ -321,7 +321,7 @@ impl HeapView {
     }
 
     /// Filing has no event. A pending block that comes free before a search is in its segment's bin by then.
-    fn file_what_has_come_free(&mut self) {
+    fn bin_what_has_come_free(&mut self) {
         for segment in &mut self.segments {
             for block in segment.blocks.iter_mut().filter(|block| block.state == State::Free && block.bin.is_none()) {
                 block.bin = segment.bin;

@@ -21,9 +21,9 @@ use crate::engine::{Lane, Simulator};
 use crate::heap::Span;
 
 /// A step with more is a reset or a flush of a large heap, and is shown only whole.
-const MOST_EVENTS: usize = 200;
+const MAX_EVENTS: usize = 200;
 /// More halvings than this are one stage.
-const MOST_HALVINGS: usize = 4;
+const MAX_HALVINGS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StageKind {
@@ -77,7 +77,7 @@ pub struct Stage {
 pub struct StepStages {
     pub stages: Vec<Stage>,
     /// The blocks that the step has put in a bin.
-    pub filed: Vec<BinnedBlock>,
+    pub binned: Vec<BinnedBlock>,
     before: HeapView,
     after: HeapView,
     events: Vec<Event>,
@@ -101,7 +101,7 @@ pub struct StageView<'a> {
     /// Whether `now` is the heap after the step.
     pub is_over: bool,
     /// The blocks that the step has put in a bin so far.
-    pub filed: &'a [BinnedBlock],
+    pub binned: &'a [BinnedBlock],
     step_stages: &'a StepStages,
 }
 
@@ -181,7 +181,7 @@ impl StepStages {
             let heap_view = HeapView::of(lane.simulator.heap());
             return Some(Self {
                 stages: Vec::new(),
-                filed: Vec::new(),
+                binned: Vec::new(),
                 before: heap_view.clone(),
                 after: heap_view,
                 events: Vec::new(),
@@ -193,15 +193,15 @@ impl StepStages {
     fn between(before: &Simulator, after: &Simulator) -> Self {
         let mut step_stages = Self {
             stages: Vec::new(),
-            filed: Vec::new(),
+            binned: Vec::new(),
             before: HeapView::of(before.heap()),
             after: HeapView::of(after.heap()),
             events: after.ctx.events.clone(),
         };
-        let known = step_stages.searched().filed();
-        step_stages.filed = step_stages.after.filed();
-        step_stages.filed.retain(|filed| !filed.is_among(&known));
-        if step_stages.events.len() <= MOST_EVENTS {
+        let known = step_stages.searched().binned();
+        step_stages.binned = step_stages.after.binned();
+        step_stages.binned.retain(|binned| !binned.is_among(&known));
+        if step_stages.events.len() <= MAX_EVENTS {
             step_stages.find_stages(after.properties().merging);
         }
         step_stages
@@ -216,7 +216,7 @@ impl StepStages {
                 StageKind::Merge | StageKind::LookAtBuddy { .. } if frees > 1 => StageKind::Free,
                 kind => kind,
             };
-            let stands_alone = kind == StageKind::Halve && halvings <= MOST_HALVINGS;
+            let stands_alone = kind == StageKind::Halve && halvings <= MAX_HALVINGS;
             match self.stages.last_mut() {
                 Some(last) if last.kind == kind && !stands_alone => last.events.end = index + 1,
                 _ => self.stages.push(Stage { kind, events: index..index + 1 }),
@@ -234,7 +234,7 @@ impl StepStages {
             }
         }
         // How a program files its free blocks is unknown.
-        if !self.filed.is_empty() && merging != Merging::Unknown {
+        if !self.binned.is_empty() && merging != Merging::Unknown {
             self.stages.push(Stage { kind: StageKind::File, events: self.events.len()..self.events.len() });
         }
     }
@@ -249,7 +249,7 @@ impl StepStages {
 
     /// The heap as the step's first search met it, or as it was before a step that has none.
     fn searched(&self) -> Cow<'_, HeapView> {
-        let search = self.events.iter().take(MOST_EVENTS).position(Event::is_search);
+        let search = self.events.iter().take(MAX_EVENTS).position(Event::is_search);
         self.played(search.map_or(0, |search| search + 1))
     }
 
@@ -267,7 +267,7 @@ impl StepStages {
             events: &self.events[..count],
             stage,
             is_over,
-            filed: if is_over { &self.filed } else { &[] },
+            binned: if is_over { &self.binned } else { &[] },
             step_stages: self,
         }
     }
@@ -277,7 +277,7 @@ impl StageView<'_> {
     /// The bins as the step found them. Once it has searched, that is as the search did.
     pub fn found(&self) -> Vec<BinnedBlock> {
         let has_searched = self.events.iter().any(Event::is_search);
-        if has_searched { self.step_stages.searched().filed() } else { self.before.filed() }
+        if has_searched { self.step_stages.searched().binned() } else { self.before.binned() }
     }
 
     /// A tract as it was before it was cut. For a new one, that is as it came from the device.
@@ -286,7 +286,7 @@ impl StageView<'_> {
             return Some(segment.clone());
         }
         let is_growth = |event: &Event| StageKind::of(event) == StageKind::Grow;
-        let grown = self.events.iter().take(MOST_EVENTS).rposition(is_growth)?;
+        let grown = self.events.iter().take(MAX_EVENTS).rposition(is_growth)?;
         self.step_stages.played(grown + 1).keyed(key).cloned()
     }
 }

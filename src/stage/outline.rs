@@ -7,10 +7,10 @@ use crate::engine::{Lane, Setup, Simulator, StepFailure, StepFlags};
 use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
 
 /// The run is made once more, so it must be quick.
-const MOST_STEPS: usize = 200_000;
-const MOST_WORK: u64 = 1 << 22;
+const MAX_STEPS: usize = 200_000;
+const MAX_WORK: u64 = 1 << 22;
 /// Each change of the segments walks them all.
-const MOST_SEGMENTS: usize = 256;
+const MAX_SEGMENTS: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct RunExtents {
@@ -44,7 +44,7 @@ impl RunExtents {
     /// Of the steps up to `end`. `None` if those are too many, or have too many segments.
     pub fn of(setup: &Setup, lane: &Lane, end: usize) -> Option<Self> {
         let workload = &*setup.workload;
-        if end > MOST_STEPS || lane.end.ctx.device.work() > MOST_WORK {
+        if end > MAX_STEPS || lane.end.ctx.device.work() > MAX_WORK {
             return None;
         }
         let mut simulator = setup.start(&lane.placer).ok()?.silent();
@@ -57,7 +57,7 @@ impl RunExtents {
         let mut sizes = Vec::new();
         loop {
             let heap = simulator.heap();
-            if heap.segments().len() > MOST_SEGMENTS {
+            if heap.segments().len() > MAX_SEGMENTS {
                 return None;
             }
             outline.most_blocks = outline.most_blocks.max(heap.block_count());

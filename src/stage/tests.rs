@@ -46,7 +46,7 @@ fn a_search_is_shown_on_the_bins_as_it_found_them() {
     let fates = |moment| {
         let stage_view = step_stages.stage_view(moment);
         let search = SearchProgress::among(stage_view.events).unwrap();
-        stage_view.found().into_iter().take(4).map(|filed| (filed.offset, search.fate(filed))).collect::<Vec<_>>()
+        stage_view.found().into_iter().take(4).map(|binned| (binned.offset, search.fate(binned))).collect::<Vec<_>>()
     };
     assert_eq!(
         fates(StagePosition::Stage(0)),
@@ -68,8 +68,11 @@ fn a_walk_reaches_only_the_blocks_from_its_start_to_its_choice() {
         let step_stages = last_step(&format!("textbook,fit:{fit},pool:20"), &steps);
         let stage_view = step_stages.stage_view(StagePosition::Whole);
         let mut found = stage_view.found();
-        found.sort_by_key(|filed| filed.offset);
-        found.into_iter().map(|filed| SearchProgress::among(stage_view.events).unwrap().fate(filed)).collect::<Vec<_>>()
+        found.sort_by_key(|binned| binned.offset);
+        found
+            .into_iter()
+            .map(|binned| SearchProgress::among(stage_view.events).unwrap().fate(binned))
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         fates("first"),
@@ -87,7 +90,7 @@ fn a_block_that_comes_free_just_before_the_search_is_among_those_it_sees() {
     let stage_view = step_stages.stage_view(StagePosition::Whole);
     let search = SearchProgress::among(stage_view.events).unwrap();
     assert_eq!(
-        stage_view.found().into_iter().map(|filed| search.fate(filed)).collect::<Vec<_>>(),
+        stage_view.found().into_iter().map(|binned| search.fate(binned)).collect::<Vec<_>>(),
         [SearchVerdict::Chosen]
     );
 }
@@ -102,7 +105,7 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
         heap_view.segments.iter().map(|segment| (segment.number, blocks(segment))).collect()
     };
     let lessons = built_in_names().map(|name| run(opened(name)).unwrap());
-    let (mut compared, mut filed) = (0, 0);
+    let (mut compared, mut binned) = (0, 0);
     for mut run in lessons.chain((0..150).map(random_scenario).filter_map(run)) {
         for position in 1..=run.steps() {
             run.seek(position);
@@ -114,13 +117,13 @@ fn playing_a_steps_events_gives_the_heap_after_it() {
                     assert_eq!(shape(&played), shape(&step_stages.after), "{}: {:?}", lane.placer, step_stages.events);
                     compared += 1;
                 }
-                filed += step_stages.filed.len();
-                assert!(step_stages.filed.iter().all(|filed| {
-                    step_stages.after.numbered(filed.segment).unwrap().block_at(filed.offset).unwrap().state
+                binned += step_stages.binned.len();
+                assert!(step_stages.binned.iter().all(|binned| {
+                    step_stages.after.numbered(binned.segment).unwrap().block_at(binned.offset).unwrap().state
                         == State::Free
                 }));
             }
         }
     }
-    assert!(compared > 5_000 && filed > 500, "{compared}");
+    assert!(compared > 5_000 && binned > 500, "{compared}");
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{LineId, StackId, Stacks};
 
 /// A function with more sites is matched by its line numbers alone.
-const MOST_LINES: usize = 200;
+const MAX_LINES: usize = 200;
 
 /// By file and function, the numbers of the lines that are sites anywhere in a run.
 type Functions<'a> = BTreeMap<(&'a str, &'a str), BTreeMap<i64, LineId>>;
@@ -41,7 +41,7 @@ pub fn counterparts(before: &Stacks, after: &Stacks) -> BTreeMap<LineId, LineId>
 
 /// The one that explains most lines. One line that moves alone is believed only if no other is left to be it.
 fn likeliest_shift(old: &BTreeMap<i64, LineId>, new: &BTreeMap<i64, LineId>) -> Option<i64> {
-    if old.len().max(new.len()) > MOST_LINES {
+    if old.len().max(new.len()) > MAX_LINES {
         return old.keys().any(|number| new.contains_key(number)).then_some(0);
     }
     let mut votes: BTreeMap<i64, usize> = BTreeMap::new();

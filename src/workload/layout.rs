@@ -44,8 +44,8 @@ impl SegmentLayout {
     }
 
     #[inline]
-    pub fn undo(&mut self, record: &TraceEntry) {
-        let TraceEntry { action, address, size, stream, .. } = *record;
+    pub fn undo(&mut self, entry: &TraceEntry) {
+        let TraceEntry { action, address, size, stream, .. } = *entry;
         if action.grows() {
             self.cut_out(address, address + size);
         } else if action.shrinks() {
@@ -58,7 +58,7 @@ impl SegmentLayout {
             // Large pages are 20 MiB unless a setting says otherwise.
             let by_size = if expandable { !size.is_multiple_of(20 * MIB) } else { size <= 2 * MIB };
             let (small, pool) =
-                beside(address.wrapping_sub(1)).or_else(|| beside(address + size)).unwrap_or((by_size, record.pool));
+                beside(address.wrapping_sub(1)).or_else(|| beside(address + size)).unwrap_or((by_size, entry.pool));
             self.insert(RecordedSegment { address, size, stream, pool, small, expandable, blocks: Vec::new() });
         }
     }
@@ -66,17 +66,17 @@ impl SegmentLayout {
     /// Puts in blocks, which are in address order. Returns how many lie outside every segment, or inside another block.
     pub fn fill(&mut self, blocks: impl Iterator<Item = RecordedBlock>) -> usize {
         self.join_mapped_runs();
-        let mut homeless = 0;
+        let mut unplaced = 0;
         for block in blocks {
             let is_after = |segment: &&mut RecordedSegment| {
                 segment.blocks.last().is_none_or(|last| last.address + last.requested <= block.address)
             };
             match self.containing(block.address).filter(is_after) {
                 Some(segment) => segment.blocks.push(block),
-                None => homeless += 1,
+                None => unplaced += 1,
             }
         }
-        homeless
+        unplaced
     }
 
     /// In address order.

@@ -48,12 +48,12 @@ pub enum Quantity {
 
 impl Question {
     /// Each has a digit's key.
-    const MOST_CHOICES: usize = 9;
+    const MAX_CHOICES: usize = 9;
 
     /// Why it cannot be answered, if it stands before that step.
     pub fn objection(&self, next: Option<&Step>) -> Option<&'static str> {
         match self {
-            Self::Choice { choices, .. } if !(2..=Self::MOST_CHOICES).contains(&choices.len()) => {
+            Self::Choice { choices, .. } if !(2..=Self::MAX_CHOICES).contains(&choices.len()) => {
                 Some("it needs from 2 to 9 choices")
             }
             Self::Choice { choices, answer } if !choices.iter().any(|choice| **choice == **answer) => {

@@ -46,10 +46,10 @@ pub struct Capacity(pub Option<u64>);
 
 impl Capacity {
     /// Small enough that no sum of sizes wraps.
-    pub const MOST: u64 = 1 << 60;
+    pub const MAX: u64 = 1 << 60;
 
     pub fn of(size: u64) -> Result<Self, &'static str> {
-        if size <= Self::MOST { Ok(Self(Some(size))) } else { Err("a capacity is at most 1 EiB, or `unlimited`") }
+        if size <= Self::MAX { Ok(Self(Some(size))) } else { Err("a capacity is at most 1 EiB, or `unlimited`") }
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -170,18 +170,18 @@ impl Workload {
 
 /// What the file says of its events. A fork drops events, so each of these holds only while its events are there.
 impl Workload {
-    fn record_at(&self, index: usize) -> Option<&TraceEntry> {
-        self.steps.get(index)?.record()
+    fn entry_at(&self, index: usize) -> Option<&TraceEntry> {
+        self.steps.get(index)?.entry()
     }
 
     /// How many steps are events. Those that were typed come after them.
     pub fn recorded_steps(&self) -> usize {
-        self.steps.partition_point(|step| step.record().is_some())
+        self.steps.partition_point(|step| step.entry().is_some())
     }
 
     /// The index of the event at which the recorded program last ran out of memory.
     pub fn last_oom(&self) -> Option<usize> {
-        self.evidence.recording()?.ooms.iter().copied().rfind(|&index| self.record_at(index).is_some())
+        self.evidence.recording()?.ooms.iter().copied().rfind(|&index| self.entry_at(index).is_some())
     }
 
     /// How many the file has.
@@ -191,8 +191,8 @@ impl Workload {
 
     /// Whether the program stopped at its last OOM, so that nothing is known of what it would have asked next.
     pub fn ends_at_oom(&self) -> bool {
-        let last = self.last_oom().and_then(|index| self.record_at(index));
-        last.is_some_and(|record| record.cause != EventCause::Survived)
+        let last = self.last_oom().and_then(|index| self.entry_at(index));
+        last.is_some_and(|entry| entry.cause != EventCause::Survived)
     }
 
     /// The private pool that the last failed request may have been inside, if the file cannot tell.
@@ -203,8 +203,8 @@ impl Workload {
     /// The same, but with the request of event `index` inside `pool`.
     pub fn with_request_in(&self, index: usize, pool: Pool) -> Self {
         let mut other = self.clone();
-        if let Step::Recorded(record) = &mut other.steps[index] {
-            record.pool = pool;
+        if let Step::Recorded(entry) = &mut other.steps[index] {
+            entry.pool = pool;
         }
         other
     }
@@ -212,7 +212,7 @@ impl Workload {
     /// Where the main thread was at an OOM. `record` notes that for the file's last one.
     pub fn main_thread_at(&self, oom: usize) -> Option<StackId> {
         let recording = self.evidence.recording()?;
-        recording.process.oom_stack.filter(|_| recording.ooms.last() == Some(&oom) && self.record_at(oom).is_some())
+        recording.process.oom_stack.filter(|_| recording.ooms.last() == Some(&oom) && self.entry_at(oom).is_some())
     }
 
     /// Whether `record` saw that autograd was off at an OOM. It is also off inside a `Function`, whose inputs are kept all the same.
@@ -222,13 +222,13 @@ impl Workload {
         self.evidence
             .recording()
             .is_some_and(|recording| recording.process.is_grad_off && recording.ooms.last() == Some(&oom))
-            && self.record_at(oom).is_some_and(|record| !self.stacks.frames(record.stack).any(is_in_function))
+            && self.entry_at(oom).is_some_and(|entry| !self.stacks.frames(entry.stack).any(is_in_function))
     }
 
     /// Whether it has all the events of its file, and no other steps.
     pub fn is_whole_recording(&self) -> bool {
         self.evidence.recording().is_some_and(|recording| {
-            self.steps.len() == recording.events && self.steps.last().is_none_or(|last| last.record().is_some())
+            self.steps.len() == recording.events && self.steps.last().is_none_or(|last| last.entry().is_some())
         })
     }
 

@@ -109,7 +109,7 @@ pub enum ProgramOp {
 impl TraceEntry {
     /// The table of allocations and a replay both know an event by this alone, so they cannot read it differently.
     #[inline(always)]
-    pub fn act(&self) -> Option<ProgramOp> {
+    pub fn op(&self) -> Option<ProgramOp> {
         Some(match (self.action, self.cause) {
             (Action::Alloc, _) => ProgramOp::Alloc(self.request()),
             (Action::Oom, _) => ProgramOp::Fail(self.request()),

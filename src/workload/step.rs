@@ -125,7 +125,7 @@ impl Step {
             Self::Load(op) if matches!(op.form, OpForm::Static { .. }) => "load_op",
             Self::Load(_) => "load_dynamic_op",
             Self::Launch(_) => "launch",
-            Self::Recorded(record) => record.action.name(),
+            Self::Recorded(entry) => entry.action.name(),
         }
     }
 
@@ -134,15 +134,15 @@ impl Step {
     pub fn request(&self) -> Option<Request> {
         match self {
             Self::Alloc(request) => Some(*request),
-            Self::Recorded(record) if matches!(record.action, Action::Alloc | Action::Oom) => Some(record.request()),
+            Self::Recorded(entry) if matches!(entry.action, Action::Alloc | Action::Oom) => Some(entry.request()),
             _ => None,
         }
     }
 
     #[inline]
-    pub fn record(&self) -> Option<&TraceEntry> {
+    pub fn entry(&self) -> Option<&TraceEntry> {
         match self {
-            Self::Recorded(record) => Some(record),
+            Self::Recorded(entry) => Some(entry),
             _ => None,
         }
     }
@@ -169,7 +169,7 @@ impl Step {
     pub fn freed(&self) -> Option<BufferId> {
         match self {
             Self::Free(buffer) => Some(*buffer),
-            Self::Recorded(record) if record.action.frees() => record.buffer,
+            Self::Recorded(entry) if entry.action.frees() => entry.buffer,
             _ => None,
         }
     }

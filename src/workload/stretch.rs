@@ -12,7 +12,7 @@ impl Workload {
     /// longest. Only one with requests will do.
     pub fn best_stretch(&self) -> Option<Self> {
         let mut usable = self.evidence.live()?.stretches(self.steps.len());
-        let is_request = |step: &Step| step.record().is_none_or(|record| record.action == Action::Alloc);
+        let is_request = |step: &Step| step.entry().is_none_or(|entry| entry.action == Action::Alloc);
         usable.retain(|range| self.steps[range.clone()].iter().any(is_request));
         let with_oom = usable.iter().find(|range| self.last_oom().is_some_and(|oom| range.contains(&oom)));
         let range = if !self.is_whole_recording() {
@@ -36,8 +36,8 @@ impl Workload {
         let mut heap = RecordedHeap::default();
         let mut position = 0;
         ranges.into_iter().filter_map(move |range| {
-            for record in self.steps[position..range.start].iter().filter_map(Step::record) {
-                heap.apply(record);
+            for entry in self.steps[position..range.start].iter().filter_map(Step::entry) {
+                heap.apply(entry);
             }
             position = range.start;
             self.stretch(range, heap.segments())
@@ -85,8 +85,8 @@ impl Workload {
 fn peak_reserved(start: &[RecordedSegment], steps: &[Step]) -> u64 {
     let mut reserved = start.iter().map(|segment| segment.size).fold(0, u64::saturating_add);
     let mut peak = reserved;
-    for record in steps.iter().filter_map(Step::record) {
-        reserved = record.reserved_after(reserved);
+    for entry in steps.iter().filter_map(Step::entry) {
+        reserved = entry.reserved_after(reserved);
         peak = peak.max(reserved);
     }
     peak
@@ -100,9 +100,9 @@ struct RecordedHeap {
 }
 
 impl RecordedHeap {
-    fn apply(&mut self, record: &TraceEntry) {
-        let TraceEntry { action, address, size, stream, pool, stack, .. } = *record;
-        match (action, record.buffer) {
+    fn apply(&mut self, entry: &TraceEntry) {
+        let TraceEntry { action, address, size, stream, pool, stack, .. } = *entry;
+        match (action, entry.buffer) {
             (Action::Alloc, Some(buffer)) => {
                 let block = RecordedBlock { address, size: None, requested: size, buffer, stack, pending: false };
                 self.blocks.insert(address, block);

@@ -26,7 +26,7 @@ use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "program",
     source: "an allocator of your own, named by `--program` or `:program`",
     rules: &[
@@ -62,8 +62,8 @@ struct GivenBlock {
     block: BlockId,
 }
 
-fn file(ctx: &mut AllocContext, block: BlockId) {
-    ctx.heap.file(block, GAPS, ctx.heap[block].address);
+fn insert_free(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.insert_free(block, GAPS, ctx.heap[block].address);
 }
 
 impl Program {
@@ -71,7 +71,7 @@ impl Program {
     fn new(ctx: &mut AllocContext, place: TranscriptCursor) -> Result<Self, String> {
         ctx.heap.add_bin();
         let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, None)?)?;
-        file(ctx, block);
+        insert_free(ctx, block);
         let mut program = Self { place, pool, live: BTreeMap::new(), next_id: 0 };
         program.ask(ctx, ProgramRequest::Start { pool: program.pool.size });
         Ok(program)
@@ -163,10 +163,10 @@ impl Policy for Program {
             AllocError::Halted
         })?;
         ctx.report(|heap| Event::Give { block: given, gap: heap.span(gap) });
-        ctx.heap.unfile(gap);
+        ctx.heap.remove_free(gap);
         let carved = ctx.carve(gap, self.pool.base + given.offset, given.size);
         for rest in carved.leftovers() {
-            file(ctx, rest);
+            insert_free(ctx, rest);
         }
         self.live.insert(given.offset, GivenBlock { id, block: carved.block });
         self.pool.note_taken(&ctx.heap, carved.block);
@@ -182,7 +182,7 @@ impl Policy for Program {
         let gap = ctx.free_and_merge(block);
         ctx.observed = observed;
         ctx.report(|heap| Event::TakeBack { block: freed, gap: heap.span(gap) });
-        file(ctx, gap);
+        insert_free(ctx, gap);
     }
 
     fn renumber(&mut self, ids: &NewIds) {

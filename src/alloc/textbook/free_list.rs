@@ -3,7 +3,7 @@
 //! It is a B-tree. Each branch knows the largest block and the number of blocks under it, so no operation walks the list.
 
 /// A node with more than this is halved. Nodes are never merged, though an empty one goes.
-const MOST_PARTS: usize = 32;
+const MAX_PARTS: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct FreeList {
@@ -41,7 +41,7 @@ impl FreeList {
     /// `blocks` are in address order.
     pub fn of(blocks: &[FreeBlock]) -> Self {
         // Nodes start with room to grow.
-        const PARTS: usize = MOST_PARTS / 4 * 3;
+        const PARTS: usize = MAX_PARTS / 4 * 3;
         let mut level: Vec<Subtree> =
             blocks.chunks(PARTS).map(|blocks| Subtree::to(Node::Leaf(blocks.into()))).collect();
         while level.len() > 1 {
@@ -163,7 +163,7 @@ impl Node {
         match self {
             Self::Leaf(blocks) => {
                 blocks.insert(place_for(blocks, block.address), block);
-                (blocks.len() > MOST_PARTS).then(|| Self::Leaf(blocks.split_off(MOST_PARTS / 2)))
+                (blocks.len() > MAX_PARTS).then(|| Self::Leaf(blocks.split_off(MAX_PARTS / 2)))
             }
             Self::Inner(branches) => {
                 let index = branch_for(branches, block.address).min(branches.len() - 1);
@@ -176,7 +176,7 @@ impl Node {
                     branch.largest = branch.largest.max(block.size);
                     branch.count += 1;
                 }
-                (branches.len() > MOST_PARTS).then(|| Self::Inner(branches.split_off(MOST_PARTS / 2)))
+                (branches.len() > MAX_PARTS).then(|| Self::Inner(branches.split_off(MAX_PARTS / 2)))
             }
         }
     }

@@ -17,7 +17,7 @@ use crate::workload::Request;
 
 const LIST: BinId = BinId::new(0);
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "textbook",
     source: "one free list, with the rules that you choose",
     rules: &[
@@ -97,8 +97,8 @@ fn listed(block: &Block) -> FreeBlock {
 }
 
 fn free_list(heap: &Heap) -> FreeList {
-    let filed = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
-    FreeList::of(&filed.map(listed).collect::<Vec<_>>())
+    let binned = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
+    FreeList::of(&binned.map(listed).collect::<Vec<_>>())
 }
 
 impl Textbook {
@@ -106,19 +106,19 @@ impl Textbook {
         ctx.heap.add_bin();
         let (pool, block) = FixedPool::reserve(ctx, FixedPool::size_on(ctx, rules.pool)?)?;
         let mut policy = Self { rules, pool, by_address: None, rover: 0 };
-        policy.file(ctx, block);
+        policy.insert_free(ctx, block);
         Ok(policy)
     }
 
-    fn file(&mut self, ctx: &mut AllocContext, block: BlockId) {
-        ctx.heap.file(block, LIST, ctx.heap[block].address);
+    fn insert_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        ctx.heap.insert_free(block, LIST, ctx.heap[block].address);
         if let Some(list) = &mut self.by_address {
             list.insert(listed(&ctx.heap[block]));
         }
     }
 
-    fn unfile(&mut self, ctx: &mut AllocContext, block: BlockId) {
-        ctx.heap.unfile(block);
+    fn remove_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
+        ctx.heap.remove_free(block);
         if let Some(list) = &mut self.by_address {
             list.remove(listed(&ctx.heap[block]));
         }
@@ -163,12 +163,12 @@ impl Policy for Textbook {
             FitStrategy::Worst => FitRule::LargestThenLowest,
         };
         ctx.report(|heap| Event::Choose { block: heap.span(block), rule });
-        self.unfile(ctx, block);
+        self.remove_free(ctx, block);
 
         let least = self.rules.least_rest;
         let rule = if least == 1 { SplitRule::Always } else { SplitRule::RestAtLeast(least) };
         if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size - size >= least, rule) {
-            self.file(ctx, rest);
+            self.insert_free(ctx, rest);
         }
         if self.rules.fit == FitStrategy::Next {
             self.rover = ctx.heap.span(block).end();
@@ -182,17 +182,17 @@ impl Policy for Textbook {
         let free = neighbours.map(|neighbour| neighbour.filter(|&other| ctx.heap[other].state == State::Free));
         if self.rules.merges {
             for neighbour in free.into_iter().flatten() {
-                self.unfile(ctx, neighbour);
+                self.remove_free(ctx, neighbour);
             }
             let merged = ctx.free_and_merge(block);
-            return self.file(ctx, merged);
+            return self.insert_free(ctx, merged);
         }
         ctx.report(|heap| Event::Free { block: heap.span(block) });
         ctx.heap.vacate(block, State::Free);
         if free != [None, None] {
             ctx.report(|heap| Event::Unmerged { block: heap.span(block) });
         }
-        self.file(ctx, block);
+        self.insert_free(ctx, block);
     }
 
     fn renumber(&mut self, _ids: &NewIds) {

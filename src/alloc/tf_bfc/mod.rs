@@ -20,7 +20,7 @@ const BINS: usize = 21;
 const FIRST_REGION: u64 = 2 * MIB;
 const USUAL_SLACK: u64 = 128 * MIB;
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "tf-bfc",
     source: "the BFC allocator of TensorFlow and JAX",
     rules: &[
@@ -55,8 +55,8 @@ fn bin_of(size: u64) -> usize {
     ((size / GRAIN).max(1).ilog2() as usize).min(BINS - 1)
 }
 
-fn file(ctx: &mut AllocContext, block: BlockId) {
-    ctx.heap.file(block, BinId::new(bin_of(ctx.heap[block].size)), ctx.heap[block].address);
+fn insert_free(ctx: &mut AllocContext, block: BlockId) {
+    ctx.heap.insert_free(block, BinId::new(bin_of(ctx.heap[block].size)), ctx.heap[block].address);
 }
 
 fn search(ctx: &mut AllocContext, size: u64) -> Option<BinEntry> {
@@ -143,7 +143,7 @@ impl TfBfc {
     fn find(&mut self, ctx: &mut AllocContext, need: u64) -> Result<BlockId, u64> {
         if let Some(chunk) = search(ctx, need) {
             ctx.report(|heap| Event::Choose { block: heap.span(chunk.block), rule: FitRule::SmallestThenLowest });
-            ctx.heap.unfile(chunk.block);
+            ctx.heap.remove_free(chunk.block);
             return Ok(chunk.block);
         }
         match self.grow(ctx, need) {
@@ -167,7 +167,7 @@ impl Policy for TfBfc {
             .map_err(|asked| AllocError::OutOfMemory { size, wanted: (ctx.device.free() > 0).then_some(asked) })?;
         let least = size.min(self.slack).max(1);
         if let Some(rest) = ctx.cut(block, size, ctx.heap[block].size - size >= least, SplitRule::RestAtLeast(least)) {
-            file(ctx, rest);
+            insert_free(ctx, rest);
         }
         if let Some(high_water) = &mut self.high_water {
             *high_water = (ctx.heap.segment_of(block).stamp + ctx.heap.span(block).end()).max(*high_water);
@@ -177,7 +177,7 @@ impl Policy for TfBfc {
 
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         let merged = ctx.free_and_merge(block);
-        file(ctx, merged);
+        insert_free(ctx, merged);
     }
 
     fn bin_name(&self, bin: BinId) -> String {
@@ -223,13 +223,13 @@ impl Follow for TfBfc {
                 let Some(free) = rest else { break };
                 let carved = ctx.carve(free, chunk.address, chunk.requested);
                 if let Some(gap) = carved.before {
-                    file(ctx, gap);
+                    insert_free(ctx, gap);
                 }
                 ctx.heap.place(&request, Birth::BEFORE_RECORDING, Some(carved.block));
                 rest = carved.after;
             }
             if let Some(tail) = rest {
-                file(ctx, tail);
+                insert_free(ctx, tail);
             }
         }
     }

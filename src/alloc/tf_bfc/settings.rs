@@ -19,7 +19,7 @@ impl BfcSettings {
         let switch = |key, value| word_option(key, value, &[("false", false), ("true", true)]);
         let fraction = fraction.map_or(Some(0.0), |text| text.parse().ok()).filter(|share| (0.0..=1.0).contains(share));
         Ok(Self {
-            limit: size_option("limit", limit)?.map(|limit| limit.min(Capacity::MOST)),
+            limit: size_option("limit", limit)?.map(|limit| limit.min(Capacity::MAX)),
             allows_growth: switch("allow_growth", growth)?,
             collects_garbage: switch("garbage_collection", collection)?,
             fragmentation_fraction: fraction

@@ -46,7 +46,7 @@ pub fn next_mapping(heap: &Heap, start: BlockId, size: u64) -> Option<Mapping> {
 /// The pages that would have to be mapped for `size` bytes.
 pub fn missing_pages(heap: &mut Heap, bin: BinId, size: u64, page: u64) -> u64 {
     let whole_pages = |bytes: u64| bytes.checked_next_multiple_of(page).unwrap_or(u64::MAX);
-    let Some(start) = heap.lowest_opening(bin, size) else { return whole_pages(size) };
+    let Some(start) = heap.lowest_growable_range(bin, size) else { return whole_pages(size) };
     let end = heap[start].address + size;
     let run = heap.chain_from(start).map(|block| &heap[block]).take_while(|block| block.address < end);
     let holes = run.filter(|block| block.state == State::Unmapped);
@@ -63,7 +63,7 @@ pub struct IdlePages {
 impl Torch {
     /// Maps pages until a block holds `size` bytes. What was mapped before a failure stays.
     pub(super) fn expand(&mut self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
-        let mut block = ctx.heap.lowest_opening(bin, size).or_else(|| self.reserve_range(ctx, bin, size))?;
+        let mut block = ctx.heap.lowest_growable_range(bin, size).or_else(|| self.reserve_range(ctx, bin, size))?;
         while let Some(Mapping { hole, size: bytes }) = next_mapping(&ctx.heap, block, size) {
             let address = ctx.heap[hole].address;
             if !ctx.device.map(address, bytes) {
@@ -94,17 +94,17 @@ impl Torch {
         ctx.heap.set_state(mapped, State::Free);
         ctx.report(|heap| Event::Map { block: heap.span(mapped) });
         let merged = ctx.merge_around(mapped);
-        self.file(ctx, merged);
+        self.insert_free(ctx, merged);
         merged
     }
 
     /// Gives back part of a free block, and returns the hole that it ends up in.
     pub(super) fn unmap(&self, ctx: &mut AllocContext, block: BlockId, address: u64, size: u64) -> BlockId {
-        ctx.heap.unfile(block);
+        ctx.heap.remove_free(block);
         let carved = ctx.carve(block, address, size);
         let hole = carved.block;
         for end in carved.leftovers() {
-            self.file(ctx, end);
+            self.insert_free(ctx, end);
         }
         ctx.device.unmap(address, size);
         ctx.heap.set_state(hole, State::Unmapped);

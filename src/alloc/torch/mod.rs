@@ -26,7 +26,7 @@ use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Pool, Request, Stream};
 
-pub const KIND: AllocatorInfo = AllocatorInfo {
+pub const INFO: AllocatorInfo = AllocatorInfo {
     name: "torch",
     source: "PyTorch's CUDA caching allocator",
     rules: &[
@@ -211,7 +211,7 @@ impl Torch {
         }
         let block = ctx.reserve(wanted, rule)?;
         self.label(ctx, block, bin);
-        self.file(ctx, block);
+        self.insert_free(ctx, block);
         Some(block)
     }
 
@@ -236,29 +236,29 @@ impl Torch {
     /// Gives a rounded request the low end of a block, or all of it.
     #[inline(always)]
     fn take(&mut self, ctx: &mut AllocContext, block: BlockId, size: u64) {
-        ctx.heap.unfile(block);
+        ctx.heap.remove_free(block);
         let Splitting { is_split, rule } = if self.pools.splits(ctx.heap.segment_of(block).pool) {
             self.settings.split(size, ctx.heap[block].size)
         } else {
             Splitting { is_split: false, rule: SplitRule::NoSplitPool }
         };
         if let Some(rest) = ctx.cut(block, size, is_split, rule) {
-            self.file(ctx, rest);
+            self.insert_free(ctx, rest);
         }
     }
 
     #[inline(always)]
-    fn file(&self, ctx: &mut AllocContext, block: BlockId) {
+    fn insert_free(&self, ctx: &mut AllocContext, block: BlockId) {
         let segment = ctx.heap.segment_mut(ctx.heap[block].segment);
         segment.stamp = self.clock;
         let bin = segment.bin.expect("every segment is labelled");
-        ctx.heap.file(block, bin, ctx.heap[block].address);
+        ctx.heap.insert_free(block, bin, ctx.heap[block].address);
     }
 
     #[inline(always)]
     fn return_to_cache(&self, ctx: &mut AllocContext, block: BlockId) {
         let merged = ctx.free_and_merge(block);
-        self.file(ctx, merged);
+        self.insert_free(ctx, merged);
     }
 
     fn finish_pending(&self, ctx: &mut AllocContext, blocks: Vec<BlockId>) {

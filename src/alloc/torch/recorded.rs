@@ -75,21 +75,21 @@ impl FollowState {
         ahead: &[Step],
         born: Birth,
     ) -> Result<(), AllocError> {
-        let record = ahead[0].record().expect("the step is a recorded one");
-        if record.cause == EventCause::Bridged {
-            self.bridge(torch, ctx, record, born);
+        let entry = ahead[0].entry().expect("the step is a recorded one");
+        if entry.cause == EventCause::Bridged {
+            self.bridge(torch, ctx, entry, born);
             return Ok(());
         }
-        let is_request = matches!(record.action, Action::Alloc | Action::Oom);
-        if self.forecast.is_none() && (is_request || record.cause == EventCause::ForRequest) {
+        let is_request = matches!(entry.action, Action::Alloc | Action::Oom);
+        if self.forecast.is_none() && (is_request || entry.cause == EventCause::ForRequest) {
             self.forecast = forecast(torch, ctx, ahead);
         }
-        let mended = match record.action {
-            Action::Alloc => self.alloc(torch, ctx, record, born),
-            Action::Oom => return Err(self.fail(torch, ctx, record)),
-            Action::SegmentAlloc | Action::SegmentMap => self.grow(torch, ctx, record),
+        let mended = match entry.action {
+            Action::Alloc => self.alloc(torch, ctx, entry, born),
+            Action::Oom => return Err(self.fail(torch, ctx, entry)),
+            Action::SegmentAlloc | Action::SegmentMap => self.grow(torch, ctx, entry),
             Action::SegmentFree | Action::SegmentUnmap => {
-                let mended = shrink(torch, ctx, record);
+                let mended = shrink(torch, ctx, entry);
                 self.check.surprises += u64::from(self.is_odd_release(torch, ctx, ahead));
                 mended
             }
@@ -107,22 +107,22 @@ impl FollowState {
 
     /// An event of a gap is no decision of the allocator's, so the model is neither asked nor scored, and gives no reasons.
     #[cold]
-    fn bridge(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry, born: Birth) {
+    fn bridge(&mut self, torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry, born: Birth) {
         self.forecast = None;
         let check = self.check;
-        let mended = match record.action {
+        let mended = match entry.action {
             Action::Alloc => {
-                let classified = torch.classify(ctx, &record.request()).ok();
+                let classified = torch.classify(ctx, &entry.request()).ok();
                 self.forecast = classified.map(|(size, bin)| Prediction {
                     bin,
                     size,
                     expected: Expected::Astray,
                     is_cached: false,
                 });
-                self.alloc(torch, ctx, record, born)
+                self.alloc(torch, ctx, entry, born)
             }
-            action if action.grows() => self.grow(torch, ctx, record),
-            action if action.shrinks() => shrink(torch, ctx, record),
+            action if action.grows() => self.grow(torch, ctx, entry),
+            action if action.shrinks() => shrink(torch, ctx, entry),
             _ => None,
         };
         self.check = check;
@@ -132,12 +132,12 @@ impl FollowState {
         }
     }
 
-    fn fail(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> AllocError {
-        let size = record.size;
+    fn fail(&mut self, torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry) -> AllocError {
+        let size = entry.size;
         let NewSegment { size: mut wanted, mut rule } = torch.settings.segment_for(size);
         ctx.attempt.segment = Some(wanted);
         if let Some(forecast) = self.forecast.take() {
-            let is_unflushed = torch.pools.flushes(record.pool) && torch.has_something_to_flush(&ctx.heap);
+            let is_unflushed = torch.pools.flushes(entry.pool) && torch.has_something_to_flush(&ctx.heap);
             self.check.surprises += u64::from(forecast.is_cached || is_unflushed);
             if torch.settings.expandable {
                 wanted = torch.missing(&mut ctx.heap, forecast.bin, size);
@@ -148,23 +148,23 @@ impl FollowState {
                 ctx.events.clear();
             }
         }
-        if record.device_free() < wanted {
-            ctx.report(|_| Event::Refuse { size: wanted, device_free: record.device_free(), rule });
+        if entry.device_free() < wanted {
+            ctx.report(|_| Event::Refuse { size: wanted, device_free: entry.device_free(), rule });
         }
         AllocError::OutOfMemory { size, wanted: Some(wanted) }
     }
 
     /// Whether the release that has just been applied cannot be what the trace is read to say.
     fn is_odd_release(&self, torch: &Torch, ctx: &AllocContext, ahead: &[Step]) -> bool {
-        let record = ahead[0].record().expect("the step is a recorded one");
-        match (record.cause, self.forecast) {
+        let entry = ahead[0].entry().expect("the step is a recorded one");
+        match (entry.cause, self.forecast) {
             (EventCause::EmptyCache, _) => {
-                let goes_on = ahead.get(1).and_then(Step::record).is_some_and(|next| next.action.shrinks());
+                let goes_on = ahead.get(1).and_then(Step::entry).is_some_and(|next| next.action.shrinks());
                 !goes_on && torch.has_something_to_flush(&ctx.heap)
             }
             (EventCause::ForRequest, Some(forecast)) => {
                 let pool = torch.key(forecast.bin).pool;
-                record.pool != pool && !torch.pools.flushes(pool) && torch.settings.garbage_threshold.is_none()
+                entry.pool != pool && !torch.pools.flushes(pool) && torch.settings.garbage_threshold.is_none()
             }
             _ => false,
         }
@@ -176,11 +176,11 @@ impl FollowState {
     }
 
     #[inline]
-    fn alloc(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry, born: Birth) -> Repaired {
+    fn alloc(&mut self, torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry, born: Birth) -> Repaired {
         self.check.allocations += 1;
         ctx.attempt.has_skipped_retry = false;
         let Some(Prediction { bin, size, expected, .. }) = self.forecast.take() else { return Some(Repair::Dropped) };
-        let request = record.request();
+        let request = entry.request();
         let mut mended = None;
         // A reader gives a slot to a second buffer only if the first one's address is allocated again.
         if let Some(stale) = ctx.heap.buffer(request.buffer).block {
@@ -189,7 +189,7 @@ impl FollowState {
             mended = Some(Repair::MissingFree);
         }
         let is_expected =
-            matches!(expected, Expected::Cached(_, address) | Expected::Grown(address) if address == record.address);
+            matches!(expected, Expected::Cached(_, address) | Expected::Grown(address) if address == entry.address);
         self.check.matched += u64::from(is_expected);
         let block = match expected {
             Expected::Cached(block, _) if is_expected && mended.is_none() => {
@@ -197,17 +197,17 @@ impl FollowState {
                 block
             }
             _ => {
-                if ctx.heap.segment_at(record.address).is_none() {
-                    torch.adopt_segment(ctx, bin, record.address, size);
+                if ctx.heap.segment_at(entry.address).is_none() {
+                    torch.adopt_segment(ctx, bin, entry.address, size);
                     mended = Some(Repair::MissingSegment);
                 }
                 let Some(Cleared { block: free, mended: cleared }) =
-                    torch.clear_bytes(ctx, record.address, record.size.max(1))
+                    torch.clear_bytes(ctx, entry.address, entry.size.max(1))
                 else {
                     return Some(Repair::Dropped);
                 };
                 mended = mended.or(cleared);
-                let block = torch.take_at(ctx, free, record.address, size, record.cause == EventCause::Bridged);
+                let block = torch.take_at(ctx, free, entry.address, size, entry.cause == EventCause::Bridged);
                 if !is_expected {
                     // The model's reasons would be for a placement that did not happen.
                     ctx.events.clear();
@@ -220,9 +220,9 @@ impl FollowState {
         mended
     }
 
-    fn grow(&mut self, torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> Repaired {
-        let is_mapping = record.action == Action::SegmentMap;
-        if !record.pool.is_private() {
+    fn grow(&mut self, torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry) -> Repaired {
+        let is_mapping = entry.action == Action::SegmentMap;
+        if !entry.pool.is_private() {
             // The program may change this as it runs, and only its segments show when.
             torch.settings.expandable = is_mapping;
             torch.has_stale_pages = !is_mapping && ctx.heap.unmapped_blocks().next().is_some();
@@ -236,13 +236,13 @@ impl FollowState {
                 }
                 let place = match forecast.expected {
                     Expected::NewMemory | Expected::Grown(_) if is_mapping => {
-                        expected_mapping(torch, ctx, forecast, record)
+                        expected_mapping(torch, ctx, forecast, entry)
                     }
                     Expected::NewMemory => {
                         let segment = torch.settings.segment_for(forecast.size);
-                        if segment.size == record.size {
+                        if segment.size == entry.size {
                             rule = segment.rule;
-                            Some(record.address)
+                            Some(entry.address)
                         } else {
                             None
                         }
@@ -253,14 +253,14 @@ impl FollowState {
                 forecast.bin
             }
             None => {
-                let small = record.size <= torch.settings.page(true);
-                torch.bin(ctx, BinKey { pool: record.pool, stream: record.stream, small })
+                let small = entry.size <= torch.settings.page(true);
+                torch.bin(ctx, BinKey { pool: entry.pool, stream: entry.stream, small })
             }
         };
         if is_mapping {
-            return torch.adopt_mapping(ctx, bin, record.address, record.size);
+            return torch.adopt_mapping(ctx, bin, entry.address, entry.size);
         }
-        let mended = torch.adopt_segment(ctx, bin, record.address, record.size);
+        let mended = torch.adopt_segment(ctx, bin, entry.address, entry.size);
         if let Some(Event::Reserve { rule: reported, .. }) = ctx.events.last_mut() {
             *reported = rule;
         }
@@ -293,38 +293,38 @@ fn room_before_hole(torch: &Torch, ctx: &mut AllocContext, bin: BinId, size: u64
     if !torch.settings.expandable || torch.settings.split_limit == u64::MAX {
         return None;
     }
-    let start = heap.lowest_opening(bin, size)?;
+    let start = heap.lowest_growable_range(bin, size)?;
     (heap[start].state == State::Free && heap[start].size >= size).then_some(start)
 }
 
 /// Where the buffer goes, if `record` is the mapping that the model would make next.
-fn expected_mapping(torch: &Torch, ctx: &mut AllocContext, forecast: &Prediction, record: &TraceEntry) -> Option<u64> {
+fn expected_mapping(torch: &Torch, ctx: &mut AllocContext, forecast: &Prediction, entry: &TraceEntry) -> Option<u64> {
     let heap = &mut ctx.heap;
-    let Some(start) = heap.lowest_opening(forecast.bin, forecast.size) else {
+    let Some(start) = heap.lowest_growable_range(forecast.bin, forecast.size) else {
         let page = torch.settings.page(torch.key(forecast.bin).small);
-        return (forecast.size.checked_next_multiple_of(page) == Some(record.size)).then_some(record.address);
+        return (forecast.size.checked_next_multiple_of(page) == Some(entry.size)).then_some(entry.address);
     };
     let next = expandable::next_mapping(heap, start, forecast.size)?;
-    (heap[next.hole].address == record.address && next.size == record.size).then_some(heap[start].address)
+    (heap[next.hole].address == entry.address && next.size == entry.size).then_some(heap[start].address)
 }
 
-fn shrink(torch: &mut Torch, ctx: &mut AllocContext, record: &TraceEntry) -> Repaired {
-    let rule = match record.cause {
+fn shrink(torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry) -> Repaired {
+    let rule = match entry.cause {
         EventCause::EmptyCache => ReleaseReason::Asked,
         EventCause::PoolDeleted => ReleaseReason::PoolDeleted,
         _ => ReleaseReason::Retry,
     };
     ctx.report(|_| Event::Reclaim { rule });
     // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.
-    ctx.attempt.has_skipped_retry = !torch.pools.flushes(record.pool) && record.size >= torch.settings.split_limit;
-    let Some(segment) = ctx.heap.segment_at(record.address) else { return Some(Repair::Dropped) };
-    match (record.action, ctx.heap[segment].is_expandable()) {
+    ctx.attempt.has_skipped_retry = !torch.pools.flushes(entry.pool) && entry.size >= torch.settings.split_limit;
+    let Some(segment) = ctx.heap.segment_at(entry.address) else { return Some(Repair::Dropped) };
+    match (entry.action, ctx.heap[segment].is_expandable()) {
         (Action::SegmentFree, false) => torch.drop_segment(ctx, segment),
         (Action::SegmentUnmap, true) => {
-            let Some(Cleared { block, mended }) = torch.clear_bytes(ctx, record.address, record.size) else {
+            let Some(Cleared { block, mended }) = torch.clear_bytes(ctx, entry.address, entry.size) else {
                 return Some(Repair::Dropped);
             };
-            let hole = torch.unmap(ctx, block, record.address, record.size);
+            let hole = torch.unmap(ctx, block, entry.address, entry.size);
             if ctx.heap[hole].is_whole_segment() {
                 ctx.release(segment);
             }

@@ -40,11 +40,11 @@ impl Torch {
             for (index, block) in segment.blocks.iter().enumerate() {
                 let room = segment.blocks.get(index + 1).map_or(segment.end(), |next| next.address) - block.address;
                 let size = block.size.unwrap_or_else(|| self.likely_size(segment, block, room)).min(room);
-                ctx.heap.unfile(rest);
+                ctx.heap.remove_free(rest);
                 let carved = ctx.carve(rest, block.address, size);
                 let placed = carved.block;
                 for end in carved.leftovers() {
-                    self.file(ctx, end);
+                    self.insert_free(ctx, end);
                 }
                 let request = Request::new(block.buffer, block.requested.min(size));
                 let request = Request { stream: segment.stream, stack: block.stack, ..request };
@@ -70,7 +70,7 @@ impl Torch {
         ctx.device.charge(size);
         let block = ctx.heap.add_segment(number, address, size, Backing::Whole);
         self.label(ctx, block, bin);
-        self.file(ctx, block);
+        self.insert_free(ctx, block);
         ctx.report(|_| Event::Reserve { segment: number, size, rule: SegmentSizeRule::Recorded });
         mended
     }
@@ -163,7 +163,7 @@ impl Torch {
         let most_slack = if is_bridged && splits_finely { 0 } else { SMALL_REQUEST };
         let lead = address - ctx.heap[block].address;
         if lead > 0 {
-            ctx.heap.unfile(block);
+            ctx.heap.remove_free(block);
             let gap = block;
             block = ctx.heap.split(gap, lead);
             // PyTorch always takes the low end, so a small gap was slack that the block before it holds.
@@ -172,7 +172,7 @@ impl Torch {
                     ctx.heap.set_state(gap, ctx.heap[prev].state);
                     ctx.heap.join(prev, gap);
                 }
-                None => self.file(ctx, gap),
+                None => self.insert_free(ctx, gap),
             }
         }
         self.take(ctx, block, size.min(ctx.heap[block].size));

@@ -13,7 +13,7 @@ use crate::workload::{ProcessInfo, SourceLine, Workload};
 
 const SPARK_POINTS: usize = 16;
 /// A rank is far above the others if it has a fifth more, and at least this.
-const LEAST_EXCESS: u64 = 16 * MIB;
+const MIN_EXCESS: u64 = 16 * MIB;
 
 /// One process on one GPU. It keeps nothing of the trace, so that many fit in memory.
 #[derive(Clone)]
@@ -111,7 +111,7 @@ pub fn anomalies(rows: &[RankRow]) -> Vec<RankAnomaly> {
     if let [others @ .., next, top] = &main[..] {
         let usual = &rows[*main.get(others.len().div_ceil(2)).unwrap_or(next)];
         let lead = rows[*top].peak_requested - rows[*next].peak_requested;
-        if lead >= LEAST_EXCESS.max(usual.peak_requested / 5) {
+        if lead >= MIN_EXCESS.max(usual.peak_requested / 5) {
             let elsewhere =
                 |line: &SourceLine| usual.sites.iter().find(|(own, _)| own == line).map_or(0, |(_, bytes)| *bytes);
             let excess =

@@ -6,7 +6,7 @@ use crate::engine::{Error, Placer, Setup};
 use crate::workload::Workload;
 
 /// A rise in fewer seconds may be the job's start.
-const LEAST_SECONDS: f64 = 3.0;
+const MIN_SECONDS: f64 = 3.0;
 const PARTS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +51,7 @@ pub fn forecasts(setup: &Setup, growth: &[Growth], progress: &Progress) -> Resul
     let mut found = Vec::new();
     if let Some(growth) = growth.first()
         && let Some(since) = live.time_at(steps.saturating_sub(growth.steps))
-        && live.last_seen - since >= LEAST_SECONDS
+        && live.last_seen - since >= MIN_SECONDS
     {
         let bytes_per_second = growth.bytes as f64 / (live.last_seen - since);
         let seconds_left =

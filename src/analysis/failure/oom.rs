@@ -129,7 +129,7 @@ impl Oom {
         let event = simulator.position - 1;
         let step = simulator.last_step(workload)?;
         let request = step.request();
-        let recorded = step.record().filter(|record| record.action == Action::Oom);
+        let recorded = step.entry().filter(|entry| entry.action == Action::Oom);
         let cached_free = simulator.cached_free();
         let cause = match shortage {
             Shortage::Limit(_) => ArithmeticCause::Limit,
@@ -176,7 +176,7 @@ impl Oom {
             stream: request.map(|request| request.stream).unwrap_or_default(),
             pool,
             pool_clue,
-            survived: simulator.is_following() && recorded.is_some_and(|record| record.cause == EventCause::Survived),
+            survived: simulator.is_following() && recorded.is_some_and(|entry| entry.cause == EventCause::Survived),
             maps_pages: simulator.properties().maps_pages,
             is_direct: request.is_none() || simulator.properties().plans,
             bins: idle_bins(simulator, request, size),

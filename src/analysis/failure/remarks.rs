@@ -36,7 +36,7 @@ impl Explanation {
         remarks.extend(self.growth.first().filter(|_| !is_foretold).map(Remark::Growing));
 
         let at_end = &self.held_at_end;
-        let idle = self.at_end.reserved.saturating_sub(at_end.live() + at_end.pending() + at_end.pinned());
+        let idle = self.at_end.reserved.saturating_sub(at_end.live() + at_end.pending() + at_end.non_releasable());
         let has_pools = at_end.by_pool.keys().any(|pool| pool.is_private());
         if self.peak.moment.position > 0 && self.model.is_some() && !has_pools && idle > self.at_end.reserved / 20 {
             remarks.push(Remark::Idle(idle));

@@ -28,7 +28,7 @@ pub fn lost_in_saving(setup: &Setup, saved: &Workload, progress: &Progress) -> R
         return Ok(Some(SaveLoss::Oom));
     }
     let after = ooms(&Setup::as_written(saved.clone()), progress)?;
-    let is_caught = |step: &&Step| step.record().is_some_and(|record| record.action == Action::Oom);
+    let is_caught = |step: &&Step| step.entry().is_some_and(|entry| entry.action == Action::Oom);
     let earlier = setup.workload.steps[..last.event].iter().filter(is_caught).count();
     Ok(match &after[..] {
         _ if after.iter().map(|oom| oom.request).eq(before.iter().map(|oom| oom.request)) => None,

@@ -21,7 +21,7 @@ const ATTEMPTS: u64 = 200;
 /// How many handfuls of buffers one attempt tries.
 const DRAWS: usize = 10_000;
 /// The steps that the search may run in all. That is about half a minute.
-const MOST_EFFORT: u64 = 500_000_000;
+const MAX_EFFORT: u64 = 500_000_000;
 /// A program is started for each try, and asked over a pipe. These are that cost, in steps of our own allocators.
 const PROGRAM_START: u64 = 600_000;
 const PROGRAM_STEP: u64 = 300;
@@ -157,7 +157,7 @@ fn is_same(a: &Oom, b: &Oom) -> bool {
 fn culprits(oom: &Oom) -> Vec<Blame> {
     let Some(detail) = &oom.detail else { return Vec::new() };
     let holders = if oom.cause == ArithmeticCause::Fragmentation {
-        detail.holdings.pinners()
+        detail.holdings.by_non_releasable()
     } else {
         detail.holdings.holders.iter().collect()
     };
@@ -220,7 +220,7 @@ impl Shrinker<'_> {
                 return Ok(true);
             }
         }
-        while let Some(doomed) = all_but_one.next().filter(|_| self.effort < MOST_EFFORT) {
+        while let Some(doomed) = all_but_one.next().filter(|_| self.effort < MAX_EFFORT) {
             if self.attempt(without(&steps, doomed))? {
                 return Ok(true);
             }
@@ -244,7 +244,7 @@ impl Shrinker<'_> {
             if self.scenario.steps.len() < best.steps.len() {
                 best = self.current();
             }
-            if best.steps.len() <= SHORT_ENOUGH || self.effort >= MOST_EFFORT {
+            if best.steps.len() <= SHORT_ENOUGH || self.effort >= MAX_EFFORT {
                 break;
             }
         }
@@ -271,7 +271,7 @@ impl Shrinker<'_> {
             }
             kept.sort_unstable();
             kept.dedup();
-            if self.effort >= MOST_EFFORT
+            if self.effort >= MAX_EFFORT
                 || self.attempt(kept.into_iter().map(|index| steps[index].clone()).collect())?
             {
                 break;
@@ -306,7 +306,7 @@ impl Shrinker<'_> {
         self.progress.begin(stage, u64::from(width.ilog2()) + 1);
         while width > 0 {
             let mut end = groups.len();
-            while end > 0 && self.effort < MOST_EFFORT {
+            while end > 0 && self.effort < MAX_EFFORT {
                 let start = end.saturating_sub(width);
                 let doomed = [gone.clone(), groups[start..end].concat()].concat();
                 if self.attempt(without(&steps, doomed.clone()))? {

@@ -37,7 +37,7 @@ pub enum Culprit {
         site: CallSite,
     },
     /// Its live blocks keep the most free memory from going back to the device.
-    PinsMost(Holder),
+    KeepsMost(Holder),
     /// For a scenario with no source lines: the buffer beside the largest free block.
     Neighbour {
         segment: u32,
@@ -80,7 +80,7 @@ impl RequestOrigin {
 
 /// In a trace, the line of the last request before `step` that has a stack.
 pub fn last_line_before(workload: &Workload, step: usize) -> Option<LineId> {
-    let is_typed = workload.steps.get(step).is_some_and(|step| step.record().is_none());
+    let is_typed = workload.steps.get(step).is_some_and(|step| step.entry().is_none());
     if !workload.evidence.is_trace() || is_typed {
         return None;
     }
@@ -92,7 +92,7 @@ impl Verdict {
     /// `growth` is that of the whole run, so it belongs only with the last OOM.
     pub fn of(oom: Oom, spec: &Spec, growth: &[Growth], workload: &Workload) -> Self {
         let diagnosis = Diagnosis::of(&oom);
-        let framework = spec.kind.framework.filter(|_| !workload.evidence.is_host_memory());
+        let framework = spec.info.framework.filter(|_| !workload.evidence.is_host_memory());
         let concern = concern(diagnosis);
         let growth =
             growth.first().filter(|growth| concern != Concern::Neither && growth.bytes >= oom.live / 20).cloned();
@@ -162,9 +162,9 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
         Concern::Amount => return detail.holdings.living().first().cloned().map(Culprit::HoldsMost),
         Concern::Packing => {}
     }
-    let worst = *detail.holdings.pinners().first()?;
+    let worst = *detail.holdings.by_non_releasable().first()?;
     // Whole idle segments of a private pool are pinned by nothing, and then a few pinned bytes are not the story.
-    if detail.holdings.pinned() < oom.cached_free / 4 {
+    if detail.holdings.non_releasable() < oom.cached_free / 4 {
         return None;
     }
     if worst.blame == Blame::NoStack
@@ -173,7 +173,7 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
     {
         return Some(Culprit::Neighbour { segment: largest.span.segment, allocation });
     }
-    Some(Culprit::PinsMost(worst.clone()))
+    Some(Culprit::KeepsMost(worst.clone()))
 }
 
 fn main_site(oom: &Oom, workload: &Workload) -> Option<Culprit> {

@@ -28,7 +28,8 @@ pub struct ReservedBreakdown {
     pub pending: u64,
     pub stranded: u64,
     /// Free, in segments that a live block keeps from the device.
-    pub pinned: u64,
+    #[serde(rename = "pinned")]
+    pub non_releasable: u64,
     /// Free, and not kept by any block.
     pub cached: u64,
 }
@@ -40,14 +41,15 @@ impl MemoryBreakdown {
         let total = simulator.reserved();
         let live = breakdown.by_role.total();
         let stranded = simulator.heap().bytes(State::Stranded);
-        let taken = held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.pinned());
+        let taken =
+            held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.non_releasable());
         let reserved = ReservedBreakdown {
             total,
             live,
             padding: held.live().saturating_sub(live),
             pending: held.pending(),
             stranded,
-            pinned: held.pinned(),
+            non_releasable: held.non_releasable(),
             cached: total.saturating_sub(taken),
         };
         let phase = simulator.position.checked_sub(1).and_then(|step| job.phase_at(step));

@@ -11,7 +11,7 @@ use crate::workload::{AllocationChange, LineId, LiveInfo, Role, StackId, Stacks,
 
 const FIFTHS: usize = 5;
 /// A long run is looked at twice: its last iterations one by one, and all of them in this many parts.
-const MOST_PARTS: usize = 32;
+const MAX_PARTS: usize = 32;
 /// With inputs of varying size, a floor can rise a few times by chance. This many rises are not chance.
 const STEADY_RISES: usize = 5;
 
@@ -65,11 +65,11 @@ fn without_gaps(workload: &Workload, job: &Job, end: usize) -> Vec<Growth> {
 }
 
 fn by_iterations(workload: &Workload, starts: &[usize], end: usize) -> Vec<Growth> {
-    let latest = over(workload, &starts[starts.len().saturating_sub(MOST_PARTS)..], end, Some(1));
-    if starts.len() <= MOST_PARTS {
+    let latest = over(workload, &starts[starts.len().saturating_sub(MAX_PARTS)..], end, Some(1));
+    if starts.len() <= MAX_PARTS {
         return latest;
     }
-    let stride = starts.len().div_ceil(MOST_PARTS);
+    let stride = starts.len().div_ceil(MAX_PARTS);
     let cuts: Vec<usize> = starts.iter().copied().skip(starts.len() % stride).step_by(stride).collect();
     larger(over(workload, &cuts, end, Some(stride)), latest)
 }

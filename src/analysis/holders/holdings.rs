@@ -42,7 +42,7 @@ pub struct Holder {
     pub live: u64,
     /// Freed, and waiting for another stream.
     pub pending: u64,
-    pub pinned: u64,
+    pub non_releasable: u64,
     /// The live ones.
     pub blocks: usize,
     /// The buffer in its largest block.
@@ -59,7 +59,7 @@ impl Holder {
             blame,
             live: 0,
             pending: 0,
-            pinned: 0,
+            non_releasable: 0,
             blocks: 0,
             example: None,
             by_stack: BTreeMap::new(),
@@ -95,7 +95,7 @@ pub struct Holdings {
     pub by_stream: BTreeMap<Stream, HeapShare>,
     pub by_pool: BTreeMap<Pool, HeapShare>,
     /// The holders' shares of this are rounded down.
-    pinned: u64,
+    non_releasable: u64,
 }
 
 /// The part of a heap that one stream or pool has.
@@ -127,7 +127,7 @@ impl Holdings {
             }
             // Each mapped run of an expandable segment stands or goes by itself.
             for run in chain.split(|block| block.state == State::Unmapped) {
-                holdings.pinned += share_out_pins(run, segment, stacks, &mut holders);
+                holdings.non_releasable += share_out_non_releasable(run, segment, stacks, &mut holders);
             }
         }
         holdings.holders = holders.into_values().collect();
@@ -136,10 +136,10 @@ impl Holdings {
     }
 
     /// Most pinned bytes first.
-    pub fn pinners(&self) -> Vec<&Holder> {
-        let mut pinners: Vec<_> = self.holders.iter().filter(|holder| holder.pinned > 0).collect();
-        pinners.sort_by_key(|holder| Reverse(holder.pinned));
-        pinners
+    pub fn by_non_releasable(&self) -> Vec<&Holder> {
+        let mut by_non_releasable: Vec<_> = self.holders.iter().filter(|holder| holder.non_releasable > 0).collect();
+        by_non_releasable.sort_by_key(|holder| Reverse(holder.non_releasable));
+        by_non_releasable
     }
 
     /// Those with live bytes, most first.
@@ -158,8 +158,8 @@ impl Holdings {
         self.holders.iter().map(|holder| holder.pending).sum()
     }
 
-    pub fn pinned(&self) -> u64 {
-        self.pinned
+    pub fn non_releasable(&self) -> u64 {
+        self.non_releasable
     }
 
     pub fn live(&self) -> u64 {
@@ -168,7 +168,12 @@ impl Holdings {
 }
 
 /// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes. Returns how many are pinned.
-fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &mut BTreeMap<Blame, Holder>) -> u64 {
+fn share_out_non_releasable(
+    run: &[&Block],
+    segment: &Segment,
+    stacks: &Stacks,
+    holders: &mut BTreeMap<Blame, Holder>,
+) -> u64 {
     let stuck: u64 = run.iter().map(|block| unreleasable(block, segment)).sum();
     let mut shares: BTreeMap<Blame, u64> = BTreeMap::new();
     for block in run.iter().filter(|block| block.state.is_busy()) {
@@ -180,7 +185,7 @@ fn share_out_pins(run: &[&Block], segment: &Segment, stacks: &Stacks, holders: &
     let busy = shares.values().sum::<u64>().max(1);
     for (blame, share) in shares {
         if let Some(holder) = holders.get_mut(&blame) {
-            holder.pinned += (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
+            holder.non_releasable += (u128::from(stuck) * u128::from(share) / u128::from(busy)) as u64;
         }
     }
     stuck

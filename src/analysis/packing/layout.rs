@@ -194,8 +194,8 @@ impl PackingBuilder {
         self.has_failures = true;
         if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = simulator.failure {
             // Each takes a search of the steps, and a few show what is wrong.
-            const MOST_CLASHES: usize = 1000;
-            if self.clashes.len() < MOST_CLASHES {
+            const MAX_CLASHES: usize = 1000;
+            if self.clashes.len() < MAX_CLASHES {
                 let to = workload
                     .end_of(request.buffer, Birth::at(simulator.position - 1))
                     .map_or(self.never, |step| step as u32 + 1);

@@ -105,13 +105,13 @@ fn a_healthy_loop_does_not_grow() {
 #[test]
 fn a_segments_free_bytes_are_shared_by_busy_bytes() {
     let workload = typed("torch", "alloc a 2MiB frame=a.py:1\nalloc b 6MiB frame=b.py:1");
-    let pins: Vec<_> = explained(&workload)
+    let kept: Vec<_> = explained(&workload)
         .held_at_end
-        .pinners()
+        .by_non_releasable()
         .iter()
-        .map(|holder| (holder.live / MIB, holder.pinned / MIB))
+        .map(|holder| (holder.live / MIB, holder.non_releasable / MIB))
         .collect();
-    assert_eq!(pins, [(6, 9), (2, 3)]);
+    assert_eq!(kept, [(6, 9), (2, 3)]);
 }
 
 #[test]

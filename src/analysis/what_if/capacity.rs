@@ -15,17 +15,17 @@ use crate::workload::{Capacity, LowerBound};
 /// The capacities that are tried are multiples of this, and are counted in such cells.
 const GRID: u64 = 2 * MIB;
 /// Suggestions can creep a cell at a time, so after this many the search only bisects.
-const MOST_SUGGESTIONS: usize = 9;
+const MAX_SUGGESTIONS: usize = 9;
 
 /// Follows the replays' suggestions where it has any. Otherwise it gallops up from what cannot suffice, and then bisects.
-/// `most_pinned` is from the replay at the job's own capacity, if that passes.
+/// `most_unreleasable` is from the replay at the job's own capacity, if that passes.
 pub fn least_capacity(
     trial: &SettingsTrial,
     spec: &Spec,
-    most_pinned: Option<u64>,
+    most_unreleasable: Option<u64>,
     bound: LowerBound,
 ) -> Result<Option<u64>, Cancelled> {
-    let passes = most_pinned.is_some();
+    let passes = most_unreleasable.is_some();
     let Some(mut fails) = bound.bytes.div_ceil(GRID).checked_sub(1) else { return Ok(Some(0)) };
     let own = trial.budget;
     let known_to_pass = own.available().filter(|_| passes);
@@ -37,7 +37,9 @@ pub fn least_capacity(
     let is_limited = own.limit.is_some() && own.limit == own.available();
 
     let ample = known_to_pass.map_or(u64::MAX, |bytes| bytes.div_ceil(GRID));
-    let first = most_pinned.filter(|_| probes.trusts_pins()).map_or(0, |bytes| bytes.div_ceil(GRID).min(ample - 1));
+    let first = most_unreleasable
+        .filter(|_| probes.trusts_unreleasable())
+        .map_or(0, |bytes| bytes.div_ceil(GRID).min(ample - 1));
     let suggested = (probes.suggests() && !is_limited).then_some(first.max(fails + 1));
     let mut search = CapacitySearch { trial, spec, probes, is_limited };
     let mut found = search.boundary(fails..ample, suggested)?;
@@ -65,9 +67,9 @@ impl CapacitySearch<'_> {
         let mut count = 0;
         while suffices > fails + 1 {
             let galloped = stride.map(|stride| fails + stride).filter(|&cells| cells < suffices);
-            let suggestion = suggested.filter(|&cells| cells > fails && count < MOST_SUGGESTIONS);
+            let suggestion = suggested.filter(|&cells| cells > fails && count < MAX_SUGGESTIONS);
             let cells = suggestion.or(galloped).unwrap_or(fails.midpoint(suffices));
-            if cells > Capacity::MOST / GRID {
+            if cells > Capacity::MAX / GRID {
                 return Ok(None);
             }
             let probe = self.probe(cells * GRID, fails * GRID..suffices.saturating_mul(GRID))?;

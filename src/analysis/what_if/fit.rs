@@ -21,7 +21,7 @@ const LARGEST_VALUE: u64 = 1 << 32;
 /// past the first boundary, until it has replayed this many steps.
 const STEPS_OF_SCAN: usize = 4_000_000;
 /// How many values that fit and do not last are passed one by one, before a bisection.
-const MOST_FALSE_HOPES: usize = 8;
+const MAX_FALSE_HOPES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FitError {
@@ -168,7 +168,7 @@ fn room(workload: &Workload, choices: &SetupChoices) -> Result<CardBudget, FitEr
         Some(Capacity(capacity)) => capacity,
         None => process.total,
     };
-    let capacity = capacity.ok_or(FitError::NoCapacity)?.min(Capacity::MOST);
+    let capacity = capacity.ok_or(FitError::NoCapacity)?.min(Capacity::MAX);
     // A limit is a share of the card that it was set on.
     Ok(CardBudget {
         capacity,
@@ -227,7 +227,7 @@ impl ValueSearch<'_> {
     }
 
     fn fitting(&self, spec: Spec) -> Result<SettingFit, Error> {
-        let available = self.budget.available().unwrap_or(Capacity::MOST);
+        let available = self.budget.available().unwrap_or(Capacity::MAX);
         let by_live_bytes =
             bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
         let fits = |value: u64| self.passes(&self.scaling.recorded.at(value), &spec);
@@ -247,7 +247,7 @@ impl ValueSearch<'_> {
                 break;
             }
             false_hopes += 1;
-            if false_hopes == MOST_FALSE_HOPES {
+            if false_hopes == MAX_FALSE_HOPES {
                 lasting = Some(bisect(0, value, |value| Ok(fits(value)? && lasts(value)?))?).filter(|&value| value > 0);
                 break;
             }

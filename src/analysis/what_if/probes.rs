@@ -18,11 +18,11 @@ use crate::workload::{Capacity, Workload};
 const LEGS: usize = 48;
 const SHORTEST_LEG: usize = 64;
 /// For all the machines that are kept.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// A shorter run is bisected in little time, so it gets no suggestions.
 const LONG_RUN: usize = 200_000;
 /// A suggestion that takes more raises of the capacity than this is given up.
-const MOST_RAISES: usize = 10_000;
+const MAX_RAISES: usize = 10_000;
 
 pub struct CapacityProbe {
     /// As far as it went.
@@ -36,7 +36,7 @@ pub struct CapacityProbe {
 struct ProbeRun {
     simulator: Simulator,
     /// The most that it has held and could not have given back.
-    most_pinned: u64,
+    most_unreleasable: u64,
 }
 
 pub struct CapacityProbes<'a> {
@@ -64,7 +64,7 @@ impl<'a> CapacityProbes<'a> {
     }
 
     /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
-    pub fn trusts_pins(&self) -> bool {
+    pub fn trusts_unreleasable(&self) -> bool {
         Simulator::start(self.workload, &self.placer, Budget::default())
             .is_ok_and(|simulator| !simulator.properties().maps_pages)
     }
@@ -105,7 +105,7 @@ impl<'a> CapacityProbes<'a> {
             }
             self.keep(&runner);
         }
-        let suggestion = self.suggests().then_some(runner.most_pinned);
+        let suggestion = self.suggests().then_some(runner.most_unreleasable);
         self.unfinished = Some(runner).filter(|runner| runner.simulator.position < steps);
         CapacityProbe { passes: true, suggestion }
     }
@@ -113,10 +113,10 @@ impl<'a> CapacityProbes<'a> {
     /// Returns whether it gets there.
     fn advance(&self, runner: &mut ProbeRun, position: usize) -> bool {
         let last_oom = self.workload.last_oom();
-        let ProbeRun { simulator, most_pinned } = runner;
+        let ProbeRun { simulator, most_unreleasable } = runner;
         while simulator.position < position {
             simulator.step(&self.workload.steps);
-            *most_pinned = (*most_pinned).max(simulator.unreleasable());
+            *most_unreleasable = (*most_unreleasable).max(simulator.unreleasable());
             if simulator.failure.is_some() && has_failed_for_good(simulator, self.workload, last_oom) {
                 return false;
             }
@@ -127,7 +127,7 @@ impl<'a> CapacityProbes<'a> {
     /// Takes a run that has failed on past the peak, with a device that grows by what each failed request lacks.
     fn stretch(&self, mut runner: ProbeRun, mut capacity: u64, enough: u64) -> Option<u64> {
         let end = if runner.simulator.position <= self.peak { self.peak } else { self.workload.steps.len() };
-        for _ in 0..MOST_RAISES {
+        for _ in 0..MAX_RAISES {
             let simulator = &mut runner.simulator;
             let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = simulator.failure
             else {
@@ -136,7 +136,7 @@ impl<'a> CapacityProbes<'a> {
             let ceiling = simulator.properties().limit.unwrap_or(capacity).min(capacity);
             let lacking =
                 simulator.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
-            capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MOST)?;
+            capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MAX)?;
             if capacity >= enough {
                 return Some(enough);
             }
@@ -156,7 +156,7 @@ impl<'a> CapacityProbes<'a> {
             self.kept.iter().filter(|runner| runner.simulator.ctx.device.capacities_alike().contains(&capacity));
         let Some(mut runner) = usable.max_by_key(|runner| runner.simulator.position).cloned() else {
             let simulator = Simulator::start(self.workload, &self.placer, Budget::of(Some(capacity))).ok()?;
-            return Some(ProbeRun { simulator: simulator.placing_only(), most_pinned: 0 });
+            return Some(ProbeRun { simulator: simulator.placing_only(), most_unreleasable: 0 });
         };
         runner.simulator.resize(capacity).then_some(runner)
     }
@@ -167,7 +167,7 @@ impl<'a> CapacityProbes<'a> {
         self.kept.pop_if(|last| {
             last.simulator.position < simulator.position && last.simulator.ctx.device.capacities_alike() == alike
         });
-        if simulator.properties().is_blind_to_capacity && simulator.footprint() * (self.kept.len() + 1) <= MOST_BYTES {
+        if simulator.properties().is_blind_to_capacity && simulator.footprint() * (self.kept.len() + 1) <= MAX_BYTES {
             self.kept.push(runner.clone());
         }
     }

@@ -118,7 +118,7 @@ pub fn replay_watched(
 #[inline]
 pub fn has_failed_for_good(simulator: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
     let index = simulator.position - 1;
-    let is_survived = || workload.steps[index].record().is_some_and(|record| record.cause == EventCause::Survived);
+    let is_survived = || workload.steps[index].entry().is_some_and(|entry| entry.cause == EventCause::Survived);
     simulator.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
 }
 

@@ -14,7 +14,7 @@ pub struct SettingsTrial<'a> {
     pub workload: &'a Workload,
     /// It has the job's limit, so that no setting gets past by dropping that.
     pub budget: Budget,
-    pub kind: &'static AllocatorInfo,
+    pub info: &'static AllocatorInfo,
     pub tunables: &'static Tunables,
     /// The setting that the run has, if it is of this kind.
     pub own: Option<Spec>,
@@ -71,8 +71,8 @@ impl<'a> SettingsTrial<'a> {
     pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, Error> {
         let workload = &*setup.workload;
         let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
-        let kind = setup.tuned_kind();
-        let tunables = kind.tunables.expect("only a kind with settings is chosen");
+        let info = setup.tuned_allocator();
+        let tunables = info.tunables.expect("only a kind with settings is chosen");
         let mut budget = setup.budget;
         let has_limit = |spec: &Spec| {
             spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
@@ -84,16 +84,16 @@ impl<'a> SettingsTrial<'a> {
         }
         let doubt = workload.pool_in_doubt().zip(workload.last_oom());
         let inside_pool = doubt.map(|(pool, oom)| (pool, workload.with_request_in(oom, pool)));
-        Ok(Self { workload, budget, kind, tunables, own, progress, inside_pool })
+        Ok(Self { workload, budget, info, tunables, own, progress, inside_pool })
     }
 
     /// The default, each setting that the kind offers, and the job's own.
     pub fn singles(&self) -> Vec<Spec> {
-        let mut specs = vec![Spec::plain(self.kind)];
+        let mut specs = vec![Spec::plain(self.info)];
         for options in (self.tunables.singles)(self.workload) {
-            specs.extend(Spec::new(self.kind, &options));
+            specs.extend(Spec::new(self.info, &options));
         }
-        let recorded = recorded_spec(self.workload).filter(|spec| spec.is_same_kind(&specs[0]));
+        let recorded = recorded_spec(self.workload).filter(|spec| spec.is_same_allocator(&specs[0]));
         for spec in [recorded, self.own.clone()].into_iter().flatten() {
             if !specs.contains(&spec) {
                 specs.push(spec);

@@ -182,7 +182,7 @@ impl SettingSearch<'_> {
         if baseline.prospect == PassesOom::Yes {
             return self.improve_on(baseline, results);
         }
-        let available = self.trial.budget.available().unwrap_or(Capacity::MOST);
+        let available = self.trial.budget.available().unwrap_or(Capacity::MAX);
         // `explain` names the first single setting that gets past, so that is the one here too. A pair is the last resort.
         let singles = self.trial.singles();
         let order = |cure: &Cure| singles.iter().position(|single| *single == cure.spec);
@@ -252,7 +252,7 @@ impl SettingSearch<'_> {
         for [first, second] in self.trial.tunables.pairs {
             // Some pairs contradict each other, and make no SPEC.
             if let (Some(first), Some(second)) = (best(first), best(second))
-                && let Ok(pair) = Spec::new(self.trial.kind, &format!("{first},{second}"))
+                && let Ok(pair) = Spec::new(self.trial.info, &format!("{first},{second}"))
                 && !singles.iter().any(|single| single.spec == pair)
             {
                 specs.push(pair);
@@ -270,11 +270,11 @@ impl SettingSearch<'_> {
         let _span = tracing::debug_span!("setting", %spec).entered();
         let trial = &self.trial;
         trial.progress.advance(0)?;
-        let mut most_pinned = 0;
-        let watch = |simulator: &Simulator| most_pinned = most_pinned.max(simulator.unreleasable());
+        let mut most_unreleasable = 0;
+        let watch = |simulator: &Simulator| most_unreleasable = most_unreleasable.max(simulator.unreleasable());
         let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
         let candidate = SettingResult {
-            min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_pinned), self.bound)?,
+            min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_unreleasable), self.bound)?,
             needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
             is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),

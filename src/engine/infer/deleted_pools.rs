@@ -25,12 +25,12 @@ impl PoolRanges {
 
 /// The workload with each run of such releases taken as the deletion of a pool, if it has any.
 pub fn guess(workload: &Workload) -> Option<Workload> {
-    let is_suspect = |record: &TraceEntry| {
-        record.cause == EventCause::EmptyCache
-            && record.stack != StackId::EMPTY
-            && !workload.stacks.calls_empty_cache(record.stack)
+    let is_suspect = |entry: &TraceEntry| {
+        entry.cause == EventCause::EmptyCache
+            && entry.stack != StackId::EMPTY
+            && !workload.stacks.calls_empty_cache(entry.stack)
     };
-    if workload.evidence.names_pools() || !workload.steps.iter().filter_map(Step::record).any(is_suspect) {
+    if workload.evidence.names_pools() || !workload.steps.iter().filter_map(Step::entry).any(is_suspect) {
         return None;
     }
     let mut guess = workload.clone();
@@ -39,25 +39,25 @@ pub fn guess(workload: &Workload) -> Option<Workload> {
     let mut claims = PoolRanges::default();
     let mut deleting = None;
     for step in guess.steps.iter_mut().rev() {
-        let Step::Recorded(record) = step else { continue };
-        if is_suspect(record) {
+        let Step::Recorded(entry) = step else { continue };
+        if is_suspect(entry) {
             let pool = *deleting.get_or_insert(next);
             if pool == next {
                 pools.push(pool);
                 next = Pool(next.0.checked_add(1)?);
             }
-            claims.0.insert(record.address, PoolRange { end: record.address + record.size, pool });
-            record.cause = EventCause::PoolDeleted;
+            claims.0.insert(entry.address, PoolRange { end: entry.address + entry.size, pool });
+            entry.cause = EventCause::PoolDeleted;
         } else {
             deleting = None;
         }
-        if record.action != Action::Oom
-            && let Some(pool) = claims.pool_at(record.address)
+        if entry.action != Action::Oom
+            && let Some(pool) = claims.pool_at(entry.address)
         {
-            record.pool = pool;
+            entry.pool = pool;
         }
-        if record.action.grows() {
-            claims.0.remove(&record.address);
+        if entry.action.grows() {
+            claims.0.remove(&entry.address);
         }
     }
     let recording = guess.evidence.recording_mut()?;

@@ -13,8 +13,8 @@ use crate::heap::State;
 use crate::workload::{Action, EventCause, MemoryLimits, Pool, PoolRules, StackId, Step, Workload};
 
 /// Each guess at a pool's rules takes a pass over the trace. They stop after about this many events in all.
-const MOST_EFFORT: usize = 16_000_000;
-const MOST_POOLS: usize = 64;
+const MAX_EFFORT: usize = 16_000_000;
+const MAX_POOLS: usize = 64;
 /// What a driver gives is a multiple of this.
 const GRANULE: u64 = 2 * MIB;
 
@@ -31,7 +31,7 @@ pub fn infer(mut workload: Workload, progress: &Progress) -> Result<Workload, Ca
     if let Some(guess) = with_deleted_pools.filter(|_| !best.is_perfect()) {
         best.consider(guess, progress)?;
     }
-    let pools = (MOST_EFFORT / (2 * best.workload.steps.len()).max(1)).clamp(1, MOST_POOLS);
+    let pools = (MAX_EFFORT / (2 * best.workload.steps.len()).max(1)).clamp(1, MAX_POOLS);
     for pool in private_pools(&best.workload).into_iter().take(pools) {
         best.consider_rule(pool, |rules| rules.no_split = true, progress)?;
         best.consider_rule(pool, |rules| rules.flushes = !rules.flushes, progress)?;
@@ -97,7 +97,7 @@ impl Interpretation {
         let mut at_last_oom = None;
         for (index, step) in workload.steps.iter().enumerate() {
             progress.tick(index)?;
-            if step.record().is_none_or(|record| record.action != Action::Oom) {
+            if step.entry().is_none_or(|entry| entry.action != Action::Oom) {
                 simulator.step(&workload.steps);
                 continue;
             }
@@ -158,11 +158,11 @@ impl Interpretation {
             let unused = unused_pool(&guess);
             let mut last_used = None;
             for (index, step) in guess.steps.iter_mut().enumerate() {
-                let Step::Recorded(record) = step else { continue };
+                let Step::Recorded(entry) = step else { continue };
                 if self.odd_failures.binary_search(&index).is_ok() {
-                    record.pool = last_used.filter(|_| tries_last_used).unwrap_or(unused);
-                } else if record.action == Action::Alloc && record.pool.is_private() {
-                    last_used = Some(record.pool);
+                    entry.pool = last_used.filter(|_| tries_last_used).unwrap_or(unused);
+                } else if entry.action == Action::Alloc && entry.pool.is_private() {
+                    last_used = Some(entry.pool);
                 }
             }
             self.consider(guess, progress)?;
@@ -177,22 +177,21 @@ impl Interpretation {
         let Some(oom) = workload.last_oom().filter(|oom| *oom >= 2 && self.odd_failures.contains(oom)) else {
             return Ok(false);
         };
-        let Some(free) = workload.steps[oom - 1].record().filter(|record| record.action == Action::FreeCompleted)
-        else {
+        let Some(free) = workload.steps[oom - 1].entry().filter(|entry| entry.action == Action::FreeCompleted) else {
             return Ok(false);
         };
         let born = free.buffer.and_then(|buffer| workload.birth_before(buffer, oom).step());
-        let stack_of = |index: usize| workload.steps[index].record().map(|record| record.stack);
+        let stack_of = |index: usize| workload.steps[index].entry().map(|entry| entry.stack);
         if ![Some(StackId::EMPTY), born.and_then(stack_of), stack_of(oom)].contains(&Some(free.stack)) {
             return Ok(false);
         }
         let mut guess = workload.clone();
         for step in &mut guess.steps[oom - 2..oom] {
-            if let Step::Recorded(record) = step
-                && record.buffer == free.buffer
+            if let Step::Recorded(entry) = step
+                && entry.buffer == free.buffer
             {
-                let is_completion = record.action == Action::FreeCompleted;
-                record.cause = if is_completion { EventCause::ForRequest } else { EventCause::Late };
+                let is_completion = entry.action == Action::FreeCompleted;
+                entry.cause = if is_completion { EventCause::ForRequest } else { EventCause::Late };
             }
         }
         Ok(Self::of(guess, progress)?.faults() < self.faults())
@@ -202,13 +201,13 @@ impl Interpretation {
     fn doubt(&self, progress: &Progress) -> Result<Option<Pool>, Cancelled> {
         let workload = &self.workload;
         let (Some(index), Some(simulator)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
-        let Some(failed) = workload.steps[index].record().filter(|record| !record.pool.is_private()) else {
+        let Some(failed) = workload.steps[index].entry().filter(|entry| !entry.pool.is_private()) else {
             return Ok(None);
         };
         let Some(pool) = last_private_pool(workload, index) else { return Ok(None) };
-        let mut earlier = workload.steps[..index].iter().rev().filter_map(Step::record);
-        let previous = earlier.find(|record| record.action == Action::Alloc || record.cause == EventCause::EmptyCache);
-        let is_still_inside = previous.is_some_and(|record| record.pool == pool);
+        let mut earlier = workload.steps[..index].iter().rev().filter_map(Step::entry);
+        let previous = earlier.find(|entry| entry.action == Action::Alloc || entry.cause == EventCause::EmptyCache);
+        let is_still_inside = previous.is_some_and(|entry| entry.pool == pool);
         let heap = simulator.heap();
         let idle: u64 = heap.segments().filter(|&id| heap[id].pool == pool).map(|id| heap[id].free).sum();
         if !is_still_inside && idle.saturating_add(failed.device_free()) < failed.size {

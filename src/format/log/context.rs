@@ -9,10 +9,10 @@ use super::pattern;
 use super::wordings::{CLUES, has_opening, squeeze};
 use crate::workload::{FrameId, StackId, Stacks};
 
-const MOST_WRAPPED_LINES: usize = 24;
+const MAX_WRAPPED_LINES: usize = 24;
 /// A notebook shows this many lines of source between two frames, and Paddle more after the last.
-const MOST_LINES_BETWEEN: usize = 16;
-const MOST_LINES_OF_PADDLE: usize = 80;
+const MAX_LINES_BETWEEN: usize = 16;
+const MAX_LINES_OF_PADDLE: usize = 80;
 const DEEPEST_STACK: usize = 400;
 
 /// As Slurm, torchrun, Open MPI and MPICH mark a rank's lines.
@@ -69,7 +69,7 @@ pub fn unwrapped(text: &str, rank: Option<u64>) -> Option<(String, usize)> {
     let mut joined = squeeze(first.trim_end_matches(|c: char| c.is_whitespace() || c == '│'));
     let mut length = raw.len();
     let mut is_open = has_opening(&joined);
-    for (index, raw) in lines.take(2 * MOST_WRAPPED_LINES).enumerate() {
+    for (index, raw) in lines.take(2 * MAX_WRAPPED_LINES).enumerate() {
         let line = bare(raw);
         if has_clue(&line) && has_opening(&squeeze(&line)) || !is_open && index > 3 {
             break;
@@ -86,13 +86,13 @@ pub fn unwrapped(text: &str, rank: Option<u64>) -> Option<(String, usize)> {
 /// The traceback that ends `before`, if there is one.
 pub fn traceback(before: &str, rank: Option<u64>, stacks: &mut Stacks) -> StackId {
     let mut frames = Vec::new();
-    let mut lines_left = MOST_LINES_BETWEEN;
+    let mut lines_left = MAX_LINES_BETWEEN;
     for line in before.lines().rev().map(uncoloured).filter(|line| !is_others(line, rank)) {
         if let Some(frame) = frame(&line, stacks) {
             frames.push(frame);
-            lines_left = MOST_LINES_BETWEEN;
+            lines_left = MAX_LINES_BETWEEN;
         } else if line.contains("Error Message Summary") {
-            lines_left = MOST_LINES_OF_PADDLE;
+            lines_left = MAX_LINES_OF_PADDLE;
         } else if line.contains("(most recent call last)") && !line.contains("C++") {
             break;
         } else if has_clue(&line) && has_opening(&squeeze(&line)) || is_end_of_traceback(&line) && frames.is_empty() {

@@ -9,12 +9,12 @@ use crate::base::shorten;
 use crate::workload::{Message, MessageSource, StackId, Stacks};
 
 /// Past this many, each new one takes the place of the latest.
-const MOST_OOMS: usize = 200;
-const MOST_RANKS: usize = 4096;
+const MAX_OOMS: usize = 200;
+const MAX_RANKS: usize = 4096;
 /// The first few messages of an OOM are searched for a traceback, until one has it.
-const MOST_SEARCHES: usize = 8;
+const MAX_SEARCHES: usize = 8;
 /// All that are searched for in one log. Their frames are kept.
-const MOST_TRACEBACKS: usize = 2000;
+const MAX_TRACEBACKS: usize = 2000;
 
 #[derive(Default)]
 pub struct MessageCollector {
@@ -65,9 +65,9 @@ impl MessageCollector {
             let oom = &mut self.ooms[index];
             oom.count += 1;
             oom.last_line = line;
-            oom.ranks.extend(rank.filter(|_| oom.ranks.len() < MOST_RANKS));
+            oom.ranks.extend(rank.filter(|_| oom.ranks.len() < MAX_RANKS));
             oom.op = oom.op.take().or_else(|| op_of(&first));
-            if oom.stack == StackId::EMPTY && oom.count <= MOST_SEARCHES && self.searches < MOST_TRACEBACKS {
+            if oom.stack == StackId::EMPTY && oom.count <= MAX_SEARCHES && self.searches < MAX_TRACEBACKS {
                 self.searches += 1;
                 oom.stack = traceback(&before(), rank, &mut self.stacks);
             }
@@ -79,7 +79,7 @@ impl MessageCollector {
     fn place(&mut self, said: ParsedMessage, line: usize) -> usize {
         if let Some(index) = self.ooms.iter().rposition(|oom| repeats(&said, oom)) {
             let oom = &mut self.ooms[index];
-            oom.gpus.extend(said.gpu.filter(|_| oom.gpus.len() < MOST_RANKS));
+            oom.gpus.extend(said.gpu.filter(|_| oom.gpus.len() < MAX_RANKS));
             oom.gpu = oom.gpu.or(said.gpu);
             oom.tensor = oom.tensor.take().or(said.tensor);
             oom.figures.request = oom.figures.request.or(said.figures.request);
@@ -90,7 +90,7 @@ impl MessageCollector {
             }
             return index;
         }
-        if self.ooms.len() == MOST_OOMS {
+        if self.ooms.len() == MAX_OOMS {
             self.ooms.pop();
             self.dropped += 1;
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use messages::{MessageCollector, is_same_request};
 use regex_lite::Regex;
-use scan::{LogScan, MOST_DUMP_BYTES};
+use scan::{LogScan, MAX_DUMP_BYTES};
 pub use wrapped::{JsonLines, unwrap};
 
 use super::{Contents, ReadError};
@@ -34,7 +34,7 @@ pub fn read(log: impl Read) -> Result<Contents, ReadError> {
         warnings.push(format!("The log has {} between the first ones and the last.", count_of(dropped, "more OOM")));
     }
     if has_lost_dump_lines {
-        warnings.push(format!("Only the last {} of the log's dumps were read.", Bytes(MOST_DUMP_BYTES as u64)));
+        warnings.push(format!("Only the last {} of the log's dumps were read.", Bytes(MAX_DUMP_BYTES as u64)));
     }
     let mut workloads = dumps.workloads;
     for workload in &mut workloads {
@@ -52,7 +52,7 @@ pub fn read(log: impl Read) -> Result<Contents, ReadError> {
 
 /// Gives a dump the traceback of the message that repeats its OOM.
 fn adopt_message(dump: &mut Workload, ooms: &[Message]) {
-    let Some(Step::Recorded(record)) = dump.steps.first_mut() else { return };
-    let is_same = |oom: &&Message| oom.author.uses_bfc() && is_same_request(oom.figures.request, Some(record.size));
-    record.stack = ooms.iter().rfind(is_same).map_or(StackId::EMPTY, |oom| oom.stack);
+    let Some(Step::Recorded(entry)) = dump.steps.first_mut() else { return };
+    let is_same = |oom: &&Message| oom.author.uses_bfc() && is_same_request(oom.figures.request, Some(entry.size));
+    entry.stack = ooms.iter().rfind(is_same).map_or(StackId::EMPTY, |oom| oom.stack);
 }

@@ -17,7 +17,7 @@ const LONGEST_PREFIX: usize = 600;
 const LONGEST_DUMP_LINE: usize = 1000;
 const NO_BREAK_SPACE: &str = "\u{a0}";
 /// The lines of dumps that are kept. Past it, the oldest go.
-pub const MOST_DUMP_BYTES: usize = 24 << 20;
+pub const MAX_DUMP_BYTES: usize = 24 << 20;
 
 #[derive(Default)]
 pub struct LogScan {
@@ -121,8 +121,8 @@ impl LogScan {
         if !bfc::may_be_of_a_dump(&line) {
             return;
         }
-        if self.dump_lines.len() > MOST_DUMP_BYTES {
-            self.dump_lines.drain(..self.dump_lines.floor_char_boundary(MOST_DUMP_BYTES / 4));
+        if self.dump_lines.len() > MAX_DUMP_BYTES {
+            self.dump_lines.drain(..self.dump_lines.floor_char_boundary(MAX_DUMP_BYTES / 4));
             self.has_lost_dump_lines = true;
         }
         self.dump_lines += &line;

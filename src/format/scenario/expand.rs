@@ -15,7 +15,7 @@ use crate::workload::*;
 /// The counters of the innermost repeat and of the two around it.
 const COUNTERS: [&str; 3] = ["{i}", "{j}", "{k}"];
 /// A file with more is wrong in one way throughout.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 pub struct ScenarioError {
     pub message: String,
@@ -345,7 +345,7 @@ impl<'a> Expander<'a> {
         let mut mistakes: Vec<ScenarioError> = Vec::new();
         for &(index, item) in &self.questions {
             let Mark { at, kind: MarkKind::Ask(question, _) } = &workload.marks[index] else { continue };
-            if mistakes.len() == MOST_WARNINGS || mistakes.last().is_some_and(|last| last.item == item) {
+            if mistakes.len() == MAX_WARNINGS || mistakes.last().is_some_and(|last| last.item == item) {
                 continue;
             }
             let is_passed_over = || workload.question_at(*at).is_some_and(|asked| asked.mark != index);

@@ -1,7 +1,7 @@
 //! Works out why each event of a trace happened, which the file does not say. A release, for one, may be the program's call
 //! of `empty_cache` or the allocator's own retry, and a replay must repeat only the first.
 
-use super::rebuild::{has_late_frees, records};
+use super::rebuild::{entries, has_late_frees};
 use super::values::LARGEST_SIZE;
 use crate::workload::{Action, EventCause, Recording, StackId, Stacks, Step, TraceEntry};
 
@@ -11,18 +11,18 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let mut capacity = None;
     let mut reserved = at_start;
     recording.peak_reserved = at_start;
-    for (index, record) in records(steps).enumerate() {
-        reserved = record.reserved_after(reserved);
+    for (index, entry) in entries(steps).enumerate() {
+        reserved = entry.reserved_after(reserved);
         recording.peak_reserved = recording.peak_reserved.max(reserved);
-        if record.action == Action::Oom {
+        if entry.action == Action::Oom {
             recording.ooms.push(index);
-            capacity = Some(reserved.min(LARGEST_SIZE) + record.device_free());
+            capacity = Some(reserved.min(LARGEST_SIZE) + entry.device_free());
         }
     }
     let last_request = steps.iter().rposition(|step| step.request().is_some());
     for &oom in recording.ooms.iter().filter(|&&oom| Some(oom) < last_request) {
-        if let Step::Recorded(record) = &mut steps[oom] {
-            record.cause = EventCause::Survived;
+        if let Step::Recorded(entry) = &mut steps[oom] {
+            entry.cause = EventCause::Survived;
         }
     }
 
@@ -32,33 +32,33 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
     let mut reserved_before_run = at_start;
     let mut reserved = at_start;
     let mut index = 0;
-    while let Some(&record) = steps.get(index).and_then(Step::record) {
+    while let Some(&entry) = steps.get(index).and_then(Step::entry) {
         // A completion has the stack of whatever brought it about.
         let completes_at_once = |next: &TraceEntry| {
             next.action == Action::FreeCompleted
-                && next.buffer == record.buffer
-                && (next.stack == record.stack || next.stack == StackId::EMPTY)
+                && next.buffer == entry.buffer
+                && (next.stack == entry.stack || next.stack == StackId::EMPTY)
         };
-        let cause = match record.action {
-            Action::FreeRequested if steps.get(index + 1).and_then(Step::record).is_some_and(completes_at_once) => {
+        let cause = match entry.action {
+            Action::FreeRequested if steps.get(index + 1).and_then(Step::entry).is_some_and(completes_at_once) => {
                 index += 1;
                 EventCause::Plain
             }
             Action::FreeRequested | Action::FreeCompleted if has_late_frees => EventCause::Late,
-            Action::SegmentFree | Action::SegmentUnmap if record.pool.is_private() => EventCause::PoolDeleted,
+            Action::SegmentFree | Action::SegmentUnmap if entry.pool.is_private() => EventCause::PoolDeleted,
             Action::SegmentFree | Action::SegmentUnmap => EventCause::EmptyCache,
-            _ => record.cause,
+            _ => entry.cause,
         };
-        if let Step::Recorded(record) = &mut steps[index] {
-            record.cause = cause;
+        if let Step::Recorded(entry) = &mut steps[index] {
+            entry.cause = cause;
         }
-        reserved = record.reserved_after(reserved);
-        if run_start < index && matches!(record.action, Action::Alloc | Action::Oom) {
+        reserved = entry.reserved_after(reserved);
+        if run_start < index && matches!(entry.action, Action::Alloc | Action::Oom) {
             let had_room = |size: u64| reserved_before_run.saturating_add(size) <= recording.peak_reserved;
-            claim_for_request(&mut steps[run_start..index], &record, stacks, had_room);
+            claim_for_request(&mut steps[run_start..index], &entry, stacks, had_room);
         }
         index += 1;
-        if !(record.action.grows() || record.action.shrinks() || record.action == Action::FreeCompleted) {
+        if !(entry.action.grows() || entry.action.shrinks() || entry.action == Action::FreeCompleted) {
             run_start = index;
             reserved_before_run = reserved;
         }
@@ -69,25 +69,25 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
 /// Marks the end of `run` that came after the request's search had failed.
 fn claim_for_request(run: &mut [Step], request: &TraceEntry, stacks: &Stacks, had_room: impl Fn(u64) -> bool) {
     let grown: u64 =
-        records(run).filter(|record| record.action.grows()).map(|record| record.size).fold(0, u64::saturating_add);
+        entries(run).filter(|entry| entry.action.grows()).map(|entry| entry.size).fold(0, u64::saturating_add);
     let failed = request.action == Action::Oom;
     let mut flushed = failed;
-    for record in records(run).rev() {
-        let is_the_allocators = match record.action {
-            Action::FreeCompleted => flushed && record.cause == EventCause::Late,
+    for entry in entries(run).rev() {
+        let is_the_allocators = match entry.action {
+            Action::FreeCompleted => flushed && entry.cause == EventCause::Late,
             action if action.grows() => true,
-            _ if (grown == 0 && !failed) || stacks.calls_empty_cache(record.stack) => false,
-            _ if record.stack != StackId::EMPTY => record.stack == request.stack,
+            _ if (grown == 0 && !failed) || stacks.calls_empty_cache(entry.stack) => false,
+            _ if entry.stack != StackId::EMPTY => entry.stack == request.stack,
             // With no stack to tell: a device that held more at another time had no need of a retry.
             _ => failed || !had_room(grown),
         };
         if !is_the_allocators {
             break;
         }
-        flushed |= record.action.shrinks();
+        flushed |= entry.action.shrinks();
         // Only a request inside a pool can take that pool's memory while it lives.
-        if record.cause != EventCause::PoolDeleted || record.pool == request.pool {
-            record.cause = EventCause::ForRequest;
+        if entry.cause != EventCause::PoolDeleted || entry.pool == request.pool {
+            entry.cause = EventCause::ForRequest;
         }
     }
 }

@@ -85,10 +85,10 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError>
         recording.changes_settings = settings.are_changed;
         recording.start = start.segments;
         let capacity = causes::assign(&mut recording, &mut steps, &stacks);
-        let is_history = |record: &TraceEntry| record.action == Action::Alloc || record.action.frees();
-        let has_history = steps.iter().filter_map(Step::record).any(is_history);
+        let is_history = |entry: &TraceEntry| entry.action == Action::Alloc || entry.action.frees();
+        let has_history = steps.iter().filter_map(Step::entry).any(is_history);
         recording.has_passed_over =
-            !has_history && steps.iter().filter_map(Step::record).any(|record| record.action == Action::PassedOver);
+            !has_history && steps.iter().filter_map(Step::entry).any(|entry| entry.action == Action::PassedOver);
         let recording = Arc::new(recording);
         workloads.push(Workload {
             capacity,

@@ -12,13 +12,13 @@ use crate::workload::{
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
 /// No list under that key is longer, but for that of tensors.
-pub const MOST_ENTRIES: usize = 256;
-pub const MOST_TENSORS: usize = 100_000;
+pub const MAX_ENTRIES: usize = 256;
+pub const MAX_TENSORS: usize = 100_000;
 pub const LONGEST_NAME: usize = 300;
 
 pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
     let Some(extra) = values.get(top, EXTRA_KEY) else { return ProcessInfo::default() };
-    let mut devices = values.items(values.get(extra, "devices")).iter().take(MOST_ENTRIES);
+    let mut devices = values.items(values.get(extra, "devices")).iter().take(MAX_ENTRIES);
     let device =
         devices.find(|&&device| values.number(device, "device") == Some(gpu.into())).copied().unwrap_or(Value::OPAQUE);
     let total = values.number(device, "total");
@@ -66,11 +66,11 @@ fn census(values: &Values, noted: Value) -> Census {
     let size = |key: &str| values.number(noted, key).filter(|&size| size <= LARGEST_SIZE);
     Census {
         is_partial: false,
-        tensors: values.items(values.get(noted, "tensors")).iter().take(MOST_TENSORS).filter_map(tensor).collect(),
+        tensors: values.items(values.get(noted, "tensors")).iter().take(MAX_TENSORS).filter_map(tensor).collect(),
         trained: size("trained").unwrap_or(0),
         optimizer: name(noted, "optimizer"),
         full_state: size("full_state"),
-        methods: values.items(values.get(noted, "methods")).iter().take(MOST_ENTRIES).filter_map(method).collect(),
+        methods: values.items(values.get(noted, "methods")).iter().take(MAX_ENTRIES).filter_map(method).collect(),
     }
 }
 
@@ -108,10 +108,10 @@ pub fn usual_pools(values: &Values, version: VersionBound, used: impl Iterator<I
 
 /// With the rules that `record` noted. The events may yet show others.
 pub fn pools(values: &Values, top: Value, version: VersionBound, dump: &SegmentDump, steps: &[Step]) -> PoolInfo {
-    let of_events = steps.iter().filter_map(Step::record).map(|record| record.pool);
+    let of_events = steps.iter().filter_map(Step::entry).map(|entry| entry.pool);
     let mut pools = usual_pools(values, version, dump.segments.iter().map(|segment| segment.pool).chain(of_events));
     let extra = values.get(top, EXTRA_KEY).unwrap_or(Value::OPAQUE);
-    for &noted in values.items(values.get(extra, "pools")).iter().take(MOST_ENTRIES) {
+    for &noted in values.items(values.get(extra, "pools")).iter().take(MAX_ENTRIES) {
         if let Some(rules) = known_pool(values, noted).and_then(|pool| pools.rules.get_mut(&pool)) {
             rules.no_split = values.number(noted, "no_split") == Some(1);
             rules.use_on_oom = values.number(noted, "use_on_oom") == Some(1);

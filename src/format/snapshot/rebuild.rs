@@ -12,9 +12,9 @@ use crate::workload::{
     Action, BufferId, RecordedBlock, RecordedSegment, SegmentLayout, StackId, Step, Stream, TraceEntry,
 };
 
-pub fn records(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut TraceEntry> {
+pub fn entries(steps: &mut [Step]) -> impl DoubleEndedIterator<Item = &mut TraceEntry> {
     steps.iter_mut().filter_map(|step| match step {
-        Step::Recorded(record) => Some(record),
+        Step::Recorded(entry) => Some(entry),
         _ => None,
     })
 }
@@ -33,9 +33,9 @@ pub fn start_of_trace(mut dump: SegmentDump, steps: &mut [Step], handles: &[u64]
     number_streams(&mut dump, steps, handles);
     let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
     let mut ignored = 0;
-    for record in records(steps) {
-        slots.follow(record);
-        ignored += usize::from(record.action == Action::Ignored);
+    for entry in entries(steps) {
+        slots.follow(entry);
+        ignored += usize::from(entry.action == Action::Ignored);
     }
     for block in dump.segments.iter_mut().flat_map(|segment| std::mem::take(&mut segment.blocks)) {
         slots.note_survivor(block);
@@ -46,35 +46,35 @@ pub fn start_of_trace(mut dump: SegmentDump, steps: &mut [Step], handles: &[u64]
     for segment in dump.segments {
         layout.insert(segment);
     }
-    for record in records(steps).rev() {
+    for entry in entries(steps).rev() {
         // Each event is looked up while its segment is there.
-        if record.action.shrinks() {
-            layout.undo(record);
+        if entry.action.shrinks() {
+            layout.undo(entry);
         }
-        let has_address = record.buffer.is_some() || record.action.grows() || record.action.shrinks();
+        let has_address = entry.buffer.is_some() || entry.action.grows() || entry.action.shrinks();
         if has_private_pool
             && has_address
-            && record.action != Action::Oom
-            && let Some(segment) = layout.containing(record.address)
+            && entry.action != Action::Oom
+            && let Some(segment) = layout.containing(entry.address)
         {
             if names_pools {
                 // The segments of a deleted pool can state rubbish as its id.
-                segment.pool = record.pool;
+                segment.pool = entry.pool;
             } else {
-                record.pool = segment.pool;
+                entry.pool = segment.pool;
             }
         }
-        if record.action.grows() {
-            layout.undo(record);
+        if entry.action.grows() {
+            layout.undo(entry);
         }
     }
-    let homeless = layout.fill(slots.older.into_values());
+    let unplaced = layout.fill(slots.older.into_values());
 
     let findings = [
         (dump.senseless, "entry", "of `segments` with impossible numbers, left out"),
         (ignored, "event", "with impossible numbers, left out"),
         (layout.overlaps, "segment", "that others overlap, left out"),
-        (homeless, "block", "outside every segment or inside another block, left out"),
+        (unplaced, "block", "outside every segment or inside another block, left out"),
         (slots.live.len(), "allocation", "never freed and yet missing from `segments`, kept as live"),
     ];
     let mut warnings = Vec::new();
@@ -89,17 +89,17 @@ pub fn start_of_trace(mut dump: SegmentDump, steps: &mut [Step], handles: &[u64]
 pub fn from_empty(steps: &mut [Step], handles: &[u64]) -> usize {
     number_streams(&mut SegmentDump::default(), steps, handles);
     let mut slots = Slots { has_late_frees: has_late_frees(steps), ..Slots::default() };
-    for record in records(steps) {
-        slots.follow(record);
+    for entry in entries(steps) {
+        slots.follow(entry);
     }
     slots.count
 }
 
 /// Whether the trace tells the program's frees from their completions. If not, a completion is the whole free.
 pub fn has_late_frees(steps: &[Step]) -> bool {
-    let mut records = steps.iter().filter_map(Step::record);
-    let is_late = |record: &TraceEntry| record.action == Action::FreeRequested;
-    records.any(is_late)
+    let mut entries = steps.iter().filter_map(Step::entry);
+    let is_late = |entry: &TraceEntry| entry.action == Action::FreeRequested;
+    entries.any(is_late)
 }
 
 /// Numbers this GPU's streams from 1 in the order of their handles. The default stream is 0.
@@ -110,9 +110,9 @@ fn number_streams(dump: &mut SegmentDump, steps: &mut [Step], handles: &[u64]) {
     let mut streams: Vec<&mut Stream> = dump.segments.iter_mut().map(|segment| &mut segment.stream).collect();
     let handle = |stream: Stream| handles[usize::from(stream.0)];
     let mut used: std::collections::BTreeSet<u64> = streams.iter().map(|stream| handle(**stream)).chain([0]).collect();
-    used.extend(records(steps).map(|record| handle(record.stream)));
+    used.extend(entries(steps).map(|entry| handle(entry.stream)));
     let used: Vec<u64> = used.into_iter().collect();
-    for stream in streams.drain(..).chain(records(steps).map(|record| &mut record.stream)) {
+    for stream in streams.drain(..).chain(entries(steps).map(|entry| &mut entry.stream)) {
         *stream = Stream(used.partition_point(|&other| other < handle(*stream)) as u16);
     }
 }
@@ -135,28 +135,28 @@ impl Slots {
     }
 
     #[inline]
-    fn follow(&mut self, record: &mut TraceEntry) {
+    fn follow(&mut self, trace_entry: &mut TraceEntry) {
         let any = || self.spare.pop().unwrap_or_else(|| Self::unused(&mut self.count));
-        match record.action {
-            Action::Alloc => record.buffer = Some(*self.live.entry(record.address).or_insert_with(any)),
-            Action::Oom => record.buffer = Some(Self::unused(&mut self.count)),
+        match trace_entry.action {
+            Action::Alloc => trace_entry.buffer = Some(*self.live.entry(trace_entry.address).or_insert_with(any)),
+            Action::Oom => trace_entry.buffer = Some(Self::unused(&mut self.count)),
             Action::FreeRequested | Action::FreeCompleted => {
-                let is_complete = record.action == Action::FreeCompleted;
-                let buffer = match self.live.entry(record.address) {
+                let is_complete = trace_entry.action == Action::FreeCompleted;
+                let buffer = match self.live.entry(trace_entry.address) {
                     Entry::Occupied(entry) if is_complete => entry.remove(),
                     Entry::Occupied(entry) => *entry.get(),
-                    Entry::Vacant(_) if self.older.contains_key(&record.address) => {
-                        record.action = Action::Ignored;
+                    Entry::Vacant(_) if self.older.contains_key(&trace_entry.address) => {
+                        trace_entry.action = Action::Ignored;
                         return;
                     }
                     Entry::Vacant(entry) => {
-                        let address = record.address;
+                        let address = trace_entry.address;
                         let buffer = Self::unused(&mut self.count);
                         // The stack of a free is not that of the allocation, which is lost.
                         let block = RecordedBlock {
                             address,
                             size: None,
-                            requested: record.size,
+                            requested: trace_entry.size,
                             buffer,
                             stack: StackId::EMPTY,
                             pending: is_complete && self.has_late_frees,
@@ -165,7 +165,7 @@ impl Slots {
                         if is_complete { buffer } else { *entry.insert(buffer) }
                     }
                 };
-                record.buffer = Some(buffer);
+                trace_entry.buffer = Some(buffer);
                 if is_complete {
                     self.spare.push(buffer);
                 }

@@ -63,11 +63,11 @@ struct PoolGrowth {
 impl PoolGrowth {
     fn of(steps: &[Step]) -> Self {
         let mut growth = Self::default();
-        for record in steps.iter().filter_map(Step::record) {
-            growth.has_pages |= matches!(record.action, Action::SegmentMap | Action::SegmentUnmap);
-            if record.action.grows() && !record.pool.is_private() {
-                growth.is_mixed |= growth.last.is_some_and(|last| last != record.action);
-                growth.last = Some(record.action);
+        for entry in steps.iter().filter_map(Step::entry) {
+            growth.has_pages |= matches!(entry.action, Action::SegmentMap | Action::SegmentUnmap);
+            if entry.action.grows() && !entry.pool.is_private() {
+                growth.is_mixed |= growth.last.is_some_and(|last| last != entry.action);
+                growth.last = Some(entry.action);
             }
         }
         growth

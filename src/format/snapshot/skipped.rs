@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::rebuild::records;
+use super::rebuild::entries;
 use super::segments::SegmentDump;
 use crate::base::count_of;
 use crate::workload::{Action, Step, VersionBound};
@@ -11,7 +11,7 @@ use crate::workload::{Action, Step, VersionBound};
 /// Makes the history one that can be followed, and returns what its reader should be told.
 pub fn make_up_for(steps: &mut [Step], dump: &SegmentDump, version: VersionBound) -> Vec<String> {
     let mut notes = Vec::new();
-    let unknown = records(steps).filter(|record| record.action == Action::PassedOver).count();
+    let unknown = entries(steps).filter(|entry| entry.action == Action::PassedOver).count();
     if unknown > 0 {
         notes.push(format!(
             "This version does not know the kind of {}, and passes over it.",
@@ -38,13 +38,13 @@ pub fn make_up_for(steps: &mut [Step], dump: &SegmentDump, version: VersionBound
 }
 
 fn has(steps: &[Step], action: Action) -> bool {
-    steps.iter().filter_map(Step::record).any(|record| record.action == action)
+    steps.iter().filter_map(Step::entry).any(|entry| entry.action == action)
 }
 
 /// Whether what some events made is all still there at the dump, and none of it was made twice.
 fn all_survive(steps: &[Step], action: Action, mut survivors: BTreeSet<u64>) -> bool {
-    let mut made = steps.iter().filter_map(Step::record).filter(|record| record.action == action);
-    made.all(|record| survivors.remove(&record.address))
+    let mut made = steps.iter().filter_map(Step::entry).filter(|entry| entry.action == action);
+    made.all(|entry| survivors.remove(&entry.address))
 }
 
 fn missing_kind(steps: &[Step], dump: &SegmentDump) -> Option<&'static str> {
@@ -66,8 +66,8 @@ fn missing_kind(steps: &[Step], dump: &SegmentDump) -> Option<&'static str> {
 
 fn is_any_address_freed_twice(steps: &[Step]) -> bool {
     let mut seen = BTreeSet::new();
-    let mut frees = steps.iter().filter_map(Step::record).filter(|record| record.action == Action::FreeCompleted);
-    frees.any(|record| !seen.insert(record.address))
+    let mut frees = steps.iter().filter_map(Step::entry).filter(|entry| entry.action == Action::FreeCompleted);
+    frees.any(|entry| !seen.insert(entry.address))
 }
 
 /// With neither kind of segment event, the segments that came and went leave only this trace.
@@ -81,14 +81,14 @@ fn has_allocation_outside_segments(steps: &[Step], dump: &SegmentDump) -> bool {
         let above = ranges.partition_point(|range| range.start <= address);
         ranges[..above].last().is_some_and(|range| range.contains(&address))
     };
-    steps.iter().filter_map(Step::record).any(|record| record.action == Action::Alloc && !is_inside(record.address))
+    steps.iter().filter_map(Step::entry).any(|entry| entry.action == Action::Alloc && !is_inside(entry.address))
 }
 
 fn keep_from_last_oom(steps: &mut [Step]) {
-    let is_oom = |step: &Step| step.record().is_some_and(|record| record.action == Action::Oom);
+    let is_oom = |step: &Step| step.entry().is_some_and(|entry| entry.action == Action::Oom);
     let end = steps.iter().rposition(is_oom).unwrap_or(steps.len());
-    for record in records(&mut steps[..end]) {
-        record.action = Action::PassedOver;
+    for entry in entries(&mut steps[..end]) {
+        entry.action = Action::PassedOver;
     }
 }
 
@@ -100,9 +100,9 @@ fn complete_frees(steps: &mut [Step], dump: &SegmentDump) -> bool {
     let blocks = dump.segments.iter().flat_map(|segment| &segment.blocks);
     let mut pending: BTreeSet<u64> = blocks.filter(|block| block.pending).map(|block| block.address).collect();
     let mut is_changed = false;
-    for record in records(steps).rev().filter(|record| record.action == Action::FreeRequested) {
-        if !pending.remove(&record.address) {
-            record.action = Action::FreeCompleted;
+    for entry in entries(steps).rev().filter(|entry| entry.action == Action::FreeRequested) {
+        if !pending.remove(&entry.address) {
+            entry.action = Action::FreeCompleted;
             is_changed = true;
         }
     }

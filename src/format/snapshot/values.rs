@@ -239,13 +239,13 @@ impl Values {
     #[inline(always)]
     pub fn event(&mut self, fields: &DictFields) -> Handle {
         self.items += 2 * fields.pairs;
-        let record = self.record(&fields.known);
-        self.events.push(Step::Recorded(record));
+        let entry = self.entry(&fields.known);
+        self.events.push(Step::Recorded(entry));
         Handle::new(ValueTable::Event, self.events.len() - 1)
     }
 
     #[inline(always)]
-    fn record(&mut self, known: &[Option<Value>; KEYS]) -> TraceEntry {
+    fn entry(&mut self, known: &[Option<Value>; KEYS]) -> TraceEntry {
         let number = |key: usize| known[key].and_then(Value::integer);
         let word = known[ACTION].and_then(|action| action.index_in(ValueTable::Text));
         let action = word.map(|word| ACTIONS.get(word.wrapping_sub(KEYS)).copied().unwrap_or(Action::PassedOver));

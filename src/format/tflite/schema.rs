@@ -9,13 +9,13 @@ use crate::base::{Count, shorten};
 use crate::format::ReadError;
 
 /// The interpreter's plan takes time with the square of the tensors.
-const MOST_TENSORS: usize = 50_000;
+const MAX_TENSORS: usize = 50_000;
 /// Of all operators together. Tables can share a list, so a small file can name far more.
-const MOST_OPERANDS: usize = 1_000_000;
-const MOST_DIMENSIONS: usize = 64;
+const MAX_OPERANDS: usize = 1_000_000;
+const MAX_DIMENSIONS: usize = 64;
 const LONGEST_NAME: usize = 500;
 /// A tensor is smaller than this, so that no sum of sizes wraps.
-const MOST_BYTES: u64 = 1 << 44;
+const MAX_BYTES: u64 = 1 << 44;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Storage {
@@ -124,16 +124,16 @@ pub fn read(bytes: &[u8]) -> Result<Graph, ReadError> {
     let none = FlatTables { count: 0, ..root };
     let tensors: FlatTables = graph.required(0, "tensors")?;
     let steps = graph.get(3, "operators")?.unwrap_or(none);
-    if tensors.count.max(steps.count) > MOST_TENSORS {
+    if tensors.count.max(steps.count) > MAX_TENSORS {
         return Err(ReadError::new(format!(
             "the model is over the limit of {} tensors or operators",
-            Count(MOST_TENSORS as u64)
+            Count(MAX_TENSORS as u64)
         )));
     }
     let buffers = model.get(4, "buffers")?.unwrap_or(none);
     let codes = model.get(1, "operator_codes")?.unwrap_or(none);
 
-    let mut operands_left = MOST_OPERANDS;
+    let mut operands_left = MAX_OPERANDS;
     let mut operands =
         |fields: &FlatTable, number: usize, name: &'static str| -> Result<Vec<Option<usize>>, ReadError> {
             let indices = fields.numbers(number, name, operands_left)?;
@@ -176,9 +176,9 @@ const BITS: [u64; 23] = [32, 16, 32, 8, 64, 0, 8, 16, 64, 8, 64, 128, 64, 0, 0, 
 fn tensor(fields: &FlatTable, buffers: FlatTables) -> Result<Tensor, ReadError> {
     let name = fields.text(3, "name")?;
     let bits = BITS.get(usize::from(fields.get::<u8>(1, "type")?.unwrap_or(0))).copied().unwrap_or(0);
-    let shape = fields.numbers(0, "shape", MOST_DIMENSIONS)?;
+    let shape = fields.numbers(0, "shape", MAX_DIMENSIONS)?;
     let is_dynamic =
-        fields.numbers(7, "shape_signature", MOST_DIMENSIONS)?.iter().chain(&shape).any(|&length| length < 0);
+        fields.numbers(7, "shape_signature", MAX_DIMENSIONS)?.iter().chain(&shape).any(|&length| length < 0);
     let lengths = shape.iter().map(|&length| u64::try_from(length).unwrap_or(1));
     let size = lengths.fold(bits, u64::saturating_mul).div_ceil(8);
     let storage = if has_data(fields, buffers)? {
@@ -190,7 +190,7 @@ fn tensor(fields: &FlatTable, buffers: FlatTables) -> Result<Tensor, ReadError> 
     } else {
         Storage::Arena
     };
-    if size >= MOST_BYTES && storage != Storage::Constant {
+    if size >= MAX_BYTES && storage != Storage::Constant {
         return Err(damaged(format!(
             "the tensor `{}` has the shape {shape:?}, which is 16 TiB or more",
             shorten(&name, 60)

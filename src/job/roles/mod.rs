@@ -174,9 +174,9 @@ impl RoleAssigner<'_> {
             .rfind(|row| matches!(self.trace.place(row), JobPlace::Backward | JobPlace::Blank))
             .map_or(0, Allocation::start);
         let is_outside = |step: &usize| {
-            self.trace.workload.steps[*step].record().is_some_and(|record| {
+            self.trace.workload.steps[*step].entry().is_some_and(|entry| {
                 !matches!(
-                    self.trace.places[record.stack.index()].place,
+                    self.trace.places[entry.stack.index()].place,
                     JobPlace::Blank | JobPlace::Backward | JobPlace::Recompute | JobPlace::Forward
                 )
             })

@@ -9,9 +9,9 @@ use crate::job::places::{JobPlace, StackHint};
 use crate::workload::{Allocation, Role};
 
 /// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
-const MOST_STATE_COPIES: usize = 2;
+const MAX_STATE_COPIES: usize = 2;
 /// A smaller block may be a bias or a table of a layer, and not its matrix.
-const LEAST_MATRIX: u64 = 256 * KIB;
+const MIN_MATRIX: u64 = 256 * KIB;
 
 /// How many blocks there are of each size.
 #[derive(Clone, Default)]
@@ -63,7 +63,7 @@ impl RoleAssigner<'_> {
             let whole = made.0.iter().filter(|&(&size, &count)| older.count(size) == copies * count);
             whole.map(|(&size, &count)| u128::from(size) * count as u128).sum::<u128>()
         };
-        let Some(copies) = (2..=3 + MOST_STATE_COPIES).max_by_key(explained).filter(|copies| explained(copies) > 0)
+        let Some(copies) = (2..=3 + MAX_STATE_COPIES).max_by_key(explained).filter(|copies| explained(copies) > 0)
         else {
             return;
         };
@@ -84,7 +84,7 @@ impl RoleAssigner<'_> {
     pub(super) fn frozen_weights(&mut self) {
         let rows = &self.trace.table.rows;
         let unknown: Vec<usize> = (0..self.trace.older)
-            .filter(|&index| rows[index].size >= LEAST_MATRIX && self.is_older_and_unknown(index))
+            .filter(|&index| rows[index].size >= MIN_MATRIX && self.is_older_and_unknown(index))
             .collect();
         if unknown.is_empty() {
             return;
@@ -97,8 +97,7 @@ impl RoleAssigner<'_> {
         let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
         let calls = passes.map(|index| self.span(index).rows.filter(is_result).count()).max().unwrap_or(0);
         let mut matrices = SizeCounts::default();
-        for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.size >= LEAST_MATRIX && self.trace.lasts(row))
-        {
+        for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.size >= MIN_MATRIX && self.trace.lasts(row)) {
             if self.is_older_and_unknown(index) || self.roles[index] == Role::Weights {
                 matrices.add(row.size);
             }
@@ -151,7 +150,7 @@ impl RoleAssigner<'_> {
         let sizes = self.gradients.0.iter().filter(|(_, count)| **count > 0);
         let mut copies: Vec<usize> = sizes.clone().map(|(&size, &count)| spare.count(size) / count).collect();
         copies.sort();
-        let usual = copies.get(copies.len() / 2).copied().unwrap_or(0).min(MOST_STATE_COPIES);
+        let usual = copies.get(copies.len() / 2).copied().unwrap_or(0).min(MAX_STATE_COPIES);
         let mut state = SizeCounts(sizes.map(|(&size, &count)| (size, usual * count)).collect());
         for index in others {
             if state.claim(self.trace.table.rows[index].size) {

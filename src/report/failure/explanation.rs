@@ -8,7 +8,7 @@ use crate::base::{Bytes, Count, count_of};
 use crate::job::Job;
 use crate::report::caveats::suspect;
 use crate::report::holders::job;
-use crate::report::holders::tables::{live, pinned};
+use crate::report::holders::tables::{live, non_releasable};
 use crate::report::names::holder_phrase;
 use crate::report::{
     Commands, Liveness, Paragraph, Tone, capitalised, caveats, evidence, forecast, headline, lead, line_name,
@@ -93,7 +93,7 @@ pub fn moment(at: &MemoryBreakdown, job: &Job, workload: &Workload) -> Vec<Parag
     spaced([
         lead,
         live("Live then", &at.held, breakdown, workload),
-        pinned(&at.held, workload),
+        non_releasable(&at.held, workload),
         caveats(workload, None),
     ])
 }
@@ -104,21 +104,21 @@ fn at_end(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let is_all_there_is = found.peak.moment.position == 0;
     let breakdown = Some(&found.peak.moment.breakdown).filter(|_| found.job.is_known && workload.steps.is_empty());
     let live = if is_all_there_is { live("Live at the end", holdings, breakdown, workload) } else { Vec::new() };
-    let mut pins = Vec::new();
+    let mut kept = Vec::new();
     // A file whose segments disagree with its trace has blocks that are live only by the trace.
-    if let Some(worst) = holdings.pinners().first()
+    if let Some(worst) = holdings.by_non_releasable().first()
         && found.at_end.allocated > 0
-        && (is_all_there_is || holdings.pinned() > found.peak.reserved / 10)
+        && (is_all_there_is || holdings.non_releasable() > found.peak.reserved / 10)
     {
-        pins.push(Tone::Plain.says(format!(
+        kept.push(Tone::Plain.says(format!(
             "At the end, live blocks keep {} of free memory from being released. Most to blame is {}, with {}.",
-            Bytes(holdings.pinned()),
+            Bytes(holdings.non_releasable()),
             holder_phrase(workload, worst),
-            Bytes(worst.pinned)
+            Bytes(worst.non_releasable)
         )));
-        pins.extend(pinned(holdings, workload));
+        kept.extend(non_releasable(holdings, workload));
     }
-    spaced([pins, live])
+    spaced([kept, live])
 }
 
 fn earlier_ooms(earlier: &[Verdict], workload: &Workload) -> Vec<Paragraph> {

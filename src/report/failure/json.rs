@@ -202,7 +202,8 @@ struct NonReleasableJson {
     frame: Option<String>,
     label: String,
     live: u64,
-    pinned: u64,
+    #[serde(rename = "pinned")]
+    non_releasable: u64,
 }
 
 #[derive(Serialize)]
@@ -262,7 +263,7 @@ pub fn explanation<'a>(
             requested: at.reserved.live,
             moment: moment(at, workload),
         }),
-        pinned_by: pins(&found.held_at_end, workload),
+        pinned_by: kept(&found.held_at_end, workload),
         ooms: found.verdicts.iter().map(|verdict| oom(verdict, workload, commands)).collect(),
         growth: growth.collect(),
         model: found.model,
@@ -312,7 +313,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
             assumed: matches!(to_come.ground, EstimateBasis::Assumed { .. }),
         }),
         live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.breakdown, workload)).unwrap_or_default(),
-        pinned_by: holdings.map(|holdings| pins(holdings, workload)),
+        pinned_by: holdings.map(|holdings| kept(holdings, workload)),
         idle_blocks: idle.map(|block| IdleJson { span: block.span, obstacle: block.obstacle.name() }).collect(),
     }
 }
@@ -362,12 +363,12 @@ fn live(holdings: &Holdings, breakdown: &RoleBreakdown, workload: &Workload) -> 
     }
 }
 
-fn pins(holdings: &Holdings, workload: &Workload) -> Vec<NonReleasableJson> {
-    let pins = holdings.pinners().into_iter().map(|holder| NonReleasableJson {
+fn kept(holdings: &Holdings, workload: &Workload) -> Vec<NonReleasableJson> {
+    let kept = holdings.by_non_releasable().into_iter().map(|holder| NonReleasableJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),
         live: holder.live + holder.pending,
-        pinned: holder.pinned,
+        non_releasable: holder.non_releasable,
     });
-    pins.collect()
+    kept.collect()
 }

@@ -50,15 +50,18 @@ fn note(at: usize, text: String) -> Mark {
 fn notes_on_pins(oom: &Oom, scenario: &Workload) -> Vec<Mark> {
     let Some(detail) = &oom.detail else { return Vec::new() };
     let mut notes = Vec::new();
-    for holder in detail.holdings.pinners() {
-        let Some(line) = holder.blame.line().filter(|_| holder.pinned >= oom.request / 10) else { continue };
+    for holder in detail.holdings.by_non_releasable() {
+        let Some(line) = holder.blame.line().filter(|_| holder.non_releasable >= oom.request / 10) else { continue };
         let is_its =
             |step: &Step| step.request().is_some_and(|request| scenario.stacks.blame(request.stack) == Some(line));
         if let Some(first) = scenario.steps.iter().position(is_its) {
             let who = blame_name(scenario, holder.blame);
             notes.push(note(
                 first,
-                format!("The blocks of {who} stay, and will keep {} from being released.", Bytes(holder.pinned)),
+                format!(
+                    "The blocks of {who} stay, and will keep {} from being released.",
+                    Bytes(holder.non_releasable)
+                ),
             ));
         }
     }

@@ -5,7 +5,7 @@ use crate::analysis::{Blame, Culprit, Growth, Oom, RequestOrigin, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Shortage;
 use crate::report::holders::job;
-use crate::report::holders::tables::{live, pinned};
+use crate::report::holders::tables::{live, non_releasable};
 use crate::report::names::{backward_guess, holder_phrase, surroundings};
 use crate::report::place;
 use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, spaced};
@@ -54,7 +54,7 @@ pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     if !verdict.idle_matters {
         return live;
     }
-    let pins = pinned(&detail.holdings, workload);
+    let kept = non_releasable(&detail.holdings, workload);
     let mut idle = Vec::new();
     if !detail.obstacles.is_empty() {
         let totals = detail.obstacles.iter().take(4);
@@ -66,7 +66,7 @@ pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
         let why = diagnosis::obstacle(block.obstacle);
         idle.push(Tone::Plain.row(format!("{:>11}  at {}: {why}", Bytes(block.span.size), place(block.span))));
     }
-    spaced(if verdict.is_about_packing() { [pins, live, idle] } else { [live, pins, idle] })
+    spaced(if verdict.is_about_packing() { [kept, live, idle] } else { [live, kept, idle] })
 }
 
 /// A sentence, but for its capital.
@@ -105,12 +105,12 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Paragraph {
                 Bytes(site.bytes)
             ))
         }
-        Culprit::PinsMost(holder) => {
+        Culprit::KeepsMost(holder) => {
             let text = format!(
                 "Most to blame is {}: its {} keeps {} of free memory from being released.",
                 holder_phrase(workload, holder),
                 Bytes(holder.live + holder.pending),
-                Bytes(holder.pinned)
+                Bytes(holder.non_releasable)
             );
             Tone::Warning.says(text).about(holder.blame)
         }
@@ -127,7 +127,7 @@ fn culprit(culprit: &Culprit, oom: &Oom, workload: &Workload) -> Paragraph {
 
 fn attainable(verdict: &Verdict, workload: &Workload) -> String {
     let oom = &verdict.oom;
-    let framework = verdict.spec.kind.framework.filter(|_| workload.evidence.is_recorded());
+    let framework = verdict.spec.info.framework.filter(|_| workload.evidence.is_recorded());
     let who = framework.map_or("The allocator", |framework| framework.name);
     if let Some(limit) = oom.limit.filter(|&limit| oom.wanted.is_none() && limit > oom.reserved) {
         let (reserved, live) = (Bytes(oom.reserved), Bytes(oom.live));

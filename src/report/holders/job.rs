@@ -135,7 +135,7 @@ pub fn reserved(moment: &str, reserved: ReservedBreakdown) -> Paragraph {
         (reserved.padding, "padding"),
         (reserved.pending, "pending"),
         (reserved.stranded, "stranded"),
-        (reserved.pinned, "pinned (free, beside live blocks)"),
+        (reserved.non_releasable, "pinned (free, beside live blocks)"),
         (reserved.cached, "cached (free to release)"),
     ];
     let parts = parts.iter().filter(|(bytes, _)| *bytes > 0).map(|(bytes, name)| format!("{} {name}", Bytes(*bytes)));

@@ -15,17 +15,18 @@ const ROWS: usize = 5;
 const PARTS: usize = 12;
 
 /// The lines whose live blocks keep free memory from being released.
-pub fn pinned(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
-    let pinners = holdings.pinners();
-    let says_nothing = matches!(pinners[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
-    if pinners.is_empty() || says_nothing {
+pub fn non_releasable(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
+    let by_non_releasable = holdings.by_non_releasable();
+    let says_nothing =
+        matches!(by_non_releasable[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
+    if by_non_releasable.is_empty() || says_nothing {
         return Vec::new();
     }
     let mut paragraphs = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
-    for holder in pinners.iter().take(ROWS) {
+    for holder in by_non_releasable.iter().take(ROWS) {
         let row = format!(
             "{:>11} {:>11}  {}",
-            Bytes(holder.pinned),
+            Bytes(holder.non_releasable),
             Bytes(holder.live + holder.pending),
             holder_row(workload, holder)
         );

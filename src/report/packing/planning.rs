@@ -6,7 +6,7 @@ use crate::report::{Paragraph, Tone, line_name, percent, spaced};
 use crate::workload::Workload;
 
 /// How many of the buffers at the peak are named.
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 /// `next` is what to say last.
 pub fn planning(found: &PlanResult, workload: &Workload, next: Vec<Paragraph>) -> Vec<Paragraph> {
@@ -111,7 +111,7 @@ fn peak(found: &PlanResult, workload: &Workload) -> Vec<Paragraph> {
     };
     let live = count_of(found.at_peak.len(), noun(workload));
     let mut rows = vec![Tone::Heading.says(format!("The peak is at {when}, with {live} live:"))];
-    let (named, others) = found.at_peak.split_at(found.at_peak.len().min(MOST_NAMED));
+    let (named, others) = found.at_peak.split_at(found.at_peak.len().min(MAX_NAMED));
     for &index in named {
         let buffer = &found.buffers[index];
         let about = match (workload.network(), workload.stacks.blame(buffer.stack)) {

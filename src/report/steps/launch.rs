@@ -1,7 +1,7 @@
 //! Launches, their rejections and their hazards, in words.
 
 use crate::base::{Bytes, Count, count_of};
-use crate::device::{MOST_WORK, MOST_WRITTEN};
+use crate::device::{MAX_WORK, MAX_WRITTEN};
 use crate::launch::{Access, Hazard, HazardKind, LaunchEffect, Rejection};
 use crate::report::{Paragraph, Tone, floats, operand_name, place};
 use crate::workload::Workload;
@@ -104,10 +104,10 @@ pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
         Rejection::TooLong { size, room } => format!("the values take {size} B, and the buffer has {room} B."),
         Rejection::TooMuchMemory => format!(
             "the simulator holds at most {} of written bytes, and one argument may be no larger.",
-            Bytes(MOST_WRITTEN)
+            Bytes(MAX_WRITTEN)
         ),
         Rejection::TooMuchWork => {
-            format!("the kernels of one run may take at most {} floats and multiplications.", Count(MOST_WORK))
+            format!("the kernels of one run may take at most {} floats and multiplications.", Count(MAX_WORK))
         }
     }
 }

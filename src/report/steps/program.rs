@@ -7,7 +7,7 @@ use crate::heap::Span;
 use crate::report::{Paragraph, Tone, allocation_name, capitalised};
 use crate::workload::{Birth, Step, Workload};
 
-const MOST_HANDOVERS: usize = 12;
+const MAX_HANDOVERS: usize = 12;
 const SKETCH_WIDTH: u128 = 24;
 
 pub fn exchange(exchange: &Exchange) -> Vec<Paragraph> {
@@ -40,7 +40,7 @@ pub fn halt(halt: &ProgramFailure, simulator: &Simulator, workload: &Workload) -
 /// The latest first.
 pub fn provenance(ownership_changes: &[OwnershipChange], workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs = vec![Tone::Heading.says("Who has had the bytes of the new block. `:goto N` goes to a step.")];
-    for OwnershipChange { step, block, allocation, is_free } in ownership_changes.iter().rev().take(MOST_HANDOVERS) {
+    for OwnershipChange { step, block, allocation, is_free } in ownership_changes.iter().rev().take(MAX_HANDOVERS) {
         let verb = if *is_free { "gave back" } else { "got" };
         let name = allocation_name(workload, *allocation);
         paragraphs.push(Tone::Plain.row(format!("  {}: {name} {verb} {}..{}", step + 1, block.offset, block.end())));

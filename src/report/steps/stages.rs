@@ -10,12 +10,16 @@ use crate::workload::Workload;
 
 /// `simulator` is after the step.
 pub fn stage(stage: &Stage, step_stages: &StepStages, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
-    let text = match (stage.kind, &step_stages.filed[..]) {
+    let text = match (stage.kind, &step_stages.binned[..]) {
         (StageKind::Look { side, neighbour, .. }, _) => look(side, neighbour, workload),
-        (StageKind::File, [filed]) => {
-            format!("The free {} is filed in bin \"{}\".", Precise(filed.size), simulator.policy().bin_name(filed.bin))
+        (StageKind::File, [binned]) => {
+            format!(
+                "The free {} is filed in bin \"{}\".",
+                Precise(binned.size),
+                simulator.policy().bin_name(binned.bin)
+            )
         }
-        (StageKind::File, filed) => format!("{} are filed in their bins.", count_of(filed.len(), "free block")),
+        (StageKind::File, binned) => format!("{} are filed in their bins.", count_of(binned.len(), "free block")),
         _ => return why::events(&simulator.ctx.events[stage.events.clone()], simulator),
     };
     vec![Tone::Plain.says(text)]

@@ -12,26 +12,26 @@ use crate::report::{Paragraph, Tone, place};
 use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 
 /// A reset or a flush can do thousands of things. The rest are counted.
-const MOST_EVENTS: usize = 24;
+const MAX_EVENTS: usize = 24;
 
 /// For the machine's last step. An OOM's verdict is not among them.
 pub fn why(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs = Vec::from_iter(before_moves(simulator, workload));
     paragraphs.extend(events(&simulator.ctx.events, simulator));
     paragraphs.extend(after_moves(simulator, workload));
-    if let Some(record) = simulator.last_step(workload).and_then(Step::record)
+    if let Some(entry) = simulator.last_step(workload).and_then(Step::entry)
         && paragraphs.is_empty()
         && simulator.failure.is_none()
     {
-        paragraphs.push(Tone::Dim.says(why_nothing_happened(record)));
+        paragraphs.push(Tone::Dim.says(why_nothing_happened(entry)));
     }
     paragraphs
 }
 
 /// What goes before the sentences of the step's events.
 pub fn before_moves(simulator: &Simulator, workload: &Workload) -> Option<Paragraph> {
-    let record = simulator.last_step(workload)?.record()?;
-    (simulator.failure.is_none() && record.action == Action::Oom).then(|| {
+    let entry = simulator.last_step(workload)?.entry()?;
+    (simulator.failure.is_none() && entry.action == Action::Oom).then(|| {
         Tone::Good.says(
             "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
         )
@@ -54,7 +54,7 @@ pub fn after_moves(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph>
                 let advice = match simulator.spec.command() {
                     Some(_) => "A program's pool is all of the device, and leaves it no room.".into(),
                     None => {
-                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", simulator.spec.kind.name)
+                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", simulator.spec.info.name)
                     }
                 };
                 paragraphs
@@ -73,9 +73,9 @@ pub fn after_moves(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph>
     paragraphs
 }
 
-fn why_nothing_happened(record: &TraceEntry) -> &'static str {
-    match record.action {
-        _ if record.cause == EventCause::Bridged => {
+fn why_nothing_happened(entry: &TraceEntry) -> &'static str {
+    match entry.action {
+        _ if entry.cause == EventCause::Bridged => {
             "The file has a gap here. This event only leads to the heap as next seen, and is not what the allocator did."
         }
         Action::Snapshot => "The program took a snapshot here.",
@@ -94,7 +94,7 @@ pub fn events(events: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
             || a.is_halving() && b.is_halving()
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
-    let (shown, hidden) = runs.split_at(runs.len().min(MOST_EVENTS));
+    let (shown, hidden) = runs.split_at(runs.len().min(MAX_EVENTS));
     let mut paragraphs: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, simulator)).collect();
     if let Some((last, between)) = hidden.split_last() {
         if !between.is_empty() {

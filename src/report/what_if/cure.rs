@@ -20,7 +20,7 @@ pub fn provisos(cure: &Cure) -> Vec<String> {
         sentences.push(format!("That holds only if {fact}, which the file does not say."));
     }
     if let Some(version) = cure.needs_version {
-        let framework = cure.spec.kind.framework.map_or("version", |framework| framework.name);
+        let framework = cure.spec.info.framework.map_or("version", |framework| framework.name);
         sentences.push(format!("It needs {framework} {version} or later."));
     }
     sentences.extend(cure.objection.map(String::from));

@@ -48,7 +48,7 @@ fn row(result: &SettingResult, found: &Tuning, workload: &Workload) -> Paragraph
         setting += "  (as it ran)";
     }
     if let Some(version) = result.needs_version {
-        let framework = result.spec.kind.framework.map_or("version", |framework| framework.name);
+        let framework = result.spec.info.framework.map_or("version", |framework| framework.name);
         setting += &format!("  (needs {framework} {version})");
     }
     let tone = if found.recommended().is_some_and(|chosen| chosen.spec == result.spec) {
@@ -136,7 +136,9 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
 pub fn borrowed_settings(setup: &Setup) -> Option<Paragraph> {
     let spec = Some(setup.first().spec(&setup.workload)).filter(|spec| spec.tunables().is_none())?;
     Some(
-        Tone::Warning
-            .says(format!("warning: {spec} has no settings to search, so these are {}'s.", setup.tuned_kind().name)),
+        Tone::Warning.says(format!(
+            "warning: {spec} has no settings to search, so these are {}'s.",
+            setup.tuned_allocator().name
+        )),
     )
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::line;
-use crate::alloc::{KINDS, PLAN_KIND};
+use crate::alloc::{ALLOCATORS, PLAN_ALLOCATOR};
 use crate::format::built_in_names;
 use crate::tui::state::{Prompt, Session};
 use crate::workload::{KernelKind, Step};
 
-const MOST_CHOICES: usize = 200;
+const MAX_CHOICES: usize = 200;
 
 pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
     let (head, word) = prompt.before_cursor().split_at(prompt.word_start());
-    let allocators = KINDS.into_iter().chain([&PLAN_KIND]).map(|kind| kind.name.to_owned());
+    let allocators = ALLOCATORS.into_iter().chain([&PLAN_ALLOCATOR]).map(|kind| kind.name.to_owned());
     let is_second_word = head.split_whitespace().count() == 1;
     let words: Box<dyn Iterator<Item = String>> = match (head.split_whitespace().next(), session) {
         (_, Some(session)) if prompt.is_search() => Box::new(live_names(session)),
@@ -20,7 +20,7 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
         (Some("what-if"), _) => Box::new(settings(session).into_iter().chain(allocators)),
         (Some("rule"), Some(session)) => {
-            Box::new(session.simulator().spec.kind.examples.iter().map(|&option| option.to_owned()))
+            Box::new(session.simulator().spec.info.examples.iter().map(|&option| option.to_owned()))
         }
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
         (Some("save" | "diff" | "program"), _) => Box::new(files(word).into_iter()),
@@ -34,11 +34,11 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("free" | "read" | "write" | "record_stream" | "launch"), Some(session)) => Box::new(live_names(session)),
         _ => return Vec::new(),
     };
-    words.filter(|choice| choice.starts_with(word)).take(MOST_CHOICES).collect()
+    words.filter(|choice| choice.starts_with(word)).take(MAX_CHOICES).collect()
 }
 
 fn settings(session: Option<&Session>) -> Vec<String> {
-    let Some(tunables) = session.and_then(|session| session.run().setup.tuned_kind().tunables) else {
+    let Some(tunables) = session.and_then(|session| session.run().setup.tuned_allocator().tunables) else {
         return Vec::new();
     };
     let keys = tunables.searched_keys.iter().filter(|key| !tunables.first_to_try.starts_with(**key));

@@ -2,7 +2,7 @@
 
 use super::keys::GROUPS;
 use super::line::COMMANDS;
-use crate::alloc::{AllocatorInfo, KINDS, PLAN_KIND, PROGRAM_KIND};
+use crate::alloc::{ALLOCATORS, AllocatorInfo, PLAN_ALLOCATOR, PROGRAM_ALLOCATOR};
 use crate::format::scenario::VERBS;
 use crate::report::{Paragraph, Tone, spaced};
 use crate::tui::state::Page;
@@ -18,8 +18,12 @@ const LEGEND: [(&str, &str); 6] = [
 
 pub fn pages() -> Vec<Page> {
     let mut pages = vec![Page::new("Keys", keys()), Page::new("Typing", commands())];
-    pages
-        .extend(KINDS.into_iter().chain([&PLAN_KIND, &PROGRAM_KIND]).map(|kind| Page::new(kind.name, allocator(kind))));
+    pages.extend(
+        ALLOCATORS
+            .into_iter()
+            .chain([&PLAN_ALLOCATOR, &PROGRAM_ALLOCATOR])
+            .map(|info| Page::new(info.name, allocator(info))),
+    );
     pages
 }
 
@@ -65,12 +69,12 @@ fn legend() -> Vec<Paragraph> {
     section("On the Map", LEGEND.iter().map(|(glyph, meaning)| entry(glyph, 11, meaning)))
 }
 
-fn allocator(kind: &AllocatorInfo) -> Vec<Paragraph> {
-    let rules = (1..).zip(kind.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
-    let options = Tone::Dim.says(format!("Options, as `:rule` takes them: {}", kind.examples.join("  ")));
+fn allocator(info: &AllocatorInfo) -> Vec<Paragraph> {
+    let rules = (1..).zip(info.rules).map(|(number, rule)| entry(&format!("{number}."), 2, rule));
+    let options = Tone::Dim.says(format!("Options, as `:rule` takes them: {}", info.examples.join("  ")));
     spaced([
-        section(&format!("{}: {}", kind.name, kind.source), rules),
-        Vec::from_iter((!kind.examples.is_empty()).then_some(options)),
+        section(&format!("{}: {}", info.name, info.source), rules),
+        Vec::from_iter((!info.examples.is_empty()).then_some(options)),
         legend(),
     ])
 }

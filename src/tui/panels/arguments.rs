@@ -5,7 +5,7 @@ use crate::launch::{ArgSlot, LaunchEffect, Operand};
 use crate::tui::draw::Paint;
 use crate::workload::FLOAT;
 
-const MOST: usize = 26;
+const MAX: usize = 26;
 /// Neither the blue of a used block, nor the pink of waste.
 const HUES: [usize; 4] = [1, 2, 3, 5];
 
@@ -42,7 +42,7 @@ pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
     for task in &effect.tasks {
         let extents = task.kernel.extents();
         for (number, slot) in task.slots.iter().enumerate() {
-            if arguments.len() < MOST && !arguments.iter().any(|argument| argument.is_in(slot)) {
+            if arguments.len() < MAX && !arguments.iter().any(|argument| argument.is_in(slot)) {
                 arguments.extend(argument_in(slot, arguments.len(), heap));
             }
             let Some(argument) = arguments.iter_mut().find(|argument| argument.is_in(slot)) else { continue };

@@ -33,8 +33,8 @@ use super::draw::{self, ClickTarget, Paint, Styled, Theme, after, below, row, to
 use super::state::{App, AppCommand, CardReadings, Overlay, Panel, Screen, Session, ViewCommand, ViewLimits};
 use crate::engine::GpuMeasurement;
 
-const LEAST_WIDTH: u16 = 40;
-const LEAST_HEIGHT: u16 = 12;
+const MIN_WIDTH: u16 = 40;
+const MIN_HEIGHT: u16 = 12;
 
 type Canvas<'a> = draw::Canvas<'a, AppCommand>;
 
@@ -56,8 +56,8 @@ pub fn draw(app: &App, theme: Theme, buffer: &mut Buffer) -> Drawn {
     let screen = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
     let mut fitted = ViewLimits::default();
-    if screen.width < LEAST_WIDTH || screen.height < LEAST_HEIGHT {
-        canvas.centred(screen, &format!("vramscope needs {LEAST_WIDTH}x{LEAST_HEIGHT}"), theme.text(Paint::Warning));
+    if screen.width < MIN_WIDTH || screen.height < MIN_HEIGHT {
+        canvas.centred(screen, &format!("vramscope needs {MIN_WIDTH}x{MIN_HEIGHT}"), theme.text(Paint::Warning));
     } else {
         body(&mut canvas, Rect { height: screen.height - 1, ..screen }, app, &mut fitted);
         footer::draw(&mut canvas, screen, app);

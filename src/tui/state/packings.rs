@@ -7,7 +7,7 @@ use crate::base::Progress;
 use crate::engine::{Error, Setup};
 
 /// Each takes a replay. One of up to this many steps fits in a frame, and a longer one is left to another thread.
-const MOST_STEPS_AT_ONCE: usize = 100_000;
+const MAX_STEPS_AT_ONCE: usize = 100_000;
 
 /// Its copies share what any of them finds.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl Packings {
     }
 
     pub(super) fn is_at_hand(&self, lane: usize) -> bool {
-        self.setup.workload.steps.len() <= MOST_STEPS_AT_ONCE || self.found[lane].get().is_some()
+        self.setup.workload.steps.len() <= MAX_STEPS_AT_ONCE || self.found[lane].get().is_some()
     }
 
     /// The error says why it cannot be drawn now.

@@ -8,7 +8,7 @@ use crate::engine::StepFlags;
 /// Steps a second.
 const SPEEDS: [usize; 9] = [1, 2, 4, 10, 30, 100, 1_000, 10_000, 100_000];
 /// Up to this speed, play shows each stage of each step.
-const MOST_STAGED: usize = 2;
+const MAX_STAGED: usize = 2;
 const FRAMES_PER_SECOND: usize = 30;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ impl Playback {
     }
 
     pub(super) fn shows_stages(self) -> bool {
-        self.steps_per_second() <= MOST_STAGED
+        self.steps_per_second() <= MAX_STAGED
     }
 
     /// How long the present frame stays, in play. At speeds that the eye can follow, a split or a merge stays longer.

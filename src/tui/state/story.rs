@@ -12,11 +12,11 @@ use crate::stage::StepStages;
 use crate::workload::Workload;
 
 /// With more blocks than this, a walk of the heap for each frame would be felt.
-const MOST_BLOCKS: usize = 20_000;
+const MAX_BLOCKS: usize = 20_000;
 /// How many earlier steps of a short scenario are retold.
 const RETOLD: usize = 10;
 /// The history of an overlap takes a replay, on the screen's thread.
-const MOST_RETRACED: usize = 200_000;
+const MAX_RETRACED: usize = 200_000;
 
 #[derive(Default)]
 pub struct WhyText {
@@ -67,7 +67,7 @@ impl WhyText {
         story.essential = story.paragraphs.len();
 
         if let Some(&ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.simulator.halt()
-            && position <= MOST_RETRACED
+            && position <= MAX_RETRACED
             && let Ok(found) = ownership_changes(&run.setup, &lane.placer, block, position)
         {
             story.paragraphs.extend(report::provenance(&found, workload));
@@ -142,13 +142,16 @@ fn failed_checks(run: &Run, lane: &Lane) -> Vec<Paragraph> {
 /// For a short scenario, the steps before. For anything else, what is live by line.
 fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
     let heap = lane.simulator.heap();
-    if heap.block_count() > MOST_BLOCKS {
+    if heap.block_count() > MAX_BLOCKS {
         return Vec::new();
     }
     let is_quick_to_replay = workload.steps.len() <= 200 && lane.simulator.ctx.device.work() <= 1 << 20;
     if workload.evidence.is_recorded() || !is_quick_to_replay {
         let holdings = Holdings::of(heap, &workload.stacks);
-        return report::spaced([report::held("Live now", &holdings, workload), report::pinned(&holdings, workload)]);
+        return report::spaced([
+            report::held("Live now", &holdings, workload),
+            report::non_releasable(&holdings, workload),
+        ]);
     }
     let mut earlier = lane.clone();
     let mut paragraphs = Vec::new();

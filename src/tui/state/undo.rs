@@ -4,7 +4,7 @@ use super::{Revision, Way};
 use crate::engine::Setup;
 
 /// The runs kept for undo may hold this many steps in all.
-const MOST_STEPS: usize = 4_000_000;
+const MAX_STEPS: usize = 4_000_000;
 
 pub struct UndoStack {
     current: UndoEntry,
@@ -74,7 +74,7 @@ impl UndoStack {
         self.undo.push(std::mem::replace(&mut self.current, UndoEntry { revision, edit }));
         self.redo.clear();
         // The oldest is the file as it was opened, and always stays.
-        while self.undo.len() > 2 && self.steps_kept() > MOST_STEPS {
+        while self.undo.len() > 2 && self.steps_kept() > MAX_STEPS {
             self.undo.remove(1);
         }
     }

@@ -2,8 +2,8 @@
 
 use super::{Folds, Revision, ViewCommand};
 
-const MOST_ZOOM: i32 = 48;
-const MOST_ADDRESS_ZOOM: u32 = 24;
+const MAX_ZOOM: i32 = 48;
+const MAX_ADDRESS_ZOOM: u32 = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Panel {
@@ -110,11 +110,11 @@ impl View {
                 self.time_zoom = self.time_zoom.saturating_add_signed(way.sign() as i32).min(most);
             }
             ViewCommand::Zoom(way) => {
-                self.zoom = (self.zoom + way.sign() as i32).clamp(-1, MOST_ZOOM);
+                self.zoom = (self.zoom + way.sign() as i32).clamp(-1, MAX_ZOOM);
                 self.reveal = true;
             }
             ViewCommand::ZoomAddresses(way) => {
-                self.address_zoom = self.address_zoom.saturating_add_signed(way.sign() as i32).min(MOST_ADDRESS_ZOOM);
+                self.address_zoom = self.address_zoom.saturating_add_signed(way.sign() as i32).min(MAX_ADDRESS_ZOOM);
             }
             ViewCommand::ScrollMap(way) => {
                 self.map_scroll = self.map_scroll.saturating_add_signed(2 * way.sign() as i64)

@@ -115,8 +115,8 @@ impl Allocations {
     /// Where a recording says that a row was.
     pub fn addresses<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = Option<u64>> + 'a {
         let older = workload.evidence.starting_heap().iter().flat_map(|segment| &segment.blocks);
-        let own = self.rows[self.first_from(0)..].iter().map(|row| workload.steps[row.start()].record());
-        older.map(|block| Some(block.address)).chain(own.map(|record| Some(record?.address)))
+        let own = self.rows[self.first_from(0)..].iter().map(|row| workload.steps[row.start()].entry());
+        older.map(|block| Some(block.address)).chain(own.map(|entry| Some(entry?.address)))
     }
 
     /// What a plan must make room for. Of the requests that failed, that is the last, for its one step.

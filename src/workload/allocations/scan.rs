@@ -56,7 +56,7 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
     for (index, step) in workload.steps.iter().enumerate() {
         scanner.position += 1;
         match step {
-            Step::Recorded(record) => record.act().into_iter().for_each(|act| scanner.recorded(act)),
+            Step::Recorded(entry) => entry.op().into_iter().for_each(|op| scanner.recorded(op)),
             // Every allocator rejects these.
             Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
             Step::Alloc(request) => scanner.recorded(ProgramOp::Alloc(*request)),
@@ -75,8 +75,8 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
 
 impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
     #[inline(always)]
-    fn recorded(&mut self, act: ProgramOp) {
-        match act {
+    fn recorded(&mut self, op: ProgramOp) {
+        match op {
             ProgramOp::Alloc(request) => {
                 // A file that lacks a free hands the same buffer out again.
                 self.complete(request.buffer);

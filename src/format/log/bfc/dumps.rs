@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::lines::{DumpChunk, DumpLine, LogWriter, Statement};
 
 /// More dumps than this of one writer are not taken to be under way at once.
-const MOST_OPEN: usize = 16;
+const MAX_OPEN: usize = 16;
 
 #[derive(Default)]
 pub struct BfcDump<'a> {
@@ -100,7 +100,7 @@ impl<'text> DumpSorter<'_, 'text> {
     }
 
     fn start(&mut self, allocator: &str) -> &mut BfcDump<'text> {
-        if self.open.len() == MOST_OPEN {
+        if self.open.len() == MAX_OPEN {
             self.open.remove(0);
         }
         self.open.push(self.dumps.len());

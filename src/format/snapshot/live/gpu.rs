@@ -17,40 +17,40 @@ pub struct LiveGpu {
 
 impl LiveGpu {
     /// Unless the file `names_pools`, only the event that makes a segment has its pool.
-    pub fn add(&mut self, mut record: TraceEntry, tick: LiveTimestamp, names_pools: bool) {
-        if record.action.grows() {
-            self.note_segment(&record);
-        } else if record.action == Action::Oom {
+    pub fn add(&mut self, mut entry: TraceEntry, tick: LiveTimestamp, names_pools: bool) {
+        if entry.action.grows() {
+            self.note_segment(&entry);
+        } else if entry.action == Action::Oom {
             self.oom_stack = None;
             self.is_grad_off = false;
         } else if !names_pools
-            && let Some((_, &(end, pool))) = self.private.range(..=record.address).next_back()
-            && record.address < end
+            && let Some((_, &(end, pool))) = self.private.range(..=entry.address).next_back()
+            && entry.address < end
         {
-            record.pool = pool;
+            entry.pool = pool;
         }
         if let Some(census) = &mut self.census {
             census.is_partial = true;
-            if record.action.frees() {
-                census.tensors.remove(&record.address);
+            if entry.action.frees() {
+                census.tensors.remove(&entry.address);
             }
         }
-        self.steps.push(Step::Recorded(record));
+        self.steps.push(Step::Recorded(entry));
         self.live.ticks.pop_if(|last| last.time == tick.time);
         self.live.ticks.push(LiveTimestamp { position: self.steps.len(), ..tick });
     }
 
-    fn note_segment(&mut self, record: &TraceEntry) {
-        let end = record.address + record.size;
+    fn note_segment(&mut self, entry: &TraceEntry) {
+        let end = entry.address + entry.size;
         // An address can come back in another pool.
         while let Some((&start, &(old_end, pool))) = self.private.range(..end).next_back()
-            && old_end > record.address
-            && pool != record.pool
+            && old_end > entry.address
+            && pool != entry.pool
         {
             self.private.remove(&start);
         }
-        if record.pool.is_private() {
-            self.private.insert(record.address, (end, record.pool));
+        if entry.pool.is_private() {
+            self.private.insert(entry.address, (end, entry.pool));
         }
     }
 

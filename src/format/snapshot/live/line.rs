@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::base::shorten;
-use crate::format::snapshot::process::{LONGEST_NAME, MOST_ENTRIES, MOST_TENSORS};
+use crate::format::snapshot::process::{LONGEST_NAME, MAX_ENTRIES, MAX_TENSORS};
 use crate::format::snapshot::values::LARGEST_SIZE;
 use crate::workload::{Census, ForwardMethod, NotedTensor, Role};
 
@@ -147,11 +147,11 @@ impl From<NotedCensus> for Census {
         };
         Self {
             is_partial: false,
-            tensors: noted.tensors.into_iter().take(MOST_TENSORS).filter_map(tensor).collect(),
+            tensors: noted.tensors.into_iter().take(MAX_TENSORS).filter_map(tensor).collect(),
             trained: noted.trained.min(LARGEST_SIZE),
             optimizer: noted.optimizer.map(short),
             full_state: noted.full_state.filter(|&size| size <= LARGEST_SIZE),
-            methods: noted.methods.into_iter().take(MOST_ENTRIES).map(method).collect(),
+            methods: noted.methods.into_iter().take(MAX_ENTRIES).map(method).collect(),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::workload::*;
 const VERSION: u64 = 2;
 const MAGIC: &[u8; 18] = b"{\"vramscope_live\":";
 const DEEPEST_STACK: usize = 1000;
-const MOST_GPUS: usize = 256;
+const MAX_GPUS: usize = 256;
 
 pub fn looks_like(head: &[u8]) -> bool {
     // A file that is only just begun has no more than the start of this.
@@ -210,13 +210,13 @@ impl LiveContents {
         let address = if action == Action::Oom { address.min(LARGEST_SIZE) } else { address };
         let stream = self.values.stream(stream.as_u64().or(stream.as_i64().map(i64::cast_unsigned)).unwrap_or(0));
         let pool = self.values.pool_with_id(pool);
-        if self.gpus.len() == MOST_GPUS && !self.gpus.contains_key(&gpu) {
+        if self.gpus.len() == MAX_GPUS && !self.gpus.contains_key(&gpu) {
             return Err("it names more GPUs than any machine has");
         }
         let cause = EventCause::Plain;
-        let record = TraceEntry { action, cause, address, size, stream, pool, stack, buffer: None };
+        let entry = TraceEntry { action, cause, address, size, stream, pool, stack, buffer: None };
         let tick = LiveTimestamp { position: 0, time: self.time, optimizer_steps: self.optimizer_steps };
-        self.gpus.entry(gpu).or_default().add(record, tick, self.values.names_pools);
+        self.gpus.entry(gpu).or_default().add(entry, tick, self.values.names_pools);
         Ok(())
     }
 
@@ -240,9 +240,9 @@ impl LiveContents {
     }
 
     fn pools_of(&self, steps: &[Step], version: VersionBound) -> PoolInfo {
-        let used = steps.iter().filter_map(Step::record).map(|record| record.pool);
+        let used = steps.iter().filter_map(Step::entry).map(|entry| entry.pool);
         let mut pools = process::usual_pools(&self.values, version, used);
-        for noted in self.pools.iter().take(process::MOST_ENTRIES) {
+        for noted in self.pools.iter().take(process::MAX_ENTRIES) {
             if let Some(rules) = self.values.known_pool(noted.id).and_then(|pool| pools.rules.get_mut(&pool)) {
                 rules.no_split = noted.no_split;
                 rules.use_on_oom = noted.use_on_oom;
@@ -281,10 +281,10 @@ impl LiveContents {
         };
         let capacity = causes::assign(&mut recording, &mut steps, stacks);
         for gap in &gpu.live.gaps {
-            for record in rebuild::records(&mut steps[gap.clone()]) {
-                record.cause = match record.cause {
-                    EventCause::Late | EventCause::ForRequest if record.action.frees() => EventCause::Late,
-                    _ if record.action.frees() => EventCause::Plain,
+            for entry in rebuild::entries(&mut steps[gap.clone()]) {
+                entry.cause = match entry.cause {
+                    EventCause::Late | EventCause::ForRequest if entry.action.frees() => EventCause::Late,
+                    _ if entry.action.frees() => EventCause::Plain,
                     _ => EventCause::Bridged,
                 };
             }

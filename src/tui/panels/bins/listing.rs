@@ -7,7 +7,7 @@ use crate::heap::{BinId, Heap};
 use crate::stage::{BinnedBlock, SearchProgress, SearchVerdict, StageView};
 
 /// With more bins than this, the empty ones are left out.
-const MOST_EMPTY_SHOWN: usize = 8;
+const MAX_EMPTY_SHOWN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BinChange {
@@ -18,7 +18,7 @@ pub enum BinChange {
 
 #[derive(Clone, Copy)]
 pub struct ListedBlock {
-    pub filed: BinnedBlock,
+    pub binned: BinnedBlock,
     pub change: BinChange,
     /// What the search made of it, if there was one.
     pub fate: Option<SearchVerdict>,
@@ -42,7 +42,7 @@ impl ListedBlock {
             Some(SearchVerdict::TooSmall | SearchVerdict::Fits | SearchVerdict::Larger | SearchVerdict::Smaller) => 2,
             Some(SearchVerdict::Unseen | SearchVerdict::NotReached) | None => 3,
         };
-        (self.change == BinChange::Stays, rank, Reverse(self.filed.size))
+        (self.change == BinChange::Stays, rank, Reverse(self.binned.size))
     }
 }
 
@@ -54,7 +54,7 @@ pub fn bins(simulator: &Simulator, stage_view: Option<&StageView>, rows: usize) 
         None => heap.bins().map(|bin| of_heap(heap, bin, rows)).collect(),
     };
     let wanted = |bins: &[Bin]| bins.iter().map(|bin| 1 + bin.entries.len()).sum::<usize>();
-    if bins.len() > MOST_EMPTY_SHOWN || wanted(&bins) > rows {
+    if bins.len() > MAX_EMPTY_SHOWN || wanted(&bins) > rows {
         bins.retain(|bin| bin.is_searched || bin.count > 0 || !bin.entries.is_empty());
     }
     if wanted(&bins) > rows {
@@ -68,18 +68,18 @@ pub fn bins(simulator: &Simulator, stage_view: Option<&StageView>, rows: usize) 
     // What the search met comes first, in the order that it did.
     let by_address = simulator.properties().lists_by_address;
     all.sort_by_key(|entry| {
-        (entry.change == BinChange::Arrives, by_address.then_some(entry.filed.offset), entry.filed)
+        (entry.change == BinChange::Arrives, by_address.then_some(entry.binned.offset), entry.binned)
     });
     for bin in &mut bins {
-        bin.entries = all.iter().copied().filter(|entry| entry.filed.bin == bin.id).collect();
+        bin.entries = all.iter().copied().filter(|entry| entry.binned.bin == bin.id).collect();
     }
     bins
 }
 
 fn of_heap(heap: &Heap, id: BinId, most: usize) -> Bin {
     let blocks = heap.bin(id);
-    let filed = blocks.largest_first().take(most).filter_map(|entry| BinnedBlock::of(heap, entry.block));
-    let entries = filed.map(|filed| ListedBlock { filed, change: BinChange::Stays, fate: None }).collect();
+    let binned = blocks.largest_first().take(most).filter_map(|entry| BinnedBlock::of(heap, entry.block));
+    let entries = binned.map(|binned| ListedBlock { binned, change: BinChange::Stays, fate: None }).collect();
     Bin { id, is_searched: false, count: blocks.count(), bytes: blocks.bytes(), entries }
 }
 
@@ -88,19 +88,21 @@ fn of_stage_view(heap: &Heap, stage_view: &StageView) -> Vec<Bin> {
     let is_searched = |id: BinId| search.is_some_and(|search| search.has_bin(id.index()));
     let empty = |id| Bin { id, is_searched: is_searched(id), count: 0, bytes: 0, entries: Vec::new() };
     let mut bins: Vec<Bin> = heap.bins().map(empty).collect();
-    let now = stage_view.now.filed();
-    let found = stage_view.found().into_iter().map(|filed| ListedBlock {
-        filed,
-        change: if filed.is_among(&now) { BinChange::Stays } else { BinChange::Leaves },
-        fate: search.map(|search| search.fate(filed)),
+    let now = stage_view.now.binned();
+    let found = stage_view.found().into_iter().map(|binned| ListedBlock {
+        binned,
+        change: if binned.is_among(&now) { BinChange::Stays } else { BinChange::Leaves },
+        fate: search.map(|search| search.fate(binned)),
     });
-    for entry in
-        found.chain(stage_view.filed.iter().map(|&filed| ListedBlock { filed, change: BinChange::Arrives, fate: None }))
-    {
-        let bin = &mut bins[entry.filed.bin.index()];
+    for entry in found.chain(stage_view.binned.iter().map(|&binned| ListedBlock {
+        binned,
+        change: BinChange::Arrives,
+        fate: None,
+    })) {
+        let bin = &mut bins[entry.binned.bin.index()];
         if entry.change != BinChange::Leaves {
             bin.count += 1;
-            bin.bytes += entry.filed.size;
+            bin.bytes += entry.binned.size;
         }
         bin.entries.push(entry);
     }

@@ -44,7 +44,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let is_at_rest =
         search.is_none() && bins.iter().flat_map(|bin| &bin.entries).all(|entry| entry.change == BinChange::Stays);
     if let (Placer::Allocator(spec), true) = (&session.lane().placer, is_at_rest) {
-        rules(canvas, below(area, 1), spec.kind.rules);
+        rules(canvas, below(area, 1), spec.info.rules);
     }
 
     let detail = match (heap.bins().len(), search) {
@@ -83,7 +83,7 @@ fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], stage_view: Option<&Stage
             }
             BinRow::Block(entry) => {
                 block(canvas, after(line, 2), entry, stage_view);
-                let Some(address) = address_of(heap, entry.filed.span()).filter(|_| entry.change != BinChange::Leaves)
+                let Some(address) = address_of(heap, entry.binned.span()).filter(|_| entry.change != BinChange::Leaves)
                 else {
                     continue;
                 };
@@ -117,9 +117,9 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
 }
 
 fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Option<&StageView>) {
-    let filed = entry.filed;
+    let binned = entry.binned;
     let is_released = stage_view.is_some_and(|stage_view| {
-        let block = stage_view.now.numbered(filed.segment).and_then(|segment| segment.block_at(filed.offset));
+        let block = stage_view.now.numbered(binned.segment).and_then(|segment| segment.block_at(binned.offset));
         block.is_none_or(|block| block.state != State::Free)
     });
     let has = |test: fn(&Event) -> bool| stage_view.is_some_and(|stage_view| stage_view.events.iter().any(test));
@@ -141,9 +141,9 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Optio
         (_, Some(SearchVerdict::Unseen | SearchVerdict::NotReached)) => (" ", "not seen", Paint::Unlit),
         (_, None) => (" ", "", Paint::Dim),
     };
-    let size = Precise(filed.size).to_string();
+    let size = Precise(binned.size).to_string();
     let place =
-        format!(" #{}+{}", filed.segment, if filed.offset == 0 { "0".into() } else { tight_size(filed.offset) });
+        format!(" #{}+{}", binned.segment, if binned.offset == 0 { "0".into() } else { tight_size(binned.offset) });
     let style = if entry.change == BinChange::Stays { canvas.theme.text(paint) } else { canvas.theme.strong(paint) };
     let rest = canvas.put(line, &format!("{sign} {size}"), if word.is_empty() { Style::new() } else { style });
     // Its place is what tells it from its equals, so that comes before the word.

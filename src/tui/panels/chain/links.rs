@@ -16,7 +16,7 @@ use crate::tui::state::{AppCommand, Session};
 
 /// No screen has room for more on one side of the current block.
 const NEIGHBOURS: usize = 12;
-const LEAST_COLUMN: u16 = 14;
+const MIN_COLUMN: u16 = 14;
 const LINK: u16 = 3;
 const GUTTER: u16 = 7;
 
@@ -144,7 +144,7 @@ impl<'a> Links<'a> {
         let mut starts: Vec<u64> = self.now.iter().chain(others).map(|block| block.offset).collect();
         starts.sort_unstable();
         starts.dedup();
-        let count = usize::from(area.width / LEAST_COLUMN).clamp(1, starts.len().max(1));
+        let count = usize::from(area.width / MIN_COLUMN).clamp(1, starts.len().max(1));
         // What the step has changed starts at the centre, and runs on to its right.
         let centre = starts.partition_point(|&start| start < self.centre);
         let lead = if others.is_empty() { count / 2 } else { count.saturating_sub(2) / 2 };

@@ -10,7 +10,7 @@ use crate::tui::panels::arguments::arguments;
 use crate::tui::state::address_of;
 
 /// Each takes a search of the segments, and a reset can merge thousands of blocks.
-const MOST: usize = 16;
+const MAX: usize = 16;
 
 pub struct Annotation {
     pub address: u64,
@@ -64,7 +64,7 @@ pub fn annotations(simulator: &Simulator, palette: &Palette) -> Vec<Annotation> 
     {
         all.range(heap.span(block).buddy(), '╌', "its buddy", Paint::Accent);
     }
-    for event in simulator.ctx.events.iter().rev().take(MOST) {
+    for event in simulator.ctx.events.iter().rev().take(MAX) {
         all.event(*event);
     }
     if let Some(halt @ &ProgramFailure::Wrong { block, .. }) = simulator.halt() {
@@ -109,14 +109,14 @@ impl Annotations<'_> {
             let label = format!("{} {}", argument.letter, argument.verb());
             self.add(argument.span, '━', &label, argument.paint, (argument.span.size > 0).then_some('█'));
         }
-        for &(span, access) in effect.touches.iter().take(MOST).filter(|(span, _)| span.size > 0 && effect.op.is_none())
+        for &(span, access) in effect.touches.iter().take(MAX).filter(|(span, _)| span.size > 0 && effect.op.is_none())
         {
             match access {
                 Access::Read => self.add(span, '─', "read", Paint::Good, Some('█')),
                 Access::Write => self.add(span, '━', "write", Paint::Step, Some('█')),
             }
         }
-        for hazard in effect.hazards.iter().take(MOST).filter(|hazard| hazard.bytes.size > 0) {
+        for hazard in effect.hazards.iter().take(MAX).filter(|hazard| hazard.bytes.size > 0) {
             self.add(hazard.bytes, '▲', hazard.kind.name(), Paint::Bad, Some('▞'));
         }
     }

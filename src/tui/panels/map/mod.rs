@@ -81,13 +81,13 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
 
 /// `None` if any lane is too large for a diagram, or the user has zoomed or sorted.
 fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &Palette) -> Option<Caption> {
-    const LEAST_COLUMN: u16 = 34;
+    const MIN_COLUMN: u16 = 34;
     let view = session.view();
     let count = session.run().lanes.len();
     if view.zoom != 0 || view.order != Order::Address {
         return None;
     }
-    let in_columns = usize::from(area.width / LEAST_COLUMN) >= count && count <= 3;
+    let in_columns = usize::from(area.width / MIN_COLUMN) >= count && count <= 3;
     let shares = vec![Constraint::Fill(1); count];
     let parts = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) }.split(area);
     let width = parts.iter().map(|part| part.width).min()?;

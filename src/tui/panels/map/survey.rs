@@ -9,7 +9,7 @@ use crate::heap::{BlockId, Heap, SortedBlocks, State};
 
 /// Rounding must neither spill a block into the next cell nor lose one that is tiny.
 const SLACK: f64 = 1e-7;
-const LEAST_SHARE: f64 = 1e-9;
+const MIN_SHARE: f64 = 1e-9;
 /// A block of this many cells may have room for a label.
 const WIDE_FROM: f64 = 3.0;
 
@@ -67,7 +67,7 @@ impl CellContents {
         let end = ((to - SLACK) as usize + 1).clamp(first + 1, count);
         for (index, cell) in (first..).zip(&mut self.cells[first..end]) {
             let share = to.min(index as f64 + 1.0) - from.max(index as f64);
-            cell.add(CellPart { block, look, share: share.max(LEAST_SHARE) as f32 });
+            cell.add(CellPart { block, look, share: share.max(MIN_SHARE) as f32 });
         }
         if to - from >= WIDE_FROM {
             self.wide.push(WideBlock { block, look, cells: (from - SLACK).ceil() as usize..to as usize });
@@ -129,7 +129,7 @@ impl CellFiller<'_> {
             }
         }
         let last = *chain[..count].last()?;
-        let share = |bytes: u64| (bytes as f64 * per_byte).max(LEAST_SHARE) as f32;
+        let share = |bytes: u64| (bytes as f64 * per_byte).max(MIN_SHARE) as f32;
         let look = palette.look(chief, &heap[chief], is_chief_odd);
         self.is_odd = is_odd;
         Some(CellBlocks {

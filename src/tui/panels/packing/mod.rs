@@ -26,13 +26,13 @@ use crate::tui::state::{Colouring, Session};
 
 const GUTTER: u16 = 10;
 /// The least width for each of two pictures.
-const LEAST_COLUMNS: u16 = 24;
+const MIN_COLUMNS: u16 = 24;
 /// With fewer rows than this, the line about the cursor is left out.
 const GAPS_FROM_ROWS: u16 = 9;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let mut lanes = session.packed_lanes();
-    if area.width < GUTTER + 2 * LEAST_COLUMNS {
+    if area.width < GUTTER + 2 * MIN_COLUMNS {
         lanes.retain(|&lane| lane == session.lane_index());
     }
     let packings: Result<Vec<&Packing>, &str> =

@@ -6,7 +6,7 @@ use super::window::{LEVELS, PackingWindow};
 use crate::analysis::{Packing, PlacedBuffer};
 
 /// Up to this many, a tile that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
-const MOST_DOTTED: usize = 2000;
+const MAX_DOTTED: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RasterSpot {
@@ -48,7 +48,7 @@ impl Raster {
             raster.fill(window.columns_of(strip), window.levels_of(strip), RasterSpot::Gap);
         }
         raster.lay(&packing.tiles[..begun], window);
-        let dotted = if begun <= MOST_DOTTED { 0..begun } else { 0..0 };
+        let dotted = if begun <= MAX_DOTTED { 0..begun } else { 0..0 };
         for index in dotted.chain(picked) {
             let patch = &packing.tiles[index].patch;
             let is_hidden = window.columns_of(patch).is_empty() || window.levels_of(patch).is_empty();

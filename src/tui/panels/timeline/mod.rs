@@ -20,7 +20,7 @@ const GUTTER: u16 = 11;
 const WIDE_GUTTER: u16 = 26;
 /// A column of a stream's lane looks at no more steps than this, spread evenly.
 const PROBES: usize = 256;
-const MOST_LANES: usize = 64;
+const MAX_LANES: usize = 64;
 
 /// One column of the plot.
 struct Column {
@@ -45,7 +45,7 @@ pub fn stream_lanes(session: &Session) -> Vec<Stream> {
     if facts.streams.len() <= 1 && facts.op_streams.is_empty() {
         return Vec::new();
     }
-    facts.streams.iter().copied().take(MOST_LANES).collect()
+    facts.streams.iter().copied().take(MAX_LANES).collect()
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {

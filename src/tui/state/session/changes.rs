@@ -29,7 +29,7 @@ impl Session {
                 self.rerun(SetupChoices { capacity: Some(capacity), ..choices }, RerunPurpose::Edit)
             }
             ChangeCommand::WhatIf(settings) => {
-                let kind = self.run().setup.tuned_kind();
+                let kind = self.run().setup.tuned_allocator();
                 let specs =
                     settings.iter().map(|setting| Spec::parse_setting(setting, kind)).collect::<Result<_, _>>()?;
                 let placers = [self.run().setup.first().clone()].into_iter().chain(placers(specs)).collect();

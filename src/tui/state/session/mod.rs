@@ -247,7 +247,7 @@ impl Session {
             SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.clone() })),
             SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Effect::Prompt(line)),
             SessionCommand::SuggestWhatIf => {
-                let tunables = self.run().setup.tuned_kind().tunables;
+                let tunables = self.run().setup.tuned_allocator().tunables;
                 return Ok(Effect::Prompt(format!(
                     ":what-if {}",
                     tunables.map_or("", |tunables| tunables.first_to_try)
@@ -261,7 +261,7 @@ impl Session {
     fn likely_rule(&self) -> Option<String> {
         let spec = &self.simulator().spec;
         let is_new = |example: &&&str| spec.each_option().all(|own| own != **example);
-        let example = spec.kind.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
+        let example = spec.info.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
         Some(format!(":rule {example}"))
     }
 

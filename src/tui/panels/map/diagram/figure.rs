@@ -9,7 +9,7 @@ use crate::tui::panels::arguments::arguments;
 use crate::workload::{Step, Workload};
 
 const THICKEST: u16 = 7;
-const MOST_PAIR_ROWS: u16 = 5;
+const MAX_PAIR_ROWS: u16 = 5;
 
 /// One segment, and what goes with it.
 pub struct SegmentFigure {
@@ -180,7 +180,7 @@ impl Heights {
     /// The roomiest that fit in `rows`. Room for one bar above another is always kept, so that the others hold still.
     pub fn fit(figures: &[SegmentFigure], rows: u16) -> Option<Self> {
         // The pairs are the point of a buddy allocator, so they get their rows first.
-        let pairs = (rows / 3).min(MOST_PAIR_ROWS);
+        let pairs = (rows / 3).min(MAX_PAIR_ROWS);
         let thin = Self { bar: 1, above: 1, has_joint: true, is_airy: false, has_marks: true, has_ruler: false, pairs };
         let mut choices = Vec::new();
         for bar in (2..=THICKEST).rev() {

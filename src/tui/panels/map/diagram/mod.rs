@@ -40,7 +40,7 @@ use crate::tui::panels::waste::Waste;
 use crate::tui::state::{AppCommand, Session};
 
 /// With more, the blocks are too narrow to name.
-const MOST_BLOCKS: usize = 48;
+const MAX_BLOCKS: usize = 48;
 const NARROWEST: u16 = 30;
 
 pub struct Diagram<'a> {
@@ -60,7 +60,7 @@ impl<'a> Diagram<'a> {
     /// `None` unless the lane's heap stays small enough for one all through the run.
     pub fn of(session: &'a Session, lane: usize, width: u16) -> Option<Self> {
         let revision = session.revision();
-        let most = MOST_BLOCKS.min(width.saturating_sub(gutter(width)).into());
+        let most = MAX_BLOCKS.min(width.saturating_sub(gutter(width)).into());
         let outline = revision.outline(lane).filter(|outline| outline.most_blocks <= most && width >= NARROWEST)?;
         let stage_view = revision.stage_view(lane)?;
         let simulator = &session.run().lanes[lane].simulator;

@@ -11,7 +11,7 @@ use crate::tui::panels::marks::MarkShape;
 use crate::workload::Stream;
 
 /// A reset can merge hundreds of blocks.
-const MOST: usize = 16;
+const MAX: usize = 16;
 const GATHERS: MarkShape = MarkShape::Bracket('╰', '╯');
 const OPENS: MarkShape = MarkShape::Bracket('╭', '╮');
 
@@ -43,7 +43,7 @@ pub fn moves(events: &[Event], segment_view: &SegmentView) -> Vec<DiagramPointer
     let mut pointers = Vec::new();
     let whole = |size: u64| Span { segment: segment_view.number, offset: 0, size };
     let is_copied = events.iter().any(|event| matches!(event, Event::Copy { .. }));
-    for &event in events.iter().rev().take(MOST) {
+    for &event in events.iter().rev().take(MAX) {
         let (span, shape, label, paint) = match event {
             Event::Split { block, taken, .. } => {
                 let cut = point(block.segment, block.offset + taken);
@@ -102,7 +102,7 @@ pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
     let pointer = |hazard: &Hazard| {
         DiagramPointer::new(hazard.bytes, MarkShape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
     };
-    hazards.iter().take(MOST).map(pointer).collect()
+    hazards.iter().take(MAX).map(pointer).collect()
 }
 
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
@@ -160,16 +160,16 @@ pub fn look(stage_view: &StageView) -> Option<DiagramPointer> {
 pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bool) -> Vec<DiagramPointer> {
     let Some(search) = SearchProgress::among(stage_view.events) else { return Vec::new() };
     let mut pointers = Vec::new();
-    for filed in stage_view.found() {
-        let Some(segment) = stage_view.now.numbered(filed.segment) else { continue };
-        let block = segment.block_at(filed.offset);
-        if !block.is_some_and(|block| segment.span(block) == filed.span() && block.allocation.is_none()) {
+    for binned in stage_view.found() {
+        let Some(segment) = stage_view.now.numbered(binned.segment) else { continue };
+        let block = segment.block_at(binned.offset);
+        if !block.is_some_and(|block| segment.span(block) == binned.span() && block.allocation.is_none()) {
             continue;
         }
         let other_stream = segment.stream.filter(|&own| Some(own) != stream);
-        let (label, shorter, paint) = match search.fate(filed) {
-            SearchVerdict::Unseen if search.found || filed.size < search.size && !has_failed => continue,
-            SearchVerdict::Unseen if filed.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
+        let (label, shorter, paint) = match search.fate(binned) {
+            SearchVerdict::Unseen if search.found || binned.size < search.size && !has_failed => continue,
+            SearchVerdict::Unseen if binned.size < search.size => ("✕ too small".into(), "✕ small", Paint::Bad),
             SearchVerdict::Unseen if let Some(own) = other_stream => {
                 (format!("✕ for stream {own} only"), "✕ stream", Paint::Bad)
             }
@@ -184,7 +184,7 @@ pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bo
             SearchVerdict::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
         };
         pointers.push(
-            DiagramPointer::new(filed.span(), GATHERS, label, paint)
+            DiagramPointer::new(binned.span(), GATHERS, label, paint)
                 .or(shorter)
                 .or(&shorter[..shorter.ceil_char_boundary(1)]),
         );
