@@ -105,6 +105,21 @@ fn check_layers(parent: &str, root: &str) {
 }
 
 #[test]
+fn no_two_types_have_one_name() {
+    let definition = Regex::new(r"(?m)^(?:pub\S* )?(?:struct|enum|trait) (\w+)").unwrap();
+    let mut homes = std::collections::BTreeMap::new();
+    for (path, text) in sources("") {
+        // Each subcommand has its `Arguments`, and some systems have `Descendants` of their own.
+        for found in definition.captures_iter(&text).filter(|found| !["Arguments", "Descendants"].contains(&&found[1]))
+        {
+            let other = homes.insert(found[1].to_owned(), path.clone());
+            assert!(other.is_none_or(|other| other == path), "{} has a second {}", path.display(), &found[1]);
+        }
+    }
+    assert!(homes.len() > 500);
+}
+
+#[test]
 fn imports_follow_the_layers_of_the_architecture_page() {
     check_layers("", "crate");
     check_layers("tui/", "crate::tui");

@@ -1,6 +1,6 @@
 //! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
-use super::{Event, ProgramFailure, SegmentSizeRule, SplitRule};
+use super::{Event, ProgramHalt, SegmentSizeRule, SplitRule};
 use crate::device::{Budget, SimDevice};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
 use crate::workload::Birth;
@@ -19,7 +19,7 @@ pub struct AllocContext {
     pub now: Birth,
     pub attempt: GrowthAttempt,
     /// Set by a program that cannot go on.
-    pub halt: Option<ProgramFailure>,
+    pub halt: Option<ProgramHalt>,
 }
 
 /// What a policy notes of its last attempt to grow, for the verdict if that failed.
@@ -121,7 +121,7 @@ impl AllocContext {
         size
     }
 
-    /// Cuts a buffer's `size` bytes off the low end of a block if `split`, and returns the rest for the policy to file.
+    /// Cuts a buffer's `size` bytes off the low end of a block if `split`, and returns the rest for the policy to put in a bin.
     #[inline(always)]
     pub fn cut(&mut self, block: BlockId, size: u64, split: bool, rule: SplitRule) -> Option<BlockId> {
         if split {
@@ -132,7 +132,7 @@ impl AllocContext {
         None
     }
 
-    /// Frees a block and merges it with its free neighbours. Returns the result, for the policy to file.
+    /// Frees a block and merges it with its free neighbours. Returns the result, for the policy to put in a bin.
     #[inline(always)]
     pub fn free_and_merge(&mut self, block: BlockId) -> BlockId {
         self.report(|heap| Event::Free { block: heap.span(block) });

@@ -328,7 +328,7 @@ pub enum AllocError {
         offset: u64,
     },
     NoOffset,
-    /// The host has why.
+    /// The context has why.
     Halted,
 }
 

@@ -44,7 +44,7 @@ pub struct FrameworkAdvice {
     pub for_scattered_segments: &'static str,
     pub for_fragmentation: &'static str,
     pub for_more_room: &'static str,
-    pub for_a_puzzle: &'static str,
+    pub for_unknown: &'static str,
 }
 
 /// What `tune` searches.

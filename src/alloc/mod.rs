@@ -24,7 +24,7 @@ pub use follow::{Follow, ModelCheck};
 pub use info::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
 pub use planned::{GIVEN as GIVEN_ALLOCATOR, PLAN as PLAN_ALLOCATOR};
 pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
-pub use program::{BadAnswer, Exchange, INFO as PROGRAM_ALLOCATOR, ProgramFailure};
+pub use program::{BadAnswer, Exchange, INFO as PROGRAM_ALLOCATOR, ProgramHalt};
 pub use spec::{Spec, key_of, split_options};
 
 /// The allocators that decide as they run. `all` stands for these.

@@ -62,7 +62,7 @@ pub const INTERPRETER: AllocatorInfo = AllocatorInfo {
 
 #[derive(Clone)]
 enum OffsetSource {
-    /// A search that runs out of time can end differently the next time. So all machines of one SPEC share its last result.
+    /// A search that runs out of time can end differently the next time. So all simulators of one SPEC share its last result.
     Search {
         time: Duration,
         last: Arc<Mutex<Option<CachedPlan>>>,
@@ -106,7 +106,7 @@ impl OffsetSource {
 
     fn read(&self, workload: &Workload, rows: &[Allocation]) -> Result<Offsets, String> {
         let wants_model = matches!(self, Self::Model);
-        let schedule = workload.evidence.schedule().filter(|schedule| schedule.network.is_some() == wants_model);
+        let schedule = workload.evidence.schedule().filter(|schedule| schedule.model.is_some() == wants_model);
         let Some(schedule) = schedule.filter(|schedule| wants_model || schedule.offsets().is_some()) else {
             return Err(if wants_model {
                 "it needs a .tflite model"

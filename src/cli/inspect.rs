@@ -92,9 +92,9 @@ fn parse_screen(text: &str) -> Result<Size, &'static str> {
 }
 
 impl InspectFlags {
-    fn preferences(&self, shade: ColourMode) -> Preferences {
+    fn preferences(&self, colour_mode: ColourMode) -> Preferences {
         Preferences {
-            theme: Theme { shade, ascii: self.ascii, hides_homes: false },
+            theme: Theme { colour_mode, ascii: self.ascii, hides_homes: false },
             limits: self.flags.limits(),
             choices: self.flags.choices(),
             remembers: true,
@@ -109,8 +109,8 @@ impl InspectFlags {
     }
 
     /// With its file loaded, for a picture.
-    fn opened(&self, shade: ColourMode) -> Result<Inspector> {
-        let mut preferences = self.preferences(shade);
+    fn opened(&self, colour_mode: ColourMode) -> Result<Inspector> {
+        let mut preferences = self.preferences(colour_mode);
         preferences.theme.hides_homes = true;
         Inspector::opened(self.file.clone(), preferences).map_err(|error| anyhow!(error))
     }
@@ -130,18 +130,19 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
     if !io::stdout().is_terminal() {
         return Ok(io::stdout().write_all(shared.opened(ColourMode::Mono)?.picture(120, 40).text().as_bytes())?);
     }
-    let shade = chosen_shade(shared.theme);
-    let inspector = Inspector::new(shared.file.clone(), shared.preferences(shade.unwrap_or_default()));
-    let options = TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: shade.is_none() };
+    let colour_mode = chosen_shade(shared.theme);
+    let inspector = Inspector::new(shared.file.clone(), shared.preferences(colour_mode.unwrap_or_default()));
+    let options =
+        TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: colour_mode.is_none() };
     tui::run(inspector, options).map(drop).map_err(|error| anyhow!(error))
 }
 
 /// `None` leaves it to the terminal.
 fn chosen_shade(theme: Option<ColourMode>) -> Option<ColourMode> {
     let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let shade = theme.or(wants_no_colour.then_some(ColourMode::Mono));
-    crossterm::style::force_color_output(shade != Some(ColourMode::Mono));
-    shade
+    let colour_mode = theme.or(wants_no_colour.then_some(ColourMode::Mono));
+    crossterm::style::force_color_output(colour_mode != Some(ColourMode::Mono));
+    colour_mode
 }
 
 /// The screen of `record --live`. The job has the GPU, and has the command line too, so only the environment sets the look.
@@ -152,9 +153,10 @@ pub fn follow(job: DetachedJob) -> Result<Exit> {
         shared: InspectFlags,
     }
     let Defaults { shared } = clap::Parser::try_parse_from(["vramscope"])?;
-    let shade = chosen_shade(shared.theme);
-    let inspector = Inspector::following(job, shared.preferences(shade.unwrap_or_default()));
-    let options = TerminalOptions { device: DeviceChoice::Sim, watch: false, mouse: true, ask_shade: shade.is_none() };
+    let colour_mode = chosen_shade(shared.theme);
+    let inspector = Inspector::following(job, shared.preferences(colour_mode.unwrap_or_default()));
+    let options =
+        TerminalOptions { device: DeviceChoice::Sim, watch: false, mouse: true, ask_shade: colour_mode.is_none() };
     tui::run(inspector, options).map_err(|error| anyhow!(error))
 }
 

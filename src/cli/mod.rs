@@ -25,9 +25,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::alloc::ProgramFailure;
+use crate::alloc::ProgramHalt;
 use crate::base::plain;
-use crate::engine::{Error, ProgramStop};
+use crate::engine::{EngineError, ProgramStop};
 
 /// The exit status when an `Expect`, `--verify`, `--fail-above`, `plan --capacity`, `doctor` or the check of a program's answers finds something.
 const CHECK_FAILED: u8 = 3;
@@ -153,10 +153,10 @@ impl Arguments {
 /// Says why a program stopped, and returns the exit status, which was `so_far`. A wrong answer is a failed check, and no answer
 /// is an error, which outweighs that.
 fn report_stop(file: &str, allocator: &str, stop: &ProgramStop, so_far: ExitCode) -> ExitCode {
-    print_error(&format!("{file}: {allocator}: {}", Error::Stopped(stop.clone())));
+    print_error(&format!("{file}: {allocator}: {}", EngineError::Stopped(stop.clone())));
     match stop.halt {
-        ProgramFailure::Wrong { .. } if so_far != ExitCode::FAILURE => CHECK_FAILED.into(),
-        ProgramFailure::Wrong { .. } | ProgramFailure::Broken(_) => ExitCode::FAILURE,
+        ProgramHalt::Wrong { .. } if so_far != ExitCode::FAILURE => CHECK_FAILED.into(),
+        ProgramHalt::Wrong { .. } | ProgramHalt::Broken(_) => ExitCode::FAILURE,
     }
 }
 

@@ -18,7 +18,7 @@ pub enum Format {
     Json,
 }
 
-/// On a terminal it colours and wraps. In a pipe each passage is one plain line.
+/// On a terminal it colours and wraps. In a pipe each paragraph is one plain line.
 pub struct Printer<W: Write> {
     out: io::BufWriter<W>,
     width: Option<usize>,

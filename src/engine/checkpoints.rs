@@ -1,4 +1,4 @@
-//! The copies of a machine that a lane keeps, and how far apart they stand.
+//! The copies of a simulator that a lane keeps, and how far apart they stand.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The machine is left as it was.
+    /// The simulator is left as it was.
     pub fn of(simulator: &mut Simulator) -> Self {
         let heap = std::mem::take(&mut simulator.ctx.heap);
         let mut copy = simulator.clone();

@@ -18,7 +18,7 @@ impl ExpectCheck {
     }
 }
 
-/// What the scenario expects of this allocator after the machine's last step.
+/// What the scenario expects of this allocator after the simulator's last step.
 pub fn checks(workload: &Workload, placer: &Placer, simulator: &Simulator) -> Vec<ExpectCheck> {
     let expectations = workload.marks_at(simulator.position).iter().filter_map(|mark| match &mark.kind {
         MarkKind::Expect(expected) => Some(expected),

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::checkpoints::{Checkpoint, Checkpoints};
 use super::history::UsageHistory;
-use super::{Error, Placer, Setup, Simulator};
+use super::{EngineError, Placer, Setup, Simulator};
 use crate::base::{Cancelled, Progress};
 use crate::heap::{BlockOrder, SortedBlocks};
 use crate::workload::Step;
@@ -47,7 +47,7 @@ fn catch_up(simulator: &mut Simulator, steps: &[Step], position: usize) {
 }
 
 impl Lane {
-    pub fn build(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Self, Error> {
+    pub fn build(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Self, EngineError> {
         let _span = tracing::info_span!("run", %placer).entered();
         let mut simulator = setup.start(placer)?;
         let mut history = UsageHistory::default();
@@ -67,7 +67,7 @@ impl Lane {
     }
 
     /// The lane of a setup with other steps, of which the first `kept` are the same as before.
-    pub fn fork(&self, setup: &Setup, kept: usize, progress: &Progress) -> Result<Self, Error> {
+    pub fn fork(&self, setup: &Setup, kept: usize, progress: &Progress) -> Result<Self, EngineError> {
         if self.simulator.spec.knows_future() {
             return Self::build(setup, &self.placer, progress);
         }
@@ -107,9 +107,9 @@ impl Lane {
         heap.block_count() <= MAX_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MAX_BYTES_KEPT
     }
 
-    pub fn chart(&self) -> SortedBlocks<'_> {
+    pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
         let heap = self.simulator.heap();
-        self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).chart(heap)
+        self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).sorted_blocks(heap)
     }
 
     pub fn seek(&mut self, steps: &[Step], position: usize) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Error, Setup, Simulator};
+use super::{EngineError, Setup, Simulator};
 use crate::device::{Cuda, DeviceCall, DeviceError, DeviceReply, to_floats};
 use crate::heap::Backing;
 use crate::workload::Workload;
@@ -28,12 +28,12 @@ pub struct GpuMirror<'a> {
     cuda: &'a mut Cuda,
     workload: Arc<Workload>,
     simulators: Vec<Simulator>,
-    /// Whether the card has yet to be given the machines' state.
+    /// Whether the card has yet to be given the simulators' state.
     is_stale: bool,
 }
 
 impl<'a> GpuMirror<'a> {
-    pub fn new(cuda: &'a mut Cuda, setup: &Setup) -> Result<Self, Error> {
+    pub fn new(cuda: &'a mut Cuda, setup: &Setup) -> Result<Self, EngineError> {
         Ok(Self { cuda, workload: setup.workload.clone(), simulators: silent_simulators(setup, 0)?, is_stale: true })
     }
 
@@ -50,7 +50,7 @@ impl<'a> GpuMirror<'a> {
     }
 
     /// Goes on with a workload whose first `kept` steps are the same. A card that is past them is rebuilt from the simulator.
-    pub fn fork(&mut self, setup: &Setup, kept: usize) -> Result<(), Error> {
+    pub fn fork(&mut self, setup: &Setup, kept: usize) -> Result<(), EngineError> {
         if self.position() > kept {
             self.simulators = silent_simulators(setup, kept)?;
             self.is_stale = true;
@@ -110,7 +110,7 @@ impl<'a> GpuMirror<'a> {
 }
 
 /// After `position` steps, with their journals open.
-fn silent_simulators(setup: &Setup, position: usize) -> Result<Vec<Simulator>, Error> {
+fn silent_simulators(setup: &Setup, position: usize) -> Result<Vec<Simulator>, EngineError> {
     let mut simulators = Vec::new();
     for placer in &setup.placers {
         let mut simulator = setup.start(placer)?.silent();
@@ -121,7 +121,7 @@ fn silent_simulators(setup: &Setup, position: usize) -> Result<Vec<Simulator>, E
     Ok(simulators)
 }
 
-/// The calls that build a machine's memory from nothing.
+/// The calls that build a simulator's memory from nothing.
 fn image(simulator: &Simulator) -> Vec<DeviceCall> {
     let heap = simulator.heap();
     let mut calls = Vec::new();

@@ -33,7 +33,7 @@ pub use simulator::{ProgramStop, Simulator, StepFailure};
 use crate::base::Cancelled;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum EngineError {
     /// An allocator cannot be set up on this device.
     #[error("{0}")]
     Start(String),
@@ -52,7 +52,7 @@ pub enum Error {
     #[error("this has no requests, and so no lifetimes to pack; `vramscope record` gets a snapshot with a history")]
     NoLifetimes,
     #[error(transparent)]
-    Plan(#[from] crate::plan::Error),
+    Plan(#[from] crate::plan::PlanError),
     #[error("at step {}, {}", .0.step + 1, .0.halt)]
     Stopped(ProgramStop),
     #[error(transparent)]

@@ -6,7 +6,7 @@ use crate::base::Bytes;
 use crate::heap::{AllocationInfo, BlockId, NewIds, State};
 use crate::workload::{Action, Birth, BufferId, EventCause, ProgramOp, Request, Step, TraceEntry, Workload};
 
-/// What a machine does with recorded events.
+/// What a simulator does with recorded events.
 #[derive(Clone)]
 pub enum TraceMode {
     /// It does as they say.
@@ -110,7 +110,7 @@ fn start_in_mid_run(
 }
 
 impl Simulator {
-    /// `ahead` starts with the record.
+    /// `ahead` starts with the entry.
     #[inline(always)]
     pub(super) fn replay(&mut self, entry: &TraceEntry, ahead: &[Step], born: Birth) {
         // A third of a trace's events only announce the next.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Error, Lane, Setup, StepFlags};
+use super::{EngineError, Lane, Setup, StepFlags};
 use crate::base::Progress;
 use crate::workload::Workload;
 
 #[derive(Clone)]
 pub struct Run {
     pub setup: Setup,
-    /// One for each of the setup's subjects.
+    /// One for each of the setup's placers.
     pub lanes: Vec<Lane>,
     /// Found once, so that a frame need not look back over a million steps.
     leads: Arc<[LeanestSince]>,
@@ -22,14 +22,14 @@ impl Run {
         Self { leads: leads(&lanes, setup.workload.steps.len()).into(), lanes, setup }
     }
 
-    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
+    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, EngineError> {
         progress.begin("Running", (setup.workload.steps.len() * setup.placers.len()) as u64);
         let lanes = setup.placers.par_iter().map(|placer| Lane::build(&setup, placer, progress));
         Ok(Self::new(lanes.collect::<Result<_, _>>()?, setup))
     }
 
     /// The run of a workload that has the same steps as this one up to the position, and others after it. It stands at its end.
-    pub fn fork(&self, workload: Arc<Workload>, progress: &Progress) -> Result<Self, Error> {
+    pub fn fork(&self, workload: Arc<Workload>, progress: &Progress) -> Result<Self, EngineError> {
         // A plan is committed at a trace's last event, so what a step does can depend on the one after it.
         let kept = self.position().saturating_sub(usize::from(workload.evidence.is_recorded()));
         progress.begin("Running", ((workload.steps.len() - kept) * self.lanes.len()) as u64);

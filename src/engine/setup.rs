@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Error, Simulator};
+use super::{EngineError, Simulator};
 use crate::alloc::{AllocatorInfo, GIVEN_ALLOCATOR, PLAN_ALLOCATOR, Spec, USUALLY_TUNED};
 use crate::base::exact_size;
 use crate::device::Budget;
@@ -51,9 +51,9 @@ pub fn recorded_spec(workload: &Workload) -> Option<Spec> {
 #[derive(Clone, Default, PartialEq)]
 pub struct SetupChoices {
     pub placers: Vec<Placer>,
-    /// Whether a plan runs after the subjects.
+    /// Whether a plan runs after the placers.
     pub with_plan: bool,
-    /// They run after the subjects, whether those are chosen or the file's.
+    /// They run after the placers, whether those are chosen or the file's.
     pub programs: Vec<Spec>,
     pub capacity: Option<Capacity>,
     pub gpu: Option<u32>,
@@ -78,7 +78,7 @@ impl SetupChoices {
 
     /// For the inspector. A CSV that comes with offsets is opened to see them, unless allocators are named.
     pub fn with_offsets_of(mut self, workload: &Workload) -> Self {
-        let is_packed = |schedule: &Schedule| schedule.network.is_none() && schedule.offsets().is_some();
+        let is_packed = |schedule: &Schedule| schedule.model.is_none() && schedule.offsets().is_some();
         if self.placers.is_empty() && workload.schedule().is_some_and(is_packed) {
             self.placers.push(Placer::Allocator(Spec::plain(&GIVEN_ALLOCATOR)));
         }
@@ -128,13 +128,13 @@ pub struct Setup {
 
 impl Setup {
     /// `gpus` holds a file's workloads, one for each GPU.
-    pub fn new(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<Self, Error> {
+    pub fn new(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<Self, EngineError> {
         let index = choose_gpu(gpus, choices)?;
         Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
     /// For a workload that is already chosen.
-    pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, Error> {
+    pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, EngineError> {
         let mut placers = if choices.placers.is_empty() { own_placers(&workload) } else { choices.placers.clone() };
         if choices.with_plan && !placers.iter().any(Placer::is_plan) {
             placers.push(Placer::Allocator(Spec::plain(&PLAN_ALLOCATOR)));
@@ -156,7 +156,7 @@ impl Setup {
     }
 
     /// For a prediction. Nothing can be replayed across a gap, so of a live file that has one this takes a stretch.
-    pub fn without_gaps(&self) -> Result<Self, Error> {
+    pub fn without_gaps(&self) -> Result<Self, EngineError> {
         if !self.workload.evidence.has_gaps() {
             return Ok(self.clone());
         }
@@ -197,12 +197,12 @@ impl Setup {
     }
 
     /// The allocator of each lane, for a command that replays. A recorded lane becomes its own setting.
-    pub fn specs(&self) -> Result<Vec<Spec>, Error> {
+    pub fn specs(&self) -> Result<Vec<Spec>, EngineError> {
         self.placers.iter().map(|placer| replayable(placer, &self.workload)).collect()
     }
 
     /// A lane before its first step.
-    pub fn start(&self, placer: &Placer) -> Result<Simulator, Error> {
+    pub fn start(&self, placer: &Placer) -> Result<Simulator, EngineError> {
         Simulator::start(&self.workload, placer, self.budget)
     }
 
@@ -248,18 +248,18 @@ impl Setup {
 }
 
 /// Of those asked for, one that ran out of memory, or else the fullest.
-fn choose_gpu(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<usize, Error> {
+fn choose_gpu(gpus: &[Arc<Workload>], choices: &SetupChoices) -> Result<usize, EngineError> {
     let interest = |&index: &usize| {
         let workload = &gpus[index];
         (workload.last_oom().is_some(), !workload.evidence.is_host_memory(), workload.evidence.peak_reserved())
     };
     // Of equals the last is the maximum, so this takes the first.
     choices.candidates(gpus).into_iter().rev().max_by_key(interest).ok_or_else(|| match choices.dump {
-        Some(asked) => Error::NoSuchDump { asked, count: gpus.len() },
+        Some(asked) => EngineError::NoSuchDump { asked, count: gpus.len() },
         None => {
             let known: BTreeSet<u32> = gpus.iter().map(|workload| workload.evidence.gpu()).collect();
             let known: Vec<String> = known.iter().map(u32::to_string).collect();
-            Error::NoSuchGpu { asked: choices.gpu.unwrap_or(0), known: known.join(", ") }
+            EngineError::NoSuchGpu { asked: choices.gpu.unwrap_or(0), known: known.join(", ") }
         }
     })
 }
@@ -272,16 +272,16 @@ fn own_placers(workload: &Workload) -> Vec<Placer> {
     workload.allocators.iter().map(parse).map(Placer::Allocator).collect()
 }
 
-fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, Error> {
+fn without_gaps(workload: Arc<Workload>) -> Result<Arc<Workload>, EngineError> {
     if workload.evidence.has_gaps() {
-        workload.best_stretch().map(Arc::new).ok_or(Error::HasGaps)
+        workload.best_stretch().map(Arc::new).ok_or(EngineError::HasGaps)
     } else {
         Ok(workload)
     }
 }
 
-fn replayable(placer: &Placer, workload: &Workload) -> Result<Spec, Error> {
-    if workload.evidence.has_gaps() { Err(Error::HasGaps) } else { Ok(placer.spec(workload)) }
+fn replayable(placer: &Placer, workload: &Workload) -> Result<Spec, EngineError> {
+    if workload.evidence.has_gaps() { Err(EngineError::HasGaps) } else { Ok(placer.spec(workload)) }
 }
 
 /// The device that the file names, or for a recording what its program could get at its last OOM.
@@ -289,6 +289,6 @@ pub fn own_budget(workload: &Workload) -> Budget {
     if workload.last_oom().is_none() {
         return Budget::of(workload.capacity);
     }
-    let MemoryLimits { limit, card, held_back, .. } = workload.evidence.ceiling();
+    let MemoryLimits { limit, card, held_back, .. } = workload.evidence.memory_limits();
     Budget { capacity: workload.capacity, limit, card, held_back }
 }

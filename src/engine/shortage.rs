@@ -52,7 +52,7 @@ pub struct FailedRequest {
 }
 
 impl FailedRequest {
-    /// If the machine's last step ran out of memory.
+    /// If the simulator's last step ran out of memory.
     pub fn of(simulator: &Simulator, workload: &Workload) -> Option<Self> {
         let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, wanted })) = simulator.failure else {
             return None;

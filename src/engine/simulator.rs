@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::replay::{OlderBlocks, TraceMode};
-use super::{Error, Placer};
+use super::{EngineError, Placer};
 use crate::alloc::{
-    AllocContext, AllocError, Event, Follow, HeapMarkers, Marker, Merging, ModelCheck, Policy, ProgramFailure,
-    Properties, Spec, StreamsAndPools,
+    AllocContext, AllocError, Event, Follow, HeapMarkers, Marker, Merging, ModelCheck, Policy, ProgramHalt, Properties,
+    Spec, StreamsAndPools,
 };
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, BufferState, Heap, Span, State};
@@ -47,7 +47,7 @@ pub struct Simulator {
     /// How many steps it has taken.
     pub position: usize,
     pub peak_requested: u64,
-    /// These two, and the host's events, tell of the last step.
+    /// These two, and the context's events, tell of the last step.
     pub failure: Option<StepFailure>,
     pub effect: Option<Arc<LaunchEffect>>,
     /// The position after the step at which a program halted. It rejects every step from there on.
@@ -58,21 +58,26 @@ pub struct Simulator {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProgramStop {
     pub step: usize,
-    pub halt: ProgramFailure,
+    pub halt: ProgramHalt,
 }
 
 impl Simulator {
-    pub fn start(workload: &Workload, placer: &Placer, budget: Budget) -> Result<Self, Error> {
+    pub fn start(workload: &Workload, placer: &Placer, budget: Budget) -> Result<Self, EngineError> {
         Self::start_with(workload, placer, budget, OlderBlocks::InPlaceIfOwn)
     }
 
-    pub fn start_with(workload: &Workload, placer: &Placer, budget: Budget, older: OlderBlocks) -> Result<Self, Error> {
+    pub fn start_with(
+        workload: &Workload,
+        placer: &Placer,
+        budget: Budget,
+        older: OlderBlocks,
+    ) -> Result<Self, EngineError> {
         let spec = placer.spec(workload);
         // An allocator that knows no limits meets one as the end of the device.
         let mut ctx =
             AllocContext::new(if spec.limit_option().is_some() { budget } else { Budget::of(budget.available()) });
-        let mut policy = spec.start(&mut ctx, workload).map_err(Error::Start)?;
-        let mode = TraceMode::start(&mut ctx, &mut *policy, workload, placer, older).map_err(Error::Start)?;
+        let mut policy = spec.start(&mut ctx, workload).map_err(EngineError::Start)?;
+        let mode = TraceMode::start(&mut ctx, &mut *policy, workload, placer, older).map_err(EngineError::Start)?;
         let peak_requested = ctx.heap.requested_bytes();
         Ok(Self {
             ctx,
@@ -265,21 +270,21 @@ impl Simulator {
     }
 
     /// Why a program halted, if it did at the last step.
-    pub fn halt(&self) -> Option<&ProgramFailure> {
+    pub fn halt(&self) -> Option<&ProgramHalt> {
         self.ctx.halt.as_ref().filter(|_| self.halted_at == Some(self.position))
     }
 
     /// For a command that can say nothing of a run that has stopped.
-    pub fn ensure_not_stopped(&self) -> Result<(), Error> {
-        self.stop().map_or(Ok(()), |stop| Err(Error::Stopped(stop)))
+    pub fn ensure_not_stopped(&self) -> Result<(), EngineError> {
+        self.stop().map_or(Ok(()), |stop| Err(EngineError::Stopped(stop)))
     }
 
     /// The `reason` of the last step's failure, in JSON.
     pub fn reason(&self) -> Option<&'static str> {
-        self.halt().map(ProgramFailure::reason).or(self.failure.map(StepFailure::reason))
+        self.halt().map(ProgramHalt::reason).or(self.failure.map(StepFailure::reason))
     }
 
-    /// How the policy fares against the trace, if this machine follows one.
+    /// How the policy fares against the trace, if this simulator follows one.
     pub fn model_check(&self) -> Option<ModelCheck> {
         self.policy.follower().filter(|_| self.is_following())?.model_check()
     }

@@ -176,7 +176,7 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
     loop {
         assert_eq!(simulator.verify(), Ok(()), "on {} after {} steps", setup.first(), simulator.position);
         let heap = simulator.heap();
-        check_chart(heap);
+        check_sorted_blocks(heap);
         assert_eq!(simulator.ctx.events, never_packed.ctx.events, "a checkpoint changed a step");
         if simulator.position % 8 == probe % 8 {
             let checkpoint = Checkpoint::of(&mut simulator);
@@ -190,9 +190,9 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
         if simulator.position == probe {
             assert_eq!(portrait(&simulator), portrait(&run.lanes[0].simulator), "seeking differs from replaying");
             if let Ok(packing) = packing(setup, setup.first(), &Progress::default()) {
-                let drawn = packing.tiles.iter().filter(|tile| tile.patch.is_live_at(probe));
+                let drawn = packing.placed_buffers.iter().filter(|placed| placed.rectangle.is_live_at(probe));
                 assert_eq!(
-                    drawn.map(|tile| tile.allocation.requested).sum::<u64>(),
+                    drawn.map(|placed| placed.allocation.requested).sum::<u64>(),
                     heap.requested_bytes(),
                     "at {probe}"
                 );
@@ -217,19 +217,19 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
     true
 }
 
-fn check_chart(heap: &Heap) {
+fn check_sorted_blocks(heap: &Heap) {
     let order = BlockOrder::of(heap);
-    let chart = order.chart(heap);
-    assert!(heap.blocks().eq(chart.blocks().map(|(id, _)| id)));
+    let sorted_blocks = order.sorted_blocks(heap);
+    assert!(heap.blocks().eq(sorted_blocks.blocks().map(|(id, _)| id)));
     for state in State::ALL {
         for origin in BlockOrigin::ALL {
-            let own = chart.blocks().filter(|(_, block)| block.state == state && block.origin == origin);
-            assert_eq!(chart.bytes(state, origin), own.map(|(_, block)| block.size).sum::<u64>());
+            let own = sorted_blocks.blocks().filter(|(_, block)| block.state == state && block.origin == origin);
+            assert_eq!(sorted_blocks.bytes(state, origin), own.map(|(_, block)| block.size).sum::<u64>());
         }
     }
 }
 
-/// All that can be seen of a machine.
+/// All that can be seen of a simulator.
 pub(crate) fn portrait(simulator: &Simulator) -> String {
     let blocks: Vec<_> = simulator
         .heap()

@@ -7,7 +7,7 @@ use crate::workload::{Birth, BufferId, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
-    /// By `BufferId`, its **home**: the block in which it is live. The block's tenant says the rest.
+    /// By `BufferId`, its **home**: the block in which it is live. The block's allocation says the rest.
     pub placed: Vec<Option<BlockId>>,
     /// By `BufferId`, a buffer that is freed, pending, unplaced or of no bytes. An entry is out of date while its buffer has a
     /// home, so a checkpoint need not restore it.

@@ -7,9 +7,9 @@ use crate::workload::{Birth, BufferId, StackId, Stream};
 pub(super) struct PackedChunk {
     /// Size, state, origin and stream.
     blocks: PackedRows<4>,
-    /// The distance in blocks from the last tenant, then buffer, birth, slack, stack, and whether the block is its home.
+    /// The distance in blocks from the last allocation, then buffer, birth, slack, stack, and whether the block is its home.
     allocations: PackedRows<6>,
-    /// The distance from the last filed block, then bin, place among all entries, whether the tie is its address, or else the tie.
+    /// The distance from the last binned block, then bin, place among all entries, whether the tie is its address, or else the tie.
     binned: PackedRows<5>,
 }
 

@@ -1,4 +1,4 @@
-//! Finds room in expandable segments. An **opening** is free and unmapped blocks that touch, with at least one hole among them.
+//! Finds room in expandable segments. An **growable range** is free and unmapped blocks that touch, with at least one hole among them.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ const FEW_HOLES: usize = 32;
 const ZONE_BITS: u32 = 30;
 const UNKNOWN: u64 = u64::MAX;
 
-/// By bin and zone, a length that no opening exceeds, counting one in the zone of the hole by which it last grew. A search
+/// By bin and zone, a length that no growable range exceeds, counting one in the zone of the hole by which it last grew. A search
 /// passes over the zones that cannot serve, and measures the others anew. A new segment has no bin yet.
 #[derive(Clone, Default)]
 pub(super) struct LongestRanges(BTreeMap<(Option<BinId>, u64), u64>);
@@ -22,7 +22,7 @@ struct GrowableRange {
 }
 
 impl Heap {
-    /// The first block of the lowest opening of a bin's segments that is at least `size` bytes long.
+    /// The first block of the lowest growable range of a bin's segments that is at least `size` bytes long.
     pub fn lowest_growable_range(&mut self, bin: BinId, size: u64) -> Option<BlockId> {
         if self.longest_ranges.is_none() && self.unmapped.len() <= FEW_HOLES {
             return self.search_holes(self.unmapped_blocks(), bin, size).ok();
@@ -57,7 +57,7 @@ impl Heap {
         holes.map(|(_, &hole)| hole)
     }
 
-    /// `holes` are in address order. If none of the bin's will do, it gives the length of their longest opening.
+    /// `holes` are in address order. If none of the bin's will do, it gives the length of their longest growable range.
     fn search_holes(&self, holes: impl Iterator<Item = BlockId>, bin: BinId, size: u64) -> Result<BlockId, u64> {
         let mut longest = 0;
         let mut measured_to = 0;
@@ -89,7 +89,7 @@ impl Heap {
         self.invalidate_range(address, hole);
     }
 
-    /// The opening of this hole may have grown.
+    /// The growable range of this hole may have grown.
     fn invalidate_range(&mut self, address: u64, hole: BlockId) {
         if let Some(ranges) = &mut self.longest_ranges {
             let bin = self.segments[self.blocks[hole.index()].segment.index()].bin;
@@ -97,7 +97,7 @@ impl Heap {
         }
     }
 
-    /// A block has become free, which lengthens the opening of any hole beside it.
+    /// A block has become free, which lengthens the growable range of any hole beside it.
     #[inline(never)]
     pub(super) fn invalidate_ranges_beside(&mut self, block: BlockId) {
         for neighbour in [self[block].prev, self[block].next].into_iter().flatten() {

@@ -9,27 +9,27 @@
 //! The heap is mechanism only. A policy takes a free block out of its bin, cuts it, and files what is left.
 
 mod buffers;
-mod chart;
 mod chunk;
+mod class_entries;
 mod growable;
 mod largest;
-mod others;
 mod packed;
 mod parts;
 mod rows;
 mod size_index;
+mod sorted;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 
 use buffers::Buffers;
-pub use chart::{BlockOrder, SortedBlocks};
 use growable::LongestRanges;
 use largest::MaxTree;
 pub use packed::{NewIds, PackedHeap};
 pub use parts::*;
 pub use size_index::{BinEntry, SizeIndex};
+pub use sorted::{BlockOrder, SortedBlocks};
 
 use crate::workload::Pool;
 
@@ -45,7 +45,7 @@ pub struct Heap {
     by_address: BTreeMap<u64, SegmentId>,
     bins: Vec<SizeIndex>,
     max_tree: MaxTree,
-    /// Segments that are one filed block, in no order, so that emptying a cache visits only those.
+    /// Segments that are one binned block, in no order, so that emptying a cache visits only those.
     idle: Vec<SegmentId>,
     idle_bytes: u64,
     unmapped: BTreeMap<u64, BlockId>,
@@ -221,7 +221,7 @@ impl Heap {
 
 /// Changing. A block must be out of its bin before it is cut, joined or given another state.
 impl Heap {
-    /// Returns the segment's one block, which is unmapped if the segment is expandable, and else free but not filed.
+    /// Returns the segment's one block, which is unmapped if the segment is expandable, and else free but in no bin.
     pub fn add_segment(&mut self, number: u32, address: u64, size: u64, backing: Backing) -> BlockId {
         let id = self.spare_segments.pop().unwrap_or(SegmentId::new(self.segments.len()));
         let state = if matches!(backing, Backing::Pages { .. }) { State::Unmapped } else { State::Free };

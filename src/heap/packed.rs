@@ -44,9 +44,9 @@ impl Heap {
     /// Whatever holds a block's id must change it for the new one, to go with the heap that is unpacked.
     pub fn pack(&self) -> (PackedHeap, NewIds) {
         let order = BlockOrder::of(self);
-        let chart = order.chart(self);
+        let sorted_blocks = order.sorted_blocks(self);
         let mut ids = NewIds(vec![None; self.blocks.len()]);
-        for (index, id) in chart.ids().iter().enumerate() {
+        for (index, id) in sorted_blocks.ids().iter().enumerate() {
             ids.0[id.index()] = Some(BlockId::new(index));
         }
         // With each entry's place kept, unpacking has no need to sort the bins.
@@ -54,10 +54,10 @@ impl Heap {
         for (place, entry) in (0..).zip(self.bins.iter().flat_map(SizeIndex::largest_first)) {
             places[entry.block.index()] = place;
         }
-        let pack_chunk = |blocks| PackedChunk::of(self, chart.fetch(blocks), &places);
+        let pack_chunk = |blocks| PackedChunk::of(self, sorted_blocks.fetch(blocks), &places);
         let packed = PackedHeap {
             rest: self.without_tables(&ids),
-            chunks: chart.ids().chunks(PackedChunk::MAX_BLOCKS).map(pack_chunk).collect(),
+            chunks: sorted_blocks.ids().chunks(PackedChunk::MAX_BLOCKS).map(pack_chunk).collect(),
             buffer_slots: self.buffers.placed.len(),
             unplaced: self.pack_homeless(&ids),
             bin_counts: self.bins.iter().map(SizeIndex::count).collect(),

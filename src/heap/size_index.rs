@@ -4,7 +4,7 @@
 //! class is kept apart from the others, since that is mostly all there is.
 
 use super::BlockId;
-use super::others::ClassEntries;
+use super::class_entries::ClassEntries;
 
 const CLASS_BITS: u32 = 6;
 const CLASSES: usize = 1 << CLASS_BITS;

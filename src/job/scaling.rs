@@ -67,7 +67,7 @@ impl ScaledBytes {
     }
 }
 
-/// A table with a law for each row.
+/// A table with a model for each row.
 pub struct ScalableTable<'a> {
     source: &'a Workload,
     table: Allocations,
@@ -131,7 +131,7 @@ impl ScalableTable<'_> {
     }
 }
 
-/// A row with no counterpart borrows the law of another of its size, or else stays as it is.
+/// A row with no counterpart borrows the model of another of its size, or else stays as it is.
 fn fill_in(rows: &[Allocation], models: &[Option<SizeModel>], is_from_one: bool) -> Vec<SizeModel> {
     let mut by_size = HashMap::new();
     let mut steady = HashSet::new();

@@ -11,7 +11,7 @@ pub struct StillToCome {
     pub gradients: u64,
     /// `None` for an optimizer whose state is not known.
     pub state: Option<u64>,
-    pub ground: EstimateBasis,
+    pub basis: EstimateBasis,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ impl StillToCome {
         if workload.evidence.lacks_events() || job.iterations() > Some(1) {
             return None;
         }
-        let (trained, full_state, ground) = match workload.evidence.census().filter(|census| !census.is_partial) {
+        let (trained, full_state, basis) = match workload.evidence.census().filter(|census| !census.is_partial) {
             Some(census) if census.trained > 0 || live[Role::Weights] > 0 && census.optimizer.is_none() => {
                 (census.trained, census.full_state, EstimateBasis::Noted(census.optimizer.clone()?))
             }
@@ -51,7 +51,7 @@ impl StillToCome {
         let gradients =
             if phase.kind == PhaseKind::Optimizer { 0 } else { trained.saturating_sub(live[Role::Gradients]) };
         let state = full_state.map(|full| full.saturating_sub(live[Role::Optimizer]));
-        (trained > 0 && (gradients > 0 || state != Some(0))).then_some(Self { gradients, state, ground })
+        (trained > 0 && (gradients > 0 || state != Some(0))).then_some(Self { gradients, state, basis })
     }
 }
 

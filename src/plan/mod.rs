@@ -64,7 +64,7 @@ impl Plan {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum PlanError {
     #[error("the buffers come to more than 2 EiB in all, which is too much to plan")]
     TooLarge,
     #[error("the plan failed its own check, which is a fault of vramscope; please report it with this file")]
@@ -72,12 +72,12 @@ pub enum Error {
 }
 
 /// The best packing that is found in time. Cancelling `progress` also ends the work, with the best so far.
-pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Result<Plan, Error> {
+pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Result<Plan, PlanError> {
     let _span = tracing::info_span!("plan", buffers = lifetimes.len()).entered();
     let deadline = deadline::Deadline::after(goal.time, progress);
     if lifetimes.iter().map(|lifetime| u128::from(lifetime.size) + u128::from(lifetime.align)).sum::<u128>() > MAX_BYTES
     {
-        return Err(Error::TooLarge);
+        return Err(PlanError::TooLarge);
     }
     let mut offsets = vec![0; lifetimes.len()];
     let division = part::divide(lifetimes, &mut offsets);
@@ -89,7 +89,7 @@ pub fn pack(lifetimes: &[Lifetime], goal: PlanGoal, progress: &Progress) -> Resu
     }
     let size = highest_end(lifetimes, &offsets);
     if size < packed.floor || !is_sound(lifetimes, &offsets) {
-        return Err(Error::Unsound);
+        return Err(PlanError::Unsound);
     }
     Ok(Plan { offsets, size, lower_bound: peak(lifetimes).bytes, floor: packed.floor })
 }

@@ -123,7 +123,7 @@ impl<'a> ExactSearch<'a> {
         }
         self.rank_anew(random);
         match self.solve_apart(&mut (0..self.items.len()).collect::<Vec<_>>()) {
-            SearchEnd::Solved => AttemptOutcome::Packed(self.footings.iter().map(|footing| footing.rest).collect()),
+            SearchEnd::Solved => AttemptOutcome::Packed(self.footings.iter().map(|support| support.rest).collect()),
             SearchEnd::Failed => AttemptOutcome::Impossible,
             SearchEnd::GaveUp => AttemptOutcome::GaveUp,
         }
@@ -196,15 +196,15 @@ impl<'a> ExactSearch<'a> {
             if ending != SearchEnd::Failed {
                 return ending;
             }
-            for (index, footing) in self.hashes.drain(mark..).rev() {
-                self.footings[index] = footing;
+            for (index, support) in self.hashes.drain(mark..).rev() {
+                self.footings[index] = support;
             }
             self.bar(chosen, members);
         }
     }
 
-    fn change(&mut self, index: usize, footing: Support) {
-        self.hashes.push((index, std::mem::replace(&mut self.footings[index], footing)));
+    fn change(&mut self, index: usize, support: Support) {
+        self.hashes.push((index, std::mem::replace(&mut self.footings[index], support)));
     }
 
     fn put(&mut self, chosen: usize, others: &[usize]) {

@@ -106,5 +106,5 @@ fn the_check_finds_an_overlap_only_while_both_are_live() {
 fn sizes_that_would_wrap_are_refused() {
     let huge = [Lifetime { lower: 0, upper: 1, size: u64::MAX, align: 1 }; 2];
     let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
-    assert!(matches!(pack(&huge, goal, &Progress::default()), Err(Error::TooLarge)));
+    assert!(matches!(pack(&huge, goal, &Progress::default()), Err(PlanError::TooLarge)));
 }

@@ -51,7 +51,7 @@ struct PartBest {
 }
 
 struct SharedBests {
-    standings: Vec<PartBest>,
+    by_part: Vec<PartBest>,
     /// The top and the index of each part.
     by_top: BTreeSet<(u64, usize)>,
     floor: u64,
@@ -74,22 +74,25 @@ struct WorkerPool<'a> {
     parts: &'a [Part],
     goal: PlanGoal,
     deadline: &'a Deadline<'a>,
-    board: Mutex<SharedBests>,
+    bests: Mutex<SharedBests>,
 }
 
 pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOffsets {
-    let mut board = SharedBests { standings: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
+    let mut bests = SharedBests { by_part: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
         let offsets = sweep::pack_chain(part).unwrap_or_else(|| sweep::pack(part));
         let top = part.base + part.height(&offsets);
-        board.standings.push(PartBest { offsets, top, fitted: None, turns: 0 });
-        board.by_top.insert((top, index));
-        board.floor = board.floor.max(part.base + part.least_height);
+        bests.by_part.push(PartBest { offsets, top, fitted: None, turns: 0 });
+        bests.by_top.insert((top, index));
+        bests.floor = bests.floor.max(part.base + part.least_height);
     }
-    let workers = WorkerPool { parts: &division.parts, goal, deadline, board: Mutex::new(board) };
+    let workers = WorkerPool { parts: &division.parts, goal, deadline, bests: Mutex::new(bests) };
     std::thread::scope(|scope| workers.spawn(scope, goal.threads.saturating_sub(1)));
-    let board = workers.board.into_inner().expect("no holder of the lock panics");
-    PartOffsets { offsets: board.standings.into_iter().map(|standing| standing.offsets).collect(), floor: board.floor }
+    let bests = workers.bests.into_inner().expect("no holder of the lock panics");
+    PartOffsets {
+        offsets: bests.by_part.into_iter().map(|best_so_far| best_so_far.offsets).collect(),
+        floor: bests.floor,
+    }
 }
 
 /// 1, 1, 2, 1, 1, 2, 4, 1 and so on. Each length of attempt gets the same time in all, so none has to be guessed (Luby, 1993).
@@ -109,8 +112,8 @@ fn turns_before_search(part: &Part) -> Option<u64> {
 }
 
 impl<'a> WorkerPool<'a> {
-    fn board(&self) -> MutexGuard<'_, SharedBests> {
-        self.board.lock().expect("no holder of the lock panics")
+    fn bests(&self) -> MutexGuard<'_, SharedBests> {
+        self.bests.lock().expect("no holder of the lock panics")
     }
 
     /// Starts a thread, which in time starts `helpers` more.
@@ -134,17 +137,17 @@ impl<'a> WorkerPool<'a> {
     }
 
     fn next_turn(&self) -> Option<PartAttempt> {
-        let mut board = self.board();
-        let &(top, part) = board.by_top.last()?;
+        let mut bests = self.bests();
+        let &(top, part) = bests.by_top.last()?;
         // Once the capacity is known to be too small, the question is what would do.
-        let capacity = self.goal.capacity.filter(|&capacity| capacity >= board.floor);
-        let wanted = capacity.unwrap_or(board.floor);
+        let capacity = self.goal.capacity.filter(|&capacity| capacity >= bests.floor);
+        let wanted = capacity.unwrap_or(bests.floor);
         if top <= wanted || self.deadline.is_due() {
             return None;
         }
-        let standing = &mut board.standings[part];
-        let number = standing.turns;
-        standing.turns += 1;
+        let best_so_far = &mut bests.by_part[part];
+        let number = best_so_far.turns;
+        best_so_far.turns += 1;
         if number.is_multiple_of(16) || number < 16 {
             self.deadline.progress.remark(format!("best {}, aiming for {}", Bytes(top), Bytes(wanted)));
         }
@@ -154,7 +157,7 @@ impl<'a> WorkerPool<'a> {
             top,
             wanted,
             is_all_or_nothing: capacity.is_some(),
-            fitted: standing.fitted.clone(),
+            fitted: best_so_far.fitted.clone(),
         })
     }
 
@@ -179,8 +182,8 @@ impl<'a> WorkerPool<'a> {
         match search.attempt(height, MIN_FAILURES * length, &mut random) {
             AttemptOutcome::Packed(offsets) => self.offer(turn.part, offsets),
             AttemptOutcome::Impossible => {
-                let mut board = self.board();
-                board.floor = board.floor.max(part.base + height + part.grain);
+                let mut bests = self.bests();
+                bests.floor = bests.floor.max(part.base + height + part.grain);
             }
             AttemptOutcome::GaveUp if attempt % 4 == 3 => self.fit(turn, &mut random),
             AttemptOutcome::GaveUp => {}
@@ -199,7 +202,7 @@ impl<'a> WorkerPool<'a> {
         let Some(offsets) = first_fit::pack(part, &order, self.deadline) else { return };
         let top = part.base + part.height(&offsets);
         self.offer(turn.part, offsets.clone());
-        let fitted = &mut self.board().standings[turn.part].fitted;
+        let fitted = &mut self.bests().by_part[turn.part].fitted;
         if fitted.as_ref().is_none_or(|best| top <= best.top) {
             *fitted = Some(Arc::new(FirstFitResult { order, offsets, top }));
         }
@@ -207,13 +210,13 @@ impl<'a> WorkerPool<'a> {
 
     fn offer(&self, index: usize, offsets: Vec<u64>) {
         let top = self.parts[index].base + self.parts[index].height(&offsets);
-        let mut board = self.board();
-        let old = board.standings[index].top;
+        let mut bests = self.bests();
+        let old = bests.by_part[index].top;
         if top < old {
-            board.by_top.remove(&(old, index));
-            board.by_top.insert((top, index));
-            board.standings[index].top = top;
-            board.standings[index].offsets = offsets;
+            bests.by_top.remove(&(old, index));
+            bests.by_top.insert((top, index));
+            bests.by_part[index].top = top;
+            bests.by_part[index].offsets = offsets;
         }
     }
 }

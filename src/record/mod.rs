@@ -23,7 +23,7 @@ pub use stop::{JobEnding, StopRule};
 use crate::format::Output;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum RecordError {
     #[error("cannot write {}: {cause}", path.display())]
     Output { path: PathBuf, cause: io::Error },
     #[error("cannot run `{program}`: {cause}")]
@@ -61,11 +61,15 @@ pub struct RecordOutcome {
     pub failures: Vec<String>,
 }
 
-pub fn record(program: &OsString, arguments: &[OsString], options: &RecordOptions) -> Result<RecordOutcome, Error> {
+pub fn record(
+    program: &OsString,
+    arguments: &[OsString],
+    options: &RecordOptions,
+) -> Result<RecordOutcome, RecordError> {
     let &RecordOptions { output, max_events, stop, diverts_output, live_share } = options;
     let out = std::path::absolute(output)?;
     // Better to find out now than after hours of training.
-    check_output(&out).map_err(|cause| Error::Output { path: output.into(), cause })?;
+    check_output(&out).map_err(|cause| RecordError::Output { path: output.into(), cause })?;
 
     let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
     hook::unpack(folder.path())?;
@@ -91,7 +95,7 @@ pub fn record(program: &OsString, arguments: &[OsString], options: &RecordOption
     #[cfg(not(unix))]
     let ran = command.spawn().and_then(|mut child| wait(&mut child)).map(|ending| (ending, None));
     let (ending, interruption) =
-        ran.map_err(|cause| Error::Start { program: program.to_string_lossy().into(), cause })?;
+        ran.map_err(|cause| RecordError::Start { program: program.to_string_lossy().into(), cause })?;
 
     let notes = |kind: &str| read_notes(folder.path(), kind);
     let here = env::current_dir().unwrap_or_default();

@@ -81,11 +81,11 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             _ => format!("{} {}", step.op(), Bytes(entry.size)),
         },
     };
-    if let Some((network, schedule)) = workload.network().zip(workload.schedule())
+    if let Some((model, schedule)) = workload.model().zip(workload.schedule())
         && let Step::Alloc(_) = step
         && let Some(time) = schedule.time_of(step)
     {
-        text += &format!(" for {}", network.operator(time));
+        text += &format!(" for {}", model.operator(time));
     }
     if let Some(request) = step.request().filter(|request| request.stream.0 != 0) {
         text += &format!(" stream={}", request.stream);

@@ -12,7 +12,7 @@ pub struct HeapView {
     pub segments: Vec<SegmentView>,
 }
 
-/// A segment in a scene.
+/// A segment in a heap view.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SegmentView {
     pub number: u32,
@@ -24,7 +24,7 @@ pub struct SegmentView {
     pub blocks: Vec<BlockView>,
 }
 
-/// A block in a scene.
+/// A block in a heap view.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BlockView {
     pub offset: u64,
@@ -34,7 +34,7 @@ pub struct BlockView {
     pub allocation: Option<AllocationInfo>,
     pub bin: Option<BinId>,
     pub tie: u64,
-    /// In the heap that the scene was made from, unless an event has changed the piece.
+    /// In the heap that the heap view was made from, unless an event has changed the block.
     pub id: Option<BlockId>,
 }
 
@@ -109,7 +109,7 @@ impl SegmentView {
         if let Backing::Plan { size, .. } = self.backing { Some(size) } else { None }
     }
 
-    /// Its pieces, but for the addresses at its end that are not mapped.
+    /// Its blocks, but for the addresses at its end that are not mapped.
     pub fn mapped(&self) -> &[BlockView] {
         let last = self.blocks.iter().rposition(|block| block.state != State::Unmapped);
         &self.blocks[..last.map_or(0, |last| last + 1)]
@@ -152,7 +152,7 @@ impl SegmentView {
         }
     }
 
-    /// Puts a piece in place of whatever lies there.
+    /// Puts a block in place of whatever lies there.
     fn put(&mut self, block: BlockView) {
         self.extend_to(block.end());
         let first = self.blocks.partition_point(|own| own.end() <= block.offset);
@@ -212,7 +212,7 @@ impl HeapView {
         binned
     }
 
-    /// Does what an event says. `end` is the scene after the whole step, which knows what the event leaves out.
+    /// Does what an event says. `end` is the heap view after the whole step, which knows what the event leaves out.
     pub(super) fn play(&mut self, event: Event, end: &Self) {
         let like_at_end = |span: Span| {
             let block_view = end.numbered(span.segment).and_then(|segment_view| segment_view.block_at(span.offset));

@@ -3,16 +3,16 @@
 //! The stages come from the events that a policy reports, and the heap at each from playing those on the heap before.
 //! So an allocator needs no code of its own here.
 
+mod extents;
 mod heap_view;
-mod outline;
 mod search;
 mod totals;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use extents::{RunExtents, SegmentExtent};
 pub use heap_view::{BinnedBlock, BlockView, HeapView, SegmentView};
-pub use outline::{RunExtents, SegmentExtent};
 pub use search::{SearchProgress, SearchVerdict};
 pub use totals::HeapViewTotals;
 
@@ -280,7 +280,7 @@ impl StageView<'_> {
         if has_searched { self.step_stages.searched().binned() } else { self.before.binned() }
     }
 
-    /// A tract as it was before it was cut. For a new one, that is as it came from the device.
+    /// A segment as it was before it was cut. For a new one, that is as it came from the device.
     pub fn uncut(&self, key: Option<u32>) -> Option<SegmentView> {
         if let Some(segment) = self.before.keyed(key) {
             return Some(segment.clone());

@@ -1,4 +1,4 @@
-//! The figures of a heap, which in the middle of a step no machine has.
+//! The figures of a heap, which in the middle of a step no simulator has.
 
 use super::StageView;
 use crate::alloc::Event;

@@ -92,10 +92,10 @@ impl Inspector {
     pub fn showing(run: Run) -> Self {
         use super::state::{Files, Revision};
         let mut inspector = Self::new(Some(PathBuf::new()), Preferences::default());
-        let ticket = inspector.app.take_ticket().expect("a file is being opened");
+        let handle = inspector.app.take_ticket().expect("a file is being opened");
         let position = run.position();
         inspector
-            .finish(&ticket.progress, Ok(WorkOutcome::Opened { revision: Revision::of(run), files: Files::default() }));
+            .finish(&handle.progress, Ok(WorkOutcome::Opened { revision: Revision::of(run), files: Files::default() }));
         inspector.seek(position);
         inspector
     }
@@ -141,7 +141,7 @@ impl Inspector {
     pub fn picture(&mut self, width: u16, height: u16) -> RenderedFrame {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         self.draw(&mut buffer);
-        RenderedFrame::new(buffer, self.theme.shade)
+        RenderedFrame::new(buffer, self.theme.colour_mode)
     }
 
     /// The error says why there is no such panel now.
@@ -151,7 +151,7 @@ impl Inspector {
             session.revision().packings().find(&session.packed_lanes(), &Progress::default());
         }
         panels::draw_alone(panel, &self.app, self.theme, &mut buffer)?;
-        Ok(RenderedFrame::new(buffer, self.theme.shade))
+        Ok(RenderedFrame::new(buffer, self.theme.colour_mode))
     }
 
     pub(super) fn draw(&mut self, buffer: &mut Buffer) {
@@ -202,9 +202,9 @@ impl Inspector {
     }
 
     pub(super) fn do_work_here(&mut self) {
-        while let Some(ticket) = self.app.take_ticket() {
-            let result = work::perform(ticket.work, self.limits, &ticket.progress);
-            self.finish(&ticket.progress, result);
+        while let Some(handle) = self.app.take_ticket() {
+            let result = work::perform(handle.work, self.limits, &handle.progress);
+            self.finish(&handle.progress, result);
         }
     }
 

@@ -26,7 +26,7 @@ use crate::engine::DeviceChoice;
 
 const PROGRESS_TICK: Duration = Duration::from_millis(50);
 const WATCH_TICK: Duration = Duration::from_millis(250);
-/// The least pause before a running job is read again. It is longer if that takes long, to leave the machine to the job.
+/// The least pause before a running job is read again. It is longer if that takes long, to leave the simulator to the job.
 const REFRESH_TICK: Duration = Duration::from_millis(400);
 /// As much as the main thread has, for deeply nested files.
 const STACK: usize = 8 << 20;
@@ -135,7 +135,7 @@ impl EventLoop<'_> {
         terminal.draw(|frame| self.inspector.draw(frame.buffer_mut()))?;
         // The answer comes as input, so this must be over before anything else reads that.
         if self.options.ask_shade && is_terminal_light() {
-            self.inspector.theme.shade = ColourMode::Light;
+            self.inspector.theme.colour_mode = ColourMode::Light;
         }
         forward_input(self.sender.clone());
 
@@ -242,13 +242,13 @@ impl EventLoop<'_> {
     }
 
     fn start_work(&mut self) {
-        let Some(ticket) = self.inspector.app.take_ticket() else { return };
-        let progress = ticket.progress.clone();
+        let Some(handle) = self.inspector.app.take_ticket() else { return };
+        let progress = handle.progress.clone();
         let sender = self.sender.clone();
         let limits = self.inspector.limits;
         let spawned = std::thread::Builder::new().stack_size(STACK).spawn(move || {
-            let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(ticket.work, limits, &ticket.progress)));
-            _ = sender.send(LoopMessage::Done { progress: ticket.progress, result: Box::new(result) });
+            let result = panic::catch_unwind(AssertUnwindSafe(|| work::perform(handle.work, limits, &handle.progress)));
+            _ = sender.send(LoopMessage::Done { progress: handle.progress, result: Box::new(result) });
         });
         if let Err(error) = spawned {
             self.inspector.finish(&progress, Err(format!("cannot start a thread: {error}")));

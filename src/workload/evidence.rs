@@ -150,8 +150,8 @@ impl Evidence {
         self.pools().is_some_and(|pools| pools.are_named)
     }
 
-    pub fn ceiling(&self) -> MemoryLimits {
-        self.recording().map(|recording| recording.ceiling).unwrap_or_default()
+    pub fn memory_limits(&self) -> MemoryLimits {
+        self.recording().map(|recording| recording.memory_limits).unwrap_or_default()
     }
 
     /// What is known of the process and its card.

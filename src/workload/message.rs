@@ -79,7 +79,7 @@ pub struct ProcessUse {
 /// One OOM, with all the messages that repeat it.
 #[derive(Clone, Debug)]
 pub struct Message {
-    pub author: MessageSource,
+    pub source: MessageSource,
     pub backend: Backend,
     pub is_host_memory: bool,
     /// These are of its first message.

@@ -172,7 +172,7 @@ pub struct Recording {
     /// How many steps of an optimizer the file mentions. They are not among its events.
     pub optimizer_steps: usize,
     pub pools: PoolInfo,
-    pub ceiling: MemoryLimits,
+    pub memory_limits: MemoryLimits,
     pub live: Option<LiveInfo>,
     /// The op whose request failed, if the file names it.
     pub failed_op: Option<String>,

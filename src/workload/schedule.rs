@@ -19,7 +19,7 @@ pub struct ScheduledBuffer {
 pub struct Schedule {
     /// By buffer.
     pub entries: Vec<ScheduledBuffer>,
-    pub network: Option<ModelInfo>,
+    pub model: Option<ModelInfo>,
     /// Whether steps have been typed, which have no time of the file's.
     pub is_forked: bool,
 }
@@ -116,7 +116,7 @@ impl Workload {
         self.evidence.schedule().filter(|schedule| !schedule.is_forked)
     }
 
-    pub fn network(&self) -> Option<&ModelInfo> {
-        self.schedule()?.network.as_ref()
+    pub fn model(&self) -> Option<&ModelInfo> {
+        self.schedule()?.model.as_ref()
     }
 }

@@ -64,7 +64,7 @@ impl Workload {
         }
         if !has_last_oom {
             // What is known of the device is from that OOM.
-            recording.ceiling = MemoryLimits::default();
+            recording.memory_limits = MemoryLimits::default();
             recording.pools.doubt = None;
             recording.process.oom_stack = None;
             recording.process.is_grad_off = false;

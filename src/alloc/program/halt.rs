@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::heap::{AllocationInfo, Span};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum ProgramFailure {
+pub enum ProgramHalt {
     /// It gave this block, which no allocator may.
     Wrong {
         block: Span,
@@ -43,7 +43,7 @@ pub struct ProtocolError {
     pub last_words: Vec<String>,
 }
 
-impl ProgramFailure {
+impl ProgramHalt {
     /// The `reason` in JSON.
     pub fn reason(&self) -> &'static str {
         match self {
@@ -64,7 +64,7 @@ impl ProgramFailure {
 }
 
 /// In exact bytes, as the program has them.
-impl fmt::Display for ProgramFailure {
+impl fmt::Display for ProgramHalt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (block, flaw) = match self {
             Self::Wrong { block, flaw } => (block, flaw),

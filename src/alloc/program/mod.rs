@@ -1,6 +1,6 @@
 //! An allocator that is someone's program. It decides where each block goes, and we check that and keep the heap.
 //!
-//! Its kind is in no table, so no SPEC can name it, and no file can start one.
+//! It is in no table, so no SPEC can name it, and no file can start one.
 
 mod halt;
 mod process;
@@ -11,7 +11,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use halt::{BadAnswer, ProgramFailure};
+pub use halt::{BadAnswer, ProgramHalt};
 use protocol::{ProgramAnswer, ProgramRequest};
 pub use transcript::Exchange;
 use transcript::TranscriptCursor;
@@ -41,7 +41,7 @@ pub const INFO: AllocatorInfo = AllocatorInfo {
     tunables: None,
 };
 
-/// `words` must not be empty. All machines that are started from the result share its answers.
+/// `words` must not be empty. All simulators that are started from the result share its answers.
 pub fn start(words: Arc<[String]>) -> PolicyFactory {
     let beginning = TranscriptCursor::new(words);
     Arc::new(move |ctx, _| Ok(Box::new(Program::new(ctx, beginning.clone())?)))
@@ -89,7 +89,7 @@ impl Program {
                 Some(answer)
             }
             Err(breakdown) => {
-                ctx.halt = Some(ProgramFailure::Broken(breakdown));
+                ctx.halt = Some(ProgramHalt::Broken(breakdown));
                 None
             }
         }
@@ -159,7 +159,7 @@ impl Policy for Program {
             None => return Err(AllocError::Halted),
         };
         let gap = self.check(&ctx.heap, given, size, align).map_err(|flaw| {
-            ctx.halt = Some(ProgramFailure::Wrong { block: given, flaw });
+            ctx.halt = Some(ProgramHalt::Wrong { block: given, flaw });
             AllocError::Halted
         })?;
         ctx.report(|heap| Event::Give { block: given, gap: heap.span(gap) });

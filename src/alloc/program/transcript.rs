@@ -1,6 +1,6 @@
-//! All that a program has been asked, with its answers. A machine is copied and replayed at will, and a process cannot be.
+//! All that a program has been asked, with its answers. A simulator is copied and replayed at will, and a process cannot be.
 //!
-//! So a machine holds only a place in a transcript. The program is asked once for each line. Where a machine asks
+//! So a simulator holds only a place in a transcript. The program is asked once for each line. Where a simulator asks
 //! something else than the transcript has, it goes on in a branch, for which the program is started afresh.
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
@@ -35,7 +35,7 @@ struct Transcript {
     _trunk: Option<Arc<Transcript>>,
 }
 
-/// It lasts as long as some machine is in it.
+/// It lasts as long as some simulator is in it.
 struct TranscriptBranch {
     at: usize,
     question: ProgramRequest,

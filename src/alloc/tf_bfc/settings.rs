@@ -43,7 +43,7 @@ pub const FRAMEWORK: Framework = Framework {
         for_more_room: "if the limit is well under the card's size, it can be raised. JAX takes 75% of the card unless \
             XLA_CLIENT_MEM_FRACTION (formerly XLA_PYTHON_CLIENT_MEM_FRACTION) says more. TensorFlow takes nearly all that is \
             free when it starts, so there look for another process, with nvidia-smi.",
-        for_a_puzzle: "an allocator that grows on demand (TF_FORCE_GPU_ALLOW_GROWTH=true, or \
+        for_unknown: "an allocator that grows on demand (TF_FORCE_GPU_ALLOW_GROWTH=true, or \
             XLA_PYTHON_CLIENT_PREALLOCATE=false) loses memory to whatever takes it first. nvidia-smi shows other processes.",
     }),
 };

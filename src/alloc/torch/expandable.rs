@@ -88,7 +88,7 @@ impl Torch {
         Some(block)
     }
 
-    /// Turns part of a hole into free memory, and returns the filed block that it ends up in.
+    /// Turns part of a hole into free memory, and returns the binned block that it ends up in.
     pub(super) fn mark_mapped(&self, ctx: &mut AllocContext, hole: BlockId, address: u64, size: u64) -> BlockId {
         let mapped = ctx.carve(hole, address, size).block;
         ctx.heap.set_state(mapped, State::Free);

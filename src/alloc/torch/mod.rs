@@ -158,7 +158,7 @@ impl Torch {
         Some(entry.block)
     }
 
-    /// The retry ladder. Returns a filed block that is large enough.
+    /// The retry ladder. Returns a binned block that is large enough.
     #[cold]
     fn grow(&mut self, ctx: &mut AllocContext, bin: BinId, size: u64) -> Option<BlockId> {
         self.has_waited = false;

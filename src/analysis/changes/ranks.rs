@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::analysis::{growth, moment_at};
 use crate::base::MIB;
-use crate::engine::{Error, Setup, SetupChoices};
+use crate::engine::{EngineError, Setup, SetupChoices};
 use crate::job::{ByRole, Job};
 use crate::workload::{ProcessInfo, SourceLine, Workload};
 
@@ -51,7 +51,7 @@ pub enum RankAnomaly {
     },
 }
 
-pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<RankRow, Error> {
+pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<RankRow, EngineError> {
     let choices = SetupChoices::default().picking(gpus, index);
     let setup = Setup::new(gpus, &choices)?;
     let workload = &*setup.workload;

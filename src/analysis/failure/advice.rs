@@ -90,7 +90,7 @@ pub fn is_worth_replaying(diagnosis: Diagnosis, oom: &Oom) -> bool {
 pub fn advise(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &Framework) -> Vec<Advice> {
     let Some(remedies) = framework.remedies else { return for_any_framework(diagnosis, oom, grows, framework) };
     let own = match diagnosis {
-        Diagnosis::Unknown(_) => return vec![Remedy::OfFramework(remedies.for_a_puzzle).because(Basis::General)],
+        Diagnosis::Unknown(_) => return vec![Remedy::OfFramework(remedies.for_unknown).because(Basis::General)],
         Diagnosis::Fragmentation { .. } if oom.segments > 1 => Some(remedies.for_scattered_segments),
         Diagnosis::Fragmentation { .. } => Some(remedies.for_fragmentation),
         Diagnosis::TooMuchLive { .. } | Diagnosis::RequestTooLarge { than_card: false } => {

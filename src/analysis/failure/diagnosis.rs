@@ -61,7 +61,7 @@ pub enum Diagnosis {
         need: u64,
     },
     /// The blocks as they are leave `shortfall` missing, but their padding comes to more. If there is much of it, the
-    /// padding is the story, and otherwise what is live.
+    /// padding is the cause, and otherwise what is live.
     Padding {
         shortfall: u64,
         is_heavy: bool,
@@ -138,7 +138,7 @@ pub enum UnknownReason {
 
 const CHECKS: [fn(&Oom) -> Option<Diagnosis>; 15] = [
     request_too_large,
-    puzzle,
+    unknown_reason,
     held_elsewhere,
     limit,
     direct,
@@ -188,7 +188,7 @@ fn request_too_large(oom: &Oom) -> Option<Diagnosis> {
 }
 
 /// The request should not have failed, so whatever else is true of the heap is not why it did.
-fn puzzle(oom: &Oom) -> Option<Diagnosis> {
+fn unknown_reason(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Unknown) {
         return Some(Diagnosis::Unknown(UnknownReason::BlockWouldServe(bin.largest)));
     }

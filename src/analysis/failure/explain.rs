@@ -11,7 +11,7 @@ use crate::analysis::{
     Basis, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Oom, Remedy, Verdict, forecasts, growth,
 };
 use crate::base::Progress;
-use crate::engine::{Error, Placer, Setup, Simulator};
+use crate::engine::{EngineError, Placer, Setup, Simulator};
 use crate::heap::State;
 use crate::job::Job;
 use crate::workload::{Status, Totals};
@@ -50,7 +50,7 @@ struct ExplainPass {
 }
 
 /// For the setup's first lane.
-pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error> {
+pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, EngineError> {
     let workload = &*setup.workload;
     let _span = tracing::info_span!("explain", placer = %setup.first()).entered();
     progress.begin("Replaying", workload.steps.len() as u64);
@@ -73,10 +73,10 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
         && let Ok(replayed) = setup.without_gaps()
         && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
     {
-        let outlook = SettingsTrial::new(&replayed, progress)?.outlook()?;
+        let outcome = SettingsTrial::new(&replayed, progress)?.outcome()?;
         // No setting outlasts a leak, so that is dealt with first.
         let place = usize::from(last.growth.is_some()).min(last.advice.len());
-        last.advice.insert(place, Remedy::Settings(outlook).because(Basis::Replay));
+        last.advice.insert(place, Remedy::Settings(outcome).because(Basis::Replay));
     }
     let replayed = Totals {
         reserved: end.reserved(),
@@ -99,24 +99,24 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Error>
 }
 
 /// Every OOM of the setup's first lane. The last has its details.
-pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, Error> {
+pub fn ooms(setup: &Setup, progress: &Progress) -> Result<Vec<Oom>, EngineError> {
     let unknown = Job::default();
     Ok(run(setup, &|| &unknown, progress)?.ooms)
 }
 
 /// Of the setup's first lane.
-pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Error> {
+pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, EngineError> {
     Ok(run(setup, &|| job, progress)?.peak)
 }
 
 /// After this many steps of the setup's first lane.
-pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, Error> {
+pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, EngineError> {
     let mut simulator = setup.start(setup.first())?.silent();
     simulator.run_to(&setup.workload.steps, position);
     Ok(MemoryBreakdown::of(&simulator, &setup.workload, job))
 }
 
-fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, Error> {
+fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, EngineError> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
     let mut simulator = start.clone();

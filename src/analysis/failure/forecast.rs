@@ -2,7 +2,7 @@
 
 use crate::analysis::Growth;
 use crate::base::Progress;
-use crate::engine::{Error, Placer, Setup};
+use crate::engine::{EngineError, Placer, Setup};
 use crate::workload::Workload;
 
 /// A rise in fewer seconds may be the job's start.
@@ -31,7 +31,7 @@ fn ceiling(workload: &Workload) -> Option<u64> {
 }
 
 /// None, unless the workload is of a live file whose job has neither ended nor failed for good.
-pub fn forecasts(setup: &Setup, growth: &[Growth], progress: &Progress) -> Result<Vec<Forecast>, Error> {
+pub fn forecasts(setup: &Setup, growth: &[Growth], progress: &Progress) -> Result<Vec<Forecast>, EngineError> {
     let workload = &*setup.workload;
     let steps = workload.steps.len();
     let is_running = *setup.first() == Placer::Recorded && workload.is_whole_recording() && !workload.ends_at_oom();

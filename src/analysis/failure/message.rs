@@ -29,7 +29,7 @@ pub enum MessageDiagnosis {
     TooMuchLive {
         shortfall: u64,
     },
-    /// The cache might have served, and is too small a share to be the story.
+    /// The cache might have served, and is too small a share to be the cause.
     NearlyAllLive,
     Fragmentation,
     /// It failed with plenty free.
@@ -65,7 +65,7 @@ pub enum CardPart {
 
 pub struct MessageVerdict<'a> {
     pub message: &'a Message,
-    pub reading: MessageDiagnosis,
+    pub diagnosis: MessageDiagnosis,
     pub certainty: Certainty,
     pub next: BasicRemedy,
     /// The card from end to end. After a spill it comes to more than the card.
@@ -94,7 +94,7 @@ impl<'a> MessageVerdict<'a> {
     }
 
     pub fn cause(&self) -> Option<ArithmeticCause> {
-        if let MessageDiagnosis::Limit { .. } = self.reading {
+        if let MessageDiagnosis::Limit { .. } = self.diagnosis {
             return Some(ArithmeticCause::Limit);
         }
         let figures = &self.message.figures;
@@ -106,20 +106,20 @@ impl<'a> MessageVerdict<'a> {
     }
 
     pub fn of(message: &'a Message, stacks: &Stacks) -> Self {
-        let (reading, certainty) =
+        let (diagnosis, certainty) =
             CHECKS.iter().find_map(|check| check(message)).unwrap_or((MessageDiagnosis::Unknown, Certainty::Unknown));
         let own = probably_own(&message.figures);
         let mut verdict = Self {
             message,
-            reading,
+            diagnosis,
             certainty,
-            next: next_step(reading, message),
+            next: next_step(diagnosis, message),
             card: card(&message.figures, message.figures.own_process.or(own.map(|own| own.bytes))),
             own_pid: own.map(|own| own.pid),
             phase: phase(message, stacks),
         };
         let is_its_own = verdict.part(CardPart::OwnOther) > verdict.part(CardPart::OtherProcesses);
-        if is_its_own && matches!(reading, MessageDiagnosis::HeldElsewhere { .. }) {
+        if is_its_own && matches!(diagnosis, MessageDiagnosis::HeldElsewhere { .. }) {
             verdict.next = BasicRemedy::FindTheLibrary;
         }
         verdict
@@ -148,7 +148,7 @@ const CHECKS: [fn(&Message) -> CheckResult; 7] =
 pub fn least_request(message: &Message) -> Option<u64> {
     let request = message.figures.request?;
     Some(match request {
-        _ if message.author != MessageSource::Caching => request,
+        _ if message.source != MessageSource::Caching => request,
         _ if request == 2 * MIB => 1,
         _ if request == 20 * MIB => MIB,
         _ => request.saturating_sub(2 * MIB),
@@ -225,9 +225,9 @@ fn fragmentation(message: &Message) -> CheckResult {
     Some((if is_large { MessageDiagnosis::Fragmentation } else { MessageDiagnosis::NearlyAllLive }, Certainty::Likely))
 }
 
-fn next_step(reading: MessageDiagnosis, message: &Message) -> BasicRemedy {
+fn next_step(diagnosis: MessageDiagnosis, message: &Message) -> BasicRemedy {
     let list_processes = BasicRemedy::ListProcesses(message.backend);
-    match (reading, message.author, message.backend) {
+    match (diagnosis, message.source, message.backend) {
         (MessageDiagnosis::RequestTooLarge, ..) => {
             BasicRemedy::ShrinkTheRequest { stack: message.stack, may_be_crowded: false }
         }
@@ -239,7 +239,7 @@ fn next_step(reading: MessageDiagnosis, message: &Message) -> BasicRemedy {
         (_, MessageSource::TensorFlow | MessageSource::Xla, _) => BasicRemedy::LogTheDump,
         (MessageDiagnosis::Unknown, MessageSource::MallocAsync, _) if message.figures.total.is_some() => list_processes,
         (_, MessageSource::MallocAsync, _) => BasicRemedy::RecordNatively,
-        (_, _, Backend::Cuda | Backend::Hip) => BasicRemedy::Record(reading.kind()),
+        (_, _, Backend::Cuda | Backend::Hip) => BasicRemedy::Record(diagnosis.kind()),
         (MessageDiagnosis::Unknown, _, Backend::Xpu | Backend::Npu) => list_processes,
         (_, _, Backend::Xpu | Backend::Npu) => BasicRemedy::LightenTheJob,
     }

@@ -123,7 +123,7 @@ pub struct IdleBlock {
 }
 
 impl Oom {
-    /// If the machine's last step ran out of memory. It has no [`OomDetail`].
+    /// If the simulator's last step ran out of memory. It has no [`OomDetail`].
     pub fn of(simulator: &Simulator, workload: &Workload) -> Option<Self> {
         let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(simulator, workload)?;
         let event = simulator.position - 1;

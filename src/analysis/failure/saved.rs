@@ -4,7 +4,7 @@
 
 use crate::analysis::ooms;
 use crate::base::Progress;
-use crate::engine::{Error, Setup};
+use crate::engine::{EngineError, Setup};
 use crate::workload::{Action, Step, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum SaveLoss {
 }
 
 /// `saved` is the scenario of `setup`.
-pub fn lost_in_saving(setup: &Setup, saved: &Workload, progress: &Progress) -> Result<Option<SaveLoss>, Error> {
+pub fn lost_in_saving(setup: &Setup, saved: &Workload, progress: &Progress) -> Result<Option<SaveLoss>, EngineError> {
     if setup.workload.last_oom().is_none() {
         return Ok(None);
     }

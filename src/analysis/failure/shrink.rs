@@ -29,13 +29,13 @@ const PROGRAM_STEP: u64 = 300;
 const STAND_IN: &str = "textbook";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ShrinkError {
     #[error("there is no OOM to shrink; with --capacity, a replay on a smaller device may have one")]
     NoOom,
     #[error("no replay of its requests ends in the same OOM{0}")]
     NotReproduced(&'static str),
     #[error(transparent)]
-    Engine(#[from] engine::Error),
+    Engine(#[from] engine::EngineError),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }
@@ -59,7 +59,7 @@ struct Shrinker<'a> {
     progress: &'a Progress,
 }
 
-pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
+pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, ShrinkError> {
     let workload = &*setup.workload;
     let _span = tracing::info_span!("shrink").entered();
     let target = last_oom(setup, progress)?;
@@ -82,7 +82,7 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     shrinker.drop_failures()?;
     if !shrinker.find_start()? {
         let is_partial = workload.evidence.starts_in_mid_run();
-        return Err(Error::NotReproduced(if is_partial {
+        return Err(ShrinkError::NotReproduced(if is_partial {
             ", because the trace starts in mid-run; record a longer history"
         } else {
             ""
@@ -103,14 +103,14 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, Error> {
     })
 }
 
-fn last_oom(setup: &Setup, progress: &Progress) -> Result<Oom, Error> {
+fn last_oom(setup: &Setup, progress: &Progress) -> Result<Oom, ShrinkError> {
     let mut setup = setup.clone();
     if setup.budget.held_back > 0 {
         // No scenario has a driver that refuses what it reports as free, so those bytes are left out of the device.
         let capacity = Some(Capacity(setup.budget.available()));
         setup = Setup::on(setup.workload, SetupChoices { capacity, ..setup.choices })?;
     }
-    ooms(&setup, progress)?.pop().ok_or(Error::NoOom)
+    ooms(&setup, progress)?.pop().ok_or(ShrinkError::NoOom)
 }
 
 /// The limit that a replay needs in order to fail in the same way.
@@ -194,7 +194,7 @@ impl Shrinker<'_> {
     }
 
     /// Earlier steps that fail cannot stay, and changed next to nothing.
-    fn drop_failures(&mut self) -> Result<(), Error> {
+    fn drop_failures(&mut self) -> Result<(), ShrinkError> {
         let steps = &self.scenario.steps;
         let mut simulator = Simulator::start(&self.scenario, &self.placer, self.budget)?.silent();
         let mut kept = Vec::new();

@@ -22,7 +22,7 @@ pub struct Verdict {
     pub source: Option<RequestOrigin>,
     /// Whether the request would just fit, but only with nearly perfect packing.
     pub is_tight: bool,
-    /// Whether the idle memory is large enough to be part of the story.
+    /// Whether the idle memory is large enough to be part of the cause.
     pub idle_matters: bool,
     pub advice: Vec<Advice>,
 }
@@ -102,7 +102,7 @@ impl Verdict {
             culprit: culprit(&oom, concern, workload),
             source: RequestOrigin::of(&oom, workload),
             is_tight: oom.is_tight() && oom.free() >= oom.request && concern == Concern::Packing,
-            // Beside a real shortfall, pins of a few MiB are beside the point.
+            // Beside a real shortfall, a few non-releasable MiB are beside the point.
             idle_matters: concern == Concern::Packing
                 || !matches!(diagnosis, Diagnosis::MoreToCome { .. })
                     && !oom.is_direct
@@ -163,7 +163,7 @@ fn culprit(oom: &Oom, concern: Concern, workload: &Workload) -> Option<Culprit> 
         Concern::Packing => {}
     }
     let worst = *detail.holdings.by_non_releasable().first()?;
-    // Whole idle segments of a private pool are pinned by nothing, and then a few pinned bytes are not the story.
+    // Whole idle segments of a private pool are non-releasable by nothing, and then a few non-releasable bytes are not the cause.
     if detail.holdings.non_releasable() < oom.cached_free / 4 {
         return None;
     }

@@ -135,7 +135,7 @@ impl Holdings {
         holdings
     }
 
-    /// Most pinned bytes first.
+    /// Most non-releasable bytes first.
     pub fn by_non_releasable(&self) -> Vec<&Holder> {
         let mut by_non_releasable: Vec<_> = self.holders.iter().filter(|holder| holder.non_releasable > 0).collect();
         by_non_releasable.sort_by_key(|holder| Reverse(holder.non_releasable));
@@ -167,7 +167,7 @@ impl Holdings {
     }
 }
 
-/// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes. Returns how many are pinned.
+/// The free bytes of a run of blocks are shared among the lines in it, by their busy bytes. Returns how many are non-releasable.
 fn share_out_non_releasable(
     run: &[&Block],
     segment: &Segment,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::alloc::AllocError;
 use crate::base::{FastMap, FastSet, Progress};
-use crate::engine::{Error, Placer, Setup, Simulator, StepFailure};
+use crate::engine::{EngineError, Placer, Setup, Simulator, StepFailure};
 use crate::heap::{AllocationInfo, Backing, BlockId, Segment, State};
 use crate::plan::{self, Lifetime, PlanGoal};
 use crate::workload::{Birth, Step, Workload, lower_bound};
@@ -23,7 +23,7 @@ pub struct Rectangle {
 
 #[derive(Clone, Copy)]
 pub struct PlacedBuffer {
-    pub patch: Rectangle,
+    pub rectangle: Rectangle,
     pub allocation: AllocationInfo,
     /// In the heap.
     pub address: u64,
@@ -32,7 +32,7 @@ pub struct PlacedBuffer {
 
 pub struct Packing {
     /// In order of their beginnings.
-    pub tiles: Vec<PlacedBuffer>,
+    pub placed_buffers: Vec<PlacedBuffer>,
     pub strips: Vec<Rectangle>,
     /// Where a file's offsets put a buffer on top of another.
     pub clashes: Vec<Rectangle>,
@@ -47,7 +47,7 @@ pub struct Packing {
 /// A cut through a packing at one position.
 pub struct CrossSection {
     pub used: u64,
-    /// The rest of the strips, or of a single one the rest below its highest tile.
+    /// The rest of the strips, or of a single one the rest below its highest buffer.
     pub gaps: u64,
 }
 
@@ -59,18 +59,19 @@ impl Rectangle {
 
 impl Packing {
     pub fn find(&self, allocation: AllocationInfo) -> Option<usize> {
-        let first = self.tiles.partition_point(|tile| tile.allocation.born < allocation.born);
-        let mut namesakes = self.tiles[first..].iter().take_while(|tile| tile.allocation.born == allocation.born);
-        Some(first + namesakes.position(|tile| tile.allocation.buffer == allocation.buffer)?)
+        let first = self.placed_buffers.partition_point(|placed| placed.allocation.born < allocation.born);
+        let mut namesakes =
+            self.placed_buffers[first..].iter().take_while(|placed| placed.allocation.born == allocation.born);
+        Some(first + namesakes.position(|placed| placed.allocation.buffer == allocation.buffer)?)
     }
 
-    /// `simulator` is of the same subject. Its heap has the answer, which spares a frame a pass over every tile.
+    /// `simulator` is of the same placer. Its heap has the answer, which spares a frame a pass over every buffer.
     pub fn section(&self, simulator: &Simulator) -> CrossSection {
         let heap = simulator.heap();
         let used = heap.busy_bytes();
-        let held = match (&self.strips[..], self.tiles.first()) {
-            ([_], Some(tile)) => {
-                heap.highest_busy_end().map_or(0, |end| (end + tile.patch.low).saturating_sub(tile.address))
+        let held = match (&self.strips[..], self.placed_buffers.first()) {
+            ([_], Some(placed)) => {
+                heap.highest_busy_end().map_or(0, |end| (end + placed.rectangle.low).saturating_sub(placed.address))
             }
             (strips, _) => {
                 strips.iter().filter(|strip| strip.is_live_at(simulator.position)).map(|strip| strip.size).sum()
@@ -80,7 +81,7 @@ impl Packing {
     }
 }
 
-pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Packing, Error> {
+pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Packing, EngineError> {
     let workload = &*setup.workload;
     let mut simulator = setup.start(placer)?.silent();
     let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
@@ -101,10 +102,10 @@ pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Pa
     survey.finish(&simulator, workload)
 }
 
-/// A tile that has not ended.
+/// A buffer that has not ended.
 #[derive(Clone, Copy)]
 struct OpenRectangle {
-    tile: usize,
+    placed: usize,
     block: BlockId,
 }
 
@@ -112,7 +113,7 @@ struct OpenRectangle {
 struct PackingBuilder {
     /// The position after the last.
     never: u32,
-    tiles: Vec<PlacedBuffer>,
+    placed_buffers: Vec<PlacedBuffer>,
     /// For now, `low` is an address.
     strips: Vec<Rectangle>,
     clashes: Vec<Rectangle>,
@@ -122,9 +123,9 @@ struct PackingBuilder {
     pending: Vec<OpenRectangle>,
     /// The strip of each segment that is held, by [`key`].
     held: FastMap<Option<u32>, usize>,
-    /// The tiles before this one had all ended at the last reset.
+    /// The buffers before this one had all ended at the last reset.
     first_since_reset: usize,
-    /// The bytes that the buffers of the open and pending tiles asked for.
+    /// The bytes that the buffers of the open and pending buffers asked for.
     requested: u64,
     has_failures: bool,
 }
@@ -154,10 +155,10 @@ impl PackingBuilder {
         extent.low = extent.low.min(block.address);
         extent.size = end - extent.low;
         let Some(allocation) = block.allocation else { return };
-        let patch = Rectangle { from: now, to: self.never, low: 0, size: block.size };
-        self.tiles.push(PlacedBuffer { patch, allocation, address: block.address, strip });
+        let rectangle = Rectangle { from: now, to: self.never, low: 0, size: block.size };
+        self.placed_buffers.push(PlacedBuffer { rectangle, allocation, address: block.address, strip });
         self.requested += allocation.requested;
-        let open = OpenRectangle { tile: self.tiles.len() - 1, block: id };
+        let open = OpenRectangle { placed: self.placed_buffers.len() - 1, block: id };
         if block.state == State::Pending {
             self.pending.push(open);
         } else {
@@ -169,10 +170,10 @@ impl PackingBuilder {
         if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
             self.see_buffer(simulator, buffer.index());
         } else if *step == Step::Reset {
-            for tile in self.first_since_reset..self.tiles.len() {
-                self.see_buffer(simulator, self.tiles[tile].allocation.buffer.index());
+            for placed in self.first_since_reset..self.placed_buffers.len() {
+                self.see_buffer(simulator, self.placed_buffers[placed].allocation.buffer.index());
             }
-            self.first_since_reset = self.tiles.len();
+            self.first_since_reset = self.placed_buffers.len();
         }
         if simulator.heap().count(State::Pending) < self.pending.len() {
             self.see_pending(simulator);
@@ -220,11 +221,11 @@ impl PackingBuilder {
     }
 
     fn end_if_gone(&mut self, simulator: &Simulator, open: OpenRectangle) -> bool {
-        let tile = &mut self.tiles[open.tile];
-        let is_gone = simulator.heap()[open.block].allocation != Some(tile.allocation);
+        let placed = &mut self.placed_buffers[open.placed];
+        let is_gone = simulator.heap()[open.block].allocation != Some(placed.allocation);
         if is_gone {
-            tile.patch.to = simulator.position as u32;
-            self.requested -= tile.allocation.requested;
+            placed.rectangle.to = simulator.position as u32;
+            self.requested -= placed.allocation.requested;
         }
         is_gone
     }
@@ -237,8 +238,8 @@ impl PackingBuilder {
         }
     }
 
-    fn finish(self, simulator: &Simulator, workload: &Workload) -> Result<Packing, Error> {
-        let Self { mut tiles, mut strips, clashes, has_failures, .. } = self;
+    fn finish(self, simulator: &Simulator, workload: &Workload) -> Result<Packing, EngineError> {
+        let Self { mut placed_buffers, mut strips, clashes, has_failures, .. } = self;
         let lifetimes: Vec<Lifetime> = strips
             .iter()
             .map(|strip| Lifetime { lower: strip.from, upper: strip.to, size: strip.size, align: 1 })
@@ -254,22 +255,23 @@ impl PackingBuilder {
                 .offsets
             }
         };
-        for tile in &mut tiles {
-            tile.patch.low = lows[tile.strip] + (tile.address - strips[tile.strip].low);
+        for placed in &mut placed_buffers {
+            placed.rectangle.low = lows[placed.strip] + (placed.address - strips[placed.strip].low);
         }
         for (strip, low) in strips.iter_mut().zip(lows) {
             strip.low = low;
         }
-        let top = |patch: &Rectangle| patch.low + patch.size;
+        let top = |rectangle: &Rectangle| rectangle.low + rectangle.size;
         let mut footprint = simulator.ctx.device.peak_reserved();
         if simulator.high_water().is_some() || simulator.spec.knows_future() {
             // What lies above the highest block of a pool or a plan was never needed.
-            footprint = tiles.iter().map(|tile| &tile.patch).chain(&clashes).map(top).max().unwrap_or(0);
+            footprint =
+                placed_buffers.iter().map(|placed| &placed.rectangle).chain(&clashes).map(top).max().unwrap_or(0);
             strips = vec![Rectangle { from: 0, to: self.never, low: 0, size: footprint }];
         }
         let height = strips.iter().map(top).max().unwrap_or(0);
         Ok(Packing {
-            tiles,
+            placed_buffers,
             strips,
             clashes,
             height,

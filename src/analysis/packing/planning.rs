@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::base::{FastSet, Progress};
-use crate::engine::Error;
+use crate::engine::EngineError;
 use crate::plan::{self, Lifetime, Plan, PlanGoal};
 use crate::workload::{Allocations, Schedule, ScheduledBuffer, StackId, Workload};
 
@@ -62,12 +62,12 @@ impl PlanResult {
     }
 }
 
-pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<PlanResult, Error> {
+pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<PlanResult, EngineError> {
     if workload.evidence.has_gaps() {
-        return Err(Error::HasGaps);
+        return Err(EngineError::HasGaps);
     }
     if workload.evidence.is_state() || !workload.has_requests() && workload.schedule().is_none() {
-        return Err(Error::NoLifetimes);
+        return Err(EngineError::NoLifetimes);
     }
     let (mut buffers, lifetimes) = match workload.schedule() {
         Some(schedule) => (listed(workload, schedule), schedule.lifetimes()),
@@ -80,7 +80,7 @@ pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<
         workload.schedule().and_then(Schedule::offsets).filter(|offsets| plan::is_sound(&lifetimes, offsets))
     {
         let size = plan::highest_end(&lifetimes, &offsets);
-        existing = Some(if workload.network().is_some() {
+        existing = Some(if workload.model().is_some() {
             ExistingPacking::Interpreter(size)
         } else {
             ExistingPacking::Given(size)
@@ -111,8 +111,8 @@ pub fn plan(workload: &Workload, goal: PlanGoal, progress: &Progress) -> Result<
 }
 
 fn listed(workload: &Workload, schedule: &Schedule) -> Vec<PlannedBuffer> {
-    let id = |index: usize| match &schedule.network {
-        Some(network) => network.tensors[index].index.to_string(),
+    let id = |index: usize| match &schedule.model {
+        Some(model) => model.tensors[index].index.to_string(),
         None => workload.buffers.get(index).unwrap_or_default().into(),
     };
     let entries = schedule.entries.iter().enumerate();

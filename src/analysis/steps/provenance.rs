@@ -1,6 +1,6 @@
 //! Who has had some bytes. A program's mistake is often older than the overlap that shows it.
 
-use crate::engine::{Error, Placer, Setup};
+use crate::engine::{EngineError, Placer, Setup};
 use crate::heap::{AllocationInfo, Span};
 
 /// A step at which a block over those bytes was given, or was freed.
@@ -17,7 +17,7 @@ pub fn ownership_changes(
     placer: &Placer,
     bytes: Span,
     steps: usize,
-) -> Result<Vec<OwnershipChange>, Error> {
+) -> Result<Vec<OwnershipChange>, EngineError> {
     let workload = &*setup.workload;
     let mut simulator = setup.start(placer)?.silent();
     let mut found = Vec::new();

@@ -109,7 +109,7 @@ mod tests {
     use crate::engine::Setup;
     use crate::fuzz::typed;
 
-    /// The most is live at the start. At the end less is live, but a small buffer pins a large segment.
+    /// The most is live at the start. At the end less is live, but a small buffer keeps a large segment.
     #[test]
     fn a_long_run_that_needs_most_after_its_peak_is_not_cut_short() {
         let lines = "alloc peak 410MiB\nfree peak\nempty_cache\n\

@@ -11,7 +11,7 @@ use crate::alloc::{ModelCheck, Spec};
 use crate::analysis::{Divergence, Overhead, Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Setup};
+use crate::engine::{EngineError, Setup};
 use crate::workload::lower_bound;
 
 pub struct Comparison {
@@ -64,7 +64,7 @@ impl Comparison {
     }
 }
 
-pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, Error> {
+pub fn compare(setup: &Setup, progress: &Progress) -> Result<Comparison, EngineError> {
     let workload = &*setup.workload;
     let _span = tracing::info_span!("compare").entered();
     let specs = setup.specs()?;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::replay::replay_watched;
 use crate::alloc::Spec;
 use crate::base::{Cancelled, Progress};
-use crate::engine::{Error, Placer, Setup, Simulator};
+use crate::engine::{EngineError, Placer, Setup, Simulator};
 use crate::heap::Span;
 use crate::workload::{Status, Workload};
 
@@ -28,7 +28,7 @@ pub struct StepOutcome {
 }
 
 impl StepOutcome {
-    /// `calls` is how often the device had given memory before the machine's last step.
+    /// `calls` is how often the device had given memory before the simulator's last step.
     #[inline]
     fn of(simulator: &Simulator, workload: &Workload, calls: u64) -> Self {
         let block = simulator.placed(workload).map(|block| simulator.heap().span(block));
@@ -49,7 +49,7 @@ impl StepOutcome {
     }
 }
 
-/// A hash of each step's deed, so that replays can run apart and be compared afterwards.
+/// A hash of each step's outcome, so that replays can run apart and be compared afterwards.
 #[derive(Default)]
 pub struct OutcomeHashes {
     hashes: Vec<u32>,
@@ -67,7 +67,7 @@ impl OutcomeHashes {
 }
 
 /// For each of the setup's allocators, where it parts from the first. Replays end at their first failure.
-pub fn divergences(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Divergence>>, Error> {
+pub fn divergences(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Divergence>>, EngineError> {
     if setup.placers.len() == 1 {
         return Ok(vec![None]);
     }

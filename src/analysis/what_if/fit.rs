@@ -10,7 +10,7 @@ use crate::alloc::Spec;
 use crate::analysis::{Cure, Growth, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, Error, Setup, SetupChoices, recorded_spec};
+use crate::engine::{self, EngineError, Setup, SetupChoices, recorded_spec};
 use crate::job::{Job, RecordedRun, RunMismatch, ScaledBytes, Scaling};
 use crate::workload::{Capacity, Workload};
 
@@ -34,7 +34,7 @@ pub enum FitError {
     #[error(transparent)]
     Mismatch(#[from] RunMismatch),
     #[error(transparent)]
-    Engine(#[from] engine::Error),
+    Engine(#[from] engine::EngineError),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
 }
@@ -220,13 +220,13 @@ struct ValueSearch<'a> {
 }
 
 impl ValueSearch<'_> {
-    fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, Error> {
+    fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, EngineError> {
         self.progress.advance(0)?;
         let run = replay(workload, spec, self.budget, &Progress::default())?;
-        run.stop.clone().map_or(Ok(run.passes()), |stop| Err(Error::Stopped(stop)))
+        run.stop.clone().map_or(Ok(run.passes()), |stop| Err(EngineError::Stopped(stop)))
     }
 
-    fn fitting(&self, spec: Spec) -> Result<SettingFit, Error> {
+    fn fitting(&self, spec: Spec) -> Result<SettingFit, EngineError> {
         let available = self.budget.available().unwrap_or(Capacity::MAX);
         let by_live_bytes =
             bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
@@ -268,7 +268,11 @@ impl ValueSearch<'_> {
 }
 
 /// A value that passes while the next does not. `passing` is taken to pass, and `failing` to fail.
-fn bisect(mut passing: u64, mut failing: u64, passes: impl Fn(u64) -> Result<bool, Error>) -> Result<u64, Error> {
+fn bisect(
+    mut passing: u64,
+    mut failing: u64,
+    passes: impl Fn(u64) -> Result<bool, EngineError>,
+) -> Result<u64, EngineError> {
     while passing + 1 < failing {
         let middle = passing.midpoint(failing);
         if passes(middle)? {

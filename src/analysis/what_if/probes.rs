@@ -17,7 +17,7 @@ use crate::workload::{Capacity, Workload};
 /// A run is cut into this many legs, unless they would be shorter than the least.
 const LEGS: usize = 48;
 const SHORTEST_LEG: usize = 64;
-/// For all the machines that are kept.
+/// For all the simulators that are kept.
 const MAX_BYTES: usize = 32 << 20;
 /// A shorter run is bisected in little time, so it gets no suggestions.
 const LONG_RUN: usize = 200_000;
@@ -31,7 +31,7 @@ pub struct CapacityProbe {
     pub suggestion: Option<u64>,
 }
 
-/// A machine in mid-run.
+/// A simulator in mid-run.
 #[derive(Clone)]
 struct ProbeRun {
     simulator: Simulator,
@@ -63,7 +63,7 @@ impl<'a> CapacityProbes<'a> {
         self.workload.steps.len() >= LONG_RUN
     }
 
-    /// Whether what a roomy run pins is a good first guess. Pages can be given back from around live blocks, so for them it is not.
+    /// Whether what a roomy run cannot release is a good first guess. Pages can be given back from around live blocks, so for them it is not.
     pub fn trusts_unreleasable(&self) -> bool {
         Simulator::start(self.workload, &self.placer, Budget::default())
             .is_ok_and(|simulator| !simulator.properties().maps_pages)

@@ -102,7 +102,7 @@ pub fn replay(workload: &Workload, spec: &Spec, budget: Budget, progress: &Progr
     replay_watched(workload, spec, budget, progress, |_| {})
 }
 
-/// The same, with a look at the machine before its first step and after each.
+/// The same, with a look at the simulator before its first step and after each.
 pub fn replay_watched(
     workload: &Workload,
     spec: &Spec,
@@ -123,7 +123,7 @@ pub fn has_failed_for_good(simulator: &Simulator, workload: &Workload, last_oom:
 }
 
 fn run(
-    started: Result<Simulator, engine::Error>,
+    started: Result<Simulator, engine::EngineError>,
     workload: &Workload,
     spec: &Spec,
     progress: &Progress,

@@ -7,7 +7,7 @@ use crate::alloc::{AllocatorInfo, Spec, Tunables, key_of, split_options};
 use crate::analysis::{Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Placer, Setup, recorded_spec};
+use crate::engine::{EngineError, Placer, Setup, recorded_spec};
 use crate::workload::{Pool, Workload};
 
 pub struct SettingsTrial<'a> {
@@ -16,7 +16,7 @@ pub struct SettingsTrial<'a> {
     pub budget: Budget,
     pub info: &'static AllocatorInfo,
     pub tunables: &'static Tunables,
-    /// The setting that the run has, if it is of this kind.
+    /// The setting that the run has, if it is of this allocator.
     pub own: Option<Spec>,
     pub progress: &'a Progress,
     /// The same trace with its last failed request inside a private pool, if the file cannot tell where that was.
@@ -68,7 +68,7 @@ impl Cure {
 }
 
 impl<'a> SettingsTrial<'a> {
-    pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, Error> {
+    pub fn new(setup: &'a Setup, progress: &'a Progress) -> Result<Self, EngineError> {
         let workload = &*setup.workload;
         let own = Some(setup.specs()?.swap_remove(0)).filter(|spec| spec.tunables().is_some());
         let info = setup.tuned_allocator();
@@ -87,7 +87,7 @@ impl<'a> SettingsTrial<'a> {
         Ok(Self { workload, budget, info, tunables, own, progress, inside_pool })
     }
 
-    /// The default, each setting that the kind offers, and the job's own.
+    /// The default, each setting that the allocator offers, and the job's own.
     pub fn singles(&self) -> Vec<Spec> {
         let mut specs = vec![Spec::plain(self.info)];
         for options in (self.tunables.singles)(self.workload) {
@@ -108,7 +108,7 @@ impl<'a> SettingsTrial<'a> {
     }
 
     /// `outside` is its replay at the job's own budget.
-    pub fn prospect(&self, spec: &Spec, outside: &Replay) -> Result<PassesOom, Cancelled> {
+    pub fn passes_oom(&self, spec: &Spec, outside: &Replay) -> Result<PassesOom, Cancelled> {
         if !outside.passes() && self.passes_under_highest_limit(spec)? {
             return Ok(PassesOom::OnlyIf(CureCondition::HigherLimit));
         }
@@ -125,15 +125,15 @@ impl<'a> SettingsTrial<'a> {
     }
 
     fn passes_under_highest_limit(&self, spec: &Spec) -> Result<bool, Cancelled> {
-        let ceiling = self.workload.evidence.ceiling();
-        if ceiling.highest_limit.is_none() || self.budget.limit != ceiling.limit {
+        let memory_limits = self.workload.evidence.memory_limits();
+        if memory_limits.highest_limit.is_none() || self.budget.limit != memory_limits.limit {
             return Ok(false);
         }
-        Ok(self.replay(&spec.without_limit(), Budget { limit: ceiling.highest_limit, ..self.budget })?.passes())
+        Ok(self.replay(&spec.without_limit(), Budget { limit: memory_limits.highest_limit, ..self.budget })?.passes())
     }
 
-    pub fn cure(&self, spec: &Spec, prospect: PassesOom) -> Option<Cure> {
-        let condition = match prospect {
+    pub fn cure(&self, spec: &Spec, passes_oom: PassesOom) -> Option<Cure> {
+        let condition = match passes_oom {
             PassesOom::Yes => None,
             PassesOom::OnlyIf(condition) => Some(condition),
             PassesOom::No => return None,
@@ -152,7 +152,7 @@ impl<'a> SettingsTrial<'a> {
     }
 
     /// The first setting that gets past, for a run that fails.
-    pub fn outlook(&self) -> Result<TrialOutcome, Cancelled> {
+    pub fn outcome(&self) -> Result<TrialOutcome, Cancelled> {
         if let Some(why) = replay_mismatch(self.workload, &Progress::default())? {
             return Ok(TrialOutcome::CannotTell(why));
         }
@@ -163,9 +163,9 @@ impl<'a> SettingsTrial<'a> {
         // A few at a time, since the first ones mostly do.
         for batch in specs.chunks(rayon::current_num_threads()) {
             let cures = batch.par_iter().map(|spec| {
-                let prospect = self.prospect(spec, &self.replay(spec, self.budget)?)?;
+                let passes_oom = self.passes_oom(spec, &self.replay(spec, self.budget)?)?;
                 self.progress.advance(1)?;
-                Ok(self.cure(spec, prospect))
+                Ok(self.cure(spec, passes_oom))
             });
             let cures: Vec<Option<Cure>> = cures.collect::<Result<_, Cancelled>>()?;
             best = best.into_iter().chain(cures.into_iter().flatten()).min_by_key(Cure::doubts);

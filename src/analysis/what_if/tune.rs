@@ -10,7 +10,7 @@ use crate::alloc::{ModelCheck, Spec};
 use crate::analysis::{Cure, Growth, Oom, Replay, ReplayMismatch, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{Error, Placer, Setup, Simulator, recorded_spec};
+use crate::engine::{EngineError, Placer, Setup, Simulator, recorded_spec};
 use crate::job::Job;
 use crate::workload::{Capacity, LowerBound, lower_bound};
 
@@ -30,7 +30,7 @@ pub struct SettingResult {
     #[serde(skip)]
     pub is_baseline: bool,
     #[serde(skip)]
-    pub prospect: PassesOom,
+    pub passes_oom: PassesOom,
     #[serde(skip)]
     pub spec: Spec,
 }
@@ -111,15 +111,15 @@ struct SettingSearch<'a> {
     bound: LowerBound,
 }
 
-pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, Error> {
+pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, EngineError> {
     let _span = tracing::info_span!("tune").entered();
     let workload = &*setup.workload;
     let search = SettingSearch { trial: SettingsTrial::new(setup, progress)?, bound: lower_bound(workload) };
     if !workload.has_requests() {
-        return Err(Error::NoRequests);
+        return Err(EngineError::NoRequests);
     }
     if workload.evidence.is_dump() {
-        return Err(Error::NoHistory);
+        return Err(EngineError::NoHistory);
     }
     // The pairs wait for the settings that they are made of. All other work goes beside them, so that no thread idles.
     let (in_pairs, mut later): (Vec<_>, Vec<_>) =
@@ -179,7 +179,7 @@ fn simplest_near_best(mut contenders: Vec<Contender<'_>>, measure: fn(&SettingRe
 impl SettingSearch<'_> {
     fn conclude(&self, results: &[SettingResult]) -> Conclusion {
         let baseline = results.iter().find(|result| result.is_baseline).expect("the baseline is among the singles");
-        if baseline.prospect == PassesOom::Yes {
+        if baseline.passes_oom == PassesOom::Yes {
             return self.improve_on(baseline, results);
         }
         let available = self.trial.budget.available().unwrap_or(Capacity::MAX);
@@ -231,7 +231,7 @@ impl SettingSearch<'_> {
     fn contenders<'a>(&self, results: &'a [SettingResult]) -> Vec<Contender<'a>> {
         let mut contenders = Vec::new();
         for candidate in results.iter().filter(|result| !result.is_baseline) {
-            if let Some(cure) = self.trial.cure(&candidate.spec, candidate.prospect) {
+            if let Some(cure) = self.trial.cure(&candidate.spec, candidate.passes_oom) {
                 contenders.push(Contender { candidate, cure });
             }
         }
@@ -278,7 +278,7 @@ impl SettingSearch<'_> {
             needs_version: trial.needs_version(&spec),
             recorded: recorded_spec(trial.workload).or(trial.own.clone()).as_ref() == Some(&spec),
             is_baseline: trial.own.as_ref().map_or(spec.options.is_empty(), |own| *own == spec),
-            prospect: trial.prospect(&spec, &replay)?,
+            passes_oom: trial.passes_oom(&spec, &replay)?,
             replay,
             spec,
         };

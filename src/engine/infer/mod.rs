@@ -43,9 +43,9 @@ pub fn infer(mut workload: Workload, progress: &Progress) -> Result<Workload, Ca
             recording.pools.doubt = doubt;
         }
     }
-    let ceiling = best.ceiling();
+    let memory_limits = best.memory_limits();
     if let Some(recording) = best.workload.evidence.recording_mut() {
-        recording.ceiling = ceiling;
+        recording.memory_limits = memory_limits;
     }
     Ok(best.workload)
 }
@@ -197,7 +197,7 @@ impl Interpretation {
         Ok(Self::of(guess, progress)?.faults() < self.faults())
     }
 
-    /// The pool that the last failed request may as well have been inside, if that would change the story.
+    /// The pool that the last failed request may as well have been inside, if that would change the cause.
     fn doubt(&self, progress: &Progress) -> Result<Option<Pool>, Cancelled> {
         let workload = &self.workload;
         let (Some(index), Some(simulator)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
@@ -217,27 +217,27 @@ impl Interpretation {
         Ok((inside.faults() <= self.faults()).then_some(pool))
     }
 
-    fn ceiling(&self) -> MemoryLimits {
+    fn memory_limits(&self) -> MemoryLimits {
         let workload = &self.workload;
         let Some(simulator) = &self.at_last_oom else { return MemoryLimits::default() };
         let noted = workload.evidence.process().and_then(|process| process.limit);
-        let mut ceiling =
+        let mut memory_limits =
             MemoryLimits { limit: noted, card: workload.evidence.card_total(), ..MemoryLimits::default() };
         match FailedRequest::of(simulator, workload) {
             Some(FailedRequest { shortage: Shortage::Limit(limit), .. }) => {
-                ceiling.limit = Some(limit.least);
-                ceiling.highest_limit = Some(limit.most).filter(|&most| most > limit.least);
+                memory_limits.limit = Some(limit.least);
+                memory_limits.highest_limit = Some(limit.most).filter(|&most| most > limit.least);
             }
             Some(FailedRequest { shortage: Shortage::HeldBack, wanted: Some(wanted), device_free, .. }) => {
-                ceiling.held_back = (device_free - wanted + GRANULE).min(device_free);
+                memory_limits.held_back = (device_free - wanted + GRANULE).min(device_free);
             }
             _ => {}
         }
-        if let (None, Some(share)) = (ceiling.card, simulator.spec.limit_share()) {
+        if let (None, Some(share)) = (memory_limits.card, simulator.spec.limit_share()) {
             // The share is of the whole card, which is larger than what the allocator could get.
             let least = (simulator.follower().least_limit(&simulator.ctx) as f64 / share).ceil() as u64;
-            ceiling.card = workload.capacity.max(Some(least.saturating_add(1)));
+            memory_limits.card = workload.capacity.max(Some(least.saturating_add(1)));
         }
-        ceiling
+        memory_limits
     }
 }

@@ -35,13 +35,13 @@ fn repeats(said: &ParsedMessage, oom: &Message) -> bool {
     if said.is_host_memory != oom.is_host_memory {
         return false;
     }
-    if said.author.uses_bfc() {
-        return oom.author.uses_bfc() && is_same_request(new.request, old.request);
+    if said.source.uses_bfc() {
+        return oom.source.uses_bfc() && is_same_request(new.request, old.request);
     }
     // Ranks differ a little. One that differs much may have failed for another reason.
     let tolerance = old.total.unwrap_or(0) / 20;
     let is_near = |a: Option<u64>, b: Option<u64>| a.zip(b).map_or(a == b, |(a, b)| a.abs_diff(b) <= tolerance);
-    said.author == oom.author
+    said.source == oom.source
         && new.request == old.request
         && new.total == old.total
         && is_near(new.allocated, old.allocated)
@@ -84,9 +84,9 @@ impl MessageCollector {
             oom.tensor = oom.tensor.take().or(said.tensor);
             oom.figures.request = oom.figures.request.or(said.figures.request);
             oom.figures.program_total = oom.figures.program_total.or(said.figures.program_total);
-            if said.author == MessageSource::Xla {
+            if said.source == MessageSource::Xla {
                 // The allocator's own line reads the same under either framework.
-                oom.author = said.author;
+                oom.source = said.source;
             }
             return index;
         }
@@ -94,9 +94,9 @@ impl MessageCollector {
             self.ooms.pop();
             self.dropped += 1;
         }
-        let ParsedMessage { author, backend, is_host_memory, gpu, figures, tensor } = said;
+        let ParsedMessage { source, backend, is_host_memory, gpu, figures, tensor } = said;
         self.ooms.push(Message {
-            author,
+            source,
             backend,
             is_host_memory,
             gpu,

@@ -43,7 +43,7 @@ pub fn read(log: impl Read) -> Result<Contents, ReadError> {
         adopt_message(workload, &ooms);
     }
     let has_dump = |oom: &Message| dumps.requests.iter().any(|&request| is_same_request(oom.figures.request, request));
-    ooms.retain(|oom| !(oom.author.uses_bfc() && has_dump(oom)));
+    ooms.retain(|oom| !(oom.source.uses_bfc() && has_dump(oom)));
     if !workloads.is_empty() {
         warnings.clear();
     }
@@ -53,6 +53,6 @@ pub fn read(log: impl Read) -> Result<Contents, ReadError> {
 /// Gives a dump the traceback of the message that repeats its OOM.
 fn adopt_message(dump: &mut Workload, ooms: &[Message]) {
     let Some(Step::Recorded(entry)) = dump.steps.first_mut() else { return };
-    let is_same = |oom: &&Message| oom.author.uses_bfc() && is_same_request(oom.figures.request, Some(entry.size));
+    let is_same = |oom: &&Message| oom.source.uses_bfc() && is_same_request(oom.figures.request, Some(entry.size));
     entry.stack = ooms.iter().rfind(is_same).map_or(StackId::EMPTY, |oom| oom.stack);
 }

@@ -29,7 +29,7 @@ enum FigureKind {
 use FigureKind::*;
 
 struct Wording {
-    author: MessageSource,
+    source: MessageSource,
     /// Any of these starts it. Where two overlap, the earlier in the table wins.
     openings: &'static [&'static str],
     /// Words that follow the opening in something that is no such message.
@@ -39,11 +39,11 @@ struct Wording {
 }
 
 const fn wording(
-    author: MessageSource,
+    source: MessageSource,
     openings: &'static [&'static str],
     figures: &'static [(FigureKind, &'static str)],
 ) -> Wording {
-    Wording { author, openings, unless: None, figures }
+    Wording { source, openings, unless: None, figures }
 }
 
 const WORDINGS: [Wording; 11] = [
@@ -184,7 +184,7 @@ pub fn squeeze(text: &str) -> String {
 
 /// What one message says.
 pub struct ParsedMessage {
-    pub author: MessageSource,
+    pub source: MessageSource,
     pub backend: Backend,
     pub is_host_memory: bool,
     pub gpu: Option<u32>,
@@ -242,7 +242,7 @@ pub fn read(text: &str) -> Vec<ParsedMessage> {
 
 /// `before` is what stands before the opening, where some name their device.
 fn read_one(wording: usize, before: &str, text: &str) -> ParsedMessage {
-    let Wording { author, figures, .. } = WORDINGS[wording];
+    let Wording { source, figures, .. } = WORDINGS[wording];
     let phrases = |wanted: FigureKind| {
         let all = figures.iter().zip(&SQUEEZED[wording][1]);
         all.filter(move |((figure, _), _)| *figure == wanted).map(|(_, phrase)| phrase.as_str())
@@ -250,19 +250,19 @@ fn read_one(wording: usize, before: &str, text: &str) -> ParsedMessage {
     let size = |figure: FigureKind| phrases(figure).find_map(|phrase| size_at(text, phrase));
     let gpu = |text: &str| phrases(Gpu).find_map(|phrase| number_after(text, phrase.trim_end_matches("{}")));
     let sum = |a: FigureKind, b: FigureKind| size(a)?.checked_add(size(b)?);
-    let tensor = MessageTensor::of(text).filter(|_| author == MessageSource::TensorFlow);
+    let tensor = MessageTensor::of(text).filter(|_| source == MessageSource::TensorFlow);
     let named = [before, &text[..text.floor_char_boundary(300)]].concat();
     let is_host = ["allocatorcpu", "allocator(cpu", "mklcpu", "_host_bfc"].iter().any(|name| named.contains(name));
     let backends =
         [("hipout", Backend::Hip), ("hiperror", Backend::Hip), ("xpuout", Backend::Xpu), ("npuout", Backend::Npu)];
     ParsedMessage {
-        author,
+        source,
         backend: backends
             .into_iter()
             .find(|(name, _)| named.contains(name))
             .map_or(Backend::Cuda, |(_, backend)| backend),
-        is_host_memory: author == MessageSource::Host || author.uses_bfc() && is_host,
-        gpu: gpu(text).or_else(|| gpu(before).filter(|_| author.uses_bfc())).and_then(|gpu| gpu.try_into().ok()),
+        is_host_memory: source == MessageSource::Host || source.uses_bfc() && is_host,
+        gpu: gpu(text).or_else(|| gpu(before).filter(|_| source.uses_bfc())).and_then(|gpu| gpu.try_into().ok()),
         figures: MessageFigures {
             request: size(Request).or_else(|| tensor.as_ref()?.bytes),
             is_over_an_exabyte: text.contains("allocatemorethan1eb"),

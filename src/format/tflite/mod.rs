@@ -25,13 +25,13 @@ pub fn read(source: impl Read) -> Result<Workload, ReadError> {
     let graph = schema::read(&bytes)?;
     let arena = arena::plan(&graph);
     let operators = graph.operators.iter().map(|operator| operator.name.clone()).collect();
-    let mut network = ModelInfo { operators, tensors: Vec::new(), sharing: arena.sharing };
+    let mut model = ModelInfo { operators, tensors: Vec::new(), sharing: arena.sharing };
     let mut names = BufferNames::default();
     let mut entries = Vec::new();
     for arena_tensor in &arena.arena_tensors {
         let name = &graph.tensors[arena_tensor.tensor].name;
         names.intern(&short_name(arena_tensor.tensor, name));
-        network.tensors.push(ModelTensor { index: arena_tensor.tensor, name: name.clone() });
+        model.tensors.push(ModelTensor { index: arena_tensor.tensor, name: name.clone() });
         entries.push(ScheduledBuffer {
             lower: arena_tensor.first as i128,
             upper: arena_tensor.last as i128 + 1,
@@ -40,7 +40,7 @@ pub fn read(source: impl Read) -> Result<Workload, ReadError> {
             offset: Some(arena_tensor.offset),
         });
     }
-    let schedule = Schedule { entries, network: Some(network), is_forked: false };
+    let schedule = Schedule { entries, model: Some(model), is_forked: false };
     Ok(Workload {
         allocators: vec!["interpreter".into(), "plan".into()],
         warnings: left_out(&graph),

@@ -80,7 +80,7 @@ pub fn ranks_lead(ranks: &Ranks) -> Vec<Paragraph> {
     paragraphs
 }
 
-/// A heading, and then a passage for each row. The sparklines share one scale.
+/// A heading, and then a paragraph for each row. The sparklines share one scale.
 pub fn ranks_table(ranks: &Ranks) -> Vec<Paragraph> {
     let width = ranks.rows.iter().map(|row| rank_name(row).chars().count()).max().unwrap_or(0);
     let top = ranks.rows.iter().map(|row| row.peak_requested).max().unwrap_or(0).max(1);

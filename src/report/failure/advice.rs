@@ -73,7 +73,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
                 .into()
         }
         Remedy::OfFramework(text) => (*text).into(),
-        Remedy::Settings(outlook) => return settings(opening, outlook, workload, commands),
+        Remedy::Settings(outcome) => return settings(opening, outcome, workload, commands),
     };
     format!("{opening}, {remedy}")
 }
@@ -163,9 +163,9 @@ fn lighten(role: Role, oom: &Oom) -> &'static str {
     }
 }
 
-fn settings(opening: &str, outlook: &TrialOutcome, workload: &Workload, commands: &Commands) -> String {
+fn settings(opening: &str, outcome: &TrialOutcome, workload: &Workload, commands: &Commands) -> String {
     let tune = commands.line("tune");
-    match outlook {
+    match outcome {
         TrialOutcome::Cure(cure) => {
             let outcome = if workload.last_oom().is_some() { "gets past this request" } else { "avoids running out" };
             let default = if cure.line.is_empty() { ", the default," } else { "" };

@@ -98,7 +98,7 @@ pub fn moment(at: &MemoryBreakdown, job: &Job, workload: &Workload) -> Vec<Parag
     ])
 }
 
-/// A file with no history has only its end. In any other, the pins at the end matter only if they are large.
+/// A file with no history has only its end. In any other, what is non-releasable at the end matters only if it is large.
 fn at_end(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let holdings = &found.held_at_end;
     let is_all_there_is = found.peak.moment.position == 0;

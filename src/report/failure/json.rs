@@ -310,7 +310,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         to_come: oom.to_come().map(|to_come| ToComeJson {
             gradients: to_come.gradients,
             optimizer: to_come.state,
-            assumed: matches!(to_come.ground, EstimateBasis::Assumed { .. }),
+            assumed: matches!(to_come.basis, EstimateBasis::Assumed { .. }),
         }),
         live: oom.detail.as_ref().map(|detail| live(&detail.holdings, &detail.breakdown, workload)).unwrap_or_default(),
         pinned_by: holdings.map(|holdings| kept(holdings, workload)),

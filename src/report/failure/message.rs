@@ -149,7 +149,7 @@ pub fn headline(verdict: &MessageVerdict) -> Paragraph {
 }
 
 fn kind(verdict: &MessageVerdict) -> String {
-    let kind = match verdict.reading.kind() {
+    let kind = match verdict.diagnosis.kind() {
         DiagnosisKind::Unknown => "the message does not show why",
         kind => kind_name(kind),
     };
@@ -161,7 +161,7 @@ fn account(verdict: &MessageVerdict) -> String {
     let bytes = |figure: Option<u64>| Bytes(figure.unwrap_or(0));
     let (request, live, free) = (bytes(figures.request), bytes(figures.allocated), bytes(figures.free));
     let cached = bytes(verdict.part(CardPart::Cached));
-    match verdict.reading {
+    match verdict.diagnosis {
         MessageDiagnosis::RequestTooLarge if figures.is_over_an_exabyte => {
             "It asks for over an exabyte, as happens when a size is negative or has overflowed.".into()
         }
@@ -228,7 +228,7 @@ fn too_little(message: &Message) -> String {
         Some(request) => format!("A request for {} failed", Bytes(request)),
         None => "A request failed".into(),
     };
-    match (message.author, total.zip(allocated), free) {
+    match (message.source, total.zip(allocated), free) {
         _ if message.is_host_memory => format!("{asked} in the host's memory, so a larger card would not help."),
         (MessageSource::Driver, ..) => "This one is from the driver or a library, outside the framework's allocator, and has no figures. \
                                  Usually the card was already full, of another process's memory or of the allocator's cache."
@@ -275,7 +275,7 @@ pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Paragraph> {
     }
     sentences.extend(holders(verdict));
     let cached = verdict.part(CardPart::Cached).unwrap_or(0);
-    if matches!(verdict.reading, MessageDiagnosis::HeldElsewhere { .. })
+    if matches!(verdict.diagnosis, MessageDiagnosis::HeldElsewhere { .. })
         && figures.request.is_some_and(|request| cached >= request.max(256 * MIB))
     {
         sentences.push(format!(
@@ -304,7 +304,7 @@ pub fn details(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Paragraph> {
 }
 
 fn certainty(verdict: &MessageVerdict) -> String {
-    match (verdict.certainty, verdict.reading) {
+    match (verdict.certainty, verdict.diagnosis) {
         (Certainty::Certain, _) => "How sure: it follows from the message's figures.",
         (Certainty::Likely, _) => "How sure: the figures point to it, and do not prove it.",
         (Certainty::Unknown, MessageDiagnosis::HadRoom) => {

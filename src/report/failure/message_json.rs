@@ -100,7 +100,7 @@ fn oom<'a>(message: &'a Message, log: &MessageLog) -> MessageOomJson<'a> {
         cached_free: verdict.cached_free(),
         largest_free_block: None,
         cause: verdict.cause(),
-        diagnosis: verdict.reading.kind(),
+        diagnosis: verdict.diagnosis.kind(),
         certainty: verdict.certainty,
         verdict: headline(&verdict).text,
         advice: [NextStepJson { basis: Basis::General, text: next_step(&verdict, log).text }],

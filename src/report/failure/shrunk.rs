@@ -46,7 +46,7 @@ fn note(at: usize, text: String) -> Mark {
     Mark { at, kind: MarkKind::Note(text.into()) }
 }
 
-/// A note before the first request of each of the two lines that pin most.
+/// A note before the first request of each of the two lines that keep most from being released.
 fn notes_on_pins(oom: &Oom, scenario: &Workload) -> Vec<Mark> {
     let Some(detail) = &oom.detail else { return Vec::new() };
     let mut notes = Vec::new();

@@ -11,7 +11,7 @@ use crate::report::place;
 use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, spaced};
 use crate::workload::Workload;
 
-/// The first passage of [`lead`].
+/// The first paragraph of [`lead`].
 pub fn headline(verdict: &Verdict, workload: &Workload) -> Paragraph {
     let place = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
     match &verdict.growth {

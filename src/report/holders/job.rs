@@ -102,7 +102,7 @@ pub fn to_come(to_come: &StillToCome) -> Paragraph {
     if to_come.gradients > 0 {
         parts.push(format!("{} of gradients", Bytes(to_come.gradients)));
     }
-    let optimizer = match &to_come.ground {
+    let optimizer = match &to_come.basis {
         EstimateBasis::Noted(name) => shorten(name, 60),
         EstimateBasis::Assumed { .. } => "Adam".into(),
     };
@@ -111,7 +111,7 @@ pub fn to_come(to_come: &StillToCome) -> Paragraph {
         Some(bytes) => parts.push(format!("the optimizer's state ({} for {optimizer})", Bytes(bytes))),
         None => parts.push(format!("the optimizer's state (of unknown size for {optimizer})")),
     }
-    let condition = if to_come.ground == (EstimateBasis::Assumed { all_are_trained: true }) {
+    let condition = if to_come.basis == (EstimateBasis::Assumed { all_are_trained: true }) {
         ", if every weight is trained"
     } else {
         ""
@@ -121,7 +121,7 @@ pub fn to_come(to_come: &StillToCome) -> Paragraph {
 
 /// What a figure that counts on it must say, such as " if it trains with Adam".
 pub fn assumption(to_come: Option<&StillToCome>) -> &'static str {
-    match to_come.map(|to_come| &to_come.ground) {
+    match to_come.map(|to_come| &to_come.basis) {
         Some(EstimateBasis::Assumed { all_are_trained: true }) => " if it trains every weight with Adam",
         Some(EstimateBasis::Assumed { all_are_trained: false }) => " if it trains with Adam",
         Some(EstimateBasis::Noted(_)) | None => "",
@@ -135,7 +135,7 @@ pub fn reserved(moment: &str, reserved: ReservedBreakdown) -> Paragraph {
         (reserved.padding, "padding"),
         (reserved.pending, "pending"),
         (reserved.stranded, "stranded"),
-        (reserved.non_releasable, "pinned (free, beside live blocks)"),
+        (reserved.non_releasable, "non-releasable (free, beside live blocks)"),
         (reserved.cached, "cached (free to release)"),
     ];
     let parts = parts.iter().filter(|(bytes, _)| *bytes > 0).map(|(bytes, name)| format!("{} {name}", Bytes(*bytes)));

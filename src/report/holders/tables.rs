@@ -16,16 +16,16 @@ const PARTS: usize = 12;
 
 /// The lines whose live blocks keep free memory from being released.
 pub fn non_releasable(holdings: &Holdings, workload: &Workload) -> Vec<Paragraph> {
-    let by_non_releasable = holdings.by_non_releasable();
-    let says_nothing =
-        matches!(by_non_releasable[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
-    if by_non_releasable.is_empty() || says_nothing {
+    let holders = holdings.by_non_releasable();
+    let says_nothing = matches!(holders[..], [only] if only.blame == Blame::Older && workload.evidence.is_dump());
+    if holders.is_empty() || says_nothing {
         return Vec::new();
     }
-    let mut paragraphs = vec![Tone::Heading.row(format!("{:>11} {:>11}  by the live blocks of", "Pinned", "Live"))];
-    for holder in by_non_releasable.iter().take(ROWS) {
+    let mut paragraphs =
+        vec![Tone::Heading.row(format!("{:>14} {:>11}  kept by the live blocks of", "Non-releasable", "Live"))];
+    for holder in holders.iter().take(ROWS) {
         let row = format!(
-            "{:>11} {:>11}  {}",
+            "{:>14} {:>11}  {}",
             Bytes(holder.non_releasable),
             Bytes(holder.live + holder.pending),
             holder_row(workload, holder)

@@ -37,7 +37,7 @@ struct BufferJson<'a> {
 pub fn planning<'a>(found: &'a PlanResult, workload: &'a Workload) -> PlanJson<'a> {
     let buffers = found.buffers.iter().enumerate().map(|(index, buffer)| BufferJson {
         id: &buffer.id,
-        name: workload.network().map(|network| &*network.tensors[index].name),
+        name: workload.model().map(|model| &*model.tensors[index].name),
         lower: buffer.entry.lower,
         upper: buffer.entry.upper,
         size: buffer.entry.size,

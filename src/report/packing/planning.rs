@@ -31,7 +31,7 @@ fn exactly(size: u64) -> String {
 }
 
 fn noun(workload: &Workload) -> &'static str {
-    if workload.network().is_some() { "tensor" } else { "buffer" }
+    if workload.model().is_some() { "tensor" } else { "buffer" }
 }
 
 fn feasibility(found: &PlanResult) -> Option<Paragraph> {
@@ -104,8 +104,8 @@ fn table(found: &PlanResult) -> Vec<Paragraph> {
 
 fn peak(found: &PlanResult, workload: &Workload) -> Vec<Paragraph> {
     let Some(time) = found.peak_time() else { return Vec::new() };
-    let when = match workload.network() {
-        Some(network) => network.operator(time),
+    let when = match workload.model() {
+        Some(model) => model.operator(time),
         None if workload.schedule().is_some() => format!("time {time}"),
         None => format!("{} {}", workload.step_noun(), Count(time as u64)),
     };
@@ -114,11 +114,11 @@ fn peak(found: &PlanResult, workload: &Workload) -> Vec<Paragraph> {
     let (named, others) = found.at_peak.split_at(found.at_peak.len().min(MAX_NAMED));
     for &index in named {
         let buffer = &found.buffers[index];
-        let about = match (workload.network(), workload.stacks.blame(buffer.stack)) {
-            (Some(network), _) => format!(
+        let about = match (workload.model(), workload.stacks.blame(buffer.stack)) {
+            (Some(model), _) => format!(
                 "{}, live from {} to {}",
                 workload.buffers.get(index).unwrap_or_default(),
-                network.operator(buffer.entry.lower),
+                model.operator(buffer.entry.lower),
                 buffer.entry.upper - 1
             ),
             (None, Some(line)) => format!("{}, from {}", shorten(&buffer.id, 60), line_name(&workload.stacks, line)),
@@ -130,7 +130,7 @@ fn peak(found: &PlanResult, workload: &Workload) -> Vec<Paragraph> {
         let bytes: u64 = others.iter().map(|&index| found.buffers[index].entry.size).sum();
         rows.push(Tone::Dim.row(format!("{:>11}  {} more", Bytes(bytes), Count(others.len() as u64))));
     }
-    if let Some(sharing @ 1..) = workload.network().map(|network| network.sharing) {
+    if let Some(sharing @ 1..) = workload.model().map(|model| model.sharing) {
         let text = format!(
             "Operators that work in place give {} the memory of another, as in the interpreter.",
             count_of(sharing, "tensor")

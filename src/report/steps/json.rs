@@ -74,7 +74,7 @@ struct TaskJson<'a> {
     milliseconds: Option<f32>,
 }
 
-/// The machine's last step.
+/// The simulator's last step.
 pub fn step<'a>(
     simulator: &'a Simulator,
     workload: &Workload,

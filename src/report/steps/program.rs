@@ -1,6 +1,6 @@
 //! A hosted program in words: what it was asked, what it said, and why it stopped.
 
-use crate::alloc::{BadAnswer, Exchange, ProgramFailure};
+use crate::alloc::{BadAnswer, Exchange, ProgramHalt};
 use crate::analysis::OwnershipChange;
 use crate::engine::Simulator;
 use crate::heap::Span;
@@ -18,13 +18,13 @@ pub fn exchange(exchange: &Exchange) -> Vec<Paragraph> {
 }
 
 /// For the step at which it halted.
-pub fn halt(halt: &ProgramFailure, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+pub fn halt(halt: &ProgramHalt, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = halt.to_string();
     let mut lines = text.lines();
     let mut paragraphs = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
     // Python underlines parts of a line, which costs rows that its last line needs.
     paragraphs.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
-    if let ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { victim, allocation, id } } = *halt {
+    if let ProgramHalt::Wrong { block, flaw: BadAnswer::Overlap { victim, allocation, id } } = *halt {
         let request = simulator.last_step(workload).and_then(Step::request);
         let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(simulator.position - 1)));
         let both = block.offset.min(victim.offset)..block.end().max(victim.end());

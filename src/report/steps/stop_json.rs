@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::alloc::{BadAnswer, ProgramFailure};
+use crate::alloc::{BadAnswer, ProgramHalt};
 use crate::engine::ProgramStop;
 use crate::heap::Span;
 use crate::report::allocation_name;
@@ -33,7 +33,7 @@ pub fn stop_json(stop: &ProgramStop, workload: &Workload) -> StopJson {
         block: None,
         victim: None,
     };
-    if let ProgramFailure::Wrong { block, flaw } = stop.halt {
+    if let ProgramHalt::Wrong { block, flaw } = stop.halt {
         let request = workload.steps[stop.step].request();
         json.block =
             Some(named(block, request.map(|request| workload.buffer_name(request.buffer, Birth::at(stop.step)))));

@@ -14,7 +14,7 @@ use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 /// A reset or a flush can do thousands of things. The rest are counted.
 const MAX_EVENTS: usize = 24;
 
-/// For the machine's last step. An OOM's verdict is not among them.
+/// For the simulator's last step. An OOM's verdict is not among them.
 pub fn why(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs = Vec::from_iter(before_moves(simulator, workload));
     paragraphs.extend(events(&simulator.ctx.events, simulator));

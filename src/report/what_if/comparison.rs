@@ -18,11 +18,13 @@ pub fn device(budget: Budget, workload: &Workload) -> String {
     let Some(capacity) = budget.capacity else { return "a device with no limit".into() };
     match budget.available().filter(|&available| available < capacity) {
         None => format!("a device of {}", Bytes(capacity)),
-        Some(limit) if budget.limit == Some(limit) && workload.evidence.ceiling().highest_limit.is_some() => format!(
-            "a device of {}, with its limit taken as {}, the least that it can have been",
-            Bytes(capacity),
-            Bytes(limit)
-        ),
+        Some(limit) if budget.limit == Some(limit) && workload.evidence.memory_limits().highest_limit.is_some() => {
+            format!(
+                "a device of {}, with its limit taken as {}, the least that it can have been",
+                Bytes(capacity),
+                Bytes(limit)
+            )
+        }
         Some(limit) if budget.limit == Some(limit) => {
             format!("a device of {}, limited to {}", Bytes(capacity), Bytes(limit))
         }

@@ -43,7 +43,7 @@ pub struct Canvas<'a, Action> {
     pub targets: Vec<ClickTarget<Action>>,
 }
 
-/// One line of wrapped text, and the index of the passage that it is from.
+/// One line of wrapped text, and the index of the paragraph that it is from.
 pub struct WrappedLine {
     pub paragraph: usize,
     pub text: String,

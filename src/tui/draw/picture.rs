@@ -16,7 +16,7 @@ const MARGIN: f32 = 14.0;
 
 pub struct RenderedFrame {
     buffer: Buffer,
-    shade: ColourMode,
+    colour_mode: ColourMode,
 }
 
 /// As SVG spells them.
@@ -65,8 +65,8 @@ pub fn animation(frames: &[RenderedFrame], seconds_each: f32) -> String {
 }
 
 impl RenderedFrame {
-    pub fn new(buffer: Buffer, shade: ColourMode) -> Self {
-        Self { buffer, shade }
+    pub fn new(buffer: Buffer, colour_mode: ColourMode) -> Self {
+        Self { buffer, colour_mode }
     }
 
     fn rows(&self) -> impl Iterator<Item = Vec<CellRun<'_>>> {
@@ -89,7 +89,7 @@ impl RenderedFrame {
     }
 
     fn defaults(&self) -> Colours {
-        match self.shade {
+        match self.colour_mode {
             ColourMode::Light => Colours { text: "#24292f".into(), ground: "#ffffff".into() },
             ColourMode::Dark | ColourMode::Mono => Colours { text: "#dfe3ea".into(), ground: "#16181d".into() },
         }
@@ -185,7 +185,7 @@ fn shape(symbol: &str, width: f32) -> Option<GlyphShape> {
         let height = HEIGHT * (eighths + 1) as f32 / 8.0;
         return Some(GlyphShape { rectangles: vec![[0.0, HEIGHT - height, width, height]], opacity: 1.0 });
     }
-    if let Some(quarters) = "░▒▓".chars().position(|shade| shade == symbol) {
+    if let Some(quarters) = "░▒▓".chars().position(|colour_mode| colour_mode == symbol) {
         return Some(GlyphShape { rectangles: vec![[0.0, 0.0, width, HEIGHT]], opacity: (quarters + 1) as f32 / 4.0 });
     }
     let arms = [

@@ -16,7 +16,7 @@ pub enum ColourMode {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Theme {
-    pub shade: ColourMode,
+    pub colour_mode: ColourMode,
     pub ascii: bool,
     /// For a picture, which is made to be shared. On a screen, a path must be fit to copy.
     pub hides_homes: bool,
@@ -82,7 +82,7 @@ pub fn role_texture(role: Role) -> char {
 
 impl Theme {
     pub fn is_mono(self) -> bool {
-        self.shade == ColourMode::Mono
+        self.colour_mode == ColourMode::Mono
     }
 
     pub fn colour(self, paint: Paint) -> Color {
@@ -107,7 +107,7 @@ impl Theme {
             Paint::Unlit => (243, 246),
             Paint::Hue(hue, other) => (DARK[hue % HUES][usize::from(other)], LIGHT[hue % HUES][usize::from(other)]),
         };
-        match self.shade {
+        match self.colour_mode {
             ColourMode::Dark => Color::Indexed(dark),
             ColourMode::Light => Color::Indexed(light),
             ColourMode::Mono => Color::Reset,

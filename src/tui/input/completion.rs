@@ -53,7 +53,7 @@ fn op_names(session: &Session) -> impl Iterator<Item = String> {
 }
 
 fn live_names(session: &Session) -> impl Iterator<Item = String> {
-    let tenants = session.chart().blocks().filter_map(|(_, block)| block.allocation);
+    let tenants = session.sorted_blocks().blocks().filter_map(|(_, block)| block.allocation);
     tenants.map(|allocation| session.workload().buffer_name(allocation.buffer, allocation.born))
 }
 

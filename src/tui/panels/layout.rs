@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
 use super::{launch, lesson, timeline};
-use crate::alloc::ProgramFailure;
+use crate::alloc::ProgramHalt;
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
 
@@ -186,7 +186,7 @@ fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, AreaSplit)>
 /// ```
 fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSplit {
     let width = if is_tall { area.width - side } else { area.width };
-    let has_block = matches!(session.simulator().halt(), Some(ProgramFailure::Wrong { .. }));
+    let has_block = matches!(session.simulator().halt(), Some(ProgramHalt::Wrong { .. }));
     let most = if has_block { area.height * 3 / 5 } else { area.height.saturating_sub(5) };
     let height = why_rows(session, width).max(area.height / 3).min(most);
     let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };
@@ -344,6 +344,6 @@ fn is_inspecting(session: &Session) -> bool {
 
 /// The rows that Why needs for what must be read.
 fn why_rows(session: &Session, width: u16) -> u16 {
-    let essential = session.revision().story().essential;
+    let essential = session.revision().why_text().essential;
     lay_out(&session.paragraphs()[..essential], width.saturating_sub(4)).len().min(100) as u16
 }

@@ -18,12 +18,12 @@ pub fn draw(
     card: Option<&GpuMeasurement>,
     fitted: &mut ViewLimits,
 ) -> Caption {
-    let story = session.revision().story();
-    let mut paragraphs: Vec<Paragraph> = story.paragraphs.clone();
-    if let (Some(row), Some(values)) = (story.values_row, card.and_then(|card| card.values.as_ref())) {
+    let why_text = session.revision().why_text();
+    let mut paragraphs: Vec<Paragraph> = why_text.paragraphs.clone();
+    if let (Some(row), Some(values)) = (why_text.values_row, card.and_then(|card| card.values.as_ref())) {
         paragraphs[row].text = format!("From the GPU: {}", floats(values, values.len()));
     }
-    let lit = session.revision().stage().and_then(|stage| story.stage_rows.get(stage));
+    let lit = session.revision().stage().and_then(|stage| why_text.stage_rows.get(stage));
     let lines = lay_out(&paragraphs, area.width);
     let view = session.view();
     let in_sight = lit.cloned().or(view.why_row.filter(|_| view.reveal).map(|row| row..row + 1));
@@ -56,7 +56,7 @@ pub fn draw(
         }
         if let Some(highlight) = highlight {
             canvas.on_click(place, AppCommand::pick(PickCommand::Light(highlight)));
-        } else if let Some(stage) = story.stage_rows.iter().position(|rows| rows.contains(&line.paragraph)) {
+        } else if let Some(stage) = why_text.stage_rows.iter().position(|rows| rows.contains(&line.paragraph)) {
             canvas.on_click(place, AppCommand::time(TimeCommand::ToStage(stage)));
         }
     }
@@ -69,7 +69,7 @@ pub fn draw(
     }
     caption.legend.extend(stages(canvas, session, area.width.saturating_sub(8 + caption.detail.len() as u16)));
     if let Some(next) = hidden.first() {
-        let is_essential = next.paragraph < story.essential;
+        let is_essential = next.paragraph < why_text.essential;
         if is_essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some()) {
             caption.legend.push(vec![canvas.dim(format!("↓ {} more: tab here, then ↓ or z", hidden.len()))]);
         }
@@ -102,7 +102,7 @@ fn stages(canvas: &Canvas, session: &Session, width: u16) -> Option<Vec<Styled>>
     }
 }
 
-/// The first line to show, which is `scroll` unless some passages must be brought into sight.
+/// The first line to show, which is `scroll` unless some paragraphs must be brought into sight.
 fn scroll(mut scroll: usize, in_sight: Option<Range<usize>>, lines: &[WrappedLine], height: usize) -> usize {
     if let Some(paragraphs) = in_sight {
         let first = lines.partition_point(|line| line.paragraph < paragraphs.start);

@@ -21,10 +21,10 @@ mod quiz;
 mod revision;
 mod selection;
 mod session;
-mod story;
 mod tree;
 mod undo;
 mod view;
+mod why_text;
 mod work;
 
 pub use app::{App, Exit, Screen};

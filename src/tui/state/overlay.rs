@@ -52,7 +52,7 @@ pub struct Page {
     pub paragraphs: Vec<Paragraph>,
     /// A position that it names.
     pub leads_to: Option<usize>,
-    /// It stands after the first passage.
+    /// It stands after the first paragraph.
     pub card: Option<CardBar>,
 }
 

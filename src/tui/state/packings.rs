@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::analysis::{Packing, packing};
 use crate::base::Progress;
-use crate::engine::{Error, Setup};
+use crate::engine::{EngineError, Setup};
 
 /// Each takes a replay. One of up to this many steps fits in a frame, and a longer one is left to another thread.
 const MAX_STEPS_AT_ONCE: usize = 100_000;
@@ -39,7 +39,7 @@ impl Packings {
         progress.begin("Drawing", (self.setup.workload.steps.len() * lanes.len()) as u64);
         for &lane in lanes.iter().filter(|&&lane| self.found[lane].get().is_none()) {
             match packing(&self.setup, &self.setup.placers[lane], progress) {
-                Err(Error::Cancelled(_)) => return,
+                Err(EngineError::Cancelled(_)) => return,
                 found => _ = self.found[lane].set(found.map_err(|error| error.to_string())),
             }
         }

@@ -82,7 +82,7 @@ impl QuizAnswer {
             Self::GoesInto(_) | Self::GoesToNewMemory => {
                 let Some(block) = after.placed(workload) else { return no_block() };
                 let place = place(after.heap().span(block));
-                match before.chart().block_at(after.heap()[block].address) {
+                match before.sorted_blocks().block_at(after.heap()[block].address) {
                     Some(source) => {
                         Grade { is_right: self == Self::GoesInto(source), truth: format!("it went to {place}") }
                     }

@@ -5,11 +5,11 @@
 use std::cell::OnceCell;
 
 use super::facts::WorkloadFacts;
-use super::story::WhyText;
+use super::why_text::WhyText;
 use super::{Landmark, Packings, TimeAxis, Way};
 use crate::analysis::{Blame, Holdings, divergences, forecasts};
 use crate::base::Progress;
-use crate::engine::{Error, Lane, Run, Setup, Simulator, StepFlags};
+use crate::engine::{EngineError, Lane, Run, Setup, Simulator, StepFlags};
 use crate::heap::SortedBlocks;
 use crate::job::{CallTree, RoleBreakdown};
 use crate::stage::{HeapViewTotals, RunExtents, StagePosition, StageView, StepStages};
@@ -23,19 +23,19 @@ pub struct Revision {
     /// How much of the last step that lane shows. Until it is all, the others show none of it.
     moment: StagePosition,
     /// One for each lane, of the whole run.
-    outlines: Vec<Option<RunExtents>>,
+    extents: Vec<Option<RunExtents>>,
     packings: Packings,
     clock: OnceCell<TimeAxis>,
     /// One for each lane, of this position.
     stagings: Vec<OnceCell<Option<StepStages>>>,
     /// Of this position and lane.
-    story: OnceCell<WhyText>,
+    why_text: OnceCell<WhyText>,
     tree: OnceCell<CallTree>,
     main_lines: OnceCell<Vec<Blame>>,
 }
 
 impl Revision {
-    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, Error> {
+    pub fn build(setup: Setup, progress: &Progress) -> Result<Self, EngineError> {
         let workload = setup.workload.clone();
         let (run, facts) = rayon::join(|| Run::build(setup, progress), || WorkloadFacts::of(&workload));
         Ok(Self::with_facts(run?, facts))
@@ -58,9 +58,9 @@ impl Revision {
         }
         // One recording alone is drawn as it is, since its idle memory is often the point.
         let is_outlined = run.lanes.len() > 1 || !run.workload().evidence.is_recorded();
-        let outline = |lane: &Lane| if is_outlined { RunExtents::of(&run.setup, lane, run.end()) } else { None };
+        let extents = |lane: &Lane| if is_outlined { RunExtents::of(&run.setup, lane, run.end()) } else { None };
         Self {
-            outlines: run.lanes.iter().map(outline).collect(),
+            extents: run.lanes.iter().map(extents).collect(),
             packings: Packings::of(&run.setup),
             clock: OnceCell::new(),
             stagings: run.lanes.iter().map(|_| OnceCell::new()).collect(),
@@ -68,7 +68,7 @@ impl Revision {
             facts,
             lane: 0,
             moment: StagePosition::Whole,
-            story: OnceCell::new(),
+            why_text: OnceCell::new(),
             tree: OnceCell::new(),
             main_lines: OnceCell::new(),
         }
@@ -102,16 +102,16 @@ impl Revision {
         &self.lane().simulator
     }
 
-    pub fn chart(&self) -> SortedBlocks<'_> {
-        self.lane().chart()
+    pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
+        self.lane().sorted_blocks()
     }
 
-    pub fn story(&self) -> &WhyText {
-        self.story.get_or_init(|| WhyText::tell(&self.run, self.lane(), self.step_stages(self.lane), &self.facts))
+    pub fn why_text(&self) -> &WhyText {
+        self.why_text.get_or_init(|| WhyText::tell(&self.run, self.lane(), self.step_stages(self.lane), &self.facts))
     }
 
-    pub fn outline(&self, lane: usize) -> Option<&RunExtents> {
-        self.outlines[lane].as_ref()
+    pub fn extents(&self, lane: usize) -> Option<&RunExtents> {
+        self.extents[lane].as_ref()
     }
 
     pub fn packings(&self) -> &Packings {
@@ -151,7 +151,7 @@ impl Revision {
         )
     }
 
-    /// The latest machine that this moment has reached: in the middle of a step, the one before it.
+    /// The latest simulator that this moment has reached: in the middle of a step, the one before it.
     pub fn settled(&self, lane: usize) -> &Simulator {
         let is_last_stage = lane == self.lane && self.stage().is_some_and(|index| index + 1 == self.stage_count());
         let lane = &self.run.lanes[lane];
@@ -244,7 +244,7 @@ impl Revision {
         self.run.seek(position);
         self.moment = StagePosition::Whole;
         self.stagings.fill_with(OnceCell::new);
-        self.story.take();
+        self.why_text.take();
         self.tree.take();
     }
 
@@ -281,7 +281,7 @@ impl Revision {
         if is_other {
             self.lane = lane;
             self.moment = StagePosition::Whole;
-            self.story.take();
+            self.why_text.take();
             self.tree.take();
         }
         is_other

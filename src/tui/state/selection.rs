@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Highlight, Order, Revision, Way};
-use crate::alloc::{BadAnswer, Event, ProgramFailure};
+use crate::alloc::{BadAnswer, Event, ProgramHalt};
 use crate::engine::Lane;
 use crate::heap::{AllocationInfo, BinId, Block, BlockId, Heap, SegmentId, SortedBlocks, Span, State};
 use crate::workload::Workload;
@@ -38,9 +38,9 @@ impl Pick {
     }
 
     /// Where it is in a heap, if it is there.
-    pub fn block(&self, chart: SortedBlocks) -> Option<BlockId> {
-        let Some(allocation) = self.allocation else { return chart.block_at(self.address) };
-        let buffer = chart.heap.buffer(allocation.buffer);
+    pub fn block(&self, sorted_blocks: SortedBlocks) -> Option<BlockId> {
+        let Some(allocation) = self.allocation else { return sorted_blocks.block_at(self.address) };
+        let buffer = sorted_blocks.heap.buffer(allocation.buffer);
         if buffer.born == allocation.born { buffer.block } else { None }
     }
 }
@@ -60,13 +60,13 @@ impl Selection {
 
     /// The picked block, or else the last step's, or else the largest free one.
     pub fn current_block(&self, revision: &Revision) -> Option<BlockId> {
-        let chart = revision.chart();
+        let sorted_blocks = revision.sorted_blocks();
         if let Some(pick) = self.picked {
-            return pick.block(chart).or_else(|| chart.block_at(pick.address));
+            return pick.block(sorted_blocks).or_else(|| sorted_blocks.block_at(pick.address));
         }
         stepped_block(revision.lane(), revision.workload())
             .or_else(|| largest_free_block(revision.lane()))
-            .or_else(|| chart.heap.blocks().next())
+            .or_else(|| sorted_blocks.heap.blocks().next())
     }
 
     /// The picked buffer, or else the one that the last step allocated.
@@ -173,8 +173,12 @@ impl Selection {
     /// Picks what most wants looking at in a segment: its largest live block.
     fn pick_in_segment(&mut self, revision: &Revision, segment: SegmentId) {
         let heap = revision.simulator().heap();
-        let blocks =
-            revision.chart().chain(segment).iter().copied().filter(|&block| heap[block].state != State::Unmapped);
+        let blocks = revision
+            .sorted_blocks()
+            .chain(segment)
+            .iter()
+            .copied()
+            .filter(|&block| heap[block].state != State::Unmapped);
         self.pick(revision, blocks.min_by_key(|&block| Reverse((heap[block].state.is_busy(), heap[block].size))));
     }
 
@@ -192,7 +196,7 @@ impl Selection {
         let heap = revision.simulator().heap();
         let mut found = HighlightMatches { blocks: 0, bytes: 0 };
         let mut largest: Option<BlockId> = None;
-        for (id, block) in revision.chart().blocks() {
+        for (id, block) in revision.sorted_blocks().blocks() {
             if highlight.covers(block, heap, revision.workload(), &revision.facts().job) {
                 found.blocks += 1;
                 found.bytes += block.size;
@@ -228,7 +232,7 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
     if let Some(placed) = simulator.placed(workload) {
         return Some(placed);
     }
-    if let Some(&ProgramFailure::Wrong { flaw: BadAnswer::Overlap { allocation, .. }, .. }) = simulator.halt() {
+    if let Some(&ProgramHalt::Wrong { flaw: BadAnswer::Overlap { allocation, .. }, .. }) = simulator.halt() {
         return simulator.heap().buffer(allocation.buffer).block;
     }
     if simulator.failure.is_some() || simulator.position == 0 {
@@ -248,7 +252,7 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
         }
         _ => None,
     });
-    lane.chart().block_at(address_of(simulator.heap(), touched.or(acted_on)?)?)
+    lane.sorted_blocks().block_at(address_of(simulator.heap(), touched.or(acted_on)?)?)
 }
 
 fn largest_free_block(lane: &Lane) -> Option<BlockId> {
@@ -258,6 +262,7 @@ fn largest_free_block(lane: &Lane) -> Option<BlockId> {
         return Some(largest.block);
     }
     // Of equals, a verdict speaks of the lowest.
-    let lowest = lane.chart().blocks().find(|(_, block)| block.state == State::Free && block.size == largest.size);
+    let lowest =
+        lane.sorted_blocks().blocks().find(|(_, block)| block.state == State::Free && block.size == largest.size);
     lowest.map(|(id, _)| id)
 }

@@ -69,7 +69,7 @@ pub struct View {
     pub reveal: bool,
     pub map_scroll: u64,
     pub why_scroll: usize,
-    /// The picked passage of Why.
+    /// The picked paragraph of Why.
     pub why_row: Option<usize>,
     pub folds: Folds,
     pub launch_scroll: usize,

@@ -131,7 +131,7 @@ pub enum WorkOutcome {
     NotSaved {
         setup: Setup,
         path: PathBuf,
-        clash: SaveConflict,
+        conflict: SaveConflict,
     },
 }
 

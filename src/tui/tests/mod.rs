@@ -16,7 +16,7 @@ const JOB: &str = "tests/data/jobs/mock-oom-second-forward.pickle.gz";
 
 fn app(file: &str, inputs: &[&str]) -> Inspector {
     let preferences =
-        Preferences { theme: Theme { shade: ColourMode::Mono, ..Theme::default() }, ..Preferences::default() };
+        Preferences { theme: Theme { colour_mode: ColourMode::Mono, ..Theme::default() }, ..Preferences::default() };
     let mut app = Inspector::opened((!file.is_empty()).then(|| file.into()), preferences).unwrap();
     press(&mut app, inputs);
     app
@@ -248,9 +248,9 @@ fn each_theme_paints_the_step_the_pick_and_the_verdict() {
     let colours_of = |app: &mut Inspector, symbol: &str| -> Vec<Color> {
         app.picture(80, 24).cells().iter().filter(|cell| cell.symbol() == symbol).map(|cell| cell.fg).collect()
     };
-    for shade in [ColourMode::Dark, ColourMode::Light] {
+    for colour_mode in [ColourMode::Dark, ColourMode::Light] {
         let mut lesson = app("merges", &[":3"]);
-        lesson.theme.shade = shade;
+        lesson.theme.colour_mode = colour_mode;
         let theme = lesson.theme;
         assert!(colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Step)));
         assert!(!colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Picked)));
@@ -258,7 +258,7 @@ fn each_theme_paints_the_step_the_pick_and_the_verdict() {
         assert!(colours_of(&mut lesson, "█").contains(&theme.colour(Paint::Picked)));
 
         let mut failed = app("mock-oom", &[]);
-        failed.theme.shade = shade;
+        failed.theme.colour_mode = colour_mode;
         let picture = failed.picture(80, 24);
         let verdict =
             picture.cells().windows(2).find(|pair| pair[0].symbol() == "O" && pair[1].symbol() == "u").unwrap();
@@ -327,7 +327,7 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
     for seed in 0..36 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut app = app(files[seed as usize % files.len()], &[]);
-        app.theme.shade = [ColourMode::Dark, ColourMode::Mono][random.usize(..2)];
+        app.theme.colour_mode = [ColourMode::Dark, ColourMode::Mono][random.usize(..2)];
         let mut size = (80, 24);
         for _ in 0..250 {
             match random.u8(..20) {

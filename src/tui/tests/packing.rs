@@ -13,7 +13,7 @@ fn a_click_on_a_rectangle_goes_to_that_time_and_picks_it_everywhere() {
     let session = app.app.session().unwrap();
     let allocation = session.picked().unwrap().allocation.unwrap();
     assert_eq!(session.workload().buffer_name(allocation.buffer, allocation.born), "kept");
-    assert!(session.picked().unwrap().block(session.chart()).is_some());
+    assert!(session.picked().unwrap().block(session.sorted_blocks()).is_some());
 }
 
 #[test]

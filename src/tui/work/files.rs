@@ -88,8 +88,8 @@ pub fn save(
     progress.advance(0)?;
     let cannot_write = |error| format!("cannot write {}: {error}", path.display());
     Output::Scenario.check(&path, None).map_err(cannot_write)?;
-    if let Some(clash) = clash(&path, may_replace) {
-        return Ok(WorkOutcome::NotSaved { setup, path, clash });
+    if let Some(conflict) = conflict(&path, may_replace) {
+        return Ok(WorkOutcome::NotSaved { setup, path, conflict });
     }
     write_atomically(&path, text.as_bytes()).map_err(cannot_write)?;
     let lacks_program = !setup.choices.programs.is_empty();
@@ -104,7 +104,7 @@ pub fn save(
     })
 }
 
-fn clash(path: &Path, may_replace: &MayReplace) -> Option<SaveConflict> {
+fn conflict(path: &Path, may_replace: &MayReplace) -> Option<SaveConflict> {
     let existing = path.canonicalize().ok()?;
     match may_replace {
         MayReplace::Confirmed => None,

@@ -21,7 +21,7 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
         let mut bytes = 0;
         for state in State::ALL {
             for origin in BlockOrigin::ALL.into_iter().filter(|&origin| Waste::of(state, origin) == Some(waste)) {
-                bytes += lane.chart().bytes(state, origin);
+                bytes += lane.sorted_blocks().bytes(state, origin);
             }
         }
         ArenaFigure {

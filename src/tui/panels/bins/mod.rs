@@ -59,7 +59,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
 /// Returns what is left of the area.
 fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], stage_view: Option<&StageView>, session: &Session) -> Rect {
     let heap = session.simulator().heap();
-    let picked = session.picked().and_then(|pick| pick.block(session.chart()));
+    let picked = session.picked().and_then(|pick| pick.block(session.sorted_blocks()));
     let is_picked = |bin: &Bin| {
         session.highlight() == Some(&Highlight::Bin(bin.id))
             || picked.is_some_and(|block| heap[block].bin == Some(bin.id))

@@ -45,7 +45,7 @@ fn has_link(blocks: &[BlockView], pair: &[BlockView]) -> bool {
 }
 
 impl LinkColumns {
-    /// What a piece has of the area, and after it the room for a link. It is empty if the piece is out of sight.
+    /// What a block has of the area, and after it the room for a link. It is empty if the block is out of sight.
     fn of(&self, block: &BlockView) -> Rect {
         let edge = |offset: u64| {
             let index = self.starts.partition_point(|&start| start < offset).clamp(self.shown.start, self.shown.end);

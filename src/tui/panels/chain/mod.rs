@@ -35,7 +35,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         }
         return Caption::default();
     };
-    let blocks = match session.chart().chain(heap[current].segment) {
+    let blocks = match session.sorted_blocks().chain(heap[current].segment) {
         // An arena's tail is there even when it is empty.
         [blocks @ .., tail] if heap[*tail].size == 0 && heap[*tail].allocation.is_none() && *tail != current => blocks,
         blocks => blocks,

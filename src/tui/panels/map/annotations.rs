@@ -1,7 +1,7 @@
 //! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
 
 use super::palette::Palette;
-use crate::alloc::{Event, Marker, Merging, ProgramFailure};
+use crate::alloc::{Event, Marker, Merging, ProgramHalt};
 use crate::engine::Simulator;
 use crate::heap::{Backing, Heap, Span};
 use crate::launch::{Access, LaunchEffect};
@@ -67,7 +67,7 @@ pub fn annotations(simulator: &Simulator, palette: &Palette) -> Vec<Annotation> 
     for event in simulator.ctx.events.iter().rev().take(MAX) {
         all.event(*event);
     }
-    if let Some(halt @ &ProgramFailure::Wrong { block, .. }) = simulator.halt() {
+    if let Some(halt @ &ProgramHalt::Wrong { block, .. }) = simulator.halt() {
         let label = halt.reason().replace('_', " ");
         all.add(halt.collision().unwrap_or(block), '▲', &label, Paint::Bad, Some('▞'));
     }

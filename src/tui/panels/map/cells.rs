@@ -2,7 +2,7 @@
 
 use ratatui::style::Style;
 
-use super::flow::StripContent;
+use super::layout::StripContent;
 use super::palette::BlockStyle;
 use crate::heap::{BlockId, State};
 use crate::tui::draw::{EIGHTHS, Paint, Theme};
@@ -53,13 +53,16 @@ impl Cell {
     }
 
     #[inline]
-    pub fn add_crowd(&mut self, crowd: CellBlocks) {
-        self.solid += crowd.solid;
-        self.covered += crowd.covered;
-        self.blocks += crowd.blocks;
-        self.last = Some(crowd.last);
-        if self.chief.is_none_or(|chief| (crowd.chief.look.rank, crowd.chief.share) > (chief.look.rank, chief.share)) {
-            self.chief = Some(crowd.chief);
+    pub fn add_crowd(&mut self, cell_blocks: CellBlocks) {
+        self.solid += cell_blocks.solid;
+        self.covered += cell_blocks.covered;
+        self.blocks += cell_blocks.blocks;
+        self.last = Some(cell_blocks.last);
+        if self
+            .chief
+            .is_none_or(|chief| (cell_blocks.chief.look.rank, cell_blocks.chief.share) > (chief.look.rank, chief.share))
+        {
+            self.chief = Some(cell_blocks.chief);
         }
     }
 

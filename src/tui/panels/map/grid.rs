@@ -5,7 +5,7 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::flow::MapLayout;
+use super::layout::MapLayout;
 use crate::tui::panels::Canvas;
 
 const THICKEST: u16 = 11;
@@ -22,9 +22,9 @@ pub fn gutter(width: u16, is_list: bool) -> u16 {
 }
 
 pub struct MapGrid<'a> {
-    pub flow: &'a MapLayout,
+    pub map_layout: &'a MapLayout,
     pub area: Rect,
-    /// Screen rows for each row of the flow.
+    /// Screen rows for each row of the layout.
     pub pitch: u16,
     /// How many of them are the bar. The next is for annotations, and the one after it for a ruler.
     pub thickness: u16,
@@ -32,14 +32,14 @@ pub struct MapGrid<'a> {
 }
 
 impl<'a> MapGrid<'a> {
-    pub fn new(flow: &'a MapLayout, area: Rect) -> Self {
-        let pitch = (u64::from(area.height) / flow.rows.max(1)).clamp(1, u64::from(THICKEST) + 3) as u16;
+    pub fn new(map_layout: &'a MapLayout, area: Rect) -> Self {
+        let pitch = (u64::from(area.height) / map_layout.rows.max(1)).clamp(1, u64::from(THICKEST) + 3) as u16;
         let thickness = match pitch {
             ..=2 => 1,
             3..=4 => pitch - 1,
             _ => (pitch - 2).min(THICKEST),
         };
-        Self { flow, area, pitch, thickness, first_row: 0 }
+        Self { map_layout, area, pitch, thickness, first_row: 0 }
     }
 
     pub fn rows(&self) -> u64 {
@@ -48,38 +48,39 @@ impl<'a> MapGrid<'a> {
 
     /// Scrolls to a row, and then as far as it takes to show an address.
     pub fn scroll(&mut self, mut row: u64, address: Option<u64>) -> u64 {
-        let wanted =
-            address.and_then(|address| self.flow.locate(address)).map(|cell| cell as u64 / u64::from(self.flow.width));
+        let wanted = address
+            .and_then(|address| self.map_layout.locate(address))
+            .map(|cell| cell as u64 / u64::from(self.map_layout.width));
         if let Some(wanted) = wanted.filter(|wanted| !(row..row.saturating_add(self.rows())).contains(wanted)) {
             row = wanted.saturating_sub(self.rows() / 2);
         }
-        self.first_row = row.min(self.flow.rows.saturating_sub(self.rows()));
+        self.first_row = row.min(self.map_layout.rows.saturating_sub(self.rows()));
         self.first_row
     }
 
     pub fn first_cell(&self) -> f64 {
-        self.first_row as f64 * f64::from(self.flow.width)
+        self.first_row as f64 * f64::from(self.map_layout.width)
     }
 
     pub fn count(&self) -> usize {
-        self.rows() as usize * usize::from(self.flow.width)
+        self.rows() as usize * usize::from(self.map_layout.width)
     }
 
     /// The top of a visible cell's bar, and from there to the end of its row.
     pub fn spot(&self, cell: usize) -> Rect {
-        let row = (cell / usize::from(self.flow.width)) as u16;
-        let column = (cell % usize::from(self.flow.width)) as u16;
-        let x = self.area.right().saturating_sub(self.flow.width) + column;
-        Rect { x, y: self.area.y + row * self.pitch, width: self.flow.width - column, height: 1 }
+        let row = (cell / usize::from(self.map_layout.width)) as u16;
+        let column = (cell % usize::from(self.map_layout.width)) as u16;
+        let x = self.area.right().saturating_sub(self.map_layout.width) + column;
+        Rect { x, y: self.area.y + row * self.pitch, width: self.map_layout.width - column, height: 1 }
     }
 
     /// The visible cells of some bytes. There is at least one, if any is visible.
     pub fn cells_of(&self, address: u64, size: u64) -> Range<usize> {
-        let Some(at) = self.flow.locate(address) else { return 0..0 };
-        let size = size.min(self.flow.drawn_from(address));
-        let is_at_end = size == 0 && self.flow.locate(address.saturating_add(1)).is_none() && at > 0.0;
+        let Some(at) = self.map_layout.locate(address) else { return 0..0 };
+        let size = size.min(self.map_layout.drawn_from(address));
+        let is_at_end = size == 0 && self.map_layout.locate(address.saturating_add(1)).is_none() && at > 0.0;
         let start = (at - self.first_cell() + if is_at_end { -1e-3 } else { 1e-6 }).floor();
-        let end = (at - self.first_cell() + size as f64 / self.flow.scale - 1e-6).ceil().max(start + 1.0);
+        let end = (at - self.first_cell() + size as f64 / self.map_layout.scale - 1e-6).ceil().max(start + 1.0);
         let clip = |cell: f64| cell.clamp(0.0, self.count() as f64) as usize;
         clip(start)..clip(end)
     }

@@ -6,9 +6,9 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::flow::{MapDensity, Strip, StripContent};
+use super::contents::WideBlock;
 use super::grid::MapGrid;
-use super::survey::WideBlock;
+use super::layout::{MapDensity, Strip, StripContent};
 use crate::base::Bytes;
 use crate::engine::Simulator;
 use crate::heap::{Backing, Block, BlockOrigin, Segment, State};
@@ -29,9 +29,9 @@ pub fn of_block(canvas: &mut Canvas, grid: &MapGrid, block: &Block, wide: &WideB
     let mut room = wide.cells.len().min(on_first_row);
     if wide.cells.len() > 2 * on_first_row {
         spot = grid.spot(wide.cells.start + on_first_row);
-        room = (wide.cells.len() - on_first_row).min(grid.flow.width.into());
+        room = (wide.cells.len() - on_first_row).min(grid.map_layout.width.into());
     }
-    let margin = if grid.flow.tier == MapDensity::Rows { 1 } else { 4 };
+    let margin = if grid.map_layout.density == MapDensity::Rows { 1 } else { 4 };
     let mut lines = wordings(block, workload, grid.thickness);
     lines.retain(|text| text.width() + margin <= room);
     lines.truncate(grid.thickness.into());
@@ -70,7 +70,7 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
     }
 }
 
-/// Labels the strips of one sheet.
+/// Labels the strips of one grid.
 pub struct StripLabels<'a> {
     pub grid: &'a MapGrid<'a>,
     pub simulator: &'a Simulator,
@@ -82,11 +82,11 @@ pub struct StripLabels<'a> {
 impl StripLabels<'_> {
     pub fn label(&self, canvas: &mut Canvas, strip: &Strip) {
         let grid = self.grid;
-        let width = f64::from(grid.flow.width);
+        let width = f64::from(grid.map_layout.width);
         // In visible cells.
         let start = strip.at - grid.first_cell();
-        let end = start + (strip.size as f64 / grid.flow.scale).max(1.0) - 1e-6;
-        if grid.flow.tier == MapDensity::Dense || start >= grid.count() as f64 || end <= 0.0 {
+        let end = start + (strip.size as f64 / grid.map_layout.scale).max(1.0) - 1e-6;
+        if grid.map_layout.density == MapDensity::Dense || start >= grid.count() as f64 || end <= 0.0 {
             return;
         }
         if strip.follows_hole && start >= 1.0 && start % width >= 1.0 {
@@ -96,14 +96,14 @@ impl StripLabels<'_> {
         if strip.folded > 0 && end.ceil() < grid.count() as f64 {
             grid.fill(canvas, end.ceil() as usize, '≈', Style::new().bold());
         }
-        if grid.flow.tier == MapDensity::Packed {
+        if grid.map_layout.density == MapDensity::Packed {
             return self.label_inside(canvas, strip, start, end);
         }
         let first_row = (start.max(0.0) / width) as usize;
         let last_row = (end.min(grid.count() as f64 - 1.0) / width) as usize;
         for row in first_row..=last_row {
-            let offset = ((row as f64 * width - start) * grid.flow.scale).round();
-            self.label_row(canvas, strip, grid.spot(row * usize::from(grid.flow.width)), offset);
+            let offset = ((row as f64 * width - start) * grid.map_layout.scale).round();
+            self.label_row(canvas, strip, grid.spot(row * usize::from(grid.map_layout.width)), offset);
         }
     }
 
@@ -124,7 +124,7 @@ impl StripLabels<'_> {
     /// The row's `bar` starts `offset` bytes into the strip. That is below 0 if the strip starts further along it.
     fn label_row(&self, canvas: &mut Canvas, strip: &Strip, bar: Rect, offset: f64) {
         let grid = self.grid;
-        let gutter = Rect { x: grid.area.x, width: (grid.area.width - grid.flow.width).saturating_sub(1), ..bar };
+        let gutter = Rect { x: grid.area.x, width: (grid.area.width - grid.map_layout.width).saturating_sub(1), ..bar };
         let segment = match strip.content {
             StripContent::Blocks(id) => &self.simulator.heap()[id],
             StripContent::Wanted | StripContent::Unreserved if offset > 0.0 => return,
@@ -167,7 +167,7 @@ impl StripLabels<'_> {
 
     /// Ticks at round offsets. The row starts at `offset`, and only those `within` have memory.
     fn ruler(&self, canvas: &mut Canvas, row: Rect, offset: f64, within: Range<u64>) {
-        let scale = self.grid.flow.scale;
+        let scale = self.grid.map_layout.scale;
         let stride = ((scale * TICK_CELLS).ceil() as u64).checked_next_power_of_two().unwrap_or(u64::MAX);
         let first = (offset.max(within.start as f64) as u64).next_multiple_of(stride);
         for tick in (first..within.end).step_by(stride as usize) {

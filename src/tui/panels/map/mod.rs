@@ -1,22 +1,22 @@
 //! The main picture: every segment of every allocator, on one scale.
 //!
-//! A heap that stays small is a `diagram`. For any other, `flow` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, `grid`
+//! A heap that stays small is a `diagram`. For any other, `map_layout` lays the segments out in rows of cells, `cells` finds what each cell holds, `palette` colours it, `grid`
 //! puts it on the screen, and `rows` draws it, with their `labels` and the `annotations` under them.
 
 mod annotations;
 mod cells;
+mod contents;
 mod device;
 mod diagram;
-mod flow;
 mod grid;
 mod labels;
+mod layout;
 mod palette;
 mod rows;
-mod survey;
 
 use diagram::{Diagram, Scale};
-use flow::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
 use grid::MapGrid;
+use layout::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
 use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 
@@ -37,7 +37,7 @@ const WIDE_FROM: u16 = 90;
 struct LaneMap {
     lane: usize,
     area: Rect,
-    flow: MapLayout,
+    map_layout: MapLayout,
 }
 
 /// How the map came out, for its caption.
@@ -64,7 +64,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
         device::draw(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session, 0);
     }
     let maps = lane_maps(canvas, area, session);
-    let has_folds = maps.iter().flat_map(|map| &map.flow.strips).any(|strip| strip.folded > 0);
+    let has_folds = maps.iter().flat_map(|map| &map.map_layout.strips).any(|strip| strip.folded > 0);
     let framing = draw_lanes(canvas, maps, session);
     fitted.zoom = Some(framing.zoom);
     fitted.map_scroll = Some(framing.scroll);
@@ -92,16 +92,16 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     let parts = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) }.split(area);
     let width = parts.iter().map(|part| part.width).min()?;
     let mut diagrams = Vec::new();
-    let mut outlines = Vec::new();
+    let mut of_lanes = Vec::new();
     for (lane, &part) in parts.iter().enumerate() {
         let rows = part.height.saturating_sub(if count > 1 { title_rows(part) } else { 0 });
-        let outline = session.revision().outline(lane).filter(|outline| outline.most_crowded.len() < rows.into())?;
+        let extents = session.revision().extents(lane).filter(|extents| extents.most_crowded.len() < rows.into())?;
         diagrams.push(Diagram::of(session, lane, width).filter(|diagram| diagram.fits(rows))?);
-        outlines.push(outline);
+        of_lanes.push(extents);
     }
 
     let bar_width = width - diagram::gutter(width);
-    let scale = Scale::of(&outlines, bar_width, !view.is_true_scale);
+    let scale = Scale::of(&of_lanes, bar_width, !view.is_true_scale);
     for (lane, (diagram, &part)) in diagrams.iter().zip(parts.iter()).enumerate() {
         let mut part = Rect { width, ..if count > 1 { lane_title(canvas, part, session, lane) } else { part } };
         if device::is_worth_drawing(session, lane) && diagram.has_spare_row(part.height) {
@@ -132,13 +132,13 @@ fn fold_legend(canvas: &Canvas) -> Vec<Styled> {
 fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap> {
     let mut maps = Vec::new();
     for (lane, area) in lane_areas(canvas, area, session) {
-        maps.push(LaneMap { lane, area, flow: flow(session, lane, area, Arrangement::Best) });
+        maps.push(LaneMap { lane, area, map_layout: map_layout(session, lane, area, Arrangement::Best) });
     }
     // Maps side by side line up only if all have labels or none does.
-    let labelled = maps.iter().filter(|map| map.flow.tier == MapDensity::Rows).count();
+    let labelled = maps.iter().filter(|map| map.map_layout.density == MapDensity::Rows).count();
     if labelled > 0 && labelled < maps.len() {
         for map in &mut maps {
-            map.flow = flow(session, map.lane, map.area, Arrangement::Unlabelled);
+            map.map_layout = map_layout(session, map.lane, map.area, Arrangement::Unlabelled);
         }
     }
     maps
@@ -146,28 +146,28 @@ fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap>
 
 fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> MapCaption {
     let view = session.view();
-    let scales = maps.iter().filter(|map| !map.flow.strips.is_empty()).map(|map| map.flow.scale);
+    let scales = maps.iter().filter(|map| !map.map_layout.strips.is_empty()).map(|map| map.map_layout.scale);
     let fitting = scales.fold(f64::MIN_POSITIVE, f64::max);
     // A byte to a cell is the most detail that there is.
     let zoom = view.zoom.min(fitting.log2().ceil().max(0.0) as i32);
     let scale = (fitting / f64::from(zoom.max(0)).exp2()).max(fitting.min(1.0));
     let mut framing = MapCaption { zoom, scale, scroll: view.map_scroll, hidden_rows: 0 };
 
-    for LaneMap { lane, area, mut flow } in maps {
-        if flow.tier == MapDensity::Dense && zoom > 0 {
-            flow.tier = MapDensity::Packed;
+    for LaneMap { lane, area, mut map_layout } in maps {
+        if map_layout.density == MapDensity::Dense && zoom > 0 {
+            map_layout.density = MapDensity::Packed;
         }
-        flow.place(scale);
-        let mut grid = MapGrid::new(&flow, area);
+        map_layout.place(scale);
+        let mut grid = MapGrid::new(&map_layout, area);
         if lane == session.lane_index() {
             let current = session.current_block().filter(|_| view.reveal);
             framing.scroll =
                 grid.scroll(framing.scroll, current.map(|block| session.simulator().heap()[block].address));
-            framing.hidden_rows = flow.rows.saturating_sub(grid.rows());
+            framing.hidden_rows = map_layout.rows.saturating_sub(grid.rows());
         } else {
             grid.scroll(framing.scroll, None);
         }
-        if flow.strips.iter().any(|strip| strip.size > 0) {
+        if map_layout.strips.iter().any(|strip| strip.size > 0) {
             grid.draw(canvas, session, lane);
         } else {
             canvas.centred(area, "Nothing is reserved.", canvas.theme.text(Paint::Dim));
@@ -215,16 +215,16 @@ fn leanest(session: &Session) -> Option<String> {
 
 /// The most that any lane ever has.
 fn most_blocks(session: &Session) -> usize {
-    let outlines = (0..session.run().lanes.len()).map(|lane| session.revision().outline(lane));
-    outlines.map(|outline| outline.map_or(usize::MAX, |outline| outline.most_blocks)).max().unwrap_or(0)
+    let of_lanes = (0..session.run().lanes.len()).map(|lane| session.revision().extents(lane));
+    of_lanes.map(|extents| extents.map_or(usize::MAX, |extents| extents.most_blocks)).max().unwrap_or(0)
 }
 
-fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> MapLayout {
+fn map_layout(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> MapLayout {
     let simulator = &session.run().lanes[lane].simulator;
     let view = session.view();
-    let outline = session.revision().outline(lane);
+    let extents = session.revision().extents(lane);
     let may_fold = !view.is_true_scale && view.zoom >= 0;
-    let mut strips = strips(simulator.heap(), view.order, outline.filter(|_| may_fold));
+    let mut strips = strips(simulator.heap(), view.order, extents.filter(|_| may_fold));
     // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
     if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure
         && strips.len() <= 4 * usize::from(area.height)
@@ -245,15 +245,15 @@ fn flow(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) ->
         rows: area.height,
     };
     let arrangement = if is_sorted && view.zoom >= 0 { Arrangement::List } else { arrangement };
-    if let Some(outline) = outline.filter(|outline| view.zoom >= 0 && !is_sorted && !outline.fullest.is_empty()) {
+    if let Some(extents) = extents.filter(|extents| view.zoom >= 0 && !is_sorted && !extents.fullest.is_empty()) {
         // With few blocks, allocators that have one row each can be compared by their lengths.
         let is_one_row = session.run().lanes.len() > 2 && most_blocks(session) <= usize::from(room.width) / 3;
         let own_room = if is_one_row { CellArea { rows: 1, ..room } } else { room };
-        let mut flow = MapLayout::for_run(outline, may_fold, own_room, arrangement);
-        flow.strips = strips.clone();
-        flow.place(flow.scale);
-        if flow.rows <= room.rows.into() {
-            return flow;
+        let mut map_layout = MapLayout::for_run(extents, may_fold, own_room, arrangement);
+        map_layout.strips = strips.clone();
+        map_layout.place(map_layout.scale);
+        if map_layout.rows <= room.rows.into() {
+            return map_layout;
         }
     }
     MapLayout::fit(strips, room, simulator.heap().block_count(), arrangement)

@@ -100,7 +100,7 @@ impl<'a> Palette<'a> {
             job: &session.facts().job,
             colouring,
             highlight: session.highlight().filter(|highlight| is_own || !matches!(highlight, Highlight::Bin(_))),
-            picked: pick.and_then(|pick| pick.block(lane.chart())),
+            picked: pick.and_then(|pick| pick.block(lane.sorted_blocks())),
             stepped: stepped_block(lane, session.workload()),
             has_annotations: false,
             lines: &lines[..lines.len().min(REST)],

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::annotations::{Annotation, annotations};
-use super::flow::StripContent;
+use super::contents::{CellContents, WideBlock};
 use super::labels;
+use super::layout::StripContent;
 use super::palette::Palette;
-use super::survey::{CellContents, WideBlock};
 use crate::engine::Simulator;
 use crate::stage::BlockView;
 use crate::tui::draw::Paint;
@@ -19,15 +19,16 @@ use super::grid::MapGrid;
 
 impl MapGrid<'_> {
     pub fn draw(&self, canvas: &mut Canvas, session: &Session, lane: usize) {
-        if self.count() == 0 || self.area.width < self.flow.width {
+        if self.count() == 0 || self.area.width < self.map_layout.width {
             return;
         }
         let shown = &session.run().lanes[lane];
         let simulator = &shown.simulator;
         let mut palette = Palette::new(session, lane);
         palette.has_annotations = self.pitch > self.thickness;
-        let survey = CellContents::of(self.flow, shown.chart(), &palette, self.first_cell(), self.count());
-        for (index, cell) in survey.cells.iter().enumerate() {
+        let contents =
+            CellContents::of(self.map_layout, shown.sorted_blocks(), &palette, self.first_cell(), self.count());
+        for (index, cell) in contents.cells.iter().enumerate() {
             if let Some(glyph) = cell.glyph(canvas.theme) {
                 self.fill(canvas, index, glyph.symbol, glyph.style);
             }
@@ -42,13 +43,13 @@ impl MapGrid<'_> {
                 self.fill(canvas, cell, symbol, canvas.theme.text(annotation.paint));
             }
         }
-        for wide in &survey.wide {
+        for wide in &contents.wide {
             let rest = WideBlock { cells: self.draw_waste(canvas, wide, simulator), ..*wide };
             labels::of_block(canvas, self, &simulator.heap()[wide.block], &rest, session.workload());
         }
         let picked = palette.picked.map(|block| StripContent::Blocks(simulator.heap()[block].segment));
         let strips = labels::StripLabels { grid: self, simulator, order: session.view().order, picked };
-        for strip in &self.flow.strips {
+        for strip in &self.map_layout.strips {
             strips.label(canvas, strip);
         }
         if palette.has_annotations {
@@ -73,7 +74,7 @@ impl MapGrid<'_> {
             for (waste, bytes) in
                 Waste::inside(&BlockView::of(simulator.heap(), wide.block), simulator.policy()).into_iter().rev()
             {
-                let start = rest.end.saturating_sub((bytes as f64 / self.flow.scale) as usize).max(rest.start);
+                let start = rest.end.saturating_sub((bytes as f64 / self.map_layout.scale) as usize).max(rest.start);
                 cover(start..rest.end, waste);
                 rest.end = start;
             }
@@ -83,7 +84,7 @@ impl MapGrid<'_> {
 
     /// The most important get the best places.
     fn annotate(&self, canvas: &mut Canvas, annotations: &[Annotation]) {
-        let width = usize::from(self.flow.width);
+        let width = usize::from(self.map_layout.width);
         let mut rows: Vec<MarkRow> =
             (0..self.rows() as usize).map(|row| MarkRow::new(self.under(row * width))).collect();
         for annotation in annotations.iter().rev() {

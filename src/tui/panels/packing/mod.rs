@@ -83,10 +83,13 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
         && address.steps > 0
     {
         let current = session.current_block().and_then(|block| own.find(session.simulator().heap()[block].allocation?));
-        let latest =
-            own.tiles.partition_point(|tile| tile.patch.from as usize <= session.run().position()).checked_sub(1);
+        let latest = own
+            .placed_buffers
+            .partition_point(|placed| placed.rectangle.from as usize <= session.run().position())
+            .checked_sub(1);
         if let Some(index) = picked_tile(session, own).or(current).or(latest) {
-            address.centre = (own.tiles[index].patch.low + own.tiles[index].patch.size / 2) as f64;
+            address.centre =
+                (own.placed_buffers[index].rectangle.low + own.placed_buffers[index].rectangle.size / 2) as f64;
         }
     }
     let height = packings.iter().map(|packing| packing.height).max().unwrap_or(0);
@@ -160,7 +163,7 @@ fn at_cursor(canvas: &Canvas, section: CrossSection) -> Vec<Styled> {
 fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption {
     let workload = session.workload();
     let noun = match workload.schedule() {
-        Some(schedule) if schedule.network.is_some() => "operator",
+        Some(schedule) if schedule.model.is_some() => "operator",
         Some(_) => "time",
         None => workload.step_noun(),
     };

@@ -52,12 +52,12 @@ impl PackingPicture<'_> {
             RasterSpot::Outside => return None,
             RasterSpot::Gap => return Some(Paint::FreeGround),
             RasterSpot::Clash => return Some(Paint::Bad),
-            RasterSpot::Tile(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
-            RasterSpot::Tile(index) => index as usize,
+            RasterSpot::Buffer(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
+            RasterSpot::Buffer(index) => index as usize,
         };
         Some(match self.session.view().colouring {
             Colouring::Role => Paint::Hue(
-                role_hue(self.session.facts().job.role(self.packing.tiles[index].allocation)),
+                role_hue(self.session.facts().job.role(self.packing.placed_buffers[index].allocation)),
                 index % 2 == 1,
             ),
             // The last hue is grey.
@@ -70,8 +70,8 @@ impl PackingPicture<'_> {
             RasterSpot::Outside => ' ',
             RasterSpot::Gap => '·',
             RasterSpot::Clash => '╳',
-            RasterSpot::Tile(index) if self.picked == Some(index as usize) => '▚',
-            RasterSpot::Tile(index) => TEXTURES[index as usize % TEXTURES.len()],
+            RasterSpot::Buffer(index) if self.picked == Some(index as usize) => '▚',
+            RasterSpot::Buffer(index) => TEXTURES[index as usize % TEXTURES.len()],
         }
     }
 
@@ -86,7 +86,7 @@ impl PackingPicture<'_> {
         canvas.on_click(whole, AppCommand::time(TimeCommand::Seek(position)));
         let above_bound = self.window.row_of(self.packing.lower_bound).round();
         let is_wanted = |spot| {
-            spot == RasterSpot::Clash || self.picked.is_some_and(|picked| spot == RasterSpot::Tile(picked as u32))
+            spot == RasterSpot::Clash || self.picked.is_some_and(|picked| spot == RasterSpot::Buffer(picked as u32))
         };
         for row in 0..self.window.rows {
             let split = raster.split(column, row, is_wanted);
@@ -94,7 +94,11 @@ impl PackingPicture<'_> {
             let (symbol, style) = match self.paint(split.lower) {
                 _ if has_cursor => (
                     '│',
-                    self.over(theme, if let RasterSpot::Tile(_) = main { Paint::OnSolid } else { Paint::Picked }, main),
+                    self.over(
+                        theme,
+                        if let RasterSpot::Buffer(_) = main { Paint::OnSolid } else { Paint::Picked },
+                        main,
+                    ),
                 ),
                 _ if row as f64 == above_bound => ('▁', self.over(theme, Paint::Picked, main)),
                 _ if theme.is_mono() || theme.ascii => {
@@ -110,30 +114,33 @@ impl PackingPicture<'_> {
             };
             let cell = self.cell(column, row);
             canvas.cell(cell.x, cell.y, symbol, style);
-            if let RasterSpot::Tile(index) = main {
-                canvas.on_click(cell, AppCommand::pick_at(self.lane, self.packing.tiles[index as usize].address));
+            if let RasterSpot::Buffer(index) = main {
+                canvas.on_click(
+                    cell,
+                    AppCommand::pick_at(self.lane, self.packing.placed_buffers[index as usize].address),
+                );
             }
         }
     }
 
     /// Its name and its size, as far as they fit in the cells that are wholly its own.
     fn label(&self, canvas: &mut Canvas, index: usize, columns_shown: usize) {
-        let PlacedBuffer { patch, allocation, .. } = &self.packing.tiles[index];
-        let columns = self.window.columns_of(patch);
+        let PlacedBuffer { rectangle, allocation, .. } = &self.packing.placed_buffers[index];
+        let columns = self.window.columns_of(rectangle);
         let width = columns.end.min(columns_shown).saturating_sub(columns.start);
-        let levels = self.window.levels_of(patch);
+        let levels = self.window.levels_of(rectangle);
         let rows = levels.start.div_ceil(LEVELS)..levels.end / LEVELS;
         if width < 3 || rows.is_empty() {
             return;
         }
         let name = allocation_name(self.session.workload(), *allocation);
-        let tensors = self.session.workload().network().map(|network| &network.tensors);
+        let tensors = self.session.workload().model().map(|model| &model.tensors);
         let number = tensors.map(|tensors| tensors[allocation.buffer.index()].index.to_string());
         let names = [Some(&*name), number.as_deref()];
         let Some(name) = names.into_iter().flatten().find(|name| name.width() < width) else { return };
         let size = Bytes(allocation.requested).to_string();
         let lines = if rows.len() > 1 && size.len() < width { &[name, &size][..] } else { &[name] };
-        let style = canvas.theme.solid(self.paint(RasterSpot::Tile(index as u32)).unwrap_or(Paint::Dim));
+        let style = canvas.theme.solid(self.paint(RasterSpot::Buffer(index as u32)).unwrap_or(Paint::Dim));
         let top = rows.start + (rows.len() + lines.len()) / 2 - 1;
         for (down, line) in lines.iter().enumerate() {
             let start = self.cell(columns.start + (width - line.width()) / 2, top - down);

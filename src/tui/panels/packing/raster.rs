@@ -1,19 +1,19 @@
-//! What lies at the middle of each column and level. A frame reads each tile once, and most of a long run's are too thin to show.
+//! What lies at the middle of each column and level. A frame reads each buffer once, and most of a long run's are too thin to show.
 
 use std::ops::Range;
 
 use super::window::{LEVELS, PackingWindow};
 use crate::analysis::{Packing, PlacedBuffer};
 
-/// Up to this many, a tile that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
+/// Up to this many, a buffer that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
 const MAX_DOTTED: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RasterSpot {
     Outside,
-    /// In a strip, and in no tile.
+    /// In a strip, and in no buffer.
     Gap,
-    Tile(u32),
+    Buffer(u32),
     Clash,
 }
 
@@ -34,26 +34,26 @@ pub struct Raster {
     levels: usize,
     /// Column by column, each from the bottom.
     spots: Vec<RasterSpot>,
-    /// The tiles that show, and are high enough for a label.
+    /// The buffers that show, and are high enough for a label.
     pub tall: Vec<usize>,
 }
 
 impl Raster {
-    /// Only what has begun by `last_position` is drawn. The `picked` tile always shows.
+    /// Only what has begun by `last_position` is drawn. The `picked` buffer always shows.
     pub fn of(packing: &Packing, window: &PackingWindow, last_position: usize, picked: Option<usize>) -> Self {
         let levels = window.rows * LEVELS;
         let mut raster = Self { levels, spots: vec![RasterSpot::Outside; window.columns * levels], tall: Vec::new() };
-        let begun = packing.tiles.partition_point(|tile| tile.patch.from as usize <= last_position);
+        let begun = packing.placed_buffers.partition_point(|placed| placed.rectangle.from as usize <= last_position);
         for strip in &packing.strips {
             raster.fill(window.columns_of(strip), window.levels_of(strip), RasterSpot::Gap);
         }
-        raster.lay(&packing.tiles[..begun], window);
+        raster.lay(&packing.placed_buffers[..begun], window);
         let dotted = if begun <= MAX_DOTTED { 0..begun } else { 0..0 };
         for index in dotted.chain(picked) {
-            let patch = &packing.tiles[index].patch;
-            let is_hidden = window.columns_of(patch).is_empty() || window.levels_of(patch).is_empty();
-            if let Some((columns, levels)) = window.at_least_a_dot(patch).filter(|_| is_hidden) {
-                raster.fill(columns, levels, RasterSpot::Tile(index as u32));
+            let rectangle = &packing.placed_buffers[index].rectangle;
+            let is_hidden = window.columns_of(rectangle).is_empty() || window.levels_of(rectangle).is_empty();
+            if let Some((columns, levels)) = window.at_least_a_dot(rectangle).filter(|_| is_hidden) {
+                raster.fill(columns, levels, RasterSpot::Buffer(index as u32));
             }
         }
         for (columns, levels) in packing.clashes.iter().filter_map(|clash| window.at_least_a_dot(clash)) {
@@ -63,17 +63,19 @@ impl Raster {
     }
 
     /// Tiles come in order of their beginnings, so one comparison passes over each that ends before the next middle.
-    fn lay(&mut self, tiles: &[PlacedBuffer], window: &PackingWindow) {
+    fn lay(&mut self, placed_buffers: &[PlacedBuffer], window: &PackingWindow) {
         let mut next = 0;
         for column in 0..window.columns {
             let past_middle = window.first_position_past(column);
-            while let Some(PlacedBuffer { patch, .. }) = tiles.get(next).filter(|tile| tile.patch.from < past_middle) {
-                let levels = if patch.to < past_middle { 0..0 } else { window.levels_of(patch) };
+            while let Some(PlacedBuffer { rectangle, .. }) =
+                placed_buffers.get(next).filter(|placed| placed.rectangle.from < past_middle)
+            {
+                let levels = if rectangle.to < past_middle { 0..0 } else { window.levels_of(rectangle) };
                 if levels.len() >= LEVELS {
                     self.tall.push(next);
                 }
                 if !levels.is_empty() {
-                    self.fill(window.columns_of(patch), levels, RasterSpot::Tile(next as u32));
+                    self.fill(window.columns_of(rectangle), levels, RasterSpot::Buffer(next as u32));
                 }
                 next += 1;
             }

@@ -102,26 +102,26 @@ impl<'a> PackingWindow<'a> {
     }
 
     #[inline]
-    pub fn columns_of(&self, patch: &Rectangle) -> Range<usize> {
-        covered(self.column_of(patch.from as usize)..self.column_of(patch.to as usize), self.columns)
+    pub fn columns_of(&self, rectangle: &Rectangle) -> Range<usize> {
+        covered(self.column_of(rectangle.from as usize)..self.column_of(rectangle.to as usize), self.columns)
     }
 
     #[inline]
-    pub fn levels_of(&self, patch: &Rectangle) -> Range<usize> {
+    pub fn levels_of(&self, rectangle: &Rectangle) -> Range<usize> {
         let level = |bytes: u64| self.row_of(bytes) * LEVELS as f64;
-        covered(level(patch.low)..level(patch.low + patch.size), self.rows * LEVELS)
+        covered(level(rectangle.low)..level(rectangle.low + rectangle.size), self.rows * LEVELS)
     }
 
     /// The same two, but at least one of each if any of it is in sight.
-    pub fn at_least_a_dot(&self, patch: &Rectangle) -> Option<(Range<usize>, Range<usize>)> {
+    pub fn at_least_a_dot(&self, rectangle: &Rectangle) -> Option<(Range<usize>, Range<usize>)> {
         let widened = |cells: Range<usize>, middle: f64, count: usize| match cells.is_empty() {
             true => (0.0..count as f64).contains(&middle).then(|| middle as usize..middle as usize + 1),
             false => Some(cells),
         };
-        let column = self.column_of(patch.from as usize).midpoint(self.column_of(patch.to as usize));
-        let level = self.row_of(patch.low + patch.size / 2) * LEVELS as f64;
-        widened(self.columns_of(patch), column, self.columns).zip(widened(
-            self.levels_of(patch),
+        let column = self.column_of(rectangle.from as usize).midpoint(self.column_of(rectangle.to as usize));
+        let level = self.row_of(rectangle.low + rectangle.size / 2) * LEVELS as f64;
+        widened(self.columns_of(rectangle), column, self.columns).zip(widened(
+            self.levels_of(rectangle),
             level,
             self.rows * LEVELS,
         ))

@@ -19,12 +19,12 @@ enum Layer {
 }
 
 /// Returns the most of each role that any column has.
-pub fn stacks(canvas: &mut Canvas, chart: Rect, columns: &[Column], top: f32, session: &Session) -> ByRole {
+pub fn stacks(canvas: &mut Canvas, sorted_blocks: Rect, columns: &[Column], top: f32, session: &Session) -> ByRole {
     let facts = session.facts();
     let mut most = ByRole::default();
     for column in columns {
         let live = facts.roles.fullest(column.positions.clone(), &facts.job, session.workload());
-        let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).round() as usize;
+        let eighths = |bytes: f32| (bytes / top * f32::from(sorted_blocks.height) * 8.0).round() as usize;
         let mut layers = Vec::new();
         let mut sum = 0.0;
         for role in Role::ALL {
@@ -33,8 +33,8 @@ pub fn stacks(canvas: &mut Canvas, chart: Rect, columns: &[Column], top: f32, se
             layers.resize(eighths(sum.min(top)), Layer::Live(role));
         }
         layers.resize(eighths(column.summary.most.reserved).max(layers.len()), Layer::Reserved);
-        layers.resize(usize::from(chart.height) * 8, Layer::Nothing);
-        for (y, layers) in (chart.y..chart.bottom()).rev().zip(layers.chunks(8)) {
+        layers.resize(usize::from(sorted_blocks.height) * 8, Layer::Nothing);
+        for (y, layers) in (sorted_blocks.y..sorted_blocks.bottom()).rev().zip(layers.chunks(8)) {
             cell(canvas, column.x, y, layers);
         }
     }

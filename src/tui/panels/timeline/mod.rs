@@ -64,17 +64,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let least_chart =
         if is_job { (area.height * 2 / 3).max(4) } else { (area.height / 2).max(session.run().lanes.len() as u16) };
     streams.truncate(area.height.saturating_sub(least_chart + phase_rows).into());
-    let chart = Rect { height: area.height - streams.len() as u16 - phase_rows, ..plot };
+    let sorted_blocks = Rect { height: area.height - streams.len() as u16 - phase_rows, ..plot };
     let gutter = |index: usize| Rect { width: gutter_width - 1, ..row(area, index) };
     let mut caption = Caption::default();
     if is_job {
         let tops = columns.iter().map(|column| column.summary.most.reserved.max(column.summary.most.used));
         let top = tops.fold(0.0, f32::max);
         canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
-        let most = job::stacks(canvas, chart, &columns, top.max(1.0), session);
+        let most = job::stacks(canvas, sorted_blocks, &columns, top.max(1.0), session);
         caption.legend = job::legend(canvas, &most);
     } else {
-        caption = plot::draw(canvas, Rect { height: chart.height, ..area }, gutter_width, &columns, session);
+        caption = plot::draw(canvas, Rect { height: sorted_blocks.height, ..area }, gutter_width, &columns, session);
     }
     if phase_rows > 0 {
         canvas.line_right(gutter(usize::from(area.height) - 1), &[canvas.dim("iteration")]);
@@ -88,7 +88,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         canvas.on_click(with_axis, AppCommand::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
     }
-    for (index, &stream) in (usize::from(chart.height)..).zip(&streams) {
+    for (index, &stream) in (usize::from(sorted_blocks.height)..).zip(&streams) {
         canvas.line_right(gutter(index), &[canvas.dim(format!("stream {stream}"))]);
         for column in &columns {
             let (symbol, paint) = match activity(session, stream, column) {

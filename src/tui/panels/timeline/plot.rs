@@ -119,14 +119,15 @@ fn line_column(canvas: &mut Canvas, y: u16, reading: &LaneColumn, top: f32) {
     canvas.cell(reading.x, y, symbol, canvas.theme.text(paint));
 }
 
-fn column(canvas: &mut Canvas, chart: Rect, reading: &LaneColumn, top: f32, is_alone: bool) {
+fn column(canvas: &mut Canvas, sorted_blocks: Rect, reading: &LaneColumn, top: f32, is_alone: bool) {
     let theme = canvas.theme;
-    let eighths = |bytes: f32| (bytes / top * f32::from(chart.height) * 8.0).ceil() as usize;
+    let eighths = |bytes: f32| (bytes / top * f32::from(sorted_blocks.height) * 8.0).ceil() as usize;
     let fill = if reading.is_past { USED } else { Paint::Unlit };
-    for (level, y) in (chart.y..chart.bottom()).rev().enumerate() {
+    for (level, y) in (sorted_blocks.y..sorted_blocks.bottom()).rev().enumerate() {
         // How much of this cell each reaches, in eighths.
         let within = |bytes: f32| eighths(bytes).saturating_sub(8 * level).min(8);
-        let ends_here = |bytes: f32| eighths(bytes) > 2 && (eighths(bytes) - 1) / 8 == level && chart.height > 1;
+        let ends_here =
+            |bytes: f32| eighths(bytes) > 2 && (eighths(bytes) - 1) / 8 == level && sorted_blocks.height > 1;
         let used = within(reading.most.used);
         let reserved = within(reading.most.reserved);
         let ground = if reserved > used.max(4) { theme.on(fill, Paint::Band) } else { theme.text(fill) };

@@ -29,7 +29,7 @@ pub struct App {
     first_baseline: Option<PathBuf>,
     job: Option<DetachedJob>,
     help: fn() -> Vec<Page>,
-    ticket: Option<WorkHandle>,
+    handle: Option<WorkHandle>,
     wants_suspend: bool,
     exit: Option<Exit>,
 }
@@ -120,7 +120,7 @@ impl App {
             first_baseline,
             job: if let Some(Work::Gather(JobFiles::Own(job))) = &opening { Some(job.clone()) } else { None },
             help,
-            ticket: None,
+            handle: None,
             wants_suspend: false,
             exit: None,
         };
@@ -145,7 +145,7 @@ impl App {
 
     /// The work that waits for a thread.
     pub fn take_ticket(&mut self) -> Option<WorkHandle> {
-        self.ticket.take()
+        self.handle.take()
     }
 
     pub fn take_unsaved_scores(&mut self) -> Option<Scores> {
@@ -226,7 +226,7 @@ impl App {
                         self.home.note_score(lesson, session.score());
                     }
                     self.grant(effect);
-                    self.survey();
+                    self.contents();
                 }
                 (Screen::Home, Overlay::None) => return Err("Open a file or the sandbox first.".into()),
                 _ => {}
@@ -258,7 +258,7 @@ impl App {
     fn raise(&mut self, overlay: Overlay) {
         if let Overlay::Busy(busy) = std::mem::replace(&mut self.overlay, overlay) {
             busy.progress.cancel();
-            self.ticket = None;
+            self.handle = None;
             if let Screen::Starting = self.screen {
                 self.screen = Screen::Home;
             }
@@ -307,7 +307,7 @@ impl App {
     }
 
     /// A packing that is shown but not yet found takes a replay, which is too slow for a frame.
-    fn survey(&mut self) {
+    fn contents(&mut self) {
         if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::survey_work) {
             self.carry_out(ConfirmedAction::Start(Box::new(work)));
         }
@@ -353,7 +353,7 @@ impl App {
             ConfirmedAction::Start(work) => {
                 let progress = Arc::new(Progress::default());
                 self.raise(Overlay::Busy(Busy { progress: progress.clone(), started: Instant::now(), line: None }));
-                self.ticket = Some(WorkHandle { work: *work, progress });
+                self.handle = Some(WorkHandle { work: *work, progress });
             }
         }
     }

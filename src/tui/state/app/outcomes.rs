@@ -22,7 +22,7 @@ impl App {
             Ok(WorkOutcome::Surveyed) => {}
             Ok(outcome) => {
                 self.adopt(outcome);
-                self.survey();
+                self.contents();
             }
             Err(error) => self.complain(error, line),
         }
@@ -51,7 +51,7 @@ impl App {
             Overlay::None if has_new_ranks && !has_new_oom => self.overlay = Overlay::Ranks(0),
             _ => {}
         }
-        self.survey();
+        self.contents();
     }
 
     fn adopt(&mut self, outcome: WorkOutcome) {
@@ -86,8 +86,8 @@ impl App {
                 }
                 self.raise(Overlay::Pager(pager));
             }
-            (WorkOutcome::NotSaved { setup, path, clash }, _) => {
-                let text = match clash {
+            (WorkOutcome::NotSaved { setup, path, conflict }, _) => {
+                let text = match conflict {
                     SaveConflict::Exists => format!("{} exists. Replace it?", path.display()),
                     SaveConflict::Changed => {
                         format!("Another program has changed {}. Replace it, and lose that?", path.display())

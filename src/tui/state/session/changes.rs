@@ -17,7 +17,7 @@ impl Session {
         Ok(match command {
             ChangeCommand::Append(line) => start(Work::Append { run: self.run().clone(), line }),
             ChangeCommand::FreePicked => {
-                let picked = self.picked().filter(|pick| pick.block(self.chart()).is_some());
+                let picked = self.picked().filter(|pick| pick.block(self.sorted_blocks()).is_some());
                 let allocation = picked.and_then(|pick| pick.allocation).ok_or(NO_BUFFER)?;
                 let name = self.workload().buffer_name(allocation.buffer, allocation.born);
                 start(Work::Append { run: self.run().clone(), line: format!("Free({})", scenario::quoted(&name)) })

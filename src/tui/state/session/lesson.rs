@@ -68,7 +68,7 @@ impl Session {
         // A question is about the first allocator, whichever is being looked into.
         self.look_into(0);
         let before = self.lane().clone();
-        let picked = self.picked().and_then(|pick| pick.block(before.chart()));
+        let picked = self.picked().and_then(|pick| pick.block(before.sorted_blocks()));
         let answer = QuizAnswer::new(&question, reply, picked)?;
         let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();

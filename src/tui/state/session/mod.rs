@@ -89,11 +89,11 @@ impl Session {
         self.revision().simulator()
     }
 
-    pub fn chart(&self) -> SortedBlocks<'_> {
-        self.revision().chart()
+    pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
+        self.revision().sorted_blocks()
     }
 
-    /// Whether the screen is that of a job, which has the Tree. Side by side, the allocators are the subject.
+    /// Whether the screen is that of a job, which has the Tree. Side by side, the allocators are the placer.
     pub fn shows_job(&self) -> bool {
         (self.facts().job.is_known || self.baseline.is_some() || self.workload().evidence.live().is_some())
             && self.run().lanes.len() == 1
@@ -144,7 +144,7 @@ impl Session {
 
     /// What Why shows.
     pub fn paragraphs(&self) -> &[Paragraph] {
-        &self.revision().story().paragraphs
+        &self.revision().why_text().paragraphs
     }
 
     pub fn has_unsaved_changes(&self) -> bool {

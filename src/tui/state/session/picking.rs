@@ -14,7 +14,7 @@ impl Session {
             PickCommand::NextBlock(way) => self.selection.pick_next_block(self.revisions.current(), order, way),
             PickCommand::At { lane, address } => {
                 self.look_into(lane);
-                let block = address.and_then(|address| self.chart().block_at(address));
+                let block = address.and_then(|address| self.sorted_blocks().block_at(address));
                 self.selection.pick(self.revisions.current(), block);
             }
             PickCommand::Light(highlight) => _ = self.selection.light(self.revisions.current(), highlight),

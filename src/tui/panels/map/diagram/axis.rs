@@ -50,15 +50,15 @@ fn length(stretches: &[Range<u64>]) -> u64 {
 
 impl Scale {
     /// One for all the outlines, so that equal bytes are equally long side by side.
-    pub fn of(outlines: &[&RunExtents], width: u16, may_fold: bool) -> Self {
+    pub fn of(extents: &[&RunExtents], width: u16, may_fold: bool) -> Self {
         let cells = f64::from(width);
-        let reaches = || outlines.iter().flat_map(|outline| outline.segments.values());
+        let reaches = || extents.iter().flat_map(|extents| extents.segments.values());
         let longest = reaches().map(|reach| reach.extent).max().unwrap_or(0).max(1);
         // A request that fails is drawn too, and may be cut off only if it would dwarf the segments.
-        let refused = outlines.iter().map(|outline| outline.refused).filter(|&size| size / 2 <= longest).max();
+        let refused = extents.iter().map(|extents| extents.refused).filter(|&size| size / 2 <= longest).max();
         let true_scale = Self { bytes: longest.max(refused.unwrap_or(0)) as f64 / cells, width, usual: None };
 
-        let usual = outlines.iter().filter_map(|outline| outline.usual_size).min().unwrap_or(longest);
+        let usual = extents.iter().filter_map(|extents| extents.usual_size).min().unwrap_or(longest);
         if !may_fold || usual as f64 / true_scale.bytes >= ENOUGH_CELLS {
             return true_scale;
         }

@@ -23,12 +23,12 @@ pub struct Bar<'a> {
     pub segment: &'a SegmentView,
     pub area: Rect,
     axis: &'a Axis,
-    /// The column at which each piece starts, and then the one at which the last ends.
+    /// The column at which each block starts, and then the one at which the last ends.
     edges: Vec<u16>,
 }
 
 impl<'a> Bar<'a> {
-    /// Each piece gets at least a cell, which its neighbours give up.
+    /// Each block gets at least a cell, which its neighbours give up.
     pub fn new(segment: &'a SegmentView, axis: &'a Axis, area: Rect) -> Self {
         let mut edges = vec![0_u16];
         for block in segment.mapped() {
@@ -86,7 +86,7 @@ impl<'a> Bar<'a> {
         widest
     }
 
-    /// Returns the pieces that were too narrow to name.
+    /// Returns the blocks that were too narrow to name.
     pub fn draw(
         &self,
         canvas: &mut Canvas,
@@ -123,7 +123,7 @@ impl<'a> Bar<'a> {
         unnamed
     }
 
-    /// Draws a piece's words and its waste. Returns whether its name found room.
+    /// Draws a block's words and its waste. Returns whether its name found room.
     fn fill_in(
         &self,
         canvas: &mut Canvas,

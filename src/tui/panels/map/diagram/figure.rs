@@ -1,7 +1,7 @@
 //! What one allocator's diagram has in it, and how many rows each part gets.
 
 use super::pointers::{self, DiagramPointer};
-use crate::alloc::{AllocError, Event, Merging, ProgramFailure};
+use crate::alloc::{AllocError, Event, Merging, ProgramHalt};
 use crate::engine::{Simulator, StepFailure};
 use crate::heap::{Span, State};
 use crate::stage::{SearchProgress, SegmentView, StageView};
@@ -21,7 +21,7 @@ pub struct SegmentFigure {
     pub has_pairs: bool,
     pub above: Option<AboveBar>,
     pub below: Vec<DiagramPointer>,
-    /// These go below too, but give way to the name of a block that pins them.
+    /// These go below too, but give way to the name of a block that keeps them.
     pub candidates: Vec<DiagramPointer>,
 }
 
@@ -87,7 +87,7 @@ pub fn figures(
     for (index, segment) in stage_view.now.segments.iter().enumerate() {
         let is_new = stage_view.before.keyed(segment.key()).is_none();
         let above = match request {
-            _ if let Some(&ProgramFailure::Wrong { block, .. }) = simulator.halt()
+            _ if let Some(&ProgramHalt::Wrong { block, .. }) = simulator.halt()
                 && stage_view.is_over =>
             {
                 Some(AboveBar::Claim(block))

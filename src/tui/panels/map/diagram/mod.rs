@@ -26,7 +26,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::palette::Palette;
-use crate::alloc::ProgramFailure;
+use crate::alloc::ProgramHalt;
 use crate::base::{Bytes, Precise};
 use crate::engine::Simulator;
 use crate::heap::{Span, State};
@@ -46,7 +46,7 @@ const NARROWEST: u16 = 30;
 pub struct Diagram<'a> {
     session: &'a Session,
     lane: usize,
-    outline: &'a RunExtents,
+    extents: &'a RunExtents,
     pub stage_view: StageView<'a>,
     figures: Vec<SegmentFigure>,
 }
@@ -61,11 +61,11 @@ impl<'a> Diagram<'a> {
     pub fn of(session: &'a Session, lane: usize, width: u16) -> Option<Self> {
         let revision = session.revision();
         let most = MAX_BLOCKS.min(width.saturating_sub(gutter(width)).into());
-        let outline = revision.outline(lane).filter(|outline| outline.most_blocks <= most && width >= NARROWEST)?;
+        let extents = revision.extents(lane).filter(|extents| extents.most_blocks <= most && width >= NARROWEST)?;
         let stage_view = revision.stage_view(lane)?;
         let simulator = &session.run().lanes[lane].simulator;
         let figures = figure::figures(&stage_view, simulator, revision.settled(lane), session.workload());
-        Some(Self { session, lane, outline, stage_view, figures })
+        Some(Self { session, lane, extents, stage_view, figures })
     }
 
     pub fn fits(&self, rows: u16) -> bool {
@@ -84,12 +84,12 @@ impl<'a> Diagram<'a> {
     fn axis(&self, segment: &SegmentView, scale: Scale) -> Axis {
         // A segment that comes and goes within one step is in no outline.
         let passing = SegmentExtent { extent: segment.extent(), ..SegmentExtent::default() };
-        scale.axis(self.outline.segments.get(&segment.key()).unwrap_or(&passing))
+        scale.axis(self.extents.segments.get(&segment.key()).unwrap_or(&passing))
     }
 
     pub fn draw(&self, canvas: &mut Canvas, mut area: Rect, scale: Scale) {
         let Some(heights) = Heights::fit(&self.figures, area.height) else { return };
-        let is_alone = self.outline.most_crowded.len() == 1 && self.figures.len() == 1;
+        let is_alone = self.extents.most_crowded.len() == 1 && self.figures.len() == 1;
         if self.figures.iter().all(|figure| figure.is_released || figure.segment.extent() == 0) {
             let rest = below(area, self.figures.len());
             match figure::request(&self.stage_view, self.simulator(), self.session.workload()) {
@@ -233,9 +233,8 @@ impl<'a> Diagram<'a> {
     /// The bytes of a hazard, or those that a program has given twice. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
         let hazards = self.simulator().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
-        let damaged = hazards
-            .chain(self.simulator().halt().and_then(ProgramFailure::collision))
-            .filter(|_| self.stage_view.is_over);
+        let damaged =
+            hazards.chain(self.simulator().halt().and_then(ProgramHalt::collision)).filter(|_| self.stage_view.is_over);
         for bytes in damaged.filter(|bytes| bytes.segment == bar.segment.number && bytes.size > 0) {
             for place in bar.part(bar.columns(bytes)).positions() {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {

@@ -45,7 +45,7 @@ impl BlockOrder {
         Self { blocks, chains, bytes }
     }
 
-    pub fn chart<'a>(&'a self, heap: &'a Heap) -> SortedBlocks<'a> {
+    pub fn sorted_blocks<'a>(&'a self, heap: &'a Heap) -> SortedBlocks<'a> {
         SortedBlocks { heap, order: self }
     }
 }

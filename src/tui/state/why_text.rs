@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::facts::WorkloadFacts;
-use crate::alloc::{BadAnswer, ProgramFailure};
+use crate::alloc::{BadAnswer, ProgramHalt};
 use crate::analysis::{Holdings, Oom, Verdict, ownership_changes};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
@@ -23,9 +23,9 @@ pub struct WhyText {
     pub paragraphs: Vec<Paragraph>,
     /// How many of them the panel should grow to show. The rest fill whatever room there is.
     pub essential: usize,
-    /// The passage with the values that a `Read` gave in the simulator. A real card's take its place.
+    /// The paragraph with the values that a `Read` gave in the simulator. A real card's take its place.
     pub values_row: Option<usize>,
-    /// For each stage of the step, its passages.
+    /// For each stage of the step, its paragraphs.
     pub stage_rows: Vec<Range<usize>>,
 }
 
@@ -42,44 +42,46 @@ impl WhyText {
         // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.
         let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(1)) };
 
-        let mut story = Self::default();
+        let mut why_text = Self::default();
         if position == run.steps() {
-            story.paragraphs.extend(facts.forecasts.iter().map(|warning| report::forecast(warning, workload)));
+            why_text.paragraphs.extend(facts.forecasts.iter().map(|warning| report::forecast(warning, workload)));
         }
         if position > 0 && Some(position) == facts.peak_without_oom && lane.simulator.is_following() {
-            story.paragraphs.push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
+            why_text
+                .paragraphs
+                .push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
         }
         if position == 0 {
-            story.paragraphs.extend(opening(workload));
+            why_text.paragraphs.extend(opening(workload));
         } else if verdict.is_none() || !is_recorded {
-            story.paragraphs.push(heading(workload, position));
+            why_text.paragraphs.push(heading(workload, position));
             let phase = facts.job.phase_at(position - 1);
-            story
+            why_text
                 .paragraphs
                 .extend(phase.map(|phase| Tone::Dim.says(format!("This is {}.", report::when(phase, workload)))));
         }
-        story.paragraphs.extend(lead);
-        story.add_reasons(lane, step_stages, workload);
+        why_text.paragraphs.extend(lead);
+        why_text.add_reasons(lane, step_stages, workload);
         if lane.simulator.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
-            story.values_row = Some(story.paragraphs.len() - 1);
+            why_text.values_row = Some(why_text.paragraphs.len() - 1);
         }
-        story.paragraphs.extend(failed_checks(run, lane));
-        story.essential = story.paragraphs.len();
+        why_text.paragraphs.extend(failed_checks(run, lane));
+        why_text.essential = why_text.paragraphs.len();
 
-        if let Some(&ProgramFailure::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.simulator.halt()
+        if let Some(&ProgramHalt::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.simulator.halt()
             && position <= MAX_RETRACED
             && let Ok(found) = ownership_changes(&run.setup, &lane.placer, block, position)
         {
-            story.paragraphs.extend(report::provenance(&found, workload));
-            story.essential = story.paragraphs.len();
+            why_text.paragraphs.extend(report::provenance(&found, workload));
+            why_text.essential = why_text.paragraphs.len();
         }
-        story.paragraphs.extend(rest_of_lead);
+        why_text.paragraphs.extend(rest_of_lead);
         match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
-            Some(verdict) => story.add_section(report::evidence(&verdict, workload)),
-            None => story.add_section(background(lane, workload)),
+            Some(verdict) => why_text.add_section(report::evidence(&verdict, workload)),
+            None => why_text.add_section(background(lane, workload)),
         }
-        story.add_section(report::caveats(workload, run.lanes[0].end.model_check()));
-        story
+        why_text.add_section(report::caveats(workload, run.lanes[0].end.model_check()));
+        why_text
     }
 
     fn add_reasons(&mut self, lane: &Lane, step_stages: Option<&StepStages>, workload: &Workload) {

@@ -32,7 +32,7 @@ pub enum StripContent {
     Wanted,
 }
 
-/// A run of addresses that is drawn in one piece: a segment, or one mapped run of an expandable one.
+/// A run of addresses that is drawn in one block: a segment, or one mapped run of an expandable one.
 #[derive(Clone, Copy, Debug)]
 pub struct Strip {
     pub content: StripContent,
@@ -53,31 +53,31 @@ impl Strip {
 }
 
 /// What is drawn of a segment, if the rest is long and no buffer ever lies there.
-fn unfolded(reach: &SegmentExtent, outline: &RunExtents) -> u64 {
-    let kept = reach.used.saturating_add(reach.used / 8).max(outline.usual_size.unwrap_or(1));
+fn unfolded(reach: &SegmentExtent, extents: &RunExtents) -> u64 {
+    let kept = reach.used.saturating_add(reach.used / 8).max(extents.usual_size.unwrap_or(1));
     if kept.saturating_mul(2) < reach.extent { kept } else { reach.extent }
 }
 
 /// Stand-ins for some of a lane's segments.
-fn outlined_strips(outline: &RunExtents, keys: &[Option<u32>], may_fold: bool) -> Vec<Strip> {
-    let reaches = keys.iter().filter_map(|key| outline.segments.get(key));
+fn outlined_strips(extents: &RunExtents, keys: &[Option<u32>], may_fold: bool) -> Vec<Strip> {
+    let reaches = keys.iter().filter_map(|key| extents.segments.get(key));
     let strip = |reach: &SegmentExtent| {
-        let size = if may_fold { unfolded(reach, outline) } else { reach.extent };
+        let size = if may_fold { unfolded(reach, extents) } else { reach.extent };
         Strip { folded: reach.extent - size, ..Strip::new(StripContent::Unreserved, 0, size) }
     };
     reaches.map(strip).collect()
 }
 
 /// With an outline, idle ends are folded.
-pub fn strips(heap: &Heap, order: Order, outline: Option<&RunExtents>) -> Vec<Strip> {
+pub fn strips(heap: &Heap, order: Order, extents: Option<&RunExtents>) -> Vec<Strip> {
     let mut strips = Vec::new();
     for id in ordered_segments(heap, order) {
         for (index, run) in heap.mapped_runs(id).into_iter().enumerate() {
             let mut strip = Strip::new(StripContent::Blocks(id), run.start, run.end - run.start);
-            if let Some(outline) = outline.filter(|_| !heap[id].is_expandable())
-                && let Some(reach) = outline.reach(heap, id)
+            if let Some(extents) = extents.filter(|_| !heap[id].is_expandable())
+                && let Some(reach) = extents.reach(heap, id)
             {
-                strip.folded = strip.size.saturating_sub(unfolded(reach, outline));
+                strip.folded = strip.size.saturating_sub(unfolded(reach, extents));
                 strip.size -= strip.folded;
             }
             strips.push(Strip { follows_hole: index > 0, ..strip });
@@ -97,7 +97,7 @@ pub struct CellArea {
 
 pub struct MapLayout {
     pub strips: Vec<Strip>,
-    pub tier: MapDensity,
+    pub density: MapDensity,
     pub width: u16,
     /// Bytes to a cell.
     pub scale: f64,
@@ -111,38 +111,43 @@ impl MapLayout {
         let starts = strips.iter().filter(|strip| !strip.follows_hole).count() as u64;
         let total = strips.iter().map(|strip| strip.size as f64).sum::<f64>().max(1.0);
         let rows = u64::from(room.rows.max(1));
-        let mut flow = Self { strips, tier: MapDensity::Rows, width: room.beside_labels.max(1), scale: 1.0, rows: 0 };
+        let mut map_layout =
+            Self { strips, density: MapDensity::Rows, width: room.beside_labels.max(1), scale: 1.0, rows: 0 };
         if arrangement == Arrangement::List {
-            let largest = flow.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
-            flow.place(largest as f64 / f64::from(flow.width));
-            return flow;
+            let largest = map_layout.strips.iter().map(|strip| strip.size).max().unwrap_or(0).max(1);
+            map_layout.place(largest as f64 / f64::from(map_layout.width));
+            return map_layout;
         }
-        let wanted = starts.max((4 * blocks as u64).div_ceil(flow.width.into()).min(rows));
-        if arrangement == Arrangement::Best && starts <= rows && flow.shrink_to(wanted, total) {
-            return flow;
+        let wanted = starts.max((4 * blocks as u64).div_ceil(map_layout.width.into()).min(rows));
+        if arrangement == Arrangement::Best && starts <= rows && map_layout.shrink_to(wanted, total) {
+            return map_layout;
         }
-        flow.tier = MapDensity::Packed;
-        flow.width = room.width.max(1);
-        let cells = f64::from(flow.width) * rows as f64;
+        map_layout.density = MapDensity::Packed;
+        map_layout.width = room.width.max(1);
+        let cells = f64::from(map_layout.width) * rows as f64;
         // Rows that stand apart are easier to read, and worth half the detail while there is plenty.
-        let is_airy = rows >= 4 && cells >= 24.0 * flow.strips.len() as f64 && cells >= 6.0 * blocks as f64;
-        if 3.0 * (flow.strips.len() as f64) > cells || !flow.shrink_to(if is_airy { rows / 2 } else { rows }, total) {
-            flow.tier = MapDensity::Dense;
-            flow.place(total / cells);
+        let is_airy = rows >= 4 && cells >= 24.0 * map_layout.strips.len() as f64 && cells >= 6.0 * blocks as f64;
+        if 3.0 * (map_layout.strips.len() as f64) > cells
+            || !map_layout.shrink_to(if is_airy { rows / 2 } else { rows }, total)
+        {
+            map_layout.density = MapDensity::Dense;
+            map_layout.place(total / cells);
         }
-        flow
+        map_layout
     }
 
     /// With no strips yet, but with a tier and a scale that serve for the whole run, and so hold still.
-    pub fn for_run(outline: &RunExtents, may_fold: bool, room: CellArea, arrangement: Arrangement) -> Self {
+    pub fn for_run(extents: &RunExtents, may_fold: bool, room: CellArea, arrangement: Arrangement) -> Self {
         let fit = |keys, arrangement| {
-            Self::fit(outlined_strips(outline, keys, may_fold), room, outline.most_blocks, arrangement)
+            Self::fit(outlined_strips(extents, keys, may_fold), room, extents.most_blocks, arrangement)
         };
-        let crowded = fit(&outline.most_crowded, arrangement);
-        let fullest =
-            fit(&outline.fullest, if crowded.tier == MapDensity::Rows { arrangement } else { Arrangement::Unlabelled });
+        let crowded = fit(&extents.most_crowded, arrangement);
+        let fullest = fit(
+            &extents.fullest,
+            if crowded.density == MapDensity::Rows { arrangement } else { Arrangement::Unlabelled },
+        );
         let scale = crowded.scale.max(fullest.scale);
-        let tighter = if crowded.tier > fullest.tier { crowded } else { fullest };
+        let tighter = if crowded.density > fullest.density { crowded } else { fullest };
         Self { strips: Vec::new(), scale, ..tighter }
     }
 
@@ -175,14 +180,14 @@ impl MapLayout {
         let row_start = |at: f64| ((at - SLACK) / width).ceil().max(0.0) * width;
         for strip in &mut self.strips {
             let mut cells = strip.size as f64 / scale;
-            if self.tier != MapDensity::Dense {
+            if self.density != MapDensity::Dense {
                 cells = cells.max(1.0);
                 if strip.folded > 0 {
                     cells = (cells - SLACK).ceil() + 1.0;
                 }
                 let spaced = (at - SLACK).ceil() + 1.0;
                 let would_break = spaced + cells > row_start(at) + SLACK && cells <= width + SLACK;
-                let starts_row = if self.tier == MapDensity::Rows { !strip.follows_hole } else { would_break };
+                let starts_row = if self.density == MapDensity::Rows { !strip.follows_hole } else { would_break };
                 at = if starts_row { row_start(at) } else { spaced.min(row_start(at)) };
             }
             strip.at = at;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::cells::{Cell, CellBlocks, CellPart};
-use super::flow::{MapDensity, MapLayout, Strip, StripContent};
+use super::layout::{MapDensity, MapLayout, Strip, StripContent};
 use super::palette::{BlockStyle, Palette};
 use crate::heap::{BlockId, Heap, SortedBlocks, State};
 
@@ -26,7 +26,7 @@ pub struct WideBlock {
 }
 
 struct CellFiller<'a> {
-    survey: CellContents,
+    contents: CellContents,
     heap: &'a Heap,
     palette: &'a Palette<'a>,
     /// Used blocks take turns at two shades, so that neighbours can be told apart.
@@ -35,28 +35,40 @@ struct CellFiller<'a> {
 
 impl CellContents {
     /// The `count` cells from cell `first` of a flow.
-    pub fn of(flow: &MapLayout, chart: SortedBlocks, palette: &Palette, first: f64, count: usize) -> Self {
-        let survey = Self { cells: vec![Cell::default(); count], wide: Vec::new() };
-        let mut surveyor = CellFiller { survey, heap: chart.heap, palette, is_odd: false };
+    pub fn of(
+        map_layout: &MapLayout,
+        sorted_blocks: SortedBlocks,
+        palette: &Palette,
+        first: f64,
+        count: usize,
+    ) -> Self {
+        let contents = Self { cells: vec![Cell::default(); count], wide: Vec::new() };
+        let mut filler = CellFiller { contents, heap: sorted_blocks.heap, palette, is_odd: false };
         let end = count as f64;
-        for strip in &flow.strips {
+        for strip in &map_layout.strips {
             let start = strip.at - first;
-            let length = strip.size as f64 / flow.scale;
+            let length = strip.size as f64 / map_layout.scale;
             if start >= end || start + length.max(1.0) <= 0.0 {
                 continue;
             }
             let StripContent::Blocks(segment) = strip.content else {
                 let cells = start.max(0.0).ceil() as usize..(start + length).ceil().min(end) as usize;
-                for cell in &mut surveyor.survey.cells[cells] {
+                for cell in &mut filler.contents.cells[cells] {
                     cell.other = Some(strip.content);
                 }
                 continue;
             };
             // A segment smaller than a cell has the cell to itself, unless they lie end to end.
-            let stretch = if flow.tier == MapDensity::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
-            surveyor.add_strip(strip, chart.chain_from(segment, strip.address), start, flow.scale * stretch);
+            let stretch =
+                if map_layout.density == MapDensity::Dense { 1.0 } else { length.clamp(f64::MIN_POSITIVE, 1.0) };
+            filler.add_strip(
+                strip,
+                sorted_blocks.chain_from(segment, strip.address),
+                start,
+                map_layout.scale * stretch,
+            );
         }
-        surveyor.survey
+        filler.contents
     }
 
     /// `from` and `to` are in cells. Returns the last cell that the block is in.
@@ -79,7 +91,7 @@ impl CellContents {
 impl CellFiller<'_> {
     /// The strip starts at cell `start`, and a cell has `scale` bytes of it.
     fn add_strip(&mut self, strip: &Strip, mut chain: &[BlockId], start: f64, scale: f64) {
-        let end = self.survey.cells.len() as f64;
+        let end = self.contents.cells.len() as f64;
         let per_byte = 1.0 / scale;
         while let Some(&id) = chain.split_off_first() {
             let block = &self.heap[id];
@@ -91,11 +103,11 @@ impl CellFiller<'_> {
             }
             self.is_odd ^= block.state == State::Used;
             if to > 0.0 && size > 0 {
-                let cell = self.survey.add(id, self.palette.look(id, block, self.is_odd), from.max(0.0), to);
+                let cell = self.contents.add(id, self.palette.look(id, block, self.is_odd), from.max(0.0), to);
                 let cell_end = strip.address + strip.size.min(((cell as f64 + 1.0 - start) * scale) as u64);
-                if let Some(crowd) = self.crowd(chain, cell_end, per_byte) {
-                    chain = &chain[crowd.blocks as usize..];
-                    self.survey.cells[cell].add_crowd(crowd);
+                if let Some(cell_blocks) = self.cell_blocks(chain, cell_end, per_byte) {
+                    chain = &chain[cell_blocks.blocks as usize..];
+                    self.contents.cells[cell].add_crowd(cell_blocks);
                 }
             }
         }
@@ -104,7 +116,7 @@ impl CellFiller<'_> {
     /// The blocks at the start of a chain that end by an address. In a large heap nearly all are in such a crowd, so each
     /// gets only a few sums, and just two get a look.
     #[inline]
-    fn crowd(&mut self, chain: &[BlockId], end: u64, per_byte: f64) -> Option<CellBlocks> {
+    fn cell_blocks(&mut self, chain: &[BlockId], end: u64, per_byte: f64) -> Option<CellBlocks> {
         let (heap, palette) = (self.heap, self.palette);
         let mut is_odd = self.is_odd;
         let mut count = 0;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::alloc::{AllocError, ProgramFailure};
+use crate::alloc::{AllocError, ProgramHalt};
 use crate::engine::{Lane, Setup, Simulator, StepFailure, StepFlags};
 use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
 
@@ -48,10 +48,10 @@ impl RunExtents {
             return None;
         }
         let mut simulator = setup.start(&lane.placer).ok()?.silent();
-        let mut outline = Self::default();
+        let mut extents = Self::default();
         let heap = simulator.heap();
         for block in heap.blocks().filter(|&block| heap[block].state.is_busy()) {
-            outline.note_buffer(heap, block);
+            extents.note_buffer(heap, block);
         }
         let mut most_held = 0;
         let mut sizes = Vec::new();
@@ -60,29 +60,29 @@ impl RunExtents {
             if heap.segments().len() > MAX_SEGMENTS {
                 return None;
             }
-            outline.most_blocks = outline.most_blocks.max(heap.block_count());
+            extents.most_blocks = extents.most_blocks.max(heap.block_count());
             let has_grown = lane.history.flags(simulator.position).has(StepFlags::RESERVE);
             if has_grown || simulator.position == 0 || simulator.properties().plans {
-                outline.note_segments(&simulator, &mut most_held);
+                extents.note_segments(&simulator, &mut most_held);
             }
             if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure {
-                outline.refused = outline.refused.max(size);
+                extents.refused = extents.refused.max(size);
             }
-            if let Some(&ProgramFailure::Wrong { block, .. }) = simulator.halt()
-                && let Some(reach) = outline.segments.get_mut(&Some(block.segment))
+            if let Some(&ProgramHalt::Wrong { block, .. }) = simulator.halt()
+                && let Some(reach) = extents.segments.get_mut(&Some(block.segment))
             {
                 // No fold may hide it.
                 reach.used = reach.used.max(block.end().min(reach.extent));
                 reach.borders.extend([block.offset, block.end()].map(|offset| offset.min(reach.extent)));
             }
             if let Some(block) = simulator.placed(workload) {
-                outline.note_buffer(heap, block);
+                extents.note_buffer(heap, block);
                 sizes.push(heap[block].size.max(1));
             }
             if simulator.position == end {
                 sizes.sort_unstable();
-                outline.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
-                return Some(outline);
+                extents.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
+                return Some(extents);
             }
             simulator.step(&workload.steps);
         }
