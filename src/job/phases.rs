@@ -158,8 +158,11 @@ fn passes(trace: &JobTrace, range: Range<usize>) -> Vec<PhaseRows> {
     let mut last: Option<usize> = None;
     for index in range.clone().filter(|&index| trace.place(&own[index]) == JobPlace::Forward) {
         let stack = own[index].stack;
-        let start = last.map_or(range.start, |last| last + 1);
-        let has_left = last.is_none_or(|last| start < index || frees_outside(trace, &own[last], &own[index]));
+        let after_last = last.map_or(range.start, |last| last + 1);
+        // A request that fails between two passes, as in a loss, ends the first.
+        let start =
+            (after_last..index).rfind(|&between| own[between].has_failed()).map_or(after_last, |failed| failed + 1);
+        let has_left = last.is_none_or(|last| after_last < index || frees_outside(trace, &own[last], &own[index]));
         // With nothing in between, only a loop over layers that has run its course shows that the model has ended.
         let is_entry = has_left || pass.is_mostly_layers() && entries.contains_key(&stack);
         if is_entry && let Some(earlier) = entries.insert(stack, start) {

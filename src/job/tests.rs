@@ -90,6 +90,13 @@ fn a_pass_has_activations_only_if_a_backward_pass_may_follow() {
 }
 
 #[test]
+fn an_oom_in_the_loss_ends_its_own_pass() {
+    let found = explained(&mock("recovered"));
+    let first = &found.verdicts[0].oom;
+    assert_eq!((first.phase.unwrap().iteration, first.roles().unwrap().ranked()[0]), (Some(0), Role::Activations));
+}
+
+#[test]
 fn an_oom_has_its_phase_and_in_the_first_iteration_what_is_to_come() {
     for (name, kind, iteration, to_come) in [
         ("oom-loading", PhaseKind::Setup, None, None),
