@@ -23,6 +23,19 @@ pub fn usual_order(part: &Part, which: usize) -> Vec<usize> {
     order
 }
 
+/// In a chain each buffer meets only the one before, the one after, and those that live throughout. Then every other one
+/// goes first. Which of them is on top matters by its padding, so there are four orders. For any other part, none.
+pub fn chain_orders(part: &Part) -> Vec<Vec<usize>> {
+    let (throughout, links): (Vec<usize>, Vec<usize>) =
+        (0..part.items.len()).partition(|&index| part.items[index].sections().len() == part.loads.len());
+    if links.len() < 3 || links.windows(3).any(|three| part.items[three[0]].meets(&part.items[three[2]])) {
+        return Vec::new();
+    }
+    let [even, odd] = [0, 1].map(|skip| Vec::from_iter(links.iter().copied().skip(skip).step_by(2)));
+    let (all, even, odd) = (&throughout[..], &even[..], &odd[..]);
+    [[all, even, odd], [all, odd, even], [even, odd, all], [odd, even, all]].map(|order| order.concat()).into()
+}
+
 /// The same order, but the buffers that ended above `height` come sooner, since they found no room.
 pub fn hastened(part: &Part, order: &[usize], offsets: &[u64], height: u64, random: &mut fastrand::Rng) -> Vec<usize> {
     let mut places: Vec<(usize, usize)> = Vec::with_capacity(order.len());

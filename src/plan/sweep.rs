@@ -74,17 +74,3 @@ pub fn pack(part: &Part) -> Vec<u64> {
     }
     offsets
 }
-
-/// A chain, in which each buffer meets only the one before and the one after, packs best from the two ends in turn.
-pub fn pack_chain(part: &Part) -> Option<Vec<u64>> {
-    let is_chain = part.is_uniform
-        && part.items.windows(3).all(|three| three[0].end <= three[2].first && three[0].end <= three[1].end);
-    let height = part.loads.iter().copied().max().filter(|_| is_chain)?;
-    Some(
-        part.items
-            .iter()
-            .enumerate()
-            .map(|(index, item)| if index % 2 == 0 { 0 } else { height - item.stride })
-            .collect(),
-    )
-}

@@ -108,3 +108,14 @@ fn sizes_that_would_wrap_are_refused() {
     let goal = PlanGoal { capacity: None, time: Duration::ZERO, threads: 1 };
     assert!(matches!(pack(&huge, goal, &Progress::default()), Err(PlanError::TooLarge)));
 }
+
+#[test]
+fn a_long_chain_is_packed_at_once() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut link = |lower, upper| Lifetime { lower, upper, size: random.u64(1..100_000), align: 64 };
+    let mut chain: Vec<Lifetime> = (0..6000).map(|time| link(time, time + 2)).collect();
+    chain.push(link(0, 6001));
+    // Too long for the exact search, so without its own orders it would go on until the time is up.
+    let goal = PlanGoal { capacity: None, time: std::time::Duration::from_secs(20), threads: 1 };
+    assert!(pack(&chain, goal, &Progress::default()).unwrap().is_optimal());
+}

@@ -80,7 +80,14 @@ struct WorkerPool<'a> {
 pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOffsets {
     let mut bests = SharedBests { by_part: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
-        let offsets = sweep::pack_chain(part).unwrap_or_else(|| sweep::pack(part));
+        let mut offsets = sweep::pack(part);
+        let mut chains = None;
+        while part.height(&offsets) > part.least_height
+            && let Some(order) = chains.get_or_insert_with(|| first_fit::chain_orders(part)).pop()
+        {
+            let other = first_fit::pack(part, &order, deadline);
+            offsets = other.filter(|other| part.height(other) < part.height(&offsets)).unwrap_or(offsets);
+        }
         let top = part.base + part.height(&offsets);
         bests.by_part.push(PartBest { offsets, top, fitted: None, turns: 0 });
         bests.by_top.insert((top, index));
