@@ -1,6 +1,7 @@
 //! A job's allocations at any value of a knob: an edit of its table, from its runs at two values.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use super::Job;
 use super::matching::{self, RunMismatch};
@@ -44,7 +45,7 @@ impl SizeModel {
 
     fn at(self, value: u64) -> u64 {
         let value = value as f64;
-        ((self.fixed + value * (self.linear + value * self.square)).round() as u64).clamp(1, Capacity::MAX >> 10)
+        ((self.fixed + value * (self.linear + value * self.square) + 0.5) as u64).clamp(1, Capacity::MAX >> 10)
     }
 
     fn grows(self) -> bool {
@@ -67,18 +68,15 @@ impl ScaledBytes {
     }
 }
 
-/// A table with a model for each row.
-pub struct ScalableTable<'a> {
+pub struct Scaling<'a> {
+    /// The larger run, and its table.
     source: &'a Workload,
     table: Allocations,
+    /// One for each row.
     models: Vec<SizeModel>,
-}
-
-pub struct Scaling<'a> {
-    /// The larger run.
-    pub recorded: ScalableTable<'a>,
-    /// The same, with a steady iteration repeated. A cache goes on shifting for a while, and can fail late.
-    pub prolonged: ScalableTable<'a>,
+    /// The steps of the last iteration that has another after it, if that is not the first.
+    steady: Range<usize>,
+    /// How many iterations [`Self::prolonged`] adds.
     pub repeats: usize,
 }
 
@@ -93,26 +91,26 @@ impl<'a> Scaling<'a> {
         let models = table.rows.iter().zip(sizes).map(|(row, size)| Some(SizeModel::through(values, size?, row.size)));
         let models = fill_in(&table.rows, &Vec::from_iter(models), small.value == 1);
 
-        // The last iteration that has another after it, if that is not the first.
         let steady = if let [_, .., start, end] = job.iteration_starts()[..] { start..end } else { 0..0 };
         let repeats = MAX_REPEATED_STEPS.checked_div(steady.len()).unwrap_or(0).min(MAX_REPEATS);
-        let (longer, origins) = table.repeated(steady, repeats);
-        let prolonged =
-            ScalableTable { source, table: longer, models: origins.into_iter().map(|row| models[row]).collect() };
-        Ok(Self { recorded: ScalableTable { source, table, models }, prolonged, repeats })
+        Ok(Self { source, table, models, steady, repeats })
     }
-}
 
-impl ScalableTable<'_> {
     fn table_at(&self, value: u64) -> Allocations {
         self.table.resized(self.models.iter().map(|model| model.at(value)))
     }
 
+    /// The recorded iterations.
     pub fn at(&self, value: u64) -> Workload {
-        self.table_at(value).to_workload(self.source)
+        self.table_at(value).to_workload(self.source, 0..0, 0)
     }
 
-    /// About how many steps that has.
+    /// The same, with a steady iteration repeated. A cache goes on shifting for a while, and can fail late.
+    pub fn prolonged(&self, value: u64) -> Workload {
+        self.table_at(value).to_workload(self.source, self.steady.clone(), self.repeats)
+    }
+
+    /// About how many steps [`Self::at`] has.
     pub fn steps(&self) -> usize {
         2 * self.models.len()
     }

@@ -204,7 +204,7 @@ fn a_table_that_is_written_out_replays_as_its_trace_does() {
     {
         let spec = Spec::parse("torch,roundup_power2_divisions:16").unwrap();
         let bound = lower_bound(&workload).bytes;
-        let written = Allocations::of(&workload).to_workload(&workload);
+        let written = Allocations::of(&workload).to_workload(&workload, 0..0, 0);
         for capacity in [None, Some(bound + bound / 8)] {
             let [original, copy] = [&workload, &written].map(|workload| {
                 let run =

@@ -124,7 +124,9 @@ pub fn fit(
     let job = Job::of(large.workload);
     let scaling = Scaling::new(&small, &large, &job)?;
     let room = room(large.workload, choices)?;
-    let search = ValueSearch { scaling: &scaling, budget: room.budget(), progress };
+    let available = room.budget().available().unwrap_or(Capacity::MAX);
+    let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(scaling.peak(value).total() <= available))?;
+    let search = ValueSearch { scaling: &scaling, budget: room.budget(), by_live_bytes, progress };
 
     let named = SetupChoices {
         placers: choices.placers.clone(),
@@ -151,7 +153,7 @@ pub fn fit(
         room,
         better: better(&results, &trial),
         samples,
-        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.recorded.peak(large.value)]),
+        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.peak(large.value)]),
         growth: growth(large.workload, &job).into_iter().next(),
         at_largest,
         is_as_recorded: recorded_spec(large.workload).as_ref() == Some(&first.spec),
@@ -216,6 +218,8 @@ fn doubts(small: &RecordedRun, large: &RecordedRun, job: &Job, peaks: [ScaledByt
 struct ValueSearch<'a> {
     scaling: &'a Scaling<'a>,
     budget: Budget,
+    /// The largest value at which what is live fits, whatever the setting.
+    by_live_bytes: u64,
     progress: &'a Progress,
 }
 
@@ -227,17 +231,14 @@ impl ValueSearch<'_> {
     }
 
     fn fitting(&self, spec: Spec) -> Result<SettingFit, EngineError> {
-        let available = self.budget.available().unwrap_or(Capacity::MAX);
-        let by_live_bytes =
-            bisect(0, LARGEST_VALUE, |value| Ok(self.scaling.recorded.peak(value).total() <= available))?;
-        let fits = |value: u64| self.passes(&self.scaling.recorded.at(value), &spec);
-        let boundary = bisect(0, by_live_bytes + 1, fits)?;
-        let reach = (STEPS_OF_SCAN / self.scaling.recorded.steps().max(1)) as u64;
+        let fits = |value: u64| self.passes(&self.scaling.at(value), &spec);
+        let boundary = bisect(0, self.by_live_bytes + 1, fits)?;
+        let reach = (STEPS_OF_SCAN / self.scaling.steps().max(1)) as u64;
 
-        let lasts = |value: u64| self.passes(&self.scaling.prolonged.at(value), &spec);
+        let lasts = |value: u64| self.passes(&self.scaling.prolonged(value), &spec);
         let (mut largest, mut lasting) = (None, None);
         let mut false_hopes = 0;
-        for value in (1..=by_live_bytes.min(boundary + reach)).rev() {
+        for value in (1..=self.by_live_bytes.min(boundary + reach)).rev() {
             if !fits(value)? {
                 continue;
             }
@@ -258,12 +259,8 @@ impl ValueSearch<'_> {
     }
 
     fn sample(&self, spec: &Spec, value: u64) -> Result<FitSample, Cancelled> {
-        let run = replay(&self.scaling.recorded.at(value), spec, self.budget, &Progress::default())?;
-        Ok(FitSample {
-            value,
-            live: self.scaling.recorded.peak(value),
-            reserved: run.passes().then_some(run.footprint()),
-        })
+        let run = replay(&self.scaling.at(value), spec, self.budget, &Progress::default())?;
+        Ok(FitSample { value, live: self.scaling.peak(value), reserved: run.passes().then_some(run.footprint()) })
     }
 }
 

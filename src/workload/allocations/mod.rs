@@ -79,7 +79,7 @@ pub struct Allocations {
     /// What else a recorded program did, such as `empty_cache`, each with the position after it.
     calls: Vec<(u32, Step)>,
     /// Found when it is first needed, and shared with the edits that change no time.
-    moments: Arc<OnceLock<Vec<(u32, TableEvent)>>>,
+    events: Arc<OnceLock<Vec<(u32, TableEvent)>>>,
 }
 
 /// One thing that the table says of a position. Those of one position happen in this order.
@@ -135,8 +135,8 @@ impl Allocations {
     /// The first position at which the most is live.
     pub fn fullest(&self) -> u32 {
         let (mut live, mut most, mut fullest) = (0u128, 0, 0);
-        for &(position, moment) in self.moments() {
-            match moment {
+        for &(position, event) in self.events() {
+            match event {
                 TableEvent::Alloc(index) if !self.rows[index].live().is_empty() => {
                     live += u128::from(self.rows[index].size)
                 }
@@ -151,24 +151,23 @@ impl Allocations {
     }
 
     /// All of it, in order of position.
-    fn moments(&self) -> &[(u32, TableEvent)] {
-        self.moments.get_or_init(|| self.sorted_moments())
+    fn events(&self) -> &[(u32, TableEvent)] {
+        self.events.get_or_init(|| self.sorted_events())
     }
 
-    fn sorted_moments(&self) -> Vec<(u32, TableEvent)> {
-        let mut moments = Vec::with_capacity(2 * self.rows.len() + self.calls.len());
+    fn sorted_events(&self) -> Vec<(u32, TableEvent)> {
+        let mut events = Vec::with_capacity(2 * self.rows.len() + self.calls.len());
         for (index, row) in self.rows.iter().enumerate() {
-            moments.push((row.live().start, TableEvent::Alloc(index)));
+            events.push((row.live().start, TableEvent::Alloc(index)));
             if row.end().is_some() {
-                moments.push((row.freed, TableEvent::Free(index)));
+                events.push((row.freed, TableEvent::Free(index)));
             }
             if row.was_pending() && row.completed != NEVER {
-                moments.push((row.completed, TableEvent::Complete(index)));
+                events.push((row.completed, TableEvent::Complete(index)));
             }
         }
-        moments
-            .extend(self.calls.iter().enumerate().map(|(index, &(position, _))| (position, TableEvent::Call(index))));
-        moments.sort();
-        moments
+        events.extend(self.calls.iter().enumerate().map(|(index, &(position, _))| (position, TableEvent::Call(index))));
+        events.sort();
+        events
     }
 }

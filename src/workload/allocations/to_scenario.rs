@@ -78,12 +78,12 @@ impl ScenarioWriter<'_> {
         let table = Allocations::of(self.source);
         let last_oom = self.source.last_oom().map(Birth::at);
         let mut names = vec![None; table.rows.len()];
-        for &(position, moment) in table.moments().iter().take_while(|(position, _)| *position as usize <= end) {
+        for &(position, event) in table.events().iter().take_while(|(position, _)| *position as usize <= end) {
             if let Some(step) = (position as usize).checked_sub(1) {
                 self.copy_marks(step);
             }
             let is_last = position as usize == count && position > 0;
-            match moment {
+            match event {
                 TableEvent::Alloc(index) => {
                     let row = &table.rows[index];
                     // A replay goes by the last OOM, and passes over those before it.
