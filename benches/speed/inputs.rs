@@ -145,23 +145,23 @@ pub fn snapshot(path: &Path, live: usize, is_done: impl Fn(u64, u64) -> bool) ->
     let mut file = std::fs::File::create(path).unwrap();
     let mut out = Pickler::new();
     let mut written = 0;
-    let mut simulator =
+    let mut sim =
         Simulator::start(&Workload::default(), &Placer::Allocator(Spec::parse("torch").unwrap()), Budget::default())
             .unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let mut truth = Truth::default();
     let mut requested = 0;
     let mut reserved = 0;
-    let take = |simulator: &mut Simulator, step: Step| {
-        simulator.position = 0;
-        simulator.step(&[step]);
+    let take = |sim: &mut Simulator, step: Step| {
+        sim.position = 0;
+        sim.step(&[step]);
     };
     out.word("device_traces").raw(b"]]");
     while !is_done(truth.events, written) {
         out.raw(b"(");
         for _ in 0..333 {
             let buffer = BufferId::new(random.usize(..live));
-            let old = simulator.heap().buffer(buffer);
+            let old = sim.heap().buffer(buffer);
             let site = buffer.index() % 500;
             // More blocks are smaller, so that they would still fit a card.
             let size = (random.u64(1..=32) << [8, 12, 16, 20][random.usize(..4)]) * 2_000 / live as u64;
@@ -169,13 +169,13 @@ pub fn snapshot(path: &Path, live: usize, is_done: impl Fn(u64, u64) -> bool) ->
                 ["free_requested", "free_completed"]
                     .into_iter()
                     .for_each(|action| out.event(action, address, old.requested, site));
-                take(&mut simulator, Step::Free(buffer));
+                take(&mut sim, Step::Free(buffer));
                 requested -= old.requested;
                 truth.events += 2;
             }
-            take(&mut simulator, Step::Alloc(Request::new(buffer, size)));
-            let address = simulator.heap().buffer(buffer).address.unwrap();
-            for event in &simulator.ctx.events {
+            take(&mut sim, Step::Alloc(Request::new(buffer, size)));
+            let address = sim.heap().buffer(buffer).address.unwrap();
+            for event in &sim.ctx.events {
                 if let Event::Reserve { size, .. } = *event {
                     out.event("segment_alloc", address, size, site);
                     reserved += size;
@@ -194,7 +194,7 @@ pub fn snapshot(path: &Path, live: usize, is_done: impl Fn(u64, u64) -> bool) ->
         file.write_all(&std::mem::take(&mut out.bytes)).unwrap();
     }
     out.raw(b"as").word("segments").raw(b"](");
-    let heap = simulator.heap();
+    let heap = sim.heap();
     for segment in heap.segments() {
         let kind = if heap[segment].size <= 2 << 20 { "small" } else { "large" };
         out.raw(b"}(")

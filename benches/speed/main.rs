@@ -53,10 +53,10 @@ fn nanoseconds_per_step(workload: Workload, warmup: usize) -> f64 {
     let steps = &setup.workload.steps;
     let mut best = Duration::MAX;
     for _ in 0..5 {
-        let mut simulator = setup.start(setup.first()).unwrap().silent();
-        simulator.run_to(steps, warmup);
+        let mut sim = setup.start(setup.first()).unwrap().silent();
+        sim.run_to(steps, warmup);
         let start = Instant::now();
-        simulator.run_to(steps, steps.len());
+        sim.run_to(steps, steps.len());
         best = best.min(start.elapsed());
     }
     best.as_nanos() as f64 / (steps.len() - warmup) as f64

@@ -91,9 +91,9 @@ fn agree(cuda: &mut Cuda, lane: &Setup) -> Result<String> {
     for index in 0..workload.steps.len() {
         let step = format!("step {} ({})", index + 1, step_name(workload, index));
         let measured = mirror.step().map_err(|error| anyhow!("at {step}, {error}"))?.swap_remove(0);
-        let simulator = &mirror.simulators()[0];
-        ensure!(simulator.failure.is_none(), "{step} did not succeed. {ADVICE}");
-        let simulated = simulator.effect.as_ref().and_then(|effect| effect.values.as_deref());
+        let sim = &mirror.sims()[0];
+        ensure!(sim.failure.is_none(), "{step} did not succeed. {ADVICE}");
+        let simulated = sim.effect.as_ref().and_then(|effect| effect.values.as_deref());
         let reads_agree = measured.values.as_deref().map(to_bytes) == simulated.map(to_bytes);
         ensure!(
             reads_agree && mirror.holds_same_bytes()?,

@@ -46,9 +46,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let setup = arguments.input.setup()?;
     let name = arguments.input.name();
     let workload = &*setup.workload;
-    let mut simulators = Vec::new();
+    let mut sims = Vec::new();
     for placer in &setup.placers {
-        simulators.push(setup.start(placer).with_context(|| name.clone())?);
+        sims.push(setup.start(placer).with_context(|| name.clone())?);
     }
     if !workload.evidence.is_recorded() {
         remark(&workload.warnings.iter().map(|text| Tone::Warning.says(format!("{name}: {text}"))).collect::<Vec<_>>());
@@ -67,13 +67,13 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
             None => Vec::new(),
         };
         printer.announce(index)?;
-        for (lane, (simulator, placer)) in simulators.iter_mut().zip(&setup.placers).enumerate() {
-            simulator.step(&workload.steps);
+        for (lane, (sim, placer)) in sims.iter_mut().zip(&setup.placers).enumerate() {
+            sim.step(&workload.steps);
             if let Some(measured) = measured.get(lane) {
-                measured.overlay(simulator);
+                measured.overlay(sim);
             }
-            let checks = checks(workload, placer, simulator);
-            printer.print(simulator, placer, &checks, measured.get(lane))?;
+            let checks = checks(workload, placer, sim);
+            printer.print(sim, placer, &checks, measured.get(lane))?;
 
             let mut fail = |what: String| {
                 failures.push(Tone::Bad.says(format!("{name}: after step {} on {placer}: {what}", index + 1)))
@@ -86,21 +86,21 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                 }
             }
             if arguments.verify
-                && let Err(broken) = simulator.verify()
+                && let Err(broken) = sim.verify()
             {
                 fail(broken);
             }
         }
-        if simulators.iter().any(|simulator| simulator.halt().is_some()) {
+        if sims.iter().any(|sim| sim.halt().is_some()) {
             break;
         }
     }
-    let mut halted = simulators.iter().filter_map(|simulator| Some((simulator, simulator.stop()?))).peekable();
+    let mut halted = sims.iter().filter_map(|sim| Some((sim, sim.stop()?))).peekable();
     printer.end(halted.peek().is_none(), passed, failures.len())?;
     let mut status = if failures.is_empty() { ExitCode::SUCCESS } else { CHECK_FAILED.into() };
     remark(&failures);
-    for (simulator, stop) in halted {
-        status = super::report_stop(&name, &simulator.spec.to_string(), &stop, status);
+    for (sim, stop) in halted {
+        status = super::report_stop(&name, &sim.spec.to_string(), &stop, status);
     }
     Ok(status)
 }
@@ -172,50 +172,46 @@ impl<'a> StepPrinter<'a> {
     /// What one allocator made of the step.
     fn print(
         &mut self,
-        simulator: &Simulator,
+        sim: &Simulator,
         placer: &Placer,
         checks: &[ExpectCheck],
         card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         match self.format {
-            RunFormat::Text => return self.print_text(simulator, placer, checks, card),
+            RunFormat::Text => return self.print_text(sim, placer, checks, card),
             RunFormat::Json => {
                 self.out.print(0, &[Tone::Plain.row(if self.has_printed_a_step { "," } else { "[" })])?
             }
             RunFormat::Jsonl => {}
         }
         self.has_printed_a_step = true;
-        self.out.json(&report::json::step(simulator, self.workload, placer, checks, card), false)
+        self.out.json(&report::json::step(sim, self.workload, placer, checks, card), false)
     }
 
     fn print_text(
         &mut self,
-        simulator: &Simulator,
+        sim: &Simulator,
         placer: &Placer,
         checks: &[ExpectCheck],
         card: Option<&GpuMeasurement>,
     ) -> io::Result<()> {
         let workload = self.workload;
-        let place = match simulator.placed(workload) {
-            Some(block) => format!(" at {}", report::place(simulator.heap().span(block))),
+        let place = match sim.placed(workload) {
+            Some(block) => format!(" at {}", report::place(sim.heap().span(block))),
             None => String::new(),
         };
-        let outcome =
-            format!("{placer}: {}{place}, {} reserved", simulator.status().name(), Bytes(simulator.reserved()));
-        let tone = if simulator.failure.is_none() { Tone::Plain } else { Tone::Bad };
+        let outcome = format!("{placer}: {}{place}, {} reserved", sim.status().name(), Bytes(sim.reserved()));
+        let tone = if sim.failure.is_none() { Tone::Plain } else { Tone::Bad };
         self.out.print(5, &[tone.row(outcome)])?;
 
-        let mut reasons = report::why(simulator, workload);
+        let mut reasons = report::why(sim, workload);
         for reason in &mut reasons {
             if reason.tone == Tone::Plain {
                 reason.tone = Tone::Dim;
             }
         }
-        let oom = if self.ooms < DETAILED_OOMS {
-            Oom::in_detail(simulator, workload, &self.job)
-        } else {
-            Oom::of(simulator, workload)
-        };
+        let oom =
+            if self.ooms < DETAILED_OOMS { Oom::in_detail(sim, workload, &self.job) } else { Oom::of(sim, workload) };
         if let Some(oom) = oom {
             self.ooms += 1;
             reasons.extend(report::lead(&Verdict::of(oom, &placer.spec(workload), &[], workload), workload));

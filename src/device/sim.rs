@@ -3,10 +3,9 @@
 
 use std::ops::Range;
 
-use crate::base::FastMap;
+use crate::base::{FastMap, MIB, TIB};
 
 use super::{DeviceCall, DeviceMemory, kernels, to_bytes, to_floats};
-use crate::base::{MIB, TIB};
 use crate::workload::{Capacity, FLOAT, Kernel, Stream};
 
 const FIRST_ADDRESS: u64 = 0x7000_0000_0000;

@@ -18,31 +18,31 @@ const WORK_PER_STEP: u64 = 256;
 
 pub struct Checkpoint {
     /// Its heap is empty.
-    simulator: Simulator,
+    sim: Simulator,
     heap: PackedHeap,
     footprint: usize,
 }
 
 impl Checkpoint {
     /// The simulator is left as it was.
-    pub fn of(simulator: &mut Simulator) -> Self {
-        let heap = std::mem::take(&mut simulator.ctx.heap);
-        let mut copy = simulator.clone();
+    pub fn of(sim: &mut Simulator) -> Self {
+        let heap = std::mem::take(&mut sim.ctx.heap);
+        let mut copy = sim.clone();
         let (packed, ids) = heap.pack();
         copy.policy.renumber(&ids);
         copy.mode.renumber(&ids);
-        simulator.ctx.heap = heap;
-        Self { footprint: copy.footprint() + packed.footprint(), simulator: copy, heap: packed }
+        sim.ctx.heap = heap;
+        Self { footprint: copy.footprint() + packed.footprint(), sim: copy, heap: packed }
     }
 
     pub fn position(&self) -> usize {
-        self.simulator.position
+        self.sim.position
     }
 
-    pub fn restore(&self, simulator: &mut Simulator) {
-        let old = std::mem::take(&mut simulator.ctx.heap);
-        *simulator = self.simulator.clone();
-        simulator.ctx.heap = self.heap.unpack(old);
+    pub fn restore(&self, sim: &mut Simulator) {
+        let old = std::mem::take(&mut sim.ctx.heap);
+        *sim = self.sim.clone();
+        sim.ctx.heap = self.heap.unpack(old);
     }
 }
 
@@ -55,8 +55,8 @@ pub struct Checkpoints {
     due: u64,
 }
 
-fn effort(simulator: &Simulator) -> u64 {
-    simulator.position as u64 + simulator.ctx.device.work() / WORK_PER_STEP
+fn effort(sim: &Simulator) -> u64 {
+    sim.position as u64 + sim.ctx.device.work() / WORK_PER_STEP
 }
 
 impl Checkpoints {
@@ -69,19 +69,19 @@ impl Checkpoints {
 
     /// For each step of a run that goes where it has not been.
     #[inline]
-    pub fn take_if_due(&mut self, simulator: &mut Simulator, steps: usize) {
-        if effort(simulator) >= self.due {
-            self.take(simulator, steps);
+    pub fn take_if_due(&mut self, sim: &mut Simulator, steps: usize) {
+        if effort(sim) >= self.due {
+            self.take(sim, steps);
         }
     }
 
-    fn take(&mut self, simulator: &mut Simulator, steps: usize) {
-        self.all.push(Arc::new(Checkpoint::of(simulator)));
+    fn take(&mut self, sim: &mut Simulator, steps: usize) {
+        self.all.push(Arc::new(Checkpoint::of(sim)));
         while self.footprint() > BUDGET && self.all.len() > 1 {
             self.all = self.all.iter().step_by(2).cloned().collect();
             self.interval = self.interval.saturating_mul(2).min(u32::MAX.into());
         }
-        self.due = effort(simulator) + self.spacing(steps);
+        self.due = effort(sim) + self.spacing(steps);
     }
 
     fn spacing(&self, steps: usize) -> u64 {
@@ -97,7 +97,7 @@ impl Checkpoints {
     /// Forgets those after a position, from which the run now goes another way.
     pub fn truncate(&mut self, position: usize, steps: usize) {
         self.all.retain(|checkpoint| checkpoint.position() <= position);
-        self.due = effort(&self.last().simulator) + self.spacing(steps);
+        self.due = effort(&self.last().sim) + self.spacing(steps);
     }
 
     /// The last one at or before a position.

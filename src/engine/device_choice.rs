@@ -59,5 +59,5 @@ impl DeviceChoice {
 }
 
 fn maps_pages(setup: &Setup) -> bool {
-    setup.placers.iter().any(|placer| setup.start(placer).is_ok_and(|simulator| simulator.properties().maps_pages))
+    setup.placers.iter().any(|placer| setup.start(placer).is_ok_and(|sim| sim.properties().maps_pages))
 }

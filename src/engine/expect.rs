@@ -19,17 +19,17 @@ impl ExpectCheck {
 }
 
 /// What the scenario expects of this allocator after the simulator's last step.
-pub fn checks(workload: &Workload, placer: &Placer, simulator: &Simulator) -> Vec<ExpectCheck> {
-    let expectations = workload.marks_at(simulator.position).iter().filter_map(|mark| match &mark.kind {
+pub fn checks(workload: &Workload, placer: &Placer, sim: &Simulator) -> Vec<ExpectCheck> {
+    let expectations = workload.marks_at(sim.position).iter().filter_map(|mark| match &mark.kind {
         MarkKind::Expect(expected) => Some(expected),
         _ => None,
     });
     let own =
         expectations.filter(|expected| expected.allocator.as_ref().is_none_or(|spec| *spec == placer.to_string()));
-    own.flat_map(|expected| compare(expected, workload, simulator)).collect()
+    own.flat_map(|expected| compare(expected, workload, sim)).collect()
 }
 
-fn compare(expected: &Expectation, workload: &Workload, simulator: &Simulator) -> Vec<ExpectCheck> {
+fn compare(expected: &Expectation, workload: &Workload, sim: &Simulator) -> Vec<ExpectCheck> {
     fn check<T: ToString>(key: &'static str, expected: Option<T>, found: Option<T>) -> Option<ExpectCheck> {
         Some(ExpectCheck {
             key,
@@ -37,22 +37,22 @@ fn compare(expected: &Expectation, workload: &Workload, simulator: &Simulator) -
             found: found.map_or_else(|| "none".into(), |found| found.to_string()),
         })
     }
-    let placement = simulator.placement(workload);
-    let effect = simulator.effect.as_deref();
+    let placement = sim.placement(workload);
+    let effect = sim.effect.as_deref();
     let hazard = effect.and_then(|effect| effect.hazards.first()).map(|hazard| hazard.kind.name());
     // Fewer expected values check the start of the buffer.
     let shown =
         |values: &[f32]| format!("{:?}", &values[..values.len().min(expected.values.as_ref().map_or(0, Vec::len))]);
     let checks = [
-        check("status", expected.status.map(|status| status.name()), Some(simulator.status().name())),
+        check("status", expected.status.map(|status| status.name()), Some(sim.status().name())),
         check("segment", expected.segment, placement.segment),
         check("offset", expected.offset, placement.offset),
         check("block_size", expected.block_size, placement.block_size),
-        check("reserved", expected.reserved, Some(simulator.reserved())),
-        check("high_water", expected.high_water, simulator.high_water()),
-        check("free_blocks", expected.free_blocks, Some(simulator.free_blocks())),
-        check("largest_free_block", expected.largest_free_block, Some(simulator.largest_free())),
-        check("reason", expected.reason.as_deref(), simulator.reason()),
+        check("reserved", expected.reserved, Some(sim.reserved())),
+        check("high_water", expected.high_water, sim.high_water()),
+        check("free_blocks", expected.free_blocks, Some(sim.free_blocks())),
+        check("largest_free_block", expected.largest_free_block, Some(sim.largest_free())),
+        check("reason", expected.reason.as_deref(), sim.reason()),
         check("hazard", expected.hazard.as_deref(), hazard),
         check("rebased", expected.rebased, effect.and_then(|effect| effect.rebased)),
         check(

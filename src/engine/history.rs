@@ -33,16 +33,16 @@ impl StepFlags {
     }
 
     #[inline]
-    pub fn of(simulator: &Simulator) -> Self {
-        let status = match simulator.status() {
-            Status::Ok if simulator.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
+    pub fn of(sim: &Simulator) -> Self {
+        let status = match sim.status() {
+            Status::Ok if sim.effect.as_ref().is_some_and(|effect| !effect.hazards.is_empty()) => Self::HAZARD,
             Status::Ok => Self(0),
             Status::Oom => Self::OOM,
             // Only the step at which a program halted is of interest.
-            Status::Rejected if simulator.ctx.halt.is_some() && simulator.halt().is_none() => Self(0),
+            Status::Rejected if sim.ctx.halt.is_some() && sim.halt().is_none() => Self(0),
             Status::Rejected => Self::REJECTED,
         };
-        simulator.ctx.events.iter().fold(status, |flags, event| match event {
+        sim.ctx.events.iter().fold(status, |flags, event| match event {
             Event::Split { .. } => flags.with(Self::SPLIT),
             Event::Merge { .. } => flags.with(Self::MERGE),
             Event::TakeBack { block, gap } if block != gap => flags.with(Self::MERGE),
@@ -105,15 +105,15 @@ impl UsageHistory {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, simulator: &Simulator) {
+    pub(super) fn push(&mut self, sim: &Simulator) {
         self.samples.push(UsageSample {
-            reserved: simulator.reserved() as f32,
-            used: simulator.heap().busy_bytes() as f32,
-            largest_free: simulator.largest_free() as f32,
+            reserved: sim.reserved() as f32,
+            used: sim.heap().busy_bytes() as f32,
+            largest_free: sim.largest_free() as f32,
         });
-        self.flags.push(StepFlags::of(simulator));
-        if let Some(high_water) = simulator.high_water() {
-            self.note_high_water(high_water, simulator);
+        self.flags.push(StepFlags::of(sim));
+        if let Some(high_water) = sim.high_water() {
+            self.note_high_water(high_water, sim);
         }
         let end = self.samples.len();
         if end.is_multiple_of(CHUNK) {
@@ -121,15 +121,15 @@ impl UsageHistory {
         }
     }
 
-    fn note_high_water(&mut self, high_water: u64, simulator: &Simulator) {
-        if simulator.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
-            self.flags[simulator.position] = self.flags[simulator.position].with(StepFlags::RISE);
+    fn note_high_water(&mut self, high_water: u64, sim: &Simulator) {
+        if sim.has_pool() && self.high_water.last().is_some_and(|&last| last < high_water as f32) {
+            self.flags[sim.position] = self.flags[sim.position].with(StepFlags::RISE);
         }
         self.high_water.push(high_water as f32);
-        self.plans = simulator.properties().plans;
-        for event in &simulator.ctx.events {
+        self.plans = sim.properties().plans;
+        for event in &sim.ctx.events {
             if let Event::Copy { size } = event {
-                self.spikes.push((simulator.position, (simulator.reserved() + size) as f32));
+                self.spikes.push((sim.position, (sim.reserved() + size) as f32));
             }
         }
     }

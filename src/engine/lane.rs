@@ -25,7 +25,7 @@ const MAX_BYTES_KEPT: usize = 4 << 20;
 pub struct Lane {
     pub placer: Placer,
     /// At the run's position.
-    pub simulator: Simulator,
+    pub sim: Simulator,
     /// One step earlier, if the heap is small enough to copy at every step.
     pub before: Option<Arc<Simulator>>,
     pub history: Arc<UsageHistory>,
@@ -39,24 +39,24 @@ pub struct Lane {
 }
 
 /// Replays up to `position` on a fresh copy, of which little is in the processor's cache.
-fn catch_up(simulator: &mut Simulator, steps: &[Step], position: usize) {
-    for batch in steps[simulator.position..position].chunks(WARMED_STEPS) {
-        simulator.heap().warm(batch.iter().filter_map(Step::freed));
-        simulator.run_to(steps, simulator.position + batch.len());
+fn catch_up(sim: &mut Simulator, steps: &[Step], position: usize) {
+    for batch in steps[sim.position..position].chunks(WARMED_STEPS) {
+        sim.heap().warm(batch.iter().filter_map(Step::freed));
+        sim.run_to(steps, sim.position + batch.len());
     }
 }
 
 impl Lane {
     pub fn build(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Self, EngineError> {
         let _span = tracing::info_span!("run", %placer).entered();
-        let mut simulator = setup.start(placer)?;
+        let mut sim = setup.start(placer)?;
         let mut history = UsageHistory::default();
-        history.push(&simulator);
+        history.push(&sim);
         let mut lane = Self {
             placer: placer.clone(),
-            checkpoints: Checkpoints::new(&mut simulator, setup.workload.steps.len()),
-            end: Arc::new(simulator.clone()),
-            simulator,
+            checkpoints: Checkpoints::new(&mut sim, setup.workload.steps.len()),
+            end: Arc::new(sim.clone()),
+            sim,
             before: None,
             history: Arc::default(),
             nearby: None,
@@ -68,7 +68,7 @@ impl Lane {
 
     /// The lane of a setup with other steps, of which the first `kept` are the same as before.
     pub fn fork(&self, setup: &Setup, kept: usize, progress: &Progress) -> Result<Self, EngineError> {
-        if self.simulator.spec.knows_future() {
+        if self.sim.spec.knows_future() {
             return Self::build(setup, &self.placer, progress);
         }
         let steps = &setup.workload.steps;
@@ -82,17 +82,17 @@ impl Lane {
     }
 
     fn run_to_end(&mut self, steps: &[Step], mut history: UsageHistory, progress: &Progress) -> Result<(), Cancelled> {
-        let mut simulator = self.simulator.clone();
-        history.reserve(steps.len() - simulator.position);
-        while simulator.position < steps.len() {
-            progress.tick(simulator.position)?;
-            simulator.step(steps);
-            history.push(&simulator);
-            self.checkpoints.take_if_due(&mut simulator, steps.len());
+        let mut sim = self.sim.clone();
+        history.reserve(steps.len() - sim.position);
+        while sim.position < steps.len() {
+            progress.tick(sim.position)?;
+            sim.step(steps);
+            history.push(&sim);
+            self.checkpoints.take_if_due(&mut sim, steps.len());
         }
-        simulator.policy().rest();
+        sim.policy().rest();
         self.history = Arc::new(history);
-        self.end = Arc::new(simulator);
+        self.end = Arc::new(sim);
         Ok(())
     }
 
@@ -103,46 +103,46 @@ impl Lane {
 
     /// Spare slots do not count. A checkpoint drops them, and a step must look the same however it was reached.
     pub fn has_small_heap(&self) -> bool {
-        let heap = self.simulator.heap();
+        let heap = self.sim.heap();
         heap.block_count() <= MAX_BLOCKS_KEPT && heap.footprint() - heap.spare_footprint() <= MAX_BYTES_KEPT
     }
 
     pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
-        let heap = self.simulator.heap();
+        let heap = self.sim.heap();
         self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).sorted_blocks(heap)
     }
 
     pub fn seek(&mut self, steps: &[Step], position: usize) {
-        if position == self.simulator.position {
+        if position == self.sim.position {
             return;
         }
         self.order.take();
         self.before = None;
-        let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.simulator.position);
+        let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.sim.position);
         let long_replay = if is_short_move_back { LONG_REPLAY_BACK } else { LONG_REPLAY };
         let previous = position.saturating_sub(1);
         let checkpoint = self.checkpoints.before(previous);
         let nearby =
             self.nearby.as_deref().filter(|nearby| (checkpoint.position()..=previous).contains(&nearby.position()));
         let checkpoint = nearby.unwrap_or(checkpoint);
-        if !(checkpoint.position()..=previous).contains(&self.simulator.position) {
-            checkpoint.restore(&mut self.simulator);
+        if !(checkpoint.position()..=previous).contains(&self.sim.position) {
+            checkpoint.restore(&mut self.sim);
         }
-        self.simulator.ctx.observed = false;
-        if previous - self.simulator.position > long_replay {
-            catch_up(&mut self.simulator, steps, previous - NEARBY_STEPS);
-            self.nearby = Some(Arc::new(Checkpoint::of(&mut self.simulator)));
+        self.sim.ctx.observed = false;
+        if previous - self.sim.position > long_replay {
+            catch_up(&mut self.sim, steps, previous - NEARBY_STEPS);
+            self.nearby = Some(Arc::new(Checkpoint::of(&mut self.sim)));
         }
-        catch_up(&mut self.simulator, steps, previous);
-        self.simulator.ctx.observed = true;
+        catch_up(&mut self.sim, steps, previous);
+        self.sim.ctx.observed = true;
         if position > 0 {
             if self.has_small_heap() {
-                if self.simulator.heap().spare_footprint() > MAX_BYTES_KEPT {
-                    Checkpoint::of(&mut self.simulator).restore(&mut self.simulator);
+                if self.sim.heap().spare_footprint() > MAX_BYTES_KEPT {
+                    Checkpoint::of(&mut self.sim).restore(&mut self.sim);
                 }
-                self.before = Some(Arc::new(self.simulator.clone()));
+                self.before = Some(Arc::new(self.sim.clone()));
             }
-            self.simulator.step(steps);
+            self.sim.step(steps);
         }
     }
 }

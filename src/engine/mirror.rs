@@ -17,8 +17,8 @@ pub struct GpuMeasurement {
 
 impl GpuMeasurement {
     /// Puts the card's values in place of the simulator's.
-    pub fn overlay(&self, simulator: &mut Simulator) {
-        if let (Some(effect), Some(_)) = (&mut simulator.effect, &self.values) {
+    pub fn overlay(&self, sim: &mut Simulator) {
+        if let (Some(effect), Some(_)) = (&mut sim.effect, &self.values) {
             Arc::make_mut(effect).values.clone_from(&self.values);
         }
     }
@@ -27,32 +27,32 @@ impl GpuMeasurement {
 pub struct GpuMirror<'a> {
     cuda: &'a mut Cuda,
     workload: Arc<Workload>,
-    simulators: Vec<Simulator>,
+    sims: Vec<Simulator>,
     /// Whether the card has yet to be given the simulators' state.
     is_stale: bool,
 }
 
 impl<'a> GpuMirror<'a> {
     pub fn new(cuda: &'a mut Cuda, setup: &Setup) -> Result<Self, EngineError> {
-        Ok(Self { cuda, workload: setup.workload.clone(), simulators: silent_simulators(setup, 0)?, is_stale: true })
+        Ok(Self { cuda, workload: setup.workload.clone(), sims: silent_simulators(setup, 0)?, is_stale: true })
     }
 
     pub fn cuda(&mut self) -> &mut Cuda {
         self.cuda
     }
 
-    pub fn simulators(&self) -> &[Simulator] {
-        &self.simulators
+    pub fn sims(&self) -> &[Simulator] {
+        &self.sims
     }
 
     pub fn position(&self) -> usize {
-        self.simulators[0].position
+        self.sims[0].position
     }
 
     /// Goes on with a workload whose first `kept` steps are the same. A card that is past them is rebuilt from the simulator.
     pub fn fork(&mut self, setup: &Setup, kept: usize) -> Result<(), EngineError> {
         if self.position() > kept {
-            self.simulators = silent_simulators(setup, kept)?;
+            self.sims = silent_simulators(setup, kept)?;
             self.is_stale = true;
         }
         self.workload = setup.workload.clone();
@@ -66,8 +66,8 @@ impl<'a> GpuMirror<'a> {
         }
         self.is_stale = false;
         self.cuda.clear()?;
-        for (space, simulator) in self.simulators.iter().enumerate() {
-            for call in image(simulator) {
+        for (space, sim) in self.sims.iter().enumerate() {
+            for call in image(sim) {
                 self.cuda.apply(space, &call)?;
             }
         }
@@ -78,10 +78,10 @@ impl<'a> GpuMirror<'a> {
     pub fn step(&mut self) -> Result<Vec<GpuMeasurement>, DeviceError> {
         self.catch_up()?;
         let mut results = Vec::new();
-        for (space, simulator) in self.simulators.iter_mut().enumerate() {
-            simulator.step(&self.workload.steps);
+        for (space, sim) in self.sims.iter_mut().enumerate() {
+            sim.step(&self.workload.steps);
             let mut measured = GpuMeasurement::default();
-            for call in simulator.ctx.device.take_journal() {
+            for call in sim.ctx.device.take_journal() {
                 match self.cuda.apply(space, &call)? {
                     Some(DeviceReply::Bytes(bytes)) => measured.values = Some(to_floats(&bytes)),
                     Some(DeviceReply::Milliseconds(time)) => measured.milliseconds.push(time),
@@ -95,8 +95,8 @@ impl<'a> GpuMirror<'a> {
 
     /// Whether the card holds the simulator's bytes wherever any were written.
     pub fn holds_same_bytes(&mut self) -> Result<bool, DeviceError> {
-        for (space, simulator) in self.simulators.iter().enumerate() {
-            for call in image(simulator) {
+        for (space, sim) in self.sims.iter().enumerate() {
+            for call in image(sim) {
                 if let DeviceCall::Write { address, bytes } = call
                     && self.cuda.apply(space, &DeviceCall::Read { address, size: bytes.len() as u64 })?
                         != Some(DeviceReply::Bytes(bytes))
@@ -111,19 +111,19 @@ impl<'a> GpuMirror<'a> {
 
 /// After `position` steps, with their journals open.
 fn silent_simulators(setup: &Setup, position: usize) -> Result<Vec<Simulator>, EngineError> {
-    let mut simulators = Vec::new();
+    let mut sims = Vec::new();
     for placer in &setup.placers {
-        let mut simulator = setup.start(placer)?.silent();
-        simulator.run_to(&setup.workload.steps, position);
-        simulator.ctx.device.take_journal();
-        simulators.push(simulator);
+        let mut sim = setup.start(placer)?.silent();
+        sim.run_to(&setup.workload.steps, position);
+        sim.ctx.device.take_journal();
+        sims.push(sim);
     }
-    Ok(simulators)
+    Ok(sims)
 }
 
 /// The calls that build a simulator's memory from nothing.
-fn image(simulator: &Simulator) -> Vec<DeviceCall> {
-    let heap = simulator.heap();
+fn image(sim: &Simulator) -> Vec<DeviceCall> {
+    let heap = sim.heap();
     let mut calls = Vec::new();
     for id in heap.segments() {
         let segment = &heap[id];
@@ -139,7 +139,7 @@ fn image(simulator: &Simulator) -> Vec<DeviceCall> {
         } else if size > 0 {
             calls.push(DeviceCall::Reserve { address, size });
         }
-        let written = simulator.ctx.device.memory().written(address..address + size);
+        let written = sim.ctx.device.memory().written(address..address + size);
         calls.extend(written.map(|(address, bytes)| DeviceCall::Write { address, bytes: bytes.into() }));
     }
     calls

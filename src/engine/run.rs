@@ -46,7 +46,7 @@ impl Run {
 
     /// How many steps have been taken.
     pub fn position(&self) -> usize {
-        self.lanes[0].simulator.position
+        self.lanes[0].sim.position
     }
 
     pub fn steps(&self) -> usize {
@@ -93,7 +93,7 @@ impl Run {
 
     /// Whether at this position one lane grew or failed, and another did not.
     pub fn differs_at(&self, position: usize) -> bool {
-        let are_pools = self.lanes.iter().all(|lane| lane.simulator.has_pool());
+        let are_pools = self.lanes.iter().all(|lane| lane.sim.has_pool());
         let growth = if are_pools { StepFlags::RISE } else { StepFlags::RESERVE };
         let key = |lane: &Lane| {
             [growth, StepFlags::OOM, StepFlags::REJECTED].map(|flag| lane.history.flags(position).has(flag))

@@ -53,24 +53,24 @@ pub struct FailedRequest {
 
 impl FailedRequest {
     /// If the simulator's last step ran out of memory.
-    pub fn of(simulator: &Simulator, workload: &Workload) -> Option<Self> {
-        let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, wanted })) = simulator.failure else {
+    pub fn of(sim: &Simulator, workload: &Workload) -> Option<Self> {
+        let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, wanted })) = sim.failure else {
             return None;
         };
         let Some(asked) = wanted else { return Some(Self { size, wanted, device_free: 0, shortage: Shortage::Full }) };
-        let step = simulator.last_step(workload)?;
-        let recorded = step.entry().filter(|entry| entry.action == Action::Oom && simulator.is_following());
-        let device_free = recorded.map_or(simulator.ctx.device.free(), |entry| entry.device_free());
-        let total = simulator.reserved().saturating_add(simulator.ctx.attempt.segment.unwrap_or(asked));
+        let step = sim.last_step(workload)?;
+        let recorded = step.entry().filter(|entry| entry.action == Action::Oom && sim.is_following());
+        let device_free = recorded.map_or(sim.ctx.device.free(), |entry| entry.device_free());
+        let total = sim.reserved().saturating_add(sim.ctx.attempt.segment.unwrap_or(asked));
         let is_in_pool = step.request().is_some_and(|request| request.pool.is_private());
-        let is_allowed = simulator.properties().limit.is_none_or(|limit| total <= limit);
+        let is_allowed = sim.properties().limit.is_none_or(|limit| total <= limit);
         let shortage = match device_free.checked_sub(asked) {
             None => Shortage::Full,
-            Some(_) if simulator.ctx.attempt.has_skipped_retry && is_in_pool && is_allowed => Shortage::NotRetried,
-            Some(spare) if recorded.is_some() => as_recorded(simulator, workload, total, spare),
-            Some(_) => match simulator.properties().limit {
+            Some(_) if sim.ctx.attempt.has_skipped_retry && is_in_pool && is_allowed => Shortage::NotRetried,
+            Some(spare) if recorded.is_some() => as_recorded(sim, workload, total, spare),
+            Some(_) => match sim.properties().limit {
                 Some(limit) if total > limit => Shortage::Limit(ProcessLimit::exactly(limit)),
-                _ if !simulator.ctx.device.can_give(asked) => Shortage::HeldBack,
+                _ if !sim.ctx.device.can_give(asked) => Shortage::HeldBack,
                 _ => Shortage::Unexplained,
             },
         };
@@ -79,7 +79,7 @@ impl FailedRequest {
 }
 
 /// `total` is what would have been reserved, and `spare` what would still have been free.
-fn as_recorded(simulator: &Simulator, workload: &Workload, total: u64, spare: u64) -> Shortage {
+fn as_recorded(sim: &Simulator, workload: &Workload, total: u64, spare: u64) -> Shortage {
     let process = workload.evidence.process();
     let noted = process.and_then(|process| process.limit);
     if let Some(limit) = noted.filter(|&limit| total > limit) {
@@ -89,8 +89,8 @@ fn as_recorded(simulator: &Simulator, workload: &Workload, total: u64, spare: u6
         return Shortage::HeldBack;
     }
     let is_ruled_out = noted.is_some() || process.is_some_and(|process| process.is_unlimited);
-    let has_other_cause = simulator.properties().caps_requests || simulator.ctx.attempt.has_skipped_retry;
-    let is_likely = spare >= WIDE_MARGIN && !has_other_cause || simulator.spec.limit_share().is_some();
-    let limit = ProcessLimit { least: simulator.follower().least_limit(&simulator.ctx), most: total - 1 };
+    let has_other_cause = sim.properties().caps_requests || sim.ctx.attempt.has_skipped_retry;
+    let is_likely = spare >= WIDE_MARGIN && !has_other_cause || sim.spec.limit_share().is_some();
+    let limit = ProcessLimit { least: sim.follower().least_limit(&sim.ctx), most: total - 1 };
     if is_likely && !is_ruled_out && limit.least <= limit.most { Shortage::Limit(limit) } else { Shortage::Unexplained }
 }

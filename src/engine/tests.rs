@@ -18,7 +18,7 @@ fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
     let mut run = run(typed(allocator, lines));
     let offset = |position| {
         run.seek(position);
-        run.lanes[0].simulator.placement(&run.setup.workload).offset
+        run.lanes[0].sim.placement(&run.setup.workload).offset
     };
     (1..=lines.lines().count()).filter_map(offset).collect()
 }
@@ -80,16 +80,16 @@ fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
         ("ge-caching", "alloc a 1TiB", 1, "no_buffer"),
         ("torch", "alloc a 1GiB", 1 << 28, "sim_limit"),
     ] {
-        let simulator = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
-        assert_eq!(simulator.failure.map(StepFailure::reason), Some(reason), "{allocator}");
-        assert_eq!(simulator.ctx.device.memory().footprint(), 0);
+        let sim = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
+        assert_eq!(sim.failure.map(StepFailure::reason), Some(reason), "{allocator}");
+        assert_eq!(sim.ctx.device.memory().footprint(), 0);
     }
 }
 
 #[test]
 fn an_overrun_names_each_victim_and_its_bytes() {
-    let simulator = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
-    let hazards = simulator.effect.iter().flat_map(|effect| &effect.hazards);
+    let sim = end("paddle-best-fit", &format!("alloc a 8\nalloc b 8\nalloc c 16\n{}\nlaunch fill -> a", fill(5)));
+    let hazards = sim.effect.iter().flat_map(|effect| &effect.hazards);
     let index = |victim| if let Some(Operand::Buffer(buffer, _)) = victim { buffer.index() } else { usize::MAX };
     let found: Vec<_> =
         hazards.map(|hazard| (hazard.kind, index(hazard.victim), hazard.bytes.offset, hazard.bytes.size)).collect();
@@ -123,10 +123,10 @@ fn seeking_across_checkpoints_equals_replaying() {
         let mut run = run(typed(allocator.name, CHURN));
         for position in [18_000, 8_193, 8_192, 8_191, 9_000, 8_999, 0] {
             run.seek(position);
-            assert_eq!(run.lanes[0].simulator.verify(), Ok(()));
+            assert_eq!(run.lanes[0].sim.verify(), Ok(()));
             let mut replayed = Simulator::start(&run.setup.workload, &run.lanes[0].placer, run.setup.budget).unwrap();
             (0..position).for_each(|_| replayed.step(&run.setup.workload.steps));
-            assert!(portrait(&run.lanes[0].simulator) == portrait(&replayed), "{} at {position}", allocator.name);
+            assert!(portrait(&run.lanes[0].sim) == portrait(&replayed), "{} at {position}", allocator.name);
         }
     }
 }
@@ -203,7 +203,7 @@ fn a_fork_equals_a_run_from_the_start() {
     workload.steps.push(Step::Reset);
     let forked = original.fork(Arc::new(workload.clone()), &Progress::default()).unwrap();
     let fresh = run(workload);
-    assert!(portrait(&forked.lanes[0].simulator) == portrait(&fresh.lanes[0].end));
+    assert!(portrait(&forked.lanes[0].sim) == portrait(&fresh.lanes[0].end));
     assert_eq!(forked.lanes[0].history.summary(100..9_002), fresh.lanes[0].history.summary(100..9_002));
 }
 

@@ -151,12 +151,12 @@ fn exercise_plan(setup: &Setup, salt: usize) -> bool {
     let placer = Placer::Allocator(Spec::parse("plan,seconds:0").expect("it is valid"));
     let setup = Setup { placers: vec![placer], ..setup.clone() };
     // It may not fit the device on which the job failed.
-    let Ok(mut simulator) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
-    while simulator.position < workload.steps.len() {
-        simulator.step(&workload.steps);
-        assert_ne!(simulator.reason(), Some("overlap"), "after {} steps", simulator.position);
-        if simulator.position % 8 == salt % 8 {
-            Checkpoint::of(&mut simulator).restore(&mut simulator);
+    let Ok(mut sim) = setup.start(setup.first()) else { return workload.last_oom().is_some() };
+    while sim.position < workload.steps.len() {
+        sim.step(&workload.steps);
+        assert_ne!(sim.reason(), Some("overlap"), "after {} steps", sim.position);
+        if sim.position % 8 == salt % 8 {
+            Checkpoint::of(&mut sim).restore(&mut sim);
         }
     }
     if salt.is_multiple_of(4) {
@@ -168,27 +168,27 @@ fn exercise_plan(setup: &Setup, salt: usize) -> bool {
 fn exercise_lane(setup: &Setup, salt: usize) -> bool {
     let workload = &setup.workload;
     let Ok(mut run) = Run::build(setup.clone(), &Progress::default()) else { return false };
-    let mut simulator = setup.start(setup.first()).expect("it has just started");
-    let mut never_packed = simulator.clone();
+    let mut sim = setup.start(setup.first()).expect("it has just started");
+    let mut never_packed = sim.clone();
     let probe = salt % (workload.steps.len() + 1);
     run.seek(usize::MAX);
     run.seek(probe);
     loop {
-        assert_eq!(simulator.verify(), Ok(()), "on {} after {} steps", setup.first(), simulator.position);
-        let heap = simulator.heap();
+        assert_eq!(sim.verify(), Ok(()), "on {} after {} steps", setup.first(), sim.position);
+        let heap = sim.heap();
         check_sorted_blocks(heap);
-        assert_eq!(simulator.ctx.events, never_packed.ctx.events, "a checkpoint changed a step");
-        if simulator.position % 8 == probe % 8 {
-            let checkpoint = Checkpoint::of(&mut simulator);
-            simulator = Simulator::clone(&run.lanes[0].end);
-            checkpoint.restore(&mut simulator);
-            let [restored, plain] = [&simulator, &never_packed].map(|simulator| contents(simulator.heap(), workload));
+        assert_eq!(sim.ctx.events, never_packed.ctx.events, "a checkpoint changed a step");
+        if sim.position % 8 == probe % 8 {
+            let checkpoint = Checkpoint::of(&mut sim);
+            sim = Simulator::clone(&run.lanes[0].end);
+            checkpoint.restore(&mut sim);
+            let [restored, plain] = [&sim, &never_packed].map(|sim| contents(sim.heap(), workload));
             assert_eq!(restored, plain, "a checkpoint changed the heap");
         }
-        let heap = simulator.heap();
-        report::why(&simulator, workload);
-        if simulator.position == probe {
-            assert_eq!(portrait(&simulator), portrait(&run.lanes[0].simulator), "seeking differs from replaying");
+        let heap = sim.heap();
+        report::why(&sim, workload);
+        if sim.position == probe {
+            assert_eq!(portrait(&sim), portrait(&run.lanes[0].sim), "seeking differs from replaying");
             if let Ok(packing) = packing(setup, setup.first(), &Progress::default()) {
                 let drawn = packing.placed_buffers.iter().filter(|placed| placed.rectangle.is_live_at(probe));
                 assert_eq!(
@@ -198,13 +198,13 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
                 );
             }
         }
-        if simulator.position == workload.steps.len() {
+        if sim.position == workload.steps.len() {
             break;
         }
-        simulator.step(&workload.steps);
+        sim.step(&workload.steps);
         never_packed.step(&workload.steps);
     }
-    assert_eq!(portrait(&simulator), portrait(&run.lanes[0].end), "a checkpoint changed the run");
+    assert_eq!(portrait(&sim), portrait(&run.lanes[0].end), "a checkpoint changed the run");
     let found = explain(setup, &Progress::default()).expect("it has just started");
     let commands = Commands::new("file".as_ref(), setup);
     report::explanation(&found, workload, &commands);
@@ -230,20 +230,14 @@ fn check_sorted_blocks(heap: &Heap) {
 }
 
 /// All that can be seen of a simulator.
-pub(crate) fn portrait(simulator: &Simulator) -> String {
-    let blocks: Vec<_> = simulator
+pub(crate) fn portrait(sim: &Simulator) -> String {
+    let blocks: Vec<_> = sim
         .heap()
         .blocks()
-        .map(|block| &simulator.heap()[block])
+        .map(|block| &sim.heap()[block])
         .map(|block| (block.address, block.size, block.state, block.allocation))
         .collect();
-    format!(
-        "{blocks:?} {:?} {:?} {:?} {}",
-        simulator.ctx.events,
-        simulator.failure,
-        simulator.effect,
-        simulator.reserved()
-    )
+    format!("{blocks:?} {:?} {:?} {:?} {}", sim.ctx.events, sim.failure, sim.effect, sim.reserved())
 }
 
 /// All that can be read off a heap's blocks, bins and buffers. A checkpoint changes ids, so a block is known by its span.

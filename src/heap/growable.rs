@@ -133,18 +133,18 @@ mod tests {
             }
         }
         let setup = Setup::as_written(workload);
-        let mut simulator = setup.start(setup.first()).unwrap();
+        let mut sim = setup.start(setup.first()).unwrap();
         let mut found = 0;
-        while simulator.position < setup.workload.steps.len() {
-            simulator.step(&setup.workload.steps);
-            let heap = &mut simulator.ctx.heap;
+        while sim.position < setup.workload.steps.len() {
+            sim.step(&setup.workload.steps);
+            let heap = &mut sim.ctx.heap;
             for bin in heap.bins() {
                 let size = random.u64(2..600) * MIB;
                 let plain = heap.search_holes(heap.unmapped_blocks(), bin, size).ok();
-                assert_eq!(heap.lowest_growable_range(bin, size), plain, "after {} steps", simulator.position);
+                assert_eq!(heap.lowest_growable_range(bin, size), plain, "after {} steps", sim.position);
                 found += usize::from(plain.is_some());
             }
         }
-        assert!(found > 100 && simulator.heap().longest_ranges.is_some());
+        assert!(found > 100 && sim.heap().longest_ranges.is_some());
     }
 }

@@ -101,10 +101,10 @@ pub struct RoleBreakdown {
 }
 
 impl RoleBreakdown {
-    pub fn of(simulator: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let heap = simulator.heap();
+    pub fn of(sim: &Simulator, workload: &Workload, job: &Job) -> Self {
+        let heap = sim.heap();
         // The program has let go of this one, and the next event frees its block.
-        let last = simulator.last_step(workload).and_then(|step| step.entry());
+        let last = sim.last_step(workload).and_then(|step| step.entry());
         let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
         let mut breakdown = Self::default();
         let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();

@@ -132,12 +132,12 @@ fn the_history_and_the_tree_agree_with_the_heap() {
         let workload = &*setup.workload;
         let job = Job::of(workload);
         let history = RoleHistory::of(&job, workload);
-        let mut simulator = setup.start(setup.first()).unwrap();
-        while simulator.position < workload.steps.len() {
-            simulator.step(&workload.steps);
-            let breakdown = RoleBreakdown::of(&simulator, workload, &job);
-            let here = simulator.position..simulator.position + 1;
-            assert_eq!(history.fullest(here, &job, workload), breakdown.by_role, "{name} at {}", simulator.position);
+        let mut sim = setup.start(setup.first()).unwrap();
+        while sim.position < workload.steps.len() {
+            sim.step(&workload.steps);
+            let breakdown = RoleBreakdown::of(&sim, workload, &job);
+            let here = sim.position..sim.position + 1;
+            assert_eq!(history.fullest(here, &job, workload), breakdown.by_role, "{name} at {}", sim.position);
             let tree = CallTree::of(&breakdown, &workload.stacks);
             assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), breakdown.by_role.total());
             for branch in &tree.roles {

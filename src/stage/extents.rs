@@ -47,44 +47,44 @@ impl RunExtents {
         if end > MAX_STEPS || lane.end.ctx.device.work() > MAX_WORK {
             return None;
         }
-        let mut simulator = setup.start(&lane.placer).ok()?.silent();
+        let mut sim = setup.start(&lane.placer).ok()?.silent();
         let mut extents = Self::default();
-        let heap = simulator.heap();
+        let heap = sim.heap();
         for block in heap.blocks().filter(|&block| heap[block].state.is_busy()) {
             extents.note_buffer(heap, block);
         }
         let mut most_held = 0;
         let mut sizes = Vec::new();
         loop {
-            let heap = simulator.heap();
+            let heap = sim.heap();
             if heap.segments().len() > MAX_SEGMENTS {
                 return None;
             }
             extents.most_blocks = extents.most_blocks.max(heap.block_count());
-            let has_grown = lane.history.flags(simulator.position).has(StepFlags::RESERVE);
-            if has_grown || simulator.position == 0 || simulator.properties().plans {
-                extents.note_segments(&simulator, &mut most_held);
+            let has_grown = lane.history.flags(sim.position).has(StepFlags::RESERVE);
+            if has_grown || sim.position == 0 || sim.properties().plans {
+                extents.note_segments(&sim, &mut most_held);
             }
-            if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure {
+            if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = sim.failure {
                 extents.refused = extents.refused.max(size);
             }
-            if let Some(&ProgramHalt::Wrong { block, .. }) = simulator.halt()
+            if let Some(&ProgramHalt::Wrong { block, .. }) = sim.halt()
                 && let Some(reach) = extents.segments.get_mut(&Some(block.segment))
             {
                 // No fold may hide it.
                 reach.used = reach.used.max(block.end().min(reach.extent));
                 reach.borders.extend([block.offset, block.end()].map(|offset| offset.min(reach.extent)));
             }
-            if let Some(block) = simulator.placed(workload) {
+            if let Some(block) = sim.placed(workload) {
                 extents.note_buffer(heap, block);
                 sizes.push(heap[block].size.max(1));
             }
-            if simulator.position == end {
+            if sim.position == end {
                 sizes.sort_unstable();
                 extents.usual_size = sizes.get(sizes.len() * 2 / 3).copied();
                 return Some(extents);
             }
-            simulator.step(&workload.steps);
+            sim.step(&workload.steps);
         }
     }
 
@@ -100,8 +100,8 @@ impl RunExtents {
         reach.borders.extend([span.offset, span.offset + span.size]);
     }
 
-    fn note_segments(&mut self, simulator: &Simulator, most_held: &mut u64) {
-        let heap = simulator.heap();
+    fn note_segments(&mut self, sim: &Simulator, most_held: &mut u64) {
+        let heap = sim.heap();
         for id in heap.segments() {
             let last = &heap[heap[id].last];
             let end = if last.state == State::Unmapped { last.address } else { last.end() };
@@ -111,7 +111,7 @@ impl RunExtents {
         if heap.segments().len() >= self.most_crowded.len() {
             self.most_crowded = heap.segments().map(|id| key(heap, id)).collect();
         }
-        let held = simulator.reserved().max(simulator.planned().unwrap_or(0));
+        let held = sim.reserved().max(sim.planned().unwrap_or(0));
         if held >= *most_held {
             *most_held = held;
             self.fullest = heap.segments().map(|id| key(heap, id)).collect();

@@ -177,8 +177,8 @@ impl StageKind {
 impl StepStages {
     /// `None` for a heap that is too large to have been kept.
     pub fn of(lane: &Lane) -> Option<Self> {
-        if lane.simulator.position == 0 && lane.has_small_heap() {
-            let heap_view = HeapView::of(lane.simulator.heap());
+        if lane.sim.position == 0 && lane.has_small_heap() {
+            let heap_view = HeapView::of(lane.sim.heap());
             return Some(Self {
                 stages: Vec::new(),
                 binned: Vec::new(),
@@ -187,7 +187,7 @@ impl StepStages {
                 events: Vec::new(),
             });
         }
-        Some(Self::between(lane.before.as_ref()?, &lane.simulator))
+        Some(Self::between(lane.before.as_ref()?, &lane.sim))
     }
 
     fn between(before: &Simulator, after: &Simulator) -> Self {

@@ -18,17 +18,17 @@ pub struct HeapViewTotals {
 }
 
 impl HeapViewTotals {
-    pub fn of(simulator: &Simulator) -> Self {
-        let heap = simulator.heap();
+    pub fn of(sim: &Simulator) -> Self {
+        let heap = sim.heap();
         Self {
-            reserved: simulator.reserved(),
+            reserved: sim.reserved(),
             used: heap.bytes(State::Used),
             pending: heap.bytes(State::Pending),
             stranded: heap.bytes(State::Stranded),
             free: heap.bytes(State::Free),
-            free_blocks: simulator.free_blocks(),
-            largest_free: simulator.largest_free(),
-            wasted_inside: simulator.internal_waste(),
+            free_blocks: sim.free_blocks(),
+            largest_free: sim.largest_free(),
+            wasted_inside: sim.internal_waste(),
         }
     }
 

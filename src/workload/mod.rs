@@ -17,7 +17,7 @@ mod stretch;
 
 use std::sync::Arc;
 
-use crate::base::FastHash;
+use crate::base::{FastHash, parse_size};
 use indexmap::IndexSet;
 
 pub use allocations::*;
@@ -33,8 +33,6 @@ pub use recording::*;
 pub use schedule::*;
 pub use stacks::*;
 pub use step::*;
-
-use crate::base::parse_size;
 
 /// What a scenario runs on unless it says otherwise.
 pub const DEFAULT_ALLOCATOR: &str = "ge-caching";

@@ -3,10 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::base::{FastHash, FastSet};
+use crate::base::{FastHash, FastSet, id_type};
 use indexmap::{IndexMap, IndexSet};
-
-use crate::base::id_type;
 
 id_type!(FrameId);
 id_type!(StackId);

@@ -56,18 +56,18 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
     let setup = Setup::new(gpus, &choices)?;
     let workload = &*setup.workload;
     let steps = workload.steps.len();
-    let mut simulator = setup.start(setup.first())?.silent();
-    let mut spark = vec![if steps == 0 { simulator.peak_requested } else { 0 }; SPARK_POINTS.min(steps.max(1))];
+    let mut sim = setup.start(setup.first())?.silent();
+    let mut spark = vec![if steps == 0 { sim.peak_requested } else { 0 }; SPARK_POINTS.min(steps.max(1))];
     let points = spark.len();
     let mut peak_position = 0;
     for step in 0..steps {
-        let peak = simulator.peak_requested;
-        simulator.step(&workload.steps);
-        if simulator.peak_requested > peak {
-            peak_position = simulator.position;
+        let peak = sim.peak_requested;
+        sim.step(&workload.steps);
+        if sim.peak_requested > peak {
+            peak_position = sim.position;
         }
         let point = &mut spark[step * points / steps];
-        *point = simulator.heap().requested_bytes().max(*point);
+        *point = sim.heap().requested_bytes().max(*point);
     }
     let job = Job::of(workload);
     let breakdown = moment_at(&setup, &job, peak_position)?.breakdown;
@@ -78,8 +78,8 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
         gpu: workload.evidence.gpu(),
         choices,
         process: ProcessInfo { census: None, ..workload.evidence.process().cloned().unwrap_or_default() },
-        peak_requested: simulator.peak_requested,
-        peak_reserved: simulator.ctx.device.peak_reserved(),
+        peak_requested: sim.peak_requested,
+        peak_reserved: sim.ctx.device.peak_reserved(),
         by_role: breakdown.by_role,
         spark,
         ooms: workload.oom_count(),

@@ -111,43 +111,43 @@ pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Engin
 
 /// After this many steps of the setup's first lane.
 pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, EngineError> {
-    let mut simulator = setup.start(setup.first())?.silent();
-    simulator.run_to(&setup.workload.steps, position);
-    Ok(MemoryBreakdown::of(&simulator, &setup.workload, job))
+    let mut sim = setup.start(setup.first())?.silent();
+    sim.run_to(&setup.workload.steps, position);
+    Ok(MemoryBreakdown::of(&sim, &setup.workload, job))
 }
 
 fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, EngineError> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
-    let mut simulator = start.clone();
+    let mut sim = start.clone();
     let mut ooms = Vec::new();
     let mut walked = 0;
     let mut peak_position = 0;
     // The peak is known only at the end, and is then replayed from the copy before it.
     let mut latest_copy = Rc::new(start.clone());
     let mut before_peak = latest_copy.clone();
-    while simulator.position < workload.steps.len() {
-        progress.tick(simulator.position)?;
-        let peak = simulator.peak_requested;
-        simulator.step(&workload.steps);
-        if simulator.peak_requested > peak {
-            peak_position = simulator.position;
+    while sim.position < workload.steps.len() {
+        progress.tick(sim.position)?;
+        let peak = sim.peak_requested;
+        sim.step(&workload.steps);
+        if sim.peak_requested > peak {
+            peak_position = sim.position;
             before_peak = latest_copy.clone();
         }
-        if simulator.position % STEPS_BETWEEN_COPIES == 0 && simulator.heap().block_count() < STEPS_BETWEEN_COPIES {
-            latest_copy = Rc::new(simulator.clone());
+        if sim.position % STEPS_BETWEEN_COPIES == 0 && sim.heap().block_count() < STEPS_BETWEEN_COPIES {
+            latest_copy = Rc::new(sim.clone());
         }
-        if simulator.status() == Status::Oom {
-            walked += 64 + simulator.heap().block_count();
+        if sim.status() == Status::Oom {
+            walked += 64 + sim.heap().block_count();
             if walked <= DETAIL_BUDGET {
-                ooms.extend(Oom::in_detail(&simulator, workload, job()));
+                ooms.extend(Oom::in_detail(&sim, workload, job()));
             } else {
-                ooms.extend(Oom::of(&simulator, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
+                ooms.extend(Oom::of(&sim, workload).map(|oom| Oom { phase: job().phase_at(oom.event), ..oom }));
             }
         }
     }
 
-    simulator.ensure_not_stopped()?;
+    sim.ensure_not_stopped()?;
 
     // Only now is it known where the peak and the last OOM are.
     let state_at = |position: usize| {
@@ -159,9 +159,9 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         ooms.extend(Oom::in_detail(&state_at(last.event + 1), workload, job()));
     }
     let peak = Peak {
-        reserved: simulator.ctx.device.peak_reserved(),
-        requested: simulator.peak_requested,
+        reserved: sim.ctx.device.peak_reserved(),
+        requested: sim.peak_requested,
         moment: MemoryBreakdown::of(&state_at(peak_position), workload, job()),
     };
-    Ok(ExplainPass { end: simulator, peak, ooms })
+    Ok(ExplainPass { end: sim, peak, ooms })
 }

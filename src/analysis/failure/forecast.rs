@@ -38,13 +38,13 @@ pub fn forecasts(setup: &Setup, growth: &[Growth], progress: &Progress) -> Resul
     let Some(live) = workload.evidence.live().filter(|live| is_running && !live.has_ended) else {
         return Ok(Vec::new());
     };
-    let mut simulator = setup.start(setup.first())?.silent();
+    let mut sim = setup.start(setup.first())?.silent();
     let mut parts = [RunQuarter::default(); PARTS];
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
-        simulator.step(&workload.steps);
+        sim.step(&workload.steps);
         let part = &mut parts[index * PARTS / steps];
-        part.largest_free = part.largest_free.max(simulator.largest_free());
+        part.largest_free = part.largest_free.max(sim.largest_free());
         part.request = part.request.max(step.request().map_or(0, |request| request.size));
     }
 
@@ -55,12 +55,12 @@ pub fn forecasts(setup: &Setup, growth: &[Growth], progress: &Progress) -> Resul
     {
         let bytes_per_second = growth.bytes as f64 / (live.last_seen - since);
         let seconds_left =
-            ceiling(workload).map(|most| most.saturating_sub(simulator.peak_requested) as f64 / bytes_per_second);
+            ceiling(workload).map(|most| most.saturating_sub(sim.peak_requested) as f64 / bytes_per_second);
         found.push(Forecast::Filling { growth: growth.clone(), bytes_per_second, seconds_left });
     }
     let [_, earlier, between, now] = parts;
     let is_sinking = earlier.largest_free > between.largest_free && between.largest_free > now.largest_free;
-    let is_full = ceiling(workload).is_some_and(|most| most.saturating_sub(simulator.reserved()) < now.request);
+    let is_full = ceiling(workload).is_some_and(|most| most.saturating_sub(sim.reserved()) < now.request);
     if is_sinking && is_full && now.largest_free / 2 < now.request {
         found.push(Forecast::Narrowing { earlier: earlier.largest_free, now: now.largest_free, request: now.request });
     }

@@ -124,26 +124,26 @@ pub struct IdleBlock {
 
 impl Oom {
     /// If the simulator's last step ran out of memory. It has no [`OomDetail`].
-    pub fn of(simulator: &Simulator, workload: &Workload) -> Option<Self> {
-        let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(simulator, workload)?;
-        let event = simulator.position - 1;
-        let step = simulator.last_step(workload)?;
+    pub fn of(sim: &Simulator, workload: &Workload) -> Option<Self> {
+        let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(sim, workload)?;
+        let event = sim.position - 1;
+        let step = sim.last_step(workload)?;
         let request = step.request();
         let recorded = step.entry().filter(|entry| entry.action == Action::Oom);
-        let cached_free = simulator.cached_free();
+        let cached_free = sim.cached_free();
         let cause = match shortage {
             Shortage::Limit(_) => ArithmeticCause::Limit,
             _ if cached_free.saturating_add(device_free) >= size => ArithmeticCause::Fragmentation,
             _ => ArithmeticCause::Capacity,
         };
         let asked = match (recorded, request) {
-            (Some(_), _) if simulator.is_following() => simulator.follower().least_request(size),
-            (_, Some(request)) if !simulator.properties().plans => request.size,
+            (Some(_), _) if sim.is_following() => sim.follower().least_request(size),
+            (_, Some(request)) if !sim.properties().plans => request.size,
             _ => size,
         };
         let limit = match workload.evidence.process() {
-            Some(process) if simulator.is_following() => process.limit,
-            _ => simulator.properties().limit,
+            Some(process) if sim.is_following() => process.limit,
+            _ => sim.properties().limit,
         };
         let pool = request.map(|request| request.pool).unwrap_or_default();
         let pool_clue = match workload.pool_in_doubt() {
@@ -151,7 +151,7 @@ impl Oom {
             _ if pool.is_private() && recorded.is_some() && !workload.evidence.names_pools() => PoolClue::Inferred,
             _ => PoolClue::Stated,
         };
-        let pending = simulator.heap().bytes(State::Pending);
+        let pending = sim.heap().bytes(State::Pending);
         Some(Self {
             event,
             request: size,
@@ -159,27 +159,27 @@ impl Oom {
             wanted,
             device_free,
             shortage,
-            reserved: simulator.reserved(),
-            live: simulator.heap().busy_bytes() - pending,
+            reserved: sim.reserved(),
+            live: sim.heap().busy_bytes() - pending,
             pending,
-            padding: simulator.internal_waste(),
-            stranded: simulator.heap().bytes(State::Stranded),
+            padding: sim.internal_waste(),
+            stranded: sim.heap().bytes(State::Stranded),
             cached_free,
-            largest_free_block: simulator.largest_free(),
-            free_blocks: simulator.free_blocks(),
-            segments: simulator.heap().segments().len(),
-            is_recorded: recorded.is_some() && simulator.is_following(),
+            largest_free_block: sim.largest_free(),
+            free_blocks: sim.free_blocks(),
+            segments: sim.heap().segments().len(),
+            is_recorded: recorded.is_some() && sim.is_following(),
             cause,
             limit,
-            card_total: simulator.ctx.device.budget().card.and(workload.evidence.card_total()),
+            card_total: sim.ctx.device.budget().card.and(workload.evidence.card_total()),
             stack: request.map_or(StackId::EMPTY, |request| request.stack),
             stream: request.map(|request| request.stream).unwrap_or_default(),
             pool,
             pool_clue,
-            survived: simulator.is_following() && recorded.is_some_and(|entry| entry.cause == EventCause::Survived),
-            maps_pages: simulator.properties().maps_pages,
-            is_direct: request.is_none() || simulator.properties().plans,
-            bins: idle_bins(simulator, request, size),
+            survived: sim.is_following() && recorded.is_some_and(|entry| entry.cause == EventCause::Survived),
+            maps_pages: sim.properties().maps_pages,
+            is_direct: request.is_none() || sim.properties().plans,
+            bins: idle_bins(sim, request, size),
             detail: None,
             phase: None,
             job: None,
@@ -187,10 +187,10 @@ impl Oom {
     }
 
     /// The same, with its [`OomDetail`].
-    pub fn in_detail(simulator: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
-        let oom = Self::of(simulator, workload)?;
+    pub fn in_detail(sim: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
+        let oom = Self::of(sim, workload)?;
         let request = workload.steps[oom.event].request();
-        let detail = detail(simulator, workload, job, request, oom.request);
+        let detail = detail(sim, workload, job, request, oom.request);
         let of_job = job.is_known.then(|| {
             let to_come = StillToCome::at(oom.event, &detail.breakdown, job, workload);
             JobDetail { trains: job.has_backward() || to_come.is_some(), to_come, recomputes: job.recomputes }
@@ -258,12 +258,12 @@ impl Oom {
     }
 }
 
-fn idle_bins(simulator: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {
-    let heap = simulator.heap();
+fn idle_bins(sim: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {
+    let heap = sim.heap();
     let mut bins = Vec::new();
     for bin in heap.bins().map(|bin| heap.bin(bin)) {
         if let Some(largest) = bin.largest() {
-            let obstacle = obstacle(simulator, largest.block, request, size);
+            let obstacle = obstacle(sim, largest.block, request, size);
             bins.push(IdleBin { bytes: bin.bytes(), largest: largest.size, obstacle });
         }
     }
@@ -271,8 +271,8 @@ fn idle_bins(simulator: &Simulator, request: Option<Request>, size: u64) -> Vec<
     bins
 }
 
-fn detail(simulator: &Simulator, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> OomDetail {
-    let heap = simulator.heap();
+fn detail(sim: &Simulator, workload: &Workload, job: &Job, request: Option<Request>, size: u64) -> OomDetail {
+    let heap = sim.heap();
     let is_idle = |&block: &BlockId| {
         matches!(heap[block].state, State::Free | State::Pending | State::Stranded) && heap[block].size > 0
     };
@@ -282,7 +282,7 @@ fn detail(simulator: &Simulator, workload: &Workload, job: &Job, request: Option
     let mut totals: BTreeMap<Obstacle, u64> = BTreeMap::new();
     let mut largest = Vec::new();
     for &block in &idle {
-        let obstacle = obstacle(simulator, block, request, size);
+        let obstacle = obstacle(sim, block, request, size);
         *totals.entry(obstacle).or_default() += heap[block].size;
         if largest.len() < LISTED {
             largest.push(IdleBlock { span: heap.span(block), obstacle });
@@ -292,21 +292,21 @@ fn detail(simulator: &Simulator, workload: &Workload, job: &Job, request: Option
     obstacles.sort_by_key(|total| Reverse(total.bytes));
 
     // For any other, a live neighbour may not be what keeps a block small.
-    let merges_freely = simulator.properties().merging == Merging::Neighbours;
+    let merges_freely = sim.properties().merging == Merging::Neighbours;
     let neighbour = idle.first().filter(|_| merges_freely).and_then(|&block| {
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].allocation).min_by_key(|allocation| allocation.requested)
     });
-    let breakdown = RoleBreakdown::of(simulator, workload, job);
+    let breakdown = RoleBreakdown::of(sim, workload, job);
     OomDetail { holdings: Holdings::of(heap, &workload.stacks), breakdown, obstacles, largest, neighbour }
 }
 
-fn obstacle(simulator: &Simulator, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
-    let block = &simulator.heap()[id];
+fn obstacle(sim: &Simulator, id: BlockId, request: Option<Request>, size: u64) -> Obstacle {
+    let block = &sim.heap()[id];
     match (block.state, request) {
         (State::Pending, _) => Obstacle::Pending,
         (State::Stranded, _) => Obstacle::Stranded,
-        (_, Some(request)) => simulator.policy().obstacle(simulator.heap(), id, &request, size),
+        (_, Some(request)) => sim.policy().obstacle(sim.heap(), id, &request, size),
         (_, None) if block.size < size => Obstacle::TooSmall,
         (_, None) => Obstacle::OtherBin,
     }

@@ -134,9 +134,9 @@ impl Shrunk {
     /// On the last step of a scenario that is made from this one.
     pub fn verdict_on(&self, scenario: &Workload) -> Option<Verdict> {
         let setup = self.setup_of(scenario);
-        let mut simulator = setup.start(setup.first()).ok()?;
-        simulator.run_to(&scenario.steps, scenario.steps.len());
-        let oom = Oom::in_detail(&simulator, scenario, &Job::default())?;
+        let mut sim = setup.start(setup.first()).ok()?;
+        sim.run_to(&scenario.steps, scenario.steps.len());
+        let oom = Oom::in_detail(&sim, scenario, &Job::default())?;
         Some(Verdict::of(oom, &setup.first().spec(scenario), &[], scenario))
     }
 
@@ -144,7 +144,7 @@ impl Shrunk {
     pub fn is_reproduced_by(&self, scenario: &Workload) -> bool {
         let setup = self.setup_of(scenario);
         let end = run(scenario, setup.first(), setup.budget, &scenario.steps);
-        end.and_then(|simulator| Oom::of(&simulator, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
+        end.and_then(|sim| Oom::of(&sim, scenario)).is_some_and(|oom| is_same(&oom, &self.original))
     }
 }
 
@@ -166,14 +166,14 @@ fn culprits(oom: &Oom) -> Vec<Blame> {
 
 /// The state after `steps`, unless one before the last fails.
 fn run(scenario: &Workload, placer: &Placer, budget: Budget, steps: &[Step]) -> Option<Simulator> {
-    let mut simulator = Simulator::start(scenario, placer, budget).ok()?.silent();
+    let mut sim = Simulator::start(scenario, placer, budget).ok()?.silent();
     for _ in steps {
-        if simulator.failure.is_some() {
+        if sim.failure.is_some() {
             return None;
         }
-        simulator.step(steps);
+        sim.step(steps);
     }
-    Some(simulator)
+    Some(sim)
 }
 
 /// Steps that end in the OOM, and the device on which they do.
@@ -196,11 +196,11 @@ impl Shrinker<'_> {
     /// Earlier steps that fail cannot stay, and changed next to nothing.
     fn drop_failures(&mut self) -> Result<(), ShrinkError> {
         let steps = &self.scenario.steps;
-        let mut simulator = Simulator::start(&self.scenario, &self.placer, self.budget)?.silent();
+        let mut sim = Simulator::start(&self.scenario, &self.placer, self.budget)?.silent();
         let mut kept = Vec::new();
         for step in steps {
-            simulator.step(steps);
-            if simulator.status() == Status::Ok || simulator.position == steps.len() {
+            sim.step(steps);
+            if sim.status() == Status::Ok || sim.position == steps.len() {
                 kept.push(step.clone());
             }
         }
@@ -347,16 +347,15 @@ impl Shrinker<'_> {
 
     /// The steps of all the buffers that ever lived in each segment. Without them, the other segments fill as before.
     fn segments(&self) -> Vec<Vec<usize>> {
-        let Ok(mut simulator) = Simulator::start(&self.scenario, &self.placer, self.budget).map(Simulator::silent)
-        else {
+        let Ok(mut sim) = Simulator::start(&self.scenario, &self.placer, self.budget).map(Simulator::silent) else {
             return Vec::new();
         };
         let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
         for buffer in self.buffers() {
-            while simulator.position <= buffer[0] {
-                simulator.step(&self.scenario.steps);
+            while sim.position <= buffer[0] {
+                sim.step(&self.scenario.steps);
             }
-            if let Some(segment) = simulator.placement(&self.scenario).segment {
+            if let Some(segment) = sim.placement(&self.scenario).segment {
                 groups.entry(segment).or_default().extend(buffer);
             }
         }
@@ -387,12 +386,11 @@ impl Shrinker<'_> {
         for _ in 0..3 {
             let limit = limit_of(target).map(|limit| reserved + limit.saturating_sub(target.reserved));
             let budget = Budget { limit, ..Budget::of(Some(reserved + target.device_free)) };
-            let simulator = run(scenario, &self.placer, budget, &scenario.steps)?;
-            let oom = Oom::of(&simulator, scenario)?;
+            let sim = run(scenario, &self.placer, budget, &scenario.steps)?;
+            let oom = Oom::of(&sim, scenario)?;
             if is_same(&oom, target) {
                 let is_blamed = |culprit| {
-                    Oom::in_detail(&simulator, scenario, &Job::default())
-                        .is_some_and(|oom| culprits(&oom).contains(&culprit))
+                    Oom::in_detail(&sim, scenario, &Job::default()).is_some_and(|oom| culprits(&oom).contains(&culprit))
                 };
                 return self.culprit.is_none_or(is_blamed).then_some(budget);
             }

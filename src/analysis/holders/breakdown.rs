@@ -35,12 +35,12 @@ pub struct ReservedBreakdown {
 }
 
 impl MemoryBreakdown {
-    pub fn of(simulator: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let breakdown = RoleBreakdown::of(simulator, workload, job);
-        let held = Holdings::of(simulator.heap(), &workload.stacks);
-        let total = simulator.reserved();
+    pub fn of(sim: &Simulator, workload: &Workload, job: &Job) -> Self {
+        let breakdown = RoleBreakdown::of(sim, workload, job);
+        let held = Holdings::of(sim.heap(), &workload.stacks);
+        let total = sim.reserved();
         let live = breakdown.by_role.total();
-        let stranded = simulator.heap().bytes(State::Stranded);
+        let stranded = sim.heap().bytes(State::Stranded);
         let taken =
             held.live().saturating_add(held.pending()).saturating_add(stranded).saturating_add(held.non_releasable());
         let reserved = ReservedBreakdown {
@@ -52,7 +52,7 @@ impl MemoryBreakdown {
             non_releasable: held.non_releasable(),
             cached: total.saturating_sub(taken),
         };
-        let phase = simulator.position.checked_sub(1).and_then(|step| job.phase_at(step));
-        Self { position: simulator.position, phase, breakdown, held, reserved }
+        let phase = sim.position.checked_sub(1).and_then(|step| job.phase_at(step));
+        Self { position: sim.position, phase, breakdown, held, reserved }
     }
 }

@@ -65,17 +65,15 @@ impl Packing {
         Some(first + namesakes.position(|placed| placed.allocation.buffer == allocation.buffer)?)
     }
 
-    /// `simulator` is of the same placer. Its heap has the answer, which spares a frame a pass over every buffer.
-    pub fn section(&self, simulator: &Simulator) -> CrossSection {
-        let heap = simulator.heap();
+    /// `sim` is of the same placer. Its heap has the answer, which spares a frame a pass over every buffer.
+    pub fn section(&self, sim: &Simulator) -> CrossSection {
+        let heap = sim.heap();
         let used = heap.busy_bytes();
         let held = match (&self.strips[..], self.placed_buffers.first()) {
             ([_], Some(placed)) => {
                 heap.highest_busy_end().map_or(0, |end| (end + placed.rectangle.low).saturating_sub(placed.address))
             }
-            (strips, _) => {
-                strips.iter().filter(|strip| strip.is_live_at(simulator.position)).map(|strip| strip.size).sum()
-            }
+            (strips, _) => strips.iter().filter(|strip| strip.is_live_at(sim.position)).map(|strip| strip.size).sum(),
         };
         CrossSection { used, gaps: held.saturating_sub(used) }
     }
@@ -83,23 +81,23 @@ impl Packing {
 
 pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Packing, EngineError> {
     let workload = &*setup.workload;
-    let mut simulator = setup.start(placer)?.silent();
+    let mut sim = setup.start(placer)?.silent();
     let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
     survey.open.resize(workload.buffers.end(), None);
-    for block in simulator.heap().blocks() {
-        survey.see_block(&simulator, block);
+    for block in sim.heap().blocks() {
+        survey.see_block(&sim, block);
     }
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
-        let reserved = simulator.reserved();
-        simulator.step(&workload.steps);
-        survey.see_step(&simulator, step, workload);
-        if simulator.reserved() < reserved || simulator.heap().segments().len() < survey.held.len() {
-            survey.see_releases(&simulator);
+        let reserved = sim.reserved();
+        sim.step(&workload.steps);
+        survey.see_step(&sim, step, workload);
+        if sim.reserved() < reserved || sim.heap().segments().len() < survey.held.len() {
+            survey.see_releases(&sim);
         }
     }
-    simulator.policy().rest();
-    survey.finish(&simulator, workload)
+    sim.policy().rest();
+    survey.finish(&sim, workload)
 }
 
 /// A buffer that has not ended.
@@ -136,10 +134,10 @@ fn key(segment: &Segment) -> Option<u32> {
 }
 
 impl PackingBuilder {
-    fn see_block(&mut self, simulator: &Simulator, id: BlockId) {
-        let now = simulator.position as u32;
-        let block = &simulator.heap()[id];
-        let segment = simulator.heap().segment_of(id);
+    fn see_block(&mut self, sim: &Simulator, id: BlockId) {
+        let now = sim.position as u32;
+        let block = &sim.heap()[id];
+        let segment = sim.heap().segment_of(id);
         if block.state == State::Unmapped {
             return;
         }
@@ -166,79 +164,79 @@ impl PackingBuilder {
         }
     }
 
-    fn see_step(&mut self, simulator: &Simulator, step: &Step, workload: &Workload) {
+    fn see_step(&mut self, sim: &Simulator, step: &Step, workload: &Workload) {
         if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
-            self.see_buffer(simulator, buffer.index());
+            self.see_buffer(sim, buffer.index());
         } else if *step == Step::Reset {
             for placed in self.first_since_reset..self.placed_buffers.len() {
-                self.see_buffer(simulator, self.placed_buffers[placed].allocation.buffer.index());
+                self.see_buffer(sim, self.placed_buffers[placed].allocation.buffer.index());
             }
             self.first_since_reset = self.placed_buffers.len();
         }
-        if simulator.heap().count(State::Pending) < self.pending.len() {
-            self.see_pending(simulator);
+        if sim.heap().count(State::Pending) < self.pending.len() {
+            self.see_pending(sim);
         }
-        let asked = step.request().map(|request| simulator.heap().buffer(request.buffer));
+        let asked = step.request().map(|request| sim.heap().buffer(request.buffer));
         if let Some(block) =
-            asked.filter(|buffer| buffer.born == Birth::at(simulator.position - 1)).and_then(|buffer| buffer.block)
+            asked.filter(|buffer| buffer.born == Birth::at(sim.position - 1)).and_then(|buffer| buffer.block)
         {
-            self.see_block(simulator, block);
+            self.see_block(sim, block);
         }
         // In a file that contradicts itself, a step can end buffers that it does not name.
-        if self.requested > simulator.heap().requested_bytes() {
-            self.see_pending(simulator);
+        if self.requested > sim.heap().requested_bytes() {
+            self.see_pending(sim);
             for buffer in 0..self.open.len() {
-                self.see_buffer(simulator, buffer);
+                self.see_buffer(sim, buffer);
             }
         }
-        let Some(request) = step.request().filter(|_| simulator.failure.is_some()) else { return };
+        let Some(request) = step.request().filter(|_| sim.failure.is_some()) else { return };
         self.has_failures = true;
-        if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = simulator.failure {
+        if let Some(StepFailure::Allocator(AllocError::Overlaps { offset })) = sim.failure {
             // Each takes a search of the steps, and a few show what is wrong.
             const MAX_CLASHES: usize = 1000;
             if self.clashes.len() < MAX_CLASHES {
                 let to = workload
-                    .end_of(request.buffer, Birth::at(simulator.position - 1))
+                    .end_of(request.buffer, Birth::at(sim.position - 1))
                     .map_or(self.never, |step| step as u32 + 1);
-                self.clashes.push(Rectangle { from: simulator.position as u32, to, low: offset, size: request.size });
+                self.clashes.push(Rectangle { from: sim.position as u32, to, low: offset, size: request.size });
             }
         }
     }
 
-    fn see_pending(&mut self, simulator: &Simulator) {
+    fn see_pending(&mut self, sim: &Simulator) {
         let mut pending = std::mem::take(&mut self.pending);
-        pending.retain(|&open| !self.end_if_gone(simulator, open));
+        pending.retain(|&open| !self.end_if_gone(sim, open));
         self.pending = pending;
     }
 
-    fn see_buffer(&mut self, simulator: &Simulator, buffer: usize) {
+    fn see_buffer(&mut self, sim: &Simulator, buffer: usize) {
         let Some(open) = self.open.get(buffer).copied().flatten() else { return };
-        if self.end_if_gone(simulator, open) {
+        if self.end_if_gone(sim, open) {
             self.open[buffer] = None;
-        } else if simulator.heap()[open.block].state == State::Pending {
+        } else if sim.heap()[open.block].state == State::Pending {
             self.pending.extend(self.open[buffer].take());
         }
     }
 
-    fn end_if_gone(&mut self, simulator: &Simulator, open: OpenRectangle) -> bool {
+    fn end_if_gone(&mut self, sim: &Simulator, open: OpenRectangle) -> bool {
         let placed = &mut self.placed_buffers[open.placed];
-        let is_gone = simulator.heap()[open.block].allocation != Some(placed.allocation);
+        let is_gone = sim.heap()[open.block].allocation != Some(placed.allocation);
         if is_gone {
-            placed.rectangle.to = simulator.position as u32;
+            placed.rectangle.to = sim.position as u32;
             self.requested -= placed.allocation.requested;
         }
         is_gone
     }
 
-    fn see_releases(&mut self, simulator: &Simulator) {
-        let heap = simulator.heap();
+    fn see_releases(&mut self, sim: &Simulator) {
+        let heap = sim.heap();
         let kept: FastSet<Option<u32>> = heap.segments().map(|segment| key(&heap[segment])).collect();
         for (_, strip) in self.held.extract_if(|key, _| !kept.contains(key)) {
-            self.strips[strip].to = simulator.position as u32;
+            self.strips[strip].to = sim.position as u32;
         }
     }
 
-    fn finish(self, simulator: &Simulator, workload: &Workload) -> Result<Packing, EngineError> {
+    fn finish(self, sim: &Simulator, workload: &Workload) -> Result<Packing, EngineError> {
         let Self { mut placed_buffers, mut strips, clashes, has_failures, .. } = self;
         let lifetimes: Vec<Lifetime> = strips
             .iter()
@@ -262,8 +260,8 @@ impl PackingBuilder {
             strip.low = low;
         }
         let top = |rectangle: &Rectangle| rectangle.low + rectangle.size;
-        let mut footprint = simulator.ctx.device.peak_reserved();
-        if simulator.high_water().is_some() || simulator.spec.knows_future() {
+        let mut footprint = sim.ctx.device.peak_reserved();
+        if sim.high_water().is_some() || sim.spec.knows_future() {
             // What lies above the highest block of a pool or a plan was never needed.
             footprint =
                 placed_buffers.iter().map(|placed| &placed.rectangle).chain(&clashes).map(top).max().unwrap_or(0);

@@ -19,14 +19,13 @@ pub fn ownership_changes(
     steps: usize,
 ) -> Result<Vec<OwnershipChange>, EngineError> {
     let workload = &*setup.workload;
-    let mut simulator = setup.start(placer)?.silent();
+    let mut sim = setup.start(placer)?.silent();
     let mut found = Vec::new();
     for (step, content) in workload.steps[..steps].iter().enumerate() {
-        let freed = content.freed().and_then(|buffer| simulator.heap().buffer(buffer).block);
-        let before = freed.map(|block| (simulator.heap().span(block), simulator.heap()[block].allocation));
-        simulator.step(&workload.steps);
-        let after =
-            simulator.placed(workload).map(|block| (simulator.heap().span(block), simulator.heap()[block].allocation));
+        let freed = content.freed().and_then(|buffer| sim.heap().buffer(buffer).block);
+        let before = freed.map(|block| (sim.heap().span(block), sim.heap()[block].allocation));
+        sim.step(&workload.steps);
+        let after = sim.placed(workload).map(|block| (sim.heap().span(block), sim.heap()[block].allocation));
         if let Some((block, Some(allocation))) = before.or(after)
             && block.offset < bytes.end()
             && bytes.offset < block.end()

@@ -179,12 +179,12 @@ fn every_command_has_the_same_lower_bound() {
 fn the_table_has_what_the_heap_has_at_every_position() {
     for workload in fixtures().into_iter().filter(|workload| workload.evidence.is_trace()) {
         let setup = setup(&workload);
-        let mut simulator = setup.start(setup.first()).unwrap().silent();
+        let mut sim = setup.start(setup.first()).unwrap().silent();
         let table = Allocations::of(&workload);
         // The heap still has a block at the position between its free and the completion.
         for position in (0..workload.steps.len()).filter(|&step| workload.steps[step].request().is_some()).step_by(7) {
-            simulator.run_to(&workload.steps, position + 1);
-            let heap = simulator.heap();
+            sim.run_to(&workload.steps, position + 1);
+            let heap = sim.heap();
             let used = heap
                 .blocks()
                 .filter(|&block| heap[block].state == State::Used)

@@ -84,10 +84,10 @@ fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(ComparisonRo
     let mut peak = PeakTracker::default();
     let mut hashes = OutcomeHashes::default();
     let mut searched = 0;
-    let replay = replay_watched(workload, spec, setup.budget, progress, |simulator| {
-        peak.see(simulator);
-        hashes.see(simulator, workload);
-        searched = simulator.ctx.blocks_searched;
+    let replay = replay_watched(workload, spec, setup.budget, progress, |sim| {
+        peak.see(sim);
+        hashes.see(sim, workload);
+        searched = sim.ctx.blocks_searched;
     })?;
     let overhead = peak.overhead(replay.footprint());
     let blocks_searched = Some(searched).filter(|_| spec.command().is_none());

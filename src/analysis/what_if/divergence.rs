@@ -30,13 +30,13 @@ pub struct StepOutcome {
 impl StepOutcome {
     /// `calls` is how often the device had given memory before the simulator's last step.
     #[inline]
-    fn of(simulator: &Simulator, workload: &Workload, calls: u64) -> Self {
-        let block = simulator.placed(workload).map(|block| simulator.heap().span(block));
+    fn of(sim: &Simulator, workload: &Workload, calls: u64) -> Self {
+        let block = sim.placed(workload).map(|block| sim.heap().span(block));
         Self {
-            status: simulator.status(),
+            status: sim.status(),
             // A plan changes its number at each commit.
-            block: block.map(|block| if simulator.properties().plans { Span { segment: 0, ..block } } else { block }),
-            asks_device: simulator.ctx.device.allocations() > calls,
+            block: block.map(|block| if sim.properties().plans { Span { segment: 0, ..block } } else { block }),
+            asks_device: sim.ctx.device.allocations() > calls,
         }
     }
 
@@ -58,11 +58,11 @@ pub struct OutcomeHashes {
 
 impl OutcomeHashes {
     #[inline(always)]
-    pub fn see(&mut self, simulator: &Simulator, workload: &Workload) {
-        if simulator.position > 0 {
-            self.hashes.push(StepOutcome::of(simulator, workload, self.calls).digest());
+    pub fn see(&mut self, sim: &Simulator, workload: &Workload) {
+        if sim.position > 0 {
+            self.hashes.push(StepOutcome::of(sim, workload, self.calls).digest());
         }
-        self.calls = simulator.ctx.device.allocations();
+        self.calls = sim.ctx.device.allocations();
     }
 }
 
@@ -74,9 +74,7 @@ pub fn divergences(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Dive
     let specs = setup.specs()?;
     let hashes = |spec| {
         let mut hashes = OutcomeHashes::default();
-        replay_watched(&setup.workload, spec, setup.budget, progress, |simulator| {
-            hashes.see(simulator, &setup.workload)
-        })?;
+        replay_watched(&setup.workload, spec, setup.budget, progress, |sim| hashes.see(sim, &setup.workload))?;
         Ok(hashes)
     };
     let all_hashes: Vec<OutcomeHashes> = specs.par_iter().map(hashes).collect::<Result<_, Cancelled>>()?;
@@ -93,11 +91,11 @@ pub fn among(setup: &Setup, specs: &[Spec], all_hashes: &[OutcomeHashes]) -> Vec
 
 fn outcome_at(setup: &Setup, spec: &Spec, step: usize) -> Option<StepOutcome> {
     let workload = &*setup.workload;
-    let mut simulator = setup.start(&Placer::Allocator(spec.clone())).ok()?.silent();
-    simulator.run_to(&workload.steps, step);
-    let calls = simulator.ctx.device.allocations();
-    simulator.step(&workload.steps);
-    let outcome = StepOutcome::of(&simulator, workload, calls);
-    simulator.policy().rest();
+    let mut sim = setup.start(&Placer::Allocator(spec.clone())).ok()?.silent();
+    sim.run_to(&workload.steps, step);
+    let calls = sim.ctx.device.allocations();
+    sim.step(&workload.steps);
+    let outcome = StepOutcome::of(&sim, workload, calls);
+    sim.policy().rest();
     Some(outcome)
 }

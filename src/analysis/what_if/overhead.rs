@@ -26,19 +26,19 @@ pub struct PeakTracker {
 
 impl PeakTracker {
     #[inline]
-    pub fn see(&mut self, simulator: &Simulator) {
-        let high_water = simulator.high_water();
-        let held = high_water.unwrap_or(simulator.reserved());
-        let heap = simulator.heap();
+    pub fn see(&mut self, sim: &Simulator) {
+        let high_water = sim.high_water();
+        let held = high_water.unwrap_or(sim.reserved());
+        let heap = sim.heap();
         if (held, heap.requested_bytes()) <= (self.held, self.requested) {
             return;
         }
         self.held = held;
         self.requested = heap.requested_bytes();
-        let padding = simulator.internal_waste();
+        let padding = sim.internal_waste();
         // A stream's scratch is live too, but lies outside any pool or plan.
         let live = if high_water.is_some() { self.requested } else { heap.busy_bytes() - padding };
-        let tail = simulator.markers().tail.map_or(0, |tail| heap[tail].size);
+        let tail = sim.markers().tail.map_or(0, |tail| heap[tail].size);
         let idle = if high_water.is_some() { 0 } else { heap.idle_bytes() + tail };
         self.then = Overhead { live, padding, holes: held.saturating_sub(live + padding + idle), idle };
     }

@@ -34,7 +34,7 @@ pub struct CapacityProbe {
 /// A simulator in mid-run.
 #[derive(Clone)]
 struct ProbeRun {
-    simulator: Simulator,
+    sim: Simulator,
     /// The most that it has held and could not have given back.
     most_unreleasable: u64,
 }
@@ -65,14 +65,13 @@ impl<'a> CapacityProbes<'a> {
 
     /// Whether what a roomy run cannot release is a good first guess. Pages can be given back from around live blocks, so for them it is not.
     pub fn trusts_unreleasable(&self) -> bool {
-        Simulator::start(self.workload, &self.placer, Budget::default())
-            .is_ok_and(|simulator| !simulator.properties().maps_pages)
+        Simulator::start(self.workload, &self.placer, Budget::default()).is_ok_and(|sim| !sim.properties().maps_pages)
     }
 
     /// Forgets the runs that hold for none of these capacities.
     pub fn narrow_to(&mut self, capacities: Range<u64>) {
         self.kept.retain(|runner| {
-            let alike = runner.simulator.ctx.device.capacities_alike();
+            let alike = runner.sim.ctx.device.capacities_alike();
             alike.start < capacities.end && capacities.start < alike.end
         });
     }
@@ -90,15 +89,15 @@ impl<'a> CapacityProbes<'a> {
     pub fn finish(&mut self, enough: u64) -> Option<CapacityProbe> {
         self.horizon = self.workload.steps.len();
         let runner = self.unfinished.take()?;
-        let capacity = runner.simulator.ctx.device.budget().capacity?;
+        let capacity = runner.sim.ctx.device.budget().capacity?;
         let _span = tracing::trace_span!("finish", spec = %self.placer, capacity).entered();
         Some(self.run_on(runner, capacity, enough))
     }
 
     fn run_on(&mut self, mut runner: ProbeRun, capacity: u64, enough: u64) -> CapacityProbe {
         let steps = self.workload.steps.len();
-        while runner.simulator.position < self.horizon {
-            let end = (runner.simulator.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
+        while runner.sim.position < self.horizon {
+            let end = (runner.sim.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
             if !self.advance(&mut runner, end) {
                 let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
                 return CapacityProbe { passes: false, suggestion };
@@ -106,18 +105,18 @@ impl<'a> CapacityProbes<'a> {
             self.keep(&runner);
         }
         let suggestion = self.suggests().then_some(runner.most_unreleasable);
-        self.unfinished = Some(runner).filter(|runner| runner.simulator.position < steps);
+        self.unfinished = Some(runner).filter(|runner| runner.sim.position < steps);
         CapacityProbe { passes: true, suggestion }
     }
 
     /// Returns whether it gets there.
     fn advance(&self, runner: &mut ProbeRun, position: usize) -> bool {
         let last_oom = self.workload.last_oom();
-        let ProbeRun { simulator, most_unreleasable } = runner;
-        while simulator.position < position {
-            simulator.step(&self.workload.steps);
-            *most_unreleasable = (*most_unreleasable).max(simulator.unreleasable());
-            if simulator.failure.is_some() && has_failed_for_good(simulator, self.workload, last_oom) {
+        let ProbeRun { sim, most_unreleasable } = runner;
+        while sim.position < position {
+            sim.step(&self.workload.steps);
+            *most_unreleasable = (*most_unreleasable).max(sim.unreleasable());
+            if sim.failure.is_some() && has_failed_for_good(sim, self.workload, last_oom) {
                 return false;
             }
         }
@@ -126,24 +125,22 @@ impl<'a> CapacityProbes<'a> {
 
     /// Takes a run that has failed on past the peak, with a device that grows by what each failed request lacks.
     fn stretch(&self, mut runner: ProbeRun, mut capacity: u64, enough: u64) -> Option<u64> {
-        let end = if runner.simulator.position <= self.peak { self.peak } else { self.workload.steps.len() };
+        let end = if runner.sim.position <= self.peak { self.peak } else { self.workload.steps.len() };
         for _ in 0..MAX_RAISES {
-            let simulator = &mut runner.simulator;
-            let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = simulator.failure
-            else {
+            let sim = &mut runner.sim;
+            let Some(StepFailure::Allocator(AllocError::OutOfMemory { wanted: Some(wanted), .. })) = sim.failure else {
                 break;
             };
-            let ceiling = simulator.properties().limit.unwrap_or(capacity).min(capacity);
-            let lacking =
-                simulator.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
+            let ceiling = sim.properties().limit.unwrap_or(capacity).min(capacity);
+            let lacking = sim.reserved().saturating_add(wanted).checked_sub(ceiling).filter(|&lacking| lacking > 0)?;
             capacity = capacity.checked_add(lacking).filter(|&raised| raised < Capacity::MAX)?;
             if capacity >= enough {
                 return Some(enough);
             }
-            if !simulator.resize(capacity) {
+            if !sim.resize(capacity) {
                 break;
             }
-            simulator.position -= 1;
+            sim.position -= 1;
             if self.advance(&mut runner, end) {
                 return Some(capacity);
             }
@@ -152,22 +149,19 @@ impl<'a> CapacityProbes<'a> {
     }
 
     fn resume(&self, capacity: u64) -> Option<ProbeRun> {
-        let usable =
-            self.kept.iter().filter(|runner| runner.simulator.ctx.device.capacities_alike().contains(&capacity));
-        let Some(mut runner) = usable.max_by_key(|runner| runner.simulator.position).cloned() else {
-            let simulator = Simulator::start(self.workload, &self.placer, Budget::of(Some(capacity))).ok()?;
-            return Some(ProbeRun { simulator: simulator.placing_only(), most_unreleasable: 0 });
+        let usable = self.kept.iter().filter(|runner| runner.sim.ctx.device.capacities_alike().contains(&capacity));
+        let Some(mut runner) = usable.max_by_key(|runner| runner.sim.position).cloned() else {
+            let sim = Simulator::start(self.workload, &self.placer, Budget::of(Some(capacity))).ok()?;
+            return Some(ProbeRun { sim: sim.placing_only(), most_unreleasable: 0 });
         };
-        runner.simulator.resize(capacity).then_some(runner)
+        runner.sim.resize(capacity).then_some(runner)
     }
 
     fn keep(&mut self, runner: &ProbeRun) {
-        let simulator = &runner.simulator;
-        let alike = simulator.ctx.device.capacities_alike();
-        self.kept.pop_if(|last| {
-            last.simulator.position < simulator.position && last.simulator.ctx.device.capacities_alike() == alike
-        });
-        if simulator.properties().is_blind_to_capacity && simulator.footprint() * (self.kept.len() + 1) <= MAX_BYTES {
+        let sim = &runner.sim;
+        let alike = sim.ctx.device.capacities_alike();
+        self.kept.pop_if(|last| last.sim.position < sim.position && last.sim.ctx.device.capacities_alike() == alike);
+        if sim.properties().is_blind_to_capacity && sim.footprint() * (self.kept.len() + 1) <= MAX_BYTES {
             self.kept.push(runner.clone());
         }
     }

@@ -92,9 +92,9 @@ pub fn check_model(workload: &Workload) -> Option<ModelCheck> {
     if !workload.evidence.is_recorded() {
         return None;
     }
-    let mut simulator = Simulator::start(workload, &Placer::Recorded, Budget::default()).ok()?.silent();
-    simulator.run_to(&workload.steps, workload.steps.len());
-    simulator.model_check()
+    let mut sim = Simulator::start(workload, &Placer::Recorded, Budget::default()).ok()?.silent();
+    sim.run_to(&workload.steps, workload.steps.len());
+    sim.model_check()
 }
 
 /// Runs to the first failure.
@@ -116,10 +116,10 @@ pub fn replay_watched(
 
 /// Of the OOMs that the program survived, only the last ends a replay.
 #[inline]
-pub fn has_failed_for_good(simulator: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
-    let index = simulator.position - 1;
+pub fn has_failed_for_good(sim: &Simulator, workload: &Workload, last_oom: Option<usize>) -> bool {
+    let index = sim.position - 1;
     let is_survived = || workload.steps[index].entry().is_some_and(|entry| entry.cause == EventCause::Survived);
-    simulator.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
+    sim.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
 }
 
 fn run(
@@ -130,25 +130,25 @@ fn run(
     mut watch: impl FnMut(&Simulator),
 ) -> Result<Replay, Cancelled> {
     let mut result = Replay { allocator: spec.to_string(), ..Replay::default() };
-    let mut simulator = match started {
-        Ok(simulator) => simulator.placing_only(),
+    let mut sim = match started {
+        Ok(sim) => sim.placing_only(),
         Err(error) => return Ok(Replay { oom_at_allocation: Some(0), error: Some(error.to_string()), ..result }),
     };
     let last_oom = workload.last_oom();
-    result.plans = simulator.properties().plans;
-    watch(&simulator);
+    result.plans = sim.properties().plans;
+    watch(&sim);
     for index in 0..workload.steps.len() {
         progress.tick(index)?;
-        simulator.step(&workload.steps);
-        watch(&simulator);
+        sim.step(&workload.steps);
+        watch(&sim);
         if result.plans {
             // A reset takes the mark back to zero.
-            result.high_water = result.high_water.max(simulator.high_water());
+            result.high_water = result.high_water.max(sim.high_water());
         }
-        if simulator.ctx.halt.is_some() {
+        if sim.ctx.halt.is_some() {
             break;
         }
-        if has_failed_for_good(&simulator, workload, last_oom) {
+        if has_failed_for_good(&sim, workload, last_oom) {
             // A commit that fails is no request, so it counts as the last one before it.
             let requests = workload.steps[..=index].iter().filter(|step| step.request().is_some()).count();
             result.oom_at_allocation = Some(requests.saturating_sub(1) as u64);
@@ -156,14 +156,14 @@ fn run(
             break;
         }
     }
-    simulator.policy().rest();
-    let device = &simulator.ctx.device;
+    sim.policy().rest();
+    let device = &sim.ctx.device;
     Ok(Replay {
         peak_reserved: device.peak_reserved(),
-        peak_requested: simulator.peak_requested,
-        high_water: result.high_water.max(simulator.high_water()),
+        peak_requested: sim.peak_requested,
+        high_water: result.high_water.max(sim.high_water()),
         device_allocations: device.allocations(),
-        stop: simulator.stop(),
+        stop: sim.stop(),
         ..result
     })
 }

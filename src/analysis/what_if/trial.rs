@@ -78,9 +78,9 @@ impl<'a> SettingsTrial<'a> {
             spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
         };
         if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
-            && let Ok(simulator) = setup.start(&Placer::Allocator(spec.clone()))
+            && let Ok(sim) = setup.start(&Placer::Allocator(spec.clone()))
         {
-            budget.limit = simulator.properties().limit;
+            budget.limit = sim.properties().limit;
         }
         let doubt = workload.pool_in_doubt().zip(workload.last_oom());
         let inside_pool = doubt.map(|(pool, oom)| (pool, workload.with_request_in(oom, pool)));

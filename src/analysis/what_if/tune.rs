@@ -155,9 +155,9 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, EngineError> {
 fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
     let workload = &*setup.workload;
     let last = workload.last_oom().filter(|_| job.iterations() == Some(1))?;
-    let mut simulator = setup.start(&Placer::Recorded).ok()?.silent();
-    simulator.run_to(&workload.steps, last + 1);
-    Oom::in_detail(&simulator, workload, job)?.later_need()
+    let mut sim = setup.start(&Placer::Recorded).ok()?.silent();
+    sim.run_to(&workload.steps, last + 1);
+    Oom::in_detail(&sim, workload, job)?.later_need()
 }
 
 /// A setting that gets past, beside its figures.
@@ -271,7 +271,7 @@ impl SettingSearch<'_> {
         let trial = &self.trial;
         trial.progress.advance(0)?;
         let mut most_unreleasable = 0;
-        let watch = |simulator: &Simulator| most_unreleasable = most_unreleasable.max(simulator.unreleasable());
+        let watch = |sim: &Simulator| most_unreleasable = most_unreleasable.max(sim.unreleasable());
         let replay = replay_watched(trial.workload, &spec, trial.budget, &Progress::default(), watch)?;
         let candidate = SettingResult {
             min_capacity: least_capacity(trial, &spec, replay.passes().then_some(most_unreleasable), self.bound)?,

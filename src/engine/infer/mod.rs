@@ -90,29 +90,29 @@ impl Interpretation {
     fn of(workload: Workload, progress: &Progress) -> Result<Self, Cancelled> {
         progress.begin("Following the trace", workload.steps.len() as u64);
         let started = Simulator::start(&workload, &Placer::Recorded, Budget::default());
-        let mut simulator = started.expect("a recorded allocator starts on a device with no limit").silent();
+        let mut sim = started.expect("a recorded allocator starts on a device with no limit").silent();
         let last_oom = workload.last_oom();
-        let surprises = |simulator: &Simulator| simulator.model_check().unwrap_or_default().surprises;
+        let surprises = |sim: &Simulator| sim.model_check().unwrap_or_default().surprises;
         let mut odd_failures = Vec::new();
         let mut at_last_oom = None;
         for (index, step) in workload.steps.iter().enumerate() {
             progress.tick(index)?;
             if step.entry().is_none_or(|entry| entry.action != Action::Oom) {
-                simulator.step(&workload.steps);
+                sim.step(&workload.steps);
                 continue;
             }
-            let before = surprises(&simulator);
-            simulator.step(&workload.steps);
-            if surprises(&simulator) > before {
+            let before = surprises(&sim);
+            sim.step(&workload.steps);
+            if surprises(&sim) > before {
                 odd_failures.push(index);
             }
             if Some(index) == last_oom {
-                at_last_oom = Some(simulator.clone());
+                at_last_oom = Some(sim.clone());
             }
         }
-        let allocated = simulator.heap().bytes(State::Used);
+        let allocated = sim.heap().bytes(State::Used);
         let discrepancy = workload.stated_totals().map_or(0, |stated| stated.allocated.abs_diff(allocated));
-        let check = simulator.model_check().unwrap_or_default();
+        let check = sim.model_check().unwrap_or_default();
         Ok(Self { workload, check, discrepancy, odd_failures, at_last_oom })
     }
 
@@ -200,7 +200,7 @@ impl Interpretation {
     /// The pool that the last failed request may as well have been inside, if that would change the cause.
     fn doubt(&self, progress: &Progress) -> Result<Option<Pool>, Cancelled> {
         let workload = &self.workload;
-        let (Some(index), Some(simulator)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
+        let (Some(index), Some(sim)) = (workload.last_oom(), &self.at_last_oom) else { return Ok(None) };
         let Some(failed) = workload.steps[index].entry().filter(|entry| !entry.pool.is_private()) else {
             return Ok(None);
         };
@@ -208,7 +208,7 @@ impl Interpretation {
         let mut earlier = workload.steps[..index].iter().rev().filter_map(Step::entry);
         let previous = earlier.find(|entry| entry.action == Action::Alloc || entry.cause == EventCause::EmptyCache);
         let is_still_inside = previous.is_some_and(|entry| entry.pool == pool);
-        let heap = simulator.heap();
+        let heap = sim.heap();
         let idle: u64 = heap.segments().filter(|&id| heap[id].pool == pool).map(|id| heap[id].free).sum();
         if !is_still_inside && idle.saturating_add(failed.device_free()) < failed.size {
             return Ok(None);
@@ -219,11 +219,11 @@ impl Interpretation {
 
     fn memory_limits(&self) -> MemoryLimits {
         let workload = &self.workload;
-        let Some(simulator) = &self.at_last_oom else { return MemoryLimits::default() };
+        let Some(sim) = &self.at_last_oom else { return MemoryLimits::default() };
         let noted = workload.evidence.process().and_then(|process| process.limit);
         let mut memory_limits =
             MemoryLimits { limit: noted, card: workload.evidence.card_total(), ..MemoryLimits::default() };
-        match FailedRequest::of(simulator, workload) {
+        match FailedRequest::of(sim, workload) {
             Some(FailedRequest { shortage: Shortage::Limit(limit), .. }) => {
                 memory_limits.limit = Some(limit.least);
                 memory_limits.highest_limit = Some(limit.most).filter(|&most| most > limit.least);
@@ -233,9 +233,9 @@ impl Interpretation {
             }
             _ => {}
         }
-        if let (None, Some(share)) = (memory_limits.card, simulator.spec.limit_share()) {
+        if let (None, Some(share)) = (memory_limits.card, sim.spec.limit_share()) {
             // The share is of the whole card, which is larger than what the allocator could get.
-            let least = (simulator.follower().least_limit(&simulator.ctx) as f64 / share).ceil() as u64;
+            let least = (sim.follower().least_limit(&sim.ctx) as f64 / share).ceil() as u64;
             memory_limits.card = workload.capacity.max(Some(least.saturating_add(1)));
         }
         memory_limits

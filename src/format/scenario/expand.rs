@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::base::FastSet;
+use crate::base::{Count, FastSet, nearest, shorten};
 
 use super::bare_kernel::BareKernels;
 use super::churn::{Churn, ChurnStep};
 use super::syntax::{Item, Size};
-use crate::base::{Count, nearest, shorten};
 use crate::format::Reader;
 use crate::workload::*;
 

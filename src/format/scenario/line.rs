@@ -3,8 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::expand::Expander;
-use super::syntax::Distribution;
-use super::syntax::{Draw, Item, Size, Sizes};
+use super::syntax::{Distribution, Draw, Item, Size, Sizes};
 use super::write::spell;
 use crate::base::{parse_size, unknown};
 use crate::format::{Limits, Reader};

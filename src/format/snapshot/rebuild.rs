@@ -4,10 +4,9 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use crate::base::FastMap;
+use crate::base::{FastMap, count_of};
 
 use super::segments::SegmentDump;
-use crate::base::count_of;
 use crate::workload::{
     Action, BufferId, RecordedBlock, RecordedSegment, SegmentLayout, StackId, Step, Stream, TraceEntry,
 };

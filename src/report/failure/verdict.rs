@@ -7,8 +7,7 @@ use crate::engine::Shortage;
 use crate::report::holders::job;
 use crate::report::holders::tables::{live, non_releasable};
 use crate::report::names::{backward_guess, holder_phrase, surroundings};
-use crate::report::place;
-use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, spaced};
+use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, place, spaced};
 use crate::workload::Workload;
 
 /// The first paragraph of [`lead`].

@@ -76,35 +76,35 @@ struct TaskJson<'a> {
 
 /// The simulator's last step.
 pub fn step<'a>(
-    simulator: &'a Simulator,
+    sim: &'a Simulator,
     workload: &Workload,
     placer: &Placer,
     checks: &'a [ExpectCheck],
     card: Option<&GpuMeasurement>,
 ) -> StepJson<'a> {
-    let placement = simulator.placement(workload);
-    let effect = simulator.effect.as_deref();
-    let failure = simulator.failure.map(|failure| FailureJson {
-        reason: simulator.reason().unwrap_or(failure.reason()),
+    let placement = sim.placement(workload);
+    let effect = sim.effect.as_deref();
+    let failure = sim.failure.map(|failure| FailureJson {
+        reason: sim.reason().unwrap_or(failure.reason()),
         index: match failure {
             StepFailure::Launch(rejection) => rejection.index(),
             StepFailure::Allocator(_) => None,
         },
     });
     StepJson {
-        step: simulator.position - 1,
+        step: sim.position - 1,
         allocator: placer.to_string(),
-        op: workload.steps[simulator.position - 1].op(),
-        status: simulator.status().name(),
+        op: workload.steps[sim.position - 1].op(),
+        status: sim.status().name(),
         segment: placement.segment,
         offset: placement.offset,
         block_size: placement.block_size,
-        reserved: simulator.reserved(),
-        high_water: simulator.high_water(),
-        events: &simulator.ctx.events,
+        reserved: sim.reserved(),
+        high_water: sim.high_water(),
+        events: &sim.ctx.events,
         failure,
-        comment: comment(simulator),
-        stopped: simulator.stop().map(|stop| stop_json(&stop, workload)),
+        comment: comment(sim),
+        stopped: sim.stop().map(|stop| stop_json(&stop, workload)),
         failed_checks: checks.iter().filter(|check| !check.holds()).collect(),
         values: effect.and_then(|effect| effect.values.as_deref()),
         hazards: effect.and_then(|effect| hazards(effect, workload)),
@@ -113,9 +113,9 @@ pub fn step<'a>(
 }
 
 /// What a program said after its last answer in the step.
-fn comment(simulator: &Simulator) -> Option<Arc<str>> {
-    simulator.ctx.events.iter().rev().find_map(|event| match *event {
-        Event::Answer { number } => simulator.policy().exchange(number)?.comment,
+fn comment(sim: &Simulator) -> Option<Arc<str>> {
+    sim.ctx.events.iter().rev().find_map(|event| match *event {
+        Event::Answer { number } => sim.policy().exchange(number)?.comment,
         _ => None,
     })
 }

@@ -18,15 +18,15 @@ pub fn exchange(exchange: &Exchange) -> Vec<Paragraph> {
 }
 
 /// For the step at which it halted.
-pub fn halt(halt: &ProgramHalt, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+pub fn halt(halt: &ProgramHalt, sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = halt.to_string();
     let mut lines = text.lines();
     let mut paragraphs = vec![Tone::Bad.says(capitalised(lines.next().unwrap_or_default()))];
     // Python underlines parts of a line, which costs rows that its last line needs.
     paragraphs.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| Tone::Warning.says(line)));
     if let ProgramHalt::Wrong { block, flaw: BadAnswer::Overlap { victim, allocation, id } } = *halt {
-        let request = simulator.last_step(workload).and_then(Step::request);
-        let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(simulator.position - 1)));
+        let request = sim.last_step(workload).and_then(Step::request);
+        let name = request.map(|request| workload.buffer_name(request.buffer, Birth::at(sim.position - 1)));
         let both = block.offset.min(victim.offset)..block.end().max(victim.end());
         let born = allocation.born.step().map(|step| format!(" since {} {}", workload.step_noun(), step + 1));
         paragraphs.push(Tone::Bad.row(sketch(block, &both, &format!("{}, new", name.unwrap_or_default()))));

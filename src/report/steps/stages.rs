@@ -8,19 +8,15 @@ use crate::report::{Paragraph, Tone, block_view_name};
 use crate::stage::{BlockView, MergeSide, Stage, StageKind, StepStages};
 use crate::workload::Workload;
 
-/// `simulator` is after the step.
-pub fn stage(stage: &Stage, step_stages: &StepStages, simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+/// `sim` is after the step.
+pub fn stage(stage: &Stage, step_stages: &StepStages, sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = match (stage.kind, &step_stages.binned[..]) {
         (StageKind::Look { side, neighbour, .. }, _) => look(side, neighbour, workload),
         (StageKind::File, [binned]) => {
-            format!(
-                "The free {} is filed in bin \"{}\".",
-                Precise(binned.size),
-                simulator.policy().bin_name(binned.bin)
-            )
+            format!("The free {} is filed in bin \"{}\".", Precise(binned.size), sim.policy().bin_name(binned.bin))
         }
         (StageKind::File, binned) => format!("{} are filed in their bins.", count_of(binned.len(), "free block")),
-        _ => return why::events(&simulator.ctx.events[stage.events.clone()], simulator),
+        _ => return why::events(&sim.ctx.events[stage.events.clone()], sim),
     };
     vec![Tone::Plain.says(text)]
 }

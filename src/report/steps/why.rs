@@ -1,7 +1,6 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
-use super::launch;
-use super::program;
+use super::{launch, program};
 use crate::alloc::{
     AllocError, Event, FitRule, PassOverRule, Ratio, ReleaseReason, Repair, SegmentSizeRule, SplitRule,
 };
@@ -15,13 +14,13 @@ use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 const MAX_EVENTS: usize = 24;
 
 /// For the simulator's last step. An OOM's verdict is not among them.
-pub fn why(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
-    let mut paragraphs = Vec::from_iter(before_moves(simulator, workload));
-    paragraphs.extend(events(&simulator.ctx.events, simulator));
-    paragraphs.extend(after_moves(simulator, workload));
-    if let Some(entry) = simulator.last_step(workload).and_then(Step::entry)
+pub fn why(sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+    let mut paragraphs = Vec::from_iter(before_moves(sim, workload));
+    paragraphs.extend(events(&sim.ctx.events, sim));
+    paragraphs.extend(after_moves(sim, workload));
+    if let Some(entry) = sim.last_step(workload).and_then(Step::entry)
         && paragraphs.is_empty()
-        && simulator.failure.is_none()
+        && sim.failure.is_none()
     {
         paragraphs.push(Tone::Dim.says(why_nothing_happened(entry)));
     }
@@ -29,9 +28,9 @@ pub fn why(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
 }
 
 /// What goes before the sentences of the step's events.
-pub fn before_moves(simulator: &Simulator, workload: &Workload) -> Option<Paragraph> {
-    let entry = simulator.last_step(workload)?.entry()?;
-    (simulator.failure.is_none() && entry.action == Action::Oom).then(|| {
+pub fn before_moves(sim: &Simulator, workload: &Workload) -> Option<Paragraph> {
+    let entry = sim.last_step(workload)?.entry()?;
+    (sim.failure.is_none() && entry.action == Action::Oom).then(|| {
         Tone::Good.says(
             "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
         )
@@ -39,22 +38,22 @@ pub fn before_moves(simulator: &Simulator, workload: &Workload) -> Option<Paragr
 }
 
 /// What goes after them: why it was rejected, or what a launch did.
-pub fn after_moves(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph> {
-    let step = simulator.last_step(workload);
-    if let Some(halt) = simulator.halt() {
-        return program::halt(halt, simulator, workload);
+pub fn after_moves(sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+    let step = sim.last_step(workload);
+    if let Some(halt) = sim.halt() {
+        return program::halt(halt, sim, workload);
     }
     let mut paragraphs = Vec::new();
-    match simulator.failure {
+    match sim.failure {
         Some(StepFailure::Allocator(refusal)) => {
             if let Some(text) = rejection(refusal) {
                 paragraphs.push(Tone::Bad.says(format!("Rejected: {text}")));
             }
-            if simulator.has_pool() && matches!(step, Some(Step::Load(_))) {
-                let advice = match simulator.spec.command() {
+            if sim.has_pool() && matches!(step, Some(Step::Load(_))) {
+                let advice = match sim.spec.command() {
                     Some(_) => "A program's pool is all of the device, and leaves it no room.".into(),
                     None => {
-                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", simulator.spec.info.name)
+                        format!("Leave it room with a smaller `pool:`, as in {},pool:1MiB.", sim.spec.info.name)
                     }
                 };
                 paragraphs
@@ -65,7 +64,7 @@ pub fn after_moves(simulator: &Simulator, workload: &Workload) -> Vec<Paragraph>
             paragraphs.push(Tone::Bad.says(format!("Rejected: {}", launch::rejection(rejection, workload))))
         }
         None => {
-            if let Some(effect) = &simulator.effect {
+            if let Some(effect) = &sim.effect {
                 paragraphs.extend(launch::effect(effect, workload));
             }
         }
@@ -88,29 +87,29 @@ fn why_nothing_happened(entry: &TraceEntry) -> &'static str {
 }
 
 /// A sentence for each, but one for a run of releases or halvings, and a count for what is too many to read.
-pub fn events(events: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
+pub fn events(events: &[Event], sim: &Simulator) -> Vec<Paragraph> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
             || a.is_halving() && b.is_halving()
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MAX_EVENTS));
-    let mut paragraphs: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, simulator)).collect();
+    let mut paragraphs: Vec<Paragraph> = shown.iter().flat_map(|run| run_of_events(run, sim)).collect();
     if let Some((last, between)) = hidden.split_last() {
         if !between.is_empty() {
             paragraphs.push(Tone::Dim.says(format!("… and {} more.", between.len())));
         }
-        paragraphs.extend(run_of_events(last, simulator));
+        paragraphs.extend(run_of_events(last, sim));
     }
     paragraphs
 }
 
-fn run_of_events(run: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
+fn run_of_events(run: &[Event], sim: &Simulator) -> Vec<Paragraph> {
     match run {
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
-            vec![Tone::Warning.says(sentence(event, simulator))]
+            vec![Tone::Warning.says(sentence(event, sim))]
         }
-        [Event::Answer { number }] => simulator.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
+        [Event::Answer { number }] => sim.policy().exchange(*number).iter().flat_map(program::exchange).collect(),
         [Event::Split { block, .. }, _, .., Event::Split { taken, .. }] => vec![Tone::Plain.says(format!(
             "The {} block is halved {} times, down to {}. Each high half stays free, as the low half's buddy.",
             Precise(block.size),
@@ -119,7 +118,7 @@ fn run_of_events(run: &[Event], simulator: &Simulator) -> Vec<Paragraph> {
         ))],
         [Event::Release { .. }, _, _, ..] => vec![given_back(run, "segment", "are released")],
         [Event::Unmap { .. }, _, _, ..] => vec![given_back(run, "run", "of free pages are unmapped")],
-        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, simulator))).collect(),
+        _ => run.iter().map(|event| Tone::Plain.says(sentence(event, sim))).collect(),
     }
 }
 
@@ -160,7 +159,7 @@ fn beside(size: u64, other: u64) -> String {
     if size != other && figure(size) == figure(other) { format!("{size} B") } else { Bytes(size).to_string() }
 }
 
-fn sentence(event: &Event, simulator: &Simulator) -> String {
+fn sentence(event: &Event, sim: &Simulator) -> String {
     match *event {
         Event::Round { requested, rounded, multiple } => {
             format!(
@@ -199,7 +198,7 @@ fn sentence(event: &Event, simulator: &Simulator) -> String {
         ),
         Event::Unmerged { .. } => "Merging is off, so it stays apart from the free block beside it.".into(),
         Event::Search { bin, last_bin, size, blocks, largest, found } => {
-            let name = |bin| simulator.policy().bin_name(BinId::new(bin));
+            let name = |bin| sim.policy().bin_name(BinId::new(bin));
             let bins = if bin == last_bin {
                 format!("bin \"{}\"", name(bin))
             } else {
@@ -207,7 +206,7 @@ fn sentence(event: &Event, simulator: &Simulator) -> String {
             };
             let wanted = beside(size, largest);
             let largest = beside(largest, size);
-            let noun = if simulator.properties().plans { "gap" } else { "free block" };
+            let noun = if sim.properties().plans { "gap" } else { "free block" };
             match (found, blocks) {
                 (true, _) => {
                     format!("A search of {bins} for {wanted} has {} to look at.", count_of(blocks, noun))
@@ -293,7 +292,7 @@ fn sentence(event: &Event, simulator: &Simulator) -> String {
             };
             format!("{reason}, so the buffer gets all of it. {rest} is wasted inside.")
         }
-        Event::Free { block } if simulator.properties().plans => {
+        Event::Free { block } if sim.properties().plans => {
             format!("The {} at {} is free again in the plan.", Precise(block.size), place(block))
         }
         Event::Merge { block, left } if left == block.size => {

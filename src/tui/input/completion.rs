@@ -20,7 +20,7 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
         (Some("what-if"), _) => Box::new(settings(session).into_iter().chain(allocators)),
         (Some("rule"), Some(session)) => {
-            Box::new(session.simulator().spec.info.examples.iter().map(|&option| option.to_owned()))
+            Box::new(session.sim().spec.info.examples.iter().map(|&option| option.to_owned()))
         }
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
         (Some("save" | "diff" | "program"), _) => Box::new(files(word).into_iter()),

@@ -15,7 +15,7 @@ use crate::workload::Workload;
 
 /// How many rows the whole table takes.
 pub fn rows(session: &Session) -> usize {
-    let Some(effect) = &session.simulator().effect else { return 0 };
+    let Some(effect) = &session.sim().effect else { return 0 };
     effect.tasks.iter().map(|task| 1 + task.slots.len()).sum::<usize>().min(100)
 }
 
@@ -26,9 +26,9 @@ pub fn draw(
     card: Option<&GpuMeasurement>,
     fitted: &mut ViewLimits,
 ) -> Caption {
-    let Some(effect) = &session.simulator().effect else { return Caption::default() };
+    let Some(effect) = &session.sim().effect else { return Caption::default() };
     let Some(op) = &effect.op else { return Caption::default() };
-    let heap = session.simulator().heap();
+    let heap = session.sim().heap();
     let arguments = arguments(effect, heap);
     let mut lines = Vec::new();
     // The lines that a click picks a block on.

@@ -68,7 +68,7 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
     let split = if session.view().enlarged {
         One(focus)
-    } else if session.simulator().halt().is_some() {
+    } else if session.sim().halt().is_some() {
         halted(area, session, side, is_tall)
     } else if session.view().shows_packing {
         packed(area, session, is_tall)
@@ -186,7 +186,7 @@ fn lesson_band(area: Rect, session: &Session) -> Option<(Constraint, AreaSplit)>
 /// ```
 fn halted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSplit {
     let width = if is_tall { area.width - side } else { area.width };
-    let has_block = matches!(session.simulator().halt(), Some(ProgramHalt::Wrong { .. }));
+    let has_block = matches!(session.sim().halt(), Some(ProgramHalt::Wrong { .. }));
     let most = if has_block { area.height * 3 / 5 } else { area.height.saturating_sub(5) };
     let height = why_rows(session, width).max(area.height / 3).min(most);
     let words = if is_tall { beside(One(Panel::Why), One(Panel::Steps), side) } else { One(Panel::Why) };

@@ -96,15 +96,15 @@ impl QuizAnswer {
     }
 }
 
-fn measure(quantity: Quantity, simulator: &Simulator, workload: &Workload) -> Option<u64> {
-    let placement = simulator.placement(workload);
+fn measure(quantity: Quantity, sim: &Simulator, workload: &Workload) -> Option<u64> {
+    let placement = sim.placement(workload);
     match quantity {
-        Quantity::Reserved => Some(simulator.reserved()),
-        Quantity::LargestFreeBlock => Some(simulator.largest_free()),
-        Quantity::FreeBlocks => Some(simulator.free_blocks() as u64),
+        Quantity::Reserved => Some(sim.reserved()),
+        Quantity::LargestFreeBlock => Some(sim.largest_free()),
+        Quantity::FreeBlocks => Some(sim.free_blocks() as u64),
         Quantity::BlockSize => placement.block_size,
         Quantity::Offset => placement.offset,
-        Quantity::Waste => Some(placement.block_size? - simulator.last_step(workload)?.request()?.size),
+        Quantity::Waste => Some(placement.block_size? - sim.last_step(workload)?.request()?.size),
     }
 }
 

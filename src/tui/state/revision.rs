@@ -52,7 +52,7 @@ impl Revision {
         facts.divergences = found.into_iter().flatten().map(|divergence| divergence.step + 1).collect();
         // A workload's notes are about other allocators, and a program needs the room.
         facts.is_lesson &= run.setup.choices.programs.is_empty() || !facts.questions.is_empty();
-        let is_as_recorded = run.lanes[0].simulator.is_following() && run.workload().stated_totals().is_some();
+        let is_as_recorded = run.lanes[0].sim.is_following() && run.workload().stated_totals().is_some();
         if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
             facts.peak_without_oom = Some(run.peak(0));
         }
@@ -98,8 +98,8 @@ impl Revision {
         &self.run.lanes[self.lane]
     }
 
-    pub fn simulator(&self) -> &Simulator {
-        &self.lane().simulator
+    pub fn sim(&self) -> &Simulator {
+        &self.lane().sim
     }
 
     pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
@@ -124,7 +124,7 @@ impl Revision {
 
     /// Whether some lane's offsets were all chosen beforehand, so that its packing is the main picture.
     pub fn knows_future(&self) -> bool {
-        self.run.lanes.iter().any(|lane| lane.simulator.spec.knows_future())
+        self.run.lanes.iter().any(|lane| lane.sim.spec.knows_future())
     }
 
     pub fn step_stages(&self, lane: usize) -> Option<&StepStages> {
@@ -157,7 +157,7 @@ impl Revision {
         let lane = &self.run.lanes[lane];
         match &lane.before {
             Some(before) if self.moment != StagePosition::Whole && !is_last_stage => before,
-            _ => &lane.simulator,
+            _ => &lane.sim,
         }
     }
 
@@ -183,7 +183,7 @@ impl Revision {
     }
 
     pub fn breakdown(&self) -> RoleBreakdown {
-        RoleBreakdown::of(self.simulator(), self.workload(), &self.facts.job)
+        RoleBreakdown::of(self.sim(), self.workload(), &self.facts.job)
     }
 
     pub fn tree(&self) -> &CallTree {
@@ -197,13 +197,13 @@ impl Revision {
 
     /// The lines that held most when colouring by line was chosen. They keep their colours as time moves.
     pub fn main_lines(&self) -> &[Blame] {
-        let holders = || Holdings::of(self.simulator().heap(), &self.workload().stacks).holders;
+        let holders = || Holdings::of(self.sim().heap(), &self.workload().stacks).holders;
         self.main_lines.get_or_init(|| holders().iter().map(|holder| holder.blame).collect())
     }
 
     /// Whether the last step loaded or launched an op.
     pub fn shows_launch(&self) -> bool {
-        self.simulator().effect.as_ref().is_some_and(|effect| effect.op.is_some())
+        self.sim().effect.as_ref().is_some_and(|effect| effect.op.is_some())
     }
 
     /// The nearest position in a direction whose step is such a landmark.

@@ -31,7 +31,7 @@ pub struct HighlightMatches {
 
 impl Pick {
     fn of(revision: &Revision, block: BlockId) -> Self {
-        let block = &revision.simulator().heap()[block];
+        let block = &revision.sim().heap()[block];
         let end =
             block.allocation.and_then(|allocation| revision.workload().end_of(allocation.buffer, allocation.born));
         Self { address: block.address, allocation: block.allocation, end }
@@ -110,9 +110,8 @@ impl Selection {
 
     pub fn pick_next_lit(&mut self, revision: &Revision, order: Order, way: Way) -> Result<(), String> {
         let highlight = self.highlight.as_ref().ok_or("Nothing is highlighted. Find something with /.")?;
-        let is_lit = |block: &Block| {
-            highlight.covers(block, revision.simulator().heap(), revision.workload(), &revision.facts().job)
-        };
+        let is_lit =
+            |block: &Block| highlight.covers(block, revision.sim().heap(), revision.workload(), &revision.facts().job);
         self.pick(revision, self.next_block(revision, order, way, is_lit));
         Ok(())
     }
@@ -125,7 +124,7 @@ impl Selection {
         way: Way,
         test: impl Fn(&Block) -> bool,
     ) -> Option<BlockId> {
-        let heap = revision.simulator().heap();
+        let heap = revision.sim().heap();
         let segments = ordered_segments(heap, order);
         let after = |block: BlockId| {
             let neighbour = if way == Way::Forward { heap[block].next } else { heap[block].prev };
@@ -152,13 +151,13 @@ impl Selection {
     }
 
     pub fn pick_first_segment(&mut self, revision: &Revision, order: Order) {
-        if let Some(&first) = ordered_segments(revision.simulator().heap(), order).first() {
+        if let Some(&first) = ordered_segments(revision.sim().heap(), order).first() {
             self.pick_in_segment(revision, first);
         }
     }
 
     pub fn pick_next_segment(&mut self, revision: &Revision, order: Order, way: Way) {
-        let heap = revision.simulator().heap();
+        let heap = revision.sim().heap();
         let segments = ordered_segments(heap, order);
         if segments.len() == 1 || self.picked.is_none() {
             return self.pick_next_block(revision, order, way);
@@ -172,7 +171,7 @@ impl Selection {
 
     /// Picks what most wants looking at in a segment: its largest live block.
     fn pick_in_segment(&mut self, revision: &Revision, segment: SegmentId) {
-        let heap = revision.simulator().heap();
+        let heap = revision.sim().heap();
         let blocks = revision
             .sorted_blocks()
             .chain(segment)
@@ -183,7 +182,7 @@ impl Selection {
     }
 
     pub fn light_next_bin(&mut self, revision: &Revision, way: Way) {
-        let heap = revision.simulator().heap();
+        let heap = revision.sim().heap();
         let bins: Vec<BinId> = heap.bins().filter(|&bin| heap.bin(bin).count() > 0).collect();
         let current = bins.iter().position(|&bin| self.highlight == Some(Highlight::Bin(bin)));
         if let Some(&bin) = bins.get(way.turn(current, bins.len())) {
@@ -193,7 +192,7 @@ impl Selection {
 
     /// Lights blocks, and picks the largest of them.
     pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> HighlightMatches {
-        let heap = revision.simulator().heap();
+        let heap = revision.sim().heap();
         let mut found = HighlightMatches { blocks: 0, bytes: 0 };
         let mut largest: Option<BlockId> = None;
         for (id, block) in revision.sorted_blocks().blocks() {
@@ -228,18 +227,18 @@ pub fn ordered_segments(heap: &Heap, order: Order) -> Vec<SegmentId> {
 
 /// The block that the last step acted on.
 pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
-    let simulator = &lane.simulator;
-    if let Some(placed) = simulator.placed(workload) {
+    let sim = &lane.sim;
+    if let Some(placed) = sim.placed(workload) {
         return Some(placed);
     }
-    if let Some(&ProgramHalt::Wrong { flaw: BadAnswer::Overlap { allocation, .. }, .. }) = simulator.halt() {
-        return simulator.heap().buffer(allocation.buffer).block;
+    if let Some(&ProgramHalt::Wrong { flaw: BadAnswer::Overlap { allocation, .. }, .. }) = sim.halt() {
+        return sim.heap().buffer(allocation.buffer).block;
     }
-    if simulator.failure.is_some() || simulator.position == 0 {
+    if sim.failure.is_some() || sim.position == 0 {
         return None;
     }
-    let touched = simulator.effect.as_ref().and_then(|effect| effect.touches.last()).map(|(span, _)| *span);
-    let acted_on = simulator.ctx.events.iter().rev().find_map(|event| match *event {
+    let touched = sim.effect.as_ref().and_then(|effect| effect.touches.last()).map(|(span, _)| *span);
+    let acted_on = sim.ctx.events.iter().rev().find_map(|event| match *event {
         Event::Free { block }
         | Event::Merge { block, .. }
         | Event::TakeBack { block, .. }
@@ -247,18 +246,16 @@ pub fn stepped_block(lane: &Lane, workload: &Workload) -> Option<BlockId> {
         | Event::Hold { block, .. }
         | Event::LetGo { block }
         | Event::Map { block } => Some(block),
-        Event::Reserve { segment, size, .. } if !simulator.properties().plans => {
-            Some(Span { segment, offset: 0, size })
-        }
+        Event::Reserve { segment, size, .. } if !sim.properties().plans => Some(Span { segment, offset: 0, size }),
         _ => None,
     });
-    lane.sorted_blocks().block_at(address_of(simulator.heap(), touched.or(acted_on)?)?)
+    lane.sorted_blocks().block_at(address_of(sim.heap(), touched.or(acted_on)?)?)
 }
 
 fn largest_free_block(lane: &Lane) -> Option<BlockId> {
-    let heap = lane.simulator.heap();
+    let heap = lane.sim.heap();
     let largest = heap.bins().filter_map(|bin| heap.bin(bin).largest()).max()?;
-    if lane.simulator.failure.is_none() {
+    if lane.sim.failure.is_none() {
         return Some(largest.block);
     }
     // Of equals, a verdict speaks of the lowest.

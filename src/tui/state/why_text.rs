@@ -34,7 +34,7 @@ impl WhyText {
         let workload = run.workload();
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
-        let verdict = Oom::in_detail(&lane.simulator, workload, &facts.job).map(|oom| {
+        let verdict = Oom::in_detail(&lane.sim, workload, &facts.job).map(|oom| {
             let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
             Verdict::of(oom, &lane.placer.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
         });
@@ -46,7 +46,7 @@ impl WhyText {
         if position == run.steps() {
             why_text.paragraphs.extend(facts.forecasts.iter().map(|warning| report::forecast(warning, workload)));
         }
-        if position > 0 && Some(position) == facts.peak_without_oom && lane.simulator.is_following() {
+        if position > 0 && Some(position) == facts.peak_without_oom && lane.sim.is_following() {
             why_text
                 .paragraphs
                 .push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
@@ -62,13 +62,13 @@ impl WhyText {
         }
         why_text.paragraphs.extend(lead);
         why_text.add_reasons(lane, step_stages, workload);
-        if lane.simulator.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
+        if lane.sim.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
             why_text.values_row = Some(why_text.paragraphs.len() - 1);
         }
         why_text.paragraphs.extend(failed_checks(run, lane));
         why_text.essential = why_text.paragraphs.len();
 
-        if let Some(&ProgramHalt::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.simulator.halt()
+        if let Some(&ProgramHalt::Wrong { block, flaw: BadAnswer::Overlap { .. } }) = lane.sim.halt()
             && position <= MAX_RETRACED
             && let Ok(found) = ownership_changes(&run.setup, &lane.placer, block, position)
         {
@@ -85,17 +85,17 @@ impl WhyText {
     }
 
     fn add_reasons(&mut self, lane: &Lane, step_stages: Option<&StepStages>, workload: &Workload) {
-        let simulator = &lane.simulator;
+        let sim = &lane.sim;
         let Some(step_stages) = step_stages.filter(|step_stages| !step_stages.stages.is_empty()) else {
-            return self.paragraphs.extend(report::why(simulator, workload));
+            return self.paragraphs.extend(report::why(sim, workload));
         };
-        self.paragraphs.extend(report::before_moves(simulator, workload));
+        self.paragraphs.extend(report::before_moves(sim, workload));
         for stage in &step_stages.stages {
             let start = self.paragraphs.len();
-            self.paragraphs.extend(report::stage(stage, step_stages, simulator, workload));
+            self.paragraphs.extend(report::stage(stage, step_stages, sim, workload));
             self.stage_rows.push(start..self.paragraphs.len());
         }
-        self.paragraphs.extend(report::after_moves(simulator, workload));
+        self.paragraphs.extend(report::after_moves(sim, workload));
     }
 
     fn add_section(&mut self, section: Vec<Paragraph>) {
@@ -137,17 +137,17 @@ fn failed_checks(run: &Run, lane: &Lane) -> Vec<Paragraph> {
     if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.placer.to_string()) {
         return Vec::new();
     }
-    let checks = checks(workload, &lane.placer, &lane.simulator);
+    let checks = checks(workload, &lane.placer, &lane.sim);
     checks.iter().filter(|check| !check.holds()).map(|check| Tone::Bad.says(report::failed_check(check))).collect()
 }
 
 /// For a short scenario, the steps before. For anything else, what is live by line.
 fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
-    let heap = lane.simulator.heap();
+    let heap = lane.sim.heap();
     if heap.block_count() > MAX_BLOCKS {
         return Vec::new();
     }
-    let is_quick_to_replay = workload.steps.len() <= 200 && lane.simulator.ctx.device.work() <= 1 << 20;
+    let is_quick_to_replay = workload.steps.len() <= 200 && lane.sim.ctx.device.work() <= 1 << 20;
     if workload.evidence.is_recorded() || !is_quick_to_replay {
         let holdings = Holdings::of(heap, &workload.stacks);
         return report::spaced([
@@ -157,10 +157,9 @@ fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
     }
     let mut earlier = lane.clone();
     let mut paragraphs = Vec::new();
-    for position in (1..lane.simulator.position).rev().take(RETOLD) {
+    for position in (1..lane.sim.position).rev().take(RETOLD) {
         earlier.seek(&workload.steps, position);
-        let reasons: Vec<String> =
-            report::why(&earlier.simulator, workload).into_iter().map(|reason| reason.text).collect();
+        let reasons: Vec<String> = report::why(&earlier.sim, workload).into_iter().map(|reason| reason.text).collect();
         paragraphs.push(Tone::Dim.says(format!("{}. {}", heading(workload, position).text, reasons.join(" "))));
     }
     paragraphs

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::base::shorten;
 use crate::format::snapshot::process::{LONGEST_NAME, MAX_ENTRIES, MAX_TENSORS};
 use crate::format::snapshot::values::LARGEST_SIZE;
-use crate::workload::{Census, ForwardMethod, NotedTensor, Role};
+use crate::workload::{Action, Census, ForwardMethod, NotedTensor, Role};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,7 +51,7 @@ impl LineNumber {
 #[derive(Deserialize)]
 pub struct LiveEvent {
     pub gpu: u32,
-    pub word: LiveAction,
+    pub action: Action,
     pub address: u64,
     pub size: u64,
     /// A handle may be printed signed.
@@ -59,19 +59,6 @@ pub struct LiveEvent {
     pub stack: usize,
     #[serde(default)]
     pub pool: [u64; 2],
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LiveAction {
-    Alloc,
-    FreeRequested,
-    FreeCompleted,
-    SegmentAlloc,
-    SegmentFree,
-    SegmentMap,
-    SegmentUnmap,
-    Oom,
 }
 
 #[derive(Default, Deserialize)]

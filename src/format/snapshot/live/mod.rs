@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gpu::LiveGpu;
-use line::{LiveAction, LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
+use line::{LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
 pub use tail::TailedFiles;
 
 use super::values::{LARGEST_SIZE, LAST_ADDRESS, Values};
@@ -190,23 +190,14 @@ impl LiveContents {
     }
 
     fn add(&mut self, event: LiveEvent, is_in_gap: bool) -> Result<(), &'static str> {
-        let LiveEvent { gpu, word, address, size, stream, stack, pool } = event;
+        let LiveEvent { gpu, action, address, size, stream, stack, pool } = event;
         let stack = match stack.checked_sub(1) {
             None => StackId::EMPTY,
             Some(index) => *self.stacks.get(index).ok_or("an event has a stack that no line gave")?,
         };
-        let action = match word {
-            LiveAction::Oom if !is_in_gap => Action::Oom,
-            _ if address > LAST_ADDRESS || !(1..=LARGEST_SIZE).contains(&size) => Action::Ignored,
-            LiveAction::Oom => Action::Ignored,
-            LiveAction::Alloc => Action::Alloc,
-            LiveAction::FreeRequested => Action::FreeRequested,
-            LiveAction::FreeCompleted => Action::FreeCompleted,
-            LiveAction::SegmentAlloc => Action::SegmentAlloc,
-            LiveAction::SegmentFree => Action::SegmentFree,
-            LiveAction::SegmentMap => Action::SegmentMap,
-            LiveAction::SegmentUnmap => Action::SegmentUnmap,
-        };
+        let is_possible = address <= LAST_ADDRESS && (1..=LARGEST_SIZE).contains(&size);
+        let is_sound = if action == Action::Oom { !is_in_gap } else { is_possible };
+        let action = if is_sound { action } else { Action::Ignored };
         let address = if action == Action::Oom { address.min(LARGEST_SIZE) } else { address };
         let stream = self.values.stream(stream.as_u64().or(stream.as_i64().map(i64::cast_unsigned)).unwrap_or(0));
         let pool = self.values.pool_with_id(pool);

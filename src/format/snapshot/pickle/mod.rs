@@ -20,8 +20,8 @@ const NOT_IN_MEMO: u32 = u32::MAX;
 /// Returns the value that the pickle holds.
 pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, ReadError> {
     let window = PickleWindow { source, lent: 0, gathered: Vec::new(), position: 0 };
-    let mut simulator = Unpickler { window, values, stack: Vec::new(), marks: Vec::new(), memo: Vec::new() };
-    simulator.run().map_err(|stop| {
+    let mut sim = Unpickler { window, values, stack: Vec::new(), marks: Vec::new(), memo: Vec::new() };
+    sim.run().map_err(|stop| {
         let mut fault = match *stop {
             PickleError::Io(error) => ReadError::from(error),
             PickleError::Damaged(what) => ReadError::new(format!("the pickle is damaged: {what}")),
@@ -30,7 +30,7 @@ pub fn read(source: impl BufRead, values: &mut Values) -> Result<Value, ReadErro
                 shorten(&class, 100)
             )),
         };
-        fault.message += &format!(" (at byte {})", Count(simulator.window.position));
+        fault.message += &format!(" (at byte {})", Count(sim.window.position));
         fault
     })
 }

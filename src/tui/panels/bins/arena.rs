@@ -14,8 +14,8 @@ pub struct ArenaFigure {
 }
 
 pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
-    let simulator = &lane.simulator;
-    let heap = simulator.heap();
+    let sim = &lane.sim;
+    let heap = sim.heap();
     let figure = |label: &str, value: String| ArenaFigure { label: vec![canvas.dim(label)], value };
     let lost = |waste: Waste| {
         let mut bytes = 0;
@@ -29,15 +29,15 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
             value: Bytes(bytes).to_string(),
         }
     };
-    match simulator.markers().marker {
+    match sim.markers().marker {
         Some(Marker::Cursor { segment, offset }) => vec![
             figure("cursor", format!("#{segment}+{}", Bytes(offset))),
-            figure("left", Bytes(simulator.markers().tail.map_or(0, |tail| heap[tail].size)).to_string()),
+            figure("left", Bytes(sim.markers().tail.map_or(0, |tail| heap[tail].size)).to_string()),
             lost(Waste::Stranded),
             lost(Waste::Padding),
             lost(Waste::Abandoned),
         ],
-        Some(Marker::HighWater { offset, .. }) if simulator.properties().plans => vec![
+        Some(Marker::HighWater { offset, .. }) if sim.properties().plans => vec![
             figure("high water", Precise(offset).to_string()),
             figure("committed", Bytes(heap.segments().next().map_or(0, |plan| heap[plan].backed())).to_string()),
             lost(Waste::Padding),

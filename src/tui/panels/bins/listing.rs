@@ -47,8 +47,8 @@ impl ListedBlock {
 }
 
 /// In at most `rows` rows, unless the bins alone take more.
-pub fn bins(simulator: &Simulator, stage_view: Option<&StageView>, rows: usize) -> Vec<Bin> {
-    let heap = simulator.heap();
+pub fn bins(sim: &Simulator, stage_view: Option<&StageView>, rows: usize) -> Vec<Bin> {
+    let heap = sim.heap();
     let mut bins = match stage_view {
         Some(stage_view) => of_stage_view(heap, stage_view),
         None => heap.bins().map(|bin| of_heap(heap, bin, rows)).collect(),
@@ -66,7 +66,7 @@ pub fn bins(simulator: &Simulator, stage_view: Option<&StageView>, rows: usize) 
     all.sort_by_key(ListedBlock::dullness);
     all.truncate(rows.saturating_sub(bins.len()));
     // What the search met comes first, in the order that it did.
-    let by_address = simulator.properties().lists_by_address;
+    let by_address = sim.properties().lists_by_address;
     all.sort_by_key(|entry| {
         (entry.change == BinChange::Arrives, by_address.then_some(entry.binned.offset), entry.binned)
     });

@@ -26,11 +26,11 @@ enum BinRow<'a> {
 }
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
-    let heap = session.simulator().heap();
+    let heap = session.sim().heap();
     let stage_view = session.revision().stage_view(session.lane_index());
     let figures = arena::figures(canvas, session.lane());
     let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
-    let bins = listing::bins(session.simulator(), stage_view.as_ref(), room);
+    let bins = listing::bins(session.sim(), stage_view.as_ref(), room);
     area = list(canvas, area, &bins, stage_view.as_ref(), session);
     if bins.is_empty() && heap.bins().len() > 0 {
         area = canvas.paragraph(area, "Every bin is empty.", canvas.theme.text(Paint::Dim));
@@ -58,7 +58,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
 
 /// Returns what is left of the area.
 fn list(canvas: &mut Canvas, area: Rect, bins: &[Bin], stage_view: Option<&StageView>, session: &Session) -> Rect {
-    let heap = session.simulator().heap();
+    let heap = session.sim().heap();
     let picked = session.picked().and_then(|pick| pick.block(session.sorted_blocks()));
     let is_picked = |bin: &Bin| {
         session.highlight() == Some(&Highlight::Bin(bin.id))
@@ -112,7 +112,7 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
     };
     let rest = canvas.line_right(line, &[canvas.dim(totals)]);
     let rest = canvas.put(rest, if bin.is_searched { " ▸ " } else { "   " }, style);
-    canvas.put(rest, &session.simulator().policy().bin_name(bin.id), style);
+    canvas.put(rest, &session.sim().policy().bin_name(bin.id), style);
     canvas.on_click(line, AppCommand::pick(PickCommand::Light(Highlight::Bin(bin.id))));
 }
 

@@ -15,8 +15,8 @@ const VALUES_SHOWN: usize = 24;
 const FRAMES_SHOWN: usize = 40;
 
 pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) -> Vec<Vec<Styled>> {
-    let simulator = session.simulator();
-    let block = &simulator.heap()[id];
+    let sim = session.sim();
+    let block = &sim.heap()[id];
     if let Some(picked) = session.picked().and_then(|pick| pick.allocation)
         && block.allocation.is_none_or(|own| own.born != picked.born || own.buffer != picked.buffer)
     {
@@ -26,17 +26,17 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
         return lines;
     }
 
-    let address = match device_address(simulator.heap(), block.segment, block.address) {
+    let address = match device_address(sim.heap(), block.segment, block.address) {
         Some(address) => format!("{address:#x}"),
         None => "no address yet".into(),
     };
     let mut lines = vec![vec![
         Styled::bold(block_name(block, session.workload())),
         canvas.painted(if block.state == State::Pending { " pending" } else { "" }, Paint::Pending),
-        Styled::plain(format!("  {}", sizes(simulator, block, is_wide))),
+        Styled::plain(format!("  {}", sizes(sim, block, is_wide))),
         canvas.dim(format!("  {address}")),
     ]];
-    if let Some(values) = values(simulator, block) {
+    if let Some(values) = values(sim, block) {
         lines.push(vec![canvas.dim("values "), canvas.painted(values, Paint::Good)]);
     }
     if let Some(allocation) = block.allocation {
@@ -45,7 +45,7 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
     lines
 }
 
-fn sizes(simulator: &Simulator, block: &Block, is_wide: bool) -> String {
+fn sizes(sim: &Simulator, block: &Block, is_wide: bool) -> String {
     let nearly_all = block.size - block.size / 100;
     let would_look_the_same = block
         .allocation
@@ -59,17 +59,17 @@ fn sizes(simulator: &Simulator, block: &Block, is_wide: bool) -> String {
         (Some(allocation), _) => {
             format!("asked {}, given {}, stream {}", show(allocation.requested), show(block.size), block.stream)
         }
-        (None, Some(bin)) => format!("{}, in bin \"{}\"", show(block.size), simulator.policy().bin_name(bin)),
+        (None, Some(bin)) => format!("{}, in bin \"{}\"", show(block.size), sim.policy().bin_name(bin)),
         (None, None) => show(block.size),
     }
 }
 
 /// Its first floats, once anything has been written near it.
-fn values(simulator: &Simulator, block: &Block) -> Option<String> {
+fn values(sim: &Simulator, block: &Block) -> Option<String> {
     let size =
         block.allocation.map_or(block.size, |allocation| allocation.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
-    let address = device_address(simulator.heap(), block.segment, block.address)?;
-    let memory = simulator.ctx.device.memory();
+    let address = device_address(sim.heap(), block.segment, block.address)?;
+    let memory = sim.ctx.device.memory();
     if size < FLOAT || !block.state.is_busy() || memory.written(address..address + size).next().is_none() {
         return None;
     }

@@ -59,7 +59,7 @@ impl LinkColumns {
 impl<'a> Links<'a> {
     /// `blocks` are a segment's, after the step.
     pub fn of(session: &'a Session, blocks: &[BlockId], current: usize) -> Self {
-        let heap = session.simulator().heap();
+        let heap = session.sim().heap();
         let segment = heap.segment_of(blocks[current]);
         let near = &blocks[current.saturating_sub(NEIGHBOURS)..blocks.len().min(current + NEIGHBOURS + 1)];
         let mut links = Self {

@@ -27,7 +27,7 @@ struct Chain<'a> {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let heap = session.simulator().heap();
+    let heap = session.sim().heap();
     let Some(current) = session.current_block().filter(|&block| heap.segment_of(block).size > 0) else {
         match session.picked().and_then(|pick| pick.allocation) {
             Some(allocation) => canvas.lines(area, &details::life(canvas, session, allocation)),
@@ -80,7 +80,7 @@ fn paint_of(block: &Block) -> Paint {
 
 impl Chain<'_> {
     fn block(&self, index: usize) -> &Block {
-        &self.session.simulator().heap()[self.blocks[index]]
+        &self.session.sim().heap()[self.blocks[index]]
     }
 
     fn table(&self, canvas: &mut Canvas, area: Rect) {
@@ -90,7 +90,7 @@ impl Chain<'_> {
         let first = window(self.current, self.blocks.len(), rows.height.into());
         for (line, index) in rows.rows().zip(first..self.blocks.len()) {
             let block = self.block(index);
-            let offset = self.session.simulator().heap().span(self.blocks[index]).offset;
+            let offset = self.session.sim().heap().span(self.blocks[index]).offset;
             let mut text = vec![
                 Styled::plain(format!("{:>11} {:>11}  ", Bytes(offset), Bytes(block.size))),
                 canvas.painted(block_name(block, workload), paint_of(block)),

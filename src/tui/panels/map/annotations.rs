@@ -29,8 +29,8 @@ struct Annotations<'a> {
 }
 
 /// The least important first.
-pub fn annotations(simulator: &Simulator, palette: &Palette) -> Vec<Annotation> {
-    let heap = simulator.heap();
+pub fn annotations(sim: &Simulator, palette: &Palette) -> Vec<Annotation> {
+    let heap = sim.heap();
     let mut all = Annotations { heap, list: Vec::new() };
     if let Some(plan) = heap.segments().next().map(|segment| &heap[segment])
         && let Backing::Plan { size: committed, .. } = plan.backing
@@ -49,29 +49,29 @@ pub fn annotations(simulator: &Simulator, palette: &Palette) -> Vec<Annotation> 
     if let Some(block) = palette.picked {
         all.range(heap.span(block), '═', "", Paint::Picked);
     }
-    match simulator.markers().marker {
+    match sim.markers().marker {
         Some(Marker::Cursor { segment, offset }) => all.point(segment, offset, "cursor", Paint::Accent),
-        Some(Marker::HighWater { segment, offset }) if simulator.properties().plans => {
+        Some(Marker::HighWater { segment, offset }) if sim.properties().plans => {
             all.point(segment, offset, "high water", Paint::Accent)
         }
         Some(Marker::HighWater { .. }) | None => {}
     }
-    if let Some(offset) = simulator.markers().rover {
+    if let Some(offset) = sim.markers().rover {
         all.point(0, offset, "rover", Paint::Accent);
     }
-    if let (Merging::Buddy, Some(block)) = (simulator.properties().merging, palette.picked.or(palette.stepped))
+    if let (Merging::Buddy, Some(block)) = (sim.properties().merging, palette.picked.or(palette.stepped))
         && !heap[block].is_whole_segment()
     {
         all.range(heap.span(block).buddy(), '╌', "its buddy", Paint::Accent);
     }
-    for event in simulator.ctx.events.iter().rev().take(MAX) {
+    for event in sim.ctx.events.iter().rev().take(MAX) {
         all.event(*event);
     }
-    if let Some(halt @ &ProgramHalt::Wrong { block, .. }) = simulator.halt() {
+    if let Some(halt @ &ProgramHalt::Wrong { block, .. }) = sim.halt() {
         let label = halt.reason().replace('_', " ");
         all.add(halt.collision().unwrap_or(block), '▲', &label, Paint::Bad, Some('▞'));
     }
-    if let Some(effect) = &simulator.effect {
+    if let Some(effect) = &sim.effect {
         all.effect(effect);
     }
     all.list

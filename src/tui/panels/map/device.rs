@@ -15,8 +15,8 @@ pub fn free(session: &Session, reserved: u64) -> Option<u64> {
 
 /// A pool never asks the device again.
 pub fn is_worth_drawing(session: &Session, lane: usize) -> bool {
-    let simulator = &session.run().lanes[lane].simulator;
-    free(session, 0).is_some() && !simulator.has_pool()
+    let sim = &session.run().lanes[lane].sim;
+    free(session, 0).is_some() && !sim.has_pool()
 }
 
 /// The last event so far that did anything.

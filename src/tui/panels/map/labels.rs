@@ -73,7 +73,7 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
 /// Labels the strips of one grid.
 pub struct StripLabels<'a> {
     pub grid: &'a MapGrid<'a>,
-    pub simulator: &'a Simulator,
+    pub sim: &'a Simulator,
     pub order: Order,
     /// The strips of the picked block's segment.
     pub picked: Option<StripContent>,
@@ -126,7 +126,7 @@ impl StripLabels<'_> {
         let grid = self.grid;
         let gutter = Rect { x: grid.area.x, width: (grid.area.width - grid.map_layout.width).saturating_sub(1), ..bar };
         let segment = match strip.content {
-            StripContent::Blocks(id) => &self.simulator.heap()[id],
+            StripContent::Blocks(id) => &self.sim.heap()[id],
             StripContent::Wanted | StripContent::Unreserved if offset > 0.0 => return,
             StripContent::Wanted => return name_and_size(canvas, gutter, "need", strip.size, Paint::Bad),
             StripContent::Unreserved => return name_and_size(canvas, gutter, "left", strip.size, Paint::Dim),
@@ -160,7 +160,7 @@ impl StripLabels<'_> {
         rest = canvas.put(rest, &name, if is_picked { canvas.theme.solid(Paint::Picked) } else { Style::new().bold() });
         canvas.line_right(after(rest, 1), &[canvas.dim(Bytes(segment.size - segment.unmapped))]);
         if let Some(bin) = segment.bin.filter(|_| self.grid.pitch > 1) {
-            let name = canvas.painted(self.simulator.policy().bin_name(bin), Paint::Unlit);
+            let name = canvas.painted(self.sim.policy().bin_name(bin), Paint::Unlit);
             canvas.line_right(Rect { y: gutter.y + 1, ..gutter }, &[name]);
         }
     }

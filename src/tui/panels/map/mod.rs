@@ -112,7 +112,7 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     }
 
     let mut legend = Vec::from_iter(leanest(session).map(|text| vec![canvas.painted(text, Paint::Good)]));
-    let totals = Waste::totals(&diagrams[session.lane_index()].stage_view.now, session.simulator().policy());
+    let totals = Waste::totals(&diagrams[session.lane_index()].stage_view.now, session.sim().policy());
     for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0 && count == 1) {
         let label = format!("{} {}", waste.name(), Bytes(bytes));
         legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
@@ -161,8 +161,7 @@ fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Map
         let mut grid = MapGrid::new(&map_layout, area);
         if lane == session.lane_index() {
             let current = session.current_block().filter(|_| view.reveal);
-            framing.scroll =
-                grid.scroll(framing.scroll, current.map(|block| session.simulator().heap()[block].address));
+            framing.scroll = grid.scroll(framing.scroll, current.map(|block| session.sim().heap()[block].address));
             framing.hidden_rows = map_layout.rows.saturating_sub(grid.rows());
         } else {
             grid.scroll(framing.scroll, None);
@@ -178,7 +177,7 @@ fn draw_lanes(canvas: &mut Canvas, maps: Vec<LaneMap>, session: &Session) -> Map
 
 fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
     let order = session.view().order;
-    let segments = session.simulator().heap().segments().len();
+    let segments = session.sim().heap().segments().len();
     let is_wide = width >= WIDE_FROM;
     let mut parts = Vec::new();
     if segments > 12 && session.run().lanes.len() == 1 && (is_wide || order == Order::Address && framing.zoom == 0) {
@@ -204,8 +203,8 @@ fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
 /// Which allocator reserves least, and since when.
 fn leanest(session: &Session) -> Option<String> {
     let leanest = session.run().leanest()?;
-    let simulator = &leanest.lane.simulator;
-    let held = simulator.reserved().max(simulator.planned().unwrap_or(0));
+    let sim = &leanest.lane.sim;
+    let held = sim.reserved().max(sim.planned().unwrap_or(0));
     let since = match leanest.since {
         0 => "the start".into(),
         position => format!("{} {}", session.workload().step_noun(), Count(position as u64)),
@@ -220,13 +219,13 @@ fn most_blocks(session: &Session) -> usize {
 }
 
 fn map_layout(session: &Session, lane: usize, area: Rect, arrangement: Arrangement) -> MapLayout {
-    let simulator = &session.run().lanes[lane].simulator;
+    let sim = &session.run().lanes[lane].sim;
     let view = session.view();
     let extents = session.revision().extents(lane);
     let may_fold = !view.is_true_scale && view.zoom >= 0;
-    let mut strips = strips(simulator.heap(), view.order, extents.filter(|_| may_fold));
+    let mut strips = strips(sim.heap(), view.order, extents.filter(|_| may_fold));
     // A failed request is drawn too, unless it would dwarf the segments or be lost among them.
-    if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = simulator.failure
+    if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = sim.failure
         && strips.len() <= 4 * usize::from(area.height)
         && area.height > 1
         && strips.iter().any(|strip| strip.size.saturating_mul(5) >= size)
@@ -234,7 +233,7 @@ fn map_layout(session: &Session, lane: usize, area: Rect, arrangement: Arrangeme
         strips.push(Strip::new(StripContent::Wanted, 0, size));
     }
     if view.zoom < 0
-        && let Some(free @ 1..) = device::free(session, simulator.reserved())
+        && let Some(free @ 1..) = device::free(session, sim.reserved())
     {
         strips.push(Strip::new(StripContent::Unreserved, 0, free));
     }
@@ -256,7 +255,7 @@ fn map_layout(session: &Session, lane: usize, area: Rect, arrangement: Arrangeme
             return map_layout;
         }
     }
-    MapLayout::fit(strips, room, simulator.heap().block_count(), arrangement)
+    MapLayout::fit(strips, room, sim.heap().block_count(), arrangement)
 }
 
 /// With several allocators, gives each a title and a part of the area: columns if they would be wide enough, and else bands.
@@ -286,19 +285,19 @@ fn title_rows(area: Rect) -> u16 {
 /// Returns what is left of the area.
 fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) -> Rect {
     let lane = &session.run().lanes[index];
-    let simulator = session.revision().settled(index);
+    let sim = session.revision().settled(index);
     let name = if index == session.lane_index() {
         canvas.strong(format!("▸ {}", lane.placer), Paint::Accent)
     } else {
         Styled::bold(format!("  {}", lane.placer))
     };
-    let status = match simulator.status() {
-        _ if simulator.position < lane.simulator.position => String::new(),
+    let status = match sim.status() {
+        _ if sim.position < lane.sim.position => String::new(),
         Status::Ok => String::new(),
         failed => format!(" {}", failed.name().to_uppercase()),
     };
     let now = session.revision().totals(index);
-    let mut totals = match simulator.planned().filter(|&planned| planned > now.reserved) {
+    let mut totals = match sim.planned().filter(|&planned| planned > now.reserved) {
         Some(planned) => format!(" {} planned", Bytes(planned)),
         None => format!(" {} reserved", Bytes(now.reserved)),
     };

@@ -73,7 +73,7 @@ impl BlockStyle {
 }
 
 pub struct Palette<'a> {
-    simulator: &'a Simulator,
+    sim: &'a Simulator,
     workload: &'a Workload,
     job: &'a Job,
     colouring: Colouring,
@@ -95,7 +95,7 @@ impl<'a> Palette<'a> {
         let colouring = session.view().colouring;
         let lines = if colouring == Colouring::Line { session.revision().main_lines() } else { &[] };
         Self {
-            simulator: &lane.simulator,
+            sim: &lane.sim,
             workload: session.workload(),
             job: &session.facts().job,
             colouring,
@@ -109,8 +109,7 @@ impl<'a> Palette<'a> {
 
     #[inline]
     pub fn look(&self, id: BlockId, block: &Block, is_odd: bool) -> BlockStyle {
-        let is_lit =
-            self.highlight.map(|highlight| highlight.covers(block, self.simulator.heap(), self.workload, self.job));
+        let is_lit = self.highlight.map(|highlight| highlight.covers(block, self.sim.heap(), self.workload, self.job));
         let usual = DrawPriority::usual(block.state);
         let (paint, rank) = match (block.state, is_lit) {
             _ if self.picked == Some(id) => (Paint::Picked, DrawPriority::Picked),
@@ -148,7 +147,7 @@ impl<'a> Palette<'a> {
             Colouring::Stream => usize::from(block.stream.0).min(REST),
             Colouring::Age => {
                 let Some(born) = block.allocation.and_then(|allocation| allocation.born.step()) else { return REST };
-                AGES.iter().find(|band| self.simulator.position - born <= band.most_steps).map_or(0, |band| band.hue)
+                AGES.iter().find(|band| self.sim.position - born <= band.most_steps).map_or(0, |band| band.hue)
             }
         }
     }
@@ -161,7 +160,7 @@ impl<'a> Palette<'a> {
             (State::Stranded, "╳", Paint::Stranded),
             (State::Unmapped, "┄", Paint::Dim),
         ] {
-            if with_rare && self.simulator.heap().count(state) > 0 {
+            if with_rare && self.sim.heap().count(state) > 0 {
                 legend.push(swatch(canvas, symbol, paint, state.name()));
             }
         }

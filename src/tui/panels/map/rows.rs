@@ -23,7 +23,7 @@ impl MapGrid<'_> {
             return;
         }
         let shown = &session.run().lanes[lane];
-        let simulator = &shown.simulator;
+        let sim = &shown.sim;
         let mut palette = Palette::new(session, lane);
         palette.has_annotations = self.pitch > self.thickness;
         let contents =
@@ -33,10 +33,10 @@ impl MapGrid<'_> {
                 self.fill(canvas, index, glyph.symbol, glyph.style);
             }
             if let Some(chief) = cell.chief {
-                canvas.on_click(self.bar(index), AppCommand::pick_at(lane, simulator.heap()[chief.block].address));
+                canvas.on_click(self.bar(index), AppCommand::pick_at(lane, sim.heap()[chief.block].address));
             }
         }
-        let annotations = annotations(simulator, &palette);
+        let annotations = annotations(sim, &palette);
         for annotation in &annotations {
             let Some(symbol) = annotation.overprint else { continue };
             for cell in self.cells_of(annotation.address, annotation.size) {
@@ -44,11 +44,11 @@ impl MapGrid<'_> {
             }
         }
         for wide in &contents.wide {
-            let rest = WideBlock { cells: self.draw_waste(canvas, wide, simulator), ..*wide };
-            labels::of_block(canvas, self, &simulator.heap()[wide.block], &rest, session.workload());
+            let rest = WideBlock { cells: self.draw_waste(canvas, wide, sim), ..*wide };
+            labels::of_block(canvas, self, &sim.heap()[wide.block], &rest, session.workload());
         }
-        let picked = palette.picked.map(|block| StripContent::Blocks(simulator.heap()[block].segment));
-        let strips = labels::StripLabels { grid: self, simulator, order: session.view().order, picked };
+        let picked = palette.picked.map(|block| StripContent::Blocks(sim.heap()[block].segment));
+        let strips = labels::StripLabels { grid: self, sim, order: session.view().order, picked };
         for strip in &self.map_layout.strips {
             strips.label(canvas, strip);
         }
@@ -58,8 +58,8 @@ impl MapGrid<'_> {
     }
 
     /// Gives a wide block's waste its texture. Returns the cells that are left for its label.
-    fn draw_waste(&self, canvas: &mut Canvas, wide: &WideBlock, simulator: &Simulator) -> Range<usize> {
-        let block = &simulator.heap()[wide.block];
+    fn draw_waste(&self, canvas: &mut Canvas, wide: &WideBlock, sim: &Simulator) -> Range<usize> {
+        let block = &sim.heap()[wide.block];
         let mut cover = |cells: Range<usize>, waste: Waste| {
             for cell in cells {
                 self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::FreeGround));
@@ -71,8 +71,7 @@ impl MapGrid<'_> {
         let mut rest = wide.cells.clone();
         // Where a block runs off the screen, its end is not in sight.
         if rest.end < self.count() {
-            for (waste, bytes) in
-                Waste::inside(&BlockView::of(simulator.heap(), wide.block), simulator.policy()).into_iter().rev()
+            for (waste, bytes) in Waste::inside(&BlockView::of(sim.heap(), wide.block), sim.policy()).into_iter().rev()
             {
                 let start = rest.end.saturating_sub((bytes as f64 / self.map_layout.scale) as usize).max(rest.start);
                 cover(start..rest.end, waste);

@@ -60,10 +60,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         PackingPicture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
         times(canvas, line(plot.bottom()), &window);
         if rows_below > 1 {
-            canvas.line(
-                line(plot.bottom() + 1),
-                &at_cursor(canvas, packing.section(&session.run().lanes[lane].simulator)),
-            );
+            canvas.line(line(plot.bottom() + 1), &at_cursor(canvas, packing.section(&session.run().lanes[lane].sim)));
         }
     }
     caption(canvas, session, &packings)
@@ -82,7 +79,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
     if let Ok(own) = session.revision().packings().get(session.lane_index())
         && address.steps > 0
     {
-        let current = session.current_block().and_then(|block| own.find(session.simulator().heap()[block].allocation?));
+        let current = session.current_block().and_then(|block| own.find(session.sim().heap()[block].allocation?));
         let latest = own
             .placed_buffers
             .partition_point(|placed| placed.rectangle.from as usize <= session.run().position())

@@ -45,7 +45,7 @@ fn top(lane: &Lane, readings: &[LaneColumn]) -> f32 {
     let most = |bytes: fn(&LaneColumn) -> f32| readings.iter().map(bytes).fold(0.0, f32::max);
     let high_water = most(|reading| reading.high_water.unwrap_or(0.0).max(reading.most.used));
     let held = most(|reading| reading.spike.unwrap_or(0.0).max(reading.most.reserved));
-    if lane.simulator.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
+    if lane.sim.has_pool() && held > IDLE_POOL * high_water && high_water > 0.0 {
         high_water
     } else {
         held.max(high_water)

@@ -60,7 +60,7 @@ impl Session {
 
     fn change_rule(&mut self, options: &str) -> Result<Effect, String> {
         let setup = &self.run().setup;
-        let changed = Placer::Allocator(self.simulator().spec.with_options(options)?);
+        let changed = Placer::Allocator(self.sim().spec.with_options(options)?);
         let mut placers = setup.built_in_placers().to_vec();
         if let Some(lane) = placers.iter().position(|placer| *placer == changed) {
             self.look_into(lane);

@@ -73,8 +73,8 @@ impl Session {
         let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);
-        let grade = answer.grade(&before, self.simulator(), self.workload());
-        self.first_answers.entry(before.simulator.position).or_insert(grade.is_right && is_unseen);
+        let grade = answer.grade(&before, self.sim(), self.workload());
+        self.first_answers.entry(before.sim.position).or_insert(grade.is_right && is_unseen);
         self.grade = Some(grade);
         Ok(())
     }

@@ -85,8 +85,8 @@ impl Session {
         self.revision().lane()
     }
 
-    pub fn simulator(&self) -> &Simulator {
-        self.revision().simulator()
+    pub fn sim(&self) -> &Simulator {
+        self.revision().sim()
     }
 
     pub fn sorted_blocks(&self) -> SortedBlocks<'_> {
@@ -259,7 +259,7 @@ impl Session {
 
     /// For an allocator that has rules to change, and no settings that `tune` knows.
     fn likely_rule(&self) -> Option<String> {
-        let spec = &self.simulator().spec;
+        let spec = &self.sim().spec;
         let is_new = |example: &&&str| spec.each_option().all(|own| own != **example);
         let example = spec.info.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
         Some(format!(":rule {example}"))

@@ -84,7 +84,7 @@ impl Diagram<'_> {
         let fills: Vec<Fill> = before.mapped().iter().map(fill).collect();
         let axis = self.axis(&before, scale);
         let old = Bar::new(&before, &axis, area);
-        old.draw(canvas, &fills, self.simulator().policy(), self.session.workload());
+        old.draw(canvas, &fills, self.sim().policy(), self.session.workload());
         if is_replaced && self.stage_view.is_over {
             let beside = after(row(area, usize::from(area.height) / 2), old.column(before.extent()));
             canvas.put(beside, " then released", canvas.theme.strong(Paint::Warning));
@@ -92,7 +92,7 @@ impl Diagram<'_> {
     }
 
     fn draw_claim(&self, canvas: &mut Canvas, block: Span, bar: &Bar, area: Rect, joint: Rect) {
-        let Some(halt) = self.simulator().halt() else { return };
+        let Some(halt) = self.sim().halt() else { return };
         let place = Rect { y: area.y, height: area.height, ..bar.part(bar.columns(block)) };
         let fill = Fill { symbol: '▓', paint: Paint::Bad };
         fill.cover(canvas, place);
@@ -107,7 +107,7 @@ impl Diagram<'_> {
     }
 
     fn draw_touches(&self, canvas: &mut Canvas, bar: &Bar, area: Rect, joint: Rect) {
-        let Some(effect) = &self.simulator().effect else { return };
+        let Some(effect) = &self.sim().effect else { return };
         let mut pointers = Vec::new();
         let mut show = |pointer: DiagramPointer, names: Vec<String>| {
             if pointer.span.segment == bar.segment.number {
@@ -117,7 +117,7 @@ impl Diagram<'_> {
                 pointers.push(pointer);
             }
         };
-        for argument in arguments(effect, self.simulator().heap()) {
+        for argument in arguments(effect, self.sim().heap()) {
             let letter = argument.letter.to_string();
             let tag = format!("{letter} {}", argument.verb());
             let long = match argument.span.size {

@@ -67,27 +67,26 @@ pub struct Heights {
 
 pub fn figures(
     stage_view: &StageView,
-    simulator: &Simulator,
+    sim: &Simulator,
     settled: &Simulator,
     workload: &Workload,
 ) -> Vec<SegmentFigure> {
-    let effect = simulator.effect.as_ref().filter(|_| stage_view.is_over);
-    let stream = simulator.last_step(workload).and_then(Step::request).map(|request| request.stream);
+    let effect = sim.effect.as_ref().filter(|_| stage_view.is_over);
+    let stream = sim.last_step(workload).and_then(Step::request).map(|request| request.stream);
     let mut below: Vec<DiagramPointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
     below.extend(pointers::look(stage_view));
-    let request = request(stage_view, simulator, workload);
+    let request = request(stage_view, sim, workload);
     let mut candidates = pointers::candidates(stage_view, stream, request.is_some_and(|request| request.has_failed));
     let mut touched: Vec<u32> =
         effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
-    touched.extend(
-        effect.iter().flat_map(|effect| arguments(effect, simulator.heap())).map(|argument| argument.span.segment),
-    );
+    touched
+        .extend(effect.iter().flat_map(|effect| arguments(effect, sim.heap())).map(|argument| argument.span.segment));
 
     let mut figures = Vec::new();
     for (index, segment) in stage_view.now.segments.iter().enumerate() {
         let is_new = stage_view.before.keyed(segment.key()).is_none();
         let above = match request {
-            _ if let Some(&ProgramHalt::Wrong { block, .. }) = simulator.halt()
+            _ if let Some(&ProgramHalt::Wrong { block, .. }) = sim.halt()
                 && stage_view.is_over =>
             {
                 Some(AboveBar::Claim(block))
@@ -102,7 +101,7 @@ pub fn figures(
         let mut own: Vec<DiagramPointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, segment).extract_if(.., is_own));
         let candidates = candidates.extract_if(.., is_own).collect();
-        let has_pairs = simulator.properties().merging == Merging::Buddy && segment.number == 0;
+        let has_pairs = sim.properties().merging == Merging::Buddy && segment.number == 0;
         figures.push(SegmentFigure {
             segment: segment.clone(),
             is_released: false,
@@ -134,14 +133,14 @@ fn differs(before: &SegmentView, now: &SegmentView) -> bool {
 }
 
 /// The step's request, until it has its block.
-pub fn request(stage_view: &StageView, simulator: &Simulator, workload: &Workload) -> Option<UnplacedRequest> {
-    let failed = match simulator.failure {
+pub fn request(stage_view: &StageView, sim: &Simulator, workload: &Workload) -> Option<UnplacedRequest> {
+    let failed = match sim.failure {
         Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) if stage_view.is_over => Some(size),
         _ => None,
     };
     let mut size = failed;
     if !stage_view.is_over && stage_view.stage.is_some() {
-        size = simulator.last_step(workload)?.request().map(|request| request.size);
+        size = sim.last_step(workload)?.request().map(|request| request.size);
         for event in stage_view.events {
             match *event {
                 Event::Round { requested, rounded, .. } | Event::RoundToPower { requested, rounded }
@@ -167,7 +166,7 @@ pub fn request(stage_view: &StageView, simulator: &Simulator, workload: &Workloa
         .rev()
         .max_by_key(|(segment, block)| (is_fresh(segment), block.size))
         .map(|(segment, block)| segment.span(block));
-    let is_for_a_block = simulator.last_step(workload)?.request().is_some();
+    let is_for_a_block = sim.last_step(workload)?.request().is_some();
     let chosen = SearchProgress::among(stage_view.events).and_then(|search| search.chosen);
     Some(UnplacedRequest {
         size: size?,

@@ -63,8 +63,8 @@ impl<'a> Diagram<'a> {
         let most = MAX_BLOCKS.min(width.saturating_sub(gutter(width)).into());
         let extents = revision.extents(lane).filter(|extents| extents.most_blocks <= most && width >= NARROWEST)?;
         let stage_view = revision.stage_view(lane)?;
-        let simulator = &session.run().lanes[lane].simulator;
-        let figures = figure::figures(&stage_view, simulator, revision.settled(lane), session.workload());
+        let sim = &session.run().lanes[lane].sim;
+        let figures = figure::figures(&stage_view, sim, revision.settled(lane), session.workload());
         Some(Self { session, lane, extents, stage_view, figures })
     }
 
@@ -77,8 +77,8 @@ impl<'a> Diagram<'a> {
         Heights::fit(&self.figures, rows.saturating_sub(1)).is_some_and(|heights| heights.has_joint)
     }
 
-    fn simulator(&self) -> &'a Simulator {
-        &self.session.run().lanes[self.lane].simulator
+    fn sim(&self) -> &'a Simulator {
+        &self.session.run().lanes[self.lane].sim
     }
 
     fn axis(&self, segment: &SegmentView, scale: Scale) -> Axis {
@@ -92,7 +92,7 @@ impl<'a> Diagram<'a> {
         let is_alone = self.extents.most_crowded.len() == 1 && self.figures.len() == 1;
         if self.figures.iter().all(|figure| figure.is_released || figure.segment.extent() == 0) {
             let rest = below(area, self.figures.len());
-            match figure::request(&self.stage_view, self.simulator(), self.session.workload()) {
+            match figure::request(&self.stage_view, self.sim(), self.session.workload()) {
                 Some(request) => {
                     _ = draw_request(canvas, after(row(rest, 0), gutter(area.width)), request, 0..0, scale)
                 }
@@ -152,7 +152,7 @@ impl<'a> Diagram<'a> {
         let fill =
             |block: &BlockView| self.fill(canvas, block, segment, self.paint(block, is_changed(block), &palette));
         let fills: Vec<Fill> = segment.mapped().iter().map(fill).collect();
-        let mut unnamed = bar.draw(canvas, &fills, self.simulator().policy(), workload);
+        let mut unnamed = bar.draw(canvas, &fills, self.sim().policy(), workload);
         self.name_segment(canvas, figure, band);
         self.draw_damage(canvas, bar);
 
@@ -181,7 +181,7 @@ impl<'a> Diagram<'a> {
     fn paint(&self, block: &BlockView, is_changed: bool, palette: &Palette) -> Paint {
         // Only the heap after the step has blocks that can be picked, lit or coloured.
         let id = block.id.filter(|_| self.stage_view.is_over);
-        match (id.map(|id| palette.look(id, &self.simulator().heap()[id], false).paint), block.state) {
+        match (id.map(|id| palette.look(id, &self.sim().heap()[id], false).paint), block.state) {
             (Some(paint @ (Paint::Picked | Paint::Warning | Paint::Unlit)), _) => paint,
             (_, State::Free) if is_changed => Paint::Good,
             (_, State::Free | State::Unmapped) => Paint::Free,
@@ -225,16 +225,15 @@ impl<'a> Diagram<'a> {
             names[0].push(canvas.dim(format!(" {}", tight_size(size))));
         }
         names.push(vec![canvas.dim(if gutter(band.width) > 8 { Bytes(size).to_string() } else { tight_size(size) })]);
-        names
-            .extend(segment.bin.map(|bin| vec![canvas.painted(self.simulator().policy().bin_name(bin), Paint::Unlit)]));
+        names.extend(segment.bin.map(|bin| vec![canvas.painted(self.sim().policy().bin_name(bin), Paint::Unlit)]));
         canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
     }
 
     /// The bytes of a hazard, or those that a program has given twice. The victim's name stays, in the same colour.
     fn draw_damage(&self, canvas: &mut Canvas, bar: &Bar) {
-        let hazards = self.simulator().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
+        let hazards = self.sim().effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| hazard.bytes);
         let damaged =
-            hazards.chain(self.simulator().halt().and_then(ProgramHalt::collision)).filter(|_| self.stage_view.is_over);
+            hazards.chain(self.sim().halt().and_then(ProgramHalt::collision)).filter(|_| self.stage_view.is_over);
         for bytes in damaged.filter(|bytes| bytes.segment == bar.segment.number && bytes.size > 0) {
             for place in bar.part(bar.columns(bytes)).positions() {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {

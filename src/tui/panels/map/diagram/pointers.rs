@@ -106,9 +106,9 @@ pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
 }
 
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
-pub fn markers(simulator: &Simulator, segment_view: &SegmentView) -> Vec<DiagramPointer> {
+pub fn markers(sim: &Simulator, segment_view: &SegmentView) -> Vec<DiagramPointer> {
     let mut pointers = Vec::new();
-    match (simulator.markers().marker, segment_view.committed()) {
+    match (sim.markers().marker, segment_view.committed()) {
         (Some(Marker::Cursor { segment, offset }), _) => {
             pointers.push(DiagramPointer::new(point(segment, offset), MarkShape::Point('▲'), "cursor", Paint::Accent));
         }
@@ -126,7 +126,7 @@ pub fn markers(simulator: &Simulator, segment_view: &SegmentView) -> Vec<Diagram
         }
         _ => {}
     }
-    if let Some(offset) = simulator.markers().rover {
+    if let Some(offset) = sim.markers().rover {
         pointers.push(DiagramPointer::new(point(0, offset), MarkShape::Point('▲'), "rover", Paint::Accent));
     }
     pointers
