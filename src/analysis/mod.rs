@@ -23,7 +23,7 @@ pub use failure::shrink::{Shrunk, shrink};
 pub use failure::verdict::{Culprit, RequestOrigin, Verdict, last_line_before};
 pub use holders::breakdown::{MemoryBreakdown, ReservedBreakdown};
 pub use holders::growth::{Growth, growth};
-pub use holders::holdings::{Blame, HeapShare, Holder, Holdings};
+pub use holders::holdings::{Blame, Holder, Holdings, StreamOrPoolBytes};
 pub use packing::layout::{CrossSection, Packing, PlacedBuffer, Rectangle, packing};
 pub use packing::planning::{ExistingPacking, Feasibility, PlanResult, plan};
 pub use steps::provenance::{OwnershipChange, ownership_changes};

@@ -4,7 +4,7 @@ use super::{Placer, Simulator, recorded_spec};
 use crate::alloc::{AllocContext, AllocError, Event, Policy, SegmentAddresses, Spec};
 use crate::base::Bytes;
 use crate::heap::{AllocationInfo, BlockId, NewIds, State};
-use crate::workload::{Action, Birth, BufferId, EventCause, ProgramOp, Request, Step, TraceEntry, Workload};
+use crate::workload::{Action, Birth, BufferId, EventCause, Request, Step, TraceEntry, TracedOp, Workload};
 
 /// What a simulator does with recorded events.
 #[derive(Clone)]
@@ -131,8 +131,8 @@ impl Simulator {
             return self.refuse(refusal);
         }
         match entry.op() {
-            Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
-            Some(ProgramOp::Complete { buffer, .. }) => self.complete(buffer, false),
+            Some(TracedOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(TracedOp::Complete { buffer, .. }) => self.complete(buffer, false),
             _ => {}
         }
     }
@@ -140,23 +140,23 @@ impl Simulator {
     #[inline(always)]
     fn decide(&mut self, entry: &TraceEntry, born: Birth) {
         match entry.op() {
-            Some(ProgramOp::Alloc(request)) => {
+            Some(TracedOp::Alloc(request)) => {
                 // A file that lacks a free hands the same slot out again.
                 _ = self.free(request.buffer);
                 self.alloc(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
-            Some(ProgramOp::Fail(request)) => {
+            Some(TracedOp::Fail(request)) => {
                 self.try_and_free(&request, born).unwrap_or_else(|refusal| self.refuse(refusal));
                 self.complete_deferred();
             }
             // A plan gives the bytes to another buffer at once, so it must wait for the stream there and then.
-            Some(ProgramOp::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
-            Some(ProgramOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
-            Some(ProgramOp::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
-            Some(ProgramOp::DeletePool(pool)) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
+            Some(TracedOp::Free { buffer, waits: true }) if self.spec.knows_future() => self.complete(buffer, false),
+            Some(TracedOp::Free { buffer, waits }) => self.replay_free(buffer, waits),
+            Some(TracedOp::Complete { buffer, is_forced }) => self.complete(buffer, is_forced),
+            Some(TracedOp::DeletePool(pool)) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
             // Each release of one call repeats it, and finds nothing more.
-            Some(ProgramOp::EmptyCache) => self.policy.empty_cache(&mut self.ctx),
+            Some(TracedOp::EmptyCache) => self.policy.empty_cache(&mut self.ctx),
             None if entry.action == Action::SegmentAlloc && self.ctx.addresses != SegmentAddresses::Invented => {
                 self.ctx.addresses = SegmentAddresses::Recorded { address: entry.address, size: entry.size };
             }

@@ -21,7 +21,7 @@ pub use breakdown::{ByRole, CallSite, RoleBreakdown};
 pub use history::RoleHistory;
 pub use matching::RunMismatch;
 pub use phases::{Phase, PhaseKind};
-pub use scaling::{RecordedRun, ScaledBytes, Scaling};
+pub use scaling::{RecordedRun, ScaledPeak, Scaling};
 pub use to_come::{EstimateBasis, StillToCome};
 pub use tree::{BranchLabel, BranchPath, CallBranch, CallTree};
 

@@ -55,14 +55,14 @@ impl SizeModel {
 
 /// What is live at a peak.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct ScaledBytes {
+pub struct ScaledPeak {
     pub fixed: u64,
     pub growing: u64,
     /// Of both, the bytes whose size at this value is a guess.
     pub guessed: u64,
 }
 
-impl ScaledBytes {
+impl ScaledPeak {
     pub fn total(self) -> u64 {
         self.fixed.saturating_add(self.growing)
     }
@@ -116,10 +116,10 @@ impl<'a> Scaling<'a> {
     }
 
     /// What is live where the most is.
-    pub fn peak(&self, value: u64) -> ScaledBytes {
+    pub fn peak(&self, value: u64) -> ScaledPeak {
         let table = self.table_at(value);
         let position = table.fullest();
-        let mut peak = ScaledBytes::default();
+        let mut peak = ScaledPeak::default();
         for (row, model) in table.rows.iter().zip(&self.models).filter(|(row, _)| row.live().contains(&position)) {
             let part = if model.grows() { &mut peak.growing } else { &mut peak.fixed };
             *part = part.saturating_add(row.size);

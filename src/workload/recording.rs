@@ -89,7 +89,7 @@ pub struct TraceEntry {
 
 /// What a program did in one event. The rest of a trace is what its allocator made of that.
 #[derive(Clone, Copy)]
-pub enum ProgramOp {
+pub enum TracedOp {
     Alloc(Request),
     /// It asked, and got nothing.
     Fail(Request),
@@ -110,16 +110,16 @@ pub enum ProgramOp {
 impl TraceEntry {
     /// The table of allocations and a replay both know an event by this alone, so they cannot read it differently.
     #[inline(always)]
-    pub fn op(&self) -> Option<ProgramOp> {
+    pub fn op(&self) -> Option<TracedOp> {
         Some(match (self.action, self.cause) {
-            (Action::Alloc, _) => ProgramOp::Alloc(self.request()),
-            (Action::Oom, _) => ProgramOp::Fail(self.request()),
-            (Action::FreeRequested, why) => ProgramOp::Free { buffer: self.buffer?, waits: why != EventCause::Plain },
+            (Action::Alloc, _) => TracedOp::Alloc(self.request()),
+            (Action::Oom, _) => TracedOp::Fail(self.request()),
+            (Action::FreeRequested, why) => TracedOp::Free { buffer: self.buffer?, waits: why != EventCause::Plain },
             (Action::FreeCompleted, why) => {
-                ProgramOp::Complete { buffer: self.buffer?, is_forced: why == EventCause::ForRequest }
+                TracedOp::Complete { buffer: self.buffer?, is_forced: why == EventCause::ForRequest }
             }
-            (_, EventCause::PoolDeleted) => ProgramOp::DeletePool(self.pool),
-            (_, EventCause::EmptyCache) => ProgramOp::EmptyCache,
+            (_, EventCause::PoolDeleted) => TracedOp::DeletePool(self.pool),
+            (_, EventCause::EmptyCache) => TracedOp::EmptyCache,
             _ => return None,
         })
     }

@@ -92,15 +92,15 @@ impl Holder {
 pub struct Holdings {
     /// Most live bytes first.
     pub holders: Vec<Holder>,
-    pub by_stream: BTreeMap<Stream, HeapShare>,
-    pub by_pool: BTreeMap<Pool, HeapShare>,
+    pub by_stream: BTreeMap<Stream, StreamOrPoolBytes>,
+    pub by_pool: BTreeMap<Pool, StreamOrPoolBytes>,
     /// The holders' shares of this are rounded down.
     non_releasable: u64,
 }
 
 /// The part of a heap that one stream or pool has.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct HeapShare {
+pub struct StreamOrPoolBytes {
     pub live: u64,
     /// An allocator that lets streams share segments has none for any of them.
     pub reserved: u64,

@@ -11,7 +11,7 @@ use crate::analysis::{Cure, Growth, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, EngineError, Setup, SetupChoices, recorded_spec};
-use crate::job::{Job, RecordedRun, RunMismatch, ScaledBytes, Scaling};
+use crate::job::{Job, RecordedRun, RunMismatch, ScaledPeak, Scaling};
 use crate::workload::{Capacity, Workload};
 
 /// With fewer, the optimizer's state or the cache that it leaves has not yet been seen beside the activations.
@@ -71,7 +71,7 @@ pub struct SettingFit {
 #[derive(Clone, Copy, Debug)]
 pub struct FitSample {
     pub value: u64,
-    pub live: ScaledBytes,
+    pub live: ScaledPeak,
     /// The most that is reserved on this card. `None` if it does not fit.
     pub reserved: Option<u64>,
 }
@@ -197,7 +197,7 @@ fn better(results: &[SettingFit], trial: &SettingsTrial) -> Option<(usize, Cure)
     best
 }
 
-fn doubts(small: &RecordedRun, large: &RecordedRun, job: &Job, peaks: [ScaledBytes; 2]) -> Vec<FitCaveat> {
+fn doubts(small: &RecordedRun, large: &RecordedRun, job: &Job, peaks: [ScaledPeak; 2]) -> Vec<FitCaveat> {
     let mut doubts = Vec::new();
     let guessed = peaks.map(|peak| peak.guessed as f64 / peak.total().max(1) as f64).into_iter().fold(0.0, f64::max);
     if guessed > 0.005 {

@@ -6,8 +6,8 @@ use super::advice;
 use super::message_json::MessagesJson;
 use crate::alloc::ModelCheck;
 use crate::analysis::{
-    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, HeapShare, Holdings, MemoryBreakdown, RequestOrigin,
-    ReservedBreakdown, Verdict,
+    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, Holdings, MemoryBreakdown, RequestOrigin,
+    ReservedBreakdown, StreamOrPoolBytes, Verdict,
 };
 use crate::engine::Shortage;
 use crate::heap::Span;
@@ -342,11 +342,11 @@ fn live(holdings: &Holdings, breakdown: &RoleBreakdown, workload: &Workload) -> 
         label: blame_name(workload, holder.blame),
         bytes: holder.pending,
     });
-    let by_stream = |part: fn(&HeapShare) -> u64| {
+    let by_stream = |part: fn(&StreamOrPoolBytes) -> u64| {
         let shares = holdings.by_stream.iter().map(|(&stream, share)| StreamJson { stream, bytes: part(share) });
         Some(shares.filter(|share| share.bytes > 0).collect())
     };
-    let by_pool = |part: fn(&HeapShare) -> u64| {
+    let by_pool = |part: fn(&StreamOrPoolBytes) -> u64| {
         let shares = holdings.by_pool.iter().map(|(&pool, share)| PoolJson { pool, bytes: part(share) });
         Some(shares.filter(|share| share.bytes > 0).collect())
     };

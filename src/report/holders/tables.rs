@@ -1,7 +1,7 @@
 //! Tables of who holds a heap's memory.
 
 use super::job::{roles, site_name};
-use crate::analysis::{Blame, HeapShare, Holder, Holdings};
+use crate::analysis::{Blame, Holder, Holdings, StreamOrPoolBytes};
 use crate::base::{Bytes, count_of};
 use crate::job::{CallSite, RoleBreakdown};
 use crate::report::failure::diagnosis::pool_name;
@@ -113,8 +113,8 @@ fn main_sizes(holder: &Holder) -> Vec<(u64, u64)> {
     sizes
 }
 
-fn shares(shares: impl Iterator<Item = (String, HeapShare)>) -> Paragraph {
-    let parts = shares.take(PARTS).map(|(owner, HeapShare { live, reserved })| match reserved {
+fn shares(shares: impl Iterator<Item = (String, StreamOrPoolBytes)>) -> Paragraph {
+    let parts = shares.take(PARTS).map(|(owner, StreamOrPoolBytes { live, reserved })| match reserved {
         0 => format!("{owner} has {} live", Bytes(live)),
         _ => format!("{owner} has {} live of {} reserved", Bytes(live), Bytes(reserved)),
     });

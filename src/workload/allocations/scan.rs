@@ -3,7 +3,7 @@
 //! A sum over time needs no rows, so it takes the changes as they come, in no more memory than what is live.
 
 use super::{Allocation, NEVER};
-use crate::workload::{Birth, BufferId, ProgramOp, Request, StackId, Step, Workload};
+use crate::workload::{Birth, BufferId, Request, StackId, Step, TracedOp, Workload};
 
 /// An allocation whose free has not completed.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ struct Scanner<F> {
     rows: u32,
     /// Both by buffer.
     outstanding: Vec<Option<HeldAllocation>>,
-    progressions: Vec<FreeState>,
+    states: Vec<FreeState>,
     /// Completions that the next request forces. They happen within it, after its search.
     forced: Vec<HeldAllocation>,
 }
@@ -45,8 +45,8 @@ struct Scanner<F> {
 #[inline]
 pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
     let buffers = workload.buffers.end();
-    let (outstanding, progressions) = (vec![None; buffers], vec![FreeState::Live; buffers]);
-    let mut scanner = Scanner { visit, position: 0, rows: 0, outstanding, progressions, forced: Vec::new() };
+    let (outstanding, states) = (vec![None; buffers], vec![FreeState::Live; buffers]);
+    let mut scanner = Scanner { visit, position: 0, rows: 0, outstanding, states, forced: Vec::new() };
     for (request, is_pending) in workload.evidence.older_requests() {
         scanner.alloc(&request, !is_pending);
         scanner.keep(&request, if is_pending { FreeState::Pending } else { FreeState::Live });
@@ -59,7 +59,7 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
             Step::Recorded(entry) => entry.op().into_iter().for_each(|op| scanner.recorded(op)),
             // Every allocator rejects these.
             Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
-            Step::Alloc(request) => scanner.recorded(ProgramOp::Alloc(*request)),
+            Step::Alloc(request) => scanner.recorded(TracedOp::Alloc(*request)),
             Step::Free(buffer) if scanner.is_live(*buffer) => scanner.complete(*buffer),
             Step::Reset => match last_reset.replace(index) {
                 None => (0..buffers).for_each(|buffer| scanner.complete(BufferId::new(buffer))),
@@ -75,30 +75,30 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
 
 impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
     #[inline(always)]
-    fn recorded(&mut self, op: ProgramOp) {
+    fn recorded(&mut self, op: TracedOp) {
         match op {
-            ProgramOp::Alloc(request) => {
+            TracedOp::Alloc(request) => {
                 // A file that lacks a free hands the same buffer out again.
                 self.complete(request.buffer);
                 self.alloc(&request, true);
                 self.keep(&request, FreeState::Live);
             }
-            ProgramOp::Fail(request) => self.alloc(&request, false),
-            ProgramOp::Free { buffer, waits } => {
+            TracedOp::Fail(request) => self.alloc(&request, false),
+            TracedOp::Free { buffer, waits } => {
                 self.free(buffer, if waits { FreeState::Pending } else { FreeState::Freed })
             }
-            ProgramOp::Complete { buffer, is_forced: true } if !self.is_live(buffer) => {
+            TracedOp::Complete { buffer, is_forced: true } if !self.is_live(buffer) => {
                 self.forced.extend(self.outstanding[buffer.index()].take())
             }
-            ProgramOp::Complete { buffer, .. } => self.complete(buffer),
-            ProgramOp::EmptyCache => (self.visit)(self.position, AllocationChange::Call(Step::EmptyCache)),
-            ProgramOp::DeletePool(pool) => (self.visit)(self.position, AllocationChange::Call(Step::DeletePool(pool))),
+            TracedOp::Complete { buffer, .. } => self.complete(buffer),
+            TracedOp::EmptyCache => (self.visit)(self.position, AllocationChange::Call(Step::EmptyCache)),
+            TracedOp::DeletePool(pool) => (self.visit)(self.position, AllocationChange::Call(Step::DeletePool(pool))),
         }
     }
 
     #[inline(always)]
     fn is_live(&self, buffer: BufferId) -> bool {
-        self.outstanding[buffer.index()].is_some() && self.progressions[buffer.index()] == FreeState::Live
+        self.outstanding[buffer.index()].is_some() && self.states[buffer.index()] == FreeState::Live
     }
 
     #[inline(always)]
@@ -114,15 +114,15 @@ impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
     }
 
     #[inline(always)]
-    fn keep(&mut self, &Request { size, buffer, stack, .. }: &Request, progression: FreeState) {
+    fn keep(&mut self, &Request { size, buffer, stack, .. }: &Request, state: FreeState) {
         self.outstanding[buffer.index()] = Some(HeldAllocation { size, stack, row: self.rows - 1 });
-        self.progressions[buffer.index()] = progression;
+        self.states[buffer.index()] = state;
     }
 
     #[inline(always)]
     fn free(&mut self, buffer: BufferId, next: FreeState) {
         if let Some(freed) = self.outstanding[buffer.index()].filter(|_| self.is_live(buffer)) {
-            self.progressions[buffer.index()] = next;
+            self.states[buffer.index()] = next;
             (self.visit)(self.position, AllocationChange::Free(freed));
         }
     }
@@ -132,7 +132,7 @@ impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
     fn complete(&mut self, buffer: BufferId) {
         self.free(buffer, FreeState::Freed);
         if let Some(ended) = self.outstanding[buffer.index()].take() {
-            let at_once = self.progressions[buffer.index()] == FreeState::Freed;
+            let at_once = self.states[buffer.index()] == FreeState::Freed;
             (self.visit)(self.position, AllocationChange::Complete(ended, at_once));
         }
     }
