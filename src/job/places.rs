@@ -28,6 +28,8 @@ pub enum JobPlace {
 pub enum StackHint {
     /// A layer that has a matrix of weights is running.
     Layer,
+    /// It may be a layer's product, or attention's, which has no weights.
+    Einsum,
     /// FSDP gathers the shards of some weights.
     Gathered,
     /// FSDP sums gradients, and cuts them into shards.
@@ -82,7 +84,8 @@ fn hint(frame: Frame, file: &str) -> Option<StackHint> {
         "unshard" | "wait_for_unshard" | "init_flat_param_attributes" if is_fsdp => StackHint::Gathered,
         "foreach_reduce" | "_reduce_grad" if is_fsdp => StackHint::Reduced,
         "forward" if is_layer => StackHint::Layer,
-        "einsum" | "multi_head_attention_forward" => StackHint::Layer,
+        "multi_head_attention_forward" => StackHint::Layer,
+        "einsum" => StackHint::Einsum,
         _ => return None,
     })
 }

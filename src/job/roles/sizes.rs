@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::workspaces::ROUND_WORKSPACES;
 use super::{PhaseSpan, RoleAssigner};
 use crate::base::KIB;
 use crate::job::PhaseKind;
 use crate::job::places::{JobPlace, StackHint};
-use crate::workload::{Allocation, Role};
+use crate::workload::{Allocation, FrameKind, Role, StackId};
 
 /// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
 const MAX_STATE_COPIES: usize = 2;
@@ -59,62 +60,100 @@ impl RoleAssigner<'_> {
         let (mut older, mut made) = (SizeCounts::default(), SizeCounts::default());
         candidates.iter().for_each(|&index| older.add(rows[index].size));
         rows[span.rows.clone()].iter().for_each(|row| made.add(row.size));
-        let explained = |copies: &usize| {
-            let whole = made.0.iter().filter(|&(&size, &count)| older.count(size) == copies * count);
-            whole.map(|(&size, &count)| u128::from(size) * count as u128).sum::<u128>()
-        };
-        let Some(copies) = (2..=3 + MAX_STATE_COPIES).max_by_key(explained).filter(|copies| explained(copies) > 0)
-        else {
-            return;
-        };
+        let Some(copies) = self.copies_of(&made, &older) else { return };
         self.gradients =
             SizeCounts(made.0.iter().map(|(&size, &count)| (size, count.min(older.count(size) / copies))).collect());
-        // Beside Adam's state, three copies leave none for gradients, which are then in buckets or not kept at all.
-        if copies == 3 && self.trace.workload.stacks.lines().any(|line| line.file_name().starts_with("adam")) {
-            return;
-        }
         let mut unclaimed = self.gradients.clone();
         for index in candidates.into_iter().rev().filter(|&index| unclaimed.claim(rows[index].size)) {
             self.roles[index] = Role::Gradients;
         }
     }
 
+    /// How many copies of the gradients the `older` blocks are. A pass `made` each gradient once, but also the gradients of
+    /// activations, which may have the same sizes. Those can only make the copies seem fewer.
+    fn copies_of(&self, made: &SizeCounts, older: &SizeCounts) -> Option<usize> {
+        let exact =
+            |copies: usize| made.0.iter().filter(|&(&size, &count)| older.count(size) == copies * count).count();
+        let copies = (2..=3 + MAX_STATE_COPIES).rev().find(|&copies| exact(copies) > 0)?;
+        let shared = older.0.iter().filter(|(size, _)| made.has(**size) && !ROUND_WORKSPACES.contains(size));
+        let bytes = |(&size, &count): (&u64, &usize)| u128::from(size) * count as u128;
+        let odd = shared.clone().filter(|&(&size, &count)| count % copies != 0 || count / copies > made.count(size));
+        let has_adam = self.trace.workload.stacks.lines().any(|line| line.file_name().starts_with("adam"));
+        let is_enough = copies >= 2 + MAX_STATE_COPIES || !has_adam && exact(copies) > 1;
+        (is_enough && 10 * odd.map(bytes).sum::<u128>() <= shared.map(bytes).sum()).then_some(copies)
+    }
+
     /// Weights that get no gradients, as in inference, are told by their number: a pass calls a layer for each matrix.
-    /// If more blocks stay than that, some are state, a cache or data, and none of them is named.
+    /// Where the numbers do not agree, some of the blocks may be state, a cache or data, and those are not named.
     pub(super) fn frozen_weights(&mut self) {
         let rows = &self.trace.table.rows;
-        let unknown: Vec<usize> = (0..self.trace.older)
-            .filter(|&index| rows[index].size >= MIN_MATRIX && self.is_older_and_unknown(index))
-            .collect();
+        let is_matrix = |index: usize| rows[index].size >= MIN_MATRIX && self.trace.lasts(&rows[index]);
+        let unknown: Vec<usize> =
+            (0..self.trace.older).filter(|&index| is_matrix(index) && self.is_older_and_unknown(index)).collect();
         if unknown.is_empty() {
             return;
         }
-        // A call's own scratch is gone before the next request.
-        let is_result = |&index: &usize| {
-            self.trace.hint(&rows[index]) == Some(StackHint::Layer)
-                && rows.get(index + 1).is_none_or(|next| rows[index].reaches(next.start()))
-        };
-        let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
-        let calls = passes.map(|index| self.span(index).rows.filter(is_result).count()).max().unwrap_or(0);
         let mut matrices = SizeCounts::default();
-        for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.size >= MIN_MATRIX && self.trace.lasts(row)) {
-            if self.is_older_and_unknown(index) || self.roles[index] == Role::Weights {
-                matrices.add(row.size);
-            }
-        }
+        let known = (0..rows.len()).filter(|&index| self.roles[index] == Role::Weights && is_matrix(index));
+        known.chain(unknown.iter().copied()).for_each(|index| matrices.add(rows[index].size));
+        let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
+        let by_stack = passes
+            .map(|phase| self.layer_calls(phase))
+            .max_by_key(|calls| calls.iter().sum::<usize>())
+            .unwrap_or_default();
+
         // A size that is there only once or twice, as an embedding's is, shows that there are no three copies of all.
-        let is_rare = |size: u64| matrices.count(size) < 3;
-        let all: usize = matrices.0.values().sum();
-        let repeated: usize = matrices.0.iter().filter(|(size, _)| !is_rare(**size)).map(|(_, count)| count).sum();
-        if repeated > calls || repeated == all && all < calls {
+        let totals = |counts: &mut dyn Iterator<Item = &usize>| {
+            counts.fold((0, 0), |(all, rare), &count| (all + count, rare + if count < 3 { count } else { 0 }))
+        };
+        let ((calls, rare_calls), (all, rare)) = (totals(&mut by_stack.iter()), totals(&mut matrices.0.values()));
+        // Up to half of the layers may be off the card.
+        if all - rare > calls || 2 * all < calls || rare == 0 && all < calls {
             return;
         }
+        let usual_size = matrices.0.iter().max_by_key(|&(&size, &count)| (count, size)).map_or(0, |(&size, _)| size);
         for index in unknown {
-            let may_be_data = all > calls || all < calls && 2 * u128::from(rows[index].size) > matrices.bytes();
-            if !(is_rare(rows[index].size) && may_be_data) {
+            let size = rows[index].size;
+            let is_explained = if matrices.count(size) < 3 {
+                all == calls || all < calls && rare <= rare_calls
+            } else {
+                size / 8 <= usual_size
+            };
+            if is_explained {
                 self.roles[index] = Role::Weights;
             }
         }
+    }
+
+    /// For each stack that calls a layer in a pass, how often it does.
+    fn layer_calls(&self, phase: usize) -> Vec<usize> {
+        let (rows, stacks) = (&self.trace.table.rows, &self.trace.workload.stacks);
+        let mut calls = HashMap::<StackId, usize>::new();
+        // A call's own scratch is gone before the next request.
+        for index in self
+            .span(phase)
+            .rows
+            .filter(|&index| rows.get(index + 1).is_none_or(|next| rows[index].reaches(next.start())))
+        {
+            if matches!(self.trace.hint(&rows[index]), Some(StackHint::Layer | StackHint::Einsum))
+                && self.roles[index] != Role::Workspace
+            {
+                *calls.entry(rows[index].stack).or_default() += 1;
+            }
+        }
+        // An `einsum` is a layer's if its line is reached in several ways, as that of a class for linear layers is.
+        let caller = |stack: StackId| {
+            stacks
+                .frames(stack)
+                .find(|frame| frame.owner != FrameKind::Native && frame.function != "einsum")
+                .map(|frame| frame.line)
+        };
+        let mut ways = HashMap::<_, usize>::new();
+        calls.keys().for_each(|&stack| *ways.entry(caller(stack)).or_default() += 1);
+        calls.retain(|&stack, _| {
+            self.trace.places[stack.index()].hint == Some(StackHint::Layer) || ways[&caller(stack)] >= 3
+        });
+        calls.into_values().collect()
     }
 
     /// Of the blocks that stay and have no role, one copy of the gradients' sizes is the weights, and the next are the

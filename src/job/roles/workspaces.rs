@@ -9,7 +9,7 @@ use crate::workload::{Allocation, Role};
 /// cuBLAS's workspace before Hopper. No tensor is likely to have this size.
 const CUBLAS: u64 = 8_519_680;
 /// cuBLAS's from Hopper on, and cuBLASLt's. Tensors often have these.
-const ROUND_WORKSPACES: [u64; 2] = [32 * MIB, MIB];
+pub const ROUND_WORKSPACES: [u64; 2] = [32 * MIB, MIB];
 impl RoleAssigner<'_> {
     pub(super) fn workspaces(&mut self) {
         let mut has_cublas = false;
@@ -64,10 +64,17 @@ impl RoleAssigner<'_> {
             let is_alone = rows.iter().filter(|row| (row.stack, row.size) == (stack, size)).count() == 1;
             // So small a one is believed only beside the other.
             let is_paired = size > MIB || self.roles[index - 1..].iter().take(3).any(|&role| role == Role::Workspace);
-            if rows[index - 1].stack == stack
+            // A cast or a sort makes a second tensor too, of a few times the first one's size. But it does so every time.
+            let result = &rows[index - 1];
+            let is_like_a_cast = (1..=3).any(|shift| result.size == size << shift || result.size << shift == size);
+            let is_product = !is_like_a_cast
+                || self.trace.hint(result) == Some(StackHint::Layer)
+                || rows[index..].iter().any(|later| (later.stack, later.size) == (stack, result.size));
+            if result.stack == stack
                 && is_alone
                 && is_paired
-                && self.trace.place(&rows[index]) != JobPlace::Blank
+                && is_product
+                && self.trace.place(result) != JobPlace::Blank
             {
                 self.roles[index] = Role::Workspace;
             }
@@ -78,7 +85,8 @@ impl RoleAssigner<'_> {
     pub(super) fn older_workspaces(&mut self) {
         let rows = &self.trace.table.rows;
         if self.trace.older == 0
-            || self.gradients.0.is_empty() && rows.iter().all(|row| self.trace.hint(row) != Some(StackHint::Layer))
+            || self.gradients.0.is_empty()
+                && rows.iter().all(|row| !matches!(self.trace.hint(row), Some(StackHint::Layer | StackHint::Einsum)))
         {
             return;
         }
