@@ -12,7 +12,9 @@ USUAL_FOLDERS = ("site-packages", "dist-packages")
 
 def installed_packages() -> list[str]:
     """Their folders, or the file of one that is a single module. The program's own code may lie beside them."""
-    folders = [each for each in list(sys.path) if type(each) is str and os.path.basename(each) not in USUAL_FOLDERS]
+    # The cache also has the folders that were on the path only for an import.
+    searched = {each for each in [*sys.path, *list(sys.path_importer_cache)] if type(each) is str}
+    folders = sorted(each for each in searched if not any(usual in each for usual in USUAL_FOLDERS))
     return [package for folder in folders for package in installed_in(folder)]
 
 
@@ -28,4 +30,5 @@ def installed_in(folder: str) -> list[str]:
             continue
         names.update(path.partition("/")[0] for path in paths if path.endswith(".py") and not path.startswith(".."))
     # A frame has the path as it was imported, which newer Pythons make absolute.
-    return sorted({os.path.join(each, name) for name in names for each in (folder, os.path.abspath(folder))})
+    spellings = {folder, os.path.abspath(folder), os.path.join(os.getcwd(), folder)} if names else ()
+    return sorted({os.path.join(each, name) for name in names for each in spellings})
