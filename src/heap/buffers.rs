@@ -55,7 +55,7 @@ impl Heap {
             return self.buffers.unplaced.get(id.index()).copied().unwrap_or_default();
         };
         let Block { address, allocation, .. } = self[home];
-        let AllocationInfo { born, requested, .. } = allocation.expect("a home has its tenant");
+        let AllocationInfo { born, requested, .. } = allocation.expect("a home has its allocation");
         Buffer { life: BufferState::Live, born, block: Some(home), address: Some(address), requested }
     }
 

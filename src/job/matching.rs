@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::places::{self, JobPlace, StackPlace};
-use crate::workload::{Allocation, Allocations, FrameKind, LineId, StackId, Workload, counterparts};
+use crate::workload::{Allocations, FrameKind, LineId, SourceLine, StackId, Stacks, Workload, counterparts};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
 const MAX_CELLS: usize = 60_000_000;
@@ -19,6 +19,8 @@ const TOLERANCE: f64 = 0.03;
 pub enum RunMismatch {
     #[error("these are not runs of the same job: only {0}% of their allocations come from the same places")]
     Unrelated(usize),
+    #[error("these are not runs of the same job: what lives throughout, such as the weights, has other sizes")]
+    OtherModel,
     #[error("no allocation is larger at the larger value, so the knob does not seem to reach the job")]
     NothingGrows,
     #[error("the run at the larger value has the smaller allocations; are the values the right way round?")]
@@ -40,34 +42,40 @@ pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Re
     let [(small_run, small_table), (large_run, large_table)] = runs;
     let moved = counterparts(&small_run.stacks, &large_run.stacks);
     let mut origins = HashMap::from([((None, JobPlace::Blank), 0)]);
-    let small = signatures(small_run, small_table, &mut origins, |line| moved.get(&line).copied());
-    let large = signatures(large_run, large_table, &mut origins, Some);
+    let small = keys(runs[0], &large_run.stacks, &mut origins, |line| moved.get(&line).copied());
+    let large = keys(runs[1], &small_run.stacks, &mut origins, Some);
 
-    // The order of the blocks that are older than a trace is that of their addresses, which says nothing.
-    let ([small_kept, small_rest @ ..], [large_kept, large_rest @ ..]) = (groups(small_table), groups(large_table));
     let mut sizes = vec![None; large.len()];
-    let mut unpaired = BTreeMap::<u64, usize>::new();
-    for &index in &small_kept {
-        *unpaired.entry(small[index].size).or_default() += 1;
-    }
-    for power in 0..=2 {
-        for &index in &large_kept {
-            let wanted = (large[index].size as f64 / ratio.powi(power)).round() as u64;
-            if let Some(count @ 1..) = unpaired.get_mut(&wanted).filter(|_| sizes[index].is_none()) {
-                *count -= 1;
-                sizes[index] = Some(wanted);
-            }
-        }
-    }
-    for (small_rows, large_rows) in small_rest.iter().zip(&large_rest) {
+    let mut is_paired = vec![false; small.len()];
+    for (small_rows, large_rows) in ordered(small_table).iter().zip(&ordered(large_table)) {
         let picked = |all: &[AllocationKey], rows: &[usize]| Vec::from_iter(rows.iter().map(|&index| all[index]));
         for (&index, pair) in
             large_rows.iter().zip(pair(&picked(&small, small_rows), &picked(&large, large_rows), ratio))
         {
-            sizes[index] = pair.map(|pair| small[small_rows[pair]].size);
+            let Some(pair) = pair else { continue };
+            sizes[index] = Some(small[small_rows[pair]].size);
+            is_paired[small_rows[pair]] = true;
+        }
+    }
+    // The order of the blocks that are older than a trace is that of their addresses, so those that stay go by size alone.
+    let mut unpaired = BTreeMap::<u64, usize>::new();
+    for (row, _) in small_table.rows.iter().zip(is_paired).filter(|(row, is_paired)| row.is_never_freed() && !is_paired)
+    {
+        *unpaired.entry(row.size).or_default() += 1;
+    }
+    for power in 0..=2 {
+        for (row, size) in
+            large_table.rows.iter().zip(&mut sizes).filter(|(row, size)| row.is_never_freed() && size.is_none())
+        {
+            let wanted = (row.size as f64 / ratio.powi(power)).round() as u64;
+            if let Some(count @ 1..) = unpaired.get_mut(&wanted) {
+                *count -= 1;
+                *size = Some(wanted);
+            }
         }
     }
     check_same_job(&small, &large, &sizes, ratio)?;
+    check_same_model(runs[1], &sizes, ratio)?;
     check_growth(&large, &sizes)?;
     Ok(sizes)
 }
@@ -75,19 +83,24 @@ pub fn counterpart_sizes(runs: [(&Workload, &Allocations); 2], ratio: f64) -> Re
 /// A file's name and a function in it, and a place.
 type Origins<'a> = HashMap<(Option<(&'a str, &'a str)>, JobPlace), usize>;
 
-fn signatures<'a>(
-    workload: &'a Workload,
-    table: &Allocations,
+/// The name of a file or a function that the `other` run lacks is left out, since it may have been renamed.
+fn keys<'a>(
+    (workload, table): (&'a Workload, &Allocations),
+    other: &Stacks,
     origins: &mut Origins<'a>,
     moved: impl Fn(LineId) -> Option<LineId>,
 ) -> Vec<AllocationKey> {
     let stacks = &*workload.stacks;
+    let frames = (0..other.count()).flat_map(|stack| other.frames(StackId::new(stack)));
+    let names: HashSet<&str> =
+        frames.map(|frame| frame.function).chain(other.lines().map(SourceLine::file_name)).collect();
+    let shared = |name: &'a str| if names.contains(name) { name } else { "" };
     let mut by_stack = Vec::new();
     for (stack, StackPlace { place, .. }) in (0..).map(StackId::new).zip(places::of_stacks(stacks)) {
         // Generated code is named after its shapes, and only some Pythons give a comprehension a frame.
         let frame =
             stacks.frames(stack).find(|frame| frame.owner >= FrameKind::Library && !frame.function.ends_with("comp>"));
-        let function = frame.map(|frame| (stacks.line(frame.line).file_name(), frame.function));
+        let function = frame.map(|frame| (shared(stacks.line(frame.line).file_name()), shared(frame.function)));
         let next = origins.len();
         let origin = *origins.entry((function, place)).or_insert(next);
         by_stack.push(AllocationKey { origin, line: stacks.site(stack).and_then(|site| moved(site.line)), size: 0 });
@@ -95,12 +108,26 @@ fn signatures<'a>(
     table.rows.iter().map(|row| AllocationKey { size: row.size, ..by_stack[row.stack.index()] }).collect()
 }
 
-/// The older rows that are never freed, those that are in the order of their frees, and the trace's own.
-fn groups(table: &Allocations) -> [Vec<usize>; 3] {
+/// The older rows that are freed, in that order, and the trace's own.
+fn ordered(table: &Allocations) -> [Vec<usize>; 2] {
     let older = table.first_from(0);
-    let (kept, mut freed): (Vec<_>, Vec<_>) = (0..older).partition(|&index| table.rows[index].is_never_freed());
-    freed.sort_by_key(|&index| Allocation::end(&table.rows[index]));
-    [kept, freed, (older..table.rows.len()).collect()]
+    let mut freed: Vec<usize> = (0..older).filter(|&index| !table.rows[index].is_never_freed()).collect();
+    freed.sort_by_key(|&index| table.rows[index].end());
+    [freed, (older..table.rows.len()).collect()]
+}
+
+/// Two scripts may have the same lines. What lives through most of a run, such as its weights, must have the same sizes too.
+fn check_same_model(
+    (workload, table): (&Workload, &Allocations),
+    sizes: &[Option<u64>],
+    ratio: f64,
+) -> Result<(), RunMismatch> {
+    let steps = workload.steps.len() as u32;
+    let lasting =
+        table.rows.iter().zip(sizes).filter(|(row, _)| row.live().end.min(steps) > row.live().start + steps / 2);
+    let follows = lasting.clone().filter(|(row, size)| size.is_some_and(|size| power(size, row.size, ratio).is_some()));
+    // With only a few, the libraries' workspaces would decide.
+    if lasting.clone().count() > 8.max(3 * follows.count()) { Err(RunMismatch::OtherModel) } else { Ok(()) }
 }
 
 /// Most allocations must be from a line that both runs have, or else have a counterpart whose size follows the knob.

@@ -70,6 +70,11 @@ fn roles_survive_mid_run_recordings_compilation_and_sharding() {
         // More blocks stay than the layers account for: a cache in one, and an optimizer's state in the other.
         ("infer-mid-static", [0, 0, 0, 33, 638]),
         ("eval-mid", [0, 0, 0, 65, 764]),
+        // Other models: one with as many tokens as its width, and two that keep a cache or data on the card.
+        ("kept-square", [192, 192, 384, 65, 0]),
+        ("infer-mid-einsum", [0, 0, 0, 33, 798]),
+        ("infer-mid-data", [0, 0, 0, 33, 427]),
+        ("sort", [0, 0, 0, 0, 68]),
         ("func", [24, 0, 48, 64, 0]),
         ("matmul", [0, 0, 0, 32, 268]),
         // Beside the shards, the root's weights are gathered.
@@ -183,6 +188,12 @@ fn runs_match_across_an_edit_another_python_and_older_blocks() {
 }
 
 #[test]
+fn a_renamed_function_changes_nothing() {
+    let largest = |large| fitted([(128, "script-128"), (256, large)], 8 * GIB).unwrap().results[0].largest;
+    assert_eq!([largest("script-256"), largest("script-renamed-256")], [Some(2079); 2]);
+}
+
+#[test]
 fn a_loop_over_the_samples_makes_the_answer_rough() {
     let found = fitted([(2, "chunked-2"), (4, "chunked-4")], 8 * GIB).unwrap();
     assert!(matches!(found.doubts[..], [FitCaveat::PoorMatch(_)]), "{:?}", found.doubts);
@@ -202,6 +213,7 @@ fn on_a_card_too_small_for_the_fixed_part_nothing_fits() {
 fn runs_that_cannot_be_scaled_are_refused_with_the_cause() {
     for (small, large, cause) in [
         ("conv-sgd-2", "adamw", "not runs of the same job"),
+        ("template-a", "template-b", "such as the weights"),
         ("adamw", "adamw", "does not seem to reach the job"),
         ("adamw", "adamw-2", "the right way round"),
         ("adamw-2", "oom-second-forward", "ends out of memory"),

@@ -14,7 +14,7 @@ const MAX_SEGMENTS: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct RunExtents {
-    /// By [`SegmentView::key`](super::Tract::key).
+    /// By [`SegmentView::key`](super::SegmentView::key).
     pub segments: BTreeMap<Option<u32>, SegmentExtent>,
     /// Its segments when they hold most, and when there are most of them.
     pub fullest: Vec<Option<u32>>,

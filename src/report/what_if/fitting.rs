@@ -133,7 +133,9 @@ pub fn doubt(doubt: &FitCaveat) -> String {
             )
         }
         FitCaveat::FewIterations(None) => "no iteration is recognised, so the run may not show the job's peak.".into(),
-        FitCaveat::StartsInMidRun => "a history starts in mid-run, so what the cache held before it is unknown.".into(),
+        FitCaveat::StartsInMidRun => {
+            "a history starts in mid-run, so its older blocks are packed afresh, and the answer may be too high.".into()
+        }
         FitCaveat::PoorModel => "the model of the allocator matches this recording poorly.".into(),
     }
 }

@@ -53,8 +53,8 @@ fn op_names(session: &Session) -> impl Iterator<Item = String> {
 }
 
 fn live_names(session: &Session) -> impl Iterator<Item = String> {
-    let tenants = session.sorted_blocks().blocks().filter_map(|(_, block)| block.allocation);
-    tenants.map(|allocation| session.workload().buffer_name(allocation.buffer, allocation.born))
+    let allocations = session.sorted_blocks().blocks().filter_map(|(_, block)| block.allocation);
+    allocations.map(|allocation| session.workload().buffer_name(allocation.buffer, allocation.born))
 }
 
 fn files(word: &str) -> Vec<String> {
