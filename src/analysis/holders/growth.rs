@@ -81,7 +81,7 @@ fn larger(one: Vec<Growth>, other: Vec<Growth>) -> Vec<Growth> {
 
 /// Each part starts at one of `cuts`, and has `stride` iterations.
 fn over(workload: &Workload, cuts: &[usize], end: usize, stride: Option<usize>) -> Vec<Growth> {
-    if cuts.len() < 3 {
+    if cuts.len() < 3 || workload.stacks.is_empty() {
         return Vec::new();
     }
     let (floors, peak) = floors(workload, cuts, end);
