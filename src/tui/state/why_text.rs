@@ -49,7 +49,7 @@ impl WhyText {
         if position > 0 && Some(position) == facts.peak_without_oom && lane.sim.is_following() {
             why_text
                 .paragraphs
-                .push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is live."));
+                .push(Tone::Heading.says("No OOM is recorded. This is the peak, where the most is in use."));
         }
         if position == 0 {
             why_text.paragraphs.extend(opening(workload));
