@@ -21,7 +21,7 @@ def installed_packages() -> list[str]:
 @functools.lru_cache(maxsize=None)
 def installed_in(folder: str) -> list[str]:
     """An installer lists the files of each in a `RECORD`. That of an editable one has none of its code."""
-    names = set()
+    names: set[str] = set()
     for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "RECORD")):
         try:
             with open(record, encoding="utf-8", errors="replace") as rows:
