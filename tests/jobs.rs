@@ -54,7 +54,7 @@ fn record_stops_after_the_iterations_and_names_the_weights() {
 fn a_package_that_was_installed_beside_the_program_is_not_its_own_code() {
     let desk = desk_with_python();
     std::fs::create_dir(desk.path("kit-1.0.dist-info")).unwrap();
-    desk.write("kit-1.0.dist-info/RECORD", "kit.py,sha256=a,1\nkit-1.0.dist-info/RECORD,,\n");
+    desk.write("kit-1.0.dist-info/RECORD", "kit.py,sha256=a,1\nunused.py,sha256=b,1\nkit-1.0.dist-info/RECORD,,\n");
     desk.write("kit.py", "import torch\ndef forward(size): return torch.empty(size)");
     desk.write("mine.py", "import kit\ndef load(): return kit.forward(8 << 20)");
     desk.write("job.py", "import mine\nmine.load()");
@@ -63,6 +63,8 @@ fn a_package_that_was_installed_beside_the_program_is_not_its_own_code() {
         let oom = &desk.run(&format!("explain {file} --format json")).json()["devices"][0]["ooms"][0];
         assert!(oom["frame"].as_str().unwrap().ends_with("mine.py:2"), "{file}: {oom}");
     }
+    let live = desk.read("out.live");
+    assert!(live.contains("\"packages\":[\"") && !live.contains("unused"), "{live}");
 }
 
 #[test]

@@ -11,11 +11,13 @@ USUAL_FOLDERS = ("site-packages", "dist-packages")
 
 
 def installed_packages() -> list[str]:
-    """Their folders, or the file of one that is a single module. The program's own code may lie beside them."""
+    """The folder or the one file of each that is imported. The program's own code may lie beside them."""
     # The cache also has the folders that were on the path only for an import.
     searched = {each for each in [*sys.path, *list(sys.path_importer_cache)] if type(each) is str}
     folders = sorted(each for each in searched if not any(usual in each for usual in USUAL_FOLDERS))
-    return [package for folder in folders for package in installed_in(folder)]
+    installed = [package for folder in folders for package in installed_in(folder)]
+    # No frame can be in the others, and a snapshot may be shared.
+    return [package for package in installed if os.path.splitext(os.path.basename(package))[0] in sys.modules]
 
 
 @functools.lru_cache(maxsize=None)
