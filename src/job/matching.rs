@@ -14,6 +14,8 @@ const MAX_CELLS: usize = 60_000_000;
 const SLACK: usize = 64;
 /// A size follows a power of the knob if it is this near to it. `length - 1` is near enough to `length`.
 const TOLERANCE: f64 = 0.03;
+/// With fewer allocations that last, the libraries' workspaces would decide whether two models are one.
+const MIN_LASTING: usize = 9;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunMismatch {
@@ -126,8 +128,8 @@ fn check_same_model(
     let lasting =
         table.rows.iter().zip(sizes).filter(|(row, _)| row.live().end.min(steps) > row.live().start + steps / 2);
     let follows = lasting.clone().filter(|(row, size)| size.is_some_and(|size| power(size, row.size, ratio).is_some()));
-    // With only a few, the libraries' workspaces would decide.
-    if lasting.clone().count() > 8.max(3 * follows.count()) { Err(RunMismatch::OtherModel) } else { Ok(()) }
+    let (matched, all) = (follows.count(), lasting.count());
+    if all >= MIN_LASTING && 3 * matched < all { Err(RunMismatch::OtherModel) } else { Ok(()) }
 }
 
 /// Most allocations must be from a line that both runs have, or else have a counterpart whose size follows the knob.

@@ -80,14 +80,7 @@ struct WorkerPool<'a> {
 pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOffsets {
     let mut bests = SharedBests { by_part: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
     for (index, part) in division.parts.iter().enumerate() {
-        let mut offsets = sweep::pack(part);
-        let mut chains = None;
-        while part.height(&offsets) > part.least_height
-            && let Some(order) = chains.get_or_insert_with(|| first_fit::chain_orders(part)).pop()
-        {
-            let other = first_fit::pack(part, &order, deadline);
-            offsets = other.filter(|other| part.height(other) < part.height(&offsets)).unwrap_or(offsets);
-        }
+        let offsets = first_packing(part, deadline);
         let top = part.base + part.height(&offsets);
         bests.by_part.push(PartBest { offsets, top, fitted: None, turns: 0 });
         bests.by_top.insert((top, index));
@@ -96,10 +89,25 @@ pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOff
     let workers = WorkerPool { parts: &division.parts, goal, deadline, bests: Mutex::new(bests) };
     std::thread::scope(|scope| workers.spawn(scope, goal.threads.saturating_sub(1)));
     let bests = workers.bests.into_inner().expect("no holder of the lock panics");
-    PartOffsets {
-        offsets: bests.by_part.into_iter().map(|best_so_far| best_so_far.offsets).collect(),
-        floor: bests.floor,
+    PartOffsets { offsets: bests.by_part.into_iter().map(|best| best.offsets).collect(), floor: bests.floor }
+}
+
+/// The sweep's, or for a chain a lower one.
+fn first_packing(part: &Part, deadline: &Deadline) -> Vec<u64> {
+    let mut best = sweep::pack(part);
+    if part.height(&best) == part.least_height {
+        return best;
     }
+    for order in first_fit::chain_orders(part) {
+        let Some(offsets) = first_fit::pack(part, &order, deadline) else { break };
+        if part.height(&offsets) < part.height(&best) {
+            best = offsets;
+        }
+        if part.height(&best) == part.least_height {
+            break;
+        }
+    }
+    best
 }
 
 /// 1, 1, 2, 1, 1, 2, 4, 1 and so on. Each length of attempt gets the same time in all, so none has to be guessed (Luby, 1993).

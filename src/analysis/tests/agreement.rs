@@ -176,7 +176,7 @@ fn every_command_has_the_same_lower_bound() {
 }
 
 #[test]
-fn the_table_has_what_the_heap_has_at_every_position() {
+fn the_table_has_what_the_heap_has_through_the_run() {
     for workload in fixtures().into_iter().filter(|workload| workload.evidence.is_trace()) {
         let setup = setup(&workload);
         let mut sim = setup.start(setup.first()).unwrap().silent();

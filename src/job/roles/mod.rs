@@ -1,5 +1,6 @@
 //! Gives each block its role: by where it was made and how long it lived, then by its size, and last by the census.
 
+mod frozen;
 mod sizes;
 mod workspaces;
 

@@ -4,15 +4,12 @@ use std::collections::HashMap;
 
 use super::workspaces::ROUND_WORKSPACES;
 use super::{PhaseSpan, RoleAssigner};
-use crate::base::KIB;
 use crate::job::PhaseKind;
 use crate::job::places::{JobPlace, StackHint};
-use crate::workload::{Allocation, FrameKind, Role, StackId};
+use crate::workload::{Allocation, Role};
 
 /// Adam's. A further copy of the weights is as likely to be a teacher or a moving average.
 const MAX_STATE_COPIES: usize = 2;
-/// A smaller block may be a bias or a table of a layer, and not its matrix.
-const MIN_MATRIX: u64 = 256 * KIB;
 
 /// How many blocks there are of each size.
 #[derive(Clone, Default)]
@@ -43,7 +40,7 @@ impl SizeCounts {
 
 impl RoleAssigner<'_> {
     /// Whether it was there before the trace, stays to its end, and has no role yet.
-    fn is_older_and_unknown(&self, index: usize) -> bool {
+    pub(super) fn is_older_and_unknown(&self, index: usize) -> bool {
         index < self.trace.older
             && self.roles[index] == Role::Unknown
             && self.trace.lasts(&self.trace.table.rows[index])
@@ -75,85 +72,20 @@ impl RoleAssigner<'_> {
         let exact =
             |copies: usize| made.0.iter().filter(|&(&size, &count)| older.count(size) == copies * count).count();
         let copies = (2..=3 + MAX_STATE_COPIES).rev().find(|&copies| exact(copies) > 0)?;
-        let shared = older.0.iter().filter(|(size, _)| made.has(**size) && !ROUND_WORKSPACES.contains(size));
-        let bytes = |(&size, &count): (&u64, &usize)| u128::from(size) * count as u128;
-        let odd = shared.clone().filter(|&(&size, &count)| count % copies != 0 || count / copies > made.count(size));
+        // Few copies are also what such a coincidence of one size gives, and Adam needs more.
         let has_adam = self.trace.workload.stacks.lines().any(|line| line.file_name().starts_with("adam"));
-        let is_enough = copies >= 2 + MAX_STATE_COPIES || !has_adam && exact(copies) > 1;
-        (is_enough && 10 * odd.map(bytes).sum::<u128>() <= shared.map(bytes).sum()).then_some(copies)
-    }
-
-    /// Weights that get no gradients, as in inference, are told by their number: a pass calls a layer for each matrix.
-    /// Where the numbers do not agree, some of the blocks may be state, a cache or data, and those are not named.
-    pub(super) fn frozen_weights(&mut self) {
-        let rows = &self.trace.table.rows;
-        let is_matrix = |index: usize| rows[index].size >= MIN_MATRIX && self.trace.lasts(&rows[index]);
-        let unknown: Vec<usize> =
-            (0..self.trace.older).filter(|&index| is_matrix(index) && self.is_older_and_unknown(index)).collect();
-        if unknown.is_empty() {
-            return;
+        if copies < 2 + MAX_STATE_COPIES && (has_adam || exact(copies) == 1) {
+            return None;
         }
-        let mut matrices = SizeCounts::default();
-        let known = (0..rows.len()).filter(|&index| self.roles[index] == Role::Weights && is_matrix(index));
-        known.chain(unknown.iter().copied()).for_each(|index| matrices.add(rows[index].size));
-        let passes = (0..self.phases.len()).filter(|&index| self.phases[index].kind == PhaseKind::Forward);
-        let by_stack = passes
-            .map(|phase| self.layer_calls(phase))
-            .max_by_key(|calls| calls.iter().sum::<usize>())
-            .unwrap_or_default();
-
-        // A size that is there only once or twice, as an embedding's is, shows that there are no three copies of all.
-        let totals = |counts: &mut dyn Iterator<Item = &usize>| {
-            counts.fold((0, 0), |(all, rare), &count| (all + count, rare + if count < 3 { count } else { 0 }))
-        };
-        let ((calls, rare_calls), (all, rare)) = (totals(&mut by_stack.iter()), totals(&mut matrices.0.values()));
-        // Up to half of the layers may be off the card.
-        if all - rare > calls || 2 * all < calls || rare == 0 && all < calls {
-            return;
-        }
-        let usual_size = matrices.0.iter().max_by_key(|&(&size, &count)| (count, size)).map_or(0, |(&size, _)| size);
-        for index in unknown {
-            let size = rows[index].size;
-            let is_explained = if matrices.count(size) < 3 {
-                all == calls || all < calls && rare <= rare_calls
-            } else {
-                size / 8 <= usual_size
-            };
-            if is_explained {
-                self.roles[index] = Role::Weights;
+        let (mut all, mut unexplained) = (0, 0);
+        for (&size, &count) in older.0.iter().filter(|(size, _)| made.has(**size) && !ROUND_WORKSPACES.contains(size)) {
+            let bytes = u128::from(size) * count as u128;
+            all += bytes;
+            if count % copies != 0 || count / copies > made.count(size) {
+                unexplained += bytes;
             }
         }
-    }
-
-    /// For each stack that calls a layer in a pass, how often it does.
-    fn layer_calls(&self, phase: usize) -> Vec<usize> {
-        let (rows, stacks) = (&self.trace.table.rows, &self.trace.workload.stacks);
-        let mut calls = HashMap::<StackId, usize>::new();
-        // A call's own scratch is gone before the next request.
-        for index in self
-            .span(phase)
-            .rows
-            .filter(|&index| rows.get(index + 1).is_none_or(|next| rows[index].reaches(next.start())))
-        {
-            if matches!(self.trace.hint(&rows[index]), Some(StackHint::Layer | StackHint::Einsum))
-                && self.roles[index] != Role::Workspace
-            {
-                *calls.entry(rows[index].stack).or_default() += 1;
-            }
-        }
-        // An `einsum` is a layer's if its line is reached in several ways, as that of a class for linear layers is.
-        let caller = |stack: StackId| {
-            stacks
-                .frames(stack)
-                .find(|frame| frame.owner != FrameKind::Native && frame.function != "einsum")
-                .map(|frame| frame.line)
-        };
-        let mut ways = HashMap::<_, usize>::new();
-        calls.keys().for_each(|&stack| *ways.entry(caller(stack)).or_default() += 1);
-        calls.retain(|&stack, _| {
-            self.trace.places[stack.index()].hint == Some(StackHint::Layer) || ways[&caller(stack)] >= 3
-        });
-        calls.into_values().collect()
+        (unexplained <= all / 10).then_some(copies)
     }
 
     /// Of the blocks that stay and have no role, one copy of the gradients' sizes is the weights, and the next are the
