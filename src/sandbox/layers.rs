@@ -120,7 +120,8 @@ fn list(upper: &Path, real: &Path, written: &mut Vec<PathBuf>) {
 fn is_by_product(name: &str, real: &Path) -> bool {
     let is_shared_memory =
         real.starts_with(super::SHARED_MEMORY) && (name.starts_with("torch_") || name.starts_with("sem."));
-    let is_bytecode = name.contains(".pyc") && real.parent().is_some_and(|folder| folder.ends_with("__pycache__"));
+    let is_bytecode = name.contains(".pyc")
+        && (name.contains(".cpython-") || real.parent().is_some_and(|folder| folder.ends_with("__pycache__")));
     let is_temporary =
         name.starts_with("pymp-") || name.starts_with("torchelastic_") || name.starts_with("_remote_module_");
     is_bytecode || is_temporary || is_shared_memory
