@@ -34,6 +34,7 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "dry_run/guesses",
     "dry_run/host",
     "dry_run/operators",
+    "dry_run/powers",
     "dry_run/ranks",
     "dry_run/reads",
     "dry_run/session",

@@ -19,7 +19,7 @@ from ..files import is_running
 from ..imports import after_import
 from ..iterations import Iterations
 from ..recorder import Recorder
-from . import checkpoints, ranks, solvers, stand_in
+from . import checkpoints, powers, ranks, solvers, stand_in
 from .builds import refuse
 from .catchers import catching_lines
 from .doubts import OWN_CODE, Doubts, Kind
@@ -51,7 +51,8 @@ def attach(channel: Channel, options: Options) -> None:
     recorder.stand_in.watch(recorder.doubts.at_stand_in_doubt, reads.at_read)
     if can_intercept():
         interceptor = recorder.interceptor = Interceptor(channel)
-        values.install(interceptor, {**reads.handlers(), **solvers.handlers(values, recorder.doubts)})
+        special = {**reads.handlers(), **solvers.handlers(values, recorder.doubts), **powers.handlers(values)}
+        values.install(interceptor, special)
         host.install()
         checkpoints.install(host)
         if torch.distributed.is_available():

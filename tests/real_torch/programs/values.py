@@ -16,7 +16,7 @@ x.clone().index_put_((x,), x, accumulate=True); x.new_zeros(9).scatter_add_(0, x
 (x.float() / 3).round().long(); bool((x == 5).any()); x.tolist(); torch.searchsorted(x.sort().values, x); str(x.cpu())
 torch.linspace(0, 1, 5, device=x.device) > 0.5; torch.add(x, x, out=x.new_empty(0)); x.new_empty(20)[3:11].copy_(x)
 pickle.loads(pickle.dumps(x)); [y := x.clone(), torch.from_dlpack(y[2:]).add_(1), y]; x.cummax(0).values
-torch.ones(64, 512).to(x.device).sum(1).max().long()
+torch.ones(64, 512).to(x.device).sum(1).max().long(); 2 ** x; 4.0 ** x.float(); x ** 2; torch.float_power(2, x)
 """
 STEPS = [
     lambda a, b: a.add_(b),
