@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::card::{CARD, MAX_DEVICES};
 use crate::ffi::{INVALID_VALUE, NOT_SUPPORTED, OUT_OF_MEMORY, Out, SUCCESS, Status, lock, new_handle};
@@ -23,8 +24,6 @@ struct Memory {
     /// Addresses rise and are never used again, as in the model of the allocator, which breaks ties by address.
     next_address: usize,
     used: [u64; MAX_DEVICES],
-    /// Whether a device has given more than its capacity. A real one would have made PyTorch empty its cache.
-    has_overflowed: bool,
     /// By address.
     allocations: BTreeMap<usize, Extent>,
     /// By handle, the pages of expandable segments.
@@ -38,19 +37,22 @@ struct Memory {
 static MEMORY: Mutex<Memory> = Mutex::new(Memory {
     next_address: FIRST_ADDRESS,
     used: [0; MAX_DEVICES],
-    has_overflowed: false,
     allocations: BTreeMap::new(),
     pages: BTreeMap::new(),
     pinned: BTreeMap::new(),
     owners: BTreeMap::new(),
 });
 
+/// Whether a device has given more than its capacity. A real one would have made PyTorch empty its cache. The hook reads it.
+#[unsafe(export_name = "vramscope_has_overflowed")]
+static HAS_OVERFLOWED: AtomicBool = AtomicBool::new(false);
+
 impl Memory {
     fn charge(&mut self, extent: Extent) -> bool {
         let used = self.used[extent.device].saturating_add(extent.size as u64);
         if used <= CARD.limit {
             self.used[extent.device] = used;
-            self.has_overflowed |= used > CARD.capacity;
+            HAS_OVERFLOWED.fetch_or(used > CARD.capacity, Ordering::Relaxed);
         }
         used <= CARD.limit
     }
@@ -119,7 +121,7 @@ pub extern "C" fn vramscope_used(device: usize) -> u64 {
 extern "C" fn cudaMemGetInfo(free: Out<u64>, total: Out<u64>) -> Status {
     const OTHER_GUESS: u64 = 1 << 30;
     let mut bytes = CARD.capacity.saturating_sub(vramscope_used(device::current()));
-    let has_overflowed = lock(&MEMORY).has_overflowed;
+    let has_overflowed = HAS_OVERFLOWED.load(Ordering::Relaxed);
     if has_overflowed {
         watcher::report(Doubt::FreeMemory, "cudaMemGetInfo");
         bytes += std::env::var_os("VRAMSCOPE_OTHER_GUESS").map_or(0, |_| OTHER_GUESS);

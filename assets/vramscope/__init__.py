@@ -10,6 +10,8 @@ pending_errors
               keeps the recording from costing the program an exception
 census, cards, packages, pools, rank
               what a snapshot lacks
+holders       a package: which variable, traceback or garbage reaches each tensor
+steps         how many the optimizer has taken
 files         names that take no other run's evidence
 sampler       keeps the `live_file` up to date, which follows a `heap`
 iterations    counts for `--iterations`, and hides from `compiled` code

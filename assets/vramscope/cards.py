@@ -29,6 +29,7 @@ class Cards:
         if device not in self.known:
             card = torch.cuda.get_device_properties(device)
             self.known[device] = dict(device=device, card=card.name, total=card.total_memory)
+            self.known[device]["capability"] = 10 * card.major + card.minor
 
     def measure(self) -> None:
         """It asks the driver, which is safe only while the program waits: it might else be capturing a graph."""

@@ -24,6 +24,10 @@ MAX_METHODS = 256
 SECONDS_FOR_TENSORS, SECONDS_PER_OBJECT = 0.1, 1e-7
 # How many numbers an optimizer keeps for each weight, before its options.
 COPIES = dict(SGD=0, Adagrad=1, RMSprop=1, ASGD=1, Adam=2, AdamW=2, Adamax=2, NAdam=2, RAdam=2, Adadelta=2, Rprop=2)
+ASKED = frozenset(
+    "__getattribute__ shape dim dtype device numel element_size untyped_storage is_cuda is_nested is_inference grad "
+    "grad_fn is_leaf requires_grad _base _version".split()
+)
 
 
 class Storage(NamedTuple):
@@ -78,6 +82,25 @@ def members(module: Any, table: str) -> list[tuple[str, Any]]:
     return [(name, member) for name, member in vars(module).get(table, {}).items() if member is not None]
 
 
+def is_plain(thing: object) -> bool:
+    """Whether it is a tensor, and all that we ask of it is answered by PyTorch and not by the program's code."""
+    kind = type(thing)
+    if kind is torch.Tensor or kind is torch.nn.Parameter or not issubclass(kind, torch.Tensor):
+        return issubclass(kind, torch.Tensor)
+    own_classes = [each for each in kind.__mro__ if each not in torch.Tensor.__mro__]
+    return all(ASKED.isdisjoint(vars(each)) for each in own_classes)
+
+
+def owner_of_graph(tensor: Any) -> Any:
+    """To ask a view for its `grad_fn` or `is_leaf` can make a new node, and so reorder the backward pass."""
+    base = tensor._base
+    return base if base is not None and is_plain(base) and base.requires_grad else tensor
+
+
+def gradient_of(tensor: Any) -> Any:
+    return tensor.grad if is_plain(tensor) and owner_of_graph(tensor) is tensor and tensor.is_leaf else None
+
+
 def local_shard(tensor: Any) -> Any:
     """A `DTensor`'s own part, which it keeps in a slot. Of any other tensor, all of it."""
     slot = getattr(type(tensor), "_local_tensor", None)
@@ -108,36 +131,38 @@ class Census:
     def storage(self, tensor: Any) -> Storage | None:
         """If it is a plain tensor on a GPU, or a shard of one."""
         self.check_time()
-        if not issubclass(type(tensor), torch.Tensor):
+        if not is_plain(tensor):
             return None
         try:
             tensor = local_shard(tensor)
-            if tensor._python_dispatch or not tensor.is_cuda:
+            if not is_plain(tensor) or tensor._python_dispatch or not tensor.is_cuda:
                 return None
             size = tensor.numel() * tensor.element_size()
             return Storage(tensor.device.index, tensor.untyped_storage().data_ptr(), size)
         except (AttributeError, RuntimeError, NotImplementedError):
             return None
 
-    def named_weights(self) -> Iterator[tuple[str, Any]]:
+    def weights_by_module(self) -> Iterator[tuple[Any, str, Any]]:
+        """Each after its outermost module, and its name there."""
         children = {id(child) for module in self.modules for _, child in members(module, "_modules")}
-        waiting = [("", module) for module in reversed(self.modules) if id(module) not in children]
+        waiting = [(module, "", module) for module in reversed(self.modules) if id(module) not in children]
         seen = set()
         while waiting:
             self.check_time()
-            prefix, module = waiting.pop()
+            root, prefix, module = waiting.pop()
             if id(module) not in seen:
                 seen.add(id(module))
                 for name, tensor in members(module, "_parameters") + members(module, "_buffers"):
-                    yield prefix + name, tensor
-                waiting += [(f"{prefix}{name}.", child) for name, child in reversed(members(module, "_modules"))]
+                    yield root, prefix + name, tensor
+                waiting += [(root, f"{prefix}{name}.", child) for name, child in reversed(members(module, "_modules"))]
 
     def tensors(self) -> Iterator[tuple[str, str | None, Any]]:
         """Each with its role and its name. The first mention of a storage counts."""
-        named = list(self.named_weights())
+        named = [(name, tensor) for _, name, tensor in self.weights_by_module()]
         names = {id(tensor): name for name, tensor in reversed(named)}
         weights = [tensor for _, tensor in named] + self.parameters
-        stepped = [tensor for each in self.optimizers for group in each.param_groups for tensor in group["params"]]
+        groups = [group for each in self.optimizers for group in vars(each)["param_groups"]]
+        stepped = [tensor for group in groups for tensor in group["params"]]
         for weight in weights:
             yield "weights", names.get(id(weight)), weight
             # While FSDP has gathered a flat parameter, this is its own part of it.
@@ -148,10 +173,9 @@ class Census:
             yield "optimizer" if is_copy else "weights", None, tensor
         for tensor in weights + stepped:
             name = names.get(id(tensor))
-            if tensor.is_leaf:
-                yield "gradients", name and name + ".grad", tensor.grad
+            yield "gradients", name and name + ".grad", gradient_of(tensor)
         for optimizer in self.optimizers:
-            for tensor, state in optimizer.state.items():
+            for tensor, state in vars(optimizer).get("state", {}).items():
                 name = names.get(id(tensor))
                 for key, value in state.items() if isinstance(state, dict) else []:
                     yield "optimizer", name and f"{name}.{key}", value
@@ -173,10 +197,11 @@ class Census:
         state: int | None = 0
         name = None
         for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
+            for group in vars(optimizer)["param_groups"]:
                 copies = state_copies(optimizer, group)
                 for tensor in group["params"]:
-                    storage = self.storage(tensor)
+                    # FSDP steps only its own part of a flat parameter, which may be gathered now.
+                    storage = self.storage(vars(tensor).get("_local_shard", tensor))
                     if storage and storage.device == device and tensor.requires_grad and id(tensor) not in trained:
                         trained[id(tensor)] = storage.size
                         state = None if state is None or copies is None else state + copies * storage.size

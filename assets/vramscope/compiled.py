@@ -14,6 +14,8 @@ from .imports import after_import
 
 # It is given a number for the compiled function, and gives what to call when that returns.
 Enter = Callable[[int], Callable[[], None]]
+# Dynamo takes this for True in the code that it traces.
+is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 
 
 def around_compiled_calls(channel: Channel, enter: Enter) -> None:

@@ -119,7 +119,8 @@ class Iterations:
 
     def at_optimizer(self, args: tuple[Any, ...]) -> None:
         self.has_optimizer = True
-        self.optimizers[id(args[0])] = args[0]
+        # There is none if `self` was passed by name.
+        self.optimizers.update((id(optimizer), optimizer) for optimizer in args[:1])
         # They slow every call, and are no longer needed.
         self.module_hooks.close()
 

@@ -15,7 +15,7 @@ from _thread import get_ident
 from contextlib import suppress
 from threading import main_thread
 from time import monotonic, sleep, time
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Callable, NamedTuple, NoReturn
 
 import torch
 
@@ -28,6 +28,8 @@ from .compiled import hide_from_dynamo
 from .events import Entry, Frames
 from .files import SnapshotFile, tagged
 from .history import History
+from .holders.graphs import result_shapes
+from .holders.searches import Searches, before_next_backward
 from .interpreter import job_paused
 from .live_file import LiveFile
 from .packages import installed_packages
@@ -35,6 +37,7 @@ from .pending_errors import protect_checkpoints, protect_running_node
 from .pools import watch_pools
 from .rank import Rank, RankFinder
 from .sampler import Sampler
+from .steps import Steps
 from .worker import Worker
 
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
@@ -106,6 +109,10 @@ class Recorder:
         self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
         self.packages: list[str] = []
+        self.steps = Steps()
+        self.searches = Searches(self.history, self.steps)
+        # An optimizer can be made before CUDA starts.
+        channel.attempt(lambda: self.steps.watch(lambda: channel.attempt(self.await_backward)))
 
     def start(self) -> None:
         self.history.start()
@@ -114,6 +121,7 @@ class Recorder:
         if self.options.live_share:
             self.sampler = Sampler(self.history, self.cards, LiveFile(self.channel), self.options.live_share)
         self.worker.start()
+        self.channel.attempt(self.await_backward)
         self.channel.attempt(lambda: hide_from_dynamo(self.at_oom))
         torch._C._cuda_attach_out_of_memory_observer(self.at_oom)
         atexit.register(self.at_exit)
@@ -148,9 +156,30 @@ class Recorder:
         self.failing_threads.add(get_ident())
         try:
             self.failed_at = time()
+            self.channel.attempt(lambda: self.search_at_oom(device))
             self.save_or_defer()
         finally:
             self.failing_threads.discard(get_ident())
+
+    def search_at_oom(self, device: int) -> None:
+        # What an earlier OOM showed must not be taken for this one's.
+        self.searches.at_ooms.pop(device, None)
+        if self.searches.wants_oom(self.is_save_due()):
+            gradients = result_shapes(torch._C._current_autograd_node())
+            with self.saving.spending():
+                self.search(lambda: self.searches.search_at_oom(device, self.packages, gradients))
+
+    def await_backward(self) -> None:
+        if self.history.pid and self.searches.wants_backward():
+            before_next_backward(self.at_backward)
+
+    def at_backward(self) -> None:
+        self.search(lambda: self.searches.search_before_backward(self.packages))
+
+    def search(self, search: Callable[[], None]) -> None:
+        if os.getpid() == self.history.pid and not self.has_ended:
+            self.worker.call(self.find_packages)
+            self.worker.call(search)
 
     def save_or_defer(self) -> None:
         if self.is_save_due() and os.getpid() == self.history.pid:
@@ -212,6 +241,8 @@ class Recorder:
     def end(self) -> None:
         self.has_ended = True
         failed_at = self.failed_at
+        self.channel.attempt(self.find_packages)
+        self.channel.attempt(lambda: self.searches.search_at_end(self.packages))
         snapshot = self.snapshot(is_job_waiting=True, is_last=True)
         if not self.cards.known:
             return
@@ -257,7 +288,10 @@ class Recorder:
 
     def pickled(self, noted: dict[int, Entry], failed_devices: list[int]) -> Snapshot:
         snapshot = self.whole_history()
+        counters = self.history.allocator.counters()
         devices = [dict(card, **noted[card["device"]]) for card in self.cards.listed()]
+        for each in devices:
+            each["searches"] = self.searches.of_device(each["device"], counters[each["device"]].allocs)
         # What tells this file from any other comes last.
         snapshot["vramscope"] = dict(devices=devices, **self.facts(), **self.identity(), saved_at=time())
         traces = [snapshot["device_traces"][device] for device in failed_devices]

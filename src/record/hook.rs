@@ -46,6 +46,17 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "files",
     "heap",
     "history",
+    "holders/__init__",
+    "holders/findings",
+    "holders/frame_locals",
+    "holders/garbage",
+    "holders/graphs",
+    "holders/models",
+    "holders/paths",
+    "holders/roots",
+    "holders/search",
+    "holders/searches",
+    "holders/walk",
     "imports",
     "interpreter",
     "iterations",
@@ -59,6 +70,7 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "renames",
     "sampler",
     "startup",
+    "steps",
     "worker",
 ];
 
@@ -79,9 +91,10 @@ impl Hook {
     pub fn unpack() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("vramscope-").tempdir()?;
         let package = folder.path().join("vramscope");
-        fs::create_dir_all(package.join("dry_run"))?;
         for (name, source) in PACKAGE {
-            fs::write(package.join(name).with_extension("py"), source)?;
+            let file = package.join(name).with_extension("py");
+            fs::create_dir_all(file.parent().unwrap_or(&package))?;
+            fs::write(file, source)?;
         }
         fs::write(folder.path().join("sitecustomize.py"), SITECUSTOMIZE)?;
         Ok(Self { folder })

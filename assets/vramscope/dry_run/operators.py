@@ -142,8 +142,9 @@ def run_on_device(call: Call) -> Any:
 
 
 class Interceptor:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, before_operator: Callable[[], None]) -> None:
         self.channel = channel
+        self.before_operator = before_operator
         self.libraries: dict[str, Any] = {}
         self.below = torch._C._dispatch_keyset_full_after(DispatchKey.BackendSelect)
         self.below = self.below.remove(DispatchKey.PythonDispatcher)
@@ -192,6 +193,7 @@ class Interceptor:
             nonlocal operator
             while self.only_thread not in (None, get_ident()):
                 sleep(1)
+            self.before_operator()
             try:
                 with torch._C.DisableTorchFunction():
                     operator = operator or Operator(name)

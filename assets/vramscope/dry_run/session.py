@@ -50,7 +50,7 @@ def attach(channel: Channel, options: Options) -> None:
     reads = recorder.reads = Reads(values, host, recorder.doubts, options.takes_other_guess)
     recorder.stand_in.watch(recorder.doubts.at_stand_in_doubt, reads.at_read)
     if can_intercept():
-        interceptor = recorder.interceptor = Interceptor(channel)
+        interceptor = recorder.interceptor = Interceptor(channel, recorder.at_operator)
         special = {**reads.handlers(), **solvers.handlers(values, recorder.doubts), **powers.handlers(values)}
         values.install(interceptor, special)
         host.install()
@@ -84,6 +84,7 @@ class DryRunRecorder(Recorder):
         self.doubts = Doubts(channel)
         self.interceptor: Interceptor | None = None
         self.reads: Reads | None = None
+        self.has_searched_full_card = False
 
     def start(self) -> None:
         if torch.cuda.get_allocator_backend() != "native" or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
@@ -99,6 +100,12 @@ class DryRunRecorder(Recorder):
         self.stand_in.architecture.value = usable[-1] if usable else built[0]
         if not usable or (usable[-1] // 10 != major and f"compute_{usable[-1]}" not in flags):
             self.doubts.note(Kind.NO_KERNELS, str(torch.__version__))
+
+    def at_operator(self) -> None:
+        """No OOM comes, so the holders are searched for where the card has just been filled."""
+        if self.stand_in.has_overflowed.value and not self.has_searched_full_card:
+            self.has_searched_full_card = True
+            self.search(lambda: self.searches.search_full_card(self.packages))
 
     def is_save_due(self) -> bool:
         """Only the end is saved."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-from ctypes import CFUNCTYPE, c_char_p, c_int32, c_size_t, c_uint32, c_uint64
+from ctypes import CFUNCTYPE, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_uint64
 from typing import Callable
 
 from ..compiled import untraced
@@ -21,6 +21,7 @@ class StandIn:
     def __init__(self) -> None:
         # It goes up whenever a kernel from outside PyTorch is launched.
         self.clock = c_uint64.in_dll(library, "vramscope_clock")
+        self.has_overflowed = c_bool.in_dll(library, "vramscope_has_overflowed")
         self.architecture = c_int32.in_dll(library, "vramscope_architecture")
         self.split_size = c_uint32.in_dll(library, "vramscope_split_size")
         self.last_exposed = library.vramscope_last_exposed

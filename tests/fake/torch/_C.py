@@ -19,13 +19,15 @@ _cuda_attach_out_of_memory_observer = observers.append
 
 class Tensor:
     is_cuda = is_leaf = requires_grad = True
-    _python_dispatch = False
+    _python_dispatch = is_nested = False
     _version = 0
-    grad = None
+    grad = grad_fn = _base = None
+    dtype = "torch.uint8"
 
     def __init__(self, address, size, device):
         self.address, self.device = address, SimpleNamespace(index=device)
-        self.untyped_storage = lambda: SimpleNamespace(data_ptr=lambda: address)
+        self.untyped_storage = lambda: SimpleNamespace(data_ptr=lambda: address, nbytes=lambda: size)
+        self.shape = (size,)
         self.numel, self.element_size, self.is_inference = lambda: size, lambda: 1, lambda: False
 
 

@@ -16,13 +16,16 @@ def memory_reserved(device):
     return _C.busy[device]["bytes"]
 
 
+memory_allocated = memory_reserved
+
+
 def mem_get_info(device):
     asked.append(device)
     return _C.TOTAL - memory_reserved(device), _C.TOTAL
 
 
 def get_device_properties(device):
-    return SimpleNamespace(name="Fake GPU", total_memory=_C.TOTAL)
+    return SimpleNamespace(name="Fake GPU", total_memory=_C.TOTAL, major=8, minor=9)
 
 
 def reset_accumulated_memory_stats():

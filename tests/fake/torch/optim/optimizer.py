@@ -11,6 +11,8 @@ def registrar(hooks):
 
 hooks = []
 register_optimizer_step_post_hook = registrar(hooks)
+pre_hooks = []
+register_optimizer_step_pre_hook = registrar(pre_hooks)
 
 
 class Optimizer:
@@ -18,6 +20,8 @@ class Optimizer:
         self.param_groups, self.state = [dict(params=params)], {}
 
     def step(self):
+        for hook in pre_hooks:
+            hook(self, (), {})
         for weight in self.param_groups[0]["params"]:
             weight._version += 1
         for hook in hooks:
