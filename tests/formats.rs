@@ -100,3 +100,21 @@ fn the_note_of_a_dry_run_is_read_whole() {
         (&json!(100 << 20), &json!(false), &json!("<stdin>:14"))
     );
 }
+
+/// From the mock driver: a job that keeps a copy of its weights, and runs out of memory in its first step.
+#[test]
+fn the_searches_that_record_wrote_are_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-record-searches.pickle.gz"), desk.path("frozen")).unwrap();
+    let oom = &desk.run("explain frozen --format json").json()["devices"][0]["ooms"][0];
+    assert_eq!(
+        [&oom["causes"][0]["kind"], &oom["causes"][0]["holder"], &oom["activity"]],
+        ["state_copy", "saved['weights']", "training"]
+    );
+    assert_eq!(oom["held_by"][0], json!({"path": "optimizer.state", "function": "train", "bytes": 128 << 20}));
+    assert_eq!(
+        (&oom["named_tensors"][0]["shape"], &oom["named_tensors"][0]["dtype"]),
+        (&json!([2048, 2048]), &json!("float32"))
+    );
+    assert_eq!(oom["step"], 0);
+}

@@ -102,7 +102,11 @@ fn fit_shows_each_command_and_keeps_its_recordings_but_not_the_arguments() {
     let kept = std::fs::read(desk.path("kept/2.pickle")).unwrap();
     assert!(!String::from_utf8_lossy(&kept).contains("hunter2"));
     let again = desk.run("fit 1=kept/1.pickle 2=kept/2.pickle --capacity 8GiB").succeeded();
-    assert!(again.out.starts_with("Value 15 fits in 8 GiB."), "{}", again.out);
+    assert!(
+        again.out.starts_with("By 3 iterations, and not the whole job: Value 15 fits in 8 GiB.\nValue 15 is safe"),
+        "{}",
+        again.out
+    );
     assert!(!again.out.contains("the peak moves"), "{}", again.out);
 }
 
@@ -118,10 +122,17 @@ fn fit_says_why_the_fixed_part_differs_between_values() {
 }
 
 #[test]
-fn a_trial_that_runs_out_of_memory_suggests_smaller_values() {
-    let output = desk_with_trainer().run("fit --unprotected --values 4,8 --keep kept -- python3 train.py {}");
-    let suggests = output.err.contains("the run at 8 ran out of memory") && output.err.contains("--values 2,4");
-    assert!(output.status == Some(1) && suggests, "{}", output.err);
+fn a_trial_that_runs_out_of_memory_is_followed_by_smaller_ones() {
+    let desk = desk_with_trainer();
+    let output = desk.run("fit --unprotected --values 4,8 --keep kept --format json -- python3 train.py {}");
+    let found = output.json();
+    assert_eq!([&found["failed"][0]["value"], &found["recordings"][0]["value"], &found["largest"]], [8, 2, 7]);
+    let again = desk
+        .run("fit --unprotected --failed 4=kept/8.pickle --values 2,4 --keep again -- python3 train.py {}")
+        .succeeded();
+    assert!(!again.err.contains("train.py 4") && !again.out.contains("Value 4 fits"), "{}{}", again.err, again.out);
+    let healthy = desk.run("fit 2=kept/2.pickle 4=kept/4.pickle --failed 8=kept/4.pickle");
+    assert!(healthy.status == Some(1) && healthy.err.contains("has no OOM"), "{}", healthy.err);
 }
 
 #[test]

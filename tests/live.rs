@@ -134,7 +134,9 @@ print(len(dump), dump[0]['frames'][0]['name'])";
             (Some("68 forward"), &0.into()),
             "old: {old}"
         );
-        let saved = explained(&desk, "out.pickle");
+        let mut saved = explained(&desk, "out.pickle");
+        // Only the snapshot has the searches for holders.
+        saved["peak"]["held_by"].take();
         for key in ["events", "iterations", "peak", "final"] {
             assert_eq!(live[key], saved[key], "{key}");
             assert!(!live[key].is_null(), "{key}");

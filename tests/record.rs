@@ -46,7 +46,7 @@ fn an_oom_is_saved_with_its_line_and_explained() {
     let output = record(&desk, "", "torch.empty(1)\ntorch.empty(4 << 20)");
     assert_eq!((output.status, &*output.out), (Some(1), "the one that was there\n"));
     assert!(
-        output.err.contains("Out of memory: too much is live") && output.err.contains("must hold at least"),
+        output.err.contains("Out of memory: too much is live") && output.err.contains("How much less is unknown"),
         "{}",
         output.err
     );

@@ -1,5 +1,6 @@
 //! Turns a run into findings. Everything that a report says is decided here, as data, and `report` only words it.
 
+mod causes;
 mod changes;
 mod failure;
 mod holders;
@@ -7,6 +8,9 @@ mod packing;
 mod steps;
 mod what_if;
 
+pub use causes::{
+    Activity, Cause, CauseGroup, CauseKind, Causes, HeldBytes, LOSS_CHUNKS, Library, Occasion, PassChange, PassPurpose,
+};
 pub use changes::difference::{ByteChange, ComparedRun, Difference, SiteChange, Trend};
 pub use changes::ranks::{RankAnomaly, RankRow, anomalies, rank_row};
 pub use failure::advice::{Advice, BasicRemedy, Basis, Remedy};
@@ -35,7 +39,8 @@ pub use what_if::dry_run::facts::{
     ClosingFacts, DoubtKind, FailureCause, OtherGuess, RunEnding, RunFacts, UncaughtError,
 };
 pub use what_if::dry_run::{DeviceFit, DryRunResult, make_same_requests};
-pub use what_if::fit::{FitCaveat, FitResult, SettingFit, fit};
+pub use what_if::failed_run::FailedRun;
+pub use what_if::fit::{FitCaveat, FitResult, SAFETY_PERCENT, SettingFit, fit};
 pub use what_if::overhead::Overhead;
 pub use what_if::replay::{Replay, ReplayMismatch};
 pub use what_if::scorecard::{ScorecardRow, scorecard};

@@ -76,8 +76,9 @@ pub fn main(
     let mut paragraphs = warnings(&outcome);
     for path in &outcome.written {
         paragraphs.push(Tone::Heading.says(format!("vramscope: saved {}", path.display())));
-        paragraphs
-            .extend(verdicts(path).unwrap_or_else(|error| vec![Tone::Warning.says(format!("vramscope: {error:#}"))]));
+        paragraphs.extend(
+            verdicts(path, command).unwrap_or_else(|error| vec![Tone::Warning.says(format!("vramscope: {error:#}"))]),
+        );
     }
     remark(&paragraphs);
     Ok(match outcome.ending {
@@ -170,13 +171,17 @@ pub fn warnings(outcome: &RecordOutcome) -> Vec<Paragraph> {
     paragraphs
 }
 
-fn verdicts(path: &Path) -> Result<Vec<Paragraph>> {
+fn verdicts(path: &Path, program: &[OsString]) -> Result<Vec<Paragraph>> {
     let gpus = with_progress(|progress| engine::open(path, Limits::default(), progress))?;
     let mut paragraphs = Vec::new();
     for (index, workload) in gpus.iter().enumerate().filter(|(_, workload)| workload.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &SetupChoices::default().picking(&gpus, index))?;
         let found = with_progress(|progress| explain(&setup, progress))?;
-        paragraphs.extend(report::summary(&found, workload, &Commands::new(path, &setup)));
+        paragraphs.extend(report::after_recording(
+            &found,
+            workload,
+            &Commands::new(path, &setup).with_program(program),
+        ));
     }
     Ok(paragraphs)
 }

@@ -50,6 +50,15 @@ impl Card {
         found.ok_or_else(|| unknown("card", text, &CARDS.each_ref().map(|card| card.name)))
     }
 
+    /// The card of that name. Failing that, of those whose `capability` is nearest, the one whose size is.
+    pub fn most_like(name: Option<&str>, capability: Option<u64>, total: u64) -> &'static Self {
+        let distance = |card: &&Self| {
+            let is_other = name != Some(card.full_name);
+            (is_other, capability.map(|own| own.abs_diff(card.capability.into())), card.total.abs_diff(total))
+        };
+        CARDS.iter().min_by_key(distance).unwrap_or(&CARDS[0])
+    }
+
     /// What the allocator may take of it.
     pub fn capacity(&self) -> u64 {
         self.total - CONTEXT_ALLOWANCE

@@ -83,7 +83,7 @@ pub fn job(bytes: &[u8]) -> bool {
         capacity: Some(Capacity(Some(4096 * MIB))),
         ..SetupChoices::default()
     };
-    let fitted = fit([(2, &small), (4, &large)], &choices, &Progress::default());
+    let fitted = fit([(2, &small), (4, &large)], Vec::new(), &choices, &Progress::default());
     if let Ok(found) = &fitted {
         assert!(found.results[0].lasting <= found.results[0].largest);
         report::fitting(found, None, "Value", &large);

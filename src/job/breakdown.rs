@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
 use super::Job;
-use crate::base::FastMap;
+use crate::base::{FastMap, MIB};
 use crate::engine::Simulator;
 use crate::heap::{AllocationInfo, State};
-use crate::workload::{Action, LineId, Role, StackId, Stacks, Workload};
+use crate::workload::{Action, LineId, Role, StackId, Stacks, TensorShape, Workload};
 
 /// How many named tensors are kept.
 const NAMED: usize = 5;
@@ -54,11 +55,13 @@ impl ByRole {
     }
 }
 
-/// The blocks of one role and one stack.
-#[derive(Clone, Copy, Debug)]
+/// The blocks of one role, one stack and one holder.
+#[derive(Clone, Debug)]
 pub struct StackGroup {
     pub role: Role,
     pub stack: StackId,
+    /// Its path, as the nearest search found it.
+    pub holder: Option<Arc<str>>,
     pub bytes: u64,
 }
 
@@ -88,6 +91,9 @@ impl CallSite {
 pub struct NamedTensor {
     pub name: String,
     pub bytes: u64,
+    pub shape: Option<TensorShape>,
+    /// Whether it is a weight, a gradient or an optimizer's state.
+    pub is_models: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,7 +113,7 @@ impl RoleBreakdown {
         let last = sim.last_step(workload).and_then(|step| step.entry());
         let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
         let mut breakdown = Self::default();
-        let mut groups = FastMap::<(Role, StackId), (u64, usize)>::default();
+        let mut groups = FastMap::<(Role, StackId, Option<&str>), (u64, usize)>::default();
         let mut named: Vec<AllocationInfo> = Vec::new();
         for block in heap.blocks().map(|id| &heap[id]).filter(|block| block.state == State::Used) {
             let Some(allocation) = block.allocation.filter(|allocation| Some(allocation.buffer) != let_go) else {
@@ -115,23 +121,32 @@ impl RoleBreakdown {
             };
             let role = job.role(allocation);
             breakdown.by_role[role] += allocation.requested;
-            let (bytes, blocks) = groups.entry((role, allocation.stack)).or_default();
+            let holder = job.holder(allocation, sim.position);
+            let (bytes, blocks) = groups.entry((role, allocation.stack, holder)).or_default();
             *bytes += allocation.requested;
             *blocks += 1;
             breakdown.repeated_stacks +=
                 usize::from(matches!(role, Role::Activations | Role::Temporaries) && *blocks == 2);
-            if job.name(allocation).is_some() {
+            if job.name(allocation).is_some() || holder.is_some() && allocation.requested >= MIB {
                 named.push(allocation);
             }
         }
-        breakdown.groups =
-            groups.into_iter().map(|((role, stack), (bytes, _))| StackGroup { role, stack, bytes }).collect();
-        breakdown.groups.sort_by_key(|group| (group.role, group.stack));
+        let group = |((role, stack, holder), (bytes, _)): ((_, _, Option<&str>), _)| StackGroup {
+            role,
+            stack,
+            holder: holder.map(Arc::from),
+            bytes,
+        };
+        breakdown.groups = groups.into_iter().map(group).collect();
+        breakdown.groups.sort_by_key(|group| (group.role, group.stack, group.holder.clone()));
         named.sort_by_key(|allocation| Reverse(allocation.requested));
         for &allocation in named.iter().take(NAMED) {
+            let tensor = job.found.near(allocation.buffer, allocation.born, sim.position).map(|seen| seen.tensor);
             breakdown.named.push(NamedTensor {
-                name: job.name(allocation).unwrap_or_default().into(),
+                name: job.name(allocation).or(tensor.map(|tensor| &*tensor.name)).unwrap_or_default().into(),
                 bytes: allocation.requested,
+                is_models: matches!(job.role(allocation), Role::Weights | Role::Gradients | Role::Optimizer),
+                shape: tensor.and_then(|tensor| tensor.whole_shape().cloned()),
             });
         }
         breakdown

@@ -3,9 +3,12 @@
 //! All of it is read from stacks and lifetimes. Where those do not tell, the role is `Unknown` and there are no phases.
 
 mod breakdown;
+mod found;
 mod gaps;
 mod history;
 mod matching;
+mod optional;
+mod passes;
 mod phases;
 mod places;
 mod roles;
@@ -17,23 +20,31 @@ mod tree;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub use breakdown::{ByRole, CallSite, RoleBreakdown};
+pub use breakdown::{ByRole, CallSite, NamedTensor, RoleBreakdown};
+pub use found::{FoundTensors, Sighting};
 pub use history::RoleHistory;
 pub use matching::RunMismatch;
+pub use passes::Pass;
 pub use phases::{Phase, PhaseKind};
+pub use places::{JobPlace, StackHint};
 pub use scaling::{RecordedRun, ScaledPeak, Scaling};
 pub use to_come::{EstimateBasis, StillToCome};
-pub use tree::{BranchLabel, BranchPath, CallBranch, CallTree};
+pub use tree::{BranchLabel, BranchPath, CallBranch, CallTree, TreeGrouping, TreeRoot};
 
 use crate::heap::AllocationInfo;
-use crate::workload::{Birth, BufferId, Role, Workload};
-use places::{JobPlace, StackPlace};
+use crate::workload::{Allocation, Birth, BufferId, HolderKind, Role, StackId, Workload};
+use places::StackPlace;
 use trace::JobTrace;
 
 #[derive(Clone, Default)]
 pub struct Job {
     /// In order. They cover the whole trace but for its gaps, if there are any.
     pub phases: Vec<Phase>,
+    /// In order.
+    pub passes: Vec<Pass>,
+    pub found: FoundTensors,
+    /// By stack.
+    places: Vec<StackPlace>,
     gaps: Vec<Range<usize>>,
     /// By step: the role of the allocation that it makes or frees.
     roles: Vec<Option<Role>>,
@@ -67,7 +78,14 @@ impl Job {
 
     /// `roles` has one for each row.
     fn with_roles(trace: &JobTrace, roles: &[Role], phases: Vec<Phase>) -> Self {
-        let mut job = Self { phases, roles: vec![None; trace.workload.steps.len()], ..Self::default() };
+        let mut job = Self {
+            passes: passes::find(trace, &phases),
+            phases,
+            found: FoundTensors::of(trace),
+            places: trace.places.to_vec(),
+            roles: vec![None; trace.workload.steps.len()],
+            ..Self::default()
+        };
         for (row, &role) in trace.table.rows.iter().zip(roles) {
             match row.born.step() {
                 Some(step) => job.roles[step] = Some(role),
@@ -88,10 +106,34 @@ impl Job {
 
     #[inline]
     pub fn role(&self, allocation: AllocationInfo) -> Role {
-        match allocation.born.step() {
+        self.role_of_buffer(allocation.buffer, allocation.born)
+    }
+
+    #[inline]
+    pub fn role_of_row(&self, row: &Allocation) -> Role {
+        self.role_of_buffer(row.buffer, row.born)
+    }
+
+    #[inline]
+    fn role_of_buffer(&self, buffer: BufferId, born: Birth) -> Role {
+        match born.step() {
             Some(step) => self.role_at(step),
-            None => self.older.get(&allocation.buffer).copied().unwrap_or_default(),
+            None => self.older.get(&buffer).copied().unwrap_or_default(),
         }
+    }
+
+    #[inline]
+    pub fn place(&self, stack: StackId) -> JobPlace {
+        self.places.get(stack.index()).map_or(JobPlace::Blank, |each| each.place)
+    }
+
+    pub fn hint(&self, stack: StackId) -> Option<StackHint> {
+        self.places.get(stack.index())?.hint
+    }
+
+    /// The index of the last pass that has begun by this step.
+    pub fn pass_at(&self, step: usize) -> Option<usize> {
+        self.passes.partition_point(|pass| pass.start <= step).checked_sub(1)
     }
 
     /// The role of what a step asks for or frees.
@@ -101,6 +143,13 @@ impl Job {
 
     pub fn name(&self, allocation: AllocationInfo) -> Option<&str> {
         self.names.get(&(allocation.buffer, allocation.born)).map(String::as_str)
+    }
+
+    /// The path through which the program reached it, in the search that is nearest to a position.
+    #[inline]
+    pub fn holder(&self, allocation: AllocationInfo, position: usize) -> Option<&str> {
+        let holder = self.found.near(allocation.buffer, allocation.born, position)?.holder;
+        (holder.kind != HolderKind::Unnamed).then_some(&holder.path)
     }
 
     /// The phase that a step is in.

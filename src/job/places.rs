@@ -1,5 +1,8 @@
 //! Where in a job a stack is, by the frames of PyTorch and of the libraries around it.
 
+use std::hash::BuildHasher;
+
+use crate::base::FastHash;
 use crate::workload::{Frame, FrameKind, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +45,8 @@ pub enum StackHint {
 pub struct StackPlace {
     pub place: JobPlace,
     pub hint: Option<StackHint>,
+    /// For a forward pass, a hash of the lines that led to the model.
+    pub caller: u64,
 }
 
 /// By stack.
@@ -50,9 +55,15 @@ pub fn of_stacks(stacks: &Stacks) -> Vec<StackPlace> {
     let of_stack = |stack: usize| {
         let frames: Vec<_> =
             stacks.frames(StackId::new(stack)).map(|frame| (frame, &*files[frame.line.index()])).collect();
-        StackPlace { place: place(&frames), hint: frames.iter().find_map(|&(frame, file)| hint(frame, file)) }
+        let hint = frames.iter().find_map(|&(frame, file)| hint(frame, file));
+        StackPlace { place: place(&frames), hint, caller: caller(&frames) }
     };
     (0..stacks.count()).map(of_stack).collect()
+}
+
+fn caller(frames: &[(Frame, &str)]) -> u64 {
+    let outside = frames.iter().rev().take_while(|(frame, _)| !matches!(frame.function, "_call_impl" | "forward"));
+    FastHash::default().hash_one(Vec::from_iter(outside.map(|(frame, _)| frame.line)))
 }
 
 /// Each frame comes with its file, innermost first.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Job;
 use super::matching::{self, RunMismatch};
+use super::optional::table_without_optional;
 use crate::workload::{Allocation, Allocations, Capacity, Workload};
 
 /// A longer run is tried by repeating an iteration up to this many times, and within this many steps.
@@ -84,9 +85,10 @@ impl<'a> Scaling<'a> {
     /// `job` is the larger run's.
     pub fn new(small: &RecordedRun, large: &RecordedRun<'a>, job: &Job) -> Result<Self, RunMismatch> {
         let source = large.workload;
-        let table = Allocations::of(source);
+        let table = table_without_optional(source, job);
         let values = [small.value as f64, large.value as f64];
-        let runs = [(small.workload, &Allocations::of(small.workload)), (source, &table)];
+        let runs =
+            [(small.workload, &table_without_optional(small.workload, &Job::of(small.workload))), (source, &table)];
         let sizes = matching::counterpart_sizes(runs, values[1] / values[0])?;
         let models = table.rows.iter().zip(sizes).map(|(row, size)| Some(SizeModel::through(values, size?, row.size)));
         let models = fill_in(&table.rows, &Vec::from_iter(models), small.value == 1);
@@ -96,7 +98,15 @@ impl<'a> Scaling<'a> {
         Ok(Self { source, table, models, steady, repeats })
     }
 
-    fn table_at(&self, value: u64) -> Allocations {
+    /// Takes the part that grows with the value this many times, as for a longer batch than any that was recorded.
+    pub fn enlarge(&mut self, factor: f64) {
+        for model in &mut self.models {
+            model.linear *= factor;
+            model.square *= factor;
+        }
+    }
+
+    pub fn table_at(&self, value: u64) -> Allocations {
         self.table.resized(self.models.iter().map(|model| model.at(value)))
     }
 

@@ -143,10 +143,10 @@ fn the_history_and_the_tree_agree_with_the_heap() {
             let breakdown = RoleBreakdown::of(&sim, workload, &job);
             let here = sim.position..sim.position + 1;
             assert_eq!(history.fullest(here, &job, workload), breakdown.by_role, "{name} at {}", sim.position);
-            let tree = CallTree::of(&breakdown, &workload.stacks);
-            assert_eq!(tree.roles.iter().map(|branch| branch.bytes).sum::<u64>(), breakdown.by_role.total());
-            for branch in &tree.roles {
-                assert_eq!(branch.bytes, breakdown.by_role[branch.path.role]);
+            let tree = CallTree::of(&breakdown, TreeGrouping::Role, &workload.stacks);
+            assert_eq!(tree.roots.iter().map(|branch| branch.bytes).sum::<u64>(), breakdown.by_role.total());
+            for branch in &tree.roots {
+                assert_eq!(branch.bytes, breakdown.by_role[branch.role]);
                 check(branch);
             }
         }
@@ -157,7 +157,8 @@ fn the_history_and_the_tree_agree_with_the_heap() {
 fn fitted(runs: [(u64, &str); 2], capacity: u64) -> Result<FitResult, String> {
     let [small, large] = runs.map(|(value, name)| (value, Arc::new(mock(name))));
     let choices = SetupChoices { capacity: Some(Capacity(Some(capacity))), ..SetupChoices::default() };
-    fit([(small.0, &small.1), (large.0, &large.1)], &choices, &Progress::default()).map_err(|error| error.to_string())
+    fit([(small.0, &small.1), (large.0, &large.1)], Vec::new(), &choices, &Progress::default())
+        .map_err(|error| error.to_string())
 }
 
 #[test]

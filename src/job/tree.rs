@@ -1,11 +1,12 @@
-//! Who holds the memory: by role, and then down the call stack from its outermost frame.
+//! Who holds the memory: by role or by holder, and then down the call stack from its outermost frame.
 //!
 //! What is dull is folded away: PyTorch's own frames, calls that lead to only one place, and branches with next to nothing.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::RoleBreakdown;
+use super::{ByRole, RoleBreakdown};
 use crate::workload::{FrameKind, LineId, Role, StackId, Stacks};
 
 /// A branch with less than one part in this many of its parent goes among the others.
@@ -15,7 +16,7 @@ const DEEPEST: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BranchLabel {
-    Role,
+    Root,
     Line(LineId),
     /// Blocks with no frame below their parent's.
     NoFrame,
@@ -23,11 +24,26 @@ pub enum BranchLabel {
     Others,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TreeGrouping {
+    #[default]
+    Role,
+    Holder,
+}
+
+/// What the blocks under one root have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TreeRoot {
+    Role(Role),
+    /// Its path, or `None` for the blocks that no search reached.
+    Holder(Option<Arc<str>>),
+}
+
 /// What tells a branch from the others, at any moment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BranchPath {
-    pub role: Role,
-    /// From below the role.
+    pub root: TreeRoot,
+    /// From below the root.
     pub labels: Vec<BranchLabel>,
 }
 
@@ -35,6 +51,8 @@ pub struct BranchPath {
 pub struct CallBranch {
     pub path: BranchPath,
     pub bytes: u64,
+    /// That of most of its bytes.
+    pub role: Role,
     /// In order.
     pub stacks: Vec<StackId>,
     /// Most bytes first.
@@ -43,36 +61,47 @@ pub struct CallBranch {
 
 impl CallBranch {
     pub fn label(&self) -> BranchLabel {
-        self.path.labels.last().copied().unwrap_or(BranchLabel::Role)
+        self.path.labels.last().copied().unwrap_or(BranchLabel::Root)
     }
 }
 
 pub struct CallTree {
     /// Most bytes first.
-    pub roles: Vec<CallBranch>,
+    pub roots: Vec<CallBranch>,
 }
 
 /// One stack's blocks, with its lines from the outermost.
 struct Leaf {
     stack: StackId,
+    role: Role,
     bytes: u64,
     lines: Vec<LineId>,
 }
 
 impl CallTree {
-    pub fn of(breakdown: &RoleBreakdown, stacks: &Stacks) -> Self {
-        let mut roles = Vec::new();
-        for role in breakdown.by_role.ranked() {
-            let mut leaves = Vec::new();
-            for group in breakdown.groups.iter().filter(|group| group.role == role) {
-                let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= FrameKind::Library);
-                let mut lines: Vec<LineId> = frames.map(|frame| frame.line).collect();
-                lines.reverse();
-                leaves.push(Leaf { stack: group.stack, bytes: group.bytes, lines });
-            }
-            roles.push(branch(BranchPath { role, labels: Vec::new() }, &leaves.iter().collect::<Vec<_>>(), Some(0)));
+    pub fn of(breakdown: &RoleBreakdown, grouping: TreeGrouping, stacks: &Stacks) -> Self {
+        let mut by_root = BTreeMap::<TreeRoot, Vec<Leaf>>::new();
+        for group in &breakdown.groups {
+            let frames = stacks.frames(group.stack).filter(|frame| frame.owner >= FrameKind::Library);
+            let mut lines: Vec<LineId> = frames.map(|frame| frame.line).collect();
+            lines.reverse();
+            let root = match grouping {
+                TreeGrouping::Role => TreeRoot::Role(group.role),
+                TreeGrouping::Holder => TreeRoot::Holder(group.holder.clone()),
+            };
+            by_root.entry(root).or_default().push(Leaf {
+                stack: group.stack,
+                role: group.role,
+                bytes: group.bytes,
+                lines,
+            });
         }
-        Self { roles }
+        let root = |(root, leaves): (TreeRoot, Vec<Leaf>)| {
+            branch(BranchPath { root, labels: Vec::new() }, &Vec::from_iter(&leaves), Some(0))
+        };
+        let mut roots: Vec<CallBranch> = by_root.into_iter().map(root).filter(|root| root.bytes > 0).collect();
+        roots.sort_by_key(|root| Reverse(root.bytes));
+        Self { roots }
     }
 }
 
@@ -81,15 +110,22 @@ fn branch(path: BranchPath, leaves: &[&Leaf], shared: Option<usize>) -> CallBran
     let bytes = leaves.iter().map(|leaf| leaf.bytes).sum();
     let mut stacks: Vec<StackId> = leaves.iter().map(|leaf| leaf.stack).collect();
     stacks.sort();
+    stacks.dedup();
+    let mut by_role = ByRole::default();
+    for leaf in leaves {
+        by_role[leaf.role] += leaf.bytes;
+    }
+    let role = by_role.ranked().first().copied().unwrap_or_default();
     let children = match shared {
         Some(shared) if path.labels.len() < DEEPEST => children(&path, leaves, shared, bytes),
         _ => Vec::new(),
     };
-    CallBranch { path, bytes, stacks, children }
+    CallBranch { path, bytes, role, stacks, children }
 }
 
 fn children(parent: &BranchPath, leaves: &[&Leaf], mut depth: usize, total: u64) -> Vec<CallBranch> {
-    let path = |label: BranchLabel| BranchPath { role: parent.role, labels: [&parent.labels[..], &[label]].concat() };
+    let path =
+        |label: BranchLabel| BranchPath { root: parent.root.clone(), labels: [&parent.labels[..], &[label]].concat() };
     let first_depth = depth;
     let mut small = Vec::new();
     let mut large = divide(leaves, depth, total, &mut small);

@@ -1,5 +1,6 @@
 //! Events and findings in words and as JSON, for the screen and the command line alike. Nothing is decided here.
 
+mod causes;
 mod changes;
 mod failure;
 mod holders;
@@ -12,11 +13,12 @@ mod commands;
 pub mod json;
 mod names;
 
+pub use causes::shape_name;
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history, no_oom_opening};
 pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use commands::{Commands, file_argument};
-pub use failure::explanation::{explanation, moment, summary};
+pub use failure::explanation::{after_recording, explanation, moment, summary};
 pub use failure::live::{Liveness, forecast, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};

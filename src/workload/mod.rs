@@ -12,6 +12,7 @@ mod message;
 mod ops;
 mod recording;
 mod schedule;
+mod searches;
 mod stacks;
 mod step;
 mod stretch;
@@ -33,6 +34,7 @@ pub use message::*;
 pub use ops::*;
 pub use recording::*;
 pub use schedule::*;
+pub use searches::*;
 pub use stacks::*;
 pub use step::*;
 

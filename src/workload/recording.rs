@@ -1,10 +1,11 @@
 //! What a program's own allocator wrote down: its events, and the state around them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BufferId, Census, DryRunNote, LiveInfo, Pool, PoolRules, Request, StackId, Stream};
+use super::{BufferId, Census, DryRunNote, HolderSearch, LiveInfo, Pool, PoolRules, Request, StackId, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -241,6 +242,12 @@ pub struct ProcessInfo {
     pub outside: Option<u64>,
     #[serde(skip)]
     pub census: Option<Census>,
+    /// In order.
+    #[serde(skip)]
+    pub searches: Arc<[HolderSearch]>,
+    /// The card's compute capability, as 86 for 8.6.
+    #[serde(skip)]
+    pub capability: Option<u64>,
     /// When its `record` started, in milliseconds since 1970. All the processes of a run have the same.
     #[serde(skip)]
     pub run: Option<u64>,

@@ -16,6 +16,7 @@ macro_rules! with_pytorch {
 }
 
 mod accuracy;
+mod causes;
 mod dry_run;
 mod recording;
 

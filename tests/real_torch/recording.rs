@@ -6,7 +6,7 @@ use crate::common::{Desk, in_project};
 use crate::{MIB, desk, dry_run, peak, python};
 
 /// An A100 with this much memory.
-fn desk_with_card(mib: u64) -> Desk {
+pub fn desk_with_card(mib: u64) -> Desk {
     let mut desk = desk();
     for name in ["libcuda.so.1", "libnvidia-ml.so.1"] {
         std::os::unix::fs::symlink(concat!(env!("OUT_DIR"), "/libcuda.so.1"), desk.path(name)).unwrap();
@@ -21,7 +21,7 @@ fn desk_with_card(mib: u64) -> Desk {
         .with("CUDA_VISIBLE_DEVICES", "0")
 }
 
-fn explained(desk: &Desk, file: &str) -> Value {
+pub fn explained(desk: &Desk, file: &str) -> Value {
     desk.run(&format!("explain {file} --format json")).json()
 }
 

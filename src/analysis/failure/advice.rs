@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::alloc::Framework;
-use crate::analysis::{Diagnosis, DiagnosisKind, Oom, TrialOutcome, UnderLimit};
-use crate::workload::{Backend, Role, StackId};
+use crate::analysis::{Cause, Diagnosis, DiagnosisKind, Oom, TrialOutcome, UnderLimit};
+use crate::workload::{Backend, StackId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
@@ -29,13 +29,14 @@ pub enum Remedy {
         bytes: u64,
     },
     Basic(BasicRemedy),
-    /// What lowers the largest role.
-    Lighten(Role),
+    Fix(Box<Cause>),
+    /// See what the whole job needs once it is changed.
+    DryRun,
     /// The weights, gradients and optimizer state alone come to this, which is too much.
     NoBatchFits {
         fixed: u64,
     },
-    /// Find the largest batch that fits, from runs at this value and at twice it.
+    /// Find the largest batch that fits, from runs at this value and at twice it, or below the one that failed.
     Fit {
         value: u64,
     },
@@ -143,37 +144,19 @@ fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &F
     }
 }
 
-/// Fitted to the largest role, counting what is still to come.
+/// Where no cause is known.
 fn lighten(oom: &Oom) -> Vec<Advice> {
-    let Some(mut roles) = oom.roles().copied() else {
-        return vec![Remedy::Basic(BasicRemedy::LightenTheJob).because(Basis::General)];
-    };
-    if let Some(to_come) = oom.to_come() {
-        roles[Role::Gradients] += to_come.gradients;
-        roles[Role::Optimizer] += to_come.state.unwrap_or(0);
+    let fixed = oom.fixed_need();
+    if fixed > oom.allowed() {
+        return vec![Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic)];
     }
     let is_in_iteration = oom.phase.is_some_and(|phase| phase.iteration.is_some());
-    let fixed = oom.fixed_need();
-    let mut advice = Vec::new();
-    let mut ranked = roles.ranked();
-    if fixed > oom.allowed() {
-        ranked.retain(|role| matches!(role, Role::Weights | Role::Gradients | Role::Optimizer));
-        advice.push(Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic));
-    }
-    advice.push(
-        ranked
-            .first()
-            .map_or(Remedy::Basic(BasicRemedy::LightenTheJob), |&role| Remedy::Lighten(role))
-            .because(Basis::General),
-    );
-    if fixed <= oom.allowed() && is_in_iteration {
-        advice.push(fit(oom));
-    }
-    advice
+    let general = Remedy::Basic(BasicRemedy::LightenTheJob).because(Basis::General);
+    [general].into_iter().chain(is_in_iteration.then(|| fit(oom))).collect()
 }
 
 /// A batch of one takes some shortcuts, so it is a trial only where there is little room for more.
-fn fit(oom: &Oom) -> Advice {
+pub(super) fn fit(oom: &Oom) -> Advice {
     let value = if oom.fixed_need() > oom.allowed() / 2 { 1 } else { 2 };
     Remedy::Fit { value }.because(Basis::General)
 }

@@ -3,21 +3,22 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use super::advice::is_worth_replaying;
 use crate::alloc::ModelCheck;
 use crate::analysis::what_if::suspects::suspects;
 use crate::analysis::what_if::trial::SettingsTrial;
 use crate::analysis::{
-    Basis, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Oom, Remedy, Verdict, forecasts, growth,
+    Causes, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Occasion, Oom, Verdict, forecasts, growth,
 };
 use crate::base::Progress;
 use crate::engine::{EngineError, Placer, Setup, Simulator};
 use crate::heap::State;
 use crate::job::Job;
-use crate::workload::{Status, Totals};
+use crate::workload::{Allocations, Status, Totals};
 
 /// The blocks that may be walked for the details of OOMs. The last OOM has its details whatever this says.
 const DETAIL_BUDGET: usize = 2_000_000;
+/// The rows of the table that may be gone through for the causes of OOMs before the last.
+const CAUSE_BUDGET: usize = 300_000;
 const STEPS_BETWEEN_COPIES: usize = 1 << 15;
 
 pub struct Explanation {
@@ -25,6 +26,7 @@ pub struct Explanation {
     pub at_end: Totals,
     pub held_at_end: Holdings,
     pub peak: Peak,
+    pub peak_causes: Causes,
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
@@ -58,25 +60,32 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
     let job = LazyLock::new(|| Job::of(workload));
     let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
     let ExplainPass { end, peak, ooms } = pass?;
+    let table = if workload.evidence.is_trace() { Allocations::of(workload) } else { Allocations::default() };
+    let causes_at = |step: usize, occasion| Causes::at(step, occasion, &table, &job, workload);
 
     let spec = setup.first().spec(workload);
     let count = ooms.len();
-    let mut verdicts = Vec::with_capacity(count);
-    for (index, oom) in ooms.into_iter().enumerate() {
-        let growth = if index + 1 == count { &growth[..] } else { &[] };
-        verdicts.push(Verdict::of(oom, &spec, growth, workload));
-    }
+    let verdict = |(index, oom): (usize, Oom)| {
+        let later = count - 1 - index;
+        let has_causes =
+            oom.detail.is_some() && later * (table.rows.len() + 1000) <= CAUSE_BUDGET && workload.evidence.is_trace();
+        let causes = has_causes.then(|| causes_at(oom.event, Occasion::Oom));
+        let verdict = Verdict::of(oom, &spec, if later == 0 { &growth } else { &[] }, workload);
+        if let Some(causes) = causes { verdict.with_causes(causes) } else { verdict }
+    };
+    let (mut verdicts, peak_causes) = rayon::join(
+        || Vec::from_iter(ooms.into_iter().enumerate().map(verdict)),
+        || peak.moment.position.checked_sub(1).map(|step| causes_at(step, Occasion::Peak)).unwrap_or_default(),
+    );
+    drop(table);
     if let Some(last) = verdicts.last_mut()
         && spec.tunables().is_some()
         && !(workload.evidence.is_state() && workload.last_oom().is_some())
-        && is_worth_replaying(last.diagnosis, &last.oom)
+        && last.may_offer_setting()
         && let Ok(replayed) = setup.without_gaps()
         && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
     {
-        let outcome = SettingsTrial::new(&replayed, progress)?.outcome()?;
-        // No setting outlasts a leak, so that is dealt with first.
-        let place = usize::from(last.growth.is_some()).min(last.advice.len());
-        last.advice.insert(place, Remedy::Settings(outcome).because(Basis::Replay));
+        last.add_replay(SettingsTrial::new(&replayed, progress)?.outcome()?);
     }
     let replayed = Totals {
         reserved: end.reserved(),
@@ -89,6 +98,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
         at_end: workload.stated_totals().filter(|_| end.is_following()).unwrap_or(replayed),
         held_at_end: Holdings::of(end.heap(), &workload.stacks),
         peak,
+        peak_causes,
         verdicts,
         forecasts: forecasts(setup, &growth, progress)?,
         growth,

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod diagnosis;
 pub mod explain;
 pub mod forecast;
+mod lead;
 pub mod message;
 pub mod oom;
 pub mod remarks;

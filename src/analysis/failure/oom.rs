@@ -76,8 +76,6 @@ pub struct Oom {
 #[derive(Clone, Debug)]
 pub struct JobDetail {
     pub to_come: Option<StillToCome>,
-    pub trains: bool,
-    pub recomputes: bool,
 }
 
 /// How the pool of a request is known.
@@ -191,10 +189,8 @@ impl Oom {
         let oom = Self::of(sim, workload)?;
         let request = workload.steps[oom.event].request();
         let detail = detail(sim, workload, job, request, oom.request);
-        let of_job = job.is_known.then(|| {
-            let to_come = StillToCome::at(oom.event, &detail.breakdown, job, workload);
-            JobDetail { trains: job.has_backward() || to_come.is_some(), to_come, recomputes: job.recomputes }
-        });
+        let of_job =
+            job.is_known.then(|| JobDetail { to_come: StillToCome::at(oom.event, &detail.breakdown, job, workload) });
         Some(Self { detail: Some(detail), phase: job.phase_at(oom.event), job: of_job, ..oom })
     }
 
@@ -245,6 +241,12 @@ impl Oom {
     /// What is missing even if every free byte is counted. The blocks keep the sizes that they have.
     pub fn shortfall(&self) -> u64 {
         self.request.saturating_sub(self.cached_free.saturating_add(self.device_free))
+    }
+
+    /// Into how many the request must be cut, for one to fit beside what is live.
+    pub fn pieces_that_fit(&self) -> Option<u64> {
+        let room = self.allowed().saturating_sub(self.live);
+        (room > self.allowed() / 10).then(|| self.asked.div_ceil(room))
     }
 
     /// Whether the request would fit only with nearly perfect packing.

@@ -2,7 +2,7 @@
 
 use super::advice;
 use crate::alloc::Spec;
-use crate::analysis::{Advice, Blame, Diagnosis, Growth, GrowthUnit, Holder, Oom, UnderLimit};
+use crate::analysis::{Advice, Blame, Causes, Diagnosis, Growth, GrowthUnit, Holder, Oom, UnderLimit};
 use crate::heap::AllocationInfo;
 use crate::job::CallSite;
 use crate::workload::{LineId, Role, StackId, Step, Workload};
@@ -25,6 +25,9 @@ pub struct Verdict {
     /// Whether the idle memory is large enough to be part of the cause.
     pub idle_matters: bool,
     pub advice: Vec<Advice>,
+    /// They take the table of allocations, so not every OOM has them.
+    pub causes: Option<Causes>,
+    pub(super) is_led_by_cause: bool,
 }
 
 /// Whose blocks are most to blame.
@@ -116,7 +119,13 @@ impl Verdict {
                 .map_or_else(Vec::new, |framework| advice::advise(diagnosis, &oom, growth.is_some(), framework)),
             growth,
             oom,
+            causes: None,
+            is_led_by_cause: false,
         }
+    }
+
+    pub fn is_about_amount(&self) -> bool {
+        concern(self.diagnosis) == Concern::Amount
     }
 
     /// Whether it matters more where the live blocks are than how large they are.

@@ -26,7 +26,7 @@ fn explained(workload: &Workload) -> Explanation {
 fn lead(workload: &Workload) -> String {
     report::explanation(&explained(workload), workload, &report::Commands::new("f".as_ref(), &setup(workload)))
         .iter()
-        .take(5)
+        .take(6)
         .map(|paragraph| &*paragraph.text)
         .collect::<Vec<_>>()
         .join("\n")
@@ -64,9 +64,9 @@ fn a_report_leads_with_what_an_expert_would_say() {
         ..typed(allocator, lines)
     };
     for (workload, words) in [
-        (mock("capacity-oom"), "893.6 MiB short"),
-        (mock("leak-oom"), "train.py:128 allocates keeps growing"),
-        (mock("torch-2.1.2-oom"), "It needs 99.8% of what it could get"),
+        (mock("capacity-oom"), "the activations do not fit"),
+        (mock("leak-oom"), "from train.py:128. 9 earlier passes each left a graph"),
+        (mock("torch-2.1.2-oom"), "after step 1: the activations do not fit"),
         (mock("train-wrapped"), "probably the backward pass, after train.py:88"),
         (mock("no-history"), "_record_memory_history"),
         (opened("mock-oom"), "serve.py:12: its 156 MiB keeps 6.35 GiB"),

@@ -1,7 +1,7 @@
 //! Holds the answer of `fit` to whole dry runs at that value, which see what two short ones cannot, such as an evaluation.
 
 use super::dry_run::{DryRunResult, least_that_passes};
-use crate::analysis::FitResult;
+use crate::analysis::{FitResult, SAFETY_PERCENT};
 use crate::base::Progress;
 use crate::engine::{EngineError, Placer, Setup, SetupChoices};
 use crate::workload::RunGrade;
@@ -31,7 +31,9 @@ impl FitResult {
 
     /// The short runs' answer comes first. If that does not fit, the next are guessed from what each run needed.
     pub fn next_to_confirm(&self) -> Option<u64> {
-        let Some(last) = self.confirmations.last() else { return self.results[0].lasting };
+        let Some(last) = self.confirmations.last() else {
+            return self.results[0].lasting.filter(|_| self.mistake().is_none());
+        };
         if last.fits.is_none() || self.confirmations.len() == MAX_RUNS {
             return None;
         }
@@ -69,6 +71,21 @@ impl FitResult {
             let first = &mut self.results[0];
             (first.largest, first.lasting, first.hole) = (largest, largest, None);
         }
+        self.safe = self.safe_by_whole_runs();
         Ok(())
+    }
+
+    /// The answer if it has the margin, or else as far below it as the runs' slope says.
+    fn safe_by_whole_runs(&self) -> Option<u64> {
+        let answer = self.confirmed()?;
+        let most = self.room.capacity - self.room.capacity / 100 * SAFETY_PERCENT;
+        let per_unit = match self.refutations().last() {
+            Some(over) => over.needs?.abs_diff(answer.needs?) / over.value.abs_diff(answer.value).max(1),
+            None => self.at_largest.live.growing / answer.value,
+        };
+        answer
+            .value
+            .checked_sub(answer.needs?.saturating_sub(most).div_ceil(per_unit.max(1)))
+            .filter(|&value| value > 0)
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::replay::{check_model, replay};
 use super::trial::{PassesOom, SettingsTrial};
 use crate::alloc::Spec;
-use crate::analysis::{ConfirmingRun, Cure, Growth, growth};
+use crate::analysis::{Activity, Cause, ConfirmingRun, Cure, FailedRun, Growth, growth};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, EngineError, Setup, SetupChoices, recorded_spec};
@@ -22,6 +22,8 @@ const LARGEST_VALUE: u64 = 1 << 32;
 const STEPS_OF_SCAN: usize = 4_000_000;
 /// How many values that fit and do not last are passed one by one, before a bisection.
 const MAX_FALSE_HOPES: usize = 8;
+/// A safe value leaves this much of the capacity free.
+pub const SAFETY_PERCENT: u64 = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FitError {
@@ -52,6 +54,11 @@ impl CardBudget {
     fn budget(self) -> Budget {
         let usable = self.capacity.saturating_sub(self.outside.unwrap_or(0));
         Budget { limit: self.limit, card: Some(self.capacity), ..Budget::of(Some(usable)) }
+    }
+
+    fn with_margin(self) -> Self {
+        let less = |bytes: u64| bytes - bytes / 100 * SAFETY_PERCENT;
+        Self { capacity: less(self.capacity), limit: self.limit.map(less), ..self }
     }
 }
 
@@ -86,12 +93,22 @@ pub enum FitCaveat {
     PoorModel,
     /// A run is a dry one, and is graded so.
     UnknownGrade,
+    /// A run at this value failed in a part of the job that the short ones do not reach.
+    FailedElsewhere(u64),
+    /// The run that failed at this value is of the program before some change, or of another.
+    OtherProgram(u64),
 }
 
 pub struct FitResult {
     pub room: CardBudget,
     /// The first is the one asked about.
     pub results: Vec<SettingFit>,
+    /// Under the first, the largest value with [`SAFETY_PERCENT`] to spare.
+    pub safe: Option<u64>,
+    /// The runs that ran out of memory.
+    pub failed: Vec<FailedRun>,
+    /// What grows with the value was taken this many times, to agree with those.
+    pub enlarged: f64,
     /// A setting that allows more than the first, and the index of its result.
     pub better: Option<(usize, Cure)>,
     pub samples: Vec<FitSample>,
@@ -109,9 +126,17 @@ pub struct FitResult {
     pub confirmations: Vec<ConfirmingRun>,
 }
 
+impl FitResult {
+    /// A run that failed by a mistake, which no value mends.
+    pub fn mistake(&self) -> Option<(u64, &Cause)> {
+        self.failed.iter().find_map(|run| Some((run.value, run.mistake.as_ref()?)))
+    }
+}
+
 /// Each run comes with its value, the smaller first.
 pub fn fit(
     runs: [(u64, &Arc<Workload>); 2],
+    failed: Vec<FailedRun>,
     choices: &SetupChoices,
     progress: &Progress,
 ) -> Result<FitResult, FitError> {
@@ -126,11 +151,19 @@ pub fn fit(
     }
     let [small, large] = runs.map(|(value, workload)| RecordedRun { value, workload });
     let job = Job::of(large.workload);
-    let scaling = Scaling::new(&small, &large, &job)?;
+    let mut scaling = Scaling::new(&small, &large, &job)?;
+    let (failed, unrelated): (Vec<FailedRun>, Vec<FailedRun>) =
+        failed.into_iter().partition(|run| run.ran_the_code_of(&large.workload.stacks));
+    let enlarged = failed.iter().map(|run| run.factor(&scaling, &job, &large.workload.stacks)).fold(1.0, f64::max);
+    scaling.enlarge(enlarged);
     let room = room(large.workload, choices)?;
+    let search = ValueSearch::new(&scaling, room, progress)?;
+    // A failure on a smaller card rules nothing out here.
     let available = room.budget().available().unwrap_or(Capacity::MAX);
-    let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(scaling.peak(value).total() <= available))?;
-    let search = ValueSearch { scaling: &scaling, budget: room.budget(), by_live_bytes, progress };
+    let binding = || failed.iter().filter(|run| available <= run.room.saturating_add(run.room / 100));
+    let ceiling = |is_first: bool| {
+        binding().filter(|run| is_first || !run.is_fragmented).map(|run| run.value - 1).min().unwrap_or(LARGEST_VALUE)
+    };
 
     let named = SetupChoices {
         placers: choices.placers.clone(),
@@ -143,21 +176,37 @@ pub fn fit(
     if choices.placers.is_empty() {
         specs.extend(trial.singles().into_iter().filter(|spec| recorded_spec(large.workload).as_ref() != Some(spec)));
     }
-    progress.begin("Trying each setting", specs.len() as u64);
-    let results: Vec<SettingFit> = specs.into_par_iter().map(|spec| search.fitting(spec)).collect::<Result<_, _>>()?;
+    progress.begin("Trying each setting", specs.len() as u64 + 1);
+    let fitting = |(index, spec): (usize, Spec)| search.fitting(spec, ceiling(index == 0));
+    let results: Vec<SettingFit> = specs.into_par_iter().enumerate().map(fitting).collect::<Result<_, _>>()?;
 
     let first = &results[0];
+    let is_outside_training = |run: &FailedRun| {
+        job.has_backward()
+            && matches!(run.activity, Some(Activity::Evaluation | Activity::Generation | Activity::Other))
+    };
+    let unseen = failed.iter().find(|run| run.mistake.is_some() || is_outside_training(run) && enlarged > 1.0);
+    let safe = match first.lasting {
+        Some(lasting) if unseen.is_none() => search.safe(&first.spec, lasting, room)?,
+        _ => None,
+    };
     let largest = first.lasting.or(first.largest).unwrap_or(1);
     let mut values = vec![small.value, large.value, largest.div_ceil(2), largest, first.largest.unwrap_or(0) + 1];
     values.sort();
     values.dedup();
     let samples = values.into_iter().map(|value| search.sample(&first.spec, value)).collect::<Result<_, _>>()?;
     let at_largest = search.sample(&first.spec, largest)?;
+    let mut doubts = doubts(&small, &large, &job, [at_largest.live, scaling.peak(large.value)]);
+    doubts.extend(unrelated.iter().map(|run| FitCaveat::OtherProgram(run.value)));
+    doubts.extend(unseen.map(|run| FitCaveat::FailedElsewhere(run.value)));
     Ok(FitResult {
         room,
+        safe,
+        failed,
+        enlarged,
         better: better(&results, &trial),
         samples,
-        doubts: doubts(&small, &large, &job, [at_largest.live, scaling.peak(large.value)]),
+        doubts,
         growth: growth(large.workload, &job).into_iter().next(),
         at_largest,
         is_as_recorded: recorded_spec(large.workload).as_ref() == Some(&first.spec),
@@ -236,22 +285,43 @@ struct ValueSearch<'a> {
     progress: &'a Progress,
 }
 
-impl ValueSearch<'_> {
+impl<'a> ValueSearch<'a> {
+    fn new(scaling: &'a Scaling<'a>, room: CardBudget, progress: &'a Progress) -> Result<Self, EngineError> {
+        let available = room.budget().available().unwrap_or(Capacity::MAX);
+        let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(scaling.peak(value).total() <= available))?;
+        Ok(Self { scaling, budget: room.budget(), by_live_bytes, progress })
+    }
+
+    /// More memory can hurt, so it must last on the whole card too.
+    fn safe(&self, spec: &Spec, lasting: u64, room: CardBudget) -> Result<Option<u64>, EngineError> {
+        let with_margin = Self::new(self.scaling, room.with_margin(), self.progress)?;
+        let mut ceiling = lasting;
+        for _ in 0..MAX_FALSE_HOPES {
+            match with_margin.fitting(spec.clone(), ceiling)?.lasting {
+                Some(value) if !self.passes(&self.scaling.prolonged(value), spec)? => ceiling = value - 1,
+                found => return Ok(found),
+            }
+        }
+        Ok(None)
+    }
+
     fn passes(&self, workload: &Workload, spec: &Spec) -> Result<bool, EngineError> {
         self.progress.advance(0)?;
         let run = replay(workload, spec, self.budget, &Progress::default())?;
         run.stop.clone().map_or(Ok(run.passes()), |stop| Err(EngineError::Stopped(stop)))
     }
 
-    fn fitting(&self, spec: Spec) -> Result<SettingFit, EngineError> {
+    /// Among the values up to `ceiling`.
+    fn fitting(&self, spec: Spec, ceiling: u64) -> Result<SettingFit, EngineError> {
+        let most = self.by_live_bytes.min(ceiling);
         let fits = |value: u64| self.passes(&self.scaling.at(value), &spec);
-        let boundary = bisect(0, self.by_live_bytes + 1, fits)?;
+        let boundary = bisect(0, most + 1, fits)?;
         let reach = (STEPS_OF_SCAN / self.scaling.steps().max(1)) as u64;
 
         let lasts = |value: u64| self.passes(&self.scaling.prolonged(value), &spec);
         let (mut largest, mut lasting) = (None, None);
         let mut false_hopes = 0;
-        for value in (1..=self.by_live_bytes.min(boundary + reach)).rev() {
+        for value in (1..=most.min(boundary + reach)).rev() {
             if !fits(value)? {
                 continue;
             }

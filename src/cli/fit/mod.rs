@@ -1,8 +1,10 @@
 //! `vramscope fit`: the largest batch or length that fits, from two recordings that it is given or makes.
 
 mod runs;
+mod values;
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,13 +12,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
-use runs::SampleRun;
-
 use super::dry_run::{DryRunFlags, card_help, side_effects};
 use super::input::SetupFlags;
 use super::output::{Format, show, with_progress};
 use super::record::TIME_LIMIT;
-use crate::analysis::fit;
+use crate::analysis::{FailedRun, fit};
 use crate::base::shell_word;
 use crate::device::Card;
 use crate::engine::{self, Setup, SetupChoices};
@@ -27,14 +27,18 @@ const PLACEHOLDER: &str = "{}";
 const ITERATIONS: u64 = 3;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("sampled").args(["values", "failed"]).multiple(true))]
 pub struct Arguments {
     /// Two recordings of three or more whole iterations, each with its value, such as 2=small.pickle 4=large.pickle
-    #[arg(value_name = "VALUE=FILE", value_parser = parse_run, num_args = 2, required_unless_present = "values")]
+    #[arg(value_name = "VALUE=FILE", value_parser = parse_run, num_args = 2, required_unless_present = "command")]
     #[arg(conflicts_with_all = ["values", "command", "keep", "iterations", "time_limit", "card", "unprotected"])]
     pub runs: Vec<ValuedFile>,
     /// Make the recordings: run the program at these two values, such as 2,4
     #[arg(long, value_name = "A,B", value_parser = parse_values, requires = "command")]
     values: Option<[u64; 2]>,
+    /// The recording of a run that ran out of memory, with its value. The answer is below it. Without --values, two are chosen
+    #[arg(long, value_name = "VALUE=FILE", value_parser = parse_run)]
+    failed: Option<ValuedFile>,
     /// How many iterations each run does before it is stopped
     #[arg(long, value_name = "N", default_value_t = ITERATIONS, value_parser = clap::value_parser!(u64).range(1..))]
     iterations: u64,
@@ -56,7 +60,7 @@ pub struct Arguments {
     #[command(flatten)]
     flags: SetupFlags,
     /// The program, with {} for the value. What it writes is thrown away
-    #[arg(last = true, value_name = "PROGRAM", requires = "values")]
+    #[arg(last = true, value_name = "PROGRAM", requires = "sampled")]
     command: Vec<OsString>,
 }
 
@@ -64,6 +68,12 @@ pub struct Arguments {
 pub struct ValuedFile {
     value: u64,
     pub file: PathBuf,
+}
+
+impl fmt::Display for ValuedFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.value, shell_word(&self.file.to_string_lossy()))
+    }
 }
 
 fn parse_value(text: &str) -> Result<u64, String> {
@@ -85,27 +95,19 @@ fn parse_values(text: &str) -> Result<[u64; 2], String> {
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut runs = arguments.runs.clone();
-    if let Some(values) = arguments.values {
+    let mut failed =
+        Vec::from_iter(arguments.failed.as_ref().map(|run| read_failed(run, &arguments.flags)).transpose()?);
+    if !arguments.command.is_empty() {
         let has_placeholder = arguments.command.iter().any(|word| word.to_string_lossy().contains(PLACEHOLDER));
         ensure!(
             has_placeholder,
             "put {PLACEHOLDER} where the value goes, as in `-- python train.py --batch {PLACEHOLDER}`"
         );
         let folder = recordings_folder(arguments.keep.as_deref())?;
-        for value in values {
-            let sample = match arguments.card {
-                Some(card) => runs::dry_trial(arguments, card, value, &folder),
-                None => runs::trial(arguments, value, values[0], &folder),
-            };
-            match sample {
-                Ok(SampleRun::Recorded(run)) => runs.push(run),
-                Ok(SampleRun::Interrupted(code)) => return Ok(code),
-                Err(error) => {
-                    // This succeeds only if there is nothing to keep.
-                    _ = std::fs::remove_dir(&folder);
-                    return Err(error);
-                }
-            }
+        // This succeeds only if there is nothing to keep.
+        let remove_folder = |_: &anyhow::Error| _ = std::fs::remove_dir(&folder);
+        if let Some(code) = runs::sample(arguments, &folder, &mut runs, &mut failed).inspect_err(remove_folder)? {
+            return Ok(code);
         }
     }
     runs.sort_by_key(|run| run.value);
@@ -117,12 +119,12 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let found = with_progress(|progress| {
         fit(
             [(small.value, &smaller), (large.value, &larger)],
+            failed,
             &arguments.flags.choices().with_program_first(),
             progress,
         )
     });
-    let words: Vec<String> =
-        runs.iter().map(|run| format!("{}={}", run.value, shell_word(&run.file.to_string_lossy()))).collect();
+    let words: Vec<String> = runs.iter().map(ValuedFile::to_string).collect();
     let mut found = found.with_context(|| words.join(" "))?;
     let whole_run = arguments.card.map(|card| runs::confirm(arguments, card, &mut found)).transpose()?.flatten();
 
@@ -130,8 +132,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut text = report::fitting(&found, whole_result, &knob(&arguments.command), &larger);
     text.extend(whole_run.iter().flat_map(|run| side_effects(&run.effects)));
     // Once a whole run has refuted the short ones, they would only give that answer again.
-    if arguments.values.is_some() && found.refutations().is_empty() {
-        let again = format!("vramscope fit {} --capacity SIZE", words.join(" "));
+    if !arguments.command.is_empty() && found.refutations().is_empty() && found.mistake().is_none() {
+        let failed = arguments.failed.as_ref().map(|run| format!(" --failed {run}")).unwrap_or_default();
+        let again = format!("vramscope fit {}{failed} --capacity SIZE", words.join(" "));
         text.extend([
             Tone::Dim.says("The recordings are kept, so another card or setting needs no rerun:"),
             Tone::Dim.row(again),
@@ -150,6 +153,12 @@ fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workl
     let choices = SetupChoices { gpu, dump, ..SetupChoices::default() }.preferring(usual, &gpus);
     let setup = Setup::new(&gpus, &choices).and_then(|setup| setup.without_gaps());
     Ok(setup.with_context(|| file.display().to_string())?.workload)
+}
+
+fn read_failed(run: &ValuedFile, flags: &SetupFlags) -> Result<FailedRun> {
+    let setup = Setup::on(read(&run.file, flags, None)?, SetupChoices::default())?;
+    with_progress(|progress| FailedRun::of(run.value, &setup, progress))?
+        .with_context(|| format!("--failed {run}: that recording has no OOM"))
 }
 
 /// What to call a value: the flag that takes it, if there is one.

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Arguments, PLACEHOLDER, ValuedFile, read};
-use crate::analysis::{FitResult, RunEnding};
+use super::{Arguments, PLACEHOLDER, ValuedFile, read, read_failed, values};
+use crate::analysis::{FailedRun, FitResult, RunEnding};
 use crate::base::shell_word;
 use crate::cli::dry_run::{GradedRun, file_effects};
 use crate::cli::output::{remark, with_progress};
@@ -22,10 +22,49 @@ use crate::workload::Capacity;
 /// Enough for the whole of three large iterations, since a history that has lost its start gives a rough answer.
 const MAX_EVENTS: u64 = 2_000_000;
 
-pub enum SampleRun {
+enum SampleRun {
     Recorded(ValuedFile),
+    OutOfMemory(ValuedFile),
     /// By a signal, which ends us too.
     Interrupted(ExitCode),
+}
+
+/// Fills `runs` with two that get through, and goes down to smaller values after each that does not. It gives an exit code if a
+/// signal has ended one.
+pub fn sample(
+    arguments: &Arguments,
+    folder: &Path,
+    runs: &mut Vec<ValuedFile>,
+    failed: &mut Vec<FailedRun>,
+) -> Result<Option<ExitCode>> {
+    let (mut planned, mut last_failure) = (arguments.values, arguments.failed.clone());
+    loop {
+        let ran = Vec::from_iter(runs.iter().map(|run| run.value));
+        // A dry run is refused nothing, so no value is too large for it.
+        let ceiling = last_failure
+            .as_ref()
+            .map(|run| run.value)
+            .filter(|_| arguments.card.is_none() || arguments.values.is_none());
+        let Some(values) = values::to_try(planned, ceiling, &ran) else {
+            bail!(last_failure.map(|run| out_of_memory(&run, &ran)).unwrap_or_default());
+        };
+        planned = Some(values);
+        runs.retain(|run| values.contains(&run.value));
+        let Some(value) = values.into_iter().find(|value| !ran.contains(value)) else { return Ok(None) };
+        let run = match arguments.card {
+            Some(card) => dry_trial(arguments, card, value, folder)?,
+            None => trial(arguments, value, folder)?,
+        };
+        match run {
+            SampleRun::Recorded(run) => runs.push(run),
+            SampleRun::OutOfMemory(run) => {
+                remark(&[Tone::Warning.says(format!("vramscope: the run at {value} ran out of memory."))]);
+                failed.push(read_failed(&run, &arguments.flags)?);
+                last_failure = Some(run);
+            }
+            SampleRun::Interrupted(code) => return Ok(Some(code)),
+        }
+    }
 }
 
 /// It prints the command, after `purpose`.
@@ -44,7 +83,7 @@ fn dry_run_options(arguments: &Arguments, card: &'static Card) -> DryRunOptions 
     arguments.dry_run.options(card, capacity, !arguments.unprotected)
 }
 
-pub fn dry_trial(arguments: &Arguments, card: &'static Card, value: u64, folder: &Path) -> Result<SampleRun> {
+fn dry_trial(arguments: &Arguments, card: &'static Card, value: u64, folder: &Path) -> Result<SampleRun> {
     let command = announce(arguments, value, &format!("a dry run of {} iterations of", arguments.iterations));
     let time_limit = TimeLimit::PerIteration(Duration::from_secs(arguments.time_limit));
     let options =
@@ -75,7 +114,7 @@ pub fn confirm(arguments: &Arguments, card: &'static Card, found: &mut FitResult
 }
 
 /// On a real GPU.
-pub fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) -> Result<SampleRun> {
+fn trial(arguments: &Arguments, value: u64, folder: &Path) -> Result<SampleRun> {
     let command = announce(arguments, value, &format!("running {} iterations of", arguments.iterations));
     let stop = StopRule { iterations: arguments.iterations, time_limit: Duration::from_secs(arguments.time_limit) };
     let output = folder.join(format!("{value}.pickle"));
@@ -100,7 +139,7 @@ pub fn trial(arguments: &Arguments, value: u64, smallest: u64, folder: &Path) ->
     for file in &outcome.written {
         let workload = read(file, &arguments.flags, None)?;
         if workload.ends_at_oom() {
-            bail!(out_of_memory(value, smallest, file));
+            return Ok(SampleRun::OutOfMemory(ValuedFile { value, file: file.clone() }));
         }
         fullest = fullest.max(Some((workload.evidence.peak_reserved(), file)));
     }
@@ -122,17 +161,13 @@ fn interrupted(value: u64, status: ExitStatus) -> SampleRun {
     SampleRun::Interrupted(pass_on_status(status).into())
 }
 
-fn out_of_memory(value: u64, smallest: u64, file: &Path) -> String {
+/// There are no two values below it.
+fn out_of_memory(ValuedFile { value, file }: &ValuedFile, ran: &[u64]) -> String {
     let explain = format!("`vramscope explain {}` says what the memory is", shell_word(&file.to_string_lossy()));
     let advice = match value {
-        1 => "No value is smaller, so the job must be made lighter in another way".into(),
-        2 if smallest == 1 => "1 ran, so it is the largest that fits this card".into(),
-        2 => "Only 1 is smaller, so try the job at that, or make it lighter in another way".into(),
-        _ if value == smallest => {
-            format!("Try smaller values, such as --values {},{}", (value / 4).max(1), (value / 2).max(2))
-        }
-        _ if smallest == 1 => "1 ran. Try smaller values, such as --values 1,2".into(),
-        _ => format!("{smallest} ran. Try smaller values, such as --values {},{smallest}", smallest / 2),
+        1 => "No value is smaller, so the job must be made lighter in another way",
+        _ if ran.contains(&1) => "1 got through its iterations, so it is the largest that may fit this card",
+        _ => "Only 1 is smaller, so try the job at that, or make it lighter in another way",
     };
     format!("the run at {value} ran out of memory. {advice}. {explain}")
 }

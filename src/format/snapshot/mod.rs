@@ -8,6 +8,7 @@ pub mod page;
 mod pickle;
 mod process;
 mod rebuild;
+mod searches;
 mod segments;
 mod settings;
 mod skipped;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::dry_run;
 use super::segments::SegmentDump;
 use super::values::{LARGEST_SIZE, Value, Values};
+use super::{dry_run, searches};
 use crate::base::shorten;
 use crate::workload::{
     Census, ForwardMethod, NotedTensor, Pool, PoolInfo, PoolRules, ProcessInfo, Role, Step, VersionBound,
@@ -40,6 +40,8 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
         is_grad_off: values.number(device, "grad_off") == Some(1),
         outside: set_aside.or(values.number(device, "outside")),
         census: values.get(device, "census").map(|noted| census(values, noted)),
+        searches: searches::read(values, device).into(),
+        capability: values.number(device, "capability"),
         run: values.number(extra, "run"),
         pid: values.number(extra, "pid"),
         failed_at: time("failed_at"),

@@ -1,20 +1,19 @@
 //! Advice in words. Each sentence opens with its basis, so that a reader knows how far to trust it.
 
-use crate::analysis::{Advice, BasicRemedy, Basis, DiagnosisKind, Oom, Remedy, TrialOutcome, Verdict};
-use crate::base::{Bytes, count_of, exact_size};
-use crate::job::PhaseKind;
+use crate::analysis::{Advice, BasicRemedy, Basis, Cure, DiagnosisKind, Oom, Remedy, TrialOutcome, Verdict};
+use crate::base::{Bytes, Count, count_of, exact_size};
 use crate::report::caveats::replay_mismatch;
 use crate::report::holders::job::assumption;
 use crate::report::what_if::cure::{assignment, provisos};
-use crate::report::{Commands, Paragraph, Tone, line_name};
-use crate::workload::{Backend, Role, Stacks, Workload};
+use crate::report::{Commands, Paragraph, Tone, causes, line_name};
+use crate::workload::{Backend, Stacks, Workload};
 
-pub fn advice(verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
+pub fn advice(list: &[Advice], verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let tone = |advice: &Advice| match advice.remedy {
         Remedy::Settings(TrialOutcome::CannotTell(_) | TrialOutcome::NoCure { .. }) => Tone::Warning,
         _ => Tone::Good,
     };
-    verdict.advice.iter().map(|advice| tone(advice).says(sentence(advice, verdict, workload, commands))).collect()
+    list.iter().map(|advice| tone(advice).says(sentence(advice, verdict, workload, commands))).collect()
 }
 
 pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, commands: &Commands) -> String {
@@ -25,32 +24,31 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
     };
     let remedy = match &advice.remedy {
         Remedy::HoldLess { bytes } if verdict.oom.to_come().is_some() && *bytes > verdict.oom.floor() => format!(
-            "counting what is still to come, the job must hold at least {} less{}. That is a minimum: the trace ends here, \
-             and the job may need much more further on.",
+            "counting what is still to come, the job must hold at least {} less{}, and perhaps far less, since the trace ends here.",
             Bytes(*bytes),
             assumption(verdict.oom.to_come())
         ),
-        Remedy::HoldLess { bytes } if workload.ends_at_oom() => format!(
-            "the job must hold at least {} less here. That is a minimum: the trace ends here, and the job may need much more \
-             further on.",
-            Bytes(*bytes)
-        ),
+        // So small a shortfall would read as a near miss.
+        Remedy::HoldLess { .. } if workload.ends_at_oom() => {
+            "the job must hold less. How much less is unknown: the trace ends here, and the job may need far more further on.".into()
+        }
         Remedy::HoldLess { bytes } => format!("the job must hold at least {} less here.", Bytes(*bytes)),
+        Remedy::Basic(remedy @ BasicRemedy::ShrinkTheRequest { .. }) if let Some(pieces) = verdict.oom.pieces_that_fit() => format!(
+            "{} Beside what is live that takes at least {} pieces, and twice as many if each has a temporary of its size.",
+            basic_remedy(*remedy, &workload.stacks),
+            Count(pieces)
+        ),
         Remedy::Basic(remedy) => basic_remedy(*remedy, &workload.stacks),
-        Remedy::Lighten(role) => lighten(*role, &verdict.oom).into(),
+        Remedy::Fix(cause) => return causes::fix_and_saving(cause),
+        Remedy::DryRun => {
+            return format!("Next: `{}`, to see what the whole job then needs.", commands.dry_run(&verdict.oom, workload));
+        }
         Remedy::NoBatchFits { fixed } => format!(
             "no batch is small enough: weights, gradients and optimizer state alone come to {}{}.",
             Bytes(*fixed),
             assumption(verdict.oom.to_come())
         ),
-        Remedy::Fit { value } => {
-            let card = verdict.oom.card_total.map(|total| format!(" --capacity {}", exact_size(total))).unwrap_or_default();
-            return format!(
-                "Next, for the largest batch that fits the whole job: `vramscope fit{card} --values {value},{} -- YOUR COMMAND`, \
-                 with {{}} in place of the batch size.",
-                2 * value
-            );
-        }
+        Remedy::Fit { value } => return next_fit(*value, &verdict.oom, commands),
         Remedy::StopTheGrowth => {
             "a leak comes from a list that keeps tensors with their autograd graphs: store `.item()` or `.detach()`, and evaluate under \
              `torch.no_grad()`. A cache that grows by design needs a bound."
@@ -73,7 +71,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
                 .into()
         }
         Remedy::OfFramework(text) => (*text).into(),
-        Remedy::Settings(outcome) => return settings(opening, outcome, workload, commands),
+        Remedy::Settings(outcome) => return settings(outcome, verdict, commands),
     };
     format!("{opening}, {remedy}")
 }
@@ -129,54 +127,44 @@ pub fn basic_remedy(remedy: BasicRemedy, stacks: &Stacks) -> String {
     }
 }
 
-fn lighten(role: Role, oom: &Oom) -> &'static str {
-    let (trains, recomputes) = oom.job.as_ref().map_or((false, false), |job| (job.trains, job.recomputes));
-    match role {
-        Role::Activations | Role::Temporaries
-            if !trains && oom.detail.as_ref().is_some_and(|detail| detail.breakdown.keeps_graph()) =>
-        {
-            "a pass shrinks with a smaller batch or shorter inputs. Each layer's results are kept, as if for a backward pass: \
-             if the job does not train, run it under `torch.no_grad()`."
-        }
-        Role::Activations if !trains => {
-            "activations, and any cache of keys and values among them, shrink with a smaller batch or shorter inputs."
-        }
-        Role::Activations if recomputes => {
-            "activations shrink with a smaller batch or shorter inputs. The job already uses checkpointing."
-        }
-        Role::Activations => {
-            "activations shrink with gradient checkpointing, or a smaller batch with gradient accumulation."
-        }
-        Role::Optimizer => {
-            "the optimizer's state shrinks with a lighter optimizer, such as Adafactor or 8-bit Adam, or with sharding. \
-             Training fewer weights, as with LoRA, also cuts the gradients."
-        }
-        Role::Weights => "weights shrink with lower precision or quantisation, or can be sharded over several GPUs.",
-        Role::Gradients => "gradients shrink if fewer weights are trained, as with LoRA, or with sharding.",
-        Role::Temporaries if oom.phase.is_some_and(|phase| phase.kind == PhaseKind::Optimizer) => {
-            "an optimizer's temporaries shrink with `fused=True` or `foreach=False`."
-        }
-        Role::Temporaries => "temporaries shrink with a smaller batch, or if the largest operation is done in pieces.",
-        Role::Unknown | Role::Workspace => {
-            "it helps to look at the lines that hold the most, below: the file does not show what their memory is for."
-        }
-    }
+fn next_fit(value: u64, oom: &Oom, commands: &Commands) -> String {
+    let (values, key) = if oom.is_recorded {
+        (format!("--failed BATCH={}", commands.file()), "the size that failed as BATCH, and {} for it in the command")
+    } else {
+        (format!("--values {value},{}", 2 * value), "{} in place of the batch size")
+    };
+    let card = if oom.is_recorded {
+        String::new()
+    } else {
+        format!(" --capacity {}", exact_size(oom.card_total.unwrap_or(oom.attainable())))
+    };
+    format!(
+        "Next, for the largest batch of the job as it is: `vramscope fit{card} {values} -- YOUR COMMAND`, with {key}."
+    )
 }
 
-fn settings(opening: &str, outcome: &TrialOutcome, workload: &Workload, commands: &Commands) -> String {
+/// `is_cut` if the trace ends at that request.
+pub fn gets_past(cure: &Cure, is_cut: bool) -> String {
+    let outcome = if is_cut { "gets past this request" } else { "avoids running out" };
+    let default = if cure.line.is_empty() { ", the default," } else { "" };
+    [vec![format!("In a replay, {}{default} {outcome}.", assignment(cure))], provisos(cure)].concat().join(" ")
+}
+
+fn settings(outcome: &TrialOutcome, verdict: &Verdict, commands: &Commands) -> String {
     let tune = commands.line("tune");
+    let has_other_step =
+        verdict.advice.iter().any(|advice| matches!(advice.remedy, Remedy::Fit { .. } | Remedy::DryRun));
     match outcome {
         TrialOutcome::Cure(cure) => {
-            let outcome = if workload.last_oom().is_some() { "gets past this request" } else { "avoids running out" };
-            let default = if cure.line.is_empty() { ", the default," } else { "" };
-            let mut sentences = vec![format!("{opening}, {}{default} {outcome}.", assignment(cure))];
-            sentences.extend(provisos(cure));
-            sentences.push(format!("Next: `{tune}` ranks the settings, with what each has to spare."));
-            sentences.join(" ")
+            format!(
+                "{} Next: `{tune}` ranks the settings, with what each has to spare.",
+                gets_past(cure, verdict.oom.is_recorded)
+            )
         }
         TrialOutcome::NoCure { tried } => format!(
-            "{opening}, each of {} runs out of memory too. Next: `{tune}` also tries pairs, and says what each would need.",
-            count_of(*tried, "other setting")
+            "In a replay, each of {} runs out of memory too. {}`{tune}` also tries pairs, and says what each would need.",
+            count_of(*tried, "other setting"),
+            if has_other_step { "" } else { "Next: " }
         ),
         TrialOutcome::CannotTell(why) => replay_mismatch(*why).into(),
     }

@@ -32,7 +32,6 @@ pub fn kind(diagnosis: Diagnosis) -> String {
         Diagnosis::Limit { limit, .. } if let Some(bytes) = limit.exact() => {
             format!("a limit of {} on this process", Bytes(bytes))
         }
-        Diagnosis::Padding { is_heavy: false, .. } => "slightly too much is live".into(),
         Diagnosis::Padding { is_heavy: true, .. } => "fragmentation inside live blocks".into(),
         Diagnosis::NoRoomForSegment { unit: GrowthUnit::Pages, .. } => "no room for a page".into(),
         Diagnosis::NoRoomForSegment { unit: GrowthUnit::Direct, .. } => "no room on the device".into(),
@@ -64,6 +63,9 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
         ),
         Diagnosis::Stranded { bytes } => {
             format!("{request} does not fit, and the {} that is stranded comes back only with a reset.", Bytes(bytes))
+        }
+        Diagnosis::TooMuchLive { .. } | Diagnosis::Padding { is_heavy: false, .. } if oom.is_recorded => {
+            does_not_fit(oom)
         }
         Diagnosis::TooMuchLive { floor } => {
             format!("A request for {request} is {} short, however the blocks are packed.", Bytes(floor))
@@ -141,6 +143,11 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
             format!("A request for {request} failed with {cached} cached, and {left}.")
         }
     }
+}
+
+/// With no shortfall. The first request that fails is always short by little, however much more the job needs.
+pub fn does_not_fit(oom: &Oom) -> String {
+    format!("A request for {} does not fit beside the {} that is live.", Bytes(oom.request), Bytes(oom.live))
 }
 
 /// What is known of the request's pool, where that is not simply stated.

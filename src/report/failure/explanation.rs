@@ -2,16 +2,16 @@
 
 use super::advice::advice;
 use super::diagnosis::pool_name;
-use super::verdict::keeps_growing;
-use crate::analysis::{Blame, Explanation, Growth, MemoryBreakdown, Remark, Verdict};
+use super::verdict::{cause_and_fix, keeps_growing, the_request};
+use crate::analysis::{Activity, Blame, Explanation, Growth, MemoryBreakdown, Remark, Verdict};
 use crate::base::{Bytes, Count, count_of};
-use crate::job::Job;
+use crate::job::{Job, Phase};
 use crate::report::caveats::{no_oom_opening, saved_doubts, suspect};
 use crate::report::holders::job;
 use crate::report::holders::tables::{live, non_releasable};
 use crate::report::names::holder_phrase;
 use crate::report::{
-    Commands, Liveness, Paragraph, Tone, capitalised, caveats, evidence, forecast, headline, lead, line_name,
+    Commands, Liveness, Paragraph, Tone, capitalised, causes, caveats, evidence, forecast, headline, lead, line_name,
     missing_history, percent, spaced, time_of_day,
 };
 use crate::workload::Workload;
@@ -22,6 +22,12 @@ const LISTED: usize = 6;
 pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let mut sections = vec![pulse(found, workload)];
     sections.extend(match found.verdicts.split_last() {
+        Some((last, earlier)) if last.leading_cause().is_some() => vec![
+            summary(found, workload, commands),
+            the_request(last, workload),
+            evidence(last, workload),
+            earlier_ooms(earlier, workload),
+        ],
         Some((last, earlier)) => vec![
             summary(found, workload, commands),
             evidence(last, workload),
@@ -31,6 +37,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
         ],
         None => vec![
             summary(found, workload, commands),
+            causes::ways_to_lower(&found.peak_causes.list, workload),
             at_peak(found, workload),
             growing(&found.growth, workload),
             at_end(found, workload),
@@ -38,7 +45,9 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
     });
     // The verdict leads, whatever has become of the job.
     sections.swap(0, 1);
-    sections.push([totals(found, workload), caveats(workload, found.model), saved_doubts(workload)].concat());
+    let is_led_by_cause = found.verdicts.last().is_some_and(|last| last.leading_cause().is_some());
+    let totals = if is_led_by_cause { Vec::new() } else { totals(found, workload) };
+    sections.push([totals, caveats(workload, found.model), saved_doubts(workload)].concat());
     spaced(sections)
 }
 
@@ -61,9 +70,30 @@ fn pulse(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
 pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let suspects: Vec<Paragraph> = found.suspects.iter().map(suspect).collect();
     match found.verdicts.last() {
-        Some(last) => [lead(last, workload), suspects, advice(last, workload, commands)].concat(),
+        Some(last) if let (Some(cause), Some(all)) = (last.leading_cause(), &last.causes) => {
+            // The first piece of advice is that fix.
+            let opening = [cause_and_fix(cause, last, workload), advice(&last.advice[1..], last, workload, commands)];
+            spaced([opening.concat(), causes::further(&all.list, last.needs_more_than_its_fix(), workload), suspects])
+        }
+        Some(last) => [lead(last, workload), suspects, advice(&last.advice, last, workload, commands)].concat(),
         None => [no_oom(found, suspects, workload), missing_history(workload)].concat(),
     }
+}
+
+/// What `record` ends with. Its last line is the dry run of that job on that card, whatever the next step is.
+pub fn after_recording(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
+    let mut paragraphs = summary(found, workload, commands);
+    if let Some(last) = found.verdicts.last() {
+        paragraphs.extend([
+            Paragraph::blank(),
+            Tone::Dim.says(format!(
+                "`{}` has the whole report. To try a change on the whole job, with no GPU:",
+                commands.line("explain")
+            )),
+            Tone::Plain.row(commands.dry_run(&last.oom, workload)),
+        ]);
+    }
+    paragraphs
 }
 
 /// If so, the tables of the peak would only repeat those of the OOM.
@@ -191,7 +221,7 @@ fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) ->
         paragraphs.extend(split.filter(|_| workload.steps.is_empty()));
         paragraphs.extend(suspects);
     } else {
-        let place = peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+        let place = peak_place(found, workload);
         let (used, reserved) = (Bytes(peak.requested), Bytes(peak.reserved));
         paragraphs.push(
             Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
@@ -205,6 +235,17 @@ fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) ->
     }
     paragraphs.extend(found.remarks(workload).into_iter().map(|found| remark(found, workload)));
     paragraphs
+}
+
+/// Such as ", in the evaluation after step 5".
+pub fn peak_place(found: &Explanation, workload: &Workload) -> String {
+    let in_own_terms =
+        causes::when(&found.peak_causes).filter(|_| found.peak_causes.activity != Some(Activity::Training));
+    let in_a_phase = |phase: Phase| match found.peak_causes.step {
+        Some(step) => format!("in {}, after step {}", job::phase_name(phase.kind), Count(step)),
+        None => job::when(phase, workload),
+    };
+    in_own_terms.or(found.peak.moment.phase.map(in_a_phase)).map(|place| format!(", {place}")).unwrap_or_default()
 }
 
 fn remark(remark: Remark, workload: &Workload) -> Paragraph {

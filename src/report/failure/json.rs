@@ -6,12 +6,13 @@ use super::advice;
 use super::message_json::MessagesJson;
 use crate::alloc::ModelCheck;
 use crate::analysis::{
-    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, Holdings, MemoryBreakdown, RequestOrigin,
+    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, Holdings, MemoryBreakdown, Remedy, RequestOrigin,
     ReservedBreakdown, StreamOrPoolBytes, Verdict,
 };
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown};
+use crate::report::causes::json::{CausesJson, causes};
 use crate::report::{Commands, blame_name, forecast, headline};
 use crate::workload::{LineId, Pool, ProcessInfo, Stream, Totals, Workload};
 
@@ -68,6 +69,8 @@ struct DevicePeakJson {
     requested: u64,
     event: Option<usize>,
     #[serde(flatten)]
+    causes: CausesJson,
+    #[serde(flatten)]
     moment: MomentJson,
 }
 
@@ -118,6 +121,8 @@ struct LiveSiteJson {
 struct TensorJson {
     name: String,
     bytes: u64,
+    shape: Option<Vec<u64>>,
+    dtype: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -136,6 +141,8 @@ struct OomJson {
     cause: ArithmeticCause,
     diagnosis: DiagnosisKind,
     verdict: String,
+    #[serde(flatten)]
+    causes: CausesJson,
     advice: Vec<AdviceJson>,
     frame: Option<String>,
     op: Option<String>,
@@ -254,6 +261,7 @@ pub fn explanation<'a>(
             reserved: peak.reserved,
             requested: peak.requested,
             event: peak.moment.position.checked_sub(1),
+            causes: causes(&found.peak_causes, workload),
             moment: moment(&peak.moment, workload),
         },
         iterations: found.job.iterations(),
@@ -282,10 +290,12 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
     let oom = &verdict.oom;
     let holdings = oom.detail.as_ref().map(|detail| &detail.holdings);
     let idle = oom.detail.iter().flat_map(|detail| &detail.largest);
-    let advice = verdict
-        .advice
-        .iter()
-        .map(|each| AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, workload, commands) });
+    // A script knows which file it asked about.
+    let unnamed = commands.without_file();
+    let advice = verdict.advice.iter().map(|each| {
+        let commands = if matches!(each.remedy, Remedy::Fit { .. }) { &unnamed } else { commands };
+        AdviceJson { basis: each.basis, text: advice::sentence(each, verdict, workload, commands) }
+    });
     OomJson {
         event: oom.event,
         request: oom.request,
@@ -301,6 +311,7 @@ fn oom(verdict: &Verdict, workload: &Workload, commands: &Commands) -> OomJson {
         cause: oom.cause,
         diagnosis: verdict.diagnosis.kind(),
         verdict: headline(verdict, workload).text,
+        causes: verdict.causes.as_ref().map(|found| causes(found, workload)).unwrap_or_default(),
         advice: advice.collect(),
         frame: verdict.source.and_then(RequestOrigin::line).map(|line| frame(workload, line)),
         op: workload.evidence.failed_op().filter(|_| oom.is_recorded).map(String::from),
@@ -330,7 +341,12 @@ fn live(holdings: &Holdings, breakdown: &RoleBreakdown, workload: &Workload) -> 
     let sites = breakdown.sites(None, &workload.stacks).into_iter();
     let sites =
         sites.map(|site| LiveSiteJson { frame: site.line.map(|line| frame(workload, line)), bytes: site.bytes });
-    let named = breakdown.named.iter().map(|tensor| TensorJson { name: tensor.name.clone(), bytes: tensor.bytes });
+    let named = breakdown.named.iter().map(|tensor| TensorJson {
+        name: tensor.name.clone(),
+        bytes: tensor.bytes,
+        shape: tensor.shape.as_ref().map(|shape| shape.lengths.clone()),
+        dtype: tensor.shape.as_ref().map(|shape| shape.dtype.clone()),
+    });
     let holders = holdings.living().iter().map(|holder| HolderJson {
         frame: blamed_frame(workload, holder.blame),
         label: blame_name(workload, holder.blame),

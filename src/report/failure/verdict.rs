@@ -1,29 +1,75 @@
 //! One OOM's verdict in words.
 
 use super::diagnosis;
-use crate::analysis::{Blame, Culprit, Growth, Oom, RequestOrigin, Verdict};
+use crate::analysis::{Blame, Cause, CauseKind, Culprit, DiagnosisKind, Growth, Oom, RequestOrigin, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::Shortage;
 use crate::report::holders::job;
 use crate::report::holders::tables::{live, non_releasable};
 use crate::report::names::{backward_guess, holder_phrase, surroundings};
-use crate::report::{Paragraph, Tone, allocation_name, line_name, percent, place, spaced};
+use crate::report::{Paragraph, Tone, allocation_name, capitalised, causes, line_name, percent, place, spaced};
 use crate::workload::Workload;
 
 /// The first paragraph of [`lead`].
 pub fn headline(verdict: &Verdict, workload: &Workload) -> Paragraph {
-    let place = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
-    match &verdict.growth {
-        Some(growth) => Tone::Bad
-            .says(format!("Out of memory{place}: {}", keeps_growing(growth, workload)))
-            .about(Blame::Line(growth.line)),
-        None => Tone::Bad.says(format!("Out of memory{place}: {}", diagnosed(verdict))),
+    let in_own_terms = verdict.causes.as_ref().and_then(causes::when);
+    let place = in_own_terms.or_else(|| verdict.oom.phase.map(|phase| job::when(phase, workload)));
+    let opening = format!("Out of memory{}", place.map(|place| format!(" {place}")).unwrap_or_default());
+    match (verdict.leading_cause(), &verdict.growth) {
+        (Some(cause), _) => {
+            let headline = Tone::Bad.says(format!("{opening}: {}.", causes::kind_phrase(&cause.kind)));
+            Paragraph { blame: cause.line.map(Blame::Line), ..headline }
+        }
+        (None, Some(growth)) => {
+            Tone::Bad.says(format!("{opening}: {}", keeps_growing(growth, workload))).about(Blame::Line(growth.line))
+        }
+        (None, None) => Tone::Bad.says(format!("{opening}: {}", diagnosed(verdict))),
     }
 }
 
 /// The verdict in a few sentences, the most important first.
 pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
+    match verdict.leading_cause() {
+        Some(cause) => [cause_and_fix(cause, verdict, workload), the_request(verdict, workload)].concat(),
+        None => led_by_diagnosis(verdict, workload),
+    }
+}
+
+pub fn cause_and_fix(cause: &Cause, verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
+    vec![headline(verdict, workload), causes::holding(cause, workload), Tone::Good.says(causes::fix_and_saving(cause))]
+}
+
+/// What follows a cause: the memory as a whole, and how the last request failed.
+pub fn the_request(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
+    let oom = &verdict.oom;
+    let is_said = verdict.leading_cause().is_some_and(|cause| matches!(cause.kind, CauseKind::LongBatch { .. }));
+    let mut paragraphs = Vec::from_iter(what_changed(verdict).filter(|_| !is_said));
+    paragraphs.extend(oom.roles().filter(|roles| roles.total() > 0).map(job::split));
+    paragraphs.extend(oom.to_come().map(job::to_come));
+    let mut sentences = Vec::from_iter(verdict.source.map(|from| source(from, oom, workload)));
+    sentences.push(match verdict.diagnosis.kind() {
+        // The word would send a reader after allocator settings.
+        DiagnosisKind::Fragmentation => diagnosis::account(verdict.diagnosis, oom),
+        DiagnosisKind::TooMuchLive if oom.is_recorded => diagnosis::does_not_fit(oom),
+        _ => capitalised(&diagnosed(verdict)),
+    });
+    sentences.push(attainable(verdict, workload));
+    if workload.ends_at_oom() && oom.is_recorded {
+        sentences.push("The trace ends here, and the job may need far more further on.".into());
+    }
+    paragraphs.push(Tone::Dim.says(sentences.join(" ")));
+    paragraphs
+}
+
+fn what_changed(verdict: &Verdict) -> Option<Paragraph> {
+    causes::change(verdict.causes.as_ref()?.change?, verdict.diagnosis.kind() == DiagnosisKind::Fragmentation)
+}
+
+fn led_by_diagnosis(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs = vec![headline(verdict, workload)];
+    let held =
+        verdict.causes.as_ref().and_then(|causes| causes.held_by.as_deref()).filter(|_| verdict.is_about_amount());
+    paragraphs.extend(held.and_then(|held| causes::largest_holder(held, verdict.oom.live)));
     paragraphs.extend(verdict.oom.roles().filter(|roles| roles.total() > 0).map(job::split));
     paragraphs.extend(verdict.oom.to_come().map(job::to_come));
     if verdict.growth.is_some() {
@@ -36,6 +82,7 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     if let Some(who) = &verdict.culprit {
         paragraphs.push(culprit(who, &verdict.oom, workload));
     }
+    paragraphs.extend(what_changed(verdict));
     paragraphs.push(Tone::Plain.says(attainable(verdict, workload)));
     if let Some(op) = workload.evidence.failed_op().filter(|_| verdict.oom.is_recorded) {
         paragraphs.push(Tone::Plain.says(format!("The op that asked is {op}.")));
@@ -49,7 +96,18 @@ pub fn lead(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
 /// The lists behind the verdict: who holds what, and why idle memory was of no use.
 pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let Some(detail) = &verdict.oom.detail else { return Vec::new() };
+    let held = verdict.causes.as_ref().and_then(|causes| causes.held_by.as_deref()).unwrap_or_default();
+    let held = causes::held_by("Held by", held, detail.breakdown.by_role.total());
+    if verdict.leading_cause().is_some() {
+        let tensors = job::named_tensors(&detail.breakdown, |tensor| !tensor.is_models);
+        return if held.is_empty() {
+            job::roles("Live at the OOM", &detail.breakdown, workload)
+        } else {
+            spaced([held, tensors])
+        };
+    }
     let live = live("Live at the OOM", &detail.holdings, verdict.oom.job.as_ref().map(|_| &detail.breakdown), workload);
+    let live = spaced([held, live]);
     if !verdict.idle_matters {
         return live;
     }

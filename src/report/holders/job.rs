@@ -2,14 +2,15 @@
 
 use crate::analysis::ReservedBreakdown;
 use crate::base::{Bytes, Count, shorten};
-use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown, StillToCome};
-use crate::report::{Paragraph, Tone, percent};
+use crate::job::{ByRole, EstimateBasis, NamedTensor, Phase, PhaseKind, RoleBreakdown, StillToCome};
+use crate::report::{Paragraph, Tone, percent, shape_name};
 use crate::workload::{LineId, Role, Workload};
 
 /// All that is live gets this many cells of bar.
 const BAR_CELLS: u64 = 10;
 /// Minor roles are left out beyond this, so that the line mostly fits a panel on 80 columns.
 const SPLIT_COLUMNS: usize = 76;
+const NAMED_TENSORS: usize = 3;
 
 pub fn role_name(role: Role) -> &'static str {
     match role {
@@ -75,13 +76,20 @@ pub fn roles(title: &str, breakdown: &RoleBreakdown, workload: &Workload) -> Vec
         );
         paragraphs.push(Tone::Plain.row(row.trim_end()));
     }
-    if !breakdown.named.is_empty() {
-        let each =
-            breakdown.named.iter().map(|tensor| format!("{} {}", shorten(&tensor.name, 80), Bytes(tensor.bytes)));
-        let text = format!("  The largest with names: {}.", each.collect::<Vec<_>>().join(", "));
-        paragraphs.push(Paragraph { indent: 2, ..Tone::Dim.says(text) });
-    }
+    paragraphs.extend(named_tensors(breakdown, |_| true));
     paragraphs
+}
+
+/// The largest, with one row for those of one size and shape.
+pub fn named_tensors(breakdown: &RoleBreakdown, matters: impl Fn(&NamedTensor) -> bool) -> Vec<Paragraph> {
+    let mut tensors: Vec<&NamedTensor> = breakdown.named.iter().filter(|tensor| matters(tensor)).collect();
+    tensors.dedup_by(|one, other| (one.bytes, &one.shape) == (other.bytes, &other.shape));
+    let row = |tensor: &&NamedTensor| {
+        let shape = tensor.shape.as_ref().map(|shape| format!("  {}", shape_name(shape))).unwrap_or_default();
+        Tone::Dim.row(format!("{:>11}        {}{shape}", Bytes(tensor.bytes), shorten(&tensor.name, 80)))
+    };
+    let title = tensors.first().map(|_| Tone::Dim.says("Among the largest tensors with names"));
+    title.into_iter().chain(tensors.iter().take(NAMED_TENSORS).map(row)).collect()
 }
 
 /// Such as `modeling_llama.py:164 (LlamaMLP.forward)`.

@@ -14,6 +14,8 @@ pub struct FitJson<'a> {
     limit: Option<u64>,
     largest: Option<u64>,
     lasting: Option<u64>,
+    safe: Option<u64>,
+    failed: Vec<FailedRunJson>,
     rough: bool,
     doubts: Vec<String>,
     growing_frame: Option<String>,
@@ -26,6 +28,12 @@ pub struct FitJson<'a> {
     confirmations: Vec<ConfirmingRunJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dry_run: Option<DryRunNote>,
+}
+
+#[derive(Serialize)]
+struct FailedRunJson {
+    value: u64,
+    mistake: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +94,12 @@ pub fn fitting<'a>(
         limit: found.room.limit,
         largest: found.results[0].largest,
         lasting: found.results[0].lasting,
+        safe: found.safe,
+        failed: found
+            .failed
+            .iter()
+            .map(|run| FailedRunJson { value: run.value, mistake: run.mistake.as_ref().map(|cause| cause.kind.name()) })
+            .collect(),
         rough: !found.doubts.is_empty() || found.confirmations.iter().any(|run| run.fits.is_none()),
         doubts: found.doubts.iter().map(doubt).collect(),
         growing_frame: found.growth.as_ref().map(|growth| workload.stacks.line(growth.line).to_string()),

@@ -2,17 +2,26 @@
 
 use super::cure::{assignment, provisos};
 use super::dry_run;
-use crate::analysis::{ConfirmingRun, DryRunResult, FitCaveat, FitResult, SettingFit};
+use crate::analysis::{ConfirmingRun, DryRunResult, FitCaveat, FitResult, RunEnding, SAFETY_PERCENT, SettingFit};
 use crate::base::{Bytes, count_of};
-use crate::report::{Paragraph, Tone, line_name, spaced};
+use crate::report::{Paragraph, Tone, causes, line_name, spaced};
 use crate::workload::{RunGrade, Workload};
 
 /// `knob` is what a value is called, such as `--batch`. `workload` is the larger run, and `whole_run` the dry run
 /// that the answer rests on.
 pub fn fitting(found: &FitResult, whole_run: Option<&DryRunResult>, knob: &str, workload: &Workload) -> Vec<Paragraph> {
+    if let Some((value, cause)) = found.mistake() {
+        return vec![
+            Tone::Bad
+                .says(format!("{knob} is not why the run at {value} failed: {}.", causes::kind_phrase(&cause.kind))),
+            Tone::Good.says(causes::fix(cause)),
+            Tone::Plain
+                .says("No value is safe until that is mended, and a few iterations cannot show how far it goes."),
+        ];
+    }
     let mut lead = match found.confirmations.last() {
         Some(last) if found.confirmed().is_none() => vec![unconfirmed(found, last, knob)],
-        _ => answer(found, knob, workload),
+        _ => answer(found, whole_run, knob, workload),
     };
     lead.extend(found.confirmations.iter().map(confirmation));
     lead.extend(found.doubts.iter().map(|each| Tone::Warning.says(format!("This is rough: {}", doubt(each)))));
@@ -49,7 +58,22 @@ fn confirmation(run: &ConfirmingRun) -> Paragraph {
     }
 }
 
-fn answer(found: &FitResult, knob: &str, workload: &Workload) -> Vec<Paragraph> {
+/// What the answer rests on. A few iterations are not the whole job.
+fn extent(found: &FitResult, whole_run: Option<&DryRunResult>) -> String {
+    match (whole_run.map(|run| &run.facts), found.iterations) {
+        (Some(facts), _) if facts.ending == RunEnding::Finished => "For the whole job, in a dry run".into(),
+        (Some(facts), _) => {
+            format!("For a dry run of {}, and not the whole job", count_of(facts.iterations as usize, "iteration"))
+        }
+        (None, iterations) => {
+            let runs = iterations.map_or("two short runs".into(), |count| count_of(count, "iteration"));
+            let failed = if found.failed.is_empty() { "" } else { " and the run that failed" };
+            format!("By {runs}{failed}, and not the whole job")
+        }
+    }
+}
+
+fn answer(found: &FitResult, whole_run: Option<&DryRunResult>, knob: &str, workload: &Workload) -> Vec<Paragraph> {
     let first = &found.results[0];
     let card = Bytes(found.room.capacity);
     // A dry run of that grade never says that a job fits.
@@ -59,14 +83,29 @@ fn answer(found: &FitResult, knob: &str, workload: &Workload) -> Vec<Paragraph> 
     let better = found.better.as_ref().and_then(|(index, cure)| Some((found.results[*index].lasting?, cure)));
     let mut text = match first.lasting {
         Some(value) => format!("{knob} {value} {fits} in {card}"),
-        None => format!("Not even {knob} 1 fits in {card}"),
+        None => format!("not even {knob} 1 fits in {card}"),
     };
     if let Some((value, cure)) = better {
         let (joint, verb) = if first.lasting.is_some() { ("or", "") } else { ("but", " does") };
         text += &format!(", {joint} {value}{verb} with {}", assignment(cure));
     }
     let tone = if first.lasting.is_some() || better.is_some() { Tone::Heading } else { Tone::Bad };
-    let mut paragraphs = vec![tone.says(text + ".")];
+    let mut paragraphs = vec![tone.says(format!("{}: {text}.", extent(found, whole_run)))];
+    paragraphs.extend(match found.safe {
+        Some(safe) => {
+            Some(Tone::Good.says(format!("{knob} {safe} is safe: it fits with {SAFETY_PERCENT}% less memory too.")))
+        }
+        None if first.lasting.is_some() => {
+            Some(Tone::Warning.says(format!("No value is known to fit with {SAFETY_PERCENT}% less memory.")))
+        }
+        None => None,
+    });
+    if found.enlarged > 1.0 {
+        paragraphs.push(Tone::Plain.says(format!(
+            "The run that failed asked for more than the short ones foretell, so what grows with the value is taken {:.1} times.",
+            found.enlarged
+        )));
+    }
     paragraphs.extend(better.iter().flat_map(|(_, cure)| provisos(cure)).map(|proviso| Tone::Warning.says(proviso)));
     if let Some(largest) = first.largest.filter(|_| first.largest != first.lasting) {
         paragraphs.push(Tone::Plain.says(format!(
@@ -119,11 +158,14 @@ fn settings(found: &FitResult) -> Vec<Paragraph> {
     let mut ranked: Vec<(usize, &SettingFit)> = found.results.iter().enumerate().collect();
     ranked.sort_by_key(|(_, result)| std::cmp::Reverse(result.lasting));
     let mut rows = vec![Tone::Heading.row(format!("{:>8}  Setting", "Fits"))];
-    for (index, result) in ranked {
-        let is_chosen = found.better.as_ref().is_some_and(|(better, _)| *better == index);
-        let mark = if index == 0 && found.is_as_recorded { "  (as it ran)" } else { "" };
-        let tone = if is_chosen { Tone::Good } else { Tone::Plain };
-        rows.push(tone.row(format!("{:>8}  {}{mark}", value(result.lasting), result.spec)));
+    for tied in ranked.chunk_by(|(_, one), (_, other)| one.lasting == other.lasting) {
+        let is_chosen = |index: usize| found.better.as_ref().is_some_and(|(better, _)| *better == index);
+        let &(index, result) = tied.iter().find(|(index, _)| is_chosen(*index)).unwrap_or(&tied[0]);
+        let mark = if index == 0 && found.is_as_recorded { " (as it ran)" } else { "" };
+        let others =
+            if tied.len() > 1 { format!(", and {}", count_of(tied.len() - 1, "other")) } else { String::new() };
+        let tone = if is_chosen(index) { Tone::Good } else { Tone::Plain };
+        rows.push(tone.row(format!("{:>8}  {}{mark}{others}", value(result.lasting), result.spec)));
     }
     rows
 }
@@ -176,6 +218,14 @@ pub fn doubt(doubt: &FitCaveat) -> String {
         FitCaveat::FewIterations(None) => "no iteration is recognised, so the run may not show the job's peak.".into(),
         FitCaveat::StartsInMidRun => {
             "a history starts in mid-run, so its older blocks are packed afresh, and the answer may be too high.".into()
+        }
+        FitCaveat::FailedElsewhere(value) => {
+            format!(
+                "the run at {value} failed in a part of the job that the short runs do not show, and which may not follow the value."
+            )
+        }
+        FitCaveat::OtherProgram(value) => {
+            format!("the run that failed at {value} is left out, since its passes run other code than these do.")
         }
         FitCaveat::PoorModel => "the model of the allocator matches this recording poorly.".into(),
         FitCaveat::UnknownGrade => "a dry run is graded unknown, so the real job may ask for other memory.".into(),

@@ -36,6 +36,8 @@ pub enum HintCondition {
     /// In a scenario, whose heap is small enough to be shown stage by stage.
     Staged,
     Job,
+    /// The program was searched for holders.
+    Holders,
     /// Address against time is shown.
     Packing,
     /// The file is a list of lifetimes, and no plan runs.
@@ -172,6 +174,7 @@ const CHANGES: &[Binding] = table! {
     Inspecting [Recorded 4 "tune"] "tune: search the allocator's settings" { "T" => AppCommand::Session(Session::Tune) }
     Inspecting [Lifetimes 2 "plan"] "plan: the best packing beside this run; again drops it" { "P" => AppCommand::change(Change::Plan) }
     Inspecting [Ranks 1 "ranks"] "all the ranks of the job" { "A" => AppCommand::Ranks(Ranks::Show) }
+    Inspecting [Holders 2 "holders"] "group the Tree by the variable that holds each block, or by role" { "B" => AppCommand::pick(Pick::Regroup) }
     Inspecting [] "mark this moment, so that the Tree shows what differs from it; again drops the mark" { "'" => AppCommand::Session(Session::Mark) }
     Inspecting [] "explain: the whole report" { "E" => AppCommand::Session(Session::Explain) }
 };

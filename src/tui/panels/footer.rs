@@ -95,6 +95,7 @@ fn is_now(occasion: HintCondition, session: Option<&Session>) -> bool {
         HintCondition::Searched => session.highlight().is_some(),
         HintCondition::SideBySide => session.run().lanes.len() > 1,
         HintCondition::Job => session.facts().job.iterations() > Some(0),
+        HintCondition::Holders => !session.facts().job.found.searches().is_empty(),
         HintCondition::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
         HintCondition::Ranks => session.files().several_ranks().is_some(),
         HintCondition::Running => session.revision().is_running() && !session.is_at_now(),

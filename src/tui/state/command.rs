@@ -147,6 +147,8 @@ pub enum PickCommand {
     Branch(BranchPath),
     /// Opens or closes the picked row of the Tree.
     Fold,
+    /// Groups the Tree by holder, or by role again.
+    Regroup,
     Find(String),
     NextLit(Way),
 }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::analysis::{Forecast, Growth, growth};
+use crate::analysis::{Causes, Forecast, Growth, Occasion, growth};
 use crate::job::{Job, RoleHistory};
-use crate::workload::{MarkKind, Step, Stream, Workload};
+use crate::workload::{Allocations, MarkKind, Step, Stream, Workload};
 
 #[derive(Clone, Default)]
 pub struct WorkloadFacts {
     pub job: Job,
     pub roles: RoleHistory,
     pub growth: Vec<Growth>,
+    /// Of the last OOM that the program met.
+    pub causes: Option<Causes>,
     /// For a job that is followed as it was recorded. The run fills it in.
     pub peak_without_oom: Option<usize>,
     /// Likewise.
@@ -33,7 +35,10 @@ impl WorkloadFacts {
             !questions.is_empty() || workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Note(_)));
         let job = Job::of(workload);
         let roles = RoleHistory::of(&job, workload);
-        let mut facts = Self { growth: growth(workload, &job), job, roles, questions, is_lesson, ..Self::default() };
+        let last_oom = workload.last_oom().filter(|_| workload.evidence.is_trace());
+        let causes = last_oom.map(|step| Causes::at(step, Occasion::Oom, &Allocations::of(workload), &job, workload));
+        let mut facts =
+            Self { growth: growth(workload, &job), causes, job, roles, questions, is_lesson, ..Self::default() };
         // Nearly every step is on the stream of the one before, which saves a search of the set.
         let mut last = None;
         for step in &workload.steps {

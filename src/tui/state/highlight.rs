@@ -5,16 +5,17 @@ use std::ops::RangeInclusive;
 use crate::analysis::Blame;
 use crate::base::parse_size;
 use crate::heap::{AllocationInfo, BinId, Block, Heap, State};
-use crate::job::Job;
-use crate::workload::{Role, StackId, Workload};
+use crate::job::{Job, TreeRoot};
+use crate::workload::{StackId, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Highlight {
     Bin(BinId),
     Blame(Blame),
-    /// A row of the Tree. The stacks are in order.
+    /// A row of the Tree. The stacks are in order, and a holder is that of the search nearest to `position`.
     Branch {
-        role: Role,
+        root: TreeRoot,
+        position: usize,
         stacks: Vec<StackId>,
     },
     Query(Query),
@@ -36,10 +37,12 @@ impl Highlight {
         match self {
             Self::Bin(bin) => block.bin == Some(*bin),
             Self::Blame(blame) => block.state.is_busy() && Blame::of(block, &workload.stacks) == *blame,
-            Self::Branch { role, stacks } => block.allocation.is_some_and(|allocation| {
-                block.state == State::Used
-                    && job.role(allocation) == *role
-                    && stacks.binary_search(&allocation.stack).is_ok()
+            Self::Branch { root, position, stacks } => block.allocation.is_some_and(|allocation| {
+                let is_under_root = match root {
+                    TreeRoot::Role(role) => job.role(allocation) == *role,
+                    TreeRoot::Holder(path) => job.holder(allocation, *position) == path.as_deref(),
+                };
+                block.state == State::Used && is_under_root && stacks.binary_search(&allocation.stack).is_ok()
             }),
             Self::Query(query) => block.state != State::Unmapped && query.finds(block, heap, workload),
         }

@@ -11,7 +11,7 @@ use crate::analysis::{Blame, Holdings, divergences, forecasts};
 use crate::base::Progress;
 use crate::engine::{EngineError, Lane, Run, Setup, Simulator, StepFlags};
 use crate::heap::SortedBlocks;
-use crate::job::{CallTree, RoleBreakdown};
+use crate::job::{CallTree, RoleBreakdown, TreeGrouping};
 use crate::stage::{HeapViewTotals, RunExtents, StagePosition, StageView, StepStages};
 use crate::workload::{AskedQuestion, Question, Workload};
 
@@ -30,7 +30,8 @@ pub struct Revision {
     stagings: Vec<OnceCell<Option<StepStages>>>,
     /// Of this position and lane.
     why_text: OnceCell<WhyText>,
-    tree: OnceCell<CallTree>,
+    /// By grouping.
+    trees: [OnceCell<CallTree>; 2],
     main_lines: OnceCell<Vec<Blame>>,
 }
 
@@ -69,7 +70,7 @@ impl Revision {
             lane: 0,
             moment: StagePosition::Whole,
             why_text: OnceCell::new(),
-            tree: OnceCell::new(),
+            trees: Default::default(),
             main_lines: OnceCell::new(),
         }
     }
@@ -186,8 +187,8 @@ impl Revision {
         RoleBreakdown::of(self.sim(), self.workload(), &self.facts.job)
     }
 
-    pub fn tree(&self) -> &CallTree {
-        self.tree.get_or_init(|| CallTree::of(&self.breakdown(), &self.workload().stacks))
+    pub fn tree(&self, grouping: TreeGrouping) -> &CallTree {
+        self.trees[grouping as usize].get_or_init(|| CallTree::of(&self.breakdown(), grouping, &self.workload().stacks))
     }
 
     /// Whether it is of a live file whose job has not said that it ended.
@@ -245,7 +246,7 @@ impl Revision {
         self.moment = StagePosition::Whole;
         self.stagings.fill_with(OnceCell::new);
         self.why_text.take();
-        self.tree.take();
+        self.trees = Default::default();
     }
 
     /// A step with one stage is not worth taking apart.
@@ -282,7 +283,7 @@ impl Revision {
             self.lane = lane;
             self.moment = StagePosition::Whole;
             self.why_text.take();
-            self.tree.take();
+            self.trees = Default::default();
         }
         is_other
     }

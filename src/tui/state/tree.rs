@@ -2,12 +2,13 @@
 
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use crate::job::{BranchPath, CallBranch, CallTree};
+use crate::job::{BranchPath, CallBranch, CallTree, TreeGrouping};
 
 #[derive(Clone, Debug, Default)]
 pub struct Folds {
     /// Those that the user has opened or closed. The others open, the largest first, as far as there is room.
     chosen: HashMap<BranchPath, bool>,
+    pub grouping: TreeGrouping,
     pub picked: Option<BranchPath>,
     /// The panel's rows, when it was last drawn.
     pub height: usize,
@@ -22,7 +23,7 @@ impl Folds {
     pub fn rows<'a>(&self, tree: &'a CallTree, height: usize) -> Vec<TreeRow<'a>> {
         let open = self.open_branches(tree, height);
         let mut rows = Vec::new();
-        let mut waiting: Vec<&CallBranch> = tree.roles.iter().rev().collect();
+        let mut waiting: Vec<&CallBranch> = tree.roots.iter().rev().collect();
         while let Some(branch) = waiting.pop() {
             let is_open = open.contains(&branch.path);
             if is_open {
@@ -34,12 +35,12 @@ impl Folds {
     }
 
     fn open_branches<'a>(&self, tree: &'a CallTree, height: usize) -> HashSet<&'a BranchPath> {
-        let total: u64 = tree.roles.iter().map(|role| role.bytes).sum();
-        let mut seen: Vec<&CallBranch> = tree.roles.iter().collect();
+        let total: u64 = tree.roots.iter().map(|root| root.bytes).sum();
+        let mut seen: Vec<&CallBranch> = tree.roots.iter().collect();
         let mut largest: BinaryHeap<(u64, usize)> =
-            seen.iter().enumerate().map(|(index, role)| (role.bytes, index)).collect();
-        // Roles with next to nothing come last, and need not be in sight.
-        let mut rows = seen.iter().filter(|role| role.bytes >= total / 50).count();
+            seen.iter().enumerate().map(|(index, root)| (root.bytes, index)).collect();
+        // Roots with next to nothing come last, and need not be in sight.
+        let mut rows = seen.iter().filter(|root| root.bytes >= total / 50).count();
         let mut open = HashSet::new();
         while let Some((bytes, index)) = largest.pop() {
             let branch = seen[index];

@@ -36,7 +36,10 @@ impl WhyText {
         let is_recorded = workload.evidence.is_recorded();
         let verdict = Oom::in_detail(&lane.sim, workload, &facts.job).map(|oom| {
             let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
-            Verdict::of(oom, &lane.placer.spec(workload), if is_last { &facts.growth } else { &[] }, workload)
+            let causes = facts.causes.clone().filter(|_| is_last);
+            let verdict =
+                Verdict::of(oom, &lane.placer.spec(workload), if is_last { &facts.growth } else { &[] }, workload);
+            if let Some(causes) = causes { verdict.with_causes(causes) } else { verdict }
         });
         let mut lead = verdict.as_ref().map(|verdict| report::lead(verdict, workload)).unwrap_or_default();
         // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.

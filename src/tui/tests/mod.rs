@@ -14,6 +14,9 @@ use super::*;
 /// Real PyTorch wrote it on a mock driver.
 const JOB: &str = "tests/data/jobs/mock-oom-second-forward.pickle.gz";
 
+/// Likewise, under `record`.
+const JOB_WITH_HOLDERS: &str = "tests/data/causes/mock-state_copy.pickle.gz";
+
 fn app(file: &str, inputs: &[&str]) -> Inspector {
     let preferences =
         Preferences { theme: Theme { colour_mode: ColourMode::Mono, ..Theme::default() }, ..Preferences::default() };
@@ -61,12 +64,30 @@ fn whole_screens() {
         ("what_if", "mock-oom", &["w enter"], (200, 50)),
         ("job", JOB, &[], (80, 24)),
         ("wide_job", JOB, &["{ )"], (200, 50)),
+        ("holders", JOB_WITH_HOLDERS, &["B"], (80, 24)),
         ("packing", "knowing-the-future", &["G"], (80, 24)),
         ("model", "tests/data/models/branchy.tflite", &["p"], (120, 40)),
         ("help", "", &["? right right"], (80, 24)),
     ] {
         insta::assert_snapshot!(name, app(file, inputs).picture(width, height).text());
     }
+}
+
+#[test]
+fn a_row_of_the_tree_by_holder_lights_that_holders_blocks() {
+    let mut app = app(JOB_WITH_HOLDERS, &["B", "down"]);
+    let lit = |app: &Inspector| {
+        let session = app.app.session().unwrap();
+        let (heap, highlight) = (session.revision().sim().heap(), session.highlight()?);
+        let blocks = heap.blocks().map(|id| &heap[id]);
+        let lit = blocks.filter(|block| highlight.covers(block, heap, session.workload(), &session.facts().job));
+        Some(lit.map(|block| block.size).sum::<u64>() >> 20)
+    };
+    let lit_in_turn = [(); 4].map(|()| (lit(&app), press(&mut app, &["down"])).0);
+    assert!(lit_in_turn.contains(&Some(96)), "{lit_in_turn:?}");
+    press(&mut app, &["B"]);
+    assert_eq!(lit(&app), None);
+    shows(&mut self::app(JOB, &["B"]), "names no holders");
 }
 
 #[test]

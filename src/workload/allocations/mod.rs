@@ -5,12 +5,14 @@
 //! memory can wait for that, so only live bytes bound what it needs.
 
 mod edit;
+mod savings;
 mod scan;
 mod to_scenario;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use savings::{LiveBytes, RowEdit};
 pub use scan::{AllocationChange, LowerBound, lower_bound, scan};
 
 use super::{Birth, BufferId, Pool, Request, StackId, Step, Stream, Workload};

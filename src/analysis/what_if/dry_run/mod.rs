@@ -4,6 +4,7 @@
 pub mod doubts;
 pub mod facts;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use doubts::{Doubt, doubts};
@@ -12,11 +13,14 @@ use facts::RunFacts;
 use super::capacity::least_capacity;
 use super::replay::replay_watched;
 use super::trial::SettingsTrial;
-use crate::analysis::{Advice, Basis, Diagnosis, Explanation, Oom, Remedy, Verdict, explain};
+use crate::analysis::{
+    Activity, Advice, Basis, Cause, CauseGroup, CauseKind, Causes, Diagnosis, Explanation, Occasion, Oom, Remedy,
+    Verdict, explain,
+};
 use crate::base::Progress;
 use crate::device::{CARDS, Card};
 use crate::engine::{EngineError, Setup, SetupChoices, Simulator};
-use crate::workload::{Capacity, Role, RunGrade, StackId, Step, Workload, lower_bound};
+use crate::workload::{Allocations, Capacity, Role, RunGrade, StackId, Step, Workload, lower_bound};
 
 pub struct DryRunResult {
     pub card: &'static Card,
@@ -59,7 +63,7 @@ impl DryRunResult {
         for index in (0..gpus.len()).filter(|&index| gpus[index].has_requests()) {
             devices.push(device_fit(gpus, index, capacity, progress)?);
         }
-        devices.sort_by_key(|device| std::cmp::Reverse(device.needs.unwrap_or(u64::MAX)));
+        devices.sort_by_key(|device| Reverse(device.needs.unwrap_or(u64::MAX)));
         Ok(Self {
             card,
             capacity,
@@ -152,28 +156,52 @@ fn verdict_at(
         _ if lower_bound > capacity => Diagnosis::MoreToCome { need: lower_bound },
         found => found,
     };
-    let mut verdict = Verdict::with_diagnosis(oom, diagnosis, &setup.first().spec(workload), &whole.growth, workload);
-    verdict.advice.retain(|advice| matches!(advice.remedy, Remedy::StopTheGrowth));
-    if lower_bound <= capacity {
-        verdict.advice.push(Remedy::Settings(trial.outcome()?).because(Basis::Replay));
+    let causes = Causes::at(step, Occasion::Oom, &Allocations::of(workload), &whole.job, workload);
+    let mut verdict = Verdict::with_diagnosis(oom, diagnosis, &setup.first().spec(workload), &whole.growth, workload)
+        .with_causes(causes);
+    let at_peak = &whole.peak_causes.list;
+    let has_mistake = at_peak.iter().any(|cause| cause.kind.group() == CauseGroup::Mistake);
+    // The replay is of the whole job, so a setting that gets through is a cure, unless a longer run would need more.
+    let is_leak = has_mistake
+        || verdict.growth.is_some()
+            && verdict.causes.as_ref().is_none_or(|causes| causes.activity != Some(Activity::Generation));
+    let may_fit = lower_bound <= capacity - capacity / 50 && !is_leak;
+    let outcome = may_fit.then(|| trial.outcome()).transpose()?;
+    if let Some(outcome) = outcome.clone().filter(|_| verdict.may_offer_setting()) {
+        verdict.add_replay(outcome);
     }
+    let is_unexplained = at_peak.iter().all(|cause| cause.kind.group() == CauseGroup::Role);
+    verdict.advice.retain(|advice| matches!(advice.remedy, Remedy::StopTheGrowth) && is_unexplained);
     verdict.advice.extend(lighten_the_peak(whole, capacity));
+    if let Some(outcome) = outcome {
+        let is_the_cause = is_unexplained && verdict.leading_cause().is_none();
+        let place = if is_the_cause { 0 } else { verdict.advice.len() };
+        verdict.advice.insert(place, Remedy::Settings(outcome).because(Basis::Replay));
+    }
     Ok(Some(verdict))
 }
 
+/// The fix of each cause of the peak, the one to act on first.
 fn lighten_the_peak(whole: &Explanation, capacity: u64) -> Vec<Advice> {
-    const FIXED: [Role; 3] = [Role::Weights, Role::Gradients, Role::Optimizer];
     let roles = &whole.peak.moment.breakdown.by_role;
-    let fixed = FIXED.iter().map(|&role| roles[role]).sum();
-    let mut ranked = roles.ranked();
-    let mut advice = Vec::new();
-    if fixed > capacity {
-        ranked.retain(|role| FIXED.contains(role));
-        advice.push(Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic));
+    let mut causes = whole.peak_causes.list.clone();
+    let avoidable: u64 =
+        causes.iter().filter(|cause| cause.kind.group() != CauseGroup::Role).map(|cause| cause.bytes).sum();
+    let fixed = roles[Role::Weights] + roles[Role::Gradients] + roles[Role::Optimizer];
+    let fits_no_batch = fixed.saturating_sub(avoidable) > capacity;
+    // The whole job is known here. If the first fix falls short, the one that does most leads, after any mistake.
+    let falls_short =
+        |cause: &Cause| cause.saves.is_some_and(|saves| whole.peak.requested.saturating_sub(saves) > capacity);
+    if causes.first().is_some_and(falls_short) {
+        causes.sort_by_key(|cause| {
+            (cause.kind.group() != CauseGroup::Mistake, Reverse(cause.saves.unwrap_or(cause.bytes)))
+        });
     }
-    let largest = ranked.first().filter(|role| !matches!(role, Role::Unknown | Role::Workspace));
-    advice.extend(largest.map(|&role| Remedy::Lighten(role).because(Basis::General)));
-    advice
+    if fits_no_batch {
+        causes.sort_by_key(|cause| matches!(cause.kind, CauseKind::Activations(_)));
+    }
+    let fixes = causes.into_iter().map(|cause| Remedy::Fix(Box::new(cause)).because(Basis::General));
+    fixes.chain(fits_no_batch.then(|| Remedy::NoBatchFits { fixed }.because(Basis::Arithmetic))).collect()
 }
 
 /// That of the step, or for a backward pass, which has none, that of the last request that has one.

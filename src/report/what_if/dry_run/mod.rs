@@ -6,17 +6,19 @@ pub mod json;
 use std::path::{Path, PathBuf};
 
 use crate::analysis::{
-    Advice, DeviceFit, Doubt, DryRunResult, Remedy, RunEnding, TrialOutcome, Verdict, is_close_call,
+    Advice, Cause, DeviceFit, DiagnosisKind, Doubt, DryRunResult, Remedy, RunEnding, TrialOutcome, Verdict,
+    is_close_call,
 };
 use crate::base::{Bytes, Count, MIB, count_of, exact_size, shorten};
 use crate::device::{CARDS, CONTEXT_ALLOWANCE};
 use crate::report::failure::advice::sentence;
+use crate::report::failure::explanation::peak_place;
 use crate::report::failure::verdict::{diagnosed, keeps_growing};
 use crate::report::holders::job;
 use crate::report::names::short_line_name;
 use crate::report::what_if::cure::{assignment, provisos};
-use crate::report::{Commands, Paragraph, Tone, capitalised, line_name, spaced};
-use crate::workload::RunGrade;
+use crate::report::{Commands, Paragraph, Tone, capitalised, causes, line_name, spaced};
+use crate::workload::{RunGrade, Workload};
 
 /// How many lines are named for one kind of doubt, and how many written paths.
 const LISTED: usize = 4;
@@ -28,12 +30,18 @@ pub fn dry_run(found: &DryRunResult, file: &Path) -> Vec<Paragraph> {
         return spaced([vec![Tone::Warning.says(answer)], grade(found)]);
     };
     let mut lead = vec![answer(found, device)];
-    lead.extend(device.oom().map(|verdict| first_oom(verdict, device, found)));
-    lead.extend(peak(device));
-    lead.extend(other_devices(found));
-    lead.extend(smallest_card(found));
-    let advice = device.oom().filter(|_| found.fits().is_some()).map(|verdict| advice(verdict, device, found, file));
-    spaced([lead, advice.unwrap_or_default(), [grade(found), extent(found)].concat()])
+    let advised = device.oom().filter(|_| found.fits().is_some());
+    lead.extend(advised.map(|verdict| advice(verdict, device, found, file)).unwrap_or_default());
+    let mut figures = Vec::from_iter(device.oom().map(|verdict| first_oom(verdict, device, found)));
+    figures.extend(peak(device));
+    figures.extend(other_devices(found));
+    figures.extend(smallest_card(found));
+    let causes = advised.map(fixes).unwrap_or_default();
+    let left =
+        causes.first().and_then(|cause| cause.saves).map(|saves| device.whole.peak.requested.saturating_sub(saves));
+    let further = causes::further(&causes, left.is_some_and(|left| left > found.capacity), &device.setup.workload);
+    let opening = if advised.is_some() { spaced([lead, further, figures]) } else { [lead, figures].concat() };
+    spaced([opening, [grade(found), extent(found)].concat()])
 }
 
 /// Two sizes that differ do not read the same.
@@ -64,15 +72,23 @@ fn answer(found: &DryRunResult, device: &DeviceFit) -> Paragraph {
 fn first_oom(verdict: &Verdict, device: &DeviceFit, found: &DryRunResult) -> Paragraph {
     let workload = &device.setup.workload;
     let condition = if found.fits().is_some() { "It" } else { "That way it" };
-    let when = verdict.oom.phase.map(|phase| format!(" {}", job::when(phase, workload))).unwrap_or_default();
+    let when =
+        verdict.causes.as_ref().and_then(causes::when).or(verdict.oom.phase.map(|phase| job::when(phase, workload)));
+    let when = when.map(|when| format!(" {when}")).unwrap_or_default();
     let line = verdict.source.and_then(|source| source.line());
     let place = line.map(|line| format!(", at {}", line_name(&workload.stacks, line))).unwrap_or_default();
-    Tone::Plain.says(format!("{condition} would run out of memory{when}{place}: {}", diagnosed(verdict)))
+    // By how much that one request is short says nothing beside the whole job's need.
+    let why = if verdict.diagnosis.kind() == DiagnosisKind::TooMuchLive {
+        "too much is live.".into()
+    } else {
+        diagnosed(verdict)
+    };
+    Tone::Plain.says(format!("{condition} would run out of memory{when}{place}: {why}"))
 }
 
 fn peak(device: &DeviceFit) -> Vec<Paragraph> {
     let (whole, workload) = (&device.whole, &device.setup.workload);
-    let when = whole.peak.moment.phase.map(|phase| format!(", {}", job::when(phase, workload))).unwrap_or_default();
+    let when = peak_place(whole, workload);
     let mut paragraphs =
         vec![Tone::Plain.says(format!("At its peak{when}, {} is in use.", Bytes(whole.peak.requested)))];
     paragraphs.extend(whole.job.is_known.then(|| job::split(&whole.peak.moment.breakdown.by_role)));
@@ -115,27 +131,50 @@ fn smallest_card(found: &DryRunResult) -> Option<Paragraph> {
     Some(Tone::Plain.says(text))
 }
 
+/// The causes of the peak, the one to act on first.
+fn fixes(verdict: &Verdict) -> Vec<Cause> {
+    let cause = |advice: &Advice| if let Remedy::Fix(cause) = &advice.remedy { Some((**cause).clone()) } else { None };
+    verdict.advice.iter().filter_map(cause).collect()
+}
+
 fn advice(verdict: &Verdict, device: &DeviceFit, found: &DryRunResult, file: &Path) -> Vec<Paragraph> {
-    let commands = Commands::new(file, &device.setup);
-    let worded = |advice: &Advice| match &advice.remedy {
-        Remedy::Settings(TrialOutcome::Cure(cure)) => {
-            let cure = [vec![format!("In a replay, all that ran fits with {}.", assignment(cure))], provisos(cure)];
-            Some(cure.concat().join(" "))
+    let (commands, workload) = (Commands::new(file, &device.setup), &device.setup.workload);
+    let first_cause = fixes(verdict).into_iter().next();
+    let mut paragraphs = Vec::new();
+    for advice in &verdict.advice {
+        match &advice.remedy {
+            Remedy::Settings(TrialOutcome::Cure(cure)) => {
+                let cure = [vec![format!("In a replay, all that ran fits with {}.", assignment(cure))], provisos(cure)];
+                paragraphs.push(Tone::Good.says(cure.concat().join(" ")));
+            }
+            Remedy::Fix(cause) if first_cause.as_ref() == Some(cause) => {
+                paragraphs.extend(cause_of_peak(cause, workload))
+            }
+            Remedy::Settings(_) | Remedy::Fix(_) => {}
+            _ => paragraphs.push(Tone::Good.says(sentence(advice, verdict, workload, &commands))),
         }
-        Remedy::Settings(_) => None,
-        _ => Some(sentence(advice, verdict, &device.setup.workload, &commands)),
-    };
-    let mut sentences: Vec<String> = verdict.advice.iter().filter_map(worded).collect();
-    if !verdict.advice.iter().any(|advice| matches!(advice.remedy, Remedy::NoBatchFits { .. })) {
+    }
+    let fits_no_batch = verdict.advice.iter().any(|advice| matches!(advice.remedy, Remedy::NoBatchFits { .. }));
+    paragraphs.push(Tone::Good.says(if fits_no_batch || first_cause.is_some_and(|cause| !cause.kind.follows_the_batch()) {
+        "Next: change the job, and run this command again.".into()
+    } else {
         let is_own = found.has_own_limit || found.capacity == found.card.capacity();
         let capacity = if is_own { String::new() } else { format!(" --capacity {}", exact_size(found.capacity)) };
-        sentences.push(format!(
+        format!(
             "Next, for the largest batch that fits: `vramscope fit --card {}{capacity} --values 2,4 -- YOUR COMMAND`, with {{}} in \
              place of the batch size.",
             found.card.name
-        ));
-    }
-    sentences.into_iter().map(|sentence| Tone::Good.says(sentence)).collect()
+        )
+    }));
+    paragraphs
+}
+
+fn cause_of_peak(cause: &Cause, workload: &Workload) -> [Paragraph; 3] {
+    [
+        Tone::Warning.says(format!("At its peak, {}.", causes::kind_phrase(&cause.kind))),
+        causes::holding(cause, workload),
+        Tone::Good.says(causes::fix_and_saving(cause)),
+    ]
 }
 
 /// Doubts that read the same share a paragraph.

@@ -4,6 +4,7 @@ use crate::analysis::Blame;
 use crate::engine::Simulator;
 use crate::heap::{Block, BlockId, State};
 use crate::job::Job;
+use crate::job::TreeGrouping;
 use crate::report::{blame_name, role_name};
 use crate::tui::draw::{HUES, Paint, Styled, USED, role_hue};
 use crate::tui::panels::{Canvas, legend_entry};
@@ -185,7 +186,7 @@ impl<'a> Palette<'a> {
             Colouring::State => {}
             Colouring::Role if canvas.theme.is_mono() => {}
             Colouring::Role => {
-                for role in session.revision().tree().roles.iter().map(|branch| branch.path.role) {
+                for role in session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role) {
                     legend.extend(entry(role_hue(role), role_name(role)));
                 }
             }

@@ -20,6 +20,7 @@ use window::{PackingWindow, Zoom};
 use super::{Canvas, Caption, legend_entry};
 use crate::analysis::{CrossSection, Packing};
 use crate::base::{Bytes, Count};
+use crate::job::TreeGrouping;
 use crate::report::{percent, role_name};
 use crate::tui::draw::{Paint, Styled, after, below, role_paint, row, width_of};
 use crate::tui::state::{Colouring, Session};
@@ -178,7 +179,7 @@ fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption
     legend.push(legend_entry(canvas, "▁", Paint::Picked, "lower bound"));
     legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::Free, "gap"));
     if view.colouring == Colouring::Role && !canvas.theme.is_mono() {
-        let roles = session.revision().tree().roles.iter().map(|branch| branch.path.role);
+        let roles = session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role);
         legend.extend(roles.map(|role| legend_entry(canvas, "■", role_paint(role), role_name(role))));
     }
     Caption { detail, legend }

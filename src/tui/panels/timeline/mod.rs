@@ -33,7 +33,7 @@ struct Column {
 
 /// What a stream did in a column. The greatest is shown.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Activity {
+enum TimelineMark {
     Other,
     Sync,
     Launch,
@@ -92,9 +92,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         canvas.line_right(gutter(index), &[canvas.dim(format!("stream {stream}"))]);
         for column in &columns {
             let (symbol, paint) = match activity(session, stream, column) {
-                Some(Activity::Launch) => ('■', Paint::Step),
-                Some(Activity::Sync) => ('‖', Paint::Good),
-                Some(Activity::Other) => ('·', USED),
+                Some(TimelineMark::Launch) => ('■', Paint::Step),
+                Some(TimelineMark::Sync) => ('‖', Paint::Good),
+                Some(TimelineMark::Other) => ('·', USED),
                 None => ('┄', Paint::Border),
             };
             canvas.cell(column.x, area.y + index as u16, symbol, canvas.theme.text(paint));
@@ -147,16 +147,16 @@ fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
     columns
 }
 
-fn activity(session: &Session, stream: Stream, column: &Column) -> Option<Activity> {
+fn activity(session: &Session, stream: Stream, column: &Column) -> Option<TimelineMark> {
     if !column.is_first || column.positions.start > session.revision().last_named() {
         return None;
     }
     let positions = column.positions.clone().step_by(column.positions.len().div_ceil(PROBES));
     let steps = positions.filter_map(|position| session.workload().steps.get(position.checked_sub(1)?));
     let activities = steps.filter(|step| session.facts().stream_of(step) == Some(stream)).map(|step| match step {
-        Step::Launch(_) => Activity::Launch,
-        Step::Sync(_) => Activity::Sync,
-        _ => Activity::Other,
+        Step::Launch(_) => TimelineMark::Launch,
+        Step::Sync(_) => TimelineMark::Sync,
+        _ => TimelineMark::Other,
     });
     activities.max()
 }

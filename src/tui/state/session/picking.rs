@@ -21,10 +21,11 @@ impl Session {
             PickCommand::Branch(path) if self.view.folds.picked.as_ref() != Some(&path) => self.pick_branch(&path),
             PickCommand::Fold if self.view.folds.picked.is_none() => self.pick_next_branch(Way::Forward),
             PickCommand::Branch(_) | PickCommand::Fold => {
-                if !self.view.folds.toggle(self.revisions.current().tree()) {
+                if !self.view.folds.toggle(self.revisions.current().tree(self.view.folds.grouping)) {
                     return Err("There is nothing under that row.".into());
                 }
             }
+            PickCommand::Regroup => return self.regroup_tree(),
             PickCommand::NextLit(way) => self.selection.pick_next_lit(self.revisions.current(), order, way)?,
             PickCommand::Find(text) => {
                 let query = Highlight::Query(Query::new(&text, self.workload()));
@@ -60,9 +61,23 @@ impl Session {
         self.view.reveal = true;
     }
 
+    fn regroup_tree(&mut self) -> Result<Effect, String> {
+        if self.facts().job.found.searches().is_empty() {
+            return Err("This file names no holders. `vramscope record` and `dry-run` find them.".into());
+        }
+        let folds = &mut self.view.folds;
+        folds.grouping =
+            if folds.grouping == job::TreeGrouping::Role { job::TreeGrouping::Holder } else { job::TreeGrouping::Role };
+        if folds.picked.take().is_some() {
+            self.selection.put_out();
+        }
+        self.view.focus = Panel::Tree;
+        Ok(Effect::Nothing)
+    }
+
     fn pick_next_branch(&mut self, way: Way) {
         let folds = &self.view.folds;
-        let rows = folds.rows(self.revisions.current().tree(), folds.height);
+        let rows = folds.rows(self.revisions.current().tree(folds.grouping), folds.height);
         let current = rows.iter().position(|row| Some(&row.branch.path) == folds.picked.as_ref());
         if let Some(path) = rows.get(way.turn(current, rows.len())).map(|row| row.branch.path.clone()) {
             self.pick_branch(&path);
@@ -71,9 +86,16 @@ impl Session {
 
     fn pick_branch(&mut self, path: &job::BranchPath) {
         let revision = self.revisions.current();
-        let rows = self.view.folds.rows(revision.tree(), self.view.folds.height);
+        let rows = self.view.folds.rows(revision.tree(self.view.folds.grouping), self.view.folds.height);
         let Some(row) = rows.iter().find(|row| row.branch.path == *path) else { return };
-        self.selection.light(revision, Highlight::Branch { role: path.role, stacks: row.branch.stacks.clone() });
+        self.selection.light(
+            revision,
+            Highlight::Branch {
+                root: path.root.clone(),
+                position: revision.position(),
+                stacks: row.branch.stacks.clone(),
+            },
+        );
         self.view.folds.picked = Some(path.clone());
         self.view.focus = Panel::Tree;
     }

@@ -1,0 +1,84 @@
+//! A variable still holds what an evaluation or a generation made, and the job now trains. Or it holds the model of an
+//! earlier trial.
+
+use super::Activity;
+use super::cause::{CauseKind, Claim};
+use super::moment::JobMoment;
+use crate::job::JobPlace;
+use crate::workload::{HolderKind, Role, RowEdit};
+
+pub fn check(moment: &JobMoment) -> Option<Claim> {
+    if moment.job.found.searches().is_empty() {
+        return None;
+    }
+    earlier_model(moment).or_else(|| earlier_results(moment))
+}
+
+/// A model that has been trained, and whose lines have since built another, which has an optimizer of its own.
+fn earlier_model(moment: &JobMoment) -> Option<Claim> {
+    let passes = &moment.job.passes;
+    let weights =
+        moment.unclaimed_where(|row| moment.role(row) == Role::Weights && moment.place(row) == JobPlace::Loading);
+    let last_built = moment.pass_of(*weights.last()?)?;
+    let (old, new): (Vec<usize>, Vec<usize>) = weights.iter().partition(|&&row| moment.pass_of(row) < Some(last_built));
+    let built_at = moment.row(new[0]).start();
+    let rebuilt = moment.by_stack(&new);
+    let old: Vec<usize> = old.into_iter().filter(|&row| rebuilt.contains_key(&moment.row(row).stack)).collect();
+    // A moving average is built by the same lines too, but by then the optimizer has taken steps.
+    let later_passes = passes.iter().filter(|pass| pass.has_backward && pass.start > built_at).count() as u64;
+    let has_own_optimizer = moment.search.or(moment.job.found.at_end())?.step.is_some_and(|step| step <= later_passes);
+    if old.is_empty() || !has_own_optimizer || !passes[..=last_built].iter().any(|pass| pass.has_backward) {
+        return None;
+    }
+    let is_its_state = |row: usize| {
+        moment.row(row).start() < built_at && matches!(moment.role(row), Role::Gradients | Role::Optimizer)
+    };
+    let rows = moment.if_large(moment.unclaimed_where(|row| old.binary_search(&row).is_ok() || is_its_state(row)))?;
+    let edits =
+        rows.iter().map(|&row| (row, RowEdit::FreeBefore(moment.next_build(row).unwrap_or(built_at)))).collect();
+    Some(Claim { kind: CauseKind::StaleVariable { is_earlier_model: true }, rows, edits: Some(edits) })
+}
+
+fn earlier_results(moment: &JobMoment) -> Option<Claim> {
+    if moment.activity != Some(Activity::Training) {
+        return None;
+    }
+    let passes = &moment.job.passes;
+    let mut is_in_last_step = vec![false; moment.workload.stacks.count()];
+    let last_step = passes[..moment.pass?].last().filter(|pass| pass.has_backward);
+    for row in last_step.into_iter().flat_map(|pass| moment.rows_of(pass.start..moment.step + 1)) {
+        is_in_last_step[moment.row(row).stack.index()] = true;
+    }
+    let is_stale = |row: usize| {
+        let Some(pass) = moment.earlier_pass_of(row) else { return false };
+        // One pass alone is taken for a part of the step after it. It shows by not coming again.
+        let has_not_come_again = last_step.is_some_and(|last| passes[pass].start < last.start)
+            && moment.row(row).start() < passes[pass].forward_end
+            && !is_in_last_step[moment.row(row).stack.index()];
+        let is_in_variable = moment.holding(row).is_some_and(|seen| {
+            seen.holder.kind == HolderKind::Variable && seen.holder.is_users && !seen.tensor.is_saved
+        });
+        (!passes[pass].has_backward || has_not_come_again) && moment.is_data(row) && is_in_variable
+    };
+    // What is added to between one step and the next is a buffer in use, as for replay.
+    let groups = moment.by_stack(&moment.unclaimed_where(is_stale)).into_values();
+    let mut rows: Vec<usize> = groups.filter(|rows| !moment.span_training(rows)).flatten().collect();
+    rows.sort();
+    let rows = moment.if_large(rows)?;
+    let mut training: Vec<usize> =
+        passes.iter().filter(|pass| pass.has_backward).chain(moment.current_pass()).map(|pass| pass.start).collect();
+    training.sort();
+    let edit = |row: usize| {
+        let next = *training.get(training.partition_point(|&start| start <= moment.row(row).start()))?;
+        Some((row, RowEdit::FreeBefore(next)))
+    };
+    let outlasting = moment
+        .of_same_stacks(&rows)
+        .into_iter()
+        .filter(|&row| moment.pass_of(row).is_some_and(|pass| moment.row(row).reaches(passes[pass].end)));
+    Some(Claim {
+        kind: CauseKind::StaleVariable { is_earlier_model: false },
+        edits: Some(outlasting.filter_map(edit).collect()),
+        rows,
+    })
+}
