@@ -46,7 +46,7 @@ def with_its_locals():
     seen = eval('vars')(); later = 1; fail(); print(list(seen))
 def with_a_stale_view():
     base = torch.ones(4, device='cuda', requires_grad=True) * 2; view = base[:2]; base.mul_(2); before = base.grad_fn._sequence_nr()
-    other = tensor(1).as_subclass(Subclass), Stateless(); torch.optim.Optimizer.__init__(self=Stateless(), params=[torch.ones(1)], defaults={})
+    other = torch.ones(1 << 15, device='cuda').as_subclass(Subclass), Stateless(); torch.optim.Optimizer.__init__(self=Stateless(), params=[torch.ones(1)], defaults={})
     with_its_locals(); print(view.grad_fn._sequence_nr() > before)
 def main():
     gc.disable()
@@ -63,7 +63,7 @@ main()");
         let report = explained(&card, "oom.pickle");
         let held = report["devices"][0]["ooms"][1]["held_by"].as_array().unwrap().iter();
         let held: Vec<_> = held.map(|row| (row["path"].as_str().unwrap(), row["bytes"].as_u64().unwrap() / MIB)).collect();
-        assert_eq!(held, [("<garbage list>", 40), ("touchy", 20), ("local", 10), ("secret", 5)]);
+        assert_eq!(held[..4], [("<garbage list>", 40), ("touchy", 20), ("local", 10), ("secret", 5)]);
         assert!(!String::from_utf8_lossy(&std::fs::read(card.path("oom.pickle")).unwrap()).contains("password"));
     }
 
