@@ -34,8 +34,18 @@ pub enum Paint {
     OnSolid,
     /// Behind the current row of a list.
     Band,
+    /// Free memory. No other block is green.
     Free,
-    FreeGround,
+    /// The same, where it must not outshine something else.
+    FreeDull,
+    /// The dots of a free block.
+    FreeGrain,
+    /// Text on a free block.
+    OnFree,
+    /// Behind any other texture.
+    Ground,
+    /// On the Timeline, what is reserved and not used.
+    Reserved,
     Pending,
     Stranded,
     /// Inside a used block.
@@ -86,8 +96,8 @@ impl Theme {
     }
 
     pub fn colour(self, paint: Paint) -> Color {
-        const DARK: [[u8; 2]; HUES] = [[75, 68], [79, 72], [141, 104], [186, 143], [211, 168], [173, 137], [247, 244]];
-        const LIGHT: [[u8; 2]; HUES] = [[26, 68], [29, 72], [91, 97], [100, 142], [161, 168], [130, 137], [242, 245]];
+        const DARK: [[u8; 2]; HUES] = [[75, 68], [37, 30], [141, 104], [187, 144], [211, 168], [173, 137], [247, 244]];
+        const LIGHT: [[u8; 2]; HUES] = [[26, 68], [30, 73], [91, 97], [101, 144], [161, 168], [130, 137], [242, 245]];
         let (dark, light) = match paint {
             Paint::Dim => (246, 242),
             Paint::Border => (240, 249),
@@ -97,8 +107,12 @@ impl Theme {
             Paint::Bad => (203, 160),
             Paint::OnSolid => (233, 231),
             Paint::Band => (237, 254),
-            Paint::Free => (239, 250),
-            Paint::FreeGround => (236, 254),
+            Paint::Free => (113, 113),
+            Paint::FreeDull => (22, 194),
+            Paint::FreeGrain => (77, 77),
+            Paint::OnFree => (233, 233),
+            Paint::Reserved => (238, 252),
+            Paint::Ground => (236, 254),
             Paint::Pending => (176, 127),
             Paint::Stranded => (174, 95),
             Paint::Waste => (211, 162),
@@ -134,6 +148,20 @@ impl Theme {
     /// Text on a solid ground.
     pub fn solid(self, ground: Paint) -> Style {
         if self.is_mono() { Style::new().add_modifier(Modifier::REVERSED) } else { self.on(Paint::OnSolid, ground) }
+    }
+
+    /// For the `░` of a free block, whose ground is [`Paint::Free`] unless it is picked, lit or dulled.
+    pub fn free(self, ground: Paint) -> Style {
+        self.on(if ground == Paint::FreeDull { ground } else { Paint::FreeGrain }, ground)
+    }
+
+    /// Text on such a block.
+    pub fn on_free(self, ground: Paint) -> Style {
+        match ground {
+            Paint::Free => self.on(Paint::OnFree, ground),
+            Paint::FreeDull => self.on(Paint::Good, ground),
+            _ => self.on(Paint::OnSolid, ground),
+        }
     }
 
     pub fn band(self) -> Style {

@@ -9,7 +9,7 @@ use crate::tui::state::Page;
 
 const LEGEND: [(&str, &str); 6] = [
     ("█ used", "holds a buffer; a thin bar is one smaller than a cell"),
-    ("░ free", "reserved from the device, and ready for a request"),
+    ("░ free", "green: reserved from the device, and ready for a request"),
     ("▚ pending", "freed, but another stream may still use it"),
     ("╳ stranded", "padding, a tail or a freed buffer, lost until a reset"),
     ("┄ unmapped", "addresses with no memory behind them, not to scale"),

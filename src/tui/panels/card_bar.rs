@@ -2,8 +2,8 @@
 
 use ratatui::layout::Rect;
 
+use super::Canvas;
 use super::fill::{Fill, size_wordings};
-use super::{Canvas, legend_entry};
 use crate::analysis::CardPart;
 use crate::base::Bytes;
 use crate::report::message::{CardBar, part_name, texture};
@@ -12,11 +12,11 @@ use crate::tui::draw::{Paint, Styled, USED, after, below, row, width_of};
 fn fill(part: CardPart) -> Fill {
     let paint = match part {
         CardPart::Live => USED,
-        CardPart::Cached => Paint::Good,
+        CardPart::Cached => Paint::Free,
         CardPart::OwnOther => Paint::Pending,
         CardPart::OtherProcesses | CardPart::Outside => Paint::Warning,
         CardPart::Unknown => Paint::Unlit,
-        CardPart::Free => Paint::Free,
+        CardPart::Free => Paint::FreeDull,
     };
     Fill { symbol: texture(part).chars().next().unwrap_or(' '), paint }
 }
@@ -40,8 +40,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, bar: &CardBar) -> Rect {
     }
     let mut line = row(area, 0);
     for &(part, bytes) in &bar.parts {
-        let entry =
-            legend_entry(canvas, texture(part), fill(part).paint, &format!("{} {}   ", Bytes(bytes), part_name(part)));
+        let entry = fill(part).legend(canvas, &format!("{} {}   ", Bytes(bytes), part_name(part)));
         if width_of(&entry) > line.width + 3 && line.width < area.width {
             area = below(area, 1);
             line = row(area, 0);

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Canvas;
 use crate::base::{Bytes, Precise, shorten};
-use crate::tui::draw::{Paint, Theme, after, row};
+use crate::tui::draw::{Paint, Styled, Theme, after, row};
 
 /// How a stretch of cells is filled.
 #[derive(Clone, Copy)]
@@ -24,16 +24,44 @@ impl Fill {
         matches!(self.symbol, '█' | '▓')
     }
 
+    pub fn free(paint: Paint) -> Self {
+        Self { symbol: '░', paint }
+    }
+
+    pub fn is_free(self) -> bool {
+        self.symbol == '░'
+    }
+
     fn style(self, theme: Theme) -> Style {
-        if self.is_solid() { theme.text(self.paint) } else { theme.on(self.paint, Paint::FreeGround) }
+        if self.is_solid() {
+            theme.text(self.paint)
+        } else if self.is_free() {
+            theme.free(self.paint)
+        } else {
+            theme.on(self.paint, Paint::Ground)
+        }
     }
 
     fn for_words(self, theme: Theme) -> Style {
-        match self.paint {
-            paint if self.is_solid() => theme.solid(paint).bold(),
-            Paint::Free => theme.on(Paint::Dim, Paint::FreeGround),
-            paint => theme.on(paint, Paint::FreeGround).bold(),
+        if self.is_solid() {
+            theme.solid(self.paint).bold()
+        } else if self.is_free() {
+            theme.on_free(self.paint)
+        } else {
+            theme.on(self.paint, Paint::Ground).bold()
         }
+    }
+
+    /// Its entry in a legend.
+    pub fn legend(self, canvas: &Canvas, label: &str) -> Vec<Styled> {
+        let theme = canvas.theme;
+        // A square does not run into the bars below it.
+        let swatch = if !theme.is_mono() && (self.is_solid() || self.is_free() && !theme.ascii) {
+            canvas.painted('■', self.paint)
+        } else {
+            Styled::new(self.symbol, self.style(theme))
+        };
+        vec![swatch, canvas.dim(format!(" {label}"))]
     }
 
     pub fn cover(self, canvas: &mut Canvas, area: Rect) {
@@ -47,9 +75,16 @@ impl Fill {
         let fitting = |wordings: &Vec<String>| wordings.iter().find(|text| text.width() <= area.width.into()).cloned();
         let texts: Vec<String> = lines.iter().filter_map(fitting).take(area.height.into()).collect();
         let top = (usize::from(area.height) - texts.len()) / 2;
+        let widest = texts.iter().map(|text| text.width()).max().unwrap_or(0);
         for (index, text) in texts.iter().enumerate() {
+            // Words clear the texture behind them, so on one they share a box.
+            let mut width = if self.symbol == '█' { text.width() } else { widest };
             // A texture right against a word makes it hard to read.
-            let text = if text.width() + 4 <= area.width.into() { format!(" {text} ") } else { text.clone() };
+            if width + 4 <= area.width.into() {
+                width += 2;
+            }
+            let spare = width - text.width();
+            let text = format!("{}{text}{}", " ".repeat(spare / 2), " ".repeat(spare.div_ceil(2)));
             let place = after(row(area, top + index), (area.width - text.width() as u16) / 2);
             canvas.put(place, &text, self.for_words(canvas.theme));
         }

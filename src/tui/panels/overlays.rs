@@ -71,7 +71,7 @@ pub fn progress(canvas: &mut Canvas, area: Rect, progress: &Progress) {
     let stage = if progress.stage().is_empty() { "Reading" } else { progress.stage() };
     let rest = canvas.line_right(row(inside, 0), &[canvas.dim(format!("{:.0}%", 100.0 * progress.fraction()))]);
     canvas.put(rest, stage, canvas.theme.strong(Paint::Accent));
-    canvas.put(row(inside, 1), &"░".repeat(inside.width.into()), canvas.theme.text(Paint::Free));
+    canvas.put(row(inside, 1), &"░".repeat(inside.width.into()), canvas.theme.text(Paint::Border));
     canvas.gauge(row(inside, 1), progress.fraction(), Paint::Accent);
     canvas.put(row(inside, 2), "esc cancels", canvas.theme.text(Paint::Dim));
 }

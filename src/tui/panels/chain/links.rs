@@ -7,8 +7,9 @@ use ratatui::layout::Rect;
 use crate::heap::{BlockId, State};
 use crate::report::block_view_name;
 use crate::stage::BlockView;
-use crate::tui::draw::{Paint, Styled, USED, after, below, row};
+use crate::tui::draw::{Paint, Styled, after, below, row};
 use crate::tui::panels::fill::{Fill, name_and_size};
+use crate::tui::panels::map::Palette;
 use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
 use crate::tui::panels::{Canvas, legend_entry};
@@ -22,6 +23,7 @@ const GUTTER: u16 = 7;
 
 pub struct Links<'a> {
     session: &'a Session,
+    palette: Palette<'a>,
     /// Of the segment.
     address: u64,
     now: Vec<BlockView>,
@@ -64,6 +66,7 @@ impl<'a> Links<'a> {
         let near = &blocks[current.saturating_sub(NEIGHBOURS)..blocks.len().min(current + NEIGHBOURS + 1)];
         let mut links = Self {
             session,
+            palette: Palette::new(session, session.lane_index()),
             address: segment.address,
             now: near
                 .iter()
@@ -170,7 +173,7 @@ impl<'a> Links<'a> {
             }
             let other = others.get(others.partition_point(|other| other.offset < block.offset));
             let is_changed = other.is_none_or(|other| !other.is_like(block));
-            self.draw_box(canvas, place, block, is_changed, is_before);
+            self.draw_box(canvas, place, block, is_changed);
             let Some(pair) = blocks.get(index..index + 2) else { continue };
             let (symbol, style) = match has_link(others, pair) {
                 true => ('⇄', canvas.theme.text(Paint::Dim)),
@@ -185,15 +188,15 @@ impl<'a> Links<'a> {
         changes
     }
 
-    fn draw_box(&self, canvas: &mut Canvas, place: Rect, block: &BlockView, is_changed: bool, is_before: bool) {
+    fn draw_box(&self, canvas: &mut Canvas, place: Rect, block: &BlockView, is_changed: bool) {
         let is_picked = self.session.picked().is_some() && block.offset == self.centre;
         let mut fill = match (block.state, Waste::of(block.state, block.origin)) {
             (_, Some(waste)) => Fill { symbol: waste.texture(), paint: waste.paint() },
             (State::Used, _) if is_changed => Fill::solid(Paint::Step),
-            (State::Used, _) => Fill::solid(if is_before { Paint::Unlit } else { USED }),
+            (State::Used, _) => Fill::solid(self.palette.used(block)),
             (State::Pending, _) => Fill { symbol: '▚', paint: Paint::Pending },
-            (State::Unmapped, _) => Fill { symbol: '┄', paint: Paint::Free },
-            _ => Fill { symbol: '░', paint: if is_changed { Paint::Good } else { Paint::Free } },
+            (State::Unmapped, _) => Fill { symbol: '┄', paint: Paint::Dim },
+            _ => Fill::free(Paint::Free),
         };
         if is_picked {
             fill.paint = Paint::Picked;

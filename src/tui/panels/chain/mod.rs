@@ -5,11 +5,13 @@ mod links;
 
 use ratatui::layout::Rect;
 
+use super::map::Palette;
 use super::{Canvas, Caption};
 use crate::base::{Bytes, count_of};
 use crate::heap::{Block, BlockId, State};
 use crate::report::block_name;
-use crate::tui::draw::{Paint, Styled, USED, after, below, row, window};
+use crate::stage::BlockView;
+use crate::tui::draw::{Paint, Styled, after, below, row, window};
 use crate::tui::state::{AppCommand, Session};
 
 /// From this width up, the table stands beside the details, and not below them.
@@ -69,10 +71,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     }
 }
 
-fn paint_of(block: &Block) -> Paint {
+fn paint_of(block: &BlockView, palette: &Palette) -> Paint {
     match block.state {
-        State::Used => USED,
-        State::Free | State::Unmapped => Paint::Dim,
+        State::Used => palette.used(block),
+        State::Free => Paint::Good,
+        State::Unmapped => Paint::Dim,
         State::Pending => Paint::Pending,
         State::Stranded => Paint::Stranded,
     }
@@ -86,14 +89,15 @@ impl Chain<'_> {
     fn table(&self, canvas: &mut Canvas, area: Rect) {
         let workload = self.session.workload();
         canvas.put(row(area, 0), &format!("{:>11} {:>11}  holds", "offset", "size"), canvas.theme.text(Paint::Unlit));
+        let palette = Palette::new(self.session, self.session.lane_index());
         let rows = below(area, 1);
         let first = window(self.current, self.blocks.len(), rows.height.into());
         for (line, index) in rows.rows().zip(first..self.blocks.len()) {
             let block = self.block(index);
-            let offset = self.session.sim().heap().span(self.blocks[index]).offset;
+            let block_view = BlockView::of(self.session.sim().heap(), self.blocks[index]);
             let mut text = vec![
-                Styled::plain(format!("{:>11} {:>11}  ", Bytes(offset), Bytes(block.size))),
-                canvas.painted(block_name(block, workload), paint_of(block)),
+                Styled::plain(format!("{:>11} {:>11}  ", Bytes(block_view.offset), Bytes(block.size))),
+                canvas.painted(block_name(block, workload), paint_of(&block_view, &palette)),
             ];
             if let Some(source) = block.allocation.and_then(|allocation| workload.stacks.blame(allocation.stack)) {
                 text.push(canvas.dim(format!("  {}", workload.stacks.line(source).short())));

@@ -3,9 +3,12 @@
 use ratatui::style::Style;
 
 use super::layout::StripContent;
-use super::palette::BlockStyle;
+use super::palette::{BlockStyle, DrawPriority};
 use crate::heap::{BlockId, State};
 use crate::tui::draw::{EIGHTHS, Paint, Theme};
+
+/// Less of a cell than this is nearer to none than to an eighth. Free bytes are bright, and must not look like more than they are.
+const LEAST_FREE: f32 = 1.0 / 16.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
@@ -66,7 +69,8 @@ impl Cell {
         }
     }
 
-    pub fn glyph(&self, theme: Theme) -> Option<Glyph> {
+    /// `usual_free` is the paint of free blocks that are neither picked nor lit.
+    pub fn glyph(&self, theme: Theme, usual_free: Paint) -> Option<Glyph> {
         let (Some(chief), Some(first), Some(last)) = (self.chief, self.first, self.last) else {
             return match self.other? {
                 StripContent::Wanted => Some(Glyph { symbol: '▒', style: theme.text(Paint::Bad) }),
@@ -76,10 +80,14 @@ impl Cell {
             };
         };
         let chief = chief.look;
+        if self.solid <= 0.0 && self.covered < 1.0 - LEAST_FREE && !theme.is_mono() && !theme.ascii {
+            // The segment ends here.
+            return Some(Glyph { symbol: EIGHTHS[eighths(self.covered)], style: theme.text(chief.paint) });
+        }
         if self.solid <= 0.0 {
             return Some(filled(chief, theme));
         }
-        let has_free = first.look.is_free() || last.is_free() || self.covered - self.solid > 1e-4;
+        let has_free = self.covered - self.solid >= LEAST_FREE || chief.is_free();
         // Where the chief is a free block, what is live beside it still shows.
         let solid = [chief, first.look, last].into_iter().find(|look| !look.is_free()).unwrap_or(BlockStyle::USED);
         Some(if solid.state != State::Used && (self.solid >= 0.5 || self.blocks > 2 || !has_free) {
@@ -87,36 +95,41 @@ impl Cell {
         } else if theme.is_mono() && chief.is_emphasised() && !chief.is_free() {
             filled(chief, theme)
         } else if has_free {
-            self.partly_free(solid, first.look.is_free() && !last.is_free(), theme)
+            let free = [chief, first.look, last].into_iter().find(|look| look.is_free());
+            let ground = free.map_or(usual_free, |look| look.paint);
+            self.partly_free(solid, ground, first.look.is_free() && !last.is_free(), theme)
         } else {
             self.with_nothing_free(chief, first, last, theme)
         })
     }
 
     fn with_nothing_free(&self, chief: BlockStyle, first: CellPart, last: BlockStyle, theme: Theme) -> Glyph {
-        if self.covered < 0.94 {
+        if self.covered < 1.0 - LEAST_FREE {
             // The segment ends here.
             return Glyph { symbol: EIGHTHS[eighths(self.covered)], style: theme.text(chief.paint) };
         }
         // Of exactly two blocks, the border between them is shown.
-        if self.blocks == 2 && !theme.is_mono() {
-            let paint = |look: BlockStyle| if look.state == State::Used { look.paint } else { Paint::FreeGround };
+        let is_pair = self.blocks == 2 && !first.look.is_free() && !last.is_free();
+        if is_pair && !theme.is_mono() {
+            let paint = |look: BlockStyle| if look.state == State::Used { look.paint } else { Paint::Ground };
             return Glyph { symbol: EIGHTHS[eighths(first.share)], style: theme.on(paint(first.look), paint(last)) };
         }
-        if self.blocks == 2 && chief.paint != Paint::Unlit {
+        if is_pair && chief.paint != Paint::Unlit {
             return Glyph { symbol: '▉', style: Style::new() };
         }
         filled(chief, theme)
     }
 
-    fn partly_free(&self, solid: BlockStyle, is_live_at_right: bool, theme: Theme) -> Glyph {
+    fn partly_free(&self, solid: BlockStyle, ground: Paint, is_live_at_right: bool, theme: Theme) -> Glyph {
+        // One eighth of colour is lost beside the bright green, and it may be what pins a whole segment.
+        let live = eighths(self.solid / self.covered).max(if theme.is_mono() { 1 } else { 2 });
         if is_live_at_right && theme.is_mono() {
             Glyph { symbol: if self.solid < 0.25 { '▕' } else { '▐' }, style: Style::new() }
         } else if is_live_at_right && !theme.ascii {
             // The characters fill from the left, so the colours change places.
-            Glyph { symbol: EIGHTHS[8 - eighths(self.solid)], style: theme.on(Paint::FreeGround, solid.paint) }
+            Glyph { symbol: EIGHTHS[8 - live], style: theme.on(ground, solid.paint) }
         } else {
-            Glyph { symbol: EIGHTHS[eighths(self.solid)], style: theme.on(solid.paint, Paint::FreeGround) }
+            Glyph { symbol: EIGHTHS[live], style: theme.on(solid.paint, ground) }
         }
     }
 }
@@ -128,11 +141,11 @@ fn eighths(share: f32) -> usize {
 
 /// A whole cell of one look. Without colour, emphasis changes the character, since nothing else would show it.
 fn filled(look: BlockStyle, theme: Theme) -> Glyph {
-    let textured = |symbol| Glyph { symbol, style: theme.on(look.paint, Paint::FreeGround) };
+    let textured = |symbol| Glyph { symbol, style: theme.on(look.paint, Paint::Ground) };
     let solid = |symbol| Glyph { symbol, style: theme.text(look.paint) };
     match look.state {
-        State::Free if theme.is_mono() && look.paint != Paint::Free => textured('▒'),
-        State::Free => textured('░'),
+        State::Free if theme.is_mono() && look.rank >= DrawPriority::Lit => textured('▒'),
+        State::Free => Glyph { symbol: '░', style: theme.free(look.paint) },
         State::Pending => textured('▚'),
         State::Stranded => textured('╳'),
         State::Used if theme.is_mono() && look.is_emphasised() => solid('▓'),

@@ -6,7 +6,7 @@ use crate::alloc::Event;
 use crate::base::Bytes;
 use crate::tui::draw::{Paint, USED};
 use crate::tui::panels::Canvas;
-use crate::tui::state::Session;
+use crate::tui::state::{Colouring, Session};
 
 pub fn free(session: &Session, reserved: u64) -> Option<u64> {
     let total = session.run().setup.budget.capacity.or(session.workload().evidence.card_total())?;
@@ -44,12 +44,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, lane: usize) {
     let end = reserved.saturating_add(refused.unwrap_or(free));
     let cells =
         |bytes: u64| (bytes as f64 / end.max(1) as f64 * f64::from(bar.width)).ceil().min(bar.width.into()) as usize;
+    // In any other colouring, the colour of what is used stands for only some of it.
+    let used = if session.view().colouring == Colouring::State { USED } else { Paint::Dim };
     // Each is drawn over the one before.
     let layers = [
         (end, "✕", Paint::Bad),
         (reserved.saturating_add(free), "·", Paint::Dim),
-        (reserved, "─", Paint::Dim),
-        (totals.busy().min(reserved), "━", USED),
+        (reserved, "─", Paint::Good),
+        (totals.busy().min(reserved), "━", used),
     ];
     for (bytes, symbol, paint) in layers {
         canvas.put(bar, &symbol.repeat(cells(bytes)), canvas.theme.text(paint));

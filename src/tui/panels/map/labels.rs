@@ -44,8 +44,8 @@ pub fn of_block(canvas: &mut Canvas, grid: &MapGrid, block: &Block, wide: &WideB
             State::Used if theme.is_mono() => theme.solid(wide.look.paint),
             // On whatever the cell has been painted with.
             State::Used => Style::new().fg(theme.colour(Paint::OnSolid)).bg(canvas.buffer[(x, y)].fg),
-            _ if wide.look.paint == Paint::Free => theme.on(Paint::Dim, Paint::FreeGround),
-            _ => theme.on(wide.look.paint, Paint::FreeGround),
+            State::Free if block.origin == BlockOrigin::Ordinary => theme.on_free(wide.look.paint),
+            _ => theme.on(wide.look.paint, Paint::Ground),
         };
         canvas.put(Rect { x, y, width: text.width() as u16, height: 1 }, text, style);
     }
@@ -56,11 +56,12 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
     let size = Bytes(block.size).to_string();
     let line = block.allocation.and_then(|allocation| workload.stacks.blame(allocation.stack));
     let source = line.map(|line| workload.stacks.line(line).short());
-    // A trace's buffers say more by their line than by their number, and a free block looks like what it is.
+    // A trace's buffers say more by their line than by their number, and a free block's size matters more than its name.
     let is_plainly_free = block.state == State::Free && block.origin == BlockOrigin::Ordinary;
     let is_nameless = is_plainly_free || block.allocation.is_some() && workload.evidence.is_recorded();
     let name = block_name(block, workload);
     match (is_nameless, source, thickness) {
+        (true, None, 1) if is_plainly_free => vec![format!("{name} {size}"), size],
         (true, None, _) => vec![size],
         (true, Some(source), 1) => vec![format!("{source} {size}"), size],
         (true, Some(source), _) => vec![source, size],

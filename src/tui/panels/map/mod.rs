@@ -11,13 +11,14 @@ mod diagram;
 mod grid;
 mod labels;
 mod layout;
+mod legend;
 mod palette;
 mod rows;
 
 use diagram::{Diagram, Scale};
 use grid::MapGrid;
 use layout::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
-use palette::Palette;
+pub use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::waste::Waste;
@@ -51,10 +52,9 @@ struct MapCaption {
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut ViewLimits) -> Caption {
     let palette = Palette::new(session, session.lane_index());
-    let hues = palette.hue_legend(canvas, session);
-    if !hues.is_empty() && area.height > 1 {
+    if let Some(hues) = palette.hue_legend(canvas, session).filter(|_| area.height > 1) {
         area.height -= 1;
-        canvas.line(Rect { y: area.bottom(), height: 1, ..area }, &hues);
+        hues.draw(canvas, Rect { y: area.bottom(), height: 1, ..area });
     }
     if let Some(caption) = draw_diagrams(canvas, area, session, &palette) {
         return caption;
@@ -121,6 +121,9 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
         legend.push(fold_legend(canvas));
     }
     legend.extend(palette.state_legend(canvas, false));
+    if diagrams.iter().any(Diagram::changes_a_used_block) {
+        legend.push(palette::step_legend(canvas));
+    }
     let step = session.run().position().checked_sub(1).map(|step| step_name(session.workload(), step));
     Some(Caption { detail: shorten(&step.unwrap_or_default(), usize::from(area.width) / 2).into(), legend })
 }

@@ -5,9 +5,12 @@ use crate::engine::Simulator;
 use crate::heap::{Block, BlockId, State};
 use crate::job::Job;
 use crate::job::TreeGrouping;
-use crate::report::{blame_name, role_name};
+use crate::report::blame_name;
+use crate::stage::BlockView;
 use crate::tui::draw::{HUES, Paint, Styled, USED, role_hue};
-use crate::tui::panels::{Canvas, legend_entry};
+use crate::tui::panels::Canvas;
+use crate::tui::panels::fill::Fill;
+use crate::tui::panels::map::legend::HueLegend;
 use crate::tui::state::{Colouring, Highlight, Session, stepped_block};
 use crate::workload::Workload;
 
@@ -118,13 +121,30 @@ impl<'a> Palette<'a> {
             (State::Free, None) if self.has_annotations => (Paint::Free, usual),
             (_, None) if self.stepped == Some(id) => (Paint::Step, DrawPriority::Stepped),
             (_, Some(true)) => (Paint::Warning, DrawPriority::Lit),
-            (State::Free, _) => (Paint::Free, usual),
+            (State::Free, _) => (self.free(), usual),
             (_, Some(false)) => (Paint::Unlit, DrawPriority::Dull),
             (State::Pending, None) => (Paint::Pending, usual),
             (State::Stranded, None) => (Paint::Stranded, usual),
             (State::Used | State::Unmapped, None) => (Paint::Hue(self.hue(block), is_odd), usual),
         };
         BlockStyle { state: block.state, paint, rank }
+    }
+
+    /// While some blocks are lit, the free ones step back too.
+    #[inline]
+    pub fn free(&self) -> Paint {
+        if self.highlight.is_some() { Paint::FreeDull } else { Paint::Free }
+    }
+
+    /// The colour of a used block that is not singled out. It may be from before the step, or from its middle.
+    pub fn used(&self, block: &BlockView) -> Paint {
+        let heap = self.sim.heap();
+        let now = block.allocation.and_then(|allocation| heap.buffer(allocation.buffer).block).map(|id| &heap[id]);
+        match now.filter(|now| now.allocation == block.allocation) {
+            Some(now) => Paint::Hue(self.hue(now), false),
+            None if self.colouring == Colouring::State => USED,
+            None => Paint::Hue(REST, false),
+        }
     }
 
     /// The rank of the block's look. This is much quicker than finding the whole look.
@@ -155,71 +175,75 @@ impl<'a> Palette<'a> {
 
     /// For the states that are on the map. A diagram names the rare ones where they are.
     pub fn state_legend(&self, canvas: &Canvas, with_rare: bool) -> Vec<Vec<Styled>> {
-        let mut legend = vec![swatch(canvas, "█", USED, "used"), swatch(canvas, "░", Paint::Dim, "free")];
+        let mut legend = Vec::new();
+        if self.highlight.is_some() {
+            legend.push(Fill::solid(Paint::Warning).legend(canvas, "lit"));
+            // With no colour, the plain map halves the height of what is not lit.
+            let symbol = if canvas.theme.is_mono() && with_rare { '▄' } else { '█' };
+            legend.push(Fill { symbol, paint: Paint::Unlit }.legend(canvas, "used"));
+        } else if self.colouring == Colouring::State || canvas.theme.is_mono() {
+            legend.push(Fill::solid(USED).legend(canvas, "used"));
+        }
+        legend.push(Fill::free(self.free()).legend(canvas, "free"));
         for (state, symbol, paint) in [
-            (State::Pending, "▚", Paint::Pending),
-            (State::Stranded, "╳", Paint::Stranded),
-            (State::Unmapped, "┄", Paint::Dim),
+            (State::Pending, '▚', Paint::Pending),
+            (State::Stranded, '╳', Paint::Stranded),
+            (State::Unmapped, '┄', Paint::Dim),
         ] {
             if with_rare && self.sim.heap().count(state) > 0 {
-                legend.push(swatch(canvas, symbol, paint, state.name()));
+                legend.push(Fill { symbol, paint }.legend(canvas, state.name()));
             }
         }
-        let emphasis = if canvas.theme.is_mono() { "▓" } else { "█" };
-        if self.highlight.is_some() {
-            legend.push(swatch(canvas, "█", Paint::Warning, "lit"));
-        }
         if self.picked.is_some() {
-            legend.push(swatch(canvas, emphasis, Paint::Picked, "picked"));
+            legend.push(Fill { symbol: '▓', paint: Paint::Picked }.legend(canvas, "picked"));
         }
         if with_rare && self.stepped.is_some() && self.highlight.is_none() {
-            legend.push(swatch(canvas, emphasis, Paint::Step, "this step"));
+            legend.push(step_legend(canvas));
         }
         legend
     }
 
-    /// For the hues, unless the colours are the states'.
-    pub fn hue_legend(&self, canvas: &Canvas, session: &Session) -> Vec<Styled> {
-        let entry = |hue: usize, label: &str| swatch(canvas, " █", Paint::Hue(hue, false), label);
-        let mut legend = Vec::new();
+    /// `None` if the colours are the states'.
+    pub fn hue_legend(&self, canvas: &Canvas, session: &Session) -> Option<HueLegend> {
+        let mut legend = HueLegend::default();
         match self.colouring {
-            Colouring::State => {}
-            Colouring::Role if canvas.theme.is_mono() => {}
+            Colouring::State => return None,
+            Colouring::Role if canvas.theme.is_mono() => return None,
             Colouring::Role => {
-                for role in session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role) {
-                    legend.extend(entry(role_hue(role), role_name(role)));
-                }
+                legend =
+                    HueLegend::of_roles(session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role));
             }
             Colouring::Line => {
-                legend.push(canvas.dim("line:"));
+                legend.title = "line:";
                 for (hue, &blame) in self.lines.iter().enumerate() {
                     let name = blame.line().map_or_else(
                         || blame_name(self.workload, blame),
                         |line| self.workload.stacks.line(line).short(),
                     );
-                    legend.extend(entry(hue, &name));
+                    legend.add(hue, &name);
                 }
-                legend.extend(entry(REST, "others"));
+                legend.add(REST, "others");
             }
             Colouring::Stream => {
-                legend.push(canvas.dim("stream:"));
+                legend.title = "stream:";
                 for stream in session.facts().streams.iter().take_while(|stream| usize::from(stream.0) < REST) {
-                    legend.extend(entry(stream.0.into(), &stream.to_string()));
+                    legend.add(stream.0.into(), &stream.to_string());
                 }
-                legend.extend(entry(REST, "others"));
+                legend.add(REST, "others");
             }
             Colouring::Age => {
-                legend.push(canvas.dim("age in steps:"));
-                legend.extend(AGES.iter().flat_map(|band| entry(band.hue, band.label)));
-                legend.extend(entry(REST, "unknown"));
+                legend.title = "age in steps:";
+                for band in &AGES {
+                    legend.add(band.hue, band.label);
+                }
+                legend.add(REST, "unknown");
             }
         }
-        legend
+        // No block has its hue while some are lit. The row stays, so that the map holds still.
+        Some(if self.highlight.is_some() { HueLegend::default() } else { legend })
     }
 }
 
-fn swatch(canvas: &Canvas, symbol: &str, paint: Paint, label: &str) -> Vec<Styled> {
-    // A square does not run into the bars below it.
-    let symbol = if canvas.theme.is_mono() { symbol.into() } else { symbol.replace('█', "■") };
-    legend_entry(canvas, &symbol, paint, label)
+pub fn step_legend(canvas: &Canvas) -> Vec<Styled> {
+    Fill { symbol: '▓', paint: Paint::Step }.legend(canvas, "this step")
 }

@@ -29,7 +29,7 @@ impl MapGrid<'_> {
         let contents =
             CellContents::of(self.map_layout, shown.sorted_blocks(), &palette, self.first_cell(), self.count());
         for (index, cell) in contents.cells.iter().enumerate() {
-            if let Some(glyph) = cell.glyph(canvas.theme) {
+            if let Some(glyph) = cell.glyph(canvas.theme, palette.free()) {
                 self.fill(canvas, index, glyph.symbol, glyph.style);
             }
             if let Some(chief) = cell.chief {
@@ -62,7 +62,7 @@ impl MapGrid<'_> {
         let block = &sim.heap()[wide.block];
         let mut cover = |cells: Range<usize>, waste: Waste| {
             for cell in cells {
-                self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::FreeGround));
+                self.fill(canvas, cell, waste.texture(), canvas.theme.on(waste.paint(), Paint::Ground));
             }
         };
         if let Some(waste) = Waste::of(block.state, block.origin).filter(|_| !wide.look.is_emphasised()) {

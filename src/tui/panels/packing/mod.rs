@@ -177,7 +177,7 @@ fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption
         legend.push(legend_entry(canvas, if is_plain { "╳" } else { "■" }, Paint::Bad, "overlap"));
     }
     legend.push(legend_entry(canvas, "▁", Paint::Picked, "lower bound"));
-    legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::Free, "gap"));
+    legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::FreeDull, "gap"));
     if view.colouring == Colouring::Role && !canvas.theme.is_mono() {
         let roles = session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role);
         legend.extend(roles.map(|role| legend_entry(canvas, "■", role_paint(role), role_name(role))));

@@ -4,7 +4,6 @@ use ratatui::layout::Rect;
 
 use super::{BARS, Column};
 use crate::job::{ByRole, Phase, PhaseKind};
-use crate::report::role_name;
 use crate::tui::draw::{Paint, Styled, after, role_paint, role_texture};
 use crate::tui::panels::{Canvas, legend_entry};
 use crate::tui::state::Session;
@@ -48,7 +47,7 @@ fn cell(canvas: &mut Canvas, x: u16, y: u16, eighths: &[Layer]) {
     runs.sort_by_key(|(_, run)| std::cmp::Reverse(run.len()));
     let paint = |layer: Layer| match layer {
         Layer::Live(role) => role_paint(role),
-        Layer::Reserved | Layer::Nothing => Paint::Band,
+        Layer::Reserved | Layer::Nothing => Paint::Reserved,
     };
     let main = runs[0].1[0];
     if theme.is_mono() {
@@ -74,8 +73,13 @@ pub fn legend(canvas: &Canvas, most: &ByRole) -> Vec<Vec<Styled>> {
     let symbol = |role: Role| if canvas.theme.is_mono() { role_texture(role) } else { '■' }.to_string();
     let roles = most.ranked().into_iter().filter(|&role| most[role] >= most.total() / 50);
     let mut legend: Vec<_> =
-        roles.map(|role| legend_entry(canvas, &symbol(role), role_paint(role), role_name(role))).collect();
-    legend.push(legend_entry(canvas, if canvas.theme.is_mono() { "·" } else { "■" }, Paint::Free, "reserved"));
+        roles.map(|role| legend_entry(canvas, &symbol(role), role_paint(role), role.name())).collect();
+    if canvas.theme.is_mono() {
+        legend.push(legend_entry(canvas, "·", Paint::Dim, "reserved"));
+    } else {
+        // The last entries may find no room, and the Map and the Tree explain the roles' colours too.
+        legend.insert(0, legend_entry(canvas, "■", Paint::Reserved, "reserved"));
+    }
     legend
 }
 

@@ -11,7 +11,7 @@ use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
 use crate::engine::{StepFlags, UsageSummary};
 use crate::report::time_of_day;
-use crate::tui::draw::{BARS, Paint, USED, after, row};
+use crate::tui::draw::{BARS, Paint, after, row};
 use crate::tui::state::{AppCommand, Session, TimeCommand};
 use crate::workload::{Step, Stream};
 
@@ -94,7 +94,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             let (symbol, paint) = match activity(session, stream, column) {
                 Some(TimelineMark::Launch) => ('■', Paint::Step),
                 Some(TimelineMark::Sync) => ('‖', Paint::Good),
-                Some(TimelineMark::Other) => ('·', USED),
+                Some(TimelineMark::Other) => ('·', Paint::Dim),
                 None => ('┄', Paint::Border),
             };
             canvas.cell(column.x, area.y + index as u16, symbol, canvas.theme.text(paint));

@@ -92,7 +92,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
         caption.legend.push(legend_entry(canvas, "▄", Paint::Dim, "reserved"));
     } else {
         caption.legend.push(legend_entry(canvas, if is_mono { "█" } else { "■" }, USED, "used"));
-        caption.legend.push(legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Free, "reserved"));
+        caption.legend.push(legend_entry(canvas, if is_mono { "░" } else { "■" }, Paint::Reserved, "reserved"));
     }
     if any(|reading| reading.spike.is_some()) {
         caption.legend.push(legend_entry(canvas, "┃", Paint::Warning, "old and new buffer"));
@@ -112,7 +112,7 @@ fn line_column(canvas: &mut Canvas, y: u16, reading: &LaneColumn, top: f32) {
     let (symbol, paint) = match reading {
         LaneColumn { has_failed: true, .. } => ('✕', Paint::Bad),
         LaneColumn { spike: Some(_), .. } => ('┃', Paint::Warning),
-        LaneColumn { is_past: false, .. } => (BARS[eighths], Paint::Free),
+        LaneColumn { is_past: false, .. } => (BARS[eighths], Paint::Reserved),
         LaneColumn { high_water: Some(_), .. } => (BARS[eighths], Paint::Step),
         _ => (BARS[eighths], Paint::Dim),
     };
@@ -130,7 +130,7 @@ fn column(canvas: &mut Canvas, sorted_blocks: Rect, reading: &LaneColumn, top: f
             |bytes: f32| eighths(bytes) > 2 && (eighths(bytes) - 1) / 8 == level && sorted_blocks.height > 1;
         let used = within(reading.most.used);
         let reserved = within(reading.most.reserved);
-        let ground = if reserved > used.max(4) { theme.on(fill, Paint::Band) } else { theme.text(fill) };
+        let ground = if reserved > used.max(4) { theme.on(fill, Paint::Reserved) } else { theme.text(fill) };
         let line = if reading.high_water.is_some_and(ends_here) {
             Some(('━', Paint::Step))
         } else {
@@ -143,8 +143,8 @@ fn column(canvas: &mut Canvas, sorted_blocks: Rect, reading: &LaneColumn, top: f
             (Some(('━', paint)), 5.., _) => ('━', theme.on(paint, fill)),
             (Some((symbol, paint)), ..=4, _) if used == 0 || level > 0 => (symbol, ground.fg(theme.colour(paint))),
             (_, 0, 0) => continue,
-            (_, 0, _) if theme.is_mono() => ('░', theme.text(Paint::Free)),
-            (_, 0, _) => (BARS[reserved], theme.text(Paint::Band)),
+            (_, 0, _) if theme.is_mono() => ('░', theme.text(Paint::Reserved)),
+            (_, 0, _) => (BARS[reserved], theme.text(Paint::Reserved)),
             _ => (BARS[used], ground),
         };
         canvas.cell(reading.x, y, symbol, style);

@@ -18,6 +18,7 @@ use crate::tui::draw::{Paint, after, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::arguments::arguments;
 use crate::tui::panels::fill::{Fill, size_wordings};
+use crate::tui::panels::map::Palette;
 use crate::tui::panels::marks::{MarkRow, MarkShape};
 
 impl Diagram<'_> {
@@ -64,20 +65,21 @@ impl Diagram<'_> {
         canvas.put(band, name, canvas.theme.text(Paint::Dim));
     }
 
-    /// What the step has left alone is grey.
     fn draw_before(&self, canvas: &mut Canvas, before: &SegmentView, bar: &Bar, area: Rect, scale: Scale) {
         let is_replaced = is_replaced(before, bar.segment);
         let mut before = before.clone();
         if is_replaced {
             before.cut_to_committed();
         }
+        let palette = Palette::new(self.session, self.lane);
         let fill = |block: &BlockView| {
-            let paint = match (block.state, is_replaced || bar.segment.has(block)) {
-                (State::Free, true) => Paint::Free,
-                (State::Free, false) => Paint::Good,
-                (_, true) => Paint::Unlit,
-                (State::Pending, false) => Paint::Pending,
-                (_, false) => Paint::Step,
+            let paint = match block.state {
+                State::Free | State::Unmapped => palette.free(),
+                State::Pending => Paint::Pending,
+                State::Stranded => Paint::Stranded,
+                State::Used if !is_replaced && !bar.segment.has(block) => Paint::Step,
+                State::Used if self.session.highlight().is_some() => Paint::Unlit,
+                State::Used => palette.used(block),
             };
             self.fill(canvas, block, &before, paint)
         };

@@ -107,7 +107,8 @@ impl<'a> Bar<'a> {
                 continue;
             }
             fill.cover(canvas, area);
-            if index > 0 && area.width > 1 {
+            // A free block's colour is its edge, and a line there would look like a tiny block.
+            if index > 0 && area.width > 1 && (!fill.is_free() || fills[index - 1].is_free()) {
                 border(canvas, Rect { width: 1, ..area }, fill);
                 area = after(area, 1);
             }
@@ -158,7 +159,7 @@ impl<'a> Bar<'a> {
         let mut asked = below(area, lid.height.into());
         // Any other block's border already shows that something is there.
         if cells_of(wasted) == area.width && area.x == self.area.x {
-            sliver(canvas, Rect { width: 1, ..asked }, '▎', fill.paint, Paint::FreeGround);
+            sliver(canvas, Rect { width: 1, ..asked }, '▎', fill.paint, Paint::Ground);
             asked = after(asked, 1);
         }
         for &(waste, bytes) in wastes.iter().rev() {
@@ -184,8 +185,10 @@ impl<'a> Bar<'a> {
 fn border(canvas: &mut Canvas, area: Rect, fill: Fill) {
     if fill.is_solid() {
         sliver(canvas, area, '▎', Paint::OnSolid, fill.paint);
+    } else if fill.is_free() {
+        sliver(canvas, area, '▏', Paint::OnSolid, fill.paint);
     } else {
-        sliver(canvas, area, '▏', if fill.paint == Paint::Free { Paint::Dim } else { fill.paint }, Paint::FreeGround);
+        sliver(canvas, area, '▏', fill.paint, Paint::Ground);
     }
 }
 

@@ -31,8 +31,8 @@ use crate::base::{Bytes, Precise};
 use crate::engine::Simulator;
 use crate::heap::{Span, State};
 use crate::report::block_view_name;
-use crate::stage::{BlockView, RunExtents, SegmentExtent, SegmentView, StageView};
-use crate::tui::draw::{Paint, Styled, USED, after, below, row};
+use crate::stage::{BlockView, HeapView, RunExtents, SegmentExtent, SegmentView, StageView};
+use crate::tui::draw::{Paint, Styled, after, below, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::fill::{Fill, tight_size};
 use crate::tui::panels::marks::{MarkRow, MarkShape};
@@ -75,6 +75,18 @@ impl<'a> Diagram<'a> {
     /// Whether it can spare a row, and still show all that it has.
     pub fn has_spare_row(&self, rows: u16) -> bool {
         Heights::fit(&self.figures, rows.saturating_sub(1)).is_some_and(|heights| heights.has_joint)
+    }
+
+    /// Whether the step, so far, has placed or ended any buffer.
+    pub fn changes_a_used_block(&self) -> bool {
+        let has_one_more = |one: &HeapView, other: &HeapView| {
+            one.segments.iter().any(|segment| {
+                let mut used = segment.blocks.iter().filter(|block| block.state == State::Used);
+                used.any(|block| other.keyed(segment.key()).is_none_or(|other| !other.has(block)))
+            })
+        };
+        let StageView { before, now, .. } = &self.stage_view;
+        has_one_more(before, now) || has_one_more(now, before)
     }
 
     fn sim(&self) -> &'a Simulator {
@@ -172,6 +184,8 @@ impl<'a> Diagram<'a> {
             let name = block_view_name(block, workload);
             let labels = vec![format!("{name} {}", Precise(block.size)), name];
             let paint = self.fill(canvas, block, segment, self.paint(block, is_changed(block), &palette)).paint;
+            // The colour of a free block is too pale for words.
+            let paint = if matches!(paint, Paint::Free | Paint::FreeDull) { Paint::Good } else { paint };
             pointers
                 .push(DiagramPointer { span: segment.span(block), shape: MarkShape::Callout('▲'), labels, paint });
         }
@@ -183,13 +197,11 @@ impl<'a> Diagram<'a> {
         let id = block.id.filter(|_| self.stage_view.is_over);
         match (id.map(|id| palette.look(id, &self.sim().heap()[id], false).paint), block.state) {
             (Some(paint @ (Paint::Picked | Paint::Warning | Paint::Unlit)), _) => paint,
-            (_, State::Free) if is_changed => Paint::Good,
-            (_, State::Free | State::Unmapped) => Paint::Free,
+            (_, State::Free | State::Unmapped) => palette.free(),
             (_, State::Pending) => Paint::Pending,
             (_, State::Stranded) => Paint::Stranded,
             (_, State::Used) if is_changed => Paint::Step,
-            (Some(paint @ Paint::Hue(..)), State::Used) => paint,
-            (_, State::Used) => USED,
+            (_, State::Used) => palette.used(block),
         }
     }
 
@@ -239,7 +251,7 @@ impl<'a> Diagram<'a> {
                 if canvas.buffer.cell(place).is_some_and(|cell| cell.symbol().is_ascii()) {
                     canvas.buffer[place].set_style(canvas.theme.solid(Paint::Bad));
                 } else {
-                    canvas.cell(place.x, place.y, '▞', canvas.theme.on(Paint::Bad, Paint::FreeGround));
+                    canvas.cell(place.x, place.y, '▞', canvas.theme.on(Paint::Bad, Paint::Ground));
                 }
             }
         }
