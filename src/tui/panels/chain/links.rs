@@ -40,10 +40,42 @@ struct LinkColumns {
     area: Rect,
 }
 
-/// A link is known by where its two blocks start.
-fn has_link(blocks: &[BlockView], pair: &[BlockView]) -> bool {
-    let left = blocks.partition_point(|block| block.offset < pair[0].offset);
-    blocks.get(left..left + 2).is_some_and(|own| own[0].offset == pair[0].offset && own[1].offset == pair[1].offset)
+/// What a step did at a place where two blocks meet, or met.
+#[derive(Clone, Copy, PartialEq)]
+enum LinkChange {
+    Split,
+    Merge,
+}
+
+impl LinkChange {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Split => "split",
+            Self::Merge => "merge",
+        }
+    }
+
+    /// It stands between the two blocks, in place of their link.
+    fn symbol(self) -> char {
+        match self {
+            Self::Split => '┃',
+            Self::Merge => '+',
+        }
+    }
+
+    fn paint(self) -> Paint {
+        match self {
+            Self::Split => Paint::Step,
+            Self::Merge => Paint::Good,
+        }
+    }
+}
+
+/// Whether two neighbours meet inside one of `others`. Where mapped memory ends, pages come and go, and no block is cut.
+fn meets_inside(pair: &[BlockView], others: &[BlockView]) -> bool {
+    let seam = pair[1].offset;
+    let around = others.get(others.partition_point(|other| other.end() <= seam));
+    around.is_some_and(|other| other.offset < seam) && pair.iter().all(|block| block.state != State::Unmapped)
 }
 
 impl LinkColumns {
@@ -92,20 +124,28 @@ impl<'a> Links<'a> {
         links
     }
 
-    fn is_relinked(&self) -> bool {
-        !self.before.is_empty() && self.before.len() != self.now.len()
+    fn changes(&self) -> Vec<LinkChange> {
+        let mut changes = Vec::new();
+        if self.before.windows(2).any(|pair| meets_inside(pair, &self.now)) {
+            changes.push(LinkChange::Merge);
+        }
+        if self.now.windows(2).any(|pair| meets_inside(pair, &self.before)) {
+            changes.push(LinkChange::Split);
+        }
+        changes
     }
 
     pub fn legend(&self, canvas: &Canvas) -> Vec<Vec<Styled>> {
-        let entries = [legend_entry(canvas, "✕", Paint::Bad, "cut"), legend_entry(canvas, "⇄", Paint::Good, "joined")];
-        if self.is_relinked() { entries.into() } else { Vec::new() }
+        let entry =
+            |change: LinkChange| legend_entry(canvas, &change.symbol().to_string(), change.paint(), change.name());
+        self.changes().into_iter().map(entry).collect()
     }
 
     /// Returns what is left of the area.
     pub fn draw(&self, canvas: &mut Canvas, area: Rect) -> Rect {
         // A recording's stack needs the rows more than the boxes do.
         let is_recorded = self.session.workload().evidence.is_recorded();
-        let shows_before = !self.before.is_empty() && area.height >= 2 && (self.is_relinked() || !is_recorded);
+        let shows_before = !self.before.is_empty() && area.height >= 2 && (!is_recorded || !self.changes().is_empty());
         let thickness = match area.height {
             _ if is_recorded => 1,
             height if shows_before => (height.saturating_sub(2) / 2).clamp(1, 3),
@@ -113,7 +153,7 @@ impl<'a> Links<'a> {
         };
         let band = Rect { height: thickness.min(area.height), ..area };
         if !shows_before {
-            self.draw_row(canvas, &self.columns(band, &[]), &self.now, &self.now, Paint::Border);
+            self.draw_row(canvas, &self.columns(band, &[]), &self.now, &self.now, LinkChange::Split);
             return below(area, usize::from(thickness + u16::from(area.height >= 9)));
         }
         let joint = u16::from(area.height > 2 * thickness && !is_recorded);
@@ -121,22 +161,16 @@ impl<'a> Links<'a> {
         canvas.put(band, "before", canvas.theme.text(Paint::Dim));
         canvas.put(lower, "after", canvas.theme.text(Paint::Dim));
         let mut columns = self.columns(after(band, GUTTER), &self.before);
-        let cut = self.draw_row(canvas, &columns, &self.before, &self.now, Paint::Bad);
+        let merges = self.draw_row(canvas, &columns, &self.before, &self.now, LinkChange::Merge);
         columns.area.y = lower.y;
-        let joined = self.draw_row(canvas, &columns, &self.now, &self.before, Paint::Good);
+        let splits = self.draw_row(canvas, &columns, &self.now, &self.before, LinkChange::Split);
         if joint > 0 {
             let line = row(area, thickness.into());
             let mut marks = MarkRow::new(line);
-            for (xs, symbol, label, paint) in [(joined, '▼', "joined", Paint::Good), (cut, '▲', "cut", Paint::Bad)]
-            {
+            for (xs, change) in [(splits, LinkChange::Split), (merges, LinkChange::Merge)] {
+                let style = canvas.theme.text(change.paint());
                 for column in xs.into_iter().map(|x| x - line.x) {
-                    marks.draw(
-                        canvas,
-                        column..column,
-                        MarkShape::Point(symbol),
-                        &[label.into()],
-                        canvas.theme.text(paint),
-                    );
+                    marks.draw(canvas, column..column, MarkShape::Point('▼'), &[change.name().into()], style);
                 }
             }
         }
@@ -155,16 +189,15 @@ impl<'a> Links<'a> {
         LinkColumns { starts, shown: first..first + count, area }
     }
 
-    /// Returns the columns of the links that `others` lack, which are drawn in `changed`.
+    /// Returns the columns of the links that lie inside one of `others`, which are drawn as `change`.
     fn draw_row(
         &self,
         canvas: &mut Canvas,
         columns: &LinkColumns,
         blocks: &[BlockView],
         others: &[BlockView],
-        changed: Paint,
+        change: LinkChange,
     ) -> Vec<u16> {
-        let is_before = changed == Paint::Bad;
         let mut changes = Vec::new();
         for (index, block) in blocks.iter().enumerate() {
             let place = columns.of(block);
@@ -175,14 +208,12 @@ impl<'a> Links<'a> {
             let is_changed = other.is_none_or(|other| !other.is_like(block));
             self.draw_box(canvas, place, block, is_changed);
             let Some(pair) = blocks.get(index..index + 2) else { continue };
-            let (symbol, style) = match has_link(others, pair) {
-                true => ('⇄', canvas.theme.text(Paint::Dim)),
-                false if is_before => ('✕', canvas.theme.strong(changed)),
-                false => ('⇄', canvas.theme.strong(changed)),
-            };
-            canvas.cell(place.right() + 1, place.y + (place.height - 1) / 2, symbol, style);
-            if !has_link(others, pair) {
-                changes.push(place.right() + 1);
+            let (x, y) = (place.right() + 1, place.y + (place.height - 1) / 2);
+            if meets_inside(pair, others) {
+                canvas.cell(x, y, change.symbol(), canvas.theme.strong(change.paint()));
+                changes.push(x);
+            } else {
+                canvas.cell(x, y, '⇄', canvas.theme.text(Paint::Dim));
             }
         }
         changes
