@@ -73,6 +73,16 @@ pub struct Stage {
     pub events: Range<usize>,
 }
 
+/// Why a free block is no longer in its bin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// A buffer has some or all of it.
+    Taken,
+    /// Some or all of it has gone back to the device.
+    Released,
+    Merged,
+}
+
 /// The last step of one lane.
 pub struct StepStages {
     pub stages: Vec<Stage>,
@@ -278,6 +288,27 @@ impl StageView<'_> {
     pub fn found(&self) -> Vec<BinnedBlock> {
         let has_searched = self.events.iter().any(Event::is_search);
         if has_searched { self.step_stages.searched().binned() } else { self.before.binned() }
+    }
+
+    /// For a block that the step found in a bin, and that has left it.
+    pub fn departure(&self, binned: BinnedBlock) -> Departure {
+        let own = binned.span();
+        let overlaps = |span: Span| span.segment == own.segment && span.offset < own.end() && own.offset < span.end();
+        let is_taken = self.now.numbered(own.segment).is_some_and(|segment| {
+            segment.blocks.iter().any(|block| block.state.is_busy() && overlaps(segment.span(block)))
+        });
+        let releases_it = |event: &Event| match *event {
+            Event::Release { segment, .. } => segment == own.segment,
+            Event::Unmap { block } => overlaps(block),
+            _ => false,
+        };
+        if is_taken {
+            Departure::Taken
+        } else if self.events.iter().any(releases_it) {
+            Departure::Released
+        } else {
+            Departure::Merged
+        }
     }
 
     /// A segment as it was before it was cut. For a new one, that is as it came from the device.

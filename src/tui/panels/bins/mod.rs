@@ -12,8 +12,7 @@ use super::{Canvas, Caption};
 use crate::alloc::Event;
 use crate::base::{Bytes, Count, Precise, count_of};
 use crate::engine::Placer;
-use crate::heap::State;
-use crate::stage::{SearchProgress, SearchVerdict, StageView};
+use crate::stage::{Departure, SearchProgress, SearchVerdict, StageView};
 use crate::tui::draw::{Paint, Styled, after, below, row, window, wrap};
 use crate::tui::state::{AppCommand, Highlight, PickCommand, Session, address_of};
 
@@ -118,10 +117,6 @@ fn heading(canvas: &mut Canvas, line: Rect, bin: &Bin, session: &Session) {
 
 fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Option<&StageView>) {
     let binned = entry.binned;
-    let is_released = stage_view.is_some_and(|stage_view| {
-        let block = stage_view.now.numbered(binned.segment).and_then(|segment| segment.block_at(binned.offset));
-        block.is_none_or(|block| block.state != State::Free)
-    });
     let has = |test: fn(&Event) -> bool| stage_view.is_some_and(|stage_view| stage_view.events.iter().any(test));
     let is_given = has(|event| matches!(event, Event::Give { .. }));
     let has_split = is_given || has(|event| matches!(event, Event::Split { .. }));
@@ -130,8 +125,11 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Optio
         (BinChange::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
         (BinChange::Arrives, _) => ("+", "filed", Paint::Good),
         (BinChange::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
-        (BinChange::Leaves, _) if is_released => ("-", "released", Paint::Warning),
-        (BinChange::Leaves, _) => ("-", "merged", Paint::Step),
+        (BinChange::Leaves, _) => match stage_view.map(|stage_view| stage_view.departure(binned)) {
+            Some(Departure::Taken) => ("✓", "taken", Paint::Step),
+            Some(Departure::Released) => ("-", "released", Paint::Warning),
+            Some(Departure::Merged) | None => ("-", "merged", Paint::Step),
+        },
         (_, Some(SearchVerdict::TooSmall)) => ("✕", "too small", Paint::Bad),
         (_, Some(SearchVerdict::PassedOver)) => ("✕", "passed", Paint::Warning),
         (_, Some(SearchVerdict::Tied)) => ("=", "tied", Paint::Warning),
