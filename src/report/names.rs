@@ -28,6 +28,8 @@ fn content_name(allocation: Option<AllocationInfo>, origin: BlockOrigin, state: 
         (None, BlockOrigin::Scratch) => "scratch".into(),
         (None, BlockOrigin::Padding) => "padding".into(),
         (None, BlockOrigin::AbandonedTail) => "abandoned".into(),
+        // Padding and abandoned tails are stranded too, and the word is kept for the sum of all three.
+        (None, BlockOrigin::Ordinary) if state == State::Stranded => "freed".into(),
         (None, BlockOrigin::Ordinary) => state.name().into(),
     }
 }

@@ -11,20 +11,20 @@ pub enum Waste {
     /// The rest of a block that was not split.
     Unsplit,
     Padding,
-    /// Freed, in an arena.
-    Stranded,
+    /// In an arena, where these bytes, the padding and the abandoned tails together are the stranded ones.
+    Freed,
     Abandoned,
 }
 
 impl Waste {
-    pub const ALL: [Self; 5] = [Self::Rounding, Self::Unsplit, Self::Padding, Self::Stranded, Self::Abandoned];
+    pub const ALL: [Self; 5] = [Self::Rounding, Self::Unsplit, Self::Padding, Self::Freed, Self::Abandoned];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Rounding => "rounding",
             Self::Unsplit => "unsplit",
             Self::Padding => "padding",
-            Self::Stranded => "stranded",
+            Self::Freed => "freed",
             Self::Abandoned => "abandoned",
         }
     }
@@ -34,7 +34,7 @@ impl Waste {
             Self::Rounding => '▒',
             Self::Unsplit => '╱',
             Self::Padding => '┼',
-            Self::Stranded => '╳',
+            Self::Freed => '╳',
             Self::Abandoned => '╲',
         }
     }
@@ -42,7 +42,7 @@ impl Waste {
     pub fn paint(self) -> Paint {
         match self {
             Self::Rounding | Self::Unsplit => Paint::Waste,
-            Self::Padding | Self::Stranded | Self::Abandoned => Paint::Stranded,
+            Self::Padding | Self::Freed | Self::Abandoned => Paint::Stranded,
         }
     }
 
@@ -51,7 +51,7 @@ impl Waste {
         match (origin, state) {
             (BlockOrigin::Padding, _) => Some(Self::Padding),
             (BlockOrigin::AbandonedTail, _) => Some(Self::Abandoned),
-            (_, State::Stranded) => Some(Self::Stranded),
+            (_, State::Stranded) => Some(Self::Freed),
             _ => None,
         }
     }

@@ -87,7 +87,7 @@ fn each_kind_of_waste_has_its_texture_and_its_size() {
         ("rounding", ":1", "▒▒▒▒", "+511 B"),
         ("three-quarters", ":3", "╱╱╱╱", "+1.75 MiB"),
         ("bump", ":4", "┼┼", "padding 50 B"),
-        ("bump", ":5", "╳╳╳╳", "stranded 150 B"),
+        ("bump", ":5", "╳╳╳╳", "freed 150 B"),
         ("bump", ":8", "╲╲╲╲", "154 B"),
     ] {
         let map = panel(&app(file, &[at]), Panel::Map);

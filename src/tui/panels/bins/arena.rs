@@ -29,13 +29,19 @@ pub fn figures(canvas: &Canvas, lane: &Lane) -> Vec<ArenaFigure> {
             value: Bytes(bytes).to_string(),
         }
     };
+    let part = |waste: Waste| {
+        let mut figure = lost(waste);
+        figure.label.insert(0, Styled::plain("  "));
+        figure
+    };
     match sim.markers().marker {
         Some(Marker::Cursor { segment, offset }) => vec![
             figure("cursor", format!("#{segment}+{}", Bytes(offset))),
             figure("left", Bytes(sim.markers().tail.map_or(0, |tail| heap[tail].size)).to_string()),
-            lost(Waste::Stranded),
-            lost(Waste::Padding),
-            lost(Waste::Abandoned),
+            figure("stranded", Bytes(heap.bytes(State::Stranded)).to_string()),
+            part(Waste::Freed),
+            part(Waste::Padding),
+            part(Waste::Abandoned),
         ],
         Some(Marker::HighWater { offset, .. }) if sim.properties().plans => vec![
             figure("high water", Precise(offset).to_string()),
