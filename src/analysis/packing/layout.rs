@@ -49,6 +49,8 @@ pub struct CrossSection {
     pub used: u64,
     /// The rest of the strips, or of a single one the rest below its highest buffer.
     pub gaps: u64,
+    /// The rest of a single strip, above that buffer.
+    pub above: u64,
 }
 
 impl Rectangle {
@@ -69,13 +71,15 @@ impl Packing {
     pub fn section(&self, sim: &Simulator) -> CrossSection {
         let heap = sim.heap();
         let used = heap.busy_bytes();
+        let live_strips = self.strips.iter().filter(|strip| strip.is_live_at(sim.position));
+        let whole: u64 = live_strips.map(|strip| strip.size).sum();
         let held = match (&self.strips[..], self.placed_buffers.first()) {
             ([_], Some(placed)) => {
                 heap.highest_busy_end().map_or(0, |end| (end + placed.rectangle.low).saturating_sub(placed.address))
             }
-            (strips, _) => strips.iter().filter(|strip| strip.is_live_at(sim.position)).map(|strip| strip.size).sum(),
+            _ => whole,
         };
-        CrossSection { used, gaps: held.saturating_sub(used) }
+        CrossSection { used, gaps: held.saturating_sub(used), above: whole.saturating_sub(held) }
     }
 }
 

@@ -18,6 +18,7 @@ mod rows;
 use diagram::{Diagram, Scale};
 use grid::MapGrid;
 use layout::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
+pub use legend::HueLegend;
 pub use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 

@@ -9,6 +9,7 @@
 //!          0      2       4      6        0      2       4      6
 //! ```
 
+mod gaps;
 mod picture;
 mod raster;
 mod window;
@@ -17,18 +18,19 @@ use picture::PackingPicture;
 use ratatui::layout::{Constraint, Layout, Rect};
 use window::{PackingWindow, Zoom};
 
+use super::map::HueLegend;
 use super::{Canvas, Caption, legend_entry};
 use crate::analysis::{CrossSection, Packing};
 use crate::base::{Bytes, Count};
-use crate::job::TreeGrouping;
-use crate::report::{percent, role_name};
-use crate::tui::draw::{Paint, Styled, after, below, role_paint, row, width_of};
+use crate::job::ByRole;
+use crate::report::percent;
+use crate::tui::draw::{Paint, Styled, after, below, row, width_of};
 use crate::tui::state::{Colouring, Session};
 
 const GUTTER: u16 = 10;
 /// The least width for each of two pictures.
 const MIN_COLUMNS: u16 = 24;
-/// With fewer rows than this, the line about the cursor is left out.
+/// With fewer rows than this, the lines about the cursor and the roles are left out.
 const GAPS_FROM_ROWS: u16 = 9;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
@@ -45,7 +47,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             return Caption::default();
         }
     };
-    let rows_below = 1 + u16::from(area.height >= GAPS_FROM_ROWS);
+    let has_figures = area.height >= GAPS_FROM_ROWS;
+    let has_roles = has_figures && session.view().colouring == Colouring::Role && !canvas.theme.is_mono();
+    let rows_below = 1 + u16::from(has_figures) + u16::from(has_roles);
     let plots = Rect { height: area.height.saturating_sub(1 + rows_below), ..below(after(area, GUTTER), 1) };
     let places = Layout::horizontal(lanes.iter().map(|_| Constraint::Fill(1))).spacing(2).split(plots);
     let Some(columns @ 1..) = places.iter().map(|place| place.width).min().filter(|_| plots.height > 0) else {
@@ -53,16 +57,26 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     };
     let window = window(session, &packings, columns, plots.height);
     addresses(canvas, Rect { x: area.x, width: GUTTER - 1, ..plots }, &window, packings[0].lower_bound);
+    let mut cells_by_role = ByRole::default();
     for ((&lane, packing), place) in lanes.iter().zip(&packings).zip(places.iter()) {
         let plot = Rect { width: columns, ..*place };
         let line = |y: u16| Rect { y, height: 1, ..plot };
         canvas.line(line(area.y), &heading(canvas, session, lane, packing, columns));
         let picked = picked_tile(session, packing);
-        PackingPicture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas);
+        PackingPicture { session, lane, packing, window: &window, picked, area: plot }.draw(canvas, &mut cells_by_role);
         times(canvas, line(plot.bottom()), &window);
-        if rows_below > 1 {
-            canvas.line(line(plot.bottom() + 1), &at_cursor(canvas, packing.section(&session.run().lanes[lane].sim)));
+        if has_figures {
+            let mut section = packing.section(&session.run().lanes[lane].sim);
+            if session.revision().hides_future() {
+                // It would tell how high the run gets.
+                section.above = 0;
+            }
+            canvas.line(line(plot.bottom() + 1), &at_cursor(canvas, section, columns));
         }
+    }
+    if has_roles {
+        let last_row = Rect { y: area.bottom() - 1, height: 1, ..plots };
+        HueLegend::of_roles(cells_by_role.ranked().into_iter()).draw(canvas, last_row);
     }
     caption(canvas, session, &packings)
 }
@@ -148,14 +162,25 @@ fn times(canvas: &mut Canvas, area: Rect, window: &PackingWindow) {
     }
 }
 
-fn at_cursor(canvas: &Canvas, section: CrossSection) -> Vec<Styled> {
-    vec![
+fn at_cursor(canvas: &Canvas, section: CrossSection, width: u16) -> Vec<Styled> {
+    let mut line = vec![
         canvas.dim("now "),
         Styled::plain(Bytes(section.used)),
         canvas.dim(" used, "),
         Styled::plain(Bytes(section.gaps)),
         canvas.dim(" in gaps"),
-    ]
+    ];
+    if section.above > 0 {
+        line.extend([canvas.dim(", "), Styled::plain(Bytes(section.above)), canvas.dim(" above")]);
+        if width_of(&line) > width {
+            // The header has what is used, and these two add up to what the picture leaves empty.
+            line.drain(1..3);
+        }
+        if width_of(&line) > width {
+            line.remove(0);
+        }
+    }
+    line
 }
 
 fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption {
@@ -178,9 +203,5 @@ fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption
     }
     legend.push(legend_entry(canvas, "▁", Paint::Picked, "lower bound"));
     legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::FreeDull, "gap"));
-    if view.colouring == Colouring::Role && !canvas.theme.is_mono() {
-        let roles = session.revision().tree(TreeGrouping::Role).roots.iter().map(|root| root.role);
-        legend.extend(roles.map(|role| legend_entry(canvas, "■", role_paint(role), role_name(role))));
-    }
     Caption { detail, legend }
 }

@@ -8,10 +8,12 @@ use super::raster::{Raster, RasterSpot};
 use super::window::{LEVELS, PackingWindow};
 use crate::analysis::{Packing, PlacedBuffer};
 use crate::base::Bytes;
+use crate::job::ByRole;
 use crate::report::allocation_name;
 use crate::tui::draw::{BARS, HUES, Paint, Theme, role_hue};
 use crate::tui::panels::Canvas;
 use crate::tui::state::{AppCommand, Colouring, Session, TimeCommand};
+use crate::workload::Role;
 
 /// What tells neighbours apart with no colour.
 const TEXTURES: [char; 3] = ['█', '▒', '▓'];
@@ -26,7 +28,8 @@ pub struct PackingPicture<'a> {
 }
 
 impl PackingPicture<'_> {
-    pub fn draw(&self, canvas: &mut Canvas) {
+    /// Adds to the count of each role's cells.
+    pub fn draw(&self, canvas: &mut Canvas, cells_by_role: &mut ByRole) {
         let position = self.session.run().position();
         let hides_future = self.session.revision().hides_future();
         let raster =
@@ -34,7 +37,7 @@ impl PackingPicture<'_> {
         let cursor = self.window.column_of(position).round().min(self.window.columns as f64 - 1.0);
         let columns = if hides_future { (cursor + 2.0) as usize } else { usize::MAX }.min(self.window.columns);
         for column in 0..columns {
-            self.column(canvas, &raster, column, column as f64 == cursor);
+            self.column(canvas, &raster, column, column as f64 == cursor, cells_by_role);
         }
         for &index in &raster.tall {
             self.label(canvas, index, columns);
@@ -44,6 +47,10 @@ impl PackingPicture<'_> {
     /// `row` counts from the bottom.
     fn cell(&self, column: usize, row: usize) -> Rect {
         Rect::new(self.area.x + column as u16, self.area.bottom() - 1 - row as u16, 1, 1)
+    }
+
+    fn role(&self, index: usize) -> Role {
+        self.session.facts().job.role(self.packing.placed_buffers[index].allocation)
     }
 
     /// A buffer has one colour on every allocator, so that the eye can find it again.
@@ -56,10 +63,7 @@ impl PackingPicture<'_> {
             RasterSpot::Buffer(index) => index as usize,
         };
         Some(match self.session.view().colouring {
-            Colouring::Role => Paint::Hue(
-                role_hue(self.session.facts().job.role(self.packing.placed_buffers[index].allocation)),
-                index % 2 == 1,
-            ),
+            Colouring::Role => Paint::Hue(role_hue(self.role(index)), index % 2 == 1),
             // The last hue is grey.
             _ => Paint::Hue(index % (HUES - 1), index / (HUES - 1) % 2 == 1),
         })
@@ -79,7 +83,14 @@ impl PackingPicture<'_> {
         self.paint(ground).map_or(theme.text(paint), |ground| theme.on(paint, ground))
     }
 
-    fn column(&self, canvas: &mut Canvas, raster: &Raster, column: usize, has_cursor: bool) {
+    fn column(
+        &self,
+        canvas: &mut Canvas,
+        raster: &Raster,
+        column: usize,
+        has_cursor: bool,
+        cells_by_role: &mut ByRole,
+    ) {
         let theme = canvas.theme;
         let position = self.window.clock.position(self.window.time_at(column as f64 + 0.5));
         let whole = Rect { x: self.area.x + column as u16, width: 1, ..self.area };
@@ -88,8 +99,8 @@ impl PackingPicture<'_> {
         let is_wanted = |spot| {
             spot == RasterSpot::Clash || self.picked.is_some_and(|picked| spot == RasterSpot::Buffer(picked as u32))
         };
-        for row in 0..self.window.rows {
-            let split = raster.split(column, row, is_wanted);
+        let has_eighths = !has_cursor && !theme.is_mono() && !theme.ascii;
+        for (row, split) in raster.cells(column, has_eighths, is_wanted).into_iter().enumerate() {
             let main = split.main();
             let (symbol, style) = match self.paint(split.lower) {
                 _ if has_cursor => (
@@ -115,6 +126,7 @@ impl PackingPicture<'_> {
             let cell = self.cell(column, row);
             canvas.cell(cell.x, cell.y, symbol, style);
             if let RasterSpot::Buffer(index) = main {
+                cells_by_role[self.role(index as usize)] += 1;
                 canvas.on_click(
                     cell,
                     AppCommand::pick_at(self.lane, self.packing.placed_buffers[index as usize].address),

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use super::gaps::GapShares;
 use super::window::{LEVELS, PackingWindow};
 use crate::analysis::{Packing, PlacedBuffer};
 
 /// Up to this many, a buffer that covers no middle still gets a dot. Beyond, the dots would hide the gaps.
 const MAX_DOTTED: usize = 2000;
+
+/// Fewer eighths than this are only what rounding leaves of a sum.
+const NO_GAP: f64 = 1e-6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RasterSpot {
@@ -28,12 +32,38 @@ impl SplitCell {
     pub fn main(&self) -> RasterSpot {
         if self.eighths * 2 >= LEVELS { self.lower } else { self.upper }
     }
+
+    fn whole(spot: RasterSpot) -> Self {
+        Self { lower: spot, upper: spot, eighths: LEVELS }
+    }
+
+    fn gap_eighths(&self) -> usize {
+        let lower = if self.lower == RasterSpot::Gap { self.eighths } else { 0 };
+        let upper = if self.upper == RasterSpot::Gap { LEVELS - self.eighths } else { 0 };
+        lower + upper
+    }
+
+    /// Some eighths of a gap, on the side where this cell has one, and `rest` in the others.
+    fn with_gap(&self, eighths: usize, rest: RasterSpot) -> Self {
+        match eighths {
+            0 => Self::whole(rest),
+            LEVELS => Self::whole(RasterSpot::Gap),
+            _ if self.lower == RasterSpot::Gap && self.upper != RasterSpot::Gap || rest == RasterSpot::Outside => {
+                Self { lower: RasterSpot::Gap, upper: rest, eighths }
+            }
+            _ => Self { lower: rest, upper: RasterSpot::Gap, eighths: LEVELS - eighths },
+        }
+    }
 }
 
 pub struct Raster {
     levels: usize,
     /// Column by column, each from the bottom.
     spots: Vec<RasterSpot>,
+    /// For each cell, in the same order, how many eighths of it are truly a gap.
+    gaps: Vec<f64>,
+    /// Likewise, one of the buffers that it has, however thin.
+    any_buffer: Vec<Option<u32>>,
     /// The buffers that show, and are high enough for a label.
     pub tall: Vec<usize>,
 }
@@ -42,12 +72,16 @@ impl Raster {
     /// Only what has begun by `last_position` is drawn. The `picked` buffer always shows.
     pub fn of(packing: &Packing, window: &PackingWindow, last_position: usize, picked: Option<usize>) -> Self {
         let levels = window.rows * LEVELS;
-        let mut raster = Self { levels, spots: vec![RasterSpot::Outside; window.columns * levels], tall: Vec::new() };
+        let spots = vec![RasterSpot::Outside; window.columns * levels];
+        let mut raster = Self { levels, spots, gaps: Vec::new(), any_buffer: Vec::new(), tall: Vec::new() };
+        let mut gaps = GapShares::new(window);
         let begun = packing.placed_buffers.partition_point(|placed| placed.rectangle.from as usize <= last_position);
         for strip in &packing.strips {
             raster.fill(window.columns_of(strip), window.levels_of(strip), RasterSpot::Gap);
+            gaps.add_strip(strip, window);
         }
-        raster.lay(&packing.placed_buffers[..begun], window);
+        raster.lay(&packing.placed_buffers[..begun], window, &mut gaps);
+        raster.gaps = gaps.eighths();
         let dotted = if begun <= MAX_DOTTED { 0..begun } else { 0..0 };
         for index in dotted.chain(picked) {
             let rectangle = &packing.placed_buffers[index].rectangle;
@@ -63,22 +97,35 @@ impl Raster {
     }
 
     /// Tiles come in order of their beginnings, so one comparison passes over each that ends before the next middle.
-    fn lay(&mut self, placed_buffers: &[PlacedBuffer], window: &PackingWindow) {
+    fn lay(&mut self, placed_buffers: &[PlacedBuffer], window: &PackingWindow, gaps: &mut GapShares) {
+        let end_of = |index: u32| placed_buffers[index as usize].rectangle.to;
+        // In each row, the buffer so far that ends last. If the row has any at a moment, it has this one.
+        let mut longest_lived: Vec<Option<u32>> = vec![None; window.rows];
         let mut next = 0;
         for column in 0..window.columns {
             let past_middle = window.first_position_past(column);
             while let Some(PlacedBuffer { rectangle, .. }) =
                 placed_buffers.get(next).filter(|placed| placed.rectangle.from < past_middle)
             {
-                let levels = if rectangle.to < past_middle { 0..0 } else { window.levels_of(rectangle) };
-                if levels.len() >= LEVELS {
-                    self.tall.push(next);
-                }
-                if !levels.is_empty() {
-                    self.fill(window.columns_of(rectangle), levels, RasterSpot::Buffer(next as u32));
+                if rectangle.to >= past_middle {
+                    let (columns, levels) = (window.columns_of(rectangle), window.levels_of(rectangle));
+                    gaps.add_buffer(rectangle, columns.clone(), window);
+                    for longest in &mut longest_lived[window.rows_of(rectangle)] {
+                        if longest.is_none_or(|index| end_of(index) < rectangle.to) {
+                            *longest = Some(next as u32);
+                        }
+                    }
+                    if levels.len() >= LEVELS {
+                        self.tall.push(next);
+                    }
+                    if !levels.is_empty() {
+                        self.fill(columns, levels, RasterSpot::Buffer(next as u32));
+                    }
                 }
                 next += 1;
             }
+            let live = longest_lived.iter().map(|longest| longest.filter(|&index| end_of(index) >= past_middle));
+            self.any_buffer.extend(live);
         }
     }
 
@@ -88,8 +135,37 @@ impl Raster {
         }
     }
 
+    /// A column's cells, from the bottom. What one cell draws too much or too little of the gaps, a later one makes up for.
+    /// With `has_eighths` off, each is all one spot.
+    pub fn cells(&self, column: usize, has_eighths: bool, is_wanted: impl Fn(RasterSpot) -> bool) -> Vec<SplitCell> {
+        let rows = self.levels / LEVELS;
+        let grain = if has_eighths { 1.0 } else { LEVELS as f64 };
+        let mut cells = Vec::new();
+        let mut owed = 0.0;
+        for row in 0..rows {
+            let mut cell = self.split(column, row, &is_wanted);
+            if !has_eighths {
+                cell = SplitCell::whole(cell.main());
+            }
+            let gap = self.gaps[column * rows + row];
+            owed += gap;
+            let is_off = (owed - cell.gap_eighths() as f64).abs() >= grain;
+            if is_off && gap > NO_GAP && !is_wanted(cell.lower) && !is_wanted(cell.upper) {
+                let seen = [cell.main(), cell.lower, cell.upper].into_iter().find(|&spot| spot != RasterSpot::Gap);
+                // A cell that is all gap stays so.
+                if let Some(rest) = seen.or(self.any_buffer[column * rows + row].map(RasterSpot::Buffer)) {
+                    let most = if has_eighths && seen.is_some() { LEVELS - 1 } else { LEVELS };
+                    cell = cell.with_gap((((owed / grain).round() * grain) as usize).min(most), rest);
+                }
+            }
+            owed -= cell.gap_eighths() as f64;
+            cells.push(cell);
+        }
+        cells
+    }
+
     /// The two spots that fill most of a cell, or one that `is_wanted` however thin. `row` counts from the bottom.
-    pub fn split(&self, column: usize, row: usize, is_wanted: impl Fn(RasterSpot) -> bool) -> SplitCell {
+    fn split(&self, column: usize, row: usize, is_wanted: impl Fn(RasterSpot) -> bool) -> SplitCell {
         let cell = &self.spots[column * self.levels + row * LEVELS..][..LEVELS];
         let count = |spot: RasterSpot| cell.iter().filter(|&&own| own == spot).count();
         let first_of = |spot: RasterSpot| cell.iter().take_while(|&&own| own != spot).count();
@@ -97,7 +173,7 @@ impl Raster {
         let main = spots().max_by_key(|&spot| count(spot)).unwrap_or(cell[0]);
         let Some(other) = spots().filter(|&spot| spot != main).max_by_key(|&spot| (is_wanted(spot), count(spot)))
         else {
-            return SplitCell { lower: main, upper: main, eighths: LEVELS };
+            return SplitCell::whole(main);
         };
         // The lesser keeps its thickness, and moves to the nearer edge.
         if 2 * first_of(other) + count(other) < LEVELS {

@@ -112,7 +112,14 @@ impl<'a> PackingWindow<'a> {
         covered(level(rectangle.low)..level(rectangle.low + rectangle.size), self.rows * LEVELS)
     }
 
-    /// The same two, but at least one of each if any of it is in sight.
+    /// Those that it reaches into at all.
+    #[inline]
+    pub fn rows_of(&self, rectangle: &Rectangle) -> Range<usize> {
+        let end = self.row_of(rectangle.low + rectangle.size).ceil() as usize;
+        (self.row_of(rectangle.low) as usize).min(self.rows)..end.min(self.rows)
+    }
+
+    /// Its columns and its levels, but at least one of each if any of it is in sight.
     pub fn at_least_a_dot(&self, rectangle: &Rectangle) -> Option<(Range<usize>, Range<usize>)> {
         let widened = |cells: Range<usize>, middle: f64, count: usize| match cells.is_empty() {
             true => (0.0..count as f64).contains(&middle).then(|| middle as usize..middle as usize + 1),
