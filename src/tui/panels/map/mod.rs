@@ -66,6 +66,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
     }
     let maps = lane_maps(canvas, area, session);
     let has_folds = maps.iter().flat_map(|map| &map.map_layout.strips).any(|strip| strip.folded > 0);
+    let (shown, lanes) = (maps.len(), session.run().lanes.len());
     let framing = draw_lanes(canvas, maps, session);
     fitted.zoom = Some(framing.zoom);
     fitted.map_scroll = Some(framing.scroll);
@@ -76,6 +77,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
     }
     if let Some(text) = leanest(session) {
         legend.insert(0, vec![canvas.painted(text, Paint::Good)]);
+    }
+    if shown < lanes {
+        legend.insert(0, vec![canvas.dim(format!("{shown} of {lanes} allocators"))]);
     }
     Caption { detail: detail(session, &framing, area.width), legend }
 }

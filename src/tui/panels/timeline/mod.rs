@@ -2,25 +2,23 @@
 
 mod job;
 mod plot;
+mod streams;
 
 use std::ops::Range;
 
 use ratatui::layout::Rect;
+pub use streams::stream_lanes;
 
 use super::{Canvas, Caption, legend_entry};
 use crate::base::{Bytes, Count};
 use crate::engine::{StepFlags, UsageSummary};
 use crate::report::time_of_day;
-use crate::tui::draw::{BARS, Paint, after, row};
+use crate::tui::draw::{BARS, Paint, after, below, row};
 use crate::tui::state::{AppCommand, Session, TimeCommand};
-use crate::workload::{Step, Stream};
 
 const GUTTER: u16 = 11;
 /// With several allocators, it has their names.
 const WIDE_GUTTER: u16 = 26;
-/// A column of a stream's lane looks at no more steps than this, spread evenly.
-const PROBES: usize = 256;
-const MAX_LANES: usize = 64;
 
 /// One column of the plot.
 struct Column {
@@ -29,23 +27,6 @@ struct Column {
     summary: UsageSummary,
     /// A short run has several columns for each step, and its marks go in the first.
     is_first: bool,
-}
-
-/// What a stream did in a column. The greatest is shown.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum TimelineMark {
-    Other,
-    Sync,
-    Launch,
-}
-
-/// The streams that get a row of their own under the plot.
-pub fn stream_lanes(session: &Session) -> Vec<Stream> {
-    let facts = session.facts();
-    if facts.streams.len() <= 1 && facts.op_streams.is_empty() {
-        return Vec::new();
-    }
-    facts.streams.iter().copied().take(MAX_LANES).collect()
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
@@ -88,22 +69,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         canvas.on_click(with_axis, AppCommand::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
     }
-    for (index, &stream) in (usize::from(sorted_blocks.height)..).zip(&streams) {
-        canvas.line_right(gutter(index), &[canvas.dim(format!("stream {stream}"))]);
-        for column in &columns {
-            let (symbol, paint) = match activity(session, stream, column) {
-                Some(TimelineMark::Launch) => ('■', Paint::Step),
-                Some(TimelineMark::Sync) => ('‖', Paint::Good),
-                Some(TimelineMark::Other) => ('·', Paint::Dim),
-                None => ('┄', Paint::Border),
-            };
-            canvas.cell(column.x, area.y + index as u16, symbol, canvas.theme.text(paint));
-        }
-    }
+    streams::draw(canvas, below(area, sorted_blocks.height.into()), gutter_width, &streams, &columns, session);
 
     caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));
     if !streams.is_empty() {
-        caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  · alloc  ‖ sync"));
+        caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  • alloc  ‖ sync"));
     }
     if let Some(live) = session.workload().evidence.live() {
         if !live.gaps.is_empty() {
@@ -145,20 +115,6 @@ fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
         });
     }
     columns
-}
-
-fn activity(session: &Session, stream: Stream, column: &Column) -> Option<TimelineMark> {
-    if !column.is_first || column.positions.start > session.revision().last_named() {
-        return None;
-    }
-    let positions = column.positions.clone().step_by(column.positions.len().div_ceil(PROBES));
-    let steps = positions.filter_map(|position| session.workload().steps.get(position.checked_sub(1)?));
-    let activities = steps.filter(|step| session.facts().stream_of(step) == Some(stream)).map(|step| match step {
-        Step::Launch(_) => TimelineMark::Launch,
-        Step::Sync(_) => TimelineMark::Sync,
-        _ => TimelineMark::Other,
-    });
-    activities.max()
 }
 
 /// The cursor, a failure, the life of the picked buffer, or a gap.

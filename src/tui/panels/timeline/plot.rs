@@ -85,6 +85,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
             }
         }
     }
+    if count < lanes.len() {
+        caption.detail = format!("{count} of {} allocators", lanes.len());
+    }
 
     let is_mono = canvas.theme.is_mono();
     let any = |test: fn(&LaneColumn) -> bool| shown.iter().flat_map(|(_, readings)| readings).any(test);
