@@ -164,6 +164,11 @@ impl Evidence {
         self.process()?.dry_run.as_ref()
     }
 
+    /// How long after the first event this one came, if a snapshot says.
+    pub fn seconds_at(&self, event: usize) -> Option<f64> {
+        self.recording()?.times.seconds_at(event)
+    }
+
     pub fn live(&self) -> Option<&LiveInfo> {
         self.recording()?.live.as_ref()
     }

@@ -16,6 +16,7 @@ mod searches;
 mod stacks;
 mod step;
 mod stretch;
+mod times;
 
 use std::sync::Arc;
 
@@ -37,6 +38,7 @@ pub use schedule::*;
 pub use searches::*;
 pub use stacks::*;
 pub use step::*;
+pub use times::EventTimes;
 
 /// What a scenario runs on unless it says otherwise.
 pub const DEFAULT_ALLOCATOR: &str = "ge-caching";

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BufferId, Census, DryRunNote, HolderSearch, LiveInfo, Pool, PoolRules, Request, StackId, Stream};
+use super::{
+    BufferId, Census, DryRunNote, EventTimes, HolderSearch, LiveInfo, Pool, PoolRules, Request, StackId, Stream,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -163,6 +165,8 @@ pub struct Recording {
     pub at_dump: Totals,
     /// How many events the file has.
     pub events: usize,
+    /// Empty if the file does not say. A live file has its times in `live`.
+    pub times: Arc<EventTimes>,
     /// For a state: whether the file has events that could not be used.
     pub has_passed_over: bool,
     /// The index of each `oom` event, in order.

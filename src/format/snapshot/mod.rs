@@ -26,7 +26,7 @@ use values::{Value, Values};
 
 use super::ReadError;
 use super::ahead::read_ahead;
-use crate::workload::{Action, BufferNames, Evidence, Recording, Step, TraceEntry, Workload};
+use crate::workload::{Action, BufferNames, EventTimes, Evidence, Recording, Step, TraceEntry, Workload};
 
 const OVERSHARED: &str = "it names the same segments or events over and over, which no snapshot does";
 
@@ -77,6 +77,7 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError>
             gpu,
             version: Some(version),
             events: steps.len(),
+            times: Arc::new(times_of(&values, top, gpu)),
             at_dump: dump.totals,
             pools: process::pools(&values, top, version, &dump, &steps),
             process,
@@ -105,6 +106,11 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError>
         });
     }
     Ok(workloads)
+}
+
+fn times_of(values: &Values, top: Value, gpu: u32) -> EventTimes {
+    let trace = values.items(values.get(top, "device_traces")).get(gpu as usize);
+    trace.map(|&trace| values.times.of_runs(values.event_runs(trace))).unwrap_or_default()
 }
 
 /// Moves each GPU's events out of the common table, without holding two copies of a long trace.

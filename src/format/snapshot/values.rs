@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::base::{FastHash, FastMap};
 use indexmap::IndexSet;
 
-use crate::workload::{Action, EventCause, FrameId, Pool, StackId, Stacks, Step, Stream, TraceEntry};
+use crate::workload::{Action, EventCause, EventTimes, FrameId, Pool, StackId, Stacks, Step, Stream, TraceEntry};
 
 /// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
 pub const LARGEST_SIZE: u64 = 1 << 50;
@@ -18,8 +18,8 @@ const DEEPEST_STACK: usize = 1000;
 
 /// The strings that the hot path compares, interned first so that their numbers are known.
 #[rustfmt::skip]
-const WORDS: [&str; 22] = [
-    "action", "addr", "size", "stream", "frames", "device_free", "filename", "line", "name", "stage", "pool_id",
+const WORDS: [&str; 23] = [
+    "action", "addr", "size", "stream", "frames", "device_free", "filename", "line", "name", "stage", "pool_id", "time_us",
     "alloc", "free_requested", "free_completed", "free", "segment_alloc", "segment_free", "segment_map", "segment_unmap",
     "oom", "snapshot", "annotate",
 ];
@@ -34,7 +34,8 @@ const LINE: usize = 7;
 const FUNCTION: usize = 8;
 const STAGE: usize = 9;
 const POOL: usize = 10;
-const KEYS: usize = 11;
+const TIME: usize = 11;
+const KEYS: usize = 12;
 #[rustfmt::skip]
 const ACTIONS: [Action; WORDS.len() - KEYS] = [
     Action::Alloc, Action::FreeRequested, Action::FreeCompleted, Action::FreeCompleted, Action::SegmentAlloc,
@@ -144,6 +145,7 @@ pub struct Values {
     lists: Vec<ValueList>,
     dicts: Vec<Vec<Value>>,
     pub events: Vec<Step>,
+    pub times: EventTimes,
     pub stacks: Stacks,
     /// The driver's handles, by [`Stream`].
     pub streams: IndexSet<u64, FastHash>,
@@ -168,6 +170,7 @@ impl Default for Values {
             lists: Vec::new(),
             dicts: Vec::new(),
             events: Vec::new(),
+            times: EventTimes::default(),
             stacks: Stacks::default(),
             streams: [0].into_iter().collect(),
             pools: [[0, 0]].into_iter().collect(),
@@ -240,6 +243,9 @@ impl Values {
     pub fn event(&mut self, fields: &DictFields) -> Handle {
         self.items += 2 * fields.pairs;
         let entry = self.entry(&fields.known);
+        if let Some(microseconds) = fields.known[TIME].and_then(Value::integer) {
+            self.times.note(self.events.len(), microseconds);
+        }
         self.events.push(Step::Recorded(entry));
         Handle::new(ValueTable::Event, self.events.len() - 1)
     }

@@ -3,6 +3,7 @@
 mod job;
 mod plot;
 mod streams;
+mod ticks;
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use ratatui::layout::Rect;
 pub use streams::stream_lanes;
 
 use super::{Canvas, Caption, legend_entry};
-use crate::base::{Bytes, Count};
+use crate::base::Count;
 use crate::engine::{StepFlags, UsageSummary};
 use crate::report::time_of_day;
 use crate::tui::draw::{BARS, Paint, after, below, row};
@@ -51,7 +52,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     if is_job {
         let tops = columns.iter().map(|column| column.summary.most.reserved.max(column.summary.most.used));
         let top = tops.fold(0.0, f32::max);
-        canvas.line_right(gutter(0), &[canvas.dim(Bytes(top as u64))]);
+        ticks::sizes(canvas, Rect { height: sorted_blocks.height, ..gutter(0) }, top as u64);
         let most = job::stacks(canvas, sorted_blocks, &columns, top.max(1.0), session);
         caption.legend = job::legend(canvas, &most);
     } else {
@@ -69,6 +70,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         canvas.on_click(with_axis, AppCommand::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
     }
+    let axis_gutter = Rect { y: area.bottom(), width: gutter_width - 1, height: 1, ..area };
+    ticks::along_axis(canvas, axis_gutter, &columns, session.workload());
     streams::draw(canvas, below(area, sorted_blocks.height.into()), gutter_width, &streams, &columns, session);
 
     caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));

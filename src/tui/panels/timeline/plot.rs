@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{BARS, Column};
+use super::{BARS, Column, ticks};
 use crate::base::Bytes;
 use crate::engine::{Lane, StepFlags, UsageSample};
 use crate::tui::draw::{Paint, Styled, USED, after, row};
@@ -67,7 +67,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
         let band = Rect { y: area.y + index as u16 * height, height, ..area };
         let label = Rect { width: gutter - 1, ..row(band, 0) };
         if count == 1 {
-            canvas.line_right(label, &[canvas.dim(Bytes(top as u64))]);
+            ticks::sizes(canvas, Rect { height, ..label }, top as u64);
         } else {
             let now = session.run().position();
             let need = lane.history.high_water(now).filter(|_| is_thin).unwrap_or(lane.history.need(now));
