@@ -3,12 +3,17 @@
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
-use crate::tui::draw::{Paint, lay_out};
+use crate::base::shorten;
+use crate::tui::draw::{Paint, Styled, lay_out, width_of};
 use crate::tui::state::{Session, lesson_words};
 use crate::workload::MarkKind;
 
 /// The panel is as tall as the longest of this many notes and questions.
 const MARKS_MEASURED: usize = 60;
+/// What the border needs for the panel's name, the spaces around an entry of its legend, and an ellipsis.
+const NAME_AND_MARGINS: u16 = 10;
+/// From this width up, the border has room to say how to see the rest.
+const ADVICE_FROM: u16 = 60;
 
 /// The rows that its longest words need, so that the panel holds still as they change.
 pub fn rows(session: &Session, width: u16) -> u16 {
@@ -26,21 +31,33 @@ pub fn rows(session: &Session, width: u16) -> u16 {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let paragraphs = session.lesson();
+    let mut paragraphs = session.lesson();
+    // With too few rows, the mark of an answer moves to the border, where it is never what is cut.
+    let is_crowded = lay_out(&paragraphs, area.width).len() > area.height.into() && paragraphs.len() > 1;
+    let grade = session.grade().filter(|_| is_crowded);
+    if grade.is_some() {
+        paragraphs.remove(0);
+    }
     let lines = lay_out(&paragraphs, area.width);
     let hidden = lines.len().saturating_sub(area.height.into());
-    // An open question must not be the part that is cut.
+    // Nor must an open question be.
     let first = if session.question().is_some() { hidden } else { 0 };
     for (place, line) in area.rows().zip(&lines[first..]) {
         canvas.put(place, &line.text, canvas.theme.tone(paragraphs[line.paragraph].tone));
     }
 
     let mut caption = Caption::default();
+    if hidden > 0 {
+        let how = if area.width >= ADVICE_FROM { ": shift-tab, then z" } else { "" };
+        caption.legend.push(vec![canvas.dim(format!("{hidden} more{how}"))]);
+    }
+    if let Some(grade) = grade {
+        let taken: u16 = caption.legend.iter().map(|entry| width_of(entry) + 2).sum();
+        let text = shorten(&grade.text, area.width.saturating_sub(NAME_AND_MARGINS + taken).into());
+        caption.legend.insert(0, vec![Styled::new(text, canvas.theme.tone(grade.tone))]);
+    }
     if !session.is_as_written() {
         caption.legend.push(vec![canvas.painted("written for another allocator or capacity", Paint::Warning)]);
-    }
-    if hidden > 0 {
-        caption.legend.push(vec![canvas.dim(format!("{hidden} more: shift-tab, then z"))]);
     }
     if session.question().is_some() {
         caption.legend.push(vec![canvas.dim("→ skips")]);

@@ -33,11 +33,16 @@ impl Session {
     pub fn lesson(&self) -> Vec<Paragraph> {
         let revision = self.revision();
         let position = revision.position() - usize::from(revision.stage().is_some());
-        let grade = self.grade.as_ref().map(Grade::paragraph);
+        let grade = self.grade();
         let mut words = lesson_words(self.workload(), position, self.asked());
         // A grade is news, and takes the place of a note that is not.
         words.retain(|paragraph| grade.is_none() || paragraph.tone != Tone::Dim);
         grade.into_iter().chain(words).collect()
+    }
+
+    /// The mark of the answer just given. It is the first paragraph of [`Self::lesson`].
+    pub fn grade(&self) -> Option<Paragraph> {
+        self.grade.as_ref().map(Grade::paragraph)
     }
 
     pub fn score(&self) -> Score {
