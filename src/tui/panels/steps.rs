@@ -1,5 +1,7 @@
 //! The steps around the position, each with what came of it.
 
+use std::ops::RangeInclusive;
+
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
@@ -8,6 +10,7 @@ use crate::engine::StepFlags;
 use crate::report::step_name;
 use crate::tui::draw::{Paint, Styled, window};
 use crate::tui::state::{AppCommand, Session, TimeCommand};
+use crate::workload::{Action, EventCause, Workload};
 
 /// The most important first.
 const TAGS: [(StepFlags, &str, Paint); 7] = [
@@ -26,15 +29,16 @@ const TWO_TAGS_FROM: u16 = 44;
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     let workload = session.workload();
     let now = session.run().position();
-    let height = usize::from(area.height);
     let digits = Count(workload.steps.len() as u64).to_string().len();
-    // With few rows, the next step is worth more than the ones before.
-    let first = window(now + usize::from(height % 2 == 0), workload.steps.len() + 1, height).min(now);
-    for (line, position) in area.rows().zip(first..=workload.steps.len()) {
+    for (line, positions) in area.rows().zip(rows(workload, now, area.height.into())) {
+        // A row of two is named for its first, until the cursor is on its second.
+        let position = if positions.contains(&now) { now } else { *positions.start() };
         let gives_answers_away = position > now && session.revision().hides_future();
         let mut rest = line;
         if position > 0 && !gives_answers_away {
-            rest = canvas.line_right(line, &tags(canvas, session.lane().history.flags(position), area.width));
+            let flags = |position: &usize| session.lane().history.flags(*position);
+            rest = canvas
+                .line_right(line, &tags(canvas, flags(positions.start()).with(flags(positions.end())), area.width));
         }
         if area.width >= NARROW || digits <= 3 {
             rest = canvas.line(rest, &[canvas.dim(format!("{:>digits$} ", Count(position as u64)))]);
@@ -45,13 +49,41 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
             _ => step_name(workload, position - 1),
         };
         canvas.line(rest, &[if position > now { canvas.dim(name) } else { Styled::plain(name) }]);
-        canvas.on_click(line, AppCommand::time(TimeCommand::Seek(position)));
+        canvas.on_click(line, AppCommand::time(TimeCommand::Seek(*positions.end())));
         if position == now {
             canvas.highlight(line);
             canvas.cell(line.x - 1, line.y, '▸', canvas.theme.text(Paint::Step));
         }
     }
     Caption::default()
+}
+
+/// The positions of each row, from the top one on.
+fn rows(workload: &Workload, now: usize, height: usize) -> Vec<RangeInclusive<usize>> {
+    let mut rows: Vec<RangeInclusive<usize>> = Vec::new();
+    // No row has more than two, so these are enough on either side.
+    let reach = 2 * height + 2;
+    for position in now.saturating_sub(reach)..=(now + reach).min(workload.steps.len()) {
+        match rows.last_mut() {
+            Some(row) if completes_at_once(workload, position) => *row = *row.start()..=position,
+            _ => rows.push(position..=position),
+        }
+    }
+    let current = rows.partition_point(|row| *row.end() < now);
+    // With few rows, the next step is worth more than the ones before.
+    let first = window(current + usize::from(height % 2 == 0), rows.len(), height).min(current);
+    rows.split_off(first)
+}
+
+/// Whether the event before a position only completes the free that the one before it asked for.
+fn completes_at_once(workload: &Workload, position: usize) -> bool {
+    let entry = |back: usize| workload.steps[position.checked_sub(back)?].entry();
+    entry(2).zip(entry(1)).is_some_and(|(request, completion)| {
+        request.action == Action::FreeRequested
+            && completion.action == Action::FreeCompleted
+            && request.buffer == completion.buffer
+            && request.cause != EventCause::Late
+    })
 }
 
 fn tags(canvas: &Canvas, flags: StepFlags, width: u16) -> Vec<Styled> {
