@@ -12,7 +12,7 @@ use crate::tui::panels::Canvas;
 use crate::workload::Workload;
 
 /// Between the end of one label and the next tick.
-const SPACE: usize = 5;
+const SPACE: usize = 4;
 /// A size's label is at least this many rows from the next.
 const ROWS_APART: u16 = 2;
 
@@ -56,7 +56,7 @@ fn seconds_at(workload: &Workload, position: usize) -> Option<f64> {
     workload.evidence.seconds_at(event)
 }
 
-/// The columns are even in steps, so the ticks stand at round steps, and their times need not be round or even.
+/// The columns are even in steps, and so are the ticks. Their times need not be.
 /// A label gives way to the marks that are on the axis already.
 pub fn along_axis(canvas: &mut Canvas, gutter: Rect, columns: &[Column], workload: &Workload) {
     let (Some(first), Some(last)) = (columns.first(), columns.last()) else { return };
@@ -68,8 +68,7 @@ pub fn along_axis(canvas: &mut Canvas, gutter: Rect, columns: &[Column], workloa
 
     let widest = unit.label(workload, shown.end - 1).map_or(0, |label| label.len());
     let least_stride = (shown.len() * (widest + SPACE)).div_ceil(columns.len());
-    let mut round = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10usize.pow(power)));
-    let stride = round.find(|&stride| stride >= least_stride).unwrap_or(usize::MAX);
+    let stride = if matches!(unit, TickUnit::Steps) { round_up(least_stride) } else { least_stride };
     for position in (shown.start.next_multiple_of(stride)..shown.end).step_by(stride) {
         let column = &columns[columns.partition_point(|column| column.positions.end <= position)];
         let Some(label) = unit.label(workload, position) else { continue };
@@ -78,13 +77,20 @@ pub fn along_axis(canvas: &mut Canvas, gutter: Rect, columns: &[Column], workloa
         let place = Rect::new(column.x + 1, y, label.len() as u16, 1);
         let (has_tick, has_label) = (is_bare(column.x), (place.x..place.right()).all(is_bare));
         if has_tick && has_label {
-            canvas.cell(column.x, y, '┴', canvas.theme.text(Paint::Dim));
+            // The arm of a `┴` would read as a minus sign.
+            canvas.cell(column.x, y, '▏', canvas.theme.text(Paint::Dim));
         }
         // A mark in the tick's place serves as one.
         if has_label {
             canvas.put(place, &label, canvas.theme.text(Paint::Dim));
         }
     }
+}
+
+/// To 1, 2 or 5 times a power of ten.
+fn round_up(steps: usize) -> usize {
+    let power = 10usize.pow(steps.max(1).ilog10());
+    [1, 2, 5].map(|digit| digit * power).into_iter().find(|&round| round >= steps).unwrap_or(10 * power)
 }
 
 /// The size at the top of the plot, and under it round sizes, each on the row that it falls in.
