@@ -44,7 +44,7 @@ pub enum Paint {
     OnFree,
     /// Behind any other texture.
     Ground,
-    /// On the Timeline, what is reserved and not used.
+    /// In a picture over time, what is reserved and not used.
     Reserved,
     Pending,
     Stranded,

@@ -202,6 +202,6 @@ fn caption(canvas: &Canvas, session: &Session, packings: &[&Packing]) -> Caption
         legend.push(legend_entry(canvas, if is_plain { "╳" } else { "■" }, Paint::Bad, "overlap"));
     }
     legend.push(legend_entry(canvas, "▁", Paint::Picked, "lower bound"));
-    legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::FreeDull, "gap"));
+    legend.push(legend_entry(canvas, if is_plain { "·" } else { "■" }, Paint::Reserved, "gap"));
     Caption { detail, legend }
 }

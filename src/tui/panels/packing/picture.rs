@@ -57,7 +57,7 @@ impl PackingPicture<'_> {
     fn paint(&self, spot: RasterSpot) -> Option<Paint> {
         let index = match spot {
             RasterSpot::Outside => return None,
-            RasterSpot::Gap => return Some(Paint::FreeDull),
+            RasterSpot::Gap => return Some(Paint::Reserved),
             RasterSpot::Clash => return Some(Paint::Bad),
             RasterSpot::Buffer(index) if self.picked == Some(index as usize) => return Some(Paint::Picked),
             RasterSpot::Buffer(index) => index as usize,
