@@ -128,6 +128,14 @@ impl Theme {
         }
     }
 
+    /// Of a hue, the darker of its two shades.
+    pub fn darker(self, paint: Paint) -> Paint {
+        match paint {
+            Paint::Hue(hue, _) => Paint::Hue(hue, self.colour_mode == ColourMode::Dark),
+            _ => paint,
+        }
+    }
+
     pub fn text(self, paint: Paint) -> Style {
         let style = Style::new().fg(self.colour(paint));
         if self.is_mono() && matches!(paint, Paint::Dim | Paint::Border) {

@@ -9,6 +9,8 @@ use crate::tui::draw::{EIGHTHS, Paint, Theme};
 
 /// Less of a cell than this is nearer to none than to an eighth. Free bytes are bright, and must not look like more than they are.
 const LEAST_FREE: f32 = 1.0 / 16.0;
+/// In eighths of a cell, for a lone block among free ones.
+const THINNEST_BAR: usize = 3;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
@@ -121,15 +123,20 @@ impl Cell {
     }
 
     fn partly_free(&self, solid: BlockStyle, ground: Paint, is_live_at_right: bool, theme: Theme) -> Glyph {
-        // One eighth of colour is lost beside the bright green, and it may be what pins a whole segment.
-        let live = eighths(self.solid / self.covered).max(if theme.is_mono() { 1 } else { 2 });
+        let mut live = eighths(self.solid / self.covered);
+        let mut paint = solid.paint;
+        // A thin bar is lost beside the bright green, and it may be what pins a whole segment.
+        if live <= THINNEST_BAR && self.blocks <= 3 && !theme.is_mono() {
+            live = THINNEST_BAR;
+            paint = theme.darker(paint);
+        }
         if is_live_at_right && theme.is_mono() {
             Glyph { symbol: if self.solid < 0.25 { '▕' } else { '▐' }, style: Style::new() }
         } else if is_live_at_right && !theme.ascii {
             // The characters fill from the left, so the colours change places.
-            Glyph { symbol: EIGHTHS[8 - live], style: theme.on(ground, solid.paint) }
+            Glyph { symbol: EIGHTHS[8 - live], style: theme.on(ground, paint) }
         } else {
-            Glyph { symbol: EIGHTHS[live], style: theme.on(solid.paint, ground) }
+            Glyph { symbol: EIGHTHS[live], style: theme.on(paint, ground) }
         }
     }
 }

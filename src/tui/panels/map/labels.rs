@@ -13,8 +13,9 @@ use crate::base::Bytes;
 use crate::engine::Simulator;
 use crate::heap::{Backing, Block, BlockOrigin, Segment, State};
 use crate::report::block_name;
-use crate::tui::draw::{Paint, after};
+use crate::tui::draw::{Paint, Styled, after};
 use crate::tui::panels::Canvas;
+use crate::tui::panels::fill::tight_size;
 use crate::tui::state::Order;
 use crate::workload::Workload;
 
@@ -31,7 +32,8 @@ pub fn of_block(canvas: &mut Canvas, grid: &MapGrid, block: &Block, wide: &WideB
         spot = grid.spot(wide.cells.start + on_first_row);
         room = (wide.cells.len() - on_first_row).min(grid.map_layout.width.into());
     }
-    let margin = if grid.map_layout.density == MapDensity::Rows { 1 } else { 4 };
+    // Holes on rows that touch look like one, but for their labels.
+    let margin = if grid.map_layout.density == MapDensity::Rows || block.state == State::Free { 1 } else { 4 };
     let mut lines = wordings(block, workload, grid.thickness);
     lines.retain(|text| text.width() + margin <= room);
     lines.truncate(grid.thickness.into());
@@ -61,7 +63,7 @@ fn wordings(block: &Block, workload: &Workload, thickness: u16) -> Vec<String> {
     let is_nameless = is_plainly_free || block.allocation.is_some() && workload.evidence.is_recorded();
     let name = block_name(block, workload);
     match (is_nameless, source, thickness) {
-        (true, None, 1) if is_plainly_free => vec![format!("{name} {size}"), size],
+        (true, None, 1) if is_plainly_free => vec![format!(" {name} {size} "), size, tight_size(block.size)],
         (true, None, _) => vec![size],
         (true, Some(source), 1) => vec![format!("{source} {size}"), size],
         (true, Some(source), _) => vec![source, size],
@@ -112,7 +114,10 @@ impl StripLabels<'_> {
     fn label_inside(&self, canvas: &mut Canvas, strip: &Strip, start: f64, end: f64) {
         let label = match strip.content {
             StripContent::Blocks(_) => return,
-            StripContent::Wanted => canvas.strong(format!(" needs {} ", Bytes(strip.size)), Paint::Bad),
+            // On a bare ground, the words would make the bar look shorter than it is.
+            StripContent::Wanted => {
+                Styled::new(format!(" needs {} ", Bytes(strip.size)), canvas.theme.solid(Paint::Bad).bold())
+            }
             StripContent::Unreserved => {
                 canvas.strong(format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim)
             }
