@@ -29,7 +29,7 @@ impl Fill {
     }
 
     pub fn is_free(self) -> bool {
-        self.symbol == '░'
+        self.symbol == '░' || self.paint == Paint::Free
     }
 
     fn style(self, theme: Theme) -> Style {
