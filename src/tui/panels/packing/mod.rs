@@ -106,6 +106,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
     }
     let height = packings.iter().map(|packing| packing.height).max().unwrap_or(0);
     PackingWindow::new(clock, columns.into(), rows.into(), time, address, height, packings[0].lower_bound)
+        .with_cursor(session.run().position())
 }
 
 fn heading(canvas: &Canvas, session: &Session, lane: usize, packing: &Packing, width: u16) -> Vec<Styled> {

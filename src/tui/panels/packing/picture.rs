@@ -34,10 +34,10 @@ impl PackingPicture<'_> {
         let hides_future = self.session.revision().hides_future();
         let raster =
             Raster::of(self.packing, self.window, if hides_future { position } else { usize::MAX }, self.picked);
-        let cursor = self.window.column_of(position).round().min(self.window.columns as f64 - 1.0);
-        let columns = if hides_future { (cursor + 2.0) as usize } else { usize::MAX }.min(self.window.columns);
+        let cursor = self.window.cursor_column().unwrap_or(0);
+        let columns = if hides_future { cursor + 2 } else { usize::MAX }.min(self.window.columns);
         for column in 0..columns {
-            self.column(canvas, &raster, column, column as f64 == cursor, cells_by_role);
+            self.column(canvas, &raster, column, column == cursor, cells_by_role);
         }
         for &index in &raster.tall {
             self.label(canvas, index, columns);
@@ -125,8 +125,12 @@ impl PackingPicture<'_> {
             };
             let cell = self.cell(column, row);
             canvas.cell(cell.x, cell.y, symbol, style);
+            for spot in [split.lower, split.upper] {
+                if let RasterSpot::Buffer(index) = spot {
+                    cells_by_role[self.role(index as usize)] += 1;
+                }
+            }
             if let RasterSpot::Buffer(index) = main {
-                cells_by_role[self.role(index as usize)] += 1;
                 canvas.on_click(
                     cell,
                     AppCommand::pick_at(self.lane, self.packing.placed_buffers[index as usize].address),

@@ -11,6 +11,8 @@ const MAX_DOTTED: usize = 2000;
 
 /// Fewer eighths than this are only what rounding leaves of a sum.
 const NO_GAP: f64 = 1e-6;
+/// A cell that is right in itself is left alone until this many eighths are owed, so that rectangles keep straight edges.
+const MAX_DRIFT: f64 = 3.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RasterSpot {
@@ -149,7 +151,8 @@ impl Raster {
             }
             let gap = self.gaps[column * rows + row];
             owed += gap;
-            let is_off = (owed - cell.gap_eighths() as f64).abs() >= grain;
+            let drawn = cell.gap_eighths() as f64;
+            let is_off = (gap - drawn).abs() >= grain || (owed - drawn).abs() >= grain.max(MAX_DRIFT);
             if is_off && gap > NO_GAP && !is_wanted(cell.lower) && !is_wanted(cell.upper) {
                 let seen = [cell.main(), cell.lower, cell.upper].into_iter().find(|&spot| spot != RasterSpot::Gap);
                 // A cell that is all gap stays so.

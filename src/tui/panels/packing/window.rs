@@ -16,6 +16,14 @@ pub struct PackingWindow<'a> {
     columns_per_time: f64,
     bottom: f64,
     bytes_per_row: f64,
+    cursor: Option<PackingCursor>,
+}
+
+/// Its column shows this very position, and not the one at the column's middle, so that it agrees with the figures.
+#[derive(Clone, Copy)]
+struct PackingCursor {
+    position: usize,
+    column: usize,
 }
 
 /// What to show along one axis.
@@ -61,7 +69,36 @@ impl<'a> PackingWindow<'a> {
             bytes_per_row = to_bound / rows_below;
         }
         let columns_per_time = columns as f64 / (times.end - times.start);
-        Self { clock, columns, rows, start: times.start, columns_per_time, bottom: bytes.start, bytes_per_row }
+        Self {
+            clock,
+            columns,
+            rows,
+            start: times.start,
+            columns_per_time,
+            bottom: bytes.start,
+            bytes_per_row,
+            cursor: None,
+        }
+    }
+
+    pub fn with_cursor(self, position: usize) -> Self {
+        let column = (self.column_of(position).round() as usize).min(self.columns - 1);
+        Self { cursor: Some(PackingCursor { position, column }), ..self }
+    }
+
+    pub fn cursor_column(&self) -> Option<usize> {
+        self.cursor.map(|cursor| cursor.column)
+    }
+
+    /// How many columns show a moment before a position.
+    #[inline]
+    fn columns_before(&self, position: usize) -> usize {
+        let by_middles = ((self.column_of(position) + 0.5) as usize).min(self.columns);
+        match self.cursor {
+            Some(cursor) if position <= cursor.position => by_middles.min(cursor.column),
+            Some(cursor) => by_middles.max(cursor.column + 1),
+            None => by_middles,
+        }
     }
 
     #[inline]
@@ -69,12 +106,12 @@ impl<'a> PackingWindow<'a> {
         (self.clock.time(position) - self.start) * self.columns_per_time
     }
 
-    /// The first position that lies past the middle of a column.
+    /// The first position that lies past the moment that a column shows.
     pub fn first_position_past(&self, column: usize) -> u32 {
         let mut unsure = self.clock.positions();
         while !unsure.is_empty() {
             let position = unsure.start.midpoint(unsure.end);
-            if self.column_of(position) < column as f64 + 0.5 {
+            if self.columns_before(position) <= column {
                 unsure.start = position + 1;
             } else {
                 unsure.end = position;
@@ -103,7 +140,7 @@ impl<'a> PackingWindow<'a> {
 
     #[inline]
     pub fn columns_of(&self, rectangle: &Rectangle) -> Range<usize> {
-        covered(self.column_of(rectangle.from as usize)..self.column_of(rectangle.to as usize), self.columns)
+        self.columns_before(rectangle.from as usize)..self.columns_before(rectangle.to as usize)
     }
 
     #[inline]
