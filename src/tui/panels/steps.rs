@@ -71,7 +71,7 @@ fn rows(workload: &Workload, now: usize, height: usize) -> Vec<RangeInclusive<us
     }
     let current = rows.partition_point(|row| *row.end() < now);
     // With few rows, the next step is worth more than the ones before.
-    let first = window(current + usize::from(height % 2 == 0), rows.len(), height).min(current);
+    let first = window(current + usize::from(height.is_multiple_of(2)), rows.len(), height).min(current);
     rows.split_off(first)
 }
 
