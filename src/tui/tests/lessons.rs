@@ -118,8 +118,9 @@ fn nothing_tells_the_answer_to_an_open_question() {
     let mut app = app("fragmentation", &[":12"]);
     let timeline = panel(&app, Panel::Timeline);
     let cursor = column_of("▲", &timeline);
-    let beyond: String = timeline.lines().skip(1).flat_map(|line| line.chars().skip(cursor + 4)).collect();
-    assert!(beyond.chars().all(|symbol| " │─╯".contains(symbol)), "{timeline}");
+    let beyond: String =
+        timeline.lines().filter(|line| line.starts_with('│')).flat_map(|line| line.chars().skip(cursor + 4)).collect();
+    assert!(beyond.chars().all(|symbol| " │".contains(symbol)), "{timeline}");
     let steps = panel(&app, Panel::Steps);
     assert!(steps.contains("alloc next 5 MiB") && !steps.contains("OOM"), "{steps}");
     press(&mut app, &["n"]);

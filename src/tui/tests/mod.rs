@@ -2,6 +2,7 @@
 
 mod lessons;
 mod packing;
+mod pictures;
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
