@@ -9,8 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::Job;
 use crate::base::{FastMap, MIB};
-use crate::engine::Simulator;
-use crate::heap::{AllocationInfo, State};
+use crate::heap::{AllocationInfo, Heap, State};
 use crate::workload::{Action, LineId, Role, StackId, Stacks, TensorShape, Workload};
 
 /// How many named tensors are kept.
@@ -107,10 +106,10 @@ pub struct RoleBreakdown {
 }
 
 impl RoleBreakdown {
-    pub fn of(sim: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let heap = sim.heap();
+    /// Of the heap after `position` steps.
+    pub fn of(heap: &Heap, position: usize, workload: &Workload, job: &Job) -> Self {
         // The program has let go of this one, and the next event frees its block.
-        let last = sim.last_step(workload).and_then(|step| step.entry());
+        let last = position.checked_sub(1).and_then(|step| workload.steps.get(step)?.entry());
         let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
         let mut breakdown = Self::default();
         let mut groups = FastMap::<(Role, StackId, Option<&str>), (u64, usize)>::default();
@@ -121,7 +120,7 @@ impl RoleBreakdown {
             };
             let role = job.role(allocation);
             breakdown.by_role[role] += allocation.requested;
-            let holder = job.holder(allocation, sim.position);
+            let holder = job.holder(allocation, position);
             let (bytes, blocks) = groups.entry((role, allocation.stack, holder)).or_default();
             *bytes += allocation.requested;
             *blocks += 1;
@@ -141,7 +140,7 @@ impl RoleBreakdown {
         breakdown.groups.sort_by_key(|group| (group.role, group.stack, group.holder.clone()));
         named.sort_by_key(|allocation| Reverse(allocation.requested));
         for &allocation in named.iter().take(NAMED) {
-            let tensor = job.found.near(allocation.buffer, allocation.born, sim.position).map(|seen| seen.tensor);
+            let tensor = job.found.near(allocation.buffer, allocation.born, position).map(|seen| seen.tensor);
             breakdown.named.push(NamedTensor {
                 name: job.name(allocation).or(tensor.map(|tensor| &*tensor.name)).unwrap_or_default().into(),
                 bytes: allocation.requested,

@@ -140,7 +140,7 @@ fn the_history_and_the_tree_agree_with_the_heap() {
         let mut sim = setup.start(setup.first()).unwrap();
         while sim.position < workload.steps.len() {
             sim.step(&workload.steps);
-            let breakdown = RoleBreakdown::of(&sim, workload, &job);
+            let breakdown = RoleBreakdown::of(sim.heap(), sim.position, workload, &job);
             let here = sim.position..sim.position + 1;
             assert_eq!(history.fullest(here, &job, workload), breakdown.by_role, "{name} at {}", sim.position);
             let tree = CallTree::of(&breakdown, TreeGrouping::Role, &workload.stacks);

@@ -299,7 +299,7 @@ fn detail(sim: &Simulator, workload: &Workload, job: &Job, request: Option<Reque
         let beside = [heap[block].prev, heap[block].next].into_iter().flatten();
         beside.filter_map(|block| heap[block].allocation).min_by_key(|allocation| allocation.requested)
     });
-    let breakdown = RoleBreakdown::of(sim, workload, job);
+    let breakdown = RoleBreakdown::of(sim.heap(), sim.position, workload, job);
     OomDetail { holdings: Holdings::of(heap, &workload.stacks), breakdown, obstacles, largest, neighbour }
 }
 

@@ -36,7 +36,7 @@ pub struct ReservedBreakdown {
 
 impl MemoryBreakdown {
     pub fn of(sim: &Simulator, workload: &Workload, job: &Job) -> Self {
-        let breakdown = RoleBreakdown::of(sim, workload, job);
+        let breakdown = RoleBreakdown::of(sim.heap(), sim.position, workload, job);
         let held = Holdings::of(sim.heap(), &workload.stacks);
         let total = sim.reserved();
         let live = breakdown.by_role.total();

@@ -184,7 +184,7 @@ impl Revision {
     }
 
     pub fn breakdown(&self) -> RoleBreakdown {
-        RoleBreakdown::of(self.sim(), self.workload(), &self.facts.job)
+        RoleBreakdown::of(self.sim().heap(), self.position(), self.workload(), &self.facts.job)
     }
 
     pub fn tree(&self, grouping: TreeGrouping) -> &CallTree {
