@@ -3,8 +3,8 @@
 //! The interface is the command line and its JSON, so the only public item is [`main`].
 //! Each module uses only those before it in this list; `docs/architecture.md` says more.
 //!
-//! `base`, `plan`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `engine`, `stage`, `job`, `analysis`, `ranks`, `report`,
-//! `sandbox`, `record`, `dry_run`, `tui`, `cli`
+//! `base`, `plan`, `workload`, `format`, `device`, `heap`, `alloc`, `launch`, `job`, `edit`, `engine`, `stage`, `analysis`, `ranks`,
+//! `report`, `sandbox`, `record`, `dry_run`, `tui`, `cli`
 
 mod alloc;
 mod analysis;
@@ -12,6 +12,7 @@ mod base;
 mod cli;
 mod device;
 mod dry_run;
+mod edit;
 mod engine;
 mod format;
 #[cfg(any(test, fuzzing))]

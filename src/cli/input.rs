@@ -9,6 +9,7 @@ use clap::{Args, value_parser};
 use super::output::{remark, with_progress};
 use crate::alloc::{ALLOCATORS, PLAN_ALLOCATOR, Spec};
 use crate::base::parse_size;
+use crate::edit::Edit;
 use crate::engine::{self, Placer, Setup, SetupChoices};
 use crate::format::{Limits, is_group, siblings};
 use crate::report::{Commands, Tone};
@@ -37,6 +38,10 @@ pub struct SetupFlags {
     /// The device's size, such as 16GiB, or `unlimited` [default: the file's]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::parse)]
     capacity: Option<Capacity>,
+    /// Change the program before it is replayed: drop, scale FACTOR, release, pool or empty-cache, and then a query, as in
+    /// 'pool train.py:12' or 'scale 0.5 role:activations size>1MiB'. Repeat it for several
+    #[arg(long = "edit", value_name = "EDIT", value_parser = Edit::parse)]
+    edits: Vec<Edit>,
     /// Which GPU of a snapshot [default: the one that ran out of memory, or the fullest]
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
@@ -97,7 +102,7 @@ impl SetupFlags {
     pub fn ensure_none(&self) -> Result<()> {
         ensure!(
             self.choices() == SetupChoices::default(),
-            "--allocator, --plan, --program, --capacity, --gpu and --dump are for one file; name that rank's file"
+            "--allocator, --plan, --program, --capacity, --edit, --gpu and --dump are for one file; name that rank's file"
         );
         Ok(())
     }
@@ -132,6 +137,7 @@ impl SetupFlags {
             with_plan: self.plan,
             programs: self.programs.clone(),
             capacity: self.capacity,
+            edits: self.edits.clone(),
             gpu: self.gpu,
             dump: self.dump,
         }

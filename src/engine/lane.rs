@@ -7,7 +7,7 @@ use super::history::UsageHistory;
 use super::{EngineError, Placer, Setup, Simulator};
 use crate::base::{Cancelled, Progress};
 use crate::heap::{BlockOrder, SortedBlocks};
-use crate::workload::Step;
+use crate::workload::{Step, Workload};
 
 /// A seek that replays more steps than this leaves a checkpoint nearby.
 const LONG_REPLAY: usize = 32_768;
@@ -24,6 +24,8 @@ const MAX_BYTES_KEPT: usize = 4 << 20;
 #[derive(Clone)]
 pub struct Lane {
     pub placer: Placer,
+    /// Lanes differ in this only if one runs the original of an edited program.
+    pub workload: Arc<Workload>,
     /// At the run's position.
     pub sim: Simulator,
     /// One step earlier, if the heap is small enough to copy at every step.
@@ -54,6 +56,7 @@ impl Lane {
         history.push(&sim);
         let mut lane = Self {
             placer: placer.clone(),
+            workload: setup.workload.clone(),
             checkpoints: Checkpoints::new(&mut sim, setup.workload.steps.len()),
             end: Arc::new(sim.clone()),
             sim,
@@ -74,7 +77,8 @@ impl Lane {
         let steps = &setup.workload.steps;
         let _span = tracing::info_span!("fork", placer = %self.placer, kept).entered();
         let mut lane = self.clone();
-        lane.seek(steps, kept);
+        lane.workload = setup.workload.clone();
+        lane.seek(kept);
         lane.nearby = None;
         lane.checkpoints.truncate(kept, steps.len());
         lane.run_to_end(steps, self.history.prefix(kept + 1), progress)?;
@@ -101,6 +105,11 @@ impl Lane {
         self.checkpoints.footprint()
     }
 
+    /// What tells it from the others.
+    pub fn name(&self) -> String {
+        if self.workload.edited.is_some() { format!("edited: {}", self.placer) } else { self.placer.to_string() }
+    }
+
     /// Spare slots do not count. A checkpoint drops them, and a step must look the same however it was reached.
     pub fn has_small_heap(&self) -> bool {
         let heap = self.sim.heap();
@@ -112,10 +121,11 @@ impl Lane {
         self.order.get_or_init(|| Arc::new(BlockOrder::of(heap))).sorted_blocks(heap)
     }
 
-    pub fn seek(&mut self, steps: &[Step], position: usize) {
+    pub fn seek(&mut self, position: usize) {
         if position == self.sim.position {
             return;
         }
+        let steps = &self.workload.clone().steps;
         self.order.take();
         self.before = None;
         let is_short_move_back = (position..position + NEARBY_STEPS).contains(&self.sim.position);

@@ -52,6 +52,8 @@ pub enum EngineError {
     #[error("this has no requests, and so no lifetimes to pack; `vramscope record` gets a snapshot with a history")]
     NoLifetimes,
     #[error(transparent)]
+    NoMatch(#[from] crate::edit::NoMatch),
+    #[error(transparent)]
     Plan(#[from] crate::plan::PlanError),
     #[error("at step {}, {}", .0.step + 1, .0.halt)]
     Stopped(ProgramStop),

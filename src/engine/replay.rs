@@ -51,7 +51,8 @@ impl TraceMode {
             ctx.events.clear();
             return Ok(Self::Following);
         };
-        let is_own = older == OlderBlocks::InPlaceIfOwn && recorded_spec(workload).as_ref() == Some(spec);
+        let can_stay = workload.edited.as_ref().is_none_or(|history| !history.moves_older_blocks);
+        let is_own = older == OlderBlocks::InPlaceIfOwn && can_stay && recorded_spec(workload).as_ref() == Some(spec);
         if workload.evidence.starts_in_mid_run() {
             ctx.observed = false;
             start_in_mid_run(ctx, policy, spec, is_own, workload)?;

@@ -24,7 +24,8 @@ impl Run {
 
     pub fn build(setup: Setup, progress: &Progress) -> Result<Self, EngineError> {
         progress.begin("Running", (setup.workload.steps.len() * setup.placers.len()) as u64);
-        let lanes = setup.placers.par_iter().map(|placer| Lane::build(&setup, placer, progress));
+        let lanes =
+            setup.placers.par_iter().enumerate().map(|(lane, placer)| Lane::build(&setup.only(lane), placer, progress));
         Ok(Self::new(lanes.collect::<Result<_, _>>()?, setup))
     }
 
@@ -66,19 +67,18 @@ impl Run {
 
     pub fn seek(&mut self, position: usize) {
         let position = position.min(self.end());
-        let steps = &self.setup.workload.steps;
         let is_quick = (self.position()..=self.position() + 1).contains(&position);
         let (first, others) = self.lanes.split_first_mut().expect("a run has a lane");
         // These threads are its own, since rayon's may all be at slow work, for which the screen must not wait.
         std::thread::scope(|scope| {
             for lane in others {
                 if is_quick {
-                    lane.seek(steps, position);
+                    lane.seek(position);
                 } else {
-                    scope.spawn(move || lane.seek(steps, position));
+                    scope.spawn(move || lane.seek(position));
                 }
             }
-            first.seek(steps, position);
+            first.seek(position);
         });
     }
 

@@ -8,6 +8,7 @@ use super::{EngineError, Simulator};
 use crate::alloc::{AllocatorInfo, GIVEN_ALLOCATOR, PLAN_ALLOCATOR, Spec, USUALLY_TUNED};
 use crate::base::exact_size;
 use crate::device::Budget;
+use crate::edit::{self, Edit};
 use crate::workload::{Capacity, MemoryLimits, Schedule, Workload};
 
 /// What a lane runs.
@@ -56,6 +57,8 @@ pub struct SetupChoices {
     /// They run after the placers, whether those are chosen or the file's.
     pub programs: Vec<Spec>,
     pub capacity: Option<Capacity>,
+    /// In order.
+    pub edits: Vec<Edit>,
     pub gpu: Option<u32>,
     /// Among a file's workloads, from 1. A log can have several with one GPU number.
     pub dump: Option<usize>,
@@ -117,6 +120,7 @@ impl SetupChoices {
 
 #[derive(Clone)]
 pub struct Setup {
+    /// With the edits made.
     pub workload: Arc<Workload>,
     /// One for each lane. Never empty.
     pub placers: Vec<Placer>,
@@ -124,6 +128,8 @@ pub struct Setup {
     pub budget: Budget,
     /// What it was made from. The GPU is named if the file has several.
     pub choices: SetupChoices,
+    /// Whether the first lane runs the program without its edits.
+    pub has_original_lane: bool,
 }
 
 impl Setup {
@@ -133,26 +139,54 @@ impl Setup {
         Self::on(gpus[index].clone(), choices.picking(gpus, index))
     }
 
-    /// For a workload that is already chosen.
+    /// For a workload that is already chosen. The choices' edits take the place of any that it has.
     pub fn on(workload: Arc<Workload>, choices: SetupChoices) -> Result<Self, EngineError> {
+        let workload = workload.edited.as_ref().map_or(&workload, |history| &history.original).clone();
         let mut placers = if choices.placers.is_empty() { own_placers(&workload) } else { choices.placers.clone() };
         if choices.with_plan && !placers.iter().any(Placer::is_plan) {
             placers.push(Placer::Allocator(Spec::plain(&PLAN_ALLOCATOR)));
         }
         placers.extend(choices.programs.iter().cloned().map(Placer::Allocator));
-        let is_replayed = choices.capacity.is_some() || placers.iter().any(|placer| *placer != Placer::Recorded);
+        // A recording is of one program on one device. To see another, its requests must be replayed.
+        let is_changed = choices.capacity.is_some() || !choices.edits.is_empty();
+        let is_replayed = is_changed || placers.iter().any(|placer| *placer != Placer::Recorded);
         let workload = if is_replayed { without_gaps(workload)? } else { workload };
         let budget = match choices.capacity {
             Some(Capacity(capacity)) => Budget::of(capacity),
             None => own_budget(&workload),
         };
-        if choices.capacity.is_some() {
-            // A recording is of the device that it ran on. To see another, its requests must be replayed.
+        if is_changed {
             for placer in &mut placers {
                 *placer = Placer::Allocator(replayable(placer, &workload)?);
             }
         }
-        Ok(Self { workload, placers, budget, choices })
+        let workload =
+            if choices.edits.is_empty() { workload } else { Arc::new(edit::apply(&workload, &choices.edits)?) };
+        Ok(Self { workload, placers, budget, choices, has_original_lane: false })
+    }
+
+    /// The same with no edits.
+    pub fn unedited(&self) -> Self {
+        let choices = SetupChoices { edits: Vec::new(), ..self.choices.clone() };
+        Self::on(self.workload.clone(), choices).expect("an edit makes no choice valid")
+    }
+
+    /// If there are edits, with a first lane that runs the program as it was.
+    pub fn beside_original(self) -> Self {
+        if self.choices.edits.is_empty() || self.has_original_lane {
+            return self;
+        }
+        // The recording has that lane. Its own setting also runs the edits only if no other does.
+        let has_other_settings = matches!(self.choices.placers[..], [Placer::Recorded, _, ..]);
+        let mut edited = self.placers[usize::from(has_other_settings)..].to_vec();
+        edited.dedup();
+        let placers = [vec![self.unedited().first().clone()], edited].concat();
+        Self { placers, has_original_lane: true, ..self }
+    }
+
+    pub fn without_original(&self) -> Self {
+        let placers = self.placers[usize::from(self.has_original_lane)..].to_vec();
+        Self { placers, has_original_lane: false, ..self.clone() }
     }
 
     /// For a prediction. Nothing can be replayed across a gap, so of a live file that has one this takes a stretch.
@@ -190,10 +224,13 @@ impl Setup {
 
     /// The same with only one of its lanes.
     pub fn only(&self, lane: usize) -> Self {
+        if lane == 0 && self.has_original_lane {
+            return self.unedited().only(0);
+        }
         let placers = vec![self.placers[lane].clone()];
         let mut choices = SetupChoices { with_plan: false, programs: Vec::new(), ..self.choices.clone() };
         choices.placers = if lane == 0 && choices.placers.is_empty() { Vec::new() } else { placers.clone() };
-        Self { workload: self.workload.clone(), placers, budget: self.budget, choices }
+        Self { workload: self.workload.clone(), placers, budget: self.budget, choices, has_original_lane: false }
     }
 
     /// The allocator of each lane, for a command that replays. A recorded lane becomes its own setting.
@@ -232,6 +269,9 @@ impl Setup {
         }
         if let Some(Capacity(capacity)) = self.choices.capacity {
             flags.extend(["--capacity".into(), capacity.map_or("unlimited".into(), exact_size)]);
+        }
+        for edit in self.choices.edits.iter().filter(|edit| edit.can_be_typed()) {
+            flags.extend(["--edit".into(), edit.to_string()]);
         }
         if self.choices.with_plan {
             flags.push("--plan".into());

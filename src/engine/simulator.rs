@@ -130,6 +130,7 @@ impl Simulator {
             Step::Recorded(entry) => self.replay(entry, &steps[self.position..], born),
             Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
             Step::Free(buffer) => self.free(*buffer).unwrap_or_else(|refusal| self.refuse(refusal)),
+            Step::Edited(parts) => self.take_parts(parts, &steps[self.position..], born),
             step => self.failure = self.other(step, born).err(),
         }
         self.position += 1;
@@ -138,6 +139,20 @@ impl Simulator {
             self.halted_at.get_or_insert(self.position);
         }
         self.peak_requested = self.peak_requested.max(self.ctx.heap.requested_bytes());
+    }
+
+    /// The step's result is that of its own part. A free that an edit adds is of no account if the buffer never got memory.
+    #[inline(never)]
+    fn take_parts(&mut self, parts: &[Step], ahead: &[Step], born: Birth) {
+        for part in parts {
+            self.failure = None;
+            match part {
+                Step::Recorded(entry) => self.replay(entry, ahead, born),
+                Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
+                Step::Free(buffer) => _ = self.free(*buffer),
+                step => self.failure = self.other(step, born).err(),
+            }
+        }
     }
 
     #[cold]
@@ -361,7 +376,8 @@ impl Simulator {
 
     pub fn placement(&self, workload: &Workload) -> Placement {
         let Some(block) = self.placed(workload) else {
-            let is_empty = self.failure.is_none() && matches!(self.last_step(workload), Some(Step::Alloc(_)));
+            let is_empty =
+                self.failure.is_none() && matches!(self.last_step(workload).map(Step::own), Some(Step::Alloc(_)));
             return Placement { block_size: is_empty.then_some(0), ..Placement::default() };
         };
         let span = self.heap().span(block);

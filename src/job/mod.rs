@@ -58,7 +58,9 @@ pub struct Job {
 }
 
 impl Job {
+    /// An edit changes no role and no phase.
     pub fn of(workload: &Workload) -> Self {
+        let workload = workload.original();
         if !workload.evidence.is_recorded() {
             return Self::default();
         }

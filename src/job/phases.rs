@@ -18,6 +18,20 @@ pub enum PhaseKind {
     Optimizer,
 }
 
+impl PhaseKind {
+    pub const ALL: [Self; 4] = [Self::Setup, Self::Forward, Self::Backward, Self::Optimizer];
+
+    /// In a query.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Setup => "setup",
+            Self::Forward => "forward",
+            Self::Backward => "backward",
+            Self::Optimizer => "optimizer",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase {
     pub kind: PhaseKind,

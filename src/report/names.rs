@@ -5,7 +5,9 @@ use crate::base::{Bytes, Count, Precise, count_of, shorten, without_homes};
 use crate::heap::{AllocationInfo, Block, BlockOrigin, Span, State};
 use crate::launch::Operand;
 use crate::stage::BlockView;
-use crate::workload::{Action, Birth, BufferId, LineId, Question, SourceLine, StackId, Stacks, Step, Workload};
+use crate::workload::{
+    Action, Birth, BufferId, LineId, Question, SourceLine, StackId, Stacks, Step, TraceEntry, Workload,
+};
 
 /// How far back a trace is searched for a name. The search is made for every row of every frame.
 const LOOK_BACK: usize = 20_000;
@@ -55,8 +57,11 @@ fn name_at(workload: &Workload, buffer: BufferId, index: usize) -> Option<String
 pub fn step_name(workload: &Workload, index: usize) -> String {
     let name = |buffer: &BufferId| name_at(workload, *buffer, index).unwrap_or_else(|| "…".into());
     let names = |buffers: &[BufferId]| buffers.iter().take(8).map(name).collect::<Vec<_>>().join(" ");
-    let step = &workload.steps[index];
+    let step = workload.steps[index].own();
     let mut text = match step {
+        Step::Edited(_) | Step::Recorded(TraceEntry { action: Action::Dropped, .. }) => {
+            format!("no {}", step_name(workload.original(), index))
+        }
         Step::Alloc(request) => {
             let align = request.align.map(|align| format!(" align={align}")).unwrap_or_default();
             let prefer = request.prefer.map(|buffer| format!(" prefer={}", name(&buffer))).unwrap_or_default();

@@ -78,6 +78,7 @@ pub struct Workload {
     pub evidence: Evidence,
     /// What the reader found wrong with the file, or wants its user to know.
     pub warnings: Vec<String>,
+    pub edited: Option<Arc<EditHistory>>,
 }
 
 impl Workload {
@@ -94,6 +95,15 @@ impl Workload {
     pub fn awaited() -> Self {
         let recording = Recording { spec: "torch".into(), live: Some(LiveInfo::default()), ..Recording::default() };
         Self { title: "Waiting for the job".into(), evidence: Evidence::State(Arc::new(recording)), ..Self::default() }
+    }
+
+    /// The program before any edit.
+    pub fn original(&self) -> &Self {
+        self.edited.as_ref().map_or(self, |history| &history.original)
+    }
+
+    pub fn edits(&self) -> &[AppliedEdit] {
+        self.edited.as_ref().map_or(&[], |history| &history.edits)
     }
 
     /// Drops everything after the first `steps` steps, for others to follow. Marks that look ahead to a dropped step go with it.
@@ -157,7 +167,8 @@ impl Workload {
     /// The step that ends a buffer.
     pub fn end_of(&self, buffer: BufferId, born: Birth) -> Option<usize> {
         let start = born.step().map_or(0, |step| step + 1);
-        let ends = |step: &Step| step.freed() == Some(buffer) || matches!(step, Step::Reset);
+        let ends =
+            |step: &Step| step.parts().iter().any(|part| part.freed() == Some(buffer) || matches!(part, Step::Reset));
         self.steps.get(start..)?.iter().position(ends).map(|found| start + found)
     }
 
@@ -207,7 +218,11 @@ impl Workload {
     /// The same, but with the request of event `index` inside `pool`.
     pub fn with_request_in(&self, index: usize, pool: Pool) -> Self {
         let mut other = self.clone();
-        if let Step::Recorded(entry) = &mut other.steps[index] {
+        let step = match &mut other.steps[index] {
+            Step::Edited(parts) => Arc::make_mut(parts).last_mut(),
+            step => Some(step),
+        };
+        if let Some(Step::Recorded(entry)) = step {
             entry.pool = pool;
         }
         other

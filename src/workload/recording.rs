@@ -27,6 +27,9 @@ pub enum Action {
     PassedOver,
     /// An event that makes no sense.
     Ignored,
+    /// An edit has taken it out.
+    #[serde(skip)]
+    Dropped,
 }
 
 impl Action {
@@ -43,6 +46,7 @@ impl Action {
             Self::Snapshot => "snapshot",
             Self::Annotate => "annotate",
             Self::PassedOver | Self::Ignored => "ignored",
+            Self::Dropped => "dropped",
         }
     }
 

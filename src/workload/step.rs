@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Launch, Op, OpForm, StackId, TraceEntry};
+use super::{Action, Launch, Op, OpForm, StackId, TraceEntry, VersionBound};
 use crate::base::id_type;
 
 id_type! {
@@ -44,6 +44,13 @@ pub struct PoolRules {
     /// Its requests collect finished frees and flush the cache, as those of the default pool do. In PyTorch 2.16 that is
     /// so outside a graph capture, and in 2.11 never.
     pub flushes: bool,
+}
+
+impl PoolRules {
+    /// Those that are likeliest for a release.
+    pub fn usual(version: Option<VersionBound>) -> Self {
+        Self { flushes: version.is_some_and(|version| version.is_at_least(2, 12)), ..Self::default() }
+    }
 }
 
 /// When a buffer was allocated. With its [`BufferId`], this tells it from every other buffer of the run.
@@ -105,9 +112,22 @@ pub enum Step {
     Load(Arc<Op>),
     Launch(Arc<Launch>),
     Recorded(TraceEntry),
+    /// What an edit has made of one step: the frees and calls that it adds, and then the step itself unless that is dropped.
+    Edited(Arc<[Step]>),
 }
 
 impl Step {
+    /// All that it does, in order.
+    pub fn parts(&self) -> &[Self] {
+        if let Self::Edited(parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+
+    /// Without what an edit has added.
+    #[inline]
+    pub fn own(&self) -> &Self {
+        if let Self::Edited(parts) = self { parts.last().unwrap_or(self) } else { self }
+    }
+
     /// The step's name in JSON.
     pub fn op(&self) -> &'static str {
         match self {
@@ -126,13 +146,14 @@ impl Step {
             Self::Load(_) => "load_dynamic_op",
             Self::Launch(_) => "launch",
             Self::Recorded(entry) => entry.action.name(),
+            Self::Edited(parts) => parts.last().map_or(Action::Dropped.name(), Self::op),
         }
     }
 
     /// The memory that this step asks for. A recorded OOM asked too.
     #[inline]
     pub fn request(&self) -> Option<Request> {
-        match self {
+        match self.own() {
             Self::Alloc(request) => Some(*request),
             Self::Recorded(entry) if matches!(entry.action, Action::Alloc | Action::Oom) => Some(entry.request()),
             _ => None,
@@ -141,7 +162,7 @@ impl Step {
 
     #[inline]
     pub fn entry(&self) -> Option<&TraceEntry> {
-        match self {
+        match self.own() {
             Self::Recorded(entry) => Some(entry),
             _ => None,
         }
@@ -167,7 +188,7 @@ impl Step {
     /// The buffer that this step frees. In a trace, two events do.
     #[inline]
     pub fn freed(&self) -> Option<BufferId> {
-        match self {
+        match self.own() {
             Self::Free(buffer) => Some(*buffer),
             Self::Recorded(entry) if entry.action.frees() => entry.buffer,
             _ => None,

@@ -68,8 +68,8 @@ impl OutcomeHashes {
 
 /// For each of the setup's allocators, where it parts from the first. Replays end at their first failure.
 pub fn divergences(setup: &Setup, progress: &Progress) -> Result<Vec<Option<Divergence>>, EngineError> {
-    if setup.placers.len() == 1 {
-        return Ok(vec![None]);
+    if setup.placers.len() == 1 || setup.has_original_lane {
+        return Ok(vec![None; setup.placers.len()]);
     }
     let specs = setup.specs()?;
     let hashes = |spec| {

@@ -64,6 +64,7 @@ pub enum ReplayMismatch {
 }
 
 pub fn replay_mismatch(workload: &Workload, progress: &Progress) -> Result<Option<ReplayMismatch>, Cancelled> {
+    let workload = workload.original();
     if workload.evidence.changes_settings() {
         return Ok(Some(ReplayMismatch::ChangesSettings));
     }
@@ -89,6 +90,7 @@ pub fn replay_mismatch(workload: &Workload, progress: &Progress) -> Result<Optio
 
 /// How many of a trace's placements the model reproduces.
 pub fn check_model(workload: &Workload) -> Option<ModelCheck> {
+    let workload = workload.original();
     if !workload.evidence.is_recorded() {
         return None;
     }

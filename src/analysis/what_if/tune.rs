@@ -154,7 +154,7 @@ pub fn tune(setup: &Setup, progress: &Progress) -> Result<Tuning, EngineError> {
 
 fn later_need(setup: &Setup, job: &Job) -> Option<u64> {
     let workload = &*setup.workload;
-    let last = workload.last_oom().filter(|_| job.iterations() == Some(1))?;
+    let last = workload.last_oom().filter(|_| job.iterations() == Some(1) && workload.edited.is_none())?;
     let mut sim = setup.start(&Placer::Recorded).ok()?.silent();
     sim.run_to(&workload.steps, last + 1);
     Oom::in_detail(&sim, workload, job)?.later_need()

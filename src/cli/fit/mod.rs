@@ -126,7 +126,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     });
     let words: Vec<String> = runs.iter().map(ValuedFile::to_string).collect();
     let mut found = found.with_context(|| words.join(" "))?;
-    let whole_run = arguments.card.map(|card| runs::confirm(arguments, card, &mut found)).transpose()?.flatten();
+    // A whole run would be of the program without its edits.
+    let card = arguments.card.filter(|_| larger.edited.is_none());
+    let whole_run = card.map(|card| runs::confirm(arguments, card, &mut found)).transpose()?.flatten();
 
     let whole_result = whole_run.as_ref().map(|run| &run.found);
     let mut text = report::fitting(&found, whole_result, &knob(&arguments.command), &larger);
@@ -149,8 +151,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 /// The GPU that was asked for, or else `usual` if the file has it, or else the fullest.
 fn read(file: &Path, flags: &SetupFlags, usual: Option<u32>) -> Result<Arc<Workload>> {
     let gpus = with_progress(|progress| engine::open(file, flags.limits(), progress))?;
-    let SetupChoices { gpu, dump, .. } = flags.choices();
-    let choices = SetupChoices { gpu, dump, ..SetupChoices::default() }.preferring(usual, &gpus);
+    let SetupChoices { gpu, dump, edits, .. } = flags.choices();
+    let choices = SetupChoices { gpu, dump, edits, ..SetupChoices::default() }.preferring(usual, &gpus);
     let setup = Setup::new(&gpus, &choices).and_then(|setup| setup.without_gaps());
     Ok(setup.with_context(|| file.display().to_string())?.workload)
 }

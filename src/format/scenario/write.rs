@@ -88,7 +88,9 @@ fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
             input_shapes: launch.input_shapes.clone(),
             output_shapes: launch.output_shapes.clone(),
         },
-        Step::Recorded(_) => unreachable!("a trace is made a scenario before it is written"),
+        Step::Recorded(_) | Step::Edited(_) => {
+            unreachable!("a trace or an edit is made a scenario before it is written")
+        }
     }
 }
 

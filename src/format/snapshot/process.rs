@@ -103,7 +103,7 @@ pub fn version(values: &Values, top: Value, process: &ProcessInfo) -> VersionBou
 
 /// The private ones among `used`, with the rules that are likeliest for the release.
 pub fn usual_pools(values: &Values, version: VersionBound, used: impl Iterator<Item = Pool>) -> PoolInfo {
-    let usual = PoolRules { flushes: version.is_at_least(2, 12), ..PoolRules::default() };
+    let usual = PoolRules::usual(Some(version));
     let mut rules = BTreeMap::new();
     if values.pools.len() > 1 {
         for pool in used.filter(|pool| pool.is_private()) {

@@ -162,7 +162,7 @@ fn background(lane: &Lane, workload: &Workload) -> Vec<Paragraph> {
     let mut earlier = lane.clone();
     let mut paragraphs = Vec::new();
     for position in (1..lane.sim.position).rev().take(RETOLD) {
-        earlier.seek(&workload.steps, position);
+        earlier.seek(position);
         let reasons: Vec<String> = report::why(&earlier.sim, workload).into_iter().map(|reason| reason.text).collect();
         paragraphs.push(Tone::Dim.says(format!("{}. {}", heading(workload, position).text, reasons.join(" "))));
     }

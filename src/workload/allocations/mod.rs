@@ -5,6 +5,7 @@
 //! memory can wait for that, so only live bytes bound what it needs.
 
 mod edit;
+mod edited;
 mod savings;
 mod scan;
 mod to_scenario;
@@ -12,6 +13,7 @@ mod to_scenario;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use edited::{AppliedEdit, EditHistory, EditedTable};
 pub use savings::{LiveBytes, RowEdit};
 pub use scan::{AllocationChange, LowerBound, lower_bound, scan};
 
@@ -88,10 +90,10 @@ pub struct Allocations {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum TableEvent {
     Free(usize),
+    Call(usize),
     Alloc(usize),
     /// Only for a row that was pending.
     Complete(usize),
-    Call(usize),
 }
 
 impl Allocations {
@@ -112,6 +114,11 @@ impl Allocations {
     /// The index of the first row that is born at this step or later. Those before step 0 are older than the trace.
     pub fn first_from(&self, step: usize) -> usize {
         self.rows.partition_point(|row| row.born < Birth::at(step))
+    }
+
+    /// The index of a buffer's row, among the first `count` steps.
+    pub fn row_of(&self, buffer: BufferId, count: usize) -> Option<usize> {
+        self.rows[..self.first_from(count)].iter().rposition(|row| row.buffer == buffer)
     }
 
     /// Where a recording says that a row was.

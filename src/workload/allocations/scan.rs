@@ -55,6 +55,14 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
     let mut last_reset = None;
     for (index, step) in workload.steps.iter().enumerate() {
         scanner.position += 1;
+        let step = match step {
+            Step::Edited(parts) => {
+                let Some((own, added)) = parts.split_last() else { continue };
+                added.iter().for_each(|added| scanner.added(added));
+                own
+            }
+            _ => step,
+        };
         match step {
             Step::Recorded(entry) => entry.op().into_iter().for_each(|op| scanner.recorded(op)),
             // Every allocator rejects these.
@@ -93,6 +101,14 @@ impl<F: FnMut(u32, AllocationChange)> Scanner<F> {
             TracedOp::Complete { buffer, .. } => self.complete(buffer),
             TracedOp::EmptyCache => (self.visit)(self.position, AllocationChange::Call(Step::EmptyCache)),
             TracedOp::DeletePool(pool) => (self.visit)(self.position, AllocationChange::Call(Step::DeletePool(pool))),
+        }
+    }
+
+    /// What an edit has put before a step.
+    fn added(&mut self, step: &Step) {
+        match *step {
+            Step::Free(buffer) => self.complete(buffer),
+            _ => (self.visit)(self.position, AllocationChange::Call(step.clone())),
         }
     }
 

@@ -10,7 +10,7 @@ impl Workload {
         if !self.evidence.is_recorded() {
             let mut scenario = self.clone();
             scenario.truncate(count);
-            return scenario;
+            return scenario.spelt_out();
         }
         let current = vec![None; self.buffers.end()];
         let mut writer = ScenarioWriter {
@@ -29,7 +29,9 @@ impl Workload {
         writer.recorded(recorded, count);
         for index in recorded..count {
             writer.copy_marks(index);
-            writer.typed(&self.steps[index], Birth::at(index));
+            for step in self.steps[index].parts() {
+                writer.typed(step, Birth::at(index));
+            }
         }
         writer.copy_marks(count);
         let ScenarioWriter { steps, marks, names: buffers, .. } = writer;
@@ -43,6 +45,19 @@ impl Workload {
             stacks: self.stacks.clone(),
             ..Self::default()
         }
+    }
+
+    /// With each step that an edit has added standing by itself, as a file has them.
+    fn spelt_out(mut self) -> Self {
+        if self.edited.take().is_some() {
+            let mut counts = vec![0];
+            for step in &self.steps {
+                counts.push(counts[counts.len() - 1] + step.parts().len());
+            }
+            self.marks.iter_mut().for_each(|mark| mark.at = counts[mark.at]);
+            self.steps = self.steps.iter().flat_map(Step::parts).cloned().collect();
+        }
+        self
     }
 }
 
