@@ -8,7 +8,7 @@ history       the latest `events`, in the ring of PyTorch's `allocator` or drain
 interpreter   keeps the collector and the other threads out of the way
 pending_errors
               keeps the recording from costing the program an exception
-census, cards, packages, pools, rank
+census, cards, packages, pools, rank, sources
               what a snapshot lacks
 holders       a package: which variable, traceback or garbage reaches each tensor
 steps         how many the optimizer has taken

@@ -37,6 +37,7 @@ from .pending_errors import protect_checkpoints, protect_running_node
 from .pools import watch_pools
 from .rank import Rank, RankFinder
 from .sampler import Sampler
+from .sources import checksums
 from .steps import Steps
 from .worker import Worker
 
@@ -109,6 +110,7 @@ class Recorder:
         self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
         self.packages: list[str] = []
+        self.sources: list[list[int | None]] = []
         self.steps = Steps()
         self.searches = Searches(self.history, self.steps)
         # An optimizer can be made before CUDA starts.
@@ -262,6 +264,7 @@ class Recorder:
         """Unless the job waits for it, neither its objects nor the driver may be touched."""
         failures = dict(self.failures)
         self.channel.attempt(self.find_packages)
+        self.channel.attempt(self.find_sources)
         counters = self.history.allocator.counters()
         for device, each in enumerate(counters):
             if each != Counters() or device in failures:
@@ -293,7 +296,9 @@ class Recorder:
         for each in devices:
             each["searches"] = self.searches.of_device(each["device"], counters[each["device"]].allocs)
         # What tells this file from any other comes last.
-        snapshot["vramscope"] = dict(devices=devices, **self.facts(), **self.identity(), saved_at=time())
+        snapshot["vramscope"] = dict(
+            devices=devices, sources=self.sources, **self.facts(), **self.identity(), saved_at=time()
+        )
         traces = [snapshot["device_traces"][device] for device in failed_devices]
         return Snapshot(pickle.dumps(snapshot, protocol=4), [requests(trace) for trace in traces])
 
@@ -316,6 +321,9 @@ class Recorder:
     def find_packages(self) -> None:
         """It reads files, so it is done before the job is paused."""
         self.packages = installed_packages()
+
+    def find_sources(self) -> None:
+        self.sources = checksums(self.packages, self.options.run / 1000)
 
     def facts(self) -> dict[str, Any]:
         return dict(pools=list(self.pools), failed_at=self.failed_at, packages=self.packages)

@@ -69,6 +69,7 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "recorder",
     "renames",
     "sampler",
+    "sources",
     "startup",
     "steps",
     "worker",

@@ -160,6 +160,11 @@ impl Evidence {
         self.recording().map(|recording| &recording.process)
     }
 
+    /// When the recording began, in seconds since 1970.
+    pub fn began_at(&self) -> Option<f64> {
+        Some(self.process()?.run? as f64 / 1000.0)
+    }
+
     pub fn dry_run(&self) -> Option<&DryRunNote> {
         self.process()?.dry_run.as_ref()
     }

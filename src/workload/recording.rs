@@ -253,6 +253,9 @@ pub struct ProcessInfo {
     /// In order.
     #[serde(skip)]
     pub searches: Arc<[HolderSearch]>,
+    /// The program's own source files: by a CRC-32 of the path, one of the content, unless that changed as the program ran.
+    #[serde(skip)]
+    pub sources: BTreeMap<u32, Option<u32>>,
     /// The card's compute capability, as 86 for 8.6.
     #[serde(skip)]
     pub capability: Option<u64>,

@@ -189,6 +189,11 @@ impl Stacks {
         frames.iter().map(|&frame| self.frame(frame))
     }
 
+    /// Of every stack, each once.
+    pub fn all_frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        (0..self.frames.len()).map(|index| self.frame(FrameId::new(index)))
+    }
+
     pub fn line(&self, line: LineId) -> &SourceLine {
         self.lines.get_index(line.index()).expect("ids come from this table").0
     }

@@ -12,9 +12,10 @@ use crate::workload::{
 
 /// The key under which `vramscope record` adds what snapshots lack.
 const EXTRA_KEY: &str = "vramscope";
-/// No list under that key is longer, but for that of tensors.
+/// No list under that key is longer, but for those of tensors and of source files.
 pub const MAX_ENTRIES: usize = 256;
 pub const MAX_TENSORS: usize = 100_000;
+const MAX_SOURCES: usize = 1000;
 pub const LONGEST_NAME: usize = 300;
 
 pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
@@ -41,6 +42,7 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
         outside: set_aside.or(values.number(device, "outside")),
         census: values.get(device, "census").map(|noted| census(values, noted)),
         searches: searches::read(values, device).into(),
+        sources: sources(values, extra),
         capability: values.number(device, "capability"),
         run: values.number(extra, "run"),
         pid: values.number(extra, "pid"),
@@ -48,6 +50,15 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
         seen_at: time("saved_at"),
         dry_run,
     }
+}
+
+fn sources(values: &Values, extra: Value) -> BTreeMap<u32, Option<u32>> {
+    let checksum = |value: Value| u32::try_from(value.integer()?).ok();
+    let source = |&pair: &Value| match *values.items(Some(pair)) {
+        [path, content] => Some((checksum(path)?, checksum(content))),
+        _ => None,
+    };
+    values.items(values.get(extra, "sources")).iter().take(MAX_SOURCES).filter_map(source).collect()
 }
 
 /// The folders and modules that `record` found to be installed packages.
