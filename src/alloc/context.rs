@@ -1,6 +1,6 @@
 //! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
-use super::{Event, ProgramHalt, SegmentSizeRule, SplitRule};
+use super::{Event, ProgramHalt, ReleaseReason, SegmentSizeRule, SplitRule};
 use crate::device::{Budget, SimDevice};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
 use crate::workload::Birth;
@@ -18,6 +18,8 @@ pub struct AllocContext {
     /// The step of the request in hand.
     pub now: Birth,
     pub attempt: GrowthAttempt,
+    /// Why cached memory was last given back.
+    pub last_release: Option<ReleaseReason>,
     /// Set by a program that cannot go on.
     pub halt: Option<ProgramHalt>,
 }
@@ -55,8 +57,15 @@ impl AllocContext {
             blocks_searched: 0,
             now: Birth::BEFORE_RECORDING,
             attempt: GrowthAttempt::default(),
+            last_release: None,
             halt: None,
         }
+    }
+
+    /// Before cached memory is given back.
+    pub fn announce_release(&mut self, rule: ReleaseReason) {
+        self.last_release = Some(rule);
+        self.report(|_| Event::Reclaim { rule });
     }
 
     /// The event is built only if someone is watching, so bulk replay runs the same code at full speed.

@@ -140,7 +140,7 @@ fn grow(ctx: &mut AllocContext, size: u64) -> Option<BlockId> {
 }
 
 fn release_cache(ctx: &mut AllocContext, rule: ReleaseReason) {
-    ctx.report(|_| Event::Reclaim { rule });
+    ctx.announce_release(rule);
     let mut idle = ctx.heap.idle_segments().to_vec();
     idle.sort_by_key(|&segment| ctx.heap[segment].number);
     if idle.is_empty() {

@@ -26,8 +26,10 @@ pub use failure::saved::{SaveLoss, lost_in_saving};
 pub use failure::shrink::{Shrunk, shrink};
 pub use failure::verdict::{Culprit, RequestOrigin, Verdict, last_line_before};
 pub use holders::breakdown::{MemoryBreakdown, ReservedBreakdown};
+pub use holders::cache::CacheFindings;
 pub use holders::growth::{Growth, growth};
 pub use holders::holdings::{Blame, Holder, Holdings, StreamOrPoolBytes};
+pub use holders::matches::{MatchOrder, Matches, MatchingBlock};
 pub use packing::layout::{CrossSection, Packing, PlacedBuffer, Rectangle, packing};
 pub use packing::planning::{ExistingPacking, Feasibility, PlanResult, plan};
 pub use steps::provenance::{OwnershipChange, ownership_changes};
@@ -39,6 +41,7 @@ pub use what_if::dry_run::facts::{
     ClosingFacts, DoubtKind, FailureCause, OtherGuess, RunEnding, RunFacts, UncaughtError,
 };
 pub use what_if::dry_run::{DeviceFit, DryRunResult, make_same_requests};
+pub use what_if::edits::{EditCure, NeedSearch, RunOutcome};
 pub use what_if::failed_run::FailedRun;
 pub use what_if::fit::{FitCaveat, FitResult, SAFETY_PERCENT, SettingFit, fit};
 pub use what_if::overhead::Overhead;

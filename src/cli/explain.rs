@@ -72,7 +72,7 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
         // Each GPU counts its own events, so a number is a moment of only one.
         let at = at.filter(|_| is_same_gpu(&setup, &main_setup));
-        let at = at.map(|position| moment_at(&setup, &found.job, position)).transpose()?;
+        let at = at.map(|position| moment_at(&setup, &found.job, position, None)).transpose()?;
         devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
     let others = || log.as_ref().map_or_else(Vec::new, |log| report::message::other_messages(log, None));

@@ -59,6 +59,8 @@ pub struct SimDevice {
     alike: Range<u64>,
     reserved: u64,
     peak_reserved: u64,
+    /// All that has ever been given back. It may wrap.
+    released: u64,
     allocations: u64,
     next: Reservation,
     synchronizations: FastMap<Stream, u64>,
@@ -77,6 +79,7 @@ impl SimDevice {
             alike: 0..u64::MAX,
             reserved: 0,
             peak_reserved: 0,
+            released: 0,
             allocations: 0,
             next: Reservation { number: 0, address: FIRST_ADDRESS },
             synchronizations: FastMap::default(),
@@ -95,6 +98,11 @@ impl SimDevice {
     #[inline]
     pub fn reserved(&self) -> u64 {
         self.reserved
+    }
+
+    #[inline]
+    pub fn released(&self) -> u64 {
+        self.released
     }
 
     pub fn peak_reserved(&self) -> u64 {
@@ -166,6 +174,7 @@ impl SimDevice {
     /// Gives back a reservation that has `backed` bytes behind it.
     pub fn release(&mut self, address: u64, backed: u64) {
         self.reserved -= backed;
+        self.released = self.released.wrapping_add(backed);
         self.memory.forget(address, backed);
         self.log(|| DeviceCall::Release { address });
     }
@@ -182,6 +191,7 @@ impl SimDevice {
 
     pub fn unmap(&mut self, address: u64, size: u64) {
         self.reserved -= size;
+        self.released = self.released.wrapping_add(size);
         self.memory.forget(address, size);
         self.log(|| DeviceCall::Unmap { address, size });
     }

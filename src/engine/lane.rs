@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::checkpoints::{Checkpoint, Checkpoints};
 use super::history::UsageHistory;
-use super::{EngineError, Placer, Setup, Simulator};
+use super::{CacheHistory, EngineError, Placer, Setup, Simulator};
 use crate::base::{Cancelled, Progress};
 use crate::heap::{BlockOrder, SortedBlocks};
 use crate::workload::{Step, Workload};
@@ -31,6 +31,7 @@ pub struct Lane {
     /// One step earlier, if the heap is small enough to copy at every step.
     pub before: Option<Arc<Simulator>>,
     pub history: Arc<UsageHistory>,
+    pub cache: Arc<CacheHistory>,
     /// After the last step.
     pub end: Arc<Simulator>,
     checkpoints: Checkpoints,
@@ -62,6 +63,7 @@ impl Lane {
             sim,
             before: None,
             history: Arc::default(),
+            cache: Arc::default(),
             nearby: None,
             order: OnceLock::new(),
         };
@@ -87,15 +89,18 @@ impl Lane {
 
     fn run_to_end(&mut self, steps: &[Step], mut history: UsageHistory, progress: &Progress) -> Result<(), Cancelled> {
         let mut sim = self.sim.clone();
+        let mut cache = self.cache.up_to(&sim);
         history.reserve(steps.len() - sim.position);
         while sim.position < steps.len() {
             progress.tick(sim.position)?;
             sim.step(steps);
             history.push(&sim);
+            cache.see(&sim, steps);
             self.checkpoints.take_if_due(&mut sim, steps.len());
         }
         sim.policy().rest();
         self.history = Arc::new(history);
+        self.cache = Arc::new(cache);
         self.end = Arc::new(sim);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Runs a workload on one or more allocators: step, seek and fork.
 
+mod cache;
 mod checkpoints;
 mod device_choice;
 mod expect;
@@ -14,6 +15,7 @@ mod setup;
 mod shortage;
 mod simulator;
 
+pub use cache::{CacheHistory, CacheMiss, Flush};
 #[cfg(any(test, fuzzing))]
 pub use checkpoints::Checkpoint;
 pub use device_choice::DeviceChoice;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{EngineError, Lane, Setup, StepFlags};
+use super::{EngineError, Lane, Setup, StepFlags, UsageSample};
 use crate::base::Progress;
 use crate::workload::Workload;
 
@@ -103,9 +103,17 @@ impl Run {
 
     /// The first position with the most bytes in use.
     pub fn peak(&self, lane: usize) -> usize {
+        self.first_with_most(lane, |sample| sample.used)
+    }
+
+    pub fn peak_reserved(&self, lane: usize) -> usize {
+        self.first_with_most(lane, |sample| sample.reserved)
+    }
+
+    fn first_with_most(&self, lane: usize, figure: fn(&UsageSample) -> f32) -> usize {
         let history = &self.lanes[lane].history;
-        let most = history.summary(0..self.steps() + 1).most.used;
-        history.samples().iter().position(|sample| sample.used == most).unwrap_or(0)
+        let most = figure(&history.summary(0..self.steps() + 1).most);
+        history.samples().iter().position(|sample| figure(sample) == most).unwrap_or(0)
     }
 
     /// The lane that alone reserves least now. One that does so by failing is no winner.

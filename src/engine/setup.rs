@@ -165,6 +165,12 @@ impl Setup {
         Ok(Self { workload, placers, budget, choices, has_original_lane: false })
     }
 
+    pub fn with_edit(&self, edit: Edit) -> Result<Self, EngineError> {
+        let mut choices = self.choices.clone();
+        choices.edits.push(edit);
+        Self::on(self.workload.clone(), choices)
+    }
+
     /// The same with no edits.
     pub fn unedited(&self) -> Self {
         let choices = SetupChoices { edits: Vec::new(), ..self.choices.clone() };

@@ -106,6 +106,7 @@ pub fn caveats(workload: &Workload, model: Option<ModelCheck>) -> Vec<Paragraph>
     let evidence = &workload.evidence;
     let model = model.unwrap_or_default();
     let mut paragraphs: Vec<Paragraph> = workload.warnings.iter().map(|warning| Tone::Warning.says(warning)).collect();
+    paragraphs.extend(super::edits::caveat(workload));
     if model.repairs > 0 {
         let events = count_of(model.repairs as usize, "event");
         paragraphs.push(Tone::Warning.says(format!("The file contradicts itself: {events} had to be repaired.")));

@@ -12,8 +12,9 @@ mod caveats;
 mod commands;
 pub mod json;
 mod names;
+mod source;
 
-pub use causes::shape_name;
+pub use causes::{fix, noun as cause_noun, shape_name};
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history, no_oom_opening};
 pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
@@ -22,6 +23,7 @@ pub use failure::explanation::{after_recording, explanation, moment, summary};
 pub use failure::live::{Liveness, forecast, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};
+pub use holders::cache::{cache, flush};
 pub use holders::job::{role_name, site_name, when};
 pub use holders::tables::{held, non_releasable};
 pub use names::{
@@ -29,11 +31,13 @@ pub use names::{
     place, step_name,
 };
 pub use packing::planning::planning;
+pub use source::{no_source, with_source};
 pub use steps::program::provenance;
 pub use steps::stages::stage;
 pub use steps::why::{after_moves, before_moves, failed_check, why};
 pub use what_if::comparison::comparison;
 pub use what_if::dry_run::{discarded, dry_run, grade as dry_run_grade};
+pub use what_if::edits;
 pub use what_if::fitting::fitting;
 pub use what_if::scorecard::scorecard;
 pub use what_if::tuning::{borrowed_settings, tuning};

@@ -131,7 +131,7 @@ impl TfBfc {
         if !self.settings.collects_garbage || idle == 0 || idle + unused < need {
             return false;
         }
-        ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Retry });
+        ctx.announce_release(ReleaseReason::Retry);
         let mut regions = ctx.heap.idle_segments().to_vec();
         regions.sort_by_key(|&region| ctx.heap[region].number);
         for region in regions {

@@ -86,7 +86,7 @@ impl StreamsAndPools for Torch {
 
     fn delete_pool(&mut self, ctx: &mut AllocContext, pool: Pool) {
         self.pools.deleted.insert(pool);
-        ctx.report(|_| Event::Reclaim { rule: ReleaseReason::PoolDeleted });
+        ctx.announce_release(ReleaseReason::PoolDeleted);
         let pending = self.pending.wait_for(&ctx.heap, |block| ctx.heap.segment_of(block).pool == pool);
         self.finish_pending(ctx, pending);
         self.release_idle(ctx, |other| other == pool);

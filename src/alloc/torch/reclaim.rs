@@ -19,7 +19,7 @@ impl Torch {
 
     /// Waits for pending frees, then gives back all that it can. This is also all that `empty_cache` does.
     pub(super) fn flush(&mut self, ctx: &mut AllocContext, rule: ReleaseReason) {
-        ctx.report(|_| Event::Reclaim { rule });
+        ctx.announce_release(rule);
         let pending = self.pending.wait(&ctx.heap, &mut ctx.device);
         self.finish_pending(ctx, pending);
 
@@ -68,7 +68,7 @@ impl Torch {
         // One block that is enough, or else the largest ones.
         let mut oversize = whole_from(wanted).next().map_or_else(|| whole_from(limit).collect(), |enough| vec![enough]);
         if !oversize.is_empty() {
-            ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Oversize });
+            ctx.announce_release(ReleaseReason::Oversize);
         }
         let mut released = 0;
         while let Some(entry) = oversize.pop_if(|_| released < wanted) {
@@ -87,7 +87,7 @@ impl Torch {
         candidates.retain(|&segment| !self.is_small(&ctx.heap, segment));
         candidates.sort_by_key(|&segment| ctx.heap[segment].number);
         if ctx.device.reserved() > threshold && !candidates.is_empty() {
-            ctx.report(|_| Event::Reclaim { rule: ReleaseReason::Garbage { threshold } });
+            ctx.announce_release(ReleaseReason::Garbage { threshold });
         }
         while ctx.device.reserved() > threshold && !candidates.is_empty() {
             let age = |heap: &Heap, segment: SegmentId| self.clock - heap[segment].stamp;

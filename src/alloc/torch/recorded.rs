@@ -314,7 +314,7 @@ fn shrink(torch: &mut Torch, ctx: &mut AllocContext, entry: &TraceEntry) -> Repa
         EventCause::PoolDeleted => ReleaseReason::PoolDeleted,
         _ => ReleaseReason::Retry,
     };
-    ctx.report(|_| Event::Reclaim { rule });
+    ctx.announce_release(rule);
     // Where events name no pools, this looks like the deletion of one, and may be a request's release of an oversize block.
     ctx.attempt.has_skipped_retry = !torch.pools.flushes(entry.pool) && entry.size >= torch.settings.split_limit;
     let Some(segment) = ctx.heap.segment_at(entry.address) else { return Some(Repair::Dropped) };

@@ -1,5 +1,7 @@
 //! One cause: its kind with the figures that show it, what it holds, and what its fix would save.
 
+use std::sync::Arc;
+
 use super::Activity;
 use super::held_by::{self, CauseHolder};
 use super::moment::JobMoment;
@@ -168,6 +170,8 @@ pub struct Cause {
     pub refused: u64,
     /// How far its fix lowers the peak.
     pub saves: Option<u64>,
+    /// What its fix does to the rows of the table.
+    pub edits: Option<Arc<[(usize, RowEdit)]>>,
     /// Whether the trace ends at an OOM, so that the real peak is not in it.
     pub is_estimate: bool,
     /// The line that made most of it.
@@ -189,6 +193,7 @@ impl Cause {
             bytes,
             refused: 0,
             saves: None,
+            edits: None,
             is_estimate: true,
             line: None,
             holder: None,
@@ -208,7 +213,7 @@ impl Cause {
         self.bytes.saturating_add(to_come)
     }
 
-    pub(super) fn of(Claim { kind, rows, .. }: Claim, saves: Option<u64>, moment: &JobMoment) -> Self {
+    pub(super) fn of(Claim { kind, rows, edits }: Claim, saves: Option<u64>, moment: &JobMoment) -> Self {
         let stacks = &moment.workload.stacks;
         let mut by_stack: Vec<(u64, StackId)> =
             moment.by_stack(&rows).into_iter().map(|(stack, rows)| (moment.bytes(&rows), stack)).collect();
@@ -222,6 +227,7 @@ impl Cause {
             bytes: moment.bytes(&rows),
             refused: moment.failed.filter(|row| rows.contains(row)).map_or(0, |row| moment.row(row).size),
             saves,
+            edits: edits.map(Arc::from),
             is_estimate: moment.failed.is_some() || moment.workload.ends_at_oom(),
             line: shared_line(&kind, &by_stack, stacks).or(main_stack.and_then(|stack| stacks.blame(stack))),
             holder: held_by::of_cause(&kind, &rows, moment),

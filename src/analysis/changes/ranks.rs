@@ -70,7 +70,7 @@ pub fn rank_row(path: &Path, gpus: &[Arc<Workload>], index: usize) -> Result<Ran
         *point = sim.heap().requested_bytes().max(*point);
     }
     let job = Job::of(workload);
-    let breakdown = moment_at(&setup, &job, peak_position)?.breakdown;
+    let breakdown = moment_at(&setup, &job, peak_position, None)?.breakdown;
     let line = |line| workload.stacks.line(line).clone();
     let live = workload.evidence.live();
     Ok(RankRow {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::alloc::Framework;
-use crate::analysis::{Cause, Diagnosis, DiagnosisKind, Oom, TrialOutcome, UnderLimit};
+use crate::analysis::{Cause, Diagnosis, DiagnosisKind, EditCure, Oom, TrialOutcome, UnderLimit};
 use crate::workload::{Backend, StackId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +51,7 @@ pub enum Remedy {
     OfFramework(&'static str),
     /// What replays under other settings have shown.
     Settings(TrialOutcome),
+    Edit(Box<EditCure>),
 }
 
 /// Those that need no heap, and so serve an error message too.

@@ -4,13 +4,16 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use crate::alloc::ModelCheck;
+use crate::analysis::what_if::edits::first_cure;
 use crate::analysis::what_if::suspects::suspects;
 use crate::analysis::what_if::trial::SettingsTrial;
 use crate::analysis::{
-    Causes, Forecast, Growth, HarmfulOption, Holdings, MemoryBreakdown, Occasion, Oom, Verdict, forecasts, growth,
+    CacheFindings, Causes, Forecast, Growth, HarmfulOption, Holdings, Matches, MemoryBreakdown, Occasion, Oom,
+    TrialOutcome, Verdict, forecasts, growth,
 };
 use crate::base::Progress;
-use crate::engine::{EngineError, Placer, Setup, Simulator};
+use crate::edit::Query;
+use crate::engine::{CacheHistory, EngineError, Placer, Setup, Simulator};
 use crate::heap::State;
 use crate::job::Job;
 use crate::workload::{Allocations, Status, Totals};
@@ -30,6 +33,7 @@ pub struct Explanation {
     /// One for each OOM, in step order.
     pub verdicts: Vec<Verdict>,
     pub growth: Vec<Growth>,
+    pub cache: CacheFindings,
     pub forecasts: Vec<Forecast>,
     pub job: Job,
     pub suspects: Vec<HarmfulOption>,
@@ -49,6 +53,7 @@ struct ExplainPass {
     end: Simulator,
     peak: Peak,
     ooms: Vec<Oom>,
+    cache: CacheHistory,
 }
 
 /// For the setup's first lane.
@@ -59,7 +64,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
     // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
     let job = LazyLock::new(|| Job::of(workload));
     let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
-    let ExplainPass { end, peak, ooms } = pass?;
+    let ExplainPass { end, peak, ooms, cache } = pass?;
     let table = if workload.evidence.is_trace() { Allocations::of(workload) } else { Allocations::default() };
     let causes_at = |step: usize, occasion| Causes::at(step, occasion, &table, &job, workload);
 
@@ -85,7 +90,15 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
         && let Ok(replayed) = setup.without_gaps()
         && (!workload.evidence.has_gaps() || replayed.workload.last_oom().is_some())
     {
-        last.add_replay(SettingsTrial::new(&replayed, progress)?.outcome()?);
+        let outcome = SettingsTrial::new(&replayed, progress)?.outcome()?;
+        let can_tell = !matches!(outcome, TrialOutcome::CannotTell(_));
+        last.add_replay(outcome);
+        if let Some(line) = last.fragmenting_line().filter(|_| can_tell)
+            && let query = Query::of_blame(line, &workload.stacks)
+            && let Some(cure) = first_cure(&replayed, &query, last.edits_to_try(), progress)?
+        {
+            last.add_edit(cure);
+        }
     }
     let replayed = Totals {
         reserved: end.reserved(),
@@ -102,6 +115,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
         verdicts,
         forecasts: forecasts(setup, &growth, progress)?,
         growth,
+        cache: CacheFindings::of(&cache, &workload.stacks),
         job: job.clone(),
         suspects: suspects(setup, progress)?,
         model: end.model_check(),
@@ -120,10 +134,16 @@ pub fn peak(setup: &Setup, job: &Job, progress: &Progress) -> Result<Peak, Engin
 }
 
 /// After this many steps of the setup's first lane.
-pub fn moment_at(setup: &Setup, job: &Job, position: usize) -> Result<MemoryBreakdown, EngineError> {
+pub fn moment_at(
+    setup: &Setup,
+    job: &Job,
+    position: usize,
+    query: Option<&Query>,
+) -> Result<MemoryBreakdown, EngineError> {
     let mut sim = setup.start(setup.first())?.silent();
     sim.run_to(&setup.workload.steps, position);
-    Ok(MemoryBreakdown::of(&sim, &setup.workload, job))
+    let matches = query.map(|query| Matches::of_query(query, &sim, &setup.workload, job));
+    Ok(MemoryBreakdown { matches, ..MemoryBreakdown::of(&sim, &setup.workload, job) })
 }
 
 fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, EngineError> {
@@ -131,6 +151,7 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
     let start = setup.start(setup.first())?.silent();
     let mut sim = start.clone();
     let mut ooms = Vec::new();
+    let mut cache = CacheHistory::default().up_to(&sim);
     let mut walked = 0;
     let mut peak_position = 0;
     // The peak is known only at the end, and is then replayed from the copy before it.
@@ -140,6 +161,7 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         progress.tick(sim.position)?;
         let peak = sim.peak_requested;
         sim.step(&workload.steps);
+        cache.see(&sim, &workload.steps);
         if sim.peak_requested > peak {
             peak_position = sim.position;
             before_peak = latest_copy.clone();
@@ -173,5 +195,5 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         requested: sim.peak_requested,
         moment: MemoryBreakdown::of(&state_at(peak_position), workload, job()),
     };
-    Ok(ExplainPass { end: sim, peak, ooms })
+    Ok(ExplainPass { end: sim, peak, ooms, cache })
 }

@@ -2,10 +2,11 @@
 
 use super::advice::{fit, is_worth_replaying};
 use crate::analysis::{
-    Activity, BasicRemedy, Basis, Cause, CauseGroup, CauseKind, Causes, Culprit, Diagnosis, DiagnosisKind, Library,
-    Remedy, TrialOutcome, UnderLimit, Verdict,
+    Activity, BasicRemedy, Basis, Cause, CauseGroup, CauseKind, Causes, Culprit, Diagnosis, DiagnosisKind, EditCure,
+    Library, Remedy, TrialOutcome, UnderLimit, Verdict,
 };
-use crate::workload::Role;
+use crate::edit::EditAction;
+use crate::workload::{LineId, Role};
 
 /// A trace that ends in its first pass shows only a part of what the job needs. With this share of the card, the rest will not fit.
 const NEARLY_ALL: f64 = 0.9;
@@ -101,13 +102,28 @@ impl Verdict {
         self.advice.insert(place, Remedy::Settings(outcome).because(Basis::Replay));
     }
 
-    fn fragmentation(&self, kind: CauseKind) -> Cause {
-        let line = match &self.culprit {
+    /// The line whose blocks keep the most free memory from the device, where that is why the request failed.
+    pub fn fragmenting_line(&self) -> Option<LineId> {
+        match &self.culprit {
             Some(Culprit::KeepsMost(holder)) => holder.blame.line(),
             _ => None,
-        };
+        }
+    }
+
+    /// A cause that leads has its own way to hold less, so beside it only the edits that move memory are of interest.
+    pub(super) fn edits_to_try(&self) -> &'static [EditAction] {
+        if self.is_led_by_cause { &[EditAction::Pool, EditAction::EmptyCache] } else { &EditAction::TO_TRY }
+    }
+
+    pub(super) fn add_edit(&mut self, cure: EditCure) {
+        let settings = self.advice.iter().position(|advice| matches!(advice.remedy, Remedy::Settings(_)));
+        let place = settings.map_or(self.advice.len(), |settings| settings + 1);
+        self.advice.insert(place, Remedy::Edit(Box::new(cure)).because(Basis::Replay));
+    }
+
+    fn fragmentation(&self, kind: CauseKind) -> Cause {
         Cause {
-            line,
+            line: self.fragmenting_line(),
             is_estimate: self.oom.is_recorded,
             ..Cause::bare(kind, self.oom.cached_free.saturating_add(self.oom.padding))
         }

@@ -1,6 +1,6 @@
 //! One moment of a run, as a job: where in which iteration it is, and what the memory is.
 
-use crate::analysis::Holdings;
+use crate::analysis::{Holdings, Matches};
 use crate::engine::Simulator;
 use crate::heap::State;
 use crate::job::{Job, Phase, RoleBreakdown};
@@ -15,6 +15,8 @@ pub struct MemoryBreakdown {
     pub breakdown: RoleBreakdown,
     pub held: Holdings,
     pub reserved: ReservedBreakdown,
+    /// If a query was asked of it.
+    pub matches: Option<Matches>,
 }
 
 /// What the reserved bytes are. The parts add up to `total`.
@@ -53,6 +55,6 @@ impl MemoryBreakdown {
             cached: total.saturating_sub(taken),
         };
         let phase = sim.position.checked_sub(1).and_then(|step| job.phase_at(step));
-        Self { position: sim.position, phase, breakdown, held, reserved }
+        Self { position: sim.position, phase, breakdown, held, reserved, matches: None }
     }
 }

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod confirmation;
 pub mod divergence;
 pub mod dry_run;
+pub mod edits;
 pub mod failed_run;
 pub mod fit;
 pub mod overhead;

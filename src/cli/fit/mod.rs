@@ -116,6 +116,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
     let larger = read(&large.file, &arguments.flags, None)?;
     let smaller = read(&small.file, &arguments.flags, Some(larger.evidence.gpu()))?;
+    if larger.edited.is_some() {
+        // Those are failures of the program as it was.
+        failed.clear();
+    }
     let found = with_progress(|progress| {
         fit(
             [(small.value, &smaller), (large.value, &larger)],

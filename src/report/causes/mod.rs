@@ -5,9 +5,9 @@ pub mod json;
 mod kinds;
 
 pub use fixes::fix;
-pub use kinds::{evidence, kind_phrase};
+pub use kinds::{evidence, kind_phrase, noun};
 
-use crate::analysis::{Activity, Cause, CauseGroup, CauseKind, Causes, HeldBytes, LOSS_CHUNKS, PassChange};
+use crate::analysis::{Activity, Blame, Cause, CauseGroup, CauseKind, Causes, HeldBytes, LOSS_CHUNKS, PassChange};
 use crate::base::{Bytes, Count, shorten};
 use crate::report::{Paragraph, Tone, capitalised, line_name, percent};
 use crate::workload::{PythonHolder, TensorShape, Workload};
@@ -62,7 +62,7 @@ pub fn holding(cause: &Cause, workload: &Workload) -> Paragraph {
         Some(who) => format!("{} holds {bytes}{made}. ", holder_name(&who.holder)),
         None => format!("{}: {bytes}{made}. ", capitalised(kinds::noun(&cause.kind))),
     };
-    Tone::Warning.says(opening + &kinds::grounds(cause))
+    Paragraph { blame: cause.line.map(Blame::Line), ..Tone::Warning.says(opening + &kinds::grounds(cause)) }
 }
 
 /// Its fix, and what that saves.
@@ -96,7 +96,7 @@ fn item(cause: &Cause, workload: &Workload) -> Paragraph {
     let bytes = Bytes(cause.eventual_bytes());
     let tone = if cause.kind.group() == CauseGroup::Mistake { Tone::Warning } else { Tone::Plain };
     let text = format!("- {}, {bytes}{place}. {}", capitalised(kinds::noun(&cause.kind)), fix_and_saving(cause));
-    Paragraph { indent: 2, ..tone.says(text) }
+    Paragraph { indent: 2, blame: cause.line.map(Blame::Line), ..tone.says(text) }
 }
 
 fn listed<'a>(title: &str, causes: impl Iterator<Item = &'a Cause>, workload: &Workload) -> Vec<Paragraph> {

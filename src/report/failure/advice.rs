@@ -5,7 +5,7 @@ use crate::base::{Bytes, Count, count_of, exact_size};
 use crate::report::caveats::replay_mismatch;
 use crate::report::holders::job::assumption;
 use crate::report::what_if::cure::{assignment, provisos};
-use crate::report::{Commands, Paragraph, Tone, causes, line_name};
+use crate::report::{Commands, Paragraph, Tone, causes, edits, line_name};
 use crate::workload::{Backend, Stacks, Workload};
 
 pub fn advice(list: &[Advice], verdict: &Verdict, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
@@ -71,6 +71,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
                 .into()
         }
         Remedy::OfFramework(text) => (*text).into(),
+        Remedy::Edit(cure) => return edits::cure(cure, workload.ends_at_oom()),
         Remedy::Settings(outcome) => return settings(outcome, verdict, commands),
     };
     format!("{opening}, {remedy}")

@@ -8,11 +8,11 @@ use crate::base::{Bytes, Count, count_of};
 use crate::job::{Job, Phase};
 use crate::report::caveats::{no_oom_opening, saved_doubts, suspect};
 use crate::report::holders::job;
-use crate::report::holders::tables::{live, non_releasable};
+use crate::report::holders::tables::{live, matches, non_releasable};
 use crate::report::names::holder_phrase;
 use crate::report::{
-    Commands, Liveness, Paragraph, Tone, capitalised, causes, caveats, evidence, forecast, headline, lead, line_name,
-    missing_history, percent, spaced, time_of_day,
+    Commands, Liveness, Paragraph, Tone, cache, capitalised, causes, caveats, evidence, forecast, headline, lead,
+    line_name, missing_history, percent, spaced, time_of_day,
 };
 use crate::workload::Workload;
 
@@ -33,6 +33,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
             evidence(last, workload),
             earlier_ooms(earlier, workload),
             growing(&found.growth, workload),
+            if last.idle_matters { cache(&found.cache, found.peak.reserved, workload) } else { Vec::new() },
             if is_near_peak(last, found) { Vec::new() } else { at_peak(found, workload) },
         ],
         None => vec![
@@ -40,6 +41,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
             causes::ways_to_lower(&found.peak_causes.list, workload),
             at_peak(found, workload),
             growing(&found.growth, workload),
+            cache(&found.cache, found.peak.reserved, workload),
             at_end(found, workload),
         ],
     });
@@ -119,6 +121,9 @@ pub fn moment(at: &MemoryBreakdown, job: &Job, workload: &Workload) -> Vec<Parag
     lead.extend(breakdown.map(|breakdown| job::split(&breakdown.by_role)));
     if at.reserved.total > 0 {
         lead.push(job::reserved("then", at.reserved));
+    }
+    if let Some(found) = &at.matches {
+        return spaced([lead, matches(found, workload), caveats(workload, None)]);
     }
     spaced([
         lead,

@@ -6,15 +6,16 @@ use super::advice;
 use super::message_json::MessagesJson;
 use crate::alloc::ModelCheck;
 use crate::analysis::{
-    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, Holdings, MemoryBreakdown, Remedy, RequestOrigin,
-    ReservedBreakdown, StreamOrPoolBytes, Verdict,
+    ArithmeticCause, Basis, Blame, DiagnosisKind, Explanation, Holdings, MatchingBlock, MemoryBreakdown, Remedy,
+    RequestOrigin, ReservedBreakdown, StreamOrPoolBytes, Verdict,
 };
 use crate::engine::Shortage;
 use crate::heap::Span;
 use crate::job::{ByRole, EstimateBasis, Phase, PhaseKind, RoleBreakdown};
 use crate::report::causes::json::{CausesJson, causes};
+use crate::report::holders::cache;
 use crate::report::{Commands, blame_name, forecast, headline};
-use crate::workload::{LineId, Pool, ProcessInfo, Stream, Totals, Workload};
+use crate::workload::{AppliedEdit, LineId, Pool, ProcessInfo, Stream, Totals, Workload};
 
 #[derive(Serialize)]
 pub struct Devices<'a> {
@@ -47,6 +48,10 @@ pub struct DeviceJson<'a> {
     pinned_by: Vec<NonReleasableJson>,
     ooms: Vec<OomJson>,
     growth: Vec<GrowthJson>,
+    flushes: Vec<FlushJson>,
+    reserved_growth: Vec<CacheGrowthJson>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    edits: &'a [AppliedEdit],
     model: Option<ModelCheck>,
     repairs: u64,
     warnings: &'a [String],
@@ -79,6 +84,8 @@ struct AtJson {
     position: usize,
     reserved: u64,
     requested: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocks: Option<Vec<BlockJson>>,
     #[serde(flatten)]
     moment: MomentJson,
 }
@@ -228,6 +235,33 @@ struct GrowthJson {
     iterations: Option<usize>,
 }
 
+#[derive(Serialize)]
+struct FlushJson {
+    event: usize,
+    released: u64,
+    frame: Option<String>,
+}
+
+#[derive(Serialize)]
+struct CacheGrowthJson {
+    frame: Option<String>,
+    segments: usize,
+    bytes: u64,
+    reason: String,
+    obstacle: &'static str,
+    event: usize,
+}
+
+#[derive(Serialize)]
+struct BlockJson {
+    address: u64,
+    size: u64,
+    frame: Option<String>,
+    role: &'static str,
+    stream: Stream,
+    event: Option<usize>,
+}
+
 /// One entry of `devices`.
 pub fn explanation<'a>(
     found: &Explanation,
@@ -241,6 +275,19 @@ pub fn explanation<'a>(
         bytes: growth.bytes,
         events: growth.steps,
         iterations: growth.iterations,
+    });
+    let flushes = found.cache.flushes.iter().map(|flush| FlushJson {
+        event: flush.step,
+        released: flush.released,
+        frame: workload.stacks.blame(flush.stack).map(|line| frame(workload, line)),
+    });
+    let reserved_growth = found.cache.growth.iter().map(|line| CacheGrowthJson {
+        frame: blamed_frame(workload, line.blame),
+        segments: line.segments,
+        bytes: line.bytes,
+        reason: cache::reason(&line.example),
+        obstacle: line.example.obstacle.name(),
+        event: line.example.step,
     });
     DeviceJson {
         device: workload.evidence.gpu(),
@@ -269,15 +316,33 @@ pub fn explanation<'a>(
             position: at.position,
             reserved: at.reserved.total,
             requested: at.reserved.live,
+            blocks: at
+                .matches
+                .as_ref()
+                .map(|matches| matches.blocks.iter().map(|each| block(each, workload)).collect()),
             moment: moment(at, workload),
         }),
         pinned_by: kept(&found.held_at_end, workload),
         ooms: found.verdicts.iter().map(|verdict| oom(verdict, workload, commands)).collect(),
         growth: growth.collect(),
+        flushes: flushes.collect(),
+        reserved_growth: reserved_growth.collect(),
+        edits: workload.edits(),
         model: found.model,
         repairs: found.model.map_or(0, |model| model.repairs),
         warnings: &workload.warnings,
         job: workload.evidence.process(),
+    }
+}
+
+fn block(block: &MatchingBlock, workload: &Workload) -> BlockJson {
+    BlockJson {
+        address: block.address,
+        size: block.size,
+        frame: blamed_frame(workload, block.blame),
+        role: block.role.name(),
+        stream: block.stream,
+        event: block.allocation.and_then(|allocation| allocation.born.step()),
     }
 }
 

@@ -1,4 +1,5 @@
 //! Who holds the memory, and is it growing?
 
+pub mod cache;
 pub mod job;
 pub mod tables;

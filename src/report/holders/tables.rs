@@ -1,8 +1,8 @@
 //! Tables of who holds a heap's memory.
 
 use super::job::{roles, site_name};
-use crate::analysis::{Blame, Holder, Holdings, StreamOrPoolBytes};
-use crate::base::{Bytes, count_of};
+use crate::analysis::{Blame, Holder, Holdings, Matches, StreamOrPoolBytes};
+use crate::base::{Bytes, Count, count_of};
 use crate::job::{CallSite, RoleBreakdown};
 use crate::report::failure::diagnosis::pool_name;
 use crate::report::names::holder_row;
@@ -92,6 +92,37 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Paragr
             paragraphs
                 .push(Tone::Plain.row(format!("{:>11}        {name}", Bytes(holder.pending))).about(holder.blame));
         }
+    }
+    paragraphs
+}
+
+/// The largest of the blocks that a query found.
+pub fn matches(found: &Matches, workload: &Workload) -> Vec<Paragraph> {
+    const LISTED: usize = 40;
+    if found.blocks.is_empty() {
+        return vec![Tone::Warning.says("Nothing that is live then matches the query.")];
+    }
+    let row = |[size, age, role, stream, address, line]: [&str; 6]| {
+        format!("{size:>11} {age:>9}  {role:<11} {stream:>6}  {address:<14}  {line}")
+    };
+    let mut paragraphs = vec![
+        Tone::Heading.says(format!("Matching: {}, {}", count_of(found.blocks.len(), "block"), Bytes(found.bytes()))),
+        Tone::Dim.row(row(["Size", "Age", "Role", "Stream", "Address", "Line"])),
+    ];
+    for block in found.blocks.iter().take(LISTED) {
+        let text = row([
+            &Bytes(block.size).to_string(),
+            &block.age.map(|age| Count(age as u64).to_string()).unwrap_or_default(),
+            block.role.name(),
+            &block.stream.to_string(),
+            &format!("{:#x}", block.address),
+            &blame_name(workload, block.blame),
+        ]);
+        paragraphs.push(Tone::Plain.row(text).about(block.blame));
+    }
+    if found.blocks.len() > LISTED {
+        let more = count_of(found.blocks.len() - LISTED, "smaller one");
+        paragraphs.push(Tone::Dim.says(format!("And {more}, which `--format json` lists.")));
     }
     paragraphs
 }

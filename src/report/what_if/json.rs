@@ -6,7 +6,7 @@ use crate::alloc::ModelCheck;
 use crate::analysis::{Comparison, Conclusion, Overhead, Replay, ReplayMismatch, ScorecardRow, SettingResult, Tuning};
 use crate::device::Budget;
 use crate::report::steps::stop_json::{StopJson, stop_json};
-use crate::workload::{DryRunNote, Workload};
+use crate::workload::{AppliedEdit, DryRunNote, Workload};
 
 #[derive(Serialize)]
 pub struct ReplaysJson<T> {
@@ -20,6 +20,8 @@ pub struct ReplaysJson<T> {
     results: Vec<ResultJson<T>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dry_run: Option<DryRunNote>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    edits: Vec<AppliedEdit>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +59,7 @@ fn replays<T>(
         replay_mismatch,
         results,
         dry_run: workload.evidence.dry_run().cloned(),
+        edits: workload.edits().to_vec(),
     }
 }
 

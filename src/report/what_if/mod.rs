@@ -3,6 +3,7 @@
 pub mod comparison;
 pub mod cure;
 pub mod dry_run;
+pub mod edits;
 pub mod fit_json;
 pub mod fitting;
 pub mod json;
