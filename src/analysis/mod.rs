@@ -45,7 +45,7 @@ pub use what_if::edits::{EditCure, NeedSearch, RunOutcome};
 pub use what_if::failed_run::FailedRun;
 pub use what_if::fit::{FitCaveat, FitResult, SAFETY_PERCENT, SettingFit, fit};
 pub use what_if::overhead::Overhead;
-pub use what_if::replay::{Replay, ReplayMismatch};
+pub use what_if::replay::{Replay, ReplayMismatch, replay_mismatch};
 pub use what_if::scorecard::{ScorecardRow, scorecard};
 pub use what_if::suspects::{Harm, HarmfulOption};
 pub use what_if::trial::{Cure, CureCondition, TrialOutcome};

@@ -17,6 +17,7 @@ use crate::dry_run::{
     DryRun, DryRunError, DryRunOptions, RunProgress, SideEffects, TimeLimit, UnsavedSnapshot, default_host_memory,
     dry_run,
 };
+use crate::format::SourceFiles;
 use crate::record::{check_output, pass_on_status, save_snapshot};
 use crate::report::{self, Paragraph, Tone, json};
 use crate::sandbox::Protection;
@@ -117,6 +118,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
     let text = || {
         let mut text = report::dry_run(&run.found, file.unwrap_or(Path::new("")));
+        if let Some(workload) = run.found.devices.first().map(|device| &device.setup.workload) {
+            text = report::with_source(text, &SourceFiles::of(workload), workload);
+        }
         text.extend(side_effects(&run.effects));
         text.extend(file.map(|file| {
             let file = shell_word(&report::file_argument(file));

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
-use super::output::{Format, remark, show, with_progress};
+use super::output::{ReportFormat, remark, with_progress};
 use crate::analysis::{Explanation, MemoryBreakdown, explain, moment_at};
 use crate::base::{count_of, shell_word};
+use crate::edit::Query;
 use crate::engine::{OpenedFile, Setup};
-use crate::format::siblings;
+use crate::format::{SourceFiles, siblings};
+use crate::report::html::PagePicture;
 use crate::report::json::{AnyDevice, Devices};
 use crate::report::{self, Commands, Paragraph, Tone};
+use crate::tui::Inspector;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,10 +24,16 @@ pub struct Arguments {
     #[arg(value_name = "FILE")]
     pub more: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
     /// Report on what is live after this many steps or events
     #[arg(long, value_name = "N")]
     at: Option<usize>,
+    /// With --at, list the live blocks that match, as in 'train.py:12 size>1MiB'
+    #[arg(long = "where", value_name = "QUERY", requires = "at", value_parser = Query::parse)]
+    query: Option<Query>,
+    /// Quote the blamed lines of source in a page too, as the text always does
+    #[arg(long)]
+    source: bool,
 }
 
 struct Explained {
@@ -34,10 +43,16 @@ struct Explained {
     commands: Commands,
 }
 
-pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
+pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) -> Result<()> {
+    let with_source = *source || *format == ReportFormat::Text;
     if !more.is_empty() || input.is_several() {
         ensure!(at.is_none(), "--at is for one file; name that rank's file");
-        return super::ranks::main(&[std::slice::from_ref(&input.file), more].concat(), &input.flags, *format);
+        return super::ranks::main(
+            &[std::slice::from_ref(&input.file), more].concat(),
+            &input.flags,
+            *format,
+            with_source,
+        );
     }
     let mut opened = with_progress(|progress| OpenedFile::file(&input.file, None, input.flags.limits(), progress))?;
     let choices = input.flags.choices().with_program_first();
@@ -46,11 +61,15 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
         log.messages.retain(|message| choices.gpu.is_none_or(|gpu| message.gpus.contains(&gpu)));
     }
     let message_json = || log.iter().flat_map(report::json::messages).map(AnyDevice::WithMessages);
-    let wants_heap =
-        at.is_some() || !choices.placers.is_empty() || choices.capacity.is_some() || choices.dump.is_some();
+    let wants_heap = at.is_some()
+        || !choices.placers.is_empty()
+        || choices.capacity.is_some()
+        || choices.dump.is_some()
+        || !choices.edits.is_empty();
     if let Some(log) = log.as_ref().filter(|_| opened.gpus.is_empty() && !wants_heap) {
         ensure!(!log.messages.is_empty(), "{}: no message names that GPU", input.name());
-        return Ok(show(*format, || report::message::messages(log), || Devices { devices: message_json().collect() })?);
+        let json = || Devices { devices: message_json().collect() };
+        return format.show(&input.name(), || Ok(report::message::messages(log)), || Ok(json()), || Ok(Vec::new()));
     }
     let gpus = opened.runnable()?;
     if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
@@ -65,19 +84,35 @@ pub fn main(Arguments { input, more, format, at }: &Arguments) -> Result<()> {
     }
     let mut devices = Vec::new();
     for index in choices.candidates(&gpus) {
-        if gpus[index].evidence.is_blank() {
+        // An edit is of the one GPU whose allocations it was matched with.
+        let own = choices.picking(&gpus, index);
+        let is_main = (own.gpu, own.dump) == (main_setup.choices.gpu, main_setup.choices.dump);
+        if gpus[index].evidence.is_blank() || !is_main && !choices.edits.is_empty() {
             continue;
         }
-        let setup = Setup::new(&gpus, &choices.picking(&gpus, index))?.only(0);
+        let setup = if is_main { main_setup.only(0) } else { Setup::new(&gpus, &own)?.only(0) };
         let found = with_progress(|progress| explain(&setup, progress)).with_context(|| input.name())?;
         // Each GPU counts its own events, so a number is a moment of only one.
-        let at = at.filter(|_| is_same_gpu(&setup, &main_setup));
-        let at = at.map(|position| moment_at(&setup, &found.job, position, None)).transpose()?;
+        let at = at.filter(|_| is_main);
+        let at = at.map(|position| moment_at(&setup, &found.job, position, query.as_ref())).transpose()?;
         devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
     }
     let others = || log.as_ref().map_or_else(Vec::new, |log| report::message::other_messages(log, None));
     let json = || Devices { devices: devices.iter().map(json).chain(message_json()).collect() };
-    Ok(show(*format, || report::spaced([text(&devices, &main_setup), others()]), json)?)
+    let pictures = || match devices.iter().find(|device| is_same_gpu(&device.setup, &main_setup)) {
+        Some(main) => pictures(&main.setup, &main.found, *at),
+        None => Ok(Vec::new()),
+    };
+    let text = || Ok(report::spaced([text(&devices, &main_setup, with_source), others()]));
+    format.show(&main_setup.workload.title, text, || Ok(json()), pictures)
+}
+
+/// For a page: after `at` steps, or else at the last OOM, or else at the peak.
+pub fn pictures(setup: &Setup, found: &Explanation, at: Option<usize>) -> Result<Vec<PagePicture>> {
+    let after_oom =
+        found.verdicts.last().map(|verdict| verdict.oom.event).or(setup.workload.last_oom()).map(|step| step + 1);
+    let position = at.or(after_oom).unwrap_or(found.peak.moment.position);
+    Ok(with_progress(|progress| Inspector::at(setup.clone(), position, progress))?.page_pictures())
 }
 
 /// They may be of the same job, or of a later run that has left this file behind.
@@ -102,7 +137,7 @@ fn json(Explained { setup, found, at, commands }: &Explained) -> AnyDevice<'_> {
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
-fn text(devices: &[Explained], main: &Setup) -> Vec<Paragraph> {
+fn text(devices: &[Explained], main: &Setup, with_source: bool) -> Vec<Paragraph> {
     if devices.is_empty() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }
@@ -128,6 +163,9 @@ fn text(devices: &[Explained], main: &Setup) -> Vec<Paragraph> {
         }
         if devices.len() > 1 || setup.choices.dump.is_some() || !evidence.has_usual_owner() {
             paragraphs[0].text.insert_str(0, &format!("{owner}: "));
+        }
+        if with_source {
+            paragraphs = report::with_source(paragraphs, &SourceFiles::of(&setup.workload), &setup.workload);
         }
         sections.push(paragraphs);
     }

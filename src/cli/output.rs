@@ -9,6 +9,7 @@ use crossterm::terminal::{Clear, ClearType};
 use serde::Serialize;
 
 use crate::base::{Progress, plain};
+use crate::report::html::{self, PagePicture};
 use crate::report::{Paragraph, Tone};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -16,6 +17,34 @@ pub enum Format {
     #[default]
     Text,
     Json,
+}
+
+/// For a report that can also be a page.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+    /// One page to share, with the Timeline, the Map and the Tree
+    Html,
+}
+
+impl ReportFormat {
+    pub fn show<J: Serialize>(
+        self,
+        title: &str,
+        text: impl FnOnce() -> anyhow::Result<Vec<Paragraph>>,
+        json: impl FnOnce() -> anyhow::Result<J>,
+        pictures: impl FnOnce() -> anyhow::Result<Vec<PagePicture>>,
+    ) -> anyhow::Result<()> {
+        let mut printer = Printer::new(io::stdout());
+        match self {
+            Self::Text => printer.print(0, &text()?)?,
+            Self::Json => printer.json(&json()?, true)?,
+            Self::Html => printer.out.write_all(html::page(title, &text()?, &pictures()?).as_bytes())?,
+        }
+        Ok(printer.finish()?)
+    }
 }
 
 /// On a terminal it colours and wraps. In a pipe each paragraph is one plain line.

@@ -7,30 +7,26 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::input::SetupFlags;
-use super::output::{Format, show, with_progress};
+use super::output::{ReportFormat, with_progress};
 use crate::analysis::{Explanation, RankRow, explain};
 use crate::base::Progress;
 use crate::engine::{self, Setup};
+use crate::format::SourceFiles;
 use crate::ranks::{Ranks, ranks};
 use crate::report::{self, Commands, Paragraph, Tone, json};
 
-pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: Format) -> Result<()> {
+pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: ReportFormat, with_source: bool) -> Result<()> {
     flags.ensure_none()?;
     let found = with_progress(|progress| ranks(paths, None, flags.limits(), progress))?;
     let Some(lead) = found.lead() else {
         bail!(report::no_recording(&found, &paths[0]));
     };
-    match format {
-        Format::Text => {
-            let text = text(&found, lead, flags)?;
-            show(format, || text, || ())?;
-        }
-        Format::Json => {
-            let devices = found.rows.par_iter().map(|row| device(row, flags)).collect::<Result<Vec<Value>>>()?;
-            show(format, Vec::new, || json::ranks(&found, devices))?;
-        }
-    }
-    Ok(())
+    let json = || {
+        let devices = found.rows.par_iter().map(|row| device(row, flags)).collect::<Result<Vec<Value>>>()?;
+        Ok(json::ranks(&found, devices))
+    };
+    let pictures = || explained(lead, flags).and_then(|(setup, found)| super::explain::pictures(&setup, &found, None));
+    format.show(&report::rank_name(lead), || text(&found, lead, flags, with_source), json, pictures)
 }
 
 /// Its file is read again, since the traces of all the ranks would not fit in memory together.
@@ -42,10 +38,13 @@ fn explained(row: &RankRow, flags: &SetupFlags) -> Result<(Setup, Explanation)> 
     Ok((setup, found))
 }
 
-fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags) -> Result<Vec<Paragraph>> {
+fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags, with_source: bool) -> Result<Vec<Paragraph>> {
     let (setup, explanation) = explained(lead, flags)?;
     let commands = Commands::new(&lead.file, &setup);
     let mut detail = report::summary(&explanation, &setup.workload, &commands);
+    if with_source {
+        detail = report::with_source(detail, &SourceFiles::of(&setup.workload), &setup.workload);
+    }
     detail.insert(0, Tone::Heading.says(format!("On {}, GPU {}:", report::rank_name(lead), lead.gpu)));
     detail.push(Tone::Dim.says(format!("For all of its report: `{}`", commands.line("explain"))));
     Ok(report::spaced([report::ranks_lead(found), report::ranks_table(found), detail, report::skipped_files(found)]))

@@ -12,7 +12,7 @@ use super::output::{remark, with_progress};
 use crate::analysis::explain;
 use crate::base::{count_of, shell_word};
 use crate::engine::{self, Setup, SetupChoices};
-use crate::format::Limits;
+use crate::format::{Limits, SourceFiles};
 use crate::record::{
     DetachedJob, JobEnding, RecordOptions, RecordOutcome, StopRule, check_output, leave_terminal, log_of,
     pass_on_status, record,
@@ -177,11 +177,8 @@ fn verdicts(path: &Path, program: &[OsString]) -> Result<Vec<Paragraph>> {
     for (index, workload) in gpus.iter().enumerate().filter(|(_, workload)| workload.last_oom().is_some()) {
         let setup = Setup::new(&gpus, &SetupChoices::default().picking(&gpus, index))?;
         let found = with_progress(|progress| explain(&setup, progress))?;
-        paragraphs.extend(report::after_recording(
-            &found,
-            workload,
-            &Commands::new(path, &setup).with_program(program),
-        ));
+        let verdict = report::after_recording(&found, workload, &Commands::new(path, &setup).with_program(program));
+        paragraphs.extend(report::with_source(verdict, &SourceFiles::of(workload), workload));
     }
     Ok(paragraphs)
 }

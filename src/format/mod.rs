@@ -20,7 +20,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
-pub use output::{Output, write_atomically};
+pub use output::{Output, PAGE_START, write_atomically};
 pub use problem::{FileError, ReadError};
 pub use python::{NoSource, SourceFiles, python_file};
 pub use siblings::{is_group, members, siblings, without_process_tags};

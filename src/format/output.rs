@@ -10,6 +10,9 @@ use tempfile::NamedTempFile;
 
 use super::{minimalloc, scenario, snapshot};
 
+/// How every page of ours starts.
+pub const PAGE_START: &str = "<!DOCTYPE html>\n<html lang=\"en\">\n<meta name=\"generator\" content=\"vramscope\">\n";
+
 /// A kind of file that vramscope writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
@@ -17,6 +20,8 @@ pub enum Output {
     Snapshot,
     Log,
     Plan,
+    Page,
+    Screenshot,
 }
 
 impl Output {
@@ -46,6 +51,8 @@ impl Output {
             Self::Snapshot => "a memory snapshot",
             Self::Log => "a log of vramscope",
             Self::Plan => "a CSV with offsets",
+            Self::Page => "a page of vramscope",
+            Self::Screenshot => "a screenshot of vramscope",
         }
     }
 
@@ -56,6 +63,14 @@ impl Output {
             Self::Scenario => scenario::is_surely(&text),
             Self::Snapshot => head[0] == 0x80 && snapshot::has_own_key(&head[..head.len().min(FIRST_KEYS)]),
             Self::Plan => minimalloc::has_offsets(&text),
+            Self::Page => text.starts_with(PAGE_START),
+            // As text, a frame has its totals on the second line, and then a border.
+            Self::Screenshot => {
+                let as_svg =
+                    r"^<svg .* font-family=.'DejaVu Sans Mono',Menlo,Consolas,monospace. xml:space=.preserve.>\n";
+                let as_text = r"^.*\n .*free .* blocks?, largest .*\n[╭+]";
+                Regex::new(&format!("{as_svg}|{as_text}")).is_ok_and(|start| start.is_match(&text))
+            }
             Self::Log => {
                 Regex::new(r"^\d{4}-\S+Z +[A-Z]+ .*vramscope(::\w+)+: ").is_ok_and(|line| line.is_match(&text))
             }

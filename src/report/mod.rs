@@ -10,11 +10,12 @@ mod what_if;
 pub use failure::message;
 mod caveats;
 mod commands;
+pub mod html;
 pub mod json;
 mod names;
 mod source;
 
-pub use causes::{fix, noun as cause_noun, shape_name};
+pub use causes::{fix_and_saving, noun as cause_noun, shape_name};
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history, no_oom_opening};
 pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
@@ -65,11 +66,13 @@ pub struct Paragraph {
     pub indent: usize,
     /// Whose blocks it is about.
     pub blame: Option<Blame>,
+    /// Whether it only divides the live bytes by role or by line, as the Tree does.
+    pub is_breakdown: bool,
 }
 
 impl Tone {
     pub fn says(self, text: impl Into<String>) -> Paragraph {
-        Paragraph { tone: self, text: text.into(), is_row: false, indent: 0, blame: None }
+        Paragraph { tone: self, text: text.into(), is_row: false, indent: 0, blame: None, is_breakdown: false }
     }
 
     pub fn row(self, text: impl Into<String>) -> Paragraph {
@@ -84,6 +87,10 @@ impl Paragraph {
 
     pub fn is_blank(&self) -> bool {
         self.text.is_empty()
+    }
+
+    fn of_breakdown(self) -> Self {
+        Self { is_breakdown: true, ..self }
     }
 
     fn about(self, blame: Blame) -> Self {

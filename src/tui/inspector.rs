@@ -10,12 +10,13 @@ use ratatui::layout::Rect;
 
 use super::draw::{ClickTarget, RenderedFrame, Theme};
 use super::state::{
-    App, AppCommand, ChangeCommand, Exit, Home, JobFiles, Panel, Scores, TimeCommand, Work, WorkOutcome,
+    App, AppCommand, ChangeCommand, Exit, Files, Home, JobFiles, Panel, Revision, Scores, TimeCommand, Work,
+    WorkOutcome,
 };
 use super::{input, panels, work};
 use crate::alloc::Spec;
 use crate::base::Progress;
-use crate::engine::{Run, SetupChoices};
+use crate::engine::{EngineError, Run, Setup, SetupChoices};
 use crate::format::{FileStamp, Limits};
 use crate::record::DetachedJob;
 
@@ -38,6 +39,8 @@ pub struct Inspector {
     pub(super) app: App,
     pub(super) theme: Theme,
     pub(super) limits: Limits,
+    /// That of the last frame.
+    pub(super) screen: Rect,
     /// What a click does where, as of the last frame.
     targets: Vec<ClickTarget<AppCommand>>,
     /// Keys that came while work was under way.
@@ -71,6 +74,7 @@ impl Inspector {
             app: App::new(work, preferences.choices, preferences.baseline, home, input::help_pages),
             theme: preferences.theme,
             limits: preferences.limits,
+            screen: Rect::new(0, 0, 120, 40),
             targets: Vec::new(),
             typed_ahead: VecDeque::new(),
             program_files,
@@ -87,15 +91,23 @@ impl Inspector {
         }
     }
 
-    /// On a run that no file is behind.
+    /// At a position of a setup that no file is behind.
+    pub fn at(setup: Setup, position: usize, progress: &Progress) -> Result<Self, EngineError> {
+        Ok(Self::showing_revision(Revision::build(setup, progress)?, position))
+    }
+
     #[cfg(any(test, fuzzing))]
     pub fn showing(run: Run) -> Self {
-        use super::state::{Files, Revision};
+        let position = run.position();
+        Self::showing_revision(Revision::of(run), position)
+    }
+
+    fn showing_revision(revision: Revision, position: usize) -> Self {
         let mut inspector = Self::new(Some(PathBuf::new()), Preferences::default());
         let handle = inspector.app.take_ticket().expect("a file is being opened");
-        let position = run.position();
-        inspector
-            .finish(&handle.progress, Ok(WorkOutcome::Opened { revision: Revision::of(run), files: Files::default() }));
+        inspector.finish(&handle.progress, Ok(WorkOutcome::Opened { revision, files: Files::default() }));
+        // A plan's run would go on to find its Packing, and take no command meanwhile.
+        inspector.do_work_here();
         inspector.seek(position);
         inspector
     }
@@ -156,6 +168,7 @@ impl Inspector {
 
     pub(super) fn draw(&mut self, buffer: &mut Buffer) {
         let drawn = panels::draw(&self.app, self.theme, buffer);
+        self.screen = buffer.area;
         self.targets = drawn.targets;
         self.app.fit(drawn.fitted);
     }
@@ -182,6 +195,11 @@ impl Inspector {
         self.app.dismiss_message();
         for command in commands {
             self.app.apply(command);
+        }
+        match self.app.take_share_request().map(|request| self.share(request)) {
+            Some(Ok(work)) => self.app.start(work),
+            Some(Err(error)) => self.app.warn(error),
+            None => {}
         }
     }
 

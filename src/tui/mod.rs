@@ -11,9 +11,11 @@
 //! [`Inspector`] joins them, and `terminal` runs it on a real terminal.
 
 mod draw;
+mod editor;
 mod input;
 mod inspector;
 mod panels;
+mod share;
 mod state;
 mod terminal;
 mod work;

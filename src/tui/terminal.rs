@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex};
+use std::process::Command;
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
 use crossterm::event::{
@@ -18,6 +19,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
 use super::draw::ColourMode;
+use super::editor;
 use super::inspector::Inspector;
 use super::state::{AppCommand, Exit, Files, Session, TimeCommand, WorkOutcome};
 use super::work::{self, CardLink, CardMessage, recovery, scores};
@@ -33,6 +35,11 @@ const STACK: usize = 8 << 20;
 /// However fast messages come, a frame is drawn after this many.
 const MESSAGES_PER_FRAME: usize = 1000;
 
+/// How long the thread that reads keys may keep the terminal from an editor.
+const INPUT_TICK: Duration = Duration::from_millis(100);
+
+/// Whoever holds it for writing has the keys. A waiting writer comes before the next reader, which a mutex would not ensure.
+static KEYBOARD: RwLock<()> = RwLock::new(());
 /// What a panic said. It is printed once the terminal is back, where it can be read.
 static PANIC: Mutex<String> = Mutex::new(String::new());
 
@@ -146,6 +153,11 @@ impl EventLoop<'_> {
                 signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGTSTP)?;
                 *terminal = take_over(self.options.mouse)?;
             }
+            match self.inspector.app.take_line_to_edit().map(|line| editor::command(&line)) {
+                Some(Ok(command)) => *terminal = self.lend_terminal(command)?,
+                Some(Err(error)) => self.inspector.app.warn(error),
+                None => {}
+            }
             self.start_work();
             if let Some(news) = self.card.follow(self.inspector.run()) {
                 self.inspector.app.hear(news);
@@ -170,6 +182,19 @@ impl EventLoop<'_> {
             }
         }
         Ok(())
+    }
+
+    fn lend_terminal(&mut self, mut editor: Command) -> io::Result<Terminal> {
+        let _keyboard = KEYBOARD.write();
+        give_back();
+        // Our own standard input may be the file.
+        if let Ok(keys) = std::fs::File::open("/dev/tty") {
+            editor.stdin(keys);
+        }
+        if let Err(error) = editor.status() {
+            self.inspector.app.warn(format!("cannot run {}: {error}", editor.get_program().display()));
+        }
+        take_over(self.options.mouse)
     }
 
     fn take(&mut self, message: LoopMessage) -> io::Result<()> {
@@ -280,7 +305,13 @@ fn is_terminal_light() -> bool {
 fn forward_input(sender: UnboundedSender<LoopMessage>) {
     std::thread::spawn(move || {
         loop {
-            let event = crossterm::event::read();
+            let keyboard = KEYBOARD.read();
+            let event = match crossterm::event::poll(INPUT_TICK) {
+                Ok(false) => continue,
+                Ok(true) => crossterm::event::read(),
+                Err(error) => Err(error),
+            };
+            drop(keyboard);
             let has_failed = event.is_err();
             if sender.send(LoopMessage::Input(event)).is_err() || has_failed {
                 return;

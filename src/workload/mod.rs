@@ -102,6 +102,10 @@ impl Workload {
         self.edited.as_ref().map_or(self, |history| &history.original)
     }
 
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.steps == other.steps && self.evidence.older_requests().eq(other.evidence.older_requests())
+    }
+
     pub fn edits(&self) -> &[AppliedEdit] {
         self.edited.as_ref().map_or(&[], |history| &history.edits)
     }

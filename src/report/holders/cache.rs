@@ -1,11 +1,11 @@
 //! Why the cache grew, and when it was emptied.
 
 use crate::alloc::Obstacle;
-use crate::analysis::CacheFindings;
+use crate::analysis::{Blame, CacheFindings};
 use crate::base::{Bytes, Count, count_of};
 use crate::engine::{CacheMiss, Flush};
 use crate::report::failure::diagnosis::obstacle;
-use crate::report::{Paragraph, Tone, blame_name};
+use crate::report::{Paragraph, Tone, blame_name, missing_stack};
 use crate::workload::Workload;
 
 const LISTED: usize = 3;
@@ -22,7 +22,7 @@ pub fn cache(found: &CacheFindings, peak_reserved: u64, workload: &Workload) -> 
             let text = format!(
                 "{:>11}  {}, in {}. At {} {}, {}.",
                 Bytes(line.bytes),
-                blame_name(workload, line.blame),
+                asker(line.blame, line.example.step, workload),
                 count_of(line.segments, "segment"),
                 workload.step_noun(),
                 Count(line.example.step as u64 + 1),
@@ -35,7 +35,14 @@ pub fn cache(found: &CacheFindings, peak_reserved: u64, workload: &Workload) -> 
     paragraphs
 }
 
-/// Such as "a 3.89 GiB request just missed a 3.88 GiB block, with 30 GiB cached".
+fn asker(blame: Blame, step: usize, workload: &Workload) -> String {
+    match missing_stack(workload, step).filter(|_| blame == Blame::NoStack) {
+        Some(guess) => format!("no stack ({guess})"),
+        None => blame_name(workload, blame),
+    }
+}
+
+/// Such as "a 3.89 GiB request missed a 3.88 GiB block by 10 MiB, with 30 GiB cached".
 pub fn reason(miss: &CacheMiss) -> String {
     let (request, largest, cached) = (Bytes(miss.requested), Bytes(miss.largest), Bytes(miss.cached));
     let lacking = miss.requested.saturating_sub(miss.largest);
@@ -63,7 +70,7 @@ fn flushes(flushes: &[Flush], workload: &Workload) -> Option<Paragraph> {
 
 /// For the step at which one begins.
 pub fn flush(flush: &Flush, workload: &Workload) -> Paragraph {
-    let line = workload.stacks.blame(flush.stack).map(crate::analysis::Blame::Line);
+    let line = workload.stacks.blame(flush.stack).map(Blame::Line);
     let asker = line.map_or("a request".into(), |line| blame_name(workload, line));
     let text = format!(
         "A flush: the device has refused {asker}, so {} of cache goes back. The job stalls until the GPU is idle.",

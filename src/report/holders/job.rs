@@ -55,13 +55,13 @@ pub fn split(by_role: &ByRole) -> Paragraph {
         }
         line += &part;
     }
-    Tone::Plain.says(line.trim_end())
+    Tone::Plain.row(line.trim_end()).of_breakdown()
 }
 
 /// Every role that has more than a trace, with its main site, and then the largest tensors that the program named.
 pub fn roles(title: &str, breakdown: &RoleBreakdown, workload: &Workload) -> Vec<Paragraph> {
     let total = breakdown.by_role.total();
-    let mut paragraphs = vec![Tone::Heading.says(format!("{title}: {} asked for", Bytes(total)))];
+    let mut paragraphs = vec![Tone::Heading.says(format!("{title}: {} asked for", Bytes(total))).of_breakdown()];
     for role in breakdown.by_role.ranked().into_iter().filter(|&role| breakdown.by_role[role] >= total / 2000) {
         let bytes = breakdown.by_role[role];
         let main = breakdown.sites(Some(role), &workload.stacks).into_iter().find(|site| site.bytes >= bytes / 10);
@@ -74,7 +74,7 @@ pub fn roles(title: &str, breakdown: &RoleBreakdown, workload: &Workload) -> Vec
             role_name(role),
             source.unwrap_or_default()
         );
-        paragraphs.push(Tone::Plain.row(row.trim_end()));
+        paragraphs.push(Tone::Plain.row(row.trim_end()).of_breakdown());
     }
     paragraphs.extend(named_tensors(breakdown, |_| true));
     paragraphs

@@ -76,6 +76,7 @@ pub fn held(title: &str, holdings: &Holdings, workload: &Workload) -> Vec<Paragr
         paragraphs
             .push(Tone::Dim.row(row(rest.iter().map(|holder| holder.live).sum(), count_of(rest.len(), "other line"))));
     }
+    paragraphs = paragraphs.into_iter().map(Paragraph::of_breakdown).collect();
     if holdings.by_stream.len() > 1 {
         paragraphs.push(shares(holdings.by_stream.iter().map(|(stream, share)| (format!("stream {stream}"), *share))));
     }

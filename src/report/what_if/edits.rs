@@ -31,8 +31,9 @@ pub fn answer(edited: &RunOutcome, before: &RunOutcome, workload: &Workload) -> 
     };
     let figures = match (edited.needs, before.needs) {
         (Some(needs), Some(needed)) => {
-            let of = edited.available.map(|available| format!(" of {}", Bytes(available))).unwrap_or_default();
-            format!(" It needs {}{of}, {}.", Bytes(needs), against(needs, needed))
+            let room =
+                edited.available.map(|available| format!(" It can have {}.", Bytes(available))).unwrap_or_default();
+            format!(" It needs {}, {}.{room}", Bytes(needs), against(needs, needed))
         }
         _ if replay.passes() && before.replay.passes() => {
             let held = replay.footprint();

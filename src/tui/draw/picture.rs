@@ -69,6 +69,21 @@ impl RenderedFrame {
         Self { buffer, colour_mode }
     }
 
+    /// For one panel: of the empty rows inside it, only one stays between two others.
+    pub fn without_spare_rows(mut self) -> Self {
+        let width = usize::from(self.buffer.area.width);
+        let is_empty =
+            |row: &[Cell]| row[1..width - 1].iter().all(|cell| cell.symbol() == " " && cell.bg == Color::Reset);
+        let mut rows: Vec<&[Cell]> = self.buffer.content.chunks(width).collect();
+        rows.dedup_by(|row, above| is_empty(row) && is_empty(above));
+        if rows.len() > 3 && is_empty(rows[rows.len() - 2]) {
+            rows.remove(rows.len() - 2);
+        }
+        self.buffer.area.height = rows.len() as u16;
+        self.buffer.content = rows.concat();
+        self
+    }
+
     fn rows(&self) -> impl Iterator<Item = Vec<CellRun<'_>>> {
         self.buffer.content.chunks(self.buffer.area.width.max(1).into()).map(runs_of)
     }

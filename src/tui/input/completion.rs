@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::line;
 use crate::alloc::{ALLOCATORS, PLAN_ALLOCATOR};
+use crate::edit::{Edit, EditAction, Query};
 use crate::format::built_in_names;
 use crate::tui::state::{Prompt, Session};
-use crate::workload::{KernelKind, Step};
+use crate::workload::{KernelKind, Role, Step};
 
 const MAX_CHOICES: usize = 200;
 
@@ -14,16 +15,19 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
     let (head, word) = prompt.before_cursor().split_at(prompt.word_start());
     let allocators = ALLOCATORS.into_iter().chain([&PLAN_ALLOCATOR]).map(|kind| kind.name.to_owned());
     let is_second_word = head.split_whitespace().count() == 1;
+    let is_in_edit = head.strip_prefix("what-if").is_some_and(Edit::looks_like);
     let words: Box<dyn Iterator<Item = String>> = match (head.split_whitespace().next(), session) {
-        (_, Some(session)) if prompt.is_search() => Box::new(live_names(session)),
+        (_, Some(session)) if prompt.is_search() || is_in_edit => Box::new(query_terms(session)),
         (None, _) => Box::new(line::verbs().map(String::from)),
         (Some("allocator"), _) => Box::new(allocators.chain(["all".into()])),
-        (Some("what-if"), _) => Box::new(settings(session).into_iter().chain(allocators)),
+        (Some("what-if"), _) => {
+            Box::new(settings(session).into_iter().chain(EditAction::VERBS.map(String::from)).chain(allocators))
+        }
         (Some("rule"), Some(session)) => {
             Box::new(session.sim().spec.info.examples.iter().map(|&option| option.to_owned()))
         }
         (Some("open"), _) => Box::new(files(word).into_iter().chain(built_in_names().map(String::from))),
-        (Some("save" | "diff" | "program"), _) => Box::new(files(word).into_iter()),
+        (Some("save" | "export" | "screenshot" | "diff" | "program"), _) => Box::new(files(word).into_iter()),
         (Some("gpu"), Some(session)) => {
             Box::new(session.files().gpus.iter().map(|workload| workload.evidence.gpu().to_string()))
         }
@@ -43,6 +47,16 @@ fn settings(session: Option<&Session>) -> Vec<String> {
     };
     let keys = tunables.searched_keys.iter().filter(|key| !tunables.first_to_try.starts_with(**key));
     [tunables.first_to_try.to_owned()].into_iter().chain(keys.map(|key| format!("{key}:"))).collect()
+}
+
+/// The lines that hold most, the roles, and the names of what is live.
+fn query_terms(session: &Session) -> impl Iterator<Item = String> {
+    const LINES: usize = 30;
+    let stacks = &session.workload().stacks;
+    let lines = session.revision().main_lines().iter().filter_map(|blame| blame.line()).take(LINES);
+    let roles =
+        Role::ALL.into_iter().filter(|_| session.facts().job.is_known).map(|role| format!("role:{}", role.name()));
+    lines.map(|line| Query::name_of(line, stacks)).chain(roles).chain(live_names(session))
 }
 
 fn op_names(session: &Session) -> impl Iterator<Item = String> {

@@ -16,6 +16,24 @@ const LEGEND: [(&str, &str); 6] = [
     ("▲ ━ ═ ▞", "a cut, seam or cursor; this step's block; the picked one; damage"),
 ];
 
+const EDITS: [(&str, &str); 5] = [
+    ("drop QUERY", "they are never made"),
+    ("scale FACTOR QUERY", "they are that many times as large"),
+    ("release QUERY", "they are freed by the end of their iteration, or with none before the next"),
+    ("pool QUERY", "they go to a pool of their own"),
+    ("empty-cache QUERY", "each follows a call of empty_cache"),
+];
+
+const TERMS: [(&str, &str); 7] = [
+    ("train.py:12  forward", "a line, file or function anywhere in the stack, or a buffer's name"),
+    ("blame:train.py:12", "that is the innermost line of your own; stack:none has no line"),
+    ("role:activations", "also phase:backward, stream:1 and pool:1"),
+    ("holder:self.kept", "the variable that holds it"),
+    ("size>1MiB  size<4GiB", "as requested"),
+    ("age>100", "in events; in an edit, its whole life"),
+    ("has:attn", "any part of a path or a name"),
+];
+
 pub fn pages() -> Vec<Page> {
     let mut pages = vec![Page::new("Keys", keys()), Page::new("Typing", commands())];
     pages.extend(
@@ -61,6 +79,11 @@ fn commands() -> Vec<Paragraph> {
     spaced([
         vec![Tone::Plain.says("Press : and type. Tab completes, and ↑ recalls earlier lines.")],
         section("Commands", commands),
+        section("Edits, after `:what-if`", EDITS.iter().map(|(edit, meaning)| entry(edit, 20, meaning))),
+        section(
+            "Queries, in an edit or after `/`. All their terms must hold",
+            TERMS.iter().map(|(term, meaning)| entry(term, 20, meaning)),
+        ),
         section("Steps (also just as a file has them)", steps),
     ])
 }

@@ -5,7 +5,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::tui::state::Way::{Back, Forward};
 use crate::tui::state::{
     AppCommand, ChangeCommand as Change, Landmark, MenuCommand as Menu, PagerCommand as Pager, PickCommand as Pick,
-    QuizReply, RanksCommand as Ranks, SessionCommand as Session, TimeCommand as Time, ViewCommand as View, Way,
+    PopupCommand as Popup, QuizReply, RanksCommand as Ranks, SessionCommand as Session, TimeCommand as Time,
+    ViewCommand as View, Way,
 };
 
 /// When a key applies. Where two that apply share a key, the earlier in the table wins.
@@ -14,6 +15,9 @@ pub enum KeyContext {
     Confirming,
     Leaving,
     AmongRanks,
+    AmongJumps,
+    AmongWhatIfs,
+    InPopup,
     Reading,
     Waiting,
     AskedFits,
@@ -21,6 +25,8 @@ pub enum KeyContext {
     AskedNumber,
     AskedChoice,
     InTree,
+    InMatches,
+    InSource,
     Home,
     Inspecting,
     Always,
@@ -35,7 +41,8 @@ pub enum HintCondition {
     Recorded,
     /// In a scenario, whose heap is small enough to be shown stage by stage.
     Staged,
-    Job,
+    /// Its stacks have lines.
+    Lines,
     /// The program was searched for holders.
     Holders,
     /// Address against time is shown.
@@ -96,13 +103,19 @@ const fn next(landmark: Landmark, way: Way) -> AppCommand {
 const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Confirming [Usually 0 "yes"] "" { "y" => AppCommand::Confirm }
     Confirming [Usually 0 "no"] "" { "n" => AppCommand::Escape }
-    Confirming [Usually 0 "command"] "" { ":" => AppCommand::Prompt(":") }
+    Confirming [Usually 0 "command"] "" { ":" => AppCommand::prompt(":") }
     Leaving [Usually 0 "leave it running"] "" { "enter l q" => AppCommand::Leave { stops_job: false } }
     Leaving [Usually 0 "stop it"] "" { "s" => AppCommand::Leave { stops_job: true } }
     Leaving [Usually 0 "stay"] "" { "esc" => AppCommand::Escape }
     AmongRanks [Usually 0 "choose"] "" { "↑ k" => AppCommand::Ranks(Ranks::Choose(Back)), "↓ j" => AppCommand::Ranks(Ranks::Choose(Forward)) }
     AmongRanks [Usually 0 "go into it"] "" { "enter" => AppCommand::Ranks(Ranks::Enter(None)) }
     AmongRanks [Usually 0 "close"] "" { "esc A" => AppCommand::Escape }
+    InPopup [Usually 0 "choose"] "" { "↑ k" => AppCommand::Popup(Popup::Choose(Back)), "↓ j" => AppCommand::Popup(Popup::Choose(Forward)) }
+    AmongJumps [Usually 0 "go"] "" { "enter → l" => AppCommand::Popup(Popup::Run(None)) }
+    AmongJumps [Usually 0 "go back"] "" { "← h" => AppCommand::Popup(Popup::RunEarlier) }
+    AmongWhatIfs [Usually 0 "try it"] "" { "enter" => AppCommand::Popup(Popup::Run(None)) }
+    AmongWhatIfs [Usually 0 "change it first"] "" { "tab :" => AppCommand::Popup(Popup::Type) }
+    InPopup [Usually 0 "close"] "" { "esc q w ;" => AppCommand::Escape }
     Reading [Usually 0 "page"] "" { "← h" => AppCommand::Pager(Pager::Turn(Back)), "→ l tab" => AppCommand::Pager(Pager::Turn(Forward)) }
     Reading [Usually 0 "scroll"] "" { "↑ k" => AppCommand::Pager(Pager::Scroll(Back)), "↓ j" => AppCommand::Pager(Pager::Scroll(Forward)) }
     Reading [] "" { "pgup" => AppCommand::Pager(Pager::ScrollFar(Back)), "pgdn space" => AppCommand::Pager(Pager::ScrollFar(Forward)) }
@@ -116,13 +129,15 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     AskedWhere [Usually 0 "pick"] "" { "↑ k" => AppCommand::pick(Pick::NextBlock(Back)), "↓ j" => AppCommand::pick(Pick::NextBlock(Forward)) }
     AskedWhere [Usually 0 "answer"] "" { "enter" => AppCommand::Session(Session::Answer(QuizReply::Yes)) }
     AskedWhere [Usually 0 "none of them"] "" { "n" => AppCommand::Session(Session::Answer(QuizReply::No)) }
-    AskedNumber [Usually 0 "type the answer"] "" { "enter" => AppCommand::Prompt(":answer ") }
+    AskedNumber [Usually 0 "type the answer"] "" { "enter" => AppCommand::prompt(":answer ") }
     AskedChoice [Usually 0 "or another number answers"] "" { "1" => AppCommand::Session(Session::Answer(QuizReply::Choice(1))) }
     InTree [Usually 2 "fold"] "" { "enter" => AppCommand::pick(Pick::Fold) }
+    InMatches [Usually 1 "sort"] "" { "s" => AppCommand::pick(Pick::SortMatches(None)) }
+    InSource [Usually 1 "open in $EDITOR"] "" { "enter" => AppCommand::Session(Session::OpenEditor) }
     Home [Usually 0 "choose"] "" { "↑ k" => AppCommand::Menu(Menu::Choose(Back)), "↓ j" => AppCommand::Menu(Menu::Choose(Forward)) }
     Home [] "" { "pgup g home" => AppCommand::Menu(Menu::ChooseEnd(Back)), "pgdn G end" => AppCommand::Menu(Menu::ChooseEnd(Forward)) }
     Home [Usually 0 "open"] "" { "enter → l" => AppCommand::Menu(Menu::OpenChosen) }
-    Home [Usually 0 "open a file"] "" { "o :" => AppCommand::Prompt(":open ") }
+    Home [Usually 0 "open a file"] "" { "o :" => AppCommand::prompt(":open ") }
 };
 
 const TIME: &[Binding] = table! {
@@ -137,40 +152,44 @@ const TIME: &[Binding] = table! {
     Inspecting [Running 1 "now"] "the end, which for a running job is now" { "G end" => AppCommand::time(Time::Seek(usize::MAX)) }
     Inspecting [Usually 5 "play"] "play or pause; at now, freeze the view or let it go on" { "space" => AppCommand::time(Time::Play) }
     Inspecting [] "play slower, or faster" { "<" => AppCommand::time(Time::Speed(Back)), ">" => AppCommand::time(Time::Speed(Forward)) }
-    Inspecting [] "the peak of used memory" { "p" => AppCommand::time(Time::Peak) }
-    Inspecting [Job 3 "phase"] "in a job, the phase before, or the next"
-        { "(" => next(Landmark::Phase, Back), ")" => next(Landmark::Phase, Forward) }
-    Inspecting [Job 3 "iteration"] "likewise an iteration" { "{" => next(Landmark::Iteration, Back), "}" => next(Landmark::Iteration, Forward) }
-    Inspecting [] "the next OOM, or the one before" { "o" => next(Landmark::Oom, Forward), "O" => next(Landmark::Oom, Back) }
-    Inspecting [] "likewise a split (a cut)" { "c" => next(Landmark::Split, Forward), "C" => next(Landmark::Split, Back) }
-    Inspecting [] "likewise a merge" { "m" => next(Landmark::Merge, Forward), "M" => next(Landmark::Merge, Back) }
-    Inspecting [] "likewise a new segment (a reservation), or a rise of a pool's high-water mark" { "r" => next(Landmark::Reserve, Forward), "R" => next(Landmark::Reserve, Back) }
-    Inspecting [] "likewise a fault: a hazard or a rejection" { "f" => next(Landmark::Fault, Forward), "F" => next(Landmark::Fault, Back) }
-    Inspecting [SideBySide 2 "differ"] "likewise a step where two allocators first part, or one grows or fails and another does not"
-        { "d" => next(Landmark::Difference, Forward), "D" => next(Landmark::Difference, Back) }
+    Inspecting [Usually 3 "jump"] "jump: to an OOM, a peak, a flush, a split, a merge, a fault, a phase and more"
+        { ";" => AppCommand::Session(Session::Jumps) }
+};
+
+/// The menu of jumps names these, so the help does not.
+const JUMPS: &[Binding] = table! {
+    Inspecting [] "" { "p" => AppCommand::time(Time::Peak) }
+    Inspecting [] "" { "(" => next(Landmark::Phase, Back), ")" => next(Landmark::Phase, Forward) }
+    Inspecting [] "" { "{" => next(Landmark::Iteration, Back), "}" => next(Landmark::Iteration, Forward) }
+    Inspecting [] "" { "o" => next(Landmark::Oom, Forward), "O" => next(Landmark::Oom, Back) }
+    Inspecting [] "" { "c" => next(Landmark::Split, Forward), "C" => next(Landmark::Split, Back) }
+    Inspecting [] "" { "m" => next(Landmark::Merge, Forward), "M" => next(Landmark::Merge, Back) }
+    Inspecting [] "" { "r" => next(Landmark::Reserve, Forward), "R" => next(Landmark::Reserve, Back) }
+    Inspecting [] "" { "f" => next(Landmark::Fault, Forward), "F" => next(Landmark::Fault, Back) }
+    Inspecting [] "" { "d" => next(Landmark::Difference, Forward), "D" => next(Landmark::Difference, Back) }
 };
 
 const BLOCKS: &[Binding] = table! {
     Inspecting [Usually 5 "pick"] "pick a segment in Map, a block in Chain, a bin in Bins, a line in Why, a row in Tree (enter folds it)"
         { "↑ k" => AppCommand::Session(Session::Move(None, Back)), "↓ j" => AppCommand::Session(Session::Move(None, Forward)) }
-    Inspecting [Picked 2 "block"] "pick the block before, or after"
+    Inspecting [Picked 3 "block"] "pick the block before, or after"
         { "[" => AppCommand::pick(Pick::NextBlock(Back)), "]" => AppCommand::pick(Pick::NextBlock(Forward)) }
-    Inspecting [Picked 2 "its alloc"] "go to the picked block's beginning: its allocation" { "b" => AppCommand::time(Time::ToAllocation) }
-    Inspecting [Picked 2 "its free"] "go to its end: its free" { "e" => AppCommand::time(Time::ToFree) }
-    Inspecting [Picked 2 "free now"] "free it now" { "x" => AppCommand::change(Change::FreePicked) }
-    Inspecting [Usually 5 "find"] "find by name, source line, size (4MiB, >1GiB) or segment (#3)" { "/" => AppCommand::Prompt("/") }
+    Inspecting [Picked 3 "its alloc"] "go to the picked block's beginning: its allocation" { "b" => AppCommand::time(Time::ToAllocation) }
+    Inspecting [Picked 3 "its free"] "go to its end: its free" { "e" => AppCommand::time(Time::ToFree) }
+    Inspecting [Picked 3 "free now"] "free it now; in a trace, the later events stay" { "x" => AppCommand::change(Change::FreePicked) }
+    Inspecting [Usually 3 "find"] "find and list blocks, by a query (train.py:12 size>1MiB), a name, a size or a segment (#3)" { "/" => AppCommand::prompt("/") }
     Inspecting [Searched 1 "match"] "the next lit block, or the one before"
         { "n" => AppCommand::pick(Pick::NextLit(Forward)), "N" => AppCommand::pick(Pick::NextLit(Back)) }
 };
 
 const CHANGES: &[Binding] = table! {
-    Inspecting [Usually 3 "command"] "type a step or a command; in the past, a step forks the run" { ":" => AppCommand::Prompt(":") }
-    Inspecting [] "start to type an allocation" { "i" => AppCommand::Prompt(":alloc ") }
-    Inspecting [Edited 3 "undo"] "undo a change" { "u" => AppCommand::change(Change::Undo) }
+    Inspecting [Usually 3 "command"] "type a step or a command; in the past, a step forks the run" { ":" => AppCommand::prompt(":") }
+    Inspecting [] "start to type an allocation" { "i" => AppCommand::prompt(":alloc ") }
+    Inspecting [Edited 2 "undo"] "undo a change" { "u" => AppCommand::change(Change::Undo) }
     Inspecting [] "redo it" { "ctrl-r" => AppCommand::change(Change::Redo) }
     Inspecting [Edited 4 "undo all"] "undo all changes, back to where you left the file" { "U" => AppCommand::change(Change::UndoAll) }
     Inspecting [SideBySide 2 "allocator"] "look into the next allocator; with only one, choose others" { "a" => AppCommand::Session(Session::NextLane) }
-    Inspecting [Recorded 4 "what if"] "what if: another setting or rule, beside this run" { "w" => AppCommand::Session(Session::SuggestWhatIf) }
+    Inspecting [Recorded 1 "what if"] "what if: a fix, an edit of what is picked, a setting or a rule, beside this run" { "w" => AppCommand::Session(Session::SuggestWhatIf) }
     Inspecting [Recorded 4 "tune"] "tune: search the allocator's settings" { "T" => AppCommand::Session(Session::Tune) }
     Inspecting [Lifetimes 2 "plan"] "plan: the best packing beside this run; again drops it" { "P" => AppCommand::change(Change::Plan) }
     Inspecting [Ranks 1 "ranks"] "all the ranks of the job" { "A" => AppCommand::Ranks(Ranks::Show) }
@@ -180,12 +199,13 @@ const CHANGES: &[Binding] = table! {
 };
 
 const VIEW: &[Binding] = table! {
-    Inspecting [Recorded 4 "sort"] "sort segments by address, free bytes or size" { "s" => AppCommand::view(View::Sort) }
+    Inspecting [Recorded 4 "sort"] "sort segments by address, free bytes or size; in Matches, by size, age or line" { "s" => AppCommand::view(View::Sort) }
     Inspecting [Usually 5 "panel"] "focus the next panel, or the one before"
         { "tab" => AppCommand::view(View::FocusNext(Forward)), "shift-tab" => AppCommand::view(View::FocusNext(Back)) }
     Inspecting [Usually 5 "enlarge"] "enlarge the focused panel, or restore it" { "z" => AppCommand::view(View::Enlarge) }
     Inspecting [Usually 5 "zoom"] "zoom the Map in, or out to the whole card; time, if the Timeline or the Packing has the focus"
         { "+ =" => AppCommand::view(View::Zoom(Forward)), "-" => AppCommand::view(View::Zoom(Back)) }
+    Inspecting [Lines 3 "source"] "the Source around the picked or blamed line; there, enter opens $EDITOR" { "S" => AppCommand::Session(Session::Source) }
     Inspecting [Packing 3 "other view"] "the Packing, which is address against time, or the usual panels" { "V" => AppCommand::Session(Session::Packing) }
     Inspecting [Packing 3 "zoom addresses"] "zoom the Packing's addresses in, or out"
         { "y" => AppCommand::view(View::ZoomAddresses(Forward)), "Y" => AppCommand::view(View::ZoomAddresses(Back)) }
@@ -211,7 +231,7 @@ pub const GROUPS: &[KeyGroup] = &[
 ];
 
 pub fn bindings() -> impl Iterator<Item = &'static Binding> {
-    OF_OVERLAYS_AND_QUESTIONS.iter().chain(GROUPS.iter().flat_map(|group| group.bindings))
+    OF_OVERLAYS_AND_QUESTIONS.iter().chain(JUMPS).chain(GROUPS.iter().flat_map(|group| group.bindings))
 }
 
 /// As the table spells it.
@@ -266,7 +286,7 @@ impl Binding {
     /// What a click on its hint does. Of a pair of arrows or brackets, that is the one that goes forward.
     pub fn clicked(&self) -> AppCommand {
         let is_backward = matches!(first_name(self.keys[0].0), "←" | "↑" | "[" | "(" | "{" | ",");
-        self.keys[usize::from(is_backward)].1.clone()
+        self.keys[usize::from(is_backward && self.keys.len() > 1)].1.clone()
     }
 
     /// For the footer: `←→`, `tab`. A second key is left out if it has letters.

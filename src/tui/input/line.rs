@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::alloc::Spec;
 use crate::base::unknown;
+use crate::edit::Edit;
 use crate::format::scenario::{VERBS, squeeze};
-use crate::tui::state::{AppCommand, ChangeCommand, QuizReply, SessionCommand, TimeCommand};
+use crate::tui::state::{AppCommand, ChangeCommand, QuizReply, SessionCommand, ShareRequest, TimeCommand};
 use crate::workload::Capacity;
 
 /// A command that is not a step.
@@ -19,10 +20,10 @@ const fn help(verb: &'static str, usage: &'static str, meaning: &'static str) ->
     LineHelp { verb, usage, meaning }
 }
 
-pub const COMMANDS: [LineHelp; 19] = [
+pub const COMMANDS: [LineHelp; 21] = [
     help("allocator", "SPEC…", "run on these, side by side; `all` is one of each kind, and none the file's own"),
     help("capacity", "SIZE", "change the device's size; `unlimited` is no limit"),
-    help("what-if", "SETTING…", "settings or SPECs, beside the first run"),
+    help("what-if", "EDIT or SETTING…", "an edit of the program, or settings or SPECs, beside the first run"),
     help("rule", "OPTION…", "change a rule of this allocator, such as fit:best, and keep the old run beside the new"),
     help("program", "[COMMAND]", "run an allocator of your own beside these; with no command, drop it"),
     help("plan", "", "run the best packing beside these, or drop it"),
@@ -36,6 +37,8 @@ pub const COMMANDS: [LineHelp; 19] = [
     help("open", "FILE", "open a file or a built-in scenario"),
     help("diff", "FILE", "show in the Tree what differs from that run's peak"),
     help("save", "[FILE]", "write the run as a scenario"),
+    help("export", "FILE [source]", "write the report as one HTML page; with `source`, it quotes the blamed lines"),
+    help("screenshot", "FILE", "save this frame, as .svg or .txt"),
     help("undo", "", "undo a change"),
     help("redo", "", "redo it"),
     help("quit", "", "quit"),
@@ -66,8 +69,11 @@ pub fn parse(line: &str) -> Result<AppCommand, String> {
         ("allocator" | "allocators", _) => {
             AppCommand::change(ChangeCommand::Allocators(specs(rest, Spec::parse_or_all)?.concat()))
         }
-        ("capacity" | "whatif" | "open" | "diff" | "answer" | "rule", "") => return Err(misused()),
+        ("capacity" | "whatif" | "open" | "diff" | "answer" | "rule" | "export" | "screenshot", "") => {
+            return Err(misused());
+        }
         ("capacity", _) => AppCommand::change(ChangeCommand::Capacity(Capacity::parse(rest)?)),
+        ("whatif", _) if Edit::looks_like(rest) => AppCommand::change(ChangeCommand::Edit(Edit::parse(rest)?)),
         ("whatif", _) => AppCommand::change(ChangeCommand::WhatIf(specs(rest, |text| Ok(text.to_owned()))?)),
         ("rule", _) => AppCommand::change(ChangeCommand::Rule(rest.split_whitespace().collect::<Vec<_>>().join(","))),
         ("program", "") => AppCommand::change(ChangeCommand::Programs(Vec::new())),
@@ -83,6 +89,14 @@ pub fn parse(line: &str) -> Result<AppCommand, String> {
         ("diff", _) => AppCommand::Session(SessionCommand::Diff(path(rest))),
         ("open", _) => AppCommand::Open(path(rest)),
         ("save" | "w", _) => AppCommand::Session(SessionCommand::Save((!rest.is_empty()).then(|| path(rest)))),
+        ("export", _) => {
+            let file = [" source", " --source"].into_iter().find_map(|word| rest.strip_suffix(word));
+            AppCommand::Share(ShareRequest::Page {
+                path: path(file.unwrap_or(rest).trim()),
+                with_source: file.is_some(),
+            })
+        }
+        ("screenshot", _) => AppCommand::Share(ShareRequest::Screenshot(path(rest))),
         ("undo", "") => AppCommand::change(ChangeCommand::Undo),
         ("redo", "") => AppCommand::change(ChangeCommand::Redo),
         ("help", _) => AppCommand::Help,
@@ -91,6 +105,7 @@ pub fn parse(line: &str) -> Result<AppCommand, String> {
         (word, _) if line.contains('(') || VERBS.iter().any(|step| squeeze(step.word) == word) => {
             AppCommand::change(ChangeCommand::Append(line.into()))
         }
+        _ if Edit::looks_like(line) => AppCommand::change(ChangeCommand::Edit(Edit::parse(line)?)),
         _ if usage(line).is_some() => return Err(misused()),
         _ => return Err(unknown("step or command", verb, &verbs().collect::<Vec<_>>())),
     })
@@ -124,6 +139,7 @@ pub fn touches_files(line: &str) -> bool {
     matches!(
         parse(line),
         Ok(AppCommand::Open(_)
+            | AppCommand::Share(_)
             | AppCommand::Session(
                 SessionCommand::Save(_) | SessionCommand::Diff(_) | SessionCommand::Change(ChangeCommand::Programs(_))
             ))

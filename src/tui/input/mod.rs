@@ -26,12 +26,16 @@ pub fn contexts(app: &App) -> &'static [KeyContext] {
         (Overlay::Leaving, _) => &[KeyContext::Leaving],
         (Overlay::Ranks(_), _) => &[KeyContext::AmongRanks, KeyContext::Always],
         (Overlay::Pager(_), _) => &[KeyContext::Reading],
+        (Overlay::Popup(popup), _) if popup.kind == PopupKind::Jumps => &[KeyContext::AmongJumps, KeyContext::InPopup],
+        (Overlay::Popup(_), _) => &[KeyContext::AmongWhatIfs, KeyContext::InPopup],
         (Overlay::Busy(_), _) if app.shows_progress() => &[KeyContext::Waiting],
         (_, None) => &[KeyContext::Home, KeyContext::Always],
-        (_, Some(None)) if app.session().is_some_and(|session| session.view().focus == Panel::Tree) => {
-            &[KeyContext::InTree, KeyContext::Inspecting, KeyContext::Always]
-        }
-        (_, Some(None)) => &[KeyContext::Inspecting, KeyContext::Always],
+        (_, Some(None)) => match app.session().map(|session| session.view().focus) {
+            Some(Panel::Tree) => &[KeyContext::InTree, KeyContext::Inspecting, KeyContext::Always],
+            Some(Panel::Matches) => &[KeyContext::InMatches, KeyContext::Inspecting, KeyContext::Always],
+            Some(Panel::Source) => &[KeyContext::InSource, KeyContext::Inspecting, KeyContext::Always],
+            _ => &[KeyContext::Inspecting, KeyContext::Always],
+        },
         (_, Some(Some(Question::Fits))) => &[KeyContext::AskedFits, KeyContext::Inspecting, KeyContext::Always],
         (_, Some(Some(Question::Where))) => &[KeyContext::AskedWhere, KeyContext::Inspecting, KeyContext::Always],
         (_, Some(Some(Question::Number(_)))) => &[KeyContext::AskedNumber, KeyContext::Inspecting, KeyContext::Always],
@@ -49,7 +53,7 @@ fn for_digit(key: KeyEvent, contexts: &[KeyContext]) -> Option<Vec<AppCommand>> 
             Some(vec![AppCommand::Session(SessionCommand::Answer(QuizReply::Choice(digit as usize)))])
         }
         KeyContext::AskedNumber => Some(vec![
-            AppCommand::Prompt(":answer "),
+            AppCommand::prompt(":answer "),
             AppCommand::Line(LineCommand::Edit(LineEdit::Insert(digit.to_string()))),
         ]),
         _ => None,
@@ -84,6 +88,7 @@ fn for_key(key: KeyEvent, app: &App) -> Option<AppCommand> {
         Overlay::Prompt(prompt) => for_prompt(key, prompt, app.session()),
         // Any other key is a no. Otherwise a later `y`, perhaps a letter of some name, would count as a yes.
         Overlay::Confirmation(_) => bound.or(Some(AppCommand::Escape)),
+        Overlay::Popup(_) => bound.or(key.code.as_char().map(|letter| AppCommand::Popup(PopupCommand::Key(letter)))),
         Overlay::None | Overlay::Pager(_) | Overlay::Busy(_) | Overlay::Ranks(_) | Overlay::Leaving => bound,
     }
 }
@@ -140,6 +145,7 @@ fn for_wheel(way: Way, with_control: bool, panel: Option<Panel>, app: &App) -> V
         Some(Panel::Why) => vec![AppCommand::view(ViewCommand::ScrollWhy(way))],
         Some(panel) => vec![AppCommand::Session(SessionCommand::Move(Some(panel), way))],
         None if matches!(app.overlay(), Overlay::Ranks(_)) => vec![AppCommand::Ranks(RanksCommand::Choose(way))],
+        None if matches!(app.overlay(), Overlay::Popup(_)) => vec![AppCommand::Popup(PopupCommand::Choose(way))],
         None if app.has_overlay() => vec![AppCommand::Pager(PagerCommand::Scroll(way))],
         None => vec![AppCommand::Menu(MenuCommand::Choose(way))],
     }

@@ -37,17 +37,22 @@ pub fn draw(canvas: &mut Canvas, screen: Rect, app: &App) {
             );
             hints(canvas, last, app);
         }
-        (Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Busy(_), Some(message)) => {
+        (
+            Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Popup(_) | Overlay::Busy(_),
+            Some(message),
+        ) => {
             banner(canvas, screen, &message.text, canvas.theme.tone(message.tone));
         }
-        (Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Busy(_), None) => hints(canvas, last, app),
+        (Overlay::None | Overlay::Ranks(_) | Overlay::Pager(_) | Overlay::Popup(_) | Overlay::Busy(_), None) => {
+            hints(canvas, last, app)
+        }
     }
 }
 
 /// How the line's verb is used, and what Tab would offer.
 fn guidance(prompt: &Prompt, session: Option<&Session>, width: u16) -> String {
     if prompt.is_search() {
-        return "A name, a source line, a size (4MiB, >1GiB) or a segment (#3)".into();
+        return "All must hold: train.py:12  forward  role:activations  stream:1  size>1MiB  age>100. Or a name, a size or a segment (#3)".into();
     }
     let mut text = usage(prompt.before_cursor()).map(|usage| format!("{usage}   ")).unwrap_or_default();
     let choices = choices(prompt, session);
@@ -94,7 +99,7 @@ fn is_now(occasion: HintCondition, session: Option<&Session>) -> bool {
         HintCondition::Picked => session.picked().is_some() && session.question().is_none(),
         HintCondition::Searched => session.highlight().is_some(),
         HintCondition::SideBySide => session.run().lanes.len() > 1,
-        HintCondition::Job => session.facts().job.iterations() > Some(0),
+        HintCondition::Lines => session.workload().evidence.is_recorded() && !session.workload().stacks.is_empty(),
         HintCondition::Holders => !session.facts().job.found.searches().is_empty(),
         HintCondition::Staged => !session.workload().evidence.is_recorded() && session.lane().has_small_heap(),
         HintCondition::Ranks => session.files().several_ranks().is_some(),

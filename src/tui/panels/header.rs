@@ -26,7 +26,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
     if let Some(rank) = rank.filter(|_| session.files().several_ranks().is_some()) {
         facts.push(canvas.strong(format!("  rank {rank}"), Paint::Accent));
     } else if session.run().lanes.len() == 1 || area.width >= 120 {
-        facts.push(canvas.painted(format!("  {}", session.lane().placer), Paint::Accent));
+        facts.push(canvas.painted(format!("  {}", session.lane().name()), Paint::Accent));
     }
     facts.push(canvas.dim(format!("  {}", device(session, card))));
 

@@ -3,7 +3,7 @@
 use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
-use super::{launch, lesson, timeline};
+use super::{edits, launch, lesson, timeline};
 use crate::alloc::ProgramHalt;
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
@@ -62,18 +62,27 @@ impl AreaSplit {
 pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let has_log = session.files().log.is_some() && !session.view().enlarged && whole.height >= 20;
     let log_rows = has_log.then_some(whole.height / 10);
-    let area = Rect { height: whole.height - log_rows.map_or(0, |rows| rows + 1), ..whole };
+    let mut area = Rect { height: whole.height - log_rows.map_or(0, |rows| rows + 1), ..whole };
     let focus = session.view().focus;
     let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
+    let lists = lists(area, session).filter(|_| !session.view().enlarged);
+    let list_rows = if is_tall { area.height / 4 } else { area.height * 2 / 5 };
+    if lists.is_some() {
+        area.height -= list_rows + 1;
+    }
     let split = if session.view().enlarged {
         One(focus)
+    } else if lists.is_some() && (!is_tall || !session.shows_job() && area.height < TALL_FROM_ROWS - 3) {
+        One(Panel::Map)
     } else if session.sim().halt().is_some() {
         halted(area, session, side, is_tall)
     } else if session.view().shows_packing {
         packed(area, session, is_tall)
+    } else if session.run().setup.has_original_lane {
+        edited(area, session, is_tall)
     } else if session.shows_job() && is_tall {
-        tall_job(area, session)
+        tall_job(area, session, lists.is_none())
     } else if session.shows_job() {
         short_job(area, session)
     } else if !session.workload().evidence.is_recorded() {
@@ -82,6 +91,10 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
         tall(area, session, side)
     } else {
         short(area, session, side)
+    };
+    let split = match lists {
+        Some(lists) => rows([(Fill(1), split), (holding(list_rows), lists)]),
+        None => split,
     };
     let split = match log_rows {
         Some(height) => rows([(Fill(1), split), (holding(height), One(Panel::Log))]),
@@ -93,10 +106,49 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     // A panel that found no room takes the place of a lesser one while it has the focus.
     let index_of = |panel: Panel| placed.iter().position(|place| place.panel == panel);
     if index_of(focus).is_none() {
-        let lesser = [Panel::Launch, Panel::Chain, Panel::Tree, Panel::Why].into_iter().find_map(index_of);
+        let lesser = [Panel::Launch, Panel::Chain, Panel::Tree, Panel::Why, Panel::Map].into_iter().find_map(index_of);
         placed[lesser.unwrap_or(0)].panel = focus;
     }
     placed
+}
+
+/// The Matches and the Source, which stand below all else while they are up.
+fn lists(area: Rect, session: &Session) -> Option<AreaSplit> {
+    let panels = session.panels();
+    Some(match [Panel::Matches, Panel::Source].map(|panel| panels.contains(&panel)) {
+        [false, false] => return None,
+        [true, true] if area.width >= TALL_FROM_COLUMNS => {
+            beside(One(Panel::Matches), One(Panel::Source), area.width * 3 / 5)
+        }
+        [true, true] if session.view().focus == Panel::Source => One(Panel::Source),
+        [true, _] => One(Panel::Matches),
+        [false, true] => One(Panel::Source),
+    })
+}
+
+/// For an edited program beside its original.
+///
+/// ```text
+///  ┌ Edits ──────────────┐
+///  ├ Map ────────────────┤
+///  ├ Tree ───────┬ Why ──┤   on a short screen, only the one with the focus
+///  ├ Timeline ───┴───────┤
+///  └─────────────────────┘
+/// ```
+fn edited(area: Rect, session: &Session, is_tall: bool) -> AreaSplit {
+    let answer = edits::rows(session, area.width.saturating_sub(4)).clamp(1, (area.height / 4).max(1));
+    let mut bands = vec![(holding(answer), One(Panel::Edits)), (Fill(1), One(Panel::Map))];
+    let holders = if session.facts().job.is_known { Panel::Tree } else { Panel::Chain };
+    if is_tall {
+        bands.push((holding(area.height / 4), beside(One(holders), One(Panel::Why), area.width / 2)));
+    } else if area.height >= 18 && !matches!(session.view().focus, Panel::Edits | Panel::Map | Panel::Timeline) {
+        bands.push((holding(area.height / 4), One(Panel::Why)));
+    }
+    let lanes = session.run().lanes.len() as u16;
+    if area.height >= 16 {
+        bands.push((holding(if is_tall { 2 * lanes } else { lanes }.min(area.height / 6)), One(Panel::Timeline)));
+    }
+    AreaSplit::Several(Direction::Vertical, bands)
 }
 
 /// For a lesson or the sandbox. No height hangs on the step, so that the picture holds still.
@@ -257,18 +309,24 @@ fn short(area: Rect, session: &Session, side: u16) -> AreaSplit {
 ///  ┌ Timeline ───────┬ Why ─────┐
 ///  ├ Map ────────────┤          │
 ///  │                 ├ Tree ────┤
-///  ├ Chain ──────────┼ Bins ┬ … ┤
+///  ├ Chain ──────────┼ Bins ┬ … ┤   Chain and Bins only while a block is picked, and Steps always
 ///  └─────────────────┴──────┴───┘
 /// ```
-fn tall_job(area: Rect, session: &Session) -> AreaSplit {
+fn tall_job(area: Rect, session: &Session, has_details: bool) -> AreaSplit {
     let side = (area.width * 45 / 100).clamp(54, 90);
-    let low = if is_inspecting(session) { area.height / 5 } else { area.height / 7 };
-    let upper = area.height - low - 1;
-    let why = why_rows(session, side).clamp(upper / 3, upper / 2);
-    let left = rows([(holding(upper * 40 / 100), One(Panel::Timeline)), (Fill(1), One(Panel::Map))]);
-    let right = rows([(holding(why), One(Panel::Why)), (Fill(1), One(Panel::Tree))]);
-    let details = beside(One(Panel::Chain), beside(One(Panel::Bins), One(Panel::Steps), side / 2 + 1), side);
-    rows([(Fill(1), beside(left, right, side)), (holding(low), details)])
+    let low = area.height / 7;
+    let upper = if has_details { area.height - low - 1 } else { area.height };
+    let why = why_rows(session, side).clamp(upper * 2 / 5, upper / 2);
+    let mut left = vec![(holding(upper * 40 / 100), One(Panel::Timeline)), (Fill(1), One(Panel::Map))];
+    let mut right = vec![(holding(why), One(Panel::Why)), (Fill(1), One(Panel::Tree))];
+    // The Tree keeps its height, since picking a row of it picks a block.
+    if has_details && is_inspecting(session) {
+        left.push((holding(low), One(Panel::Chain)));
+        right.push((holding(low), beside(One(Panel::Bins), One(Panel::Steps), side / 2 + 1)));
+    } else if has_details {
+        right.push((holding(low), One(Panel::Steps)));
+    }
+    beside(AreaSplit::Several(Direction::Vertical, left), AreaSplit::Several(Direction::Vertical, right), side)
 }
 
 /// ```text

@@ -5,6 +5,7 @@ mod bins;
 mod card_bar;
 mod chain;
 mod difference;
+mod edits;
 mod fill;
 mod footer;
 mod header;
@@ -15,9 +16,12 @@ mod lesson;
 mod log;
 mod map;
 mod marks;
+mod matches;
 mod overlays;
 mod packing;
+mod popup;
 mod ranks;
+mod source;
 mod steps;
 mod timeline;
 mod tree;
@@ -72,19 +76,23 @@ pub fn draw_alone(panel: Panel, app: &App, theme: Theme, buffer: &mut Buffer) ->
     if panel == Panel::Launch && !session.revision().shows_launch() {
         return Err("this step loads or launches no op");
     }
-    if panel != Panel::Packing && !session.panels().contains(&panel) {
+    if !matches!(panel, Panel::Packing | Panel::Source) && !session.panels().contains(&panel) {
         return Err("this file has nothing for that panel");
     }
     if buffer.area.width < 24 || buffer.area.height < 3 {
         return Err("a panel needs at least 24x3");
     }
+    draw_panel(panel, session, theme, buffer);
+    Ok(())
+}
+
+pub fn draw_panel(panel: Panel, session: &Session, theme: Theme, buffer: &mut Buffer) {
     let area = buffer.area;
     let mut canvas = Canvas { buffer, theme, targets: Vec::new() };
     let inside = frame(&mut canvas, area, Paint::Border);
     let caption = fill(&mut canvas, panel, inside, session, None, &mut ViewLimits::default());
     title(&mut canvas, area, panel, false, caption);
     finish(&mut canvas);
-    Ok(())
 }
 
 fn finish(canvas: &mut Canvas) {
@@ -110,6 +118,10 @@ fn body(canvas: &mut Canvas, area: Rect, app: &App, fitted: &mut ViewLimits) {
     match app.overlay() {
         // What lies under these takes no clicks.
         Overlay::Prompt(_) | Overlay::Confirmation(_) | Overlay::Leaving => canvas.targets.clear(),
+        Overlay::Popup(popup) => {
+            canvas.targets.clear();
+            popup::draw(canvas, area, popup);
+        }
         Overlay::Busy(busy) if app.shows_progress() => overlays::progress(canvas, area, &busy.progress),
         Overlay::Busy(_) | Overlay::Pager(_) | Overlay::Ranks(_) | Overlay::None => {}
     }
@@ -167,6 +179,9 @@ fn fill(
             difference::draw(canvas, inside, session, baseline, fitted)
         }
         Panel::Tree => tree::draw(canvas, inside, session, fitted),
+        Panel::Matches => matches::draw(canvas, inside, session),
+        Panel::Source => source::draw(canvas, inside, session),
+        Panel::Edits => edits::draw(canvas, inside, session),
         Panel::Bins => bins::draw(canvas, inside, session),
         Panel::Steps => steps::draw(canvas, inside, session),
         Panel::Timeline => timeline::draw(canvas, inside, session),

@@ -12,7 +12,7 @@ use crate::workload::{Role, Workload};
 
 const SIZE_COLUMNS: u16 = 11;
 /// The bars are left out of a narrower panel.
-const BARS_FROM: u16 = 52;
+const BARS_FROM: u16 = 50;
 const BAR_COLUMNS: u16 = 8;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, fitted: &mut ViewLimits) -> Caption {

@@ -38,7 +38,8 @@ pub fn draw(
 
     for (index, (place, line)) in area.rows().zip(shown).enumerate() {
         let paragraph = &paragraphs[line.paragraph];
-        let is_cut = index + 1 == shown.len() && hidden.first().is_some_and(|next| next.paragraph == line.paragraph);
+        let goes_on = |next: &WrappedLine| next.paragraph == line.paragraph || next.paragraph < why_text.essential;
+        let is_cut = index + 1 == shown.len() && hidden.first().is_some_and(goes_on);
         let is_lit = lit.is_some_and(|lit| lit.contains(&line.paragraph));
         let style = match lit {
             Some(_) if is_lit => canvas.theme.strong(Paint::Step),
@@ -65,15 +66,19 @@ pub fn draw(
     if let Some(heading) = heading {
         caption.detail = shorten(&heading.text, 30).into();
     } else if session.run().lanes.len() > 1 {
-        caption.detail = format!("on {}", session.lane().placer);
+        caption.detail = format!("on {}", session.lane().name());
     }
-    caption.legend.extend(stages(canvas, session, area.width.saturating_sub(8 + caption.detail.len() as u16)));
-    if let Some(next) = hidden.first() {
-        let is_essential = next.paragraph < why_text.essential;
-        if is_essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some()) {
-            caption.legend.push(vec![canvas.dim(format!("↓ {} more: tab here, then ↓ or z", hidden.len()))]);
-        }
+    let mut room = area.width.saturating_sub(8 + caption.detail.len() as u16);
+    if let Some(next) = hidden.first()
+        && (next.paragraph < why_text.essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some()))
+    {
+        // The stages and the advice give way to the sign that there is more.
+        let advice = if room >= 40 && lit.is_none() { ": tab here, then ↓ or z" } else { "" };
+        let more = vec![canvas.dim(format!("↓ {} more{advice}", hidden.len()))];
+        room = room.saturating_sub(width_of(&more) + 2);
+        caption.legend.push(more);
     }
+    caption.legend.splice(0..0, stages(canvas, session, room));
     caption
 }
 

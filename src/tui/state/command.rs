@@ -1,13 +1,16 @@
 //! Everything that the user can ask for. Commands are grouped by the part of the state that takes them, so that each
 //! part can match on all of its own.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
-use super::{Highlight, Panel, QuizReply};
+use super::{Highlight, Panel, PopupCommand, QuizReply};
 use crate::alloc::Spec;
+use crate::analysis::MatchOrder;
+use crate::edit::Edit;
 use crate::format::FileStamp;
 use crate::job::BranchPath;
-use crate::workload::Capacity;
+use crate::workload::{Capacity, LineId};
 
 #[derive(Clone, PartialEq)]
 pub enum AppCommand {
@@ -19,7 +22,7 @@ pub enum AppCommand {
     Escape,
     Help,
     /// Opens the `:` line, or the `/` line, with this typed.
-    Prompt(&'static str),
+    Prompt(Cow<'static, str>),
     Open(PathBuf),
     Sandbox,
     /// Into the start screen.
@@ -38,7 +41,15 @@ pub enum AppCommand {
     /// Closes the page that is up, and goes to the step that it names.
     Follow,
     Menu(MenuCommand),
+    Popup(PopupCommand),
+    Share(ShareRequest),
     Session(SessionCommand),
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ShareRequest {
+    Screenshot(PathBuf),
+    Page { path: PathBuf, with_source: bool },
 }
 
 /// For the line that is being typed.
@@ -112,8 +123,12 @@ pub enum SessionCommand {
     Explain,
     Tune,
     Compare,
-    /// Opens the `:` line with a likely setting to try.
+    /// Offers edits of what is picked, or else opens the `:` line with a likely setting to try.
     SuggestWhatIf,
+    Jumps,
+    /// Shows the Source, or hides it.
+    Source,
+    OpenEditor,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -150,6 +165,10 @@ pub enum PickCommand {
     /// Groups the Tree by holder, or by role again.
     Regroup,
     Find(String),
+    /// By this, or else by the next column.
+    SortMatches(Option<MatchOrder>),
+    /// A line of the Source.
+    Line(LineId),
     NextLit(Way),
 }
 
@@ -176,6 +195,8 @@ pub enum ChangeCommand {
     Allocators(Vec<Spec>),
     /// Settings or SPECs, as they were typed.
     WhatIf(Vec<String>),
+    /// After those that have been made.
+    Edit(Edit),
     /// Options for the allocator that is looked into. The result runs beside it.
     Rule(String),
     /// In place of the programs that run now.
@@ -192,6 +213,10 @@ pub enum ChangeCommand {
 
 /// Short ways to write a session's commands. They are functions, and not `From`, so that the key table can use them.
 impl AppCommand {
+    pub const fn prompt(text: &'static str) -> Self {
+        Self::Prompt(Cow::Borrowed(text))
+    }
+
     pub const fn time(command: TimeCommand) -> Self {
         Self::Session(SessionCommand::Time(command))
     }
@@ -240,6 +265,9 @@ impl Way {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Landmark {
     Oom,
+    Peak,
+    PeakReserved,
+    Flush,
     Split,
     Merge,
     Reserve,
@@ -247,4 +275,21 @@ pub enum Landmark {
     Difference,
     Phase,
     Iteration,
+}
+
+impl Landmark {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Oom => "OOM",
+            Self::Peak | Self::PeakReserved => "peak",
+            Self::Flush => "flush",
+            Self::Split => "split",
+            Self::Merge => "merge",
+            Self::Reserve => "new segment or rise of the high-water mark",
+            Self::Fault => "hazard or rejection",
+            Self::Difference => "step at which the allocators differ",
+            Self::Phase => "phase",
+            Self::Iteration => "iteration",
+        }
+    }
 }

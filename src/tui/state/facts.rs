@@ -4,12 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::analysis::{Causes, Forecast, Growth, Occasion, growth};
+use crate::format::SourceFiles;
 use crate::job::{Job, RoleHistory};
 use crate::workload::{Allocations, MarkKind, Step, Stream, Workload};
 
 #[derive(Clone, Default)]
 pub struct WorkloadFacts {
     pub job: Job,
+    pub sources: Arc<SourceFiles>,
     pub roles: RoleHistory,
     pub growth: Vec<Growth>,
     /// Of the last OOM that the program met.
@@ -29,7 +31,10 @@ pub struct WorkloadFacts {
 }
 
 impl WorkloadFacts {
-    pub fn of(workload: &Workload) -> Self {
+    /// They are of the program before any edit.
+    pub fn of(workload: &Arc<Workload>) -> Self {
+        let sources = Arc::new(SourceFiles::of(workload));
+        let workload = workload.original();
         let questions = workload.question_positions();
         let is_lesson =
             !questions.is_empty() || workload.marks.iter().any(|mark| matches!(mark.kind, MarkKind::Note(_)));
@@ -37,8 +42,16 @@ impl WorkloadFacts {
         let roles = RoleHistory::of(&job, workload);
         let last_oom = workload.last_oom().filter(|_| workload.evidence.is_trace());
         let causes = last_oom.map(|step| Causes::at(step, Occasion::Oom, &Allocations::of(workload), &job, workload));
-        let mut facts =
-            Self { growth: growth(workload, &job), causes, job, roles, questions, is_lesson, ..Self::default() };
+        let mut facts = Self {
+            growth: growth(workload, &job),
+            causes,
+            job,
+            sources,
+            roles,
+            questions,
+            is_lesson,
+            ..Self::default()
+        };
         // Nearly every step is on the stream of the one before, which saves a search of the set.
         let mut last = None;
         for step in &workload.steps {

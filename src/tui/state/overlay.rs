@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{PagerCommand, Prompt, Work};
+use super::{PagerCommand, Popup, Prompt, Work};
 use crate::base::Progress;
 use crate::report::Paragraph;
 use crate::report::message::CardBar;
@@ -13,6 +13,7 @@ pub enum Overlay {
     Prompt(Prompt),
     Confirmation(Confirmation),
     Pager(Pager),
+    Popup(Popup),
     Busy(Busy),
     /// The ranks of the job, with the index of the chosen row.
     Ranks(usize),

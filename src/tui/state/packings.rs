@@ -38,7 +38,7 @@ impl Packings {
     pub fn find(&self, lanes: &[usize], progress: &Progress) {
         progress.begin("Drawing", (self.setup.workload.steps.len() * lanes.len()) as u64);
         for &lane in lanes.iter().filter(|&&lane| self.found[lane].get().is_none()) {
-            match packing(&self.setup, &self.setup.placers[lane], progress) {
+            match packing(&self.setup.only(lane), &self.setup.placers[lane], progress) {
                 Err(EngineError::Cancelled(_)) => return,
                 found => _ = self.found[lane].set(found.map_err(|error| error.to_string())),
             }

@@ -3,7 +3,9 @@
 //! The caches live here, so undo takes them away with their run, and none can be read against another.
 
 use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::edit_results::EditResults;
 use super::facts::WorkloadFacts;
 use super::why_text::WhyText;
 use super::{Landmark, Packings, TimeAxis, Way};
@@ -12,12 +14,14 @@ use crate::base::Progress;
 use crate::engine::{EngineError, Lane, Run, Setup, Simulator, StepFlags};
 use crate::heap::SortedBlocks;
 use crate::job::{CallTree, RoleBreakdown, TreeGrouping};
+use crate::report::Paragraph;
 use crate::stage::{HeapViewTotals, RunExtents, StagePosition, StageView, StepStages};
-use crate::workload::{AskedQuestion, Question, Workload};
+use crate::workload::{AskedQuestion, LineId, Question, Workload};
 
 pub struct Revision {
     run: Run,
     facts: WorkloadFacts,
+    edit_results: EditResults,
     /// The lane that the panels look into.
     lane: usize,
     /// How much of the last step that lane shows. Until it is all, the others show none of it.
@@ -32,45 +36,63 @@ pub struct Revision {
     why_text: OnceCell<WhyText>,
     /// By grouping.
     trees: [OnceCell<CallTree>; 2],
+    bytes_by_line: OnceCell<BTreeMap<LineId, u64>>,
     main_lines: OnceCell<Vec<Blame>>,
+}
+
+/// Where the landmarks of one kind are.
+enum Places {
+    Flagged(StepFlags),
+    /// Positions, in order.
+    Listed(Vec<usize>),
+    Differing,
 }
 
 impl Revision {
     pub fn build(setup: Setup, progress: &Progress) -> Result<Self, EngineError> {
-        let workload = setup.workload.clone();
-        let (run, facts) = rayon::join(|| Run::build(setup, progress), || WorkloadFacts::of(&workload));
-        Ok(Self::with_facts(run?, facts))
+        Self::rebuild(setup, None, progress)
+    }
+
+    /// `known` spares a long trace from being read again.
+    pub fn rebuild(setup: Setup, known: Option<WorkloadFacts>, progress: &Progress) -> Result<Self, EngineError> {
+        let setup = setup.beside_original();
+        let facts = || known.unwrap_or_else(|| WorkloadFacts::of(&setup.workload));
+        let (run, (facts, results)) =
+            rayon::join(|| Run::build(setup.clone(), progress), || (facts(), EditResults::of(&setup, progress)));
+        Ok(Self { edit_results: results?, ..Self::with_facts(run?, facts) })
     }
 
     pub fn of(run: Run) -> Self {
-        let facts = WorkloadFacts::of(run.workload());
+        let facts = WorkloadFacts::of(&run.setup.workload);
         Self::with_facts(run, facts)
     }
 
     fn with_facts(run: Run, mut facts: WorkloadFacts) -> Self {
-        facts.forecasts = forecasts(&run.setup, &facts.growth, &Progress::default()).unwrap_or_default();
+        facts.forecasts = forecasts(&run.setup.only(0), &facts.growth, &Progress::default()).unwrap_or_default();
         let found = divergences(&run.setup, &Progress::default()).unwrap_or_default();
         facts.divergences = found.into_iter().flatten().map(|divergence| divergence.step + 1).collect();
         // A workload's notes are about other allocators, and a program needs the room.
         facts.is_lesson &= run.setup.choices.programs.is_empty() || !facts.questions.is_empty();
         let is_as_recorded = run.lanes[0].sim.is_following() && run.workload().stated_totals().is_some();
-        if facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none() {
-            facts.peak_without_oom = Some(run.peak(0));
-        }
+        let has_peak = facts.job.is_known && is_as_recorded && run.workload().last_oom().is_none();
+        facts.peak_without_oom = has_peak.then(|| run.peak(0));
         // One recording alone is drawn as it is, since its idle memory is often the point.
         let is_outlined = run.lanes.len() > 1 || !run.workload().evidence.is_recorded();
-        let extents = |lane: &Lane| if is_outlined { RunExtents::of(&run.setup, lane, run.end()) } else { None };
+        let extents =
+            |(index, lane)| if is_outlined { RunExtents::of(&run.setup.only(index), lane, run.end()) } else { None };
         Self {
-            extents: run.lanes.iter().map(extents).collect(),
+            extents: run.lanes.iter().enumerate().map(extents).collect(),
             packings: Packings::of(&run.setup),
             clock: OnceCell::new(),
             stagings: run.lanes.iter().map(|_| OnceCell::new()).collect(),
             run,
             facts,
+            edit_results: EditResults::default(),
             lane: 0,
             moment: StagePosition::Whole,
             why_text: OnceCell::new(),
             trees: Default::default(),
+            bytes_by_line: OnceCell::new(),
             main_lines: OnceCell::new(),
         }
     }
@@ -83,8 +105,18 @@ impl Revision {
         &self.facts
     }
 
+    /// That of the lane that is looked into.
     pub fn workload(&self) -> &Workload {
-        self.run.workload()
+        &self.lane().workload
+    }
+
+    pub fn edit_results(&self) -> Vec<Paragraph> {
+        self.edit_results.paragraphs(&self.run.setup, self.lane)
+    }
+
+    /// Where the edited program runs out of memory.
+    pub(super) fn edited_failure(&self) -> Option<usize> {
+        self.edit_results.failure(self.lane)
     }
 
     pub fn position(&self) -> usize {
@@ -191,6 +223,21 @@ impl Revision {
         self.trees[grouping as usize].get_or_init(|| CallTree::of(&self.breakdown(), grouping, &self.workload().stacks))
     }
 
+    /// The live bytes whose stacks pass through each line.
+    pub fn bytes_by_line(&self) -> &BTreeMap<LineId, u64> {
+        self.bytes_by_line.get_or_init(|| {
+            let mut by_line = BTreeMap::new();
+            for group in self.breakdown().groups {
+                let lines: BTreeSet<LineId> =
+                    self.workload().stacks.frames(group.stack).map(|frame| frame.line).collect();
+                for line in lines {
+                    *by_line.entry(line).or_default() += group.bytes;
+                }
+            }
+            by_line
+        })
+    }
+
     /// Whether it is of a live file whose job has not said that it ended.
     pub fn is_running(&self) -> bool {
         self.workload().evidence.is_running()
@@ -210,43 +257,52 @@ impl Revision {
     /// The nearest position in a direction whose step is such a landmark.
     pub(super) fn find(&self, landmark: Landmark, way: Way) -> Result<usize, String> {
         let forward = way == Way::Forward;
-        let flagged = |flags: StepFlags| self.run.find(forward, |at| self.lane().history.flags(at).has(flags));
-        let (found, name) = match landmark {
-            Landmark::Oom => (flagged(StepFlags::OOM), "OOM"),
-            Landmark::Split => (flagged(StepFlags::SPLIT), "split"),
-            Landmark::Merge => (flagged(StepFlags::MERGE), "merge"),
-            Landmark::Reserve => {
-                (flagged(StepFlags::RESERVE.with(StepFlags::RISE)), "new segment or rise of the high-water mark")
-            }
-            Landmark::Fault => (flagged(StepFlags::HAZARD.with(StepFlags::REJECTED)), "hazard or rejection"),
-            Landmark::Phase => (self.nearest(self.facts.job.phases.iter().map(|phase| phase.start), way), "phase"),
-            Landmark::Iteration => (self.nearest(self.facts.job.iteration_starts().into_iter(), way), "iteration"),
-            Landmark::Difference => {
+        let found = match self.places(landmark) {
+            Places::Flagged(flags) => self.run.find(forward, |at| self.lane().history.flags(at).has(flags)),
+            Places::Listed(positions) if forward => positions.into_iter().find(|&at| at > self.position()),
+            Places::Listed(positions) => positions.into_iter().rfind(|&at| at < self.position()),
+            Places::Differing => {
                 let divergences = &self.facts.divergences;
                 let next = self.run.find(forward, |at| divergences.contains(&at) || self.run.differs_at(at));
                 // From beyond the last, it goes round to the first.
-                let first = divergences.iter().copied().min().filter(|&first| forward && first < self.position());
-                (next.or(first), "step at which the allocators differ")
+                next.or(divergences.iter().copied().min().filter(|&first| forward && first < self.position()))
             }
         };
-        found.ok_or(format!("There is no {} {name}.", if forward { "later" } else { "earlier" }))
+        found.ok_or(format!("There is no {} {}.", if forward { "later" } else { "earlier" }, landmark.name()))
     }
 
-    /// The position after the nearest of these steps, which are in order.
-    fn nearest(&self, steps: impl DoubleEndedIterator<Item = usize>, way: Way) -> Option<usize> {
-        let mut positions = steps.map(|step| step + 1);
-        match way {
-            Way::Forward => positions.find(|&position| position > self.position()),
-            Way::Back => positions.rfind(|&position| position < self.position()),
+    pub(super) fn is_at(&self, landmark: Landmark) -> bool {
+        match self.places(landmark) {
+            Places::Flagged(flags) => self.lane().history.flags(self.position()).has(flags),
+            Places::Listed(positions) => positions.contains(&self.position()),
+            Places::Differing => self.run.differs_at(self.position()),
         }
     }
 
-    pub(super) fn seek(&mut self, position: usize) {
+    fn places(&self, landmark: Landmark) -> Places {
+        let job = &self.facts.job;
+        match landmark {
+            Landmark::Oom => Places::Flagged(StepFlags::OOM),
+            Landmark::Split => Places::Flagged(StepFlags::SPLIT),
+            Landmark::Merge => Places::Flagged(StepFlags::MERGE),
+            Landmark::Reserve => Places::Flagged(StepFlags::RESERVE.with(StepFlags::RISE)),
+            Landmark::Fault => Places::Flagged(StepFlags::HAZARD.with(StepFlags::REJECTED)),
+            Landmark::Peak => Places::Listed(vec![self.run.peak(self.lane)]),
+            Landmark::PeakReserved => Places::Listed(vec![self.run.peak_reserved(self.lane)]),
+            Landmark::Flush => Places::Listed(self.lane().cache.flushes.iter().map(|flush| flush.step + 1).collect()),
+            Landmark::Phase => Places::Listed(job.phases.iter().map(|phase| phase.start + 1).collect()),
+            Landmark::Iteration => Places::Listed(job.iteration_starts().iter().map(|step| step + 1).collect()),
+            Landmark::Difference => Places::Differing,
+        }
+    }
+
+    pub fn seek(&mut self, position: usize) {
         self.run.seek(position);
         self.moment = StagePosition::Whole;
         self.stagings.fill_with(OnceCell::new);
         self.why_text.take();
         self.trees = Default::default();
+        self.bytes_by_line.take();
     }
 
     /// A step with one stage is not worth taking apart.
@@ -284,6 +340,7 @@ impl Revision {
             self.moment = StagePosition::Whole;
             self.why_text.take();
             self.trees = Default::default();
+            self.bytes_by_line.take();
         }
         is_other
     }

@@ -23,12 +23,6 @@ pub struct Pick {
     pub end: Option<usize>,
 }
 
-/// What a highlight covers.
-pub struct HighlightMatches {
-    pub blocks: usize,
-    pub bytes: u64,
-}
-
 impl Pick {
     fn of(revision: &Revision, block: BlockId) -> Self {
         let block = &revision.sim().heap()[block];
@@ -190,23 +184,21 @@ impl Selection {
         }
     }
 
-    /// Lights blocks, and picks the largest of them.
-    pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> HighlightMatches {
+    /// Lights blocks, and picks the largest of them. Returns whether there are any.
+    pub fn light(&mut self, revision: &Revision, highlight: Highlight) -> bool {
         let heap = revision.sim().heap();
-        let mut found = HighlightMatches { blocks: 0, bytes: 0 };
-        let mut largest: Option<BlockId> = None;
-        for (id, block) in revision.sorted_blocks().blocks() {
-            if highlight.covers(block, heap, revision.workload(), &revision.facts().job) {
-                found.blocks += 1;
-                found.bytes += block.size;
-                if largest.is_none_or(|largest| block.size > heap[largest].size) {
-                    largest = Some(id);
-                }
-            }
-        }
+        let blocks = revision.sorted_blocks().blocks();
+        let lit = blocks.filter(|(_, block)| highlight.covers(block, heap, revision.workload(), &revision.facts().job));
+        let largest = lit.min_by_key(|(_, block)| Reverse(block.size)).map(|(id, _)| id);
         self.pick(revision, largest);
-        self.highlight = (found.blocks > 0).then_some(highlight);
-        found
+        self.highlight = largest.map(|_| highlight);
+        largest.is_some()
+    }
+
+    pub fn follow_the_cursor(&mut self, now: usize) {
+        if let Some(Highlight::Query { position, .. }) = &mut self.highlight {
+            *position = now;
+        }
     }
 }
 

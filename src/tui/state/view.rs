@@ -1,6 +1,7 @@
 //! How a run is being looked at: the focus, the zoom, the order of segments and the scrolling.
 
 use super::{Folds, Revision, ViewCommand};
+use crate::analysis::MatchOrder;
 
 const MAX_ZOOM: i32 = 48;
 const MAX_ADDRESS_ZOOM: u32 = 24;
@@ -19,13 +20,18 @@ pub enum Panel {
     Log,
     Lesson,
     Packing,
+    Matches,
+    Source,
+    Edits,
 }
 
 impl Panel {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Packing,
         Self::Map,
         Self::Tree,
+        Self::Matches,
+        Self::Source,
         Self::Chain,
         Self::Launch,
         Self::Why,
@@ -34,6 +40,7 @@ impl Panel {
         Self::Timeline,
         Self::Log,
         Self::Lesson,
+        Self::Edits,
     ];
 }
 
@@ -80,6 +87,8 @@ pub struct View {
     /// Likewise the Packing's addresses.
     pub address_zoom: u32,
     pub shows_packing: bool,
+    pub shows_source: bool,
+    pub match_order: MatchOrder,
 }
 
 /// How far a frame could really scroll and zoom. Only a panel knows, since it hangs on the size of the screen.

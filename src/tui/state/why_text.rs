@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::facts::WorkloadFacts;
 use crate::alloc::{BadAnswer, ProgramHalt};
-use crate::analysis::{Holdings, Oom, Verdict, ownership_changes};
+use crate::analysis::{CacheFindings, Holdings, Oom, Verdict, ownership_changes};
 use crate::base::Count;
 use crate::engine::{Lane, Run, checks};
 use crate::report::{self, Paragraph, Tone};
@@ -31,11 +31,12 @@ pub struct WhyText {
 
 impl WhyText {
     pub(super) fn tell(run: &Run, lane: &Lane, step_stages: Option<&StepStages>, facts: &WorkloadFacts) -> Self {
-        let workload = run.workload();
+        let workload = &*lane.workload;
         let position = run.position();
         let is_recorded = workload.evidence.is_recorded();
         let verdict = Oom::in_detail(&lane.sim, workload, &facts.job).map(|oom| {
-            let is_last = workload.last_oom().is_none_or(|last| last == oom.event);
+            // The facts are of the program as it was.
+            let is_last = workload.edited.is_none() && workload.last_oom().is_none_or(|last| last == oom.event);
             let causes = facts.causes.clone().filter(|_| is_last);
             let verdict =
                 Verdict::of(oom, &lane.placer.spec(workload), if is_last { &facts.growth } else { &[] }, workload);
@@ -45,6 +46,12 @@ impl WhyText {
         // A student follows the allocator to its verdict, so the reasons come early. An engineer wants all of the verdict first.
         let rest_of_lead = if is_recorded { Vec::new() } else { lead.split_off(lead.len().min(1)) };
 
+        // A job has the Tree for what is live.
+        let shown = |mut paragraphs: Vec<Paragraph>| {
+            paragraphs.retain(|paragraph| !(paragraph.is_breakdown && facts.job.is_known));
+            let sections = paragraphs.split(Paragraph::is_blank).map(<[Paragraph]>::to_vec);
+            report::with_source(report::spaced(sections), &facts.sources, workload)
+        };
         let mut why_text = Self::default();
         if position == run.steps() {
             why_text.paragraphs.extend(facts.forecasts.iter().map(|warning| report::forecast(warning, workload)));
@@ -64,7 +71,9 @@ impl WhyText {
                 .paragraphs
                 .extend(phase.map(|phase| Tone::Dim.says(format!("This is {}.", report::when(phase, workload)))));
         }
-        why_text.paragraphs.extend(lead);
+        why_text.paragraphs.extend(shown(lead));
+        let flush = lane.cache.flushes.iter().find(|flush| flush.step + 1 == position).filter(|_| is_recorded);
+        why_text.paragraphs.extend(flush.map(|flush| report::flush(flush, workload)));
         why_text.add_reasons(lane, step_stages, workload);
         if lane.sim.effect.as_ref().is_some_and(|effect| effect.values.is_some()) {
             why_text.values_row = Some(why_text.paragraphs.len() - 1);
@@ -80,9 +89,22 @@ impl WhyText {
             why_text.essential = why_text.paragraphs.len();
         }
         why_text.paragraphs.extend(rest_of_lead);
-        match verdict.filter(|_| is_recorded || !workload.stacks.is_empty()) {
-            Some(verdict) => why_text.add_section(report::evidence(&verdict, workload)),
-            None => why_text.add_section(background(lane, workload)),
+        let verdict = verdict.filter(|_| is_recorded || !workload.stacks.is_empty());
+        let cache = || {
+            let found = CacheFindings::of(&lane.cache, &workload.stacks);
+            report::cache(&found, lane.end.ctx.device.peak_reserved(), workload)
+        };
+        let cache = if is_recorded && verdict.as_ref().is_none_or(|verdict| verdict.idle_matters) {
+            cache()
+        } else {
+            Vec::new()
+        };
+        let sections = match verdict {
+            Some(verdict) => [report::evidence(&verdict, workload), cache],
+            None => [cache, background(lane, workload)],
+        };
+        for section in sections {
+            why_text.add_section(shown(section));
         }
         why_text.add_section(report::caveats(workload, run.lanes[0].end.model_check()));
         why_text
@@ -137,7 +159,7 @@ fn heading(workload: &Workload, position: usize) -> Paragraph {
 
 /// A file's checks hold only for the allocators and the device that they were written for.
 fn failed_checks(run: &Run, lane: &Lane) -> Vec<Paragraph> {
-    let workload = run.workload();
+    let workload = &*lane.workload;
     if run.setup.budget.capacity != workload.capacity || !workload.allocators.contains(&lane.placer.to_string()) {
         return Vec::new();
     }

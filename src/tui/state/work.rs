@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Baseline, Files, JobFiles, Packings, Page, Revision, SaveTarget};
+use super::{Baseline, Files, JobFiles, Packings, Page, Popup, Revision, SaveTarget, WorkloadFacts};
 use crate::analysis::SaveLoss;
 use crate::base::Progress;
+use crate::edit::Query;
 use crate::engine::{Run, Setup, SetupChoices};
 use crate::format::FileStamp;
+use crate::report::html::PagePicture;
 use crate::workload::Workload;
 
 pub enum Work {
@@ -44,13 +46,19 @@ pub enum Work {
         files: Files,
         choices: SetupChoices,
     },
-    /// The same steps on other allocators or another device.
+    /// The same steps on other allocators or another device, or with other edits.
     Rerun {
         workload: Arc<Workload>,
+        facts: Box<WorkloadFacts>,
         choices: SetupChoices,
         purpose: RerunPurpose,
     },
-    /// Adds typed steps at the run's position, in place of the later ones.
+    OfferWhatIfs {
+        setup: Setup,
+        subject: Query,
+        facts: Box<WorkloadFacts>,
+    },
+    /// Adds typed steps at the run's position: as edits if it can, and else in place of the later ones.
     Append {
         run: Run,
         line: String,
@@ -75,6 +83,18 @@ pub enum Work {
         path: PathBuf,
         may_replace: MayReplace,
     },
+    Export {
+        setup: Setup,
+        /// As the page's commands are to name it.
+        file: PathBuf,
+        pictures: Vec<PagePicture>,
+        path: PathBuf,
+        with_source: bool,
+    },
+    SavePicture {
+        content: String,
+        path: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +102,8 @@ pub enum RerunPurpose {
     Edit,
     /// Into this lane, or the last. It leaves nothing to save.
     Look(usize),
+    /// At what an edit has done.
+    TryEdit,
 }
 
 /// Which file a save may write over without asking.
@@ -115,6 +137,10 @@ pub enum WorkOutcome {
         purpose: RerunPurpose,
     },
     Appended(Revision),
+    /// Typed steps have become edits, and the later events have stayed.
+    Inserted(Revision),
+    Popup(Popup),
+    Written(PathBuf),
     Surveyed,
     Report(Page),
     /// The file has only error messages. Each has a page.

@@ -53,7 +53,9 @@ impl CardLink {
 
     /// Tells the thread where the run is now. Returns which of the card's earlier readings no longer hold, if any.
     pub fn follow(&mut self, run: Option<&Run>) -> Option<CardNews> {
-        let run = run.filter(|run| self.choice != DeviceChoice::Sim && !run.workload().evidence.is_recorded());
+        // The card repeats one program for all its lanes.
+        let is_mirrored = |run: &&Run| !run.workload().evidence.is_recorded() && !run.setup.has_original_lane;
+        let run = run.filter(|run| self.choice != DeviceChoice::Sim && is_mirrored(run));
         let mut news = None;
         if let Some(thread) = &self.thread
             && run

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::WorkError;
 use crate::analysis::{SaveLoss, lost_in_saving};
 use crate::base::Progress;
+use crate::edit::Edit;
 use crate::engine::{ONLY_MESSAGES, OpenedFile, Setup, SetupChoices};
 use crate::format::{FileStamp, Limits, Output, TailedFiles, scenario, write_atomically};
 use crate::record::log_of;
@@ -64,7 +65,9 @@ fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
 
 /// The error names the file.
 pub fn run(files: &Files, choices: &SetupChoices, progress: &Progress) -> Result<Revision, String> {
-    let choices = choices.afresh().with_offsets_of(files.gpus.first().ok_or(ONLY_MESSAGES)?);
+    let mut choices = choices.afresh().with_offsets_of(files.gpus.first().ok_or(ONLY_MESSAGES)?);
+    // The others name rows and events of the run that they were made in.
+    choices.edits.retain(Edit::can_be_typed);
     let built = Setup::new(&files.gpus, &choices).and_then(|setup| Revision::build(setup, progress));
     built.map_err(|error| match &files.source {
         Some(path) => format!("{}: {error}", path.display()),
@@ -102,6 +105,12 @@ pub fn save(
         lacks_program,
         lacks_offsets,
     })
+}
+
+pub fn write(kind: Output, path: PathBuf, content: &str) -> Result<WorkOutcome, WorkError> {
+    let written = kind.check(&path, None).and_then(|()| write_atomically(&path, content.as_bytes()));
+    written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(WorkOutcome::Written(path))
 }
 
 fn conflict(path: &Path, may_replace: &MayReplace) -> Option<SaveConflict> {

@@ -5,8 +5,10 @@ mod files;
 mod ranks;
 pub mod recovery;
 pub mod scores;
+mod typed;
+mod what_ifs;
 
-use std::sync::Arc;
+use std::path::Path;
 
 pub use card::{CardLink, CardMessage};
 use ranks::LoadedRun;
@@ -14,11 +16,11 @@ use ranks::LoadedRun;
 use super::state::{Baseline, Files, JobFiles, Page, Revision, Work, WorkOutcome};
 use crate::analysis::{MessageVerdict, compare, explain, leading, peak, tune};
 use crate::base::Progress;
-use crate::engine::{self, Run, Setup, SetupChoices, reader};
-use crate::format::{Limits, is_group, scenario};
+use crate::engine::{self, Setup, SetupChoices};
+use crate::format::{Limits, Output, SourceFiles, is_group};
 use crate::job::Job;
 use crate::report::message::{self, CardBar};
-use crate::report::{self, Commands, Tone};
+use crate::report::{self, Commands, Paragraph, Tone, html};
 use crate::workload::MessageLog;
 
 type WorkError = Box<dyn std::error::Error>;
@@ -65,19 +67,34 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Wor
         Work::SwitchGpu { files, choices } => {
             WorkOutcome::Entered { revision: files::run(&files, &choices, progress)?, files }
         }
-        Work::Rerun { workload, choices, purpose } => {
-            WorkOutcome::Reran { revision: Revision::build(Setup::on(workload, choices)?, progress)?, purpose }
+        Work::Rerun { workload, facts, choices, purpose } => {
+            let setup = Setup::on(workload.clone(), choices)?;
+            // Of a live file with gaps, a replay takes only a stretch.
+            let is_same_trace =
+                workload.evidence.is_trace() && std::ptr::eq(workload.original(), setup.workload.original());
+            WorkOutcome::Reran {
+                revision: Revision::rebuild(setup, is_same_trace.then_some(*facts), progress)?,
+                purpose,
+            }
         }
-        Work::Append { run, line } => WorkOutcome::Appended(append(&run, &line, limits, progress)?),
+        Work::OfferWhatIfs { setup, subject, facts } => {
+            let facts = if setup.workload.evidence.has_gaps() { None } else { Some(&*facts) };
+            WorkOutcome::Popup(what_ifs::menu(&setup.without_gaps()?, &subject, facts, progress)?)
+        }
+        Work::Append { run, line } => typed::append(&run, &line, limits, progress)?,
         Work::Survey { packings, lanes } => {
             packings.find(&lanes, progress);
             WorkOutcome::Surveyed
         }
         Work::Explain { setup, file } => {
-            let paragraphs =
-                report::explanation(&explain(&setup, progress)?, &setup.workload, &Commands::new(&file, &setup));
-            WorkOutcome::Report(Page::new("Explain", paragraphs))
+            WorkOutcome::Report(Page::new("Explain", explanation(&setup, &file, true, progress)?))
         }
+        Work::Export { setup, file, pictures, path, with_source } => {
+            let page =
+                html::page(&setup.workload.title, &explanation(&setup, &file, with_source, progress)?, &pictures);
+            files::write(Output::Page, path, &page)?
+        }
+        Work::SavePicture { content, path } => files::write(Output::Screenshot, path, &content)?,
         Work::Compare { setup } => WorkOutcome::Report(comparison_page(&setup.without_gaps()?, progress)?),
         Work::Tune { setup } => WorkOutcome::Report(tuning_page(&setup.without_gaps()?, progress)?),
         Work::Save { setup, path, may_replace } => files::save(setup, path, &may_replace, progress)?,
@@ -105,11 +122,15 @@ fn message_pages(log: &MessageLog) -> Vec<Page> {
     [lead].into_iter().chain((0..all.len()).rev().filter(|&index| index != lead)).map(page).collect()
 }
 
-fn append(run: &Run, line: &str, limits: Limits, progress: &Progress) -> Result<Revision, WorkError> {
-    let mut workload = run.workload().clone();
-    workload.truncate(run.position());
-    scenario::append_line(&mut workload, line, &reader(limits, progress))?;
-    Ok(Revision::of(run.fork(Arc::new(workload), progress)?))
+fn explanation(
+    setup: &Setup,
+    file: &Path,
+    with_source: bool,
+    progress: &Progress,
+) -> Result<Vec<Paragraph>, WorkError> {
+    let workload = &setup.workload;
+    let paragraphs = report::explanation(&explain(setup, progress)?, workload, &Commands::new(file, setup));
+    Ok(if with_source { report::with_source(paragraphs, &SourceFiles::of(workload), workload) } else { paragraphs })
 }
 
 fn tuning_page(setup: &Setup, progress: &Progress) -> Result<Page, WorkError> {

@@ -13,6 +13,7 @@ use crate::base::Progress;
 use crate::engine::SetupChoices;
 use crate::record::DetachedJob;
 use crate::report::{Paragraph, Tone};
+use crate::workload::SourceLine;
 
 pub struct App {
     screen: Screen,
@@ -31,6 +32,8 @@ pub struct App {
     help: fn() -> Vec<Page>,
     handle: Option<WorkHandle>,
     wants_suspend: bool,
+    wants_editor: Option<SourceLine>,
+    wants_to_share: Option<ShareRequest>,
     exit: Option<Exit>,
 }
 
@@ -122,6 +125,8 @@ impl App {
             help,
             handle: None,
             wants_suspend: false,
+            wants_editor: None,
+            wants_to_share: None,
             exit: None,
         };
         if let Some(work) = opening {
@@ -156,6 +161,23 @@ impl App {
         std::mem::take(&mut self.wants_suspend)
     }
 
+    pub fn take_line_to_edit(&mut self) -> Option<SourceLine> {
+        self.wants_editor.take()
+    }
+
+    /// It takes the panels to draw that, so it comes back through [`Self::start`].
+    pub fn take_share_request(&mut self) -> Option<ShareRequest> {
+        self.wants_to_share.take()
+    }
+
+    pub fn start(&mut self, work: Work) {
+        self.carry_out(ConfirmedAction::Start(Box::new(work)));
+    }
+
+    pub fn warn(&mut self, error: String) {
+        self.complain(error, None);
+    }
+
     pub fn hear(&mut self, news: CardNews) {
         if let Some(warning) = self.card.hear(news) {
             self.message = Some(Tone::Warning.says(warning));
@@ -183,7 +205,7 @@ impl App {
             AppCommand::Suspend => self.wants_suspend = true,
             AppCommand::Escape => self.back_out(),
             AppCommand::Help => self.raise(Overlay::Pager(Pager::new((self.help)()))),
-            AppCommand::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(text))),
+            AppCommand::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
             AppCommand::Open(path) => self.open(Some(path)),
             AppCommand::Paste(text) => self.carry_out(ConfirmedAction::Start(Box::new(Work::Paste(text)))),
             AppCommand::Close => match &self.overlay {
@@ -219,6 +241,15 @@ impl App {
                     return self.try_apply(opening);
                 }
             }
+            AppCommand::Popup(command) => {
+                if let Overlay::Popup(popup) = &mut self.overlay
+                    && let Some(chosen) = popup.apply(command)
+                {
+                    self.overlay = Overlay::None;
+                    return self.try_apply(chosen);
+                }
+            }
+            AppCommand::Share(request) => self.wants_to_share = Some(request),
             AppCommand::Session(command) => match (&mut self.screen, &self.overlay) {
                 (Screen::Session(session), Overlay::None) => {
                     let effect = session.apply(command)?;
@@ -301,6 +332,8 @@ impl App {
             Effect::Nothing => {}
             Effect::Say(text) => self.say(text),
             Effect::Prompt(text) => self.raise(Overlay::Prompt(Prompt::new(&text))),
+            Effect::Popup(popup) => self.raise(Overlay::Popup(popup)),
+            Effect::OpenEditor(line) => self.wants_editor = Some(line),
             Effect::Start(work) => self.carry_out(ConfirmedAction::Start(work)),
             Effect::Leave(work) => self.leave("Leave", ConfirmedAction::Start(work)),
         }
@@ -360,7 +393,7 @@ impl App {
 
     fn interrupt(&mut self) {
         match &self.overlay {
-            Overlay::Prompt(_) => self.raise(Overlay::None),
+            Overlay::Prompt(_) | Overlay::Popup(_) => self.raise(Overlay::None),
             Overlay::Confirmation(Confirmation { if_yes: ConfirmedAction::Quit, .. }) => self.end_now(),
             Overlay::Leaving => self.exit = Some(Exit::Quit),
             Overlay::None | Overlay::Ranks(_) | Overlay::Confirmation(_) | Overlay::Pager(_) | Overlay::Busy(_) => {

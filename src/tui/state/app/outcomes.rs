@@ -78,6 +78,9 @@ impl App {
             }
             (WorkOutcome::Baseline(baseline), Screen::Session(session)) => session.compare_with(Some(baseline)),
             (WorkOutcome::Report(page), _) => self.raise(Overlay::Pager(Pager::new(vec![page]))),
+            (WorkOutcome::Popup(popup), _) => self.raise(Overlay::Popup(popup)),
+            (WorkOutcome::Written(path), _) => self.say(format!("Saved {}.", path.display())),
+            (WorkOutcome::Inserted(revision), Screen::Session(session)) => session.adopt_insertion(revision),
             (WorkOutcome::Messages(pages), screen) => {
                 let mut pager = Pager::new(pages);
                 pager.is_the_file = matches!(screen, Screen::Starting);
@@ -145,6 +148,7 @@ impl App {
                 | WorkOutcome::Baseline(_)
                 | WorkOutcome::Reloaded { .. }
                 | WorkOutcome::Appended(_)
+                | WorkOutcome::Inserted(_)
                 | WorkOutcome::Reran { .. },
                 Screen::Starting | Screen::Home,
             ) => {}

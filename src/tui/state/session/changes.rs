@@ -33,7 +33,12 @@ impl Session {
                 let specs =
                     settings.iter().map(|setting| Spec::parse_setting(setting, kind)).collect::<Result<_, _>>()?;
                 let placers = [self.run().setup.first().clone()].into_iter().chain(placers(specs)).collect();
-                self.rerun(SetupChoices { placers, ..choices }, RerunPurpose::Look(1))
+                let lane = if choices.edits.is_empty() { 1 } else { usize::MAX };
+                self.rerun(SetupChoices { placers, ..choices }, RerunPurpose::Look(lane))
+            }
+            ChangeCommand::Edit(edit) => {
+                let edits = [choices.edits.clone(), vec![edit]].concat();
+                self.rerun(SetupChoices { edits, ..choices }, RerunPurpose::TryEdit)
             }
             ChangeCommand::Plan => self.toggle_plan()?,
             ChangeCommand::Rule(options) => self.change_rule(&options)?,
@@ -72,7 +77,12 @@ impl Session {
     }
 
     pub(super) fn rerun(&self, choices: SetupChoices, purpose: RerunPurpose) -> Effect {
-        start(Work::Rerun { workload: self.run().setup.workload.clone(), choices, purpose })
+        start(Work::Rerun {
+            workload: self.run().setup.workload.clone(),
+            facts: Box::new(self.facts().clone()),
+            choices,
+            purpose,
+        })
     }
 
     fn travel(&mut self, way: Way) -> Option<Effect> {
@@ -92,7 +102,7 @@ impl Session {
     pub(super) fn save(&self, path: Option<PathBuf>) -> Result<Effect, String> {
         let own = self.files.saves_to.clone();
         let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
-        Ok(start(Work::Save { setup: self.run().setup.clone(), path, may_replace: MayReplace::Own(own) }))
+        Ok(start(Work::Save { setup: self.run().setup.without_original(), path, may_replace: MayReplace::Own(own) }))
     }
 
     pub(in crate::tui::state) fn note_saved(&mut self, target: SaveTarget) {
@@ -112,11 +122,18 @@ impl Session {
         self.show_stop();
         match dropped {
             0 => Effect::Nothing,
-            _ => Effect::Say(format!(
-                "The run forks here, without its {}. u brings them back.",
-                count_of(dropped, &noun)
-            )),
+            _ => {
+                let other_way =
+                    if self.workload().evidence.is_trace() { ", and w changes the program with them" } else { "" };
+                let dropped = count_of(dropped, &noun);
+                Effect::Say(format!("The run forks here, without its {dropped}. u brings them back{other_way}."))
+            }
         }
+    }
+
+    pub(in crate::tui::state) fn adopt_insertion(&mut self, revision: Revision) {
+        self.push(revision, true);
+        self.look_into(1);
     }
 
     pub(in crate::tui::state) fn adopt_rerun(&mut self, mut revision: Revision, purpose: RerunPurpose) {
@@ -126,7 +143,14 @@ impl Session {
         revision.seek(self.run().position());
         let last = revision.run().lanes.len() - 1;
         self.push(revision, is_edit);
-        self.look_into(if let RerunPurpose::Look(lane) = purpose { lane.min(last) } else { 0 });
+        self.look_into(match purpose {
+            RerunPurpose::Look(lane) => lane.min(last),
+            RerunPurpose::Edit | RerunPurpose::TryEdit => usize::from(self.run().setup.has_original_lane),
+        });
+        if purpose == RerunPurpose::TryEdit {
+            self.view.focus = Panel::Map;
+            self.seek(self.revision().edited_failure().unwrap_or(self.run().position()));
+        }
         self.show_stop();
     }
 
@@ -169,10 +193,8 @@ impl Session {
 
     /// A pick or a highlight names blocks, bins and lines of the run that it was made in.
     pub(super) fn start_on_another_run(&mut self) {
-        if !self.panels().contains(&self.view.focus) {
-            self.view.focus = Panel::Map;
-        }
         self.selection = Selection::default();
+        self.keep_focus_on_a_panel();
         self.playback.is_playing = false;
         self.view.folds.picked = None;
         self.view.reveal = true;

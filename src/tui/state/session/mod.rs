@@ -1,14 +1,17 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
 mod changes;
+mod finding;
 mod lesson;
 mod live;
 mod packing;
 mod picking;
+mod source;
 mod time;
+mod what_if;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::facts::WorkloadFacts;
@@ -18,10 +21,11 @@ use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
 use crate::base::Count;
+use crate::edit::Edit;
 use crate::engine::{Lane, Run, Setup, SetupChoices, Simulator};
 use crate::heap::{BlockId, SortedBlocks};
 use crate::report::Paragraph;
-use crate::workload::Workload;
+use crate::workload::{SourceLine, Workload};
 
 const NO_BUFFER: &str = "Pick a used block first, with [ ] or a click.";
 
@@ -50,6 +54,8 @@ pub(super) enum Effect {
     Say(String),
     /// Open the `:` line with this typed.
     Prompt(String),
+    Popup(Popup),
+    OpenEditor(SourceLine),
     Start(Box<Work>),
     /// Start work that will replace the session.
     Leave(Box<Work>),
@@ -106,6 +112,9 @@ impl Session {
             Panel::Tree => self.facts().job.is_known || self.shows_job() || self.baseline.is_some(),
             Panel::Lesson => self.facts().is_lesson,
             Panel::Packing => self.view.shows_packing,
+            Panel::Matches => self.highlight().is_some_and(Highlight::is_search),
+            Panel::Source => self.view.shows_source,
+            Panel::Edits => self.run().setup.has_original_lane,
             Panel::Log => self.files.log.is_some(),
             Panel::Map | Panel::Chain | Panel::Why | Panel::Bins | Panel::Steps | Panel::Timeline => true,
         };
@@ -147,6 +156,15 @@ impl Session {
         &self.revision().why_text().paragraphs
     }
 
+    /// What a report is about, and the file that its commands can name.
+    pub fn explained(&self) -> (Setup, PathBuf) {
+        let setup = self.run().setup.only(self.lane_index());
+        // After a typed step, or an edit that no flag spells, a command that named the file would be about another run.
+        let is_as_read = self.files.gpus.iter().any(|own| std::ptr::eq(&**own, setup.workload.original()))
+            && setup.choices.edits.iter().all(Edit::can_be_typed);
+        (setup, self.files.source.clone().filter(|_| is_as_read).unwrap_or_default())
+    }
+
     pub fn has_unsaved_changes(&self) -> bool {
         !self.revisions.is_saved()
     }
@@ -170,6 +188,7 @@ impl Session {
             let otherwise = || if revision.is_running() { usize::MAX } else { revision.run().peak(0) };
             revision.seek(after_oom.unwrap_or_else(otherwise));
         }
+        revision.look_into(usize::from(revision.run().setup.has_original_lane));
         revision.turn_to_program();
         let is_at_now = revision.is_running() && revision.workload().last_oom().is_none();
         let mut view = View::default();
@@ -200,6 +219,18 @@ impl Session {
 
     /// The error says why the command did nothing.
     pub(super) fn apply(&mut self, command: SessionCommand) -> Result<Effect, String> {
+        let effect = self.carry_out(command);
+        self.keep_focus_on_a_panel();
+        effect
+    }
+
+    fn keep_focus_on_a_panel(&mut self) {
+        if !self.panels().contains(&self.view.focus) {
+            self.view.focus = if self.shows_job() { Panel::Tree } else { Panel::Map };
+        }
+    }
+
+    fn carry_out(&mut self, command: SessionCommand) -> Result<Effect, String> {
         let lanes = self.run().lanes.len();
         match command {
             SessionCommand::Time(command) => return self.move_in_time(command),
@@ -226,7 +257,7 @@ impl Session {
             SessionCommand::Mark if self.baseline.is_some() => self.compare_with(None),
             SessionCommand::Mark => {
                 let name = format!("{} {}", self.workload().step_noun(), Count(self.run().position() as u64));
-                let workload = self.run().setup.workload.clone();
+                let workload = self.lane().workload.clone();
                 self.compare_with(Some(Baseline { name, breakdown: self.revision().breakdown(), workload }));
             }
             SessionCommand::Packing => self.view.show_packing(!self.view.shows_packing),
@@ -238,45 +269,33 @@ impl Session {
                 return Err("That report would tell the answer. Answer first, or skip with →.".into());
             }
             SessionCommand::Explain => {
-                // After a typed step, a command that named the file would be about another run.
-                let is_as_read = self.files.gpus.iter().any(|own| Arc::ptr_eq(own, &self.run().setup.workload));
-                let file = self.files.source.clone().filter(|_| is_as_read).unwrap_or_default();
-                return Ok(start(Work::Explain { setup: self.run().setup.only(self.lane_index()), file }));
+                let (setup, file) = self.explained();
+                return Ok(start(Work::Explain { setup, file }));
             }
-            SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.clone() })),
-            SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.clone() })),
-            SessionCommand::SuggestWhatIf if let Some(line) = self.likely_rule() => return Ok(Effect::Prompt(line)),
-            SessionCommand::SuggestWhatIf => {
-                let tunables = self.run().setup.tuned_allocator().tunables;
-                return Ok(Effect::Prompt(format!(
-                    ":what-if {}",
-                    tunables.map_or("", |tunables| tunables.first_to_try)
-                )));
-            }
+            SessionCommand::Tune => return Ok(start(Work::Tune { setup: self.run().setup.without_original() })),
+            SessionCommand::Compare => return Ok(start(Work::Compare { setup: self.run().setup.without_original() })),
+            SessionCommand::SuggestWhatIf => return self.suggest_what_if(),
+            SessionCommand::Jumps => return Ok(Effect::Popup(jumps::menu(self.revision()))),
+            SessionCommand::Source => self.toggle_source()?,
+            SessionCommand::OpenEditor => return self.open_editor(),
         }
         Ok(Effect::Nothing)
     }
 
-    /// For an allocator that has rules to change, and no settings that `tune` knows.
-    fn likely_rule(&self) -> Option<String> {
-        let spec = &self.sim().spec;
-        let is_new = |example: &&&str| spec.each_option().all(|own| own != **example);
-        let example = spec.info.examples.iter().find(is_new).filter(|_| spec.tunables().is_none())?;
-        Some(format!(":rule {example}"))
-    }
-
-    /// Drops the stage, or else the pick, or else the zoom. Returns whether there was any.
+    /// Drops the stage, or else the pick, or else the Source, or else the zoom. Returns whether there was any.
     pub(super) fn back_out(&mut self) -> bool {
         if self.revision().stage().is_some() {
             self.revisions.current_mut().show_stage(None);
             return true;
         }
-        if self.selection.is_empty() {
+        if self.selection.is_empty() && !self.view.shows_source {
             return self.view.zoom_out();
         }
+        self.view.shows_source &= !self.selection.is_empty();
         self.selection = Selection::default();
         self.view.why_row = None;
         self.view.folds.picked = None;
+        self.keep_focus_on_a_panel();
         true
     }
 
@@ -287,6 +306,7 @@ impl Session {
     /// After anything that changes what Why says.
     fn retell(&mut self) {
         self.grade = None;
+        self.selection.follow_the_cursor(self.run().position());
         self.furthest = self.furthest.max(self.run().position());
         self.view.start_reading_anew(self.revisions.current().shows_launch());
     }

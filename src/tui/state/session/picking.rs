@@ -1,9 +1,7 @@
 //! What keys and clicks pick in each panel.
 
 use super::{Effect, Session};
-use crate::base::{Bytes, count_of};
 use crate::job;
-use crate::tui::state::highlight::Query;
 use crate::tui::state::{Highlight, Panel, PickCommand, Way};
 
 impl Session {
@@ -27,15 +25,9 @@ impl Session {
             }
             PickCommand::Regroup => return self.regroup_tree(),
             PickCommand::NextLit(way) => self.selection.pick_next_lit(self.revisions.current(), order, way)?,
-            PickCommand::Find(text) => {
-                let query = Highlight::Query(Query::new(&text, self.workload()));
-                let found = self.selection.light(self.revisions.current(), query);
-                if found.blocks == 0 {
-                    return Err(format!("No block here matches \"{text}\"."));
-                }
-                let blocks = count_of(found.blocks, "block");
-                return Ok(Effect::Say(format!("Found {blocks}, {} in all. n goes to the next.", Bytes(found.bytes))));
-            }
+            PickCommand::Find(text) => return self.find(&text),
+            PickCommand::SortMatches(order) => self.sort_matches(order),
+            PickCommand::Line(line) => self.pick_line(line),
         }
         Ok(Effect::Nothing)
     }
@@ -53,7 +45,9 @@ impl Session {
             Panel::Tree => self.pick_next_branch(way),
             Panel::Bins => self.selection.light_next_bin(revision, way),
             Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
-            Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log => {
+            Panel::Matches => self.pick_next_match(way),
+            Panel::Source => self.pick_next_line(way),
+            Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log | Panel::Edits => {
                 self.seek(self.run().position().saturating_add_signed(way.sign()))
             }
             Panel::Why => self.pick_next_paragraph(way),
