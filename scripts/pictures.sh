@@ -8,8 +8,9 @@ picture() {
 }
 
 picture tour mock-oom --size 124x38 --animate 3 \
-    --keys s --keys 's s esc T' --keys 'esc w enter z' --keys 'z u tab tab down down'
+    --keys s --keys 's s esc T' --keys 'esc w' --keys enter --keys 'u tab tab down down'
 picture oom mock-oom --size 120x36 --keys 'tab tab down down'
+picture edit mock-oom --size 110x29 --keys 'w enter'
 picture merge merges --size 110x36 --at 10 --animate 1.5 --keys . --keys . --keys . --keys . --keys . --keys .
 picture overrun overrun --size 100x28 --at 5
 # A program that places each block 1 MiB too low.
