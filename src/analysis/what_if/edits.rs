@@ -53,6 +53,11 @@ impl RunOutcome {
         }
         Ok(Self { replay, needs, available: trial.budget.available() })
     }
+
+    pub fn is_better_than(&self, other: &Self) -> bool {
+        let standing = |each: &Self| (!each.replay.passes(), each.needs.unwrap_or(each.replay.footprint()));
+        standing(self) < standing(other)
+    }
 }
 
 /// The first of these edits of the query that gets a failing run through.

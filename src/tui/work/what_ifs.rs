@@ -41,13 +41,20 @@ pub fn menu(
     offers.extend(setting.map(Offer::Setting));
 
     progress.begin("Trying each change", offers.len() as u64);
-    let rows = offers.into_par_iter().with_max_len(1).map(|offer| row(offer, setup, subject, progress));
+    let now = outcome(setup, progress)?;
+    let rows = offers.into_par_iter().with_max_len(1).map(|offer| row(offer, setup, subject, &now, progress));
     let rows: Vec<PopupRow> = rows.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     if rows.is_empty() {
         return Err(format!("No allocation matches `{subject}`.").into());
     }
+    let title = format!("What if · now: {}", edits::brief(&now, &setup.workload));
     let chosen = rows.iter().position(|row| row.result.tone == Tone::Good).unwrap_or(0);
-    Ok(Popup { kind: PopupKind::WhatIfs, title: "What if".into(), rows, chosen })
+    Ok(Popup { kind: PopupKind::WhatIfs, title, rows, chosen })
+}
+
+fn outcome(setup: &Setup, progress: &Progress) -> Result<RunOutcome, EngineError> {
+    let is_short = setup.workload.steps.len() <= MAX_STEPS_SEARCHED;
+    RunOutcome::of(setup, if is_short { NeedSearch::Always } else { NeedSearch::Never }, progress)
 }
 
 /// At the last OOM, or else where the most is live.
@@ -66,7 +73,13 @@ fn fix(cause: Cause) -> Option<Offer> {
 }
 
 /// `None` if the query matches nothing, as once its allocations are dropped.
-fn row(offer: Offer, setup: &Setup, subject: &Query, progress: &Progress) -> Result<Option<PopupRow>, EngineError> {
+fn row(
+    offer: Offer,
+    setup: &Setup,
+    subject: &Query,
+    now: &RunOutcome,
+    progress: &Progress,
+) -> Result<Option<PopupRow>, EngineError> {
     let (label, change, changed) = match &offer {
         Offer::Fix(edit, _) => (edit.to_string(), ChangeCommand::Edit(edit.clone()), setup.with_edit(edit.clone())),
         &Offer::Edit(action) => {
@@ -84,8 +97,7 @@ fn row(offer: Offer, setup: &Setup, subject: &Query, progress: &Progress) -> Res
         changed => changed?,
     };
     let workload = &*changed.workload;
-    let search = if workload.steps.len() <= MAX_STEPS_SEARCHED { NeedSearch::Always } else { NeedSearch::Never };
-    let outcome = RunOutcome::of(&changed, search, progress)?;
+    let outcome = outcome(&changed, progress)?;
     progress.advance(1)?;
 
     let is_idle = !matches!(offer, Offer::Setting(_)) && workload.asks_the_same_as(&setup.workload);
@@ -101,7 +113,8 @@ fn row(offer: Offer, setup: &Setup, subject: &Query, progress: &Progress) -> Res
     };
     let result = match outcome.replay.passes() {
         _ if is_idle => Tone::Dim.row("changes nothing"),
-        true => Tone::Good.row(edits::brief(&outcome, workload)),
+        true if outcome.is_better_than(now) => Tone::Good.row(edits::brief(&outcome, workload)),
+        true => Tone::Plain.row(edits::brief(&outcome, workload)),
         false => Tone::Bad.row(edits::brief(&outcome, workload)),
     };
     Ok(Some(PopupRow {
