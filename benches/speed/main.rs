@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 
 use vramscope::internals::*;
 
+const EDITS: [&str; 5] =
+    ["drop size>32KiB", "scale 0.5 size>32KiB", "release age>1000", "pool age>1000", "empty-cache age>10000"];
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -20,6 +23,7 @@ fn main() {
         ["seeks", "trace"] => trace_screen(100_000),
         ["seeks", path] if Path::new(path).is_file() => time_actions(path, path.as_ref()),
         ["seeks", allocator] => crowded_screen(allocator),
+        ["edits", path] => time_edits(path.as_ref()),
         ["open", path] => open_and_report(path),
         ["scan", path] => {
             let contents = reader(Limits::default(), &Progress::default()).open(path.as_ref(), None).unwrap();
@@ -29,6 +33,7 @@ fn main() {
             let all = [
                 ("operations", operations as fn()),
                 ("screen", screen),
+                ("edits", edits),
                 ("gigabyte", gigabyte),
                 ("ranks", ranks),
                 ("log", log),
@@ -130,6 +135,33 @@ fn time_actions(title: &str, path: &Path) {
         app.perform("right").unwrap();
         app.picture(200, 50);
     });
+}
+
+fn edits() {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    inputs::snapshot(trace.path(), 2_000, |events, _| events >= 1_000_000);
+    time_edits(trace.path());
+}
+
+fn time_edits(path: &Path) {
+    let mut app = inspector(path);
+    println!(
+        "From the key to the frame with the answer, on {} events; the best of three",
+        Count(app.run().unwrap().steps() as u64)
+    );
+    let lines = EDITS.map(|edit| format!(":what-if {edit}"));
+    for (keys, back) in lines.iter().map(|line| (&**line, "u")).chain([("w", "esc")]) {
+        let time = |_| {
+            let start = Instant::now();
+            app.perform(keys).unwrap();
+            let frame = app.picture(200, 50).text();
+            let elapsed = start.elapsed();
+            assert!(frame.contains("It needs") || frame.contains("What if"), "{frame}");
+            app.perform(back).unwrap();
+            elapsed
+        };
+        println!("  {keys:<40} {:.2?}", (0..3).map(time).min().unwrap());
+    }
 }
 
 fn gigabyte() {

@@ -12,6 +12,7 @@ use generate::Dice;
 use crate::alloc::Spec;
 use crate::analysis::{compare, explain, fit, packing, plan};
 use crate::base::{MIB, Progress};
+use crate::edit::{Edit, EditAction, Query};
 use crate::engine::{Checkpoint, Placer, Run, Setup, SetupChoices, Simulator, infer, reader};
 use crate::format::{Limits, scenario};
 use crate::heap::{Block, BlockId, BlockOrder, BlockOrigin, Buffer, Heap, State};
@@ -139,7 +140,23 @@ fn exercise(workload: Workload, salt: usize) -> bool {
     setup.placers.retain(|placer| !placer.is_plan());
     let is_planned = workload.evidence.has_gaps() || exercise_plan(&setup, salt) || workload.evidence.is_state();
     let lanes = (0..setup.placers.len()).filter(|&lane| exercise_lane(&setup.only(lane), salt)).count();
+    if salt.is_multiple_of(3) {
+        exercise_edits(&setup.only(0), salt / 3);
+    }
     is_planned && lanes > 0
+}
+
+fn exercise_edits(setup: &Setup, salt: usize) {
+    let edit = |salt: usize| {
+        let query = Query::parse(["size>0", "size<2MiB", "age>3"][salt % 3]).expect("it is valid");
+        Edit::Matching(EditAction::TO_TRY[salt % EditAction::TO_TRY.len()], query)
+    };
+    let Ok(edited) = setup.with_edit(edit(salt)).and_then(|setup| setup.with_edit(edit(salt / 7))) else { return };
+    if let Err(error) = read(scenario::write(&edited.to_scenario()).as_bytes()) {
+        // A launch may name a buffer that is dropped.
+        assert!(error.contains("limit") || !edited.workload.evidence.is_recorded(), "{error}");
+    }
+    exercise_lane(&edited, salt);
 }
 
 /// A run of a plan never meets a block that is still busy.
@@ -375,6 +392,10 @@ mod tests {
             "goto",
             "explain",
             "gpu",
+            "what-if drop",
+            "what-if scale",
+            "what-if release",
+            "what-if pool",
         ];
         let words = [
             "a",
@@ -392,6 +413,7 @@ mod tests {
             "stream=1",
             "align=0",
             "kernel=Relu",
+            "size>1",
         ];
         for seed in 0..60 {
             let mut random = fastrand::Rng::with_seed(seed);

@@ -18,6 +18,7 @@ macro_rules! with_pytorch {
 mod accuracy;
 mod causes;
 mod dry_run;
+mod edits;
 mod recording;
 
 use common::{Desk, Output, in_project};

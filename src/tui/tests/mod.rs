@@ -1,5 +1,6 @@
 //! The inspector, driven by keys and clicks with no terminal.
 
+mod edits;
 mod lessons;
 mod packing;
 mod pictures;
@@ -62,7 +63,7 @@ fn whole_screens() {
         ("commit", "commit", &[":7"], (120, 40)),
         ("snapshot", "mock-oom", &[], (120, 40)),
         ("sorted", "mock-oom", &["s"], (80, 24)),
-        ("what_if", "mock-oom", &["w enter"], (200, 50)),
+        ("what_if", "mock-oom", &[":what-if expandable_segments:True"], (200, 50)),
         ("job", JOB, &[], (80, 24)),
         ("wide_job", JOB, &["{ )"], (200, 50)),
         ("holders", JOB_WITH_HOLDERS, &["B"], (80, 24)),
@@ -343,6 +344,9 @@ fn random_keys_clicks_and_sizes_always_give_a_frame() {
         "/1MiB",
         ":repeat 300 alloc r{i} 100KiB",
         ":what-if tflite-arena",
+        ":what-if release size>0",
+        ":what-if drop size>1MiB",
+        "/age>2",
     ];
     let files =
         ["", "mock-oom", "all-five", "rebase", "bump", "gap-reuse", "expandable-segments", "pending-frees", JOB];
