@@ -162,7 +162,8 @@ impl Evidence {
 
     /// When the recording began, in seconds since 1970.
     pub fn began_at(&self) -> Option<f64> {
-        Some(self.process()?.run? as f64 / 1000.0)
+        let recording = self.recording()?;
+        recording.process.run.map(|milliseconds| milliseconds as f64 / 1000.0).or(recording.times.earliest())
     }
 
     pub fn dry_run(&self) -> Option<&DryRunNote> {

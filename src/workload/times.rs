@@ -6,6 +6,8 @@ use std::ops::Range;
 pub struct EventTimes {
     /// One for each event whose millisecond is not that of the event before, in order. That is a small part of a long trace.
     stamps: Vec<EventStamp>,
+    /// The earliest of its file, in microseconds since 1970.
+    earliest: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +21,7 @@ impl EventTimes {
     /// Events must be noted in order.
     #[inline]
     pub fn note(&mut self, event: usize, microseconds: u64) {
+        self.earliest = Some(self.earliest.map_or(microseconds, |earliest| earliest.min(microseconds)));
         self.push(event, (microseconds / 1000) as u32);
     }
 
@@ -31,7 +34,7 @@ impl EventTimes {
 
     /// The times of some runs of these events, as one trace.
     pub fn of_runs(&self, runs: &[Range<usize>]) -> Self {
-        let mut times = Self::default();
+        let mut times = Self { earliest: self.earliest, ..Self::default() };
         let mut count = 0;
         for run in runs {
             let first = self.stamps_until(run.start).saturating_sub(1);
@@ -41,6 +44,11 @@ impl EventTimes {
             count += run.len();
         }
         times
+    }
+
+    /// In seconds since 1970.
+    pub fn earliest(&self) -> Option<f64> {
+        Some(self.earliest? as f64 / 1e6)
     }
 
     fn stamps_until(&self, event: usize) -> usize {
