@@ -75,6 +75,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     streams::draw(canvas, below(area, sorted_blocks.height.into()), gutter_width, &streams, &columns, session);
 
     caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));
+    if has_flush(session, &shown) && !session.revision().hides_future() {
+        // No other panel explains this mark.
+        caption.legend.insert(0, legend_entry(canvas, "▼", Paint::Warning, "flush"));
+    }
     if !streams.is_empty() {
         caption.legend.push(legend_entry(canvas, "■", Paint::Step, "launch  • alloc  ‖ sync"));
     }
@@ -120,7 +124,13 @@ fn columns(plot: Rect, shown: &Range<usize>, session: &Session) -> Vec<Column> {
     columns
 }
 
-/// The cursor, a failure, the life of the picked buffer, or a gap.
+fn has_flush(session: &Session, positions: &Range<usize>) -> bool {
+    let flushes = &session.lane().cache.flushes;
+    let first = flushes.partition_point(|flush| flush.step + 1 < positions.start);
+    flushes.get(first).is_some_and(|flush| flush.step + 1 < positions.end)
+}
+
+/// The cursor, a failure, a flush, the life of the picked buffer, or a gap.
 fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
     let now = session.run().position();
     let flags = column.summary.flags;
@@ -131,6 +141,8 @@ fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
         ('✕', Paint::Bad)
     } else if may_tell && flags.has(StepFlags::HAZARD.with(StepFlags::REJECTED)) {
         ('!', Paint::Bad)
+    } else if may_tell && has_flush(session, &column.positions) {
+        ('▼', Paint::Warning)
     } else if picked_life(session)
         .is_some_and(|life| life.start < column.positions.end && column.positions.start < life.end)
     {

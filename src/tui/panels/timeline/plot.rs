@@ -72,7 +72,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, gutter: u16, columns: &[Column], se
             let now = session.run().position();
             let need = lane.history.high_water(now).filter(|_| is_thin).unwrap_or(lane.history.need(now));
             let rest = canvas.line_right(label, &[canvas.dim(format!(" {}", Bytes(need as u64)))]);
-            let name = lane.placer.to_string();
+            let name = lane.name();
             let is_current = first + index == session.lane_index();
             canvas.line(rest, &[if is_current { canvas.strong(name, Paint::Accent) } else { Styled::plain(name) }]);
             caption.detail = format!("each up to {}", Bytes(top as u64));
