@@ -32,8 +32,7 @@ fn every_command_that_takes_an_allocator_takes_an_edit() {
     assert!(desk.run(&format!("screenshot {edit}")).succeeded().out.contains("Fits"));
     let halved = desk.run("diff mock-oom mock-oom --edit 'drop serve.py:6' --format json").json();
     assert!(halved["peak"]["requested"]["after"] != device(&desk, "mock-oom")["peak"]["requested"]);
-    desk.run("shrink mock-oom --edit 'scale 2 serve.py:5' -o small.ron").succeeded();
-    assert!(desk.read("small.ron").contains("2GiB"));
+    desk.run(&format!("shrink {edit} -o small.ron")).exited(1);
     desk.run("compare mock-oom --edit 'drop nowhere.py:1'").refused("no allocation matches `nowhere.py:1`");
 
     let runs = [2, 4].map(|value| {
@@ -96,7 +95,7 @@ fn a_recording_and_its_replay_have_the_same_flushes() {
     let mut flushes = 0;
     for name in [
         "mock-oom".into(),
-        in_project("tests/data/mock-two-stream-tight.pickle.gz"),
+        in_project("tests/data/jobs/mock-oom-second-forward.pickle.gz"),
         in_project("tests/data/mock-leak-oom.pickle.gz"),
     ] {
         let [recorded, replayed] = ["", "-a torch"].map(|flags| {
@@ -112,13 +111,14 @@ fn a_recording_and_its_replay_have_the_same_flushes() {
     assert!(flushes > 0);
 }
 
-const FAILING_JOB: &str = "kept = torch.empty(1)  # <b>mine</b>\ntorch.empty(4 << 20)";
+const FAILING_JOB: &str = "def forward(): return torch.empty(1)  # <b>mine</b>\nkept = forward()\ntorch.empty(4 << 20)";
 
 #[test]
 fn source_is_quoted_only_while_it_is_what_ran() {
     let desk = desk_with_python();
-    assert!(record(&desk, "", FAILING_JOB).err.contains("2 | kept = torch.empty(1)"));
-    let is_quoted = |flags: &str| desk.run(&format!("explain out.pickle {flags}")).succeeded().out.contains("2 | kept");
+    assert!(record(&desk, "", FAILING_JOB).err.contains("2 | def forward(): return torch.empty(1)"));
+    let is_quoted =
+        |flags: &str| desk.run(&format!("explain out.pickle {flags}")).succeeded().out.contains("2 | def forward");
     assert!(is_quoted("") && !is_quoted("--format html") && is_quoted("--format html --source"));
     assert!(desk.run("screenshot out.pickle --keys S").out.contains("│ import torch"));
 

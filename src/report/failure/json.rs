@@ -85,7 +85,7 @@ struct AtJson {
     reserved: u64,
     requested: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    blocks: Option<Vec<BlockJson>>,
+    blocks: Option<Vec<MatchJson>>,
     #[serde(flatten)]
     moment: MomentJson,
 }
@@ -253,7 +253,7 @@ struct CacheGrowthJson {
 }
 
 #[derive(Serialize)]
-struct BlockJson {
+struct MatchJson {
     address: u64,
     size: u64,
     frame: Option<String>,
@@ -335,8 +335,8 @@ pub fn explanation<'a>(
     }
 }
 
-fn block(block: &MatchingBlock, workload: &Workload) -> BlockJson {
-    BlockJson {
+fn block(block: &MatchingBlock, workload: &Workload) -> MatchJson {
+    MatchJson {
         address: block.address,
         size: block.size,
         frame: blamed_frame(workload, block.blame),

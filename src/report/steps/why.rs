@@ -28,11 +28,26 @@ pub fn why(sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
 }
 
 /// What goes before the sentences of the step's events.
-pub fn before_moves(sim: &Simulator, workload: &Workload) -> Option<Paragraph> {
-    let entry = sim.last_step(workload)?.entry()?;
+pub fn before_moves(sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
+    let Some(step) = sim.last_step(workload) else { return Vec::new() };
+    added_by_edits(step).into_iter().chain(got_past(step, sim)).collect()
+}
+
+fn added_by_edits(step: &Step) -> Option<Paragraph> {
+    let Step::Edited(parts) = step else { return None };
+    let Some((_, added)) = parts.split_last() else { return Some(Tone::Dim.says("An edit has taken this step out.")) };
+    let frees = added.iter().filter(|step| matches!(step, Step::Free(_))).count();
+    let freed = (frees > 0).then(|| format!("frees {}", count_of(frees, "buffer")));
+    let acts: Vec<String> =
+        freed.into_iter().chain((frees < added.len()).then(|| "empties the cache".into())).collect();
+    Some(Tone::Warning.says(format!("Before it, an edit {}.", acts.join(" and "))))
+}
+
+fn got_past(step: &Step, sim: &Simulator) -> Option<Paragraph> {
+    let entry = step.entry()?;
     (sim.failure.is_none() && entry.action == Action::Oom).then(|| {
         Tone::Good.says(
-            "The job failed here, but this allocator gets past. The trace never mentions the buffer again, so it is freed at once.",
+            "The job failed here, but this run gets past. The trace never mentions the buffer again, so it is freed at once.",
         )
     })
 }
@@ -80,6 +95,7 @@ fn why_nothing_happened(entry: &TraceEntry) -> &'static str {
         Action::Snapshot => "The program took a snapshot here.",
         Action::Annotate => "The program attached a note to a tensor here.",
         Action::PassedOver => "This event is passed over.",
+        Action::Dropped => "An edit has taken this event out.",
         Action::Ignored => "This event makes no sense, and is left out.",
         action if action.frees() => "Here the block is already free, or is freed later.",
         _ => "That was the recorded allocator's own move. This one makes its own.",

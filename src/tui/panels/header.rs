@@ -6,9 +6,8 @@ use ratatui::style::Style;
 use super::Canvas;
 use crate::base::{Bytes, Count, count_of};
 use crate::report::{Liveness, time_of_day};
-use crate::stage::HeapViewTotals;
 use crate::tui::draw::{Paint, Styled, USED, row, width_of};
-use crate::tui::state::{CardStatus, Session};
+use crate::tui::state::{CardStatus, Colouring, Session};
 
 pub const ROWS: usize = 2;
 
@@ -35,7 +34,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session, card: Option<&Ca
     let after_title =
         canvas.put(Rect { width: room, ..rest }, &format!(" {}", session.workload().title), Style::new().bold());
     canvas.line(Rect { width: rest.right().saturating_sub(after_title.x), ..after_title }, &facts);
-    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session.revision().totals(session.lane_index()));
+    totals(canvas, row(area, 1).inner(Margin::new(1, 0)), session);
 }
 
 /// How the job that we started has ended.
@@ -92,7 +91,10 @@ fn device(session: &Session, card: Option<&CardStatus>) -> String {
     }
 }
 
-fn totals(canvas: &mut Canvas, area: Rect, totals: HeapViewTotals) {
+fn totals(canvas: &mut Canvas, area: Rect, session: &Session) {
+    let totals = session.revision().totals(session.lane_index());
+    // In any other colouring, blue is one kind of used block.
+    let used_style = if session.view().colouring == Colouring::State { canvas.theme.text(USED) } else { Style::new() };
     let figure =
         |label: &str, bytes: u64, style: Style| vec![canvas.dim(label), Styled::new(Bytes(bytes), style.bold())];
     let if_any = |label: &str, bytes: u64, paint: Paint| {
@@ -102,9 +104,9 @@ fn totals(canvas: &mut Canvas, area: Rect, totals: HeapViewTotals) {
 
     let reserved = [figure("reserved ", totals.reserved, Style::new()), gap.clone()].concat();
     let abbreviated = [figure("res. ", totals.reserved, Style::new()), gap.clone()].concat();
-    let used = [figure("used ", totals.used, canvas.theme.text(USED)), gap].concat();
+    let used = [figure("used ", totals.used, used_style), gap].concat();
     let free = [
-        figure("free ", totals.free, Style::new()),
+        figure("free ", totals.free, canvas.theme.text(Paint::Free)),
         vec![canvas.dim(format!(" in {}", count_of(totals.free_blocks, "block")))],
         figure(", largest ", totals.largest_free, Style::new()),
     ]

@@ -66,7 +66,9 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let focus = session.view().focus;
     let side = (area.width * 27 / 100).clamp(24, 56).min(area.width / 2);
     let is_tall = area.height >= TALL_FROM_ROWS && area.width >= TALL_FROM_COLUMNS;
-    let lists = lists(area, session).filter(|_| !session.view().enlarged);
+    // On a short screen they take the room of all but the Map, and so are up only while one has the focus.
+    let has_room = is_tall || matches!(focus, Panel::Matches | Panel::Source);
+    let lists = lists(area, session).filter(|_| has_room && !session.view().enlarged);
     let list_rows = if is_tall { area.height / 4 } else { area.height * 2 / 5 };
     if lists.is_some() {
         area.height -= list_rows + 1;
@@ -74,7 +76,8 @@ pub fn arrange(whole: Rect, session: &Session) -> Vec<PlacedPanel> {
     let split = if session.view().enlarged {
         One(focus)
     } else if lists.is_some() && (!is_tall || !session.shows_job() && area.height < TALL_FROM_ROWS - 3) {
-        One(Panel::Map)
+        let bands = lesson_band(area, session).into_iter().chain([(Fill(1), One(Panel::Map))]);
+        AreaSplit::Several(Direction::Vertical, bands.collect())
     } else if session.sim().halt().is_some() {
         halted(area, session, side, is_tall)
     } else if session.view().shows_packing {

@@ -199,6 +199,7 @@ fn title(canvas: &mut Canvas, area: Rect, panel: Panel, has_focus: bool, caption
     let mut legend: Vec<Styled> = Vec::new();
     for entry in caption.legend {
         if width_of(&legend) + width_of(&entry) + 3 > rest.width {
+            legend.extend((!legend.is_empty() && width_of(&legend) + 3 <= rest.width).then(|| canvas.dim("… ")));
             break;
         }
         legend.push(canvas.dim(" "));

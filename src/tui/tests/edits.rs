@@ -63,7 +63,7 @@ fn w_is_about_what_is_picked() {
 #[test]
 fn a_causes_fix_comes_first_and_lowers_the_peak_by_what_it_says() {
     let mut app = app("tests/data/causes/mock-state_copy-roomy.pickle.gz", &["w"]);
-    shows(&mut app, "lowers the peak by 96");
+    shows(&mut app, "peak by 96.0 MiB");
     press(&mut app, &["enter"]);
     assert!(edits(&app)[0].starts_with("fix: "));
     let [before, after] = [0, 1].map(|lane| app.run().unwrap().lanes[lane].end.peak_requested);

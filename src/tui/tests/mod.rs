@@ -263,7 +263,7 @@ fn colours_by_line_go_with_their_run_at_an_undo() {
 
 #[test]
 fn a_fork_before_the_oom_is_explained_without_it() {
-    shows(&mut app("mock-oom", &[":100", ":empty_cache", "E"]), "No OOM is recorded");
+    shows(&mut app("mock-oom", &[":100", ":alloc extra 1MiB", "E"]), "No OOM is recorded");
 }
 
 #[test]

@@ -217,7 +217,7 @@ fn leanest(session: &Session) -> Option<String> {
         0 => "the start".into(),
         position => format!("{} {}", session.workload().step_noun(), Count(position as u64)),
     };
-    Some(format!("least since {since}: {}, {}", leanest.lane.placer, Bytes(held)))
+    Some(format!("least since {since}: {}, {}", leanest.lane.name(), Bytes(held)))
 }
 
 /// The most that any lane ever has.
@@ -295,9 +295,9 @@ fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) 
     let lane = &session.run().lanes[index];
     let sim = session.revision().settled(index);
     let name = if index == session.lane_index() {
-        canvas.strong(format!("▸ {}", lane.placer), Paint::Accent)
+        canvas.strong(format!("▸ {}", lane.name()), Paint::Accent)
     } else {
-        Styled::bold(format!("  {}", lane.placer))
+        Styled::bold(format!("  {}", lane.name()))
     };
     let status = match sim.status() {
         _ if sim.position < lane.sim.position => String::new(),

@@ -100,12 +100,12 @@ impl<'a> Palette<'a> {
         let lines = if colouring == Colouring::Line { session.revision().main_lines() } else { &[] };
         Self {
             sim: &lane.sim,
-            workload: session.workload(),
+            workload: &lane.workload,
             job: &session.facts().job,
             colouring,
             highlight: session.highlight().filter(|highlight| is_own || !matches!(highlight, Highlight::Bin(_))),
             picked: pick.and_then(|pick| pick.block(lane.sorted_blocks())),
-            stepped: stepped_block(lane, session.workload()),
+            stepped: stepped_block(lane, &lane.workload),
             has_annotations: false,
             lines: &lines[..lines.len().min(REST)],
         }

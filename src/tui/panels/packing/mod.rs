@@ -110,7 +110,7 @@ fn window<'a>(session: &'a Session, packings: &[&Packing], columns: u16, rows: u
 }
 
 fn heading(canvas: &Canvas, session: &Session, lane: usize, packing: &Packing, width: u16) -> Vec<Styled> {
-    let name = &session.run().lanes[lane].placer;
+    let name = &session.run().lanes[lane].name();
     let name = if lane == session.lane_index() { canvas.strong(name, Paint::Accent) } else { Styled::bold(name) };
     if session.revision().hides_future() {
         return vec![name];

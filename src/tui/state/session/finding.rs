@@ -2,6 +2,7 @@
 
 use super::{Effect, Session};
 use crate::analysis::{MatchOrder, Matches};
+use crate::base::Bytes;
 use crate::edit::{Query, QueryMatcher, QueryTerm};
 use crate::tui::state::{Highlight, Panel, Way};
 
@@ -33,8 +34,12 @@ impl Session {
         for reading in readings {
             if self.selection.light(self.revisions.current(), reading) {
                 self.view.folds.picked = None;
-                self.view.focus = Panel::Matches;
                 self.pick_match(0);
+                // Of one block, the Chain has more to say.
+                if let [only] = self.matches().blocks[..] {
+                    return Ok(Effect::Say(format!("Found 1 block, {} in all.", Bytes(only.size))));
+                }
+                self.view.focus = Panel::Matches;
                 return Ok(Effect::Nothing);
             }
         }

@@ -64,7 +64,7 @@ impl<'a> Diagram<'a> {
         let extents = revision.extents(lane).filter(|extents| extents.most_blocks <= most && width >= NARROWEST)?;
         let stage_view = revision.stage_view(lane)?;
         let sim = &session.run().lanes[lane].sim;
-        let figures = figure::figures(&stage_view, sim, revision.settled(lane), session.workload());
+        let figures = figure::figures(&stage_view, sim, revision.settled(lane), &session.run().lanes[lane].workload);
         Some(Self { session, lane, extents, stage_view, figures })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Diagram<'a> {
         let is_alone = self.extents.most_crowded.len() == 1 && self.figures.len() == 1;
         if self.figures.iter().all(|figure| figure.is_released || figure.segment.extent() == 0) {
             let rest = below(area, self.figures.len());
-            match figure::request(&self.stage_view, self.sim(), self.session.workload()) {
+            match figure::request(&self.stage_view, self.sim(), &self.session.run().lanes[self.lane].workload) {
                 Some(request) => {
                     _ = draw_request(canvas, after(row(rest, 0), gutter(area.width)), request, 0..0, scale)
                 }
