@@ -37,6 +37,8 @@ pub enum EditAction {
     Release,
     Pool,
     EmptyCache,
+    /// Only before the first match of each iteration.
+    EmptyCacheOnce,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,10 +46,11 @@ pub enum EditAction {
 pub struct NoMatch(pub Query);
 
 impl EditAction {
-    pub const VERBS: [&str; 5] = ["drop", "scale", "release", "pool", "empty-cache"];
+    pub const VERBS: [&str; 6] = ["drop", "scale", "release", "pool", "empty-cache", "empty-cache-once"];
 
-    /// From the one that asks least of the program. The first two leave what it computes as it is.
-    pub const TO_TRY: [Self; 5] = [Self::Pool, Self::EmptyCache, Self::Release, Self::Scale(Factor::HALF), Self::Drop];
+    /// From the one that asks least of the program. The first three leave what it computes as it is.
+    pub const TO_TRY: [Self; 6] =
+        [Self::Pool, Self::EmptyCacheOnce, Self::EmptyCache, Self::Release, Self::Scale(Factor::HALF), Self::Drop];
 }
 
 impl Edit {
@@ -63,6 +66,7 @@ impl Edit {
             "release" => (EditAction::Release, rest),
             "pool" => (EditAction::Pool, rest),
             "empty-cache" => (EditAction::EmptyCache, rest),
+            "empty-cache-once" => (EditAction::EmptyCacheOnce, rest),
             "scale" => {
                 let (factor, query) = first_word(rest);
                 (EditAction::Scale(Factor::parse(factor)?), query)
@@ -98,6 +102,7 @@ impl fmt::Display for EditAction {
             Self::Release => f.write_str("release"),
             Self::Pool => f.write_str("pool"),
             Self::EmptyCache => f.write_str("empty-cache"),
+            Self::EmptyCacheOnce => f.write_str("empty-cache-once"),
         }
     }
 }
@@ -122,10 +127,16 @@ pub fn apply(original: &Arc<Workload>, edits: &[Edit]) -> Result<Workload, NoMat
         let allocations = match edit {
             Edit::Matching(action, query) => {
                 let unknown = Job::default();
-                let job = if query.needs_job() || *action == EditAction::Release { &*job } else { &unknown };
-                let rows = matching_rows(&table, query, original, job);
+                let goes_by_iterations = matches!(action, EditAction::Release | EditAction::EmptyCacheOnce);
+                let job = if query.needs_job() || goes_by_iterations { &*job } else { &unknown };
+                let mut rows = matching_rows(&table, query, original, job);
                 if rows.is_empty() {
                     return Err(NoMatch(query.clone()));
+                }
+                if *action == EditAction::EmptyCacheOnce {
+                    let iteration = |row: usize| job.phase_at(table.row(row).born.step()?)?.iteration;
+                    rows.retain(|&row| iteration(row).is_some());
+                    rows.dedup_by_key(|&mut row| iteration(row));
                 }
                 change(&mut table, &rows, *action, job);
                 rows.len()
@@ -159,7 +170,9 @@ fn change(table: &mut EditedTable, rows: &[usize], action: EditAction, job: &Job
         EditAction::Scale(factor) => rows.iter().for_each(|&row| table.resize(row, factor.times(table.row(row).size))),
         EditAction::Release => release(table, rows, &job.iteration_starts()),
         EditAction::Pool => table.move_to_new_pool(rows),
-        EditAction::EmptyCache => rows.iter().for_each(|&row| table.empty_cache_before(table.row(row).start())),
+        EditAction::EmptyCache | EditAction::EmptyCacheOnce => {
+            rows.iter().for_each(|&row| table.empty_cache_before(table.row(row).start()))
+        }
     }
 }
 

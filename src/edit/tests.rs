@@ -129,6 +129,14 @@ fn release_ends_with_the_iteration_and_roles_stay() {
     assert_eq!(Job::of(&edited).phases, job.phases);
 }
 
+#[test]
+fn the_cache_can_be_emptied_just_once_in_each_iteration() {
+    let original = opened(JOB);
+    let edited = setup(&original, &["empty-cache-once size>0"]).workload;
+    let calls = (0..edited.steps.len()).filter(|&step| edited.steps[step].parts().len() > 1);
+    assert_eq!(Vec::from_iter(calls), Job::of(&original).iteration_starts());
+}
+
 /// The replay, the table and a saved scenario are three readings of an edited trace.
 #[test]
 fn all_readings_of_an_edited_trace_agree() {

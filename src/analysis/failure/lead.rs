@@ -112,7 +112,7 @@ impl Verdict {
 
     /// A cause that leads has its own way to hold less, so beside it only the edits that move memory are of interest.
     pub(super) fn edits_to_try(&self) -> &'static [EditAction] {
-        if self.is_led_by_cause { &[EditAction::Pool, EditAction::EmptyCache] } else { &EditAction::TO_TRY }
+        if self.is_led_by_cause { &EditAction::TO_TRY[..3] } else { &EditAction::TO_TRY }
     }
 
     pub(super) fn add_edit(&mut self, cure: EditCure) {

@@ -71,9 +71,10 @@ pub fn meaning(action: EditAction) -> &'static str {
     match action {
         EditAction::Pool => "give them a pool of their own",
         EditAction::EmptyCache => "empty the cache before each",
+        EditAction::EmptyCacheOnce => "empty the cache before the first of each iteration",
         EditAction::Release => "release them sooner",
         EditAction::Scale(factor) if factor.shrinks() => "make them smaller",
-        EditAction::Scale(_) => "make them larger",
+        EditAction::Scale(_) => "scale them up",
         EditAction::Drop => "do without them",
     }
 }
@@ -86,9 +87,13 @@ pub fn in_pytorch(action: EditAction, allocations: usize) -> String {
                 .into()
         }
         EditAction::EmptyCache => format!(
-            "In PyTorch, call `torch.cuda.empty_cache()` just before each. That stalls the job, here up to {}.",
+            "In PyTorch, call `torch.cuda.empty_cache()` just before each is made. That stalls the job, here up to {}.",
             count_of(allocations, "time")
         ),
+        EditAction::EmptyCacheOnce => {
+            "In PyTorch, call `torch.cuda.empty_cache()` there, once in each iteration. Each call stalls the job."
+                .into()
+        }
         EditAction::Release => {
             "In PyTorch, if nothing needs them on the GPU any longer, `del` them or keep only a `.cpu()` copy \
                                 before the next iteration, or the next such tensor."
@@ -97,7 +102,7 @@ pub fn in_pytorch(action: EditAction, allocations: usize) -> String {
         EditAction::Scale(factor) if factor.shrinks() => {
             "In PyTorch, that takes a smaller dtype or batch, or computing them in pieces.".into()
         }
-        EditAction::Scale(_) => "That stands for a larger dtype, batch or length.".into(),
+        EditAction::Scale(_) => "That stands for another dtype, batch or length.".into(),
         EditAction::Drop => "In PyTorch, keep them on the CPU, or compute them again where they are needed.".into(),
     }
 }

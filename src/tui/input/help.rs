@@ -16,12 +16,13 @@ const LEGEND: [(&str, &str); 6] = [
     ("▲ ━ ═ ▞", "a cut, seam or cursor; this step's block; the picked one; damage"),
 ];
 
-const EDITS: [(&str, &str); 5] = [
+const EDITS: [(&str, &str); 6] = [
     ("drop QUERY", "they are never made"),
     ("scale FACTOR QUERY", "they are that many times as large"),
     ("release QUERY", "they are freed by the end of their iteration, or with none before the next"),
     ("pool QUERY", "they go to a pool of their own"),
     ("empty-cache QUERY", "each follows a call of empty_cache"),
+    ("empty-cache-once …", "only the first of each iteration does"),
 ];
 
 const TERMS: [(&str, &str); 7] = [

@@ -37,7 +37,10 @@ pub fn menu(
     let fixes = facts.into_iter().flat_map(|facts| causes(setup.workload.original(), facts)).filter_map(fix);
     let is_new = |offer: &Offer| !matches!(offer, Offer::Fix(edit, _) if setup.choices.edits.contains(edit));
     let mut offers: Vec<Offer> = fixes.filter(is_new).take(MAX_FIXES).collect();
-    offers.extend(EditAction::TO_TRY.map(Offer::Edit));
+    let has_iterations = facts.is_none_or(|facts| facts.job.iterations() > Some(0));
+    let actions =
+        EditAction::TO_TRY.into_iter().filter(|&action| has_iterations || action != EditAction::EmptyCacheOnce);
+    offers.extend(actions.map(Offer::Edit));
     offers.extend(setting.map(Offer::Setting));
 
     progress.begin("Trying each change", offers.len() as u64);
