@@ -49,6 +49,13 @@ fn the_edit_that_explain_names_does_cure_the_oom() {
     let desk = Desk::new();
     let text = desk.run("explain mock-oom").succeeded().out;
     assert!(text.contains("torch.cuda.use_mem_pool"), "{text}");
+    for (flags, opening) in [
+        ("--edit 'pool serve.py:12'", "As edited, a replay does not run out"),
+        ("--edit 'release serve.py:16'", "As edited, out of memory"),
+        ("-a torch,expandable_segments:True", "This replay gets past the recorded OOM."),
+    ] {
+        assert!(desk.run(&format!("explain mock-oom {flags}")).out.starts_with(opening), "{flags}");
+    }
     let flag = text.split('`').find(|piece| piece.starts_with("--edit")).unwrap();
     assert_eq!(device(&desk, &format!("mock-oom {flag}"))["ooms"], json!([]));
 }

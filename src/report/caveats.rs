@@ -27,6 +27,12 @@ pub fn missing_history(workload: &Workload) -> Vec<Paragraph> {
 
 /// A dry run is refused no memory, so that it has no OOM says nothing of its card.
 pub fn no_oom_opening(workload: &Workload) -> String {
+    if workload.edited.is_some() {
+        return "As edited, a replay does not run out of memory.".into();
+    }
+    if workload.last_oom().is_some() {
+        return "This replay gets past the recorded OOM.".into();
+    }
     let Some(note) = workload.evidence.dry_run() else {
         return if workload.evidence.is_recorded() { "No OOM is recorded." } else { "No step runs out of memory." }
             .into();

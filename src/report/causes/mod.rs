@@ -46,9 +46,15 @@ fn holder_name(holder: &PythonHolder) -> String {
     }
 }
 
+/// A whole role comes from many lines.
+fn origin(cause: &Cause, workload: &Workload) -> Option<String> {
+    let part = if matches!(cause.kind, CauseKind::Activations(_)) { "the largest part " } else { "" };
+    Some(format!("{part}from {}", line_name(&workload.stacks, cause.line?)))
+}
+
 /// Who holds it and how much, and how that is known.
 pub fn holding(cause: &Cause, workload: &Workload) -> Paragraph {
-    let made = cause.line.map(|line| format!(", from {}", line_name(&workload.stacks, line))).unwrap_or_default();
+    let made = origin(cause, workload).map(|origin| format!(", {origin}")).unwrap_or_default();
     let bytes = match (Bytes(cause.held()), Bytes(cause.refused)) {
         (held, Bytes(0)) => held.to_string(),
         (Bytes(0), refused) => format!("a request for {refused}"),
@@ -87,10 +93,9 @@ pub fn fix_and_saving(cause: &Cause) -> String {
 
 /// One cause, as an item of a list.
 fn item(cause: &Cause, workload: &Workload) -> Paragraph {
-    let line = cause.line.map(|line| line_name(&workload.stacks, line));
-    let place = match (&cause.holder, line) {
+    let place = match (&cause.holder, origin(cause, workload)) {
         (Some(who), _) => format!(" in {}", holder_name(&who.holder)),
-        (None, Some(line)) => format!(" from {line}"),
+        (None, Some(origin)) => format!(", {origin}"),
         (None, None) => String::new(),
     };
     let bytes = Bytes(cause.eventual_bytes());

@@ -231,6 +231,11 @@ fn no_oom(found: &Explanation, suspects: Vec<Paragraph>, workload: &Workload) ->
         paragraphs.push(
             Tone::Heading.says(format!("{opening} At most {reserved} was reserved, and {used} in use at once{place}.")),
         );
+        if workload.last_oom() == Some(peak.moment.position - 1) {
+            paragraphs.push(Tone::Plain.says(
+                "That is with the request at which the job failed. A replay frees it at once, so the tables below leave it out.",
+            ));
+        }
         paragraphs.extend(split);
         paragraphs.extend(suspects);
         if peak.moment.reserved.total > 0 {

@@ -14,7 +14,8 @@ use crate::workload::Workload;
 pub fn headline(verdict: &Verdict, workload: &Workload) -> Paragraph {
     let in_own_terms = verdict.causes.as_ref().and_then(causes::when);
     let place = in_own_terms.or_else(|| verdict.oom.phase.map(|phase| job::when(phase, workload)));
-    let opening = format!("Out of memory{}", place.map(|place| format!(" {place}")).unwrap_or_default());
+    let start = if workload.edited.is_some() { "As edited, out of memory" } else { "Out of memory" };
+    let opening = format!("{start}{}", place.map(|place| format!(" {place}")).unwrap_or_default());
     match (verdict.leading_cause(), &verdict.growth) {
         (Some(cause), _) => {
             let headline = Tone::Bad.says(format!("{opening}: {}.", causes::kind_phrase(&cause.kind)));

@@ -45,7 +45,7 @@ fn row(result: &SettingResult, found: &Tuning, workload: &Workload) -> Paragraph
     };
     let mut setting = result.spec.to_string();
     if result.recorded {
-        setting += "  (as it ran)";
+        setting += if workload.edited.is_some() { "  (its own)" } else { "  (as it ran)" };
     }
     if let Some(version) = result.needs_version {
         let framework = result.spec.info.framework.map_or("version", |framework| framework.name);
