@@ -25,6 +25,8 @@ pub enum Edit {
     /// Rows of the original's table, as a cause's fix or the user picked them. No query spells it.
     Rows {
         name: String,
+        /// How to write it in the program.
+        advice: Option<String>,
         rows: Arc<[(usize, RowEdit)]>,
     },
     EmptyCacheBefore(usize),

@@ -15,7 +15,7 @@ pub mod json;
 mod names;
 mod source;
 
-pub use causes::{fix_and_saving, noun as cause_noun, shape_name};
+pub use causes::{fix, fix_and_saving, noun as cause_noun, shape_name};
 pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history, no_oom_opening};
 pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};

@@ -21,5 +21,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     }
     let lane = &session.run().lanes[session.lane_index().max(1)];
     let key = |key: &str, label: &str| vec![canvas.strong(key, Paint::Accent), canvas.dim(format!(" {label}"))];
-    Caption { detail: format!("on {}", lane.placer), legend: vec![key("w", "another"), key("u", "undo")] }
+    let mut legend = vec![key("w", "another"), key("u", "undo")];
+    if let Some(hidden @ 1..) = lines.len().checked_sub(area.height.into()) {
+        legend.insert(0, vec![canvas.dim(format!("↓ {hidden} more: tab here, then z"))]);
+    }
+    Caption { detail: format!("on {}", lane.placer), legend }
 }

@@ -31,7 +31,7 @@ impl EditResults {
         Some(self.outcomes.get(lane.max(1))?.replay.oom_at_step? + 1)
     }
 
-    /// The answer for a lane, and then the edits, with how to write the last.
+    /// The answer for a lane, and then the edits, with how to write each, from the last back.
     pub fn paragraphs(&self, setup: &Setup, lane: usize) -> Vec<Paragraph> {
         let (Some(before), Some(after)) = (self.outcomes.first(), self.outcomes.get(lane.max(1))) else {
             return Vec::new();
@@ -44,10 +44,16 @@ impl EditResults {
         }
         let applied: Vec<String> = workload.edits().iter().map(edits::applied).collect();
         paragraphs.push(Tone::Heading.says(applied.join(" + ")));
-        if let (Some(Edit::Matching(action, _)), Some(last)) = (setup.choices.edits.last(), workload.edits().last())
-            && workload.evidence.is_trace()
-        {
-            paragraphs.push(Tone::Dim.says(edits::in_pytorch(*action, last.allocations)));
+        for (edit, applied) in setup.choices.edits.iter().zip(workload.edits()).rev() {
+            let advice = match edit {
+                Edit::Matching(action, _) if workload.evidence.is_trace() => {
+                    Some(edits::in_pytorch(*action, applied.allocations))
+                }
+                Edit::Rows { advice, .. } => advice.clone(),
+                Edit::Matching(..) | Edit::EmptyCacheBefore(_) => None,
+            };
+            let is_new = |advice: &String| paragraphs.iter().all(|earlier| earlier.text != *advice);
+            paragraphs.extend(advice.filter(is_new).map(|advice| Tone::Dim.says(advice)));
         }
         paragraphs
     }

@@ -50,6 +50,7 @@ fn as_edits(forked: &Workload, original: &Workload, position: usize) -> Option<V
             let name = format!("{} after event {position}", step_name(forked, position + index));
             Some(Edit::Rows {
                 name,
+                advice: None,
                 rows: Arc::new([(table.row_of(buffer, position)?, RowEdit::FreeBefore(position))]),
             })
         }

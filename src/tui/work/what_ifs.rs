@@ -72,7 +72,7 @@ fn causes(workload: &Workload, facts: &WorkloadFacts) -> Vec<Cause> {
 fn fix(cause: Cause) -> Option<Offer> {
     let rows = cause.edits.clone().filter(|rows| !rows.is_empty())?;
     let name = format!("fix: {}", report::cause_noun(&cause.kind));
-    Some(Offer::Fix(Edit::Rows { name, rows }, report::fix_and_saving(&cause)))
+    Some(Offer::Fix(Edit::Rows { name, advice: Some(report::fix(&cause)), rows }, report::fix_and_saving(&cause)))
 }
 
 /// `None` if the query matches nothing, as once its allocations are dropped.

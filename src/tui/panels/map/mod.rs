@@ -210,7 +210,8 @@ fn detail(session: &Session, framing: &MapCaption, width: u16) -> String {
 
 /// Which allocator reserves least, and since when.
 fn leanest(session: &Session) -> Option<String> {
-    let leanest = session.run().leanest()?;
+    // Beside edits, what counts is the need, which their panel gives.
+    let leanest = session.run().leanest().filter(|_| !session.run().setup.has_original_lane)?;
     let sim = &leanest.lane.sim;
     let held = sim.reserved().max(sim.planned().unwrap_or(0));
     let since = match leanest.since {
