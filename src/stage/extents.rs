@@ -78,6 +78,9 @@ impl RunExtents {
             if let Some(block) = sim.placed(workload) {
                 extents.note_buffer(heap, block);
                 sizes.push(heap[block].size.max(1));
+            } else if sim.failure.is_none() && workload.last_oom() == sim.position.checked_sub(1) && sim.position > 0 {
+                // The request that the job failed at is freed at once, and no fold may hide where it went.
+                extents.segments.values_mut().for_each(|reach| reach.used = reach.extent);
             }
             if sim.position == end {
                 sizes.sort_unstable();

@@ -38,8 +38,6 @@ pub enum Paint {
     Free,
     /// The same, where it must not outshine something else.
     FreeDull,
-    /// The dots of a free block.
-    FreeGrain,
     /// Text on a free block.
     OnFree,
     /// Behind any other texture.
@@ -109,7 +107,6 @@ impl Theme {
             Paint::Band => (237, 254),
             Paint::Free => (113, 113),
             Paint::FreeDull => (22, 194),
-            Paint::FreeGrain => (77, 77),
             Paint::OnFree => (233, 233),
             Paint::Reserved => (238, 252),
             Paint::Ground => (236, 254),
@@ -160,7 +157,8 @@ impl Theme {
 
     /// For the `░` of a free block, whose ground is [`Paint::Free`] unless it is picked, lit or dulled.
     pub fn free(self, ground: Paint) -> Style {
-        self.on(if ground == Paint::FreeDull { ground } else { Paint::FreeGrain }, ground)
+        // In its ground's own colour, or a label would stand in a box of another shade.
+        self.on(if ground == Paint::FreeDull { ground } else { Paint::Free }, ground)
     }
 
     /// Text on such a block.

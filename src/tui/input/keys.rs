@@ -104,6 +104,7 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     Confirming [Usually 0 "yes"] "" { "y" => AppCommand::Confirm }
     Confirming [Usually 0 "no"] "" { "n" => AppCommand::Escape }
     Confirming [Usually 0 "command"] "" { ":" => AppCommand::prompt(":") }
+    Confirming [] "" { "/" => AppCommand::prompt("/") }
     Leaving [Usually 0 "leave it running"] "" { "enter l q" => AppCommand::Leave { stops_job: false } }
     Leaving [Usually 0 "stop it"] "" { "s" => AppCommand::Leave { stops_job: true } }
     Leaving [Usually 0 "stay"] "" { "esc" => AppCommand::Escape }

@@ -68,17 +68,17 @@ pub fn draw(
     } else if session.run().lanes.len() > 1 {
         caption.detail = format!("on {}", session.lane().name());
     }
-    let mut room = area.width.saturating_sub(8 + caption.detail.len() as u16);
-    if let Some(next) = hidden.first()
-        && (next.paragraph < why_text.essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some()))
-    {
-        // The stages and the advice give way to the sign that there is more.
-        let advice = if room >= 40 && lit.is_none() { ": tab here, then ↓ or z" } else { "" };
-        let more = vec![canvas.dim(format!("↓ {} more{advice}", hidden.len()))];
-        room = room.saturating_sub(width_of(&more) + 2);
-        caption.legend.push(more);
+    let has_more = hidden.first().is_some_and(|next| {
+        next.paragraph < why_text.essential || paragraphs.iter().any(|paragraph| paragraph.blame.is_some())
+    });
+    // The stages and the advice give way to the sign that there is more.
+    let mut more = if has_more { format!("↓ {} more", hidden.len()) } else { String::new() };
+    let room = area.width.saturating_sub(8 + (caption.detail.len() + more.len()) as u16);
+    caption.legend.extend(stages(canvas, session, room));
+    if has_more && caption.legend.is_empty() && room >= 28 {
+        more += ": tab here, then ↓ or z";
     }
-    caption.legend.splice(0..0, stages(canvas, session, room));
+    caption.legend.extend(has_more.then(|| vec![canvas.dim(more)]));
     caption
 }
 

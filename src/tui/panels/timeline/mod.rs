@@ -62,6 +62,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         canvas.line_right(gutter(usize::from(area.height) - 1), &[canvas.dim("iteration")]);
         job::phases(canvas, area.bottom() - 1, &columns, session);
     }
+    // With several allocators, the top row is only the first one's.
+    let shows_flushes =
+        (session.lane_index() == 0 || !has_lanes) && !session.revision().hides_future() && area.height > 0;
     for column in &columns {
         if !is_lowest {
             canvas.cell(column.x, area.bottom(), '┄', canvas.theme.text(Paint::Border));
@@ -69,13 +72,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         let with_axis = Rect { x: column.x, width: 1, height: area.height + 1, ..area };
         canvas.on_click(with_axis, AppCommand::time(TimeCommand::Seek(column.positions.start)));
         axis_mark(canvas, area.bottom(), column, session);
+        // On the axis, the cursor or an OOM would hide it.
+        if shows_flushes && column.is_first && has_flush(session, &column.positions) {
+            canvas.cell(column.x, area.y, '▼', canvas.theme.strong(Paint::Warning));
+        }
     }
     let axis_gutter = Rect { y: area.bottom(), width: gutter_width - 1, height: 1, ..area };
     ticks::along_axis(canvas, axis_gutter, &columns, session.workload());
     streams::draw(canvas, below(area, sorted_blocks.height.into()), gutter_width, &streams, &columns, session);
 
     caption.legend.push(legend_entry(canvas, "✕", Paint::Bad, "OOM"));
-    if has_flush(session, &shown) && !session.revision().hides_future() {
+    if shows_flushes && has_flush(session, &shown) {
         // No other panel explains this mark.
         caption.legend.insert(0, legend_entry(canvas, "▼", Paint::Warning, "flush"));
     }
@@ -130,7 +137,7 @@ fn has_flush(session: &Session, positions: &Range<usize>) -> bool {
     flushes.get(first).is_some_and(|flush| flush.step + 1 < positions.end)
 }
 
-/// The cursor, a failure, a flush, the life of the picked buffer, or a gap.
+/// The cursor, a failure, the life of the picked buffer, or a gap.
 fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
     let now = session.run().position();
     let flags = column.summary.flags;
@@ -141,8 +148,6 @@ fn axis_mark(canvas: &mut Canvas, y: u16, column: &Column, session: &Session) {
         ('✕', Paint::Bad)
     } else if may_tell && flags.has(StepFlags::HAZARD.with(StepFlags::REJECTED)) {
         ('!', Paint::Bad)
-    } else if may_tell && has_flush(session, &column.positions) {
-        ('▼', Paint::Warning)
     } else if picked_life(session)
         .is_some_and(|life| life.start < column.positions.end && column.positions.start < life.end)
     {
