@@ -69,7 +69,12 @@ pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) ->
     if let Some(log) = log.as_ref().filter(|_| opened.gpus.is_empty() && !wants_heap) {
         ensure!(!log.messages.is_empty(), "{}: no message names that GPU", input.name());
         let json = || Devices { devices: message_json().collect() };
-        return format.show(&input.name(), || Ok(report::message::messages(log)), || Ok(json()), || Ok(Vec::new()));
+        return format.show(
+            &format.name_of(&input.file).to_string_lossy(),
+            || Ok(report::message::messages(log)),
+            || Ok(json()),
+            || Ok(Vec::new()),
+        );
     }
     let gpus = opened.runnable()?;
     if gpus[0].evidence.process().is_some_and(|process| process.run.is_some()) {
@@ -95,7 +100,7 @@ pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) ->
         // Each GPU counts its own events, so a number is a moment of only one.
         let at = at.filter(|_| is_main);
         let at = at.map(|position| moment_at(&setup, &found.job, position, query.as_ref())).transpose()?;
-        devices.push(Explained { commands: Commands::new(&input.file, &setup), setup, found, at });
+        devices.push(Explained { commands: Commands::new(format.name_of(&input.file), &setup), setup, found, at });
     }
     let others = || log.as_ref().map_or_else(Vec::new, |log| report::message::other_messages(log, None));
     let json = || Devices { devices: devices.iter().map(json).chain(message_json()).collect() };

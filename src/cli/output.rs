@@ -1,6 +1,7 @@
 //! Text, JSON and progress bars.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -30,6 +31,11 @@ pub enum ReportFormat {
 }
 
 impl ReportFormat {
+    /// How the report names its file.
+    pub fn name_of(self, file: &Path) -> &Path {
+        if self == Self::Html { html::without_folders(file) } else { file }
+    }
+
     pub fn show<J: Serialize>(
         self,
         title: &str,

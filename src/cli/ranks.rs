@@ -26,7 +26,7 @@ pub fn main(paths: &[PathBuf], flags: &SetupFlags, format: ReportFormat, with_so
         Ok(json::ranks(&found, devices))
     };
     let pictures = || explained(lead, flags).and_then(|(setup, found)| super::explain::pictures(&setup, &found, None));
-    format.show(&report::rank_name(lead), || text(&found, lead, flags, with_source), json, pictures)
+    format.show(&report::rank_name(lead), || text(&found, lead, flags, format, with_source), json, pictures)
 }
 
 /// Its file is read again, since the traces of all the ranks would not fit in memory together.
@@ -38,9 +38,15 @@ fn explained(row: &RankRow, flags: &SetupFlags) -> Result<(Setup, Explanation)> 
     Ok((setup, found))
 }
 
-fn text(found: &Ranks, lead: &RankRow, flags: &SetupFlags, with_source: bool) -> Result<Vec<Paragraph>> {
+fn text(
+    found: &Ranks,
+    lead: &RankRow,
+    flags: &SetupFlags,
+    format: ReportFormat,
+    with_source: bool,
+) -> Result<Vec<Paragraph>> {
     let (setup, explanation) = explained(lead, flags)?;
-    let commands = Commands::new(&lead.file, &setup);
+    let commands = Commands::new(format.name_of(&lead.file), &setup);
     let mut detail = report::summary(&explanation, &setup.workload, &commands);
     if with_source {
         detail = report::with_source(detail, &SourceFiles::of(&setup.workload), &setup.workload);

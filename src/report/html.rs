@@ -1,5 +1,7 @@
 //! A report as one page, which is made to be shared. It loads nothing, runs nothing, and names no home folder.
 
+use std::path::Path;
+
 use super::{Paragraph, Tone};
 use crate::base::{plain, without_homes};
 use crate::format::PAGE_START;
@@ -32,12 +34,19 @@ pub fn page(title: &str, paragraphs: &[Paragraph], pictures: &[PagePicture]) -> 
     let title = escaped(title);
     let mut html = format!("{PAGE_START}{HEAD}\n<title>{title}</title>\n<h1>vramscope: {title}</h1>\n");
     for (index, section) in paragraphs.split(Paragraph::is_blank).enumerate() {
-        html += &format!("<section>\n{}</section>\n", section.iter().map(element).collect::<String>());
+        // The Tree is just below the verdict.
+        let shown = section.iter().filter(|paragraph| index > 0 || !paragraph.is_breakdown || pictures.is_empty());
+        html += &format!("<section>\n{}</section>\n", shown.map(element).collect::<String>());
         for PagePicture { name, svg } in if index == 0 { pictures } else { &[] } {
             html += &format!("<figure aria-label=\"{name}\">\n{svg}</figure>\n");
         }
     }
     html + "</html>\n"
+}
+
+/// Where a recording was kept is of no use to a page's reader, and may be named after a person.
+pub fn without_folders(file: &Path) -> &Path {
+    file.file_name().map_or(file, Path::new)
 }
 
 fn escaped(text: &str) -> String {

@@ -90,8 +90,11 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Wor
             WorkOutcome::Report(Page::new("Explain", explanation(&setup, &file, true, progress)?))
         }
         Work::Export { setup, file, pictures, path, with_source } => {
-            let page =
-                html::page(&setup.workload.title, &explanation(&setup, &file, with_source, progress)?, &pictures);
+            let page = html::page(
+                &setup.workload.title,
+                &explanation(&setup, html::without_folders(&file), with_source, progress)?,
+                &pictures,
+            );
             files::write(Output::Page, path, &page)?
         }
         Work::SavePicture { content, path } => files::write(Output::Screenshot, path, &content)?,
