@@ -254,7 +254,8 @@ impl Setup {
         // A file has no limit of its own, nor a driver that holds memory back.
         let capacity = self.budget.capacity.map(|capacity| capacity - self.budget.held_back);
         let mut allocators = Vec::new();
-        let specs = self.placers.iter().filter_map(|placer| replayable(placer, &self.workload).ok());
+        let placers = self.placers.iter().skip(self.has_original_lane.into());
+        let specs = placers.filter_map(|placer| replayable(placer, &self.workload).ok());
         for spec in specs.filter(Spec::suits_scenario) {
             allocators.push(match self.budget.limit.zip(capacity) {
                 Some((limit, capacity)) => spec.with_limit(limit, capacity).to_string(),

@@ -153,8 +153,7 @@ fn exercise_edits(setup: &Setup, salt: usize) {
     };
     let Ok(edited) = setup.with_edit(edit(salt)).and_then(|setup| setup.with_edit(edit(salt / 7))) else { return };
     if let Err(error) = read(scenario::write(&edited.to_scenario()).as_bytes()) {
-        // A launch may name a buffer that is dropped.
-        assert!(error.contains("limit") || !edited.workload.evidence.is_recorded(), "{error}");
+        assert!(error.contains("limit"), "{error}");
     }
     exercise_lane(&edited, salt);
 }

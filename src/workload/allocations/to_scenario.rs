@@ -1,7 +1,8 @@
 //! A recorded trace as an ordinary scenario, for saving and shrinking.
 
 use super::{Allocations, TableEvent};
-use crate::workload::{Birth, BufferId, BufferNames, Mark, PoolRules, Request, Step, Workload};
+use crate::base::FastSet;
+use crate::workload::{Birth, BufferId, BufferNames, Mark, MarkKind, PoolRules, Request, Step, Workload};
 
 impl Workload {
     /// The program's own requests and frees among the first `count` steps, each buffer under a name of its own.
@@ -47,17 +48,29 @@ impl Workload {
         }
     }
 
-    /// With each step that an edit has added standing by itself, as a file has them.
+    /// As a file has them: each step that an edit has added stands by itself, and none names a buffer that is never made.
     fn spelt_out(mut self) -> Self {
-        if self.edited.take().is_some() {
-            let mut counts = vec![0];
-            for step in &self.steps {
-                counts.push(counts[counts.len() - 1] + step.parts().len());
-            }
-            self.marks.iter_mut().for_each(|mark| mark.at = counts[mark.at]);
-            self.steps = self.steps.iter().flat_map(Step::parts).cloned().collect();
+        if self.edited.take().is_none() {
+            return self;
         }
-        self
+        let made: FastSet<BufferId> = self.steps.iter().filter_map(Step::request).map(|request| request.buffer).collect();
+        let mut steps = Vec::new();
+        let mut positions = vec![0];
+        for step in &self.steps {
+            for mut part in step.parts().iter().cloned() {
+                if let Step::Alloc(request) = &mut part {
+                    request.prefer.take_if(|buffer| !made.contains(buffer));
+                }
+                if part.buffers_mut().all(|buffer| made.contains(buffer)) {
+                    steps.push(part);
+                }
+            }
+            positions.push(steps.len());
+        }
+        self.marks.iter_mut().for_each(|mark| mark.at = positions[mark.at]);
+        // Its question may have been about a step that is gone.
+        self.marks.retain(|mark| !matches!(mark.kind, MarkKind::Ask(..)));
+        Self { steps, ..self }
     }
 }
 

@@ -100,7 +100,8 @@ impl Session {
     }
 
     pub(super) fn save(&self, path: Option<PathBuf>) -> Result<Effect, String> {
-        let own = self.files.saves_to.clone();
+        // An edited scenario has lost its checks and its repeats, so it replaces its own file only if the user is asked.
+        let own = self.files.saves_to.clone().filter(|_| self.run().setup.choices.edits.is_empty());
         let path = path.or(own.clone().map(|own| own.path)).ok_or("name a file: save FILE.ron")?;
         Ok(start(Work::Save { setup: self.run().setup.without_original(), path, may_replace: MayReplace::Own(own) }))
     }
