@@ -210,7 +210,8 @@ fn export_and_screenshot_replace_only_their_own_kind() {
 #[test]
 fn an_edited_scenario_does_not_replace_its_file_unasked() {
     let desk = Desk::new();
-    let scenario = r#"Scenario(steps: [Alloc(name: "a", size: 8), Expect(status: Ok), Alloc(name: "b", size: 8), Read("b")])"#;
+    let scenario =
+        r#"Scenario(steps: [Alloc(name: "a", size: 8), Expect(status: Ok), Alloc(name: "b", size: 8), Read("b")])"#;
     desk.write("mine.ron", scenario);
     for line in [":save", ":save mine.ron", ":save other.ron"] {
         desk.run(&format!("screenshot mine.ron --edit 'drop b' --keys '{line}'")).succeeded();

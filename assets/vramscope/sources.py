@@ -13,7 +13,7 @@ from .packages import USUAL_FOLDERS
 MAX_FILES = 1000
 MAX_BYTES = 4 << 20
 # Reading through this wakes no lazy module.
-NAMESPACE = ModuleType.__dict__["__dict__"]
+NAMESPACE = vars(ModuleType)["__dict__"]
 
 
 def checksums(packages: list[str], started: float) -> list[list[int | None]]:

@@ -32,7 +32,7 @@ struct Thread {
 
 enum Instruction {
     Reach(usize),
-    Fork { setup: Setup, kept: usize, epoch: u64 },
+    Fork { setup: Box<Setup>, kept: usize, epoch: u64 },
 }
 
 struct Worker {
@@ -75,7 +75,11 @@ impl CardLink {
                 thread.reached = kept;
             }
             thread.setup = run.setup.clone();
-            _ = thread.instructions.send(Instruction::Fork { setup: run.setup.clone(), kept, epoch: self.epoch });
+            _ = thread.instructions.send(Instruction::Fork {
+                setup: Box::new(run.setup.clone()),
+                kept,
+                epoch: self.epoch,
+            });
             news = Some(CardNews::Forked { kept });
         }
         if run.position() > thread.reached {

@@ -53,7 +53,8 @@ impl Workload {
         if self.edited.take().is_none() {
             return self;
         }
-        let made: FastSet<BufferId> = self.steps.iter().filter_map(Step::request).map(|request| request.buffer).collect();
+        let made: FastSet<BufferId> =
+            self.steps.iter().filter_map(Step::request).map(|request| request.buffer).collect();
         let mut steps = Vec::new();
         let mut positions = vec![0];
         for step in &self.steps {
