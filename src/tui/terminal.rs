@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crossterm::event::{
@@ -38,8 +39,10 @@ const MESSAGES_PER_FRAME: usize = 1000;
 /// How long the thread that reads keys may keep the terminal from an editor.
 const INPUT_TICK: Duration = Duration::from_millis(100);
 
-/// Whoever holds it for writing has the keys. A waiting writer comes before the next reader, which a mutex would not ensure.
-static KEYBOARD: RwLock<()> = RwLock::new(());
+/// Whoever holds it has the keys.
+static KEYBOARD: Mutex<()> = Mutex::new(());
+/// A lock is not fair, so without this the thread that reads keys would take it again and again.
+static EDITOR_WANTS_KEYS: AtomicBool = AtomicBool::new(false);
 /// What a panic said. It is printed once the terminal is back, where it can be read.
 static PANIC: Mutex<String> = Mutex::new(String::new());
 
@@ -185,7 +188,9 @@ impl EventLoop<'_> {
     }
 
     fn lend_terminal(&mut self, mut editor: Command) -> io::Result<Terminal> {
-        let _keyboard = KEYBOARD.write();
+        EDITOR_WANTS_KEYS.store(true, Ordering::Relaxed);
+        let _keyboard = KEYBOARD.lock();
+        EDITOR_WANTS_KEYS.store(false, Ordering::Relaxed);
         give_back();
         // Our own standard input may be the file.
         if let Ok(keys) = std::fs::File::open("/dev/tty") {
@@ -305,7 +310,10 @@ fn is_terminal_light() -> bool {
 fn forward_input(sender: UnboundedSender<LoopMessage>) {
     std::thread::spawn(move || {
         loop {
-            let keyboard = KEYBOARD.read();
+            while EDITOR_WANTS_KEYS.load(Ordering::Relaxed) {
+                std::thread::yield_now();
+            }
+            let keyboard = KEYBOARD.lock();
             let event = match crossterm::event::poll(INPUT_TICK) {
                 Ok(false) => continue,
                 Ok(true) => crossterm::event::read(),
