@@ -47,8 +47,12 @@ impl Session {
     pub(super) fn pick_next_line(&mut self, way: Way) {
         let Some(line) = self.source_line() else { return };
         let lines = self.lines_beside(line);
-        let current = lines.iter().position(|&(other, _)| other == line);
-        if let Some(&(next, _)) = lines.get(way.turn(current, lines.len())) {
+        let number = |line: LineId| self.workload().stacks.line(line).number;
+        let next = match way {
+            Way::Forward => lines.iter().find(|&&(other, _)| number(other) > number(line)),
+            Way::Back => lines.iter().rfind(|&&(other, _)| number(other) < number(line)),
+        };
+        if let Some(&(next, _)) = next {
             self.pick_line(next);
         }
     }
