@@ -3,73 +3,93 @@
 use ratatui::layout::Rect;
 
 use super::{Canvas, Caption};
-use crate::analysis::MatchOrder;
+use crate::analysis::{MatchOrder, MatchingBlock};
 use crate::base::{Bytes, Count, count_of};
 use crate::report::{blame_name, block_name};
 use crate::tui::draw::{Paint, Styled, after, below, role_paint, row, window};
 use crate::tui::state::{AppCommand, Highlight, PickCommand, Session};
 
-const SIZE_COLUMNS: u16 = 11;
-const AGE_COLUMNS: u16 = 11;
-const NAME_COLUMNS: usize = 12;
+const FIGURE_COLUMNS: u16 = 11;
+const NAME_COLUMNS: u16 = 13;
 /// A narrower panel has no names and no roles.
 const WIDE_FROM: u16 = 64;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
-    let found = session.matches();
-    let (workload, heap) = (session.workload(), session.sim().heap());
-    let is_wide = area.width >= WIDE_FROM;
-    let has_roles = is_wide && session.facts().job.is_known;
-    let line_at =
-        SIZE_COLUMNS + AGE_COLUMNS + 2 + (u16::from(is_wide) + u16::from(has_roles)) * (NAME_COLUMNS as u16 + 1);
-    let size_of = |line: Rect| Rect { width: SIZE_COLUMNS.min(line.width), ..line };
-    let age_of = |line: Rect| Rect { width: AGE_COLUMNS, ..after(line, SIZE_COLUMNS) }.intersection(line);
-    let names_of = |line: Rect| after(line, SIZE_COLUMNS + AGE_COLUMNS + 2);
+/// Where the cells of one row go. A cell that the table does not have is empty.
+struct Cells {
+    size: Rect,
+    age: Rect,
+    name: Rect,
+    role: Rect,
+    line: Rect,
+}
 
-    let top = row(area, 0);
-    let names =
-        if has_roles { format!("{:NAME_COLUMNS$} role", "name") } else { if is_wide { "name" } else { "" }.into() };
-    canvas.line(names_of(top), &[canvas.dim(names)]);
-    for (order, name, place) in [
-        (MatchOrder::Size, "size", size_of(top)),
-        (MatchOrder::Age, "age", age_of(top)),
-        (MatchOrder::Line, "line", after(top, line_at)),
-    ] {
-        let heading = if order == session.view().match_order {
-            canvas.strong(format!("▼ {name}"), Paint::Accent)
-        } else {
-            canvas.dim(name)
+impl Cells {
+    fn of(row: Rect, session: &Session) -> Self {
+        let is_wide = row.width >= WIDE_FROM;
+        let has_roles = is_wide && session.facts().job.is_known;
+        let mut rest = row;
+        let mut take = |columns: u16| {
+            let cell = Rect { width: columns.min(rest.width), ..rest };
+            rest = after(rest, columns);
+            cell
         };
+        let (size, age) = (take(FIGURE_COLUMNS), take(FIGURE_COLUMNS));
+        take(2);
+        let name = take(if is_wide { NAME_COLUMNS } else { 0 });
+        let role = take(if has_roles { NAME_COLUMNS } else { 0 });
+        // The name ends a column early, so that a long one does not run into the next cell.
+        Self { size, age, name: Rect { width: name.width.saturating_sub(1), ..name }, role, line: rest }
+    }
+}
+
+fn draw_headings(canvas: &mut Canvas, cells: &Cells, session: &Session) {
+    canvas.line(cells.name, &[canvas.dim("name")]);
+    canvas.line(cells.role, &[canvas.dim("role")]);
+    let sortable = [
+        (MatchOrder::Size, "size", cells.size),
+        (MatchOrder::Age, "age", cells.age),
+        (MatchOrder::Line, "line", cells.line),
+    ];
+    for (order, name, place) in sortable {
+        let is_sorted_by = order == session.view().match_order;
+        let heading = if is_sorted_by { canvas.strong(format!("▼ {name}"), Paint::Accent) } else { canvas.dim(name) };
         if order == MatchOrder::Line {
-            canvas.line(place, &[heading])
+            canvas.line(place, &[heading]);
         } else {
-            canvas.line_right(place, &[heading])
-        };
+            canvas.line_right(place, &[heading]);
+        }
         canvas.on_click(place, AppCommand::pick(PickCommand::SortMatches(Some(order))));
     }
+}
+
+fn draw_match(canvas: &mut Canvas, cells: &Cells, block: &MatchingBlock, session: &Session) {
+    let workload = session.workload();
+    let name = [Styled::plain(block_name(&session.sim().heap()[block.id], workload))];
+    canvas.line_right(cells.size, &[Styled::plain(Bytes(block.size))]);
+    if let Some(age) = block.age {
+        canvas.line_right(cells.age, &[Styled::plain(Count(age as u64))]);
+    }
+    canvas.line(cells.name, &name);
+    if block.allocation.is_some() {
+        canvas.line(cells.role, &[canvas.painted(block.role.name(), role_paint(block.role))]);
+    }
+    if block.allocation.is_some() && !workload.stacks.is_empty() {
+        canvas.line(cells.line, &[Styled::plain(blame_name(workload, block.blame))]);
+    } else if cells.name.is_empty() {
+        canvas.line(cells.line, &name);
+    }
+}
+
+pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
+    let found = session.matches();
+    draw_headings(canvas, &Cells::of(row(area, 0), session), session);
 
     let body = below(area, 1);
     let current = session.current_block();
     let picked = found.blocks.iter().position(|block| Some(block.id) == current);
     let first = window(picked.unwrap_or(0), found.blocks.len(), body.height.into());
     for (place, (index, block)) in body.rows().zip(found.blocks.iter().enumerate().skip(first)) {
-        canvas.line_right(size_of(place), &[Styled::plain(Bytes(block.size))]);
-        canvas.line_right(age_of(place), &Vec::from_iter(block.age.map(|age| Styled::plain(Count(age as u64)))));
-        let name = Styled::plain(block_name(&heap[block.id], workload));
-        if is_wide {
-            canvas.line(Rect { width: NAME_COLUMNS as u16, ..names_of(place) }, std::slice::from_ref(&name));
-        }
-        if has_roles && block.allocation.is_some() {
-            canvas.line(
-                after(names_of(place), NAME_COLUMNS as u16 + 1),
-                &[canvas.painted(block.role.name(), role_paint(block.role))],
-            );
-        }
-        if block.allocation.is_some() && !workload.stacks.is_empty() {
-            canvas.line(after(place, line_at), &[Styled::plain(blame_name(workload, block.blame))]);
-        } else if !is_wide {
-            canvas.line(after(place, line_at), &[name]);
-        }
+        draw_match(canvas, &Cells::of(place, session), block, session);
         canvas.on_click(place, AppCommand::pick_at(session.lane_index(), block.address));
         if picked == Some(index) {
             canvas.highlight(place);
