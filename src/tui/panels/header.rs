@@ -106,7 +106,7 @@ fn totals(canvas: &mut Canvas, area: Rect, session: &Session) {
     let abbreviated = [figure("res. ", totals.reserved, Style::new()), gap.clone()].concat();
     let used = [figure("used ", totals.used, used_style), gap].concat();
     let free = [
-        figure("free ", totals.free, canvas.theme.text(Paint::Free)),
+        figure("free ", totals.free, canvas.theme.text(Paint::Good)),
         vec![canvas.dim(format!(" in {}", count_of(totals.free_blocks, "block")))],
         figure(", largest ", totals.largest_free, Style::new()),
     ]
