@@ -256,3 +256,19 @@ fn a_free_that_completes_at_once_has_one_row() {
         assert!(steps.contains(current) && rows_of("t2") == 1 && rows_of("t3") == 2, "{steps}");
     }
 }
+
+#[test]
+fn the_size_of_a_request_is_not_cut_where_its_bar_wraps() {
+    let app = app("mock-oom", &[]);
+    let mut labelled = 0;
+    for width in 28..80 {
+        for height in 10..16 {
+            let map = app.picture_of(Panel::Map, width, height).unwrap().text();
+            if map.contains(" needs") {
+                assert!(map.contains(" needs 1 GiB"), "{map}");
+                labelled += 1;
+            }
+        }
+    }
+    assert!(labelled > 0);
+}

@@ -122,7 +122,11 @@ impl StripLabels<'_> {
                 canvas.strong(format!(" {} left on the device ", Bytes(strip.size)), Paint::Dim)
             }
         };
-        if start >= 0.0 && end - start >= label.text.len() as f64 {
+        // Words that would be cut at the edge go on the strip's next row.
+        let (width, columns) = (f64::from(self.grid.map_layout.width), label.text.len() as f64);
+        let row_end = (start / width).floor() * width + width;
+        let start = if row_end - start.floor() < columns { row_end } else { start };
+        if start >= 0.0 && start < self.grid.count() as f64 && end - start >= columns {
             canvas.line(self.grid.spot(start as usize), &[label]);
         }
     }
