@@ -23,10 +23,12 @@ impl GapShares {
         self.add(strip, window.columns_of(strip), window, 1.0);
     }
 
+    #[inline]
     pub fn add_buffer(&mut self, buffer: &Rectangle, columns: Range<usize>, window: &PackingWindow) {
         self.add(buffer, columns, window, -1.0);
     }
 
+    #[inline]
     fn add(&mut self, rectangle: &Rectangle, columns: Range<usize>, window: &PackingWindow, sign: f64) {
         let (low, high) = (window.row_of(rectangle.low), window.row_of(rectangle.low + rectangle.size));
         for row in window.rows_of(rectangle) {

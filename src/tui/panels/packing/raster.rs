@@ -58,6 +58,13 @@ impl SplitCell {
     }
 }
 
+/// A buffer, and where it ends.
+#[derive(Clone, Copy, Default)]
+struct LongestLived {
+    index: Option<u32>,
+    to: u32,
+}
+
 pub struct Raster {
     levels: usize,
     /// Column by column, each from the bottom.
@@ -100,9 +107,8 @@ impl Raster {
 
     /// Tiles come in order of their beginnings, so one comparison passes over each that ends before the next middle.
     fn lay(&mut self, placed_buffers: &[PlacedBuffer], window: &PackingWindow, gaps: &mut GapShares) {
-        let end_of = |index: u32| placed_buffers[index as usize].rectangle.to;
         // In each row, the buffer so far that ends last. If the row has any at a moment, it has this one.
-        let mut longest_lived: Vec<Option<u32>> = vec![None; window.rows];
+        let mut longest_lived = vec![LongestLived::default(); window.rows];
         let mut next = 0;
         for column in 0..window.columns {
             let past_middle = window.first_position_past(column);
@@ -113,8 +119,8 @@ impl Raster {
                     let (columns, levels) = (window.columns_of(rectangle), window.levels_of(rectangle));
                     gaps.add_buffer(rectangle, columns.clone(), window);
                     for longest in &mut longest_lived[window.rows_of(rectangle)] {
-                        if longest.is_none_or(|index| end_of(index) < rectangle.to) {
-                            *longest = Some(next as u32);
+                        if longest.to < rectangle.to {
+                            *longest = LongestLived { index: Some(next as u32), to: rectangle.to };
                         }
                     }
                     if levels.len() >= LEVELS {
@@ -126,7 +132,7 @@ impl Raster {
                 }
                 next += 1;
             }
-            let live = longest_lived.iter().map(|longest| longest.filter(|&index| end_of(index) >= past_middle));
+            let live = longest_lived.iter().map(|longest| longest.index.filter(|_| longest.to >= past_middle));
             self.any_buffer.extend(live);
         }
     }

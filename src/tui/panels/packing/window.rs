@@ -152,8 +152,10 @@ impl<'a> PackingWindow<'a> {
     /// Those that it reaches into at all.
     #[inline]
     pub fn rows_of(&self, rectangle: &Rectangle) -> Range<usize> {
-        let end = self.row_of(rectangle.low + rectangle.size).ceil() as usize;
-        (self.row_of(rectangle.low) as usize).min(self.rows)..end.min(self.rows)
+        let (low, high) = (self.row_of(rectangle.low), self.row_of(rectangle.low + rectangle.size));
+        // `ceil` would be a library call, for each of a million rectangles.
+        let end = high as u16 as usize + usize::from(high > f64::from(high as u16));
+        (low as u16 as usize).min(self.rows)..end.min(self.rows)
     }
 
     /// Its columns and its levels, but at least one of each if any of it is in sight.
