@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""Compiles assets/kernels.cu to assets/kernels.ptx and checks it with ptxas. It needs no GPU, only:
+"""Compiles assets/kernels.cu to assets/kernels.ptx, which check-ptx.sh then assembles. It needs no GPU, only:
 
-    pip install nvidia-cuda-nvrtc-cu12==12.1.105 nvidia-cuda-nvcc-cu12==12.1.105
+    pip install nvidia-cuda-nvrtc-cu12==12.1.105
 """
 import ctypes
-import os
-import subprocess
+import re
 import sys
 from pathlib import Path
 
@@ -15,7 +14,8 @@ ASSETS = Path(__file__).resolve().parents[1] / "assets"
 WHEELS = Path(list(nvidia.__path__)[0])
 # The driver compiles PTX for any later card. A fused multiply-add rounds once, and would differ from the simulator.
 OPTIONS = [b"--gpu-architecture=compute_50", b"--fmad=false"]
-CARDS = ["sm_50", "sm_75", "sm_80", "sm_90"]
+# The compiler writes its own version, which older drivers refuse. The kernels use nothing newer than this.
+VERSION = ".version 6.0"
 
 libraries = WHEELS / "cuda_nvrtc/lib"
 ctypes.CDLL(str(next(libraries.glob("libnvrtc-builtins.so*"))))
@@ -35,7 +35,5 @@ nvrtc.nvrtcCreateProgram(ctypes.byref(program), (ASSETS / "kernels.cu").read_byt
 if nvrtc.nvrtcCompileProgram(program, len(OPTIONS), (ctypes.c_char_p * len(OPTIONS))(*OPTIONS)):
     sys.exit(fetch("ProgramLog"))
 ptx = ASSETS / "kernels.ptx"
-ptx.write_text(fetch("PTX"))
-for card in CARDS:
-    subprocess.run([WHEELS / "cuda_nvcc/bin/ptxas", f"-arch={card}", "-o", os.devnull, ptx], check=True)
-print(f"wrote {ptx.name}; ptxas accepts it for {', '.join(CARDS)}")
+ptx.write_text(re.sub(r"(?m)^\.version .*", VERSION, fetch("PTX")))
+print(f"wrote {ptx.name}")

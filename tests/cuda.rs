@@ -147,7 +147,7 @@ fn a_result_code_of_a_newer_driver_is_an_ordinary_error() {
 #[test]
 fn a_card_that_cannot_do_the_run_is_passed_over_before_the_first_step() {
     for (fault, lesson, advice) in [
-        ("old", "rebase", "driver 530 or later"),
+        ("old", "rebase", "driver 450 or later"),
         ("pages", "expandable-segments", "no virtual memory support"),
         ("stub", "rebase", "`stubs` folder"),
     ] {

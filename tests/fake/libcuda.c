@@ -2,7 +2,7 @@
 //
 // It writes each call of interest to FAKE_CUDA_LOG, and a line that starts with FAULT for each misuse or leak.
 // FAKE_CUDA_FAIL=NAME:N makes the Nth call of NAME fail. FAKE_CUDA_BROKEN makes it misbehave: =kernels and =free give wrong
-// results, =old is a driver before 530, =new fails launches with a code of CUDA 12.8, =stub is a toolkit's stub, and =pages has
+// results, =old is a driver before 450, =new fails launches with a code of CUDA 12.8, =stub is a toolkit's stub, and =pages has
 // no virtual memory.
 #include <stdarg.h>
 #include <stdio.h>

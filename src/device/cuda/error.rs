@@ -27,7 +27,7 @@ pub enum DeviceError {
     Stub,
     #[error("the driver shows no GPU; see that `nvidia-smi` lists one and that CUDA_VISIBLE_DEVICES does not hide it")]
     NoCard,
-    #[error("the driver has no {call}, so it is too old; the kernels need driver 530 or later")]
+    #[error("the driver has no {call}, so it is too old; the kernels need driver 450 or later")]
     NoSuchCall { call: &'static str },
     #[error("{call} failed with {name} ({code}); {}", remedy(*code))]
     Driver { call: &'static str, code: u32, name: String },
@@ -46,7 +46,7 @@ fn remedy(code: u32) -> &'static str {
         code::OUT_OF_MEMORY => {
             "the card has less free memory than the capacity, so lower --capacity or stop other jobs"
         }
-        code::UNSUPPORTED_PTX_VERSION | code::INVALID_PTX => "the kernels need driver 530 or later",
+        code::UNSUPPORTED_PTX_VERSION | code::INVALID_PTX => "the kernels need driver 450 or later",
         code::JIT_COMPILER_NOT_FOUND => "the driver's libnvidia-ptxjitcompiler is missing, so install the whole driver",
         code::NOT_SUPPORTED => "this card or driver lacks that call",
         code::SYSTEM_DRIVER_MISMATCH => "the driver was updated while running, so restart the machine",
