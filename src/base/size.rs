@@ -11,15 +11,56 @@ pub const TIB: u64 = 1 << 40;
 
 const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 
+/// The types that a shape can have, with the bits of one element.
+const ELEMENT_TYPES: [(&str, u128); 10] = [
+    ("fp64", 64),
+    ("fp32", 32),
+    ("fp16", 16),
+    ("bf16", 16),
+    ("fp8", 8),
+    ("fp4", 4),
+    ("int64", 64),
+    ("int32", 32),
+    ("int8", 8),
+    ("int4", 4),
+];
+const TOO_LARGE: &str = "it is 2^64 bytes or more";
+
+/// Bytes, a number with a unit, or a shape with a type, as in `512x4096 fp16`.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let refuse = |why: &str| format!("\"{}\" is not a size: {why}", shorten(text, 40));
     if text.contains(',') {
         return Err(refuse("a comma could mark decimals or thousands, so write 1.5GiB or 1500"));
     }
+    if let Some(size) = shape_size(&text.trim().to_lowercase()) {
+        return size.map_err(|why| refuse(&why));
+    }
     parse_size::Config::new().with_binary().parse_size(text.trim()).map_err(|error| match error {
-        parse_size::Error::PosOverflow => refuse("it is 2^64 bytes or more"),
+        parse_size::Error::PosOverflow => refuse(TOO_LARGE),
         _ => refuse("write a number and a unit, such as 512, 4KiB or 1.5GiB"),
     })
+}
+
+/// `None` if the text is not meant as a shape.
+fn shape_size(text: &str) -> Option<Result<u64, String>> {
+    const TIMES: [char; 3] = ['x', '×', '*'];
+    let (shape, element) =
+        text.split_at(text.find(|c: char| c.is_ascii_alphabetic() && c != 'x').unwrap_or(text.len()));
+    // No unit ends in a digit, and every type does.
+    let has_type = element.ends_with(|c: char| c.is_ascii_digit()) && !element.starts_with('e');
+    if shape.is_empty() || !has_type && !shape.contains(TIMES) {
+        return None;
+    }
+    let Some(&(_, mut bits)) = ELEMENT_TYPES.iter().find(|(name, _)| *name == element) else {
+        return Some(Err(format!("a shape ends in one of {}", ELEMENT_TYPES.map(|(name, _)| name).join(", "))));
+    };
+    for length in shape.split(TIMES) {
+        let Ok(length) = length.trim().replace('_', "").parse::<u128>() else {
+            return Some(Err("a shape is whole numbers with x between them, as in 512x4096 fp16".into()));
+        };
+        bits = bits.saturating_mul(length);
+    }
+    Some(bits.div_ceil(8).try_into().map_err(|_| TOO_LARGE.into()))
 }
 
 /// The shortest text that [`parse_size`] reads back as exactly `size`.
@@ -83,6 +124,22 @@ mod tests {
             assert_eq!(parse_size(text), Ok(4 * MIB), "{text}");
         }
         assert_eq!(parse_size("1.5G"), Ok(1536 * MIB));
+    }
+
+    #[test]
+    fn a_shape_is_rounded_up_to_a_byte() {
+        for text in ["512x4096 fp16", "512 X 4096 BF16", "512×4096fp16", "2*512*4096 int8", "1048576 fp32"] {
+            assert_eq!(parse_size(text), Ok(4 * MIB), "{text}");
+        }
+        assert_eq!([parse_size("3x3 int4"), parse_size("0x7 fp64"), parse_size("1e3")], [Ok(5), Ok(0), Ok(1000)]);
+        for (text, why) in [
+            ("2x2 fp17", "one of fp64"),
+            ("2x2", "one of fp64"),
+            ("2x-1 fp16", "whole numbers"),
+            ("4294967296x4294967296 int8", "2^64"),
+        ] {
+            assert!(parse_size(text).unwrap_err().contains(why), "{text}");
+        }
     }
 
     #[test]
