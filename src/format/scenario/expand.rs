@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::base::{Count, FastSet, nearest, shorten};
+use crate::base::{Count, FastSet, nearest, parse_size, shorten};
 
 use super::bare_kernel::BareKernels;
 use super::churn::{Churn, ChurnStep};
-use super::syntax::{Item, Size};
+use super::counters;
+use super::syntax::{Item, RequestSize, Size};
 use crate::format::Reader;
 use crate::workload::*;
 
-/// The counters of the innermost repeat and of the two around it.
-const COUNTERS: [&str; 3] = ["{i}", "{j}", "{k}"];
 /// A file with more is wrong in one way throughout.
 const MAX_WARNINGS: usize = 10;
 
@@ -57,14 +56,15 @@ fn depth(item: &Item) -> usize {
 /// How much an item counts against the limit on steps. Long ones count as several, since they take that much memory.
 fn weight(item: &Item) -> usize {
     let text = |text: &str| text.len() / 64;
+    let size_text = |size: &RequestSize| if let RequestSize::Counted(counted) = size { text(counted) } else { 0 };
     let own = match item {
-        Item::Repeat { times, steps } => {
+        Item::Repeat { times, steps, .. } => {
             let one_round = steps.iter().map(weight).fold(0, usize::saturating_add);
             return one_round.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1);
         }
         Item::Churn { .. } => Churn::of(item).map_or(0, |churn| churn.weight()),
-        Item::Alloc { name, prefer, frame, .. } => {
-            text(name) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
+        Item::Alloc { name, size, prefer, frame, .. } => {
+            text(name) + size_text(size) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
         }
         Item::Free(name) | Item::Read(name) | Item::RecordStream { name, .. } | Item::Write { name, .. } => text(name),
         Item::Expect { values, allocator, reason, hazard, .. } => {
@@ -185,13 +185,14 @@ impl<'a> Expander<'a> {
     }
 
     fn spell<'t>(&self, name: &'t str) -> Cow<'t, str> {
-        let mut name = Cow::from(name);
-        for (counter, round) in COUNTERS.iter().zip(self.rounds.iter().rev()) {
-            if name.contains(counter) {
-                name = name.replace(counter, &round.to_string()).into();
-            }
+        counters::spell(name, &self.rounds)
+    }
+
+    fn size(&self, size: &RequestSize) -> Result<u64, ScenarioError> {
+        match size {
+            RequestSize::Drawn(draw) => Ok(draw.at(self.workload.steps.len())),
+            RequestSize::Counted(text) => parse_size(&self.spell(text)).map_err(|message| self.mistake(message, text)),
         }
-        name
     }
 
     fn buffer(&mut self, name: &str, allocates: bool) -> BufferId {
@@ -219,7 +220,7 @@ impl<'a> Expander<'a> {
                 Step::Alloc(Request {
                     prefer: prefer.as_deref().map(|name| self.buffer(name, false)),
                     buffer: self.buffer(name, true),
-                    size: size.at(self.workload.steps.len()),
+                    size: self.size(size)?,
                     align: align.map(|align| align.0),
                     stream: *stream,
                     pool: *pool,
@@ -259,7 +260,7 @@ impl<'a> Expander<'a> {
                 let output_shapes = output_shapes.clone();
                 self.launch(Launch { op, inputs, outputs, input_shapes, output_shapes })?
             }
-            Item::Repeat { times, steps } => return self.repeat(*times, steps),
+            Item::Repeat { times, reverse, steps } => return self.repeat(*times, *reverse, steps),
             Item::Churn { .. } => return Churn::of(item).map_or(Ok(()), |churn| self.churn(&churn)),
             Item::Note(text) => return self.mark(MarkKind::Note(text.clone())),
             Item::AskWhere(text) => return self.ask(Question::Where, text),
@@ -306,12 +307,12 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn repeat(&mut self, times: u64, items: &[Item]) -> Result<(), ScenarioError> {
+    fn repeat(&mut self, times: u64, reverse: bool, items: &[Item]) -> Result<(), ScenarioError> {
         if items.is_empty() {
             return Ok(());
         }
         for round in 0..times {
-            self.rounds.push(round);
+            self.rounds.push(if reverse { times - 1 - round } else { round });
             for item in items {
                 self.expand(item)?;
             }

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::expand::Expander;
-use super::syntax::{Distribution, Draw, Item, Size, Sizes};
+use super::syntax::{Distribution, Draw, Item, RequestSize, Size, Sizes};
 use super::write::spell;
 use crate::base::{parse_size, unknown};
 use crate::format::{Limits, Reader};
@@ -32,7 +32,7 @@ pub const VERBS: [Verb; 18] = [
     verb("sync", "STREAM", |words| Ok(Item::Sync(if words.is_at_end()? { Stream(0) } else { words.stream()? }))),
     verb("create_pool", "POOL [no_split=true] [use_on_oom=true] [flushes=true]", create_pool),
     verb("delete_pool", "POOL", |words| Ok(Item::DeletePool(words.pool()?))),
-    verb("repeat", "TIMES STEP; STEP…  ({i} in a name counts the rounds)", repeat),
+    verb("repeat", "TIMES [reverse] STEP; STEP…  ({i} or {i+1} in a name or a size counts the rounds)", repeat),
     verb("churn", "COUNT size=MIN..MAX lifetime=MIN..MAX [seed=N] [name=PREFIX] [growth=SIZE] [keep=true]", churn),
     verb("note", "TEXT", |words| Ok(Item::Note(words.take_whole().into()))),
     verb("expect", "KEY=VALUE…  (status=oom, offset=0, reserved=4MiB)", expect),
@@ -215,15 +215,20 @@ fn create_pool(words: &mut Words) -> Result<Item, String> {
     })
 }
 
-fn alloc(words: &mut Words) -> Result<Item, String> {
+fn name_and_size(words: &mut Words) -> Result<(Box<str>, RequestSize), String> {
     let drawn = words.take_random()?;
     let name = words.name()?;
     let size = match (drawn, &words.rest()[..]) {
-        (Some(drawn), []) => drawn,
+        (Some(drawn), []) => RequestSize::Drawn(drawn),
         // `4 MiB` is two words, but `4 8` is not 48.
-        (None, size @ ([_] | [_, _])) => Draw::exactly(parse_size(&size.join(" "))?),
+        (None, size @ ([_] | [_, _])) => RequestSize::parse(&size.join(" "))?,
         _ => return Err(words.misused()),
     };
+    Ok((name, size))
+}
+
+fn alloc(words: &mut Words) -> Result<Item, String> {
+    let (name, size) = name_and_size(words)?;
     Ok(Item::Alloc {
         name,
         size,
@@ -255,9 +260,13 @@ fn random(fields: &str) -> Result<Draw, String> {
 fn repeat(words: &mut Words) -> Result<Item, String> {
     let (times, body) = words.take_whole().split_once(char::is_whitespace).ok_or_else(|| words.misused())?;
     let times = times.parse().map_err(|_| words.misused())?;
-    let nesting = words.limits.nesting.checked_sub(1).ok_or("repeats nest deeper than the limit")?;
-    let steps = body.split(';').map(|step| read_step(step, Limits { nesting, ..words.limits }));
-    Ok(Item::Repeat { times, steps: steps.collect::<Result<_, _>>()? })
+    let reversed = body.trim_start().strip_prefix("reverse ");
+    Ok(Item::Repeat { times, reverse: reversed.is_some(), steps: inner_steps(reversed.unwrap_or(body), words.limits)? })
+}
+
+fn inner_steps(body: &str, limits: Limits) -> Result<Vec<Item>, String> {
+    let nesting = limits.nesting.checked_sub(1).ok_or("repeats nest deeper than the limit")?;
+    body.split(';').map(|step| read_step(step, Limits { nesting, ..limits })).collect()
 }
 
 fn churn(words: &mut Words) -> Result<Item, String> {

@@ -2,6 +2,7 @@
 
 mod bare_kernel;
 mod churn;
+mod counters;
 mod expand;
 mod line;
 mod syntax;

@@ -31,7 +31,7 @@ pub struct Scenario {
 pub enum Item {
     Alloc {
         name: Box<str>,
-        size: Draw,
+        size: RequestSize,
         #[serde(skip_serializing_if = "Option::is_none")]
         align: Option<Size>,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -64,6 +64,9 @@ pub enum Item {
     DeletePool(Pool),
     Repeat {
         times: u64,
+        /// Its counter runs down to 0.
+        #[serde(default, skip_serializing_if = "is_default")]
+        reverse: bool,
         steps: Vec<Item>,
     },
     Churn {
@@ -175,6 +178,7 @@ enum WrittenValue {
     Bytes(u64),
     Unlimited,
     Range(Draw),
+    Counted(Box<str>),
     List(Vec<Size>),
 }
 
@@ -190,6 +194,25 @@ pub struct WrittenCapacity(pub Option<u64>);
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(try_from = "WrittenValue")]
 pub struct Sizes(pub Vec<u64>);
+
+/// What a request asks for.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(try_from = "WrittenValue", untagged)]
+pub enum RequestSize {
+    Drawn(Draw),
+    /// It has a repeat's counter in it, as in `{i+1}x4096 fp16`.
+    Counted(Box<str>),
+}
+
+impl RequestSize {
+    pub fn exactly(size: u64) -> Self {
+        Self::Drawn(Draw::exactly(size))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.contains('{') { Ok(Self::Counted(text.into())) } else { parse_size(text).map(Self::exactly) }
+    }
+}
 
 /// A size, or a seeded range of them.
 #[derive(Clone, Copy, Deserialize)]
@@ -250,7 +273,11 @@ impl TryFrom<WrittenValue> for Size {
     type Error = &'static str;
 
     fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
-        if let WrittenValue::Bytes(size) = written { Ok(Self(size)) } else { Err(ONE_SIZE) }
+        match written {
+            WrittenValue::Bytes(size) => Ok(Self(size)),
+            WrittenValue::Counted(_) => Err("a counter can stand only in the size of an Alloc or a Resize"),
+            WrittenValue::Unlimited | WrittenValue::Range(_) | WrittenValue::List(_) => Err(ONE_SIZE),
+        }
     }
 }
 
@@ -272,6 +299,17 @@ impl TryFrom<WrittenValue> for Sizes {
         match written {
             WrittenValue::List(sizes) => Ok(Self(sizes.iter().map(|size| size.0).collect())),
             _ => Size::try_from(written).map(|size| Self(vec![size.0])),
+        }
+    }
+}
+
+impl TryFrom<WrittenValue> for RequestSize {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenValue) -> Result<Self, Self::Error> {
+        match written {
+            WrittenValue::Counted(text) => Ok(Self::Counted(text)),
+            _ => Draw::try_from(written).map(Self::Drawn),
         }
     }
 }
@@ -310,6 +348,8 @@ impl<'de> Visitor<'de> for WrittenVisitor {
     fn visit_str<E: de::Error>(self, text: &str) -> Result<WrittenValue, E> {
         if text.eq_ignore_ascii_case("unlimited") {
             Ok(WrittenValue::Unlimited)
+        } else if text.contains('{') {
+            Ok(WrittenValue::Counted(text.into()))
         } else {
             parse_size(text).map(WrittenValue::Bytes).map_err(E::custom)
         }

@@ -5,7 +5,7 @@ use ron::ser::PrettyConfig;
 use serde::Serialize;
 
 use super::VERSION;
-use super::syntax::{Draw, Item, Size, Sizes};
+use super::syntax::{Item, RequestSize, Size, Sizes};
 use crate::base::without_homes;
 use crate::workload::*;
 
@@ -61,7 +61,7 @@ fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
     match step {
         Step::Alloc(request) => Item::Alloc {
             name: name(&request.buffer),
-            size: Draw::exactly(request.size),
+            size: RequestSize::exactly(request.size),
             align: request.align.map(Size),
             stream: request.stream,
             pool: request.pool,
