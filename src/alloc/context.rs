@@ -1,9 +1,9 @@
 //! What a policy works on, which is the heap and the simulated device, and the moves that every policy shares.
 
 use super::{Event, ProgramHalt, ReleaseReason, SegmentSizeRule, SplitRule};
-use crate::device::{Budget, SimDevice};
+use crate::device::{Budget, SimDevice, StreamWork};
 use crate::heap::{Backing, BinId, BlockId, Heap, SegmentId, State};
-use crate::workload::Birth;
+use crate::workload::{Birth, Stream};
 
 #[derive(Clone)]
 pub struct AllocContext {
@@ -15,7 +15,7 @@ pub struct AllocContext {
     pub addresses: SegmentAddresses,
     /// The free blocks that all searches so far had to look at, were the bins plain lists.
     pub blocks_searched: u64,
-    /// The step of the request in hand.
+    /// The step in hand.
     pub now: Birth,
     pub attempt: GrowthAttempt,
     /// Why cached memory was last given back.
@@ -60,6 +60,11 @@ impl AllocContext {
             last_release: None,
             halt: None,
         }
+    }
+
+    /// Puts a piece of work on a stream, as part of the step in hand.
+    pub fn queue(&mut self, stream: Stream) -> StreamWork {
+        self.device.queue(stream, self.now.step().unwrap_or(0))
     }
 
     /// Before cached memory is given back.

@@ -157,6 +157,15 @@ pub enum Event {
     Synchronize {
         stream: Stream,
     },
+    #[serde(rename = "record_event")]
+    Record {
+        stream: Stream,
+    },
+    #[serde(rename = "wait_event")]
+    Wait {
+        stream: Stream,
+        recorded: bool,
+    },
     CreatePool {
         pool: Pool,
     },

@@ -7,13 +7,17 @@ mod cards;
 mod cuda;
 mod kernels;
 mod memory;
+mod order;
 mod sim;
 
 pub use cards::{CARDS, CONTEXT_ALLOWANCE, Card};
 pub use cuda::{Cuda, DeviceError, DeviceReply};
 pub use kernels::{THREADS, blocks_for, work_of};
 pub use memory::{DeviceMemory, MAX_WRITTEN};
+pub use order::{StreamOrder, StreamWork};
 pub use sim::{Budget, MAX_WORK, SimDevice};
+
+use std::sync::Arc;
 
 use crate::workload::{Kernel, Stream};
 
@@ -42,6 +46,8 @@ pub enum DeviceCall {
         size: u64,
     },
     Synchronize(Stream),
+    RecordEvent(Arc<str>, Stream),
+    WaitEvent(Arc<str>, Stream),
     Write {
         address: u64,
         bytes: Vec<u8>,

@@ -2,10 +2,11 @@
 //! says where a segment was.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::base::{FastMap, MIB, TIB};
+use crate::base::{MIB, TIB};
 
-use super::{DeviceCall, DeviceMemory, kernels, to_bytes, to_floats};
+use super::{DeviceCall, DeviceMemory, StreamOrder, StreamWork, kernels, to_bytes, to_floats};
 use crate::workload::{Capacity, FLOAT, Kernel, Stream};
 
 const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
@@ -63,7 +64,7 @@ pub struct SimDevice {
     released: u64,
     allocations: u64,
     next: Reservation,
-    synchronizations: FastMap<Stream, u64>,
+    order: StreamOrder,
     synchronized: u64,
     memory: DeviceMemory,
     work: u64,
@@ -82,7 +83,7 @@ impl SimDevice {
             released: 0,
             allocations: 0,
             next: Reservation { number: 0, address: FIRST_ADDRESS },
-            synchronizations: FastMap::default(),
+            order: StreamOrder::default(),
             synchronized: 0,
             memory: DeviceMemory::default(),
             work: 0,
@@ -218,7 +219,7 @@ impl SimDevice {
 
     /// Waits for everything queued on a stream so far.
     pub fn synchronize(&mut self, stream: Stream) {
-        *self.synchronizations.entry(stream).or_default() += 1;
+        self.order.finish(stream);
         self.synchronized += 1;
         self.log(|| DeviceCall::Synchronize(stream));
     }
@@ -228,9 +229,23 @@ impl SimDevice {
         self.synchronized
     }
 
-    /// A stamp for work queued now. The work has finished once the stream's stamp differs.
-    pub fn stamp(&self, stream: Stream) -> u64 {
-        self.synchronizations.get(&stream).copied().unwrap_or(0)
+    pub fn order(&self) -> &StreamOrder {
+        &self.order
+    }
+
+    pub fn queue(&mut self, stream: Stream, step: usize) -> StreamWork {
+        self.order.queue(stream, step)
+    }
+
+    pub fn record_event(&mut self, event: &Arc<str>, stream: Stream) {
+        self.order.record(event, stream);
+        self.log(|| DeviceCall::RecordEvent(event.clone(), stream));
+    }
+
+    /// Returns whether the event has been recorded. If not, there is nothing to wait for.
+    pub fn wait_event(&mut self, event: &Arc<str>, stream: Stream) -> bool {
+        self.log(|| DeviceCall::WaitEvent(event.clone(), stream));
+        self.order.wait(event, stream)
     }
 
     pub fn memory(&self) -> &DeviceMemory {

@@ -123,6 +123,7 @@ impl Simulator {
         self.ctx.events.clear();
         self.effect = None;
         let born = Birth::at(self.position);
+        self.ctx.now = born;
         self.failure = None;
         // The result is stored only if it is a failure. A copy of it at every step would be much of a step's time.
         match &steps[self.position] {
@@ -165,7 +166,6 @@ impl Simulator {
         if self.ctx.heap.buffer(request.buffer).life == BufferState::Live {
             return Err(AllocError::AlreadyLive);
         }
-        self.ctx.now = born;
         match self.policy.alloc(&mut self.ctx, request) {
             Ok(block) => self.ctx.heap.place(request, born, block),
             Err(refusal) => {
@@ -225,6 +225,14 @@ impl Simulator {
             Step::Sync(stream) => {
                 self.ctx.device.synchronize(stream);
                 self.ctx.report(|_| Event::Synchronize { stream });
+            }
+            Step::RecordEvent(ref event, stream) => {
+                self.ctx.device.record_event(event, stream);
+                self.ctx.report(|_| Event::Record { stream });
+            }
+            Step::WaitEvent(ref event, stream) => {
+                let recorded = self.ctx.device.wait_event(event, stream);
+                self.ctx.report(|_| Event::Wait { stream, recorded });
             }
             Step::CreatePool(pool, rules) => self.with_streams(|policy, ctx| policy.create_pool(ctx, pool, rules)),
             Step::DeletePool(pool) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
@@ -405,7 +413,7 @@ impl Simulator {
 
     /// Roughly the host memory that a copy keeps alive.
     pub fn footprint(&self) -> usize {
-        let written = self.ctx.device.memory().footprint() as usize;
-        self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + written
+        let device = self.ctx.device.memory().footprint() as usize + self.ctx.device.order().footprint();
+        self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + device
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::device::StreamWork;
 use crate::heap::{AllocationInfo, Span};
 use crate::workload::{Arg, Birth, BufferId, Kernel, Op, Stream};
 
@@ -47,7 +48,7 @@ impl From<AllocationInfo> for Operand {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     Read,
@@ -62,6 +63,8 @@ pub struct Hazard {
     pub victim: Option<Operand>,
     pub bytes: Span,
     pub access: Access,
+    /// For a race, the work that it is with.
+    pub earlier: Option<StreamWork>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +74,8 @@ pub enum HazardKind {
     UninitializedRead,
     /// A launch on this other stream may still be using the bytes.
     StreamRace(Stream),
+    /// Other work used the same buffer in this way, and nothing orders the two.
+    DataRace(Access),
 }
 
 impl HazardKind {
@@ -80,6 +85,7 @@ impl HazardKind {
             Self::UseAfterFree => "use_after_free",
             Self::UninitializedRead => "uninitialized_read",
             Self::StreamRace(_) => "stream_race",
+            Self::DataRace(_) => "data_race",
         }
     }
 }

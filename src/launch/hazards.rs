@@ -1,13 +1,14 @@
 //! Finds overruns, uses after a free, reads of unwritten bytes and races between streams. A caching allocator hides these
 //! bugs: the memory is still mapped, so nothing faults.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::base::FastMap;
 
+use super::races::{PastUses, UsedRun};
 use super::{Access, DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
 use crate::alloc::AllocContext;
+use crate::device::StreamWork;
 use crate::heap::State;
 use crate::workload::{Birth, BufferId, Stream};
 
@@ -18,22 +19,7 @@ const MAX_HAZARDS: usize = 256;
 pub struct HazardFinder {
     /// How many bytes of each buffer have been written. Every write starts at the first.
     written: FastMap<BufferId, (Birth, u64)>,
-    in_flight: BTreeMap<Stream, InFlight>,
-}
-
-/// What a stream's launches have used since it was last synchronised.
-#[derive(Clone, Default)]
-struct InFlight {
-    stamp: u64,
-    /// The end and the owner of each run of device addresses. They never overlap.
-    runs: BTreeMap<u64, (u64, Operand)>,
-}
-
-impl InFlight {
-    fn overlapping(&self, bytes: &Range<u64>) -> Vec<(Range<u64>, Operand)> {
-        let below = self.runs.range(..bytes.end).rev().map(|(&start, &(end, operand))| (start..end, operand));
-        below.take_while(|(run, _)| run.end > bytes.start).collect()
-    }
+    uses: PastUses,
 }
 
 /// Tasks repeat each other's faults, so each is told once, and as a write if any task wrote.
@@ -53,13 +39,16 @@ pub fn note_if_dangling(pointer: &DevicePointer, effect: &mut LaunchEffect) {
     let kind = HazardKind::UseAfterFree;
     let buffer = pointer.operand;
     if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
-        add(effect, Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read });
+        add(
+            effect,
+            Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read, earlier: None },
+        );
     }
 }
 
 impl HazardFinder {
     pub fn footprint(&self) -> usize {
-        64 * (self.written.len() + self.in_flight.values().map(|flights| flights.runs.len()).sum::<usize>())
+        64 * self.written.len() + self.uses.footprint()
     }
 
     /// Notes an access to the first `size` bytes at a pointer, and what is wrong with it.
@@ -77,7 +66,7 @@ impl HazardFinder {
         }
         effect.touches.push((pointer.span(0..size), access));
         let mut report = |kind, buffer, victim, bytes| {
-            add(effect, Hazard { kind, buffer, victim, bytes: pointer.span(bytes), access })
+            add(effect, Hazard { kind, buffer, victim, bytes: pointer.span(bytes), access, earlier: None })
         };
         let (kind, own) = if pointer.is_dangling {
             (HazardKind::UseAfterFree, 0)
@@ -102,33 +91,53 @@ impl HazardFinder {
             Access::Read => {}
         }
         let bytes = pointer.range(own);
-        for (&other, flights) in &self.in_flight {
-            if other != stream && flights.stamp == ctx.device.stamp(other) {
-                for (run, earlier) in
-                    flights.overlapping(&bytes).into_iter().filter(|(_, owner)| *owner != pointer.operand)
-                {
-                    let shared = run.start.max(bytes.start) - bytes.start..run.end.min(bytes.end) - bytes.start;
-                    report(HazardKind::StreamRace(other), earlier, Some(pointer.operand), shared);
-                }
+        for run in self.uses.through_others(pointer.operand, &bytes, stream, ctx.device.order()) {
+            let shared = run.bytes.start.max(bytes.start) - bytes.start..run.bytes.end.min(bytes.end) - bytes.start;
+            if !shared.is_empty() {
+                let (kind, victim) = (HazardKind::StreamRace(run.work.stream), Some(pointer.operand));
+                let bytes = pointer.span(shared);
+                add(effect, Hazard { kind, buffer: run.operand, victim, bytes, access, earlier: Some(run.work) });
             }
         }
     }
 
-    pub fn note_in_flight(&mut self, ctx: &AllocContext, pointer: &DevicePointer, size: u64, stream: Stream) {
-        let bytes = pointer.range(size.min(pointer.size));
-        if bytes.is_empty() || pointer.is_dangling || matches!(pointer.operand, Operand::Scratch(_)) {
-            return;
+    /// Notes that an access is part of some work on a stream. Returns its data race, if it has one.
+    pub fn note_work(
+        &mut self,
+        ctx: &AllocContext,
+        pointer: &DevicePointer,
+        size: u64,
+        access: Access,
+        work: StreamWork,
+    ) -> Option<Hazard> {
+        let size = size.min(pointer.size);
+        if size == 0 || pointer.is_dangling {
+            return None;
         }
-        let flights = self.in_flight.entry(stream).or_default();
-        if flights.stamp != ctx.device.stamp(stream) {
-            *flights = InFlight { stamp: ctx.device.stamp(stream), runs: BTreeMap::new() };
+        let run = UsedRun { bytes: pointer.range(size), operand: pointer.operand, work };
+        let rival = self.uses.add(run, access, ctx.device.order())?;
+        Some(Hazard {
+            kind: HazardKind::DataRace(rival.access),
+            buffer: pointer.operand,
+            victim: None,
+            bytes: pointer.span(0..size),
+            access,
+            earlier: Some(rival.work),
+        })
+    }
+}
+
+/// They come after the step's other hazards, and each buffer has only the one with the latest work.
+pub fn add_data_races(races: Vec<Hazard>, effect: &mut LaunchEffect) {
+    let first = effect.hazards.len();
+    let step = |race: &Hazard| race.earlier.map(StreamWork::step);
+    for race in races {
+        let is_room = effect.hazards.len() < first + MAX_HAZARDS;
+        match effect.hazards[first..].iter_mut().find(|known| known.buffer == race.buffer) {
+            Some(known) if step(known) < step(&race) => *known = race,
+            None if is_room => effect.hazards.push(race),
+            _ => {}
         }
-        for (run, owner) in flights.overlapping(&bytes) {
-            flights.runs.remove(&run.start);
-            let ends = [run.start..bytes.start, bytes.end..run.end].into_iter().filter(|end| !end.is_empty());
-            flights.runs.extend(ends.map(|end| (end.start, (end.end, owner))));
-        }
-        flights.runs.insert(bytes.start, (bytes.end, pointer.operand));
     }
 }
 

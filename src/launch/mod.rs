@@ -5,6 +5,7 @@
 mod effect;
 mod hazards;
 mod pointer;
+mod races;
 mod rejection;
 mod scratch;
 mod validate;
@@ -133,10 +134,12 @@ impl Launcher {
         let rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
         self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
         let mut effect = LaunchEffect { op: Some(op.clone()), rebased: Some(rebased), ..LaunchEffect::default() };
+        let work = ctx.queue(op.stream);
+        let mut races = Vec::new();
         for task in tasks.iter() {
             for MemoryAccess { arg, size, access } in touches(task) {
                 self.hazards.touch(ctx, pointer(arg), size, access, op.stream, &mut effect);
-                self.hazards.note_in_flight(ctx, pointer(arg), size, op.stream);
+                races.extend(self.hazards.note_work(ctx, pointer(arg), size, access, work));
             }
             let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
             ctx.device.run(op.stream, task.kernel, &addresses);
@@ -152,6 +155,7 @@ impl Launcher {
         for unused in inputs.iter().chain(&outputs) {
             hazards::note_if_dangling(unused, &mut effect);
         }
+        hazards::add_data_races(races, &mut effect);
         Ok(effect)
     }
 }

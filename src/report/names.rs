@@ -71,6 +71,9 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
         Step::EmptyCache | Step::Commit | Step::Reset => step.op().into(),
         Step::RecordStream(buffer, stream) => format!("record_stream {} {stream}", name(buffer)),
         Step::Sync(stream) => format!("sync {stream}"),
+        Step::RecordEvent(event, stream) | Step::WaitEvent(event, stream) => {
+            format!("{} {} {stream}", step.op(), shorten(event, 60))
+        }
         Step::CreatePool(pool, _) | Step::DeletePool(pool) => format!("{} {}", step.op(), pool.0),
         Step::Write(buffer, values) => format!("write {} {}", name(buffer), floats(values, 4)),
         Step::Load(op) => format!("{} {}", step.op(), shorten(&op.name, 60)),

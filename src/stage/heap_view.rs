@@ -281,6 +281,8 @@ impl HeapView {
             | Event::Share { .. }
             | Event::Complete { .. }
             | Event::Synchronize { .. }
+            | Event::Record { .. }
+            | Event::Wait { .. }
             | Event::CreatePool { .. }
             | Event::Borrow { .. }
             | Event::SkipFlush { .. }

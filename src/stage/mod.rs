@@ -177,6 +177,8 @@ impl StageKind {
             | Event::NoEffect
             | Event::Share { .. }
             | Event::Synchronize { .. }
+            | Event::Record { .. }
+            | Event::Wait { .. }
             | Event::CreatePool { .. }
             | Event::Repair { .. }
             | Event::LetGo { .. } => Self::Note,

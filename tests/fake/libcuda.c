@@ -150,9 +150,13 @@ int cuMemUnmap(char *pointer, size_t size) {
 
 int cuStreamCreate(void **stream, unsigned flags) { return *stream = add(STREAM, 0, 0), OK; }
 int cuStreamSynchronize(struct thing *stream) { REQUIRE(stream->kind == STREAM); return OK; }
+int cuStreamWaitEvent(struct thing *stream, struct thing *event, unsigned flags) {
+  REQUIRE(stream->kind == STREAM && event->kind == EVENT && flags == 0);
+  return say("wait for %s", !event->start ? "nothing" : event->start == (char *)stream ? "its own stream" : "another stream"), OK;
+}
 int cuStreamDestroy_v2(struct thing *stream) { return destroy(stream, STREAM); }
 int cuEventCreate(void **event, unsigned flags) { return *event = add(EVENT, 0, 0), OK; }
-int cuEventRecord(struct thing *event, struct thing *stream) { REQUIRE(event->kind == EVENT && stream->kind == STREAM); return OK; }
+int cuEventRecord(struct thing *event, struct thing *stream) { REQUIRE(event->kind == EVENT && stream->kind == STREAM); return event->start = (char *)stream, OK; }
 int cuEventSynchronize(struct thing *event) { return OK; }
 int cuEventElapsedTime(float *milliseconds, void *start, void *end) { REQUIRE(start != end); return *milliseconds = 0.25f, OK; }
 int cuEventDestroy_v2(struct thing *event) { return destroy(event, EVENT); }

@@ -289,7 +289,7 @@ impl Policy for Torch {
     }
 
     fn free(&mut self, ctx: &mut AllocContext, block: BlockId) {
-        match self.pending.record_events(block, &ctx.device) {
+        match self.pending.record_events(block, ctx) {
             0 => self.return_to_cache(ctx, block),
             streams => {
                 ctx.heap.set_state(block, State::Pending);

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::alloc::AllocContext;
 use crate::base::FastMap;
-
-use crate::device::SimDevice;
+use crate::device::{SimDevice, StreamWork};
 use crate::heap::{BlockId, Heap, NewIds};
 use crate::workload::Stream;
 
@@ -12,8 +12,8 @@ use crate::workload::Stream;
 pub struct PendingFrees {
     /// The other streams that each live block was recorded on.
     users: FastMap<BlockId, Vec<Stream>>,
-    /// Each stream's events, oldest first, with the stream's stamp when they were recorded.
-    events: BTreeMap<Stream, VecDeque<(u64, BlockId)>>,
+    /// Each stream's events, oldest first.
+    events: BTreeMap<Stream, VecDeque<(StreamWork, BlockId)>>,
     /// How many events each pending block still waits for.
     waiting: BTreeMap<BlockId, usize>,
     /// The device's count of synchronisations at the last poll. Until that changes, no event finishes.
@@ -30,13 +30,13 @@ impl PendingFrees {
 
     /// At a free, records an event on each stream that used the block. Returns how many there are.
     #[inline]
-    pub fn record_events(&mut self, block: BlockId, device: &SimDevice) -> usize {
+    pub fn record_events(&mut self, block: BlockId, ctx: &mut AllocContext) -> usize {
         if self.users.is_empty() {
             return 0;
         }
         let Some(users) = self.users.remove(&block) else { return 0 };
         for &stream in &users {
-            self.events.entry(stream).or_default().push_back((device.stamp(stream), block));
+            self.events.entry(stream).or_default().push_back((ctx.queue(stream), block));
         }
         self.waiting.insert(block, users.len());
         users.len()
@@ -77,8 +77,8 @@ impl PendingFrees {
         if std::mem::replace(&mut self.polled_at, device.synchronized()) == self.polled_at {
             return finished;
         }
-        self.events.retain(|&stream, queue| {
-            while let Some((_, block)) = queue.pop_front_if(|(stamp, _)| *stamp != device.stamp(stream)) {
+        self.events.retain(|_, queue| {
+            while let Some((_, block)) = queue.pop_front_if(|(event, _)| device.order().is_finished(*event)) {
                 let left = self.waiting.get_mut(&block).expect("a block with an event is waiting");
                 *left -= 1;
                 if *left == 0 {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use cudarc::driver::sys;
 
@@ -69,8 +70,15 @@ pub struct CudaContext {
     /// Null only while the context is being opened.
     module: sys::CUmodule,
     streams: BTreeMap<Stream, sys::CUstream>,
-    /// The start and the end of a launch.
-    events: Vec<sys::CUevent>,
+    events: BTreeMap<EventKey, sys::CUevent>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EventKey {
+    LaunchStart,
+    LaunchEnd,
+    /// One of a scenario's, in one allocator's space.
+    Named(usize, Arc<str>),
 }
 
 impl CudaContext {
@@ -83,7 +91,8 @@ impl CudaContext {
         // SAFETY: It writes one handle.
         unsafe { api.cuDevicePrimaryCtxRetain(&mut handle, device) }?;
         // From here on, dropping `context` releases what has been taken.
-        let mut context = Self { card, api, device, module: null_mut(), streams: BTreeMap::new(), events: Vec::new() };
+        let mut context =
+            Self { card, api, device, module: null_mut(), streams: BTreeMap::new(), events: BTreeMap::new() };
         // SAFETY: The handle has just been retained.
         unsafe { api.cuCtxSetCurrent(handle) }?;
         context.card.total = context.memory_info()?.total;
@@ -238,6 +247,30 @@ impl CudaContext {
         unsafe { self.api.cuStreamSynchronize(stream) }
     }
 
+    fn event(&mut self, key: EventKey) -> Result<sys::CUevent, DeviceError> {
+        if let Some(&known) = self.events.get(&key) {
+            return Ok(known);
+        }
+        let mut handle = null_mut();
+        // SAFETY: It writes one handle.
+        unsafe { self.api.cuEventCreate(&mut handle, NO_FLAGS) }?;
+        self.events.insert(key, handle);
+        Ok(handle)
+    }
+
+    pub fn record_event(&mut self, key: EventKey, stream: Stream) -> Result<(), DeviceError> {
+        let (event, stream) = (self.event(key)?, self.stream(stream)?);
+        // SAFETY: Both live as long as the context.
+        unsafe { self.api.cuEventRecord(event, stream) }
+    }
+
+    /// For an event that was never recorded, the driver does nothing.
+    pub fn wait_event(&mut self, key: EventKey, stream: Stream) -> Result<(), DeviceError> {
+        let (event, stream) = (self.event(key)?, self.stream(stream)?);
+        // SAFETY: Both live as long as the context.
+        unsafe { self.api.cuStreamWaitEvent(stream, event, NO_FLAGS) }
+    }
+
     /// Runs a kernel to its end, and returns the milliseconds that it took.
     pub fn launch(
         &mut self,
@@ -252,14 +285,8 @@ impl CudaContext {
         // SAFETY: The module is loaded, the name ends in a NUL, and the call writes one handle.
         unsafe { api.cuModuleGetFunction(&mut function, self.module, signature.name.as_ptr()) }?;
         let stream = self.stream(stream)?;
-        while self.events.len() < 2 {
-            let mut event = null_mut();
-            // SAFETY: It writes one handle.
-            unsafe { api.cuEventCreate(&mut event, NO_FLAGS) }?;
-            self.events.push(event);
-        }
-        let start = self.events[0];
-        let end = self.events[1];
+        let start = self.event(EventKey::LaunchStart)?;
+        let end = self.event(EventKey::LaunchEnd)?;
         let mut pointers: Vec<*mut c_void> = parameters.iter_mut().map(|one| std::ptr::from_mut(one).cast()).collect();
         let blocks = blocks as u32;
         let threads = THREADS as u32;
@@ -282,7 +309,7 @@ impl Drop for CudaContext {
         // After a device error these may fail too, and there is nothing more to be done then.
         // SAFETY: Each handle is this context's own, and is never used again.
         unsafe {
-            for &event in &self.events {
+            for &event in self.events.values() {
                 _ = self.api.cuEventDestroy_v2(event);
             }
             for &stream in self.streams.values() {

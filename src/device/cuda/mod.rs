@@ -9,7 +9,7 @@ mod error;
 use std::collections::BTreeMap;
 
 pub use driver::CardInfo;
-use driver::{CudaContext, Pages};
+use driver::{CudaContext, EventKey, Pages};
 pub use error::DeviceError;
 
 use super::{DeviceCall, blocks_for};
@@ -88,6 +88,12 @@ impl Cuda {
                 }
             }
             DeviceCall::Synchronize(stream) => self.context.synchronize(stream)?,
+            DeviceCall::RecordEvent(ref name, stream) => {
+                self.context.record_event(EventKey::Named(space, name.clone()), stream)?
+            }
+            DeviceCall::WaitEvent(ref name, stream) => {
+                self.context.wait_event(EventKey::Named(space, name.clone()), stream)?
+            }
             DeviceCall::Write { address, ref bytes } => {
                 self.context.write(self.pointer(space, address, bytes.len() as u64)?, bytes)?
             }

@@ -16,14 +16,26 @@ pub struct BareKernels {
     steps_read: usize,
 }
 
-fn kernel_called(name: &str) -> Option<KernelKind> {
-    KernelKind::ALL.into_iter().find(|kind| squeeze(&format!("{kind:?}")) == squeeze(name))
+/// With its stream, which follows an `@` unless it is 0.
+fn kernel_called(name: &str) -> Option<(KernelKind, Stream)> {
+    let (name, stream) = name.split_once('@').unwrap_or((name, "0"));
+    let kind = KernelKind::ALL.into_iter().find(|kind| squeeze(&format!("{kind:?}")) == squeeze(name))?;
+    Some((kind, Stream(stream.parse().ok()?)))
+}
+
+/// An op has one stream, so a kernel is an op of another name on each.
+pub fn on_stream(kernel: &str, stream: Stream) -> Result<Box<str>, String> {
+    match kernel_called(kernel) {
+        Some((_, own)) if own == stream => Ok(kernel.into()),
+        Some((_, Stream(0))) => Ok(format!("{kernel}@{stream}").into()),
+        _ => Err("an op runs on the stream that it was loaded on; only a kernel, such as fill, takes stream=".into()),
+    }
 }
 
 impl BareKernels {
     /// Gives a launch of a kernel its shapes, and returns the op to load if none has that name.
     pub fn complete(&mut self, launch: &mut Launch, steps: &[Step]) -> Result<Option<Op>, String> {
-        let Some(kernel) = kernel_called(&launch.op) else { return Ok(None) };
+        let Some((kernel, stream)) = kernel_called(&launch.op) else { return Ok(None) };
         self.read(steps);
         let loaded = self.is_plain.get(&*launch.op).copied();
         if loaded == Some(false) {
@@ -45,7 +57,7 @@ impl BareKernels {
         }
         let value = if kernel == KernelKind::Fill { FILL_VALUE } else { 0.0 };
         let form = OpForm::Dynamic { inputs, outputs, kernel, value };
-        Ok(loaded.is_none().then(|| Op { name: launch.op.clone(), stream: Stream(0), scratch: Vec::new(), form }))
+        Ok(loaded.is_none().then(|| Op { name: launch.op.clone(), stream, scratch: Vec::new(), form }))
     }
 
     fn read(&mut self, steps: &[Step]) {
@@ -53,8 +65,7 @@ impl BareKernels {
             if let Some(request) = step.request() {
                 self.sizes.insert(request.buffer, request.size);
             } else if let Step::Load(op) = step {
-                let is_plain =
-                    matches!(op.form, OpForm::Dynamic { kernel, .. } if kernel_called(&op.name) == Some(kernel));
+                let is_plain = matches!(op.form, OpForm::Dynamic { kernel, .. } if kernel_called(&op.name) == Some((kernel, op.stream)));
                 self.is_plain.insert(op.name.to_string(), is_plain);
             }
         }

@@ -3,17 +3,21 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::base::{Count, FastSet, nearest, parse_size, shorten};
+use crate::base::{Count, FastSet, parse_size};
 
 use super::bare_kernel::BareKernels;
 use super::churn::{Churn, ChurnStep};
 use super::counters;
+use super::definitions::{Definitions, undefined};
 use super::syntax::{Item, RequestSize, Size};
 use crate::format::Reader;
 use crate::workload::*;
 
 /// A file with more is wrong in one way throughout.
 const MAX_WARNINGS: usize = 10;
+
+/// Each event keeps a place in every stream that it has waited for.
+const MAX_STREAMS_WITH_EVENTS: usize = 128;
 
 pub struct ScenarioError {
     pub message: String,
@@ -31,11 +35,12 @@ pub struct Expander<'a> {
     item: usize,
     /// Names that were used before any step defined them, and may yet be.
     doubtful_buffers: Vec<(BufferId, usize)>,
-    doubtful_ops: Vec<(Arc<str>, usize)>,
     /// For the buffers that this expansion named first, whether a step allocates them.
     allocated: Vec<bool>,
     first_new_buffer: usize,
-    ops: FastSet<Arc<str>>,
+    ops: Definitions,
+    events: Definitions,
+    streams_with_events: FastSet<Stream>,
     weight: usize,
     /// The index of each question's mark, and of its item.
     questions: Vec<(usize, usize)>,
@@ -66,6 +71,7 @@ fn weight(item: &Item) -> usize {
         Item::Alloc { name, size, prefer, frame, .. } => {
             text(name) + size_text(size) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
         }
+        Item::RecordEvent { name, .. } | Item::WaitEvent { name, .. } => 1 + text(name),
         Item::Free(name) | Item::Read(name) | Item::RecordStream { name, .. } | Item::Write { name, .. } => text(name),
         Item::Expect { values, allocator, reason, hazard, .. } => {
             4 + values.as_ref().map_or(0, |values| values.len() / 8)
@@ -90,19 +96,26 @@ fn weight(item: &Item) -> usize {
 
 impl<'a> Expander<'a> {
     pub fn new(workload: &'a mut Workload, reader: &'a Reader<'a>) -> Self {
-        let ops = workload
-            .steps
-            .iter()
-            .filter_map(|step| if let Step::Load(op) = step { Some(op.name.clone()) } else { None });
+        let mut ops = Definitions::default();
+        let mut events = Definitions::default();
+        for step in &workload.steps {
+            match step {
+                Step::Load(op) => _ = ops.define(&op.name),
+                Step::RecordEvent(event, _) => _ = events.define(event),
+                _ => {}
+            }
+        }
         Self {
-            ops: ops.collect(),
+            ops,
+            events,
+            streams_with_events: FastSet::default(),
             first_new_buffer: workload.buffers.end(),
             workload,
             reader,
             rounds: Vec::new(),
             item: 0,
             doubtful_buffers: Vec::new(),
-            doubtful_ops: Vec::new(),
+
             allocated: Vec::new(),
             weight: 0,
             questions: Vec::new(),
@@ -155,29 +168,17 @@ impl<'a> Expander<'a> {
 
     /// Checks that every name that was used is defined somewhere. Returns the mistakes that are worth only a warning.
     pub fn finish(self) -> Result<Vec<ScenarioError>, ScenarioError> {
-        let undefined = |what: &str, name: &str, item: usize, similar: Option<&str>| {
-            let advice =
-                similar.map(|similar| format!("; did you mean `{}`?", shorten(similar, 60))).unwrap_or_default();
-            Err(ScenarioError {
-                message: format!("no step {what} `{}`{advice}", shorten(name, 60)),
-                word: format!("\"{name}\""),
-                item,
-            })
-        };
         let is_allocated =
             |index: usize| index.checked_sub(self.first_new_buffer).is_none_or(|new| self.allocated[new]);
         let buffers = &self.workload.buffers;
         if let Some(&(buffer, item)) = self.doubtful_buffers.iter().find(|(buffer, _)| !is_allocated(buffer.index())) {
             let name = buffers.get(buffer.index()).unwrap_or_default();
             let known = (0..buffers.end()).filter(|&index| is_allocated(index)).filter_map(|index| buffers.get(index));
-            return undefined("allocates", name, item, nearest(name, known.take(10_000)));
+            return Err(undefined("allocates", name, item, known));
         }
-        match self.doubtful_ops.iter().find(|(op, _)| !self.ops.contains(op)) {
-            Some((op, item)) => {
-                undefined("loads an op called", op, *item, nearest(op, self.ops.iter().map(|op| &**op).take(10_000)))
-            }
-            None => Ok(self.unasked()),
-        }
+        self.ops.check("loads an op called")?;
+        self.events.check("records an event called")?;
+        Ok(self.unasked())
     }
 
     fn mistake(&self, message: String, word: &str) -> ScenarioError {
@@ -234,6 +235,12 @@ impl<'a> Expander<'a> {
             Item::Reset => Step::Reset,
             Item::RecordStream { name, stream } => Step::RecordStream(self.buffer(name, false), *stream),
             Item::Sync(stream) => Step::Sync(*stream),
+            Item::RecordEvent { name, stream } => self.record_event(name, *stream)?,
+            Item::WaitEvent { name, stream } => {
+                let event = self.spell(name).into();
+                self.events.note_use(&event, self.item);
+                Step::WaitEvent(event, *stream)
+            }
             Item::CreatePool { pool: Pool(0), .. } | Item::DeletePool(Pool(0)) => {
                 return Err(self.mistake("pool 0 is the default pool; private ones are numbered from 1".into(), "0"));
             }
@@ -305,6 +312,17 @@ impl<'a> Expander<'a> {
         };
         self.workload.steps.push(step);
         Ok(())
+    }
+
+    fn record_event(&mut self, name: &str, stream: Stream) -> Result<Step, ScenarioError> {
+        self.streams_with_events.insert(stream);
+        if self.streams_with_events.len() > MAX_STREAMS_WITH_EVENTS {
+            let message = format!("at most {MAX_STREAMS_WITH_EVENTS} streams may record events");
+            return Err(self.mistake(message, "RecordEvent"));
+        }
+        let event = self.spell(name).into();
+        self.events.define(&event);
+        Ok(Step::RecordEvent(event, stream))
     }
 
     fn repeat(&mut self, times: u64, reverse: bool, items: &[Item]) -> Result<(), ScenarioError> {
@@ -393,9 +411,7 @@ impl<'a> Expander<'a> {
                 self.workload.steps.push(load);
             }
         }
-        if !self.ops.contains(&launch.op) {
-            self.doubtful_ops.push((launch.op.clone(), self.item));
-        }
+        self.ops.note_use(&launch.op, self.item);
         Ok(Step::Launch(Arc::new(launch)))
     }
 
@@ -428,7 +444,7 @@ impl<'a> Expander<'a> {
                 }
             }
         }
-        self.ops.insert(op.name.clone());
+        self.ops.define(&op.name);
         Ok(Step::Load(Arc::new(op)))
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
+use super::bare_kernel;
 use super::expand::Expander;
 use super::syntax::{Distribution, Draw, Item, RequestSize, Size, Sizes};
 use super::write::spell;
@@ -20,7 +21,7 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
     Verb { word, usage, read }
 }
 
-pub const VERBS: [Verb; 18] = [
+pub const VERBS: [Verb; 20] = [
     verb("alloc", "NAME SIZE|Random(MIN,MAX) [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
@@ -29,7 +30,13 @@ pub const VERBS: [Verb; 18] = [
     verb("record_stream", "NAME STREAM", |words| {
         Ok(Item::RecordStream { name: words.name()?, stream: words.stream()? })
     }),
-    verb("sync", "STREAM", |words| Ok(Item::Sync(if words.is_at_end()? { Stream(0) } else { words.stream()? }))),
+    verb("sync", "STREAM", |words| Ok(Item::Sync(words.stream_or_default()?))),
+    verb("record_event", "EVENT STREAM", |words| {
+        Ok(Item::RecordEvent { name: words.name()?, stream: words.stream_or_default()? })
+    }),
+    verb("wait_event", "EVENT STREAM", |words| {
+        Ok(Item::WaitEvent { name: words.name()?, stream: words.stream_or_default()? })
+    }),
     verb("create_pool", "POOL [no_split=true] [use_on_oom=true] [flushes=true]", create_pool),
     verb("delete_pool", "POOL", |words| Ok(Item::DeletePool(words.pool()?))),
     verb("repeat", "TIMES [reverse] STEP; STEP…  ({i} or {i+1} in a name or a size counts the rounds)", repeat),
@@ -46,7 +53,7 @@ pub const VERBS: [Verb; 18] = [
     verb("load_dynamic_op", "NAME inputs=COUNT outputs=COUNT kernel=Relu", load_dynamic_op),
     verb(
         "launch",
-        "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]  (or a kernel for OP: launch relu x -> y)",
+        "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]  (or a kernel for OP: launch relu x -> y stream=1)",
         launch,
     ),
 ];
@@ -145,6 +152,11 @@ impl<'a> Words<'a> {
 
     fn stream(&mut self) -> Result<Stream, String> {
         self.name()?.parse().map(Stream).map_err(|_| self.misused())
+    }
+
+    /// A last word, or `stream=N`, or else 0.
+    fn stream_or_default(&mut self) -> Result<Stream, String> {
+        if self.is_at_end()? { Ok(self.value("stream")?.unwrap_or_default()) } else { self.stream() }
     }
 
     fn pool(&mut self) -> Result<Pool, String> {
@@ -336,7 +348,10 @@ fn load_dynamic_op(words: &mut Words) -> Result<Item, String> {
 }
 
 fn launch(words: &mut Words) -> Result<Item, String> {
-    let op = words.name()?;
+    let mut op = words.name()?;
+    if let Some(stream) = words.value("stream")? {
+        op = bare_kernel::on_stream(&op, stream)?;
+    }
     let mut buffers = words.rest().into_iter().map(Box::from);
     Ok(Item::Launch {
         op,

@@ -3,6 +3,7 @@
 mod bare_kernel;
 mod churn;
 mod counters;
+mod definitions;
 mod expand;
 mod line;
 mod syntax;

@@ -52,6 +52,16 @@ pub enum Item {
         stream: Stream,
     },
     Sync(Stream),
+    RecordEvent {
+        name: Box<str>,
+        #[serde(default)]
+        stream: Stream,
+    },
+    WaitEvent {
+        name: Box<str>,
+        #[serde(default)]
+        stream: Stream,
+    },
     CreatePool {
         pool: Pool,
         #[serde(default, skip_serializing_if = "is_default")]

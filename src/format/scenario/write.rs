@@ -74,6 +74,8 @@ fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
         Step::Reset => Item::Reset,
         Step::RecordStream(buffer, stream) => Item::RecordStream { name: name(buffer), stream: *stream },
         Step::Sync(stream) => Item::Sync(*stream),
+        Step::RecordEvent(event, stream) => Item::RecordEvent { name: (**event).into(), stream: *stream },
+        Step::WaitEvent(event, stream) => Item::WaitEvent { name: (**event).into(), stream: *stream },
         &Step::CreatePool(pool, PoolRules { no_split, use_on_oom, flushes }) => {
             Item::CreatePool { pool, no_split, use_on_oom, flushes }
         }

@@ -54,6 +54,8 @@ struct HazardJson {
     victim: Option<String>,
     access: Access,
     bytes: Span,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_step: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -131,6 +133,7 @@ fn hazards(effect: &LaunchEffect, workload: &Workload) -> Option<Vec<HazardJson>
         victim: hazard.victim.map(|victim| operand_name(workload, victim)),
         access: hazard.access,
         bytes: hazard.bytes,
+        earlier_step: hazard.earlier.map(|work| work.step()),
     });
     Some(hazards.collect())
 }

@@ -57,8 +57,16 @@ fn hazard(hazard: &Hazard, workload: &Workload) -> String {
         HazardKind::UninitializedRead => {
             format!("Uninitialised read: the launch reads {bytes} of {buffer}, which nothing has written.")
         }
+        HazardKind::DataRace(earlier_access) => {
+            let earlier = hazard.earlier.expect("a race is with some work");
+            let (step, stream) = (earlier.step() + 1, earlier.stream);
+            let act = if earlier_access == Access::Write { "writing" } else { "reading" };
+            format!(
+                "Data race: this {verb} {buffer}, which step {step} may still be {act} on stream {stream}. No event and no sync orders the two."
+            )
+        }
         HazardKind::StreamRace(stream) => format!(
-            "Stream race: {} reuses {bytes}, and stream {stream} may still be running on them as {buffer}. Sync first, or use record_stream.",
+            "Stream race: {} reuses {bytes}, and stream {stream} may still be running on them as {buffer}. Wait for that stream first, or use record_stream.",
             victim.unwrap_or_default()
         ),
     }

@@ -420,7 +420,20 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
             format!("The {} block is pending: {others} may still be using it.", Bytes(block.size))
         }
         Event::Complete { block } => format!("The wait for the pending {} block is over.", Bytes(block.size)),
-        Event::Synchronize { stream } => format!("All work on stream {stream} so far is finished."),
+        Event::Synchronize { stream } => {
+            format!("All work on stream {stream} so far is finished, and so is all that it waited for.")
+        }
+        Event::Record { stream } => {
+            format!("The event stands for all that stream {stream} has been given, or has waited for, so far.")
+        }
+        Event::Wait { stream, recorded: true } => {
+            format!(
+                "What the event stands for now comes before all later work on stream {stream}. The CPU does not wait."
+            )
+        }
+        Event::Wait { stream, recorded: false } => {
+            format!("The event has not been recorded yet, so stream {stream} waits for nothing.")
+        }
         Event::Stray { block } => format!(
             "The trace puts it in a {} block at {}. The allocator model would not have, so it gives no reasons.",
             Bytes(block.size),

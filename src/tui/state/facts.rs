@@ -70,6 +70,7 @@ impl WorkloadFacts {
     pub fn stream_of(&self, step: &Step) -> Option<Stream> {
         match step {
             Step::Sync(stream) | Step::RecordStream(_, stream) => Some(*stream),
+            Step::RecordEvent(_, stream) | Step::WaitEvent(_, stream) => Some(*stream),
             Step::Load(op) => Some(op.stream),
             Step::Launch(launch) => self.op_streams.get(&launch.op).copied(),
             _ => step.request().map(|request| request.stream),
