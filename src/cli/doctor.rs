@@ -93,13 +93,14 @@ fn agree(cuda: &mut Cuda, lane: &Setup) -> Result<String> {
         let measured = mirror.step().map_err(|error| anyhow!("at {step}, {error}"))?.swap_remove(0);
         let sim = &mirror.sims()[0];
         ensure!(sim.failure.is_none(), "{step} did not succeed. {ADVICE}");
-        let simulated = sim.effect.as_ref().and_then(|effect| effect.values.as_deref());
-        let reads_agree = measured.values.as_deref().map(to_bytes) == simulated.map(to_bytes);
+        let bits = |values: Vec<Option<f32>>| to_bytes(&values.into_iter().flatten().collect::<Vec<_>>());
+        let simulated = sim.effect.as_ref().and_then(|effect| effect.values.clone());
+        let reads_agree = measured.known_values(sim).map(bits) == simulated.map(bits);
         ensure!(
             reads_agree && mirror.holds_same_bytes()?,
             "after {step} the GPU's bytes differ from the simulator's. {ADVICE}"
         );
-        kernels.extend(measured.milliseconds);
+        kernels.extend(measured.milliseconds.into_iter().flatten());
     }
     Ok(format!(
         "the same bytes in the same places after each of {} steps; {} kernels took {:.3} ms",

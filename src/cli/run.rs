@@ -218,7 +218,7 @@ impl<'a> StepPrinter<'a> {
         }
         if let Some(card) = card {
             for (task, time) in card.milliseconds.iter().enumerate() {
-                reasons.push(Tone::Dim.says(format!("Task {task} took {time:.3} ms on the GPU.")));
+                reasons.extend(time.map(|time| Tone::Dim.says(format!("Task {task} took {time:.3} ms on the GPU."))));
             }
         }
         for check in checks.iter().filter(|check| !check.holds()) {

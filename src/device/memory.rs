@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::to_floats;
+use super::unknown::UnknownBytes;
 use crate::base::MIB;
+use crate::workload::FLOAT;
 
 const PAGE: u64 = 16 << 10;
 /// The most host memory that one simulated device takes.
@@ -13,6 +16,8 @@ pub const MAX_WRITTEN: u64 = 256 * MIB;
 #[derive(Clone, Default)]
 pub struct DeviceMemory {
     pages: BTreeMap<u64, Arc<[u8; PAGE as usize]>>,
+    /// These keep what they had in `pages`, as they do on a real card, where the kernel is not run either.
+    unknown: UnknownBytes,
 }
 
 fn pages_of(bytes: &Range<u64>) -> Range<u64> {
@@ -34,7 +39,7 @@ fn overlap(page: u64, bytes: &Range<u64>) -> PageOverlap {
 
 impl DeviceMemory {
     pub fn footprint(&self) -> u64 {
-        self.pages.len() as u64 * PAGE
+        self.pages.len() as u64 * PAGE + self.unknown.footprint()
     }
 
     /// Whether all these ranges can be written within [`MAX_WRITTEN`].
@@ -67,8 +72,23 @@ impl DeviceMemory {
         bytes
     }
 
+    /// A float with an unknown byte is `None`.
+    pub fn values(&self, address: u64, count: u64) -> Vec<Option<f32>> {
+        let floats = (address..).step_by(FLOAT as usize).zip(to_floats(&self.read(address, count * FLOAT)));
+        floats.map(|(at, value)| self.is_known(at..at + FLOAT).then_some(value)).collect()
+    }
+
+    pub fn is_known(&self, bytes: Range<u64>) -> bool {
+        !self.unknown.has_any(&bytes)
+    }
+
+    pub(super) fn make_unknown(&mut self, bytes: Range<u64>) {
+        self.unknown.add(bytes);
+    }
+
     pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
         let range = address..address + bytes.len() as u64;
+        self.unknown.remove(&range);
         for page in pages_of(&range) {
             let PageOverlap { address: start, within } = overlap(page, &range);
             let content = self.pages.entry(page).or_insert_with(|| Arc::new([0; PAGE as usize]));
@@ -80,6 +100,7 @@ impl DeviceMemory {
     /// Repeats four bytes from `address`, which is a multiple of four. The pages that it covers whole are one page, shared.
     pub(super) fn fill(&mut self, address: u64, size: u64, pattern: [u8; 4]) {
         let range = address..address + size;
+        self.unknown.remove(&range);
         let full: Arc<[u8; PAGE as usize]> = Arc::new(std::array::from_fn(|index| pattern[index % pattern.len()]));
         for page in pages_of(&range) {
             let PageOverlap { address: start, within } = overlap(page, &range);
@@ -96,11 +117,13 @@ impl DeviceMemory {
         let shared = self.pages.range(pages_of(&(from..from + size)));
         let moved: Vec<_> = shared.map(|(page, content)| (page - from / PAGE + to / PAGE, content.clone())).collect();
         self.pages.extend(moved);
+        self.unknown.copy(from, to, size);
     }
 
     #[inline]
     pub(super) fn forget(&mut self, address: u64, size: u64) {
         self.pages.extract_if(pages_of(&(address..address + size)), |_, _| true).for_each(drop);
+        self.unknown.remove(&(address..address + size));
     }
 }
 

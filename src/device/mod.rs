@@ -9,13 +9,14 @@ mod kernels;
 mod memory;
 mod order;
 mod sim;
+mod unknown;
 
 pub use cards::{CARDS, CONTEXT_ALLOWANCE, Card};
 pub use cuda::{Cuda, DeviceError, DeviceReply};
-pub use kernels::{THREADS, blocks_for, work_of};
+pub use kernels::{THREADS, blocks_for};
 pub use memory::{DeviceMemory, MAX_WRITTEN};
 pub use order::{StreamOrder, StreamWork};
-pub use sim::{Budget, MAX_WORK, SimDevice};
+pub use sim::{Budget, Computation, MAX_WORK, SimDevice};
 
 use std::sync::Arc;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::base::{MIB, TIB};
 
-use super::{DeviceCall, DeviceMemory, StreamOrder, StreamWork, kernels, to_bytes, to_floats};
-use crate::workload::{Capacity, FLOAT, Kernel, Stream};
+use super::{DeviceCall, DeviceMemory, MAX_WRITTEN, StreamOrder, StreamWork, kernels, to_bytes, to_floats};
+use crate::workload::{Access, Capacity, FLOAT, Kernel, Stream, TaskKernel};
 
 const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
 const GRANULE: u64 = 2 * MIB;
@@ -45,6 +45,15 @@ impl Budget {
         let given = self.capacity.map(|capacity| capacity.saturating_sub(self.held_back));
         [given, self.limit].into_iter().flatten().min()
     }
+}
+
+/// Whether a task's arithmetic was done, and if not then why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Computation {
+    Done,
+    Declared,
+    UnknownInput,
+    OverLimit,
 }
 
 #[derive(Clone, Copy)]
@@ -264,9 +273,9 @@ impl SimDevice {
         self.log(|| DeviceCall::Write { address, bytes });
     }
 
-    pub fn read(&mut self, address: u64, count: u64) -> Vec<f32> {
+    pub fn read(&mut self, address: u64, count: u64) -> Vec<Option<f32>> {
         self.log(|| DeviceCall::Read { address, size: count * FLOAT });
-        to_floats(&self.memory.read(address, count * FLOAT))
+        self.memory.values(address, count)
     }
 
     /// From the start of one reservation to the start of another.
@@ -275,8 +284,36 @@ impl SimDevice {
         self.log(|| DeviceCall::Copy { from, to, size });
     }
 
+    /// What it writes is unknown, unless it is computed.
+    pub fn run(&mut self, stream: Stream, kernel: &TaskKernel, args: &[u64]) -> Computation {
+        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        for (used, &address) in kernel.accesses().into_iter().zip(args) {
+            let ranges = if used.access == Access::Read { &mut reads } else { &mut writes };
+            ranges.push(address..address + used.size);
+        }
+        let computation = match kernel.built_in() {
+            None => Computation::Declared,
+            Some(_) if !reads.iter().all(|bytes| self.memory.is_known(bytes.clone())) => Computation::UnknownInput,
+            Some(kernel) if !self.can_compute(kernel, &reads, &writes) => Computation::OverLimit,
+            Some(kernel) => {
+                self.compute(stream, kernel, args);
+                return Computation::Done;
+            }
+        };
+        for bytes in writes {
+            self.memory.make_unknown(bytes);
+        }
+        computation
+    }
+
+    fn can_compute(&self, kernel: Kernel, reads: &[Range<u64>], writes: &[Range<u64>]) -> bool {
+        reads.iter().chain(writes).all(|bytes| bytes.end - bytes.start <= MAX_WRITTEN)
+            && self.work.saturating_add(kernels::work_of(kernel)) <= MAX_WORK
+            && self.memory.has_room(writes)
+    }
+
     /// Reads every source before it writes.
-    pub fn run(&mut self, stream: Stream, kernel: Kernel, args: &[u64]) {
+    fn compute(&mut self, stream: Stream, kernel: Kernel, args: &[u64]) {
         match (kernel, kernel.extents().split_last()) {
             (_, None) => {}
             (Kernel::Fill { n, value }, _) => self.memory.fill(args[0], n * FLOAT, value.to_le_bytes()),

@@ -41,8 +41,12 @@ fn compare(expected: &Expectation, workload: &Workload, sim: &Simulator) -> Vec<
     let effect = sim.effect.as_deref();
     let hazard = effect.and_then(|effect| effect.hazards.first()).map(|hazard| hazard.kind.name());
     // Fewer expected values check the start of the buffer.
-    let shown =
-        |values: &[f32]| format!("{:?}", &values[..values.len().min(expected.values.as_ref().map_or(0, Vec::len))]);
+    let shown = |values: &[Option<f32>]| {
+        let values = values.iter().take(expected.values.as_ref().map_or(0, Vec::len));
+        let words: Vec<String> =
+            values.map(|value| value.map_or("unknown".into(), |value| format!("{value:?}"))).collect();
+        format!("[{}]", words.join(", "))
+    };
     let checks = [
         check("status", expected.status.map(|status| status.name()), Some(sim.status().name())),
         check("segment", expected.segment, placement.segment),
@@ -57,7 +61,7 @@ fn compare(expected: &Expectation, workload: &Workload, sim: &Simulator) -> Vec<
         check("rebased", expected.rebased, effect.and_then(|effect| effect.rebased)),
         check(
             "values",
-            expected.values.as_deref().map(shown),
+            expected.values.as_ref().map(|values| format!("{values:?}")),
             effect.and_then(|effect| effect.values.as_deref()).map(shown),
         ),
     ];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{EngineError, Setup, Simulator};
-use crate::device::{Cuda, DeviceCall, DeviceError, DeviceReply, to_floats};
+use crate::device::{Computation, Cuda, DeviceCall, DeviceError, DeviceReply, to_floats};
 use crate::heap::Backing;
 use crate::workload::Workload;
 
@@ -11,16 +11,24 @@ use crate::workload::Workload;
 #[derive(Clone, Debug, Default)]
 pub struct GpuMeasurement {
     pub values: Option<Vec<f32>>,
-    /// For each task.
-    pub milliseconds: Vec<f32>,
+    /// For each task, if it was timed.
+    pub milliseconds: Vec<Option<f32>>,
 }
 
 impl GpuMeasurement {
     /// Puts the card's values in place of the simulator's.
     pub fn overlay(&self, sim: &mut Simulator) {
-        if let (Some(effect), Some(_)) = (&mut sim.effect, &self.values) {
-            Arc::make_mut(effect).values.clone_from(&self.values);
+        if let Some(values) = self.known_values(sim)
+            && let Some(effect) = &mut sim.effect
+        {
+            Arc::make_mut(effect).values = Some(values);
         }
+    }
+
+    /// Where a kernel was not computed, the card has only what was there before.
+    pub fn known_values(&self, sim: &Simulator) -> Option<Vec<Option<f32>>> {
+        let simulated = sim.effect.as_ref()?.values.as_ref()?;
+        Some(simulated.iter().zip(self.values.as_ref()?).map(|(known, &value)| known.and(Some(value))).collect())
     }
 }
 
@@ -81,12 +89,21 @@ impl<'a> GpuMirror<'a> {
         for (space, sim) in self.sims.iter_mut().enumerate() {
             sim.step(&self.workload.steps);
             let mut measured = GpuMeasurement::default();
+            let mut times = Vec::new();
             for call in sim.ctx.device.take_journal() {
                 match self.cuda.apply(space, &call)? {
                     Some(DeviceReply::Bytes(bytes)) => measured.values = Some(to_floats(&bytes)),
-                    Some(DeviceReply::Milliseconds(time)) => measured.milliseconds.push(time),
+                    Some(DeviceReply::Milliseconds(time)) => times.push(time),
                     None => {}
                 }
+            }
+            let mut times = times.into_iter();
+            for task in sim.effect.iter().flat_map(|effect| &effect.tasks) {
+                measured.milliseconds.push(if task.computation == Some(Computation::Done) {
+                    times.next()
+                } else {
+                    None
+                });
             }
             results.push(measured);
         }

@@ -78,7 +78,6 @@ fn a_launch_that_would_fault_is_rejected_and_changes_nothing() {
         ("torch,expandable_segments:True", "alloc a 20MiB", (5 << 20) + 1, "out_of_segment"),
         ("tflite-arena", "alloc a 8", 1, "not_committed"),
         ("ge-caching", "alloc a 1TiB", 1, "no_buffer"),
-        ("torch", "alloc a 1GiB", 1 << 28, "sim_limit"),
     ] {
         let sim = end(allocator, &format!("{before}\n{}\nlaunch fill -> a", fill(floats)));
         assert_eq!(sim.failure.map(StepFailure::reason), Some(reason), "{allocator}");

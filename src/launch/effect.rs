@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
-use crate::device::StreamWork;
+use crate::device::{Computation, StreamWork};
 use crate::heap::{AllocationInfo, Span};
-use crate::workload::{Arg, Birth, BufferId, Kernel, Op, Stream};
+use crate::workload::{Access, Arg, Birth, BufferId, Op, Stream, TaskKernel};
 
 #[derive(Clone, Debug, Default)]
 pub struct LaunchEffect {
@@ -17,12 +15,15 @@ pub struct LaunchEffect {
     pub tasks: Vec<TaskRun>,
     pub touches: Vec<(Span, Access)>,
     pub hazards: Vec<Hazard>,
-    pub values: Option<Vec<f32>>,
+    /// Of a read. An unknown one is `None`.
+    pub values: Option<Vec<Option<f32>>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct TaskRun {
-    pub kernel: Kernel,
+    pub kernel: TaskKernel,
+    /// Set once it has run.
+    pub computation: Option<Computation>,
     pub slots: Vec<ArgSlot>,
 }
 
@@ -46,13 +47,6 @@ impl From<AllocationInfo> for Operand {
     fn from(allocation: AllocationInfo) -> Self {
         Self::Buffer(allocation.buffer, allocation.born)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    Read,
-    Write,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,11 +6,11 @@ use std::ops::Range;
 use crate::base::FastMap;
 
 use super::races::{PastUses, UsedRun};
-use super::{Access, DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
+use super::{DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
 use crate::alloc::AllocContext;
 use crate::device::StreamWork;
 use crate::heap::State;
-use crate::workload::{Birth, BufferId, Stream};
+use crate::workload::{Access, Birth, BufferId, Stream};
 
 /// One step reports no more than this many.
 const MAX_HAZARDS: usize = 256;

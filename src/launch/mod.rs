@@ -21,9 +21,9 @@ pub use rejection::Rejection;
 use scratch::Scratch;
 
 use crate::alloc::{AllocContext, AllocError};
-use crate::device::{MAX_WORK, MAX_WRITTEN, work_of};
+
 use crate::heap::{BufferState, Heap};
-use crate::workload::{Arg, Birth, BufferId, FLOAT, Launch, Op, OpForm, Task};
+use crate::workload::{Access, Arg, Birth, BufferId, FLOAT, Launch, MemoryAccess, Op, OpForm, Task};
 
 /// How many floats a `Read` returns.
 const MAX_VALUES: u64 = 64;
@@ -68,7 +68,11 @@ impl Launcher {
         let tasks = match &op.form {
             OpForm::Static { tasks, .. } => tasks
                 .iter()
-                .map(|task| TaskRun { kernel: task.kernel, slots: task.args.iter().map(slot).collect() })
+                .map(|task| TaskRun {
+                    kernel: task.kernel.clone(),
+                    computation: None,
+                    slots: task.args.iter().map(slot).collect(),
+                })
                 .collect(),
             OpForm::Dynamic { .. } => Vec::new(),
         };
@@ -127,7 +131,9 @@ impl Launcher {
             Arg::Output(index) => &outputs[index],
             Arg::Scratch(index) => &scratch[index],
         };
-        check_tasks(ctx, &tasks, pointer)?;
+        for (arg, used) in tasks.iter().flat_map(touches) {
+            pointer(arg).check_range(&mut ctx.heap, used.size)?;
+        }
 
         // A dynamic op keeps no table, so it has nothing to rebase.
         let base = self.scratch.base(&ctx.heap, &op);
@@ -137,12 +143,12 @@ impl Launcher {
         let work = ctx.queue(op.stream);
         let mut races = Vec::new();
         for task in tasks.iter() {
-            for MemoryAccess { arg, size, access } in touches(task) {
+            for (arg, MemoryAccess { size, access }) in touches(task) {
                 self.hazards.touch(ctx, pointer(arg), size, access, op.stream, &mut effect);
                 races.extend(self.hazards.note_work(ctx, pointer(arg), size, access, work));
             }
             let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
-            ctx.device.run(op.stream, task.kernel, &addresses);
+            let computation = Some(ctx.device.run(op.stream, &task.kernel, &addresses));
             let slots = task.args.iter().map(|&arg| {
                 let before_rebase = match arg {
                     Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
@@ -150,7 +156,7 @@ impl Launcher {
                 };
                 ArgSlot { arg, operand: Some(pointer(arg).operand), address: Some(pointer(arg).device), before_rebase }
             });
-            effect.tasks.push(TaskRun { kernel: task.kernel, slots: slots.collect() });
+            effect.tasks.push(TaskRun { kernel: task.kernel.clone(), computation, slots: slots.collect() });
         }
         for unused in inputs.iter().chain(&outputs) {
             hazards::note_if_dangling(unused, &mut effect);
@@ -160,38 +166,6 @@ impl Launcher {
     }
 }
 
-/// Whether the tasks stay inside their segments, and within what the simulator can hold and do.
-fn check_tasks<'a>(
-    ctx: &mut AllocContext,
-    tasks: &[Task],
-    pointer: impl Fn(Arg) -> &'a DevicePointer,
-) -> Result<(), Rejection> {
-    let mut written = Vec::new();
-    for MemoryAccess { arg, size, access } in tasks.iter().flat_map(touches) {
-        pointer(arg).check_range(&mut ctx.heap, size)?;
-        if size > MAX_WRITTEN {
-            return Err(Rejection::TooMuchMemory);
-        }
-        if access == Access::Write {
-            written.push(pointer(arg).range(size));
-        }
-    }
-    if tasks.iter().map(|task| work_of(task.kernel)).fold(ctx.device.work(), u64::saturating_add) > MAX_WORK {
-        return Err(Rejection::TooMuchWork);
-    }
-    if ctx.device.memory().has_room(&written) { Ok(()) } else { Err(Rejection::TooMuchMemory) }
-}
-
-/// The bytes that a task reads or writes through one argument.
-struct MemoryAccess {
-    arg: Arg,
-    size: u64,
-    access: Access,
-}
-
-fn touches(task: &Task) -> impl Iterator<Item = MemoryAccess> {
-    task.kernel.extents().into_iter().zip(&task.args).enumerate().map(|(index, (floats, &arg))| {
-        let access = if index + 1 == task.args.len() { Access::Write } else { Access::Read };
-        MemoryAccess { arg, size: floats.saturating_mul(FLOAT), access }
-    })
+fn touches(task: &Task) -> impl Iterator<Item = (Arg, MemoryAccess)> {
+    task.args.iter().copied().zip(task.kernel.accesses())
 }

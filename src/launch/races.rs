@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Access, Operand};
+use super::Operand;
 use crate::base::FastMap;
 use crate::device::{StreamOrder, StreamWork};
-use crate::workload::{Birth, BufferId, Stream};
+use crate::workload::{Access, Birth, BufferId, Stream};
 
 #[derive(Clone, Default)]
 pub struct PastUses {

@@ -50,7 +50,6 @@ pub enum Rejection {
         room: u64,
     },
     TooMuchMemory,
-    TooMuchWork,
 }
 
 impl Rejection {
@@ -71,7 +70,7 @@ impl Rejection {
             Self::OutOfSegment { .. } => "out_of_segment",
             Self::NotLive => "not_live",
             Self::TooLong { .. } => "too_long",
-            Self::TooMuchMemory | Self::TooMuchWork => "sim_limit",
+            Self::TooMuchMemory => "sim_limit",
         }
     }
 

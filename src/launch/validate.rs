@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Rejection;
 use crate::heap::Heap;
-use crate::workload::{Arg, BufferId, Kernel, KernelKind, Launch, Op, OpForm, Task};
+use crate::workload::{Arg, BufferId, Kernel, KernelKind, Launch, Op, OpForm, Task, TaskKernel};
 
 const GRAIN: u64 = 32;
 
@@ -38,7 +38,7 @@ pub fn tasks<'a>(op: &'a Op, launch: &Launch, heap: &Heap) -> Result<Cow<'a, [Ta
                 launch.input_shapes.iter().chain(&launch.output_shapes).map(Vec::as_slice).collect();
             let kernel = sized(kernel, value, &shapes).ok_or(Rejection::BadShape)?;
             let args = (0..inputs).map(Arg::Input).chain((0..outputs).map(Arg::Output)).collect();
-            Ok(vec![Task { kernel, args }].into())
+            Ok(vec![Task { kernel: TaskKernel::BuiltIn(kernel), args }].into())
         }
     }
 }

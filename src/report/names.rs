@@ -75,7 +75,11 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             format!("{} {} {stream}", step.op(), shorten(event, 60))
         }
         Step::CreatePool(pool, _) | Step::DeletePool(pool) => format!("{} {}", step.op(), pool.0),
-        Step::Write(buffer, values) => format!("write {} {}", name(buffer), floats(values, 4)),
+        Step::Write(buffer, values) => format!(
+            "write {} {}",
+            name(buffer),
+            floats(&values.iter().take(5).copied().map(Some).collect::<Vec<_>>(), 4)
+        ),
         Step::Load(op) => format!("{} {}", step.op(), shorten(&op.name, 60)),
         Step::Launch(launch) => {
             let words =
@@ -114,9 +118,13 @@ pub fn choices(question: &Question) -> Option<String> {
     Some(numbered.join("   "))
 }
 
-pub fn floats(values: &[f32], most: usize) -> String {
-    let show =
-        |value: &f32| if value.fract() == 0.0 && value.abs() < 1e7 { value.to_string() } else { format!("{value:?}") };
+/// An unknown one is a question mark.
+pub fn floats(values: &[Option<f32>], most: usize) -> String {
+    let show = |value: &Option<f32>| match value {
+        None => "?".into(),
+        Some(value) if value.fract() == 0.0 && value.abs() < 1e7 => value.to_string(),
+        Some(value) => format!("{value:?}"),
+    };
     let more = (values.len() > most).then(|| "…".to_owned());
     values.iter().take(most).map(show).chain(more).collect::<Vec<_>>().join(" ")
 }

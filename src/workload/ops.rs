@@ -9,8 +9,8 @@ use super::{BufferId, Stream};
 
 pub const FLOAT: u64 = size_of::<f32>() as u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// One that is built in, and can be computed.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernel {
     Fill { n: u64, value: f32 },
     Copy { n: u64 },
@@ -93,11 +93,76 @@ pub enum Arg {
     Scratch(usize),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// A kernel of the author's own, of which only the bytes that it uses are known.
+#[derive(Debug, PartialEq)]
+pub struct DeclaredKernel {
+    pub name: Box<str>,
+    pub reads: Vec<u64>,
+    pub writes: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TaskKernel {
+    BuiltIn(Kernel),
+    Declared(Arc<DeclaredKernel>),
+}
+
+/// The bytes that a kernel reads or writes, from the start of one argument.
+#[derive(Clone, Copy)]
+pub struct MemoryAccess {
+    pub size: u64,
+    pub access: Access,
+}
+
+impl TaskKernel {
+    /// Without its sizes.
+    pub fn name(&self) -> String {
+        match self {
+            Self::BuiltIn(kernel) => format!("{:?}", kernel.kind()),
+            Self::Declared(kernel) => kernel.name.to_string(),
+        }
+    }
+
+    pub fn built_in(&self) -> Option<Kernel> {
+        if let Self::BuiltIn(kernel) = self { Some(*kernel) } else { None }
+    }
+
+    /// One for each argument, with the reads first. `Noop` has none.
+    pub fn accesses(&self) -> Vec<MemoryAccess> {
+        let both = |reads: &[u64], writes: &[u64]| {
+            let reads = reads.iter().map(|&size| MemoryAccess { size, access: Access::Read });
+            reads.chain(writes.iter().map(|&size| MemoryAccess { size, access: Access::Write })).collect()
+        };
+        match self {
+            Self::BuiltIn(kernel) => {
+                let sizes: Vec<u64> = kernel.extents().iter().map(|floats| floats.saturating_mul(FLOAT)).collect();
+                let (reads, writes) = sizes.split_at(sizes.len().saturating_sub(1));
+                both(reads, writes)
+            }
+            Self::Declared(kernel) => both(&kernel.reads, &kernel.writes),
+        }
+    }
+}
+
+impl fmt::Display for TaskKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn(kernel) => kernel.fmt(f),
+            Self::Declared(kernel) => f.write_str(&kernel.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Task {
-    pub kernel: Kernel,
-    #[serde(default)]
+    pub kernel: TaskKernel,
     pub args: Vec<Arg>,
 }
 

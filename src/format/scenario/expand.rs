@@ -10,6 +10,7 @@ use super::churn::{Churn, ChurnStep};
 use super::counters;
 use super::definitions::{Definitions, undefined};
 use super::syntax::{Item, RequestSize, Size};
+use super::tasks::{self, WrittenTask};
 use crate::format::Reader;
 use crate::workload::*;
 
@@ -83,7 +84,7 @@ fn weight(item: &Item) -> usize {
                 + inputs.0.len()
                 + outputs.0.len()
                 + scratch.0.len()
-                + tasks.iter().map(|task| 1 + task.args.len()).sum::<usize>()
+                + tasks.iter().map(|task| 1 + task.args.len() + task.name_length() / 64).sum::<usize>()
         }
         Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
             let shapes: usize = input_shapes.iter().chain(output_shapes).map(|shape| 1 + shape.len() / 4).sum();
@@ -251,8 +252,8 @@ impl<'a> Expander<'a> {
             Item::Write { name, values } => Step::Write(self.buffer(name, false), values.clone()),
             Item::Read(name) => Step::Read(self.buffer(name, false)),
             Item::LoadOp { name, inputs, outputs, scratch, tasks, stream } => {
-                let form =
-                    OpForm::Static { inputs: inputs.0.clone(), outputs: outputs.0.clone(), tasks: tasks.clone() };
+                let tasks = tasks.iter().map(WrittenTask::task).collect();
+                let form = OpForm::Static { inputs: inputs.0.clone(), outputs: outputs.0.clone(), tasks };
                 self.load(Op { name: self.spell(name).into(), stream: *stream, scratch: scratch.0.clone(), form })?
             }
             &Item::LoadDynamicOp { ref name, inputs, outputs, kernel, value, ref scratch, stream } => {
@@ -416,34 +417,7 @@ impl<'a> Expander<'a> {
     }
 
     fn load(&mut self, op: Op) -> Result<Step, ScenarioError> {
-        let arity = |kind: KernelKind, given: usize| match kind.sources() {
-            Some(sources) if given != sources + 1 => Err(self.mistake(
-                format!("{kind:?} takes {sources} to read and then 1 to write, not {given} arguments"),
-                &format!("{kind:?}"),
-            )),
-            _ => Ok(()),
-        };
-        match &op.form {
-            OpForm::Dynamic { inputs, outputs, kernel, .. } => arity(*kernel, inputs + outputs)?,
-            OpForm::Static { inputs, outputs, tasks } => {
-                for task in tasks {
-                    arity(task.kernel.kind(), task.args.len())?;
-                    for &arg in &task.args {
-                        let (index, count, list) = match arg {
-                            Arg::Input(index) => (index, inputs.len(), "inputs"),
-                            Arg::Output(index) => (index, outputs.len(), "outputs"),
-                            Arg::Scratch(index) => (index, op.scratch.len(), "scratch"),
-                        };
-                        if index >= count {
-                            return Err(self.mistake(
-                                format!("there is no {arg:?}: `{list}` has {count}, counted from 0"),
-                                &format!("{arg:?}"),
-                            ));
-                        }
-                    }
-                }
-            }
-        }
+        tasks::check(&op).map_err(|mistake| self.mistake(mistake.message, &mistake.word))?;
         self.ops.define(&op.name);
         Ok(Step::Load(Arc::new(op)))
     }

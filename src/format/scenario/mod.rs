@@ -7,6 +7,7 @@ mod definitions;
 mod expand;
 mod line;
 mod syntax;
+mod tasks;
 mod write;
 
 use std::cell::OnceCell;

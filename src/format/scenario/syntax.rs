@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::tasks::WrittenTask;
 use crate::base::{exact_size, parse_size};
-use crate::workload::{Capacity, KernelKind, Pool, Quantity, Status, Stream, Task};
+use crate::workload::{Capacity, KernelKind, Pool, Quantity, Status, Stream};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -145,7 +146,7 @@ pub enum Item {
         outputs: Sizes,
         #[serde(default, skip_serializing_if = "is_default")]
         scratch: Sizes,
-        tasks: Vec<Task>,
+        tasks: Vec<WrittenTask>,
         #[serde(default, skip_serializing_if = "is_default")]
         stream: Stream,
     },
@@ -174,7 +175,7 @@ pub enum Item {
     },
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::VERSION;
 use super::syntax::{Item, RequestSize, Size, Sizes};
+use super::tasks::WrittenTask;
 use crate::base::without_homes;
 use crate::workload::*;
 
@@ -102,6 +103,7 @@ fn item_of_op(op: &Op) -> Item {
     let stream = op.stream;
     match op.form.clone() {
         OpForm::Static { inputs, outputs, tasks } => {
+            let tasks = tasks.iter().map(WrittenTask::of).collect();
             Item::LoadOp { name, inputs: Sizes(inputs), outputs: Sizes(outputs), scratch, tasks, stream }
         }
         OpForm::Dynamic { inputs, outputs, kernel, value } => {

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::stop_json::{StopJson, stop_json};
 use crate::alloc::Event;
-use crate::device::{THREADS, blocks_for};
+use crate::device::{Computation, THREADS, blocks_for};
 use crate::engine::{ExpectCheck, GpuMeasurement, Placer, Simulator, StepFailure};
 use crate::heap::Span;
-use crate::launch::{Access, LaunchEffect};
+use crate::launch::LaunchEffect;
 use crate::report::operand_name;
-use crate::workload::{Stream, Workload};
+use crate::workload::{Access, Stream, Workload};
 
 #[derive(Serialize)]
 pub struct StepJson<'a> {
@@ -34,7 +34,7 @@ pub struct StepJson<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     failed_checks: Vec<&'a ExpectCheck>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    values: Option<&'a [f32]>,
+    values: Option<&'a [Option<f32>]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hazards: Option<Vec<HazardJson>>,
     #[serde(flatten)]
@@ -69,10 +69,11 @@ struct TaskJson<'a> {
     op: &'a str,
     task: usize,
     stream: Stream,
-    block_dim: u64,
-    threads: u64,
+    block_dim: Option<u64>,
+    threads: Option<u64>,
     shape_type: &'static str,
     kernel: String,
+    computed: bool,
     milliseconds: Option<f32>,
 }
 
@@ -144,11 +145,12 @@ fn launch<'a>(effect: &'a LaunchEffect, card: Option<&GpuMeasurement>) -> Option
         op: &op.name,
         task: index,
         stream: op.stream,
-        block_dim: blocks_for(task.kernel),
-        threads: THREADS,
+        block_dim: task.kernel.built_in().map(blocks_for),
+        threads: task.kernel.built_in().map(|_| THREADS),
         shape_type: op.form.name(),
         kernel: task.kernel.to_string(),
-        milliseconds: card.and_then(|card| card.milliseconds.get(index).copied()),
+        computed: task.computation == Some(Computation::Done),
+        milliseconds: card.and_then(|card| *card.milliseconds.get(index)?),
     });
     Some(LaunchJson { rebased: effect.rebased?, profile: profile.collect() })
 }

@@ -1,10 +1,10 @@
 //! Launches, their rejections and their hazards, in words.
 
-use crate::base::{Bytes, Count, count_of};
-use crate::device::{MAX_WORK, MAX_WRITTEN};
-use crate::launch::{Access, Hazard, HazardKind, LaunchEffect, Rejection};
+use crate::base::{Bytes, Count, count_of, shorten};
+use crate::device::{Computation, MAX_WORK, MAX_WRITTEN};
+use crate::launch::{Hazard, HazardKind, LaunchEffect, Rejection};
 use crate::report::{Paragraph, Tone, floats, operand_name, place};
-use crate::workload::Workload;
+use crate::workload::{Access, Workload};
 
 pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs: Vec<Paragraph> =
@@ -18,7 +18,7 @@ pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
     paragraphs.push(Tone::Plain.says(match (&effect.op, effect.rebased, &effect.values) {
         (Some(op), Some(_), _) => {
             let kernels: Vec<String> =
-                effect.tasks.iter().take(8).map(|task| format!("{:?}", task.kernel.kind())).collect();
+                effect.tasks.iter().take(8).map(|task| shorten(&task.kernel.name(), 40).into()).collect();
             format!(
                 "The arguments pass, and stream {} runs {}: {}.",
                 op.stream,
@@ -35,7 +35,28 @@ pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
         (None, _, Some(values)) => format!("Values: {}", floats(values, values.len())),
         (None, _, None) => format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum())),
     }));
+    paragraphs.extend(not_computed(effect).map(|text| Tone::Dim.says(text)));
     paragraphs
+}
+
+/// Only the first reason is told, since the later tasks mostly read what that one wrote.
+fn not_computed(effect: &LaunchEffect) -> Option<String> {
+    effect.tasks.iter().find_map(|task| {
+        let why = match task.computation? {
+            Computation::Done => return None,
+            Computation::Declared => "is only declared".into(),
+            Computation::UnknownInput => "reads unknown values".into(),
+            Computation::OverLimit => format!(
+                "would pass the simulator's {} of written bytes or its {} multiplications",
+                Bytes(MAX_WRITTEN),
+                Count(MAX_WORK)
+            ),
+        };
+        Some(format!(
+            "{} {why}, so it is checked but not computed, and what it writes is unknown.",
+            shorten(&task.kernel.name(), 40)
+        ))
+    })
 }
 
 fn hazard(hazard: &Hazard, workload: &Workload) -> String {
@@ -110,12 +131,6 @@ pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
         }
         Rejection::NotLive => "that buffer was freed.".into(),
         Rejection::TooLong { size, room } => format!("the values take {size} B, and the buffer has {room} B."),
-        Rejection::TooMuchMemory => format!(
-            "the simulator holds at most {} of written bytes, and one argument may be no larger.",
-            Bytes(MAX_WRITTEN)
-        ),
-        Rejection::TooMuchWork => {
-            format!("the kernels of one run may take at most {} floats and multiplications.", Count(MAX_WORK))
-        }
+        Rejection::TooMuchMemory => format!("the simulator holds at most {} of written bytes.", Bytes(MAX_WRITTEN)),
     }
 }

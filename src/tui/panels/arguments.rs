@@ -3,7 +3,7 @@
 use crate::heap::{Heap, Span};
 use crate::launch::{ArgSlot, LaunchEffect, Operand};
 use crate::tui::draw::Paint;
-use crate::workload::FLOAT;
+use crate::workload::Access;
 
 const MAX: usize = 26;
 /// Neither the blue of a used block, nor the pink of waste.
@@ -40,7 +40,7 @@ impl Argument {
 pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
     let mut arguments: Vec<Argument> = Vec::new();
     for task in &effect.tasks {
-        let extents = task.kernel.extents();
+        let accesses = task.kernel.accesses();
         for (number, slot) in task.slots.iter().enumerate() {
             if arguments.len() < MAX && !arguments.iter().any(|argument| argument.is_in(slot)) {
                 arguments.extend(argument_in(slot, arguments.len(), heap));
@@ -48,11 +48,10 @@ pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
             let Some(argument) = arguments.iter_mut().find(|argument| argument.is_in(slot)) else { continue };
             argument.is_rebased |= slot.before_rebase.is_some();
             // An op that is only loaded touches nothing.
-            let Some(floats) = extents.get(number).filter(|_| effect.rebased.is_some()) else { continue };
-            argument.span.size = argument.span.size.max(floats.saturating_mul(FLOAT));
-            let is_destination = number + 1 == extents.len();
-            argument.is_written |= is_destination;
-            argument.is_read |= !is_destination;
+            let Some(used) = accesses.get(number).filter(|_| effect.rebased.is_some()) else { continue };
+            argument.span.size = argument.span.size.max(used.size);
+            argument.is_written |= used.access == Access::Write;
+            argument.is_read |= used.access == Access::Read;
         }
     }
     arguments

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::arguments::{Argument, arguments};
 use super::{Canvas, Caption};
 use crate::base::count_of;
-use crate::device::blocks_for;
+use crate::device::{Computation, blocks_for};
 use crate::engine::GpuMeasurement;
 use crate::launch::{ArgSlot, Operand};
 use crate::report::operand_name;
@@ -34,8 +34,14 @@ pub fn draw(
     // The lines that a click picks a block on.
     let mut targets = Vec::new();
     for (index, task) in effect.tasks.iter().enumerate() {
-        let mut profile = format!("  {}", count_of(blocks_for(task.kernel) as usize, "block"));
-        if let Some(time) = card.and_then(|card| card.milliseconds.get(index)) {
+        let mut profile = match (task.kernel.built_in(), task.computation) {
+            (None, _) => "  declared".into(),
+            (Some(kernel), None | Some(Computation::Done)) => {
+                format!("  {}", count_of(blocks_for(kernel) as usize, "block"))
+            }
+            (Some(_), Some(_)) => "  not computed".into(),
+        };
+        if let Some(time) = card.and_then(|card| *card.milliseconds.get(index)?) {
             profile += &format!(", {time:.3} ms");
         }
         lines.push(vec![Styled::bold(format!("{index} {}", task.kernel)), canvas.dim(profile)]);

@@ -20,8 +20,8 @@ pub fn draw(
 ) -> Caption {
     let why_text = session.revision().why_text();
     let mut paragraphs: Vec<Paragraph> = why_text.paragraphs.clone();
-    if let (Some(row), Some(values)) = (why_text.values_row, card.and_then(|card| card.values.as_ref())) {
-        paragraphs[row].text = format!("From the GPU: {}", floats(values, values.len()));
+    if let (Some(row), Some(values)) = (why_text.values_row, card.and_then(|card| card.known_values(session.sim()))) {
+        paragraphs[row].text = format!("From the GPU: {}", floats(&values, values.len()));
     }
     let lit = session.revision().stage().and_then(|stage| why_text.stage_rows.get(stage));
     let lines = lay_out(&paragraphs, area.width);

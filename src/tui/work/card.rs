@@ -153,7 +153,7 @@ impl Worker {
                 Err(TryRecvError::Disconnected) => return Ok(()),
                 Err(TryRecvError::Empty) => {
                     let lanes = mirror.step()?;
-                    if lanes.iter().any(|lane| lane.values.is_some() || !lane.milliseconds.is_empty()) {
+                    if lanes.iter().any(|lane| lane.values.is_some() || lane.milliseconds.iter().any(Option::is_some)) {
                         self.tell(CardNews::Measured { position: mirror.position(), lanes });
                     }
                 }

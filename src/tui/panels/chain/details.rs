@@ -1,7 +1,7 @@
 //! All that is known of one block, as lines of text: its sizes, its address, its values, its life and its stack.
 
 use crate::base::{Bytes, Count};
-use crate::device::to_floats;
+
 use crate::engine::Simulator;
 use crate::heap::{AllocationInfo, Block, BlockId, State};
 use crate::launch::device_address;
@@ -70,10 +70,14 @@ fn values(sim: &Simulator, block: &Block) -> Option<String> {
         block.allocation.map_or(block.size, |allocation| allocation.requested).min((VALUES_SHOWN as u64 + 1) * FLOAT);
     let address = device_address(sim.heap(), block.segment, block.address)?;
     let memory = sim.ctx.device.memory();
-    if size < FLOAT || !block.state.is_busy() || memory.written(address..address + size).next().is_none() {
+    let bytes = address..address + size;
+    if size < FLOAT
+        || !block.state.is_busy()
+        || memory.is_known(bytes.clone()) && memory.written(bytes).next().is_none()
+    {
         return None;
     }
-    Some(floats(&to_floats(&memory.read(address, size)), VALUES_SHOWN))
+    Some(floats(&memory.values(address, size / FLOAT), VALUES_SHOWN))
 }
 
 /// When a buffer comes and goes, and then its stack.

@@ -4,10 +4,11 @@ use super::palette::Palette;
 use crate::alloc::{Event, Marker, Merging, ProgramHalt};
 use crate::engine::Simulator;
 use crate::heap::{Backing, Heap, Span};
-use crate::launch::{Access, LaunchEffect};
+use crate::launch::LaunchEffect;
 use crate::tui::draw::Paint;
 use crate::tui::panels::arguments::arguments;
 use crate::tui::state::address_of;
+use crate::workload::Access;
 
 /// Each takes a search of the segments, and a reset can merge thousands of blocks.
 const MAX: usize = 16;

@@ -11,7 +11,6 @@ use super::pointers::{self, DiagramPointer};
 use super::{Diagram, Scale, draw_pointers, gutter, is_replaced};
 use crate::base::{Bytes, Precise};
 use crate::heap::{Span, State};
-use crate::launch::Access;
 use crate::report::{floats, operand_name};
 use crate::stage::{BlockView, SegmentView};
 use crate::tui::draw::{Paint, after, row};
@@ -20,6 +19,7 @@ use crate::tui::panels::arguments::arguments;
 use crate::tui::panels::fill::{Fill, size_wordings};
 use crate::tui::panels::map::Palette;
 use crate::tui::panels::marks::{MarkRow, MarkShape};
+use crate::workload::Access;
 
 impl Diagram<'_> {
     /// `joint` is the row between `band` and the bar.
