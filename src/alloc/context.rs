@@ -17,6 +17,8 @@ pub struct AllocContext {
     pub blocks_searched: u64,
     /// The step in hand.
     pub now: Birth,
+    /// While a graph is being captured, nothing may wait for the device.
+    pub is_capturing: bool,
     pub attempt: GrowthAttempt,
     /// Why cached memory was last given back.
     pub last_release: Option<ReleaseReason>,
@@ -56,6 +58,7 @@ impl AllocContext {
             addresses: SegmentAddresses::Invented,
             blocks_searched: 0,
             now: Birth::BEFORE_RECORDING,
+            is_capturing: false,
             attempt: GrowthAttempt::default(),
             last_release: None,
             halt: None,

@@ -166,6 +166,13 @@ pub enum Event {
         stream: Stream,
         recorded: bool,
     },
+    /// Every stream is finished, and a graph's capture begins.
+    Capture {
+        stream: Stream,
+    },
+    EndCapture {
+        launches: usize,
+    },
     CreatePool {
         pool: Pool,
     },

@@ -62,11 +62,19 @@ pub enum DeviceCall {
         to: u64,
         size: u64,
     },
-    Run {
+    Run(Stream, KernelCall),
+    /// Those of a graph's kernels that are computed this time.
+    Replay {
+        graph: Arc<str>,
         stream: Stream,
-        kernel: Kernel,
-        args: Vec<u64>,
+        kernels: Vec<KernelCall>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelCall {
+    pub kernel: Kernel,
+    pub args: Vec<u64>,
 }
 
 pub fn to_floats(bytes: &[u8]) -> Vec<f32> {

@@ -91,6 +91,12 @@ impl StreamOrder {
         }
     }
 
+    /// Those whose last work is not finished.
+    pub(super) fn busy_streams(&self) -> Vec<Stream> {
+        let last = self.streams.values().filter_map(|point| point.own);
+        last.filter(|&work| !self.is_finished(work)).map(|work| work.stream).collect()
+    }
+
     pub fn is_finished(&self, work: StreamWork) -> bool {
         work.is_within(&self.finished)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::base::{MIB, TIB};
 
-use super::{DeviceCall, DeviceMemory, MAX_WRITTEN, StreamOrder, StreamWork, kernels, to_bytes, to_floats};
+use super::{DeviceCall, DeviceMemory, KernelCall, MAX_WRITTEN, StreamOrder, StreamWork, kernels, to_bytes, to_floats};
 use crate::workload::{Access, Capacity, FLOAT, Kernel, Stream, TaskKernel};
 
 const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
@@ -233,6 +233,12 @@ impl SimDevice {
         self.log(|| DeviceCall::Synchronize(stream));
     }
 
+    pub fn synchronize_all(&mut self) {
+        for stream in self.order.busy_streams() {
+            self.synchronize(stream);
+        }
+    }
+
     /// How often any stream has been.
     pub fn synchronized(&self) -> u64 {
         self.synchronized
@@ -330,7 +336,15 @@ impl SimDevice {
             }
         }
         self.work += kernels::work_of(kernel);
-        self.log(|| DeviceCall::Run { stream, kernel, args: args.into() });
+        self.log(|| DeviceCall::Run(stream, KernelCall { kernel, args: args.into() }));
+    }
+
+    /// The last `count` kernels that were computed are one launch of a graph.
+    pub fn note_replay(&mut self, graph: &Arc<str>, stream: Stream, count: usize) {
+        let Some(journal) = self.journal.as_mut().filter(|_| count > 0) else { return };
+        let runs = journal.split_off(journal.len() - count).into_iter();
+        let kernels = runs.filter_map(|call| if let DeviceCall::Run(_, kernel) = call { Some(kernel) } else { None });
+        journal.push(DeviceCall::Replay { graph: graph.clone(), stream, kernels: kernels.collect() });
     }
 
     /// Returns the calls since the last time, and keeps a journal from now on.

@@ -54,6 +54,9 @@ impl DeviceChoice {
         if maps_pages(setup) {
             cuda.try_pages()?;
         }
+        if !setup.workload.captures().is_empty() {
+            cuda.require_graphs()?;
+        }
         Ok(cuda)
     }
 }

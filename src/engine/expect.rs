@@ -58,7 +58,11 @@ fn compare(expected: &Expectation, workload: &Workload, sim: &Simulator) -> Vec<
         check("largest_free_block", expected.largest_free_block, Some(sim.largest_free())),
         check("reason", expected.reason.as_deref(), sim.reason()),
         check("hazard", expected.hazard.as_deref(), hazard),
-        check("rebased", expected.rebased, effect.and_then(|effect| effect.rebased)),
+        check(
+            "rebased",
+            expected.rebased,
+            effect.filter(|effect| effect.is_launched()).map(|effect| effect.is_rebased),
+        ),
         check(
             "values",
             expected.values.as_ref().map(|values| format!("{values:?}")),

@@ -10,8 +10,8 @@ use crate::alloc::{
 };
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, BufferState, Heap, Span, State};
-use crate::launch::{LaunchEffect, Launcher, Rejection};
-use crate::workload::{Birth, BufferId, Request, Status, Step, Workload};
+use crate::launch::{CapturedGraphs, LaunchEffect, Launcher, Rejection};
+use crate::workload::{Birth, BufferId, Capture, Request, Status, Step, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StepFailure {
@@ -203,6 +203,7 @@ impl Simulator {
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.ctx, op).map_err(StepFailure::Allocator),
             Step::Launch(launch) => self.launcher.launch(&mut self.ctx, launch).map_err(StepFailure::Launch),
+            Step::Replay(graph) => self.launcher.replay(&mut self.ctx, graph).map_err(StepFailure::Launch),
             Step::Write(buffer, values) => {
                 self.launcher.write(&mut self.ctx, *buffer, values).map_err(StepFailure::Launch)
             }
@@ -234,11 +235,22 @@ impl Simulator {
                 let recorded = self.ctx.device.wait_event(event, stream);
                 self.ctx.report(|_| Event::Wait { stream, recorded });
             }
+            Step::Capture(ref capture) => self.begin_capture(capture),
+            Step::EndCapture => self.launcher.end_capture(&mut self.ctx),
             Step::CreatePool(pool, rules) => self.with_streams(|policy, ctx| policy.create_pool(ctx, pool, rules)),
             Step::DeletePool(pool) => self.with_streams(|policy, ctx| policy.delete_pool(ctx, pool)),
             _ => unreachable!("the callers take every other step"),
         }
         Ok(())
+    }
+
+    /// It starts as `torch.cuda.graph` does.
+    fn begin_capture(&mut self, capture: &Arc<Capture>) {
+        self.ctx.device.synchronize_all();
+        self.ctx.report(|_| Event::Capture { stream: capture.stream });
+        self.policy.empty_cache(&mut self.ctx);
+        self.ctx.events.retain(|event| *event != Event::NoEffect);
+        self.launcher.begin_capture(&mut self.ctx, capture);
     }
 
     pub(super) fn with_streams(&mut self, call: impl FnOnce(&mut dyn StreamsAndPools, &mut AllocContext)) {
@@ -268,6 +280,10 @@ impl Simulator {
     #[inline]
     pub fn heap(&self) -> &Heap {
         &self.ctx.heap
+    }
+
+    pub fn graphs(&self) -> &CapturedGraphs {
+        self.launcher.graphs()
     }
 
     pub fn policy(&self) -> &dyn Policy {

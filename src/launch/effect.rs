@@ -1,4 +1,4 @@
-//! What a launch, a read or a write did.
+//! What a launch, a replay, a read or a write did.
 
 use std::sync::Arc;
 
@@ -6,11 +6,26 @@ use crate::device::{Computation, StreamWork};
 use crate::heap::{AllocationInfo, Span};
 use crate::workload::{Access, Arg, Birth, BufferId, Op, Stream, TaskKernel};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EffectKind {
+    #[default]
+    ReadOrWrite,
+    Load,
+    Launch,
+    /// A launch inside a capture, which is recorded and does not run.
+    Captured,
+    Replay,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct LaunchEffect {
+    pub kind: EffectKind,
+    /// Of the op or the graph.
+    pub name: Arc<str>,
+    pub stream: Stream,
+    /// A replay has those of its tasks.
     pub op: Option<Arc<Op>>,
-    /// Set for a launch.
-    pub rebased: Option<bool>,
+    pub is_rebased: bool,
     /// The argument table.
     pub tasks: Vec<TaskRun>,
     pub touches: Vec<(Span, Access)>,
@@ -19,8 +34,22 @@ pub struct LaunchEffect {
     pub values: Option<Vec<Option<f32>>>,
 }
 
+impl LaunchEffect {
+    pub fn has_tasks(&self) -> bool {
+        self.kind != EffectKind::ReadOrWrite
+    }
+
+    /// Whether its tasks were given their buffers.
+    pub fn is_launched(&self) -> bool {
+        matches!(self.kind, EffectKind::Launch | EffectKind::Captured | EffectKind::Replay)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TaskRun {
+    pub op: Arc<Op>,
+    /// Among the op's tasks.
+    pub index: usize,
     pub kernel: TaskKernel,
     /// Set once it has run.
     pub computation: Option<Computation>,

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use crate::base::FastMap;
 
+use super::pointer::PointerLife;
 use super::races::{PastUses, UsedRun};
 use super::{DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
 use crate::alloc::AllocContext;
 use crate::device::StreamWork;
 use crate::heap::State;
-use crate::workload::{Access, Birth, BufferId, Stream};
+use crate::workload::{Access, Birth, BufferId, MemoryAccess, Stream};
 
 /// One step reports no more than this many.
 const MAX_HAZARDS: usize = 256;
@@ -38,7 +39,9 @@ fn add(effect: &mut LaunchEffect, hazard: Hazard) {
 pub fn note_if_dangling(pointer: &DevicePointer, effect: &mut LaunchEffect) {
     let kind = HazardKind::UseAfterFree;
     let buffer = pointer.operand;
-    if pointer.is_dangling && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer)) {
+    if pointer.life == PointerLife::Dangling
+        && !effect.hazards.iter().any(|hazard| (hazard.kind, hazard.buffer) == (kind, buffer))
+    {
         add(
             effect,
             Hazard { kind, buffer, victim: None, bytes: pointer.span(0..0), access: Access::Read, earlier: None },
@@ -68,7 +71,7 @@ impl HazardFinder {
         let mut report = |kind, buffer, victim, bytes| {
             add(effect, Hazard { kind, buffer, victim, bytes: pointer.span(bytes), access, earlier: None })
         };
-        let (kind, own) = if pointer.is_dangling {
+        let (kind, own) = if !pointer.is_live() {
             (HazardKind::UseAfterFree, 0)
         } else {
             (HazardKind::Overrun, pointer.size.min(size))
@@ -82,7 +85,7 @@ impl HazardFinder {
                 report(kind, pointer.operand, Some(victim), bytes);
             }
         }
-        let (Operand::Buffer(buffer, born), false) = (pointer.operand, pointer.is_dangling) else { return };
+        let (Operand::Buffer(buffer, born), true) = (pointer.operand, pointer.is_live()) else { return };
 
         let written = self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes);
         match access {
@@ -101,6 +104,29 @@ impl HazardFinder {
         }
     }
 
+    /// The same for a replay's use of a buffer that its capture made and that has been freed. Graphs may reuse each other's bytes.
+    pub fn touch_captured(
+        &mut self,
+        ctx: &mut AllocContext,
+        pointer: &DevicePointer,
+        MemoryAccess { size, access }: MemoryAccess,
+        is_from_capture: impl Fn(Operand) -> bool,
+        effect: &mut LaunchEffect,
+    ) {
+        effect.touches.push((pointer.span(0..size), access));
+        for (victim, bytes) in victims(ctx, pointer, 0..size) {
+            if !is_from_capture(victim) {
+                let (kind, bytes) = (HazardKind::UseAfterFree, pointer.span(bytes));
+                add(
+                    effect,
+                    Hazard { kind, buffer: pointer.operand, victim: Some(victim), bytes, access, earlier: None },
+                );
+            } else if let (Operand::Buffer(buffer, _), Access::Write) = (victim, access) {
+                self.written.remove(&buffer);
+            }
+        }
+    }
+
     /// Notes that an access is part of some work on a stream. Returns its data race, if it has one.
     pub fn note_work(
         &mut self,
@@ -111,7 +137,7 @@ impl HazardFinder {
         work: StreamWork,
     ) -> Option<Hazard> {
         let size = size.min(pointer.size);
-        if size == 0 || pointer.is_dangling {
+        if size == 0 || !pointer.is_live() {
             return None;
         }
         let run = UsedRun { bytes: pointer.range(size), operand: pointer.operand, work };

@@ -3,8 +3,10 @@
 //! A launch is checked whole before any task runs, so one that is rejected changes nothing.
 
 mod effect;
+mod graphs;
 mod hazards;
 mod pointer;
+mod prepared;
 mod races;
 mod rejection;
 mod scratch;
@@ -14,16 +16,19 @@ use std::sync::Arc;
 
 use crate::base::FastMap;
 pub use effect::*;
+pub use graphs::{CapturedGraphs, GraphAddress};
 use hazards::HazardFinder;
-use pointer::DevicePointer;
 pub use pointer::device_address;
+use pointer::{DevicePointer, PointerLife};
+use prepared::PreparedLaunch;
 pub use rejection::Rejection;
 use scratch::Scratch;
 
-use crate::alloc::{AllocContext, AllocError};
+use crate::alloc::{AllocContext, AllocError, Event};
+use crate::device::{Computation, StreamWork};
 
 use crate::heap::{BufferState, Heap};
-use crate::workload::{Access, Arg, Birth, BufferId, FLOAT, Launch, MemoryAccess, Op, OpForm, Task};
+use crate::workload::{Access, Arg, Birth, BufferId, Capture, FLOAT, Launch, MemoryAccess, Op, OpForm};
 
 /// How many floats a `Read` returns.
 const MAX_VALUES: u64 = 64;
@@ -33,6 +38,7 @@ pub struct Launcher {
     ops: FastMap<Arc<str>, LoadedOp>,
     scratch: Scratch,
     hazards: HazardFinder,
+    graphs: CapturedGraphs,
     /// A planned buffer has memory only if it is older than this.
     last_commit: Birth,
 }
@@ -54,7 +60,11 @@ impl Launcher {
     }
 
     pub fn footprint(&self) -> usize {
-        self.ops.len() * 2 * size_of::<LoadedOp>() + self.hazards.footprint()
+        self.ops.len() * 2 * size_of::<LoadedOp>() + self.hazards.footprint() + self.graphs.footprint()
+    }
+
+    pub fn graphs(&self) -> &CapturedGraphs {
+        &self.graphs
     }
 
     pub fn load(&mut self, ctx: &mut AllocContext, op: &Arc<Op>) -> Result<LaunchEffect, AllocError> {
@@ -66,17 +76,10 @@ impl Launcher {
             ArgSlot { arg, operand: None, address, before_rebase: None }
         };
         let tasks = match &op.form {
-            OpForm::Static { tasks, .. } => tasks
-                .iter()
-                .map(|task| TaskRun {
-                    kernel: task.kernel.clone(),
-                    computation: None,
-                    slots: task.args.iter().map(slot).collect(),
-                })
-                .collect(),
+            OpForm::Static { tasks, .. } => TaskRun::table(op, tasks, slot),
             OpForm::Dynamic { .. } => Vec::new(),
         };
-        Ok(LaunchEffect { op: Some(op.clone()), tasks, ..LaunchEffect::default() })
+        Ok(LaunchEffect { tasks, ..effect_of(op, EffectKind::Load) })
     }
 
     pub fn write(
@@ -123,49 +126,95 @@ impl Launcher {
                 .map(|&buffer| DevicePointer::of_buffer(&ctx.heap, buffer, self.last_commit)?.aligned())
                 .collect()
         };
-        let inputs = resolve(&launch.inputs)?;
-        let outputs = resolve(&launch.outputs)?;
-        let scratch = self.scratch.pointers(&ctx.heap, &op)?;
-        let pointer = |arg: Arg| match arg {
-            Arg::Input(index) => &inputs[index],
-            Arg::Output(index) => &outputs[index],
-            Arg::Scratch(index) => &scratch[index],
+        let prepared = PreparedLaunch {
+            inputs: resolve(&launch.inputs)?,
+            outputs: resolve(&launch.outputs)?,
+            scratch: self.scratch.pointers(&ctx.heap, &op)?,
+            tasks: tasks.into(),
+            op: op.clone(),
         };
-        for (arg, used) in tasks.iter().flat_map(touches) {
-            pointer(arg).check_range(&mut ctx.heap, used.size)?;
-        }
+        prepared.check_ranges(&mut ctx.heap)?;
 
         // A dynamic op keeps no table, so it has nothing to rebase.
         let base = self.scratch.base(&ctx.heap, &op);
-        let rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
+        let is_rebased = base != last_base && matches!(op.form, OpForm::Static { .. });
         self.ops.insert(op.name.clone(), LoadedOp { op: op.clone(), base });
-        let mut effect = LaunchEffect { op: Some(op.clone()), rebased: Some(rebased), ..LaunchEffect::default() };
-        let work = ctx.queue(op.stream);
-        let mut races = Vec::new();
-        for task in tasks.iter() {
-            for (arg, MemoryAccess { size, access }) in touches(task) {
-                self.hazards.touch(ctx, pointer(arg), size, access, op.stream, &mut effect);
-                races.extend(self.hazards.note_work(ctx, pointer(arg), size, access, work));
+        let tasks = prepared.table(last_base.filter(|_| is_rebased));
+        let mut effect = LaunchEffect { is_rebased, tasks, ..effect_of(&op, EffectKind::Launch) };
+        match self.graphs.open() {
+            Some(graph) => {
+                graph.launches.push(Arc::new(prepared));
+                (effect.kind, effect.stream) = (EffectKind::Captured, graph.capture.stream);
             }
-            let addresses: Vec<u64> = task.args.iter().map(|&arg| pointer(arg).device).collect();
-            let computation = Some(ctx.device.run(op.stream, &task.kernel, &addresses));
-            let slots = task.args.iter().map(|&arg| {
-                let before_rebase = match arg {
-                    Arg::Scratch(index) if rebased => last_base.map(|base| base + scratch::offset(&op, index)),
-                    _ => None,
-                };
-                ArgSlot { arg, operand: Some(pointer(arg).operand), address: Some(pointer(arg).device), before_rebase }
-            });
-            effect.tasks.push(TaskRun { kernel: task.kernel.clone(), computation, slots: slots.collect() });
+            None => self.run(ctx, &[prepared], &mut effect),
         }
-        for unused in inputs.iter().chain(&outputs) {
-            hazards::note_if_dangling(unused, &mut effect);
-        }
-        hazards::add_data_races(races, &mut effect);
         Ok(effect)
+    }
+
+    pub fn begin_capture(&mut self, ctx: &mut AllocContext, capture: &Arc<Capture>) {
+        self.graphs.begin(capture, ctx.now);
+        ctx.is_capturing = true;
+    }
+
+    pub fn end_capture(&mut self, ctx: &mut AllocContext) {
+        let launches = self.graphs.end(ctx.now);
+        ctx.is_capturing = false;
+        ctx.report(|_| Event::EndCapture { launches });
+    }
+
+    pub fn replay(&mut self, ctx: &mut AllocContext, name: &Arc<str>) -> Result<LaunchEffect, Rejection> {
+        let graph = self.graphs.get(name).ok_or(Rejection::NotCaptured)?;
+        let launches = graph.launches.iter().map(|launch| self.graphs.revisit_launch(launch, &mut ctx.heap));
+        let launches = launches.collect::<Result<Vec<_>, _>>()?;
+        let mut effect = LaunchEffect {
+            kind: EffectKind::Replay,
+            name: name.clone(),
+            stream: graph.capture.stream,
+            tasks: launches.iter().flat_map(|launch| launch.table(None)).collect(),
+            ..LaunchEffect::default()
+        };
+        self.run(ctx, &launches, &mut effect);
+        let computed = effect.tasks.iter().filter(|task| task.computation == Some(Computation::Done)).count();
+        ctx.device.note_replay(name, effect.stream, computed);
+        Ok(effect)
+    }
+
+    /// They are one piece of work. The effect already has a row for each of their tasks.
+    fn run(&mut self, ctx: &mut AllocContext, launches: &[PreparedLaunch], effect: &mut LaunchEffect) {
+        let work = ctx.queue(effect.stream);
+        let mut races = Vec::new();
+        let tasks = launches.iter().flat_map(|launch| launch.tasks.iter().map(move |task| (launch, task)));
+        for (row, (launch, task)) in tasks.enumerate() {
+            for (pointer, used) in launch.accesses(task) {
+                races.extend(self.touch(ctx, pointer, used, work, effect));
+            }
+            let addresses: Vec<u64> = task.args.iter().map(|&arg| launch.pointer(arg).device).collect();
+            effect.tasks[row].computation = Some(ctx.device.run(work.stream, &task.kernel, &addresses));
+        }
+        for unused in launches.iter().flat_map(PreparedLaunch::buffers) {
+            hazards::note_if_dangling(unused, effect);
+        }
+        hazards::add_data_races(races, effect);
+    }
+
+    /// Returns its data race, if it has one.
+    fn touch(
+        &mut self,
+        ctx: &mut AllocContext,
+        pointer: &DevicePointer,
+        used: MemoryAccess,
+        work: StreamWork,
+        effect: &mut LaunchEffect,
+    ) -> Option<Hazard> {
+        if pointer.life == PointerLife::Captured {
+            self.hazards.touch_captured(ctx, pointer, used, |victim| self.graphs.is_from_capture(victim), effect);
+            return None;
+        }
+        self.hazards.touch(ctx, pointer, used.size, used.access, work.stream, effect);
+        self.hazards.note_work(ctx, pointer, used.size, used.access, work)
     }
 }
 
-fn touches(task: &Task) -> impl Iterator<Item = (Arg, MemoryAccess)> {
-    task.args.iter().copied().zip(task.kernel.accesses())
+fn effect_of(op: &Arc<Op>, kind: EffectKind) -> LaunchEffect {
+    LaunchEffect { kind, name: op.name.clone(), stream: op.stream, op: Some(op.clone()), ..LaunchEffect::default() }
 }

@@ -14,12 +14,20 @@ pub struct DevicePointer {
     pub device: u64,
     /// The bytes that were asked for.
     pub size: u64,
-    pub is_dangling: bool,
+    pub life: PointerLife,
     block: Option<BlockId>,
     segment: u32,
     offset: u64,
     /// From here to the end of the segment.
     room: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PointerLife {
+    Live,
+    Dangling,
+    /// A graph's, to a buffer that was made in a capture and has been freed. Its bytes are still meant for the graph.
+    Captured,
 }
 
 /// Where a heap address is on the device, if memory is behind it.
@@ -41,7 +49,32 @@ impl DevicePointer {
             return Err(Rejection::NotCommitted(operand));
         }
         let pointer = Self::within(heap, segment, operand, address, buffer.requested)?;
-        Ok(Self { is_dangling: buffer.life == BufferState::Freed, block: buffer.block, ..pointer })
+        let life = if buffer.life == BufferState::Freed { PointerLife::Dangling } else { PointerLife::Live };
+        Ok(Self { life, block: buffer.block, ..pointer })
+    }
+
+    /// What the same address is now. `if_freed` is its life if its buffer has ended.
+    pub fn revisited(&self, heap: &Heap, if_freed: PointerLife) -> Result<Self, Rejection> {
+        let gone = Rejection::OutOfSegment { operand: self.operand, size: None };
+        let live = match self.operand {
+            Operand::Buffer(id, born) => {
+                Some(heap.buffer(id)).filter(|now| now.born == born && now.life == BufferState::Live)
+            }
+            Operand::Scratch(_) => None,
+        };
+        let block = live.and_then(|buffer| buffer.block);
+        let segment = block.map(|block| heap[block].segment).or_else(|| heap.segment_at(self.address)).ok_or(gone)?;
+        let now = Self::within(heap, segment, self.operand, self.address, self.size)?;
+        // A commit moves a plan, and a graph does not follow.
+        if now.device != self.device {
+            return Err(gone);
+        }
+        let is_freed = live.is_none() && matches!(self.operand, Operand::Buffer(..));
+        Ok(Self { life: if is_freed { if_freed } else { PointerLife::Live }, block, ..now })
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.life == PointerLife::Live
     }
 
     pub fn within(heap: &Heap, id: SegmentId, operand: Operand, address: u64, size: u64) -> Result<Self, Rejection> {
@@ -55,7 +88,7 @@ impl DevicePointer {
             address,
             device,
             size,
-            is_dangling: false,
+            life: PointerLife::Live,
             block: None,
             segment: segment.number,
             offset,

@@ -1,10 +1,11 @@
-//! Why a launch, a read or a write did not run.
+//! Why a launch, a replay, a read or a write did not run.
 
 use super::Operand;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rejection {
     NotLoaded,
+    NotCaptured,
     InputCount {
         given: usize,
         expected: usize,
@@ -57,6 +58,7 @@ impl Rejection {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotLoaded => "not_loaded",
+            Self::NotCaptured => "not_captured",
             Self::InputCount { .. } => "input_count",
             Self::OutputCount { .. } => "output_count",
             Self::InputSize { .. } => "input_size",

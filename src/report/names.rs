@@ -68,7 +68,9 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             format!("alloc {} {}{align}{prefer}", name(&request.buffer), Bytes(request.size))
         }
         Step::Free(buffer) | Step::Read(buffer) => format!("{} {}", step.op(), name(buffer)),
-        Step::EmptyCache | Step::Commit | Step::Reset => step.op().into(),
+        Step::EmptyCache | Step::Commit | Step::Reset | Step::EndCapture => step.op().into(),
+        Step::Capture(capture) => format!("capture {}", shorten(&capture.graph, 60)),
+        Step::Replay(graph) => format!("replay {}", shorten(graph, 60)),
         Step::RecordStream(buffer, stream) => format!("record_stream {} {stream}", name(buffer)),
         Step::Sync(stream) => format!("sync {stream}"),
         Step::RecordEvent(event, stream) | Step::WaitEvent(event, stream) => {
@@ -104,7 +106,9 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
     if let Some(request) = step.request().filter(|request| request.stream.0 != 0) {
         text += &format!(" stream={}", request.stream);
     }
-    if let Some(request) = step.request().filter(|request| request.pool.is_private()) {
+    if let Some(request) =
+        step.request().filter(|request| request.pool.is_private() && request.pool.graph_index().is_none())
+    {
         text += &format!(" pool={}", request.pool.0);
     }
     text

@@ -283,6 +283,8 @@ impl HeapView {
             | Event::Synchronize { .. }
             | Event::Record { .. }
             | Event::Wait { .. }
+            | Event::Capture { .. }
+            | Event::EndCapture { .. }
             | Event::CreatePool { .. }
             | Event::Borrow { .. }
             | Event::SkipFlush { .. }

@@ -179,6 +179,8 @@ impl StageKind {
             | Event::Synchronize { .. }
             | Event::Record { .. }
             | Event::Wait { .. }
+            | Event::Capture { .. }
+            | Event::EndCapture { .. }
             | Event::CreatePool { .. }
             | Event::Repair { .. }
             | Event::LetGo { .. } => Self::Note,

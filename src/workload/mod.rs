@@ -1,6 +1,7 @@
 //! Steps as plain data. Every input becomes a [`Workload`].
 
 mod allocations;
+mod captures;
 mod census;
 mod counterparts;
 mod dry_run;

@@ -32,6 +32,18 @@ impl Pool {
     pub fn is_private(self) -> bool {
         self.0 != 0
     }
+
+    /// The pools of graphs that name none are numbered down from the top, out of the way of an author's numbers.
+    pub const MAX_GRAPH_POOLS: usize = 4096;
+
+    pub fn of_graph(index: usize) -> Option<Self> {
+        (index < Self::MAX_GRAPH_POOLS).then(|| Self(u16::MAX - index as u16))
+    }
+
+    /// The inverse of [`Self::of_graph`].
+    pub fn graph_index(self) -> Option<usize> {
+        Some(usize::from(u16::MAX - self.0)).filter(|&index| index < Self::MAX_GRAPH_POOLS)
+    }
 }
 
 /// How a private pool differs from the plainest one.
@@ -96,6 +108,14 @@ impl Request {
     }
 }
 
+/// The start of a graph's capture. The steps up to its end are all on its stream, and in its pool.
+#[derive(Debug, PartialEq)]
+pub struct Capture {
+    pub graph: Arc<str>,
+    pub pool: Pool,
+    pub stream: Stream,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Alloc(Request),
@@ -113,6 +133,9 @@ pub enum Step {
     Read(BufferId),
     Load(Arc<Op>),
     Launch(Arc<Launch>),
+    Capture(Arc<Capture>),
+    EndCapture,
+    Replay(Arc<str>),
     Recorded(TraceEntry),
     /// What an edit has made of one step: the frees and calls that it adds, and then the step itself unless that is dropped.
     Edited(Arc<[Step]>),
@@ -149,6 +172,9 @@ impl Step {
             Self::Load(op) if matches!(op.form, OpForm::Static { .. }) => "load_op",
             Self::Load(_) => "load_dynamic_op",
             Self::Launch(_) => "launch",
+            Self::Capture(_) => "capture",
+            Self::EndCapture => "end_capture",
+            Self::Replay(_) => "replay",
             Self::Recorded(entry) => entry.action.name(),
             Self::Edited(parts) => parts.last().map_or(Action::Dropped.name(), Self::op),
         }

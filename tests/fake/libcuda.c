@@ -18,7 +18,7 @@ static float __int_as_float(int bits) { float value; memcpy(&value, &bits, 4); r
 
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, STUB_LIBRARY = 34, NO_DEVICE = 100, UNSUPPORTED_PTX_VERSION = 222, CONTAINED = 226 };
 enum { NOT_FOUND = 500, LAUNCH_FAILED = 719, NOT_SUPPORTED = 801 };
-enum kind { GONE, MEMORY, RANGE, PAGES, MAPPING, STREAM, EVENT, MODULE, CONTEXT };
+enum kind { GONE, MEMORY, RANGE, PAGES, MAPPING, STREAM, EVENT, MODULE, CONTEXT, GRAPH, EXECUTABLE };
 static const size_t TOTAL = 2ul << 30, PAGE = 4096, GRANULE = 2 << 20;
 static struct thing { enum kind kind; char *start; size_t size; } things[1 << 14];
 static size_t count, used;
@@ -97,7 +97,10 @@ int cuCtxSetCurrent(struct thing *handle) { REQUIRE(handle->kind == CONTEXT); re
 int cuCtxSynchronize(void) { return OK; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { return *free = TOTAL - used, *total = TOTAL, OK; }
 
+// The stream that is being captured, and the graph so far. A capture allows no call that could wait for the device.
+static struct thing *capturing, *captured;
 int cuMemAlloc_v2(char **pointer, size_t size) {
+  REQUIRE(!capturing);
     REQUIRE(size > 0);
     if (fails("cuMemAlloc") || size > TOTAL - used) return OUT_OF_MEMORY;
     back(*pointer = add(MEMORY, addresses(size), size)->start, size);
@@ -106,7 +109,7 @@ int cuMemAlloc_v2(char **pointer, size_t size) {
 
 int cuMemFree_v2(char *pointer) {
     struct thing *memory = find(MEMORY, pointer);
-    REQUIRE(memory && memory->start == pointer);
+  REQUIRE(!capturing && memory && memory->start == pointer);
     mprotect(pointer, memory->size, PROT_NONE);
     used -= is_broken("free") ? memory->size - 1 : memory->size;
     return say("free %zu", memory->size), destroy(memory, MEMORY);
@@ -149,7 +152,7 @@ int cuMemUnmap(char *pointer, size_t size) {
 }
 
 int cuStreamCreate(void **stream, unsigned flags) { return *stream = add(STREAM, 0, 0), OK; }
-int cuStreamSynchronize(struct thing *stream) { REQUIRE(stream->kind == STREAM); return OK; }
+int cuStreamSynchronize(struct thing *stream) { REQUIRE(stream->kind == STREAM && !capturing); return OK; }
 int cuStreamWaitEvent(struct thing *stream, struct thing *event, unsigned flags) {
   REQUIRE(stream->kind == STREAM && event->kind == EVENT && flags == 0);
   return say("wait for %s", !event->start ? "nothing" : event->start == (char *)stream ? "its own stream" : "another stream"), OK;
@@ -186,17 +189,52 @@ int cuModuleGetFunction(struct function **function, struct thing *module, const 
     return NOT_FOUND;
 }
 
-// Threads run last to first, so that a kernel that relied on their order would show it.
+// A kernel, or with no function a copy of p[2] bytes from p[1] to p[0].
+struct node { struct function *function; unsigned blocks, threads; count_t p[6]; };
+
+static int run(struct node node) {
+  count_t *p = node.p;
+  if (!node.function) return cuMemcpyDtoD_v2((char *)p[0], (char *)p[1], p[2]);
+  blockDim.x = node.threads;
+  // Threads run last to first, so that a kernel that relied on their order would show it.
+  for (blockIdx.x = node.blocks; blockIdx.x-- > 0;)
+    for (threadIdx.x = node.threads; threadIdx.x-- > (unsigned)is_broken("kernels");) ((kernel_t)node.function->code)(p[0], p[1], p[2], p[3], p[4], p[5]);
+  return OK;
+}
+
+static int queue(struct thing *stream, struct node node) {
+  REQUIRE(stream->kind == STREAM && (!capturing || capturing == stream));
+  if (!capturing) return run(node);
+  captured->start = realloc(captured->start, ++captured->size * sizeof node);
+  return ((struct node *)captured->start)[captured->size - 1] = node, OK;
+}
+
+int cuMemcpyDtoDAsync_v2(count_t to, count_t from, size_t size, struct thing *stream) { return queue(stream, (struct node){.p = {to, from, size}}); }
+
 int cuLaunchKernel(struct function *function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads, unsigned block_y, unsigned block_z,
                    unsigned shared, struct thing *stream, count_t **parameters, void **extra) {
     REQUIRE(blocks > 0 && threads > 0 && threads <= 1024 && grid_y * grid_z * block_y * block_z == 1 && stream->kind == STREAM);
     if (fails(__func__)) return LAUNCH_FAILED;
     if (is_broken("new")) return CONTAINED;
-    count_t p[6] = {0};
-    for (int i = 0; i < function->parameters; i++) p[i] = *parameters[i];
-    say("launch %s %ux%u", function->name, blocks, threads);
-    blockDim.x = threads;
-    for (blockIdx.x = blocks; blockIdx.x-- > 0;)
-        for (threadIdx.x = threads; threadIdx.x-- > (unsigned)is_broken("kernels");) ((kernel_t)function->code)(p[0], p[1], p[2], p[3], p[4], p[5]);
-    return OK;
+    struct node node = {function, blocks, threads};
+  for (int i = 0; i < function->parameters; i++) node.p[i] = *parameters[i];
+  say("%s %s %ux%u", capturing ? "capture" : "launch", function->name, blocks, threads);
+  return queue(stream, node);
 }
+
+int cuStreamBeginCapture_v2(struct thing *stream, int mode) {
+  REQUIRE(stream->kind == STREAM && !capturing && mode <= 2);
+  return capturing = stream, captured = add(GRAPH, 0, 0), OK;
+}
+int cuStreamEndCapture(struct thing *stream, void **graph) { REQUIRE(capturing == stream); return capturing = NULL, *graph = captured, OK; }
+int cuGraphInstantiateWithFlags(void **executable, struct thing *graph, unsigned long long flags) {
+  REQUIRE(graph->kind == GRAPH && flags == 0);
+  return fails(__func__) ? OUT_OF_MEMORY : (*executable = add(EXECUTABLE, graph->start, graph->size), OK);
+}
+int cuGraphLaunch(struct thing *executable, struct thing *stream) {
+  REQUIRE(executable->kind == EXECUTABLE && stream->kind == STREAM && !capturing);
+  for (size_t i = 0; i < executable->size; i++) run(((struct node *)executable->start)[i]);
+  return say("replay"), OK;
+}
+int cuGraphDestroy(struct thing *graph) { return destroy(graph, GRAPH); }
+int cuGraphExecDestroy(struct thing *executable) { return destroy(executable, EXECUTABLE); }

@@ -177,7 +177,7 @@ impl Torch {
             return Some(block);
         }
         let pool = self.key(bin).pool;
-        if !self.pools.flushes(pool) {
+        if !self.pools.flushes(pool) || ctx.is_capturing {
             ctx.attempt.has_skipped_retry = ctx.device.reserved() < reserved;
             ctx.report(|_| Event::SkipFlush { pool });
             return None;
@@ -275,7 +275,10 @@ impl Policy for Torch {
             ctx.report(|_| Event::NoBytes);
             return Ok(None);
         }
-        if self.pending.has_events() && self.pools.flushes(request.pool) && self.settings.round(request.size).is_some()
+        if self.pending.has_events()
+            && self.pools.flushes(request.pool)
+            && !ctx.is_capturing
+            && self.settings.round(request.size).is_some()
         {
             let finished = self.pending.poll(&ctx.device);
             self.finish_pending(ctx, finished);
@@ -316,8 +319,10 @@ impl Policy for Torch {
         if stream != Stream(0) {
             name += &format!(" s{stream}");
         }
-        if pool.is_private() {
-            name += &format!(" pool {}", pool.0);
+        match pool.graph_index() {
+            Some(index) => name += &format!(" graph {}", index + 1),
+            None if pool.is_private() => name += &format!(" pool {}", pool.0),
+            None => {}
         }
         name
     }

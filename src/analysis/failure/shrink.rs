@@ -65,7 +65,8 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, ShrinkError>
     let target = last_oom(setup, progress)?;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
     let spec = setup.specs()?[0].without_limit();
-    let scenario = Workload { marks: Vec::new(), repeats: Vec::new(), ..workload.to_scenario(target.event + 1) };
+    let whole = workload.to_scenario(target.event + 1);
+    let scenario = Workload { steps: whole.steps_without_graphs(), marks: Vec::new(), repeats: Vec::new(), ..whole };
     let capacity = setup.budget.capacity.map_or(target.attainable(), |capacity| capacity - setup.budget.held_back);
     let budget = Budget { limit: limit_of(&target), ..Budget::of(Some(capacity)) };
     let placer = Placer::Allocator(spec.clone());

@@ -9,8 +9,9 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUmemAccessDesc,
-    CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemGenericAllocationHandle, CUmodule, CUstream,
+    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUgraph, CUgraphExec,
+    CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemGenericAllocationHandle, CUmodule,
+    CUstream, CUstreamCaptureMode,
 };
 
 use super::error::{DeviceError, code};
@@ -31,6 +32,11 @@ impl Api {
         // SAFETY: `load` found the library, which is never unloaded. The caller answers for the type.
         let found = unsafe { sys::culib().get::<Function>(symbol.as_bytes()) };
         found.ok().map(|function| *function)
+    }
+
+    pub fn require(self, call: &'static str) -> Result<(), DeviceError> {
+        // SAFETY: The address is never called.
+        unsafe { self.find::<*const c_void>(call) }.map(drop).ok_or(DeviceError::NoSuchCall { call })
     }
 
     fn check(self, call: &'static str, code: u32) -> Result<(), DeviceError> {
@@ -98,6 +104,7 @@ declare! {
     cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, size: usize);
     cuMemcpyDtoD_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize);
 
+    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
     cuMemGetAllocationGranularity(
         granule: *mut usize, properties: *const CUmemAllocationProp, option: CUmemAllocationGranularity_flags
     );
@@ -115,6 +122,12 @@ declare! {
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
     cuStreamDestroy_v2(stream: CUstream);
+    cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
+    cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+    cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+    cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
+    cuGraphExecDestroy(executable: CUgraphExec);
+    cuGraphDestroy(graph: CUgraph);
     cuEventCreate(event: *mut CUevent, flags: c_uint);
     cuEventRecord(event: CUevent, stream: CUstream);
     cuEventSynchronize(event: CUevent);

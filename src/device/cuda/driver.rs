@@ -63,6 +63,23 @@ impl KernelSignature {
     }
 }
 
+/// A kernel with real pointers, and what must be copied aside before it.
+pub struct PreparedKernel {
+    pub kind: KernelKind,
+    pub blocks: u64,
+    pub parameters: Vec<u64>,
+    pub copies: Vec<SourceCopy>,
+}
+
+pub struct SourceCopy {
+    pub from: u64,
+    pub to: u64,
+    pub size: u64,
+}
+
+/// A graph that is ready to be launched.
+pub struct GraphHandle(sys::CUgraphExec);
+
 pub struct CudaContext {
     pub card: CardInfo,
     api: Api,
@@ -271,36 +288,78 @@ impl CudaContext {
         unsafe { self.api.cuStreamWaitEvent(stream, event, NO_FLAGS) }
     }
 
-    /// Runs a kernel to its end, and returns the milliseconds that it took.
-    pub fn launch(
-        &mut self,
-        kernel: KernelKind,
-        blocks: u64,
-        stream: Stream,
-        parameters: &mut [u64],
-    ) -> Result<f32, DeviceError> {
-        let signature = KernelSignature::checked(kernel, parameters.len())?;
+    fn queue(&self, kernel: &PreparedKernel, stream: sys::CUstream) -> Result<(), DeviceError> {
+        let signature = KernelSignature::checked(kernel.kind, kernel.parameters.len())?;
         let api = self.api;
         let mut function = null_mut();
         // SAFETY: The module is loaded, the name ends in a NUL, and the call writes one handle.
         unsafe { api.cuModuleGetFunction(&mut function, self.module, signature.name.as_ptr()) }?;
-        let stream = self.stream(stream)?;
-        let start = self.event(EventKey::LaunchStart)?;
-        let end = self.event(EventKey::LaunchEnd)?;
+        for &SourceCopy { from, to, size } in &kernel.copies {
+            // SAFETY: It touches no host memory.
+            unsafe { api.cuMemcpyDtoDAsync_v2(to, from, size as usize, stream) }?;
+        }
+        let mut parameters = kernel.parameters.clone();
         let mut pointers: Vec<*mut c_void> = parameters.iter_mut().map(|one| std::ptr::from_mut(one).cast()).collect();
-        let blocks = blocks as u32;
-        let threads = THREADS as u32;
-        let mut milliseconds = 0.0;
+        let (blocks, threads) = (kernel.blocks as u32, THREADS as u32);
         // SAFETY: The handles live as long as the context. There is a pointer to 64 bits for each parameter that the
         // kernel declares, and the launch copies them before it returns.
         unsafe {
-            api.cuEventRecord(start, stream)?;
-            api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers.as_mut_ptr(), null_mut())?;
-            api.cuEventRecord(end, stream)?;
-            api.cuEventSynchronize(end)?;
-            api.cuEventElapsedTime(&mut milliseconds, start, end)?;
+            api.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers.as_mut_ptr(), null_mut())
+        }
+    }
+
+    /// Runs a kernel to its end, and returns the milliseconds that it took.
+    pub fn launch(&mut self, kernel: &PreparedKernel, stream: Stream) -> Result<f32, DeviceError> {
+        self.record_event(EventKey::LaunchStart, stream)?;
+        let handle = self.stream(stream)?;
+        self.queue(kernel, handle)?;
+        self.record_event(EventKey::LaunchEnd, stream)?;
+        let (start, end) = (self.event(EventKey::LaunchStart)?, self.event(EventKey::LaunchEnd)?);
+        let mut milliseconds = 0.0;
+        // SAFETY: The events live as long as the context, and the last call writes one number.
+        unsafe {
+            self.api.cuEventSynchronize(end)?;
+            self.api.cuEventElapsedTime(&mut milliseconds, start, end)?;
         }
         Ok(milliseconds)
+    }
+
+    /// The newest of the calls that graphs need.
+    pub fn require_graphs(&self) -> Result<(), DeviceError> {
+        self.api.require("cuGraphInstantiateWithFlags")
+    }
+
+    pub fn capture(&mut self, kernels: &[PreparedKernel], stream: Stream) -> Result<GraphHandle, DeviceError> {
+        let stream = self.stream(stream)?;
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        // SAFETY: The stream lives as long as the context.
+        unsafe { self.api.cuStreamBeginCapture_v2(stream, mode) }?;
+        // Whatever fails, the capture must be ended, or the stream would be of no more use.
+        let queued = kernels.iter().try_for_each(|kernel| self.queue(kernel, stream));
+        let mut graph = null_mut();
+        // SAFETY: It writes one handle.
+        if let Err(error) = unsafe { self.api.cuStreamEndCapture(stream, &mut graph) } {
+            return queued.and(Err(error));
+        }
+        let mut executable = null_mut();
+        // SAFETY: The graph has just been made, and the call writes one handle.
+        let made = queued.and_then(|()| unsafe { self.api.cuGraphInstantiateWithFlags(&mut executable, graph, 0) });
+        // SAFETY: The executable is a copy, so nothing uses the graph again.
+        _ = unsafe { self.api.cuGraphDestroy(graph) };
+        made.map(|()| GraphHandle(executable))
+    }
+
+    /// Runs it to its end.
+    pub fn replay(&mut self, graph: &GraphHandle, stream: Stream) -> Result<(), DeviceError> {
+        let handle = self.stream(stream)?;
+        // SAFETY: Only `destroy` ends a graph, and that takes its handle away.
+        unsafe { self.api.cuGraphLaunch(graph.0, handle) }?;
+        self.synchronize(stream)
+    }
+
+    pub fn destroy(&self, graph: GraphHandle) -> Result<(), DeviceError> {
+        // SAFETY: The handle cannot be copied, so it is destroyed once.
+        unsafe { self.api.cuGraphExecDestroy(graph.0) }
     }
 }
 

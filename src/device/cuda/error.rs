@@ -27,7 +27,7 @@ pub enum DeviceError {
     Stub,
     #[error("the driver shows no GPU; see that `nvidia-smi` lists one and that CUDA_VISIBLE_DEVICES does not hide it")]
     NoCard,
-    #[error("the driver has no {call}, so it is too old; the kernels need driver 450 or later")]
+    #[error("the driver has no {call}, so it is too old; the kernels need driver 450 or later, and graphs 470")]
     NoSuchCall { call: &'static str },
     #[error("{call} failed with {name} ({code}); {}", remedy(*code))]
     Driver { call: &'static str, code: u32, name: String },

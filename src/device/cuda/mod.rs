@@ -7,12 +7,13 @@ mod driver;
 mod error;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use driver::CardInfo;
-use driver::{CudaContext, EventKey, Pages};
+use driver::{CudaContext, EventKey, GraphHandle, Pages, PreparedKernel, SourceCopy};
 pub use error::DeviceError;
 
-use super::{DeviceCall, blocks_for};
+use super::{DeviceCall, KernelCall, blocks_for};
 use crate::base::MIB;
 use crate::workload::{FLOAT, Kernel, Stream};
 
@@ -32,16 +33,24 @@ struct Region {
     pages: Option<Pages>,
 }
 
+struct CardGraph {
+    calls: Vec<KernelCall>,
+    handle: GraphHandle,
+    /// The memory that its kernels copy their sources to.
+    staging: Vec<u64>,
+}
+
 pub struct Cuda {
     context: CudaContext,
     /// By space and simulated address. Each allocator has a space, since their simulated addresses are the same.
     regions: BTreeMap<(usize, u64), Region>,
+    graphs: BTreeMap<(usize, Arc<str>), CardGraph>,
 }
 
 impl Cuda {
     /// Takes the first card that the driver shows.
     pub fn open() -> Result<Self, DeviceError> {
-        Ok(Self { context: CudaContext::open()?, regions: BTreeMap::new() })
+        Ok(Self { context: CudaContext::open()?, regions: BTreeMap::new(), graphs: BTreeMap::new() })
     }
 
     pub fn card(&self) -> &CardInfo {
@@ -61,6 +70,10 @@ impl Cuda {
         let mapped = self.context.map(&mut pages, pointer, SMALLEST_PAGE);
         let freed = self.context.free_addresses(pages, pointer, SMALLEST_PAGE);
         mapped.and(freed)
+    }
+
+    pub fn require_graphs(&self) -> Result<(), DeviceError> {
+        self.context.require_graphs()
     }
 
     pub fn apply(&mut self, space: usize, call: &DeviceCall) -> Result<Option<DeviceReply>, DeviceError> {
@@ -103,9 +116,10 @@ impl Cuda {
             DeviceCall::Copy { from, to, size } => {
                 self.context.copy(self.pointer(space, from, size)?, self.pointer(space, to, size)?, size)?
             }
-            DeviceCall::Run { stream, kernel, ref args } => {
-                return Ok(Some(DeviceReply::Milliseconds(self.run(space, stream, kernel, args)?)));
+            DeviceCall::Run(stream, ref call) => {
+                return Ok(Some(DeviceReply::Milliseconds(self.run(space, stream, call)?)));
             }
+            DeviceCall::Replay { ref graph, stream, ref kernels } => self.replay(space, graph, stream, kernels)?,
         }
         Ok(None)
     }
@@ -113,6 +127,9 @@ impl Cuda {
     /// Gives everything back.
     pub fn clear(&mut self) -> Result<(), DeviceError> {
         let mut result = Ok(());
+        for graph in std::mem::take(&mut self.graphs).into_values() {
+            result = result.and(self.destroy(graph));
+        }
         for region in std::mem::take(&mut self.regions).into_values() {
             // One failure must not keep the rest.
             result = result.and(self.release(region));
@@ -135,41 +152,77 @@ impl Cuda {
         if offset.saturating_add(size) <= region.size { Ok(region.pointer + offset) } else { Err(DeviceError::Unowned) }
     }
 
-    fn run(&mut self, space: usize, stream: Stream, kernel: Kernel, args: &[u64]) -> Result<f32, DeviceError> {
+    fn run(&mut self, space: usize, stream: Stream, call: &KernelCall) -> Result<f32, DeviceError> {
+        let mut staging = Vec::new();
+        let launched = self.prepare(space, call, &mut staging).and_then(|kernel| self.context.launch(&kernel, stream));
+        let freed = self.free_all(staging);
+        launched.and_then(|milliseconds| freed.map(|()| milliseconds))
+    }
+
+    /// The card captures a graph at its first replay, and again only if other kernels of it are to be computed.
+    fn replay(
+        &mut self,
+        space: usize,
+        name: &Arc<str>,
+        stream: Stream,
+        calls: &[KernelCall],
+    ) -> Result<(), DeviceError> {
+        let key = (space, name.clone());
+        if self.graphs.get(&key).is_none_or(|graph| graph.calls != calls) {
+            let graph = self.capture(space, stream, calls)?;
+            if let Some(old) = self.graphs.insert(key.clone(), graph) {
+                self.destroy(old)?;
+            }
+        }
+        self.context.replay(&self.graphs[&key].handle, stream)
+    }
+
+    fn capture(&mut self, space: usize, stream: Stream, calls: &[KernelCall]) -> Result<CardGraph, DeviceError> {
+        let mut staging = Vec::new();
+        let kernels: Result<Vec<_>, _> = calls.iter().map(|call| self.prepare(space, call, &mut staging)).collect();
+        match kernels.and_then(|kernels| self.context.capture(&kernels, stream)) {
+            Ok(handle) => Ok(CardGraph { calls: calls.into(), handle, staging }),
+            Err(error) => {
+                _ = self.free_all(staging);
+                Err(error)
+            }
+        }
+    }
+
+    fn destroy(&self, graph: CardGraph) -> Result<(), DeviceError> {
+        self.context.destroy(graph.handle).and(self.free_all(graph.staging))
+    }
+
+    fn free_all(&self, pointers: Vec<u64>) -> Result<(), DeviceError> {
+        pointers.into_iter().try_for_each(|pointer| self.context.free(pointer))
+    }
+
+    /// `staging` gets the memory that the caller must free, even after an error.
+    fn prepare(&self, space: usize, call: &KernelCall, staging: &mut Vec<u64>) -> Result<PreparedKernel, DeviceError> {
+        let kernel = call.kernel;
         let sizes: Vec<u64> = kernel.extents().into_iter().map(|floats| floats * FLOAT).collect();
         let mut parameters = Vec::new();
-        for (&address, &size) in args.iter().zip(&sizes) {
+        for (&address, &size) in call.args.iter().zip(&sizes) {
             parameters.push(self.pointer(space, address, size)?);
         }
+        // Threads would race on a source that the destination overlaps. It is read from a copy, as the simulator reads it.
         let mut copies = Vec::new();
-        let staged = self.stage_overlaps(&mut parameters, &sizes, &mut copies);
+        if let (Some((&mut target, sources)), Some(written)) = (parameters.split_last_mut(), sizes.last()) {
+            for (source, &size) in sources.iter_mut().zip(&sizes) {
+                if size > 0 && *source < target + written && target < *source + size {
+                    let to = self.context.allocate(size)?;
+                    staging.push(to);
+                    copies.push(SourceCopy { from: std::mem::replace(source, to), to, size });
+                }
+            }
+        }
         match kernel {
             Kernel::Fill { n, value } => parameters.extend([n, value.to_bits().into()]),
             Kernel::Copy { n } | Kernel::Add { n } | Kernel::Relu { n } => parameters.push(n),
             Kernel::Matmul { m, n, k } => parameters.extend([m, n, k]),
             Kernel::Noop => {}
         }
-        let launched =
-            staged.and_then(|()| self.context.launch(kernel.kind(), blocks_for(kernel), stream, &mut parameters));
-        let freed = copies.into_iter().try_for_each(|copy| self.context.free(copy));
-        let milliseconds = launched?;
-        freed?;
-        Ok(milliseconds)
-    }
-
-    /// Threads would race on a source that the destination overlaps. It is read from a copy, as the simulator reads it.
-    fn stage_overlaps(&self, pointers: &mut [u64], sizes: &[u64], copies: &mut Vec<u64>) -> Result<(), DeviceError> {
-        let (Some((&mut target, sources)), Some(written)) = (pointers.split_last_mut(), sizes.last()) else {
-            return Ok(());
-        };
-        for (source, &size) in sources.iter_mut().zip(sizes) {
-            if size > 0 && *source < target + written && target < *source + size {
-                let copy = self.context.allocate(size)?;
-                copies.push(copy);
-                self.context.copy(std::mem::replace(source, copy), copy, size)?;
-            }
-        }
-        Ok(())
+        Ok(PreparedKernel { kind: kernel.kind(), blocks: blocks_for(kernel), parameters, copies })
     }
 }
 

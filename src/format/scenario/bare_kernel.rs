@@ -55,6 +55,7 @@ impl BareKernels {
                 launch.output_shapes = launch.input_shapes.split_off(inputs);
             }
         }
+        self.is_plain.insert(launch.op.to_string(), true);
         let value = if kernel == KernelKind::Fill { FILL_VALUE } else { 0.0 };
         let form = OpForm::Dynamic { inputs, outputs, kernel, value };
         Ok(loaded.is_none().then(|| Op { name: launch.op.clone(), stream, scratch: Vec::new(), form }))

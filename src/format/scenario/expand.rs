@@ -9,8 +9,10 @@ use super::bare_kernel::BareKernels;
 use super::churn::{Churn, ChurnStep};
 use super::counters;
 use super::definitions::{Definitions, undefined};
+use super::graphs::Graphs;
 use super::syntax::{Item, RequestSize, Size};
 use super::tasks::{self, WrittenTask};
+use super::weight::{depth, weight};
 use crate::format::Reader;
 use crate::workload::*;
 
@@ -41,6 +43,7 @@ pub struct Expander<'a> {
     first_new_buffer: usize,
     ops: Definitions,
     events: Definitions,
+    graphs: Graphs,
     streams_with_events: FastSet<Stream>,
     weight: usize,
     /// The index of each question's mark, and of its item.
@@ -49,50 +52,6 @@ pub struct Expander<'a> {
     bare_kernels: Option<BareKernels>,
     /// Whether a step came out otherwise than it was written, so that its text cannot stand for it.
     has_completed_a_launch: bool,
-}
-
-/// How deep repeats nest in an item.
-fn depth(item: &Item) -> usize {
-    match item {
-        Item::Repeat { steps, .. } => 1 + steps.iter().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
-/// How much an item counts against the limit on steps. Long ones count as several, since they take that much memory.
-fn weight(item: &Item) -> usize {
-    let text = |text: &str| text.len() / 64;
-    let size_text = |size: &RequestSize| if let RequestSize::Counted(counted) = size { text(counted) } else { 0 };
-    let own = match item {
-        Item::Repeat { times, steps, .. } => {
-            let one_round = steps.iter().map(weight).fold(0, usize::saturating_add);
-            return one_round.saturating_mul((*times).try_into().unwrap_or(usize::MAX)).max(1);
-        }
-        Item::Churn { .. } => Churn::of(item).map_or(0, |churn| churn.weight()),
-        Item::Alloc { name, size, prefer, frame, .. } => {
-            text(name) + size_text(size) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
-        }
-        Item::RecordEvent { name, .. } | Item::WaitEvent { name, .. } => 1 + text(name),
-        Item::Free(name) | Item::Read(name) | Item::RecordStream { name, .. } | Item::Write { name, .. } => text(name),
-        Item::Expect { values, allocator, reason, hazard, .. } => {
-            4 + values.as_ref().map_or(0, |values| values.len() / 8)
-                + [allocator, reason, hazard].into_iter().flatten().map(|more| text(more)).sum::<usize>()
-        }
-        Item::LoadDynamicOp { name, scratch, .. } => 4 + text(name) + scratch.0.len(),
-        Item::LoadOp { name, inputs, outputs, scratch, tasks, .. } => {
-            4 + text(name)
-                + inputs.0.len()
-                + outputs.0.len()
-                + scratch.0.len()
-                + tasks.iter().map(|task| 1 + task.args.len() + task.name_length() / 64).sum::<usize>()
-        }
-        Item::Launch { op, inputs, outputs, input_shapes, output_shapes } => {
-            let shapes: usize = input_shapes.iter().chain(output_shapes).map(|shape| 1 + shape.len() / 4).sum();
-            4 + text(op) + shapes + inputs.iter().chain(outputs).map(|name| 1 + text(name)).sum::<usize>() / 4
-        }
-        _ => 0,
-    };
-    1 + own
 }
 
 impl<'a> Expander<'a> {
@@ -110,6 +69,7 @@ impl<'a> Expander<'a> {
             ops,
             events,
             streams_with_events: FastSet::default(),
+            graphs: Graphs::of(workload),
             first_new_buffer: workload.buffers.end(),
             workload,
             reader,
@@ -142,7 +102,7 @@ impl<'a> Expander<'a> {
         let steps = self.workload.steps.len();
         let marks = self.workload.marks.len();
         self.expand(item)?;
-        if matches!(item, Item::Repeat { .. } | Item::Churn { .. })
+        if matches!(item, Item::Repeat { .. } | Item::Churn { .. } | Item::Capture { .. })
             && self.workload.steps.len() > steps
             && !self.has_completed_a_launch
             && let Some(text) = source()
@@ -179,6 +139,7 @@ impl<'a> Expander<'a> {
         }
         self.ops.check("loads an op called")?;
         self.events.check("records an event called")?;
+        self.graphs.check()?;
         Ok(self.unasked())
     }
 
@@ -219,13 +180,16 @@ impl<'a> Expander<'a> {
         let step = match item {
             Item::Alloc { name, size, align, stream, pool, prefer, frame } => {
                 let frame = frame.as_deref().map(|frame| self.spell(frame));
+                self.graphs.note_named(*pool);
+                let (stream, pool) =
+                    self.graphs.open.as_ref().map_or((*stream, *pool), |(open, _)| (open.stream, open.pool));
                 Step::Alloc(Request {
                     prefer: prefer.as_deref().map(|name| self.buffer(name, false)),
                     buffer: self.buffer(name, true),
                     size: self.size(size)?,
                     align: align.map(|align| align.0),
-                    stream: *stream,
-                    pool: *pool,
+                    stream,
+                    pool,
                     stack: frame
                         .map_or(StackId::EMPTY, |frame| Arc::make_mut(&mut self.workload.stacks).intern_label(&frame)),
                 })
@@ -267,6 +231,13 @@ impl<'a> Expander<'a> {
                 let input_shapes = input_shapes.clone();
                 let output_shapes = output_shapes.clone();
                 self.launch(Launch { op, inputs, outputs, input_shapes, output_shapes })?
+            }
+            Item::Capture { name, pool, stream, steps } => self.capture(name, *pool, *stream, steps)?,
+            Item::Replay(name) => {
+                let graph = self.spell(name).into();
+                let weight = self.graphs.replay(&graph, self.item);
+                self.weigh(weight)?;
+                Step::Replay(graph)
             }
             Item::Repeat { times, reverse, steps } => return self.repeat(*times, *reverse, steps),
             Item::Churn { .. } => return Churn::of(item).map_or(Ok(()), |churn| self.churn(&churn)),
@@ -313,6 +284,33 @@ impl<'a> Expander<'a> {
         };
         self.workload.steps.push(step);
         Ok(())
+    }
+
+    /// Adds all of it but its last step, which it returns.
+    fn capture(
+        &mut self,
+        name: &str,
+        pool: Option<Pool>,
+        stream: Stream,
+        items: &[Item],
+    ) -> Result<Step, ScenarioError> {
+        let graph = self.spell(name).into();
+        let start = self.graphs.begin(graph, pool, stream, items, self.workload.steps.len(), self.item)?;
+        self.workload.steps.push(start);
+        for item in items {
+            self.expand(item)?;
+        }
+        Ok(self.graphs.end(self.workload.steps.len()))
+    }
+
+    /// A capture cannot hold it, so there it goes before the capture.
+    fn add_implied_load(&mut self, load: Step) {
+        let Some((_, start)) = &mut self.graphs.open else { return self.workload.steps.push(load) };
+        self.workload.steps.insert(*start, load);
+        for mark in self.workload.marks.iter_mut().rev().take_while(|mark| mark.at > *start) {
+            mark.at += 1;
+        }
+        *start += 1;
     }
 
     fn record_event(&mut self, name: &str, stream: Stream) -> Result<Step, ScenarioError> {
@@ -409,7 +407,7 @@ impl<'a> Expander<'a> {
             self.has_completed_a_launch |= op.is_some() || launch != written;
             if let Some(op) = op {
                 let load = self.load(op)?;
-                self.workload.steps.push(load);
+                self.add_implied_load(load);
             }
         }
         self.ops.note_use(&launch.op, self.item);

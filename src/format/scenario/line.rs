@@ -8,7 +8,7 @@ use super::syntax::{Distribution, Draw, Item, RequestSize, Size, Sizes};
 use super::write::spell;
 use crate::base::{parse_size, unknown};
 use crate::format::{Limits, Reader};
-use crate::workload::{Pool, Stream, Workload};
+use crate::workload::{Pool, Step, Stream, Workload};
 
 /// A step's word, and what follows it.
 pub struct Verb {
@@ -21,7 +21,7 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
     Verb { word, usage, read }
 }
 
-pub const VERBS: [Verb; 20] = [
+pub const VERBS: [Verb; 22] = [
     verb("alloc", "NAME SIZE|Random(MIN,MAX) [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
@@ -56,11 +56,16 @@ pub const VERBS: [Verb; 20] = [
         "OP INPUT… -> OUTPUT… [input_shapes=[[2,3]] output_shapes=[[2,3]]]  (or a kernel for OP: launch relu x -> y stream=1)",
         launch,
     ),
+    verb("capture", "GRAPH [pool=N] [stream=N] STEP; STEP…  (alloc, free and launch)", capture),
+    verb("replay", "GRAPH", |words| Ok(Item::Replay(words.name()?))),
 ];
 
 /// Adds the steps of one typed line. After an error the workload is not to be used.
 pub fn append_line(workload: &mut Workload, line: &str, reader: &Reader) -> Result<(), String> {
     let item = read_step(line, reader.limits)?;
+    if workload.ends_in_capture() {
+        workload.steps.push(Step::EndCapture);
+    }
     // What a trace's buffers are called does not last beyond the line, so there a repeat is saved spelt out.
     let source = (!workload.evidence.is_recorded()).then(|| spell(&item));
     let mut expander = Expander::new(workload, reader).for_typing();
@@ -274,6 +279,22 @@ fn repeat(words: &mut Words) -> Result<Item, String> {
     let times = times.parse().map_err(|_| words.misused())?;
     let reversed = body.trim_start().strip_prefix("reverse ");
     Ok(Item::Repeat { times, reverse: reversed.is_some(), steps: inner_steps(reversed.unwrap_or(body), words.limits)? })
+}
+
+fn capture(words: &mut Words) -> Result<Item, String> {
+    let whole = words.take_whole();
+    let (_, mut body) = whole.split_once(char::is_whitespace).ok_or_else(|| words.misused())?;
+    while let Some((_, rest)) = body.trim_start().split_once(char::is_whitespace).filter(|(word, _)| word.contains('='))
+    {
+        body = rest;
+    }
+    words.unsplit = &whole[..whole.len() - body.len()];
+    Ok(Item::Capture {
+        name: words.name()?,
+        pool: words.value("pool")?,
+        stream: words.value("stream")?.unwrap_or_default(),
+        steps: inner_steps(body, words.limits)?,
+    })
 }
 
 fn inner_steps(body: &str, limits: Limits) -> Result<Vec<Item>, String> {

@@ -5,9 +5,11 @@ mod churn;
 mod counters;
 mod definitions;
 mod expand;
+mod graphs;
 mod line;
 mod syntax;
 mod tasks;
+mod weight;
 mod write;
 
 use std::cell::OnceCell;

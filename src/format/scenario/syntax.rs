@@ -173,6 +173,15 @@ pub enum Item {
         #[serde(default, skip_serializing_if = "is_default")]
         output_shapes: Vec<Vec<u64>>,
     },
+    Capture {
+        name: Box<str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pool: Option<Pool>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        stream: Stream,
+        steps: Vec<Item>,
+    },
+    Replay(Box<str>),
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

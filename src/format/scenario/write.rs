@@ -36,7 +36,9 @@ pub fn write(workload: &Workload) -> String {
     let mut repeats = workload.repeats.iter().peekable();
     let mut next_step = 0;
     let mut next_mark = 0;
+    let mut is_in_capture = false;
     loop {
+        let indent = if is_in_capture { "    " } else { "" };
         let line = if let Some(repeat) =
             repeats.next_if(|repeat| repeat.steps.start == next_step && repeat.marks.start == next_mark)
         {
@@ -48,12 +50,37 @@ pub fn write(workload: &Workload) -> String {
             spell(&item_of_mark(&mark.kind))
         } else if let Some(step) = workload.steps.get(next_step) {
             next_step += 1;
-            spell(&item_of_step(workload, &frames, step))
+            match step {
+                Step::Capture(capture) => {
+                    is_in_capture = true;
+                    text += &format!("        {}\n", opening(capture));
+                    continue;
+                }
+                Step::EndCapture => {
+                    is_in_capture = false;
+                    text += CAPTURE_END;
+                    continue;
+                }
+                Step::Alloc(request) if is_in_capture => {
+                    let plain = Step::Alloc(Request { stream: Stream(0), pool: Pool(0), ..*request });
+                    spell(&item_of_step(workload, &frames, &plain))
+                }
+                _ => spell(&item_of_step(workload, &frames, step)),
+            }
         } else {
-            return text + "    ],\n)\n";
+            return text + if is_in_capture { CAPTURE_END } else { "" } + "    ],\n)\n";
         };
-        text += &format!("        {line},\n");
+        text += &format!("        {indent}{line},\n");
     }
+}
+
+const CAPTURE_END: &str = "        ]),\n";
+
+/// A capture up to its first step.
+fn opening(Capture { graph, pool, stream }: &Capture) -> String {
+    let pool = pool.graph_index().is_none().then_some(*pool);
+    let empty = spell(&Item::Capture { name: (**graph).into(), pool, stream: *stream, steps: Vec::new() });
+    empty.trim_end_matches([']', ')']).into()
 }
 
 /// `frames` has the label of each source line.
@@ -91,6 +118,8 @@ fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
             input_shapes: launch.input_shapes.clone(),
             output_shapes: launch.output_shapes.clone(),
         },
+        Step::Replay(graph) => Item::Replay((**graph).into()),
+        Step::Capture(_) | Step::EndCapture => unreachable!("the caller writes these around their steps"),
         Step::Recorded(_) | Step::Edited(_) => {
             unreachable!("a trace or an edit is made a scenario before it is written")
         }

@@ -93,10 +93,10 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
         ),
         Diagnosis::InsidePool { idle } => inside_pool(oom, idle),
         Diagnosis::IdleInPool { pool, idle } => format!(
-            "{} is free in private pools, the most in pool {}, and a pool gives none back while it lives. A request \
+            "{} is free in private pools, the most in {}, and a pool gives none back while it lives. A request \
              for {request} found no block that it could use, and {left}.",
             Bytes(idle),
-            pool.0
+            pool_name(pool).replace("private ", "")
         ),
         Diagnosis::OtherStream { stream, idle } => format!(
             "{} is free but cached for other streams, the most for stream {stream}. A request for {request} on stream \
@@ -233,7 +233,11 @@ fn inside_pool(oom: &Oom, idle: u64) -> String {
 }
 
 pub fn pool_name(pool: Pool) -> String {
-    if pool.is_private() { format!("private pool {}", pool.0) } else { "the default pool".into() }
+    match pool.graph_index() {
+        Some(_) => "a graph's own pool".into(),
+        None if pool.is_private() => format!("private pool {}", pool.0),
+        None => "the default pool".into(),
+    }
 }
 
 /// What follows "a block is free, but".

@@ -125,7 +125,7 @@ fn comment(sim: &Simulator) -> Option<Arc<str>> {
 
 /// A launch always has the list, and another step only if it did harm.
 fn hazards(effect: &LaunchEffect, workload: &Workload) -> Option<Vec<HazardJson>> {
-    if effect.rebased.is_none() && effect.hazards.is_empty() {
+    if !effect.is_launched() && effect.hazards.is_empty() {
         return None;
     }
     let hazards = effect.hazards.iter().map(|hazard| HazardJson {
@@ -140,17 +140,16 @@ fn hazards(effect: &LaunchEffect, workload: &Workload) -> Option<Vec<HazardJson>
 }
 
 fn launch<'a>(effect: &'a LaunchEffect, card: Option<&GpuMeasurement>) -> Option<LaunchJson<'a>> {
-    let op = effect.op.as_deref()?;
     let profile = effect.tasks.iter().enumerate().map(|(index, task)| TaskJson {
-        op: &op.name,
-        task: index,
-        stream: op.stream,
+        op: &task.op.name,
+        task: task.index,
+        stream: effect.stream,
         block_dim: task.kernel.built_in().map(blocks_for),
         threads: task.kernel.built_in().map(|_| THREADS),
-        shape_type: op.form.name(),
+        shape_type: task.op.form.name(),
         kernel: task.kernel.to_string(),
         computed: task.computation == Some(Computation::Done),
         milliseconds: card.and_then(|card| *card.milliseconds.get(index)?),
     });
-    Some(LaunchJson { rebased: effect.rebased?, profile: profile.collect() })
+    effect.is_launched().then(|| LaunchJson { rebased: effect.is_rebased, profile: profile.collect() })
 }

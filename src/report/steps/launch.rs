@@ -2,41 +2,50 @@
 
 use crate::base::{Bytes, Count, count_of, shorten};
 use crate::device::{Computation, MAX_WORK, MAX_WRITTEN};
-use crate::launch::{Hazard, HazardKind, LaunchEffect, Rejection};
+use crate::launch::{EffectKind, Hazard, HazardKind, LaunchEffect, Rejection};
 use crate::report::{Paragraph, Tone, floats, operand_name, place};
 use crate::workload::{Access, Workload};
 
 pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs: Vec<Paragraph> =
-        effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, workload))).collect();
-    if effect.rebased == Some(true) {
+        effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, effect, workload))).collect();
+    if effect.is_rebased {
         paragraphs.push(
             Tone::Warning
                 .says("The stream's scratch has moved since this op last saw it, so its argument table is rebased."),
         );
     }
-    paragraphs.push(Tone::Plain.says(match (&effect.op, effect.rebased, &effect.values) {
-        (Some(op), Some(_), _) => {
-            let kernels: Vec<String> =
-                effect.tasks.iter().take(8).map(|task| shorten(&task.kernel.name(), 40).into()).collect();
-            format!(
-                "The arguments pass, and stream {} runs {}: {}.",
-                op.stream,
-                count_of(effect.tasks.len(), "task"),
-                kernels.join(", ")
-            )
-        }
-        (Some(op), None, _) if op.scratch.is_empty() => {
-            format!("The op is loaded on stream {}. It needs no scratch.", op.stream)
-        }
-        (Some(op), None, _) => {
-            format!("The op is loaded, and points into the scratch that all ops of stream {} share.", op.stream)
-        }
-        (None, _, Some(values)) => format!("Values: {}", floats(values, values.len())),
-        (None, _, None) => format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum())),
-    }));
+    paragraphs.push(Tone::Plain.says(outcome(effect)));
     paragraphs.extend(not_computed(effect).map(|text| Tone::Dim.says(text)));
     paragraphs
+}
+
+fn outcome(effect: &LaunchEffect) -> String {
+    const MAX_NAMED: usize = 8;
+    let stream = effect.stream;
+    let kernels: Vec<String> =
+        effect.tasks.iter().take(MAX_NAMED).map(|task| shorten(&task.kernel.name(), 40).into()).collect();
+    let tasks = match effect.tasks.len() {
+        0 => "no task".into(),
+        count => {
+            format!("{}: {}{}", count_of(count, "task"), kernels.join(", "), if count > MAX_NAMED { ", …" } else { "" })
+        }
+    };
+    match (effect.kind, &effect.values) {
+        (EffectKind::Launch, _) => format!("The arguments pass, and stream {stream} runs {tasks}."),
+        (EffectKind::Captured, _) => format!("Nothing runs. The graph records these addresses, with {tasks}."),
+        (EffectKind::Replay, _) => {
+            format!("Nothing is allocated. At the addresses of the capture, stream {stream} runs {tasks}.")
+        }
+        (EffectKind::Load, _) if effect.op.as_ref().is_some_and(|op| !op.scratch.is_empty()) => {
+            format!("The op is loaded, and points into the scratch that all ops of stream {stream} share.")
+        }
+        (EffectKind::Load, _) => format!("The op is loaded on stream {stream}. It needs no scratch."),
+        (EffectKind::ReadOrWrite, Some(values)) => format!("Values: {}", floats(values, values.len())),
+        (EffectKind::ReadOrWrite, None) => {
+            format!("{} is written.", Bytes(effect.touches.iter().map(|(span, _)| span.size).sum()))
+        }
+    }
 }
 
 /// Only the first reason is told, since the later tasks mostly read what that one wrote.
@@ -59,24 +68,25 @@ fn not_computed(effect: &LaunchEffect) -> Option<String> {
     })
 }
 
-fn hazard(hazard: &Hazard, workload: &Workload) -> String {
+fn hazard(hazard: &Hazard, effect: &LaunchEffect, workload: &Workload) -> String {
+    let launch = if effect.kind == EffectKind::Replay { "the replay" } else { "the launch" };
     let buffer = operand_name(workload, hazard.buffer);
     let victim = hazard.victim.map(|victim| operand_name(workload, victim));
     let bytes = format!("{} at {}", Bytes(hazard.bytes.size), place(hazard.bytes));
     let verb = if hazard.access == Access::Write { "writes" } else { "reads" };
-    let owner = victim
-        .as_ref()
-        .map_or("No live buffer is there, this time.".into(), |victim| format!("They belong to {victim}."));
+    let owner = victim.as_ref().map_or("No live buffer is there, this time.".into(), |victim| {
+        format!("They belong to {}{victim}.", if *victim == buffer { "the new " } else { "" })
+    });
     match hazard.kind {
-        HazardKind::Overrun => format!("Overrun: the launch {verb} {bytes}, past the end of {buffer}. {owner}"),
+        HazardKind::Overrun => format!("Overrun: {launch} {verb} {bytes}, past the end of {buffer}. {owner}"),
         HazardKind::UseAfterFree if hazard.bytes.size == 0 => {
-            format!("Use after free: {buffer} was freed, and is passed to the launch.")
+            format!("Use after free: {buffer} was freed, and is passed to {launch}.")
         }
         HazardKind::UseAfterFree => {
-            format!("Use after free: {buffer} was freed, and the launch {verb} its {bytes}. {owner}")
+            format!("Use after free: {buffer} was freed, and {launch} {verb} its {bytes}. {owner}")
         }
         HazardKind::UninitializedRead => {
-            format!("Uninitialised read: the launch reads {bytes} of {buffer}, which nothing has written.")
+            format!("Uninitialised read: {launch} reads {bytes} of {buffer}, which nothing has written for it.")
         }
         HazardKind::DataRace(earlier_access) => {
             let earlier = hazard.earlier.expect("a race is with some work");
@@ -100,6 +110,7 @@ pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
     };
     match rejection {
         Rejection::NotLoaded => "the op is not loaded.".into(),
+        Rejection::NotCaptured => "the graph has not been captured yet.".into(),
         Rejection::InputCount { given, expected } => {
             format!("the op takes {}, not {given}.", count_of(expected, "input"))
         }

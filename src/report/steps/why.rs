@@ -7,7 +7,8 @@ use crate::alloc::{
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{ExpectCheck, Simulator, StepFailure};
 use crate::heap::{BinId, Span};
-use crate::report::{Paragraph, Tone, place};
+use crate::report::failure::diagnosis::pool_name;
+use crate::report::{Paragraph, Tone, capitalised, place};
 use crate::workload::{Action, EventCause, Step, TraceEntry, Workload};
 
 /// A reset or a flush can do thousands of things. The rest are counted.
@@ -347,10 +348,12 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
             Bytes(size),
             Bytes(reserved)
         ),
-        Event::CreatePool { pool } => format!("Private pool {} has no segments until something asks for one.", pool.0),
+        Event::CreatePool { pool } => {
+            format!("{} has no segments until something asks for one.", capitalised(&pool_name(pool)))
+        }
         Event::Borrow { pool } => format!("Private pool {} lends its free blocks, so it is searched.", pool.0),
         Event::SkipFlush { pool } => {
-            format!("The request is inside private pool {}, so the cache is not flushed for it.", pool.0)
+            format!("The request is inside {}, so the cache is not flushed for it.", pool_name(pool))
         }
         Event::Reclaim { rule: ReleaseReason::PoolDeleted } => {
             "The pool is deleted, so its free memory can go back to the device.".into()
@@ -422,6 +425,15 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::Complete { block } => format!("The wait for the pending {} block is over.", Bytes(block.size)),
         Event::Synchronize { stream } => {
             format!("All work on stream {stream} so far is finished, and so is all that it waited for.")
+        }
+        Event::Capture { stream } => format!(
+            "Every stream is finished, and a capture begins on stream {stream}. Requests and frees happen now; launches are only recorded."
+        ),
+        Event::EndCapture { launches } => {
+            format!(
+                "The graph holds {}, each with the addresses that it was given.",
+                count_of(launches, "recorded launch")
+            )
         }
         Event::Record { stream } => {
             format!("The event stands for all that stream {stream} has been given, or has waited for, so far.")

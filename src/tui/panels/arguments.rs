@@ -1,7 +1,7 @@
 //! The letter and the colour by which Launch and the Map both know each argument.
 
 use crate::heap::{Heap, Span};
-use crate::launch::{ArgSlot, LaunchEffect, Operand};
+use crate::launch::{ArgSlot, EffectKind, LaunchEffect, Operand};
 use crate::tui::draw::Paint;
 use crate::workload::Access;
 
@@ -47,8 +47,12 @@ pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
             }
             let Some(argument) = arguments.iter_mut().find(|argument| argument.is_in(slot)) else { continue };
             argument.is_rebased |= slot.before_rebase.is_some();
-            // An op that is only loaded touches nothing.
-            let Some(used) = accesses.get(number).filter(|_| effect.rebased.is_some()) else { continue };
+            // An op that is only loaded or captured touches nothing.
+            let Some(used) =
+                accesses.get(number).filter(|_| matches!(effect.kind, EffectKind::Launch | EffectKind::Replay))
+            else {
+                continue;
+            };
             argument.span.size = argument.span.size.max(used.size);
             argument.is_written |= used.access == Access::Write;
             argument.is_read |= used.access == Access::Read;

@@ -7,11 +7,14 @@ use super::{Canvas, Caption};
 use crate::base::count_of;
 use crate::device::{Computation, blocks_for};
 use crate::engine::GpuMeasurement;
-use crate::launch::{ArgSlot, Operand};
+use crate::launch::{ArgSlot, EffectKind, Operand};
 use crate::report::operand_name;
 use crate::tui::draw::{Paint, Styled, USED, row};
 use crate::tui::state::{AppCommand, Session, ViewLimits, address_of};
 use crate::workload::Workload;
+
+/// A graph can have thousands.
+const MAX_TASKS: usize = 200;
 
 /// How many rows the whole table takes.
 pub fn rows(session: &Session) -> usize {
@@ -27,13 +30,13 @@ pub fn draw(
     fitted: &mut ViewLimits,
 ) -> Caption {
     let Some(effect) = &session.sim().effect else { return Caption::default() };
-    let Some(op) = &effect.op else { return Caption::default() };
+
     let heap = session.sim().heap();
     let arguments = arguments(effect, heap);
     let mut lines = Vec::new();
     // The lines that a click picks a block on.
     let mut targets = Vec::new();
-    for (index, task) in effect.tasks.iter().enumerate() {
+    for (index, task) in effect.tasks.iter().enumerate().take(MAX_TASKS) {
         let mut profile = match (task.kernel.built_in(), task.computation) {
             (None, _) => "  declared".into(),
             (Some(kernel), None | Some(Computation::Done)) => {
@@ -51,7 +54,7 @@ pub fn draw(
             lines.push(slot_line(canvas, number, slot, argument, session.workload()));
         }
     }
-    if lines.is_empty() {
+    if lines.is_empty() && effect.kind == EffectKind::Load {
         let text = "It has no table yet. A dynamic op's one task is sized by the shapes of each launch.";
         canvas.paragraph(area, text, canvas.theme.text(Paint::Dim));
     }
@@ -63,8 +66,13 @@ pub fn draw(
         canvas.on_click(row(area, line - scroll), AppCommand::pick_at(session.lane_index(), address));
     }
 
+    let form = match (effect.kind, &effect.op) {
+        (EffectKind::Captured, _) => "captured",
+        (_, Some(op)) => op.form.name(),
+        (_, None) => "a graph",
+    };
     let mut caption =
-        Caption { detail: format!("{}: {}, stream {}", op.name, op.form.name(), op.stream), ..Caption::default() };
+        Caption { detail: format!("{}: {form}, stream {}", effect.name, effect.stream), ..Caption::default() };
     if scroll < hidden {
         caption.legend.push(vec![canvas.dim(format!("↓ {} more", hidden - scroll))]);
     }

@@ -251,7 +251,7 @@ impl Revision {
 
     /// Whether the last step loaded or launched an op.
     pub fn shows_launch(&self) -> bool {
-        self.sim().effect.as_ref().is_some_and(|effect| effect.op.is_some())
+        self.sim().effect.as_ref().is_some_and(|effect| effect.has_tasks())
     }
 
     /// The nearest position in a direction whose step is such a landmark.

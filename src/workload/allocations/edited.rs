@@ -1,6 +1,7 @@
 //! A table whose rows are being changed, and the workload that it then stands for, with a step for each of the original's.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -38,13 +39,22 @@ pub struct EditedTable<'a> {
     /// The steps that follow a call of `empty_cache`.
     emptied_before: Vec<usize>,
     new_pools: Vec<Pool>,
+    /// The steps inside each capture, where the pool is the graph's and the cache cannot be emptied.
+    captured: Vec<Range<usize>>,
 }
 
 impl<'a> EditedTable<'a> {
     pub fn of(original: &'a Arc<Workload>) -> Self {
         let rows = Allocations::of(original).rows;
         let fates = vec![RowFate::FreedAsBefore; rows.len()];
-        Self { original, rows, fates, emptied_before: Vec::new(), new_pools: Vec::new() }
+        let captured = original.captures().into_iter().map(|(_, inside)| inside.start..inside.end + 1).collect();
+        Self { original, rows, fates, emptied_before: Vec::new(), new_pools: Vec::new(), captured }
+    }
+
+    fn is_captured(&self, step: usize) -> bool {
+        self.captured
+            .get(self.captured.partition_point(|inside| inside.end <= step))
+            .is_some_and(|inside| inside.contains(&step))
     }
 
     pub fn row(&self, index: usize) -> &Allocation {
@@ -80,7 +90,9 @@ impl<'a> EditedTable<'a> {
     }
 
     pub fn empty_cache_before(&mut self, step: usize) {
-        self.emptied_before.push(step);
+        if !self.is_captured(step) {
+            self.emptied_before.push(step);
+        }
     }
 
     pub fn move_to_new_pool(&mut self, rows: &[usize]) {
@@ -90,9 +102,12 @@ impl<'a> EditedTable<'a> {
         });
         let recorded = self.original.evidence.pools().into_iter().flat_map(|pools| pools.rules.keys().copied());
         let taken = self.rows.iter().map(|row| row.pool).chain(named).chain(recorded).chain(self.new_pools.clone());
+        let taken = taken.filter(|pool| pool.graph_index().is_none());
         let pool = Pool(taken.max().unwrap_or_default().0.saturating_add(1));
         for &index in rows {
-            self.rows[index].pool = pool;
+            if !self.is_captured(self.rows[index].start()) {
+                self.rows[index].pool = pool;
+            }
         }
         self.new_pools.push(pool);
     }

@@ -110,7 +110,7 @@ impl Annotations<'_> {
             let label = format!("{} {}", argument.letter, argument.verb());
             self.add(argument.span, '━', &label, argument.paint, (argument.span.size > 0).then_some('█'));
         }
-        for &(span, access) in effect.touches.iter().take(MAX).filter(|(span, _)| span.size > 0 && effect.op.is_none())
+        for &(span, access) in effect.touches.iter().take(MAX).filter(|(span, _)| span.size > 0 && !effect.has_tasks())
         {
             match access {
                 Access::Read => self.add(span, '─', "read", Paint::Good, Some('█')),

@@ -137,7 +137,7 @@ impl Diagram<'_> {
             };
             show(pointer, name.into_iter().chain([letter]).collect());
         }
-        for &(span, access) in effect.touches.iter().filter(|_| effect.op.is_none()) {
+        for &(span, access) in effect.touches.iter().filter(|_| !effect.has_tasks()) {
             let verb = if access == Access::Read { "read" } else { "write" };
             let values = effect.values.iter().flat_map(|values| [24, 12, 6, 2].map(|most| floats(values, most)));
             show(
