@@ -136,6 +136,11 @@ pub enum Event {
     Copy {
         size: u64,
     },
+    /// A Resize or a Fork copies the bytes of one buffer to its new block.
+    CopyBuffer {
+        from: Span,
+        to: Span,
+    },
     Reset {
         buffers: usize,
     },

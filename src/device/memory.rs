@@ -120,6 +120,20 @@ impl DeviceMemory {
         self.unknown.copy(from, to, size);
     }
 
+    /// The bytes that a copy must write: all that may differ from zero at either end.
+    pub(super) fn to_copy(&self, from: u64, to: u64, size: u64) -> Vec<Range<u64>> {
+        let runs = |start: u64| self.written(start..start + size).map(move |(at, run)| (at - start, run.len() as u64));
+        runs(from).chain(runs(to)).map(|(offset, length)| to + offset..to + offset + length).collect()
+    }
+
+    /// The two do not overlap. `runs` are what [`Self::to_copy`] gave.
+    pub(super) fn copy(&mut self, from: u64, to: u64, size: u64, runs: &[Range<u64>]) {
+        for run in runs {
+            self.write(run.start, &self.read(run.start - to + from, run.end - run.start));
+        }
+        self.unknown.copy(from, to, size);
+    }
+
     #[inline]
     pub(super) fn forget(&mut self, address: u64, size: u64) {
         self.pages.extract_if(pages_of(&(address..address + size)), |_, _| true).for_each(drop);

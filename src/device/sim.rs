@@ -290,6 +290,19 @@ impl SimDevice {
         self.log(|| DeviceCall::Copy { from, to, size });
     }
 
+    /// Between two buffers. Past the simulator's limits, the values become unknown.
+    pub fn copy_buffer(&mut self, from: u64, to: u64, size: u64) {
+        let runs = self.memory.to_copy(from, to, size);
+
+        let work = self.work + runs.iter().map(|run| (run.end - run.start) / FLOAT).sum::<u64>();
+        if !runs.is_empty() && (work > MAX_WORK || !self.memory.has_room(&runs)) {
+            return self.memory.make_unknown(to..to + size);
+        }
+        self.work = work;
+        self.memory.copy(from, to, size, &runs);
+        self.log(|| DeviceCall::Copy { from, to, size });
+    }
+
     /// What it writes is unknown, unless it is computed.
     pub fn run(&mut self, stream: Stream, kernel: &TaskKernel, args: &[u64]) -> Computation {
         let (mut reads, mut writes) = (Vec::new(), Vec::new());

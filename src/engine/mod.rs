@@ -2,6 +2,7 @@
 
 mod cache;
 mod checkpoints;
+mod copies;
 mod device_choice;
 mod expect;
 mod history;

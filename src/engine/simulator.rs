@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::copies::Copies;
 use super::replay::{OlderBlocks, TraceMode};
 use super::{EngineError, Placer};
 use crate::alloc::{
@@ -43,7 +44,8 @@ pub struct Simulator {
     pub spec: Arc<Spec>,
     pub(super) policy: Box<dyn Policy>,
     pub(super) mode: TraceMode,
-    launcher: Launcher,
+    pub(super) launcher: Launcher,
+    pub(super) copies: Copies,
     /// How many steps it has taken.
     pub position: usize,
     pub peak_requested: u64,
@@ -85,6 +87,7 @@ impl Simulator {
             policy,
             mode,
             launcher: Launcher::default(),
+            copies: Copies::default(),
             position: 0,
             peak_requested,
             failure: None,
@@ -131,8 +134,8 @@ impl Simulator {
             Step::Recorded(entry) => self.replay(entry, &steps[self.position..], born),
             Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
             Step::Free(buffer) => self.free(*buffer).unwrap_or_else(|refusal| self.refuse(refusal)),
-            Step::Edited(parts) => self.take_parts(parts, &steps[self.position..], born),
-            step => self.failure = self.other(step, born).err(),
+            Step::Edited(parts) => self.take_parts(parts, steps, born),
+            step => self.failure = self.other(step, steps).err(),
         }
         self.position += 1;
         if self.ctx.halt.is_some() {
@@ -144,14 +147,14 @@ impl Simulator {
 
     /// The step's result is that of its own part. A free that an edit adds is of no account if the buffer never got memory.
     #[inline(never)]
-    fn take_parts(&mut self, parts: &[Step], ahead: &[Step], born: Birth) {
+    fn take_parts(&mut self, parts: &[Step], steps: &[Step], born: Birth) {
         for part in parts {
             self.failure = None;
             match part {
-                Step::Recorded(entry) => self.replay(entry, ahead, born),
+                Step::Recorded(entry) => self.replay(entry, &steps[self.position..], born),
                 Step::Alloc(request) => self.alloc(request, born).unwrap_or_else(|refusal| self.refuse(refusal)),
                 Step::Free(buffer) => _ = self.free(*buffer),
-                step => self.failure = self.other(step, born).err(),
+                step => self.failure = self.other(step, steps).err(),
             }
         }
     }
@@ -199,7 +202,7 @@ impl Simulator {
 
     /// The steps that are rare enough to be kept off the hot path.
     #[inline(never)]
-    fn other(&mut self, step: &Step, born: Birth) -> Result<(), StepFailure> {
+    fn other(&mut self, step: &Step, steps: &[Step]) -> Result<(), StepFailure> {
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.ctx, op).map_err(StepFailure::Allocator),
             Step::Launch(launch) => self.launcher.launch(&mut self.ctx, launch).map_err(StepFailure::Launch),
@@ -208,16 +211,18 @@ impl Simulator {
                 self.launcher.write(&mut self.ctx, *buffer, values).map_err(StepFailure::Launch)
             }
             Step::Read(buffer) => self.launcher.read(&mut self.ctx, *buffer).map_err(StepFailure::Launch),
-            _ => return self.control(step, born).map_err(StepFailure::Allocator),
+            _ => return self.control(step, steps).map_err(StepFailure::Allocator),
         };
         self.effect = Some(Arc::new(effect?));
         Ok(())
     }
 
-    fn control(&mut self, step: &Step, born: Birth) -> Result<(), AllocError> {
+    fn control(&mut self, step: &Step, steps: &[Step]) -> Result<(), AllocError> {
         match *step {
+            Step::Resize(ref request) => self.resize_buffer(request, steps)?,
+            Step::Fork { ref request, from } => self.fork_buffer(request.buffer, from, steps)?,
             Step::EmptyCache => self.policy.empty_cache(&mut self.ctx),
-            Step::Commit => self.commit(born)?,
+            Step::Commit => self.commit(self.ctx.now)?,
             Step::Reset => self.reset(),
             Step::RecordStream(buffer, stream) => match self.live_block(buffer)? {
                 Some(block) => self.with_streams(|policy, ctx| policy.record_stream(ctx, block, stream)),
@@ -400,8 +405,8 @@ impl Simulator {
 
     pub fn placement(&self, workload: &Workload) -> Placement {
         let Some(block) = self.placed(workload) else {
-            let is_empty =
-                self.failure.is_none() && matches!(self.last_step(workload).map(Step::own), Some(Step::Alloc(_)));
+            let asks = |step: &Step| step.entry().is_none() && step.request().is_some();
+            let is_empty = self.failure.is_none() && self.last_step(workload).is_some_and(asks);
             return Placement { block_size: is_empty.then_some(0), ..Placement::default() };
         };
         let span = self.heap().span(block);
@@ -430,6 +435,6 @@ impl Simulator {
     /// Roughly the host memory that a copy keeps alive.
     pub fn footprint(&self) -> usize {
         let device = self.ctx.device.memory().footprint() as usize + self.ctx.device.order().footprint();
-        self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + device
+        self.heap().footprint() + self.policy.footprint() + self.launcher.footprint() + self.copies.footprint() + device
     }
 }

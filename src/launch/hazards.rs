@@ -10,7 +10,7 @@ use super::races::{PastUses, UsedRun};
 use super::{DevicePointer, Hazard, HazardKind, LaunchEffect, Operand};
 use crate::alloc::AllocContext;
 use crate::device::StreamWork;
-use crate::heap::State;
+use crate::heap::{AllocationInfo, State};
 use crate::workload::{Access, Birth, BufferId, MemoryAccess, Stream};
 
 /// One step reports no more than this many.
@@ -54,6 +54,18 @@ impl HazardFinder {
         64 * self.written.len() + self.uses.footprint()
     }
 
+    /// A copy counts as written where its source does.
+    pub fn copy_written(&mut self, from: AllocationInfo, to: AllocationInfo, size: u64) {
+        let written = self.written_of(from.buffer, from.born).min(size);
+        if written > 0 {
+            self.written.insert(to.buffer, (to.born, written));
+        }
+    }
+
+    fn written_of(&self, buffer: BufferId, born: Birth) -> u64 {
+        self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes)
+    }
+
     /// Notes an access to the first `size` bytes at a pointer, and what is wrong with it.
     pub fn touch(
         &mut self,
@@ -87,7 +99,7 @@ impl HazardFinder {
         }
         let (Operand::Buffer(buffer, born), true) = (pointer.operand, pointer.is_live()) else { return };
 
-        let written = self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes);
+        let written = self.written_of(buffer, born);
         match access {
             Access::Write => _ = self.written.insert(buffer, (born, written.max(own))),
             Access::Read if written < own => report(HazardKind::UninitializedRead, pointer.operand, None, written..own),

@@ -27,7 +27,7 @@ use scratch::Scratch;
 use crate::alloc::{AllocContext, AllocError, Event};
 use crate::device::{Computation, StreamWork};
 
-use crate::heap::{BufferState, Heap};
+use crate::heap::{BlockId, BufferState, Heap, Span};
 use crate::workload::{Access, Arg, Birth, BufferId, Capture, FLOAT, Launch, MemoryAccess, Op, OpForm};
 
 /// How many floats a `Read` returns.
@@ -108,6 +108,21 @@ impl Launcher {
         let count = (pointer.size / FLOAT).min(MAX_VALUES);
         let touches = vec![(pointer.span(0..count * FLOAT), Access::Read)];
         Ok(LaunchEffect { values: Some(ctx.device.read(pointer.device, count)), touches, ..LaunchEffect::default() })
+    }
+
+    /// Copies as much as both busy blocks hold, and returns how much that is.
+    pub fn copy(&mut self, ctx: &mut AllocContext, from: BlockId, to: BlockId) -> u64 {
+        let (Some(source), Some(copy)) = (ctx.heap[from].allocation, ctx.heap[to].allocation) else { return 0 };
+        let size = source.requested.min(copy.requested);
+        if size > 0 {
+            ctx.report(|heap| Event::CopyBuffer {
+                from: Span { size, ..heap.span(from) },
+                to: Span { size, ..heap.span(to) },
+            });
+            ctx.device.copy_buffer(ctx.heap[from].address, ctx.heap[to].address, size);
+            self.hazards.copy_written(source, copy, size);
+        }
+        size
     }
 
     fn live_pointer(&self, ctx: &mut AllocContext, buffer: BufferId) -> Result<DevicePointer, Rejection> {

@@ -67,6 +67,8 @@ pub fn step_name(workload: &Workload, index: usize) -> String {
             let prefer = request.prefer.map(|buffer| format!(" prefer={}", name(&buffer))).unwrap_or_default();
             format!("alloc {} {}{align}{prefer}", name(&request.buffer), Bytes(request.size))
         }
+        Step::Resize(request) => format!("resize {} {}", name(&request.buffer), Bytes(request.size)),
+        Step::Fork { request, from } => format!("fork {} from {}", name(&request.buffer), name(from)),
         Step::Free(buffer) | Step::Read(buffer) => format!("{} {}", step.op(), name(buffer)),
         Step::EmptyCache | Step::Commit | Step::Reset | Step::EndCapture => step.op().into(),
         Step::Capture(capture) => format!("capture {}", shorten(&capture.graph, 60)),

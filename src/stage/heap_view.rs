@@ -275,6 +275,7 @@ impl HeapView {
             | Event::NothingToRelease
             | Event::Commit { .. }
             | Event::Copy { .. }
+            | Event::CopyBuffer { .. }
             | Event::Reset { .. }
             | Event::NoBytes
             | Event::NoEffect

@@ -163,7 +163,7 @@ impl StageKind {
             Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } | Event::Stray { .. } => Self::Place,
             Event::Pad { .. } => Self::Pad,
             Event::Abandon { .. } => Self::Abandon,
-            Event::Copy { .. } => Self::Copy,
+            Event::Copy { .. } | Event::CopyBuffer { .. } => Self::Copy,
             Event::Free { .. }
             | Event::TakeBack { .. }
             | Event::Strand { .. }
@@ -236,7 +236,9 @@ impl StepStages {
                 _ => self.stages.push(Stage { kind, events: index..index + 1 }),
             }
             if let (Event::Free { block }, 1, Merging::Neighbours) = (*event, frees, merging) {
-                let segment = self.before.numbered(block.segment);
+                // A Resize has cut its new block by then.
+                let heap_view = self.played(index).into_owned();
+                let segment = heap_view.numbered(block.segment);
                 for (side, offset) in [
                     (MergeSide::Left, block.offset.checked_sub(1)),
                     (MergeSide::Right, Some(block.offset + block.size)),

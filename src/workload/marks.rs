@@ -64,7 +64,7 @@ impl Question {
             Self::Where | Self::Number(Quantity::BlockSize | Quantity::Offset | Quantity::Waste) => next
                 .and_then(Step::request)
                 .is_none()
-                .then_some("it is about a new block, and the next step is no Alloc"),
+                .then_some("it is about a new block, and the next step is no Alloc, Resize or Fork"),
             Self::Fits | Self::Number(_) => None,
         }
     }

@@ -120,6 +120,12 @@ pub struct Capture {
 pub enum Step {
     Alloc(Request),
     Free(BufferId),
+    /// These two take after a live buffer. Their request says how, if all before them have succeeded.
+    Resize(Request),
+    Fork {
+        request: Request,
+        from: BufferId,
+    },
     EmptyCache,
     Commit,
     Reset,
@@ -158,6 +164,8 @@ impl Step {
         match self {
             Self::Alloc(_) => "alloc",
             Self::Free(_) => "free",
+            Self::Resize(_) => "resize",
+            Self::Fork { .. } => "fork",
             Self::EmptyCache => "empty_cache",
             Self::Commit => "commit",
             Self::Reset => "reset",
@@ -184,7 +192,7 @@ impl Step {
     #[inline]
     pub fn request(&self) -> Option<Request> {
         match self.own() {
-            Self::Alloc(request) => Some(*request),
+            Self::Alloc(request) | Self::Resize(request) | Self::Fork { request, .. } => Some(*request),
             Self::Recorded(entry) if matches!(entry.action, Action::Alloc | Action::Oom) => Some(entry.request()),
             _ => None,
         }
@@ -201,7 +209,9 @@ impl Step {
     /// The buffers that a scenario's step acts on.
     pub fn buffers_mut(&mut self) -> impl Iterator<Item = &mut BufferId> {
         let (some, more): (&mut [BufferId], &mut [BufferId]) = match self {
+            Self::Fork { request, from } => (std::slice::from_mut(from), std::slice::from_mut(&mut request.buffer)),
             Self::Alloc(Request { buffer, .. })
+            | Self::Resize(Request { buffer, .. })
             | Self::Free(buffer)
             | Self::RecordStream(buffer, _)
             | Self::Write(buffer, _)
@@ -215,11 +225,20 @@ impl Step {
         some.iter_mut().chain(more)
     }
 
+    /// The buffer that it copies.
+    pub fn source(&self) -> Option<BufferId> {
+        match self.own() {
+            Self::Resize(request) => Some(request.buffer),
+            Self::Fork { from, .. } => Some(*from),
+            _ => None,
+        }
+    }
+
     /// The buffer that this step frees. In a trace, two events do.
     #[inline]
     pub fn freed(&self) -> Option<BufferId> {
         match self.own() {
-            Self::Free(buffer) => Some(*buffer),
+            Self::Free(buffer) | Self::Resize(Request { buffer, .. }) => Some(*buffer),
             Self::Recorded(entry) if entry.action.frees() => entry.buffer,
             _ => None,
         }

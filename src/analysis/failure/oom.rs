@@ -126,7 +126,7 @@ impl Oom {
         let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(sim, workload)?;
         let event = sim.position - 1;
         let step = sim.last_step(workload)?;
-        let request = step.request();
+        let request = sim.last_request(workload);
         let recorded = step.entry().filter(|entry| entry.action == Action::Oom);
         let cached_free = sim.cached_free();
         let cause = match shortage {
@@ -187,7 +187,7 @@ impl Oom {
     /// The same, with its [`OomDetail`].
     pub fn in_detail(sim: &Simulator, workload: &Workload, job: &Job) -> Option<Self> {
         let oom = Self::of(sim, workload)?;
-        let request = workload.steps[oom.event].request();
+        let request = sim.last_request(workload);
         let detail = detail(sim, workload, job, request, oom.request);
         let of_job =
             job.is_known.then(|| JobDetail { to_come: StillToCome::at(oom.event, &detail.breakdown, job, workload) });

@@ -12,7 +12,7 @@ use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
 use crate::engine::{self, Placer, Setup, SetupChoices, Shortage, Simulator};
 use crate::job::Job;
-use crate::workload::{BufferId, Capacity, Status, Step, Workload};
+use crate::workload::{BufferId, Capacity, Request, Status, Step, Workload};
 
 /// The search goes on while the best result is longer than this.
 const SHORT_ENOUGH: usize = 25;
@@ -328,9 +328,11 @@ impl Shrinker<'_> {
         let mut current: BTreeMap<BufferId, usize> = BTreeMap::new();
         for (index, step) in self.scenario.steps.iter().enumerate().take(self.scenario.steps.len() - 1) {
             let owner = match step {
-                Step::Free(buffer) | Step::RecordStream(buffer, _) | Step::Write(buffer, _) | Step::Read(buffer) => {
-                    current.get(buffer)
-                }
+                Step::Resize(Request { buffer, .. })
+                | Step::Free(buffer)
+                | Step::RecordStream(buffer, _)
+                | Step::Write(buffer, _)
+                | Step::Read(buffer) => current.get(buffer),
                 _ => None,
             };
             match owner {

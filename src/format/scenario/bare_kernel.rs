@@ -1,5 +1,6 @@
 //! A typed launch may name a kernel where an op should be. This finds the op and the shapes that it means.
 
+use super::requests::LatestRequests;
 use super::squeeze;
 use crate::base::FastMap;
 use crate::workload::{BufferId, FLOAT, KernelKind, Launch, Op, OpForm, Step, Stream};
@@ -9,8 +10,7 @@ const FILL_VALUE: f32 = 1.0;
 
 #[derive(Default)]
 pub struct BareKernels {
-    /// The size that each buffer last asked for, among the steps that have been read.
-    sizes: FastMap<BufferId, u64>,
+    requests: LatestRequests,
     /// For each op that is loaded, whether it is just the kernel that it is called after.
     is_plain: FastMap<String, bool>,
     steps_read: usize,
@@ -48,7 +48,7 @@ impl BareKernels {
             return Err(format!("{0} takes {sources} to read and 1 to write: launch {0}{example} -> y", launch.op));
         }
         if launch.input_shapes.is_empty() && launch.output_shapes.is_empty() {
-            let floats = |buffer: &BufferId| self.sizes.get(buffer).map(|size| size / FLOAT);
+            let floats = |buffer: &BufferId| self.requests.of(*buffer, steps).map(|request| request.size / FLOAT);
             // A name that no step allocates is reported by the caller.
             if let Some(floats) = launch.inputs.iter().chain(&launch.outputs).map(floats).collect::<Option<Vec<_>>>() {
                 launch.input_shapes = shapes(kernel, &floats)?;
@@ -63,9 +63,7 @@ impl BareKernels {
 
     fn read(&mut self, steps: &[Step]) {
         for step in &steps[self.steps_read..] {
-            if let Some(request) = step.request() {
-                self.sizes.insert(request.buffer, request.size);
-            } else if let Step::Load(op) = step {
+            if let Step::Load(op) = step {
                 let is_plain = matches!(op.form, OpForm::Dynamic { kernel, .. } if kernel_called(&op.name) == Some((kernel, op.stream)));
                 self.is_plain.insert(op.name.to_string(), is_plain);
             }

@@ -10,6 +10,7 @@ use super::churn::{Churn, ChurnStep};
 use super::counters;
 use super::definitions::{Definitions, undefined};
 use super::graphs::Graphs;
+use super::requests::LatestRequests;
 use super::syntax::{Item, RequestSize, Size};
 use super::tasks::{self, WrittenTask};
 use super::weight::{depth, weight};
@@ -44,6 +45,7 @@ pub struct Expander<'a> {
     ops: Definitions,
     events: Definitions,
     graphs: Graphs,
+    requests: LatestRequests,
     streams_with_events: FastSet<Stream>,
     weight: usize,
     /// The index of each question's mark, and of its item.
@@ -70,6 +72,7 @@ impl<'a> Expander<'a> {
             events,
             streams_with_events: FastSet::default(),
             graphs: Graphs::of(workload),
+            requests: LatestRequests::default(),
             first_new_buffer: workload.buffers.end(),
             workload,
             reader,
@@ -195,6 +198,14 @@ impl<'a> Expander<'a> {
                 })
             }
             Item::Free(name) => Step::Free(self.buffer(name, false)),
+            Item::Resize { name, size } => {
+                let buffer = self.buffer(name, false);
+                Step::Resize(Request { size: self.size(size)?, ..self.request_like(buffer) })
+            }
+            Item::Fork { name, from } => {
+                let from = self.buffer(from, false);
+                Step::Fork { request: Request { buffer: self.buffer(name, true), ..self.request_like(from) }, from }
+            }
             Item::EmptyCache => Step::EmptyCache,
             Item::Commit => Step::Commit,
             Item::Reset => Step::Reset,
@@ -284,6 +295,11 @@ impl<'a> Expander<'a> {
         };
         self.workload.steps.push(step);
         Ok(())
+    }
+
+    fn request_like(&mut self, source: BufferId) -> Request {
+        let latest = self.requests.of(source, &self.workload.steps);
+        Request { prefer: None, ..latest.unwrap_or(Request::new(source, 0)) }
     }
 
     /// Adds all of it but its last step, which it returns.

@@ -21,9 +21,11 @@ const fn verb(word: &'static str, usage: &'static str, read: fn(&mut Words) -> R
     Verb { word, usage, read }
 }
 
-pub const VERBS: [Verb; 22] = [
+pub const VERBS: [Verb; 24] = [
     verb("alloc", "NAME SIZE|Random(MIN,MAX) [align=N] [stream=N] [pool=N] [prefer=NAME] [frame=FILE:LINE]", alloc),
     verb("free", "NAME", |words| Ok(Item::Free(words.name()?))),
+    verb("resize", "NAME SIZE", |words| name_and_size(words).map(|(name, size)| Item::Resize { name, size })),
+    verb("fork", "NAME from SOURCE", fork),
     verb("empty_cache", "", |_| Ok(Item::EmptyCache)),
     verb("commit", "", |_| Ok(Item::Commit)),
     verb("reset", "", |_| Ok(Item::Reset)),
@@ -255,6 +257,17 @@ fn alloc(words: &mut Words) -> Result<Item, String> {
         prefer: words.text("prefer"),
         frame: words.text("frame"),
     })
+}
+
+fn fork(words: &mut Words) -> Result<Item, String> {
+    let name = words.name()?;
+    let from = match (words.text("from"), &words.rest()[..]) {
+        (Some(from), []) => from,
+        (None, [from]) => from.as_str().into(),
+        (None, [word, from]) if word == "from" => from.as_str().into(),
+        _ => return Err(words.misused()),
+    };
+    Ok(Item::Fork { name, from })
 }
 
 const RANDOM_USAGE: &str = "write: Random(MIN, MAX), or Random(min: 1, max: 64KiB, seed: 7)";

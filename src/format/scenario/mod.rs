@@ -7,6 +7,7 @@ mod definitions;
 mod expand;
 mod graphs;
 mod line;
+mod requests;
 mod syntax;
 mod tasks;
 mod weight;

@@ -45,6 +45,14 @@ pub enum Item {
         frame: Option<Box<str>>,
     },
     Free(Box<str>),
+    Resize {
+        name: Box<str>,
+        size: RequestSize,
+    },
+    Fork {
+        name: Box<str>,
+        from: Box<str>,
+    },
     EmptyCache,
     Commit,
     Reset,

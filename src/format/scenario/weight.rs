@@ -23,6 +23,8 @@ pub fn weight(item: &Item) -> usize {
         Item::Churn { .. } => Churn::of(item).map_or(0, |churn| churn.weight()),
         Item::Capture { name, steps, .. } => steps.iter().map(weight).fold(4 + text(name), usize::saturating_add),
         Item::Replay(name) => text(name),
+        Item::Resize { name, size } => text(name) + size_text(size),
+        Item::Fork { name, from } => text(name) + text(from),
         Item::Alloc { name, size, prefer, frame, .. } => {
             text(name) + size_text(size) + [prefer, frame].into_iter().flatten().map(|more| text(more)).sum::<usize>()
         }

@@ -97,6 +97,8 @@ fn item_of_step(workload: &Workload, frames: &[Box<str>], step: &Step) -> Item {
             frame: workload.stacks.blame(request.stack).map(|line| frames[line.index()].clone()),
         },
         Step::Free(buffer) => Item::Free(name(buffer)),
+        Step::Resize(request) => Item::Resize { name: name(&request.buffer), size: RequestSize::exactly(request.size) },
+        Step::Fork { request, from } => Item::Fork { name: name(&request.buffer), from: name(from) },
         Step::EmptyCache => Item::EmptyCache,
         Step::Commit => Item::Commit,
         Step::Reset => Item::Reset,

@@ -25,6 +25,8 @@ pub struct StepJson<'a> {
     reserved: u64,
     high_water: Option<u64>,
     events: &'a [Event],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copied: Option<u64>,
     #[serde(flatten)]
     failure: Option<FailureJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,6 +107,7 @@ pub fn step<'a>(
         reserved: sim.reserved(),
         high_water: sim.high_water(),
         events: &sim.ctx.events,
+        copied: sim.copied(workload),
         failure,
         comment: comment(sim),
         stopped: sim.stop().map(|stop| stop_json(&stop, workload)),

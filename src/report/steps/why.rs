@@ -41,7 +41,7 @@ fn added_by_edits(step: &Step) -> Option<Paragraph> {
     let freed = (frees > 0).then(|| format!("frees {}", count_of(frees, "buffer")));
     let acts: Vec<String> =
         freed.into_iter().chain((frees < added.len()).then(|| "empties the cache".into())).collect();
-    Some(Tone::Warning.says(format!("Before it, an edit {}.", acts.join(" and "))))
+    (!acts.is_empty()).then(|| Tone::Warning.says(format!("Before it, an edit {}.", acts.join(" and "))))
 }
 
 fn got_past(step: &Step, sim: &Simulator) -> Option<Paragraph> {
@@ -411,6 +411,9 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
             format!("The plan needs {shown}: its high-water mark of {high_water}, and twice the alignment. {outcome}")
         }
         Event::Copy { size } => format!("{} is copied from the old buffer to the new.", Bytes(size)),
+        Event::CopyBuffer { from, to } => {
+            format!("{} is copied from {} to {}.", Bytes(from.size), place(from), place(to))
+        }
         Event::Reset { buffers } => format!("The reset ends {}.", count_of(buffers, "live buffer")),
         Event::NoBytes => "A buffer of no bytes has no block.".into(),
         Event::NoEffect => "This step means nothing to this allocator.".into(),

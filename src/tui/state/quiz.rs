@@ -104,7 +104,7 @@ fn measure(quantity: Quantity, sim: &Simulator, workload: &Workload) -> Option<u
         Quantity::FreeBlocks => Some(sim.free_blocks() as u64),
         Quantity::BlockSize => placement.block_size,
         Quantity::Offset => placement.offset,
-        Quantity::Waste => Some(placement.block_size? - sim.last_step(workload)?.request()?.size),
+        Quantity::Waste => Some(placement.block_size? - sim.last_request(workload)?.size),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Allocation, Allocations, RowEdit};
-use crate::workload::{Action, Birth, Evidence, MarkKind, Pool, PoolRules, RecordedSegment, Step, Workload};
+use crate::workload::{Action, Birth, Evidence, MarkKind, Pool, PoolRules, RecordedSegment, Request, Step, Workload};
 
 /// What an edited workload was made from.
 pub struct EditHistory {
@@ -145,9 +145,14 @@ impl<'a> EditedTable<'a> {
         let mut next = older;
         for (at, step) in steps.iter_mut().enumerate() {
             let is_request = self.rows.get(next).is_some_and(|row| row.born == Birth::at(at));
+            let source = step.source().and_then(|buffer| row_of_buffer[buffer.index()]);
             if is_request {
                 row_of_buffer[self.rows[next].buffer.index()] = Some(next);
                 next += 1;
+            }
+            if let Some(source) = source.filter(|_| is_request) {
+                *step = self.rewritten_copy(step, next - 1, source);
+                continue;
             }
             let index = match *step {
                 _ if is_request => Some(next - 1),
@@ -167,6 +172,27 @@ impl<'a> EditedTable<'a> {
                 Step::Recorded(entry) => (entry.size, entry.pool) = (size, pool),
                 Step::Alloc(request) => (request.size, request.pool) = (size, pool),
                 _ => {}
+            }
+        }
+    }
+
+    /// A Resize or a Fork stays one while its row still takes after its source's. Otherwise it is spelt out.
+    fn rewritten_copy(&self, step: &Step, row: usize, source: usize) -> Step {
+        let (new, old) = (&self.rows[row], &self.rows[source]);
+        let request = Request { align: step.request().and_then(|request| request.align), ..new.request() };
+        let is_made = self.fates[row] != RowFate::Dropped;
+        let has_source = match self.fates[source] {
+            RowFate::Dropped => false,
+            RowFate::FreedSooner => old.reaches(new.start() + 1),
+            RowFate::FreedAsBefore => true,
+        };
+        let takes_after = is_made && has_source && new.pool == old.pool;
+        match *step {
+            Step::Resize(_) if takes_after => Step::Resize(request),
+            Step::Fork { from, .. } if takes_after && new.size == old.size => Step::Fork { request, from },
+            _ => {
+                let free = (has_source && matches!(step, Step::Resize(_))).then_some(Step::Free(old.buffer));
+                Step::Edited(free.into_iter().chain(is_made.then_some(Step::Alloc(request))).collect())
             }
         }
     }

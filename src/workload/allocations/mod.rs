@@ -134,7 +134,9 @@ impl Allocations {
         let last_oom = workload.last_oom().map(Birth::at);
         let planned = self.rows.iter().filter(|row| !row.live().is_empty() || Some(row.born) == last_oom);
         let lifetime = |row: &Allocation| {
-            let Range { start: lower, end } = row.live();
+            let Range { start: lower, mut end } = row.live();
+            // It is copied from, so it cannot share bytes with what replaces it.
+            end += u32::from(row.end().is_some_and(|step| matches!(workload.steps[step].own(), Step::Resize(_))));
             let align = row.born.step().and_then(|step| workload.steps[step].request()?.align).unwrap_or(usual_align);
             Lifetime { lower, upper: end.clamp(lower + 1, workload.steps.len() as u32 + 1), size: row.size, align }
         };

@@ -69,6 +69,12 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
             Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
             Step::Alloc(request) => scanner.recorded(TracedOp::Alloc(*request)),
             Step::Free(buffer) if scanner.is_live(*buffer) => scanner.complete(*buffer),
+            // Both are held within the step, unless it is done in place. So only the larger bounds what is needed.
+            Step::Resize(request) if scanner.is_live(request.buffer) => scanner.recorded(TracedOp::Alloc(*request)),
+            Step::Fork { request, from } if scanner.is_live(*from) && !scanner.is_live(request.buffer) => {
+                let size = scanner.outstanding[from.index()].map_or(0, |source| source.size);
+                scanner.recorded(TracedOp::Alloc(Request { size, ..*request }));
+            }
             Step::Reset => match last_reset.replace(index) {
                 None => (0..buffers).for_each(|buffer| scanner.complete(BufferId::new(buffer))),
                 Some(last) => {

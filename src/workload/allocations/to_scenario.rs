@@ -142,6 +142,12 @@ impl ScenarioWriter<'_> {
             self.request(*request, born);
             return;
         }
+        if let Step::Fork { request, from } = *step {
+            let from = self.current[from.index()].unwrap_or_else(|| self.name(from, born));
+            let buffer = self.name(request.buffer, born);
+            self.current[request.buffer.index()] = Some(buffer);
+            return self.steps.push(Step::Fork { request: Request { buffer, ..request }, from });
+        }
         let mut step = step.clone();
         for buffer in step.buffers_mut() {
             *buffer = self.current[buffer.index()].unwrap_or_else(|| self.name(*buffer, born));

@@ -140,7 +140,7 @@ pub fn request(stage_view: &StageView, sim: &Simulator, workload: &Workload) -> 
     };
     let mut size = failed;
     if !stage_view.is_over && stage_view.stage.is_some() {
-        size = sim.last_step(workload)?.request().map(|request| request.size);
+        size = sim.last_request(workload).map(|request| request.size);
         for event in stage_view.events {
             match *event {
                 Event::Round { requested, rounded, .. } | Event::RoundToPower { requested, rounded }
