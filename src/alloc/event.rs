@@ -17,6 +17,22 @@ pub enum Event {
         requested: u64,
         rounded: u64,
     },
+    /// Only the search goes by the class. The buffer keeps its size.
+    RoundToClass {
+        requested: u64,
+        class: u64,
+    },
+    /// One level's bitmap was read for a request of `size`, from class `from` up.
+    ScanClasses {
+        size: u64,
+        from: u64,
+        found: Option<u64>,
+    },
+    /// The bitmap of the levels was read. A level is known by its lowest class.
+    ScanLevels {
+        above: u64,
+        found: Option<u64>,
+    },
     /// The one free list was walked in address order, from the first block that ends after offset `from` and if need be
     /// round from the start. `blocks` were looked at, up to the first that holds `size` bytes.
     Walk {
@@ -232,7 +248,7 @@ impl Event {
     }
 
     pub fn is_search(&self) -> bool {
-        matches!(self, Self::Search { .. } | Self::Walk { .. })
+        matches!(self, Self::Search { .. } | Self::Walk { .. } | Self::ScanClasses { .. })
     }
 }
 
@@ -245,6 +261,7 @@ pub enum FitRule {
     FirstFit,
     NextFit,
     LargestThenLowest,
+    HeadOfList,
     /// Measured before padding.
     SmallestGap,
     /// Leaves a block that can still grow for later.
@@ -255,6 +272,7 @@ pub enum FitRule {
 #[serde(rename_all = "snake_case")]
 pub enum PassOverRule {
     BelowPreferred,
+    LowerClass { class: u64 },
     Oversize { limit: u64 },
     TooMuchSlack { slack: u64 },
 }

@@ -16,6 +16,7 @@ mod textbook;
 mod tf_arena;
 mod tf_bfc;
 mod tflite_arena;
+mod tlsf;
 mod torch;
 
 pub use context::{AllocContext, GrowthAttempt, SegmentAddresses};
@@ -26,9 +27,10 @@ pub use planned::{GIVEN as GIVEN_ALLOCATOR, PLAN as PLAN_ALLOCATOR};
 pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
 pub use program::{BadAnswer, Exchange, INFO as PROGRAM_ALLOCATOR, ProgramHalt};
 pub use spec::{Spec, key_of, split_options};
+pub use tlsf::TlsfClasses;
 
 /// The allocators that decide as they run. `all` stands for these.
-pub const ALLOCATORS: [&AllocatorInfo; 8] = [
+pub const ALLOCATORS: [&AllocatorInfo; 9] = [
     &ge_caching::INFO,
     &paddle_best_fit::INFO,
     &tf_arena::INFO,
@@ -37,6 +39,7 @@ pub const ALLOCATORS: [&AllocatorInfo; 8] = [
     &tf_bfc::INFO,
     &textbook::INFO,
     &buddy::INFO,
+    &tlsf::INFO,
 ];
 
 /// The others that a SPEC can name. Their offsets are all chosen before the first step.

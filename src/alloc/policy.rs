@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::{AllocContext, AllocError, Event, Follow};
+use super::{AllocContext, AllocError, Event, Follow, TlsfClasses};
 use crate::device::Budget;
 use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::{Pool, PoolRules, Request, Stream};
@@ -15,6 +15,8 @@ pub enum Obstacle {
     OtherPool(Pool),
     /// It serves another class of sizes.
     OtherBin,
+    /// It is large enough, but is filed under a class that is not.
+    LowerClass,
     /// A setting keeps blocks of its size whole.
     Oversize,
     /// Its segment is of a kind that the program has since turned off.
@@ -36,6 +38,7 @@ impl Obstacle {
             Self::OtherStream(_) => "other_stream",
             Self::OtherPool(_) => "other_pool",
             Self::OtherBin => "other_bin",
+            Self::LowerClass => "lower_class",
             Self::Oversize => "oversize",
             Self::TurnedOff => "turned_off",
             Self::Pending => "pending",
@@ -88,6 +91,8 @@ pub struct Properties {
     pub merging: Merging,
     /// Its free blocks are in address order, and not by size.
     pub lists_by_address: bool,
+    /// Set if it finds a block through two levels of bitmap. Its bins are then the levels.
+    pub classes: Option<TlsfClasses>,
     /// It grows by mapping pages, and not by whole segments.
     pub maps_pages: bool,
     /// The most that it lets itself reserve.

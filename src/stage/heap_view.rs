@@ -264,6 +264,9 @@ impl HeapView {
             // These change no block. Each is named, so that a new event must be given its place.
             Event::Round { .. }
             | Event::RoundToPower { .. }
+            | Event::RoundToClass { .. }
+            | Event::ScanClasses { .. }
+            | Event::ScanLevels { .. }
             | Event::Walk { .. }
             | Event::Choose { .. }
             | Event::Pass { .. }

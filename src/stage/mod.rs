@@ -29,6 +29,9 @@ const MAX_HALVINGS: usize = 4;
 pub enum StageKind {
     Round,
     Search,
+    /// Of the bitmap of one level, and of that of all levels.
+    ScanClasses,
+    ScanLevels,
     /// A program is asked, and answers.
     Ask,
     Choose,
@@ -120,6 +123,8 @@ impl StageKind {
         match self {
             Self::Round => "round",
             Self::Search => "search",
+            Self::ScanClasses => "classes",
+            Self::ScanLevels => "levels",
             Self::Ask => "ask",
             Self::Choose => "choose",
             Self::Pass => "pass over",
@@ -144,7 +149,9 @@ impl StageKind {
 
     fn of(event: &Event) -> Self {
         match event {
-            Event::Round { .. } | Event::RoundToPower { .. } => Self::Round,
+            Event::Round { .. } | Event::RoundToPower { .. } | Event::RoundToClass { .. } => Self::Round,
+            Event::ScanClasses { .. } => Self::ScanClasses,
+            Event::ScanLevels { .. } => Self::ScanLevels,
             Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } => Self::Search,
             Event::Answer { .. } => Self::Ask,
             Event::Planned { .. } | Event::Give { .. } => Self::Place,

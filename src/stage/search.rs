@@ -15,6 +15,8 @@ pub struct SearchProgress {
     passed: Option<Span>,
     prefers_larger: bool,
     walked: Option<WalkRange>,
+    /// It reads bitmaps, and looks at no block but the one that it takes.
+    is_blind: bool,
 }
 
 /// The offsets at which a walk of a free list started and stopped.
@@ -58,6 +60,9 @@ impl SearchProgress {
                         found.map(|block| WalkRange { from, to: block.offset, has_gone_round: block.end() <= from });
                     search = Some(Self { size, found: found.is_some(), walked, ..Self::default() });
                 }
+                (Event::ScanClasses { size, found, .. }, _) => {
+                    search = Some(Self { size, found: found.is_some(), is_blind: true, ..Self::default() });
+                }
                 (Event::Choose { block, rule }, Some(search)) => {
                     search.chosen = Some(block);
                     search.prefers_larger = rule == FitRule::LargestThenLowest;
@@ -70,7 +75,7 @@ impl SearchProgress {
     }
 
     pub fn has_bin(&self, index: usize) -> bool {
-        (self.first_bin..=self.last_bin).contains(&index)
+        !self.is_blind && (self.first_bin..=self.last_bin).contains(&index)
     }
 
     fn has_reached(&self, block: BinnedBlock) -> bool {
@@ -82,6 +87,7 @@ impl SearchProgress {
     pub fn fate(&self, block: BinnedBlock) -> SearchVerdict {
         match self.chosen {
             Some(chosen) if chosen == block.span() => SearchVerdict::Chosen,
+            _ if self.is_blind && self.passed == Some(block.span()) => SearchVerdict::PassedOver,
             _ if !self.has_bin(block.bin.index()) => SearchVerdict::Unseen,
             _ if !self.has_reached(block) => SearchVerdict::NotReached,
             _ if block.size < self.size => SearchVerdict::TooSmall,

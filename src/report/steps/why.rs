@@ -189,6 +189,26 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::RoundToPower { requested, rounded } => {
             format!("{} is rounded up to {}, a power of two.", beside(requested, rounded), beside(rounded, requested))
         }
+        Event::RoundToClass { requested, class } => format!(
+            "The search starts at the class of {}, the first in which every block holds {}.",
+            beside(class, requested),
+            beside(requested, class)
+        ),
+        Event::ScanClasses { from, found: Some(class), .. } if class == from => {
+            format!("In its level's bitmap, the bit of the class of {} is set.", Precise(class))
+        }
+        Event::ScanClasses { from, found: Some(class), .. } => {
+            format!("In that level's bitmap, the first bit from {} up is that of {}.", Precise(from), Precise(class))
+        }
+        Event::ScanClasses { from, found: None, .. } => {
+            format!("In its level's bitmap, no bit is set from the class of {} up.", Precise(from))
+        }
+        Event::ScanLevels { above, found: Some(level) } => {
+            format!("In the bitmap of levels, the first bit above {} is that of {}.", Bytes(above), Bytes(level))
+        }
+        Event::ScanLevels { above, found: None } => {
+            format!("In the bitmap of levels, no bit is set above {}.", Bytes(above))
+        }
         Event::Walk { from, size, blocks, found } => walk(from, size, blocks, found),
         Event::Buddy { block, buddy, free } => format!(
             "The buddy of this {} block is at {}, and {}.",
@@ -242,6 +262,7 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
                 FitRule::FirstFit => "the lowest that fits",
                 FitRule::NextFit => "the first from the rover that fits",
                 FitRule::LargestThenLowest => "the largest, and of equals the lowest",
+                FitRule::HeadOfList => "it heads the list of its class, as the latest to be filed there",
                 FitRule::Preferred => "it is the preferred one",
                 FitRule::SmallestGap => "the smallest gap that fits, measured before padding",
                 FitRule::LeastReach => "a smaller one is left alone, since it can still grow",
@@ -251,6 +272,12 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::Pass { block, rule } => {
             let reason = match rule {
                 PassOverRule::BelowPreferred => "it lies below the preferred address".into(),
+                PassOverRule::LowerClass { class } => {
+                    format!(
+                        "it would do, but is filed under the class of {}, where not every block would",
+                        Precise(class)
+                    )
+                }
                 PassOverRule::Oversize { limit } => {
                     format!("from {} up, blocks are kept for requests that large", Precise(limit))
                 }
