@@ -41,6 +41,24 @@ pub enum Event {
         blocks: usize,
         found: Option<Span>,
     },
+    /// The free blocks were searched from the lowest, for bytes whose frees are all before `stream`.
+    SearchInOrder {
+        size: u64,
+        stream: Stream,
+        found: Option<Span>,
+    },
+    /// The bytes that are taken were freed on this stream.
+    Reuse {
+        stream: Stream,
+        rule: ReuseRule,
+    },
+    QueueFree {
+        stream: Stream,
+    },
+    /// So many segments have nothing live, and stay because a free in them is not finished.
+    Unfinished {
+        segments: usize,
+    },
     /// Bins `bin` to `last_bin` were searched for `size` bytes. `largest` is the most that they held in one block.
     Search {
         bin: usize,
@@ -248,7 +266,7 @@ impl Event {
     }
 
     pub fn is_search(&self) -> bool {
-        matches!(self, Self::Search { .. } | Self::Walk { .. } | Self::ScanClasses { .. })
+        matches!(self, Self::Search { .. } | Self::Walk { .. } | Self::ScanClasses { .. } | Self::SearchInOrder { .. })
     }
 }
 
@@ -262,6 +280,7 @@ pub enum FitRule {
     NextFit,
     LargestThenLowest,
     HeadOfList,
+    LowestUsable,
     /// Measured before padding.
     SmallestGap,
     /// Leaves a block that can still grow for later.
@@ -272,9 +291,28 @@ pub enum FitRule {
 #[serde(rename_all = "snake_case")]
 pub enum PassOverRule {
     BelowPreferred,
-    LowerClass { class: u64 },
-    Oversize { limit: u64 },
-    TooMuchSlack { slack: u64 },
+    /// It was freed on this stream, and the request's is not ordered after that.
+    Unordered {
+        stream: Stream,
+    },
+    LowerClass {
+        class: u64,
+    },
+    Oversize {
+        limit: u64,
+    },
+    TooMuchSlack {
+        slack: u64,
+    },
+}
+
+/// Why a free is before a request.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReuseRule {
+    SameStream,
+    Awaited,
+    Finished,
 }
 
 /// The rule that decides whether a block is split.
@@ -319,6 +357,7 @@ pub enum SegmentSizeRule {
     SmallPool,
     LargePool,
     RoundedRequest,
+    Chunks,
     Pages,
     Scratch,
     Recorded,
@@ -331,6 +370,7 @@ pub enum ReleaseReason {
     Retry,
     Oversize,
     Garbage { threshold: u64 },
+    OverThreshold { threshold: u64 },
     PoolDeleted,
 }
 

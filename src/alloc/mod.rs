@@ -2,9 +2,11 @@
 
 mod buddy;
 mod context;
+mod cuda_async;
 mod event;
 mod fixed_pool;
 mod follow;
+mod free_list;
 mod ge_caching;
 mod info;
 mod paddle_best_fit;
@@ -30,7 +32,7 @@ pub use spec::{Spec, key_of, split_options};
 pub use tlsf::TlsfClasses;
 
 /// The allocators that decide as they run. `all` stands for these.
-pub const ALLOCATORS: [&AllocatorInfo; 9] = [
+pub const ALLOCATORS: [&AllocatorInfo; 10] = [
     &ge_caching::INFO,
     &paddle_best_fit::INFO,
     &tf_arena::INFO,
@@ -40,6 +42,7 @@ pub const ALLOCATORS: [&AllocatorInfo; 9] = [
     &textbook::INFO,
     &buddy::INFO,
     &tlsf::INFO,
+    &cuda_async::INFO,
 ];
 
 /// The others that a SPEC can name. Their offsets are all chosen before the first step.

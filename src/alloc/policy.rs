@@ -93,6 +93,8 @@ pub struct Properties {
     pub lists_by_address: bool,
     /// Set if it finds a block through two levels of bitmap. Its bins are then the levels.
     pub classes: Option<TlsfClasses>,
+    /// A free is work on its buffer's stream.
+    pub orders_frees: bool,
     /// It grows by mapping pages, and not by whole segments.
     pub maps_pages: bool,
     /// The most that it lets itself reserve.
@@ -130,14 +132,17 @@ pub trait Policy: ClonePolicy + Any + Send + Sync {
         }
     }
 
+    /// After a step in which the host has waited for a stream.
+    fn synchronized(&mut self, _ctx: &mut AllocContext) {}
+
     /// What it rounds a request to, if it can then leave more than that in the block.
     fn rounded(&self, _requested: u64) -> Option<u64> {
         None
     }
 
     /// Why a free block could not serve a request that has just failed. `size` is the request as rounded.
-    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
-        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::OtherBin }
+    fn obstacle(&self, ctx: &AllocContext, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if ctx.heap[block].size < size { Obstacle::TooSmall } else { Obstacle::OtherBin }
     }
 
     fn properties(&self, _budget: Budget) -> Properties {

@@ -178,8 +178,8 @@ impl Policy for Tlsf {
         format!("from {}", Bytes(self.classes.class_at(bin.index(), 0)))
     }
 
-    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
-        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::LowerClass }
+    fn obstacle(&self, ctx: &AllocContext, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if ctx.heap[block].size < size { Obstacle::TooSmall } else { Obstacle::LowerClass }
     }
 
     fn renumber(&mut self, ids: &NewIds) {

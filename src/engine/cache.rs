@@ -112,6 +112,10 @@ fn miss(sim: &Simulator, request: &Request, block: BlockId, taken: u64) -> Optio
         taken,
         cached,
         largest: heap[largest].size,
-        obstacle: if is_too_small { Obstacle::TooSmall } else { sim.policy().obstacle(heap, largest, request, size) },
+        obstacle: if is_too_small {
+            Obstacle::TooSmall
+        } else {
+            sim.policy().obstacle(&sim.ctx, largest, request, size)
+        },
     })
 }

@@ -203,6 +203,15 @@ impl Simulator {
     /// The steps that are rare enough to be kept off the hot path.
     #[inline(never)]
     fn other(&mut self, step: &Step, steps: &[Step]) -> Result<(), StepFailure> {
+        let synchronized = self.ctx.device.synchronized();
+        let result = self.launch_or_control(step, steps);
+        if self.ctx.device.synchronized() != synchronized {
+            self.policy.synchronized(&mut self.ctx);
+        }
+        result
+    }
+
+    fn launch_or_control(&mut self, step: &Step, steps: &[Step]) -> Result<(), StepFailure> {
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.ctx, op).map_err(StepFailure::Allocator),
             Step::Launch(launch) => self.launcher.launch(&mut self.ctx, launch).map_err(StepFailure::Launch),

@@ -268,6 +268,10 @@ impl HeapView {
             | Event::ScanClasses { .. }
             | Event::ScanLevels { .. }
             | Event::Walk { .. }
+            | Event::SearchInOrder { .. }
+            | Event::Reuse { .. }
+            | Event::QueueFree { .. }
+            | Event::Unfinished { .. }
             | Event::Choose { .. }
             | Event::Pass { .. }
             | Event::Buddy { .. }

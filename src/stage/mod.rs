@@ -152,10 +152,13 @@ impl StageKind {
             Event::Round { .. } | Event::RoundToPower { .. } | Event::RoundToClass { .. } => Self::Round,
             Event::ScanClasses { .. } => Self::ScanClasses,
             Event::ScanLevels { .. } => Self::ScanLevels,
-            Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } => Self::Search,
+            Event::Search { .. } | Event::Walk { .. } | Event::Borrow { .. } | Event::SearchInOrder { .. } => {
+                Self::Search
+            }
             Event::Answer { .. } => Self::Ask,
             Event::Planned { .. } | Event::Give { .. } => Self::Place,
-            Event::Choose { .. } => Self::Choose,
+            Event::Choose { .. } | Event::Reuse { .. } => Self::Choose,
+            Event::Unfinished { .. } => Self::Release,
             Event::Pass { .. } => Self::Pass,
             Event::Refuse { .. } | Event::OverLimit { .. } | Event::GiveUp { .. } | Event::SkipFlush { .. } => {
                 Self::Refuse
@@ -172,6 +175,7 @@ impl StageKind {
             Event::Abandon { .. } => Self::Abandon,
             Event::Copy { .. } | Event::CopyBuffer { .. } => Self::Copy,
             Event::Free { .. }
+            | Event::QueueFree { .. }
             | Event::TakeBack { .. }
             | Event::Strand { .. }
             | Event::Hold { .. }

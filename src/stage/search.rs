@@ -23,7 +23,8 @@ pub struct SearchProgress {
 #[derive(Clone, Copy)]
 struct WalkRange {
     from: u64,
-    to: u64,
+    /// With its segment's number.
+    to: (u32, u64),
     has_gone_round: bool,
 }
 
@@ -56,8 +57,19 @@ impl SearchProgress {
                     search = Some(Self { first_bin: bin, last_bin, size, found, ..Self::default() });
                 }
                 (Event::Walk { from, size, found, .. }, None) => {
-                    let walked =
-                        found.map(|block| WalkRange { from, to: block.offset, has_gone_round: block.end() <= from });
+                    let walked = found.map(|block| WalkRange {
+                        from,
+                        to: (block.segment, block.offset),
+                        has_gone_round: block.end() <= from,
+                    });
+                    search = Some(Self { size, found: found.is_some(), walked, ..Self::default() });
+                }
+                (Event::SearchInOrder { size, found, .. }, None) => {
+                    let walked = found.map(|block| WalkRange {
+                        from: 0,
+                        to: (block.segment, block.offset),
+                        has_gone_round: false,
+                    });
                     search = Some(Self { size, found: found.is_some(), walked, ..Self::default() });
                 }
                 (Event::ScanClasses { size, found, .. }, _) => {
@@ -81,7 +93,8 @@ impl SearchProgress {
     fn has_reached(&self, block: BinnedBlock) -> bool {
         let Some(WalkRange { from, to, has_gone_round }) = self.walked else { return true };
         let is_after_start = block.span().end() > from;
-        if has_gone_round { is_after_start || block.offset <= to } else { is_after_start && block.offset <= to }
+        let is_before_end = (block.segment, block.offset) <= to;
+        if has_gone_round { is_after_start || is_before_end } else { is_after_start && is_before_end }
     }
 
     pub fn fate(&self, block: BinnedBlock) -> SearchVerdict {
@@ -92,6 +105,8 @@ impl SearchProgress {
             _ if !self.has_reached(block) => SearchVerdict::NotReached,
             _ if block.size < self.size => SearchVerdict::TooSmall,
             _ if !self.found || self.passed == Some(block.span()) => SearchVerdict::PassedOver,
+            // A walk stops at the first that will do.
+            _ if self.walked.is_some_and(|walk| walk.to != (block.segment, block.offset)) => SearchVerdict::PassedOver,
             None => SearchVerdict::Fits,
             Some(chosen) if block.size == chosen.size => SearchVerdict::Tied,
             Some(chosen) if block.size > chosen.size => SearchVerdict::Larger,

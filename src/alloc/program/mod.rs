@@ -199,8 +199,8 @@ impl Policy for Program {
         "not handed out".into()
     }
 
-    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
-        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Declined }
+    fn obstacle(&self, ctx: &AllocContext, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if ctx.heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Declined }
     }
 
     fn properties(&self, _budget: Budget) -> Properties {

@@ -188,8 +188,8 @@ impl Policy for TfBfc {
         requested.checked_next_multiple_of(GRAIN)
     }
 
-    fn obstacle(&self, heap: &Heap, block: BlockId, _request: &Request, size: u64) -> Obstacle {
-        if heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Unknown }
+    fn obstacle(&self, ctx: &AllocContext, block: BlockId, _request: &Request, size: u64) -> Obstacle {
+        if ctx.heap[block].size < size { Obstacle::TooSmall } else { Obstacle::Unknown }
     }
 
     fn follower(&self) -> Option<&dyn Follow> {

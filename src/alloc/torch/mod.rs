@@ -327,7 +327,8 @@ impl Policy for Torch {
         name
     }
 
-    fn obstacle(&self, heap: &Heap, block: BlockId, request: &Request, size: u64) -> Obstacle {
+    fn obstacle(&self, ctx: &AllocContext, block: BlockId, request: &Request, size: u64) -> Obstacle {
+        let heap = &ctx.heap;
         let own = self.key(heap.segment_of(block).bin.expect("every segment is labelled"));
         let wanted = BinKey::of(request, size);
         if own.pool != wanted.pool {

@@ -308,7 +308,7 @@ fn obstacle(sim: &Simulator, id: BlockId, request: Option<Request>, size: u64) -
     match (block.state, request) {
         (State::Pending, _) => Obstacle::Pending,
         (State::Stranded, _) => Obstacle::Stranded,
-        (_, Some(request)) => sim.policy().obstacle(sim.heap(), id, &request, size),
+        (_, Some(request)) => sim.policy().obstacle(&sim.ctx, id, &request, size),
         (_, None) if block.size < size => Obstacle::TooSmall,
         (_, None) => Obstacle::OtherBin,
     }

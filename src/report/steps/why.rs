@@ -2,7 +2,7 @@
 
 use super::{launch, program};
 use crate::alloc::{
-    AllocError, Event, FitRule, PassOverRule, Ratio, ReleaseReason, Repair, SegmentSizeRule, SplitRule,
+    AllocError, Event, FitRule, PassOverRule, Ratio, ReleaseReason, Repair, ReuseRule, SegmentSizeRule, SplitRule,
 };
 use crate::base::{Bytes, Precise, count_of};
 use crate::engine::{ExpectCheck, Simulator, StepFailure};
@@ -209,6 +209,32 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::ScanLevels { above, found: None } => {
             format!("In the bitmap of levels, no bit is set above {}.", Bytes(above))
         }
+        Event::SearchInOrder { size, stream, found } => format!(
+            "A search for {} that stream {stream} may use {}.",
+            Precise(size),
+            if found.is_some() { "succeeds" } else { "finds none" }
+        ),
+        Event::Reuse { stream, rule } => match rule {
+            ReuseRule::SameStream => format!("Its bytes were freed on stream {stream} too, so that free comes first."),
+            ReuseRule::Awaited => {
+                format!("Its bytes were freed on stream {stream}, and an event puts that free first.")
+            }
+            ReuseRule::Finished => format!("Its bytes were freed on stream {stream}, and that free is finished."),
+        },
+        Event::QueueFree { stream } => {
+            format!(
+                "The free is work on stream {stream}. Another stream can have the bytes only once it is ordered after that."
+            )
+        }
+        Event::Unfinished { segments } => {
+            format!(
+                "A free that is not finished keeps {} with nothing live. A sync would end that.",
+                count_of(segments, "segment")
+            )
+        }
+        Event::Reclaim { rule: ReleaseReason::OverThreshold { threshold } } => {
+            format!("The pool holds more than its release threshold of {}, so idle segments go back.", Bytes(threshold))
+        }
         Event::Walk { from, size, blocks, found } => walk(from, size, blocks, found),
         Event::Buddy { block, buddy, free } => format!(
             "The buddy of this {} block is at {}, and {}.",
@@ -263,6 +289,7 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
                 FitRule::NextFit => "the first from the rover that fits",
                 FitRule::LargestThenLowest => "the largest, and of equals the lowest",
                 FitRule::HeadOfList => "it heads the list of its class, as the latest to be filed there",
+                FitRule::LowestUsable => "it has the lowest bytes that the stream may use",
                 FitRule::Preferred => "it is the preferred one",
                 FitRule::SmallestGap => "the smallest gap that fits, measured before padding",
                 FitRule::LeastReach => "a smaller one is left alone, since it can still grow",
@@ -277,6 +304,9 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
                         "it would do, but is filed under the class of {}, where not every block would",
                         Precise(class)
                     )
+                }
+                PassOverRule::Unordered { stream } => {
+                    format!("it was freed on stream {stream}, and nothing puts that free first")
                 }
                 PassOverRule::Oversize { limit } => {
                     format!("from {} up, blocks are kept for requests that large", Precise(limit))
@@ -525,6 +555,7 @@ fn sizing(rule: SegmentSizeRule) -> String {
         SegmentSizeRule::SmallPool => ": the size for requests up to 1 MiB".into(),
         SegmentSizeRule::LargePool => ": the size for requests between 1 and 10 MiB".into(),
         SegmentSizeRule::RoundedRequest => ": the request, in steps of 2 MiB".into(),
+        SegmentSizeRule::Chunks => ": the request, in whole chunks".into(),
         SegmentSizeRule::Pages => " of pages".into(),
         SegmentSizeRule::Scratch => " as the stream's scratch".into(),
         SegmentSizeRule::Recorded => String::new(),

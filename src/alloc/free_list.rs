@@ -2,6 +2,8 @@
 //!
 //! It is a B-tree. Each branch knows the largest block and the number of blocks under it, so no operation walks the list.
 
+use crate::heap::{Block, Heap};
+
 /// A node with more than this is halved. Nodes are never merged, though an empty one goes.
 const MAX_PARTS: usize = 32;
 
@@ -32,12 +34,21 @@ struct Subtree {
 }
 
 impl FreeBlock {
-    fn end(self) -> u64 {
+    pub fn of(block: &Block) -> Self {
+        Self { address: block.address, size: block.size }
+    }
+
+    pub fn end(self) -> u64 {
         self.address + self.size
     }
 }
 
 impl FreeList {
+    pub fn of_heap(heap: &Heap) -> Self {
+        let binned = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
+        Self::of(&binned.map(FreeBlock::of).collect::<Vec<_>>())
+    }
+
     /// `blocks` are in address order.
     pub fn of(blocks: &[FreeBlock]) -> Self {
         // Nodes start with room to grow.
@@ -64,6 +75,11 @@ impl FreeList {
         if self.root.parts() == 0 {
             self.root = Node::default();
         }
+    }
+
+    /// The first block of at least `size` that ends after `from`.
+    pub fn first_fit(&self, from: u64, size: u64) -> Option<FreeBlock> {
+        self.root.first_fit(from, size)
     }
 
     /// The first block of at least `size` that ends after `from`, or else the first of all. With it, how many are looked at.

@@ -1,18 +1,15 @@
 //! The allocator of the textbooks: one pool and one free list, with a rule to choose for each decision.
 
-mod free_list;
-
 use std::sync::Arc;
 
-use free_list::{FreeBlock, FreeList};
-
 use super::fixed_pool::FixedPool;
+use super::free_list::{FreeBlock, FreeList};
 use super::spec::{size_option, text_options, word_option};
 use super::{
     AllocContext, AllocError, AllocatorInfo, Event, FitRule, HeapMarkers, Merging, Policy, Properties, SplitRule,
 };
 use crate::device::Budget;
-use crate::heap::{BinId, Block, BlockId, Heap, NewIds, State};
+use crate::heap::{BinId, BlockId, Heap, NewIds, State};
 use crate::workload::Request;
 
 const LIST: BinId = BinId::new(0);
@@ -92,15 +89,6 @@ struct Textbook {
     rover: u64,
 }
 
-fn listed(block: &Block) -> FreeBlock {
-    FreeBlock { address: block.address, size: block.size }
-}
-
-fn free_list(heap: &Heap) -> FreeList {
-    let binned = heap.blocks().map(|block| &heap[block]).filter(|block| block.bin.is_some());
-    FreeList::of(&binned.map(listed).collect::<Vec<_>>())
-}
-
 impl Textbook {
     fn new(ctx: &mut AllocContext, rules: TextbookRules) -> Result<Self, String> {
         ctx.heap.add_bin();
@@ -113,20 +101,20 @@ impl Textbook {
     fn insert_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         ctx.heap.insert_free(block, LIST, ctx.heap[block].address);
         if let Some(list) = &mut self.by_address {
-            list.insert(listed(&ctx.heap[block]));
+            list.insert(FreeBlock::of(&ctx.heap[block]));
         }
     }
 
     fn remove_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
         ctx.heap.remove_free(block);
         if let Some(list) = &mut self.by_address {
-            list.remove(listed(&ctx.heap[block]));
+            list.remove(FreeBlock::of(&ctx.heap[block]));
         }
     }
 
     fn search(&mut self, ctx: &mut AllocContext, size: u64) -> Option<BlockId> {
         if matches!(self.rules.fit, FitStrategy::First | FitStrategy::Next) {
-            let list = self.by_address.get_or_insert_with(|| free_list(&ctx.heap));
+            let list = self.by_address.get_or_insert_with(|| FreeList::of_heap(&ctx.heap));
             let (found, blocks) = list.walk(self.pool.base + self.rover, size);
             let found = found.and_then(|listed| ctx.heap.bin(LIST).at_least(listed.size, listed.address));
             let found = found.map(|entry| entry.block);
