@@ -170,6 +170,39 @@ pub enum Event {
     Copy {
         size: u64,
     },
+    /// `size` bytes take `pages`, and for that `needed` must come from a queue of `free`.
+    CountPages {
+        size: u64,
+        pages: u64,
+        needed: u64,
+        free: u64,
+    },
+    /// It becomes entry `index` of the buffer's table.
+    TakePage {
+        block: Span,
+        page: u32,
+        index: usize,
+    },
+    /// The buffer now has `filled` bytes in its last page.
+    FillPage {
+        block: Span,
+        page: u32,
+        filled: u64,
+    },
+    SharePages {
+        pages: usize,
+    },
+    CopyPage {
+        from: u32,
+        to: u32,
+        size: u64,
+    },
+    /// A table lets go of it, and `holders` others still have it.
+    DropPage {
+        block: Span,
+        page: u32,
+        holders: u32,
+    },
     /// A Resize or a Fork copies the bytes of one buffer to its new block.
     CopyBuffer {
         from: Span,
@@ -396,6 +429,8 @@ pub enum AllocError {
     AlreadyLive,
     NotLive,
     TooLarge,
+    /// For the simulator.
+    TooManyPages,
     AlignmentNotPowerOfTwo(u64),
     AlignmentAbove {
         align: u64,
@@ -422,7 +457,7 @@ impl AllocError {
             Self::OutOfMemory { .. } => "out_of_memory",
             Self::AlreadyLive => "already_live",
             Self::NotLive => "not_live",
-            Self::TooLarge => "too_large",
+            Self::TooLarge | Self::TooManyPages => "too_large",
             Self::Overlaps { .. } => "overlap",
             Self::NoOffset => "no_offset",
             Self::Halted => "halted",

@@ -10,6 +10,7 @@ mod free_list;
 mod ge_caching;
 mod info;
 mod paddle_best_fit;
+mod paged;
 mod planned;
 mod policy;
 mod program;
@@ -25,6 +26,7 @@ pub use context::{AllocContext, GrowthAttempt, SegmentAddresses};
 pub use event::*;
 pub use follow::{Follow, ModelCheck};
 pub use info::{AllocatorInfo, Framework, FrameworkAdvice, PolicyFactory, SuspectOption, Tunables};
+pub use paged::{MAX_TABLE_ENTRIES, PageTable, PageTables};
 pub use planned::{GIVEN as GIVEN_ALLOCATOR, PLAN as PLAN_ALLOCATOR};
 pub use policy::{HeapMarkers, Marker, Merging, Obstacle, Policy, Properties, StreamsAndPools};
 pub use program::{BadAnswer, Exchange, INFO as PROGRAM_ALLOCATOR, ProgramHalt};
@@ -32,7 +34,7 @@ pub use spec::{Spec, key_of, split_options};
 pub use tlsf::TlsfClasses;
 
 /// The allocators that decide as they run. `all` stands for these.
-pub const ALLOCATORS: [&AllocatorInfo; 10] = [
+pub const ALLOCATORS: [&AllocatorInfo; 11] = [
     &ge_caching::INFO,
     &paddle_best_fit::INFO,
     &tf_arena::INFO,
@@ -43,6 +45,7 @@ pub const ALLOCATORS: [&AllocatorInfo; 10] = [
     &buddy::INFO,
     &tlsf::INFO,
     &cuda_async::INFO,
+    &paged::INFO,
 ];
 
 /// The others that a SPEC can name. Their offsets are all chosen before the first step.

@@ -3,7 +3,7 @@
 use super::Simulator;
 use crate::alloc::AllocError;
 use crate::base::FastMap;
-use crate::heap::{BlockId, BufferState};
+use crate::heap::{BlockId, Buffer, BufferState};
 use crate::workload::{BufferId, Request, Step, Workload};
 
 #[derive(Clone, Default)]
@@ -26,7 +26,14 @@ impl Simulator {
     pub(super) fn resize_buffer(&mut self, written: &Request, steps: &[Step]) -> Result<(), AllocError> {
         let request = Request { size: written.size, ..self.request_like(written.buffer, steps)? };
         self.copies.request = Some(request);
-        let old = self.ctx.heap.buffer(request.buffer).block;
+        let Buffer { block: old, born, .. } = self.ctx.heap.buffer(request.buffer);
+        if let Some(tables) = self.policy.page_tables_mut() {
+            let bytes = tables.resize(&mut self.ctx, request.buffer, request.size)?;
+            // It is the same buffer still, as its pages say.
+            self.ctx.heap.place(&request, born, None);
+            self.note_copy(&request, bytes);
+            return Ok(());
+        }
         let block = self.policy.alloc(&mut self.ctx, &request)?;
         self.ctx.heap.retire(request.buffer);
         self.ctx.heap.place(&request, self.ctx.now, block);
@@ -40,7 +47,14 @@ impl Simulator {
     pub(super) fn fork_buffer(&mut self, buffer: BufferId, from: BufferId, steps: &[Step]) -> Result<(), AllocError> {
         let request = Request { buffer, ..self.request_like(from, steps)? };
         self.copies.request = Some(request);
-        self.alloc(&request, self.ctx.now)?;
+        match self.policy.page_tables_mut() {
+            _ if self.ctx.heap.buffer(buffer).life == BufferState::Live => return Err(AllocError::AlreadyLive),
+            Some(tables) => {
+                tables.fork(&mut self.ctx, &request, from)?;
+                self.ctx.heap.place(&request, self.ctx.now, None);
+            }
+            None => self.alloc(&request, self.ctx.now)?,
+        }
         self.copy(self.ctx.heap.buffer(from).block, &request);
         Ok(())
     }

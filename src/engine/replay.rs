@@ -174,7 +174,8 @@ impl Simulator {
     }
 
     fn replay_free(&mut self, buffer: BufferId, waits: bool) {
-        let Some(block) = self.ctx.heap.buffer(buffer).block else { return self.ctx.heap.retire(buffer) };
+        // A buffer with no block of its own, such as a table of pages, ends only when its free completes.
+        let Some(block) = self.ctx.heap.buffer(buffer).block else { return };
         if !waits {
             self.ctx.report(|heap| Event::LetGo { block: heap.span(block) });
         } else if self.ctx.heap[block].state == State::Used {
@@ -185,7 +186,12 @@ impl Simulator {
 
     #[inline(always)]
     fn complete(&mut self, buffer: BufferId, is_forced: bool) {
-        let Some(block) = self.ctx.heap.buffer(buffer).block else { return self.ctx.heap.retire(buffer) };
+        let Some(block) = self.ctx.heap.buffer(buffer).block else {
+            if self.page_tables().is_some() {
+                _ = self.free(buffer);
+            }
+            return self.ctx.heap.retire(buffer);
+        };
         match &mut self.mode {
             TraceMode::Deciding { deferred, .. } if is_forced => {
                 deferred.extend(self.ctx.heap[block].allocation.map(|allocation| (block, allocation)));

@@ -6,8 +6,8 @@ use super::copies::Copies;
 use super::replay::{OlderBlocks, TraceMode};
 use super::{EngineError, Placer};
 use crate::alloc::{
-    AllocContext, AllocError, Event, Follow, HeapMarkers, Marker, Merging, ModelCheck, Policy, ProgramHalt, Properties,
-    Spec, StreamsAndPools,
+    AllocContext, AllocError, Event, Follow, HeapMarkers, Marker, Merging, ModelCheck, PageTables, Policy, ProgramHalt,
+    Properties, Spec, StreamsAndPools,
 };
 use crate::device::Budget;
 use crate::heap::{Backing, BlockId, BufferState, Heap, Span, State};
@@ -185,9 +185,17 @@ impl Simulator {
         self.ctx.heap.retire(buffer);
         match block {
             Some(block) => self.policy.free(&mut self.ctx, block),
-            None => self.ctx.report(|_| Event::NoBytes),
+            None => self.free_blockless(buffer),
         }
         Ok(())
+    }
+
+    #[cold]
+    fn free_blockless(&mut self, buffer: BufferId) {
+        match self.policy.page_tables_mut() {
+            Some(tables) => tables.remove(&mut self.ctx, buffer),
+            None => self.ctx.report(|_| Event::NoBytes),
+        }
     }
 
     #[inline]
@@ -212,6 +220,13 @@ impl Simulator {
     }
 
     fn launch_or_control(&mut self, step: &Step, steps: &[Step]) -> Result<(), StepFailure> {
+        let names_buffer = match step {
+            Step::Launch(launch) => !launch.inputs.is_empty() || !launch.outputs.is_empty(),
+            _ => matches!(step, Step::Write(..) | Step::Read(_)),
+        };
+        if names_buffer && self.policy.page_tables().is_some() {
+            return Err(StepFailure::Launch(Rejection::NotContiguous));
+        }
         let effect = match step {
             Step::Load(op) => self.launcher.load(&mut self.ctx, op).map_err(StepFailure::Allocator),
             Step::Launch(launch) => self.launcher.launch(&mut self.ctx, launch).map_err(StepFailure::Launch),
@@ -235,6 +250,7 @@ impl Simulator {
             Step::Reset => self.reset(),
             Step::RecordStream(buffer, stream) => match self.live_block(buffer)? {
                 Some(block) => self.with_streams(|policy, ctx| policy.record_stream(ctx, block, stream)),
+                None if self.policy.page_tables().is_some() => self.ctx.report(|_| Event::NoEffect),
                 None => self.ctx.report(|_| Event::NoBytes),
             },
             Step::Sync(stream) => {
@@ -284,7 +300,8 @@ impl Simulator {
             }
         }
         heap.retire_blockless();
-        self.ctx.report(|_| Event::Reset { buffers: live.len() });
+        let buffers = self.policy.page_tables().map_or(live.len(), |tables| tables.tables().len());
+        self.ctx.report(|_| Event::Reset { buffers });
         self.policy.reset(&mut self.ctx, &live);
     }
 }
@@ -406,10 +423,21 @@ impl Simulator {
         workload.steps.get(self.position.checked_sub(1)?)
     }
 
-    /// The block that the last step's request got.
+    pub fn page_tables(&self) -> Option<&PageTables> {
+        self.policy.page_tables()
+    }
+
+    /// The pages that the last step's request has, on an allocator that pages.
+    pub fn placed_pages(&self, workload: &Workload) -> Option<&[u32]> {
+        let request = self.last_step(workload)?.request().filter(|_| self.failure.is_none())?;
+        Some(&self.page_tables()?.table(request.buffer)?.pages)
+    }
+
+    /// The block that the last step's request got, or its first page.
     pub fn placed(&self, workload: &Workload) -> Option<BlockId> {
         let request = self.last_step(workload)?.request().filter(|_| self.failure.is_none())?;
-        self.heap().buffer(request.buffer).block
+        let first_page = || Some(self.page_tables()?.block(*self.placed_pages(workload)?.first()?));
+        self.heap().buffer(request.buffer).block.or_else(first_page)
     }
 
     pub fn placement(&self, workload: &Workload) -> Placement {
@@ -423,7 +451,7 @@ impl Simulator {
         Placement {
             segment: (!is_planned).then_some(span.segment),
             offset: Some(span.offset),
-            block_size: Some(span.size),
+            block_size: Some(span.size * self.placed_pages(workload).map_or(1, |pages| pages.len() as u64)),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::{AllocationInfo, Block, BlockId, BlockOrigin, Buffer, BufferState, Heap, State};
-use crate::workload::{Birth, BufferId, Request};
+use crate::workload::{Birth, BufferId, Request, Stream};
 
 #[derive(Clone, Default)]
 pub(super) struct Buffers {
@@ -33,6 +33,15 @@ impl Buffers {
             self.make_room_for(id);
         }
         self.placed[id.index()] = home;
+    }
+
+    /// Nothing takes a buffer off the list when it is freed, so its repeats are dropped now and then.
+    fn note_blockless(&mut self, id: BufferId) {
+        if self.blockless.len() > 2 * self.placed.len() {
+            self.blockless.sort_unstable();
+            self.blockless.dedup();
+        }
+        self.blockless.push(id);
     }
 
     #[cold]
@@ -83,7 +92,7 @@ impl Heap {
         let Some(id) = block else {
             self.buffers
                 .set_unplaced(buffer, Buffer { life: BufferState::Live, born, block, address: None, requested });
-            return self.buffers.blockless.push(buffer);
+            return self.buffers.note_blockless(buffer);
         };
         self.buffers.set_placed(buffer, block);
         self.set_state(id, State::Used);
@@ -92,6 +101,16 @@ impl Heap {
         block.stream = stream;
         block.origin = BlockOrigin::Ordinary;
         self.buffers.requested += requested;
+    }
+
+    /// Makes a block that is in no bin a page of a buffer, which has no block of its own. `requested` is what it fills there.
+    pub fn label_page(&mut self, id: BlockId, allocation: AllocationInfo, stream: Stream) {
+        self.vacate(id, State::Used);
+        let block = &mut self.blocks[id.index()];
+        block.allocation = Some(allocation);
+        block.stream = stream;
+        block.origin = BlockOrigin::Page;
+        self.buffers.requested += allocation.requested;
     }
 
     /// Notes that a request got no memory. Its name now stands for a null pointer.
@@ -123,9 +142,12 @@ impl Heap {
 
     #[inline(always)]
     pub(super) fn evict(&mut self, block: BlockId) {
-        let Block { address, allocation, .. } = &mut self.blocks[block.index()];
+        let Block { address, allocation, origin, .. } = &mut self.blocks[block.index()];
         let Some(AllocationInfo { buffer, born, requested, .. }) = allocation.take() else { return };
         self.buffers.requested -= requested;
+        if *origin == BlockOrigin::Page {
+            return;
+        }
         let home = &mut self.buffers.placed[buffer.index()];
         let unplaced = &mut self.buffers.unplaced[buffer.index()];
         // While the block was pending, the name may have gone to a new buffer.

@@ -44,7 +44,7 @@ impl State {
     }
 }
 
-/// How a block that holds no buffer came to be.
+/// How a block came to be, unless it is simply free or one buffer's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlockOrigin {
     Ordinary,
@@ -52,10 +52,12 @@ pub enum BlockOrigin {
     AbandonedTail,
     /// The scratch of a stream's ops, which no allocator hands out.
     Scratch,
+    /// One of a buffer's pages, which others may share.
+    Page,
 }
 
 impl BlockOrigin {
-    pub const ALL: [Self; 4] = [Self::Ordinary, Self::Padding, Self::AbandonedTail, Self::Scratch];
+    pub const ALL: [Self; 5] = [Self::Ordinary, Self::Padding, Self::AbandonedTail, Self::Scratch, Self::Page];
 }
 
 /// The buffer in a block. It has no padding, so that a `Block` fits its cache line.

@@ -1,6 +1,6 @@
 //! The heap's invariants, checked from scratch.
 
-use super::{BlockId, BufferState, Heap, SegmentId, Span, State};
+use super::{BlockId, BlockOrigin, BufferState, Heap, SegmentId, Span, State};
 
 macro_rules! require {
     ($holds:expr, $($message:tt)+) => {
@@ -46,7 +46,8 @@ impl Heap {
                     "{span:?} cannot hold its buffer"
                 );
                 let buffer = self.buffer(allocation.buffer);
-                let is_named = buffer.life == BufferState::Live && buffer.block == Some(id);
+                let is_named =
+                    buffer.life == BufferState::Live && (buffer.block == Some(id) || block.origin == BlockOrigin::Page);
                 require!(is_named == (block.state == State::Used), "{span:?} and its buffer disagree");
                 requested += allocation.requested;
             }

@@ -46,6 +46,7 @@ pub enum Rejection {
         size: Option<u64>,
     },
     NotLive,
+    NotContiguous,
     TooLong {
         size: u64,
         room: u64,
@@ -71,6 +72,7 @@ impl Rejection {
             Self::Misaligned { .. } => "misaligned",
             Self::OutOfSegment { .. } => "out_of_segment",
             Self::NotLive => "not_live",
+            Self::NotContiguous => "not_contiguous",
             Self::TooLong { .. } => "too_long",
             Self::TooMuchMemory => "sim_limit",
         }

@@ -32,7 +32,7 @@ fn content_name(allocation: Option<AllocationInfo>, origin: BlockOrigin, state: 
         (None, BlockOrigin::AbandonedTail) => "abandoned".into(),
         // Padding and abandoned tails are stranded too, and the word is kept for the sum of all three.
         (None, BlockOrigin::Ordinary) if state == State::Stranded => "freed".into(),
-        (None, BlockOrigin::Ordinary) => state.name().into(),
+        (None, BlockOrigin::Ordinary | BlockOrigin::Page) => state.name().into(),
     }
 }
 

@@ -235,7 +235,12 @@ impl HeapView {
             Event::TakeBack { gap, .. } => self.set(gap, State::Free),
             Event::Unmap { block } => self.set(block, State::Unmapped),
             Event::Strand { block } => self.set(block, State::Stranded),
-            Event::Pad { block, .. } | Event::Abandon { block } | Event::Hold { block, .. } => {
+            Event::TakePage { block, .. }
+            | Event::FillPage { block, .. }
+            | Event::DropPage { block, .. }
+            | Event::Pad { block, .. }
+            | Event::Abandon { block }
+            | Event::Hold { block, .. } => {
                 if let Some(block_view) = like_at_end(block) {
                     self.put(block, BlockView { bin: None, id: None, ..block_view });
                 }
@@ -268,6 +273,9 @@ impl HeapView {
             | Event::ScanClasses { .. }
             | Event::ScanLevels { .. }
             | Event::Walk { .. }
+            | Event::CountPages { .. }
+            | Event::SharePages { .. }
+            | Event::CopyPage { .. }
             | Event::SearchInOrder { .. }
             | Event::Reuse { .. }
             | Event::QueueFree { .. }

@@ -45,6 +45,9 @@ pub enum StageKind {
     Place,
     Pad,
     Abandon,
+    /// Of the pages that a table needs.
+    Count,
+    Share,
     Copy,
     Free,
     /// At a neighbour of the block that was freed. At a segment's end there is none.
@@ -137,6 +140,8 @@ impl StageKind {
             Self::Place => "place",
             Self::Pad => "pad",
             Self::Abandon => "abandon",
+            Self::Count => "count",
+            Self::Share => "share",
             Self::Copy => "copy",
             Self::Free => "free",
             Self::Look { side: MergeSide::Left, .. } => "look left",
@@ -173,7 +178,11 @@ impl StageKind {
             Event::Whole { .. } | Event::Bump { .. } | Event::Append { .. } | Event::Stray { .. } => Self::Place,
             Event::Pad { .. } => Self::Pad,
             Event::Abandon { .. } => Self::Abandon,
-            Event::Copy { .. } | Event::CopyBuffer { .. } => Self::Copy,
+            Event::Copy { .. } | Event::CopyBuffer { .. } | Event::CopyPage { .. } => Self::Copy,
+            Event::CountPages { .. } => Self::Count,
+            Event::SharePages { .. } => Self::Share,
+            Event::TakePage { .. } | Event::FillPage { .. } => Self::Place,
+            Event::DropPage { .. } => Self::Free,
             Event::Free { .. }
             | Event::QueueFree { .. }
             | Event::TakeBack { .. }
@@ -228,6 +237,8 @@ impl StepStages {
         step_stages.binned.retain(|binned| !binned.is_among(&known));
         if step_stages.events.len() <= MAX_EVENTS {
             step_stages.find_stages(after.properties().merging);
+            // Putting a page in the queue is part of letting it go.
+            step_stages.stages.retain(|stage| stage.kind != StageKind::File || after.page_tables().is_none());
         }
         step_stages
     }

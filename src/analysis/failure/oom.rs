@@ -136,6 +136,12 @@ impl Oom {
         };
         let asked = match (recorded, request) {
             (Some(_), _) if sim.is_following() => sim.follower().least_request(size),
+            // What it has already stays where it is.
+            (_, Some(request))
+                if let Some(table) = sim.page_tables().and_then(|tables| tables.table(request.buffer)) =>
+            {
+                request.size - table.request.size
+            }
             (_, Some(request)) if !sim.properties().plans => request.size,
             _ => size,
         };

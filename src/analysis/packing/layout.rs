@@ -4,10 +4,10 @@
 
 use std::time::Duration;
 
-use crate::alloc::AllocError;
+use crate::alloc::{AllocError, Event, PageTables};
 use crate::base::{FastMap, FastSet, Progress};
 use crate::engine::{EngineError, Placer, Setup, Simulator, StepFailure};
-use crate::heap::{AllocationInfo, Backing, BlockId, Segment, State};
+use crate::heap::{AllocationInfo, Backing, BlockId, BlockOrigin, Segment, State};
 use crate::plan::{self, Lifetime, PlanGoal};
 use crate::workload::{Birth, Step, Workload, lower_bound};
 
@@ -86,6 +86,8 @@ impl Packing {
 pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Packing, EngineError> {
     let workload = &*setup.workload;
     let mut sim = setup.start(placer)?.silent();
+    // Only its events say which pages a step has changed.
+    sim.ctx.observed = sim.page_tables().is_some();
     let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
     survey.open.resize(workload.buffers.end(), None);
     for block in sim.heap().blocks() {
@@ -121,6 +123,8 @@ struct PackingBuilder {
     clashes: Vec<Rectangle>,
     /// By buffer.
     open: Vec<Option<OpenRectangle>>,
+    /// By offset, the placed buffer that each used page is. It lasts for as long as any table has the page.
+    open_pages: FastMap<u64, usize>,
     /// Freed, and still busy.
     pending: Vec<OpenRectangle>,
     /// The strip of each segment that is held, by [`key`].
@@ -159,6 +163,10 @@ impl PackingBuilder {
         let Some(allocation) = block.allocation else { return };
         let rectangle = Rectangle { from: now, to: self.never, low: 0, size: block.size };
         self.placed_buffers.push(PlacedBuffer { rectangle, allocation, address: block.address, strip });
+        if block.origin == BlockOrigin::Page {
+            self.open_pages.insert(sim.heap().span(id).offset, self.placed_buffers.len() - 1);
+            return;
+        }
         self.requested += allocation.requested;
         let open = OpenRectangle { placed: self.placed_buffers.len() - 1, block: id };
         if block.state == State::Pending {
@@ -168,7 +176,28 @@ impl PackingBuilder {
         }
     }
 
+    fn see_pages(&mut self, sim: &Simulator, tables: &PageTables) {
+        for event in &sim.ctx.events {
+            let ended = match *event {
+                Event::TakePage { page, .. } if tables.holders(page) > 0 => {
+                    self.see_block(sim, tables.block(page));
+                    continue;
+                }
+                Event::DropPage { block, holders: 0, .. } => Vec::from_iter(self.open_pages.remove(&block.offset)),
+                Event::Reset { .. } => self.open_pages.drain().map(|(_, placed)| placed).collect(),
+                _ => continue,
+            };
+            for placed in ended {
+                self.placed_buffers[placed].rectangle.to = sim.position as u32;
+            }
+        }
+    }
+
     fn see_step(&mut self, sim: &Simulator, step: &Step, workload: &Workload) {
+        if let Some(tables) = sim.page_tables() {
+            self.has_failures |= sim.failure.is_some() && step.request().is_some();
+            return self.see_pages(sim, tables);
+        }
         if let Some(buffer) = step.freed().or(step.request().map(|request| request.buffer)) {
             self.see_buffer(sim, buffer.index());
         } else if *step == Step::Reset {

@@ -27,6 +27,10 @@ pub struct StepJson<'a> {
     events: &'a [Event],
     #[serde(skip_serializing_if = "Option::is_none")]
     copied: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pages: Option<&'a [u32]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    free_pages: Option<u64>,
     #[serde(flatten)]
     failure: Option<FailureJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +112,8 @@ pub fn step<'a>(
         high_water: sim.high_water(),
         events: &sim.ctx.events,
         copied: sim.copied(workload),
+        pages: sim.placed_pages(workload),
+        free_pages: sim.page_tables().map(|tables| tables.free_pages()),
         failure,
         comment: comment(sim),
         stopped: sim.stop().map(|stop| stop_json(&stop, workload)),

@@ -140,6 +140,9 @@ pub fn rejection(rejection: Rejection, workload: &Workload) -> String {
         Rejection::OutOfSegment { operand, size: Some(size) } => {
             format!("{} from the start of {} would leave its segment. A GPU would fault.", Bytes(size), name(operand))
         }
+        Rejection::NotContiguous => {
+            "a paged buffer has no one address. Only a kernel that follows its table could use it.".into()
+        }
         Rejection::NotLive => "that buffer was freed.".into(),
         Rejection::TooLong { size, room } => format!("the values take {size} B, and the buffer has {room} B."),
         Rejection::TooMuchMemory => format!("the simulator holds at most {} of written bytes.", Bytes(MAX_WRITTEN)),

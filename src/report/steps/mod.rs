@@ -2,6 +2,7 @@
 
 pub mod json;
 pub mod launch;
+mod pages;
 pub mod program;
 pub mod stages;
 pub mod stop_json;

@@ -1,10 +1,11 @@
 //! What the allocator did in one step, with the numbers and the rule.
 
-use super::{launch, program};
+use super::{launch, pages, program};
 use crate::alloc::{
-    AllocError, Event, FitRule, PassOverRule, Ratio, ReleaseReason, Repair, ReuseRule, SegmentSizeRule, SplitRule,
+    AllocError, Event, FitRule, MAX_TABLE_ENTRIES, PassOverRule, Ratio, ReleaseReason, Repair, ReuseRule,
+    SegmentSizeRule, SplitRule,
 };
-use crate::base::{Bytes, Precise, count_of};
+use crate::base::{Bytes, Count, Precise, count_of};
 use crate::engine::{ExpectCheck, Simulator, StepFailure};
 use crate::heap::{BinId, Span};
 use crate::report::failure::diagnosis::pool_name;
@@ -108,6 +109,7 @@ pub fn events(events: &[Event], sim: &Simulator) -> Vec<Paragraph> {
     let is_same_move = |a: &Event, b: &Event| {
         matches!((a, b), (Event::Release { .. }, Event::Release { .. }) | (Event::Unmap { .. }, Event::Unmap { .. }))
             || a.is_halving() && b.is_halving()
+            || pages::are_alike(a, b)
     };
     let runs: Vec<&[Event]> = events.chunk_by(is_same_move).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MAX_EVENTS));
@@ -123,6 +125,7 @@ pub fn events(events: &[Event], sim: &Simulator) -> Vec<Paragraph> {
 
 fn run_of_events(run: &[Event], sim: &Simulator) -> Vec<Paragraph> {
     match run {
+        _ if let Some(text) = pages::sentence(run) => vec![Tone::Plain.says(text)],
         [event @ (Event::Refuse { .. } | Event::OverLimit { .. } | Event::Repair { .. } | Event::Stray { .. })] => {
             vec![Tone::Warning.says(sentence(event, sim))]
         }
@@ -157,6 +160,12 @@ fn rejection(refusal: AllocError) -> Option<String> {
         AllocError::AlreadyLive => "that name is still live. Free it first, or use another.".into(),
         AllocError::NotLive => "that name is not live: it was freed already, or never got memory.".into(),
         AllocError::TooLarge => "the size is so near 2^64 that rounding it would wrap.".into(),
+        AllocError::TooManyPages => {
+            format!(
+                "the simulator's tables hold at most {} pages in all. Use a larger `page:`.",
+                Count(MAX_TABLE_ENTRIES)
+            )
+        }
         AllocError::AlignmentNotPowerOfTwo(align) => {
             format!("an alignment must be a power of two, and {align} is not.")
         }
@@ -235,6 +244,12 @@ fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::Reclaim { rule: ReleaseReason::OverThreshold { threshold } } => {
             format!("The pool holds more than its release threshold of {}, so idle segments go back.", Bytes(threshold))
         }
+        Event::CountPages { .. }
+        | Event::TakePage { .. }
+        | Event::FillPage { .. }
+        | Event::SharePages { .. }
+        | Event::CopyPage { .. }
+        | Event::DropPage { .. } => unreachable!("these are told as runs"),
         Event::Walk { from, size, blocks, found } => walk(from, size, blocks, found),
         Event::Buddy { block, buddy, free } => format!(
             "The buddy of this {} block is at {}, and {}.",

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::{Highlight, Order, Revision, Way};
 use crate::alloc::{BadAnswer, Event, ProgramHalt};
 use crate::engine::Lane;
-use crate::heap::{AllocationInfo, BinId, Block, BlockId, Heap, SegmentId, SortedBlocks, Span, State};
-use crate::workload::Workload;
+use crate::heap::{AllocationInfo, BinId, Block, BlockId, BlockOrigin, Heap, SegmentId, SortedBlocks, Span, State};
+use crate::workload::{Birth, Workload};
 
 #[derive(Default)]
 pub struct Selection {
@@ -26,8 +26,15 @@ pub struct Pick {
 impl Pick {
     fn of(revision: &Revision, block: BlockId) -> Self {
         let block = &revision.sim().heap()[block];
-        let end =
-            block.allocation.and_then(|allocation| revision.workload().end_of(allocation.buffer, allocation.born));
+        let end = block.allocation.and_then(|AllocationInfo { buffer, born, .. }| {
+            let workload = revision.workload();
+            let mut end = workload.end_of(buffer, born)?;
+            // A table of pages outlasts its resizes.
+            while block.origin == BlockOrigin::Page && workload.steps[end].source() == Some(buffer) {
+                end = workload.end_of(buffer, Birth::at(end))?;
+            }
+            Some(end)
+        });
         Self { address: block.address, allocation: block.allocation, end }
     }
 
@@ -35,7 +42,13 @@ impl Pick {
     pub fn block(&self, sorted_blocks: SortedBlocks) -> Option<BlockId> {
         let Some(allocation) = self.allocation else { return sorted_blocks.block_at(self.address) };
         let buffer = sorted_blocks.heap.buffer(allocation.buffer);
-        if buffer.born == allocation.born { buffer.block } else { None }
+        let page = || {
+            let is_own = |&block: &BlockId| {
+                sorted_blocks.heap[block].allocation.is_some_and(|own| own.buffer == allocation.buffer)
+            };
+            sorted_blocks.block_at(self.address).filter(is_own)
+        };
+        if buffer.born == allocation.born { buffer.block.or_else(page) } else { None }
     }
 }
 
