@@ -95,7 +95,8 @@ fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
 }
 
 fn show_scorecard(all: &[Compared], format: Format) -> Result<()> {
-    let scores = scorecard(&all.iter().map(|compared| &compared.found).collect::<Vec<_>>());
+    let found: Vec<_> = all.iter().map(|compared| (&compared.setup, &compared.found)).collect();
+    let scores = with_progress(|progress| scorecard(&found, progress))?;
     let names: Vec<String> = all.iter().map(|compared| compared.name.clone()).collect();
     let workloads = all.iter().map(|Compared { name, setup, found }| json::WorkloadJson {
         file: name,

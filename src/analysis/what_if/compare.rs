@@ -56,10 +56,14 @@ impl Comparison {
 
     /// The lower bound as a share of what it held, and 0 if it failed.
     pub fn utilisation(&self, row: &ComparisonRow) -> f64 {
-        match row.replay.footprint() {
-            _ if !row.replay.passes() => 0.0,
-            0 => 1.0,
-            footprint => (self.lower_bound as f64 / footprint as f64).min(1.0),
+        self.share_of(row.replay.passes().then(|| row.replay.footprint()))
+    }
+
+    pub(super) fn share_of(&self, bytes: Option<u64>) -> f64 {
+        match bytes {
+            None => 0.0,
+            Some(0) => 1.0,
+            Some(bytes) => (self.lower_bound as f64 / bytes as f64).min(1.0),
         }
     }
 }

@@ -102,6 +102,7 @@ struct ScoreJson<'a> {
     rank: usize,
     score: f64,
     failures: usize,
+    needs: &'a [Option<u64>],
     utilisations: &'a [f64],
     blocks_searched: Option<u64>,
 }
@@ -119,6 +120,7 @@ pub fn scorecard<'a>(scores: &'a [ScorecardRow], workloads: Vec<WorkloadJson<'a>
         rank: score.rank,
         score: score.score,
         failures: score.rows.iter().filter(|row| !row.replay.passes()).count(),
+        needs: &score.needs,
         utilisations: &score.utilisations,
         blocks_searched: score.blocks_searched(),
     });

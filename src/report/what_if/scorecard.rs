@@ -7,7 +7,7 @@ use crate::report::{Paragraph, Tone, spaced};
 /// `names` are those of the workloads.
 pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     let lead = Tone::Heading.says(
-        "Ranked by score: the mean, over the workloads, of the most that is live as a percentage of the most that is held. \
+        "Ranked by score: the mean, over the workloads, of the most that is live as a percentage of the smallest device on which it was seen to finish. \
          A failure counts as 0.",
     );
     let line = |rank: &str, score: &str, cells: String, searched: &str, allocator: &str| {
