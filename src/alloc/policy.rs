@@ -95,6 +95,8 @@ pub struct Properties {
     pub classes: Option<TlsfClasses>,
     /// A free is work on its buffer's stream.
     pub orders_frees: bool,
+    /// A fork takes no memory of its own.
+    pub shares_pages: bool,
     /// It grows by mapping pages, and not by whole segments.
     pub maps_pages: bool,
     /// The most that it lets itself reserve.

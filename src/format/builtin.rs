@@ -33,6 +33,8 @@ pub const WORKLOADS: &[BuiltIn] = scenarios!(
     "defeats-best-fit",
     "defeats-worst-fit"
 );
+/// To compare on, but no part of the score.
+pub const MORE_WORKLOADS: &[BuiltIn] = scenarios!("sampling");
 pub const ALL_WORKLOADS: &str = "workloads";
 
 /// Written by real PyTorch on a mock CUDA driver.
@@ -44,7 +46,7 @@ pub fn label_example(example: &mut Workload) {
 }
 
 fn all() -> impl Iterator<Item = &'static BuiltIn> {
-    COURSE.iter().flat_map(|(_, lessons)| *lessons).chain(WORKLOADS).chain([&EXAMPLE_SNAPSHOT])
+    COURSE.iter().flat_map(|(_, lessons)| *lessons).chain(WORKLOADS).chain(MORE_WORKLOADS).chain([&EXAMPLE_SNAPSHOT])
 }
 
 /// The name of the lesson that follows one in the course.

@@ -19,7 +19,9 @@ mod tflite;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use builtin::{ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, WORKLOADS, lesson_after, names as built_in_names};
+pub use builtin::{
+    ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, MORE_WORKLOADS, WORKLOADS, lesson_after, names as built_in_names,
+};
 pub use output::{Output, PAGE_START, write_atomically};
 pub use problem::{FileError, ReadError};
 pub use python::{NoSource, SourceFiles, python_file};

@@ -243,7 +243,7 @@ impl Policy for PageTables {
     }
 
     fn properties(&self, _budget: Budget) -> Properties {
-        Properties { merging: Merging::Nothing, ..Properties::default() }
+        Properties { merging: Merging::Nothing, shares_pages: true, ..Properties::default() }
     }
 
     fn markers(&self, _heap: &Heap) -> HeapMarkers {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::divergence::{self, OutcomeHashes};
 use super::overhead::PeakTracker;
 use super::replay::{check_model, replay_mismatch, replay_watched};
-use crate::alloc::{ModelCheck, Spec};
+use crate::alloc::{ModelCheck, Properties, Spec};
 use crate::analysis::{Divergence, Overhead, Replay, ReplayMismatch};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
@@ -27,9 +27,12 @@ pub struct Comparison {
 pub struct ComparisonRow {
     pub replay: Replay,
     pub is_plan: bool,
+    pub properties: Properties,
     pub overhead: Overhead,
     /// Unknown for a program.
     pub blocks_searched: Option<u64>,
+    /// By every Resize and Fork.
+    pub bytes_copied: u64,
     /// From the first allocator.
     pub divergence: Option<Divergence>,
 }
@@ -88,12 +91,27 @@ fn show(setup: &Setup, spec: &Spec, progress: &Progress) -> Result<(ComparisonRo
     let mut peak = PeakTracker::default();
     let mut hashes = OutcomeHashes::default();
     let mut searched = 0;
+    let mut bytes_copied = 0;
+    let mut properties = None;
     let replay = replay_watched(workload, spec, setup.budget, progress, |sim| {
         peak.see(sim);
+        properties.get_or_insert_with(|| sim.properties());
         hashes.see(sim, workload);
         searched = sim.ctx.blocks_searched;
+        bytes_copied = sim.total_copied();
     })?;
     let overhead = peak.overhead(replay.footprint());
     let blocks_searched = Some(searched).filter(|_| spec.command().is_none());
-    Ok((ComparisonRow { replay, is_plan: spec.is_plan(), overhead, blocks_searched, divergence: None }, hashes))
+    Ok((
+        ComparisonRow {
+            replay,
+            is_plan: spec.is_plan(),
+            overhead,
+            blocks_searched,
+            bytes_copied,
+            properties: properties.unwrap_or_default(),
+            divergence: None,
+        },
+        hashes,
+    ))
 }

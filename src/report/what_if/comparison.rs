@@ -83,6 +83,11 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
             "The plan knows every lifetime in advance, as no running allocator can. `vramscope plan` says whether it is optimal.",
         ));
     }
+    if workload.evidence.is_trace() && found.results.iter().any(|result| result.properties.orders_frees) {
+        notes.push(Tone::Warning.says(
+        "A trace has no syncs and no events. So here cuda-async never gives memory back, nor passes it between streams, as it would in the job.",
+    ));
+    }
     notes.push(Tone::Dim.says("Searched: how many free blocks were looked at, if each bin were a plain list."));
     if workload.ends_at_oom() {
         notes.push(Tone::Dim.says(ONLY_SO_FAR));
@@ -90,7 +95,27 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     notes.extend(found.replay_mismatch.map(|why| Tone::Warning.says(replay_mismatch(why))));
     notes.extend(doubt(workload));
     notes.extend(caveats(workload, found.model));
-    spaced([vec![heading], table, overheads(found), divergences(found, workload), notes])
+    spaced([vec![heading], table, copies(found), overheads(found), divergences(found, workload), notes])
+}
+
+/// What Resize and Fork cost each allocator, and how one can be under the bound.
+fn copies(found: &Comparison) -> Vec<Paragraph> {
+    let finishers: Vec<&ComparisonRow> = found.ranked().into_iter().filter(|row| row.replay.passes()).collect();
+    let mut paragraphs = Vec::new();
+    for row in finishers.iter().filter(|row| row.properties.shares_pages && row.replay.footprint() < found.lower_bound)
+    {
+        let name = &row.replay.allocator;
+        paragraphs.push(
+            Tone::Good
+                .says(format!("{name} is under the bound, which counts each fork as a copy: its forks share pages.")),
+        );
+    }
+    if finishers.iter().any(|row| row.bytes_copied > 0) {
+        let each: Vec<String> =
+            finishers.iter().map(|row| format!("{} on {}", Bytes(row.bytes_copied), row.replay.allocator)).collect();
+        paragraphs.push(Tone::Plain.says(format!("Resize and Fork copy {}.", each.join("; "))));
+    }
+    paragraphs
 }
 
 fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width: usize) -> String {
@@ -103,7 +128,8 @@ fn row(row: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workload)
     let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
     let calls = Count(replay.device_allocations).to_string();
     let (tone, excess) = if replay.passes() {
-        (Tone::Plain, format!("+{}", percent(peak.saturating_sub(lower_bound), lower_bound)))
+        let sign = if peak < lower_bound { '-' } else { '+' };
+        (Tone::Plain, format!("{sign}{}", percent(peak.abs_diff(lower_bound), lower_bound)))
     } else {
         (Tone::Bad, "-".into())
     };

@@ -72,6 +72,7 @@ pub struct ComparisonRowJson<'a> {
     utilisation: f64,
     overhead: Overhead,
     blocks_searched: Option<u64>,
+    bytes_copied: u64,
     parts_at_step: Option<usize>,
     stopped: Option<StopJson>,
 }
@@ -84,6 +85,7 @@ pub fn comparison<'a>(found: &'a Comparison, workload: &Workload) -> ReplaysJson
         utilisation: found.utilisation(row),
         overhead: row.overhead,
         blocks_searched: row.blocks_searched,
+        bytes_copied: row.bytes_copied,
         parts_at_step: row.divergence.as_ref().map(|divergence| divergence.step),
         stopped: row.replay.stop.as_ref().map(|stop| stop_json(stop, workload)),
     });

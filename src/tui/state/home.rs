@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::{AppCommand, Files, MenuCommand, Score, Scores, Way};
 use crate::base::Progress;
 use crate::engine::reader;
-use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, WORKLOADS};
+use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, MORE_WORKLOADS, WORKLOADS};
 use crate::workload::Workload;
 
 pub struct MenuItem {
@@ -116,7 +116,7 @@ fn lessons() -> Vec<MenuItem> {
 }
 
 fn workloads() -> impl Iterator<Item = MenuItem> {
-    WORKLOADS.iter().map(|(name, bytes)| {
+    WORKLOADS.iter().chain(MORE_WORKLOADS).map(|(name, bytes)| {
         let Workload { title, summary, .. } = read(bytes);
         MenuItem {
             chapter: "Workloads to compare on",
