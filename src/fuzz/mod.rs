@@ -281,7 +281,11 @@ fn contents(heap: &Heap, workload: &Workload) -> impl PartialEq + std::fmt::Debu
 pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
     let progress = Progress::default();
     let reader = reader(Limits::default(), &progress);
-    let mut workload = Workload { allocators: vec![allocator.into()], ..Workload::sandbox() };
+    let mut workload = Workload {
+        allocators: vec![allocator.into()],
+        capacity: Some(crate::workload::DEFAULT_CAPACITY),
+        ..Workload::sandbox()
+    };
     for line in lines.lines() {
         scenario::append_line(&mut workload, line, &reader).unwrap();
     }

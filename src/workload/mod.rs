@@ -86,8 +86,9 @@ impl Workload {
     pub fn sandbox() -> Self {
         Self {
             title: "Sandbox".into(),
-            allocators: vec![DEFAULT_ALLOCATOR.into()],
-            capacity: Some(DEFAULT_CAPACITY),
+            // That of the first lessons, on a device that a few requests fill.
+            allocators: vec!["paddle-best-fit,grow:8MiB".into()],
+            capacity: Some(32 * crate::base::MIB),
             ..Self::default()
         }
     }

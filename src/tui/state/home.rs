@@ -93,7 +93,7 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
             "Real PyTorch on a mock driver: why it failed, and the cure.",
             AppCommand::Open(EXAMPLE_SNAPSHOT.0.into()),
         ),
-        item("Sandbox", "An empty heap. Type your own steps.", AppCommand::Sandbox),
+        item("Sandbox", "An empty device of 32 MiB. Type your own steps.", AppCommand::Sandbox),
     ];
     for path in recovered {
         items.push(item("Recovered steps", &path.to_string_lossy(), AppCommand::Open(path.clone())));

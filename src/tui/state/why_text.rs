@@ -145,8 +145,8 @@ fn opening(workload: &Workload) -> Vec<Paragraph> {
         (false, false) => vec![Tone::Plain.says("Press → to take the first step, or . to take it stage by stage.")],
         (false, true) => vec![
             Tone::Good.says("Type steps and commands after a colon. Tab completes them."),
-            Tone::Plain.row("  :allocator paddle-best-fit     :capacity 16MiB     :save mine.ron"),
-            Tone::Plain.row("  :alloc a 4MiB     :free a     :repeat 4 alloc b{i} 2MiB"),
+            Tone::Plain.row("  :alloc a 4MiB     :free a     :repeat 8 alloc b{i} 5MiB"),
+            Tone::Plain.row("  :allocator torch     :capacity 1GiB     :save mine.ron"),
         ],
     }
 }
