@@ -45,6 +45,7 @@ pub struct Inspector {
     targets: Vec<ClickTarget<AppCommand>>,
     /// Keys that came while work was under way.
     typed_ahead: VecDeque<Event>,
+    spelling: input::Spelling,
     /// The files that the words of the programs name, as they were when last looked at.
     program_files: HashMap<PathBuf, FileStamp>,
 }
@@ -77,6 +78,7 @@ impl Inspector {
             screen: Rect::new(0, 0, 120, 40),
             targets: Vec::new(),
             typed_ahead: VecDeque::new(),
+            spelling: input::Spelling::default(),
             program_files,
         }
     }
@@ -193,6 +195,9 @@ impl Inspector {
             return;
         }
         self.app.dismiss_message();
+        if let Some(start) = event.as_key_event().and_then(|key| self.spelling.see(key, &commands, &self.app)) {
+            return self.app.type_instead(&start.letters, start.before);
+        }
         for command in commands {
             self.app.apply(command);
         }

@@ -4,6 +4,7 @@ mod completion;
 mod help;
 pub mod keys;
 mod line;
+mod spelling;
 
 pub use completion::choices;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
@@ -13,6 +14,7 @@ use keys::KeyContext;
 pub use line::touches_files;
 pub use line::usage;
 use ratatui::layout::Position;
+pub use spelling::Spelling;
 
 use super::draw::ClickTarget;
 use super::state::*;

@@ -47,7 +47,7 @@ pub use prompt::Prompt;
 pub use quiz::QuizReply;
 pub use revision::Revision;
 pub use selection::{address_of, ordered_segments, stepped_block};
-pub use session::Session;
+pub use session::{Bookmark, Session};
 pub use tree::{Folds, TreeRow};
 pub use view::{Colouring, Order, Panel, View, ViewLimits};
 pub use work::{MayReplace, RerunPurpose, SaveConflict, Work, WorkHandle, WorkOutcome};

@@ -8,7 +8,7 @@ use crate::engine::Lane;
 use crate::heap::{AllocationInfo, BinId, Block, BlockId, BlockOrigin, Heap, SegmentId, SortedBlocks, Span, State};
 use crate::workload::{Birth, Workload};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     picked: Option<Pick>,
     highlight: Option<Highlight>,

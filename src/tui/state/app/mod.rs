@@ -143,6 +143,14 @@ impl App {
         }
     }
 
+    /// The letters since a bookmark were the start of a step, and not keys.
+    pub fn type_instead(&mut self, letters: &str, before: Bookmark) {
+        if let Screen::Session(session) = &mut self.screen {
+            session.return_to(before);
+            self.raise(Overlay::Prompt(Prompt::new(&format!(":{letters}"))));
+        }
+    }
+
     /// The user has moved on from the last message.
     pub fn dismiss_message(&mut self) {
         self.message = None;

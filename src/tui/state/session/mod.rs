@@ -1,5 +1,6 @@
 //! One open file: its runs, what is picked in them, and how they are being looked at.
 
+mod bookmark;
 mod changes;
 mod finding;
 mod lesson;
@@ -13,6 +14,8 @@ mod what_if;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
+
+pub use bookmark::Bookmark;
 
 use super::facts::WorkloadFacts;
 use super::playback::Playback;
