@@ -7,13 +7,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use ratatui::layout::Size;
 
+use super::diverted::DivertedOutput;
 use super::input::{FILE_HELP, SetupFlags};
-use super::output::remark;
+use super::output::{Format, remark, show};
 use super::run::take_card;
 use crate::base::{count_of, parse_seconds};
 use crate::engine::{DeviceChoice, Setup};
 use crate::record::DetachedJob;
-use crate::report::Tone;
+use crate::report::quiz::AnswerSheetJson;
+use crate::report::{Tone, spaced};
 use crate::tui::{self, ColourMode, Exit, Inspector, Panel, Preferences, TerminalOptions, Theme, animation};
 use crate::workload::Workload;
 
@@ -49,6 +51,9 @@ pub struct Inspect {
     /// Leave the mouse to the terminal, for selecting text
     #[arg(long)]
     no_mouse: bool,
+    /// How the answers to a quiz are printed on exit. JSON can be sent to a file, while the screen stays on the terminal
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -116,7 +121,7 @@ impl InspectFlags {
     }
 }
 
-pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<()> {
+pub fn inspect(Inspect { shared, device, watch, no_mouse, format }: &Inspect) -> Result<()> {
     shared.check()?;
     if let Some(file) = &shared.file
         && let Some(command) = super::help::mistyped_command(file)
@@ -127,14 +132,20 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse }: &Inspect) -> Result<
         // Better an error now than a warning on the screen.
         take_card(*device, &Setup::as_written(Workload::sandbox()))?;
     }
+    let diverted = if *format == Format::Json { DivertedOutput::to_terminal()? } else { None };
     if !io::stdout().is_terminal() {
         return Ok(io::stdout().write_all(shared.opened(ColourMode::Mono)?.picture(120, 40).text().as_bytes())?);
     }
     let colour_mode = chosen_shade(shared.theme);
-    let inspector = Inspector::new(shared.file.clone(), shared.preferences(colour_mode.unwrap_or_default()));
+    let mut inspector = Inspector::new(shared.file.clone(), shared.preferences(colour_mode.unwrap_or_default()));
     let options =
         TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: colour_mode.is_none() };
-    tui::run(inspector, options).map(drop).map_err(|error| anyhow!(error))
+    let ending = tui::run(&mut inspector, options);
+    drop(diverted);
+    ending.map_err(|error| anyhow!(error))?;
+    let sheets = inspector.answer_sheets();
+    let text = || spaced(sheets.iter().filter(|sheet| sheet.is_begun()).map(AnswerSheetJson::paragraphs));
+    Ok(show(*format, text, || serde_json::json!({ "quizzes": sheets }))?)
 }
 
 /// `None` leaves it to the terminal.
@@ -154,10 +165,10 @@ pub fn follow(job: DetachedJob) -> Result<Exit> {
     }
     let Defaults { shared } = clap::Parser::try_parse_from(["vramscope"])?;
     let colour_mode = chosen_shade(shared.theme);
-    let inspector = Inspector::following(job, shared.preferences(colour_mode.unwrap_or_default()));
+    let mut inspector = Inspector::following(job, shared.preferences(colour_mode.unwrap_or_default()));
     let options =
         TerminalOptions { device: DeviceChoice::Sim, watch: false, mouse: true, ask_shade: colour_mode.is_none() };
-    tui::run(inspector, options).map_err(|error| anyhow!(error))
+    tui::run(&mut inspector, options).map_err(|error| anyhow!(error))
 }
 
 pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {

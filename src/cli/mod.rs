@@ -2,6 +2,7 @@
 
 mod compare;
 mod diff;
+mod diverted;
 mod doctor;
 mod dry_run;
 mod explain;

@@ -13,6 +13,7 @@ mod commands;
 pub mod html;
 pub mod json;
 mod names;
+pub mod quiz;
 mod source;
 
 pub use causes::{fix, fix_and_saving, noun as cause_noun, shape_name};

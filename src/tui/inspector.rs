@@ -19,6 +19,7 @@ use crate::base::Progress;
 use crate::engine::{EngineError, Run, Setup, SetupChoices};
 use crate::format::{FileStamp, Limits};
 use crate::record::DetachedJob;
+use crate::report::quiz::AnswerSheetJson;
 
 /// What the command line asked for.
 #[derive(Clone, Default)]
@@ -128,6 +129,10 @@ impl Inspector {
     /// The run that is shown, if a file is open.
     pub fn run(&self) -> Option<&Run> {
         self.app.session().map(|session| session.run())
+    }
+
+    pub fn answer_sheets(&self) -> Vec<AnswerSheetJson> {
+        self.app.answer_sheets()
     }
 
     pub fn seek(&mut self, position: usize) {

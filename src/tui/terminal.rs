@@ -89,14 +89,14 @@ struct EventLoop<'a> {
     needs_frame: bool,
 }
 
-pub fn run(mut inspector: Inspector, options: TerminalOptions) -> Result<Exit, String> {
+pub fn run(inspector: &mut Inspector, options: TerminalOptions) -> Result<Exit, String> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
     let (sender, messages) = unbounded_channel();
     let card_sender = sender.clone();
     let mut card = CardLink::new(options.device, move |message| _ = card_sender.send(LoopMessage::Card(message)));
     let event_loop = EventLoop {
-        inspector: &mut inspector,
+        inspector,
         card: &mut card,
         options,
         sender,

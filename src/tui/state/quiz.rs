@@ -3,6 +3,7 @@
 use crate::base::{Bytes, KIB, Precise, parse_size};
 use crate::engine::{Lane, Simulator};
 use crate::heap::BlockId;
+use crate::report::quiz::AnswerMark;
 use crate::report::{Paragraph, Tone, place};
 use crate::workload::{Quantity, Question, Status, Workload};
 
@@ -25,7 +26,14 @@ pub enum QuizAnswer {
     GoesInto(BlockId),
     GoesToNewMemory,
     Number { of: Quantity, value: u64, text: String },
-    Choice { is_right: bool, right: String },
+    Choice { chosen: String, right: String },
+}
+
+/// The first answer to a question, which is the one that counts.
+pub struct FirstAnswer {
+    pub answer: String,
+    pub truth: String,
+    pub mark: AnswerMark,
 }
 
 pub struct Grade {
@@ -51,10 +59,20 @@ impl QuizAnswer {
             (Question::Choice { choices, answer }, QuizReply::Choice(number)) => {
                 let chosen = number.checked_sub(1).and_then(|index| choices.get(index));
                 let chosen = chosen.ok_or(format!("Choose from 1 to {}.", choices.len()))?;
-                Self::Choice { is_right: **chosen == **answer, right: answer.to_string() }
+                Self::Choice { chosen: chosen.clone(), right: answer.to_string() }
             }
             (Question::Number(_) | Question::Choice { .. }, _) => return Err("Type a number.".into()),
         })
+    }
+
+    pub fn words(&self, before: &Simulator) -> String {
+        match self {
+            Self::Fits => "it fits".into(),
+            Self::Fails => "it fails".into(),
+            Self::GoesInto(block) => format!("the block at {}", place(before.heap().span(*block))),
+            Self::GoesToNewMemory => "none of the blocks".into(),
+            Self::Number { text, .. } | Self::Choice { chosen: text, .. } => text.clone(),
+        }
     }
 
     /// `before` and `after` are on either side of the step.
@@ -62,7 +80,9 @@ impl QuizAnswer {
         let is_none = matches!(self, Self::GoesToNewMemory | Self::Number { value: 0, .. });
         let no_block = || Grade { is_right: is_none, truth: "it got no block".into() };
         match self {
-            Self::Choice { is_right, right } => Grade { is_right, truth: format!("the answer is \"{right}\"") },
+            Self::Choice { chosen, right } => {
+                Grade { is_right: chosen == right, truth: format!("the answer is \"{right}\"") }
+            }
             Self::Number { of, value, text } => match measure(of, after, workload) {
                 Some(count) if of == Quantity::FreeBlocks => {
                     Grade { is_right: value == count, truth: format!("it is {count}") }
@@ -116,6 +136,14 @@ fn is_same_size(value: u64, text: &str, size: u64) -> bool {
 }
 
 impl Grade {
+    pub fn as_first(&self, answer: String, is_unseen: bool) -> FirstAnswer {
+        let mark = match (self.is_right, is_unseen) {
+            (true, true) => AnswerMark::Right,
+            (true, false) => AnswerMark::SeenFirst,
+            (false, _) => AnswerMark::Wrong,
+        };
+        FirstAnswer { answer, truth: self.truth.clone(), mark }
+    }
     pub fn paragraph(&self) -> Paragraph {
         if self.is_right {
             Tone::Good.says(format!("✓ Right: {}.", self.truth))

@@ -12,6 +12,7 @@ use super::*;
 use crate::base::Progress;
 use crate::engine::SetupChoices;
 use crate::record::DetachedJob;
+use crate::report::quiz::AnswerSheetJson;
 use crate::report::{Paragraph, Tone};
 use crate::workload::SourceLine;
 
@@ -21,6 +22,8 @@ pub struct App {
     /// Kept while a file is open, so that its cursor stays where it was.
     home: Home,
     message: Option<Paragraph>,
+    /// One for each time that a file was opened and any of its questions answered.
+    answer_sheets: Vec<AnswerSheetJson>,
     card: CardReadings,
     /// The lines typed so far, each with its `:` or `/`.
     history: Vec<String>,
@@ -84,6 +87,12 @@ impl App {
         &self.card
     }
 
+    /// With a blank one for the file that is open, if none of its questions is answered.
+    pub fn answer_sheets(&self) -> Vec<AnswerSheetJson> {
+        let blank = self.session().filter(|session| session.answers_given() == 0).and_then(Session::answer_sheet);
+        self.answer_sheets.iter().cloned().chain(blank).collect()
+    }
+
     pub fn exit(&self) -> Option<&Exit> {
         self.exit.as_ref()
     }
@@ -117,6 +126,7 @@ impl App {
             overlay: Overlay::None,
             home,
             message: None,
+            answer_sheets: Vec::new(),
             card: CardReadings::default(),
             history: Vec::new(),
             first_choices,
@@ -260,7 +270,12 @@ impl App {
             AppCommand::Share(request) => self.wants_to_share = Some(request),
             AppCommand::Session(command) => match (&mut self.screen, &self.overlay) {
                 (Screen::Session(session), Overlay::None) => {
+                    let answers = session.answers_given();
                     let effect = session.apply(command)?;
+                    if session.answers_given() > answers {
+                        self.answer_sheets.pop_if(|_| answers > 0);
+                        self.answer_sheets.extend(session.answer_sheet());
+                    }
                     if let Some(lesson) = session.lesson_in_hand() {
                         self.home.note_score(lesson, session.score());
                     }

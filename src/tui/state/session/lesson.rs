@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::Session;
 use crate::format::lesson_after;
+use crate::report::quiz::{AnswerJson, AnswerMark, AnswerSheetJson};
 use crate::report::{Paragraph, Tone};
-use crate::tui::state::quiz::{Grade, QuizAnswer};
+use crate::tui::state::quiz::{FirstAnswer, Grade, QuizAnswer};
 use crate::tui::state::{QuizReply, Score, lesson_words};
 use crate::workload::{AskedQuestion, Question};
 
@@ -47,12 +48,40 @@ impl Session {
 
     pub fn score(&self) -> Score {
         let questions = &self.facts().questions;
-        let is_right = |(at, right): &(&usize, &bool)| **right && questions.binary_search(at).is_ok();
+        let is_right = |(at, first): &(&usize, &FirstAnswer)| {
+            first.mark == AnswerMark::Right && questions.binary_search(at).is_ok()
+        };
         Score {
             right: self.first_answers.iter().filter(is_right).count(),
             questions: questions.len(),
             finished: self.run().position() == self.run().steps(),
         }
+    }
+
+    /// `None` if it has no questions.
+    pub fn answer_sheet(&self) -> Option<AnswerSheetJson> {
+        let row = |&step: &usize| {
+            let first = self.first_answers.get(&step);
+            Some(AnswerJson {
+                step,
+                question: self.workload().original().question_at(step)?.text.into(),
+                answer: first.map(|first| first.answer.clone()),
+                truth: first.map(|first| first.truth.clone()),
+                mark: first.map_or(AnswerMark::Unanswered, |first| first.mark),
+            })
+        };
+        let Score { right, questions, .. } = self.score();
+        (questions > 0).then(|| AnswerSheetJson {
+            file: self.files.source.as_deref().unwrap_or(Path::new("-")).display().to_string(),
+            title: self.workload().title.clone(),
+            right,
+            questions,
+            answers: self.facts().questions.iter().filter_map(row).collect(),
+        })
+    }
+
+    pub(in crate::tui::state) fn answers_given(&self) -> usize {
+        self.first_answers.len()
     }
 
     /// The name of the built-in lesson that has been begun, while it is unchanged.
@@ -78,8 +107,9 @@ impl Session {
         let is_unseen = self.furthest == self.run().position();
         self.selection.drop_pick();
         self.seek(self.run().position() + 1);
+        let words = answer.words(&before.sim);
         let grade = answer.grade(&before, self.sim(), self.workload());
-        self.first_answers.entry(before.sim.position).or_insert(grade.is_right && is_unseen);
+        self.first_answers.entry(before.sim.position).or_insert(grade.as_first(words, is_unseen));
         self.grade = Some(grade);
         Ok(())
     }

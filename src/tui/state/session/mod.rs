@@ -19,7 +19,7 @@ pub use bookmark::Bookmark;
 
 use super::facts::WorkloadFacts;
 use super::playback::Playback;
-use super::quiz::Grade;
+use super::quiz::{FirstAnswer, Grade};
 use super::selection::{Pick, Selection};
 use super::undo::UndoStack;
 use super::*;
@@ -42,8 +42,8 @@ pub struct Session {
     playback: Playback,
     /// Whether the answer to the last step's question was right.
     grade: Option<Grade>,
-    /// By position, whether the first answer to each question was.
-    first_answers: BTreeMap<usize, bool>,
+    /// By position.
+    first_answers: BTreeMap<usize, FirstAnswer>,
     /// The furthest position that has been seen. A question before it has had its answer shown.
     furthest: usize,
     /// Whether the cursor keeps to the latest event of a running job.
