@@ -57,7 +57,7 @@ pub struct Inspect {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum PictureFormat {
+pub enum PictureFormat {
     #[default]
     Text,
     Svg,
@@ -89,7 +89,7 @@ pub struct Screenshot {
     device: Option<DeviceChoice>,
 }
 
-fn parse_screen(text: &str) -> Result<Size, &'static str> {
+pub fn parse_screen(text: &str) -> Result<Size, &'static str> {
     const USAGE: &str = "write it as 120x40, with each side from 1 to 1000";
     let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=1000).contains(side)).ok_or(USAGE);
     let (width, height) = text.split_once(['x', 'X']).ok_or(USAGE)?;
@@ -113,8 +113,10 @@ impl InspectFlags {
         if are_ranks { self.flags.ensure_none() } else { Ok(()) }
     }
 
-    /// With its file loaded, for a picture.
-    fn opened(&self, colour_mode: ColourMode) -> Result<Inspector> {
+    /// With its file loaded.
+    pub fn for_pictures(&self, format: PictureFormat) -> Result<Inspector> {
+        self.check()?;
+        let colour_mode = if format == PictureFormat::Text { ColourMode::Mono } else { self.theme.unwrap_or_default() };
         let mut preferences = self.preferences(colour_mode);
         preferences.theme.hides_homes = true;
         Inspector::opened(self.file.clone(), preferences).map_err(|error| anyhow!(error))
@@ -134,7 +136,9 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse, format }: &Inspect) ->
     }
     let diverted = if *format == Format::Json { DivertedOutput::to_terminal()? } else { None };
     if !io::stdout().is_terminal() {
-        return Ok(io::stdout().write_all(shared.opened(ColourMode::Mono)?.picture(120, 40).text().as_bytes())?);
+        return Ok(
+            io::stdout().write_all(shared.for_pictures(PictureFormat::Text)?.picture(120, 40).text().as_bytes())?
+        );
     }
     let colour_mode = chosen_shade(shared.theme);
     let mut inspector = Inspector::new(shared.file.clone(), shared.preferences(colour_mode.unwrap_or_default()));
@@ -172,15 +176,10 @@ pub fn follow(job: DetachedJob) -> Result<Exit> {
 }
 
 pub fn screenshot(Screenshot { shared, format, size, at, panel, keys, animate, .. }: &Screenshot) -> Result<()> {
-    shared.check()?;
     if animate.is_some() && *format == PictureFormat::Text {
         remark(&[Tone::Warning.says("vramscope: --animate does nothing without --format svg.")]);
     }
-    let mut inspector = shared.opened(if *format == PictureFormat::Text {
-        ColourMode::Mono
-    } else {
-        shared.theme.unwrap_or_default()
-    })?;
+    let mut inspector = shared.for_pictures(*format)?;
     if let (Some(at), Some(run)) = (*at, inspector.run()) {
         if at > run.steps() {
             bail!("--at {at} is past the end: there are {}", count_of(run.steps(), run.workload().step_noun()));

@@ -17,6 +17,7 @@ mod ranks;
 mod record;
 mod run;
 mod shrink;
+mod slides;
 mod starter;
 mod tune;
 
@@ -115,6 +116,9 @@ enum Command {
     /// Print one frame of the inspector, as text or SVG
     #[command(after_help = "Example:\n  vramscope screenshot merges --at 11 --format svg > merges.svg")]
     Screenshot(inspect::Screenshot),
+    /// Write every step of a scenario as a numbered picture
+    #[command(after_help = "Example:\n  vramscope slides merges -o merges --size 80x24 --stages")]
+    Slides(slides::Arguments),
     /// Run a PyTorch program as it is, and save or watch its memory
     #[command(after_help = "Example:\n  vramscope record -o oom.pickle -- torchrun --nproc-per-node 2 train.py")]
     Record(record::Arguments),
@@ -153,6 +157,7 @@ impl Arguments {
                 | Command::Shrink(shrink::Arguments { input, .. }),
             ) => Some(&input.file),
             Some(Command::Plan(arguments)) => Some(&arguments.file),
+            Some(Command::Slides(arguments)) => arguments.shared.file.as_deref(),
             Some(Command::Diff(arguments)) => Some(&arguments.before),
             Some(Command::Fit(arguments)) => arguments.runs.first().map(|run| &*run.file),
             Some(
@@ -202,6 +207,7 @@ fn dispatch(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command {
         None => inspect::inspect(&arguments.inspect)?,
         Some(Command::Screenshot(arguments)) => inspect::screenshot(&arguments)?,
+        Some(Command::Slides(arguments)) => slides::main(&arguments)?,
         Some(Command::Run(arguments)) => return run::main(&arguments),
         Some(Command::Explain(arguments)) => explain::main(&arguments)?,
         Some(Command::Diff(arguments)) => return diff::main(&arguments),

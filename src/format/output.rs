@@ -64,11 +64,11 @@ impl Output {
             Self::Snapshot => head[0] == 0x80 && snapshot::has_own_key(&head[..head.len().min(FIRST_KEYS)]),
             Self::Plan => minimalloc::has_offsets(&text),
             Self::Page => text.starts_with(PAGE_START),
-            // As text, a frame has its totals on the second line, and then a border.
+            // As text, a frame has its totals on the second line, and then a border. One panel starts with its border.
             Self::Screenshot => {
                 let as_svg =
                     r"^<svg .* font-family=.'DejaVu Sans Mono',Menlo,Consolas,monospace. xml:space=.preserve.>\n";
-                let as_text = r"^.*\n .*free .* blocks?, largest .*\n[╭+]";
+                let as_text = r"^.*\n .*free .* blocks?, largest .*\n[╭+]|^╭ [A-Z][a-z]+ .*╮\n│";
                 Regex::new(&format!("{as_svg}|{as_text}")).is_ok_and(|start| start.is_match(&text))
             }
             Self::Log => {

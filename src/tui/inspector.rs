@@ -139,6 +139,16 @@ impl Inspector {
         self.app.apply(AppCommand::time(TimeCommand::Seek(position)));
     }
 
+    /// How many stages the last step has, if it is worth taking apart.
+    pub fn stage_count(&self) -> usize {
+        self.app.session().map_or(0, |session| session.revision().stage_count())
+    }
+
+    /// With `None`, the whole step.
+    pub fn show_stage(&mut self, index: Option<usize>) {
+        self.app.apply(AppCommand::time(TimeCommand::ToStage(index.unwrap_or(usize::MAX))));
+    }
+
     /// Presses each key that a word names, or types a whole `:` or `/` line. Any work is done on this thread.
     pub fn perform(&mut self, input: &str) -> Result<(), String> {
         let mut keys: Vec<KeyEvent> = Vec::new();

@@ -306,7 +306,7 @@ impl Revision {
     }
 
     /// A step with one stage is not worth taking apart.
-    fn stage_count(&self) -> usize {
+    pub fn stage_count(&self) -> usize {
         self.step_stages(self.lane).map(|step_stages| step_stages.stages.len()).filter(|&count| count > 1).unwrap_or(0)
     }
 
