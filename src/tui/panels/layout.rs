@@ -3,7 +3,7 @@
 use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Direction, Layout, Rect, Spacing};
 
-use super::{edits, launch, lesson, timeline};
+use super::{edits, launch, lesson, streams, timeline};
 use crate::alloc::ProgramHalt;
 use crate::tui::draw::lay_out;
 use crate::tui::state::{Panel, Session};
@@ -159,6 +159,7 @@ fn edited(area: Rect, session: &Session, is_tall: bool) -> AreaSplit {
 /// ```text
 ///  ┌ Lesson ─────────────┐   if it has notes or questions
 ///  ├ Map ────────┬ Bins ─┤   with several allocators, Bins stands beside Chain
+///  ├ Streams ────┴───────┤   if the order between them matters
 ///  ├ Chain ──────┼ Steps ┤   on a short screen, only while it has something to show
 ///  ├ Why ────────┤       │
 ///  ├ Timeline ───┴───────┤
@@ -168,8 +169,19 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
     let lanes = session.run().lanes.len() as u16;
     let is_narrow = area.width < TWO_COLUMNS_FROM;
     let mut bands = Vec::from_iter(lesson_band(area, session));
-    let map = if lanes > 1 || is_narrow { One(Panel::Map) } else { beside(One(Panel::Map), One(Panel::Bins), side) };
+    // The picture of pages has the queue in it, which is all that Bins would show.
+    let is_paged = session.sim().page_tables().is_some();
+    let shows_streams = session.revision().shows_streams();
+    let map = if lanes > 1 || is_narrow || is_paged {
+        One(Panel::Map)
+    } else {
+        beside(One(Panel::Map), One(Panel::Bins), side)
+    };
     bands.push((Fill(1), map));
+
+    if shows_streams {
+        bands.push((holding(streams::rows(session).min(area.height / 4)), One(Panel::Streams)));
+    }
 
     let shows_launch = session.revision().shows_launch();
     let mut middle = One(middle_panel(session));
@@ -188,21 +200,24 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
         bands.push((holding(chain + 1 + why), beside(left, right, side)));
         bands.push((holding(timeline), One(Panel::Timeline)));
     } else {
-        let is_wanted = is_inspecting(session) || shows_launch || !session.facts().is_lesson && lanes == 1;
+        // These need the rows more than a table of arguments does.
+        let has_large_picture = shows_streams || is_paged || session.facts().has_graphs;
+        let is_wanted =
+            is_inspecting(session) || !has_large_picture && (shows_launch || !session.facts().is_lesson && lanes == 1);
         let has_middle = is_wanted && area.height >= 18;
         if has_middle {
             let height = if shows_launch { (launch::rows(session) as u16).clamp(1, area.height / 7) } else { 3 };
             let has_steps = !is_narrow && !shows_launch && !is_inspecting(session);
             bands.push((holding(height), if has_steps { beside(middle, One(Panel::Steps), side) } else { middle }));
         }
-        let is_crowded = session.facts().is_lesson && (has_middle || lanes > 1);
+        let is_crowded = session.facts().is_lesson && (has_middle || lanes > 1 || has_large_picture);
         let why = match session.facts().is_lesson {
             true if is_crowded => area.height / 10,
             false if lanes == 1 => area.height / 4,
             _ => area.height / 6,
         };
         bands.push((holding(why.max(1)), One(Panel::Why)));
-        if !is_crowded && (area.height >= 18 || !session.facts().is_lesson) {
+        if !is_crowded && !shows_streams && (area.height >= 18 || !session.facts().is_lesson) {
             bands.push((holding((area.height / 12).max(1)), One(Panel::Timeline)));
         }
     }

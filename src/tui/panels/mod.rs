@@ -23,6 +23,7 @@ mod popup;
 mod ranks;
 mod source;
 mod steps;
+mod streams;
 mod timeline;
 mod tree;
 mod waste;
@@ -182,6 +183,7 @@ fn fill(
         Panel::Matches => matches::draw(canvas, inside, session),
         Panel::Source => source::draw(canvas, inside, session),
         Panel::Edits => edits::draw(canvas, inside, session),
+        Panel::Streams => streams::draw(canvas, inside, session),
         Panel::Bins => bins::draw(canvas, inside, session),
         Panel::Steps => steps::draw(canvas, inside, session),
         Panel::Timeline => timeline::draw(canvas, inside, session),

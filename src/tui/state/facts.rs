@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::stream_steps::StreamSteps;
 use crate::analysis::{Causes, Forecast, Growth, Occasion, growth};
 use crate::format::SourceFiles;
 use crate::job::{Job, RoleHistory};
@@ -24,6 +25,8 @@ pub struct WorkloadFacts {
     pub divergences: Vec<usize>,
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
+    pub stream_steps: StreamSteps,
+    pub has_graphs: bool,
     /// The positions at which a question is asked.
     pub questions: Vec<usize>,
     /// Whether it has notes or questions.
@@ -50,6 +53,7 @@ impl WorkloadFacts {
             roles,
             questions,
             is_lesson,
+            stream_steps: StreamSteps::of(workload),
             ..Self::default()
         };
         // Nearly every step is on the stream of the one before, which saves a search of the set.
@@ -58,6 +62,7 @@ impl WorkloadFacts {
             if let Step::Load(op) = step {
                 facts.op_streams.insert(op.name.clone(), op.stream);
             }
+            facts.has_graphs |= matches!(step, Step::Capture(_));
             let stream = facts.stream_of(step);
             if stream.is_some() && stream != last {
                 facts.streams.extend(stream);

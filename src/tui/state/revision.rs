@@ -249,6 +249,13 @@ impl Revision {
         self.main_lines.get_or_init(|| holders().iter().map(|holder| holder.blame).collect())
     }
 
+    /// Whether the order between streams matters to this run.
+    pub fn shows_streams(&self) -> bool {
+        let steps = &self.facts.stream_steps;
+        steps.has_order
+            || !steps.streams.is_empty() && self.run.lanes.iter().any(|lane| lane.sim.properties().orders_frees)
+    }
+
     /// Whether the last step loaded or launched an op.
     pub fn shows_launch(&self) -> bool {
         self.sim().effect.as_ref().is_some_and(|effect| effect.has_tasks())

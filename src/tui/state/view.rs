@@ -23,12 +23,14 @@ pub enum Panel {
     Matches,
     Source,
     Edits,
+    Streams,
 }
 
 impl Panel {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Packing,
         Self::Map,
+        Self::Streams,
         Self::Tree,
         Self::Matches,
         Self::Source,

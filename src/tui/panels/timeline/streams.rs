@@ -23,7 +23,7 @@ enum TimelineMark {
 /// The streams that get a row of their own, if there is room.
 pub fn stream_lanes(session: &Session) -> Vec<Stream> {
     let facts = session.facts();
-    if facts.streams.len() <= 1 && facts.op_streams.is_empty() {
+    if facts.streams.len() <= 1 && facts.op_streams.is_empty() || session.revision().shows_streams() {
         return Vec::new();
     }
     facts.streams.iter().copied().take(MAX_LANES).collect()
@@ -67,7 +67,7 @@ fn activity(session: &Session, streams: &[Stream], column: &Column) -> Vec<Optio
     for step in positions.filter_map(|position| session.workload().steps.get(position.checked_sub(1)?)) {
         let Some(stream) = session.facts().stream_of(step) else { continue };
         let mark = match step {
-            Step::Launch(_) => TimelineMark::Launch,
+            Step::Launch(_) | Step::Replay(_) => TimelineMark::Launch,
             Step::Sync(_) => TimelineMark::Sync,
             _ => TimelineMark::Other,
         };

@@ -113,6 +113,7 @@ impl Session {
         let is_there = |panel: &Panel| match panel {
             Panel::Launch => self.revision().shows_launch(),
             Panel::Tree => self.facts().job.is_known || self.shows_job() || self.baseline.is_some(),
+            Panel::Streams => self.revision().shows_streams(),
             Panel::Lesson => self.facts().is_lesson,
             Panel::Packing => self.view.shows_packing,
             Panel::Matches => self.highlight().is_some_and(Highlight::is_search),

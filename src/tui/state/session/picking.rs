@@ -47,7 +47,7 @@ impl Session {
             Panel::Launch => self.view.launch_scroll = self.view.launch_scroll.saturating_add_signed(way.sign()),
             Panel::Matches => self.pick_next_match(way),
             Panel::Source => self.pick_next_line(way),
-            Panel::Steps | Panel::Timeline | Panel::Lesson | Panel::Log | Panel::Edits => {
+            Panel::Steps | Panel::Streams | Panel::Timeline | Panel::Lesson | Panel::Log | Panel::Edits => {
                 self.seek(self.run().position().saturating_add_signed(way.sign()))
             }
             Panel::Why => self.pick_next_paragraph(way),
