@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::alloc::{Event, SegmentSizeRule};
 use crate::heap::{AllocationInfo, Backing, BinId, BlockId, BlockOrigin, Heap, Span, State};
-use crate::workload::Stream;
+use crate::workload::{Pool, Stream};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeapView {
@@ -20,6 +20,7 @@ pub struct SegmentView {
     pub backing: Backing,
     pub bin: Option<BinId>,
     pub stream: Option<Stream>,
+    pub pool: Pool,
     /// End to end from offset 0. None is empty.
     pub blocks: Vec<BlockView>,
 }
@@ -182,6 +183,7 @@ impl HeapView {
                 backing: segment.backing,
                 bin: segment.bin,
                 stream: segment.stream,
+                pool: segment.pool,
                 blocks: heap
                     .chain(id)
                     .map(|block| BlockView::of(heap, block))
@@ -334,6 +336,7 @@ impl HeapView {
                 backing: Backing::Whole,
                 bin: None,
                 stream: None,
+                pool: Pool(0),
                 blocks: vec![block],
             },
         };

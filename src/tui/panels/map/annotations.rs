@@ -1,5 +1,6 @@
 //! What is pointed at under the bars: the cut of a split, the seams of a merge, an arena's marks, a launch's bytes.
 
+use super::graphs;
 use super::palette::Palette;
 use crate::alloc::{Event, Marker, Merging, ProgramHalt};
 use crate::engine::Simulator;
@@ -43,6 +44,9 @@ pub fn annotations(sim: &Simulator, palette: &Palette) -> Vec<Annotation> {
             "not committed",
             Paint::Dim,
         );
+    }
+    for mark in graphs::marks(sim, palette.workload).into_iter().take(MAX).rev() {
+        all.range(mark.span, '╌', &mark.labels[0], mark.paint);
     }
     if let Some(block) = palette.stepped {
         all.range(heap.span(block), '━', "", Paint::Step);

@@ -8,6 +8,7 @@ mod cells;
 mod contents;
 mod device;
 mod diagram;
+mod graphs;
 mod grid;
 mod labels;
 mod layout;
@@ -121,6 +122,9 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0 && count == 1) {
         let label = format!("{} {}", waste.name(), Bytes(bytes));
         legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
+    }
+    if diagrams.iter().any(Diagram::has_private_pool) {
+        legend.insert(0, legend_entry(canvas, "┃", graphs::GRAPH, "private pool"));
     }
     if scale.has_folds() {
         legend.push(fold_legend(canvas));

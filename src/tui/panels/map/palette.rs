@@ -78,7 +78,7 @@ impl BlockStyle {
 
 pub struct Palette<'a> {
     sim: &'a Simulator,
-    workload: &'a Workload,
+    pub workload: &'a Workload,
     job: &'a Job,
     colouring: Colouring,
     highlight: Option<&'a Highlight>,

@@ -6,6 +6,7 @@ use crate::engine::{Simulator, StepFailure};
 use crate::heap::{Span, State};
 use crate::stage::{SearchProgress, SegmentView, StageView};
 use crate::tui::panels::arguments::arguments;
+use crate::tui::panels::map::graphs::{self, GraphMark};
 use crate::workload::{Step, Workload};
 
 const THICKEST: u16 = 7;
@@ -21,6 +22,8 @@ pub struct SegmentFigure {
     pub has_pairs: bool,
     pub above: Option<AboveBar>,
     pub below: Vec<DiagramPointer>,
+    /// Buffers that have been freed, and whose bytes a graph still uses.
+    pub ghosts: Vec<GraphMark>,
     /// These go below too, but give way to the name of a block that keeps them.
     pub candidates: Vec<DiagramPointer>,
 }
@@ -76,6 +79,8 @@ pub fn figures(
     let mut below: Vec<DiagramPointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
     below.extend(pointers::look(stage_view));
     let request = request(stage_view, sim, workload);
+    let (freed, live): (Vec<_>, Vec<_>) = graphs::marks(settled, workload).into_iter().partition(|mark| mark.is_freed);
+    below.extend(freed.iter().chain(&live).map(pointers::of_graph));
     let mut candidates = pointers::candidates(stage_view, stream, request.is_some_and(|request| request.has_failed));
     let mut touched: Vec<u32> =
         effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
@@ -100,7 +105,9 @@ pub fn figures(
         let is_own = |pointer: &mut DiagramPointer| pointer.span.segment == segment.number;
         let mut own: Vec<DiagramPointer> = below.extract_if(.., is_own).collect();
         own.extend(pointers::markers(settled, segment).extract_if(.., is_own));
+        own.extend(pointers::unfinished_frees(settled, segment, stage_view.events));
         let candidates = candidates.extract_if(.., is_own).collect();
+        let ghosts = freed.iter().filter(|mark| mark.span.segment == segment.number).cloned().collect();
         let has_pairs = sim.properties().merging == Merging::Buddy && segment.number == 0;
         figures.push(SegmentFigure {
             segment: segment.clone(),
@@ -109,6 +116,7 @@ pub fn figures(
             has_pairs,
             above,
             below: own,
+            ghosts,
             candidates,
         });
     }
@@ -120,6 +128,7 @@ pub fn figures(
             has_pairs: false,
             above: None,
             below: Vec::new(),
+            ghosts: Vec::new(),
             candidates: Vec::new(),
         });
     }

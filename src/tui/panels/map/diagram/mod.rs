@@ -25,6 +25,7 @@ use pointers::DiagramPointer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::graphs::GRAPH;
 use super::palette::Palette;
 use crate::alloc::ProgramHalt;
 use crate::base::{Bytes, Precise};
@@ -38,6 +39,7 @@ use crate::tui::panels::fill::{Fill, tight_size};
 use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::tui::panels::waste::Waste;
 use crate::tui::state::{AppCommand, Session};
+use crate::workload::Pool;
 
 /// With more, the blocks are too narrow to name.
 const MAX_BLOCKS: usize = 48;
@@ -87,6 +89,10 @@ impl<'a> Diagram<'a> {
         };
         let StageView { before, now, .. } = &self.stage_view;
         has_one_more(before, now) || has_one_more(now, before)
+    }
+
+    pub fn has_private_pool(&self) -> bool {
+        self.figures.iter().any(|figure| figure.segment.pool.is_private())
     }
 
     fn sim(&self) -> &'a Simulator {
@@ -166,6 +172,7 @@ impl<'a> Diagram<'a> {
         let fills: Vec<Fill> = segment.mapped().iter().map(fill).collect();
         let mut unnamed = bar.draw(canvas, &fills, self.sim().policy(), workload);
         self.name_segment(canvas, figure, band);
+        draw_ghosts(canvas, figure, bar);
         self.draw_damage(canvas, bar);
 
         let mut pointers = Vec::new();
@@ -237,6 +244,15 @@ impl<'a> Diagram<'a> {
             names[0].push(canvas.dim(format!(" {}", tight_size(size))));
         }
         names.push(vec![canvas.dim(if gutter(band.width) > 8 { Bytes(size).to_string() } else { tight_size(size) })]);
+        if segment.pool.is_private() {
+            let graphs: Vec<&str> = self.sim().graphs().in_pool(segment.pool).take(2).collect();
+            let owner = if let [graph] = graphs[..] { format!(" {graph}") } else { pool_label(segment.pool) };
+            names[0].truncate(1);
+            names[0].push(canvas.strong(owner, GRAPH));
+            for place in (Rect { x: band.x + gutter(band.width) - 1, width: 1, ..band }).positions() {
+                canvas.cell(place.x, place.y, '┃', canvas.theme.text(GRAPH));
+            }
+        }
         names.extend(segment.bin.map(|bin| vec![canvas.painted(self.sim().policy().bin_name(bin), Paint::Unlit)]));
         canvas.lines(Rect { width: gutter(band.width) - 1, ..band }, &names);
     }
@@ -269,6 +285,25 @@ impl<'a> Diagram<'a> {
             let column = bar.column(offset) - u16::from(offset == segment.extent());
             let shape = if offset == segment.extent() { MarkShape::LastTick } else { MarkShape::Tick };
             marks.draw(canvas, column..column, shape, &[label], Style::new());
+        }
+    }
+}
+
+fn pool_label(pool: Pool) -> String {
+    if pool.graph_index().is_some() { " graph".into() } else { format!(" pool {}", pool.0) }
+}
+
+/// Over those of their bytes that are free.
+fn draw_ghosts(canvas: &mut Canvas, figure: &SegmentFigure, bar: &Bar) {
+    for ghost in figure.ghosts.iter().rev() {
+        for block in figure.segment.blocks.iter().filter(|block| block.state == State::Free) {
+            let (offset, end) = (block.offset.max(ghost.span.offset), block.end().min(ghost.span.end()));
+            if offset < end {
+                let place = bar.part(bar.columns(Span { offset, size: end - offset, ..ghost.span }));
+                let fill = Fill { symbol: '╲', paint: ghost.paint };
+                fill.cover(canvas, place);
+                fill.label(canvas, place, &[vec![format!("{}, freed", ghost.name), ghost.name.clone()]]);
+            }
         }
     }
 }

@@ -7,11 +7,13 @@ use crate::heap::{Span, State};
 use crate::launch::{Hazard, LaunchEffect};
 use crate::stage::{MergeSide, SearchProgress, SearchVerdict, SegmentView, StageKind, StageView};
 use crate::tui::draw::Paint;
+use crate::tui::panels::map::graphs::GraphMark;
 use crate::tui::panels::marks::MarkShape;
 use crate::workload::Stream;
 
 /// A reset can merge hundreds of blocks.
 const MAX: usize = 16;
+const MAX_FREES: usize = 1000;
 const GATHERS: MarkShape = MarkShape::Bracket('╰', '╯');
 const OPENS: MarkShape = MarkShape::Bracket('╭', '╮');
 
@@ -75,6 +77,9 @@ pub fn moves(events: &[Event], segment_view: &SegmentView) -> Vec<DiagramPointer
             Event::Copy { size } => {
                 (whole(size), MarkShape::Line('▼'), format!("copy {}", Precise(size)), Paint::Warning)
             }
+            Event::CopyBuffer { to, .. } => {
+                (to, MarkShape::Line('▼'), format!("copy {}", Precise(to.size)), Paint::Warning)
+            }
             Event::Commit { needed, held, .. }
                 if needed > held && !is_copied && segment_view.committed() == Some(needed) =>
             {
@@ -103,6 +108,39 @@ pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
         DiagramPointer::new(hazard.bytes, MarkShape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
     };
     hazards.iter().take(MAX).map(pointer).collect()
+}
+
+pub fn of_graph(mark: &GraphMark) -> DiagramPointer {
+    DiagramPointer {
+        span: mark.span,
+        shape: MarkShape::Bracket('└', '┘'),
+        labels: mark.labels.clone(),
+        paint: mark.paint,
+    }
+}
+
+/// Free bytes that only some streams may have yet, and those of them that the step's search could not.
+pub fn unfinished_frees(sim: &Simulator, segment: &SegmentView, events: &[Event]) -> Vec<DiagramPointer> {
+    let mut runs: Vec<(Span, Stream)> = Vec::new();
+    for free in sim.policy().unfinished_frees(sim.ctx.device.order()).take(MAX_FREES) {
+        let Some(offset) = free.bytes.start.checked_sub(segment.address).filter(|&offset| offset < segment.extent())
+        else {
+            continue;
+        };
+        let size = free.bytes.end - free.bytes.start;
+        match runs.last_mut() {
+            Some((span, stream)) if span.end() == offset && *stream == free.work.stream => span.size += size,
+            _ => runs.push((Span { segment: segment.number, offset, size }, free.work.stream)),
+        }
+    }
+    let pointer = |(span, stream): (Span, Stream)| {
+        let is_passed = |event: &Event| matches!(event, Event::Pass { block, .. } if block.segment == span.segment && (span.offset..span.end()).contains(&block.offset));
+        let (sign, paint) = if events.iter().any(is_passed) { ("✕ ", Paint::Bad) } else { ("", Paint::Pending) };
+        DiagramPointer::new(span, GATHERS, format!("{sign}free queued on stream {stream}"), paint)
+            .or(&format!("{sign}for stream {stream}"))
+            .or(&format!("{sign}s{stream}"))
+    };
+    runs.into_iter().map(pointer).collect()
 }
 
 /// An arena's cursor, a rover, or a plan's high-water mark and the part of it that has no memory yet.
