@@ -1,6 +1,7 @@
 //! The free blocks as the allocator files them: what the search saw, what it chose, and where the rest went.
 
 mod arena;
+mod bitmaps;
 mod listing;
 
 use listing::{Bin, BinChange, ListedBlock};
@@ -27,6 +28,9 @@ enum BinRow<'a> {
 pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let heap = session.sim().heap();
     let stage_view = session.revision().stage_view(session.lane_index());
+    if let Some(classes) = session.sim().properties().classes {
+        area = bitmaps::draw(canvas, area, heap, stage_view.as_ref(), classes);
+    }
     let figures = arena::figures(canvas, session.lane());
     let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
     let bins = listing::bins(session.sim(), stage_view.as_ref(), room);

@@ -1,0 +1,138 @@
+//! The two levels of bitmap of a TLSF, with the bits that the step's search has read lit.
+//!
+//! ```text
+//! level   classes
+//! 1  8M   0 0 0 0 1 0 0 0
+//! 0  4M   0 0 0 0 0 0 0 0
+//! ```
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use crate::alloc::{Event, TlsfClasses};
+use crate::heap::{BinId, Heap};
+use crate::stage::{StageKind, StageView};
+use crate::tui::draw::{Paint, Styled, after, below, row, window};
+use crate::tui::panels::Canvas;
+use crate::tui::panels::fill::tight_size;
+
+/// A level's bit, and its size.
+const GUTTER: u16 = 8;
+
+/// Bits that were read in one go, up to the first that is set.
+struct BitScan {
+    bits: RangeInclusive<usize>,
+    has_found: bool,
+}
+
+/// What the search has done so far.
+#[derive(Default)]
+struct BitmapScans {
+    of_levels: Option<BitScan>,
+    /// Each with its level.
+    of_classes: Vec<(usize, BitScan)>,
+}
+
+impl BitmapScans {
+    fn among(events: &[Event], classes: TlsfClasses, top: usize) -> Self {
+        let mut scans = Self::default();
+        for event in events {
+            match *event {
+                Event::ScanClasses { from, found, .. } => {
+                    let last = found.map_or(classes.per_level() - 1, |class| classes.index(class));
+                    let scan = BitScan { bits: classes.index(from)..=last, has_found: found.is_some() };
+                    scans.of_classes.push((classes.level(from), scan));
+                }
+                Event::ScanLevels { above, found } => {
+                    let bits = classes.level(above) + 1..=found.map_or(top, |level| classes.level(level));
+                    scans.of_levels = Some(BitScan { bits, has_found: found.is_some() });
+                }
+                _ => {}
+            }
+        }
+        scans
+    }
+}
+
+fn bit(canvas: &Canvas, index: usize, is_set: bool, scan: Option<&BitScan>) -> Styled {
+    let style = match scan.filter(|scan| scan.bits.contains(&index)) {
+        Some(scan) if scan.has_found && index == *scan.bits.end() => canvas.theme.solid(Paint::Step).bold(),
+        Some(_) if canvas.theme.is_mono() => Style::new().underlined(),
+        Some(_) => canvas.theme.on(Paint::Warning, Paint::Border).bold(),
+        None if is_set => canvas.theme.solid(Paint::Good).bold(),
+        None => canvas.theme.text(Paint::Unlit),
+    };
+    Styled::new(u8::from(is_set), style)
+}
+
+/// The classes that have a block. A step that has searched shows them as the search found them, until it files.
+fn occupied(heap: &Heap, stage_view: Option<&StageView>, classes: TlsfClasses) -> BTreeSet<u64> {
+    let Some(stage_view) = stage_view else {
+        let next = |bin: BinId, size: u64| heap.bin(bin).at_least(size, 0).map(|entry| classes.round_down(entry.size));
+        let after = |class: u64| classes.class_at(classes.level(class), classes.index(class) + 1);
+        return heap
+            .bins()
+            .flat_map(|bin| std::iter::successors(next(bin, 0), move |&class| next(bin, after(class))))
+            .collect();
+    };
+    let is_as_found = stage_view.events.iter().any(Event::is_search) && stage_view.stage != Some(StageKind::File);
+    let blocks = if is_as_found || !stage_view.is_over { stage_view.found() } else { stage_view.now.binned() };
+    blocks.iter().map(|block| classes.round_down(block.size)).collect()
+}
+
+/// The highest level is on top. Returns what is left of the area.
+pub fn draw(
+    canvas: &mut Canvas,
+    area: Rect,
+    heap: &Heap,
+    stage_view: Option<&StageView>,
+    classes: TlsfClasses,
+) -> Rect {
+    let set = occupied(heap, stage_view, classes);
+    let top = heap.bins().len() - 1;
+    let events = stage_view.filter(|view| view.stage != Some(StageKind::File)).map_or(&[][..], |view| view.events);
+    let scans = BitmapScans::among(events, classes, top);
+    let is_set = |level: usize| set.iter().any(|&class| classes.level(class) == level);
+    let scan_of = |level: usize| scans.of_classes.iter().find(|(own, _)| *own == level).map(|(_, scan)| scan);
+
+    let room = usize::from(area.height).saturating_sub(1);
+    let highest = scans.of_classes.iter().map(|&(level, _)| level).max().unwrap_or(0).max(top);
+    let lowest = (0..=highest).find(|&level| is_set(level) || scan_of(level).is_some()).unwrap_or(top);
+    let mut levels: Vec<usize> = (lowest.min(highest.saturating_sub(4))..=highest).rev().collect();
+    // With too few rows, the empty levels go first, and then those that were not searched.
+    for matters in [&is_set as &dyn Fn(usize) -> bool, &|_| false] {
+        while levels.len() > room
+            && let Some(dull) = levels.iter().rposition(|&level| !matters(level) && scan_of(level).is_none())
+        {
+            levels.remove(dull);
+        }
+    }
+
+    canvas.line(row(area, 0), &[canvas.dim("level   classes")]);
+    let width = usize::from(area.width.saturating_sub(GUTTER));
+    let gap = if 2 * classes.per_level() <= width + 1 { " " } else { "" };
+    let shown = classes.per_level().min(width);
+    for (line, &level) in below(area, 1).rows().zip(&levels) {
+        let name = format!(" {:>5} ", tight_size(classes.class_at(level, 0)));
+        let name = if scan_of(level).is_some() { canvas.strong(name, Paint::Step) } else { canvas.dim(name) };
+        canvas.line(line, &[bit(canvas, level, is_set(level), scans.of_levels.as_ref()), name]);
+        let has_class = |index: usize| set.contains(&classes.class_at(level, index));
+        let middle = scan_of(level).map(|scan| *if scan.has_found { scan.bits.end() } else { scan.bits.start() });
+        let middle = middle.or_else(|| (0..classes.per_level()).find(|&index| has_class(index)));
+        let first = window(middle.unwrap_or(0), classes.per_level(), shown);
+        let mut rest = after(line, GUTTER);
+        for index in first..first + shown {
+            rest = canvas.line(rest, &[bit(canvas, index, has_class(index), scan_of(level)), Styled::plain(gap)]);
+        }
+        if first > 0 {
+            canvas.cell(line.x + GUTTER - 1, line.y, '…', Style::new());
+        }
+        if first + shown < classes.per_level() {
+            canvas.cell(line.right(), line.y, '…', Style::new());
+        }
+    }
+    below(area, levels.len() + 2)
+}
