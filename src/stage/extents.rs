@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::mappings::PageMappings;
 use crate::alloc::{AllocError, ProgramHalt};
 use crate::engine::{Lane, Setup, Simulator, StepFailure, StepFlags};
 use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
@@ -24,6 +25,7 @@ pub struct RunExtents {
     pub usual_size: Option<u64>,
     /// The largest request that failed.
     pub refused: u64,
+    pub mappings: PageMappings,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +66,9 @@ impl RunExtents {
             let has_grown = lane.history.flags(sim.position).has(StepFlags::RESERVE);
             if has_grown || sim.position == 0 || sim.properties().plans {
                 extents.note_segments(&sim, &mut most_held);
+            }
+            if has_grown || lane.history.flags(sim.position).has(StepFlags::RELEASE) || sim.position == 0 {
+                extents.mappings.see(heap, sim.position);
             }
             if let Some(StepFailure::Allocator(AllocError::OutOfMemory { size, .. })) = sim.failure {
                 extents.refused = extents.refused.max(size);

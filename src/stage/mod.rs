@@ -5,6 +5,8 @@
 
 mod extents;
 mod heap_view;
+mod mappings;
+mod page_view;
 mod search;
 mod totals;
 
@@ -13,6 +15,8 @@ use std::ops::Range;
 
 pub use extents::{RunExtents, SegmentExtent};
 pub use heap_view::{BinnedBlock, BlockView, HeapView, SegmentView};
+pub use mappings::PageMapping;
+pub use page_view::{PageUse, PageView};
 pub use search::{SearchProgress, SearchVerdict};
 pub use totals::HeapViewTotals;
 

@@ -72,7 +72,7 @@ impl dyn Policy {
 impl PageTable {
     /// The bytes of it that lie in one of its pages.
     pub fn filled(&self, index: usize, page_size: u64) -> u64 {
-        (self.request.size - index as u64 * page_size).min(page_size)
+        self.request.size.saturating_sub(index as u64 * page_size).min(page_size)
     }
 
     fn holder(&self, index: usize, page_size: u64) -> PageHolder {

@@ -35,7 +35,13 @@ pub fn choices(prompt: &Prompt, session: Option<&Session>) -> Vec<String> {
             let kernels = KernelKind::ALL.map(|kind| format!("{kind:?}").to_lowercase());
             Box::new(op_names(session).chain(kernels).collect::<BTreeSet<_>>().into_iter())
         }
-        (Some("free" | "read" | "write" | "record_stream" | "launch"), Some(session)) => Box::new(live_names(session)),
+        (Some("free" | "read" | "write" | "record_stream" | "launch" | "resize" | "fork"), Some(session)) => {
+            Box::new(live_names(session))
+        }
+        (Some("replay"), Some(session)) => {
+            Box::new(session.workload().captures().into_iter().map(|(capture, _)| capture.graph.to_string()))
+        }
+        (Some("wait_event"), Some(session)) if is_second_word => Box::new(event_names(session).into_iter()),
         _ => return Vec::new(),
     };
     words.filter(|choice| choice.starts_with(word)).take(MAX_CHOICES).collect()
@@ -66,9 +72,20 @@ fn op_names(session: &Session) -> impl Iterator<Item = String> {
     })
 }
 
+fn event_names(session: &Session) -> BTreeSet<String> {
+    let name = |step: &Step| if let Step::RecordEvent(event, _) = step { Some(event.to_string()) } else { None };
+    session.workload().steps.iter().filter_map(name).collect()
+}
+
 fn live_names(session: &Session) -> impl Iterator<Item = String> {
     let allocations = session.sorted_blocks().blocks().filter_map(|(_, block)| block.allocation);
-    allocations.map(|allocation| session.workload().buffer_name(allocation.buffer, allocation.born))
+    // A table may share all its pages, and so be named on none.
+    let tables = session.sim().page_tables().into_iter().flat_map(|tables| tables.tables());
+    let paged: BTreeSet<_> = tables.map(|table| (table.request.buffer, table.born)).collect();
+    let is_paged = !paged.is_empty();
+    let buffers =
+        allocations.filter(move |_| !is_paged).map(|allocation| (allocation.buffer, allocation.born)).chain(paged);
+    buffers.map(|(buffer, born)| session.workload().buffer_name(buffer, born))
 }
 
 fn files(word: &str) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! All that is known of one block, as lines of text: its sizes, its address, its values, its life and its stack.
 
-use crate::base::{Bytes, Count};
+use crate::base::{Bytes, Count, count_of};
 
 use crate::engine::Simulator;
 use crate::heap::{AllocationInfo, Block, BlockId, State};
@@ -36,6 +36,7 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
         Styled::plain(format!("  {}", sizes(sim, block, is_wide))),
         canvas.dim(format!("  {address}")),
     ]];
+    lines.extend(page(canvas, sim, id));
     if let Some(values) = values(sim, block) {
         lines.push(vec![canvas.dim("values "), canvas.painted(values, Paint::Good)]);
     }
@@ -43,6 +44,19 @@ pub fn of_block(canvas: &Canvas, session: &Session, id: BlockId, is_wide: bool) 
         lines.extend(life(canvas, session, allocation));
     }
     lines
+}
+
+/// For a page, its number and the table that it is labelled with.
+fn page(canvas: &Canvas, sim: &Simulator, id: BlockId) -> Option<Vec<Styled>> {
+    const ENTRIES_SHOWN: usize = 100;
+    let tables = sim.page_tables()?;
+    let table = tables.table(sim.heap()[id].allocation?.buffer)?;
+    let page = (sim.heap().span(id).offset / tables.page_size()) as u32;
+    let entries: Vec<String> = table.pages.iter().take(ENTRIES_SHOWN).map(u32::to_string).collect();
+    Some(vec![
+        Styled::plain(format!("page {page}, in {}", count_of(tables.holders(page) as usize, "table"))),
+        canvas.dim(format!("  its table: {}", entries.join(" "))),
+    ])
 }
 
 fn sizes(sim: &Simulator, block: &Block, is_wide: bool) -> String {

@@ -13,13 +13,16 @@ mod grid;
 mod labels;
 mod layout;
 mod legend;
+mod pages;
 mod palette;
 mod rows;
+mod wires;
 
 use diagram::{Diagram, Scale};
 use grid::MapGrid;
 use layout::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
 pub use legend::HueLegend;
+use pages::PagePicture;
 pub use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 
@@ -65,9 +68,11 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session, fitted: &mut
         area.height -= 2;
         device::draw(canvas, Rect { y: area.bottom() + 1, height: 1, ..area }, session, 0);
     }
-    let maps = lane_maps(canvas, area, session);
+    let areas = lane_areas(canvas, area, session);
+    let shown = areas.len();
+    let maps = lane_maps(canvas, areas, session);
     let has_folds = maps.iter().flat_map(|map| &map.map_layout.strips).any(|strip| strip.folded > 0);
-    let (shown, lanes) = (maps.len(), session.run().lanes.len());
+    let lanes = session.run().lanes.len();
     let framing = draw_lanes(canvas, maps, session);
     fitted.zoom = Some(framing.zoom);
     fitted.map_scroll = Some(framing.scroll);
@@ -98,18 +103,31 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     let parts = if in_columns { Layout::horizontal(shares).spacing(3) } else { Layout::vertical(shares) }.split(area);
     let width = parts.iter().map(|part| part.width).min()?;
     let mut diagrams = Vec::new();
+    let mut paged = Vec::new();
     let mut of_lanes = Vec::new();
     for (lane, &part) in parts.iter().enumerate() {
         let rows = part.height.saturating_sub(if count > 1 { title_rows(part) } else { 0 });
+        if let Some(picture) = PagePicture::of(session, lane, Rect { width, height: rows, ..part }) {
+            paged.push((lane, picture));
+            continue;
+        }
         let extents = session.revision().extents(lane).filter(|extents| extents.most_crowded.len() < rows.into())?;
-        diagrams.push(Diagram::of(session, lane, width).filter(|diagram| diagram.fits(rows))?);
+        diagrams.push((lane, Diagram::of(session, lane, width).filter(|diagram| diagram.fits(rows))?));
         of_lanes.push(extents);
     }
 
-    let bar_width = width - diagram::gutter(width);
+    let bar_width = width.saturating_sub(diagram::gutter(width));
     let scale = Scale::of(&of_lanes, bar_width, !view.is_true_scale);
-    for (lane, (diagram, &part)) in diagrams.iter().zip(parts.iter()).enumerate() {
-        let mut part = Rect { width, ..if count > 1 { lane_title(canvas, part, session, lane) } else { part } };
+    let under_title = |canvas: &mut Canvas, lane: usize| Rect {
+        width,
+        ..if count > 1 { lane_title(canvas, parts[lane], session, lane) } else { parts[lane] }
+    };
+    for (lane, picture) in &paged {
+        let part = under_title(canvas, *lane);
+        picture.draw(canvas, part);
+    }
+    for &(lane, ref diagram) in &diagrams {
+        let mut part = under_title(canvas, lane);
         if device::is_worth_drawing(session, lane) && diagram.has_spare_row(part.height) {
             part.height -= 1;
             device::draw(canvas, Rect { y: part.bottom(), height: 1, ..part }, session, lane);
@@ -118,13 +136,34 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     }
 
     let mut legend = Vec::from_iter(leanest(session).map(|text| vec![canvas.painted(text, Paint::Good)]));
-    let totals = Waste::totals(&diagrams[session.lane_index()].stage_view.now, session.sim().policy());
-    for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0 && count == 1) {
-        let label = format!("{} {}", waste.name(), Bytes(bytes));
-        legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
+    if let Some((_, picture)) = paged.first() {
+        legend.extend(picture.legend(canvas));
     }
+    if !diagrams.is_empty() {
+        let diagrams: Vec<Diagram> = diagrams.into_iter().map(|(_, diagram)| diagram).collect();
+        legend.extend(diagram_legend(canvas, &diagrams, scale, session, palette));
+    }
+    let step = session.run().position().checked_sub(1).map(|step| step_name(session.workload(), step));
+    Some(Caption { detail: shorten(&step.unwrap_or_default(), usize::from(area.width) / 2).into(), legend })
+}
+
+fn diagram_legend(
+    canvas: &Canvas,
+    diagrams: &[Diagram],
+    scale: Scale,
+    session: &Session,
+    palette: &Palette,
+) -> Vec<Vec<Styled>> {
+    let mut legend = Vec::new();
     if diagrams.iter().any(Diagram::has_private_pool) {
-        legend.insert(0, legend_entry(canvas, "┃", graphs::GRAPH, "private pool"));
+        legend.push(legend_entry(canvas, "┃", graphs::GRAPH, "private pool"));
+    }
+    if session.run().lanes.len() == 1 {
+        let totals = Waste::totals(&diagrams[0].stage_view.now, session.sim().policy());
+        for (waste, bytes) in Waste::ALL.into_iter().zip(totals).filter(|&(_, bytes)| bytes > 0) {
+            let label = format!("{} {}", waste.name(), Bytes(bytes));
+            legend.push(legend_entry(canvas, &waste.texture().to_string(), waste.paint(), &label));
+        }
     }
     if scale.has_folds() {
         legend.push(fold_legend(canvas));
@@ -133,17 +172,23 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     if diagrams.iter().any(Diagram::changes_a_used_block) {
         legend.push(palette::step_legend(canvas));
     }
-    let step = session.run().position().checked_sub(1).map(|step| step_name(session.workload(), step));
-    Some(Caption { detail: shorten(&step.unwrap_or_default(), usize::from(area.width) / 2).into(), legend })
+    legend
 }
 
 fn fold_legend(canvas: &Canvas) -> Vec<Styled> {
     legend_entry(canvas, "≈", Paint::Picked, "folded")
 }
 
-fn lane_maps(canvas: &mut Canvas, area: Rect, session: &Session) -> Vec<LaneMap> {
+fn lane_maps(canvas: &mut Canvas, areas: Vec<(usize, Rect)>, session: &Session) -> Vec<LaneMap> {
+    let is_plain = session.view().zoom == 0 && session.view().order == Order::Address;
     let mut maps = Vec::new();
-    for (lane, area) in lane_areas(canvas, area, session) {
+    for (lane, area) in areas {
+        if let Some(picture) =
+            PagePicture::of(session, lane, area).filter(|_| is_plain && session.run().lanes.len() > 1)
+        {
+            picture.draw(canvas, area);
+            continue;
+        }
         maps.push(LaneMap { lane, area, map_layout: map_layout(session, lane, area, Arrangement::Best) });
     }
     // Maps side by side line up only if all have labels or none does.

@@ -3,7 +3,7 @@
 use super::pointers::{self, DiagramPointer};
 use crate::alloc::{AllocError, Event, Merging, ProgramHalt};
 use crate::engine::{Simulator, StepFailure};
-use crate::heap::{Span, State};
+use crate::heap::{Backing, Span, State};
 use crate::stage::{SearchProgress, SegmentView, StageView};
 use crate::tui::panels::arguments::arguments;
 use crate::tui::panels::map::graphs::{self, GraphMark};
@@ -29,6 +29,10 @@ pub struct SegmentFigure {
 }
 
 impl SegmentFigure {
+    pub fn has_pages(&self) -> bool {
+        matches!(self.segment.backing, Backing::Pages { .. }) && !self.is_released
+    }
+
     pub fn has_marks(&self) -> bool {
         !self.below.is_empty() || !self.candidates.is_empty()
     }

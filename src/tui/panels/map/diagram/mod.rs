@@ -14,6 +14,7 @@ mod axis;
 mod bar;
 mod figure;
 mod pairs;
+mod physical;
 mod pointers;
 
 use above::draw_request;
@@ -106,7 +107,10 @@ impl<'a> Diagram<'a> {
     }
 
     pub fn draw(&self, canvas: &mut Canvas, mut area: Rect, scale: Scale) {
-        let Some(heights) = Heights::fit(&self.figures, area.height) else { return };
+        let mut pages = self.page_rows(area, scale);
+        let for_pages = pages.as_ref().map_or(0, |pages| pages.tables + pages.wire_rows + 1);
+        let Some(heights) = Heights::fit(&self.figures, area.height - for_pages) else { return };
+        let mut under_last_table = None;
         let is_alone = self.extents.most_crowded.len() == 1 && self.figures.len() == 1;
         if self.figures.iter().all(|figure| figure.is_released || figure.segment.extent() == 0) {
             let rest = below(area, self.figures.len());
@@ -134,6 +138,7 @@ impl<'a> Diagram<'a> {
             let above = take(if has_room_above { heights.above } else { 0 });
             let joint = take(u16::from(has_room_above && heights.has_joint));
             let main = take(heights.bar);
+            let table = take(u16::from(pages.is_some() && figure.has_pages()));
             let mut marks = take(heights.under(figure));
             let mut ruler = take(u16::from(heights.has_ruler && ruled == Some(index)));
             let pairs = take(if figure.has_pairs { heights.pairs } else { 0 });
@@ -142,6 +147,15 @@ impl<'a> Diagram<'a> {
             }
             let bar = Bar::new(&figure.segment, &axis, after(main, gutter(main.width)));
             let callouts = self.draw_bar(canvas, figure, &bar, main);
+            under_last_table = None;
+            if let Some(pages) = pages.as_mut().filter(|_| !table.is_empty()) {
+                pages.draw_table(canvas, table, &bar);
+                // The rows under the last table are for its wires.
+                if index + 1 == self.figures.len() {
+                    under_last_table = Some(table.bottom());
+                    (marks, ruler) = (Rect::ZERO, Rect::ZERO);
+                }
+            }
             if !above.is_empty() {
                 self.draw_above(canvas, figure, &bar, above, joint, scale);
             }
@@ -157,6 +171,11 @@ impl<'a> Diagram<'a> {
             );
             self.draw_ruler(canvas, ruler, &bar);
             pairs::draw(canvas, pairs, &bar);
+        }
+        if let Some(pages) = pages.filter(|_| !area.is_empty() && self.figures.iter().any(SegmentFigure::has_pages)) {
+            let bottom = area.y + (pages.wire_rows + 1).min(area.height);
+            let y = under_last_table.unwrap_or(bottom - 1);
+            pages.draw_physical(canvas, Rect { y, height: bottom - y, ..area }, &self.stage_view.now.segments, scale);
         }
     }
 
