@@ -20,7 +20,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use builtin::{
-    ALL_WORKLOADS, COURSE, EXAMPLE_SNAPSHOT, MORE_WORKLOADS, WORKLOADS, lesson_after, names as built_in_names,
+    ALL_WORKLOADS, COURSE, Chapter, EXAMPLE_SNAPSHOT, MORE_WORKLOADS, WORKLOADS, lesson_after, names as built_in_names,
 };
 pub use output::{Output, PAGE_START, write_atomically};
 pub use problem::{FileError, ReadError};

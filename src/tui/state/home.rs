@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::{AppCommand, Files, MenuCommand, Score, Scores, Way};
 use crate::base::Progress;
 use crate::engine::reader;
-use crate::format::{COURSE, EXAMPLE_SNAPSHOT, Limits, MORE_WORKLOADS, WORKLOADS};
+use crate::format::{COURSE, Chapter, EXAMPLE_SNAPSHOT, Limits, MORE_WORKLOADS, WORKLOADS};
 use crate::workload::Workload;
 
 pub struct MenuItem {
@@ -103,7 +103,7 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
 
 fn lessons() -> Vec<MenuItem> {
     let mut items = Vec::new();
-    for (chapter, lessons) in COURSE {
+    for Chapter { title: chapter, lessons, .. } in COURSE {
         for (name, bytes) in lessons {
             let lesson = read(bytes);
             let title = format!("{:>2} {}", items.len() + 1, lesson.title);
