@@ -136,7 +136,9 @@ const OF_OVERLAYS_AND_QUESTIONS: &[Binding] = table! {
     InMatches [Usually 1 "sort"] "" { "s" => AppCommand::pick(Pick::SortMatches(None)) }
     InSource [Usually 1 "open in $EDITOR"] "" { "enter" => AppCommand::Session(Session::OpenEditor) }
     Home [Usually 0 "choose"] "" { "↑ k" => AppCommand::Menu(Menu::Choose(Back)), "↓ j" => AppCommand::Menu(Menu::Choose(Forward)) }
-    Home [] "" { "pgup g home" => AppCommand::Menu(Menu::ChooseEnd(Back)), "pgdn G end" => AppCommand::Menu(Menu::ChooseEnd(Forward)) }
+    Home [Usually 0 "chapter"] ""
+        { "tab pgdn" => AppCommand::Menu(Menu::ChooseSection(Forward)), "shift-tab pgup" => AppCommand::Menu(Menu::ChooseSection(Back)) }
+    Home [] "" { "g home" => AppCommand::Menu(Menu::ChooseEnd(Back)), "G end" => AppCommand::Menu(Menu::ChooseEnd(Forward)) }
     Home [Usually 0 "open"] "" { "enter → l" => AppCommand::Menu(Menu::OpenChosen) }
     Home [Usually 0 "open a file"] "" { "o :" => AppCommand::prompt(":open ") }
 };

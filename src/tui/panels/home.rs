@@ -5,40 +5,52 @@ use ratatui::style::Style;
 
 use super::{Canvas, frame};
 use crate::tui::draw::{Paint, Styled, after, below, row, window};
-use crate::tui::state::{Home, Score};
+use crate::tui::state::{AppCommand, Home, MenuCommand, MenuItem, Score};
 
 const TITLE_WIDTH: u16 = 33;
-/// From this height up, chapters stand a row apart.
-const AIRY_FROM: u16 = 44;
 /// Below this width the summaries are cut, so the chosen one is repeated in full.
 const WIDE_FROM: u16 = 100;
+/// The borders, and the words above the list.
+const OTHER_ROWS: usize = 5;
 
 #[derive(PartialEq)]
 enum MenuRow {
-    Gap,
-    Chapter(&'static str),
+    /// With whether its items are listed.
+    Section(usize, bool),
     Item(usize),
 }
 
-fn rows(home: &Home, is_airy: bool) -> Vec<MenuRow> {
+/// Unless all fit, only the chosen chapter lists its lessons, so that the whole course stays in sight.
+fn rows(home: &Home, height: u16) -> Vec<MenuRow> {
     let items = home.items();
+    let has_room = items.len() + Home::sections().count() + OTHER_ROWS <= height.into();
     let mut rows = Vec::new();
     for (index, item) in items.iter().enumerate() {
-        if index == 0 || items[index - 1].chapter != item.chapter {
-            if index > 0 && is_airy {
-                rows.push(MenuRow::Gap);
-            }
-            rows.push(MenuRow::Chapter(item.chapter));
+        let is_open = has_room || item.section == 0 || item.section == items[home.chosen()].section;
+        if index > 0 && items[index - 1].section != item.section {
+            rows.push(MenuRow::Section(item.section, is_open));
         }
-        rows.push(MenuRow::Item(index));
+        rows.extend(is_open.then_some(MenuRow::Item(index)));
     }
     rows
 }
 
+fn summary(home: &Home, item: &MenuItem) -> String {
+    if item.command != AppCommand::Menu(MenuCommand::OpenNextLesson) {
+        return item.summary.clone();
+    }
+    let is_begun = home.items().iter().any(|item| home.score(item).is_some());
+    let (number, title) = home.next_lesson().title.trim().split_once(' ').unwrap_or_default();
+    format!("{} lesson {number}: {title}.", if is_begun { "Go on with" } else { "New here? Begin with" })
+}
+
 pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     let theme = canvas.theme;
-    let rows = rows(home, area.height >= AIRY_FROM);
-    let area = area.centered(Constraint::Max(120), Constraint::Max(rows.len() as u16 + 6));
+    let rows = rows(home, area.height);
+    // No section is longer than the workloads, so the frame holds still as they open and close.
+    let tallest =
+        rows.len().max(home.items().iter().filter(|item| item.lesson.is_none()).count() + Home::sections().count());
+    let area = area.centered(Constraint::Max(120), Constraint::Max((tallest + OTHER_ROWS) as u16));
     let inside = frame(canvas, area, Paint::Border);
     canvas.put(after(row(area, 0), 1), " vramscope ", theme.solid(Paint::Accent).bold());
     canvas.put(
@@ -53,10 +65,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
 
     let mut list = below(inside, 3);
     if inside.width < WIDE_FROM {
-        list.height = list.height.saturating_sub(2);
+        list.height = list.height.saturating_sub(1);
         canvas.put(
             row(inside, usize::from(inside.height) - 1),
-            &home.items()[home.chosen()].summary,
+            &summary(home, &home.items()[home.chosen()]),
             theme.text(Paint::Good),
         );
     }
@@ -64,8 +76,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, home: &Home) {
     let first = window(chosen, rows.len(), list.height.into());
     for (line, content) in list.rows().zip(&rows[first..]) {
         match *content {
-            MenuRow::Gap => {}
-            MenuRow::Chapter(chapter) => _ = canvas.put(line, chapter, theme.strong(Paint::Accent)),
+            MenuRow::Section(index, is_open) => section(canvas, line, home, index, is_open),
             MenuRow::Item(index) => item(canvas, line, home, index),
         }
     }
@@ -99,12 +110,30 @@ fn score_label(canvas: &Canvas, score: Score) -> Styled {
     canvas.painted(format!(" {mark}{answers}"), paint)
 }
 
+fn section(canvas: &mut Canvas, line: Rect, home: &Home, index: usize, is_open: bool) {
+    let Some(section) = Home::sections().nth(index) else { return };
+    let lessons: Vec<&MenuItem> =
+        home.items().iter().filter(|item| item.section == index && item.lesson.is_some()).collect();
+    let done = lessons.iter().filter(|item| home.score(item).is_some_and(|score| score.finished)).count();
+    let number = if lessons.is_empty() { String::new() } else { format!("Chapter {index}: ") };
+    let title = format!("{} {number}{}", if is_open { '-' } else { '+' }, section.title);
+    canvas.put(line, &title, canvas.theme.strong(Paint::Accent));
+    let progress = match lessons.len() {
+        0 => None,
+        all if done == all => Some(canvas.painted(" ✓", Paint::Good)),
+        all => Some(canvas.painted(format!(" {done}/{all}"), if done > 0 { Paint::Warning } else { Paint::Dim })),
+    };
+    let rest = canvas.line_right(line, progress.as_slice());
+    canvas.line(after(rest, TITLE_WIDTH - 3), &[canvas.painted(section.question, Paint::Accent)]);
+    canvas.on_click(line, AppCommand::Menu(MenuCommand::ChooseFirstOf(index)));
+}
+
 fn item(canvas: &mut Canvas, line: Rect, home: &Home, index: usize) {
     let item = &home.items()[index];
     let is_chosen = index == home.chosen();
     canvas.put(line, &format!("{} {}", if is_chosen { '▸' } else { ' ' }, item.title), Style::new());
     let rest = canvas.line_right(line, home.score(item).map(|score| score_label(canvas, score)).as_slice());
-    canvas.line(after(rest, TITLE_WIDTH + 1), &[canvas.dim(&item.summary)]);
+    canvas.line(after(rest, TITLE_WIDTH + 1), &[canvas.dim(summary(home, item))]);
     canvas.on_click(line, item.command.clone());
     if is_chosen {
         canvas.highlight(line);

@@ -95,7 +95,11 @@ pub enum RanksCommand {
 pub enum MenuCommand {
     Choose(Way),
     ChooseEnd(Way),
+    /// The first item of the next section, or of the one before.
+    ChooseSection(Way),
+    ChooseFirstOf(usize),
     OpenChosen,
+    OpenNextLesson,
 }
 
 /// For the file that is open.

@@ -10,13 +10,22 @@ use crate::format::{COURSE, Chapter, EXAMPLE_SNAPSHOT, Limits, MORE_WORKLOADS, W
 use crate::workload::Workload;
 
 pub struct MenuItem {
-    pub chapter: &'static str,
+    /// Its index among [`Home::sections`].
+    pub section: usize,
     pub title: String,
     pub summary: String,
     pub command: AppCommand,
     /// For a lesson, its name and how many questions it has.
     pub lesson: Option<(&'static str, usize)>,
 }
+
+/// A heading of the list.
+pub struct MenuSection {
+    pub title: &'static str,
+    pub question: &'static str,
+}
+
+const WORKLOADS_SECTION: usize = 1 + COURSE.len();
 
 pub struct Home {
     /// Files of unsaved steps from earlier runs of the program.
@@ -31,6 +40,20 @@ pub struct Home {
 impl Home {
     pub fn new(recovered: Vec<PathBuf>, scores: Scores) -> Self {
         Self { recovered, items: OnceCell::new(), chosen: 0, scores, has_unsaved_scores: false }
+    }
+
+    /// What to start with, each chapter of the course, and the workloads.
+    pub fn sections() -> impl Iterator<Item = MenuSection> {
+        let chapters = COURSE.iter().map(|chapter| MenuSection { title: chapter.title, question: chapter.question });
+        let workloads = MenuSection { title: "Workloads", question: "Longer runs, to compare allocators on." };
+        [MenuSection { title: "Start here", question: "" }].into_iter().chain(chapters).chain([workloads])
+    }
+
+    /// The first that is not finished, or else the first of all.
+    pub fn next_lesson(&self) -> &MenuItem {
+        let mut lessons = self.items().iter().filter(|item| item.lesson.is_some());
+        let first = lessons.clone().next().expect("there is a course");
+        lessons.find(|item| self.score(item).is_none_or(|score| !score.finished)).unwrap_or(first)
     }
 
     /// `None` for what is no lesson, or has not been begun.
@@ -64,6 +87,14 @@ impl Home {
             MenuCommand::Choose(way) => self.chosen = way.turn(Some(self.chosen), count),
             MenuCommand::ChooseEnd(Way::Back) => self.chosen = 0,
             MenuCommand::ChooseEnd(Way::Forward) => self.chosen = count - 1,
+            MenuCommand::ChooseSection(way) => {
+                let section = way.turn(Some(self.items()[self.chosen].section), WORKLOADS_SECTION + 1);
+                return self.apply(MenuCommand::ChooseFirstOf(section));
+            }
+            MenuCommand::ChooseFirstOf(section) => {
+                self.chosen = self.items().iter().position(|item| item.section == section)?;
+            }
+            MenuCommand::OpenNextLesson => return Some(self.next_lesson().command.clone()),
             MenuCommand::OpenChosen => return Some(self.items()[self.chosen].command.clone()),
         }
         None
@@ -81,7 +112,7 @@ impl Home {
 
 fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
     let item = |title: &str, summary: &str, command| MenuItem {
-        chapter: "Start here",
+        section: 0,
         title: title.into(),
         summary: summary.into(),
         command,
@@ -94,6 +125,7 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
             AppCommand::Open(EXAMPLE_SNAPSHOT.0.into()),
         ),
         item("Sandbox", "An empty device of 32 MiB. Type your own steps.", AppCommand::Sandbox),
+        item("The course", "", AppCommand::Menu(MenuCommand::OpenNextLesson)),
     ];
     for path in recovered {
         items.push(item("Recovered steps", &path.to_string_lossy(), AppCommand::Open(path.clone())));
@@ -103,13 +135,13 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
 
 fn lessons() -> Vec<MenuItem> {
     let mut items = Vec::new();
-    for Chapter { title: chapter, lessons, .. } in COURSE {
+    for (section, Chapter { lessons, .. }) in (1..).zip(COURSE) {
         for (name, bytes) in lessons {
             let lesson = read(bytes);
             let title = format!("{:>2} {}", items.len() + 1, lesson.title);
             let questions = lesson.question_positions().len();
             let command = AppCommand::Open(name.into());
-            items.push(MenuItem { chapter, title, summary: lesson.summary, command, lesson: Some((name, questions)) });
+            items.push(MenuItem { section, title, summary: lesson.summary, command, lesson: Some((name, questions)) });
         }
     }
     items
@@ -118,13 +150,7 @@ fn lessons() -> Vec<MenuItem> {
 fn workloads() -> impl Iterator<Item = MenuItem> {
     WORKLOADS.iter().chain(MORE_WORKLOADS).map(|(name, bytes)| {
         let Workload { title, summary, .. } = read(bytes);
-        MenuItem {
-            chapter: "Workloads to compare on",
-            title,
-            summary,
-            command: AppCommand::Open(name.into()),
-            lesson: None,
-        }
+        MenuItem { section: WORKLOADS_SECTION, title, summary, command: AppCommand::Open(name.into()), lesson: None }
     })
 }
 

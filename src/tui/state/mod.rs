@@ -39,7 +39,7 @@ pub use command::*;
 pub use facts::WorkloadFacts;
 pub use files::{Files, JobFiles, SaveTarget};
 pub use highlight::Highlight;
-pub use home::Home;
+pub use home::{Home, MenuItem};
 pub use lesson::{Score, Scores, words as lesson_words};
 pub use overlay::{Overlay, Page, Pager};
 pub use packings::Packings;
