@@ -30,6 +30,8 @@ pub struct LaunchEffect {
     pub tasks: Vec<TaskRun>,
     pub touches: Vec<(Span, Access)>,
     pub hazards: Vec<Hazard>,
+    /// The live buffers of graphs that a replay has left written over. That is no hazard until one is read.
+    pub overwritten: Vec<(Operand, Span)>,
     /// Of a read. An unknown one is `None`.
     pub values: Option<Vec<Option<f32>>>,
 }

@@ -62,6 +62,10 @@ impl HazardFinder {
         }
     }
 
+    pub fn is_written(&self, operand: Operand) -> bool {
+        matches!(operand, Operand::Buffer(buffer, born) if self.written_of(buffer, born) > 0)
+    }
+
     fn written_of(&self, buffer: BufferId, born: Birth) -> u64 {
         self.written.get(&buffer).filter(|(owner, _)| *owner == born).map_or(0, |(_, bytes)| *bytes)
     }
@@ -134,7 +138,8 @@ impl HazardFinder {
                     Hazard { kind, buffer: pointer.operand, victim: Some(victim), bytes, access, earlier: None },
                 );
             } else if let (Operand::Buffer(buffer, _), Access::Write) = (victim, access) {
-                self.written.remove(&buffer);
+                let was_written = self.written.remove(&buffer).is_some();
+                effect.overwritten.extend(was_written.then(|| (victim, pointer.span(bytes))));
             }
         }
     }

@@ -189,6 +189,7 @@ impl Launcher {
             ..LaunchEffect::default()
         };
         self.run(ctx, &launches, &mut effect);
+        effect.overwritten.retain(|&(victim, _)| !self.hazards.is_written(victim));
         let computed = effect.tasks.iter().filter(|task| task.computation == Some(Computation::Done)).count();
         ctx.device.note_replay(name, effect.stream, computed);
         Ok(effect)

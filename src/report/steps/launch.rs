@@ -6,9 +6,20 @@ use crate::launch::{EffectKind, Hazard, HazardKind, LaunchEffect, Rejection};
 use crate::report::{Paragraph, Tone, floats, operand_name, place};
 use crate::workload::{Access, Workload};
 
+/// Of tasks, and of buffers.
+const MAX_NAMED: usize = 8;
+
 pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs: Vec<Paragraph> =
         effect.hazards.iter().map(|found| Tone::Bad.says(hazard(found, effect, workload))).collect();
+    for &(victim, _) in effect.overwritten.iter().take(MAX_NAMED) {
+        let victim = operand_name(workload, victim);
+        paragraphs.push(
+            Tone::Warning.says(format!(
+                "A temporary of this graph lies where {victim} does, which now counts as never written."
+            )),
+        );
+    }
     if effect.is_rebased {
         paragraphs.push(
             Tone::Warning
@@ -21,7 +32,6 @@ pub fn effect(effect: &LaunchEffect, workload: &Workload) -> Vec<Paragraph> {
 }
 
 fn outcome(effect: &LaunchEffect) -> String {
-    const MAX_NAMED: usize = 8;
     let stream = effect.stream;
     let kernels: Vec<String> =
         effect.tasks.iter().take(MAX_NAMED).map(|task| shorten(&task.kernel.name(), 40).into()).collect();
@@ -61,10 +71,7 @@ fn not_computed(effect: &LaunchEffect) -> Option<String> {
                 Count(MAX_WORK)
             ),
         };
-        Some(format!(
-            "{} {why}, so it is checked but not computed, and what it writes is unknown.",
-            shorten(&task.kernel.name(), 40)
-        ))
+        Some(format!("{} {why}, so what it writes is unknown.", shorten(&task.kernel.name(), 40)))
     })
 }
 

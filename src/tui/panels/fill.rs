@@ -20,6 +20,11 @@ impl Fill {
         Self { symbol: '█', paint }
     }
 
+    /// With no colour, only its texture can set it apart.
+    pub fn emphasised(paint: Paint, theme: Theme) -> Self {
+        Self { symbol: if theme.is_mono() { '▓' } else { '█' }, paint }
+    }
+
     pub fn is_solid(self) -> bool {
         matches!(self.symbol, '█' | '▓')
     }

@@ -169,10 +169,13 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
     let lanes = session.run().lanes.len() as u16;
     let is_narrow = area.width < TWO_COLUMNS_FROM;
     let mut bands = Vec::from_iter(lesson_band(area, session));
-    // The picture of pages has the queue in it, which is all that Bins would show.
-    let is_paged = session.sim().page_tables().is_some();
     let shows_streams = session.revision().shows_streams();
-    let map = if lanes > 1 || is_narrow || is_paged {
+    let has_pages = session.sim().page_tables().is_some() || session.sim().properties().maps_pages;
+    // On a short screen, these need the room more than the bins or a table of arguments do.
+    let has_large_picture = shows_streams || has_pages || session.facts().has_graphs;
+    // The picture of page tables has the queue in it, which is all that Bins would show.
+    let needs_bins = session.sim().page_tables().is_none() && (is_tall || !has_large_picture);
+    let map = if lanes > 1 || is_narrow || !needs_bins {
         One(Panel::Map)
     } else {
         beside(One(Panel::Map), One(Panel::Bins), side)
@@ -200,8 +203,6 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
         bands.push((holding(chain + 1 + why), beside(left, right, side)));
         bands.push((holding(timeline), One(Panel::Timeline)));
     } else {
-        // These need the rows more than a table of arguments does.
-        let has_large_picture = shows_streams || is_paged || session.facts().has_graphs;
         let is_wanted =
             is_inspecting(session) || !has_large_picture && (shows_launch || !session.facts().is_lesson && lanes == 1);
         let has_middle = is_wanted && area.height >= 18;

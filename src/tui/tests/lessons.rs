@@ -160,7 +160,7 @@ fn the_start_screen_has_the_score_of_first_answers() {
 
 #[test]
 fn every_stage_of_every_lesson_is_drawn_and_its_words_fit() {
-    for &(name, _) in COURSE.iter().flat_map(|(_, lessons)| *lessons) {
+    for &(name, _) in COURSE.iter().flat_map(|chapter| chapter.lessons) {
         let mut app = app(name, &[]);
         assert_eq!(app.run().unwrap().workload().warnings, [""; 0], "{name}");
         let mut last = String::new();

@@ -217,7 +217,7 @@ fn the_timeline_has_ticks_in_steps_or_in_each_gpus_own_seconds() {
 
 #[test]
 fn the_mark_of_every_answer_is_in_sight() {
-    for &(name, _) in crate::format::COURSE.iter().flat_map(|(_, lessons)| *lessons) {
+    for &(name, _) in crate::format::COURSE.iter().flat_map(|chapter| chapter.lessons) {
         let mut app = app(name, &[]);
         for position in app.app.session().unwrap().facts().questions.clone() {
             press(&mut app, &[&format!(":{position}")]);

@@ -55,6 +55,20 @@ impl BitmapScans {
         }
         scans
     }
+
+    /// The class that it started from, and the one that it has come to.
+    fn outcome(&self, canvas: &Canvas, classes: TlsfClasses) -> Option<Styled> {
+        let ((first_level, first), (last_level, last)) = (self.of_classes.first()?, self.of_classes.last()?);
+        let from = tight_size(classes.class_at(*first_level, *first.bits.start()));
+        Some(match &self.of_levels {
+            _ if last.has_found => {
+                let found = tight_size(classes.class_at(*last_level, *last.bits.end()));
+                canvas.strong(format!("from {from}: {found}"), Paint::Step)
+            }
+            Some(BitScan { has_found: false, .. }) => canvas.strong(format!("from {from}: none"), Paint::Bad),
+            _ => canvas.strong(format!("from {from}…"), Paint::Step),
+        })
+    }
 }
 
 fn bit(canvas: &Canvas, index: usize, is_set: bool, scan: Option<&BitScan>) -> Styled {
@@ -98,7 +112,8 @@ pub fn draw(
     let is_set = |level: usize| set.iter().any(|&class| classes.level(class) == level);
     let scan_of = |level: usize| scans.of_classes.iter().find(|(own, _)| *own == level).map(|(_, scan)| scan);
 
-    let room = usize::from(area.height).saturating_sub(1);
+    // One row has the heading, and one the search's classes.
+    let room = usize::from(area.height).saturating_sub(2).max(1);
     let highest = scans.of_classes.iter().map(|&(level, _)| level).max().unwrap_or(0).max(top);
     let lowest = (0..=highest).find(|&level| is_set(level) || scan_of(level).is_some()).unwrap_or(top);
     let mut levels: Vec<usize> = (lowest.min(highest.saturating_sub(4))..=highest).rev().collect();
@@ -134,5 +149,6 @@ pub fn draw(
             canvas.cell(line.right(), line.y, '…', Style::new());
         }
     }
+    canvas.line(row(area, levels.len() + 1), scans.outcome(canvas, classes).as_slice());
     below(area, levels.len() + 2)
 }

@@ -123,10 +123,11 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Optio
     let binned = entry.binned;
     let has = |test: fn(&Event) -> bool| stage_view.is_some_and(|stage_view| stage_view.events.iter().any(test));
     let is_given = has(|event| matches!(event, Event::Give { .. }));
-    let has_split = is_given || has(|event| matches!(event, Event::Split { .. }));
+    let is_cut_off = |event: &Event| matches!(*event, Event::Split { block, taken, .. } if (block.segment, block.offset + taken) == (binned.segment, binned.offset));
+    let is_rest = is_given || stage_view.is_some_and(|stage_view| stage_view.events.iter().any(is_cut_off));
     let (sign, word, paint) = match (entry.change, entry.fate) {
         (_, Some(SearchVerdict::Chosen)) => ("✓", "chosen", Paint::Step),
-        (BinChange::Arrives, _) if has_split => ("+", "the rest", Paint::Good),
+        (BinChange::Arrives, _) if is_rest => ("+", "the rest", Paint::Good),
         (BinChange::Arrives, _) => ("+", "filed", Paint::Good),
         (BinChange::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
         (BinChange::Leaves, _) => match stage_view.map(|stage_view| stage_view.departure(binned)) {

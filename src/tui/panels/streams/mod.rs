@@ -17,7 +17,7 @@ use super::fill::Fill;
 use super::{Canvas, Caption, legend_entry};
 use crate::launch::{Hazard, HazardKind};
 use crate::report::operand_name;
-use crate::tui::draw::{Paint, Styled, after, row, width_of};
+use crate::tui::draw::{Paint, Styled, Theme, USED, after, row, width_of};
 use crate::tui::state::{AppCommand, Session, StreamAct, TimeCommand};
 use crate::workload::Stream;
 
@@ -82,7 +82,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
     }
     for standing in [Standing::Racing, Standing::Before, Standing::Unordered, Standing::Queued, Standing::Finished] {
         if items.iter().any(|item| item.is_work() && item.standing == standing) {
-            caption.legend.push(standing.fill().legend(canvas, standing.name()));
+            caption.legend.push(standing.fill(canvas.theme).legend(canvas, standing.name()));
         }
     }
     if items.iter().any(|item| matches!(item.step.act, StreamAct::Wait(Some(_)))) {
@@ -96,7 +96,7 @@ fn draw_item(canvas: &mut Canvas, item: &LaneItem, lanes: &LaneRows) {
     let place = Rect { x: item.x, y, width: item.width(), height: 1 }.intersection(lanes.area);
     let paint = if item.standing == Standing::Current { Paint::Step } else { Paint::Good };
     if item.is_work() {
-        let fill = item.standing.fill();
+        let fill = item.standing.fill(canvas.theme);
         fill.cover(canvas, place);
         fill.label(canvas, place, &[vec![item.label.clone()]]);
     } else {
@@ -188,12 +188,12 @@ fn connect(canvas: &mut Canvas, connection: Connection, [upright, level]: [char;
 }
 
 impl Standing {
-    fn fill(self) -> Fill {
+    fn fill(self, theme: Theme) -> Fill {
         match self {
             Self::Current => Fill::solid(Paint::Step),
-            Self::Racing => Fill { symbol: '▓', paint: Paint::Bad },
-            Self::Before | Self::Queued => Fill::solid(crate::tui::draw::USED),
-            Self::Unordered => Fill { symbol: '▒', paint: Paint::Pending },
+            Self::Racing => Fill::emphasised(Paint::Bad, theme),
+            Self::Before | Self::Queued => Fill::solid(USED),
+            Self::Unordered => Fill { symbol: if theme.is_mono() { '▒' } else { '█' }, paint: Paint::Pending },
             Self::Finished | Self::Rejected => Fill::solid(Paint::Unlit),
         }
     }

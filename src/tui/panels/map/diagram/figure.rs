@@ -5,6 +5,7 @@ use crate::alloc::{AllocError, Event, Merging, ProgramHalt};
 use crate::engine::{Simulator, StepFailure};
 use crate::heap::{Backing, Span, State};
 use crate::stage::{SearchProgress, SegmentView, StageView};
+use crate::tui::draw::Paint;
 use crate::tui::panels::arguments::arguments;
 use crate::tui::panels::map::graphs::{self, GraphMark};
 use crate::workload::{Step, Workload};
@@ -86,6 +87,10 @@ pub fn figures(
     let (freed, live): (Vec<_>, Vec<_>) = graphs::marks(settled, workload).into_iter().partition(|mark| mark.is_freed);
     below.extend(freed.iter().chain(&live).map(pointers::of_graph));
     let mut candidates = pointers::candidates(stage_view, stream, request.is_some_and(|request| request.has_failed));
+    if sim.properties().orders_frees {
+        // The frees that it could not use are pointed at one by one.
+        candidates.retain(|pointer| pointer.paint != Paint::Warning);
+    }
     let mut touched: Vec<u32> =
         effect.iter().flat_map(|effect| &effect.touches).map(|(span, _)| span.segment).collect();
     touched

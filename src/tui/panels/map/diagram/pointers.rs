@@ -107,7 +107,9 @@ pub fn hazards(effect: &LaunchEffect) -> Vec<DiagramPointer> {
     let pointer = |hazard: &Hazard| {
         DiagramPointer::new(hazard.bytes, MarkShape::Line('▲'), hazard.kind.name().replace('_', " "), Paint::Bad)
     };
-    hazards.iter().take(MAX).map(pointer).collect()
+    let overwritten =
+        |&(_, span): &(_, Span)| DiagramPointer::new(span, MarkShape::Line('▲'), "written over", Paint::Warning);
+    hazards.iter().map(pointer).chain(effect.overwritten.iter().map(overwritten)).take(MAX).collect()
 }
 
 pub fn of_graph(mark: &GraphMark) -> DiagramPointer {
@@ -219,7 +221,7 @@ pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bo
             SearchVerdict::NotReached => ("not reached".into(), "·", Paint::Dim),
             SearchVerdict::Smaller => ("smaller".into(), "<", Paint::Dim),
             SearchVerdict::Larger => ("larger".into(), ">", Paint::Dim),
-            SearchVerdict::PassedOver => ("✕ passed over".into(), "✕", Paint::Warning),
+            SearchVerdict::PassedOver => ("✕ passed over".into(), "✕ passed", Paint::Warning),
         };
         pointers.push(
             DiagramPointer::new(binned.span(), GATHERS, label, paint)

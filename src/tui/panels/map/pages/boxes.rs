@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{GUTTER, PagePicture, SHARED, hue};
+use super::{GUTTER, PagePicture, SHARED, fill_of, hue};
 use crate::alloc::Event;
 use crate::base::Bytes;
 use crate::tui::draw::{Paint, after, below, row};
@@ -38,7 +38,7 @@ pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) -> bool {
     if entry_width < NARROWEST {
         return false;
     }
-    let thickness = if area.height >= 16 { 3 } else { 1 };
+    let thickness = if area.height >= 13 { 3 } else { 1 };
     let wire_rows = (area.height - LEAST_ROWS - 2 * (thickness - 1)).min(MAX_WIRE_ROWS);
     let virtual_band = Rect { height: 1 + thickness, ..area };
     let wire_band = Rect { height: wire_rows, ..below(area, virtual_band.height.into()) };
@@ -53,7 +53,7 @@ pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) -> bool {
     for page in 0..picture.shown as u32 {
         let filled = picture.uses.get(&page).map_or(1.0, |used| used.filled as f64 / picture.page_size as f64);
         let (place, paint) = (place_of(page), picture.paint(page));
-        draw_page(canvas, place, picture.fill_of(paint), filled, &page.to_string());
+        draw_page(canvas, place, fill_of(canvas, paint), filled, &page.to_string());
         picture.on_click(canvas, place, page);
         wires.push(Wire { tops: Vec::new(), page: place.x..place.right() - 1, paint });
     }
@@ -92,7 +92,7 @@ fn draw_tables(
         for (index, &page) in table.pages.iter().enumerate() {
             let place = Rect { width, ..after(below(own, 1), index as u16 * width) };
             let filled = table.filled(index, picture.page_size) as f64 / picture.page_size as f64;
-            draw_page(canvas, place, picture.fill_of(picture.paint(page)), filled, &page.to_string());
+            draw_page(canvas, place, fill_of(canvas, picture.paint(page)), filled, &page.to_string());
             picture.on_click(canvas, place, page);
             wires[page as usize].tops.push(place.x + (width - 1) / 2);
         }
@@ -102,7 +102,7 @@ fn draw_tables(
     }
     for index in 0..refused as u16 {
         let place = Rect { width, ..after(below(band, 1), index * width) };
-        draw_page(canvas, place, Fill { symbol: '▓', paint: Paint::Bad }, 1.0, "?");
+        draw_page(canvas, place, Fill::emphasised(Paint::Bad, canvas.theme), 1.0, "?");
     }
 }
 

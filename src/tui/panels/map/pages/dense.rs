@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{GUTTER, PagePicture, hue};
+use super::{GUTTER, PagePicture, fill_of, hue};
 use crate::alloc::PageTable;
 use crate::base::count_of;
 use crate::tui::draw::{Paint, Styled, after, below, row, width_of, window};
@@ -37,7 +37,7 @@ pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) {
     let cells = Rect { height: rows, ..after(physical, GUTTER) };
     for (page, place) in (0..picture.shown as u32).zip(cells.positions()) {
         let place = Rect { x: place.x, y: place.y, width: 1, height: 1 };
-        picture.fill_of(picture.paint(page)).cover(canvas, place);
+        fill_of(canvas, picture.paint(page)).cover(canvas, place);
         picture.on_click(canvas, place, page);
     }
     picture.draw_queue(canvas, row(physical, rows.into()));

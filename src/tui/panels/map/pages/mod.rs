@@ -74,10 +74,10 @@ impl<'a> PagePicture<'a> {
     pub fn legend(&self, canvas: &Canvas) -> Vec<Vec<Styled>> {
         let mut legend = vec![vec![canvas.dim(format!("pages of {}", Bytes(self.page_size)))]];
         if self.uses.values().any(|page| page.holders > 1) {
-            legend.push(self.fill_of(SHARED).legend(canvas, "shared"));
+            legend.push(fill_of(canvas, SHARED).legend(canvas, "shared"));
         }
         if self.uses.keys().any(|&page| self.is_new(page)) {
-            legend.push(self.fill_of(Paint::Step).legend(canvas, "just taken"));
+            legend.push(fill_of(canvas, Paint::Step).legend(canvas, "just taken"));
         }
         legend.push(Fill::free(Paint::Free).legend(canvas, "free"));
         legend
@@ -113,14 +113,6 @@ impl<'a> PagePicture<'a> {
         }
     }
 
-    fn fill_of(&self, paint: Paint) -> Fill {
-        match paint {
-            Paint::Free => Fill::free(paint),
-            SHARED | Paint::Step | Paint::Picked => Fill { symbol: '▓', paint },
-            _ => Fill::solid(paint),
-        }
-    }
-
     fn address(&self, page: u32) -> u64 {
         let heap = self.session.run().lanes[self.lane].sim.heap();
         heap.segments().next().map_or(0, |pool| heap[pool].address) + u64::from(page) * self.page_size
@@ -153,6 +145,15 @@ impl<'a> PagePicture<'a> {
             rest = canvas.put(rest, "…", canvas.theme.text(Paint::Good));
         }
         canvas.line(rest, &total);
+    }
+}
+
+fn fill_of(canvas: &Canvas, paint: Paint) -> Fill {
+    match paint {
+        Paint::Free => Fill::free(paint),
+        SHARED if canvas.theme.is_mono() => Fill { symbol: '▚', paint },
+        Paint::Step | Paint::Picked => Fill::emphasised(paint, canvas.theme),
+        _ => Fill::solid(paint),
     }
 }
 
