@@ -12,7 +12,7 @@ use crate::format::built_in_names;
 /// The commands, by what a person is trying to do.
 const GROUPS: [(&str, &[&str]); 4] = [
     ("After an out-of-memory error", &["explain", "record", "dry-run", "fit", "tune", "diff", "shrink"]),
-    ("To learn or teach how allocators work", &["run", "screenshot"]),
+    ("To learn or teach how allocators work", &["run", "screenshot", "slides"]),
     ("To build or choose an allocator", &["starter", "compare", "plan"]),
     ("To set up", &["doctor", "completions", "man"]),
 ];

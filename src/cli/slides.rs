@@ -16,7 +16,7 @@ use crate::tui::{Inspector, Panel, animation};
 const MAX_STEPS: usize = 2000;
 
 #[derive(clap::Args)]
-#[command(mut_arg("file", |file| file.required(true)))]
+
 pub struct Arguments {
     #[command(flatten)]
     pub shared: InspectFlags,
@@ -49,7 +49,7 @@ struct Slide {
 
 pub fn main(arguments: &Arguments) -> Result<()> {
     let mut inspector = arguments.shared.for_pictures(arguments.format)?;
-    let run = inspector.run().context("this has no steps")?;
+    let run = inspector.run().context("name a scenario or a trace, as in `vramscope slides merges -o merges`")?;
     let (first, last) = (arguments.from, arguments.to.unwrap_or(usize::MAX).min(run.end()));
     ensure!(first <= last, "--from {first} is after the last picture, which is at {last}");
     ensure!(
@@ -64,10 +64,10 @@ pub fn main(arguments: &Arguments) -> Result<()> {
     for position in first..=last {
         inspector.seek(position);
         let stages = if arguments.stages { inspector.stage_count() } else { 0 };
-        for stage in (0..stages).map(Some).chain([None]) {
+        slides.extend(slide(&mut inspector, &format!("{position:0digits$}"), arguments));
+        for stage in 0..stages {
             inspector.show_stage(stage);
-            let suffix = stage.map(|stage| format!("-{:02}", stage + 1)).unwrap_or_default();
-            slides.extend(slide(&mut inspector, &format!("{position:0digits$}{suffix}"), arguments));
+            slides.extend(slide(&mut inspector, &format!("{position:0digits$}-{:02}", stage + 1), arguments));
         }
     }
     if slides.is_empty() {

@@ -145,8 +145,8 @@ impl Inspector {
     }
 
     /// With `None`, the whole step.
-    pub fn show_stage(&mut self, index: Option<usize>) {
-        self.app.apply(AppCommand::time(TimeCommand::ToStage(index.unwrap_or(usize::MAX))));
+    pub fn show_stage(&mut self, index: usize) {
+        self.app.apply(AppCommand::time(TimeCommand::ToStage(index)));
     }
 
     /// Presses each key that a word names, or types a whole `:` or `/` line. Any work is done on this thread.
