@@ -183,7 +183,7 @@ impl<'a> Expander<'a> {
         let step = match item {
             Item::Alloc { name, size, align, stream, pool, prefer, frame } => {
                 let frame = frame.as_deref().map(|frame| self.spell(frame));
-                self.graphs.note_named(*pool);
+
                 let (stream, pool) =
                     self.graphs.open.as_ref().map_or((*stream, *pool), |(open, _)| (open.stream, open.pool));
                 Step::Alloc(Request {

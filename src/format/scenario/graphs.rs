@@ -14,8 +14,7 @@ pub struct Graphs {
     /// What a replay of each counts for against the limit on steps.
     weights: FastMap<Arc<str>, usize>,
     own_pools: usize,
-    /// The highest number that a step gives a pool.
-    highest_named: Pool,
+
     /// The capture that is being read, and the index of its step.
     pub open: Option<(Arc<Capture>, usize)>,
 }
@@ -90,15 +89,7 @@ impl Graphs {
         self.weights.get(graph).copied().unwrap_or(0)
     }
 
-    pub fn note_named(&mut self, pool: Pool) {
-        self.highest_named = self.highest_named.max(pool);
-    }
-
     pub fn check(&self) -> Result<(), ScenarioError> {
-        if self.highest_named.graph_index().is_some_and(|index| index < self.own_pools) {
-            let message = format!("pool {} is a graph's own; use a lower number", self.highest_named.0);
-            return Err(ScenarioError { message, word: String::new(), item: usize::MAX });
-        }
         self.names.check("captures a graph called")
     }
 }

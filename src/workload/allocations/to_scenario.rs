@@ -53,8 +53,12 @@ impl Workload {
         if self.edited.take().is_none() {
             return self;
         }
-        let made: FastSet<BufferId> =
-            self.steps.iter().filter_map(Step::request).map(|request| request.buffer).collect();
+        let mut made: FastSet<BufferId> = FastSet::default();
+        for step in &self.steps {
+            if step.source().is_none_or(|source| made.contains(&source)) {
+                made.extend(step.request().map(|request| request.buffer));
+            }
+        }
         let mut steps = Vec::new();
         let mut positions = vec![0];
         for step in &self.steps {
