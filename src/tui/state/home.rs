@@ -125,11 +125,11 @@ fn first_items(recovered: &[PathBuf]) -> Vec<MenuItem> {
             AppCommand::Open(EXAMPLE_SNAPSHOT.0.into()),
         ),
         item("Sandbox", "An empty device of 32 MiB. Type your own steps.", AppCommand::Sandbox),
-        item("The course", "", AppCommand::Menu(MenuCommand::OpenNextLesson)),
     ];
     for path in recovered {
         items.push(item("Recovered steps", &path.to_string_lossy(), AppCommand::Open(path.clone())));
     }
+    items.push(item("The course", "", AppCommand::Menu(MenuCommand::OpenNextLesson)));
     items
 }
 
