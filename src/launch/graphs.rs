@@ -12,7 +12,7 @@ use crate::workload::{Birth, Capture, Pool};
 use indexmap::IndexMap;
 
 #[derive(Clone)]
-pub struct Graph {
+pub struct CapturedGraph {
     pub capture: Arc<Capture>,
     pub launches: Vec<Arc<PreparedLaunch>>,
     /// Of the buffers that its capture made.
@@ -22,7 +22,7 @@ pub struct Graph {
 /// In the order of their captures.
 #[derive(Clone, Default)]
 pub struct CapturedGraphs {
-    all: IndexMap<Arc<str>, Arc<Graph>, FastHash>,
+    all: IndexMap<Arc<str>, Arc<CapturedGraph>, FastHash>,
     /// Whether the last is still being captured.
     is_open: bool,
 }
@@ -41,12 +41,14 @@ pub struct GraphAddress {
 impl CapturedGraphs {
     pub(super) fn begin(&mut self, capture: &Arc<Capture>, now: Birth) {
         let births = now..Birth::before(u32::MAX as usize);
-        self.all
-            .insert(capture.graph.clone(), Arc::new(Graph { capture: capture.clone(), launches: Vec::new(), births }));
+        self.all.insert(
+            capture.graph.clone(),
+            Arc::new(CapturedGraph { capture: capture.clone(), launches: Vec::new(), births }),
+        );
         self.is_open = true;
     }
 
-    pub(super) fn open(&mut self) -> Option<&mut Graph> {
+    pub(super) fn open(&mut self) -> Option<&mut CapturedGraph> {
         self.all.last_mut().filter(|_| self.is_open).map(|(_, graph)| Arc::make_mut(graph))
     }
 
@@ -59,7 +61,7 @@ impl CapturedGraphs {
         launches
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Arc<Graph>> {
+    pub(super) fn get(&self, name: &str) -> Option<Arc<CapturedGraph>> {
         self.all.get(name).cloned()
     }
 

@@ -22,7 +22,7 @@ use diagram::{Diagram, Scale};
 use grid::MapGrid;
 use layout::{Arrangement, CellArea, MapDensity, MapLayout, Strip, StripContent, strips};
 pub use legend::HueLegend;
-use pages::PagePicture;
+use pages::PagesFigure;
 pub use palette::Palette;
 use ratatui::layout::{Constraint, Layout, Rect};
 
@@ -107,7 +107,7 @@ fn draw_diagrams(canvas: &mut Canvas, area: Rect, session: &Session, palette: &P
     let mut of_lanes = Vec::new();
     for (lane, &part) in parts.iter().enumerate() {
         let rows = part.height.saturating_sub(if count > 1 { title_rows(part) } else { 0 });
-        if let Some(picture) = PagePicture::of(session, lane, Rect { width, height: rows, ..part }) {
+        if let Some(picture) = PagesFigure::of(session, lane, Rect { width, height: rows, ..part }) {
             paged.push((lane, picture));
             continue;
         }
@@ -184,7 +184,7 @@ fn lane_maps(canvas: &mut Canvas, areas: Vec<(usize, Rect)>, session: &Session) 
     let mut maps = Vec::new();
     for (lane, area) in areas {
         if let Some(picture) =
-            PagePicture::of(session, lane, area).filter(|_| is_plain && session.run().lanes.len() > 1)
+            PagesFigure::of(session, lane, area).filter(|_| is_plain && session.run().lanes.len() > 1)
         {
             picture.draw(canvas, area);
             continue;

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{GUTTER, PagePicture, SHARED, fill_of, hue};
+use super::{GUTTER, PagesFigure, SHARED, fill_of, hue};
 use crate::alloc::Event;
 use crate::base::Bytes;
 use crate::tui::draw::{Paint, after, below, row};
@@ -25,7 +25,7 @@ pub fn fits(pages: u64, area: Rect) -> bool {
 }
 
 /// Returns whether the tables fit side by side. If not, nothing is drawn.
-pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) -> bool {
+pub fn draw(picture: &PagesFigure, canvas: &mut Canvas, area: Rect) -> bool {
     if !fits(picture.shown, area) {
         return false;
     }
@@ -71,7 +71,7 @@ pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) -> bool {
 
 /// `wires` has one for each physical page.
 fn draw_tables(
-    picture: &PagePicture,
+    picture: &PagesFigure,
     canvas: &mut Canvas,
     mut band: Rect,
     width: u16,
@@ -107,7 +107,7 @@ fn draw_tables(
 }
 
 /// Under the physical pages: the step's copy, what it has freed, and how many tables have each shared page.
-fn draw_marks(picture: &PagePicture, canvas: &mut Canvas, line: Rect, width: u16) {
+fn draw_marks(picture: &PagesFigure, canvas: &mut Canvas, line: Rect, width: u16) {
     let mut marks = MarkRow::new(line);
     let middle = |page: u32| page as u16 * width + (width - 1) / 2;
     let mut copied = 0..0;

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{GUTTER, PagePicture, fill_of, hue};
+use super::{GUTTER, PagesFigure, fill_of, hue};
 use crate::alloc::PageTable;
 use crate::base::count_of;
 use crate::tui::draw::{Paint, Styled, after, below, row, width_of, window};
@@ -17,7 +17,7 @@ pub fn fits(pages: u64, area: Rect) -> bool {
     physical_rows(pages, area) + 2 <= area.height.into() && area.width > 2 * GUTTER
 }
 
-pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) {
+pub fn draw(picture: &PagesFigure, canvas: &mut Canvas, area: Rect) {
     let rows = physical_rows(picture.shown, area) as u16;
     let tables = &picture.view.tables;
     let room = usize::from(area.height.saturating_sub(rows + 1));
@@ -44,7 +44,7 @@ pub fn draw(picture: &PagePicture, canvas: &mut Canvas, area: Rect) {
 }
 
 /// A long one loses its middle, since its end is where it changes.
-fn draw_table(picture: &PagePicture, canvas: &mut Canvas, line: Rect, table: &PageTable) {
+fn draw_table(picture: &PagesFigure, canvas: &mut Canvas, line: Rect, table: &PageTable) {
     let paint = if picture.is_subject(table) { Paint::Step } else { hue(table.request.buffer) };
     canvas.put(Rect { width: GUTTER - 1, ..line }, &picture.name(table), canvas.theme.strong(paint));
     let runs = table.pages.chunk_by(|&a, &b| a.abs_diff(b) == 1 && picture.paint(a) == picture.paint(b));

@@ -36,7 +36,7 @@ const HUES: [usize; 3] = [0, 1, 3];
 /// With more, a frame would take too long.
 const MAX_ENTRIES: u64 = 20_000;
 
-pub struct PagePicture<'a> {
+pub struct PagesFigure<'a> {
     session: &'a Session,
     lane: usize,
     view: PageView,
@@ -49,7 +49,7 @@ pub struct PagePicture<'a> {
     count: u64,
 }
 
-impl<'a> PagePicture<'a> {
+impl<'a> PagesFigure<'a> {
     /// `None` unless the lane pages, and its pages can be drawn in an area.
     pub fn of(session: &'a Session, lane: usize, area: Rect) -> Option<Self> {
         let own = &session.run().lanes[lane];
