@@ -25,7 +25,7 @@ fn spec(header: &Value) -> String {
 }
 
 fn step(line: &Value) -> String {
-    let fields = ["name", "size", "align", "stream", "prefer", "pool", "no_split", "use_on_oom", "flushes"]
+    let fields = ["name", "size", "align", "stream", "prefer", "pool", "no_split", "use_on_oom", "flushes", "from"]
         .into_iter()
         .filter_map(|key| Some(format!("{key}: {}", line.get(key)?)));
     let fields = fields.collect::<Vec<_>>().join(", ");
@@ -36,6 +36,11 @@ fn step(line: &Value) -> String {
         "delete_pool" => format!("DeletePool({})", line["pool"]),
         "free" => format!("Free({})", line["name"]),
         "sync" => format!("Sync({})", line["stream"]),
+        "resize" => format!("Resize({fields})"),
+        "fork" => format!("Fork({fields})"),
+        "capture" => format!("Capture({fields}, steps: ["),
+        "end_capture" => "])".into(),
+        "replay" => format!("Replay({})", line["name"]),
         "empty_cache" => "EmptyCache".into(),
         "reset" => "Reset".into(),
         _ => "Commit".into(),
@@ -86,6 +91,21 @@ fn tflite_arena() {
 #[test]
 fn torch() {
     conforms("torch");
+}
+
+#[test]
+fn graphs() {
+    conforms("graphs");
+}
+
+#[test]
+fn paged() {
+    conforms("paged");
+}
+
+#[test]
+fn tlsf() {
+    conforms("tlsf");
 }
 
 #[test]
