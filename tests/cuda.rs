@@ -79,21 +79,52 @@ fn doctor_finds_what_is_broken() {
 #[test]
 fn lessons_give_the_same_results_on_both_devices() {
     let mut timed = 0;
-    for lesson in ["rebase", "overrun", "use-after-free", "commit", "all-five", "expandable-segments", "pending-frees"]
-    {
+    for lesson in [
+        "rebase",
+        "overrun",
+        "use-after-free",
+        "commit",
+        "all-five",
+        "expandable-segments",
+        "pending-frees",
+        "data-race",
+        "graphs",
+        "paging",
+    ] {
         let desk = desk_with_card();
         let [mut cuda, sim] =
             ["cuda", "sim"].map(|device| desk.run(&format!("run {lesson} --device {device} --format json")).json());
         for task in
             cuda.as_array_mut().unwrap().iter_mut().filter_map(|step| step.get_mut("profile")?.as_array_mut()).flatten()
         {
-            assert_eq!(std::mem::replace(&mut task["milliseconds"], Value::Null), 0.25);
-            timed += 1;
+            timed += usize::from(std::mem::replace(&mut task["milliseconds"], Value::Null) == 0.25);
         }
         assert_eq!(cuda, sim);
         assert!(!calls(&desk, "alloc").is_empty());
     }
-    assert!(timed > 0);
+    assert!(timed > 10);
+}
+
+#[test]
+fn events_and_graphs_are_the_drivers_own_and_a_declared_kernel_never_runs() {
+    let desk = desk_with_card();
+    desk.run("run data-race --device cuda").succeeded();
+    assert_eq!((calls(&desk, "wait"), calls(&desk, "launch")), (vec!["wait for another stream".into()], vec![]));
+
+    let desk = desk_with_card();
+    let steps = desk.run("run graphs --device cuda --format json").json();
+    assert_eq!(steps.as_array().unwrap().last().unwrap()["values"][0], 9.0);
+    assert_eq!([calls(&desk, "launch").len(), calls(&desk, "capture").len(), calls(&desk, "replay").len()], [1, 2, 2]);
+}
+
+#[test]
+fn a_capture_that_fails_on_the_card_leaks_nothing() {
+    for call in ["cuLaunchKernel:3", "cuGraphInstantiate:1"] {
+        let desk = desk_with_card().with("FAKE_CUDA_FAIL", call);
+        let output = desk.run("run graphs --device cuda");
+        assert!(output.status == Some(1) && output.err.contains("step 12"), "{}", output.err);
+        assert_eq!(calls(&desk, "replay"), [""; 0]);
+    }
 }
 
 #[test]

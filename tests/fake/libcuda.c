@@ -40,7 +40,7 @@ static int is_broken(const char *part) { return getenv("FAKE_CUDA_BROKEN") && !s
 static int fails(const char *call) {
     static int calls;
     const char *plan = getenv("FAKE_CUDA_FAIL");
-    return plan && !strncmp(plan, call, strlen(call)) && ++calls == atoi(strchr(plan, ':') + 1);
+    return plan && !strncmp(plan, call, strcspn(plan, ":")) && ++calls == atoi(strchr(plan, ':') + 1);
 }
 
 static struct thing *add(enum kind kind, char *start, size_t size) {
