@@ -37,6 +37,13 @@ pub fn scenario(dice: &mut Dice) -> String {
         "textbook,fit:next,merge:false,pool:48MiB",
         "textbook,fit:worst,min_split:512,round:4,pool:48MiB",
         "buddy,min:4,pool:48MiB",
+        "paddle-best-fit,grow:8MiB,round:512",
+        "tlsf,pool:48MiB",
+        "tlsf,sub_bits:0,pool:48MiB",
+        "cuda-async,chunk:2MiB",
+        "cuda-async,release_threshold:40MiB",
+        "paged,page:3000000,pool:48MiB",
+        "paged,page:512KiB,pool:48MiB",
         "tf-bfc,limit:48MiB",
         "tf-bfc,allow_growth:true,garbage_collection:true,limit:2GiB",
         "torch",
@@ -46,13 +53,41 @@ pub fn scenario(dice: &mut Dice) -> String {
     ]);
     let capacity = dice.pick(&["64MiB", "200MiB", "1GiB", "unlimited"]);
     let mut steps = Vec::new();
+    let mut graphs = 0;
     while !dice.0.is_empty() && steps.len() < 300 {
-        steps.push(step(dice));
+        steps.push(if dice.roll(4) == 0 { ordering_step(dice, &mut graphs) } else { step(dice) });
     }
     // Every name must be defined somewhere.
+    steps.push(format!("Capture(name: \"g{graphs}\", steps: [])"));
+    steps.push("Repeat(times: 2, steps: [RecordEvent(name: \"e{i}\", stream: 2)])".into());
     steps.push("Repeat(times: 8, steps: [Alloc(name: \"b{i}\", size: 64)])".into());
     steps.push("Repeat(times: 2, steps: [LoadDynamicOp(name: \"op{i}\", inputs: 1, outputs: 1, kernel: Relu)])".into());
     format!("Scenario(allocators: [\"{allocator}\"], capacity: \"{capacity}\", steps: [\n{}\n])", steps.join(",\n"))
+}
+
+/// An event, a graph or a copy. `graphs` counts the captures so far.
+fn ordering_step(dice: &mut Dice, graphs: &mut usize) -> String {
+    let (name, stream, event) = (dice.name(), dice.roll(3), dice.roll(2));
+    match dice.roll(12) {
+        0 => format!("RecordEvent(name: \"e{event}\", stream: {stream})"),
+        1 => format!("WaitEvent(name: \"e{event}\", stream: {stream})"),
+        2..5 => format!("Resize(name: {name}, size: {})", dice.size()),
+        5..7 => format!("Fork(name: {name}, from: {})", dice.name()),
+        7 => {
+            let may_be_captured =
+                |step: &String| ["Alloc", "Free", "Launch"].iter().any(|start| step.starts_with(start));
+            let steps: Vec<String> = (0..6).map(|_| step(dice)).filter(may_be_captured).collect();
+            *graphs += 1;
+            let pool = ["", "pool: 1, "][event];
+            format!("Capture(name: \"g{}\", {pool}stream: {stream}, steps: [{}])", *graphs - 1, steps.join(", "))
+        }
+        8 => format!(
+            "LoadOp(name: \"op{event}\", inputs: [4], outputs: [4], stream: {stream}, tasks: [Task(kernel: Declared(name: \"k\", reads: [{}], writes: [{}]), args: [Input(0), Output(0)])])",
+            dice.size(),
+            dice.size()
+        ),
+        _ => format!("Replay(\"g{}\")", dice.roll(*graphs + 1)),
+    }
 }
 
 fn step(dice: &mut Dice) -> String {

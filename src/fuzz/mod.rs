@@ -207,11 +207,14 @@ fn exercise_lane(setup: &Setup, salt: usize) -> bool {
             assert_eq!(portrait(&sim), portrait(&run.lanes[0].sim), "seeking differs from replaying");
             if let Ok(packing) = packing(setup, setup.first(), &Progress::default()) {
                 let drawn = packing.placed_buffers.iter().filter(|placed| placed.rectangle.is_live_at(probe));
-                assert_eq!(
-                    drawn.map(|placed| placed.allocation.requested).sum::<u64>(),
-                    heap.requested_bytes(),
-                    "at {probe}"
-                );
+                // A page is drawn whole, however much of it is filled meanwhile.
+                let (drawn, held): (u64, u64) = match sim.page_tables() {
+                    Some(_) => {
+                        (drawn.map(|placed| placed.rectangle.size).sum(), sim.internal_waste() + heap.requested_bytes())
+                    }
+                    None => (drawn.map(|placed| placed.allocation.requested).sum(), heap.requested_bytes()),
+                };
+                assert_eq!(drawn, held, "at {probe}");
             }
         }
         if sim.position == workload.steps.len() {

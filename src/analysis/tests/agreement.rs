@@ -155,6 +155,11 @@ fn every_command_has_the_same_lower_bound() {
             plan(&workload, PlanGoal { capacity: None, time: Default::default(), threads: 1 }, &progress).unwrap();
         let bound = planned.lower_bound;
         assert!(bound > 0, "{name}");
+        if workload.steps.iter().any(|step| matches!(step, crate::workload::Step::Resize(_))) {
+            // A plan has room for a buffer and its copy at once, and an allocator that grows it in place needs none.
+            assert!(compare(&setup, &progress).unwrap().lower_bound <= bound, "{name}");
+            continue;
+        }
         assert_eq!(compare(&setup, &progress).unwrap().lower_bound, bound, "{name}");
         assert_eq!(packing(&setup, setup.first(), &progress).unwrap().lower_bound, bound, "{name}");
         if workload.steps.len() < 3000 {

@@ -1,5 +1,9 @@
 //! Stepping, seeking and forking, and the setup that every command shares.
 
+mod copies;
+mod graphs;
+mod order;
+
 use std::sync::Arc;
 
 use super::*;
@@ -25,6 +29,31 @@ fn offsets(allocator: &str, lines: &str) -> Vec<u64> {
 
 fn end(allocator: &str, lines: &str) -> Arc<Simulator> {
     run(typed(allocator, lines)).lanes[0].end.clone()
+}
+
+/// After steps with `|` between them.
+fn after(allocator: &str, steps: &str) -> (Arc<Simulator>, Arc<Workload>) {
+    let run = run(typed(allocator, &steps.replace(" | ", "\n")));
+    assert_eq!(run.lanes[0].end.verify(), Ok(()));
+    (run.lanes[0].end.clone(), run.setup.workload.clone())
+}
+
+/// Why the last step failed, or else its hazards, each with its buffers.
+fn outcome(allocator: &str, steps: &str) -> String {
+    let (sim, workload) = after(allocator, steps);
+    let name = |operand| {
+        if let Operand::Buffer(buffer, born) = operand { workload.buffer_name(buffer, born) } else { String::new() }
+    };
+    let hazards = sim.effect.iter().flat_map(|effect| &effect.hazards).map(|hazard| {
+        let names = [hazard.buffer].into_iter().chain(hazard.victim).map(name).collect::<Vec<_>>();
+        format!("{} {}", hazard.kind.name(), names.join(" "))
+    });
+    sim.reason().map_or_else(|| hazards.collect::<Vec<_>>().join(", "), String::from)
+}
+
+/// What the last step read.
+fn values(allocator: &str, steps: &str) -> Vec<Option<f32>> {
+    after(allocator, steps).0.effect.as_ref().unwrap().values.clone().unwrap()
 }
 
 #[test]
