@@ -7,12 +7,14 @@ use serde_json::json;
 
 #[test]
 fn a_scenario_of_version_1_opens_and_saves_whole() {
-    let desk = Desk::new();
-    std::fs::copy(in_project("tests/formats/version-1.ron"), desk.path("frozen.ron")).unwrap();
-    let original = desk.run("run frozen.ron --verify").succeeded().out;
-    assert!(original.ends_with("passed, 0 failed.\n") && !original.contains("\n0 checks"), "{original}");
-    desk.run("screenshot frozen.ron --keys ':save again.ron'").succeeded();
-    assert_eq!(desk.run("run again.ron --verify").succeeded().out, original);
+    for file in ["tests/formats/version-1.ron", "tests/formats/version-1-streams.ron"] {
+        let desk = Desk::new();
+        std::fs::copy(in_project(file), desk.path("frozen.ron")).unwrap();
+        let original = desk.run("run frozen.ron --verify").succeeded().out;
+        assert!(original.ends_with("passed, 0 failed.\n") && !original.contains("\n0 checks"), "{original}");
+        desk.run("screenshot frozen.ron --keys ':save again.ron'").succeeded();
+        assert_eq!(desk.run("run again.ron --verify").succeeded().out, original);
+    }
 }
 
 /// Real PyTorch wrote the file on a mock driver. It ran out of memory in the backward pass, under a limit of half the card.
