@@ -43,7 +43,7 @@ fn exit_statuses() {
 #[test]
 fn all_is_every_allocator() {
     let results = Desk::new().run("compare merges -a all --format json").json();
-    assert_eq!(results["results"].as_array().unwrap().len(), 8);
+    assert_eq!(results["results"].as_array().unwrap().len(), 11);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn a_score_is_there_the_next_time() {
     let mut terminal = Terminal::open(&desk, "merges");
     terminal.wait_for("step 0/15").send(":8\r").wait_for("Will 3 MiB fit").send("nG").wait_for("step 15/15");
     assert_eq!(terminal.send("q").ends(), 0);
-    Terminal::open(&desk, "").wait_for("1 of 28 lessons done, 1 of");
+    Terminal::open(&desk, "").wait_for("1 of 42 lessons done, 1 of");
 }
 
 #[test]

@@ -109,7 +109,10 @@ impl Desk {
     pub fn play(&self, allocator: &str, capacity: u64, steps: &[String]) -> Vec<Value> {
         self.write(
             "case.ron",
-            format!("Scenario(allocators: [{allocator:?}], capacity: {capacity}, steps: [{}])", steps.join(",\n")),
+            format!(
+                "Scenario(allocators: [{allocator:?}], capacity: {capacity}, steps: [{}])",
+                steps.join(",\n").replace("[,", "[")
+            ),
         );
         serde_json::from_value(self.run("run case.ron --device sim --format json --verify").json()).unwrap()
     }

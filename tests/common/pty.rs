@@ -21,10 +21,18 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(desk: &Desk, arguments: &str) -> Self {
+        Self::start(desk, [vec![BINARY.into()], shlex::split(arguments).unwrap()].concat())
+    }
+
+    /// For arguments with a redirection.
+    pub fn open_in_shell(desk: &Desk, arguments: &str) -> Self {
+        Self::start(desk, vec!["sh".into(), "-c".into(), format!("\"$0\" {arguments}"), BINARY.into()])
+    }
+
+    fn start(desk: &Desk, words: Vec<String>) -> Self {
         let pair =
             portable_pty::native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(BINARY);
-        command.args(shlex::split(arguments).unwrap());
+        let mut command = CommandBuilder::from_argv(words.into_iter().map(Into::into).collect());
         command.cwd(desk.folder.path());
         desk.environment.iter().for_each(|(key, value)| command.env(key, value));
         // This terminal would not answer a question about its colours.

@@ -57,7 +57,8 @@ fn play_shows_the_stages_and_stops_at_a_question() {
 
 #[test]
 fn the_scale_holds_stage_view_and_one_key_unfolds_it() {
-    let mut app = app("rounding", &[":2"]);
+    let mut app = sandbox(&[":capacity 1GiB", ":allocator ge-caching", ":alloc flag 1", ":alloc exact 512"]);
+    press(&mut app, &[":alloc over 513", ":alloc loss 4", ":alloc row 300", ":2"]);
     let column = column_of("exact", &panel(&app, Panel::Map));
     for _ in 0..3 {
         press(&mut app, &["right"]);
@@ -155,11 +156,12 @@ fn the_start_screen_has_the_score_of_first_answers() {
     shows(&mut app, "1 of 2 right");
     press(&mut app, &["G", "esc"]);
     shows(&mut app, "✓ 1/2");
-    shows(&mut app, "1 of 28 lessons done");
+    shows(&mut app, "1 of 42 lessons done");
 }
 
 #[test]
 fn every_stage_of_every_lesson_is_drawn_and_its_words_fit() {
+    let mut cut_short = Vec::new();
     for &(name, _) in COURSE.iter().flat_map(|chapter| chapter.lessons) {
         let mut app = app(name, &[]);
         assert_eq!(app.run().unwrap().workload().warnings, [""; 0], "{name}");
@@ -170,13 +172,16 @@ fn every_stage_of_every_lesson_is_drawn_and_its_words_fit() {
                 break;
             }
             let small = screen(&mut app);
-            assert!(!frame.contains("more: shift-tab") && !small.contains("more: shift-tab"), "{small}");
+            if frame.contains("more: shift-tab") || small.contains("more: shift-tab") {
+                cut_short.push(small);
+            }
             last = frame;
             press(&mut app, &["."]);
         }
         let run = app.run().unwrap();
         assert_eq!(run.position(), run.steps(), "{name} has two frames alike:\n{last}");
     }
+    assert!(cut_short.is_empty(), "{}", cut_short.join("\n"));
 }
 
 #[test]

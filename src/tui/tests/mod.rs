@@ -69,10 +69,59 @@ fn whole_screens() {
         ("holders", JOB_WITH_HOLDERS, &["B"], (80, 24)),
         ("packing", "knowing-the-future", &["G"], (80, 24)),
         ("model", "tests/data/models/branchy.tflite", &["p"], (120, 40)),
+        ("race", "data-race", &["G"], (120, 40)),
+        ("waits", "double-buffering", &[":12"], (80, 24)),
+        ("queued_free", "stream-ordered", &[":5"], (80, 24)),
+        ("graph", "graphs", &[":15"], (80, 24)),
+        ("copy_on_write", "copy-on-write", &[":3"], (80, 24)),
+        ("many_pages", "sampling", &[":150"], (120, 40)),
+        ("physical_pages", "virtual-pages", &[":5"], (120, 40)),
+        ("bitmaps", "two-level-fit", &[":7"], (80, 24)),
         ("help", "", &["? right right"], (80, 24)),
     ] {
         insta::assert_snapshot!(name, app(file, inputs).picture(width, height).text());
     }
+}
+
+#[test]
+fn a_step_that_is_typed_without_its_colon_is_that_step() {
+    let start = [
+        ":allocator torch textbook",
+        ":alloc a 4MiB",
+        ":record_event e 0",
+        ":capture g alloc t 8",
+        ":alloc b 1MiB",
+        "]",
+    ];
+    for line in [
+        "alloc c 1MiB",
+        "free a",
+        "launch fill -> a",
+        "write a 1",
+        "wait_event e 1",
+        "expect status=Ok",
+        "resize a 8",
+        "replay g",
+        "sync 1",
+    ] {
+        let keys: Vec<String> =
+            line.chars().map(|letter| if letter == ' ' { "space".into() } else { letter.into() }).collect();
+        let mut bare = sandbox(&[&start[..], &[&keys.join(" "), "enter"]].concat());
+        let mut usual = sandbox(&[&start[..], &[&format!(":{line}")]].concat());
+        assert_eq!(screen(&mut bare), screen(&mut usual), "{line}");
+    }
+    // These are keys.
+    assert!(!app("all-five", &["a l l l"]).has_overlay());
+}
+
+#[test]
+fn the_start_screen_leads_through_the_course() {
+    let mut app = app("", &["down down enter"]);
+    shows(&mut app, "Why cache at all");
+    press(&mut app, &["G esc"]);
+    shows(&mut app, "Go on with lesson 2");
+    press(&mut app, &["tab tab"]);
+    shows(&mut app, "▸ 13");
 }
 
 #[test]

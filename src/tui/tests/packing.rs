@@ -28,8 +28,8 @@ fn a_plan_comes_and_goes_and_is_made_anew_after_a_typed_step() {
 
 #[test]
 fn zooming_keeps_the_picked_buffer_in_sight() {
-    let mut app =
-        sandbox(&[":allocator textbook", ":alloc big 1GiB", ":alloc tiny 64KiB", ":alloc more 1GiB", "V", "/tiny"]);
+    let mut app = sandbox(&[":capacity 8GiB", ":allocator textbook"]);
+    press(&mut app, &[":alloc big 1GiB", ":alloc tiny 64KiB", ":alloc more 1GiB", "V", "/tiny"]);
     let packing = |app: &mut Inspector| app.picture_of(Panel::Packing, 80, 24).unwrap().text();
     assert!(packing(&mut app).contains("big") && !packing(&mut app).contains("tiny"));
     press(&mut app, &["y"; 13]);
