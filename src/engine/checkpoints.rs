@@ -15,6 +15,8 @@ const FIRST_INTERVAL: u64 = 8192;
 const MANY_BLOCKS: usize = 1 << 16;
 /// This much of a kernel's work takes about as long as a step.
 const WORK_PER_STEP: u64 = 256;
+/// And a task in a graph's replay, as long as this many.
+const STEPS_PER_TASK: u64 = 4;
 
 pub struct Checkpoint {
     /// Its heap is empty.
@@ -56,7 +58,7 @@ pub struct Checkpoints {
 }
 
 fn effort(sim: &Simulator) -> u64 {
-    sim.position as u64 + sim.ctx.device.work() / WORK_PER_STEP
+    sim.position as u64 + sim.ctx.device.work() / WORK_PER_STEP + sim.replayed_tasks() * STEPS_PER_TASK
 }
 
 impl Checkpoints {

@@ -313,6 +313,10 @@ impl Simulator {
         &self.ctx.heap
     }
 
+    pub(super) fn replayed_tasks(&self) -> u64 {
+        self.launcher.replayed_tasks()
+    }
+
     pub fn graphs(&self) -> &CapturedGraphs {
         self.launcher.graphs()
     }

@@ -39,6 +39,7 @@ pub struct Launcher {
     scratch: Scratch,
     hazards: HazardFinder,
     graphs: CapturedGraphs,
+    replayed_tasks: u64,
     /// A planned buffer has memory only if it is older than this.
     last_commit: Birth,
 }
@@ -61,6 +62,10 @@ impl Launcher {
 
     pub fn footprint(&self) -> usize {
         self.ops.len() * 2 * size_of::<LoadedOp>() + self.hazards.footprint() + self.graphs.footprint()
+    }
+
+    pub fn replayed_tasks(&self) -> u64 {
+        self.replayed_tasks
     }
 
     pub fn graphs(&self) -> &CapturedGraphs {
@@ -188,6 +193,7 @@ impl Launcher {
             tasks: launches.iter().flat_map(|launch| launch.table(None)).collect(),
             ..LaunchEffect::default()
         };
+        self.replayed_tasks += effect.tasks.len() as u64;
         self.run(ctx, &launches, &mut effect);
         effect.overwritten.retain(|&(victim, _)| !self.hazards.is_written(victim));
         let computed = effect.tasks.iter().filter(|task| task.computation == Some(Computation::Done)).count();
