@@ -25,6 +25,8 @@ pub struct StepOutcome {
     pub status: Status,
     pub block: Option<Span>,
     pub asks_device: bool,
+    /// Whether the block is only the first of its pages.
+    pub is_paged: bool,
 }
 
 impl StepOutcome {
@@ -37,6 +39,7 @@ impl StepOutcome {
             // A plan changes its number at each commit.
             block: block.map(|block| if sim.properties().plans { Span { segment: 0, ..block } } else { block }),
             asks_device: sim.ctx.device.allocations() > calls,
+            is_paged: sim.page_tables().is_some(),
         }
     }
 

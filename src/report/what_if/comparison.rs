@@ -202,6 +202,7 @@ fn step_outcome(outcome: StepOutcome, other: StepOutcome) -> String {
     match (outcome.status, outcome.block) {
         (Status::Oom, _) => "runs out of memory".into(),
         (Status::Rejected, _) => "is rejected".into(),
+        (Status::Ok, Some(block)) if outcome.is_paged => format!("gives pages, the first at {}", place(block)),
         (Status::Ok, Some(block)) => {
             let source = if outcome.asks_device { ", fresh from the device" } else { "" };
             let spelt = |block: Span| format!("{} at {}", Precise(block.size), place(block));
