@@ -175,7 +175,7 @@ impl Policy for Tlsf {
     }
 
     fn bin_name(&self, bin: BinId) -> String {
-        format!("from {}", Bytes(self.classes.class_at(bin.index(), 0)))
+        format!("level {}", Bytes(self.classes.class_at(bin.index(), 0)))
     }
 
     fn obstacle(&self, ctx: &AllocContext, block: BlockId, _request: &Request, size: u64) -> Obstacle {

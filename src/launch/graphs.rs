@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pointer::PointerLife;
 use super::prepared::PreparedLaunch;
 use super::{DevicePointer, Operand, Rejection};
-use crate::base::FastHash;
+use crate::base::{FastHash, FastSet};
 use crate::heap::{Heap, Span};
 use crate::workload::{Birth, Capture, Pool};
 use indexmap::IndexMap;
@@ -97,11 +97,12 @@ impl CapturedGraphs {
         let pointers = self.all.values().rev().flat_map(|graph| {
             graph.launches.iter().flat_map(|launch| launch.buffers()).map(|pointer| (&graph.capture.graph, pointer))
         });
-        let mut addresses: Vec<GraphAddress> = Vec::new();
+        let mut addresses = Vec::new();
+        let mut seen = FastSet::default();
         for (graph, pointer) in pointers.take(most) {
             let operand = pointer.operand;
-            if let Ok(now) = self.revisit(pointer, heap)
-                && !addresses.iter().any(|known| known.operand == operand && known.graph == *graph)
+            if seen.insert((graph, operand))
+                && let Ok(now) = self.revisit(pointer, heap)
             {
                 let (span, is_captured) = (now.span(0..now.size), self.is_from_capture(operand));
                 addresses.push(GraphAddress {

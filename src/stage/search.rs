@@ -1,7 +1,7 @@
 //! What a step's search made of each free block.
 
 use super::BinnedBlock;
-use crate::alloc::{Event, FitRule};
+use crate::alloc::{Event, FitRule, PassOverRule};
 use crate::heap::Span;
 
 /// As far as it has come.
@@ -12,7 +12,7 @@ pub struct SearchProgress {
     pub size: u64,
     pub found: bool,
     pub chosen: Option<Span>,
-    passed: Option<Span>,
+    passed: Option<(Span, PassOverRule)>,
     prefers_larger: bool,
     walked: Option<WalkRange>,
     /// It reads bitmaps, and looks at no block but the one that it takes.
@@ -79,7 +79,7 @@ impl SearchProgress {
                     search.chosen = Some(block);
                     search.prefers_larger = rule == FitRule::LargestThenLowest;
                 }
-                (Event::Pass { block, .. }, Some(search)) => search.passed = Some(block),
+                (Event::Pass { block, rule }, Some(search)) => search.passed = Some((block, rule)),
                 _ => {}
             }
         }
@@ -97,14 +97,18 @@ impl SearchProgress {
         if has_gone_round { is_after_start || is_before_end } else { is_after_start && is_before_end }
     }
 
+    pub fn rule_against(&self, block: BinnedBlock) -> Option<PassOverRule> {
+        self.passed.filter(|&(span, _)| span == block.span()).map(|(_, rule)| rule)
+    }
+
     pub fn fate(&self, block: BinnedBlock) -> SearchVerdict {
         match self.chosen {
             Some(chosen) if chosen == block.span() => SearchVerdict::Chosen,
-            _ if self.is_blind && self.passed == Some(block.span()) => SearchVerdict::PassedOver,
+            _ if self.is_blind && self.rule_against(block).is_some() => SearchVerdict::PassedOver,
             _ if !self.has_bin(block.bin.index()) => SearchVerdict::Unseen,
             _ if !self.has_reached(block) => SearchVerdict::NotReached,
             _ if block.size < self.size => SearchVerdict::TooSmall,
-            _ if !self.found || self.passed == Some(block.span()) => SearchVerdict::PassedOver,
+            _ if !self.found || self.rule_against(block).is_some() => SearchVerdict::PassedOver,
             // A walk stops at the first that will do.
             _ if self.walked.is_some_and(|walk| walk.to != (block.segment, block.offset)) => SearchVerdict::PassedOver,
             None => SearchVerdict::Fits,

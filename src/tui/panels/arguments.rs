@@ -1,6 +1,6 @@
 //! The letter and the colour by which Launch and the Map both know each argument.
 
-use crate::heap::{Heap, Span};
+use crate::heap::{BufferState, Heap, Span};
 use crate::launch::{ArgSlot, EffectKind, LaunchEffect, Operand};
 use crate::tui::draw::Paint;
 use crate::workload::Access;
@@ -19,6 +19,7 @@ pub struct Argument {
     pub is_read: bool,
     pub is_written: bool,
     pub is_rebased: bool,
+    pub is_freed: bool,
     device_address: u64,
 }
 
@@ -61,6 +62,12 @@ pub fn arguments(effect: &LaunchEffect, heap: &Heap) -> Vec<Argument> {
     arguments
 }
 
+fn is_freed(operand: Operand, heap: &Heap) -> bool {
+    let Operand::Buffer(buffer, born) = operand else { return false };
+    let now = heap.buffer(buffer);
+    now.life != BufferState::Live || now.born != born
+}
+
 fn argument_in(slot: &ArgSlot, index: usize, heap: &Heap) -> Option<Argument> {
     let device_address = slot.address?;
     let span = heap.segments().map(|segment| &heap[segment]).find_map(|segment| {
@@ -76,6 +83,7 @@ fn argument_in(slot: &ArgSlot, index: usize, heap: &Heap) -> Option<Argument> {
         is_read: false,
         is_written: false,
         is_rebased: false,
+        is_freed: slot.operand.is_some_and(|operand| is_freed(operand, heap)),
         device_address,
     })
 }

@@ -172,7 +172,7 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
     let shows_streams = session.revision().shows_streams();
     let has_pages = session.sim().page_tables().is_some() || session.sim().properties().maps_pages;
     // On a short screen, these need the room more than the bins or a table of arguments do.
-    let has_large_picture = shows_streams || has_pages || session.facts().has_graphs;
+    let has_large_picture = shows_streams || has_pages || !session.facts().graph_streams.is_empty();
     // The picture of page tables has the queue in it, which is all that Bins would show.
     let needs_bins = session.sim().page_tables().is_none() && (is_tall || !has_large_picture);
     let map = if lanes > 1 || is_narrow || !needs_bins {
@@ -198,7 +198,12 @@ fn scripted(area: Rect, session: &Session, side: u16, is_tall: bool) -> AreaSpli
         let why = area.height / if lanes > 1 { 9 } else { 6 };
         let for_lanes = if lanes == 2 { 4 } else { lanes.min(6) };
         let timeline = (area.height / 12).max(for_lanes).max(2 + streams);
-        let left = rows([(holding(chain), middle), (Fill(1), One(Panel::Why))]);
+        // Pages have no order but their tables', so their neighbours tell nothing.
+        let left = if session.sim().page_tables().is_some() && !is_inspecting(session) {
+            One(Panel::Why)
+        } else {
+            rows([(holding(chain), middle), (Fill(1), One(Panel::Why))])
+        };
         let right = if lanes > 1 { One(Panel::Bins) } else { One(Panel::Steps) };
         bands.push((holding(chain + 1 + why), beside(left, right, side)));
         bands.push((holding(timeline), One(Panel::Timeline)));

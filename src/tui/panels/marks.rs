@@ -32,14 +32,29 @@ pub struct MarkRow {
 #[derive(Clone, Copy, PartialEq)]
 enum MarkCell {
     Empty,
+    /// For a mark that is still to come.
+    Kept,
     /// A point and its label may yet stand on it.
     Line,
     Taken,
 }
 
+impl MarkCell {
+    fn is_blank(self) -> bool {
+        matches!(self, Self::Empty | Self::Kept)
+    }
+}
+
 impl MarkRow {
     pub fn new(area: Rect) -> Self {
         Self { area, cells: vec![MarkCell::Empty; if area.is_empty() { 0 } else { area.width.into() }] }
+    }
+
+    /// No label will stand on these cells from beside them.
+    pub fn keep(&mut self, cells: Range<u16>) {
+        for cell in self.cells.iter_mut().take(cells.end.into()).skip(cells.start.into()) {
+            *cell = MarkCell::Kept;
+        }
     }
 
     /// What is drawn first gets the best place. Of the `labels`, the first that fits is used.
@@ -48,8 +63,7 @@ impl MarkRow {
         let is_point = !matches!(shape, MarkShape::Line(_) | MarkShape::Bracket(..));
         let end = if is_point { start + 1 } else { usize::from(cells.end).max(start + 1) };
         let own = start..end.min(self.cells.len());
-        let is_open =
-            |cell: &usize| self.cells[*cell] == MarkCell::Empty || is_point && self.cells[*cell] == MarkCell::Line;
+        let is_open = |cell: &usize| self.cells[*cell].is_blank() || is_point && self.cells[*cell] == MarkCell::Line;
         let open: Vec<usize> = own.clone().filter(is_open).collect();
         // A short label inside is clearer than a long one beside, where it stands under something else.
         let inside = labels.iter().find_map(|label| Some((self.place_inside(&own, label.width())?, label)));
@@ -100,7 +114,7 @@ impl MarkRow {
     fn place_inside(&self, own: &Range<usize>, width: usize) -> Option<Range<usize>> {
         let width = width + 2;
         let spare = own.len().checked_sub(width + 2)?;
-        let is_clear = |start: &usize| self.cells[*start..start + width].iter().all(|&cell| cell == MarkCell::Empty);
+        let is_clear = |start: &usize| self.cells[*start..start + width].iter().all(|cell| cell.is_blank());
         let starts = (own.start + 1..=own.start + 1 + spare).filter(is_clear);
         let start = starts.min_by_key(|start| start.abs_diff(own.start + 1 + spare / 2))?;
         Some(start..start + width)

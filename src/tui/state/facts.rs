@@ -26,7 +26,7 @@ pub struct WorkloadFacts {
     pub streams: BTreeSet<Stream>,
     pub op_streams: HashMap<Arc<str>, Stream>,
     pub stream_steps: StreamSteps,
-    pub has_graphs: bool,
+    pub graph_streams: HashMap<Arc<str>, Stream>,
     /// The positions at which a question is asked.
     pub questions: Vec<usize>,
     /// Whether it has notes or questions.
@@ -62,7 +62,9 @@ impl WorkloadFacts {
             if let Step::Load(op) = step {
                 facts.op_streams.insert(op.name.clone(), op.stream);
             }
-            facts.has_graphs |= matches!(step, Step::Capture(_));
+            if let Step::Capture(capture) = step {
+                facts.graph_streams.insert(capture.graph.clone(), capture.stream);
+            }
             let stream = facts.stream_of(step);
             if stream.is_some() && stream != last {
                 facts.streams.extend(stream);
@@ -77,6 +79,7 @@ impl WorkloadFacts {
             Step::Sync(stream) | Step::RecordStream(_, stream) => Some(*stream),
             Step::RecordEvent(_, stream) | Step::WaitEvent(_, stream) => Some(*stream),
             Step::Load(op) => Some(op.stream),
+            Step::Replay(graph) => self.graph_streams.get(graph).copied(),
             Step::Launch(launch) => self.op_streams.get(&launch.op).copied(),
             _ => step.request().map(|request| request.stream),
         }

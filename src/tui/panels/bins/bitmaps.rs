@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! level   classes
-//! 1  8M   0 0 0 0 1 0 0 0
-//! 0  4M   0 0 0 0 0 0 0 0
+//! 1   8M 0   1   0   0
+//!        8   10  12  14      the sizes of a level that was searched, where they fit
+//! 0   4M 0   0   0   0
 //! ```
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use crate::tui::panels::Canvas;
 use crate::tui::panels::fill::tight_size;
 
 /// A level's bit, and its size.
-const GUTTER: u16 = 8;
+const GUTTER: u16 = 7;
 
 /// Bits that were read in one go, up to the first that is set.
 struct BitScan {
@@ -63,10 +64,10 @@ impl BitmapScans {
         Some(match &self.of_levels {
             _ if last.has_found => {
                 let found = tight_size(classes.class_at(*last_level, *last.bits.end()));
-                canvas.strong(format!("from {from}: {found}"), Paint::Step)
+                canvas.strong(format!("first ≥ {from} is {found}"), Paint::Step)
             }
-            Some(BitScan { has_found: false, .. }) => canvas.strong(format!("from {from}: none"), Paint::Bad),
-            _ => canvas.strong(format!("from {from}…"), Paint::Step),
+            Some(BitScan { has_found: false, .. }) => canvas.strong(format!("no class ≥ {from} is set"), Paint::Bad),
+            _ => canvas.strong(format!("first ≥ {from} is …"), Paint::Step),
         })
     }
 }
@@ -112,8 +113,21 @@ pub fn draw(
     let is_set = |level: usize| set.iter().any(|&class| classes.level(class) == level);
     let scan_of = |level: usize| scans.of_classes.iter().find(|(own, _)| *own == level).map(|(_, scan)| scan);
 
+    let width = usize::from(area.width.saturating_sub(GUTTER));
+    let sizes = scans.of_classes.iter().flat_map(|&(level, _)| class_sizes(classes, level));
+    // With a space. It holds still from step to step for as long as the sizes are short.
+    let for_sizes = sizes.map(|size| size.len() + 1).fold(4, usize::max);
+    let has_sizes = for_sizes * classes.per_level() <= width + 1;
+    let cell_width = if has_sizes {
+        for_sizes
+    } else if 2 * classes.per_level() <= width + 1 {
+        2
+    } else {
+        1
+    };
     // One row has the heading, and one the search's classes.
-    let room = usize::from(area.height).saturating_sub(2).max(1);
+    let other_rows = 2 + if has_sizes { scans.of_classes.len() } else { 0 };
+    let room = usize::from(area.height).saturating_sub(other_rows).max(1);
     let highest = scans.of_classes.iter().map(|&(level, _)| level).max().unwrap_or(0).max(top);
     let lowest = (0..=highest).find(|&level| is_set(level) || scan_of(level).is_some()).unwrap_or(top);
     let mut levels: Vec<usize> = (lowest.min(highest.saturating_sub(4))..=highest).rev().collect();
@@ -126,12 +140,17 @@ pub fn draw(
         }
     }
 
-    canvas.line(row(area, 0), &[canvas.dim("level   classes")]);
-    let width = usize::from(area.width.saturating_sub(GUTTER));
-    let gap = if 2 * classes.per_level() <= width + 1 { " " } else { "" };
+    canvas.line(row(area, 0), &[canvas.dim("level  classes")]);
+    let gap = " ".repeat(cell_width - 1);
     let shown = classes.per_level().min(width);
-    for (line, &level) in below(area, 1).rows().zip(&levels) {
-        let name = format!(" {:>5} ", tight_size(classes.class_at(level, 0)));
+    let mut lines = below(area, 1);
+    for &level in &levels {
+        let line = row(lines, 0);
+        if line.is_empty() {
+            break;
+        }
+        lines = below(lines, 1);
+        let name = format!(" {:>4} ", tight_size(classes.class_at(level, 0)));
         let name = if scan_of(level).is_some() { canvas.strong(name, Paint::Step) } else { canvas.dim(name) };
         canvas.line(line, &[bit(canvas, level, is_set(level), scans.of_levels.as_ref()), name]);
         let has_class = |index: usize| set.contains(&classes.class_at(level, index));
@@ -140,7 +159,7 @@ pub fn draw(
         let first = window(middle.unwrap_or(0), classes.per_level(), shown);
         let mut rest = after(line, GUTTER);
         for index in first..first + shown {
-            rest = canvas.line(rest, &[bit(canvas, index, has_class(index), scan_of(level)), Styled::plain(gap)]);
+            rest = canvas.line(rest, &[bit(canvas, index, has_class(index), scan_of(level)), Styled::plain(&gap)]);
         }
         if first > 0 {
             canvas.cell(line.x + GUTTER - 1, line.y, '…', Style::new());
@@ -148,7 +167,18 @@ pub fn draw(
         if first + shown < classes.per_level() {
             canvas.cell(line.right(), line.y, '…', Style::new());
         }
+        if has_sizes && scan_of(level).is_some() {
+            let sizes: String = class_sizes(classes, level).map(|size| format!("{size:cell_width$}")).collect();
+            canvas.line(after(row(lines, 0), GUTTER), &[canvas.painted(sizes.trim_end(), Paint::Accent)]);
+            lines = below(lines, 1);
+        }
     }
-    canvas.line(row(area, levels.len() + 1), scans.outcome(canvas, classes).as_slice());
-    below(area, levels.len() + 2)
+    canvas.line(row(lines, 0), scans.outcome(canvas, classes).as_slice());
+    below(lines, 1)
+}
+
+/// With no unit, since the level's name has that.
+fn class_sizes(classes: TlsfClasses, level: usize) -> impl Iterator<Item = String> {
+    let size = move |index| tight_size(classes.class_at(level, index)).trim_end_matches(char::is_alphabetic).to_owned();
+    (0..classes.per_level()).map(size)
 }

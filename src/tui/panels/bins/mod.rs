@@ -30,6 +30,10 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, session: &Session) -> Caption {
     let stage_view = session.revision().stage_view(session.lane_index());
     if let Some(classes) = session.sim().properties().classes {
         area = bitmaps::draw(canvas, area, heap, stage_view.as_ref(), classes);
+        // A heading with none of its blocks would only puzzle.
+        if area.height < 2 {
+            area.height = 0;
+        }
     }
     let figures = arena::figures(canvas, session.lane());
     let room = usize::from(area.height).saturating_sub(figures.len()).max(usize::from(area.height) / 2);
@@ -136,7 +140,7 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Optio
             Some(Departure::Merged) | None => ("-", "merged", Paint::Step),
         },
         (_, Some(SearchVerdict::TooSmall)) => ("✕", "too small", Paint::Bad),
-        (_, Some(SearchVerdict::PassedOver)) => ("✕", "passed", Paint::Warning),
+        (_, Some(SearchVerdict::PassedOver)) => ("✕", "skipped", Paint::Warning),
         (_, Some(SearchVerdict::Tied)) => ("=", "tied", Paint::Warning),
         (_, Some(SearchVerdict::Fits)) => ("?", "fits", Paint::Good),
         (_, Some(SearchVerdict::Larger)) => (" ", "larger", Paint::Dim),

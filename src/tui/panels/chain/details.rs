@@ -67,6 +67,9 @@ fn sizes(sim: &Simulator, block: &Block, is_wide: bool) -> String {
     let show =
         |size: u64| if is_wide || would_look_the_same { format!("{} B", Count(size)) } else { Bytes(size).to_string() };
     match (block.allocation, block.bin) {
+        (Some(allocation), _) if sim.page_tables().is_some() => {
+            format!("has {} in this page of {}", show(allocation.requested), show(block.size))
+        }
         (Some(allocation), _) if allocation.requested == block.size => {
             format!("{}, as asked, stream {}", show(block.size), block.stream)
         }

@@ -19,7 +19,7 @@ use crate::launch::{Hazard, HazardKind};
 use crate::report::operand_name;
 use crate::tui::draw::{Paint, Styled, Theme, USED, after, row, width_of};
 use crate::tui::state::{AppCommand, Session, StreamAct, TimeCommand};
-use crate::workload::Stream;
+use crate::workload::{Access, Stream};
 
 const GUTTER: u16 = 9;
 const MAX_LANES: usize = 5;
@@ -86,7 +86,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, session: &Session) -> Caption {
         }
     }
     if items.iter().any(|item| matches!(item.step.act, StreamAct::Wait(Some(_)))) {
-        caption.legend.push(legend_entry(canvas, "▼", Paint::Good, "a wait"));
+        caption.legend.push(legend_entry(canvas, "●", Paint::Good, "event"));
+        caption.legend.push(legend_entry(canvas, "▼", Paint::Good, "wait for it"));
     }
     caption
 }
@@ -139,16 +140,18 @@ fn draw_race(canvas: &mut Canvas, race: &Hazard, items: &[LaneItem], lanes: &Lan
     }
     let style = canvas.theme.strong(Paint::Bad);
     let y = connect(canvas, Connection { start: Some(start), left: start, end, from, to }, ['┆', '╌'], style);
+    let line = Rect { y, height: 1, ..lanes.area };
+    let right = after(line, end + 1 - line.x);
     let name = |operand| operand_name(session.workload(), operand);
+    let long = format!("one writes {}, one reads it", name(race.buffer));
     let what = match (race.kind, race.victim) {
         (HazardKind::StreamRace(_), Some(victim)) => format!("{} has the bytes of {}", name(victim), name(race.buffer)),
+        _ if race.access == Access::Read && long.len() + " race:  ".len() <= right.width.into() => long,
         _ => format!("both use {}", name(race.buffer)),
     };
-    let line = Rect { y, height: 1, ..lanes.area };
     let middle = [Styled::new(if end - start > 14 { " ✕ no path " } else { " ✕ " }, style)];
     canvas.line(after(line, (start.midpoint(end) - line.x).saturating_sub(width_of(&middle) / 2)), &middle);
     let words = [Styled::new(format!(" race: {what} "), style)];
-    let right = after(line, end + 1 - line.x);
     if width_of(&words) <= right.width {
         canvas.line(right, &words);
     } else {
@@ -202,7 +205,7 @@ impl Standing {
         match self {
             Self::Current => "this step",
             Self::Racing => "race",
-            Self::Before => "comes first",
+            Self::Before => "ends before this starts",
             Self::Unordered => "may still run",
             Self::Queued => "queued",
             Self::Finished => "finished",

@@ -16,7 +16,7 @@ use crate::stage::{BlockView, SegmentView};
 use crate::tui::draw::{Paint, after, row};
 use crate::tui::panels::Canvas;
 use crate::tui::panels::arguments::arguments;
-use crate::tui::panels::fill::{Fill, size_wordings};
+use crate::tui::panels::fill::{Fill, size_wordings, tight_size};
 use crate::tui::panels::map::Palette;
 use crate::tui::panels::marks::{MarkRow, MarkShape};
 use crate::workload::Access;
@@ -33,6 +33,7 @@ impl Diagram<'_> {
         scale: Scale,
     ) {
         let area = after(band, gutter(band.width));
+        let fresh = format!("#{} fresh", bar.segment.number);
         let name = match &figure.above {
             None => "",
             Some(AboveBar::Before(before)) => {
@@ -41,7 +42,8 @@ impl Diagram<'_> {
                 if is_replaced(before, bar.segment) {
                     "old"
                 } else if figure.is_new {
-                    "fresh"
+                    // Alone, the word could be taken for one more segment.
+                    if fresh.len() < gutter(band.width).into() { &fresh } else { "fresh" }
                 } else {
                     "before"
                 }
@@ -127,15 +129,22 @@ impl Diagram<'_> {
                 0 => tag.clone(),
                 size => format!("{tag} {}", Bytes(size)),
             };
-            let name =
-                argument.operand.map(|operand| format!("{letter}: {}", operand_name(self.session.workload(), operand)));
+            let mut names = Vec::new();
+            if let Some(operand) = argument.operand {
+                let name = operand_name(self.session.workload(), operand);
+                if argument.is_freed {
+                    names.extend([format!("{letter}: where {name} was"), format!("{letter}: old {name}")]);
+                }
+                names.push(format!("{letter}: {name}"));
+            }
+            names.push(letter);
             let pointer = DiagramPointer {
                 span: argument.span,
                 shape: MarkShape::Line('▼'),
-                labels: vec![long, tag],
+                labels: vec![long, tag.clone(), tag.replace("read, write", "r+w")],
                 paint: argument.paint,
             };
-            show(pointer, name.into_iter().chain([letter]).collect());
+            show(pointer, names);
         }
         for &(span, access) in effect.touches.iter().filter(|_| !effect.has_tasks()) {
             let verb = if access == Access::Read { "read" } else { "write" };
@@ -157,10 +166,11 @@ pub fn draw_request(
     over: Range<u16>,
     scale: Scale,
 ) -> Range<u16> {
-    let natural = (request.size as f64 / scale.bytes).round().max(1.0);
+    let sought = request.class.unwrap_or(request.size);
+    let natural = (sought as f64 / scale.bytes).round().max(1.0);
     // However the block is folded or rounded, the longer of the two is the larger.
     let length = match request.over {
-        Some(block) if block.size < request.size => natural.max(over.len() as f64 + 1.0),
+        Some(block) if block.size < sought => natural.max(over.len() as f64 + 1.0),
         Some(_) => natural.min(over.len() as f64),
         None => natural,
     };
@@ -169,7 +179,12 @@ pub fn draw_request(
     let place = Rect { x: area.x + start, width, ..area };
     let fill = Fill { symbol: '▓', paint: if request.has_failed { Paint::Bad } else { Paint::Step } };
     fill.cover(canvas, place);
-    if !fill.label(canvas, place, &[size_wordings(request.size)]) {
+    let mut wordings = size_wordings(request.size);
+    if let Some(class) = request.class {
+        let (own, short) = (Precise(request.size), format!("{} as {}", tight_size(request.size), tight_size(class)));
+        wordings.splice(..0, [format!("{own}, sought as {}", Precise(class)), short]);
+    }
+    if !fill.label(canvas, place, &[wordings]) {
         let beside = if start > area.width / 2 { Rect { width: start, ..area } } else { after(area, start + width) };
         let label = canvas.strong(format!(" {} ", Precise(request.size)), fill.paint);
         _ = if start > area.width / 2 { canvas.line_right(beside, &[label]) } else { canvas.line(beside, &[label]) };

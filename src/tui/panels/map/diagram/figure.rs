@@ -53,6 +53,8 @@ pub enum AboveBar {
 #[derive(Clone, Copy)]
 pub struct UnplacedRequest {
     pub size: u64,
+    /// The larger size from which a TLSF searches.
+    pub class: Option<u64>,
     /// The block that it is measured against.
     pub over: Option<Span>,
     pub has_failed: bool,
@@ -188,6 +190,10 @@ pub fn request(stage_view: &StageView, sim: &Simulator, workload: &Workload) -> 
     let chosen = SearchProgress::among(stage_view.events).and_then(|search| search.chosen);
     Some(UnplacedRequest {
         size: size?,
+        class: stage_view.events.iter().find_map(|event| match *event {
+            Event::RoundToClass { class, .. } => Some(class),
+            _ => None,
+        }),
         over: chosen.or(best).filter(|_| is_for_a_block),
         has_failed: failed.is_some(),
     })

@@ -321,7 +321,11 @@ fn draw_ghosts(canvas: &mut Canvas, figure: &SegmentFigure, bar: &Bar) {
                 let place = bar.part(bar.columns(Span { offset, size: end - offset, ..ghost.span }));
                 let fill = Fill { symbol: '╲', paint: ghost.paint };
                 fill.cover(canvas, place);
-                fill.label(canvas, place, &[vec![format!("{}, freed", ghost.name), ghost.name.clone()]]);
+                let wordings = match &ghost.name {
+                    Some(name) => vec![format!("{name}, freed"), name.clone()],
+                    None => vec!["freed".into()],
+                };
+                fill.label(canvas, place, &[wordings]);
             }
         }
     }
@@ -342,7 +346,11 @@ fn draw_pointers<'p>(
     bar: &Bar,
     pointers: impl IntoIterator<Item = &'p DiagramPointer>,
 ) {
+    let pointers = Vec::from_iter(pointers);
     let mut marks = MarkRow::new(after(band, gutter(band.width)));
+    for pointer in pointers.iter().filter(|pointer| pointer.shape == MarkShape::Line('▼')) {
+        marks.keep(bar.columns(pointer.span));
+    }
     for pointer in pointers {
         marks.draw(
             canvas,

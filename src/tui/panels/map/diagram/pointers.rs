@@ -1,6 +1,6 @@
 //! What is pointed at above and below a bar, the most important first.
 
-use crate::alloc::{Event, Marker};
+use crate::alloc::{Event, FitRule, Marker, PassOverRule};
 use crate::base::{Bytes, Precise};
 use crate::engine::Simulator;
 use crate::heap::{Span, State};
@@ -45,6 +45,8 @@ pub fn moves(events: &[Event], segment_view: &SegmentView) -> Vec<DiagramPointer
     let mut pointers = Vec::new();
     let whole = |size: u64| Span { segment: segment_view.number, offset: 0, size };
     let is_copied = events.iter().any(|event| matches!(event, Event::Copy { .. }));
+    let is_mapped = events.iter().any(|event| matches!(event, Event::Map { .. }));
+    let is_preferred = events.iter().any(|event| matches!(event, Event::Choose { rule: FitRule::Preferred, .. }));
     for &event in events.iter().rev().take(MAX) {
         let (span, shape, label, paint) = match event {
             Event::Split { block, taken, .. } => {
@@ -58,7 +60,12 @@ pub fn moves(events: &[Event], segment_view: &SegmentView) -> Vec<DiagramPointer
                 pointers.push(DiagramPointer { span: block, shape: OPENS, labels: Vec::new(), paint: Paint::Step });
                 continue;
             }
-            Event::Whole { .. } if events.iter().any(Event::is_halving) => continue,
+            // Pages are mapped to the size that is needed, so that they fit is no news.
+            Event::Whole { .. } if is_mapped || events.iter().any(Event::is_halving) => continue,
+            Event::Whole { block, .. } if is_preferred => {
+                pointers.push(DiagramPointer::new(block, OPENS, "the preferred address", Paint::Step).or("preferred"));
+                continue;
+            }
             Event::Merge { block, left } if left < block.size => (block, GATHERS, "merge".into(), Paint::Good),
             Event::Whole { block, needed, .. } if needed == block.size => {
                 (block, OPENS, "exact fit".into(), Paint::Step)
@@ -221,7 +228,16 @@ pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bo
             SearchVerdict::NotReached => ("not reached".into(), "·", Paint::Dim),
             SearchVerdict::Smaller => ("smaller".into(), "<", Paint::Dim),
             SearchVerdict::Larger => ("larger".into(), ">", Paint::Dim),
-            SearchVerdict::PassedOver => ("✕ passed over".into(), "✕ passed", Paint::Warning),
+            SearchVerdict::PassedOver => {
+                let (label, shorter) = match search.rule_against(binned) {
+                    Some(PassOverRule::BelowPreferred) => ("✕ below the preferred".into(), "✕ low"),
+                    Some(PassOverRule::LowerClass { class }) => {
+                        (format!("✕ filed under {}", Bytes(class)), "✕ low class")
+                    }
+                    _ => ("✕ passed over".into(), "✕ skipped"),
+                };
+                (label, shorter, Paint::Warning)
+            }
         };
         pointers.push(
             DiagramPointer::new(binned.span(), GATHERS, label, paint)

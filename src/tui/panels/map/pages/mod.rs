@@ -32,7 +32,7 @@ use crate::workload::BufferId;
 const GUTTER: u16 = 9;
 const SHARED: Paint = Paint::Pending;
 /// None is like the colour of a shared page, or of the step's.
-const HUES: [usize; 3] = [0, 1, 3];
+const HUES: [usize; 4] = [0, 1, 3, 6];
 /// With more, a frame would take too long.
 const MAX_ENTRIES: u64 = 20_000;
 
