@@ -52,6 +52,7 @@ I bfc_allocator.cc:4] Summary of in-use Chunks by size:
 fn a_scenario_reads_the_same_however_it_is_saved() {
     let variants = [
         SCENARIO.replace('\n', "\r\n").into_bytes(),
+        format!("// A comment\n{SCENARIO}").replace('\n', "\r").into_bytes(),
         format!("\u{feff}// mine\n{SCENARIO}").into_bytes(),
         SCENARIO.replace("\"4MiB\"", "0x40_0000").into_bytes(),
         SCENARIO.replace("Scenario", "").into_bytes(),

@@ -62,6 +62,10 @@ struct ScenarioSpans<'a> {
 }
 
 pub fn read(text: &str, reader: &Reader) -> Result<Workload, ReadError> {
+    // RON ends a comment only at a line feed.
+    if text.contains('\r') {
+        return read(&text.replace("\r\n", "\n").replace('\r', "\n"), reader);
+    }
     let options = options(reader.limits);
     let later = |version: u64| {
         let message = format!(
