@@ -9,7 +9,7 @@ use crate::heap::{Backing, BlockId, Heap, SegmentId, State};
 
 /// The run is made once more, so it must be quick.
 const MAX_STEPS: usize = 200_000;
-const MAX_WORK: u64 = 1 << 22;
+
 /// Each change of the segments walks them all.
 const MAX_SEGMENTS: usize = 256;
 
@@ -46,10 +46,10 @@ impl RunExtents {
     /// Of the steps up to `end`. `None` if those are too many, or have too many segments.
     pub fn of(setup: &Setup, lane: &Lane, end: usize) -> Option<Self> {
         let workload = &*setup.workload;
-        if end > MAX_STEPS || lane.end.ctx.device.work() > MAX_WORK {
+        if end > MAX_STEPS {
             return None;
         }
-        let mut sim = setup.start(&lane.placer).ok()?.silent();
+        let mut sim = setup.start(&lane.placer).ok()?.placing_only();
         let mut extents = Self::default();
         let heap = sim.heap();
         for block in heap.blocks().filter(|&block| heap[block].state.is_busy()) {

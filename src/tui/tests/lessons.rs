@@ -201,3 +201,9 @@ fn the_totals_follow_the_stages() {
         press(&mut app, &["."]);
     }
 }
+
+#[test]
+fn kernels_on_large_buffers_are_drawn_as_a_diagram_too() {
+    let app = sandbox(&[":alloc b 12MiB", ":launch fill -> b", ":launch relu b -> b"]);
+    assert!(panel(&app, Panel::Map).contains("A read, write 12 MiB"), "{}", panel(&app, Panel::Map));
+}

@@ -7,6 +7,7 @@ use crate::heap::{Span, State};
 use crate::launch::{Hazard, LaunchEffect};
 use crate::stage::{MergeSide, SearchProgress, SearchVerdict, SegmentView, StageKind, StageView};
 use crate::tui::draw::Paint;
+use crate::tui::panels::fill::tight_size;
 use crate::tui::panels::map::graphs::GraphMark;
 use crate::tui::panels::marks::MarkShape;
 use crate::workload::Stream;
@@ -230,9 +231,9 @@ pub fn candidates(stage_view: &StageView, stream: Option<Stream>, has_failed: bo
             SearchVerdict::Larger => ("larger".into(), ">", Paint::Dim),
             SearchVerdict::PassedOver => {
                 let (label, shorter) = match search.rule_against(binned) {
-                    Some(PassOverRule::BelowPreferred) => ("✕ below the preferred".into(), "✕ low"),
+                    Some(PassOverRule::BelowPreferred) => ("✕ below the preferred".into(), "✕ below"),
                     Some(PassOverRule::LowerClass { class }) => {
-                        (format!("✕ filed under {}", Bytes(class)), "✕ low class")
+                        (format!("✕ in class {}", tight_size(class)), "✕ class")
                     }
                     _ => ("✕ passed over".into(), "✕ skipped"),
                 };
