@@ -67,7 +67,7 @@ pub fn main(Arguments { input, output, anonymous, format }: &Arguments) -> Resul
         None => (String::new(), ""),
     };
     let told = format!(
-        "{} became {}, which end in the same OOM.{caveat} Open them with `vramscope {}{flag}`.",
+        "{} became {}, ending in the same OOM.{caveat} Open them with `vramscope {}{flag}`.",
         count_of(before, workload.step_noun()),
         count_of(after, "step"),
         shell_word(&file_argument(output))

@@ -14,8 +14,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     let steps = scenario.steps.len();
     let noun = source.step_noun();
     scenario.title = if anonymous { "An OOM, shrunk".into() } else { format!("The OOM of {}, shrunk", source.title) };
-    scenario.summary =
-        format!("{steps} steps that fail as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
+    scenario.summary = format!("It fails as {noun} {} of the original did.", Count(shrunk.original.event as u64 + 1));
     if let Some(note) = source.evidence.dry_run() {
         scenario.summary += &format!(" That was {}.", note.label());
     }
@@ -30,7 +29,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
     };
 
     let opening = format!(
-        "All other {noun}s are deleted, and the capacity lowered so that the device has the same {} free at the end.",
+        "Only the {noun}s that it takes are kept. The capacity leaves the device the same {} free at the end.",
         Bytes(oom.device_free)
     );
     let mut marks = vec![note(0, opening)];
@@ -104,7 +103,7 @@ impl<'a> Renamer<'a> {
     fn rename(mut self) -> Workload {
         let mut steps = self.plain.steps.clone();
         for step in &mut steps {
-            if let Step::Alloc(request) = step {
+            if let Step::Alloc(request) | Step::Fork { request, .. } = step {
                 self.name(request);
             }
             for buffer in step.buffers_mut() {
