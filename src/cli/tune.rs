@@ -22,7 +22,7 @@ pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
     );
     let setup = input.setup_of_one()?;
     input.flags.warn_of_other_allocators("tune", &input.file, &setup);
-    if !input.flags.specs().is_empty() {
+    if !input.flags.specs().is_empty() || !setup.workload.evidence.is_recorded() {
         remark(report::borrowed_settings(&setup).as_slice());
     }
     let found = with_progress(|progress| tune(&setup, progress)).with_context(|| input.name())?;

@@ -7,7 +7,7 @@ use crate::base::{Bytes, Count, count_of};
 use crate::engine::Setup;
 use crate::report::caveats::replay_mismatch;
 use crate::report::{Paragraph, Tone, caveats, line_name, spaced};
-use crate::workload::Workload;
+use crate::workload::{Step, Workload};
 
 /// A terminal is read from the bottom and a page from the top, so each puts these in its own order.
 pub struct TuningText {
@@ -16,8 +16,10 @@ pub struct TuningText {
 }
 
 pub fn tuning(found: &Tuning, workload: &Workload) -> TuningText {
+    let has_forks = workload.steps.iter().any(|step| matches!(step, Step::Fork { .. }));
+    let unless = if has_forks { ", unless its forks share memory" } else { "" };
     let heading = Tone::Heading.says(format!(
-        "On {}. No allocator could do with less than {}.",
+        "On {}. No allocator could do with less than {}{unless}.",
         device(found.budget, workload),
         Bytes(found.lower_bound)
     ));
@@ -135,10 +137,8 @@ fn recommendation(cure: &Cure, gain: Gain, found: &Tuning, workload: &Workload) 
 /// For an allocator that has no settings of its own.
 pub fn borrowed_settings(setup: &Setup) -> Option<Paragraph> {
     let spec = Some(setup.first().spec(&setup.workload)).filter(|spec| spec.tunables().is_none())?;
-    Some(
-        Tone::Warning.says(format!(
-            "warning: {spec} has no settings to search, so these are {}'s.",
-            setup.tuned_allocator().name
-        )),
-    )
+    Some(Tone::Warning.says(format!(
+        "warning: {spec} has no settings that tune searches, so these are {}'s.",
+        setup.tuned_allocator().name
+    )))
 }
