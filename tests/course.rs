@@ -132,3 +132,44 @@ fn an_oom_inside_a_capture_is_shrunk_to_plain_steps() {
     };
     assert_eq!([diagnosis("oom.ron"), diagnosis("small.ron")], ["private_pool", "private_pool"]);
 }
+
+fn verdict(allocator: &str, capacity: &str, steps: &str) -> serde_json::Value {
+    let desk = Desk::new();
+    desk.write("s.ron", format!(r#"Scenario(allocators: ["{allocator}"], capacity: "{capacity}", steps: [{steps}])"#));
+    desk.run("explain s.ron --format json").json()["devices"][0]["ooms"][0].clone()
+}
+
+#[test]
+fn a_free_that_keeps_a_segment_is_blamed_only_if_a_sync_would_cure_it() {
+    let steps = |between: &str, size: &str| {
+        format!(r#"Alloc(name: "t", size: "1MiB"), Free("t"), {between} Alloc(name: "b", size: "{size}")"#)
+    };
+    assert_eq!(verdict("cuda-async", "64MiB", &steps("", "40MiB"))["diagnosis"], "pending_frees");
+    assert!(verdict("cuda-async", "64MiB", &steps("Sync(0),", "40MiB")).is_null());
+    assert_ne!(verdict("cuda-async", "60MiB", &steps("", "40MiB"))["diagnosis"], "pending_frees");
+}
+
+#[test]
+fn an_oom_of_pages_counts_the_page_that_must_be_copied() {
+    let steps = r#"Alloc(name: "a", size: "3MiB"), Fork(name: "b", from: "a"), Resize(name: "b", size: "4MiB")"#;
+    let oom = verdict("paged", "4MiB", steps);
+    assert_eq!((&oom["diagnosis"], &oom["shortfall"]), (&"too_much_live".into(), &(1 << 20).into()));
+}
+
+#[test]
+fn a_shrunk_fork_keeps_its_name() {
+    let desk = Desk::new();
+    let steps = r#"Alloc(name: "a", size: 1), Fork(name: "b", from: "a"), Resize(name: "b", size: 2)"#;
+    desk.write("s.ron", format!(r#"Scenario(allocators: ["paged"], capacity: "2MiB", steps: [{steps}])"#));
+    desk.run("shrink s.ron -o out.ron").succeeded();
+    assert!(desk.read("out.ron").contains(r#"Fork(name: "b", from: "a")"#), "{}", desk.read("out.ron"));
+}
+
+#[test]
+fn the_pages_of_one_buffer_have_one_name() {
+    let desk = Desk::new();
+    let steps = r#"Alloc(name: "a", size: "10MiB"), Resize(name: "a", size: "18MiB")"#;
+    desk.write("s.ron", format!(r#"Scenario(allocators: ["paged"], capacity: "16MiB", steps: [{steps}])"#));
+    let report = desk.run("explain s.ron").succeeded().out;
+    assert!(report.contains("100%  a  (5 blocks)"), "{report}");
+}

@@ -192,12 +192,13 @@ pub fn blame_name(workload: &Workload, blame: Blame) -> String {
 
 /// A scenario's buffers say more by their names than by having no stack.
 fn holder_name(workload: &Workload, holder: &Holder) -> String {
-    match (holder.blame, holder.example, holder.blocks) {
+    let buffers = if holder.paged_buffers.is_empty() { holder.blocks } else { holder.paged_buffers.len() };
+    match (holder.blame, holder.example, buffers) {
         (Blame::NoStack, Some(allocation), 0 | 1) if !workload.evidence.is_recorded() => {
             allocation_name(workload, allocation)
         }
-        (Blame::NoStack, Some(allocation), blocks) if !workload.evidence.is_recorded() => {
-            format!("{} and {} more", allocation_name(workload, allocation), Count(blocks as u64 - 1))
+        (Blame::NoStack, Some(allocation), _) if !workload.evidence.is_recorded() => {
+            format!("{} and {} more", allocation_name(workload, allocation), Count(buffers as u64 - 1))
         }
         _ => blame_name(workload, holder.blame),
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::diagnosis::PendingWait;
 use crate::alloc::Framework;
 use crate::analysis::{Cause, Diagnosis, DiagnosisKind, EditCure, Oom, TrialOutcome, UnderLimit};
 use crate::workload::{Backend, StackId};
@@ -43,6 +44,7 @@ pub enum Remedy {
     /// Look at what the growing line keeps.
     StopTheGrowth,
     WaitForTheStream,
+    SyncFirst,
     /// Give memory back before a pool is entered, or when it has served.
     MindThePool,
     UseOneStream,
@@ -129,6 +131,7 @@ fn for_any_framework(diagnosis: Diagnosis, oom: &Oom, grows: bool, framework: &F
             Remedy::Basic(BasicRemedy::RaiseLimit { call: framework.limit_call.unwrap_or("a setting") })
                 .because(Basis::Arithmetic),
         ],
+        Diagnosis::PendingFrees(PendingWait::KeepsSegments { .. }) => general(Remedy::SyncFirst),
         Diagnosis::PendingFrees(_) => general(Remedy::WaitForTheStream),
         Diagnosis::InsidePool { .. } | Diagnosis::IdleInPool { .. } => general(Remedy::MindThePool),
         Diagnosis::OtherStream { .. } => general(Remedy::UseOneStream),

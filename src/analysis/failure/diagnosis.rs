@@ -106,6 +106,8 @@ pub enum PendingWait {
     GoesOn { bytes: u64 },
     /// The retry waited for them, and a block of this size came free after the cache had been searched.
     EndedTooLate { block: u64 },
+    /// Segments of this size have nothing live, and would have been released after a sync.
+    KeepsSegments { bytes: u64 },
 }
 
 /// What an allocator takes from the device.
@@ -231,6 +233,10 @@ fn direct(oom: &Oom) -> Option<Diagnosis> {
 fn pending_frees(oom: &Oom) -> Option<Diagnosis> {
     if let Some(bin) = fitting(oom).find(|bin| bin.obstacle == Obstacle::Pending) {
         return Some(Diagnosis::PendingFrees(PendingWait::EndedTooLate { block: bin.largest }));
+    }
+    let sync_would_do = oom.wanted.is_some_and(|wanted| oom.device_free.saturating_add(oom.unfinished) >= wanted);
+    if oom.unfinished > 0 && sync_would_do && fitting(oom).next().is_none() {
+        return Some(Diagnosis::PendingFrees(PendingWait::KeepsSegments { bytes: oom.unfinished }));
     }
     let would_cover = (1..=oom.pending).contains(&oom.shortfall());
     let is_most_of_idle = oom.pending >= oom.request && oom.pending > oom.cached_free;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::alloc::{Merging, Obstacle};
 use crate::analysis::Holdings;
 use crate::engine::{FailedRequest, Shortage, Simulator};
-use crate::heap::{AllocationInfo, BlockId, Span, State};
+use crate::heap::{AllocationInfo, BlockId, Heap, Span, State};
 use crate::job::{ByRole, Job, Phase, PhaseKind, RoleBreakdown, StillToCome};
 use crate::workload::{Action, EventCause, Pool, Request, Role, StackId, Stream, Workload};
 
@@ -41,6 +41,8 @@ pub struct Oom {
     pub live: u64,
     /// In blocks that it has freed, and that wait for another stream.
     pub pending: u64,
+    /// In segments with nothing live, which cannot be released until their frees are finished.
+    pub unfinished: u64,
     /// In blocks of either kind, and beyond what was asked for.
     pub padding: u64,
     pub stranded: u64,
@@ -138,9 +140,13 @@ impl Oom {
             (Some(_), _) if sim.is_following() => sim.follower().least_request(size),
             // What it has already stays where it is.
             (_, Some(request))
-                if let Some(table) = sim.page_tables().and_then(|tables| tables.table(request.buffer)) =>
+                if let Some(tables) = sim.page_tables()
+                    && let Some(table) = tables.table(request.buffer) =>
             {
-                request.size - table.request.size
+                // A shared last page is copied, so that part is asked for again.
+                let is_shared = table.pages.last().is_some_and(|&page| tables.holders(page) > 1);
+                let copied = if is_shared { table.request.size % tables.page_size() } else { 0 };
+                request.size - table.request.size + copied
             }
             (_, Some(request)) if !sim.properties().plans => request.size,
             _ => size,
@@ -166,6 +172,7 @@ impl Oom {
             reserved: sim.reserved(),
             live: sim.heap().busy_bytes() - pending,
             pending,
+            unfinished: if sim.properties().orders_frees { idle_bytes(sim.heap()) } else { 0 },
             padding: sim.internal_waste(),
             stranded: sim.heap().bytes(State::Stranded),
             cached_free,
@@ -264,6 +271,10 @@ impl Oom {
     pub fn floor(&self) -> u64 {
         self.live.saturating_sub(self.padding).saturating_add(self.asked).saturating_sub(self.allowed())
     }
+}
+
+fn idle_bytes(heap: &Heap) -> u64 {
+    heap.idle_segments().iter().map(|&segment| heap[segment].size).sum()
 }
 
 fn idle_bins(sim: &Simulator, request: Option<Request>, size: u64) -> Vec<IdleBin> {

@@ -1,10 +1,10 @@
 //! Who holds the busy bytes of a heap, and how many free bytes that keeps from the device.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::heap::{AllocationInfo, Backing, Block, Heap, Segment, State};
-use crate::workload::{Birth, LineId, Pool, StackId, Stacks, Stream};
+use crate::workload::{Birth, BufferId, LineId, Pool, StackId, Stacks, Stream};
 
 /// Whom a busy block is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +45,8 @@ pub struct Holder {
     pub non_releasable: u64,
     /// The live ones.
     pub blocks: usize,
+    /// If those are pages, whose they are.
+    pub paged_buffers: BTreeSet<BufferId>,
     /// The buffer in its largest block.
     pub example: Option<AllocationInfo>,
     /// Its live bytes.
@@ -61,6 +63,7 @@ impl Holder {
             pending: 0,
             non_releasable: 0,
             blocks: 0,
+            paged_buffers: BTreeSet::new(),
             example: None,
             by_stack: BTreeMap::new(),
             by_size: BTreeMap::new(),
@@ -113,6 +116,9 @@ impl Holdings {
         for id in heap.segments() {
             let segment = &heap[id];
             let chain: Vec<&Block> = heap.chain(id).map(|block| &heap[block]).collect();
+            // A buffer of pages has no block of its own.
+            let first = chain.iter().filter(|block| block.state == State::Used).find_map(|block| block.allocation);
+            let has_pages = first.is_some_and(|allocation| heap.buffer(allocation.buffer).block.is_none());
             holdings.by_pool.entry(segment.pool).or_default().reserved += segment.backed();
             if let Some(stream) = segment.stream {
                 holdings.by_stream.entry(stream).or_default().reserved += segment.backed();
@@ -123,7 +129,11 @@ impl Holdings {
                     holdings.by_pool.entry(segment.pool).or_default().live += block.size;
                 }
                 let blame = Blame::of(block, stacks);
-                holders.entry(blame).or_insert_with(|| Holder::new(blame)).add(block);
+                let holder = holders.entry(blame).or_insert_with(|| Holder::new(blame));
+                holder.add(block);
+                if has_pages {
+                    holder.paged_buffers.extend(block.allocation.map(|allocation| allocation.buffer));
+                }
             }
             // Each mapped run of an expandable segment stands or goes by itself.
             for run in chain.split(|block| block.state == State::Unmapped) {

@@ -54,7 +54,8 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
              `torch.no_grad()`. A cache that grows by design needs a bound."
                 .into()
         }
-        Remedy::WaitForTheStream => {
+        Remedy::SyncFirst => "synchronise the streams of those frees before this request.".into(),
+Remedy::WaitForTheStream => {
             "a tensor that `record_stream` has marked stays pending until the other stream catches up. Synchronise that \
              stream after the free, or make the streams wait for each other and drop `record_stream`."
                 .into()

@@ -61,6 +61,10 @@ pub fn account(diagnosis: Diagnosis, oom: &Oom) -> String {
              then waited for it, and did not search again. The same request may succeed a moment later.",
             Bytes(block)
         ),
+        Diagnosis::PendingFrees(PendingWait::KeepsSegments { bytes }) => format!(
+            "{} of segments has nothing live, but is kept until its frees are finished. After a sync, {request} would fit.",
+            Bytes(bytes)
+        ),
         Diagnosis::Stranded { bytes } => {
             format!("{request} does not fit, and the {} that is stranded comes back only with a reset.", Bytes(bytes))
         }

@@ -269,6 +269,9 @@ pub fn sentence(event: &Event, sim: &Simulator) -> String {
         Event::Release { segment, size } => {
             format!("Segment #{segment} is released: {} goes back to the device.", Bytes(size))
         }
+        Event::NothingToRelease if sim.heap().segments().any(|segment| sim.heap()[segment].pool.is_private()) => {
+            "Nothing can be released: in the pools that this flushes, no segment is wholly free.".into()
+        }
         Event::NothingToRelease => "Nothing can be released: no segment is wholly free.".into(),
         Event::Map { block } => format!("{} of pages is mapped at {}.", Bytes(block.size), place(block)),
         Event::Unmap { block } => {
