@@ -50,6 +50,8 @@ pub const INFO: AllocatorInfo = AllocatorInfo {
 struct CudaAsync {
     chunk: u64,
     threshold: u64,
+    /// In its segments. The device also holds the scratch of ops, which is no part of the pool.
+    held: u64,
     /// Addresses only ascend, so this is also the order of the segments' ages.
     by_address: FreeList,
     /// By their first address. Free bytes that are in none have never been used.
@@ -85,7 +87,7 @@ fn span_of(heap: &Heap, bytes: &Range<u64>) -> Span {
 impl CudaAsync {
     fn new(ctx: &mut AllocContext, chunk: u64, threshold: u64) -> Self {
         ctx.heap.add_bin();
-        Self { chunk, threshold, by_address: FreeList::default(), frees: BTreeMap::new() }
+        Self { chunk, threshold, held: 0, by_address: FreeList::default(), frees: BTreeMap::new() }
     }
 
     fn insert_free(&mut self, ctx: &mut AllocContext, block: BlockId) {
@@ -145,6 +147,7 @@ impl CudaAsync {
             ctx.reserve(wanted, SegmentSizeRule::Chunks)
         });
         let block = block.ok_or(AllocError::OutOfMemory { size, wanted: Some(wanted) })?;
+        self.held += wanted;
         Ok(UsableRun { block, address: ctx.heap[block].address })
     }
 
@@ -193,6 +196,7 @@ impl CudaAsync {
     fn release(&mut self, ctx: &mut AllocContext, segment: SegmentId) {
         self.frees.extract_if(ctx.heap[segment].address..ctx.heap[segment].end(), |_, _| true).for_each(drop);
         self.remove_free(ctx, ctx.heap[segment].first);
+        self.held -= ctx.heap[segment].size;
         ctx.release(segment);
     }
 
@@ -242,15 +246,11 @@ impl Policy for CudaAsync {
     }
 
     fn synchronized(&mut self, ctx: &mut AllocContext) {
-        // The device also holds the scratch of ops, which is no part of the pool.
-        let own = ctx.heap.segments().map(|segment| &ctx.heap[segment]).filter(|segment| segment.stream.is_none());
-        let mut held: u64 = own.map(|segment| segment.size).sum();
-        let mut idle = if held > self.threshold { self.idle_segments(ctx) } else { Vec::new() };
+        let mut idle = if self.held > self.threshold { self.idle_segments(ctx) } else { Vec::new() };
         if !idle.is_empty() {
             ctx.announce_release(ReleaseReason::OverThreshold { threshold: self.threshold });
         }
-        while let Some(segment) = idle.pop_if(|_| held > self.threshold) {
-            held -= ctx.heap[segment].size;
+        while let Some(segment) = idle.pop_if(|_| self.held > self.threshold) {
             self.release(ctx, segment);
         }
     }
