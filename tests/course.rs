@@ -173,3 +173,10 @@ fn the_pages_of_one_buffer_have_one_name() {
     let report = desk.run("explain s.ron").succeeded().out;
     assert!(report.contains("100%  a  (5 blocks)"), "{report}");
 }
+
+#[test]
+fn paging_is_not_offered_as_a_cure_for_a_job() {
+    let desk = Desk::new();
+    assert!(desk.run("compare mock-oom -a torch -a paged").succeeded().out.contains("paged is no cure"));
+    assert!(!desk.run("compare sampling").succeeded().out.contains("no cure"));
+}

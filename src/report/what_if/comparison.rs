@@ -85,8 +85,12 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     }
     if workload.evidence.is_trace() && found.results.iter().any(|result| result.properties.orders_frees) {
         notes.push(Tone::Warning.says(
-        "A trace has no syncs and no events. So here cuda-async never gives memory back, nor passes it between streams, as it would in the job.",
-    ));
+            "A trace has no syncs and no events. So here cuda-async never gives memory back, nor passes it between \
+             streams, as it would in the job.",
+        ));
+    }
+    if workload.evidence.is_trace() && found.results.iter().any(|result| result.properties.shares_pages) {
+        notes.push(Tone::Warning.says("paged is no cure for this job: its kernels need each tensor in one piece."));
     }
     notes.push(Tone::Dim.says("Searched: how many free blocks were looked at, if each bin were a plain list."));
     if workload.ends_at_oom() {
