@@ -2,6 +2,7 @@
 
 startup       waits for `import torch`, with `imports`
 channel       what `vramscope record` asks for, and the notes that go back to it
+process       the hooks, which its recorders share
 recorder      saves a snapshot at an OOM and at exit
 worker        the thread that does all of the recorder's work, within an `allowance` of time
 history       the latest `events`, in the ring of PyTorch's `allocator` or drained from it

@@ -62,12 +62,17 @@ class Allocator:
         self.clear: Callable[[], None] | None = None
         self.devices = range(0)
 
+    def find_devices(self) -> None:
+        self.devices = range(torch._C._cuda_getDeviceCount())
+
     def start(self, ring_size: int) -> None:
         options = dict(stacks="python", max_entries=ring_size)
         self.native_call(**options)()
         if self.can_clear:
             self.clear = self.native_call(**options, clear_history=True)
-        self.devices = range(torch._C._cuda_getDeviceCount())
+
+    def stop(self) -> None:
+        self.native_call(enabled=None)()
 
     def native_call(self, **options: object) -> Callable[[], None]:
         """The call into C that PyTorch makes for these options, whose arguments differ with each release."""

@@ -87,31 +87,37 @@ def accounts_for(events: list[Event], earlier: Counters, now: Counters) -> bool:
 
 
 class History:
-    def __init__(self, max_events: int, is_drained: bool) -> None:
+    def __init__(self) -> None:
         self.allocator = Allocator()
-        self.ring_size = max(max_events, MIN_DRAINED_RING) if is_drained else max_events
+        self.ring_size = 0
+        self.is_drained = False
         self.stacks = Stacks()
-        self.kept: dict[int, Kept] = defaultdict(lambda: Kept(max_events))
-        self.annotations = Kept(max_events)
+        # What has been drained.
+        self.kept: dict[int, Kept] = {}
+        self.annotations = Kept(0)
         # By GPU, as of the last drain.
         self.counters: list[Counters] = []
         # By GPU, how many entries of a ring that cannot be cleared have been drained.
         self.passed: dict[int, int] = defaultdict(int)
         # The program's own threads take snapshots too.
         self.lock = RLock()
-        # The process that records, once one does.
+        # The process that records, while one does.
         self.pid: int | None = None
 
         # Below their Python functions, which a program may import by name.
         self.ignore_calls_of("_cuda_record_memory_history")
         self.ignore_calls_of("_cuda_record_memory_history_legacy")
-        if is_drained:
-            self.give_back_to_program()
 
     def ignore_calls_of(self, name: str) -> None:
         """They would erase the history, or scramble its order."""
         record = getattr(torch._C, name)
         setattr(torch._C, name, lambda *arguments: None if self.pid else record(*arguments))
+
+    def prepare_to_drain(self, max_events: int) -> None:
+        self.is_drained = True
+        self.kept = defaultdict(lambda: Kept(max_events))
+        self.annotations = Kept(max_events)
+        self.give_back_to_program()
 
     def give_back_to_program(self) -> None:
         take = torch.cuda.memory._snapshot
@@ -128,16 +134,23 @@ class History:
 
         torch.cuda.memory._snapshot = snapshot
 
-    def start(self) -> None:
+    def start(self, max_events: int) -> None:
+        self.ring_size = max(max_events, MIN_DRAINED_RING) if self.is_drained else max_events
         self.allocator.start(self.ring_size)
         self.counters = [Counters() for _ in self.allocator.devices]
         self.pid = os.getpid()
+
+    def stop(self) -> None:
+        self.pid = None
+        self.allocator.stop()
 
     def snapshot(self) -> Entry:
         with self.lock:
             return self.with_kept(self.allocator.snapshot(Part.ALL))
 
     def with_kept(self, snapshot: Entry) -> Entry:
+        if not self.is_drained:
+            return snapshot
         traces = snapshot["device_traces"]
         for device, trace in enumerate(traces):
             traces[device] = self.kept[device].before(trace)

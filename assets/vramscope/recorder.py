@@ -5,41 +5,32 @@ The program's threads run the methods whose names start with `at_`, and `start` 
 
 from __future__ import annotations
 
-import atexit
 import functools
-import multiprocessing.util
 import os
 import pickle
 import sys
 from _thread import get_ident
 from contextlib import suppress
-from threading import main_thread
 from time import monotonic, sleep, time
-from typing import Any, Callable, NamedTuple, NoReturn
+from typing import Any, Callable, NamedTuple
 
 import torch
 
 from .allocator import Counters
 from .allowance import Allowance
-from .cards import Cards
 from .census import expected_seconds, take_census
 from .channel import Channel, Options
-from .compiled import hide_from_dynamo
-from .events import Entry, Frames
+from .events import Entry
 from .files import SnapshotFile, tagged
-from .history import History
 from .holders.graphs import result_shapes
-from .holders.searches import Searches, before_next_backward
+from .holders.searches import Searches
 from .interpreter import job_paused
 from .live_file import LiveFile
 from .packages import installed_packages
-from .pending_errors import protect_checkpoints, protect_running_node
-from .pools import watch_pools
-from .rank import Rank, RankFinder
+from .process import Failure, Process
+from .rank import Rank
 from .sampler import Sampler
 from .sources import checksums
-from .steps import Steps
-from .worker import Worker
 
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
 MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL = 1.0, 3.0
@@ -49,17 +40,6 @@ SAVING_SHARE, SAVING_SECONDS = 0.05, 10.0
 SECONDS_PER_SAVED = 1e-5
 # Seconds that a process waits for vramscope to stop it.
 MAX_STOP_WAIT = 120
-# Where a thread waits for the backward pass, by the release.
-WAITS_FOR_BACKWARD = ("_engine_run_backward", "backward", "grad")
-
-
-class Failure(NamedTuple):
-    """The last OOM of a GPU."""
-
-    limit: int
-    # In the backward pass its event has no frames, but the main thread is still at the `.backward()` line.
-    main_frames: Frames
-    is_grad_off: bool
 
 
 class Snapshot(NamedTuple):
@@ -68,33 +48,19 @@ class Snapshot(NamedTuple):
     requests: list[list[str]]
 
 
-def frames_of_waiting_main_thread() -> Frames:
-    """A frame keeps its variables alive, so those of a thread that runs on are left alone."""
-    main = main_thread().ident or 0
-    frame = sys._getframe(1).f_back if main == get_ident() else sys._current_frames().get(main)
-    if frame and main != get_ident() and frame.f_code.co_name not in WAITS_FOR_BACKWARD:
-        return []
-    frames = []
-    while frame:
-        frames.append(dict(filename=frame.f_code.co_filename, line=frame.f_lineno, name=frame.f_code.co_name))
-        frame = frame.f_back
-    return frames
-
-
 def requests(trace: list[Entry]) -> list[str]:
     """How each request ended."""
     return [event["action"] for event in trace if event["action"] in ("alloc", "oom")]
 
 
 class Recorder:
-    def __init__(self, channel: Channel, options: Options) -> None:
+    def __init__(self, process: Process, channel: Channel, options: Options) -> None:
+        self.process = process
+        self.history, self.cards = process.history, process.cards
         self.channel = channel
         self.options = options
-        self.history = History(options.max_events, is_drained=options.live_share > 0)
-        self.cards = Cards()
-        self.pools = watch_pools(channel)
-        self.rank = RankFinder(channel)
-        self.worker = Worker(channel, self.tick)
+        if options.live_share:
+            self.history.prepare_to_drain(options.max_events)
         self.sampler: Sampler | None = None
         self.tags: dict[Rank, list[str]] = {}
         self.file: SnapshotFile | None = None
@@ -111,50 +77,31 @@ class Recorder:
         self.has_ended = False
         self.packages: list[str] = []
         self.sources: list[list[int | None]] = []
-        self.steps = Steps()
-        self.searches = Searches(self.history, self.steps)
-        # An optimizer can be made before CUDA starts.
-        channel.attempt(lambda: self.steps.watch(lambda: channel.attempt(self.await_backward)))
+        self.searches = Searches(self.history, process.steps)
+
+    def start_with_cuda(self) -> None:
+        """To start now would read PYTORCH_CUDA_ALLOC_CONF before the program has had its chance to set it."""
+        torch.cuda._lazy_call(lambda: self.channel.attempt(self.start))
 
     def start(self) -> None:
-        self.history.start()
-        self.channel.attempt(protect_checkpoints)
-        self.channel.attempt(self.cards.watch_fractions)
+        self.process.attach()
+        self.history.start(self.options.max_events)
         if self.options.live_share:
             self.sampler = Sampler(self.history, self.cards, LiveFile(self.channel), self.options.live_share)
-        self.worker.start()
-        self.channel.attempt(self.await_backward)
-        self.channel.attempt(lambda: hide_from_dynamo(self.at_oom))
-        torch._C._cuda_attach_out_of_memory_observer(self.at_oom)
-        atexit.register(self.at_exit)
-        if multiprocessing.parent_process() and multiprocessing.get_start_method(allow_none=True) != "spawn":
-            # A forked worker skips `atexit`.
-            multiprocessing.util.Finalize(None, self.at_exit, exitpriority=0)
-        self.save_before_hard_exit()
+        self.process.add(self)
         self.channel.note("started")
 
-    def save_before_hard_exit(self) -> None:
-        leave = os._exit
-
-        @functools.wraps(leave)
-        def save_and_leave(status: int) -> NoReturn:
-            try:
-                if self.must_save_before_hard_exit():
-                    self.at_exit()
-            finally:
-                leave(status)
-
-        # Pickle looks a function up by this, and `posix` has the original.
-        save_and_leave.__module__ = "os"
-        os._exit = save_and_leave
+    def on_worker(self, task: Callable[[], None]) -> None:
+        """A forked child has no worker, and records nothing."""
+        if self.process.is_attached():
+            self.process.worker.call(lambda: self.channel.attempt(task))
 
     def must_save_before_hard_exit(self) -> bool:
         """Only an OOM that waits to be saved holds it up. The file would else end with an earlier one."""
         return self.failed_at != self.saved_failure
 
-    def at_oom(self, device: int, _segment: int, limit: int, _free: int) -> None:
-        self.channel.attempt(protect_running_node)
-        self.failures[device] = Failure(limit, frames_of_waiting_main_thread(), not torch.is_grad_enabled())
+    def at_oom(self, device: int, failure: Failure) -> None:
+        self.failures[device] = failure
         self.failing_threads.add(get_ident())
         try:
             self.failed_at = time()
@@ -171,33 +118,29 @@ class Recorder:
             with self.saving.spending():
                 self.search(lambda: self.searches.search_at_oom(device, self.packages, gradients))
 
-    def await_backward(self) -> None:
-        if self.history.pid and self.searches.wants_backward():
-            before_next_backward(self.at_backward)
-
     def at_backward(self) -> None:
-        self.search(lambda: self.searches.search_before_backward(self.packages))
+        if self.searches.wants_backward():
+            self.search(lambda: self.searches.search_before_backward(self.packages))
 
     def search(self, search: Callable[[], None]) -> None:
-        if os.getpid() == self.history.pid and not self.has_ended:
-            self.worker.call(self.find_packages)
-            self.worker.call(search)
+        if not self.has_ended:
+            self.on_worker(self.find_packages)
+            self.on_worker(search)
 
     def save_or_defer(self) -> None:
-        if self.is_save_due() and os.getpid() == self.history.pid:
-            self.worker.call(lambda: self.save_oom(is_job_waiting=True))
+        if self.is_save_due() and self.process.is_attached():
+            self.on_worker(lambda: self.save_oom(is_job_waiting=True))
         elif not self.has_deferred:
             # Should the job be killed first, `record` can say that its files lack an OOM.
             self.has_deferred = True
             self.channel.note("deferred")
 
     def at_exit(self) -> None:
-        if os.getpid() == self.history.pid:
-            self.worker.call(self.end)
+        self.on_worker(self.end)
 
     def stop(self) -> None:
         """Saves, and waits to be killed with the other ranks. An exit would let a script go on to its next command."""
-        if os.getpid() != self.history.pid:
+        if not self.process.is_attached():
             return
         self.at_exit()
         for stream in sys.stdout, sys.stderr:
@@ -303,7 +246,7 @@ class Recorder:
         return Snapshot(pickle.dumps(snapshot, protocol=4), [requests(trace) for trace in traces])
 
     def whole_history(self) -> Entry:
-        return self.history.snapshot()
+        return self.process.snapshot()
 
     def update_live_file(self, notes: dict[str, Any] | None) -> None:
         """With notes, it must catch up now. After a fault of ours its heap is not to be trusted, so it ends there."""
@@ -326,16 +269,16 @@ class Recorder:
         self.sources = checksums(self.packages, self.options.run / 1000)
 
     def facts(self) -> dict[str, Any]:
-        return dict(pools=list(self.pools), failed_at=self.failed_at, packages=self.packages)
+        return dict(pools=list(self.process.pools), failed_at=self.failed_at, packages=self.packages)
 
     def identity(self) -> dict[str, Any]:
-        process = dict(rank=self.rank.find().number, run=self.options.run, pid=os.getpid())
+        process = dict(rank=self.process.rank.find().number, run=self.options.run, pid=os.getpid())
         is_wsl = sys.platform == "linux" and "microsoft" in os.uname().release.lower()
         return dict(torch=str(torch.__version__), **process, wsl=int(is_wsl))
 
     def own_name(self, path: str) -> str:
         """No two processes of a run have the same, even if one has ended before the other starts."""
-        rank = self.rank.find()
+        rank = self.process.rank.find()
         if rank not in self.tags:
             tags = [] if rank.is_alone else [f"rank{rank.number}"]
             is_first = tags in self.tags.values() or self.channel.is_first_with("".join(tags) or "alone")

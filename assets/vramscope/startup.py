@@ -49,10 +49,10 @@ def attach(channel: Channel, options: Options) -> None:
         return
 
     from .iterations import Iterations
+    from .process import Process
     from .recorder import Recorder
 
-    recorder = Recorder(channel, options)
-    # Starting now would read PYTORCH_CUDA_ALLOC_CONF before the program has had its chance to set it.
-    torch.cuda._lazy_call(lambda: channel.attempt(recorder.start))
+    recorder = Recorder(Process(channel), channel, options)
+    recorder.start_with_cuda()
     if options.iterations:
         Iterations(channel, options.iterations, recorder.stop)

@@ -40,11 +40,16 @@ class Worker:
             # A signal that the program blocks, in order to wait for it, must not land here.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
-            try:
-                # By the clock, so that ranks which wait for each other all pause at once.
-                task, done = self.tasks.get(timeout=TICK_SECONDS - time() % TICK_SECONDS)
-            except Empty:
-                self.channel.attempt(self.at_tick)
-            else:
-                self.channel.attempt(task)
-                done.release()
+            self.serve_one()
+
+    def serve_one(self) -> None:
+        try:
+            # By the clock, so that ranks which wait for each other all pause at once.
+            task, done = self.tasks.get(timeout=TICK_SECONDS - time() % TICK_SECONDS)
+        except Empty:
+            self.channel.attempt(self.at_tick)
+        else:
+            self.channel.attempt(task)
+            # It may hold a traceback, and with that the program's tensors.
+            del task
+            done.release()

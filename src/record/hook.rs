@@ -65,6 +65,7 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "packages",
     "pending_errors",
     "pools",
+    "process",
     "rank",
     "recorder",
     "renames",

@@ -18,6 +18,7 @@ from ..events import Entry
 from ..files import is_running
 from ..imports import after_import
 from ..iterations import Iterations
+from ..process import Process
 from ..recorder import Recorder
 from . import checkpoints, powers, ranks, solvers, stand_in
 from .builds import refuse
@@ -41,7 +42,7 @@ def attach(channel: Channel, options: Options) -> None:
     seed_generators()
     keep_fractions_from_allocator()
     recorder = DryRunRecorder(channel, options)
-    torch.cuda._lazy_call(lambda: channel.attempt(recorder.start))
+    recorder.start_with_cuda()
     DryRunIterations(channel, options.iterations or sys.maxsize, recorder)
     ranks.install(channel, recorder.doubts, recorder.stand_in)
 
@@ -76,10 +77,23 @@ def keep_fractions_from_allocator() -> None:
     torch._C._cuda_getMemoryFraction = lambda device: fractions.get(device, usual(device))
 
 
+class DryRunProcess(Process):
+    def snapshot(self) -> Entry:
+        """Without the frames of ours that are above each operator."""
+        snapshot = super().snapshot()
+        events = [event for trace in snapshot["device_traces"] for event in trace]
+        blocks = [block for segment in snapshot["segments"] for block in (segment, *segment["blocks"])]
+        for entry in events + blocks:
+            frames = entry.get("frames")
+            while frames and frames[0]["filename"].startswith(OWN_CODE):
+                del frames[0]
+        return snapshot
+
+
 class DryRunRecorder(Recorder):
     def __init__(self, channel: Channel, options: Options) -> None:
         self.max_events, options.max_events = options.max_events, ENDLESS_RING
-        super().__init__(channel, options)
+        super().__init__(DryRunProcess(channel), channel, options)
         self.stand_in = stand_in.StandIn()
         self.doubts = Doubts(channel)
         self.interceptor: Interceptor | None = None
@@ -154,11 +168,6 @@ class DryRunRecorder(Recorder):
     def whole_history(self) -> Entry:
         snapshot = super().whole_history()
         events = [event for trace in snapshot["device_traces"] for event in trace]
-        blocks = [block for segment in snapshot["segments"] for block in (segment, *segment["blocks"])]
-        for entry in events + blocks:
-            frames = entry.get("frames")
-            while frames and frames[0]["filename"].startswith(OWN_CODE):
-                del frames[0]
         self.channel.attempt(lambda: self.note_the_rest(events))
         return snapshot
 
