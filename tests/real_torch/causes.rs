@@ -21,6 +21,15 @@ with_pytorch! {
         }
     }
 
+    fn graphs_are_not_taken_for_outputs_where_pytorch_hides_what_they_save() {
+        let card = desk_with_card(400);
+        card.write("job.py", "import torch; from torch import nn
+model, losses = nn.Sequential(*[nn.Sequential(nn.Linear(512, 512), nn.GELU()) for _ in range(8)]).cuda(), []
+while True: losses.append(model(torch.randn(2048, 512, device='cuda')).sum())");
+        card.run(&format!("record -o oom.pickle -- {} job.py", python())).exited(1);
+        assert_eq!(first_cause(&explained(&card, "oom.pickle")["devices"][0]["ooms"][0])[0], "kept_graph");
+    }
+
     fn a_dry_run_names_a_local_variable_that_is_gone_by_the_end() {
         for [name, holder] in [["small_view", "firsts"], ["state_copy", "saved['weights']"]] {
             let report = dry_run(&desk(), "--capacity 400MiB", &format!("causes.py {name}")).json();

@@ -6,8 +6,8 @@ use super::Activity;
 use super::cause::{CauseKind, Claim};
 use super::moment::JobMoment;
 use crate::base::KIB;
-use crate::job::{JobPlace, Pass, PhaseKind};
-use crate::workload::{HolderSearch, RowEdit, SearchMoment};
+use crate::job::{JobPlace, Pass, PhaseKind, Sighting};
+use crate::workload::{HolderKind, HolderSearch, RowEdit, SearchMoment};
 
 /// A model's results are fewer blocks than this, and its graph is more.
 const BLOCKS_OF_A_GRAPH: usize = 4;
@@ -78,7 +78,10 @@ fn is_used_by_backward(row: usize, moment: &JobMoment) -> bool {
 /// Whether what one pass has left is a graph, and not its results.
 fn is_graph(rows: &[usize], moment: &JobMoment) -> bool {
     let bytes_where = |is_saved: bool| {
-        let is_so = |row: &usize| moment.holding(*row).is_some_and(|seen| seen.tensor.is_saved == is_saved);
+        // An older PyTorch does not show what a graph has saved, so there such a tensor seems to have no holder.
+        let tells = |seen: &Sighting| seen.tensor.is_saved || seen.holder.kind != HolderKind::Unnamed;
+        let is_so =
+            |row: &usize| moment.holding(*row).filter(tells).is_some_and(|seen| seen.tensor.is_saved == is_saved);
         moment.bytes(&Vec::from_iter(rows.iter().copied().filter(is_so)))
     };
     let half = moment.bytes(rows) / 2;
