@@ -120,3 +120,15 @@ fn the_searches_that_record_wrote_are_read_whole() {
     );
     assert_eq!(oom["step"], 0);
 }
+
+/// From a Jupyter kernel on the same mock driver: a cell that ran out of memory, and then one that its traceback crowds out.
+#[test]
+fn the_cells_of_a_notebook_are_read_whole() {
+    let desk = Desk::new();
+    std::fs::copy(in_project("tests/formats/mock-notebook.pickle.gz"), desk.path("frozen")).unwrap();
+    let ooms = &desk.explained("frozen")["devices"][0]["ooms"];
+    assert_eq!((&ooms[0]["frame"], &ooms[1]["causes"][0]["kind"]), (&json!("In[2]:8"), &json!("kept_traceback")));
+    assert!(ooms[1]["causes"][0]["fix"].as_str().unwrap().contains("InteractiveTB.tb"));
+    let brief = desk.run("explain frozen --brief").out;
+    assert!(brief.contains("run the cell again") && brief.contains("Held by") && brief.lines().count() < 12, "{brief}");
+}

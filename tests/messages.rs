@@ -63,7 +63,7 @@ fn each_kind_has_its_verdict_its_certainty_and_its_next_step() {
         let oom = only(&log);
         assert_eq!([&oom["diagnosis"], &oom["certainty"]], [diagnosis, certainty], "{log}");
         let text = report(&log);
-        assert!(text.lines().last().is_some_and(|last| last.starts_with("Next: ") && last.contains(next)), "{text}");
+        assert!(text.lines().nth(2).is_some_and(|line| line.starts_with("Next: ") && line.contains(next)), "{text}");
     }
 }
 
@@ -367,7 +367,7 @@ fn a_traceback_names_the_likely_cause() {
         let log = failing_in(&frames, &full());
         let cause = &only(&log)["causes"][0];
         assert_eq!([&cause["kind"], &cause["certainty"]], [kind, "likely"], "{log}");
-        assert!(report(&log).lines().last().is_some_and(|next| next.contains(fix)), "{log}");
+        assert!(report(&log).lines().nth(2).is_some_and(|next| next.contains(fix)), "{log}");
     }
     let last_straw = message(0.03, 0.0, "", 39.0, 0.0);
     let crowded = message(2.0, 0.5, "", 14.0, 0.25);

@@ -13,7 +13,7 @@ use crate::engine::{OpenedFile, Setup};
 use crate::format::{SourceFiles, siblings};
 use crate::report::html::PagePicture;
 use crate::report::json::{AnyDevice, Devices};
-use crate::report::{self, Commands, Paragraph, Tone};
+use crate::report::{self, Commands, Paragraph, ReportLength, Tone};
 use crate::tui::Inspector;
 
 #[derive(clap::Args)]
@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Quote the blamed lines of source in a page too, as the text always does
     #[arg(long)]
     source: bool,
+    /// Give only the verdict, the next step and the holders
+    #[arg(long, conflicts_with = "at")]
+    brief: bool,
 }
 
 struct Explained {
@@ -43,8 +46,9 @@ struct Explained {
     commands: Commands,
 }
 
-pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) -> Result<()> {
-    let with_source = *source || *format == ReportFormat::Text;
+pub fn main(Arguments { input, more, format, at, query, source, brief }: &Arguments) -> Result<()> {
+    let with_source = *source || *format != ReportFormat::Html;
+    let length = if *brief { ReportLength::Brief } else { ReportLength::Whole };
     if !more.is_empty() || input.is_several() {
         ensure!(at.is_none(), "--at is for one file; name that rank's file");
         return super::ranks::main(
@@ -71,7 +75,7 @@ pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) ->
         let json = || Devices { devices: message_json().collect() };
         return format.show(
             &format.name_of(&input.file).to_string_lossy(),
-            || Ok(report::message::messages(log)),
+            || Ok(report::message::messages(log, length)),
             || Ok(json()),
             || Ok(Vec::new()),
         );
@@ -108,7 +112,7 @@ pub fn main(Arguments { input, more, format, at, query, source }: &Arguments) ->
         Some(main) => pictures(&main.setup, &main.found, *at),
         None => Ok(Vec::new()),
     };
-    let text = || Ok(report::spaced([text(&devices, &main_setup, with_source), others()]));
+    let text = || Ok(report::spaced([text(&devices, &main_setup, length, with_source), others()]));
     format.show(&main_setup.workload.title, text, || Ok(json()), pictures)
 }
 
@@ -142,7 +146,7 @@ fn json(Explained { setup, found, at, commands }: &Explained) -> AnyDevice<'_> {
 }
 
 /// The GPU that matters comes first, and in full. Of the others, only one that ran out of memory too does.
-fn text(devices: &[Explained], main: &Setup, with_source: bool) -> Vec<Paragraph> {
+fn text(devices: &[Explained], main: &Setup, length: ReportLength, with_source: bool) -> Vec<Paragraph> {
     if devices.is_empty() {
         return vec![Tone::Warning.says(report::BLANK_SNAPSHOT)];
     }
@@ -157,6 +161,7 @@ fn text(devices: &[Explained], main: &Setup, with_source: bool) -> Vec<Paragraph
         let evidence = &setup.workload.evidence;
         let mut paragraphs = match at {
             Some(at) => report::moment(at, &found.job, &setup.workload),
+            None if length == ReportLength::Brief => report::brief(found, &setup.workload, commands),
             None => report::explanation(found, &setup.workload, commands),
         };
         let mut owner = report::capitalised(&evidence.owner());

@@ -28,6 +28,16 @@ pub enum ReportFormat {
     Json,
     /// One page to share, with the Timeline, the Map and the Tree
     Html,
+    /// All three in one JSON object, for the Python package. They must be of one reading of the file
+    #[value(hide = true)]
+    All,
+}
+
+#[derive(Serialize)]
+struct AllForms<J> {
+    json: J,
+    text: String,
+    page: String,
 }
 
 impl ReportFormat {
@@ -48,6 +58,12 @@ impl ReportFormat {
             Self::Text => printer.print(0, &text()?)?,
             Self::Json => printer.json(&json()?, true)?,
             Self::Html => printer.out.write_all(html::page(title, &text()?, &pictures()?).as_bytes())?,
+            Self::All => {
+                let text = text()?;
+                let lines: Vec<_> = text.iter().map(|paragraph| plain(&paragraph.text)).collect();
+                let page = html::page(title, &text, &pictures()?);
+                printer.json(&AllForms { json: json()?, text: lines.join("\n"), page }, false)?;
+            }
         }
         Ok(printer.finish()?)
     }

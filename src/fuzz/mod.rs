@@ -43,7 +43,7 @@ pub fn model(bytes: &[u8]) -> bool {
 pub fn text(bytes: &[u8]) -> bool {
     let Ok(contents) = reader(LIMITS, &Progress::default()).read_bytes(bytes) else { return false };
     if let Some(log) = &contents.log {
-        report::message::messages(log);
+        report::message::messages(log, report::ReportLength::Whole);
         report::json::messages(log);
     }
     let mut is_checked = contents.log.is_some();

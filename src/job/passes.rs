@@ -36,6 +36,7 @@ pub fn find(trace: &JobTrace, phases: &[Phase]) -> Vec<Pass> {
         let has_backward = next.is_some_and(|next| next.kind == PhaseKind::Backward);
         let is_repeated = passes.last().is_some_and(|last| !last.has_backward && last.entry == entry.stack);
         let other_entry = if is_repeated { entry_from_elsewhere(trace, previous, rows) } else { None };
+        let other_entry = other_entry.or_else(|| entry_from_later_cell(trace, entry, rows));
         let is_cut = !has_backward && rows.last().is_some_and(Allocation::has_failed);
         let starts = [Some((entry, has_backward && other_entry.is_none())), other_entry.map(|row| (row, has_backward))];
         for (row, has_backward) in starts.into_iter().flatten() {
@@ -59,6 +60,17 @@ pub fn find(trace: &JobTrace, phases: &[Phase]) -> Vec<Pass> {
         previous = rows;
     }
     passes
+}
+
+/// No pass goes on from one cell of a notebook to the next.
+fn entry_from_later_cell<'a>(trace: &JobTrace, entry: &Allocation, rows: &'a [Allocation]) -> Option<&'a Allocation> {
+    if !trace.workload.evidence.is_of_notebook() {
+        return None;
+    }
+    let cell = |row: &Allocation| trace.workload.stacks.outermost_file(row.stack);
+    let mut forward = rows.iter().filter(|row| trace.place(row) == JobPlace::Forward);
+    let last_cell = cell(forward.clone().next_back()?).filter(|&last| Some(last) != cell(entry))?;
+    forward.find(|row| cell(row) == Some(last_cell))
 }
 
 /// The last pass of an evaluation is in one phase with the pass after it, which some other line of the program calls.

@@ -17,6 +17,11 @@ pub fn missing_history(workload: &Workload) -> Vec<Paragraph> {
     if !workload.evidence.is_state() || code.is_empty() {
         return Vec::new();
     }
+    if workload.evidence.process().is_some_and(|process| process.counted_peak.is_some()) {
+        return vec![
+            Tone::Good.says("Nothing was recording, so there is no history. For one, call `vramscope.start()` first."),
+        ];
+    }
     let history = if workload.evidence.has_passed_over() { "usable history" } else { "history" };
     let mut paragraphs = vec![Tone::Good.says(format!(
         "The file has no {history}. For one, run the job as `vramscope record -o oom.pickle -- python train.py`, or add:"

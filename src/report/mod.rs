@@ -21,7 +21,7 @@ pub use caveats::{BLANK_SNAPSHOT, caveats, missing_history, no_oom_opening};
 pub use changes::difference::{change, difference, site_change_name};
 pub use changes::ranks::{no_recording, rank_name, ranks_lead, ranks_table, skipped_files, why_skipped};
 pub use commands::{Commands, file_argument};
-pub use failure::explanation::{after_recording, explanation, moment, summary};
+pub use failure::explanation::{after_recording, brief, explanation, moment, summary};
 pub use failure::live::{Liveness, forecast, time_of_day};
 pub use failure::shrunk::annotate;
 pub use failure::verdict::{evidence, headline, lead};
@@ -69,6 +69,12 @@ pub struct Paragraph {
     pub blame: Option<Blame>,
     /// Whether it only divides the live bytes by role or by line, as the Tree does.
     pub is_breakdown: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReportLength {
+    Brief,
+    Whole,
 }
 
 impl Tone {

@@ -84,6 +84,10 @@ impl Evidence {
         self.recording().map_or(0, |recording| recording.gpu)
     }
 
+    pub fn is_of_notebook(&self) -> bool {
+        self.process().is_some_and(|process| process.is_notebook)
+    }
+
     pub fn is_host_memory(&self) -> bool {
         self.recording().is_some_and(|recording| recording.host_allocator.is_some())
     }

@@ -240,8 +240,13 @@ pub struct ProcessInfo {
     #[serde(skip)]
     pub is_unlimited: bool,
     pub rank: Option<u64>,
+    /// Where the history lacks its start, the most that PyTorch counted as requested at once, at any time in the process.
+    pub counted_peak: Option<u64>,
     #[serde(skip)]
     pub is_on_wsl: bool,
+    /// Whether its code is in cells, so that no command runs it.
+    #[serde(skip)]
+    pub is_notebook: bool,
     /// Where the main thread was at the last OOM.
     #[serde(skip)]
     pub oom_stack: Option<StackId>,

@@ -1,5 +1,6 @@
 //! Call stacks, interned by content, and which of their lines to name.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -167,6 +168,17 @@ impl Stacks {
         self
     }
 
+    /// Gives these files other names. Every id stays, so a line keeps its name if the new one is taken.
+    pub fn with_names(mut self, names: &BTreeMap<&str, &str>) -> Self {
+        for index in 0..self.lines.len() {
+            let line = self.line(LineId::new(index));
+            if let Some(&name) = names.get(&*line.file) {
+                _ = self.lines.replace_index(index, SourceLine { file: name.into(), number: line.number });
+            }
+        }
+        self
+    }
+
     /// A stack of one frame, from a scenario's `frame: "file:line"`. It is the user's, whatever it looks like.
     pub fn intern_label(&mut self, label: &str) -> StackId {
         let numbered = label.rsplit_once(':').and_then(|(file, text)| {
@@ -226,6 +238,12 @@ impl Stacks {
         let owner = blamed.map(|line| self.lines[line.index()]);
         let outer = self.frames(stack).skip_while(move |frame| Some(frame.line) != blamed);
         outer.filter(move |frame| Some(frame.owner) == owner && Some(frame.line) != blamed).map(|frame| frame.line)
+    }
+
+    /// The user's file that the stack starts in. In a notebook, that is the cell that was running.
+    pub fn outermost_file(&self, stack: StackId) -> Option<&str> {
+        let outermost = self.frames(stack).filter(|frame| frame.owner == FrameKind::User).last()?;
+        Some(&self.line(outermost.line).file)
     }
 
     pub fn calls_empty_cache(&self, stack: StackId) -> bool {

@@ -105,6 +105,24 @@ impl Desk {
         Output { status, out, err }
     }
 
+    /// What `explain` gives as JSON.
+    #[track_caller]
+    pub fn explained(&self, arguments: &str) -> Value {
+        self.run(&format!("explain {arguments} --format json")).json()
+    }
+
+    /// Runs a script that can import our package, as if it were installed.
+    #[track_caller]
+    pub fn python(&self, python: &str, arguments: &str) -> Output {
+        let inherited = self.environment.iter().rfind(|(key, _)| key == "PYTHONPATH").map_or("", |(_, paths)| paths);
+        let mut command = Command::new(python);
+        command.args(arguments.split(' ')).current_dir(&self.folder).envs(self.environment.clone());
+        command.env("PYTHONPATH", format!("{}:{inherited}", in_project("assets").display()));
+        let output = in_time(|| command.env("VRAMSCOPE_BINARY", BINARY).output().unwrap());
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Output { status: output.status.code(), out, err }
+    }
+
     /// One object for each of the steps, with the heap verified after each.
     pub fn play(&self, allocator: &str, capacity: u64, steps: &[String]) -> Vec<Value> {
         self.write(

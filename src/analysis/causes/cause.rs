@@ -11,7 +11,9 @@ use crate::workload::{LineId, RowEdit, StackId, Stacks, TensorShape};
 #[derive(Clone, Debug, PartialEq)]
 pub enum CauseKind {
     ReferenceCycle,
-    KeptTraceback,
+    KeptTraceback {
+        is_in_notebook: bool,
+    },
     /// The views see this many bytes of it.
     SmallView {
         seen: u64,
@@ -92,7 +94,7 @@ impl CauseKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::ReferenceCycle => "reference_cycle",
-            Self::KeptTraceback => "kept_traceback",
+            Self::KeptTraceback { .. } => "kept_traceback",
             Self::SmallView { .. } => "small_view",
             Self::KeptGraph { .. } => "kept_graph",
             Self::UnfrozenModel => "unfrozen_model",
@@ -116,7 +118,7 @@ impl CauseKind {
     pub fn group(&self) -> CauseGroup {
         match self {
             Self::ReferenceCycle
-            | Self::KeptTraceback
+            | Self::KeptTraceback { .. }
             | Self::SmallView { .. }
             | Self::KeptGraph { .. }
             | Self::UnfrozenModel
@@ -241,7 +243,7 @@ impl Cause {
 
 /// What a whole pass has left is from many lines of the model. The one to change is the innermost that led to nearly all of it.
 fn shared_line(kind: &CauseKind, by_stack: &[(u64, StackId)], stacks: &Stacks) -> Option<LineId> {
-    if !matches!(kind, CauseKind::KeptGraph { .. } | CauseKind::KeptTraceback | CauseKind::UnfrozenModel) {
+    if !matches!(kind, CauseKind::KeptGraph { .. } | CauseKind::KeptTraceback { .. } | CauseKind::UnfrozenModel) {
         return None;
     }
     let lines = |stack: StackId| stacks.blame(stack).into_iter().chain(stacks.callers(stack));

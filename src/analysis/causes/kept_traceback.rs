@@ -25,5 +25,6 @@ pub fn check(moment: &JobMoment) -> Option<Claim> {
         let pass_end = moment.earlier_pass_of(row).map_or(usize::MAX, |pass| moment.job.passes[pass].end);
         (row, RowEdit::FreeBefore(pass_end.min(after_the_last)))
     });
-    Some(Claim { kind: CauseKind::KeptTraceback, edits: Some(edits.collect()), rows })
+    let kind = CauseKind::KeptTraceback { is_in_notebook: moment.workload.evidence.is_of_notebook() };
+    Some(Claim { kind, edits: Some(edits.collect()), rows })
 }

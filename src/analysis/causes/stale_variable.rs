@@ -5,7 +5,7 @@ use super::Activity;
 use super::cause::{CauseKind, Claim};
 use super::moment::JobMoment;
 use crate::job::JobPlace;
-use crate::workload::{HolderKind, Role, RowEdit};
+use crate::workload::{HolderKind, Role, RowEdit, StackId};
 
 pub fn check(moment: &JobMoment) -> Option<Claim> {
     if moment.job.found.searches().is_empty() {
@@ -49,8 +49,14 @@ fn earlier_results(moment: &JobMoment) -> Option<Claim> {
     for row in last_step.into_iter().flat_map(|pass| moment.rows_of(pass.start..moment.step + 1)) {
         is_in_last_step[moment.row(row).stack.index()] = true;
     }
+    let cell = |stack: StackId| moment.workload.stacks.outermost_file(stack);
+    let running_cell = cell(moment.current_pass()?.entry);
     let is_stale = |row: usize| {
         let Some(pass) = moment.earlier_pass_of(row) else { return false };
+        // A cell makes its input before it enters the model.
+        if cell(moment.row(row).stack) == running_cell && cell(passes[pass].entry) != running_cell {
+            return false;
+        }
         // One pass alone is taken for a part of the step after it. It shows by not coming again.
         let has_not_come_again = last_step.is_some_and(|last| passes[pass].start < last.start)
             && moment.row(row).start() < passes[pass].forward_end

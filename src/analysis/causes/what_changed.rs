@@ -1,7 +1,7 @@
 //! What is different about the pass that failed, when earlier ones got through.
 
 use super::moment::{JobMoment, Occasion};
-use crate::workload::{Role, StackId};
+use crate::workload::{FrameKind, Role, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PassChange {
@@ -15,6 +15,13 @@ pub enum PassChange {
         is_optimizer_state: bool,
     },
     Nothing,
+}
+
+/// Whether both are in the same function of the user's, and differ only in the cell or top-level line that called it.
+fn is_same_call(one: StackId, other: StackId, stacks: &Stacks) -> bool {
+    let inner = |stack: StackId| stacks.frames(stack).take_while(|frame| frame.function != "<module>");
+    inner(one).any(|frame| frame.owner == FrameKind::User)
+        && inner(one).map(|frame| frame.line).eq(inner(other).map(|frame| frame.line))
 }
 
 pub fn at(moment: &JobMoment) -> Option<PassChange> {
@@ -31,7 +38,10 @@ pub fn at(moment: &JobMoment) -> Option<PassChange> {
     let last_like = earlier.iter().rfind(|other| other.entry == pass.entry && !other.is_cut);
     let has_run = |stack: StackId| (0..moment.rows_of(0..pass.start).end).any(|row| moment.row(row).stack == stack);
     let Some(last_like) = last_like.filter(|_| has_run(stack)) else {
-        return (!moment.workload.evidence.starts_in_mid_run()).then_some(PassChange::NewCode);
+        let stacks = &moment.workload.stacks;
+        let is_called_anew =
+            last_like.is_none() && earlier.iter().any(|other| is_same_call(other.entry, pass.entry, stacks));
+        return (!moment.workload.evidence.starts_in_mid_run() && !is_called_anew).then_some(PassChange::NewCode);
     };
     let ratio = moment.pass_sizes()?.ratio;
     if ratio > 1.1 {

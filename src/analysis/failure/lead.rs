@@ -2,8 +2,8 @@
 
 use super::advice::{fit, is_worth_replaying};
 use crate::analysis::{
-    Activity, BasicRemedy, Basis, Cause, CauseGroup, CauseKind, Causes, Culprit, Diagnosis, DiagnosisKind, EditCure,
-    Library, Remedy, TrialOutcome, UnderLimit, Verdict,
+    Activity, Advice, BasicRemedy, Basis, Cause, CauseGroup, CauseKind, Causes, Culprit, Diagnosis, DiagnosisKind,
+    EditCure, Library, Remedy, TrialOutcome, UnderLimit, Verdict,
 };
 use crate::edit::EditAction;
 use crate::workload::{LineId, Role};
@@ -44,6 +44,17 @@ impl Verdict {
         let is_whole =
             |cause: &&Cause| cause.kind.group() != CauseGroup::Role && cause.kind != CauseKind::UnshardedWeights;
         self.leading_cause().filter(is_whole).is_some_and(|cause| cause.bytes < missing)
+    }
+
+    /// Of the advice that is a step to take, the surest. To search settings that have just failed comes last.
+    pub fn next_step(&self) -> Option<&Advice> {
+        let rank = |advice: &Advice| match advice.remedy {
+            Remedy::Settings(TrialOutcome::Cure(_)) | Remedy::Fit { .. } | Remedy::DryRun => Some(0),
+            Remedy::Edit(_) => Some(1),
+            Remedy::Settings(TrialOutcome::NoCure { .. }) => Some(2),
+            _ => None,
+        };
+        self.advice.iter().filter(|advice| rank(advice).is_some()).min_by_key(|advice| rank(advice))
     }
 
     fn first_cause(&self) -> Option<&Cause> {

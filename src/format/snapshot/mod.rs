@@ -63,7 +63,8 @@ fn interpret(mut values: Values, top: Value) -> Result<Vec<Workload>, ReadError>
     if dumps.is_empty() {
         dumps.insert(0, SegmentDump::default());
     }
-    let stacks = Arc::new(std::mem::take(&mut values.stacks).with_packages(&process::packages(&values, top)));
+    let stacks = std::mem::take(&mut values.stacks).with_packages(&process::packages(&values, top));
+    let stacks = Arc::new(stacks.with_names(&process::cells(&values, top)));
     let handles: Vec<u64> = values.streams.iter().copied().collect();
     let origin = dry_run::read(&values, top).map(|note| note.map_or(dry_run::UNREADABLE.into(), |note| note.origin()));
     let mut workloads = Vec::new();

@@ -37,6 +37,8 @@ pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
         limit,
         is_unlimited: allowed.is_some() && total.is_some() && limit.is_none(),
         rank: values.number(extra, "rank"),
+        counted_peak: values.number(device, "counted_peak"),
+        is_notebook: values.get(extra, "cells").is_some_and(|cells| cells.is_list()),
         is_on_wsl: values.number(extra, "wsl") == Some(1),
         oom_stack: values.get(device, "oom_frames").map(Values::stack),
         is_grad_off: values.number(device, "grad_off") == Some(1),
@@ -66,6 +68,16 @@ fn sources(values: &Values, extra: Value) -> BTreeMap<u32, Option<u32>> {
 pub fn packages(values: &Values, top: Value) -> Vec<String> {
     let noted = values.items(values.get(top, EXTRA_KEY).and_then(|extra| values.get(extra, "packages")));
     noted.iter().filter_map(|&path| values.as_text(path)).map(String::from).collect()
+}
+
+/// By the made-up file that a notebook compiled it as, a cell's name, such as `In[3]`.
+pub fn cells(values: &Values, top: Value) -> BTreeMap<&str, &str> {
+    let noted = values.items(values.get(top, EXTRA_KEY).and_then(|extra| values.get(extra, "cells")));
+    let cell = |&pair: &Value| match *values.items(Some(pair)) {
+        [file, name] => Some((values.as_text(file)?, values.as_text(name).filter(|name| name.len() <= LONGEST_NAME)?)),
+        _ => None,
+    };
+    noted.iter().filter_map(cell).collect()
 }
 
 fn census(values: &Values, noted: Value) -> Census {

@@ -13,7 +13,7 @@ pub fn fix(cause: &Cause) -> String {
         CauseKind::ReferenceCycle => {
             "Call `gc.collect()` after its last use, once no variable names it, or break the cycle.".into()
         }
-        CauseKind::KeptTraceback => kept_traceback(cause),
+        CauseKind::KeptTraceback { is_in_notebook } => kept_traceback(cause, *is_in_notebook),
         CauseKind::SmallView { .. } if cause.shape.as_ref().is_some_and(|shape| shape.lengths.is_empty()) => {
             "Keep its `.item()`, or a `.detach().clone()`. Even one number can be a view, as the result of `mse_loss` is.".into()
         }
@@ -125,15 +125,27 @@ pub fn fix(cause: &Cause) -> String {
 fn deletion(cause: &Cause) -> String {
     let Some(who) = cause.holder.as_ref().filter(|who| who.holder.is_users) else { return "`del` it".into() };
     let names: Vec<_> = who.names.iter().map(|name| shorten(name, 60)).collect();
-    if names.iter().any(|name| name.contains('…')) {
+    // A notebook keeps what a cell has shown under several names, for which `Out` stands.
+    let (outputs, names): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|name| name == "Out" || name.starts_with("Out["));
+    if !outputs.is_empty() {
+        let others = if names.is_empty() { String::new() } else { format!("`del {}` and ", names.join(", ")) };
+        format!("{others}clear the notebook's outputs with `%reset -f out`")
+    } else if names.iter().any(|name| name.contains('…')) {
         format!("`del` it, or set it to `None`, in `{}`,", names.join("` and `"))
     } else {
         format!("`del {}`", names.join(", "))
     }
 }
 
-fn kept_traceback(cause: &Cause) -> String {
+fn kept_traceback(cause: &Cause, is_in_notebook: bool) -> String {
     match cause.holder.as_ref().map(|who| &*who.holder.path) {
+        // IPython keeps it in two places of its own.
+        Some(path) if is_in_notebook && (path.starts_with("sys.last_") || path.starts_with("get_ipython()")) => {
+            "Drop the traceback, with `sys.last_traceback = sys.last_value = sys.last_exc = get_ipython().InteractiveTB.tb = \
+             get_ipython().last_execution_result = None`, and then call `gc.collect()`."
+                .into()
+        }
         Some(path) if path.starts_with("sys.last_") => {
             "Drop the traceback, with `sys.last_traceback = sys.last_value = sys.last_exc = None`, and then call `gc.collect()`.".into()
         }

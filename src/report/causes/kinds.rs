@@ -8,7 +8,7 @@ use crate::base::{Bytes, Count, count_of};
 pub fn kind_phrase(kind: &CauseKind) -> &'static str {
     match kind {
         CauseKind::ReferenceCycle => "what the program has dropped is kept by a reference cycle",
-        CauseKind::KeptTraceback => "an earlier exception's traceback still holds its tensors",
+        CauseKind::KeptTraceback { .. } => "an earlier exception's traceback still holds its tensors",
         CauseKind::SmallView { .. } => "small views keep the whole of large tensors",
         CauseKind::KeptGraph { .. } => "the autograd graphs of earlier passes are still held",
         CauseKind::UnfrozenModel => "a model that no optimizer steps is not frozen",
@@ -33,7 +33,7 @@ pub fn kind_phrase(kind: &CauseKind) -> &'static str {
 pub fn noun(kind: &CauseKind) -> &'static str {
     match kind {
         CauseKind::ReferenceCycle => "garbage in a reference cycle",
-        CauseKind::KeptTraceback => "a kept traceback",
+        CauseKind::KeptTraceback { .. } => "a kept traceback",
         CauseKind::SmallView { .. } => "small views of large tensors",
         CauseKind::KeptGraph { .. } => "kept graphs",
         CauseKind::UnfrozenModel => "an unfrozen model",
@@ -72,7 +72,7 @@ pub fn grounds(cause: &Cause) -> String {
     let largest = shape.as_ref().map(|shape| format!(" Its largest {what} is {shape}.")).unwrap_or_default();
     match &cause.kind {
         CauseKind::ReferenceCycle => "No variable reaches it, and Python's collector has not yet run.".into(),
-        CauseKind::KeptTraceback => "Only the frames of that exception reach it.".into(),
+        CauseKind::KeptTraceback { .. } => "Only the frames of that exception reach it.".into(),
         CauseKind::SmallView { seen } => format!("Its views see only {} of that.{largest}", Bytes(*seen)),
         CauseKind::KeptGraph { passes, had_backward: false } => {
             format!(

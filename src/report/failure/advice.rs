@@ -42,6 +42,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         ),
         Remedy::Basic(remedy) => basic_remedy(*remedy, &workload.stacks),
         Remedy::Fix(cause) => return causes::fix_and_saving(cause),
+        Remedy::DryRun if workload.evidence.is_of_notebook() => return "Next: make that change, and run the cell again.".into(),
         Remedy::DryRun => {
             return format!("Next: `{}`, to see what the whole job then needs.", commands.dry_run(&verdict.oom, workload));
         }
@@ -50,6 +51,13 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             Bytes(*fixed),
             assumption(verdict.oom.to_come())
         ),
+        Remedy::Fit { value } if workload.evidence.is_of_notebook() => {
+            return format!(
+                "Next, for the largest batch: record the cell at two small ones, each under `with vramscope.record(FILE):`, and run \
+                 `vramscope fit {value}=FILE {}=FILE`.",
+                2 * value
+            );
+        }
         Remedy::Fit { value } => return next_fit(*value, &verdict.oom, commands),
         Remedy::StopTheGrowth => {
             "a leak comes from a list that keeps tensors with their autograd graphs: store `.item()` or `.detach()`, and evaluate under \
@@ -57,7 +65,7 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
                 .into()
         }
         Remedy::SyncFirst => "synchronise the streams of those frees before this request.".into(),
-Remedy::WaitForTheStream => {
+        Remedy::WaitForTheStream => {
             "a tensor that `record_stream` has marked stays pending until the other stream catches up. Synchronise that \
              stream after the free, or make the streams wait for each other and drop `record_stream`."
                 .into()
@@ -74,8 +82,11 @@ Remedy::WaitForTheStream => {
                 .into()
         }
         Remedy::OfFramework(text) => (*text).into(),
-        Remedy::Edit(cure) => return edits::cure(cure, workload.ends_at_oom()),
-        Remedy::Settings(outcome) => return settings(outcome, verdict, commands),
+        Remedy::Edit(cure) => {
+            let next = if verdict.next_step() == Some(advice) { " Next: make that change, and run the job again." } else { "" };
+            return edits::cure(cure, workload.ends_at_oom()) + next;
+        }
+        Remedy::Settings(outcome) => return settings(outcome, verdict.next_step() == Some(advice), verdict, commands),
     };
     format!("{opening}, {remedy}")
 }
@@ -153,10 +164,8 @@ pub fn gets_past(cure: &Cure, is_cut: bool) -> String {
     [vec![format!("In a replay, {}{default} {outcome}.", assignment(cure))], provisos(cure)].concat().join(" ")
 }
 
-fn settings(outcome: &TrialOutcome, verdict: &Verdict, commands: &Commands) -> String {
+fn settings(outcome: &TrialOutcome, is_next: bool, verdict: &Verdict, commands: &Commands) -> String {
     let tune = commands.line("tune");
-    let has_other_step =
-        verdict.advice.iter().any(|advice| matches!(advice.remedy, Remedy::Fit { .. } | Remedy::DryRun));
     match outcome {
         TrialOutcome::Cure(cure) => {
             format!(
@@ -167,7 +176,7 @@ fn settings(outcome: &TrialOutcome, verdict: &Verdict, commands: &Commands) -> S
         TrialOutcome::NoCure { tried } => format!(
             "In a replay, each of {} runs out of memory too. {}`{tune}` also tries pairs, and says what each would need.",
             count_of(*tried, "other setting"),
-            if has_other_step { "" } else { "Next: " }
+            if is_next { "Next: " } else { "" }
         ),
         TrialOutcome::CannotTell(why) => replay_mismatch(*why).into(),
     }

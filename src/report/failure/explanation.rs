@@ -2,8 +2,8 @@
 
 use super::advice::advice;
 use super::diagnosis::pool_name;
-use super::verdict::{cause_and_fix, keeps_growing, the_request};
-use crate::analysis::{Activity, Blame, Explanation, Growth, MemoryBreakdown, Remark, Verdict};
+use super::verdict::{cause_and_fix, holders, keeps_growing, the_request};
+use crate::analysis::{Activity, Blame, Explanation, Growth, MemoryBreakdown, Remark, Remedy, Verdict};
 use crate::base::{Bytes, Count, count_of};
 use crate::job::{Job, Phase};
 use crate::report::caveats::{no_oom_opening, saved_doubts, suspect};
@@ -20,7 +20,7 @@ use crate::workload::Workload;
 const LISTED: usize = 6;
 
 pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
-    let mut sections = vec![pulse(found, workload)];
+    let mut sections = vec![liveness(found, workload)];
     sections.extend(match found.verdicts.split_last() {
         Some((last, earlier)) if last.leading_cause().is_some() => vec![
             summary(found, workload, commands),
@@ -39,12 +39,17 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
         None => vec![
             summary(found, workload, commands),
             causes::ways_to_lower(&found.peak_causes.list, workload),
+            held_at_end(found),
             at_peak(found, workload),
             growing(&found.growth, workload),
             cache(&found.cache, found.peak.reserved, workload),
             at_end(found, workload),
         ],
     });
+    // A notebook goes on after its OOM.
+    if !found.verdicts.is_empty() && workload.evidence.is_of_notebook() && !workload.ends_at_oom() {
+        sections.push(held_at_end(found));
+    }
     // The verdict leads, whatever has become of the job.
     sections.swap(0, 1);
     let is_led_by_cause = found.verdicts.last().is_some_and(|last| last.leading_cause().is_some());
@@ -54,7 +59,7 @@ pub fn explanation(found: &Explanation, workload: &Workload, commands: &Commands
 }
 
 /// For a live file.
-fn pulse(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
+fn liveness(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
     let Some(live) = workload.evidence.live() else { return Vec::new() };
     let seen = time_of_day(live.last_seen);
     let state = match Liveness::of(live.running_at()) {
@@ -82,20 +87,32 @@ pub fn summary(found: &Explanation, workload: &Workload, commands: &Commands) ->
     }
 }
 
+pub fn brief(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
+    spaced([summary(found, workload, commands), found.verdicts.last().map(holders).unwrap_or_default()])
+}
+
 /// What `record` ends with. Its last line is the dry run of that job on that card, whatever the next step is.
 pub fn after_recording(found: &Explanation, workload: &Workload, commands: &Commands) -> Vec<Paragraph> {
     let mut paragraphs = summary(found, workload, commands);
-    if let Some(last) = found.verdicts.last() {
-        paragraphs.extend([
-            Paragraph::blank(),
-            Tone::Dim.says(format!(
-                "`{}` has the whole report. To try a change on the whole job, with no GPU:",
-                commands.line("explain")
-            )),
-            Tone::Plain.row(commands.dry_run(&last.oom, workload)),
-        ]);
-    }
+    let Some(last) = found.verdicts.last() else { return paragraphs };
+    let dry_run = commands.dry_run(&last.oom, workload);
+    let purpose = if last.advice.iter().any(|advice| advice.remedy == Remedy::DryRun) {
+        paragraphs.retain(|paragraph| !paragraph.text.contains(&dry_run));
+        "Next, to see what the whole job needs once it is changed"
+    } else {
+        "To try a change on the whole job"
+    };
+    paragraphs.extend([
+        Paragraph::blank(),
+        Tone::Dim.says(format!("`{}` has the whole report. {purpose}, with no GPU:", commands.line("explain"))),
+        Tone::Plain.row(dry_run),
+    ]);
     paragraphs
+}
+
+fn held_at_end(found: &Explanation) -> Vec<Paragraph> {
+    let held = found.peak_causes.held_by.as_deref().unwrap_or_default();
+    causes::held_by("Held at the end by", held, found.at_end.allocated)
 }
 
 /// If so, the tables of the peak would only repeat those of the OOM.
@@ -201,6 +218,13 @@ fn totals(found: &Explanation, workload: &Workload) -> Vec<Paragraph> {
             Bytes(peak.reserved),
             Bytes(peak.requested)
         )));
+        let counted = workload.evidence.process().and_then(|process| process.counted_peak);
+        if let Some(counted) = counted.filter(|&counted| counted > peak.requested && workload.edited.is_none()) {
+            paragraphs.push(Tone::Warning.says(format!(
+                "That is within the history. At some time before it, {} was requested.",
+                Bytes(counted)
+            )));
+        }
         if !found.verdicts.is_empty() && peak.moment.reserved.total > 0 {
             paragraphs.push(Paragraph { tone: Tone::Dim, ..job::reserved("at the peak", peak.moment.reserved) });
         }

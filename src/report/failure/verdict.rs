@@ -94,11 +94,17 @@ fn led_by_diagnosis(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     paragraphs
 }
 
+/// Empty unless `record` searched for them.
+pub fn holders(verdict: &Verdict) -> Vec<Paragraph> {
+    let Some(detail) = &verdict.oom.detail else { return Vec::new() };
+    let held = verdict.causes.as_ref().and_then(|causes| causes.held_by.as_deref()).unwrap_or_default();
+    causes::held_by("Held by", held, detail.breakdown.by_role.total())
+}
+
 /// The lists behind the verdict: who holds what, and why idle memory was of no use.
 pub fn evidence(verdict: &Verdict, workload: &Workload) -> Vec<Paragraph> {
     let Some(detail) = &verdict.oom.detail else { return Vec::new() };
-    let held = verdict.causes.as_ref().and_then(|causes| causes.held_by.as_deref()).unwrap_or_default();
-    let held = causes::held_by("Held by", held, detail.breakdown.by_role.total());
+    let held = holders(verdict);
     if verdict.leading_cause().is_some() {
         let tensors = job::named_tensors(&detail.breakdown, |tensor| !tensor.is_models);
         return if held.is_empty() {

@@ -117,9 +117,7 @@ fn message_pages(log: &MessageLog) -> Vec<Page> {
     let lead = leading(all);
     let page = |index: usize| {
         let verdict = MessageVerdict::of(&all[index], &log.stacks);
-        let next = message::next_steps(&verdict, log);
-        // The details may run off a small screen.
-        let sections = [vec![message::headline(&verdict)], next, message::details(&verdict, log)];
+        let sections = [message::opening(&verdict, log), message::details(&verdict, log)];
         let title = if all.len() == 1 { "The error message".into() } else { format!("Line {}", all[index].line) };
         Page { card: CardBar::of(&verdict), ..Page::new(&title, report::spaced(sections)) }
     };

@@ -8,7 +8,6 @@ mod step;
 
 pub use bar::{CardBar, part_name, texture, wanted_name};
 pub use details::details;
-pub use step::next_steps;
 
 use super::diagnosis::kind_name;
 use super::serving;
@@ -16,26 +15,29 @@ use crate::analysis::{Certainty, DiagnosisKind, MessageDiagnosis, MessageVerdict
 use crate::base::{Bytes, Count, count_of};
 use crate::job::PhaseKind;
 use crate::report::holders::job::phase_name;
-use crate::report::{Paragraph, Tone, spaced};
+use crate::report::{Paragraph, ReportLength, Tone, spaced};
 use crate::workload::{MemoryKind, Message, MessageLog};
 use account::account;
 use details::whose;
+use step::next_steps;
 
 /// Of the other OOMs of a log, the last ones.
 const LISTED: usize = 12;
 
-/// All of a log's messages. It ends on the one next step.
-pub fn messages(log: &MessageLog) -> Vec<Paragraph> {
+/// All of a log's messages.
+pub fn messages(log: &MessageLog, length: ReportLength) -> Vec<Paragraph> {
     let index = leading(&log.messages);
     let verdict = MessageVerdict::of(&log.messages[index], &log.stacks);
+    if length == ReportLength::Brief {
+        return opening(&verdict, log);
+    }
     let bar = CardBar::of(&verdict).map(|bar| bar.rows()).unwrap_or_default();
-    spaced([
-        vec![headline(&verdict)],
-        bar,
-        details(&verdict, log),
-        other_messages(log, Some(index)),
-        next_steps(&verdict, log),
-    ])
+    spaced([opening(&verdict, log), bar, details(&verdict, log), other_messages(log, Some(index))])
+}
+
+/// The verdict and the next step. What follows may run off a small screen.
+pub fn opening(verdict: &MessageVerdict, log: &MessageLog) -> Vec<Paragraph> {
+    spaced([vec![headline(verdict)], next_steps(verdict, log)])
 }
 
 /// A line for each but the one that leads.
