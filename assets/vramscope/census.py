@@ -17,6 +17,7 @@ from typing import Any, Iterable, Iterator, NamedTuple
 import torch
 
 from .interpreter import calls
+from .shell import cell_names
 
 # A smaller tensor is noted without its name.
 NAMED_FROM = 1 << 20
@@ -182,13 +183,14 @@ class Census:
 
     def methods(self) -> list[dict[str, Any]]:
         """Where each kind of module has its `forward`."""
-        methods = {}
+        methods, cells = {}, cell_names()
         for kind in {type(module) for module in self.modules if not type(module).__module__.startswith("torch.")}:
             forward = inspect.unwrap(inspect.getattr_static(kind, "forward", None))
             if inspect.isfunction(forward) and hasattr(forward.__code__, "co_lines"):
                 code, name = forward.__code__, forward.__qualname__
                 last = max((line for _, _, line in code.co_lines() if line), default=code.co_firstlineno)
-                methods[name] = dict(file=code.co_filename, first=code.co_firstlineno, last=last, name=name)
+                file = cells.get(code.co_filename, code.co_filename)
+                methods[name] = dict(file=file, first=code.co_firstlineno, last=last, name=name)
         return [methods[name] for name in sorted(methods)][:MAX_METHODS]
 
     def training(self, device: int) -> dict[str, Any]:

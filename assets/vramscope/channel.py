@@ -10,20 +10,31 @@ if TYPE_CHECKING:
 
 
 class Options:
-    """Read as Python starts, since a program may change its environment."""
-
-    def __init__(self) -> None:
-        self.output = os.environ["VRAMSCOPE_OUT"]
-        self.max_events = int(os.environ["VRAMSCOPE_MAX_EVENTS"])
-        # When `record` started, in milliseconds. It tells this run's files from another's.
-        self.run = int(os.environ["VRAMSCOPE_RUN"])
+    def __init__(self, output: str | None, max_events: int, run: int) -> None:
+        """`run` is when the job started, in milliseconds. It tells this run's files from another's."""
+        self.output = output
+        self.max_events = max_events
+        self.run = run
+        # A file that is newer than this, in seconds, is of a run beside this one.
+        self.began = run / 1000
         # These two are 0 if they are not wanted.
-        self.iterations = int(os.environ["VRAMSCOPE_ITERATIONS"])
-        self.live_share = float(os.environ["VRAMSCOPE_LIVE_SHARE"])
-        self.has_overlays = "VRAMSCOPE_OVERLAYS" in os.environ
-        self.is_dry_run = "VRAMSCOPE_DRY_RUN" in os.environ
-        self.supervisor = int(os.environ.get("VRAMSCOPE_PID", 0))
-        self.takes_other_guess = "VRAMSCOPE_OTHER_GUESS" in os.environ
+        self.iterations = 0
+        self.live_share = 0.0
+        self.has_overlays = self.is_dry_run = self.takes_other_guess = False
+        self.supervisor = 0
+
+    @staticmethod
+    def from_environment() -> Options:
+        """Read as Python starts, since a program may change its environment."""
+        given = os.environ
+        options = Options(given["VRAMSCOPE_OUT"], int(given["VRAMSCOPE_MAX_EVENTS"]), int(given["VRAMSCOPE_RUN"]))
+        options.iterations = int(given["VRAMSCOPE_ITERATIONS"])
+        options.live_share = float(given["VRAMSCOPE_LIVE_SHARE"])
+        options.has_overlays = "VRAMSCOPE_OVERLAYS" in given
+        options.is_dry_run = "VRAMSCOPE_DRY_RUN" in given
+        options.supervisor = int(given.get("VRAMSCOPE_PID", 0))
+        options.takes_other_guess = "VRAMSCOPE_OTHER_GUESS" in given
+        return options
 
 
 class Channel:

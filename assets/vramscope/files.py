@@ -38,6 +38,13 @@ def contains(path: str, mark: bytes) -> bool:
             return content.find(mark) >= 0
 
 
+def is_snapshot(path: str) -> bool:
+    """Or empty, which is as good to replace."""
+    with open(path, "rb") as file:
+        head = file.read(64)
+    return not head or (head.startswith(b"\x80") and b"segments" in head)
+
+
 def is_running(pid: int) -> bool:
     try:
         if os.name == "posix":
@@ -182,7 +189,7 @@ class SnapshotFile(OwnFile):
 
     def is_left_over(self, path: str, head: bytes) -> bool:
         is_from_a_run_beside = self.began < os.path.getmtime(path) < time.time() + IDLE_SECONDS
-        return head.startswith(b"\x80") and b"segments" in head[:64] and not is_from_a_run_beside
+        return is_snapshot(path) and not is_from_a_run_beside
 
 
 class GrowingFile(OwnFile):

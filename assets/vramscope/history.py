@@ -103,6 +103,7 @@ class History:
         self.lock = RLock()
         # The process that records, while one does.
         self.pid: int | None = None
+        self.is_wanted_by_program = False
 
         # Below their Python functions, which a program may import by name.
         self.ignore_calls_of("_cuda_record_memory_history")
@@ -111,7 +112,14 @@ class History:
     def ignore_calls_of(self, name: str) -> None:
         """They would erase the history, or scramble its order."""
         record = getattr(torch._C, name)
-        setattr(torch._C, name, lambda *arguments: None if self.pid else record(*arguments))
+
+        def record_unless_we_do(*arguments: object) -> None:
+            if self.pid:
+                self.is_wanted_by_program = bool(arguments[0])
+            else:
+                record(*arguments)
+
+        setattr(torch._C, name, record_unless_we_do)
 
     def prepare_to_drain(self, max_events: int) -> None:
         self.is_drained = True
@@ -134,19 +142,27 @@ class History:
 
         torch.cuda.memory._snapshot = snapshot
 
-    def start(self, max_events: int) -> None:
+    def start(self, max_events: int) -> bool:
+        """Gives whether it starts empty. A ring that is in use is left as it is, since a new size would scramble it."""
+        if self.pid:
+            return False
+        self.is_wanted_by_program = torch._C._cuda_isHistoryEnabled()
+        is_in_use = self.is_wanted_by_program and any(each != Counters() for each in self.allocator.counters())
         self.ring_size = max(max_events, MIN_DRAINED_RING) if self.is_drained else max_events
-        self.allocator.start(self.ring_size)
+        if not is_in_use:
+            self.allocator.start(self.ring_size)
         self.counters = [Counters() for _ in self.allocator.devices]
         self.pid = os.getpid()
+        return not is_in_use
 
     def stop(self) -> None:
+        if self.pid and not self.is_wanted_by_program:
+            self.allocator.stop()
         self.pid = None
-        self.allocator.stop()
 
-    def snapshot(self) -> Entry:
+    def snapshot(self, part: Part = Part.ALL) -> Entry:
         with self.lock:
-            return self.with_kept(self.allocator.snapshot(Part.ALL))
+            return self.with_kept(self.allocator.snapshot(part))
 
     def with_kept(self, snapshot: Entry) -> Entry:
         if not self.is_drained:

@@ -26,6 +26,7 @@ from .pending_errors import protect_checkpoints, protect_running_node
 from .pools import watch_pools
 from .rank import RankFinder
 from .steps import Steps
+from .totals import Totals
 from .worker import Worker
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Failure(NamedTuple):
     # In the backward pass its event has no frames, but the main thread is still at the `.backward()` line.
     main_frames: Frames
     is_grad_off: bool
+    live: int
 
 
 def frames_of_waiting_main_thread() -> Frames:
@@ -64,6 +66,7 @@ class Process:
         Process.current = self
         self.channel = channel
         self.history = History()
+        self.totals = Totals(self.history.allocator)
         self.cards = Cards()
         self.pools = watch_pools(channel)
         self.rank = RankFinder(channel)
@@ -84,6 +87,7 @@ class Process:
         self.history.allocator.find_devices()
         self.channel.attempt(protect_checkpoints)
         self.channel.attempt(self.cards.watch_fractions)
+        self.channel.attempt(self.totals.watch_resets)
         self.worker.start()
         self.channel.attempt(lambda: hide_from_dynamo(self.at_oom))
         torch._C._cuda_attach_out_of_memory_observer(self.at_oom)
@@ -128,7 +132,8 @@ class Process:
         if not self.recorders:
             return
         self.channel.attempt(protect_running_node)
-        failure = Failure(limit, frames_of_waiting_main_thread(), not torch.is_grad_enabled())
+        live = torch.cuda.memory_allocated(device)
+        failure = Failure(limit, frames_of_waiting_main_thread(), not torch.is_grad_enabled(), live)
         for recorder in self.recorders:
             recorder.at_oom(device, failure)
 

@@ -1,6 +1,7 @@
-"""Saves a snapshot at an OOM and at exit, and with `--live` has the live file kept up to date.
+"""Saves a snapshot at an OOM and at the end, and with `--live` has the live file kept up to date.
 
-The program's threads run the methods whose names start with `at_`, and `start` and `stop`. The worker runs the rest.
+The program's threads run the methods whose names start with `at_`, and `start`, `now`, `finish` and `stop`. The
+worker runs the rest.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import sys
 from _thread import get_ident
 from contextlib import suppress
 from time import monotonic, sleep, time
+from types import TracebackType
 from typing import Any, Callable, NamedTuple
 
 import torch
@@ -30,7 +32,9 @@ from .packages import installed_packages
 from .process import Failure, Process
 from .rank import Rank
 from .sampler import Sampler
+from .shell import cell_names, running_shell
 from .sources import checksums
+from .totals import tail
 
 # Seconds between two saves of caught OOMs. Within these bounds it is four times what a save takes.
 MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL = 1.0, 3.0
@@ -75,6 +79,9 @@ class Recorder:
         self.next_save = 0.0
         self.saving = Allowance(SAVING_SHARE, SAVING_SECONDS, monotonic)
         self.has_ended = False
+        # By GPU, how many events came before it started, and whether the history has any of those.
+        self.events_before: list[int] = []
+        self.shares_history = False
         self.packages: list[str] = []
         self.sources: list[list[int | None]] = []
         self.searches = Searches(self.history, process.steps)
@@ -84,8 +91,11 @@ class Recorder:
         torch.cuda._lazy_call(lambda: self.channel.attempt(self.start))
 
     def start(self) -> None:
+        if self.has_ended:
+            return
         self.process.attach()
-        self.history.start(self.options.max_events)
+        self.shares_history = not self.history.start(self.options.max_events)
+        self.events_before = self.process.totals.events()
         if self.options.live_share:
             self.sampler = Sampler(self.history, self.cards, LiveFile(self.channel), self.options.live_share)
         self.process.add(self)
@@ -101,7 +111,8 @@ class Recorder:
         return self.failed_at != self.saved_failure
 
     def at_oom(self, device: int, failure: Failure) -> None:
-        self.failures[device] = failure
+        # The latest is last.
+        self.failures = {**{gpu: each for gpu, each in self.failures.items() if gpu != device}, device: failure}
         self.failing_threads.add(get_ident())
         try:
             self.failed_at = time()
@@ -136,7 +147,31 @@ class Recorder:
             self.channel.note("deferred")
 
     def at_exit(self) -> None:
-        self.on_worker(self.end)
+        self.on_worker(lambda: self.end(getattr(sys, "last_traceback", None)))
+
+    def finish(self, traceback: TracebackType | None) -> None:
+        """The process goes on. The traceback is of an error that ends the recording."""
+        try:
+            if self in self.process.recorders:
+                self.on_worker(lambda: self.end(traceback))
+        finally:
+            self.has_ended = True
+            self.process.remove(self)
+
+    def now(self) -> bytes:
+        """A snapshot, which is not saved. Unlike all else here, it raises what goes wrong."""
+        return self.process.worker.result(self.snapshot_with_holders)
+
+    def snapshot_with_holders(self) -> bytes:
+        self.channel.attempt(self.find_packages)
+        # An OOM that was not searched has left its variables only in its traceback.
+        is_unsearched = any(device not in self.searches.at_ooms for device in list(self.failures)[-1:])
+        fatal = getattr(sys, "last_traceback", None) if is_unsearched else None
+        self.channel.attempt(lambda: self.searches.search_at_end(self.packages, fatal))
+        try:
+            return self.snapshot(is_job_waiting=True, is_last=False).content
+        finally:
+            self.searches.at_end = None
 
     def stop(self) -> None:
         """Saves, and waits to be killed with the other ranks. An exit would let a script go on to its next command."""
@@ -165,6 +200,9 @@ class Recorder:
     def save_oom(self, is_job_waiting: bool) -> None:
         if not self.is_save_due():
             return
+        if not self.options.output:
+            self.note_saved(self.failed_at)
+            return
         began, failed_at = monotonic(), self.failed_at
         try:
             with self.saving.spending():
@@ -183,11 +221,13 @@ class Recorder:
             self.has_deferred = False
             self.channel.note("caught_up")
 
-    def end(self) -> None:
+    def end(self, fatal: TracebackType | None) -> None:
         self.has_ended = True
+        if not self.options.output:
+            return
         failed_at = self.failed_at
         self.channel.attempt(self.find_packages)
-        self.channel.attempt(lambda: self.searches.search_at_end(self.packages))
+        self.channel.attempt(lambda: self.searches.search_at_end(self.packages, fatal))
         snapshot = self.snapshot(is_job_waiting=True, is_last=True)
         if not self.cards.known:
             return
@@ -196,7 +236,7 @@ class Recorder:
         ends_at_oom = any(each[-1:] == ["oom"] for each in snapshot.requests)
         is_oom_saved = self.saved_failure == failed_at and self.has_saved_census and file.is_in_place()
         if file.path and has_lost_an_oom:
-            SnapshotFile(self.channel, tagged(file.path, "exit"), self.options.run / 1000).save(snapshot.content)
+            SnapshotFile(self.channel, tagged(file.path, "exit"), self.options.began).save(snapshot.content)
         # If the OOM was the end, the snapshot taken then is the better one.
         elif not (ends_at_oom and is_oom_saved):
             file.save(snapshot.content)
@@ -234,16 +274,38 @@ class Recorder:
 
     def pickled(self, noted: dict[int, Entry], failed_devices: list[int]) -> Snapshot:
         snapshot = self.whole_history()
+        incomplete = self.keep_own_events(snapshot)
         counters = self.history.allocator.counters()
         devices = [dict(card, **noted[card["device"]]) for card in self.cards.listed()]
         for each in devices:
             each["searches"] = self.searches.of_device(each["device"], counters[each["device"]].allocs)
+            if each["device"] in incomplete:
+                each["counted_peak"] = self.process.totals.peak(each["device"])
         # What tells this file from any other comes last.
         snapshot["vramscope"] = dict(
-            devices=devices, sources=self.sources, **self.facts(), **self.identity(), saved_at=time()
+            devices=devices,
+            sources=self.sources,
+            cells=list(cell_names().items()) if running_shell() else None,
+            **self.facts(),
+            **self.identity(),
+            saved_at=time(),
         )
         traces = [snapshot["device_traces"][device] for device in failed_devices]
         return Snapshot(pickle.dumps(snapshot, protocol=4), [requests(trace) for trace in traces])
+
+    def keep_own_events(self, snapshot: Entry) -> set[int]:
+        """Drops those from before it started. Gives the GPUs whose history lacks some of the rest."""
+        traces, incomplete = snapshot["device_traces"], set()
+        for device, (trace, now) in enumerate(zip(traces, self.process.totals.events())):
+            own = tail(trace, now - (self.events_before[device] if self.events_before else 0))
+            if self.shares_history:
+                traces[device] = own.events
+            if not own.is_whole:
+                incomplete.add(device)
+        if self.shares_history and "external_annotations" in snapshot:
+            annotations, began = snapshot["external_annotations"], 1e6 * self.options.began
+            snapshot["external_annotations"] = [each for each in annotations if each["time_us"] >= began]
+        return incomplete
 
     def whole_history(self) -> Entry:
         return self.process.snapshot()
@@ -253,7 +315,7 @@ class Recorder:
         sampler, self.sampler = self.sampler, None
         if not sampler:
             return
-        sampler.file.set_name(self.own_name(os.path.splitext(self.options.output)[0] + ".live"), self.identity())
+        sampler.file.set_name(self.own_name(os.path.splitext(self.options.output or "")[0] + ".live"), self.identity())
         if notes is None:
             self.channel.attempt(self.find_packages)
             sampler.tick(self.facts())
@@ -286,5 +348,6 @@ class Recorder:
         return functools.reduce(tagged, self.tags[rank], path)
 
     def own_file(self) -> SnapshotFile:
-        self.file = self.file or SnapshotFile(self.channel, self.own_name(self.options.output), self.options.run / 1000)
+        if not self.file:
+            self.file = SnapshotFile(self.channel, self.own_name(self.options.output or ""), self.options.began)
         return self.file

@@ -19,7 +19,7 @@ def install(folder: str) -> None:
     is_installed = True
 
     def wait_for_torch() -> None:
-        options = Options()
+        options = Options.from_environment()
         if options.has_overlays:
             from . import renames
 

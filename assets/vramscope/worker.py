@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import signal
 from _thread import LockType, allocate_lock, start_new_thread
+from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from time import time
-from typing import Callable
+from typing import Callable, TypeVar
 
 from .channel import Channel
 
 TICK_SECONDS = 0.5
 # A disk that hangs must not hang the program.
 MAX_WAIT_SECONDS = 300
+
+Result = TypeVar("Result")
 
 
 class Worker:
@@ -34,6 +37,19 @@ class Worker:
         done.acquire()
         self.tasks.put((task, done))
         done.acquire(timeout=MAX_WAIT_SECONDS)
+
+    def result(self, task: Callable[[], Result]) -> Result:
+        """For a caller that is the user, who wants the error too."""
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(task())
+            except Exception as error:
+                future.set_exception(error)
+
+        self.call(run)
+        return future.result(timeout=0)
 
     def serve(self) -> None:
         if hasattr(signal, "pthread_sigmask"):

@@ -15,11 +15,14 @@ macro_rules! modules {
     };
 }
 
-const SITECUSTOMIZE: &str = include_str!("../../assets/sitecustomize.py");
+const SITECUSTOMIZE: &str = include_str!("../../assets/hook/sitecustomize.py");
 const PACKAGE: &[(&str, &str)] = &modules![
     "__init__",
+    "__main__",
     "allocator",
     "allowance",
+    "api",
+    "binary",
     "cards",
     "census",
     "channel",
@@ -60,19 +63,25 @@ const PACKAGE: &[(&str, &str)] = &modules![
     "imports",
     "interpreter",
     "iterations",
+    "leftovers",
     "live_file",
     "live_text",
+    "notebook",
     "packages",
     "pending_errors",
     "pools",
     "process",
     "rank",
     "recorder",
+    "recording",
     "renames",
+    "report",
     "sampler",
+    "shell",
     "sources",
     "startup",
     "steps",
+    "totals",
     "worker",
 ];
 
@@ -113,6 +122,8 @@ impl Hook {
         command.env("VRAMSCOPE_ITERATIONS", options.iterations.unwrap_or(0).to_string());
         command.env("VRAMSCOPE_LIVE_SHARE", options.live_share.unwrap_or(0.0).to_string());
         command.env("VRAMSCOPE_RUN", detached::run_id().to_string());
+        // For a program that calls `vramscope.explain`.
+        command.env("VRAMSCOPE_BINARY", env::current_exe()?);
         command.env_remove(detached::MARK);
         Ok(())
     }

@@ -19,6 +19,7 @@ mod accuracy;
 mod causes;
 mod dry_run;
 mod edits;
+mod interface;
 mod recording;
 
 use common::{Desk, Output, in_project};

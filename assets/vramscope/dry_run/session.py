@@ -9,6 +9,7 @@ import signal
 import sys
 from _thread import get_ident
 from time import sleep
+from types import TracebackType
 from typing import Any
 
 import torch
@@ -143,7 +144,7 @@ class DryRunRecorder(Recorder):
         elif not self.channel.is_asked_to_stop():
             return
         self.halt_program()
-        self.end()
+        self.end(None)
 
     def halt_program(self) -> None:
         """A snapshot takes the events and the heap one after the other, and they must agree."""
@@ -155,13 +156,13 @@ class DryRunRecorder(Recorder):
             if self.history.allocator.counters() == before:
                 return
 
-    def end(self) -> None:
+    def end(self, fatal: TracebackType | None) -> None:
         if self.has_ended:
             return
         self.doubts.is_closed = True
         self.channel.note("saving")
         try:
-            super().end()
+            super().end(fatal)
         finally:
             self.channel.note("saved")
 

@@ -6,9 +6,10 @@ import inspect
 import os
 import sys
 import threading
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any, Iterator, NamedTuple
 
+from ..shell import is_shells_own, running_shell
 from .frame_locals import variables
 from .paths import fields, is_a
 
@@ -39,9 +40,8 @@ def running_frames() -> list[FrameType]:
     return frames[::-1]
 
 
-def frames_of_fatal_error() -> list[FrameType]:
+def frames_of(entry: TracebackType | None) -> list[FrameType]:
     frames = []
-    entry = getattr(sys, "last_traceback", None)
     while entry:
         frames.append(entry.tb_frame)
         entry = entry.tb_next
@@ -61,7 +61,8 @@ class Roots:
 
     def scopes(self) -> list[object]:
         """Every function refers to its globals, and a path through one would name nothing that the user knows."""
-        return [sys.modules, *self.modules.values(), *self.frames, *(frame.f_globals for frame in self.frames)]
+        scopes = [sys.modules, *self.modules.values(), *self.frames, *(frame.f_globals for frame in self.frames)]
+        return [*scopes, running_shell()]
 
     def named(self) -> Iterator[list[Root]]:
         """In groups, each searched to its end before the next. An inner frame's argument thus names nothing."""
@@ -78,6 +79,8 @@ class Roots:
                 yield list(of_globals(scope, f"{name}."))
         for frame in users:
             yield list(of_globals(frame.f_globals, ""))
+        if running_shell():
+            yield [Root("Out", main.get("Out"))]
 
     def of_frame(self, frame: FrameType, is_users: bool) -> list[Root]:
         function = frame.f_code.co_name if frame.f_code.co_flags & inspect.CO_OPTIMIZED else None
@@ -85,7 +88,7 @@ class Roots:
             return []
         # A comprehension's iterator is called `.0`.
         named = [(name, value) for name, value in variables(frame).items() if type(name) is str and name.isidentifier()]
-        return [Root(name, value, function, is_users) for name, value in named]
+        return [Root(name, value, function, is_users) for name, value in named if not is_shells_own(name, value)]
 
     def outermost_self(self, kind: type) -> Any:
         selves = (variables(frame).get("self") for frame in self.frames if frame.f_code.co_name == "_call_impl")
@@ -95,6 +98,8 @@ class Roots:
 def of_globals(scope: dict[str, Any], prefix: str) -> Iterator[Root]:
     """With the attributes of the classes that it defines, since a walk enters no class."""
     for name, value in scope.copy().items():
+        if is_shells_own(name, value):
+            continue
         yield Root(f"{prefix}{name}", value)
         if is_a(value, type) and vars(value).get("__module__") == scope.get("__name__"):
             yield from (Root(f"{prefix}{name}.{key}", member) for key, member in vars(value).items())
@@ -103,6 +108,10 @@ def of_globals(scope: dict[str, Any], prefix: str) -> Iterator[Root]:
 def exceptions() -> list[Root]:
     """The last that was printed, as in a notebook, and those that a thread is handling."""
     roots = [Root(f"sys.{name}", getattr(sys, name, None)) for name in ("last_traceback", "last_value", "last_exc")]
+    shell = running_shell()
+    if shell:
+        roots.append(Root("get_ipython().InteractiveTB.tb", getattr(shell.InteractiveTB, "tb", None)))
+        roots.append(Root("get_ipython().last_execution_result", shell.last_execution_result))
     for handled in getattr(sys, "_current_exceptions", dict)().values():
         roots.append(Root("sys.exc_info()[1]", handled[1] if type(handled) is tuple else handled))
     return roots

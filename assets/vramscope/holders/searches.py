@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import pickle
 from time import monotonic
+from types import TracebackType
 from typing import Any, Callable
 
 import torch
@@ -22,7 +23,7 @@ from ..interpreter import job_paused
 from ..steps import Steps
 from . import garbage
 from .findings import Findings
-from .roots import Roots, frames_of_fatal_error, running_frames
+from .roots import Roots, frames_of, running_frames
 from .search import WALK_SECONDS, Search
 
 MAX_BACKWARD_SEARCHES = 4
@@ -82,27 +83,39 @@ class Searches:
         if found:
             self.at_ooms[device] = found
 
-    def search_at_end(self, packages: list[str]) -> None:
-        """What is garbage by now may have been in use all along."""
-        self.at_end = self.search("end", packages, with_garbage=False)
+    def search_at_end(self, packages: list[str], fatal: TracebackType | None) -> None:
+        """What is garbage by now may have been in use all along. The frames of a `fatal` error count as running."""
+        self.at_end = self.search("end", packages, with_garbage=False, fatal=fatal)
+
+    def search_between_cells(self, packages: list[str]) -> dict[int, Entry]:
+        found = self.search("end", packages, with_garbage=True)
+        return pickle.loads(found) if found else {}
 
     def search(
-        self, moment: str, packages: list[str], with_garbage: bool, more_shapes: list[tuple[int, ...]] | None = None
+        self,
+        moment: str,
+        packages: list[str],
+        with_garbage: bool,
+        more_shapes: list[tuple[int, ...]] | None = None,
+        fatal: TracebackType | None = None,
     ) -> bytes | None:
         seconds = census.expected_seconds() + WALK_SECONDS + (garbage.expected_seconds() if with_garbage else 0)
         with self.history.lock, job_paused(seconds) as deadline, torch._C.DisableTorchFunction():
             if monotonic() > deadline:
                 return None
+            roots = Roots(running_frames() + frames_of(fatal), packages)
             try:
-                return pickle.dumps(self.findings(moment, packages, with_garbage, more_shapes or [], deadline))
+                return pickle.dumps(self.findings(moment, roots, with_garbage, more_shapes or [], deadline))
             except census.OutOfTime:
                 return None
+            finally:
+                # It has the program's frames, and must be gone before the program's threads run again.
+                del roots
 
     def findings(
-        self, moment: str, packages: list[str], with_garbage: bool, more_shapes: list[tuple[int, ...]], deadline: float
+        self, moment: str, roots: Roots, with_garbage: bool, more_shapes: list[tuple[int, ...]], deadline: float
     ) -> dict[int, Entry]:
         counters = self.history.allocator.counters()
-        roots = Roots(running_frames() + (frames_of_fatal_error() if moment == "end" else []), packages)
         search = Search(roots, deadline)
         search.follow_variables()
         devices = [device for device, each in enumerate(counters) if each.reserved or moment == "oom"]

@@ -12,8 +12,10 @@ deferred, observers, snapshots, during_snapshot = [], [], [], []
 segments, frames_by_line = {}, {}
 rings = [deque(maxlen=0), deque(maxlen=0)]
 counts, busy = [Counter(), Counter()], [Counter(), Counter()]
+peaks = [0, 0]
 addresses = itertools.count(1 << 40, 1 << 32)
 lock = RLock()
+is_initialized = False
 _cuda_attach_out_of_memory_observer = observers.append
 
 
@@ -48,8 +50,10 @@ def log(device, frames, action, size, **more):
 
 
 def empty(size, device=0, pool=(0, 0)):
+    global is_initialized
+    is_initialized = True
     while deferred:
-        deferred.pop()()
+        deferred.pop(0)()
     size, frames = max(size, SEGMENT), stack()
     with lock:
         if busy[device]["bytes"] + size <= TOTAL:
@@ -60,6 +64,7 @@ def empty(size, device=0, pool=(0, 0)):
             segment = dict(device=device, address=address, total_size=size, stream=0, segment_type="large")
             segments[address] = dict(segment, segment_pool_id=pool, blocks=[block])
             busy[device].update(bytes=size, blocks=1)
+            peaks[device] = max(peaks[device], busy[device]["bytes"])
             return Tensor(address, size, device)
         log(device, frames, "oom", size, device_free=TOTAL - busy[device]["bytes"])
     for observer in observers:
@@ -95,7 +100,20 @@ def _cuda_memoryStats(device):
     with lock:
         allocation, active = stat("alloc", "free_requested", "blocks"), stat("alloc", "free_completed", "blocks")
         reserved = stat("segment_alloc", "segment_free", "bytes")
-        return dict(allocation=allocation, active=active, reserved_bytes=reserved, num_ooms=counts[device]["oom"])
+        requested = dict(all=dict(peak=peaks[device]))
+        return dict(allocation=allocation, active=active, reserved_bytes=reserved, requested_bytes=requested, num_ooms=counts[device]["oom"])
+
+
+def _cuda_resetAccumulatedMemoryStats(device):
+    counts[device].clear()
+
+
+def _cuda_resetPeakMemoryStats(device):
+    peaks[device] = busy[device]["bytes"]
+
+
+def _cuda_isHistoryEnabled():
+    return rings[0].maxlen > 0
 
 
 def _cuda_record_memory_history(enabled, max_entries, clear_history):

@@ -3,13 +3,19 @@ from types import SimpleNamespace
 from .. import _C
 from . import memory  # noqa: F401
 
-_lazy_call = _C.deferred.append
 # Each question to the driver would make a context on that GPU.
 asked = []
 
 
 def is_initialized():
-    return not _C.deferred
+    return _C.is_initialized
+
+
+def _lazy_call(action):
+    if is_initialized():
+        action()
+    else:
+        _C.deferred.append(action)
 
 
 def memory_reserved(device):
@@ -29,4 +35,8 @@ def get_device_properties(device):
 
 
 def reset_accumulated_memory_stats():
-    _C.counts[0].clear()
+    _C._cuda_resetAccumulatedMemoryStats(0)
+
+
+def reset_peak_memory_stats():
+    _C._cuda_resetPeakMemoryStats(0)
