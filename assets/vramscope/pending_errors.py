@@ -25,9 +25,23 @@ def protect_running_node() -> None:
         node.metadata.setdefault("traceback_", [])
 
 
-def protect_checkpoints() -> None:
-    """Each of their recomputations ends with an exception."""
+class ProtectedMethod:
+    """It acts as the method is looked up, and so adds no frame to a traceback or to an allocation's stack."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        protect_running_node()
+        return self.function.__get__(instance, owner)
+
+
+def protect_backward_passes() -> None:
+    """A custom `backward` may raise, and each recomputation of a checkpoint ends with an exception."""
     if is_affected():
+        node = torch.autograd.function.BackwardCFunction
+        hide_from_dynamo(ProtectedMethod.__get__)
+        node.apply = ProtectedMethod(node.apply)
         after_import("torch.utils.checkpoint", protect_recomputations)
 
 

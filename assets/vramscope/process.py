@@ -22,7 +22,7 @@ from .compiled import hide_from_dynamo
 from .events import Entry, Frames
 from .history import History
 from .holders.searches import before_next_backward
-from .pending_errors import protect_checkpoints, protect_running_node
+from .pending_errors import protect_backward_passes, protect_running_node
 from .pools import watch_pools
 from .rank import RankFinder
 from .steps import Steps
@@ -85,7 +85,7 @@ class Process:
             return
         self.pid = os.getpid()
         self.history.allocator.find_devices()
-        self.channel.attempt(protect_checkpoints)
+        self.channel.attempt(protect_backward_passes)
         self.channel.attempt(self.cards.watch_fractions)
         self.channel.attempt(self.totals.watch_resets)
         self.worker.start()

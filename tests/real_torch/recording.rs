@@ -48,16 +48,19 @@ with_pytorch! {
         }
     }
 
-    fn an_oom_in_a_backward_function_stays_one_when_it_is_recorded() {
+    fn an_error_in_a_backward_function_stays_itself_when_it_is_recorded() {
         let card = desk_with_card(400);
         let program = "import torch
 class Greedy(torch.autograd.Function):
     forward = staticmethod(lambda _, x: x * 2)
     backward = staticmethod(lambda _, grad: grad * 2 + grad.new_empty(1 << 30))
 try: Greedy.apply(torch.ones(1, device='cuda', requires_grad=True)).backward()
-except torch.cuda.OutOfMemoryError: print('caught')";
+except torch.cuda.OutOfMemoryError: print('caught')
+Greedy.backward = staticmethod(lambda _, grad: grad * 2 + int('x'))
+try: Greedy.apply(torch.ones(1, device='cuda', requires_grad=True)).backward()
+except ValueError: print('caught')";
         card.write("job.py", program);
-        assert_eq!(card.run(&format!("record -o oom.pickle -- {} job.py", python())).succeeded().out, "caught\n");
+        assert_eq!(card.run(&format!("record -o oom.pickle -- {} job.py", python())).succeeded().out, "caught\ncaught\n");
     }
 
     fn a_job_finishes_in_what_it_needs_and_not_in_less() {

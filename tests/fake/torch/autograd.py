@@ -8,3 +8,9 @@ def _tensor_or_tensors_to_tuple(tensors):
 def backward(*tensors):
     _tensor_or_tensors_to_tuple(tensors)
     _C.free(_C.empty(1))
+
+
+class function:
+    class BackwardCFunction:
+        def apply(self):
+            pass
