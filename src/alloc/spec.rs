@@ -14,7 +14,7 @@ use crate::workload::Workload;
 #[derive(Clone)]
 pub struct Spec {
     pub info: &'static AllocatorInfo,
-    /// Without white space.
+    /// As `key:value`, however they were typed.
     pub options: String,
     /// For a program, what the user typed to run it.
     command: Option<Arc<str>>,
@@ -37,7 +37,8 @@ impl Spec {
     pub fn new(info: &'static AllocatorInfo, options: &str) -> Result<Self, String> {
         let options: String = options.split_whitespace().collect();
         let start = (info.configure)(&options).map_err(|error| format!("{}: {error}", info.name))?;
-        Ok(Self { info, options: options.trim_matches(',').into(), command: None, start })
+        let options: Vec<String> = split_options(&options).map(usual_spelling).collect();
+        Ok(Self { info, options: options.join(","), command: None, start })
     }
 
     /// Only for what the user has typed, and never for a file's text. It is split as a shell would, and no shell runs it.
@@ -143,9 +144,14 @@ impl Spec {
 
     /// The same with more options, which replace its own of the same keys.
     pub fn with_options(&self, options: &str) -> Result<Self, String> {
-        let is_kept = |own: &&str| !split_options(options).any(|new| key_of(new).eq_ignore_ascii_case(key_of(own)));
+        let is_kept = |own: &&str| !split_options(options).any(|new| key_and_value(new).0 == key_of(own));
         let kept: Vec<&str> = self.each_option().filter(is_kept).collect();
         Self::new(self.info, &format!("{},{options}", kept.join(",")))
+    }
+
+    /// Whether an option limits it to a number of bytes, and not to a share of the device.
+    pub fn has_size_limit(&self) -> bool {
+        self.info.framework.and_then(|framework| framework.size_limit_option).is_some_and(|key| self.has_key(key))
     }
 
     /// The same, less the option that limits it.
@@ -223,6 +229,18 @@ pub fn split_options(options: &str) -> impl Iterator<Item = &str> {
     options.split(is_separator).filter(|option| !option.is_empty())
 }
 
+fn key_and_value(option: &str) -> (String, Option<&str>) {
+    let (key, value) = option.split_once([':', '=']).map_or((option, None), |(key, value)| (key, Some(value)));
+    (key.to_lowercase().replace('-', "_"), value)
+}
+
+fn usual_spelling(option: &str) -> String {
+    match key_and_value(option) {
+        (key, Some(value)) => format!("{key}:{value}"),
+        (key, None) => key,
+    }
+}
+
 pub fn key_of(option: &str) -> &str {
     option.split_once(':').map_or(option, |(key, _)| key)
 }
@@ -231,10 +249,9 @@ pub fn key_of(option: &str) -> &str {
 pub fn text_options<'a, const N: usize>(options: &'a str, keys: [&str; N]) -> Result<[Option<&'a str>; N], String> {
     let mut values = [None; N];
     for option in split_options(options) {
-        let (key, value) = option.split_once([':', '=']).unwrap_or((option, ""));
-        let key = key.to_lowercase().replace('-', "_");
+        let (key, value) = key_and_value(option);
         let index = keys.iter().position(|known| *known == key).ok_or_else(|| unknown("option", &key, &keys))?;
-        values[index] = Some(value);
+        values[index] = Some(value.unwrap_or_default());
     }
     Ok(values)
 }

@@ -25,7 +25,11 @@ pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
 pub fn shell_word(word: &str) -> String {
     // `shlex` also quotes commas, which would put every SPEC in quotes for no gain.
     let is_harmless = |character: char| character.is_ascii_alphanumeric() || "_-+.,:/@".contains(character);
-    if word.chars().all(is_harmless) { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
+    if !word.is_empty() && word.chars().all(is_harmless) {
+        word.into()
+    } else {
+        shlex::try_quote(word).unwrap_or_default().into()
+    }
 }
 
 /// The choice that `word` is most likely a slip for.

@@ -16,7 +16,7 @@ const NEW_KEYS: [&str; 2] = ["large_segment_size_mb", "per_process_memory_fracti
 
 pub const TUNABLES: Tunables = Tunables {
     variable: Some(VARIABLE),
-    how_to_set: |options| format!("{VARIABLE}={}", if options.is_empty() { "''".into() } else { shell_word(options) }),
+    how_to_set: |options| format!("{VARIABLE}={}", shell_word(options)),
     first_to_try: EXPANDABLE,
     singles,
     // Expandable segments and a split limit together crash older versions, and gain nothing in newer ones.

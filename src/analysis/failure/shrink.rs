@@ -26,7 +26,7 @@ const MAX_EFFORT: u64 = 500_000_000;
 const PROGRAM_START: u64 = 600_000;
 const PROGRAM_STEP: u64 = 300;
 /// What the scenario runs on in place of a program.
-const STAND_IN: &str = "textbook";
+const FALLBACK_ALLOCATOR: &str = "textbook";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ShrinkError {
@@ -53,6 +53,8 @@ struct Shrinker<'a> {
     placer: Placer,
     budget: Budget,
     target: &'a Oom,
+    /// The target's, unless the allocator has it as an option.
+    limit: Option<u64>,
     /// The line that must still be to blame.
     culprit: Option<Blame>,
     effort: u64,
@@ -64,17 +66,19 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, ShrinkError>
     let _span = tracing::info_span!("shrink").entered();
     let target = last_oom(setup, progress)?;
     // A share of the device would change with the capacity, so until the end the limit is kept in bytes.
-    let spec = setup.specs()?[0].without_limit();
+    let own = setup.specs()?[0].clone();
+    let (spec, limit) = if own.has_size_limit() { (own, None) } else { (own.without_limit(), limit_of(&target)) };
     let whole = workload.to_scenario(target.event + 1);
     let scenario = Workload { steps: whole.steps_without_graphs(), marks: Vec::new(), repeats: Vec::new(), ..whole };
     let capacity = setup.budget.capacity.map_or(target.attainable(), |capacity| capacity - setup.budget.held_back);
-    let budget = Budget { limit: limit_of(&target), ..Budget::of(Some(capacity)) };
+    let budget = Budget { limit, ..Budget::of(Some(capacity)) };
     let placer = Placer::Allocator(spec.clone());
     let mut shrinker = Shrinker {
         scenario,
         placer,
         budget,
         target: &target,
+        limit,
         culprit: culprits(&target).first().copied(),
         effort: 0,
         progress,
@@ -93,7 +97,7 @@ pub fn shrink(setup: &Setup, progress: &Progress) -> Result<Shrunk, ShrinkError>
     let Budget { capacity, limit, .. } = shrinker.budget;
     let program = spec.command().map(|_| spec.clone());
     let allocator = match (limit, capacity) {
-        _ if program.is_some() => STAND_IN.into(),
+        _ if program.is_some() => FALLBACK_ALLOCATOR.into(),
         (Some(limit), Some(capacity)) => spec.with_limit(limit, capacity).to_string(),
         _ => spec.to_string(),
     };
@@ -387,7 +391,7 @@ impl Shrinker<'_> {
         let flushed = [&scenario.steps[..scenario.steps.len() - 1], &[Step::EmptyCache]].concat();
         let mut reserved = run(scenario, &self.placer, self.budget, &flushed)?.reserved();
         for _ in 0..3 {
-            let limit = limit_of(target).map(|limit| reserved + limit.saturating_sub(target.reserved));
+            let limit = self.limit.map(|limit| reserved + limit.saturating_sub(target.reserved));
             let budget = Budget { limit, ..Budget::of(Some(reserved + target.device_free)) };
             let sim = run(scenario, &self.placer, budget, &scenario.steps)?;
             let oom = Oom::of(&sim, scenario)?;

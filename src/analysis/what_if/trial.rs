@@ -74,9 +74,7 @@ impl<'a> SettingsTrial<'a> {
         let info = setup.tuned_allocator();
         let tunables = info.tunables.expect("only a kind with settings is chosen");
         let mut budget = setup.budget;
-        let has_limit = |spec: &Spec| {
-            spec.limit_share().is_some() || spec.limit_option().is_none() && *spec != spec.without_limit()
-        };
+        let has_limit = |spec: &Spec| spec.limit_share().is_some() || spec.has_size_limit();
         if let Some(spec) = own.as_ref().filter(|spec| budget.capacity.is_some() && has_limit(spec))
             && let Ok(sim) = setup.start(&Placer::Allocator(spec.clone()))
         {
