@@ -203,3 +203,26 @@ fn a_rule_is_changed_beside_the_old_run_and_d_goes_to_where_they_part() {
     let undone = screen("--keys u");
     assert!(undone.contains("textbook,fit:first") && !undone.contains("textbook,fit:best"), "{undone}");
 }
+
+#[test]
+fn an_allocator_that_rejects_a_request_comes_last() {
+    let desk = Desk::new();
+    desk.write("a.csv", "id,lower,upper,size,alignment\na,0,2,1048576,128\nb,0,2,1024,0\n");
+    let found = desk.run("compare a.csv -a tflite-arena -a tlsf --format json").json();
+    let [arena, tlsf] = [&found["results"][0], &found["results"][1]];
+    assert_eq!([&arena["rank"], &arena["rejected_at_step"], &tlsf["rank"]], [2, 0, 1]);
+    assert_eq!(found["lower_bound"], 1048576 + 1024);
+    assert!(desk.run("compare a.csv -a tflite-arena").out.contains("rejects step 1"));
+}
+
+#[test]
+fn a_limit_in_bytes_holds_however_it_is_spelt() {
+    let desk = Desk::new();
+    let steps = r#"Alloc(name: "a", size: "100MiB"), Alloc(name: "b", size: "100MiB"), Free("a"), Alloc(name: "c", size: "150MiB")"#;
+    desk.write("a.ron", format!(r#"Scenario(capacity: "1GiB", steps: [{steps}])"#));
+    let [usual, other] = ["limit:256MiB", "Limit=256MiB"]
+        .map(|limit| desk.run(&format!("tune a.ron -a tf-bfc,{limit}")).succeeded().out);
+    assert_eq!(usual, other);
+    desk.run("shrink a.ron -a tf-bfc,limit:256MiB -o small.ron").succeeded();
+    assert_eq!(desk.explained("small.ron")["devices"][0]["ooms"][0]["request"], 150 << 20);
+}

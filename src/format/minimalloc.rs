@@ -190,7 +190,8 @@ impl CsvTable {
         if self.names.intern(&name) < index {
             return Err(format!("the id `{}` is on an earlier row too", shorten(&name, 40)));
         }
-        let align = alignment.and_then(|alignment| row.cell(alignment)).map(bytes).transpose()?;
+        let align =
+            alignment.and_then(|alignment| row.cell(alignment)).map(bytes).transpose()?.filter(|&align| align > 0);
         // Tools write -1 or nothing for a buffer that has no offset yet.
         let offset = offset.and_then(|offset| bytes(&row.number(offset).ok()?).ok());
         self.entries.push(ScheduledBuffer { lower: start, upper: end, size, align, offset });
@@ -276,7 +277,7 @@ fn doubt_of_offsets(schedule: &Schedule, names: &BufferNames) -> Option<String> 
         ));
     }
     let is_misaligned = |entry: &ScheduledBuffer| {
-        entry.offset.zip(entry.align).is_some_and(|(offset, align)| !offset.is_multiple_of(align.max(1)))
+        entry.offset.zip(entry.align).is_some_and(|(offset, align)| !offset.is_multiple_of(align))
     };
     let first = entries.iter().position(is_misaligned)?;
     Some(format!("The file's offset for `{}` is not a multiple of its alignment.", name(first)))

@@ -41,7 +41,12 @@ impl ComparisonRow {
     /// The least footprint is best. One that fails has shown no footprint, so those come last, by how far they got.
     fn standing(&self) -> impl Ord {
         let replay = &self.replay;
-        (replay.stop.is_some(), !replay.passes(), Reverse(replay.oom_at_step), replay.footprint())
+        (
+            replay.stop.is_some(),
+            !replay.passes(),
+            Reverse(replay.rejected_at_step.or(replay.oom_at_step)),
+            replay.footprint(),
+        )
     }
 }
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::alloc::{ModelCheck, Spec};
+use crate::alloc::{AllocError, ModelCheck, Spec};
 use crate::base::{Cancelled, Progress};
 use crate::device::Budget;
-use crate::engine::{self, OlderBlocks, Placer, ProgramStop, Simulator, own_budget, recorded_spec};
+use crate::engine::{self, OlderBlocks, Placer, ProgramStop, Simulator, StepFailure, own_budget, recorded_spec};
 use crate::workload::{EventCause, Status, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -20,6 +20,8 @@ pub struct Replay {
     pub oom_at_allocation: Option<u64>,
     /// Among the steps, the index of the same.
     pub oom_at_step: Option<usize>,
+    /// The first step whose request it would not serve, as for its alignment. Its footprint lacks that request.
+    pub rejected_at_step: Option<usize>,
     /// Why it could not even start.
     pub error: Option<String>,
     /// For a program that could not go on.
@@ -31,18 +33,18 @@ pub struct Replay {
 
 impl Replay {
     pub fn passes(&self) -> bool {
-        self.oom_at_allocation.is_none() && self.stop.is_none()
+        self.oom_at_allocation.is_none() && self.rejected_at_step.is_none() && self.stop.is_none()
     }
 
     /// The high-water mark, where what was reserved says nothing: a pool is reserved whole at the start, and a plan that
     /// is never committed reserves nothing.
-    pub fn telling_mark(&self) -> Option<u64> {
+    pub fn high_water_if_footprint(&self) -> Option<u64> {
         self.high_water.filter(|_| !self.plans || self.is_uncommitted())
     }
 
     /// The most memory that it took up.
     pub fn footprint(&self) -> u64 {
-        self.telling_mark().unwrap_or(self.peak_reserved)
+        self.high_water_if_footprint().unwrap_or(self.peak_reserved)
     }
 
     pub fn is_uncommitted(&self) -> bool {
@@ -124,6 +126,14 @@ pub fn has_failed_for_good(sim: &Simulator, workload: &Workload, last_oom: Optio
     sim.status() == Status::Oom && (last_oom == Some(index) || !is_survived())
 }
 
+/// A second request for a live buffer is the workload's fault, and one for no bytes leaves nothing out.
+#[cold]
+fn has_rejected_request(sim: &Simulator, workload: &Workload) -> bool {
+    let is_rejected = matches!(sim.failure, Some(StepFailure::Allocator(error))
+        if error.status() == Status::Rejected && !matches!(error, AllocError::AlreadyLive | AllocError::NotLive));
+    is_rejected && workload.steps[sim.position - 1].request().is_some_and(|request| request.size > 0)
+}
+
 fn run(
     started: Result<Simulator, engine::EngineError>,
     workload: &Workload,
@@ -149,6 +159,9 @@ fn run(
         }
         if sim.ctx.halt.is_some() {
             break;
+        }
+        if sim.failure.is_some() && has_rejected_request(&sim, workload) {
+            result.rejected_at_step.get_or_insert(index);
         }
         if has_failed_for_good(&sim, workload, last_oom) {
             // A commit that fails is no request, so it counts as the last one before it.

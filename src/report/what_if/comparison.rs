@@ -41,6 +41,9 @@ pub fn outcome(replay: &Replay, workload: &Workload) -> String {
             Count(stop.step as u64 + 1)
         );
     }
+    if let Some(step) = replay.rejected_at_step {
+        return format!("rejects {} {}", workload.step_noun(), Count(step as u64 + 1));
+    }
     match replay.oom_at_step {
         Some(step) => format!("OOM at {} {}", workload.step_noun(), Count(step as u64 + 1)),
         None if !replay.passes() => "cannot start".into(),
@@ -75,7 +78,7 @@ pub fn comparison(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
 
     let errors = found.results.iter().filter_map(|result| result.replay.error.as_ref());
     let mut notes: Vec<Paragraph> = errors.map(|error| Tone::Warning.says(error)).collect();
-    if found.results.iter().any(|result| result.replay.telling_mark().is_some()) {
+    if found.results.iter().any(|result| result.replay.high_water_if_footprint().is_some()) {
         notes.push(Tone::Dim.says("* The high-water mark: the highest end of any block, in one pool or plan."));
     }
     if found.results.iter().any(|result| result.is_plan) {
@@ -129,7 +132,7 @@ fn columns([peak, excess, searched, calls, result, allocator]: [&str; 6], width:
 fn row(row: &ComparisonRow, lower_bound: u64, width: usize, workload: &Workload) -> Paragraph {
     let replay = &row.replay;
     let peak = replay.footprint();
-    let shown = format!("{}{}", if replay.telling_mark().is_some() { "* " } else { "" }, Bytes(peak));
+    let shown = format!("{}{}", if replay.high_water_if_footprint().is_some() { "* " } else { "" }, Bytes(peak));
     let calls = Count(replay.device_allocations).to_string();
     let (tone, excess) = if replay.passes() {
         let sign = if peak < lower_bound { '-' } else { '+' };

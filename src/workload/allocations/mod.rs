@@ -137,7 +137,8 @@ impl Allocations {
             let Range { start: lower, mut end } = row.live();
             // It is copied from, so it cannot share bytes with what replaces it.
             end += u32::from(row.end().is_some_and(|step| matches!(workload.steps[step].own(), Step::Resize(_))));
-            let align = row.born.step().and_then(|step| workload.steps[step].request()?.align).unwrap_or(usual_align);
+            let align =
+                row.born.step().and_then(|step| workload.steps[step].request()?.align).unwrap_or(usual_align).max(1);
             Lifetime { lower, upper: end.clamp(lower + 1, workload.steps.len() as u32 + 1), size: row.size, align }
         };
         planned.map(|row| (*row, lifetime(row))).collect()

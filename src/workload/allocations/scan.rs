@@ -65,8 +65,8 @@ pub fn scan(workload: &Workload, visit: impl FnMut(u32, AllocationChange)) {
         };
         match step {
             Step::Recorded(entry) => entry.op().into_iter().for_each(|op| scanner.recorded(op)),
-            // Every allocator rejects these.
-            Step::Alloc(request) if scanner.is_live(request.buffer) || request.align == Some(0) => {}
+            // Every allocator rejects it.
+            Step::Alloc(request) if scanner.is_live(request.buffer) => {}
             Step::Alloc(request) => scanner.recorded(TracedOp::Alloc(*request)),
             Step::Free(buffer) if scanner.is_live(*buffer) => scanner.complete(*buffer),
             // Both are held within the step, unless it is done in place. So only the larger bounds what is needed.
