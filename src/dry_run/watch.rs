@@ -1,5 +1,6 @@
 //! Waits for a dry run to end, and holds it to its limits of time and of the host's memory.
 
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -109,7 +110,47 @@ fn memory_of(processes: &[i32], limit: u64) -> u64 {
     Some(total("smaps_rollup", &["Pss_Anon", "Pss_Shmem"])).filter(|&exact| exact > 0).unwrap_or(quick)
 }
 
-/// Three quarters of what the machine has available.
+/// Three quarters of what the machine has available, or of what a scheduler or a container allows.
 pub fn default_host_memory() -> u64 {
-    Some(sum_in("/proc/meminfo", &["MemAvailable"]) / 4 * 3).filter(|&bytes| bytes > 0).unwrap_or(8 * GIB)
+    let available = Some(sum_in("/proc/meminfo", &["MemAvailable"])).filter(|&bytes| bytes > 0);
+    let own_groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let allowed = cgroup_limit(&own_groups, Path::new("/sys/fs/cgroup"));
+    available.into_iter().chain(allowed).min().map_or(8 * GIB, |bytes| bytes / 4 * 3)
+}
+
+/// The least of the groups that a process is in, and of those above them. Slurm sets it on the job, and runs a step below that.
+fn cgroup_limit(own_groups: &str, root: &Path) -> Option<u64> {
+    let mut limits = Vec::new();
+    for line in own_groups.lines() {
+        let (mount, group, file) = match *line.splitn(3, ':').collect::<Vec<_>>() {
+            [_, "", group] => (root.to_owned(), group, "memory.max"),
+            [_, "memory", group] => (root.join("memory"), group, "memory.limit_in_bytes"),
+            _ => continue,
+        };
+        for group in Path::new(group.trim_start_matches('/')).ancestors() {
+            let limit = fs::read_to_string(mount.join(group).join(file)).unwrap_or_default();
+            limits.extend(limit.trim().parse::<u64>());
+        }
+    }
+    limits.into_iter().min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_of_a_group_above_counts() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, limit) in
+            [("job/memory.max", "4096\n"), ("job/step/memory.max", "max\n"), ("memory/memory.limit_in_bytes", "99\n")]
+        {
+            let path = root.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, limit).unwrap();
+        }
+        let limits =
+            ["0::/job/step", "4:memory:/docker/abc\n1:cpu:/", "0::/"].map(|own| cgroup_limit(own, root.path()));
+        assert_eq!(limits, [Some(4096), Some(99), None]);
+    }
 }
