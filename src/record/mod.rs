@@ -138,9 +138,13 @@ pub fn save_snapshot(path: &Path, content: &[u8]) -> io::Result<Option<PathBuf>>
     let extension = path.extension().unwrap_or_default().to_string_lossy();
     let tags = ["previous".into()].into_iter().chain((1..).map(|number| format!("previous.{number}")));
     let mut names = tags.map(|tag: String| path.with_extension(format!("{tag}.{extension}").trim_end_matches('.')));
-    let kept = names.find(|name| !name.exists()).filter(|_| has_oom);
-    if let Some(kept) = &kept {
-        fs::copy(path, kept)?;
+    let kept = names.next().filter(|_| has_oom);
+    if let Some(previous) = &kept {
+        // The latest is the `previous` one, and those before it are numbered.
+        if let Some(vacant) = previous.exists().then(|| names.find(|name| !name.exists())).flatten() {
+            fs::rename(previous, vacant)?;
+        }
+        fs::copy(path, previous)?;
     }
     write_atomically(path, content)?;
     Ok(kept)
@@ -160,4 +164,20 @@ pub fn check_output(path: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 pub fn pass_on_status(status: std::process::ExitStatus) -> u8 {
     status.code().map_or(1, |code| code.try_into().unwrap_or(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_earlier_oom_is_the_previous_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let content = |run: u8| [b"\x80\x04}\x8c\x08segments device_free".as_slice(), &[run]].concat();
+        for run in 0..4 {
+            save_snapshot(&folder.path().join("a.pickle"), &content(run)).unwrap();
+        }
+        let names = ["a.previous.1.pickle", "a.previous.2.pickle", "a.previous.pickle", "a.pickle"];
+        assert_eq!(names.map(|name| fs::read(folder.path().join(name)).unwrap()), [0, 1, 2, 3].map(content));
+    }
 }
