@@ -478,3 +478,29 @@ fn a_shared_page_is_its_snapshot() {
     desk.run("explain cut.html").refused("truncated");
     desk.run("explain empty.html").refused("holds no snapshot");
 }
+
+#[test]
+fn a_job_that_linux_killed_ran_out_of_the_hosts_memory() {
+    for kill in [
+        "slurmstepd: error: Detected 1 oom_kill event in StepId=518.batch. Some of the step tasks have been OOM Killed.",
+        "slurmstepd: error: Detected 3 oom-kill event(s) in step 282492.0 cgroup.",
+        "[81.5] Memory cgroup out of memory: Killed process 4242 (python) total-vm:9000kB",
+    ] {
+        assert_eq!(only(kill)["diagnosis"], "host_memory", "{kill}");
+        let text = report(&format!("{}\nretrying\n{kill}", full()));
+        assert!(text.lines().next().unwrap().contains("Linux killed a process"), "{text}");
+    }
+}
+
+#[test]
+fn the_last_of_thousands_of_ooms_has_its_line() {
+    let failure = |index: usize| {
+        let message = message(1.0 + index as f64, 0.0, "", 39.0, 0.0);
+        format!(
+            "Traceback (most recent call last):\n  File \"job.py\", line {}, in run\n    step()\n{message}\n",
+            index + 1
+        )
+    };
+    let log: String = (0..2100).map(failure).collect();
+    assert_eq!(ooms(&log).last().unwrap()["frame"], "job.py:2100");
+}

@@ -83,6 +83,8 @@ pub enum StatedReason {
     OverReserve,
     /// PyTorch's `throw_on_cudamalloc_oom`.
     Preemptive,
+    /// Linux ended a process for want of the host's memory.
+    Killed,
 }
 
 impl MessageSource {

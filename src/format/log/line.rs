@@ -114,7 +114,31 @@ pub struct LogLine<'a> {
     is_counter: [Cell<Option<bool>>; MAX_MARKS],
 }
 
+/// A line with enough before it for a traceback, which outlives the part of the log that is in memory.
+pub struct LogExcerpt {
+    text: String,
+    place: Range<usize>,
+    clue: usize,
+}
+
+impl LogExcerpt {
+    pub fn line(&self) -> LogLine<'_> {
+        LogLine::new(&self.text, self.place.clone(), self.clue)
+    }
+}
+
 impl<'a> LogLine<'a> {
+    pub fn excerpt(&self) -> LogExcerpt {
+        const BEFORE: usize = 64 << 10;
+        let before = &self.before[self.before.ceil_char_boundary(self.before.len().saturating_sub(BEFORE))..];
+        let start = before.len();
+        LogExcerpt {
+            text: [before, self.text].concat(),
+            place: start..start + self.text.len(),
+            clue: start + self.prefix.len(),
+        }
+    }
+
     pub fn new(log: &'a str, place: Range<usize>, clue: usize) -> Self {
         let (text, prefix) = (&log[place.clone()], &log[place.start..clue]);
         let (before, after) = (&log[..place.start], &log[place.end..]);

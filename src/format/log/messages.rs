@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use super::gathered::{GatheredOom, LogPlace, MAX_SEARCHES};
+use super::line::LogExcerpt;
 use super::line::LogLine;
 use super::parsed::{self, ParsedMessage};
 use super::start_up::{self, LoggedFact};
@@ -14,7 +15,7 @@ use crate::workload::{FrameId, LoggedFigure, MemoryKind, Message, MessageFigures
 const MAX_OOMS: usize = 200;
 /// So many messages of an OOM with no figures are searched, since only a traceback tells an error of the card from one of pinned memory.
 const MAX_BARE_SEARCHES: usize = 100;
-/// All that are searched for in one log. Their frames are kept.
+/// So many are searched for as a log is read, since their frames are kept. The last OOM's is searched for at the end.
 const MAX_TRACEBACKS: usize = 2000;
 /// Another layer tells of the same failure within so many bytes.
 const RETOLD_WITHIN: u64 = 16 << 10;
@@ -37,6 +38,8 @@ pub struct MessageCollector {
     /// How many were left out for want of room.
     dropped: usize,
     searches: usize,
+    /// The latest OOM that came after the last search, and its message.
+    unsearched: Option<(usize, LogExcerpt)>,
 }
 
 pub struct CollectedMessages {
@@ -59,6 +62,10 @@ impl MessageCollector {
     pub fn finish(mut self) -> CollectedMessages {
         self.end_start();
         let mut stacks = self.stacks;
+        if let Some((index, excerpt)) = self.unsearched {
+            let Traceback { frames, code, .. } = traceback::read(&excerpt.line(), &mut stacks);
+            (self.ooms[index].frames, self.ooms[index].message.code) = (frames, code);
+        }
         let finished = |oom: GatheredOom| Message { stack: stacks.intern(&oom.frames), ..oom.message };
         CollectedMessages { ooms: self.ooms.into_iter().map(finished).collect(), stacks, dropped: self.dropped }
     }
@@ -122,6 +129,10 @@ impl MessageCollector {
         let index = earlier.unwrap_or_else(|| self.add(&said, place));
 
         let oom = &mut self.ooms[index];
+        let lacks_frames = oom.frames.is_empty() && traceback.frames.is_empty();
+        if self.searches >= MAX_TRACEBACKS && earlier.is_none() && lacks_frames {
+            self.unsearched = Some((index, line.excerpt()));
+        }
         oom.searches += 1;
         if oom.frames.is_empty() {
             (oom.frames, oom.message.code) = (traceback.frames, traceback.code);

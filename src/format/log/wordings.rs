@@ -380,5 +380,12 @@ const DRIVERS: &[Wording] = &[
         ],
     )
     .with(&[(Request, "to allocate {}"), (Request, "allocating {}")]),
+    // Slurm's, old and new, and the kernel's own.
+    wording(Driver, &["oom-kill event(s) in", "oom_kill event in", "oom_kill events in"])
+        .of(MemoryKind::Host)
+        .because(Killed),
+    wording(Driver, &["out of memory: Killed process #", "Out of memory: Killed process #"])
+        .of(MemoryKind::Host)
+        .because(Killed),
     wording(Driver, &["Got an OOM, unloading all loaded models", "out of memory on your GPU"]),
 ];

@@ -11,7 +11,7 @@ pub use step::{LibraryRemedy, MessageStep, SMALL_PROGRAM};
 use super::serving::ServingVerdict;
 use crate::analysis::{ArithmeticCause, CauseKind, DiagnosisKind, TracebackCause};
 use crate::job::PhaseKind;
-use crate::workload::{ExpandableRisk, FrameKind, Message, MessageSource, Stacks};
+use crate::workload::{ExpandableRisk, FrameKind, Message, MessageSource, Stacks, StatedReason};
 
 pub struct MessageVerdict<'a> {
     pub message: &'a Message,
@@ -98,6 +98,8 @@ pub fn leading(messages: &[Message]) -> usize {
         let figures = &message.figures;
         (
             !message.was_survived,
+            // A process that was killed had got past its earlier OOMs.
+            message.reason == Some(StatedReason::Killed),
             figures.total.is_some() || is_of_engine,
             figures.request.is_some() || is_of_engine,
             message.last_line,

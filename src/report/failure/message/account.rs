@@ -4,7 +4,7 @@ use crate::analysis::{CardPart, MessageDiagnosis, MessageVerdict};
 use crate::base::Bytes;
 use crate::report::failure::serving;
 use crate::report::percent;
-use crate::workload::{MemoryKind, Message, MessageFigures, MessageSource};
+use crate::workload::{MemoryKind, Message, MessageFigures, MessageSource, StatedReason};
 
 pub fn account(verdict: &MessageVerdict) -> String {
     let figures = &verdict.message.figures;
@@ -131,6 +131,11 @@ fn host_memory(message: &Message) -> String {
             "{asked} to lock the host's memory, for quick copies to the card. The system limits how much can be locked, and \
              WSL and Windows allow little. A larger card would not help."
         ),
+        _ if message.reason == Some(StatedReason::Killed) => {
+            "Linux killed a process, since the host had no more for the job. A larger card would not help. Ask for more, as with \
+             Slurm's `--mem`, or hold less there, as with fewer workers for a DataLoader."
+                .into()
+        }
         _ if message.source == MessageSource::Vllm => {
             "It runs on the CPU, where the cache of keys and values that it was given cannot hold one request of the full length."
                 .into()
