@@ -139,7 +139,7 @@ fn a_trial_that_runs_out_of_memory_is_followed_by_smaller_ones() {
 fn a_program_with_no_place_for_the_value_is_not_run() {
     let desk = Desk::new();
     let output = desk.run("fit --values 2,4 -- touch ran");
-    assert!(output.status == Some(1) && output.err.contains("{}") && !desk.path("ran").exists(), "{}", output.err);
+    assert!(output.status == Some(2) && output.err.contains("{}") && !desk.path("ran").exists(), "{}", output.err);
 }
 
 #[test]

@@ -182,6 +182,13 @@ fn report_stop(file: &str, allocator: &str, stop: &ProgramStop, so_far: ExitCode
     }
 }
 
+const BAD_USAGE: u8 = 2;
+
+/// A fault of the command line that the parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadUsage(String);
+
 fn print_error(text: &str) {
     tracing::error!("{text}");
     let lines: Vec<_> = text.lines().map(plain).collect();
@@ -198,7 +205,7 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         print_error(&format!("{error:#}"));
-        ExitCode::FAILURE
+        if error.is::<BadUsage>() { BAD_USAGE.into() } else { ExitCode::FAILURE }
     })
 }
 

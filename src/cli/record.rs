@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     iterations: Option<u64>,
     /// With --iterations, give up if no iteration ends for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT, requires = "iterations")]
+    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT, requires = "iterations", value_parser = clap::value_parser!(u64).range(1..))]
     time_limit: u64,
     /// Also keep OUT's name with .live up to date while the job runs, and in a terminal follow it in the inspector
     #[arg(long)]

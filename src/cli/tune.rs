@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::BadUsage;
 use super::input::Input;
 use super::output::{Format, remark, show, with_progress};
 use crate::analysis::tune;
@@ -18,7 +19,7 @@ pub struct Arguments {
 pub fn main(Arguments { input, format }: &Arguments) -> Result<()> {
     ensure!(
         !input.flags.has_program(),
-        "a program has no settings for `tune` to search; `compare` ranks it beside others"
+        BadUsage("a program has no settings for `tune` to search; `compare` ranks it beside others".into())
     );
     let setup = input.setup_of_one()?;
     input.flags.warn_of_other_allocators("tune", &input.file, &setup);

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
+use super::BadUsage;
 use super::dry_run::{DryRunFlags, card_help, side_effects};
 use super::input::SetupFlags;
 use super::output::{Format, show, with_progress};
@@ -43,7 +44,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = ITERATIONS, value_parser = clap::value_parser!(u64).range(1..))]
     iterations: u64,
     /// Give up if no iteration ends for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT)]
+    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT, value_parser = clap::value_parser!(u64).range(1..))]
     time_limit: u64,
     /// Where to keep the recordings [default: a new folder in your cache]
     #[arg(long, value_name = "FOLDER")]
@@ -101,7 +102,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let has_placeholder = arguments.command.iter().any(|word| word.to_string_lossy().contains(PLACEHOLDER));
         ensure!(
             has_placeholder,
-            "put {PLACEHOLDER} where the value goes, as in `-- python train.py --batch {PLACEHOLDER}`"
+            BadUsage(format!(
+                "put {PLACEHOLDER} where the value goes, as in `-- python train.py --batch {PLACEHOLDER}`"
+            ))
         );
         let folder = recordings_folder(arguments.keep.as_deref())?;
         // This succeeds only if there is nothing to keep.
