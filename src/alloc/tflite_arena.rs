@@ -14,7 +14,7 @@ use crate::workload::Request;
 
 const GAPS: BinId = BinId::new(0);
 /// A plan may not end beyond this, so that no sum of offsets wraps.
-const LONGEST_PLAN: u64 = 1 << 62;
+const MAX_PLAN_LENGTH: u64 = 1 << 62;
 /// A search that passes over this many gaps makes an index for its alignment.
 const MAX_MISFITS: usize = 24;
 
@@ -30,7 +30,7 @@ pub const INFO: AllocatorInfo = AllocatorInfo {
     ],
     examples: &["alignment:64"],
     configure: |options| match size_options(options, ["alignment"])? {
-        [Some(0 | LONGEST_PLAN..)] => Err("alignment must be at least 1, and under 2^62".into()),
+        [Some(0 | MAX_PLAN_LENGTH..)] => Err("alignment must be at least 1, and under 2^62".into()),
         [alignment] => Ok(Arc::new(move |ctx, _| Ok(Box::new(TfliteArena::new(ctx, alignment.unwrap_or(64)))))),
     },
     framework: None,
@@ -184,7 +184,7 @@ impl Policy for TfliteArena {
         match (align, size) {
             (0, _) => return Err(AllocError::AlignmentZero),
             _ if align > self.alignment => return Err(AllocError::AlignmentAbove { align, most: self.alignment }),
-            (_, LONGEST_PLAN..) => return Err(AllocError::TooLarge),
+            (_, MAX_PLAN_LENGTH..) => return Err(AllocError::TooLarge),
             (_, 0) => {
                 ctx.report(|_| Event::NoBytes);
                 return Ok(None);
@@ -195,7 +195,7 @@ impl Policy for TfliteArena {
         let mut block = gap.unwrap_or(ctx.heap[self.plan].last);
         let padding = padding(&ctx.heap[block], align);
         let end = ctx.heap[block].address + padding + size;
-        if end > LONGEST_PLAN {
+        if end > MAX_PLAN_LENGTH {
             return Err(AllocError::TooLarge);
         }
         self.alignments = self.alignments.with(align);

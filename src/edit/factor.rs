@@ -5,7 +5,7 @@ use std::fmt;
 use crate::base::shorten;
 
 /// No size is scaled beyond this, so that no sum of sizes wraps.
-const LARGEST_SIZE: u64 = 1 << 50;
+const MAX_SIZE: u64 = 1 << 50;
 
 /// A fraction, since as a float a tenth of 1000 would round up to 101.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl Factor {
     /// Rounded up to a byte.
     pub fn times(self, size: u64) -> u64 {
         let scaled = (u128::from(size) * u128::from(self.numerator)).div_ceil(self.denominator.into());
-        scaled.min(LARGEST_SIZE.max(size).into()) as u64
+        scaled.min(MAX_SIZE.max(size).into()) as u64
     }
 
     pub fn shrinks(self) -> bool {

@@ -47,11 +47,11 @@ fn rows(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
 
 /// The first line that names at least two of the columns.
 pub fn find_header(text: &str) -> Option<CsvHeader> {
-    const LONGEST_HEADER: usize = 1000;
+    const MAX_HEADER_LENGTH: usize = 1000;
     let mut offset = 0;
     let mut lines_tried = 0;
     for line in text.split_inclusive(['\n', '\r']) {
-        if !line.trim().is_empty() && line.len() < LONGEST_HEADER {
+        if !line.trim().is_empty() && line.len() < MAX_HEADER_LENGTH {
             if let Some(header) = b",;\t|".iter().find_map(|&delimiter| CsvHeader::read(line, offset, delimiter)) {
                 return Some(header);
             }

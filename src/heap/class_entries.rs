@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::BinEntry;
 
-const LONGEST_LIST: usize = 64;
+const MAX_LIST_LENGTH: usize = 64;
 
 /// In descending order: the least entry is taken most often, and leaves from the end.
 type SortedEntries = Vec<BinEntry>;
@@ -49,23 +49,23 @@ fn at_least_in(list: &SortedEntries, wanted: BinEntry) -> Option<&BinEntry> {
 
 /// A list of a tree, with its key. It has room to grow without moving.
 fn leaf(entries: &[BinEntry]) -> (u128, SortedEntries) {
-    let mut list = SortedEntries::with_capacity(LONGEST_LIST + 1);
+    let mut list = SortedEntries::with_capacity(MAX_LIST_LENGTH + 1);
     list.extend_from_slice(entries);
     (entries[entries.len() - 1].key(), list)
 }
 
 impl ClassEntries {
     pub fn from_greatest_first(entries: &[BinEntry]) -> Self {
-        if entries.len() <= LONGEST_LIST {
+        if entries.len() <= MAX_LIST_LENGTH {
             return Self::List(entries.into());
         }
-        Self::Tree(entries.rchunks(LONGEST_LIST / 4 * 3).map(leaf).collect())
+        Self::Tree(entries.rchunks(MAX_LIST_LENGTH / 4 * 3).map(leaf).collect())
     }
 
     #[inline(always)]
     pub fn insert(&mut self, entry: BinEntry) {
         match self {
-            Self::List(list) if list.len() < LONGEST_LIST => insert_in(list, entry),
+            Self::List(list) if list.len() < MAX_LIST_LENGTH => insert_in(list, entry),
             _ => self.insert_in_tree(entry),
         }
     }
@@ -83,8 +83,8 @@ impl ClassEntries {
                     None => tree.entry(0).or_default(),
                 };
                 insert_in(list, entry);
-                if list.len() > LONGEST_LIST {
-                    let (key, greater) = leaf(list.drain(..LONGEST_LIST / 2).as_slice());
+                if list.len() > MAX_LIST_LENGTH {
+                    let (key, greater) = leaf(list.drain(..MAX_LIST_LENGTH / 2).as_slice());
                     tree.insert(key, greater);
                 }
             }

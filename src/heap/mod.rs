@@ -34,7 +34,7 @@ pub use sorted::{BlockOrder, SortedBlocks};
 use crate::workload::Pool;
 
 /// A chain is walked this far for an address before the heap starts to index its free blocks by address.
-const LONGEST_WALK: usize = 128;
+const MAX_WALK_LENGTH: usize = 128;
 
 #[derive(Clone, Default)]
 pub struct Heap {
@@ -119,7 +119,7 @@ impl Heap {
     pub fn block_at(&mut self, address: u64) -> Option<BlockId> {
         let segment = self.segment_at(address)?;
         let holds = |heap: &Self, block: BlockId| address < heap[block].end();
-        if let Some(block) = self.chain(segment).take(LONGEST_WALK).find(|&block| holds(self, block)) {
+        if let Some(block) = self.chain(segment).take(MAX_WALK_LENGTH).find(|&block| holds(self, block)) {
             return Some(block);
         }
         if self.binned_by_address.is_none() {

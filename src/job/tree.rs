@@ -12,7 +12,7 @@ use crate::workload::{FrameKind, LineId, Role, StackId, Stacks};
 /// A branch with less than one part in this many of its parent goes among the others.
 const SMALL: u64 = 25;
 /// Deeper than this, stacks are not told apart.
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BranchLabel {
@@ -117,7 +117,7 @@ fn branch(path: BranchPath, leaves: &[&Leaf], shared: Option<usize>) -> CallBran
     }
     let role = by_role.ranked().first().copied().unwrap_or_default();
     let children = match shared {
-        Some(shared) if path.labels.len() < DEEPEST => children(&path, leaves, shared, bytes),
+        Some(shared) if path.labels.len() < MAX_DEPTH => children(&path, leaves, shared, bytes),
         _ => Vec::new(),
     };
     CallBranch { path, bytes, role, stacks, children }

@@ -7,7 +7,7 @@ use crate::workload::{LineId, Workload};
 
 /// How many lines of one report are quoted.
 const QUOTED: usize = 3;
-const LONGEST: usize = 160;
+const MAX_LENGTH: usize = 160;
 
 /// With each of the first lines that are blamed quoted once, under the paragraph that names it.
 pub fn with_source(paragraphs: Vec<Paragraph>, sources: &SourceFiles, workload: &Workload) -> Vec<Paragraph> {
@@ -26,7 +26,7 @@ pub fn with_source(paragraphs: Vec<Paragraph>, sources: &SourceFiles, workload: 
         if let Some(text) = sources.text(line) {
             quoted.push(line);
             let number = workload.stacks.line(line).number.unwrap_or(0);
-            let quote = Tone::Dim.row(format!("{:indent$}{number} | {}", "", shorten(text, LONGEST)));
+            let quote = Tone::Dim.row(format!("{:indent$}{number} | {}", "", shorten(text, MAX_LENGTH)));
             result.push(Paragraph { blame, ..quote });
         }
     }

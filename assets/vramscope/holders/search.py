@@ -14,7 +14,7 @@ from .paths import is_a
 from .roots import Root, Roots, exceptions
 from .walk import Walk, is_on_gpu
 
-SMALLEST_STORAGE = 64 << 10
+MIN_STORAGE = 64 << 10
 MAX_STORAGES = 20_000
 MAX_ALIASES = 3
 PLAIN_PACKAGES = ("builtins", "collections", "functools", "torch")
@@ -41,7 +41,7 @@ def place_of(tensor: Any) -> tuple[int, int, int] | None:
             return None
         storage = tensor.untyped_storage()
         size = storage.nbytes()
-        return (tensor.device.index, storage.data_ptr(), size) if size >= SMALLEST_STORAGE else None
+        return (tensor.device.index, storage.data_ptr(), size) if size >= MIN_STORAGE else None
     except (RuntimeError, NotImplementedError):
         return None
 

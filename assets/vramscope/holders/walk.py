@@ -17,7 +17,7 @@ from .roots import Root
 SHARED = (ModuleType, type, CodeType)
 # A container with more is mostly a data set on the host. It waits until all else is done, and gets these seconds.
 LARGE_CONTAINER, LARGE_CONTAINER_SECONDS = 2000, 0.2
-LONGEST_PATH = 200
+MAX_PATH_LENGTH = 200
 MAX_OTHER_REFERRERS = 4
 
 
@@ -115,7 +115,7 @@ class Walk:
         if type(referrer) is Root:
             return Path(referrer, referrer.name, is_cut=is_a(thing, TracebackType))
         before = self.path(referrer)
-        if before.is_cut or len(before.text) > LONGEST_PATH or is_a(thing, TracebackType):
+        if before.is_cut or len(before.text) > MAX_PATH_LENGTH or is_a(thing, TracebackType):
             return before._replace(is_cut=True)
         if id(referrer) not in self.steps:
             self.steps[id(referrer)] = steps_from(referrer)

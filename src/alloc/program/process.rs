@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a program has to end by itself, once its input or its output is closed.
 const GRACE: Duration = Duration::from_millis(300);
-const LONGEST_LINE: u64 = 4096;
+const MAX_LINE_LENGTH: u64 = 4096;
 const LAST_LINES: usize = 12;
 
 pub struct ChildProcess {
@@ -112,7 +112,7 @@ impl Drop for ChildProcess {
 
 fn next_line(reader: &mut impl BufRead) -> Option<String> {
     let mut line = Vec::new();
-    reader.take(LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
+    reader.take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
     Some(String::from_utf8_lossy(&line).trim_end().into())
 }
 

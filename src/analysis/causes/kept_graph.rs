@@ -12,7 +12,7 @@ use crate::workload::{HolderKind, HolderSearch, RowEdit, SearchMoment};
 /// A model's results are fewer blocks than this, and its graph is more.
 const BLOCKS_OF_A_GRAPH: usize = 4;
 /// A smaller block may be a loss or a metric.
-const SMALLEST_BLOCK: u64 = 4 * KIB;
+const MIN_BLOCK: u64 = 4 * KIB;
 
 pub fn check(moment: &JobMoment) -> Option<Claim> {
     // Each step of a recurrence, or of an inner loop, is a pass. One backward pass was to follow them all.
@@ -88,7 +88,7 @@ fn is_graph(rows: &[usize], moment: &JobMoment) -> bool {
     let is_in_layer = |&&row: &&usize| {
         let allocation = moment.row(row);
         moment.place(row) == JobPlace::Forward
-            && allocation.size >= SMALLEST_BLOCK
+            && allocation.size >= MIN_BLOCK
             && moment.cache_stacks.binary_search(&allocation.stack).is_err()
     };
     let ran_as_now = moment.pass_of(rows[0]).map(|pass| moment.job.passes[pass].entry)

@@ -16,7 +16,7 @@ use crate::workload::{Capacity, RunGrade, Workload};
 
 /// With fewer, the optimizer's state or the cache that it leaves has not yet been seen beside the activations.
 const WHOLE_ITERATIONS: usize = 3;
-const LARGEST_VALUE: u64 = 1 << 32;
+const MAX_VALUE: u64 = 1 << 32;
 /// A larger value can fit where a smaller one fails, since it packs differently. So each setting tries values one by one
 /// past the first boundary, until it has replayed this many steps.
 const STEPS_OF_SCAN: usize = 4_000_000;
@@ -162,7 +162,7 @@ pub fn fit(
     let available = room.budget().available().unwrap_or(Capacity::MAX);
     let binding = || failed.iter().filter(|run| available <= run.room.saturating_add(run.room / 100));
     let ceiling = |is_first: bool| {
-        binding().filter(|run| is_first || !run.is_fragmented).map(|run| run.value - 1).min().unwrap_or(LARGEST_VALUE)
+        binding().filter(|run| is_first || !run.is_fragmented).map(|run| run.value - 1).min().unwrap_or(MAX_VALUE)
     };
 
     let named = SetupChoices {
@@ -288,7 +288,7 @@ struct ValueSearch<'a> {
 impl<'a> ValueSearch<'a> {
     fn new(scaling: &'a Scaling<'a>, room: CardBudget, progress: &'a Progress) -> Result<Self, EngineError> {
         let available = room.budget().available().unwrap_or(Capacity::MAX);
-        let by_live_bytes = bisect(0, LARGEST_VALUE, |value| Ok(scaling.peak(value).total() <= available))?;
+        let by_live_bytes = bisect(0, MAX_VALUE, |value| Ok(scaling.peak(value).total() <= available))?;
         Ok(Self { scaling, budget: room.budget(), by_live_bytes, progress })
     }
 

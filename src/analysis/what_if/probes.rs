@@ -16,7 +16,7 @@ use crate::workload::{Capacity, Workload};
 
 /// A run is cut into this many legs, unless they would be shorter than the least.
 const LEGS: usize = 48;
-const SHORTEST_LEG: usize = 64;
+const MIN_LEG_LENGTH: usize = 64;
 /// For all the simulators that are kept.
 const MAX_BYTES: usize = 32 << 20;
 /// A shorter run is bisected in little time, so it gets no suggestions.
@@ -97,7 +97,7 @@ impl<'a> CapacityProbes<'a> {
     fn run_on(&mut self, mut runner: ProbeRun, capacity: u64, enough: u64) -> CapacityProbe {
         let steps = self.workload.steps.len();
         while runner.sim.position < self.horizon {
-            let end = (runner.sim.position + (steps / LEGS).max(SHORTEST_LEG)).min(self.horizon);
+            let end = (runner.sim.position + (steps / LEGS).max(MIN_LEG_LENGTH)).min(self.horizon);
             if !self.advance(&mut runner, end) {
                 let suggestion = if self.suggests() { self.stretch(runner, capacity, enough) } else { None };
                 return CapacityProbe { passes: false, suggestion };

@@ -18,7 +18,7 @@ use crate::base::MIB;
 use crate::workload::{FLOAT, Kernel, Stream};
 
 /// No allocator maps less at a time.
-const SMALLEST_PAGE: u64 = 2 * MIB;
+const MIN_PAGE: u64 = 2 * MIB;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceReply {
@@ -66,9 +66,9 @@ impl Cuda {
         if !self.context.has_virtual_memory()? {
             return Err(DeviceError::NoPages);
         }
-        let (pointer, mut pages) = self.context.reserve_addresses(SMALLEST_PAGE, SMALLEST_PAGE)?;
-        let mapped = self.context.map(&mut pages, pointer, SMALLEST_PAGE);
-        let freed = self.context.free_addresses(pages, pointer, SMALLEST_PAGE);
+        let (pointer, mut pages) = self.context.reserve_addresses(MIN_PAGE, MIN_PAGE)?;
+        let mapped = self.context.map(&mut pages, pointer, MIN_PAGE);
+        let freed = self.context.free_addresses(pages, pointer, MIN_PAGE);
         mapped.and(freed)
     }
 

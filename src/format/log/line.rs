@@ -16,7 +16,7 @@ use crate::base::FastSet;
 
 const MAX_MARKS: usize = 24;
 /// The marks are within so many bytes of a line's start.
-const LONGEST_PREFIX: usize = 400;
+const MAX_PREFIX_LENGTH: usize = 400;
 /// So many lines tell whether a mark counts lines.
 const NEIGHBOURS: usize = 256;
 /// The words of a message may start so many lines before the line.
@@ -38,7 +38,7 @@ pub fn rank_of(prefix: &str) -> Option<u64> {
 }
 
 fn named_rank(prefix: &str) -> Option<u64> {
-    let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)];
+    let prefix = &prefix[..prefix.floor_char_boundary(MAX_PREFIX_LENGTH)];
     // A regex is slow to find a word, so it starts at one. Past a launcher's or a logger's `local_rank` is PyTorch's own.
     let places = ["[rank", "rank", "Rank", "RANK"].into_iter().filter_map(|word| prefix.find(word));
     places.map(|at| &prefix[at..prefix.floor_char_boundary(at + 40)]).find_map(|text| first_number(&NAMED_RANK, text))
@@ -50,7 +50,7 @@ fn first_number(regex: &Regex, text: &str) -> Option<u64> {
 
 /// The words and numbers at the start of a line, less those that change as one process goes on.
 fn marks(line: &str) -> impl Iterator<Item = &str> {
-    let start = &line[..line.floor_char_boundary(LONGEST_PREFIX)];
+    let start = &line[..line.floor_char_boundary(MAX_PREFIX_LENGTH)];
     let words = start.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '.' | ':' | ',' | '_'));
     let words = words.map(|word| word.trim_matches(['.', ':', ',']));
     words.filter(|word| !word.is_empty() && !is_time_or_place(word)).take(MAX_MARKS)

@@ -18,7 +18,7 @@ use aho_corasick::AhoCorasick;
 use crate::base::GIB;
 
 /// Squeezed bytes that `…` may stand for.
-const LONGEST_GAP: usize = 200;
+const MAX_GAP: usize = 200;
 /// It stands where one line ends in a digit and the next starts with one. They may or may not be one number.
 const JOINT: char = '\n';
 /// A name that starts with another comes before it.
@@ -129,7 +129,7 @@ impl Phrase {
                 PhrasePart::AnyNumber => number(rest, true)?.1,
                 PhrasePart::Gap => {
                     let Some(PhrasePart::Words(next)) = self.0.get(index + 1) else { return None };
-                    &rest[rest[..rest.floor_char_boundary(LONGEST_GAP)].find(next.as_str())?..]
+                    &rest[rest[..rest.floor_char_boundary(MAX_GAP)].find(next.as_str())?..]
                 }
                 PhrasePart::Device => {
                     let (gpu, after) = number(DEVICES.iter().find_map(|name| rest.strip_prefix(name))?, false)?;

@@ -14,7 +14,7 @@ const MAX_WRAPPINGS: usize = 3;
 const ESCAPE: char = '\x1b';
 const NO_BREAK_SPACE: char = '\u{a0}';
 /// What follows a key or a string is no longer than this, even with a number in it.
-const LONGEST_PUNCTUATION: usize = 32;
+const MAX_PUNCTUATION_LENGTH: usize = 32;
 const ENTITIES: [&str; 6] = ["&quot;", "&lt;", "&gt;", "&amp;", "&nbsp;", "&#"];
 const LINE_TAGS: [&str; 7] = ["br", "/p", "/div", "/tr", "/li", "/pre", "/title"];
 
@@ -210,10 +210,10 @@ fn push_json(line: &str, wrappings: usize, text: &mut String) {
     let mut prefix = String::new();
     for index in 0..last {
         let (key, next) = (pieces[index], pieces[index + 1]);
-        if next.len() > LONGEST_PUNCTUATION || !matches!(next.as_bytes(), [b':' | b',', ..]) {
+        if next.len() > MAX_PUNCTUATION_LENGTH || !matches!(next.as_bytes(), [b':' | b',', ..]) {
             continue;
         }
-        if next.starts_with(':') && key.len() <= LONGEST_PUNCTUATION {
+        if next.starts_with(':') && key.len() <= MAX_PUNCTUATION_LENGTH {
             if is_process_key(key) && prefix.len() < 100 {
                 let number = next.trim_matches(|c: char| !c.is_ascii_digit());
                 let value = if number.is_empty() { pieces.get(index + 2).unwrap_or(&"") } else { number };

@@ -21,9 +21,9 @@ const AHEAD: usize = 32 << 10;
 const STRIDE: usize = 1 << 20;
 const PARTS_AHEAD: usize = 8;
 /// What is further from a clue than these is taken as another line, as after a progress bar.
-const LONGEST_PREFIX: usize = 1000;
-const LONGEST_LINE: usize = 8 << 10;
-const LONGEST_DUMP_LINE: usize = 1000;
+const MAX_PREFIX_LENGTH: usize = 1000;
+const MAX_LINE_LENGTH: usize = 8 << 10;
+const MAX_DUMP_LINE_LENGTH: usize = 1000;
 /// The lines of dumps that are kept. Past it, the oldest go.
 pub const MAX_DUMP_BYTES: usize = 24 << 20;
 
@@ -58,7 +58,7 @@ impl LogWindow {
     /// The line that has `at`, starting no earlier than `least`.
     fn line_at(&self, at: usize, least: usize, longest: usize) -> Range<usize> {
         let bytes = self.text.as_bytes();
-        let least = self.text.ceil_char_boundary(least.max(at.saturating_sub(LONGEST_PREFIX)));
+        let least = self.text.ceil_char_boundary(least.max(at.saturating_sub(MAX_PREFIX_LENGTH)));
         let most = self.text.floor_char_boundary(at + longest);
         let start = memrchr2(b'\n', b'\r', &bytes[least..at]).map_or(least, |end| least + end + 1);
         start..memchr2(b'\n', b'\r', &bytes[at..most]).map_or(most, |end| at + end)
@@ -126,7 +126,7 @@ impl LogScan {
             if at < window.dumps_end {
                 continue;
             }
-            let line = window.line_at(at, window.dumps_end, LONGEST_DUMP_LINE);
+            let line = window.line_at(at, window.dumps_end, MAX_DUMP_LINE_LENGTH);
             if !bfc::may_be_of_a_dump(&window.text[line.clone()], at - line.start) {
                 continue;
             }
@@ -150,7 +150,7 @@ impl LogScan {
             if at < window.messages_end {
                 continue;
             }
-            let line = window.line_at(at, window.messages_end, LONGEST_LINE);
+            let line = window.line_at(at, window.messages_end, MAX_LINE_LENGTH);
             let place = LogPlace { line: window.line_number(at), offset: window.offset + line.start as u64 };
             window.messages_end = line.end;
             self.messages.take(&LogLine::new(&window.text, line, at), place);

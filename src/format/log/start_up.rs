@@ -13,7 +13,7 @@ use crate::workload::{LoggedFigure, ServingEngine, StartUp};
 /// Past this, a device's number is none.
 const MAX_GPUS: u32 = 64;
 /// No figure is as large, and a sum of a few that are smaller cannot overflow.
-const LARGEST: f64 = (1u64 << 50) as f64;
+const MAX_SIZE: f64 = (1u64 << 50) as f64;
 
 /// Which to keep of a figure that is logged several times in one start, as by each worker.
 #[derive(Clone, Copy)]
@@ -235,7 +235,7 @@ pub fn read(passage: &Passage) -> Vec<LoggedFact> {
             None => each.gpu,
         };
         let value = each.figure.unwrap_or(1.0);
-        if gpu.is_none_or(|gpu| gpu < MAX_GPUS) && value.abs() < LARGEST {
+        if gpu.is_none_or(|gpu| gpu < MAX_GPUS) && value.abs() < MAX_SIZE {
             facts.push(LoggedFact { engine: engine.filter(|_| row.names_engine), row, gpu, value });
         }
     }
@@ -288,7 +288,7 @@ impl LoggedFact {
             Last => *kept = value,
             Least => *kept = kept.min(value),
             Greatest => *kept = kept.max(value),
-            Sum => *kept = (*kept + value).min(LARGEST),
+            Sum => *kept = (*kept + value).min(MAX_SIZE),
         })
         .or_insert(value);
     }

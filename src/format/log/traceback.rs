@@ -15,7 +15,7 @@ const MAX_LINES_BETWEEN: usize = 16;
 const MAX_LINES_OF_PADDLE: usize = 80;
 /// Of a wrapped message, before the words that we know it by.
 const MAX_LINES_OF_START: usize = 3;
-const DEEPEST_STACK: usize = 400;
+const MAX_STACK_DEPTH: usize = 400;
 /// Of every process together.
 const MAX_LINES: usize = 4000;
 /// The source of so many frames is kept.
@@ -82,7 +82,7 @@ pub fn read(message: &LogLine, stacks: &mut Stacks) -> Traceback {
         let is_anothers = ends_one && !is_own_start;
         lacks_name &= !ends_one;
         lines_left -= 1;
-        if is_start || is_anothers || lines_left == 0 || traceback.frames.len() >= DEEPEST_STACK {
+        if is_start || is_anothers || lines_left == 0 || traceback.frames.len() >= MAX_STACK_DEPTH {
             break;
         }
         source.push(message.unprefixed(line));

@@ -2,7 +2,7 @@
 //! of `empty_cache` or the allocator's own retry, and a replay must repeat only the first.
 
 use super::rebuild::{entries, has_late_frees};
-use super::values::LARGEST_SIZE;
+use super::values::MAX_SIZE;
 use crate::workload::{Action, EventCause, Recording, StackId, Stacks, Step, TraceEntry};
 
 /// Gives each event its [`EventCause`]. Returns what the allocator could have had at the last OOM, if there is one.
@@ -16,7 +16,7 @@ pub fn assign(recording: &mut Recording, steps: &mut [Step], stacks: &Stacks) ->
         recording.peak_reserved = recording.peak_reserved.max(reserved);
         if entry.action == Action::Oom {
             recording.ooms.push(index);
-            capacity = Some(reserved.min(LARGEST_SIZE) + entry.device_free());
+            capacity = Some(reserved.min(MAX_SIZE) + entry.device_free());
         }
     }
     let last_request = steps.iter().rposition(|step| step.request().is_some());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::segments::SegmentDump;
-use super::values::{LARGEST_SIZE, Value, Values};
+use super::values::{MAX_SIZE, Value, Values};
 use super::{dry_run, searches};
 use crate::base::shorten;
 use crate::workload::{
@@ -16,7 +16,7 @@ const EXTRA_KEY: &str = "vramscope";
 pub const MAX_ENTRIES: usize = 256;
 pub const MAX_TENSORS: usize = 100_000;
 const MAX_SOURCES: usize = 1000;
-pub const LONGEST_NAME: usize = 300;
+pub const MAX_NAME_LENGTH: usize = 300;
 
 pub fn read(values: &Values, top: Value, gpu: u32) -> ProcessInfo {
     let Some(extra) = values.get(top, EXTRA_KEY) else { return ProcessInfo::default() };
@@ -74,14 +74,17 @@ pub fn packages(values: &Values, top: Value) -> Vec<String> {
 pub fn cells(values: &Values, top: Value) -> BTreeMap<&str, &str> {
     let noted = values.items(values.get(top, EXTRA_KEY).and_then(|extra| values.get(extra, "cells")));
     let cell = |&pair: &Value| match *values.items(Some(pair)) {
-        [file, name] => Some((values.as_text(file)?, values.as_text(name).filter(|name| name.len() <= LONGEST_NAME)?)),
+        [file, name] => {
+            Some((values.as_text(file)?, values.as_text(name).filter(|name| name.len() <= MAX_NAME_LENGTH)?))
+        }
         _ => None,
     };
     noted.iter().filter_map(cell).collect()
 }
 
 fn census(values: &Values, noted: Value) -> Census {
-    let name = |entry: Value, key: &str| values.string(entry, key).map(|name| shorten(name, LONGEST_NAME).into_owned());
+    let name =
+        |entry: Value, key: &str| values.string(entry, key).map(|name| shorten(name, MAX_NAME_LENGTH).into_owned());
     let tensor = |&entry: &Value| {
         let role = Role::named(values.string(entry, "role")?)?;
         Some((values.number(entry, "address")?, NotedTensor { role, name: name(entry, "name") }))
@@ -94,7 +97,7 @@ fn census(values: &Values, noted: Value) -> Census {
             name: name(entry, "name")?,
         })
     };
-    let size = |key: &str| values.number(noted, key).filter(|&size| size <= LARGEST_SIZE);
+    let size = |key: &str| values.number(noted, key).filter(|&size| size <= MAX_SIZE);
     Census {
         is_partial: false,
         tensors: values.items(values.get(noted, "tensors")).iter().take(MAX_TENSORS).filter_map(tensor).collect(),

@@ -1,7 +1,7 @@
 //! The searches for holders that `record` added to a snapshot. An entry that makes no sense is left out.
 
-use super::process::{LONGEST_NAME, MAX_TENSORS};
-use super::values::{LARGEST_SIZE, Value, Values};
+use super::process::{MAX_NAME_LENGTH, MAX_TENSORS};
+use super::values::{MAX_SIZE, Value, Values};
 use crate::base::shorten;
 use crate::workload::{
     FoundTensor, HolderKind, HolderSearch, PythonHolder, Role, SearchMoment, SeenShape, ShapeOrigin, StackId,
@@ -22,7 +22,7 @@ fn list<'a>(values: &'a Values, entry: Value, key: &str, most: usize) -> impl It
 }
 
 fn name(values: &Values, entry: Value, key: &str) -> Option<String> {
-    values.string(entry, key).map(|name| shorten(name, LONGEST_NAME).into_owned())
+    values.string(entry, key).map(|name| shorten(name, MAX_NAME_LENGTH).into_owned())
 }
 
 fn flag(values: &Values, entry: Value, key: &str) -> bool {
@@ -83,12 +83,12 @@ fn holder(values: &Values, entry: Value) -> Option<PythonHolder> {
             "unnamed" => HolderKind::Unnamed,
             _ => HolderKind::Variable,
         },
-        aliases: aliases.map(|alias| shorten(alias, LONGEST_NAME).into_owned()).collect(),
+        aliases: aliases.map(|alias| shorten(alias, MAX_NAME_LENGTH).into_owned()).collect(),
     })
 }
 
 fn tensor(values: &Values, entry: Value) -> Option<FoundTensor> {
-    let size = |key: &str| values.number(entry, key).filter(|&size| size <= LARGEST_SIZE);
+    let size = |key: &str| values.number(entry, key).filter(|&size| size <= MAX_SIZE);
     Some(FoundTensor {
         address: values.number(entry, "address")?,
         size: size("size")?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::OVERSHARED;
-use super::values::{LARGEST_SIZE, LAST_ADDRESS, Value, Values};
+use super::values::{LAST_ADDRESS, MAX_SIZE, Value, Values};
 use crate::base::MIB;
 use crate::format::ReadError;
 use crate::workload::{BufferId, RecordedBlock, RecordedSegment, StackId, Totals};
@@ -23,7 +23,7 @@ pub fn read(values: &mut Values, list: Value) -> Result<BTreeMap<u32, SegmentDum
     for item in values.items(Some(list)).to_vec() {
         let gpu = values.number(item, "device").and_then(|gpu| gpu.try_into().ok()).unwrap_or(0);
         let dump = dumps.entry(gpu).or_default();
-        let (Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=LARGEST_SIZE)) =
+        let (Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=MAX_SIZE)) =
             (values.number(item, "address"), values.number(item, "total_size"))
         else {
             dump.senseless += 1;

@@ -1,6 +1,6 @@
 //! The allocator's settings. A snapshot has only the last string that was set, so its other fields and events correct that.
 
-use super::values::{LARGEST_SIZE, Value, Values};
+use super::values::{MAX_SIZE, Value, Values};
 use crate::base::MIB;
 use crate::workload::{Action, Step};
 
@@ -42,7 +42,7 @@ pub fn corrected(
         // Some platforms accept the setting and ignore it.
         options.retain(|option| option != EXPANDABLE);
     }
-    if let Some(limit @ 1..LARGEST_SIZE) = split_limit
+    if let Some(limit @ 1..MAX_SIZE) = split_limit
         && !stated.contains("max_split_size_mb")
     {
         options.push(format!("max_split_size_mb:{}", limit / MIB));

@@ -12,9 +12,9 @@ use indexmap::IndexSet;
 use crate::workload::{Action, EventCause, EventTimes, FrameId, Pool, StackId, Stacks, Step, Stream, TraceEntry};
 
 /// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
-pub const LARGEST_SIZE: u64 = 1 << 50;
+pub const MAX_SIZE: u64 = 1 << 50;
 pub const LAST_ADDRESS: u64 = u64::MAX - (1 << 53);
-const DEEPEST_STACK: usize = 1000;
+const MAX_STACK_DEPTH: usize = 1000;
 
 /// The strings that the hot path compares, interned first so that their numbers are known.
 #[rustfmt::skip]
@@ -256,13 +256,11 @@ impl Values {
         let word = known[ACTION].and_then(|action| action.index_in(ValueTable::Text));
         let action = word.map(|word| ACTIONS.get(word.wrapping_sub(KEYS)).copied().unwrap_or(Action::PassedOver));
         let (action, address, size) = match (action, number(ADDRESS), number(SIZE)) {
-            (Some(Action::Oom), _, Some(size)) => {
-                (Action::Oom, number(DEVICE_FREE).unwrap_or(0).min(LARGEST_SIZE), size)
-            }
+            (Some(Action::Oom), _, Some(size)) => (Action::Oom, number(DEVICE_FREE).unwrap_or(0).min(MAX_SIZE), size),
             (Some(action @ (Action::Snapshot | Action::Annotate | Action::PassedOver)), _, size) => {
                 (action, 0, size.unwrap_or(0))
             }
-            (Some(action), Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=LARGEST_SIZE)) => (action, address, size),
+            (Some(action), Some(address @ ..=LAST_ADDRESS), Some(size @ 1..=MAX_SIZE)) => (action, address, size),
             _ => (Action::Ignored, 0, 0),
         };
         let stream = self.stream(number(STREAM).unwrap_or(0));
@@ -320,7 +318,7 @@ impl Values {
         for item in items {
             self.frames.push(FrameId::new(item.index_in(ValueTable::Frame)?));
         }
-        self.frames.truncate(DEEPEST_STACK);
+        self.frames.truncate(MAX_STACK_DEPTH);
         (!self.frames.is_empty()).then(|| Handle::new(ValueTable::Stack, self.stacks.intern(&self.frames).index()))
     }
 

@@ -19,9 +19,9 @@ pub fn looks_like(head: &[u8]) -> bool {
 
 pub fn read(source: impl Read) -> Result<Workload, ReadError> {
     // A flatbuffer is no longer than this. What follows it is weights.
-    const LONGEST: u64 = 1 << 31;
+    const MAX_LENGTH: u64 = 1 << 31;
     let mut bytes = Vec::new();
-    source.take(LONGEST).read_to_end(&mut bytes)?;
+    source.take(MAX_LENGTH).read_to_end(&mut bytes)?;
     let graph = schema::read(&bytes)?;
     let arena = arena::plan(&graph);
     let operators = graph.operators.iter().map(|operator| operator.name.clone()).collect();

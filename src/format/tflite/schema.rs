@@ -13,7 +13,7 @@ const MAX_TENSORS: usize = 50_000;
 /// Of all operators together. Tables can share a list, so a small file can name far more.
 const MAX_OPERANDS: usize = 1_000_000;
 const MAX_DIMENSIONS: usize = 64;
-const LONGEST_NAME: usize = 500;
+const MAX_NAME_LENGTH: usize = 500;
 /// A tensor is smaller than this, so that no sum of sizes wraps.
 const MAX_BYTES: u64 = 1 << 44;
 
@@ -103,7 +103,7 @@ impl<'a> FlatTable<'a> {
 
     fn text(&self, number: usize, name: &'static str) -> Result<String, ReadError> {
         let bytes: &[u8] = self.get(number, name)?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_NAME)]).into())
+        Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_NAME_LENGTH)]).into())
     }
 
     fn numbers(&self, number: usize, name: &'static str, most: usize) -> Result<Vec<i32>, ReadError> {

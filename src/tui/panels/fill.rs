@@ -109,8 +109,8 @@ pub fn size_wordings(size: u64) -> Vec<String> {
 
 /// One line for a thin bar, and two for a thick one.
 pub fn name_and_size(name: &str, size: u64, area: Rect) -> Vec<Vec<String>> {
-    const SHORTEST_NAME: usize = 5;
-    let names = vec![name.to_owned(), shorten(name, usize::from(area.width).max(SHORTEST_NAME) - 1).into()];
+    const MIN_NAME_LENGTH: usize = 5;
+    let names = vec![name.to_owned(), shorten(name, usize::from(area.width).max(MIN_NAME_LENGTH) - 1).into()];
     if area.height > 1 {
         return vec![names, size_wordings(size)];
     }

@@ -9,7 +9,7 @@ use crate::base::GIB;
 use crate::workload::{LoggedFigure, Message, ServingStage, StartUp, StatedReason};
 
 /// With less beside the weights, there is no room for both a cache and a pass.
-const LEAST_ROOM: u64 = 2 * GIB;
+const MIN_ROOM: u64 = 2 * GIB;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SglangChange {
@@ -88,7 +88,7 @@ fn no_room_for_cache(logged: &StartUp) -> Vec<SglangChange> {
     let Some((free, weights)) = free_at_start(logged).zip(weights(logged)) else {
         return vec![SglangChange::RaiseShare, SglangChange::SmallerWeights];
     };
-    if free - weights < LEAST_ROOM {
+    if free - weights < MIN_ROOM {
         return vec![SglangChange::SmallerWeights];
     }
     let least = (weights as f64 / free as f64).max(logged.number(LeastShare).unwrap_or(0.0));

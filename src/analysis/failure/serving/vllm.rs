@@ -11,7 +11,7 @@ use crate::workload::{LoggedFigure, MemoryKind, Message, ServingStage, StartUp, 
 /// Past this, too little is left for the CUDA context and the graphs.
 const HIGHEST_SHARE: f64 = 0.96;
 /// Where the log does not give the card's size, it is no more than this.
-const LARGEST_CARD: u64 = 288 * GIB;
+const MAX_CARD: u64 = 288 * GIB;
 /// Tokens in a block of the cache, by default.
 const BLOCK: u64 = 16;
 /// Half of the last digit that it prints.
@@ -124,7 +124,7 @@ fn raise_share(logged: &StartUp, by: Option<u64>) -> Option<VllmChange> {
         .zip(logged.amount(Total))
         .zip(by)
         .map(|((share, total), by)| hundredths(share + (by + 2 * ROUNDING) as f64 / total as f64, f64::ceil));
-    let on_largest_card = share.map(|share| share + by.unwrap_or(GIB) as f64 / LARGEST_CARD as f64);
+    let on_largest_card = share.map(|share| share + by.unwrap_or(GIB) as f64 / MAX_CARD as f64);
     let has_room = to.or(on_largest_card).is_none_or(|to| to <= HIGHEST_SHARE);
     has_room.then_some(VllmChange::RaiseShare { to, by })
 }

@@ -213,10 +213,10 @@ fn stack_before(workload: &Workload, step: usize) -> Option<StackId> {
 /// Whether two runs asked for the same sizes in the same order. If they `were_stopped`, the second may have got less
 /// far. The smallest blocks are left out, since a branch that only notes a best score makes some.
 pub fn make_same_requests(first: &[Arc<Workload>], second: &[Arc<Workload>], were_stopped: bool) -> bool {
-    const SMALLEST_BLOCK: u64 = 512;
+    const MIN_BLOCK: u64 = 512;
     let sizes = |workload: &Workload| -> Vec<u64> {
         let requests = workload.steps.iter().filter_map(Step::request);
-        requests.map(|request| request.size).filter(|&size| size > SMALLEST_BLOCK).collect()
+        requests.map(|request| request.size).filter(|&size| size > MIN_BLOCK).collect()
     };
     first.len() == second.len()
         && first.iter().zip(second).all(|(first, second)| {

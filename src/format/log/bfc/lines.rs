@@ -10,7 +10,7 @@ use crate::format::log::line::rank_of;
 use crate::format::log::pattern;
 
 const GRAIN: u64 = 256;
-const LARGEST: u64 = 1 << 50;
+const MAX_SIZE: u64 = 1 << 50;
 
 /// One of these stands in each line that [`statement`] reads.
 pub const CLUES: [&str; 6] =
@@ -99,7 +99,7 @@ pub fn may_be_of_a_dump(line: &str, clue: usize) -> bool {
 fn stated_limit(line: &str) -> Option<(usize, u64)> {
     let (before, rest) = line.split_once("Limit:")?;
     let figure = rest.split_once("InUse:").map_or(rest, |(figure, _)| figure).trim_end_matches("\\n");
-    let limit = parse_size(figure).ok().filter(|limit| (GRAIN..LARGEST).contains(limit))?;
+    let limit = parse_size(figure).ok().filter(|limit| (GRAIN..MAX_SIZE).contains(limit))?;
     Some((before.find("Stats:").unwrap_or(before.len()), limit))
 }
 
@@ -124,7 +124,7 @@ pub fn read(text: &str) -> Vec<DumpLine<'_>> {
 /// With the place in the line where it starts.
 fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
     let start = |found: &regex_lite::Captures| found.get(0).map_or(0, |whole| whole.start());
-    let size = |digits: &str| digits.parse().ok().filter(|size| (1..LARGEST).contains(size));
+    let size = |digits: &str| digits.parse().ok().filter(|size| (1..MAX_SIZE).contains(size));
     // With `freed_by_count`, the allocator only warns that it could have used more.
     if line.contains("trying to allocate") && !line.contains("freed_by_count") {
         let found = REQUEST.captures(line)?;
@@ -155,7 +155,7 @@ fn statement(line: &str) -> Option<(usize, Statement<'_>)> {
 
 /// From what comes before a statement.
 fn writer(before: &str) -> LogWriter {
-    const LONGEST_PREFIX: usize = 300;
+    const MAX_PREFIX_LENGTH: usize = 300;
     let mut prefix = before;
     let mut thread = None;
     if let Some(file) = before.rfind("bfc_allocator") {
@@ -167,7 +167,7 @@ fn writer(before: &str) -> LogWriter {
             prefix = &prefix[..prefix.len() - header[0].len()];
         }
     }
-    let prefix = NOISE.replace_all(&prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)], "");
+    let prefix = NOISE.replace_all(&prefix[..prefix.floor_char_boundary(MAX_PREFIX_LENGTH)], "");
     LogWriter { prefix: prefix.split_whitespace().collect::<Vec<_>>().join(" "), thread }
 }
 

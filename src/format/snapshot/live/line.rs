@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::base::shorten;
-use crate::format::snapshot::process::{LONGEST_NAME, MAX_ENTRIES, MAX_TENSORS};
-use crate::format::snapshot::values::LARGEST_SIZE;
+use crate::format::snapshot::process::{MAX_ENTRIES, MAX_NAME_LENGTH, MAX_TENSORS};
+use crate::format::snapshot::values::MAX_SIZE;
 use crate::workload::{Action, Census, ForwardMethod, NotedTensor, Role};
 
 #[derive(Default, Deserialize)]
@@ -124,7 +124,7 @@ struct NotedMethod {
 
 impl From<NotedCensus> for Census {
     fn from(noted: NotedCensus) -> Self {
-        let short = |name: String| shorten(&name, LONGEST_NAME).into_owned();
+        let short = |name: String| shorten(&name, MAX_NAME_LENGTH).into_owned();
         let tensor = |CensusTensor { address, role, name }| {
             Some((address, NotedTensor { role: Role::named(&role)?, name: name.map(short) }))
         };
@@ -136,9 +136,9 @@ impl From<NotedCensus> for Census {
         Self {
             is_partial: false,
             tensors: noted.tensors.into_iter().take(MAX_TENSORS).filter_map(tensor).collect(),
-            trained: noted.trained.min(LARGEST_SIZE),
+            trained: noted.trained.min(MAX_SIZE),
             optimizer: noted.optimizer.map(short),
-            full_state: noted.full_state.filter(|&size| size <= LARGEST_SIZE),
+            full_state: noted.full_state.filter(|&size| size <= MAX_SIZE),
             methods: noted.methods.into_iter().take(MAX_ENTRIES).map(method).collect(),
         }
     }

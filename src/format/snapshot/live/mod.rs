@@ -14,14 +14,14 @@ use gpu::LiveGpu;
 use line::{LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
 pub use tail::TailedFiles;
 
-use super::values::{LARGEST_SIZE, LAST_ADDRESS, Values};
+use super::values::{LAST_ADDRESS, MAX_SIZE, Values};
 use super::{causes, process, rebuild, settings};
 use crate::format::ReadError;
 use crate::workload::*;
 
 const VERSION: u64 = 2;
 const MAGIC: &[u8; 18] = b"{\"vramscope_live\":";
-const DEEPEST_STACK: usize = 1000;
+const MAX_STACK_DEPTH: usize = 1000;
 const MAX_GPUS: usize = 256;
 
 pub fn looks_like(head: &[u8]) -> bool {
@@ -31,9 +31,9 @@ pub fn looks_like(head: &[u8]) -> bool {
 
 /// When the `record` began that writes this live file.
 pub fn run_of(path: &Path) -> Option<u64> {
-    const LONGEST_HEADER: u64 = 4096;
+    const MAX_HEADER_LENGTH: u64 = 4096;
     let mut header = Vec::new();
-    BufReader::new(File::open(path).ok()?.take(LONGEST_HEADER)).read_until(b'\n', &mut header).ok()?;
+    BufReader::new(File::open(path).ok()?.take(MAX_HEADER_LENGTH)).read_until(b'\n', &mut header).ok()?;
     serde_json::from_slice::<LiveLine>(&header).ok()?.run
 }
 
@@ -110,7 +110,7 @@ impl LiveContents {
             self.frames.push(self.values.stacks.intern_frame(file, number.or_zero(), function));
         }
         for stack in line.stacks {
-            let frames = stack.iter().take(DEEPEST_STACK).map(|&frame| self.frames.get(frame).copied());
+            let frames = stack.iter().take(MAX_STACK_DEPTH).map(|&frame| self.frames.get(frame).copied());
             let frames: Vec<FrameId> = frames.collect::<Option<_>>().ok_or("a stack has a frame that no line gave")?;
             self.stacks.push(self.values.stacks.intern(&frames));
         }
@@ -190,7 +190,7 @@ impl LiveContents {
             let stacks = &mut self.values.stacks;
             let intern =
                 |frame: line::NotedFrame| stacks.intern_frame(frame.filename, frame.line.or_zero(), frame.name);
-            let frames: Vec<FrameId> = frames.into_iter().take(DEEPEST_STACK).map(intern).collect();
+            let frames: Vec<FrameId> = frames.into_iter().take(MAX_STACK_DEPTH).map(intern).collect();
             gpu.oom_stack = Some(stacks.intern(&frames));
         }
     }
@@ -201,10 +201,10 @@ impl LiveContents {
             None => StackId::EMPTY,
             Some(index) => *self.stacks.get(index).ok_or("an event has a stack that no line gave")?,
         };
-        let is_possible = address <= LAST_ADDRESS && (1..=LARGEST_SIZE).contains(&size);
+        let is_possible = address <= LAST_ADDRESS && (1..=MAX_SIZE).contains(&size);
         let is_sound = if action == Action::Oom { !is_in_gap } else { is_possible };
         let action = if is_sound { action } else { Action::Ignored };
-        let address = if action == Action::Oom { address.min(LARGEST_SIZE) } else { address };
+        let address = if action == Action::Oom { address.min(MAX_SIZE) } else { address };
         let stream = self.values.stream(stream.as_u64().or(stream.as_i64().map(i64::cast_unsigned)).unwrap_or(0));
         let pool = self.values.pool_with_id(pool);
         if self.gpus.len() == MAX_GPUS && !self.gpus.contains_key(&gpu) {

@@ -12,7 +12,7 @@ use crate::base::{Count, MIB, shorten};
 use crate::format::ReadError;
 
 /// Longer strings are skipped: no name or path is near this.
-const LONGEST_TEXT: u64 = MIB;
+const MAX_TEXT_LENGTH: u64 = MIB;
 /// After this many bytes, the values are counted against their limit.
 const COUNT_EVERY: u64 = MIB;
 const NOT_IN_MEMO: u32 = u32::MAX;
@@ -100,7 +100,7 @@ impl<R: BufRead> PickleWindow<R> {
 
     fn skip(&mut self, mut count: u64) -> Parsed<Value> {
         while count > 0 {
-            count -= self.take(count.min(LONGEST_TEXT) as usize)?.len() as u64;
+            count -= self.take(count.min(MAX_TEXT_LENGTH) as usize)?.len() as u64;
         }
         Ok(Value::OPAQUE)
     }
@@ -247,7 +247,7 @@ impl<R: BufRead> Unpickler<'_, R> {
 
     #[inline(always)]
     fn text(&mut self, length: u64) -> Parsed<Value> {
-        if length > LONGEST_TEXT {
+        if length > MAX_TEXT_LENGTH {
             return self.window.skip(length);
         }
         Ok(Value::Shared(self.values.text(&String::from_utf8_lossy(self.window.take(length as usize)?))))

@@ -8,7 +8,7 @@ use crate::heap::{BlockId, State};
 use crate::tui::draw::{EIGHTHS, Paint, Theme};
 
 /// Less of a cell than this is nearer to none than to an eighth. Free bytes are bright, and must not look like more than they are.
-const LEAST_FREE: f32 = 1.0 / 16.0;
+const MIN_FREE: f32 = 1.0 / 16.0;
 /// In eighths of a cell, for a lone block among free ones.
 const THINNEST_BAR: usize = 3;
 
@@ -82,14 +82,14 @@ impl Cell {
             };
         };
         let chief = chief.look;
-        if self.solid <= 0.0 && self.covered < 1.0 - LEAST_FREE && !theme.is_mono() && !theme.ascii {
+        if self.solid <= 0.0 && self.covered < 1.0 - MIN_FREE && !theme.is_mono() && !theme.ascii {
             // The segment ends here.
             return Some(Glyph { symbol: EIGHTHS[eighths(self.covered)], style: theme.text(chief.paint) });
         }
         if self.solid <= 0.0 {
             return Some(filled(chief, theme));
         }
-        let has_free = self.covered - self.solid >= LEAST_FREE || chief.is_free();
+        let has_free = self.covered - self.solid >= MIN_FREE || chief.is_free();
         // Where the chief is a free block, what is live beside it still shows.
         let solid = [chief, first.look, last].into_iter().find(|look| !look.is_free()).unwrap_or(BlockStyle::USED);
         Some(if solid.state != State::Used && (self.solid >= 0.5 || self.blocks > 2 || !has_free) {
@@ -106,7 +106,7 @@ impl Cell {
     }
 
     fn with_nothing_free(&self, chief: BlockStyle, first: CellPart, last: BlockStyle, theme: Theme) -> Glyph {
-        if self.covered < 1.0 - LEAST_FREE {
+        if self.covered < 1.0 - MIN_FREE {
             // The segment ends here.
             return Glyph { symbol: EIGHTHS[eighths(self.covered)], style: theme.text(chief.paint) };
         }

@@ -14,7 +14,7 @@ use crate::workload::{Birth, Step};
 
 /// How many steps back the lanes' items are looked for.
 const LOOK_BACK: usize = 10_000;
-const LONGEST_LABEL: usize = 22;
+const MAX_LABEL_LENGTH: usize = 22;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -121,5 +121,5 @@ fn label(step: StreamStep, session: &Session) -> String {
         }
         _ => step_name(workload, step.index).trim_start_matches("launch ").replace(" -> ", "→"),
     };
-    shorten(&text, LONGEST_LABEL).into()
+    shorten(&text, MAX_LABEL_LENGTH).into()
 }

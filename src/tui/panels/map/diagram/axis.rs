@@ -8,7 +8,7 @@ use crate::stage::{RunExtents, SegmentExtent};
 const ENOUGH_CELLS: f64 = 7.0;
 /// And it has no use for more than this.
 const PLENTY_CELLS: f64 = 14.0;
-const SHORTEST_FOLD: f64 = 14.0;
+const MIN_FOLD_LENGTH: f64 = 14.0;
 /// How many usual blocks long a stretch must be to be folded: if it is never used, and if it is.
 const LONG_IF_IDLE: u64 = 12;
 const LONG_IF_USED: u64 = 64;
@@ -65,7 +65,7 @@ impl Scale {
         let mut bytes = usual as f64 / PLENTY_CELLS;
         for reach in reaches() {
             let stretches = long_stretches(reach, usual);
-            let room = (cells - SHORTEST_FOLD * stretches.len() as f64).max(0.0);
+            let room = (cells - MIN_FOLD_LENGTH * stretches.len() as f64).max(0.0);
             let if_folded = if room > 0.0 { (reach.extent - length(&stretches)) as f64 / room } else { f64::MAX };
             bytes = bytes.max(if_folded.min(reach.extent as f64 / cells));
         }

@@ -15,13 +15,13 @@ use crate::tui::panels::marks::{MarkRow, MarkShape};
 const NARROWEST: u16 = 3;
 const WIDEST: u16 = 10;
 /// The names, the tables, the pages, the marks under those, and the queue.
-const LEAST_ROWS: u16 = 5;
+const MIN_ROWS: u16 = 5;
 const MAX_WIRE_ROWS: u16 = 7;
 /// No more pages than this are drawn for a request that failed.
 const MAX_REFUSED: u64 = 6;
 
 pub fn fits(pages: u64, area: Rect) -> bool {
-    pages <= u64::from(area.width.saturating_sub(GUTTER) / NARROWEST) && area.height >= LEAST_ROWS
+    pages <= u64::from(area.width.saturating_sub(GUTTER) / NARROWEST) && area.height >= MIN_ROWS
 }
 
 /// Returns whether the tables fit side by side. If not, nothing is drawn.
@@ -39,7 +39,7 @@ pub fn draw(picture: &PagesFigure, canvas: &mut Canvas, area: Rect) -> bool {
         return false;
     }
     let thickness = if area.height >= 13 { 3 } else { 1 };
-    let wire_rows = (area.height - LEAST_ROWS - 2 * (thickness - 1)).min(MAX_WIRE_ROWS);
+    let wire_rows = (area.height - MIN_ROWS - 2 * (thickness - 1)).min(MAX_WIRE_ROWS);
     let virtual_band = Rect { height: 1 + thickness, ..area };
     let wire_band = Rect { height: wire_rows, ..below(area, virtual_band.height.into()) };
     let physical_band = Rect { height: thickness, ..below(area, (virtual_band.height + wire_rows).into()) };
