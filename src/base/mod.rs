@@ -7,7 +7,7 @@ mod words;
 
 pub use home::without_homes;
 pub use progress::{Cancelled, Progress};
-pub use size::{Bytes, GIB, KIB, MIB, Precise, TIB, exact_size, parse_size};
+pub use size::{Bytes, GIB, KIB, MAX_SIZE, MIB, Precise, TIB, exact_size, parse_size};
 pub use words::{Count, count_of, nearest, plain, shell_word, shorten, unknown};
 
 pub fn cores() -> usize {

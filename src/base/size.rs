@@ -7,6 +7,8 @@ use super::shorten;
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
+/// No real block or figure is as large, and a sum of many that are smaller cannot wrap.
+pub const MAX_SIZE: u64 = 1 << 50;
 pub const TIB: u64 = 1 << 40;
 
 const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use crate::base::shorten;
-
-/// No size is scaled beyond this, so that no sum of sizes wraps.
-const MAX_SIZE: u64 = 1 << 50;
+use crate::base::{MAX_SIZE, shorten};
 
 /// A fraction, since as a float a tenth of 1000 would round up to 101.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

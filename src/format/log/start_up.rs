@@ -8,12 +8,11 @@ use LoggedFigure::*;
 
 use super::line::Passage;
 use super::phrase::{PhraseSet, device_before};
+use crate::base::MAX_SIZE;
 use crate::workload::{LoggedFigure, ServingEngine, StartUp};
 
 /// Past this, a device's number is none.
 const MAX_GPUS: u32 = 64;
-/// No figure is as large, and a sum of a few that are smaller cannot overflow.
-const MAX_SIZE: f64 = (1u64 << 50) as f64;
 
 /// Which to keep of a figure that is logged several times in one start, as by each worker.
 #[derive(Clone, Copy)]
@@ -235,7 +234,7 @@ pub fn read(passage: &Passage) -> Vec<LoggedFact> {
             None => each.gpu,
         };
         let value = each.figure.unwrap_or(1.0);
-        if gpu.is_none_or(|gpu| gpu < MAX_GPUS) && value.abs() < MAX_SIZE {
+        if gpu.is_none_or(|gpu| gpu < MAX_GPUS) && value.abs() < (MAX_SIZE as f64) {
             facts.push(LoggedFact { engine: engine.filter(|_| row.names_engine), row, gpu, value });
         }
     }
@@ -288,7 +287,7 @@ impl LoggedFact {
             Last => *kept = value,
             Least => *kept = kept.min(value),
             Greatest => *kept = kept.max(value),
-            Sum => *kept = (*kept + value).min(MAX_SIZE),
+            Sum => *kept = (*kept + value).min(MAX_SIZE as f64),
         })
         .or_insert(value);
     }

@@ -2,7 +2,7 @@
 //! of `empty_cache` or the allocator's own retry, and a replay must repeat only the first.
 
 use super::rebuild::{entries, has_late_frees};
-use super::values::MAX_SIZE;
+use crate::base::MAX_SIZE;
 use crate::workload::{Action, EventCause, Recording, StackId, Stacks, Step, TraceEntry};
 
 /// Gives each event its [`EventCause`]. Returns what the allocator could have had at the last OOM, if there is one.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::segments::SegmentDump;
-use super::values::{MAX_SIZE, Value, Values};
+use super::values::{Value, Values};
 use super::{dry_run, searches};
-use crate::base::shorten;
+use crate::base::{MAX_SIZE, shorten};
 use crate::workload::{
     Census, ForwardMethod, NotedTensor, Pool, PoolInfo, PoolRules, ProcessInfo, Role, Step, VersionBound,
 };

@@ -1,8 +1,8 @@
 //! The searches for holders that `record` added to a snapshot. An entry that makes no sense is left out.
 
 use super::process::{MAX_NAME_LENGTH, MAX_TENSORS};
-use super::values::{MAX_SIZE, Value, Values};
-use crate::base::shorten;
+use super::values::{Value, Values};
+use crate::base::{MAX_SIZE, shorten};
 use crate::workload::{
     FoundTensor, HolderKind, HolderSearch, PythonHolder, Role, SearchMoment, SeenShape, ShapeOrigin, StackId,
     TensorShape, WeightShape,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::OVERSHARED;
-use super::values::{LAST_ADDRESS, MAX_SIZE, Value, Values};
-use crate::base::MIB;
+use super::values::{LAST_ADDRESS, Value, Values};
+use crate::base::{MAX_SIZE, MIB};
 use crate::format::ReadError;
 use crate::workload::{BufferId, RecordedBlock, RecordedSegment, StackId, Totals};
 

@@ -1,7 +1,7 @@
 //! The allocator's settings. A snapshot has only the last string that was set, so its other fields and events correct that.
 
-use super::values::{MAX_SIZE, Value, Values};
-use crate::base::MIB;
+use super::values::{Value, Values};
+use crate::base::{MAX_SIZE, MIB};
 use crate::workload::{Action, Step};
 
 const EXPANDABLE: &str = "expandable_segments:True";

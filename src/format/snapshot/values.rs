@@ -6,13 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::{FastHash, FastMap};
+use crate::base::{FastHash, FastMap, MAX_SIZE};
 use indexmap::IndexSet;
 
 use crate::workload::{Action, EventCause, EventTimes, FrameId, Pool, StackId, Stacks, Step, Stream, TraceEntry};
 
-/// Sizes and ends of blocks above these make no sense, and sums of them could wrap.
-pub const MAX_SIZE: u64 = 1 << 50;
 pub const LAST_ADDRESS: u64 = u64::MAX - (1 << 53);
 const MAX_STACK_DEPTH: usize = 1000;
 

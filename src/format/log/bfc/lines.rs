@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::base::parse_size;
+use crate::base::{MAX_SIZE, parse_size};
 use crate::format::log::line::rank_of;
 use crate::format::log::pattern;
 
 const GRAIN: u64 = 256;
-const MAX_SIZE: u64 = 1 << 50;
 
 /// One of these stands in each line that [`statement`] reads.
 pub const CLUES: [&str; 6] =

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::base::shorten;
+use crate::base::{MAX_SIZE, shorten};
 use crate::format::snapshot::process::{MAX_ENTRIES, MAX_NAME_LENGTH, MAX_TENSORS};
-use crate::format::snapshot::values::MAX_SIZE;
 use crate::workload::{Action, Census, ForwardMethod, NotedTensor, Role};
 
 #[derive(Default, Deserialize)]

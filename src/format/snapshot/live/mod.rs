@@ -14,8 +14,9 @@ use gpu::LiveGpu;
 use line::{LiveEvent, LiveLine, NotedCard, NotedDevice, NotedPool};
 pub use tail::TailedFiles;
 
-use super::values::{LAST_ADDRESS, MAX_SIZE, Values};
+use super::values::{LAST_ADDRESS, Values};
 use super::{causes, process, rebuild, settings};
+use crate::base::MAX_SIZE;
 use crate::format::ReadError;
 use crate::workload::*;
 
