@@ -76,6 +76,27 @@ impl AllocContext {
         self.report(|_| Event::Reclaim { rule });
     }
 
+    /// Gives back every segment that is wholly free, the oldest first.
+    pub fn release_idle(&mut self, reason: ReleaseReason) {
+        self.announce_release(reason);
+        let mut idle = self.heap.idle_segments().to_vec();
+        if idle.is_empty() {
+            self.report(|_| Event::NothingToRelease);
+        }
+        idle.sort_by_key(|&segment| self.heap[segment].number);
+        for segment in idle {
+            self.release(segment);
+        }
+    }
+
+    /// If the device refuses, it is asked again once the idle segments are given back.
+    pub fn reserve_or_retry(&mut self, size: u64, rule: SegmentSizeRule) -> Option<BlockId> {
+        self.reserve(size, rule).or_else(|| {
+            self.release_idle(ReleaseReason::Retry);
+            self.reserve(size, rule)
+        })
+    }
+
     /// The event is built only if someone is watching, so bulk replay runs the same code at full speed.
     #[inline(always)]
     pub fn report(&mut self, event: impl FnOnce(&Heap) -> Event) {

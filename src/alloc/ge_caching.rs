@@ -76,7 +76,7 @@ impl Policy for GeCaching {
             None => {
                 let limit = BIN_LIMITS[bin.index()];
                 let out_of_memory = AllocError::OutOfMemory { size, wanted: Some(limit.max(size)) };
-                let block = grow(ctx, limit).ok_or(out_of_memory)?;
+                let block = ctx.reserve_or_retry(limit, SegmentSizeRule::BinLimit).ok_or(out_of_memory)?;
                 ctx.heap.segment_mut(ctx.heap[block].segment).bin = Some(bin);
                 if size > limit {
                     // The original keeps a segment that it cannot use.
@@ -103,7 +103,7 @@ impl Policy for GeCaching {
     }
 
     fn empty_cache(&mut self, ctx: &mut AllocContext) {
-        release_cache(ctx, ReleaseReason::Asked);
+        ctx.release_idle(ReleaseReason::Asked);
     }
 
     fn rounded(&self, requested: u64) -> Option<u64> {
@@ -130,25 +130,6 @@ fn search(ctx: &mut AllocContext, bin: BinId, size: u64, preferred: Option<u64>)
     ctx.report(|heap| Event::Choose { block: heap.span(entry.block), rule });
     ctx.heap.remove_free(entry.block);
     Some(entry.block)
-}
-
-fn grow(ctx: &mut AllocContext, size: u64) -> Option<BlockId> {
-    ctx.reserve(size, SegmentSizeRule::BinLimit).or_else(|| {
-        release_cache(ctx, ReleaseReason::Retry);
-        ctx.reserve(size, SegmentSizeRule::BinLimit)
-    })
-}
-
-fn release_cache(ctx: &mut AllocContext, rule: ReleaseReason) {
-    ctx.announce_release(rule);
-    let mut idle = ctx.heap.idle_segments().to_vec();
-    idle.sort_by_key(|&segment| ctx.heap[segment].number);
-    if idle.is_empty() {
-        ctx.report(|_| Event::NothingToRelease);
-    }
-    for segment in idle {
-        ctx.release(segment);
-    }
 }
 
 /// A block stays in its segment's bin, however small it is.

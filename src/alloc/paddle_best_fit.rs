@@ -62,18 +62,6 @@ fn add_bins_up_to(ctx: &mut AllocContext, size: u64) {
     }
 }
 
-fn release_idle(ctx: &mut AllocContext, reason: ReleaseReason) {
-    ctx.announce_release(reason);
-    let mut idle = ctx.heap.idle_segments().to_vec();
-    if idle.is_empty() {
-        ctx.report(|_| Event::NothingToRelease);
-    }
-    idle.sort_by_key(|&segment| ctx.heap[segment].number);
-    for segment in idle {
-        ctx.release(segment);
-    }
-}
-
 impl PaddleBestFit {
     fn new(ctx: &mut AllocContext, pool: Option<u64>, grain: u64, chunk: Option<u64>) -> Result<Self, String> {
         if let Some(chunk) = chunk {
@@ -92,10 +80,7 @@ impl PaddleBestFit {
     fn grow(&self, ctx: &mut AllocContext, size: u64) -> Result<BlockId, AllocError> {
         let Supply::Segments(chunk) = self.supply else { return Err(AllocError::OutOfMemory { size, wanted: None }) };
         let wanted = size.checked_next_multiple_of(chunk).ok_or(AllocError::TooLarge)?;
-        let block = ctx.reserve(wanted, SegmentSizeRule::Chunks).or_else(|| {
-            release_idle(ctx, ReleaseReason::Retry);
-            ctx.reserve(wanted, SegmentSizeRule::Chunks)
-        });
+        let block = ctx.reserve_or_retry(wanted, SegmentSizeRule::Chunks);
         let block = block.ok_or(AllocError::OutOfMemory { size, wanted: Some(wanted) })?;
         add_bins_up_to(ctx, wanted);
         Ok(block)
@@ -148,7 +133,7 @@ impl Policy for PaddleBestFit {
     fn empty_cache(&mut self, ctx: &mut AllocContext) {
         match self.supply {
             Supply::Pool(_) => ctx.report(|_| Event::NoEffect),
-            Supply::Segments(_) => release_idle(ctx, ReleaseReason::Asked),
+            Supply::Segments(_) => ctx.release_idle(ReleaseReason::Asked),
         }
     }
 

@@ -131,12 +131,7 @@ impl TfBfc {
         if !self.settings.collects_garbage || idle == 0 || idle + unused < need {
             return false;
         }
-        ctx.announce_release(ReleaseReason::Retry);
-        let mut regions = ctx.heap.idle_segments().to_vec();
-        regions.sort_by_key(|&region| ctx.heap[region].number);
-        for region in regions {
-            ctx.release(region);
-        }
+        ctx.release_idle(ReleaseReason::Retry);
         true
     }
 
