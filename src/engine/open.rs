@@ -47,8 +47,7 @@ impl OpenedFile {
     fn of(name: &str, Contents { workloads, log }: Contents, progress: &Progress) -> Result<Self, FileError> {
         let gpus: Result<_, Cancelled> =
             workloads.into_iter().map(|workload| infer(workload, progress).map(Arc::new)).collect();
-        let gpus =
-            gpus.map_err(|cancelled| FileError { file: name.into(), fault: ReadError::new(cancelled.to_string()) })?;
+        let gpus = gpus.map_err(|cancelled| FileError { file: name.into(), fault: cancelled.into() })?;
         Ok(Self { name: name.into(), gpus, log })
     }
 

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::Job;
 use crate::base::{FastMap, MIB};
 use crate::heap::{AllocationInfo, Heap, State};
-use crate::workload::{Action, LineId, Role, StackId, Stacks, TensorShape, Workload};
+use crate::workload::{LineId, Role, StackId, Stacks, TensorShape, Workload};
 
 /// How many named tensors are kept.
 const NAMED: usize = 5;
@@ -108,9 +108,7 @@ pub struct RoleBreakdown {
 impl RoleBreakdown {
     /// Of the heap after `position` steps.
     pub fn of(heap: &Heap, position: usize, workload: &Workload, job: &Job) -> Self {
-        // The program has let go of this one, and the next event frees its block.
-        let last = position.checked_sub(1).and_then(|step| workload.steps.get(step)?.entry());
-        let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
+        let let_go = workload.just_freed(position);
         let mut breakdown = Self::default();
         let mut groups = FastMap::<(Role, StackId, Option<&str>), (u64, usize)>::default();
         let mut named: Vec<AllocationInfo> = Vec::new();

@@ -97,6 +97,11 @@ impl Workload {
         }
     }
 
+    /// The buffer that the last of `position` steps let go of. The next event frees its block, and it is already not live.
+    pub fn just_freed(&self, position: usize) -> Option<BufferId> {
+        self.steps.get(position.checked_sub(1)?)?.entry().filter(|entry| entry.action == Action::FreeRequested)?.buffer
+    }
+
     /// Stands for a job that has not yet written its live file.
     pub fn awaited() -> Self {
         let recording = Recording { spec: "torch".into(), live: Some(LiveInfo::default()), ..Recording::default() };

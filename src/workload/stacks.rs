@@ -30,6 +30,11 @@ impl SourceLine {
         self.file.rsplit(['/', '\\']).next().unwrap_or_default()
     }
 
+    /// Whether its path has this in it, with `/` for either kind of separator.
+    pub fn path_has(&self, part: &str) -> bool {
+        self.file.replace('\\', "/").contains(part)
+    }
+
     /// That name, and the number.
     pub fn short(&self) -> String {
         let name = self.file_name();
@@ -238,6 +243,11 @@ impl Stacks {
         let owner = blamed.map(|line| self.lines[line.index()]);
         let outer = self.frames(stack).skip_while(move |frame| Some(frame.line) != blamed);
         outer.filter(move |frame| Some(frame.owner) == owner && Some(frame.line) != blamed).map(|frame| frame.line)
+    }
+
+    /// The blamed line, and then its callers.
+    pub fn user_lines(&self, stack: StackId) -> impl Iterator<Item = LineId> {
+        self.blame(stack).into_iter().chain(self.callers(stack))
     }
 
     /// The user's file that the stack starts in. In a notebook, that is the cell that was running.

@@ -246,7 +246,7 @@ fn shared_line(kind: &CauseKind, by_stack: &[(u64, StackId)], stacks: &Stacks) -
     if !matches!(kind, CauseKind::KeptGraph { .. } | CauseKind::KeptTraceback { .. } | CauseKind::UnfrozenModel) {
         return None;
     }
-    let lines = |stack: StackId| stacks.blame(stack).into_iter().chain(stacks.callers(stack));
+    let lines = |stack: StackId| stacks.user_lines(stack);
     let bytes_through = |wanted: Option<LineId>| {
         let through =
             by_stack.iter().filter(|&&(_, stack)| lines(stack).any(|line| wanted.is_none_or(|wanted| line == wanted)));
@@ -260,12 +260,18 @@ fn shared_line(kind: &CauseKind, by_stack: &[(u64, StackId)], stacks: &Stacks) -
 /// By the stack that made it, and that of the running pass. Weights, for one, are made before any `Trainer` is.
 fn library(stack: Option<StackId>, moment: &JobMoment) -> Library {
     let stacks = [stack, moment.current_pass().map(|pass| pass.entry)];
-    let is_through = |text: &str| stacks.iter().flatten().any(|&stack| moment.passes_through(stack, text));
-    if is_through("transformers/trainer.py") {
-        Library::Trainer
-    } else if is_through("/transformers/") {
-        Library::Transformers
-    } else {
-        Library::PyTorch
+    Library::of(|part| stacks.iter().flatten().any(|&stack| moment.passes_through(stack, part)))
+}
+
+impl Library {
+    /// `passes_through` tells whether some frame's path has that part.
+    pub(super) fn of(passes_through: impl Fn(&str) -> bool) -> Self {
+        if passes_through("transformers/trainer.py") || passes_through("transformers/trainer_") {
+            Self::Trainer
+        } else if passes_through("/transformers/") {
+            Self::Transformers
+        } else {
+            Self::PyTorch
+        }
     }
 }

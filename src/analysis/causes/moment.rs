@@ -222,6 +222,6 @@ impl<'a> JobMoment<'a> {
     /// Whether any frame of a stack is in a file whose path has this text.
     pub fn passes_through(&self, stack: StackId, text: &str) -> bool {
         let stacks = &self.workload.stacks;
-        stacks.frames(stack).any(|frame| stacks.line(frame.line).file.replace('\\', "/").contains(text))
+        stacks.frames(stack).any(|frame| stacks.line(frame.line).path_has(text))
     }
 }

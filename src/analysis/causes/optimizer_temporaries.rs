@@ -19,8 +19,7 @@ pub fn check(moment: &JobMoment) -> Option<Claim> {
     let rows = moment.if_large(rows).filter(|rows| rows.len() > 1)?;
     let stacks = &moment.workload.stacks;
     let innermost = stacks.frames(moment.row(rows[0]).stack).find(|frame| frame.owner != FrameKind::Native);
-    let is_pytorchs =
-        innermost.is_some_and(|frame| stacks.line(frame.line).file.replace('\\', "/").contains("torch/optim/"));
+    let is_pytorchs = innermost.is_some_and(|frame| stacks.line(frame.line).path_has("torch/optim/"));
     let edits =
         moment.of_same_stacks(&rows).into_iter().filter(|&row| moment.is_data(row)).map(|row| (row, RowEdit::Drop));
     Some(Claim { kind: CauseKind::OptimizerTemporaries { is_pytorchs }, edits: Some(edits.collect()), rows })

@@ -70,16 +70,6 @@ impl<'a> FailedCall<'a> {
         self.request >= (self.total / part_of_card).max(64 * MIB)
     }
 
-    fn library(&self) -> Library {
-        if self.in_file("transformers/trainer").next().is_some() {
-            Library::Trainer
-        } else if self.in_file("/transformers/").next().is_some() {
-            Library::Transformers
-        } else {
-            Library::PyTorch
-        }
-    }
-
     fn evaluates(&self) -> Option<&'a str> {
         let is_evaluation =
             |function: &&str| ["eval", "valid", "predict"].iter().any(|word| function.starts_with(word));
@@ -87,6 +77,10 @@ impl<'a> FailedCall<'a> {
     }
 
     /// Unless it shows otherwise.
+    fn library(&self) -> Library {
+        Library::of(|part| self.in_file(part).next().is_some())
+    }
+
     fn trains(&self) -> bool {
         self.through(&["generate"]).is_none()
     }

@@ -71,7 +71,7 @@ impl Verdict {
     fn needs_all_of_the_card(&self) -> bool {
         let oom = &self.oom;
         let is_in_first_pass = oom.to_come().is_some() && oom.is_recorded && !oom.survived;
-        let need = oom.live.saturating_sub(oom.padding).saturating_add(oom.asked) as f64;
+        let need = oom.need() as f64;
         oom.job.is_some()
             && (self.is_tight_without_padding() || is_in_first_pass && need >= NEARLY_ALL * oom.allowed() as f64)
     }

@@ -123,6 +123,11 @@ pub struct IdleBlock {
 }
 
 impl Oom {
+    /// What is live and what was asked for, with no padding.
+    pub fn need(&self) -> u64 {
+        self.live.saturating_sub(self.padding).saturating_add(self.asked)
+    }
+
     /// If the simulator's last step ran out of memory. It has no [`OomDetail`].
     pub fn of(sim: &Simulator, workload: &Workload) -> Option<Self> {
         let FailedRequest { size, wanted, device_free, shortage } = FailedRequest::of(sim, workload)?;
@@ -225,7 +230,7 @@ impl Oom {
 
     /// The least that the job needs further on. Its next iteration comes here again, with the optimizer's state.
     pub fn later_need(&self) -> Option<u64> {
-        let here = self.live.saturating_sub(self.padding).saturating_add(self.asked);
+        let here = self.need();
         // A request for the state itself is counted once.
         let is_stepping = self.phase.is_some_and(|phase| phase.kind == PhaseKind::Optimizer);
         let again =
@@ -269,7 +274,7 @@ impl Oom {
 
     /// What is missing under any setting: with no padding, no rounding and nothing pending.
     pub fn floor(&self) -> u64 {
-        self.live.saturating_sub(self.padding).saturating_add(self.asked).saturating_sub(self.allowed())
+        self.need().saturating_sub(self.allowed())
     }
 }
 

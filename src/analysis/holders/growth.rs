@@ -158,20 +158,16 @@ fn lines(rises: &[StackGrowth], total: u128, stacks: &Stacks) -> Vec<(LineId, u1
     let mut own: BTreeMap<LineId, u128> = BTreeMap::new();
     for &StackGrowth { stack, bytes, .. } in rises {
         // A line that recurs in a stack counts once.
-        for line in path(stacks, stack).collect::<BTreeSet<_>>() {
+        for line in stacks.user_lines(stack).collect::<BTreeSet<_>>() {
             *through.entry(line).or_default() += bytes;
         }
         if let Some(line) = stacks.blame(stack) {
             *own.entry(line).or_default() += bytes;
         }
     }
-    let shared = rises.iter().flat_map(|rise| path(stacks, rise.stack)).find(|line| through[line] * 10 >= total * 9);
+    let shared =
+        rises.iter().flat_map(|rise| stacks.user_lines(rise.stack)).find(|line| through[line] * 10 >= total * 9);
     let mut lines: Vec<_> = own.into_iter().filter(|&(line, _)| Some(line) != shared).collect();
     lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
     shared.map(|line| (line, through[&line])).into_iter().chain(lines).collect()
-}
-
-/// The user's lines in a stack, innermost first.
-fn path(stacks: &Stacks, stack: StackId) -> impl Iterator<Item = LineId> {
-    stacks.blame(stack).into_iter().chain(stacks.callers(stack))
 }

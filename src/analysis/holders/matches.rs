@@ -7,7 +7,7 @@ use crate::edit::{Candidate, Query, QueryMatcher};
 use crate::engine::Simulator;
 use crate::heap::{AllocationInfo, Block, BlockId, State};
 use crate::job::Job;
-use crate::workload::{Action, Role, Step, Stream, Workload};
+use crate::workload::{Role, Stream, Workload};
 
 #[derive(Clone, Debug, Default)]
 pub struct Matches {
@@ -41,9 +41,7 @@ impl Matches {
     /// Of the live blocks, largest first.
     pub fn of_query(query: &Query, sim: &Simulator, workload: &Workload, job: &Job) -> Self {
         let matcher = QueryMatcher::new(query, workload);
-        // The program has let go of this one, and the next event frees its block.
-        let last = sim.last_step(workload).and_then(Step::entry);
-        let let_go = last.filter(|entry| entry.action == Action::FreeRequested).and_then(|entry| entry.buffer);
+        let let_go = workload.just_freed(sim.position);
         let is_match = |block: &Block| {
             let candidate = Candidate::of_block(block, sim.heap(), sim.position).filter(|_| block.state == State::Used);
             candidate

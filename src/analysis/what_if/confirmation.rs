@@ -9,6 +9,7 @@ use crate::workload::RunGrade;
 /// Each takes minutes.
 const MAX_RUNS: usize = 5;
 
+#[derive(serde::Serialize)]
 pub struct ConfirmingRun {
     pub value: u64,
     /// Under the setting that `fit` was asked about.
@@ -19,6 +20,10 @@ pub struct ConfirmingRun {
 }
 
 impl FitResult {
+    pub fn is_rough(&self) -> bool {
+        !self.doubts.is_empty() || self.confirmations.iter().any(|run| run.fits.is_none())
+    }
+
     /// The whole run at the largest value that was seen to fit.
     pub fn confirmed(&self) -> Option<&ConfirmingRun> {
         self.confirmations.iter().filter(|run| run.fits == Some(true)).max_by_key(|run| run.value)

@@ -41,7 +41,7 @@ impl FailedRun {
         Ok(Some(Self {
             value,
             room: oom.allowed(),
-            need: oom.live.saturating_sub(oom.padding).saturating_add(oom.asked),
+            need: oom.need(),
             is_fragmented: verdict.diagnosis.kind() == DiagnosisKind::Fragmentation && cause.is_none(),
             activity: verdict.causes.as_ref().and_then(|causes| causes.activity),
             mistake: cause.filter(|cause| cause.kind.group() == CauseGroup::Mistake && long_batch.is_none()).cloned(),

@@ -165,9 +165,9 @@ struct OomJson {
 }
 
 #[derive(Serialize)]
-struct AdviceJson {
-    basis: Basis,
-    text: String,
+pub(super) struct AdviceJson {
+    pub basis: Basis,
+    pub text: String,
 }
 
 /// The lists are `null` for an OOM whose heap was not walked.

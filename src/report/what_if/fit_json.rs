@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::analysis::{ConfirmingRun, DryRunResult, FitResult};
 use crate::report::json::dry_run_note;
 use crate::report::what_if::fitting::doubt;
-use crate::workload::{DryRunNote, RunGrade, Workload};
+use crate::workload::{DryRunNote, Workload};
 
 #[derive(Serialize)]
 pub struct FitJson<'a> {
@@ -24,8 +24,8 @@ pub struct FitJson<'a> {
     results: Vec<SettingFitJson>,
     memory: Vec<SampleJson>,
     recordings: &'a [RecordingJson],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    confirmations: Vec<ConfirmingRunJson>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    confirmations: &'a [ConfirmingRun],
     #[serde(skip_serializing_if = "Option::is_none")]
     dry_run: Option<DryRunNote>,
 }
@@ -34,14 +34,6 @@ pub struct FitJson<'a> {
 struct FailedRunJson {
     value: u64,
     mistake: Option<&'static str>,
-}
-
-#[derive(Serialize)]
-struct ConfirmingRunJson {
-    value: u64,
-    needs: Option<u64>,
-    fits: Option<bool>,
-    grade: RunGrade,
 }
 
 #[derive(Serialize)]
@@ -84,10 +76,6 @@ pub fn fitting<'a>(
         peak_requested: sample.live.total(),
         peak_reserved: sample.reserved,
     });
-    let confirmations = found
-        .confirmations
-        .iter()
-        .map(|&ConfirmingRun { value, needs, fits, grade }| ConfirmingRunJson { value, needs, fits, grade });
     FitJson {
         capacity: found.room.capacity,
         outside: found.room.outside,
@@ -100,7 +88,7 @@ pub fn fitting<'a>(
             .iter()
             .map(|run| FailedRunJson { value: run.value, mistake: run.mistake.as_ref().map(|cause| cause.kind.name()) })
             .collect(),
-        rough: !found.doubts.is_empty() || found.confirmations.iter().any(|run| run.fits.is_none()),
+        rough: found.is_rough(),
         doubts: found.doubts.iter().map(doubt).collect(),
         growing_frame: found.growth.as_ref().map(|growth| workload.stacks.line(growth.line).to_string()),
         recommended: found.better.as_ref().map(|(_, cure)| cure.spec.to_string()),
@@ -108,7 +96,7 @@ pub fn fitting<'a>(
         results: results.collect(),
         memory: memory.collect(),
         recordings,
-        confirmations: confirmations.collect(),
+        confirmations: &found.confirmations,
         dry_run: whole_run.map(dry_run_note).or_else(|| workload.evidence.dry_run().cloned()),
     }
 }

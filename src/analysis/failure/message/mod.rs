@@ -134,7 +134,7 @@ fn phase(message: &Message, stacks: &Stacks) -> Option<PhaseKind> {
     let mut phase = None;
     for frame in stacks.frames(message.stack) {
         let is_torchs = frame.owner == FrameKind::Torch;
-        let is_in_optimizer = stacks.line(frame.line).file.replace('\\', "/").contains("torch/optim/");
+        let is_in_optimizer = stacks.line(frame.line).path_has("torch/optim/");
         phase = match frame.function.rsplit('.').next().unwrap_or_default() {
             // People leave PyTorch's frames out of what they paste, and notebooks hide them.
             "forward" | "training_step" | "closure" => phase.or(Some(PhaseKind::Forward)),

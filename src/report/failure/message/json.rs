@@ -9,6 +9,7 @@ use super::headline;
 use super::step::steps;
 use crate::analysis::{ArithmeticCause, Basis, CardPart, Certainty, DiagnosisKind, MessageVerdict};
 use crate::job::PhaseKind;
+use crate::report::failure::json::AdviceJson;
 use crate::report::fix;
 use crate::workload::{Message, MessageLog, MessageSource, ServingEngine};
 
@@ -46,7 +47,7 @@ struct MessageOomJson<'a> {
     verdict: String,
     source: &'static str,
     engine: Option<ServingEngine>,
-    advice: Vec<NextStepJson>,
+    advice: Vec<AdviceJson>,
     causes: Vec<LikelyCauseJson>,
     peak_buffers: Vec<PeakBufferJson<'a>>,
     frame: Option<String>,
@@ -57,12 +58,6 @@ struct MessageOomJson<'a> {
     count: usize,
     ranks: &'a BTreeSet<u64>,
     gpus: &'a BTreeSet<u32>,
-}
-
-#[derive(Serialize)]
-struct NextStepJson {
-    basis: Basis,
-    text: String,
 }
 
 /// With the keys of a trace's cause.
@@ -137,7 +132,7 @@ fn oom<'a>(message: &'a Message, log: &MessageLog) -> MessageOomJson<'a> {
     let figures = &message.figures;
     let frame = log.stacks.blame(message.stack).map(|line| log.stacks.line(line).to_string());
     let warning = expandable_warning(&verdict).map(|warning| (Basis::General, warning));
-    let advice = steps(&verdict, log).into_iter().chain(warning).map(|(basis, text)| NextStepJson { basis, text });
+    let advice = steps(&verdict, log).into_iter().chain(warning).map(|(basis, text)| AdviceJson { basis, text });
     let causes = verdict.likely_cause.iter().map(|found| LikelyCauseJson {
         kind: found.cause.kind.name(),
         certainty: Certainty::Likely,
