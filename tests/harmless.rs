@@ -1,4 +1,4 @@
-//! A recorded job runs as if the recorder were not there. PyTorch is the stand-in in `fake/torch`.
+//! A recorded job runs as if the recorder were not there. PyTorch is the fake in `fake/torch`.
 #![cfg(unix)]
 
 mod common;

@@ -19,7 +19,7 @@ pub const INFO: AllocatorInfo = AllocatorInfo {
         "The pool is the largest power of two that fits in the device, or in `pool:SIZE`.",
         "A request is rounded up to a power of two, and to at least `min:SIZE`.",
         "Each size has a bin. The smallest free block that fits wins, and among equals the lowest.",
-        "That block is halved until it has the request's size. The low half goes on, and the high half is filed as its buddy.",
+        "That block is halved until it has the request's size. The low half goes on, and the high half goes to its bin as its buddy.",
         "A freed block merges with its buddy if that is wholly free, and so on upward. It never merges with its other neighbour.",
     ],
     examples: &["min:4KiB", "pool:64MiB"],

@@ -15,7 +15,7 @@ pub enum Obstacle {
     OtherPool(Pool),
     /// It serves another class of sizes.
     OtherBin,
-    /// It is large enough, but is filed under a class that is not.
+    /// It is large enough, but is listed under a class that is not.
     LowerClass,
     /// A setting keeps blocks of its size whole.
     Oversize,

@@ -27,7 +27,7 @@ pub const INFO: AllocatorInfo = AllocatorInfo {
     source: "two-level segregated fit, as the offset-allocator crate has it",
     rules: &[
         "One pool is reserved at the start, with no headers in it. It is the whole device, unless `pool:SIZE` says otherwise.",
-        "Each power of two is a level, and `sub_bits:N` (3) cuts it into 2^N classes. A free block is filed under its size rounded down to a class, at the head of that list.",
+        "Each power of two is a level, and `sub_bits:N` (3) cuts it into 2^N classes. A free block is listed under its size rounded down to a class, at the head of that list.",
         "A request is rounded up to a class, so that any block from there up is large enough.",
         "One bitmap says which classes of a level have a block, and another which levels have any. So a search reads at most three words, and no list.",
         "It takes the head of the lowest such list. If there is none it fails, even if a block in the class below would hold it.",

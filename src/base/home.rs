@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// A recording often comes from another simulator, so the usual places count as well as this user's own.
+/// A recording often comes from another machine, so the usual places count as well as this user's own.
 static HOME: LazyLock<Regex> = LazyLock::new(|| {
     let own = std::env::home_dir().and_then(|home| Some(home.to_str()?.trim_end_matches(['/', '\\']).to_owned()));
     pattern(own.as_deref().filter(|home| !home.is_empty()))

@@ -132,7 +132,7 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse, format }: &Inspect) ->
     }
     if *device == DeviceChoice::Cuda {
         // Better an error now than a warning on the screen.
-        take_card(*device, &Setup::as_written(Workload::sandbox()))?;
+        take_card(*device, &Setup::as_written(Workload::empty()))?;
     }
     let diverted = if *format == Format::Json { DivertedOutput::to_terminal()? } else { None };
     if !io::stdout().is_terminal() {
@@ -140,10 +140,10 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse, format }: &Inspect) ->
             io::stdout().write_all(shared.for_pictures(PictureFormat::Text)?.picture(120, 40).text().as_bytes())?
         );
     }
-    let colour_mode = chosen_shade(shared.theme);
+    let colour_mode = chosen_colour_mode(shared.theme);
     let mut inspector = Inspector::new(shared.file.clone(), shared.preferences(colour_mode.unwrap_or_default()));
     let options =
-        TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_shade: colour_mode.is_none() };
+        TerminalOptions { device: *device, watch: *watch, mouse: !no_mouse, ask_colour_mode: colour_mode.is_none() };
     let ending = tui::run(&mut inspector, options);
     drop(diverted);
     ending.map_err(|error| anyhow!(error))?;
@@ -153,7 +153,7 @@ pub fn inspect(Inspect { shared, device, watch, no_mouse, format }: &Inspect) ->
 }
 
 /// `None` leaves it to the terminal.
-fn chosen_shade(theme: Option<ColourMode>) -> Option<ColourMode> {
+fn chosen_colour_mode(theme: Option<ColourMode>) -> Option<ColourMode> {
     let wants_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let colour_mode = theme.or(wants_no_colour.then_some(ColourMode::Mono));
     crossterm::style::force_color_output(colour_mode != Some(ColourMode::Mono));
@@ -168,10 +168,14 @@ pub fn follow(job: DetachedJob) -> Result<Exit> {
         shared: InspectFlags,
     }
     let Defaults { shared } = clap::Parser::try_parse_from(["vramscope"])?;
-    let colour_mode = chosen_shade(shared.theme);
+    let colour_mode = chosen_colour_mode(shared.theme);
     let mut inspector = Inspector::following(job, shared.preferences(colour_mode.unwrap_or_default()));
-    let options =
-        TerminalOptions { device: DeviceChoice::Sim, watch: false, mouse: true, ask_shade: colour_mode.is_none() };
+    let options = TerminalOptions {
+        device: DeviceChoice::Sim,
+        watch: false,
+        mouse: true,
+        ask_colour_mode: colour_mode.is_none(),
+    };
     tui::run(&mut inspector, options).map_err(|error| anyhow!(error))
 }
 

@@ -2,7 +2,6 @@
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
-    #[value(alias = "py")]
     Python,
     C,
 }

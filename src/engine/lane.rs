@@ -98,7 +98,7 @@ impl Lane {
             cache.see(&sim, steps);
             self.checkpoints.take_if_due(&mut sim, steps.len());
         }
-        sim.policy().rest();
+        sim.policy().end_process();
         self.history = Arc::new(history);
         self.cache = Arc::new(cache);
         self.end = Arc::new(sim);

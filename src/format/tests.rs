@@ -98,7 +98,7 @@ fn each_limit_names_its_flag() {
 #[test]
 fn a_typed_line_is_the_step_that_a_file_would_have() {
     let reader = Reader { limits: Limits::default(), progress: &Progress::default(), check_spec: Spec::check };
-    let mut typed = Workload::sandbox();
+    let mut typed = Workload::empty();
     for line in ["ALLOC größe 4 mb", "Free(\"größe\"),"] {
         scenario::append_line(&mut typed, line, &reader).unwrap();
     }

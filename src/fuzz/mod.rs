@@ -287,7 +287,7 @@ pub(crate) fn typed(allocator: &str, lines: &str) -> Workload {
     let mut workload = Workload {
         allocators: vec![allocator.into()],
         capacity: Some(crate::workload::DEFAULT_CAPACITY),
-        ..Workload::sandbox()
+        ..Workload::empty()
     };
     for line in lines.lines() {
         scenario::append_line(&mut workload, line, &reader).unwrap();

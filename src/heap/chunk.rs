@@ -23,7 +23,7 @@ impl PackedChunk {
         let mut allocations = RowWriter::new();
         let mut binned = RowWriter::new();
         let mut last_allocation = 0;
-        let mut last_filed = 0;
+        let mut last_binned = 0;
         for (index, (id, block)) in (0..).zip(chunk) {
             blocks.push([block.size, block.state as u64, block.origin as u64, block.stream.0.into()]);
             if let Some(allocation) = block.allocation {
@@ -44,13 +44,13 @@ impl PackedChunk {
                 let is_address = block.tie == block.address;
                 let tie = if is_address { 0 } else { block.tie };
                 binned.push([
-                    index - last_filed,
+                    index - last_binned,
                     bin.index() as u64,
                     places[id.index()].into(),
                     is_address.into(),
                     tie,
                 ]);
-                last_filed = index;
+                last_binned = index;
             }
         }
         Self { blocks: blocks.finish(), allocations: allocations.finish(), binned: binned.finish() }
@@ -99,7 +99,7 @@ impl PackedChunk {
         });
     }
 
-    pub fn unpack_filed(&self, first: usize, blocks: &mut [Block], entries: &mut [BinEntry]) {
+    pub fn unpack_binned(&self, first: usize, blocks: &mut [Block], entries: &mut [BinEntry]) {
         let mut index = first;
         self.binned.for_each(|[gap, bin, place, is_address, tie]| {
             index += gap as usize;

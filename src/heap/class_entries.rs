@@ -37,7 +37,7 @@ fn insert_in(list: &mut SortedEntries, entry: BinEntry) {
 
 #[inline(always)]
 fn remove_from(list: &mut SortedEntries, entry: BinEntry) {
-    list.remove(list.iter().rposition(|other| other.block == entry.block).expect("the block is filed"));
+    list.remove(list.iter().rposition(|other| other.block == entry.block).expect("the block is in a bin"));
 }
 
 fn at_least_in(list: &SortedEntries, wanted: BinEntry) -> Option<&BinEntry> {
@@ -116,7 +116,7 @@ impl ClassEntries {
     #[inline(never)]
     fn remove_from_tree(&mut self, entry: BinEntry) {
         let Self::Tree(tree) = self else { return };
-        let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is filed");
+        let (&key, list) = tree.range_mut(..=entry.key()).next_back().expect("the block is in a bin");
         remove_from(list, entry);
         if list.is_empty() {
             tree.remove(&key);

@@ -81,7 +81,7 @@ mod tests {
     use crate::heap::{Backing, BinId, BlockId, Heap};
 
     #[test]
-    fn the_largest_of_many_bins_is_the_largest_block_filed() {
+    fn the_largest_of_many_bins_is_the_largest_free_block() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut heap = Heap::default();
         let mut binned: Vec<BlockId> = Vec::new();

@@ -51,7 +51,7 @@ pub struct Heap {
     unmapped: BTreeMap<u64, BlockId>,
     /// Kept only once there have been many holes.
     longest_ranges: Option<LongestRanges>,
-    /// Filed blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
+    /// Free blocks by address. Kept only once a trace has needed it: see [`Heap::block_at`].
     binned_by_address: Option<BTreeMap<u64, BlockId>>,
     bytes: [u64; State::ALL.len()],
     counts: [usize; State::ALL.len()],
@@ -279,7 +279,7 @@ impl Heap {
             self.segments[segment.index()].last = prev;
             self.segments[segment.index()].size = end - self[segment].address;
             self.spare_blocks.push(last);
-            return self.refile(prev);
+            return self.reinsert_free(prev);
         }
         self.blocks[last.index()].size = end - self[last].address;
         self.segments[segment.index()].size = end - self[segment].address;
@@ -303,7 +303,7 @@ impl Heap {
         grown.address = address;
         grown.size += size;
         self.count_in(lead);
-        self.refile(first);
+        self.reinsert_free(first);
         if self[first].state == State::Unmapped {
             self.join(lead, first);
         }
@@ -414,7 +414,7 @@ impl Heap {
     }
 
     /// After a block has gained or lost a neighbour, since its segment is idle only while the block is all of it.
-    fn refile(&mut self, block: BlockId) {
+    fn reinsert_free(&mut self, block: BlockId) {
         if let Some(bin) = self[block].bin {
             self.remove_free(block);
             self.insert_free(block, bin, self[block].tie);

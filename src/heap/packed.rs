@@ -128,7 +128,7 @@ impl PackedHeap {
             let first = blocks.len();
             chunk.unpack_blocks(&mut blocks, &self.rest, &mut segments);
             chunk.unpack_allocations(first, &mut blocks, &mut placed);
-            chunk.unpack_filed(first, &mut blocks, &mut entries);
+            chunk.unpack_binned(first, &mut blocks, &mut entries);
         }
         self.unpack_homeless(&mut unplaced);
 

@@ -144,7 +144,7 @@ pub struct Segment {
     /// The only stream that it serves, for policies that keep streams apart.
     pub stream: Option<Stream>,
     pub pool: Pool,
-    /// The policy's clock when a block of it last became free.
+    /// The policy's own: for `torch` its clock when a block here last became free, and for `tf-bfc` the bytes reserved before it.
     pub stamp: u64,
     pub first: BlockId,
     pub last: BlockId,

@@ -149,7 +149,7 @@ impl SizeIndex {
         self.count -= 1;
         self.bytes -= entry.size;
         let (level_index, class) = place(entry.size);
-        let level = self.levels[level_index].as_mut().expect("the block is filed");
+        let level = self.levels[level_index].as_mut().expect("the block is in a bin");
         if level.crowded & 1 << class != 0 {
             return level.thin_out(class, entry);
         }

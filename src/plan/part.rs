@@ -60,7 +60,7 @@ pub struct Part {
 pub struct Division {
     pub parts: Vec<Part>,
     /// The highest end of the buffers that are in no part, since their best place is known.
-    pub settled: u64,
+    pub fixed_top: u64,
 }
 
 fn gcd(a: u64, b: u64) -> u64 {
@@ -71,7 +71,7 @@ fn gcd(a: u64, b: u64) -> u64 {
 pub fn divide(lifetimes: &[Lifetime], offsets: &mut [u64]) -> Division {
     let mut indices: Vec<usize> = (0..lifetimes.len()).filter(|&index| lifetimes[index].takes_room()).collect();
     indices.sort_by_key(|&index| lifetimes[index].lower);
-    let mut divider = Divider { lifetimes, offsets, division: Division { parts: Vec::new(), settled: 0 } };
+    let mut divider = Divider { lifetimes, offsets, division: Division { parts: Vec::new(), fixed_top: 0 } };
     divider.split(&mut indices, 0, 0);
     divider.division
 }
@@ -116,7 +116,7 @@ impl Divider<'_> {
                 kept += 1;
             }
         }
-        self.division.settled = self.division.settled.max(base);
+        self.division.fixed_top = self.division.fixed_top.max(base);
         if kept < indices.len() && level < MAX_LEVELS {
             self.split(&mut indices[..kept], base, level + 1);
         } else if kept > 0 {

@@ -78,7 +78,7 @@ struct WorkerPool<'a> {
 }
 
 pub fn pack(division: &Division, goal: PlanGoal, deadline: &Deadline) -> PartOffsets {
-    let mut bests = SharedBests { by_part: Vec::new(), by_top: BTreeSet::new(), floor: division.settled };
+    let mut bests = SharedBests { by_part: Vec::new(), by_top: BTreeSet::new(), floor: division.fixed_top };
     for (index, part) in division.parts.iter().enumerate() {
         let offsets = first_packing(part, deadline);
         let top = part.base + part.height(&offsets);
@@ -143,7 +143,7 @@ impl<'a> WorkerPool<'a> {
                 }
                 self.take(&turn, &mut search);
             }
-            self.deadline.is_settled.store(true, Relaxed);
+            self.deadline.is_solved.store(true, Relaxed);
         };
         // With fewer threads, or none, the best so far still stands.
         if let Err(error) = Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work) {

@@ -1,4 +1,4 @@
-//! One step, taken apart into its stages: round, search, choose, grow, split and file, or free, look, merge and file.
+//! One step, taken apart into its stages: round, search, choose, grow, split and file, or free, look, merge and bin.
 //!
 //! The stages come from the events that a policy reports, and the heap at each from playing those on the heap before.
 //! So an allocator needs no code of its own here.
@@ -65,7 +65,7 @@ pub enum StageKind {
         is_free: bool,
     },
     Merge,
-    File,
+    InsertFree,
     /// It changes no block.
     Note,
 }
@@ -151,7 +151,7 @@ impl StageKind {
             Self::Look { side: MergeSide::Left, .. } => "look left",
             Self::Look { side: MergeSide::Right, .. } => "look right",
             Self::Merge => "merge",
-            Self::File => "file",
+            Self::InsertFree => "bin",
             Self::Note => "check",
         }
     }
@@ -242,7 +242,7 @@ impl StepStages {
         if step_stages.events.len() <= MAX_EVENTS {
             step_stages.find_stages(after.properties().merging);
             // Putting a page in the queue is part of letting it go.
-            step_stages.stages.retain(|stage| stage.kind != StageKind::File || after.page_tables().is_none());
+            step_stages.stages.retain(|stage| stage.kind != StageKind::InsertFree || after.page_tables().is_none());
         }
         step_stages
     }
@@ -275,9 +275,9 @@ impl StepStages {
                 }
             }
         }
-        // How a program files its free blocks is unknown.
+        // How a program keeps its free blocks is unknown.
         if !self.binned.is_empty() && merging != Merging::Unknown {
-            self.stages.push(Stage { kind: StageKind::File, events: self.events.len()..self.events.len() });
+            self.stages.push(Stage { kind: StageKind::InsertFree, events: self.events.len()..self.events.len() });
         }
     }
 

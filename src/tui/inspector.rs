@@ -107,7 +107,7 @@ impl Inspector {
 
     fn showing_revision(revision: Revision, position: usize) -> Self {
         let mut inspector = Self::new(Some(PathBuf::new()), Preferences::default());
-        let handle = inspector.app.take_ticket().expect("a file is being opened");
+        let handle = inspector.app.take_work().expect("a file is being opened");
         inspector.finish(&handle.progress, Ok(WorkOutcome::Opened { revision, files: Files::default() }));
         // A plan's run would go on to find its Packing, and take no command meanwhile.
         inspector.do_work_here();
@@ -240,7 +240,7 @@ impl Inspector {
     }
 
     pub(super) fn do_work_here(&mut self) {
-        while let Some(handle) = self.app.take_ticket() {
+        while let Some(handle) = self.app.take_work() {
             let result = work::perform(handle.work, self.limits, &handle.progress);
             self.finish(&handle.progress, result);
         }

@@ -29,7 +29,7 @@ use crate::engine::DeviceChoice;
 
 const PROGRESS_TICK: Duration = Duration::from_millis(50);
 const WATCH_TICK: Duration = Duration::from_millis(250);
-/// The least pause before a running job is read again. It is longer if that takes long, to leave the simulator to the job.
+/// The least pause before a running job is read again. It is longer if that takes long, to leave the machine to the job.
 const REFRESH_TICK: Duration = Duration::from_millis(400);
 /// As much as the main thread has, for deeply nested files.
 const STACK: usize = 8 << 20;
@@ -55,7 +55,7 @@ pub struct TerminalOptions {
     pub watch: bool,
     pub mouse: bool,
     /// Ask the terminal whether it is light or dark.
-    pub ask_shade: bool,
+    pub ask_colour_mode: bool,
 }
 
 /// All that can wake the loop, but for the clock.
@@ -144,7 +144,7 @@ impl EventLoop<'_> {
         self.start_work();
         terminal.draw(|frame| self.inspector.draw(frame.buffer_mut()))?;
         // The answer comes as input, so this must be over before anything else reads that.
-        if self.options.ask_shade && is_terminal_light() {
+        if self.options.ask_colour_mode && is_terminal_light() {
             self.inspector.theme.colour_mode = ColourMode::Light;
         }
         forward_input(self.sender.clone());
@@ -272,7 +272,7 @@ impl EventLoop<'_> {
     }
 
     fn start_work(&mut self) {
-        let Some(handle) = self.inspector.app.take_ticket() else { return };
+        let Some(handle) = self.inspector.app.take_work() else { return };
         let progress = handle.progress.clone();
         let sender = self.sender.clone();
         let limits = self.inspector.limits;

@@ -13,7 +13,7 @@ use super::{
 pub enum Evidence {
     /// Requests that someone wrote, to run on any allocator.
     #[default]
-    Script,
+    Scenario,
     /// Buffers, each with a size and a span of time.
     Lifetimes(Arc<Schedule>),
     /// A program's requests, and where its allocator put each one. It may start in mid-run.
@@ -25,14 +25,14 @@ pub enum Evidence {
 impl Evidence {
     pub(super) fn recording(&self) -> Option<&Recording> {
         match self {
-            Self::Script | Self::Lifetimes(_) => None,
+            Self::Scenario | Self::Lifetimes(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(recording),
         }
     }
 
     pub fn recording_mut(&mut self) -> Option<&mut Recording> {
         match self {
-            Self::Script | Self::Lifetimes(_) => None,
+            Self::Scenario | Self::Lifetimes(_) => None,
             Self::Trace(recording) | Self::State(recording) => Some(Arc::make_mut(recording)),
         }
     }
@@ -66,7 +66,7 @@ impl Evidence {
     pub fn is_blank(&self) -> bool {
         match self {
             Self::State(state) => state.at_dump.reserved == 0 && state.ooms.is_empty() && !state.has_passed_over,
-            Self::Script | Self::Lifetimes(_) | Self::Trace(_) => false,
+            Self::Scenario | Self::Lifetimes(_) | Self::Trace(_) => false,
         }
     }
 

@@ -87,7 +87,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn sandbox() -> Self {
+    pub fn empty() -> Self {
         Self {
             title: "Sandbox".into(),
             // That of the first lessons, on a device that a few requests fill.

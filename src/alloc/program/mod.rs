@@ -131,7 +131,7 @@ impl dyn Policy {
     }
 
     /// No more steps are coming for now, so its process can end.
-    pub fn rest(&self) {
+    pub fn end_process(&self) {
         if let Some(program) = (self as &dyn Any).downcast_ref::<Program>() {
             program.place.end_process();
         }

@@ -49,7 +49,7 @@ pub struct Peak {
 }
 
 /// What one pass over the steps finds.
-struct ExplainPass {
+struct ExplainedRun {
     end: Simulator,
     peak: Peak,
     ooms: Vec<Oom>,
@@ -64,7 +64,7 @@ pub fn explain(setup: &Setup, progress: &Progress) -> Result<Explanation, Engine
     // The pass needs the job only at an OOM and at its end, so the two are worked out side by side.
     let job = LazyLock::new(|| Job::of(workload));
     let (pass, growth) = rayon::join(|| run(setup, &|| &job, progress), || growth(workload, &job));
-    let ExplainPass { end, peak, ooms, cache } = pass?;
+    let ExplainedRun { end, peak, ooms, cache } = pass?;
     let table = if workload.evidence.is_trace() { Allocations::of(workload) } else { Allocations::default() };
     let causes_at = |step: usize, occasion| Causes::at(step, occasion, &table, &job, workload);
 
@@ -146,7 +146,7 @@ pub fn moment_at(
     Ok(MemoryBreakdown { matches, ..MemoryBreakdown::of(&sim, &setup.workload, job) })
 }
 
-fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainPass, EngineError> {
+fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Result<ExplainedRun, EngineError> {
     let workload = &*setup.workload;
     let start = setup.start(setup.first())?.silent();
     let mut sim = start.clone();
@@ -195,5 +195,5 @@ fn run<'a>(setup: &Setup, job: &dyn Fn() -> &'a Job, progress: &Progress) -> Res
         requested: sim.peak_requested,
         moment: MemoryBreakdown::of(&state_at(peak_position), workload, job()),
     };
-    Ok(ExplainPass { end: sim, peak, ooms, cache })
+    Ok(ExplainedRun { end: sim, peak, ooms, cache })
 }

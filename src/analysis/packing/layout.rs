@@ -88,22 +88,22 @@ pub fn packing(setup: &Setup, placer: &Placer, progress: &Progress) -> Result<Pa
     let mut sim = setup.start(placer)?.silent();
     // Only its events say which pages a step has changed.
     sim.ctx.observed = sim.page_tables().is_some();
-    let mut survey = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
-    survey.open.resize(workload.buffers.end(), None);
+    let mut builder = PackingBuilder { never: workload.steps.len() as u32 + 1, ..PackingBuilder::default() };
+    builder.open.resize(workload.buffers.end(), None);
     for block in sim.heap().blocks() {
-        survey.see_block(&sim, block);
+        builder.see_block(&sim, block);
     }
     for (index, step) in workload.steps.iter().enumerate() {
         progress.tick(index)?;
         let reserved = sim.reserved();
         sim.step(&workload.steps);
-        survey.see_step(&sim, step, workload);
-        if sim.reserved() < reserved || sim.heap().segments().len() < survey.held.len() {
-            survey.see_releases(&sim);
+        builder.see_step(&sim, step, workload);
+        if sim.reserved() < reserved || sim.heap().segments().len() < builder.held.len() {
+            builder.see_releases(&sim);
         }
     }
-    sim.policy().rest();
-    survey.finish(&sim, workload)
+    sim.policy().end_process();
+    builder.finish(&sim, workload)
 }
 
 /// A buffer that has not ended.

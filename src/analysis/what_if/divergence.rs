@@ -99,6 +99,6 @@ fn outcome_at(setup: &Setup, spec: &Spec, step: usize) -> Option<StepOutcome> {
     let calls = sim.ctx.device.allocations();
     sim.step(&workload.steps);
     let outcome = StepOutcome::of(&sim, workload, calls);
-    sim.policy().rest();
+    sim.policy().end_process();
     Some(outcome)
 }

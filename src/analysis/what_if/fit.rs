@@ -21,7 +21,7 @@ const MAX_VALUE: u64 = 1 << 32;
 /// past the first boundary, until it has replayed this many steps.
 const STEPS_OF_SCAN: usize = 4_000_000;
 /// How many values that fit and do not last are passed one by one, before a bisection.
-const MAX_FALSE_HOPES: usize = 8;
+const MAX_UNLASTING_VALUES: usize = 8;
 /// A safe value leaves this much of the capacity free.
 pub const SAFETY_PERCENT: u64 = 5;
 
@@ -296,7 +296,7 @@ impl<'a> ValueSearch<'a> {
     fn safe(&self, spec: &Spec, lasting: u64, room: CardBudget) -> Result<Option<u64>, EngineError> {
         let with_margin = Self::new(self.scaling, room.with_margin(), self.progress)?;
         let mut ceiling = lasting;
-        for _ in 0..MAX_FALSE_HOPES {
+        for _ in 0..MAX_UNLASTING_VALUES {
             match with_margin.fitting(spec.clone(), ceiling)?.lasting {
                 Some(value) if !self.passes(&self.scaling.prolonged(value), spec)? => ceiling = value - 1,
                 found => return Ok(found),
@@ -331,7 +331,7 @@ impl<'a> ValueSearch<'a> {
                 break;
             }
             false_hopes += 1;
-            if false_hopes == MAX_FALSE_HOPES {
+            if false_hopes == MAX_UNLASTING_VALUES {
                 lasting = Some(bisect(0, value, |value| Ok(fits(value)? && lasts(value)?))?).filter(|&value| value > 0);
                 break;
             }

@@ -171,7 +171,7 @@ fn run(
             break;
         }
     }
-    sim.policy().rest();
+    sim.policy().end_process();
     let device = &sim.ctx.device;
     Ok(Replay {
         peak_reserved: device.peak_reserved(),

@@ -20,7 +20,7 @@ const GRANULE: u64 = 2 * MIB;
 
 pub fn infer(mut workload: Workload, progress: &Progress) -> Result<Workload, Cancelled> {
     let Some(spec) = recorded_spec(&workload) else { return Ok(workload) };
-    let _span = tracing::info_span!("settle").entered();
+    let _span = tracing::info_span!("infer").entered();
     workload.warnings.extend(unknown_options(&workload, &spec));
     let with_deleted_pools = deleted_pools::guess(&workload);
     if workload.last_oom().is_none() && private_pools(&workload).is_empty() && with_deleted_pools.is_none() {

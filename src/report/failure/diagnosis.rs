@@ -254,7 +254,7 @@ pub fn obstacle(obstacle: Obstacle) -> String {
         Obstacle::OtherStream(stream) => format!("kept for stream {stream}"),
         Obstacle::OtherPool(pool) => format!("in {}", pool_name(pool)),
         Obstacle::OtherBin => "kept for another class of sizes".into(),
-        Obstacle::LowerClass => "filed under a class below the request's, where the search does not look".into(),
+        Obstacle::LowerClass => "listed under a class below the request's, where the search does not look".into(),
         Obstacle::Oversize => "kept whole by max_split_size_mb".into(),
         Obstacle::TurnedOff => "in an expandable segment, and the program has turned those off".into(),
         Obstacle::Pending => "pending on another stream".into(),

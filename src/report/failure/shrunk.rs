@@ -33,7 +33,7 @@ pub fn annotate(shrunk: &Shrunk, source: &Workload, anonymous: bool) -> Workload
         Bytes(oom.device_free)
     );
     let mut marks = vec![note(0, opening)];
-    marks.extend(notes_on_pins(oom, &scenario));
+    marks.extend(notes_on_non_releasable(oom, &scenario));
     marks.push(note(steps - 1, headline(&verdict, &scenario).text));
     marks.sort_by_key(|mark| mark.at);
     if shrunk.program.is_some() {
@@ -49,7 +49,7 @@ fn note(at: usize, text: String) -> Mark {
 }
 
 /// A note before the first request of each of the two lines that keep most from being released.
-fn notes_on_pins(oom: &Oom, scenario: &Workload) -> Vec<Mark> {
+fn notes_on_non_releasable(oom: &Oom, scenario: &Workload) -> Vec<Mark> {
     let Some(detail) = &oom.detail else { return Vec::new() };
     let mut notes = Vec::new();
     for holder in detail.holdings.by_non_releasable() {

@@ -131,7 +131,7 @@ pub fn sentence(event: &Event, sim: &Simulator) -> String {
                 FitRule::FirstFit => "the lowest that fits",
                 FitRule::NextFit => "the first from the rover that fits",
                 FitRule::LargestThenLowest => "the largest, and of equals the lowest",
-                FitRule::HeadOfList => "it heads the list of its class, as the latest to be filed there",
+                FitRule::HeadOfList => "it heads the list of its class, as the latest to be put there",
                 FitRule::LowestUsable => "it has the lowest bytes that the stream may use",
                 FitRule::Preferred => "it is the preferred one",
                 FitRule::SmallestGap => "the smallest gap that fits, measured before padding",
@@ -144,7 +144,7 @@ pub fn sentence(event: &Event, sim: &Simulator) -> String {
                 PassOverRule::BelowPreferred => "it lies below the preferred address".into(),
                 PassOverRule::LowerClass { class } => {
                     format!(
-                        "it would do, but is filed under the class of {}, where not every block would",
+                        "it would do, but is listed under the class of {}, where not every block would",
                         Precise(class)
                     )
                 }

@@ -12,10 +12,10 @@ use crate::workload::Workload;
 pub fn stage(stage: &Stage, step_stages: &StepStages, sim: &Simulator, workload: &Workload) -> Vec<Paragraph> {
     let text = match (stage.kind, &step_stages.binned[..]) {
         (StageKind::Look { side, neighbour, .. }, _) => look(side, neighbour, workload),
-        (StageKind::File, [binned]) => {
-            format!("The free {} is filed in bin \"{}\".", Precise(binned.size), sim.policy().bin_name(binned.bin))
+        (StageKind::InsertFree, [binned]) => {
+            format!("The free {} is put in bin \"{}\".", Precise(binned.size), sim.policy().bin_name(binned.bin))
         }
-        (StageKind::File, binned) => format!("{} are filed in their bins.", count_of(binned.len(), "free block")),
+        (StageKind::InsertFree, binned) => format!("{} are put in their bins.", count_of(binned.len(), "free block")),
         _ => return why::events(&sim.ctx.events[stage.events.clone()], sim),
     };
     vec![Tone::Plain.says(text)]

@@ -176,16 +176,16 @@ impl Revision {
     }
 
     pub fn totals(&self, lane: usize) -> HeapViewTotals {
-        let settled = self.settled(lane);
-        let stage_view = if settled.position < self.position() { self.stage_view(lane) } else { None };
+        let last_whole_sim = self.last_whole_sim(lane);
+        let stage_view = if last_whole_sim.position < self.position() { self.stage_view(lane) } else { None };
         stage_view.map_or_else(
-            || HeapViewTotals::of(settled),
-            |stage_view| HeapViewTotals::midway(&stage_view, settled.reserved()),
+            || HeapViewTotals::of(last_whole_sim),
+            |stage_view| HeapViewTotals::midway(&stage_view, last_whole_sim.reserved()),
         )
     }
 
     /// The latest simulator that this moment has reached: in the middle of a step, the one before it.
-    pub fn settled(&self, lane: usize) -> &Simulator {
+    pub fn last_whole_sim(&self, lane: usize) -> &Simulator {
         let is_last_stage = lane == self.lane && self.stage().is_some_and(|index| index + 1 == self.stage_count());
         let lane = &self.run.lanes[lane];
         match &lane.before {

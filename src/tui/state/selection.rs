@@ -90,7 +90,7 @@ impl Selection {
         self.picked = None;
     }
 
-    pub fn put_out(&mut self) {
+    pub fn clear_highlight(&mut self) {
         self.highlight = None;
     }
 

@@ -64,7 +64,7 @@ pub enum Work {
         line: String,
     },
     /// Finds the packings of these lanes.
-    Survey {
+    FindPackings {
         packings: Packings,
         lanes: Vec<usize>,
     },
@@ -141,7 +141,7 @@ pub enum WorkOutcome {
     Inserted(Revision),
     Popup(Popup),
     Written(PathBuf),
-    Surveyed,
+    PackingsFound,
     Report(Page),
     /// The file has only error messages. Each has a page.
     Messages(Vec<Page>),

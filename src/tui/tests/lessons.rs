@@ -32,7 +32,7 @@ fn each_stage_lights_its_sentence_and_the_keys_go_both_ways() {
         "To its left, the segment ends.",
         "To its right, 2 MiB is free.",
         "Free neighbours of 2 MiB and 2 MiB merge into 4 MiB.",
-        "The free 4 MiB is filed in bin \"< 8 MiB\".",
+        "The free 4 MiB is put in bin \"< 8 MiB\".",
     ];
     assert_eq!(seen[..5], sentences.map(|text| Some(text.to_owned())));
     for expected in seen.iter().rev() {

@@ -21,7 +21,7 @@ const LOG_BYTES: u64 = 32 << 10;
 pub fn read(path: Option<PathBuf>, limits: Limits, progress: &Progress) -> Result<Files, WorkError> {
     match path {
         Some(path) => follow(path, Arc::default(), limits, progress),
-        None => Ok(Files { gpus: vec![Arc::new(Workload::sandbox())], ..Files::default() }),
+        None => Ok(Files { gpus: vec![Arc::new(Workload::empty())], ..Files::default() }),
     }
 }
 
@@ -60,7 +60,9 @@ pub fn pasted(text: &str, limits: Limits, progress: &Progress) -> Result<Files, 
 /// Writing a scenario again keeps all but its comments.
 fn can_be_rewritten(path: &Path, workload: &Workload) -> bool {
     let is_plain = |text: String| scenario::looks_like(&text) && !text.contains("//") && !text.contains("/*");
-    matches!(workload.evidence, Evidence::Script) && path.is_file() && std::fs::read_to_string(path).is_ok_and(is_plain)
+    matches!(workload.evidence, Evidence::Scenario)
+        && path.is_file()
+        && std::fs::read_to_string(path).is_ok_and(is_plain)
 }
 
 /// The error names the file.

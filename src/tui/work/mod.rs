@@ -82,9 +82,9 @@ fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<Wor
             WorkOutcome::Popup(what_ifs::menu(&setup.without_gaps()?, &subject, facts, progress)?)
         }
         Work::Append { run, line } => typed::append(&run, &line, limits, progress)?,
-        Work::Survey { packings, lanes } => {
+        Work::FindPackings { packings, lanes } => {
             packings.find(&lanes, progress);
-            WorkOutcome::Surveyed
+            WorkOutcome::PackingsFound
         }
         Work::Explain { setup, file } => {
             WorkOutcome::Report(Page::new("Explain", explanation(&setup, &file, true, progress)?))

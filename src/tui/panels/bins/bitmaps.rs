@@ -83,7 +83,7 @@ fn bit(canvas: &Canvas, index: usize, is_set: bool, scan: Option<&BitScan>) -> S
     Styled::new(u8::from(is_set), style)
 }
 
-/// The classes that have a block. A step that has searched shows them as the search found them, until it files.
+/// The classes that have a block. A step that has searched shows them as the search found them, until it changes them.
 fn occupied(heap: &Heap, stage_view: Option<&StageView>, classes: TlsfClasses) -> BTreeSet<u64> {
     let Some(stage_view) = stage_view else {
         let next = |bin: BinId, size: u64| heap.bin(bin).at_least(size, 0).map(|entry| classes.round_down(entry.size));
@@ -93,7 +93,7 @@ fn occupied(heap: &Heap, stage_view: Option<&StageView>, classes: TlsfClasses) -
             .flat_map(|bin| std::iter::successors(next(bin, 0), move |&class| next(bin, after(class))))
             .collect();
     };
-    let is_as_found = stage_view.events.iter().any(Event::is_search) && stage_view.stage != Some(StageKind::File);
+    let is_as_found = stage_view.events.iter().any(Event::is_search) && stage_view.stage != Some(StageKind::InsertFree);
     let blocks = if is_as_found || !stage_view.is_over { stage_view.found() } else { stage_view.now.binned() };
     blocks.iter().map(|block| classes.round_down(block.size)).collect()
 }
@@ -108,7 +108,8 @@ pub fn draw(
 ) -> Rect {
     let set = occupied(heap, stage_view, classes);
     let top = heap.bins().len() - 1;
-    let events = stage_view.filter(|view| view.stage != Some(StageKind::File)).map_or(&[][..], |view| view.events);
+    let events =
+        stage_view.filter(|view| view.stage != Some(StageKind::InsertFree)).map_or(&[][..], |view| view.events);
     let scans = BitmapScans::among(events, classes, top);
     let is_set = |level: usize| set.iter().any(|&class| classes.level(class) == level);
     let scan_of = |level: usize| scans.of_classes.iter().find(|(own, _)| *own == level).map(|(_, scan)| scan);

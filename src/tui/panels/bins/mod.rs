@@ -132,7 +132,7 @@ fn block(canvas: &mut Canvas, line: Rect, entry: &ListedBlock, stage_view: Optio
     let (sign, word, paint) = match (entry.change, entry.fate) {
         (_, Some(SearchVerdict::Chosen)) => ("✓", "chosen", Paint::Step),
         (BinChange::Arrives, _) if is_rest => ("+", "the rest", Paint::Good),
-        (BinChange::Arrives, _) => ("+", "filed", Paint::Good),
+        (BinChange::Arrives, _) => ("+", "added", Paint::Good),
         (BinChange::Leaves, _) if is_given => ("-", "cut into", Paint::Step),
         (BinChange::Leaves, _) => match stage_view.map(|stage_view| stage_view.departure(binned)) {
             Some(Departure::Taken) => ("✓", "taken", Paint::Step),

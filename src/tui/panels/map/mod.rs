@@ -343,7 +343,7 @@ fn title_rows(area: Rect) -> u16 {
 /// Returns what is left of the area.
 fn lane_title(canvas: &mut Canvas, area: Rect, session: &Session, index: usize) -> Rect {
     let lane = &session.run().lanes[index];
-    let sim = session.revision().settled(index);
+    let sim = session.revision().last_whole_sim(index);
     let name = if index == session.lane_index() {
         canvas.strong(format!("▸ {}", lane.name()), Paint::Accent)
     } else {

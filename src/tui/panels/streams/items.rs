@@ -49,13 +49,13 @@ impl LaneItem {
 
 /// Those of the last step.
 pub fn races(session: &Session) -> Vec<Hazard> {
-    let effect = session.revision().settled(session.lane_index()).effect.iter();
+    let effect = session.revision().last_whole_sim(session.lane_index()).effect.iter();
     effect.flat_map(|effect| &effect.hazards).filter(|hazard| hazard.earlier.is_some()).copied().collect()
 }
 
 /// As many of the latest as fit, in order. The work that the last step races with is always among them.
 pub fn shown(session: &Session, plot: Rect) -> Vec<LaneItem> {
-    let sim = session.revision().settled(session.lane_index());
+    let sim = session.revision().last_whole_sim(session.lane_index());
     let so_far = session.facts().stream_steps.up_to(sim.position);
     let orders_frees = sim.properties().orders_frees;
     let is_drawn = |step: &&StreamStep| orders_frees || !matches!(step.act, StreamAct::Request | StreamAct::Free);

@@ -167,7 +167,7 @@ impl App {
     }
 
     /// The work that waits for a thread.
-    pub fn take_ticket(&mut self) -> Option<WorkHandle> {
+    pub fn take_work(&mut self) -> Option<WorkHandle> {
         self.handle.take()
     }
 
@@ -364,7 +364,7 @@ impl App {
 
     /// A packing that is shown but not yet found takes a replay, which is too slow for a frame.
     fn contents(&mut self) {
-        if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::survey_work) {
+        if let Some(work) = self.session().filter(|_| !self.has_overlay()).and_then(Session::packing_work) {
             self.carry_out(ConfirmedAction::Start(Box::new(work)));
         }
     }

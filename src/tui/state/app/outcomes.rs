@@ -19,7 +19,7 @@ impl App {
         };
         self.overlay = Overlay::None;
         match result {
-            Ok(WorkOutcome::Surveyed) => {}
+            Ok(WorkOutcome::PackingsFound) => {}
             Ok(outcome) => {
                 self.adopt(outcome);
                 self.contents();
@@ -141,7 +141,7 @@ impl App {
             }
             // That comes back another way.
             (WorkOutcome::Refreshed { .. }, _) => {}
-            (WorkOutcome::Surveyed, _) => {}
+            (WorkOutcome::PackingsFound, _) => {}
             // Only a session asks for these, and leaving it cancels them.
             (
                 WorkOutcome::Saved { .. }

@@ -16,10 +16,13 @@ impl Session {
         shown
     }
 
-    pub(in crate::tui::state) fn survey_work(&self) -> Option<Work> {
+    pub(in crate::tui::state) fn packing_work(&self) -> Option<Work> {
         let packings = self.view.shows_packing.then(|| self.revision().packings())?;
         let lanes = self.packed_lanes();
-        lanes.iter().any(|&lane| !packings.is_at_hand(lane)).then(|| Work::Survey { packings: packings.clone(), lanes })
+        lanes
+            .iter()
+            .any(|&lane| !packings.is_at_hand(lane))
+            .then(|| Work::FindPackings { packings: packings.clone(), lanes })
     }
 
     pub(super) fn toggle_plan(&mut self) -> Result<Effect, String> {

@@ -63,7 +63,7 @@ impl Session {
         folds.grouping =
             if folds.grouping == job::TreeGrouping::Role { job::TreeGrouping::Holder } else { job::TreeGrouping::Role };
         if folds.picked.take().is_some() {
-            self.selection.put_out();
+            self.selection.clear_highlight();
         }
         self.view.focus = Panel::Tree;
         Ok(Effect::Nothing)
@@ -101,7 +101,7 @@ impl Session {
         let Some(&(row, paragraph)) = rows.get(way.turn(current, rows.len())) else { return };
         match paragraph.blame {
             Some(blame) => _ = self.selection.light(self.revisions.current(), Highlight::Blame(blame)),
-            None => self.selection.put_out(),
+            None => self.selection.clear_highlight(),
         }
         self.view.why_row = Some(row);
     }

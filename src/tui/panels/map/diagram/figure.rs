@@ -78,7 +78,7 @@ pub struct Heights {
 pub fn figures(
     stage_view: &StageView,
     sim: &Simulator,
-    settled: &Simulator,
+    last_whole_sim: &Simulator,
     workload: &Workload,
 ) -> Vec<SegmentFigure> {
     let effect = sim.effect.as_ref().filter(|_| stage_view.is_over);
@@ -86,7 +86,8 @@ pub fn figures(
     let mut below: Vec<DiagramPointer> = effect.into_iter().flat_map(|effect| pointers::hazards(effect)).collect();
     below.extend(pointers::look(stage_view));
     let request = request(stage_view, sim, workload);
-    let (freed, live): (Vec<_>, Vec<_>) = graphs::marks(settled, workload).into_iter().partition(|mark| mark.is_freed);
+    let (freed, live): (Vec<_>, Vec<_>) =
+        graphs::marks(last_whole_sim, workload).into_iter().partition(|mark| mark.is_freed);
     below.extend(freed.iter().chain(&live).map(pointers::of_graph));
     let mut candidates = pointers::candidates(stage_view, stream, request.is_some_and(|request| request.has_failed));
     if sim.properties().orders_frees {
@@ -115,8 +116,8 @@ pub fn figures(
         };
         let is_own = |pointer: &mut DiagramPointer| pointer.span.segment == segment.number;
         let mut own: Vec<DiagramPointer> = below.extract_if(.., is_own).collect();
-        own.extend(pointers::markers(settled, segment).extract_if(.., is_own));
-        own.extend(pointers::unfinished_frees(settled, segment, stage_view.events));
+        own.extend(pointers::markers(last_whole_sim, segment).extract_if(.., is_own));
+        own.extend(pointers::unfinished_frees(last_whole_sim, segment, stage_view.events));
         let candidates = candidates.extract_if(.., is_own).collect();
         let ghosts = freed.iter().filter(|mark| mark.span.segment == segment.number).cloned().collect();
         let has_pairs = sim.properties().merging == Merging::Buddy && segment.number == 0;

@@ -67,7 +67,8 @@ impl<'a> Diagram<'a> {
         let extents = revision.extents(lane).filter(|extents| extents.most_blocks <= most && width >= NARROWEST)?;
         let stage_view = revision.stage_view(lane)?;
         let sim = &session.run().lanes[lane].sim;
-        let figures = figure::figures(&stage_view, sim, revision.settled(lane), &session.run().lanes[lane].workload);
+        let figures =
+            figure::figures(&stage_view, sim, revision.last_whole_sim(lane), &session.run().lanes[lane].workload);
         Some(Self { session, lane, extents, stage_view, figures })
     }
 

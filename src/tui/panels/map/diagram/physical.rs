@@ -39,7 +39,7 @@ impl<'a> Diagram<'a> {
             |rows: u16| area.height.checked_sub(tables + rows + 1).and_then(|left| Heights::fit(&self.figures, left));
         let most = (area.height / 4).clamp(1, MAX_WIRE_ROWS);
         let wire_rows = (0..=most).rev().find(|&rows| leaves_room(rows).is_some_and(|heights| heights.above > 0))?;
-        let position = self.session.revision().settled(self.lane).position;
+        let position = self.session.revision().last_whole_sim(self.lane).position;
         let mappings = self.extents.mappings.at(position).collect();
         is_legible.then_some(PageRows { mappings, sizes, position, tables, wire_rows, tops: Vec::new() })
     }

@@ -61,7 +61,8 @@ impl<'a> PagesFigure<'a> {
         }
         let events =
             session.revision().stage_view(lane).map_or_else(|| own.sim.ctx.events.clone(), |view| view.events.to_vec());
-        let view = PageView::of(session.revision().settled(lane), &own.sim, own.sim.last_step(&own.workload), &events)?;
+        let view =
+            PageView::of(session.revision().last_whole_sim(lane), &own.sim, own.sim.last_step(&own.workload), &events)?;
         Some(Self { session, lane, uses: view.uses(page_size), view, events, page_size, shown, count })
     }
 
