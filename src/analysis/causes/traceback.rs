@@ -76,11 +76,11 @@ impl<'a> FailedCall<'a> {
         self.frames.iter().map(|frame| frame.function).find(is_evaluation)
     }
 
-    /// Unless it shows otherwise.
     fn library(&self) -> Library {
         Library::of(|part| self.in_file(part).next().is_some())
     }
 
+    /// Unless it shows otherwise.
     fn trains(&self) -> bool {
         self.through(&["generate"]).is_none()
     }
