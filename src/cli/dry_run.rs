@@ -9,18 +9,17 @@ use anyhow::{Context, Result};
 use clap::value_parser;
 
 use super::CHECK_FAILED;
+use super::job_messages::{kept_earlier, side_effects, tell};
 use super::output::{Format, remark, show, with_progress};
 use crate::analysis::DryRunResult;
-use crate::base::{Bytes, count_of, parse_size, shell_word, shorten};
+use crate::base::{parse_size, shell_word};
 use crate::device::{CARDS, Card};
 use crate::dry_run::{
-    DryRun, DryRunError, DryRunOptions, RunProgress, SideEffects, TimeLimit, UnsavedSnapshot, default_host_memory,
-    dry_run,
+    DryRun, DryRunError, DryRunOptions, SideEffects, TimeLimit, UnsavedSnapshot, default_host_memory, dry_run,
 };
 use crate::format::SourceFiles;
 use crate::record::{check_output, pass_on_status, save_snapshot};
-use crate::report::{self, Paragraph, Tone, json};
-use crate::sandbox::Protection;
+use crate::report::{self, Tone, json};
 use crate::workload::Capacity;
 
 /// Seconds.
@@ -161,42 +160,7 @@ impl GradedRun {
     pub fn save(&self, path: &Path) -> Result<bool> {
         let Some(pickle) = self.snapshot.with_note(&json::dry_run_note(&self.found))? else { return Ok(false) };
         let kept = save_snapshot(path, &pickle).with_context(|| format!("cannot write {}", path.display()))?;
-        remark(kept.map(|kept| super::record::kept_earlier(&kept)).as_slice());
+        remark(kept.map(|kept| kept_earlier(&kept)).as_slice());
         Ok(true)
     }
-}
-
-/// A line of its own each time, since the program writes to the same terminal.
-fn tell(progress: RunProgress) {
-    remark(&[Tone::Dim.says(match progress {
-        RunProgress::Running { elapsed, iterations, host_memory, is_saving } => format!(
-            "vramscope: {} s, {}, {} of host memory{}",
-            elapsed.as_secs(),
-            count_of(iterations as usize, "iteration"),
-            Bytes(host_memory),
-            if is_saving { "; saving the trace" } else { "" }
-        ),
-        RunProgress::OtherGuess => {
-            "vramscope: the program read values that were guessed. It is run again with others, to see whether they matter.".into()
-        }
-    })]);
-}
-
-pub fn side_effects(effects: &SideEffects) -> Vec<Paragraph> {
-    let mut paragraphs = file_effects(effects.protection, &effects.written);
-    if !effects.hosts.is_empty() {
-        let hosts = effects.hosts.join(", ");
-        paragraphs.push(Tone::Dim.says(format!("It had no network, and looked for {}.", shorten(&hosts, 200))));
-    }
-    paragraphs
-}
-
-pub fn file_effects(protection: Option<Protection>, written: &[PathBuf]) -> Vec<Paragraph> {
-    Vec::from_iter(match protection {
-        Some(Protection::Overlays) => report::discarded(written),
-        Some(Protection::ReadOnly | Protection::Landlock) => Some(
-            Tone::Dim.says("This machine allows no overlays, so the program's writes were refused, not thrown away."),
-        ),
-        None => None,
-    })
 }

@@ -10,6 +10,7 @@ mod fit;
 mod help;
 mod input;
 mod inspect;
+mod job_messages;
 mod log;
 mod output;
 mod plan;

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::job_messages::{hook_failures, timed_out, warnings};
 use super::output::{remark, with_progress};
 use crate::analysis::explain;
-use crate::base::{count_of, shell_word};
+use crate::base::shell_word;
 use crate::engine::{self, Setup, SetupChoices};
 use crate::format::{Limits, SourceFiles};
 use crate::record::{
-    DetachedJob, JobEnding, RecordOptions, RecordOutcome, StopRule, check_output, leave_terminal, log_of,
-    pass_on_status, record,
+    DetachedJob, JobEnding, RecordOptions, StopRule, check_output, leave_terminal, log_of, pass_on_status, record,
 };
 use crate::report::{self, Commands, Paragraph, Tone};
 use crate::tui::Exit;
@@ -70,7 +70,7 @@ pub fn main(
     };
     let outcome = record(&command[0], &command[1..], &options)?;
     if outcome.ending == JobEnding::TimedOut {
-        remark(&warnings(&outcome)[..outcome.failures.len()]);
+        remark(&hook_failures(&outcome));
         bail!(timed_out(&outcome, *time_limit));
     }
     let mut paragraphs = warnings(&outcome);
@@ -114,61 +114,6 @@ fn watch(output: &Path) -> Result<ExitCode> {
     ]);
     shown?;
     Ok(job.ending().map_or(ExitCode::SUCCESS, |status| pass_on_status(status).into()))
-}
-
-pub fn timed_out(outcome: &RecordOutcome, seconds: u64) -> String {
-    let cause = if outcome.started == 0 {
-        "No process had yet used a GPU through PyTorch"
-    } else {
-        "An iteration is an optimizer step or, if there is no optimizer, a backward pass or a module call"
-    };
-    format!("no iteration ended for {seconds} s, so the program was stopped. {cause}. --time-limit allows longer")
-}
-
-pub fn kept_earlier(path: &Path) -> Paragraph {
-    Tone::Warning.says(format!("vramscope: an earlier file had an OOM, so it is kept as {}.", path.display()))
-}
-
-/// The hook's failures come first.
-pub fn warnings(outcome: &RecordOutcome) -> Vec<Paragraph> {
-    let warn = |text: String| Tone::Warning.says(format!("vramscope: {text}"));
-    let mut paragraphs: Vec<Paragraph> = outcome
-        .failures
-        .iter()
-        .map(|failure| warn(format!("the hook failed, and the program went on: {failure}")))
-        .collect();
-    paragraphs.extend(outcome.kept.iter().map(|path| kept_earlier(path)));
-    if outcome.lacks_an_oom {
-        paragraphs.push(warn(
-            "the job was killed before its last OOM was saved, so the files end with an earlier one.".into(),
-        ));
-    }
-    if !outcome.live.is_empty() {
-        let files: Vec<String> = outcome.live.iter().take(4).map(|path| path.display().to_string()).collect();
-        let more = if outcome.live.len() > files.len() { " and others" } else { "" };
-        paragraphs.push(Tone::Heading.says(format!("vramscope: the run is in {}{more}", files.join(", "))));
-    } else if outcome.written.is_empty() {
-        let reason = match outcome {
-            RecordOutcome { loaded: false, .. } => {
-                "the hook never loaded. It comes in through PYTHONPATH, which python -I, -E and -S ignore, and which a wrapper, \
-                 sudo or a container can replace. Run vramscope inside those"
-            }
-            _ if !outcome.failures.is_empty() => "see above",
-            RecordOutcome { nested: true, .. } => {
-                "the program runs another `vramscope record`, and that one does the recording"
-            }
-            RecordOutcome { started: 0, .. } => "no process used a GPU through PyTorch",
-            _ => {
-                "no process allocated on a GPU, or it was killed before it could save. SIGTERM, SIGKILL and os._exit leave no snapshot"
-            }
-        };
-        paragraphs.push(warn(format!("nothing was recorded: {reason}.")));
-    } else if let Some(silent @ 1..) = outcome.started.checked_sub(outcome.written.len()) {
-        let processes = count_of(silent, "other process");
-        paragraphs
-            .push(warn(format!("{processes} left no snapshot, as happens when a launcher stops them with SIGTERM.")));
-    }
-    paragraphs
 }
 
 fn verdicts(path: &Path, program: &[OsString]) -> Result<Vec<Paragraph>> {

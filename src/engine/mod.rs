@@ -2,6 +2,7 @@
 
 mod cache;
 mod checkpoints;
+mod choices;
 mod copies;
 mod device_choice;
 mod expect;
@@ -19,6 +20,7 @@ mod simulator;
 pub use cache::{CacheHistory, CacheMiss, Flush};
 #[cfg(any(test, fuzzing))]
 pub use checkpoints::Checkpoint;
+pub use choices::SetupChoices;
 pub use device_choice::DeviceChoice;
 pub use expect::{ExpectCheck, checks};
 pub use history::{StepFlags, UsageSample, UsageSummary};
@@ -29,7 +31,7 @@ pub use mirror::{GpuMeasurement, GpuMirror};
 pub use open::{ONLY_MESSAGES, OpenedFile, open, reader};
 pub use replay::OlderBlocks;
 pub use run::Run;
-pub use setup::{Placer, Setup, SetupChoices, own_budget, recorded_spec};
+pub use setup::{Placer, Setup, own_budget, recorded_spec};
 pub use shortage::{FailedRequest, ProcessLimit, Shortage};
 pub use simulator::{ProgramStop, Simulator, StepFailure};
 

@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::counterparts;
 use super::places::{self, JobPlace, StackPlace};
-use crate::workload::{Allocations, FrameKind, LineId, SourceLine, StackId, Stacks, Workload, counterparts};
+use crate::workload::{Allocations, FrameKind, LineId, SourceLine, StackId, Stacks, Workload};
 
 /// The alignment fills at most this many cells, which bounds its time and memory.
 const MAX_CELLS: usize = 60_000_000;

@@ -3,6 +3,7 @@
 //! All of it is read from stacks and lifetimes. Where those do not tell, the role is `Unknown` and there are no phases.
 
 mod breakdown;
+mod counterparts;
 mod found;
 mod gaps;
 mod history;
@@ -21,6 +22,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub use breakdown::{ByRole, CallSite, NamedTensor, RoleBreakdown};
+pub use counterparts::counterparts;
 pub use found::{FoundTensors, Sighting};
 pub use history::RoleHistory;
 pub use matching::RunMismatch;

@@ -3,7 +3,6 @@
 mod allocations;
 mod captures;
 mod census;
-mod counterparts;
 mod dry_run;
 mod evidence;
 mod expandable;
@@ -11,6 +10,7 @@ mod layout;
 mod live;
 mod marks;
 mod message;
+mod names;
 mod ops;
 mod recording;
 mod schedule;
@@ -23,12 +23,10 @@ mod times;
 
 use std::sync::Arc;
 
-use crate::base::{FastHash, parse_size};
-use indexmap::IndexSet;
+use crate::base::parse_size;
 
 pub use allocations::*;
 pub use census::*;
-pub use counterparts::counterparts;
 pub use dry_run::*;
 pub use evidence::Evidence;
 pub use expandable::ExpandableRisk;
@@ -36,6 +34,7 @@ pub use layout::SegmentLayout;
 pub use live::*;
 pub use marks::*;
 pub use message::*;
+pub use names::BufferNames;
 pub use ops::*;
 pub use recording::*;
 pub use schedule::*;
@@ -270,35 +269,5 @@ impl Workload {
     pub fn stated_totals(&self) -> Option<Totals> {
         let recording = self.evidence.recording()?;
         (self.is_whole_recording() && recording.live.is_none()).then_some(recording.at_dump)
-    }
-}
-
-/// Interned names. The first `unnamed` indices belong to a trace's buffers.
-#[derive(Clone, Default)]
-pub struct BufferNames {
-    unnamed: usize,
-    names: IndexSet<Box<str>, FastHash>,
-}
-
-impl BufferNames {
-    pub fn after_unnamed(unnamed: usize) -> Self {
-        Self { unnamed, ..Self::default() }
-    }
-
-    pub fn intern(&mut self, name: &str) -> usize {
-        self.unnamed + self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0)
-    }
-
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.names.get_index_of(name).map(|index| self.unnamed + index)
-    }
-
-    pub fn get(&self, index: usize) -> Option<&str> {
-        self.names.get_index(index.checked_sub(self.unnamed)?).map(|name| &**name)
-    }
-
-    /// One more than the highest index.
-    pub fn end(&self) -> usize {
-        self.unnamed + self.names.len()
     }
 }

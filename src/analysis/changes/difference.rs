@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::job::RoleBreakdown;
-use crate::workload::{LineId, Role, Stacks, counterparts};
+use crate::job::counterparts;
+use crate::workload::{LineId, Role, Stacks};
 
 #[derive(Clone, Copy)]
 pub struct ComparedRun<'a> {

@@ -13,8 +13,9 @@ use anyhow::{Context, Result, bail, ensure};
 use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
 use super::BadUsage;
-use super::dry_run::{DryRunFlags, card_help, side_effects};
+use super::dry_run::{DryRunFlags, card_help};
 use super::input::SetupFlags;
+use super::job_messages::side_effects;
 use super::output::{Format, show, with_progress};
 use super::record::TIME_LIMIT;
 use crate::analysis::{FailedRun, fit};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{LineId, StackId, Stacks};
+use crate::workload::{LineId, StackId, Stacks};
 
 /// A function with more sites is matched by its line numbers alone.
 const MAX_LINES: usize = 200;
