@@ -21,16 +21,16 @@ fn last_step(allocator: &str, lines: &str) -> StepStages {
 #[test]
 fn a_step_has_its_stages_in_order() {
     for (allocator, lines, names) in [
-        ("torch", "alloc a 1", "round, search, grow, split, file"),
-        ("torch", "alloc a 1; alloc b 1", "round, search, choose, split, file"),
-        ("paddle-best-fit", "alloc a 1; free a", "free, look left, look right, merge, file"),
-        ("paddle-best-fit", "alloc a 1; alloc b 1; free a", "free, look left, look right, file"),
+        ("torch", "alloc a 1", "round, search, grow, split, bin"),
+        ("torch", "alloc a 1; alloc b 1", "round, search, choose, split, bin"),
+        ("paddle-best-fit", "alloc a 1; free a", "free, look left, look right, merge, bin"),
+        ("paddle-best-fit", "alloc a 1; alloc b 1; free a", "free, look left, look right, bin"),
         ("ge-caching", "alloc a 4GiB; free a; alloc b 8MiB", "search, refused, release, grow, place"),
-        ("textbook,fit:next", "alloc a 1", "search, choose, split, file"),
-        ("textbook,merge:false", "alloc a 1; free a", "free, check, file"),
-        ("buddy", "alloc a 700MiB", "round, search, choose, halve, halve, place, file"),
-        ("buddy", "alloc a 1", "search, choose, halve, place, file"),
-        ("buddy", "alloc a 1GiB; alloc b 2GiB; free a", "free, buddy, merge, buddy, file"),
+        ("textbook,fit:next", "alloc a 1", "search, choose, split, bin"),
+        ("textbook,merge:false", "alloc a 1; free a", "free, check, bin"),
+        ("buddy", "alloc a 700MiB", "round, search, choose, halve, halve, place, bin"),
+        ("buddy", "alloc a 1", "search, choose, halve, place, bin"),
+        ("buddy", "alloc a 1GiB; alloc b 2GiB; free a", "free, buddy, merge, buddy, bin"),
         ("tf-arena", "alloc a 1; alloc b 8 align=64", "pad, place"),
         ("tflite-arena", "alloc a 64; commit; alloc b 64; commit", "check, grow, copy, release"),
     ] {
