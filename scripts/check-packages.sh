@@ -24,6 +24,11 @@ for vramscope in crate/bin/vramscope wheel/bin/vramscope; do
     PATH= "$vramscope" dry-run --card t4 -- "$python" train.py 8 3 0 | grep '^Fits'
 done
 
+# The wheel's own recorder, on the fake PyTorch.
+job='import torch, vramscope
+with vramscope.record("a.pickle"): kept = torch.empty(1)
+assert vramscope.explain("a.pickle").peak.held_by[0].path == "kept"'
+PATH= PYTHONPATH=$project/tests/fake wheel/bin/python -B -c "$job"
 PATH= wheel/bin/python -m vramscope --version
 cat > typed.py <<'END'
 import vramscope

@@ -8,7 +8,7 @@ if ! released=$(git rev-parse --verify --quiet "${1:-origin/main}"); then
     exit
 fi
 version=$(grep -m1 '^version = ' Cargo.toml)
-if git show "$released:Cargo.toml" | grep -x "$version" && ! git diff --quiet "$released" -- src assets stand_in scenarios Cargo.lock; then
+if git show "$released:Cargo.toml" | grep -x "$version" && ! git diff --quiet "$released" -- src assets stand_in scenarios build.rs Cargo.* pyproject.toml; then
     echo "That version is released. Raise it in Cargo.toml, and give it a heading in CHANGELOG.md." >&2
     exit 1
 fi

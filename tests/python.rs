@@ -231,3 +231,52 @@ print(sorted(str(path.relative_to(vramscope.__path__[0])) for path in pathlib.Pa
     let in_source = run(&desk, program).succeeded().out;
     assert_eq!(desk.run("record -o a.pickle -- python3 job.py").out, in_source);
 }
+
+#[test]
+fn a_budget_does_not_pass_on_a_file_that_ends_early_or_has_no_events() {
+    let program = "
+import torch
+def peak(file):
+    try: return vramscope.explain(file).peak.requested // MIB
+    except vramscope.Error: return 'unknown'
+def fail():
+    try: torch.empty(8 * MIB)
+    except MemoryError: pass
+with vramscope.record('a.pickle', max_events=10):
+    fail()
+    print(peak('a.pickle'))
+    for size in 2, 2, 2, 4: torch.free(torch.empty(size * MIB))
+print(peak('a.pickle'), peak('a.exit.pickle'))
+kept = torch.empty(1)
+with vramscope.record('b.pickle'): pass
+with vramscope.record('c.pickle'): fail()
+print(peak('b.pickle'), peak('c.pickle'))";
+    assert_eq!(printed(program), "unknown\nunknown 4\nunknown 2\n");
+}
+
+#[test]
+fn a_decorated_function_is_recorded_or_refused() {
+    let program = "
+import torch
+@vramscope.record('a.pickle')
+def use(size): torch.free(torch.empty(size * MIB)); return size
+print(use(3), vramscope.explain('a.pickle').peak.requested // MIB)
+def generator(): yield
+for misuse in lambda: vramscope.record(use), lambda: vramscope.record('a.pickle')(generator):
+    try: misuse()
+    except TypeError: print('refused')";
+    assert_eq!(printed(program), "3 3\nrefused\nrefused\n");
+}
+
+#[test]
+fn a_process_that_uses_no_gpu_leaves_no_stale_file_and_no_hook() {
+    let desk = desk_with_python();
+    run(&desk, "import torch; vramscope.start('a.pickle'); torch.empty(1)").succeeded();
+    assert_eq!(desk.explained("a.pickle")["devices"][0]["events"], 2);
+    let program = "finders = len(sys.meta_path)
+with vramscope.record('b.pickle'): pass
+assert len(sys.meta_path) == finders
+vramscope.start('a.pickle')";
+    run(&desk, program).succeeded();
+    assert_eq!(desk.explained("a.pickle")["devices"], serde_json::json!([]));
+}

@@ -3,7 +3,7 @@
     with vramscope.record("oom.pickle"):      # or `vramscope.start()`, or `%load_ext vramscope` in a notebook
         train()
     report = vramscope.explain("oom.pickle")  # with no file, this process as it is now
-    report.ooms[-1].causes[0].fix
+    report.ooms[-1].verdict
 
 The names in `__all__` are the whole interface. The modules are the recorder, which `vramscope record` also uses.
 """

@@ -11,8 +11,6 @@ from itertools import chain
 from typing import Iterator
 
 NAME = "vramscope.exe" if os.name == "nt" else "vramscope"
-# It is read at once, since a program may change its environment.
-SUPERVISOR = os.environ.get("VRAMSCOPE_BINARY")
 
 
 class Error(Exception):
@@ -23,8 +21,9 @@ class Error(Exception):
 def find() -> str:
     """Under `vramscope record`, this package is that program's copy. The PATH may have another release, or none."""
     folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    supervisor = os.environ.get("VRAMSCOPE_BINARY")
     # `pip install --target` moves it, and leaves its list of files as it was. With `-e` the list is elsewhere.
-    for path in chain([os.path.join(folder, "bin", NAME)], listed([folder]), [SUPERVISOR], listed(sys.path)):
+    for path in chain([os.path.join(folder, "bin", NAME)], listed([folder]), [supervisor], listed(sys.path)):
         if path and os.path.isfile(path):
             return path
     raise Error(f"the package in {folder} lacks its program; install vramscope again")

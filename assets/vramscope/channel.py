@@ -17,6 +17,8 @@ class Options:
         self.run = run
         # A file that is newer than this, in seconds, is of a run beside this one.
         self.began = run / 1000
+        # The one process that has asked for this itself. It is None under `vramscope record`, which asks for all.
+        self.own_pid: int | None = None
         # These two are 0 if they are not wanted.
         self.iterations = 0
         self.live_share = 0.0

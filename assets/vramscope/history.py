@@ -142,12 +142,12 @@ class History:
 
         torch.cuda.memory._snapshot = snapshot
 
-    def start(self, max_events: int) -> bool:
-        """Gives whether it starts empty. A ring that is in use is left as it is, since a new size would scramble it."""
+    def start(self, max_events: int, takes_over: bool) -> bool:
+        """Gives whether it starts empty. It `takes_over` the program's own only as CUDA starts, when that is empty."""
         if self.pid:
             return False
         self.is_wanted_by_program = torch._C._cuda_isHistoryEnabled()
-        is_in_use = self.is_wanted_by_program and any(each != Counters() for each in self.allocator.counters())
+        is_in_use = self.is_wanted_by_program and not takes_over
         self.ring_size = max(max_events, MIN_DRAINED_RING) if self.is_drained else max_events
         if not is_in_use:
             self.allocator.start(self.ring_size)

@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 
-def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
+def after_import(name: str, action: Callable[[ModuleType], None]) -> Callable[[], None]:
+    """Gives what calls that off."""
+    watcher = ImportWatcher(name, action)
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, ImportWatcher(name, action))
+        sys.meta_path.insert(0, watcher)
+    return watcher.withdraw
 
 
 class ImportWatcher:
@@ -27,6 +30,10 @@ class ImportWatcher:
         self.action = action
         # Another tool's watcher may ask all the finders in its turn.
         self.is_finding = False
+
+    def withdraw(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -45,7 +52,7 @@ class ImportWatcher:
             def load_and_act(module: ModuleType) -> None:
                 load(module)
                 if self in sys.meta_path:
-                    sys.meta_path.remove(self)
+                    self.withdraw()
                     self.action(module)
 
             spec.loader.exec_module = load_and_act  # type: ignore[method-assign]

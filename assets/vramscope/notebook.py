@@ -6,6 +6,7 @@ It frees nothing, since the user may want `%debug`.
 from __future__ import annotations
 
 import re
+import sys
 import textwrap
 import traceback
 from contextlib import suppress
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .leftovers import FailedCell, Leftovers
     from .recorder import Recorder
 
+IS_OOM = re.compile(r"out of memory|outofmemory", re.IGNORECASE)
 # An error with none of these is not worth reading as a log.
 ABOUT_MEMORY = re.compile(r"out of memory|outofmemory|\boom\b|alloc|exhausted", re.IGNORECASE)
 # Less than this share of what was live at the failure is not worth a word.
@@ -45,9 +47,10 @@ class CellConsole(Console):
 class Notebook:
     def __init__(self) -> None:
         self.console = CellConsole()
-        # As the running cell began: the count of events by GPU, and when the last OOM was.
+        # As the running cell began: the count of events by GPU, when the last OOM was, and the id of the last error.
         self.events_before: list[int] = []
         self.oom_before: float | None = None
+        self.error_before = 0
         # Those that may still hold memory.
         self.failed: list[FailedCell] = []
 
@@ -56,25 +59,30 @@ class Notebook:
 
     def before_cell(self, info: Any) -> None:
         self.console.attempt(lambda: note_running_cell(info.raw_cell))
-        self.console.attempt(self.note_start)
+        if not is_inside_cell():
+            self.console.attempt(self.note_start)
 
     def after_cell(self, result: Any) -> None:
         # IPython would show an exception of ours, and `%debug` would then open that.
-        self.console.attempt(lambda: self.review(result))
+        if not is_inside_cell():
+            self.console.attempt(lambda: self.review(result))
 
     def note_start(self) -> None:
+        self.error_before = id(getattr(sys, "last_value", None))
         recorder = running_recorder()
         if recorder:
             self.events_before, self.oom_before = recorder.process.totals.events(), recorder.failed_at
 
     def review(self, result: Any) -> None:
-        error = getattr(result, "error_in_exec", None)
+        # `%run` shows the traceback itself, and the cell then counts as a success.
+        shown = getattr(sys, "last_value", None)
+        error = getattr(result, "error_in_exec", None) or (shown if id(shown) != self.error_before else None)
+        said = "".join(map(summary, chain_of(error)))
         recorder = running_recorder()
-        is_about_memory = any(ABOUT_MEMORY.search(summary(each)) for each in chain_of(error))
-        if recorder and recorder.failed_at != self.oom_before and is_about_memory:
+        if recorder and recorder.failed_at != self.oom_before and IS_OOM.search(said):
             self.explain_oom(recorder, f"In[{result.execution_count}]" if result.execution_count else "A cell")
             return
-        if is_about_memory:
+        if ABOUT_MEMORY.search(said):
             self.explain_message(error)
         if recorder and self.failed:
             has_used_gpu = recorder.process.totals.events() != self.events_before
@@ -112,6 +120,12 @@ class Notebook:
             if not cell.is_told_of and sum(left.in_variables.values()) >= least:
                 self.console.show(named_memory(cell.name, left))
             cell.is_told_of = True
+
+
+def is_inside_cell() -> bool:
+    """A magic such as `%%capture` runs its body as a cell of its own."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    return any(frame.f_code.co_name == "run_code" and "IPython" in frame.f_code.co_filename for frame, _ in frames)
 
 
 def running_recorder() -> Recorder | None:

@@ -91,10 +91,10 @@ class Recorder:
         torch.cuda._lazy_call(lambda: self.channel.attempt(self.start))
 
     def start(self) -> None:
-        if self.has_ended:
+        if self.has_ended or self.options.own_pid not in (None, os.getpid()):
             return
         self.process.attach()
-        self.shares_history = not self.history.start(self.options.max_events)
+        self.shares_history = not self.history.start(self.options.max_events, takes_over=not self.options.own_pid)
         self.events_before = self.process.totals.events()
         if self.options.live_share:
             self.sampler = Sampler(self.history, self.cards, LiveFile(self.channel), self.options.live_share)
@@ -156,7 +156,7 @@ class Recorder:
                 self.on_worker(lambda: self.end(traceback))
         finally:
             self.has_ended = True
-            self.process.remove(self)
+            self.channel.attempt(lambda: self.process.remove(self))
 
     def now(self) -> bytes:
         """A snapshot, which is not saved. Unlike all else here, it raises what goes wrong."""

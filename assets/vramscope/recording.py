@@ -70,16 +70,17 @@ class Recording:
         if earlier and earlier.path and earlier.is_in_place():
             # A file server's clock may be ahead, and its own last file must not seem to be another run's.
             self.options.began = max(self.options.began, os.path.getmtime(earlier.path))
-        self.pid = os.getpid()
+        self.options.own_pid = os.getpid()
         self.recorder: Recorder | None = None
-        self.blank_file: SnapshotFile | None = None
+        # Once it is over, which is when its recorder is let go.
+        self.last_file: SnapshotFile | None = None
         self.is_over = False
 
     def start(self) -> None:
-        after_import("torch", lambda _torch: self.channel.attempt(self.attach))
+        self.stop_waiting = after_import("torch", lambda _torch: self.channel.attempt(self.attach))
 
     def attach(self) -> None:
-        process = None if self.is_over else this_process()
+        process = this_process()
         if process:
             from .recorder import Recorder
 
@@ -87,33 +88,49 @@ class Recording:
             self.recorder.start_with_cuda()
 
     def finish(self, traceback: TracebackType | None) -> None:
-        self.is_over = True
-        if os.getpid() != self.pid:
-            return
+        self.stop_waiting()
         recorder = self.recorder
-        if recorder:
-            self.channel.attempt(lambda: recorder.finish(traceback))
-        file = self.file()
-        if not (recorder and recorder.cards.known) and not self.channel.failures:
+        if os.getpid() != self.options.own_pid:
+            return
+        try:
+            # What this raises is the program's own, from a signal's handler.
+            if recorder:
+                recorder.finish(traceback)
+        finally:
+            self.last_file, self.recorder, self.is_over = self.file(), None, True
+        if self.channel.failures:
+            return
+        if not self.last_file:
             self.channel.attempt(self.save_blank)
-        elif recorder and recorder.failures and file and file.path:
-            self.channel.say(f"saved {file.path}, which has an OOM. `vramscope explain` gives its cause.")
+        elif recorder and recorder.failures:
+            self.channel.say(f"saved {self.last_file.path}, which has an OOM. `vramscope explain` gives its cause.")
+        elif self.last_file.path != self.options.output:
+            self.channel.say(f"saved {self.last_file.path}")
+
+    def finish_if_unused(self) -> None:
+        """At exit, a recorder that has started saves by itself."""
+        if not self.file():
+            self.finish(None)
 
     def save_blank(self) -> None:
         """An earlier run's file must not pass for this one's."""
-        self.blank_file = SnapshotFile(self.channel, self.options.output or "", self.options.began)
-        self.blank_file.save(BLANK)
+        self.last_file = SnapshotFile(self.channel, self.options.output or "", self.options.began)
+        self.last_file.save(BLANK)
         self.channel.say("this process put nothing on a GPU. For those that it starts, use `vramscope record`.")
 
     def file(self) -> SnapshotFile | None:
-        return self.blank_file or (self.recorder.file if self.recorder else None)
+        return self.recorder.file if self.recorder else self.last_file
+
+    def why_unfinished(self) -> str | None:
+        if not self.is_over:
+            return "its recording has not ended; `explain()` needs no file"
+        return min(self.channel.failures, default=None)
 
     def saved_as(self, asked: str) -> str:
         """A rank has a name of its own."""
         file = self.file()
         if not file or not file.path:
-            reason = min(self.channel.failures, default="its recording has not ended; `explain()` needs no file")
-            raise Error(f"{asked} has not been saved: {reason}")
+            raise Error(f"{asked} has not been saved: {self.why_unfinished()}")
         return asked if file.path == self.options.output else file.path
 
 

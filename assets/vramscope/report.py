@@ -101,7 +101,7 @@ def wrapped(value: Any, kind: type[Fields]) -> Any:
 class Report:
     """What `vramscope.explain` gives. `print` shows its text, and a notebook its page."""
 
-    def __init__(self, file: str, output: str) -> None:
+    def __init__(self, file: str, output: str, why_cut_short: str | None = None) -> None:
         forms = json.loads(output)
         self.file = file
         self.json: dict[str, Any] = forms["json"]
@@ -109,15 +109,19 @@ class Report:
         self.ooms = [oom for device in self.devices for oom in device.ooms]
         self._text: str = forms["text"]
         self._page: str = forms["page"]
+        self._why_cut_short = why_cut_short
 
     @property
     def peak(self) -> Peak:
         """That of the fullest GPU. A budget must not pass on a part of a run, so an unknown peak is an `Error`."""
+        if self._why_cut_short:
+            raise Error(f"the peak of {self.file} is unknown: {self._why_cut_short}")
         peaks = []
         for device in self.devices:
-            if device.peak is None:
+            counted = device.job.counted_peak if device.peak and device.job else None
+            # With no events, all that a file shows is what was live at its end.
+            if device.peak is None or not (device.events or counted):
                 continue
-            counted = device.job.counted_peak if device.job else None
             if counted and counted > device.peak.requested:
                 raise Error(
                     f"the peak is unknown. The events of {self.file} reach {device.peak.requested:,} bytes, but "
@@ -126,7 +130,7 @@ class Report:
                 )
             peaks.append(device.peak)
         if not peaks:
-            raise Error(f"{self.file} has no peak, since it records no use of a GPU")
+            raise Error(f"{self.file} has no peak, since it has no event of a GPU")
         return max(peaks, key=lambda peak: peak.requested)
 
     def __repr__(self) -> str:

@@ -46,6 +46,15 @@ except torch.cuda.OutOfMemoryError: print(vramscope.explain('oom.pickle').ooms[-
         assert_eq!(desk.python(&python(), "job.py").succeeded().out, "0\n0\n0\n0\nactivations\n");
     }
 
+    fn a_recording_inside_compiled_code_ends() {
+        let desk = desk_with_card(600);
+        desk.write("job.py", "import torch, vramscope
+step = vramscope.record('a.pickle')(lambda: torch.ones(1 << 20, device='cuda') * 2)
+torch.compile(step, backend='aot_eager')()
+print(vramscope.explain('a.pickle').peak.requested >> 20 >= 4)");
+        assert_eq!(desk.python(&python(), "job.py").succeeded().out, "True\n");
+    }
+
     fn a_failed_cell_gets_its_verdict_and_the_way_to_release_it_works() {
         let release = "import gc, sys
     sys.last_traceback = sys.last_value = sys.last_exc = None
@@ -76,11 +85,13 @@ except torch.cuda.OutOfMemoryError: print(vramscope.explain('oom.pickle').ooms[-
             "del kept; torch.cuda.empty_cache()",
             "with torch.no_grad(): y = model(torch.randn(60_000, 512, device='cuda'))\ny",
             "train(14_000)",
-            "raise ValueError('cannot allocate seats')",
+            "try: torch.empty(1 << 40, device='cuda')\nexcept RuntimeError: pass\nallocate_seats",
+            "open('big.py', 'w').write('import torch; torch.empty(1 << 40, device=\"cuda\")')\n%run big.py",
         ]);
         has(&shown[1], &["In[3] ran out of memory, and its tensors are still on the GPU, in `kept`"]);
         assert_eq!(shown[2], "");
         has(&shown[4], &["`y` holds", "`del y` and clear the notebook's outputs"]);
         assert!(!shown[5].contains("Out of memory"), "{}", shown[5]);
+        has(&shown[6], &["vramscope: Out of memory", "the request is too large"]);
     }
 }
