@@ -18,10 +18,8 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 #[test]
 fn the_docs_show_real_output() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let mut pages = files_under(&in_project("docs"));
-    pages.push(in_project("README.md"));
     let mut commands = 0;
-    for page in pages {
+    for page in pages() {
         let desk = Desk::new();
         let text = std::fs::read_to_string(&page).unwrap();
         for rest in text.split("```console\n").skip(1) {
@@ -37,6 +35,40 @@ fn the_docs_show_real_output() {
         }
     }
     assert!(commands > 0);
+}
+
+fn pages() -> Vec<PathBuf> {
+    let in_root = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(in_project);
+    files_under(&in_project("docs"))
+        .into_iter()
+        .filter(|path| path.extension().unwrap() == "md")
+        .chain(in_root)
+        .collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase();
+        words.chars().filter(|&c| c.is_alphanumeric() || " -".contains(c)).collect::<String>().replace(' ', "-")
+    };
+    for page in pages() {
+        for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has_heading = found.get(2).is_none_or(|wanted| {
+                let text = std::fs::read_to_string(&target).unwrap_or_default();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            });
+            assert!(target.exists() && has_heading, "{}: {}", page.display(), &found[0]);
+        }
+    }
+}
+
+#[test]
+fn the_changelog_starts_with_this_version() {
+    let text = std::fs::read_to_string(in_project("CHANGELOG.md")).unwrap();
+    assert_eq!(text.lines().find_map(|line| line.strip_prefix("## ")), Some(env!("CARGO_PKG_VERSION")));
 }
 
 /// The modules that `source` names directly under `root`, as in `root::a::X` or `root::{a::X, b::{Y, Z}}`.
