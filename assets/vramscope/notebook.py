@@ -98,6 +98,10 @@ class Notebook:
         self.failed = [*self.failed, cell][-MAX_FAILED_CELLS:]
         verdict = binary.run(["explain", "--brief", "--gpu", str(device), snapshot_now()])
         self.console.show(f"{verdict}\nFor the whole report: `import vramscope; vramscope.explain()`")
+        # To run the cell again would else fail by this.
+        for left in search_for_leftovers([cell], recorder):
+            if left.in_traceback >= MIN_SHARE * max(cell.live, 1):
+                self.console.show(f"its traceback holds {size(left.in_traceback)}. Release that first:\n{RELEASE}")
 
     def explain_message(self, error: Any) -> None:
         """PyTorch's allocator did not refuse it, but another library's may have."""
@@ -106,12 +110,8 @@ class Notebook:
             self.console.show(binary.run(["explain", "--brief", "-"], log).rstrip())
 
     def tell_of_leftovers(self, recorder: Recorder) -> None:
-        from .leftovers import leftovers
-
         cells, self.failed = self.failed, []
-        found: list[Leftovers] = []
-        recorder.search(lambda: found.extend(leftovers(cells, recorder)))
-        for cell, left in zip(cells, found):
+        for cell, left in zip(cells, search_for_leftovers(cells, recorder)):
             least = max(MIN_SHARE * cell.live, 1)
             if left.in_traceback + left.in_garbage >= least:
                 self.console.show(hidden_memory(cell.name, left))
@@ -120,6 +120,15 @@ class Notebook:
             if not cell.is_told_of and sum(left.in_variables.values()) >= least:
                 self.console.show(named_memory(cell.name, left))
             cell.is_told_of = True
+
+
+def search_for_leftovers(cells: list[FailedCell], recorder: Recorder) -> list[Leftovers]:
+    """Empty if the search fails."""
+    from .leftovers import leftovers
+
+    found: list[Leftovers] = []
+    recorder.search(lambda: found.extend(leftovers(cells, recorder)))
+    return found
 
 
 def is_inside_cell() -> bool:

@@ -28,6 +28,8 @@ pub struct FoundTensors {
     /// In the order of the searches.
     by_allocation: FastMap<(BufferId, Birth), Vec<TensorIndex>>,
     by_stack_and_size: FastMap<(StackId, u64), TensorIndex>,
+    /// The same, of only those that an earlier search had met too.
+    lasting: FastMap<(StackId, u64), TensorIndex>,
 }
 
 impl FoundTensors {
@@ -50,6 +52,13 @@ impl FoundTensors {
             }
         }
         found.by_stack_and_size = alike.into_iter().map(|(key, tensors)| (key, found.most_usual(tensors))).collect();
+        let mut lasting = FastMap::<(StackId, u64), Vec<TensorIndex>>::default();
+        for row in trace.table.rows.iter().filter(|_| process.searches.len() > 1) {
+            if let Some([_, .., last]) = found.by_allocation.get(&(row.buffer, row.born)).map(Vec::as_slice) {
+                lasting.entry((row.stack, row.size)).or_default().push(*last);
+            }
+        }
+        found.lasting = lasting.into_iter().map(|(key, tensors)| (key, found.most_usual(tensors))).collect();
         found
     }
 
@@ -119,6 +128,11 @@ impl FoundTensors {
             return None;
         }
         self.sightings(buffer, born).min_by_key(|sighting| sighting.step.abs_diff(step))
+    }
+
+    /// Of one with that stack and size that had outlasted its own step. What its graph once saved may be a result by then.
+    pub fn like_lasting(&self, stack: StackId, size: u64) -> Option<Sighting<'_>> {
+        self.lasting.get(&(stack, size)).map(|&index| self.sighting(index))
     }
 
     /// Of any allocation with that stack and size, as in another step.

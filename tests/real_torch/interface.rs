@@ -71,7 +71,7 @@ print(vramscope.explain('a.pickle').peak.requested >> 20 >= 4)");
             "import vramscope; vramscope.explain()",
         ]);
         assert!(shown[1].starts_with("OutOfMemoryError\n\nvramscope: Out of memory in training"), "{}", shown[1]);
-        has(&shown[1], &["the activations do not fit", "from In[2]:7", "Held by"]);
+        has(&shown[1], &["the activations do not fit", "from In[2]:7", "Held by", release]);
         has(&shown[2], &["In[4] ran out of memory, and still holds", release]);
         has(&shown[4], &["an earlier exception's traceback", "InteractiveTB.tb", "run the cell again"]);
         assert_eq!([&shown[0], &shown[3], &shown[5], &shown[6]], [""; 4]);

@@ -99,4 +99,5 @@ class Doubts:
 
 
 def asks_free_memory(frame: FrameType) -> bool:
-    return frame.f_code.co_name in ("mem_get_info", "get_memory_info")
+    is_ours = frame.f_back is not None and frame.f_back.f_code.co_filename.startswith(OWN_CODE)
+    return frame.f_code.co_name in ("mem_get_info", "get_memory_info") and not is_ours

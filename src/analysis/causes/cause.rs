@@ -44,6 +44,8 @@ pub enum CauseKind {
     },
     Logits {
         vocabulary: u64,
+        /// Whether they are already made under a checkpoint.
+        is_chunked: bool,
     },
     AttentionScores {
         length: u64,

@@ -9,6 +9,9 @@ use super::{Activity, kv_cache};
 use crate::job::{Job, JobPlace, Pass, Sighting};
 use crate::workload::{Allocation, Allocations, HolderSearch, Role, RowEdit, StackId, Workload};
 
+/// The file of `torch.utils.checkpoint`.
+pub const CHECKPOINT: &str = "utils/checkpoint.py";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     Oom,
@@ -211,7 +214,12 @@ impl<'a> JobMoment<'a> {
 
     /// How it is held now. Where a search saw this moment, what that did not find is not guessed at.
     pub fn holding(&self, row: usize) -> Option<Sighting<'a>> {
-        if self.search.is_some() { self.sighting(row) } else { self.sighting_or_like(row) }
+        if self.search.is_some() {
+            return self.sighting(row);
+        }
+        let is_left_over = self.earlier_pass_of(row).is_some_and(|pass| self.job.passes[pass].has_backward);
+        let lasting = is_left_over.then(|| self.job.found.like_lasting(self.row(row).stack, self.row(row).size));
+        lasting.flatten().or_else(|| self.sighting_or_like(row))
     }
 
     /// Whether `record` saw that autograd was off.

@@ -1,10 +1,19 @@
 //! Where nothing is wrong, what is left is the job itself: its activations, its optimizer's state and its weights.
 
 use super::cause::{CauseKind, Claim, PassPurpose};
-use super::moment::JobMoment;
+use super::moment::{CHECKPOINT, JobMoment};
 use super::{Activity, kept_graph};
 use crate::job::JobPlace;
 use crate::workload::{Role, RowEdit};
+
+/// A job may checkpoint only its loss. Its layers then keep many times as many blocks as the checkpoints do.
+fn recomputes_its_layers(rows: &[usize], moment: &JobMoment) -> bool {
+    const BLOCKS_AROUND_THE_LAYERS: usize = 24;
+    let inside = rows.iter().filter(|&&row| moment.passes_through(moment.row(row).stack, CHECKPOINT)).count();
+    let in_forward = rows.iter().filter(|&&row| moment.place(row) == JobPlace::Forward).count();
+    let outside = in_forward.saturating_sub(inside);
+    (moment.job.recomputes || inside > 0) && outside <= BLOCKS_AROUND_THE_LAYERS.max(4 * inside)
+}
 
 /// With the temporaries of a pass, which shrink with the batch too.
 pub fn activations(moment: &JobMoment) -> Option<Claim> {
@@ -19,11 +28,7 @@ pub fn activations(moment: &JobMoment) -> Option<Claim> {
             PassPurpose::NeedlessGraph
         }
         Some(Activity::Evaluation | Activity::Generation) => PassPurpose::Inference,
-        _ if moment.job.recomputes
-            || rows.iter().any(|&row| moment.passes_through(moment.row(row).stack, "utils/checkpoint.py")) =>
-        {
-            PassPurpose::Recomputing
-        }
+        _ if recomputes_its_layers(&rows, moment) => PassPurpose::Recomputing,
         None if !moment.job.has_backward() => PassPurpose::Inference,
         _ if moment.is_grad_off() && moment.failed.is_some_and(|row| moment.place(row) == JobPlace::Forward) => {
             PassPurpose::Inference

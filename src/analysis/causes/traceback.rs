@@ -153,7 +153,7 @@ fn logits<'a>(call: &FailedCall<'a>) -> Finding<'a> {
     let by_code = has_any(code, &["logits", "lm_head", "cross_entropy("]) && !is_of_attention;
     let by_function = operation.iter().map(|frame| frame.function).find(|function| LOSSES.contains(function));
     let sign = by_function.or(by_code.then_some(code))?;
-    call.asks_for_at_least(100).then_some((CauseKind::Logits { vocabulary: 0 }, sign))
+    call.asks_for_at_least(100).then_some((CauseKind::Logits { vocabulary: 0, is_chunked: false }, sign))
 }
 
 fn attention_scores<'a>(call: &FailedCall<'a>) -> Finding<'a> {

@@ -123,7 +123,9 @@ impl Verdict {
 
     /// A cause that leads has its own way to hold less, so beside it only the edits that move memory are of interest.
     pub(super) fn edits_to_try(&self) -> &'static [EditAction] {
-        if self.is_led_by_cause { &EditAction::TO_TRY[..3] } else { &EditAction::TO_TRY }
+        // Nor can a pass release what its backward pass needs.
+        let is_mostly_activations = self.oom.roles().is_some_and(|roles| roles[Role::Activations] > self.oom.live / 2);
+        if self.is_led_by_cause || is_mostly_activations { &EditAction::TO_TRY[..3] } else { &EditAction::TO_TRY }
     }
 
     pub(super) fn add_edit(&mut self, cure: EditCure) {

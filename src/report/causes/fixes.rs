@@ -63,6 +63,9 @@ pub fn fix(cause: &Cause) -> String {
             let how = if is_transformers { ", as with `logits_to_keep=1`" } else { "" };
             format!("Compute them only at the positions that you need{how}, or apply the head to chunks of the positions.")
         }
+        CauseKind::Logits { is_chunked: true, .. } => {
+            "They are already under a checkpoint, so use more and smaller chunks, or a smaller batch.".into()
+        }
         CauseKind::Logits { .. } => {
             let how = if is_trainer { " `use_liger_kernel=True` does that for the models that it knows." } else { "" };
             format!("Apply the head and the loss to chunks of the positions, each under `torch.utils.checkpoint`.{how}")

@@ -108,7 +108,7 @@ pub fn grounds(cause: &Cause) -> String {
                 count_of(*others, "other")
             )
         }
-        CauseKind::Logits { vocabulary } => {
+        CauseKind::Logits { vocabulary, .. } => {
             format!("Each copy has {} scores for every position.{largest}", Count(*vocabulary))
         }
         CauseKind::AttentionScores { length } => format!("Every head has {0} by {0} scores.{largest}", Count(*length)),

@@ -44,7 +44,8 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         Remedy::Fix(cause) => return causes::fix_and_saving(cause),
         Remedy::DryRun if workload.evidence.is_of_notebook() => return "Next: make that change, and run the cell again.".into(),
         Remedy::DryRun => {
-            return format!("Next: `{}`, to see what the whole job then needs.", commands.dry_run(&verdict.oom, workload));
+            let command = commands.dry_run(&verdict.oom, workload);
+            return format!("Next: `{command}`, to see what the whole job then needs.{}", other_rank(workload));
         }
         Remedy::NoBatchFits { fixed } => format!(
             "no batch is small enough: weights, gradients and optimizer state alone come to {}{}.",
@@ -86,9 +87,16 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
             let next = if verdict.next_step() == Some(advice) { " Next: make that change, and run the job again." } else { "" };
             return edits::cure(cure, workload.ends_at_oom()) + next;
         }
-        Remedy::Settings(outcome) => return settings(outcome, verdict.next_step() == Some(advice), verdict, commands),
+        Remedy::Settings(outcome) => return settings(outcome, verdict.next_step() == Some(advice), verdict, commands) + restart(outcome, workload),
     };
     format!("{opening}, {remedy}")
+}
+
+pub fn other_rank(workload: &Workload) -> &'static str {
+    match workload.evidence.process().and_then(|process| process.rank) {
+        Some(1..) => " That plays rank 0, so if this rank does other work, only the job itself can tell.",
+        _ => "",
+    }
 }
 
 pub fn basic_remedy(remedy: BasicRemedy, stacks: &Stacks) -> String {
@@ -162,6 +170,15 @@ pub fn gets_past(cure: &Cure, is_cut: bool) -> String {
     let outcome = if is_cut { "gets past this request" } else { "avoids running out" };
     let default = if cure.line.is_empty() { ", the default," } else { "" };
     [vec![format!("In a replay, {}{default} {outcome}.", assignment(cure))], provisos(cure)].concat().join(" ")
+}
+
+fn restart(outcome: &TrialOutcome, workload: &Workload) -> &'static str {
+    let is_needed = matches!(outcome, TrialOutcome::Cure(_)) && workload.evidence.is_of_notebook();
+    if is_needed {
+        " A setting is read as CUDA starts, so restart the kernel, and set it with `%env` first."
+    } else {
+        ""
+    }
 }
 
 fn settings(outcome: &TrialOutcome, is_next: bool, verdict: &Verdict, commands: &Commands) -> String {

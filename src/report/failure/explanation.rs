@@ -1,6 +1,6 @@
 //! The text of `explain`, for one GPU.
 
-use super::advice::advice;
+use super::advice::{advice, other_rank};
 use super::diagnosis::pool_name;
 use super::verdict::{cause_and_fix, holders, keeps_growing, the_request};
 use crate::analysis::{Activity, Blame, Explanation, Growth, MemoryBreakdown, Remark, Remedy, Verdict};
@@ -96,6 +96,7 @@ pub fn after_recording(found: &Explanation, workload: &Workload, commands: &Comm
     let mut paragraphs = summary(found, workload, commands);
     let Some(last) = found.verdicts.last() else { return paragraphs };
     let dry_run = commands.dry_run(&last.oom, workload);
+    let rank = if other_rank(workload).is_empty() { "" } else { " and as rank 0" };
     let purpose = if last.advice.iter().any(|advice| advice.remedy == Remedy::DryRun) {
         paragraphs.retain(|paragraph| !paragraph.text.contains(&dry_run));
         "Next, to see what the whole job needs once it is changed"
@@ -104,7 +105,7 @@ pub fn after_recording(found: &Explanation, workload: &Workload, commands: &Comm
     };
     paragraphs.extend([
         Paragraph::blank(),
-        Tone::Dim.says(format!("`{}` has the whole report. {purpose}, with no GPU:", commands.line("explain"))),
+        Tone::Dim.says(format!("`{}` has the whole report. {purpose}, with no GPU{rank}:", commands.line("explain"))),
         Tone::Plain.row(dry_run),
     ]);
     paragraphs

@@ -225,6 +225,10 @@ fn source(source: RequestOrigin, oom: &Oom, workload: &Workload) -> String {
         }
         RequestOrigin::ProbablyBackwardAfter(line) => format!("has no stack: {}", backward_guess(workload, line)),
     };
-    let sequel = if oom.survived { " The program caught the error and went on." } else { "" };
+    let sequel = if oom.survived && !workload.evidence.is_of_notebook() {
+        " The program caught the error and went on."
+    } else {
+        ""
+    };
     format!("The request, {} {}, {origin}.{sequel}", workload.step_noun(), Count(oom.event as u64 + 1))
 }

@@ -12,8 +12,10 @@ use crate::workload::{RunGrade, Workload};
 pub fn fitting(found: &FitResult, whole_run: Option<&DryRunResult>, knob: &str, workload: &Workload) -> Vec<Paragraph> {
     if let Some((value, cause)) = found.mistake() {
         return vec![
-            Tone::Bad
-                .says(format!("{knob} is not why the run at {value} failed: {}.", causes::kind_phrase(&cause.kind))),
+            Tone::Bad.says(format!(
+                "The run at {value} failed by a mistake, which a lower {knob} only hides: {}.",
+                causes::kind_phrase(&cause.kind)
+            )),
             Tone::Good.says(causes::fix(cause)),
             Tone::Plain
                 .says("No value is safe until that is mended, and a few iterations cannot show how far it goes."),

@@ -52,7 +52,8 @@ fn both(needs: u64, capacity: u64) -> [String; 2] {
 }
 
 fn answer(found: &DryRunResult, device: &DeviceFit) -> Paragraph {
-    let card = found.card.name;
+    let is_resized = !found.has_own_limit && found.capacity != found.card.capacity();
+    let card = format!("{}{}", found.card.name, if is_resized { " at that --capacity" } else { "" });
     let [needs, capacity] = both(device.needs.unwrap_or(u64::MAX), found.capacity);
     let capacity = if found.has_own_limit { format!("{capacity}, by the program's own limit") } else { capacity };
     let who = if found.facts.ending == RunEnding::Finished { "the job" } else { "what ran" };
