@@ -101,3 +101,25 @@ fn a_plans_ids_are_no_formulas_and_are_read_back_as_they_were() {
     let found = desk.run("plan out.csv --format json").json();
     assert!(found["buffers"].as_array().unwrap().iter().map(|buffer| &buffer["id"]).eq(ids.iter()), "{found}");
 }
+
+#[test]
+fn a_name_that_a_fork_has_dropped_cannot_be_typed_into_a_saved_file() {
+    let desk = Desk::new();
+    desk.write("a.ron", r#"Scenario(steps: [Alloc(name: "x", size: 4096)])"#);
+    let typed = "screenshot a.ron --at 0 --keys ':alloc y 4096' --keys ':free x'";
+    let refused = desk.run(typed);
+    assert!((refused.out + &refused.err).contains("no step allocates `x`"));
+    desk.run(
+        "screenshot a.ron --at 0 --keys ':alloc y 4096' --keys ':alloc x 8' --keys ':free x' --keys ':save b.ron'",
+    )
+    .succeeded();
+    desk.run("run b.ron").succeeded();
+}
+
+#[test]
+fn a_folder_of_slides_does_not_hide_its_lesson_and_older_slides_are_named() {
+    let desk = Desk::new();
+    desk.run("slides merges -o merges --size 80x24 --format text").succeeded();
+    let again = desk.run("slides merges -o merges --size 80x24 --format text --to 1").succeeded();
+    assert!(again.err.contains("also has") && again.err.contains("from before"), "{}", again.err);
+}

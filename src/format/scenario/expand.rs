@@ -42,6 +42,8 @@ pub struct Expander<'a> {
     /// For the buffers that this expansion named first, whether a step allocates them.
     allocated: Vec<bool>,
     first_new_buffer: usize,
+    /// Older names that no step allocates any longer, since a fork has dropped it.
+    forked_away: FastSet<BufferId>,
     ops: Definitions,
     events: Definitions,
     graphs: Graphs,
@@ -60,7 +62,12 @@ impl<'a> Expander<'a> {
     pub fn new(workload: &'a mut Workload, reader: &'a Reader<'a>) -> Self {
         let mut ops = Definitions::default();
         let mut events = Definitions::default();
+        let named = (0..workload.buffers.end()).filter(|&index| workload.buffers.get(index).is_some());
+        let mut forked_away: FastSet<BufferId> = named.map(BufferId::new).collect();
         for step in &workload.steps {
+            if let Some(request) = step.request().filter(|_| !forked_away.is_empty()) {
+                forked_away.remove(&request.buffer);
+            }
             match step {
                 Step::Load(op) => _ = ops.define(&op.name),
                 Step::RecordEvent(event, _) => _ = events.define(event),
@@ -74,12 +81,12 @@ impl<'a> Expander<'a> {
             graphs: Graphs::of(workload),
             requests: LatestRequests::default(),
             first_new_buffer: workload.buffers.end(),
+            forked_away,
             workload,
             reader,
             rounds: Vec::new(),
             item: 0,
             doubtful_buffers: Vec::new(),
-
             allocated: Vec::new(),
             weight: 0,
             questions: Vec::new(),
@@ -132,8 +139,10 @@ impl<'a> Expander<'a> {
 
     /// Checks that every name that was used is defined somewhere. Returns the mistakes that are worth only a warning.
     pub fn finish(self) -> Result<Vec<ScenarioError>, ScenarioError> {
-        let is_allocated =
-            |index: usize| index.checked_sub(self.first_new_buffer).is_none_or(|new| self.allocated[new]);
+        let is_allocated = |index: usize| match index.checked_sub(self.first_new_buffer) {
+            Some(new) => self.allocated[new],
+            None => !self.forked_away.contains(&BufferId::new(index)),
+        };
         let buffers = &self.workload.buffers;
         if let Some(&(buffer, item)) = self.doubtful_buffers.iter().find(|(buffer, _)| !is_allocated(buffer.index())) {
             let name = buffers.get(buffer.index()).unwrap_or_default();
@@ -175,6 +184,10 @@ impl<'a> Expander<'a> {
                 }
             }
             self.allocated[new] |= allocates;
+        } else if allocates {
+            self.forked_away.remove(&buffer);
+        } else if self.forked_away.contains(&buffer) {
+            self.doubtful_buffers.push((buffer, self.item));
         }
         buffer
     }
