@@ -16,7 +16,6 @@ use crate::tui::{Inspector, Panel, animation};
 const MAX_STEPS: usize = 2000;
 
 #[derive(clap::Args)]
-
 pub struct Arguments {
     #[command(flatten)]
     pub shared: InspectFlags,
@@ -79,6 +78,13 @@ pub fn main(arguments: &Arguments) -> Result<()> {
         count_of(slides.len(), "picture"),
         arguments.output.display()
     ))]);
+    let names = arguments.output.read_dir()?.flatten().map(|entry| entry.file_name());
+    let numbered =
+        names.filter(|name| name.to_string_lossy().starts_with(|first: char| first.is_ascii_digit())).count();
+    if let older @ 1.. = numbered.saturating_sub(slides.len()) {
+        let older = count_of(older, "numbered file");
+        remark(&[Tone::Warning.says(format!("The folder also has {older} from before, which will sort among these."))]);
+    }
     Ok(())
 }
 

@@ -25,8 +25,12 @@ pub fn siblings(path: &Path) -> Vec<PathBuf> {
 
 /// Whether it stands for several files: it is a folder, or there are only its fellows.
 pub fn is_group(path: &Path) -> bool {
-    path.is_dir()
-        || !path.exists() && super::builtin::find(&path.to_string_lossy()).is_none() && !siblings(path).is_empty()
+    let is_built_in = super::builtin::find(&path.to_string_lossy()).is_some();
+    if path.is_dir() {
+        // A lesson's slides may be in a folder of its name.
+        return !is_built_in || members(path).is_ok_and(|files| files.iter().any(|file| super::is_recording(file)));
+    }
+    !path.exists() && !is_built_in && !siblings(path).is_empty()
 }
 
 /// The files that a folder holds, or that a name stands for.
