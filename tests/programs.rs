@@ -219,3 +219,20 @@ fn watch_runs_the_program_again_when_it_is_saved() {
     desk.write("mine.py", good.replace("the first gap that fits", "mended, it"));
     assert_eq!(terminal.wait_for("mended, it ends").send("q").ends(), 0);
 }
+
+#[test]
+fn a_wrong_answer_on_a_smaller_device_counts_in_the_scorecard() {
+    let desk = Desk::new();
+    // It never frees, and takes no notice of its pool's size.
+    let program = "import sys
+top = 0
+for words in map(str.split, sys.stdin):
+    print(top if words[0] == 'alloc' else 'ok', flush=True)
+    top += int(words[2]) if words[0] == 'alloc' else 0";
+    desk.write("bump.py", program);
+    let output =
+        desk.run("compare churn defeats-first-fit -a textbook --program 'python3 bump.py' --format json").exited(3);
+    assert!(output.err.contains("churn with --capacity"), "{}", output.err);
+    let card: serde_json::Value = serde_json::from_str(&output.out).unwrap();
+    assert_eq!([&card["scorecard"][0]["failures"], &card["scorecard"][1]["failures"]], [0, 2]);
+}

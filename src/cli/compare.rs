@@ -36,14 +36,14 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let found = with_progress(|progress| compare(&setup, progress)).with_context(|| name.clone())?;
         all.push(Compared { name, setup, found });
     }
+    let mut status = ExitCode::SUCCESS;
     match &all[..] {
         [Compared { setup, found, .. }] => {
             let workload = &setup.workload;
             show(arguments.format, || report::comparison(found, workload), || json::comparison(found, workload))?;
         }
-        _ => show_scorecard(&all, arguments.format)?,
+        _ => status = show_scorecard(&all, arguments.format)?,
     }
-    let mut status = ExitCode::SUCCESS;
     for Compared { name, found, .. } in &all {
         for replay in found.results.iter().map(|result| &result.replay) {
             if let Some(stop) = &replay.stop {
@@ -94,7 +94,7 @@ fn setups(arguments: &Arguments) -> Result<Vec<(String, Setup)>> {
     Ok(setups)
 }
 
-fn show_scorecard(all: &[Compared], format: Format) -> Result<()> {
+fn show_scorecard(all: &[Compared], format: Format) -> Result<ExitCode> {
     let found: Vec<_> = all.iter().map(|compared| (&compared.setup, &compared.found)).collect();
     let scores = with_progress(|progress| scorecard(&found, progress))?;
     let names: Vec<String> = all.iter().map(|compared| compared.name.clone()).collect();
@@ -102,5 +102,15 @@ fn show_scorecard(all: &[Compared], format: Format) -> Result<()> {
         file: name,
         comparison: json::comparison(found, &setup.workload),
     });
-    Ok(show(format, || report::scorecard(&scores, &names), || json::scorecard(&scores, workloads.collect()))?)
+    show(format, || report::scorecard(&scores, &names), || json::scorecard(&scores, workloads.collect()))?;
+    let mut status = ExitCode::SUCCESS;
+    for score in &scores {
+        for (name, late) in names.iter().zip(&score.late_stops) {
+            if let Some(late) = late {
+                let run = format!("{name} with --capacity {}", late.capacity);
+                status = report_stop(&run, score.allocator(), &late.stop, status);
+            }
+        }
+    }
+    Ok(status)
 }

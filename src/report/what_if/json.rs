@@ -121,7 +121,7 @@ pub fn scorecard<'a>(scores: &'a [ScorecardRow], workloads: Vec<WorkloadJson<'a>
         allocator: score.allocator(),
         rank: score.rank,
         score: score.score,
-        failures: score.rows.iter().filter(|row| !row.replay.passes()).count(),
+        failures: score.needs.iter().filter(|need| need.is_none()).count(),
         needs: &score.needs,
         utilisations: &score.utilisations,
         blocks_searched: score.blocks_searched(),

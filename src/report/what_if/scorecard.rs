@@ -1,7 +1,7 @@
 //! The text of `compare` on several workloads.
 
 use super::comparison::searched;
-use crate::analysis::{ComparisonRow, ScorecardRow};
+use crate::analysis::ScorecardRow;
 use crate::report::{Paragraph, Tone, spaced};
 
 /// `names` are those of the workloads.
@@ -16,8 +16,8 @@ pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     let numbers = (1..=names.len()).map(|number| format!("{:>6}", format!("[{number}]"))).collect();
     let mut table = vec![Tone::Heading.row(line("", "Score", numbers, "Searched", "Allocator"))];
     for score in scores {
-        let cells = score.rows.iter().zip(&score.utilisations).map(|(row, &share)| cell(row, share)).collect();
-        let tone = if score.rows.iter().all(|row| row.replay.passes()) { Tone::Plain } else { Tone::Bad };
+        let cells = (0..names.len()).map(|workload| cell(score, workload)).collect();
+        let tone = if score.needs.iter().all(Option::is_some) { Tone::Plain } else { Tone::Bad };
         let mean = format!("{:.1}", 100.0 * score.score);
         table.push(tone.row(line(
             &score.rank.to_string(),
@@ -33,12 +33,12 @@ pub fn scorecard(scores: &[ScorecardRow], names: &[String]) -> Vec<Paragraph> {
     spaced([vec![lead], table, key, vec![more]])
 }
 
-fn cell(row: &ComparisonRow, utilisation: f64) -> String {
-    let replay = &row.replay;
+fn cell(score: &ScorecardRow, workload: usize) -> String {
+    let replay = &score.rows[workload].replay;
     let text = match replay {
-        _ if replay.passes() => format!("{:.1}", 100.0 * utilisation),
-        _ if replay.stop.is_some() => "stops".into(),
-        _ if replay.error.is_some() => "error".into(),
+        _ if replay.stop.is_some() || score.late_stops[workload].is_some() => "stops".into(),
+        _ if replay.passes() => format!("{:.1}", 100.0 * score.utilisations[workload]),
+        _ if replay.error.is_some() || replay.rejected_at_step.is_some() => "error".into(),
         _ => "OOM".into(),
     };
     format!("{text:>6}")
