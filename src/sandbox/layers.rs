@@ -46,7 +46,11 @@ impl LayerStore {
             originals.extend(shared_folders(named));
             for original in &originals {
                 if let Ok(inside) = original.strip_prefix(folder) {
-                    copy_folder(original, &upper.join(inside))?;
+                    match copy_folder(original, &upper.join(inside)) {
+                        // Another process has just removed it, as happens in `/tmp`.
+                        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                        copied => copied?,
+                    }
                 }
             }
         }
