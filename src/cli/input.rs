@@ -151,7 +151,7 @@ impl Input {
 
     /// Whether it is a folder, or the name that several processes of a job share.
     pub fn is_several(&self) -> bool {
-        self.file.is_dir() || is_group(&self.file) && siblings(&self.file).len() > 1
+        is_group(&self.file) && (self.file.is_dir() || siblings(&self.file).len() > 1)
     }
 
     /// A workload for each GPU of the file.

@@ -13,6 +13,7 @@ use super::output::{Format, remark, show};
 use super::run::take_card;
 use crate::base::{count_of, parse_seconds};
 use crate::engine::{DeviceChoice, Setup};
+use crate::format::is_group;
 use crate::record::DetachedJob;
 use crate::report::quiz::AnswerSheetJson;
 use crate::report::{Tone, spaced};
@@ -109,7 +110,7 @@ impl InspectFlags {
     }
 
     fn check(&self) -> Result<()> {
-        let are_ranks = !self.more.is_empty() || self.file.as_ref().is_some_and(|file| file.is_dir());
+        let are_ranks = !self.more.is_empty() || self.file.as_ref().is_some_and(|file| file.is_dir() && is_group(file));
         if are_ranks { self.flags.ensure_none() } else { Ok(()) }
     }
 

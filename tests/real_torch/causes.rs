@@ -30,6 +30,25 @@ while True: losses.append(model(torch.randn(2048, 512, device='cuda')).sum())");
         assert_eq!(first_cause(&explained(&card, "oom.pickle")["devices"][0]["ooms"][0])[0], "kept_graph");
     }
 
+    fn detached_results_are_no_graph_and_a_checkpointed_loss_is_no_checkpointed_model() {
+        let job = "import torch; from torch import nn; from torch.utils.checkpoint import checkpoint
+layers = nn.ModuleList(nn.Sequential(nn.Linear(512, 512), nn.GELU()) for _ in range(16)).cuda()
+optimizer, history = torch.optim.SGD(layers.parameters(), 0.1), []
+def forward(x):
+    return [x := layer(x) for layer in layers]
+for _ in range(8):
+    states = forward(torch.randn(1024, 512, device='cuda'))
+    checkpoint(lambda x: x.exp().sum(), states[-1], use_reentrant=False).backward()
+    optimizer.step(); optimizer.zero_grad()
+    history.append([state.detach() for state in states[:6]])";
+        let card = desk_with_card(2000);
+        card.write("job.py", job);
+        card.run(&format!("record -o run.pickle -- {} job.py", python())).succeeded();
+        let peak = &explained(&card, "run.pickle")["devices"][0]["peak"];
+        assert_eq!(first_cause(peak), ["gathered_outputs", "history"]);
+        assert!(peak["causes"][1]["fix"].as_str().unwrap().contains("around each layer"), "{peak}");
+    }
+
     fn a_dry_run_names_a_local_variable_that_is_gone_by_the_end() {
         for [name, holder] in [["small_view", "firsts"], ["state_copy", "saved['weights']"]] {
             let report = dry_run(&desk(), "--capacity 400MiB", &format!("causes.py {name}")).json();

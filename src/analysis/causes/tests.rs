@@ -192,7 +192,7 @@ fn fit_calls_no_value_safe_from_a_mistake_in_the_same_program() {
     assert!(found.failed.is_empty() && matches!(found.doubts[..], [FitCaveat::OtherProgram(16)]));
     found = fitted("kept_graph", Some((16, "kept_graph")), 512);
     let text = report::fitting(&found, None, "--batch", &recording("long_batch-4"));
-    assert!(found.safe.is_none() && text[0].text.starts_with("--batch is not why the run at 16 failed"), "{text:?}");
+    assert!(found.safe.is_none() && text[0].text.starts_with("The run at 16 failed by a mistake"), "{text:?}");
 }
 
 /// The workspace is 64 MiB for each unit of the value, and the job itself takes 8.

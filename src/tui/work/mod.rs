@@ -33,7 +33,7 @@ pub fn perform(work: Work, limits: Limits, progress: &Progress) -> Result<WorkOu
 fn try_to_perform(work: Work, limits: Limits, progress: &Progress) -> Result<WorkOutcome, WorkError> {
     Ok(match work {
         Work::Open { path: Some(group), choices }
-            if group.is_dir() || choices == SetupChoices::default() && is_group(&group) =>
+            if is_group(&group) && (group.is_dir() || choices == SetupChoices::default()) =>
         {
             return try_to_perform(Work::Gather(JobFiles::Paths(vec![group])), limits, progress);
         }
