@@ -85,7 +85,7 @@ class Process:
             return
         self.pid = os.getpid()
         self.history.allocator.find_devices()
-        self.channel.attempt(protect_backward_passes)
+        self.channel.attempt(lambda: protect_backward_passes(self.channel, lambda: bool(self.recorders)))
         self.channel.attempt(self.cards.watch_fractions)
         self.channel.attempt(self.totals.watch_resets)
         self.worker.start()

@@ -63,6 +63,25 @@ except ValueError: print('caught')";
         assert_eq!(card.run(&format!("record -o oom.pickle -- {} job.py", python())).succeeded().out, "caught\ncaught\n");
     }
 
+    fn an_error_in_a_hook_stays_itself_when_it_is_recorded() {
+        let card = desk_with_card(400);
+        let program = "import torch, traceback
+def fail(grad): return grad * 2 + int('x')
+def on_leaf(w): w.register_hook(fail); return w * 2
+def on_result(w): y = w * 2; y.register_hook(fail); return y
+def on_node(w): y = w * 2; y.grad_fn.register_prehook(lambda grads: fail(grads[0])); return y
+def on_saved(w):
+    with torch.autograd.graph.saved_tensors_hooks(torch.detach, fail): return w * w
+for hooked in on_leaf, on_result, on_node, on_saved:
+    for run in lambda y, w: y.backward(), torch.autograd.grad:
+        w = torch.ones(4, device='cuda', requires_grad=True)
+        try: run(hooked(w).sum(), w)
+        except ValueError: print('vramscope' in traceback.format_exc())";
+        card.write("job.py", program);
+        let recorded = card.run(&format!("record -o oom.pickle -- {} job.py", python())).succeeded();
+        assert_eq!(recorded.out, "False\n".repeat(8));
+    }
+
     fn a_job_finishes_in_what_it_needs_and_not_in_less() {
         let needs = dry_run(&desk(), "", "train.py 16 3 0").json()["needs"].as_u64().unwrap() / MIB;
         assert!(finishes(needs, "16 3 0") && !finishes(needs - 2, "16 3 0"), "{needs} MiB");

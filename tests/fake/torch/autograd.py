@@ -1,3 +1,5 @@
+import logging
+
 from . import _C
 
 
@@ -8,6 +10,10 @@ def _tensor_or_tensors_to_tuple(tensors):
 def backward(*tensors):
     _tensor_or_tensors_to_tuple(tensors)
     _C.free(_C.empty(1))
+
+
+class graph:
+    log = logging.getLogger(__name__)
 
 
 class function:
