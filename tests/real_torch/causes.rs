@@ -30,6 +30,18 @@ while True: losses.append(model(torch.randn(2048, 512, device='cuda')).sum())");
         assert_eq!(first_cause(&explained(&card, "oom.pickle")["devices"][0]["ooms"][0])[0], "kept_graph");
     }
 
+    fn a_result_on_the_cpu_is_the_holder_of_its_graph() {
+        let card = desk_with_card(400);
+        card.write("job.py", "import torch; from torch import nn
+model, vectors = nn.Sequential(*[nn.Sequential(nn.Linear(512, 512), nn.GELU()) for _ in range(8)]).cuda(), []
+print(hasattr(torch._C._autograd.SavedTensor, 'data'))
+while True: vectors.append(model(torch.randn(2048, 512, device='cuda')).mean(0).cpu())");
+        let shows_saved = card.run(&format!("record -o oom.pickle -- {} job.py", python())).exited(1).out == "True\n";
+        let report = explained(&card, "oom.pickle");
+        let [kind, holder] = first_cause(&report["devices"][0]["ooms"][0]);
+        assert_eq!((kind, holder.starts_with("vectors")), ("kept_graph", shows_saved), "{holder}");
+    }
+
     fn detached_results_are_no_graph_and_a_checkpointed_loss_is_no_checkpointed_model() {
         let job = "import torch; from torch import nn; from torch.utils.checkpoint import checkpoint
 layers = nn.ModuleList(nn.Sequential(nn.Linear(512, 512), nn.GELU()) for _ in range(16)).cuda()

@@ -100,11 +100,14 @@ class Search:
         return sum(place[2] for place in places if place and place[:2] not in self.storages)
 
     def note_reached(self, kind: str) -> None:
-        tensors = [tensor for tensor in self.walk.take_tensors() if is_on_gpu(tensor)]
-        for tensor in tensors:
+        reached = self.walk.take_tensors()
+        on_gpu = [tensor for tensor in reached if is_on_gpu(tensor)]
+        for tensor in on_gpu:
             self.note(tensor, kind, tensor, "")
             self.note(gradient_of(tensor), kind, tensor, ".grad")
-        for tensor in tensors:
+        # What `.cpu()` gives still holds its graph, which is on the GPU.
+        on_host = [tensor for tensor in reached if is_plain(tensor) and tensor.requires_grad and not tensor.is_cuda]
+        for tensor in on_gpu + on_host:
             for node in self.graphs.new_nodes(tensor):
                 for saved in self.graphs.saved_by(node):
                     storage = self.note(saved, kind, tensor, ".grad_fn")
