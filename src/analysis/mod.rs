@@ -10,7 +10,7 @@ mod what_if;
 
 pub use causes::{
     Activity, Cause, CauseGroup, CauseKind, Causes, HeldBytes, LOSS_CHUNKS, Library, Occasion, PassChange, PassPurpose,
-    TracebackCause,
+    StaleContent, TracebackCause,
 };
 pub use changes::difference::{ByteChange, ComparedRun, Difference, SiteChange, Trend};
 pub use changes::ranks::{RankAnomaly, RankRow, anomalies, rank_row};

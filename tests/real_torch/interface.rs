@@ -78,6 +78,19 @@ print(vramscope.explain('a.pickle').peak.requested >> 20 >= 4)");
         has(&shown[7], &["<iframe", "Held at the end by"]);
     }
 
+    fn the_variable_of_a_failed_cell_is_the_cause_of_the_next_failure() {
+        let step = "out = model(torch.randn(10_000, 512, device='cuda'))";
+        let shown = notebook(&[
+            &format!("{step}\ntorch.empty(1 << 30, device='cuda')"),
+            "train(10_000)",
+            "del out\nimport gc; sys.last_traceback = sys.last_value = sys.last_exc = None
+get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect();",
+            "train(10_000)",
+        ]);
+        has(&shown[1], &["what an attempt that failed had made", "`del out` before you try again"]);
+        assert_eq!(shown[3], "");
+    }
+
     fn a_cell_is_told_of_variables_and_outputs() {
         let shown = notebook(&[
             "train(8); kept = []\nwhile True: kept.append(torch.empty(8 << 20, device='cuda'))",

@@ -33,10 +33,7 @@ pub enum CauseKind {
         passes: usize,
         is_concatenated: bool,
     },
-    StaleVariable {
-        /// If so it is a model that was trained before this one, and else what an evaluation made.
-        is_earlier_model: bool,
-    },
+    StaleVariable(StaleContent),
     /// The pass asks for `ratio` times as much as the largest of the `others`.
     LongBatch {
         ratio: f64,
@@ -68,6 +65,16 @@ pub enum CauseKind {
         /// `None` if the file does not say.
         are_float32: Option<bool>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StaleContent {
+    /// One that was trained before this one.
+    EarlierModel,
+    /// Of an evaluation or a generation.
+    Results,
+    /// What a pass had made when it ran out of memory.
+    FailedPass,
 }
 
 /// What the activations are kept for, which decides how they can shrink.
@@ -102,7 +109,7 @@ impl CauseKind {
             Self::UnfrozenModel => "unfrozen_model",
             Self::StateCopy { .. } => "state_copy",
             Self::GatheredOutputs { .. } => "gathered_outputs",
-            Self::StaleVariable { .. } => "stale_variable",
+            Self::StaleVariable(_) => "stale_variable",
             Self::LongBatch { .. } => "long_batch",
             Self::Logits { .. } => "logits",
             Self::AttentionScores { .. } => "attention_scores",
@@ -126,7 +133,7 @@ impl CauseKind {
             | Self::UnfrozenModel
             | Self::StateCopy { .. }
             | Self::GatheredOutputs { .. }
-            | Self::StaleVariable { .. }
+            | Self::StaleVariable(_)
             | Self::LongBatch { .. } => CauseGroup::Mistake,
             Self::Logits { .. }
             | Self::AttentionScores { .. }

@@ -29,7 +29,7 @@ mod what_changed;
 use std::cmp::Reverse;
 
 pub use activity::Activity;
-pub use cause::{Cause, CauseGroup, CauseKind, Library, PassPurpose};
+pub use cause::{Cause, CauseGroup, CauseKind, Library, PassPurpose, StaleContent};
 pub use held_by::HeldBytes;
 pub use logits::LOSS_CHUNKS;
 pub use moment::Occasion;

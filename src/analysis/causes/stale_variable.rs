@@ -1,17 +1,47 @@
 //! A variable still holds what an evaluation or a generation made, and the job now trains. Or it holds the model of an
-//! earlier trial.
+//! earlier trial, or what a pass had made when it ran out of memory.
 
 use super::Activity;
-use super::cause::{CauseKind, Claim};
+use super::cause::{CauseKind, Claim, StaleContent};
 use super::moment::JobMoment;
-use crate::job::JobPlace;
+use crate::job::{JobPlace, Pass};
 use crate::workload::{HolderKind, Role, RowEdit, StackId};
 
 pub fn check(moment: &JobMoment) -> Option<Claim> {
     if moment.job.found.searches().is_empty() {
         return None;
     }
-    earlier_model(moment).or_else(|| earlier_results(moment))
+    earlier_model(moment).or_else(|| failed_pass(moment)).or_else(|| earlier_results(moment))
+}
+
+/// A cell or a `try` that fails leaves its variables bound, and no backward pass frees their graph.
+fn failed_pass(moment: &JobMoment) -> Option<Claim> {
+    let passes = &moment.job.passes;
+    let is_in_variable = |&row: &usize| {
+        moment.sighting(row).is_some_and(|seen| seen.holder.kind == HolderKind::Variable && seen.holder.is_users)
+    };
+    let earlier = moment.unclaimed_where(|row| moment.is_data(row) && moment.earlier_pass_of(row).is_some());
+    let (mut rows, mut edits) = (Vec::new(), Vec::new());
+    for left in earlier.chunk_by(|&one, &next| moment.pass_of(one) == moment.pass_of(next)) {
+        let Some(failure) = fatal_request(&passes[moment.pass_of(left[0])?], moment) else { continue };
+        let made = left.iter().copied().filter(|&row| row < failure);
+        // An older PyTorch does not show what a graph has saved.
+        let is_held = |row: &usize| is_in_variable(row) || moment.sighting(*row).is_none();
+        if made.clone().any(|row| is_in_variable(&row)) {
+            for row in made.filter(is_held) {
+                rows.push(row);
+                edits.push((row, RowEdit::FreeBefore(moment.row(failure).start() + 1)));
+            }
+        }
+    }
+    let kind = CauseKind::StaleVariable(StaleContent::FailedPass);
+    Some(Claim { kind, rows: moment.if_large(rows)?, edits: Some(edits) })
+}
+
+/// The row of the OOM that ended a pass. One that the pass gets over, as cuDNN does with a smaller workspace, ends nothing.
+fn fatal_request(pass: &Pass, moment: &JobMoment) -> Option<usize> {
+    let is_in_pass = |&row: &usize| moment.row(row).has_failed() || moment.place(row) != JobPlace::Other;
+    moment.rows_of(pass.start..pass.end).rfind(is_in_pass).filter(|&row| moment.row(row).has_failed())
 }
 
 /// A model that has been trained, and whose lines have since built another, which has an optimizer of its own.
@@ -36,7 +66,7 @@ fn earlier_model(moment: &JobMoment) -> Option<Claim> {
     let rows = moment.if_large(moment.unclaimed_where(|row| old.binary_search(&row).is_ok() || is_its_state(row)))?;
     let edits =
         rows.iter().map(|&row| (row, RowEdit::FreeBefore(moment.next_build(row).unwrap_or(built_at)))).collect();
-    Some(Claim { kind: CauseKind::StaleVariable { is_earlier_model: true }, rows, edits: Some(edits) })
+    Some(Claim { kind: CauseKind::StaleVariable(StaleContent::EarlierModel), rows, edits: Some(edits) })
 }
 
 fn earlier_results(moment: &JobMoment) -> Option<Claim> {
@@ -83,7 +113,7 @@ fn earlier_results(moment: &JobMoment) -> Option<Claim> {
         .into_iter()
         .filter(|&row| moment.pass_of(row).is_some_and(|pass| moment.row(row).reaches(passes[pass].end)));
     Some(Claim {
-        kind: CauseKind::StaleVariable { is_earlier_model: false },
+        kind: CauseKind::StaleVariable(StaleContent::Results),
         edits: Some(outlasting.filter_map(edit).collect()),
         rows,
     })

@@ -93,7 +93,7 @@ fn the_models_of_earlier_trials_are_no_reason_for_a_lighter_optimizer() {
     let cause = at_oom(&recording("earlier_models")).list.remove(0);
     assert_eq!(
         (cause.kind, cause.holder.unwrap().holder.variable()),
-        (CauseKind::StaleVariable { is_earlier_model: true }, "trials")
+        (CauseKind::StaleVariable(crate::analysis::StaleContent::EarlierModel), "trials")
     );
 }
 

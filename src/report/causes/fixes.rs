@@ -1,6 +1,6 @@
 //! The fix for each kind of cause, in the words of the library that the job uses.
 
-use crate::analysis::{Cause, CauseKind, Library, PassPurpose};
+use crate::analysis::{Cause, CauseKind, Library, PassPurpose, StaleContent};
 use crate::base::shorten;
 use crate::report::failure::advice::gets_past;
 
@@ -49,12 +49,13 @@ pub fn fix(cause: &Cause) -> String {
         CauseKind::GatheredOutputs { .. } => {
             "Move each to the CPU as it is made, with `.detach().cpu()`, or reduce it first to what you need.".into()
         }
-        CauseKind::StaleVariable { is_earlier_model: true } => {
+        CauseKind::StaleVariable(StaleContent::EarlierModel) => {
             "If you no longer need it, `del` each model and its optimizer before the next is built, and keep only its results. \
              Otherwise move it to the CPU, and drop its optimizer."
                 .into()
         }
-        CauseKind::StaleVariable { .. } => format!("If you no longer need it, {} before training goes on.", deletion(cause)),
+        CauseKind::StaleVariable(StaleContent::FailedPass) => format!("If you no longer need it, {} before you try again.", deletion(cause)),
+        CauseKind::StaleVariable(StaleContent::Results) => format!("If you no longer need it, {} before training goes on.", deletion(cause)),
         CauseKind::LongBatch { ratio, .. } => {
             let how = if is_transformers { ", as with the tokenizer's `truncation=True` and `max_length`" } else { "" };
             format!("Cap the length at about {:.0}% of this batch's{how}, or batch by tokens. If it is meant to be so long, give it a smaller batch.", (100.0 / ratio).max(1.0))

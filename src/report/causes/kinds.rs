@@ -1,7 +1,7 @@
 //! What each kind of cause is called, and the grounds for it.
 
 use super::shape_name;
-use crate::analysis::{Cause, CauseKind, LOSS_CHUNKS, PassPurpose};
+use crate::analysis::{Cause, CauseKind, LOSS_CHUNKS, PassPurpose, StaleContent};
 use crate::base::{Bytes, Count, count_of};
 
 /// What follows "Out of memory:".
@@ -14,8 +14,13 @@ pub fn kind_phrase(kind: &CauseKind) -> &'static str {
         CauseKind::UnfrozenModel => "a model that no optimizer steps is not frozen",
         CauseKind::StateCopy { .. } => "a copy of the weights or their state is held on the GPU",
         CauseKind::GatheredOutputs { .. } => "the outputs of every batch are gathered on the GPU",
-        CauseKind::StaleVariable { is_earlier_model: true } => "a variable still holds the model of an earlier trial",
-        CauseKind::StaleVariable { .. } => "a variable still holds what an earlier evaluation or generation made",
+        CauseKind::StaleVariable(StaleContent::EarlierModel) => "a variable still holds the model of an earlier trial",
+        CauseKind::StaleVariable(StaleContent::FailedPass) => {
+            "a variable still holds what an attempt that failed had made"
+        }
+        CauseKind::StaleVariable(StaleContent::Results) => {
+            "a variable still holds what an earlier evaluation or generation made"
+        }
         CauseKind::LongBatch { .. } => "this batch is far longer than the others",
         CauseKind::Logits { .. } => "the logits are too large",
         CauseKind::AttentionScores { .. } => "attention makes its whole matrix of scores",
@@ -39,7 +44,7 @@ pub fn noun(kind: &CauseKind) -> &'static str {
         CauseKind::UnfrozenModel => "an unfrozen model",
         CauseKind::StateCopy { .. } => "a copy of the weights or their state",
         CauseKind::GatheredOutputs { .. } => "gathered outputs",
-        CauseKind::StaleVariable { .. } => "a stale variable",
+        CauseKind::StaleVariable(_) => "a stale variable",
         CauseKind::LongBatch { .. } => "one long batch",
         CauseKind::Logits { .. } => "logits",
         CauseKind::AttentionScores { .. } => "attention scores",
@@ -96,10 +101,13 @@ pub fn grounds(cause: &Cause) -> String {
         CauseKind::GatheredOutputs { passes, .. } => {
             format!("{} each left a result.{largest}", count_of(*passes, "earlier pass"))
         }
-        CauseKind::StaleVariable { is_earlier_model: true } => {
+        CauseKind::StaleVariable(StaleContent::EarlierModel) => {
             "The same lines have since built another model, which has an optimizer of its own.".into()
         }
-        CauseKind::StaleVariable { .. } => {
+        CauseKind::StaleVariable(StaleContent::FailedPass) => {
+            format!("It is from an earlier pass, which ran out of memory too.{largest}")
+        }
+        CauseKind::StaleVariable(StaleContent::Results) => {
             format!("It is from a pass that had no backward pass, and the job now trains.{largest}")
         }
         CauseKind::LongBatch { ratio, others } => {
