@@ -131,6 +131,10 @@ impl Job {
         self.places.get(stack.index()).map_or(JobPlace::Blank, |each| each.place)
     }
 
+    pub fn is_checkpointed(&self, stack: StackId) -> bool {
+        self.places.get(stack.index()).is_some_and(|each| each.is_checkpointed)
+    }
+
     pub fn hint(&self, stack: StackId) -> Option<StackHint> {
         self.places.get(stack.index())?.hint
     }

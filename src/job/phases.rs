@@ -67,7 +67,7 @@ pub fn find(trace: &JobTrace) -> Vec<Phase> {
             _ => runs.push(run),
         }
     }
-    let runs = join_passes_of_one_backward(own, runs);
+    let runs = join_passes_of_one_backward(trace, runs);
     number(trace, &runs)
 }
 
@@ -223,22 +223,38 @@ fn frees_outside(trace: &JobTrace, last: &Allocation, next: &Allocation) -> bool
 }
 
 /// A model that is called in a loop, for one backward pass, makes one forward phase.
-fn join_passes_of_one_backward(own: &[Allocation], runs: Vec<PhaseRows>) -> Vec<PhaseRows> {
+fn join_passes_of_one_backward(trace: &JobTrace, runs: Vec<PhaseRows>) -> Vec<PhaseRows> {
+    let own = trace.own();
     let mut joined: Vec<PhaseRows> = Vec::new();
     for run in runs {
         let steps = own[run.rows.start].start()..own.get(run.rows.end).map_or(usize::MAX, Allocation::start);
         while run.kind == PhaseKind::Backward
-            && let [.., earlier, later] = &mut joined[..]
-            && earlier.kind == PhaseKind::Forward
-            && later.kind == PhaseKind::Forward
-            && is_mostly_freed(&own[earlier.rows.clone()], own[later.rows.end - 1].start(), &steps)
+            && let Some(earlier) = earlier_part(trace, &joined, &steps)
         {
-            earlier.rows.end = later.rows.end;
-            joined.pop();
+            joined[earlier].rows.end = run.rows.start;
+            joined.truncate(earlier + 1);
         }
         joined.push(run);
     }
     joined
+}
+
+/// The index of a forward run before the last one, which the `backward` steps free. The chunks of a checkpointed loss keep
+/// nothing to free, so those are looked past.
+fn earlier_part(trace: &JobTrace, runs: &[PhaseRows], backward: &Range<usize>) -> Option<usize> {
+    let own = trace.own();
+    let (last, before) = runs.split_last().filter(|(last, _)| last.kind == PhaseKind::Forward)?;
+    for (index, run) in before.iter().enumerate().rev().take_while(|(_, run)| run.kind == PhaseKind::Forward) {
+        let rows = &own[run.rows.clone()];
+        if is_mostly_freed(rows, own[last.rows.end - 1].start(), backward) {
+            return Some(index);
+        }
+        let mut in_model = rows.iter().filter(|row| trace.place(row) == JobPlace::Forward);
+        if !in_model.all(|row| trace.places[row.stack.index()].is_checkpointed) {
+            break;
+        }
+    }
+    None
 }
 
 /// Whether most bytes of those that reach step `from` are freed within `steps`.

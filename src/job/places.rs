@@ -47,6 +47,8 @@ pub struct StackPlace {
     pub hint: Option<StackHint>,
     /// For a forward pass, a hash of the lines that led to the model.
     pub caller: u64,
+    /// Whether it is inside `torch.utils.checkpoint`.
+    pub is_checkpointed: bool,
 }
 
 /// By stack.
@@ -56,7 +58,8 @@ pub fn of_stacks(stacks: &Stacks) -> Vec<StackPlace> {
         let frames: Vec<_> =
             stacks.frames(StackId::new(stack)).map(|frame| (frame, &*files[frame.line.index()])).collect();
         let hint = frames.iter().find_map(|&(frame, file)| hint(frame, file));
-        StackPlace { place: place(&frames), hint, caller: caller(&frames) }
+        let is_checkpointed = frames.iter().any(|(_, file)| file.contains("utils/checkpoint.py"));
+        StackPlace { place: place(&frames), hint, caller: caller(&frames), is_checkpointed }
     };
     (0..stacks.count()).map(of_stack).collect()
 }

@@ -61,6 +61,28 @@ for _ in range(8):
         assert!(peak["causes"][1]["fix"].as_str().unwrap().contains("around each layer"), "{peak}");
     }
 
+    fn the_chunks_of_a_checkpointed_loss_are_of_one_training_pass() {
+        let job = "import sys, torch; from torch import nn; from torch.utils.checkpoint import checkpoint
+model = nn.ModuleList([nn.Sequential(*[nn.Linear(64, 64) for _ in range(4)]), nn.Linear(64, 4000)]).cuda()
+optimizer, fails_at = torch.optim.AdamW(model.parameters()), int(sys.argv[1])
+def loss(part, is_too_large): return model[1](part.repeat(1000 if is_too_large else 1, 1)).logsumexp(1).sum()
+for step in range(3):
+    parts = model[0](torch.randn(4096, 64, device='cuda')).chunk(4)
+    sum(checkpoint(loss, part, 4 * step + index == fails_at, use_reentrant=False) for index, part in enumerate(parts)).backward()
+    optimizer.step(); optimizer.zero_grad()";
+        for (fails_at, step) in [(3, 0), (11, 2)] {
+            let card = desk_with_card(2000);
+            card.write("job.py", job);
+            card.run(&format!("record -o oom.pickle -- {} job.py {fails_at}", python())).exited(1);
+            let oom = &explained(&card, "oom.pickle")["devices"][0]["ooms"][0];
+            assert!(oom["activity"] == "training" && oom["step"] == step, "{oom}");
+        }
+        let card = desk_with_card(2000);
+        card.write("job.py", job);
+        card.run(&format!("record -o run.pickle -- {} job.py 99", python())).succeeded();
+        assert_eq!(explained(&card, "run.pickle")["devices"][0]["job"]["iterations"], 3);
+    }
+
     fn a_dry_run_names_a_local_variable_that_is_gone_by_the_end() {
         for [name, holder] in [["small_view", "firsts"], ["state_copy", "saved['weights']"]] {
             let report = dry_run(&desk(), "--capacity 400MiB", &format!("causes.py {name}")).json();

@@ -62,6 +62,10 @@ fn of_unfinished_pass(pass: &Pass, moment: &JobMoment) -> Option<Activity> {
             None => (!moment.job.has_backward() && kept_graph::builds_graph(moment)).then_some(Activity::Training),
         };
     };
+    // A checkpoint keeps no graph to tell by, and each chunk of a loss looks like a pass of its own.
+    if moment.job.is_checkpointed(pass.entry) && search.has_optimizer && search.is_in_eval_mode == Some(false) {
+        return Some(Activity::Training);
+    }
     // The request may be outside `no_grad`, and be for joining what such passes gave.
     let is_evaluation = if moment.is_grad_off() || had_no_backward && !kept_graph::builds_graph(moment) {
         // A teacher, or a frozen part of the model, runs so in the middle of a step.

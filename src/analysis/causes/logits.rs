@@ -1,7 +1,7 @@
 //! A score for every word of a large vocabulary at every position, of which a loss makes several copies.
 
 use super::cause::{CauseKind, Claim};
-use super::moment::{CHECKPOINT, JobMoment};
+use super::moment::JobMoment;
 use crate::base::FastSet;
 use crate::workload::{HolderSearch, RowEdit, elements};
 
@@ -33,7 +33,7 @@ pub fn check(moment: &JobMoment) -> Option<Claim> {
     };
     let rows = moment.if_large(moment.unclaimed_where(is_logits))?;
     let edits = moment.all_where(is_logits).map(|row| (row, RowEdit::Scale(1.0 / LOSS_CHUNKS as f64))).collect();
-    let is_chunked = rows.iter().any(|&row| moment.passes_through(moment.row(row).stack, CHECKPOINT));
+    let is_chunked = rows.iter().any(|&row| moment.job.is_checkpointed(moment.row(row).stack));
     Some(Claim { kind: CauseKind::Logits { vocabulary, is_chunked }, rows, edits: (!is_chunked).then_some(edits) })
 }
 

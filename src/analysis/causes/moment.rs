@@ -9,9 +9,6 @@ use super::{Activity, kv_cache};
 use crate::job::{Job, JobPlace, Pass, Sighting};
 use crate::workload::{Allocation, Allocations, HolderSearch, Role, RowEdit, StackId, Workload};
 
-/// The file of `torch.utils.checkpoint`.
-pub const CHECKPOINT: &str = "utils/checkpoint.py";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     Oom,

@@ -1,7 +1,7 @@
 //! Where nothing is wrong, what is left is the job itself: its activations, its optimizer's state and its weights.
 
 use super::cause::{CauseKind, Claim, PassPurpose};
-use super::moment::{CHECKPOINT, JobMoment};
+use super::moment::JobMoment;
 use super::{Activity, kept_graph};
 use crate::job::JobPlace;
 use crate::workload::{Role, RowEdit};
@@ -9,7 +9,7 @@ use crate::workload::{Role, RowEdit};
 /// A job may checkpoint only its loss. Its layers then keep many times as many blocks as the checkpoints do.
 fn recomputes_its_layers(rows: &[usize], moment: &JobMoment) -> bool {
     const BLOCKS_AROUND_THE_LAYERS: usize = 24;
-    let inside = rows.iter().filter(|&&row| moment.passes_through(moment.row(row).stack, CHECKPOINT)).count();
+    let inside = rows.iter().filter(|&&row| moment.job.is_checkpointed(moment.row(row).stack)).count();
     let in_forward = rows.iter().filter(|&&row| moment.place(row) == JobPlace::Forward).count();
     let outside = in_forward.saturating_sub(inside);
     (moment.job.recomputes || inside > 0) && outside <= BLOCKS_AROUND_THE_LAYERS.max(4 * inside)
