@@ -83,6 +83,17 @@ for step in range(3):
         assert_eq!(explained(&card, "run.pickle")["devices"][0]["job"]["iterations"], 3);
     }
 
+    fn gathered_outputs_are_blamed_on_the_line_that_makes_them() {
+        let card = desk_with_card(400);
+        card.write("job.py", "import torch
+model, results = torch.nn.Linear(512, 512).cuda().requires_grad_(False), []
+for _ in range(12): results.append(model(torch.ones(10_240, 512, device='cuda')))
+torch.cat(results)");
+        let output = card.run(&format!("record -o oom.pickle -- {} job.py", python())).exited(1);
+        let verdict = output.err.split_once("`results` holds 240 MiB (and a request for 240 MiB), from ");
+        assert!(verdict.is_some_and(|(_, rest)| rest.contains("job.py:3. 12 passes each left")), "{}", output.err);
+    }
+
     fn a_dry_run_names_a_local_variable_that_is_gone_by_the_end() {
         for [name, holder] in [["small_view", "firsts"], ["state_copy", "saved['weights']"]] {
             let report = dry_run(&desk(), "--capacity 400MiB", &format!("causes.py {name}")).json();

@@ -226,8 +226,13 @@ impl Cause {
 
     pub(super) fn of(Claim { kind, rows, edits }: Claim, saves: Option<u64>, moment: &JobMoment) -> Self {
         let stacks = &moment.workload.stacks;
+        let mut groups = moment.by_stack(&rows);
+        // The line to change makes the results, and not the one that joins them at the end.
+        if matches!(kind, CauseKind::GatheredOutputs { is_concatenated: false, .. }) {
+            groups.retain(|_, rows| rows.len() > 1);
+        }
         let mut by_stack: Vec<(u64, StackId)> =
-            moment.by_stack(&rows).into_iter().map(|(stack, rows)| (moment.bytes(&rows), stack)).collect();
+            groups.into_iter().map(|(stack, rows)| (moment.bytes(&rows), stack)).collect();
         by_stack.sort();
         let main_stack = by_stack.iter().rev().map(|&(_, stack)| stack).find(|&stack| stacks.blame(stack).is_some());
         let tensors = rows.iter().filter_map(|&row| moment.sighting_or_like(row)).map(|seen| seen.tensor);

@@ -43,6 +43,7 @@ pub fn check(moment: &JobMoment) -> Option<Claim> {
     let gathered = moment.bytes(&results);
     let is_joined = |&row: &usize| {
         gathered > 0
+            && results.binary_search(&row).is_err()
             && moment.pass_of(row) == moment.pass
             && moment.row(row).size >= gathered / 2
             && !concatenations.contains(&row)
@@ -82,7 +83,15 @@ fn kept_results(rows: &[usize], moment: &JobMoment) -> Vec<usize> {
         // Once the job trains again, they are a stale variable's.
         distinct_passes(&kept, moment) >= 2 && moment.activity != Some(Activity::Training)
     };
-    if piles_up { kept } else { Vec::new() }
+    if !piles_up {
+        return Vec::new();
+    }
+    // The last pass's result may be in the list already.
+    let holder = |row: usize| moment.search.and(moment.sighting(row)).map(|seen| seen.holder);
+    let is_beside_them = |&row: &usize| {
+        moment.earlier_pass_of(row).is_none() && holder(row).is_some_and(|own| Some(own) == holder(kept[0]))
+    };
+    kept.iter().copied().chain(rows.iter().copied().filter(is_beside_them)).collect()
 }
 
 /// For how many passes in a row, up to now, one stack has asked for more each time. A concatenation adds no more than it had.

@@ -99,7 +99,7 @@ pub fn grounds(cause: &Cause) -> String {
             )
         }
         CauseKind::GatheredOutputs { passes, .. } => {
-            format!("{} each left a result.{largest}", count_of(*passes, "earlier pass"))
+            format!("{} each left a result.{largest}", count_of(*passes, "pass"))
         }
         CauseKind::StaleVariable(StaleContent::EarlierModel) => {
             "The same lines have since built another model, which has an optimizer of its own.".into()
