@@ -54,9 +54,10 @@ pub fn sentence(advice: &Advice, verdict: &Verdict, workload: &Workload, command
         ),
         Remedy::Fit { value } if workload.evidence.is_of_notebook() => {
             return format!(
-                "Next, for the largest batch: record the cell at two small ones, each under `with vramscope.record(FILE):`, and run \
-                 `vramscope fit {value}=FILE {}=FILE`.",
-                2 * value
+                "The cell stopped here, and may need far more further on. Next, for the largest batch: run it with batches of \
+                 {value} and {double}, under `with vramscope.record(\"{value}.pickle\"):` and likewise for {double}. Then run \
+                 `!vramscope fit {value}={value}.pickle {double}={double}.pickle`.",
+                double = 2 * value
             );
         }
         Remedy::Fit { value } => return next_fit(*value, &verdict.oom, commands),
