@@ -16,18 +16,23 @@ use crate::workload::{PythonHolder, TensorShape, Workload};
 const LISTED_HOLDERS: usize = 5;
 const FURTHER_CAUSES: usize = 2;
 
+/// `steps` is how many the optimizer has completed.
+pub fn after_step(steps: u64) -> String {
+    if steps == 0 { "before step 1".into() } else { format!("after step {}", Count(steps)) }
+}
+
 /// Such as "in the evaluation after step 5".
 pub fn when(causes: &Causes) -> Option<String> {
-    let step = causes.step.map(Count);
+    let step = causes.step.map(after_step);
     Some(match (causes.activity?, step) {
         (Activity::Setup, _) => "during set-up".into(),
-        (Activity::Training, Some(step)) => format!("in training, after step {step}"),
+        (Activity::Training, Some(step)) => format!("in training, {step}"),
         (Activity::Training, None) => "in training".into(),
-        (Activity::Evaluation, Some(step)) => format!("in the evaluation after step {step}"),
+        (Activity::Evaluation, Some(step)) => format!("in the evaluation {step}"),
         (Activity::Evaluation, None) => "in an evaluation".into(),
-        (Activity::Generation, Some(step)) => format!("in the generation after step {step}"),
+        (Activity::Generation, Some(step)) => format!("in the generation {step}"),
         (Activity::Generation, None) => "in a generation".into(),
-        (Activity::Other, Some(step)) => format!("between passes, after step {step}"),
+        (Activity::Other, Some(step)) => format!("between passes, {step}"),
         (Activity::Other, None) => "between passes".into(),
     })
 }

@@ -277,7 +277,7 @@ pub fn peak_place(found: &Explanation, workload: &Workload) -> String {
     let in_own_terms =
         causes::when(&found.peak_causes).filter(|_| found.peak_causes.activity != Some(Activity::Training));
     let in_a_phase = |phase: Phase| match found.peak_causes.step {
-        Some(step) => format!("in {}, after step {}", job::phase_name(phase.kind), Count(step)),
+        Some(step) => format!("in {}, {}", job::phase_name(phase.kind), causes::after_step(step)),
         None => job::when(phase, workload),
     };
     in_own_terms.or(found.peak.moment.phase.map(in_a_phase)).map(|place| format!(", {place}")).unwrap_or_default()
