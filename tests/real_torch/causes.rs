@@ -67,7 +67,7 @@ model = nn.ModuleList([nn.Sequential(*[nn.Linear(64, 64) for _ in range(4)]), nn
 optimizer, fails_at = torch.optim.AdamW(model.parameters()), int(sys.argv[1])
 def loss(part, is_too_large): return model[1](part.repeat(1000 if is_too_large else 1, 1)).logsumexp(1).sum()
 for step in range(3):
-    parts = model[0](torch.randn(4096, 64, device='cuda')).chunk(4)
+    parts = model[0](torch.randn(65_536, 64, device='cuda')).chunk(4)
     sum(checkpoint(loss, part, 4 * step + index == fails_at, use_reentrant=False) for index, part in enumerate(parts)).backward()
     optimizer.step(); optimizer.zero_grad()";
         for (fails_at, step) in [(3, 0), (11, 2)] {
@@ -80,7 +80,7 @@ for step in range(3):
         let card = desk_with_card(2000);
         card.write("job.py", job);
         card.run(&format!("record -o run.pickle -- {} job.py 99", python())).succeeded();
-        assert_eq!(explained(&card, "run.pickle")["devices"][0]["job"]["iterations"], 3);
+        assert_eq!(explained(&card, "run.pickle")["devices"][0]["iterations"], 3);
     }
 
     fn gathered_outputs_are_blamed_on_the_line_that_makes_them() {
