@@ -187,6 +187,12 @@ fn a_scorecard_counts_a_failure_as_nothing() {
 }
 
 #[test]
+fn allocators_that_fail_alike_are_not_said_to_place_every_block() {
+    let output = Desk::new().run("compare all-five -a ge-caching -a buddy --capacity 12MiB").succeeded();
+    assert!(output.out.contains("buddy does as ge-caching does, and fails with it."), "{}", output.out);
+}
+
+#[test]
 fn a_rule_is_changed_beside_the_old_run_and_d_goes_to_where_they_part() {
     let desk = Desk::new();
     let screen = |keys: &str| {

@@ -183,6 +183,7 @@ fn divergences(found: &Comparison, workload: &Workload) -> Vec<Paragraph> {
     let mut paragraphs = Vec::new();
     for (divergence, names) in names_by_divergence {
         let mut text = match divergence {
+            None if !first.replay.passes() => format!("{} does as {first_name} does, and fails with it.", names[0]),
             None => format!("{} puts every block where {first_name} does.", names[0]),
             Some(divergence) => format!("{} diverges from {first_name} at {divergence}", names[0]),
         };
