@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use super::moment::{JobMoment, Occasion};
-use super::{CauseGroup, CauseKind};
+use super::{CauseGroup, CauseKind, StaleContent};
 use crate::workload::{FoundTensor, HolderKind, HolderSearch, PythonHolder, variable_of};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,8 +75,10 @@ pub fn of_cause(kind: &CauseKind, rows: &[usize], moment: &JobMoment) -> Option<
     let named = parts.iter().map(|part| part.bytes).fold(0, u64::saturating_add);
     let held =
         moment.bytes(rows) - moment.failed.filter(|row| rows.contains(row)).map_or(0, |row| moment.row(row).size);
-    // Where a search saw this moment and named little of it, the rest has some other holder.
-    let mut holder = parts.first().filter(|_| moment.search.is_none() || named >= held / 4)?.holder.clone();
+    // Where a search saw this moment and named little of it, the rest has some other holder, or is a failed pass's graph.
+    let is_named = named >= held / 4
+        || matches!(kind, CauseKind::KeptTraceback { .. } | CauseKind::StaleVariable(StaleContent::FailedPass));
+    let mut holder = parts.first().filter(|_| moment.search.is_none() || is_named)?.holder.clone();
     // A copy that is still being made is in the locals of `deepcopy`.
     if !holder.is_users
         && matches!(kind, CauseKind::StateCopy { .. })

@@ -13,10 +13,9 @@ pub fn check(moment: &JobMoment) -> Option<Claim> {
     };
     let passes: BTreeSet<usize> =
         moment.unclaimed_where(is_kept).into_iter().filter_map(|row| moment.earlier_pass_of(row)).collect();
-    // An older PyTorch does not show what those frames' graphs have saved.
     let is_in_their_graph = |row: usize| {
         moment.is_data(row)
-            && moment.sighting(row).is_none()
+            && moment.may_be_in_hidden_graph(row)
             && moment.pass_of(row).is_some_and(|pass| passes.contains(&pass))
     };
     let rows = moment.if_large(moment.unclaimed_where(|row| is_kept(row) || is_in_their_graph(row)))?;

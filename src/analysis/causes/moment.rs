@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::long_batch::PassSizes;
 use super::{Activity, kv_cache};
 use crate::job::{Job, JobPlace, Pass, Sighting};
-use crate::workload::{Allocation, Allocations, HolderSearch, Role, RowEdit, StackId, Workload};
+use crate::workload::{Allocation, Allocations, HolderKind, HolderSearch, Role, RowEdit, StackId, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
@@ -217,6 +217,11 @@ impl<'a> JobMoment<'a> {
         let is_left_over = self.earlier_pass_of(row).is_some_and(|pass| self.job.passes[pass].has_backward);
         let lasting = is_left_over.then(|| self.job.found.like_lasting(self.row(row).stack, self.row(row).size));
         lasting.flatten().or_else(|| self.sighting_or_like(row))
+    }
+
+    /// An older PyTorch does not show what a graph has saved, so no search finds a holder for that.
+    pub fn may_be_in_hidden_graph(&self, row: usize) -> bool {
+        self.sighting(row).is_none_or(|seen| seen.holder.kind == HolderKind::Unnamed)
     }
 
     /// Whether `record` saw that autograd was off.

@@ -25,8 +25,7 @@ fn failed_pass(moment: &JobMoment) -> Option<Claim> {
     for left in earlier.chunk_by(|&one, &next| moment.pass_of(one) == moment.pass_of(next)) {
         let Some(failure) = fatal_request(&passes[moment.pass_of(left[0])?], moment) else { continue };
         let made = left.iter().copied().filter(|&row| row < failure);
-        // An older PyTorch does not show what a graph has saved.
-        let is_held = |row: &usize| is_in_variable(row) || moment.sighting(*row).is_none();
+        let is_held = |row: &usize| is_in_variable(row) || moment.may_be_in_hidden_graph(*row);
         if made.clone().any(|row| is_in_variable(&row)) {
             for row in made.filter(is_held) {
                 rows.push(row);
